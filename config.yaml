@@ -36,16 +36,15 @@ studies:
         name: seven strategies
         strategies: [none, random, high_entropy, low_confidence, conf_entropy, agreement, running_confidence]
         steps: [64, 128, 256]
-      # The most steps within 128, 256 and 512 passes, as `care-eval plan` counts them. `none` saturates
-      # at 128 passes, which the grids above hold, and `random` cannot spend 512.
       - <<: *main
-        name: matched budgets, high_entropy
-        strategies: [high_entropy]
-        steps: [74, 150, 300]
+        name: matched budgets
+        strategies: [none, random, high_entropy]
+        steps: null
+        nfe: [128, 256, 512]
+      # Not in the paper: what the draining schedule does without any remasking.
       - <<: *main
-        name: matched budgets, random
-        strategies: [random]
-        steps: [127, 255, 426]
+        name: twin control
+        strategies: [none, high_entropy, "twin:high_entropy"]
       - <<: *main
         name: remask fraction
         strategies: ["high_entropy:fraction=0.05", high_entropy, "high_entropy:fraction=0.3"]
@@ -107,14 +106,81 @@ studies:
         seeds: [42, 43, 44]
         samples: 100
 
-  # The smallest study that passes through every rule. Downloads nothing.
+  # A perfect model at the paper's size, so that every deviation from the truth is the sampler's. Downloads nothing.
+  calibration:
+    grids:
+      - &known
+        name: sweep
+        models: [markov]
+        tasks: [sotu_prefix]
+        strategies: [none, random, high_entropy, "twin:high_entropy"]
+        steps: [64, 128, 256]
+        unmask_temp: [0, 0.1, 0.25, 0.5]
+      - <<: *known
+        name: seven strategies
+        strategies: [none, random, high_entropy, low_confidence, conf_entropy, agreement, running_confidence]
+        steps: [128]
+        unmask_temp: [0, 0.25]
+      - <<: *known
+        name: matched budgets
+        strategies: [none, random, high_entropy]
+        steps: null
+        nfe: [128, 256]
+        unmask_temp: [0, 0.25]
+      - <<: *known
+        name: remask fraction
+        strategies: ["high_entropy:fraction=0.05", high_entropy, "high_entropy:fraction=0.3"]
+        steps: [256]
+        unmask_temp: [0.25]
+      # One token a step in random order samples the chain exactly, so it must land on the floor.
+      - <<: *known
+        name: exact sampler
+        strategies: [random_order]
+        steps: [128]
+        unmask_temp: [0]
+
+  # The same questions of a real network, at the size that a CPU runs in an hour.
+  roberta:
+    evaluator: gpt2
+    featurizer: gpt2
+    grids:
+      - &network
+        name: sweep
+        models: [roberta-base]
+        tasks: [sotu_prefix]
+        strategies: [none, random, high_entropy, "twin:high_entropy"]
+        steps: [8, 16]
+        unmask_temp: [0, 0.25]
+        samples: 108
+        prefix_tokens: 10
+        generate_tokens: 16
+      - <<: *network
+        name: matched budget
+        strategies: [none, random, high_entropy]
+        steps: null
+        nfe: [16]
+      - <<: *network
+        name: remask fraction
+        strategies: [high_entropy, "high_entropy:fraction=0.3"]
+        steps: [16]
+        unmask_temp: [0.25]
+
+  # The smallest study that builds every table and figure of the prefix tasks. Downloads nothing.
   smoke:
     grids:
       - models: [markov]
         tasks: [sotu_prefix]
-        strategies: [none, high_entropy]
+        strategies: [none, high_entropy, "high_entropy:fraction=0.3", "twin:high_entropy"]
         steps: [8, 16]
         unmask_temp: [0, 0.25]
+        seeds: [42, 43]
+        samples: 24
+        prefix_tokens: 8
+        generate_tokens: 16
+      - models: [markov]
+        tasks: [sotu_prefix]
+        strategies: [none, high_entropy]
+        nfe: [16, 24]
         seeds: [42, 43]
         samples: 24
         prefix_tokens: 8

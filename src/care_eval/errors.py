@@ -22,3 +22,9 @@ def describe_os_error(error: OSError) -> str:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     fix = "Free some space and run again" if full else "Check the path and its permissions"
     return f"{error.strerror or error}{where}. {fix}; what is stored is kept."
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class of its own for it."""
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    return type(error).__name__.endswith("MemoryError") or any(sign in str(error) for sign in signs)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     import torch
 
 
@@ -34,3 +36,70 @@ class RemaskingSampler(ABC):
 
         Row i must predict token i.
         """
+
+
+class _Strategy(ABC):
+    """What both kinds of strategy share.
+
+    Every sample gets an instance of its own, so state can live on `self`, and the batch has size 1.
+    A position is a place in the whole sequence: the prompt, then the generated tokens.
+    A number, a word or True or False in the class body is a setting, which `--strategy NAME:KEY=VALUE` changes.
+    """
+
+    #: What `--strategy` calls it; a plain string in the class body. The default is the class's name.
+    name: str
+    #: Modules and weights that the results depend on, as a plain list. If one changes, cells are recomputed.
+    files: tuple[str, ...] | list[str] = ()
+
+    # Available within `select`:
+    #: (batch, length) the generated tokens that can be remasked, and the masks that can be committed.
+    visible: "torch.Tensor"
+    masked: "torch.Tensor"
+    #: (batch, length) each token's probability when it was committed; for an order, each candidate's too.
+    confidence: "torch.Tensor"
+    #: What stands for a mask in `history`.
+    mask_id: int
+    prompt_length: int
+    #: Of the block, where there are blocks; `step` counts within it.
+    total_steps: int
+    #: `uniform("any label")` is (batch, length) draws from (0, 1), which all strategies of a seed share.
+    uniform: "Callable[[str], torch.Tensor]"
+
+    def __getattr__(self, name: str) -> Any:
+        # A fallback, so that none of the above overwrites an attribute of the subclass's own.
+        given = vars(self).get("_given", {})
+        if name not in given:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return given[name]
+
+    @abstractmethod
+    def select(self, logits: "torch.Tensor", history: "list[torch.Tensor]", step: int) -> "torch.Tensor":
+        """A boolean (batch, length) mask, from (batch, length, vocabulary) logits.
+
+        `history` holds the (batch, length) token ids at each step so far, and ends with the sequence as it
+        stands. The prompt's rows of `logits` are not the model's: each is certain of its own token.
+        """
+
+
+class RemaskingStrategy(_Strategy):
+    """Chooses the visible tokens to remask, after `none` has committed the step's tokens."""
+
+    #: The share of the steps in which `select` is not yet called.
+    warmup: float = 0.3
+    #: Whether the logits come from a second pass, after the commit. Otherwise they are the first pass's, for free.
+    extra_pass: bool = True
+    #: The share of the visible tokens that `worst` marks.
+    fraction: float = 0.15
+    #: `worst(score)` marks the `fraction` of the visible tokens with the highest (batch, length) score.
+    worst: "Callable[[torch.Tensor], torch.Tensor]"
+
+
+class UnmaskingOrder(_Strategy):
+    """Chooses the masks to commit. Their tokens are drawn for it, at token_temp."""
+
+    #: (batch, length) the token that each mask would get.
+    candidates: "torch.Tensor"
+    #: How many masks the protocol would commit at this step.
+    count: int
+    #: `best(score)` marks the `count` masks with the highest score, after adding the noise of unmask_temp.
+    best: "Callable[[torch.Tensor], torch.Tensor]"

@@ -6,9 +6,7 @@ from support.denoisers import ALL_STRATEGIES, Scripted, run
 from care_eval.decoding.noise import Noise, uniform_at
 from care_eval.decoding.sampling import draw_tokens
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.strategies import ORDERS, RULES
 from care_eval.errors import UserError
-from care_eval.study.strategies import STRATEGIES
 
 
 def addresses(count):
@@ -98,8 +96,3 @@ def test_broken_logits_fail_instead_of_giving_text(strategy, fault):
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(UserError, match=next(iter(setting))):
         DecodeSettings(**({"length": 4, "steps": 4} | setting))
-
-
-def test_the_names_that_studies_accept_are_the_ones_built():
-    assert {*ORDERS, *RULES} == set(STRATEGIES) - {"autoregressive"} == set(ALL_STRATEGIES)
-    assert set(RULES) == {name for name, info in STRATEGIES.items() if info.remasks}

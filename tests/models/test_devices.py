@@ -7,7 +7,7 @@ from support.loading import checkpoint, load, logits_of
 from support.studies import Study
 
 from care_eval.decoding.cache import PassCache
-from care_eval.errors import UserError
+from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models import devices, generators
 from care_eval.models.network import NetworkDenoiser
 from care_eval.store.samples import CellWriter
@@ -38,8 +38,8 @@ def test_the_device_and_its_precision_are_found(monkeypatch, cuda, mps, modern, 
 def test_a_real_failure_to_allocate_is_recognised():
     with pytest.raises(RuntimeError) as error:
         torch.empty(2**60, dtype=torch.uint8)
-    assert devices.is_out_of_memory(error.value)
-    assert not devices.is_out_of_memory(RuntimeError("shapes cannot be multiplied"))
+    assert is_out_of_memory(error.value)
+    assert not is_out_of_memory(RuntimeError("shapes cannot be multiplied"))
 
 
 def test_the_batch_grows_with_the_memory_and_stays_within_it(tmp_path, masked_lm, monkeypatch):

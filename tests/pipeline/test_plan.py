@@ -8,7 +8,7 @@ from support.paths import ROOT
 from support.studies import Study, config_of
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
-from care_eval.stages.shard_run import strategy_of
+from care_eval.stages.methods import method_of
 from care_eval.study.config import parse_config
 from care_eval.study.jobs import Jobs
 
@@ -23,13 +23,13 @@ from care_eval.study.jobs import Jobs
     ],
 )
 def test_the_published_steps_for_each_budget(strategy, steps):
-    found = [affordable_steps(strategy_of(strategy), 128, budget) for budget in (128, 256, 512)]
+    found = [affordable_steps(method_of(strategy), 128, budget) for budget in (128, 256, 512)]
     assert tuple(None if each.saturated else each.steps for each in found) == steps
 
 
 @pytest.mark.parametrize("name", ["none", "random", "agreement", "running_confidence", "maskgit"])
 def test_the_search_agrees_with_trying_every_step_count(name):
-    strategy = strategy_of(name)
+    strategy = method_of(name)
     for budget in range(1, 60, 3):
         fitting = [
             steps for steps in range(1, budget + 1) if steps <= count_passes(strategy, 8, steps).max_nfe <= budget
@@ -69,9 +69,7 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     assert {(*base, f"high_entropy:fraction={fraction}", 256, 0.25) for fraction in (0.05, 0.3)} <= held
     assert ("gpt2-xl", "openwebtext", "autoregressive", 128, 0) in held
     for name in ("none", "random", "high_entropy"):
-        assert {
-            (*base, name, affordable_steps(strategy_of(name), 128, nfe).steps, 0) for nfe in (128, 256, 512)
-        } <= held
+        assert {(*base, name, affordable_steps(method_of(name), 128, nfe).steps, 0) for nfe in (128, 256, 512)} <= held
     leaderboard = {cell[0] for cell in held if cell[2:] == ("high_entropy", 256, 0.25)}
     assert len(leaderboard | set(plan.record.not_run)) == 12
     sizes = {(c.prompts.samples, c.prompts.prefix_tokens, c.prompts.generate_tokens) for c in plan.cells}

@@ -38,7 +38,7 @@ def keys(*arguments, **grid):
         (config_of(strategies=["random:fracton=0.1"]), "Did you mean 'fraction'"),
         (config_of(strategies=["random:fraction=2"]), "at most 1"),
         (config_of(strategies=["random:fraction=nan"]), "at most 1"),
-        (config_of(strategies=["none:fraction=0.1"]), "takes none"),
+        (config_of(strategies=["none:fraction=0.1"]), "Unknown setting of none 'fraction'"),
         (config_of(tasks=["sotu"]), "Unknown task 'sotu'"),
         (config_of(models=["roberta"]), "Did you mean 'roberta-base'"),
         (config_of(models=["~nobody-at-all/model"]), "Unknown model"),

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.loop import decode
+from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.decoding.strategies import build_strategy
@@ -73,7 +73,7 @@ def random_chain(size, seed=0):
 
 def run(denoiser, strategy, length, steps, prompts=((1,),), unmask_temp=0.0, token_temp=1.0, seed=42, ids=None, **more):
     name, settings = parse_strategy(strategy)
-    return decode(
+    return generate(
         denoiser,
         prompts,
         build_strategy(name, **settings),

@@ -19,16 +19,18 @@ rule cells:
         record=record_file,
         scores=lambda wildcards: JOBS.targets(plan(wildcards).record.name, "score"),
         outdated=outdated_mark,
-        code=source("analysis/cells", "analysis/groups", "report/tables", "report/wording"),
+        code=source("analysis/cells", "analysis/groups", "report/tables", "report/columns", "report/wording"),
     output:
         parquet=LAYOUT.table(STUDY, "cells"),
         tex=LAYOUT.table(STUDY, "cells", "tex"),
-        markdown=report(str(LAYOUT.table(STUDY, "cells", "md")), caption="../report/cells.rst", category="Tables"),
+        markdown=report(str(LAYOUT.table(STUDY, "cells", "md")), caption="../report/caption.rst", category="Tables"),
     log:
         LAYOUT.study_logs(STUDY) / "cells.log",
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        caption=caption("table", "cells"),
     shell:
         "run_script cells --record {input.record:q} --log {log:q}"
 
@@ -38,11 +40,11 @@ rule table:
     input:
         record=record_file,
         cells=supported_cells("table"),
-        code=source("analysis/anova", "analysis/contrasts"),
+        code=lambda wildcards: source(f"analysis/{TABLE_MODULES[wildcards.name]}", "analysis/paired"),
     output:
         parquet=LAYOUT.table(STUDY, "{name}"),
         tex=LAYOUT.table(STUDY, "{name}", "tex"),
-        markdown=report(str(LAYOUT.table(STUDY, "{name}", "md")), caption="../report/table.rst", category="Tables"),
+        markdown=report(str(LAYOUT.table(STUDY, "{name}", "md")), caption="../report/caption.rst", category="Tables"),
     log:
         LAYOUT.study_logs(STUDY) / "table-{name}.log",
     wildcard_constraints:
@@ -50,5 +52,7 @@ rule table:
     localrule: True
     conda:
         ENVIRONMENT
+    params:
+        caption=lambda wildcards: caption("table", wildcards.name),
     shell:
         "run_script table --record {input.record:q} --name {wildcards.name} --log {log:q}"

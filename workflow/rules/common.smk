@@ -1,5 +1,8 @@
+import json
+import re
 import sys
 import time
+from collections import Counter
 from importlib.resources import files
 
 from snakemake.exceptions import WorkflowError
@@ -7,7 +10,7 @@ from snakemake.exceptions import WorkflowError
 from care_eval.errors import UserError
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
-from care_eval.study.products import PRODUCTS
+from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, PRODUCTS, TABLE_MODULES, caption
 
 try:
     JOBS = Jobs(parse_config(config))
@@ -48,11 +51,35 @@ def supported_cells(kind):
     def cells_file(wildcards):
         record = plan(wildcards).record
         for skipped_kind, name, reason in record.skipped:
-            if (skipped_kind, name) == (kind, wildcards.name):
+            if skipped_kind == kind and (wildcards.get("name") or wildcards.file) in (name, FIGURE_DATA.get(name)):
                 raise WorkflowError(f"In the study {record.name}, the {kind} {name} {reason}.")
         return str(LAYOUT.table(record.name, "cells"))
 
     return cells_file
+
+
+def table_behind_figure(wildcards):
+    table = FIGURE_TABLES.get(wildcards.name)
+    return [] if table is None else str(LAYOUT.table(plan(wildcards).record.name, table))
+
+
+def rule_graph(wildcards):
+    """The study's DAG, from its archive back to the downloads, as jobs per rule and edges between rules."""
+    rules, found, edges = list(workflow.rules), {}, set()
+
+    def rule_behind(file):
+        if file not in found:
+            found[file] = None
+            for producer in (each for each in rules if each.is_producer(file)):
+                values = producer.get_wildcards(file)
+                found[file] = producer.name, tuple(sorted(values.items()))
+                sources = map(rule_behind, map(str, producer.expand_input(values)[0]))
+                edges.update((source[0], producer.name) for source in list(sources) if source)
+        return found[file]
+
+    rule_behind(str(LAYOUT.archive(plan(wildcards).record.name)))
+    jobs = Counter(name for name, _ in set(filter(None, found.values())))
+    return json.dumps({"jobs": jobs, "edges": sorted(edges)}, sort_keys=True)
 
 
 def product_names(kind, leave_out=()):

@@ -1,22 +1,64 @@
 rule figure:
-    """Draw one figure from the cells table."""
+    """Draw one figure from the study's tables."""
     input:
         record=record_file,
         cells=supported_cells("figure"),
+        table=table_behind_figure,
         code=lambda wildcards: source(
             f"report/figures/{wildcards.name}", "report/style", "report/pages", "analysis/views"
         ),
     output:
-        pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/figure.rst", category="Figures"),
+        pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/caption.rst", category="Figures"),
     log:
         LAYOUT.study_logs(STUDY) / "figure-{name}.log",
     wildcard_constraints:
-        name=product_names("figure"),
+        name=product_names("figure", leave_out=["workflow"]),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        caption=lambda wildcards: caption("figure", wildcards.name),
+    shell:
+        "run_script figure --record {input.record:q} --name {wildcards.name} --log {log:q}"
+
+
+rule figure_data:
+    """Write the numbers behind a figure of traces."""
+    input:
+        record=record_file,
+        cells=supported_cells("figure"),
+        code=source("analysis/traces"),
+    output:
+        data=LAYOUT.figure_data(STUDY, "{file}"),
+    log:
+        LAYOUT.study_logs(STUDY) / "{file}.log",
+    wildcard_constraints:
+        file="|".join(map(re.escape, FIGURE_DATA.values())),
     localrule: True
     conda:
         ENVIRONMENT
     shell:
-        "run_script figure --record {input.record:q} --name {wildcards.name} --log {log:q}"
+        "run_script figure_data --record {input.record:q} --file {wildcards.file} --log {log:q}"
+
+
+rule workflow_figure:
+    """Draw the rules that the study runs."""
+    input:
+        record=record_file,
+        code=source("report/figures/workflow"),
+    output:
+        pdf=report(str(LAYOUT.figure(STUDY, "workflow")), caption="../report/caption.rst", category="Figures"),
+        graph=LAYOUT.rule_graph(STUDY),
+    log:
+        LAYOUT.study_logs(STUDY) / "figure-workflow.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        graph=rule_graph,
+        caption=caption("figure", "workflow"),
+    shell:
+        "run_script workflow_figure --record {input.record:q} --graph {params.graph:q} --log {log:q}"
 
 
 rule summary:

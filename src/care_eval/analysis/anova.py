@@ -12,7 +12,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import FACTORS, by_setting
+from care_eval.analysis.groups import FACTORS, ITEMS, by_setting, is_per_item
 
 Effect = tuple[str, ...]
 
@@ -40,6 +40,11 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
     fixed = _fixed_effects(data, factors, effects)
     blocks = data.pivot(index="seed", columns=list(factors), values="value").sort_index(axis=1).dropna()
     notes = _design_notes(data, factors, len(blocks))
+    if is_per_item(data, metric) and len(blocks):
+        blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors)
+        notes.append("p_repeated takes the items for blocks; F and p, which take seeds, overstate the evidence")
+    elif metric == "score":
+        notes.append(f"without {ITEMS}, every p holds for these very items alone")
     rows = []
     for effect in effects:
         numbers = fixed[effect] | _repeated_measures(blocks, data, factors, effect)
@@ -50,6 +55,11 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
             lacking = "no p_repeated: the effect is the same for every seed"
         rows.append(_row(effect, numbers, join_notes(lacking, *notes)))
     return rows
+
+
+def _item_blocks(data: pd.DataFrame, factors: Effect) -> pd.DataFrame:
+    """(items, cells), averaged over seeds."""
+    return pd.DataFrame({levels: np.mean(same[ITEMS].tolist(), axis=0) for levels, same in data.groupby(list(factors))})
 
 
 def _row(effect: Effect, numbers: dict[str, float], notes: str) -> dict[str, Any]:
@@ -101,7 +111,7 @@ def _fixed_effects(data: pd.DataFrame, factors: Effect, effects: list[Effect]) -
 
 
 def _repeated_measures(blocks: pd.DataFrame, data: pd.DataFrame, factors: Effect, effect: Effect) -> dict[str, float]:
-    """With the seed as a block, and Greenhouse and Geisser's correction. `blocks` is (seeds, cells)."""
+    """With Greenhouse and Geisser's correction. `blocks` is (seeds or items, cells)."""
     if len(blocks) < 2:
         return {}
     sizes = [data[factor].nunique() for factor in factors]

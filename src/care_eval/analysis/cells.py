@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from care_eval.analysis.groups import SETTING, by_setting, human_means, in_reading_order
+from care_eval.analysis.groups import SETTING, by_setting, human_row, in_reading_order, is_text
 
 
 def join_notes(*notes: object) -> str:
@@ -18,8 +18,8 @@ def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
             for row, cell in same.iterrows()
         }
         for row in names if len(names) > 1 else ():
-            twin = next(name for other, name in names.items() if other != row)
-            cells.loc[row, "notes"] = join_notes(cells.loc[row, "notes"], f"samples identical to {twin}")
+            same_as = next(name for other, name in names.items() if other != row)
+            cells.loc[row, "notes"] = join_notes(cells.loc[row, "notes"], f"samples identical to {same_as}")
     return cells
 
 
@@ -28,7 +28,7 @@ def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:
     metrics = [column.removesuffix("_human") for column in cells if column.endswith("_human")]
     parts = []
     for setting, group in by_setting(cells):
-        parts += [group, pd.DataFrame([{**setting, "strategy": "human", **human_means(group, metrics)}])]
+        parts += [group, pd.DataFrame(human_row(setting, group, metrics) if is_text(setting["task"]) else [])]
     return pd.concat(parts, ignore_index=True)
 
 
@@ -56,3 +56,18 @@ def pareto_front(means: pd.DataFrame) -> pd.Series:
             better = (group["ppl"] < point["ppl"]) | (group["mauve"] > point["mauve"])
             front[row] = not (as_good & better).any()
     return front
+
+
+def profiles(means: pd.DataFrame) -> pd.DataFrame:
+    """Five measures that rise with merit, each scaled to [0, 1] over the given rows; 1 where all are equal."""
+    measures = pd.DataFrame(
+        {
+            "MAUVE": means["mauve"],
+            "1 / PPL": 1 / means["ppl"],
+            "1 - Self-BLEU": 1 - means["self_bleu"],
+            "Distinct-3": means["distinct_3"],
+            "1 / NFE": 1 / means["nfe"],
+        }
+    )
+    span = measures.max() - measures.min()
+    return ((measures - measures.min()) / span).mask(measures.notna() & (span == 0), 1)

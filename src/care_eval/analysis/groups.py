@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.study.strategies import strategy_rank
+from care_eval.study.tasks import TASKS
 
 #: Cells that differ in any of these are never pooled or compared.
 SETTING = (
@@ -21,8 +22,33 @@ SETTING = (
     "setup",
 )
 FACTORS = ("strategy", "unmask_temp", "steps")
-#: For each metric that gets a verdict, whether more is better.
-HIGHER_IS_BETTER = {"mauve": True, "ppl": False, "self_bleu": False, "distinct_3": True}
+TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3")
+HIGHER_IS_BETTER = {"mauve": True, "ppl": False, "self_bleu": False, "distinct_3": True, "bigram_tv": False}
+#: The column with a downstream cell's score for each item. All cells of a setting have the same items.
+ITEMS = "item_scores"
+
+
+def higher_is_better(metric: str) -> bool | None:
+    return HIGHER_IS_BETTER.get(metric, True if metric.startswith(("mauve", "score", "acceptance")) else None)
+
+
+def is_text(task: str) -> bool:
+    return task not in TASKS or TASKS[task].kind == "prefix"
+
+
+def text_cells(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[cells["task"].map(is_text)]
+
+
+def is_per_item(cells: pd.DataFrame, metric: str) -> bool:
+    return metric == "score" and ITEMS in cells and bool(cells[ITEMS].notna().all())
+
+
+def judged_metrics(cells: pd.DataFrame) -> list[str]:
+    """The metrics that get a verdict, the main one first."""
+    kinds = {is_text(task) for task in cells["task"].unique()} if "task" in cells else {True}
+    has_truth = "bigram_tv" in cells and bool(cells["bigram_tv"].notna().any())
+    return [*TEXT_METRICS * (True in kinds), *["bigram_tv"] * has_truth, *["score"] * (False in kinds)]
 
 
 def by_setting(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
@@ -36,6 +62,11 @@ def by_setting(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFra
 
 def ordered_strategies(cells: pd.DataFrame) -> list[str]:
     return sorted(cells["strategy"].unique(), key=strategy_rank)
+
+
+def by_seed(cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Cells that differ only in strategy and seed: each strategy's, indexed by seed."""
+    return {name: cells[cells["strategy"] == name].set_index("seed") for name in ordered_strategies(cells)}
 
 
 def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:
@@ -59,8 +90,18 @@ def seed_means(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()
 
 
+def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
+    """Over the given rows, which are seeds."""
+    pairs = ((metric, cells[metric].mean(), cells[metric].sem()) for metric in metrics)
+    return {name: value for metric, mean, se in pairs for name, value in ((metric, mean), (f"{metric}_se", se))}
+
+
 def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """One setting's human reference: the mean of each metric and its `_se` over seeds."""
-    per_seed = cells.groupby("seed")[[f"{metric}_human" for metric in metrics]].mean()
-    means = {metric: per_seed[f"{metric}_human"].mean() for metric in metrics}
-    return means | {f"{metric}_se": per_seed[f"{metric}_human"].sem() for metric in metrics}
+    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in metrics}
+    return mean_and_error(cells.groupby("seed")[list(columns)].mean().rename(columns=columns), metrics)
+
+
+def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """Empty for a downstream task."""
+    return [] if "score" in metrics else [{**setting, "strategy": "human", **human_means(cells, metrics)}]

@@ -5,12 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import busiest, by_level
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
-from care_eval.analysis.groups import by_setting, human_means, ordered_strategies, seed_means
+from care_eval.analysis.groups import by_setting, human_means, is_text, ordered_strategies, seed_means
+from care_eval.analysis.traces import Traces
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
 _TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3", "entropy")
-_OTHER_METRICS = ("nfe", "remasks", "acceptance", "mauve_pooled", "ppl_true", "bigram_tv", "bigram_tv_floor")
+_OTHER_METRICS = ("nfe", "remasks", "acceptance", "mauve_pooled", "ppl_true", "bigram_tv", "bigram_tv_floor", "score")
+_METRICS = (*_TEXT_METRICS, *_OTHER_METRICS)
 # Notes on single cells that change how a whole table is read, and what to tell its reader.
 _FLAGS = {
     "endings differ": "end a sentence more or less often than their references, which moves mauve: see mauve_pooled",
@@ -32,16 +35,31 @@ class SettingView:
     #: Where the numbers rest on too little.
     shortfalls: list[str]
     flags: list[str]
+    #: As `means`, with a `level` in place of the steps: a step count or, if the study has no other, a budget.
+    #: Steps that only one of several strategies has are left out.
+    levels: pd.DataFrame
+    #: The setting's rows of the table that a figure is drawn from, if it is not the cells table.
+    table: pd.DataFrame | None = None
+    traces: Traces | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return is_text(self.setting["task"])
+
+    def at_one_level(self, preferred: int = 256) -> pd.DataFrame:
+        """The rows of `levels` where the most strategies have the most temperatures."""
+        sizes = self.levels.groupby("level")["unmask_temp"].transform("nunique")
+        return busiest(self.levels[sizes == sizes.max()], "level", preferred)
 
 
 def setting_views(cells: pd.DataFrame) -> list[SettingView]:
     views = []
     for setting, group in by_setting(cells):
-        means = seed_means(group, (*_TEXT_METRICS, *_OTHER_METRICS))
+        means = seed_means(group, _METRICS)
         means["on_front"] = pareto_front(means)
         counts = {advice: int(group["notes"].str.contains(note).sum()) for note, advice in _FLAGS.items()}
         flags = [f"{count} of {len(group)} cells {advice}." for advice, count in counts.items() if count]
-        human = human_means(group, _TEXT_METRICS)
+        human = human_means(group, (*_TEXT_METRICS, "bigram_tv"))
         views.append(
             SettingView(
                 setting,
@@ -51,15 +69,27 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
                 ordered_strategies(group),
                 _shortfalls(group, means),
                 flags,
+                _levels(group),
             )
         )
     return views
 
 
+def _levels(cells: pd.DataFrame) -> pd.DataFrame:
+    rows = by_level(cells)
+    strategies = rows.groupby("level")["strategy"].transform("nunique")
+    rows = rows[strategies >= min(2, strategies.max())]
+    # Steps that were found for budgets can coincide by chance.
+    widest = rows.groupby("budgeted")["strategy"].nunique().idxmax()
+    rows = rows[rows["budgeted"] == widest].sort_values("amount", kind="stable")
+    means = seed_means(rows.assign(steps=rows["amount"]), _METRICS).rename(columns={"steps": "amount"})
+    return means.merge(rows[["amount", "budgeted", "level"]].drop_duplicates(), on="amount")
+
+
 def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
     shortfalls = []
     scored = cells[cells["mauve"].notna()]
-    if len(scored) < len(cells):
+    if len(scored) < len(cells) and is_text(cells["task"].iloc[0]):
         lacking = len(cells) - len(scored)
         shortfalls.append(
             f"{lacking} of {len(cells)} cells have no MAUVE, which needs {MAUVE_MIN_TEXTS} accepted texts."

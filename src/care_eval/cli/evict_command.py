@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from care_eval.errors import UserError
 from care_eval.store.eviction import evict, matching_files
+from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import canonical_strategy
+from care_eval.study.strategies import base_name, canonical_strategy, shared_twin
 
 _COLUMNS = ("model", "task", "strategy", "steps", "unmask_temp", "token_temp", "seed")
 
@@ -18,7 +19,11 @@ def execute(arguments: Namespace) -> None:
     if not wanted:
         raise UserError("Say which cells to evict, with --model, --strategy, --seed or another column.")
     if "strategy" in wanted:
-        wanted["strategy"] = [canonical_strategy(name) for name in wanted["strategy"]]
+        wanted["strategy"] = [
+            # A plug-in's name is taken as the tables spell it, since its file may be gone.
+            shared_twin(canonical_strategy(name)) if base_name(name) in STRATEGIES else name
+            for name in wanted["strategy"]
+        ]
     paths = matching_files(store, wanted)
     if not paths:
         raise UserError(f"No cell in {store.root} matches. Give values as the cells table has them.")

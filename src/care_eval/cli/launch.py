@@ -12,6 +12,7 @@ from care_eval.cli.config_file import read_config_file
 from care_eval.cli.watch import watch
 from care_eval.errors import UserError
 from care_eval.stages.job import EVENTS_VARIABLE
+from care_eval.store.budgets import is_generated
 from care_eval.store.files import write_text
 from care_eval.store.locks import locked
 from care_eval.store.manifests import withdraw_broken
@@ -57,7 +58,7 @@ def launch(config: Config, arguments: Namespace) -> int:
             try:
                 errors = watch(snakemake, events, totals)
             finally:
-                if all(layout.store.samples(cell).exists() for cell in plan.cells):
+                if all(is_generated(layout.store, cell) for cell in plan.work):
                     write_text(arguments.outputs / _LAST_STUDY, study)
 
     if snakemake.returncode == 0:

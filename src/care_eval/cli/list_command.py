@@ -2,21 +2,22 @@
 
 from argparse import Namespace
 
+from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.products import PRODUCTS
-from care_eval.study.registry import builtin_models
-from care_eval.study.strategies import STRATEGIES
+from care_eval.study.registry import Registry, builtin_models
 from care_eval.study.tasks import TASKS
 
 
 def execute(arguments: Namespace) -> None:
+    plugins = Registry(plugins=arguments.plugin or ()).strategies.catalogue(with_installed=True)
     sections = {
         "Models (or any hub id or folder)": {
             name: entry.summary + (f" [{entry.source}]" if entry.source else "")
             for name, entry in builtin_models().items()
         },
-        "Strategies (with settings as in high_entropy:fraction=0.05)": {
+        "Strategies (settings as in high_entropy:fraction=0.05; all take block and cfg; twin:NAME is a control)": {
             name: info.summary + "".join(f" [{key}={setting.default}]" for key, setting in info.settings.items())
-            for name, info in STRATEGIES.items()
+            for name, info in (STRATEGIES | plugins).items()
         },
         "Tasks": {name: task.summary for name, task in TASKS.items()},
         "Tables": {product.name: product.summary for product in PRODUCTS if product.kind == "table"},

@@ -60,7 +60,8 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "generate, score and analyse a grid of cells")
     run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...", required=True)
     run.flag("strategy", "see `care-eval list` (default none high_entropy)", "S...")
-    run.flag("steps", "nominal step counts (default 64 128 256)", "N...", type=int)
+    run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
+    run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
     run.flag("unmask_temp", "noise on the unmasking order (default 0 0.1 0.25 0.5)", "T...", type=float)
     run.flag("token_temp", "temperature of the token draw (default 1)", "T...", type=float)
     run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int, default=3)
@@ -71,7 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("generate_tokens", "length of the continuation (default 128)", "N", type=int)
     run.scorer_flags()
     run.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
-    run.flag("plugin", "Python files that define models", "FILE.py...")
+    run.flag("plugin", "Python files that define models or strategies", "FILE.py...")
     run.workflow_flags()
     run.flag("allow_cpu", "run a large model even without a GPU that is fit for it", action="store_true")
     run.flag("dry_run", "say what would be computed, and write nothing", action="store_true")
@@ -90,6 +91,29 @@ def build_parser() -> argparse.ArgumentParser:
     anova.add_argument("file", type=Path, metavar="FILE", help="with strategy, steps, unmask_temp, seed and the metric")
     anova.flag("metric", "the column to analyse (default mauve)", "NAME", default="mauve")
     anova.json_flag()
+
+    compare = command("compare", "does strategy A beat strategy B, at equal compute and temperature?")
+    for side in "ab":
+        compare.add_argument(side, metavar=side.upper(), help="a strategy; NAME@steps=128,unmask_temp=0.25 narrows it")
+    compare.flag(
+        "outputs", "a run's folder, or results/STUDY (default outputs)", "DIR", type=Path, default=Path("outputs")
+    )
+    compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
+    compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default 0.05 MAUVE or score)", "GAP...")
+    for name, kind in {
+        "model": str,
+        "task": str,
+        "steps": int,
+        "nfe": int,
+        "unmask_temp": float,
+        "token_temp": float,
+    }.items():
+        compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
+    compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
+    compare.flag(
+        "allow_unequal_temp", "compare though no temperature is shared; the verdict says so", action="store_true"
+    )
+    compare.json_flag()
 
     plan = command("plan", "a study's cells, passes, GPU-hours and disk, and what is stored already")
     plan.add_argument("study", nargs="?", metavar="STUDY", help="default: the config's default study")
@@ -119,7 +143,8 @@ def build_parser() -> argparse.ArgumentParser:
     doctor.flag("plugin", "Python files that define models", "FILE.py...")
     doctor.flag("configfile", "where further models are defined (default config.yaml, if there)", "FILE", type=Path)
 
-    command("list", "the models, strategies, tasks, tables and figures")
+    listing = command("list", "the models, strategies, tasks, tables and figures")
+    listing.flag("plugin", "Python files whose strategies to list too", "FILE.py...")
     return parser
 
 

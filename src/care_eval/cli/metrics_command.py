@@ -6,6 +6,7 @@ from pathlib import Path
 from care_eval.cli.launch import STUDY, last_study, launch
 from care_eval.cli.run_command import mention_ignored_scorers, scorer_choices
 from care_eval.errors import UserError
+from care_eval.store.budgets import known_cell
 from care_eval.store.files import read_if_whole
 from care_eval.study.layout import Layout
 from care_eval.study.plan import plan_study
@@ -23,10 +24,11 @@ def execute(arguments: Namespace) -> int:
     config = config.model_copy(update={"studies": {STUDY: study}})
     plan = plan_study(config, STUDY, registry)
     store = Layout(arguments.outputs).store
-    if missing := [cell for cell in plan.cells if read_if_whole(store.samples(cell)) is None]:
+    known = [(cell, known_cell(store, cell)) for cell in plan.work]
+    if missing := [cell for cell, found in known if found is None or read_if_whole(store.samples(found)) is None]:
         raise UserError(
-            f"{len(missing)} of {len(plan.cells)} cells are missing or damaged, among them "
-            f"{store.samples(missing[0])}. Repeat the `care-eval run` that made them."
+            f"{len(missing)} of {len(known)} cells are missing or damaged in {store.root}, among them "
+            f"{missing[0].stem}. Repeat the `care-eval run` that made them."
         )
     mention_ignored_scorers(arguments, plan)
     return launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)

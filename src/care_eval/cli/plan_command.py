@@ -10,21 +10,20 @@ from care_eval.cli.launch import last_study
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
 from care_eval.stages.estimate import generation_costs, store_bytes
-from care_eval.stages.shard_run import strategy_of
+from care_eval.stages.methods import method_of
+from care_eval.study.config import MAX_BUDGET
 from care_eval.study.demand import RATED_GB
 from care_eval.study.jobs import Jobs
 from care_eval.study.plan import Plan
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
-
-_MAX_BUDGET = 8192
 
 
 def execute(arguments: Namespace) -> None:
     rate = arguments.tokens_per_second
     if rate is not None and not 0 < rate < float("inf"):
         raise UserError(f"--tokens_per_second must be above 0, but it is {rate}.")
-    if not all(1 <= budget <= _MAX_BUDGET for budget in arguments.nfe or ()):
-        raise UserError(f"--nfe takes budgets from 1 to {_MAX_BUDGET}.")
+    if not all(1 <= budget <= MAX_BUDGET for budget in arguments.nfe or ()):
+        raise UserError(f"--nfe takes budgets from 1 to {MAX_BUDGET}.")
     if arguments.outputs is None:
         config = read_config_file(arguments.configfile or DEFAULT_CONFIG)
     else:
@@ -53,10 +52,11 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
         unknown
     )
     lines = [
-        f"Study {plan.record.name}: {len(plan.cells)} cells, in {len(plan.shards)} generation "
+        f"Study {plan.record.name}: {sum(cost.cells for cost in costs.values())} cells, in {len(plan.shards)} generation "
         f"and {len(scoring)} scoring jobs.\n",
         tabulate(rows, headers, intfmt=",", floatfmt=".2f", disable_numparse=[0]),
-        f"\nNFE is counted over all samples. The stated rate is {jobs.config.resources.tokens_per_second:g} tokens a "
+        "\nNFE is counted over all samples; for an adaptive strategy or a plug-in it is about the most.\n"
+        f" The stated rate is {jobs.config.resources.tokens_per_second:g} tokens a "
         f"second for a {RATED_GB} GB model, with no credit for passes that the cache saves.",
         f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",
@@ -66,20 +66,23 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
 
 def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
     tables = []
-    cells = [cell for cell in plan.cells if not cell.decoding.strategy.startswith(AUTOREGRESSIVE)]
+    cells = [cell for cell in plan.work if not cell.decoding.strategy.startswith(AUTOREGRESSIVE)]
     for length in sorted({cell.prompts.generate_tokens for cell in cells}):
         budgets = sorted(set(given or (length, 2 * length, 4 * length)))
-        names = {cell.decoding.strategy for cell in cells if cell.prompts.generate_tokens == length}
+        names = {cell.decoding.strategy: cell.plugin for cell in cells if cell.prompts.generate_tokens == length}
         rows = [
-            [name, *(_entry(name, length, budget) for budget in budgets)] for name in sorted(names, key=strategy_rank)
+            [name, *(_entry(name, bool(names[name]), length, budget) for budget in budgets)]
+            for name in sorted(names, key=strategy_rank)
         ]
         table = tabulate(rows, ["strategy", *(f"NFE {budget}" for budget in budgets)], disable_numparse=True)
         tables.append(f"Steps that a budget affords for {length} tokens, with the passes spent:\n\n{table}")
     return tables
 
 
-def _entry(strategy: str, length: int, budget: int) -> str:
-    found = affordable_steps(strategy_of(strategy), length, budget)
+def _entry(strategy: str, is_plugin: bool, length: int, budget: int) -> str:
+    if is_plugin or (method := method_of(strategy)).adaptive:
+        return "needs the model"
+    found = affordable_steps(method, length, budget)
     if found is None:
         return "none"
     return f"{found.steps} ({found.nfe:.0f}{', saturated' if found.saturated else ''})"

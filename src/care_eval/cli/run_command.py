@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from care_eval.cli.launch import STUDY, launch
 from care_eval.errors import UserError
+from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, Config, Grid, Resources, Study, describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
@@ -63,16 +64,21 @@ def _grid(arguments: Namespace, registry: Registry) -> Grid:
     flags["models"] = [registry.portable(model) for model in arguments.model]
     flags["data"] = arguments.data and absolute(arguments.data)
     try:
-        return Grid.model_validate(_PROTOCOL | {key: value for key, value in flags.items() if value is not None})
+        flags["strategies"] = arguments.strategy and list(map(registry.strategies.canonical, arguments.strategy))
+    except UserError as error:
+        raise UserError(f"--strategy: {error}") from None
+    defaults = _PROTOCOL | ({"steps": None} if arguments.nfe else {})
+    try:
+        return Grid.model_validate(defaults | {key: value for key, value in flags.items() if value is not None})
     except ValidationError as error:
         key = "".join(map(str, error.errors()[0]["loc"][:1])) or "data"
         raise UserError(describe_mistake(error, where=f"--{_FLAG_OF.get(key, key)}")) from None
 
 
 def _describe(plan: Plan, layout: Layout) -> str:
-    missing = [cell for cell in plan.cells if not layout.store.samples(cell).exists()]
+    missing = [cell for cell in plan.work if not is_generated(layout.store, cell)]
     record = plan.record
-    lines = [f"{len(plan.cells)} cells: {len(plan.cells) - len(missing)} stored, {len(missing)} to generate."]
+    lines = [f"{len(plan.work)} cells: {len(plan.work) - len(missing)} stored, {len(missing)} to generate."]
     lines += [f"Would write to {layout.outputs} the tables {', '.join(record.tables)}"]
     lines += [f"and the figures {', '.join(record.figures)}."]
     return "\n".join(lines + record.omissions)

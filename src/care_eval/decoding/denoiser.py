@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
@@ -26,6 +27,8 @@ class Denoiser(ABC):
     vocabulary_size: int | None = None
     #: Ids that are never drawn, such as the mask's.
     banned_ids: tuple[int, ...] = ()
+    #: None for a model that has no token for a mask.
+    mask_id: int | None = None
     #: Whether `hidden` depends on the canvas alone.
     cacheable: bool = True
     reads_previous: bool = False
@@ -37,3 +40,17 @@ class Denoiser(ABC):
     @abstractmethod
     def head(self, hidden: Tensor) -> Tensor:
         """(rows, width) to (rows, vocabulary) logits, in a tensor that the caller may overwrite."""
+
+    def hide(self, prompt: tuple[int, ...]) -> tuple[int, ...]:
+        """What stands for the prompt in the unconditional pass of classifier-free guidance."""
+        return () if self.mask_id is None else (self.mask_id,) * len(prompt)
+
+
+class Blank(Denoiser):
+    """Knows nothing and costs nothing: enough to count what a strategy asks for."""
+
+    def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
+        return torch.zeros(*canvas.masked.shape, 2)
+
+    def head(self, hidden: Tensor) -> Tensor:
+        return hidden.clone()

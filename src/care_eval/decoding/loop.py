@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,15 +11,33 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.step import DecodeSettings, Step
-from care_eval.decoding.strategies import Strategy
+from care_eval.decoding.orders import Order
+from care_eval.decoding.remasking import Rule
+from care_eval.decoding.step import DecodeSettings, Step, blocks
+
+
+@dataclass(frozen=True)
+class Strategy:
+    order: Order
+    rule: Rule | None = None
+    #: Tokens per block; 0 for one block.
+    block: int = 0
+    #: The scale of classifier-free guidance; 0 for none.
+    guidance: float = 0
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether its passes or its counts of visible tokens depend on what the model predicts."""
+        return self.order.adaptive or (self.rule is not None and self.rule.adaptive)
 
 
 @dataclass(frozen=True)
 class Decoded:
     tokens: Tensor  # (batch, length)
+    confidence: Tensor  # (batch, length); each token's probability when it was committed
     nfe: Tensor  # (batch,)
     remasks: Tensor  # (batch,)
+    steps_used: Tensor  # (batch,)
     tokens_processed: Tensor  # (batch,)
     passes_run: int
 
@@ -37,26 +54,26 @@ def decode(
     after_step: Callable[[Canvas], None] | None = None,
 ) -> Decoded:
     """Fill `settings.length` positions after each prompt."""
-    canvas = Canvas.blank(prompts, settings.length)
-    meter = Meter(denoiser, len(prompts), cache)
-    remasks = torch.zeros(len(prompts), dtype=torch.long)
-    memory: dict[str, Any] = {}
+    order, rule = strategy.order, strategy.rule
+    meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft)
+    step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise)
+    remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
 
-    def begin_step(index: int) -> Step:
-        return Step(index, settings, canvas, canvas.unfinished, memory, meter, noise)
+    for block in blocks(settings, strategy.block):
+        for index in range(block.steps):
+            if not step.begin(block, index, to_the_end=rule is not None and rule.runs_to_the_end):
+                break
+            steps_used += step.active
+            if (drafting := order.drafting(step)).any():
+                step.run_draft(drafting)
+                step.commit(*order.choose(step))
+            if rule is not None:
+                remasks += rule.apply(step).sum(dim=1)
+            if after_step is not None:
+                after_step(step.canvas)
+        if step.begin(block, block.steps):
+            step.run_draft(step.active)
+            step.commit(step.masked, step.draw(step.masked))
 
-    for index in range(settings.steps):
-        if not canvas.masked.any():
-            break
-        step = begin_step(index)
-        canvas = step.canvas = canvas.commit(*strategy.order.choose(step))
-        if strategy.rule is not None:
-            worst = strategy.rule.select(step) & step.visible
-            canvas = canvas.remask(worst)
-            remasks += worst.sum(dim=1)
-        if after_step is not None:
-            after_step(canvas)
-
-    if canvas.masked.any():
-        canvas = canvas.commit(canvas.masked, begin_step(settings.steps).draw(canvas.masked).tokens)
-    return Decoded(canvas.tokens, meter.nfe, remasks, meter.tokens_processed, meter.passes_run)
+    counts = meter.nfe, remasks, steps_used, meter.tokens_processed
+    return Decoded(step.canvas.tokens, step.confidence, *counts, meter.passes_run)

@@ -1,5 +1,7 @@
 """The only way from a strategy to the model."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -12,10 +14,21 @@ from care_eval.decoding.prediction import Prediction
 class Meter:
     """Runs forward passes and counts them per sample."""
 
-    def __init__(self, denoiser: Denoiser, batch_size: int, cache: PassCache | None = None) -> None:
-        self._denoiser = denoiser
+    def __init__(
+        self,
+        denoiser: Denoiser,
+        batch_size: int,
+        cache: PassCache | None = None,
+        guidance: float = 0,
+        reuses: bool = False,
+    ) -> None:
+        """`guidance` adds a pass without the prompt to each. With `reuses`, an unchanged canvas keeps its draft."""
+        self._denoiser, self._guidance = denoiser, guidance
         self._cache = cache if denoiser.cacheable and cache is not None and cache.max_bytes else None
-        self._previous: tuple[Tensor, Tensor, Tensor] | None = None
+        self._reuses = reuses and denoiser.cacheable
+        # Each sample's last draft, if anything will read it: its tokens (-1 for a mask) and hidden states.
+        self._drafted: Tensor | None = None
+        self._drafts: list[Tensor] = []
         #: Passes that the algorithm asked for, whether or not the cache had them.
         self.nfe = torch.zeros(batch_size, dtype=torch.long)
         #: Generated positions that those passes covered. Prompts are left out.
@@ -25,21 +38,40 @@ class Meter:
 
     def run(self, canvas: Canvas, active: Tensor, step: int, total_steps: int, drafts: bool) -> Prediction:
         """One pass for each `active` sample. `drafts` marks the pass that candidates are drawn from."""
-        self.nfe += active
-        self.tokens_processed += active * canvas.length
-        subset = canvas if active.all() else canvas.take(active.nonzero()[:, 0].tolist())
-        context = PassContext(step, total_steps, self._previous_states(active))
-        hidden = self._hidden(subset, context)
-        if drafts and self._denoiser.reads_previous:
-            self._previous = (active, hidden, subset.masked)
-        return Prediction(self._denoiser, hidden, active)
+        asked, reusing = active, drafts and self._reuses
+        if reusing and self._drafted is not None:
+            asked = active & (self._drafted != canvas.tokens.masked_fill(canvas.masked, -1)).any(dim=1)
+        states = self._passes(canvas, asked, step, total_steps) if asked.any() else []
+        if states and (reusing or (drafts and self._denoiser.reads_previous)):
+            self._keep(canvas, asked, states)
+        if reusing:
+            states = [kept[active.to(kept.device)] for kept in self._drafts]
+        return Prediction(self._denoiser, states, active, self._guidance)
 
-    def _previous_states(self, active: Tensor) -> tuple[Tensor, Tensor] | None:
-        if self._previous is None:
+    def _passes(self, canvas: Canvas, asked: Tensor, step: int, total_steps: int) -> list[Tensor]:
+        inputs = [canvas if asked.all() else canvas.take(asked.nonzero()[:, 0].tolist())]
+        if self._guidance:
+            inputs.append(replace(inputs[0], prompts=tuple(map(self._denoiser.hide, inputs[0].prompts))))
+        self.nfe += asked * len(inputs)
+        self.tokens_processed += asked * len(inputs) * canvas.length
+        return [
+            self._hidden(subset, PassContext(step, total_steps, self._previous(number, asked)))
+            for number, subset in enumerate(inputs)
+        ]
+
+    def _keep(self, canvas: Canvas, asked: Tensor, states: list[Tensor]) -> None:
+        if self._drafted is None:
+            self._drafted = torch.full_like(canvas.tokens, -2)
+            self._drafts = [hidden.new_zeros(len(asked), *hidden.shape[1:]) for hidden in states]
+        self._drafted[asked] = canvas.tokens.masked_fill(canvas.masked, -1)[asked]
+        for kept, hidden in zip(self._drafts, states, strict=True):
+            kept[asked.to(kept.device)] = hidden
+
+    def _previous(self, number: int, asked: Tensor) -> tuple[Tensor, Tensor] | None:
+        if self._drafted is None or not self._denoiser.reads_previous:
             return None
-        was_active, hidden, masked = self._previous
-        still_active = active[was_active]
-        return hidden[still_active.to(hidden.device)], masked[still_active]
+        kept = self._drafts[number]
+        return kept[asked.to(kept.device)], self._drafted[asked] == -1
 
     def _hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         if self._cache is None:

@@ -19,7 +19,12 @@ class Noise:
     """The random numbers of a batch of prompts. All draws are float64."""
 
     def __init__(self, seed: int, prompt_ids: Sequence[int], replicate: int = 0) -> None:
+        self._seed, self._prompt_ids = seed, prompt_ids
         self._rows = torch.tensor([_digest(seed, int(prompt), replicate) for prompt in prompt_ids])
+
+    def replicate(self, number: int) -> "Noise":
+        """Independent noise for another sample of the same prompts. Number 0 is a cell's own."""
+        return Noise(self._seed, self._prompt_ids, number)
 
     def addresses(self, step: int, purpose: str, length: int) -> Tensor:
         """A (batch, length) array of addresses, to be turned into draws by `uniform_at`."""

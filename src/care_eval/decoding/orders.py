@@ -2,63 +2,93 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
+from care_eval.decoding.prediction import Candidates, entropy, margin
 from care_eval.decoding.step import Step, highest
+
+#: (batch,) how many masks the step commits.
+Count = Callable[[Step], Tensor]
+#: (batch, length) positions to commit, and the candidates for them.
+Choice = tuple[Tensor, Candidates]
 
 
 def even_count(step: Step) -> Tensor:
     """The protocol's count: the masks spread evenly over the steps left, and at least one."""
-    return (step.canvas.masked.sum(dim=1) // step.steps_left).clamp(min=1)
+    return (step.masked.sum(dim=1) // step.steps_left).clamp(min=1)
 
 
 def dream_share(step: Step) -> tuple[int, int]:
     """1 - s/t on Dream's time grid from 1 to 0.001, as an exact fraction. The last step takes the rest."""
-    return (1, 1) if step.steps_left == 1 else (999, 1000 * step.settings.steps - 999 * step.index)
+    return (1, 1) if step.steps_left == 1 else (999, 1000 * step.block.steps - 999 * step.index)
 
 
 def dream_count(step: Step) -> Tensor:
     numerator, denominator = dream_share(step)
-    return step.canvas.masked.sum(dim=1) * numerator // denominator
+    return step.masked.sum(dim=1) * numerator // denominator
 
 
 @dataclass(frozen=True)
 class Order(ABC):
-    count: Callable[[Step], Tensor] = even_count
+    count: Count = even_count
+    #: Whether a step that commits nothing saves its pass.
+    rests: bool = False
+
+    #: Whether how many masks it commits depends on the predictions.
+    adaptive: ClassVar[bool] = False
+    #: Whether a canvas that the last step left unchanged keeps its pass.
+    reuses_draft: ClassVar[bool] = False
 
     @abstractmethod
-    def choose(self, step: Step) -> tuple[Tensor, Tensor]:
-        """(batch, length) positions to commit, and the tokens for them."""
+    def choose(self, step: Step) -> Choice: ...
+
+    def drafting(self, step: Step) -> Tensor:
+        """(batch,) the samples that need pass A."""
+        unfinished = step.masked.any(dim=1)
+        return unfinished & (self.count(step) > 0) if self.rests else unfinished
 
     def best(self, step: Step, score: Tensor) -> Tensor:
-        return highest(score, step.canvas.masked, self.count(step))
+        return highest(score, step.masked, self.count(step))
+
+    def for_twin(self, count: Count) -> "Order":
+        """The same ranking of masks, committed in other counts."""
+        return replace(self, count=count, rests=True)
 
 
 class ByConfidence(Order):
-    def choose(self, step: Step) -> tuple[Tensor, Tensor]:
-        candidates = step.draw(step.canvas.masked)
-        return self.best(step, step.perturb(candidates.confidence)), candidates.tokens
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked)
+        return self.best(step, step.perturb(candidates.confidence)), candidates
 
 
 class ByEntropy(Order):
-    def choose(self, step: Step) -> tuple[Tensor, Tensor]:
-        candidates = step.draw(step.canvas.masked, with_entropy=True)
-        assert candidates.entropy is not None
-        return self.best(step, step.perturb(-candidates.entropy)), candidates.tokens
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked, entropy)
+        return self.best(step, step.perturb(-candidates.statistic)), candidates
 
 
+class ByMargin(Order):
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked, margin)
+        return self.best(step, step.perturb(candidates.statistic)), candidates
+
+
+@dataclass(frozen=True)
 class BlindOrder(Order):
     """Picks positions without looking at the prediction, so the head runs only at those."""
+
+    top_p: float = 1
 
     @abstractmethod
     def positions(self, step: Step) -> Tensor: ...
 
-    def choose(self, step: Step) -> tuple[Tensor, Tensor]:
+    def choose(self, step: Step) -> Choice:
         where = self.positions(step)
-        return where, step.draw(where).tokens
+        return where, step.draw(where, top_p=self.top_p)
 
 
 class AtRandom(BlindOrder):
@@ -68,22 +98,29 @@ class AtRandom(BlindOrder):
 
 class LeftToRight(BlindOrder):
     def positions(self, step: Step) -> Tensor:
-        leftmost = -torch.arange(step.canvas.length, dtype=torch.float64).expand_as(step.canvas.masked)
+        leftmost = -torch.arange(step.canvas.length, dtype=torch.float64).expand_as(step.masked)
         return self.best(step, step.perturb(leftmost))
 
 
 class Independently(BlindOrder):
     def positions(self, step: Step) -> Tensor:
         numerator, denominator = dream_share(step)
-        return step.canvas.masked & (step.uniform("order") < numerator / denominator)
+        return step.masked & (step.uniform("order") < numerator / denominator)
+
+
+class NextToken(BlindOrder):
+    """The first mask: all that an autoregressive model can predict."""
+
+    def positions(self, step: Step) -> Tensor:
+        return step.masked & (step.masked.cumsum(dim=1) == 1)
 
 
 @dataclass(frozen=True)
-class NextToken(Order):
-    """Nucleus sampling of the first mask: all that an autoregressive model can predict."""
+class Dilated(BlindOrder):
+    """DUS: round r reveals the block's positions on a stride of its size over base^r."""
 
-    top_p: float = 1
+    base: int = 2
 
-    def choose(self, step: Step) -> tuple[Tensor, Tensor]:
-        where = step.canvas.masked & (step.canvas.masked.cumsum(dim=1) == 1)
-        return where, step.draw(where, top_p=self.top_p).tokens
+    def positions(self, step: Step) -> Tensor:
+        stride = 1 if step.steps_left == 1 else max(1, step.block.size // self.base ** (step.index + 1))
+        return step.masked & ((torch.arange(step.canvas.length) - step.block.start) % stride == 0)

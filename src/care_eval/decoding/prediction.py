@@ -1,6 +1,6 @@
 """The result of one pass, read lazily."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +13,9 @@ from care_eval.errors import UserError
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
 ROWS_PER_HEAD_CALL = 512
 
+#: From (rows, vocabulary) logits to one number per row.
+Statistic = Callable[[Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -20,45 +23,65 @@ class Candidates:
 
     tokens: Tensor
     confidence: Tensor
-    entropy: Tensor | None = None
+    #: Of the distribution that they were drawn from, if one was asked for.
+    statistic: Tensor
 
 
 class Prediction:
     """Holds a pass's hidden states, and runs the vocabulary head only at the positions asked for."""
 
-    def __init__(self, denoiser: Denoiser, hidden: Tensor, active: Tensor) -> None:
-        self._denoiser = denoiser
-        self._hidden = hidden  # (active samples, length, width)
-        self._active = active
+    def __init__(self, denoiser: Denoiser, states: Sequence[Tensor], active: Tensor, guidance: float = 0) -> None:
+        """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it."""
+        self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
 
-    def read(self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: Tensor) -> list[Tensor]:
+    @property
+    def mask_id(self) -> int | None:
+        return self._denoiser.mask_id
+
+    def read(
+        self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: "Tensor | Prediction"
+    ) -> list[Tensor]:
         """Apply `measure(logits, *aligned)` to the (rows, vocabulary) logits at `where`.
 
         `where`, each of `aligned` and each result is (batch, length). Results are zero where not read.
+        An earlier prediction among `aligned` gives its logits.
         """
         where = where & self._active[:, None]
-        device = self._hidden.device
-        hidden = self._hidden[where[self._active].to(device)]
-        columns = [hidden, *(values[where].to(device) for values in aligned)]
-        chunks = [
-            measure(self._logits(states), *rest)
-            for states, *rest in zip(*(column.split(ROWS_PER_HEAD_CALL) for column in columns), strict=True)
+        columns = [
+            values.logits(where)
+            if isinstance(values, Prediction)
+            else values[where].to(self._states[0].device).split(ROWS_PER_HEAD_CALL)
+            for values in (self, *aligned)
         ]
+        chunks = [measure(*chunk) for chunk in zip(*columns, strict=True)]
         results = (torch.cat(parts).cpu() for parts in zip(*chunks, strict=True))
         return [values.new_zeros(where.shape).masked_scatter_(where, values) for values in results]
 
     def draw(
-        self, where: Tensor, addresses: Tensor, temperature: float, with_entropy: bool, top_p: float
+        self, where: Tensor, addresses: Tensor, temperature: float, statistic: Statistic | None, top_p: float
     ) -> Candidates:
         def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
             logits = nucleus(tempered(logits, temperature), top_p)
             drawn = draw_tokens(logits, addresses, temperature=1 if temperature else 0)
-            return (*drawn, entropy(logits)) if with_entropy else drawn
+            return drawn if statistic is None else (*drawn, statistic(logits))
 
-        return Candidates(*self.read(where, measure, addresses))
+        tokens, confidence, *rest = self.read(where, measure, addresses)
+        return Candidates(tokens, confidence, rest[0] if rest else torch.zeros_like(confidence))
 
-    def _logits(self, hidden: Tensor) -> Tensor:
-        logits = self._denoiser.head(hidden)[:, : self._denoiser.vocabulary_size].float()
+    def probability(self, where: Tensor, tokens: Tensor) -> Tensor:
+        """Of each token in its place; in float64, so that subtracting it from 1 keeps tiny values apart."""
+        return self.read(where, lambda logits, tokens: [pick(logits.softmax(dim=-1), tokens)], tokens)[0].double()
+
+    def logits(self, where: Tensor) -> Iterator[Tensor]:
+        """The logits at `where` in reading order, some rows at a time."""
+        rows = where[self._active].to(self._states[0].device)
+        for chunk in zip(*(hidden[rows].split(ROWS_PER_HEAD_CALL) for hidden in self._states), strict=True):
+            yield self._logits(chunk)
+
+    def _logits(self, states: Sequence[Tensor]) -> Tensor:
+        logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)
+        if unprompted:
+            logits = logits + self._guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
         banned = [token for token in self._denoiser.banned_ids if token < logits.shape[1]]
         if banned:
             logits[:, banned] = -torch.inf
@@ -71,8 +94,22 @@ class Prediction:
         return logits
 
 
+def log_probabilities(logits: Tensor) -> Tensor:
+    # Clamped so that a banned token adds 0 to a sum instead of 0 * infinity; exp(-80) is still a normal float32.
+    return logits.log_softmax(dim=-1).clamp_(min=-80)
+
+
 def entropy(logits: Tensor) -> Tensor:
     """The entropy of each row's softmax, in nats."""
-    # Clamped so that a banned token adds 0 instead of 0 * infinity; exp(-80) is still a normal float32.
-    log_probabilities = logits.log_softmax(dim=-1).clamp_(min=-80)
-    return -log_probabilities.exp().mul_(log_probabilities).sum(dim=-1)
+    logs = log_probabilities(logits)
+    return -logs.exp().mul_(logs).sum(dim=-1)
+
+
+def margin(logits: Tensor) -> Tensor:
+    """The largest probability less the second largest."""
+    top = logits.softmax(dim=-1).topk(2, dim=-1).values
+    return top[:, 0] - top[:, 1]
+
+
+def pick(values: Tensor, tokens: Tensor) -> Tensor:
+    return values.gather(1, tokens[:, None])[:, 0]

@@ -1,4 +1,4 @@
-"""Remasking rules: which visible tokens go back under a mask."""
+"""Remasking rules: which visible tokens go back under a mask. These are the protocol's six."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,17 +7,42 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
-from care_eval.decoding.prediction import entropy
+from care_eval.decoding.prediction import entropy, pick
 from care_eval.decoding.step import Step, highest
 
+WARM_UP = 0.3
 
-def warmed_up(step: Step) -> bool:
-    """Remasking starts after floor(0.3 T) steps."""
-    return step.index >= 3 * step.settings.steps // 10
+
+def share_of(fraction: float, count: int) -> int:
+    """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
+    share = Fraction(str(fraction))
+    return share.numerator * count // share.denominator
+
+
+def share_of_each(fraction: float, among: Tensor) -> Tensor:
+    counts, inverse = among.sum(dim=1).unique(return_inverse=True)
+    return torch.tensor([share_of(fraction, count) for count in counts.tolist()])[inverse]
+
+
+class Rule(ABC):
+    #: Whether how many tokens it remasks, or how many passes it asks for, depends on the predictions.
+    adaptive: bool = False
+    #: Whether it goes on remasking a canvas that has no mask left.
+    runs_to_the_end: bool = False
+
+    @abstractmethod
+    def select(self, step: Step) -> Tensor:
+        """(batch, length) the tokens to remask. Called at every step, after the commit."""
+
+    def apply(self, step: Step) -> Tensor:
+        """Change the canvas, and give the tokens that were taken back."""
+        worst = self.select(step) & step.visible
+        step.remask(worst)
+        return worst
 
 
 @dataclass(frozen=True)
-class RemaskingRule(ABC):
+class RemaskingRule(Rule):
     """After the warm-up, remasks the worst `fraction` of the visible tokens, this step's included."""
 
     fraction: float
@@ -26,19 +51,16 @@ class RemaskingRule(ABC):
     def badness(self, step: Step) -> Tensor | tuple[Tensor, Tensor]:
         """(batch, length) scores, highest for the worst token; or the scores and a tie-break."""
 
-    def observe(self, step: Step) -> None:  # noqa: B027 - most rules keep no state
+    def observe(self, step: Step) -> None:
         """Called at every step after the commit, in the warm-up too."""
 
     def select(self, step: Step) -> Tensor:
         self.observe(step)
-        if not warmed_up(step):
+        if step.index < share_of(WARM_UP, step.block.steps):
             return torch.zeros_like(step.visible)
-        # In floating point, 0.29 * 100 would round down to 28.
-        share = Fraction(str(self.fraction))
-        count = torch.tensor([int(share * visible) for visible in step.visible.sum(dim=1).tolist()])
         badness = self.badness(step)
         score, ties = badness if isinstance(badness, tuple) else (badness, None)
-        return highest(score, step.visible, count, ties)
+        return highest(score, step.visible, share_of_each(self.fraction, step.visible), ties)
 
 
 class Random(RemaskingRule):
@@ -53,13 +75,13 @@ class HighEntropy(RemaskingRule):
 
 class LowConfidence(RemaskingRule):
     def badness(self, step: Step) -> Tensor:
-        return 1 - _visible_probability(step)
+        return 1 - step.predict().probability(step.visible, step.canvas.tokens)
 
 
 class ConfEntropy(RemaskingRule):
     def badness(self, step: Step) -> Tensor:
         def measure(logits: Tensor, tokens: Tensor) -> list[Tensor]:
-            return [(1 - _pick(logits.softmax(dim=-1), tokens)) * entropy(logits)]
+            return [(1 - pick(logits.softmax(dim=-1), tokens)) * entropy(logits)]
 
         return step.predict().read(step.visible, measure, step.canvas.tokens)[0]
 
@@ -68,7 +90,7 @@ class Agreement(RemaskingRule):
     def badness(self, step: Step) -> tuple[Tensor, Tensor]:
         def measure(logits: Tensor, tokens: Tensor) -> list[Tensor]:
             probabilities = logits.softmax(dim=-1)
-            return [probabilities.amax(dim=-1), _pick(probabilities, tokens)]
+            return [probabilities.amax(dim=-1), pick(probabilities, tokens)]
 
         top, own = step.predict().read(step.visible, measure, step.canvas.tokens)
         return top.double() - own, -own
@@ -76,7 +98,9 @@ class Agreement(RemaskingRule):
 
 class RunningConfidence(RemaskingRule):
     def observe(self, step: Step) -> None:
-        step.memory["total"] = step.memory.get("total", 0) + _visible_probability(step)
+        step.memory["total"] = step.memory.get("total", 0) + step.predict().probability(
+            step.visible, step.canvas.tokens
+        )
         step.memory["passes"] = step.memory.get("passes", 0) + step.visible.long()
 
     def badness(self, step: Step) -> Tensor:
@@ -88,16 +112,3 @@ class RunningConfidence(RemaskingRule):
         step.memory["total"].masked_fill_(chosen, 0)
         step.memory["passes"].masked_fill_(chosen, 0)
         return chosen
-
-
-def _visible_probability(step: Step) -> Tensor:
-    """q(x) from pass B, in float64 so that subtracting it from 1 keeps tiny probabilities apart."""
-
-    def measure(logits: Tensor, tokens: Tensor) -> list[Tensor]:
-        return [_pick(logits.softmax(dim=-1), tokens)]
-
-    return step.predict().read(step.visible, measure, step.canvas.tokens)[0].double()
-
-
-def _pick(probabilities: Tensor, tokens: Tensor) -> Tensor:
-    return probabilities.gather(1, tokens[:, None])[:, 0]

@@ -9,7 +9,7 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.prediction import Candidates, Prediction
+from care_eval.decoding.prediction import Candidates, Prediction, Statistic
 from care_eval.errors import UserError
 
 
@@ -26,50 +26,118 @@ class DecodeSettings:
                 raise UserError(f"{name} must be finite and at least {least}, not {getattr(self, name)}.")
 
 
+@dataclass(frozen=True)
+class Block:
+    """A stretch of the canvas that a strategy decodes as if it were the whole, in its share of the steps."""
+
+    positions: Tensor  # (length,) True within it
+    start: int
+    size: int
+    first_step: int
+    steps: int
+    #: Kept from step to step, for strategies with state.
+    memory: dict[str, Any] = field(default_factory=dict)
+
+
+def blocks(settings: DecodeSettings, size: int) -> list[Block]:
+    """Left to right, with the steps spread by size. A `size` of 0 gives one block."""
+    length, steps, size = settings.length, settings.steps, size or settings.length
+    starts = range(0, length, size)
+    if steps < len(starts):
+        raise UserError(f"{len(starts)} blocks of {size} tokens need as many steps, not {steps}. Raise one of the two.")
+    # One step each, and the rest in proportion to the tokens after each block's first.
+    spare, weight = steps - len(starts), length - len(starts)
+    firsts = [n + (spare * (start - n) // weight if weight else spare * n // length) for n, start in enumerate(starts)]
+    firsts.append(steps)
+    return [
+        Block(torch.arange(length) // size == n, start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n])
+        for n, start in enumerate(starts)
+    ]
+
+
 @dataclass
 class Step:
-    index: int
+    """One batch's state, which the loop moves from step to step."""
+
     settings: DecodeSettings
     canvas: Canvas
-    #: (batch,) the samples that had a mask when the step began. The others cost nothing and stay as they are.
-    active: Tensor
-    #: Kept from step to step of one batch, for strategies with state.
-    memory: dict[str, Any]
-    _meter: Meter
-    _noise: Noise
+    meter: Meter
+    noise: Noise
+    block: Block = field(init=False)
+    #: Counted from the start of the block.
+    index: int = field(init=False)
+    #: (batch,) the samples that are still being decoded. The others cost nothing and stay as they are.
+    active: Tensor = field(init=False)
+    #: (batch, length) the block's tokens that were visible when the step began.
+    earlier: Tensor = field(init=False)
     #: Pass A: the prediction for the canvas as the step found it.
     draft: Prediction = field(init=False)
+    #: (batch, length) each token's probability when it was committed; 0 at a mask.
+    confidence: Tensor = field(init=False)
 
     def __post_init__(self) -> None:
-        self.draft = self._meter.run(self.canvas, self.active, self.index, self.settings.steps, drafts=True)
+        self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
+
+    def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
+        """Whether any sample has work left. With `to_the_end`, one without masks has too."""
+        self.block, self.index = block, index
+        self.active = self.masked.any(dim=1) | to_the_end
+        self.earlier = self.visible
+        return bool(self.active.any())
+
+    @property
+    def number(self) -> int:
+        """Counted over all blocks."""
+        return self.block.first_step + self.index
 
     @property
     def steps_left(self) -> int:
-        """This step included."""
-        return self.settings.steps - self.index
+        """In the block, this step included."""
+        return self.block.steps - self.index
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        return self.block.memory
+
+    @property
+    def masked(self) -> Tensor:
+        return self.canvas.masked & self.block.positions
 
     @property
     def visible(self) -> Tensor:
-        return ~self.canvas.masked & self.active[:, None]
+        return ~self.canvas.masked & self.block.positions & self.active[:, None]
 
-    def predict(self) -> Prediction:
-        """Pass B: one more counted pass, on the canvas as it stands."""
-        return self._meter.run(self.canvas, self.active, self.index, self.settings.steps, drafts=False)
+    def run_draft(self, samples: Tensor) -> None:
+        self.draft = self.meter.run(self.canvas, samples, self.number, self.settings.steps, drafts=True)
 
-    def draw(self, where: Tensor, with_entropy: bool = False, top_p: float = 1) -> Candidates:
+    def predict(self, canvas: Canvas | None = None) -> Prediction:
+        """Pass B: one more counted pass, on the canvas as it stands unless another is given."""
+        return self.meter.run(canvas or self.canvas, self.active, self.number, self.settings.steps, drafts=False)
+
+    def draw(self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1) -> Candidates:
         """Candidates from pass A. A position's candidate does not depend on which others are drawn."""
-        addresses = self._noise.addresses(self.index, "token", self.canvas.length)
-        return self.draft.draw(where, addresses, self.settings.token_temp, with_entropy, top_p)
+        return self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p)
+
+    def commit(self, where: Tensor, candidates: Candidates) -> None:
+        where = where & self.masked
+        self.canvas = self.canvas.commit(where, candidates.tokens)
+        self.confidence = torch.where(where, candidates.confidence, self.confidence)
+
+    def remask(self, where: Tensor) -> None:
+        self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
+
+    def addresses(self, purpose: str) -> Tensor:
+        return self.noise.addresses(self.number, purpose, self.canvas.length)
 
     def uniform(self, purpose: str) -> Tensor:
         """(batch, length) draws from (0, 1); the same for the same purpose."""
-        return self._noise.uniform(self.index, purpose, self.canvas.length)
+        return self.noise.uniform(self.number, purpose, self.canvas.length)
 
     def perturb(self, score: Tensor) -> Tensor:
         """`score` plus unmask_temp times Gumbel noise."""
         if self.settings.unmask_temp == 0:
             return score
-        return score + self.settings.unmask_temp * self._noise.gumbel(self.index, "order", self.canvas.length)
+        return score + self.settings.unmask_temp * self.noise.gumbel(self.number, "order", self.canvas.length)
 
 
 def highest(score: Tensor, among: Tensor, count: Tensor, ties: Tensor | None = None) -> Tensor:

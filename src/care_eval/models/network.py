@@ -46,6 +46,7 @@ class NetworkDenoiser(Denoiser):
     def __init__(self, network: Network, framing: Framing, opens_attention: bool = False) -> None:
         self.network, self.framing, self._opens_attention = network, framing, opens_attention
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
+        self.mask_id = framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         ids, real, places = (tensor.to(self.network.device) for tensor in self.framing.lay_out(canvas))

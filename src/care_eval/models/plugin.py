@@ -1,11 +1,7 @@
 """A user's RemaskingSampler as a Denoiser."""
 
-import importlib.util
-import sys
-import traceback
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +10,12 @@ from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
-from care_eval.errors import UserError
 from care_eval.extensions import RemaskingSampler
 from care_eval.models.codec import Codec
-from care_eval.models.devices import find_device, is_out_of_memory
+from care_eval.models.devices import find_device
 from care_eval.models.network import Framing
 from care_eval.models.vocabulary import stop_ids, writable
+from care_eval.plugins.files import PluginFile
 from care_eval.study.specs import ModelSpec
 
 
@@ -30,9 +26,10 @@ class Plugin:
     note = ""
 
     def __init__(self, model: ModelSpec, file: Path) -> None:
-        self._file, self._class_name, self._loaded = file, model.class_name, False
-        with self.blame("its file"), chdir(file.parent):
-            self.sampler: RemaskingSampler = getattr(_import(file), str(model.class_name))()
+        self.file, self._loaded = PluginFile(file, str(model.class_name)), False
+        sampler_class = self.file.load_class()
+        with self.file.blame("its file"), chdir(file.parent):
+            self.sampler: RemaskingSampler = sampler_class()
             if isinstance(self.sampler.tokenizer, str):
                 from transformers import AutoTokenizer
 
@@ -41,7 +38,7 @@ class Plugin:
             self._load(find_device())
         tokenizer = self.sampler.tokenizer
         if not hasattr(tokenizer, "added_tokens_decoder"):
-            raise self.fault("has no tokenizer. Set `tokenizer` to a hub id, a folder or a transformers tokenizer")
+            raise self.file.fault("has no tokenizer. Set `tokenizer` to a hub id, a folder or a transformers tokenizer")
         self.codec = Codec(tokenizer, stop_ids(tokenizer))
 
     @property
@@ -49,37 +46,22 @@ class Plugin:
         tokenizer = self.codec.tokenizer
         mask = tokenizer.mask_token_id if self.sampler.mask_id is None else self.sampler.mask_id
         if mask is None:
-            raise self.fault("has no mask token. Set `mask_id`")
+            raise self.file.fault("has no mask token. Set `mask_id`")
         return Framing(mask, 0, *writable(tokenizer, mask, self.codec.stop_ids))
 
     def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
         limit = self.codec.tokenizer.model_max_length
         if prefix_tokens + generate_tokens > limit:
-            raise self.fault(f"has a tokenizer for at most {limit} tokens. Lower prefix_tokens or generate_tokens")
+            raise self.file.fault(f"has a tokenizer for at most {limit} tokens. Lower prefix_tokens or generate_tokens")
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         self._load(device)
         return PluginDenoiser(self)
 
-    def fault(self, what: str) -> UserError:
-        return UserError(f"{self._class_name} in {self._file} {what}.")
-
-    @contextmanager
-    def blame(self, part: str) -> Iterator[None]:
-        """Reports an exception in the user's code with the line of theirs that it came from."""
-        try:
-            yield
-        except Exception as error:
-            if is_out_of_memory(error) and part == "step":
-                raise
-            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self._file)]
-            line = f", line {frames[-1].lineno}" if frames else ""
-            raise self.fault(f"failed in {part}{line}: {type(error).__name__}: {error}") from error
-
     def _load(self, device: torch.device) -> None:
         if not self._loaded:
             self.sampler.device = device
-            with self.blame("load"), chdir(self._file.parent):
+            with self.file.blame("load"), chdir(self.file.path.parent):
                 self.sampler.load()
             # A module that is left in training mode would draw dropout from a generator that no seed controls.
             for value in vars(self.sampler).values():
@@ -95,6 +77,7 @@ class PluginDenoiser(Denoiser):
     def __init__(self, plugin: Plugin) -> None:
         self._plugin, self.framing = plugin, plugin.framing
         self.vocabulary_size, self.banned_ids = self.framing.vocabulary_size, self.framing.banned_ids
+        self.mask_id = self.framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         """`step` gets no attention mask, so prompts of different lengths go in separate calls."""
@@ -111,23 +94,14 @@ class PluginDenoiser(Denoiser):
 
     def _step(self, canvas: Canvas, context: PassContext) -> Tensor:
         ids, sampler = self.framing.lay_out(canvas)[0], self._plugin.sampler
-        with self._plugin.blame("step"):
+        with self._plugin.file.blame("step"):
             # The pass that fills what the last step remasked counts as part of that step.
             logits: Any = sampler.step(
                 ids.to(sampler.device), min(context.step, context.total_steps - 1), context.total_steps
             )
         if not isinstance(logits, Tensor) or logits.ndim != 3 or logits.shape[:2] != ids.shape:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-            raise self._plugin.fault(f"returned {found} from step. Return logits of shape {(*ids.shape, 'vocabulary')}")
+            raise self._plugin.file.fault(
+                f"returned {found} from step. Return logits of shape {(*ids.shape, 'vocabulary')}"
+            )
         return logits.roll(1, dims=1)[:, -canvas.length :] if self.framing.shift else logits[:, -canvas.length :]
-
-
-def _import(file: Path) -> Any:
-    spec = importlib.util.spec_from_file_location(f"care_eval_plugin_{file.stem}", file)
-    if spec is None or spec.loader is None:
-        raise ImportError("its name must end in .py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(file.parent))
-    # Compiled afresh: Python's bytecode cache misses an edit of the same size within the same second.
-    exec(compile(file.read_bytes(), str(file), "exec"), vars(module))
-    return module

@@ -10,8 +10,7 @@ import transformers
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 
-from care_eval.errors import UserError
-from care_eval.models.devices import is_out_of_memory
+from care_eval.errors import UserError, is_out_of_memory
 
 # These count positions from the padding id on, so they hold fewer tokens than they have embeddings.
 _OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}

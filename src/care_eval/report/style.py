@@ -11,13 +11,16 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
+from care_eval.study.strategies import shared_twin
 
 RC: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "font.size": 8,
     "axes.titlesize": 8,
     "legend.fontsize": 7,
+    "legend.title_fontsize": 7,
     "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -26,9 +29,19 @@ RC: dict[Any, Any] = {
     "errorbar.capsize": 1.5,
     # A dollar sign in a model's name is text.
     "text.parse_math": False,
+    "axes.labelsize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
 }
 GREY = "#666666"
-LABELS = {"mauve": "MAUVE", "ppl": "Perplexity", "nfe": "Counted passes per sample (NFE)"}
+LABELS = {
+    "mauve": "MAUVE",
+    "ppl": "Perplexity",
+    "self_bleu": "Self-BLEU",
+    "distinct_3": "Distinct-3",
+    "bigram_tv": "Distance from the truth (bigram TV)",
+    "nfe": "Counted passes per sample (NFE)",
+}
 
 # Okabe and Ito's colours, then Tol's; markers differ too, so that no reader depends on colour.
 _STRATEGIES = {
@@ -45,6 +58,7 @@ _STRATEGIES = {
     "random_order": ("#882255", "h"),
     "left_to_right": ("#AA4499", "d"),
     "autoregressive": ("#000000", "8"),
+    "twin:high_entropy": ("#000000", "x"),
 }
 _SPARE_COLOURS = ("#661100", "#6699CC", "#CC6677", "#DDAA33", "#004488", "#997700", "#994455")
 _SPARE_MARKERS = "osD^v<>phPX"
@@ -52,6 +66,7 @@ _SPARE_MARKERS = "osD^v<>phPX"
 
 def strategy_style(strategy: str) -> dict[str, Any]:
     """Depends on the name alone, so a strategy looks the same in every figure of every study."""
+    strategy = shared_twin(strategy)
     number = zlib.crc32(strategy.encode())
     spare = _SPARE_COLOURS[number % len(_SPARE_COLOURS)], _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
     return dict(zip(("color", "marker"), _STRATEGIES.get(strategy, spare), strict=True))
@@ -61,14 +76,14 @@ def key(label: str, **style: Any) -> Line2D:
     return Line2D([], [], label=label, **{"color": GREY, "linestyle": "none", **style})
 
 
-def strategy_keys(view: SettingView) -> list[Artist]:
-    return [key(strategy, **strategy_style(strategy)) for strategy in view.strategies]
+def strategy_keys(rows: pd.DataFrame) -> list[Artist]:
+    return [key(strategy, **strategy_style(strategy)) for strategy in ordered_strategies(rows)]
 
 
-def add_legend(panels: SubFigure, keys: Sequence[Artist]) -> None:
-    """Beside the last panel, where it covers no data."""
+def add_legend(panels: SubFigure, keys: Sequence[Artist], title: str | None = None) -> None:
+    """Beside the panels, where it covers no data."""
     labels = [str(entry.get_label()) for entry in keys]
-    panels.axes[-1].legend(keys, labels, loc="upper left", bbox_to_anchor=(1.01, 1.02), ncols=1 + len(keys) // 15)
+    panels.legend(keys, labels, loc="outside right center", ncols=1 + len(keys) // 20, title=title, alignment="left")
 
 
 def draw_series(axes: Axes, rows: pd.DataFrame, x: str, metric: str, **style: Any) -> None:
@@ -86,7 +101,38 @@ def draw_human(axes: Axes, view: SettingView, metric: str) -> list[Artist]:
     axes.axhline(mean, color=GREY, linewidth=0.8, zorder=1)
     if pd.notna(error):
         axes.axhspan(mean - error, mean + error, color=GREY, alpha=0.15, linewidth=0)
-    return [key("human reference", linestyle="-", linewidth=0.8)]
+    return [key(_human_label(view), linestyle="-", linewidth=0.8)]
+
+
+def draw_human_point(axes: Axes, view: SettingView) -> list[Artist]:
+    """The references on axes of MAUVE and perplexity, and their legend key."""
+    human = view.human
+    if pd.isna(human["mauve"]):
+        return []
+    star: dict[str, Any] = {"marker": "*", "markersize": 10, "color": GREY, "markerfacecolor": "white", "zorder": 4}
+    axes.errorbar(human["mauve"], human["ppl"], human["ppl_se"], human["mauve_se"], elinewidth=0.5, **star)
+    return [key(_human_label(view), **star)]
+
+
+def _human_label(view: SettingView) -> str:
+    return "human reference" if view.means["ppl_true"].isna().all() else "true samples"
+
+
+def swept(rows: pd.DataFrame) -> pd.DataFrame:
+    """Without what was run at one temperature only, which would be a lone point on a figure of lines."""
+    lines = rows[rows.groupby(["strategy", "level"])["unmask_temp"].transform("size") > 1]
+    return lines if len(lines) else rows
+
+
+def draw_by_temperature(axes: Axes, view: SettingView, rows: pd.DataFrame, metric: str) -> list[Artist]:
+    """A line per strategy over unmask_temp, and the human reference, whose legend key it gives."""
+    for strategy in ordered_strategies(rows):
+        draw_series(axes, rows[rows["strategy"] == strategy], "unmask_temp", metric)
+    temperatures = sorted(view.levels["unmask_temp"].unique())
+    axes.set_xticks(temperatures, [f"{temperature:g}" for temperature in temperatures])
+    axes.set(xlabel="unmask_temp", xmargin=0.1)
+    scale_metric(axes, view, metric)
+    return draw_human(axes, view, metric)
 
 
 def scale_metric(axes: Axes, view: SettingView, metric: str) -> None:

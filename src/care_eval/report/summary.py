@@ -17,7 +17,7 @@ _WITH_ERRORS = ("mauve", "ppl")
 
 def summary_text(study: StudyRecord, views: Sequence[SettingView]) -> str:
     closing = [
-        "Values are means over seeds, ± one standard error. A gap is a finding only if the contrasts table says so.",
+        "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
         f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures)}.",
         *study.omissions,
     ]
@@ -31,7 +31,6 @@ def _section(view: SettingView) -> Section:
     notes = []
     if pd.notna(truth := means["ppl_true"].iloc[0]):
         metrics.append("bigram_tv")
-        human["bigram_tv"] = means["bigram_tv_floor"].iloc[0]
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
     if len(means) > _MAX_ROWS:
         notes.append(f"{len(means) - _MAX_ROWS} more rows are in the cells table.")

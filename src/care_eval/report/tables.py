@@ -1,23 +1,19 @@
 """Tables for people: Markdown, booktabs LaTeX and plain text. Parquet holds every column, unrounded."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from tabulate import tabulate
 
-from care_eval.analysis.groups import by_setting
-from care_eval.report.wording import cell_text, details, heading
+from care_eval.analysis.groups import FACTORS, by_setting
+from care_eval.report.columns import SHOWN, TEXT_COLUMNS, Shown
+from care_eval.report.wording import cell_text, details, heading, with_error
 
-_SHOWN = {
-    "cells": "strategy steps unmask_temp seed nfe remasks acceptance mauve mauve_pooled mauve_unfiltered "
-    "ppl self_bleu distinct_3 entropy",
-    "nfe_audit": "strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated",
-    "anova": "grid metric effect df df_residual F p partial_eta2 eta2 p_repeated",
-    "contrasts": "metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict",
-}
-_TEXT_COLUMNS = {"strategy", "grid", "metric", "effect", "verdict", "saturated", "notes"}
+_EMPTY = "The table has no rows."
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -36,25 +32,76 @@ class Section:
 
     def layout(self, style: str, escape: Callable[[str], str]) -> str:
         rows = [[escape(" ".join(cell.split())) for cell in row] for row in self.rows]
-        aligned = ["left" if column in _TEXT_COLUMNS else "right" for column in self.columns]
+        aligned = ["left" if column in TEXT_COLUMNS else "right" for column in self.columns]
         headers = [escape(column) for column in self.columns]
         return str(tabulate(rows, headers, style, colalign=aligned, disable_numparse=True))
 
 
 def readable_table(name: str, table: pd.DataFrame) -> list[Section]:
-    sections = []
-    for setting, group in by_setting(table):
-        columns = [column for column in _SHOWN[name].split() if column in group]
-        rows = [[cell_text(column, row[column]) for column in columns] for row in group.to_dict("records")]
-        notes = [cell_text("notes", text) for text in group.get("notes", [])]
-        numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
-        if numbers:
-            columns.append("notes")
-            rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
-        title = ": ".join(filter(None, [heading(setting), details(setting)]))
-        footnotes = [f"({number}) {note}" for note, number in numbers.items()]
-        sections.append(Section(" ".join(title.split()), columns, rows, footnotes))
+    shown, sections = SHOWN[name], []
+    for setting, group in by_setting(table) if len(table) else ():
+        title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
+        if shown.across is None:
+            sections.append(_listed(title, shown, group))
+        else:
+            values = [value for value in shown.values.split() if _has(group, value)] or shown.values.split()[:1]
+            sections += [_spread(title, shown, group, value) for value in values]
     return sections
+
+
+def _has(rows: pd.DataFrame, column: str) -> bool:
+    return column.rstrip("±?") in rows and bool(rows[column.rstrip("±?")].notna().any())
+
+
+def _present(rows: pd.DataFrame, columns: str) -> list[str]:
+    return [c for c in columns.split() if (_has(rows, c) if c.endswith("?") else c.rstrip("±") in rows)]
+
+
+def _text(column: str, row: dict[str, Any]) -> str:
+    name = column.rstrip("±?")
+    return with_error(name, row[name], row.get(f"{name}_se")) if "±" in column else cell_text(name, row[name])
+
+
+def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:
+    columns = _present(group, shown.columns)
+    rows = [[_text(column, row) for column in columns] for row in group.to_dict("records")]
+    notes = [cell_text("notes", text) for text in group.get("notes", [])]
+    numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
+    if numbers:
+        columns.append("notes")
+        rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
+    footnotes = [f"({number}) {note}" for note, number in numbers.items()]
+    return Section(title, [column.rstrip("±?") for column in columns], rows, footnotes)
+
+
+def _spread(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Section:
+    """A column for each value of `across`. A row without one, as the human reference is, fills them all."""
+    assert shown.across is not None
+    before, after = _present(group, shown.columns), _present(group, shown.after)
+    levels = sorted(group[shown.across].dropna().unique())
+    rows = []
+    for _, same in group.groupby([column for column in before if column in FACTORS], sort=False, dropna=False):
+        records = same.to_dict("records")
+        found = {row[shown.across]: _text(value, row) for row in records}
+        default = _text(value, records[0]) if pd.isna(records[0][shown.across]) else "-"
+        middle = [found.get(level, default) for level in levels]
+        rows.append([*(_text(c, records[0]) for c in before), *middle, *(_text(c, records[0]) for c in after)])
+    headers = [*before, *(cell_text(shown.across, level) for level in levels), *after]
+    return Section(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
+
+
+def as_json(table: pd.DataFrame) -> str:
+    """A list of objects, with null for a missing value."""
+    return json.dumps(table.astype(object).where(table.notna(), None).to_dict("records"), indent=1, allow_nan=False)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+    return str(table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
 def as_text(sections: list[Section]) -> str:
@@ -64,16 +111,16 @@ def as_text(sections: list[Section]) -> str:
     )
 
 
-def as_markdown(sections: list[Section]) -> str:
-    blocks = []
+def as_markdown(sections: list[Section], caption: str = "") -> str:
+    blocks = [_markdown(text) for text in (caption, "" if sections else _EMPTY) if text]
     for section in sections:
         blocks += [f"**{_markdown(section.title)}**", section.layout("pipe", _markdown)]
         blocks += map(_markdown, section.footnotes)
     return "\n\n".join(blocks) + "\n"
 
 
-def as_latex(sections: list[Section]) -> str:
-    blocks = []
+def as_latex(sections: list[Section], caption: str = "") -> str:
+    blocks = [rf"\par\noindent {_latex(text)}" for text in (caption, "" if sections else _EMPTY) if text]
     for section in sections:
         body = section.layout("latex_raw", _latex).splitlines()
         rules = iter((r"\toprule", r"\midrule", r"\bottomrule"))

@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 _DECIMALS = {
-    **dict.fromkeys(("ppl", "ppl_human", "ppl_true"), 1),
-    **dict.fromkeys(("F", "F_repeated", "t", "entropy", "epsilon", "nfe_per_step"), 2),
+    **dict.fromkeys(("ppl", "ppl_human", "ppl_true", "none_ppl"), 1),
+    **dict.fromkeys(("F", "F_repeated", "t", "entropy", "epsilon", "nfe_per_step", "schedule_share"), 2),
     **dict.fromkeys(("self_bleu", "gap", "se", "ci_low", "ci_high"), 4),
 }
-_COUNTS = {"steps", "seed", "seeds", "n", "n_accepted", "df", "df_residual", "unmask_temp", "token_temp"}
-_MEAN_COUNTS = {"nfe", "baseline_nfe", "nfe_min", "nfe_max", "remasks"}
+_COUNTS = {"seed", "seeds", "n", "n_accepted", "df", "df_residual", "unmask_temp", "token_temp"}
+_COUNTS |= {"budget", "fraction", "point", "texts", "empty", "needed", "a_unmask_temp", "b_unmask_temp"}
+_MEAN_COUNTS = {"nfe", "baseline_nfe", "nfe_min", "nfe_max", "remasks", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"}
+_MEAN_COUNTS |= {"steps", "a_steps", "b_steps"}
 
 
 def heading(setting: Mapping[str, Any]) -> str:
@@ -28,7 +30,8 @@ def details(setting: Mapping[str, Any]) -> str:
         "evaluator": "evaluator {evaluator}",
         "featurizer": "featurizer {featurizer}",
     }
-    return ", ".join(phrase.format_map(setting) for name, phrase in phrases.items() if name in setting)
+    given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)))
+    return ", ".join(phrase.format_map(setting) for phrase in given)
 
 
 def cell_text(column: str, value: Any) -> str:
@@ -36,7 +39,7 @@ def cell_text(column: str, value: Any) -> str:
         return value
     if pd.isna(value):
         return "" if column == "notes" else "-"
-    if column == "saturated":
+    if column in ("saturated", "noisy", "supported"):
         return "yes" if value else "no"
     if column in _COUNTS:
         return f"{value:.12g}"
@@ -47,5 +50,5 @@ def cell_text(column: str, value: Any) -> str:
     return f"{value:.{_DECIMALS.get(column, 3)}f}"
 
 
-def with_error(column: str, mean: float, error: float) -> str:
+def with_error(column: str, mean: float, error: float | None) -> str:
     return cell_text(column, mean) + ("" if pd.isna(error) else f" ± {cell_text(column, error)}")

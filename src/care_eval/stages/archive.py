@@ -23,6 +23,7 @@ from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
 from care_eval.study.plan import StudyRecord
+from care_eval.study.products import figure_files
 from care_eval.study.specs import ScoreShard
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
@@ -103,7 +104,7 @@ def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
 
 def _results(layout: Layout, study: StudyRecord) -> list[Path]:
     tables = [layout.table(study.name, name, suffix) for name in study.tables for suffix in TABLE_SUFFIXES]
-    figures = [layout.figure(study.name, name) for name in study.figures]
+    figures = [file for name in study.figures for file in figure_files(layout, study.name, name)]
     return [*tables, *figures, layout.summary(study.name), layout.report(study.name)]
 
 

@@ -16,7 +16,7 @@ from care_eval.store.manifests import read_manifest
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, ScoreShard
-from care_eval.study.strategies import STRATEGIES, parse_strategy
+from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
 
 
@@ -91,11 +91,14 @@ class CellScorer:
 
 def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
     nfe, remasks, kept = (np.asarray(samples[name]) for name in ("nfe", "remasks", "text_tokens"))
+    # Where a file has no count of steps, no step took less than a pass.
+    counted = samples["steps_used"].to_pylist() if "steps_used" in samples.column_names else [None]
+    steps_used = int(nfe.max()) if None in counted else max(counted)
     columns = {
         "nfe": float(nfe.mean()),
         "nfe_min": int(nfe.min()),
         "nfe_max": int(nfe.max()),
-        "saturated": bool(nfe.max() < cell.decoding.steps),
+        "saturated": steps_used < cell.decoding.steps,
         "remasks": float(remasks.mean()),
         "text_tokens": float(kept.mean()),
         "ended_early": float((kept < cell.prompts.generate_tokens).mean()),
@@ -103,8 +106,10 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
     notes = []
     if columns["saturated"]:
         notes.append(f"saturated: {nfe.mean():.0f} passes fill the canvas, of {cell.decoding.steps} steps allowed")
-    if STRATEGIES[parse_strategy(cell.decoding.strategy)[0]].remasks and not remasks.any():
-        notes.append("nothing was remasked: the canvas is too short, or fills during the warm-up")
+    if cell.info.remasks and not is_twin(cell.decoding.strategy) and not remasks.any():
+        notes.append(
+            "nothing was remasked: the canvas is too short, fills during the warm-up, or has no token to doubt"
+        )
     if cell.prompts.model.suppress_eos:
         notes.append("end-of-text tokens were suppressed")
     return columns, notes

@@ -1,19 +1,45 @@
-"""From the cells table to a figure."""
+"""From a study's tables to a figure."""
 
+import json
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from care_eval.analysis.groups import by_setting
 from care_eval.analysis.views import setting_views
-from care_eval.report.pages import save_pdf
+from care_eval.report.figures import workflow
+from care_eval.report.pages import ROW_INCHES, save_pdf
 from care_eval.stages.record import read_record
 from care_eval.stages.tabulate import read_cells
-from care_eval.store.files import atomic
+from care_eval.stages.traces import read_traces
+from care_eval.store.files import atomic, read_json, write_json
 from care_eval.study.layout import Layout
+from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, caption
 
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
-    """Draw one figure, with a row of panels for each setting of the study."""
-    study = read_record(record)
-    figure = import_module(f"care_eval.report.figures.{name}")
+    """Draw one figure, with a row of panels for each setting of the study that it applies to."""
+    study, legend = read_record(record), caption("figure", name)
+    if name == "workflow":
+        graph = read_json(layout.rule_graph(study.name))
+        with atomic(layout.figure(study.name, name)) as temporary:
+            workflow.save(temporary, study.name, graph["jobs"], graph["edges"], legend)
+        return
+    figure, cells = import_module(f"care_eval.report.figures.{name}"), read_cells(layout, study)
+    views = setting_views(cells)
+    if name in FIGURE_DATA:
+        groups = (group for _, group in by_setting(cells))
+        views = [replace(view, traces=read_traces(layout.store, g)) for view, g in zip(views, groups, strict=True)]
+    if name in FIGURE_TABLES:
+        table = read_cells(layout, study, FIGURE_TABLES[name])
+        own = ((table["setup"] == v.setting["setup"]) & (table["token_temp"] == v.setting["token_temp"]) for v in views)
+        views = [replace(view, table=table[rows]) for view, rows in zip(views, own, strict=True)]
+    shown = list(filter(getattr(figure, "applies", lambda view: view.is_text), views))
     with atomic(layout.figure(study.name, name)) as temporary:
-        save_pdf(temporary, figure.draw, setting_views(read_cells(layout, study)))
+        save_pdf(temporary, figure.draw, shown, getattr(figure, "ROW_INCHES", ROW_INCHES), legend)
+
+
+def draw_workflow(layout: Layout, record: Path, graph: str) -> None:
+    """Keep the rule graph that the Snakefile found, so that an archive can draw it again, and draw it."""
+    write_json(layout.rule_graph(read_record(record).name), json.loads(graph))
+    draw_figure(layout, record, "workflow")

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
-from care_eval.decoding.budgets import count_passes
-from care_eval.stages.shard_run import strategy_of
+from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.stages.methods import method_of
+from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.files import DamagedFile, read_json
-from care_eval.study.demand import seconds_per_token, tokens_per_pass
+from care_eval.study.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.study.jobs import Jobs
 from care_eval.study.plan import Plan
-from care_eval.study.specs import Shard
+from care_eval.study.specs import BudgetCell, Shard, Work
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
 _BYTES_PER_TOKEN, _FEATURE_BYTES, _BYTES_PER_CELL = 4, 12_000, 50_000
@@ -30,16 +32,36 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
     """By model. A stated rate takes no credit for passes that the cache saves; a measured one includes them."""
     costs: dict[str, ModelCost] = defaultdict(ModelCost)
     measured = _measured_rates(jobs) if use_measured else {}
-    for cell in plan.cells:
-        prompts, (strategy, steps, *_) = cell.prompts, cell.decoding
+    for cell in {cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values():
+        prompts = cell.prompts
         cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
-        nfe = prompts.samples * count_passes(strategy_of(strategy), prompts.generate_tokens, steps).mean_nfe
-        hours, stored = nfe * tokens_per_pass(cell) * rate / 3600, jobs.layout.store.samples(cell).exists()
+        nfe = prompts.samples * _passes(cell)
+        hours, stored = nfe * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
         cost.cells, cost.stored, cost.nfe = cost.cells + 1, cost.stored + stored, cost.nfe + nfe
         cost.hours, cost.hours_left = cost.hours + hours, cost.hours_left + hours * (not stored)
     return costs
+
+
+def _with_steps(jobs: Jobs, cell: Work) -> Work:
+    """A budget often leads to a cell that the study has anyway."""
+    known = known_cell(jobs.layout.store, cell)
+    if known is not None or cell.plugin is not None or (method := method_of(cell.decoding.strategy)).adaptive:
+        return known or cell
+    assert isinstance(cell, BudgetCell)
+    found = _affordable_steps(method, cell.prompts.generate_tokens, cell.decoding.nfe)
+    return cell if found is None else cell.at(found.steps)
+
+
+_affordable_steps = cache(affordable_steps)
+
+
+def _passes(cell: Work) -> float:
+    """For an adaptive strategy or a plug-in, about the most that it can take."""
+    if isinstance(cell, BudgetCell) or cell.plugin is not None:
+        return most_passes(cell)
+    return count_passes(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.steps).mean_nfe
 
 
 def store_bytes(jobs: Jobs, plan: Plan) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.generators import load_generator
 from care_eval.models.gpu_turns import gpu_turn
+from care_eval.stages.budgets import find_steps
 from care_eval.stages.job import Progress, log
 from care_eval.stages.shard_run import ShardRun
 from care_eval.store.locks import locked
@@ -28,9 +29,11 @@ def generate_shard(
     prompts = Prompts.load(prompts_file)
     require_same_revisions(prompts_file, prompts.revisions, {"model": resolved_revision(shard.prompts.model, store)})
 
+    found = find_steps(shard, prompts.prompts, store, batch_size)
+    resolved = Shard.of([*shard.cells, *(each.cell for each in found)])
     counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
     timing: dict[str, object] = {}
-    missing = [cell for cell in shard.cells if not is_stored(store, cell, prompts.revisions)]
+    missing = [cell for cell in resolved.cells if not is_stored(store, cell, prompts.revisions)]
     with ExitStack() as locks:
         # In one order for all jobs, so that two cannot wait for each other.
         for cell in sorted(missing, key=lambda cell: cell.key):
@@ -48,7 +51,7 @@ def generate_shard(
             counts["cells_computed"] += 1
 
     log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
-    write_manifest(
-        manifest, store, [store.samples(cell) for cell in shard.cells], {"shard": shard.to_json(), **counts, **timing}
-    )
+    files = [*map(store.samples, resolved.cells), *map(store.budget, shard.budget_cells)]
+    budgets = [{"cell": each.cell.key, "nfe": each.nfe, "saturated": each.saturated} for each in found]
+    write_manifest(manifest, store, files, {"shard": resolved.to_json(), "budgets": budgets, **counts, **timing})
     Progress("generate", shard.stem, 1).update(1)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from care_eval.errors import UserError
 from care_eval.models.downloads import download_model, is_downloaded
+from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
 from care_eval.study.demand import Demand
@@ -26,12 +27,11 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
     # A job whose cells are all stored only rewrites its manifest, and loads nothing.
     generating = [jobs.shards[stem] for stem in pending.get("generate_shard", ())]
     scoring = [jobs.score_shards[stem] for stem in pending.get("score_shard", ())]
-    work = [jobs.demand(job) for job in generating if not all(store.samples(cell).exists() for cell in job.cells)]
-    work += [
-        jobs.demand(job)
-        for job in scoring
-        if not all(store.scores(cell, job.scoring).exists() for cell in jobs.cells_in(job))
-    ]
+    work = [jobs.demand(job) for job in generating if not all(is_generated(store, cell) for cell in job.work)]
+    for job in scoring:
+        cells = [known_cell(store, cell) for cell in jobs.cells_in(job)]
+        if not all(cell and store.scores(cell, job.scoring).exists() for cell in cells):
+            work.append(jobs.demand(job))
     if on_cluster:
         _require_cluster_gpus(wants_gpus)
     elif not jobs.config.resources.allow_cpu:

@@ -6,7 +6,7 @@ from care_eval.store.files import read_json, write_json
 from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.layout import Layout
 from care_eval.study.plan import StudyRecord
-from care_eval.study.products import PRODUCTS
+from care_eval.study.products import PRODUCTS, figure_files
 
 
 def record_study(layout: Layout, study: StudyRecord) -> None:
@@ -16,7 +16,7 @@ def record_study(layout: Layout, study: StudyRecord) -> None:
     stale += [layout.report(study.name), layout.archive(study.name)]
     for product in PRODUCTS:
         if product.kind == "figure":
-            stale.append(layout.figure(study.name, product.name))
+            stale += figure_files(layout, study.name, product.name)
         else:
             stale += [layout.table(study.name, product.name, suffix) for suffix in TABLE_SUFFIXES]
     for file in stale:

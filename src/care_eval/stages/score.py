@@ -21,7 +21,8 @@ from care_eval.study.specs import Cell, ScoreShard, Shard
 
 def score_shard(layout: Layout, shard: ScoreShard, manifest: Path) -> None:
     """Score the shard's cells that have no score yet, and list them all in its manifest."""
-    store, scoring, cells = layout.store, shard.scoring, cells_of(shard, layout.store)
+    store, scoring = layout.store, shard.scoring
+    cells, budgets = generated_for(shard, store)
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store)
     scorer, progress, scored = CellScorer(shard, store, scorers), Progress("score", shard.stem, len(cells)), 0
@@ -50,13 +51,18 @@ def score_shard(layout: Layout, shard: ScoreShard, manifest: Path) -> None:
 
     log.info("%d of %d cells scored.", scored, len(cells))
     scores = [store.scores(cell, scoring) for cell in cells]
-    details = {"shard": shard.to_json(), "cells": len(cells), "cells_scored": scored}
+    details = {"shard": shard.to_json(), "cells": len(cells), "cells_scored": scored, "budgets": budgets}
     write_manifest(manifest, store, scores + [store.inside(file) for file in sorted(readings)], details)
 
 
-def cells_of(shard: ScoreShard, store: StorePaths) -> list[Cell]:
+def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], list[dict[str, Any]]]:
+    """The cells, and the budgets that they serve, each with its cell's place among them."""
     generated = [read_manifest(store.manifest("generate", stem), store)[1] for stem in shard.shards]
-    return [cell for details in generated for cell in Shard.model_validate_json(details["shard"]).cells]
+    # Another shard's budget may have led to the same cell.
+    cells = {cell.key: cell for details in generated for cell in Shard.model_validate_json(details["shard"]).cells}
+    places = {key: place for place, key in enumerate(cells)}
+    budgets = [budget | {"cell": places[budget["cell"]]} for each in generated for budget in each.get("budgets", ())]
+    return list(cells.values()), budgets
 
 
 def _is_current(row: pa.Table, provenance: dict[str, Any], samples: pa.Table, store: StorePaths) -> bool:

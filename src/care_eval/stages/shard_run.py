@@ -5,26 +5,21 @@ from collections.abc import Sequence
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas, trace_of
-from care_eval.decoding.loop import decode
+from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.strategies import Strategy, build_strategy
-from care_eval.errors import UserError
-from care_eval.models.devices import is_out_of_memory, release_memory
+from care_eval.errors import UserError, is_out_of_memory
+from care_eval.models.devices import release_memory
 from care_eval.models.generators import Generator
 from care_eval.stages.job import Progress, log
+from care_eval.stages.methods import method_of
 from care_eval.store.samples import CellWriter
 from care_eval.study.specs import Shard
-from care_eval.study.strategies import parse_strategy
 from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
 TRACED_SAMPLES = 10
-
-
-def strategy_of(text: str) -> Strategy:
-    name, settings = parse_strategy(text)
-    return build_strategy(name, **settings)
+_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed")
 
 
 class ShardRun:
@@ -34,6 +29,7 @@ class ShardRun:
         waiting = [prompt for prompt in prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
         self._generator, self._writers, self._waiting = generator, writers, waiting
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
+        self._methods = {w.cell.key: method_of(w.cell.decoding.strategy, w.cell.plugin) for w in writers}
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.decoding.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
         self._progress, self._steps_done = Progress("generate", shard.stem, steps), 0
@@ -71,17 +67,17 @@ class ShardRun:
         return True
 
     def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
-        strategy, steps, unmask_temp, token_temp = writer.cell.decoding
+        _, steps, unmask_temp, token_temp = writer.cell.decoding
         canvases: list[Canvas] = []
 
         def after_step(canvas: Canvas) -> None:
             canvases.append(canvas)
             self._progress.update(self._steps_done + len(canvases) * len(batch))
 
-        decoded = decode(
+        decoded = generate(
             self._generator.denoiser,
             [prompt.prefix_ids for prompt in batch],
-            strategy_of(strategy),
+            self._methods[writer.cell.key],
             DecodeSettings(writer.cell.prompts.generate_tokens, steps, unmask_temp, token_temp),
             Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
             cache=cache,
@@ -91,7 +87,7 @@ class ShardRun:
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
             texts = {"prefix": prompt.prefix, "text": text, "token_ids": ids, "text_tokens": text_tokens}
-            counted = {name: int(getattr(decoded, name)[row]) for name in ("nfe", "remasks", "tokens_processed")}
+            counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}
             trace = trace_of(canvases, row) if prompt.prompt_id in self._traced else None
             rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, "trace": trace})
         writer.save(rows, self._generator.runtime)

@@ -1,79 +1,94 @@
 """From scores to a study's tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from care_eval.analysis.cells import cells_table, nfe_audit_table, with_human_rows
+from care_eval.analysis.budgets import by_budget
+from care_eval.analysis.cells import cells_table, with_human_rows
+from care_eval.analysis.groups import judged_metrics, text_cells
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
-from care_eval.study.layout import Layout
+from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.plan import StudyRecord
+from care_eval.study.products import TABLE_MODULES, caption
 
 ANOVA_METRICS = ("mauve", "ppl")
+# The tables that have a use for downstream tasks too.
+_ANY_TASK = ("nfe_audit", "compute_matched", "contrasts", "leaderboard", "reversals", "reproduction")
 
 
 def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
-    study, store = read_record(record), layout.store
-    manifests = [read_manifest(store.manifest("score", stem), store) for stem in study.score_shards]
-    # A manifest lists its cells' scores first, then the readings behind them.
-    files = [file for listed, details in manifests for file in listed[: details["cells"]]]
-    rows = pa.concat_tables(read_table(file)[0] for file in files).to_pandas()
+    study = read_record(record)
+    scores = [row for stem in study.score_shards for row in _scores(layout.store, stem)]
+    rows = pa.concat_tables(scores, promote_options="default").to_pandas()
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
+    rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
-    _save(layout, study, "cells", cells_table(rows))
+    _save(layout, study, "cells", cells_table(rows.assign(notes=rows.pop("notes"))))
+
+
+def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
+    files, details = read_manifest(store.manifest("score", stem), store, trust_times=True)
+    # A manifest lists its cells' scores first, then the readings behind them.
+    for place, file in enumerate(files[: details["cells"]]):
+        served = [budget for budget in details.get("budgets", ()) if budget["cell"] == place]
+        row = read_table(file)[0].append_column("samples_file", [[store.relative(store.samples_behind(file))]])
+        for name, budgets in (("budgets", served), ("saturated_budgets", [b for b in served if b["saturated"]])):
+            row = row.append_column(name, pa.array([sorted(b["nfe"] for b in budgets)], pa.list_(pa.int64())))
+        yield row
 
 
 def derive_table(layout: Layout, record: Path, name: str) -> None:
     """Compute one table from the cells table."""
     study = read_record(record)
-    _save(layout, study, name, _DERIVED[name](read_cells(layout, study), study))
+    cells = read_cells(layout, study)
+    # Imported by name, so that a table waits for no library that only another needs.
+    compute = getattr(import_module(f"care_eval.analysis.{TABLE_MODULES[name]}"), f"{name}_table")
+    table = (
+        _per_grid(compute, cells, study)
+        if name == "anova"
+        else compute(cells if name in _ANY_TASK else text_cells(cells))
+    )
+    _save(layout, study, name, table)
 
 
-def read_cells(layout: Layout, study: StudyRecord) -> pd.DataFrame:
+def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
     try:
-        return read_table(layout.table(study.name, "cells"))[0].to_pandas()
+        return read_table(layout.table(study.name, name))[0].to_pandas()
     except DamagedFile as error:
         error.path.unlink(missing_ok=True)
         raise
 
 
-def _anova(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    """One per grid, since a study as a whole need not be fully crossed."""
-    # Imported here and below so that the other tables do not wait for statsmodels.
-    from care_eval.analysis.anova import anova_table
-
-    tables = []
+def _per_grid(anova: Callable[..., pd.DataFrame], cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
+    """A study as a whole need not be fully crossed."""
+    tables, further = [], []
+    budgeted = by_budget(cells)
     for grid in study.factorials:
         levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}
         levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
-        within = cells[cells[list(levels)].isin(levels).all(axis=1)]
-        tables += [anova_table(within, metric).assign(grid=grid.name) for metric in ANOVA_METRICS]
-    return pd.concat(tables, ignore_index=True)
-
-
-def _contrasts(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    from care_eval.analysis.contrasts import contrasts_table
-
-    return contrasts_table(cells)
-
-
-_DERIVED: dict[str, Callable[[pd.DataFrame, StudyRecord], pd.DataFrame]] = {
-    "nfe_audit": lambda cells, study: nfe_audit_table(cells),
-    "anova": _anova,
-    "contrasts": _contrasts,
-}
+        rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
+        within = rows[rows[list(levels)].isin(levels).all(axis=1)]
+        for metric in (metric for metric in judged_metrics(within) if metric not in ("self_bleu", "distinct_3")):
+            judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
+            table = anova(judged, metric).assign(grid=grid.name)
+            table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
+            (tables if metric in ANOVA_METRICS else further).append(table)
+    return pd.concat(tables + further, ignore_index=True)
 
 
 def _save(layout: Layout, study: StudyRecord, name: str, table: pd.DataFrame) -> None:
-    provenance = {"study": study.name, "table": name, "settings": study.settings}
+    legend = caption("table", name)
+    provenance = {"study": study.name, "table": name, "caption": legend, "settings": study.settings}
     write_table(layout.table(study.name, name), pa.Table.from_pandas(table, preserve_index=False), provenance)
     sections = readable_table(name, with_human_rows(table) if name == "cells" else table)
-    write_text(layout.table(study.name, name, "md"), as_markdown(sections))
-    write_text(layout.table(study.name, name, "tex"), as_latex(sections))
+    write_text(layout.table(study.name, name, "md"), as_markdown(sections, legend))
+    write_text(layout.table(study.name, name, "tex"), as_latex(sections, legend))

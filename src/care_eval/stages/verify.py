@@ -19,10 +19,11 @@ from care_eval.stages.archive import CHECKSUMS, CONTENTS
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.draw import draw_figure
 from care_eval.stages.record import read_record
-from care_eval.stages.score import cells_of
+from care_eval.stages.score import generated_for
 from care_eval.stages.scorers import Scorers
 from care_eval.stages.summarize import summarize
 from care_eval.stages.tabulate import derive_table, gather_cells
+from care_eval.stages.traces import write_figure_data
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.store.manifests import read_manifest
 from care_eval.study.fingerprints import sha256
@@ -30,7 +31,7 @@ from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
 from care_eval.study.plan import StudyRecord
-from care_eval.study.products import PRODUCTS
+from care_eval.study.products import FIGURE_DATA, PRODUCTS
 from care_eval.study.specs import ScoreShard
 
 _MAX_FILES, _MAX_BYTES = 10**6, 200 * 10**9
@@ -133,8 +134,8 @@ def _check_scores(layout: Layout, study: StudyRecord, findings: Findings, progre
     for number, stem in enumerate(study.score_shards):
         files, details = read_manifest(store.manifest("score", stem), store)
         shard = ScoreShard.model_validate_json(details["shard"])
-        cells = cells_of(shard, store)
-        if len(cells) != details["cells"]:
+        cells, budgets = generated_for(shard, store)
+        if (len(cells), budgets) != (details["cells"], details.get("budgets", [])):
             raise DamagedFile(store.manifest("score", stem), "it lists other cells than were generated")
         scorer = CellScorer(shard, store, _StoredReadings(shard.scoring.evaluator, shard.scoring.featurizer, store))
         for place, (cell, file) in enumerate(zip(cells, files, strict=False), start=1):
@@ -166,6 +167,7 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     tables = {table: read_table(layout.table(name, table))[0].to_pandas() for table in study.tables}
     texts = [layout.table(name, table, suffix) for table in study.tables for suffix in TABLE_SUFFIXES[1:]]
     texts.append(layout.summary(name))
+    texts += [layout.figure_data(name, FIGURE_DATA[figure]) for figure in study.figures if figure in FIGURE_DATA]
     figures = [layout.figure(name, figure) for figure in study.figures]
     archived = {path: path.read_bytes() for path in texts + figures if path.exists()}
     absent = (path.relative_to(layout.results(name)) for path in texts + figures if path not in archived)
@@ -176,10 +178,14 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
         derive_table(layout, record, table)
     for figure in study.figures:
         draw_figure(layout, record, figure)
+        if figure in FIGURE_DATA:
+            write_figure_data(layout, record, FIGURE_DATA[figure])
     summarize(layout, record)
 
     for table, before in tables.items():
         rebuilt = read_table(layout.table(name, table))[0].to_pandas()
+        # A later release may add rows at the end.
+        rebuilt = rebuilt if same_code else rebuilt.head(len(before))
         findings.faults += [
             f"The table {table} does not follow from the scores in {c}" for c in _differing(before, rebuilt)
         ]

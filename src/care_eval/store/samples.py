@@ -28,6 +28,7 @@ SAMPLE_SCHEMA = pa.schema(
         "text_tokens": pa.int64(),
         "nfe": pa.int64(),
         "remasks": pa.int64(),
+        "steps_used": pa.int64(),
         "tokens_processed": pa.int64(),
         "trace": pa.list_(pa.string()),
     }
@@ -63,10 +64,11 @@ class CellWriter:
     def join(self, prompt_ids: Sequence[int]) -> None:
         """Write the cell's file with its rows in the order of the prompts, and drop the parts."""
         parts = [read_table(part) for part in sorted(self._parts.glob("*.parquet"))]
-        table = pa.concat_tables(rows for rows, _ in parts)
+        table = pa.concat_tables((rows for rows, _ in parts), promote_options="default")
         row_of = {prompt_id: row for row, prompt_id in enumerate(table["prompt_id"].to_pylist())}
         runtimes = {digest(provenance["runtime"]): provenance["runtime"] for _, provenance in parts}
         settings = {**self.cell.prompts.model_dump(mode="json"), **self.cell.decoding._asdict()}
+        settings |= {"plugin": self.cell.plugin.model_dump(mode="json")} if self.cell.plugin else {}
         write_table(
             self._path,
             table.take([row_of[prompt_id] for prompt_id in prompt_ids]).combine_chunks(),

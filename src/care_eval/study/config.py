@@ -8,16 +8,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.strategies import canonical_strategy
 from care_eval.study.tasks import TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
+MAX_BUDGET = 8192
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "score_shard"),
-    *("record", "cells", "table", "figure", "summary", "html_report", "zip"),
+    *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
 )
 
 T = TypeVar("T")
@@ -72,8 +72,11 @@ class Grid(Section):
     name: str | None = None
     models: Levels[str]
     tasks: Levels[Annotated[str, AfterValidator(_known_task)]]
-    strategies: Levels[Annotated[str, AfterValidator(canonical_strategy)]]
-    steps: Levels[Count]
+    #: Checked when the study is planned, since a name may be a plug-in's.
+    strategies: Levels[str]
+    steps: Levels[Count] | None = None
+    #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
+    nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     unmask_temp: Levels[Temperature] = (0.0,)
     token_temp: Levels[Temperature] = (1.0,)
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
@@ -83,7 +86,9 @@ class Grid(Section):
     data: str | None = None
 
     @validator(mode="after")
-    def _data_serves_one_task(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.steps is None and self.nfe is None:
+            raise UserError("A grid needs steps, or nfe, or both. Add one.")
         if self.data is not None and len(self.tasks) > 1:
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
         return self
@@ -157,7 +162,7 @@ class Config(Section):
     studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
     default_study: str | None = None
     models: dict[str, ModelEntry] = {}
-    #: Python files that define models.
+    #: Python files that define models or strategies.
     plugins: tuple[str, ...] = ()
     #: Commits for hub corpora, by task, in place of the built-in ones.
     corpus_revisions: dict[Annotated[str, AfterValidator(_known_task)], str] = {}

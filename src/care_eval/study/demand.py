@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from care_eval.study.config import Resources
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Shard
-from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, parse_strategy
+from care_eval.study.specs import BudgetCell, ModelSpec, ScoreShard, Shard, Work
+from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin, parse_strategy
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
@@ -33,9 +33,9 @@ def seconds_per_token(model: ModelSpec, resources: Resources) -> float:
     return (max(size, _FASTEST_GB) if size else _FASTEST_GB / 10) / RATED_GB / resources.tokens_per_second
 
 
-def tokens_per_pass(cell: Cell) -> int:
+def tokens_per_pass(cell: Work) -> int:
     """An autoregressive pass reads one token, but a GPU then idles, so it is rated as eight."""
-    if parse_strategy(cell.decoding.strategy)[0] == AUTOREGRESSIVE:
+    if base_name(cell.decoding.strategy) == AUTOREGRESSIVE:
         return 8
     return cell.prompts.prefix_tokens + cell.prompts.generate_tokens
 
@@ -43,7 +43,7 @@ def tokens_per_pass(cell: Cell) -> int:
 @dataclass(frozen=True)
 class Demand:
     job: Shard | ScoreShard
-    cells: Sequence[Cell]
+    cells: Sequence[Work]
     resources: Resources
     #: Whether no other job could use the rest of the machine.
     alone: bool
@@ -62,7 +62,7 @@ class Demand:
     def seconds(self) -> float:
         prompts, rate = self.job.prompts, sum(seconds_per_token(model, self.resources) for model in self.models)
         if isinstance(self.job, Shard):
-            return rate * prompts.samples * sum(_most_passes(cell) * tokens_per_pass(cell) for cell in self.cells)
+            return rate * prompts.samples * sum(most_passes(cell) * tokens_per_pass(cell) for cell in self.cells)
         per_sample = rate * (prompts.prefix_tokens + prompts.generate_tokens) + _MAUVE_SECONDS_PER_SAMPLE
         # The references and the other documents are read too.
         return per_sample * prompts.samples * (len(self.cells) + 2)
@@ -84,9 +84,13 @@ class Demand:
         return cores if self.alone else max(1, cores // at_once)
 
 
-def _most_passes(cell: Cell) -> int:
-    steps = cell.decoding.steps
-    return 2 * steps + 1 if STRATEGIES[parse_strategy(cell.decoding.strategy)[0]].remasks else steps
+def most_passes(cell: Work) -> int:
+    if isinstance(cell, BudgetCell):
+        return cell.decoding.nfe
+    strategy, steps, *_ = cell.decoding
+    settings = parse_strategy(strategy, {cell.plugin.name: cell.info} if cell.plugin else {})[1]
+    repeats = (2 if "cfg" in settings else 1) * (1 if cell.plugin else int(settings.get("k", 1)))
+    return repeats * (2 * steps + 1 if cell.info.remasks and (cell.plugin or not is_twin(strategy)) else steps)
 
 
 @cache

@@ -8,8 +8,9 @@ from care_eval.study.config import STAGES, Config
 from care_eval.study.demand import Demand
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
+from care_eval.study.products import figure_files
 from care_eval.study.registry import Registry
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Shard
+from care_eval.study.specs import ModelSpec, ScoreShard, Shard, Work
 
 TABLE_SUFFIXES = ("parquet", "tex", "md")
 
@@ -59,7 +60,8 @@ class Jobs:
             tables = [layout.table(study, name, suffix) for name in plan.record.tables for suffix in TABLE_SUFFIXES]
             return [str(path) for path in (layout.record(study, plan.record.key), *tables)]
         if stage == "report":
-            return [*(str(layout.figure(study, name)) for name in plan.record.figures), str(layout.summary(study))]
+            figures = [path for name in plan.record.figures for path in figure_files(layout, study, name)]
+            return [str(path) for path in (*figures, layout.summary(study))]
         return [str(layout.archive(study))]
 
     def targets_up_to(self, study: str, last: str) -> list[str]:
@@ -89,16 +91,15 @@ class Jobs:
         others = (self.layout.store.manifest(stage, stem) for stage in stems for stem in stems[stage])
         return [*map(Path, fetches), *others]
 
-    def cells_in(self, job: Shard | ScoreShard) -> list[Cell]:
-        return (
-            job.cells if isinstance(job, Shard) else [cell for stem in job.shards for cell in self.shards[stem].cells]
-        )
+    def cells_in(self, job: Shard | ScoreShard) -> list[Work]:
+        return job.work if isinstance(job, Shard) else [cell for stem in job.shards for cell in self.shards[stem].work]
 
     def demand(self, job: Shard | ScoreShard) -> Demand:
         return Demand(job, self.cells_in(job), self.config.resources, alone=len(self.shards) == 1)
 
     def config_of(self, study: str) -> str:
         """A config with one study and the digests of its local files, as JSON."""
-        only = {"studies": {study: self.config.studies[study]}, "default_study": None}
+        only = {"studies": {study: self.config.studies[study]}}
         config = self.config.model_copy(update=only | {"fingerprints": self.registry.fingerprints})
-        return config.model_dump_json(exclude_unset=True, exclude_none=True)
+        # A null in a registry entry counts, since it overrides a built-in value.
+        return config.model_dump_json(exclude_unset=True, exclude={"default_study"})

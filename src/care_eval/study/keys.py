@@ -7,6 +7,8 @@ from typing import Any
 
 #: Raise a stage's version when the same inputs give other outputs; tests/test_golden.py says when.
 STAGE_VERSIONS = {"prompts": 1, "samples": 1, "scores": 1}
+#: Raise it when a budget would get other steps.
+BUDGET_SEARCH_VERSION = 1
 
 
 def digest(*parts: Any) -> str:

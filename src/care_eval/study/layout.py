@@ -5,7 +5,7 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.study.keys import STAGE_VERSIONS, digest, slug
-from care_eval.study.specs import Cell, Corpus, Scoring
+from care_eval.study.specs import BudgetCell, Cell, Corpus, Scoring
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -44,6 +44,9 @@ class StorePaths:
     def samples(self, cell: Cell) -> Path:
         return self.root / "samples" / f"{cell.stem}.parquet"
 
+    def budget(self, cell: BudgetCell) -> Path:
+        return self.root / "budgets" / f"{cell.stem}.json"
+
     def parts(self, cell: Cell) -> Path:
         return self.root / "parts" / cell.key
 
@@ -55,6 +58,10 @@ class StorePaths:
 
     def scores(self, cell: Cell, scoring: Scoring) -> Path:
         return self.root / "scores" / f"{cell.stem}-{scoring.key}.parquet"
+
+    def samples_behind(self, scores: Path) -> Path:
+        name = f"{scores.stem.rpartition('-')[0]}.parquet"
+        return self.root / "samples" / scores.relative_to(self.root / "scores").with_name(name)
 
     def manifest(self, stage: str, stem: str) -> Path:
         return self.inside(f"manifests/{stage}/{stem}.json")
@@ -97,6 +104,12 @@ class Layout:
 
     def figure(self, study: str, name: str) -> Path:
         return (self.outputs / "figures" if self.outputs else Path("figures", study)) / f"{name}.pdf"
+
+    def figure_data(self, study: str, file: str) -> Path:
+        return self.results(study) / "tables" / file
+
+    def rule_graph(self, study: str) -> Path:
+        return self.results(study) / "provenance" / "rule_graph.json"
 
     def whereabouts(self, study: str) -> str:
         folders = {

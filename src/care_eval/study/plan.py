@@ -13,9 +13,12 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid, Study
 from care_eval.study.keys import digest
-from care_eval.study.products import PRODUCTS, supports_anova
+from care_eval.study.products import PRODUCTS
 from care_eval.study.registry import Registry, absolute
+from care_eval.study.requirements import Design
 from care_eval.study.specs import (
+    Budget,
+    BudgetCell,
     Cell,
     Corpus,
     Decoding,
@@ -25,9 +28,10 @@ from care_eval.study.specs import (
     Scoring,
     Shard,
     Spec,
+    Work,
     default_buckets,
 )
-from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
+from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin, shared_twin
 from care_eval.study.tasks import TASKS
 
 _NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
@@ -40,6 +44,8 @@ class FactorialGrid(Spec):
     setups: tuple[str, ...]
     strategies: tuple[str, ...]
     steps: tuple[int, ...]
+    #: Whether `steps` holds budgets of passes.
+    budgeted: bool = False
     unmask_temp: tuple[float, ...]
     token_temp: tuple[float, ...]
     seeds: tuple[int, ...]
@@ -62,6 +68,8 @@ class StudyRecord(Spec):
     skipped: tuple[tuple[str, str, str], ...]
     #: The reason, by the name of a model.
     not_run: dict[str, str] = Field(default_factory=dict)
+    #: The name that the study gave a twin, by the name that it is stored under.
+    twin_names: dict[str, str] = Field(default_factory=dict)
 
     @property
     def omissions(self) -> list[str]:
@@ -84,32 +92,38 @@ class Plan:
     def cells(self) -> list[Cell]:
         return [cell for shard in self.shards for cell in shard.cells]
 
+    @property
+    def work(self) -> list[Work]:
+        """The cells, and those that are declared by a budget."""
+        return [cell for shard in self.shards for cell in shard.work]
+
 
 def plan_study(config: Config, name: str, registry: Registry | None = None) -> Plan:
     registry = registry or Registry.of(config)
     study = config.studies[name]
-    cells: dict[str, Cell] = {}
-    factorials = []
+    cells: dict[str, Work] = {}
+    factorials: list[FactorialGrid] = []
     not_run: dict[str, str] = {}
+    twin_names: dict[str, str] = {}
     for number, grid in enumerate(study.grids, start=1):
+        written = [registry.strategies.canonical(text) for text in grid.strategies]
+        twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
+        grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(map(shared_twin, written)))})
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
         crossed = []
         for model, decodings in (_decodings(model, grid) for model in models if model.name not in not_run):
             prompt_sets = list(_prompt_sets(model, grid, config, registry))
-            cells |= {cell.key: cell for cell in starmap(Cell, product(prompt_sets, decodings))}
+            cells |= {cell.key: cell for cell in (_cell(*pair, registry) for pair in product(prompt_sets, decodings))}
             crossed += prompt_sets if model.family != "autoregressive" else []
-        grid = grid.model_copy(update={"strategies": tuple(s for s in grid.strategies if not _is_reference(s))})
-        if crossed and supports_anova(grid):
-            factors = grid.model_dump(include={"strategies", "steps", "unmask_temp", "token_temp", "seeds"})
-            setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
-            factorials.append(FactorialGrid(name=grid.name or str(number), setups=setups, **factors))
+        factorials += _factorials(grid, grid.name or str(number), crossed, twin_names)
 
     if not cells:
         raise UserError(f"Nothing is left to run: {next(iter(not_run))} {_NO_ADAPTER}.")
     shards = _shards(list(cells.values()), config)
     score_shards = _score_shards(shards, study, registry)
-    obstacles = [(item, item.obstacle(factorials, list(cells.values()))) for item in PRODUCTS]
+    design = Design(list(cells.values()), has_factorial=bool(factorials))
+    obstacles = [(item, item.obstacle(design)) for item in PRODUCTS]
     record = StudyRecord(
         name=name,
         settings=study.model_dump(mode="json"),
@@ -121,15 +135,38 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
         skipped=tuple((item.kind, item.name, reason) for item, reason in obstacles if reason),
         not_run=not_run,
+        twin_names={stored: text for stored, text in twin_names.items() if stored != text},
     )
     return Plan(record, shards, score_shards)
 
 
 def _is_reference(strategy: str) -> bool:
-    return parse_strategy(strategy)[0] == AUTOREGRESSIVE
+    return base_name(strategy) == AUTOREGRESSIVE
 
 
-def _decodings(model: ModelSpec, grid: Grid) -> tuple[ModelSpec, list[Decoding]]:
+def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -> Work:
+    plugin = registry.strategies.plugin_of(decoding.strategy)
+    size = int(registry.strategies.settings(decoding.strategy).get("block", prompts.generate_tokens))
+    if decoding[1] < (blocks := -(-prompts.generate_tokens // size)):
+        given = "steps" if isinstance(decoding, Decoding) else "nfe"
+        raise UserError(
+            f"{decoding.strategy} has {blocks} blocks, so {given} must be at least that, not {decoding[1]}."
+        )
+    return Cell(prompts, decoding, plugin) if isinstance(decoding, Decoding) else BudgetCell(prompts, decoding, plugin)
+
+
+def _factorials(grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]) -> Iterator[FactorialGrid]:
+    """Steps and budgets are two factors, so a grid with both has two."""
+    strategies = tuple(twin_names.get(text, text) for text in grid.strategies if not _is_reference(text))
+    setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
+    shared = grid.model_dump(include={"unmask_temp", "token_temp", "seeds"}) | {"strategies": strategies}
+    for budgeted, levels in ((False, grid.steps), (True, grid.nfe)):
+        if levels and setups and len(grid.seeds) > 1 and max(map(len, (strategies, levels, grid.unmask_temp))) > 1:
+            label = f"{name}, by nfe" if budgeted and grid.steps else name
+            yield FactorialGrid(name=label, setups=setups, steps=levels, budgeted=budgeted, **shared)
+
+
+def _decodings(model: ModelSpec, grid: Grid) -> tuple[ModelSpec, list[Decoding | Budget]]:
     """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
@@ -139,7 +176,8 @@ def _decodings(model: ModelSpec, grid: Grid) -> tuple[ModelSpec, list[Decoding]]
         levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], grid.token_temp)
         return model.as_autoregressive(), list(starmap(Decoding, levels))
     if others:
-        return model, list(starmap(Decoding, product(others, grid.steps, grid.unmask_temp, grid.token_temp)))
+        by_steps, by_nfe = (product(others, n or (), grid.unmask_temp, grid.token_temp) for n in (grid.steps, grid.nfe))
+        return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
     raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
 
 
@@ -157,20 +195,13 @@ def _prompt_sets(model: ModelSpec, grid: Grid, config: Config, registry: Registr
             yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)
 
 
-def _shards(cells: list[Cell], config: Config) -> list[Shard]:
-    splitting = [column for column in Decoding._fields if column in config.shard_by]
+def _shards(cells: list[Work], config: Config) -> list[Shard]:
+    # A budget stands where a cell's steps do.
+    splitting = [place for place, column in enumerate(Decoding._fields) if column in config.shard_by]
     groups = defaultdict(list)
     for cell in cells:
-        groups[cell.prompts.key, *(getattr(cell.decoding, column) for column in splitting)].append(cell)
-
-    def sharing_order(decoding: Decoding) -> tuple[float, float, int]:
-        # Cells of equal steps begin with the same passes, so they should meet in the cache.
-        return decoding.unmask_temp, decoding.token_temp, decoding.steps
-
-    return [
-        Shard(prompts=group[0].prompts, decodings=tuple(sorted((c.decoding for c in group), key=sharing_order)))
-        for group in groups.values()
-    ]
+        groups[cell.prompts.key, *(cell.decoding[place] for place in splitting)].append(cell)
+    return [Shard.of(group) for group in groups.values()]
 
 
 def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list[ScoreShard]:

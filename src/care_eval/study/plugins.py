@@ -1,12 +1,18 @@
 """Finding the classes in a plug-in file without running it, so that planning needs no torch."""
 
 import ast
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+
+ENTRY_POINTS = "care_eval.strategies"
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,8 @@ class PluginClass:
     name: str
     class_name: str
     files: tuple[str, ...]
+    #: The class's other public attributes that are written out as plain values, inherited ones included.
+    attributes: dict[str, Any]
 
 
 def plugin_classes(path: Path, base: str) -> list[PluginClass]:
@@ -26,40 +34,55 @@ def plugin_classes(path: Path, base: str) -> list[PluginClass]:
         raise UserError(f"The plug-in {path} is not valid Python: {error}. Mend it.") from None
 
     aliases = [alias for node in module.body if isinstance(node, ast.ImportFrom) for alias in node.names]
-    files_of: dict[str, tuple[str, ...]] = {alias.asname or base: () for alias in aliases if alias.name == base}
-    files_of[base] = ()
+    inherited: dict[str, dict[str, Any]] = {alias.asname or base: {} for alias in aliases if alias.name == base}
+    inherited[base] = {}
     found = []
     for node in (node for node in module.body if isinstance(node, ast.ClassDef)):
-        parents = [name for parent in node.bases if (name := ast.unparse(parent).split(".")[-1]) in files_of]
+        parents = [name for parent in node.bases if (name := ast.unparse(parent).split(".")[-1]) in inherited]
         if not parents:
             continue
-        name, files = _literal(path, node, "name", node.name), _literal(path, node, "files", files_of[parents[0]])
+        attributes = inherited[node.name] = inherited[parents[0]] | {"name": node.name} | dict(_literals(path, node))
+        name, files = attributes["name"], attributes.get("files", ())
         if (
             not isinstance(name, str)
             or not isinstance(files, list | tuple)
             or not all(isinstance(f, str) for f in files)
         ):
             raise UserError(f"In {path}, {node.name}.name must be a string and {node.name}.files a list of strings.")
-        files_of[node.name] = tuple(files)
         # A tokenizer that is no plain string, or no folder here, is made by `load` or comes from the hub.
-        with suppress(UserError):
-            tokenizer = _literal(path, node, "tokenizer", None)
-            files = [*files, tokenizer] if isinstance(tokenizer, str) and (path.parent / tokenizer).is_dir() else files
+        if isinstance(tokenizer := attributes.get("tokenizer"), str) and (path.parent / tokenizer).is_dir():
+            files = [*files, tokenizer]
         places = ((path.parent / file).resolve() for file in files)
         covered = dict.fromkeys(str(place / "**" if place.is_dir() else place) for place in places)
-        found.append(PluginClass(name, node.name, tuple(covered)))
+        others = {key: value for key, value in attributes.items() if key not in ("name", "files")}
+        found.append(PluginClass(name, node.name, tuple(covered), others))
     return found
 
 
-def _literal(path: Path, node: ast.ClassDef, attribute: str, default: Any) -> Any:
+def installed_modules() -> dict[str, str]:
+    """The files of the modules that installed packages offer as plug-ins, by module. Imports none of them."""
+    files = {}
+    for entry in entry_points(group=ENTRY_POINTS):
+        package, *inner = entry.module.split(".")
+        spec = find_spec(package)
+        for name in inner:
+            spec = spec and PathFinder.find_spec(name, list(spec.submodule_search_locations or ()))
+        if spec is None or spec.origin is None:
+            raise UserError(f"The entry point {entry.name} names {entry.module}, which is not installed. Reinstall it.")
+        files[entry.module] = spec.origin
+    return files
+
+
+def _literals(path: Path, node: ast.ClassDef) -> Iterator[tuple[str, Any]]:
     for statement in node.body:
         if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
             continue
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        if attribute in map(ast.unparse, targets):
-            try:
-                return ast.literal_eval(statement.value)
-            except ValueError:
-                place = f"{path}, line {statement.lineno}"
-                raise UserError(f"{place}: write {node.name}.{attribute} out, since it is read unrun.") from None
-    return default
+        for name in (name for name in map(ast.unparse, targets) if name.isidentifier() and name[0] != "_"):
+            with suppress(ValueError, TypeError):
+                yield name, ast.literal_eval(statement.value)
+                continue
+            if name in ("name", "files"):
+                raise UserError(
+                    f"{path}, line {statement.lineno}: write {node.name}.{name} out, since it is read unrun."
+                )

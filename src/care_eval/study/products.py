@@ -1,16 +1,11 @@
-"""The tables and figures that a study can build, and what each needs of its grid."""
+"""The tables and figures that a study can build, with their captions and what each needs of its grid."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from care_eval.study.config import Grid
-from care_eval.study.specs import Cell
-from care_eval.study.strategies import BASELINE
-
-#: Gives the reason why a study's crossed grids and its cells cannot support a product, or None if they can.
-Requirement = Callable[[Sized, Sequence[Cell]], str | None]
+from care_eval.study import requirements as needs
+from care_eval.study.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -18,45 +13,169 @@ class Product:
     kind: Literal["table", "figure"]
     name: str
     summary: str
-    obstacle: Requirement = lambda grids, cells: None
+    obstacle: needs.Requirement = needs.nothing
+    #: What a reader must know besides the summary.
+    legend: str = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.summary[0].upper()}{self.summary[1:]}. {self.legend}".strip()
 
 
-def supports_anova(grid: Grid) -> bool:
-    return len(grid.seeds) > 1 and max(len(grid.strategies), len(grid.steps), len(grid.unmask_temp)) > 1
+_MEANS = "Values are means over seeds, with one standard error."
+_HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
+_HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 
+_TABLES: list[tuple[str, str, needs.Requirement, str]] = [
+    ("cells", "every metric of every cell", needs.nothing, "The Parquet file has all columns, unrounded."),
+    (
+        "nfe_audit",
+        "nominal steps against counted passes",
+        needs.nothing,
+        "A saturated strategy fills the canvas before its steps run out.",
+    ),
+    (
+        "compute_matched",
+        "each strategy within each budget of passes",
+        needs.budgets,
+        "A strategy is matched if its measured NFE is within 5% or one pass of the budget, saturated if it cannot "
+        f"spend that much, and missed otherwise. The gap is none minus the strategy. {_HOLM}",
+    ),
+    ("deterministic", "all strategies and metrics at unmask_temp 0", needs.no_order_noise, _MEANS),
+    ("stochasticity", "quality by strategy, steps and unmask_temp", needs.two_temperatures, _MEANS),
+    (
+        "contrasts",
+        "each strategy against none at equal steps",
+        needs.baseline,
+        f"The gap is none minus the strategy. {_HOLM} Equal steps are not equal compute. two_se is "
+        "the paper's rule of two standard errors, which finds differences that are not there.",
+    ),
+    (
+        "anova",
+        "the effects of strategy, unmask_temp and steps",
+        needs.replicated_factor,
+        "partial_eta2 is an effect's share of itself plus the error, and eta2 its share of all variance. p takes "
+        "seeds for independent replicates, as the paper does; p_repeated takes them for blocks, with the "
+        "Greenhouse-Geisser correction, and is the one to trust.",
+    ),
+    ("remask_fraction", "quality against the share of tokens remasked", needs.two_fractions, _MEANS),
+    (
+        "twin_control",
+        "how much of a remasking strategy's effect its schedule alone has",
+        needs.twins,
+        "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus none, and "
+        "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
+        "schedule's part of their sum, given only where that sum's interval excludes zero.",
+    ),
+    ("seeds", "each seed's MAUVE", needs.text, "A row is noisy if its standard error is 0.03 or more."),
+    ("acceptance", "the share of texts that pass the English filter", needs.text, "Over all steps and seeds."),
+    (
+        "leaderboard",
+        "models side by side, with and without remasking",
+        needs.text_baseline,
+        f"The gap is in MAUVE: none minus the strategy, paired over seeds. {_MEANS}",
+    ),
+    (
+        "reversals",
+        "rankings that flip between equal steps and equal NFE, or between metrics",
+        needs.two_strategies,
+        "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
+        "supported if both sides have one. The others may be noise.",
+    ),
+    ("checklist", "the protocol's seven points, judged from the cells", needs.text, ""),
+    (
+        "reproduction",
+        "this study's results beside the numbers reported by Shah, Chakraborty and Gupta (arXiv 2607.24763)",
+        needs.text,
+        "A difference is given only where the model, task and lengths are theirs, and the reported number has no "
+        "known inconsistency.",
+    ),
+]
 
-def _needs_replicated_factor(grids: Sized, cells: Sequence[Cell]) -> str | None:
-    if len(grids):
-        return None
-    return "needs a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
-
-
-def _needs_baseline(grids: Sized, cells: Sequence[Cell]) -> str | None:
-    strategies = defaultdict(set)
-    for cell in cells:
-        strategies[cell.prompts.key, cell.decoding[1:]].add(cell.decoding.strategy)
-    if any(BASELINE in found and len(found) > 1 for found in strategies.values()):
-        return None
-    return f"needs {BASELINE} and another strategy at the same steps, temperatures and seed"
-
-
-def _needs_two_temperatures(grids: Sized, cells: Sequence[Cell]) -> str | None:
-    temperatures = defaultdict(set)
-    for cell in cells:
-        strategy, steps, unmask_temp, token_temp = cell.decoding
-        temperatures[cell.prompts.setup_key, strategy, steps, token_temp].add(unmask_temp)
-    if any(len(found) > 1 for found in temperatures.values()):
-        return None
-    return "needs one strategy and step count at two or more unmask_temp values"
-
+_FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
+    ("workflow", "the rules that this study runs", needs.nothing, "Each has its number of jobs."),
+    ("nfe_audit", "counted passes at equal nominal steps", needs.nothing, "The dashed line is the nominal count."),
+    (
+        "pareto",
+        "perplexity against MAUVE, with the front",
+        needs.text,
+        f"Markers are filled at unmask_temp 0, and their area grows with NFE. {_MEANS} {_HUMAN}",
+    ),
+    ("mauve_vs_nfe", "quality against counted passes, per unmask_temp", needs.text, f"{_MEANS} {_HUMAN}"),
+    (
+        "token_stability",
+        "the state of each position after each step, for one sample",
+        needs.canvases,
+        "A token that is committed and remasked within one step stays masked.",
+    ),
+    (
+        "frontier_overlay",
+        "perplexity against MAUVE, beside MAUVE by strategy and unmask_temp",
+        needs.text,
+        f"At one step count. {_MEANS} {_HUMAN}",
+    ),
+    (
+        "interaction",
+        "the effect of unmask_temp on MAUVE and perplexity",
+        needs.two_temperatures,
+        f"Lines that are not parallel show an interaction. {_MEANS} {_HUMAN}",
+    ),
+    (
+        "replacement_rate",
+        "the share of visible tokens that each step takes back",
+        needs.canvases,
+        "Beside it, the tokens that are visible. Means over up to ten samples, with one standard error.",
+    ),
+    ("diversity", "diversity against unmask_temp", needs.two_temperatures, f"At one step count. {_MEANS}"),
+    (
+        "strategy_profiles",
+        "each strategy's profile over five measures",
+        needs.text,
+        "Each axis runs from the lowest to the highest value in the figure, so a small difference can fill it.",
+    ),
+    (
+        "gap_heatmap",
+        "the MAUVE gap over steps and unmask_temp",
+        needs.text_baseline,
+        "The gap is none minus the strategy, with one standard error. A star marks a verdict of the contrasts table.",
+    ),
+    (
+        "effect_sizes",
+        "the ANOVA's effect sizes",
+        needs.text_factor,
+        "Of the largest grid. A star marks p_repeated of at most 0.05.",
+    ),
+    (
+        "truth_distance",
+        "each sampler's distance from the true distribution",
+        needs.known_truth,
+        f"The total variation between distributions of word pairs. Its floor is that of as many true texts. {_MEANS}",
+    ),
+]
+#: The module of `analysis` that has the function NAME_table.
+TABLE_MODULES = {name: name for name, *_ in _TABLES} | {
+    "nfe_audit": "cells",
+    "compute_matched": "matched",
+    "twin_control": "twins",
+    **dict.fromkeys(("deterministic", "stochasticity", "remask_fraction", "seeds", "acceptance"), "summaries"),
+}
+#: The table that a figure is drawn from, besides the cells table.
+FIGURE_TABLES = {"gap_heatmap": "contrasts", "effect_sizes": "anova"}
+#: The figures that show traces, and the file with their numbers.
+FIGURE_DATA = {"token_stability": "heatmap_data.npz", "replacement_rate": "replacement_rate_data.csv"}
 
 PRODUCTS = (
-    Product("table", "cells", "every metric of every cell"),
-    Product("table", "nfe_audit", "nominal steps against counted passes"),
-    Product("table", "anova", "strategy x unmask_temp x steps", _needs_replicated_factor),
-    Product("table", "contrasts", "none minus each strategy, paired over seeds", _needs_baseline),
-    Product("figure", "nfe_audit", "counted passes at equal nominal steps"),
-    Product("figure", "pareto", "perplexity against MAUVE, with the front"),
-    Product("figure", "mauve_vs_nfe", "MAUVE against counted passes, per unmask_temp"),
-    Product("figure", "interaction", "MAUVE and perplexity against unmask_temp", _needs_two_temperatures),
+    *(Product("table", *fields) for fields in _TABLES),
+    *(Product("figure", *fields) for fields in _FIGURES),
 )
+
+
+def caption(kind: str, name: str) -> str:
+    return next(product.caption for product in PRODUCTS if (product.kind, product.name) == (kind, name))
+
+
+def figure_files(layout: Layout, study: str, name: str) -> list[Path]:
+    """The PDF, and the file with its numbers if it has one."""
+    files = [layout.figure(study, name)]
+    files += [layout.figure_data(study, FIGURE_DATA[name])] if name in FIGURE_DATA else []
+    return files + ([layout.rule_graph(study)] if name == "workflow" else [])

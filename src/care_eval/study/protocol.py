@@ -1,6 +1,7 @@
-"""How much evidence the protocol's numbers need."""
+"""What the protocol asks for, and how much evidence its numbers need."""
 
 #: Under this many texts a side there is no MAUVE at all.
 MAUVE_MIN_TEXTS = 20
 MAUVE_NOISY_BELOW = 100
 MIN_SEEDS = 3
+UNMASK_TEMPS = (0, 0.1, 0.25, 0.5)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +16,7 @@ from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import combined, fingerprint
 from care_eval.study.plugins import plugin_classes
 from care_eval.study.specs import ModelSpec
+from care_eval.study.strategy_plugins import StrategyPlugins
 
 SOFT_MASKING_FILE = "transparency_config.json"
 #: In the order of preference.
@@ -46,6 +46,7 @@ class Registry:
         self._own_sources = {name for name, entry in (entries or {}).items() if entry.source is not None}
         for name, entry in (entries or {}).items():
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
+        self.strategies = StrategyPlugins(self._joint_fingerprint)
         for file in dict.fromkeys(map(absolute, plugins)):
             self._add_plugin(file)
 
@@ -128,13 +129,20 @@ class Registry:
 
     def _add_plugin(self, file: str) -> None:
         classes = plugin_classes(Path(file), "RemaskingSampler")
-        if not classes:
-            raise UserError(f"{file} defines no subclass of RemaskingSampler. Add one at the top level of the file.")
+        if not self.strategies.add_file(file) and not classes:
+            raise UserError(
+                f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy or UnmaskingOrder. "
+                "Add one at the top level of the file."
+            )
         for found in classes:
             if found.name in self.entries:
                 raise UserError(f"{found.class_name} in {file} is named {found.name!r}, which is taken. Rename it.")
-            digest = combined(self.fingerprint(file), [self.fingerprint(other) for other in found.files])
-            self.entries[found.name] = ModelSpec(source=file, family="plugin", fingerprint=digest, **asdict(found))
+            names = {"name": found.name, "class_name": found.class_name, "files": found.files}
+            digest = self._joint_fingerprint(file, found.files)
+            self.entries[found.name] = ModelSpec(source=file, family="plugin", fingerprint=digest, **names)
+
+    def _joint_fingerprint(self, file: str, others: Iterable[str]) -> str:
+        return combined(self.fingerprint(file), [self.fingerprint(other) for other in others])
 
     def _is_local(self, source: str) -> bool:
         return bool(source) and (absolute(source) in self.fingerprints or Path(absolute(source)).is_dir())

@@ -1,5 +1,6 @@
 """What is declared about models, corpora, cells and jobs. Each has a key: a hash of what decides its output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry
-from care_eval.study.keys import STAGE_VERSIONS, digest, slug
-from care_eval.study.strategies import parse_strategy
+from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
+from care_eval.study.strategies import base_name, parse_strategy, strategy_info
 from care_eval.study.tasks import TASKS, TaskInfo
 
 
@@ -107,15 +109,54 @@ class Decoding(NamedTuple):
     token_temp: float
 
 
+class Budget(NamedTuple):
+    strategy: str
+    nfe: int
+    unmask_temp: float
+    token_temp: float
+
+
+class StrategyPlugin(Spec):
+    name: str
+    class_name: str
+    #: Whether it is a RemaskingStrategy, and not an UnmaskingOrder.
+    remasks: bool
+    defaults: dict[str, Value]
+    source: str
+    #: Set for an installed plug-in, which is imported by this name.
+    module: str | None = None
+    #: The files besides its own that the fingerprint covers.
+    files: tuple[str, ...] = ()
+    fingerprint: str
+
+    @property
+    def info(self) -> StrategyInfo:
+        settings = {key: Setting(value) for key, value in self.defaults.items()}
+        for share in ("fraction", "warmup") if self.remasks else ():
+            settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
+        return StrategyInfo(f"{self.class_name} in {self.source}", settings, self.remasks)
+
+
+def _identity(strategy: str, plugin: StrategyPlugin | None) -> tuple[Any, ...]:
+    if plugin is None:
+        return parse_strategy(strategy)
+    return *parse_strategy(strategy, {plugin.name: plugin.info}), plugin.class_name, plugin.fingerprint
+
+
 @dataclass(frozen=True)
 class Cell:
     prompts: PromptSet
     decoding: Decoding
+    plugin: StrategyPlugin | None = None
 
     @cached_property
     def key(self) -> str:
         strategy, *numbers = self.decoding
-        return digest(STAGE_VERSIONS["samples"], self.prompts.key, parse_strategy(strategy), numbers)
+        return digest(STAGE_VERSIONS["samples"], self.prompts.key, _identity(strategy, self.plugin), numbers)
+
+    @property
+    def info(self) -> StrategyInfo:
+        return strategy_info(self.decoding.strategy) if self.plugin is None else self.plugin.info
 
     @property
     def stem(self) -> str:
@@ -133,21 +174,76 @@ class Cell:
         }
 
 
+@dataclass(frozen=True)
+class BudgetCell:
+    """A cell whose steps are not known until a job has counted what its budget affords."""
+
+    prompts: PromptSet
+    decoding: Budget
+    plugin: StrategyPlugin | None = None
+
+    @cached_property
+    def key(self) -> str:
+        strategy, *numbers = self.decoding
+        versions = STAGE_VERSIONS["samples"], BUDGET_SEARCH_VERSION
+        return digest("budget", versions, self.prompts.key, _identity(strategy, self.plugin), numbers)
+
+    @property
+    def stem(self) -> str:
+        strategy, nfe, unmask_temp, token_temp = self.decoding
+        name = f"nfe{nfe}_unmask{unmask_temp:g}_token{token_temp:g}_seed{self.prompts.seed}"
+        return f"{self.prompts.folder}/{slug(strategy)}/{name}-{self.key}"
+
+    def at(self, steps: int) -> Cell:
+        strategy, _, unmask_temp, token_temp = self.decoding
+        return Cell(self.prompts, Decoding(strategy, steps, unmask_temp, token_temp), self.plugin)
+
+
+Work = Cell | BudgetCell
+
+
 class Shard(Spec):
     """The cells that one job generates with one load of the model."""
 
     prompts: PromptSet
     decodings: tuple[Decoding, ...]
+    budgets: tuple[Budget, ...] = ()
+    plugins: tuple[StrategyPlugin, ...] = ()
+
+    @classmethod
+    def of(cls, work: Sequence[Work]) -> "Shard":
+        def sharing_order(decoding: Decoding) -> tuple[float, float, int]:
+            # Cells of equal steps begin with the same passes, so they should meet in the cache.
+            return decoding.unmask_temp, decoding.token_temp, decoding.steps
+
+        decodings = dict.fromkeys(cell.decoding for cell in work if isinstance(cell, Cell))
+        return cls(
+            prompts=work[0].prompts,
+            decodings=tuple(sorted(decodings, key=sharing_order)),
+            budgets=tuple(cell.decoding for cell in work if isinstance(cell, BudgetCell)),
+            plugins=tuple({cell.plugin.name: cell.plugin for cell in work if cell.plugin}.values()),
+        )
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [Cell(self.prompts, decoding) for decoding in self.decodings]
+        return [Cell(self.prompts, decoding, self._plugin(decoding.strategy)) for decoding in self.decodings]
+
+    @cached_property
+    def budget_cells(self) -> list[BudgetCell]:
+        return [BudgetCell(self.prompts, budget, self._plugin(budget.strategy)) for budget in self.budgets]
+
+    @property
+    def work(self) -> list[Work]:
+        return [*self.cells, *self.budget_cells]
 
     @cached_property
     def stem(self) -> str:
-        temperatures = "_".join(sorted({f"{decoding.unmask_temp:g}" for decoding in self.decodings})[:4])
+        temperatures = "_".join(sorted({f"{cell.decoding.unmask_temp:g}" for cell in self.work})[:4])
         name = slug(f"unmask{temperatures}_seed{self.prompts.seed}")
-        return f"{self.prompts.folder}/{name}-{digest(sorted(cell.key for cell in self.cells))}"
+        return f"{self.prompts.folder}/{name}-{digest(sorted(cell.key for cell in self.work))}"
+
+    def _plugin(self, strategy: str) -> StrategyPlugin | None:
+        return next((plugin for plugin in self.plugins if plugin.name == base_name(strategy)), None)
 
 
 class Scoring(Spec):

@@ -1,91 +1,129 @@
 """Strategy names and the settings written into them, as in `high_entropy:fraction=0.05`."""
 
-from dataclasses import dataclass, field
+import math
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.catalogue import COMMON, PROTOCOL_RULES, STRATEGIES, Setting, StrategyInfo, Value
 
 BASELINE = "none"
+#: The paper's main remasking strategy.
+HEADLINE = "high_entropy"
 #: The one strategy of an autoregressive model, and of no other.
 AUTOREGRESSIVE = "autoregressive"
+TWIN, BEST_OF = "twin:", "best_of"
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+
+Catalogue = Mapping[str, StrategyInfo]
+_NO_PLUGINS: Catalogue = MappingProxyType({})
 
 
-@dataclass(frozen=True)
-class Setting:
-    default: float
-    above: float
-    at_most: float
+def base_name(text: str) -> str:
+    """Without settings, and without `twin:`."""
+    return _split(text)[1]
 
 
-@dataclass(frozen=True)
-class StrategyInfo:
-    summary: str
-    settings: dict[str, Setting] = field(default_factory=dict)
-
-    @property
-    def remasks(self) -> bool:
-        return "fraction" in self.settings
+def is_twin(text: str) -> bool:
+    return bool(_split(text)[0])
 
 
-def _remasking(worst: str) -> StrategyInfo:
-    return StrategyInfo(f"as none, and remasks {worst}", {"fraction": Setting(0.15, above=0, at_most=1)})
+def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> StrategyInfo:
+    """Of the strategy itself, or of the one that a twin controls for."""
+    name, known = base_name(text), {**STRATEGIES, **plugins}
+    if name not in known:
+        advice = "Choose one from `care-eval list`, or give its file as a plug-in."
+        raise unknown_name("strategy", name, known, "Write twin:high_entropy." if name == "twin" else advice)
+    return known[name]
 
 
-STRATEGIES = {
-    "none": StrategyInfo("commits the most confident candidates and never remasks"),
-    "random": _remasking("tokens at random"),
-    "high_entropy": _remasking("where the prediction has the highest entropy"),
-    "low_confidence": _remasking("the least probable tokens"),
-    "conf_entropy": _remasking("by (1 - probability) x entropy"),
-    "agreement": _remasking("the tokens furthest behind the model's first choice"),
-    "running_confidence": _remasking("by the lowest mean probability since the commit"),
-    "origin": StrategyInfo("Dream: commits each mask independently"),
-    "maskgit": StrategyInfo("Dream: commits the most confident candidates"),
-    "entropy": StrategyInfo("Dream: commits where the entropy is lowest"),
-    "random_order": StrategyInfo("commits masks in a random order"),
-    "left_to_right": StrategyInfo("commits the leftmost masks"),
-    AUTOREGRESSIVE: StrategyInfo(
-        "the reference: nucleus sampling from an autoregressive model, a pass per token",
-        {"top_p": Setting(0.95, above=0, at_most=1)},
-    ),
-}
-
-
-def parse_strategy(text: str) -> tuple[str, dict[str, float]]:
-    """The name and all of its settings, defaults included."""
-    name, _, written = (part.strip() for part in text.partition(":"))
-    if name not in STRATEGIES:
-        raise unknown_name("strategy", name, STRATEGIES)
-    allowed = STRATEGIES[name].settings
-    given: dict[str, float] = {}
+def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, dict[str, Value]]:
+    """The name and all of its own settings, defaults included. `block` and `cfg` are there only if in use."""
+    prefix, name, written = _split(text)
+    info = strategy_info(text, plugins)
+    if prefix and not info.remasks:
+        raise UserError(f"{name} never remasks, so it is its own twin. Remove {text!r}.")
+    allowed = info.settings | ({} if name == AUTOREGRESSIVE else COMMON)
+    given: dict[str, Value] = {}
     for item in written.split(",") if written else []:
-        key, _, value = (part.strip() for part in item.partition("="))
+        key, _, value = (
+            part.strip() for part in (item if "=" in item or name != BEST_OF else f"k={item}").partition("=")
+        )
         if key not in allowed:
-            raise unknown_name(f"setting of {name}", key, allowed, "" if allowed else "It takes none.")
+            raise unknown_name(f"setting of {name}", key, allowed)
         if key in given:
             raise UserError(f"{text!r} sets {key} twice. Keep one.")
-        given[key] = _number(text, key, value, allowed[key])
-    return name, {key: given.get(key, setting.default) for key, setting in allowed.items()}
+        given[key] = _value(text, key, value, allowed[key])
+    settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
+    if name == "remdm_loop" and float(settings["t_off"]) >= float(settings["t_on"]):
+        raise UserError(f"In {text!r}, t_off must be below t_on, since time runs from 1 to 0.")
+    return prefix + name, settings | {key: given[key] for key in COMMON if given.get(key)}
 
 
-def canonical_strategy(text: str) -> str:
+def canonical_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> str:
     """One spelling per strategy, with defaults left out, so that equal settings are one cell."""
-    name, settings = parse_strategy(text)
-    defaults = STRATEGIES[name].settings
-    changed = [f"{key}={value}" for key, value in settings.items() if value != defaults[key].default]
+    name, settings = parse_strategy(text, plugins)
+    defaults = {key: setting.default for key, setting in strategy_info(text, plugins).settings.items()}
+    changed = [str(settings.pop("k"))] if name == BEST_OF else []
+    for key, value in settings.items():
+        if key not in defaults or value != defaults[key]:
+            changed.append(f"{key}={str(value).lower() if isinstance(value, bool) else value}")
     return f"{name}:{','.join(changed)}" if changed else name
 
 
-def strategy_rank(text: str) -> tuple[int, str]:
-    """A sort key that puts strategies in the protocol's order, and unknown ones last."""
-    name = text.partition(":")[0]
-    return (list(STRATEGIES).index(name) if name in STRATEGIES else len(STRATEGIES), text)
+def same_spelling(one: str, other: str) -> bool:
+    """Whether two names agree but for spaces, the order of their settings, and how numbers are written."""
+
+    def normal(text: str) -> tuple[str, str, set[tuple[str, float | str]]]:
+        prefix, name, written = _split(text)
+        items = (item.replace(" ", "").partition("=")[::2] for item in written.split(","))
+        return prefix, name, {(key, float(value) if re.fullmatch(_NUMBER, value) else value) for key, value in items}
+
+    return normal(one) == normal(other)
 
 
-def _number(text: str, key: str, value: str, setting: Setting) -> float:
+def shared_twin(text: str) -> str:
+    """The name under which a canonical strategy is stored: the protocol's six rules have one schedule and one twin."""
+    prefix, name, written = _split(text)
+    return f"{TWIN}{HEADLINE}:{written}".rstrip(":") if prefix and name in PROTOCOL_RULES else text
+
+
+def twin_of(text: str) -> str:
+    return shared_twin(TWIN + text)
+
+
+def strategy_rank(text: str) -> tuple[bool, int, str]:
+    """A sort key that puts strategies in the protocol's order, then unknown ones, then twins."""
+    name = base_name(text)
+    return is_twin(text), list(STRATEGIES).index(name) if name in STRATEGIES else len(STRATEGIES), text
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    name, _, written = (part.strip() for part in text.partition(":"))
+    if f"{name}:" != TWIN or not written:
+        return "", name, written
+    name, _, written = (part.strip() for part in written.partition(":"))
+    return TWIN, name, written
+
+
+def _value(text: str, key: str, value: str, setting: Setting) -> Value:
+    def refuse(needed: str) -> UserError:
+        return UserError(f"In {text!r}, {key} {needed}.")
+
+    if isinstance(setting.default, bool):
+        if value.lower() not in ("true", "false", "1", "0"):
+            raise refuse("must be true or false")
+        return value.lower() in ("true", "1")
+    if isinstance(setting.default, str):
+        if not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
+            raise refuse("must be one word")
+        return value
     try:
-        number = float(value)
+        # Adding 0.0 turns -0.0 into 0.0.
+        number = float(value) + 0.0
     except ValueError:
-        raise UserError(f"In {text!r}, {key} needs a number, as in {key}={setting.default}.") from None
-    if not setting.above < number <= setting.at_most:
-        raise UserError(f"In {text!r}, {key} must be above {setting.above} and at most {setting.at_most}.")
-    return number
+        raise refuse(f"needs a number, as in {key}={setting.default}") from None
+    if not setting.admits(number) or not math.isfinite(number):
+        raise refuse(f"must be {setting.bounds}")
+    return int(number) if isinstance(setting.default, int) and number.is_integer() else number

@@ -1,6 +1,7 @@
 """The tasks, and where their text comes from."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class TaskInfo:
     last_rows: int | None = None
     #: Whether rows are single sentences, which must be joined to make a document.
     joins_rows: bool = False
+    #: A prefix is continued and compared with human text; an answer is written and marked.
+    kind: Literal["prefix", "answer", "likelihood"] = "prefix"
 
 
 TASKS = {

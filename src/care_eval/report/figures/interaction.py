@@ -1,28 +1,24 @@
 """MAUVE and perplexity against unmask_temp: lines that are not parallel show an interaction."""
 
-from itertools import cycle
-
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
-from care_eval.report.style import add_legend, draw_human, draw_series, key, scale_metric, strategy_keys
+from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys, swept
 
-_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (9, 3)))
+ROW_INCHES = 4.2
+
+
+def applies(view: SettingView) -> bool:
+    return view.is_text and view.means["unmask_temp"].nunique() > 1
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:
-    # A step count that was run at one temperature only would be a lone point that says nothing here.
-    swept = view.means.groupby(["strategy", "steps"]).filter(lambda rows: len(rows) > 1)
-    means = swept if len(swept) else view.means
-    dashes = dict(zip(sorted(means["steps"].unique(), reverse=True), cycle(_DASHES)))
-    temperatures = sorted(means["unmask_temp"].unique())
-    keys = [entry for entry in strategy_keys(view) if entry.get_label() in set(means["strategy"])]
-    keys += [key(f"{steps} steps", color="black", linestyle=dash) for steps, dash in dashes.items()]
-    for axes, metric in zip(panels.subplots(1, 2), ("mauve", "ppl"), strict=True):
-        for (_, steps), rows in means.groupby(["strategy", "steps"]):
-            draw_series(axes, rows, "unmask_temp", metric, linestyle=dashes[steps])
-        human_key = draw_human(axes, view, metric)
-        scale_metric(axes, view, metric)
-        axes.set_xticks(temperatures, [f"{temperature:g}" for temperature in temperatures])
-        axes.set(xlabel="unmask_temp", xmargin=0.12)
-    add_legend(panels, keys + human_key)
+    means = swept(view.levels)
+    levels = list(means.groupby("level", sort=False))
+    grid = panels.subplots(2, len(levels), sharex=True, sharey="row", squeeze=False)
+    for column, (level, rows) in zip(grid.T, levels, strict=True):
+        for axes, metric in zip(column, ("mauve", "ppl"), strict=True):
+            human_key = draw_by_temperature(axes, view, rows, metric)
+            axes.label_outer()
+        column[0].set_title(level)
+    add_legend(panels, strategy_keys(means) + human_key)

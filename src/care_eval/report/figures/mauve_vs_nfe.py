@@ -16,4 +16,4 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         scale_metric(axes, view, "mauve")
         axes.set(title=f"unmask_temp {unmask_temp:g}", xlabel="NFE", xlim=(0, 1.06 * view.means["nfe"].max()))
         axes.label_outer()
-    add_legend(panels, strategy_keys(view) + human_key)
+    add_legend(panels, strategy_keys(view.means) + human_key)

@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
+from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
 from care_eval.report.style import LABELS, add_legend, key, strategy_style
 from care_eval.report.wording import cell_text
@@ -11,11 +12,18 @@ _GROUP_WIDTH = 0.84
 _LEVEL_LABELS_UP_TO = 16
 
 
+def applies(view: SettingView) -> bool:
+    return True
+
+
 def draw(panels: SubFigure, view: SettingView) -> None:
     axes = panels.subplots()
-    groups = list(view.passes.groupby("steps"))
+    shared = view.passes.groupby("steps")["strategy"].transform("size") > 1
+    # Steps that were found for one strategy's budget say nothing of equal steps.
+    passes = view.passes[shared] if shared.any() else view.passes
+    groups = list(passes.groupby("steps"))
     width = _GROUP_WIDTH / max(len(group) for _, group in groups)
-    rotation = 0 if len(view.passes) <= _LEVEL_LABELS_UP_TO else 90
+    rotation = 0 if len(passes) <= _LEVEL_LABELS_UP_TO else 90
     for place, (steps, group) in enumerate(groups):
         places = [place + (number - (len(group) - 1) / 2) * width for number in range(len(group))]
         colours = [strategy_style(strategy)["color"] for strategy in group["strategy"]]
@@ -26,5 +34,5 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.hlines(steps, places[0] - width * 0.6, places[-1] + width * 0.6, colors="black", linestyles="--")
     axes.set_xticks(range(len(groups)), [str(steps) for steps, _ in groups])
     axes.set(xlabel="Nominal steps", ylabel=LABELS["nfe"], ymargin=0.12)
-    keys = [Patch(color=strategy_style(strategy)["color"], label=strategy) for strategy in view.strategies]
+    keys = [Patch(color=strategy_style(strategy)["color"], label=strategy) for strategy in ordered_strategies(passes)]
     add_legend(panels, [*keys, key("nominal count", color="black", linestyle="--")])

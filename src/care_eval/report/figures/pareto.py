@@ -1,12 +1,9 @@
 """Perplexity against MAUVE, with the front of the cells that no other beats in both."""
 
-from typing import Any
-
-import pandas as pd
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
-from care_eval.report.style import GREY, add_legend, key, scale_metric, strategy_keys, strategy_style
+from care_eval.report.style import add_legend, draw_human_point, key, scale_metric, strategy_keys, strategy_style
 from care_eval.report.wording import cell_text
 
 _LARGEST_MARKER = 10
@@ -14,7 +11,7 @@ _LARGEST_MARKER = 10
 
 def draw(panels: SubFigure, view: SettingView) -> None:
     axes = panels.subplots()
-    means, human = view.means, view.human
+    means = view.means
 
     def size(nfe: float) -> float:
         return max(2.5, _LARGEST_MARKER * (nfe / means["nfe"].max()) ** 0.5)
@@ -26,7 +23,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     front = means[means["on_front"]].sort_values("mauve")
     axes.plot(front["mauve"], front["ppl"], color="black", linestyle="--", linewidth=0.7, zorder=1)
     keys = [
-        *strategy_keys(view),
+        *strategy_keys(means),
         key("unmask_temp 0", marker="o"),
         key("unmask_temp above 0", marker="o", markerfacecolor="none"),
         *(
@@ -34,11 +31,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             for nfe in sorted({means["nfe"].min(), means["nfe"].max()})
         ),
         key("Pareto front", color="black", linestyle="--", linewidth=0.7),
+        *draw_human_point(axes, view),
     ]
-    if pd.notna(human["mauve"]):
-        star: dict[str, Any] = {"marker": "*", "markersize": 10, "color": GREY, "markerfacecolor": "black"}
-        axes.errorbar(human["mauve"], human["ppl"], human["ppl_se"], human["mauve_se"], elinewidth=0.5, **star)
-        keys.append(key("human reference", **star))
 
     scale_metric(axes, view, "mauve" if means["mauve"].isna().all() else "ppl")
     axes.set(xlabel="MAUVE (higher is closer to human text)", ylabel="Perplexity", xlim=(-0.03, 1.05))

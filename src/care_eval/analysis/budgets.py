@@ -1,0 +1,51 @@
+"""Cells by the budgets of passes that they serve, and whether they really spent them."""
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.groups import SETTING
+
+MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
+_TOLERANCE = 0.05
+
+
+def equal_nfe(one: float, other: float) -> bool:
+    """Within 5%, or within one pass, which is as close as a two-pass strategy can come."""
+    return bool(abs(one - other) <= max(1, _TOLERANCE * max(one, other)))
+
+
+def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds."""
+    listed = cells if "budgets" in cells else cells.assign(budgets=None, saturated_budgets=None)
+    rows = listed.assign(budget=listed["budgets"]).explode("budget").dropna(subset="budget").reset_index(drop=True)
+    if rows.empty:
+        return rows.assign(status=pd.Series(dtype=str))
+    rows["budget"] = rows["budget"].astype(int)
+    stuck = [budget in among for budget, among in zip(rows["budget"], rows["saturated_budgets"], strict=True)]
+    keys = [column for column in (*SETTING, "strategy", "unmask_temp", "budget") if column in rows]
+    seeds = rows.assign(stuck=stuck).groupby(keys, sort=False, dropna=False)
+    spent = seeds["nfe"].transform("mean")
+    saturated = seeds["stuck"].transform("any") & (spent < rows["budget"])
+    near = list(map(equal_nfe, spent, rows["budget"]))
+    return rows.assign(status=np.select([saturated, near], [SATURATED, MATCHED], MISSED))
+
+
+def by_level(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row per cell and `level`, which is a step count or a budget: its `amount`, and whether it is `budgeted`."""
+    steps, budgets = cells.assign(amount=cells["steps"], budgeted=False), by_budget(cells)
+    if len(budgets):
+        steps = pd.concat([steps, budgets.assign(amount=budgets["budget"], budgeted=True)], ignore_index=True)
+    names = zip(steps["amount"], steps["budgeted"], strict=True)
+    return steps.assign(level=[f"NFE {amount}" if budgeted else f"{amount} steps" for amount, budgeted in names])
+
+
+def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:
+    """The rows at the value of `column` that the most strategies have; of several, the nearest to `preferred`."""
+    keys = ["budgeted", "amount"] if column == "level" else [column]
+
+    def merit(group: pd.DataFrame) -> tuple[float, ...]:
+        value = group[keys[-1]].iloc[0]
+        by_steps = column != "level" or not group["budgeted"].iloc[0]
+        return group["strategy"].nunique(), by_steps, -abs(value - preferred), value
+
+    return max((group for _, group in rows.groupby(keys)), key=merit)

@@ -1,0 +1,90 @@
+"""The protocol's seven points, judged from what the cells hold."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from care_eval.analysis.budgets import by_level
+from care_eval.analysis.groups import FACTORS, TEXT_METRICS, by_setting, ordered_strategies
+from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name
+
+#: For each thing judged, whether it meets the point; and the evidence in words.
+Judgement = tuple[pd.Series, str]
+
+
+def checklist_table(cells: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for setting, group in by_setting(cells):
+        reference = (group["strategy"].map(base_name) == AUTOREGRESSIVE).all()
+        for number, (requirement, judge) in enumerate(_POINTS.items(), start=1):
+            met, evidence = judge(group)
+            status = "met" if met.all() else "partly" if met.any() else "not met"
+            if reference and judge in (_sweep, _baseline):
+                status, evidence = "does not apply", "an autoregressive reference has no order to vary"
+            rows.append(
+                {**setting, "point": number, "requirement": requirement, "status": status, "evidence": evidence}
+            )
+    return pd.DataFrame(rows)
+
+
+def _of(met: pd.Series, things: str) -> str:
+    return f"{met.sum()} of {len(met)} {things}"
+
+
+def _passes(cells: pd.DataFrame) -> Judgement:
+    met = cells["nfe"] > 0
+    return met, f"{_of(met, 'cells')} have a counted NFE, from {cells['nfe'].min():.0f} to {cells['nfe'].max():.0f}"
+
+
+def _metrics(cells: pd.DataFrame) -> Judgement:
+    present = cells[list(TEXT_METRICS)].notna()
+    met, lacking = present.all(axis=1), ", ".join(present.columns[~present.all()])
+    return met, f"{_of(met, 'cells')} have all four" + f"; the others lack {lacking}" * bool(lacking)
+
+
+def _sweep(cells: pd.DataFrame) -> Judgement:
+    swept = by_level(cells).groupby(["strategy", "level"])["unmask_temp"].agg(lambda found: {*UNMASK_TEMPS} <= {*found})
+    met = swept.groupby("strategy").any().reindex(ordered_strategies(cells))
+    run = ", ".join(f"{value:g}" for value in sorted(cells["unmask_temp"].unique()))
+    return met, f"{_of(met, 'strategies')} have all four values; the study has {run}"
+
+
+def _filter(cells: pd.DataFrame) -> Judgement:
+    met = cells["n_accepted"] > 0
+    shares = f"{cells['acceptance'].min():.1%} to {cells['acceptance'].max():.1%}"
+    return met, f"{_of(met, 'cells')} kept texts; acceptance is {shares}"
+
+
+def _baseline(cells: pd.DataFrame) -> Judgement:
+    levels = by_level(cells)
+    is_baseline = levels["strategy"] == BASELINE
+    beside = is_baseline.groupby([levels[column] for column in ("level", "unmask_temp", "seed")]).transform("any")
+    met = beside.groupby([levels[column] for column in (*FACTORS, "seed")]).any()
+    return met, f"{_of(met, 'cells')} have {BASELINE} at their steps or budget, unmask_temp and seed"
+
+
+def _seeds(cells: pd.DataFrame) -> Judgement:
+    levels = by_level(cells)
+    count = levels.groupby(["strategy", "level", "unmask_temp"])["seed"].transform("nunique")
+    seeds = count.groupby([levels[column] for column in (*FACTORS, "seed")]).max()
+    met = seeds >= MIN_SEEDS
+    return met, f"{_of(met, 'cells')} are among {MIN_SEEDS} or more seeds; the fewest is {seeds.min()}"
+
+
+def _evaluator(cells: pd.DataFrame) -> Judgement:
+    evaluator = cells["evaluator"].iloc[0]
+    own = cells["ppl_true"].notna() | (cells["model"] == evaluator)
+    what = "which wrote the texts itself" if own.any() else "another model"
+    return ~own & cells["ppl"].notna(), f"{_of(cells['ppl'].notna(), 'cells')} are scored by {evaluator}, {what}"
+
+
+_POINTS: dict[str, Callable[[pd.DataFrame], Judgement]] = {
+    "NFE is reported": _passes,
+    "MAUVE, perplexity, Self-BLEU and Distinct-3": _metrics,
+    "unmask_temp 0, 0.1, 0.25 and 0.5": _sweep,
+    "English filter, with its acceptance": _filter,
+    "the baseline none": _baseline,
+    "three or more seeds": _seeds,
+    "an external evaluator": _evaluator,
+}

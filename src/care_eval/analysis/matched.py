@@ -1,0 +1,49 @@
+"""Strategies side by side within each budget of passes."""
+
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import MISSED, SATURATED, by_budget
+from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import by_seed, by_setting, human_row, judged_metrics, mean_and_error
+from care_eval.analysis.paired import holm, paired, verdicts
+from care_eval.study.strategies import BASELINE, BEST_OF, base_name
+
+_TEST = ("gap", "se", "ci_low", "ci_high", "p")
+
+
+def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """The gap is the baseline minus the strategy, in MAUVE or in a downstream task's score."""
+    rows: list[dict[str, Any]] = []
+    for setting, group in by_setting(by_budget(cells)):
+        metrics = judged_metrics(group)
+        for (unmask_temp, budget), level in group.groupby(["unmask_temp", "budget"]):
+            sides = by_seed(level)
+            for strategy, side in sides.items():
+                row = {**setting, "unmask_temp": unmask_temp, "budget": budget, "strategy": strategy}
+                row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
+                row |= {"seeds": len(side), **mean_and_error(side, metrics), "metric": metrics[0]}
+                rows.append(row | _gap(sides.get(BASELINE), side, metrics[0]))
+        rows += human_row(setting, group, metrics)
+    table = pd.DataFrame(rows)
+    table = table.assign(p_holm=float("nan"), verdict=None)
+    for metric, same in table.dropna(subset="gap").groupby("metric"):
+        table.loc[same.index, "p_holm"] = corrected = holm(same["p"])
+        table.loc[same.index, "verdict"] = verdicts(-same["gap"], corrected, metric)
+    return table.assign(notes=table.pop("notes").fillna(""))
+
+
+def _gap(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
+    strategy, untested = side["strategy"].iloc[0], dict.fromkeys(_TEST, float("nan"))
+    varies = "steps differ between seeds, and their mean is shown" * (side["steps"].nunique() > 1)
+    if baseline is None or strategy == BASELINE:
+        return untested | {"notes": join_notes(varies, f"no gap: {BASELINE} lacks this budget" * (baseline is None))}
+    if MISSED in (side["status"].iloc[0], baseline["status"].iloc[0]):
+        return untested | {"notes": join_notes(varies, "no gap: the measured NFE is too far from the budget")}
+    test = paired(baseline, side, metric)[1]
+    short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (
+        baseline["status"].iloc[0] == SATURATED
+    )
+    colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
+    return {name: test[name] for name in _TEST} | {"notes": join_notes(varies, short, colder, test["notes"])}

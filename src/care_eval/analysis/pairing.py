@@ -1,0 +1,146 @@
+"""Which cells of two strategies may be compared."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe
+from care_eval.analysis.groups import SETTING, ordered_strategies
+from care_eval.errors import UserError, unknown_name
+from care_eval.study.strategies import BEST_OF, base_name, shared_twin
+
+#: What can narrow a side, and its column.
+SELECTORS = {"steps": "steps", "nfe": "budget", "unmask_temp": "unmask_temp", "token_temp": "token_temp"}
+
+
+@dataclass(frozen=True)
+class Side:
+    strategy: str
+    only: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One strategy at one level and temperatures, indexed by seed."""
+
+    rows: pd.DataFrame
+
+    def __getitem__(self, column: str) -> Any:
+        return self.rows[column].iloc[0]
+
+    @property
+    def nfe(self) -> float:
+        return float(self.rows["nfe"].mean())
+
+    @property
+    def temperatures(self) -> tuple[float, float]:
+        return self["unmask_temp"], self["token_temp"]
+
+    @property
+    def samples(self) -> tuple[str, ...]:
+        return tuple(self.rows["samples_hash"])
+
+
+@dataclass(frozen=True)
+class Pair:
+    setting: dict[str, Any]
+    a: Arm
+    b: Arm
+
+    @property
+    def shares_budget(self) -> bool:
+        """A strategy that cannot spend a budget takes part with the most that it can spend."""
+        same = self.a["budgeted"] and self.a["level"] == self.b["level"]
+        return bool(same and MISSED not in (self.a["status"], self.b["status"]))
+
+    @property
+    def equal_compute(self) -> bool:
+        return self.shares_budget or (not self.a["budgeted"] and equal_nfe(self.a.nfe, self.b.nfe))
+
+    @property
+    def equal_temperatures(self) -> bool:
+        return self.a.temperatures == self.b.temperatures
+
+    @property
+    def caveats(self) -> Iterator[str]:
+        if not self.equal_compute:
+            yield f"unequal NFE: {self.a.nfe:.0f} against {self.b.nfe:.0f}"
+        for name in ("unmask_temp", "token_temp"):
+            if self.a[name] != self.b[name]:
+                yield f"unequal {name}: {self.a[name]:g} against {self.b[name]:g}"
+        for arm in (self.a, self.b):
+            if self.shares_budget and arm["status"] == SATURATED:
+                yield f"{arm['strategy']} is saturated at {arm.nfe:.0f} of {arm['amount']} passes"
+            if base_name(arm["strategy"]) == BEST_OF:
+                yield f"{arm['strategy']} samples colder"
+
+
+def find_pairs(
+    cells: pd.DataFrame, a: Side, b: Side, unequal_nfe: bool = False, unequal_temp: bool = False
+) -> tuple[list[Pair], list[Pair]]:
+    """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
+    levels = by_level(cells)
+    sides = [_selected(levels, side) for side in (a, b)]
+    keys = [column for column in SETTING if column in cells and column != "token_temp"]
+    arms = [{key: _arms(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
+    pairs = [
+        Pair(dict(zip(keys, key, strict=True)), one, other)
+        for key in arms[0]
+        for one, other in product(arms[0][key], arms[1].get(key, ()))
+        if one["budgeted"] == other["budgeted"] or "nfe" in {*a.only, *b.only}
+        if (one["strategy"], one["level"], one.temperatures) != (other["strategy"], other["level"], other.temperatures)
+    ]
+    if not pairs:
+        raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
+    if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
+        found = "; ".join(caveat for caveat in pairs[0].caveats if "_temp" in caveat)
+        raise UserError(
+            f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
+            "than strategies do. Run both at one temperature, or add --allow_unequal_temp."
+        )
+    pairs = [pair for pair in pairs if pair.equal_temperatures] or pairs
+    # Of pairs with the same samples, the one that says most is kept: a budget's, and then one at equal steps.
+    pairs.sort(key=lambda pair: (not pair.shares_budget, pair.a["level"] != pair.b["level"]))
+    fair = [pair for pair in pairs if pair.equal_compute]
+    unfair = [pair for pair in pairs if not pair.equal_compute]
+    unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
+    if not fair and not unequal_nfe:
+        raise UserError(
+            f"{a.strategy} and {b.strategy} never have equal NFE ({unfair[0].a.nfe:.0f} against "
+            f"{unfair[0].b.nfe:.0f} passes at {unfair[0].a['level']}). Run both with --nfe "
+            f"{round(unfair[0].a.nfe)}, or add --allow_unequal_nfe."
+        )
+    tested = _distinct(fair + unfair * unequal_nfe)
+    left_out = _distinct(tested + unfair)[len(tested) :]
+    return sorted(tested, key=lambda pair: (pair.a.temperatures, pair.a.nfe, pair.b.nfe)), left_out
+
+
+def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
+    rows = levels[levels["strategy"].map(shared_twin) == shared_twin(side.strategy)]
+    if rows.empty:
+        known = ordered_strategies(levels)
+        raise unknown_name("strategy", side.strategy, known, f"These cells have: {', '.join(known)}.")
+    for name, values in side.only.items():
+        column = rows.get(SELECTORS[name], pd.Series(index=rows.index, dtype=float))
+        if not column.isin(values).any():
+            there = ", ".join(f"{value:g}" for value in sorted(column.dropna().unique())) or "none"
+            raise UserError(f"{side.strategy} has no cell with {name} {values[0]:g}. It has: {there}.")
+        rows = rows[column.isin(values)]
+    return rows
+
+
+def _arms(rows: pd.DataFrame) -> list[Arm]:
+    groups = rows.groupby(["budgeted", "amount", "unmask_temp", "token_temp"])
+    return [Arm(group.set_index("seed").sort_index()) for _, group in groups]
+
+
+def _distinct(pairs: list[Pair]) -> list[Pair]:
+    """A saturated cell has the samples of a shorter one, and one test must not count twice."""
+    first: dict[tuple[Any, ...], Pair] = {}
+    for pair in pairs:
+        identity = *pair.setting.values(), pair.a.samples, pair.b.samples, pair.a.temperatures, pair.b.temperatures
+        first.setdefault(identity, pair)
+    return list(first.values())

@@ -1,0 +1,69 @@
+"""Rankings of two strategies that flip between equal steps and equal NFE, or between metrics."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level
+from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
+from care_eval.analysis.paired import ALPHA, holm, paired
+
+_COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes")
+
+
+def reversals_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """Holm's correction runs over all of a setting's pairs for one metric, whether they flip or not."""
+    rows = []
+    for setting, group in by_setting(cells):
+        leads = pd.DataFrame(_leads(group))
+        if leads.empty:
+            continue
+        leads["clear"] = leads.groupby("metric")["p"].transform(holm) <= ALPHA
+        leads = leads[leads["lead"].abs() > 0]
+        rows += [setting | row for flips in (_by_compute, _by_metric) for row in flips(leads)]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_COLUMNS))
+
+
+def _leads(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """`lead` is above zero where a is the better."""
+    levels = by_level(cells)
+    levels = levels[levels["status"] != MISSED] if "status" in levels else levels
+    names = ["unmask_temp", "budgeted", "amount", "level"]
+    for key, level in levels.groupby(names):
+        for (a, one), (b, other) in combinations(by_seed(level).items(), 2):
+            stuck = [side["strategy"].iloc[0] for side in (one, other) if SATURATED in list(side.get("status", []))]
+            for metric in judged_metrics(cells):
+                test = paired(one, other, metric)[1]
+                lead = test["gap"] if higher_is_better(metric) else -test["gap"]
+                numbers = {"metric": metric, "lead": lead, "p": test["p"], "saturated": stuck}
+                yield {**dict(zip(names, key, strict=True)), "a": a, "b": b, **numbers}
+
+
+def _by_compute(leads: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each budget is set against the nearest step count."""
+    for (_, _, _, metric), same in leads.groupby(["unmask_temp", "a", "b", "metric"], sort=False):
+        by_steps = same[~same["budgeted"]]
+        for index, budgeted in same[same["budgeted"]].iterrows() if len(by_steps) else ():
+            both = same.loc[[(by_steps["amount"] - budgeted["amount"]).abs().idxmin(), index]]
+            yield from _flip("steps and NFE", both, metric + " at " + both["level"])
+
+
+def _by_metric(leads: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for (_, level, _, _), same in leads.groupby(["unmask_temp", "level", "a", "b"], sort=False):
+        yield from _flip(f"metrics at {level}", same, same["metric"])
+
+
+def _flip(between: str, leads: pd.DataFrame, labels: pd.Series) -> Iterator[dict[str, Any]]:
+    sides = [leads[leads["lead"] > 0], leads[leads["lead"] < 0]]
+    if all(len(side) for side in sides):
+        listed = [
+            ", ".join(f"{labels[row.Index]} by {abs(row.lead):.3g}{'*' * row.clear}" for row in side.itertuples())
+            for side in sides
+        ]
+        stuck = dict.fromkeys(name for names in leads["saturated"] for name in names)
+        notes = "; ".join(f"{name} is saturated, and spends less than the budget" for name in stuck)
+        supported = all(side["clear"].any() for side in sides)
+        values = between, *leads[["unmask_temp", "a", "b"]].iloc[0], *listed, supported, notes
+        yield dict(zip(_COLUMNS, values, strict=True))

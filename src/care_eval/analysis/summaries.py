@@ -1,0 +1,82 @@
+"""Tables that are means over seeds, cut as the paper cuts them."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from care_eval.analysis.groups import (
+    FACTORS,
+    SETTING,
+    by_setting,
+    human_row,
+    in_reading_order,
+    judged_metrics,
+    seed_means,
+)
+from care_eval.study.catalogue import PROTOCOL_RULES
+from care_eval.study.strategies import base_name, is_twin, parse_strategy
+
+NOISY_SE = 0.03
+
+
+def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
+    return _means(cells[cells["unmask_temp"] == 0], ["nfe"])
+
+
+def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
+    keys = [column for column in (*SETTING, "strategy", "steps") if column in cells]
+    return _means(cells[cells.groupby(keys, dropna=False)["unmask_temp"].transform("nunique") > 1], ["nfe"], cells)
+
+
+def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
+    rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
+    rules = rules.assign(rule=rules["strategy"].map(base_name), fraction=rules["strategy"].map(_fraction))
+    levels = rules.groupby([*SETTING, "rule", "steps", "unmask_temp"], dropna=False)
+    varied = rules[levels["fraction"].transform("nunique") > 1]
+    table = _means(varied, ["nfe", "remasks"], order=lambda means: means["strategy"].map(_fraction).argsort())
+    table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
+    return table
+
+
+def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row per cell, with the mean and standard error of its row in the readable table."""
+    parts = []
+    for setting, group in by_setting(cells):
+        human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
+        parts += [group[[*setting, *FACTORS, "seed", "mauve"]], human.assign(**setting, strategy="human")]
+    table = pd.concat(parts, ignore_index=True)
+    values = table.groupby([*SETTING, *FACTORS], dropna=False)["mauve"]
+    table = table.assign(mean=values.transform("mean"), se=values.transform("sem"))
+    return table.assign(noisy=table["se"] >= NOISY_SE)
+
+
+def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
+    groups = cells.groupby([*SETTING, "strategy", "unmask_temp"], sort=False, dropna=False)
+    table = groups.agg(
+        acceptance=("acceptance", "mean"),
+        lowest=("acceptance", "min"),
+        highest=("acceptance", "max"),
+        texts=("n", "sum"),
+        empty=("n_empty", "sum"),
+    )
+    return in_reading_order(table.reset_index())
+
+
+def _fraction(strategy: str) -> float:
+    return float("nan") if strategy == "human" else float(parse_strategy(strategy)[1]["fraction"])
+
+
+def _means(
+    cells: pd.DataFrame,
+    counts: Sequence[str],
+    fallback: pd.DataFrame | None = None,
+    order: Callable[[pd.DataFrame], pd.Series] | None = None,
+) -> pd.DataFrame:
+    parts = []
+    for setting, group in by_setting(fallback if cells.empty and fallback is not None else cells):
+        metrics = judged_metrics(group)
+        means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
+        if order is not None:
+            means = means.iloc[order(means)].sort_values(["unmask_temp", "steps"], kind="stable")
+        parts += [means, pd.DataFrame(human_row(setting, group, metrics))]
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,93 @@
+"""Orders that commit as many masks as the predictions allow, so that each sample has its own NFE.
+
+Each commits at least the protocol's count. With as many steps as tokens that is the published "at least one";
+with fewer, it makes the steps a limit.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from care_eval.decoding.orders import Choice, Order
+from care_eval.decoding.prediction import entropy, log_probabilities
+from care_eval.decoding.step import Step, highest
+
+
+class AdaptiveOrder(Order):
+    adaptive = True
+
+    def top(self, step: Step, score: Tensor, count: Tensor) -> Tensor:
+        return highest(score, step.masked, torch.maximum(count, self.count(step)))
+
+
+def ranked(step: Step, score: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """`values` with the masks first, by falling score; and which places are masks."""
+    order = score.double().masked_fill(~step.masked, -torch.inf).argsort(dim=1, descending=True, stable=True)
+    return values.double().gather(1, order), step.masked.gather(1, order)
+
+
+def leading(holds: Tensor) -> Tensor:
+    """(batch,) for how many places from the first a condition holds."""
+    return holds.long().cumprod(dim=1).sum(dim=1)
+
+
+@dataclass(frozen=True)
+class AboveThreshold(AdaptiveOrder):
+    tau: float = 0.9
+
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked)
+        score = step.perturb(candidates.confidence)
+        return self.top(step, score, ((score >= self.tau) & step.masked).sum(dim=1)), candidates
+
+
+@dataclass(frozen=True)
+class WithinFactor(AdaptiveOrder):
+    f: float = 1
+
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked)
+        score = step.perturb(candidates.confidence)
+        return self.top(step, score, self.allowed(*ranked(step, score, score))), candidates
+
+    def allowed(self, confidence: Tensor, is_mask: Tensor) -> Tensor:
+        n = torch.arange(1, confidence.shape[1] + 1)
+        return leading(((n + 1) * (1 - confidence) < self.f) & is_mask)
+
+
+@dataclass(frozen=True)
+class EntropyBounded(AdaptiveOrder):
+    gamma: float = 0.1
+
+    def choose(self, step: Step) -> Choice:
+        candidates = step.draw(step.masked, entropy)
+        score = step.perturb(-candidates.statistic)
+        entropies, is_mask = ranked(step, score, candidates.statistic)
+        within = entropies.cumsum(dim=1) - entropies.cummax(dim=1).values <= self.gamma
+        return self.top(step, score, leading(within & is_mask)), candidates
+
+
+@dataclass(frozen=True)
+class Stable(AdaptiveOrder):
+    """KLASS: confident candidates whose distribution has stopped moving."""
+
+    tau: float = 0.9
+    eps: float = 0.01
+    history: int = 2
+
+    def choose(self, step: Step) -> Choice:
+        calm_steps = torch.zeros_like(step.canvas.tokens)
+        if step.index:
+            calm = step.draft.read(step.masked, _divergence, step.memory["draft"])[0] < self.eps
+            calm_steps = (step.memory["calm_steps"] + 1) * calm
+        step.memory.update(draft=step.draft, calm_steps=calm_steps)
+        candidates = step.draw(step.masked)
+        score = step.perturb(candidates.confidence)
+        ready = step.masked & (score > self.tau) & (calm_steps >= self.history)
+        return self.top(step, score.masked_fill(ready, torch.inf), ready.sum(dim=1)), candidates
+
+
+def _divergence(now: Tensor, before: Tensor) -> list[Tensor]:
+    logs = log_probabilities(now)
+    return [(logs.exp() * (logs - log_probabilities(before))).sum(dim=-1)]

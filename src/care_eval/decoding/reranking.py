@@ -1,0 +1,63 @@
+"""RCR and P2: masks and visible tokens compete, and the lowest scores are the next step's masks."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from care_eval.decoding.orders import ByConfidence, Choice, Count, Order
+from care_eval.decoding.prediction import Candidates
+from care_eval.decoding.remasking import Rule
+from care_eval.decoding.step import Step, highest
+
+
+class Reranking(Order):
+    @abstractmethod
+    def scores(self, step: Step) -> tuple[Tensor, Candidates]:
+        """(batch, length) scores of masks and visible tokens alike."""
+
+    def choose(self, step: Step) -> Choice:
+        score, candidates = self.scores(step)
+        block, everything = step.block, step.masked | step.visible
+        masks_after = block.size * (step.steps_left - 1) // block.steps
+        kept = highest(step.perturb(score), everything, step.active * (block.size - masks_after), step.visible.long())
+        step.memory["outranked"] = step.visible & ~kept
+        return kept, candidates
+
+    def for_twin(self, count: Count) -> Order:
+        return ByConfidence(count, rests=True)
+
+
+class Outranked(Rule):
+    runs_to_the_end = True
+
+    def select(self, step: Step) -> Tensor:
+        return torch.as_tensor(step.memory.pop("outranked", torch.zeros_like(step.visible)))
+
+
+@dataclass(frozen=True)
+class StoredConfidence(Reranking):
+    """RCR."""
+
+    running_max: bool = False
+
+    def scores(self, step: Step) -> tuple[Tensor, Candidates]:
+        candidates = step.draw(step.masked)
+        stored = step.memory.get("stored", candidates.confidence)
+        fresh = torch.maximum(stored, candidates.confidence) if self.running_max else candidates.confidence
+        stored = step.memory["stored"] = torch.where(step.masked, fresh, stored)
+        return stored, candidates
+
+
+@dataclass(frozen=True)
+class SelfPlanning(Reranking):
+    """P2."""
+
+    eta: float = 1
+
+    def scores(self, step: Step) -> tuple[Tensor, Candidates]:
+        candidates = step.draw(step.masked | step.visible)
+        score = candidates.confidence.double().log()
+        # At eta 0 no noise on the order may lift a mask over a visible token.
+        return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates

@@ -1,0 +1,50 @@
+"""T2M and CoRe: rules that question visible tokens and leave the schedule to the protocol's order."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from care_eval.decoding.prediction import margin
+from care_eval.decoding.remasking import Rule, share_of_each
+from care_eval.decoding.step import Step, highest
+
+
+@dataclass(frozen=True)
+class TokenToMask(Rule):
+    tau: float
+    limit: int
+    rho: float
+    adaptive = True
+
+    def select(self, step: Step) -> Tensor:
+        times = step.memory.setdefault("times_remasked", torch.zeros_like(step.canvas.tokens))
+        probability = step.draft.probability(step.earlier, step.canvas.tokens)
+        doubted = step.earlier & (probability < self.tau) & (times < self.limit)
+        chosen = highest(-probability, doubted, share_of_each(self.rho, step.earlier))
+        times += chosen
+        return chosen
+
+
+@dataclass(frozen=True)
+class ContextRobust(Rule):
+    every: int
+    m: int
+
+    def select(self, step: Step) -> Tensor:
+        """The tokens to hide for the extra pass."""
+        due = step.block.steps <= 4 * step.index < 3 * step.block.steps and step.index % self.every == 0
+        if not due:
+            return torch.zeros_like(step.visible)
+        margins = step.draft.read(step.visible, lambda logits: [margin(logits)])[0]
+        return highest(-margins, step.visible, step.active * self.m)
+
+    def apply(self, step: Step) -> Tensor:
+        hidden = self.select(step)
+        if not hidden.any():
+            return hidden
+        perturbed = step.predict(step.canvas.remask(hidden))
+        worst = highest(-perturbed.probability(hidden, step.canvas.tokens), hidden, step.active.long())
+        step.remask(worst)
+        step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.token_temp, None, 1))
+        return worst

@@ -1,0 +1,1 @@
+"""Running what a user's plug-in file defines."""

@@ -1,0 +1,48 @@
+"""Importing a plug-in file, and reporting its faults as its own."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError, is_out_of_memory
+
+
+@dataclass(frozen=True)
+class PluginFile:
+    path: Path
+    class_name: str
+
+    def load_class(self, module: str | None = None) -> Any:
+        """With its own folder as the working directory. An installed plug-in is imported as `module`."""
+        with self.blame("its file"), chdir(self.path.parent):
+            return getattr(self._import() if module is None else importlib.import_module(module), self.class_name)
+
+    def fault(self, what: str) -> UserError:
+        return UserError(f"{self.class_name} in {self.path} {what}.")
+
+    @contextmanager
+    def blame(self, part: str) -> Iterator[None]:
+        """Reports an exception in the user's code with the line of theirs that it came from."""
+        try:
+            yield
+        except Exception as error:
+            if is_out_of_memory(error) and part in ("step", "select"):
+                raise
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)]
+            line = f", line {frames[-1].lineno}" if frames else ""
+            raise self.fault(f"failed in {part}{line}: {type(error).__name__}: {error}") from error
+
+    def _import(self) -> Any:
+        spec = importlib.util.spec_from_file_location(f"care_eval_plugin_{self.path.stem}", self.path)
+        if spec is None or spec.loader is None:
+            raise ImportError("its name must end in .py")
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(self.path.parent))
+        # Compiled afresh: Python's bytecode cache misses an edit of the same size within the same second.
+        exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
+        return module

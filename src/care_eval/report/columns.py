@@ -1,0 +1,50 @@
+"""Which columns each table shows to people. The Parquet file holds all."""
+
+from typing import NamedTuple
+
+
+class Shown(NamedTuple):
+    """A column marked ± has its standard error beside it, and one marked ? is left out where it is empty."""
+
+    columns: str
+    #: A column whose values become columns, which then hold each of `values` in turn, followed by `after`.
+    across: str | None = None
+    values: str = ""
+    after: str = ""
+
+
+_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_tv±? score±?"
+
+SHOWN = {
+    "cells": Shown(
+        "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
+        "ppl? self_bleu? distinct_3? entropy? bigram_tv? score?"
+    ),
+    "nfe_audit": Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
+    "compute_matched": Shown(
+        "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_tv±? score±? gap se p_holm verdict"
+    ),
+    "deterministic": Shown(f"strategy steps nfe {_METRICS}"),
+    "stochasticity": Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_tv±"),
+    "contrasts": Shown(
+        "metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict two_se"
+    ),
+    "anova": Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
+    "remask_fraction": Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
+    "twin_control": Shown(
+        "metric strategy steps unmask_temp none twin mean schedule schedule_ci remasking remasking_ci schedule_share"
+    ),
+    "seeds": Shown("strategy steps unmask_temp", "seed", "mauve", "mean se noisy"),
+    "acceptance": Shown("strategy", "unmask_temp", "acceptance"),
+    "leaderboard": Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
+    "reversals": Shown("between unmask_temp a b a_leads b_leads supported"),
+    "checklist": Shown("point requirement status evidence"),
+    "reproduction": Shown(
+        "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
+    ),
+    "compare": Shown("metric a_unmask_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"),
+}
+TEXT_COLUMNS = {
+    *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
+    *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
+}

@@ -1,0 +1,33 @@
+"""The share of visible tokens that each step takes back, and how many stay visible."""
+
+from matplotlib.figure import SubFigure
+
+from care_eval.analysis.views import SettingView
+from care_eval.report.style import add_legend, strategy_keys, strategy_style
+
+_MARKERS_PER_LINE = 5
+
+
+def applies(view: SettingView) -> bool:
+    return view.traces is not None
+
+
+def draw(panels: SubFigure, view: SettingView) -> None:
+    assert view.traces is not None
+    rates = view.traces.replacement_rates()
+    lost, visible = panels.subplots(1, 2, sharex=True)
+    strategies, every = list(rates.groupby("strategy", sort=False)), max(1, rates["step"].max() // _MARKERS_PER_LINE)
+    for number, (strategy, rows) in enumerate(strategies):
+        # Strategies with one schedule lie on one line, so their markers take turns.
+        style = strategy_style(strategy) | {"markevery": (number * every // len(strategies), every), "markersize": 3.5}
+        error = rows["rate_se"].fillna(0)
+        lost.plot(rows["step"], rows["rate"], linewidth=0.7, **style)
+        lost.fill_between(
+            rows["step"], rows["rate"] - error, rows["rate"] + error, color=style["color"], alpha=0.2, lw=0
+        )
+        visible.plot(rows["step"], rows["visible"], linewidth=0.7, **style)
+    lost.set(xlabel="Step", ylabel="Share of visible tokens remasked")
+    visible.set(xlabel="Step", ylabel="Visible tokens", ylim=(0, 1.03 * view.setting["generate_tokens"]))
+    lost.locator_params("x", integer=True)
+    title = f"{view.traces.level}\nunmask_temp {view.traces.unmask_temp:g}\n{rates['samples'].min()} samples"
+    add_legend(panels, strategy_keys(rates), title)

@@ -1,0 +1,45 @@
+"""One sample's positions, step by step: without remasking, with it, and under its twin."""
+
+import numpy as np
+from matplotlib.figure import SubFigure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from care_eval.analysis.traces import STATES
+from care_eval.analysis.views import SettingView
+from care_eval.report.style import add_legend
+from care_eval.study.strategies import BASELINE, HEADLINE, shared_twin, twin_of
+
+# They differ in lightness too, so the figure survives a print in grey.
+_COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00")
+_MOST_PANELS = 3
+
+
+def applies(view: SettingView) -> bool:
+    return view.traces is not None
+
+
+def draw(panels: SubFigure, view: SettingView) -> None:
+    assert view.traces is not None
+    traces, wanted = view.traces, (BASELINE, HEADLINE, twin_of(HEADLINE))
+    shown = [name for name in traces.samples if shared_twin(name) in wanted]
+    shown = shown if len(shown) > 1 else list(traces.samples)[:_MOST_PANELS]
+    row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, strategy in zip(row, shown, strict=True):
+        states = traces.states(strategy)
+        edges = [np.arange(size + 1) - 0.5 for size in states.shape]
+        for number, colour in enumerate(_COLOURS):
+            # Runs of one state as single bars keep the file small, and still vector.
+            for position, column in enumerate(number == states.T):
+                starts, ends = np.flatnonzero(np.diff(column, prepend=False, append=False)).reshape(-1, 2).T
+                if len(starts):
+                    spans = list(zip(edges[0][starts], ends - starts, strict=True))
+                    axes.broken_barh(spans, (edges[1][position], 1), color=colour, linewidth=0, antialiased=False)
+        axes.set(title=strategy, xlabel="Step", ylabel="Position", xmargin=0, ylim=(edges[1][-1], edges[1][0]))
+        axes.locator_params(integer=True)
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.label_outer()
+    keys = [
+        Patch(facecolor=c, edgecolor="#999999", linewidth=0.3, label=s) for c, s in zip(_COLOURS, STATES, strict=True)
+    ]
+    add_legend(panels, keys, f"{traces.level}\nunmask_temp {traces.unmask_temp:g}\nseed {traces.seed}, first sample")

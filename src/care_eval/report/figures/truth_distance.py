@@ -1,0 +1,23 @@
+"""How far each sampler's texts lie from the chain that the model knows perfectly."""
+
+from matplotlib.figure import SubFigure
+
+from care_eval.analysis.views import SettingView
+from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys
+
+ROW_INCHES = 3.2
+
+
+def applies(view: SettingView) -> bool:
+    return bool(view.means["ppl_true"].notna().any())
+
+
+def draw(panels: SubFigure, view: SettingView) -> None:
+    levels = list(view.levels.groupby("level", sort=False))
+    row = panels.subplots(1, len(levels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (level, rows) in zip(row, levels, strict=True):
+        floor_key = draw_by_temperature(axes, view, rows, "bigram_tv")
+        axes.set_title(level)
+        axes.label_outer()
+    row[0].set_ylim(bottom=0)
+    add_legend(panels, strategy_keys(view.levels) + floor_key)

@@ -1,0 +1,49 @@
+"""Reading the traces that figures show, and writing their numbers."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.groups import by_setting, text_cells
+from care_eval.analysis.traces import STATES, Traces, traced_cells
+from care_eval.report.tables import as_csv
+from care_eval.stages.record import read_record
+from care_eval.stages.tabulate import read_cells
+from care_eval.store.files import atomic, read_table, write_text
+from care_eval.study.layout import Layout, StorePaths
+
+
+def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
+    """Of one setting; None if it has no canvas to show."""
+    shown = traced_cells(text_cells(cells))
+    if shown.empty:
+        return None
+    files = zip(shown["strategy"], shown["samples_file"], strict=True)
+    samples = {strategy: read_table(store.inside(file))[0]["trace"].drop_null().to_pylist() for strategy, file in files}
+    level, unmask_temp, seed = shown[["level", "unmask_temp", "seed"]].iloc[0]
+    return Traces(level, unmask_temp, seed, samples)
+
+
+def write_figure_data(layout: Layout, record: Path, file: str) -> None:
+    """Write the numbers behind the figure of token stability, or of the replacement rate."""
+    study = read_record(record)
+    found = [(setting, read_traces(layout.store, cells)) for setting, cells in by_setting(read_cells(layout, study))]
+    traced = [
+        (setting | {"level": traces.level, "unmask_temp": traces.unmask_temp, "seed": traces.seed}, traces)
+        for setting, traces in found
+        if traces is not None
+    ]
+    path = layout.figure_data(study.name, file)
+    if file.endswith(".csv"):
+        shown = ("model", "task", "token_temp", "level", "unmask_temp", "seed")
+        tables = [
+            traces.replacement_rates().assign(**{name: about[name] for name in shown}) for about, traces in traced
+        ]
+        write_text(path, as_csv(pd.concat(tables).round(6)))
+        return
+    arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about, _ in traced])}
+    for number, (_, traces) in enumerate(traced):
+        arrays |= {f"{number}/{strategy}": traces.states(strategy) for strategy in traces.samples}
+    with atomic(path) as temporary, temporary.open("wb") as output:
+        np.savez_compressed(output, allow_pickle=False, **arrays)

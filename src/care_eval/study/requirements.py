@@ -1,0 +1,119 @@
+"""What a table or a figure needs of a study's grid. Each function gives the reason why it is lacking, or None."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from care_eval.study.catalogue import PROTOCOL_RULES
+from care_eval.study.specs import BudgetCell, Cell, Work
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name, is_twin, twin_of
+
+
+@dataclass(frozen=True)
+class Design:
+    work: Sequence[Work]
+    has_factorial: bool
+
+    @cached_property
+    def text_work(self) -> list[Work]:
+        """What gets MAUVE and perplexity."""
+        return [cell for cell in self.work if cell.prompts.corpus.info.kind == "prefix"]
+
+    @cached_property
+    def text_cells(self) -> list[Cell]:
+        return [cell for cell in self.text_work if isinstance(cell, Cell)]
+
+
+Requirement = Callable[[Design], str | None]
+
+
+def _sets(cells: Iterable[Work], varying: int) -> list[set[Hashable]]:
+    """The values of one field of `decoding`, among cells that agree in all else."""
+    groups = defaultdict(set)
+    for cell in cells:
+        rest = (*cell.decoding[:varying], *cell.decoding[varying + 1 :])
+        groups[cell.prompts.key, type(cell), rest].add(cell.decoding[varying])
+    return list(groups.values())
+
+
+def _strategy_sets(cells: Iterable[Work]) -> list[set[str]]:
+    return [set(map(str, found)) for found in _sets(cells, 0)]
+
+
+def _unless(met: bool, needs: str) -> str | None:
+    return None if met else f"needs {needs}"
+
+
+def nothing(design: Design) -> None:
+    return None
+
+
+def text(design: Design) -> str | None:
+    return _unless(bool(design.text_work), "a prefix task")
+
+
+def replicated_factor(design: Design) -> str | None:
+    needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
+    return _unless(design.has_factorial, needs)
+
+
+def text_factor(design: Design) -> str | None:
+    return text(design) or replicated_factor(design)
+
+
+def _has_baseline(cells: Iterable[Work]) -> bool:
+    return any(BASELINE in found and len(found) > 1 for found in _strategy_sets(cells))
+
+
+_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"
+
+
+def baseline(design: Design) -> str | None:
+    return _unless(_has_baseline(cell for cell in design.work if isinstance(cell, Cell)), _BASELINE)
+
+
+def text_baseline(design: Design) -> str | None:
+    return text(design) or _unless(_has_baseline(design.text_cells), _BASELINE)
+
+
+def two_strategies(design: Design) -> str | None:
+    found = _strategy_sets(design.work)
+    return _unless(any(len(each) > 1 for each in found), "two strategies at the same steps or nfe, and temperatures")
+
+
+def two_temperatures(design: Design) -> str | None:
+    met = any(len(found) > 1 for found in _sets(design.text_work, 2))
+    return text(design) or _unless(met, "one strategy and step count at two or more unmask_temp values")
+
+
+def budgets(design: Design) -> str | None:
+    return _unless(any(isinstance(cell, BudgetCell) for cell in design.work), "budgets of passes: give nfe")
+
+
+def no_order_noise(design: Design) -> str | None:
+    return text(design) or _unless(any(c.decoding.unmask_temp == 0 for c in design.text_work), "cells at unmask_temp 0")
+
+
+def two_fractions(design: Design) -> str | None:
+    def varies(strategies: set[str]) -> bool:
+        rules = [name for name in strategies if base_name(name) in PROTOCOL_RULES and not is_twin(name)]
+        return any("fraction=" in a and a != b and base_name(a) == base_name(b) for a in rules for b in rules)
+
+    needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"
+    return _unless(any(map(varies, _strategy_sets(design.text_cells))), needs)
+
+
+def twins(design: Design) -> str | None:
+    found = (each for each in _strategy_sets(design.text_cells) if BASELINE in each)
+    met = any(not is_twin(name) and twin_of(name) in each for each in found for name in each)
+    return _unless(met, f"{BASELINE}, a remasking strategy and its twin at the same steps and temperatures")
+
+
+def canvases(design: Design) -> str | None:
+    met = any(base_name(cell.decoding.strategy) != AUTOREGRESSIVE for cell in design.text_work)
+    return _unless(met, "a diffusion model on a prefix task")
+
+
+def known_truth(design: Design) -> str | None:
+    return _unless(any(cell.prompts.model.family == "markov" for cell in design.work), "the model markov")
