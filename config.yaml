@@ -2,6 +2,9 @@
 
 default_study: paper
 
+# The paper's HumanEval runs code that a model wrote, in a sandbox. Set this to true to allow that.
+allow_code_execution: false
+
 resources:
   # What run times are estimated from: about an A100 on an 8B model. `care-eval plan` shows measured rates.
   tokens_per_second: 8000
@@ -62,7 +65,7 @@ studies:
         unmask_temp: [0, 0.1]
       - <<: *main
         name: leaderboard
-        models:
+        models: &twelve
           - llada-8b-base
           - llada-8b-instruct
           - llada-1.5
@@ -81,6 +84,39 @@ studies:
         name: autoregressive reference
         models: [gpt2-xl]
         strategies: ["autoregressive:top_p=0.95"]
+      # Greedy tokens in a fixed order draw no random number, so more seeds would repeat the first.
+      - &code
+        name: HumanEval
+        models: [llada-8b-base]
+        tasks: [humaneval]
+        strategies: [none, high_entropy, low_confidence]
+        steps: [256]
+        nfe: [437]
+        unmask_temp: [0]
+        seeds: [42]
+        samples: 100
+      - <<: *code
+        name: HumanEval with noise
+        unmask_temp: [0.1]
+        seeds: [42, 43, 44]
+      - <<: *code
+        name: HumanEval for the leaderboard
+        models: *twelve
+        strategies: [none]
+        nfe: null
+      - &words
+        name: GSM8K
+        models: [llada-8b-instruct]
+        tasks: [gsm8k]
+        strategies: [none, high_entropy]
+        steps: [128, 256]
+        unmask_temp: [0, 0.1]
+        seeds: [42]
+        samples: 200
+      # The paper gives no setting for this one.
+      - <<: *words
+        name: HellaSwag
+        tasks: [hellaswag]
 
   # A real network at short lengths, and a model with a known truth at the paper's. Runs on a CPU.
   demo:

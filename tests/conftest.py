@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+import shutil
 from functools import cache
 
 # Tests run side by side, a core each.
@@ -8,6 +10,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 import pytest
 from support.checkpoints import save_gpt2, save_masked_lm, sotu_texts
 from support.families import save_family
+
+# As in scripts/start.py.
+gc.set_threshold(200_000, 20, 50)
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +49,9 @@ def command(capsys):
 def family_folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("families")
     return cache(lambda family: save_family(family, root / family))
+
+
+@pytest.fixture(scope="session")
+def needs_sandbox():
+    if shutil.which("bwrap") is None and "CI" not in os.environ:
+        pytest.skip("bubblewrap is not installed")

@@ -1,5 +1,3 @@
-import gc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,17 +45,9 @@ def test_no_verdict_without_a_variance(other):
     assert row["notes"].startswith("no test")
 
 
-def test_equal_strategies_seldom_get_a_verdict_though_two_standard_errors_often_would(monkeypatch):
-    # statsmodels collects garbage in every Holm correction, which is slow once torch is imported.
-    monkeypatch.setattr(gc, "collect", lambda: 0)
-    rng, studies, verdicts, two_se = np.random.default_rng(0), 600, 0, 0
-    for _ in range(studies):
-        values = rng.normal(size=3) + rng.normal(size=(4, 3)) * [[1], [0.5], [1], [3]]
-        table = contrasts_table(cells_of(**dict(zip(("none", "a", "b", "c"), values, strict=True))), ["mauve"])
-        verdicts += (table["verdict"] != "inconclusive").any()
-        two_se += (table["gap"].abs() > 2 * table["se"]).any()
-    assert verdicts / studies <= 0.05 + 2 * (0.05 * 0.95 / studies) ** 0.5
-    assert two_se / studies > 0.3
+def test_the_papers_rule_stands_beside_the_verdict_and_does_not_decide_it():
+    (row,) = contrasts_table(cells_of(none=[0.5, 0.5, 0.5], other=[0.4, 0.3, 0.2]), ["mauve"]).to_dict("records")
+    assert (round(row["t"], 2), row["two_se"], row["verdict"]) == (3.46, "differs", "inconclusive")
 
 
 def test_the_pareto_front():

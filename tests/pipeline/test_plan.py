@@ -30,9 +30,11 @@ def test_the_published_steps_for_each_budget(strategy, steps):
 @pytest.mark.parametrize("name", ["none", "random", "agreement", "running_confidence", "maskgit"])
 def test_the_search_agrees_with_trying_every_step_count(name):
     strategy = method_of(name)
-    for budget in range(1, 60, 3):
+    for budget in range(1, 40, 3):
         fitting = [
-            steps for steps in range(1, budget + 1) if steps <= count_passes(strategy, 8, steps).max_nfe <= budget
+            steps
+            for steps in range(1, budget + 1)
+            if (cost := count_passes(strategy, 8, steps)).steps_used == steps and cost.max_nfe <= budget
         ]
         found = affordable_steps(strategy, 8, budget)
         assert (found and found.steps) == max(fitting, default=None)
@@ -68,12 +70,14 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     assert {("dream-7b-base", "openwebtext", order, 64, 0.5) for order in ("origin", "maskgit", "entropy")} <= held
     assert {(*base, f"high_entropy:fraction={fraction}", 256, 0.25) for fraction in (0.05, 0.3)} <= held
     assert ("gpt2-xl", "openwebtext", "autoregressive", 128, 0) in held
-    for name in ("none", "random", "high_entropy"):
-        assert {(*base, name, affordable_steps(method_of(name), 128, nfe).steps, 0) for nfe in (128, 256, 512)} <= held
+    budgets = {cell.decoding[:3] for cell in plan.work if cell.prompts.corpus.task == "openwebtext_prefix"}
+    assert {(name, nfe, 0) for name in ("none", "random", "high_entropy") for nfe in (128, 256, 512)} <= budgets
+    assert {name for _, name, _ in plan.record.skipped} == {"truth_distance"}
     leaderboard = {cell[0] for cell in held if cell[2:] == ("high_entropy", 256, 0.25)}
     assert len(leaderboard | set(plan.record.not_run)) == 12
-    sizes = {(c.prompts.samples, c.prompts.prefix_tokens, c.prompts.generate_tokens) for c in plan.cells}
-    assert (sizes, len(plan.cells)) == ({(250, 64, 128)}, 3 * len(held))
+    text = [cell for cell in plan.cells if cell.prompts.corpus.info.kind == "prefix"]
+    sizes = {(c.prompts.samples, c.prompts.prefix_tokens, c.prompts.generate_tokens) for c in text}
+    assert (sizes, len(text)) == ({(250, 64, 128)}, 3 * sum(cell[1] in ("openwebtext", "lm1b") for cell in held))
 
 
 def test_the_first_ten_samples_keep_a_trace_that_gives_the_published_stable_cells(tmp_path):

@@ -1,8 +1,13 @@
+import json
 import os
 import shutil
 
+import numpy as np
 import pandas as pd
 from support.studies import Clone, config_of, modification_times
+
+from care_eval.study.products import PRODUCTS
+from care_eval.study.tasks import TASKS
 
 
 def test_the_smoke_study_builds_everything_and_a_second_run_does_nothing(tmp_path):
@@ -10,13 +15,24 @@ def test_the_smoke_study_builds_everything_and_a_second_run_does_nothing(tmp_pat
     output = clone.snakemake("smoke", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
     assert "Too few samples" in output
     assert "figures/smoke" in output
-    assert len(pd.read_parquet(tmp_path / "results/smoke/tables/cells.parquet")) == 16
-    anova = pd.read_parquet(tmp_path / "results/smoke/tables/anova.parquet")
-    assert anova["F"].notna().groupby(anova["metric"]).sum().to_dict() == {"mauve": 7, "ppl": 7}
-    for name in ("nfe_audit", "pareto", "mauve_vs_nfe", "interaction"):
-        pdf = (tmp_path / f"figures/smoke/{name}.pdf").read_bytes()
-        assert pdf.startswith(b"%PDF")
-        assert b"/FontFile2" in pdf
+    tables, figures = tmp_path / "results/smoke/tables", tmp_path / "figures/smoke"
+    assert len(pd.read_parquet(tables / "cells.parquet")) == 34
+    anova = pd.read_parquet(tables / "anova.parquet").dropna(subset="F")
+    assert anova.groupby(["grid", "metric"]).size().tolist() == [7, 7, 7, 3, 3, 3]
+    assert "strategy × nfe" in set(anova["effect"])
+    for product in (product for product in PRODUCTS if product.name not in TASKS):
+        if product.kind == "table":
+            assert len(pd.read_parquet(tables / f"{product.name}.parquet")), product.name
+            assert r"\toprule" in (tables / f"{product.name}.tex").read_text()
+            assert product.summary[1:] in (tables / f"{product.name}.md").read_text()
+        else:
+            pdf = (figures / f"{product.name}.pdf").read_bytes()
+            assert (pdf[:4], b"/FontFile2" in pdf, b"/Subtype /Image" in pdf) == (b"%PDF", True, False), product.name
+    assert (np.load(tables / "heatmap_data.npz")["0/none"] == 1).sum() == 16 * 15 / 2
+    rates = pd.read_csv(tables / "replacement_rate_data.csv")
+    assert set(rates[rates["rate"] > 0]["strategy"]) == {"high_entropy", "high_entropy:fraction=0.3"}
+    graph = json.loads((tmp_path / "results/smoke/provenance/rule_graph.json").read_text())
+    assert (graph["jobs"]["generate_shard"], ["generate_shard", "score_shard"] in graph["edges"]) == (4, True)
 
     before = modification_times(tmp_path / "results") | modification_times(tmp_path / "figures")
     assert "Nothing to be done" in clone.snakemake("smoke")

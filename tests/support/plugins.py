@@ -27,3 +27,49 @@ def save_plugin(folder, masked_lm, *replacements):
         source = source.replace(old, new)
     (folder / "mine.py").write_text(source)
     return folder / "mine.py"
+
+
+STRATEGIES = '''
+import torch
+from care_eval import RemaskingStrategy, UnmaskingOrder
+
+
+class Unsure(RemaskingStrategy):
+    """As high_entropy."""
+
+    name = "unsure"
+
+    def select(self, logits, history, step):
+        probabilities = logits.softmax(-1)
+        return self.worst(-(probabilities * logits.log_softmax(-1)).sum(-1))
+
+
+class Confident(UnmaskingOrder):
+    """As none."""
+
+    name = "confident"
+
+    def select(self, logits, history, step):
+        return self.best(logits.softmax(-1).gather(-1, self.candidates[..., None])[..., 0])
+
+
+class Coin(RemaskingStrategy):
+    name = "coin"
+    chance = 0.2
+    shared = True
+
+    def __init__(self):
+        self.confidence = "its own"
+
+    def select(self, logits, history, step):
+        assert self.confidence == "its own" and len(history) == step + 1
+        assert torch.equal(history[-1] == self.mask_id, self.masked)
+        logits.gather(-1, history[-1][..., None])
+        draws = self.uniform("coin") if self.shared else torch.rand(logits.shape[:2])
+        return self.visible & (draws < self.chance)
+'''
+
+
+def save_strategies(folder, source=STRATEGIES, name="strategies.py"):
+    (folder / name).write_text(source)
+    return folder / name

@@ -56,7 +56,7 @@ class Study:
         self.generate()
         for job in self.plan.score_shards:
             self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
-            score_shard(self.layout, job, self.store.manifest("score", job.stem))
+            score_shard(self.layout, job, self.store.manifest("score", job.stem), self.jobs.config.allow_code_execution)
         record_study(self.layout, self.plan.record)
         gather_cells(self.layout, self.record)
         return self

@@ -25,8 +25,8 @@ ENVIRONMENT = str(Path(workflow.basedir, "envs", "environment.yaml"))
 
 # `run_script NAME ...` runs scripts/NAME.py. It is defined here, not spelt out in the rules, because
 # Snakemake reruns a rule whose command changed, and moving the clone or its environment must rerun nothing.
-COMMAND = [sys.executable, str(Path(workflow.basedir, "scripts")), f"--outputs={JOBS.config.outputs or ''}"]
-shell.prefix('set -euo pipefail; run_script() {{ {COMMAND[0]:q} {COMMAND[1]:q}/"$1".py {COMMAND[2]:q} "${{@:2}}"; }}; ')
+COMMAND = [sys.executable, str(Path(workflow.basedir, "scripts", "start.py")), f"--outputs={JOBS.config.outputs or ''}"]
+shell.prefix('set -euo pipefail; run_script() {{ {COMMAND[0]:q} {COMMAND[1]:q} "$1" {COMMAND[2]:q} "${{@:2}}"; }}; ')
 
 
 wildcard_constraints:

@@ -15,7 +15,10 @@ rule score_shard:
     resources:
         mem_mb=job_memory,
         runtime=job_minutes,
+        # Not a param: giving or withdrawing it must rerun nothing.
+        run_code=str(JOBS.config.allow_code_execution),
     params:
         shard=lambda wildcards: JOBS.score_shards[wildcards.stem].to_json(),
     shell:
-        "run_script score_shard --shard {params.shard:q}" " --manifest {output.manifest:q} --log {log:q}"
+        "run_script score_shard --shard {params.shard:q} --run_code {resources.run_code}"
+        " --manifest {output.manifest:q} --log {log:q}"

@@ -51,8 +51,8 @@ def judged_metrics(cells: pd.DataFrame) -> list[str]:
     return [*TEXT_METRICS * (True in kinds), *["bigram_tv"] * has_truth, *["score"] * (False in kinds)]
 
 
-def by_setting(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    columns = [column for column in SETTING if column in cells]
+def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    columns = [column for column in SETTING if column in cells and column not in ignoring]
     if not columns:
         yield {}, cells
         return

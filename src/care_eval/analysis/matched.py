@@ -24,7 +24,7 @@ def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
                 row = {**setting, "unmask_temp": unmask_temp, "budget": budget, "strategy": strategy}
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
                 row |= {"seeds": len(side), **mean_and_error(side, metrics), "metric": metrics[0]}
-                rows.append(row | _gap(sides.get(BASELINE), side, metrics[0]))
+                rows.append(row | gap_within_budget(sides.get(BASELINE), side, metrics[0]))
         rows += human_row(setting, group, metrics)
     table = pd.DataFrame(rows)
     table = table.assign(p_holm=float("nan"), verdict=None)
@@ -34,7 +34,7 @@ def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
     return table.assign(notes=table.pop("notes").fillna(""))
 
 
-def _gap(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
+def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
     strategy, untested = side["strategy"].iloc[0], dict.fromkeys(_TEST, float("nan"))
     varies = "steps differ between seeds, and their mean is shown" * (side["steps"].nunique() > 1)
     if baseline is None or strategy == BASELINE:

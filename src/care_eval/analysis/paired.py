@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 from statsmodels.stats.multitest import multipletests
 
 from care_eval.analysis.groups import ITEMS, higher_is_better, is_per_item
@@ -24,10 +24,10 @@ def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
     gap, se, df = result["gap"], float(differences.std(ddof=1)) / math.sqrt(count), count - 1
     if se <= 1e-12 * abs(gap):
         return result | {"se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
-    reach = se * stats.t.isf(ALPHA / 2, df)
+    reach = se * special.stdtrit(df, 1 - ALPHA / 2)
     numbers = {"se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df}
     few = count == 2 and unit == "seed"
-    p = 2 * stats.t.sf(abs(gap / se), df)
+    p = 2 * special.stdtr(df, -abs(gap / se))
     return result | numbers | {"p": p, "notes": "2 seeds, where the protocol asks for three" if few else ""}
 
 

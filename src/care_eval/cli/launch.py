@@ -38,14 +38,18 @@ def launch(config: Config, arguments: Namespace) -> int:
     layout, plan = jobs.layout, jobs.plan(STUDY)
     folder = arguments.outputs / ".workflow"
     command = _command(arguments)
-    study = yaml.safe_dump(config.model_dump(mode="json", exclude_defaults=True), allow_unicode=True)
+    # Consent to run code is given anew each time, and never read from a folder.
+    written = config.model_dump(mode="json", exclude_defaults=True, exclude={"allow_code_execution"})
+    study = yaml.safe_dump(written, allow_unicode=True)
     folder.mkdir(parents=True, exist_ok=True)
     layout.logs.mkdir(exist_ok=True)
     events, log = folder.resolve() / "events.jsonl", layout.logs / "snakemake.log"
 
     with locked(folder / "lock", str(arguments.outputs)), log.open("w", encoding="utf-8") as output:
         # Relative, so that nothing in the folder's name is taken for a wildcard, and the folder can move.
-        write_text(folder / "config.yaml", study + 'outputs: ".."\n')
+        write_text(
+            folder / "config.yaml", study + f'outputs: ".."\nallow_code_execution: {arguments.allow_code_execution}\n'
+        )
         events.write_text("")
         for reason in withdraw_broken(layout.store, jobs.manifests()):
             print(reason, file=sys.stderr)

@@ -40,6 +40,7 @@ class _Parser(argparse.ArgumentParser):
         )
         self.flag("cores", "how many cores to use (default all)", "N", type=int)
         self.flag("profile", "Snakemake profiles, such as slurm; later ones override", "NAME...")
+        self.flag("allow_code_execution", "run HumanEval's generated code, in a sandbox", action="store_true")
         self.flag("archive", "also write archive.zip, for `care-eval verify`", action="store_true")
 
     def json_flag(self) -> None:
@@ -63,10 +64,12 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
     run.flag("unmask_temp", "noise on the unmasking order (default 0 0.1 0.25 0.5)", "T...", type=float)
-    run.flag("token_temp", "temperature of the token draw (default 1)", "T...", type=float)
+    run.flag("token_temp", "temperature of the token draw (default 1, and 0 for downstream tasks)", "T...", type=float)
     run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int, default=3)
     run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
-    run.flag("data", "a local file with the field `text`, in place of the task's corpus", "FILE")
+    run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
+    run.flag("shots", "a local file with GSM8K's worked examples, in place of its training split", "FILE")
+    run.flag("likelihood_draws", "passes for the likelihood of each HellaSwag ending (default 16)", "N", type=int)
     run.flag("samples", "per cell (default 250)", "N", type=int)
     run.flag("prefix_tokens", "length of the prompt (default 64)", "N", type=int)
     run.flag("generate_tokens", "length of the continuation (default 128)", "N", type=int)
@@ -143,6 +146,8 @@ def build_parser() -> argparse.ArgumentParser:
     doctor.flag("plugin", "Python files that define models", "FILE.py...")
     doctor.flag("configfile", "where further models are defined (default config.yaml, if there)", "FILE", type=Path)
 
+    command("lm-eval", "lm-evaluation-harness, with the model care_eval; takes its flags")
+
     listing = command("list", "the models, strategies, tasks, tables and figures")
     listing.flag("plugin", "Python files whose strategies to list too", "FILE.py...")
     return parser
@@ -150,8 +155,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = build_parser().parse_args(argv)
-        return int(import_module(f"care_eval.cli.{arguments.command}_command").execute(arguments) or 0)
+        name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
+        arguments = (
+            argparse.Namespace(command=name, rest=rest) if name == "lm-eval" else build_parser().parse_args(argv)
+        )
+        command = import_module(f"care_eval.cli.{arguments.command.replace('-', '_')}_command")
+        return int(command.execute(arguments) or 0)
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:

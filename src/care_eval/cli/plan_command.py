@@ -52,11 +52,11 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
         unknown
     )
     lines = [
-        f"Study {plan.record.name}: {sum(cost.cells for cost in costs.values())} cells, in {len(plan.shards)} generation "
+        f"Study {plan.record.name}: {rows[-1][1]} cells, in {len(plan.shards)} generation "
         f"and {len(scoring)} scoring jobs.\n",
         tabulate(rows, headers, intfmt=",", floatfmt=".2f", disable_numparse=[0]),
         "\nNFE is counted over all samples; for an adaptive strategy or a plug-in it is about the most.\n"
-        f" The stated rate is {jobs.config.resources.tokens_per_second:g} tokens a "
+        f"The stated rate is {jobs.config.resources.tokens_per_second:g} tokens a "
         f"second for a {RATED_GB} GB model, with no credit for passes that the cache saves.",
         f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",

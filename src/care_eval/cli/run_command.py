@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from care_eval.cli.launch import STUDY, launch
 from care_eval.errors import UserError
 from care_eval.store.budgets import is_generated
-from care_eval.study.config import FIRST_SEED, Config, Grid, Resources, Study, describe_mistake
+from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
 from care_eval.study.registry import Registry, absolute
@@ -27,9 +27,11 @@ _MAX_SEEDS = 1000
 def execute(arguments: Namespace) -> int:
     plugins = tuple(absolute(file) for file in arguments.plugin or ())
     registry = Registry(plugins=plugins)
-    study = Study(grids=(_grid(arguments, registry),), **scorer_choices(arguments, registry))
-    if arguments.batch_size is not None and arguments.batch_size < 1:
-        raise UserError(f"--batch_size must be at least 1, but it is {arguments.batch_size}.")
+    for name in ("batch_size", "likelihood_draws"):
+        if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
+            raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
+    draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
+    study = Study(grids=(_grid(arguments, registry),), likelihood_draws=draws, **scorer_choices(arguments, registry))
     config = Config(
         studies={STUDY: study},
         plugins=plugins,
@@ -62,7 +64,7 @@ def _grid(arguments: Namespace, registry: Registry) -> Grid:
     flags["seeds"] = list(range(FIRST_SEED, FIRST_SEED + arguments.seeds))
     # The workflow runs in a folder of its own.
     flags["models"] = [registry.portable(model) for model in arguments.model]
-    flags["data"] = arguments.data and absolute(arguments.data)
+    flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name]}
     try:
         flags["strategies"] = arguments.strategy and list(map(registry.strategies.canonical, arguments.strategy))
     except UserError as error:

@@ -41,6 +41,9 @@ class Denoiser(ABC):
     def head(self, hidden: Tensor) -> Tensor:
         """(rows, width) to (rows, vocabulary) logits, in a tensor that the caller may overwrite."""
 
+    def leave_start_to_chat_template(self) -> None:  # noqa: B027 - most models put nothing before a prompt
+        """From now on, prompts bring their own start token."""
+
     def hide(self, prompt: tuple[int, ...]) -> tuple[int, ...]:
         """What stands for the prompt in the unconditional pass of classifier-free guidance."""
         return () if self.mask_id is None else (self.mask_id,) * len(prompt)

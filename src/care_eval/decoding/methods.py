@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -70,8 +71,10 @@ def generate(
     if after_step is not None:
         for canvases in zip(*histories, strict=True):
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
-    chosen = {name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used")}
-    spent = {name: sum(getattr(each, name) for each in tries) for name in ("nfe", "tokens_processed", "passes_run")}
+    chosen: dict[str, Any] = {name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used")}
+    spent: dict[str, Any] = {
+        name: sum(getattr(each, name) for each in tries) for name in ("nfe", "tokens_processed", "passes_run")
+    }
     return Decoded(**chosen, **spent)
 
 

@@ -36,7 +36,7 @@ class Block:
     first_step: int
     steps: int
     #: Kept from step to step, for strategies with state.
-    memory: dict[str, Any] = field(default_factory=dict)
+    memory: dict[Any, Any] = field(default_factory=dict)
 
 
 def blocks(settings: DecodeSettings, size: int) -> list[Block]:
@@ -96,7 +96,7 @@ class Step:
         return self.block.steps - self.index
 
     @property
-    def memory(self) -> dict[str, Any]:
+    def memory(self) -> dict[Any, Any]:
         return self.block.memory
 
     @property

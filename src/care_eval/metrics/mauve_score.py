@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -44,6 +46,19 @@ def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int) -> Mauve
         ]
     areas = [_area(curve) for curve in curves]
     return Mauve(float(np.mean(areas)), float(np.std(areas, ddof=1)))
+
+
+def import_without_networks() -> None:
+    """For a job's own process: mauve-text takes seconds to import what only its own featurizer needs."""
+    absent: dict[str, Any] = {name: None for name in ("torch", "transformers") if name not in sys.modules}
+    for name in ("faiss", "sklearn.decomposition", "sklearn.metrics"):
+        import_module(name)
+    sys.modules.update(absent)
+    try:
+        import_module("mauve")
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def _area(curve: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """An autoregressive model as a Denoiser that predicts only the first mask."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -44,6 +45,9 @@ class AutoregressiveDenoiser(Denoiser):
             self._past, **{name: tensor.to(self.network.device) for name, tensor in inputs.items()}
         )
         return states[:, -1:].expand(-1, canvas.length, -1)
+
+    def leave_start_to_chat_template(self) -> None:
+        self.framing = replace(self.framing, before=())
 
     def head(self, hidden: Tensor) -> Tensor:
         return self.network.head(hidden)

@@ -28,6 +28,11 @@ class Codec:
         """A document that spells out a special token keeps it as plain text."""
         return list(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
 
+    def encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
+        """Tokenized together, as lm-eval does: spaces that end the context go with the continuation."""
+        first = self.encode(context.rstrip())
+        return first, self.encode(context + continuation)[len(first) :]
+
     def prompt(self, document: Document, prefix_tokens: int, generate_tokens: int) -> Prompt:
         """The document's first tokens as the prefix, and as many as are generated as the reference."""
         ids = self.encode(document.text)[: prefix_tokens + generate_tokens]

@@ -67,7 +67,8 @@ def placement(model: ModelSpec) -> tuple[torch.device, torch.dtype]:
     return device, generation_dtype(device) if model.dtype is None else getattr(torch, model.dtype)
 
 
-def load_generator(prompts: PromptSet, store: StorePaths) -> Generator:
+def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 0, chat: bool = True) -> Generator:
+    """With `chat`, a downstream task's prompts are taken to be in the model's chat template, if it uses one."""
     length = prompts.generate_tokens
     if prompts.model.family == "markov":
         chain = Chain.load(store.chain(prompts.corpus))
@@ -77,7 +78,9 @@ def load_generator(prompts: PromptSet, store: StorePaths) -> Generator:
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)
     denoiser = opened.load(device, dtype)
-    tokens = prompts.prefix_tokens + length
+    if chat and prompts.corpus.info.kind != "prefix" and opened.uses_chat:
+        denoiser.leave_start_to_chat_template()
+    tokens = max(prompts.prefix_tokens, longest_prompt) + length
     runtime = {"device": describe_device(device), "dtype": str(dtype).removeprefix("torch.")}
     if isinstance(opened, Plugin):
         runtime["dtype"] = "the plug-in's"

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 
-import torch
 from filelock import FileLock, Timeout
 
 from care_eval.study.keys import slug
@@ -19,7 +18,12 @@ _SECONDS_BETWEEN_ROUNDS = 1
 @contextmanager
 def gpu_turn(needed: bool = True) -> Iterator[None]:
     """Makes a GPU that no other job holds the current one, waiting if all are taken."""
-    count = torch.cuda.device_count() if needed and torch.cuda.is_available() else 0
+    count = 0
+    if needed:
+        # Imported late, since scoring `markov` needs no torch.
+        import torch
+
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if not count:
         yield
         return

@@ -1,6 +1,6 @@
 """A transformers network as a Denoiser."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -56,6 +56,10 @@ class NetworkDenoiser(Denoiser):
 
     def head(self, hidden: Tensor) -> Tensor:
         return self.network.head(hidden)
+
+    def leave_start_to_chat_template(self) -> None:
+        # A masked LM keeps the pair of special tokens round its text.
+        self.framing = self.framing if self.framing.after else replace(self.framing, before=())
 
     def inputs(self, ids: Tensor, places: Tensor, canvas: Canvas, context: PassContext) -> dict[str, Tensor]:
         return {"input_ids": ids}

@@ -49,6 +49,10 @@ class Plugin:
             raise self.file.fault("has no mask token. Set `mask_id`")
         return Framing(mask, 0, *writable(tokenizer, mask, self.codec.stop_ids))
 
+    @property
+    def uses_chat(self) -> bool:
+        return bool(self.codec.tokenizer.chat_template)
+
     def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
         limit = self.codec.tokenizer.model_max_length
         if prefix_tokens + generate_tokens > limit:

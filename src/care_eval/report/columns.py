@@ -14,6 +14,7 @@ class Shown(NamedTuple):
 
 
 _METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_tv±? score±?"
+_DOWNSTREAM, _AGAINST_NONE = "unmask_temp level strategy nfe status? score±", "gap se p_holm verdict"
 
 SHOWN = {
     "cells": Shown(
@@ -38,6 +39,9 @@ SHOWN = {
     "acceptance": Shown("strategy", "unmask_temp", "acceptance"),
     "leaderboard": Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
     "reversals": Shown("between unmask_temp a b a_leads b_leads supported"),
+    "humaneval": Shown(f"{_DOWNSTREAM} timed_out {_AGAINST_NONE}"),
+    "gsm8k": Shown(f"{_DOWNSTREAM} score_strict score_numeric {_AGAINST_NONE}"),
+    "hellaswag": Shown(f"{_DOWNSTREAM} unanswered score_likelihood score_likelihood_norm {_AGAINST_NONE}"),
     "checklist": Shown("point requirement status evidence"),
     "reproduction": Shown(
         "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
@@ -46,5 +50,22 @@ SHOWN = {
 }
 TEXT_COLUMNS = {
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
-    *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
+    *(
+        "level",
+        "between",
+        "a",
+        "b",
+        "a_leads",
+        "b_leads",
+        "supported",
+        "requirement",
+        "evidence",
+        "source",
+        "reported_model",
+    ),
+}
+#: Columns whose values are in the unit of their row's `metric`.
+METRIC_VALUES = {
+    *("baseline_mean", "mean", "human", "gap", "se", "ci_low", "ci_high", "reported", "ours", "difference"),
+    *("none", "twin", "schedule", "schedule_ci", "remasking", "remasking_ci"),
 }

@@ -26,7 +26,7 @@ def summary_text(study: StudyRecord, views: Sequence[SettingView]) -> str:
 
 def _section(view: SettingView) -> Section:
     means = view.means
-    metrics = ["nfe", "acceptance", "mauve", "ppl", "self_bleu", "distinct_3"]
+    metrics = ["nfe", "acceptance", "mauve", "ppl", "self_bleu", "distinct_3"] if view.is_text else ["nfe", "score"]
     human: dict[str, Any] = {"strategy": "human", **view.human}
     notes = []
     if pd.notna(truth := means["ppl_true"].iloc[0]):
@@ -41,7 +41,7 @@ def _section(view: SettingView) -> Section:
             else cell_text(column, row.get(column))
             for column in _LEVELS + metrics
         ]
-        for row in [*means.head(_MAX_ROWS).to_dict("records"), human]
+        for row in [*means.head(_MAX_ROWS).to_dict("records"), *[human] * view.is_text]
     ]
     notes += [f"! {warning}" for warning in view.shortfalls + view.flags]
     return Section(f"{heading(view.setting)}\n{details(view.setting)}", _LEVELS + metrics, rows, notes)

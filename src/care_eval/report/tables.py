@@ -10,7 +10,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from care_eval.analysis.groups import FACTORS, by_setting
-from care_eval.report.columns import SHOWN, TEXT_COLUMNS, Shown
+from care_eval.report.columns import METRIC_VALUES, SHOWN, TEXT_COLUMNS, Shown
 from care_eval.report.wording import cell_text, details, heading, with_error
 
 _EMPTY = "The table has no rows."
@@ -39,7 +39,7 @@ class Section:
 
 def readable_table(name: str, table: pd.DataFrame) -> list[Section]:
     shown, sections = SHOWN[name], []
-    for setting, group in by_setting(table) if len(table) else ():
+    for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
         title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
         if shown.across is None:
             sections.append(_listed(title, shown, group))
@@ -59,7 +59,9 @@ def _present(rows: pd.DataFrame, columns: str) -> list[str]:
 
 def _text(column: str, row: dict[str, Any]) -> str:
     name = column.rstrip("±?")
-    return with_error(name, row[name], row.get(f"{name}_se")) if "±" in column else cell_text(name, row[name])
+    # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
+    style = "entropy" if row.get("metric") == "ppl" and name in METRIC_VALUES else name
+    return with_error(style, row[name], row.get(f"{name}_se")) if "±" in column else cell_text(style, row[name])
 
 
 def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.groups import is_text
+
 _DECIMALS = {
     **dict.fromkeys(("ppl", "ppl_human", "ppl_true", "none_ppl"), 1),
     **dict.fromkeys(("F", "F_repeated", "t", "entropy", "epsilon", "nfe_per_step", "schedule_share"), 2),
@@ -30,7 +32,8 @@ def details(setting: Mapping[str, Any]) -> str:
         "evaluator": "evaluator {evaluator}",
         "featurizer": "featurizer {featurizer}",
     }
-    given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)))
+    unused = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
+    given = (phrase for name, phrase in phrases.items() if name in setting and name not in unused)
     return ", ".join(phrase.format_map(setting) for phrase in given)
 
 

@@ -1,7 +1,7 @@
 """Finding the steps that each of a shard's budgets affords, and recording them."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 
 import torch
@@ -12,9 +12,7 @@ from care_eval.decoding.methods import Method, generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.models.devices import release_memory
-from care_eval.models.generators import Generator, load_generator
-from care_eval.models.gpu_turns import gpu_turn
+from care_eval.models.generators import Generator
 from care_eval.stages.job import log
 from care_eval.stages.methods import method_of
 from care_eval.store.budgets import Found, save_steps, stored_steps
@@ -25,26 +23,23 @@ from care_eval.tasks.prompts import Prompt
 
 
 def find_steps(
-    shard: Shard, prompts: Sequence[Prompt], store: StorePaths, batch_size: int | None = None
+    shard: Shard,
+    prompts: Sequence[Prompt],
+    store: StorePaths,
+    model: Callable[[], AbstractContextManager[Generator]],
+    batch_size: int | None = None,
 ) -> list[Found]:
     """The model is loaded only if a strategy's count depends on it."""
-    if not shard.budgets:
-        return []
-    # One lock for all of them, and before the GPU, so that two jobs cannot wait for each other.
-    with (
-        locked(store.lock(f"budgets-{shard.prompts.key}"), f"the budgets of {shard.prompts.stem}"),
-        ExitStack() as held,
-    ):
-
-        @cache
-        def generator() -> Generator:
-            held.enter_context(gpu_turn(needed=shard.prompts.model.source is not None))
-            held.callback(release_memory)
-            held.callback(generator.cache_clear)
-            return load_generator(shard.prompts, store)
-
-        pilot = prompts[:PILOT_SAMPLES]
-        return [stored_steps(store, c) or _search(c, pilot, generator, store, batch_size) for c in shard.budget_cells]
+    found = []
+    with ExitStack() as held:
+        for cell in sorted(shard.budget_cells, key=lambda cell: cell.key):
+            held.enter_context(locked(store.lock(cell.key), cell.stem))
+        generator = cache(lambda: held.enter_context(model()))
+        for cell in shard.budget_cells:
+            found.append(
+                stored_steps(store, cell) or _search(cell, prompts[:PILOT_SAMPLES], generator, store, batch_size)
+            )
+    return found
 
 
 def _search(

@@ -11,6 +11,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance
 from care_eval.models.chain import Chain
+from care_eval.stages.marks import mark_answers
 from care_eval.stages.scorers import Scorers
 from care_eval.store.manifests import read_manifest
 from care_eval.study.keys import digest
@@ -32,20 +33,27 @@ class CellScorer:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
         ends = samples["text_tokens"].to_pylist()
         token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
-        metrics, notes = self._measurer.measure(self._read(samples["text"].to_pylist(), token_ids))
-        self.readings = {*self._human_readings, *self._scorers.take_files_used()}
+        prompts, scoring, texts = cell.prompts, self._shard.scoring, samples["text"].to_pylist()
+        is_text, choices = (
+            prompts.corpus.info.kind == "prefix",
+            self._store.choices(prompts, scoring.likelihood_draws, len(texts)),
+        )
+        if is_text:
+            metrics, notes = self._measurer.measure(self._read(texts, token_ids))
+        else:
+            metrics, notes = mark_answers(cell, self._prompts.prompts, texts, self._scorers.executions, choices)
+        self.readings = {*self._human_readings, *self._scorers.take_files_used(), *choices}
         counts, count_notes = _counts(cell, samples)
-        prompts, scoring = cell.prompts, self._shard.scoring
         return {
             **cell.columns,
             **counts,
             **metrics,
-            "score": None,
+            "score": metrics.get("score"),
             **self._truth(token_ids),
             "prefix_tokens": prompts.prefix_tokens,
             "generate_tokens": prompts.generate_tokens,
-            "evaluator": scoring.evaluator.name,
-            "featurizer": scoring.featurizer.name,
+            "evaluator": scoring.evaluator.name if is_text else "",
+            "featurizer": scoring.featurizer.name if is_text else "",
             "suppress_eos": prompts.model.suppress_eos,
             "model_revision": self._prompts.revisions["model"],
             "corpus_revision": self._prompts.revisions["corpus"],
@@ -92,8 +100,8 @@ class CellScorer:
 def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
     nfe, remasks, kept = (np.asarray(samples[name]) for name in ("nfe", "remasks", "text_tokens"))
     # Where a file has no count of steps, no step took less than a pass.
-    counted = samples["steps_used"].to_pylist() if "steps_used" in samples.column_names else [None]
-    steps_used = int(nfe.max()) if None in counted else max(counted)
+    counted: list[Any] = samples["steps_used"].to_pylist() if "steps_used" in samples.column_names else [None]
+    steps_used = int(nfe.max()) if None in counted else int(np.max(counted))
     columns = {
         "nfe": float(nfe.mean()),
         "nfe_min": int(nfe.min()),

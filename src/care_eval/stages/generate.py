@@ -2,13 +2,16 @@
 
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
-from care_eval.models.generators import load_generator
+from care_eval.models.generators import Generator, load_generator
 from care_eval.models.gpu_turns import gpu_turn
 from care_eval.stages.budgets import find_steps
+from care_eval.stages.choices import estimate_likelihoods
 from care_eval.stages.job import Progress, log
 from care_eval.stages.shard_run import ShardRun
 from care_eval.store.locks import locked
@@ -29,7 +32,16 @@ def generate_shard(
     prompts = Prompts.load(prompts_file)
     require_same_revisions(prompts_file, prompts.revisions, {"model": resolved_revision(shard.prompts.model, store)})
 
-    found = find_steps(shard, prompts.prompts, store, batch_size)
+    @contextmanager
+    def model(chat: bool = True) -> Iterator[Generator]:
+        """Taken after any lock, so that two jobs cannot wait for each other."""
+        release_memory()
+        with gpu_turn(needed=shard.prompts.model.source is not None):
+            yield load_generator(shard.prompts, store, max(len(p.prefix_ids) for p in prompts.prompts), chat)
+
+    if shard.likelihood_draws:
+        estimate_likelihoods(shard, prompts, store, lambda: model(chat=False))
+    found = find_steps(shard, prompts.prompts, store, model, batch_size)
     resolved = Shard.of([*shard.cells, *(each.cell for each in found)])
     counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
     timing: dict[str, object] = {}
@@ -41,8 +53,7 @@ def generate_shard(
         missing = [cell for cell in missing if not is_stored(store, cell, prompts.revisions)]
         writers = [CellWriter(store, cell, prompts.revisions) for cell in missing]
         if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in prompts.prompts):
-            with gpu_turn(needed=shard.prompts.model.source is not None):
-                generator = load_generator(shard.prompts, store)
+            with model() as generator:
                 started = time.monotonic()
                 counts.update(ShardRun(generator, shard, writers, prompts.prompts).fill(batch_size, cache_mb))
                 timing = {"seconds": time.monotonic() - started, "device": generator.runtime["device"]}
@@ -52,6 +63,7 @@ def generate_shard(
 
     log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
     files = [*map(store.samples, resolved.cells), *map(store.budget, shard.budget_cells)]
+    files += store.choices(shard.prompts, shard.likelihood_draws, len(prompts.prompts))
     budgets = [{"cell": each.cell.key, "nfe": each.nfe, "saturated": each.saturated} for each in found]
     write_manifest(manifest, store, files, {"shard": resolved.to_json(), "budgets": budgets, **counts, **timing})
     Progress("generate", shard.stem, 1).update(1)

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from care_eval.errors import UserError
+from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.downloads import download_model, is_downloaded
 from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
 from care_eval.study.demand import Demand
 from care_eval.study.jobs import Jobs
-from care_eval.study.specs import Corpus, ModelSpec
+from care_eval.study.specs import Corpus, ModelSpec, Shard
 
 # Above two models of GPT-2 XL's size, which a CPU can run for a small study.
 _LARGE_GB = 13
@@ -36,6 +37,11 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
         _require_cluster_gpus(wants_gpus)
     elif not jobs.config.resources.allow_cpu:
         _require_local_gpu(jobs, work)
+    if any(not isinstance(demand.job, Shard) and demand.job.prompts.corpus.info.runs_code for demand in work):
+        require_consent(jobs.config.allow_code_execution)
+        # A node's sandbox is tried by its job.
+        if not on_cluster:
+            require_sandbox()
 
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
     absent = [model for model in models.values() if not is_downloaded(model, store)]

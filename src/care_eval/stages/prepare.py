@@ -25,7 +25,7 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
         _fit_chain(prompts, store)
     with locked(store.lock(prompts.key), prompts.stem):
         if read_if_whole(files[0]) is None:
-            made = _drawn_from_chain(prompts, store) if is_markov else _cut_from_documents(prompts, store)
+            made = _drawn_from_chain(prompts, store) if is_markov else _from_corpus(prompts, store)
             made.save(files[0], prompts.model_dump(mode="json"))
     write_manifest(manifest, store, files, {})
 
@@ -47,7 +47,11 @@ def _drawn_from_chain(prompts: PromptSet, store: StorePaths) -> Prompts:
     return Prompts(drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]["revisions"])
 
 
-def _cut_from_documents(prompts: PromptSet, store: StorePaths) -> Prompts:
+def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
+    if prompts.corpus.info.kind != "prefix":
+        from care_eval.stages.questions import ask_questions
+
+        return ask_questions(prompts, store)
     lengths = (prompts.prefix_tokens, prompts.generate_tokens)
     corpus = open_corpus(prompts.corpus, store)
     origin = prompts.corpus.data or prompts.corpus.task

@@ -19,12 +19,12 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.specs import Cell, ScoreShard, Shard
 
 
-def score_shard(layout: Layout, shard: ScoreShard, manifest: Path) -> None:
+def score_shard(layout: Layout, shard: ScoreShard, manifest: Path, run_code: bool = False) -> None:
     """Score the shard's cells that have no score yet, and list them all in its manifest."""
     store, scoring = layout.store, shard.scoring
     cells, budgets = generated_for(shard, store)
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
-    scorers = Scorers(scoring.evaluator, scoring.featurizer, store)
+    scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
     scorer, progress, scored = CellScorer(shard, store, scorers), Progress("score", shard.stem, len(cells)), 0
     readings: set[str] = set()
 

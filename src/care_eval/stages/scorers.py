@@ -10,21 +10,28 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
+from care_eval.metrics.sandbox import execute_all, require_consent
 from care_eval.models.downloads import model_folder, resolved_revision
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec
+from care_eval.tasks.questions import Executor
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
+
+_SANDBOX = ModelSpec(name="sandbox")
 
 
 class Scorers:
     """Readings are stored under a hash of the texts, so references and identical cells are read once."""
 
-    def __init__(self, evaluator: ModelSpec, featurizer: ModelSpec, store: StorePaths | None) -> None:
+    def __init__(
+        self, evaluator: ModelSpec, featurizer: ModelSpec, store: StorePaths | None, run_code: bool = False
+    ) -> None:
+        self._run_code = run_code
         self._evaluator, self._featurizer, self._store = evaluator, featurizer, store
         self._files_used: list[Path] = []
 
@@ -47,6 +54,17 @@ class Scorers:
             return self._network_featurizer.features(texts)._asdict()
 
         return Features(**self._stored("features", self._featurizer, [list(texts)], compute))
+
+    def executions(self, programs: Sequence[str]) -> list[str]:
+        def compute() -> dict[str, np.ndarray]:
+            return {"outcome": np.array(self._execute(programs), dtype=object)}
+
+        return list(self._stored("executions", _SANDBOX, [list(programs)], compute)["outcome"])
+
+    @property
+    def _execute(self) -> Executor:
+        require_consent(self._run_code)
+        return execute_all
 
     @property
     def feature_limit(self) -> float:
@@ -97,4 +115,4 @@ def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
     array = column.combine_chunks()
     if pa.types.is_fixed_size_list(array.type):
         return np.asarray(array.flatten()).reshape(len(array), -1)
-    return np.asarray(array)
+    return np.asarray(array.to_numpy(zero_copy_only=False))

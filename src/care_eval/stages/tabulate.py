@@ -18,17 +18,18 @@ from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.plan import StudyRecord
 from care_eval.study.products import TABLE_MODULES, caption
+from care_eval.study.tasks import TASKS
 
 ANOVA_METRICS = ("mauve", "ppl")
 # The tables that have a use for downstream tasks too.
-_ANY_TASK = ("nfe_audit", "compute_matched", "contrasts", "leaderboard", "reversals", "reproduction")
+_ANY_TASK = ("nfe_audit", "compute_matched", "contrasts", "leaderboard", "reversals", "reproduction", *TASKS)
 
 
 def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
     study = read_record(record)
     scores = [row for stem in study.score_shards for row in _scores(layout.store, stem)]
-    rows = pa.concat_tables(scores, promote_options="default").to_pandas()
+    rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
@@ -70,7 +71,8 @@ def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.Da
 
 def _per_grid(anova: Callable[..., pd.DataFrame], cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
     """A study as a whole need not be fully crossed."""
-    tables, further = [], []
+    tables: list[pd.DataFrame] = []
+    further: list[pd.DataFrame] = []
     budgeted = by_budget(cells)
     for grid in study.factorials:
         levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}

@@ -13,6 +13,7 @@ from care_eval.study.tasks import TASKS
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
 MAX_BUDGET = 8192
+LIKELIHOOD_DRAWS = 16
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
@@ -78,12 +79,18 @@ class Grid(Section):
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     unmask_temp: Levels[Temperature] = (0.0,)
-    token_temp: Levels[Temperature] = (1.0,)
+    #: By default 1 for a prefix task, and 0 for a downstream one.
+    token_temp: Levels[Temperature] | None = None
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
     samples: Count = 250
     prefix_tokens: Natural = 64
     generate_tokens: Count = 128
     data: str | None = None
+    #: A local file with worked examples, in place of the training split.
+    shots: str | None = None
+
+    def token_temps(self, task: str) -> tuple[float, ...]:
+        return self.token_temp or ((1.0,) if TASKS[task].kind == "prefix" else (0.0,))
 
     @validator(mode="after")
     def _consistent(self) -> Self:
@@ -91,6 +98,8 @@ class Grid(Section):
             raise UserError("A grid needs steps, or nfe, or both. Add one.")
         if self.data is not None and len(self.tasks) > 1:
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
+        if self.shots is not None and not any(TASKS[task].has_shots for task in self.tasks):
+            raise UserError("Only gsm8k has worked examples. Remove shots.")
         return self
 
     @validator(mode="before")
@@ -106,6 +115,8 @@ class Study(Section):
     evaluator: str = DEFAULT_SCORER
     featurizer: str = DEFAULT_SCORER
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
+    #: Passes for the masked likelihood of each ending.
+    likelihood_draws: Count = LIKELIHOOD_DRAWS
 
 
 Family = Literal[
@@ -168,6 +179,8 @@ class Config(Section):
     corpus_revisions: dict[Annotated[str, AfterValidator(_known_task)], str] = {}
     shard_by: Levels[ShardColumn] = ("model", "task", "unmask_temp", "seed")
     resources: Resources = Resources()
+    #: Lets generated code run, in the sandbox.
+    allow_code_execution: bool = False
     batch_size: Count | None = None
     cache_mb: Natural | None = None
     #: One folder for the store, tables and figures of a lone study.

@@ -20,7 +20,8 @@ _SMALL_GB = 2
 _FASTEST_GB = 1
 _BASE_MB, _MB_PER_MODEL_GB, _CACHE_MB = 2500, 1300, 4000
 _START_MINUTES, _SAFETY = 10, 2
-_MAUVE_SECONDS_PER_SAMPLE = 0.04
+_MAUVE_SECONDS_PER_SAMPLE, _SECONDS_PER_PROGRAM = 0.04, 0.3
+_ENDINGS = 4
 
 
 def size_gb(model: ModelSpec, resources: Resources) -> float:
@@ -37,7 +38,7 @@ def tokens_per_pass(cell: Work) -> int:
     """An autoregressive pass reads one token, but a GPU then idles, so it is rated as eight."""
     if base_name(cell.decoding.strategy) == AUTOREGRESSIVE:
         return 8
-    return cell.prompts.prefix_tokens + cell.prompts.generate_tokens
+    return cell.prompts.prefix_tokens + cell.prompts.corpus.info.prompt_tokens + cell.prompts.generate_tokens
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,10 @@ class Demand:
     def seconds(self) -> float:
         prompts, rate = self.job.prompts, sum(seconds_per_token(model, self.resources) for model in self.models)
         if isinstance(self.job, Shard):
-            return rate * prompts.samples * sum(most_passes(cell) * tokens_per_pass(cell) for cell in self.cells)
+            endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
+            return rate * prompts.samples * (endings + sum(most_passes(c) * tokens_per_pass(c) for c in self.cells))
+        if prompts.corpus.info.runs_code:
+            return _SECONDS_PER_PROGRAM * prompts.samples * len(self.cells)
         per_sample = rate * (prompts.prefix_tokens + prompts.generate_tokens) + _MAUVE_SECONDS_PER_SAMPLE
         # The references and the other documents are read too.
         return per_sample * prompts.samples * (len(self.cells) + 2)

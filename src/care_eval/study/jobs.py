@@ -102,4 +102,4 @@ class Jobs:
         only = {"studies": {study: self.config.studies[study]}}
         config = self.config.model_copy(update=only | {"fingerprints": self.registry.fingerprints})
         # A null in a registry entry counts, since it overrides a built-in value.
-        return config.model_dump_json(exclude_unset=True, exclude={"default_study"})
+        return config.model_dump_json(exclude_unset=True, exclude={"default_study", "allow_code_execution"})

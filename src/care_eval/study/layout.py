@@ -5,14 +5,20 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.study.keys import STAGE_VERSIONS, digest, slug
-from care_eval.study.specs import BudgetCell, Cell, Corpus, Scoring
+from care_eval.study.specs import BudgetCell, Cell, Corpus, PromptSet, Scoring
 
 PACKAGE = Path(__file__).resolve().parents[1]
+#: Of the likelihoods of endings: what a kill can lose.
+ITEMS_PER_FILE = 16
 
 
 def pipeline_folder() -> Path:
     """Where the Snakefile is: inside an installed wheel, or at the root of a clone."""
     return PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parents[1]
+
+
+#: Of the likelihoods of endings: what a kill can lose.
+ITEMS_PER_FILE = 16
 
 
 def stays_inside(relative: str) -> bool:
@@ -46,6 +52,10 @@ class StorePaths:
 
     def budget(self, cell: BudgetCell) -> Path:
         return self.root / "budgets" / f"{cell.stem}.json"
+
+    def choices(self, prompts: PromptSet, draws: int, items: int) -> list[Path]:
+        folder = self.root / "choices" / f"{prompts.stem}-{digest(STAGE_VERSIONS['samples'], draws)}"
+        return [folder / f"{start}.parquet" for start in range(0, items if draws else 0, ITEMS_PER_FILE)]
 
     def parts(self, cell: Cell) -> Path:
         return self.root / "parts" / cell.key

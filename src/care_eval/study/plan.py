@@ -112,17 +112,18 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
         crossed = []
-        for model, decodings in (_decodings(model, grid) for model in models if model.name not in not_run):
-            prompt_sets = list(_prompt_sets(model, grid, config, registry))
+        for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
+            model, decodings = _decodings(model, grid, task)
+            prompt_sets = list(_prompt_sets(model, grid, task, config, registry))
             cells |= {cell.key: cell for cell in (_cell(*pair, registry) for pair in product(prompt_sets, decodings))}
             crossed += prompt_sets if model.family != "autoregressive" else []
         factorials += _factorials(grid, grid.name or str(number), crossed, twin_names)
 
     if not cells:
         raise UserError(f"Nothing is left to run: {next(iter(not_run))} {_NO_ADAPTER}.")
-    shards = _shards(list(cells.values()), config)
+    shards = _shards(list(cells.values()), config, study)
     score_shards = _score_shards(shards, study, registry)
-    design = Design(list(cells.values()), has_factorial=bool(factorials))
+    design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
     obstacles = [(item, item.obstacle(design)) for item in PRODUCTS]
     record = StudyRecord(
         name=name,
@@ -159,49 +160,63 @@ def _factorials(grid: Grid, name: str, crossed: list[PromptSet], twin_names: dic
     """Steps and budgets are two factors, so a grid with both has two."""
     strategies = tuple(twin_names.get(text, text) for text in grid.strategies if not _is_reference(text))
     setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
-    shared = grid.model_dump(include={"unmask_temp", "token_temp", "seeds"}) | {"strategies": strategies}
+    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"}) | {"strategies": strategies}
+    shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for budgeted, levels in ((False, grid.steps), (True, grid.nfe)):
         if levels and setups and len(grid.seeds) > 1 and max(map(len, (strategies, levels, grid.unmask_temp))) > 1:
             label = f"{name}, by nfe" if budgeted and grid.steps else name
             yield FactorialGrid(name=label, setups=setups, steps=levels, budgeted=budgeted, **shared)
 
 
-def _decodings(model: ModelSpec, grid: Grid) -> tuple[ModelSpec, list[Decoding | Budget]]:
+def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list[Decoding | Budget]]:
     """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
+    if model.family == "markov" and TASKS[task].kind != "prefix":
+        raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
+    token_temps = grid.token_temps(task)
     references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
     others = [strategy for strategy in grid.strategies if strategy not in references]
     if model.family == "autoregressive" or (model.family == "auto" and not others):
-        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], grid.token_temp)
+        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], token_temps)
         return model.as_autoregressive(), list(starmap(Decoding, levels))
     if others:
-        by_steps, by_nfe = (product(others, n or (), grid.unmask_temp, grid.token_temp) for n in (grid.steps, grid.nfe))
+        by_steps, by_nfe = (product(others, n or (), grid.unmask_temp, token_temps) for n in (grid.steps, grid.nfe))
         return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
     raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
 
 
-def _prompt_sets(model: ModelSpec, grid: Grid, config: Config, registry: Registry) -> Iterator[PromptSet]:
-    sizes = grid.model_dump(include={"samples", "prefix_tokens", "generate_tokens"})
-    for task in grid.tasks:
-        if grid.data is None:
-            corpus = Corpus(task=task, revision=config.corpus_revisions.get(task, TASKS[task].revision))
-        else:
-            data = absolute(grid.data)
-            if data not in registry.fingerprints and not Path(data).is_file():
-                raise UserError(f"The data file {grid.data} does not exist or is no file. Check the path.")
-            corpus = Corpus(task=task, data=data, fingerprint=registry.fingerprint(data))
-        for seed in grid.seeds:
-            yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)
+def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
+    def local(given: str) -> tuple[str, str]:
+        if absolute(given) not in registry.fingerprints and not Path(absolute(given)).is_file():
+            raise UserError(f"The data file {given} does not exist or is no file. Check the path.")
+        return absolute(given), registry.fingerprint(absolute(given))
+
+    info, corpus = TASKS[task], {}
+    if grid.data is None:
+        corpus["revision"] = config.corpus_revisions.get(task, info.revision)
+    else:
+        corpus["data"], corpus["fingerprint"] = local(grid.data)
+    if grid.shots is not None and info.has_shots:
+        corpus["shots"], corpus["shots_fingerprint"] = local(grid.shots)
+    sizes = grid.model_dump(include={"samples", "generate_tokens"})
+    sizes["prefix_tokens"] = grid.prefix_tokens if info.kind == "prefix" else 0
+    for seed in grid.seeds:
+        yield PromptSet(model=model, corpus=Corpus(task=task, **corpus), seed=seed, **sizes)
 
 
-def _shards(cells: list[Work], config: Config) -> list[Shard]:
+def _likelihood_draws(prompts: PromptSet, study: Study) -> int:
+    return study.likelihood_draws * (prompts.corpus.info.has_choices and prompts.model.family != "autoregressive")
+
+
+def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:
     # A budget stands where a cell's steps do.
     splitting = [place for place, column in enumerate(Decoding._fields) if column in config.shard_by]
     groups = defaultdict(list)
     for cell in cells:
         groups[cell.prompts.key, *(cell.decoding[place] for place in splitting)].append(cell)
-    return [Shard.of(group) for group in groups.values()]
+    firsts = set({key[0]: key for key in reversed(groups)}.values())
+    return [Shard.of(work, _likelihood_draws(work[0].prompts, study) * (key in firsts)) for key, work in groups.items()]
 
 
 def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list[ScoreShard]:
@@ -219,6 +234,10 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
 
 
 def _scoring(prompts: PromptSet, study: Study, registry: Registry) -> Scoring:
+    if prompts.corpus.info.kind != "prefix":
+        # Answers are marked by their task, so no model is fetched.
+        unused, draws = registry.resolve("ngram"), _likelihood_draws(prompts, study)
+        return Scoring(evaluator=unused, featurizer=unused, mauve_buckets=0, likelihood_draws=draws)
     buckets = study.mauve_buckets or default_buckets(prompts.samples)
     if prompts.model.family == "markov":
         return Scoring(evaluator=prompts.model, featurizer=registry.resolve("ngram"), mauve_buckets=buckets)

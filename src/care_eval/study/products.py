@@ -25,6 +25,7 @@ class Product:
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
+_ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {_HOLM}"
 
 _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
     ("cells", "every metric of every cell", needs.nothing, "The Parquet file has all columns, unrounded."),
@@ -81,6 +82,21 @@ _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
         needs.two_strategies,
         "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
         "supported if both sides have one. The others may be noise.",
+    ),
+    ("humaneval", "HumanEval pass@1", needs.task("humaneval"), _ITEMS),
+    (
+        "gsm8k",
+        "GSM8K accuracy with four worked examples",
+        needs.task("gsm8k"),
+        "score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
+        f"score_numeric compares numbers. {_ITEMS}",
+    ),
+    (
+        "hellaswag",
+        "HellaSwag accuracy",
+        needs.task("hellaswag"),
+        "score is that of a generated letter. score_likelihood and score_likelihood_norm are lm-eval's acc and "
+        f"acc_norm by the masked likelihood, which no strategy changes. {_ITEMS}",
     ),
     ("checklist", "the protocol's seven points, judged from the cells", needs.text, ""),
     (
@@ -158,6 +174,7 @@ TABLE_MODULES = {name: name for name, *_ in _TABLES} | {
     "compute_matched": "matched",
     "twin_control": "twins",
     **dict.fromkeys(("deterministic", "stochasticity", "remask_fraction", "seeds", "acceptance"), "summaries"),
+    **dict.fromkeys(("humaneval", "gsm8k", "hellaswag"), "downstream"),
 }
 #: The table that a figure is drawn from, besides the cells table.
 FIGURE_TABLES = {"gap_heatmap": "contrasts", "effect_sizes": "anova"}

@@ -137,7 +137,7 @@ class Registry:
         for found in classes:
             if found.name in self.entries:
                 raise UserError(f"{found.class_name} in {file} is named {found.name!r}, which is taken. Rename it.")
-            names = {"name": found.name, "class_name": found.class_name, "files": found.files}
+            names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
             digest = self._joint_fingerprint(file, found.files)
             self.entries[found.name] = ModelSpec(source=file, family="plugin", fingerprint=digest, **names)
 

@@ -13,7 +13,8 @@ from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name, is_t
 @dataclass(frozen=True)
 class Design:
     work: Sequence[Work]
-    has_factorial: bool
+    #: The setups that get an ANOVA.
+    crossed: set[str]
 
     @cached_property
     def text_work(self) -> list[Work]:
@@ -30,7 +31,7 @@ Requirement = Callable[[Design], str | None]
 
 def _sets(cells: Iterable[Work], varying: int) -> list[set[Hashable]]:
     """The values of one field of `decoding`, among cells that agree in all else."""
-    groups = defaultdict(set)
+    groups: dict[object, set[Hashable]] = defaultdict(set)
     for cell in cells:
         rest = (*cell.decoding[:varying], *cell.decoding[varying + 1 :])
         groups[cell.prompts.key, type(cell), rest].add(cell.decoding[varying])
@@ -55,11 +56,16 @@ def text(design: Design) -> str | None:
 
 def replicated_factor(design: Design) -> str | None:
     needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
-    return _unless(design.has_factorial, needs)
+    return _unless(bool(design.crossed), needs)
 
 
 def text_factor(design: Design) -> str | None:
-    return text(design) or replicated_factor(design)
+    met = any(cell.prompts.setup_key in design.crossed for cell in design.text_work)
+    return replicated_factor(design) or _unless(met, "an ANOVA of a prefix task")
+
+
+def task(name: str) -> Requirement:
+    return lambda design: _unless(any(cell.prompts.corpus.task == name for cell in design.work), f"the task {name}")
 
 
 def _has_baseline(cells: Iterable[Work]) -> bool:

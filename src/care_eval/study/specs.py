@@ -25,8 +25,8 @@ class Spec(BaseModel):
 class ModelSpec(ModelEntry, Spec):
     name: str
     # Neither changes a result, so they stay out of keys and of jobs' arguments.
-    memory_gb: float | None = Field(None, exclude=True)
-    summary: str = Field("", exclude=True)
+    memory_gb: float | None = Field(default=None, exclude=True)
+    summary: str = Field(default="", exclude=True)
     #: Set for a model made of local files, whose place on disk then does not matter.
     fingerprint: str | None = None
     adapter_fingerprint: str | None = None
@@ -58,6 +58,8 @@ class Corpus(Spec):
     revision: str | None = None
     data: str | None = None
     fingerprint: str | None = None
+    shots: str | None = None
+    shots_fingerprint: str | None = None
 
     @property
     def info(self) -> TaskInfo:
@@ -70,7 +72,7 @@ class Corpus(Spec):
     @cached_property
     def key(self) -> str:
         hub = (self.info.source, self.revision, self.info.files, self.info.last_rows)
-        return digest(self.task, self.fingerprint or hub)
+        return digest(self.task, self.fingerprint or hub, *filter(None, [self.shots_fingerprint]))
 
 
 class PromptSet(Spec):
@@ -87,7 +89,8 @@ class PromptSet(Spec):
     def setup_key(self) -> str:
         """Equal for the seeds of one experiment."""
         sizes = (self.samples, self.prefix_tokens, self.generate_tokens)
-        return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes)
+        chat = () if self.corpus.info.kind == "prefix" else (self.model.chat, self.model.chat_format)
+        return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat)
 
     @cached_property
     def key(self) -> str:
@@ -209,9 +212,11 @@ class Shard(Spec):
     decodings: tuple[Decoding, ...]
     budgets: tuple[Budget, ...] = ()
     plugins: tuple[StrategyPlugin, ...] = ()
+    #: Above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
+    likelihood_draws: int = 0
 
     @classmethod
-    def of(cls, work: Sequence[Work]) -> "Shard":
+    def of(cls, work: Sequence[Work], likelihood_draws: int = 0) -> "Shard":
         def sharing_order(decoding: Decoding) -> tuple[float, float, int]:
             # Cells of equal steps begin with the same passes, so they should meet in the cache.
             return decoding.unmask_temp, decoding.token_temp, decoding.steps
@@ -222,6 +227,7 @@ class Shard(Spec):
             decodings=tuple(sorted(decodings, key=sharing_order)),
             budgets=tuple(cell.decoding for cell in work if isinstance(cell, BudgetCell)),
             plugins=tuple({cell.plugin.name: cell.plugin for cell in work if cell.plugin}.values()),
+            likelihood_draws=likelihood_draws,
         )
 
     @cached_property
@@ -240,7 +246,8 @@ class Shard(Spec):
     def stem(self) -> str:
         temperatures = "_".join(sorted({f"{cell.decoding.unmask_temp:g}" for cell in self.work})[:4])
         name = slug(f"unmask{temperatures}_seed{self.prompts.seed}")
-        return f"{self.prompts.folder}/{name}-{digest(sorted(cell.key for cell in self.work))}"
+        keys = sorted(cell.key for cell in self.work)
+        return f"{self.prompts.folder}/{name}-{digest(keys, *filter(None, [self.likelihood_draws]))}"
 
     def _plugin(self, strategy: str) -> StrategyPlugin | None:
         return next((plugin for plugin in self.plugins if plugin.name == base_name(strategy)), None)
@@ -250,10 +257,12 @@ class Scoring(Spec):
     evaluator: ModelSpec
     featurizer: ModelSpec
     mauve_buckets: int
+    likelihood_draws: int = 0
 
     @cached_property
     def key(self) -> str:
-        return digest(STAGE_VERSIONS["scores"], self.evaluator.key, self.featurizer.key, self.mauve_buckets)
+        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *filter(None, [self.likelihood_draws])
+        return digest(STAGE_VERSIONS["scores"], *scorers)
 
 
 class ScoreShard(Spec):

@@ -68,7 +68,7 @@ def canonical_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> str:
     changed = [str(settings.pop("k"))] if name == BEST_OF else []
     for key, value in settings.items():
         if key not in defaults or value != defaults[key]:
-            changed.append(f"{key}={str(value).lower() if isinstance(value, bool) else value}")
+            changed.append(f"{key}={value if isinstance(value, str) else str(value).lower().removesuffix('.0')}")
     return f"{name}:{','.join(changed)}" if changed else name
 
 

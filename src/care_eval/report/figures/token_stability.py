@@ -1,6 +1,7 @@
 """One sample's positions, step by step: without remasking, with it, and under its twin."""
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -27,15 +28,12 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
     for axes, strategy in zip(row, shown, strict=True):
         states = traces.states(strategy)
-        edges = [np.arange(size + 1) - 0.5 for size in states.shape]
         for number, colour in enumerate(_COLOURS):
-            # Runs of one state as single bars keep the file small, and still vector.
-            for position, column in enumerate(number == states.T):
-                starts, ends = np.flatnonzero(np.diff(column, prepend=False, append=False)).reshape(-1, 2).T
-                if len(starts):
-                    spans = list(zip(edges[0][starts], ends - starts, strict=True))
-                    axes.broken_barh(spans, (edges[1][position], 1), color=colour, linewidth=0, antialiased=False)
-        axes.set(title=strategy, xlabel="Step", ylabel="Position", xmargin=0, ylim=(edges[1][-1], edges[1][0]))
+            axes.add_collection(
+                PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
+            )
+        axes.set(title=strategy, xlabel="Step", ylabel="Position", ylim=(states.shape[1] - 0.5, -0.5))
+        axes.set_xlim(-0.5, max(len(traces.samples[name][0]) for name in shown) - 0.5)
         axes.locator_params(integer=True)
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.label_outer()
@@ -43,3 +41,10 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         Patch(facecolor=c, edgecolor="#999999", linewidth=0.3, label=s) for c, s in zip(_COLOURS, STATES, strict=True)
     ]
     add_legend(panels, keys, f"{traces.level}\nunmask_temp {traces.unmask_temp:g}\nseed {traces.seed}, first sample")
+
+
+def _runs(holds: np.ndarray) -> list[np.ndarray]:
+    """A rectangle for each run of steps at one position, which keeps a vector file small."""
+    positions, steps = np.nonzero(np.diff(holds.T, prepend=False, append=False))
+    runs = zip(positions[::2], steps[::2], steps[1::2], strict=True)
+    return [np.array([(start, y), (end, y), (end, y + 1), (start, y + 1)]) - 0.5 for y, start, end in runs]

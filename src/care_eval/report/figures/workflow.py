@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
@@ -41,7 +42,7 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
                 boxes[rule] = axes.text(place - (len(rules) - 1) / 2, layer, label, ha="center", va="center", bbox=box)
         for source, rule in ((parent, child) for child in parents for parent in parents[child]):
             (x0, y0), (x1, y1) = boxes[source].get_position(), boxes[rule].get_position()
-            arrow = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY}
+            arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY}
             axes.add_patch(FancyArrowPatch((x0, y0 + 0.2), (x1, y1 - 0.2), shrinkA=0, shrinkB=0, **arrow))
         reach = max(2, max(map(len, layers.values())) / 2)
         axes.set(xlim=(-reach, reach), ylim=(len(layers) - 0.6, -0.4))

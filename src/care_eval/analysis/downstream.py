@@ -1,0 +1,65 @@
+"""A table for each downstream task: every strategy at every step count and budget, against the baseline."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.budgets import by_level, equal_nfe
+from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import ITEMS, by_seed, by_setting
+from care_eval.analysis.matched import gap_within_budget
+from care_eval.analysis.paired import holm, paired, verdicts
+from care_eval.study.strategies import BASELINE
+
+_FURTHER = (
+    *("score_strict", "score_numeric", "score_likelihood", "score_likelihood_norm", "nfe_likelihood"),
+    *("unanswered", "timed_out"),
+)
+
+
+def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
+    """`score_se` is over items, after averaging over seeds. The gap is the baseline minus the strategy."""
+    rows = []
+    for setting, group in by_setting(by_level(cells[cells["task"] == task])):
+        for (unmask_temp, budgeted, _), level in group.groupby(["unmask_temp", "budgeted", "amount"]):
+            sides = by_seed(level)
+            # Steps that were found for a budget have their row there.
+            if not budgeted and len(sides) == 1 and level["budgets"].map(len).all():
+                continue
+            for strategy, side in sides.items():
+                names = {"unmask_temp": unmask_temp, "level": level["level"].iloc[0], "strategy": strategy}
+                gap = gap_within_budget if budgeted else _gap_at_equal_steps
+                rows.append(setting | names | _scores(side) | gap(sides.get(BASELINE), side, "score"))
+    table = pd.DataFrame(rows)
+    table["p_holm"] = holm(table["p"])
+    table["verdict"] = verdicts(-table["gap"], table["p_holm"], "score").where(table["gap"].notna())
+    return table.assign(notes=table.pop("notes"))
+
+
+def _scores(side: pd.DataFrame) -> dict[str, Any]:
+    items = pd.Series(np.mean(side[ITEMS].tolist(), axis=0))
+    row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
+    row |= {
+        "status": side["status"].iloc[0] if "status" in side else None,
+        "score": items.mean(),
+        "score_se": items.sem(),
+    }
+    return row | {name: side[name].mean() for name in _FURTHER if name in side and side[name].notna().any()}
+
+
+def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
+    if baseline is None or side is baseline:
+        return dict.fromkeys(("gap", "se", "ci_low", "ci_high", "p"), math.nan) | {"notes": ""}
+    test, spent = paired(baseline, side, metric)[1], (baseline["nfe"].mean(), side["nfe"].mean())
+    unequal = f"unequal NFE: {spent[0]:.0f} and {spent[1]:.0f}" * (not equal_nfe(*spent))
+    return {name: test[name] for name in ("gap", "se", "ci_low", "ci_high", "p")} | {
+        "notes": join_notes(unequal, test["notes"])
+    }
+
+
+humaneval_table, gsm8k_table, hellaswag_table = (
+    partial(downstream_table, t) for t in ("humaneval", "gsm8k", "hellaswag")
+)

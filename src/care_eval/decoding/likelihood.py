@@ -1,0 +1,51 @@
+"""The masked estimate of a continuation's log-likelihood: a lower bound, by Monte Carlo."""
+
+from collections.abc import Sequence
+
+import torch
+
+from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.meter import Meter
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.prediction import log_probabilities, pick
+from care_eval.decoding.step import highest
+
+
+@torch.inference_mode()
+def masked_likelihood(
+    denoiser: Denoiser, prompt: Sequence[int], continuation: Sequence[int], draws: int, noise: Noise, batch_size: int
+) -> tuple[float, int]:
+    """The estimate, and the passes that it took. `noise` is that of one prompt.
+
+    A draw masks m of the L tokens and counts L / m times their log-probabilities. The draws' m are spread evenly
+    over 1 to L, from a random start, which keeps the mean and lowers the variance.
+    """
+    length, total, passes = len(continuation), 0.0, 0
+    if not length:
+        return total, passes
+    counts = ((torch.arange(draws) + noise.uniform(0, "masks", 1)[0]) / draws * length).long() + 1
+    for numbers in torch.arange(draws).split(batch_size):
+        luck = torch.cat([noise.uniform(number, "masked", length) for number in numbers.tolist()])
+        masked = highest(luck, torch.ones_like(luck, dtype=torch.bool), counts[numbers])
+        tokens = torch.tensor(continuation).expand_as(masked)
+        canvas, meter = Canvas((tuple(prompt),) * len(numbers), tokens * ~masked, masked), Meter(denoiser, len(numbers))
+        prediction = meter.run(canvas, canvas.unfinished, 0, 1, drafts=False)
+        logs = prediction.read(masked, lambda logits, own: [pick(log_probabilities(logits), own)], tokens)[0]
+        total += float((logs.double().sum(dim=1) * length / counts[numbers]).sum())
+        passes += int(meter.nfe.sum())
+    return total / draws, passes
+
+
+@torch.inference_mode()
+def is_greedy(denoiser: Denoiser, prompt: Sequence[int], continuation: Sequence[int]) -> tuple[bool, int]:
+    """Whether `none` would write the continuation at temperature 0, a token a step; and the passes to tell."""
+    tokens, canvas, meter = torch.tensor([continuation]), Canvas.blank([prompt], len(continuation)), Meter(denoiser, 1)
+    for step in range(len(continuation)):
+        prediction = meter.run(canvas, canvas.unfinished, step, len(continuation), drafts=True)
+        confidence, best = prediction.read(canvas.masked, lambda logits: logits.softmax(dim=-1).max(dim=-1))
+        where = highest(confidence, canvas.masked, torch.tensor([1]))
+        if best[where] != tokens[where]:
+            return False, int(meter.nfe)
+        canvas = canvas.commit(where, tokens)
+    return True, int(meter.nfe)

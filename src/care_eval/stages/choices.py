@@ -1,0 +1,47 @@
+"""The likelihood of each of an item's endings, which no strategy changes, stored a few items at a time."""
+
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+
+import pyarrow as pa
+
+from care_eval.decoding.likelihood import masked_likelihood
+from care_eval.decoding.noise import Noise
+from care_eval.models.generators import Generator
+from care_eval.store.files import read_if_whole, write_table
+from care_eval.store.locks import locked
+from care_eval.study.layout import ITEMS_PER_FILE, StorePaths
+from care_eval.study.specs import Shard
+from care_eval.tasks.prompts import Prompts
+
+
+def estimate_likelihoods(
+    shard: Shard, prompts: Prompts, store: StorePaths, model: Callable[[], AbstractContextManager[Generator]]
+) -> None:
+    draws, seed = shard.likelihood_draws, shard.prompts.seed
+    provenance = {"settings": shard.prompts.model_dump(mode="json") | {"draws": draws}, "revisions": prompts.revisions}
+    with (
+        locked(store.lock(f"choices-{shard.prompts.key}"), f"the endings of {shard.prompts.stem}"),
+        ExitStack() as held,
+    ):
+        files = store.choices(shard.prompts, draws, len(prompts.prompts))
+        missing = {number: file for number, file in enumerate(files) if read_if_whole(file) is None}
+        if not missing:
+            return
+        generator = held.enter_context(model())
+        for number, file in missing.items():
+            rows = []
+            for prompt in prompts.prompts[number * ITEMS_PER_FILE :][:ITEMS_PER_FILE]:
+                doc, noise, size = (
+                    json.loads(prompt.reference),
+                    Noise(seed, [prompt.prompt_id]),
+                    generator.fitting(0)[0],
+                )
+                found = [
+                    masked_likelihood(generator.denoiser, doc["query_ids"], ending, draws, noise, size)
+                    for ending in doc["choice_ids"]
+                ]
+                likelihoods, passes = zip(*found, strict=True)
+                rows.append({"prompt_id": prompt.prompt_id, "likelihoods": likelihoods, "nfe": sum(passes)})
+            write_table(file, pa.Table.from_pylist(rows), provenance)

@@ -1,0 +1,43 @@
+"""A downstream cell's score, from its answers."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from care_eval.store.files import read_table
+from care_eval.study.specs import Cell
+from care_eval.tasks import hellaswag
+from care_eval.tasks.prompts import Prompt
+from care_eval.tasks.questions import Executor, downstream
+
+_TEXT_COLUMNS = (
+    *("acceptance", "mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human", "ppl", "ppl_human"),
+    *("self_bleu", "self_bleu_human", "distinct_3", "distinct_3_human", "entropy", "entropy_human"),
+)
+
+
+def mark_answers(
+    cell: Cell, prompts: Sequence[Prompt], answers: Sequence[str], execute: Executor, choices: Sequence[Path]
+) -> tuple[dict[str, Any], list[str]]:
+    """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
+    corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
+    task = downstream(corpus.task)
+    marks = task.mark(docs, answers, execute)
+    if choices:
+        stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
+        marks |= hellaswag.mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
+    counts = {"n": len(docs), "n_accepted": len(docs), "n_empty": sum(not answer.strip() for answer in answers)}
+    columns = counts | dict.fromkeys(_TEXT_COLUMNS) | {name: float(np.mean(values)) for name, values in marks.items()}
+
+    notes = ["no text metrics: answers are marked, and none is filtered"]
+    if len(docs) < cell.prompts.samples:
+        notes.append(f"all {len(docs)} items are used, of {cell.prompts.samples} asked for")
+    if task.SHOTS and corpus.data is not None and corpus.shots is None:
+        notes.append("the worked examples are the data file's first rows, not the training split's")
+    if corpus.info.has_choices and not choices:
+        notes.append("no score_likelihood: the masked estimate needs a diffusion model")
+    return columns | {"item_scores": marks["score"]}, notes

@@ -1,0 +1,167 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support.cells import joined, made_up
+from support.paths import real_data
+
+from care_eval.analysis.cells import profiles
+from care_eval.analysis.checklist import checklist_table
+from care_eval.analysis.leaderboard import leaderboard_table
+from care_eval.analysis.matched import compute_matched_table
+from care_eval.analysis.reproduction import reported_numbers, reproduction_table
+from care_eval.analysis.reversals import reversals_table
+from care_eval.analysis.summaries import acceptance_table, remask_fraction_table, seeds_table
+from care_eval.analysis.traces import Traces
+from care_eval.analysis.twins import twin_control_table
+from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
+from care_eval.study.registry import builtin_models
+from care_eval.study.strategies import canonical_strategy
+
+
+def test_a_budget_is_matched_only_if_it_was_spent():
+    table = compute_matched_table(
+        joined(
+            made_up("none", 128, 128, [128, 130], [130], mauve=[0.9, 0.8, 0.7]),
+            made_up("random", 127, 128, [128], mauve=[0.6, 0.51, 0.39]),
+            made_up("threshold", 128, 40, [128], [128]),
+            made_up("t2m", [90, 91, 92], 140, [128]),
+        )
+    ).set_index(["budget", "strategy"])
+    statuses = {"none": "matched", "random": "matched", "t2m": "missed", "threshold": "saturated"}
+    assert table.loc[128, "status"].to_dict() == statuses
+    assert tuple(table.loc[(130, "none"), ["status", "nfe"]]) == ("saturated", 128)
+    assert tuple(table.loc[(128, "random"), ["gap", "verdict"]]) == (pytest.approx(0.3), "loss")
+    assert np.isnan(table.loc[(128, "t2m"), "gap"])
+
+
+def test_reversals_between_equal_steps_and_equal_nfe_and_between_metrics():
+    cells = joined(
+        made_up("none", 128, 128, [128], mauve=[0.5, 0.6, 0.7]),
+        made_up("agreement", 128, 219, mauve=[0.7, 0.801, 0.899], ppl=[25, 19, 22]),
+        made_up("agreement", 74, 127, [128], mauve=[0.4, 0.501, 0.599]),
+    )
+    assert reversals_table(cells)[["between", "a", "a_leads", "b_leads", "supported"]].values.tolist() == [
+        ["steps and NFE", "none", "mauve at NFE 128 by 0.1*", "mauve at 128 steps by 0.2*", True],
+        ["metrics at 128 steps", "none", "ppl by 2", "mauve by 0.2*", False],
+    ]
+    agreeing = reversals_table(cells[cells["steps"] == 128].assign(ppl=20.0))
+    assert "no rows" in as_markdown(readable_table("reversals", agreeing))
+
+
+def test_the_twins_share():
+    noise = np.array([0, 0.01, -0.01])
+    sides = {"none": 0.9, "twin:agreement": 0.7 + noise, "random": 0.6 + 2 * noise, "agreement": 0.9 + 9 * noise}
+    table = twin_control_table(joined(*(made_up(name, 8, 8, mauve=value) for name, value in sides.items())))
+    rows = table[table["metric"] == "mauve"].set_index("strategy")
+    assert rows.loc["random", ["schedule", "remasking", "schedule_share"]].tolist() == pytest.approx(
+        [-0.2, -0.1, 2 / 3]
+    )
+    assert np.isnan(rows.loc["agreement", "schedule_share"]), "a share of no effect means nothing"
+
+
+def sweep(**changes):
+    return joined(
+        *(made_up(s, 8, 8, unmask_temp=t, **changes) for s in ("none", "random") for t in (0, 0.1, 0.25, 0.5))
+    )
+
+
+@pytest.mark.parametrize(
+    ("cells", "failing"),
+    [
+        (sweep(), {}),
+        (sweep(mauve=[0.5, 0.5, np.nan]), {2: "partly"}),
+        (sweep().query("unmask_temp != 0.1"), {3: "not met"}),
+        (sweep().query("strategy == 'none' or unmask_temp == 0"), {3: "partly"}),
+        (sweep(n_accepted=0), {4: "not met"}),
+        (sweep().query("strategy != 'none'"), {5: "not met"}),
+        (sweep(seeds=[1, 2]), {6: "not met"}),
+        (sweep(evaluator="llada-8b-base"), {7: "not met"}),
+        (sweep().assign(nfe=np.nan), {1: "not met"}),
+    ],
+)
+def test_each_point_of_the_checklist_can_fail(cells, failing):
+    assert checklist_table(cells).set_index("point")["status"].to_dict() == dict.fromkeys(range(1, 8), "met") | failing
+
+
+def test_reported_numbers_agree_with_the_published_seeds_and_name_known_things():
+    reported = reported_numbers()
+    assert set(reported["model"]) <= set(builtin_models())
+    assert all(canonical_strategy(name) == name for name in reported["strategy"])
+    assert reported["inconsistency"].nunique() == 8
+    seeds = pd.read_csv(real_data("care/three_seed_mauve.csv")).groupby(["strategy", "steps", "unmask_temp"])["mauve"]
+    sweep = reported.query("source == 'sweep' and metric == 'mauve'").set_index(["strategy", "steps", "unmask_temp"])
+    assert sweep.loc[seeds.mean().index, "value"].tolist() == pytest.approx(seeds.mean().tolist(), abs=0.0011)
+
+
+def test_reproduction_never_fills_a_result_and_takes_a_difference_only_where_it_means_something():
+    cells = joined(made_up("none", 128, 128, [256], [256], mauve=0.6), made_up("none", 128, 128, model="other"))
+    table = reproduction_table(cells).query("metric == 'mauve' and strategy == 'none' and unmask_temp == 0")
+    own, other = (rows.set_index("source") for _, rows in table.dropna(subset="ours").groupby("model"))
+    assert own["ours"].to_dict() == {"sweep": 0.6, "seven strategies": 0.6, "matched NFE": 0.6}
+    assert own["difference"].dropna().to_dict() == {"sweep": pytest.approx(0.6 - 0.632)}
+    assert other["difference"].isna().all()
+    assert "not comparable: another model" in other.loc["sweep", "notes"]
+    assert table.query("steps == 64")[["ours", "reported"]].isna().values.tolist() == [[True, False]] * 2
+
+
+def test_the_leaderboard_ranks_only_what_is_comparable():
+    parts = [
+        made_up(name, steps, steps, model=model, unmask_temp=0.25, mauve=best - (name != "none") / 10, n=n)
+        for model, best, n in (("weak", 0.5, 250), ("strong", 0.9, 250), ("small", 0.99, 30))
+        for name in ("none", "random", "high_entropy")
+        for steps in (64, 256)
+    ]
+    parts += [made_up("autoregressive", 128, 128, model="gpt2-xl")]
+    parts += [made_up("none", 256, 128, model="weak", task="humaneval", score=0.25)]
+    table = leaderboard_table(joined(*parts))
+    assert table.groupby("n")["model"].agg(list).to_dict() == {
+        250: ["strong", "weak", "gpt2-xl", "human"],
+        30: ["small", "human"],
+    }
+    assert table.loc[1, ["strategy", "steps", "gap", "pass_at_1"]].tolist() == [
+        "high_entropy",
+        256,
+        pytest.approx(0.1),
+        0.25,
+    ]
+    assert len(readable_table("leaderboard", table)) == 2
+
+
+def test_seeds_fractions_and_acceptance():
+    cells = joined(
+        made_up("random:fraction=0.3", 8, 9, mauve=[0.5, 0.6, 0.7], acceptance=[1, 0.9, 0.8]),
+        made_up("random", 8, 9, mauve=[0.5, 0.51, 0.52]),
+        made_up("random:fraction=0.05", 8, 9),
+        made_up("agreement", 8, 15),
+    )
+    assert remask_fraction_table(cells)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
+    assert set(seeds_table(cells).query("noisy")["strategy"]) == {"random:fraction=0.3"}
+    assert readable_table("seeds", seeds_table(cells))[0].rows[0][3:] == [
+        "0.500",
+        "0.600",
+        "0.700",
+        "0.600",
+        "0.0577",
+        "yes",
+    ]
+    accepted = acceptance_table(cells).set_index("strategy").loc["random:fraction=0.3"]
+    assert accepted[["acceptance", "lowest", "texts"]].tolist() == pytest.approx([0.9, 0.8, 750])
+
+
+def test_states_and_replacement_rates():
+    traces = Traces("3 steps", 0, 42, {"x": [["##..", ".##.", "####"], ["####"]]})
+    assert traces.states("x").tolist() == [[2, 2, 0, 0], [3, 1, 2, 0], [2, 1, 1, 2]]
+    assert traces.replacement_rates()[["rate", "visible"]].values.tolist() == [[0, 3], [0.25, 3], [0, 4]]
+
+
+def test_profiles_rise_with_merit():
+    means = pd.DataFrame({"mauve": [0.2, 0.4, 1], "ppl": [1, 2, 4], "self_bleu": [0, 1, 1], "distinct_3": 1, "nfe": 8})
+    assert profiles(means).iloc[1].tolist() == pytest.approx([0.25, 1 / 3, 0, 1, 1])
+
+
+def test_a_name_stays_text():
+    name = r"=1+\input{x}|<b>_"
+    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name)))
+    assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections)
+    assert r"\|\<b\>" in as_markdown(sections)
+    assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
