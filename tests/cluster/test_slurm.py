@@ -64,7 +64,7 @@ def test_a_cancelled_job_is_retried_with_more_memory_and_time(on_slurm):
 
 
 def test_the_tables_equal_a_local_runs(on_slurm, tmp_path):
-    Clone(tmp_path).snakemake("smoke")
+    Clone(tmp_path).snakemake("smoke_analyze")
     pd.testing.assert_frame_equal(read_samples(on_slurm[0] / "results/store"), read_samples(tmp_path / "results/store"))
     tables = sorted((tmp_path / "results/smoke/tables").glob("*.parquet"))
     assert len(tables) >= 4

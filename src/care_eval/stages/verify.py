@@ -67,7 +67,8 @@ def verify_archive(file: Path, folder: Path, progress: Callable[[float], None] =
             findings.remarks.append(
                 "The scores were made by another method than this release's: check them with code/."
             )
-        _rebuild(layout, record, study, findings, same_code=_same_code(folder))
+        if not findings.faults:
+            _rebuild(layout, record, study, findings, same_code=_same_code(folder))
     except DamagedFile as error:
         findings.faults.append(f"{error.path.relative_to(folder)} is missing or was changed: {error.cause}")
     except (KeyError, TypeError, ValidationError) as error:
