@@ -201,6 +201,94 @@ studies:
         steps: [16]
         unmask_temp: [0.25]
 
+  # ParallelBench's standard sweeps: k from 1 to 32, six thresholds and five factors. Needs GPUs and the hub.
+  # Its five text tasks are scored only with a server: add `languagetool: http://HOST:8081` beside `grids`.
+  parallelbench:
+    grids:
+      - &lists
+        models: [llada-1.5, dream-7b-instruct]
+        tasks: [parallelbench_waiting_line]
+        strategies: [pb_random, pb_left_to_right, pb_confidence_topk, pb_topk_margin, pb_entropy_topk]
+        generate_tokens: 32
+        steps: [32, 16, 8, 4, 2, 1]
+        seeds: [42]
+      - &longer
+        <<: *lists
+        tasks: [parallelbench_text_writing, parallelbench_puzzles]
+        generate_tokens: 64
+        steps: [64, 32, 16, 8, 4, 2]
+      - <<: *lists
+        steps: [32]
+        strategies: &adaptive
+          - pb_confidence_threshold:alg_threshold=0.5
+          - pb_confidence_threshold:alg_threshold=0.6
+          - pb_confidence_threshold:alg_threshold=0.7
+          - pb_confidence_threshold:alg_threshold=0.8
+          - pb_confidence_threshold:alg_threshold=0.9
+          - pb_confidence_threshold:alg_threshold=1
+          - pb_confidence_factor:alg_factor=0.7
+          - pb_confidence_factor:alg_factor=1
+          - pb_confidence_factor:alg_factor=1.3
+          - pb_confidence_factor:alg_factor=1.6
+          - pb_confidence_factor:alg_factor=1.9
+      - <<: *longer
+        steps: [64]
+        strategies: *adaptive
+
+  # Two list tasks of our own making, with a network that runs on a CPU.
+  parallelbench_demo:
+    grids:
+      - &own
+        models: [modernbert-base]
+        tasks: [parallelbench_waiting_line_copy, parallelbench_waiting_line_shuffle]
+        data: generated
+        strategies: [pb_random, pb_confidence_topk]
+        generate_tokens: 16
+        steps: [8, 4, 1]
+        seeds: [42]
+        samples: 6
+      - <<: *own
+        strategies: ["pb_confidence_threshold:alg_threshold=0.5", pb_confidence_threshold]
+        steps: [16]
+
+  # The sweep of Pynadath, Shi and Zhang (arXiv 2604.02718) for MDLM. Needs GPUs and the hub.
+  # The model's context of 1,024 tokens includes its start token.
+  frontiers:
+    evaluator: gpt2-large
+    featurizer: gpt2-large
+    grids:
+      - models: [mdlm-owt]
+        tasks: [openwebtext_prefix]
+        strategies: [ancestral, remdm_cap]
+        steps: [8, 16, 32, 64, 128]
+        token_temp: [0.8, 0.825, 0.85, 0.875, 0.9, 0.925, 0.95, 0.975, 1]
+        seeds: [42]
+        samples: 128
+        prefix_tokens: 0
+        generate_tokens: 1023
+
+  # Frontiers of a perfect model and of a real network, on a CPU.
+  frontiers_demo:
+    evaluator: distilgpt2
+    featurizer: ngram
+    grids:
+      - &sweeps
+        models: [markov]
+        tasks: [sotu_prefix]
+        strategies: [none, random_order]
+        steps: [8, 64]
+        token_temp: [0.7, 0.85, 1, 1.15, 1.3, 1.6]
+        seeds: [42]
+        samples: 200
+        prefix_tokens: 8
+        generate_tokens: 64
+      - <<: *sweeps
+        models: [roberta-base]
+        steps: [4]
+        token_temp: [0.5, 1, 1.5]
+        samples: 24
+        generate_tokens: 16
+
   # The smallest study that builds every table and figure of the prefix tasks. Downloads nothing.
   smoke:
     grids:

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from support.cells import joined, made_up
 
+from care_eval.analysis.views import setting_views
 from care_eval.store.files import write_table
 
 NONE, ENTROPY = [0.90, 0.92, 0.95], [0.60, 0.63, 0.64]
@@ -88,7 +89,9 @@ def test_a_downstream_score_is_paired_over_items(compare):
         made_up(name, 8, 8, seeds=[1, 2], task="gsm8k", item_scores=rows, score=[sum(row) / 4 for row in rows])
         for name, rows in items.items()
     )
-    (row,) = compare(joined(*parts), "random", "none", "--json")
+    cells = joined(*parts).assign(score_strict=lambda c: c["score"], item_score_strict=lambda c: c["item_scores"])
+    (row,) = compare(cells, "random", "none", "--json")
+    assert compare(cells, "random", "none", "--metric", "score_strict", "--json")[0]["p"] == row["p"]
     assert (row["metric"], row["unit"], row["df"]) == ("score", "item", 3)
     assert row["p"] == pytest.approx(stats.ttest_1samp([0, 1, 0.5, 0.5], 0).pvalue)
 
@@ -115,3 +118,17 @@ def test_a_mistake_is_one_message(compare, arguments, message):
 def test_one_seed_and_no_run(compare, command, tmp_path):
     assert "care-eval run" in command("compare", "a", "b", "--outputs", tmp_path)[2]
     assert "One seed gives no variance" in compare(BUDGETS[BUDGETS["seed"] == 42], "high_entropy", "none")
+
+
+def test_steps_that_differ_between_seeds_still_make_one_comparison(compare):
+    own = made_up("t2m", [13, 14, 13], [24, 24.5, 23], [24], by_steps=False, mauve=ENTROPY)
+    cells = joined(made_up("none", 24, 24, [24], mauve=NONE), own)
+    for sides in (("t2m", "none"), ("none@steps=24", "t2m@nfe=24"), ("t2m@nfe=24", "none@steps=24")):
+        assert [row["seeds"] for row in compare(cells, *sides, "--metric", "mauve", "--json")] == [3]
+    (view,) = setting_views(cells.assign(nfe_min=24, nfe_max=24, saturated=False))
+    assert (view.means["seeds"].tolist(), view.shortfalls) == ([3, 3], [])
+
+
+def test_an_adaptive_order_that_its_steps_hurry_says_so(compare):
+    cells = joined(made_up("none", 12, 12, [12]), made_up("threshold", 12, 12, [12]))
+    assert "threshold has fewer steps than tokens" in compare(cells, "threshold", "none", "--json")[0]["verdict"]

@@ -13,7 +13,10 @@ from care_eval.analysis.reversals import reversals_table
 from care_eval.analysis.summaries import acceptance_table, remask_fraction_table, seeds_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.twins import twin_control_table
+from care_eval.analysis.views import setting_views
+from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
+from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.registry import builtin_models
 from care_eval.study.strategies import canonical_strategy
 
@@ -100,6 +103,7 @@ def test_reproduction_never_fills_a_result_and_takes_a_difference_only_where_it_
     assert own["ours"].to_dict() == {"sweep": 0.6, "seven strategies": 0.6, "matched NFE": 0.6}
     assert own["difference"].dropna().to_dict() == {"sweep": pytest.approx(0.6 - 0.632)}
     assert other["difference"].isna().all()
+    assert reproduction_table(cells.assign(featurizer="ngram")).query("metric == 'mauve'")["difference"].isna().all()
     assert "not comparable: another model" in other.loc["sweep", "notes"]
     assert table.query("steps == 64")[["ours", "reported"]].isna().values.tolist() == [[True, False]] * 2
 
@@ -136,7 +140,7 @@ def test_seeds_fractions_and_acceptance():
     )
     assert remask_fraction_table(cells)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
     assert set(seeds_table(cells).query("noisy")["strategy"]) == {"random:fraction=0.3"}
-    assert readable_table("seeds", seeds_table(cells))[0].rows[0][3:] == [
+    assert readable_table("seeds", seeds_table(cells))[0].rows[2][3:] == [
         "0.500",
         "0.600",
         "0.700",
@@ -165,3 +169,25 @@ def test_a_name_stays_text():
     assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections)
     assert r"\|\<b\>" in as_markdown(sections)
     assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
+
+
+@pytest.mark.parametrize(("strategy", "baseline"), [("random:block=4", "none:block=4"), ("remdm_cap", "ancestral")])
+def test_the_twin_is_set_against_its_own_order_and_blocks(strategy, baseline):
+    cells = joined(*(made_up(name, 8, 8) for name in ("none", baseline, strategy, f"twin:{strategy}")))
+    assert set(twin_control_table(cells)["baseline"]) == {baseline}
+
+
+def test_no_two_built_in_strategies_look_alike():
+    own = [name for name in STRATEGIES if not name.startswith("pb_") and name != "best_of"]
+    assert len({tuple(strategy_style(name).values()) for name in own}) == len(own)
+
+
+def test_figures_name_a_budget_that_was_not_spent():
+    cells = joined(
+        made_up("none", 128, 128, [256], [256], by_steps=False), made_up("rcr", 256, 255, [256], by_steps=False)
+    )
+    (view,) = setting_views(cells.assign(nfe_min=0, nfe_max=0, saturated=False))
+    assert (set(view.levels["level"]), view.shortfalls) == (
+        {"NFE 256"},
+        ["none spends 128 passes of the budget 256: saturated."],
+    )

@@ -202,3 +202,16 @@ def test_with_an_adaptive_order_each_sample_has_its_own_nfe():
     decoded = run(model, "threshold:tau=0.22", 16, 16, prompts)
     assert decoded.nfe.tolist() == [model.passes[prompt] for prompt in prompts]
     assert len(set(decoded.nfe.tolist())) > 2
+
+
+@pytest.mark.parametrize("strategy", ["threshold", "factor", "klass"])
+def test_noise_on_the_order_makes_no_candidate_confident(strategy):
+    decoded = run(Scripted(rows([0.3] * 8)), strategy, 8, 8, [(1,)] * 20, unmask_temp=0.5, token_temp=0)
+    assert set(decoded.nfe.tolist()) == {8}
+
+
+def test_a_trace_goes_on_past_a_canvas_that_is_remasked_again():
+    decoded, canvases = traced(MARKOV, "remdm_loop:eta=0.1", 4, 20, [(1,)] * 20)
+    traces = [trace_of(canvases, row) for row in range(20)]
+    lost = [sum(a + b == "#." for pair in pairwise(trace) for a, b in zip(*pair, strict=True)) for trace in traces]
+    assert lost == decoded.remasks.tolist()

@@ -14,7 +14,7 @@ def spent(study):
 
 
 def test_jobs_find_and_record_the_steps_and_share_cells_with_the_grid(tmp_path):
-    strategies = ["none", "random", "high_entropy", "twin:random", "best_of:2", "none:cfg=1"]
+    strategies = ["none", "random", "high_entropy", "twin:random", "twin:agreement", "best_of:2", "none:cfg=1"]
     study = Study(tmp_path, strategies=strategies, steps=[12], nfe=[12, 20]).score()
     assert spent(study) == {
         ("none", 12): (12, 12, "matched"),
@@ -23,14 +23,17 @@ def test_jobs_find_and_record_the_steps_and_share_cells_with_the_grid(tmp_path):
         ("random", 20): (19, 20, "matched"),
         ("high_entropy", 12): (6, 12, "matched"),
         ("high_entropy", 20): (11, 20, "matched"),
-        ("twin:random", 12): (6, 7, "saturated"),
-        ("twin:random", 20): (11, 10, "saturated"),
+        ("twin:random", 12): (11, 10, "saturated"),
+        ("twin:random", 20): (19, 10, "saturated"),
+        ("twin:agreement", 12): (6, 7, "saturated"),
+        ("twin:agreement", 20): (11, 10, "saturated"),
         ("best_of:2", 12): (6, 12, "matched"),
         ("best_of:2", 20): (10, 20, "matched"),
         ("none:cfg=1", 12): (6, 12, "matched"),
         ("none:cfg=1", 20): (10, 20, "matched"),
     }
     assert (study.cells()["strategy"] == "none").sum() == 1
+    assert study.cells()["by_steps"].tolist() == (study.cells()["steps"] == 12).tolist()
     (record,) = (study.store.root / "budgets").rglob("high_entropy/nfe20*")
     assert json.loads(record.read_text())["steps"] == 11
 

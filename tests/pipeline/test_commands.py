@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -22,7 +23,7 @@ def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm,
     first = care_eval(*run, cwd=tmp_path)
     assert first.returncode == 0, first.stderr
     assert f"{outputs.name}/tables" in first.stdout
-    assert "Not built: the table anova needs" in first.stdout
+    assert re.search("Not built: the table anova.* two or more seeds", first.stdout)
     cells = pd.read_parquet(outputs / "tables/cells.parquet")
     assert cells[["model", "task", "seed", "nfe"]].values.tolist() == [
         [f"model {odd}", "openwebtext_prefix", 42, nfe] for nfe in (6, 7)

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
-from support.studies import Clone, config_of, modification_times
+from support.studies import COMPANIONS, Clone, config_of, modification_times
 
 from care_eval.study.products import PRODUCTS
 from care_eval.study.tasks import TASKS
@@ -20,7 +20,7 @@ def test_the_smoke_study_builds_everything_and_a_second_run_does_nothing(tmp_pat
     anova = pd.read_parquet(tables / "anova.parquet").dropna(subset="F")
     assert anova.groupby(["grid", "metric"]).size().tolist() == [7, 7, 7, 3, 3, 3]
     assert "strategy × nfe" in set(anova["effect"])
-    for product in (product for product in PRODUCTS if product.name not in TASKS):
+    for product in (product for product in PRODUCTS if product.name not in (*TASKS, *COMPANIONS)):
         if product.kind == "table":
             assert len(pd.read_parquet(tables / f"{product.name}.parquet")), product.name
             assert r"\toprule" in (tables / f"{product.name}.tex").read_text()

@@ -94,3 +94,18 @@ def test_a_fault_names_the_class(tmp_path, body, message):
 def test_a_mistake_is_found_without_running_the_file(tmp_path, strategy, change, message):
     with pytest.raises(UserError, match=message):
         study_of(tmp_path, strategy, source=STRATEGIES.replace(*change) + "\nraise SystemExit")
+
+
+def test_no_setting_is_silently_ignored(tmp_path):
+    def variant(line):
+        return STRATEGIES.replace('name = "unsure"', f'name = "unsure"\n    {line}')
+
+    with pytest.raises(UserError, match="Unknown setting of unsure 'fraction'"):
+        study_of(tmp_path, "unsure:fraction=0.15", source=variant("fraction = 1 / 2"))
+    with pytest.raises(UserError, match="sets extra_pass in __init__"):
+        study_of(tmp_path, "unsure", source=variant("def __init__(self): self.extra_pass = False")).generate()
+    own = variant("def __init__(self): self.fraction = 0.5")
+    with pytest.raises(UserError, match="sets fraction in __init__"):
+        study_of(tmp_path, "unsure:fraction=0.3", source=own).generate()
+    found = by_strategy(study_of(tmp_path, "unsure", "high_entropy:fraction=0.5", source=own).generate())
+    assert found["unsure"] == found["high_entropy:fraction=0.5"]

@@ -14,7 +14,15 @@ SETTING = {
     "featurizer": "gpt2-xl",
 }
 VALUES = {"mauve": 0.5, "ppl": 20.0, "self_bleu": 0.02, "distinct_3": 0.9, "entropy": 4.0}
-OTHERS = {"n_accepted": 250, "n_empty": 0, "acceptance": 1.0, "remasks": 0.0, "unmask_temp": 0.0, "notes": ""}
+OTHERS = {
+    "by_steps": True,
+    "n_accepted": 250,
+    "n_empty": 0,
+    "acceptance": 1.0,
+    "remasks": 0.0,
+    "unmask_temp": 0.0,
+    "notes": "",
+}
 NULLS = ("ppl_true", "bigram_tv", "bigram_tv_floor", "score", "mauve_pooled")
 
 
@@ -26,6 +34,7 @@ def made_up(strategy, steps, nfe, budgets=(), saturated=(), seeds=(42, 43, 44), 
     rows["nfe"] = rows["nfe"].astype(float)
     rows["setup"] = rows["model"] + rows["task"]
     rows["samples_hash"] = [f"{strategy}{row.nfe}{row.unmask_temp}{row.seed}" for row in rows.itertuples()]
+    rows["budget_strategies"] = [[strategy] * len(budgets)] * len(rows)
     return rows.assign(budgets=[list(budgets)] * len(rows), saturated_budgets=[list(saturated)] * len(rows))
 
 

@@ -28,6 +28,7 @@ GRID = {
     "prefix_tokens": 4,
     "generate_tokens": 12,
 }
+COMPANIONS = ("parallelbench", "pbx", "speed_quality", "frontier", "frontier_matched", "frontier_dominance")
 CELL = ["model", "task", "strategy", "steps", "unmask_temp", "token_temp", "seed"]
 
 

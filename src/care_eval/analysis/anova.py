@@ -12,7 +12,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import FACTORS, ITEMS, by_setting, is_per_item
+from care_eval.analysis.groups import FACTORS, by_setting, is_per_item, items_of
 
 Effect = tuple[str, ...]
 
@@ -41,10 +41,10 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
     blocks = data.pivot(index="seed", columns=list(factors), values="value").sort_index(axis=1).dropna()
     notes = _design_notes(data, factors, len(blocks))
     if is_per_item(data, metric) and len(blocks):
-        blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors)
+        blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors, items_of(metric))
         notes.append("p_repeated takes the items for blocks; F and p, which take seeds, overstate the evidence")
-    elif metric == "score":
-        notes.append(f"without {ITEMS}, every p holds for these very items alone")
+    elif metric.startswith("score"):
+        notes.append(f"without {items_of(metric)}, every p holds for these very items alone")
     rows = []
     for effect in effects:
         numbers = fixed[effect] | _repeated_measures(blocks, data, factors, effect)
@@ -57,9 +57,11 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
     return rows
 
 
-def _item_blocks(data: pd.DataFrame, factors: Effect) -> pd.DataFrame:
+def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFrame:
     """(items, cells), averaged over seeds."""
-    return pd.DataFrame({levels: np.mean(same[ITEMS].tolist(), axis=0) for levels, same in data.groupby(list(factors))})
+    return pd.DataFrame(
+        {levels: np.mean(same[column].tolist(), axis=0) for levels, same in data.groupby(list(factors))}
+    )
 
 
 def _row(effect: Effect, numbers: dict[str, float], notes: str) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.groups import SETTING
+from care_eval.analysis.groups import SETTING, in_reading_order
+from care_eval.study.catalogue import ADAPTIVE_ORDERS
+from care_eval.study.strategies import base_name
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05
@@ -16,11 +18,12 @@ def equal_nfe(one: float, other: float) -> bool:
 
 def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds."""
-    listed = cells if "budgets" in cells else cells.assign(budgets=None, saturated_budgets=None)
-    rows = listed.assign(budget=listed["budgets"]).explode("budget").dropna(subset="budget").reset_index(drop=True)
+    listed = cells.reindex(columns=["budgets", "budget_strategies"])
+    rows = cells.assign(budget=listed["budgets"], strategy=listed["budget_strategies"])
+    rows = rows.explode(["budget", "strategy"]).dropna(subset="budget").reset_index(drop=True)
     if rows.empty:
         return rows.assign(status=pd.Series(dtype=str))
-    rows["budget"] = rows["budget"].astype(int)
+    rows = rows.astype({"budget": int, "strategy": str})
     stuck = [budget in among for budget, among in zip(rows["budget"], rows["saturated_budgets"], strict=True)]
     keys = [column for column in (*SETTING, "strategy", "unmask_temp", "budget") if column in rows]
     seeds = rows.assign(stuck=stuck).groupby(keys, sort=False, dropna=False)
@@ -30,13 +33,34 @@ def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(status=np.select([saturated, near], [SATURATED, MATCHED], MISSED))
 
 
+def by_steps(cells: pd.DataFrame) -> pd.DataFrame:
+    """Without the cells that only a budget led to."""
+    return cells[cells["by_steps"].ne(False)] if "by_steps" in cells else cells
+
+
+def with_mean_steps(cells: pd.DataFrame) -> pd.DataFrame:
+    """For means over seeds: a budget's cells get the mean of their steps, which can differ from seed to seed."""
+    rows = by_level(cells)
+    keys = [column for column in (*SETTING, "strategy", "unmask_temp") if column in rows]
+    steps = rows.groupby([*keys, "level"], dropna=False)["steps"].transform("mean")
+    rows["steps"] = steps.astype(int) if (steps % 1 == 0).all() else steps
+    return in_reading_order(rows.drop_duplicates([*keys, "steps", "seed"]))
+
+
 def by_level(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell and `level`, which is a step count or a budget: its `amount`, and whether it is `budgeted`."""
-    steps, budgets = cells.assign(amount=cells["steps"], budgeted=False), by_budget(cells)
+    steps, budgets = by_steps(cells).assign(amount=lambda rows: rows["steps"], budgeted=False), by_budget(cells)
     if len(budgets):
         steps = pd.concat([steps, budgets.assign(amount=budgets["budget"], budgeted=True)], ignore_index=True)
     names = zip(steps["amount"], steps["budgeted"], strict=True)
     return steps.assign(level=[f"NFE {amount}" if budgeted else f"{amount} steps" for amount, budgeted in names])
+
+
+def hurried(side: pd.DataFrame) -> str:
+    """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
+    strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
+    warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
+    return warning * bool(short and base_name(strategy) in ADAPTIVE_ORDERS)
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:
@@ -45,7 +69,7 @@ def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:
 
     def merit(group: pd.DataFrame) -> tuple[float, ...]:
         value = group[keys[-1]].iloc[0]
-        by_steps = column != "level" or not group["budgeted"].iloc[0]
-        return group["strategy"].nunique(), by_steps, -abs(value - preferred), value
+        unbudgeted = column != "level" or not group["budgeted"].iloc[0]
+        return group["strategy"].nunique(), unbudgeted, -abs(value - preferred), value
 
     return max((group for _, group in rows.groupby(keys)), key=merit)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import by_steps
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
@@ -19,7 +20,7 @@ def contrasts_table(cells: pd.DataFrame, metrics: Sequence[str] | None = None) -
 
 
 def _contrasts(cells: pd.DataFrame, metric: str, where_it_applies: bool) -> Iterator[dict[str, Any]]:
-    for setting, group in by_setting(cells):
+    for setting, group in by_setting(by_steps(cells)):
         if where_it_applies and metric not in judged_metrics(group):
             continue
         for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):

@@ -26,9 +26,6 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
     for setting, group in by_setting(by_level(cells[cells["task"] == task])):
         for (unmask_temp, budgeted, _), level in group.groupby(["unmask_temp", "budgeted", "amount"]):
             sides = by_seed(level)
-            # Steps that were found for a budget have their row there.
-            if not budgeted and len(sides) == 1 and level["budgets"].map(len).all():
-                continue
             for strategy, side in sides.items():
                 names = {"unmask_temp": unmask_temp, "level": level["level"].iloc[0], "strategy": strategy}
                 gap = gap_within_budget if budgeted else _gap_at_equal_steps

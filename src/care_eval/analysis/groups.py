@@ -40,8 +40,13 @@ def text_cells(cells: pd.DataFrame) -> pd.DataFrame:
     return cells[cells["task"].map(is_text)]
 
 
+def items_of(metric: str) -> str:
+    """The column with a downstream metric's value for each item."""
+    return {"score": ITEMS, "tokens_per_step": "item_speeds"}.get(metric, f"item_{metric}")
+
+
 def is_per_item(cells: pd.DataFrame, metric: str) -> bool:
-    return metric == "score" and ITEMS in cells and bool(cells[ITEMS].notna().all())
+    return items_of(metric) in cells and bool(cells[items_of(metric)].notna().all())
 
 
 def judged_metrics(cells: pd.DataFrame) -> list[str]:

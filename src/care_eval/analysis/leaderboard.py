@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import by_steps
 from care_eval.analysis.groups import SETTING, by_seed, by_setting, human_means, mean_and_error, text_cells
 from care_eval.analysis.paired import paired
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, base_name
@@ -20,7 +21,7 @@ def leaderboard_table(cells: pd.DataFrame) -> pd.DataFrame:
     """At the strategy, steps and unmask_temp that the most models have; of several, the nearest to the paper's."""
     rows = []
     for key, group in text_cells(cells).groupby(list(COMPARABLE), sort=False, dropna=False):
-        pairs = pd.DataFrame(_pairs(group))
+        pairs = pd.DataFrame(_pairs(by_steps(group)))
         if pairs.empty:
             continue
         chosen = max((same for _, same in pairs.groupby(["strategy", "steps", "unmask_temp"])), key=_merit)

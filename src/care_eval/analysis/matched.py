@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_budget
+from care_eval.analysis.budgets import MISSED, SATURATED, by_budget, hurried
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, human_row, judged_metrics, mean_and_error
 from care_eval.analysis.paired import holm, paired, verdicts
@@ -46,4 +46,6 @@ def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric:
         baseline["status"].iloc[0] == SATURATED
     )
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
-    return {name: test[name] for name in _TEST} | {"notes": join_notes(varies, short, colder, test["notes"])}
+    return {name: test[name] for name in _TEST} | {
+        "notes": join_notes(varies, short, colder, hurried(side), test["notes"])
+    }

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 from statsmodels.stats.multitest import multipletests
 
-from care_eval.analysis.groups import ITEMS, higher_is_better, is_per_item
+from care_eval.analysis.groups import higher_is_better, is_per_item, items_of
 
 ALPHA = 0.05
 
@@ -39,7 +39,7 @@ def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> tuple[pd.I
     differences = (first[metric].astype(float) - second[metric].astype(float)).dropna()
     seeds = differences.index
     if is_per_item(first, metric) and len(seeds):
-        one, other = (np.mean(side.loc[seeds, ITEMS].tolist(), axis=0) for side in (first, second))
+        one, other = (np.mean(side.loc[seeds, items_of(metric)].tolist(), axis=0) for side in (first, second))
         return seeds, {"seeds": len(seeds), "unit": "item", **paired_test(one - other, "item")}
     return seeds, {"seeds": len(seeds), "unit": "seed", **paired_test(differences.to_numpy())}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried
 from care_eval.analysis.groups import SETTING, ordered_strategies
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.strategies import BEST_OF, base_name, shared_twin
@@ -58,7 +58,7 @@ class Pair:
 
     @property
     def equal_compute(self) -> bool:
-        return self.shares_budget or (not self.a["budgeted"] and equal_nfe(self.a.nfe, self.b.nfe))
+        return self.shares_budget or equal_nfe(self.a.nfe, self.b.nfe)
 
     @property
     def equal_temperatures(self) -> bool:
@@ -76,6 +76,8 @@ class Pair:
                 yield f"{arm['strategy']} is saturated at {arm.nfe:.0f} of {arm['amount']} passes"
             if base_name(arm["strategy"]) == BEST_OF:
                 yield f"{arm['strategy']} samples colder"
+            if warning := hurried(arm.rows):
+                yield warning
 
 
 def find_pairs(
@@ -90,7 +92,6 @@ def find_pairs(
         Pair(dict(zip(keys, key, strict=True)), one, other)
         for key in arms[0]
         for one, other in product(arms[0][key], arms[1].get(key, ()))
-        if one["budgeted"] == other["budgeted"] or "nfe" in {*a.only, *b.only}
         if (one["strategy"], one["level"], one.temperatures) != (other["strategy"], other["level"], other.temperatures)
     ]
     if not pairs:
@@ -119,7 +120,8 @@ def find_pairs(
 
 
 def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    rows = levels[levels["strategy"].map(shared_twin) == shared_twin(side.strategy)]
+    shares_cell = ~levels["budgeted"] & (levels["strategy"].map(shared_twin) == shared_twin(side.strategy))
+    rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
     if rows.empty:
         known = ordered_strategies(levels)
         raise unknown_name("strategy", side.strategy, known, f"These cells have: {', '.join(known)}.")

@@ -24,6 +24,7 @@ INCONSISTENCIES = {
 }
 _MAIN = {"model": "llada-8b-base", "task": "openwebtext_prefix"}
 _TEXT_SETUP = {"prefix_tokens": 64, "generate_tokens": 128, "token_temp": 1}
+_ITEMS = {"humaneval": 100, "gsm8k": 200}
 _EVALUATOR = "llama-3-8b"
 
 
@@ -81,8 +82,15 @@ def _beside(
 
 def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[str]:
     expected = {"model": number["model"], "task": number["task"], "corpus": TASKS[number["task"]].source}
-    expected |= _TEXT_SETUP if is_text(number["task"]) else {"generate_tokens": 128}
+    expected |= (
+        _TEXT_SETUP
+        if is_text(number["task"])
+        else {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[number["task"]]}
+    )
     expected |= {"evaluator": _EVALUATOR} if number["metric"] == "ppl" else {}
     # MAUVE and Distinct-3 move with the number of texts.
     expected |= {"n": 250} if number["metric"] in ("mauve", "distinct_3") else {}
-    return (name for name, value in expected.items() if setting[name] != value)
+    yield from (name for name, value in expected.items() if setting[name] != value)
+    # The paper's featurizer is not known, but MAUVE's usual ones are these.
+    if number["metric"] == "mauve" and setting["featurizer"] not in ("gpt2-large", "gpt2-xl"):
+        yield "featurizer"

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.groups import FACTORS, ITEMS, SETTING
+from care_eval.analysis.groups import FACTORS, SETTING, items_of
 from care_eval.errors import UserError
 from care_eval.records import Record, read_records
 
@@ -26,8 +26,8 @@ def read_score_table(path: Path, metric: str) -> pd.DataFrame:
         rows[key] = cell | extras | {metric: record.number(metric)}
         if "samples_hash" in record.fields:
             rows[key]["samples_hash"] = record.fields["samples_hash"]
-        if "setup" in cell and isinstance(record.fields.get(ITEMS), list):
-            rows[key][ITEMS] = record.fields[ITEMS]
+        if "setup" in cell and isinstance(record.fields.get(items_of(metric)), list):
+            rows[key][items_of(metric)] = record.fields[items_of(metric)]
     if not rows:
         raise UserError(f"{path} has no rows. Give a table with strategy, steps, unmask_temp, seed and {metric}.")
     return pd.DataFrame(rows.values())

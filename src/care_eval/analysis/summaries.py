@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from care_eval.analysis.budgets import by_steps, with_mean_steps
 from care_eval.analysis.groups import (
     FACTORS,
     SETTING,
@@ -20,15 +21,17 @@ NOISY_SE = 0.03
 
 
 def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
-    return _means(cells[cells["unmask_temp"] == 0], ["nfe"])
+    return _means(with_mean_steps(cells[cells["unmask_temp"] == 0]), ["nfe"])
 
 
 def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = with_mean_steps(cells)
     keys = [column for column in (*SETTING, "strategy", "steps") if column in cells]
     return _means(cells[cells.groupby(keys, dropna=False)["unmask_temp"].transform("nunique") > 1], ["nfe"], cells)
 
 
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = by_steps(cells)
     rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
     rules = rules.assign(rule=rules["strategy"].map(base_name), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*SETTING, "rule", "steps", "unmask_temp"], dropna=False)
@@ -41,7 +44,7 @@ def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
 def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell, with the mean and standard error of its row in the readable table."""
     parts = []
-    for setting, group in by_setting(cells):
+    for setting, group in by_setting(with_mean_steps(cells)):
         human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
         parts += [group[[*setting, *FACTORS, "seed", "mauve"]], human.assign(**setting, strategy="human")]
     table = pd.concat(parts, ignore_index=True)

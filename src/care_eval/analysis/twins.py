@@ -5,29 +5,32 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import by_steps
 from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
 from care_eval.analysis.paired import paired
-from care_eval.study.strategies import BASELINE, is_twin, shared_twin, twin_of
+from care_eval.study.strategies import is_twin, shared_twin, twin_of, without_remasking
 
 
 def twin_control_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for setting, group in by_setting(cells):
+    for setting, group in by_setting(by_steps(cells)):
         for metric in (metric for metric in judged_metrics(group) if metric not in ("self_bleu", "distinct_3")):
             for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
                 sides = {shared_twin(name): side for name, side in by_seed(level).items()}
-                for strategy in (name for name in sides if not is_twin(name) and {BASELINE, twin_of(name)} <= {*sides}):
-                    names = {"metric": metric, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
-                    three = sides[BASELINE], sides[twin_of(strategy)], sides[strategy]
-                    rows.append({**setting, **names, **_split(*three, metric)})
+                for strategy in (name for name in sides if not is_twin(name)):
+                    three = without_remasking(strategy), twin_of(strategy), strategy
+                    if {*three} <= sides.keys():
+                        names = {"metric": metric, "strategy": strategy, "baseline": three[0]}
+                        names |= {"steps": steps, "unmask_temp": unmask_temp}
+                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric)})
     return pd.DataFrame(rows)
 
 
-def _split(baseline: pd.DataFrame, twin: pd.DataFrame, own: pd.DataFrame, metric: str) -> dict[str, Any]:
-    seeds = (baseline[metric] + twin[metric] + own[metric]).dropna().index
-    baseline, twin, own = (side.loc[seeds] for side in (baseline, twin, own))
+def _split(three: list[pd.DataFrame], metric: str) -> dict[str, Any]:
+    seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
+    baseline, twin, own = (side.loc[seeds] for side in three)
     row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
-    row |= {"none": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
+    row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
         test = paired(*sides, metric)[1]
         row |= {name: test["gap"], f"{name}_ci": test["ci_high"] - test["gap"]}

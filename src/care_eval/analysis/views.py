@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import busiest, by_level
+from care_eval.analysis.budgets import MATCHED, busiest, by_budget, by_level, with_mean_steps
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
 from care_eval.analysis.groups import by_setting, human_means, is_text, ordered_strategies, seed_means
 from care_eval.analysis.traces import Traces
@@ -32,10 +32,10 @@ class SettingView:
     passes: pd.DataFrame
     human: dict[str, float]
     strategies: list[str]
-    #: Where the numbers rest on too little.
+    #: Where the numbers rest on too little, or a budget was not spent.
     shortfalls: list[str]
     flags: list[str]
-    #: As `means`, with a `level` in place of the steps: a step count or, if the study has no other, a budget.
+    #: As `means`, with a `level` in place of the steps: a step count or, if more strategies share one, a budget.
     #: Steps that only one of several strategies has are left out.
     levels: pd.DataFrame
     #: The setting's rows of the table that a figure is drawn from, if it is not the cells table.
@@ -55,7 +55,7 @@ class SettingView:
 def setting_views(cells: pd.DataFrame) -> list[SettingView]:
     views = []
     for setting, group in by_setting(cells):
-        means = seed_means(group, _METRICS)
+        means = seed_means(with_mean_steps(group), _METRICS)
         means["on_front"] = pareto_front(means)
         counts = {advice: int(group["notes"].str.contains(note).sum()) for note, advice in _FLAGS.items()}
         flags = [f"{count} of {len(group)} cells {advice}." for advice, count in counts.items() if count]
@@ -67,7 +67,7 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
                 nfe_audit_table(group),
                 human,
                 ordered_strategies(group),
-                _shortfalls(group, means),
+                _shortfalls(group, means) + _unspent(group),
                 flags,
                 _levels(group),
             )
@@ -77,11 +77,10 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
 
 def _levels(cells: pd.DataFrame) -> pd.DataFrame:
     rows = by_level(cells)
-    strategies = rows.groupby("level")["strategy"].transform("nunique")
-    rows = rows[strategies >= min(2, strategies.max())]
-    # Steps that were found for budgets can coincide by chance.
-    widest = rows.groupby("budgeted")["strategy"].nunique().idxmax()
-    rows = rows[rows["budgeted"] == widest].sort_values("amount", kind="stable")
+    strategies = rows.groupby(["budgeted", "level"])["strategy"].nunique()
+    rows = rows[rows["budgeted"] == strategies.groupby("budgeted").max().idxmax()].sort_values("amount", kind="stable")
+    shared = rows.groupby("level")["strategy"].transform("nunique")
+    rows = rows[shared >= min(2, shared.max())]
     means = seed_means(rows.assign(steps=rows["amount"]), _METRICS).rename(columns={"steps": "amount"})
     return means.merge(rows[["amount", "budgeted", "level"]].drop_duplicates(), on="amount")
 
@@ -101,3 +100,12 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
     if (seeds := means["seeds"].min()) < MIN_SEEDS:
         shortfalls.append(f"Too few seeds: {seeds}, where the protocol asks for {MIN_SEEDS}.")
     return shortfalls
+
+
+def _unspent(cells: pd.DataFrame) -> list[str]:
+    rows = by_budget(cells)
+    groups = rows[rows["status"] != MATCHED].groupby(["strategy", "budget", "status"], sort=False)["nfe"].mean()
+    return [
+        f"{strategy} spends {nfe:.0f} passes of the budget {budget}: {status}."
+        for (strategy, budget, status), nfe in groups.items()
+    ]

@@ -1,31 +1,15 @@
-"""The command line. Each command's module is imported only when it runs, which keeps `--help` quick."""
+"""The `care-eval` command."""
 
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NoReturn
 
 from care_eval import __version__
-from care_eval.errors import UserError, describe_os_error
+from care_eval.cli.parsing import Parser, dispatch
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
-
-    def flag(self, name: str, help: str, metavar: str | None = None, **options: Any) -> None:
-        """A flag that can be spelt with _ or -. One that takes a list may be repeated."""
-        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
-        if metavar is not None:
-            options["metavar"] = metavar.removesuffix("...")
-            options |= {"nargs": "+", "action": "extend"} if metavar.endswith("...") else {}
-        self.add_argument(*spellings, help=help, **options)
-
+class _Parser(Parser):
     def scorer_flags(self, default: str = "gpt2-xl") -> None:
         self.flag("evaluator", f"the model that gives perplexity (default {default})", "ID")
         self.flag("featurizer", f"the model that gives MAUVE's features, or ngram (default {default})", "ID")
@@ -69,6 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
     run.flag("shots", "a local file with GSM8K's worked examples, in place of its training split", "FILE")
+    run.flag("languagetool", "the address of a LanguageTool server, for ParallelBench's text tasks", "URL")
     run.flag("likelihood_draws", "passes for the likelihood of each HellaSwag ending (default 16)", "N", type=int)
     run.flag("samples", "per cell (default 250)", "N", type=int)
     run.flag("prefix_tokens", "length of the prompt (default 64)", "N", type=int)
@@ -118,6 +103,20 @@ def build_parser() -> argparse.ArgumentParser:
     )
     compare.json_flag()
 
+    frontier = command("frontier", "read a sweep of token_temp at other targets, or beside texts from elsewhere")
+    frontier.flag(
+        "outputs", "a run's folder, or results/STUDY (default outputs)", "DIR", type=Path, default=Path("outputs")
+    )
+    frontier.flag("imports", "rows with model, nfe, token_temp, and text or entropy and ppl", "FILE...", type=Path)
+    frontier.flag("entropy", "read perplexity at these entropies (default: the human text's)", "H...", type=float)
+    frontier.flag("ppl", "read entropy at these perplexities (default: the human text's)", "P...", type=float)
+    frontier.flag(
+        "band", "the entropies over which to judge dominance (default: the human quartiles)", "H", type=float, nargs=2
+    )
+    frontier.flag("evaluator", "scores imported texts (default: the study's, or gpt2-large)", "ID")
+    frontier.flag("tokenizer", "counts their tokens (default: the evaluator's)", "ID")
+    frontier.flag("generate_tokens", "their length (default: the study's, or their median)", "N", type=int)
+
     plan = command("plan", "a study's cells, passes, GPU-hours and disk, and what is stored already")
     plan.add_argument("study", nargs="?", metavar="STUDY", help="default: the config's default study")
     plan.flag(
@@ -154,18 +153,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
-        arguments = (
-            argparse.Namespace(command=name, rest=rest) if name == "lm-eval" else build_parser().parse_args(argv)
-        )
-        command = import_module(f"care_eval.cli.{arguments.command.replace('-', '_')}_command")
-        return int(command.execute(arguments) or 0)
-    except BrokenPipeError:
-        return 1
-    except (UserError, OSError) as error:
-        print(f"error: {describe_os_error(error) if isinstance(error, OSError) else error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("Interrupted. What is stored is kept: run the same command to resume.", file=sys.stderr)
-        return 130
+    name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
+    if name == "lm-eval":
+        return dispatch(lambda: argparse.Namespace(command=name, rest=rest))
+    return dispatch(lambda: build_parser().parse_args(argv))

@@ -11,6 +11,7 @@ from care_eval.errors import UserError
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
 from care_eval.study.layout import Layout
+from care_eval.study.parallelbench import GENERATED
 from care_eval.study.plan import Plan, plan_study
 from care_eval.study.registry import Registry, absolute
 
@@ -31,7 +32,11 @@ def execute(arguments: Namespace) -> int:
         if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
-    study = Study(grids=(_grid(arguments, registry),), likelihood_draws=draws, **scorer_choices(arguments, registry))
+    options = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
+    try:
+        study = Study(grids=(_grid(arguments, registry),), **options)
+    except ValidationError as error:
+        raise UserError(f"--{describe_mistake(error)}") from None
     config = Config(
         studies={STUDY: study},
         plugins=plugins,
@@ -64,7 +69,7 @@ def _grid(arguments: Namespace, registry: Registry) -> Grid:
     flags["seeds"] = list(range(FIRST_SEED, FIRST_SEED + arguments.seeds))
     # The workflow runs in a folder of its own.
     flags["models"] = [registry.portable(model) for model in arguments.model]
-    flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name]}
+    flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}
     try:
         flags["strategies"] = arguments.strategy and list(map(registry.strategies.canonical, arguments.strategy))
     except UserError as error:

@@ -1,7 +1,7 @@
 """Orders that commit as many masks as the predictions allow, so that each sample has its own NFE.
 
 Each commits at least the protocol's count. With as many steps as tokens that is the published "at least one";
-with fewer, it makes the steps a limit.
+with fewer, it makes the steps a limit. Noise on the order decides only which further masks fill that count.
 """
 
 from dataclasses import dataclass
@@ -17,8 +17,10 @@ from care_eval.decoding.step import Step, highest
 class AdaptiveOrder(Order):
     adaptive = True
 
-    def top(self, step: Step, score: Tensor, count: Tensor) -> Tensor:
-        return highest(score, step.masked, torch.maximum(count, self.count(step)))
+    def at_least_count(self, step: Step, allowed: Tensor, score: Tensor) -> Tensor:
+        allowed = allowed & step.masked
+        count = torch.maximum(allowed.sum(dim=1), self.count(step))
+        return highest(step.perturb(score).masked_fill(allowed, torch.inf), step.masked, count)
 
 
 def ranked(step: Step, score: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,8 +40,7 @@ class AboveThreshold(AdaptiveOrder):
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
-        score = step.perturb(candidates.confidence)
-        return self.top(step, score, ((score >= self.tau) & step.masked).sum(dim=1)), candidates
+        return self.at_least_count(step, candidates.confidence >= self.tau, candidates.confidence), candidates
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ class WithinFactor(AdaptiveOrder):
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
-        score = step.perturb(candidates.confidence)
-        return self.top(step, score, self.allowed(*ranked(step, score, score))), candidates
+        score = candidates.confidence
+        allowed = highest(score, step.masked, self.allowed(*ranked(step, score, score)))
+        return self.at_least_count(step, allowed, score), candidates
 
     def allowed(self, confidence: Tensor, is_mask: Tensor) -> Tensor:
         n = torch.arange(1, confidence.shape[1] + 1)
@@ -62,10 +64,12 @@ class EntropyBounded(AdaptiveOrder):
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked, entropy)
+        # The bound holds in any order, so noise may change it.
         score = step.perturb(-candidates.statistic)
         entropies, is_mask = ranked(step, score, candidates.statistic)
         within = entropies.cumsum(dim=1) - entropies.cummax(dim=1).values <= self.gamma
-        return self.top(step, score, leading(within & is_mask)), candidates
+        allowed = highest(score, step.masked, leading(within & is_mask))
+        return self.at_least_count(step, allowed, -candidates.statistic), candidates
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,8 @@ class Stable(AdaptiveOrder):
             calm_steps = (step.memory["calm_steps"] + 1) * calm
         step.memory.update(draft=step.draft, calm_steps=calm_steps)
         candidates = step.draw(step.masked)
-        score = step.perturb(candidates.confidence)
-        ready = step.masked & (score > self.tau) & (calm_steps >= self.history)
-        return self.top(step, score.masked_fill(ready, torch.inf), ready.sum(dim=1)), candidates
+        ready = (candidates.confidence > self.tau) & (calm_steps >= self.history)
+        return self.at_least_count(step, ready, candidates.confidence), candidates
 
 
 def _divergence(now: Tensor, before: Tensor) -> list[Tensor]:

@@ -44,10 +44,8 @@ class Canvas:
 
 
 def trace_of(canvases: Sequence[Canvas], row: int) -> list[str]:
-    """One sample after each step until it is whole: `#` for a visible token and `.` for a mask."""
-    lines = []
-    for canvas in canvases:
-        lines.append("".join(".#"[not masked] for masked in canvas.masked[row].tolist()))
-        if "." not in lines[-1]:
-            break
+    """One sample after each step until it stays whole: `#` for a visible token and `.` for a mask."""
+    lines = ["".join(".#"[not masked] for masked in canvas.masked[row].tolist()) for canvas in canvases]
+    while len(lines) > 1 and "." not in lines[-1] + lines[-2]:
+        lines.pop()
     return lines

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from care_eval.decoding import adaptive, orders, remasking, remdm, reranking, revision
+from care_eval.decoding import adaptive, orders, parallelbench, remasking, remdm, reranking, revision
 from care_eval.decoding.loop import Strategy
 from care_eval.decoding.methods import BestOf, Method, Twin
 from care_eval.errors import UserError, unknown_name
@@ -54,6 +54,7 @@ _PAIRS: dict[str, Callable[..., Strategy]] = {
     "remdm_conf": lambda **settings: Strategy(remdm.Ancestral(**settings), remdm.ForgetUnconfident()),
     "rcr": lambda **settings: Strategy(reranking.StoredConfidence(**settings), reranking.Outranked()),
     "p2": lambda **settings: Strategy(reranking.SelfPlanning(**settings), reranking.Outranked()),
+    **parallelbench.METHODS,
 }
 
 

@@ -85,7 +85,7 @@ class NetworkEvaluator:
 
 class NetworkFeaturizer:
     def __init__(self, body: Any, tokenizer: Any) -> None:
-        self._body, self.tokenizer = body, tokenizer
+        self.body, self.tokenizer = body, tokenizer
         # Keys and values that nothing reads would take gigabytes a batch.
         body.config.use_cache = False
         self.max_tokens = min(context_length(body.config) or MAX_FEATURE_TOKENS, MAX_FEATURE_TOKENS)
@@ -97,9 +97,9 @@ class NetworkFeaturizer:
         rows = [row for row, text in enumerate(texts) if not is_empty(text)]
         options = {"truncation": True, "max_length": self.max_tokens, "split_special_tokens": True}
         encoded = [self.tokenizer(texts[row], **options)["input_ids"] for row in rows]
-        last, pooled = np.zeros((2, len(texts), self._body.config.hidden_size), dtype=np.float32)
-        for members, ids, real in _batches(encoded, self._body.device, batch_tokens):
-            states = self._body(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()
+        last, pooled = np.zeros((2, len(texts), self.body.config.hidden_size), dtype=np.float32)
+        for members, ids, real in _batches(encoded, self.body.device, batch_tokens):
+            states = self.body(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()
             lengths, owners = real.sum(dim=1), [rows[member] for member in members]
             last[owners] = _finite(states[torch.arange(len(ids)), lengths - 1], "featurizer")
             pooled[owners] = _finite((states * real[:, :, None]).sum(dim=1) / lengths[:, None], "featurizer")

@@ -96,8 +96,9 @@ def execute(program: str, limits: Limits | None = None) -> str:
         except subprocess.TimeoutExpired:
             status = 128 + signal.SIGXCPU
         reported = os.pread(report.fileno(), 1024, 0)
-        if not reported and status != 128 + signal.SIGXCPU:
-            raise _unavailable(" ".join(os.pread(errors.fileno(), 400, 0).decode(errors="replace").split()))
+        if not reported:
+            said = " ".join(os.pread(errors.fileno(), 400, 0).decode(errors="replace").split())
+            raise _unavailable(said or "it did not start in time")
     if reported == b"started\n" + secret:
         return PASSED
     return TIMED_OUT if status == 128 + signal.SIGXCPU else FAILED

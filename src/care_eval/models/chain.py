@@ -85,6 +85,9 @@ class Chain:
     def continuation(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> tuple[str, int]:
         return self._text(ids), len(ids)
 
+    def whole(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
+        return self._text(ids)
+
     def encode(self, text: str) -> list[int]:
         return [self._ids[word] for word in text.split()]
 

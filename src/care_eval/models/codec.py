@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from care_eval.errors import UserError
+from care_eval.study.keys import digest
 from care_eval.tasks.prompts import Prompt
 from care_eval.tasks.selection import Document
 
@@ -15,6 +17,13 @@ _QUESTION = "{question}"
 class Detokenizer(Protocol):
     def continuation(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> tuple[str, int]:
         """The text that `ids` add to the prefix, and how many of them it is made of."""
+
+    def whole(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
+        """The text of all of `ids`, without special tokens."""
+
+
+def as_plain_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
+    return "\n\n".join([*(f"{asked.rstrip()}\n{answer}" for asked, answer in turns), question])
 
 
 @dataclass(frozen=True)
@@ -52,24 +61,39 @@ class Codec:
             end = bisect_left(range(end), len(text), key=lambda count: len(self._added_text(prefix_ids, ids[:count])))
         return text, end
 
-    def encode_chat(self, question: str, fallback_format: str | None) -> list[int]:
-        """One user turn, ready for the answer: by the tokenizer's template, or else by `fallback_format`."""
-        layout = fallback_format
+    def whole(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
+        unwritten = {*self.stop_ids, *self.tokenizer.all_special_ids}
+        return self._added_text(prefix_ids, [token for token in ids if token not in unwritten])
+
+    @cached_property
+    def vocabulary(self) -> str:
+        """Equal for tokenizers that have the same ordinary tokens."""
+        return digest(sorted(self.tokenizer.get_vocab().keys() - self.tokenizer.get_added_vocab().keys()))
+
+    def encode_chat(
+        self, question: str, fallback_format: str | None, turns: Sequence[tuple[str, str]] = ()
+    ) -> list[int]:
+        """Earlier `turns` and the question, ready for the answer.
+
+        By the tokenizer's template, or else by `fallback_format`, which has one user turn for all of it.
+        """
+        layout, texts = fallback_format, [as_plain_text(question, turns)]
         if self.tokenizer.chat_template:
-            turn = [{"role": "user", "content": _QUESTION}]
+            texts = [*(text for turn in turns for text in turn), question]
+            messages = [{"role": ("user", "assistant")[n % 2], "content": _QUESTION} for n in range(len(texts))]
             options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-            layout = self.tokenizer.apply_chat_template(turn, **options)
-        if layout is None or _QUESTION not in layout:
+            layout = self.tokenizer.apply_chat_template(messages, **options)
+        if layout is None or layout.count(_QUESTION) < len(texts):
             raise UserError(f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml.")
 
         def marked_up(text: str) -> list[int]:
             return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
-        before, _, after = layout.partition(_QUESTION)
-        if marked_up(question) == self.encode(question):
-            return marked_up(before + question + after)
-        # The question spells out a special token, which must stay text.
-        return marked_up(before) + self.encode(question) + marked_up(after)
+        pieces = list(zip(layout.split(_QUESTION, len(texts)), [*texts, ""], strict=True))
+        if all(marked_up(text) == self.encode(text) for text in texts):
+            return marked_up("".join(markup + text for markup, text in pieces))
+        # A text spells out a special token, which must stay text.
+        return [token for markup, text in pieces for token in marked_up(markup) + self.encode(text)]
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))

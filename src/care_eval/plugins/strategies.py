@@ -22,6 +22,7 @@ from care_eval.study.specs import StrategyPlugin
 
 # In place of minus infinity, which would turn an entropy that is written out by hand into NaN.
 _IMPOSSIBLE = -1e4
+_READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
 def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
@@ -30,7 +31,7 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
     own = file.load_class(plugin.module)
-    caller = _Caller(file, type(own.__name__, (own,), changed))
+    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * plugin.remasks))
     return Strategy(ByConfidence(), _PluginRule(caller)) if plugin.remasks else Strategy(_PluginOrder(caller=caller))
 
 
@@ -38,19 +39,20 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
 class _Caller:
     file: PluginFile
     kind: Any
+    #: The attributes that an instance may not change.
+    fixed: tuple[str, ...]
 
     def remember(self, step: Step) -> None:
         step.memory.setdefault("history", []).append(step.canvas)
 
-    def select(self, step: Step, prediction: Prediction, extras: Callable[["_Sample"], dict[str, Any]]) -> Tensor:
+    def select(self, step: Step, prediction: Prediction, extras: Callable[["_Sample", Any], dict[str, Any]]) -> Tensor:
         """One call per sample: nothing is padded, batches have no say, and one sample's logits are held at a time."""
         chosen = torch.zeros_like(step.canvas.masked)
         seeds = step.addresses("plug-in seed")[:, 0].tolist()
         for row in step.active.nonzero()[:, 0].tolist():
             sample = _Sample(self.file, step, row, prediction)
-            with self.file.blame("__init__"):
-                instance = step.memory.get(("instance", row)) or step.memory.setdefault(("instance", row), self.kind())
-            instance._given = sample.attributes() | extras(sample)
+            instance = self._instance(step, row)
+            instance._given = sample.attributes() | extras(sample, instance)
             history = sample.history()
             _seed_global_generators(seeds[row] % 2**32, sample.logits.device)
             with self.file.blame("select"):
@@ -64,6 +66,16 @@ class _Caller:
                     "Choose among self.visible or self.masked"
                 )
         return chosen
+
+    def _instance(self, step: Step, row: int) -> Any:
+        if ("instance", row) not in step.memory:
+            with self.file.blame("__init__"):
+                instance = step.memory["instance", row] = self.kind()
+            for name in (name for name in self.fixed if getattr(instance, name) != getattr(self.kind, name)):
+                raise self.file.fault(
+                    f"sets {name} in __init__, where it cannot be a setting. Move it to the class body"
+                )
+        return step.memory["instance", row]
 
 
 class _Sample:
@@ -132,9 +144,9 @@ class _PluginRule(Rule):
         if step.index < share_of(kind.warmup, step.block.steps):
             return torch.zeros_like(visible)
 
-        def extras(sample: _Sample) -> dict[str, Any]:
-            count = share_of(kind.fraction, int(visible[sample.row].sum()))
-            return {"worst": lambda score: sample.top(score, visible, count)}
+        def extras(sample: _Sample, instance: Any) -> dict[str, Any]:
+            count = int(visible[sample.row].sum())
+            return {"worst": lambda score: sample.top(score, visible, share_of(instance.fraction, count))}
 
         return self.caller.select(step, step.predict() if kind.extra_pass else step.draft, extras)
 
@@ -151,7 +163,7 @@ class _PluginOrder(Order):
         confidence = torch.where(masked, candidates.confidence, step.confidence)
         noise = step.perturb(torch.zeros_like(confidence))
 
-        def extras(sample: _Sample) -> dict[str, Any]:
+        def extras(sample: _Sample, instance: Any) -> dict[str, Any]:
             return {
                 "candidates": sample.widen(candidates.tokens),
                 "confidence": sample.widen(confidence, 1),

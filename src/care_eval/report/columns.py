@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 
 class Shown(NamedTuple):
-    """A column marked ± has its standard error beside it, and one marked ? is left out where it is empty."""
+    """A column marked ± has its standard error beside it, and one marked ~ its interval.
+
+    One marked ? is left out where it is empty.
+    """
 
     columns: str
     #: A column whose values become columns, which then hold each of `values` in turn, followed by `after`.
     across: str | None = None
     values: str = ""
     after: str = ""
+    percent: bool = False
 
 
 _METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_tv±? score±?"
@@ -33,7 +37,8 @@ SHOWN = {
     "anova": Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
     "remask_fraction": Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
     "twin_control": Shown(
-        "metric strategy steps unmask_temp none twin mean schedule schedule_ci remasking remasking_ci schedule_share"
+        "metric strategy baseline steps unmask_temp baseline_mean twin mean schedule schedule_ci remasking "
+        "remasking_ci schedule_share"
     ),
     "seeds": Shown("strategy steps unmask_temp", "seed", "mauve", "mean se noisy"),
     "acceptance": Shown("strategy", "unmask_temp", "acceptance"),
@@ -46,26 +51,24 @@ SHOWN = {
     "reproduction": Shown(
         "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
     ),
+    "parallelbench": Shown(
+        "task method k? alg_threshold? alg_factor? block_length? seed? score score_strict nfe tokens_per_step",
+        percent=True,
+    ),
+    "pb_means": Shown("unmasking setting tasks speed score", percent=True),
+    "pbx": Shown("model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~"),
+    "frontier": Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
+    "frontier_matched": Shown("model strategy unmask_temp level nfe matched target reads value~"),
+    "frontier_dominance": Shown("a b start end least~ most~ verdict support supported"),
     "compare": Shown("metric a_unmask_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"),
 }
 TEXT_COLUMNS = {
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
-    *(
-        "level",
-        "between",
-        "a",
-        "b",
-        "a_leads",
-        "b_leads",
-        "supported",
-        "requirement",
-        "evidence",
-        "source",
-        "reported_model",
-    ),
+    *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
+    *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
 METRIC_VALUES = {
     *("baseline_mean", "mean", "human", "gap", "se", "ci_low", "ci_high", "reported", "ours", "difference"),
-    *("none", "twin", "schedule", "schedule_ci", "remasking", "remasking_ci"),
+    *("twin", "schedule", "schedule_ci", "remasking", "remasking_ci"),
 }

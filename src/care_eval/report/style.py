@@ -58,6 +58,28 @@ _STRATEGIES = {
     "random_order": ("#882255", "h"),
     "left_to_right": ("#AA4499", "d"),
     "autoregressive": ("#000000", "8"),
+    "ancestral": ("#117733", "o"),
+    "remdm_cap": ("#88CCEE", "s"),
+    "remdm_rescale": ("#6699CC", "^"),
+    "remdm_conf": ("#004488", "D"),
+    "remdm_loop": ("#44AA99", "v"),
+    "rcr": ("#CC6677", "P"),
+    "p2": ("#997700", "X"),
+    "t2m": ("#661100", "<"),
+    "core": ("#DDAA33", ">"),
+    "margin": ("#994455", "p"),
+    "threshold": ("#EE3377", "d"),
+    "factor": ("#33BBEE", "h"),
+    "eb_sampler": ("#EE7733", "8"),
+    "klass": ("#009988", "H"),
+    "dus": ("#555555", "^"),
+    "pb_random": ("#882255", "h"),
+    "pb_left_to_right": ("#AA4499", "d"),
+    "pb_confidence_topk": ("#0072B2", "o"),
+    "pb_topk_margin": ("#56B4E9", "P"),
+    "pb_entropy_topk": ("#999933", "p"),
+    "pb_confidence_threshold": ("#D55E00", "D"),
+    "pb_confidence_factor": ("#009E73", "v"),
     "twin:high_entropy": ("#000000", "x"),
 }
 _SPARE_COLOURS = ("#661100", "#6699CC", "#CC6677", "#DDAA33", "#004488", "#997700", "#994455")
@@ -91,6 +113,13 @@ def draw_series(axes: Axes, rows: pd.DataFrame, x: str, metric: str, **style: An
     rows = rows.sort_values(x)
     style = strategy_style(rows["strategy"].iloc[0]) | style
     axes.errorbar(rows[x], rows[metric], rows[f"{metric}_se"].fillna(0), elinewidth=0.7, **style)
+
+
+def mark_bars(axes: Axes, places: Sequence[float], strategy: str) -> None:
+    """A strategy's marker at the foot of its bars, so that they do not depend on colour either."""
+    style: dict[str, Any] = strategy_style(strategy) | {"linestyle": "none", "markersize": 3.5, "clip_on": False}
+    axes.plot(places, [-0.025] * len(places), transform=axes.get_xaxis_transform(), **style)
+    axes.tick_params("x", length=0, pad=9)
 
 
 def draw_human(axes: Axes, view: SettingView, metric: str) -> list[Artist]:

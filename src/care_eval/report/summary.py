@@ -15,13 +15,13 @@ _LEVELS = ["strategy", "steps", "unmask_temp"]
 _WITH_ERRORS = ("mauve", "ppl")
 
 
-def summary_text(study: StudyRecord, views: Sequence[SettingView]) -> str:
+def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Section] = ()) -> str:
     closing = [
         "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
         f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures)}.",
         *study.omissions,
     ]
-    return "\n\n".join([as_text([_section(view) for view in views]), "\n".join(closing)]) + "\n"
+    return "\n\n".join([as_text([*map(_section, views), *further]), "\n".join(closing)]) + "\n"
 
 
 def _section(view: SettingView) -> Section:

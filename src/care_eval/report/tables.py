@@ -13,6 +13,7 @@ from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.report.columns import METRIC_VALUES, SHOWN, TEXT_COLUMNS, Shown
 from care_eval.report.wording import cell_text, details, heading, with_error
 
+_MARKS = "±~?"
 _EMPTY = "The table has no rows."
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -50,30 +51,33 @@ def readable_table(name: str, table: pd.DataFrame) -> list[Section]:
 
 
 def _has(rows: pd.DataFrame, column: str) -> bool:
-    return column.rstrip("±?") in rows and bool(rows[column.rstrip("±?")].notna().any())
+    return column.rstrip(_MARKS) in rows and bool(rows[column.rstrip(_MARKS)].notna().any())
 
 
 def _present(rows: pd.DataFrame, columns: str) -> list[str]:
-    return [c for c in columns.split() if (_has(rows, c) if c.endswith("?") else c.rstrip("±") in rows)]
+    return [c for c in columns.split() if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
 
 
-def _text(column: str, row: dict[str, Any]) -> str:
-    name = column.rstrip("±?")
+def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
+    name = column.rstrip(_MARKS)
     # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
     style = "entropy" if row.get("metric") == "ppl" and name in METRIC_VALUES else name
+    style = "percent" if percent and name.startswith("score") else style
+    if "~" in column and pd.notna(row[f"{name}_low"]):
+        return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
     return with_error(style, row[name], row.get(f"{name}_se")) if "±" in column else cell_text(style, row[name])
 
 
 def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:
     columns = _present(group, shown.columns)
-    rows = [[_text(column, row) for column in columns] for row in group.to_dict("records")]
+    rows = [[_text(column, row, shown.percent) for column in columns] for row in group.to_dict("records")]
     notes = [cell_text("notes", text) for text in group.get("notes", [])]
     numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
     if numbers:
         columns.append("notes")
         rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
     footnotes = [f"({number}) {note}" for note, number in numbers.items()]
-    return Section(title, [column.rstrip("±?") for column in columns], rows, footnotes)
+    return Section(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes)
 
 
 def _spread(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Section:

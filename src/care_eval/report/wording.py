@@ -8,12 +8,41 @@ import pandas as pd
 from care_eval.analysis.groups import is_text
 
 _DECIMALS = {
-    **dict.fromkeys(("ppl", "ppl_human", "ppl_true", "none_ppl"), 1),
-    **dict.fromkeys(("F", "F_repeated", "t", "entropy", "epsilon", "nfe_per_step", "schedule_share"), 2),
+    **dict.fromkeys(
+        ("ppl", "ppl_human", "ppl_true", "none_ppl", "gen_ppl", "percent", "PB90", "PB80", "PB70", "PB60"), 1
+    ),
+    **dict.fromkeys(
+        (
+            "F",
+            "F_repeated",
+            "t",
+            "entropy",
+            "epsilon",
+            "nfe_per_step",
+            "schedule_share",
+            "tokens_per_step",
+            "speed",
+            "least",
+            "most",
+            "support",
+        ),
+        2,
+    ),
     **dict.fromkeys(("self_bleu", "gap", "se", "ci_low", "ci_high"), 4),
 }
 _COUNTS = {"seed", "seeds", "n", "n_accepted", "df", "df_residual", "unmask_temp", "token_temp"}
 _COUNTS |= {"budget", "fraction", "point", "texts", "empty", "needed", "a_unmask_temp", "b_unmask_temp"}
+_COUNTS |= {
+    "k",
+    "alg_threshold",
+    "alg_factor",
+    "block_length",
+    "n_samples",
+    "setting",
+    "tasks",
+    "temperature",
+    "alg_temp",
+}
 _MEAN_COUNTS = {"nfe", "baseline_nfe", "nfe_min", "nfe_max", "remasks", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"}
 _MEAN_COUNTS |= {"steps", "a_steps", "b_steps"}
 
@@ -33,7 +62,7 @@ def details(setting: Mapping[str, Any]) -> str:
         "featurizer": "featurizer {featurizer}",
     }
     unused = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
-    given = (phrase for name, phrase in phrases.items() if name in setting and name not in unused)
+    given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)) and name not in unused)
     return ", ".join(phrase.format_map(setting) for phrase in given)
 
 

@@ -1,6 +1,6 @@
 """One cell's row of the cells table, from its samples."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.errors import UserError
+from care_eval.metrics.frontier import frontier_columns, human_band
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance
 from care_eval.models.chain import Chain
 from care_eval.stages.marks import mark_answers
+from care_eval.stages.parallelbench_marks import mark_outputs
 from care_eval.stages.scorers import Scorers
 from care_eval.store.manifests import read_manifest
+from care_eval.store.samples import canvas_texts
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
+from care_eval.study.parallelbench import PARTS
 from care_eval.study.specs import Cell, ScoreShard
 from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
@@ -40,6 +44,9 @@ class CellScorer:
         )
         if is_text:
             metrics, notes = self._measurer.measure(self._read(texts, token_ids))
+            metrics |= self._frontier_point(samples) if scoring.frontier else {}
+        elif prompts.corpus.task in PARTS:
+            metrics, notes = mark_outputs(cell, self._prompts.prompts, samples, self._scorers, scoring)
         else:
             metrics, notes = mark_answers(cell, self._prompts.prompts, texts, self._scorers.executions, choices)
         self.readings = {*self._human_readings, *self._scorers.take_files_used(), *choices}
@@ -81,10 +88,21 @@ class CellScorer:
         self._human_readings = self._scorers.take_files_used()
         return Measurer(references, others.last, self._shard.scoring.mauve_buckets)
 
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self._scorers if self._chain is None else ChainEvaluator(self._chain)
+
     def _read(self, texts: list[str], token_ids: list[list[int]]) -> Texts:
-        evaluator: Evaluator = self._scorers if self._chain is None else ChainEvaluator(self._chain)
         prefixes = [prompt.prefix for prompt in self._prompts.prompts]
-        return Texts.read(prefixes, texts, token_ids, evaluator, self._scorers)
+        return Texts.read(prefixes, texts, token_ids, self._evaluator, self._scorers)
+
+    def _frontier_point(self, samples: pa.Table) -> dict[str, Any]:
+        """Where no sample ends early, these are the likelihoods that are stored already."""
+        prompts = self._prompts.prompts
+        read = partial(self._evaluator.likelihoods, [prompt.prefix for prompt in prompts])
+        point = frontier_columns(samples["token_ids"].to_pylist(), read(canvas_texts(samples)))
+        human = human_band([p.reference_ids for p in prompts], read([p.reference for p in prompts]))
+        return point | human | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
 
     def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
         """The distance from a known truth, and that of as many true samples, which is its floor."""

@@ -1,11 +1,17 @@
 """From a study's tables to a figure."""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from care_eval.analysis.frontiers import families
 from care_eval.analysis.groups import by_setting
+from care_eval.analysis.parallelbench import speed_quality_curves
 from care_eval.analysis.views import setting_views
 from care_eval.report.figures import workflow
 from care_eval.report.pages import ROW_INCHES, save_pdf
@@ -15,6 +21,11 @@ from care_eval.stages.traces import read_traces
 from care_eval.store.files import atomic, read_json, write_json
 from care_eval.study.layout import Layout
 from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, caption
+
+_ACROSS_SETTINGS: dict[str, Callable[[pd.DataFrame], Iterable[Any]]] = {
+    "speed_quality": speed_quality_curves,
+    "frontier": families,
+}
 
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
@@ -26,6 +37,10 @@ def draw_figure(layout: Layout, record: Path, name: str) -> None:
             workflow.save(temporary, study.name, graph["jobs"], graph["edges"], legend)
         return
     figure, cells = import_module(f"care_eval.report.figures.{name}"), read_cells(layout, study)
+    if name in _ACROSS_SETTINGS:
+        with atomic(layout.figure(study.name, name)) as temporary:
+            figure.save(temporary, list(_ACROSS_SETTINGS[name](cells)), legend)
+        return
     views = setting_views(cells)
     if name in FIGURE_DATA:
         groups = (group for _, group in by_setting(cells))

@@ -64,6 +64,11 @@ def generate_shard(
     log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
     files = [*map(store.samples, resolved.cells), *map(store.budget, shard.budget_cells)]
     files += store.choices(shard.prompts, shard.likelihood_draws, len(prompts.prompts))
-    budgets = [{"cell": each.cell.key, "nfe": each.nfe, "saturated": each.saturated} for each in found]
+    declared = {cell.key for cell in shard.cells}
+    budgets = [
+        {"cell": cell.key, "strategy": budget.strategy, "nfe": budget.nfe, "saturated": saturated}
+        | {"by_steps": cell.key in declared}
+        for cell, budget, saturated in found
+    ]
     write_manifest(manifest, store, files, {"shard": resolved.to_json(), "budgets": budgets, **counts, **timing})
     Progress("generate", shard.stem, 1).update(1)

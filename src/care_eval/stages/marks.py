@@ -1,13 +1,14 @@
 """A downstream cell's score, from its answers."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from care_eval.analysis.groups import items_of
 from care_eval.store.files import read_table
 from care_eval.study.specs import Cell
 from care_eval.tasks import hellaswag
@@ -30,14 +31,19 @@ def mark_answers(
     if choices:
         stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
         marks |= hellaswag.mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
-    counts = {"n": len(docs), "n_accepted": len(docs), "n_empty": sum(not answer.strip() for answer in answers)}
-    columns = counts | dict.fromkeys(_TEXT_COLUMNS) | {name: float(np.mean(values)) for name, values in marks.items()}
-
-    notes = ["no text metrics: answers are marked, and none is filtered"]
+    columns, notes = marked_columns(answers, marks)
     if len(docs) < cell.prompts.samples:
         notes.append(f"all {len(docs)} items are used, of {cell.prompts.samples} asked for")
     if task.SHOTS and corpus.data is not None and corpus.shots is None:
         notes.append("the worked examples are the data file's first rows, not the training split's")
     if corpus.info.has_choices and not choices:
         notes.append("no score_likelihood: the masked estimate needs a diffusion model")
-    return columns | {"item_scores": marks["score"]}, notes
+    return columns, notes
+
+
+def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """From a value per item for each column."""
+    counts = {"n": len(answers), "n_accepted": len(answers), "n_empty": sum(not answer.strip() for answer in answers)}
+    columns = counts | dict.fromkeys(_TEXT_COLUMNS) | {name: float(np.mean(values)) for name, values in marks.items()}
+    items = {items_of(name): np.asarray(values, dtype=float).tolist() for name, values in marks.items()}
+    return columns | items, ["no text metrics: answers are marked, and none is filtered"]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from care_eval.errors import UserError
+from care_eval.metrics.grammar import check_grammar
 from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.downloads import download_model, is_downloaded
 from care_eval.store.budgets import is_generated, known_cell
@@ -42,6 +43,8 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
         # A node's sandbox is tried by its job.
         if not on_cluster:
             require_sandbox()
+    for address in {demand.job.scoring.languagetool for demand in work if not isinstance(demand.job, Shard)} - {None}:
+        check_grammar(str(address), "Ready.")
 
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
     absent = [model for model in models.values() if not is_downloaded(model, store)]

@@ -63,4 +63,5 @@ def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
     checkpoint = open_model(prompts.model, store)
     checkpoint.require_room(*lengths)
     own, others = ([checkpoint.codec.prompt(document, *lengths) for document in side] for side in picked)
-    return Prompts(own, others, {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision})
+    revisions = {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision}
+    return Prompts(own, others, revisions, checkpoint.codec.vocabulary)

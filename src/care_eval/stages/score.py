@@ -61,7 +61,13 @@ def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], lis
     # Another shard's budget may have led to the same cell.
     cells = {cell.key: cell for details in generated for cell in Shard.model_validate_json(details["shard"]).cells}
     places = {key: place for place, key in enumerate(cells)}
-    budgets = [budget | {"cell": places[budget["cell"]]} for each in generated for budget in each.get("budgets", ())]
+    budgets, by_steps = [], set()
+    for details in generated:
+        own = details.get("budgets", [])
+        found_only = {budget["cell"] for budget in own if not budget["by_steps"]}
+        by_steps |= {cell.key for cell in Shard.model_validate_json(details["shard"]).cells} - found_only
+        budgets += own
+    budgets = [budget | {"cell": places[budget["cell"]], "by_steps": budget["cell"] in by_steps} for budget in budgets]
     return list(cells.values()), budgets
 
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from care_eval.metrics.grammar import check_grammar
+from care_eval.metrics.overlap import bertscores
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
 from care_eval.metrics.sandbox import execute_all, require_consent
 from care_eval.models.downloads import model_folder, resolved_revision
@@ -22,7 +24,7 @@ from care_eval.tasks.questions import Executor
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
 
-_SANDBOX = ModelSpec(name="sandbox")
+_SANDBOX, _LANGUAGETOOL = ModelSpec(name="sandbox"), ModelSpec(name="languagetool")
 
 
 class Scorers:
@@ -60,6 +62,25 @@ class Scorers:
             return {"outcome": np.array(self._execute(programs), dtype=object)}
 
         return list(self._stored("executions", _SANDBOX, [list(programs)], compute)["outcome"])
+
+    def grammar(self, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
+        """1 for each text that is not empty and has no error; and the server's version."""
+
+        def compute() -> dict[str, np.ndarray]:
+            replies = [self._check_grammar(address, text.strip() or "Empty.") for text in texts]
+            clean = [float(reply.clean and bool(text.strip())) for reply, text in zip(replies, texts, strict=True)]
+            return {"clean": np.array(clean), "version": np.array([reply.version for reply in replies], dtype=object)}
+
+        stored = self._stored("grammar", _LANGUAGETOOL, [[address], list(texts)], compute)
+        return stored["clean"], ", ".join(sorted(set(stored["version"])))
+
+    def bertscores(self, texts: Sequence[str], references: Sequence[str]) -> np.ndarray:
+        def compute() -> dict[str, np.ndarray]:
+            return {"f1": bertscores(self._network_featurizer, texts, references)}
+
+        return self._stored("bertscore", self._featurizer, [list(texts), list(references)], compute)["f1"]
+
+    _check_grammar = staticmethod(check_grammar)
 
     @property
     def _execute(self) -> Executor:

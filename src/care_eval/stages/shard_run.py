@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas, trace_of
@@ -86,7 +87,14 @@ class ShardRun:
         rows = []
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
-            texts = {"prefix": prompt.prefix, "text": text, "token_ids": ids, "text_tokens": text_tokens}
+            texts: dict[str, Any] = {
+                "prefix": prompt.prefix,
+                "text": text,
+                "token_ids": ids,
+                "text_tokens": text_tokens,
+            }
+            whole = self._generator.detokenizer.whole(prompt.prefix_ids, ids) if text_tokens < len(ids) else text
+            texts["canvas_text"] = None if whole == text else whole
             counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}
             trace = trace_of(canvases, row) if prompt.prompt_id in self._traced else None
             rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, "trace": trace})

@@ -22,7 +22,17 @@ from care_eval.study.tasks import TASKS
 
 ANOVA_METRICS = ("mauve", "ppl")
 # The tables that have a use for downstream tasks too.
-_ANY_TASK = ("nfe_audit", "compute_matched", "contrasts", "leaderboard", "reversals", "reproduction", *TASKS)
+_ANY_TASK = (
+    "nfe_audit",
+    "compute_matched",
+    "contrasts",
+    "leaderboard",
+    "reversals",
+    "reproduction",
+    *TASKS,
+    "parallelbench",
+    "pbx",
+)
 
 
 def gather_cells(layout: Layout, record: Path) -> None:
@@ -33,17 +43,25 @@ def gather_cells(layout: Layout, record: Path) -> None:
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
-    _save(layout, study, "cells", cells_table(rows.assign(notes=rows.pop("notes"))))
+    save_table(layout, study.name, study.settings, "cells", cells_table(rows.assign(notes=rows.pop("notes"))))
 
 
 def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
     files, details = read_manifest(store.manifest("score", stem), store, trust_times=True)
     # A manifest lists its cells' scores first, then the readings behind them.
     for place, file in enumerate(files[: details["cells"]]):
-        served = [budget for budget in details.get("budgets", ()) if budget["cell"] == place]
-        row = read_table(file)[0].append_column("samples_file", [[store.relative(store.samples_behind(file))]])
-        for name, budgets in (("budgets", served), ("saturated_budgets", [b for b in served if b["saturated"]])):
-            row = row.append_column(name, pa.array([sorted(b["nfe"] for b in budgets)], pa.list_(pa.int64())))
+        served = sorted((b for b in details.get("budgets", ()) if b["cell"] == place), key=lambda b: b["nfe"])
+        numbers = pa.list_(pa.int64())
+        columns = {
+            "samples_file": pa.array([store.relative(store.samples_behind(file))]),
+            "by_steps": pa.array([all(budget["by_steps"] for budget in served)]),
+            "budgets": pa.array([[budget["nfe"] for budget in served]], numbers),
+            "saturated_budgets": pa.array([[budget["nfe"] for budget in served if budget["saturated"]]], numbers),
+            "budget_strategies": pa.array([[budget["strategy"] for budget in served]], pa.list_(pa.string())),
+        }
+        row = read_table(file)[0]
+        for name, column in columns.items():
+            row = row.append_column(name, column)
         yield row
 
 
@@ -58,7 +76,7 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
         if name == "anova"
         else compute(cells if name in _ANY_TASK else text_cells(cells))
     )
-    _save(layout, study, name, table)
+    save_table(layout, study.name, study.settings, name, table)
 
 
 def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
@@ -87,10 +105,10 @@ def _per_grid(anova: Callable[..., pd.DataFrame], cells: pd.DataFrame, study: St
     return pd.concat(tables + further, ignore_index=True)
 
 
-def _save(layout: Layout, study: StudyRecord, name: str, table: pd.DataFrame) -> None:
+def save_table(layout: Layout, study: str, settings: dict[str, Any], name: str, table: pd.DataFrame) -> None:
     legend = caption("table", name)
-    provenance = {"study": study.name, "table": name, "caption": legend, "settings": study.settings}
-    write_table(layout.table(study.name, name), pa.Table.from_pandas(table, preserve_index=False), provenance)
+    provenance = {"study": study, "table": name, "caption": legend, "settings": settings}
+    write_table(layout.table(study, name), pa.Table.from_pandas(table, preserve_index=False), provenance)
     sections = readable_table(name, with_human_rows(table) if name == "cells" else table)
-    write_text(layout.table(study.name, name, "md"), as_markdown(sections, legend))
-    write_text(layout.table(study.name, name, "tex"), as_latex(sections, legend))
+    write_text(layout.table(study, name, "md"), as_markdown(sections, legend))
+    write_text(layout.table(study, name, "tex"), as_latex(sections, legend))

@@ -122,12 +122,12 @@ def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:
 
 
 class _StoredReadings(Scorers):
-    """An archive must not make its reader load a model or run code."""
+    """An archive must not make its reader load a model, run code or call a server."""
 
     def _refuse(self) -> NoReturn:
         raise LookupError("its texts are not the ones whose readings are stored")
 
-    evaluator = _network_featurizer = _execute = property(_refuse)
+    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
 
 
 def _check_scores(layout: Layout, study: StudyRecord, findings: Findings, progress: Callable[[float], None]) -> None:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import BudgetCell, Cell, Work
+from care_eval.study.specs import Budget, BudgetCell, Cell, Work
 
 
 class Found(NamedTuple):
     cell: Cell
-    nfe: int
+    budget: Budget
     #: More steps would not spend the rest of the budget.
     saturated: bool
 
@@ -18,13 +18,13 @@ def save_steps(store: StorePaths, cell: BudgetCell, steps: int, counted_nfe: flo
     settings = {**cell.prompts.model_dump(mode="json"), **cell.decoding._asdict()}
     found = {"steps": steps, "counted_nfe": counted_nfe, "saturated": saturated}
     write_json(store.budget(cell), {"settings": settings, **found})
-    return Found(cell.at(steps), cell.decoding.nfe, saturated)
+    return Found(cell.at(steps), cell.decoding, saturated)
 
 
 def stored_steps(store: StorePaths, cell: BudgetCell) -> Found | None:
     try:
         found = read_json(store.budget(cell))
-        return Found(cell.at(found["steps"]), cell.decoding.nfe, found["saturated"])
+        return Found(cell.at(found["steps"]), cell.decoding, found["saturated"])
     except (DamagedFile, KeyError):
         return None
 

@@ -71,6 +71,6 @@ def _explained(source: str, revision: str | None, kind: str, offline: bool) -> I
             fix = "It is not in this machine's Hugging Face cache. Set HF_HOME to a folder that all nodes share."
         else:
             cause = " ".join(str(error.__cause__ or error).strip().splitlines()[:1])
-            local = "give a local file with --data" if kind == "dataset" else "give a local folder"
+            local = "give local data with --data" if kind == "dataset" else "give a local folder"
             fix = f"The hub did not serve it ({cause}). Check the name and the network, or {local}."
     raise UserError(f"Cannot get the {kind} {source}. {fix}")

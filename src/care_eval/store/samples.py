@@ -24,6 +24,7 @@ SAMPLE_SCHEMA = pa.schema(
         "prompt_id": pa.int64(),
         "prefix": pa.string(),
         "text": pa.string(),
+        "canvas_text": pa.string(),
         "token_ids": pa.list_(pa.int64()),
         "text_tokens": pa.int64(),
         "nfe": pa.int64(),
@@ -84,3 +85,10 @@ def is_stored(store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> bo
         shutil.rmtree(store.parts(cell), ignore_errors=True)
         require_same_revisions(store.samples(cell), stored[1]["revisions"], revisions)
     return stored is not None
+
+
+def canvas_texts(samples: pa.Table) -> list[str]:
+    """Each whole canvas without its special tokens, which is stored only where it is not `text`."""
+    texts = samples["text"].to_pylist()
+    whole = samples["canvas_text"].to_pylist() if "canvas_text" in samples.column_names else texts
+    return [text if canvas is None else canvas for text, canvas in zip(texts, whole, strict=True)]

@@ -70,6 +70,8 @@ PROTOCOL_RULES = {
     "running_confidence": "by the lowest mean probability since the commit",
 }
 
+ADAPTIVE_ORDERS = ("threshold", "factor", "eb_sampler", "klass", "pb_confidence_threshold", "pb_confidence_factor")
+
 STRATEGIES = {
     "none": _order("commits the most confident candidates and never remasks"),
     **{
@@ -111,6 +113,12 @@ STRATEGIES = {
     ),
     "dus": _order("DUS: reveals a coarse grid of positions, then finer ones", base=_count(2, at_least=2)),
     "best_of": _order("best_of:k is the likeliest of k samples of none; it samples colder", k=_count(2, 2, 1024)),
+    **{
+        f"pb_{name}": _order(f"ParallelBench's {name}", dream_counts=Setting(False))
+        for name in ("random", "left_to_right", "confidence_topk", "topk_margin", "entropy_topk")
+    },
+    "pb_confidence_threshold": _order("ParallelBench's confidence_threshold", alg_threshold=_share(0.9)),
+    "pb_confidence_factor": _order("ParallelBench's confidence_factor", alg_factor=Setting(1.0, above=0)),
     "autoregressive": _order(
         "the reference: nucleus sampling from an autoregressive model, a pass per token", top_p=_share(0.95)
     ),

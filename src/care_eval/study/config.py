@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.parallelbench import BUNDLES, PARTS
 from care_eval.study.tasks import TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
@@ -44,8 +45,20 @@ def _not_boolean(value: Any) -> Any:
 
 def _known_task(name: str) -> str:
     if name not in TASKS:
-        raise unknown_name("task", name, TASKS)
+        raise unknown_name("task", name, [*TASKS, *BUNDLES], "Choose one from `care-eval list`.")
     return name
+
+
+def _unbundled(given: Any) -> Any:
+    """A name such as parallelbench_all stands for its tasks."""
+    names = given if isinstance(given, list | tuple) else [given]
+    return [task for name in names for task in (BUNDLES.get(name, [name]) if isinstance(name, str) else [name])]
+
+
+def _address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]+(/\S*)?", url):
+        raise UserError(f"{url!r} is no address. Give one such as http://localhost:8081.")
+    return url
 
 
 def _study_name(name: str) -> str:
@@ -72,7 +85,7 @@ class Grid(Section):
 
     name: str | None = None
     models: Levels[str]
-    tasks: Levels[Annotated[str, AfterValidator(_known_task)]]
+    tasks: Annotated[Levels[Annotated[str, AfterValidator(_known_task)]], BeforeValidator(_unbundled)]
     #: Checked when the study is planned, since a name may be a plug-in's.
     strategies: Levels[str]
     steps: Levels[Count] | None = None
@@ -96,7 +109,7 @@ class Grid(Section):
     def _consistent(self) -> Self:
         if self.steps is None and self.nfe is None:
             raise UserError("A grid needs steps, or nfe, or both. Add one.")
-        if self.data is not None and len(self.tasks) > 1:
+        if self.data is not None and len(self.tasks) > 1 and not {*self.tasks} <= PARTS.keys():
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
         if self.shots is not None and not any(TASKS[task].has_shots for task in self.tasks):
             raise UserError("Only gsm8k has worked examples. Remove shots.")
@@ -117,6 +130,9 @@ class Study(Section):
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
     #: Passes for the masked likelihood of each ending.
     likelihood_draws: Count = LIKELIHOOD_DRAWS
+    #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.
+    languagetool: Annotated[str, AfterValidator(_address)] | None = None
+    bertscore_model: str = "FacebookAI/roberta-large"
 
 
 Family = Literal[

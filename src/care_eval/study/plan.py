@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -13,14 +12,15 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid, Study
 from care_eval.study.keys import digest
+from care_eval.study.parallelbench import GENERATED, PREFIX, TEXT_TASKS
 from care_eval.study.products import PRODUCTS
-from care_eval.study.registry import Registry, absolute
-from care_eval.study.requirements import Design
+from care_eval.study.registry import Registry
+from care_eval.study.requirements import Design, sweeps_token_temp
+from care_eval.study.sources import corpus_of
 from care_eval.study.specs import (
     Budget,
     BudgetCell,
     Cell,
-    Corpus,
     Decoding,
     ModelSpec,
     PromptSet,
@@ -66,15 +66,20 @@ class StudyRecord(Spec):
     figures: tuple[str, ...]
     #: (kind, name, reason) of the products that the grid does not support.
     skipped: tuple[tuple[str, str, str], ...]
-    #: The reason, by the name of a model.
+    #: The reason, by the name of a model or a task.
     not_run: dict[str, str] = Field(default_factory=dict)
     #: The name that the study gave a twin, by the name that it is stored under.
     twin_names: dict[str, str] = Field(default_factory=dict)
 
     @property
     def omissions(self) -> list[str]:
+        """What has one reason shares a line."""
+        lacking = defaultdict(list)
+        for kind, name, reason in self.skipped:
+            lacking[reason].append(f"the {kind} {name}")
         return [f"Not run: {model} {reason}." for model, reason in self.not_run.items()] + [
-            f"Not built: the {kind} {name} {reason}." for kind, name, reason in self.skipped
+            f"Not built: {', '.join(names)} {reason if len(names) == 1 else reason.replace('needs', 'need', 1)}."
+            for reason, names in lacking.items()
         ]
 
     @cached_property
@@ -108,9 +113,12 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     for number, grid in enumerate(study.grids, start=1):
         written = [registry.strategies.canonical(text) for text in grid.strategies]
         twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
-        grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(map(shared_twin, written)))})
+        grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(written))})
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
+        lacking = [task for task in grid.tasks if grid.data == GENERATED and task in TEXT_TASKS]
+        not_run |= dict.fromkeys(lacking, "has no generated items")
+        grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
             model, decodings = _decodings(model, grid, task)
@@ -120,7 +128,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         factorials += _factorials(grid, grid.name or str(number), crossed, twin_names)
 
     if not cells:
-        raise UserError(f"Nothing is left to run: {next(iter(not_run))} {_NO_ADAPTER}.")
+        raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
     shards = _shards(list(cells.values()), config, study)
     score_shards = _score_shards(shards, study, registry)
     design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
@@ -158,14 +166,17 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
 
 def _factorials(grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]) -> Iterator[FactorialGrid]:
     """Steps and budgets are two factors, so a grid with both has two."""
-    strategies = tuple(twin_names.get(text, text) for text in grid.strategies if not _is_reference(text))
+    written = tuple(text for text in grid.strategies if not _is_reference(text))
+    by_steps = tuple(dict.fromkeys(twin_names.get(shared_twin(text), text) for text in written))
     setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
-    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"}) | {"strategies": strategies}
+    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
-    for budgeted, levels in ((False, grid.steps), (True, grid.nfe)):
+    for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
         if levels and setups and len(grid.seeds) > 1 and max(map(len, (strategies, levels, grid.unmask_temp))) > 1:
             label = f"{name}, by nfe" if budgeted and grid.steps else name
-            yield FactorialGrid(name=label, setups=setups, steps=levels, budgeted=budgeted, **shared)
+            yield FactorialGrid(
+                name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
+            )
 
 
 def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list[Decoding | Budget]]:
@@ -181,28 +192,18 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
         levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], token_temps)
         return model.as_autoregressive(), list(starmap(Decoding, levels))
     if others:
-        by_steps, by_nfe = (product(others, n or (), grid.unmask_temp, token_temps) for n in (grid.steps, grid.nfe))
+        # Rules share a twin at equal steps, but a budget affords each of them other steps.
+        by_steps = product(map(shared_twin, others), grid.steps or (), grid.unmask_temp, token_temps)
+        by_nfe = product(others, grid.nfe or (), grid.unmask_temp, token_temps)
         return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
     raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
 
 
 def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
-    def local(given: str) -> tuple[str, str]:
-        if absolute(given) not in registry.fingerprints and not Path(absolute(given)).is_file():
-            raise UserError(f"The data file {given} does not exist or is no file. Check the path.")
-        return absolute(given), registry.fingerprint(absolute(given))
-
-    info, corpus = TASKS[task], {}
-    if grid.data is None:
-        corpus["revision"] = config.corpus_revisions.get(task, info.revision)
-    else:
-        corpus["data"], corpus["fingerprint"] = local(grid.data)
-    if grid.shots is not None and info.has_shots:
-        corpus["shots"], corpus["shots_fingerprint"] = local(grid.shots)
-    sizes = grid.model_dump(include={"samples", "generate_tokens"})
-    sizes["prefix_tokens"] = grid.prefix_tokens if info.kind == "prefix" else 0
+    corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
+    sizes["prefix_tokens"] = grid.prefix_tokens if corpus.info.kind == "prefix" else 0
     for seed in grid.seeds:
-        yield PromptSet(model=model, corpus=Corpus(task=task, **corpus), seed=seed, **sizes)
+        yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)
 
 
 def _likelihood_draws(prompts: PromptSet, study: Study) -> int:
@@ -226,23 +227,34 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
     return [
         ScoreShard(
             prompts=group[0].prompts,
-            scoring=_scoring(group[0].prompts, study, registry),
+            scoring=_scoring(group, study, registry),
             shards=tuple(shard.stem for shard in group),
         )
         for group in groups.values()
     ]
 
 
-def _scoring(prompts: PromptSet, study: Study, registry: Registry) -> Scoring:
+def _scoring(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
+    prompts, ngram = shards[0].prompts, registry.resolve("ngram")
     if prompts.corpus.info.kind != "prefix":
-        # Answers are marked by their task, so no model is fetched.
-        unused, draws = registry.resolve("ngram"), _likelihood_draws(prompts, study)
-        return Scoring(evaluator=unused, featurizer=unused, mauve_buckets=0, likelihood_draws=draws)
+        # Answers are marked by their task, so no model is fetched but BERTScore's.
+        server = study.languagetool if prompts.corpus.task in TEXT_TASKS else None
+        needs_bert = server and (prompts.corpus.task, prompts.corpus.edition) == (
+            f"{PREFIX}text_writing_paraphrasing",
+            "2025",
+        )
+        featurizer = registry.resolve(study.bertscore_model, "bertscore_model") if needs_bert else ngram
+        draws = _likelihood_draws(prompts, study)
+        return Scoring(
+            evaluator=ngram, featurizer=featurizer, mauve_buckets=0, likelihood_draws=draws, languagetool=server
+        )
+    is_markov = prompts.model.family == "markov"
+    evaluator, featurizer = (
+        (prompts.model, ngram) if is_markov else resolve_scorers(study.evaluator, study.featurizer, registry)
+    )
+    sweeps = sweeps_token_temp(cell for shard in shards for cell in shard.work)
     buckets = study.mauve_buckets or default_buckets(prompts.samples)
-    if prompts.model.family == "markov":
-        return Scoring(evaluator=prompts.model, featurizer=registry.resolve("ngram"), mauve_buckets=buckets)
-    evaluator, featurizer = resolve_scorers(study.evaluator, study.featurizer, registry)
-    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets)
+    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets, frontier=sweeps)
 
 
 def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:

@@ -86,3 +86,5 @@ def _literals(path: Path, node: ast.ClassDef) -> Iterator[tuple[str, Any]]:
                 raise UserError(
                     f"{path}, line {statement.lineno}: write {node.name}.{name} out, since it is read unrun."
                 )
+            # It hides an inherited value, and is no setting.
+            yield name, None

@@ -25,6 +25,7 @@ class Product:
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
+_RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {_HOLM}"
 
 _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
@@ -64,7 +65,7 @@ _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
         "twin_control",
         "how much of a remasking strategy's effect its schedule alone has",
         needs.twins,
-        "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus none, and "
+        "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus the baseline, and "
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
     ),
@@ -102,9 +103,35 @@ _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
     (
         "reproduction",
         "this study's results beside the numbers reported by Shah, Chakraborty and Gupta (arXiv 2607.24763)",
-        needs.text,
-        "A difference is given only where the model, task and lengths are theirs, and the reported number has no "
-        "known inconsistency.",
+        needs.reported,
+        "A difference is given only where the model, task, sizes and scorers are theirs, and the reported number "
+        "has no known inconsistency.",
+    ),
+    (
+        "parallelbench",
+        "ParallelBench's scores and speeds, by task and setting",
+        needs.parallelbench,
+        "Scores are percentages. tokens_per_step is the mean over items of max_tokens over the counted passes.",
+    ),
+    (
+        "pbx",
+        "the most tokens per step at which each method reaches a mean score of 90, 80, 70 and 60",
+        needs.parallelbench,
+        "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0.",
+    ),
+    ("frontier", "entropy and generative perplexity at each token_temp", needs.frontier, _RESAMPLED),
+    (
+        "frontier_matched",
+        "perplexity at matched entropy, and entropy at matched perplexity",
+        needs.frontier,
+        f"The targets are the human text's, unless others were asked for. Nothing is extrapolated. {_RESAMPLED}",
+    ),
+    (
+        "frontier_dominance",
+        "whether one frontier lies below another over the band of entropies",
+        needs.frontier,
+        "least and most bound a's perplexity minus b's from start to end. support is the share of resamples with the "
+        f"same verdict, which is supported if the interval of the nearer bound excludes zero. {_RESAMPLED}",
     ),
 ]
 
@@ -167,6 +194,18 @@ _FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
         needs.known_truth,
         f"The total variation between distributions of word pairs. Its floor is that of as many true texts. {_MEANS}",
     ),
+    (
+        "speed_quality",
+        "ParallelBench's mean score against tokens per step",
+        needs.parallelbench,
+        "Bars are one standard error over items.",
+    ),
+    (
+        "frontier",
+        "generative perplexity against entropy, over token_temp",
+        needs.frontier,
+        f"The band holds the middle half of human texts of the same length and tokenizer. {_RESAMPLED}",
+    ),
 ]
 #: The module of `analysis` that has the function NAME_table.
 TABLE_MODULES = {name: name for name, *_ in _TABLES} | {
@@ -175,6 +214,8 @@ TABLE_MODULES = {name: name for name, *_ in _TABLES} | {
     "twin_control": "twins",
     **dict.fromkeys(("deterministic", "stochasticity", "remask_fraction", "seeds", "acceptance"), "summaries"),
     **dict.fromkeys(("humaneval", "gsm8k", "hellaswag"), "downstream"),
+    **dict.fromkeys(("frontier", "frontier_matched", "frontier_dominance"), "frontiers"),
+    "pbx": "parallelbench",
 }
 #: The table that a figure is drawn from, besides the cells table.
 FIGURE_TABLES = {"gap_heatmap": "contrasts", "effect_sizes": "anova"}

@@ -46,7 +46,7 @@ class Registry:
         self._own_sources = {name for name, entry in (entries or {}).items() if entry.source is not None}
         for name, entry in (entries or {}).items():
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
-        self.strategies = StrategyPlugins(self._joint_fingerprint)
+        self.strategies = StrategyPlugins(self.joint_fingerprint)
         for file in dict.fromkeys(map(absolute, plugins)):
             self._add_plugin(file)
 
@@ -138,10 +138,10 @@ class Registry:
             if found.name in self.entries:
                 raise UserError(f"{found.class_name} in {file} is named {found.name!r}, which is taken. Rename it.")
             names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
-            digest = self._joint_fingerprint(file, found.files)
+            digest = self.joint_fingerprint(file, found.files)
             self.entries[found.name] = ModelSpec(source=file, family="plugin", fingerprint=digest, **names)
 
-    def _joint_fingerprint(self, file: str, others: Iterable[str]) -> str:
+    def joint_fingerprint(self, file: str, others: Iterable[str]) -> str:
         return combined(self.fingerprint(file), [self.fingerprint(other) for other in others])
 
     def _is_local(self, source: str) -> bool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from care_eval.study.catalogue import PROTOCOL_RULES
+from care_eval.study.parallelbench import PARTS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name, is_twin, twin_of
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name, is_twin, twin_of, without_remasking
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ def text(design: Design) -> str | None:
     return _unless(bool(design.text_work), "a prefix task")
 
 
+def reported(design: Design) -> str | None:
+    met = design.text_work or any(cell.prompts.corpus.task in ("humaneval", "gsm8k") for cell in design.work)
+    return _unless(bool(met), "a task that the paper reports on")
+
+
 def replicated_factor(design: Design) -> str | None:
     needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
     return _unless(bool(design.crossed), needs)
@@ -84,7 +90,8 @@ def text_baseline(design: Design) -> str | None:
 
 
 def two_strategies(design: Design) -> str | None:
-    found = _strategy_sets(design.work)
+    # A downstream task has one metric, so only a budget can flip its rankings.
+    found = _strategy_sets([*design.text_work, *(cell for cell in design.work if isinstance(cell, BudgetCell))])
     return _unless(any(len(each) > 1 for each in found), "two strategies at the same steps or nfe, and temperatures")
 
 
@@ -111,9 +118,10 @@ def two_fractions(design: Design) -> str | None:
 
 
 def twins(design: Design) -> str | None:
-    found = (each for each in _strategy_sets(design.text_cells) if BASELINE in each)
-    met = any(not is_twin(name) and twin_of(name) in each for each in found for name in each)
-    return _unless(met, f"{BASELINE}, a remasking strategy and its twin at the same steps and temperatures")
+    found = _strategy_sets(design.text_cells)
+    met = any({twin_of(name), without_remasking(name)} <= each for each in found for name in each if not is_twin(name))
+    needs = f"a remasking strategy, its twin and {BASELINE} (for ReMDM, ancestral) at the same steps and settings"
+    return _unless(met, needs)
 
 
 def canvases(design: Design) -> str | None:
@@ -123,3 +131,15 @@ def canvases(design: Design) -> str | None:
 
 def known_truth(design: Design) -> str | None:
     return _unless(any(cell.prompts.model.family == "markov" for cell in design.work), "the model markov")
+
+
+def sweeps_token_temp(cells: Iterable[Work]) -> bool:
+    return any(len(found) > 1 for found in _sets(cells, 3))
+
+
+def frontier(design: Design) -> str | None:
+    return _unless(sweeps_token_temp(design.text_work), "a prefix task at two or more token_temp values")
+
+
+def parallelbench(design: Design) -> str | None:
+    return _unless(any(cell.prompts.corpus.task in PARTS for cell in design.work), "a task of ParallelBench")

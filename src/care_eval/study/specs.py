@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
-from care_eval.study.strategies import base_name, parse_strategy, strategy_info
+from care_eval.study.parallelbench import corpus_label
+from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS, TaskInfo
 
 
@@ -60,6 +61,9 @@ class Corpus(Spec):
     fingerprint: str | None = None
     shots: str | None = None
     shots_fingerprint: str | None = None
+    #: Of ParallelBench. The fingerprint covers the file of templates too.
+    edition: str | None = None
+    templates: str | None = None
 
     @property
     def info(self) -> TaskInfo:
@@ -67,12 +71,14 @@ class Corpus(Spec):
 
     @property
     def label(self) -> str:
+        if self.edition is not None:
+            return corpus_label(self.edition)
         return Path(self.data).name if self.data else self.info.source
 
     @cached_property
     def key(self) -> str:
         hub = (self.info.source, self.revision, self.info.files, self.info.last_rows)
-        return digest(self.task, self.fingerprint or hub, *filter(None, [self.shots_fingerprint]))
+        return digest(self.task, self.fingerprint or hub, *filter(None, [self.shots_fingerprint, self.edition]))
 
 
 class PromptSet(Spec):
@@ -135,7 +141,7 @@ class StrategyPlugin(Spec):
     @property
     def info(self) -> StrategyInfo:
         settings = {key: Setting(value) for key, value in self.defaults.items()}
-        for share in ("fraction", "warmup") if self.remasks else ():
+        for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
             settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
         return StrategyInfo(f"{self.class_name} in {self.source}", settings, self.remasks)
 
@@ -199,7 +205,7 @@ class BudgetCell:
 
     def at(self, steps: int) -> Cell:
         strategy, _, unmask_temp, token_temp = self.decoding
-        return Cell(self.prompts, Decoding(strategy, steps, unmask_temp, token_temp), self.plugin)
+        return Cell(self.prompts, Decoding(shared_twin(strategy), steps, unmask_temp, token_temp), self.plugin)
 
 
 Work = Cell | BudgetCell
@@ -258,10 +264,14 @@ class Scoring(Spec):
     featurizer: ModelSpec
     mauve_buckets: int
     likelihood_draws: int = 0
+    languagetool: str | None = None
+    #: Whether whole canvases are scored too, as points of a frontier.
+    frontier: bool = False
 
     @cached_property
     def key(self) -> str:
-        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *filter(None, [self.likelihood_draws])
+        options = filter(None, [self.likelihood_draws, self.languagetool, "frontier" * self.frontier])
+        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options
         return digest(STAGE_VERSIONS["scores"], *scorers)
 
 

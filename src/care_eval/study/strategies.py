@@ -14,6 +14,7 @@ HEADLINE = "high_entropy"
 #: The one strategy of an autoregressive model, and of no other.
 AUTOREGRESSIVE = "autoregressive"
 TWIN, BEST_OF = "twin:", "best_of"
+_REMDM = [name for name in STRATEGIES if name.startswith("remdm_")]
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 Catalogue = Mapping[str, StrategyInfo]
@@ -91,6 +92,13 @@ def shared_twin(text: str) -> str:
 
 def twin_of(text: str) -> str:
     return shared_twin(TWIN + text)
+
+
+def without_remasking(text: str) -> str:
+    """What a canonical strategy's twin is set against: the same order, blocks and guidance."""
+    _, name, written = _split(text)
+    plain, shared = ("ancestral", (*COMMON, "top_p")) if name in _REMDM else (BASELINE, tuple(COMMON))
+    return f"{plain}:{','.join(item for item in written.split(',') if item.partition('=')[0] in shared)}".rstrip(":")
 
 
 def strategy_rank(text: str) -> tuple[bool, int, str]:

@@ -38,14 +38,16 @@ class StrategyPlugins:
                 raise UserError(f"{place} is named {found.name!r}, which is taken. Rename it.")
             if not re.fullmatch(r"\w[\w.-]*", found.name):
                 raise UserError(f"{place} is named {found.name!r}. Use only letters, digits and _.- in a name.")
-            own = {key: value for key, value in found.attributes.items() if isinstance(value, Value)}
+            own = {
+                key: value for key, value in (_INHERITED[base] | found.attributes).items() if isinstance(value, Value)
+            }
             if taken := own.keys() & COMMON:
                 raise UserError(f"{place} has an attribute {taken.pop()}, which every strategy has. Rename it.")
             self._plugins[found.name] = StrategyPlugin(
                 name=found.name,
                 class_name=found.class_name,
                 remasks=base == "RemaskingStrategy",
-                defaults=_INHERITED[base] | own,
+                defaults=own,
                 source=file,
                 module=module,
                 files=found.files,

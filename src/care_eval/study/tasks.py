@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from care_eval.study.parallelbench import HUB, PARTS
+
 
 @dataclass(frozen=True)
 class TaskInfo:
@@ -73,4 +75,8 @@ TASKS = {
         prompt_tokens=200,
         has_choices=True,
     ),
+    **{
+        task: TaskInfo(f"ParallelBench's {group}/{name}", HUB, None, files="*", kind="answer", prompt_tokens=200)
+        for task, (group, name) in PARTS.items()
+    },
 }

@@ -11,8 +11,11 @@ from care_eval.tasks.questions import Doc, Executor, Question
 
 SHOTS = 0
 _LETTERS = "ABCD"
-# "A" before a word is an article, unless a verb such as "is" follows.
-_CHOICE = re.compile(r"(?<![\w'’.-])(?:[BCD](?![\w'’-])|A(?![\w'’-]| (?!is\b|seems\b|because\b)\w))")
+_NAMED = re.compile(r"(?i:\b(?:option|answer|ending|choice|letter)(?: is| would be)?):? [(*]*([A-D])\b(?!['’-])")
+# "A" before a word is an article, unless that word is one such as "is".
+_CHOICE = re.compile(
+    r"(?<![\w'’.-])(?:[BCD](?![\w'’-])|A(?![\w'’-]| (?!(?:is|seems|would|fits|makes|because|as|since)\b)\w))"
+)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -50,12 +53,14 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
 
 
 def choice_in(answer: str, endings: Sequence[str]) -> int | None:
-    """The ending that the answer begins with, or else the first letter that stands alone."""
+    """The ending that the answer begins with, or else the first letter that its first paragraph names."""
     quoted = [number for number, ending in enumerate(endings) if ending and answer.strip().startswith(ending)]
     if quoted:
         return max(quoted, key=lambda number: len(endings[number]))
-    found = _CHOICE.search(answer)
-    return None if found is None else _LETTERS.index(found[0])
+    # A base model goes on to make up the next question, letters and all.
+    answer = re.split(r"\n\s*\n|Which ending", answer.strip())[0]
+    found = min(filter(None, (_NAMED.search(answer), _CHOICE.search(answer))), key=re.Match.end, default=None)
+    return None if found is None else _LETTERS.index(found[0][-1])
 
 
 def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]) -> dict[str, list[float]]:

@@ -37,11 +37,13 @@ class Prompts:
     others: list[Prompt]
     #: The resolved revisions of the model and of the corpus.
     revisions: Mapping[str, str]
+    #: Equal for models with the same tokenizer; empty if that is not known.
+    vocabulary: str = ""
 
     def save(self, path: Path, settings: Mapping[str, Any]) -> None:
         roles = (("prompt", self.prompts), ("other", self.others))
         rows = [{"role": role, **asdict(prompt)} for role, prompts in roles for prompt in prompts]
-        provenance = {"settings": settings, "revisions": self.revisions}
+        provenance = {"settings": settings, "revisions": self.revisions, "vocabulary": self.vocabulary}
         write_table(path, pa.Table.from_pylist(rows, _SCHEMA), provenance)
 
     @classmethod
@@ -50,4 +52,4 @@ class Prompts:
         roles: dict[str, list[Prompt]] = {"prompt": [], "other": []}
         for row in table.to_pylist():
             roles[row.pop("role")].append(Prompt(**row))
-        return cls(roles["prompt"], roles["other"], provenance["revisions"])
+        return cls(roles["prompt"], roles["other"], provenance["revisions"], provenance.get("vocabulary", ""))

@@ -20,6 +20,8 @@ class Question:
     text: str
     #: What the answer is made to begin with, after a chat template.
     opening: str = ""
+    #: Earlier questions with their answers.
+    turns: tuple[tuple[str, str], ...] = ()
 
 
 class Downstream(Protocol):

@@ -11,6 +11,7 @@ from care_eval.report.style import (
     draw_human,
     draw_human_point,
     key,
+    mark_bars,
     scale_metric,
     strategy_keys,
     strategy_style,
@@ -39,6 +40,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             color=style["color"],
             error_kw={"lw": 0.6, "ecolor": GREY},
         )
+        mark_bars(bars, places.tolist(), strategy)
 
     level = means["level"].iloc[0]
     keys = [

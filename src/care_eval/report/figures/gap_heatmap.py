@@ -44,7 +44,7 @@ def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappabl
         if pd.notna(row.gap):
             axes.bar(x, 0.96, 0.96, y - 0.48, color=colours.to_rgba(row.gap))
             text = f"{row.gap:.3f}" + "*" * (row.verdict != "inconclusive") + f"\n±{row.se:.3f}" * pd.notna(row.se)
-            colour = "white" if abs(row.gap) > 0.6 * colours.get_clim()[1] else "black"
+            colour = "white" if abs(row.gap) > 0.5 * colours.get_clim()[1] else "black"
         axes.text(x, y, text, ha="center", va="center", fontsize=6, color=colour)
     axes.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
     axes.set_yticks(range(len(steps)), [str(count) for count in steps])

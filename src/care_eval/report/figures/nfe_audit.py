@@ -1,11 +1,9 @@
 """Counted passes at equal nominal steps."""
 
 from matplotlib.figure import SubFigure
-from matplotlib.patches import Patch
 
-from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
-from care_eval.report.style import LABELS, add_legend, key, strategy_style
+from care_eval.report.style import LABELS, add_legend, key, mark_bars, strategy_keys, strategy_style
 from care_eval.report.wording import cell_text
 
 _GROUP_WIDTH = 0.84
@@ -28,11 +26,12 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         places = [place + (number - (len(group) - 1) / 2) * width for number in range(len(group))]
         colours = [strategy_style(strategy)["color"] for strategy in group["strategy"]]
         bars = axes.bar(places, group["nfe"], width * 0.9, color=colours)
+        for bar, strategy in zip(places, group["strategy"], strict=True):
+            mark_bars(axes, [bar], strategy)
         labels = [cell_text("nfe", nfe) for nfe in group["nfe"]]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}
         axes.bar_label(bars, labels, fontsize=7, padding=2.5, rotation=rotation, bbox=backing)
-        axes.hlines(steps, places[0] - width * 0.6, places[-1] + width * 0.6, colors="black", linestyles="--")
+        axes.hlines(steps, places[0] - width * 0.6, places[-1] + width * 0.6, colors="black", linestyles="--", lw=0.8)
     axes.set_xticks(range(len(groups)), [str(steps) for steps, _ in groups])
     axes.set(xlabel="Nominal steps", ylabel=LABELS["nfe"], ymargin=0.12)
-    keys = [Patch(color=strategy_style(strategy)["color"], label=strategy) for strategy in ordered_strategies(passes)]
-    add_legend(panels, [*keys, key("nominal count", color="black", linestyle="--")])
+    add_legend(panels, [*strategy_keys(passes), key("nominal count", color="black", linestyle="--")])

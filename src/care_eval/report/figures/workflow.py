@@ -12,7 +12,7 @@ from matplotlib.patches import FancyArrowPatch
 from care_eval.report.pages import WIDTH_INCHES, pdf_pages
 from care_eval.report.style import GREY
 
-_LAYER_INCHES = 0.52
+_LAYER_INCHES, _ASIDE = 0.52, 1.7
 _ON_A_NODE = ("generate_shard", "score_shard")
 
 
@@ -26,26 +26,31 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
         ancestors[rule], parents[rule] = indirect | {*parents[rule]}, [p for p in parents[rule] if p not in indirect]
         depth[rule] = 1 + max((depth[parent] for parent in parents[rule]), default=-1)
     layers = defaultdict(list)
+    aside: dict[str, int] = {}
     for rule in parents:
-        # A rule without inputs stands just above its first use.
-        uses = [depth[other] for other in parents if rule in parents[other]]
-        layers[depth[rule] if parents[rule] or not uses else min(uses) - 1].append(rule)
+        latest = min((depth[other] - 1 for other in parents if rule in parents[other]), default=depth[rule])
+        # What waits long for its first use stands beside the main line, where its arrows cross no box.
+        if latest - depth[rule] > 1:
+            while latest in aside.values():
+                latest -= 1
+            aside[rule] = latest
+        else:
+            layers[latest if not parents[rule] else depth[rule]].append(rule)
+    places = {rule: (n - (len(same) - 1) / 2, layer) for layer, same in layers.items() for n, rule in enumerate(same)}
+    places |= {rule: (_ASIDE, layer) for rule, layer in aside.items()}
 
     with pdf_pages(path, caption) as pdf:
         page = Figure(figsize=(WIDTH_INCHES, _LAYER_INCHES * len(layers) + 0.6), layout="constrained")
-        axes, boxes = page.subplots(), {}
-        for layer, rules in layers.items():
-            for place, rule in enumerate(sorted(rules, key=lambda rule: not parents[rule])):
-                colour = "#FBE3CF" if rule in _ON_A_NODE else "#E3EEF7"
-                box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": GREY, "linewidth": 0.6}
-                label = f"{rule} × {jobs[rule]}"
-                boxes[rule] = axes.text(place - (len(rules) - 1) / 2, layer, label, ha="center", va="center", bbox=box)
+        axes = page.subplots()
+        for rule, (x, y) in places.items():
+            colour = "#FBE3CF" if rule in _ON_A_NODE else "#E3EEF7"
+            box = {"boxstyle": "round,pad=0.4", "facecolor": colour, "edgecolor": GREY, "linewidth": 0.6}
+            axes.text(x, y, f"{rule} × {jobs[rule]}", ha="center", va="center", bbox=box)
         for source, rule in ((parent, child) for child in parents for parent in parents[child]):
-            (x0, y0), (x1, y1) = boxes[source].get_position(), boxes[rule].get_position()
+            (x0, y0), (x1, y1) = places[source], places[rule]
             arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY}
             axes.add_patch(FancyArrowPatch((x0, y0 + 0.2), (x1, y1 - 0.2), shrinkA=0, shrinkB=0, **arrow))
-        reach = max(2, max(map(len, layers.values())) / 2)
-        axes.set(xlim=(-reach, reach), ylim=(len(layers) - 0.6, -0.4))
+        axes.set(xlim=(-_ASIDE - 0.2, _ASIDE + 0.6), ylim=(len(layers) - 0.6, -0.4))
         axes.axis("off")
         page.suptitle(f"The rules of the study {study}", fontweight="bold", fontsize=9)
         page.supxlabel(

@@ -1,0 +1,41 @@
+"""What both commands share: flags that take _ or -, and turning a mistake into one message."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NoReturn
+
+from care_eval.errors import UserError, describe_os_error
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+    def flag(self, name: str, help: str, metavar: str | None = None, **options: Any) -> None:
+        """A flag that can be spelt with _ or -. One that takes a list may be repeated."""
+        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+        if metavar is not None:
+            options["metavar"] = metavar.removesuffix("...")
+            options |= {"nargs": "+", "action": "extend"} if metavar.endswith("...") else {}
+        self.add_argument(*spellings, help=help, **options)
+
+
+def dispatch(parse: Callable[[], argparse.Namespace], prefix: str = "") -> int:
+    """A command's module is imported only when it runs, which keeps `--help` quick."""
+    try:
+        arguments = parse()
+        command = import_module(f"care_eval.cli.{prefix}{arguments.command.replace('-', '_')}_command")
+        return int(command.execute(arguments) or 0)
+    except BrokenPipeError:
+        return 1
+    except (UserError, OSError) as error:
+        print(f"error: {describe_os_error(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. What is stored is kept: run the same command to resume.", file=sys.stderr)
+        return 130

@@ -1,0 +1,95 @@
+"""Texts or published points from elsewhere, as cells of a frontier."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.metrics.frontier import frontier_columns
+from care_eval.models.downloads import download_model
+from care_eval.records import Record, read_records
+from care_eval.stages.scorers import Scorers
+from care_eval.study.specs import ModelSpec
+
+_LENGTH_TOLERANCE = 0.1
+
+
+def imported_cells(
+    files: Sequence[Path], evaluator: ModelSpec, tokenizer: ModelSpec, length: int | None
+) -> Iterator[dict[str, Any]]:
+    """`length` is the tokens of a sample; without one it is the texts' median."""
+    points: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
+    for file in files:
+        records = list(read_records(file))
+        if not records:
+            raise UserError(f"{file} has no rows. Give rows with model, nfe, token_temp, and text or entropy and ppl.")
+        for record in records:
+            points[_point(record)].append(record)
+
+    @cache
+    def codec() -> Any:
+        from care_eval.models.codec import Codec
+        from care_eval.models.pretrained import load_tokenizer
+
+        download_model(evaluator, None)
+        return Codec(load_tokenizer(download_model(tokenizer, None)), frozenset())
+
+    ids = {point: [_ids(row, codec) for row in rows] for point, rows in points.items() if "text" in rows[0].fields}
+    length = length or (round(median(len(row) for rows in ids.values() for row in rows)) if ids else None)
+    scorers = Scorers(evaluator, evaluator, None)
+    for point, rows in points.items():
+        names = dict(zip(("model", "strategy", "steps", "token_temp"), point, strict=True))
+        cell = names | {"nfe": float(names["steps"]), "unmask_temp": 0.0, "setup": "imported", "imported": True}
+        cell |= {"n": len(rows), "seed": 0, "budgets": [], "saturated_budgets": [], "generate_tokens": length}
+        if point not in ids:
+            yield cell | _published(rows) | {"evaluator": "as published", "vocabulary": "as published"}
+            continue
+        typical = median(map(len, ids[point]))
+        if not length or abs(typical - length) > _LENGTH_TOLERANCE * length:
+            raise UserError(
+                f"The texts of {rows[0].place} and its point have about {typical:.0f} tokens, not {length}. Entropy "
+                "compares only at one length: import them apart, with --generate_tokens."
+            )
+        texts = [row.text("text") for row in rows]
+        for token in filter(None, codec().tokenizer.all_special_tokens):
+            texts = [text.replace(token, "") for text in texts]
+        point_columns = frontier_columns(
+            [row[:length] for row in ids[point]], scorers.likelihoods([""] * len(rows), texts)
+        )
+        yield cell | point_columns | {"evaluator": evaluator.name, "vocabulary": codec().vocabulary}
+
+
+def _point(record: Record) -> tuple[str, str, int, float]:
+    def either(name: str, other: str) -> float:
+        value = record.number(other if other in record.fields and name not in record.fields else name)
+        if not value >= 0:
+            raise UserError(f"{record.place} needs a {name} of at least 0. Fill it in.")
+        return value
+
+    if not (model := record.text("model").strip()):
+        raise UserError(f"{record.place} has no model. Name it.")
+    strategy = record.text("strategy").strip() if "strategy" in record.fields else ""
+    return model, strategy or "imported", round(either("nfe", "steps")), either("token_temp", "temperature")
+
+
+def _ids(record: Record, codec: Callable[[], Any]) -> list[int]:
+    """The generator's own ids if the row has them. Special tokens count, so a text should spell them out."""
+    given = record.fields.get("token_ids")
+    if given is None:
+        return list(codec().tokenizer(record.text("text"), add_special_tokens=False, verbose=False)["input_ids"])
+    if not isinstance(given, list) or not all(isinstance(token, int) for token in given):
+        raise UserError(f"{record.place}: token_ids must be a list of whole numbers. Use JSON Lines or Parquet.")
+    return given
+
+
+def _published(rows: Sequence[Record]) -> dict[str, float]:
+    if len(rows) > 1:
+        raise UserError(f"{rows[1].place} repeats the point of {rows[0].place}. Keep one.")
+    entropy, ppl = rows[0].number("entropy"), rows[0].number("ppl")
+    if not (entropy >= 0 and ppl >= 1):
+        raise UserError(f"{rows[0].place} needs an entropy of at least 0 and a ppl of at least 1.")
+    return {"canvas_entropy": entropy, "gen_ppl": ppl, "n": math.nan}
