@@ -277,7 +277,8 @@ studies:
         tasks: [sotu_prefix]
         strategies: [none, random_order]
         steps: [8, 64]
-        token_temp: [0.7, 0.85, 1, 1.15, 1.3, 1.6]
+        unmask_temp: [0.25]
+        token_temp: [0.7, 0.85, 1, 1.15, 1.3]
         seeds: [42]
         samples: 200
         prefix_tokens: 8
@@ -285,7 +286,7 @@ studies:
       - <<: *sweeps
         models: [roberta-base]
         steps: [4]
-        token_temp: [0.5, 1, 1.5]
+        token_temp: [0.4, 0.7, 1]
         samples: 24
         generate_tokens: 16
 

@@ -41,7 +41,8 @@ _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
         "each strategy within each budget of passes",
         needs.budgets,
         "A strategy is matched if its measured NFE is within 5% or one pass of the budget, saturated if it cannot "
-        f"spend that much, and missed otherwise. The gap is none minus the strategy. {_HOLM}",
+        f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
+        f"{_HOLM}",
     ),
     ("deterministic", "all strategies and metrics at unmask_temp 0", needs.no_order_noise, _MEANS),
     ("stochasticity", "quality by strategy, steps and unmask_temp", needs.two_temperatures, _MEANS),

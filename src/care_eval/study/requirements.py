@@ -71,7 +71,9 @@ def text_factor(design: Design) -> str | None:
 
 
 def task(name: str) -> Requirement:
-    return lambda design: _unless(any(cell.prompts.corpus.task == name for cell in design.work), f"the task {name}")
+    return lambda design: _unless(
+        any(cell.prompts.corpus.task == name for cell in design.work), "the task of that name"
+    )
 
 
 def _has_baseline(cells: Iterable[Work]) -> bool:
