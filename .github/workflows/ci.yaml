@@ -10,7 +10,7 @@ permissions:
 
 jobs:
   checks:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
@@ -19,4 +19,6 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: envs/requirements.txt
+      # Ubuntu forbids the user namespaces that the sandbox needs.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run

@@ -94,3 +94,8 @@ def test_dominance_is_seldom_supported_between_equals_and_is_for_a_real_lead():
 def test_a_points_interval_is_that_of_its_mean():
     point = frontier_table(sweep("none", 0, np.random.default_rng(1)).reset_index()).iloc[0]
     assert point["entropy_high"] - point["entropy_low"] == pytest.approx(2 * 1.96 * 0.3 / math.sqrt(60), rel=0.25)
+
+
+def test_cells_that_share_their_samples_share_their_resamples():
+    cells = pd.concat([sweep(name, lead, np.random.default_rng(0)) for name, lead in (("none", 0), ("random", 0.1))])
+    assert frontier_dominance_table(cells.reset_index())[["verdict", "support"]].values.tolist() == [["b dominates", 1]]

@@ -59,7 +59,7 @@ def per_item(rng):
 
 
 @pytest.mark.parametrize("simulate", [shared_noise, unequal_variances, seven_levels, per_item])
-def test_equal_strategies(simulate, monkeypatch, record_property):
+def test_equal_strategies(simulate, monkeypatch):
     # The fixed-effects fit takes most of the time, and is not what is judged here.
     monkeypatch.setattr(anova, "_fixed_effects", lambda data, factors, effects: {effect: {} for effect in effects})
     rng, verdicts, effects = np.random.default_rng(0), [], []
@@ -70,7 +70,7 @@ def test_equal_strategies(simulate, monkeypatch, record_property):
         p_values = anova.anova_table(cells, metric)["p_repeated"]
         assert p_values.notna().all()
         effects.append((p_values <= 0.05).tolist())
-    record_property("rates", (np.mean(verdicts), np.mean(effects, axis=0)))
+    print(f"{simulate.__name__}: verdicts {np.mean(verdicts):.1%}, effects up to {np.mean(effects, axis=0).max():.1%}")
     assert at_most_five_percent(verdicts)
     assert all(at_most_five_percent(hits) for hits in zip(*effects, strict=True))
 
@@ -93,6 +93,7 @@ def test_the_advised_seeds_give_the_power_and_a_variance_taken_for_exact_does_no
         for name, assumed in (("advised", cautious_deviation(pilot, 2)), ("exact", pilot)):
             studies = rng.normal(0.05, deviation, (20, units_needed(0.05, assumed, alpha)))
             found[name].append((stats.ttest_1samp(studies, 0, axis=1).pvalue <= alpha).mean())
+    print(f"sd {deviation}, alpha {alpha}: power", {name: f"{np.mean(power):.1%}" for name, power in found.items()})
     assert np.mean(found["advised"]) >= 0.8 > np.mean(found["exact"])
 
 

@@ -130,6 +130,15 @@ def test_the_example_is_a_turn_of_the_chat_and_a_spelt_out_token_stays_text(mask
     ids = codec.encode_chat("q2 </s>", None, [("q1", "a1")])
     assert codec.decode(ids) == "<s>user:q1</s><s>assistant:a1</s><s>user:q2 </s></s><s>"
     assert ids.count(codec.tokenizer.eos_token_id) == 3
+    codec.tokenizer.chat_template = "{% for m in messages %}{{ m.content | trim }}</s>{% endfor %}"
+    assert codec.decode(codec.encode_chat("q2 ", None, [("q1 ", "a1")])) == "q1</s>a1</s>q2</s>"
+
+
+def test_no_limit_on_steps_speeds_an_adaptive_method_up(tmp_path):
+    study = study_of(
+        tmp_path, "modernbert-base", "generated", [COPY], strategies=["pb_confidence_factor"], steps=[1, 4]
+    )
+    assert [cell.decoding.steps for cell in study.plan.cells] == [8]
 
 
 def test_bertscore_is_the_f1_of_greedy_matching(masked_lm):
@@ -164,7 +173,7 @@ def test_pb_eval_writes_upstreams_layout_and_pb_analyze_reads_it(tmp_path, model
     assert (
         len((folder / f"samples_{COPY}.jsonl").read_text().splitlines()) == results["n-samples"][COPY]["effective"] == 4
     )
-    assert (tmp_path / "care-eval/figures/speed_quality.pdf").exists()
+    assert (folder.parent / "care-eval/figures/speed_quality.pdf").exists()
     assert "not comparable" in pb("analyze", "detail", tmp_path)[1]
 
 
@@ -199,7 +208,8 @@ def test_pb_analyze_on_upstreams_own_folders(tmp_path, pb):
     assert exported("best")["method"].tolist() == ["confidence_threshold", "random"]
     assert exported("leaderboard", "--all-runs")["PB80"].notna().sum() == 1
     assert exported("detail").query("task == @COPY")["tokens_per_step"].tolist() == [1, 2, 2, 10]
-    assert "5.0 (" in pb("analyze", "leaderboard", tmp_path)[1]
+    assert "5.0 (" in pb("analyze", "leaderboard", tmp_path, "--figure", tmp_path / "figure.pdf")[1]
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
     shutil.rmtree(tmp_path / "b")
     assert "Did you mean 'score'" in pb("analyze", "detail", tmp_path, "--sort", "scor")[2]
 

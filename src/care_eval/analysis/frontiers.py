@@ -39,11 +39,28 @@ class Frontier:
     def nfe(self) -> float:
         return float(self.cells["nfe"].mean())
 
+    @property
+    def imported(self) -> bool:
+        return "imported" in self.cells and bool(self.cells["imported"].eq(True).any())
+
+    @property
+    def notes(self) -> str:
+        spent = self.cells.groupby("token_temp")["nfe"].mean()
+        return join_notes(
+            f"{self.names['model']} is imported, so its NFE is declared and not counted" * self.imported,
+            f"the NFE of {self.names['strategy']} runs from {spent.min():.0f} to {spent.max():.0f} along its curve"
+            * (not equal_nfe(spent.min(), spent.max())),
+        )
+
     @cached_property
     def _estimates(self) -> np.ndarray:
         """(temperatures, 2, 1 + resamples): entropy and perplexity, measured and then resampled."""
-        rng = np.random.default_rng(zlib.crc32(self.label.encode()))
-        return np.stack([_estimate(cells, rng) for _, cells in self.cells.groupby("token_temp")])
+        estimates = []
+        for token_temp, cells in self.cells.sort_values("seed").groupby("token_temp"):
+            # A study's cells share their prompts and noise, so they must share their resamples too.
+            source = (self.label, token_temp) if self.imported else cells["seed"].tolist()
+            estimates.append(_estimate(cells, np.random.default_rng(zlib.crc32(repr(source).encode()))))
+        return np.stack(estimates)
 
     @cached_property
     def curves(self) -> list[Curve]:
@@ -79,7 +96,7 @@ def families(cells: pd.DataFrame) -> list[Family]:
         frontiers = [Frontier(dict(zip(NAMES, names, strict=False)), own) for names, own in lines]
         per_seed = group.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
         human = {name: float(per_seed[f"human_{name}"].mean()) for name in _HUMAN}
-        lines_only = [frontier for frontier in frontiers if frontier.cells["token_temp"].nunique() > 1]
+        lines_only = [each for each in frontiers if each.imported or each.cells["token_temp"].nunique() > 1]
         found.append(Family(dict(zip(COMPARABLE, key, strict=True)), lines_only or frontiers, human))
     return found
 
@@ -90,7 +107,7 @@ _HUMAN = ("entropy", "entropy_q1", "entropy_q3", "gen_ppl")
 def frontier_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for family in families(cells):
-        rows += [family.setting | point | _declared(each) for each in family.frontiers for point in each.points()]
+        rows += [family.setting | point | {"notes": each.notes} for each in family.frontiers for point in each.points()]
         human = {"model": "human", "entropy": family.human["entropy"], "gen_ppl": family.human["gen_ppl"]}
         human |= {
             "entropy_low": family.band[0],
@@ -116,7 +133,7 @@ def frontier_matched_table(
             notes = join_notes(
                 "the target is outside the measured range" * math.isnan(values[0]),
                 "the curve crosses the target more than once, and the highest entropy is given" * several,
-                _declared(frontier)["notes"],
+                frontier.notes,
             )
             row = {"nfe": frontier.nfe, "matched": matched, "target": target, "reads": other}
             rows.append(family.setting | frontier.names | row | _with_interval("value", values) | {"notes": notes})
@@ -149,15 +166,8 @@ def frontier_dominance_table(cells: pd.DataFrame, band: tuple[float, float] | No
             )
             row["supported"] = bool(row["most_high"] < 0 or row["least_low"] > 0)
             unequal = f"unequal NFE: {a.nfe:.0f} and {b.nfe:.0f}" * (not equal)
-            rows.append(
-                family.setting | row | {"notes": join_notes(unequal, _declared(a)["notes"], _declared(b)["notes"])}
-            )
+            rows.append(family.setting | row | {"notes": join_notes(unequal, a.notes, b.notes)})
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["a", "b", "verdict"])
-
-
-def _declared(frontier: Frontier) -> dict[str, str]:
-    imported = "imported" in frontier.cells and frontier.cells["imported"].eq(True).any()
-    return {"notes": f"{frontier.names['model']} is imported, so its NFE is declared and not counted" * bool(imported)}
 
 
 def _estimate(cells: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from care_eval.analysis.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
 from care_eval.study.catalogue import STRATEGIES
-from care_eval.study.parallelbench import ADAPTIVE, BUNDLES, GENERATED, PARTS, PREFIX, TEXT_TASKS
+from care_eval.study.parallelbench import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.study.strategies import base_name, is_twin, parse_strategy
 
 #: Upstream gives these as percentages.
@@ -43,13 +43,14 @@ def pbx_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def speed_quality_curves(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """For each model, edition and variant: every method's points."""
-    keys = ["model", "edition", *UNSWEPT]
-    for key, rows in usable(parallelbench_table(cells)).groupby(keys, sort=False, dropna=False):
-        points = [
-            curve(own).assign(method=method).join(_errors(own), on="setting")
-            for method, own in rows.groupby("method", sort=False)
-        ]
-        yield dict(zip(keys, key, strict=True)), pd.concat(points)
+    return curves_of(parallelbench_table(cells), ["model", "edition", *UNSWEPT])
+
+
+def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    for key, same in usable(rows).groupby(keys, sort=False, dropna=False):
+        methods = same.groupby("method", sort=False)
+        points = [curve(own).assign(method=method).join(_errors(own), on="setting") for method, own in methods]
+        yield dict(zip(keys, key, strict=True)) | {"editions": sorted(_editions(same))}, pd.concat(points)
 
 
 def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
@@ -66,7 +67,7 @@ def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 def defects(rows: pd.DataFrame) -> Iterator[str]:
     """What a reader of one PBx should know, from the usable rows behind it."""
     tasks = set(rows["task"])
-    editions = set(rows["edition"].dropna() if "edition" in rows else ()) or {"2026"}
+    editions = _editions(rows)
 
     def values(column: str) -> pd.Series:
         return pd.to_numeric(rows.get(column, pd.Series(math.nan, rows.index)), errors="coerce")
@@ -83,12 +84,17 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "in the 2026 edition, any grammatical sentence earns a text task's full score"
     if rows.groupby("setting")["task"].agg(frozenset).nunique() > 1:
         yield "the settings cover different tasks, so their means do not compare"
-    if merged := [name for name in UNSWEPT if values(name).fillna(0).nunique() > 1]:
+    if merged := [name for name in UNSWEPT if values(name).fillna(0).groupby(rows["task"]).nunique().max() > 1]:
         yield f"runs that differ in {' and '.join(merged)} are averaged together"
     if counted := sorted(tasks & BUNDLES.keys()):
         yield f"the group row {counted[0]} counts as a task, because max_tokens was in gen_kwargs"
     if (share := (values("output_length") / rows["max_tokens"]).mean()) < _PADDED_BELOW:
         yield f"tokens per step count padding: the answers fill {share:.0%} of the canvas"
+    usual = rows["task"].map({task: GROUPS[group].max_tokens for task, (group, _) in PARTS.items()})
+    if (usual.notna() & (usual != rows["max_tokens"])).any():
+        yield "max_tokens is not the task's own, which changes tokens per step"
+    if (rows["top_k"] & (rows["setting"] < 1)).any():
+        yield "steps exceed max_tokens, so k counts as below 1, though every pass committed a token"
     if (ambiguous := values("ambiguous").max()) > 0:
         yield f"{ambiguous:.0%} of the Sudokus have several solutions, of which one is accepted"
     elif math.isnan(ambiguous) and f"{PREFIX}puzzles_sudoku_n4" in tasks:
@@ -103,14 +109,22 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "without per-item scores, the intervals take settings for independent and speeds for exact"
 
 
+def _editions(rows: pd.DataFrame) -> set[str]:
+    """Upstream's own files name none, and only the 2026 edition writes them."""
+    return set(rows["edition"].fillna("2026")) if "edition" in rows else {"2026"}
+
+
 def _errors(rows: pd.DataFrame) -> pd.Series:
     """By setting: the standard error over items of the mean over tasks."""
-    by_task = rows.groupby(["setting", "task"])["item_scores"]
-    errors = by_task.apply(
-        lambda seeds: (
-            100 * pd.Series(seeds.iloc[0] if seeds.map(len).nunique() > 1 else np.mean(seeds.tolist(), axis=0)).sem()
-        )
-    )
+
+    def error(repeats: pd.DataFrame) -> float:
+        items = repeats["item_scores"] if "item_scores" in repeats else pd.Series([None])
+        if items.notna().all() and items.map(len).nunique() == 1:
+            return float(100 * pd.Series(np.mean(items.tolist(), axis=0)).sem())
+        score = repeats["score"].mean()
+        return float(np.sqrt(score * (100 - score) / repeats["n_samples"].max()))
+
+    errors = rows.groupby(["setting", "task"]).apply(error)
     return ((errors**2).groupby("setting").sum() ** 0.5 / errors.groupby("setting").size()).rename("score_se")
 
 

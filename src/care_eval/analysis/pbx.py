@@ -65,6 +65,9 @@ def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[s
         """(2, resamples): speeds and scores."""
         speeds, items = np.full(RESAMPLES, row["speed"]), row.get("item_scores")
         if not isinstance(items, list | np.ndarray):
+            # A group's row has no count of items, and stays as it is.
+            if not row["n_samples"] >= 1:
+                return np.stack([speeds, np.full(RESAMPLES, row["score"])])
             count = int(row["n_samples"])
             return np.stack([speeds, 100 * rng.binomial(count, np.clip(row["score"] / 100, 0, 1), RESAMPLES) / count])
         if (key := (row["task"], len(items))) not in picks:
@@ -73,7 +76,7 @@ def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[s
             speeds = np.asarray(row["item_speeds"])[picks[key]].mean(axis=1)
         return np.stack([speeds, 100 * np.asarray(items)[picks[key]].mean(axis=1)])
 
-    if not (rows["n_samples"] >= 1).all():
+    if not (rows["n_samples"] >= 1).any():
         return {f"PB{level}_{end}": math.nan for level in levels for end in ("low", "high")}
     points = np.stack(
         [

@@ -75,4 +75,6 @@ def _imported(arguments: Namespace, own: pd.DataFrame, evaluator: str) -> pd.Dat
         rows.append(cell | {name: place[name] for name in COMPARABLE if name not in cell})
     if len(own) and any(row["corpus"] == "unknown" for row in rows):
         print("Note: imports join only a study of their length, tokenizer and evaluator, with prefix_tokens 0.")
+    for corpus in sorted({str(row["corpus"]) for row in rows} - {"unknown"}):
+        print(f"Note: imports are set against the human text of {corpus}, which suits models trained on the like.")
     return pd.DataFrame(rows)

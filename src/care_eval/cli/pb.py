@@ -17,7 +17,8 @@ def build_parser() -> argparse.ArgumentParser:
     keys = "unmasking, k, steps, block_length, max_tokens, temperature, alg_temp, alg_threshold, alg_factor"
     run.flag("gen_kwargs", f"KEY=VALUE,... of {keys}", "ARGS...")
     run.flag("tasks", "such as parallelbench_all or parallelbench_waiting_line_copy", "TASK...", required=True)
-    run.flag("limit", "only each task's first items", "N", type=int)
+    run.flag("limit", "only each task's first items: a count, or a share below 1", "N", type=float)
+    run.flag("verbosity", "accepted; the logs are under care-eval/logs", "LEVEL")
     run.flag("batch_size", "a number, or auto", "N", default="auto")
     run.flag("output_path", "default results", "DIR", type=Path, default=Path("results"))
     run.flag("run_name", "default YYYYMMDD_HHMMSS_xxxx", "NAME")
@@ -41,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     analyze.flag("all_runs", "use every run, not only each setting's last", action="store_true")
     analyze.flag("sort", "the columns that order `detail`", "A,B", default="task,tokens_per_step,alg_threshold")
     analyze.flag("export", "write the view as CSV instead", "FILE", type=Path)
+    analyze.flag("figure", "also draw score against tokens per step", "FILE.pdf", type=Path)
     return parser
 
 

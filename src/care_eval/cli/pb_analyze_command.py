@@ -3,12 +3,13 @@
 import sys
 from argparse import Namespace
 
-from care_eval.analysis.parallelbench import MEASURES, ranked
+from care_eval.analysis.parallelbench import MEASURES, curves_of, ranked
 from care_eval.analysis.pbx import curve, usable
 from care_eval.errors import UserError, unknown_name
 from care_eval.report.parallelbench_files import PARAMETERS, read_results
 from care_eval.report.tables import as_csv, as_text, readable_table
-from care_eval.store.files import write_text
+from care_eval.store.files import atomic, write_text
+from care_eval.study.products import caption
 
 _EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
 _LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."
@@ -30,6 +31,11 @@ def execute(arguments: Namespace) -> int:
         _warn(f"PBx leaves out {len(rows) - len(counted)} of {len(rows)} rows: groups, unscored or of unknown methods.")
     board = board.drop_duplicates("model") if arguments.view == "best" else board
 
+    if arguments.figure is not None:
+        from care_eval.report.figures import speed_quality
+
+        with atomic(arguments.figure) as temporary:
+            speed_quality.save(temporary, list(curves_of(rows, ["model"])), caption("figure", "speed_quality"))
     if arguments.export is not None:
         detail = rows.assign(block_length=rows["block_length"].fillna(rows["max_tokens"]))[list(_EXPORTED)]
         write_text(arguments.export, as_csv(detail if arguments.view == "detail" else board))

@@ -1,5 +1,6 @@
 """`pb eval`: writes a study from ParallelBench's flags, runs it, and exports upstream's result files."""
 
+import math
 import re
 import secrets
 import sys
@@ -22,7 +23,7 @@ from care_eval.study.layout import Layout, stays_inside
 from care_eval.study.parallelbench import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TOP_K, edition_of
 from care_eval.study.registry import Registry, absolute
 
-_ALL_ITEMS = 10_000
+_ALL_ITEMS, _USUAL_ITEMS = 10_000, 100
 
 
 class Generation(Section):
@@ -33,7 +34,7 @@ class Generation(Section):
     max_tokens: Count | None = None
     temperature: Temperature = 0
     alg_temp: Temperature = 0
-    alg_threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    alg_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     alg_factor: Annotated[float, Field(gt=0)] | None = None
 
 
@@ -51,17 +52,22 @@ def execute(arguments: Namespace) -> int:
     dream_counts = is_2025 and (arguments.model == f"{PREFIX}dream" or registry.resolve(model).family == "dream")
 
     shared = {"models": [registry.portable(model)], "data": data, "seeds": [arguments.seed.partition(",")[0]]}
-    shared |= {"samples": _ALL_ITEMS if arguments.limit is None else arguments.limit}
+    limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
+    shared |= {"samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit}
     shared |= {"unmask_temp": given.alg_temp, "token_temp": given.temperature}
     lengths = {task: given.max_tokens or GROUPS[PARTS[task][0]].max_tokens for task in tasks}
     grids = [
-        shared | _decoding(given, length, dream_counts) | {"tasks": [task for task in tasks if lengths[task] == length]}
+        shared
+        | _decoding(given, length, max(lengths.values()), dream_counts)
+        | {"tasks": [task for task in tasks if lengths[task] == length]}
         for length in dict.fromkeys(lengths.values())
     ]
     batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
     study = {"grids": grids, "languagetool": arguments.languagetool}
     top = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
-    outputs = arguments.output_path / "care-eval"
+    folder = arguments.output_path / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
+    # One for each setting, so that a sweep can run side by side.
+    outputs = folder / "care-eval"
     options = Namespace(**vars(arguments), outputs=outputs, archive=False, allow_code_execution=False)
     if status := launch(parse_config(top, "pb eval"), options):
         return status
@@ -70,7 +76,6 @@ def execute(arguments: Namespace) -> int:
     cells = read_table(layout.table(STUDY, "cells"))[0].to_pandas()
     rows = parallelbench_table(cells)
     samples = {cell["task"]: _samples(layout, cell) for cell in cells.to_dict("records") if arguments.log_samples}
-    folder = arguments.output_path / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, rows)
     print(f"Results: {write_results(folder / run_name, model, rows, samples)}")
     return 0
 
@@ -108,14 +113,16 @@ def _tasks(texts: Any) -> list[str]:
 
 def _model(arguments: Namespace) -> str:
     options = _pairs([arguments.model_args], "--model_args")
-    for key in options.keys() - {"model_path", "trust_remote_code"}:
+    for key in options.keys() - {"model_path", "trust_remote_code", "dtype"}:
         raise unknown_name("key of --model_args", key, ["model_path"])
+    if "dtype" in options:
+        print("warning: dtype is not used: a GPU runs in bfloat16, and a CPU in float32.", file=sys.stderr)
     if "model_path" not in options and arguments.model.startswith(PREFIX):
         raise UserError(f"{arguments.model} needs --model_args model_path=HUB_ID_OR_FOLDER.")
     return options.get("model_path") or str(arguments.model)
 
 
-def _decoding(given: Generation, length: int, dream_counts: bool) -> dict[str, Any]:
+def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) -> dict[str, Any]:
     block = min(given.block_length or length, length)
     if block != (given.block_length or length):
         print(
@@ -124,7 +131,8 @@ def _decoding(given: Generation, length: int, dream_counts: bool) -> dict[str, A
         )
     if length % block:
         raise UserError(f"block_length must divide max_tokens, but they are {block} and {length}.")
-    settings = [f"block={block}"] * (block < length)
+    # Alike for all tasks of the run, so that they make one PBx.
+    settings = [f"block={given.block_length}"] * ((given.block_length or longest) < longest)
     if given.unmasking in ADAPTIVE:
         steps, name = length, ADAPTIVE[given.unmasking]
         settings.append(f"{name}={getattr(given, name)}")
@@ -139,11 +147,12 @@ def _decoding(given: Generation, length: int, dream_counts: bool) -> dict[str, A
     return {"strategies": [f"{name}:{','.join(settings)}"], "steps": steps, "generate_tokens": length}
 
 
-def _setting(given: Generation, rows: pd.DataFrame) -> str:
+def _setting(given: Generation, grids: list[dict[str, Any]]) -> str:
     if given.unmasking in ADAPTIVE:
         name = ADAPTIVE[given.unmasking]
         return f"{name.removeprefix('alg_')[0]}{getattr(given, name)}"
-    return f"k{rows['k'].iloc[0]:g}" if rows["k"].nunique() == 1 else f"s{rows['steps'].iloc[0]}"
+    speeds = {max(1, grid["generate_tokens"] / grid["steps"]) for grid in grids}
+    return f"k{speeds.pop():g}" if len(speeds) == 1 else f"s{grids[0]['steps']}"
 
 
 def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:

@@ -77,22 +77,27 @@ class Codec:
 
         By the tokenizer's template, or else by `fallback_format`, which has one user turn for all of it.
         """
-        layout, texts = fallback_format, [as_plain_text(question, turns)]
-        if self.tokenizer.chat_template:
-            texts = [*(text for turn in turns for text in turn), question]
-            messages = [{"role": ("user", "assistant")[n % 2], "content": _QUESTION} for n in range(len(texts))]
-            options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-            layout = self.tokenizer.apply_chat_template(messages, **options)
-        if layout is None or layout.count(_QUESTION) < len(texts):
-            raise UserError(f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml.")
 
         def marked_up(text: str) -> list[int]:
             return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
-        pieces = list(zip(layout.split(_QUESTION, len(texts)), [*texts, ""], strict=True))
+        def render(contents: Sequence[str]) -> str:
+            if self.tokenizer.chat_template:
+                messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
+                options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+                return str(self.tokenizer.apply_chat_template(messages, **options))
+            if fallback_format is None or _QUESTION not in fallback_format:
+                raise UserError(
+                    f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml."
+                )
+            return fallback_format.replace(_QUESTION, contents[0], 1)
+
+        texts = [*(text for turn in turns for text in turn), question]
+        texts = texts if self.tokenizer.chat_template else [as_plain_text(question, turns)]
         if all(marked_up(text) == self.encode(text) for text in texts):
-            return marked_up("".join(markup + text for markup, text in pieces))
+            return marked_up(render(texts))
         # A text spells out a special token, which must stay text.
+        pieces = zip(render([_QUESTION] * len(texts)).split(_QUESTION, len(texts)), [*texts, ""], strict=True)
         return [token for markup, text in pieces for token in marked_up(markup) + self.encode(text)]
 
     def decode(self, ids: Sequence[int]) -> str:

@@ -52,7 +52,7 @@ SHOWN = {
         "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
     ),
     "parallelbench": Shown(
-        "task method k? alg_threshold? alg_factor? block_length? seed? score score_strict nfe tokens_per_step",
+        "task method k? steps? alg_threshold? alg_factor? block_length? seed? score score_strict nfe tokens_per_step",
         percent=True,
     ),
     "pb_means": Shown("unmasking setting tasks speed score", percent=True),

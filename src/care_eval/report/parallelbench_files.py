@@ -16,6 +16,7 @@ from care_eval.study.parallelbench import ADAPTIVE
 
 PARAMETERS = ("unmasking", "k", "steps", "max_tokens", *UNSWEPT, *ADAPTIVE.values())
 _OWN = ("edition", "ambiguous", "languagetool_version")
+_UPSTREAM_STEPS = 128
 _TIMESTAMP = re.compile(r"\d{8}_\d{6}")
 
 
@@ -54,7 +55,9 @@ def read_results(root: Path, all_runs: bool, warn: Callable[[str], None]) -> pd.
     """A row per file and task. Of each setting's runs it takes the last, and one named by its time before any other."""
     files = sorted(root.rglob("results_*.json"), key=lambda file: (bool(_TIMESTAMP.match(file.parent.name)), file))
     rows: list[dict[str, Any]] = []
-    for file in sorted(files if all_runs else {(file.parents[1], file.name): file for file in files}.values()):
+    for file in sorted(
+        files if all_runs else {(file.absolute().parent.parent, file.name): file for file in files}.values()
+    ):
         try:
             rows += list(_rows(file))
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -69,6 +72,7 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
     given = dict(item.split("=", 1) for item in given.split(",") if item) if isinstance(given, str) else given
     for task, results in content["results"].items():
         options = (content.get("configs", {}).get(task, {}).get("generation_kwargs") or {}) | given
+        options = options if "k" in options else {"steps": _UPSTREAM_STEPS} | options
         row = {"model": str(content.get("model_name") or config["model"]), "task": task}
         row |= {name: _number(options.get(name)) for name in PARAMETERS} | {
             "unmasking": str(options.get("unmasking", "random"))

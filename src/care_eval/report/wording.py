@@ -7,44 +7,22 @@ import pandas as pd
 
 from care_eval.analysis.groups import is_text
 
-_DECIMALS = {
-    **dict.fromkeys(
-        ("ppl", "ppl_human", "ppl_true", "none_ppl", "gen_ppl", "percent", "PB90", "PB80", "PB70", "PB60"), 1
-    ),
-    **dict.fromkeys(
-        (
-            "F",
-            "F_repeated",
-            "t",
-            "entropy",
-            "epsilon",
-            "nfe_per_step",
-            "schedule_share",
-            "tokens_per_step",
-            "speed",
-            "least",
-            "most",
-            "support",
-        ),
-        2,
-    ),
-    **dict.fromkeys(("self_bleu", "gap", "se", "ci_low", "ci_high"), 4),
+# The columns with other than three decimals.
+_BY_DECIMALS = {
+    1: "ppl ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60",
+    2: "F F_repeated t entropy epsilon nfe_per_step schedule_share tokens_per_step speed least most support",
+    4: "self_bleu gap se ci_low ci_high",
 }
-_COUNTS = {"seed", "seeds", "n", "n_accepted", "df", "df_residual", "unmask_temp", "token_temp"}
-_COUNTS |= {"budget", "fraction", "point", "texts", "empty", "needed", "a_unmask_temp", "b_unmask_temp"}
-_COUNTS |= {
-    "k",
-    "alg_threshold",
-    "alg_factor",
-    "block_length",
-    "n_samples",
-    "setting",
-    "tasks",
-    "temperature",
-    "alg_temp",
+_DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
+_AS_GIVEN = {
+    *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "texts", "empty"),
+    *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "temperature", "alg_temp"),
+    *("budget", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
 }
-_MEAN_COUNTS = {"nfe", "baseline_nfe", "nfe_min", "nfe_max", "remasks", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"}
-_MEAN_COUNTS |= {"steps", "a_steps", "b_steps"}
+_MEAN_COUNTS = {
+    *("nfe", "baseline_nfe", "nfe_min", "nfe_max", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"),
+    *("remasks", "steps", "a_steps", "b_steps"),
+}
 
 
 def heading(setting: Mapping[str, Any]) -> str:
@@ -56,7 +34,7 @@ def details(setting: Mapping[str, Any]) -> str:
         "corpus": "corpus {corpus}",
         "n": "{n} samples",
         "prefix_tokens": "prefix {prefix_tokens}",
-        "generate_tokens": "{generate_tokens} generated",
+        "generate_tokens": "{generate_tokens:g} generated",
         "token_temp": "token_temp {token_temp}",
         "evaluator": "evaluator {evaluator}",
         "featurizer": "featurizer {featurizer}",
@@ -73,7 +51,7 @@ def cell_text(column: str, value: Any) -> str:
         return "" if column == "notes" else "-"
     if column in ("saturated", "noisy", "supported"):
         return "yes" if value else "no"
-    if column in _COUNTS:
+    if column in _AS_GIVEN:
         return f"{value:.12g}"
     if column in _MEAN_COUNTS:
         return f"{value:.1f}".removesuffix(".0")

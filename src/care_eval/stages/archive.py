@@ -39,6 +39,8 @@ config.yaml         the study
 requirements.txt    the lock file; installed.txt has the versions that were installed
 code/               the code that made it
 
+The prompts are excerpts of their corpus or benchmark, and stay under its terms. ParallelBench's items have no licence.
+
 To check every file, score and table, and draw the figures again, with no GPU and no network:
 
     care-eval verify archive.zip --outputs rebuilt

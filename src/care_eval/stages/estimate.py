@@ -37,7 +37,7 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
         cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
-        nfe = prompts.samples * _passes(cell)
+        nfe = prompts.expected_samples * _passes(cell)
         hours, stored = nfe * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
         cost.cells, cost.stored, cost.nfe = cost.cells + 1, cost.stored + stored, cost.nfe + nfe
         cost.hours, cost.hours_left = cost.hours + hours, cost.hours_left + hours * (not stored)
@@ -69,7 +69,7 @@ def store_bytes(jobs: Jobs, plan: Plan) -> float:
     for job in plan.score_shards:
         prompts, features = job.prompts, _FEATURE_BYTES if job.scoring.featurizer.source else 0
         sample = _BYTES_PER_TOKEN * (prompts.prefix_tokens + prompts.generate_tokens) + features
-        total += (len(jobs.cells_in(job)) + 2) * (_BYTES_PER_CELL + prompts.samples * sample)
+        total += (len(jobs.cells_in(job)) + 2) * (_BYTES_PER_CELL + prompts.expected_samples * sample)
     return total
 
 

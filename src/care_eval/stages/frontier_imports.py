@@ -1,6 +1,7 @@
 """Texts or published points from elsewhere, as cells of a frontier."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -15,7 +16,8 @@ from care_eval.records import Record, read_records
 from care_eval.stages.scorers import Scorers
 from care_eval.study.specs import ModelSpec
 
-_LENGTH_TOLERANCE = 0.1
+# Tokenizing a text anew changes its length a little. A tenth would move perplexity as much as models differ.
+_LENGTH_TOLERANCE = 0.02
 
 
 def imported_cells(
@@ -46,7 +48,7 @@ def imported_cells(
         cell = names | {"nfe": float(names["steps"]), "unmask_temp": 0.0, "setup": "imported", "imported": True}
         cell |= {"n": len(rows), "seed": 0, "budgets": [], "saturated_budgets": [], "generate_tokens": length}
         if point not in ids:
-            yield cell | _published(rows) | {"evaluator": "as published", "vocabulary": "as published"}
+            yield cell | _published(rows)
             continue
         typical = median(map(len, ids[point]))
         if not length or abs(typical - length) > _LENGTH_TOLERANCE * length:
@@ -54,7 +56,8 @@ def imported_cells(
                 f"The texts of {rows[0].place} and its point have about {typical:.0f} tokens, not {length}. Entropy "
                 "compares only at one length: import them apart, with --generate_tokens."
             )
-        texts = [row.text("text") for row in rows]
+        pairs = zip(rows, ids[point], strict=True)
+        texts = [row.text("text") if len(own) <= length else codec().decode(own[:length]) for row, own in pairs]
         for token in filter(None, codec().tokenizer.all_special_tokens):
             texts = [text.replace(token, "") for text in texts]
         point_columns = frontier_columns(
@@ -83,13 +86,23 @@ def _ids(record: Record, codec: Callable[[], Any]) -> list[int]:
         return list(codec().tokenizer(record.text("text"), add_special_tokens=False, verbose=False)["input_ids"])
     if not isinstance(given, list) or not all(isinstance(token, int) for token in given):
         raise UserError(f"{record.place}: token_ids must be a list of whole numbers. Use JSON Lines or Parquet.")
+    spelt = codec().decode([token for token in given if 0 <= token < len(codec().tokenizer)])
+    words = set(re.findall(r"\w+", record.text("text")))
+    if 2 * len(words & set(re.findall(r"\w+", spelt))) < len(words):
+        raise UserError(f"{record.place}: token_ids do not spell its text. Name their tokenizer with --tokenizer.")
     return given
 
 
-def _published(rows: Sequence[Record]) -> dict[str, float]:
+def _published(rows: Sequence[Record]) -> dict[str, Any]:
     if len(rows) > 1:
         raise UserError(f"{rows[1].place} repeats the point of {rows[0].place}. Keep one.")
     entropy, ppl = rows[0].number("entropy"), rows[0].number("ppl")
     if not (entropy >= 0 and ppl >= 1):
         raise UserError(f"{rows[0].place} needs an entropy of at least 0 and a ppl of at least 1.")
-    return {"canvas_entropy": entropy, "gen_ppl": ppl, "n": math.nan}
+    fields = rows[0].fields
+    length = rows[0].number("generate_tokens") if "generate_tokens" in fields else math.nan
+    scorers = {
+        "evaluator": fields.get("evaluator") or "as published",
+        "vocabulary": fields.get("tokenizer") or "unknown",
+    }
+    return {"canvas_entropy": entropy, "gen_ppl": ppl, "n": math.nan, "generate_tokens": length, **scorers}

@@ -157,10 +157,17 @@ def _compare_scores(cell: str, stored: dict[str, Any], computed: dict[str, Any],
     for column in (column for column in stored if column in computed and column != "notes"):
         ours, theirs = computed[column], stored[column]
         numbers = isinstance(ours, float) and isinstance(theirs, float)
-        if not (math.isclose(ours, theirs, rel_tol=_TOLERANCE, abs_tol=1e-12) if numbers else ours == theirs):
+        if not _agree(ours, theirs):
             near = numbers and column.startswith("mauve") and abs(ours - theirs) <= leeway
             said = f"{cell}: {column} is {theirs} in the archive, but its samples give {ours}"
             (findings.remarks if near else findings.faults).append(said + ", within the noise of k-means" * near)
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
+    numbers = isinstance(ours, float) and isinstance(theirs, float)
+    return math.isclose(ours, theirs, rel_tol=_TOLERANCE, abs_tol=1e-12) if numbers else bool(ours == theirs)
 
 
 def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Findings, same_code: bool) -> None:

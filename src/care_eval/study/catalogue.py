@@ -117,7 +117,9 @@ STRATEGIES = {
         f"pb_{name}": _order(f"ParallelBench's {name}", dream_counts=Setting(False))
         for name in ("random", "left_to_right", "confidence_topk", "topk_margin", "entropy_topk")
     },
-    "pb_confidence_threshold": _order("ParallelBench's confidence_threshold", alg_threshold=_share(0.9)),
+    "pb_confidence_threshold": _order(
+        "ParallelBench's confidence_threshold", alg_threshold=Setting(0.9, at_least=0, at_most=1)
+    ),
     "pb_confidence_factor": _order("ParallelBench's confidence_factor", alg_factor=Setting(1.0, above=0)),
     "autoregressive": _order(
         "the reference: nucleus sampling from an autoregressive model, a pass per token", top_p=_share(0.95)

@@ -64,12 +64,16 @@ class Demand:
         prompts, rate = self.job.prompts, sum(seconds_per_token(model, self.resources) for model in self.models)
         if isinstance(self.job, Shard):
             endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
-            return rate * prompts.samples * (endings + sum(most_passes(c) * tokens_per_pass(c) for c in self.cells))
+            return (
+                rate
+                * prompts.expected_samples
+                * (endings + sum(most_passes(c) * tokens_per_pass(c) for c in self.cells))
+            )
         if prompts.corpus.info.runs_code:
-            return _SECONDS_PER_PROGRAM * prompts.samples * len(self.cells)
+            return _SECONDS_PER_PROGRAM * prompts.expected_samples * len(self.cells)
         per_sample = rate * (prompts.prefix_tokens + prompts.generate_tokens) + _MAUVE_SECONDS_PER_SAMPLE
         # The references and the other documents are read too.
-        return per_sample * prompts.samples * (len(self.cells) + 2)
+        return per_sample * prompts.expected_samples * (len(self.cells) + 2)
 
     def memory_mb(self, attempt: int) -> int:
         needed = _BASE_MB + (_MB_PER_MODEL_GB * self.weights_gb + _CACHE_MB if self.weights_gb else 0)

@@ -1,25 +1,22 @@
 """From a config to each study's cells, jobs and products."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product, starmap
+from itertools import product
 from typing import Any
 
 from pydantic import Field
 
 from care_eval.errors import UserError
-from care_eval.study.config import Config, Grid, Study
+from care_eval.study.config import Config, Study
+from care_eval.study.grids import FactorialGrid, factorials_of, work_of
 from care_eval.study.keys import digest
 from care_eval.study.parallelbench import GENERATED, PREFIX, TEXT_TASKS
 from care_eval.study.products import PRODUCTS
 from care_eval.study.registry import Registry
 from care_eval.study.requirements import Design, sweeps_token_temp
-from care_eval.study.sources import corpus_of
 from care_eval.study.specs import (
-    Budget,
-    BudgetCell,
     Cell,
     Decoding,
     ModelSpec,
@@ -31,24 +28,9 @@ from care_eval.study.specs import (
     Work,
     default_buckets,
 )
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin, shared_twin
-from care_eval.study.tasks import TASKS
+from care_eval.study.strategies import is_twin, shared_twin
 
 _NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
-
-
-class FactorialGrid(Spec):
-    """A fully crossed part of a study: what one ANOVA is run on."""
-
-    name: str
-    setups: tuple[str, ...]
-    strategies: tuple[str, ...]
-    steps: tuple[int, ...]
-    #: Whether `steps` holds budgets of passes.
-    budgeted: bool = False
-    unmask_temp: tuple[float, ...]
-    token_temp: tuple[float, ...]
-    seeds: tuple[int, ...]
 
 
 class StudyRecord(Spec):
@@ -121,11 +103,10 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
-            model, decodings = _decodings(model, grid, task)
-            prompt_sets = list(_prompt_sets(model, grid, task, config, registry))
-            cells |= {cell.key: cell for cell in (_cell(*pair, registry) for pair in product(prompt_sets, decodings))}
-            crossed += prompt_sets if model.family != "autoregressive" else []
-        factorials += _factorials(grid, grid.name or str(number), crossed, twin_names)
+            work = work_of(model, grid, task, config, registry)
+            cells |= {cell.key: cell for cell in work}
+            crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
+        factorials += factorials_of(grid, grid.name or str(number), crossed, twin_names)
 
     if not cells:
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
@@ -147,63 +128,6 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         twin_names={stored: text for stored, text in twin_names.items() if stored != text},
     )
     return Plan(record, shards, score_shards)
-
-
-def _is_reference(strategy: str) -> bool:
-    return base_name(strategy) == AUTOREGRESSIVE
-
-
-def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -> Work:
-    plugin = registry.strategies.plugin_of(decoding.strategy)
-    size = int(registry.strategies.settings(decoding.strategy).get("block", prompts.generate_tokens))
-    if decoding[1] < (blocks := -(-prompts.generate_tokens // size)):
-        given = "steps" if isinstance(decoding, Decoding) else "nfe"
-        raise UserError(
-            f"{decoding.strategy} has {blocks} blocks, so {given} must be at least that, not {decoding[1]}."
-        )
-    return Cell(prompts, decoding, plugin) if isinstance(decoding, Decoding) else BudgetCell(prompts, decoding, plugin)
-
-
-def _factorials(grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]) -> Iterator[FactorialGrid]:
-    """Steps and budgets are two factors, so a grid with both has two."""
-    written = tuple(text for text in grid.strategies if not _is_reference(text))
-    by_steps = tuple(dict.fromkeys(twin_names.get(shared_twin(text), text) for text in written))
-    setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
-    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
-    shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
-    for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
-        if levels and setups and len(grid.seeds) > 1 and max(map(len, (strategies, levels, grid.unmask_temp))) > 1:
-            label = f"{name}, by nfe" if budgeted and grid.steps else name
-            yield FactorialGrid(
-                name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
-            )
-
-
-def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list[Decoding | Budget]]:
-    """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
-    if model.family == "ngram":
-        raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
-    if model.family == "markov" and TASKS[task].kind != "prefix":
-        raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
-    token_temps = grid.token_temps(task)
-    references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
-    others = [strategy for strategy in grid.strategies if strategy not in references]
-    if model.family == "autoregressive" or (model.family == "auto" and not others):
-        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], token_temps)
-        return model.as_autoregressive(), list(starmap(Decoding, levels))
-    if others:
-        # Rules share a twin at equal steps, but a budget affords each of them other steps.
-        by_steps = product(map(shared_twin, others), grid.steps or (), grid.unmask_temp, token_temps)
-        by_nfe = product(others, grid.nfe or (), grid.unmask_temp, token_temps)
-        return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
-    raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
-
-
-def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
-    corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
-    sizes["prefix_tokens"] = grid.prefix_tokens if corpus.info.kind == "prefix" else 0
-    for seed in grid.seeds:
-        yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)
 
 
 def _likelihood_draws(prompts: PromptSet, study: Study) -> int:

@@ -91,6 +91,10 @@ class PromptSet(Spec):
     prefix_tokens: int
     generate_tokens: int
 
+    @property
+    def expected_samples(self) -> int:
+        return min(self.samples, self.corpus.info.items or self.samples)
+
     @cached_property
     def setup_key(self) -> str:
         """Equal for the seeds of one experiment."""

@@ -22,6 +22,8 @@ class TaskInfo:
     #: Of an answer task: how the names of its items' files begin, and about how long its prompts are.
     split: str = "test"
     prompt_tokens: int = 0
+    #: How many items it has, for estimates of time.
+    items: int | None = None
     has_shots: bool = False
     has_choices: bool = False
     runs_code: bool = False
@@ -54,6 +56,7 @@ TASKS = {
         files="*test*.parquet",
         kind="answer",
         prompt_tokens=250,
+        items=164,
         runs_code=True,
     ),
     "gsm8k": TaskInfo(
@@ -76,7 +79,9 @@ TASKS = {
         has_choices=True,
     ),
     **{
-        task: TaskInfo(f"ParallelBench's {group}/{name}", HUB, None, files="*", kind="answer", prompt_tokens=200)
+        task: TaskInfo(
+            f"ParallelBench's {group}/{name}", HUB, None, files="*", kind="answer", prompt_tokens=200, items=108
+        )
         for task, (group, name) in PARTS.items()
     },
 }

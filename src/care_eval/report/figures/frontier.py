@@ -8,6 +8,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -55,16 +56,24 @@ def save(path: Path, families: Sequence[Family], caption: str) -> None:
 
 def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
     points = pd.DataFrame(frontier.points()).sort_values("entropy")
-    style: dict[str, Any] = strategy_style(frontier.names["strategy"]) | {"linestyle": dash, "markersize": 3.5}
+    style: dict[str, Any] = strategy_style(frontier.names["strategy"]) | {"markersize": 3.5}
     y_bars, x_bars = (
         [(points[f"{name}_{end}"] - points[name]).abs().fillna(0) for end in ("low", "high")]
         for name in ("gen_ppl", "entropy")
     )
-    axes.errorbar(points["entropy"], points["gen_ppl"], y_bars, x_bars, elinewidth=0.4, capsize=0, **style)
+    axes.errorbar(
+        points["entropy"], points["gen_ppl"], y_bars, x_bars, elinewidth=0.4, capsize=0, linestyle="none", **style
+    )
+    # The tables read a curve linearly in perplexity, which is no straight line on this axis.
+    curve = frontier.curves[0]
+    between = np.linspace(curve.entropy[:-1], curve.entropy[1:], 12, axis=1).ravel()
+    axes.plot(between, [curve.ppl_at(entropy) for entropy in between], color=style["color"], linestyle=dash)
     for point in points.dropna(subset="gen_ppl").iloc[[0, -1]].itertuples() if points["gen_ppl"].notna().any() else ():
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
         axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
-    return key(frontier.label.replace(f", {frontier.names['level']}", "").replace(", ", ",\n", 1), **style)
+    return key(
+        frontier.label.replace(f", {frontier.names['level']}", "").replace(", ", ",\n", 1), linestyle=dash, **style
+    )
 
 
 def _finish(axes: Axes, family: Family, leftmost: bool) -> None:

@@ -38,7 +38,11 @@ def save(path: Path, curves: Sequence[tuple[dict[str, Any], pd.DataFrame]], capt
             axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
             page.legend(loc="outside right center")
             page.suptitle(str(about["model"]), fontweight="bold", fontsize=9)
-            variant = "".join(f", {name} {about[name]:g}" for name in UNSWEPT if about[name])
+            variant = "".join(f", {name} {about[name]:g}" for name in UNSWEPT if about.get(name))
             tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
-            page.supxlabel(f"{corpus_label(about['edition'])}; {tasks} tasks{variant}", fontsize=6.5, color=GREY)
+            page.supxlabel(
+                f"{' and '.join(map(corpus_label, about['editions']))}; {tasks} tasks{variant}",
+                fontsize=6.5,
+                color=GREY,
+            )
             pdf.savefig(page)

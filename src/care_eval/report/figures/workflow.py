@@ -12,7 +12,8 @@ from matplotlib.patches import FancyArrowPatch
 from care_eval.report.pages import WIDTH_INCHES, pdf_pages
 from care_eval.report.style import GREY
 
-_LAYER_INCHES, _ASIDE = 0.52, 1.7
+_LAYER_INCHES = 0.52
+_COLUMNS = (0, 1, -1, 2, -2, 3, -3)
 _ON_A_NODE = ("generate_shard", "score_shard")
 
 
@@ -25,19 +26,14 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
         indirect = {ancestor for parent in parents[rule] for ancestor in ancestors[parent]}
         ancestors[rule], parents[rule] = indirect | {*parents[rule]}, [p for p in parents[rule] if p not in indirect]
         depth[rule] = 1 + max((depth[parent] for parent in parents[rule]), default=-1)
+    # Each rule stands just above its first use. Those that could have run earlier keep clear of the main line.
+    layer_of: dict[str, int] = {}
+    for rule in sorted(parents, key=lambda rule: -depth[rule]):
+        layer_of[rule] = min((layer_of[child] - 1 for child in parents if rule in parents[child]), default=depth[rule])
     layers = defaultdict(list)
-    aside: dict[str, int] = {}
-    for rule in parents:
-        latest = min((depth[other] - 1 for other in parents if rule in parents[other]), default=depth[rule])
-        # What waits long for its first use stands beside the main line, where its arrows cross no box.
-        if latest - depth[rule] > 1:
-            while latest in aside.values():
-                latest -= 1
-            aside[rule] = latest
-        else:
-            layers[latest if not parents[rule] else depth[rule]].append(rule)
-    places = {rule: (n - (len(same) - 1) / 2, layer) for layer, same in layers.items() for n, rule in enumerate(same)}
-    places |= {rule: (_ASIDE, layer) for rule, layer in aside.items()}
+    for rule in sorted(parents, key=lambda rule: layer_of[rule] - depth[rule]):
+        layers[layer_of[rule]].append(rule)
+    places = {rule: (x, y) for y, same in layers.items() for x, rule in zip(_COLUMNS, same, strict=False)}
 
     with pdf_pages(path, caption) as pdf:
         page = Figure(figsize=(WIDTH_INCHES, _LAYER_INCHES * len(layers) + 0.6), layout="constrained")
@@ -50,7 +46,8 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
             (x0, y0), (x1, y1) = places[source], places[rule]
             arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY}
             axes.add_patch(FancyArrowPatch((x0, y0 + 0.2), (x1, y1 - 0.2), shrinkA=0, shrinkB=0, **arrow))
-        axes.set(xlim=(-_ASIDE - 0.2, _ASIDE + 0.6), ylim=(len(layers) - 0.6, -0.4))
+        across = [x for x, _ in places.values()]
+        axes.set(xlim=(min(across) - 0.6, max(across) + 0.6), ylim=(len(layers) - 0.6, -0.4))
         axes.axis("off")
         page.suptitle(f"The rules of the study {study}", fontweight="bold", fontsize=9)
         page.supxlabel(
