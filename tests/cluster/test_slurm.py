@@ -8,6 +8,7 @@ import time
 
 import pandas as pd
 import pytest
+import yaml
 from support.paths import ROOT
 from support.studies import Clone, Study, care_eval, read_samples
 
@@ -64,7 +65,9 @@ def test_a_cancelled_job_is_retried_with_more_memory_and_time(on_slurm):
 
 
 def test_the_tables_equal_a_local_runs(on_slurm, tmp_path):
-    Clone(tmp_path).snakemake("smoke_analyze")
+    config = yaml.safe_load((ROOT / "config.yaml").read_text())
+    config["studies"]["smoke"]["products"] = ["anova", "contrasts", "compute_matched"]
+    Clone(tmp_path, config).snakemake("smoke_analyze")
     pd.testing.assert_frame_equal(read_samples(on_slurm[0] / "results/store"), read_samples(tmp_path / "results/store"))
     tables = sorted((tmp_path / "results/smoke/tables").glob("*.parquet"))
     assert len(tables) >= 4
@@ -84,7 +87,7 @@ def test_generation_and_scoring_get_one_gpu_and_nothing_else_is_submitted(on_slu
 
 def test_care_eval_run_takes_a_network_through_slurm_without_a_network(tmp_path, masked_lm, gpt2):
     flags = "--strategy none --steps 4 --unmask_temp 0 --seeds 1 --tasks sotu_prefix --samples 4 --generate_tokens 8"
-    scorers = ["--evaluator", gpt2, "--featurizer", gpt2]
+    scorers = ["--evaluator", gpt2, "--featurizer", gpt2, "--products", "cells"]
     done = care_eval("run", "--model", masked_lm, *flags.split(), *scorers, "--profile", "slurm", OVERLAY, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "SLURM jobid" in (tmp_path / "outputs/logs/snakemake.log").read_text()
@@ -95,7 +98,7 @@ def test_a_really_full_disk_stops_the_run_and_a_rerun_finishes(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
     flags = "--model markov --strategy none high_entropy --steps 8 --unmask_temp 0 --seeds 1 --tasks sotu_prefix"
-    flags += " --samples 60 --prefix_tokens 4 --generate_tokens 12 --batch_size 1"
+    flags += " --samples 60 --prefix_tokens 4 --generate_tokens 12 --batch_size 1 --products cells"
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=900k", "tmpfs", disk], check=True)
     try:
         full = care_eval("run", *flags.split(), "--outputs", disk)

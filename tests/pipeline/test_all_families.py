@@ -15,6 +15,7 @@ def test_every_family_goes_through_care_eval_run(tmp_path, family_folder, masked
         *("run", "--model", *models, "soft", "sm-dream-7b", "mine", "--plugin", save_plugin(tmp_path, masked_lm)),
         *("--strategy", "none", "high_entropy", "--steps", 6, "--unmask_temp", 0.25, "--seeds", 1, "--data", corpus),
         *("--samples", 4, "--prefix_tokens", 4, "--generate_tokens", 12, "--evaluator", gpt2, "--featurizer", "ngram"),
+        *("--products", "cells"),
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr

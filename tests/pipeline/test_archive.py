@@ -20,7 +20,8 @@ def archive(tmp_path_factory, gpt2, masked_lm):
     """Of a study whose models no longer exist, from a store that holds another study too."""
     models = tmp_path_factory.mktemp("gone")
     generator, scorer = (str(shutil.copytree(folder, models / folder.name)) for folder in (masked_lm, gpt2))
-    config = config_of(None, {"evaluator": scorer, "featurizer": scorer}, models=[generator], samples=22, seeds=[1, 2])
+    study = {"evaluator": scorer, "featurizer": scorer, "products": ["anova", "contrasts", "nfe_audit", "pareto"]}
+    config = config_of(None, study, models=[generator], samples=22, seeds=[1, 2])
     config["studies"]["other"] = config_of(steps=[3])["studies"]["test"]
     clone = Clone(tmp_path_factory.mktemp("clone"), config)
     clone.snakemake("other_generate", "test_archive")

@@ -19,6 +19,7 @@ def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm,
     run = ["run", "--model", f"model {odd}", "--data", f"data {odd}.jsonl", "--outputs", outputs.name]
     run += ["--strategy", "none", "random", "--steps", 6, "--unmask-temp", 0, "--seeds", 1, "--samples", 22]
     run += ["--prefix_tokens", 4, "--generate-tokens", 8, "--evaluator", gpt2, "--featurizer", gpt2]
+    run += ["--products", "anova", "pareto"]
 
     first = care_eval(*run, cwd=tmp_path)
     assert first.returncode == 0, first.stderr
@@ -76,6 +77,7 @@ def test_a_mistake_found_inside_a_job_is_one_message(tmp_path, masked_lm, gpt2):
     [
         ("--strategy high_entrpy", "--strategy: Unknown strategy 'high_entrpy'. Did you mean 'high_entropy'?"),
         ("--unmask_temp -0.5", "--unmask_temp: Input should be greater than or equal to 0"),
+        ("--products paretto", "Did you mean 'pareto'?"),
         ("--steps 0", "--steps"),
         ("--steps many", "invalid int value"),
         ("--seeds 0", "--seeds is a count"),

@@ -173,7 +173,7 @@ def test_pb_eval_writes_upstreams_layout_and_pb_analyze_reads_it(tmp_path, model
     assert (
         len((folder / f"samples_{COPY}.jsonl").read_text().splitlines()) == results["n-samples"][COPY]["effective"] == 4
     )
-    assert (folder.parent / "care-eval/figures/speed_quality.pdf").exists()
+    assert (folder.parent / "care-eval/tables/pbx.tex").exists()
     assert "not comparable" in pb("analyze", "detail", tmp_path)[1]
 
 

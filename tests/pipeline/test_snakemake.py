@@ -1,16 +1,23 @@
 import json
 import os
 import shutil
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
-from care_eval.study.products import PRODUCTS
+from care_eval.stages.draw import draw_figure
+from care_eval.stages.record import read_record
+from care_eval.stages.tabulate import derive_table, gather_cells
+from care_eval.stages.traces import write_figure_data
+from care_eval.study.layout import Layout
+from care_eval.study.products import FIGURE_DATA, PRODUCTS
 from care_eval.study.tasks import TASKS
 
 
-def test_the_smoke_study_builds_everything_and_a_second_run_does_nothing(tmp_path):
+def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_nothing(tmp_path):
     clone = Clone(tmp_path)
     output = clone.snakemake("smoke", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
     assert "Too few samples" in output
@@ -38,12 +45,27 @@ def test_the_smoke_study_builds_everything_and_a_second_run_does_nothing(tmp_pat
     assert "Nothing to be done" in clone.snakemake("smoke")
     assert modification_times(tmp_path / "results") | modification_times(tmp_path / "figures") == before
 
+    # Again, in this process.
+    built = {file: file.read_bytes() for folder in (tables, figures) for file in folder.iterdir()}
+    with chdir(tmp_path):
+        layout, (record,) = Layout(), Path("results/smoke/provenance").glob("study-*.json")
+        gather_cells(layout, record)
+        for name in read_record(record).tables[1:]:
+            derive_table(layout, record, name)
+        for name in read_record(record).figures:
+            draw_figure(layout, record, name)
+        for file in FIGURE_DATA.values():
+            write_figure_data(layout, record, file)
+    assert [
+        file.name for file in built if file.read_bytes() != built[file] or file.stat().st_mtime_ns == before[file]
+    ] == []
+
 
 def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
     clone, store, tables = Clone(tmp_path), tmp_path / "results/store", tmp_path / "results/test/tables"
 
     def seeds_after(seeds, *target):
-        clone.configure(config_of(seeds=seeds))
+        clone.configure(config_of(None, {"products": ["anova"]}, seeds=seeds))
         clone.snakemake(*target)
         return pd.read_parquet(tables / "cells.parquet")["seed"].unique().tolist()
 
@@ -53,7 +75,7 @@ def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
     script = tmp_path / "scripts/generate_shard.py"
     working = script.read_text()
     script.write_text("raise SystemExit(1)")
-    clone.configure(config_of(seeds=[42, 43]))
+    clone.configure(config_of(None, {"products": ["anova"]}, seeds=[42, 43]))
     clone.snakemake("analyze", succeeds=False)
     script.write_text(working)
 

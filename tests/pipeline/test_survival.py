@@ -59,7 +59,11 @@ def kill(workflow):
 
 
 def test_kills_at_random_moments_lose_no_saved_batch(tmp_path, undisturbed):
-    clone, store, moments = Clone(tmp_path, config_of(TOP, **GRID)), tmp_path / "results/store", random.Random(0)
+    clone, store, moments = (
+        Clone(tmp_path, config_of(TOP, {"products": ["cells"]}, **GRID)),
+        tmp_path / "results/store",
+        random.Random(0),
+    )
     saved = 0
     # While preparing, twice while generating, and while scoring.
     for sign in ("locks/*", "parts/*/*.parquet", "parts/*/*.parquet", "locks/score*"):
@@ -81,7 +85,7 @@ def test_kills_at_random_moments_lose_no_saved_batch(tmp_path, undisturbed):
 
 
 def test_two_runs_on_one_store_compute_no_cell_twice(tmp_path, undisturbed):
-    clone = Clone(tmp_path, config_of(TOP, **GRID))
+    clone = Clone(tmp_path, config_of(TOP, {"products": ["cells"]}, **GRID))
     rivals = [start(clone, "generate") for _ in range(2)]
     seen = {}
     while any(rival.poll() is None for rival in rivals):
@@ -138,7 +142,10 @@ def test_a_copied_store_is_still_whole(tmp_path, undisturbed):
 
 
 def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, command, monkeypatch):
-    clone, samples = Clone(tmp_path, config_of(**GRID)), tmp_path / "results/store/samples"
+    clone, samples = (
+        Clone(tmp_path, config_of(None, {"products": ["pareto", "interaction"]}, **GRID)),
+        tmp_path / "results/store/samples",
+    )
     shutil.copytree(ROOT / "src", tmp_path / "src")
     own_code = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "src")}}
 

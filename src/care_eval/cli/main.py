@@ -59,6 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("prefix_tokens", "length of the prompt (default 64)", "N", type=int)
     run.flag("generate_tokens", "length of the continuation (default 128)", "N", type=int)
     run.scorer_flags()
+    run.flag("products", "build only these tables and figures (default: all that the grid supports)", "NAME...")
     run.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
     run.flag("plugin", "Python files that define models or strategies", "FILE.py...")
     run.workflow_flags()

@@ -63,7 +63,7 @@ def execute(arguments: Namespace) -> int:
         for length in dict.fromkeys(lengths.values())
     ]
     batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
-    study = {"grids": grids, "languagetool": arguments.languagetool}
+    study = {"grids": grids, "languagetool": arguments.languagetool, "products": ["parallelbench", "pbx"]}
     top = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
     folder = arguments.output_path / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
     # One for each setting, so that a sweep can run side by side.

@@ -34,7 +34,7 @@ def execute(arguments: Namespace) -> int:
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     options = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
     try:
-        study = Study(grids=(_grid(arguments, registry),), **options)
+        study = Study(grids=(_grid(arguments, registry),), products=arguments.products, **options)
     except ValidationError as error:
         raise UserError(f"--{describe_mistake(error)}") from None
     config = Config(

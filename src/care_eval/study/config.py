@@ -128,6 +128,8 @@ class Study(Section):
     evaluator: str = DEFAULT_SCORER
     featurizer: str = DEFAULT_SCORER
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
+    #: The tables and figures to build besides `cells`; by default all that the grids support.
+    products: Levels[str] | None = None
     #: Passes for the masked likelihood of each ending.
     likelihood_draws: Count = LIKELIHOOD_DRAWS
     #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.

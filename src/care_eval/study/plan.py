@@ -13,7 +13,7 @@ from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
 from care_eval.study.keys import digest
 from care_eval.study.parallelbench import GENERATED, PREFIX, TEXT_TASKS
-from care_eval.study.products import PRODUCTS
+from care_eval.study.products import chosen_products
 from care_eval.study.registry import Registry
 from care_eval.study.requirements import Design, sweeps_token_temp
 from care_eval.study.specs import (
@@ -113,7 +113,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     shards = _shards(list(cells.values()), config, study)
     score_shards = _score_shards(shards, study, registry)
     design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
-    obstacles = [(item, item.obstacle(design)) for item in PRODUCTS]
+    obstacles = [(item, item.obstacle(design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
         settings=study.model_dump(mode="json"),

@@ -1,9 +1,11 @@
 """The tables and figures that a study can build, with their captions and what each needs of its grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from care_eval.errors import unknown_name
 from care_eval.study import requirements as needs
 from care_eval.study.layout import Layout
 
@@ -227,6 +229,16 @@ PRODUCTS = (
     *(Product("table", *fields) for fields in _TABLES),
     *(Product("figure", *fields) for fields in _FIGURES),
 )
+
+
+def chosen_products(names: Sequence[str] | None) -> list[Product]:
+    """Those of the given names, with the tables that they are made from."""
+    known = [product.name for product in PRODUCTS]
+    for name in (name for name in names or () if name not in known):
+        raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
+    wanted = {"cells", *(names or known)}
+    wanted |= {table for figure, table in FIGURE_TABLES.items() if figure in wanted}
+    return [product for product in PRODUCTS if product.name in wanted]
 
 
 def caption(kind: str, name: str) -> str:
