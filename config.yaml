@@ -184,15 +184,18 @@ studies:
         name: sweep
         models: [roberta-base]
         tasks: [sotu_prefix]
-        strategies: [none, random, high_entropy, "twin:high_entropy"]
+        strategies: [none, random, high_entropy]
         steps: [8, 16]
         unmask_temp: [0, 0.25]
         samples: 108
         prefix_tokens: 10
         generate_tokens: 16
       - <<: *network
+        name: twin control
+        strategies: [none, high_entropy, "twin:high_entropy"]
+        steps: [16]
+      - <<: *network
         name: matched budget
-        strategies: [none, random, high_entropy]
         steps: null
         nfe: [16]
       - <<: *network
