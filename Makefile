@@ -35,10 +35,11 @@ bench: $(INSTALLED)
 lock:
 	$(BIN)/pip freeze --exclude-editable | grep -Eiv '^(nvidia-|cuda-|triton)' | sed 's/+[a-z0-9]*$$//' > envs/requirements.txt
 
-# Without --no-compile, pip spends minutes on modules that are never imported.
+# pip would compile on one core, and leave out the sources, which every job imports.
 $(INSTALLED): envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --requirement envs/requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
+	-$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib src
 	touch $@
