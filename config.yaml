@@ -177,8 +177,8 @@ studies:
 
   # The same questions of a real network, at the size that a CPU runs in an hour.
   roberta:
-    evaluator: gpt2
-    featurizer: gpt2
+    evaluator: distilgpt2
+    featurizer: distilgpt2
     grids:
       - &network
         name: sweep
