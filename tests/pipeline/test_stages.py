@@ -43,7 +43,9 @@ def build_products(study):
     for name in study.plan.record.tables[1:]:
         derive_table(study.layout, study.record, name)
     for name in study.plan.record.figures:
-        draw_figure(study.layout, study.record, name)
+        # Its graph comes from the Snakefile.
+        if name != "workflow":
+            draw_figure(study.layout, study.record, name)
     summarize(study.layout, study.record)
 
 
@@ -167,7 +169,7 @@ def test_markup_in_a_name_stays_text_and_a_rebuild_gives_the_same_bytes(tmp_path
     files = [*(tmp_path / "out").glob("figures/*"), *(tmp_path / "out").glob("tables/*")]
     before = [file.read_bytes() for file in files]
     build_products(study.score())
-    assert len(files) == 4 + 3 * 4
+    assert len(files) == len(study.plan.record.figures) - 1 + 3 * len(study.plan.record.tables)
     assert [file.read_bytes() for file in files] == before
     latex = r"\textless{}b\textgreater{}\$\textbackslash{}x\{a\}\_\&\textbar{}{*}"
     assert latex in study.layout.table("test", "anova", "tex").read_text()
