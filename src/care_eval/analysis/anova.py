@@ -12,7 +12,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import FACTORS, by_setting, is_per_item, items_of
+from care_eval.analysis.groups import FACTORS, by_setting, is_per_item, item_means, items_of
 
 Effect = tuple[str, ...]
 
@@ -59,9 +59,7 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
 
 def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFrame:
     """(items, cells), averaged over seeds."""
-    return pd.DataFrame(
-        {levels: np.mean(same[column].tolist(), axis=0) for levels, same in data.groupby(list(factors))}
-    )
+    return pd.DataFrame({levels: item_means(same[column]) for levels, same in data.groupby(list(factors))})
 
 
 def _row(effect: Effect, numbers: dict[str, float], notes: str) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import judged_metrics
-from care_eval.analysis.paired import ALPHA, holm, paired, two_se_rule, verdicts
+from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.study.protocol import ALPHA
 
 #: The smallest gaps that matter, where the user states none.
 DEFAULT_GAPS = {"mauve": 0.05, "score": 0.05}

@@ -4,14 +4,13 @@ import math
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, equal_nfe
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import ITEMS, by_seed, by_setting
+from care_eval.analysis.groups import ITEMS, by_seed, by_setting, item_means
 from care_eval.analysis.matched import gap_within_budget
-from care_eval.analysis.paired import holm, paired, verdicts
+from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
 from care_eval.study.strategies import BASELINE
 
 _FURTHER = (
@@ -37,7 +36,7 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scores(side: pd.DataFrame) -> dict[str, Any]:
-    items = pd.Series(np.mean(side[ITEMS].tolist(), axis=0))
+    items = pd.Series(item_means(side[ITEMS]))
     row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
     row |= {
         "status": side["status"].iloc[0] if "status" in side else None,
@@ -49,12 +48,10 @@ def _scores(side: pd.DataFrame) -> dict[str, Any]:
 
 def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
     if baseline is None or side is baseline:
-        return dict.fromkeys(("gap", "se", "ci_low", "ci_high", "p"), math.nan) | {"notes": ""}
+        return dict.fromkeys(GAP_COLUMNS, math.nan) | {"notes": ""}
     test, spent = paired(baseline, side, metric)[1], (baseline["nfe"].mean(), side["nfe"].mean())
     unequal = f"unequal NFE: {spent[0]:.0f} and {spent[1]:.0f}" * (not equal_nfe(*spent))
-    return {name: test[name] for name in ("gap", "se", "ci_low", "ci_high", "p")} | {
-        "notes": join_notes(unequal, test["notes"])
-    }
+    return {name: test[name] for name in GAP_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}
 
 
 humaneval_table, gsm8k_table, hellaswag_table = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from care_eval.study.strategies import strategy_rank
@@ -49,11 +50,21 @@ def is_per_item(cells: pd.DataFrame, metric: str) -> bool:
     return items_of(metric) in cells and bool(cells[items_of(metric)].notna().all())
 
 
+def item_means(per_seed: pd.Series) -> np.ndarray:
+    """Each item's mean over the rows of an `items_of` column."""
+    return np.asarray(np.mean(per_seed.tolist(), axis=0))
+
+
 def judged_metrics(cells: pd.DataFrame) -> list[str]:
     """The metrics that get a verdict, the main one first."""
     kinds = {is_text(task) for task in cells["task"].unique()} if "task" in cells else {True}
     has_truth = "bigram_tv" in cells and bool(cells["bigram_tv"].notna().any())
     return [*TEXT_METRICS * (True in kinds), *["bigram_tv"] * has_truth, *["score"] * (False in kinds)]
+
+
+def explained_metrics(cells: pd.DataFrame) -> list[str]:
+    """The judged metrics that the ANOVA and the twin control split into causes: all but those of diversity."""
+    return [metric for metric in judged_metrics(cells) if metric not in ("self_bleu", "distinct_3")]
 
 
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

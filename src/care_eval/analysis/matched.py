@@ -7,10 +7,8 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, SATURATED, by_budget, hurried
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, human_row, judged_metrics, mean_and_error
-from care_eval.analysis.paired import holm, paired, verdicts
+from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name
-
-_TEST = ("gap", "se", "ci_low", "ci_high", "p")
 
 
 def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
@@ -35,7 +33,7 @@ def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
-    strategy, untested = side["strategy"].iloc[0], dict.fromkeys(_TEST, float("nan"))
+    strategy, untested = side["strategy"].iloc[0], dict.fromkeys(GAP_COLUMNS, float("nan"))
     varies = "steps differ between seeds, and their mean is shown" * (side["steps"].nunique() > 1)
     if baseline is None or strategy == BASELINE:
         return untested | {"notes": join_notes(varies, f"no gap: {BASELINE} lacks this budget" * (baseline is None))}
@@ -46,6 +44,6 @@ def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric:
         baseline["status"].iloc[0] == SATURATED
     )
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
-    return {name: test[name] for name in _TEST} | {
+    return {name: test[name] for name in GAP_COLUMNS} | {
         "notes": join_notes(varies, short, colder, hurried(side), test["notes"])
     }

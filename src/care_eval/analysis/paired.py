@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import special
 from statsmodels.stats.multitest import multipletests
 
-from care_eval.analysis.groups import higher_is_better, is_per_item, items_of
+from care_eval.analysis.groups import higher_is_better, is_per_item, item_means, items_of
+from care_eval.study.protocol import ALPHA
 
-ALPHA = 0.05
+GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
 
 
 def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
@@ -39,7 +40,7 @@ def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> tuple[pd.I
     differences = (first[metric].astype(float) - second[metric].astype(float)).dropna()
     seeds = differences.index
     if is_per_item(first, metric) and len(seeds):
-        one, other = (np.mean(side.loc[seeds, items_of(metric)].tolist(), axis=0) for side in (first, second))
+        one, other = (item_means(side.loc[seeds, items_of(metric)]) for side in (first, second))
         return seeds, {"seeds": len(seeds), "unit": "item", **paired_test(one - other, "item")}
     return seeds, {"seeds": len(seeds), "unit": "seed", **paired_test(differences.to_numpy())}
 

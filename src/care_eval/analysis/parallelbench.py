@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.analysis.groups import item_means
 from care_eval.analysis.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
 from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.parallelbench import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
@@ -120,7 +121,7 @@ def _errors(rows: pd.DataFrame) -> pd.Series:
     def error(repeats: pd.DataFrame) -> float:
         items = repeats["item_scores"] if "item_scores" in repeats else pd.Series([None])
         if items.notna().all() and items.map(len).nunique() == 1:
-            return float(100 * pd.Series(np.mean(items.tolist(), axis=0)).sem())
+            return float(100 * pd.Series(item_means(items)).sem())
         score = repeats["score"].mean()
         return float(np.sqrt(score * (100 - score) / repeats["n_samples"].max()))
 

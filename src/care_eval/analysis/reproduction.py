@@ -66,7 +66,7 @@ def _beside(
     return {
         "source": number["source"],
         **{f"reported_{name}": number[name] for name in ("model", "task")},
-        "reported_by": CREDIT,
+        "reported_by": number["reported_by"],
         **levels,
         "metric": number["metric"],
         "reported": number["value"],

@@ -8,7 +8,8 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level
 from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
-from care_eval.analysis.paired import ALPHA, holm, paired
+from care_eval.analysis.paired import holm, paired
+from care_eval.study.protocol import ALPHA
 
 _COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes")
 
@@ -30,11 +31,11 @@ def _leads(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """`lead` is above zero where a is the better."""
     levels = by_level(cells)
     levels = levels[levels["status"] != MISSED] if "status" in levels else levels
-    names = ["unmask_temp", "budgeted", "amount", "level"]
+    names, metrics = ["unmask_temp", "budgeted", "amount", "level"], judged_metrics(cells)
     for key, level in levels.groupby(names):
         for (a, one), (b, other) in combinations(by_seed(level).items(), 2):
             stuck = [side["strategy"].iloc[0] for side in (one, other) if SATURATED in list(side.get("status", []))]
-            for metric in judged_metrics(cells):
+            for metric in metrics:
                 test = paired(one, other, metric)[1]
                 lead = test["gap"] if higher_is_better(metric) else -test["gap"]
                 numbers = {"metric": metric, "lead": lead, "p": test["p"], "saturated": stuck}

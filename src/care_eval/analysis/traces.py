@@ -23,9 +23,9 @@ class Traces:
     #: By strategy: a list of strings per sample, as the store has them.
     samples: dict[str, list[Sequence[str]]]
 
-    def states(self, strategy: str, sample: int = 0) -> np.ndarray:
-        """(steps, positions) indices into STATES."""
-        now = _visible(self.samples[strategy][sample])
+    def states(self, strategy: str) -> np.ndarray:
+        """(steps, positions) indices into STATES, for the first sample."""
+        now = _visible(self.samples[strategy][0])
         before = np.vstack([np.zeros_like(now[:1]), now[:-1]])
         return np.select([now & before, now, before], [1, 2, 3], 0).astype(np.int8)
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_steps
-from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
+from care_eval.analysis.groups import by_seed, by_setting, explained_metrics
 from care_eval.analysis.paired import paired
 from care_eval.study.strategies import is_twin, shared_twin, twin_of, without_remasking
 
@@ -14,7 +14,7 @@ from care_eval.study.strategies import is_twin, shared_twin, twin_of, without_re
 def twin_control_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for setting, group in by_setting(by_steps(cells)):
-        for metric in (metric for metric in judged_metrics(group) if metric not in ("self_bleu", "distinct_3")):
+        for metric in explained_metrics(group):
             for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
                 sides = {shared_twin(name): side for name, side in by_seed(level).items()}
                 for strategy in (name for name in sides if not is_twin(name)):

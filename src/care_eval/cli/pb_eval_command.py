@@ -15,7 +15,7 @@ from pydantic import Field, ValidationError
 from care_eval.analysis.parallelbench import parallelbench_table
 from care_eval.cli.launch import STUDY, launch
 from care_eval.errors import UserError, unknown_name
-from care_eval.report.parallelbench_files import write_results
+from care_eval.report.parallelbench_files import UPSTREAM_STEPS, write_results
 from care_eval.stages.parallelbench_marks import outputs_of
 from care_eval.store.files import read_table
 from care_eval.study.config import Count, Section, Temperature, describe_mistake, parse_config
@@ -139,7 +139,7 @@ def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) 
     else:
         if given.k is not None and given.steps is None and length % given.k:
             raise UserError(f"k must divide max_tokens, but they are {given.k} and {length}.")
-        steps = given.steps or (128 if given.k is None else length // given.k)
+        steps = given.steps or (UPSTREAM_STEPS if given.k is None else length // given.k)
         if steps % (length // block):
             raise UserError(f"The {length // block} blocks must divide the steps, which are {steps}.")
         settings += ["dream_counts=true"] * (dream_counts and given.unmasking != "origin")

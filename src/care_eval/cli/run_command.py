@@ -13,12 +13,13 @@ from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, R
 from care_eval.study.layout import Layout
 from care_eval.study.parallelbench import GENERATED
 from care_eval.study.plan import Plan, plan_study
+from care_eval.study.protocol import UNMASK_TEMPS
 from care_eval.study.registry import Registry, absolute
 
 _PROTOCOL = {
     "strategies": ["none", "high_entropy"],
     "steps": [64, 128, 256],
-    "unmask_temp": [0, 0.1, 0.25, 0.5],
+    "unmask_temp": list(UNMASK_TEMPS),
     "tasks": ["openwebtext_prefix"],
 }
 _FLAG_OF = {"models": "model", "strategies": "strategy"}

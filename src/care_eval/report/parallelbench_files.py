@@ -16,7 +16,7 @@ from care_eval.study.parallelbench import ADAPTIVE
 
 PARAMETERS = ("unmasking", "k", "steps", "max_tokens", *UNSWEPT, *ADAPTIVE.values())
 _OWN = ("edition", "ambiguous", "languagetool_version")
-_UPSTREAM_STEPS = 128
+UPSTREAM_STEPS = 128
 _TIMESTAMP = re.compile(r"\d{8}_\d{6}")
 
 
@@ -72,7 +72,7 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
     given = dict(item.split("=", 1) for item in given.split(",") if item) if isinstance(given, str) else given
     for task, results in content["results"].items():
         options = (content.get("configs", {}).get(task, {}).get("generation_kwargs") or {}) | given
-        options = options if "k" in options else {"steps": _UPSTREAM_STEPS} | options
+        options = options if "k" in options else {"steps": UPSTREAM_STEPS} | options
         row = {"model": str(content.get("model_name") or config["model"]), "task": task}
         row |= {name: _number(options.get(name)) for name in PARAMETERS} | {
             "unmasking": str(options.get("unmasking", "random"))

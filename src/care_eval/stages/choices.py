@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.layout import ITEMS_PER_FILE, StorePaths
 from care_eval.study.specs import Shard
-from care_eval.tasks.prompts import Prompts
+from care_eval.tasks.prompts import Prompt, Prompts
 
 
 def estimate_likelihoods(
@@ -21,27 +22,23 @@ def estimate_likelihoods(
 ) -> None:
     draws, seed = shard.likelihood_draws, shard.prompts.seed
     provenance = {"settings": shard.prompts.model_dump(mode="json") | {"draws": draws}, "revisions": prompts.revisions}
-    with (
-        locked(store.lock(f"choices-{shard.prompts.key}"), f"the endings of {shard.prompts.stem}"),
-        ExitStack() as held,
-    ):
+    with locked(store.lock(f"choices-{shard.prompts.key}"), f"the endings of {shard.prompts.stem}"):
         files = store.choices(shard.prompts, draws, len(prompts.prompts))
         missing = {number: file for number, file in enumerate(files) if read_if_whole(file) is None}
         if not missing:
             return
-        generator = held.enter_context(model())
-        for number, file in missing.items():
-            rows = []
-            for prompt in prompts.prompts[number * ITEMS_PER_FILE :][:ITEMS_PER_FILE]:
-                doc, noise, size = (
-                    json.loads(prompt.reference),
-                    Noise(seed, [prompt.prompt_id]),
-                    generator.fitting(0)[0],
-                )
-                found = [
-                    masked_likelihood(generator.denoiser, doc["query_ids"], ending, draws, noise, size)
-                    for ending in doc["choice_ids"]
-                ]
-                likelihoods, passes = zip(*found, strict=True)
-                rows.append({"prompt_id": prompt.prompt_id, "likelihoods": likelihoods, "nfe": sum(passes)})
-            write_table(file, pa.Table.from_pylist(rows), provenance)
+        with model() as generator:
+            for number, file in missing.items():
+                items = prompts.prompts[number * ITEMS_PER_FILE :][:ITEMS_PER_FILE]
+                rows = [_likelihoods(generator, prompt, draws, seed) for prompt in items]
+                write_table(file, pa.Table.from_pylist(rows), provenance)
+
+
+def _likelihoods(generator: Generator, prompt: Prompt, draws: int, seed: int) -> dict[str, Any]:
+    doc, noise, size = json.loads(prompt.reference), Noise(seed, [prompt.prompt_id]), generator.fitting(0)[0]
+    found = [
+        masked_likelihood(generator.denoiser, doc["query_ids"], ending, draws, noise, size)
+        for ending in doc["choice_ids"]
+    ]
+    likelihoods, passes = zip(*found, strict=True)
+    return {"prompt_id": prompt.prompt_id, "likelihoods": likelihoods, "nfe": sum(passes)}

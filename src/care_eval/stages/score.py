@@ -59,14 +59,16 @@ def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], lis
     """The cells, and the budgets that they serve, each with its cell's place among them."""
     generated = [read_manifest(store.manifest("generate", stem), store)[1] for stem in shard.shards]
     # Another shard's budget may have led to the same cell.
-    cells = {cell.key: cell for details in generated for cell in Shard.model_validate_json(details["shard"]).cells}
-    places = {key: place for place, key in enumerate(cells)}
+    cells: dict[str, Cell] = {}
     budgets, by_steps = [], set()
     for details in generated:
+        held = {cell.key: cell for cell in Shard.model_validate_json(details["shard"]).cells}
+        cells |= held
         own = details.get("budgets", [])
         found_only = {budget["cell"] for budget in own if not budget["by_steps"]}
-        by_steps |= {cell.key for cell in Shard.model_validate_json(details["shard"]).cells} - found_only
+        by_steps |= held.keys() - found_only
         budgets += own
+    places = {key: place for place, key in enumerate(cells)}
     budgets = [budget | {"cell": places[budget["cell"]], "by_steps": budget["cell"] in by_steps} for budget in budgets]
     return list(cells.values()), budgets
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import cells_table, with_human_rows
-from care_eval.analysis.groups import judged_metrics, text_cells
+from care_eval.analysis.groups import explained_metrics, judged_metrics, text_cells
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_table, write_table, write_text
@@ -97,7 +97,7 @@ def _per_grid(anova: Callable[..., pd.DataFrame], cells: pd.DataFrame, study: St
         levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
         rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
         within = rows[rows[list(levels)].isin(levels).all(axis=1)]
-        for metric in (metric for metric in judged_metrics(within) if metric not in ("self_bleu", "distinct_3")):
+        for metric in explained_metrics(within):
             judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
             table = anova(judged, metric).assign(grid=grid.name)
             table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")

@@ -17,10 +17,6 @@ def pipeline_folder() -> Path:
     return PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parents[1]
 
 
-#: Of the likelihoods of endings: what a kill can lose.
-ITEMS_PER_FILE = 16
-
-
 def stays_inside(relative: str) -> bool:
     return not ({"", ".."} & set(relative.split("/")) or "\\" in relative or "\0" in relative)
 

@@ -1,5 +1,7 @@
 """What the protocol asks for, and how much evidence its numbers need."""
 
+#: The significance level of every verdict, star and interval.
+ALPHA = 0.05
 #: Under this many texts a side there is no MAUVE at all.
 MAUVE_MIN_TEXTS = 20
 MAUVE_NOISY_BELOW = 100

@@ -8,9 +8,9 @@ from matplotlib.patches import Patch
 
 from care_eval.analysis.views import SettingView
 from care_eval.report.style import GREY, LABELS, add_legend
+from care_eval.study.protocol import ALPHA
 
 _SIZES = {"partial_eta2": ("partial η²", "#BBBBBB"), "eta2": ("η², share of\nall variance", "#222255")}
-_ALPHA = 0.05
 
 
 def applies(view: SettingView) -> bool:
@@ -25,7 +25,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     for axes, (metric, effects) in zip(row, metrics, strict=True):
         places = np.arange(len(effects))
         for offset, (column, (_, colour)) in zip((-0.2, 0.2), _SIZES.items(), strict=True):
-            starred = (effects["p_repeated"] <= _ALPHA) & (column == "eta2")
+            starred = (effects["p_repeated"] <= ALPHA) & (column == "eta2")
             labels = [f"{size:.2f}{'*' * star}" for size, star in zip(effects[column], starred, strict=True)]
             bars = axes.barh(places + offset, effects[column].fillna(0), 0.38, color=colour)
             axes.bar_label(bars, [label.replace("nan", "") for label in labels], fontsize=6, padding=1.5)
