@@ -12,9 +12,6 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from care_eval.errors import UserError
 
 _FORMATS = ".jsonl, .json, .csv, .tsv, .parquet or .txt, gzipped or not"
@@ -66,7 +63,7 @@ def read_records(path: Path) -> Iterator[Record]:
             yield _record(f"{path}, {place}", fields)
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {cause}. Check the path and the file.") from None
 
@@ -151,11 +148,17 @@ def _delimited(path: Path) -> Rows:
 
 
 def _parquet(path: Path) -> Rows:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
-        rows = chain.from_iterable(batch.to_pylist() for batch in pq.ParquetFile(file).iter_batches(1024))
-        for number, row in enumerate(rows, start=1):
-            yield f"row {number}", row
+        try:
+            rows = chain.from_iterable(batch.to_pylist() for batch in pq.ParquetFile(file).iter_batches(1024))
+            for number, row in enumerate(rows, start=1):
+                yield f"row {number}", row
+        except pa.ArrowException as error:
+            raise OSError(error) from None
 
 
 _READERS = {

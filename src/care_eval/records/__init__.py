@@ -1,0 +1,6 @@
+"""The one reader for users' files: corpora, generations, score tables, configs and submissions."""
+
+from care_eval.records.documents import read_document
+from care_eval.records.rows import Record, column_name, read_records
+
+__all__ = ["Record", "column_name", "read_document", "read_records"]

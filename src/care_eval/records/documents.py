@@ -1,0 +1,41 @@
+"""Files that hold one value: configs and submissions."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from care_eval.errors import UserError
+from care_eval.records.limits import MAX_JSON_DOCUMENT_CHARACTERS, MAX_YAML_DOCUMENT_CHARACTERS
+from care_eval.records.strict_json import parse_json
+from care_eval.records.strict_yaml import parse_yaml
+from care_eval.records.text import format_suffix, not_unicode, open_text
+
+
+def read_document(path: Path) -> object:
+    """The value in a file: JSON if its name ends in .json or .json.gz, else YAML."""
+    if format_suffix(path) == ".json":
+        try:
+            return parse_json(_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS))
+        except json.JSONDecodeError as error:
+            raise UserError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}. Mend it.") from None
+    text = _whole_text(path, MAX_YAML_DOCUMENT_CHARACTERS)
+    try:
+        return parse_yaml(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+    except yaml.reader.ReaderError as error:
+        line, cause = text.count("\n", 0, error.position) + 1, "it holds a control character"
+    raise UserError(f"{path}, line {line} is not valid YAML: {cause}. Mend it.")
+
+
+def _whole_text(path: Path, limit: int) -> str:
+    with open_text(path) as file:
+        try:
+            text = file.read(limit + 1)
+        except UnicodeDecodeError as error:
+            raise not_unicode(path, error, 1) from None
+    if len(text) > limit:
+        raise UserError(f"{path} passes the limit of {limit:,} characters for such a file. Check it, or split it.")
+    return text
