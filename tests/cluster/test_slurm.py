@@ -30,9 +30,9 @@ def cancel_the_first_running_job(workflow):
 def on_slurm(tmp_path_factory):
     """The smoke study with one job cancelled: its folder, that job's id and the sbatch command lines."""
     clone, shims = Clone(tmp_path_factory.mktemp("slurm")), tmp_path_factory.mktemp("bin")
+    # A file per call: jobs are submitted side by side, and their writes to one file would mix.
     (shims / "sbatch").write_text(
-        f'#!/bin/sh\necho "$*" | tr "\\n" " " >>{shims}/calls\necho >>{shims}/calls\n'
-        f'exec {shutil.which("sbatch")} "$@"\n'
+        f'#!/bin/sh\nprintf %s "$*" >"{shims}/$(date +%s%N)-$$.call"\nexec {shutil.which("sbatch")} "$@"\n'
     )
     (shims / "sbatch").chmod(0o755)
     command = clone.command("smoke", "--profile", "slurm", "--profile", OVERLAY)
@@ -48,7 +48,7 @@ def on_slurm(tmp_path_factory):
             workflow.kill()
     output = (clone.folder / "output").read_text()
     assert workflow.returncode == 0, output
-    calls = [line for line in (shims / "calls").read_text().splitlines() if "--comment" in line]
+    calls = [call for file in sorted(shims.glob("*.call")) if "--comment" in (call := file.read_text())]
     return clone.folder, cancelled, calls
 
 
