@@ -41,5 +41,5 @@ $(INSTALLED): envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --requirement envs/requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
-	-$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib src
+	$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib src || true
 	touch $@

@@ -8,7 +8,15 @@ from functools import cached_property
 from care_eval.study.catalogue import PROTOCOL_RULES
 from care_eval.study.parallelbench import PARTS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name, is_twin, twin_of, without_remasking
+from care_eval.study.strategies import (
+    AUTOREGRESSIVE,
+    BASELINE,
+    base_name,
+    is_twin,
+    parse_strategy,
+    twin_of,
+    without_remasking,
+)
 
 
 @dataclass(frozen=True)
@@ -113,7 +121,8 @@ def no_order_noise(design: Design) -> str | None:
 def two_fractions(design: Design) -> str | None:
     def varies(strategies: set[str]) -> bool:
         rules = [name for name in strategies if base_name(name) in PROTOCOL_RULES and not is_twin(name)]
-        return any("fraction=" in a and a != b and base_name(a) == base_name(b) for a in rules for b in rules)
+        fractions = {(base_name(name), parse_strategy(name)[1]["fraction"]) for name in rules}
+        return len(fractions) > len({rule for rule, _ in fractions})
 
     needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"
     return _unless(any(map(varies, _strategy_sets(design.text_cells))), needs)
