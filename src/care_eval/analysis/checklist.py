@@ -88,3 +88,4 @@ _POINTS: dict[str, Callable[[pd.DataFrame], Judgement]] = {
     "three or more seeds": _seeds,
     "an external evaluator": _evaluator,
 }
+REQUIREMENTS = tuple(_POINTS)

@@ -27,6 +27,9 @@ class _Parser(Parser):
         self.flag("allow_code_execution", "run HumanEval's generated code, in a sandbox", action="store_true")
         self.flag("archive", "also write archive.zip, for `care-eval verify`", action="store_true")
 
+    def receipts_flag(self) -> None:
+        self.flag("receipts", "where `verify --rerun` keeps its receipts (default: your data folder)", "DIR", type=Path)
+
     def json_flag(self) -> None:
         self.flag("json", "print JSON and nothing else", action="store_true")
 
@@ -140,6 +143,12 @@ def build_parser() -> argparse.ArgumentParser:
     verify = command("verify", "check an archive, and rebuild its tables and figures; needs no GPU and no network")
     verify.add_argument("file", type=Path, metavar="FILE", help="a study's archive.zip")
     verify.flag("outputs", "keep the unpacked archive, with the rebuilt tables and figures, here", "DIR", type=Path)
+
+    site = command("site", "write a static leaderboard from studies, submissions and the paper's numbers")
+    site.flag("outputs", "folders of `care-eval run`, or results/STUDY", "DIR...", type=Path)
+    site.flag("submissions", "a folder of submissions", "DIR", type=Path)
+    site.receipts_flag()
+    site.flag("into", "the folder to write (default site)", "DIR", type=Path, default=Path("site"))
 
     doctor = command("doctor", "check this machine or, with --model, that a model loads and predicts sensibly")
     doctor.flag("model", "a registry name, hub id or folder", "M")
