@@ -9,12 +9,18 @@ class UserError(ValueError):
     """A mistake in what the user gave. The message names the cause and the fix."""
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest of `known`, after a space; empty if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str], advice: str = "") -> UserError:
     """The error for a name that is not one of `known`, with the nearest match."""
     choices = list(known)
-    nearest = get_close_matches(name.lower(), choices, n=1)
-    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return UserError(f"Unknown {kind} {name!r}.{guess} {advice or 'Choose from: ' + ', '.join(choices) + '.'}")
+    advice = advice or f"Choose from: {', '.join(choices)}."
+    return UserError(f"Unknown {kind} {name!r}.{did_you_mean(name, choices)} {advice}")
 
 
 def describe_os_error(error: OSError) -> str:

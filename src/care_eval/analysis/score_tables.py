@@ -1,58 +1,124 @@
 """A user's table of scores, checked and made ready for the statistics."""
 
 import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from care_eval.analysis.groups import FACTORS, SETTING, items_of
-from care_eval.errors import UserError
-from care_eval.records import Record, read_records
+from care_eval.errors import UserError, did_you_mean
+from care_eval.records import Record, print_note, read_records
+from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.limits import MAX_CELLS
+from care_eval.study.strategies import base_name, canonical_strategy, spelling_key
+
+_NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", "token_temp")
+_NAMES = ("strategy", *(name for name in SETTING if name not in _NUMERIC_SETTINGS))
+
+Cell = dict[str, Any]
 
 
-def read_score_table(path: Path, metric: str) -> pd.DataFrame:
+def read_score_table(path: Path, metric: str, note: Callable[[str], None] = print_note) -> pd.DataFrame:
     """Needs the columns strategy, steps, unmask_temp, seed and the metric. Settings such as model are kept."""
     if metric in (*FACTORS, *SETTING, "seed"):
         raise UserError(f"{metric} is a setting, not a metric. Name a column of scores, such as mauve.")
-    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for record in read_records(path):
+    rows: dict[tuple[Any, ...], Cell] = {}
+    places, spellings = [], dict[Any, str]()
+    for record in read_records(path, (*FACTORS, "seed"), note):
         cell = _cell(record)
+        cell["strategy"] = spellings.setdefault(spelling_key(cell["strategy"]), cell["strategy"])
         key = tuple(sorted(cell.items()))
         if key in rows:
             levels = ", ".join(f"{name} {cell[name]}" for name in (*FACTORS, "seed"))
             raise UserError(f"{record.place} repeats the cell {levels}. Keep one row per cell and seed.")
-        extras = {name: record.number(name) for name in ("nfe", f"{metric}_human") if name in record.fields}
-        rows[key] = cell | extras | {metric: record.number(metric)}
-        if "samples_hash" in record.fields:
-            rows[key]["samples_hash"] = record.fields["samples_hash"]
-        if "setup" in cell and isinstance(record.fields.get(items_of(metric)), list):
-            rows[key][items_of(metric)] = record.fields[items_of(metric)]
+        if len(rows) == MAX_CELLS:
+            raise UserError(f"{path} passes the limit of {MAX_CELLS:,} cells. Give one row per cell and seed.")
+        rows[key] = cell | _scores(record, metric)
+        places.append(record.place)
     if not rows:
         raise UserError(f"{path} has no rows. Give a table with strategy, steps, unmask_temp, seed and {metric}.")
-    return pd.DataFrame(rows.values())
+    table = pd.DataFrame(rows.values())
+    if any(isinstance(seed, str) for seed in table["seed"]):
+        table["seed"] = table["seed"].astype(str)
+    if "setup" not in table:
+        _refuse_stray_names(table, places)
+    if 0 < (missing := int(table[metric].isna().sum())) < len(table):
+        note(f"{path.name}: left out {missing} of {len(table)} rows, which have no value of {metric}")
+    return table
 
 
-def _cell(record: Record) -> dict[str, Any]:
-    cell = {name: _level(record.fields[name]) for name in SETTING if name in record.fields}
-    if "setup" not in cell:
-        # In a table made elsewhere, n may be a count of accepted texts, which differs from cell to cell.
-        cell.pop("n", None)
-    cell |= {"strategy": record.text("strategy").strip(), "seed": _level(record.value("seed"))}
-    cell |= {name: _level(record.number(name)) for name in ("steps", "unmask_temp")}
-    for name in (*FACTORS, "seed"):
-        if cell[name] == "":
-            raise UserError(f"{record.place} has no value of {name}. Fill it in.")
-    return cell
+def _cell(record: Record) -> Cell:
+    cell: Cell = {"strategy": _strategy(record), "seed": _seed(record)}
+    cell |= {name: _level(record, name) for name in ("steps", "unmask_temp")}
+    for name in (name for name, value in cell.items() if value == ""):
+        raise UserError(f"{record.place} has no value of {name}. Fill it in, or remove the row.")
+    if not isinstance(cell["steps"], int) or cell["steps"] < 1:
+        raise UserError(f"{record.place}: steps must be a whole number of at least 1, not {cell['steps']}.")
+    # In a table made elsewhere, n may be a count of accepted texts, which differs from cell to cell.
+    given = [name for name in SETTING if name in record.fields and (name != "n" or "setup" in record.fields)]
+    return {name: (_name if name in _NAMES else _level)(record, name) for name in given} | cell
 
 
-def _level(value: Any) -> Any:
+def _scores(record: Record, metric: str) -> Cell:
+    scores: Cell = {name: record.number(name) for name in ("nfe", f"{metric}_human") if name in record.fields}
+    scores[metric] = record.number(metric)
+    if "samples_hash" in record.fields:
+        scores["samples_hash"] = _name(record, "samples_hash") or None
+    if "setup" in record.fields and isinstance(record.fields.get(items_of(metric)), list):
+        scores[items_of(metric)] = record.fields[items_of(metric)]
+    return scores
+
+
+def _level(record: Record, name: str) -> Any:
     """One spelling per level: 0, 0.0 and "0.00" are the same."""
-    text = "" if value is None else str(value).strip()
-    try:
-        number = float(text)
-    except ValueError:
-        return text
-    if not math.isfinite(number):
-        return "" if math.isnan(number) else text
-    return int(text) if text.isdecimal() else int(number) if number.is_integer() else number
+    number = record.number(name)
+    if number < 0:
+        raise UserError(f"{record.place}: {name} must be at least 0, not {number:g}.")
+    return "" if math.isnan(number) else int(number) if number.is_integer() else number
+
+
+def _name(record: Record, name: str) -> str:
+    value = record.value(name)
+    text = str(value) if isinstance(value, int | float) else record.text(name)
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def _seed(record: Record) -> Any:
+    """A number, or a label such as run_a."""
+    if (text := _name(record, "seed")).isdecimal() and len(text) < 40:
+        return int(text)
+    with suppress(UserError):
+        return _level(record, "seed")
+    return text
+
+
+def _strategy(record: Record) -> str:
+    """A built-in strategy gets the name that a study gives it. Others are taken as they are written."""
+    text = _name(record, "strategy")
+    with suppress(UserError):
+        return canonical_strategy(text.lower()) if base_name(text.lower()) in STRATEGIES else text
+    return text
+
+
+def _refuse_stray_names(table: pd.DataFrame, places: list[str]) -> None:
+    """A slip in a name would silently take its row out of its cell, and into a setting of its own."""
+    levels = table[[name for name in (*SETTING, *FACTORS) if name in table]].fillna("")
+    for column in (name for name in _NAMES if name in levels):
+        counts = Counter(levels[column])
+        rests = levels.drop(columns=column).itertuples(index=False, name=None)
+        seeds: dict[tuple[Any, ...], dict[str, set[Any]]] = {}
+        rows = list(zip(places, levels[column], rests, table["seed"], strict=True))
+        for _, name, rest, seed in rows:
+            seeds.setdefault(rest, {}).setdefault(name, set()).add(seed)
+        commonest = {name.casefold(): name for name, _ in reversed(counts.most_common())}
+        for place, name, rest, seed in rows:
+            meant = [commonest[name.casefold()]] * (commonest[name.casefold()] != name)
+            if counts[name] == 1:
+                meant += [other for other, has in seeds[rest].items() if seed not in has and counts[other] > 1]
+            if guess := did_you_mean(name, meant):
+                raise UserError(f"{place} has the {column} {name!r}, unlike the other rows.{guess} Spell them alike.")

@@ -2,21 +2,17 @@
 
 from pathlib import Path
 
-import yaml
-
 from care_eval.errors import UserError
+from care_eval.records import read_document
 from care_eval.study.config import Config, parse_config
 
 DEFAULT_CONFIG = Path("config.yaml")
 
 
 def read_yaml(path: Path) -> dict[str, object]:
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Run this in a clone, or give --configfile.") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
+    if path == DEFAULT_CONFIG and not path.exists():
+        raise UserError(f"There is no {path} here. Run this in a clone, or give --configfile.")
+    content = read_document(path)
     return content if isinstance(content, dict) else {}
 
 

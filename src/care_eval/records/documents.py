@@ -1,5 +1,6 @@
 """Files that hold one value: configs and submissions."""
 
+import io
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from care_eval.errors import UserError
 from care_eval.records.limits import MAX_JSON_DOCUMENT_CHARACTERS, MAX_YAML_DOCUMENT_CHARACTERS
 from care_eval.records.strict_json import parse_json
 from care_eval.records.strict_yaml import parse_yaml
-from care_eval.records.text import format_suffix, not_unicode, open_text
+from care_eval.records.text import format_suffix, read_pieces
 
 
 def read_document(path: Path) -> object:
@@ -31,11 +32,9 @@ def read_document(path: Path) -> object:
 
 
 def _whole_text(path: Path, limit: int) -> str:
-    with open_text(path) as file:
-        try:
-            text = file.read(limit + 1)
-        except UnicodeDecodeError as error:
-            raise not_unicode(path, error, 1) from None
-    if len(text) > limit:
-        raise UserError(f"{path} passes the limit of {limit:,} characters for such a file. Check it, or split it.")
-    return text
+    text = io.StringIO()
+    for _, piece in read_pieces(path):
+        text.write(piece)
+        if text.tell() > limit:
+            raise UserError(f"{path} passes the limit of {limit:,} characters for such a file. Check it, or split it.")
+    return text.getvalue()

@@ -73,7 +73,14 @@ def _refuse_repeated_keys(node: yaml.Node) -> None:
             seen.add(key.value)
 
 
-# YAML 1.1 wants a point and a signed exponent, and would take 1e-1 for text.
-_Loader.add_implicit_resolver(f"{_TAG}float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789"))
+def _whole_number(loader: _Loader, node: yaml.ScalarNode) -> int:
+    """YAML 1.1 would read the seed 042 as 34."""
+    return int(node.value) if re.fullmatch(r"[-+]?\d+", node.value) else loader.construct_yaml_int(node)
+
+
+# YAML 1.1 takes 1e-1 for text. The digits are few, so that a digest such as 4186032957e20315 stays text.
+_EXPONENT_FORM = re.compile(r"[-+]?(\d{1,6}|\d+\.\d*|\.\d+)[eE][-+]?\d{1,3}$")
+_Loader.add_implicit_resolver(f"{_TAG}float", _EXPONENT_FORM, list("-+.0123456789"))
+_Loader.add_constructor(f"{_TAG}int", _whole_number)
 # A date stays text, as it does in JSON.
 _Loader.add_constructor(f"{_TAG}timestamp", yaml.SafeLoader.construct_yaml_str)

@@ -1,4 +1,4 @@
-"""Opening a user's file, gzipped or not, as bytes or as text."""
+"""Opening a user's file, gzipped or not, as bytes or as lines."""
 
 import gzip
 import io
@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_limit, unpacks_too_far
+
+_PIECE_CHARACTERS = 2**16
 
 
 def format_suffix(path: Path) -> str:
@@ -17,25 +20,40 @@ def format_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rb") as file:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            if is_gzipped(path):
+                # Unpacking alone is far quicker than parsing, so the refusal is too.
+                if file.seek(unpacking_limit(path) + 1) > unpacking_limit(path):
+                    raise unpacks_too_far(path)
+                file.seek(0)
             yield file
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {path}: {cause}. Check the path and the file.") from None
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """UTF-8, UTF-16 or UTF-32, with line ends as they are written."""
+def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int, str]]:
+    """The lines with their numbers and their ends as written. A line above `size` comes in several pieces."""
     with open_bytes(path) as file:
-        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline="")
+        text, number = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline=""), 1
+        try:
+            while piece := text.readline(size):
+                yield number, piece
+                number += piece[-1] in "\r\n"
+        except UnicodeDecodeError as error:
+            number += error.object.count(b"\n", 0, error.start)
+            raise UserError(f"{path}, line {number} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
 
 
-def not_unicode(path: Path, error: UnicodeDecodeError, first_line: int) -> UserError:
-    """`first_line` is the line in which the bytes that were being decoded begin."""
-    line = first_line + error.object[: error.start].count(b"\n")
-    return UserError(f"{path}, line {line} is not UTF-8 or UTF-16 text. Save the file as UTF-8.")
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    for number, line in read_pieces(path, MAX_ROW_CHARACTERS + 1):
+        if len(line) > MAX_ROW_CHARACTERS:
+            raise too_long(path, f"line {number}")
+        yield number, line

@@ -26,7 +26,7 @@ def imported_cells(
     """`length` is the tokens of a sample; without one it is the texts' median."""
     points: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
     for file in files:
-        records = list(read_records(file))
+        records = list(read_records(file, ["model"]))
         if not records:
             raise UserError(f"{file} has no rows. Give rows with model, nfe, token_temp, and text or entropy and ppl.")
         for record in records:

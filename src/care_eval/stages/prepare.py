@@ -4,6 +4,7 @@ from pathlib import Path
 
 from care_eval.models.chain import Chain
 from care_eval.models.downloads import resolved_revision
+from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
@@ -27,7 +28,10 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
         if read_if_whole(files[0]) is None:
             made = _drawn_from_chain(prompts, store) if is_markov else _from_corpus(prompts, store)
             made.save(files[0], prompts.model_dump(mode="json"))
-    write_manifest(manifest, store, files, {})
+    notes = read_table(files[0])[1].get("notes", [])
+    for note in notes:
+        print_note(note)
+    write_manifest(manifest, store, files, {"notes": notes})
 
 
 def _fit_chain(prompts: PromptSet, store: StorePaths) -> None:
@@ -37,14 +41,16 @@ def _fit_chain(prompts: PromptSet, store: StorePaths) -> None:
             corpus = open_corpus(prompts.corpus, store)
             revisions = {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision}
             provenance = {"settings": prompts.corpus.model_dump(mode="json"), "revisions": revisions}
-            Chain.fit(lambda: corpus.documents(PASSAGE_WORDS)).save(path, provenance)
+            chain = Chain.fit(lambda: corpus.documents(PASSAGE_WORDS))
+            chain.save(path, provenance | {"notes": sorted(set(corpus.notes))})
 
 
 def _drawn_from_chain(prompts: PromptSet, store: StorePaths) -> Prompts:
     path = store.chain(prompts.corpus)
     chain, lengths = Chain.load(path), (prompts.prefix_tokens, prompts.generate_tokens)
     drawn = [chain.draw_prompt(prompts.seed, number, *lengths) for number in range(2 * prompts.samples)]
-    return Prompts(drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]["revisions"])
+    own, others, provenance = drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]
+    return Prompts(own, others, provenance["revisions"], notes=provenance.get("notes", ()))
 
 
 def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
@@ -55,7 +61,8 @@ def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
     lengths = (prompts.prefix_tokens, prompts.generate_tokens)
     corpus = open_corpus(prompts.corpus, store)
     origin = prompts.corpus.data or prompts.corpus.task
-    picked = select_documents(corpus.documents(sum(lengths)), prompts.seed, prompts.samples, sum(lengths), origin)
+    documents = corpus.documents(sum(lengths))
+    picked = select_documents(documents, prompts.seed, prompts.samples, sum(lengths), origin, corpus.notes.append)
 
     # Imported late: `markov` needs no transformers, and a mistake in the corpus is reported sooner.
     from care_eval.models.generators import open_model
@@ -64,4 +71,4 @@ def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
     checkpoint.require_room(*lengths)
     own, others = ([checkpoint.codec.prompt(document, *lengths) for document in side] for side in picked)
     revisions = {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision}
-    return Prompts(own, others, revisions, checkpoint.codec.vocabulary)
+    return Prompts(own, others, revisions, checkpoint.codec.vocabulary, corpus.notes)

@@ -20,11 +20,11 @@ def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
     """A prompt's `reference` is its item as JSON."""
     if prompts.corpus.task in PARTS:
         items, revision = read_items(prompts.corpus, store, prompts.samples)
-        model, asked = open_model(prompts.model, store), dict(enumerate(items))
+        model, asked, notes = open_model(prompts.model, store), dict(enumerate(items)), []
     else:
         corpus = open_corpus(prompts.corpus, store)
         docs, examples = _read(corpus, prompts.samples)
-        model, revision = open_model(prompts.model, store), corpus.revision
+        model, revision, notes = open_model(prompts.model, store), corpus.revision, sorted(set(corpus.notes))
         asked = {n: (doc, _ask(corpus, doc, examples, model.uses_chat)) for n, doc in docs.items()}
 
     made, codec = [], model.codec
@@ -45,7 +45,7 @@ def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
             f"{limit}, but {prompts.corpus.task} has a prompt of {longest} tokens, and {prompts.generate_tokens} are "
             "generated. Lower generate_tokens, or use a model with a longer context."
         ) from None
-    return Prompts(made, [], {"model": resolved_revision(prompts.model, store), "corpus": revision})
+    return Prompts(made, [], {"model": resolved_revision(prompts.model, store), "corpus": revision}, notes=notes)
 
 
 def _read(corpus: OpenCorpus, samples: int) -> tuple[dict[int, Doc], list[Doc]]:

@@ -1,5 +1,6 @@
 """Scoring texts that were made anywhere."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,15 @@ from care_eval.metrics.measure import Measurer, Texts
 from care_eval.models.downloads import download_model
 from care_eval.records import read_records
 from care_eval.stages.scorers import Scorers
+from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import ModelSpec, default_buckets
 
 
 def score_files(generations: Path, references: Path, evaluator: ModelSpec, featurizer: ModelSpec) -> dict[str, Any]:
     """The metric columns of the cells table. Counts that only a run can know are None."""
-    prefixes, texts = _read(generations)
-    human_prefixes, human_texts = _read(references)
+    skipped: list[str] = []
+    prefixes, texts = _read(generations, skipped)
+    human_prefixes, human_texts = _read(references, skipped)
     if not any(text.strip() for text in human_texts):
         raise UserError(f"Every text in {references} is empty. Give human texts to compare with.")
     for model in (evaluator, featurizer):
@@ -38,14 +41,17 @@ def score_files(generations: Path, references: Path, evaluator: ModelSpec, featu
         notes.append(f"{empty} empty references were left out")
     if longest > (limit := scorers.feature_limit):
         notes.append(f"MAUVE sees the first {limit} tokens of a text")
-    notes += _prefix_notes(prefixes, texts, human_prefixes)
+    notes += _prefix_notes(prefixes, texts, human_prefixes) + skipped
     notes.append("entropy counts the evaluator's tokens; nfe, remasks and score cannot be told from texts")
     names = {"evaluator": evaluator.name, "featurizer": featurizer.name}
     return {**columns, **dict.fromkeys(("nfe", "remasks", "score")), **names, "notes": "; ".join(notes)}
 
 
-def _read(path: Path) -> tuple[list[str], list[str]]:
-    rows = [(r.text("prefix") if "prefix" in r.fields else "", r.text("text")) for r in read_records(path)]
+def _read(path: Path, notes: list[str]) -> tuple[list[str], list[str]]:
+    records = islice(read_records(path, ["text"], notes.append), MAX_SAMPLES + 1)
+    rows = [(r.text("prefix") if "prefix" in r.fields else "", r.text("text")) for r in records]
+    if len(rows) > MAX_SAMPLES:
+        raise UserError(f"{path} passes the limit of {MAX_SAMPLES:,} texts. Score a sample of them.")
     if not rows:
         raise UserError(f"{path} holds no texts. Give rows with the field `text`.")
     return [prefix for prefix, _ in rows], [text for _, text in rows]

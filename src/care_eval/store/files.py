@@ -64,9 +64,10 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return _supported(path, json.loads(path.read_bytes()))
-    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError, RecursionError) as error:
         raise DamagedFile(path, error) from None
+    return _supported(path, content)
 
 
 def write_table(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
@@ -93,7 +94,7 @@ def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
         if _sha256(_replace_last(content, footer[_CHECKSUM_KEY], _NO_CHECKSUM)) != footer[_CHECKSUM_KEY]:
             raise ValueError("its checksum does not match")
         provenance = json.loads(footer[_PROVENANCE_KEY])
-    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError) as error:
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedFile(path, error) from None
     return file.read(), _supported(path, provenance)
 
@@ -117,7 +118,9 @@ def _stamped(content: Mapping[str, Any]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "libraries": _library_versions(), **content}
 
 
-def _supported(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+def _supported(path: Path, content: Any) -> dict[str, Any]:
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise DamagedFile(path, "it has no format version")
     if content["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} has format {content['format_version']}, from a later care-eval. Upgrade.")
     return content

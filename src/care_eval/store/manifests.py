@@ -7,6 +7,7 @@ from typing import Any
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import StorePaths
+from care_eval.study.specs import PromptSet
 
 
 def write_manifest(path: Path, store: StorePaths, files: Sequence[Path], details: Mapping[str, Any]) -> None:
@@ -29,6 +30,12 @@ def read_manifest(path: Path, store: StorePaths, *, trust_times: bool = False) -
         path.unlink(missing_ok=True)
         raise
     return files, manifest
+
+
+def corpus_notes(store: StorePaths, prompt_sets: Iterable[PromptSet]) -> list[str]:
+    """The counts of what was left out of the corpora, each once."""
+    manifests = filter(Path.exists, (store.manifest("prompts", prompts.stem) for prompts in prompt_sets))
+    return list(dict.fromkeys(note for path in manifests for note in read_json(path).get("notes", ())))
 
 
 def withdraw_broken(store: StorePaths, manifests: Iterable[Path]) -> list[str]:

@@ -1,5 +1,6 @@
 """The schema of config.yaml. Unknown keys are errors."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -8,18 +9,20 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
+from care_eval.study.mistakes import describe_mistake
 from care_eval.study.parallelbench import BUNDLES, PARTS
 from care_eval.study.tasks import TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
-MAX_BUDGET = 8192
 LIKELIHOOD_DRAWS = 16
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
+    "site_pages",
 )
 
 T = TypeVar("T")
@@ -71,6 +74,7 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**63)]
 # Adding 0.0 turns -0.0 into 0.0, which would otherwise be a cell of its own.
 Temperature = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0), AfterValidator(lambda t: t + 0.0)]
+TaskName = Annotated[str, AfterValidator(_known_task)]
 #: One value or a list of them, without repeats.
 Levels = Annotated[
     tuple[T, ...],
@@ -85,22 +89,28 @@ class Grid(Section):
 
     name: str | None = None
     models: Levels[str]
-    tasks: Annotated[Levels[Annotated[str, AfterValidator(_known_task)]], BeforeValidator(_unbundled)]
+    tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
     #: Checked when the study is planned, since a name may be a plug-in's.
     strategies: Levels[str]
-    steps: Levels[Count] | None = None
+    steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     unmask_temp: Levels[Temperature] = (0.0,)
     #: By default 1 for a prefix task, and 0 for a downstream one.
     token_temp: Levels[Temperature] | None = None
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
-    samples: Count = 250
-    prefix_tokens: Natural = 64
-    generate_tokens: Count = 128
+    samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
+    prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
+    generate_tokens: Annotated[Count, Field(le=MAX_TOKENS)] = 128
     data: str | None = None
     #: A local file with worked examples, in place of the training split.
     shots: str | None = None
+
+    @property
+    def size(self) -> int:
+        """Its combinations, of which some may turn out to be one cell."""
+        levels = (self.models, self.strategies, self.unmask_temp, self.token_temp or [None], self.seeds, self.tasks)
+        return math.prod(map(len, levels)) * (len(self.steps or ()) + len(self.nfe or ()))
 
     def token_temps(self, task: str) -> tuple[float, ...]:
         return self.token_temp or ((1.0,) if TASKS[task].kind == "prefix" else (0.0,))
@@ -118,7 +128,7 @@ class Grid(Section):
     @validator(mode="before")
     @classmethod
     def _seeds_are_listed(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and isinstance(given.get("seeds"), int):
+        if isinstance(given, Mapping) and isinstance(given.get("seeds"), int | float | str):
             raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
         return given
 
@@ -135,6 +145,12 @@ class Study(Section):
     #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.
     languagetool: Annotated[str, AfterValidator(_address)] | None = None
     bertscore_model: str = "FacebookAI/roberta-large"
+
+    @validator(mode="after")
+    def _not_too_large(self) -> Self:
+        if (size := sum(grid.size for grid in self.grids)) > MAX_CELLS:
+            raise UserError(f"{size:,} cells pass the limit of {MAX_CELLS:,} for a study. Split it, or drop levels.")
+        return self
 
 
 Family = Literal[
@@ -194,7 +210,7 @@ class Config(Section):
     #: Python files that define models or strategies.
     plugins: tuple[str, ...] = ()
     #: Commits for hub corpora, by task, in place of the built-in ones.
-    corpus_revisions: dict[Annotated[str, AfterValidator(_known_task)], str] = {}
+    corpus_revisions: dict[TaskName, str] = {}
     shard_by: Levels[ShardColumn] = ("model", "task", "unmask_temp", "seed")
     resources: Resources = Resources()
     #: Lets generated code run, in the sandbox.
@@ -211,7 +227,10 @@ class Config(Section):
         if self.default_study is not None and self.default_study not in self.studies:
             raise unknown_name("default_study", self.default_study, self.studies)
         if taken := [
-            f"{name}_{stage}" for name in self.studies for stage in STAGES if f"{name}_{stage}" in self.studies
+            f"{name}_{stage}"
+            for name in self.studies
+            for stage in (*STAGES, "site")
+            if f"{name}_{stage}" in self.studies
         ]:
             raise UserError(f"A study cannot be called {taken[0]!r}, which is another study's target. Rename it.")
         if not {"model", "task", "seed"} <= set(self.shard_by):
@@ -226,17 +245,3 @@ def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
         return Config.model_validate(dict(raw))
     except ValidationError as error:
         raise UserError(f"{origin}: {describe_mistake(error)}") from None
-
-
-def describe_mistake(error: ValidationError, where: str = "") -> str:
-    """The first mistake in one line: where it is and what is wrong."""
-    mistake = error.errors()[0]
-    where = where or ".".join(str(part) for part in mistake["loc"])
-    cause = mistake.get("ctx", {}).get("error")
-    if cause is not None:
-        what = str(cause)
-    elif mistake["type"] == "missing":
-        what = "This key is missing. Add it."
-    else:
-        what = f"{mistake['msg']}, but it is {mistake['input']!r}."
-    return f"{where}: {what}" if where else what

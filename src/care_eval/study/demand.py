@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from care_eval.study.config import Resources
-from care_eval.study.specs import BudgetCell, ModelSpec, ScoreShard, Shard, Work
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin, parse_strategy
+from care_eval.study.specs import BudgetCell, ModelSpec, ScoreShard, Shard, Work, parse_with_plugin
+from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
@@ -96,7 +96,7 @@ def most_passes(cell: Work) -> int:
     if isinstance(cell, BudgetCell):
         return cell.decoding.nfe
     strategy, steps, *_ = cell.decoding
-    settings = parse_strategy(strategy, {cell.plugin.name: cell.info} if cell.plugin else {})[1]
+    settings = parse_with_plugin(strategy, cell.plugin)[1]
     repeats = (2 if "cfg" in settings else 1) * (1 if cell.plugin else int(settings.get("k", 1)))
     return repeats * (2 * steps + 1 if cell.info.remasks and (cell.plugin or not is_twin(strategy)) else steps)
 

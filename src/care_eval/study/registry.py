@@ -45,6 +45,9 @@ class Registry:
         self.entries = dict(builtin_models())
         self._own_sources = {name for name, entry in (entries or {}).items() if entry.source is not None}
         for name, entry in (entries or {}).items():
+            if name not in self.entries and not (entry.source or entry.adapter or entry.family in _BUILT_IN_FAMILIES):
+                # Left alone, a misspelt override would change nothing, and say nothing.
+                raise unknown_name("model", name, self.entries, "A new entry under models needs a source.")
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
         self.strategies = StrategyPlugins(self.joint_fingerprint)
         for file in dict.fromkeys(map(absolute, plugins)):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 from care_eval.study.catalogue import Setting, StrategyInfo, Value
-from care_eval.study.config import ModelEntry
+from care_eval.study.config import ModelEntry, TaskName
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
 from care_eval.study.parallelbench import corpus_label
 from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
@@ -55,7 +55,8 @@ class ModelSpec(ModelEntry, Spec):
 
 
 class Corpus(Spec):
-    task: str
+    #: Checked, since it becomes part of paths and may come from an archive.
+    task: TaskName
     revision: str | None = None
     data: str | None = None
     fingerprint: str | None = None
@@ -150,10 +151,13 @@ class StrategyPlugin(Spec):
         return StrategyInfo(f"{self.class_name} in {self.source}", settings, self.remasks)
 
 
+def parse_with_plugin(strategy: str, plugin: StrategyPlugin | None) -> tuple[str, dict[str, Value]]:
+    """The name and the settings of a built-in strategy, or of the plug-in's."""
+    return parse_strategy(strategy, {} if plugin is None else {plugin.name: plugin.info})
+
+
 def _identity(strategy: str, plugin: StrategyPlugin | None) -> tuple[Any, ...]:
-    if plugin is None:
-        return parse_strategy(strategy)
-    return *parse_strategy(strategy, {plugin.name: plugin.info}), plugin.class_name, plugin.fingerprint
+    return *parse_with_plugin(strategy, plugin), *(() if plugin is None else (plugin.class_name, plugin.fingerprint))
 
 
 @dataclass(frozen=True)

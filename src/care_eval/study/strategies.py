@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 
 from care_eval.errors import UserError, unknown_name
@@ -35,6 +35,8 @@ def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> StrategyInfo:
     name, known = base_name(text), {**STRATEGIES, **plugins}
     if name not in known:
         advice = "Choose one from `care-eval list`, or give its file as a plug-in."
+        if "=" in name:
+            advice = 'Write it as in "random:fraction=0.1,block=8": with a colon, and in YAML within quotes.'
         raise unknown_name("strategy", name, known, "Write twin:high_entropy." if name == "twin" else advice)
     return known[name]
 
@@ -73,15 +75,15 @@ def canonical_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> str:
     return f"{name}:{','.join(changed)}" if changed else name
 
 
+def spelling_key(text: str) -> Hashable:
+    """Equal for names that agree but for spaces, the order of their settings, and how numbers are written."""
+    prefix, name, written = _split(text)
+    items = (item.replace(" ", "").partition("=")[::2] for item in written.split(","))
+    return prefix, name, frozenset((k, float(value) if re.fullmatch(_NUMBER, value) else value) for k, value in items)
+
+
 def same_spelling(one: str, other: str) -> bool:
-    """Whether two names agree but for spaces, the order of their settings, and how numbers are written."""
-
-    def normal(text: str) -> tuple[str, str, set[tuple[str, float | str]]]:
-        prefix, name, written = _split(text)
-        items = (item.replace(" ", "").partition("=")[::2] for item in written.split(","))
-        return prefix, name, {(key, float(value) if re.fullmatch(_NUMBER, value) else value) for key, value in items}
-
-    return normal(one) == normal(other)
+    return spelling_key(one) == spelling_key(other)
 
 
 def shared_twin(text: str) -> str:

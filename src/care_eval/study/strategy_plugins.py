@@ -8,8 +8,8 @@ from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy
 from care_eval.study.catalogue import COMMON, STRATEGIES, StrategyInfo, Value
 from care_eval.study.plugins import installed_modules, plugin_classes
-from care_eval.study.specs import StrategyPlugin
-from care_eval.study.strategies import base_name, canonical_strategy, parse_strategy
+from care_eval.study.specs import StrategyPlugin, parse_with_plugin
+from care_eval.study.strategies import base_name, canonical_strategy
 
 _INHERITED = {
     "RemaskingStrategy": {name: getattr(RemaskingStrategy, name) for name in ("fraction", "warmup", "extra_pass")},
@@ -68,7 +68,7 @@ class StrategyPlugins:
 
     def settings(self, canonical: str) -> dict[str, Value]:
         if canonical not in self._settings:
-            self._settings[canonical] = parse_strategy(canonical, self.catalogue())[1]
+            self._settings[canonical] = parse_with_plugin(canonical, self.plugin_of(canonical))[1]
         return self._settings[canonical]
 
     def plugin_of(self, canonical: str) -> StrategyPlugin | None:

@@ -1,7 +1,7 @@
 """Reading a task's documents from the hub, a package or a local file."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from itertools import chain, islice
 from pathlib import Path
@@ -17,17 +17,21 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus
 from care_eval.tasks import sotu
 
+_HEADER_NAMES = {"gsm8k": "question", "humaneval": "entry_point"}
+
 
 @dataclass(frozen=True)
 class OpenCorpus:
     corpus: Corpus
     revision: str
     files: tuple[Path, ...] = ()
+    #: Counts of what reading has left out so far.
+    notes: list[str] = field(default_factory=list)
 
     def documents(self, min_words: int) -> Iterator[str]:
         """All documents in order. Where rows are sentences, they are joined until they have `min_words`."""
         if self.corpus.data is not None:
-            rows: Iterator[str] = (record.text("text") for record in read_records(Path(self.corpus.data)))
+            rows: Iterator[str] = (record.text("text") for record in self._read(Path(self.corpus.data)))
         elif self.files:
             rows = _hub_rows(self.files, self.corpus.info.last_rows)
         else:
@@ -44,7 +48,10 @@ class OpenCorpus:
 
     def _records(self, local: str | None, split: str) -> Iterator[Record]:
         files = [file for file in self.files if file.name.startswith(split)] if local is None else [Path(local)]
-        return chain.from_iterable(map(read_records, files))
+        return chain.from_iterable(map(self._read, files))
+
+    def _read(self, file: Path) -> Iterator[Record]:
+        return read_records(file, [_HEADER_NAMES.get(self.corpus.task, "text")], self.notes.append)
 
 
 def open_corpus(corpus: Corpus, store: StorePaths) -> OpenCorpus:

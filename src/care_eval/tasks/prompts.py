@@ -1,6 +1,6 @@
 """Prompts with their human continuations, and the file that holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -39,12 +39,14 @@ class Prompts:
     revisions: Mapping[str, str]
     #: Equal for models with the same tokenizer; empty if that is not known.
     vocabulary: str = ""
+    #: Counts of what was left out of the corpus.
+    notes: Sequence[str] = ()
 
     def save(self, path: Path, settings: Mapping[str, Any]) -> None:
         roles = (("prompt", self.prompts), ("other", self.others))
         rows = [{"role": role, **asdict(prompt)} for role, prompts in roles for prompt in prompts]
         provenance = {"settings": settings, "revisions": self.revisions, "vocabulary": self.vocabulary}
-        write_table(path, pa.Table.from_pylist(rows, _SCHEMA), provenance)
+        write_table(path, pa.Table.from_pylist(rows, _SCHEMA), provenance | {"notes": self.notes})
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -52,4 +54,5 @@ class Prompts:
         roles: dict[str, list[Prompt]] = {"prompt": [], "other": []}
         for row in table.to_pylist():
             roles[row.pop("role")].append(Prompt(**row))
-        return cls(roles["prompt"], roles["other"], provenance["revisions"], provenance.get("vocabulary", ""))
+        vocabulary, notes = provenance.get("vocabulary", ""), tuple(provenance.get("notes", ()))
+        return cls(roles["prompt"], roles["other"], provenance["revisions"], vocabulary, notes)

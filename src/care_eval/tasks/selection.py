@@ -1,11 +1,16 @@
 """The documents that a seed picks. No tokenizer has a say, so every model gets the same ones."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from care_eval.errors import UserError
+from care_eval.records import print_note
 from care_eval.study.keys import digest
+
+# The spare words are for a tokenizer that drops some.
+_KEPT_WHOLE_CHARACTERS, _SPARE_WORDS = 50_000, 2000
 
 
 class Document(NamedTuple):
@@ -20,16 +25,24 @@ class Selection(NamedTuple):
     others: list[Document]
 
 
-def select_documents(documents: Iterable[str], seed: int, samples: int, min_words: int, origin: str) -> Selection:
+def select_documents(
+    documents: Iterable[str],
+    seed: int,
+    samples: int,
+    min_words: int,
+    origin: str,
+    note: Callable[[str], None] = print_note,
+) -> Selection:
     """A uniform sample of the documents with at least `min_words` words, holding no others in memory."""
-    seen = 0
+    seen = too_short = 0
 
     def qualifying() -> Iterator[Document]:
-        nonlocal seen
-        for text in documents:
-            seen += 1
+        nonlocal seen, too_short
+        for seen, text in enumerate(documents, start=1):
             if len(text.split(maxsplit=min_words)) >= min_words:
-                yield Document(seen - 1, text)
+                yield Document(seen - 1, _opening(text, min_words + _SPARE_WORDS))
+            else:
+                too_short += 1
 
     picked = heapq.nsmallest(2 * samples, qualifying(), key=lambda document: digest(seed, document.id))
     if len(picked) < samples:
@@ -37,4 +50,14 @@ def select_documents(documents: Iterable[str], seed: int, samples: int, min_word
             f"{origin} has {len(picked)} documents of at least {min_words} words among its {seen}, but "
             f"{samples} are needed. Lower samples, prefix_tokens or generate_tokens, or give more text."
         )
+    if too_short:
+        note(f"{Path(origin).name}: left out {too_short:,} of {seen:,} documents, which have under {min_words} words")
     return Selection(picked[:samples], picked[samples:])
+
+
+def _opening(text: str, words: int) -> str:
+    """Only a document's first tokens are used, so a book need not be held."""
+    if len(text) <= _KEPT_WHOLE_CHARACTERS:
+        return text
+    parts = text.split(maxsplit=words)
+    return text[: -len(parts[-1])] if len(parts) > words else text

@@ -8,10 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from care_eval.errors import UserError
-from care_eval.records import Record, read_records
+from care_eval.records import Record, read_document, read_records
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
 from care_eval.study.fingerprints import require_unchanged
@@ -85,9 +83,10 @@ def _parsed(record: Record, name: str) -> dict[str, Any]:
 
 def _template(file: Path, corpus: Corpus) -> str:
     stem = stem_of(corpus.task, str(corpus.edition))
+    templates: Any = read_document(file)
     try:
-        return str(yaml.safe_load(file.read_bytes())[stem]["prompt"])
-    except (yaml.YAMLError, KeyError, TypeError):
+        return str(templates[stem]["prompt"])
+    except (KeyError, TypeError):
         raise UserError(f"{file} has no prompt under {stem}. Restore ParallelBench's own file.") from None
 
 

@@ -1,0 +1,128 @@
+"""CSV and TSV, as programs and spreadsheets write them."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from care_eval.errors import UserError
+from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long
+from care_eval.records.record import Record, column_name, decimal_mark
+from care_eval.records.text import format_suffix, read_lines
+
+_MAX_TITLE_LINES, _MAX_HEADER_CHARACTERS = 50, 2**16
+
+Lines = Iterator[tuple[int, str]]
+
+
+class _Header(NamedTuple):
+    """A line that may be the header. Of two, the better one is the greater."""
+
+    known_columns: int
+    #: Minus the number of lines above it.
+    earliness: int
+    delimiters: int
+    delimiter: str
+
+
+def delimited_records(path: Path, columns: Collection[str], skipped: Counter[str]) -> Iterator[Record]:
+    """The header is the line near the top that names most of `columns`, or else the first."""
+
+    @cache
+    def decimal_marks() -> set[str]:
+        values = (value for _, fields in _table(path, columns, Counter()) for value in fields.values())
+        return {mark for value in values if (mark := decimal_mark(value.strip()))}
+
+    for place, fields in _table(path, columns, skipped):
+        yield Record(place, fields, decimal_marks)
+
+
+def _table(path: Path, columns: Collection[str], skipped: Counter[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    lines = _from_first_filled(read_lines(path), skipped)
+    top, found = _find_header(lines, columns, "\t" if format_suffix(path) == ".tsv" else ",;\t")
+    if found is None:
+        return
+    above, delimiter = top[: -found.earliness], found.delimiter
+    rows = _rows(path, chain(top[len(above) :], lines), delimiter, top[len(above)][1])
+    place, header = next(rows)
+    names = [column_name(name) or f"column_{number}" for number, name in enumerate(header, start=1)]
+    if len(set(names)) < len(names):
+        raise UserError(f"{place} has column names that are equal, or differ only in case or spaces. Rename one.")
+    for number, line in above:
+        values = [value for value in _split(line, delimiter) if value.strip()]
+        if len(values) >= max(3, sum(map(bool, header))):
+            raise UserError(f"{path}, line {number} looks like data, but stands above the header. Move or remove it.")
+        skipped["line above the header" if values else "blank line"] += 1
+    for place, row in rows:
+        # In a file of one column a quoted "" is an empty text; any other row without a value is blank.
+        if not any(map(str.strip, row)) and (len(row) != 1 or len(header) != 1):
+            skipped["blank line"] += 1
+        elif len(row) != len(header):
+            raise UserError(
+                f"{place} has {len(row)} values, but the header has {len(header)}. "
+                f"Quote values that hold {delimiter!r}, and remove lines that are no rows."
+            )
+        elif len(header) > 1 and row[1:] == header[1:] and row[0].lstrip("\ufeff") == header[0]:
+            skipped["repeated header"] += 1
+        else:
+            yield place, dict(zip(names, row, strict=True))
+
+
+def _from_first_filled(lines: Lines, skipped: Counter[str]) -> Iterator[tuple[int, str]]:
+    for number, line in lines:
+        if line.strip(',;\t" \r\n'):
+            yield number, line
+            yield from lines
+        else:
+            skipped["blank line"] += 1
+
+
+def _find_header(
+    lines: Lines, columns: Collection[str], delimiters: str
+) -> tuple[list[tuple[int, str]], _Header | None]:
+    """The lines that had to be read, and the best of them."""
+    top: list[tuple[int, str]] = []
+    found: list[_Header] = []
+    for number, line in lines:
+        for delimiter in delimiters:
+            known = {*map(column_name, _split(line, delimiter))}.intersection(columns)
+            found.append(_Header(len(known), -len(top), line.count(delimiter), delimiter))
+        top.append((number, line))
+        is_complete = max(found).known_columns == len(columns)
+        if is_complete or len(line) > _MAX_HEADER_CHARACTERS or len(top) > _MAX_TITLE_LINES:
+            break
+    # A file of one column has no delimiter to count, and gets the first.
+    return top, max(found, key=lambda header: header[:3], default=None)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:_MAX_HEADER_CHARACTERS]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _rows(path: Path, lines: Lines, delimiter: str, header: str) -> Iterator[tuple[str, list[str]]]:
+    """Each row with the line that it begins in. The header shows how the file pads its values and ends its lines."""
+    first = length = 0
+    line_end = header[len(header.rstrip("\r\n")) :] or "\n"
+
+    def measured() -> Iterator[str]:
+        nonlocal first, length
+        for number, line in lines:
+            first, length = first or number, length + len(line)
+            if length > MAX_ROW_CHARACTERS:
+                raise too_long(path, f"line {first}")
+            yield line.removesuffix(line_end) + "\n" if line.endswith(line_end) else line
+
+    is_padded = 0 < header.count(f"{delimiter} ") == header.count(delimiter)
+    try:
+        for row in csv.reader(measured(), delimiter=delimiter, skipinitialspace=is_padded, strict=True):
+            yield f"{path}, line {first}", row
+            first = length = 0
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {first} has a quote that is not closed where its value ends ({error}). "
+            'Put the whole value in quotes, and write "" for a quote inside it.'
+        ) from None

@@ -1,0 +1,10 @@
+"""How large a study may be. Each limit is far above real use, and docs/limits.md states it."""
+
+MAX_CELLS = 100_000
+MAX_SAMPLES = 1_000_000
+#: Of a prefix, and of a continuation.
+MAX_TOKENS = 2**17
+MAX_STEPS = 1_000_000
+MAX_BUDGET = 8192
+#: A job gets its cells as one argument, for which Linux allows 128 KiB.
+MAX_JOB_BYTES = 120_000
