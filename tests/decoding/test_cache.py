@@ -51,3 +51,20 @@ def test_a_model_that_sees_more_than_the_canvas_bypasses_the_cache(cacheable):
 def test_token_0_is_not_taken_for_a_mask():
     blank = Canvas.blank([[1]], 2)
     assert canvas_keys(blank) != canvas_keys(blank.commit(blank.masked, torch.zeros(1, 2, dtype=torch.long)))
+
+
+def test_a_draw_is_reused_only_where_its_noise_and_settings_agree():
+    model, cache = Counting(MARKOV), PassCache(10**8)
+    run(model, "none", 16, 16, cache=cache)
+    rows = model.head_rows
+    run(model, "none", 16, 32, cache=cache)
+    assert model.head_rows == rows == 16 * 17 // 2
+    for strategy, changes in [
+        ("none", {"seed": 43}),
+        ("none", {"token_temp": 0.5}),
+        ("margin", {}),
+        ("none:cfg=1", {}),
+    ]:
+        cached, fresh = (run(MARKOV, strategy, 16, 16, cache=own, **changes) for own in (cache, None))
+        assert torch.equal(cached.tokens, fresh.tokens)
+        assert torch.equal(cached.confidence, fresh.confidence)

@@ -1,13 +1,15 @@
-"""Hidden states of the canvases seen lately, so that no pass is computed twice."""
+"""Hidden states of the canvases seen lately, and the draws made from them, so that neither is computed twice."""
 
 from collections import OrderedDict
+from collections.abc import Hashable
+from hashlib import blake2b
 
 import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
 
-CanvasKey = tuple[tuple[int, ...], bytes]
+CanvasKey = tuple[Hashable, bytes]
 
 # What Python and torch spend on an entry besides its data, roughly.
 _ENTRY_OVERHEAD = 1024
@@ -18,8 +20,16 @@ def canvas_keys(canvas: Canvas) -> list[CanvasKey]:
     return [(prompt, row.tobytes()) for prompt, row in zip(canvas.prompts, rows, strict=True)]
 
 
+def reading_key(canvas: Canvas, settings: Hashable, *arrays: Tensor) -> CanvasKey:
+    """For something read from a whole batch's pass, which depends on `settings` and `arrays` besides."""
+    digest = blake2b(digest_size=32)
+    for array in (canvas.tokens, canvas.masked, *arrays):
+        digest.update(array.contiguous().numpy())
+    return (canvas.prompts, settings), digest.digest()
+
+
 class PassCache:
-    """Bounded in bytes; the least recently used canvas goes first. Serves one denoiser."""
+    """Bounded in bytes; the least recently used entry goes first. Serves one denoiser."""
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes

@@ -46,7 +46,8 @@ class Meter:
             self._keep(canvas, asked, states)
         if reusing:
             states = [kept[active.to(kept.device)] for kept in self._drafts]
-        return Prediction(self._denoiser, states, active, self._guidance)
+        recall = None if self._cache is None else (self._cache, canvas)
+        return Prediction(self._denoiser, states, active, self._guidance, recall)
 
     def _passes(self, canvas: Canvas, asked: Tensor, step: int, total_steps: int) -> list[Tensor]:
         inputs = [canvas if asked.all() else canvas.take(asked.nonzero()[:, 0].tolist())]
@@ -82,7 +83,10 @@ class Meter:
         missing = [row for row in range(len(keys)) if row not in states]
         if missing:
             self.passes_run += len(missing)
-            for row, state in zip(missing, self._denoiser.hidden(canvas.take(missing), context), strict=True):
+            computed = self._denoiser.hidden(canvas.take(missing), context)
+            for row, state in zip(missing, computed, strict=True):
                 states[row] = state
                 self._cache.put(keys[row], state)
+            if len(missing) == len(keys):
+                return computed
         return torch.stack([states[row] for row in range(len(keys))])

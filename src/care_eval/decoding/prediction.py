@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from care_eval.decoding.cache import PassCache, reading_key
+from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.sampling import draw_tokens, nucleus, tempered
 from care_eval.errors import UserError
@@ -30,9 +32,20 @@ class Candidates:
 class Prediction:
     """Holds a pass's hidden states, and runs the vocabulary head only at the positions asked for."""
 
-    def __init__(self, denoiser: Denoiser, states: Sequence[Tensor], active: Tensor, guidance: float = 0) -> None:
-        """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it."""
+    def __init__(
+        self,
+        denoiser: Denoiser,
+        states: Sequence[Tensor],
+        active: Tensor,
+        guidance: float = 0,
+        recall: tuple[PassCache, Canvas] | None = None,
+    ) -> None:
+        """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
+
+        `recall` is a cache for draws, and the canvas that alone decides the states.
+        """
         self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
+        self._recall = recall
 
     @property
     def mask_id(self) -> int | None:
@@ -60,6 +73,22 @@ class Prediction:
     def draw(
         self, where: Tensor, addresses: Tensor, temperature: float, statistic: Statistic | None, top_p: float
     ) -> Candidates:
+        """Cells that share a pass at the same step share its noise too, and so the whole draw."""
+        if self._recall is None:
+            return self._draw(where, addresses, temperature, statistic, top_p)
+        cache, canvas = self._recall
+        settings = temperature, statistic, top_p, self._guidance
+        key = reading_key(canvas, settings, where & self._active[:, None], addresses)
+        if (kept := cache.get(key)) is not None:
+            return Candidates(kept[0].long(), kept[1].clone(), kept[2].clone())
+        drawn = self._draw(where, addresses, temperature, statistic, top_p)
+        # float32 holds every id of a vocabulary under 2**24.
+        cache.put(key, torch.stack([drawn.tokens.float(), drawn.confidence, drawn.statistic]))
+        return drawn
+
+    def _draw(
+        self, where: Tensor, addresses: Tensor, temperature: float, statistic: Statistic | None, top_p: float
+    ) -> Candidates:
         def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
             logits = nucleus(tempered(logits, temperature), top_p)
             drawn = draw_tokens(logits, addresses, temperature=1 if temperature else 0)
@@ -73,24 +102,29 @@ class Prediction:
         return self.read(where, lambda logits, tokens: [pick(logits.softmax(dim=-1), tokens)], tokens)[0].double()
 
     def logits(self, where: Tensor) -> Iterator[Tensor]:
-        """The logits at `where` in reading order, some rows at a time."""
-        rows = where[self._active].to(self._states[0].device)
-        for chunk in zip(*(hidden[rows].split(ROWS_PER_HEAD_CALL) for hidden in self._states), strict=True):
-            yield self._logits(chunk)
+        """The logits at `where` in reading order, some rows at a time. Raises at the end if any was NaN."""
+        device = self._states[0].device
+        # Indices found on the host, and one check for all chunks: a GPU would have to be waited for at each.
+        rows = where[self._active].flatten().nonzero()[:, 0].to(device)
+        banned = torch.tensor(self._denoiser.banned_ids, dtype=torch.long)
+        peaks: list[Tensor] = []
+        for chunk in rows.split(ROWS_PER_HEAD_CALL):
+            logits = self._logits([hidden[chunk // where.shape[1], chunk % where.shape[1]] for hidden in self._states])
+            if not peaks:
+                banned = banned[banned < logits.shape[1]].to(device)
+            peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
+            yield logits
+        # A NaN's argmax is id 0, which would pass for text.
+        if not torch.cat(peaks).isfinite().all():
+            raise UserError(
+                "The model returned logits that are NaN or infinite, so no text was kept. "
+                "Check the checkpoint's weights, or load it in a wider dtype."
+            )
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
         logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)
         if unprompted:
             logits = logits + self._guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
-        banned = [token for token in self._denoiser.banned_ids if token < logits.shape[1]]
-        if banned:
-            logits[:, banned] = -torch.inf
-        # A NaN's argmax is id 0, which would pass for text.
-        if not logits.amax(dim=-1).isfinite().all():
-            raise UserError(
-                "The model returned logits that are NaN or infinite, so no text was kept. "
-                "Check the checkpoint's weights, or load it in a wider dtype."
-            )
         return logits
 
 

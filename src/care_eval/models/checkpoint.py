@@ -45,6 +45,8 @@ class Checkpoint:
         self._transparency = self._read_adapter()
         #: What a reader of the results should know about the weights; set by `load`.
         self.note = ""
+        #: How many weights the network has; set by `load`.
+        self.parameters = 0
 
     @property
     def uses_chat(self) -> bool:
@@ -76,9 +78,12 @@ class Checkpoint:
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""
         if self.family_name == "mdlm":
-            denoiser = NetworkDenoiser(load_mdlm(self.folder, self.config, device, dtype), self.framing)
+            mdlm = load_mdlm(self.folder, self.config, device, dtype)
+            self.parameters = sum(weights.numel() for weights in mdlm.parameters())
+            denoiser = NetworkDenoiser(mdlm, self.framing)
         else:
             network = self._load_stock(device, dtype)
+            self.parameters = network.network.num_parameters()
             if self.family_name == "autoregressive":
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
                 return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))

@@ -87,9 +87,11 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
         # It returns logits for all positions, and both passes of a step are held at once.
         state_bytes, pass_bytes = 0, 4 * tokens * opened.framing.vocabulary_size * 4
     else:
+        runtime["parameters"] = str(opened.parameters)
         state_bytes = opened.config.hidden_size * dtype.itemsize
         past = 2 * opened.config.num_hidden_layers if opened.family_name == "autoregressive" else 0
         pass_bytes = tokens * state_bytes * (_ACTIVATIONS_PER_STATE + past)
+    runtime |= {"cuda": str(torch.version.cuda)} if device.type == "cuda" else {}
     runtime |= {"note": opened.note} if opened.note else {}
     budget = int(_USABLE_SHARE * free_bytes(device))
     budget = min(budget, _CPU_BUDGET) if device.type == "cpu" else budget

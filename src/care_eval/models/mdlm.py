@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from care_eval.errors import UserError
+from care_eval.models.heads import band_if_exact, in_steady_rows
 from care_eval.models.pretrained import reading, require_shapes
-from care_eval.models.split import in_steady_rows
 
 _TIME_FEATURES = 256
 
@@ -117,4 +117,5 @@ def load_mdlm(folder: Path, config: MdlmConfig, device: torch.device, dtype: tor
         for name, t in stored.items()
     }
     network.load_state_dict(tensors, assign=True)
-    return network.eval().requires_grad_(False)
+    band_if_exact(network.eval().requires_grad_(False).output_layer["linear"])
+    return network

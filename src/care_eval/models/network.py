@@ -1,6 +1,7 @@
 """A transformers network as a Denoiser."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,7 +9,9 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.errors import UserError
-from care_eval.models.split import Network
+
+if TYPE_CHECKING:
+    from care_eval.models.split import Network
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Framing:
 
 
 class NetworkDenoiser(Denoiser):
-    def __init__(self, network: Network, framing: Framing, opens_attention: bool = False) -> None:
+    def __init__(self, network: "Network", framing: Framing, opens_attention: bool = False) -> None:
         self.network, self.framing, self._opens_attention = network, framing, opens_attention
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
         self.mask_id = framing.mask_id

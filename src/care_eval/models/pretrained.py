@@ -63,7 +63,7 @@ def load_network(
     """Refuses a checkpoint with a missing or misshapen tensor, or an unexpected one not in `spare_tensors`."""
     with reading(folder, "model"):
         # device_map sends each tensor from its file to the device, so the weights are never held twice.
-        options |= {"dtype": dtype, "device_map": {"": device}}
+        options |= {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False}
         network, report = model_class.from_pretrained(
             folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )

@@ -1,7 +1,6 @@
 """Any transformers language model, taken apart into its body and its vocabulary head."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -9,8 +8,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from care_eval.errors import UserError
-
-_MIN_ROWS = 16
+from care_eval.models.heads import band_if_exact, in_steady_rows
 
 
 class Network(Protocol):
@@ -23,11 +21,6 @@ class Network(Protocol):
     def body(self, **inputs: Any) -> Tensor: ...
 
     def head(self, hidden: Tensor) -> Tensor: ...
-
-
-def in_steady_rows(head: Callable[[Tensor], Tensor], hidden: Tensor) -> Tensor:
-    """BLAS uses other kernels for a few rows, whose rounding would make a logit depend on the batch."""
-    return head(nn.functional.pad(hidden, (0, 0, 0, max(0, _MIN_ROWS - len(hidden)))))[: len(hidden)]
 
 
 class _Output(BaseModelOutputWithPastAndCrossAttentions):
@@ -45,6 +38,7 @@ class SplitNetwork:
 
     def __init__(self, network: Any) -> None:
         self.network = network
+        band_if_exact(network.get_output_embeddings())
         self._bodiless = copy.copy(network)
         self._bodiless._modules = {
             name: _Passthrough() if module is network.base_model else module
