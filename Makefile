@@ -29,7 +29,7 @@ lint: $(INSTALLED)
 	$(BIN)/snakemake --dry-run --quiet rules
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/dry_run.py
+	$(BIN)/python -m benchmarks $(ONLY)
 
 # Pins what .venv holds. The torch pin drops its build tag, so that each machine takes its own build.
 lock:
