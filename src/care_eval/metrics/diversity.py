@@ -1,10 +1,9 @@
 """Self-BLEU, Distinct-n and unigram entropy. Words are separated by white space."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
-from nltk.util import ngrams
 from scipy import sparse
 
 _BLEU_ORDER = 4
@@ -19,7 +18,7 @@ def self_bleu(texts: Sequence[str]) -> float | None:
         return None
     words = [text.split() for text in texts]
     lengths = np.array([len(text) for text in words])
-    occurrences = [_occurrences(words, n) for n in range(1, _BLEU_ORDER + 1)]
+    occurrences = [_occurrences(len(texts), *found) for found in _ngrams(words, _BLEU_ORDER)]
     total = 0.0
     for rows in np.array_split(np.arange(len(texts)), len(texts) ** 2 // _PAIRS_AT_ONCE + 1):
         own = lengths[rows, None]
@@ -34,22 +33,32 @@ def self_bleu(texts: Sequence[str]) -> float | None:
     return total / (len(texts) * (len(texts) - 1))
 
 
-def _occurrences(texts: Sequence[Sequence[str]], n: int) -> sparse.csr_array:
+def _ngrams(texts: Sequence[Sequence[str]], longest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each n from 1: every n-gram's text, and a number that equal n-grams share."""
+    numbers: dict[str, int] = {}
+    words = np.array([numbers.setdefault(word, len(numbers)) for text in texts for word in text], dtype=np.int64)
+    lengths = np.array([len(text) for text in texts], dtype=np.int64)
+    owners, ends = np.repeat(np.arange(len(texts)), lengths), lengths.cumsum()
+    starts, grams = np.arange(len(words)), np.zeros_like(words)
+    for offset in range(longest):
+        fits = starts + offset < ends[owners[starts]]
+        starts = starts[fits]
+        grams = np.unique(grams[fits] * len(numbers) + words[starts + offset], return_inverse=True)[1]
+        yield owners[starts], grams
+
+
+def _occurrences(texts: int, owners: np.ndarray, grams: np.ndarray) -> sparse.csr_array:
     """A column for each k-th occurrence of each n-gram, so that a dot product is a clipped count."""
-    columns: dict[Hashable, int] = {}
-    indices: list[int] = []
-    ends = [0]
-    for words in texts:
-        for gram, count in Counter(ngrams(words, n)).items():
-            indices += [columns.setdefault((gram, k), len(columns)) for k in range(count)]
-        ends.append(len(indices))
-    return sparse.csr_array((np.ones(len(indices)), indices, ends), shape=(len(texts), len(columns) + 1))
+    pairs = np.sort(grams * texts + owners)
+    earlier = np.arange(len(pairs)) - np.searchsorted(pairs, pairs)
+    found, columns = np.unique(pairs // texts * len(pairs) + earlier, return_inverse=True)
+    return sparse.csr_array((np.ones(len(pairs)), (pairs % texts, columns)), shape=(texts, len(found) + 1))
 
 
 def distinct(texts: Sequence[str], n: int = 3) -> float | None:
     """Different n-grams over all n-grams, pooled over the texts. None if there are none."""
-    grams = [gram for text in texts for gram in ngrams(text.split(), n)]
-    return len(set(grams)) / len(grams) if grams else None
+    *_, (_, grams) = _ngrams([text.split() for text in texts], n)
+    return float((grams.max() + 1) / len(grams)) if len(grams) else None
 
 
 def unigram_entropy(samples: Sequence[Sequence[Hashable]]) -> float | None:

@@ -13,7 +13,7 @@ def frontier_columns(token_ids: Sequence[Sequence[int]], likelihoods: Likelihood
     entropies, (nll, tokens) = [unigram_entropy([ids]) or 0.0 for ids in token_ids], likelihoods
     return {
         "canvas_entropy": float(np.mean(entropies)),
-        "gen_ppl": float(np.exp(nll.sum() / tokens.sum())) if tokens.any() else None,
+        "gen_ppl": likelihoods.perplexity,
         "sample_entropy": entropies,
         "sample_nll": nll.tolist(),
         "sample_tokens": tokens.tolist(),

@@ -6,12 +6,11 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
 from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
-from care_eval.metrics.readings import Evaluator, Featurizer
+from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods
 from care_eval.study.protocol import MAUVE_NOISY_BELOW
 
 _SENTENCE_END = re.compile(r"""[.!?]['"”’)\]]*\s*$""")
@@ -55,8 +54,7 @@ class Texts:
 
     @property
     def perplexity(self) -> float | None:
-        """Weighted by token."""
-        return float(np.exp(self.nll.sum() / self.tokens.sum())) if self.tokens.any() else None
+        return Likelihoods(self.nll, self.tokens).perplexity
 
 
 class Measurer:
@@ -174,7 +172,7 @@ def _mismatch_notes(generated: Texts, references: Texts) -> list[str]:
     table = [[_sentence_final(side), len(side) - _sentence_final(side)] for side in sides]
     # Features that weigh all of a text alike, as ngram's do, are not moved by its ending.
     sees_endings = not np.array_equal(generated.last, generated.pooled)
-    if sees_endings and abs(shares[0] - shares[1]) >= _ENDING_GAP and fisher_exact(table).pvalue < _ENDING_P:
+    if sees_endings and abs(shares[0] - shares[1]) >= _ENDING_GAP and _fisher_p(table) < _ENDING_P:
         notes.append(
             f"endings differ: {shares[0]:.0%} of the texts and {shares[1]:.0%} of the references "
             "end a sentence, so read mauve_pooled"
@@ -183,3 +181,10 @@ def _mismatch_notes(generated: Texts, references: Texts) -> list[str]:
     if min(lengths) < _LENGTH_RATIO * max(lengths):
         notes.append(f"lengths differ: the texts average {lengths[0]:.0f} tokens, the references {lengths[1]:.0f}")
     return notes
+
+
+def _fisher_p(table: list[list[int]]) -> float:
+    # Imported late: it takes a second, and most jobs never get here.
+    from scipy.stats import fisher_exact
+
+    return float(fisher_exact(table).pvalue)

@@ -19,6 +19,11 @@ class Likelihoods(NamedTuple):
     nll: np.ndarray
     tokens: np.ndarray
 
+    @property
+    def perplexity(self) -> float | None:
+        """Weighted by token."""
+        return float(np.exp(self.nll.sum() / self.tokens.sum())) if self.tokens.any() else None
+
 
 class Features(NamedTuple):
     """(texts, width): the last token's hidden state, and the mean over tokens. Zero for an empty text."""

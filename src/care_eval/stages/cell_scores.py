@@ -1,6 +1,6 @@
 """One cell's row of the cells table, from its samples."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ class CellScorer:
         self.readings: set[Path] = set()
 
     def row(self, cell: Cell, samples: pa.Table, runtimes: list[dict[str, str]]) -> dict[str, Any]:
-        if samples["prefix"].to_pylist() != [prompt.prefix for prompt in self._prompts.prompts]:
+        if samples["prefix"].to_pylist() != self._prefixes:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
         ends = samples["text_tokens"].to_pylist()
         token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
@@ -75,6 +75,10 @@ class CellScorer:
         files, _ = read_manifest(self._store.manifest("prompts", self._shard.prompts.stem), self._store)
         return Prompts.load(files[0])
 
+    @property
+    def _prefixes(self) -> list[str]:
+        return [prompt.prefix for prompt in self._prompts.prompts]
+
     @cached_property
     def _chain(self) -> Chain | None:
         prompts = self._shard.prompts
@@ -93,16 +97,19 @@ class CellScorer:
         return self._scorers if self._chain is None else ChainEvaluator(self._chain)
 
     def _read(self, texts: list[str], token_ids: list[list[int]]) -> Texts:
-        prefixes = [prompt.prefix for prompt in self._prompts.prompts]
-        return Texts.read(prefixes, texts, token_ids, self._evaluator, self._scorers)
+        return Texts.read(self._prefixes, texts, token_ids, self._evaluator, self._scorers)
 
     def _frontier_point(self, samples: pa.Table) -> dict[str, Any]:
         """Where no sample ends early, these are the likelihoods that are stored already."""
+        likelihoods = self._evaluator.likelihoods(self._prefixes, canvas_texts(samples))
+        return frontier_columns(samples["token_ids"].to_pylist(), likelihoods) | self._human_band
+
+    @cached_property
+    def _human_band(self) -> dict[str, Any]:
         prompts = self._prompts.prompts
-        read = partial(self._evaluator.likelihoods, [prompt.prefix for prompt in prompts])
-        point = frontier_columns(samples["token_ids"].to_pylist(), read(canvas_texts(samples)))
-        human = human_band([p.reference_ids for p in prompts], read([p.reference for p in prompts]))
-        return point | human | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
+        likelihoods = self._evaluator.likelihoods(self._prefixes, [prompt.reference for prompt in prompts])
+        band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
+        return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
 
     def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
         """The distance from a known truth, and that of as many true samples, which is its floor."""

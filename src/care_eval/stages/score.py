@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.gpu_turns import gpu_turn
 from care_eval.stages.cell_scores import CellScorer, samples_hash
@@ -16,7 +17,15 @@ from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.store.revisions import require_same_revisions
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.protocol import MAUVE_MIN_TEXTS
 from care_eval.study.specs import Cell, ScoreShard, Shard
+
+
+def score_in_own_process(layout: Layout, shard: ScoreShard, **options: Any) -> None:
+    """Score the shard's cells, importing mauve-text the quick way if they need it."""
+    if shard.prompts.corpus.info.kind == "prefix" and shard.prompts.samples >= MAUVE_MIN_TEXTS:
+        import_without_networks()
+    score_shard(layout, shard, **options)
 
 
 def score_shard(layout: Layout, shard: ScoreShard, manifest: Path, run_code: bool = False) -> None:
