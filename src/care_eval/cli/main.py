@@ -17,10 +17,9 @@ class _Parser(Parser):
     def workflow_flags(self) -> None:
         self.flag(
             "outputs",
-            "the folder for samples, tables and figures (default outputs)",
+            "the folder for samples, tables and figures (default: the config's, or outputs)",
             "DIR",
             type=Path,
-            default=Path("outputs"),
         )
         self.flag("cores", "how many cores to use (default all)", "N", type=int)
         self.flag("profile", "Snakemake profiles, such as slurm; later ones override", "NAME...")
@@ -46,13 +45,14 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
     run = command("run", "generate, score and analyse a grid of cells")
-    run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...", required=True)
+    run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...")
+    run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
     run.flag("strategy", "see `care-eval list` (default none high_entropy)", "S...")
     run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
     run.flag("unmask_temp", "noise on the unmasking order (default 0 0.1 0.25 0.5)", "T...", type=float)
     run.flag("token_temp", "temperature of the token draw (default 1, and 0 for downstream tasks)", "T...", type=float)
-    run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int, default=3)
+    run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int)
     run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
     run.flag("shots", "a local file with GSM8K's worked examples, in place of its training split", "FILE")
@@ -70,8 +70,14 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("dry_run", "say what would be computed, and write nothing", action="store_true")
 
     metrics = command("metrics", "score the last run's samples again; generates nothing")
+    metrics.flag("config", "a submission's model_config.json; its metrics_path is written", "FILE", type=Path)
     metrics.scorer_flags("the run's")
     metrics.workflow_flags()
+
+    bundle = command("bundle", "write submission.json, and beside it the samples and readings that back it")
+    bundle.flag("config", "default: that of the last run, or model_config.json", "FILE", type=Path)
+    bundle.flag("outputs", "the run's folder (default: the config's)", "DIR", type=Path)
+    bundle.flag("into", "the file to write (default: the config's, or submission.json)", "FILE", type=Path)
 
     score = command("score", "score texts that were made anywhere")
     score.flag("generations", "rows with `text`, and optionally `prefix`", "FILE", type=Path, required=True)
@@ -140,14 +146,24 @@ def build_parser() -> argparse.ArgumentParser:
     evict.flag("outputs", "the folder of a `care-eval run` (default: this clone's results)", "DIR", type=Path)
     evict.flag("yes", "remove them; without this they are only listed", action="store_true")
 
-    verify = command("verify", "check an archive, and rebuild its tables and figures; needs no GPU and no network")
-    verify.add_argument("file", type=Path, metavar="FILE", help="a study's archive.zip")
+    verify = command("verify", "check a submission or an archive; only --rerun needs models or a network")
+    verify.add_argument("file", type=Path, metavar="FILE", help="a submission.json, or a study's archive.zip")
     verify.flag("outputs", "keep the unpacked archive, with the rebuilt tables and figures, here", "DIR", type=Path)
+    verify.flag("rerun", "also generate a random part of the samples again, and read all again", action="store_true")
+    verify.flag("rerun_samples", "how many of each cell (default 8)", "N", type=int)
+    verify.flag("rerun_seed", "chooses them (default: a fresh one, which is printed)", "N", type=int)
+    verify.flag("inexact", "compare metrics and not tokens, even between CPUs", action="store_true")
+    verify.flag("local", "your copies of the checkpoints and data files that were local to the run", "PATH...")
+    verify.flag("plugin", "RUN these Python files, which you have read, as the run's plug-ins", "FILE.py...")
+    verify.flag("allow_code_execution", "run HumanEval's generated code again, in a sandbox", action="store_true")
+    verify.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
+    verify.receipts_flag()
 
     site = command("site", "write a static leaderboard from studies, submissions and the paper's numbers")
-    site.flag("outputs", "folders of `care-eval run`, or results/STUDY", "DIR...", type=Path)
+    site.flag("outputs", "runs' folders, or results/STUDY (default: outputs, and all in results)", "DIR...", type=Path)
     site.flag("submissions", "a folder of submissions", "DIR", type=Path)
     site.receipts_flag()
+    site.flag("samples", "how many samples of each cell to include (default 25)", "N", type=int)
     site.flag("into", "the folder to write (default site)", "DIR", type=Path, default=Path("site"))
 
     doctor = command("doctor", "check this machine or, with --model, that a model loads and predicts sensibly")

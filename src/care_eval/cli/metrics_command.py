@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from care_eval.cli.launch import STUDY, last_study, launch
+from care_eval.cli.model_config import apply_config, conclude
 from care_eval.cli.run_command import mention_ignored_scorers, scorer_choices
 from care_eval.errors import UserError
 from care_eval.store.budgets import known_cell
@@ -14,6 +15,7 @@ from care_eval.study.registry import Registry
 
 
 def execute(arguments: Namespace) -> int:
+    declared = apply_config(arguments)
     config = last_study(arguments.outputs)
     registry = Registry.of(config)
     study = config.studies[STUDY].model_copy(update=scorer_choices(arguments, registry))
@@ -31,4 +33,7 @@ def execute(arguments: Namespace) -> int:
             f"{missing[0].stem}. Repeat the `care-eval run` that made them."
         )
     mention_ignored_scorers(arguments, plan)
-    return launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
+    status = launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
+    if status == 0 and declared is not None:
+        conclude(declared, arguments)
+    return status

@@ -1,4 +1,4 @@
-"""`care-eval run`: writes a study from the flags and hands it to the Snakefile."""
+"""`care-eval run`: writes a study from the flags or a submission's config, and hands it to the Snakefile."""
 
 import sys
 from argparse import Namespace
@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from care_eval.cli.launch import STUDY, launch
+from care_eval.cli.model_config import apply_config, conclude, flags_per_task
 from care_eval.errors import UserError
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.study.parallelbench import GENERATED
 from care_eval.study.plan import Plan, plan_study
-from care_eval.study.protocol import UNMASK_TEMPS
+from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.registry import Registry, absolute
 
 _PROTOCOL = {
@@ -27,6 +28,9 @@ _MAX_SEEDS = 1000
 
 
 def execute(arguments: Namespace) -> int:
+    if arguments.model is None and arguments.config is None:
+        raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
+    declared = apply_config(arguments)
     plugins = tuple(absolute(file) for file in arguments.plugin or ())
     registry = Registry(plugins=plugins)
     for name in ("batch_size", "likelihood_draws"):
@@ -34,8 +38,13 @@ def execute(arguments: Namespace) -> int:
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     options = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
+    if declared is None:
+        grids = [_grid(arguments, _seeds(arguments.seeds), registry)]
+    else:
+        seeds = list(declared.evaluation.seeds)
+        grids = [_grid(flags, seeds, registry) for flags in flags_per_task(declared, arguments, registry)]
     try:
-        study = Study(grids=(_grid(arguments, registry),), products=arguments.products, **options)
+        study = Study(grids=tuple(grids), products=arguments.products, **options)
     except ValidationError as error:
         raise UserError(f"--{describe_mistake(error)}") from None
     config = Config(
@@ -49,7 +58,10 @@ def execute(arguments: Namespace) -> int:
     if arguments.dry_run:
         print(_describe(plan, Layout(arguments.outputs)))
         return 0
-    return launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
+    status = launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
+    if status == 0 and declared is not None:
+        conclude(declared, arguments)
+    return status
 
 
 def scorer_choices(arguments: Namespace, registry: Registry) -> dict[str, Any]:
@@ -63,11 +75,15 @@ def mention_ignored_scorers(arguments: Namespace, plan: Plan) -> None:
         print("Note: markov is always scored by its own chain and the ngram featurizer.", file=sys.stderr)
 
 
-def _grid(arguments: Namespace, registry: Registry) -> Grid:
-    if not 1 <= arguments.seeds <= _MAX_SEEDS:
-        raise UserError(f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {arguments.seeds}.")
+def _seeds(count: int | None) -> list[int]:
+    if count is not None and not 1 <= count <= _MAX_SEEDS:
+        raise UserError(f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {count}.")
+    return list(range(FIRST_SEED, FIRST_SEED + (count or MIN_SEEDS)))
+
+
+def _grid(arguments: Namespace, seeds: list[int], registry: Registry) -> Grid:
     flags = {key: getattr(arguments, _FLAG_OF.get(key, key), None) for key in Grid.model_fields}
-    flags["seeds"] = list(range(FIRST_SEED, FIRST_SEED + arguments.seeds))
+    flags["seeds"] = seeds
     # The workflow runs in a folder of its own.
     flags["models"] = [registry.portable(model) for model in arguments.model]
     flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}

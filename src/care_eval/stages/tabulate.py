@@ -38,12 +38,16 @@ _ANY_TASK = (
 def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
     study = read_record(record)
-    scores = [row for stem in study.score_shards for row in _scores(layout.store, stem)]
+    save_table(layout, study.name, study.settings, "cells", joined_cells(layout.store, study))
+
+
+def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
+    scores = [row for stem in study.score_shards for row in _scores(store, stem)]
     rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
-    save_table(layout, study.name, study.settings, "cells", cells_table(rows.assign(notes=rows.pop("notes"))))
+    return cells_table(rows.assign(notes=rows.pop("notes")))
 
 
 def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:

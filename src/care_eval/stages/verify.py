@@ -1,78 +1,67 @@
 """Checking an archive: its checksums, its scores against its samples, and its tables against its scores."""
 
-import math
 import re
 import shutil
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
-
-import pandas as pd
-from pydantic import ValidationError
 
 from care_eval.errors import UserError
 from care_eval.stages.archive import CHECKSUMS, CONTENTS
-from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.draw import draw_figure
+from care_eval.stages.findings import Findings
 from care_eval.stages.record import read_record
-from care_eval.stages.score import generated_for
-from care_eval.stages.scorers import Scorers
+from care_eval.stages.rerun import rerun_part
+from care_eval.stages.rerun_sources import RerunOptions
+from care_eval.stages.scored_shards import scored_shards
 from care_eval.stages.summarize import summarize
 from care_eval.stages.tabulate import derive_table, gather_cells
 from care_eval.stages.traces import write_figure_data
-from care_eval.store.files import DamagedFile, read_json, read_table
-from care_eval.store.manifests import read_manifest
+from care_eval.stages.verify_scores import Progress, check_passes, check_scores
+from care_eval.store.files import read_json, read_table
 from care_eval.study.fingerprints import sha256
 from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
 from care_eval.study.plan import StudyRecord
 from care_eval.study.products import FIGURE_DATA, PRODUCTS
-from care_eval.study.specs import ScoreShard
+from care_eval.submissions.results import differing_columns
 
 _MAX_FILES, _MAX_BYTES = 10**6, 200 * 10**9
-_TOLERANCE = 1e-6
-# On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
-_MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
 
 
-@dataclass
-class Findings:
-    passed: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-
-
-def verify_archive(file: Path, folder: Path, progress: Callable[[float], None] = lambda share: None) -> Findings:
+def verify_archive(
+    file: Path, folder: Path, progress: Progress = lambda share: None, rerun: RerunOptions | None = None
+) -> Findings:
     """Unpacks into the empty `folder`, and leaves the rebuilt tables and figures there. Runs none of its code."""
     findings = Findings()
     _check_sums(folder, _unpack(file, folder), findings)
     if findings.faults:
+        findings.skipped.append("The scores, tables and figures, since the checksums do not hold.")
         return findings
-    layout = Layout(folder)
-    try:
+    layout, shards = Layout(folder), []
+    with findings.reading(folder):
         contents = read_json(folder / CONTENTS)
         record = _record_path(folder, contents["record"])
         study = read_record(record)
         if not {*study.tables, *study.figures} <= {product.name for product in PRODUCTS}:
             raise UserError(f"{file} has tables or figures that this care-eval does not know. Upgrade.")
-        same_methods = contents["stage_versions"] == STAGE_VERSIONS
-        if same_methods:
-            _check_scores(layout, study, findings, progress)
+        if contents["stage_versions"] == STAGE_VERSIONS:
+            shards = scored_shards(layout.store, study)
+            check_scores(layout.store, shards, findings, progress, "archive")
+            check_passes(layout.store, shards, findings)
         else:
-            findings.remarks.append(
-                "The scores were made by another method than this release's: check them with code/."
-            )
-        if not findings.faults:
+            findings.skipped.append("The scores, which another method than this release's made: check them with code/.")
+        if findings.faults:
+            findings.skipped.append("The tables and figures, which were not rebuilt, since their scores are at fault.")
+        else:
             _rebuild(layout, record, study, findings, same_code=_same_code(folder))
-    except DamagedFile as error:
-        findings.faults.append(f"{error.path.relative_to(folder)} is missing or was changed: {error.cause}")
-    except (KeyError, TypeError, ValidationError) as error:
-        findings.faults.append(f"The archive's records are malformed: {type(error).__name__}: {str(error)[:200]}")
+    if rerun is not None and (findings.faults or not shards):
+        findings.skipped.append("The rerun, which needs the checks before it to pass.")
+    elif rerun is not None:
+        with findings.reading(folder):
+            rerun_part(layout.store, shards, rerun, findings, progress)
     return findings
 
 
@@ -121,55 +110,6 @@ def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:
         findings.passed.append(f"All {len(present)} files match their checksums.")
 
 
-class _StoredReadings(Scorers):
-    """An archive must not make its reader load a model, run code or call a server."""
-
-    def _refuse(self) -> NoReturn:
-        raise LookupError("its texts are not the ones whose readings are stored")
-
-    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
-
-
-def _check_scores(layout: Layout, study: StudyRecord, findings: Findings, progress: Callable[[float], None]) -> None:
-    store, checked, faults = layout.store, 0, len(findings.faults)
-    for number, stem in enumerate(study.score_shards):
-        files, details = read_manifest(store.manifest("score", stem), store)
-        shard = ScoreShard.model_validate_json(details["shard"])
-        cells, budgets = generated_for(shard, store)
-        if (len(cells), budgets) != (details["cells"], details.get("budgets", [])):
-            raise DamagedFile(store.manifest("score", stem), "it lists other cells than were generated")
-        scorer = CellScorer(shard, store, _StoredReadings(shard.scoring.evaluator, shard.scoring.featurizer, store))
-        for place, (cell, file) in enumerate(zip(cells, files, strict=False), start=1):
-            samples, provenance = read_table(store.samples(cell))
-            try:
-                row = scorer.row(cell, samples, provenance["runtimes"])
-                _compare_scores(cell.stem, read_table(file)[0].to_pylist()[0], row, findings)
-            except (LookupError, UserError) as error:
-                findings.faults.append(f"{cell.stem}: {error}")
-            progress((number + place / len(cells)) / len(study.score_shards))
-        checked += len(cells)
-    if len(findings.faults) == faults:
-        findings.passed.append(f"The scores of all {checked} cells follow from their samples and stored readings.")
-
-
-def _compare_scores(cell: str, stored: dict[str, Any], computed: dict[str, Any], findings: Findings) -> None:
-    leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
-    for column in (column for column in stored if column in computed and column != "notes"):
-        ours, theirs = computed[column], stored[column]
-        numbers = isinstance(ours, float) and isinstance(theirs, float)
-        if not _agree(ours, theirs):
-            near = numbers and column.startswith("mauve") and abs(ours - theirs) <= leeway
-            said = f"{cell}: {column} is {theirs} in the archive, but its samples give {ours}"
-            (findings.remarks if near else findings.faults).append(said + ", within the noise of k-means" * near)
-
-
-def _agree(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
-    numbers = isinstance(ours, float) and isinstance(theirs, float)
-    return math.isclose(ours, theirs, rel_tol=_TOLERANCE, abs_tol=1e-12) if numbers else bool(ours == theirs)
-
-
 def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Findings, same_code: bool) -> None:
     name, faults = study.name, len(findings.faults)
     tables = {table: read_table(layout.table(name, table))[0].to_pandas() for table in study.tables}
@@ -195,7 +135,7 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
         # A later release may add rows at the end.
         rebuilt = rebuilt if same_code else rebuilt.head(len(before))
         findings.faults += [
-            f"The table {table} does not follow from the scores in {c}" for c in _differing(before, rebuilt)
+            f"The table {table} does not follow from the scores in {c}" for c in differing_columns(before, rebuilt)
         ]
     changed = [path for path, content in archived.items() if path.read_bytes() != content]
     for path in changed:
@@ -214,12 +154,3 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
 
 def _producer(pdf: bytes) -> list[bytes]:
     return re.findall(rb"/Producer \(([^)]*)\)", pdf)
-
-
-def _differing(archived: pd.DataFrame, rebuilt: pd.DataFrame) -> Iterator[str]:
-    """A later release may add columns, so only the archive's are compared."""
-    for column in (column for column in archived if column != "notes"):
-        try:
-            pd.testing.assert_series_equal(archived[column], rebuilt[column], rtol=_TOLERANCE, check_dtype=False)
-        except (AssertionError, KeyError):
-            yield column

@@ -114,6 +114,8 @@ class Submission(Part):
 
 def read_submission(path: Path) -> Submission:
     """The document alone, with nothing checked against its evidence."""
+    if path.is_symlink() or not path.is_file():
+        raise UserError(f"{path} is a symbolic link or no file. A submission may hold only plain files.")
     content = read_document(path)
     if not isinstance(content, Mapping) or content.get("kind") != "submission":
         raise UserError(f"{path} is no submission. Give the file that `care-eval bundle` wrote.")

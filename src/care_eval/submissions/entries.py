@@ -44,8 +44,6 @@ def load_entry(file: Path, receipts: Receipts | None = None) -> Entry:
     It loads no model and writes nothing. Computing the metrics again is left to `care-eval verify`.
     """
     receipts = receipts or Receipts()
-    if file.is_symlink():
-        raise UserError(f"{file} is a symbolic link. A submission may hold only plain files.")
     receipts.require_apart_from(file.parent)
     submission = read_submission(file)
     evidence = EvidenceFolder(file, submission.evidence)

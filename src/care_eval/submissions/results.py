@@ -8,12 +8,23 @@ import pandas as pd
 from scipy import special
 
 from care_eval.analysis.checklist import REQUIREMENTS, checklist_table
-from care_eval.analysis.groups import FACTORS, TEXT_METRICS, by_setting, is_per_item, is_text, item_means, items_of
+from care_eval.analysis.groups import (
+    FACTORS,
+    ITEMS,
+    TEXT_METRICS,
+    by_setting,
+    is_per_item,
+    is_text,
+    item_means,
+    items_of,
+)
 from care_eval.analysis.groups import text_cells as only_text
 from care_eval.study.protocol import ALPHA
 from care_eval.submissions.document import Badge, Conditions, Estimate, Result
 
 _OF_TEXT = (*TEXT_METRICS, "acceptance", "mauve_pooled", "mauve_unfiltered", *(f"{m}_human" for m in TEXT_METRICS))
+#: The columns of a cell's scores that results and badges rest on.
+REPORTED = ("n", "nfe", "nfe_max", "remasks", *_OF_TEXT, "ppl_true", "score", ITEMS)
 _RELATIVE_TOLERANCE = 1e-6
 
 
@@ -110,3 +121,12 @@ def agree(one: Any, other: Any) -> bool:
     if isinstance(one, float) and isinstance(other, float):
         return math.isclose(one, other, rel_tol=_RELATIVE_TOLERANCE, abs_tol=1e-12)
     return bool(one == other)
+
+
+def differing_columns(stated: pd.DataFrame, rebuilt: pd.DataFrame) -> Iterator[str]:
+    """A later release may add columns, so only the stated table's are compared."""
+    for column in (column for column in stated if column != "notes"):
+        try:
+            pd.testing.assert_series_equal(stated[column], rebuilt[column], rtol=_RELATIVE_TOLERANCE, check_dtype=False)
+        except (AssertionError, KeyError):
+            yield column

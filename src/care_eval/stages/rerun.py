@@ -1,0 +1,216 @@
+"""Generating a random part of someone else's samples again, and comparing."""
+
+import json
+import math
+import random
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.agreement import FEWEST_PAIRS, disagreements
+from care_eval.metrics.diversity import distinct, unigram_entropy
+from care_eval.metrics.english import is_english
+from care_eval.metrics.readings import ChainEvaluator, Evaluator
+from care_eval.models.chain import Chain
+from care_eval.models.codec import Detokenizer
+from care_eval.models.downloads import download_model
+from care_eval.models.generators import open_model
+from care_eval.stages.cell_scores import CellScorer
+from care_eval.stages.findings import Findings
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.methods import method_of
+from care_eval.stages.prepare import prepare_prompts
+from care_eval.stages.rereading import Rereader
+from care_eval.stages.rerun_sources import RerunOptions, Sources
+from care_eval.stages.scored_shards import ScoredShard, prompts_of
+from care_eval.stages.scorers import Scorers
+from care_eval.stages.verify_scores import Progress
+from care_eval.store.files import read_table
+from care_eval.store.manifests import write_manifest
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.parallelbench import PARTS
+from care_eval.study.specs import Cell, Shard
+from care_eval.submissions.receipts import Receipt
+from care_eval.submissions.results import agree
+from care_eval.tasks.prompts import Prompt, Prompts
+from care_eval.tasks.questions import downstream
+
+Sample = dict[str, Any]
+_COMPARED = {"token_ids": "tokens", "nfe": "NFE", "remasks": "remasks", "steps_used": "steps used"}
+
+
+def rerun_part(
+    theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings, progress: Progress
+) -> Receipt | None:
+    """Gives a receipt if all was checked, and all agrees."""
+    sources = Sources(theirs, options)
+    # All that is missing here is reported before any model loads.
+    work = [(scored, sources.own(scored)) for scored in shards]
+    faults, skipped = len(findings.faults), len(findings.skipped)
+    with tempfile.TemporaryDirectory() as scratch:
+        rerun = _Rerun(theirs, Layout(Path(scratch)), options, findings)
+        for number, (scored, own) in enumerate(work):
+            progress(number / len(work))
+            rerun.add(scored, own)
+    if rerun.pairs:
+        findings.faults += disagreements(pd.DataFrame(rerun.pairs))
+    findings.skipped += sorted(rerun.skipped)
+    chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.seed}"
+    if len(findings.faults) > faults:
+        findings.remarks.append(f"The rerun took {chosen}.")
+        return None
+    how = "NFE and metrics agree; tokens were not compared" if rerun.pairs else "They have the same tokens and NFE"
+    findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
+    findings.passed += [f"All {rerun.texts_read} stored readings were taken again, and agree."] * bool(rerun.texts_read)
+    findings.passed.append(f"Generated again: {chosen}. {how}.")
+    if len(findings.skipped) > skipped:
+        return None
+    return Receipt(
+        compared="metrics" if rerun.pairs else "tokens",
+        regenerated=rerun.regenerated,
+        samples=rerun.samples,
+        seed=options.seed,
+        device=", ".join(sorted(rerun.devices)),
+        date=datetime.now(UTC).date().isoformat(),
+    )
+
+
+class _Rerun:
+    def __init__(self, theirs: StorePaths, layout: Layout, options: RerunOptions, findings: Findings) -> None:
+        self._theirs, self._layout, self._store = theirs, layout, layout.store
+        self._options, self._faults, self._random = options, findings.faults, random.Random(options.seed)
+        self.regenerated = self.samples = self.texts_read = 0
+        self.devices: set[str] = set()
+        self.skipped: set[str] = set()
+        #: For `disagreements`, of the cells whose tokens cannot be compared.
+        self.pairs: list[dict[str, Any]] = []
+
+    def add(self, scored: ScoredShard, own: ScoredShard) -> None:
+        prompt_set, scoring, store = own.shard.prompts, own.shard.scoring, self._store
+        for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
+            if model.on_hub:
+                download_model(model, store)
+        prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
+        prompts = prompts_of(own.shard, store)
+        chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.family == "markov" else None
+        if not self._same_prompts(scored, own, prompts, chain is not None):
+            self._faults.append(f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give")
+            return
+        picked = self._generate(own, prompts)
+
+        stored = [read_table(self._theirs.samples(cell)) for cell in scored.cells]
+        fresh = [read_table(store.samples(cell)) for cell in own.cells]
+        runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
+        exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
+        self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
+        reader = Rereader(scoring, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
+        scorer = CellScorer(scored.shard, self._theirs, reader)
+        codec = chain or open_model(prompt_set.model, store).codec
+        for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
+            rows = all_samples.to_pylist()
+            before, after = [rows[place] for place in picked], again.to_pylist()
+            scorer.row(cell, all_samples, made["runtimes"])
+            faults = [*_misspelt(codec, prompts.prompts, rows), *reader.faults]
+            reader.faults.clear()
+            if exact:
+                faults += _unequal(before, after, tuple(_COMPARED))
+            else:
+                method = method_of(own_cell.decoding.strategy, own_cell.plugin)
+                faults += _unequal(before, after, () if method.adaptive else ("nfe",))
+                evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
+                with reader.own_texts():
+                    self._pair(cell, [prompts.prompts[place] for place in picked], before, after, evaluator, reader)
+            self._faults += [f"{cell.stem}: {fault}" for fault in faults]
+            self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)
+        self.skipped |= reader.skipped
+        self.texts_read += reader.texts_read
+        if len(picked) < (FEWEST_PAIRS if not exact else min(FEWEST_PAIRS, len(prompts.prompts))):
+            self.skipped.add(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
+
+    def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:
+        theirs = prompts_of(scored.shard, self._theirs)
+        if replace(theirs, vocabulary=prompts.vocabulary) != prompts:
+            return False
+        # Its chain is its evaluator too.
+        paths = self._theirs.chain(scored.shard.prompts.corpus), self._store.chain(own.shard.prompts.corpus)
+        return not is_markov or agree(*(list(read_table(path)[0].to_pydict().values()) for path in paths))
+
+    def _generate(self, own: ScoredShard, prompts: Prompts) -> list[int]:
+        """By the ordinary job, from fewer prompts: noise is addressed, so each gets the sample that it got before."""
+        prompt_set, store, count = own.shard.prompts, self._store, len(prompts.prompts)
+        picked = sorted(self._random.sample(range(count), min(count, self._options.samples)))
+        file = store.prompts(prompt_set.stem)
+        replace(prompts, prompts=[prompts.prompts[place] for place in picked]).save(file, {})
+        write_manifest(store.manifest("prompts", prompt_set.stem), store, [file], {})
+        shard = Shard.of(own.cells)
+        generate_shard(self._layout, shard, store.manifest("generate", shard.stem), self._options.batch_size)
+        return picked
+
+    def _pair(
+        self,
+        cell: Cell,
+        prompts: list[Prompt],
+        before: list[Sample],
+        after: list[Sample],
+        evaluator: Evaluator,
+        scorers: Scorers,
+    ) -> None:
+        task, (strategy, steps, unmask_temp, token_temp) = cell.prompts.corpus, cell.decoding
+        sides = [pd.DataFrame(map(_measures, prompts, side), dtype=float) for side in (before, after)]
+        for measures, samples in zip(sides, (before, after), strict=True):
+            texts = [sample["text"] for sample in samples]
+            if task.info.kind == "prefix":
+                nll, tokens = evaluator.likelihoods([prompt.prefix for prompt in prompts], texts)
+                measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
+            elif task.task in PARTS:
+                self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
+            elif self._options.run_code or not task.info.runs_code:
+                docs = [json.loads(prompt.reference) for prompt in prompts]
+                measures["score"] = downstream(task.task).mark(docs, texts, scorers.executions)["score"]
+        group = f"{cell.prompts.folder}/{strategy}"
+        result = f"{group} at {steps} steps, unmask_temp {unmask_temp:g} and token_temp {token_temp:g}"
+        for metric in sides[0]:
+            for prompt, stored, rerun in zip(prompts, sides[0][metric], sides[1][metric], strict=True):
+                place = {"group": group, "result": result, "seed": cell.prompts.seed, "prompt_id": prompt.prompt_id}
+                self.pairs.append(place | {"metric": metric, "stored": float(stored), "rerun": float(rerun)})
+
+
+def _is_reproducible(runtime: dict[str, str]) -> bool:
+    return runtime["device"] == "cpu" and runtime["dtype"] != "bfloat16"
+
+
+def _misspelt(codec: Detokenizer, prompts: list[Prompt], samples: list[Sample]) -> Iterator[str]:
+    for prompt, sample in zip(prompts, samples, strict=True):
+        text, kept = codec.continuation(prompt.prefix_ids, sample["token_ids"])
+        canvas = sample.get("canvas_text")
+        whole = canvas is None or canvas == codec.whole(prompt.prefix_ids, sample["token_ids"])
+        if (text, kept) != (sample["text"], sample["text_tokens"]) or not whole:
+            yield f"the text of prompt {prompt.prompt_id} is not what its tokens spell"
+            return
+
+
+def _unequal(before: list[Sample], after: list[Sample], columns: tuple[str, ...]) -> Iterator[str]:
+    for column in (column for column in columns if before[0].get(column) is not None or column != "steps_used"):
+        if wrong := [(old, new) for old, new in zip(before, after, strict=True) if old[column] != new[column]]:
+            (old, new), count = wrong[0], f"{len(wrong)} of {len(after)} regenerated samples"
+            values = "" if column == "token_ids" else f", with {old[column]} stored and {new[column]} counted"
+            yield f"{count} differ in their {_COMPARED[column]}, the first at prompt {old['prompt_id']}{values}"
+
+
+def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
+    tokens = sample["token_ids"][: sample["text_tokens"]]
+    return {
+        "NFE": sample["nfe"],
+        "remasks": sample["remasks"],
+        "length": len(tokens),
+        "entropy": unigram_entropy([tokens]),
+        "Distinct-3": distinct([sample["text"]]),
+        "acceptance": is_english(sample["text"]),
+        # The cheapest way to a perfect MAUVE is to hand in the references.
+        "overlap with the reference": len(set(tokens) & set(prompt.reference_ids)),
+    }

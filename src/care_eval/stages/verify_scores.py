@@ -1,0 +1,124 @@
+"""Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from care_eval.decoding.budgets import count_passes
+from care_eval.decoding.denoiser import Blank
+from care_eval.decoding.methods import generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.errors import UserError
+from care_eval.stages.cell_scores import CellScorer
+from care_eval.stages.findings import Findings
+from care_eval.stages.methods import method_of
+from care_eval.stages.scored_shards import ScoredShard, prompts_of
+from care_eval.stages.scorers import Scorers
+from care_eval.store.files import read_table
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import Cell, Scoring
+from care_eval.submissions.results import REPORTED, agree
+
+#: Is told the share that is done.
+Progress = Callable[[float], None]
+# On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
+_MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
+_FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
+# Steps x tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
+_LARGEST_COUNTED = 2**23
+
+
+class StoredReadings(Scorers):
+    """Someone else's files must not make their reader load a model, run code or call a server."""
+
+    def __init__(self, scoring: Scoring, store: StorePaths) -> None:
+        super().__init__(scoring.evaluator, scoring.featurizer, store)
+
+    def _refuse(self) -> NoReturn:
+        raise LookupError("its texts are not the ones whose readings are stored")
+
+    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
+
+
+def check_scores(
+    store: StorePaths, shards: list[ScoredShard], findings: Findings, progress: Progress, whose: str
+) -> None:
+    total, done = sum(len(scored.cells) for scored in shards), 0
+    with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings."):
+        for shard, cells in shards:
+            scorer = CellScorer(shard, store, StoredReadings(shard.scoring, store))
+            prompt_ids = [prompt.prompt_id for prompt in prompts_of(shard, store).prompts]
+            for cell in cells:
+                samples, provenance = read_table(store.samples(cell))
+                try:
+                    _require_every_sample(cell, samples, prompt_ids)
+                    row = scorer.row(cell, samples, provenance["runtimes"])
+                    stored = read_table(store.scores(cell, shard.scoring))[0].to_pylist()
+                    _compare_scores(cell.stem, stored, row, findings, whose)
+                except (LookupError, UserError) as error:
+                    findings.faults.append(f"{cell.stem}: {error}")
+                done += 1
+                progress(done / total)
+
+
+def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) -> None:
+    present = samples["prompt_id"].to_pylist()
+    if dropped := sorted(set(prompt_ids) - set(present)):
+        raise LookupError(f"the sample of prompt {dropped[0]} was dropped: {len(present)} of {len(prompt_ids)} remain")
+    if present != prompt_ids or len(set(present)) < len(present):
+        raise LookupError("it does not have one sample for each prompt")
+    # A benchmark may have fewer items than were asked for.
+    if cell.prompts.corpus.info.kind == "prefix" and len(present) != cell.prompts.samples:
+        raise LookupError(f"samples were dropped or added: it has {len(present)}, of {cell.prompts.samples}")
+
+
+def _compare_scores(
+    cell: str, rows: list[dict[str, Any]], computed: dict[str, Any], findings: Findings, whose: str
+) -> None:
+    if len(rows) != 1:
+        raise LookupError(f"it has {len(rows)} rows of scores")
+    leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
+    for column, theirs in (dict.fromkeys(REPORTED) | rows[0]).items():
+        ours = computed.get(column)
+        if column != "notes" and not agree(ours, theirs):
+            numbers = isinstance(ours, float) and isinstance(theirs, float)
+            near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
+            said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
+            (findings.remarks if near else findings.faults).append(said + ", within the noise of k-means" * near)
+
+
+def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Findings) -> list[Cell]:
+    """Counts each cell's passes again on a model that knows nothing. Gives the cells that this cannot be done for."""
+    cells = [cell for scored in shards for cell in scored.cells]
+    countable = {cell.key: cell for cell in cells if _is_countable(cell)}
+    if countable:
+        with findings.checking(f"The passes of {len(countable)} cells were counted again, and are as recorded."):
+            for cell in countable.values():
+                findings.faults += _miscounts(cell, read_table(store.samples(cell))[0])
+    return [cell for cell in cells if cell.key not in countable]
+
+
+def _is_countable(cell: Cell) -> bool:
+    small = cell.decoding.steps * cell.prompts.generate_tokens <= _LARGEST_COUNTED
+    return small and cell.plugin is None and not method_of(cell.decoding.strategy).adaptive
+
+
+def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
+    (strategy, steps, *temperatures), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
+    cost = count_passes(method, length, steps)
+    if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
+        return
+    # The count may be random, and then it follows from each sample's own noise.
+    blank = Blank()
+    blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
+    settings, noise = DecodeSettings(length, steps, *temperatures), Noise(cell.prompts.seed, prompt_ids)
+    counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
+    if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
+        prompt, theirs, ours = wrong[0]
+        yield (
+            f"{cell.stem}: the NFE of {len(wrong)} of {len(recorded)} samples is misstated. "
+            f"Prompt {prompt} has {theirs}, but {strategy} takes {ours} passes"
+        )
