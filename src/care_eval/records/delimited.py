@@ -1,6 +1,7 @@
 """CSV and TSV, as programs and spreadsheets write them."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -63,7 +64,7 @@ def _table(path: Path, columns: Collection[str], skipped: Counter[str]) -> Itera
             skipped["blank line"] += 1
         elif len(row) != len(header):
             raise UserError(
-                f"{place} has {len(row)} values, but the header has {len(header)}. "
+                f"{place} has {len(row)} value{'s' * (len(row) > 1)}, but the header has {len(header)}. "
                 f"Quote values that hold {delimiter!r}, and remove lines that are no rows."
             )
         elif len(header) > 1 and row[1:] == header[1:] and row[0].lstrip("\ufeff") == header[0]:
@@ -105,24 +106,33 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _rows(path: Path, lines: Lines, delimiter: str, header: str) -> Iterator[tuple[str, list[str]]]:
     """Each row with the line that it begins in. The header shows how the file pads its values and ends its lines."""
-    first = length = 0
+    first = length = quotes = 0
     line_end = header[len(header.rstrip("\r\n")) :] or "\n"
+    is_padded = 0 < header.count(f"{delimiter} ") == header.count(delimiter)
 
-    def measured() -> Iterator[str]:
-        nonlocal first, length
+    def plain_lines() -> Iterator[str]:
+        nonlocal first, length, quotes
         for number, line in lines:
             first, length = first or number, length + len(line)
             if length > MAX_ROW_CHARACTERS:
                 raise too_long(path, f"line {first}")
+            if is_padded:
+                line, quotes = _unpadded(line, delimiter, quotes), quotes + line.count('"')
             yield line.removesuffix(line_end) + "\n" if line.endswith(line_end) else line
 
-    is_padded = 0 < header.count(f"{delimiter} ") == header.count(delimiter)
     try:
-        for row in csv.reader(measured(), delimiter=delimiter, skipinitialspace=is_padded, strict=True):
+        for row in csv.reader(plain_lines(), delimiter=delimiter, strict=True):
             yield f"{path}, line {first}", row
-            first = length = 0
+            first = length = quotes = 0
     except csv.Error as error:
         raise UserError(
             f"{path}, line {first} has a quote that is not closed where its value ends ({error}). "
             'Put the whole value in quotes, and write "" for a quote inside it.'
         ) from None
+
+
+def _unpadded(line: str, delimiter: str, quotes_before: int) -> str:
+    """Without one space after each delimiter. csv would take all, and with them a continuation's leading space."""
+    parts, outside = line.split('"'), slice(quotes_before % 2, None, 2)
+    parts[outside] = [re.sub(f"{delimiter}(?: ++\\Z| )", delimiter, part) for part in parts[outside]]
+    return '"'.join(parts)

@@ -8,7 +8,7 @@ import yaml
 
 from care_eval.errors import UserError
 from care_eval.records.limits import MAX_JSON_DOCUMENT_CHARACTERS, MAX_YAML_DOCUMENT_CHARACTERS
-from care_eval.records.strict_json import parse_json
+from care_eval.records.strict_json import describe_fault, parse_json
 from care_eval.records.strict_yaml import parse_yaml
 from care_eval.records.text import format_suffix, read_pieces
 
@@ -19,7 +19,8 @@ def read_document(path: Path) -> object:
         try:
             return parse_json(_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS))
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}. Mend it.") from None
+            cause = describe_fault(error)
+            raise UserError(f"{path}, line {error.lineno} is not valid JSON: {cause}. Mend it.") from None
     text = _whole_text(path, MAX_YAML_DOCUMENT_CHARACTERS)
     try:
         return parse_yaml(text)

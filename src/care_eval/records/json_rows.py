@@ -10,7 +10,7 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long
 from care_eval.records.record import Record, as_record
-from care_eval.records.strict_json import parse_json, parse_json_at
+from care_eval.records.strict_json import describe_fault, parse_json, parse_json_at
 from care_eval.records.text import read_lines, read_pieces
 
 _VISIBLE = re.compile(r"\S")
@@ -29,7 +29,8 @@ def json_lines_records(path: Path, skipped: Counter[str]) -> Iterator[Record]:
             value = parse_json(line.removeprefix("\ufeff"))
         except json.JSONDecodeError as error:
             raise UserError(
-                f"{path}, line {number} is not JSON: {error.msg}. Put one object on each line, or name a list .json."
+                f"{path}, line {number} is not JSON: {describe_fault(error)}. "
+                "Put one object on each line, or end a list's file name in .json."
             ) from None
         yield as_record(f"{path}, line {number}", value)
 
@@ -82,7 +83,7 @@ class _Stream:
                 self._require_room(len(self._text) if is_cut else error.pos)
                 if not (is_cut and self._widen()):
                     self._advance(error.pos)
-                    raise self.fault(error.msg) from None
+                    raise self.fault(describe_fault(error)) from None
             else:
                 self._require_room(end)
                 self._advance(end)

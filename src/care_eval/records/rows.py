@@ -54,7 +54,7 @@ def _plain_text(path: Path, skipped: Counter[str]) -> Iterator[Record]:
         if line.isspace():
             skipped["blank line"] += 1
         else:
-            yield Record(f"{path}, line {number}", {"text": line.rstrip("\r\n")})
+            yield Record(f"{path}, line {number}", {"text": line.rstrip()})
 
 
 def _counted(what: str, count: int) -> str:

@@ -37,6 +37,11 @@ def parse_json_at(text: str, start: int) -> tuple[Any, int]:
     return value, end
 
 
+def describe_fault(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 20].partition("\n")[0].strip()
+    return f"{error.msg.removesuffix(' at')} at {found!r}" if found else error.msg
+
+
 def _check_structure(text: str, start: int, end: int) -> None:
     """Slower than the decoder, but it knows where a fault is."""
     open_keys: list[set[str]] = []

@@ -20,7 +20,7 @@ from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.jobs import TABLE_SUFFIXES
-from care_eval.study.keys import STAGE_VERSIONS
+from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
 from care_eval.study.plan import StudyRecord
 from care_eval.study.products import figure_files
@@ -86,7 +86,7 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
     members |= {
         inside.as_posix(): file for inside, file in zip(*map(_results, (INSIDE, layout), [study] * 2), strict=True)
     }
-    members |= {f"store/{layout.store.relative(file)}": file for file in _stored(layout, study)}
+    members |= {f"store/{layout.store.relative(file)}": file for file in stored_files(layout, study)}
     members |= dict(_code(config))
 
     checksums = []
@@ -110,7 +110,7 @@ def _results(layout: Layout, study: StudyRecord) -> list[Path]:
     return [*tables, *figures, layout.summary(study.name), layout.report(study.name)]
 
 
-def _stored(layout: Layout, study: StudyRecord) -> Iterator[Path]:
+def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
     """This study's part of the store, found through its manifests."""
     store = layout.store
     for stem in study.score_shards:
@@ -126,7 +126,10 @@ def _stored(layout: Layout, study: StudyRecord) -> Iterator[Path]:
 def _code(config: Config) -> Iterator[tuple[str, Path]]:
     """Laid out as the wheel is, so that it runs where it is unpacked."""
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
-    roots |= {f"plugins/{number}/{Path(file).name}": Path(file) for number, file in enumerate(config.plugins, start=1)}
+    roots |= {
+        f"plugins/{number}/{slug(Path(file).stem)}.py": Path(file)
+        for number, file in enumerate(config.plugins, start=1)
+    }
     for inside, root in roots.items():
         for file in (root, *root.rglob("*")):
             if file.is_file() and "__pycache__" not in file.relative_to(root).parts:
