@@ -11,11 +11,12 @@ import yaml
 from care_eval.cli.config_file import read_config_file
 from care_eval.cli.watch import watch
 from care_eval.errors import UserError
+from care_eval.records import print_note
 from care_eval.stages.job import EVENTS_VARIABLE
 from care_eval.store.budgets import is_generated
 from care_eval.store.files import write_text
 from care_eval.store.locks import locked
-from care_eval.store.manifests import withdraw_broken
+from care_eval.store.manifests import corpus_notes, withdraw_broken
 from care_eval.study.config import Config
 from care_eval.study.jobs import Jobs
 from care_eval.study.layout import pipeline_folder
@@ -66,6 +67,8 @@ def launch(config: Config, arguments: Namespace) -> int:
                     write_text(arguments.outputs / _LAST_STUDY, study)
 
     if snakemake.returncode == 0:
+        for note in corpus_notes(layout.store, jobs.prompt_sets.values()):
+            print_note(note)
         print(layout.summary(STUDY).read_text(encoding="utf-8") + layout.whereabouts(STUDY))
         if arguments.archive:
             print(f"Archive: {layout.archive(STUDY)}")
