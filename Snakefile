@@ -17,6 +17,7 @@ include: "workflow/rules/score.smk"
 include: "workflow/rules/analyze.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/archive.smk"
+include: "workflow/rules/site.smk"
 include: "workflow/rules/targets.smk"
 
 

@@ -10,6 +10,8 @@ from snakemake.exceptions import WorkflowError
 from care_eval.errors import UserError
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
+from care_eval.study.keys import digest
+from care_eval.study.layout import SUBMISSIONS
 from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, PRODUCTS, TABLE_MODULES, caption
 
 try:
@@ -38,6 +40,11 @@ wildcard_constraints:
 
 def plan(wildcards):
     return JOBS.plan(wildcards.get("study", JOBS.default_study))
+
+
+def stage_targets(study, stage):
+    """A site follows the report, as the archive does, and needs no archive."""
+    return [*JOBS.all_targets(study), str(LAYOUT.site(study))] if stage == "site" else JOBS.targets_up_to(study, stage)
 
 
 def record_file(wildcards):
@@ -89,6 +96,20 @@ def product_names(kind, leave_out=()):
 def source(*modules):
     """Files of the package as inputs, so that editing one reruns the rules that use it."""
     return [str(files("care_eval") / f"{module}.py") for module in modules]
+
+
+def site_code(wildcards):
+    package = Path(files("care_eval"))
+    own = (file for file in (package / "report/site").rglob("*.*") if file.suffix != ".pyc")
+    return sorted(map(str, own)) + source("analysis/boards", "analysis/entries", "analysis/equalizer")
+
+
+def submissions_state(wildcards):
+    """Changes with any submission or receipt. They are no inputs, since anyone may have named them."""
+    from care_eval.submissions.receipts import Receipts
+
+    folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
+    return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))
 
 
 def demand(wildcards):

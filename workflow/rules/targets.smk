@@ -7,11 +7,11 @@ for study in JOBS.plans:
             JOBS.all_targets(study),
 
     # `generate` is the default study's stage, and `smoke_generate` the smoke study's.
-    for stage in STAGES:
+    for stage in (*STAGES, "site"):
         for target in [f"{study}_{stage}"] + [stage] * (study == JOBS.default_study):
 
             rule:
                 name:
                     target
                 input:
-                    JOBS.targets_up_to(study, stage),
+                    stage_targets(study, stage),

@@ -35,6 +35,16 @@ def reported_numbers() -> pd.DataFrame:
     return table.assign(inconsistency=table["inconsistency"].map(INCONSISTENCIES).fillna(""), reported_by=CREDIT)
 
 
+def paper_setting(task: str) -> dict[str, Any]:
+    """The columns of a setting, as far as the paper gives them. Its featurizer is not known."""
+    sizes = (
+        _TEXT_SETUP | {"n": 250, "evaluator": _EVALUATOR}
+        if is_text(task)
+        else {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[task], "evaluator": ""}
+    )
+    return {"task": task, "corpus": TASKS[task].source, "featurizer": "", **sizes}
+
+
 def reproduction_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A prefix task's setting that the paper lacks is set beside its main one, and gets no differences."""
     reported, rows = reported_numbers(), []

@@ -15,6 +15,8 @@ from care_eval.report.wording import cell_text, details, heading, with_error
 
 _MARKS = "±~?"
 _EMPTY = "The table has no rows."
+# Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -32,7 +34,7 @@ class Section:
     footnotes: list[str]
 
     def layout(self, style: str, escape: Callable[[str], str]) -> str:
-        rows = [[escape(" ".join(cell.split())) for cell in row] for row in self.rows]
+        rows = [[escape(_one_line(cell)) for cell in row] for row in self.rows]
         aligned = ["left" if column in TEXT_COLUMNS else "right" for column in self.columns]
         headers = [escape(column) for column in self.columns]
         return str(tabulate(rows, headers, style, colalign=aligned, disable_numparse=True))
@@ -102,10 +104,11 @@ def as_json(table: pd.DataFrame) -> str:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    """Text that a spreadsheet would take for a formula gets an apostrophe, and every line ends in a line feed."""
 
     def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+        # Python 3.11's writer would leave a carriage return unquoted, where it starts a new row.
+        return _FORMULA.sub("'", re.sub(r"\r\n?", "\n", value)) if isinstance(value, str) else value
 
     return str(table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
@@ -120,7 +123,7 @@ def as_text(sections: list[Section]) -> str:
 def as_markdown(sections: list[Section], caption: str = "") -> str:
     blocks = [_markdown(text) for text in (caption, "" if sections else _EMPTY) if text]
     for section in sections:
-        blocks += [f"**{_markdown(section.title)}**", section.layout("pipe", _markdown)]
+        blocks += [f"**{_markdown(section.title)}**"] * bool(section.title) + [section.layout("pipe", _markdown)]
         blocks += map(_markdown, section.footnotes)
     return "\n\n".join(blocks) + "\n"
 
@@ -132,14 +135,20 @@ def as_latex(sections: list[Section], caption: str = "") -> str:
         rules = iter((r"\toprule", r"\midrule", r"\bottomrule"))
         lines = [next(rules) if line == r"\hline" else line for line in body]
         notes = [rf"\par{{\footnotesize {_latex(note)}}}" for note in section.footnotes]
-        blocks.append("\n".join([rf"\par\noindent {_latex(section.title)}\par\noindent", *lines, *notes]))
+        title = rf"\par\noindent {_latex(section.title)}" * bool(section.title)
+        blocks.append("\n".join([rf"{title}\par\noindent", *lines, *notes]))
     return "\n\n".join(blocks) + "\n"
 
 
 def _markdown(text: str) -> str:
     # An underscore between letters is plain text already.
-    return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", text)
+    return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", _one_line(text))
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
+    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+
+
+def _one_line(text: str) -> str:
+    """A line break would end a row or start a heading, and a control character would reach TeX or a terminal."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())

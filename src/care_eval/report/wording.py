@@ -57,7 +57,11 @@ def cell_text(column: str, value: Any) -> str:
         return f"{value:.1f}".removesuffix(".0")
     if column == "p" or column.startswith("p_"):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.{_DECIMALS.get(column, 3)}f}"
+    return f"{value:.{decimals(column)}f}"
+
+
+def decimals(column: str) -> int:
+    return _DECIMALS.get(column, 3)
 
 
 def with_error(column: str, mean: float, error: float | None) -> str:

@@ -13,7 +13,7 @@ def record_study(layout: Layout, study: StudyRecord) -> None:
     """Write the record, and remove what an earlier grid left, so that no old table passes for a new one."""
     path = layout.record(study.name, study.key)
     stale = [*path.parent.glob("study-*.json"), layout.summary(study.name)]
-    stale += [layout.report(study.name), layout.archive(study.name)]
+    stale += [layout.report(study.name), layout.archive(study.name), layout.site(study.name)]
     for product in PRODUCTS:
         if product.kind == "figure":
             stale += figure_files(layout, study.name, product.name)

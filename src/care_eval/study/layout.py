@@ -10,6 +10,8 @@ from care_eval.study.specs import BudgetCell, Cell, Corpus, PromptSet, Scoring
 PACKAGE = Path(__file__).resolve().parents[1]
 #: Of the likelihoods of endings: what a kill can lose.
 ITEMS_PER_FILE = 16
+#: The submissions that the workflow's sites show.
+SUBMISSIONS = Path("submissions")
 
 
 def pipeline_folder() -> Path:
@@ -104,6 +106,9 @@ class Layout:
 
     def report(self, study: str) -> Path:
         return self.results(study) / "report.html"
+
+    def site(self, study: str) -> Path:
+        return self.results(study) / "site" / "index.html"
 
     def table(self, study: str, name: str, suffix: str = "parquet") -> Path:
         return self.results(study) / "tables" / f"{name}.{suffix}"

@@ -1,0 +1,132 @@
+"""A leaderboard's entries: each strategy's results over seeds, with intervals and verdicts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import by_budget, by_level
+from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.groups import by_setting, is_per_item, item_means, items_of
+from care_eval.analysis.matched import compute_matched_table
+from care_eval.analysis.paired import paired_test
+from care_eval.study.keys import digest
+
+METRICS = ("mauve", "ppl", "self_bleu", "distinct_3", "bigram_tv", "score", "acceptance", "remasks")
+_TEST = ("gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    se: float | None = None
+    #: The 95% interval.
+    low: float | None = None
+    high: float | None = None
+    #: Of a reported number: the end of its range, and what is wrong with it.
+    up_to: float | None = None
+    doubt: str = ""
+
+
+@dataclass
+class Entry:
+    id: str
+    source: str
+    model: str
+    #: Equal for the entries of one source that may be tested against each other.
+    run: str
+    strategy: str
+    unmask_temp: float
+    #: The mean, where a budget afforded the seeds different steps.
+    steps: float | None
+    #: The step counts and budgets that it stands for, as `by_level` names them.
+    levels: list[str]
+    metrics: dict[str, Estimate]
+    #: Counted. A reported entry has none.
+    nfe: float | None = None
+    nfe_range: tuple[float, float] | None = None
+    saturated: bool = False
+    #: The baseline minus this entry: by metric at equal steps, and in the main metric within each budget.
+    contrasts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    budgets: list[dict[str, Any]] = field(default_factory=list)
+    #: Of each seed: its `id`, `seed`, `n`, `values` and `notes`.
+    cells: list[dict[str, Any]] = field(default_factory=list)
+    #: Where it is on the Pareto front, as `boards` names the scopes.
+    fronts: list[str] = field(default_factory=list)
+
+
+def estimate(cells: pd.DataFrame, metric: str) -> Estimate | None:
+    """Over seeds or, for a downstream score, over items."""
+    if metric not in cells or cells[metric].isna().all():
+        return None
+    per_item = is_per_item(cells, metric)
+    test = paired_test(item_means(cells[items_of(metric)]) if per_item else cells[metric].dropna().to_numpy(float))
+    return Estimate(test["gap"], test["se"], test["ci_low"], test["ci_high"])
+
+
+def estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
+    return {metric: found for metric in METRICS if (found := estimate(cells, metric))}
+
+
+def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
+    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in METRICS}
+    return estimates(cells.groupby("seed")[[name for name in columns if name in cells]].mean().rename(columns=columns))
+
+
+def run_key(source: str, setting: Mapping[str, Any]) -> str:
+    return digest(source, setting["setup"], float(setting["token_temp"]))
+
+
+def cell_key(samples_file: str) -> str:
+    return digest(samples_file)
+
+
+def measured_entries(source: str, cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame, list[Entry]]]:
+    """Each setting with its cells and entries. Holm's correction runs over all of `cells`, as in a study's tables."""
+    contrasts = contrasts_table(cells).to_dict("records")
+    matched = compute_matched_table(cells).to_dict("records") if len(by_budget(cells)) else []
+    for setting, group in by_setting(cells):
+        run = run_key(source, setting)
+        entries = _entries(source, run, group)
+        at = {(entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.levels}
+        for row in (row for row in contrasts if run_key(source, row) == run):
+            entry = at[row["strategy"], row["unmask_temp"], f"{row['steps']} steps"]
+            entry.contrasts[row["metric"]] = {name: row[name] for name in (*_TEST, "baseline_nfe")}
+        for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["budget"])):
+            entry = at[row["strategy"], row["unmask_temp"], f"NFE {row['budget']:.0f}"]
+            entry.budgets.append({name: row[name] for name in ("budget", "status", *_TEST)})
+        yield setting, group, entries
+
+
+def _entries(source: str, run: str, cells: pd.DataFrame) -> list[Entry]:
+    """A step count and a budget that led to the same cells are one entry."""
+    entries: dict[str, Entry] = {}
+    for (strategy, unmask_temp, level), seeds in by_level(cells).groupby(
+        ["strategy", "unmask_temp", "level"], sort=False
+    ):
+        seeds = seeds.sort_values("seed")
+        key = digest(run, strategy, unmask_temp, seeds[["seed", "steps"]].to_numpy().tolist())
+        if key not in entries:
+            entries[key] = Entry(
+                id=key,
+                source=source,
+                model=seeds["model"].iloc[0],
+                run=run,
+                strategy=strategy,
+                unmask_temp=unmask_temp,
+                steps=seeds["steps"].mean(),
+                levels=[],
+                metrics=estimates(seeds),
+                nfe=seeds["nfe"].mean(),
+                nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
+                saturated=bool(seeds["saturated"].all()),
+                cells=[_cell(row) for row in seeds.to_dict("records")],
+            )
+        entries[key].levels.append(level)
+    return list(entries.values())
+
+
+def _cell(row: dict[str, Any]) -> dict[str, Any]:
+    values = {name: row[name] for name in (*METRICS, "nfe", "steps") if pd.notna(row.get(name))}
+    return {"id": cell_key(row["samples_file"]), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}

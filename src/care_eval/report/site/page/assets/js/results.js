@@ -1,0 +1,53 @@
+// Looking things up in SITE, which data.js sets.
+"use strict";
+
+const indexBy = (key, items) => new Map(items.map((item) => [item[key], item]));
+const SOURCES = indexBy("id", SITE.sources);
+const METRICS = indexBy("name", SITE.metrics);
+const STRATEGIES = indexBy("name", SITE.strategies);
+const ENTRIES = indexBy("id", SITE.boards.flatMap((board) => board.entries));
+const RUNS = indexBy("id", SITE.boards.flatMap((board) => board.runs));
+const TIERS = {
+  verified: "Part of its samples were generated again by this site's publisher, and they matched.",
+  "self-evaluated": "Computed by care-eval from raw samples, on its author's machine.",
+  "paper-reported": "Transcribed from a paper. It has no samples, and has not been checked.",
+};
+
+const unique = (values) => [...new Set(values)];
+const ascending = (values) => unique(values).sort((a, b) => a - b);
+const sourceOf = (item) => SOURCES.get(item.source);
+const isReported = (board) => "table" in board.setting;
+const isAutoregressive = (entry) => /^autoregressive(:|$)/.test(entry.strategy);
+
+/** The metrics that any of the entries has, the main one first. */
+function metricsOf(entries) {
+  return SITE.metrics.filter((metric) => entries.some((entry) => metric.name in entry.metrics));
+}
+
+/** Without the remasks of measured entries, which the compute audit has. */
+function qualityMetricsOf(entries) {
+  return metricsOf(entries).filter(({ name }) => name !== "remasks" || !entries[0].cells.length);
+}
+
+/** Step counts, then budgets. */
+function levelsOf(entries) {
+  return unique(entries.flatMap((entry) => entry.levels)).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+}
+
+/** Pairs of a strategy and its entries, in the protocol's order. */
+function byStrategy(entries) {
+  const groups = SITE.strategies.map(({ name }) => [name, entries.filter((entry) => entry.strategy === name)]);
+  return groups.filter(([, own]) => own.length);
+}
+
+/** Of the options, the first for which `count` is highest. */
+function most(options, count) {
+  return options.reduce((best, option) => (count(option) > count(best) ? option : best), options[0]);
+}
+
+/** The test of none minus this entry at one level, if there is one. */
+function testAt(entry, level, metric, board) {
+  if (!level.startsWith("NFE")) return entry.contrasts[metric.name];
+  const test = entry.budgets.find(({ budget }) => level === `NFE ${budget}`);
+  return metric === metricsOf(board.entries)[0] ? test : undefined;
+}

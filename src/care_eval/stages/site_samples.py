@@ -1,0 +1,98 @@
+"""Reading the samples that a site shows, with their references and the tokens for their replays."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
+from tokenizers.decoders import DecodeStream
+
+from care_eval.analysis.groups import is_text
+from care_eval.analysis.replay import flips
+from care_eval.errors import UserError
+from care_eval.metrics.english import is_english
+from care_eval.models.downloads import model_folder, tokenizer_folder
+from care_eval.report.site.sources import Source
+from care_eval.store.files import read_table
+from care_eval.study.keys import digest
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import ModelSpec, PromptSet
+from care_eval.submissions.entries import MALFORMED
+
+Speller = Callable[[Sequence[int], str], list[str]]
+
+
+class SampleReader:
+    def __init__(self, source: Source, limit: int) -> None:
+        self._source, self._limit = source, limit
+        self._references = cache(self._read_references)
+        self._speller = cache(self._load_speller)
+
+    def read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
+        """A cell's first samples. None unless the store has the very ones that its numbers came from."""
+        try:
+            return self._read(cell)
+        except MALFORMED:
+            return None
+
+    def _read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
+        table, provenance = read_table(self._source.locate(cell["samples_file"]))
+        if digest(table["prompt_id"].to_pylist(), table["token_ids"].to_pylist()) != cell["samples_hash"]:
+            return None
+        prompts = PromptSet.model_validate({key: provenance["settings"][key] for key in PromptSet.model_fields})
+        references, spell = self._references(prompts), self._speller(prompts.model, provenance["revisions"]["model"])
+        marks = cell.get("item_scores")
+        samples = []
+        for place, row in enumerate(table.slice(0, self._limit).to_pylist()):
+            sample = {name: row[name] for name in ("prompt_id", "prefix", "text", "nfe", "remasks")}
+            sample["reference"] = references.get(row["prompt_id"])
+            sample["rejected"] = is_text(cell["task"]) and not is_english(row["text"])
+            sample["mark"] = marks[place] if hasattr(marks, "__len__") else None
+            if row["trace"]:
+                sample |= {"flips": flips(row["trace"]), "length": len(row["trace"][0]), "tokens": _tokens(row, spell)}
+            samples.append(sample)
+        return samples
+
+    def _read_references(self, prompts: PromptSet) -> dict[int, str]:
+        try:
+            table, _ = read_table(self._source.locate(StorePaths(Path()).prompts(prompts.stem).as_posix()))
+        except UserError:
+            return {}
+        rows = table.select(["role", "prompt_id", "reference"]).to_pylist()
+        return {row["prompt_id"]: row["reference"] for row in rows if row["role"] == "prompt"}
+
+    def _load_speller(self, model: ModelSpec, revision: str) -> Speller | None:
+        """From the tokenizer's files, if this machine has them. Downloads nothing, and runs no plug-in."""
+        if model.family == "markov":
+            return lambda ids, text: [f" {word}" for word in text.split()]
+        may_open = re.fullmatch("[0-9a-f]{40}", revision) if model.on_hub else self._source.is_own
+        if model.family == "plugin" or not may_open:
+            return None
+        try:
+            folder = tokenizer_folder(model_folder(model.model_copy(update={"revision": revision}), None))
+        except (UserError, OSError, ValueError):
+            return None
+        whole, parts = folder / "tokenizer.json", [folder / "vocab.json", folder / "merges.txt"]
+        try:
+            tokenizer = (
+                Tokenizer.from_file(str(whole))
+                if whole.is_file()
+                else Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, parts)).to_str())
+            )
+        except Exception:  # The library raises no narrower class.
+            return None
+
+        def spell(ids: Sequence[int], text: str) -> list[str]:
+            stream = DecodeStream(skip_special_tokens=False)
+            return [stream.step(tokenizer, token) or "" for token in ids]
+
+        return spell
+
+
+def _tokens(row: dict[str, Any], spell: Speller | None) -> list[str] | None:
+    """None unless they spell the sample's text, but for spaces."""
+    tokens = spell(row["token_ids"], row["text"]) if spell else []
+    spelt, text = ("".join(each.split()) for each in ("".join(tokens), row["text"]))
+    return tokens if len(tokens) == len(row["token_ids"]) and spelt.startswith(text) else None
