@@ -32,10 +32,14 @@ def read_manifest(path: Path, store: StorePaths, *, trust_times: bool = False) -
     return files, manifest
 
 
+def job_notes(manifests: Iterable[Path]) -> list[str]:
+    """What finished jobs had to say, such as counts of what they left out; each once."""
+    notes = (note for path in filter(Path.exists, manifests) for note in read_json(path).get("notes", ()))
+    return list(dict.fromkeys(notes))
+
+
 def corpus_notes(store: StorePaths, prompt_sets: Iterable[PromptSet]) -> list[str]:
-    """The counts of what was left out of the corpora, each once."""
-    manifests = filter(Path.exists, (store.manifest("prompts", prompts.stem) for prompts in prompt_sets))
-    return list(dict.fromkeys(note for path in manifests for note in read_json(path).get("notes", ())))
+    return job_notes(store.manifest("prompts", prompts.stem) for prompts in prompt_sets)
 
 
 def withdraw_broken(store: StorePaths, manifests: Iterable[Path]) -> list[str]:

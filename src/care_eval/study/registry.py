@@ -162,4 +162,6 @@ def _changed(entry: ModelEntry, **changes: Any) -> ModelEntry:
 
 
 def absolute(path: str) -> str:
+    if "\0" in path:
+        raise UserError(f"{path!r} holds a null character. In YAML, write a path with backslashes in single quotes.")
     return str(Path(os.path.expanduser(path)).resolve())  # noqa: PTH111 - pathlib's raises for an unknown user

@@ -1,0 +1,62 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from care_eval.errors import UserError
+from care_eval.study.catalogue import COMMON, STRATEGIES
+from care_eval.study.strategies import canonical_strategy, parse_strategy, same_spelling
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+# remdm_loop's settings bound one another.
+NAMES = sorted(STRATEGIES.keys() - {"remdm_loop", "autoregressive"})
+
+
+def values_of(setting):
+    if isinstance(setting.default, bool):
+        return st.booleans()
+    if setting.whole:
+        return st.integers(setting.at_least, setting.at_most)
+    low, high = max(setting.above, setting.at_least), min(setting.below, setting.at_most, 1e30)
+    return st.floats(low, high, exclude_min=low == setting.above, exclude_max=high == setting.below)
+
+
+@st.composite
+def strategies(draw):
+    name = draw(st.sampled_from(NAMES))
+    allowed = STRATEGIES[name].settings | COMMON
+    return name, draw(st.fixed_dictionaries({}, optional={key: values_of(s) for key, s in allowed.items()}))
+
+
+def spell(name, chosen, data):
+    def number(value):
+        forms = [str(value).upper()] if isinstance(value, bool) else [f"{value:.17e}", f" {float(value)} "]
+        return data.draw(st.sampled_from([str(value), *forms]))
+
+    return f"{name}: " + ", ".join(f"{key}={number(chosen[key])}" for key in data.draw(st.permutations(list(chosen))))
+
+
+@seeded
+@given(strategies(), st.data())
+def test_every_spelling_gives_the_values_and_one_name_that_keeps_them(strategy, data):
+    name, chosen = strategy
+    defaults = {key: setting.default for key, setting in STRATEGIES[name].settings.items()}
+    expected = name, defaults | {key: value for key, value in chosen.items() if value or key not in COMMON}
+    one, other = spell(name, chosen, data), spell(name, chosen, data)
+    canonical = canonical_strategy(one)
+    assert parse_strategy(one) == parse_strategy(canonical) == expected
+    assert canonical_strategy(other) == canonical_strategy(canonical) == canonical
+    if not any(isinstance(value, bool) for value in chosen.values()):
+        assert same_spelling(one, other)
+
+
+_SCRAPS = ["twin:", "random", "best_of", "rcr", "fraction=", "block=", "cfg=", "k=", "nan", "1e999", *":,= -.012é"]
+
+
+@settings(seeded, max_examples=400)
+@given(st.sampled_from(["", "random:", "best_of:", "twin:rcr:"]), st.lists(st.sampled_from(_SCRAPS), max_size=5))
+def test_any_text_is_refused_by_a_message_or_has_a_stable_name(start, scraps):
+    try:
+        canonical = canonical_strategy(start + "".join(scraps))
+    except UserError as error:
+        assert str(error).endswith(".")
+    else:
+        assert canonical_strategy(canonical) == canonical
