@@ -127,6 +127,7 @@ def test_a_changed_archive_fails_by_name(forge, command, edit, sums, message):
     status, output, _ = command("verify", forge(edit, sums))
     assert status == 1
     assert any(line.startswith("FAILED") and message in line for line in output.splitlines()), output
+    assert ("skipped: " in output) == (not sums or "scores of all 4 cells follow" not in output)
 
 
 @pytest.mark.parametrize("name", ["../outside", "/outside", "store/../../outside", "..\\outside"])

@@ -64,20 +64,19 @@ def require_replaceable(file: Path, kind: str, setting: str) -> None:
 
 def flags_per_task(declared: ModelConfig, arguments: Namespace, registry: Registry) -> Iterator[Namespace]:
     """The flags of `care-eval run` that say what the config does. A flag that was given goes before it."""
-    evaluation, strategies = declared.evaluation, []
-    key = "model.checkpoint_id"
+    evaluation, key = declared.evaluation, "model.checkpoint_id"
     try:
         registry.resolve(registry.portable(declared.model.checkpoint_id))
         key = "evaluation.baselines"
-        strategies += map(registry.strategies.canonical, evaluation.baselines)
+        strategies = list(map(registry.strategies.canonical, evaluation.baselines))
         key = "strategy"
         strategies.append(_with_fraction(declared.strategy, registry))
     except UserError as error:
         raise UserError(f"{arguments.config}: {key}: {error}") from None
     if arguments.data is not None and len({task.name for task in evaluation.tasks}) > 1:
         raise UserError(f"--data replaces the corpus of one task. Give each task its own `data` in {arguments.config}.")
-    grid = {"model": [declared.model.checkpoint_id], "strategy": strategies}
-    grid |= {"steps": evaluation.steps_sweep, "unmask_temp": evaluation.unmask_temp_sweep}  # type: ignore[dict-item]
+    grid: dict[str, object] = {"model": [declared.model.checkpoint_id], "strategy": strategies}
+    grid |= {"steps": evaluation.steps_sweep, "unmask_temp": evaluation.unmask_temp_sweep}
     has_shots = any(task.name == "gsm8k" for task in evaluation.tasks)
     for task in evaluation.tasks:
         own = {name: getattr(task, name) for name in _OF_A_TASK if getattr(arguments, name) is None}

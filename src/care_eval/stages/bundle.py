@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from care_eval.errors import UserError
-from care_eval.stages.archive import _stored as stored_files
+from care_eval.stages.archive import stored_files
 from care_eval.stages.claims import claims_of
 from care_eval.stages.record import record_study
 from care_eval.stages.scored_shards import scored_shards
@@ -65,9 +65,8 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
 
 def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
     """For whoever verifies to read. Nothing runs them from there unasked."""
-    for shard, cells in scored_shards(store, study):
-        model = shard.prompts.model
-        for plugin in (*(cell.plugin for cell in cells if cell.plugin), *[model] * (model.family == "plugin")):
+    for scored in scored_shards(store, study):
+        for plugin in scored.plugins:
             path = Path(str(plugin.source))
             require_unchanged(path, str(plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path

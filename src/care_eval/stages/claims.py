@@ -13,7 +13,7 @@ from care_eval.stages.tabulate import joined_cells
 from care_eval.store.files import read_table
 from care_eval.study.layout import StorePaths
 from care_eval.study.plan import StudyRecord
-from care_eval.study.specs import ScoreShard
+from care_eval.study.specs import Cell, ScoreShard, Scoring
 from care_eval.study.strategies import shared_twin
 from care_eval.submissions.config import ModelConfig
 from care_eval.submissions.contradictions import Run, contradictions_of
@@ -35,7 +35,8 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
     shards = scored_shards(store, study)
     twins = {stored: written for stored, written in study.twin_names.items() if shared_twin(written) == stored}
     cells = joined_cells(store, study.model_copy(update={"twin_names": twins}))
-    names, stored = {}, {}
+    names: dict[str, dict[str, str]] = {}
+    stored: dict[str, tuple[Cell, Scoring]] = {}
     for shard, own in shards:
         files = {store.relative(store.samples(cell)): (cell, shard.scoring) for cell in own}
         names |= dict.fromkeys(files, _names(shard, store))
@@ -68,10 +69,9 @@ def _found(shards: list[ScoredShard], store: StorePaths) -> Found:
         for library, version in provenance["libraries"].items():
             libraries[library].append(version)
     models = [scored.shard.prompts.model for scored in shards]
-    plugins = [*(cell.plugin for cell in cells if cell.plugin), *(m for m in models if m.family == "plugin")]
     return Found(
         checkpoints=_distinct(checkpoint_name(model, resolved_revision(model, store)) for model in models),
-        plugins=_distinct(f"{plugin.name}@{plugin.fingerprint}" for plugin in plugins),
+        plugins=_distinct(f"{plugin.name}@{plugin.fingerprint}" for scored in shards for plugin in scored.plugins),
         devices=_distinct(runtime["device"] for runtime in runtimes),
         dtypes=_distinct(runtime["dtype"] for runtime in runtimes),
         cuda_versions=_distinct(runtime["cuda"] for runtime in runtimes if runtime.get("cuda")),

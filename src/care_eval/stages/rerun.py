@@ -1,10 +1,7 @@
 """Generating a random part of someone else's samples again, and comparing."""
 
-import json
-import math
 import random
 import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +10,8 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.agreement import FEWEST_PAIRS, disagreements
-from care_eval.metrics.diversity import distinct, unigram_entropy
-from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
-from care_eval.models.codec import Detokenizer
 from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model
 from care_eval.stages.cell_scores import CellScorer
@@ -27,21 +21,17 @@ from care_eval.stages.methods import method_of
 from care_eval.stages.prepare import prepare_prompts
 from care_eval.stages.rereading import Rereader
 from care_eval.stages.rerun_sources import RerunOptions, Sources
+from care_eval.stages.sample_pairs import measured, misspelt, paired, unequal
 from care_eval.stages.scored_shards import ScoredShard, prompts_of
-from care_eval.stages.scorers import Scorers
 from care_eval.stages.verify_scores import Progress
 from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.parallelbench import PARTS
-from care_eval.study.specs import Cell, Shard
+from care_eval.study.specs import Shard
 from care_eval.submissions.receipts import Receipt
 from care_eval.submissions.results import agree
-from care_eval.tasks.prompts import Prompt, Prompts
-from care_eval.tasks.questions import downstream
-
-Sample = dict[str, Any]
-_COMPARED = {"token_ids": "tokens", "nfe": "NFE", "remasks": "remasks", "steps_used": "steps used"}
+from care_eval.tasks.prompts import Prompts
 
 
 def rerun_part(
@@ -101,8 +91,12 @@ class _Rerun:
         if not self._same_prompts(scored, own, prompts, chain is not None):
             self._faults.append(f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give")
             return
-        picked = self._generate(own, prompts)
+        self._compare(scored, own, prompts, self._generate(own, prompts), chain)
 
+    def _compare(
+        self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, picked: list[int], chain: Chain | None
+    ) -> None:
+        prompt_set, scoring, store = own.shard.prompts, own.shard.scoring, self._store
         stored = [read_table(self._theirs.samples(cell)) for cell in scored.cells]
         fresh = [read_table(store.samples(cell)) for cell in own.cells]
         runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
@@ -111,20 +105,27 @@ class _Rerun:
         reader = Rereader(scoring, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
         scorer = CellScorer(scored.shard, self._theirs, reader)
         codec = chain or open_model(prompt_set.model, store).codec
+        corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
+        evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
+        can_mark = corpus.task not in PARTS and (self._options.run_code or not corpus.info.runs_code)
+        execute = reader.executions if can_mark else None
+        if corpus.task in PARTS and not exact:
+            self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
         for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
             rows = all_samples.to_pylist()
             before, after = [rows[place] for place in picked], again.to_pylist()
+            # Scoring the cell makes the reader take each of its readings again.
             scorer.row(cell, all_samples, made["runtimes"])
-            faults = [*_misspelt(codec, prompts.prompts, rows), *reader.faults]
+            faults = [*misspelt(codec, prompts.prompts, rows), *reader.faults]
             reader.faults.clear()
             if exact:
-                faults += _unequal(before, after, tuple(_COMPARED))
+                faults += unequal(before, after)
             else:
                 method = method_of(own_cell.decoding.strategy, own_cell.plugin)
-                faults += _unequal(before, after, () if method.adaptive else ("nfe",))
-                evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
+                faults += unequal(before, after, () if method.adaptive else ("nfe",))
                 with reader.own_texts():
-                    self._pair(cell, [prompts.prompts[place] for place in picked], before, after, evaluator, reader)
+                    sides = [measured(corpus, chosen, side, evaluator, execute) for side in (before, after)]
+                self.pairs += paired(cell, chosen, *sides)
             self._faults += [f"{cell.stem}: {fault}" for fault in faults]
             self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)
         self.skipped |= reader.skipped
@@ -151,66 +152,6 @@ class _Rerun:
         generate_shard(self._layout, shard, store.manifest("generate", shard.stem), self._options.batch_size)
         return picked
 
-    def _pair(
-        self,
-        cell: Cell,
-        prompts: list[Prompt],
-        before: list[Sample],
-        after: list[Sample],
-        evaluator: Evaluator,
-        scorers: Scorers,
-    ) -> None:
-        task, (strategy, steps, unmask_temp, token_temp) = cell.prompts.corpus, cell.decoding
-        sides = [pd.DataFrame(map(_measures, prompts, side), dtype=float) for side in (before, after)]
-        for measures, samples in zip(sides, (before, after), strict=True):
-            texts = [sample["text"] for sample in samples]
-            if task.info.kind == "prefix":
-                nll, tokens = evaluator.likelihoods([prompt.prefix for prompt in prompts], texts)
-                measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
-            elif task.task in PARTS:
-                self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
-            elif self._options.run_code or not task.info.runs_code:
-                docs = [json.loads(prompt.reference) for prompt in prompts]
-                measures["score"] = downstream(task.task).mark(docs, texts, scorers.executions)["score"]
-        group = f"{cell.prompts.folder}/{strategy}"
-        result = f"{group} at {steps} steps, unmask_temp {unmask_temp:g} and token_temp {token_temp:g}"
-        for metric in sides[0]:
-            for prompt, stored, rerun in zip(prompts, sides[0][metric], sides[1][metric], strict=True):
-                place = {"group": group, "result": result, "seed": cell.prompts.seed, "prompt_id": prompt.prompt_id}
-                self.pairs.append(place | {"metric": metric, "stored": float(stored), "rerun": float(rerun)})
-
 
 def _is_reproducible(runtime: dict[str, str]) -> bool:
     return runtime["device"] == "cpu" and runtime["dtype"] != "bfloat16"
-
-
-def _misspelt(codec: Detokenizer, prompts: list[Prompt], samples: list[Sample]) -> Iterator[str]:
-    for prompt, sample in zip(prompts, samples, strict=True):
-        text, kept = codec.continuation(prompt.prefix_ids, sample["token_ids"])
-        canvas = sample.get("canvas_text")
-        whole = canvas is None or canvas == codec.whole(prompt.prefix_ids, sample["token_ids"])
-        if (text, kept) != (sample["text"], sample["text_tokens"]) or not whole:
-            yield f"the text of prompt {prompt.prompt_id} is not what its tokens spell"
-            return
-
-
-def _unequal(before: list[Sample], after: list[Sample], columns: tuple[str, ...]) -> Iterator[str]:
-    for column in (column for column in columns if before[0].get(column) is not None or column != "steps_used"):
-        if wrong := [(old, new) for old, new in zip(before, after, strict=True) if old[column] != new[column]]:
-            (old, new), count = wrong[0], f"{len(wrong)} of {len(after)} regenerated samples"
-            values = "" if column == "token_ids" else f", with {old[column]} stored and {new[column]} counted"
-            yield f"{count} differ in their {_COMPARED[column]}, the first at prompt {old['prompt_id']}{values}"
-
-
-def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
-    tokens = sample["token_ids"][: sample["text_tokens"]]
-    return {
-        "NFE": sample["nfe"],
-        "remasks": sample["remasks"],
-        "length": len(tokens),
-        "entropy": unigram_entropy([tokens]),
-        "Distinct-3": distinct([sample["text"]]),
-        "acceptance": is_english(sample["text"]),
-        # The cheapest way to a perfect MAUVE is to hand in the references.
-        "overlap with the reference": len(set(tokens) & set(prompt.reference_ids)),
-    }

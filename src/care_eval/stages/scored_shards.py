@@ -7,15 +7,19 @@ from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths
 from care_eval.study.plan import StudyRecord
-from care_eval.study.specs import Cell, ScoreShard
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, StrategyPlugin
 from care_eval.study.strategies import shared_twin
-from care_eval.study.tasks import TASKS
 from care_eval.tasks.prompts import Prompts
 
 
 class ScoredShard(NamedTuple):
     shard: ScoreShard
     cells: list[Cell]
+
+    @property
+    def plugins(self) -> list[ModelSpec | StrategyPlugin]:
+        model = self.shard.prompts.model
+        return [*[model] * (model.family == "plugin"), *(cell.plugin for cell in self.cells if cell.plugin)]
 
 
 def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
@@ -25,8 +29,7 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
         manifest = store.manifest("score", stem)
         files, details = read_manifest(manifest, store)
         shard = ScoreShard.model_validate_json(details["shard"])
-        # A task's name is part of every path.
-        if shard.prompts.corpus.task not in TASKS or shard.stem != stem:
+        if shard.stem != stem:
             raise DamagedFile(manifest, "its settings are not the ones that it is named by")
         if shard.prompts.key in found:
             raise DamagedFile(manifest, "its cells are in the study twice")

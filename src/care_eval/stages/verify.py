@@ -1,9 +1,6 @@
 """Checking an archive: its checksums, its scores against its samples, and its tables against its scores."""
 
 import re
-import shutil
-import zipfile
-import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -20,6 +17,7 @@ from care_eval.stages.tabulate import derive_table, gather_cells
 from care_eval.stages.traces import write_figure_data
 from care_eval.stages.verify_scores import Progress, check_passes, check_scores
 from care_eval.store.files import read_json, read_table
+from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
 from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
@@ -28,15 +26,13 @@ from care_eval.study.plan import StudyRecord
 from care_eval.study.products import FIGURE_DATA, PRODUCTS
 from care_eval.submissions.results import differing_columns
 
-_MAX_FILES, _MAX_BYTES = 10**6, 200 * 10**9
-
 
 def verify_archive(
     file: Path, folder: Path, progress: Progress = lambda share: None, rerun: RerunOptions | None = None
 ) -> Findings:
     """Unpacks into the empty `folder`, and leaves the rebuilt tables and figures there. Runs none of its code."""
     findings = Findings()
-    _check_sums(folder, _unpack(file, folder), findings)
+    _check_sums(folder, unpack_zip(file, folder, required=(CONTENTS, CHECKSUMS)), findings)
     if findings.faults:
         findings.skipped.append("The scores, tables and figures, since the checksums do not hold.")
         return findings
@@ -75,26 +71,6 @@ def _record_path(folder: Path, name: str) -> Path:
     if not stays_inside(name):
         raise UserError(f"The archive names {name!r}, which lies outside it. Do not use it.")
     return folder / name
-
-
-def _unpack(file: Path, folder: Path) -> list[str]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-            names = [member.filename for member in members]
-            if CONTENTS not in names or CHECKSUMS not in names:
-                raise UserError(f"{file} is no care-eval archive: it lacks {CONTENTS} or {CHECKSUMS}.")
-            for name in names:
-                _record_path(folder, name)
-            size = sum(member.file_size for member in members)
-            if len(names) > _MAX_FILES or size > min(_MAX_BYTES, shutil.disk_usage(folder).free):
-                raise UserError(
-                    f"{file} unpacks to {len(names)} files and {size / 1e9:.1f} GB, which is too much here."
-                )
-            archive.extractall(folder, members)
-            return names
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise UserError(f"Cannot unpack {file}: {error}. Get it anew.") from None
 
 
 def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:

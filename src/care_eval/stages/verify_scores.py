@@ -80,8 +80,10 @@ def _compare_scores(
     if len(rows) != 1:
         raise LookupError(f"it has {len(rows)} rows of scores")
     leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
-    for column, theirs in (dict.fromkeys(REPORTED) | rows[0]).items():
-        ours = computed.get(column)
+    # A score that is left out would drop its seed from a mean.
+    stored: dict[str, Any] = dict.fromkeys(REPORTED) | rows[0]
+    for column, theirs in stored.items():
+        ours: Any = computed.get(column)
         if column != "notes" and not agree(ours, theirs):
             numbers = isinstance(ours, float) and isinstance(theirs, float)
             near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway

@@ -77,10 +77,10 @@ def _copy(evidence: EvidenceFolder, names: list[str], folder: Path) -> None:
 
 
 def _untrue(submission: Submission, claims: Claims, cells: pd.DataFrame) -> Iterator[str]:
-    yield from untrue_claims(submission.results, submission.badges, claims.cells)
+    yield from untrue_claims(submission, claims.results, claims.badges)
     yield from differences("found", submission.found.model_dump(), claims.found.model_dump())
     stated, true = submission.contradictions, claims.contradictions
     yield from (f"It leaves out that {each}" for each in true if each not in stated)
     yield from (f"It lists a contradiction that the run does not show: {each}" for each in stated if each not in true)
-    for column in differing_columns(cells, claims.cells):
-        yield f"The table cells does not follow from the scores in {column}"
+    if columns := list(differing_columns(cells, claims.cells)):
+        yield f"The table cells does not follow from the scores in {', '.join(columns):.300}"

@@ -14,7 +14,7 @@ from care_eval.store.files import DamagedFile, read_table
 from care_eval.submissions.document import Submission, read_submission
 from care_eval.submissions.evidence import CELLS, EvidenceFolder
 from care_eval.submissions.receipts import Receipt, Receipts
-from care_eval.submissions.results import agree, untrue_claims
+from care_eval.submissions.results import agree, badges_of, results_of, untrue_claims
 
 Tier = Literal["self-evaluated", "verified"]
 #: What code raises when files that someone else made are not of the form that it wrote.
@@ -62,7 +62,7 @@ def load_entry(file: Path, receipts: Receipts | None = None) -> Entry:
 
 
 def _faults(entry: Entry) -> Iterator[str]:
-    yield from untrue_claims(entry.submission.results, entry.submission.badges, entry.cells)
+    yield from untrue_claims(entry.submission, results_of(entry.cells), badges_of(entry.cells))
     for cell in entry.cells.itertuples():
         nfe = entry.samples(cell.samples_file)["nfe"].to_numpy()
         if len(nfe) != cell.n:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.records.parquet import unpacked_bytes
+from care_eval.records.text import is_gzipped
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
 from care_eval.submissions.document import Evidence
@@ -33,3 +35,19 @@ class EvidenceFolder:
                 yield f"{shown} is missing"
             elif sha256(path) != expected:
                 yield f"{shown} does not match its checksum"
+            elif _is_parquet(path):
+                _require_small(path)
+
+
+def _is_parquet(path: Path) -> bool:
+    """As a reader of tables would see it, whatever its name."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4))
+        return file.read() == b"PAR1"
+
+
+def _require_small(path: Path) -> None:
+    """A table is read whole, and a few kilobytes can unpack to gigabytes."""
+    if is_gzipped(path):
+        raise UserError(f"{path} is no table that care-eval wrote. Do not use this submission.")
+    unpacked_bytes(path)

@@ -20,7 +20,7 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.groups import text_cells as only_text
 from care_eval.study.protocol import ALPHA
-from care_eval.submissions.document import Badge, Conditions, Estimate, Result
+from care_eval.submissions.document import Badge, Conditions, Estimate, Result, Submission
 
 _OF_TEXT = (*TEXT_METRICS, "acceptance", "mauve_pooled", "mauve_unfiltered", *(f"{m}_human" for m in TEXT_METRICS))
 #: The columns of a cell's scores that results and badges rest on.
@@ -38,7 +38,7 @@ def results_of(cells: pd.DataFrame) -> tuple[Result, ...]:
 
 def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
     first = seeds.reindex(columns=["model", *FACTORS, *Conditions.model_fields]).to_dict("records")[0]
-    plain = {name: None if pd.isna(value) else value for name, value in first.items()}
+    plain: dict[str, Any] = {name: None if pd.isna(value) else value for name, value in first.items()}
     metrics = ("nfe", "remasks", *(_OF_TEXT if is_text(setting["task"]) else ["score"]))
     return Result(
         conditions=Conditions(**{name: plain.pop(name) for name in Conditions.model_fields}),
@@ -83,17 +83,20 @@ def badges_of(cells: pd.DataFrame) -> tuple[Badge, ...]:
     return tuple(badges)
 
 
-def untrue_claims(results: tuple[Result, ...], badges: tuple[Badge, ...], cells: pd.DataFrame) -> Iterator[str]:
-    """Each way in which stated results and badges differ from those that the cells give."""
-    stated, derived = ({_label(result): result for result in side} for side in (results, results_of(cells)))
-    if len(stated) < len(results):
+def untrue_claims(submission: Submission, results: tuple[Result, ...], badges: tuple[Badge, ...]) -> Iterator[str]:
+    """Each way in which a submission's results and badges differ from these, which its cells give."""
+    stated, derived = ({_label(result): result for result in side} for side in (submission.results, results))
+    if len(stated) < len(submission.results):
         yield "A result is listed twice"
     yield from (f"{label} is left out of the results" for label in derived if label not in stated)
     yield from (f"{label} has no samples" for label in stated if label not in derived)
     for label in (label for label in stated if label in derived):
-        yield from differences(f"{label}:", stated[label].model_dump(), derived[label].model_dump())
-    for badge, earned in zip(badges, badges_of(cells), strict=True):
-        yield from differences(f"Badge {earned.point} ({earned.requirement}):", badge.model_dump(), earned.model_dump())
+        # With other seeds every number differs, and would hide the cause.
+        keys = None if stated[label].seeds == derived[label].seeds else {"seeds"}
+        yield from differences(f"{label}:", *(side[label].model_dump(include=keys) for side in (stated, derived)))
+    for badge, earned in zip(submission.badges, badges, strict=True):
+        where = f"Badge {earned.point} ({earned.requirement}):"
+        yield from differences(where, badge.model_dump(), earned.model_dump())
 
 
 def _label(result: Result) -> str:

@@ -1,0 +1,16 @@
+import gc
+
+import pytest
+from support.checkpoints import sotu_texts
+
+from care_eval.tasks import sotu
+
+
+@pytest.fixture(scope="module")
+def quickly():
+    """Each of these many small studies would read the whole corpus, and collect the whole session's garbage."""
+    texts = sotu_texts()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sotu, "passages", lambda min_words: iter(texts))
+        patch.setattr(gc, "collect", lambda *generation: 0)
+        yield
