@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_lim
 from care_eval.records.record import Record, as_record
 from care_eval.records.text import is_gzipped, open_bytes
 
-_ROWS_PER_BATCH, _BUFFER_BYTES, _BYTES_PER_VALUE = 256, 2**20, 8
+_ROWS_PER_BATCH, _BYTES_PER_VALUE, _PAGE_HEADER_BYTES = 128, 8, 2**14
+_STREAMING = {"buffer_size": 2**20, "pre_buffer": False}
 
 
 def parquet_records(path: Path) -> Iterator[Record]:
@@ -45,19 +47,28 @@ def _batches(path: Path) -> Iterator[pa.RecordBatch]:
             shutil.copyfileobj(packed, file)
         try:
             footer, room = pq.read_metadata(file), unpacking_limit(path)
-            groups = map(footer.row_group, range(footer.num_row_groups))
-            chunks = [group.column(column) for group in groups for column in range(footer.num_columns)]
-            if sum(max(c.total_uncompressed_size, _BYTES_PER_VALUE * c.num_values) for c in chunks) > room:
+            columns, groups = range(footer.num_columns), map(footer.row_group, range(footer.num_row_groups))
+            chunks = [[group.column(column) for column in columns] for group in groups]
+            if sum(max(c.total_uncompressed_size, _BYTES_PER_VALUE * c.num_values) for c in chain(*chunks)) > room:
                 raise unpacks_too_far(path)
-            # A text that many rows repeat is stored once, and stays so until its rows have been measured.
-            repeated = list({chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page})
-            options = {"read_dictionary": repeated, "buffer_size": _BUFFER_BYTES, "pre_buffer": False}
-            for batch in pq.ParquetFile(file, **options).iter_batches(_ROWS_PER_BATCH, use_threads=False):
-                if (room := room - _size(batch)) < 0:
-                    raise unpacks_too_far(path)
-                yield batch
+            for number, group in enumerate(chunks):
+                # A text that many rows repeat is stored once, and stays so until its rows have been measured.
+                repeated = [chunk.path_in_schema for chunk in group if _holds_only_indices(chunk)]
+                reader = pq.ParquetFile(file, metadata=footer, read_dictionary=repeated, **_STREAMING)
+                for batch in reader.iter_batches(_ROWS_PER_BATCH, [number], use_threads=False):
+                    if (room := room - _size(batch)) < 0:
+                        raise unpacks_too_far(path)
+                    yield batch
         except (pa.ArrowException, UnicodeDecodeError) as error:
             raise OSError(str(error).rstrip(".")) from None
+
+
+def _holds_only_indices(chunk: Any) -> bool:
+    """A writer leaves its dictionary when values do not repeat. Arrow would then gather them all into one."""
+    if not chunk.has_dictionary_page:
+        return False
+    pages = chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
+    return bool(pages <= 4 * chunk.num_values + _PAGE_HEADER_BYTES)
 
 
 def _within_row_limit(path: Path, batch: pa.RecordBatch, rows_before: int) -> Iterator[pa.RecordBatch]:

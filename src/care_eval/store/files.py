@@ -89,14 +89,15 @@ def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     except FileNotFoundError as error:
         raise DamagedFile(path, error.strerror) from None
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
+        file = pq.ParquetFile(pa.BufferReader(content), pre_buffer=False)
         footer = file.metadata.metadata
         if _sha256(_replace_last(content, footer[_CHECKSUM_KEY], _NO_CHECKSUM)) != footer[_CHECKSUM_KEY]:
             raise ValueError("its checksum does not match")
         provenance = json.loads(footer[_PROVENANCE_KEY])
     except (OSError, pa.ArrowException, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedFile(path, error) from None
-    return file.read(), _supported(path, provenance)
+    # A worker thread that let go of `content` while Python exits would abort the process.
+    return file.read(use_threads=False), _supported(path, provenance)
 
 
 def _sha256(content: bytes) -> bytes:

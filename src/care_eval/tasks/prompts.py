@@ -1,7 +1,7 @@
 """Prompts with their human continuations, and the file that holds them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,7 +44,7 @@ class Prompts:
 
     def save(self, path: Path, settings: Mapping[str, Any]) -> None:
         roles = (("prompt", self.prompts), ("other", self.others))
-        rows = [{"role": role, **asdict(prompt)} for role, prompts in roles for prompt in prompts]
+        rows = [{"role": role, **vars(prompt)} for role, prompts in roles for prompt in prompts]
         provenance = {"settings": settings, "revisions": self.revisions, "vocabulary": self.vocabulary}
         write_table(path, pa.Table.from_pylist(rows, _SCHEMA), provenance | {"notes": self.notes})
 
