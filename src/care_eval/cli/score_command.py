@@ -9,8 +9,8 @@ from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
 from care_eval.stages.score_files import score_files
 from care_eval.study.config import DEFAULT_SCORER
-from care_eval.study.plan import resolve_scorers
 from care_eval.study.registry import Registry
+from care_eval.study.scoring import resolve_scorers
 
 _SHOWN = "n n_accepted acceptance mauve mauve_sd mauve_pooled mauve_unfiltered ppl self_bleu distinct_3 entropy"
 

@@ -22,8 +22,8 @@ from care_eval.study.config import Config
 from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
-from care_eval.study.plan import StudyRecord
 from care_eval.study.products import figure_files
+from care_eval.study.record import StudyRecord
 from care_eval.study.specs import ScoreShard
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
@@ -83,9 +83,8 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
         "installed.txt": "".join(installed),
         INSIDE.record(study.name, study.key).as_posix(): record,
     }
-    members |= {
-        inside.as_posix(): file for inside, file in zip(*map(_results, (INSIDE, layout), [study] * 2), strict=True)
-    }
+    results = zip(_results(INSIDE, study), _results(layout, study), strict=True)
+    members |= {inside.as_posix(): file for inside, file in results}
     members |= {f"store/{layout.store.relative(file)}": file for file in stored_files(layout, study)}
     members |= dict(_code(config))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Budget, BudgetCell, Cell, Work
+from care_eval.study.specs import Budget, BudgetCell, Cell, Work, stored_settings
 
 
 class Found(NamedTuple):
@@ -15,9 +15,8 @@ class Found(NamedTuple):
 
 
 def save_steps(store: StorePaths, cell: BudgetCell, steps: int, counted_nfe: float, saturated: bool) -> Found:
-    settings = {**cell.prompts.model_dump(mode="json"), **cell.decoding._asdict()}
     found = {"steps": steps, "counted_nfe": counted_nfe, "saturated": saturated}
-    write_json(store.budget(cell), {"settings": settings, **found})
+    write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
     return Found(cell.at(steps), cell.decoding, saturated)
 
 

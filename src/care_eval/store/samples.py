@@ -10,7 +10,7 @@ from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.revisions import require_same_revisions
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell
+from care_eval.study.specs import Cell, stored_settings
 
 SAMPLE_SCHEMA = pa.schema(
     {
@@ -68,12 +68,10 @@ class CellWriter:
         table = pa.concat_tables((rows for rows, _ in parts), promote_options="default")
         row_of = {prompt_id: row for row, prompt_id in enumerate(table["prompt_id"].to_pylist())}
         runtimes = {digest(provenance["runtime"]): provenance["runtime"] for _, provenance in parts}
-        settings = {**self.cell.prompts.model_dump(mode="json"), **self.cell.decoding._asdict()}
-        settings |= {"plugin": self.cell.plugin.model_dump(mode="json")} if self.cell.plugin else {}
         write_table(
             self._path,
             table.take([row_of[prompt_id] for prompt_id in prompt_ids]).combine_chunks(),
-            {"settings": settings, "revisions": self._revisions, "runtimes": list(runtimes.values())},
+            {"settings": stored_settings(self.cell), "revisions": self._revisions, "runtimes": list(runtimes.values())},
         )
         shutil.rmtree(self._parts, ignore_errors=True)
 

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
 from care_eval.study.parallelbench import BUNDLES, PARTS
@@ -24,26 +25,6 @@ RESERVED_NAMES = (
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     "site_pages",
 )
-
-T = TypeVar("T")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise unknown_name("key", str(key), cls.model_fields)
-        return given
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise UserError(f"A number is needed, not {str(value).lower()}.")
-    return value
 
 
 def _known_task(name: str) -> str:
@@ -70,18 +51,7 @@ def _study_name(name: str) -> str:
     return name
 
 
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**63)]
-# Adding 0.0 turns -0.0 into 0.0, which would otherwise be a cell of its own.
-Temperature = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0), AfterValidator(lambda t: t + 0.0)]
 TaskName = Annotated[str, AfterValidator(_known_task)]
-#: One value or a list of them, without repeats.
-Levels = Annotated[
-    tuple[T, ...],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
-    Field(min_length=1),
-    AfterValidator(lambda levels: tuple(dict.fromkeys(levels))),
-]
 
 
 class Grid(Section):
@@ -206,11 +176,11 @@ ShardColumn = Literal["model", "task", "seed", "unmask_temp", "token_temp", "str
 class Config(Section):
     studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
     default_study: str | None = None
-    models: dict[str, ModelEntry] = {}
+    models: dict[str, ModelEntry] = Field(default_factory=dict)
     #: Python files that define models or strategies.
     plugins: tuple[str, ...] = ()
     #: Commits for hub corpora, by task, in place of the built-in ones.
-    corpus_revisions: dict[TaskName, str] = {}
+    corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
     shard_by: Levels[ShardColumn] = ("model", "task", "unmask_temp", "seed")
     resources: Resources = Resources()
     #: Lets generated code run, in the sandbox.
@@ -220,7 +190,7 @@ class Config(Section):
     #: One folder for the store, tables and figures of a lone study.
     outputs: str | None = None
     #: Digests of local files by path, taken as given so that stored results outlive the files.
-    fingerprints: dict[str, str] = {}
+    fingerprints: dict[str, str] = Field(default_factory=dict)
 
     @validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,72 +2,31 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
-from typing import Any
-
-from pydantic import Field
 
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
-from care_eval.study.keys import digest
 from care_eval.study.limits import MAX_JOB_BYTES
-from care_eval.study.parallelbench import GENERATED, PREFIX, TEXT_TASKS
+from care_eval.study.parallelbench import GENERATED, TEXT_TASKS
 from care_eval.study.products import chosen_products
+from care_eval.study.record import StudyRecord
 from care_eval.study.registry import Registry
-from care_eval.study.requirements import Design, sweeps_token_temp
+from care_eval.study.requirements import Design
+from care_eval.study.scoring import likelihood_draws, resolve_scorers, scoring_of
 from care_eval.study.specs import (
     Cell,
     Decoding,
-    ModelSpec,
     PromptSet,
     ScoreShard,
-    Scoring,
     Shard,
-    Spec,
     Work,
-    default_buckets,
 )
 from care_eval.study.strategies import is_twin, shared_twin
 
+__all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
+
 _NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
-
-
-class StudyRecord(Spec):
-    """What the tables and figures need to know of a study."""
-
-    name: str
-    settings: dict[str, Any]
-    score_shards: tuple[str, ...]
-    #: By setup key, for models that would share a name.
-    labels: dict[str, str]
-    #: By setup key. A data file counts by its content, and may have had another name when a cell was scored.
-    corpora: dict[str, str]
-    factorials: tuple[FactorialGrid, ...]
-    tables: tuple[str, ...]
-    figures: tuple[str, ...]
-    #: (kind, name, reason) of the products that the grid does not support.
-    skipped: tuple[tuple[str, str, str], ...]
-    #: The reason, by the name of a model or a task.
-    not_run: dict[str, str] = Field(default_factory=dict)
-    #: The name that the study gave a twin, by the name that it is stored under.
-    twin_names: dict[str, str] = Field(default_factory=dict)
-
-    @property
-    def omissions(self) -> list[str]:
-        """What has one reason shares a line."""
-        lacking = defaultdict(list)
-        for kind, name, reason in self.skipped:
-            lacking[reason].append(f"the {kind} {name}")
-        return [f"Not run: {model} {reason}." for model, reason in self.not_run.items()] + [
-            f"Not built: {', '.join(names)} {reason if len(names) == 1 else reason.replace('needs', 'need', 1)}."
-            for reason, names in lacking.items()
-        ]
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.to_json())
 
 
 @dataclass(frozen=True)
@@ -138,10 +97,6 @@ def _require_small_jobs(jobs: list[Shard | ScoreShard]) -> None:
         raise UserError(f"The job {job.stem} has more cells than its command line can hold. {fix}, or split the study.")
 
 
-def _likelihood_draws(prompts: PromptSet, study: Study) -> int:
-    return study.likelihood_draws * (prompts.corpus.info.has_choices and prompts.model.family != "autoregressive")
-
-
 def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:
     # A budget stands where a cell's steps do.
     splitting = [place for place, column in enumerate(Decoding._fields) if column in config.shard_by]
@@ -149,7 +104,7 @@ def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:
     for cell in cells:
         groups[cell.prompts.key, *(cell.decoding[place] for place in splitting)].append(cell)
     firsts = set({key[0]: key for key in reversed(groups)}.values())
-    return [Shard.of(work, _likelihood_draws(work[0].prompts, study) * (key in firsts)) for key, work in groups.items()]
+    return [Shard.of(work, likelihood_draws(work[0].prompts, study) * (key in firsts)) for key, work in groups.items()]
 
 
 def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list[ScoreShard]:
@@ -159,43 +114,11 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
     return [
         ScoreShard(
             prompts=group[0].prompts,
-            scoring=_scoring(group, study, registry),
+            scoring=scoring_of(group, study, registry),
             shards=tuple(shard.stem for shard in group),
         )
         for group in groups.values()
     ]
-
-
-def _scoring(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
-    prompts, ngram = shards[0].prompts, registry.resolve("ngram")
-    if prompts.corpus.info.kind != "prefix":
-        # Answers are marked by their task, so no model is fetched but BERTScore's.
-        server = study.languagetool if prompts.corpus.task in TEXT_TASKS else None
-        needs_bert = server and (prompts.corpus.task, prompts.corpus.edition) == (
-            f"{PREFIX}text_writing_paraphrasing",
-            "2025",
-        )
-        featurizer = registry.resolve(study.bertscore_model, "bertscore_model") if needs_bert else ngram
-        draws = _likelihood_draws(prompts, study)
-        return Scoring(
-            evaluator=ngram, featurizer=featurizer, mauve_buckets=0, likelihood_draws=draws, languagetool=server
-        )
-    is_markov = prompts.model.family == "markov"
-    evaluator, featurizer = (
-        (prompts.model, ngram) if is_markov else resolve_scorers(study.evaluator, study.featurizer, registry)
-    )
-    sweeps = sweeps_token_temp(cell for shard in shards for cell in shard.work)
-    buckets = study.mauve_buckets or default_buckets(prompts.samples)
-    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets, frontier=sweeps)
-
-
-def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:
-    scorers = registry.resolve(evaluator, "evaluator"), registry.resolve(featurizer, "featurizer")
-    if scorers[0].family not in ("auto", "autoregressive"):
-        raise UserError(f"The evaluator must be an autoregressive model such as gpt2-xl, not {evaluator!r}.")
-    if scorers[1].family not in ("auto", "autoregressive", "masked_lm", "ngram"):
-        raise UserError(f"The featurizer must be ngram or a model such as gpt2-xl, not {featurizer!r}.")
-    return scorers
 
 
 def _labels(prompt_sets: list[PromptSet]) -> dict[str, str]:

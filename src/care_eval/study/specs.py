@@ -177,9 +177,7 @@ class Cell:
 
     @property
     def stem(self) -> str:
-        strategy, steps, unmask_temp, token_temp = self.decoding
-        name = f"steps{steps}_unmask{unmask_temp:g}_token{token_temp:g}_seed{self.prompts.seed}"
-        return f"{self.prompts.folder}/{slug(strategy)}/{name}-{self.key}"
+        return _stem(self, "steps")
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -207,9 +205,7 @@ class BudgetCell:
 
     @property
     def stem(self) -> str:
-        strategy, nfe, unmask_temp, token_temp = self.decoding
-        name = f"nfe{nfe}_unmask{unmask_temp:g}_token{token_temp:g}_seed{self.prompts.seed}"
-        return f"{self.prompts.folder}/{slug(strategy)}/{name}-{self.key}"
+        return _stem(self, "nfe")
 
     def at(self, steps: int) -> Cell:
         strategy, _, unmask_temp, token_temp = self.decoding
@@ -217,6 +213,18 @@ class BudgetCell:
 
 
 Work = Cell | BudgetCell
+
+
+def _stem(cell: Work, unit: str) -> str:
+    strategy, count, unmask_temp, token_temp = cell.decoding
+    name = f"{unit}{count}_unmask{unmask_temp:g}_token{token_temp:g}_seed{cell.prompts.seed}"
+    return f"{cell.prompts.folder}/{slug(strategy)}/{name}-{cell.key}"
+
+
+def stored_settings(cell: Work) -> dict[str, Any]:
+    """All that is declared about it, for the provenance of its file."""
+    plugin = {} if cell.plugin is None else {"plugin": cell.plugin.model_dump(mode="json")}
+    return cell.prompts.model_dump(mode="json") | cell.decoding._asdict() | plugin
 
 
 class Shard(Spec):

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-Doc = Mapping[str, Any]
+from care_eval.tasks.questions import Doc
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,0 +1,47 @@
+"""What is kept of a study beside its tables."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from care_eval.study.grids import FactorialGrid
+from care_eval.study.keys import digest
+from care_eval.study.specs import Spec
+
+
+class StudyRecord(Spec):
+    """What the tables and figures need to know of a study."""
+
+    name: str
+    settings: dict[str, Any]
+    score_shards: tuple[str, ...]
+    #: By setup key, for models that would share a name.
+    labels: dict[str, str]
+    #: By setup key. A data file counts by its content, and may have had another name when a cell was scored.
+    corpora: dict[str, str]
+    factorials: tuple[FactorialGrid, ...]
+    tables: tuple[str, ...]
+    figures: tuple[str, ...]
+    #: (kind, name, reason) of the products that the grid does not support.
+    skipped: tuple[tuple[str, str, str], ...]
+    #: The reason, by the name of a model or a task.
+    not_run: dict[str, str] = Field(default_factory=dict)
+    #: The name that the study gave a twin, by the name that it is stored under.
+    twin_names: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def omissions(self) -> list[str]:
+        """What has one reason shares a line."""
+        lacking = defaultdict(list)
+        for kind, name, reason in self.skipped:
+            lacking[reason].append(f"the {kind} {name}")
+        return [f"Not run: {model} {reason}." for model, reason in self.not_run.items()] + [
+            f"Not built: {', '.join(names)} {reason if len(names) == 1 else reason.replace('needs', 'need', 1)}."
+            for reason, names in lacking.items()
+        ]
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.to_json())
