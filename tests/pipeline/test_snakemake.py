@@ -19,7 +19,9 @@ from care_eval.study.tasks import TASKS
 
 def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_nothing(tmp_path):
     clone = Clone(tmp_path)
-    output = clone.snakemake("smoke", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
+    output = clone.snakemake("smoke_site", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
+    assert (tmp_path / "results/smoke/site/index.html").is_file()
+    assert len(list(tmp_path.glob("results/smoke/site/assets/samples/*/*.js"))) == 34
     assert "Too few samples" in output
     assert "figures/smoke" in output
     tables, figures = tmp_path / "results/smoke/tables", tmp_path / "figures/smoke"
@@ -42,7 +44,7 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
     assert (graph["jobs"]["generate_shard"], ["generate_shard", "score_shard"] in graph["edges"]) == (4, True)
 
     before = modification_times(tmp_path / "results") | modification_times(tmp_path / "figures")
-    assert "Nothing to be done" in clone.snakemake("smoke")
+    assert "Nothing to be done" in clone.snakemake("smoke", "smoke_site")
     assert modification_times(tmp_path / "results") | modification_times(tmp_path / "figures") == before
 
     # Again, in this process.

@@ -43,7 +43,7 @@ class SampleReader:
             return None
         prompts = PromptSet.model_validate({key: provenance["settings"][key] for key in PromptSet.model_fields})
         references, spell = self._references(prompts), self._speller(prompts.model, provenance["revisions"]["model"])
-        marks = cell.get("item_scores")
+        marks: Any = cell.get("item_scores")
         samples = []
         for place, row in enumerate(table.slice(0, self._limit).to_pylist()):
             sample = {name: row[name] for name in ("prompt_id", "prefix", "text", "nfe", "remasks")}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from care_eval.analysis.boards import measured_boards
 from care_eval.errors import UserError
+from care_eval.report.site.content import board_content
 from care_eval.report.site.sources import SELF_EVALUATED, Source
 from care_eval.store.files import read_table
 from care_eval.study.keys import digest
@@ -63,7 +64,9 @@ def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callabl
     for file in files:
         try:
             source = _submission_source(load_entry(file, receipts), file.relative_to(folder))
-            measured_boards({source.id: source.cells})
+            # Cells that would stop the site stop only this.
+            for board in measured_boards({source.id: source.cells}):
+                board_content(board)
             sources.append(source)
         except UserError as error:
             warn(f"Left out: {error}")
@@ -88,7 +91,7 @@ def _submission_source(entry: Entry, relative: Path) -> Source:
         "Checkpoints found": ", ".join(found.checkpoints),
         "Devices found": ", ".join((*found.devices, *found.dtypes)),
     }
-    rerun = "It has not been run again."
+    rerun = "The site has neither computed its metrics again nor found a receipt of a rerun."
     if receipt is not None:
         rerun = (
             f"{receipt.regenerated} of its {receipt.samples} samples were generated again ({receipt.device}, "

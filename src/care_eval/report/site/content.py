@@ -20,7 +20,7 @@ from care_eval.study.strategies import BASELINE, strategy_rank
 from care_eval.study.tasks import TASKS
 
 _LABELS = LABELS | {
-    "bigram_tv": "Distance from truth",
+    "bigram_tv": "Bigram TV",
     "score": "Accuracy",
     "acceptance": "Accepted",
     "remasks": "Remasks",
@@ -52,7 +52,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     return {
         "version": __version__,
         "sources": [{**{key: getattr(s, key) for key in described}, **files[s.id]} for s in sources] + [_PAPER],
-        "boards": [_board(board) for board in boards],
+        "boards": [board_content(board) for board in boards],
         "effects": [
             {"run": run_key(source.id, row), **{name: row[name] for name in _EFFECT}}
             for source in sources
@@ -72,7 +72,7 @@ def _prominence(board: Board) -> tuple[int, ...]:
     return not is_text(setting["task"]), setting["evaluator"] == "markov", -len(board.runs), -len(board.entries)
 
 
-def _board(board: Board) -> dict[str, Any]:
+def board_content(board: Board) -> dict[str, Any]:
     equalizer = equalize(board.entries)
     runs = [
         asdict(run) | reproduction(board.setting, [entry for entry in board.entries if entry.run == run.id])

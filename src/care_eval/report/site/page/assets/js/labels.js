@@ -54,17 +54,18 @@ function entryLabel(entry) {
   const source = sourceOf(entry);
   const { checklist } = RUNS.get(entry.run);
   const met = checklist.filter(({ status }) => status === "met").length;
-  const points = checklist.length > 0 && ` · ${met} of ${checklist.length} badges`;
+  const points = checklist.length > 0 && ` · ${met}/${checklist.length} badges`;
   return [
     h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
     h("div.origin", h("a", { href: address("models", { page: entry.model }) }, entry.model), " ", tierBadge(source.tier),
-      entry.cells.length > 0 && h("span.muted.wide-only", ` ${source.name}`, points)),
+      entry.cells.length > 0 && [" ", h("span.muted.wide-only", source.name, points)]),
   ];
 }
 
 function verdictLabel(test) {
-  if (!isShown(test?.p_holm)) return h("span.muted", { title: test?.notes }, NONE);
-  return h(`span.badge.${test.verdict}`, { title: `Holm's p: ${pValue(test.p_holm)}. ${test.notes}` }, test.verdict);
+  const tested = isShown(test?.p_holm);
+  const details = [tested && `Holm's p ${pValue(test.p_holm)}`, test?.notes].filter(Boolean).join("; ");
+  return [tested ? h(`span.badge.${test.verdict}`, test.verdict) : NONE, h("span.error.details", details)];
 }
 
 /** A bar that is `share` full, with its text. */

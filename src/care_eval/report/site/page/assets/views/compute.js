@@ -79,7 +79,7 @@ function equalizerColumns(board, budget, metric) {
     { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },
     { head: "Passes spent", kind: "plot", cell: spent },
     { head: "Status", cell: ({ status }) => h(status === "matched" ? "span.badge.win" : "span.badge", status ?? "no run fits") },
-    { head: "Estimate for the whole budget", cell: ({ estimate }) => (isShown(estimate) ? `≈ ${estimate} steps` : NONE) },
+    { head: "Estimate at the budget", cell: ({ estimate }) => (isShown(estimate) ? `≈ ${estimate} steps` : NONE) },
     { ...metricColumn(metric), cell: ifRun(metricColumn(metric).cell) },
     { head: "Against none", cell: ifRun((entry) => verdictLabel(testAt(entry, `NFE ${budget}`, metric, board))) },
     { ...samplesColumn, cell: ({ entry }) => entry && samplesColumn.cell(entry) },

@@ -36,17 +36,17 @@ function ranking(board, ranked, passes, level) {
   const references = [...human, ...board.entries.filter(isAutoregressive)];
   const rows = [...references, ...shown];
   const measured = !isReported(board);
+  const verdicts = { head: "Against none", cell: (row) => row.id && verdictLabel(testAt(row, level, metric, board)) };
   const columns = [
     { head: "#", kind: "rank", cell: (row) => (Number.isFinite(ranks.get(row)) && metric.higher !== null ? String(ranks.get(row)) : "") },
     sortable("name", { ...entryColumn, cell: (row) => (row.id ? entryLabel(row) : h("b", humanName(board))) }),
     measured && sortable("nfe", nfeColumn),
     unique([...qualityMetricsOf(board.entries), metric]).map((own) => [
       sortable(own.name, metricColumn(own)),
-      own === metric && intervalColumn(rows, metric, board.human[metric.name]),
+      own === metric && [intervalColumn(rows, metric, board.human[metric.name]), measured && Boolean(level) && verdicts],
     ]),
-    measured && Boolean(level) && { head: "Against none", cell: (row) => row.id && verdictLabel(testAt(row, level, metric, board)) },
     measured && samplesColumn,
-  ].flat(2).filter(Boolean);
+  ].flat(3).filter(Boolean);
   const fairness = level.startsWith("NFE") ? "" : " These rows differ in compute: choose an NFE budget, or see the compute audit.";
   const meaning = measured ? ` Values are means ± one standard error, and a rank is no verdict.${fairness}` : "";
   return [

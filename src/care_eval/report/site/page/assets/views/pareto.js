@@ -31,6 +31,7 @@ function paretoView() {
 
 function paretoTraces(board, entries, front, lit, bars) {
   const greatestNfe = Math.max(...board.entries.map((entry) => entry.nfe));
+  const hasManyModels = unique(entries.map(({ model }) => model)).length > 1;
   const place = (rows, color) => {
     const [ppl, mauve] = ["ppl", "mauve"].map((name) => rows.map(({ metrics }) => metrics[name]));
     const errors = color ? { error_x: errorBars(ppl, bars, color), error_y: errorBars(mauve, bars, color) } : {};
@@ -44,7 +45,9 @@ function paretoTraces(board, entries, front, lit, bars) {
       color: own.map((entry) => (entry.unmask_temp ? "white" : color)),
       size: own.map((entry) => (isShown(entry.nfe) ? Math.sqrt(36 + (260 * entry.nfe) / greatestNfe) : 11)),
     };
-    return { ...points(strategy, own), ...place(own, `${color}66`), mode: "markers", marker, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
+    const text = own.map((entry) => (hasManyModels && front.includes(entry) ? inert(entry.model) : ""));
+    const look = { mode: "markers+text", marker, text, textposition: "top left", opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
+    return { ...points(strategy, own), ...place(own, `${color}66`), ...look };
   });
   const human = board.human.mauve && board.human.ppl && {
     ...place([{ metrics: board.human }], GREY), name: humanName(board), mode: "markers", hoverinfo: "name+x+y",
