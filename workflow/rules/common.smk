@@ -6,16 +6,32 @@ from collections import Counter
 from importlib.resources import files
 
 from snakemake.exceptions import WorkflowError
+from snakemake.utils import update_config
 
 from care_eval.errors import UserError
+from care_eval.records import read_document
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
 from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, PRODUCTS, TABLE_MODULES, caption
 
+
+def read_config():
+    """As `configfile:` would, but with our reader, which refuses a repeated key and names a fault's line."""
+    given, default, settings = list(workflow.overwrite_configfiles), Path("config.yaml"), workflow.config_settings
+    replaced = given and (settings.replace_workflow_config or not default.exists())
+    for file in given if replaced else [default, *given]:
+        if isinstance(content := read_document(Path(file)), dict):
+            update_config(config, content)
+    update_config(config, settings.config)
+    if re.search("[{}]", str(config.get("outputs"))):
+        raise UserError("outputs cannot hold braces, which Snakemake takes for wildcards. Rename the folder.")
+    return config
+
+
 try:
-    JOBS = Jobs(parse_config(config))
+    JOBS = Jobs(parse_config(read_config()))
 except UserError as error:
     raise WorkflowError(str(error)) from None
 
