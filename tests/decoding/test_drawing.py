@@ -1,7 +1,7 @@
 import pytest
 import torch
 from scipy import stats
-from support.denoisers import ALL_STRATEGIES, Scripted, run
+from support.denoisers import ALL_STRATEGIES, Counting, Mixing, Scripted, run
 
 from care_eval.decoding.noise import Noise, uniform_at
 from care_eval.decoding.sampling import draw_tokens
@@ -96,3 +96,10 @@ def test_broken_logits_fail_instead_of_giving_text(strategy, fault):
 def test_an_impossible_setting_is_refused_by_name(setting):
     with pytest.raises(UserError, match=next(iter(setting))):
         DecodeSettings(**({"length": 4, "steps": 4} | setting))
+
+
+def test_masks_that_noise_puts_out_of_reach_get_no_candidate():
+    models = [Counting(Mixing(14)) for _ in range(2)]
+    for model, unmask_temp in zip(models, (0, 2), strict=True):
+        run(model, "none", 14, 14, unmask_temp=unmask_temp)
+    assert models[0].head_rows == 14 * 15 // 2 > 2 * models[1].head_rows
