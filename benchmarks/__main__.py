@@ -8,6 +8,8 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from care_eval.stages.job import keep_freed_memory
+
 NAMES = ("generation", "scoring", "scaling", "start_up")
 
 
@@ -26,6 +28,8 @@ def main() -> None:
     names = parser.parse_args().names or NAMES
     if unknown := set(names) - set(NAMES):
         parser.error(f"no benchmark is called {unknown.pop()}")
+    # As in every job. The baselines gain by it too.
+    keep_freed_memory()
     print(machine(), "", "| Work | Measured | Result |", "|---|---|---|", sep="\n")
     for name in names:
         for row in import_module(f"benchmarks.{name}").rows():

@@ -1,11 +1,14 @@
 import json
+from contextlib import contextmanager
 
 import pytest
+from filelock import FileLock
 from support.plugins import save_strategies
 from support.studies import Study, modification_times
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.errors import UserError
+from care_eval.stages import generate, residence
 
 
 def spent(study):
@@ -68,3 +71,29 @@ def test_strategies_with_one_schedule_share_one_twin_cell(tmp_path):
     assert not study.cells()["saturated"].any() and not study.cells()["notes"].str.contains("remasked").any()
     other = Study(tmp_path, strategies=["twin:low_confidence"], seeds=[1]).score()
     assert (other.total("cells_computed"), other.cells()["strategy"].tolist()) == (0, ["twin:low_confidence"])
+
+
+def test_a_job_that_counts_on_its_model_and_then_generates_loads_it_once(tmp_path, monkeypatch):
+    load, loads = generate.load_generator, []
+    monkeypatch.setattr(generate, "load_generator", lambda *given, **more: loads.append(1) or load(*given, **more))
+    study = Study(tmp_path, strategies=["threshold"], steps=None, nfe=[6]).generate()
+    assert (len(loads), study.total("cells_computed")) == (1, 1)
+
+
+def test_a_job_gives_up_its_gpu_before_it_waits_for_a_cell(tmp_path, monkeypatch):
+    grid = {"strategies": ["threshold"], "steps": None, "nfe": [6]}
+    (file,) = Study(tmp_path / "first", **grid).generate().store.root.glob("samples/**/*.parquet")
+    study, turns = Study(tmp_path / "second", **grid), []
+    rival = FileLock(study.store.lock(file.stem.rpartition("-")[2]))
+    rival.acquire()
+
+    @contextmanager
+    def turn(needed):
+        turns.append("taken")
+        yield
+        turns.append("given up")
+        rival.release()
+
+    monkeypatch.setattr(residence, "gpu_turn", turn)
+    assert study.generate().total("cells_computed") == 1
+    assert turns == ["taken", "given up"] * 2

@@ -44,6 +44,8 @@ class Generator:
     pass_bytes: int
     canvas_bytes: int
     largest_batch: int
+    #: Whether the task's prompts are in the model's chat template.
+    takes_chat: bool = False
 
     def fitting(self, canvases: int) -> Fitting:
         """The largest batch for which the cache can keep that many `canvases` of every prompt."""
@@ -78,7 +80,8 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)
     denoiser = opened.load(device, dtype)
-    if chat and prompts.corpus.info.kind != "prefix" and opened.uses_chat:
+    takes_chat = prompts.corpus.info.kind != "prefix" and opened.uses_chat
+    if chat and takes_chat:
         denoiser.leave_start_to_chat_template()
     tokens = max(prompts.prefix_tokens, longest_prompt) + length
     runtime = {"device": describe_device(device), "dtype": str(dtype).removeprefix("torch.")}
@@ -96,5 +99,12 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     budget = int(_USABLE_SHARE * free_bytes(device))
     budget = min(budget, _CPU_BUDGET) if device.type == "cpu" else budget
     return Generator(
-        denoiser, opened.codec, runtime, budget, pass_bytes, length * state_bytes, _LARGEST_BATCH[device.type]
+        denoiser,
+        opened.codec,
+        runtime,
+        budget,
+        pass_bytes,
+        length * state_bytes,
+        _LARGEST_BATCH[device.type],
+        takes_chat,
     )

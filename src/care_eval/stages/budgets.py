@@ -28,12 +28,13 @@ def find_steps(
     store: StorePaths,
     model: Callable[[], AbstractContextManager[Generator]],
     batch_size: int | None = None,
+    before_waiting: Callable[[], None] | None = None,
 ) -> list[Found]:
     """The model is loaded only if a strategy's count depends on it."""
     found = []
     with ExitStack() as held:
         for cell in sorted(shard.budget_cells, key=lambda cell: cell.key):
-            held.enter_context(locked(store.lock(cell.key), cell.stem))
+            held.enter_context(locked(store.lock(cell.key), cell.stem, before_waiting))
         generator = cache(lambda: held.enter_context(model()))
         for cell in shard.budget_cells:
             found.append(

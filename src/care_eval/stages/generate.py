@@ -2,17 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
-from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
-from care_eval.models.generators import Generator, load_generator
-from care_eval.models.gpu_turns import gpu_turn
+from care_eval.models.generators import load_generator
 from care_eval.stages.budgets import find_steps
 from care_eval.stages.choices import estimate_likelihoods
 from care_eval.stages.job import Progress, log
+from care_eval.stages.residence import Residence
 from care_eval.stages.shard_run import ShardRun
 from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest, write_manifest
@@ -32,31 +30,30 @@ def generate_shard(
     prompts = Prompts.load(prompts_file)
     require_same_revisions(prompts_file, prompts.revisions, {"model": resolved_revision(shard.prompts.model, store)})
 
-    @contextmanager
-    def model(chat: bool = True) -> Iterator[Generator]:
-        """Taken after any lock, so that two jobs cannot wait for each other."""
-        release_memory()
-        with gpu_turn(needed=shard.prompts.model.source is not None):
-            yield load_generator(shard.prompts, store, max(len(p.prefix_ids) for p in prompts.prompts), chat)
-
-    if shard.likelihood_draws:
-        estimate_likelihoods(shard, prompts, store, lambda: model(chat=False))
-    found = find_steps(shard, prompts.prompts, store, model, batch_size)
-    resolved = Shard.of([*shard.cells, *(each.cell for each in found)])
+    longest = max(len(prompt.prefix_ids) for prompt in prompts.prompts)
+    residence = Residence(
+        lambda: load_generator(shard.prompts, store, longest, chat=False), shard.prompts.model.source is not None
+    )
     counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
     timing: dict[str, object] = {}
-    missing = [cell for cell in resolved.cells if not is_stored(store, cell, prompts.revisions)]
-    with ExitStack() as locks:
+    with ExitStack() as held:
+        held.callback(residence.leave)
+        if shard.likelihood_draws:
+            estimate_likelihoods(shard, prompts, store, lambda: residence.model(chat=False))
+        found = find_steps(shard, prompts.prompts, store, residence.model, batch_size, residence.leave)
+        resolved = Shard.of([*shard.cells, *(each.cell for each in found)])
+        missing = [cell for cell in resolved.cells if not is_stored(store, cell, prompts.revisions)]
         # In one order for all jobs, so that two cannot wait for each other.
         for cell in sorted(missing, key=lambda cell: cell.key):
-            locks.enter_context(locked(store.lock(cell.key), cell.stem))
+            held.enter_context(locked(store.lock(cell.key), cell.stem, residence.leave))
         missing = [cell for cell in missing if not is_stored(store, cell, prompts.revisions)]
         writers = [CellWriter(store, cell, prompts.revisions) for cell in missing]
         if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in prompts.prompts):
-            with model() as generator:
+            with residence.model() as generator:
                 started = time.monotonic()
                 counts.update(ShardRun(generator, shard, writers, prompts.prompts).fill(batch_size, cache_mb))
                 timing = {"seconds": time.monotonic() - started, "device": generator.runtime["device"]}
+            del generator
         for writer in writers:
             writer.join([prompt.prompt_id for prompt in prompts.prompts])
             counts["cells_computed"] += 1

@@ -1,9 +1,11 @@
 """What every job shares: its arguments, its log, and its reports of progress and of mistakes."""
 
 import argparse
+import ctypes
 import json
 import logging
 import os
+import platform
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +21,7 @@ from care_eval.study.layout import Layout
 EVENTS_VARIABLE = "CARE_EVAL_EVENTS"
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_EVENTS = 15, 0.5
 _BAR_WIDTH = 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = logging.getLogger("care_eval")
 
@@ -35,6 +38,7 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
     log_path.parent.mkdir(parents=True, exist_ok=True)
     logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
     log.setLevel(logging.INFO)
+    keep_freed_memory()
     try:
         work(Layout(Path(outputs) if outputs else None), **arguments)
     except (UserError, OSError) as error:
@@ -46,6 +50,13 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
     except Exception:
         log.exception("The job failed.")
         raise
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each layer's activations back to the system, and fault them in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_TRIM_THRESHOLD, 2**28), (_M_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def report_mistake(message: str) -> None:
