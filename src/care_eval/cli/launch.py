@@ -16,7 +16,7 @@ from care_eval.stages.job import EVENTS_VARIABLE
 from care_eval.store.budgets import is_generated
 from care_eval.store.files import write_text
 from care_eval.store.locks import locked
-from care_eval.store.manifests import corpus_notes, withdraw_broken
+from care_eval.store.manifests import job_notes, withdraw_broken
 from care_eval.study.config import Config
 from care_eval.study.jobs import Jobs
 from care_eval.study.layout import pipeline_folder
@@ -67,7 +67,7 @@ def launch(config: Config, arguments: Namespace) -> int:
                     write_text(arguments.outputs / _LAST_STUDY, study)
 
     if snakemake.returncode == 0:
-        for note in corpus_notes(layout.store, jobs.prompt_sets.values()):
+        for note in job_notes(jobs.manifests()):
             print_note(note)
         print(layout.summary(STUDY).read_text(encoding="utf-8") + layout.whereabouts(STUDY))
         if arguments.archive:

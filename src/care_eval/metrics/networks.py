@@ -12,15 +12,13 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.metrics.english import is_empty
-from care_eval.metrics.readings import Features, Likelihoods
+from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
 from care_eval.models.configs import require_autoregressive
 from care_eval.models.devices import find_device, generation_dtype, release_memory
 from care_eval.models.pretrained import context_length, load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork
 
 _TOKENS_PER_BATCH = 4096
-#: mauve-text's limit, kept so that scores compare with published ones.
-MAX_FEATURE_TOKENS = 1024
 
 Reading = TypeVar("Reading", Likelihoods, Features)
 

@@ -11,6 +11,8 @@ import numpy as np
 from care_eval.models.chain import Chain
 
 NGRAM_FEATURES = 1024
+#: mauve-text's limit, kept so that scores compare with published ones.
+MAX_FEATURE_TOKENS = 1024
 
 
 class Likelihoods(NamedTuple):

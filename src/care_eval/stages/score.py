@@ -9,6 +9,7 @@ from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.gpu_turns import gpu_turn
 from care_eval.stages.cell_scores import CellScorer, samples_hash
+from care_eval.stages.context_notes import context_notes
 from care_eval.stages.job import Progress, log
 from care_eval.stages.scorers import Scorers
 from care_eval.store.files import read_if_whole, read_table, write_table
@@ -36,6 +37,7 @@ def score_shard(layout: Layout, shard: ScoreShard, manifest: Path, run_code: boo
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
     scorer, progress, scored = CellScorer(shard, store, scorers), Progress("score", shard.stem, len(cells)), 0
     readings: set[str] = set()
+    notes = context_notes(shard, store)
 
     networks = any(model.source is not None for model in (scoring.evaluator, scoring.featurizer))
     with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(needed=networks):
@@ -47,13 +49,14 @@ def score_shard(layout: Layout, shard: ScoreShard, manifest: Path, run_code: boo
                 made = stored[1]
                 require_same_revisions(path, made["revisions"], revisions)
             else:
-                row = _one_row(scorer.row(cell, samples, provenance["runtimes"]))
+                row = scorer.row(cell, samples, provenance["runtimes"])
+                row["notes"] = "; ".join(filter(None, [row["notes"], *notes]))
                 made = {
                     "settings": {**provenance["settings"], **scoring.model_dump(mode="json")},
                     "revisions": provenance["revisions"] | revisions,
                     "readings": {store.relative(file): sha256(file) for file in scorer.readings},
                 }
-                write_table(path, row, made)
+                write_table(path, _one_row(row), made)
                 scored += 1
             readings.update(made["readings"])
             progress.update(number)
@@ -61,6 +64,7 @@ def score_shard(layout: Layout, shard: ScoreShard, manifest: Path, run_code: boo
     log.info("%d of %d cells scored.", scored, len(cells))
     scores = [store.scores(cell, scoring) for cell in cells]
     details = {"shard": shard.to_json(), "cells": len(cells), "cells_scored": scored, "budgets": budgets}
+    details["notes"] = notes
     write_manifest(manifest, store, scores + [store.inside(file) for file in sorted(readings)], details)
 
 
