@@ -73,7 +73,7 @@ function equalizerColumns(board, budget, metric) {
   const ifRun = (cell) => (row) => (row.entry ? cell(row.entry, row) : NONE);
   const spent = ({ entry, cheapest }) => (entry
     ? meter(entry.nfe / budget, count(entry.nfe), STRATEGIES.get(entry.strategy).color)
-    : h("span.muted", `its cheapest run took ${count(cheapest.nfe)}`));
+    : h("span.muted", `cheapest run: ${count(cheapest.nfe)}`));
   return [
     { head: "Strategy", kind: "text", cell: ({ cheapest }) => strategyLabel(cheapest.strategy) },
     { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },

@@ -46,7 +46,9 @@ function paretoTraces(board, entries, front, lit, bars) {
       size: own.map((entry) => (isShown(entry.nfe) ? Math.sqrt(36 + (260 * entry.nfe) / greatestNfe) : 11)),
     };
     const text = own.map((entry) => (hasManyModels && front.includes(entry) ? inert(entry.model) : ""));
-    const look = { mode: "markers+text", marker, text, textposition: "top left", opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
+    // Nothing lies above the front or to its left.
+    const textposition = own.map((entry) => (entry === front.at(-1) ? "top right" : "top left"));
+    const look = { mode: "markers+text", marker, text, textposition, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
     return { ...points(strategy, own), ...place(own, `${color}66`), ...look };
   });
   const human = board.human.mauve && board.human.ppl && {
