@@ -83,4 +83,4 @@ _EXPONENT_FORM = re.compile(r"[-+]?(\d{1,6}|\d+\.\d*|\.\d+)[eE][-+]?\d{1,3}$")
 _Loader.add_implicit_resolver(f"{_TAG}float", _EXPONENT_FORM, list("-+.0123456789"))
 _Loader.add_constructor(f"{_TAG}int", _whole_number)
 # A date stays text, as it does in JSON.
-_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}timestamp", lambda _, node: node.value)

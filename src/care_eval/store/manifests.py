@@ -7,7 +7,6 @@ from typing import Any
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import PromptSet
 
 
 def write_manifest(path: Path, store: StorePaths, files: Sequence[Path], details: Mapping[str, Any]) -> None:
@@ -36,10 +35,6 @@ def job_notes(manifests: Iterable[Path]) -> list[str]:
     """What finished jobs had to say, such as counts of what they left out; each once."""
     notes = (note for path in filter(Path.exists, manifests) for note in read_json(path).get("notes", ()))
     return list(dict.fromkeys(notes))
-
-
-def corpus_notes(store: StorePaths, prompt_sets: Iterable[PromptSet]) -> list[str]:
-    return job_notes(store.manifest("prompts", prompts.stem) for prompts in prompt_sets)
 
 
 def withdraw_broken(store: StorePaths, manifests: Iterable[Path]) -> list[str]:
