@@ -31,7 +31,7 @@ function paretoView() {
 
 function paretoTraces(board, entries, front, lit, bars) {
   const greatestNfe = Math.max(...board.entries.map((entry) => entry.nfe));
-  const hasManyModels = unique(entries.map(({ model }) => model)).length > 1;
+  const namesModels = innerWidth >= 600 && unique(entries.map(({ model }) => model)).length > 1;
   const place = (rows, color) => {
     const [ppl, mauve] = ["ppl", "mauve"].map((name) => rows.map(({ metrics }) => metrics[name]));
     const errors = color ? { error_x: errorBars(ppl, bars, color), error_y: errorBars(mauve, bars, color) } : {};
@@ -45,7 +45,7 @@ function paretoTraces(board, entries, front, lit, bars) {
       color: own.map((entry) => (entry.unmask_temp ? "white" : color)),
       size: own.map((entry) => (isShown(entry.nfe) ? Math.sqrt(36 + (260 * entry.nfe) / greatestNfe) : 11)),
     };
-    const text = own.map((entry) => (hasManyModels && front.includes(entry) ? inert(entry.model) : ""));
+    const text = own.map((entry) => (namesModels && front.includes(entry) ? inert(entry.model) : ""));
     // Nothing lies above the front or to its left.
     const textposition = own.map((entry) => (entry === front.at(-1) ? "top right" : "top left"));
     const look = { mode: "markers+text", marker, text, textposition, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
