@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -28,13 +29,16 @@ def race(grid: dict[str, Any]) -> tuple[Clock, Clock, Clock, Clock]:
         network = AutoModelForMaskedLM.from_pretrained(opened.folder).eval()
         canvas = Canvas.blank([prompt.prefix_ids for prompt in study.prompts.prompts], grid["generate_tokens"])
         ids, real, places = opened.framing.lay_out(canvas)
-        start = {"input_ids": ids, "attention_mask": real.long()}, torch.zeros_like(real).scatter_(1, places, True)
+        inputs, generated = {"input_ids": ids, "attention_mask": real.long()}, torch.zeros_like(real)
+        plain_cell: Any = partial(
+            plain_decode, network, inputs, generated.scatter_(1, places, True), opened.framing.mask_id
+        )
         # Neither side pays for the first reading of the weights from disk.
-        plain_decode(network, *start, opened.framing.mask_id, "none", 1, 0)
+        plain_cell("none", 1, 0)
         for shard in study.plan.shards:
             with plain.running():
-                runs = [plain_decode(network, *start, opened.framing.mask_id, *cell.decoding) for cell in shard.cells]
-            timed = {"body": body.timing(SplitNetwork.body), "head": head.timing(SplitNetwork.head)}
+                runs = [plain_cell(*cell.decoding) for cell in shard.cells]
+            timed: Any = {"body": body.timing(SplitNetwork.body), "head": head.timing(SplitNetwork.head)}
             with patch.multiple(SplitNetwork, **timed), ours.running():
                 nfe = study.generate(shard)["nfe"]
             if nfe != len(ids) * sum(passes for _, passes in runs):

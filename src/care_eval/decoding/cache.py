@@ -24,7 +24,7 @@ def reading_key(canvas: Canvas, settings: Hashable, *arrays: Tensor) -> CanvasKe
     """For something read from a whole batch's pass, which depends on `settings` and `arrays` besides."""
     digest = blake2b(digest_size=32)
     for array in (canvas.tokens, canvas.masked, *arrays):
-        digest.update(array.contiguous().numpy())
+        digest.update(array.numpy().tobytes())
     return (canvas.prompts, settings), digest.digest()
 
 
