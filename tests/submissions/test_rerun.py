@@ -1,5 +1,6 @@
 """Forgeries that are consistent in themselves, and so take a rerun to find."""
 
+import json
 import shutil
 
 import numpy as np
@@ -153,3 +154,16 @@ def test_a_plugin_runs_only_when_the_verifier_gives_it(tmp_path, verify, command
     status, output, _ = verify(file, "--plugin", shipped)
     assert (status, trace.exists()) == (0, True)
     assert "Tier: verified" in output
+
+
+def test_generated_programs_run_again_only_with_consent(tmp_path, verify, masked_lm, needs_sandbox):
+    item = {"prompt": "def f():\n    return 1\n", "test": "def check(f):\n    assert f() == 1", "entry_point": "f"}
+    data = tmp_path / "items.jsonl"
+    data.write_text(f"{json.dumps(item)}\n" * 2)
+    grid = {"models": [str(masked_lm)], "tasks": ["humaneval"], "data": str(data), "strategies": ["none"], "steps": [2]}
+    file = bundled(tmp_path / "sent", top={"allow_code_execution": True}, **grid)
+    status, output, _ = verify(file, "--local", masked_lm, data)
+    assert (status, "which need --allow_code_execution" in output) == (0, True)
+    entry = load_entry(file, Receipts(tmp_path / "receipts"))
+    assert (entry.tier, entry.submission.results[0].metrics["score"].unit) == ("self-evaluated", "item")
+    assert "Tier: verified" in verify(file, "--local", masked_lm, data, "--allow_code_execution")[1]

@@ -39,7 +39,8 @@ def execute(arguments: Namespace) -> int:
 
 def _rerun_options(arguments: Namespace) -> RerunOptions | None:
     if not arguments.rerun:
-        if given := [flag for flag in _RERUN_FLAGS if getattr(arguments, flag) not in (None, False)]:
+        values = {flag: getattr(arguments, flag) for flag in _RERUN_FLAGS}
+        if given := [flag for flag, value in values.items() if value is not None and value is not False]:
             raise UserError(f"--{given[0]} is for a rerun. Add --rerun.")
         return None
     for name in ("rerun_samples", "batch_size"):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from care_eval.stages.score import generated_for
 from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
+from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.layout import StorePaths
 from care_eval.study.plan import StudyRecord
 from care_eval.study.specs import Cell, ModelSpec, ScoreShard, StrategyPlugin
@@ -41,6 +42,8 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             or any(shared_twin(budget["strategy"]) != cells[budget["cell"]].decoding.strategy for budget in budgets)
         ):
             raise DamagedFile(manifest, "it lists other cells than were generated")
+        if any(cell.plugin and cell.plugin.name in STRATEGIES for cell in cells):
+            raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
         found[shard.prompts.key] = ScoredShard(shard, cells)
     return list(found.values())
 

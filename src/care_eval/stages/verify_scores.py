@@ -26,8 +26,8 @@ Progress = Callable[[float], None]
 # On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
 _MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
 _FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
-# Steps x tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
-_LARGEST_COUNTED = 2**23
+# Of steps or tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
+_LARGEST_COUNTED = 4096
 
 
 class StoredReadings(Scorers):
@@ -103,7 +103,7 @@ def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Finding
 
 
 def _is_countable(cell: Cell) -> bool:
-    small = cell.decoding.steps * cell.prompts.generate_tokens <= _LARGEST_COUNTED
+    small = max(cell.decoding.steps, cell.prompts.generate_tokens) <= _LARGEST_COUNTED
     return small and cell.plugin is None and not method_of(cell.decoding.strategy).adaptive
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from care_eval.study.registry import builtin_models
-from care_eval.study.specs import Cell, ModelSpec, Scoring
-from care_eval.study.strategies import base_name, is_twin, parse_strategy
+from care_eval.study.specs import Cell, ModelSpec, Scoring, parse_with_plugin
+from care_eval.study.strategies import base_name, is_twin
 from care_eval.submissions.config import Hardware, ModelConfig, StrategySection
 from care_eval.submissions.document import Contradiction, Found
 
@@ -85,7 +85,7 @@ def _of_the_models(declared: ModelConfig, runs: list[Run], found: Found) -> Conf
 
 
 def _settings(text: str, cell: Cell) -> dict[str, Any]:
-    return parse_strategy(text, {cell.plugin.name: cell.plugin.info} if cell.plugin else {})[1]
+    return parse_with_plugin(text, cell.plugin)[1]
 
 
 def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run]) -> Conflicts:
