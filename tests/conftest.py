@@ -45,6 +45,21 @@ def command(capsys):
     return run
 
 
+@pytest.fixture
+def jobs_in_process(monkeypatch):
+    """`run` and `pb eval` fill the store here, where torch is imported already. Snakemake builds the rest."""
+    from support.studies import Study
+
+    from care_eval.cli import launch, pb_eval_command, run_command
+
+    def filling_first(config, arguments):
+        Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)})).fill_store()
+        return launch.launch(config, arguments)
+
+    for module in (run_command, pb_eval_command):
+        monkeypatch.setattr(module, "launch", filling_first)
+
+
 @pytest.fixture(scope="session")
 def family_folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("families")

@@ -4,12 +4,14 @@ import os
 import shutil
 import socket
 import zipfile
+from contextlib import chdir
 
 import pyarrow as pa
 import pytest
-from support.studies import Clone, care_eval, config_of
+from support.studies import Clone, Study, care_eval, config_of
 
 from care_eval.store.files import read_table, write_table
+from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import sha256
 
 pytestmark = pytest.mark.xdist_group("archive")
@@ -24,6 +26,9 @@ def archive(tmp_path_factory, gpt2, masked_lm):
     config = config_of(None, study, models=[generator], samples=22, seeds=[1, 2])
     config["studies"]["other"] = config_of(steps=[3])["studies"]["test"]
     clone = Clone(tmp_path_factory.mktemp("clone"), config)
+    # The networks' jobs run here, where torch is imported already.
+    with chdir(clone.folder):
+        Study(None, config=parse_config(config)).fill_store()
     clone.snakemake("other_generate", "test_archive")
     shutil.rmtree(models)
     return clone.folder / "results/test/archive.zip"

@@ -158,6 +158,7 @@ def test_a_server_that_is_none_is_an_error(languagetool):
         check_grammar(f"{languagetool}/other", "ab")
 
 
+@pytest.mark.usefixtures("jobs_in_process")
 def test_pb_eval_writes_upstreams_layout_and_pb_analyze_reads_it(tmp_path, model, pb):
     status, output, errors = pb(
         *("eval", "--model", "parallelbench_llada", "--model_args", f"model_path={model}", "--data", "generated"),

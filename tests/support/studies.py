@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from typing import ClassVar
 
 import pandas as pd
 import yaml
@@ -36,28 +37,51 @@ def config_of(top=None, study=None, **grid):
     return {"studies": {"test": {"grids": [GRID | grid], **(study or {})}}, **(top or {})}
 
 
+def as_sent(job):
+    """As a job gets it on its command line."""
+    return type(job).model_validate_json(job.to_json())
+
+
 class Study:
-    def __init__(self, outputs, top=None, study=None, **grid):
-        self.jobs = Jobs(parse_config(config_of({"outputs": str(outputs), **(top or {})}, study, **grid)))
-        self.layout, self.store, self.plan = self.jobs.layout, self.jobs.layout.store, self.jobs.plans["test"]
+    # The embedded corpus's chain is the same in every store, and takes seconds to fit.
+    _chains: ClassVar = {}
+
+    def __init__(self, outputs, top=None, study=None, config=None, **grid):
+        """`config` is a whole one, in the place of the other arguments."""
+        self.jobs = Jobs(config or parse_config(config_of({"outputs": str(outputs), **(top or {})}, study, **grid)))
+        self.layout, self.store = self.jobs.layout, self.jobs.layout.store
+        self.plan = self.jobs.plan(self.jobs.default_study)
 
     def prepare(self):
         for job in self.plan.score_shards:
             self._fetch(generator=job.prompts.model)
-            prepare_prompts(self.layout, job.prompts, self.store.manifest("prompts", job.prompts.stem))
+            chain = self.store.chain(job.prompts.corpus)
+            shared = job.prompts.model.family == "markov" and job.prompts.corpus.data is None
+            if shared and chain.name in self._chains and not chain.exists():
+                chain.parent.mkdir(parents=True, exist_ok=True)
+                chain.write_bytes(self._chains[chain.name])
+            prepare_prompts(self.layout, as_sent(job.prompts), self.store.manifest("prompts", job.prompts.stem))
+            if shared and job.prompts.corpus.task == "sotu_prefix":
+                self._chains[chain.name] = chain.read_bytes()
         return self
 
     def generate(self, **options):
         self.prepare()
         for shard in self.plan.shards:
-            generate_shard(self.layout, shard, self.store.manifest("generate", shard.stem), **options)
+            generate_shard(self.layout, as_sent(shard), self.store.manifest("generate", shard.stem), **options)
+        return self
+
+    def fill_store(self):
+        for job in self.plan.score_shards:
+            self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
+        self.generate()
+        for job in self.plan.score_shards:
+            manifest = self.store.manifest("score", job.stem)
+            score_shard(self.layout, as_sent(job), manifest, self.jobs.config.allow_code_execution)
         return self
 
     def score(self):
-        self.generate()
-        for job in self.plan.score_shards:
-            self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
-            score_shard(self.layout, job, self.store.manifest("score", job.stem), self.jobs.config.allow_code_execution)
+        self.fill_store()
         record_study(self.layout, self.plan.record)
         gather_cells(self.layout, self.record)
         return self
