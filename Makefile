@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test test-slow lint bench lock
 
 install: $(INSTALLED)
 
@@ -18,6 +18,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -36,5 +36,5 @@ class Clock:
 
 
 def speed_up(work: str, plain: Clock, ours: Clock) -> Row:
-    measured = f"{ours.seconds:.3g} s against {plain.seconds:.3g} s"
+    measured = f"{ours.seconds:,.4g} s against {plain.seconds:,.4g} s"
     return Row(work, measured, f"{plain.seconds / ours.seconds:.3g} times the speed")

@@ -15,6 +15,11 @@ from support.families import save_family
 gc.set_threshold(200_000, 20, 50)
 
 
+def pytest_collection_finish():
+    """statsmodels collects garbage in every Holm correction, which would walk all that torch has imported."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def masked_lm(tmp_path_factory):
     return save_masked_lm(tmp_path_factory.mktemp("models") / "tiny-roberta")
@@ -47,16 +52,19 @@ def command(capsys):
 
 @pytest.fixture
 def jobs_in_process(monkeypatch):
-    """`run` and `pb eval` fill the store here, where torch is imported already. Snakemake builds the rest."""
+    """`run`, `metrics` and `pb eval` fill the store here, where torch is imported. Snakemake builds the rest."""
     from support.studies import Study
 
-    from care_eval.cli import launch, pb_eval_command, run_command
+    from care_eval.cli import launch, metrics_command, pb_eval_command, run_command
 
     def filling_first(config, arguments):
-        Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)})).fill_store()
+        study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))
+        if arguments.command != "metrics":
+            study.generate()
+        study.score_samples()
         return launch.launch(config, arguments)
 
-    for module in (run_command, pb_eval_command):
+    for module in (run_command, metrics_command, pb_eval_command):
         monkeypatch.setattr(module, "launch", filling_first)
 
 

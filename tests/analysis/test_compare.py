@@ -45,7 +45,7 @@ def test_a_verdict_at_each_budget_with_holm_over_one_metric(compare):
 
 def test_the_text_has_the_advice_the_papers_rule_beside_the_test_and_what_was_left_out(compare):
     text = compare(BUDGETS, "high_entropy", "none", "--gap", "0.02", "ppl=1")
-    assert "To detect a gap of 0.02 in mauve at unmask_temp 0 and NFE 256" in text
+    assert "To detect a gap of 0.02 in mauve at unmask_temp 0, token_temp 1 and NFE 256" in text
     assert "To detect a gap of 1 in ppl" in text
     assert "p_holm  two_se    verdict" in text
     assert "Left out for unequal NFE: 1 at equal steps, such as 219 against 128" in text

@@ -10,7 +10,7 @@ from care_eval.analysis.leaderboard import leaderboard_table
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.reproduction import reported_numbers, reproduction_table
 from care_eval.analysis.reversals import reversals_table
-from care_eval.analysis.summaries import acceptance_table, remask_fraction_table, seeds_table
+from care_eval.analysis.summaries import acceptance_table, remask_fraction_table, seeds_table, stochasticity_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.twins import twin_control_table
 from care_eval.analysis.views import setting_views
@@ -191,3 +191,15 @@ def test_figures_name_a_budget_that_was_not_spent():
         {"NFE 256"},
         ["none spends 128 passes of the budget 256: saturated."],
     )
+
+
+def test_a_budget_that_affords_other_steps_at_each_temperature_stays_in_the_sweep():
+    swept = [made_up("none", 64, 64, unmask_temp=t) for t in (0, 0.25)]
+    swept += [made_up("t2m", steps, 64, [64], unmask_temp=t, by_steps=False) for t, steps in ((0, 50), (0.25, 40))]
+    assert stochasticity_table(joined(*swept)).query("strategy == 't2m'")["steps"].tolist() == [50, 40]
+
+
+def test_the_checklist_counts_each_twin_of_a_budget():
+    shared = made_up("twin:random", 64, 20, [64], by_steps=False).assign(budget_strategies=[["twin:agreement"]] * 3)
+    swept = [made_up("twin:random", 63, 20, [64], by_steps=False, unmask_temp=t) for t in (0, 0.1, 0.25, 0.5)]
+    assert checklist_table(joined(shared, *swept)).iloc[2]["status"] == "partly"

@@ -28,7 +28,7 @@ def archive(tmp_path_factory, gpt2, masked_lm):
     clone = Clone(tmp_path_factory.mktemp("clone"), config)
     # The networks' jobs run here, where torch is imported already.
     with chdir(clone.folder):
-        Study(None, config=parse_config(config)).fill_store()
+        Study(None, config=parse_config(config)).generate().score_samples()
     clone.snakemake("other_generate", "test_archive")
     shutil.rmtree(models)
     return clone.folder / "results/test/archive.zip"

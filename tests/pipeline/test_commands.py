@@ -10,7 +10,8 @@ from support.studies import care_eval, modification_times
 QUICK = "--strategy none --steps 4 --unmask_temp 0 --seeds 1 --tasks sotu_prefix --samples 4"
 
 
-def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm, gpt2, corpus):
+@pytest.mark.usefixtures("jobs_in_process")
+def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm, gpt2, corpus, command):
     odd = "é it's {a} $(touch oops)"
     shutil.copytree(masked_lm, tmp_path / f"model {odd}")
     shutil.copy(corpus, tmp_path / f"data {odd}.jsonl")
@@ -55,7 +56,7 @@ def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm,
     assert rescored["mauve"].tolist() == cells["mauve"].tolist()
 
     save_gpt2(tmp_path / "other", seed=2)
-    assert care_eval("metrics", "--outputs", outputs).returncode == 0
+    assert command("metrics", "--outputs", outputs)[0] == 0
     assert (pd.read_parquet(outputs / "tables/cells.parquet")["ppl"] != rescored["ppl"]).all()
 
     next(iter(samples)).unlink()

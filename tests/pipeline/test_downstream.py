@@ -43,6 +43,7 @@ def prompts_of(study, number=0):
     return Prompts.load(study.store.prompts(study.plan.score_shards[number].prompts.stem)).prompts
 
 
+@pytest.mark.slow
 def test_modernbert_runs_all_three_tasks_and_their_tables_are_built(tmp_path, needs_sandbox):
     files = {"humaneval": "humaneval/test", "gsm8k": "gsm8k/test", "hellaswag": "hellaswag/validation_1000"}
     grid = {"models": "modernbert-base", "strategies": ["none", "high_entropy"], "steps": 1, "seeds": [42]}

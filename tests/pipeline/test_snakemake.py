@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
 from care_eval.stages.draw import draw_figure
@@ -63,6 +64,7 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
     ] == []
 
 
+@pytest.mark.slow
 def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
     clone, store, tables = Clone(tmp_path), tmp_path / "results/store", tmp_path / "results/test/tables"
 

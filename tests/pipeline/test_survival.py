@@ -58,6 +58,7 @@ def kill(workflow):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_no_saved_batch(tmp_path, undisturbed):
     clone, store, moments = (
         Clone(tmp_path, config_of(TOP, {"products": ["cells"]}, **GRID)),
@@ -84,6 +85,7 @@ def test_kills_at_random_moments_lose_no_saved_batch(tmp_path, undisturbed):
     assert sum(nfe_by_manifest(store).values()) == undisturbed.total("nfe") - last_saved
 
 
+@pytest.mark.slow
 def test_two_runs_on_one_store_compute_no_cell_twice(tmp_path, undisturbed):
     clone = Clone(tmp_path, config_of(TOP, {"products": ["cells"]}, **GRID))
     rivals = [start(clone, "generate") for _ in range(2)]
@@ -141,6 +143,7 @@ def test_a_copied_store_is_still_whole(tmp_path, undisturbed):
     assert withdraw_broken(copy.store, copy.jobs.manifests()) == []
 
 
+@pytest.mark.slow
 def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, command, monkeypatch):
     clone, samples = (
         Clone(tmp_path, config_of(None, {"products": ["pareto", "interaction"]}, **GRID)),

@@ -69,7 +69,7 @@ def test_blank_lines_are_counted_in_every_format_that_has_lines(file, capsys):
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 is not JSON"),
         ("a.json", '[{"text": "a"}]\n[{"text": "b"}]', "line 2 .*Extra data"),
         ("a.json", "[\n" + '{"text": "a"},\n' * 9000 + '{"body": 1}]', "line 9002, item 9001 has no field"),
-        ("a.txt.gz", gzip.compress(b"a\nb\n")[:-4], "Cannot read"),
+        ("a.txt.gz", gzip.compress(b"a\nb\n", mtime=0)[:-4], "Cannot read"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -69,6 +69,6 @@ def test_its_tables_are_compared(old, command):
 
 @pytest.mark.parametrize("file", ["outputs/archive.zip", "submission.json"])
 def test_its_archive_and_its_submission_are_verified(old, command, file):
-    status, output, errors = command("verify", file)
+    status, output, errors = command("verify", file, "--inexact")
     assert status == 0, output + errors
     assert "match their checksums" in output

@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 from support.checkpoints import sotu_texts
 
@@ -8,9 +6,8 @@ from care_eval.tasks import sotu
 
 @pytest.fixture(scope="module")
 def quickly():
-    """Each of these many small studies would read the whole corpus, and collect the whole session's garbage."""
+    """Each of these many small studies would read the whole corpus."""
     texts = sotu_texts()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sotu, "passages", lambda min_words: iter(texts))
-        patch.setattr(gc, "collect", lambda *generation: 0)
         yield

@@ -11,8 +11,10 @@ from support.submissions import bundled, edit_table, forge_samples
 
 from care_eval.analysis.agreement import disagreements
 from care_eval.stages import rerun
+from care_eval.stages.sample_pairs import misspelt
 from care_eval.submissions.entries import load_entry
 from care_eval.submissions.receipts import Receipts
+from care_eval.tasks.prompts import Prompt
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 
@@ -167,3 +169,30 @@ def test_generated_programs_run_again_only_with_consent(tmp_path, verify, masked
     entry = load_entry(file, Receipts(tmp_path / "receipts"))
     assert (entry.tier, entry.submission.results[0].metrics["score"].unit) == ("self-evaluated", "item")
     assert "Tier: verified" in verify(file, "--local", masked_lm, data, "--allow_code_execution")[1]
+
+
+def test_the_verifiers_copy_of_a_corpus_may_have_another_name(tmp_path, verify, networks, masked_lm, gpt2, corpus):
+    for name in ("theirs.jsonl", "ours.jsonl"):
+        (tmp_path / name).write_text(corpus.read_text() + '{"text": "Too short."}\n')
+    file = bundled(tmp_path / "sent", data=str(tmp_path / "theirs.jsonl"), **networks)
+    assert "Tier: verified" in verify(file, "--local", masked_lm, gpt2, tmp_path / "ours.jsonl")[1]
+
+
+def test_a_plugins_small_files_travel_with_it(tmp_path, verify):
+    (tmp_path / "limits.txt").write_text("0.05")
+    (tmp_path / "doubt.py").write_text(PLUGIN.format(trace=str(tmp_path / "ran")) + '\n    files = ["limits.txt"]\n')
+    file = bundled(tmp_path / "sent", top={"plugins": [str(tmp_path / "doubt.py")]}, strategies=["doubt"])
+    assert "Tier: verified" in verify(file, "--plugin", *file.parent.glob("*/plugins/*/doubt.py"))[1]
+
+
+def test_a_canvas_that_goes_on_past_its_text_must_be_stored():
+    class EndsEarly:
+        def continuation(self, prefix_ids, ids):
+            return "a", 1
+
+        def whole(self, prefix_ids, ids):
+            return "a b"
+
+    prompts, sample = [Prompt(0, "", [], "", [])], {"text": "a", "text_tokens": 1, "token_ids": [1, 0, 2]}
+    assert not list(misspelt(EndsEarly(), prompts, [sample | {"canvas_text": "a b"}]))
+    assert list(misspelt(EndsEarly(), prompts, [sample | {"canvas_text": None}]))

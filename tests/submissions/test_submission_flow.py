@@ -1,4 +1,4 @@
-"""The authors' three commands and then `verify`, with real networks and the real workflow."""
+"""The authors' three commands and then `verify`, with real networks."""
 
 import json
 import shutil
@@ -55,23 +55,13 @@ CONFIG = {
 }
 
 
+@pytest.mark.usefixtures("jobs_in_process")
 def test_run_metrics_bundle_and_verify(command, tmp_path, monkeypatch):
     work, sent, receipts = tmp_path / "work", tmp_path / "sent", tmp_path / "receipts"
     work.mkdir()
     monkeypatch.chdir(work)
     (work / "model_config.json").write_text(json.dumps(CONFIG))
-    small = [
-        "--samples",
-        "8",
-        "--evaluator",
-        "distilgpt2",
-        "--featurizer",
-        "distilgpt2",
-        "--products",
-        "cells",
-        "--cores",
-        "1",
-    ]
+    small = ["--samples", 8, "--evaluator", "distilgpt2", "--featurizer", "distilgpt2", "--products", "cells"]
 
     status, _, errors = command("run", "--config", "model_config.json", *small)
     assert status == 0, errors

@@ -267,3 +267,20 @@ def test_a_bundle_replaces_only_its_own_folder(tmp_path):
     (tmp_path / "b_evidence").mkdir()
     with pytest.raises(UserError, match="no bundle wrote it"):
         write_submission(run.layout, run.plan.record, declared, tmp_path / "b.json")
+
+
+def test_a_mauve_that_is_raised_within_the_noise_of_k_means_fails_unless_the_verifier_allows_it(tmp_path, verify):
+    run = Study(tmp_path / "sent/outputs", samples=20).score()
+    for path in run.store.root.glob("scores/markov/*/high_entropy/*.parquet"):
+        edit_table(path, lambda rows: [row | {"mauve": row["mauve"] + 0.01} for row in rows])
+    file = bundled(tmp_path / "sent", samples=20)
+    assert "within the noise of k-means" in failures(verify(file)[1])
+    status, output, _ = verify(file, "--inexact")
+    assert (status, "within the noise of k-means" in output) == (0, True)
+
+
+def test_a_bare_bundle_takes_the_folder_of_the_last_run(tmp_path, command, monkeypatch, jobs_in_process):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.json").write_text(json.dumps(config_for(GRID, artifacts={"raw_outputs_path": "./raw/"})))
+    assert command("run", "--config", "c.json", "--outputs", "outputs", "--samples", 3, "--products", "cells")[0] == 0
+    assert "2 cells in outputs." in command("bundle")[1]

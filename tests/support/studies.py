@@ -17,6 +17,7 @@ from care_eval.stages.score import score_shard
 from care_eval.stages.tabulate import gather_cells
 from care_eval.study.config import parse_config
 from care_eval.study.jobs import Jobs
+from care_eval.tasks import sotu
 from support.paths import ROOT
 
 GRID = {
@@ -57,12 +58,14 @@ class Study:
             self._fetch(generator=job.prompts.model)
             chain = self.store.chain(job.prompts.corpus)
             shared = job.prompts.model.family == "markov" and job.prompts.corpus.data is None
-            if shared and chain.name in self._chains and not chain.exists():
+            # Some tests put a shorter corpus in its place.
+            known = chain.name, sotu.passages
+            if shared and known in self._chains and not chain.exists():
                 chain.parent.mkdir(parents=True, exist_ok=True)
-                chain.write_bytes(self._chains[chain.name])
+                chain.write_bytes(self._chains[known])
             prepare_prompts(self.layout, as_sent(job.prompts), self.store.manifest("prompts", job.prompts.stem))
             if shared and job.prompts.corpus.task == "sotu_prefix":
-                self._chains[chain.name] = chain.read_bytes()
+                self._chains[known] = chain.read_bytes()
         return self
 
     def generate(self, **options):
@@ -71,17 +74,15 @@ class Study:
             generate_shard(self.layout, as_sent(shard), self.store.manifest("generate", shard.stem), **options)
         return self
 
-    def fill_store(self):
+    def score_samples(self):
         for job in self.plan.score_shards:
             self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
-        self.generate()
-        for job in self.plan.score_shards:
             manifest = self.store.manifest("score", job.stem)
             score_shard(self.layout, as_sent(job), manifest, self.jobs.config.allow_code_execution)
         return self
 
     def score(self):
-        self.fill_store()
+        self.generate().score_samples()
         record_study(self.layout, self.plan.record)
         gather_cells(self.layout, self.record)
         return self

@@ -172,3 +172,14 @@ def test_markup_stays_text_in_latex_and_markdown(few):
     )
     assert (latex.count(plain), latex.count("input"), "\x1b" in latex) == (5, 5, False)
     assert markdown.count(r" # \[a\](javascript:b) \<b\>") == markdown.count("javascript") == 5
+
+
+def test_a_mean_over_fewer_seeds_says_so(few):
+    ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.5, None, 0.7]))
+    assert (entry.metrics["mauve"].mean, entry.metrics["mauve"].seeds, entry.metrics["ppl"].seeds) == (0.6, 2, 3)
+
+
+def test_a_folder_with_a_public_models_name_does_not_pass_for_it(tmp_path, masked_lm, gpt2):
+    scorers = dict.fromkeys(("evaluator", "featurizer"), str(shutil.copytree(gpt2, tmp_path / "gpt2-xl")))
+    cells = Study(tmp_path / "out", None, scorers, models=[str(masked_lm)], strategies=["none"]).score().cells()
+    assert cells["evaluator"].str.fullmatch("gpt2-xl@[0-9a-f]{12}").all()

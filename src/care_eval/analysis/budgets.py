@@ -16,6 +16,10 @@ def equal_nfe(one: float, other: float) -> bool:
     return bool(abs(one - other) <= max(1, _TOLERANCE * max(one, other)))
 
 
+def unequal_nfe_note(one: float, other: float) -> str:
+    return "" if equal_nfe(one, other) else f"unequal NFE: {one:.0f} and {other:.0f}"
+
+
 def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds."""
     listed = cells.reindex(columns=["budgets", "budget_strategies"])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.groups import FACTORS, TEXT_METRICS, by_setting, ordered_strategies
+from care_eval.analysis.groups import FACTORS, TEXT_METRICS, by_setting
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name
 
@@ -45,7 +45,7 @@ def _metrics(cells: pd.DataFrame) -> Judgement:
 
 def _sweep(cells: pd.DataFrame) -> Judgement:
     swept = by_level(cells).groupby(["strategy", "level"])["unmask_temp"].agg(lambda found: {*UNMASK_TEMPS} <= {*found})
-    met = swept.groupby("strategy").any().reindex(ordered_strategies(cells))
+    met = swept.groupby("strategy").any()
     run = ", ".join(f"{value:g}" for value in sorted(cells["unmask_temp"].unique()))
     return met, f"{_of(met, 'strategies')} have all four values; the study has {run}"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_steps
+from care_eval.analysis.budgets import by_steps, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
@@ -40,8 +40,8 @@ def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str) -> dict[s
     row |= test
     if "nfe" in side:
         row |= {"baseline_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
-        if abs(row["baseline_nfe"] - row["nfe"]) >= 0.5:
-            row["notes"] = join_notes(row["notes"], f"unequal NFE: {row['baseline_nfe']:.0f} and {row['nfe']:.0f}")
+        if len(seeds):
+            row["notes"] = join_notes(row["notes"], unequal_nfe_note(row["baseline_nfe"], row["nfe"]))
     return row
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, equal_nfe
+from care_eval.analysis.budgets import by_level, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import ITEMS, by_seed, by_setting, item_means
 from care_eval.analysis.matched import gap_within_budget
@@ -50,7 +50,7 @@ def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metri
     if baseline is None or side is baseline:
         return dict.fromkeys(GAP_COLUMNS, math.nan) | {"notes": ""}
     test, spent = paired(baseline, side, metric)[1], (baseline["nfe"].mean(), side["nfe"].mean())
-    unequal = f"unequal NFE: {spent[0]:.0f} and {spent[1]:.0f}" * (not equal_nfe(*spent))
+    unequal = unequal_nfe_note(*spent)
     return {name: test[name] for name in GAP_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}
 
 

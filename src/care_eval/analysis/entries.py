@@ -8,7 +8,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import by_setting, is_per_item, item_means, items_of
+from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, item_means, items_of
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import paired_test
 from care_eval.study.keys import digest
@@ -27,6 +27,8 @@ class Estimate:
     #: Of a reported number: the end of its range, and what is wrong with it.
     up_to: float | None = None
     doubt: str = ""
+    #: How many seeds have a value.
+    seeds: int | None = None
 
 
 @dataclass
@@ -62,7 +64,7 @@ def estimate(cells: pd.DataFrame, metric: str) -> Estimate | None:
         return None
     per_item = is_per_item(cells, metric)
     test = paired_test(item_means(cells[items_of(metric)]) if per_item else cells[metric].dropna().to_numpy(float))
-    return Estimate(test["gap"], test["se"], test["ci_low"], test["ci_high"])
+    return Estimate(test["gap"], test["se"], test["ci_low"], test["ci_high"], seeds=int(cells[metric].count()))
 
 
 def estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
@@ -70,8 +72,7 @@ def estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
 
 
 def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
-    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in METRICS}
-    return estimates(cells.groupby("seed")[[name for name in columns if name in cells]].mean().rename(columns=columns))
+    return estimates(human_by_seed(cells, METRICS))
 
 
 def run_key(source: str, setting: Mapping[str, Any]) -> str:

@@ -30,7 +30,8 @@ ITEMS = "item_scores"
 
 
 def higher_is_better(metric: str) -> bool | None:
-    return HIGHER_IS_BETTER.get(metric, True if metric.startswith(("mauve", "score", "acceptance")) else None)
+    is_score = metric.startswith(("mauve", "score", "acceptance")) and metric not in ("mauve_sd", "mauve_buckets")
+    return HIGHER_IS_BETTER.get(metric, True if is_score else None)
 
 
 def is_text(task: str) -> bool:
@@ -112,10 +113,15 @@ def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, flo
     return {name: value for metric, mean, se in pairs for name, value in ((metric, mean), (f"{metric}_se", se))}
 
 
+def human_by_seed(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """A row per seed with the human reference, of those metrics that have one."""
+    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in metrics}
+    return cells.groupby("seed")[[name for name in columns if name in cells]].mean().rename(columns=columns)
+
+
 def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """One setting's human reference: the mean of each metric and its `_se` over seeds."""
-    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in metrics}
-    return mean_and_error(cells.groupby("seed")[list(columns)].mean().rename(columns=columns), metrics)
+    return mean_and_error(human_by_seed(cells, metrics), metrics)
 
 
 def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:

@@ -96,6 +96,8 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "max_tokens is not the task's own, which changes tokens per step"
     if (rows["top_k"] & (rows["setting"] < 1)).any():
         yield "steps exceed max_tokens, so k counts as below 1, though every pass committed a token"
+    if (rows["top_k"] & (values("nfe") > 1.5 * values("steps"))).any():
+        yield "a step takes more than one pass, as with guidance, so k overstates the tokens per pass"
     if (ambiguous := values("ambiguous").max()) > 0:
         yield f"{ambiguous:.0%} of the Sudokus have several solutions, of which one is accepted"
     elif math.isnan(ambiguous) and f"{PREFIX}puzzles_sudoku_n4" in tasks:

@@ -91,15 +91,13 @@ def _beside(
 
 
 def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[str]:
-    expected = {"model": number["model"], "task": number["task"], "corpus": TASKS[number["task"]].source}
-    expected |= (
-        _TEXT_SETUP
-        if is_text(number["task"])
-        else {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[number["task"]]}
-    )
-    expected |= {"evaluator": _EVALUATOR} if number["metric"] == "ppl" else {}
-    # MAUVE and Distinct-3 move with the number of texts.
-    expected |= {"n": 250} if number["metric"] in ("mauve", "distinct_3") else {}
+    expected = {"model": number["model"], **paper_setting(number["task"])}
+    del expected["featurizer"]
+    if number["metric"] != "ppl":
+        del expected["evaluator"]
+    # Of the metrics of text, only MAUVE and Distinct-3 move with the number of texts.
+    if is_text(number["task"]) and number["metric"] not in ("mauve", "distinct_3"):
+        del expected["n"]
     yield from (name for name, value in expected.items() if setting[name] != value)
     # The paper's featurizer is not known, but MAUVE's usual ones are these.
     if number["metric"] == "mauve" and setting["featurizer"] not in ("gpt2-large", "gpt2-xl"):

@@ -26,8 +26,13 @@ def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = with_mean_steps(cells)
-    keys = [column for column in (*SETTING, "strategy", "steps") if column in cells]
-    return _means(cells[cells.groupby(keys, dropna=False)["unmask_temp"].transform("nunique") > 1], ["nfe"], cells)
+    keys = [column for column in (*SETTING, "strategy") if column in cells]
+    # A budget may afford a strategy other steps at each temperature.
+    at_steps, at_level = (
+        cells.groupby([*keys, column], dropna=False)["unmask_temp"].transform("nunique")
+        for column in ("steps", "level")
+    )
+    return _means(cells[(at_steps > 1) | (at_level > 1)], ["nfe"], cells)
 
 
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MATCHED, busiest, by_budget, by_level, with_mean_steps
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
-from care_eval.analysis.groups import by_setting, human_means, is_text, ordered_strategies, seed_means
+from care_eval.analysis.groups import by_setting, human_means, is_text, seed_means
 from care_eval.analysis.traces import Traces
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
@@ -31,7 +31,6 @@ class SettingView:
     #: A row per steps and strategy, with the counted passes.
     passes: pd.DataFrame
     human: dict[str, float]
-    strategies: list[str]
     #: Where the numbers rest on too little, or a budget was not spent.
     shortfalls: list[str]
     flags: list[str]
@@ -66,7 +65,6 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
                 means,
                 nfe_audit_table(group),
                 human,
-                ordered_strategies(group),
                 _shortfalls(group, means) + _unspent(group),
                 flags,
                 _levels(group),

@@ -4,7 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from care_eval.cli.launch import STUDY, last_study
-from care_eval.cli.model_config import DEFAULT_OUTPUTS, last_config, local_path, mention, require_replaceable
+from care_eval.cli.model_config import (
+    DEFAULT_OUTPUTS,
+    config_run_time,
+    last_config,
+    local_path,
+    mention,
+    require_replaceable,
+)
 from care_eval.errors import UserError
 from care_eval.stages.bundle import write_submission
 from care_eval.study.layout import Layout
@@ -15,6 +22,9 @@ from care_eval.submissions.config import read_model_config
 def execute(arguments: Namespace) -> int:
     declared = read_model_config(arguments.config or last_config(arguments.outputs or DEFAULT_OUTPUTS))
     outputs = arguments.outputs or local_path(declared.artifacts.raw_outputs_path)
+    if arguments.outputs is None and arguments.config is None:
+        # The last run may have been given --outputs, in the place of the config's folder.
+        outputs = max(outputs, DEFAULT_OUTPUTS, key=config_run_time)
     file: Path = arguments.into or local_path(declared.artifacts.submission_bundle)
     if file.is_dir() or not file.suffix:
         file /= "submission.json"
@@ -29,7 +39,9 @@ def execute(arguments: Namespace) -> int:
     submission = write_submission(layout, study, declared, file)
 
     evidence, results = submission.evidence, submission.results
-    print(f"Wrote {file}: {len(results)} results from {sum(len(result.seeds) for result in results)} cells.")
+    print(
+        f"Wrote {file}: {len(results)} results from {sum(len(result.seeds) for result in results)} cells in {outputs}."
+    )
     print(f"Send it with {file.with_name(evidence.folder)}, which holds the raw samples.")
     for badge in submission.badges:
         print(

@@ -114,7 +114,8 @@ def _advice(row: pd.Series, where: str) -> str:
         return f"over {MOST_UNITS:,}" if pd.isna(row[column]) else f"{row[column]:,.0f}"
 
     return (
-        f"To detect a gap of {row['smallest_gap']:g} in {row['metric']}{where} at unmask_temp {row['a_unmask_temp']:g} "
+        f"To detect a gap of {row['smallest_gap']:g} in {row['metric']}{where} "
+        f"at unmask_temp {row['a_unmask_temp']:g}, token_temp {row['a_token_temp']:g} "
         f"and NFE {row['a_nfe']:.0f} with 80% power, run {count('needed')} {row['unit']}s in all "
         f"({count('needed_if_variance_exact')} if the variance of these {row['df'] + 1:.0f} were exact)."
     )

@@ -152,7 +152,11 @@ def build_parser() -> argparse.ArgumentParser:
     verify.flag("rerun", "also generate a random part of the samples again, and read all again", action="store_true")
     verify.flag("rerun_samples", "how many of each cell (default 8)", "N", type=int)
     verify.flag("rerun_seed", "chooses them (default: a fresh one, which is printed)", "N", type=int)
-    verify.flag("inexact", "compare metrics and not tokens, even between CPUs", action="store_true")
+    verify.flag(
+        "inexact",
+        "allow for another processor: in MAUVE's k-means, and by a rerun's metrics in place of its tokens",
+        action="store_true",
+    )
     verify.flag("local", "your copies of the checkpoints and data files that were local to the run", "PATH...")
     verify.flag("plugin", "RUN these Python files, which you have read, as the run's plug-ins", "FILE.py...")
     verify.flag("allow_code_execution", "run HumanEval's generated code again, in a sandbox", action="store_true")

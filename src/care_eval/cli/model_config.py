@@ -122,6 +122,12 @@ def last_config(outputs: Path) -> Path:
     return DEFAULT_CONFIG
 
 
+def config_run_time(outputs: Path) -> float:
+    """When a run from a config last ended in that folder; 0 if none has."""
+    trail = outputs / _LAST_CONFIG
+    return trail.stat().st_mtime if trail.is_file() else 0
+
+
 def _metrics_file(declared: ModelConfig) -> Path | None:
     if declared.artifacts.metrics_path is None:
         return None

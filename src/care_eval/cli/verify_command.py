@@ -19,7 +19,7 @@ from care_eval.stages.verify_submission import verify_submission
 from care_eval.submissions.receipts import Receipts
 
 _SHOWN = 20
-_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "inexact", "local", "plugin", "allow_code_execution", "batch_size")
+_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")
 _NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun to show."
 
 
@@ -63,7 +63,7 @@ def _submission(file: Path, arguments: Namespace, rerun: RerunOptions | None) ->
         raise UserError("--outputs keeps an unpacked archive, and this is a submission. Remove it.")
     receipts = Receipts(arguments.receipts)
     with _progress() as progress:
-        findings, tier = verify_submission(file, receipts, progress, rerun)
+        findings, tier = verify_submission(file, receipts, progress, rerun, arguments.inexact)
     _print(findings)
     if tier is None:
         print("Tier: none, since the evidence does not back the submission.")

@@ -52,7 +52,8 @@ SHOWN = {
         "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
     ),
     "parallelbench": Shown(
-        "task method k? steps? alg_threshold? alg_factor? block_length? seed? score score_strict nfe tokens_per_step",
+        "task edition? method k? steps? alg_threshold? alg_factor? block_length? temperature? alg_temp? seed? "
+        "score score_strict nfe tokens_per_step",
         percent=True,
     ),
     "pb_means": Shown("unmasking setting tasks speed score", percent=True),
@@ -60,7 +61,9 @@ SHOWN = {
     "frontier": Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
     "frontier_matched": Shown("model strategy unmask_temp level nfe matched target reads value~"),
     "frontier_dominance": Shown("a b start end least~ most~ verdict support supported"),
-    "compare": Shown("metric a_unmask_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"),
+    "compare": Shown(
+        "metric a_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"
+    ),
 }
 TEXT_COLUMNS = {
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),

@@ -16,7 +16,7 @@ _BY_DECIMALS = {
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
     *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "texts", "empty"),
-    *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "temperature", "alg_temp"),
+    *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "a_token_temp", "temperature", "alg_temp"),
     *("budget", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
 }
 _MEAN_COUNTS = {

@@ -2,9 +2,6 @@
 
 import hashlib
 import json
-import subprocess
-import sys
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from importlib.metadata import distributions
@@ -13,7 +10,6 @@ from pathlib import Path
 import yaml
 
 from care_eval import __version__
-from care_eval.errors import UserError
 from care_eval.stages.record import read_record
 from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
@@ -49,19 +45,6 @@ Without care-eval, but with the packages of requirements.txt, unpack this archiv
 
     PYTHONPATH=code python -m care_eval verify archive.zip --outputs rebuilt
 """
-
-
-def write_html_report(layout: Layout, record: Path, config: Config, snakefile: Path) -> None:
-    """Snakemake's own report of the study, which only a second Snakemake can write."""
-    name = read_record(record).name
-    with tempfile.TemporaryDirectory() as folder, atomic(layout.report(name)) as temporary:
-        configfile, page = Path(folder, "config.json"), Path(folder, "report.html")
-        configfile.write_text(config.model_dump_json(exclude_unset=True), encoding="utf-8")
-        command = [sys.executable, "-m", "snakemake", name, "--snakefile", str(snakefile), "--nolock"]
-        done = subprocess.run([*command, "--report", page, "--configfile", configfile], capture_output=True, text=True)
-        if done.returncode:
-            raise UserError(f"Snakemake could not write its report: {done.stderr.strip()[-1000:]}")
-        temporary.write_bytes(page.read_bytes())
 
 
 def write_archive(layout: Layout, record: Path, config: Config) -> None:

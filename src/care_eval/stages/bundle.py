@@ -22,6 +22,8 @@ from care_eval.submissions.document import Evidence, Submission
 from care_eval.submissions.evidence import CELLS
 
 _MARKER = "README.txt"
+# Of the files that a plug-in names: modules are copied, and weights are not.
+_LARGEST_COPIED = 2**20
 _README = """\
 The evidence of a care-eval submission: raw samples, prompts, scores, and the readings behind the scores.
 `care-eval bundle` replaces this folder whole. The prompts are excerpts of their corpus, and stay under its terms.
@@ -70,3 +72,7 @@ def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]
             path = Path(str(plugin.source))
             require_unchanged(path, str(plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path
+            for other in map(Path, plugin.files):
+                if other.is_file() and other.is_relative_to(path.parent) and other.stat().st_size <= _LARGEST_COPIED:
+                    parts = map(slug, other.relative_to(path.parent).parts)
+                    yield "/".join(["plugins", str(plugin.fingerprint), *parts]), other

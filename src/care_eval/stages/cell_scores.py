@@ -20,7 +20,8 @@ from care_eval.store.samples import canvas_texts
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.parallelbench import PARTS
-from care_eval.study.specs import Cell, ScoreShard
+from care_eval.study.registry import builtin_models
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard
 from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
 
@@ -59,8 +60,8 @@ class CellScorer:
             **self._truth(token_ids),
             "prefix_tokens": prompts.prefix_tokens,
             "generate_tokens": prompts.generate_tokens,
-            "evaluator": scoring.evaluator.name if is_text else "",
-            "featurizer": scoring.featurizer.name if is_text else "",
+            "evaluator": _scorer_name(scoring.evaluator) if is_text else "",
+            "featurizer": _scorer_name(scoring.featurizer) if is_text else "",
             "suppress_eos": prompts.model.suppress_eos,
             "model_revision": self._prompts.revisions["model"],
             "corpus_revision": self._prompts.revisions["corpus"],
@@ -120,6 +121,12 @@ class CellScorer:
             "bigram_tv": bigram_distance(self._chain, token_ids),
             "bigram_tv_floor": bigram_distance(self._chain, [p.reference_ids for p in self._prompts.prompts]),
         }
+
+
+def _scorer_name(model: ModelSpec) -> str:
+    """A folder must not pass for the public model whose name it has, nor for one pinned by `@`."""
+    lookalike = model.fingerprint is not None and (model.name in builtin_models() or "@" in model.name)
+    return f"{model.name}@{str(model.fingerprint)[:12]}" if lookalike else model.name
 
 
 def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:

@@ -1,13 +1,11 @@
 """What a reader must know when a canvas is longer than a scorer can see."""
 
 from care_eval.errors import UserError
+from care_eval.metrics.readings import MAX_FEATURE_TOKENS
 from care_eval.models.configs import read_config
 from care_eval.models.downloads import model_folder
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, ScoreShard
-
-# mauve-text's limit. metrics.networks applies it, but importing that would load torch.
-_MAX_FEATURE_TOKENS = 1024
 
 
 def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
@@ -22,7 +20,7 @@ def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
             "so ppl is read in windows that overlap by half"
         )
     context = _context(scoring.featurizer, store)
-    if context and prompts.generate_tokens > (seen := min(context, _MAX_FEATURE_TOKENS)):
+    if context and prompts.generate_tokens > (seen := min(context, MAX_FEATURE_TOKENS)):
         notes.append(f"MAUVE sees the first {seen} of {prompts.generate_tokens} generated tokens")
     return notes
 

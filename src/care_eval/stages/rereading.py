@@ -24,8 +24,7 @@ class Rereader(Scorers):
     ) -> None:
         super().__init__(own.evaluator, own.featurizer, store, run_code)
         self._their_scoring, self._theirs = theirs, StoredReadings(theirs, their_store)
-        self._tolerances = _IN_FLOAT32 if exact else _IN_ANY_PRECISION
-        self._compares = True
+        self._exact, self._compares = exact, True
         self.faults: list[str] = []
         self.skipped: set[str] = set()
         self.texts_read = 0
@@ -51,7 +50,9 @@ class Rereader(Scorers):
             self.skipped.add("The outcomes of the generated programs, which need --allow_code_execution.")
         else:
             fresh = super()._stored(kind, model, texts, compute)
-            self.faults += (f"the stored {kind} {said}" for said in _unlike(stored, fresh, *self._tolerances))
+            # A scorer that is held to float32 reads alike on any device.
+            tolerances = _IN_FLOAT32 if self._exact or model.dtype == "float32" else _IN_ANY_PRECISION
+            self.faults += (f"the stored {kind} {said}" for said in _unlike(stored, fresh, *tolerances))
             self.texts_read += len(texts[-1])
         return stored
 

@@ -54,7 +54,9 @@ def rerun_part(
     if len(findings.faults) > faults:
         findings.remarks.append(f"The rerun took {chosen}.")
         return None
-    how = "NFE and metrics agree; tokens were not compared" if rerun.pairs else "They have the same tokens and NFE"
+    how = "They have the same tokens and NFE"
+    if rerun.pairs:
+        how = "They are too few to compare" if rerun.too_few else "NFE and metrics agree; tokens were not compared"
     findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
     findings.passed += [f"All {rerun.texts_read} stored readings were taken again, and agree."] * bool(rerun.texts_read)
     findings.passed.append(f"Generated again: {chosen}. {how}.")
@@ -75,6 +77,7 @@ class _Rerun:
         self._theirs, self._layout, self._store = theirs, layout, layout.store
         self._options, self._faults, self._random = options, findings.faults, random.Random(options.seed)
         self.regenerated = self.samples = self.texts_read = 0
+        self.too_few = False
         self.devices: set[str] = set()
         self.skipped: set[str] = set()
         #: For `disagreements`, of the cells whose tokens cannot be compared.
@@ -131,6 +134,7 @@ class _Rerun:
         self.skipped |= reader.skipped
         self.texts_read += reader.texts_read
         if len(picked) < (FEWEST_PAIRS if not exact else min(FEWEST_PAIRS, len(prompts.prompts))):
+            self.too_few = True
             self.skipped.add(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
 
     def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:

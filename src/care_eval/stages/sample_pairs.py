@@ -23,8 +23,9 @@ _COMPARED = {"token_ids": "tokens", "nfe": "NFE", "remasks": "remasks"}
 def misspelt(codec: Detokenizer, prompts: list[Prompt], samples: list[Sample]) -> Iterator[str]:
     for prompt, sample in zip(prompts, samples, strict=True):
         text, kept = codec.continuation(prompt.prefix_ids, sample["token_ids"])
-        canvas = sample.get("canvas_text")
-        whole = canvas is None or canvas == codec.whole(prompt.prefix_ids, sample["token_ids"])
+        canvas = sample["text"] if sample.get("canvas_text") is None else sample["canvas_text"]
+        spelt = codec.whole(prompt.prefix_ids, sample["token_ids"]) if kept < len(sample["token_ids"]) else text
+        whole = "canvas_text" not in sample or canvas == spelt
         if (text, kept) != (sample["text"], sample["text_tokens"]) or not whole:
             yield f"the text of prompt {prompt.prompt_id} is not what its tokens spell"
             return

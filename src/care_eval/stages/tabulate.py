@@ -1,6 +1,6 @@
 """From scores to a study's tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import cells_table, with_human_rows
-from care_eval.analysis.groups import explained_metrics, judged_metrics, text_cells
+from care_eval.analysis.groups import text_cells
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_table, write_table, write_text
@@ -20,7 +19,6 @@ from care_eval.study.plan import StudyRecord
 from care_eval.study.products import TABLE_MODULES, caption
 from care_eval.study.tasks import TASKS
 
-ANOVA_METRICS = ("mauve", "ppl")
 # The tables that have a use for downstream tasks too.
 _ANY_TASK = (
     "nfe_audit",
@@ -74,12 +72,11 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
     study = read_record(record)
     cells = read_cells(layout, study)
     # Imported by name, so that a table waits for no library that only another needs.
-    compute = getattr(import_module(f"care_eval.analysis.{TABLE_MODULES[name]}"), f"{name}_table")
-    table = (
-        _per_grid(compute, cells, study)
-        if name == "anova"
-        else compute(cells if name in _ANY_TASK else text_cells(cells))
-    )
+    if name == "anova":
+        table = import_module("care_eval.analysis.grid_anova").anova_by_grid(cells, study.factorials)
+    else:
+        compute = getattr(import_module(f"care_eval.analysis.{TABLE_MODULES[name]}"), f"{name}_table")
+        table = compute(cells if name in _ANY_TASK else text_cells(cells))
     save_table(layout, study.name, study.settings, name, table)
 
 
@@ -89,24 +86,6 @@ def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.Da
     except DamagedFile as error:
         error.path.unlink(missing_ok=True)
         raise
-
-
-def _per_grid(anova: Callable[..., pd.DataFrame], cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    """A study as a whole need not be fully crossed."""
-    tables: list[pd.DataFrame] = []
-    further: list[pd.DataFrame] = []
-    budgeted = by_budget(cells)
-    for grid in study.factorials:
-        levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}
-        levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
-        rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
-        within = rows[rows[list(levels)].isin(levels).all(axis=1)]
-        for metric in explained_metrics(within):
-            judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
-            table = anova(judged, metric).assign(grid=grid.name)
-            table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
-            (tables if metric in ANOVA_METRICS else further).append(table)
-    return pd.concat(tables + further, ignore_index=True)
 
 
 def save_table(layout: Layout, study: str, settings: dict[str, Any], name: str, table: pd.DataFrame) -> None:

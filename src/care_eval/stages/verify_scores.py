@@ -43,8 +43,14 @@ class StoredReadings(Scorers):
 
 
 def check_scores(
-    store: StorePaths, shards: list[ScoredShard], findings: Findings, progress: Progress, whose: str
+    store: StorePaths,
+    shards: list[ScoredShard],
+    findings: Findings,
+    progress: Progress,
+    whose: str,
+    exact: bool = False,
 ) -> None:
+    """Unless `exact`, a MAUVE that another processor's k-means could have given is only remarked on."""
     total, done = sum(len(scored.cells) for scored in shards), 0
     with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings."):
         for shard, cells in shards:
@@ -56,7 +62,7 @@ def check_scores(
                     _require_every_sample(cell, samples, prompt_ids)
                     row = scorer.row(cell, samples, provenance["runtimes"])
                     stored = read_table(store.scores(cell, shard.scoring))[0].to_pylist()
-                    _compare_scores(cell.stem, stored, row, findings, whose)
+                    _compare_scores(cell.stem, stored, row, findings, whose, exact)
                 except (LookupError, UserError) as error:
                     findings.faults.append(f"{cell.stem}: {error}")
                 done += 1
@@ -75,7 +81,7 @@ def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) 
 
 
 def _compare_scores(
-    cell: str, rows: list[dict[str, Any]], computed: dict[str, Any], findings: Findings, whose: str
+    cell: str, rows: list[dict[str, Any]], computed: dict[str, Any], findings: Findings, whose: str, exact: bool
 ) -> None:
     if len(rows) != 1:
         raise LookupError(f"it has {len(rows)} rows of scores")
@@ -88,7 +94,9 @@ def _compare_scores(
             numbers = isinstance(ours, float) and isinstance(theirs, float)
             near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
             said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
-            (findings.remarks if near else findings.faults).append(said + ", within the noise of k-means" * near)
+            said += ", within the noise of k-means" * near
+            said += ". If it was scored on another kind of processor, give --inexact" * (near and exact)
+            (findings.remarks if near and not exact else findings.faults).append(said)
 
 
 def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Findings) -> list[Cell]:

@@ -26,7 +26,11 @@ from care_eval.submissions.results import differences, differing_columns, untrue
 
 
 def verify_submission(
-    file: Path, receipts: Receipts, progress: Progress = lambda share: None, rerun: RerunOptions | None = None
+    file: Path,
+    receipts: Receipts,
+    progress: Progress = lambda share: None,
+    rerun: RerunOptions | None = None,
+    inexact: bool = False,
 ) -> tuple[Findings, Tier | None]:
     """Works on a copy, so nothing in the submission changes. A full rerun that agrees leaves a receipt."""
     receipts.require_apart_from(file.parent)
@@ -47,7 +51,7 @@ def verify_submission(
         with findings.reading(Path(scratch)):
             study = read_record(Path(scratch, submission.evidence.record))
             shards = scored_shards(layout.store, study)
-            check_scores(layout.store, shards, findings, progress, "submission")
+            check_scores(layout.store, shards, findings, progress, "submission", exact=not inexact)
             if (uncounted := check_passes(layout.store, shards, findings)) and rerun is None:
                 names = ", ".join(sorted({cell.decoding.strategy for cell in uncounted}))
                 findings.skipped.append(f"The NFE of {names}, which only --rerun can count.")

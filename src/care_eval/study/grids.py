@@ -41,6 +41,10 @@ def _is_reference(strategy: str) -> bool:
     return base_name(strategy) == AUTOREGRESSIVE
 
 
+def _sets_own_pace(strategy: str) -> bool:
+    return base_name(strategy) in (f"pb_{name}" for name in ADAPTIVE)
+
+
 def work_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Work]:
     """One model's cells on one task."""
     model, decodings = _decodings(model, grid, task)
@@ -48,7 +52,7 @@ def work_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: R
 
 
 def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -> Work:
-    if base_name(decoding.strategy) in (f"pb_{name}" for name in ADAPTIVE):
+    if _sets_own_pace(decoding.strategy):
         # Upstream's rule knows no limit on steps, and one would pass for speed.
         if isinstance(decoding, Budget):
             raise UserError(f"{decoding.strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
@@ -67,13 +71,16 @@ def factorials_of(
     grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]
 ) -> Iterator[FactorialGrid]:
     """Steps and budgets are two factors, so a grid with both has two."""
-    written = tuple(text for text in grid.strategies if not _is_reference(text))
+    # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
+    paced = grid.steps == (grid.generate_tokens,)
+    written = tuple(text for text in grid.strategies if not _is_reference(text) and (paced or not _sets_own_pace(text)))
     by_steps = tuple(dict.fromkeys(twin_names.get(shared_twin(text), text) for text in written))
     setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
     shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
-        if levels and setups and len(grid.seeds) > 1 and max(map(len, (strategies, levels, grid.unmask_temp))) > 1:
+        sizes = len(strategies), len(levels or ()), len(grid.unmask_temp)
+        if levels and strategies and setups and len(grid.seeds) > 1 and max(sizes) > 1:
             label = f"{name}, by nfe" if budgeted and grid.steps else name
             yield FactorialGrid(
                 name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared

@@ -80,7 +80,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         settings=study.model_dump(mode="json"),
         score_shards=tuple(job.stem for job in score_shards),
         labels=_labels([job.prompts for job in score_shards]),
-        corpora={job.prompts.setup_key: job.prompts.corpus.label for job in score_shards},
+        corpora=_corpora([job.prompts for job in score_shards]),
         factorials=tuple(factorials),
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
@@ -128,4 +128,15 @@ def _labels(prompt_sets: list[PromptSet]) -> dict[str, str]:
         prompts.setup_key: str(prompts.model.adapter or prompts.model.source)
         for prompts in prompt_sets
         if uses[prompts.model.name] > 1
+    }
+
+
+def _corpora(prompt_sets: list[PromptSet]) -> dict[str, str]:
+    """Likewise for two files of one name, such as two folders' corpus.jsonl."""
+    uses = Counter({p.corpus.key: (p.corpus.task, p.corpus.label) for p in prompt_sets}.values())
+    return {
+        p.setup_key: f"{p.corpus.data}{p.corpus.own_examples}"
+        if p.corpus.data and uses[p.corpus.task, p.corpus.label] > 1
+        else p.corpus.label
+        for p in prompt_sets
     }

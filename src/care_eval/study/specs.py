@@ -74,7 +74,12 @@ class Corpus(Spec):
     def label(self) -> str:
         if self.edition is not None:
             return corpus_label(self.edition)
-        return Path(self.data).name if self.data else self.info.source
+        return (Path(self.data).name if self.data else self.info.source) + self.own_examples
+
+    @property
+    def own_examples(self) -> str:
+        """What a name must say of worked examples that are not the task's own, since they change the score."""
+        return f"+shots@{self.shots_fingerprint[:12]}" if self.shots_fingerprint else ""
 
     @cached_property
     def key(self) -> str:

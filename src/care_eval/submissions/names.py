@@ -28,8 +28,8 @@ def checkpoint_name(model: ModelSpec, revision: str) -> str:
 
 def corpus_name(corpus: Corpus, revision: str) -> str:
     if corpus.data is not None and not is_generated_data(corpus):
-        return f"{Path(corpus.data).name}@{str(corpus.fingerprint)[:_SHORT]}"
-    label = corpus.label if corpus.task in PARTS else corpus.info.source
+        return f"{Path(corpus.data).name}@{str(corpus.fingerprint)[:_SHORT]}{corpus.own_examples}"
+    label = corpus.label if corpus.task in PARTS else corpus.info.source + corpus.own_examples
     return label if corpus.info.revision in (None, revision) else f"{label}@{revision[:_SHORT]}"
 
 

@@ -1,7 +1,7 @@
 """Prompts with their human continuations, and the file that holds them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,7 +40,7 @@ class Prompts:
     #: Equal for models with the same tokenizer; empty if that is not known.
     vocabulary: str = ""
     #: Counts of what was left out of the corpus.
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = field(default=(), compare=False)
 
     def save(self, path: Path, settings: Mapping[str, Any]) -> None:
         roles = (("prompt", self.prompts), ("other", self.others))

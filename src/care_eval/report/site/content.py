@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from care_eval import __version__
-from care_eval.analysis.boards import PAPER, Board, is_public, measured_boards, reported_boards
+from care_eval.analysis.boards import PAPER, Board, measured_boards, reported_boards
 from care_eval.analysis.entries import METRICS, run_key
 from care_eval.analysis.equalizer import equalize
 from care_eval.analysis.groups import higher_is_better, is_text
@@ -16,6 +16,7 @@ from care_eval.report.style import LABELS, strategy_style
 from care_eval.report.wording import decimals
 from care_eval.study.catalogue import PROTOCOL_RULES, STRATEGIES
 from care_eval.study.registry import builtin_models
+from care_eval.study.specs import default_buckets
 from care_eval.study.strategies import BASELINE, strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -84,8 +85,10 @@ def board_content(board: Board) -> dict[str, Any]:
 def _is_open(setting: Mapping[str, Any]) -> bool:
     """Whether a config that names no local file gives any model these conditions."""
     task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
-    public = all(is_public(name) and "@" not in name and name != "markov" for name in scorers)
-    return public and task is not None and (setting["corpus"], setting["token_temp"]) == (task.source, 1)
+    if task is None or not all(name in builtin_models() and name != "markov" for name in scorers):
+        return False
+    usual = task.source, 1, default_buckets(setting["n"])
+    return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual
 
 
 def _metric(name: str) -> dict[str, Any]:

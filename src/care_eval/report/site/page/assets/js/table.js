@@ -20,7 +20,11 @@ function number(entry, content, tabindex = -1) {
 function metricColumn(metric) {
   return {
     head: metric.label + arrow(metric),
-    cell: (entry) => number(entry, estimateLabel(entry.metrics[metric.name], metric)),
+    cell: (entry) => {
+      const estimate = entry.metrics[metric.name];
+      const lacking = isShown(estimate?.seeds) && estimate.seeds < entry.cells?.length;
+      return [number(entry, estimateLabel(estimate, metric)), lacking && h("span.error", `${estimate.seeds} of ${entry.cells.length} seeds`)];
+    },
   };
 }
 

@@ -30,7 +30,7 @@ function ranking(board, ranked, passes, level) {
   const ranks = new Map(ranked.map((entry) => [entry, rankOf(entry)]));
   const { compare, sortable } = sorting(metric, ranks);
   const shown = ranked.filter(passes).sort(compare);
-  if (!shown.length) return h("p.empty", { role: "status" }, "No result passes these filters.");
+  if (!shown.length && !board.entries.every(isAutoregressive)) return h("p.empty", { role: "status" }, "No result passes these filters.");
 
   const human = Object.keys(board.human).length > 0 ? [{ metrics: board.human }] : [];
   const references = [...human, ...board.entries.filter(isAutoregressive)];

@@ -1,0 +1,31 @@
+"""A study's ANOVA, grid by grid, since a study as a whole need not be fully crossed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.anova import anova_table
+from care_eval.analysis.budgets import by_budget
+from care_eval.analysis.groups import explained_metrics, judged_metrics
+from care_eval.study.grids import FactorialGrid
+
+#: The paper's, which come first.
+ANOVA_METRICS = ("mauve", "ppl")
+
+
+def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.DataFrame:
+    tables: list[pd.DataFrame] = []
+    further: list[pd.DataFrame] = []
+    budgeted = by_budget(cells)
+    for grid in grids:
+        levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}
+        levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
+        rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
+        within = rows[rows[list(levels)].isin(levels).all(axis=1)]
+        for metric in explained_metrics(within):
+            judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
+            table = anova_table(judged, metric).assign(grid=grid.name)
+            table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
+            (tables if metric in ANOVA_METRICS else further).append(table)
+    return pd.concat(tables + further, ignore_index=True)
