@@ -34,5 +34,5 @@ def rows() -> Iterator[Row]:
         yield repeated("`care-eval --help`", folder, "care_eval", "--help")
         yield repeated("`care-eval run` with its 48 cells done", folder, *RUN.split())
         Path(folder, "config.yaml").write_text(yaml.safe_dump(config))
-        work = f"`snakemake -n` on the paper's {len(plan_study(parse_config(config), 'paper').cells)} cells"
+        work = f"`snakemake -n` on the paper's {len(plan_study(parse_config(config), 'paper').work)} cells"
         yield repeated(work, folder, "snakemake", "--dry-run", "--snakefile", str(ROOT / "Snakefile"))
