@@ -18,7 +18,7 @@ _WITH_ERRORS = ("mauve", "ppl")
 def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Section] = ()) -> str:
     closing = [
         "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
-        f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures)}.",
+        f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
         *study.omissions,
     ]
     return "\n\n".join([as_text([*map(_section, views), *further]), "\n".join(closing)]) + "\n"
