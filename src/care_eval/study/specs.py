@@ -288,11 +288,14 @@ class Scoring(Spec):
     languagetool: str | None = None
     #: Whether whole canvases are scored too, as points of a frontier.
     frontier: bool = False
+    #: Of what marks or measures these cells. A correction raises it, and scores only them again.
+    version: int = 1
 
     @cached_property
     def key(self) -> str:
         options = filter(None, [self.likelihood_draws, self.languagetool, "frontier" * self.frontier])
-        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options
+        corrected = [f"version {self.version}"] * (self.version > 1)
+        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options, *corrected
         return digest(STAGE_VERSIONS["scores"], *scorers)
 
 
