@@ -42,10 +42,18 @@ class Canvas:
         index = torch.tensor(rows, dtype=torch.long)
         return type(self)(tuple(self.prompts[row] for row in rows), self.tokens[index], self.masked[index])
 
+    def line(self, row: int) -> str:
+        """`#` for a visible token and `.` for a mask."""
+        return "".join(".#"[not masked] for masked in self.masked[row].tolist())
+
 
 def trace_of(canvases: Sequence[Canvas], row: int) -> list[str]:
-    """One sample after each step until it stays whole: `#` for a visible token and `.` for a mask."""
-    lines = ["".join(".#"[not masked] for masked in canvas.masked[row].tolist()) for canvas in canvases]
+    """One sample on each of a batch's canvases, until it stays whole."""
+    return until_whole([canvas.line(row) for canvas in canvases])
+
+
+def until_whole(trace: Sequence[str]) -> list[str]:
+    lines = list(trace)
     while len(lines) > 1 and "." not in lines[-1] + lines[-2]:
         lines.pop()
     return lines

@@ -1,7 +1,7 @@
 """The one loop that serves every strategy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.history import History, Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
@@ -40,6 +41,8 @@ class Decoded:
     steps_used: Tensor  # (batch,)
     tokens_processed: Tensor  # (batch,)
     passes_run: int
+    #: By row, of the samples that were traced.
+    histories: dict[int, History] = field(default_factory=dict)
 
 
 @torch.inference_mode()
@@ -52,11 +55,12 @@ def decode(
     *,
     cache: PassCache | None = None,
     after_step: Callable[[Canvas], None] | None = None,
+    traced: Sequence[int] = (),
 ) -> Decoded:
-    """Fill `settings.length` positions after each prompt."""
+    """Fill `settings.length` positions after each prompt, and keep the histories of the rows in `traced`."""
     order, rule = strategy.order, strategy.rule
     meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft)
-    step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise)
+    step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise, Recorder(traced))
     remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
 
     for block in blocks(settings, strategy.block):
@@ -69,6 +73,7 @@ def decode(
                 step.commit(*order.choose(step))
             if rule is not None:
                 remasks += rule.apply(step).sum(dim=1)
+            step.recorder.end_step(step.canvas, step.active)
             if after_step is not None:
                 after_step(step.canvas)
         if step.begin(block, block.steps):
@@ -76,4 +81,4 @@ def decode(
             step.commit(step.masked, step.draw(step.masked))
 
     counts = meter.nfe, remasks, steps_used, meter.tokens_processed
-    return Decoded(step.canvas.tokens, step.confidence, *counts, meter.passes_run)
+    return Decoded(step.canvas.tokens, step.confidence, *counts, meter.passes_run, step.recorder.histories)

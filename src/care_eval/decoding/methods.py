@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -49,33 +50,32 @@ def generate(
     *,
     cache: PassCache | None = None,
     after_step: Callable[[Canvas], None] | None = None,
+    traced: Sequence[int] = (),
 ) -> Decoded:
     """As `decode`, for any method."""
+    run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
     if isinstance(method, Strategy):
-        return decode(denoiser, prompts, method, settings, noise, cache=cache, after_step=after_step)
+        return run(method, noise=noise, after_step=after_step)
     if isinstance(method, Twin):
         twin, passes_run = _twin_of(denoiser, prompts, method.strategy, settings, noise, cache)
-        decoded = decode(denoiser, prompts, twin, settings, noise, cache=cache, after_step=after_step)
+        decoded = run(twin, noise=noise, after_step=after_step)
         return replace(decoded, passes_run=decoded.passes_run + passes_run)
 
-    histories: list[list[Canvas]] = [[] for _ in range(method.k)]
-    tries = [
-        decode(denoiser, prompts, method.strategy, settings, noise.replicate(n), cache=cache, after_step=history.append)
-        for n, history in enumerate(histories)
-    ]
+    seen: list[list[Canvas]] = [[] for _ in range(method.k)]
+    tries = [run(method.strategy, noise=noise.replicate(n), after_step=own.append) for n, own in enumerate(seen)]
     best = torch.stack([each.confidence.log().sum(dim=1) for each in tries]).argmax(dim=0)
 
     def of_best(runs: Sequence[object], name: str) -> Tensor:
         return torch.stack([getattr(run, name) for run in runs])[best, torch.arange(len(prompts))]
 
     if after_step is not None:
-        for canvases in zip(*histories, strict=True):
+        for canvases in zip(*seen, strict=True):
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
     chosen: dict[str, Any] = {name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used")}
     spent: dict[str, Any] = {
         name: sum(getattr(each, name) for each in tries) for name in ("nfe", "tokens_processed", "passes_run")
     }
-    return Decoded(**chosen, **spent)
+    return Decoded(**chosen, **spent, histories={row: tries[best[row]].histories[row] for row in traced})
 
 
 @dataclass

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.history import Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Candidates, Prediction, Statistic
@@ -63,6 +64,7 @@ class Step:
     canvas: Canvas
     meter: Meter
     noise: Noise
+    recorder: Recorder = field(default_factory=Recorder)
     block: Block = field(init=False)
     #: Counted from the start of the block.
     index: int = field(init=False)
@@ -120,10 +122,12 @@ class Step:
 
     def commit(self, where: Tensor, candidates: Candidates) -> None:
         where = where & self.masked
+        self.recorder.note("commit" if self.steps_left else "fill", where, candidates.tokens)
         self.canvas = self.canvas.commit(where, candidates.tokens)
         self.confidence = torch.where(where, candidates.confidence, self.confidence)
 
     def remask(self, where: Tensor) -> None:
+        self.recorder.note("remask", where, self.canvas.tokens)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
 
     def addresses(self, purpose: str) -> Tensor:

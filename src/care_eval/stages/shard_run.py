@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.canvas import Canvas, trace_of
+from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
@@ -69,11 +69,12 @@ class ShardRun:
 
     def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
         _, steps, unmask_temp, token_temp = writer.cell.decoding
-        canvases: list[Canvas] = []
+        done = self._steps_done
 
         def after_step(canvas: Canvas) -> None:
-            canvases.append(canvas)
-            self._progress.update(self._steps_done + len(canvases) * len(batch))
+            nonlocal done
+            done += len(batch)
+            self._progress.update(done)
 
         decoded = generate(
             self._generator.denoiser,
@@ -83,6 +84,7 @@ class ShardRun:
             Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
             cache=cache,
             after_step=after_step,
+            traced=[row for row, prompt in enumerate(batch) if prompt.prompt_id in self._traced],
         )
         rows = []
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
@@ -96,8 +98,9 @@ class ShardRun:
             whole = self._generator.detokenizer.whole(prompt.prefix_ids, ids) if text_tokens < len(ids) else text
             texts["canvas_text"] = None if whole == text else whole
             counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}
-            trace = trace_of(canvases, row) if prompt.prompt_id in self._traced else None
-            rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, "trace": trace})
+            history = decoded.histories.get(row)
+            traces = {} if history is None else {"trace": history.trace, "events": history.events}
+            rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, **traces})
         writer.save(rows, self._generator.runtime)
         self._counts.update(nfe=int(decoded.nfe.sum()), passes_run=decoded.passes_run)
         self._steps_done += steps * len(batch)

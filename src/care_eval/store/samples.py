@@ -12,6 +12,7 @@ from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, stored_settings
 
+_EVENT = pa.struct({"step": pa.int64(), "action": pa.string(), "position": pa.int64(), "token": pa.int64()})
 SAMPLE_SCHEMA = pa.schema(
     {
         "model": pa.string(),
@@ -32,6 +33,7 @@ SAMPLE_SCHEMA = pa.schema(
         "steps_used": pa.int64(),
         "tokens_processed": pa.int64(),
         "trace": pa.list_(pa.string()),
+        "events": pa.list_(_EVENT),
     }
 )
 

@@ -1,0 +1,49 @@
+"""What happened to a sample on its way, by its own steps, so that the rest of its batch leaves no mark."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+from torch import Tensor
+
+from care_eval.decoding.canvas import Canvas, until_whole
+
+#: A fill is the commit of the pass that follows a block's last step.
+Action = Literal["commit", "remask", "fill"]
+
+
+class Event(TypedDict):
+    #: The line of the trace that first shows it. The last fill comes after all of them.
+    step: int
+    action: Action
+    position: int
+    token: int
+
+
+@dataclass
+class History:
+    lines: list[str] = field(default_factory=list)
+    #: In the order in which they happened.
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def trace(self) -> list[str]:
+        return until_whole(self.lines)
+
+
+class Recorder:
+    def __init__(self, rows: Iterable[int] = ()) -> None:
+        self.histories = {row: History() for row in rows}
+
+    def note(self, action: Action, where: Tensor, tokens: Tensor) -> None:
+        for row, history in self.histories.items():
+            positions = where[row].nonzero()[:, 0]
+            history.events += (
+                Event(step=len(history.lines), action=action, position=position, token=token)
+                for position, token in zip(positions.tolist(), tokens[row, positions].tolist(), strict=True)
+            )
+
+    def end_step(self, canvas: Canvas, active: Tensor) -> None:
+        for row, history in self.histories.items():
+            if active[row]:
+                history.lines.append(canvas.line(row))
