@@ -1,13 +1,23 @@
 """If one of these fails, stored results would differ from new ones under the same name.
 
-Raise that stage's version in STAGE_VERSIONS, and add its values here under the new number.
+If only some strategies changed, add a correction to study/corrections.py, and each changed case's new digest to the
+end of its list in golden_strategies.json. Otherwise raise that stage's version in STAGE_VERSIONS, and add its values
+here under the new number.
 """
 
+import json
+from dataclasses import replace
+from itertools import pairwise, product
+from pathlib import Path
+
 import pytest
-from support.denoisers import ALL_STRATEGIES
+from support.denoisers import ALL_STRATEGIES, LIVELY, Mixing, run
 from support.studies import Study
 
+from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.keys import STAGE_VERSIONS, digest
+from care_eval.study.specs import Budget, BudgetCell, Cell, Corpus, Decoding, ModelSpec, PromptSet
+from care_eval.study.strategies import canonical_strategy, shared_twin
 from care_eval.tasks.prompts import Prompts
 
 PROMPTS = {1: "ab63c13ca5e27036"}
@@ -19,6 +29,21 @@ SCORES = {
     }
 }
 KEYS = {(1, 1, 1): "bbb47218bc05a373"}
+#: By the version of the samples, then by case: a digest for each version of its strategy.
+BY_STRATEGY = json.loads(Path(__file__).with_name("golden_strategies.json").read_text())
+FIRST_KEYS = {(1, 1): "5df0307f64a32f08"}
+
+LENGTH = 12
+MODEL = Mixing(LENGTH)
+PROMPT_SET = PromptSet(
+    model=ModelSpec(name="markov", family="markov"),
+    corpus=Corpus(task="sotu_prefix"),
+    seed=42,
+    samples=6,
+    prefix_tokens=1,
+    generate_tokens=LENGTH,
+)
+TWINS = dict.fromkeys(shared_twin(f"twin:{name}") for name, info in STRATEGIES.items() if info.remasks)
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +79,39 @@ def test_scores(studies):
 def test_keys_change_only_with_a_version_so_that_stored_cells_are_found(studies):
     stems = [job.stem for study in studies for job in (*study.plan.cells, *study.plan.score_shards)]
     assert digest(stems) == KEYS[tuple(STAGE_VERSIONS.values())]
+
+
+def cases(name):
+    """A strategy under each setting that a correction may depend on: by label, the cell."""
+    base = name.removeprefix("twin:")
+    common = [""] if base == "autoregressive" else ["", "block=4"]
+    common += ["untempered=true"] * (name in ("threshold", "entropy"))
+    nuclei = ["", "top_p=0.7"] if "top_p" in STRATEGIES[base].settings else [""]
+    for setting, nucleus, token_temp in product(common, nuclei, (0.0, 0.8)):
+        strategy = canonical_strategy(f"{name}:{','.join(filter(None, [LIVELY.get(base), nucleus, setting]))}")
+        yield f"{strategy} at {token_temp:g}", Cell(PROMPT_SET, Decoding(strategy, LENGTH, 0.1, token_temp))
+
+
+def outcome(cell):
+    strategy, steps, *temperatures = cell.decoding
+    # A change to its confidences moves only a few of its random remasks.
+    samples = 80 if "remdm_conf:top_p" in strategy else PROMPT_SET.samples
+    decoded = run(MODEL, strategy, LENGTH, steps, [(n,) for n in range(samples)], *temperatures)
+    return digest([getattr(decoded, name).tolist() for name in ("tokens", "nfe", "remasks", "steps_used")])[:8]
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, *TWINS])
+def test_a_strategys_version_rises_exactly_where_its_samples_change(name):
+    for label, cell in cases(name):
+        known, found = BY_STRATEGY[str(STAGE_VERSIONS["samples"])].get(label, []), outcome(cell)
+        assert known[-1:] == [found], f"{label} gives {found}. Unless it is new, it needs a correction."
+        assert all(old != new for old, new in pairwise(known)), f"{label} has a version that changed nothing."
+        assert cell.version == len(known), f"{label} is at version {cell.version}, but had {len(known)} outcomes."
+
+
+def test_a_strategys_first_version_keeps_its_keys_and_each_later_one_has_its_own():
+    cells = [cell for name in ("none", "p2", "rcr", "twin:remdm_cap", "best_of") for _, cell in cases(name)]
+    cells += [BudgetCell(PROMPT_SET, Budget(*cell.decoding)) for cell in cells]
+    first = [replace(cell, version=1).key for cell in cells]
+    assert digest(first) == FIRST_KEYS[STAGE_VERSIONS["prompts"], STAGE_VERSIONS["samples"]]
+    assert [cell.key == key for cell, key in zip(cells, first, strict=True)] == [cell.version == 1 for cell in cells]

@@ -4,23 +4,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.denoisers import Counting, Mixing, run, traced
+from support.denoisers import LIVELY, Counting, Mixing, replayed, run, traced
 
 from care_eval.decoding.cache import PassCache
 from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.strategies import canonical_strategy
 
-# Settings under which a short canvas is really remasked, and adaptive orders really adapt.
-LIVELY = {
-    "remdm_cap": "eta=0.3",
-    "remdm_rescale": "eta=0.5",
-    "remdm_loop": "eta=0.2,alpha=0.7",
-    "core": "every=2,m=3",
-    "threshold": "tau=0.4",
-    "factor": "f=2",
-    "eb_sampler": "gamma=2",
-    "klass": "tau=0.2,eps=0.5,history=1",
-}
 NAMES = [name for name in STRATEGIES if name != "autoregressive"] + ["twin:random", "twin:remdm_cap", "twin:rcr"]
 LENGTH, MASK = 10, 10
 PROMPTS = [(1,), (2, 3), (4, 5, 6), (7, 0, 0, 0)]
@@ -54,7 +43,7 @@ def test_every_strategy(name, steps, block, cfg, unmask_temp, token_temp, seed):
     options = {"unmask_temp": unmask_temp, "token_temp": token_temp, "seed": seed}
     model = Counting(MODEL)
     model.mask_id = MASK
-    decoded, canvases = traced(model, strategy, LENGTH, steps, PROMPTS, **options)
+    decoded, canvases = traced(model, strategy, LENGTH, steps, PROMPTS, traced=range(len(PROMPTS)), **options)
 
     assert all(canvas.prompts == tuple(PROMPTS) for canvas in canvases)
     assert (decoded.confidence > 0).all(), "a position was never committed"
@@ -63,6 +52,9 @@ def test_every_strategy(name, steps, block, cfg, unmask_temp, token_temp, seed):
 
     cache = PassCache(2**24)
     for row, prompt in enumerate(PROMPTS):
-        alone = run(MODEL, strategy, LENGTH, steps, [prompt], ids=[row], cache=cache, **options)
+        alone = run(MODEL, strategy, LENGTH, steps, [prompt], ids=[row], cache=cache, traced=[0], **options)
+        assert alone.histories[0] == decoded.histories[row]
+        history = alone.histories[0]
+        assert replayed(history.events, history.trace) == (alone.tokens[0].tolist(), alone.remasks.item())
         for column in ("tokens", "nfe", "remasks", "steps_used"):
             assert torch.equal(getattr(alone, column)[0], getattr(decoded, column)[row]), column

@@ -3,10 +3,13 @@
 import math
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
+from scipy.special import log_softmax
 from support.denoisers import Counting, Scripted, random_chain, run, traced
 
+from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import trace_of
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.models.markov import MarkovDenoiser
@@ -47,10 +50,10 @@ def test_threshold_commits_all_from_tau_on_and_at_least_one():
     assert trajectory(model, "threshold:tau=1", 5, 2) == ([".#.#.", "#####"], 2)
 
 
-def test_factor():
-    # Step 1: (n + 1)(1 - c) is 0.1, 0.3, 0.8, 1.5. Step 2: 0.6, 1.5. Step 3: 1.0, but one is always committed.
-    model = Scripted(rows([0.5, 0.95, 0.7, 0.9, 0.8]))
-    assert trajectory(model, "factor", 5, 5) == ([".#.##", ".####", "#####"], 3)
+def test_factor_takes_the_last_mask_along_with_the_one_before_it():
+    # Step 1: (n + 1)(1 - c) is 0.1, 0.3, 0.8, 1.5. Step 2: 0.6, 1.5. Step 3: 1.0, and 1.8 for the last mask.
+    model = Scripted(rows([0.5, 0.95, 0.7, 0.9, 0.8, 0.4]))
+    assert trajectory(model, "factor", 6, 6) == ([".#.##.", ".####.", "######"], 3)
 
 
 def test_margin_is_not_confidence():
@@ -73,6 +76,15 @@ def test_klass_waits_for_steady_predictions_and_else_takes_the_most_confident():
     assert trajectory(model, "klass", 6, 6) == (["#.....", "##....", "####..", "#####.", "######"], 5)
 
 
+def test_klass_compares_a_blocks_first_pass_with_the_last_one_before_it():
+    steady = [0.99, 0.98, 0.97, 0.96, 0.95, 0.94]
+    first = ["#.....", "##....", "###..."]
+    assert trajectory(ByStep(steady), "klass:block=3", 6, 6) == ([*first, "####..", "######"], 5)
+    # The last position moves just as its block begins.
+    moved = ByStep(*[[*steady[:5], 0.5]] * 3, steady)
+    assert trajectory(moved, "klass:block=3", 6, 6) == ([*first, "####..", "#####.", "######"], 6)
+
+
 def test_dus():
     assert trajectory(MARKOV, "dus", 8, 8) == (["#...#...", "#.#.#.#.", "########"], 3)
     assert trajectory(MARKOV, "dus:base=3", 9, 9) == (["#..#..#..", "#########"], 2)
@@ -85,6 +97,24 @@ def test_rcr_takes_back_a_token_that_two_masks_outrank():
     # With the running maximum, position 0 keeps its 0.5.
     assert trajectory(ByStep(*tables), "rcr:running_max=true", 4, 4)[0] == ["#...", ".##.", "###.", "####"]
     assert run(ByStep(*tables), "rcr", 4, 4, token_temp=0).remasks.item() == 1
+
+
+def test_rcr_takes_back_a_token_of_an_earlier_block():
+    model = ByStep([0.9, 0.2, 0.8, 0.7])
+    assert trajectory(model, "rcr:block=2", 4, 4) == (["#...", "##..", "#.##", "####"], 4)
+
+
+@pytest.mark.parametrize("temperature", [1, 0.6])
+def test_p2_ranks_draws_by_the_softmax_of_logits_plus_gumbel_noise(temperature):
+    logits, samples = torch.tensor([[0.7, 0.2, 0.05, 0.05], [0.4, 0.3, 0.2, 0.1]]).log(), 20_000
+    noise = np.random.default_rng(0).gumbel(size=(samples, 2, 4))
+    perturbed = log_softmax(logits.numpy() / temperature + noise, axis=2)
+    position = perturbed.max(axis=2).argmax(axis=1)
+    expected = np.bincount(4 * position + perturbed.argmax(axis=2)[range(samples), position]) / samples
+
+    _, (first, _) = traced(Scripted(logits), "p2", 2, 2, [(1,)] * samples, token_temp=temperature)
+    found = torch.bincount(4 * first.masked[:, 0] + first.tokens.sum(dim=1)) / samples
+    assert found.tolist() == pytest.approx(expected, abs=0.015)
 
 
 @pytest.mark.parametrize(("eta", "second"), [(1, ".##"), (0.2, "##."), (0, "##.")])
@@ -126,6 +156,42 @@ def test_ancestral_reveals_linearly_and_pays_only_for_steps_that_follow_a_change
     assert not any(lost)
     # One pass for each step in which a token is revealed, and each token's step is uniform.
     assert decoded.nfe.double().mean().item() == pytest.approx(20 * (1 - 0.95**8), abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "kept"),
+    [
+        ("ancestral:top_p=0.9", 2),
+        ("remdm_loop:top_p=0.9", 2),
+        ("twin:remdm_cap:top_p=0.9", 2),
+        ("remdm_conf:top_p=0.1", 1),
+        ("autoregressive:top_p=0.9", 3),
+    ],
+)
+def test_only_remdms_nucleus_drops_the_token_that_crosses_top_p(strategy, kept):
+    model = Scripted(torch.tensor([0.5, 0.3, 0.15, 0.05]).log())
+    assert run(model, strategy, 4, 4, [(1,)] * 100).tokens.unique().tolist() == list(range(kept))
+
+
+def test_untempered_confidence_is_the_models_own_probability_of_the_same_draw():
+    probabilities = torch.tensor([0.8, 0.2])
+    model, options = Scripted(probabilities.log()), {"prompts": [(1,)] * 50, "cache": PassCache(2**20)}
+    # At this temperature the first token has 0.64 / 0.68, and so passes tau.
+    tempered, plain = (
+        run(model, f"threshold:untempered={setting}", 4, 4, token_temp=0.5, **options) for setting in (False, True)
+    )
+    assert torch.allclose(tempered.confidence.float(), (probabilities**2 / 0.68)[tempered.tokens])
+    assert torch.allclose(plain.confidence.float(), probabilities[plain.tokens])
+    assert (tempered.nfe.min().item(), plain.nfe.min().item()) == (1, 4)
+    once = (run(model, name, 4, 1, token_temp=0.5, **options).tokens for name in ("none", "none:untempered=true"))
+    assert torch.equal(*once)
+
+
+def test_untempered_margins_rank_by_the_models_own_probabilities():
+    # The margins are 0.3 and 0.32; with the probabilities squared and normalised, 0.68 and 0.58.
+    model = Scripted(torch.tensor([[0.4] + [0.1] * 6, [0.66, 0.34] + [0] * 5]).log())
+    first = [traced(model, name, 2, 2, token_temp=0.5)[1][0].line(0) for name in ("margin", "margin:untempered=true")]
+    assert first == ["#.", ".#"]
 
 
 def test_ancestral_with_many_steps_draws_from_the_chain():
@@ -204,10 +270,10 @@ def test_with_an_adaptive_order_each_sample_has_its_own_nfe():
     assert len(set(decoded.nfe.tolist())) > 2
 
 
-@pytest.mark.parametrize("strategy", ["threshold", "factor", "klass"])
-def test_noise_on_the_order_makes_no_candidate_confident(strategy):
+@pytest.mark.parametrize(("strategy", "passes"), [("threshold", 8), ("factor", 7), ("klass", 8)])
+def test_noise_on_the_order_makes_no_candidate_confident(strategy, passes):
     decoded = run(Scripted(rows([0.3] * 8)), strategy, 8, 8, [(1,)] * 20, unmask_temp=0.5, token_temp=0)
-    assert set(decoded.nfe.tolist()) == {8}
+    assert set(decoded.nfe.tolist()) == {passes}
 
 
 def test_a_trace_goes_on_past_a_canvas_that_is_remasked_again():

@@ -13,6 +13,17 @@ INFORMED = ["high_entropy", "low_confidence", "conf_entropy", "agreement"]
 REMASKING = ["random", *INFORMED, "running_confidence"]
 PROTOCOL = ["none", *REMASKING]
 ALL_STRATEGIES = [*PROTOCOL, "origin", "maskgit", "entropy", "random_order", "left_to_right"]
+# Settings under which a short canvas is really remasked, and adaptive orders really adapt.
+LIVELY = {
+    "remdm_cap": "eta=0.3",
+    "remdm_rescale": "eta=0.5",
+    "remdm_loop": "eta=0.2,alpha=0.7",
+    "core": "every=2,m=3",
+    "threshold": "tau=0.4",
+    "factor": "f=2",
+    "eb_sampler": "gamma=2",
+    "klass": "tau=0.2,eps=0.5,history=1",
+}
 
 
 class Scripted(Denoiser):
@@ -87,3 +98,18 @@ def traced(*arguments, **options):
     """The result, and the canvas after each step."""
     canvases = []
     return run(*arguments, after_step=canvases.append, **options), canvases
+
+
+def replayed(events, trace):
+    """The tokens that a sample's events leave, and its remasks. Each must be possible, and agree with the trace."""
+    canvas, length = {}, len(trace[0])
+    assert [event["step"] for event in events] == sorted(event["step"] for event in events)
+    for step, line in enumerate([*trace, "#" * length]):
+        for event in (event for event in events if event["step"] == step):
+            if event["action"] == "remask":
+                assert canvas.pop(event["position"]) == event["token"]
+            else:
+                assert event["position"] not in canvas
+                canvas[event["position"]] = event["token"]
+        assert "".join(".#"[position in canvas] for position in range(length)) == line
+    return [canvas[position] for position in range(length)], sum(event["action"] == "remask" for event in events)

@@ -54,8 +54,9 @@ class WithinFactor(AdaptiveOrder):
         return self.at_least_count(step, allowed, score), candidates
 
     def allowed(self, confidence: Tensor, is_mask: Tensor) -> Tensor:
-        n = torch.arange(1, confidence.shape[1] + 1)
-        return leading(((n + 1) * (1 - confidence) < self.f) & is_mask)
+        """As Fast-dLLM's code: never tests the first rank, and takes the last mask along with the one before it."""
+        rank, masks = torch.arange(1, confidence.shape[1] + 1), is_mask.sum(dim=1, keepdim=True)
+        return leading(is_mask & ((confidence >= 1 - self.f / (rank + 1)) | (rank == 1) | (rank == masks)))
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,12 @@ class Stable(AdaptiveOrder):
 
     def choose(self, step: Step) -> Choice:
         calm_steps = torch.zeros_like(step.canvas.tokens)
-        if step.index:
-            calm = step.draft.read(step.masked, _divergence, step.memory["draft"])[0] < self.eps
-            calm_steps = (step.memory["calm_steps"] + 1) * calm
-        step.memory.update(draft=step.draft, calm_steps=calm_steps)
+        # A block's first step is compared with the last pass of the block before, but counts its calm steps anew.
+        before = step.lasting.get("draft", step.draft)
+        if step.number:
+            calm = step.draft.read(step.masked, _divergence, before)[0] < self.eps
+            calm_steps = (step.memory.get("calm_steps", 0) + 1) * calm
+        step.lasting["draft"], step.memory["calm_steps"] = step.draft.over(before), calm_steps
         candidates = step.draw(step.masked)
         ready = (candidates.confidence > self.tau) & (calm_steps >= self.history)
         return self.at_least_count(step, ready, candidates.confidence), candidates

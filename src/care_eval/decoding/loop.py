@@ -25,6 +25,8 @@ class Strategy:
     block: int = 0
     #: The scale of classifier-free guidance; 0 for none.
     guidance: float = 0
+    #: Whether candidates are judged by the model's own probabilities, as in LLaDA, and not by the tempered ones.
+    untempered: bool = False
 
     @property
     def adaptive(self) -> bool:
@@ -59,11 +61,11 @@ def decode(
 ) -> Decoded:
     """Fill `settings.length` positions after each prompt, and keep the histories of the rows in `traced`."""
     order, rule = strategy.order, strategy.rule
-    meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft)
+    meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft, strategy.untempered)
     step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise, Recorder(traced))
     remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
 
-    for block in blocks(settings, strategy.block):
+    for block in blocks(settings, strategy.block, order.reopens_blocks):
         for index in range(block.steps):
             if not step.begin(block, index, to_the_end=rule is not None and rule.runs_to_the_end):
                 break

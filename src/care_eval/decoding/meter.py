@@ -21,9 +21,10 @@ class Meter:
         cache: PassCache | None = None,
         guidance: float = 0,
         reuses: bool = False,
+        untempered: bool = False,
     ) -> None:
         """`guidance` adds a pass without the prompt to each. With `reuses`, an unchanged canvas keeps its draft."""
-        self._denoiser, self._guidance = denoiser, guidance
+        self._denoiser, self._guidance, self._untempered = denoiser, guidance, untempered
         self._cache = cache if denoiser.cacheable and cache is not None and cache.max_bytes else None
         self._reuses = reuses and denoiser.cacheable
         # Each sample's last draft, if anything will read it: its tokens (-1 for a mask) and hidden states.
@@ -47,7 +48,7 @@ class Meter:
         if reusing:
             states = [kept[active.to(kept.device)] for kept in self._drafts]
         recall = None if self._cache is None else (self._cache, canvas)
-        return Prediction(self._denoiser, states, active, self._guidance, recall)
+        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered)
 
     def _passes(self, canvas: Canvas, asked: Tensor, step: int, total_steps: int) -> list[Tensor]:
         inputs = [canvas if asked.all() else canvas.take(asked.nonzero()[:, 0].tolist())]

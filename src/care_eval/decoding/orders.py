@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import torch
@@ -42,6 +42,8 @@ class Order(ABC):
     adaptive: ClassVar[bool] = False
     #: Whether a canvas that the last step left unchanged keeps its pass.
     reuses_draft: ClassVar[bool] = False
+    #: Whether the tokens of earlier blocks can still be taken back.
+    reopens_blocks: ClassVar[bool] = False
 
     @abstractmethod
     def choose(self, step: Step) -> Choice: ...
@@ -86,13 +88,15 @@ class BlindOrder(Order):
     """Picks positions without looking at the prediction, so the head runs only at those."""
 
     top_p: float = 1
+    #: Whether the nucleus leaves out the token that crosses `top_p`, as ReMDM's does.
+    at_most: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def positions(self, step: Step) -> Tensor: ...
 
     def choose(self, step: Step) -> Choice:
         where = self.positions(step)
-        return where, step.draw(where, top_p=self.top_p)
+        return where, step.draw(where, top_p=self.top_p, at_most=self.at_most)
 
 
 class AtRandom(BlindOrder):

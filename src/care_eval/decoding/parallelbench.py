@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-import torch
 from torch import Tensor
 
 from care_eval.decoding import orders
-from care_eval.decoding.adaptive import AboveThreshold, WithinFactor, leading
+from care_eval.decoding.adaptive import AboveThreshold, WithinFactor
 from care_eval.decoding.loop import Strategy
 from care_eval.decoding.step import Step
 
@@ -18,10 +17,7 @@ def early_count(step: Step) -> Tensor:
 
 
 class UpstreamFactor(WithinFactor):
-    def allowed(self, confidence: Tensor, is_mask: Tensor) -> Tensor:
-        """Never tests the first rank, and takes the last mask along with the one before it."""
-        rank, masks = torch.arange(1, confidence.shape[1] + 1), is_mask.sum(dim=1, keepdim=True)
-        return leading(is_mask & ((confidence >= 1 - self.f / (rank + 1)) | (rank == 1) | (rank == masks)))
+    """ParallelBench's rule is Fast-dLLM's."""
 
 
 def _top_k(order: Callable[[orders.Count], orders.Order], dream_counts: bool = False) -> Strategy:

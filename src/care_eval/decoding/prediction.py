@@ -39,17 +39,27 @@ class Prediction:
         active: Tensor,
         guidance: float = 0,
         recall: tuple[PassCache, Canvas] | None = None,
+        untempered: bool = False,
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 
         `recall` is a cache for draws, and the canvas that alone decides the states.
+        With `untempered`, a draw's confidence and statistic come from the logits as the model gave them.
         """
         self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
-        self._recall = recall
+        self._recall, self._untempered = recall, untempered
 
     @property
     def mask_id(self) -> int | None:
         return self._denoiser.mask_id
+
+    def over(self, earlier: "Prediction") -> "Prediction":
+        """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""
+        if self._active.all():
+            return self
+        pairs = zip(earlier._states, self._states, strict=True)
+        states = [old.index_put((self._active.to(old.device),), new) for old, new in pairs]
+        return Prediction(self._denoiser, states, earlier._active, self._guidance, untempered=self._untempered)
 
     def read(
         self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: "Tensor | Prediction"
@@ -71,31 +81,34 @@ class Prediction:
         return [values.new_zeros(where.shape).masked_scatter_(where, values) for values in results]
 
     def draw(
-        self, where: Tensor, addresses: Tensor, temperature: float, statistic: Statistic | None, top_p: float
+        self,
+        where: Tensor,
+        addresses: Tensor,
+        temperature: float,
+        statistic: Statistic | None,
+        top_p: float,
+        at_most: bool = False,
     ) -> Candidates:
         """Cells that share a pass at the same step share its noise too, and so the whole draw."""
+
+        def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
+            shaped = nucleus(tempered(logits, temperature), top_p, at_most)
+            tokens, confidence = draw_tokens(shaped, addresses, temperature=1 if temperature else 0)
+            if self._untempered:
+                shaped, confidence = logits, pick(logits.softmax(dim=-1), tokens)
+            return tokens, confidence, torch.zeros_like(confidence) if statistic is None else statistic(shaped)
+
         if self._recall is None:
-            return self._draw(where, addresses, temperature, statistic, top_p)
+            return Candidates(*self.read(where, measure, addresses))
         cache, canvas = self._recall
-        settings = temperature, statistic, top_p, self._guidance
+        settings = temperature, statistic, top_p, at_most, self._guidance, self._untempered
         key = reading_key(canvas, settings, where & self._active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
             return Candidates(kept[0].long(), kept[1].clone(), kept[2].clone())
-        drawn = self._draw(where, addresses, temperature, statistic, top_p)
+        drawn = Candidates(*self.read(where, measure, addresses))
         # float32 holds every id of a vocabulary under 2**24.
         cache.put(key, torch.stack([drawn.tokens.float(), drawn.confidence, drawn.statistic]))
         return drawn
-
-    def _draw(
-        self, where: Tensor, addresses: Tensor, temperature: float, statistic: Statistic | None, top_p: float
-    ) -> Candidates:
-        def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
-            logits = nucleus(tempered(logits, temperature), top_p)
-            drawn = draw_tokens(logits, addresses, temperature=1 if temperature else 0)
-            return drawn if statistic is None else (*drawn, statistic(logits))
-
-        tokens, confidence, *rest = self.read(where, measure, addresses)
-        return Candidates(tokens, confidence, rest[0] if rest else torch.zeros_like(confidence))
 
     def probability(self, where: Tensor, tokens: Tensor) -> Tensor:
         """Of each token in its place; in float64, so that subtracting it from 1 keeps tiny values apart."""

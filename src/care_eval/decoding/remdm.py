@@ -1,6 +1,6 @@
 """MDLM's ancestral sampler, and ReMDM, which remasks at random and reveals more to make up for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -64,6 +64,7 @@ class Looped(Schedule):
 @dataclass(frozen=True)
 class Ancestral(BlindOrder):
     schedule: Schedule = Schedule()
+    at_most: bool = field(default=True, kw_only=True)
     reuses_draft = True
 
     def positions(self, step: Step) -> Tensor:
@@ -72,7 +73,7 @@ class Ancestral(BlindOrder):
         return step.masked & (step.uniform("order") < chance)
 
     def for_twin(self, count: Count) -> Order:
-        return AtRandom(count, rests=True, top_p=self.top_p)
+        return AtRandom(count, rests=True, top_p=self.top_p, at_most=self.at_most)
 
 
 @dataclass(frozen=True)

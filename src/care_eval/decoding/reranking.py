@@ -9,6 +9,7 @@ from torch import Tensor
 from care_eval.decoding.orders import ByConfidence, Choice, Count, Order
 from care_eval.decoding.prediction import Candidates
 from care_eval.decoding.remasking import Rule
+from care_eval.decoding.sampling import perturbed_score, tempered
 from care_eval.decoding.step import Step, highest
 
 
@@ -21,7 +22,8 @@ class Reranking(Order):
         score, candidates = self.scores(step)
         block, everything = step.block, step.masked | step.visible
         masks_after = block.size * (step.steps_left - 1) // block.steps
-        kept = highest(step.perturb(score), everything, step.active * (block.size - masks_after), step.visible.long())
+        places = step.active * (block.positions.sum() - masks_after)
+        kept = highest(step.perturb(score), everything, places, step.visible.long())
         step.memory["outranked"] = step.visible & ~kept
         return kept, candidates
 
@@ -41,12 +43,13 @@ class StoredConfidence(Reranking):
     """RCR."""
 
     running_max: bool = False
+    reopens_blocks = True
 
     def scores(self, step: Step) -> tuple[Tensor, Candidates]:
         candidates = step.draw(step.masked)
-        stored = step.memory.get("stored", candidates.confidence)
+        stored = step.lasting.get("stored", candidates.confidence)
         fresh = torch.maximum(stored, candidates.confidence) if self.running_max else candidates.confidence
-        stored = step.memory["stored"] = torch.where(step.masked, fresh, stored)
+        stored = step.lasting["stored"] = torch.where(step.masked, fresh, stored)
         return stored, candidates
 
 
@@ -57,7 +60,15 @@ class SelfPlanning(Reranking):
     eta: float = 1
 
     def scores(self, step: Step) -> tuple[Tensor, Candidates]:
-        candidates = step.draw(step.masked | step.visible)
-        score = candidates.confidence.double().log()
+        everything, temperature = step.masked | step.visible, step.settings.token_temp
+        candidates = step.draw(everything)
+
+        def measure(logits: Tensor, tokens: Tensor, addresses: Tensor) -> list[Tensor]:
+            return [perturbed_score(tempered(logits, temperature), tokens, addresses)]
+
+        if temperature:
+            (score,) = step.draft.read(everything, measure, candidates.tokens, step.addresses("planning"))
+        else:
+            score = candidates.confidence.double().log()
         # At eta 0 no noise on the order may lift a mask over a visible token.
         return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates

@@ -7,6 +7,9 @@ from torch import Tensor
 
 from care_eval.decoding.noise import uniform_at
 
+# Bounds the float64 arrays of noise for a whole vocabulary at 8 MB each.
+_NOISE_PER_CALL = 2**20
+
 
 def draw_tokens(logits: Tensor, addresses: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
     """(rows,) tokens from softmax(logits / temperature), and their probabilities under it.
@@ -25,13 +28,36 @@ def tempered(logits: Tensor, temperature: float) -> Tensor:
     return (logits - logits.amax(dim=-1, keepdim=True)) / max(temperature, 1e-30)
 
 
-def nucleus(logits: Tensor, top_p: float) -> Tensor:
-    """`logits` with all but the fewest likeliest tokens that hold `top_p` of the mass ruled out."""
+def nucleus(logits: Tensor, top_p: float, at_most: bool = False) -> Tensor:
+    """`logits` with all ruled out but the likeliest tokens that hold at least, or `at_most`, `top_p` of the mass."""
     if top_p >= 1:
         return logits
     probabilities, order = logits.softmax(dim=-1).sort(dim=-1, descending=True, stable=True)
-    beyond = probabilities.cumsum(dim=-1) - probabilities >= top_p
+    mass = probabilities.cumsum(dim=-1)
+    beyond = mass > top_p if at_most else mass - probabilities >= top_p
+    beyond[:, 0] = False
     return logits.masked_fill(beyond.scatter(1, order, beyond), -torch.inf)
+
+
+def perturbed_score(logits: Tensor, tokens: Tensor, addresses: Tensor) -> Tensor:
+    """(rows,) the largest log-softmax of `logits` plus Gumbel noise, given that `tokens` won.
+
+    Gumbel-max is a race in which token v arrives after Exp(1) / p_v. The winner's time is Exp(1) whoever wins, and
+    each other token needs a fresh Exp(1) / p_v more. The perturbed softmax is in proportion to 1 / time.
+    """
+    scores, rows = [], max(1, _NOISE_PER_CALL // logits.shape[1])
+    device = _noise_device(logits)
+    for own, winners, at in zip(*(each.to(device).split(rows) for each in (logits, tokens, addresses)), strict=True):
+        waits = uniform_at(at, own.shape[1]).log_().neg_()
+        elapsed = own.double().softmax(dim=-1).mul_(waits.gather(1, winners[:, None]))
+        rivals = elapsed.div_(waits.add_(elapsed)).scatter_(1, winners[:, None], 0)
+        scores.append(-rivals.sum(dim=-1).log1p())
+    return torch.cat(scores)
+
+
+def _noise_device(values: Tensor) -> torch.device:
+    # Apple's GPUs have no float64.
+    return torch.device("cpu") if values.device.type == "mps" else values.device
 
 
 def _two_level_draw(probabilities: Tensor, addresses: Tensor) -> Tensor:
@@ -47,9 +73,7 @@ def _two_level_draw(probabilities: Tensor, addresses: Tensor) -> Tensor:
     if whole < vocabulary:
         mass = torch.cat([mass, probabilities[:, whole:].sum(dim=-1, keepdim=True)], dim=1)
 
-    # Apple's GPUs have no float64.
-    noise_device = torch.device("cpu") if mass.device.type == "mps" else mass.device
-    exponentials = uniform_at(addresses.to(noise_device), mass.shape[1] + width).log_().neg_()
+    exponentials = uniform_at(addresses.to(_noise_device(mass)), mass.shape[1] + width).log_().neg_()
 
     block = _gumbel_max(mass, exponentials[:, width:])
     ids = block[:, None] * width + torch.arange(width, device=block.device)

@@ -40,8 +40,11 @@ class Block:
     memory: dict[Any, Any] = field(default_factory=dict)
 
 
-def blocks(settings: DecodeSettings, size: int) -> list[Block]:
-    """Left to right, with the steps spread by size. A `size` of 0 gives one block."""
+def blocks(settings: DecodeSettings, size: int, reopening: bool = False) -> list[Block]:
+    """Left to right, with the steps spread by size. A `size` of 0 gives one block.
+
+    With `reopening`, a block's positions include those of the blocks before it.
+    """
     length, steps, size = settings.length, settings.steps, size or settings.length
     starts = range(0, length, size)
     if steps < len(starts):
@@ -50,8 +53,9 @@ def blocks(settings: DecodeSettings, size: int) -> list[Block]:
     spare, weight = steps - len(starts), length - len(starts)
     firsts = [n + (spare * (start - n) // weight if weight else spare * n // length) for n, start in enumerate(starts)]
     firsts.append(steps)
+    owner, within = torch.arange(length) // size, torch.le if reopening else torch.eq
     return [
-        Block(torch.arange(length) // size == n, start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n])
+        Block(within(owner, n), start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n])
         for n, start in enumerate(starts)
     ]
 
@@ -65,6 +69,8 @@ class Step:
     meter: Meter
     noise: Noise
     recorder: Recorder = field(default_factory=Recorder)
+    #: As `memory`, but kept from block to block too.
+    lasting: dict[Any, Any] = field(default_factory=dict)
     block: Block = field(init=False)
     #: Counted from the start of the block.
     index: int = field(init=False)
@@ -116,9 +122,11 @@ class Step:
         """Pass B: one more counted pass, on the canvas as it stands unless another is given."""
         return self.meter.run(canvas or self.canvas, self.active, self.number, self.settings.steps, drafts=False)
 
-    def draw(self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1) -> Candidates:
+    def draw(
+        self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False
+    ) -> Candidates:
         """Candidates from pass A. A position's candidate does not depend on which others are drawn."""
-        return self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p)
+        return self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p, at_most)
 
     def commit(self, where: Tensor, candidates: Candidates) -> None:
         where = where & self.masked

@@ -64,9 +64,9 @@ def build_strategy(name: str, /, **settings: Any) -> Method:
 
 
 def assemble(name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Strategy]) -> Method:
-    """Add what any strategy can have to the one that `build` makes: blocks, guidance, a twin."""
+    """Add what any strategy can have to the one that `build` makes: blocks, guidance, untempered confidence, a twin."""
     own = dict(settings)
-    common = {"block": own.pop("block", 0), "guidance": own.pop("cfg", 0)}
+    common = {"block": own.pop("block", 0), "guidance": own.pop("cfg", 0), "untempered": own.pop("untempered", False)}
     if name == "best_of":
         return BestOf(Strategy(ORDERS["none"], **common), **own)
     strategy = replace(build(name.removeprefix("twin:"), own), **common)

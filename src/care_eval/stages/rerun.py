@@ -28,7 +28,7 @@ from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.parallelbench import PARTS
-from care_eval.study.specs import Shard
+from care_eval.study.specs import Shard, other_version
 from care_eval.submissions.receipts import Receipt
 from care_eval.submissions.results import agree
 from care_eval.tasks.prompts import Prompts
@@ -40,8 +40,15 @@ def rerun_part(
     """Gives a receipt if all was checked, and all agrees."""
     sources = Sources(theirs, options)
     # All that is missing here is reported before any model loads.
-    work = [(scored, sources.own(scored)) for scored in shards]
+    work = [(scored, sources.own(scored)) for scored in map(_current_part, shards) if scored.cells]
     faults, skipped = len(findings.faults), len(findings.skipped)
+    if names := sorted({cell.decoding.strategy for scored in shards for cell in scored.cells if other_version(cell)}):
+        findings.skipped.append(
+            f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
+            "Only the release that made them gives the same samples."
+        )
+    if not work:
+        return None
     with tempfile.TemporaryDirectory() as scratch:
         rerun = _Rerun(theirs, Layout(Path(scratch)), options, findings)
         for number, (scored, own) in enumerate(work):
@@ -70,6 +77,10 @@ def rerun_part(
         device=", ".join(sorted(rerun.devices)),
         date=datetime.now(UTC).date().isoformat(),
     )
+
+
+def _current_part(scored: ScoredShard) -> ScoredShard:
+    return scored._replace(cells=[cell for cell in scored.cells if other_version(cell) is None])
 
 
 class _Rerun:

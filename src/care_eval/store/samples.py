@@ -6,11 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from care_eval.errors import UserError
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.revisions import require_same_revisions
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, stored_settings
+from care_eval.study.specs import Cell, other_version, stored_settings
 
 _EVENT = pa.struct({"step": pa.int64(), "action": pa.string(), "position": pa.int64(), "token": pa.int64()})
 SAMPLE_SCHEMA = pa.schema(
@@ -42,6 +43,8 @@ class CellWriter:
     """Use under the cell's lock."""
 
     def __init__(self, store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> None:
+        if (version := other_version(cell)) is not None:
+            raise UserError(f"This job was planned for {version}. Start the study again.")
         self.cell = cell
         self._path, self._parts = store.samples(cell), store.parts(cell)
         self._revisions = dict(revisions)

@@ -57,8 +57,8 @@ def _remdm(how: str, **settings: Setting) -> StrategyInfo:
     return _remasking(f"ReMDM: as ancestral, and remasks {how}", **settings, top_p=_share(1.0))
 
 
-#: Any strategy can have these. 0 turns each off.
-COMMON = {"block": _count(0, at_least=0), "cfg": Setting(0.0, at_least=0)}
+#: Any strategy can have these. Each is off by default, and then in no key.
+COMMON = {"block": _count(0, at_least=0), "cfg": Setting(0.0, at_least=0), "untempered": Setting(False)}
 
 #: What the protocol's rules remask. They share one schedule.
 PROTOCOL_RULES = {
@@ -103,7 +103,7 @@ STRATEGIES = {
     ),
     "margin": _order("commits where the first choice is furthest ahead of the second"),
     "threshold": _order("Fast-dLLM: commits every confidence from tau on", tau=_share(0.9)),
-    "factor": _order("Fast-dLLM: commits the top n while (n + 1)(1 - confidence) < f", f=Setting(1.0, above=0)),
+    "factor": _order("Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f", f=Setting(1.0, above=0)),
     "eb_sampler": _order("EB-Sampler: commits while the summed entropy is bounded", gamma=Setting(0.1, at_least=0)),
     "klass": _order(
         "KLASS: commits confident candidates whose prediction is steady",

@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry, TaskName
+from care_eval.study.corrections import Use, corrected_faults
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
 from care_eval.study.parallelbench import corpus_label
 from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
@@ -165,16 +166,48 @@ def _identity(strategy: str, plugin: StrategyPlugin | None) -> tuple[Any, ...]:
     return *parse_with_plugin(strategy, plugin), *(() if plugin is None else (plugin.class_name, plugin.fingerprint))
 
 
+def _corrected_faults(cell: "Work") -> list[str]:
+    if cell.plugin is not None:
+        return []
+    name, settings = parse_strategy(cell.decoding.strategy)
+    return corrected_faults(name, Use(settings, cell.decoding.token_temp, cell.prompts.generate_tokens))
+
+
+def current_version(cell: "Work") -> int:
+    """Of its strategy, under its settings."""
+    return 1 + len(_corrected_faults(cell))
+
+
+def other_version(cell: "Work") -> str | None:
+    """Unless this release would make the same cell: by what it was made."""
+    faults, made = _corrected_faults(cell), f"version {cell.version} of {cell.decoding.strategy}"
+    if cell.version > len(faults) + 1:
+        return f"{made}, which only a later release has"
+    if since := faults[cell.version - 1 :]:
+        return f"{made}, an earlier one that has since been corrected: it {', and '.join(since)}"
+    return None
+
+
+def _version_in_key(cell: "Work") -> list[str]:
+    return [f"version {cell.version}"] * (cell.version > 1)
+
+
 @dataclass(frozen=True)
 class Cell:
     prompts: PromptSet
     decoding: Decoding
     plugin: StrategyPlugin | None = None
+    #: Of the strategy that made it. The current one, unless another is given.
+    version: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "version", self.version or current_version(self))
 
     @cached_property
     def key(self) -> str:
         strategy, *numbers = self.decoding
-        return digest(STAGE_VERSIONS["samples"], self.prompts.key, _identity(strategy, self.plugin), numbers)
+        identity = _identity(strategy, self.plugin)
+        return digest(STAGE_VERSIONS["samples"], self.prompts.key, identity, numbers, *_version_in_key(self))
 
     @property
     def info(self) -> StrategyInfo:
@@ -201,12 +234,17 @@ class BudgetCell:
     prompts: PromptSet
     decoding: Budget
     plugin: StrategyPlugin | None = None
+    version: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "version", self.version or current_version(self))
 
     @cached_property
     def key(self) -> str:
         strategy, *numbers = self.decoding
         versions = STAGE_VERSIONS["samples"], BUDGET_SEARCH_VERSION
-        return digest("budget", versions, self.prompts.key, _identity(strategy, self.plugin), numbers)
+        identity = _identity(strategy, self.plugin)
+        return digest("budget", versions, self.prompts.key, identity, numbers, *_version_in_key(self))
 
     @property
     def stem(self) -> str:
@@ -214,7 +252,8 @@ class BudgetCell:
 
     def at(self, steps: int) -> Cell:
         strategy, _, unmask_temp, token_temp = self.decoding
-        return Cell(self.prompts, Decoding(shared_twin(strategy), steps, unmask_temp, token_temp), self.plugin)
+        decoding = Decoding(shared_twin(strategy), steps, unmask_temp, token_temp)
+        return Cell(self.prompts, decoding, self.plugin, self.version)
 
 
 Work = Cell | BudgetCell
@@ -229,7 +268,8 @@ def _stem(cell: Work, unit: str) -> str:
 def stored_settings(cell: Work) -> dict[str, Any]:
     """All that is declared about it, for the provenance of its file."""
     plugin = {} if cell.plugin is None else {"plugin": cell.plugin.model_dump(mode="json")}
-    return cell.prompts.model_dump(mode="json") | cell.decoding._asdict() | plugin
+    version = {"strategy_version": cell.version} if cell.version > 1 else {}
+    return cell.prompts.model_dump(mode="json") | cell.decoding._asdict() | plugin | version
 
 
 class Shard(Spec):
@@ -241,29 +281,40 @@ class Shard(Spec):
     plugins: tuple[StrategyPlugin, ...] = ()
     #: Above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
     likelihood_draws: int = 0
+    #: The strategy's version in each of `decodings`, and then of `budgets`. Empty if all are 1.
+    versions: tuple[PositiveInt, ...] = ()
 
     @classmethod
     def of(cls, work: Sequence[Work], likelihood_draws: int = 0) -> "Shard":
-        def sharing_order(decoding: Decoding) -> tuple[float, float, int]:
+        def sharing_order(cell: Cell) -> tuple[float, float, int]:
             # Cells of equal steps begin with the same passes, so they should meet in the cache.
-            return decoding.unmask_temp, decoding.token_temp, decoding.steps
+            return cell.decoding.unmask_temp, cell.decoding.token_temp, cell.decoding.steps
 
-        decodings = dict.fromkeys(cell.decoding for cell in work if isinstance(cell, Cell))
+        cells = sorted({cell.decoding: cell for cell in work if isinstance(cell, Cell)}.values(), key=sharing_order)
+        budget_cells = [cell for cell in work if isinstance(cell, BudgetCell)]
+        versions = (*(cell.version for cell in cells), *(cell.version for cell in budget_cells))
         return cls(
             prompts=work[0].prompts,
-            decodings=tuple(sorted(decodings, key=sharing_order)),
-            budgets=tuple(cell.decoding for cell in work if isinstance(cell, BudgetCell)),
+            decodings=tuple(cell.decoding for cell in cells),
+            budgets=tuple(cell.decoding for cell in budget_cells),
             plugins=tuple({cell.plugin.name: cell.plugin for cell in work if cell.plugin}.values()),
             likelihood_draws=likelihood_draws,
+            versions=versions if max(versions) > 1 else (),
         )
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [Cell(self.prompts, decoding, self._plugin(decoding.strategy)) for decoding in self.decodings]
+        return [
+            Cell(self.prompts, decoding, self._plugin(decoding.strategy), self._version(place))
+            for place, decoding in enumerate(self.decodings)
+        ]
 
     @cached_property
     def budget_cells(self) -> list[BudgetCell]:
-        return [BudgetCell(self.prompts, budget, self._plugin(budget.strategy)) for budget in self.budgets]
+        return [
+            BudgetCell(self.prompts, budget, self._plugin(budget.strategy), self._version(place))
+            for place, budget in enumerate(self.budgets, start=len(self.decodings))
+        ]
 
     @property
     def work(self) -> list[Work]:
@@ -275,6 +326,9 @@ class Shard(Spec):
         name = slug(f"unmask{temperatures}_seed{self.prompts.seed}")
         keys = sorted(cell.key for cell in self.work)
         return f"{self.prompts.folder}/{name}-{digest(keys, *filter(None, [self.likelihood_draws]))}"
+
+    def _version(self, place: int) -> int:
+        return self.versions[place] if self.versions else 1
 
     def _plugin(self, strategy: str) -> StrategyPlugin | None:
         return next((plugin for plugin in self.plugins if plugin.name == base_name(strategy)), None)

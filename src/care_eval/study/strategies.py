@@ -42,7 +42,7 @@ def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> StrategyInfo:
 
 
 def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, dict[str, Value]]:
-    """The name and all of its own settings, defaults included. `block` and `cfg` are there only if in use."""
+    """The name and all of its own settings, defaults included. The common ones are there only if in use."""
     prefix, name, written = _split(text)
     info = strategy_info(text, plugins)
     if prefix and not info.remasks:
@@ -97,7 +97,7 @@ def twin_of(text: str) -> str:
 
 
 def without_remasking(text: str) -> str:
-    """What a canonical strategy's twin is set against: the same order, blocks and guidance."""
+    """What a canonical strategy's twin is set against: the same order and common settings."""
     _, name, written = _split(text)
     plain, shared = ("ancestral", (*COMMON, "top_p")) if name in _REMDM else (BASELINE, tuple(COMMON))
     return f"{plain}:{','.join(item for item in written.split(',') if item.partition('=')[0] in shared)}".rstrip(":")
