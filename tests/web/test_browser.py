@@ -17,6 +17,7 @@ from support import sites
 from support.sites import MARKUP
 
 from care_eval.cli.main import main
+from care_eval.models.chain import Chain
 from care_eval.submissions.config import read_model_config
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -249,10 +250,19 @@ def test_samples_and_their_replay_are_those_of_the_store(page, site):
 
     tab_to(page, "#replay-step")
     first, tokens = stored.iloc[0], page.locator(".canvas .token")
-    for line in [*first["trace"], "#" * 12]:
+    words = Chain.load(*site.marked.store.root.glob("chains/*")).words
+    shown, remasks = [""] * 12, 0
+    for step, line in enumerate([*first["trace"], "#" * 12]):
         page.keyboard.press("ArrowRight")
         states = tokens.evaluate_all("tokens => tokens.map(token => token.dataset.state)")
         assert "".join(".#"[state in ("fresh", "kept", "draft")] for state in states) == line
+        shown = [word * (state != "masked") for word, state in zip(shown, states, strict=True)]
+        for event in (event for event in first["events"] if event["step"] == step):
+            shown[event["position"]] = words[event["token"]]
+            remasks += event["action"] == "remask"
+        assert tokens.all_text_contents() == shown
+        expect(page.locator(".player output")).to_contain_text(f", {remasks} so far")
+    assert remasks == first["remasks"] > 0
     assert tokens.all_text_contents() == first["text"].split()
     record = """status => {
         window.stepsShown = [];

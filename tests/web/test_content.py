@@ -13,6 +13,7 @@ from support.paths import ROOT
 from support.sites import MARKUP, read_script
 from support.studies import Study
 from support.submissions import edit_table
+from transformers import AutoTokenizer
 
 from care_eval.analysis.boards import measured_boards, reported_boards
 from care_eval.analysis.entries import measured_entries
@@ -111,6 +112,12 @@ def test_a_networks_replay_has_its_tokens(tmp_path, masked_lm, gpt2):
     for sample in samples:
         assert len(sample["tokens"]) == 12
         assert "".join(sample["tokens"]).startswith(stored.loc[sample["prompt_id"], "text"])
+    (sample,) = SampleReader(source, 1).read(source.cells.to_dict("records")[1])
+    events = (
+        study.samples().query(f"strategy == 'high_entropy' and prompt_id == {sample['prompt_id']}")["events"].item()
+    )
+    tokenizer = AutoTokenizer.from_pretrained(masked_lm)
+    assert sample["drafts"] == [tokenizer.decode([e["token"]]) for e in events if e["action"] == "remask"] != []
 
 
 def test_a_rebuild_replaces_only_its_own_files_and_shows_no_other_samples(study, tmp_path, command):

@@ -1,15 +1,16 @@
-"""What happened to each position at each step, from the stored traces."""
+"""What happened to each position at each step, from the stored traces and events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import busiest, by_level
+from care_eval.analysis.replay import Events
 from care_eval.study.strategies import AUTOREGRESSIVE, base_name
 
-STATES = ("masked", "stable", "newly unmasked", "remasked")
+STATES = ("masked", "stable", "newly unmasked", "remasked", "committed and remasked", "replaced")
 _PAPER_STEPS = 128
 
 
@@ -22,25 +23,52 @@ class Traces:
     seed: int
     #: By strategy: a list of strings per sample, as the store has them.
     samples: dict[str, list[Sequence[str]]]
+    #: Beside each trace its events, or None for a sample that was stored without them.
+    events: dict[str, list[Events | None]] = field(default_factory=dict)
 
     def states(self, strategy: str) -> np.ndarray:
         """(steps, positions) indices into STATES, for the first sample."""
-        now = _visible(self.samples[strategy][0])
-        before = np.vstack([np.zeros_like(now[:1]), now[:-1]])
-        return np.select([now & before, now, before], [1, 2, 3], 0).astype(np.int8)
+        trace = self.samples[strategy][0]
+        before, now, remasked = _course(trace, self._events(strategy)[0], len(trace))
+        cases = [remasked & now, remasked & before, remasked, now & before, now]
+        return np.select(cases, [5, 3, 4, 1, 2], 0).astype(np.int8)
 
     def replacement_rates(self) -> pd.DataFrame:
-        """A row per strategy and step: the share of visible tokens that it lost, and the tokens visible after it."""
+        """A row per strategy and step, of means over the samples. Rates are per token visible before the step."""
         parts = []
         for strategy, samples in self.samples.items():
             steps = max(map(len, samples))
-            # A sample that is whole stays so.
-            now = np.stack([_visible([*trace, *[trace[-1]] * (steps - len(trace))]) for trace in samples])
-            before = np.concatenate([np.zeros_like(now[:, :1]), now[:, :-1]], axis=1)
-            rates = pd.DataFrame((before & ~now).sum(axis=2) / np.maximum(before.sum(axis=2), 1))
-            columns = {"rate": rates.mean(), "rate_se": rates.sem(), "visible": now.sum(axis=2).mean(axis=0)}
-            parts.append(pd.DataFrame({"strategy": strategy, "step": range(steps), **columns, "samples": len(samples)}))
+            courses = [_course(*each, steps) for each in zip(samples, self._events(strategy), strict=True)]
+            before, now, remasked = map(np.stack, zip(*courses, strict=True))
+            rates = pd.DataFrame(_per_token(remasked, before))
+            columns = {
+                "rate": rates.mean(),
+                "rate_se": rates.sem(),
+                "visible": now.sum(axis=2).mean(axis=0),
+                "samples": len(samples),
+                "remasks": remasked.sum(axis=2).mean(axis=0),
+                "lost_rate": _per_token(before & ~now, before).mean(axis=0),
+                "has_events": self.has_events(strategy),
+            }
+            parts.append(pd.DataFrame({"strategy": strategy, "step": range(steps), **columns}))
         return pd.concat(parts, ignore_index=True)
+
+    def has_events(self, strategy: str) -> bool:
+        return all(events is not None for events in self._events(strategy))
+
+    def caveat(self, strategies: Sequence[str]) -> str:
+        """Empty if all that they did is known."""
+        older = [strategy for strategy in strategies if not self.has_events(strategy)]
+        if not older:
+            return ""
+        whose = "These samples" if len(older) == len(strategies) else f"Samples of {', '.join(older)}"
+        return (
+            f"{whose} were stored with their masks only. A token that was committed and remasked, or replaced, "
+            "within one step is missing, so too few remasks may show."
+        )
+
+    def _events(self, strategy: str) -> Sequence[Events | None]:
+        return self.events.get(strategy) or [None] * len(self.samples[strategy])
 
 
 def traced_cells(cells: pd.DataFrame) -> pd.DataFrame:
@@ -51,5 +79,17 @@ def traced_cells(cells: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _visible(trace: Sequence[str]) -> np.ndarray:
-    return np.array([list(line) for line in trace]) == "#"
+def _course(trace: Sequence[str], events: Events | None, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(steps, positions) arrays: visible before the step, visible after it, and remasked in it."""
+    # A sample that has ended stays as it is.
+    now = np.array([list(line) for line in (*trace, *[trace[-1]] * (steps - len(trace)))]) == "#"
+    before = np.vstack([np.zeros_like(now[:1]), now[:-1]])
+    remasked = before & ~now
+    for event in events or ():
+        if event["action"] == "remask":
+            remasked[event["step"], event["position"]] = True
+    return before, now, remasked
+
+
+def _per_token(counted: np.ndarray, visible: np.ndarray) -> np.ndarray:
+    return np.asarray(counted.sum(axis=2) / np.maximum(visible.sum(axis=2), 1))

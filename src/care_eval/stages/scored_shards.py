@@ -1,6 +1,5 @@
 """A stored study's jobs and cells, as its manifests name them."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from care_eval.stages.score import generated_for
@@ -9,7 +8,7 @@ from care_eval.store.manifests import read_manifest
 from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.layout import StorePaths
 from care_eval.study.plan import StudyRecord
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, StrategyPlugin, other_version
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, StrategyPlugin
 from care_eval.study.strategies import shared_twin
 from care_eval.tasks.prompts import Prompts
 
@@ -47,15 +46,6 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
         found[shard.prompts.key] = ScoredShard(shard, cells)
     return list(found.values())
-
-
-def version_notes(shards: list[ScoredShard]) -> list[str]:
-    """Of the cells that this release would not make."""
-    counts = Counter(filter(None, (other_version(cell) for scored in shards for cell in scored.cells)))
-    return [
-        f"{count} {'cell was' if count == 1 else 'cells were'} made by {version}. Compare none with today's cells."
-        for version, count in counts.items()
-    ]
 
 
 def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:

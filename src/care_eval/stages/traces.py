@@ -19,10 +19,13 @@ def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
     shown = traced_cells(text_cells(cells))
     if shown.empty:
         return None
-    files = zip(shown["strategy"], shown["samples_file"], strict=True)
-    samples = {strategy: read_table(store.inside(file))[0]["trace"].drop_null().to_pylist() for strategy, file in files}
+    samples, events = {}, {}
+    for strategy, file in zip(shown["strategy"], shown["samples_file"], strict=True):
+        table, _ = read_table(store.inside(file))
+        rows = table.filter(table["trace"].is_valid()).to_pylist()
+        samples[strategy], events[strategy] = [row["trace"] for row in rows], [row.get("events") for row in rows]
     level, unmask_temp, seed = shown[["level", "unmask_temp", "seed"]].iloc[0]
-    return Traces(level, unmask_temp, seed, samples)
+    return Traces(level, unmask_temp, seed, samples, events)
 
 
 def write_figure_data(layout: Layout, record: Path, file: str) -> None:
@@ -42,7 +45,8 @@ def write_figure_data(layout: Layout, record: Path, file: str) -> None:
         ]
         write_text(path, as_csv(pd.concat(tables).round(6)))
         return
-    arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about, _ in traced])}
+    settings = [about | {"caveat": traces.caveat(list(traces.samples))} for about, traces in traced]
+    arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about in settings])}
     for number, (_, traces) in enumerate(traced):
         arrays |= {f"{number}/{strategy}": traces.states(strategy) for strategy in traces.samples}
     with atomic(path) as temporary, temporary.open("wb") as output:

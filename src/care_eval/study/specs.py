@@ -1,6 +1,7 @@
 """What is declared about models, corpora, cells and jobs. Each has a key: a hash of what decides its output."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -186,6 +187,15 @@ def other_version(cell: "Work") -> str | None:
     if since := faults[cell.version - 1 :]:
         return f"{made}, an earlier one that has since been corrected: it {', and '.join(since)}"
     return None
+
+
+def version_notes(cells: Iterable["Work"]) -> list[str]:
+    """Of the cells that this release would not make."""
+    counts = Counter(filter(None, map(other_version, cells)))
+    return [
+        f"{count} {'cell was' if count == 1 else 'cells were'} made by {version}. This release gives other samples."
+        for version, count in counts.items()
+    ]
 
 
 def _version_in_key(cell: "Work") -> list[str]:

@@ -1,4 +1,6 @@
-"""The share of visible tokens that each step takes back, and how many stay visible."""
+"""How many tokens each step takes back for each that was visible, and how many stay visible."""
+
+from textwrap import fill
 
 from matplotlib.figure import SubFigure
 
@@ -6,6 +8,7 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.style import add_legend, strategy_keys, strategy_style
 
 _MARKERS_PER_LINE = 5
+_CAVEAT_CHARACTERS = 140
 
 
 def applies(view: SettingView) -> bool:
@@ -26,8 +29,14 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             rows["step"], rows["rate"] - error, rows["rate"] + error, color=style["color"], alpha=0.2, lw=0
         )
         visible.plot(rows["step"], rows["visible"], linewidth=0.7, **style)
-    lost.set(xlabel="Step", ylabel="Share of visible tokens remasked")
+    lost.set(xlabel="Step", ylabel="Remasks per visible token")
     visible.set(xlabel="Step", ylabel="Visible tokens", ylim=(0, 1.03 * view.setting["generate_tokens"]))
     lost.locator_params("x", integer=True)
     title = f"{view.traces.level}\nunmask_temp {view.traces.unmask_temp:g}\n{rates['samples'].min()} samples"
     add_legend(panels, strategy_keys(rates), title)
+    add_caveat(panels, view.traces.caveat(list(view.traces.samples)))
+
+
+def add_caveat(panels: SubFigure, caveat: str) -> None:
+    if caveat:
+        panels.supxlabel(fill(caveat, _CAVEAT_CHARACTERS), fontsize=6.5, fontstyle="italic")

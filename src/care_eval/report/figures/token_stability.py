@@ -8,11 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from care_eval.analysis.traces import STATES
 from care_eval.analysis.views import SettingView
+from care_eval.report.figures.replacement_rate import add_caveat
 from care_eval.report.style import add_legend
 from care_eval.study.strategies import BASELINE, HEADLINE, shared_twin, twin_of
 
 # They differ in lightness too, so the figure survives a print in grey.
-_COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00")
+_COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
 _MOST_PANELS = 3
 
 
@@ -26,8 +27,10 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     shown = [name for name in traces.samples if shared_twin(name) in wanted]
     shown = shown if len(shown) > 1 else list(traces.samples)[:_MOST_PANELS]
     row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    used = set(range(STATES.index("remasked") + 1))
     for axes, strategy in zip(row, shown, strict=True):
         states = traces.states(strategy)
+        used |= set(np.unique(states))
         for number, colour in enumerate(_COLOURS):
             axes.add_collection(
                 PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
@@ -37,10 +40,9 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.locator_params(integer=True)
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.label_outer()
-    keys = [
-        Patch(facecolor=c, edgecolor="#999999", linewidth=0.3, label=s) for c, s in zip(_COLOURS, STATES, strict=True)
-    ]
+    keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
     add_legend(panels, keys, f"{traces.level}\nunmask_temp {traces.unmask_temp:g}\nseed {traces.seed}, first sample")
+    add_caveat(panels, traces.caveat(shown))
 
 
 def _runs(holds: np.ndarray) -> list[np.ndarray]:

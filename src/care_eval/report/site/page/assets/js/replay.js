@@ -2,23 +2,41 @@
 "use strict";
 
 const REPLAY_MS = 8000;
-const TOKEN_STATES = { masked: "masked", fresh: "just committed", kept: "kept", draft: "visible, but remasked later", lost: "just remasked" };
+const TOKEN_STATES = { masked: "masked", fresh: "just committed", kept: "kept", draft: "visible, but remasked later", lost: "just remasked", replaced: "just replaced" };
 
-/** Each position's state after `step`. Only masks are stored, so a token is known from its last commit on. */
-function canvasAt(sample, step) {
+/** For each position, the tokens that it held in turn; "" for one that is not known. */
+function tokensHeld(sample) {
+  const held = Array.from({ length: sample.length }, () => []);
   const visible = Array(sample.length).fill(false);
-  for (const position of sample.flips.slice(0, step).flat()) visible[position] = !visible[position];
-  const [changed, changesLater] = [new Set(sample.flips[step - 1]), new Set(sample.flips.slice(step).flat())];
-  return visible.map((isVisible, position) => {
-    if (!isVisible) return changed.has(position) ? "lost" : "masked";
-    return changesLater.has(position) ? "draft" : changed.has(position) ? "fresh" : "kept";
+  let remasks = 0;
+  for (const position of sample.flips.flat()) {
+    if (visible[position]) held[position].push(sample.drafts?.[remasks++]);
+    visible[position] = !visible[position];
+  }
+  const legible = (token) => (token === undefined ? "" : token.replaceAll("\n", "↵").trim() || "·");
+  return held.map((drafts, position) => [...drafts, sample.tokens?.[position]].map(legible));
+}
+
+/** Each position after `step`: its state, which of its tokens it last held, and its remasks until then and in that step. */
+function canvasAt(sample, step) {
+  const turns = (flips) => flips.flat().reduce((counts, position) => (counts[position]++, counts), Array(sample.length).fill(0));
+  const [before, after, all] = [Math.max(step - 1, 0), step, Infinity].map((end) => turns(sample.flips.slice(0, end)));
+  return after.map((count, position) => {
+    // A position's odd turns are commits, and its even ones remasks.
+    const remasks = count >> 1;
+    const justRemasked = remasks - (before[position] >> 1);
+    let state = count < all[position] ? "draft" : count > before[position] ? "fresh" : "kept";
+    if (count % 2 === 0) state = justRemasked ? "lost" : "masked";
+    else if (justRemasked) state = "replaced";
+    return { state, turn: Math.max(count - 1, 0) >> 1, visible: count % 2, remasks, justRemasked };
   });
 }
 
 function replay(sample, steps) {
   const last = sample.flips.length;
-  const texts = sample.tokens?.map((token) => token.replaceAll("\n", "↵").trim() || "·");
-  const tokens = Array.from({ length: sample.length }, (_, position) => h("span.token", texts?.[position] ?? ""));
+  const held = tokensHeld(sample);
+  const tokens = held.map((texts) => h("span.token", { "data-all": texts.join("\n") }));
+  const shownRemasks = (sample.flips.flat().length - sample.length) / 2;
   const slider = h("input", { type: "range", id: "replay-step", "aria-label": "Step", min: 0, max: last, value: 0, oninput: () => pause() });
   const button = h("button.primary", { id: "replay-play", onclick: () => (timer ? pause() : play()) });
   const status = h("output.muted");
@@ -26,11 +44,14 @@ function replay(sample, steps) {
 
   function show() {
     const step = slider.valueAsNumber;
-    const states = canvasAt(sample, step);
-    states.forEach((name, position) => (tokens[position].dataset.state = name));
-    const among = (...names) => states.filter((name) => names.includes(name)).length;
+    const canvas = canvasAt(sample, step);
+    canvas.forEach(({ state, turn }, position) => {
+      tokens[position].dataset.state = state;
+      tokens[position].textContent = state === "masked" ? "" : held[position][turn];
+    });
+    const total = (name) => canvas.reduce((sum, position) => sum + position[name], 0);
     const where = step > steps ? "Final pass" : `Step ${step} of ${steps}`;
-    status.textContent = `${where}: ${among("fresh", "kept", "draft")} of ${sample.length} visible, ${among("lost")} just remasked`;
+    status.textContent = `${where}: ${total("visible")} of ${sample.length} visible, ${total("justRemasked")} just remasked, ${total("remasks")} so far`;
     status.ariaLive = timer ? "off" : "polite";
     button.textContent = timer ? "Pause" : "Play";
   }
@@ -57,6 +78,7 @@ function replay(sample, steps) {
     h("p.canvas", h("span.prefix", sample.prefix.length > 400 ? `…${sample.prefix.slice(-400)}` : sample.prefix), " ", tokens),
     h("div.player", button, slider, status),
     h("p.key", Object.entries(TOKEN_STATES).map(([name, text]) => h("span", h("span.token", { "data-state": name }), text))),
-    !texts && h("p.note", "The model's tokenizer was not at hand when the site was built, so positions are shown without their tokens."),
+    !sample.has_events && h("p.note", `This sample was stored with its masks only, which show ${shownRemasks} of its ${plural(sample.remasks, "remask")}. A token that was committed and remasked, or replaced, within one step is missing, and remasked tokens have no text.`),
+    !sample.tokens && h("p.note", "The model's tokenizer was not at hand when the site was built, so positions are shown without their tokens."),
   ];
 }
