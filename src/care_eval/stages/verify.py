@@ -24,6 +24,7 @@ from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
 from care_eval.study.plan import StudyRecord
 from care_eval.study.products import FIGURE_DATA, PRODUCTS
+from care_eval.study.specs import version_notes
 from care_eval.submissions.results import differing_columns
 
 
@@ -45,6 +46,7 @@ def verify_archive(
             raise UserError(f"{file} has tables or figures that this care-eval does not know. Upgrade.")
         if contents["stage_versions"] == STAGE_VERSIONS:
             shards = scored_shards(layout.store, study)
+            findings.remarks += version_notes(cell for scored in shards for cell in scored.cells)
             check_scores(layout.store, shards, findings, progress, "archive")
             check_passes(layout.store, shards, findings)
         else:

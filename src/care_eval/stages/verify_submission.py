@@ -18,6 +18,7 @@ from care_eval.stages.verify_scores import Progress, check_passes, check_scores
 from care_eval.store.files import read_table
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
+from care_eval.study.specs import version_notes
 from care_eval.submissions.document import Submission, read_submission
 from care_eval.submissions.entries import Tier
 from care_eval.submissions.evidence import CELLS, EvidenceFolder
@@ -51,6 +52,7 @@ def verify_submission(
         with findings.reading(Path(scratch)):
             study = read_record(Path(scratch, submission.evidence.record))
             shards = scored_shards(layout.store, study)
+            findings.remarks += version_notes(cell for scored in shards for cell in scored.cells)
             check_scores(layout.store, shards, findings, progress, "submission", exact=not inexact)
             if (uncounted := check_passes(layout.store, shards, findings)) and rerun is None:
                 names = ", ".join(sorted({cell.decoding.strategy for cell in uncounted}))
