@@ -7,6 +7,7 @@ from care_eval.analysis.boards import measured_boards
 from care_eval.errors import UserError
 from care_eval.report.site.content import board_content
 from care_eval.report.site.sources import SELF_EVALUATED, Source
+from care_eval.stages.site_samples import version_warnings
 from care_eval.store.files import read_table
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
@@ -48,6 +49,7 @@ def study_source(folder: Path) -> Source:
         locate=store.inside,
         is_own=True,
         about=[("Libraries", ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items()))],
+        warnings=version_warnings(cells, store.inside),
         figures=[file for file in drawn if file.is_file()],
         tables=[file for file in written if file.is_file()],
         anova=read_table(anova)[0].to_pandas() if anova.is_file() else None,
@@ -107,5 +109,6 @@ def _submission_source(entry: Entry, relative: Path) -> Source:
         locate=lambda file: evidence.path(f"store/{file}"),
         is_own=False,
         about=[(label, value) for label, value in facts.items() if value],
-        warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions],
+        warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
+        + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),
     )
