@@ -15,7 +15,7 @@ def execute(arguments: Namespace) -> None:
             name: entry.summary + (f" [{entry.source}]" if entry.source else "")
             for name, entry in builtin_models().items()
         },
-        "Strategies (settings as in high_entropy:fraction=0.05; all take block and cfg; twin:NAME is a control)": {
+        "Strategies (settings as in random:fraction=0.05; all take block, cfg, untempered; twin:NAME is a control)": {
             name: info.summary + "".join(f" [{key}={setting.default}]" for key, setting in info.settings.items())
             for name, info in (STRATEGIES | plugins).items()
         },

@@ -152,7 +152,7 @@ _FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
         "token_stability",
         "the state of each position after each step, for one sample",
         needs.canvases,
-        "A token that is committed and remasked within one step stays masked.",
+        "A token can be committed and remasked, or replaced, within one step.",
     ),
     (
         "frontier_overlay",
@@ -168,7 +168,7 @@ _FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
     ),
     (
         "replacement_rate",
-        "the share of visible tokens that each step takes back",
+        "each step's remasks, per token that was visible before it",
         needs.canvases,
         "Beside it, the tokens that are visible. Means over up to ten samples, with one standard error.",
     ),
