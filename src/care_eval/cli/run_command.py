@@ -46,7 +46,8 @@ def execute(arguments: Namespace) -> int:
     try:
         study = Study(grids=tuple(grids), products=arguments.products, **options)
     except ValidationError as error:
-        raise UserError(f"--{describe_mistake(error)}") from None
+        # A mistake of the whole study belongs to no flag.
+        raise UserError("--" * bool(error.errors()[0]["loc"]) + describe_mistake(error)) from None
     config = Config(
         studies={STUDY: study},
         plugins=plugins,

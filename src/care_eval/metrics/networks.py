@@ -14,7 +14,7 @@ from care_eval.errors import UserError, is_out_of_memory
 from care_eval.metrics.english import is_empty
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
 from care_eval.models.configs import require_autoregressive
-from care_eval.models.devices import find_device, generation_dtype, release_memory
+from care_eval.models.devices import generation_dtype, release_memory, working_device
 from care_eval.models.pretrained import context_length, load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork
 
@@ -130,7 +130,7 @@ def load_featurizer(folder: Path, dtype: str | None = None) -> NetworkFeaturizer
 
 def _load(model_class: Any, folder: Path, spare_tensors: tuple[str, ...], dtype: str | None) -> Any:
     """In the checkpoint's own precision where the device has it, so that scores are not rounded further."""
-    device = find_device()
+    device = working_device()
     dtype = dtype or ("float32" if generation_dtype(device) == torch.float32 else "auto")
     return load_network(model_class, folder, device, dtype, spare_tensors=spare_tensors)
 

@@ -1,15 +1,46 @@
 """The device, its precision and its memory."""
 
 import gc
+import os
 
 import psutil
 import torch
+
+from care_eval.errors import is_out_of_memory
+from care_eval.models.drivers import refuse_idle_gpu, unusable_gpu
 
 
 def find_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
+    refuse_idle_gpu()
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def working_device() -> torch.device:
+    """As `find_device`, after one sum on it: torch calls a GPU available for which it has no code."""
+    device = find_device()
+    if (fault := device_fault(device)) is not None:
+        raise unusable_gpu(fault)
+    return device
+
+
+def device_fault(device: torch.device) -> str | None:
+    try:
+        float(torch.ones(2, device=device).sum())
+    except RuntimeError as error:
+        return "its memory is full" if is_out_of_memory(error) else str(error)
+    return None
+
+
+def gpu_is_lost() -> bool:
+    """After some errors, such as an index out of range, CUDA refuses all further work of the process."""
+    return torch.cuda.is_initialized() and device_fault(find_device()) is not None
+
+
+def forbid_hub_kernels() -> None:
+    """For the loads whose arguments are not ours: a plug-in's, and the kernels that some layers fetch late."""
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
 def generation_dtype(device: torch.device) -> torch.dtype:

@@ -8,7 +8,7 @@ import torch
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
-from care_eval.models.devices import describe_device, find_device, free_bytes, generation_dtype
+from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.models.plugin import Plugin
@@ -65,7 +65,7 @@ def open_model(model: ModelSpec, store: StorePaths | None) -> "Checkpoint | Plug
 
 
 def placement(model: ModelSpec) -> tuple[torch.device, torch.dtype]:
-    device = find_device()
+    device = working_device()
     return device, generation_dtype(device) if model.dtype is None else getattr(torch, model.dtype)
 
 

@@ -4,12 +4,11 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from care_eval.store.locks import native_lock, take
 from care_eval.study.keys import slug
 
 _SECONDS_BETWEEN_ROUNDS = 1
@@ -31,9 +30,8 @@ def gpu_turn(needed: bool = True) -> Iterator[None]:
     # Slurm may call every allocation's first GPU 0, so each allocation has locks of its own.
     folder = Path(tempfile.gettempdir(), slug(f"care-eval-{os.getuid()}-{os.environ.get('SLURM_JOB_ID', 'host')}"))
     for index, name in cycle(enumerate(names)):
-        lock = FileLock(folder / f"gpu-{slug(name)}.lock")
-        with suppress(Timeout):
-            lock.acquire(timeout=0)
+        lock = native_lock(folder / f"gpu-{slug(name)}.lock")
+        if take(lock, 0):
             break
         if index == count - 1:
             time.sleep(_SECONDS_BETWEEN_ROUNDS)

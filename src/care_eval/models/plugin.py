@@ -12,7 +12,7 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.extensions import RemaskingSampler
 from care_eval.models.codec import Codec
-from care_eval.models.devices import find_device
+from care_eval.models.devices import find_device, forbid_hub_kernels
 from care_eval.models.network import Framing
 from care_eval.models.vocabulary import stop_ids, writable
 from care_eval.plugins.files import PluginFile
@@ -27,6 +27,7 @@ class Plugin:
 
     def __init__(self, model: ModelSpec, file: Path) -> None:
         self.file, self._loaded = PluginFile(file, str(model.class_name)), False
+        forbid_hub_kernels()
         sampler_class = self.file.load_class()
         with self.file.blame("its file"), chdir(file.parent):
             self.sampler: RemaskingSampler = sampler_class()

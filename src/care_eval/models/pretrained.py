@@ -11,7 +11,10 @@ from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 
 from care_eval.errors import UserError, is_out_of_memory
+from care_eval.models.devices import forbid_hub_kernels
 
+# By default, and wherever a config.json asks for it, transformers would download kernels from the hub and run them.
+_STOCK_CODE = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
 # These count positions from the padding id on, so they hold fewer tokens than they have embeddings.
 _OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}
 
@@ -61,9 +64,10 @@ def load_network(
     **options: Any,
 ) -> Any:
     """Refuses a checkpoint with a missing or misshapen tensor, or an unexpected one not in `spare_tensors`."""
+    forbid_hub_kernels()
     with reading(folder, "model"):
         # device_map sends each tensor from its file to the device, so the weights are never held twice.
-        options |= {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False}
+        options |= {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False, **_STOCK_CODE}
         network, report = model_class.from_pretrained(
             folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )

@@ -101,11 +101,19 @@ def most_passes(cell: Work) -> int:
     return repeats * (2 * steps + 1 if cell.info.remasks and (cell.plugin or not is_twin(strategy)) else steps)
 
 
+def given_gpus() -> int | None:
+    """How many GPUs Slurm or the user gave this process; None if neither said."""
+    for variable in ("CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"):
+        if (names := os.environ.get(variable)) is not None:
+            return len([name for name in names.split(",") if name.strip() not in ("", "-1", "NoDevFiles")])
+    return None
+
+
 @cache
 def local_gpus() -> int:
     """Told without torch, which planning must not import."""
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return len([name for name in visible.split(",") if name.strip() not in ("", "-1", "NoDevFiles")])
+    if (given := given_gpus()) is not None:
+        return given
     if shutil.which("nvidia-smi") is None:
         return 0
     listing = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout
