@@ -9,7 +9,10 @@ report: "workflow/report/workflow.rst"
 # It reads config.yaml.
 include: "workflow/rules/common.smk"
 include: "workflow/rules/checks.smk"
+include: "workflow/rules/endings.smk"
+include: "workflow/rules/nodes.smk"
 include: "workflow/rules/prepare.smk"
+include: "workflow/rules/canary.smk"
 include: "workflow/rules/generate.smk"
 include: "workflow/rules/score.smk"
 include: "workflow/rules/analyze.smk"
@@ -23,4 +26,4 @@ rule all:
     """Build the default study."""
     default_target: True
     input:
-        JOBS.all_targets(JOBS.default_study),
+        stage_targets(JOBS.default_study, "report"),

@@ -1,12 +1,33 @@
 """The error that users can mend."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class UserError(ValueError):
     """A mistake in what the user gave. The message names the cause and the fix."""
+
+
+class SetupError(UserError):
+    """A model cannot be loaded. That is no cell's fault, so the job ends and does not try again for each."""
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    try:
+        yield
+    except (SetupError, OSError):
+        raise
+    except Exception as error:
+        raise SetupError(describe_error(error)) from error
+
+
+def describe_error(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return describe_os_error(error)
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

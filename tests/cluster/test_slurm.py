@@ -1,62 +1,101 @@
 """Run by `.ci/with-slurm .venv/bin/pytest -m cluster`."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pandas as pd
 import pytest
 import yaml
-from support.paths import ROOT
-from support.studies import Clone, Study, care_eval, read_samples
+from support.paths import ROOT, has_real_data, real_data
+from support.plugins import save_strategies
+from support.simulated_cuda import NAME, with_cuda
+from support.studies import Clone, Study, care_eval, config_of, read_samples
+
+from care_eval.store.files import read_table
 
 pytestmark = pytest.mark.cluster
 
 OVERLAY = ROOT / "tests/cluster/overlay"
+OWT = "owt/openwebtext_1000.jsonl.gz"
+PROFILES = ["--profile", "slurm", "--profile", OVERLAY]
 
 
-def cancel_the_first_running_job(workflow):
-    while workflow.poll() is None:
-        if running := subprocess.check_output(["squeue", "--noheader", "--states=R", "--format=%i"]).split():
-            subprocess.run(["scancel", running[0]], check=True)
-            return int(running[0])
+class Submissions:
+    """An sbatch that keeps its command lines."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        # A file per call: jobs are submitted side by side, and their writes to one file would mix.
+        (folder / "sbatch").write_text(
+            f'#!/bin/sh\nprintf %s "$*" >"{folder}/$(date +%s%N)-$$.call"\nexec {shutil.which("sbatch")} "$@"\n'
+        )
+        (folder / "sbatch").chmod(0o755)
+        self.environment = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+    @property
+    def calls(self):
+        return [call for file in sorted(self.folder.glob("*.call")) if "--comment" in (call := file.read_text())]
+
+    @property
+    def rules(self):
+        return [re.search(r"--comment[ =]rule_([a-z_]+?)_wildcards", call)[1] for call in self.calls]
+
+
+@pytest.fixture
+def submissions(tmp_path_factory):
+    return Submissions(tmp_path_factory.mktemp("bin"))
+
+
+def running_generation():
+    listing = subprocess.check_output(["squeue", "--noheader", "--states=R", "--format=%i %k"], text=True)
+    return [line.split()[0] for line in listing.splitlines() if "generate_shard" in line]
+
+
+def until(happened, workflow):
+    while not (found := happened()):
+        assert workflow.poll() is None
         time.sleep(0.2)
-    return None
+    return found
+
+
+@contextmanager
+def started(clone, environment, *targets):
+    with (
+        (clone.folder / "output").open("a") as output,
+        subprocess.Popen(
+            clone.command(*targets, *PROFILES), cwd=clone.folder, env=environment, stdout=output, stderr=output
+        ) as workflow,
+    ):
+        try:
+            yield workflow
+            workflow.wait(timeout=600)
+        finally:
+            workflow.kill()
+            print((clone.folder / "output").read_text())
 
 
 @pytest.fixture(scope="module")
 def on_slurm(tmp_path_factory):
-    """The smoke study with one job cancelled: its folder, that job's id and the sbatch command lines."""
-    clone, shims = Clone(tmp_path_factory.mktemp("slurm")), tmp_path_factory.mktemp("bin")
-    # A file per call: jobs are submitted side by side, and their writes to one file would mix.
-    (shims / "sbatch").write_text(
-        f'#!/bin/sh\nprintf %s "$*" >"{shims}/$(date +%s%N)-$$.call"\nexec {shutil.which("sbatch")} "$@"\n'
-    )
-    (shims / "sbatch").chmod(0o755)
-    command = clone.command("smoke", "--profile", "slurm", "--profile", OVERLAY)
-    environment = os.environ | {"PATH": f"{shims}:{os.environ['PATH']}"}
-    with (
-        (clone.folder / "output").open("w") as output,
-        subprocess.Popen(command, cwd=clone.folder, env=environment, stdout=output, stderr=output) as workflow,
-    ):
-        try:
-            cancelled = cancel_the_first_running_job(workflow)
-            workflow.wait(timeout=600)
-        finally:
-            workflow.kill()
-    output = (clone.folder / "output").read_text()
-    assert workflow.returncode == 0, output
-    calls = [call for file in sorted(shims.glob("*.call")) if "--comment" in (call := file.read_text())]
-    return clone.folder, cancelled, calls
+    """The smoke study with one job cancelled: its folder, that job's id and what was submitted."""
+    clone, submissions = Clone(tmp_path_factory.mktemp("slurm")), Submissions(tmp_path_factory.mktemp("bin"))
+    with started(clone, submissions.environment, "smoke") as workflow:
+        cancelled = until(running_generation, workflow)[0]
+        subprocess.run(["scancel", cancelled], check=True)
+    assert workflow.returncode == 0
+    return clone.folder, cancelled, submissions
 
 
 def test_a_cancelled_job_is_retried_with_more_memory_and_time(on_slurm):
-    _, cancelled, calls = on_slurm
+    _, cancelled, submissions = on_slurm
     assert "JobState=CANCELLED" in subprocess.check_output(["scontrol", "show", "job", str(cancelled)], text=True)
     requests = {}
-    for call in calls:
+    for call in submissions.calls:
         asked = [int(re.search(rf"{flag}[ =]'?(\d+)", call)[1]) for flag in ("--mem", " -t")]
         requests.setdefault(re.search(r"--comment[ =](\S+)", call)[1], []).append(asked)
     ((first, second),) = [attempts for attempts in requests.values() if len(attempts) > 1]
@@ -76,22 +115,93 @@ def test_the_tables_equal_a_local_runs(on_slurm, tmp_path):
         pd.testing.assert_frame_equal(theirs, pd.read_parquet(table), check_exact=True)
 
 
-def test_generation_and_scoring_get_one_gpu_and_nothing_else_is_submitted(on_slurm):
-    calls = on_slurm[2]
-    rules = [re.search(r"--comment[ =]rule_([a-z_]+?)_wildcards", call)[1] for call in calls]
-    assert sorted(rules) == ["generate_shard"] * 5 + ["score_shard"] * 2
-    for call in calls:
+def test_the_canary_generation_and_scoring_get_one_gpu_and_nothing_else_is_submitted(on_slurm):
+    submissions = on_slurm[2]
+    assert submissions.rules[0] == "canary_job"
+    assert sorted(submissions.rules[1:]) == ["generate_shard"] * 5 + ["score_shard"] * 2
+    for call in submissions.calls:
         assert re.findall(r"--(?:gpus|gres)\S*", call) == ["--gpus=1"]
         assert "--ntasks-per-gpu" not in call
 
 
-def test_care_eval_run_takes_a_network_through_slurm_without_a_network(tmp_path, masked_lm, gpt2):
-    flags = "--strategy none --steps 4 --unmask_temp 0 --seeds 1 --tasks sotu_prefix --samples 4 --generate_tokens 8"
-    scorers = ["--evaluator", gpt2, "--featurizer", gpt2, "--products", "cells"]
-    done = care_eval("run", "--model", masked_lm, *flags.split(), *scorers, "--profile", "slurm", OVERLAY, cwd=tmp_path)
+def test_llada_goes_from_web_pages_to_figures_once_its_nodes_can_use_their_gpus(
+    tmp_path, family_folder, gpt2, corpus, submissions
+):
+    pages = real_data(OWT) if has_real_data(OWT) else corpus
+    flags = "--strategy none high_entropy --steps 4 --unmask_temp 0.25 --seeds 1 --tasks openwebtext_prefix"
+    flags += " --samples 4 --prefix_tokens 8 --generate_tokens 8 --products pareto contrasts"
+    models = ["--model", family_folder("llada"), "--evaluator", gpt2, "--featurizer", gpt2]
+    run = ["run", *models, "--data", pages, *flags.split(), "--profile", "slurm", OVERLAY]
+    offline = submissions.environment | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+
+    refused = care_eval(*run, cwd=tmp_path, env=offline)
+    assert (refused.returncode, submissions.rules) == (2, ["canary_job"]), refused.stderr
+    assert "No job was queued" in refused.stderr
+    assert "nvidia-smi finds no driver" in refused.stderr
+
+    done = care_eval(*run, cwd=tmp_path, env=with_cuda(offline))
     assert done.returncode == 0, done.stderr
-    assert "SLURM jobid" in (tmp_path / "outputs/logs/snakemake.log").read_text()
-    assert pd.read_parquet(tmp_path / "outputs/tables/cells.parquet")["nfe"].tolist() == [4]
+    assert "flock" not in done.stderr
+    assert submissions.rules[1:] == ["canary_job", "generate_shard", "score_shard"]
+    cells = pd.read_parquet(tmp_path / "outputs/tables/cells.parquet")
+    assert cells[["nfe", "dtype"]].to_numpy().tolist() == [[4, "bfloat16"], [8, "bfloat16"]]
+    assert cells["ppl"].notna().all()
+    assert read_table(tmp_path / "outputs/store" / cells["samples_file"][0])[1]["runtimes"][0]["device"] == NAME
+    assert (tmp_path / "outputs/figures/pareto.pdf").read_bytes().startswith(b"%PDF")
+
+
+STALLING = """
+import time
+from pathlib import Path
+
+from care_eval import RemaskingStrategy
+
+HERE = Path(__file__).parent
+
+
+class Stalling(RemaskingStrategy):
+    name = "stalling"
+
+    def select(self, logits, history, step):
+        while any(HERE.glob("results/store/parts/*/*.parquet")) and not (HERE / "go").exists():
+            time.sleep(0.1)
+        return self.worst(-self.confidence)
+"""
+
+
+def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_path, submissions):
+    top = {"plugins": [str(save_strategies(tmp_path, STALLING))], "batch_size": 1}
+    clone = Clone(tmp_path, config_of(top, strategies=["stalling"]))
+    with started(clone, submissions.environment, "generate") as workflow:
+        (part,) = until(lambda: list(tmp_path.glob("results/store/parts/*/*.parquet")), workflow)
+        (job,), saved = running_generation(), read_table(part)[0]["nfe"][0].as_py()
+        urgent = ["--partition=urgent", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
+        subprocess.run(["sbatch", *urgent], check=True)
+        until(lambda: "Restarts=1" in subprocess.check_output(["scontrol", "show", "job", job], text=True), workflow)
+        workflow.send_signal(signal.SIGHUP)
+    with started(clone, submissions.environment, "generate") as workflow:
+        until(lambda: f"scancel {job}" in (tmp_path / "output").read_text(), workflow)
+        (tmp_path / "go").touch()
+        subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
+    assert (workflow.returncode, submissions.rules) == (0, ["canary_job", "generate_shard"])
+    (manifest,) = tmp_path.glob("results/store/manifests/generate/**/*.json")
+    assert json.loads(manifest.read_text())["nfe"] == read_samples(tmp_path / "results/store")["nfe"].sum() - saved
+
+
+def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(tmp_path, submissions):
+    (tmp_path / "site").mkdir()
+    large = {"large_from_gb": 1, "large_slurm_partition": "big", "large_gpu_model": "dummy"}
+    (tmp_path / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": large}))
+    top = {"models": {"large": {"source": "FacebookAI/roberta-base", "memory_gb": 4}}}
+    top |= {"resources": {"allow_cpu": True}}
+    config = config_of(top, {"evaluator": "distilgpt2", "featurizer": "ngram"}, models=["large", "markov"])
+    config["studies"]["test"]["grids"][0] |= {"strategies": ["none"], "steps": [1], "samples": 2}
+    Clone(tmp_path, config).snakemake("generate", *PROFILES, "--profile", "site", env=submissions.environment)
+    asked = [re.search(r"-p (\w+) .*-t (\d+) .*--gpus=(\S+)", call).groups() for call in submissions.calls]
+    assert sorted(zip(submissions.rules, [(partition, gpus) for partition, _, gpus in asked], strict=True)) == [
+        (rule, place) for rule in ("canary_job", "generate_shard") for place in (("big", "dummy:1"), ("main", "1"))
+    ]
+    assert {minutes for partition, minutes, _ in asked if partition == "big"} == {"12"}
 
 
 def test_a_really_full_disk_stops_the_run_and_a_rerun_finishes(tmp_path):

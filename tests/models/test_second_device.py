@@ -39,7 +39,7 @@ def offline(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def llama(family_folder, tmp_path_factory, gpt2):
+def llama(tmp_path_factory, gpt2):
     folder = tmp_path_factory.mktemp("llama")
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
     transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=600, **sizes)).save_pretrained(folder)
@@ -84,17 +84,14 @@ def test_every_strategy_writes_the_hosts_samples(tmp_path, family_folder, corpus
 def test_every_family_and_scorer_goes_through_a_study_in_bfloat16(tmp_path, family_folder, masked_lm, llama, corpus):
     save_adapter(tmp_path / "soft", family_folder("dream"))
     models = ["diffullama-7b=" * (family == "diffullama") + str(family_folder(family)) for family in FAMILIES]
-    top = {
-        "plugins": [str(save_plugin(tmp_path, masked_lm))],
-        "models": {"causal": {"source": str(llama), "family": "autoregressive"}},
-    }
-    grid = SMALL | {"models": [*models, str(tmp_path / "soft"), "mine", "causal"], "data": str(corpus)}
+    top = {"models": {"causal": {"source": str(llama), "family": "autoregressive"}}}
+    grid = SMALL | {"models": [*models, str(tmp_path / "soft"), "causal"], "data": str(corpus)}
     scorers = {"evaluator": str(llama), "featurizer": str(masked_lm)}
     with simulated_cuda():
         study = Study(tmp_path / "out", top, scorers, **grid, strategies=["high_entropy"]).score()
     cells = study.cells()
-    assert len(cells) == len(FAMILIES) + 3
-    assert set(cells["dtype"]) == {"bfloat16", "the plug-in's"}
+    assert len(cells) == len(FAMILIES) + 2
+    assert set(cells["dtype"]) == {"bfloat16"}
     assert cells["ppl_human"].notna().all()
     assert {read_table(study.store.samples(cell))[1]["runtimes"][0]["device"] for cell in study.plan.cells} == {NAME}
 

@@ -54,6 +54,9 @@ class SimulatedCuda(TorchFunctionMode):
             answers = {"device": CUDA, "is_cuda": True, "is_cpu": False}
             asked = getattr(func.__self__, "__name__", "")
             return answers[asked] if asked in answers and on_device(args[0]) else func(*args)
+        if name == "pin_memory":
+            return args[0]
+        kwargs.pop("pin_memory", None)
         if name in ("device", "_parse_to"):
             return func(*args, **kwargs)
         if name in ("to", "cpu", "cuda", "type_as"):

@@ -71,15 +71,21 @@ class Study:
     def generate(self, **options):
         self.prepare()
         for shard in self.plan.shards:
-            generate_shard(self.layout, as_sent(shard), self.store.manifest("generate", shard.stem), **options)
+            self.generate_one(shard, **options)
         return self
+
+    def generate_one(self, shard, **options):
+        generate_shard(self.layout, as_sent(shard), self.store.manifest("generate", shard.stem), **options)
 
     def score_samples(self):
         for job in self.plan.score_shards:
-            self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
-            manifest = self.store.manifest("score", job.stem)
-            score_shard(self.layout, as_sent(job), manifest, self.jobs.config.allow_code_execution)
+            self.score_one(job)
         return self
+
+    def score_one(self, job):
+        self._fetch(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
+        manifest = self.store.manifest("score", job.stem)
+        score_shard(self.layout, as_sent(job), manifest, self.jobs.config.allow_code_execution)
 
     def score(self):
         self.generate().score_samples()

@@ -18,8 +18,7 @@ rule cells:
     input:
         record=record_file,
         scores=lambda wildcards: JOBS.targets(plan(wildcards).record.name, "score"),
-        outdated=outdated_mark,
-        code=source("analysis/cells", "analysis/groups", "report/tables", "report/columns", "report/wording"),
+        code=lambda wildcards: source("stages.tabulate"),
     output:
         parquet=LAYOUT.table(STUDY, "cells"),
         tex=LAYOUT.table(STUDY, "cells", "tex"),
@@ -40,7 +39,7 @@ rule table:
     input:
         record=record_file,
         cells=supported_cells("table"),
-        code=lambda wildcards: source(f"analysis/{TABLE_MODULES[wildcards.name]}", "analysis/paired"),
+        code=lambda wildcards: source("stages.tabulate", f"analysis.{TABLE_MODULES[wildcards.name]}"),
     output:
         parquet=LAYOUT.table(STUDY, "{name}"),
         tex=LAYOUT.table(STUDY, "{name}", "tex"),

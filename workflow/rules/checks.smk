@@ -1,43 +1,82 @@
+"""What happens before any job: taking a study in hand, finding its stale files, and the preflight."""
+
 import os
 from collections import defaultdict
+from contextlib import ExitStack
 
-from care_eval.stages.job import report_mistake
-from care_eval.store.manifests import withdraw_broken
+from care_eval.errors import describe_error
+from care_eval.stages.job import report_mistake, report_note, report_totals
+from care_eval.stages.slurm import requeue_preempted, wait_for_earlier_jobs
+from care_eval.stages.staleness import stale_files
+from care_eval.store.locks import locked
 
-# Snakemake knows only the manifests, so a cell that was deleted or damaged must take its manifest with it.
-if workflow.is_main_process:
-    for reason in withdraw_broken(LAYOUT.store, JOBS.manifests()):
-        logger.warning(reason)
+# Set for the run that builds what is left after jobs have failed. Its parent holds the locks.
+SALVAGE_VARIABLE = "CARE_EVAL_SALVAGE"
+SALVAGING = SALVAGE_VARIABLE in os.environ
+# The studies that the targets need, the locks that are held, and what kept a study from being opened.
+OPENED, HELD, OBSTACLES = [], ExitStack(), []
 
 
-def outdated_mark(wildcards):
-    """An input of the cells table that is renewed when the table is out of date.
+def open_study(study):
+    """Called while the DAG is built, so that only the studies that are asked for are locked and checked."""
+    if study in OPENED or not workflow.is_main_process or workflow.executor_plugin is None:
+        return
+    OPENED.append(study)
+    try:
+        if not (workflow.dryrun or SALVAGING):
+            wait_for_turn(study)
+        for stale in stale_files(JOBS, study, retry_failures=not SALVAGING):
+            workflow.dag.forcefiles.add(str(stale.file))
+            if stale.damaged:
+                tell(f"{stale.damaged} is missing or damaged, and will be made again.")
+    except (UserError, OSError) as error:
+        # Raised from here, it would come with a traceback.
+        OBSTACLES.append(describe_error(error))
 
-    Asked for one figure, Snakemake would not look behind a table that exists.
-    """
-    study = plan(wildcards).record.name
-    mark = Path(".snakemake", "outdated", study)
-    outdated = JOBS.tables_outdated(study)
-    if outdated or not mark.exists():
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.write_text(str(STARTED))
-        os.utime(mark, (STARTED, STARTED) if outdated else (1, 1))
-    return str(mark)
+
+def wait_for_turn(study):
+    # All anew and in one order, so that two runs cannot wait for each other.
+    HELD.close()
+    for name in sorted(OPENED):
+        HELD.enter_context(locked(LAYOUT.study_lock(name), f"the study {name}"))
+    if workflow.non_local_exec:
+        wait_for_earlier_jobs(Path.cwd(), [job.stem for job in (*JOBS.plan(study).jobs, *flights(study).values())])
+        flights.cache_clear()
+    workflow.iocache.clear()
+
+
+def tell(note):
+    logger.warning(note)
+    report_note(note)
+
+
+def fail(message):
+    report_mistake(message)
+    raise WorkflowError(message)
 
 
 def check_before_starting():
     from care_eval.stages.preflight import preflight
 
+    if OBSTACLES:
+        raise UserError("\n".join(OBSTACLES))
     pending, wants_gpus = defaultdict(set), False
     for job in workflow.dag.needrun_jobs():
         pending[job.rule.name].add(job.wildcards_dict.get("stem"))
         wants_gpus = wants_gpus or bool(job.resources.get("gpu"))
-    try:
+    if not SALVAGING:
+        report_totals({stage: len(pending[f"{stage}_shard"]) for stage in ("generate", "score")})
         preflight(JOBS, pending, on_cluster=workflow.non_local_exec, wants_gpus=wants_gpus)
-    except UserError as error:
-        report_mistake(str(error))
-        raise WorkflowError(str(error)) from None
+    if workflow.non_local_exec:
+        requeue_preempted(Path.cwd(), workflow.remote_execution_settings.seconds_between_status_checks * 3)
+    for study in OPENED if pending["canary_job"] else ():
+        HELD.enter_context(locked(LAYOUT.store.lock(host_lock(study)), f"the study {study}"))
 
 
 onstart:
-    check_before_starting()
+    try:
+        check_before_starting()
+    except (UserError, OSError) as error:
+        OBSTACLES[:] = [describe_error(error)]
+    if OBSTACLES:
+        fail(OBSTACLES[0])

@@ -3,6 +3,7 @@ import re
 import sys
 import time
 from collections import Counter
+from functools import cache
 from importlib.resources import files
 
 from snakemake.exceptions import WorkflowError
@@ -11,6 +12,8 @@ from snakemake.utils import update_config
 from care_eval.errors import UserError
 from care_eval.records import read_document
 from care_eval.study.config import STAGES, parse_config
+from care_eval.study.demand import ALLOW_CPU_VARIABLE
+from care_eval.study.imports import code_behind
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
@@ -43,8 +46,13 @@ ENVIRONMENT = str(Path(workflow.basedir, "envs", "environment.yaml"))
 
 # `run_script NAME ...` runs scripts/NAME.py. It is defined here, not spelt out in the rules, because
 # Snakemake reruns a rule whose command changed, and moving the clone or its environment must rerun nothing.
+# The arguments go through a pipe, since those of a large study would not fit a command line.
 COMMAND = [sys.executable, str(Path(workflow.basedir, "scripts", "start.py")), f"--outputs={JOBS.config.outputs or ''}"]
-shell.prefix('set -euo pipefail; run_script() {{ {COMMAND[0]:q} {COMMAND[1]:q} "$1" {COMMAND[2]:q} "${{@:2}}"; }}; ')
+shell.prefix(
+    "set -euo pipefail; "
+    + f"export {ALLOW_CPU_VARIABLE}=1; " * JOBS.config.resources.allow_cpu
+    + r"""run_script() {{ printf '%s\0' "${{@:2}}" | {COMMAND[0]:q} {COMMAND[1]:q} "$1" {COMMAND[2]:q} -; }}; """
+)
 
 
 wildcard_constraints:
@@ -55,12 +63,22 @@ wildcard_constraints:
 
 
 def plan(wildcards):
-    return JOBS.plan(wildcards.get("study", JOBS.default_study))
+    study = wildcards.get("study", JOBS.default_study)
+    open_study(study)
+    return JOBS.plan(study)
 
 
 def stage_targets(study, stage):
-    """A site follows the report, as the archive does, and needs no archive."""
-    return [*JOBS.all_targets(study), str(LAYOUT.site(study))] if stage == "site" else JOBS.targets_up_to(study, stage)
+    def targets(wildcards):
+        open_study(study)
+        # A site follows the report, as the archive does, and needs no archive.
+        wanted = JOBS.targets_up_to(study, "report" if stage == "site" else stage)
+        if SALVAGING:
+            prepared = set(JOBS.targets(study, "prepare"))
+            wanted = [file for file in wanted if file not in prepared]
+        return wanted + [str(LAYOUT.site(study))] * (stage == "site")
+
+    return targets
 
 
 def record_file(wildcards):
@@ -88,7 +106,8 @@ def table_behind_figure(wildcards):
 
 def rule_graph(wildcards):
     """The study's DAG, from its archive back to the downloads, as jobs per rule and edges between rules."""
-    rules, found, edges = list(workflow.rules), {}, set()
+    # The canary is left out: it runs once, and the figure must not depend on when it is drawn.
+    rules, found, edges = [rule for rule in workflow.rules if not rule.name.startswith("canary_")], {}, set()
 
     def rule_behind(file):
         if file not in found:
@@ -109,15 +128,15 @@ def product_names(kind, leave_out=()):
     return "|".join(item.name for item in PRODUCTS if item.kind == kind and item.name not in leave_out)
 
 
+@cache
 def source(*modules):
-    """Files of the package as inputs, so that editing one reruns the rules that use it."""
-    return [str(files("care_eval") / f"{module}.py") for module in modules]
+    """All code behind these modules, as inputs, so that editing any of it reruns the rules that use it."""
+    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules))))
 
 
 def site_code(wildcards):
-    package = Path(files("care_eval"))
-    own = (file for file in (package / "report/site").rglob("*.*") if file.suffix != ".pyc")
-    return sorted(map(str, own)) + source("analysis/boards", "analysis/entries", "analysis/equalizer")
+    page = Path(files("care_eval"), "report/site/page")
+    return sorted({*map(str, page.rglob("*.*")), *source("stages.site")})
 
 
 def submissions_state(wildcards):
@@ -126,26 +145,3 @@ def submissions_state(wildcards):
 
     folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
     return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))
-
-
-def demand(wildcards):
-    return JOBS.demand(JOBS.shards.get(wildcards.stem) or JOBS.score_shards[wildcards.stem])
-
-
-def job_threads(wildcards):
-    return demand(wildcards).threads(workflow.resource_settings.cores or 1)
-
-
-def job_memory(wildcards, attempt):
-    return demand(wildcards).memory_mb(attempt)
-
-
-def job_minutes(wildcards, attempt):
-    return demand(wildcards).minutes(attempt)
-
-
-def show_new_summaries():
-    for study in JOBS.plans:
-        summary = LAYOUT.summary(study)
-        if summary.exists() and summary.stat().st_mtime >= STARTED:
-            print(f"\n{summary.read_text(encoding='utf-8')}{LAYOUT.whereabouts(study)}")

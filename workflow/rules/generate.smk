@@ -2,6 +2,7 @@ rule generate_shard:
     """Load a model once and generate the cells of a shard that the store lacks."""
     input:
         prompts=lambda wildcards: JOBS.manifest("prompts", JOBS.shards[wildcards.stem].prompts.stem),
+        canary=canary_verdict,
     output:
         manifest=JOBS.manifest("generate", "{stem}"),
     log:
@@ -12,6 +13,7 @@ rule generate_shard:
         ENVIRONMENT
     threads: job_threads
     resources:
+        **{name: by_size(name) for name in PLACING},
         mem_mb=job_memory,
         runtime=job_minutes,
         # Not params: they change no result, so changing them must rerun nothing.

@@ -4,9 +4,7 @@ rule figure:
         record=record_file,
         cells=supported_cells("figure"),
         table=table_behind_figure,
-        code=lambda wildcards: source(
-            f"report/figures/{wildcards.name}", "report/style", "report/pages", "analysis/views"
-        ),
+        code=lambda wildcards: source("stages.draw", f"report.figures.{wildcards.name}"),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/caption.rst", category="Figures"),
     log:
@@ -27,7 +25,7 @@ rule figure_data:
     input:
         record=record_file,
         cells=supported_cells("figure"),
-        code=source("analysis/traces"),
+        code=lambda wildcards: source("stages.traces"),
     output:
         data=LAYOUT.figure_data(STUDY, "{file}"),
     log:
@@ -45,7 +43,7 @@ rule workflow_figure:
     """Draw the rules that the study runs."""
     input:
         record=record_file,
-        code=source("report/figures/workflow"),
+        code=lambda wildcards: source("stages.draw"),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "workflow")), caption="../report/caption.rst", category="Figures"),
         graph=LAYOUT.rule_graph(STUDY),
@@ -66,7 +64,7 @@ rule summary:
     input:
         record=record_file,
         cells=LAYOUT.table(STUDY, "cells"),
-        code=source("report/summary", "analysis/views"),
+        code=lambda wildcards: source("stages.summarize"),
     output:
         text=LAYOUT.summary(STUDY),
     log:
@@ -76,8 +74,3 @@ rule summary:
         ENVIRONMENT
     shell:
         "run_script summary --record {input.record:q} --log {log:q}"
-
-
-onsuccess:
-    if not workflow.output_settings.quiet:
-        show_new_summaries()

@@ -3,6 +3,7 @@ rule score_shard:
     input:
         samples=lambda wildcards: [JOBS.manifest("generate", stem) for stem in JOBS.score_shards[wildcards.stem].shards],
         scorers=lambda wildcards: JOBS.scorers(JOBS.score_shards[wildcards.stem]),
+        canary=canary_verdict,
     output:
         manifest=JOBS.manifest("score", "{stem}"),
     log:
@@ -13,6 +14,7 @@ rule score_shard:
         ENVIRONMENT
     threads: job_threads
     resources:
+        **{name: by_size(name) for name in PLACING},
         mem_mb=job_memory,
         runtime=job_minutes,
         # Not a param: giving or withdrawing it must rerun nothing.

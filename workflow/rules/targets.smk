@@ -4,7 +4,7 @@ for study in JOBS.plans:
         name:
             study
         input:
-            JOBS.all_targets(study),
+            stage_targets(study, "report"),
 
     # `generate` is the default study's stage, and `smoke_generate` the smoke study's.
     for stage in (*STAGES, "site"):

@@ -9,6 +9,11 @@ def join_notes(*notes: object) -> str:
     return "; ".join(dict.fromkeys(note for note in notes if isinstance(note, str) and note))
 
 
+def partial_of(table: pd.DataFrame) -> str:
+    """The warning in the column `partial`, which a table has only if some of its study's cells failed."""
+    return next(iter(table["partial"].dropna()), "") if "partial" in table else ""
+
+
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     """In reading order, with a note on each cell whose samples are another cell's."""
     cells = in_reading_order(rows)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from care_eval.analysis.cells import partial_of
 from care_eval.analysis.comparison import DEFAULT_GAPS, comparison_table
 from care_eval.analysis.groups import SETTING, by_setting
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
@@ -36,9 +37,11 @@ def execute(arguments: Namespace) -> None:
     pairs, left_out = find_pairs(cells, sides[0], sides[1], arguments.allow_unequal_nfe, arguments.allow_unequal_temp)
     table = comparison_table(pairs, metrics, gaps)
     if arguments.json:
-        print(as_json(table))
+        print(as_json(table.assign(partial=partial_of(cells)) if partial_of(cells) else table))
     else:
         print(as_text(readable_table("compare", table)), *_remarks(table), sep="\n\n")
+    if partial_of(cells):
+        print(partial_of(cells), file=sys.stderr)
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
 

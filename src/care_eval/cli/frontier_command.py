@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 
 import pandas as pd
 
+from care_eval.analysis.cells import partial_of
 from care_eval.analysis.frontiers import (
     COMPARABLE,
     families,
@@ -16,6 +17,7 @@ from care_eval.analysis.frontiers import (
 )
 from care_eval.errors import UserError
 from care_eval.report.figures import frontier
+from care_eval.report.pages import Warned
 from care_eval.report.tables import as_text, readable_table
 from care_eval.stages.frontier_imports import imported_cells
 from care_eval.stages.tabulate import save_table
@@ -36,6 +38,8 @@ def execute(arguments: Namespace) -> None:
     if path.is_file():
         table, provenance = read_table(path)
         cells, evaluator = table.to_pandas(), provenance["settings"]["evaluator"]
+    if warning := partial_of(cells):
+        print(warning, file=sys.stderr)
     cells = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else pd.DataFrame()
     if arguments.imports:
         with redirect_stdout(sys.stderr):
@@ -50,10 +54,11 @@ def execute(arguments: Namespace) -> None:
     }
     # Apart from the study's own, which the workflow keeps.
     layout = Layout(arguments.outputs / "frontier")
+    settings = {key: str(value) for key, value in vars(arguments).items()}
     for name, table in tables.items():
-        save_table(layout, "frontier", {key: str(value) for key, value in vars(arguments).items()}, name, table)
+        save_table(layout, "frontier", settings, name, table, warning)
     with atomic(layout.figure("", "frontier")) as temporary:
-        frontier.save(temporary, families(cells), caption("figure", "frontier"))
+        frontier.save(temporary, families(cells), Warned(caption("figure", "frontier"), warning))
     print(
         *(as_text(readable_table(name, table)) for name, table in tables.items() if len(table)), "", sep="\n\n", end=""
     )

@@ -1,28 +1,32 @@
 """Running the Snakefile on a study that a command wrote."""
 
 import os
-import subprocess
+import re
 import sys
+import tempfile
 from argparse import Namespace
 from pathlib import Path
 
 import yaml
 
 from care_eval.cli.config_file import read_config_file
+from care_eval.cli.stopping import stoppable
 from care_eval.cli.watch import watch
 from care_eval.errors import UserError
 from care_eval.records import print_note
 from care_eval.stages.job import EVENTS_VARIABLE
+from care_eval.stages.slurm import wait_for_earlier_jobs
 from care_eval.store.budgets import is_generated
 from care_eval.store.files import write_text
 from care_eval.store.locks import locked
-from care_eval.store.manifests import job_notes, withdraw_broken
+from care_eval.store.manifests import job_notes
 from care_eval.study.config import Config
 from care_eval.study.jobs import Jobs
-from care_eval.study.layout import pipeline_folder
+from care_eval.study.layout import Layout, pipeline_folder
 
 STUDY = "run"
 _LAST_STUDY = "study.yaml"
+_PROBE_BYTES = 2**20
 
 
 def last_study(outputs: Path) -> Config:
@@ -46,35 +50,39 @@ def launch(config: Config, arguments: Namespace) -> int:
     layout.logs.mkdir(exist_ok=True)
     events, log = folder.resolve() / "events.jsonl", layout.logs / "snakemake.log"
 
-    with locked(folder / "lock", str(arguments.outputs)), log.open("w", encoding="utf-8") as output:
+    with locked(folder / "lock", str(arguments.outputs)):
+        # What a killed run left running reads the config and writes the log that are about to be replaced.
+        with locked(layout.study_lock(STUDY), str(arguments.outputs)):
+            if arguments.profile:
+                wait_for_earlier_jobs(folder)
         # Relative, so that nothing in the folder's name is taken for a wildcard, and the folder can move.
         write_text(
             folder / "config.yaml", study + f'outputs: ".."\nallow_code_execution: {arguments.allow_code_execution}\n'
         )
         events.write_text("")
-        for reason in withdraw_broken(layout.store, jobs.manifests()):
-            print(reason, file=sys.stderr)
-        totals = {
-            stage: sum(not layout.store.manifest(stage, job.stem).exists() for job in shards)
-            for stage, shards in (("generate", plan.shards), ("score", plan.score_shards))
-        }
-        environment = os.environ | {EVENTS_VARIABLE: str(events)}
-        with subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as snakemake:
-            try:
-                errors = watch(snakemake, events, totals)
-            finally:
-                if all(is_generated(layout.store, cell) for cell in plan.work):
-                    write_text(arguments.outputs / _LAST_STUDY, study)
+        environment, started = os.environ | {EVENTS_VARIABLE: str(events)}, _summary_time(layout)
+        try:
+            with (
+                log.open("w", encoding="utf-8") as output,
+                stoppable(command, folder, environment, output) as snakemake,
+            ):
+                errors = watch(snakemake, events, noted=lambda note: print_note(_from_here(note, layout)))
+        finally:
+            if all(is_generated(layout.store, cell) for cell in plan.work):
+                write_text(arguments.outputs / _LAST_STUDY, study)
 
-    if snakemake.returncode == 0:
+    # A study with failed cells has a new summary too.
+    if snakemake.returncode == 0 or _summary_time(layout) not in (None, started):
         for note in job_notes(jobs.manifests()):
             print_note(note)
-        print(layout.summary(STUDY).read_text(encoding="utf-8") + layout.whereabouts(STUDY))
+        print(_from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout) + layout.whereabouts(STUDY))
+    if snakemake.returncode == 0:
         if arguments.archive:
             print(f"Archive: {layout.archive(STUDY)}")
         return 0
+    _require_room(folder)
     if errors:
-        raise UserError(errors[0].replace("../store/", f"{layout.store.root}/"))
+        raise UserError(_from_here(errors[-1], layout))
     tail = log.read_text(encoding="utf-8", errors="replace").splitlines()[-40:]
     print(
         *tail,
@@ -83,6 +91,27 @@ def launch(config: Config, arguments: Namespace) -> int:
         file=sys.stderr,
     )
     return 1
+
+
+def _summary_time(layout: Layout) -> int | None:
+    return layout.summary(STUDY).stat().st_mtime_ns if layout.summary(STUDY).exists() else None
+
+
+def _from_here(message: str, layout: Layout) -> str:
+    """The workflow's paths start from a folder of its own."""
+    inside = r"(?<![\w./])\.\./(?=store/|tables/|figures/|provenance/|logs/|summary\.txt|archive\.zip|report\.html)"
+    return re.sub(inside, lambda _: f"{layout.outputs}/", message)
+
+
+def _require_room(folder: Path) -> None:
+    """A job that met a full disk could not write down that it did."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(os.urandom(_PROBE_BYTES))
+            probe.flush()
+            os.fsync(probe.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder.parent)) from None
 
 
 def _command(arguments: Namespace) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
@@ -14,24 +14,39 @@ from rich.progress import (
     BarColumn,
     Progress,
     SpinnerColumn,
+    TaskID,
     TaskProgressColumn,
     TextColumn,
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
 
+from care_eval.records import print_note
+
 _SECONDS_BETWEEN_SNAPSHOTS = 60
 
 
-def watch(workflow: "Popen[bytes]", events: Path, totals: dict[str, int]) -> list[str]:
-    """Wait for the workflow, showing each stage's `totals` of jobs. Returns the mistakes that jobs reported."""
+def watch(
+    workflow: "Popen[bytes]",
+    events: Path,
+    totals: dict[str, int] | None = None,
+    noted: Callable[[str], None] = print_note,
+) -> list[str]:
+    """Wait for the workflow, showing each stage's `totals` of jobs; by default those that the workflow sends.
+
+    Returns the mistakes that were reported.
+    """
     errors: list[str] = []
     shares: dict[str, dict[str, float]] = defaultdict(dict)
     console = Console(stderr=True)
     columns = (SpinnerColumn(), "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     remaining = (TimeRemainingColumn(), TextColumn("left"))
     progress = Progress(*columns, *remaining, console=console, transient=True, speed_estimate_period=600)
-    bars = {stage: progress.add_task(stage, total=total) for stage, total in totals.items() if total}
+
+    def add_bars(totals: dict[str, int]) -> dict[str, TaskID]:
+        return {stage: progress.add_task(stage, total=total) for stage, total in totals.items() if total}
+
+    bars = add_bars(totals or {})
     unread, shown = b"", time.monotonic()
 
     with progress if console.is_terminal else nullcontext(), events.open("rb") as file:
@@ -42,6 +57,10 @@ def watch(workflow: "Popen[bytes]", events: Path, totals: dict[str, int]) -> lis
             for event in _parsed(lines):
                 if "error" in event:
                     errors.append(event["error"])
+                elif "note" in event:
+                    noted(event["note"])
+                elif "totals" in event:
+                    bars = bars or add_bars(event["totals"])
                 elif event["stage"] in bars:
                     shares[event["stage"]][event["job"]] = event["share"]
                     progress.update(bars[event["stage"]], completed=sum(shares[event["stage"]].values()))

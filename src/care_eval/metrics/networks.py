@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
-from care_eval.errors import UserError, is_out_of_memory
+from care_eval.errors import UserError, is_out_of_memory, setting_up
 from care_eval.metrics.english import is_empty
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
 from care_eval.models.configs import require_autoregressive
@@ -104,6 +104,7 @@ class NetworkFeaturizer:
         return Features(last, pooled)
 
 
+@setting_up()
 def load_evaluator(folder: Path, name: str, dtype: str | None = None) -> NetworkEvaluator:
     require_autoregressive(folder, name)
     network = _load(AutoModelForCausalLM, folder, (".attn.bias", "masked_bias"), dtype)
@@ -120,6 +121,7 @@ def load_evaluator(folder: Path, name: str, dtype: str | None = None) -> Network
     return NetworkEvaluator(network, load_tokenizer(folder))
 
 
+@setting_up()
 def load_featurizer(folder: Path, dtype: str | None = None) -> NetworkFeaturizer:
     # Masked LMs are saved without the pooler that their bare body has.
     kinds = stock_config(folder).architectures or ()

@@ -9,10 +9,8 @@ from functools import cache
 import torch
 
 from care_eval.errors import UserError
-from care_eval.study.demand import given_gpus, local_gpus
+from care_eval.study.demand import ALLOW_CPU_VARIABLE, given_gpus, local_gpus
 
-#: Set for the jobs of a study with `allow_cpu`.
-ALLOW_CPU_VARIABLE = "CARE_EVAL_ALLOW_CPU"
 # The oldest driver for each major version of CUDA.
 _DRIVERS = {"12": "R525", "13": "R580"}
 _SECONDS_TO_ANSWER = 30

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from care_eval.decoding.denoiser import Denoiser
+from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
 from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
@@ -69,6 +70,7 @@ def placement(model: ModelSpec) -> tuple[torch.device, torch.dtype]:
     return device, generation_dtype(device) if model.dtype is None else getattr(torch, model.dtype)
 
 
+@setting_up()
 def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 0, chat: bool = True) -> Generator:
     """With `chat`, a downstream task's prompts are taken to be in the model's chat template, if it uses one."""
     length = prompts.generate_tokens

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from care_eval import __version__
+from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
@@ -50,6 +51,7 @@ Without care-eval, but with the packages of requirements.txt, unpack this archiv
 def write_archive(layout: Layout, record: Path, config: Config) -> None:
     """Zip a study's samples, scores, tables, figures, config, lock file, code and report, with checksums."""
     study = read_record(record)
+    require_whole(layout.store, study, "archive")
     contents = {
         "format_version": FORMAT_VERSION,
         "kind": "archive",

@@ -13,6 +13,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models.generators import Generator
+from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.stages.methods import method_of
 from care_eval.store.budgets import Found, save_steps, stored_steps
@@ -29,17 +30,15 @@ def find_steps(
     model: Callable[[], AbstractContextManager[Generator]],
     batch_size: int | None = None,
     before_waiting: Callable[[], None] | None = None,
+    failures: Failures | None = None,
 ) -> list[Found]:
-    """The model is loaded only if a strategy's count depends on it."""
-    found = []
-    with ExitStack() as held:
-        for cell in sorted(shard.budget_cells, key=lambda cell: cell.key):
-            held.enter_context(locked(store.lock(cell.key), cell.stem, before_waiting))
-        generator = cache(lambda: held.enter_context(model()))
-        for cell in shard.budget_cells:
-            found.append(
-                stored_steps(store, cell) or _search(cell, prompts[:PILOT_SAMPLES], generator, store, batch_size)
-            )
+    """The model is loaded only if a strategy's count depends on it. With `failures`, those budgets are left out."""
+    found, failures = [], Failures(raising=True) if failures is None else failures
+    for cell in (cell for cell in shard.budget_cells if cell not in failures):
+        with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
+            generator = cache(lambda: held.enter_context(model()))
+            pilot = prompts[:PILOT_SAMPLES]
+            found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size))
     return found
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.models.downloads import resolved_revision
+from care_eval.stages.listings import require_whole
 from care_eval.stages.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.stages.tabulate import joined_cells
 from care_eval.store.files import read_table
@@ -32,6 +33,7 @@ class Claims:
 
 
 def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> Claims:
+    require_whole(store, study, "submission")
     shards = scored_shards(store, study)
     twins = {stored: written for stored, written in study.twin_names.items() if shared_twin(written) == stored}
     cells = joined_cells(store, study.model_copy(update={"twin_names": twins}))

@@ -7,14 +7,15 @@ import logging
 import os
 import platform
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from care_eval.errors import UserError, describe_os_error
+from care_eval.errors import SetupError, UserError, describe_error
 from care_eval.study.layout import Layout
 
 #: Names a file to which jobs append their events, for the command that started them to show.
@@ -26,30 +27,77 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 log = logging.getLogger("care_eval")
 
 
+class CellsFailed(UserError):
+    """The job has done all else, and its manifest names the cells."""
+
+    def __init__(self, message: str, others_finished: bool) -> None:
+        super().__init__(message)
+        self.others_finished = others_finished
+
+
+class GpuLost(SetupError):
+    """A cell's failure has left the GPU unusable for this process. `causes` has all failures so far, by key."""
+
+    def __init__(self, message: str, causes: Mapping[str, str]) -> None:
+        super().__init__(message)
+        self.causes = causes
+
+
 def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -> None:
-    """Parse the command line and call `work(layout, **arguments)`. A user's mistake exits with status 2."""
+    """Parse the command line and call `work(layout, **arguments)`. A user's mistake exits with status 2.
+
+    A last argument `-` stands for further ones on standard input, each ended by a null: there they have no limit.
+    """
     parser = argparse.ArgumentParser(description=work.__doc__)
     parser.add_argument("--outputs", default="")
     parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--failed", type=json.loads, default=argparse.SUPPRESS)
     for name, parse in argument_types.items():
         parser.add_argument(f"--{name}", type=parse, required=True)
-    arguments = vars(parser.parse_args())
+    given = sys.argv[1:]
+    piped = os.fsdecode(sys.stdin.buffer.read()).split("\0")[:-1] if given[-1:] == ["-"] else []
+    arguments = vars(parser.parse_args([*given[:-1], *piped] if piped else given))
     outputs, log_path = arguments.pop("outputs"), arguments.pop("log")
-    log_path.parent.mkdir(parents=True, exist_ok=True)
-    logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
-    log.setLevel(logging.INFO)
-    keep_freed_memory()
     try:
+        log_path.parent.mkdir(parents=True, exist_ok=True)
+        cause_file(log_path).unlink(missing_ok=True)
+        logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
+        log.setLevel(logging.INFO)
+        keep_freed_memory()
         work(Layout(Path(outputs) if outputs else None), **arguments)
-    except (UserError, OSError) as error:
-        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
-        print(f"error: {message}", file=sys.stderr)
-        log.error(message, exc_info=isinstance(error, OSError))
-        report_mistake(message)
-        sys.exit(2)
-    except Exception:
-        log.exception("The job failed.")
-        raise
+    except Exception as error:
+        if isinstance(error, GpuLost) and piped:
+            _start_afresh([*piped, "--failed", json.dumps(error.causes)])
+        _end_with(error, log_path)
+
+
+def cause_file(log_path: Path) -> Path:
+    """Where a job that fails leaves its cause, for the workflow to name."""
+    return log_path.with_suffix(".error")
+
+
+def _end_with(error: Exception, log_path: Path) -> None:
+    message = describe_error(error)
+    print(f"error: {message}", file=sys.stderr)
+    log.error(message, exc_info=not isinstance(error, UserError))
+    # The other cells must go on to be scored. The workflow reads the manifest, and fails at its end.
+    if isinstance(error, CellsFailed) and error.others_finished:
+        return
+    report_mistake(message)
+    with suppress(OSError):
+        cause_file(log_path).write_text(message, encoding="utf-8")
+    if not isinstance(error, UserError | OSError):
+        raise error
+    sys.exit(2)
+
+
+def _start_afresh(piped: list[str]) -> None:
+    log.info("The GPU takes no more work from this process. Going on in a new one.")
+    with tempfile.TemporaryFile() as file:
+        file.write(os.fsencode("".join(f"{argument}\0" for argument in piped)))
+        file.seek(0)
+        os.dup2(file.fileno(), 0)
+    os.execv(sys.executable, sys.orig_argv)
 
 
 def keep_freed_memory() -> None:
@@ -62,6 +110,14 @@ def keep_freed_memory() -> None:
 def report_mistake(message: str) -> None:
     """Tell the command that started the workflow, which shows this in place of Snakemake's output."""
     _send(error=message)
+
+
+def report_note(text: str) -> None:
+    _send(note=text)
+
+
+def report_totals(jobs_by_stage: Mapping[str, int]) -> None:
+    _send(totals=jobs_by_stage)
 
 
 def optional_int(text: str) -> int | None:

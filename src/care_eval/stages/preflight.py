@@ -9,15 +9,14 @@ from care_eval.errors import UserError
 from care_eval.metrics.grammar import check_grammar
 from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.downloads import download_model, is_downloaded
-from care_eval.store.budgets import is_generated, known_cell
+from care_eval.stages.canary_plan import has_work
+from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
-from care_eval.study.demand import Demand
+from care_eval.study.demand import LARGE_GB, Demand
 from care_eval.study.jobs import Jobs
 from care_eval.study.specs import Corpus, ModelSpec, Shard
 
-# Above two models of GPT-2 XL's size, which a CPU can run for a small study.
-_LARGE_GB = 13
 _WORKING_GB = 2
 _LAPTOP_HOURS = 24
 _SLURM_SECONDS = 30
@@ -26,21 +25,17 @@ _SLURM_SECONDS = 30
 def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bool, wants_gpus: bool) -> None:
     """`pending` has the stems of the jobs to be run, by rule. Raises one error that names every obstacle."""
     store = jobs.layout.store
-    # A job whose cells are all stored only rewrites its manifest, and loads nothing.
     generating = [jobs.shards[stem] for stem in pending.get("generate_shard", ())]
     scoring = [jobs.score_shards[stem] for stem in pending.get("score_shard", ())]
     work = [jobs.demand(job) for job in generating if not all(is_generated(store, cell) for cell in job.work)]
-    for job in scoring:
-        cells = [known_cell(store, cell) for cell in jobs.cells_in(job)]
-        if not all(cell and store.scores(cell, job.scoring).exists() for cell in cells):
-            work.append(jobs.demand(job))
+    work += [jobs.demand(job) for job in scoring if has_work(jobs, job)]
     if on_cluster:
         _require_cluster_gpus(wants_gpus)
     elif not jobs.config.resources.allow_cpu:
         _require_local_gpu(jobs, work)
     if any(not isinstance(demand.job, Shard) and demand.job.prompts.corpus.info.runs_code for demand in work):
         require_consent(jobs.config.allow_code_execution)
-        # A node's sandbox is tried by its job.
+        # A node's sandbox is tried by the canary.
         if not on_cluster:
             require_sandbox()
     for address in {demand.job.scoring.languagetool for demand in work if not isinstance(demand.job, Shard)} - {None}:
@@ -62,7 +57,7 @@ def _require_local_gpu(jobs: Jobs, work: list[Demand]) -> None:
     # A scoring job holds its evaluator and its featurizer at once.
     loads = [[model for model in demand.models if model.memory_gb is not None] for demand in work]
     largest = max(loads, key=_stored_gb, default=[])
-    if _stored_gb(largest) < _LARGE_GB:
+    if _stored_gb(largest) < LARGE_GB:
         return
     from care_eval.models.devices import accelerator
 

@@ -12,16 +12,20 @@ from care_eval.study.products import PRODUCTS, figure_files
 def record_study(layout: Layout, study: StudyRecord) -> None:
     """Write the record, and remove what an earlier grid left, so that no old table passes for a new one."""
     path = layout.record(study.name, study.key)
-    stale = [*path.parent.glob("study-*.json"), layout.summary(study.name)]
-    stale += [layout.report(study.name), layout.archive(study.name), layout.site(study.name)]
-    for product in PRODUCTS:
-        if product.kind == "figure":
-            stale += figure_files(layout, study.name, product.name)
-        else:
-            stale += [layout.table(study.name, product.name, suffix) for suffix in TABLE_SUFFIXES]
-    for file in stale:
+    for file in (*path.parent.glob("study-*.json"), *product_files(layout, study.name)):
         file.unlink(missing_ok=True)
     write_json(path, {"study": study.model_dump(mode="json")})
+
+
+def product_files(layout: Layout, study: str) -> list[Path]:
+    """All that any grid could build."""
+    files = [layout.summary(study), layout.report(study), layout.archive(study), layout.site(study)]
+    for product in PRODUCTS:
+        if product.kind == "figure":
+            files += figure_files(layout, study, product.name)
+        else:
+            files += [layout.table(study, product.name, suffix) for suffix in TABLE_SUFFIXES]
+    return files
 
 
 def read_record(path: Path) -> StudyRecord:

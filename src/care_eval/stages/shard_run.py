@@ -6,16 +6,17 @@ from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.methods import generate
+from care_eval.decoding.methods import Method, generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models.devices import release_memory
 from care_eval.models.generators import Generator
+from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.stages.methods import method_of
 from care_eval.store.samples import CellWriter
-from care_eval.study.specs import Shard
+from care_eval.study.specs import Cell, Shard
 from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
@@ -25,12 +26,22 @@ _COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed")
 
 class ShardRun:
     def __init__(
-        self, generator: Generator, shard: Shard, writers: Sequence[CellWriter], prompts: Sequence[Prompt]
+        self,
+        generator: Generator,
+        shard: Shard,
+        writers: Sequence[CellWriter],
+        prompts: Sequence[Prompt],
+        failures: Failures | None = None,
     ) -> None:
+        """With `failures`, a cell that fails is noted there and the others go on."""
         waiting = [prompt for prompt in prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
         self._generator, self._writers, self._waiting = generator, writers, waiting
+        self._failures = Failures(raising=True) if failures is None else failures
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
-        self._methods = {w.cell.key: method_of(w.cell.decoding.strategy, w.cell.plugin) for w in writers}
+        self._methods: dict[str, Method] = {}
+        for cell in (writer.cell for writer in writers):
+            with self._failures.of(cell):
+                self._methods[cell.key] = method_of(cell.decoding.strategy, cell.plugin)
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.decoding.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
         self._progress, self._steps_done = Progress("generate", shard.stem, steps), 0
@@ -40,32 +51,39 @@ class ShardRun:
         # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
         fitting = self._generator.fitting(max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells))
-        size = batch_size or fitting.batch_size
-        cache_bytes = fitting.cache_bytes if cache_mb is None else cache_mb * 2**20
-        waiting = self._waiting
+        full = batch_size or fitting.batch_size, fitting.cache_bytes if cache_mb is None else cache_mb * 2**20
+        (size, cache_bytes), waiting = full, self._waiting
         while waiting:
-            if self._fits(waiting[:size], PassCache(cache_bytes)):
+            too_large = self._first_too_large(waiting[:size], PassCache(cache_bytes))
+            if too_large is None:
                 waiting = waiting[size:]
                 continue
             release_memory()
             tried = min(size, len(waiting))
             if tried == 1 and cache_bytes == 0:
-                raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
+                with self._failures.of(too_large):
+                    raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
+                size, cache_bytes = full
+                continue
             # Saved batches stay saved, and noise is addressed, so a smaller batch loses and changes nothing.
             size, cache_bytes = (tried // 2, cache_bytes // 2) if tried > 1 else (1, 0)
             log.info("Out of memory: going on with batches of %d.", size)
         return self._counts
 
-    def _fits(self, prompts: Sequence[Prompt], cache: PassCache) -> bool:
-        try:
-            for writer in self._writers:
-                if batch := [prompt for prompt in prompts if writer.lacks(prompt.prompt_id)]:
+    def _first_too_large(self, prompts: Sequence[Prompt], cache: PassCache) -> Cell | None:
+        """Decodes the prompts in each cell, up to the one that runs out of memory."""
+        for writer in self._writers:
+            batch = [prompt for prompt in prompts if writer.lacks(prompt.prompt_id)]
+            if not batch or writer.cell in self._failures:
+                continue
+            with self._failures.of(writer.cell):
+                try:
                     self._decode(writer, batch, cache)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            return False
-        return True
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    return writer.cell
+        return None
 
     def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
         _, steps, unmask_temp, token_temp = writer.cell.decoding

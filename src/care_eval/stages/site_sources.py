@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from care_eval.analysis.boards import measured_boards
+from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.report.site.content import board_content
 from care_eval.report.site.sources import SELF_EVALUATED, Source
@@ -48,6 +49,7 @@ def study_source(folder: Path) -> Source:
         locate=store.inside,
         is_own=True,
         about=[("Libraries", ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items()))],
+        warnings=list(filter(None, [partial_of(cells)])),
         figures=[file for file in drawn if file.is_file()],
         tables=[file for file in written if file.is_file()],
         anova=read_table(anova)[0].to_pandas() if anova.is_file() else None,

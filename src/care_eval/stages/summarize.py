@@ -2,22 +2,39 @@
 
 from pathlib import Path
 
+import pandas as pd
+
+from care_eval.analysis.cells import partial_of
 from care_eval.analysis.frontiers import frontier_matched_table
 from care_eval.analysis.parallelbench import parallelbench_table, pbx_table
 from care_eval.analysis.views import setting_views
 from care_eval.report.summary import summary_text
 from care_eval.report.tables import readable_table
+from care_eval.stages.failures import describe_failures
 from care_eval.stages.record import read_record
-from care_eval.stages.tabulate import read_cells
-from care_eval.store.files import write_text
+from care_eval.stages.tabulate import beyond_partial, read_cells
+from care_eval.store.files import read_table, write_text
 from care_eval.study.layout import Layout
 from care_eval.study.parallelbench import PARTS
+from care_eval.study.record import StudyRecord
 
 
 def summarize(layout: Layout, record: Path) -> None:
     """Write the study's means, what they rest on, and what was and was not built."""
     study = read_record(record)
-    cells, further = read_cells(layout, study), []
+    cells = read_cells(layout, study)
+    try:
+        text, warning = _summary(study, cells), partial_of(cells)
+    except Exception as error:
+        text, warning = "", beyond_partial(cells, error)
+    if warning:
+        failed = read_table(layout.table(study.name, "cells"))[1]["failed"]
+        text = f"{warning}\n{describe_failures(failed, whole=True)}\n\n{text}"
+    write_text(layout.summary(study.name), text)
+
+
+def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
+    further = []
     # The companion protocols have a setting for every task or temperature, so their own tables say it shorter.
     if "pbx" in study.tables:
         rows = parallelbench_table(cells)
@@ -27,4 +44,4 @@ def summarize(layout: Layout, record: Path) -> None:
     if "frontier" in study.tables:
         further += readable_table("frontier_matched", frontier_matched_table(cells))
         cells = cells[cells["canvas_entropy"].isna() | (cells["token_temp"] == 1)]
-    write_text(layout.summary(study.name), summary_text(study, setting_views(cells), further))
+    return summary_text(study, setting_views(cells), further)

@@ -1,6 +1,6 @@
 """From scores to a study's tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from care_eval.analysis.cells import cells_table, with_human_rows
+from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.groups import text_cells
+from care_eval.errors import UserError
 from care_eval.report.tables import as_latex, as_markdown, readable_table
+from care_eval.stages.failures import Failure, partial_note
+from care_eval.stages.job import log
+from care_eval.stages.listings import failed_cells
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
@@ -36,11 +40,15 @@ _ANY_TASK = (
 def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
     study = read_record(record)
-    save_table(layout, study.name, study.settings, "cells", joined_cells(layout.store, study))
+    failed = failed_cells(layout.store, study)
+    cells = joined_cells(layout.store, study)
+    save_table(layout, study.name, study.settings, "cells", cells, partial_note(failed), failed)
 
 
 def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     scores = [row for stem in study.score_shards for row in _scores(store, stem)]
+    if not scores:
+        raise UserError("No cell was finished, so there is nothing to tabulate.")
     rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
@@ -71,13 +79,27 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
     """Compute one table from the cells table."""
     study = read_record(record)
     cells = read_cells(layout, study)
+    try:
+        table, warning = _derived(name, cells, study), partial_of(cells)
+    except Exception as error:
+        table, warning = pd.DataFrame(), beyond_partial(cells, error)
+    save_table(layout, study.name, study.settings, name, table, warning)
+
+
+def _derived(name: str, cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
     # Imported by name, so that a table waits for no library that only another needs.
+    module = import_module(f"care_eval.analysis.{TABLE_MODULES[name]}")
     if name == "anova":
-        table = import_module("care_eval.analysis.grid_anova").anova_by_grid(cells, study.factorials)
-    else:
-        compute = getattr(import_module(f"care_eval.analysis.{TABLE_MODULES[name]}"), f"{name}_table")
-        table = compute(cells if name in _ANY_TASK else text_cells(cells))
-    save_table(layout, study.name, study.settings, name, table)
+        return module.anova_by_grid(cells, study.factorials)
+    return getattr(module, f"{name}_table")(cells if name in _ANY_TASK else text_cells(cells))
+
+
+def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
+    """What an empty product says in place of `error`. A whole study's products were all found possible when planned."""
+    if not partial_of(cells) or isinstance(error, OSError | DamagedFile):
+        raise error
+    log.error("The cells that are left do not suffice.", exc_info=error)
+    return f"{partial_of(cells)} This cannot be made from the rest."
 
 
 def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
@@ -88,10 +110,21 @@ def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.Da
         raise
 
 
-def save_table(layout: Layout, study: str, settings: dict[str, Any], name: str, table: pd.DataFrame) -> None:
-    legend = caption("table", name)
-    provenance = {"study": study, "table": name, "caption": legend, "settings": settings}
-    write_table(layout.table(study, name), pa.Table.from_pandas(table, preserve_index=False), provenance)
+def save_table(
+    layout: Layout,
+    study: str,
+    settings: dict[str, Any],
+    name: str,
+    table: pd.DataFrame,
+    warning: str = "",
+    failed: Sequence[Failure] = (),
+) -> None:
+    """A partial study's `warning` opens the caption, and is a column too, since pandas shows no caption."""
+    legend = f"{warning} {caption('table', name)}".lstrip()
+    provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
+    provenance |= {"failed": failed} if failed else {}
+    marked = table.assign(partial=warning) if warning else table
+    write_table(layout.table(study, name), pa.Table.from_pandas(marked, preserve_index=False), provenance)
     sections = readable_table(name, with_human_rows(table) if name == "cells" else table)
     write_text(layout.table(study, name, "md"), as_markdown(sections, legend))
     write_text(layout.table(study, name, "tex"), as_latex(sections, legend))

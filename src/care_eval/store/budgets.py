@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.store.files import DamagedFile, is_whole, read_json, write_json
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Budget, BudgetCell, Cell, Work, stored_settings
 
@@ -38,4 +38,4 @@ def known_cell(store: StorePaths, cell: Work) -> Cell | None:
 
 def is_generated(store: StorePaths, cell: Work) -> bool:
     known = known_cell(store, cell)
-    return known is not None and store.samples(known).exists()
+    return known is not None and is_whole(store.samples(known))

@@ -84,6 +84,20 @@ def write_table(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> N
 
 def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     """The rows and the provenance of a file in which no byte has changed."""
+    file, provenance = _checked(path)
+    # A worker thread that let go of the file's bytes while Python exits would abort the process.
+    return file.read(use_threads=False), provenance
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        _checked(path)
+    except DamagedFile:
+        return False
+    return True
+
+
+def _checked(path: Path) -> tuple[pq.ParquetFile, dict[str, Any]]:
     try:
         content = path.read_bytes()
     except FileNotFoundError as error:
@@ -96,8 +110,7 @@ def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
         provenance = json.loads(footer[_PROVENANCE_KEY])
     except (OSError, pa.ArrowException, ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedFile(path, error) from None
-    # A worker thread that let go of `content` while Python exits would abort the process.
-    return file.read(use_threads=False), _supported(path, provenance)
+    return file, _supported(path, provenance)
 
 
 def _sha256(content: bytes) -> bytes:

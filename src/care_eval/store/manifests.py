@@ -20,15 +20,19 @@ def write_manifest(path: Path, store: StorePaths, files: Sequence[Path], details
 def read_manifest(path: Path, store: StorePaths, *, trust_times: bool = False) -> tuple[list[Path], dict[str, Any]]:
     """The listed files and the details. A manifest whose files changed is removed, so that its job reruns."""
     try:
-        manifest = read_json(path)
-        try:
-            files = [_unchanged(store.inside(entry["path"]), entry, trust_times) for entry in manifest["files"]]
-        except (KeyError, TypeError) as error:
-            raise DamagedFile(path, error) from None
+        return check_manifest(path, store, trust_times)
     except DamagedFile:
         path.unlink(missing_ok=True)
         raise
-    return files, manifest
+
+
+def check_manifest(path: Path, store: StorePaths, trust_times: bool = False) -> tuple[list[Path], dict[str, Any]]:
+    """As `read_manifest`, but removes nothing."""
+    manifest = read_json(path)
+    try:
+        return [_unchanged(store.inside(entry["path"]), entry, trust_times) for entry in manifest["files"]], manifest
+    except (KeyError, TypeError) as error:
+        raise DamagedFile(path, error) from None
 
 
 def job_notes(manifests: Iterable[Path]) -> list[str]:

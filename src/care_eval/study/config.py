@@ -23,7 +23,7 @@ STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
-    "site_pages",
+    *("site_pages", "canary_job", "canary_verdict"),
 )
 
 
@@ -164,6 +164,8 @@ class Resources(Section):
     tokens_per_second: Annotated[float, Field(gt=0)] = 8000
     #: The size assumed for a model whose entry has no memory_gb.
     unknown_model_gb: Annotated[float, Field(gt=0)] = 16
+    #: The slowest that the nodes are taken to read weights, which many jobs do at once.
+    disk_mb_per_second: Annotated[float, Field(gt=0)] = 50
     #: No job asks for more. One that runs out of time is retried, and goes on from its last batch.
     max_runtime_minutes: Count = 1440
     #: Runs a large model on a machine without a GPU that is fit for it.

@@ -7,13 +7,20 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from care_eval.study.config import Resources
-from care_eval.study.specs import BudgetCell, ModelSpec, ScoreShard, Shard, Work, parse_with_plugin
+from care_eval.study.specs import BudgetCell, ModelSpec, PromptSet, ScoreShard, Shard, Work, parse_with_plugin
 from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
+#: An autoregressive pass reads one token, but a GPU then idles, so it is rated as more.
+TOKENS_PER_WRITTEN = 8
+#: Above two models of GPT-2 XL's size, which a CPU can run for a small study.
+LARGE_GB = 13
+#: Set for the jobs of a study with `allow_cpu`.
+ALLOW_CPU_VARIABLE = "CARE_EVAL_ALLOW_CPU"
 # Two jobs with models up to this size fit beside each other on any machine.
 _SMALL_GB = 2
 # Below this size a pass is bound by overheads, not by its matrix products.
@@ -35,10 +42,19 @@ def seconds_per_token(model: ModelSpec, resources: Resources) -> float:
 
 
 def tokens_per_pass(cell: Work) -> int:
-    """An autoregressive pass reads one token, but a GPU then idles, so it is rated as eight."""
-    if base_name(cell.decoding.strategy) == AUTOREGRESSIVE:
-        return 8
-    return cell.prompts.prefix_tokens + cell.prompts.corpus.info.prompt_tokens + cell.prompts.generate_tokens
+    return TOKENS_PER_WRITTEN if base_name(cell.decoding.strategy) == AUTOREGRESSIVE else tokens_in(cell.prompts)
+
+
+def tokens_in(prompts: PromptSet) -> int:
+    return prompts.prefix_tokens + prompts.corpus.info.prompt_tokens + prompts.generate_tokens
+
+
+class Measured(NamedTuple):
+    """By the canary, on the kind of node that the job will get."""
+
+    seconds_per_token: float
+    #: To start Python and load the models.
+    load_seconds: float
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,7 @@ class Demand:
     resources: Resources
     #: Whether no other job could use the rest of the machine.
     alone: bool
+    measured: Measured | None = None
 
     @property
     def models(self) -> list[ModelSpec]:
@@ -62,6 +79,7 @@ class Demand:
     @property
     def seconds(self) -> float:
         prompts, rate = self.job.prompts, sum(seconds_per_token(model, self.resources) for model in self.models)
+        rate = rate if self.measured is None else self.measured.seconds_per_token
         if isinstance(self.job, Shard):
             endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
             return (
@@ -79,10 +97,14 @@ class Demand:
         needed = _BASE_MB + (_MB_PER_MODEL_GB * self.weights_gb + _CACHE_MB if self.weights_gb else 0)
         return math.ceil(needed * (1 + (attempt - 1) / 2))
 
+    @property
+    def load_seconds(self) -> float:
+        """The canary had the disk to itself, so its time counts only where it was slower than assumed."""
+        assumed = 1000 * self.weights_gb / self.resources.disk_mb_per_second
+        return assumed if self.measured is None else max(assumed, self.measured.load_seconds)
+
     def minutes(self, attempt: int) -> int:
-        return min(
-            self.resources.max_runtime_minutes, attempt * math.ceil(_START_MINUTES + _SAFETY * self.seconds / 60)
-        )
+        return minutes_for(self.load_seconds + self.seconds, attempt, self.resources)
 
     def threads(self, cores: int) -> int:
         """On one machine, as many networks run at once as there are GPUs; without any, two if they are small."""
@@ -90,6 +112,10 @@ class Demand:
             return 1
         at_once = local_gpus() or (2 if self.weights_gb <= _SMALL_GB else 1)
         return cores if self.alone else max(1, cores // at_once)
+
+
+def minutes_for(seconds: float, attempt: int, resources: Resources) -> int:
+    return min(resources.max_runtime_minutes, attempt * math.ceil(_START_MINUTES + _SAFETY * seconds / 60))
 
 
 def most_passes(cell: Work) -> int:

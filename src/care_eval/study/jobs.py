@@ -1,11 +1,10 @@
 """The jobs of all studies in a config, looked up as the Snakefile needs them."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from care_eval.errors import unknown_name
 from care_eval.study.config import STAGES, Config
-from care_eval.study.demand import Demand
+from care_eval.study.demand import Demand, Measured
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
 from care_eval.study.products import figure_files
@@ -24,6 +23,7 @@ class Jobs:
         self.default_study = config.default_study or next(iter(config.studies))
         self.shards = {job.stem: job for plan in self.plans.values() for job in plan.shards}
         self.score_shards = {job.stem: job for plan in self.plans.values() for job in plan.score_shards}
+        self._stems = {name: {job.stem for job in plan.jobs} for name, plan in self.plans.items()}
         self.prompt_sets = {job.prompts.stem: job.prompts for job in self.score_shards.values()}
         self.models = {
             model.stem: model
@@ -35,6 +35,9 @@ class Jobs:
         if study not in self.plans:
             raise unknown_name("study", study, self.plans)
         return self.plans[study]
+
+    def studies_with(self, stem: str) -> list[str]:
+        return [name for name, stems in self._stems.items() if stem in stems]
 
     def manifest(self, stage: str, stem: str) -> str:
         return str(self.layout.store.manifest(stage, stem))
@@ -78,24 +81,18 @@ class Jobs:
 
     def manifests(self) -> list[Path]:
         """Of every job of every study."""
-        fetches = {
-            path
-            for job in self.score_shards.values()
-            for path in (*self.fetched(generator=job.prompts.model), *self.scorers(job))
-        }
-        stems: dict[str, Iterable[str]] = {
-            "prompts": self.prompt_sets,
-            "generate": self.shards,
-            "score": self.score_shards,
-        }
-        others = (self.layout.store.manifest(stage, stem) for stage in stems for stem in stems[stage])
-        return [*map(Path, fetches), *others]
+        return list(dict.fromkeys(path for study in self.plans for path in self.manifests_of(study)))
+
+    def manifests_of(self, study: str) -> list[Path]:
+        generators = (self.fetched(generator=job.prompts.model) for job in self.plan(study).score_shards)
+        paths = [*(path for each in generators for path in each), *self.targets_up_to(study, "score")]
+        return list(map(Path, dict.fromkeys(paths)))
 
     def cells_in(self, job: Shard | ScoreShard) -> list[Work]:
         return job.work if isinstance(job, Shard) else [cell for stem in job.shards for cell in self.shards[stem].work]
 
-    def demand(self, job: Shard | ScoreShard) -> Demand:
-        return Demand(job, self.cells_in(job), self.config.resources, alone=len(self.shards) == 1)
+    def demand(self, job: Shard | ScoreShard, measured: Measured | None = None) -> Demand:
+        return Demand(job, self.cells_in(job), self.config.resources, len(self.shards) == 1, measured)
 
     def config_of(self, study: str) -> str:
         """A config with one study and the digests of its local files, as JSON."""

@@ -71,6 +71,9 @@ class StorePaths:
         name = f"{scores.stem.rpartition('-')[0]}.parquet"
         return self.root / "samples" / scores.relative_to(self.root / "scores").with_name(name)
 
+    def trial(self, stem: str, place: str) -> Path:
+        return self.root / "canary" / f"{stem}-{place}.json"
+
     def manifest(self, stage: str, stem: str) -> Path:
         return self.inside(f"manifests/{stage}/{stem}.json")
 
@@ -97,6 +100,12 @@ class Layout:
 
     def record(self, study: str, key: str) -> Path:
         return self.results(study) / "provenance" / f"study-{key}.json"
+
+    def checksums(self, study: str) -> Path:
+        return self.results(study) / "provenance" / "checksums.json"
+
+    def study_lock(self, study: str) -> Path:
+        return self.store.lock("study") if self.outputs else Path(".snakemake", "studies", f"{study}.lock")
 
     def summary(self, study: str) -> Path:
         return self.results(study) / "summary.txt"

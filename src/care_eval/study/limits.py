@@ -6,5 +6,5 @@ MAX_SAMPLES = 1_000_000
 MAX_TOKENS = 2**17
 MAX_STEPS = 1_000_000
 MAX_BUDGET = 8192
-#: A job gets its cells as one argument, for which Linux allows 128 KiB.
+#: About what one argument of a command can hold. Jobs get theirs through a pipe, so it limits no study.
 MAX_JOB_BYTES = 120_000

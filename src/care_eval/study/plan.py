@@ -7,7 +7,6 @@ from itertools import product
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
-from care_eval.study.limits import MAX_JOB_BYTES
 from care_eval.study.parallelbench import GENERATED, TEXT_TASKS
 from care_eval.study.products import chosen_products
 from care_eval.study.record import StudyRecord
@@ -34,6 +33,10 @@ class Plan:
     record: StudyRecord
     shards: list[Shard]
     score_shards: list[ScoreShard]
+
+    @property
+    def jobs(self) -> list[Shard | ScoreShard]:
+        return [*self.shards, *self.score_shards]
 
     @property
     def cells(self) -> list[Cell]:
@@ -72,7 +75,6 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
     shards = _shards(list(cells.values()), config, study)
     score_shards = _score_shards(shards, study, registry)
-    _require_small_jobs([*shards, *score_shards])
     design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
     obstacles = [(item, item.obstacle(design)) for item in chosen_products(study.products)]
     record = StudyRecord(
@@ -89,12 +91,6 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         twin_names={stored: text for stored, text in twin_names.items() if stored != text},
     )
     return Plan(record, shards, score_shards)
-
-
-def _require_small_jobs(jobs: list[Shard | ScoreShard]) -> None:
-    for job in (job for job in jobs if len(job.to_json().encode()) > MAX_JOB_BYTES):
-        fix = "Add strategy or steps to shard_by" if isinstance(job, Shard) else "Take columns out of shard_by"
-        raise UserError(f"The job {job.stem} has more cells than its command line can hold. {fix}, or split the study.")
 
 
 def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:

@@ -210,9 +210,10 @@ _FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
         f"The band holds the middle half of human texts of the same length and tokenizer. {_RESAMPLED}",
     ),
 ]
-#: The module of `analysis` that has the function NAME_table.
+#: The module of `analysis` that computes it; but for `anova`, with the function NAME_table.
 TABLE_MODULES = {name: name for name, *_ in _TABLES} | {
     "nfe_audit": "cells",
+    "anova": "grid_anova",
     "compute_matched": "matched",
     "twin_control": "twins",
     **dict.fromkeys(("deterministic", "stochasticity", "remask_fraction", "seeds", "acceptance"), "summaries"),

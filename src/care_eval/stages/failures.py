@@ -1,0 +1,90 @@
+"""Cells that failed: keeping each from costing any other, and naming them."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from care_eval.errors import SetupError, describe_error
+from care_eval.stages.job import CellsFailed, GpuLost, log
+from care_eval.study.specs import Work
+
+#: As a manifest has it: the cell's `key`, its name as `cell`, and the `cause`.
+Failure = dict[str, str]
+_NAMED_CAUSES, _NAMED_CELLS = 10, 8
+
+
+class Failures:
+    """The causes of one job's failures, by the key of the cell."""
+
+    def __init__(self, causes: Mapping[str, str] | None = None, otherwise: str = "", raising: bool = False) -> None:
+        """`otherwise` is the cause for a cell that the job never reached."""
+        self._causes, self._raising = dict(causes or {}), raising
+        self._otherwise = otherwise or "Its file was removed or damaged while the job ran."
+
+    def __contains__(self, cell: Work) -> bool:
+        return cell.key in self._causes
+
+    @contextmanager
+    def of(self, cell: Work) -> Iterator[None]:
+        """Notes an error as the cell's, unless it is the disk's or a model's."""
+        try:
+            yield
+        except Exception as error:
+            if self._raising or isinstance(error, OSError | SetupError):
+                raise
+            log.exception("%s failed.", name_of(cell))
+            self._causes[cell.key] = cause = describe_error(error)
+            if _gpu_is_lost():
+                raise GpuLost(f"{name_of(cell)}: {cause}", self._causes) from error
+
+    def entry(self, cell: Work, behind: Work | None = None) -> Failure:
+        """`behind` is the cell that a budget led to."""
+        cause = self._causes.get(cell.key) or self._causes.get((behind or cell).key) or self._otherwise
+        return {"key": cell.key, "cell": name_of(cell), "cause": cause}
+
+    @staticmethod
+    def raise_for(lost: Sequence[Failure], among: int) -> None:
+        if lost:
+            everything = len(lost) == among
+            causes = "\n".join(list(dict.fromkeys(failure["cause"] for failure in lost))[:_NAMED_CAUSES])
+            raise CellsFailed(causes if everything else describe_failures(lost), others_finished=not everything)
+
+
+def name_of(cell: Work) -> str:
+    _, *settings = (f"{name} {value}".removesuffix(".0") for name, value in cell.decoding._asdict().items())
+    where = f"{cell.decoding.strategy} on {cell.prompts.model.name}, {cell.prompts.corpus.task}"
+    return ", ".join([where, *settings, f"seed {cell.prompts.seed}"])
+
+
+def failures_in(manifests: Iterable[Mapping[str, Any]]) -> list[Failure]:
+    return list({failure["key"]: failure for details in manifests for failure in details.get("failed", ())}.values())
+
+
+def partial_note(failures: Sequence[Failure]) -> str:
+    """What every table and figure of a study with failed cells says first."""
+    count = f"{len(failures):,} cells failed and are" if len(failures) > 1 else "1 cell failed and is"
+    return f"PARTIAL: {count} left out." if failures else ""
+
+
+def describe_failures(failures: Sequence[Failure], whole: bool = False) -> str:
+    """Each cause, and under it its cells: the first few, unless `whole`."""
+    by_cause = defaultdict(list)
+    for failure in failures:
+        by_cause[failure["cause"]].append(failure["cell"])
+    lines, shown = [], 0
+    for cause, cells in list(by_cause.items())[: None if whole else _NAMED_CAUSES]:
+        named = cells[: None if whole else _NAMED_CELLS]
+        lines += [cause, *(f"  - {cell}" for cell in named)]
+        shown += len(named)
+    return "\n".join(lines + [f"And {len(failures) - shown:,} more cells."] * (shown < len(failures)))
+
+
+def _gpu_is_lost() -> bool:
+    # Scoring `markov` needs no torch.
+    if "torch" not in sys.modules:
+        return False
+    from care_eval.models.devices import gpu_is_lost
+
+    return gpu_is_lost()

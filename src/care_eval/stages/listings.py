@@ -1,0 +1,92 @@
+"""The manifests of generation and scoring: the cells that a job has finished, and those that failed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.stages.failures import Failure, Failures, failures_in
+from care_eval.store.budgets import is_generated, known_cell, stored_steps
+from care_eval.store.files import read_json
+from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.study.layout import StorePaths
+from care_eval.study.record import StudyRecord
+from care_eval.study.specs import BudgetCell, Cell, ScoreShard, Shard
+
+
+def list_samples(
+    store: StorePaths, shard: Shard, manifest: Path, items: int, failures: Failures, details: Mapping[str, Any]
+) -> list[Failure]:
+    """Writes the manifest from what the store holds, and gives the cells that it lacks."""
+    whole = {cell.key: cell for cell in shard.work if is_generated(store, cell)}
+    lost = [failures.entry(cell, known_cell(store, cell)) for cell in shard.work if cell.key not in whole]
+    budget_cells = [cell for cell in whole.values() if isinstance(cell, BudgetCell)]
+    found = list(filter(None, (stored_steps(store, cell) for cell in budget_cells)))
+    cells = [*(cell for cell in whole.values() if isinstance(cell, Cell)), *(each.cell for each in found)]
+    resolved = Shard.of(cells) if cells else Shard(prompts=shard.prompts, decodings=())
+    files = [*map(store.samples, resolved.cells), *map(store.budget, budget_cells)]
+    files += filter(Path.exists, store.choices(shard.prompts, shard.likelihood_draws, items))
+    budgets = [
+        {"cell": cell.key, "strategy": budget.strategy, "nfe": budget.nfe, "saturated": saturated}
+        | {"by_steps": cell.key in whole}
+        for cell, budget, saturated in found
+    ]
+    write_manifest(
+        manifest, store, files, {"shard": resolved.to_json(), "budgets": budgets, **details, **_failed(lost)}
+    )
+    return lost
+
+
+def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], list[dict[str, Any]]]:
+    """The cells, and the budgets that they serve, each with its cell's place among them."""
+    generated = [read_manifest(store.manifest("generate", stem), store)[1] for stem in shard.shards]
+    # Another shard's budget may have led to the same cell.
+    cells: dict[str, Cell] = {}
+    budgets, by_steps = [], set()
+    for details in generated:
+        held = {cell.key: cell for cell in Shard.model_validate_json(details["shard"]).cells}
+        cells |= held
+        own = details.get("budgets", [])
+        found_only = {budget["cell"] for budget in own if not budget["by_steps"]}
+        by_steps |= held.keys() - found_only
+        budgets += own
+    places = {key: place for place, key in enumerate(cells)}
+    budgets = [budget | {"cell": places[budget["cell"]], "by_steps": budget["cell"] in by_steps} for budget in budgets]
+    return list(cells.values()), budgets
+
+
+def list_scores(
+    store: StorePaths,
+    shard: ScoreShard,
+    manifest: Path,
+    made: Mapping[str, Mapping[str, Any]],
+    failures: Failures,
+    details: Mapping[str, Any],
+) -> list[Failure]:
+    """`made` has each scored cell's provenance, by key. Gives the others; the manifest adds generation's failures."""
+    cells, budgets = generated_for(shard, store)
+    scored = [cell for cell in cells if cell.key in made]
+    places = {cell.key: place for place, cell in enumerate(scored)}
+    budgets = [b | {"cell": places[key]} for b in budgets if (key := cells[b["cell"]].key) in places]
+    lost = [failures.entry(cell) for cell in cells if cell.key not in made]
+    earlier = failures_in(read_json(store.manifest("generate", stem)) for stem in shard.shards)
+    readings = sorted({file for provenance in made.values() for file in provenance["readings"]})
+    files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
+    listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
+    write_manifest(manifest, store, files, {**listed, **details, **_failed(earlier + lost)})
+    return lost
+
+
+def _failed(lost: list[Failure]) -> dict[str, Any]:
+    return {"failed": lost} if lost else {}
+
+
+def failed_cells(store: StorePaths, study: StudyRecord) -> list[Failure]:
+    return failures_in(read_json(store.manifest("score", stem)) for stem in study.score_shards)
+
+
+def require_whole(store: StorePaths, study: StudyRecord, what: str) -> None:
+    if failed := failed_cells(store, study):
+        raise UserError(
+            f"No {what} is made of a partial study. Run again once its {len(failed):,} failures are mended."
+        )

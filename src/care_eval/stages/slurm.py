@@ -1,0 +1,82 @@
+"""What the workflow asks Slurm, besides what Snakemake's executor does."""
+
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from care_eval.errors import UserError
+
+_SECONDS_TO_ANSWER = 120
+_LONGEST_PAUSE = 60
+
+
+def own_jobs(folder: Path, states: str | None = None) -> dict[str, str]:
+    """The comments, by id, of the jobs that a workflow in `folder` has submitted; by default the unfinished ones."""
+    if shutil.which("squeue") is None:
+        return {}
+    listing = _ask("squeue", "--me", "--all", "--format=%i|%k|%Z", *([f"--states={states}"] if states else []))
+    rows = (row for line in listing if len(row := line.split("|", 2)) == 3)
+    return {
+        id: comment
+        for id, comment, place in rows
+        if comment.startswith("rule_") and Path(place).resolve() == folder.resolve()
+    }
+
+
+def wait_for_earlier_jobs(folder: Path, stems: Collection[str] | None = None) -> None:
+    """Jobs outlive a workflow whose login was lost. They keep their place in the queue, and are not sent again."""
+    names, pause = tuple(stem.rpartition("/")[2] for stem in stems or ()), 1.0
+    while ids := [id for id, comment in own_jobs(folder).items() if stems is None or comment.endswith(names)]:
+        if pause == 1:
+            notice = f"Waiting for {len(ids)} jobs that an earlier run left in the queue, and then going on."
+            print(notice, f"To give them up: scancel {' '.join(ids)}", file=sys.stderr, flush=True)
+        time.sleep(pause)
+        pause = min(_LONGEST_PAUSE, pause * 1.2)
+
+
+def requeue_preempted(folder: Path, seconds_between: float) -> None:
+    """From now on. Where pre-emption cancels jobs, the executor would wait without end for them to come back."""
+
+    def keep_requeueing(earlier: Collection[str]) -> None:
+        while True:
+            time.sleep(seconds_between)
+            with suppress(UserError):
+                for id in own_jobs(folder, "PREEMPTED").keys() - {*earlier}:
+                    subprocess.run(["scontrol", "requeue", id], capture_output=True, check=False)
+
+    threading.Thread(target=keep_requeueing, args=[own_jobs(folder, "PREEMPTED")], daemon=True).start()
+
+
+@cache
+def time_limit(partitions: str | None) -> int | None:
+    """In minutes, of these partitions or the default one. A job that asked for more would stay queued for ever."""
+    if shutil.which("sinfo") is None:
+        return None
+    with suppress(UserError):
+        limits = []
+        for name, _, limit in (line.partition("|") for line in _ask("sinfo", "--all", "--format=%P|%l")):
+            if name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*"):
+                if not (found := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit.strip())):
+                    return None
+                days, hours, minutes = (int(part or 0) for part in found.groups())
+                limits.append((days * 24 + hours) * 60 + minutes)
+        return max(limits, default=None)
+    return None
+
+
+def _ask(program: str, *arguments: str) -> list[str]:
+    try:
+        command = [program, "--noheader", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER)
+    except subprocess.TimeoutExpired:
+        raise UserError(f"{program} gave no answer in {_SECONDS_TO_ANSWER} s. Run again when Slurm is back.") from None
+    if done.returncode:
+        raise UserError(f"{program} failed: {' '.join(done.stderr.split())}. Run again when Slurm is back.")
+    return done.stdout.splitlines()

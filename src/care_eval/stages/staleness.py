@@ -1,0 +1,65 @@
+"""Files that exist, and must be made again all the same. Snakemake would see only their names and times."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from care_eval.stages.record import product_files, read_record
+from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.store.manifests import check_manifest
+from care_eval.study.fingerprints import fingerprint
+from care_eval.study.jobs import Jobs
+from care_eval.study.layout import Layout
+
+
+class Stale(NamedTuple):
+    file: Path
+    #: The file at fault, if it is damage that the user should hear of.
+    damaged: Path | None = None
+
+
+def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator[Stale]:
+    """Changes no file, so a dry run can ask too."""
+    layout, planned = jobs.layout, jobs.plan(study).record
+    for manifest in filter(Path.exists, jobs.manifests_of(study)):
+        try:
+            if check_manifest(manifest, layout.store)[1].get("failed") and retry_failures:
+                yield Stale(manifest)
+        except DamagedFile as error:
+            yield Stale(manifest, error.path)
+    record = layout.record(study, planned.key)
+    if record.exists() and not _holds(record, planned.key):
+        yield Stale(record, record)
+    # Asked for one figure, Snakemake would not look behind a table that exists.
+    if jobs.tables_outdated(study):
+        yield Stale(layout.table(study, "cells"))
+    sealed = _checksums(layout, study)
+    for file in filter(Path.exists, product_files(layout, study)):
+        if sealed.get(file.name) != fingerprint(file):
+            yield Stale(file, file if file.name in sealed else None)
+
+
+def seal(layout: Layout, study: str, built: Iterable[Path]) -> None:
+    """Record the checksums of the tables and figures that were just `built`, and forget those that are gone."""
+    fresh, present, before = (
+        set(built),
+        list(filter(Path.exists, product_files(layout, study))),
+        _checksums(layout, study),
+    )
+    kept = {file.name: before[file.name] for file in present if file.name in before}
+    checksums = kept | {file.name: fingerprint(file) for file in present if file in fresh}
+    if checksums != before:
+        write_json(layout.checksums(study), {"files": dict(sorted(checksums.items()))})
+
+
+def _checksums(layout: Layout, study: str) -> dict[str, str]:
+    with suppress(DamagedFile, KeyError, TypeError, ValueError):
+        return dict(read_json(layout.checksums(study))["files"])
+    return {}
+
+
+def _holds(record: Path, key: str) -> bool:
+    with suppress(KeyError, ValueError):
+        return read_record(record).key == key
+    return False

@@ -1,0 +1,39 @@
+rule canary_job:
+    """On a real node, try the GPU, the store's locks, the sandbox, and each model's load and one batch."""
+    input:
+        needs=canary_needs,
+    output:
+        report=JOBS.manifest("canary", "{stem}"),
+    log:
+        LAYOUT.logs / "canary/{stem}.log",
+    conda:
+        ENVIRONMENT
+    threads: 4
+    resources:
+        **{name: as_its_jobs(name) for name in PLACING},
+        mem_mb=lambda wildcards, attempt: flight(wildcards).memory_mb(attempt),
+        runtime=lambda wildcards, attempt: within_limit(flight(wildcards).minutes(attempt), flight(wildcards).placement),
+        batch_size=str(JOBS.config.batch_size or "auto"),
+    params:
+        canary=lambda wildcards: flight(wildcards).canary.to_json(),
+    shell:
+        "run_script canary --canary {params.canary:q} --batch_size {resources.batch_size}"
+        " --report {output.report:q} --log {log:q}"
+
+
+rule canary_verdict:
+    """Let a study's jobs be queued, or name all that its canaries found wrong."""
+    input:
+        reports=lambda wildcards: due_reports(wildcards.stem.rpartition("-")[0]),
+    output:
+        verdict=JOBS.manifest("canary_verdict", "{stem}"),
+    log:
+        LAYOUT.logs / "canary/{stem}.log",
+    localrule: True
+    retries: 0
+    conda:
+        ENVIRONMENT
+    params:
+        reports=lambda wildcards, input: json.dumps(list(input.reports)),
+    shell:
+        "run_script canary_verdict --reports {params.reports:q} --verdict {output.verdict:q} --log {log:q}"

@@ -1,0 +1,94 @@
+"""Which nodes a job asks for, for how long, and the canary that tries them first."""
+
+from functools import cache
+from types import SimpleNamespace
+
+from care_eval.stages.canary_plan import has_work, host_lock, measured, plan_flights
+from care_eval.stages.slurm import time_limit
+from care_eval.study.demand import LARGE_GB
+from care_eval.study.specs import Shard
+
+# For large checkpoints, the profile's default-resources can give each of these again, with large_ before its name.
+PLACING = ("slurm_partition", "slurm_account", "gpu", "gpu_model", "gres", "constraint", "qos", "slurm_extra", "clusters")
+
+
+def job_of(stem):
+    return JOBS.shards.get(stem) or JOBS.score_shards[stem]
+
+
+def value_of(resources, name, job):
+    given = {"input": SimpleNamespace(size_mb=0), "attempt": 1, "threads": 1, "rulename": "", "async_run": None}
+    return resources.get(name).evaluate(SimpleNamespace(stem=job.stem), **given).value
+
+
+def by_size(name):
+    def value(wildcards):
+        job, defaults = job_of(wildcards.stem), rules.canary_verdict.rule.resources
+        is_large = JOBS.demand(job).weights_gb >= float(value_of(defaults, "large_from_gb", job) or LARGE_GB)
+        return value_of(defaults, f"large_{name}" if is_large and f"large_{name}" in defaults.keys() else name, job)
+
+    return value
+
+
+def placement(job):
+    resources = (rules.generate_shard if isinstance(job, Shard) else rules.score_shard).rule.resources
+    return {name: value for name in PLACING if (value := value_of(resources, name, job)) is not None}
+
+
+def job_threads(wildcards):
+    return JOBS.demand(job_of(wildcards.stem)).threads(workflow.resource_settings.cores or 1)
+
+
+def job_memory(wildcards, attempt):
+    return JOBS.demand(job_of(wildcards.stem)).memory_mb(attempt)
+
+
+def job_minutes(wildcards, attempt):
+    job = job_of(wildcards.stem)
+    where = placement(job)
+    return within_limit(JOBS.demand(job, measured(LAYOUT.store, job, where)).minutes(attempt), where)
+
+
+def within_limit(minutes, where):
+    if workflow.is_main_process and workflow.non_local_exec and "clusters" not in where:
+        return min(minutes, time_limit(str(where.get("slurm_partition", "")) or None) or minutes)
+    return minutes
+
+
+@cache
+def flights(study):
+    return plan_flights(JOBS, study, placement)
+
+
+def flight(wildcards):
+    study, place = wildcards.stem.rpartition("-")[0].split("/")
+    return flights(study)[place]
+
+
+def as_its_jobs(name):
+    return lambda wildcards: flight(wildcards).placement.get(name)
+
+
+def due_reports(study):
+    return [JOBS.manifest("canary", each.stem) for each in flights(study).values() if each.untried]
+
+
+@cache
+def verdicts_for(study):
+    reports = due_reports(study)
+    return [JOBS.manifest("canary_verdict", f"{study}-{digest(reports)}")] if reports else []
+
+
+def canary_verdict(wildcards):
+    """What a job that is yet to run waits for, on a cluster."""
+    job = job_of(wildcards.stem)
+    studies = JOBS.studies_with(job.stem)
+    open_study(study := next((name for name in studies if name in OPENED), studies[0]))
+    submits = workflow.non_local_exec or (workflow.dryrun and placement(job))
+    return verdicts_for(study) if study in OPENED and submits and not SALVAGING and has_work(JOBS, job) else []
+
+
+def canary_needs(wildcards):
+    jobs = [demand.job for demand in flight(wildcards).untried.values()]
+    scorers = [file for job in jobs if not isinstance(job, Shard) for file in JOBS.scorers(job)]
+    return [JOBS.manifest("prompts", job.prompts.stem) for job in jobs] + scorers
