@@ -52,7 +52,7 @@ def _download(model: ModelSpec, store: StorePaths | None) -> Path:
 def model_folder(model: ModelSpec, store: StorePaths | None) -> Path:
     """The folder of a model that is local or already downloaded. Uses no network."""
     if model.fingerprint is not None:
-        require_unchanged(Path(str(model.source)), model.fingerprint, model.files)
+        require_unchanged(Path(str(model.source)), model.code or model.fingerprint, model.files)
         return Path(str(model.source))
     return snapshot(str(model.source), resolved_revision(model, store), _SMALL_FILES, offline=True)
 

@@ -27,7 +27,7 @@ _READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
     file = PluginFile(Path(plugin.source), plugin.class_name)
-    require_unchanged(file.path, plugin.fingerprint, plugin.files)
+    require_unchanged(file.path, plugin.code or plugin.fingerprint, plugin.files)
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
     own = file.load_class(plugin.module)

@@ -70,7 +70,7 @@ def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]
     for scored in scored_shards(store, study):
         for plugin in scored.plugins:
             path = Path(str(plugin.source))
-            require_unchanged(path, str(plugin.fingerprint), plugin.files)
+            require_unchanged(path, str(plugin.code or plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path
             for other in map(Path, plugin.files):
                 if other.is_file() and other.is_relative_to(path.parent) and other.stat().st_size <= _LARGEST_COPIED:

@@ -34,6 +34,8 @@ class ModelSpec(ModelEntry, Spec):
     #: For a plug-in: its class, and the files besides its own that the fingerprint covers.
     class_name: str | None = None
     files: tuple[str, ...] = ()
+    #: The fingerprint of a plug-in's code, where its cells are stored under an earlier one.
+    code: str | None = None
 
     @property
     def on_hub(self) -> bool:
@@ -46,7 +48,7 @@ class ModelSpec(ModelEntry, Spec):
     def key(self) -> str:
         # Defaults are left out so that a field added in a later release changes no key.
         # Chat settings are too, since they reach a cell only through the prompts of a task that uses them.
-        ignored = {"adapter", "files", "chat", "chat_format"} | (set() if self.on_hub else {"source"})
+        ignored = {"adapter", "files", "code", "chat", "chat_format"} | (set() if self.on_hub else {"source"})
         return digest(self.model_dump(mode="json", exclude=ignored, exclude_defaults=True))
 
     @property
@@ -147,6 +149,8 @@ class StrategyPlugin(Spec):
     #: The files besides its own that the fingerprint covers.
     files: tuple[str, ...] = ()
     fingerprint: str
+    #: The fingerprint of its code, where its cells are stored under an earlier one.
+    code: str | None = None
 
     @property
     def info(self) -> StrategyInfo:
