@@ -17,7 +17,7 @@ from care_eval.study.registry import Registry
 def execute(arguments: Namespace) -> int:
     declared = apply_config(arguments)
     config = last_study(arguments.outputs)
-    registry = Registry.of(config)
+    registry = Registry.of(config.model_copy(update={"outputs": str(arguments.outputs)}))
     study = config.studies[STUDY].model_copy(update=scorer_choices(arguments, registry))
     # The generator is as it was when it wrote, but a scorer's folder may hold other weights by now.
     for scorer in map(registry.resolve, (study.evaluator, study.featurizer)):

@@ -5,20 +5,24 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError, is_out_of_memory
+from care_eval.plugins.modules import OwnModules
 
 
 @dataclass(frozen=True)
 class PluginFile:
     path: Path
     class_name: str
+    #: Filled by `load_class`.
+    _own: list[OwnModules] = field(default_factory=list, init=False, compare=False, repr=False)
 
     def load_class(self, module: str | None = None) -> Any:
         """With its own folder as the working directory. An installed plug-in is imported as `module`."""
+        self._own[:] = [OwnModules(self.path, module)]
         with self.blame("its file"), chdir(self.path.parent):
             return getattr(self._import() if module is None else importlib.import_module(module), self.class_name)
 
@@ -28,6 +32,8 @@ class PluginFile:
     @contextmanager
     def blame(self, part: str) -> Iterator[None]:
         """Reports an exception in the user's code with the line of theirs that it came from."""
+        for modules in self._own:
+            modules.claim()
         try:
             yield
         except Exception as error:
@@ -42,7 +48,6 @@ class PluginFile:
         if spec is None or spec.loader is None:
             raise ImportError("its name must end in .py")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        sys.path.append(str(self.path.parent))
         # Compiled afresh: Python's bytecode cache misses an edit of the same size within the same second.
         exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
         return module

@@ -1,14 +1,15 @@
-"""Digests of local corpora and checkpoints, which stand where a hub revision would."""
+"""Digests of local corpora, checkpoints and plug-ins, which stand where a hub revision would."""
 
 import contextlib
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from care_eval.errors import UserError
+from care_eval.study.code_digests import code_digest
 from care_eval.study.keys import digest
 
 _REMEMBERED_FROM_BYTES = 16 * 2**20
@@ -19,18 +20,27 @@ _TRAINING_FILES = ("trainer_state", "training_args", "optimizer", "scheduler", "
 
 def fingerprint(path: Path) -> str:
     """A digest of a file, of a checkpoint folder, or of all that `FOLDER/**` holds, wherever it lies."""
+    return _fingerprint(path, _file_digest)
+
+
+def code_fingerprint(file: Path, others: Sequence[str]) -> str:
+    """Of a plug-in and the files that it depends on. Python files count by what they do, and not by their bytes."""
+    return digest("code", [_fingerprint(Path(path), _code_or_file_digest) for path in (file, *others)])
+
+
+def _fingerprint(path: Path, of_file: Callable[[Path], str]) -> str:
     try:
         if path.name == "**":
             inside = (file for file in path.parent.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
-            return digest({file.relative_to(path.parent).as_posix(): _file_digest(file) for file in inside})
+            return digest({file.relative_to(path.parent).as_posix(): of_file(file) for file in inside})
         if not path.is_dir():
-            return _file_digest(path)[:16]
+            return of_file(path)[:16]
         files = [
             file
             for file in sorted(path.iterdir())
             if file.suffix in _CHECKPOINT_SUFFIXES and not file.name.startswith(_TRAINING_FILES) and file.is_file()
         ]
-        return digest({file.name: _file_digest(file) for file in files})
+        return digest({file.name: of_file(file) for file in files})
     except OSError as error:
         raise UserError(f"Cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
 
@@ -41,8 +51,15 @@ def combined(own: str, others: Sequence[str]) -> str:
 
 
 def require_unchanged(path: Path, expected: str, others: Sequence[str] = ()) -> None:
+    if path.suffix == ".py" and code_fingerprint(path, others) == expected:
+        return
     if combined(fingerprint(path), [fingerprint(Path(other)) for other in others]) != expected:
-        raise UserError(f"{path} has changed since this study was planned. Restore it, or start the run anew.")
+        what = f"{path}, or a file that it uses," if others else path
+        raise UserError(f"{what} has changed since this study was planned. Restore it, or start the run anew.")
+
+
+def _code_or_file_digest(path: Path) -> str:
+    return (path.suffix == ".py" and code_digest(path.read_bytes())) or _file_digest(path)
 
 
 def _file_digest(path: Path) -> str:

@@ -19,7 +19,7 @@ Module = tuple[str, Path]
 
 
 class _Mentions(NamedTuple):
-    #: How many folders up a name starts, 0 for an absolute one, and its parts. The last may be no module.
+    #: How many folders up a name starts, 0 for an absolute one, and its parts. The last may be no module, or * for any.
     imports: list[tuple[int, list[str]]]
     file_names: list[str]
 
@@ -31,7 +31,7 @@ def code_behind(*modules: str) -> list[Path]:
     """
 
     def locate(parts: list[str]) -> Iterable[Module]:
-        return _along(_PACKAGE.parent, parts) if parts[0] == _PACKAGE.name else ()
+        return _along(_PACKAGE.parent, parts) if parts[0] == _PACKAGE.name and parts[-1] != "*" else ()
 
     start = [found for module in modules for found in locate(module.split("."))]
     if unknown := set(modules) - {name for name, _ in start}:
@@ -95,6 +95,10 @@ def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Itera
     """The packages on the way to a module, and the module."""
     names = list(package)
     for part in parts:
+        if part == "*":
+            for inside in sorted(path.stem for path in folder.glob("[!.]*")):
+                yield from _along(folder, [inside], names)
+            return
         folder, names = folder / part, [*names, part]
         if (folder / "__init__.py").is_file():
             yield ".".join(names), folder / "__init__.py"
@@ -142,11 +146,24 @@ def _mentions(source: bytes) -> _Mentions:
                 found.imports.extend((node.level, [*package, alias.name]) for alias in node.names)
             case ast.Call(
                 func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
-                args=[ast.Constant(value=str(text)), *_],
-            ) if all(parts := text.lstrip(".").split(".")):
-                found.imports.append((len(text) - len(text.lstrip(".")), parts))
+                args=[name, *_],
+            ):
+                text = _known_of(name)
+                found.imports.append(
+                    (len(text) - len(text.lstrip(".")), [p or "*" for p in text.lstrip(".").split(".")])
+                )
             case ast.Constant(value=str(text)) if "." in text and text.isprintable() and len(text) < _FILE_NAME_LENGTH:
                 found.file_names.append(text)
         nodes += ast.iter_child_nodes(node)
     # So that the order is not that of one Python's syntax tree.
     return _Mentions(sorted(found.imports), sorted(found.file_names))
+
+
+def _known_of(name: ast.expr) -> str:
+    """A module's name or, of one that is computed, the package and its dot."""
+    match name:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.JoinedStr(values=[start, *_]) | ast.BinOp(left=start):
+            return "".join(_known_of(start).rpartition(".")[:2])
+    return ""

@@ -73,6 +73,13 @@ def installed_modules() -> dict[str, str]:
     return files
 
 
+def distribution_names(module: str) -> set[str]:
+    """The top-level modules of the distribution that offers `module` as a plug-in."""
+    offering = (entry.dist for entry in entry_points(group=ENTRY_POINTS) if entry.module == module and entry.dist)
+    files = (file for distribution in offering for file in distribution.files or () if file.suffix == ".py")
+    return {module.partition(".")[0], *(file.parts[0].removesuffix(".py") for file in files)}
+
+
 def _literals(path: Path, node: ast.ClassDef) -> Iterator[tuple[str, Any]]:
     for statement in node.body:
         if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:

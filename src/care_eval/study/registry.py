@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -14,9 +14,12 @@ import yaml
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import combined, fingerprint
+from care_eval.study.layout import Layout
+from care_eval.study.plugin_versions import PluginVersions
 from care_eval.study.plugins import plugin_classes
 from care_eval.study.specs import ModelSpec
-from care_eval.study.strategy_plugins import StrategyPlugins
+from care_eval.study.stored_plugins import PluginSpec
+from care_eval.study.strategy_plugins import StrategyPlugins, strategies_in
 
 SOFT_MASKING_FILE = "transparency_config.json"
 #: In the order of preference.
@@ -39,7 +42,9 @@ class Registry:
         entries: Mapping[str, ModelEntry] | None = None,
         fingerprints: Mapping[str, str] | None = None,
         plugins: Iterable[str] = (),
+        layout: Layout | None = None,
     ) -> None:
+        """`layout` has the store, in which a plug-in may have cells under an earlier kind of fingerprint."""
         #: By absolute path: those given, and those taken since.
         self.fingerprints = dict(fingerprints or {})
         self.entries = dict(builtin_models())
@@ -49,13 +54,16 @@ class Registry:
                 # Left alone, a misspelt override would change nothing, and say nothing.
                 raise unknown_name("model", name, self.entries, "A new entry under models needs a source.")
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
-        self.strategies = StrategyPlugins(self.joint_fingerprint)
+        self.versions = PluginVersions(self.fingerprints, layout and layout.store)
+        self.strategies = StrategyPlugins(self.versions)
         for file in dict.fromkeys(map(absolute, plugins)):
             self._add_plugin(file)
+        self.strategies.add(self.versions.installed())
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        return cls(config.models, config.fingerprints, config.plugins)
+        layout = Layout(None if config.outputs is None else Path(config.outputs))
+        return cls(config.models, config.fingerprints, config.plugins, layout)
 
     def fingerprint(self, path: str) -> str:
         if path not in self.fingerprints:
@@ -131,24 +139,32 @@ class Registry:
         return _changed(entry, source=base, revision=known[1].revision if known else None)
 
     def _add_plugin(self, file: str) -> None:
-        classes = plugin_classes(Path(file), "RemaskingSampler")
-        if not self.strategies.add_file(file) and not classes:
-            raise UserError(
-                f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy or UnmaskingOrder. "
-                "Add one at the top level of the file."
-            )
-        for found in classes:
-            if found.name in self.entries:
-                raise UserError(f"{found.class_name} in {file} is named {found.name!r}, which is taken. Rename it.")
-            names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
-            digest = self.joint_fingerprint(file, found.files)
-            self.entries[found.name] = ModelSpec(source=file, family="plugin", fingerprint=digest, **names)
+        plugins = self.versions.of_file(file, partial(_classes_in, file))
+        self.strategies.add(plugins)
+        for model in (plugin for plugin in plugins if isinstance(plugin, ModelSpec)):
+            if model.name in self.entries:
+                raise UserError(f"{model.class_name} in {file} is named {model.name!r}, which is taken. Rename it.")
+            self.entries[model.name] = model
 
     def joint_fingerprint(self, file: str, others: Iterable[str]) -> str:
         return combined(self.fingerprint(file), [self.fingerprint(other) for other in others])
 
     def _is_local(self, source: str) -> bool:
         return bool(source) and (absolute(source) in self.fingerprints or Path(absolute(source)).is_dir())
+
+
+def _classes_in(file: str) -> list[PluginSpec]:
+    """Without their fingerprints."""
+    plugins = strategies_in(file) + [
+        ModelSpec(name=found.name, class_name=found.class_name, files=found.files, source=file, family="plugin")
+        for found in plugin_classes(Path(file), "RemaskingSampler")
+    ]
+    if not plugins:
+        raise UserError(
+            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy or UnmaskingOrder. "
+            "Add one at the top level of the file."
+        )
+    return plugins
 
 
 def _weights_gb(folder: Path) -> float:

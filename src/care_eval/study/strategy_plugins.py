@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy
 from care_eval.study.catalogue import COMMON, STRATEGIES, StrategyInfo, Value
-from care_eval.study.plugins import installed_modules, plugin_classes
+from care_eval.study.plugin_versions import PluginVersions
+from care_eval.study.plugins import distribution_names, installed_modules, plugin_classes
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
+from care_eval.study.stored_plugins import PluginSpec
 from care_eval.study.strategies import base_name, canonical_strategy
 
 _INHERITED = {
@@ -19,47 +23,60 @@ _INHERITED = {
 _RESERVED = ("twin", "human")
 
 
+def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
+    """Without their fingerprints."""
+    plugins: list[PluginSpec] = []
+    for base, inherited in _INHERITED.items():
+        for found in plugin_classes(Path(file), base):
+            own = {key: value for key, value in (inherited | found.attributes).items() if isinstance(value, Value)}
+            names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
+            remasks = base == "RemaskingStrategy"
+            plugins.append(
+                StrategyPlugin(remasks=remasks, defaults=own, source=file, module=module, fingerprint="", **names)
+            )
+    return plugins
+
+
 class StrategyPlugins:
-    def __init__(self, fingerprint: Callable[[str, Iterable[str]], str]) -> None:
-        self._fingerprint = fingerprint
+    def __init__(self, fingerprint: Callable[[str, Iterable[str]], str] | PluginVersions) -> None:
+        """`fingerprint` is what decides one: a study's versions, or a function of a file and those that it lists."""
+        self._versions = fingerprint
         self._plugins: dict[str, StrategyPlugin] = {}
         self._searched_installed = False
         self._settings: dict[str, dict[str, Value]] = {}
 
     def add_file(self, file: str, module: str | None = None) -> bool:
-        """Whether it defines any. A file that is given by its path goes before an installed strategy of its name."""
-        classes = [(base, found) for base in _INHERITED for found in plugin_classes(Path(file), base)]
-        for base, found in classes:
-            known = self._plugins.get(found.name)
-            if known is not None and module is not None and known.module is None:
+        """Whether it defines any."""
+        read = partial(strategies_in, file, module)
+        if isinstance(self._versions, PluginVersions):
+            plugins = self._versions.of_file(file, read, distribution_names(module) if module else ())
+        else:
+            plugins = [p.model_copy(update={"fingerprint": self._versions(file, p.files)}) for p in read()]
+        self.add(plugins)
+        return bool(plugins)
+
+    def add(self, plugins: Iterable[PluginSpec]) -> None:
+        """A file that is given by its path goes before an installed strategy of its name."""
+        for plugin in (plugin for plugin in plugins if isinstance(plugin, StrategyPlugin)):
+            known = self._plugins.get(plugin.name)
+            if known is not None and plugin.module is not None and known.module is None:
                 continue
-            place = f"{found.class_name} in {file}"
-            if known is not None or found.name in (*STRATEGIES, *_RESERVED):
-                raise UserError(f"{place} is named {found.name!r}, which is taken. Rename it.")
-            if not re.fullmatch(r"\w[\w.-]*", found.name):
-                raise UserError(f"{place} is named {found.name!r}. Use only letters, digits and _.- in a name.")
-            own = {
-                key: value for key, value in (_INHERITED[base] | found.attributes).items() if isinstance(value, Value)
-            }
-            if taken := own.keys() & COMMON:
+            place = f"{plugin.class_name} in {plugin.source}"
+            if known is not None or plugin.name in (*STRATEGIES, *_RESERVED):
+                raise UserError(f"{place} is named {plugin.name!r}, which is taken. Rename it.")
+            if not re.fullmatch(r"\w[\w.-]*", plugin.name):
+                raise UserError(f"{place} is named {plugin.name!r}. Use only letters, digits and _.- in a name.")
+            if taken := plugin.defaults.keys() & COMMON:
                 raise UserError(f"{place} has an attribute {taken.pop()}, which every strategy has. Rename it.")
-            self._plugins[found.name] = StrategyPlugin(
-                name=found.name,
-                class_name=found.class_name,
-                remasks=base == "RemaskingStrategy",
-                defaults=own,
-                source=file,
-                module=module,
-                files=found.files,
-                fingerprint=self._fingerprint(file, found.files),
-            )
-        return bool(classes)
+            self._plugins[plugin.name] = plugin
 
     def catalogue(self, with_installed: bool = False) -> dict[str, StrategyInfo]:
         if with_installed and not self._searched_installed:
             self._searched_installed = True
+            planned = {plugin.module for plugin in self._plugins.values()}
             for module, file in installed_modules().items():
-                self.add_file(file, module)
+                if module not in planned:
+                    self.add_file(file, module)
         return {name: plugin.info for name, plugin in self._plugins.items()}
 
     def canonical(self, text: str) -> str:
