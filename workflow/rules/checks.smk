@@ -41,3 +41,4 @@ def check_before_starting():
 
 onstart:
     check_before_starting()
+    JOBS.registry.versions.remember()

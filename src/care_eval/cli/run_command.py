@@ -32,7 +32,7 @@ def execute(arguments: Namespace) -> int:
         raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
     declared = apply_config(arguments)
     plugins = tuple(absolute(file) for file in arguments.plugin or ())
-    registry = Registry(plugins=plugins)
+    registry = Registry(plugins=plugins, layout=Layout(arguments.outputs))
     for name in ("batch_size", "likelihood_draws"):
         if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
@@ -58,6 +58,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.dry_run:
         print(_describe(plan, Layout(arguments.outputs)))
         return 0
+    registry.versions.remember()
     status = launch(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
     if status == 0 and declared is not None:
         conclude(declared, arguments)

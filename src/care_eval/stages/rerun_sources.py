@@ -57,10 +57,10 @@ class Sources:
     def _model(self, model: ModelSpec) -> ModelSpec:
         if model.family == "plugin":
             own = self._registry.entries.get(model.name)
-            if not isinstance(own, ModelSpec) or own.fingerprint != model.fingerprint:
+            if not isinstance(own, ModelSpec) or not (same := self._registry.versions.as_recorded(own, model)):
                 raise _needs_plugin(model.name, model.source, model.fingerprint)
-            return own
-        fields = model.model_dump(exclude={"files", "class_name"})
+            return own.model_copy(update=same)
+        fields = model.model_dump(exclude={"files", "class_name", "code"})
         if model.adapter is not None:
             fields["adapter"] = self._copy_of("adapter", model.adapter, model.adapter_fingerprint)
         if model.on_hub:
@@ -71,11 +71,11 @@ class Sources:
 
     def _strategy(self, plugin: StrategyPlugin) -> StrategyPlugin:
         own = self._registry.strategies.plugin_of(plugin.name)
-        if own is None or own.fingerprint != plugin.fingerprint:
+        if own is None or not (same := self._registry.versions.as_recorded(own, plugin)):
             raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
         if own.info.settings != plugin.info.settings:
             raise UserError(f"The recorded settings of {plugin.name} are not those of its file. Do not use the run.")
-        return own
+        return own.model_copy(update=same)
 
     def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
         fields = corpus.model_dump()
