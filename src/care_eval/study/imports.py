@@ -54,8 +54,10 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
 
     start = [("", path) for path in (file, *listed) if path.suffix == ".py"]
     if installed:
-        # Importing it runs the packages round it.
-        start += [("", init) for init in (up / "__init__.py" for up in file.parents[: _depth(file)])]
+        # It is imported by its name, which runs the packages round it.
+        root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+        parts = [part for part in file.relative_to(root).with_suffix("").parts if part != "__init__"]
+        start = [*_along(root, parts), *start]
     while True:
         # Data is left to `files`, since a name may be that of a log which the plug-in writes.
         found = _closure(start, locate, suffix=".py")
@@ -68,10 +70,6 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
 def is_local(file: Path) -> bool:
     """Whether a module outside the standard library is one that its user can be expected to edit."""
     return not {"site-packages", "dist-packages"} & set(file.parts) and not file.is_relative_to(_PACKAGE)
-
-
-def _depth(file: Path) -> int:
-    return next((depth for depth, up in enumerate(file.parents) if not (up / "__init__.py").is_file()), 0)
 
 
 def _closure(start: list[Module], locate: Callable[[list[str]], Iterable[Module]], suffix: str) -> dict[Path, str]:
