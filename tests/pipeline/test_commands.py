@@ -135,6 +135,29 @@ def test_score_of_a_set_against_itself(score):
     assert (scores["n"], scores["acceptance"], scores["nfe"]) == (44, 1, None)
 
 
+@pytest.mark.parametrize(
+    ("dress", "note"),
+    [
+        ("{}<|endoftext|><|endoftext|>", "22 texts ended in end or padding tokens, which were removed (<|endoftext|>)"),
+        ("[CLS] {} [SEP] [PAD] [PAD]\n", "22 texts began with special tokens, which were removed ([CLS])"),
+        ("<s>{}\n<|eot_id|></s><pad>", "(<pad> </s> <|eot_id|>)"),
+        ("{}\r\n", "22 texts ended in a line break"),
+    ],
+)
+def test_score_takes_no_leftover_for_text(score, dress, note):
+    texts = snippets(22)
+    dressed = [dress.format(text) for text in texts]
+    clean, found, swapped = score(texts, texts), score(dressed, texts), score(texts, dressed)
+    assert note in found["notes"] and note.replace("texts", "references") in swapped["notes"]
+    assert found | {"notes": ""} == clean | {"notes": ""} == swapped | {"notes": ""}
+
+
+def test_score_keeps_a_token_within_a_text_and_says_so(score):
+    scores = score(["One [SEP] two three", "<|endoftext|>"], ["One [SEP] two three", "four"])
+    assert (scores["n_empty"], scores["ppl"]) == (1, scores["ppl_human"])
+    assert "1 texts hold special tokens that were scored as plain text ([SEP])" in scores["notes"]
+
+
 def test_score_cuts_whole_documents_to_the_length_of_the_texts(score, gpt2):
     from transformers import AutoTokenizer
 

@@ -5,9 +5,12 @@ import pytest
 from support.checkpoints import sotu_texts
 from support.studies import Study
 
+from care_eval.errors import UserError
 from care_eval.metrics.diversity import unigram_entropy
 from care_eval.stages.draw import draw_figure
+from care_eval.stages.frontier_imports import imported_cells
 from care_eval.stages.tabulate import derive_table
+from care_eval.study.registry import Registry
 
 
 def frontier_of(study):
@@ -70,3 +73,19 @@ def test_imported_texts_join_the_study_only_at_its_length(network, gpt2, command
     assert "duo is imported, so its NFE is declared" in output
     assert "about 60 tokens, not 24" in imported(60)[1][2]
     assert "imported texts: corpus unknown" in imported(60, "--generate_tokens", 60)[1][1]
+
+
+def test_imported_texts_count_no_line_end_and_no_foreign_end_token(gpt2, tmp_path, capsys):
+    model = Registry().resolve(str(gpt2))
+
+    def point(ending):
+        rows = [{"model": "duo", "nfe": 8, "token_temp": 1, "text": text + ending} for text in ("We the", "We the")]
+        (tmp_path / "duo.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        (cell,) = imported_cells([tmp_path / "duo.jsonl"], model, model, None)
+        return cell["canvas_entropy"], cell["gen_ppl"], cell["generate_tokens"]
+
+    assert point("\n") == point("\r\n") == point("")
+    assert "2 of 2 texts from" in capsys.readouterr().err
+    assert point("<|endoftext|>")[1:] == (point("")[1], point("")[2] + 1)
+    with pytest.raises(UserError, match=r"line 1 ends in <\|eot_id\|>, which is no special token"):
+        point("<|eot_id|><|endoftext|>")

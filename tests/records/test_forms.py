@@ -78,6 +78,69 @@ def test_what_is_ambiguous_or_broken_is_named_with_its_line(file, name, content,
         read(file(name, content))
 
 
+PROSE = "We the people, in order to form a more perfect union"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize(
+    "text", ["Élan vital", "Привет мир", "Ωμέγα", "一个 人", "中文", "Āboli un", "“So” it is", "שלום"]
+)
+@pytest.mark.parametrize("rest", ["\nand more\n", "\r\n"])
+def test_text_without_a_byte_order_mark_is_read_rightly_or_refused(file, encoding, text, rest):
+    expected = (text + rest).splitlines()
+    assert read(file("a.txt", f"\ufeff{text}{rest}".encode(encoding)))[0] == expected
+    try:
+        assert read(file("a.txt", (text + rest).encode(encoding)))[0] == expected
+    except UserError as error:
+        assert "byte-order mark" in str(error) and text[0] != "É"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "Привет".encode("utf-16-le"), "byte-order mark"),
+        ("a.txt", "id\tText\r\n1\tone\r\n".encode("utf-16"), r"line 1 .*table with tabs.*\.tsv"),
+        ("a.txt", 'Samples\n\n\t"text"\n0\t"one\ntwo"\n', "line 3 .*table with tabs"),
+        ("a.txt", f"id\tsample\n1\t{PROSE}\n", "line 1 .*table with tabs"),
+        ("a.txt.gz", gzip.compress(f"{PROSE}\t0.5\n{PROSE}\t0.25\n".encode(), mtime=0), "line 1 .*table with tabs"),
+        ("a.txt", "text\none\n", r"line 1 .*header.*\.csv"),
+        ("a.txt", TABLE, r"line 1 .*header.*\.csv"),
+        ("a.txt", '{"id": 1, "text": "one"}\n', r"line 1 .*\.jsonl"),
+        ("a.tsv", 'id\ttext\n1\t"Open\n2\tmiddle\n\n3\tshut"\n4\tlast\n', "line 2 has a quote that closes 3 lines on"),
+        ("a.csv", f'"{PROSE}"\nText\nmore\n', "line 1 looks like data.*line 2"),
+        ("a.csv", "It rains.\ntext\nIt pours.\n", "line 1 looks like data"),
+        ("a.csv", "body\none\ntwo\nthree\ntext\nfive\n", "line 1 looks like data.*line 5"),
+        ("a.csv", "id,body\n1,one\n2,text\n3,three\n", "line 1 looks like data"),
+        ("a.csv", "body,kind\nso far,news\nso good,text\nthe end,news\n", "line 1 looks like data"),
+        ("a.csv", "1,one\nid,text\n2,two\n", "line 1 looks like data"),
+        ("a.csv", 'body\n"one\ntext\ntwo"\nthree\n', "line 1 looks like data"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_no_table_is_taken_for_text_and_no_document_for_a_title(file, name, content, message):
+    with pytest.raises(UserError, match=f"(?=.*{name}).*{message}"):
+        read(file(name, content))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "note"),
+    [
+        ("a.txt", "\tone two\n\tthree\n", ["\tone two", "\tthree"], ""),
+        ("a.txt", "one\ttwo\ntext\nnul\0here", ["one\ttwo", "text", "nul\0here"], ""),
+        ("a.txt", "a b\tc d\ne f\tg h\n", ["a b\tc d", "e f\tg h"], "each whole line was read as one text"),
+        ("a.csv", f'"{PROSE}",\nid,text\n1,text\n', ["text"], "skipped 1 line above"),
+        ("a.csv", "text\none\ntext\n", ["one", "text"], ""),
+        ("a.tsv", 'id\ttext\n1\t"one\ntwo"\n2\t"a ""b"""\n', ["one\ntwo", 'a "b"'], ""),
+        ("a.tsv", 'text\n"a\nb\nc"\nd\n', ["a\nb\nc", "d"], "quotes join several lines into one text"),
+        ("a.tsv", 'text\n"Yes."\nHe said "no".\n', ["Yes.", 'He said "no".'], "quotes were taken off"),
+    ],
+)
+def test_what_only_resembles_these_is_read_and_a_doubt_is_noted(file, name, content, texts, note):
+    found, notes = read(file(name, content))
+    assert (found, len(notes)) == (texts, bool(note))
+    assert note in "".join(notes)
+
+
 def numbers(file, *values):
     path = file("a.csv", "id;x\n" + "".join(f"1;{value}\n" for value in values))
     return [record.number("x") for record in read_records(path)]

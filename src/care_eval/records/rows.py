@@ -8,8 +8,9 @@ from pathlib import Path
 from care_eval.errors import UserError
 from care_eval.records.delimited import delimited_records
 from care_eval.records.json_rows import json_lines_records, json_records
+from care_eval.records.plain_text import plain_records
 from care_eval.records.record import Record
-from care_eval.records.text import format_suffix, read_lines
+from care_eval.records.text import format_suffix
 
 _FORMATS = ".jsonl, .json, .csv, .tsv, .parquet or .txt, gzipped or not"
 
@@ -23,38 +24,32 @@ def read_records(
 ) -> Iterator[Record]:
     """Stream a file's rows, by its suffix. A line of plain text is a row with the field `text`.
 
-    `columns` are names by which to know the header of a table. At the end, `note` gets a count of what was no row.
+    `columns` are names by which to know the header of a table. `note` gets doubts, and a count of what was no row.
     """
     skipped: Counter[str] = Counter()
-    yield from _records(path, columns, skipped)
+    yield from _records(path, columns, skipped, note)
     if skipped:
         note(f"{path.name}: skipped {' and '.join(_counted(*item) for item in skipped.items())}")
 
 
-def _records(path: Path, columns: Collection[str], skipped: Counter[str]) -> Iterator[Record]:
+def _records(
+    path: Path, columns: Collection[str], skipped: Counter[str], note: Callable[[str], None]
+) -> Iterator[Record]:
     match format_suffix(path):
         case ".jsonl" | ".ndjson":
             return json_lines_records(path, skipped)
         case ".json":
             return json_records(path)
         case ".csv" | ".tsv":
-            return delimited_records(path, columns, skipped)
+            return delimited_records(path, columns, skipped, note)
         case ".txt":
-            return _plain_text(path, skipped)
+            return plain_records(path, columns, skipped, note)
         case ".parquet":
             # Planning reads a config through this package, and must not wait for pyarrow.
             from care_eval.records.parquet import parquet_records
 
             return parquet_records(path)
     raise UserError(f"Cannot tell the format of {path}. Give a file that ends in {_FORMATS}.")
-
-
-def _plain_text(path: Path, skipped: Counter[str]) -> Iterator[Record]:
-    for number, line in read_lines(path):
-        if line.isspace():
-            skipped["blank line"] += 1
-        else:
-            yield Record(f"{path}, line {number}", {"text": line.rstrip()})
 
 
 def _counted(what: str, count: int) -> str:

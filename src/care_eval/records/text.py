@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from care_eval.errors import UserError
 from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_limit, unpacks_too_far
 
 _PIECE_CHARACTERS = 2**16
+_CONTROLS = re.compile("[\0-\x08\x0e-\x1a]")
+_NEEDS_A_MARK = "UTF-16 that begins with a non-ASCII letter needs a byte-order mark. Save the file as UTF-8."
 
 
 def format_suffix(path: Path) -> str:
@@ -45,11 +48,22 @@ def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int
         text, number = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline=""), 1
         try:
             while piece := text.readline(size):
+                if number <= 2 and _is_misread(piece, text.encoding):
+                    raise UserError(f"{path}, line {number} is not UTF-8, and looks like UTF-16. {_NEEDS_A_MARK}")
                 yield number, piece
                 number += piece[-1] in "\r\n"
         except UnicodeDecodeError as error:
             number += error.object.count(b"\n", 0, error.start)
-            raise UserError(f"{path}, line {number} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+            raise UserError(f"{path}, line {number} is not UTF-8 or UTF-16 text. {_NEEDS_A_MARK}") from None
+
+
+def _is_misread(line: str, encoding: str) -> bool:
+    """Unmarked UTF-16 can pass for UTF-8, with half of a line end left over, or for the other byte order."""
+    if encoding == "utf-8":
+        controls = len(_CONTROLS.findall(line[:_PIECE_CHARACTERS]))
+        return line[0] == "\0" or line.endswith(("\0\n", "\0\r")) or 4 * controls > min(len(line), _PIECE_CHARACTERS)
+    # A line feed and a space with their bytes swapped.
+    return encoding.endswith(("-le", "-be")) and ("\u0a00" in line or ("\u2000" in line and " " not in line))
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

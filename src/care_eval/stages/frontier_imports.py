@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -12,12 +13,14 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.metrics.frontier import frontier_columns
 from care_eval.models.downloads import download_model
-from care_eval.records import Record, read_records
+from care_eval.records import Record, print_note, read_records
+from care_eval.records.leftovers import Leftovers
 from care_eval.stages.scorers import Scorers
 from care_eval.study.specs import ModelSpec
 
 # Tokenizing a text anew changes its length a little. A tenth would move perplexity as much as models differ.
 _LENGTH_TOLERANCE = 0.02
+_LEFTOVERS = Leftovers()
 
 
 def imported_cells(
@@ -26,7 +29,7 @@ def imported_cells(
     """`length` is the tokens of a sample; without one it is the texts' median."""
     points: dict[tuple[Any, ...], list[Record]] = defaultdict(list)
     for file in files:
-        records = list(read_records(file, ["model"]))
+        records = list(read_records(file, ["model", "nfe", "token_temp"]))
         if not records:
             raise UserError(f"{file} has no rows. Give rows with model, nfe, token_temp, and text or entropy and ppl.")
         for record in records:
@@ -40,6 +43,7 @@ def imported_cells(
         download_model(evaluator, None)
         return Codec(load_tokenizer(download_model(tokenizer, None)), frozenset())
 
+    points = {point: _without_line_ends(rows) if "text" in rows[0].fields else rows for point, rows in points.items()}
     ids = {point: [_ids(row, codec) for row in rows] for point, rows in points.items() if "text" in rows[0].fields}
     length = length or (round(median(len(row) for rows in ids.values() for row in rows)) if ids else None)
     scorers = Scorers(evaluator, evaluator, None)
@@ -58,7 +62,7 @@ def imported_cells(
             )
         pairs = zip(rows, ids[point], strict=True)
         texts = [row.text("text") if len(own) <= length else codec().decode(own[:length]) for row, own in pairs]
-        for token in filter(None, codec().tokenizer.all_special_tokens):
+        for token in _special_tokens(codec().tokenizer):
             texts = [text.replace(token, "") for text in texts]
         point_columns = frontier_columns(
             [row[:length] for row in ids[point]], scorers.likelihoods([""] * len(rows), texts)
@@ -79,9 +83,35 @@ def _point(record: Record) -> tuple[str, str, int, float]:
     return model, strategy or "imported", round(either("nfe", "steps")), either("token_temp", "temperature")
 
 
+def _without_line_ends(rows: list[Record]) -> list[Record]:
+    """A canvas may end in a line break, but one that most have was added when they were written."""
+    ended = sum(row.text("text").endswith(("\n", "\r")) for row in rows)
+    if 2 * ended <= len(rows):
+        return rows
+    print_note(f"{ended} of {len(rows)} texts from {rows[0].place} on ended in a line break, which was removed")
+    return [replace(r, fields=r.fields | {"text": r.text("text").removesuffix("\n").removesuffix("\r")}) for r in rows]
+
+
+def _special_tokens(tokenizer: Any) -> list[str]:
+    """`all_special_tokens` has only those with a role, and so may lack the one that ends a turn."""
+    added = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+    return list(filter(None, dict.fromkeys([*tokenizer.all_special_tokens, *added])))
+
+
+def _require_known_tokens(record: Record, tokenizer: Any) -> None:
+    """Another tokenizer's end token would count as several tokens of text, in entropy and in perplexity."""
+    for token in dict.fromkeys(found[0] for found in _LEFTOVERS.at_the_end(record.text("text"))):
+        if token not in _special_tokens(tokenizer):
+            raise UserError(
+                f"{record.place} ends in {token}, which is no special token of the tokenizer. "
+                "Name the generator's with --tokenizer, or remove it."
+            )
+
+
 def _ids(record: Record, codec: Callable[[], Any]) -> list[int]:
     """The generator's own ids if the row has them. Special tokens count, so a text should spell them out."""
     given = record.fields.get("token_ids")
+    _require_known_tokens(record, codec().tokenizer)
     if given is None:
         return list(codec().tokenizer(record.text("text"), add_special_tokens=False, verbose=False)["input_ids"])
     if not isinstance(given, list) or not all(isinstance(token, int) for token in given):

@@ -8,6 +8,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.models.downloads import download_model
 from care_eval.records import read_records
+from care_eval.records.leftovers import Leftovers
 from care_eval.stages.scorers import Scorers
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import ModelSpec, default_buckets
@@ -16,9 +17,8 @@ from care_eval.study.specs import ModelSpec, default_buckets
 def score_files(generations: Path, references: Path, evaluator: ModelSpec, featurizer: ModelSpec) -> dict[str, Any]:
     """The metric columns of the cells table. Counts that only a run can know are None."""
     skipped: list[str] = []
-    prefixes, texts = _read(generations, skipped)
-    human_prefixes, human_texts = _read(references, skipped)
-    if not any(text.strip() for text in human_texts):
+    generated, written = _read(generations, skipped), _read(references, skipped)
+    if not any(Leftovers().removed(*row)[1] for row in written):
         raise UserError(f"Every text in {references} is empty. Give human texts to compare with.")
     for model in (evaluator, featurizer):
         if model.source is not None:
@@ -26,6 +26,8 @@ def score_files(generations: Path, references: Path, evaluator: ModelSpec, featu
 
     scorers = Scorers(evaluator, featurizer, None)
     tokenizer = scorers.evaluator.tokenizer
+    prefixes, texts = _bare(generated, tokenizer, "texts", skipped)
+    human_prefixes, human_texts = _bare(written, tokenizer, "references", skipped)
     token_ids = [_encode(tokenizer, text)["input_ids"] for text in texts]
     longest = max(len(ids) for ids in token_ids)
     cut = [_cut(tokenizer, text, longest) for text in human_texts] if longest else human_texts
@@ -47,13 +49,20 @@ def score_files(generations: Path, references: Path, evaluator: ModelSpec, featu
     return {**columns, **dict.fromkeys(("nfe", "remasks", "score")), **names, "notes": "; ".join(notes)}
 
 
-def _read(path: Path, notes: list[str]) -> tuple[list[str], list[str]]:
+def _read(path: Path, notes: list[str]) -> list[tuple[str, str]]:
     records = islice(read_records(path, ["text"], notes.append), MAX_SAMPLES + 1)
     rows = [(r.text("prefix") if "prefix" in r.fields else "", r.text("text")) for r in records]
     if len(rows) > MAX_SAMPLES:
         raise UserError(f"{path} passes the limit of {MAX_SAMPLES:,} texts. Score a sample of them.")
     if not rows:
         raise UserError(f"{path} holds no texts. Give rows with the field `text`.")
+    return rows
+
+
+def _bare(rows: list[tuple[str, str]], tokenizer: Any, what: str, notes: list[str]) -> tuple[list[str], list[str]]:
+    leftovers = Leftovers(tokenizer.all_special_tokens)
+    rows = [leftovers.removed(*row) for row in rows]
+    notes += leftovers.notes(what)
     return [prefix for prefix, _ in rows], [text for _, text in rows]
 
 
@@ -64,7 +73,7 @@ def _encode(tokenizer: Any, text: str) -> Any:
 def _cut(tokenizer: Any, text: str, tokens: int) -> str:
     """MAUVE collapses when one side is longer, as whole documents are than continuations."""
     offsets = _encode(tokenizer, text)["offset_mapping"]
-    return text if len(offsets) <= tokens else text[: offsets[tokens - 1][1]]
+    return text if len(offsets) <= tokens else text[: offsets[tokens - 1][1]].rstrip()
 
 
 def _prefix_notes(prefixes: list[str], texts: list[str], human_prefixes: list[str]) -> list[str]:
