@@ -76,7 +76,9 @@ def test_imported_texts_join_the_study_only_at_its_length(network, gpt2, command
 
 
 def test_imported_texts_count_no_line_end_and_no_foreign_end_token(gpt2, tmp_path, capsys):
-    model = Registry().resolve(str(gpt2))
+    from transformers import AutoTokenizer
+
+    model, end = Registry().resolve(str(gpt2)), AutoTokenizer.from_pretrained(gpt2).eos_token
 
     def point(ending):
         rows = [{"model": "duo", "nfe": 8, "token_temp": 1, "text": text + ending} for text in ("We the", "We the")]
@@ -86,6 +88,6 @@ def test_imported_texts_count_no_line_end_and_no_foreign_end_token(gpt2, tmp_pat
 
     assert point("\n") == point("\r\n") == point("")
     assert "2 of 2 texts from" in capsys.readouterr().err
-    assert point("<|endoftext|>")[1:] == (point("")[1], point("")[2] + 1)
+    assert point(end)[1:] == (point("")[1], point("")[2] + 1)
     with pytest.raises(UserError, match=r"line 1 ends in <\|eot_id\|>, which is no special token"):
-        point("<|eot_id|><|endoftext|>")
+        point(f"<|eot_id|>{end}")

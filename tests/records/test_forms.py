@@ -127,6 +127,7 @@ def test_no_table_is_taken_for_text_and_no_document_for_a_title(file, name, cont
     [
         ("a.txt", "\tone two\n\tthree\n", ["\tone two", "\tthree"], ""),
         ("a.txt", "one\ttwo\ntext\nnul\0here", ["one\ttwo", "text", "nul\0here"], ""),
+        ("a.txt", "ab\0\0\nb\n", ["ab\0\0", "b"], ""),
         ("a.txt", "a b\tc d\ne f\tg h\n", ["a b\tc d", "e f\tg h"], "each whole line was read as one text"),
         ("a.csv", f'"{PROSE}",\nid,text\n1,text\n', ["text"], "skipped 1 line above"),
         ("a.csv", "text\none\ntext\n", ["one", "text"], ""),

@@ -60,8 +60,10 @@ def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int
 def _is_misread(line: str, encoding: str) -> bool:
     """Unmarked UTF-16 can pass for UTF-8, with half of a line end left over, or for the other byte order."""
     if encoding == "utf-8":
-        controls = len(_CONTROLS.findall(line[:_PIECE_CHARACTERS]))
-        return line[0] == "\0" or line.endswith(("\0\n", "\0\r")) or 4 * controls > min(len(line), _PIECE_CHARACTERS)
+        # A text of fixed width may be padded with nulls.
+        text = line[:_PIECE_CHARACTERS].rstrip("\0\r\n")
+        controls = len(_CONTROLS.findall(text))
+        return line[0] == "\0" or 4 * controls > len(text) or (controls > 0 and line.endswith(("\0\n", "\0\r")))
     # A line feed and a space with their bytes swapped.
     return encoding.endswith(("-le", "-be")) and ("\u0a00" in line or ("\u2000" in line and " " not in line))
 
