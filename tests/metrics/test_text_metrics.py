@@ -28,7 +28,9 @@ def test_self_bleu_equals_nltk_on_ragged_sets(texts):
 def test_self_bleu_equals_nltk_on_real_text_in_any_number_of_chunks(monkeypatch):
     texts = sotu_texts()[:12]
     expected = nltk_self_bleu(texts)
-    for pairs in (10**6, 30, 5):
+    monkeypatch.setattr(diversity, "_FEWEST_ROWS", 1)
+    for pairs, common in ((10**6, 0), (60, 0.3), (5, 1)):
+        monkeypatch.setattr(diversity, "_COMMON", common)
         monkeypatch.setattr(diversity, "_PAIRS_AT_ONCE", pairs)
         assert self_bleu(texts) == pytest.approx(expected, abs=1e-12)
 

@@ -9,28 +9,58 @@ from scipy import sparse
 _BLEU_ORDER = 4
 # What NLTK's smoothing method 1 puts in the place of zero matches.
 _SMOOTHING = 0.1
-_PAIRS_AT_ONCE = 2**22
+_PAIRS_AT_ONCE, _FEWEST_ROWS = 2**19, 32
+# An n-gram that this share of the texts have is matched more quickly by a dense product.
+_COMMON = 1 / 24
 
 
 def self_bleu(texts: Sequence[str]) -> float | None:
-    """The mean of NLTK's BLEU-4, smoothing method 1, over ordered pairs. None for fewer than two texts."""
+    """The mean of NLTK's BLEU-4, smoothing method 1, over ordered pairs. None for fewer than two texts.
+
+    A pair's BLEU is no sum over its n-grams, so every pair is visited: once, since its matches hold both ways.
+    """
     if len(texts) < 2:
         return None
-    words = [text.split() for text in texts]
+    words = sorted((text.split() for text in texts), key=len)
     lengths = np.array([len(text) for text in words])
-    occurrences = [_occurrences(len(texts), *found) for found in _ngrams(words, _BLEU_ORDER)]
-    total = 0.0
-    for rows in np.array_split(np.arange(len(texts)), len(texts) ** 2 // _PAIRS_AT_ONCE + 1):
+    matchers = [_Matcher(_occurrences(len(texts), *found)) for found in _ngrams(words, _BLEU_ORDER)]
+    total, size = 0.0, max(_FEWEST_ROWS, _PAIRS_AT_ONCE // len(texts))
+    for start in range(0, len(texts), size):
+        rows = slice(start, start + size)
+        product = matchers[0].matches(rows)
+        for matcher in matchers[1:]:
+            matches = matcher.matches(rows)
+            product *= np.maximum(matches, _SMOOTHING, out=matches)
+        product[:, :size] = np.triu(product[:, :size], 1)
+        # The rest of the formula depends on the two lengths alone.
+        others, firsts = np.unique(lengths[start:], return_index=True)
+        sums = np.add.reduceat(np.sqrt(np.sqrt(product, out=product), out=product), firsts, axis=1)
         own = lengths[rows, None]
-        matches = [(table[rows] @ table.T).toarray() for table in occurrences]  # (hypothesis, reference)
-        log_precision = sum(
-            np.log(np.maximum(count, _SMOOTHING) / np.maximum(own - n, 1)) for n, count in enumerate(matches)
-        )
-        log_brevity = np.minimum(1 - lengths / np.maximum(own, 1), 0)
-        bleu = np.exp(log_brevity + log_precision / _BLEU_ORDER) * (matches[0] > 0)
-        bleu[np.arange(len(rows)), rows] = 0
-        total += float(bleu.sum())
+        total += float((sums * (_length_factor(own, others) + _length_factor(others, own))).sum())
     return total / (len(texts) * (len(texts) - 1))
+
+
+class _Matcher:
+    def __init__(self, occurrences: sparse.csr_array) -> None:
+        holders = occurrences.sum(axis=0)
+        common = holders > max(1, _COMMON * occurrences.shape[0])
+        # Counts are exact in float32.
+        self._common = occurrences[:, common].astype(np.float32).toarray()
+        self._rare = occurrences[:, ~common & (holders > 1)]
+        self._holders = self._rare.T.tocsr()
+
+    def matches(self, rows: slice) -> np.ndarray:
+        """The clipped counts of these texts against all from the first of them on."""
+        counts = (self._rare[rows] @ self._holders)[:, rows.start :].toarray()
+        if self._common.size:
+            counts += self._common[rows] @ self._common[rows.start :].T
+        return np.asarray(counts)
+
+
+def _length_factor(own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The brevity penalty, over the geometric mean of the counts of n-grams."""
+    log_counts = sum(np.log(np.maximum(own - n, 1)) for n in range(_BLEU_ORDER))
+    return np.asarray(np.exp(np.minimum(1 - reference / np.maximum(own, 1), 0) - log_counts / _BLEU_ORDER))
 
 
 def _ngrams(texts: Sequence[Sequence[str]], longest: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
