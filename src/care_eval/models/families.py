@@ -1,5 +1,6 @@
 """The model families: which stock class runs each, and its conventions where a registry entry is silent."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -90,9 +91,33 @@ _ARCHITECTURES = {
 }
 
 
+_BLOCK_ARCHITECTURES = ("SDAR", "LLaDA2", "Fast_dLLM", "BD3LM")
+_BLOCK_NAME = re.compile(r"bd3[-_]?lm", re.IGNORECASE)
+
+
+def _refuse_block_diffusion(model: ModelSpec, architecture: str, raw: Json) -> None:
+    """dLLM's bd3lm checkpoints have the very files of its MDLM ones, so only a name tells them apart."""
+    source = Path(model.source or "")
+    # A trainer saves into RUN/checkpoint-N or RUN/final, and the hub's cache into NAME/snapshots/COMMIT.
+    places = source.parts[-3:] if source.parent.name == "snapshots" else source.parts[-2:]
+    names = [model.name, str(raw.get("_name_or_path")), str(raw.get("model_type")), *places]
+    named = next((name for name in names if _BLOCK_NAME.search(name)), None)
+    if architecture.startswith(_BLOCK_ARCHITECTURES):
+        sign, otherwise = f"the architecture {architecture}", ""
+    elif named and model.family != "autoregressive":
+        sign, otherwise = f"bd3lm in the name {named!r}", " If it is none, copy it to a folder of another name."
+    else:
+        return
+    raise UserError(
+        f"{model.name} has {sign}, so it is a block-diffusion model. care-eval cannot run these yet: "
+        f"it would let a block see later ones, and give wrong numbers.{otherwise}"
+    )
+
+
 def family_of(model: ModelSpec, folder: Path, raw: Json) -> str:
     """The family that config.json shows. A declared one must be possible for it."""
     architecture = next(iter(raw.get("architectures") or ["none"]))
+    _refuse_block_diffusion(model, architecture, raw)
     if architecture in _ARCHITECTURES or raw.get("model_type") == "mdlm":
         possible = [_ARCHITECTURES.get(architecture, "mdlm")]
     elif descends_from_diffullama(dict(raw)):
