@@ -5,7 +5,7 @@ import pytest
 import yaml
 from support.denoisers import PROTOCOL
 from support.paths import ROOT
-from support.studies import COMPANIONS, Study, config_of
+from support.studies import COMPANIONS, GRID, Study, config_of
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.stages.methods import method_of
@@ -57,6 +57,31 @@ def test_plan_predicts_the_passes_then_counts_what_is_stored_at_a_measured_rate(
     assert stated[4:] == ["2.00", "1.00", "stated"]
     assert "12 (12, saturated)" in output
     assert command("plan", "tset", "--configfile", config)[0] == 2
+
+
+def planned(command, tmp_path, grids):
+    config = config_of({"outputs": str(tmp_path)})
+    config["studies"]["test"]["grids"] = [GRID | grid for grid in grids]
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    return command("plan", "--configfile", tmp_path / "config.yaml")[1]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "most"), [("threshold:tau=0.5", 12), ("factor:f=9", 12), ("eb_sampler:cfg=1", 24), ("t2m", 41)]
+)
+def test_plan_never_understates_an_adaptive_strategy(command, tmp_path, strategy, most):
+    output = planned(command, tmp_path, [{"strategies": [strategy], "steps": [20]}])
+    stated = int(re.search(r"^markov .*", output, re.MULTILINE)[0].split()[3])
+    spent = Study(tmp_path, strategies=[strategy], steps=[20]).generate().samples()["nfe"].sum()
+    assert spent <= stated == 6 * most
+    assert "affords" not in output
+
+
+def test_plan_lists_the_studys_own_budgets(command, tmp_path):
+    grids = [{}, {"strategies": ["none"], "nfe": [5, 9]}, {"strategies": ["random"], "nfe": [9]}]
+    *_, header, _, first, second = (line.split() for line in planned(command, tmp_path, grids).splitlines())
+    assert header == ["strategy", "NFE", "5", "NFE", "9"]
+    assert (first, second) == (["none", "5", "(5)", "9", "(9)"], ["random", "-", "8", "(9)"])
 
 
 def test_the_paper_study_is_the_default_and_holds_every_experiment():

@@ -9,12 +9,14 @@ from care_eval.cli.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.cli.launch import last_study
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
+from care_eval.report.wording import cell_text
 from care_eval.stages.estimate import generation_costs, store_bytes
 from care_eval.stages.methods import method_of
 from care_eval.study.config import MAX_BUDGET
 from care_eval.study.demand import RATED_GB
 from care_eval.study.jobs import Jobs
 from care_eval.study.plan import Plan
+from care_eval.study.specs import BudgetCell
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 
 
@@ -65,13 +67,16 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
 
 
 def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
+    """The study's own budgets, each for the strategies that have it; or those given, for all."""
     tables = []
     cells = [cell for cell in plan.work if not cell.decoding.strategy.startswith(AUTOREGRESSIVE)]
+    cells = [cell for cell in cells if given or isinstance(cell, BudgetCell)]
     for length in sorted({cell.prompts.generate_tokens for cell in cells}):
-        budgets = sorted(set(given or (length, 2 * length, 4 * length)))
-        names = {cell.decoding.strategy: cell.plugin for cell in cells if cell.prompts.generate_tokens == length}
+        own = [cell for cell in cells if cell.prompts.generate_tokens == length]
+        pairs = {(cell.decoding.strategy, budget) for cell in own for budget in given or [cell.decoding[1]]}
+        names, budgets = {cell.decoding.strategy: cell.plugin for cell in own}, sorted({budget for _, budget in pairs})
         rows = [
-            [name, *(_entry(name, bool(names[name]), length, budget) for budget in budgets)]
+            [name, *(_entry(name, bool(names[name]), length, b) if (name, b) in pairs else "-" for b in budgets)]
             for name in sorted(names, key=strategy_rank)
         ]
         table = tabulate(rows, ["strategy", *(f"NFE {budget}" for budget in budgets)], disable_numparse=True)
@@ -85,4 +90,4 @@ def _entry(strategy: str, is_plugin: bool, length: int, budget: int) -> str:
     found = affordable_steps(method, length, budget)
     if found is None:
         return "none"
-    return f"{found.steps} ({found.nfe:.0f}{', saturated' if found.saturated else ''})"
+    return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.stages.methods import method_of
@@ -12,7 +13,8 @@ from care_eval.store.files import DamagedFile, read_json
 from care_eval.study.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.study.jobs import Jobs
 from care_eval.study.plan import Plan
-from care_eval.study.specs import BudgetCell, Shard, Work
+from care_eval.study.specs import BudgetCell, Cell, Decoding, Shard, Work
+from care_eval.study.strategies import TWIN, is_twin
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
 _BYTES_PER_TOKEN, _FEATURE_BYTES, _BYTES_PER_CELL = 4, 12_000, 50_000
@@ -38,7 +40,8 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)
-        hours, stored = nfe * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
+        run = nfe + prompts.expected_samples * _passes_for_schedule(cell)
+        hours, stored = run * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
         cost.cells, cost.stored, cost.nfe = cost.cells + 1, cost.stored + stored, cost.nfe + nfe
         cost.hours, cost.hours_left = cost.hours + hours, cost.hours_left + hours * (not stored)
     return costs
@@ -58,10 +61,26 @@ _affordable_steps = cache(affordable_steps)
 
 
 def _passes(cell: Work) -> float:
-    """For an adaptive strategy or a plug-in, about the most that it can take."""
-    if isinstance(cell, BudgetCell) or cell.plugin is not None:
+    """For an adaptive strategy or a plug-in, about the most that it can take: a blank model says nothing of that."""
+    if cell.plugin is not None:
         return most_passes(cell)
-    return count_passes(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.steps).mean_nfe
+    method, length = method_of(cell.decoding.strategy), cell.prompts.generate_tokens
+    if isinstance(cell, Cell) and not method.adaptive:
+        return count_passes(method, length, cell.decoding.steps).mean_nfe
+    slowest = Cell(cell.prompts, Decoding(cell.decoding.strategy, length, 0, 0))
+    if method.adaptive and not slowest.info.remasks:
+        # Such an order commits a token or more at every step.
+        return min(most_passes(cell), most_passes(slowest))
+    return most_passes(cell)
+
+
+def _passes_for_schedule(cell: Work) -> float:
+    """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
+    strategy = cell.decoding.strategy
+    if not is_twin(strategy) or not (cell.plugin or method_of(strategy).adaptive):
+        return 0
+    original: Any = cell.decoding._replace(strategy=strategy.removeprefix(TWIN))
+    return most_passes(replace(cell, decoding=original))
 
 
 def store_bytes(jobs: Jobs, plan: Plan) -> float:
