@@ -12,16 +12,39 @@ _TOLERANCE = 0.05
 
 
 def equal_nfe(one: float, other: float) -> bool:
-    """Within 5%, or within one pass, which is as close as a two-pass strategy can come."""
+    """Within 5%, or within one pass."""
     return bool(abs(one - other) <= max(1, _TOLERANCE * max(one, other)))
 
 
 def unequal_nfe_note(one: float, other: float) -> str:
-    return "" if equal_nfe(one, other) else f"unequal NFE: {one:.0f} and {other:.0f}"
+    return "" if equal_nfe(one, other) else f"unequal NFE: {' and '.join(told_apart(one, other))}"
+
+
+def told_apart(one: float, other: float) -> list[str]:
+    """Two unequal NFEs as whole numbers, unless these would look equal."""
+    return [_passes(nfe) if equal_nfe(np.round(one), np.round(other)) else f"{nfe:.0f}" for nfe in (one, other)]
+
+
+def unspent_notes(rows: pd.DataFrame) -> list[str]:
+    """For the rows of `by_budget` that did not spend their budget."""
+    groups = rows[rows["status"] != MATCHED].groupby(["strategy", "budget", "status"], sort=False)["nfe"].mean()
+    return [
+        f"{strategy} spends {_passes(nfe)} passes of the budget {budget}: {status}"
+        for (strategy, budget, status), nfe in groups.dropna().items()
+    ]
+
+
+def _passes(mean: float) -> str:
+    """Never rounded to a whole number, which could be one that matches."""
+    texts = (f"{mean:.{decimals}f}" for decimals in (1, 2, 3))
+    return next((text for text in texts if not text.endswith("0")), f"{mean:.0f}")
 
 
 def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
-    """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds."""
+    """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds.
+
+    A budget is also matched where what is left of it would not pay for one more step.
+    """
     listed = cells.reindex(columns=["budgets", "budget_strategies"])
     rows = cells.assign(budget=listed["budgets"], strategy=listed["budget_strategies"])
     rows = rows.explode(["budget", "strategy"]).dropna(subset="budget").reset_index(drop=True)
@@ -33,7 +56,10 @@ def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     seeds = rows.assign(stuck=stuck).groupby(keys, sort=False, dropna=False)
     spent = seeds["nfe"].transform("mean")
     saturated = seeds["stuck"].transform("any") & (spent < rows["budget"])
-    near = list(map(equal_nfe, spent, rows["budget"]))
+    steps, left = seeds["steps"].transform("mean"), rows["budget"] - spent
+    # A last pass may fill what the steps left masked, and is part of none of them.
+    step_cost = np.ceil((spent - (steps > 1)) / steps)
+    near = np.array(list(map(equal_nfe, spent, rows["budget"]))) | ((left > 0) & (left < step_cost))
     return rows.assign(status=np.select([saturated, near], [SATURATED, MATCHED], MISSED))
 
 

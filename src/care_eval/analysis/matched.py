@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_budget, hurried
+from care_eval.analysis.budgets import MATCHED, MISSED, SATURATED, by_budget, equal_nfe, hurried, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, human_row, judged_metrics, mean_and_error
 from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
@@ -43,7 +43,16 @@ def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric:
     short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (
         baseline["status"].iloc[0] == SATURATED
     )
+    unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
+    coarse = unequal and f"{unequal}, since one more step would pass the budget"
+    coarse *= all(each["status"].iloc[0] == MATCHED for each in (baseline, side)) and any(
+        map(_is_short, (baseline, side))
+    )
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
     return {name: test[name] for name in GAP_COLUMNS} | {
-        "notes": join_notes(varies, short, colder, hurried(side), test["notes"])
+        "notes": join_notes(varies, short, coarse, colder, hurried(side), test["notes"])
     }
+
+
+def _is_short(side: pd.DataFrame) -> bool:
+    return not equal_nfe(side["nfe"].mean(), side["budget"].iloc[0])
