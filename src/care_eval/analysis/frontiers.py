@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, equal_nfe
+from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.frontier_curves import Curve, gaps
 
@@ -165,7 +165,7 @@ def frontier_dominance_table(cells: pd.DataFrame, band: tuple[float, float] | No
                 np.mean([each.verdict == measured.verdict for each in resampled]) if has_samples else math.nan
             )
             row["supported"] = bool(row["most_high"] < 0 or row["least_low"] > 0)
-            unequal = f"unequal NFE: {a.nfe:.0f} and {b.nfe:.0f}" * (not equal)
+            unequal = unequal_nfe_note(a.nfe, b.nfe)
             rows.append(family.setting | row | {"notes": join_notes(unequal, a.notes, b.notes)})
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["a", "b", "verdict"])
 

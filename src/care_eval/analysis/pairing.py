@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, told_apart
 from care_eval.analysis.groups import SETTING, ordered_strategies
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.strategies import BEST_OF, base_name, shared_twin
@@ -67,7 +67,7 @@ class Pair:
     @property
     def caveats(self) -> Iterator[str]:
         if not self.equal_compute:
-            yield f"unequal NFE: {self.a.nfe:.0f} against {self.b.nfe:.0f}"
+            yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
         for name in ("unmask_temp", "token_temp"):
             if self.a[name] != self.b[name]:
                 yield f"unequal {name}: {self.a[name]:g} against {self.b[name]:g}"
@@ -110,9 +110,9 @@ def find_pairs(
     unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
     if not fair and not unequal_nfe:
         raise UserError(
-            f"{a.strategy} and {b.strategy} never have equal NFE ({unfair[0].a.nfe:.0f} against "
-            f"{unfair[0].b.nfe:.0f} passes at {unfair[0].a['level']}). Run both with --nfe "
-            f"{round(unfair[0].a.nfe)}, or add --allow_unequal_nfe."
+            f"{a.strategy} and {b.strategy} never have equal NFE "
+            f"({' against '.join(told_apart(unfair[0].a.nfe, unfair[0].b.nfe))} passes at "
+            f"{unfair[0].a['level']}). Run both with --nfe {round(unfair[0].a.nfe)}, or add --allow_unequal_nfe."
         )
     tested = _distinct(fair + unfair * unequal_nfe)
     left_out = _distinct(tested + unfair)[len(tested) :]

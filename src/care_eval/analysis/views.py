@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MATCHED, busiest, by_budget, by_level, with_mean_steps
+from care_eval.analysis.budgets import busiest, by_budget, by_level, unspent_notes, with_mean_steps
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
 from care_eval.analysis.groups import by_setting, human_means, is_text, seed_means
 from care_eval.analysis.traces import Traces
@@ -101,9 +101,4 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
 
 
 def _unspent(cells: pd.DataFrame) -> list[str]:
-    rows = by_budget(cells)
-    groups = rows[rows["status"] != MATCHED].groupby(["strategy", "budget", "status"], sort=False)["nfe"].mean()
-    return [
-        f"{strategy} spends {nfe:.0f} passes of the budget {budget}: {status}."
-        for (strategy, budget, status), nfe in groups.items()
-    ]
+    return [f"{note}." for note in unspent_notes(by_budget(cells))]
