@@ -1,6 +1,7 @@
 """A user's table of scores, checked and made ready for the statistics."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -24,7 +25,10 @@ Cell = dict[str, Any]
 
 
 def read_score_table(path: Path, metric: str, note: Callable[[str], None] = print_note) -> pd.DataFrame:
-    """Needs the columns strategy, steps, unmask_temp, seed and the metric. Settings such as model are kept."""
+    """Needs the columns strategy, steps, unmask_temp, seed and the metric. Settings such as model are kept.
+
+    A `budget` or `nfe` may stand for the steps. A study's own columns on its budgets are kept too.
+    """
     if metric in (*FACTORS, *SETTING, "seed"):
         raise UserError(f"{metric} is a setting, not a metric. Name a column of scores, such as mauve.")
     rows: dict[tuple[Any, ...], Cell] = {}
@@ -32,13 +36,16 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
     for record in read_records(path, (*FACTORS, "seed"), note):
         cell = _cell(record)
         cell["strategy"] = spellings.setdefault(spelling_key(cell["strategy"]), cell["strategy"])
-        key = tuple(sorted(cell.items()))
+        key = tuple(sorted((name, value) for name, value in cell.items() if pd.notna(value)))
         if key in rows:
-            levels = ", ".join(f"{name} {cell[name]}" for name in (*FACTORS, "seed"))
-            raise UserError(f"{record.place} repeats the cell {levels}. Keep one row per cell and seed.")
+            levels = ", ".join(
+                f"{name} {cell[name]}" for name in (*FACTORS, "budget", "seed") if pd.notna(cell.get(name))
+            )
+            advice = "Keep one row per cell and seed, or tell budgets apart by a column `budget`"
+            raise UserError(f"{record.place} repeats the cell {levels}. {advice}.")
         if len(rows) == MAX_CELLS:
             raise UserError(f"{path} passes the limit of {MAX_CELLS:,} cells. Give one row per cell and seed.")
-        rows[key] = cell | _scores(record, metric)
+        rows[key] = cell | _scores(record, metric) | _served_budgets(record)
         places.append(record.place)
     if not rows:
         raise UserError(f"{path} has no rows. Give a table with strategy, steps, unmask_temp, seed and {metric}.")
@@ -53,12 +60,19 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
 
 
 def _cell(record: Record) -> Cell:
+    if "seeds" in record.fields and "seed" not in record.fields:
+        raise UserError(f"{record.place} is a mean over seeds. Give a row for each seed, as a study's cells table has.")
     cell: Cell = {"strategy": _strategy(record), "seed": _seed(record)}
-    cell |= {name: _level(record, name) for name in ("steps", "unmask_temp")}
+    amount = next((name for name in ("steps", "budget", "nfe") if name in record.fields), "steps")
+    cell |= {name: _level(record, name) for name in (amount, "unmask_temp")}
     for name in (name for name, value in cell.items() if value == ""):
         raise UserError(f"{record.place} has no value of {name}. Fill it in, or remove the row.")
-    if not isinstance(cell["steps"], int) or cell["steps"] < 1:
-        raise UserError(f"{record.place}: steps must be a whole number of at least 1, not {cell['steps']}.")
+    if amount != "nfe" and (not isinstance(cell[amount], int) or cell[amount] < 1):
+        raise UserError(f"{record.place}: {amount} must be a whole number of at least 1, not {cell[amount]}.")
+    if amount == "steps" and "budget" in record.fields:
+        with suppress(UserError):
+            cell["budget"] = _level(record, "budget") or math.nan
+    cell.setdefault("steps", math.nan)
     # In a table made elsewhere, n may be a count of accepted texts, which differs from cell to cell.
     given = [name for name in SETTING if name in record.fields and (name != "n" or "setup" in record.fields)]
     return {name: (_name if name in _NAMES else _level)(record, name) for name in given} | cell
@@ -72,6 +86,23 @@ def _scores(record: Record, metric: str) -> Cell:
     if "setup" in record.fields and isinstance(record.fields.get(items_of(metric)), list):
         scores[items_of(metric)] = record.fields[items_of(metric)]
     return scores
+
+
+def _served_budgets(record: Record) -> Cell:
+    if not {"by_steps", "budgets", "budget_strategies"} <= record.fields.keys():
+        return {}
+
+    def listed(name: str, item: str) -> list[Any]:
+        # A CSV has them as Python or NumPy prints a list.
+        value = record.fields.get(name) or []
+        return value if isinstance(value, list) else re.findall(item, str(value))
+
+    numbers = {name: listed(name, r"\d+") for name in ("budgets", "saturated_budgets")}
+    names = listed("budget_strategies", r"[^\s'\",\[\]][^\s'\"\]]*")
+    if len(names) != len(numbers["budgets"]) or not all(str(n).isdecimal() for some in numbers.values() for n in some):
+        raise UserError(f"{record.place}: budgets must list whole numbers, and budget_strategies a name for each.")
+    served = {name: list(map(int, some)) for name, some in numbers.items()} | {"budget_strategies": names}
+    return served | {"by_steps": _name(record, "by_steps").lower() not in ("false", "0")}
 
 
 def _level(record: Record, name: str) -> Any:
@@ -107,7 +138,7 @@ def _strategy(record: Record) -> str:
 
 def _refuse_stray_names(table: pd.DataFrame, places: list[str]) -> None:
     """A slip in a name would silently take its row out of its cell, and into a setting of its own."""
-    levels = table[[name for name in (*SETTING, *FACTORS) if name in table]].fillna("")
+    levels = table[[name for name in (*SETTING, *FACTORS) if name in table]].astype(object).fillna("")
     for column in (name for name in _NAMES if name in levels):
         counts = Counter(levels[column])
         rests = levels.drop(columns=column).itertuples(index=False, name=None)

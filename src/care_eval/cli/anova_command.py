@@ -1,13 +1,20 @@
 """`care-eval anova`."""
 
 from argparse import Namespace
+from dataclasses import replace
+
+import pandas as pd
 
 from care_eval.analysis.anova import anova_table
+from care_eval.analysis.budgets import MISSED
+from care_eval.analysis.cells import join_notes
 from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.groups import FACTORS, SETTING
 from care_eval.analysis.score_tables import read_score_table
+from care_eval.analysis.table_parts import Part, crossed_parts, grids_of
 from care_eval.errors import UserError
 from care_eval.records import column_name
-from care_eval.report.tables import as_json, as_text, readable_table
+from care_eval.report.tables import Section, as_json, as_text, readable_table
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
@@ -23,12 +30,36 @@ _CONTRASTS_LEGEND = (
 def execute(arguments: Namespace) -> None:
     metric = column_name(arguments.metric)
     cells = read_score_table(arguments.file, metric)
-    table = anova_table(cells, metric)
+    parts = list(crossed_parts(cells, grids_of(arguments.file)))
+    table = pd.concat([_anova_of(part, metric) for part in parts], ignore_index=True)
     if table["notes"].str.startswith("no ANOVA").all():
-        raise UserError(f"{arguments.file} gives {table['notes'].iloc[0]}.")
+        shared = cells.groupby("strategy")["steps"].agg(frozenset).nunique() < 2
+        advice = "" if shared or parts[0].budgeted else " If these steps match budgets, add a column `budget`."
+        raise UserError(f"{arguments.file} gives {table['notes'].iloc[0]}.{advice}")
     if arguments.json:
         print(as_json(table))
         return
     print(as_text(readable_table("anova", table)), _ANOVA_LEGEND, sep="\n\n")
-    if len(contrasts := contrasts_table(cells, [metric])):
-        print("", as_text(readable_table("contrasts", contrasts)), "", _CONTRASTS_LEGEND, sep="\n")
+    if sections := _contrasts(cells, parts, metric):
+        print("", as_text(sections), "", _CONTRASTS_LEGEND, sep="\n")
+
+
+def _anova_of(part: Part, metric: str) -> pd.DataFrame:
+    table = anova_table(part.cells, metric)
+    table["effect"] = table["effect"].str.replace("steps", "nfe" if part.budgeted else "steps")
+    table["notes"] = [join_notes(notes, *part.notes) for notes in table["notes"]]
+    return table if part.grid is None else table.assign(grid=part.grid)
+
+
+def _contrasts(cells: pd.DataFrame, parts: list[Part], metric: str) -> list[Section]:
+    """At equal steps, and then within each budget that was not missed."""
+    budgeted = [part.cells[part.cells["status"] != MISSED] for part in parts if part.budgeted]
+    stepped = [cells] if "by_steps" in cells else [part.cells for part in parts if not part.budgeted]
+    sections = []
+    for level, frames in (("steps", stepped), ("budget", budgeted)):
+        if frames:
+            rows = pd.concat(frames, ignore_index=True)
+            rows = rows.drop_duplicates([name for name in (*SETTING, *FACTORS, "seed") if name in rows])
+            for section in readable_table("contrasts", contrasts_table(rows, [metric])):
+                sections.append(replace(section, columns=[level if c == "steps" else c for c in section.columns]))
+    return sections
