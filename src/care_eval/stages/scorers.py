@@ -19,6 +19,7 @@ from care_eval.store.locks import locked
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec
+from care_eval.submissions.names import model_name
 from care_eval.tasks.questions import Executor
 
 if TYPE_CHECKING:
@@ -73,6 +74,11 @@ class Scorers:
 
         stored = self._stored("grammar", _LANGUAGETOOL, [[address], list(texts)], compute)
         return stored["clean"], ", ".join(sorted(set(stored["version"])))
+
+    @property
+    def featurizer_name(self) -> str:
+        """With its commit or fingerprint, so that it means the same weights in any store."""
+        return model_name(self._featurizer, resolved_revision(self._featurizer, self._store))
 
     def bertscores(self, texts: Sequence[str], references: Sequence[str]) -> np.ndarray:
         def compute() -> dict[str, np.ndarray]:

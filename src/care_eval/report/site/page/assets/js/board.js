@@ -3,7 +3,8 @@
 
 function boardName({ setting }) {
   if ("table" in setting) return `The paper's table: ${setting.table}, ${setting.task}`;
-  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens`;
+  const network = setting.bertscore_model ? `, BERTScore by ${setting.bertscore_model}` : "";
+  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens${network}`;
   const sizes = `${setting.n} × (${setting.prefix_tokens} + ${setting.generate_tokens}) tokens`;
   return `${setting.task}, ${sizes}, token_temp ${setting.token_temp}, scored by ${setting.evaluator}`;
 }
