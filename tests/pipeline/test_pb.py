@@ -2,6 +2,7 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import pandas as pd
@@ -12,6 +13,7 @@ from support.loading import checkpoint
 from support.paths import real_data
 from support.studies import Study
 
+from care_eval.analysis.boards import measured_boards
 from care_eval.cli.pb import main
 from care_eval.errors import UserError
 from care_eval.metrics.grammar import check_grammar
@@ -19,6 +21,7 @@ from care_eval.metrics.networks import load_featurizer
 from care_eval.metrics.overlap import bertscores
 from care_eval.stages.draw import draw_figure
 from care_eval.stages.tabulate import derive_table
+from care_eval.study.fingerprints import fingerprint
 from care_eval.study.parallelbench import TEXT_TASKS
 from care_eval.tasks.parallelbench import items
 from care_eval.tasks.prompts import Prompts
@@ -90,6 +93,11 @@ def test_all_17_tasks_of_2025_without_a_server_and_with_one(tmp_path, model, lan
     cell = scored.cells().set_index("task").loc["parallelbench_text_writing_paraphrasing"]
     product = cell["item_grammar_score"] * cell["item_inv_bleu_score"] * cell["item_bertscore_score"]
     assert cell["item_scores"].tolist() == pytest.approx(product.tolist()) and cell["languagetool_version"] == "6.0"
+    assert cell["bertscore_model"] == f"tiny@{fingerprint(Path(model))[:12]}"
+    own = scored.cells().query("task == 'parallelbench_text_writing_paraphrasing'")
+    sources = {"a": own, "b": own, "c": own.assign(bertscore_model="FacebookAI/roberta-large")}
+    sources |= dict.fromkeys("de", own.drop(columns="bertscore_model"))
+    assert ["".join(run.source for run in board.runs) for board in measured_boards(sources)] == ["ab", "c", "d", "e"]
 
 
 def hub_folder(folder):

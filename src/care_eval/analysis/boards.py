@@ -18,8 +18,8 @@ from care_eval.study.keys import digest
 from care_eval.study.registry import builtin_models
 
 PAPER = "paper"
-# Two local corpora can share a file name, and MAUVE moves with its number of buckets.
-_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets")
+# Two local corpora can share a file name, MAUVE moves with its number of buckets, and BERTScore with its network.
+_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ def measured_boards(sources: Mapping[str, pd.DataFrame]) -> list[Board]:
             scorers = [setting["evaluator"], setting["featurizer"]] * is_text(setting["task"])
             # Another source's scorer in a folder of the same name may have other weights. NAME@REVISION has not.
             named = all(is_public(name) or "@" in name for name in scorers)
+            if "bertscore_score" in group and group["bertscore_score"].notna().any():
+                # Scores from before the network was recorded could be any network's.
+                named &= "bertscore_model" in shared
             key = digest(shared, "" if named else source)
             board = boards.setdefault(key, Board(key, shared))
             board.entries += entries

@@ -36,6 +36,8 @@ def mark_outputs(
         marks = {column: [float(is_right(name, *pair, "strict" in column)) for pair in pairs] for column in _SCORES}
     else:
         marks, factor = _text_marks(name, answers, outputs, scorers, scoring)
+        if "bertscore_score" in marks:
+            further["bertscore_model"] = scorers.featurizer_name
         if scoring.languagetool is None:
             notes.append("not scored: grammar needs the address of a LanguageTool server")
         else:
