@@ -21,7 +21,7 @@ class RemaskingSampler(ABC):
     tokenizer: Any = None
     #: The default is the tokenizer's mask token.
     mask_id: int | None = None
-    #: Weights and modules that the results depend on, as a plain list. If one changes, cells are recomputed.
+    #: Weights and data that the results depend on, as a plain list. Imported modules are found without it.
     files: tuple[str, ...] | list[str] = ()
     #: Set before `load`: where the model belongs, and where `step` gets its input.
     device: "torch.device"
@@ -48,7 +48,7 @@ class _Strategy(ABC):
 
     #: What `--strategy` calls it; a plain string in the class body. The default is the class's name.
     name: str
-    #: Modules and weights that the results depend on, as a plain list. If one changes, cells are recomputed.
+    #: Data and weights that the results depend on, as a plain list. Imported modules are found without it.
     files: tuple[str, ...] | list[str] = ()
 
     # Available within `select`:

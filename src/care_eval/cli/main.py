@@ -129,9 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     plan = command("plan", "a study's cells, passes, GPU-hours and disk, and what is stored already")
     plan.add_argument("study", nargs="?", metavar="STUDY", help="default: the config's default study")
-    plan.flag(
-        "nfe", "budgets for which to find each strategy's steps (default 1, 2 and 4 times the length)", "N...", type=int
-    )
+    plan.flag("nfe", "budgets for which to find each strategy's steps (default: the study's own)", "N...", type=int)
     plan.flag(
         "tokens_per_second", "the speed of a 16 GB model, in place of a measured or configured one", "RATE", type=float
     )

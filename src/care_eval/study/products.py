@@ -42,7 +42,7 @@ _TABLES: list[tuple[str, str, needs.Requirement, str]] = [
         "compute_matched",
         "each strategy within each budget of passes",
         needs.budgets,
-        "A strategy is matched if its measured NFE is within 5% or one pass of the budget, saturated if it cannot "
+        "A strategy is matched if its measured NFE is within 5% or one step of the budget, saturated if it cannot "
         f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
         f"{_HOLM}",
     ),
