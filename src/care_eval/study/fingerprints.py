@@ -25,7 +25,7 @@ def fingerprint(path: Path) -> str:
 
 def code_fingerprint(file: Path, others: Sequence[str]) -> str:
     """Of a plug-in and the files that it depends on. Python files count by what they do, and not by their bytes."""
-    return digest("code", [_fingerprint(Path(path), _code_or_file_digest) for path in (file, *others)])
+    return digest("code", [_fingerprint(Path(path), _code_or_file_digest) for path in (str(file), *others)])
 
 
 def _fingerprint(path: Path, of_file: Callable[[Path], str]) -> str:

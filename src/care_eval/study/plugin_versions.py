@@ -6,13 +6,13 @@ fingerprint of its bytes alone. A plug-in keeps that one where those cells are k
 
 import json
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from care_eval.errors import UserError
-from care_eval.records import print_note
 from care_eval.study.fingerprints import code_fingerprint, combined, fingerprint
 from care_eval.study.imports import local_modules
 from care_eval.study.keys import slug
@@ -102,7 +102,8 @@ class PluginVersions:
             changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, modules))
             if not all(each.plugin.source == plugin.source and changed < begun_after(store, each) for each in old):
                 names = ", ".join(module.name for module in modules[:3])
-                print_note(f"{len(old)} stored cells of {plugin.name} may be from another version of {names}: not used")
+                doubt = f"{len(old)} stored cells of {plugin.name} may be from another version of {names}"
+                print(f"Note: {doubt}. They are kept, but not used.", file=sys.stderr)
                 old = []
         return self._decided.setdefault(memo, of_bytes if old else code)
 

@@ -27,7 +27,9 @@ def plugins_of_jobs(store: StorePaths) -> Iterator[PluginSpec]:
     for manifest in sorted((store.root / "manifests" / "generate").rglob("*.json")):
         with suppress(*_UNREADABLE):
             shard = Shard.model_validate_json(json.loads(manifest.read_bytes())["shard"])
-            yield from [*shard.plugins, *[shard.prompts.model] * (shard.prompts.model.family == "plugin")]
+            yield from shard.plugins
+            if shard.prompts.model.family == "plugin":
+                yield shard.prompts.model
 
 
 def stored_plugins(store: StorePaths, like: PluginSpec) -> Iterator[Stored]:
