@@ -150,7 +150,7 @@ def test_a_plugin_runs_only_when_the_verifier_gives_it(tmp_path, verify, command
     assert (status, trace.exists()) == (2, False)
     assert "give that file with --plugin" in errors
 
-    plugin.write_text(plugin.read_text() + "# changed\n")
+    plugin.write_text(plugin.read_text() + "CHANGED = True\n")
     assert (verify(file, "--plugin", plugin)[0], trace.exists()) == (2, False)
     [shipped] = file.parent.glob("*/plugins/*/doubt.py")
     status, output, _ = verify(file, "--plugin", shipped)
