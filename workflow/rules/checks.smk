@@ -76,6 +76,7 @@ def check_before_starting():
 onstart:
     try:
         check_before_starting()
+        JOBS.registry.versions.remember()
     except (UserError, OSError) as error:
         OBSTACLES[:] = [describe_error(error)]
     if OBSTACLES:
