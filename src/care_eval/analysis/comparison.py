@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.groups import judged_metrics
+from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import CAVEATS, judged_metrics, missed_corrections
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.study.corrections import earlier_scorer
 from care_eval.study.protocol import ALPHA
 
 #: The smallest gaps that matter, where the user states none.
@@ -44,7 +46,9 @@ def _row(pair: Pair, metric: str) -> dict[str, Any]:
         row[f"{name}_mean"] = arm.rows.loc[seeds, metric].mean()
     row["human"] = pair.a.rows.loc[seeds, f"{metric}_human"].mean() if f"{metric}_human" in pair.a.rows else math.nan
     row["budget"] = pair.a["amount"] if pair.shares_budget else math.nan
-    return row | test | {"caveats": "; ".join(pair.caveats)}
+    missed = tuple(each for each in missed_corrections(pair.a.rows) if metric in each.columns)
+    stale = f"by {earlier_scorer(missed)}" * bool(missed)
+    return row | test | {"caveats": join_notes(*pair.caveats, CAVEATS.get(metric), stale)}
 
 
 def _advice(row: pd.Series, gap: float | None, alpha: float) -> dict[str, float | None]:

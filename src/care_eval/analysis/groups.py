@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.study.corrections import Correction, corrections_since
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -24,7 +25,13 @@ SETTING = (
 )
 FACTORS = ("strategy", "unmask_temp", "steps")
 TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3")
-HIGHER_IS_BETTER = {"mauve": True, "ppl": False, "self_bleu": False, "distinct_3": True, "bigram_tv": False}
+#: From `markov`'s chain. Only the first is unbiased.
+DISTANCES = ("bigram_sq", "bigram_tv")
+HIGHER_IS_BETTER = {"mauve": True, "ppl": False, "self_bleu": False, "distinct_3": True} | dict.fromkeys(
+    DISTANCES, False
+)
+#: What must be said beside any test of a metric.
+CAVEATS = {"bigram_tv": "bigram_tv is biased towards cold samplers: judge by bigram_sq"}
 #: The column with a downstream cell's score for each item. All cells of a setting have the same items.
 ITEMS = "item_scores"
 
@@ -56,11 +63,29 @@ def item_means(per_seed: pd.Series) -> np.ndarray:
     return np.asarray(np.mean(per_seed.tolist(), axis=0))
 
 
+def distance_of(cells: pd.DataFrame) -> list[str]:
+    """The distance from a known truth that is judged, if any. A table from before `bigram_sq` has only the other."""
+    name = "bigram_sq" if "bigram_sq" in cells else "bigram_tv"
+    return [name] if name in cells and cells[name].notna().any() else []
+
+
+def missed_corrections(cells: pd.DataFrame) -> tuple[Correction, ...]:
+    """Of one setting: what has been corrected since it was scored."""
+    first = cells.iloc[0]
+    scorer, version = "markov" if pd.notna(first.get("ppl_true")) else first.get("task"), first.get("scorer_version")
+    return corrections_since(scorer, 1 if pd.isna(version) else int(version))
+
+
 def judged_metrics(cells: pd.DataFrame) -> list[str]:
     """The metrics that get a verdict, the main one first."""
     kinds = {is_text(task) for task in cells["task"].unique()} if "task" in cells else {True}
-    has_truth = "bigram_tv" in cells and bool(cells["bigram_tv"].notna().any())
-    return [*TEXT_METRICS * (True in kinds), *["bigram_tv"] * has_truth, *["score"] * (False in kinds)]
+    return [*TEXT_METRICS * (True in kinds), *distance_of(cells), *["score"] * (False in kinds)]
+
+
+def averaged_metrics(cells: pd.DataFrame) -> list[str]:
+    """The judged metrics, and any other distance: those whose means a table gives."""
+    distances = (name for name in DISTANCES if name in cells and cells[name].notna().any())
+    return list(dict.fromkeys([*judged_metrics(cells), *distances]))
 
 
 def explained_metrics(cells: pd.DataFrame) -> list[str]:

@@ -8,10 +8,10 @@ from care_eval.analysis.budgets import by_steps, with_mean_steps
 from care_eval.analysis.groups import (
     FACTORS,
     SETTING,
+    averaged_metrics,
     by_setting,
     human_row,
     in_reading_order,
-    judged_metrics,
     seed_means,
 )
 from care_eval.study.catalogue import PROTOCOL_RULES
@@ -82,7 +82,7 @@ def _means(
 ) -> pd.DataFrame:
     parts = []
     for setting, group in by_setting(fallback if cells.empty and fallback is not None else cells):
-        metrics = judged_metrics(group)
+        metrics = averaged_metrics(group)
         means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
         if order is not None:
             means = means.iloc[order(means)].sort_values(["unmask_temp", "steps"], kind="stable")

@@ -7,12 +7,21 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MATCHED, busiest, by_budget, by_level, with_mean_steps
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
-from care_eval.analysis.groups import by_setting, human_means, is_text, seed_means
+from care_eval.analysis.groups import (
+    DISTANCES,
+    by_setting,
+    distance_of,
+    human_means,
+    is_text,
+    missed_corrections,
+    seed_means,
+)
 from care_eval.analysis.traces import Traces
+from care_eval.study.corrections import earlier_scorer
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
 _TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3", "entropy")
-_OTHER_METRICS = ("nfe", "remasks", "acceptance", "mauve_pooled", "ppl_true", "bigram_tv", "bigram_tv_floor", "score")
+_OTHER_METRICS = ("nfe", "remasks", "acceptance", "mauve_pooled", "ppl_true", *DISTANCES, "bigram_tv_floor", "score")
 _METRICS = (*_TEXT_METRICS, *_OTHER_METRICS)
 # Notes on single cells that change how a whole table is read, and what to tell its reader.
 _FLAGS = {
@@ -45,6 +54,11 @@ class SettingView:
     def is_text(self) -> bool:
         return is_text(self.setting["task"])
 
+    @property
+    def distance(self) -> str | None:
+        """The column that says how far the samples lie from a known truth."""
+        return next(iter(distance_of(self.means)), None)
+
     def at_one_level(self, preferred: int = 256) -> pd.DataFrame:
         """The rows of `levels` where the most strategies have the most temperatures."""
         sizes = self.levels.groupby("level")["unmask_temp"].transform("nunique")
@@ -54,11 +68,13 @@ class SettingView:
 def setting_views(cells: pd.DataFrame) -> list[SettingView]:
     views = []
     for setting, group in by_setting(cells):
-        means = seed_means(with_mean_steps(group), _METRICS)
+        means = _means(with_mean_steps(group))
         means["on_front"] = pareto_front(means)
         counts = {advice: int(group["notes"].str.contains(note).sum()) for note, advice in _FLAGS.items()}
         flags = [f"{count} of {len(group)} cells {advice}." for advice, count in counts.items() if count]
-        human = human_means(group, (*_TEXT_METRICS, "bigram_tv"))
+        if missed := missed_corrections(group):
+            flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
+        human = human_means(group, (*_TEXT_METRICS, *(name for name in DISTANCES if name in group)))
         views.append(
             SettingView(
                 setting,
@@ -73,13 +89,17 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
     return views
 
 
+def _means(cells: pd.DataFrame) -> pd.DataFrame:
+    return seed_means(cells, [metric for metric in _METRICS if metric in cells])
+
+
 def _levels(cells: pd.DataFrame) -> pd.DataFrame:
     rows = by_level(cells)
     strategies = rows.groupby(["budgeted", "level"])["strategy"].nunique()
     rows = rows[rows["budgeted"] == strategies.groupby("budgeted").max().idxmax()].sort_values("amount", kind="stable")
     shared = rows.groupby("level")["strategy"].transform("nunique")
     rows = rows[shared >= min(2, shared.max())]
-    means = seed_means(rows.assign(steps=rows["amount"]), _METRICS).rename(columns={"steps": "amount"})
+    means = _means(rows.assign(steps=rows["amount"])).rename(columns={"steps": "amount"})
     return means.merge(rows[["amount", "budgeted", "level"]].drop_duplicates(), on="amount")
 
 

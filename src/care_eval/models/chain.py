@@ -69,6 +69,14 @@ class Chain:
         """The true distribution of neighbouring pairs."""
         return self.stationary[:, None] * self.transitions
 
+    def visits(self, steps: int) -> NDArray[np.float64]:
+        """(start, word): how often a word is expected among the first `steps` words of a walk, the start included."""
+        # The sum S of the first powers of P solves (I - P + pi) S = I - P^steps + steps * pi.
+        identity, limit = np.eye(len(self.words)), self.stationary
+        with threadpool_limits(1):
+            sides = identity - np.linalg.matrix_power(self.transitions, steps) + steps * limit
+            return np.linalg.solve(identity - self.transitions + limit, sides).astype(np.float64)
+
     @property
     def perplexity(self) -> float:
         """The exponential of the entropy rate."""

@@ -17,20 +17,21 @@ class Shown(NamedTuple):
     percent: bool = False
 
 
-_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_tv±? score±?"
+_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_sq±? bigram_tv±? score±?"
 _DOWNSTREAM, _AGAINST_NONE = "unmask_temp level strategy nfe status? score±", "gap se p_holm verdict"
 
 SHOWN = {
     "cells": Shown(
         "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
-        "ppl? self_bleu? distinct_3? entropy? bigram_tv? score?"
+        "ppl? self_bleu? distinct_3? entropy? bigram_sq? bigram_tv? score?"
     ),
     "nfe_audit": Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
     "compute_matched": Shown(
-        "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_tv±? score±? gap se p_holm verdict"
+        "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+        "gap se p_holm verdict"
     ),
     "deterministic": Shown(f"strategy steps nfe {_METRICS}"),
-    "stochasticity": Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_tv±"),
+    "stochasticity": Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±"),
     "contrasts": Shown(
         "metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict two_se"
     ),

@@ -12,7 +12,7 @@ from care_eval.study.plan import StudyRecord
 
 _MAX_ROWS = 24
 _LEVELS = ["strategy", "steps", "unmask_temp"]
-_WITH_ERRORS = ("mauve", "ppl")
+_WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
 
 
 def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Section] = ()) -> str:
@@ -30,7 +30,7 @@ def _section(view: SettingView) -> Section:
     human: dict[str, Any] = {"strategy": "human", **view.human}
     notes = []
     if pd.notna(truth := means["ppl_true"].iloc[0]):
-        metrics.append("bigram_tv")
+        metrics += filter(None, [view.distance])
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
     if len(means) > _MAX_ROWS:
         notes.append(f"{len(means) - _MAX_ROWS} more rows are in the cells table.")

@@ -11,7 +11,7 @@ from care_eval.analysis.groups import is_text
 _BY_DECIMALS = {
     1: "ppl ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60",
     2: "F F_repeated t entropy epsilon nfe_per_step schedule_share tokens_per_step speed least most support",
-    4: "self_bleu gap se ci_low ci_high",
+    4: "self_bleu bigram_sq gap se ci_low ci_high",
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {

@@ -10,7 +10,7 @@ import pyarrow as pa
 from care_eval.errors import UserError
 from care_eval.metrics.frontier import frontier_columns, human_band
 from care_eval.metrics.measure import Measurer, Texts
-from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance
+from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance, squared_bigram_distance
 from care_eval.models.chain import Chain
 from care_eval.stages.marks import mark_answers
 from care_eval.stages.parallelbench_marks import mark_outputs
@@ -62,6 +62,7 @@ class CellScorer:
             "generate_tokens": prompts.generate_tokens,
             "evaluator": _scorer_name(scoring.evaluator) if is_text else "",
             "featurizer": _scorer_name(scoring.featurizer) if is_text else "",
+            "scorer_version": scoring.version,
             "suppress_eos": prompts.model.suppress_eos,
             "model_revision": self._prompts.revisions["model"],
             "corpus_revision": self._prompts.revisions["corpus"],
@@ -113,13 +114,17 @@ class CellScorer:
         return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
 
     def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
-        """The distance from a known truth, and that of as many true samples, which is its floor."""
+        """The distances from a known truth, and those of as many true samples."""
         if self._chain is None:
-            return dict.fromkeys(("ppl_true", "bigram_tv", "bigram_tv_floor"))
+            return dict.fromkeys(("ppl_true", "bigram_tv", "bigram_tv_floor", "bigram_sq", "bigram_sq_human"))
+        prompts = self._prompts.prompts
+        prefixes, references = [p.prefix_ids for p in prompts], [p.reference_ids for p in prompts]
         return {
             "ppl_true": self._chain.perplexity,
             "bigram_tv": bigram_distance(self._chain, token_ids),
-            "bigram_tv_floor": bigram_distance(self._chain, [p.reference_ids for p in self._prompts.prompts]),
+            "bigram_tv_floor": bigram_distance(self._chain, references),
+            "bigram_sq": squared_bigram_distance(self._chain, prefixes, token_ids),
+            "bigram_sq_human": squared_bigram_distance(self._chain, prefixes, references),
         }
 
 

@@ -2,16 +2,18 @@
 
 from care_eval.errors import UserError
 from care_eval.study.config import Study
+from care_eval.study.corrections import Correction, corrections_since, scorer_version
 from care_eval.study.parallelbench import PREFIX, TEXT_TASKS
 from care_eval.study.registry import Registry
 from care_eval.study.requirements import sweeps_token_temp
-from care_eval.study.specs import ModelSpec, PromptSet, Scoring, Shard, default_buckets
+from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Shard, default_buckets
 
 _PARAPHRASING = f"{PREFIX}text_writing_paraphrasing"
 
 
 def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
     prompts, ngram = shards[0].prompts, registry.resolve("ngram")
+    version = scorer_version(scorer_of(prompts))
     if prompts.corpus.info.kind != "prefix":
         # Answers are marked by their task, so no model is fetched but BERTScore's.
         server = study.languagetool if prompts.corpus.task in TEXT_TASKS else None
@@ -19,7 +21,12 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
         featurizer = registry.resolve(study.bertscore_model, "bertscore_model") if needs_bert else ngram
         draws = likelihood_draws(prompts, study)
         return Scoring(
-            evaluator=ngram, featurizer=featurizer, mauve_buckets=0, likelihood_draws=draws, languagetool=server
+            evaluator=ngram,
+            featurizer=featurizer,
+            mauve_buckets=0,
+            likelihood_draws=draws,
+            languagetool=server,
+            version=version,
         )
     is_markov = prompts.model.family == "markov"
     evaluator, featurizer = (
@@ -27,7 +34,19 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
     )
     sweeps = sweeps_token_temp(cell for shard in shards for cell in shard.work)
     buckets = study.mauve_buckets or default_buckets(prompts.samples)
-    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets, frontier=sweeps)
+    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets, frontier=sweeps, version=version)
+
+
+def scorer_of(prompts: PromptSet) -> str:
+    return "markov" if prompts.model.family == "markov" else prompts.corpus.task
+
+
+def later_corrections(shard: ScoreShard) -> tuple[Correction, ...]:
+    """Those that a stored shard's scores do not have."""
+    scorer = scorer_of(shard.prompts)
+    if shard.scoring.version > scorer_version(scorer):
+        raise UserError(f"A later care-eval scored {shard.prompts.folder}. Upgrade.")
+    return corrections_since(scorer, shard.scoring.version)
 
 
 def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:

@@ -21,6 +21,7 @@ from care_eval.study.strategies import BASELINE, strategy_rank
 from care_eval.study.tasks import TASKS
 
 _LABELS = LABELS | {
+    "bigram_sq": "Bigram distance",
     "bigram_tv": "Bigram TV",
     "score": "Accuracy",
     "acceptance": "Accepted",
