@@ -6,7 +6,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_budget, hurried
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import by_seed, by_setting, human_row, judged_metrics, mean_and_error
+from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, mean_and_error
 from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name
 
@@ -15,7 +15,7 @@ def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
     """The gap is the baseline minus the strategy, in MAUVE or in a downstream task's score."""
     rows: list[dict[str, Any]] = []
     for setting, group in by_setting(by_budget(cells)):
-        metrics = judged_metrics(group)
+        metrics = averaged_metrics(group)
         for (unmask_temp, budget), level in group.groupby(["unmask_temp", "budget"]):
             sides = by_seed(level)
             for strategy, side in sides.items():

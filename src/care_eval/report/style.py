@@ -39,7 +39,8 @@ LABELS = {
     "ppl": "Perplexity",
     "self_bleu": "Self-BLEU",
     "distinct_3": "Distinct-3",
-    "bigram_tv": "Distance from the truth (bigram TV)",
+    "bigram_sq": "Squared distance from the truth",
+    "bigram_tv": "Distance from the truth (bigram TV, biased)",
     "nfe": "Counted passes per sample (NFE)",
 }
 

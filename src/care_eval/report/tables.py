@@ -64,6 +64,7 @@ def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
     name = column.rstrip(_MARKS)
     # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
     style = "entropy" if row.get("metric") == "ppl" and name in METRIC_VALUES else name
+    style = "bigram_sq" if row.get("metric") == "bigram_sq" and name in METRIC_VALUES else style
     style = "percent" if percent and name.startswith("score") else style
     if "~" in column and pd.notna(row[f"{name}_low"]):
         return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))

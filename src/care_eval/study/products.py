@@ -195,7 +195,7 @@ _FIGURES: list[tuple[str, str, needs.Requirement, str]] = [
         "truth_distance",
         "each sampler's distance from the true distribution",
         needs.known_truth,
-        f"The total variation between distributions of word pairs. Its floor is that of as many true texts. {_MEANS}",
+        f"The distance between distributions of word pairs, beside that of as many true texts. {_MEANS}",
     ),
     (
         "speed_quality",
