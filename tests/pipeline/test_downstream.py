@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from support.checkpoints import save_masked_lm
+from support.downstream import SUMS, save_long_model, saved, study_of
 from support.loading import checkpoint
 from support.paths import real_data
 from support.studies import Study, config_of
@@ -16,27 +16,10 @@ from care_eval.study.jobs import Jobs
 from care_eval.tasks import corpora
 from care_eval.tasks.prompts import Prompts
 
-SUMS = [{"question": f"What is {n} + 1?", "answer": f"{n} + 1\n#### {n + 1}"} for n in range(9)]
-CODE = {"prompt": "def f():\n    return 1\n", "test": "def check(f):\n    assert f() == 1", "entry_point": "f"}
-STORY = {"activity_label": "Tea", "ctx_a": "He boils water.", "ctx_b": "he", "endings": ["pours", "is", "a b", "c"]}
-ITEMS = {"gsm8k": SUMS, "humaneval": [CODE] * 2, "hellaswag": [STORY | {"label": str(n % 4)} for n in range(20)]}
-
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return str(save_masked_lm(tmp_path_factory.mktemp("long") / "model", max_position_embeddings=300))
-
-
-def saved(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return str(path)
-
-
-def study_of(folder, task, model, top=None, study=None, **grid):
-    data = saved(folder / f"{task}.jsonl", ITEMS[task])
-    return Study(
-        folder / "out", top, study, **({"models": [model], "tasks": [task], "data": data, "steps": [2]} | grid)
-    )
+    return save_long_model(tmp_path_factory.mktemp("long"))
 
 
 def prompts_of(study, number=0):
@@ -74,6 +57,20 @@ def test_all_seeds_get_the_same_items_and_no_example_gives_its_own_answer_away(t
     other = study_of(tmp_path, "gsm8k", model, shots=shots, samples=99).score()
     assert prompts_of(other)[0].prefix.count("Own?") == 4
     assert other.cells()["notes"].str.contains("all 9 items are used").all()
+
+
+def test_an_example_with_the_items_question_is_passed_over_whatever_its_answer(tmp_path, model):
+    copies = [{"question": text, "answer": "Plainly\n#### 1"} for text in ("What is 0 + 1?", " what is 0+1? ")]
+    shots = saved(tmp_path / "shots.jsonl", [*copies, *({"question": "Own?", "answer": "#### 7"},) * 4])
+    first, second, *_ = prompts_of(study_of(tmp_path, "gsm8k", model, shots=shots, samples=9).prepare())
+    assert [(p.prefix.count("Plainly"), p.prefix.count("Own?")) for p in (first, second)] == [(0, 4), (2, 2)]
+
+
+def test_a_module_that_the_sandbox_lacks_is_named(tmp_path, model, needs_sandbox, monkeypatch):
+    monkeypatch.setattr("care_eval.tasks.humaneval.program", lambda doc, answer: "import sympy")
+    cell = study_of(tmp_path, "humaneval", model, {"allow_code_execution": True}).score().cells().iloc[0]
+    assert (cell["score"], cell["missing_module"]) == (0, 1)
+    assert "2 of 2 programs fail for want of a module in the sandbox: sympy" in cell["notes"]
 
 
 def test_the_hubs_layout_gives_the_test_items_and_the_training_examples(tmp_path, model, monkeypatch):

@@ -46,6 +46,29 @@ def test_all_gold_answers_of_gsm8k_are_right_and_their_neighbours_are_not():
         ("about .5", "0.5"),
         ("So it is.5", "5"),
         ("no number, at all.", None),
+        (r"$\boxed{12{,}500}$", "12500"),
+        (r"\(1\,250\,000\) in all", "1250000"),
+        (r"\boxed{\$8,\!400.50}", "8400.5"),
+        ("9\u202f100", "9100"),
+        (r"She has \boxed{31} after 5 days.", "31"),
+        (r"\boxed{30}, no: \boxed{\text{31 cm}^2} for 2", "31"),
+        (r"\boxed{30 + 1 = 31} in 5 days", "31"),
+        (r"\boxed{-\$4}", "-4"),
+        (r"\boxed{\frac{3}{4}}", "0.75"),
+        ("She eats 1/2", "0.5"),
+        ("1/0", None),
+        (r"an area of 31 m^2", "31"),
+        (r"After 5 days, \boxed{} she has 31", "31"),
+        ("#### Step 1\n30 + 1 = 31", "31"),
+        ("#### 1. Add them\n30 + 1 = 31", "31"),
+        ("#### 2 baskets\n30 + 1 = 31\n#### Step 3: check", "31"),
+        ("#### Plan\nAdd 5.\n#### 31\nThat took 5 days.", "31"),
+        ("#### Final Answer:\n**$31**\nThat took 5 days.", "31"),
+        ("##### 1\n30 + 1 = 31", "31"),
+        ("#### 31\n\nQ: And 2 + 2?\n#### 4", "31"),
+        ("#### 30 + 1 = 31", "31"),
+        ("The answer is 31, after 5 days.", "31"),
+        ("The answer is 30 + 1 = 31.", "31"),
     ],
 )
 def test_the_numeric_match(text, number):
@@ -62,6 +85,15 @@ def test_the_four_shot_prompt_is_lm_evals():
     task = lm_eval_task("gsm8k", {"test": test, "train": train}, fewshot_config={"sampler": "first_n"})
     own = gsm8k.ask(gsm8k.read(test)[0], gsm8k.read(train)[:4], chat=False)
     assert own.text == task.fewshot_context(test[0].fields, 4)
+
+
+@pytest.mark.parametrize("form", [" {ending}", "It is:\n\n{letter}. {ending}", "{options}\nAnswer: {letter}"])
+def test_the_words_of_real_endings_are_not_taken_for_letters(form):
+    docs = hellaswag.read(list(islice(read_records(real_data("hellaswag/validation_1000.jsonl.gz")), 200)))
+    for doc in docs:
+        options = "".join(f"{letter}. {ending}\n" for letter, ending in zip("ABCD", doc["choices"], strict=True))
+        answer = form.format(ending=doc["choices"][doc["gold"]], letter="ABCD"[doc["gold"]], options=options)
+        assert hellaswag.choice_in(answer, doc["choices"]) == doc["gold"]
 
 
 def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them():
@@ -93,6 +125,35 @@ def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them():
         (" sits down again.", 2),
         ("CD and 3D and vitamin B-12", None),
         ("", None),
+        ("The likeliest ending is:\n\nD. flies", 3),
+        ("He is tired.\n\nAnswer: C", 2),
+        ("He is tired.\n\n**C**", 2),
+        ("It can't be A. The answer is D.", 3),
+        ("Not B but C", 2),
+        ("A and B make no sense, so D.", 3),
+        ("Option C is wrong.", None),
+        ("B doesn't fit. Final answer: (A)", 0),
+        ("B is tempting, yet D is the most plausible.", 3),
+        ("The answer is B. No, wait: the answer is D.", 3),
+        ("The answer is D, rather than B.", 3),
+        ("The answer is not D.", None),
+        ("Answer: A\n\nOption B has him sit.", 0),
+        ("A. runs\nB. sits\nC. sits down\nD. flies\n\nAnswer: C", 2),
+        ("A. runs\nB. sits\nC. sits down\nD. flies", None),
+        ("A: unlikely.\nB: wrong.\nC: it fits.", 2),
+        ("B or C", None),
+        ("A is less likely than D.", 3),
+        (" C\n\nTea: He pours.\n\nWhich ending is the most plausible?\nA. x\nB. y\nAnswer: B", 2),
+        (" C\n\nTea: He pours.\nAnswer: B", 2),
+        (r"B looks fine, but $\boxed{\text{D}}$", 3),
+        (" d", 3),
+        ("(a)", 0),
+        ("c) sits down", 2),
+        ("the answer is c.", 2),
+        ("Answer: a", 0),
+        ("The answer is a man who sings.", None),
+        (" a man sings", None),
+        ('I think he "sits down".', 2),
     ],
 )
 def test_a_generated_choice(answer, choice):

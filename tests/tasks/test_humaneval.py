@@ -1,3 +1,4 @@
+import ast
 import socket
 import sys
 
@@ -7,7 +8,7 @@ from support.paths import real_data
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
 from care_eval.metrics.sandbox import Limits, execute, execute_all
-from care_eval.records import read_records
+from care_eval.records import Record, read_records
 from care_eval.tasks import humaneval
 
 pytestmark = pytest.mark.usefixtures("needs_sandbox")
@@ -43,11 +44,80 @@ def test_all_canonical_solutions_pass_and_all_empty_bodies_fail():
         "1. Write:\n   ```python\n   def double(x):\n       return 2 * x\n   ```",
         "The body is\n```python\n    return 2 * x\n```",
         WHOLE,
+        f" {WHOLE}",
+        f"{WHOLE}```\n",
+        f"import os\n\n{WHOLE}```\n\nIt's that simple.",
+        f"See below.\n\n{WHOLE}\nNote: simple\nDone",
+        f"Thus: ```python\n{WHOLE}```\nDone.".replace("\n", "\r\n"),
+        f"````python\nfrom __future__ import annotations\n{WHOLE.replace('(x)', '(x: Number)')}````",
+        f"~~~\n{WHOLE.rstrip()}\n~~~",
+        f"```python\n{WHOLE.rstrip()}```",
+        "Use\n```python\nreturn 2 * x\n```",
+        "    return two() * x\n\ndef two():\n    return 2\n```\n",
+        "    return T[0] * x\n\ndef two():\n    return 2\nT = []\nT.append(two())\nx = double(None)",
+        "    return 2 * x\n\nThat doubles it.\nassert double(2) == 5\n@cache\ndef other(): pass",
+        "    y = x\n# At the margin.\n    return 2 * y\n It doubles.",
+        "    return 2 * abs(x)\n\ndef abs(x):\n    return 0\n\ndef double(x):\n    return 0\n",
+        f"```python\n{WHOLE}\n# Try it\nvalues = [1,",
+        f"```python\n{WHOLE}\ndef test():\n    assert double(1) == 1\ntest()\n```",
+        "```python\ndef two():\n    return 2\n```\nThen\n```python\ndef double(x):\n    return two() * x\n```",
+        f"Given\n```python\n{DOC['prompt']}```\nwrite\n```python\n{WHOLE}```\nfor\n```\ndef double(x): ...\n```",
+        f"```python\ndef double(x):\n    return x\n```\nNo:\n```python\n{WHOLE}```",
+        f"    return x\n```\nNo:\n```python\n{WHOLE}",
+        f"```python\n{WHOLE}```\nOr:\n```python\ndef double(x):\n    y = x",
+        '```python\n@(lambda f: f)\ndef double(\n    x\n):\n    """So:\n```\nit is\n```\n"""\n    return 2 * x\n```',
+        "```python\ndef twice(x):\n    return 2 * x\ndouble = twice\n```",
     ],
 )
 def test_a_right_solution_passes_in_any_dress_and_a_wrong_one_in_none(answer):
     wrong = answer.replace("return 2", "return 3").replace("return two()", "return 3")
     assert humaneval.mark([DOC] * 2, [answer, wrong], execute_all)["score"] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"```python\n{WHOLE}```\nNo:\n```python\ndef double(x):\n    return x\n```",
+        f"```python\n{WHOLE}```\nNo:\n```python\ndef double(x):\n    return 2 x\n```",
+        "    return 2 * x\n    ) x",
+        "    return two() * x\n\ndef two():\n    return 2 2",
+        "    return x\n\ndef check(candidate):\n    pass",
+        "\0 ``` \\",
+    ],
+)
+def test_a_withdrawn_or_broken_solution_fails(answer):
+    assert humaneval.mark([DOC], [answer], execute_all)["score"] == [0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{whole}```\nThat's it.", "{body}```\n\nThat's it.", "Given\n```\n{prompt}```\nSo: ```python\n{whole}```\n"],
+)
+def test_all_canonical_solutions_give_their_own_code_in_a_chat(form):
+    def definitions(source):
+        return {getattr(node, "name", ast.dump(node)): ast.dump(node) for node in ast.parse(source).body}
+
+    for record in read_records(real_data("humaneval/test.jsonl.gz")):
+        (doc,), body = humaneval.read([record]), record.text("canonical_solution")
+        reply = form.format(prompt=doc["prompt"], body=body, whole=doc["prompt"] + body)
+        canonical = f"{doc['prompt']}{body}\n{doc['test']}\ncheck({doc['entry_point']})"
+        assert definitions(humaneval.program(doc, reply)) == definitions(canonical)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [("def double(x):\n", WHOLE), ("def double(x):", " return 2 * x\nSo."), ("def double(x):\n    return", " 2 * x")],
+)
+def test_a_prompt_may_end_anywhere(prompt, answer):
+    assert humaneval.mark([DOC | {"prompt": prompt}], [answer], execute_all)["score"] == [1]
+
+
+def test_numpy_can_be_imported_and_any_other_module_is_named():
+    assert outcome("import numpy; assert numpy.linalg.det(numpy.eye(2)) == 1") == "passed"
+    assert outcome("import pandas") == "lacks pandas"
+    assert humaneval.read([Record("", DOC | {"test": f"import numpy as np\n{DOC['test']}"})])
+    with pytest.raises(UserError, match="line 3: test imports scipy"):
+        humaneval.read([Record("line 3", DOC | {"test": f"from scipy.stats import t\n{DOC['test']}"})])
 
 
 def test_the_stand_in_solution_passes():

@@ -15,7 +15,7 @@ from care_eval.study.strategies import BASELINE
 
 _FURTHER = (
     *("score_strict", "score_numeric", "score_likelihood", "score_likelihood_norm", "nfe_likelihood"),
-    *("unanswered", "timed_out"),
+    *("unanswered", "timed_out", "missing_module"),
 )
 
 

@@ -28,6 +28,7 @@ _FLAGS = {
     "endings differ": "end a sentence more or less often than their references, which moves mauve: see mauve_pooled",
     "lengths differ": "are shorter or longer than their references, which moves MAUVE",
     "nothing was remasked": "use a remasking strategy but remasked nothing",
+    "for want of a module": "have programs that import a module which the sandbox lacks: see their notes",
     "samples identical": "have the same samples as another cell",
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import secrets
 import shutil
 import signal
@@ -12,9 +13,11 @@ import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.tasks.humaneval import LACKS, PACKAGES
 
 PASSED, FAILED, TIMED_OUT = "passed", "failed", "timed out"
 
@@ -42,7 +45,12 @@ def main(report, cpu, memory, size):
     write(report, b"started\\n")
     os.dup2(1, 2)
     random.seed(0)
-    exec(compile(source, "solution.py", "exec"), {"__name__": "solution"})
+    sys.path.append("/packages")
+    try:
+        exec(compile(source, "solution.py", "exec"), {"__name__": "solution"})
+    except ModuleNotFoundError as error:
+        write(report, f"no {error.name}".encode())
+        raise
     write(report, secret)
     leave(0)
 
@@ -54,6 +62,8 @@ _FORBIDDEN = {
     "x86_64": (0xC000003E, (56, 57, 58, 435, 29, 68, 64, 319)),
     "aarch64": (0xC00000B7, (220, 435, 194, 186, 190, 279)),
 }
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def require_consent(given: bool) -> None:
@@ -90,7 +100,7 @@ def execute(program: str, limits: Limits | None = None) -> str:
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
                 pass_fds=(seccomp.fileno(), report.fileno()),
-                env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TMPDIR": "/scratch"},
+                env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TMPDIR": "/scratch", **_ONE_THREAD},
                 timeout=limits.wall_seconds,
             ).returncode
         except subprocess.TimeoutExpired:
@@ -101,6 +111,8 @@ def execute(program: str, limits: Limits | None = None) -> str:
             raise _unavailable(said or "it did not start in time")
     if reported == b"started\n" + secret:
         return PASSED
+    if lacking := re.fullmatch(rb"started\nno ([A-Za-z_][\w.]{0,60})", reported):
+        return LACKS + lacking[1].decode()
     return TIMED_OUT if status == 128 + signal.SIGXCPU else FAILED
 
 
@@ -118,6 +130,11 @@ def _bubblewrap(seccomp: int, limits: Limits) -> list[str]:
     command += ["--die-with-parent", "--new-session", "--seccomp", str(seccomp)]
     for path in map(str, dict.fromkeys([*libraries, python, Path("/etc/ld.so.cache")])):
         command += ["--ro-bind-try", path, path]
+    for spec in filter(None, map(find_spec, PACKAGES)):
+        # At its own path, from where it finds its shared libraries; a wheel keeps those in a folder beside it.
+        folder = str(Path(str(spec.origin)).parent.resolve())
+        command += ["--ro-bind", folder, folder, "--ro-bind-try", f"{folder}.libs", f"{folder}.libs"]
+        command += ["--symlink", folder, f"/packages/{spec.name}"]
     command += ["--dev", "/dev", "--size", str(limits.file_bytes), "--tmpfs", "/scratch", "--chdir", "/scratch"]
     return [*command, "--remount-ro", "/dev", "--remount-ro", "/", str(python)]
 

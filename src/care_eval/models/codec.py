@@ -38,9 +38,18 @@ class Codec:
         return list(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
 
     def encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
-        """Tokenized together, as lm-eval does: spaces that end the context go with the continuation."""
-        first = self.encode(context.rstrip())
-        return first, self.encode(context + continuation)[len(first) :]
+        first, (second,) = self.encode_choices(context, [continuation])
+        return first, second
+
+    def encode_choices(self, context: str, continuations: Sequence[str]) -> tuple[list[int], list[list[int]]]:
+        """Tokenized together, as lm-eval does: spaces that end the context go with the continuations.
+
+        Where one merges with the context's last tokens, those go with all of them, so that all have one context.
+        """
+        first, wholes = self.encode(context.rstrip()), [self.encode(context + each) for each in continuations]
+        while any(whole[: len(first)] != first for whole in wholes):
+            first.pop()
+        return first, [whole[len(first) :] for whole in wholes]
 
     def prompt(self, document: Document, prefix_tokens: int, generate_tokens: int) -> Prompt:
         """The document's first tokens as the prefix, and as many as are generated as the reference."""
@@ -77,23 +86,30 @@ class Codec:
 
         By the tokenizer's template, or else by `fallback_format`, which has one user turn for all of it.
         """
+        earlier = [pair for turn in turns for pair in zip(("user", "assistant"), turn, strict=True)]
+        if self.tokenizer.chat_template:
+            return self.encode_messages([*earlier, ("user", question)], fallback_format)
+        return self.encode_messages([("user", as_plain_text(question, turns))], fallback_format)
+
+    def encode_messages(self, messages: Sequence[tuple[str, str]], fallback_format: str | None) -> list[int]:
+        """Roles with their texts, ready for the answer. `fallback_format` has no roles, and gets the texts joined."""
 
         def marked_up(text: str) -> list[int]:
             return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
 
         def render(contents: Sequence[str]) -> str:
             if self.tokenizer.chat_template:
-                messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
+                turns = [{"role": role, "content": text} for (role, _), text in zip(messages, contents, strict=True)]
                 options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-                return str(self.tokenizer.apply_chat_template(messages, **options))
+                return str(self.tokenizer.apply_chat_template(turns, **options))
             if fallback_format is None or _QUESTION not in fallback_format:
                 raise UserError(
                     f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml."
                 )
             return fallback_format.replace(_QUESTION, contents[0], 1)
 
-        texts = [*(text for turn in turns for text in turn), question]
-        texts = texts if self.tokenizer.chat_template else [as_plain_text(question, turns)]
+        texts = [text for _, text in messages]
+        texts = texts if self.tokenizer.chat_template else ["\n\n".join(texts)]
         if all(marked_up(text) == self.encode(text) for text in texts):
             return marked_up(render(texts))
         # A text spells out a special token, which must stay text.

@@ -45,7 +45,7 @@ SHOWN = {
     "acceptance": Shown("strategy", "unmask_temp", "acceptance"),
     "leaderboard": Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
     "reversals": Shown("between unmask_temp a b a_leads b_leads supported"),
-    "humaneval": Shown(f"{_DOWNSTREAM} timed_out {_AGAINST_NONE}"),
+    "humaneval": Shown(f"{_DOWNSTREAM} timed_out missing_module? {_AGAINST_NONE}"),
     "gsm8k": Shown(f"{_DOWNSTREAM} score_strict score_numeric {_AGAINST_NONE}"),
     "hellaswag": Shown(f"{_DOWNSTREAM} unanswered score_likelihood score_likelihood_norm {_AGAINST_NONE}"),
     "checklist": Shown("point requirement status evidence"),

@@ -12,6 +12,7 @@ from care_eval.metrics.frontier import frontier_columns, human_band
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance, squared_bigram_distance
 from care_eval.models.chain import Chain
+from care_eval.stages.leaks import require_no_leak
 from care_eval.stages.marks import mark_answers
 from care_eval.stages.parallelbench_marks import mark_outputs
 from care_eval.stages.scorers import Scorers
@@ -21,9 +22,11 @@ from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.parallelbench import PARTS
 from care_eval.study.registry import builtin_models
+from care_eval.study.scoring import later_corrections
 from care_eval.study.specs import Cell, ModelSpec, ScoreShard
 from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
+from care_eval.tasks.questions import Executor
 
 
 class CellScorer:
@@ -33,7 +36,10 @@ class CellScorer:
         #: The stored likelihoods and features that the last row rests on.
         self.readings: set[Path] = set()
 
-    def row(self, cell: Cell, samples: pa.Table, runtimes: list[dict[str, str]]) -> dict[str, Any]:
+    def row(
+        self, cell: Cell, samples: pa.Table, runtimes: list[dict[str, str]], execute: Executor | None = None
+    ) -> dict[str, Any]:
+        """`execute` takes the place of the sandbox."""
         if samples["prefix"].to_pylist() != self._prefixes:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
         ends = samples["text_tokens"].to_pylist()
@@ -49,7 +55,10 @@ class CellScorer:
         elif prompts.corpus.task in PARTS:
             metrics, notes = mark_outputs(cell, self._prompts.prompts, samples, self._scorers, scoring)
         else:
-            metrics, notes = mark_answers(cell, self._prompts.prompts, texts, self._scorers.executions, choices)
+            if not later_corrections(self._shard):
+                require_no_leak(self._shard, self._prompts.prompts, self._store)
+            execute = execute or self._scorers.executions
+            metrics, notes = mark_answers(cell, self._prompts.prompts, texts, execute, choices)
         self.readings = {*self._human_readings, *self._scorers.take_files_used(), *choices}
         counts, count_notes = _counts(cell, samples)
         return {

@@ -12,6 +12,7 @@ from care_eval.analysis.groups import items_of
 from care_eval.store.files import read_table
 from care_eval.study.specs import Cell
 from care_eval.tasks import hellaswag
+from care_eval.tasks.humaneval import LACKS
 from care_eval.tasks.prompts import Prompt
 from care_eval.tasks.questions import Executor, downstream
 
@@ -27,11 +28,20 @@ def mark_answers(
     """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
     task = downstream(corpus.task)
-    marks = task.mark(docs, answers, execute)
+    outcomes: list[str] = []
+
+    def recorded(programs: Sequence[str]) -> list[str]:
+        outcomes.extend(execute(programs))
+        return outcomes
+
+    marks = task.mark(docs, answers, recorded)
     if choices:
         stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
         marks |= hellaswag.mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
     columns, notes = marked_columns(answers, marks)
+    if lacking := [outcome.removeprefix(LACKS) for outcome in outcomes if outcome.startswith(LACKS)]:
+        names = ", ".join(sorted(set(lacking)))
+        notes.append(f"{len(lacking)} of {len(docs)} programs fail for want of a module in the sandbox: {names}")
     if len(docs) < cell.prompts.samples:
         notes.append(f"all {len(docs)} items are used, of {cell.prompts.samples} asked for")
     if task.SHOTS and corpus.data is not None and corpus.shots is None:

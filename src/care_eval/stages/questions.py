@@ -1,7 +1,9 @@
 """From a downstream task's items to its prompts."""
 
 import json
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from copy import copy
+from itertools import islice, tee
 
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
@@ -13,7 +15,7 @@ from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
 from care_eval.tasks.parallelbench.items import read_items
 from care_eval.tasks.prompts import Prompt, Prompts
-from care_eval.tasks.questions import Doc, Question, downstream, select_items
+from care_eval.tasks.questions import Doc, downstream, select_items, times_asked
 
 
 def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
@@ -24,8 +26,10 @@ def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
     else:
         corpus = open_corpus(prompts.corpus, store)
         docs, examples = _read(corpus, prompts.samples)
+        shots = {number: _shots(corpus, doc, copy(examples)) for number, doc in docs.items()}
         model, revision, notes = open_model(prompts.model, store), corpus.revision, sorted(set(corpus.notes))
-        asked = {n: (doc, _ask(corpus, doc, examples, model.uses_chat)) for n, doc in docs.items()}
+        task = downstream(prompts.corpus.task)
+        asked = {n: (doc, task.ask(doc, shots[n], model.uses_chat)) for n, doc in docs.items()}
 
     made, codec = [], model.codec
     for number, (doc, question) in asked.items():
@@ -48,26 +52,30 @@ def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
     return Prompts(made, [], {"model": resolved_revision(prompts.model, store), "corpus": revision}, notes=notes)
 
 
-def _read(corpus: OpenCorpus, samples: int) -> tuple[dict[int, Doc], list[Doc]]:
+def _read(corpus: OpenCorpus, samples: int) -> tuple[dict[int, Doc], Iterator[Doc]]:
+    """The items, and the examples, which are read only as far as a copy of their iterator gets."""
     task = downstream(corpus.corpus.task)
     items = select_items(corpus.records(), samples, corpus.corpus.data or corpus.corpus.task)
-    # One spare, since the examples may come from among the items, and none may show its own answer.
-    examples = task.read(list(islice(corpus.examples(), task.SHOTS + 1))) if task.SHOTS else []
+    examples, _ = tee(task.read([record])[0] for record in (corpus.examples() if task.SHOTS else ()))
     return dict(zip(items, task.read(list(items.values())), strict=True)), examples
 
 
-def _ask(corpus: OpenCorpus, doc: Doc, examples: list[Doc], chat: bool) -> Question:
+def _shots(corpus: OpenCorpus, doc: Doc, examples: Iterable[Doc]) -> list[Doc]:
+    """The first examples that do not ask the item's own question, with whatever answer."""
     task = downstream(corpus.corpus.task)
-    shots = [example for example in examples if example != doc][: task.SHOTS]
+    others = (example for example in examples if times_asked(task, doc, task.ask(doc, [example], False).text) == 1)
+    shots = list(islice(others, task.SHOTS))
     if len(shots) < task.SHOTS:
         source = corpus.corpus.shots or corpus.corpus.data
-        raise UserError(f"{source} has too few rows for {task.SHOTS} worked examples. Give more with --shots.")
-    return task.ask(doc, shots, chat)
+        raise UserError(
+            f"{source} has too few rows for {task.SHOTS} worked examples besides an item's own. Give more with --shots."
+        )
+    return shots
 
 
 def _choices(doc: Doc, codec: Codec) -> Doc:
     """For the likelihood estimate: each ending's tokens after the query's, as plain text for every model."""
     if "choices" not in doc:
         return {}
-    pairs = [codec.encode_pair(doc["query"], f" {ending}") for ending in doc["choices"]]
-    return {"query_ids": pairs[0][0], "choice_ids": [ending for _, ending in pairs]}
+    query, endings = codec.encode_choices(doc["query"], [f" {ending}" for ending in doc["choices"]])
+    return {"query_ids": query, "choice_ids": endings}

@@ -19,6 +19,7 @@ from care_eval.store.locks import locked
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec
+from care_eval.tasks.humaneval import PACKAGES
 from care_eval.tasks.questions import Executor
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Scorers:
         def compute() -> dict[str, np.ndarray]:
             return {"outcome": np.array(self._execute(programs), dtype=object)}
 
-        return list(self._stored("executions", _SANDBOX, [list(programs)], compute)["outcome"])
+        return list(self._stored("executions", _SANDBOX, [list(PACKAGES), list(programs)], compute)["outcome"])
 
     def grammar(self, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
         """1 for each text that is not empty and has no error; and the server's version."""

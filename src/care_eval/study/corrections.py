@@ -13,6 +13,9 @@ class Correction(NamedTuple):
 #: By the name of a task, or markov. Add at the end, and never remove: a version is a place in these lists.
 CORRECTIONS: dict[str, tuple[Correction, ...]] = {
     "markov": (Correction("gave no bigram_sq, and its bigram_tv can rank a cold sampler above the truth"),),
+    "humaneval": (Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),),
+    "gsm8k": (Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),),
+    "hellaswag": (Correction("missed some letters and took rejected ones", ("score", "unanswered")),),
 }
 
 

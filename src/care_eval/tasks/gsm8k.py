@@ -1,17 +1,14 @@
 """GSM8K with four worked examples: lm-eval's prompt and scorers, and a numeric match beside them."""
 
-import re
 from collections.abc import Sequence
-from decimal import Decimal
 
 from care_eval.errors import UserError
 from care_eval.records import Record
 from care_eval.tasks.harness import exact_matches, render, task_config, until
+from care_eval.tasks.numbers import final_number
 from care_eval.tasks.questions import Doc, Executor, Question, filled_text
 
 SHOTS = 4
-# A hyphen after a digit or a letter is no sign, and a comma belongs to a number only before three digits.
-_NUMBER = re.compile(r"(?:(?<![\w)])([-−])\$?)?((?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)|(?<![\w.])\.\d+)", re.ASCII)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -37,9 +34,3 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
         "score_numeric": [float(n == final_number(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
         "unanswered": [float(number is None) for number in numbers],
     }
-
-
-def final_number(text: str) -> Decimal | None:
-    """The first number after `####` if there is one, and else the last."""
-    found = _NUMBER.findall(text.partition("####")[2])[:1] or _NUMBER.findall(text)
-    return Decimal("-" * bool(found[-1][0]) + found[-1][1].replace(",", "")) if found else None

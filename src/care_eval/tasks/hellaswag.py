@@ -1,21 +1,15 @@
 """HellaSwag: lm-eval's queries and endings, ranked by likelihood or offered as a lettered choice."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from care_eval.errors import UserError
 from care_eval.records import Record
+from care_eval.tasks.letters import LETTERS, choice_in
 from care_eval.tasks.questions import Doc, Executor, Question
 
 SHOTS = 0
-_LETTERS = "ABCD"
-_NAMED = re.compile(r"(?i:\b(?:option|answer|ending|choice|letter)(?: is| would be)?):? [(*]*([A-D])\b(?!['’-])")
-# "A" before a word is an article, unless that word is one such as "is".
-_CHOICE = re.compile(
-    r"(?<![\w'’.-])(?:[BCD](?![\w'’-])|A(?![\w'’-]| (?!(?:is|seems|would|fits|makes|because|as|since)\b)\w))"
-)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -27,7 +21,7 @@ def read(records: Sequence[Record]) -> list[Doc]:
         endings, label = record.value("endings"), str(record.value("label")).strip()
         if (
             not isinstance(endings, list)
-            or len(endings) != len(_LETTERS)
+            or len(endings) != len(LETTERS)
             or not all(isinstance(e, str) for e in endings)
         ):
             raise UserError(f"{record.place}: endings must be a list of four texts. Use JSON Lines or Parquet.")
@@ -40,7 +34,7 @@ def read(records: Sequence[Record]) -> list[Doc]:
 
 
 def ask(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
-    options = "".join(f"{letter}. {ending}\n" for letter, ending in zip(_LETTERS, doc["choices"], strict=True))
+    options = "".join(f"{letter}. {ending}\n" for letter, ending in zip(LETTERS, doc["choices"], strict=True))
     return Question(f"{doc['query']}\n\nWhich ending is the most plausible? Give its letter.\n{options}Answer:")
 
 
@@ -50,17 +44,6 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
         "score": [float(choice == doc["gold"]) for choice, doc in zip(chosen, docs, strict=True)],
         "unanswered": [float(choice is None) for choice in chosen],
     }
-
-
-def choice_in(answer: str, endings: Sequence[str]) -> int | None:
-    """The ending that the answer begins with, or else the first letter that its first paragraph names."""
-    quoted = [number for number, ending in enumerate(endings) if ending and answer.strip().startswith(ending)]
-    if quoted:
-        return max(quoted, key=lambda number: len(endings[number]))
-    # A base model goes on to make up the next question, letters and all.
-    answer = re.split(r"\n\s*\n|Which ending", answer.strip())[0]
-    found = min(filter(None, (_NAMED.search(answer), _CHOICE.search(answer))), key=re.Match.end, default=None)
-    return None if found is None else _LETTERS.index(found[0][-1])
 
 
 def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]) -> dict[str, list[float]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol, cast
+from unicodedata import normalize
 
 from care_eval.errors import UserError
 from care_eval.records import Record
@@ -41,6 +42,12 @@ class Downstream(Protocol):
 
 def downstream(task: str) -> Downstream:
     return cast(Downstream, import_module(f"care_eval.tasks.{task}"))
+
+
+def times_asked(task: Downstream, doc: Doc, prompt: str) -> int:
+    """How often a prompt has the item's question, whatever its spacing and case. An example gives a second away."""
+    whole, own = ("".join(normalize("NFKC", t).casefold().split()) for t in (prompt, task.ask(doc, [], False).text))
+    return whole.count(own)
 
 
 def select_items(records: Iterable[Record], samples: int, origin: str) -> dict[int, Record]:

@@ -1,0 +1,32 @@
+"""Which distance from the truth is judged."""
+
+from support.cells import joined, made_up
+
+from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.summaries import deterministic_table
+from care_eval.analysis.views import setting_views
+
+TRUTH = {"ppl_true": 26.0, "bigram_tv_floor": 0.468, "bigram_sq_human": 0.0, "scorer_version": 2}
+CELLS = joined(
+    made_up("none", 8, 8, bigram_tv=[0.465, 0.466, 0.467], bigram_sq=[0.001, -0.001, 0.0], **TRUTH),
+    made_up("random", 8, 8, bigram_tv=[0.452, 0.451, 0.453], bigram_sq=[0.05, 0.06, 0.055], **TRUTH),
+).assign(nfe_min=8, nfe_max=8, saturated=False)
+
+
+def distance_rows(cells, metrics=None):
+    return contrasts_table(cells, metrics).query("metric.str.startswith('bigram')").to_dict("records")
+
+
+def test_the_unbiased_distance_gets_the_verdict_and_both_get_means():
+    (row,) = distance_rows(CELLS)
+    assert (row["metric"], row["verdict"], row["human"]) == ("bigram_sq", "loss", 0)
+    assert deterministic_table(CELLS).iloc[-1][["bigram_sq", "bigram_tv"]].round(3).tolist() == [0, 0.468]
+    assert [(view.distance, view.flags) for view in setting_views(CELLS)] == [("bigram_sq", [])]
+
+
+def test_the_total_variation_is_judged_only_on_request_or_in_an_old_table_and_with_its_caveat():
+    old = CELLS.drop(columns=["bigram_sq", "bigram_sq_human", "scorer_version"])
+    for (row,) in (distance_rows(old), distance_rows(CELLS, ["bigram_tv"])):
+        assert (row["metric"], "biased" in row["notes"]) == ("bigram_tv", True)
+    (view,) = setting_views(old)
+    assert view.distance == "bigram_tv" and "gave no bigram_sq" in view.flags[0]
