@@ -50,3 +50,73 @@ def test_mistakes_and_code_outside_the_sandbox_are_refused(command):
         CareEvalLM(model="roberta-base", step=4)
     status, _, errors = command("lm-eval", "--tasks", "humaneval", "--confirm_run_unsafe_code")
     assert (status, "outside any sandbox" in errors) == (2, True)
+
+
+@pytest.fixture
+def harness_model(masked_lm):
+    from care_eval.lm_eval_model import CareEvalLM
+
+    return lambda **options: CareEvalLM(model=str(masked_lm), generate_tokens=2, likelihood_draws=2, **options)
+
+
+def asking(kind, *arguments):
+    from lm_eval.api.instance import Instance
+
+    return [Instance(kind, {}, each, 0, metadata=("task", 0, 1)) for each in arguments]
+
+
+def test_choices_that_merge_with_their_context_are_scored_from_one_place(harness_model):
+    model = harness_model()
+    whole = model.loglikelihood(asking("loglikelihood", ("We are", " the"), ("We are", " thq")))
+    assert model.loglikelihood(asking("loglikelihood", ("We are th", "e"), ("We are th", "q"))) == whole
+    assert max(value for value, _ in whole) < 0
+    with pytest.raises(UserError, match="has no token"):
+        model.loglikelihood(asking("loglikelihood", ("We are", "")))
+
+
+def test_a_cache_serves_only_the_settings_that_filled_it(harness_model, tmp_path):
+    from lm_eval.api.model import CachingLM
+
+    def cached(**options):
+        return CachingLM(harness_model(**options), str(tmp_path / "cache.db"))
+
+    requests = asking("generate_until", ("We are", {"until": []}))
+    texts, again = cached().generate_until(requests), cached()
+    assert again.generate_until(requests) == texts
+    assert "found in the cache" in again.get_model_info()["notes"][0]
+    with pytest.raises(UserError, match=r"other settings \(strategy, seed\)"):
+        cached(strategy="random", seed=1)
+    repeated = asking("generate_until", ("The", {"until": []}))
+    repeated[0].repeats = 2
+    with pytest.raises(UserError, match="all repeats"):
+        again.generate_until(repeated)
+
+
+def test_generation_settings_that_are_not_applied_are_refused_or_noted(harness_model, command, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [])
+    (tmp_path / "run.yaml").write_text("model: care_eval\ngen_kwargs: {top_k: 5}")
+    flags = "--model", "care_eval", "--model_args", "steps=4", "--gen_kwargs", "steps=4,temperature=0,max_gen_toks=9"
+    for given, name in ((flags, "max_gen_toks"), (("--config", tmp_path / "run.yaml"), "top_k")):
+        status, _, errors = command("lm-eval", "--tasks", "any", *given)
+        assert (status, f"does not apply --gen_kwargs {name}." in errors) == (2, True)
+    model = harness_model()
+    model.generate_until(asking("generate_until", ("We", {"until": ["."], "do_sample": True, "max_gen_toks": 2})))
+    assert "task asks for {'do_sample': True}" in model.get_model_info()["notes"][0]
+
+
+def test_a_chat_keeps_its_roles(harness_model, monkeypatch):
+    model, seen = harness_model(), []
+    monkeypatch.setattr(model, "_likelihood", lambda request, *ids: seen.append(ids) or (0.0, 0))
+    roles = ("system", "user", "assistant", "user", "assistant")
+    messages = [{"role": role, "content": f"text {n}"} for n, role in enumerate(roles)]
+    requests = asking("loglikelihood", (model.apply_chat_template(messages, add_generation_prompt=False), " so"))
+    codec = model._model.codec
+    codec.tokenizer.chat_template = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }};{% endfor %}a:"
+    model.loglikelihood(requests)
+    assert list(map(codec.decode, seen[0])) == ["s:text 0;u:text 1;a:text 2;u:text 3;a:text 4", " so"]
+    codec.tokenizer.chat_template = "{{ messages[-1].content }}"
+    model.loglikelihood(requests)
+    assert model.get_model_info()["notes"] == ["the model's chat template leaves out the system instruction"]
+    codec.tokenizer.chat_template = "{{ raise_exception('no system role') }}"
+    with pytest.raises(UserError, match="no system role"):
+        model.loglikelihood(requests)

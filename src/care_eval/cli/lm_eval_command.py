@@ -6,12 +6,15 @@ import sys
 from argparse import Namespace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from lm_eval.__main__ import cli_evaluate
+from lm_eval._cli import HarnessCLI
+from lm_eval.utils import simple_parse_args_string
 
 from care_eval.cli.config_file import read_yaml
 from care_eval.errors import UserError
-from care_eval.lm_eval_model import CareEvalLM
+from care_eval.lm_eval_model import CareEvalLM, unused_settings
 
 _CONSENT = "confirm_run_unsafe_code"
 
@@ -27,6 +30,24 @@ def execute(arguments: Namespace) -> None:
     # What its HumanEval scorer asks for before it runs anything.
     os.environ.pop("HF_ALLOW_CODE_EVAL", None)
     sys.argv = ["lm-eval", *arguments.rest]
+    _require_applied(vars(HarnessCLI().parse_args()))
     cli_evaluate()
     if CareEvalLM.last is not None:
         print(f"Passes per request (NFE): {json.dumps(CareEvalLM.last.get_model_info()['nfe'])}")
+
+
+def _require_applied(flags: dict[str, Any]) -> None:
+    """lm-eval would store --gen_kwargs with the results, as if they had been used."""
+    given = dict(read_yaml(Path(flags["config"]))) if flags.get("config") else {}
+    given |= {name: value for name, value in flags.items() if value}
+    if given.get("model") != "care_eval":
+        return
+    if unused := unused_settings(_settings(given.get("gen_kwargs")), _settings(given.get("model_args"))):
+        raise UserError(
+            f"care_eval does not apply --gen_kwargs {', '.join(unused)}. Only until is taken from there: "
+            "set generate_tokens, steps, token_temp and the strategy in --model_args."
+        )
+
+
+def _settings(given: Any) -> dict[str, Any]:
+    return dict(simple_parse_args_string(given) if isinstance(given, str) else given or {})
