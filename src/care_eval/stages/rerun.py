@@ -17,6 +17,7 @@ from care_eval.models.generators import open_model
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.findings import Findings
 from care_eval.stages.generate import generate_shard
+from care_eval.stages.leaks import count_leaks
 from care_eval.stages.methods import method_of
 from care_eval.stages.prepare import prepare_prompts
 from care_eval.stages.rereading import Rereader
@@ -28,6 +29,7 @@ from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.parallelbench import PARTS
+from care_eval.study.scoring import later_corrections
 from care_eval.study.specs import Shard
 from care_eval.submissions.receipts import Receipt
 from care_eval.submissions.results import agree
@@ -88,6 +90,9 @@ class _Rerun:
         for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
             if model.on_hub:
                 download_model(model, store)
+        if count_leaks(prompt_set.corpus, prompts_of(scored.shard, self._theirs).prompts):
+            self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
+            return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
         prompts = prompts_of(own.shard, store)
         chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.family == "markov" else None
@@ -114,11 +119,15 @@ class _Rerun:
         execute = reader.executions if can_mark else None
         if corpus.task in PARTS and not exact:
             self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
+        is_outdated = any(correction.columns for correction in later_corrections(scored.shard))
+        if is_outdated:
+            self.skipped.add(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")
         for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
             rows = all_samples.to_pylist()
             before, after = [rows[place] for place in picked], again.to_pylist()
             # Scoring the cell makes the reader take each of its readings again.
-            scorer.row(cell, all_samples, made["runtimes"])
+            if not (is_outdated and corpus.info.runs_code):
+                scorer.row(cell, all_samples, made["runtimes"])
             faults = [*misspelt(codec, prompts.prompts, rows), *reader.faults]
             reader.faults.clear()
             if exact:
