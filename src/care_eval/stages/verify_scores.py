@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
+from care_eval.analysis.groups import items_of
 from care_eval.decoding.budgets import count_passes
 from care_eval.decoding.denoiser import Blank
 from care_eval.decoding.methods import generate
@@ -13,19 +14,24 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.findings import Findings
+from care_eval.stages.leaks import count_leaks
 from care_eval.stages.methods import method_of
 from care_eval.stages.scored_shards import ScoredShard, prompts_of
 from care_eval.stages.scorers import Scorers
 from care_eval.store.files import read_table
+from care_eval.study.corrections import earlier_scorer
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, Scoring
+from care_eval.study.scoring import later_corrections
+from care_eval.study.specs import Cell, ScoreShard, Scoring
 from care_eval.submissions.results import REPORTED, agree
+from care_eval.tasks.questions import Executor
 
 #: Is told the share that is done.
 Progress = Callable[[float], None]
 # On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
 _MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
 _FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
+_SINCE_CORRECTED = ("scorer_version", "bigram_sq")
 # Of steps or tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
 _LARGEST_COUNTED = 4096
 
@@ -52,21 +58,70 @@ def check_scores(
 ) -> None:
     """Unless `exact`, a MAUVE that another processor's k-means could have given is only remarked on."""
     total, done = sum(len(scored.cells) for scored in shards), 0
-    with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings."):
+    but = ", but for those skipped below" * any(_corrected_columns(scored.shard) for scored in shards)
+    with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings{but}."):
         for shard, cells in shards:
+            _report_corrections(shard, store, findings)
             scorer = CellScorer(shard, store, StoredReadings(shard.scoring, store))
             prompt_ids = [prompt.prompt_id for prompt in prompts_of(shard, store).prompts]
             for cell in cells:
                 samples, provenance = read_table(store.samples(cell))
                 try:
                     _require_every_sample(cell, samples, prompt_ids)
-                    row = scorer.row(cell, samples, provenance["runtimes"])
-                    stored = read_table(store.scores(cell, shard.scoring))[0].to_pylist()
-                    _compare_scores(cell.stem, stored, row, findings, whose, exact)
+                    scores, made = read_table(store.scores(cell, shard.scoring))
+                    row = scorer.row(cell, samples, provenance["runtimes"], _earlier_outcomes(shard, made, store))
+                    stored = scores.to_pylist()
+                    if len(stored) != 1:
+                        raise LookupError(f"it has {len(stored)} rows of scores")
+                    row = _as_scored_then(shard, row, stored[0])
+                    _compare_scores(cell.stem, stored[0], row, findings, whose, exact)
                 except (LookupError, UserError) as error:
                     findings.faults.append(f"{cell.stem}: {error}")
                 done += 1
                 progress(done / total)
+
+
+def _corrected_columns(shard: ScoreShard) -> list[str]:
+    return list(dict.fromkeys(column for correction in later_corrections(shard) for column in correction.columns))
+
+
+def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings) -> None:
+    if not (corrections := later_corrections(shard)):
+        return
+    folder, columns = shard.prompts.folder, " and ".join(_corrected_columns(shard))
+    if columns:
+        said = f"{columns} of {folder}, which are out of date: they are by {earlier_scorer(corrections)}."
+        findings.skipped += {f"The marks behind {said} Score the samples again."} - {*findings.skipped}
+    else:
+        findings.remarks += {f"The scores of {folder} are by {earlier_scorer(corrections)}."} - {*findings.remarks}
+    if leaks := count_leaks(shard.prompts.corpus, prompts_of(shard, store).prompts):
+        findings.remarks.append(
+            f"{leaks} prompts of {shard.prompts.stem} have the item among their worked examples, as an earlier "
+            "release allowed, so its scores may be too high."
+        )
+
+
+def _earlier_outcomes(shard: ScoreShard, made: dict[str, Any], store: StorePaths) -> Executor | None:
+    """An earlier scorer made other programs of the answers, so their outcomes are not found under today's."""
+    if not (shard.prompts.corpus.info.runs_code and later_corrections(shard)):
+        return None
+    (file,) = made["readings"]
+    outcomes: list[Any] = read_table(store.inside(file))[0]["outcome"].to_pylist()
+    return lambda programs: outcomes
+
+
+def _as_scored_then(shard: ScoreShard, row: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """What must hold of a stored row. A corrected column must still be the mean of its items' marks."""
+    if not later_corrections(shard):
+        return row
+    row = {column: value for column, value in row.items() if column in stored or column in REPORTED}
+    # Those of programs follow from the stored outcomes.
+    for column in () if shard.prompts.corpus.info.runs_code else _corrected_columns(shard):
+        marks = stored[items_of(column)]
+        if len(marks) != row["n"] or not set(marks) <= {0, 1}:
+            raise LookupError(f"{column} does not have a mark of 0 or 1 for each item")
+        row |= {column: sum(marks) / len(marks), items_of(column): marks}
+    return row
 
 
 def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) -> None:
@@ -81,13 +136,13 @@ def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) 
 
 
 def _compare_scores(
-    cell: str, rows: list[dict[str, Any]], computed: dict[str, Any], findings: Findings, whose: str, exact: bool
+    cell: str, row: dict[str, Any], computed: dict[str, Any], findings: Findings, whose: str, exact: bool
 ) -> None:
-    if len(rows) != 1:
-        raise LookupError(f"it has {len(rows)} rows of scores")
     leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
     # A score that is left out would drop its seed from a mean.
-    stored: dict[str, Any] = dict.fromkeys(REPORTED) | rows[0]
+    stored: dict[str, Any] = (
+        dict.fromkeys([*REPORTED, *_SINCE_CORRECTED * (computed.get("scorer_version", 1) > 1)]) | row
+    )
     for column, theirs in stored.items():
         ours: Any = computed.get(column)
         if column != "notes" and not agree(ours, theirs):
