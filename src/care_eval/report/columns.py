@@ -17,20 +17,21 @@ class Shown(NamedTuple):
     percent: bool = False
 
 
-_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_tv±? score±?"
+_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_sq±? bigram_tv±? score±?"
 _DOWNSTREAM, _AGAINST_NONE = "unmask_temp level strategy nfe status? score±", "gap se p_holm verdict"
 
 SHOWN = {
     "cells": Shown(
         "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
-        "ppl? self_bleu? distinct_3? entropy? bigram_tv? score?"
+        "ppl? self_bleu? distinct_3? entropy? bigram_sq? bigram_tv? score?"
     ),
     "nfe_audit": Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
     "compute_matched": Shown(
-        "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_tv±? score±? gap se p_holm verdict"
+        "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+        "gap se p_holm verdict"
     ),
     "deterministic": Shown(f"strategy steps nfe {_METRICS}"),
-    "stochasticity": Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_tv±"),
+    "stochasticity": Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±"),
     "contrasts": Shown(
         "metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict two_se"
     ),
@@ -44,7 +45,7 @@ SHOWN = {
     "acceptance": Shown("strategy", "unmask_temp", "acceptance"),
     "leaderboard": Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
     "reversals": Shown("between unmask_temp a b a_leads b_leads supported"),
-    "humaneval": Shown(f"{_DOWNSTREAM} timed_out {_AGAINST_NONE}"),
+    "humaneval": Shown(f"{_DOWNSTREAM} timed_out missing_module? {_AGAINST_NONE}"),
     "gsm8k": Shown(f"{_DOWNSTREAM} score_strict score_numeric {_AGAINST_NONE}"),
     "hellaswag": Shown(f"{_DOWNSTREAM} unanswered score_likelihood score_likelihood_norm {_AGAINST_NONE}"),
     "checklist": Shown("point requirement status evidence"),
