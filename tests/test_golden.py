@@ -28,7 +28,7 @@ SCORES = {
         "roberta-base": [0.62869, 0.91089, 0.96436, 230.8, 42.312, 0.0049576, 1.0, 1.3233],
     }
 }
-KEYS = {(1, 1, 1): "bbb47218bc05a373"}
+KEYS = {(1, 1, 1): "acacc6f880dc0a07"}
 #: By the version of the samples, then by case: a digest for each version of its strategy.
 BY_STRATEGY = json.loads(Path(__file__).with_name("golden_strategies.json").read_text())
 FIRST_KEYS = {(1, 1): "5df0307f64a32f08"}

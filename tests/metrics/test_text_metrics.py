@@ -69,3 +69,10 @@ def test_entropy_is_taken_per_sample():
 )
 def test_the_filter_at_its_thresholds(text, accepted):
     assert is_english(text) == accepted
+
+
+def test_self_bleu_of_very_many_texts_is_a_seeded_estimate(monkeypatch):
+    texts = [" ".join(map(str, row)) for row in np.random.default_rng(0).integers(8, size=(600, 12))]
+    exact = diversity.self_bleu(texts)
+    monkeypatch.setattr(diversity, "SELF_BLEU_TEXTS", 300)
+    assert exact != diversity.self_bleu(texts) == diversity.self_bleu(texts) == pytest.approx(exact, rel=0.03)

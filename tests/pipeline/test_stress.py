@@ -18,6 +18,7 @@ from care_eval.errors import UserError
 from care_eval.stages import generate
 from care_eval.stages.record import read_record
 from care_eval.stages.staleness import seal, stale_files
+from care_eval.study import fingerprints
 from care_eval.study.limits import MAX_JOB_BYTES
 
 FLAGS = "run --model markov --tasks sotu_prefix --strategy none high_entropy --steps 8 --unmask_temp 0 --seeds 1"
@@ -144,3 +145,15 @@ def test_a_file_system_without_flock_is_refused_and_no_marker_is_left_to_hang_on
 def test_the_limit_on_cells_is_no_flag(tmp_path, command):
     many = ["--steps", *range(1, 102), "--seeds", 1000]
     assert command(*FLAGS.split(), *many, "--outputs", tmp_path)[2].startswith("error: 202,000 cells pass the limit")
+
+
+def test_a_node_without_the_users_cache_does_not_read_the_weights_again(tmp_path, monkeypatch):
+    (weights := tmp_path / "model.safetensors").write_bytes(bytes(100))
+    monkeypatch.setattr(fingerprints, "_REMEMBERED_FROM_BYTES", 10)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    expected = fingerprints.fingerprint(weights)
+    monkeypatch.setattr(fingerprints, "sha256", lambda path: pytest.fail("the weights were read"))
+    monkeypatch.setenv(fingerprints.SHARED_MEMO_VARIABLE, str(tmp_path / "shared"))
+    assert fingerprints.fingerprint(weights) == expected
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "node"))
+    assert fingerprints.fingerprint(weights) == expected

@@ -29,8 +29,8 @@ rule canary_verdict:
         verdict=JOBS.manifest("canary_verdict", "{stem}"),
     log:
         LAYOUT.logs / "canary/{stem}.log",
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     params:

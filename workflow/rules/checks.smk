@@ -1,6 +1,5 @@
 """What happens before any job: taking a study in hand, finding its stale files, and the preflight."""
 
-import os
 from collections import defaultdict
 from contextlib import ExitStack
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 import time
@@ -13,6 +14,7 @@ from care_eval.errors import UserError
 from care_eval.records import read_document
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.demand import ALLOW_CPU_VARIABLE
+from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
 from care_eval.study.imports import code_behind
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
 from care_eval.study.keys import digest
@@ -33,6 +35,7 @@ def read_config():
     return config
 
 
+os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
 try:
     JOBS = Jobs(parse_config(read_config()))
 except UserError as error:

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+#: Self-BLEU takes a time that grows with the square of the texts, so of more than these it is estimated.
+SELF_BLEU_TEXTS = 50_000
 _BLEU_ORDER = 4
 # What NLTK's smoothing method 1 puts in the place of zero matches.
 _SMOOTHING = 0.1
@@ -21,6 +23,8 @@ def self_bleu(texts: Sequence[str]) -> float | None:
     """
     if len(texts) < 2:
         return None
+    if len(texts) > SELF_BLEU_TEXTS:
+        texts = [texts[row] for row in np.random.default_rng(0).choice(len(texts), SELF_BLEU_TEXTS, replace=False)]
     words = sorted((text.split() for text in texts), key=len)
     lengths = np.array([len(text) for text in words])
     matchers = [_Matcher(_occurrences(len(texts), *found)) for found in _ngrams(words, _BLEU_ORDER)]

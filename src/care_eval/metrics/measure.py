@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from care_eval.metrics import diversity
 from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
 from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
@@ -150,6 +151,8 @@ def _count_notes(columns: dict[str, Any], mauve: Mauve, unfiltered: Mauve) -> li
         notes.append(f"no MAUVE: {mauve.reason}")
     if unfiltered.value is not None and (fewest := min(accepted, columns["n_references"])) < MAUVE_NOISY_BELOW:
         notes.append(f"MAUVE is noisy: {fewest} texts a side, under {MAUVE_NOISY_BELOW}")
+    if accepted > diversity.SELF_BLEU_TEXTS:
+        notes.append(f"self_bleu is an estimate from {diversity.SELF_BLEU_TEXTS:,} texts drawn with a fixed seed")
     return notes
 
 

@@ -16,6 +16,7 @@ from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
+from care_eval.study.imports import local_modules
 from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
@@ -110,10 +111,12 @@ def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
 def _code(config: Config) -> Iterator[tuple[str, Path]]:
     """Laid out as the wheel is, so that it runs where it is unpacked."""
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
-    roots |= {
-        f"plugins/{number}/{slug(Path(file).stem)}.py": Path(file)
-        for number, file in enumerate(config.plugins, start=1)
-    }
+    for number, plugin in enumerate(map(Path, config.plugins), start=1):
+        roots[f"plugins/{number}/{slug(plugin.stem)}.py"] = plugin
+        modules = (
+            (each for each in local_modules(plugin) if each.is_relative_to(plugin.parent)) if plugin.is_file() else ()
+        )
+        roots |= {f"plugins/{number}/{each.relative_to(plugin.parent).as_posix()}": each for each in modules}
     for inside, root in roots.items():
         for file in (root, *root.rglob("*")):
             if file.is_file() and "__pycache__" not in file.relative_to(root).parts:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, text_cells
 from care_eval.analysis.traces import STATES, Traces, traced_cells
 from care_eval.report.tables import as_csv
@@ -31,7 +32,9 @@ def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
 def write_figure_data(layout: Layout, record: Path, file: str) -> None:
     """Write the numbers behind the figure of token stability, or of the replacement rate."""
     study = read_record(record)
-    found = [(setting, read_traces(layout.store, cells)) for setting, cells in by_setting(read_cells(layout, study))]
+    cells = read_cells(layout, study)
+    found = [(setting, read_traces(layout.store, group)) for setting, group in by_setting(cells)]
+    marks = {"partial": partial_of(cells)} if partial_of(cells) else {}
     traced = [
         (setting | {"level": traces.level, "unmask_temp": traces.unmask_temp, "seed": traces.seed}, traces)
         for setting, traces in found
@@ -43,10 +46,11 @@ def write_figure_data(layout: Layout, record: Path, file: str) -> None:
         tables = [
             traces.replacement_rates().assign(**{name: about[name] for name in shown}) for about, traces in traced
         ]
-        write_text(path, as_csv(pd.concat(tables).round(6)))
+        write_text(path, as_csv(pd.concat(tables or [pd.DataFrame()]).round(6).assign(**marks)))
         return
     settings = [about | {"caveat": traces.caveat(list(traces.samples))} for about, traces in traced]
     arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about in settings])}
+    arrays |= {name: np.array(text) for name, text in marks.items()}
     for number, (_, traces) in enumerate(traced):
         arrays |= {f"{number}/{strategy}": traces.states(strategy) for strategy in traces.samples}
     with atomic(path) as temporary, temporary.open("wb") as output:

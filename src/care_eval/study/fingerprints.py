@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from care_eval.errors import UserError
 from care_eval.study.code_digests import code_digest
 from care_eval.study.keys import digest
 
+#: Names a second folder of remembered digests, for compute nodes that cannot read the user's own.
+SHARED_MEMO_VARIABLE = "CARE_EVAL_FINGERPRINTS"
 _REMEMBERED_FROM_BYTES = 16 * 2**20
 _CHECKPOINT_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".jinja", ".py", ".pt", ".pth", ".ckpt"}
 # A trainer's bookkeeping does not change what the model writes.
@@ -68,15 +71,21 @@ def _file_digest(path: Path) -> str:
     if stat.st_size < _REMEMBERED_FROM_BYTES:
         return sha256(path)
     version = digest(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    memo = user_cache_path("care-eval") / "fingerprints" / version
-    with contextlib.suppress(OSError):
-        if re.fullmatch(r"[0-9a-f]{64}", remembered := memo.read_text(errors="replace")):
-            return remembered
-    value = sha256(path)
-    with contextlib.suppress(OSError):
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        memo.write_text(value)
+    folders = [*filter(None, [os.environ.get(SHARED_MEMO_VARIABLE)]), user_cache_path("care-eval") / "fingerprints"]
+    memos = {memo: _remembered(memo) for memo in (Path(folder, version) for folder in folders)}
+    value = next(filter(None, memos.values()), None) or sha256(path)
+    for memo in (memo for memo, remembered in memos.items() if remembered is None):
+        with contextlib.suppress(OSError):
+            memo.parent.mkdir(parents=True, exist_ok=True)
+            memo.write_text(value)
     return value
+
+
+def _remembered(memo: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        if re.fullmatch(r"[0-9a-f]{64}", text := memo.read_text(errors="replace")):
+            return text
+    return None
 
 
 def sha256(path: Path) -> str:
