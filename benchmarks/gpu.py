@@ -19,9 +19,9 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.strategies import build_strategy
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
+from care_eval.strategies.building import build_strategy
 
 LLADA_8B: dict[str, Any] = {
     "hidden_size": 4096,

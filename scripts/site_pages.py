@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from care_eval.site.build import study_site
 from care_eval.stages.job import run_job
-from care_eval.stages.site import study_site
 
 if __name__ == "__main__":
     run_job(study_site, record=Path)

@@ -55,7 +55,9 @@ def jobs_in_process(monkeypatch):
     """`run`, `metrics` and `pb eval` fill the store here, where torch is imported. Snakemake builds the rest."""
     from support.studies import Study
 
-    from care_eval.cli import launch, metrics_command, pb_eval_command, run_command
+    from care_eval.cli import metrics_command, run_command
+    from care_eval.cli.parallelbench import eval_command as pb_eval_command
+    from care_eval.stages.workflow import launch
 
     def filling_first(config, arguments):
         study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))

@@ -19,14 +19,14 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, unknown_name
-from care_eval.models.downloads import download_model, resolved_revision
 from care_eval.models.generators import open_model, placement
+from care_eval.models.loading.downloads import download_model, resolved_revision
+from care_eval.protocols.answers.harness import until
 from care_eval.records import print_note
-from care_eval.stages.methods import method_of
+from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
 from care_eval.study.keys import digest
 from care_eval.study.registry import Registry
-from care_eval.tasks.harness import until
 
 _DEFAULTS: dict[str, Any] = {
     "model": None,

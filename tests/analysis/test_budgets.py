@@ -4,7 +4,7 @@ from support.cells import joined, made_up
 from care_eval.analysis.budgets import by_budget, unequal_nfe_note, unspent_notes
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.decoding.budgets import count_passes
-from care_eval.stages.methods import method_of
+from care_eval.strategies.methods import method_of
 
 
 @pytest.mark.parametrize("strategy", ["high_entropy", "running_confidence:cfg=1", "best_of:3", "none"])

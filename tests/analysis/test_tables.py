@@ -5,15 +5,20 @@ from support.cells import joined, made_up
 from support.paths import real_data
 
 from care_eval.analysis.cells import profiles
-from care_eval.analysis.checklist import checklist_table
-from care_eval.analysis.leaderboard import leaderboard_table
 from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.reproduction import reported_numbers, reproduction_table
 from care_eval.analysis.reversals import reversals_table
-from care_eval.analysis.summaries import acceptance_table, remask_fraction_table, seeds_table, stochasticity_table
 from care_eval.analysis.traces import Traces
-from care_eval.analysis.twins import twin_control_table
 from care_eval.analysis.views import setting_views
+from care_eval.protocols.prefix.checklist import checklist_table
+from care_eval.protocols.prefix.leaderboard import leaderboard_table
+from care_eval.protocols.prefix.reproduction import reported_numbers, reproduction_table
+from care_eval.protocols.prefix.summaries import (
+    acceptance_table,
+    remask_fraction_table,
+    seeds_table,
+    stochasticity_table,
+)
+from care_eval.protocols.prefix.twins import twin_control_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
 from care_eval.study.catalogue import STRATEGIES

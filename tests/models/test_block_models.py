@@ -5,7 +5,7 @@ import pytest
 from support.loading import checkpoint
 
 from care_eval.errors import UserError
-from care_eval.models.families import family_of
+from care_eval.models.loading.families import family_of
 from care_eval.study.specs import ModelSpec
 
 

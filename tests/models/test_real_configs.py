@@ -13,8 +13,8 @@ from support.families import in_llada_names, llada_json, mdlm_shapes, write
 from support.loading import load, logits_of
 from support.paths import real_data
 
-from care_eval.models.downloads import download_model
-from care_eval.models.families import FAMILIES
+from care_eval.models.loading.downloads import download_model
+from care_eval.models.loading.families import FAMILIES
 from care_eval.models.mdlm import Mdlm, mdlm_config
 from care_eval.study.registry import Registry, builtin_models
 

@@ -20,9 +20,9 @@ from care_eval.decoding.likelihood import is_greedy, masked_likelihood
 from care_eval.decoding.noise import Noise
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_evaluator, load_featurizer
-from care_eval.metrics.overlap import bertscores
 from care_eval.models import devices, drivers
-from care_eval.models.diagnosis import diagnose
+from care_eval.models.loading.diagnosis import diagnose
+from care_eval.protocols.parallelbench.overlap import bertscores
 from care_eval.store.files import read_table
 from care_eval.study.catalogue import STRATEGIES
 

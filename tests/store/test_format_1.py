@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from care_eval.cli.config_file import read_config_file
 from care_eval.models.chain import Chain
 from care_eval.stages.record import read_record
 from care_eval.store.budgets import known_cell
 from care_eval.store.files import read_json, read_table
 from care_eval.store.manifests import read_manifest, withdraw_broken
+from care_eval.study.config_file import read_config_file
 from care_eval.study.fingerprints import sha256
 from care_eval.study.jobs import Jobs
 from care_eval.study.keys import STAGE_VERSIONS

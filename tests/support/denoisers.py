@@ -5,8 +5,8 @@ from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.strategies import build_strategy
 from care_eval.models.chain import Chain
+from care_eval.strategies.building import build_strategy
 from care_eval.study.strategies import parse_strategy
 
 INFORMED = ["high_entropy", "low_confidence", "conf_entropy", "agreement"]

@@ -3,8 +3,8 @@
 import json
 import shutil
 
-from care_eval.submissions.document import read_submission
-from care_eval.submissions.receipts import Receipt, Receipts
+from care_eval.verify.submissions.document import read_submission
+from care_eval.verify.submissions.receipts import Receipt, Receipts
 from support.paths import ROOT
 from support.studies import Study
 from support.submissions import bundled, edit_json, edit_table

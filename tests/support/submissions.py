@@ -5,10 +5,10 @@ import shutil
 
 import pyarrow as pa
 
-from care_eval.stages.bundle import write_submission
 from care_eval.store.files import read_table, write_table
 from care_eval.study.fingerprints import sha256
-from care_eval.submissions.config import ModelConfig
+from care_eval.verify.bundle import write_submission
+from care_eval.verify.submissions.config import ModelConfig
 from support.studies import GRID, Study
 
 

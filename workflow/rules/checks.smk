@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 from care_eval.errors import describe_error
 from care_eval.stages.job import report_mistake, report_note, report_totals
-from care_eval.stages.slurm import requeue_preempted, wait_for_earlier_jobs
-from care_eval.stages.staleness import stale_files
+from care_eval.stages.cluster.slurm import requeue_preempted, wait_for_earlier_jobs
+from care_eval.stages.workflow.staleness import stale_files
 from care_eval.store.locks import locked
 
 # Set for the run that builds what is left after jobs have failed. Its parent holds the locks.
@@ -55,7 +55,7 @@ def fail(message):
 
 
 def check_before_starting():
-    from care_eval.stages.preflight import preflight
+    from care_eval.stages.prepare.preflight import preflight
 
     if OBSTACLES:
         raise UserError("\n".join(OBSTACLES))

@@ -11,11 +11,12 @@ from snakemake.exceptions import WorkflowError
 from snakemake.utils import update_config
 
 from care_eval.errors import UserError
+from care_eval.moved import MOVED
 from care_eval.records import read_document
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.demand import ALLOW_CPU_VARIABLE
 from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
-from care_eval.study.imports import code_behind
+from care_eval.study.plugins.imports import code_behind
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
@@ -138,13 +139,13 @@ def source(*modules):
 
 
 def site_code(wildcards):
-    page = Path(files("care_eval"), "report/site/page")
-    return sorted({*map(str, page.rglob("*.*")), *source("stages.site")})
+    page = Path(files("care_eval"), "site/page")
+    return sorted({*map(str, page.rglob("*.*")), *source("site.build")})
 
 
 def submissions_state(wildcards):
     """Changes with any submission or receipt. They are no inputs, since anyone may have named them."""
-    from care_eval.submissions.receipts import Receipts
+    from care_eval.verify.submissions.receipts import Receipts
 
     folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
     return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))

@@ -3,8 +3,8 @@
 from functools import cache
 from types import SimpleNamespace
 
-from care_eval.stages.canary_plan import has_work, host_lock, measured, plan_flights
-from care_eval.stages.slurm import time_limit
+from care_eval.stages.cluster.canary_plan import has_work, host_lock, measured, plan_flights
+from care_eval.stages.cluster.slurm import time_limit
 from care_eval.study.demand import LARGE_GB
 from care_eval.study.specs import Shard
 

@@ -4,7 +4,7 @@ rule figure:
         record=record_file,
         cells=supported_cells("figure"),
         table=table_behind_figure,
-        code=lambda wildcards: source("stages.draw", f"report.figures.{wildcards.name}"),
+        code=lambda wildcards: source("stages.report.draw", MOVED.get(name := f"report.figures.{wildcards.name}", name)),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/caption.rst", category="Figures"),
     log:
@@ -25,7 +25,7 @@ rule figure_data:
     input:
         record=record_file,
         cells=supported_cells("figure"),
-        code=lambda wildcards: source("stages.traces"),
+        code=lambda wildcards: source("stages.report.traces"),
     output:
         data=LAYOUT.figure_data(STUDY, "{file}"),
     log:
@@ -43,7 +43,7 @@ rule workflow_figure:
     """Draw the rules that the study runs."""
     input:
         record=record_file,
-        code=lambda wildcards: source("stages.draw"),
+        code=lambda wildcards: source("stages.report.draw"),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "workflow")), caption="../report/caption.rst", category="Figures"),
         graph=LAYOUT.rule_graph(STUDY),
@@ -64,7 +64,7 @@ rule summary:
     input:
         record=record_file,
         cells=LAYOUT.table(STUDY, "cells"),
-        code=lambda wildcards: source("stages.summarize"),
+        code=lambda wildcards: source("stages.report.summarize"),
     output:
         text=LAYOUT.summary(STUDY),
     log:

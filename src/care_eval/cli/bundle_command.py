@@ -3,7 +3,6 @@
 from argparse import Namespace
 from pathlib import Path
 
-from care_eval.cli.launch import STUDY, last_study
 from care_eval.cli.model_config import (
     DEFAULT_OUTPUTS,
     config_run_time,
@@ -13,10 +12,11 @@ from care_eval.cli.model_config import (
     require_replaceable,
 )
 from care_eval.errors import UserError
-from care_eval.stages.bundle import write_submission
+from care_eval.stages.workflow.launch import STUDY, last_study
 from care_eval.study.layout import Layout
 from care_eval.study.plan import plan_study
-from care_eval.submissions.config import read_model_config
+from care_eval.verify.bundle import write_submission
+from care_eval.verify.submissions.config import read_model_config
 
 
 def execute(arguments: Namespace) -> int:

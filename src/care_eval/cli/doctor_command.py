@@ -6,13 +6,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from care_eval.cli.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
 from care_eval.errors import UserError
-from care_eval.models.configs import is_autoregressive, read_config
 from care_eval.models.devices import describe_device, find_device, free_bytes, generation_dtype
-from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model, placement
+from care_eval.models.loading.configs import is_autoregressive, read_config
+from care_eval.models.loading.downloads import download_model
 from care_eval.store.hub import cache_space, require_access
+from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
 from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec
 
@@ -76,8 +76,8 @@ def _model(model: ModelSpec) -> Findings:
         return
     if model.soft_masking and model.adapter is None:
         raise UserError(f"{model.name} has no published weights. Give {model.name}=ADAPTER_FOLDER.")
-    from care_eval.models.checkpoint import Checkpoint
-    from care_eval.models.diagnosis import diagnose
+    from care_eval.models.loading.checkpoint import Checkpoint
+    from care_eval.models.loading.diagnosis import diagnose
 
     folder = download_model(model, None)
     if model.family == "auto" and is_autoregressive(read_config(folder)):

@@ -8,19 +8,19 @@ from contextlib import redirect_stdout
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.frontiers import (
+from care_eval.errors import UserError
+from care_eval.protocols.frontiers import figure as frontier
+from care_eval.protocols.frontiers.imports import imported_cells
+from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
     families,
     frontier_dominance_table,
     frontier_matched_table,
     frontier_table,
 )
-from care_eval.errors import UserError
-from care_eval.report.figures import frontier
 from care_eval.report.pages import Warned
 from care_eval.report.tables import as_text, readable_table
-from care_eval.stages.frontier_imports import imported_cells
-from care_eval.stages.tabulate import save_table
+from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import atomic, read_table
 from care_eval.study.layout import Layout
 from care_eval.study.products import caption

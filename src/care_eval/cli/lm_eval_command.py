@@ -12,9 +12,9 @@ from lm_eval.__main__ import cli_evaluate
 from lm_eval._cli import HarnessCLI
 from lm_eval.utils import simple_parse_args_string
 
-from care_eval.cli.config_file import read_yaml
 from care_eval.errors import UserError
 from care_eval.lm_eval_model import CareEvalLM, unused_settings
+from care_eval.study.config_file import read_yaml
 
 _CONSENT = "confirm_run_unsafe_code"
 

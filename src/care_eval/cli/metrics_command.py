@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from care_eval.cli.launch import STUDY, last_study, launch
 from care_eval.cli.model_config import apply_config, conclude
 from care_eval.cli.run_command import mention_ignored_scorers, scorer_choices
 from care_eval.errors import UserError
+from care_eval.stages.workflow.launch import STUDY, last_study, launch
 from care_eval.store.budgets import known_cell
 from care_eval.store.files import read_if_whole
 from care_eval.study.layout import Layout

@@ -7,17 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from care_eval.cli.launch import STUDY, last_study
 from care_eval.errors import UserError
+from care_eval.stages.workflow.launch import STUDY, last_study
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.layout import Layout
 from care_eval.study.plan import plan_study
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.strategies import base_name
-from care_eval.submissions.config import ModelConfig, StrategySection, read_model_config
+from care_eval.verify.submissions.config import ModelConfig, StrategySection, read_model_config
 
 if TYPE_CHECKING:
-    from care_eval.submissions.document import Contradiction
+    from care_eval.verify.submissions.document import Contradiction
 
 DEFAULT_OUTPUTS, DEFAULT_CONFIG = Path("outputs"), Path("model_config.json")
 _LAST_CONFIG = "last_config.json"
@@ -96,7 +96,7 @@ def _with_fraction(strategy: StrategySection, registry: Registry) -> str:
 
 def conclude(declared: ModelConfig, arguments: Namespace) -> None:
     """After a run: writes the metrics, says what the run contradicts, and leaves a trail for a bare `bundle`."""
-    from care_eval.stages.claims import claims_of
+    from care_eval.verify.claims import claims_of
 
     write_json(arguments.outputs / _LAST_CONFIG, {"config": str(arguments.config.resolve())})
     study = plan_study(last_study(arguments.outputs), STUDY).record

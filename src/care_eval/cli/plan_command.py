@@ -5,14 +5,14 @@ from argparse import Namespace
 import torch
 from tabulate import tabulate
 
-from care_eval.cli.config_file import DEFAULT_CONFIG, read_config_file
-from care_eval.cli.launch import last_study
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
 from care_eval.report.wording import cell_text
-from care_eval.stages.estimate import generation_costs, store_bytes
-from care_eval.stages.methods import method_of
+from care_eval.stages.generate.estimate import generation_costs, store_bytes
+from care_eval.stages.workflow.launch import last_study
+from care_eval.strategies.methods import method_of
 from care_eval.study.config import MAX_BUDGET
+from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.study.demand import RATED_GB
 from care_eval.study.jobs import Jobs
 from care_eval.study.plan import Plan

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 
 from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
-from care_eval.stages.score_files import score_files
+from care_eval.stages.score.score_files import score_files
 from care_eval.study.config import DEFAULT_SCORER
 from care_eval.study.registry import Registry
 from care_eval.study.scoring import resolve_scorers

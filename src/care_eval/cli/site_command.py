@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from care_eval.errors import UserError
-from care_eval.stages.site import SAMPLES_PER_CELL, write_site
-from care_eval.stages.site_sources import study_source, submission_sources
+from care_eval.site.build import SAMPLES_PER_CELL, write_site
+from care_eval.site.reading import study_source, submission_sources
 from care_eval.study.layout import Layout
 
 

@@ -10,14 +10,14 @@ from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
 from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
-from care_eval.models.downloads import model_folder
+from care_eval.models.loading.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.models.plugin import Plugin
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
 
 if TYPE_CHECKING:
-    from care_eval.models.checkpoint import Checkpoint
+    from care_eval.models.loading.checkpoint import Checkpoint
 
 # Larger batches are no faster, and a kill loses one batch.
 _LARGEST_BATCH = {"cpu": 16, "mps": 32, "cuda": 64}
@@ -60,7 +60,7 @@ def open_model(model: ModelSpec, store: StorePaths | None) -> "Checkpoint | Plug
     if model.family == "plugin":
         return Plugin(model, model_folder(model, store))
     # Imported late, since transformers takes seconds that `markov` can save.
-    from care_eval.models.checkpoint import Checkpoint
+    from care_eval.models.loading.checkpoint import Checkpoint
 
     return Checkpoint(model, model_folder(model, store))
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from care_eval.errors import UserError
 from care_eval.models.heads import band_if_exact, in_steady_rows
-from care_eval.models.pretrained import reading, require_shapes
+from care_eval.models.loading.pretrained import reading, require_shapes
 
 _TIME_FEATURES = 256
 

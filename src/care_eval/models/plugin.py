@@ -13,8 +13,8 @@ from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.extensions import RemaskingSampler
 from care_eval.models.codec import Codec
 from care_eval.models.devices import find_device, forbid_hub_kernels
+from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing
-from care_eval.models.vocabulary import stop_ids, writable
 from care_eval.plugins.files import PluginFile
 from care_eval.study.specs import ModelSpec
 

@@ -12,9 +12,9 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError
-from care_eval.models.configs import read_config
+from care_eval.models.loading.configs import read_config
+from care_eval.models.loading.pretrained import reading, require_shapes
 from care_eval.models.network import Framing, NetworkDenoiser
-from care_eval.models.pretrained import reading, require_shapes
 from care_eval.models.split import SplitNetwork
 from care_eval.study.config import Section, describe_mistake
 from care_eval.study.registry import SOFT_MASKING_FILE

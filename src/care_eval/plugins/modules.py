@@ -7,8 +7,8 @@ from importlib.util import cache_from_source
 from pathlib import Path
 
 from care_eval.study.fingerprints import sha256
-from care_eval.study.imports import local_modules
-from care_eval.study.plugins import distribution_names
+from care_eval.study.plugins.classes import distribution_names
+from care_eval.study.plugins.imports import local_modules
 
 #: What each name has meant since a plug-in last claimed it.
 _claimed: dict[str, tuple[Path, str]] = {}

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.protocols.parallelbench.names import BUNDLES, PARTS
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
-from care_eval.study.parallelbench import BUNDLES, PARTS
 from care_eval.study.tasks import TASKS
 
 DEFAULT_SCORER = "gpt2-xl"

@@ -5,8 +5,8 @@ from itertools import product, starmap
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.protocols.parallelbench.names import ADAPTIVE
 from care_eval.study.config import Config, Grid
-from care_eval.study.parallelbench import ADAPTIVE
 from care_eval.study.registry import Registry
 from care_eval.study.sources import corpus_of
 from care_eval.study.specs import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from care_eval.errors import UserError
+from care_eval.protocols.parallelbench.names import GENERATED, TEXT_TASKS
 from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
-from care_eval.study.parallelbench import GENERATED, TEXT_TASKS
 from care_eval.study.products import chosen_products
 from care_eval.study.record import StudyRecord
 from care_eval.study.registry import Registry

@@ -15,11 +15,11 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import combined, fingerprint
 from care_eval.study.layout import Layout
-from care_eval.study.plugin_versions import PluginVersions
-from care_eval.study.plugins import plugin_classes
+from care_eval.study.plugins.classes import plugin_classes
+from care_eval.study.plugins.stored import PluginSpec
+from care_eval.study.plugins.strategies import StrategyPlugins, strategies_in
+from care_eval.study.plugins.versions import PluginVersions
 from care_eval.study.specs import ModelSpec
-from care_eval.study.stored_plugins import PluginSpec
-from care_eval.study.strategy_plugins import StrategyPlugins, strategies_in
 
 SOFT_MASKING_FILE = "transparency_config.json"
 #: In the order of preference.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.study.catalogue import PROTOCOL_RULES
-from care_eval.study.parallelbench import PARTS
 from care_eval.study.specs import BudgetCell, Cell, Work
 from care_eval.study.strategies import (
     AUTOREGRESSIVE,

@@ -1,8 +1,8 @@
 """Which models and settings score a set of prompts."""
 
 from care_eval.errors import UserError
+from care_eval.protocols.parallelbench.names import PREFIX, TEXT_TASKS
 from care_eval.study.config import Study
-from care_eval.study.parallelbench import PREFIX, TEXT_TASKS
 from care_eval.study.registry import Registry
 from care_eval.study.requirements import sweeps_token_temp
 from care_eval.study.scorer_corrections import Correction, corrections_since, scorer_version

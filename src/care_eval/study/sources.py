@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.protocols.parallelbench.names import GENERATED, PARTS, locate
 from care_eval.study.config import Config, Grid
-from care_eval.study.parallelbench import GENERATED, PARTS, locate
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.specs import Corpus
 from care_eval.study.tasks import TASKS

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
+from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry, TaskName
 from care_eval.study.corrections import Use, corrected_faults
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
-from care_eval.study.parallelbench import corpus_label
 from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS, TaskInfo
 

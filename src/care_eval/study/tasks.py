@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from care_eval.study.parallelbench import HUB, PARTS
+from care_eval.protocols.parallelbench.names import HUB, PARTS
 
 
 @dataclass(frozen=True)

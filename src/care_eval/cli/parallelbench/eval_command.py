@@ -1,0 +1,176 @@
+"""`pb eval`: writes a study from ParallelBench's flags, runs it, and exports upstream's result files."""
+
+import math
+import re
+import secrets
+import sys
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import Field, ValidationError
+
+from care_eval.errors import UserError, unknown_name
+from care_eval.protocols.parallelbench.files import UPSTREAM_STEPS, write_results
+from care_eval.protocols.parallelbench.marks import outputs_of
+from care_eval.protocols.parallelbench.names import (
+    ADAPTIVE,
+    BUNDLES,
+    GENERATED,
+    GROUPS,
+    PARTS,
+    PREFIX,
+    TOP_K,
+    edition_of,
+)
+from care_eval.protocols.parallelbench.tables import parallelbench_table
+from care_eval.stages.workflow.launch import STUDY, launch
+from care_eval.store.files import read_table
+from care_eval.study.config import Count, Section, Temperature, describe_mistake, parse_config
+from care_eval.study.layout import Layout, stays_inside
+from care_eval.study.registry import Registry, absolute
+
+_ALL_ITEMS, _USUAL_ITEMS = 10_000, 100
+
+
+class Generation(Section):
+    unmasking: str = "random"
+    k: Count | None = None
+    steps: Count | None = None
+    block_length: Count | None = None
+    max_tokens: Count | None = None
+    temperature: Temperature = 0
+    alg_temp: Temperature = 0
+    alg_threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    alg_factor: Annotated[float, Field(gt=0)] | None = None
+
+
+def execute(arguments: Namespace) -> int:
+    registry, given, tasks = Registry(), _generation(arguments.gen_kwargs or ()), _tasks(arguments.tasks)
+    model, run_name = _model(arguments), arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
+    if not stays_inside(run_name) or "/" in run_name:
+        raise UserError(f"--run_name must be the name of one folder, not {run_name!r}.")
+    if arguments.num_fewshot not in (None, 1, max(GROUPS[PARTS[task][0]].shots for task in tasks)):
+        raise UserError(
+            "The list and puzzle tasks have one worked example, and the text tasks none. Give --num_fewshot 1."
+        )
+    data = arguments.data and (GENERATED if arguments.data == GENERATED else absolute(arguments.data))
+    is_2025 = data not in (None, GENERATED) and edition_of(Path(data)) == "2025"
+    dream_counts = is_2025 and (arguments.model == f"{PREFIX}dream" or registry.resolve(model).family == "dream")
+
+    shared = {"models": [registry.portable(model)], "data": data, "seeds": [arguments.seed.partition(",")[0]]}
+    limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
+    shared |= {"samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit}
+    shared |= {"unmask_temp": given.alg_temp, "token_temp": given.temperature}
+    lengths = {task: given.max_tokens or GROUPS[PARTS[task][0]].max_tokens for task in tasks}
+    grids = [
+        shared
+        | _decoding(given, length, max(lengths.values()), dream_counts)
+        | {"tasks": [task for task in tasks if lengths[task] == length]}
+        for length in dict.fromkeys(lengths.values())
+    ]
+    batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
+    study = {"grids": grids, "languagetool": arguments.languagetool, "products": ["parallelbench", "pbx"]}
+    top = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
+    folder = arguments.output_path / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
+    # One for each setting, so that a sweep can run side by side.
+    outputs = folder / "care-eval"
+    options = Namespace(**vars(arguments), outputs=outputs, archive=False, allow_code_execution=False)
+    if status := launch(parse_config(top, "pb eval"), options):
+        return status
+
+    layout = Layout(outputs)
+    cells = read_table(layout.table(STUDY, "cells"))[0].to_pandas()
+    rows = parallelbench_table(cells)
+    samples = {cell["task"]: _samples(layout, cell) for cell in cells.to_dict("records") if arguments.log_samples}
+    print(f"Results: {write_results(folder / run_name, model, rows, samples)}")
+    return 0
+
+
+def _pairs(texts: Any, flag: str) -> dict[str, str]:
+    items = [item.strip() for text in texts for item in text.split(",") if item.strip()]
+    for item in (item for item in items if "=" not in item):
+        raise UserError(f"{flag} takes KEY=VALUE, not {item!r}.")
+    return {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in items)}
+
+
+def _generation(texts: Any) -> Generation:
+    try:
+        is_json = len(texts) == 1 and texts[0].lstrip().startswith("{")
+        given = (
+            Generation.model_validate_json(texts[0])
+            if is_json
+            else Generation.model_validate(_pairs(texts, "--gen_kwargs"))
+        )
+    except ValidationError as error:
+        raise UserError(f"--gen_kwargs: {describe_mistake(error)}") from None
+    if given.unmasking not in (*TOP_K, *ADAPTIVE):
+        raise unknown_name("unmasking", given.unmasking, [*TOP_K, *ADAPTIVE])
+    if given.unmasking in ADAPTIVE and getattr(given, ADAPTIVE[given.unmasking]) is None:
+        raise UserError(f"{given.unmasking} needs {ADAPTIVE[given.unmasking]} in --gen_kwargs.")
+    return given
+
+
+def _tasks(texts: Any) -> list[str]:
+    names = [name for text in texts for name in re.split(r"[,\s]+", text) if name]
+    for name in (name for name in names or [""] if name not in (*PARTS, *BUNDLES)):
+        raise unknown_name("task", name, [*BUNDLES, *PARTS], "`care-eval list` has them all.")
+    return list(dict.fromkeys(task for name in names for task in BUNDLES.get(name, [name])))
+
+
+def _model(arguments: Namespace) -> str:
+    options = _pairs([arguments.model_args], "--model_args")
+    for key in options.keys() - {"model_path", "trust_remote_code", "dtype"}:
+        raise unknown_name("key of --model_args", key, ["model_path"])
+    if "dtype" in options:
+        print("warning: dtype is not used: a GPU runs in bfloat16, and a CPU in float32.", file=sys.stderr)
+    if "model_path" not in options and arguments.model.startswith(PREFIX):
+        raise UserError(f"{arguments.model} needs --model_args model_path=HUB_ID_OR_FOLDER.")
+    return options.get("model_path") or str(arguments.model)
+
+
+def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) -> dict[str, Any]:
+    block = min(given.block_length or length, length)
+    if block != (given.block_length or length):
+        print(
+            f"warning: block_length {given.block_length} exceeds {length} tokens, so there is one block.",
+            file=sys.stderr,
+        )
+    if length % block:
+        raise UserError(f"block_length must divide max_tokens, but they are {block} and {length}.")
+    # Alike for all tasks of the run, so that they make one PBx.
+    settings = [f"block={given.block_length}"] * ((given.block_length or longest) < longest)
+    if given.unmasking in ADAPTIVE:
+        steps, name = length, ADAPTIVE[given.unmasking]
+        settings.append(f"{name}={getattr(given, name)}")
+    else:
+        if given.k is not None and given.steps is None and length % given.k:
+            raise UserError(f"k must divide max_tokens, but they are {given.k} and {length}.")
+        steps = given.steps or (UPSTREAM_STEPS if given.k is None else length // given.k)
+        if steps % (length // block):
+            raise UserError(f"The {length // block} blocks must divide the steps, which are {steps}.")
+        settings += ["dream_counts=true"] * (dream_counts and given.unmasking != "origin")
+    name = given.unmasking if given.unmasking == "origin" else f"pb_{given.unmasking}"
+    return {"strategies": [f"{name}:{','.join(settings)}"], "steps": steps, "generate_tokens": length}
+
+
+def _setting(given: Generation, grids: list[dict[str, Any]]) -> str:
+    if given.unmasking in ADAPTIVE:
+        name = ADAPTIVE[given.unmasking]
+        return f"{name.removeprefix('alg_')[0]}{getattr(given, name)}"
+    speeds = {max(1, grid["generate_tokens"] / grid["steps"]) for grid in grids}
+    return f"k{speeds.pop():g}" if len(speeds) == 1 else f"s{grids[0]['steps']}"
+
+
+def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:
+    samples = read_table(layout.store.inside(cell["samples_file"]))[0]
+    scores = [None] * len(samples) if pd.isna(cell["score"]) else [100 * score for score in cell["item_scores"]]
+    outputs = outputs_of(samples, cell["task"], cell["edition"])
+    rows = zip(samples.to_pylist(), outputs, scores, cell["item_speeds"], strict=True)
+    return [
+        {"doc_id": row["prompt_id"], "arguments": row["prefix"], "resps": [[output]], "filtered_resps": [output]}
+        | {"score": score, "nfe": row["nfe"], "tokens_per_step": speed}
+        for row, output, score, speed in rows
+    ]

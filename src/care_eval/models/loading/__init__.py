@@ -1,0 +1,1 @@
+"""From a checkpoint's files to a network that is known to be whole."""

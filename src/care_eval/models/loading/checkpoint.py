@@ -1,0 +1,158 @@
+"""A checkpoint folder: its tokenizer and limits at once, its weights on demand."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from care_eval.decoding.denoiser import Denoiser
+from care_eval.errors import UserError
+from care_eval.models.autoregressive import AutoregressiveDenoiser
+from care_eval.models.codec import Codec
+from care_eval.models.loading.configs import read_config
+from care_eval.models.loading.downloads import tokenizer_folder
+from care_eval.models.loading.families import FAMILIES, family_of
+from care_eval.models.loading.pretrained import context_length, load_network, load_tokenizer, reading, stock_config
+from care_eval.models.loading.self_check import require_bidirectional
+from care_eval.models.loading.vocabulary import stop_ids, writable
+from care_eval.models.mdlm import load_mdlm, mdlm_config
+from care_eval.models.network import Framing, NetworkDenoiser
+from care_eval.models.soft_masking import SoftMaskedDenoiser, merge_adapter, read_transparency
+from care_eval.models.split import SplitNetwork
+from care_eval.study.fingerprints import require_unchanged
+from care_eval.study.specs import ModelSpec
+
+# A masked LM that sees its end token right after the canvas closes its sentence there, while a reference
+# stops anywhere, and MAUVE then measures little else. Masks that are never filled keep the end out of sight.
+_SPARE_MASKS = 4
+
+
+class Checkpoint:
+    def __init__(self, model: ModelSpec, folder: Path) -> None:
+        self.model, self.folder = model, folder
+        self._raw = read_config(folder)
+        self.family_name = family_of(model, folder, self._raw)
+        self.family = FAMILIES[self.family_name]
+        translate = mdlm_config if self.family_name == "mdlm" else self.family.translate
+        with reading(folder, "config.json"):
+            self.config: Any = stock_config(folder) if translate is None else translate(self._raw)
+        tokenizer = self._tokenizer()
+        self.codec = Codec(
+            tokenizer, stop_ids(tokenizer, model.stop_ids, self.family.stop_tokens), self.family.stop_text
+        )
+        self.framing = self._framing(tokenizer)
+        self._transparency = self._read_adapter()
+        #: What a reader of the results should know about the weights; set by `load`.
+        self.note = ""
+        #: How many weights the network has; set by `load`.
+        self.parameters = 0
+
+    @property
+    def uses_chat(self) -> bool:
+        return bool(self.codec.tokenizer.chat_template) if self.model.chat is None else self.model.chat
+
+    @property
+    def mask_candidates(self) -> dict[str, int]:
+        """Every id that something names as the mask, the one in use first."""
+        tokenizer = self.codec.tokenizer
+        named = {
+            "the registry": self.model.mask_id,
+            "config.json": self.config.vocab_size - 1 if self.family_name == "mdlm" else self._raw.get("mask_token_id"),
+            "the vocabulary": tokenizer.get_vocab().get(self.family.mask_token),
+            "the tokenizer": tokenizer.mask_token_id,
+            "the family": self.family.mask_id,
+        }
+        return {origin: token for origin, token in named.items() if token is not None}
+
+    def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
+        self.framing.require_context(prefix_tokens or int(self.family_name == "autoregressive"))
+        limits = [limit for limit in (context_length(self.config), self.family.context) if limit is not None]
+        added = len(self.framing.before) + len(self.framing.after)
+        if limits and prefix_tokens + generate_tokens > min(limits) - added:
+            raise UserError(
+                f"{self.model.name} has a context of {min(limits) - added} tokens of text, but prefix_tokens and "
+                f"generate_tokens add up to {prefix_tokens + generate_tokens}. Lower them."
+            )
+
+    def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
+        """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""
+        if self.family_name == "mdlm":
+            mdlm = load_mdlm(self.folder, self.config, device, dtype)
+            self.parameters = sum(weights.numel() for weights in mdlm.parameters())
+            denoiser = NetworkDenoiser(mdlm, self.framing)
+        else:
+            network = self._load_stock(device, dtype)
+            self.parameters = network.network.num_parameters()
+            if self.family_name == "autoregressive":
+                starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
+                return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))
+            if self._transparency is None:
+                denoiser = NetworkDenoiser(network, self.framing, self.family.opens_attention)
+            else:
+                denoiser = SoftMaskedDenoiser(network, self.framing, self._transparency)
+        require_bidirectional(denoiser, self.codec, self.model.name)
+        return denoiser
+
+    def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
+        options = self.family.load_options | ({} if self.family.translate is None else {"config": self.config})
+        network = load_network(getattr(transformers, self.family.network), self.folder, device, dtype, **options)
+        if self.family.opens_attention and self.config.tie_word_embeddings:
+            head, embedding = network.get_output_embeddings().weight, network.get_input_embeddings().weight
+            if head is not embedding and not torch.equal(head, embedding):
+                self.note = "config.json ties the head to the embedding, but the stored head differs and was used"
+        if self.model.adapter is not None:
+            network = merge_adapter(network, Path(self.model.adapter))
+            self.note = self.note if self._transparency else "the adapter turns soft masking off"
+        return SplitNetwork(network)
+
+    def _tokenizer(self) -> Any:
+        folder, name = tokenizer_folder(self.folder), self.family.remote_tokenizer
+        if name is None:
+            return load_tokenizer(folder)
+        # GPT-2's files leave its special tokens to its class.
+        whole = (folder / "tokenizer.json").exists() and self.family_name != "mdlm"
+        return load_tokenizer(folder, getattr(transformers, "PreTrainedTokenizerFast" if whole else name))
+
+    def _framing(self, tokenizer: Any) -> Framing:
+        model, family = self.model, self.family
+        mask = None if self.family_name == "autoregressive" else self._mask_id()
+        size, banned = writable(tokenizer, mask, frozenset() if model.suppress_eos else self.codec.stop_ids)
+        before: tuple[int, ...] = ()
+        after: tuple[int, ...] = ()
+        if self.family_name in ("masked_lm", "autoregressive"):
+            encoded = tokenizer("a", return_special_tokens_mask=True)
+            plain = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]
+            before = tuple(encoded["input_ids"][: plain[0]])
+            after = () if mask is None else (*[mask] * _SPARE_MASKS, *encoded["input_ids"][plain[-1] + 1 :])
+        bos = tokenizer.bos_token_id if model.bos_id is None and family.starts_with_bos else model.bos_id
+        if bos is not None:
+            before = (self._within_vocabulary("bos_id", bos),)
+        shift = family.shift if model.shift is None else model.shift
+        pad = tokenizer.pad_token_id if not family.opens_attention and tokenizer.pad_token_id else 0
+        return Framing(mask or 0, pad, size, banned, before, after, shift)
+
+    def _mask_id(self) -> int:
+        candidates = self.mask_candidates
+        if not candidates:
+            raise UserError(f"Nothing in {self.folder} names a mask token. Give the model a mask_id in config.yaml.")
+        return self._within_vocabulary("mask_id", next(iter(candidates.values())))
+
+    def _within_vocabulary(self, name: str, token: int) -> int:
+        if token >= self.config.vocab_size:
+            raise UserError(
+                f"{self.model.name} has {self.config.vocab_size} embeddings, so {name} {token} is not its own. "
+                f"Give the right {name} in config.yaml."
+            )
+        return token
+
+    def _read_adapter(self) -> Any:
+        adapter, expected = self.model.adapter, self.model.adapter_fingerprint
+        if adapter is None or expected is None:
+            if self.model.soft_masking:
+                raise UserError(f"{self.model.name} has no published weights. Give {self.model.name}=ADAPTER_FOLDER.")
+            return None
+        if self.family_name != "dream":
+            raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")
+        require_unchanged(Path(adapter), expected)
+        return read_transparency(Path(adapter))

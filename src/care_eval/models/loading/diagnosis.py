@@ -1,0 +1,80 @@
+"""Whether a loaded model recovers hidden words of a plain text, and would do better loaded another way."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.meter import Meter
+from care_eval.models.autoregressive import AutoregressiveDenoiser
+from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.models.plugin import Plugin
+
+KNOWN_TEXT = (
+    "There are seven days in a week and twelve months in a year. The sun rises in the east and sets in the "
+    "west. In the morning, many people drink a cup of coffee before they go to work. The United States of "
+    "America is one of the largest countries in the world, and New York is its largest city."
+)
+_PROMPT_TOKENS, _MAX_TOKENS, _HIDE_EVERY = 3, 64, 6
+# Trained models recover well over half; a wrong shift or mask leaves next to nothing.
+_POOR_SHARE, _CLEAR_GAIN = 0.3, 0.1
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    recovered: int
+    hidden: int
+    warnings: list[str]
+
+
+@torch.inference_mode()
+def diagnose(opened: Checkpoint | Plugin, denoiser: Denoiser) -> Diagnosis:
+    ids = opened.codec.encode(KNOWN_TEXT)[:_MAX_TOKENS]
+    hidden = len(ids) - _PROMPT_TOKENS
+    recovered = _recovered(denoiser, ids)
+    warnings = []
+    for advice, rival in _rivals(opened, denoiser).items():
+        if (better := _recovered(rival, ids)) >= recovered + _CLEAR_GAIN * hidden:
+            warnings.append(f"{advice} recovers {better}.")
+    if not warnings and recovered < _POOR_SHARE * hidden:
+        warnings.append("A trained model recovers far more. The mask id, the tokenizer or the weights may be wrong.")
+    return Diagnosis(recovered, hidden, warnings)
+
+
+def _rivals(opened: Checkpoint | Plugin, denoiser: Denoiser) -> dict[str, Denoiser]:
+    if isinstance(denoiser, AutoregressiveDenoiser):
+        return {}
+    framing = opened.framing
+
+    def reframed(**changes: Any) -> Denoiser:
+        rival: Any = copy.copy(denoiser)
+        rival.framing = replace(framing, **changes)
+        return rival
+
+    if isinstance(opened, Plugin):
+        return {"The logits look shifted: row i must predict token i, but taking row i - 1": reframed(shift=True)}
+    rivals = {f"The shift looks wrong: `shift: {str(not framing.shift).lower()}`": reframed(shift=not framing.shift)}
+    for origin, token in opened.mask_candidates.items():
+        if token != framing.mask_id and token < opened.config.vocab_size:
+            rivals[f"The mask id looks wrong: `mask_id: {token}`, from {origin},"] = reframed(mask_id=token)
+    return rivals
+
+
+def _recovered(denoiser: Denoiser, ids: list[int]) -> int:
+    """Each token is hidden once: with every sixth other one, or with all later ones for an autoregressive model."""
+    tokens = torch.tensor([ids[_PROMPT_TOKENS:]])
+    places = torch.arange(tokens.shape[1])[None]
+    causal = isinstance(denoiser, AutoregressiveDenoiser)
+    steps, recovered = tokens.shape[1] if causal else _HIDE_EVERY, 0
+    for step in range(steps):
+        asked = places == step if causal else places % _HIDE_EVERY == step
+        canvas = Canvas.blank([ids[:_PROMPT_TOKENS]], tokens.shape[1]).commit(
+            places < step if causal else ~asked, tokens
+        )
+        prediction = Meter(denoiser, 1).run(canvas, torch.tensor([True]), step, steps, drafts=True)
+        guesses = prediction.read(asked, lambda logits: [logits.argmax(dim=-1)])[0]
+        recovered += int((guesses == tokens)[asked].sum())
+    return recovered

@@ -1,0 +1,76 @@
+"""Finding a model's files: downloading on the submitting host, and working offline afterwards."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from care_eval.errors import UserError
+from care_eval.models.loading.configs import read_config
+from care_eval.store.hub import snapshot
+from care_eval.store.revisions import Pin
+from care_eval.study.fingerprints import require_unchanged
+from care_eval.study.layout import StorePaths
+from care_eval.study.registry import WEIGHT_FILES, builtin_models
+from care_eval.study.specs import ModelSpec
+
+# No *.py: a repository's own code is never fetched.
+_SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
+
+
+def download_model(model: ModelSpec, store: StorePaths | None) -> Path:
+    """The model's folder, downloaded if need be. A store pins the commit; without one the hub decides."""
+    folder = _download(model, store) if model.on_hub else model_folder(model, store)
+    if model.family != "plugin" and _borrows_tokenizer(folder):
+        _gpt2_tokenizer(offline=False)
+    return folder
+
+
+def tokenizer_folder(folder: Path) -> Path:
+    return _gpt2_tokenizer(offline=True) if _borrows_tokenizer(folder) else folder
+
+
+def _borrows_tokenizer(folder: Path) -> bool:
+    """MDLM's checkpoints ship none, and use GPT-2's."""
+    return read_config(folder).get("model_type") == "mdlm" and not any(folder.glob("tokenizer*.json"))
+
+
+def _gpt2_tokenizer(offline: bool) -> Path:
+    gpt2 = builtin_models()["gpt2"]
+    return snapshot(str(gpt2.source), gpt2.revision, _SMALL_FILES, offline=offline)
+
+
+def _download(model: ModelSpec, store: StorePaths | None) -> Path:
+    def fetch(revision: str | None) -> Path:
+        for weights in WEIGHT_FILES:
+            folder = snapshot(str(model.source), revision, [*_SMALL_FILES, weights])
+            if any(folder.glob(weights)):
+                return folder
+        raise UserError(f"{model.source} holds no weights that transformers can read. Check the name.")
+
+    return fetch(model.revision) if store is None else Pin(store, str(model.source), model.revision).download(fetch)
+
+
+def model_folder(model: ModelSpec, store: StorePaths | None) -> Path:
+    """The folder of a model that is local or already downloaded. Uses no network."""
+    if model.fingerprint is not None:
+        require_unchanged(Path(str(model.source)), model.code or model.fingerprint, model.files)
+        return Path(str(model.source))
+    return snapshot(str(model.source), resolved_revision(model, store), _SMALL_FILES, offline=True)
+
+
+def is_downloaded(model: ModelSpec, store: StorePaths) -> bool:
+    for weights in WEIGHT_FILES:
+        with suppress(UserError):
+            folder = snapshot(
+                str(model.source), resolved_revision(model, store), [*_SMALL_FILES, weights], offline=True
+            )
+            if any(folder.glob(weights)):
+                return True
+    return False
+
+
+def resolved_revision(model: ModelSpec, store: StorePaths | None) -> str:
+    """The commit of a downloaded model, or the fingerprint of a local one."""
+    if not model.on_hub:
+        return model.fingerprint or "built in"
+    revision = model.revision if store is None else Pin(store, str(model.source), model.revision).revision
+    return revision or "main"

@@ -1,0 +1,145 @@
+"""The model families: which stock class runs each, and its conventions where a registry entry is silent."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from care_eval.errors import UserError
+from care_eval.models.loading import stock_configs
+from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
+from care_eval.models.loading.stock_configs import Json, decoder_config
+from care_eval.study.specs import ModelSpec
+
+
+@dataclass(frozen=True)
+class Family:
+    #: The name of the transformers class.
+    network: str
+    #: None where transformers reads config.json as it is.
+    translate: Callable[[Json], Any] | None = None
+    #: Whether the class is causal unless it is given a full attention mask.
+    opens_attention: bool = False
+    shift: bool = False
+    starts_with_bos: bool = False
+    mask_token: str | None = None
+    mask_id: int | None = None
+    stop_tokens: tuple[str, ...] = ()
+    stop_text: str | None = None
+    #: Where the authors' limit is below the config's.
+    context: int | None = None
+    #: The tokenizer class for vocab.json and merges.txt, where the checkpoint names remote code instead.
+    remote_tokenizer: str | None = None
+    load_options: dict[str, Any] = field(default_factory=dict)
+
+
+def _adapted(name: str, **conventions: Any) -> Family:
+    def translate(raw: Json) -> Any:
+        return decoder_config(getattr(transformers, f"{name}Config"), raw)
+
+    return Family(f"{name}ForCausalLM", translate, opens_attention=True, **conventions)
+
+
+_qwen = partial(
+    _adapted, mask_token="<|mask|>", stop_tokens=("<|endoftext|>", "<|im_end|>"), remote_tokenizer="Qwen2Tokenizer"
+)
+_llada = partial(Family, opens_attention=True, remote_tokenizer="PreTrainedTokenizerFast")
+# Checkpoints from pretraining also hold the heads of other objectives.
+_ENCODER = {"spare_tensors": ("pooler", "seq_relationship", "sop_classifier", "position_ids")}
+
+FAMILIES = {
+    "llada": _llada(
+        "LlamaForCausalLM",
+        stock_configs.llada_config,
+        mask_token="<|mdm_mask|>",
+        stop_tokens=("<|endoftext|>", "<|eot_id|>"),
+        load_options={"key_mapping": stock_configs.LLADA_KEY_MAPPING, "stored_name": stock_configs.llada_stored_name},
+    ),
+    "llada_moe": _llada(
+        "Qwen3MoeForCausalLM",
+        stock_configs.llada_moe_config,
+        mask_token="<|mask|>",
+        stop_tokens=("<|endoftext|>", "<|role_end|>"),
+    ),
+    "dream": _qwen("Qwen2", shift=True, starts_with_bos=True, context=2048),
+    "diffullama": _adapted("Llama", shift=True, starts_with_bos=True, mask_id=811),
+    "a2d_qwen2": _qwen("Qwen2"),
+    "a2d_qwen3": _qwen("Qwen3"),
+    # Encoders keep their ordinary mask: a full one would override ModernBERT's local attention.
+    "bert_chat": Family("AutoModelForMaskedLM", stop_tokens=("[PAD]",), stop_text="[/Answer]", load_options=_ENCODER),
+    "masked_lm": Family("AutoModelForMaskedLM", load_options=_ENCODER),
+    "mdlm": Family("", starts_with_bos=True, remote_tokenizer="GPT2Tokenizer"),
+    "autoregressive": Family(
+        "AutoModelForCausalLM", shift=True, load_options={"spare_tensors": (".attn.bias", "masked_bias")}
+    ),
+}
+
+# By architecture, because dense and MoE LLaDA share a model_type.
+_ARCHITECTURES = {
+    "LLaDAModelLM": "llada",
+    "LLaDAMoEModel": "llada_moe",
+    "LLaDAMoEModelLM": "llada_moe",
+    "DreamModel": "dream",
+    "A2DQwen2LMHeadModel": "a2d_qwen2",
+    "A2DQwen3LMHeadModel": "a2d_qwen3",
+    "MDLM": "mdlm",
+}
+
+
+_BLOCK_ARCHITECTURES = ("SDAR", "LLaDA2", "Fast_dLLM", "BD3LM")
+_BLOCK_NAME = re.compile(r"bd3[-_]?lm", re.IGNORECASE)
+
+
+def _refuse_block_diffusion(model: ModelSpec, architecture: str, raw: Json) -> None:
+    """dLLM's bd3lm checkpoints have the very files of its MDLM ones, so only a name tells them apart."""
+    source = Path(model.source or "")
+    # A trainer saves into RUN/checkpoint-N or RUN/final, and the hub's cache into NAME/snapshots/COMMIT.
+    places = source.parts[-3:] if source.parent.name == "snapshots" else source.parts[-2:]
+    names = [model.name, str(raw.get("_name_or_path")), str(raw.get("model_type")), *places]
+    named = next((name for name in names if _BLOCK_NAME.search(name)), None)
+    if architecture.startswith(_BLOCK_ARCHITECTURES):
+        sign, otherwise = f"the architecture {architecture}", ""
+    elif named and model.family != "autoregressive":
+        sign, otherwise = f"bd3lm in the name {named!r}", " If it is none, copy it to a folder of another name."
+    else:
+        return
+    raise UserError(
+        f"{model.name} has {sign}, so it is a block-diffusion model. care-eval cannot run these yet: "
+        f"it would let a block see later ones, and give wrong numbers.{otherwise}"
+    )
+
+
+def family_of(model: ModelSpec, folder: Path, raw: Json) -> str:
+    """The family that config.json shows. A declared one must be possible for it."""
+    architecture = next(iter(raw.get("architectures") or ["none"]))
+    _refuse_block_diffusion(model, architecture, raw)
+    if architecture in _ARCHITECTURES or raw.get("model_type") == "mdlm":
+        possible = [_ARCHITECTURES.get(architecture, "mdlm")]
+    elif descends_from_diffullama(dict(raw)):
+        possible = ["diffullama"]
+    elif is_autoregressive(dict(raw)):
+        # Nothing in a stock decoder's files says whether it was trained on for diffusion.
+        adapted = {"llama": ["diffullama"], "qwen2": ["dream", "a2d_qwen2"], "qwen3": ["a2d_qwen3"]}
+        possible = [*adapted.get(str(raw.get("model_type")), []), "autoregressive"]
+        if model.family == "auto":
+            raise UserError(
+                f"{model.name} has the files of an autoregressive model. Run it with the strategy autoregressive; "
+                "or, if it is a diffusion model, say which, as in diffullama-7b=FOLDER."
+            )
+    elif raw.get("model_type") in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        templates = [file for name in ("chat_template.jinja", "tokenizer_config.json") for file in folder.glob(name)]
+        chat = any(b"[/Answer]" in file.read_bytes() for file in templates)
+        possible = ["bert_chat", "masked_lm"] if chat else ["masked_lm", "bert_chat"]
+    else:
+        raise UserError(f"{model.name} has the unknown architecture {architecture}. Load it through a plug-in.")
+
+    if model.family not in ("auto", *possible):
+        raise UserError(
+            f"{model.name} is given as {model.family}, but its config.json shows {possible[0]}. Correct it."
+        )
+    return possible[0] if model.family == "auto" else model.family

@@ -1,0 +1,1 @@
+"""A folder for each protocol, with its tasks, scorers, tables and figures."""

@@ -1,0 +1,1 @@
+"""Tasks whose answers are marked: GSM8K, HellaSwag and HumanEval."""

@@ -1,0 +1,36 @@
+"""GSM8K with four worked examples: lm-eval's prompt and scorers, and a numeric match beside them."""
+
+from collections.abc import Sequence
+
+from care_eval.errors import UserError
+from care_eval.protocols.answers.harness import exact_matches, render, task_config, until
+from care_eval.protocols.answers.numbers import final_number
+from care_eval.protocols.answers.questions import Doc, Executor, Question, filled_text
+from care_eval.records import Record
+
+SHOTS = 4
+
+
+def read(records: Sequence[Record]) -> list[Doc]:
+    for record in records:
+        if "####" not in record.text("answer") or final_number(record.text("answer")) is None:
+            raise UserError(f"{record.place}: answer must end with #### and a number, as GSM8K's do.")
+    return [{name: filled_text(record, name) for name in ("question", "answer")} for record in records]
+
+
+def ask(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
+    config = task_config("gsm8k", "gsm8k")
+    worked = (f"{render(config['doc_to_text'], shot)} {render(config['doc_to_target'], shot)}" for shot in shots)
+    return Question("\n\n".join([*worked, render(config["doc_to_text"], doc)]))
+
+
+def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
+    config = task_config("gsm8k", "gsm8k")
+    theirs = exact_matches(config, docs, answers)
+    numbers = [final_number(until(answer, config["generation_kwargs"]["until"])) for answer in answers]
+    return {
+        "score": theirs["flexible-extract"],
+        "score_strict": theirs["strict-match"],
+        "score_numeric": [float(n == final_number(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
+        "unanswered": [float(number is None) for number in numbers],
+    }

@@ -1,0 +1,56 @@
+"""Prompts and scoring as lm-evaluation-harness defines them, so that numbers compare with other papers."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from care_eval.protocols.answers.questions import Doc
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves `!function` unresolved: importing HumanEval's scorer would run code outside any sandbox."""
+
+
+_Loader.add_constructor("!function", lambda loader, node: None)
+
+
+@cache
+def task_config(folder: str, name: str) -> dict[str, Any]:
+    return dict(yaml.load(files("lm_eval").joinpath("tasks", folder, f"{name}.yaml").read_bytes(), _Loader))
+
+
+def render(template: str, doc: Doc) -> str:
+    from lm_eval.utils import apply_template
+
+    return str(apply_template(template, dict(doc)))
+
+
+def until(text: str, stops: Sequence[str]) -> str:
+    for stop in filter(None, stops):
+        text = text.partition(stop)[0]
+    return text
+
+
+def exact_matches(config: Mapping[str, Any], docs: Sequence[Doc], texts: Sequence[str]) -> dict[str, list[float]]:
+    """By the name of each of the task's filters."""
+    from lm_eval.api.instance import Instance
+    from lm_eval.api.metrics import exact_match_hf_evaluate
+    from lm_eval.filters import build_filter_ensemble
+
+    stops, targets = config["generation_kwargs"]["until"], [render(config["doc_to_target"], doc) for doc in docs]
+    requests = [
+        Instance("generate_until", doc, (), 0, resps=[until(t, stops)]) for doc, t in zip(docs, texts, strict=True)
+    ]
+    options = {k: v for k, v in config["metric_list"][0].items() if k.startswith(("ignore_", "regexes_"))}
+    scores = {}
+    for each in config["filter_list"]:
+        steps = [(step["function"], {k: v for k, v in step.items() if k != "function"}) for step in each["filter"]]
+        build_filter_ensemble(each["name"], steps).apply(requests)
+        scores[each["name"]] = [
+            float(exact_match_hf_evaluate([request.filtered_resps[each["name"]]], [target], **options)["exact_match"])
+            for request, target in zip(requests, targets, strict=True)
+        ]
+    return scores

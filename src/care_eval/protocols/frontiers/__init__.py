@@ -1,0 +1,1 @@
+"""Generative Frontiers: perplexity against entropy, over token_temp."""

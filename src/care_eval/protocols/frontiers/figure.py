@@ -1,0 +1,88 @@
+"""Perplexity against entropy over token_temp, with the human band."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from care_eval.protocols.frontiers.tables import Family, Frontier
+from care_eval.report.pages import WIDTH_INCHES, pdf_pages
+from care_eval.report.style import GREY, key, strategy_style
+from care_eval.report.wording import details
+
+_DASHES = ("-", "--", ":", "-.")
+_COLUMNS, _PANEL_INCHES = 3, 2.5
+
+
+def save(path: Path, families: Sequence[Family], caption: str) -> None:
+    """A page per family, and a panel per level."""
+    with pdf_pages(path, caption) as pdf:
+        for family in families:
+            levels = defaultdict(list)
+            for frontier in family.frontiers:
+                levels[frontier.names["level"]].append(frontier)
+            variants = dict.fromkeys((each.names["model"], each.names["unmask_temp"]) for each in family.frontiers)
+            dashes = dict(zip(variants, cycle(_DASHES)))
+            columns, rows = min(_COLUMNS, len(levels)), math.ceil(len(levels) / _COLUMNS)
+            page = Figure(figsize=(WIDTH_INCHES, _PANEL_INCHES * rows + 0.8), layout="constrained")
+            keys: dict[str, Artist] = {}
+            for place, (level, frontiers) in enumerate(levels.items(), start=1):
+                first = page.axes[0] if page.axes else None
+                axes = page.add_subplot(rows, columns, place, title=level, sharex=first, sharey=first)
+                for frontier in frontiers:
+                    line = _draw(axes, frontier, dashes[frontier.names["model"], frontier.names["unmask_temp"]])
+                    keys[str(line.get_label())] = line
+                _finish(axes, family, leftmost=(place - 1) % columns == 0)
+            if math.isfinite(family.human["entropy"]):
+                keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
+                keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
+            page.legend(handles=list(keys.values()), loc="outside right center")
+            page.suptitle(f"Frontiers on {family.setting['task']}", fontweight="bold", fontsize=9)
+            note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
+            page.supxlabel(fill(note, 140), fontsize=6.5, color=GREY)
+            pdf.savefig(page)
+
+
+def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
+    points = pd.DataFrame(frontier.points()).sort_values("entropy")
+    style: dict[str, Any] = strategy_style(frontier.names["strategy"]) | {"markersize": 3.5}
+    y_bars, x_bars = (
+        [(points[f"{name}_{end}"] - points[name]).abs().fillna(0) for end in ("low", "high")]
+        for name in ("gen_ppl", "entropy")
+    )
+    axes.errorbar(
+        points["entropy"], points["gen_ppl"], y_bars, x_bars, elinewidth=0.4, capsize=0, linestyle="none", **style
+    )
+    # The tables read a curve linearly in perplexity, which is no straight line on this axis.
+    curve = frontier.curves[0]
+    between = np.linspace(curve.entropy[:-1], curve.entropy[1:], 12, axis=1).ravel()
+    axes.plot(between, [curve.ppl_at(entropy) for entropy in between], color=style["color"], linestyle=dash)
+    for point in points.dropna(subset="gen_ppl").iloc[[0, -1]].itertuples() if points["gen_ppl"].notna().any() else ():
+        place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
+        axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
+    return key(
+        frontier.label.replace(f", {frontier.names['level']}", "").replace(", ", ",\n", 1), linestyle=dash, **style
+    )
+
+
+def _finish(axes: Axes, family: Family, leftmost: bool) -> None:
+    if math.isfinite(family.human["entropy"]):
+        axes.axvspan(*family.band, color=GREY, alpha=0.15, linewidth=0)
+        axes.plot(family.human["entropy"], family.human["gen_ppl"], "*", ms=10, color=GREY, mfc="white", zorder=4)
+    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" * leftmost, yscale="log", xmargin=0.1)
+    axes.yaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_formatter=StrMethodFormatter("{x:g}"),
+        minor_formatter=NullFormatter(),
+    )

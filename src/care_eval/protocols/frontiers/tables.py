@@ -1,0 +1,192 @@
+"""Generative Frontiers: entropy and perplexity over token_temp, compared at matched values, with intervals."""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
+from care_eval.analysis.cells import join_notes
+from care_eval.protocols.frontiers.curves import Curve, gaps
+
+#: Frontiers are compared only where all of these agree.
+COMPARABLE = ("task", "corpus", "prefix_tokens", "generate_tokens", "evaluator", "vocabulary")
+NAMES = ("model", "strategy", "unmask_temp", "level")
+SAMPLES = ("sample_entropy", "sample_nll", "sample_tokens")
+RESAMPLES = 500
+# An interval is given only if nearly every resample has a value.
+_DEFINED = 0.95
+
+
+@dataclass(frozen=True)
+class Frontier:
+    names: dict[str, Any]
+    #: A row per cell. Without the columns SAMPLES, it has just `canvas_entropy` and `gen_ppl`.
+    cells: pd.DataFrame
+
+    @property
+    def label(self) -> str:
+        model, strategy, unmask_temp, level = (self.names[name] for name in NAMES)
+        return f"{model}, {strategy}, {level}" + f", unmask_temp {unmask_temp:g}" * bool(unmask_temp)
+
+    @property
+    def nfe(self) -> float:
+        return float(self.cells["nfe"].mean())
+
+    @property
+    def imported(self) -> bool:
+        return "imported" in self.cells and bool(self.cells["imported"].eq(True).any())
+
+    @property
+    def notes(self) -> str:
+        spent = self.cells.groupby("token_temp")["nfe"].mean()
+        return join_notes(
+            f"{self.names['model']} is imported, so its NFE is declared and not counted" * self.imported,
+            f"the NFE of {self.names['strategy']} runs from {spent.min():.0f} to {spent.max():.0f} along its curve"
+            * (not equal_nfe(spent.min(), spent.max())),
+        )
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        """(temperatures, 2, 1 + resamples): entropy and perplexity, measured and then resampled."""
+        estimates = []
+        for token_temp, cells in self.cells.sort_values("seed").groupby("token_temp"):
+            # A study's cells share their prompts and noise, so they must share their resamples too.
+            source = (self.label, token_temp) if self.imported else cells["seed"].tolist()
+            estimates.append(_estimate(cells, np.random.default_rng(zlib.crc32(repr(source).encode()))))
+        return np.stack(estimates)
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """The measured one, and then those of the resamples."""
+        return [Curve.through(*self._estimates[:, :, number].T) for number in range(1 + RESAMPLES)]
+
+    def points(self) -> Iterator[dict[str, Any]]:
+        for (token_temp, cells), (entropy, ppl) in zip(self.cells.groupby("token_temp"), self._estimates, strict=True):
+            row = {"token_temp": token_temp, "nfe": cells["nfe"].mean(), "samples": cells["n"].sum()}
+            yield self.names | row | _with_interval("entropy", entropy) | _with_interval("gen_ppl", ppl)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Frontiers that may be compared, and the human text of their length and tokenizer."""
+
+    setting: dict[str, Any]
+    frontiers: list[Frontier]
+    human: dict[str, float]
+
+    @property
+    def band(self) -> tuple[float, float]:
+        low, high = self.human["entropy_q1"], self.human["entropy_q3"]
+        return (-math.inf, math.inf) if math.isnan(low) else (low, high)
+
+
+def families(cells: pd.DataFrame) -> list[Family]:
+    swept = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else cells[:0]
+    rows = by_level(swept)
+    found = []
+    for key, group in rows.groupby(list(COMPARABLE), sort=False, dropna=False) if len(rows) else ():
+        lines = group.sort_values("amount", kind="stable").groupby([*NAMES, "setup"], sort=False)
+        frontiers = [Frontier(dict(zip(NAMES, names, strict=False)), own) for names, own in lines]
+        per_seed = group.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
+        human = {name: float(per_seed[f"human_{name}"].mean()) for name in _HUMAN}
+        lines_only = [each for each in frontiers if each.imported or each.cells["token_temp"].nunique() > 1]
+        found.append(Family(dict(zip(COMPARABLE, key, strict=True)), lines_only or frontiers, human))
+    return found
+
+
+_HUMAN = ("entropy", "entropy_q1", "entropy_q3", "gen_ppl")
+
+
+def frontier_table(cells: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for family in families(cells):
+        rows += [family.setting | point | {"notes": each.notes} for each in family.frontiers for point in each.points()]
+        human = {"model": "human", "entropy": family.human["entropy"], "gen_ppl": family.human["gen_ppl"]}
+        human |= {
+            "entropy_low": family.band[0],
+            "entropy_high": family.band[1],
+            "notes": "its interval is the quartiles",
+        }
+        rows += [family.setting | human] * math.isfinite(family.human["entropy"])
+    return pd.DataFrame(rows)
+
+
+def frontier_matched_table(
+    cells: pd.DataFrame, entropies: Sequence[float] = (), perplexities: Sequence[float] = ()
+) -> pd.DataFrame:
+    """At the given targets, or else at the human text's."""
+    rows = []
+    for family in families(cells):
+        targets = [("entropy", value) for value in entropies] + [("gen_ppl", value) for value in perplexities]
+        targets = targets or [(name, family.human[name]) for name in ("entropy", "gen_ppl")]
+        for (matched, target), frontier in ((t, each) for t in targets for each in family.frontiers if t[1] == t[1]):
+            read, other = (Curve.ppl_at, "gen_ppl") if matched == "entropy" else (Curve.entropy_at, "entropy")
+            values = np.array([read(curve, target) for curve in frontier.curves])
+            several = matched == "gen_ppl" and len(frontier.curves[0].entropies_at(target)) > 1
+            notes = join_notes(
+                "the target is outside the measured range" * math.isnan(values[0]),
+                "the curve crosses the target more than once, and the highest entropy is given" * several,
+                frontier.notes,
+            )
+            row = {"nfe": frontier.nfe, "matched": matched, "target": target, "reads": other}
+            rows.append(family.setting | frontier.names | row | _with_interval("value", values) | {"notes": notes})
+    return pd.DataFrame(rows)
+
+
+def frontier_dominance_table(cells: pd.DataFrame, band: tuple[float, float] | None = None) -> pd.DataFrame:
+    """Each pair of frontiers at equal NFE or one level, within the human band unless another is given."""
+    rows = []
+    for family in families(cells):
+        for a, b in combinations(family.frontiers, 2):
+            equal = equal_nfe(a.nfe, b.nfe)
+            if not equal and a.names["level"] != b.names["level"]:
+                continue
+            measured, *resampled = found = [
+                gaps(*pair, band or family.band) for pair in zip(a.curves, b.curves, strict=True)
+            ]
+            row: dict[str, Any] = {
+                "a": a.label,
+                "b": b.label,
+                "start": measured.start,
+                "end": measured.end,
+                "verdict": measured.verdict,
+            }
+            row |= _with_interval("least", np.array([each.least for each in found]))
+            row |= _with_interval("most", np.array([each.most for each in found]))
+            has_samples = all(len(each.curves[1].entropy) for each in (a, b))
+            row["support"] = (
+                np.mean([each.verdict == measured.verdict for each in resampled]) if has_samples else math.nan
+            )
+            row["supported"] = bool(row["most_high"] < 0 or row["least_low"] > 0)
+            unequal = unequal_nfe_note(a.nfe, b.nfe)
+            rows.append(family.setting | row | {"notes": join_notes(unequal, a.notes, b.notes)})
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["a", "b", "verdict"])
+
+
+def _estimate(cells: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    """Entropy is a mean over samples, and perplexity is weighted by token. Seeds are pooled."""
+    if SAMPLES[0] not in cells or cells[SAMPLES[0]].isna().any():
+        return np.pad(
+            cells[["canvas_entropy", "gen_ppl"]].mean().to_numpy()[:, None],
+            ((0, 0), (0, RESAMPLES)),
+            constant_values=np.nan,
+        )
+    entropy, nll, tokens = (np.concatenate(cells[column].tolist()).astype(float) for column in SAMPLES)
+    picks = np.vstack([np.arange(len(entropy)), rng.integers(len(entropy), size=(RESAMPLES, len(entropy)))])
+    with np.errstate(invalid="ignore"):
+        return np.stack([entropy[picks].mean(axis=1), np.exp(nll[picks].sum(axis=1) / tokens[picks].sum(axis=1))])
+
+
+def _with_interval(name: str, values: np.ndarray) -> dict[str, float]:
+    """From the measured value and then its resamples."""
+    known = values[1:][np.isfinite(values[1:])]
+    enough = np.isfinite(values[0]) and len(known) >= _DEFINED * RESAMPLES
+    low, high = np.quantile(known, [0.025, 0.975]) if enough else (math.nan, math.nan)
+    return {name: float(values[0]), f"{name}_low": float(low), f"{name}_high": float(high)}

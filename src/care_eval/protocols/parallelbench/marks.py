@@ -1,0 +1,73 @@
+"""A ParallelBench cell's scores, from its whole canvases."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from care_eval.protocols.answers.marks import marked_columns
+from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
+from care_eval.protocols.parallelbench.overlap import bleu, rouge
+from care_eval.protocols.parallelbench.scorers import is_right
+from care_eval.stages.score.scorers import Scorers
+from care_eval.store.samples import canvas_texts
+from care_eval.study.specs import Cell, Scoring
+from care_eval.tasks.prompts import Prompt
+
+Marks = dict[str, Any]
+
+
+def outputs_of(samples: pa.Table, task: str, edition: str | None) -> list[str]:
+    stop = GROUPS[PARTS[task][0]].stop
+    return [text if edition == "2025" else text.partition(stop)[0] for text in canvas_texts(samples)]
+
+
+def mark_outputs(
+    cell: Cell, prompts: Sequence[Prompt], samples: pa.Table, scorers: Scorers, scoring: Scoring
+) -> tuple[dict[str, Any], list[str]]:
+    corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
+    outputs, answers = outputs_of(samples, corpus.task, corpus.edition), [doc["answer"] for doc in docs]
+    name, further, notes = PARTS[corpus.task][1], {"edition": corpus.edition}, []
+    marks: Marks
+    if corpus.task not in TEXT_TASKS:
+        pairs = list(zip(answers, outputs, strict=True))
+        marks = {column: [float(is_right(name, *pair, "strict" in column)) for pair in pairs] for column in _SCORES}
+    else:
+        marks, factor = _text_marks(name, answers, outputs, scorers, scoring)
+        if "bertscore_score" in marks:
+            further["bertscore_model"] = scorers.featurizer_name
+        if scoring.languagetool is None:
+            notes.append("not scored: grammar needs the address of a LanguageTool server")
+        else:
+            clean, further["languagetool_version"] = scorers.grammar(scoring.languagetool, outputs)
+            marks |= {"grammar_score": clean, "score": (clean * (factor if corpus.edition == "2025" else 1)).tolist()}
+    if docs[0]["solutions"] is not None:
+        marks["ambiguous"] = [float(doc["solutions"] > 1) for doc in docs]
+    speeds = cell.prompts.generate_tokens / np.asarray(samples["nfe"])
+    marks |= {"tokens_per_step": speeds, "input_length": [len(prompt.prefix_ids) for prompt in prompts]}
+    marks["output_length"] = samples["text_tokens"].to_pylist()
+    columns, general = marked_columns(outputs, marks)
+    return columns | further, general + notes
+
+
+_SCORES = ("score", "score_strict")
+
+
+def _text_marks(
+    name: str, answers: Sequence[Any], outputs: Sequence[str], scorers: Scorers, scoring: Scoring
+) -> tuple[Marks, np.ndarray]:
+    """All but grammar, and what the 2025 edition multiplies grammar by. An empty output scores 0 throughout."""
+    filled, pairs = np.array([bool(output.strip()) for output in outputs]), list(zip(outputs, answers, strict=True))
+    if name == "summarization":
+        scores = [rouge(output, answer["summary"]) for output, answer in pairs]
+        marks = {f"{kind}_score": np.array([score[kind] for score in scores]) for kind in scores[0]}
+        return marks, marks["rougeL_score"]
+    if name == "paraphrasing":
+        marks = {"inv_bleu_score": filled * np.array([1 - bleu(output, answer["text"]) for output, answer in pairs])}
+        if scoring.featurizer.source is not None:
+            marks["bertscore_score"] = scorers.bertscores(outputs, [answer["text"] for answer in answers])
+        return marks, np.prod(list(marks.values()), axis=0)
+    included = np.array([float(all(word in output for word in answer["words"])) for output, answer in pairs])
+    return {"inclusion_score": included}, included

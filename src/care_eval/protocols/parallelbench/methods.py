@@ -1,0 +1,35 @@
+"""ParallelBench's methods, where they differ from ours."""
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import Tensor
+
+from care_eval.decoding import orders
+from care_eval.decoding.loop import Strategy
+from care_eval.decoding.step import Step
+from care_eval.strategies.adaptive import AboveThreshold, WithinFactor
+
+
+def early_count(step: Step) -> Tensor:
+    """The masks spread evenly, with the remainder on the first steps, where the protocol has it on the last."""
+    return -(-step.masked.sum(dim=1) // step.steps_left)
+
+
+class UpstreamFactor(WithinFactor):
+    """ParallelBench's rule is Fast-dLLM's."""
+
+
+def _top_k(order: Callable[[orders.Count], orders.Order], dream_counts: bool = False) -> Strategy:
+    return Strategy(order(orders.dream_count if dream_counts else early_count))
+
+
+METHODS: dict[str, Callable[..., Strategy]] = {
+    "pb_random": partial(_top_k, orders.AtRandom),
+    "pb_left_to_right": partial(_top_k, orders.LeftToRight),
+    "pb_confidence_topk": partial(_top_k, orders.ByConfidence),
+    "pb_topk_margin": partial(_top_k, orders.ByMargin),
+    "pb_entropy_topk": partial(_top_k, orders.ByEntropy),
+    "pb_confidence_threshold": lambda alg_threshold: Strategy(AboveThreshold(tau=alg_threshold)),
+    "pb_confidence_factor": lambda alg_factor: Strategy(UpstreamFactor(f=alg_factor)),
+}

@@ -1,0 +1,95 @@
+"""PBx: the most tokens a step at which a method still scores x, as ParallelBench defines it, with intervals."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from care_eval.protocols.parallelbench.names import ADAPTIVE, TOP_K
+
+LEVELS = (90, 80, 70, 60)
+RESAMPLES = 1000
+_NUMBERS = ("score", "nfe", "max_tokens", "k", "steps", "tokens_per_step", "n_samples", *ADAPTIVE.values())
+
+
+def crossing(speeds: Sequence[float], scores: Sequence[float], level: float, interpolate: bool) -> float:
+    """NaN if no point reaches the level. Dips before the last passing point are ignored, and none is extrapolated."""
+    best: dict[float, float] = {}
+    for speed, score in sorted(zip(speeds, scores, strict=True)):
+        best[speed] = score
+    points = list(best.items())
+    last = max((place for place, (_, score) in enumerate(points) if score >= level), default=None)
+    if last is None:
+        return math.nan
+    (speed, score), *beyond = points[last : last + 2]
+    if not interpolate or not beyond:
+        return float(speed)
+    return float(speed + (score - level) / (score - beyond[0][1]) * (beyond[0][0] - speed))
+
+
+def usable(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that count, each with its `setting` and its `speed` in tokens per step."""
+    rows = rows.assign(**{name: pd.to_numeric(rows.get(name, math.nan), errors="coerce") for name in _NUMBERS})
+    top_k = rows["unmasking"].isin(TOP_K)
+    setting = rows["k"].fillna(rows["max_tokens"] / rows["steps"]).where(top_k)
+    for method, name in ADAPTIVE.items():
+        setting = setting.mask(rows["unmasking"] == method, rows[name])
+    speed = setting.where(top_k, rows["tokens_per_step"].fillna(rows["max_tokens"] / rows["nfe"]))
+    sound = np.isfinite(setting) & np.isfinite(rows["score"]) & (rows["nfe"] > 0) & (rows["max_tokens"] > 0)
+    return rows.assign(setting=setting, speed=speed, top_k=top_k)[sound]
+
+
+def curve(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of usable rows: a point per setting, with repeats of a task averaged and then tasks weighted alike."""
+    by_task = rows.groupby(["unmasking", "setting", "task"])[["speed", "score"]].mean().groupby(level=[0, 1])
+    return by_task.mean().assign(tasks=by_task.size()).reset_index().sort_values("speed", kind="stable")
+
+
+def pb_scores(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[str, float]:
+    """Of one model and method's usable rows."""
+    points, interpolate = curve(rows), not rows["top_k"].any()
+    return {f"PB{level}": crossing(points["speed"], points["score"], level, interpolate) for level in levels}
+
+
+def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[str, Any]:
+    """95% bootstrap intervals over each task's items, in which an undefined PBx counts as 0.
+
+    Settings share their resampled items. Rows without per-item scores get independent binomial draws.
+    """
+    rng, interpolate = np.random.default_rng(0), not rows["top_k"].any()
+    picks: dict[tuple[str, int], np.ndarray] = {}
+
+    def resampled(row: pd.Series) -> np.ndarray:
+        """(2, resamples): speeds and scores."""
+        speeds, items = np.full(RESAMPLES, row["speed"]), row.get("item_scores")
+        if not isinstance(items, list | np.ndarray):
+            # A group's row has no count of items, and stays as it is.
+            if not row["n_samples"] >= 1:
+                return np.stack([speeds, np.full(RESAMPLES, row["score"])])
+            count = int(row["n_samples"])
+            return np.stack([speeds, 100 * rng.binomial(count, np.clip(row["score"] / 100, 0, 1), RESAMPLES) / count])
+        if (key := (row["task"], len(items))) not in picks:
+            picks[key] = rng.integers(len(items), size=(RESAMPLES, len(items)))
+        if not row["top_k"] and isinstance(row.get("item_speeds"), list | np.ndarray):
+            speeds = np.asarray(row["item_speeds"])[picks[key]].mean(axis=1)
+        return np.stack([speeds, 100 * np.asarray(items)[picks[key]].mean(axis=1)])
+
+    if not (rows["n_samples"] >= 1).any():
+        return {f"PB{level}_{end}": math.nan for level in levels for end in ("low", "high")}
+    points = np.stack(
+        [
+            np.mean(
+                [np.mean([resampled(row) for _, row in own.iterrows()], axis=0) for _, own in same.groupby("task")],
+                axis=0,
+            )
+            for _, same in rows.groupby(["unmasking", "setting"])
+        ]
+    )  # (settings, 2, resamples)
+    intervals: dict[str, Any] = {}
+    for level in levels:
+        values = np.nan_to_num([crossing(speeds, scores, level, interpolate) for speeds, scores in points.T.tolist()])
+        low, high = np.quantile(values, [0.025, 0.975], method="nearest")
+        intervals |= {f"PB{level}_low": low, f"PB{level}_high": high}
+    return intervals

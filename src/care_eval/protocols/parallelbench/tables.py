@@ -1,0 +1,144 @@
+"""ParallelBench's tables, from a study's cells or from upstream's result files, with its known defects flagged."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.groups import item_means
+from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
+from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
+from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.strategies import base_name, is_twin, parse_strategy
+
+#: Upstream gives these as percentages.
+SCORES = (
+    *("score", "score_strict", "grammar_score", "rouge1_score", "rouge2_score", "rougeL_score"),
+    *("inv_bleu_score", "bertscore_score", "inclusion_score"),
+)
+MEASURES = ("nfe", "tokens_per_step", "input_length", "output_length")
+#: Upstream's PBx merges runs that differ only in these.
+UNSWEPT = ("block_length", "temperature", "alg_temp")
+_KEPT = ("model", "task", "edition", "seed", "steps", "ambiguous", "languagetool_version", "item_scores", "item_speeds")
+_PADDED_BELOW = 0.9
+
+
+def parallelbench_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row per cell, in upstream's terms."""
+    cells = cells[cells["task"].isin(PARTS)].reset_index(drop=True)
+    rows = cells.reindex(columns=[*_KEPT, *MEASURES]).join(100 * cells.reindex(columns=list(SCORES)).astype(float))
+    rows = rows.join(pd.DataFrame(map(_method, cells["strategy"])))
+    rows["max_tokens"], rows["n_samples"] = cells["generate_tokens"], cells["n"]
+    rows["temperature"], rows["alg_temp"] = cells["token_temp"], cells["unmask_temp"]
+    rows["k"] = (rows["max_tokens"] / rows[["steps", "max_tokens"]].min(axis=1)).mask(rows["unmasking"].isin(ADAPTIVE))
+    rows["notes"] = cells["score"].isna().map({True: "not scored: grammar needs a LanguageTool server", False: ""})
+    return rows
+
+
+def pbx_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """Unlike upstream's, it keeps editions, block lengths and temperatures apart."""
+    return ranked(parallelbench_table(cells), ("model", "edition", "method", *UNSWEPT))
+
+
+def speed_quality_curves(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """For each model, edition and variant: every method's points."""
+    return curves_of(parallelbench_table(cells), ["model", "edition", *UNSWEPT])
+
+
+def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    for key, same in usable(rows).groupby(keys, sort=False, dropna=False):
+        methods = same.groupby("method", sort=False)
+        points = [curve(own).assign(method=method).join(_errors(own), on="setting") for method, own in methods]
+        yield dict(zip(keys, key, strict=True)) | {"editions": sorted(_editions(same))}, pd.concat(points)
+
+
+def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """By PB80, with undefined values last, and ties by the keys."""
+    entries = []
+    for key, group in rows.groupby(list(keys), dropna=False):
+        if len(counted := usable(group)):
+            numbers = {"tasks": counted["task"].nunique(), **pb_scores(counted), **pb_intervals(counted)}
+            entries.append(dict(zip(keys, key, strict=True)) | numbers | {"notes": "; ".join(defects(counted))})
+    table = pd.DataFrame(entries) if entries else pd.DataFrame(columns=[*keys, *(f"PB{level}" for level in LEVELS)])
+    return table.sort_values("PB80", ascending=False, kind="stable", ignore_index=True)
+
+
+def defects(rows: pd.DataFrame) -> Iterator[str]:
+    """What a reader of one PBx should know, from the usable rows behind it."""
+    tasks = set(rows["task"])
+    editions = _editions(rows)
+
+    def values(column: str) -> pd.Series:
+        return pd.to_numeric(rows.get(column, pd.Series(math.nan, rows.index)), errors="coerce")
+
+    if GENERATED in editions:
+        yield "the items are our own, so this is not comparable with ParallelBench"
+    if len(editions) > 1:
+        yield f"the editions {' and '.join(sorted(editions))} are averaged together, though their numbers differ"
+    if len(covered := tasks & PARTS.keys()) < len(PARTS):
+        yield f"covers {len(covered)} of the {len(PARTS)} tasks"
+    if f"{PREFIX}waiting_line_sort" in tasks and editions != {GENERATED}:
+        yield "sort asks for order by last name, but its key sorts by first name"
+    if tasks & {*TEXT_TASKS} and "2026" in editions:
+        yield "in the 2026 edition, any grammatical sentence earns a text task's full score"
+    if rows.groupby("setting")["task"].agg(frozenset).nunique() > 1:
+        yield "the settings cover different tasks, so their means do not compare"
+    if merged := [name for name in UNSWEPT if values(name).fillna(0).groupby(rows["task"]).nunique().max() > 1]:
+        yield f"runs that differ in {' and '.join(merged)} are averaged together"
+    if counted := sorted(tasks & BUNDLES.keys()):
+        yield f"the group row {counted[0]} counts as a task, because max_tokens was in gen_kwargs"
+    if (share := (values("output_length") / rows["max_tokens"]).mean()) < _PADDED_BELOW:
+        yield f"tokens per step count padding: the answers fill {share:.0%} of the canvas"
+    usual = rows["task"].map({task: GROUPS[group].max_tokens for task, (group, _) in PARTS.items()})
+    if (usual.notna() & (usual != rows["max_tokens"])).any():
+        yield "max_tokens is not the task's own, which changes tokens per step"
+    if (rows["top_k"] & (rows["setting"] < 1)).any():
+        yield "steps exceed max_tokens, so k counts as below 1, though every pass committed a token"
+    if (rows["top_k"] & (values("nfe") > 1.5 * values("steps"))).any():
+        yield "a step takes more than one pass, as with guidance, so k overstates the tokens per pass"
+    if (ambiguous := values("ambiguous").max()) > 0:
+        yield f"{ambiguous:.0%} of the Sudokus have several solutions, of which one is accepted"
+    elif math.isnan(ambiguous) and f"{PREFIX}puzzles_sudoku_n4" in tasks:
+        yield "a 2026 Sudoku may have several solutions, of which one is accepted"
+    if (values("block_length") > rows["max_tokens"]).any():
+        yield "block_length exceeds max_tokens, which breaks upstream's rule that it divide them"
+    if "languagetool_version" in rows and rows["languagetool_version"].nunique() > 1:
+        yield "several versions of LanguageTool scored these"
+    if not rows["top_k"].any() and curve(rows)["score"].iloc[-1] >= min(LEVELS):
+        yield "the fastest setting still reaches a level, whose PBx is then only a lower bound"
+    if "item_scores" not in rows or rows["item_scores"].isna().any():
+        yield "without per-item scores, the intervals take settings for independent and speeds for exact"
+
+
+def _editions(rows: pd.DataFrame) -> set[str]:
+    """Upstream's own files name none, and only the 2026 edition writes them."""
+    return set(rows["edition"].fillna("2026")) if "edition" in rows else {"2026"}
+
+
+def _errors(rows: pd.DataFrame) -> pd.Series:
+    """By setting: the standard error over items of the mean over tasks."""
+
+    def error(repeats: pd.DataFrame) -> float:
+        items = repeats["item_scores"] if "item_scores" in repeats else pd.Series([None])
+        if items.notna().all() and items.map(len).nunique() == 1:
+            return float(100 * pd.Series(item_means(items)).sem())
+        score = repeats["score"].mean()
+        return float(np.sqrt(score * (100 - score) / repeats["n_samples"].max()))
+
+    errors = rows.groupby(["setting", "task"]).apply(error)
+    return ((errors**2).groupby("setting").sum() ** 0.5 / errors.groupby("setting").size()).rename("score_se")
+
+
+def _method(strategy: str) -> dict[str, Any]:
+    """Upstream's name and settings, and as `method` what stays the same along one curve."""
+    known = base_name(strategy) in STRATEGIES and not is_twin(strategy)
+    name, settings = parse_strategy(strategy) if known else (strategy, {})
+    if not name.startswith("pb_") and name != "origin":
+        # Our `random` and `left_to_right` are not upstream's.
+        return {"unmasking": f"care-eval {strategy}", "method": strategy, "block_length": settings.get("block", 0)}
+    name, swept = name.removeprefix("pb_"), {key: settings.pop(key, math.nan) for key in ADAPTIVE.values()}
+    block = settings.pop("block", 0)
+    method = ":".join([name, *(f"{key}={value}" for key, value in settings.items() if value)])
+    return {"unmasking": name, "method": method, "block_length": block, **swept}

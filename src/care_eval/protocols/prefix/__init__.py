@@ -1,0 +1,1 @@
+"""CaRE's own protocol: continuing prefixes, and comparing the texts with human ones."""

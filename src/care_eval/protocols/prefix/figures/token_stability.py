@@ -1,0 +1,52 @@
+"""One sample's positions, step by step: without remasking, with it, and under its twin."""
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import SubFigure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from care_eval.analysis.traces import STATES
+from care_eval.analysis.views import SettingView
+from care_eval.protocols.prefix.figures.replacement_rate import add_caveat
+from care_eval.report.style import add_legend
+from care_eval.study.strategies import BASELINE, HEADLINE, shared_twin, twin_of
+
+# They differ in lightness too, so the figure survives a print in grey.
+_COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
+_MOST_PANELS = 3
+
+
+def applies(view: SettingView) -> bool:
+    return view.traces is not None
+
+
+def draw(panels: SubFigure, view: SettingView) -> None:
+    assert view.traces is not None
+    traces, wanted = view.traces, (BASELINE, HEADLINE, twin_of(HEADLINE))
+    shown = [name for name in traces.samples if shared_twin(name) in wanted]
+    shown = shown if len(shown) > 1 else list(traces.samples)[:_MOST_PANELS]
+    row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    used = set(range(STATES.index("remasked") + 1))
+    for axes, strategy in zip(row, shown, strict=True):
+        states = traces.states(strategy)
+        used |= set(np.unique(states))
+        for number, colour in enumerate(_COLOURS):
+            axes.add_collection(
+                PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
+            )
+        axes.set(title=strategy, xlabel="Step", ylabel="Position", ylim=(states.shape[1] - 0.5, -0.5))
+        axes.set_xlim(-0.5, max(len(traces.samples[name][0]) for name in shown) - 0.5)
+        axes.locator_params(integer=True)
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.label_outer()
+    keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
+    add_legend(panels, keys, f"{traces.level}\nunmask_temp {traces.unmask_temp:g}\nseed {traces.seed}, first sample")
+    add_caveat(panels, traces.caveat(shown))
+
+
+def _runs(holds: np.ndarray) -> list[np.ndarray]:
+    """A rectangle for each run of steps at one position, which keeps a vector file small."""
+    positions, steps = np.nonzero(np.diff(holds.T, prepend=False, append=False))
+    runs = zip(positions[::2], steps[::2], steps[1::2], strict=True)
+    return [np.array([(start, y), (end, y), (end, y + 1), (start, y + 1)]) - 0.5 for y, start, end in runs]

@@ -1,0 +1,104 @@
+"""A study's results beside the paper's numbers, which never fill a result."""
+
+import math
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import by_budget
+from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import by_setting, is_text
+from care_eval.study.tasks import TASKS
+
+CREDIT = "Shah, Chakraborty and Gupta, arXiv 2607.24763"
+INCONSISTENCIES = {
+    1: "none cannot spend more than 128 passes on 128 tokens, by the paper's own count",
+    2: "this table has a perplexity near 7 for every strategy, where the paper's others have 16 to 25",
+    3: "this pair equals the paper's origin and entropy at unmask_temp 0, and neither of those remasks",
+    4: "given as a mean of three seeds, but equal to the first seed's value",
+    5: "the paper gives both .770 and .834 for this cell",
+    6: "given with no standard error, though the paper's jump from .663 to .976 rests on it",
+    7: "the authors' site does not say at which strategy, steps and unmask_temp this was measured",
+}
+_MAIN = {"model": "llada-8b-base", "task": "openwebtext_prefix"}
+_TEXT_SETUP = {"prefix_tokens": 64, "generate_tokens": 128, "token_temp": 1}
+_ITEMS = {"humaneval": 100, "gsm8k": 200}
+_EVALUATOR = "llama-3-8b"
+
+
+def reported_numbers() -> pd.DataFrame:
+    """Transcribed from the authors' site. `up_to` ends a reported range, and an empty `steps` means any."""
+    with files("care_eval.protocols.prefix").joinpath("reported.csv").open("rb") as file:
+        table = pd.read_csv(file, comment="#", keep_default_na=False, na_values=[""])
+    return table.assign(inconsistency=table["inconsistency"].map(INCONSISTENCIES).fillna(""), reported_by=CREDIT)
+
+
+def paper_setting(task: str) -> dict[str, Any]:
+    """The columns of a setting, as far as the paper gives them. Its featurizer is not known."""
+    sizes = (
+        _TEXT_SETUP | {"n": 250, "evaluator": _EVALUATOR}
+        if is_text(task)
+        else {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[task], "evaluator": ""}
+    )
+    return {"task": task, "corpus": TASKS[task].source, "featurizer": "", **sizes}
+
+
+def reproduction_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """A prefix task's setting that the paper lacks is set beside its main one, and gets no differences."""
+    reported, rows = reported_numbers(), []
+    for setting, group in by_setting(cells):
+        choices = [setting, setting | {"task": _MAIN["task"]}, setting | {"model": _MAIN["model"]}, _MAIN]
+        candidates = (
+            reported[(reported["model"] == choice["model"]) & (reported["task"] == choice["task"])]
+            for choice in (choices if is_text(setting["task"]) else choices[:1])
+        )
+        theirs, budgeted = next(filter(len, candidates), reported[:0]), by_budget(group)
+        rows += [setting | _beside(number, setting, group, budgeted) for number in theirs.to_dict("records")]
+    return pd.DataFrame(rows)
+
+
+def _beside(
+    number: dict[str, Any], setting: dict[str, Any], cells: pd.DataFrame, budgeted: pd.DataFrame
+) -> dict[str, Any]:
+    levels = {name: number[name] for name in ("strategy", "steps", "budget", "unmask_temp")}
+    own = cells if pd.isna(number["budget"]) else budgeted
+    for name, value in levels.items():
+        own = own if pd.isna(value) else own[own[name] == value]
+    values = own.groupby("seed")[number["metric"]].mean().dropna()
+    differences = list(_differences(number, setting))
+    comparable = len(values) > 0 and not differences and not number["inconsistency"]
+    notes = join_notes(
+        number["inconsistency"] and f"inconsistent: {number['inconsistency']}",
+        f"not comparable: another {', '.join(differences)}" * bool(len(values) and differences),
+    )
+    return {
+        "source": number["source"],
+        **{f"reported_{name}": number[name] for name in ("model", "task")},
+        "reported_by": number["reported_by"],
+        **levels,
+        "metric": number["metric"],
+        "reported": number["value"],
+        "reported_up_to": number["up_to"],
+        "ours": values.mean(),
+        "ours_se": values.sem(),
+        "seeds": len(values),
+        "difference": values.mean() - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
+        "inconsistent": bool(number["inconsistency"]),
+        "notes": notes,
+    }
+
+
+def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[str]:
+    expected = {"model": number["model"], **paper_setting(number["task"])}
+    del expected["featurizer"]
+    if number["metric"] != "ppl":
+        del expected["evaluator"]
+    # Of the metrics of text, only MAUVE and Distinct-3 move with the number of texts.
+    if is_text(number["task"]) and number["metric"] not in ("mauve", "distinct_3"):
+        del expected["n"]
+    yield from (name for name, value in expected.items() if setting[name] != value)
+    # The paper's featurizer is not known, but MAUVE's usual ones are these.
+    if number["metric"] == "mauve" and setting["featurizer"] not in ("gpt2-large", "gpt2-xl"):
+        yield "featurizer"

@@ -1,0 +1,110 @@
+"""The commands that run a board's entries again."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from care_eval.analysis.groups import is_text
+from care_eval.protocols.parallelbench.names import GENERATED, PARTS, corpus_label
+from care_eval.protocols.prefix.reproduction import paper_setting
+from care_eval.site.boards import is_public
+from care_eval.site.entries import Entry
+from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.config import FIRST_SEED
+from care_eval.study.protocol import MIN_SEEDS
+from care_eval.study.specs import default_buckets
+from care_eval.study.strategies import base_name, strategy_rank
+from care_eval.study.tasks import TASKS
+
+#: Stands before what lay on the author's disk.
+_ELSEWHERE = "path/to/"
+
+
+def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """For one run's entries: a command per fully crossed grid, and what the commands cannot say."""
+    # A name from a submission must not pass for a flag.
+    entries = [entry for entry in entries if re.match(r"\w", entry.strategy)]
+    if setting["task"] not in TASKS or not entries:
+        return {"commands": [], "caveats": []}
+    reported = "table" in setting
+    setting = paper_setting(setting["task"]) if reported else setting
+    seeds = sorted({cell["seed"] for entry in entries for cell in entry.cells})
+    shared = _shared_flags(setting, len(seeds) or MIN_SEEDS)
+    commands = []
+    for number, (strategies, levels) in enumerate(_grids(entries), start=1):
+        lines = [
+            ["care-eval", "run", "--model", _portable(entries[0].model), "--strategy", *strategies],
+            levels,
+            *shared,
+            ["--plugin", f"{_ELSEWHERE}plugin.py"] * any(base_name(name) not in STRATEGIES for name in strategies),
+            ["--outputs", f"outputs/grid{number}"],
+        ]
+        commands.append(" \\\n    ".join(shlex.join(map(str, line)) for line in lines if line))
+    caveats = {
+        "This is the paper's setting as far as it is known. It has not been shown to give its numbers.": reported,
+        f"Replace each {_ELSEWHERE}… with the file or folder that the author used.": _ELSEWHERE in "".join(commands),
+        f"The seeds were {', '.join(map(str, seeds))}, which only a study in config.yaml can name.": (
+            seeds != list(range(FIRST_SEED, FIRST_SEED + len(seeds)))
+        ),
+        f"MAUVE had {setting.get('mauve_buckets')} buckets, which only a study in config.yaml can set.": (
+            is_text(setting["task"]) and setting.get("mauve_buckets") not in (None, default_buckets(setting["n"]))
+        ),
+        "A name with @ has a revision or fingerprint, which the command does not pin.": (
+            "@" in entries[0].model + setting["corpus"] + setting["evaluator"] + setting["featurizer"]
+        ),
+        "Add --allow_code_execution to let it run the generated code, in a sandbox.": TASKS[setting["task"]].runs_code,
+    }
+    return {"commands": commands, "caveats": [text for text, applies in caveats.items() if applies and commands]}
+
+
+def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
+    """Strategies that have the same levels at the same temperatures, with the flags that name those."""
+    temperatures = defaultdict(set)
+    for entry in entries:
+        for level in entry.levels:
+            flag = "--nfe" if level.startswith("NFE") else "--steps"
+            temperatures[entry.strategy, flag, int(re.sub(r"\D", "", level))].add(entry.unmask_temp)
+    flags: dict[tuple[str, tuple[float, ...]], list[Any]] = defaultdict(list)
+    for (strategy, flag, amount), values in sorted(temperatures.items()):
+        own = flags[strategy, tuple(sorted(values))]
+        own += [amount] if flag in own else [flag, amount]
+    strategies = defaultdict(list)
+    for (strategy, swept), own in flags.items():
+        strategies[*own, "--unmask_temp", *(repr(float(value)).removesuffix(".0") for value in swept)].append(strategy)
+    grids = [(sorted(names, key=strategy_rank), list(levels)) for levels, names in strategies.items()]
+    return sorted(grids, key=lambda grid: -len(grid[0]) * len(grid[1]))
+
+
+def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
+    task, corpus = setting["task"], setting["corpus"]
+    data = GENERATED if task in PARTS and corpus == corpus_label(GENERATED) else _ELSEWHERE + corpus.partition("@")[0]
+    sizes = ["--generate_tokens", setting["generate_tokens"], "--token_temp", setting["token_temp"]]
+    scorers = [
+        part
+        for role in ("evaluator", "featurizer")
+        if setting[role]
+        for part in (f"--{role}", _portable(setting[role]))
+    ]
+    return [
+        [
+            "--tasks",
+            task,
+            *["--data", data] * (corpus != TASKS[task].source),
+            "--samples",
+            setting["n"],
+            "--seeds",
+            seeds,
+        ],
+        ["--prefix_tokens", setting["prefix_tokens"], *sizes] if is_text(task) else sizes,
+        # The chain scores its own texts.
+        scorers * (setting["evaluator"] != "markov"),
+    ]
+
+
+def _portable(model: str) -> str:
+    name = model.partition("@")[0]
+    is_folder = not is_public(name) or (name != model and "/" not in name)
+    return _ELSEWHERE + PurePath(name).name if is_folder else name

@@ -1,0 +1,102 @@
+"""All that the page shows, as plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from care_eval import __version__
+from care_eval.analysis.groups import higher_is_better, is_text
+from care_eval.protocols.prefix.reproduction import CREDIT
+from care_eval.report.style import LABELS, strategy_style
+from care_eval.report.wording import decimals
+from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
+from care_eval.site.commands import reproduction
+from care_eval.site.entries import METRICS, run_key
+from care_eval.site.equalizer import equalize
+from care_eval.site.sources import PAPER_REPORTED, Source
+from care_eval.study.catalogue import PROTOCOL_RULES, STRATEGIES
+from care_eval.study.registry import builtin_models
+from care_eval.study.specs import default_buckets
+from care_eval.study.strategies import BASELINE, strategy_rank
+from care_eval.study.tasks import TASKS
+
+_LABELS = LABELS | {
+    "bigram_sq": "Bigram distance",
+    "bigram_tv": "Bigram TV",
+    "score": "Accuracy",
+    "acceptance": "Accepted",
+    "remasks": "Remasks",
+}
+# Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
+_SYMBOLS = {
+    **{"o": "circle", "s": "square", "D": "diamond", "d": "diamond-tall", "P": "cross", "X": "x", "x": "hourglass"},
+    **{"^": "triangle-up", "v": "triangle-down", "<": "triangle-left", ">": "triangle-right"},
+    **{"p": "pentagon", "h": "hexagon", "H": "hexagon2", "8": "octagon"},
+}
+_EFFECT = ("grid", "metric", "effect", "eta2", "partial_eta2", "p_repeated")
+_PAPER = {
+    "id": PAPER,
+    "name": "CaRE paper",
+    "tier": PAPER_REPORTED,
+    "evidence": "Transcribed from the authors' site. There are no samples, and care-eval computed none of it.",
+    "about": [("Reported by", CREDIT)],
+    **{key: [] for key in ("warnings", "figures", "tables", "sampled")},
+}
+
+
+def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`files` has each source's `figures`, `tables` and `sampled` cells, by its id."""
+    boards = sorted(measured_boards({source.id: source.cells for source in sources}), key=_prominence)
+    boards += reported_boards()
+    strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
+    described = ("id", "name", "tier", "evidence", "about", "warnings")
+    models = dict.fromkeys(run.model for board in boards for run in board.runs)
+    return {
+        "version": __version__,
+        "sources": [{**{key: getattr(s, key) for key in described}, **files[s.id]} for s in sources] + [_PAPER],
+        "boards": [board_content(board) for board in boards],
+        "effects": [
+            {"run": run_key(source.id, row), **{name: row[name] for name in _EFFECT}}
+            for source in sources
+            if source.anova is not None
+            for row in source.anova.dropna(subset="eta2").to_dict("records")
+        ],
+        "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
+        "metrics": [_metric(name) for name in METRICS],
+        "strategies": [_strategy(name) for name in strategies],
+        "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
+    }
+
+
+def _prominence(board: Board) -> tuple[int, ...]:
+    """The first board is the front page: real networks' texts, and of those the most."""
+    setting = board.setting
+    return not is_text(setting["task"]), setting["evaluator"] == "markov", -len(board.runs), -len(board.entries)
+
+
+def board_content(board: Board) -> dict[str, Any]:
+    equalizer = equalize(board.entries)
+    runs = [
+        asdict(run) | reproduction(board.setting, [entry for entry in board.entries if entry.run == run.id])
+        for run in board.runs
+    ]
+    return asdict(board) | {"runs": runs, "equalizer": equalizer and asdict(equalizer), "open": _is_open(board.setting)}
+
+
+def _is_open(setting: Mapping[str, Any]) -> bool:
+    """Whether a config that names no local file gives any model these conditions."""
+    task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
+    if task is None or not all(name in builtin_models() and name != "markov" for name in scorers):
+        return False
+    usual = task.source, 1, default_buckets(setting["n"])
+    return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual
+
+
+def _metric(name: str) -> dict[str, Any]:
+    places = 0 if name == "remasks" else decimals(name)
+    return {"name": name, "label": _LABELS[name], "decimals": places, "higher": higher_is_better(name)}
+
+
+def _strategy(name: str) -> dict[str, str]:
+    style = strategy_style(name)
+    return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]]}

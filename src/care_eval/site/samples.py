@@ -1,0 +1,142 @@
+"""Reading the samples that a site shows, with their references and the tokens for their replays."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
+from tokenizers.decoders import DecodeStream
+
+from care_eval.analysis.groups import is_text
+from care_eval.analysis.replay import flips, remasked_tokens
+from care_eval.errors import UserError
+from care_eval.metrics.english import is_english
+from care_eval.models.loading.downloads import model_folder, tokenizer_folder
+from care_eval.site.sources import Source
+from care_eval.store.files import read_table
+from care_eval.study.corrections import CORRECTIONS
+from care_eval.study.keys import digest
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import Cell, Corpus, Decoding, ModelSpec, PromptSet, version_notes
+from care_eval.study.strategies import TWIN, base_name
+from care_eval.verify.submissions.entries import MALFORMED
+
+Speller = Callable[[Sequence[int], str], list[str]]
+
+
+class _Spelling(NamedTuple):
+    #: Of a sample's ids, given its text.
+    in_place: Speller
+    #: Of a token that was remasked, and so has no place in the text.
+    alone: Callable[[int], str]
+
+
+class SampleReader:
+    def __init__(self, source: Source, limit: int) -> None:
+        self._source, self._limit = source, limit
+        self._references = cache(self._read_references)
+        self._speller = cache(self._load_speller)
+        self._words = cache(self._read_words)
+
+    def read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
+        """A cell's first samples. None unless the store has the very ones that its numbers came from."""
+        try:
+            return self._read(cell)
+        except MALFORMED:
+            return None
+
+    def _read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
+        table, provenance = read_table(self._source.locate(cell["samples_file"]))
+        if digest(table["prompt_id"].to_pylist(), table["token_ids"].to_pylist()) != cell["samples_hash"]:
+            return None
+        prompts = _prompt_set(provenance["settings"])
+        references = self._references(prompts)
+        if prompts.model.family == "markov":
+            spelling = self._words(prompts.corpus)
+        else:
+            spelling = self._speller(prompts.model, provenance["revisions"]["model"])
+        marks: Any = cell.get("item_scores")
+        samples = []
+        for place, row in enumerate(table.slice(0, self._limit).to_pylist()):
+            sample = {name: row[name] for name in ("prompt_id", "prefix", "text", "nfe", "remasks")}
+            sample["reference"] = references.get(row["prompt_id"])
+            sample["rejected"] = is_text(cell["task"]) and not is_english(row["text"])
+            sample["mark"] = marks[place] if hasattr(marks, "__len__") else None
+            if row["trace"]:
+                sample |= _replay(row, spelling)
+            samples.append(sample)
+        return samples
+
+    def _read_references(self, prompts: PromptSet) -> dict[int, str]:
+        try:
+            table, _ = read_table(self._source.locate(StorePaths(Path()).prompts(prompts.stem).as_posix()))
+        except UserError:
+            return {}
+        rows = table.select(["role", "prompt_id", "reference"]).to_pylist()
+        return {row["prompt_id"]: row["reference"] for row in rows if row["role"] == "prompt"}
+
+    def _read_words(self, corpus: Corpus) -> _Spelling | None:
+        try:
+            table, _ = read_table(self._source.locate(StorePaths(Path()).chain(corpus).as_posix()))
+        except UserError:
+            return None
+        words = [f" {word}" for word in table["word"].to_pylist()]
+        return _Spelling(lambda ids, text: [words[token] for token in ids], words.__getitem__)
+
+    def _load_speller(self, model: ModelSpec, revision: str) -> _Spelling | None:
+        """From the tokenizer's files, if this machine has them. Downloads nothing, and runs no plug-in."""
+        may_open = re.fullmatch("[0-9a-f]{40}", revision) if model.on_hub else self._source.is_own
+        if model.family == "plugin" or not may_open:
+            return None
+        try:
+            folder = tokenizer_folder(model_folder(model.model_copy(update={"revision": revision}), None))
+        except (UserError, OSError, ValueError):
+            return None
+        whole, parts = folder / "tokenizer.json", [folder / "vocab.json", folder / "merges.txt"]
+        try:
+            tokenizer = (
+                Tokenizer.from_file(str(whole))
+                if whole.is_file()
+                else Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, parts)).to_str())
+            )
+        except Exception:  # The library raises no narrower class.
+            return None
+
+        def spell(ids: Sequence[int], text: str) -> list[str]:
+            stream = DecodeStream(skip_special_tokens=False)
+            return [stream.step(tokenizer, token) or "" for token in ids]
+
+        return _Spelling(spell, lambda token: tokenizer.decode([token], skip_special_tokens=False))
+
+
+def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
+    """Of the cells whose samples are at hand, and were made by another version of their strategy."""
+    corrected, stored = {name.removeprefix(TWIN) for each in CORRECTIONS for name in each.strategies}, []
+    for file in cells.loc[cells["strategy"].map(base_name).isin(corrected), "samples_file"].unique():
+        with suppress(UserError, *MALFORMED):
+            settings = read_table(locate(file))[1]["settings"]
+            decoding = Decoding(*(settings[key] for key in Decoding._fields))
+            stored.append(Cell(_prompt_set(settings), decoding, version=settings.get("strategy_version", 1)))
+    return version_notes(stored)
+
+
+def _prompt_set(settings: dict[str, Any]) -> PromptSet:
+    return PromptSet.model_validate({key: settings[key] for key in PromptSet.model_fields})
+
+
+def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:
+    events, tokens = row.get("events"), spelling and _tokens(row, spelling.in_place)
+    replay = {"flips": flips(row["trace"], events), "length": len(row["trace"][0]), "tokens": tokens}
+    drafts = list(map(spelling.alone, remasked_tokens(events))) if spelling and tokens and events else None
+    return replay | {"has_events": events is not None, "drafts": drafts}
+
+
+def _tokens(row: dict[str, Any], spell: Speller) -> list[str] | None:
+    """None unless they spell the sample's text, but for spaces."""
+    tokens = spell(row["token_ids"], row["text"])
+    spelt, text = ("".join(each.split()) for each in ("".join(tokens), row["text"]))
+    return tokens if len(tokens) == len(row["token_ids"]) and spelt.startswith(text) else None

@@ -1,0 +1,1 @@
+"""The canary, and what the workflow asks Slurm."""

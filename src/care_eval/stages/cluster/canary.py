@@ -1,0 +1,149 @@
+"""The canary: one short job that tries, on a real node, what a study's jobs will need."""
+
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from care_eval.decoding.methods import generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.errors import UserError, describe_error, is_out_of_memory
+from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
+from care_eval.models.generators import load_generator
+from care_eval.models.loading.downloads import model_folder
+from care_eval.protocols.answers.code.sandbox import require_sandbox
+from care_eval.protocols.parallelbench.grammar import check_grammar
+from care_eval.stages.cluster.trials import Canary, Trial
+from care_eval.stages.job import log
+from care_eval.store.files import write_json
+from care_eval.store.locks import native_lock, take
+from care_eval.strategies.methods import method_of
+from care_eval.study.demand import TOKENS_PER_WRITTEN
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.specs import Scoring
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
+from care_eval.tasks.prompts import Prompt, Prompts
+
+_STEPS, _WRITTEN_TOKENS, _TEXTS = 2, 16, 32
+# A job starts Snakemake twice before it starts itself.
+_STARTS = 3
+_LOCAL_LOCKS = (
+    "flock on the store does not hold across nodes, so two jobs may compute the same thing. Start one run at a time, "
+    "or have the file system mounted with flock."
+)
+
+#: Runs one batch, and gives the tokens that its rate is counted in.
+Batch = Callable[[], float]
+
+
+def fly_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | None = None) -> None:
+    """Try the store's locks, the device and each trial. Faults go into the report, so that Slurm does not retry."""
+    store, faults, notes = layout.store, [], []
+    start_seconds = _STARTS * (time.time() - psutil.Process().create_time())
+
+    @contextmanager
+    def trying(what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.exception("%s failed.", what)
+            faults.append(f"{what}: {describe_error(error)}")
+
+    with trying("the store"):
+        lock = native_lock(store.lock(canary.held_lock))
+        notes += [_LOCAL_LOCKS] * take(lock, 0)
+        lock.release()
+    usable_store, device = not faults, None
+    if any(map(_needs_device, canary.trials)):
+        with trying("the GPU"):
+            device, gigabytes = describe_device(working_device()), accelerator()[1]
+            device += f" with {gigabytes:.0f} GB" * bool(gigabytes)
+    for trial in canary.trials:
+        if device is None and _needs_device(trial):
+            faults.append(f"{trial.name} could not be tried without the GPU.")
+            continue
+        with trying(f"{trial.name}, on {device}" if _needs_device(trial) else trial.name):
+            passed = _measure(trial, store, batch_size)
+            passed["load_seconds"] += start_seconds
+            log.info("%s passed: %s", trial.name, passed)
+            if usable_store:
+                write_json(store.trial(trial.stem, canary.place), passed | {"device": device or "cpu"})
+        release_memory()
+    write_json(report, {"host": socket.gethostname(), "faults": faults, "notes": notes})
+
+
+def _needs_device(trial: Trial) -> bool:
+    models = [trial.prompts.model] if trial.scoring is None else [trial.scoring.evaluator, trial.scoring.featurizer]
+    return any(model.source is not None for model in models)
+
+
+def _measure(trial: Trial, store: StorePaths, batch_size: int | None) -> dict[str, Any]:
+    prompts, started = Prompts.load(store.prompts(trial.prompts.stem)).prompts, time.monotonic()
+    if trial.scoring is None:
+        batch = _generation(trial, prompts, store, batch_size)
+    else:
+        batch = _scoring(trial, trial.scoring, prompts[:_TEXTS], store)
+    # The first batch also pays for choosing kernels, and for weights that are read late.
+    batch()
+    loaded = time.monotonic()
+    tokens = batch()
+    return {"load_seconds": loaded - started, "seconds_per_token": (time.monotonic() - loaded) / tokens}
+
+
+def _generation(trial: Trial, prompts: Sequence[Prompt], store: StorePaths, batch_size: int | None) -> Batch:
+    by_length = sorted((prompt.prefix_ids for prompt in prompts), key=len, reverse=True)
+    generator, length = load_generator(trial.prompts, store, len(by_length[0])), trial.prompts.generate_tokens
+    strategy, settings, per_pass = BASELINE, DecodeSettings(length, _STEPS), trial.tokens
+    if trial.prompts.model.family == "autoregressive":
+        written = min(length, _WRITTEN_TOKENS)
+        strategy, settings, per_pass = AUTOREGRESSIVE, DecodeSettings(written, written), TOKENS_PER_WRITTEN
+    size = min(len(prompts), batch_size or generator.fitting(3 * length).batch_size)
+
+    def batch() -> float:
+        nonlocal size
+        while size:
+            try:
+                decoded = generate(
+                    generator.denoiser, by_length[:size], method_of(strategy), settings, Noise(0, range(size))
+                )
+                return per_pass * int(decoded.nfe.sum())
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            release_memory()
+            size //= 2
+        raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
+
+    return batch
+
+
+def _scoring(trial: Trial, scoring: Scoring, prompts: Sequence[Prompt], store: StorePaths) -> Batch:
+    from care_eval.metrics.networks import load_evaluator, load_featurizer
+
+    if trial.prompts.corpus.info.runs_code:
+        require_sandbox()
+    if scoring.languagetool is not None:
+        check_grammar(scoring.languagetool, "Ready.")
+    prefixes, texts = [prompt.prefix for prompt in prompts], [prompt.reference for prompt in prompts]
+    reads: list[Callable[[], object]] = []
+    # Both at once, as a job holds them.
+    if (model := scoring.evaluator).source is not None:
+        evaluator = load_evaluator(model_folder(model, store), model.name, model.dtype)
+        reads.append(lambda: evaluator.likelihoods(prefixes, texts))
+    if scoring.featurizer.key == scoring.evaluator.key:
+        reads *= 2
+    elif (model := scoring.featurizer).source is not None:
+        featurizer = load_featurizer(model_folder(model, store), model.dtype)
+        reads.append(lambda: featurizer.features(texts))
+
+    def batch() -> float:
+        for read in reads:
+            read()
+        return len(texts) * (trial.prompts.prefix_tokens + trial.prompts.generate_tokens)
+
+    return batch

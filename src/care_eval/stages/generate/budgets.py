@@ -1,0 +1,69 @@
+"""Finding the steps that each of a shard's budgets affords, and recording them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
+
+import torch
+
+from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps
+from care_eval.decoding.cache import PassCache
+from care_eval.decoding.methods import Method, generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.errors import UserError
+from care_eval.models.generators import Generator
+from care_eval.stages.failures import Failures
+from care_eval.stages.job import log
+from care_eval.store.budgets import Found, save_steps, stored_steps
+from care_eval.store.locks import locked
+from care_eval.strategies.methods import method_of
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import BudgetCell, Shard
+from care_eval.tasks.prompts import Prompt
+
+
+def find_steps(
+    shard: Shard,
+    prompts: Sequence[Prompt],
+    store: StorePaths,
+    model: Callable[[], AbstractContextManager[Generator]],
+    batch_size: int | None = None,
+    before_waiting: Callable[[], None] | None = None,
+    failures: Failures | None = None,
+) -> list[Found]:
+    """The model is loaded only if a strategy's count depends on it. With `failures`, those budgets are left out."""
+    found, failures = [], Failures(raising=True) if failures is None else failures
+    for cell in (cell for cell in shard.budget_cells if cell not in failures):
+        with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
+            generator = cache(lambda: held.enter_context(model()))
+            pilot = prompts[:PILOT_SAMPLES]
+            found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size))
+    return found
+
+
+def _search(
+    cell: BudgetCell,
+    pilot: Sequence[Prompt],
+    generator: Callable[[], Generator],
+    store: StorePaths,
+    batch_size: int | None,
+) -> Found:
+    (strategy, budget, *temperatures), length = cell.decoding, cell.prompts.generate_tokens
+    method = method_of(strategy, cell.plugin)
+
+    def measure(method: Method, steps: int) -> Cost:
+        fitting, runs = generator().fitting(2 * steps), []
+        size = batch_size or fitting.batch_size
+        for batch in (pilot[start : start + size] for start in range(0, len(pilot), size)):
+            noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
+            settings, ids = DecodeSettings(length, steps, *temperatures), [prompt.prefix_ids for prompt in batch]
+            runs.append(generate(generator().denoiser, ids, method, settings, noise, cache=PassCache(fitting[1])))
+        log.info("%s at %d steps: %d passes run to count.", strategy, steps, sum(run.passes_run for run in runs))
+        return Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
+
+    found = affordable_steps(method, length, budget, measure if method.adaptive else None)
+    if found is None:
+        raise UserError(f"{strategy} takes more than {budget} passes even with the fewest steps. Raise nfe.")
+    log.info("%s affords %d steps within %d passes.", strategy, found.steps, budget)
+    return save_steps(store, cell, *found)

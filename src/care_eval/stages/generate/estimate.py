@@ -1,0 +1,107 @@
+"""What a study will cost, and how much of it is stored."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.store.budgets import is_generated, known_cell
+from care_eval.store.files import DamagedFile, read_json
+from care_eval.strategies.methods import method_of
+from care_eval.study.demand import most_passes, seconds_per_token, tokens_per_pass
+from care_eval.study.jobs import Jobs
+from care_eval.study.plan import Plan
+from care_eval.study.specs import BudgetCell, Cell, Decoding, Shard, Work
+from care_eval.study.strategies import TWIN, is_twin
+
+# Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
+_BYTES_PER_TOKEN, _FEATURE_BYTES, _BYTES_PER_CELL = 4, 12_000, 50_000
+
+
+@dataclass
+class ModelCost:
+    cells: int = 0
+    stored: int = 0
+    nfe: float = 0
+    hours: float = 0
+    hours_left: float = 0
+    rate: str = "stated"
+
+
+def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, ModelCost]:
+    """By model. A stated rate takes no credit for passes that the cache saves; a measured one includes them."""
+    costs: dict[str, ModelCost] = defaultdict(ModelCost)
+    measured = _measured_rates(jobs) if use_measured else {}
+    for cell in {cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values():
+        prompts = cell.prompts
+        cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
+        stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
+        rate, cost.rate = measured.get(prompts.model.key, stated)
+        nfe = prompts.expected_samples * _passes(cell)
+        run = nfe + prompts.expected_samples * _passes_for_schedule(cell)
+        hours, stored = run * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
+        cost.cells, cost.stored, cost.nfe = cost.cells + 1, cost.stored + stored, cost.nfe + nfe
+        cost.hours, cost.hours_left = cost.hours + hours, cost.hours_left + hours * (not stored)
+    return costs
+
+
+def _with_steps(jobs: Jobs, cell: Work) -> Work:
+    """A budget often leads to a cell that the study has anyway."""
+    known = known_cell(jobs.layout.store, cell)
+    if known is not None or cell.plugin is not None or (method := method_of(cell.decoding.strategy)).adaptive:
+        return known or cell
+    assert isinstance(cell, BudgetCell)
+    found = _affordable_steps(method, cell.prompts.generate_tokens, cell.decoding.nfe)
+    return cell if found is None else cell.at(found.steps)
+
+
+_affordable_steps = cache(affordable_steps)
+
+
+def _passes(cell: Work) -> float:
+    """For an adaptive strategy or a plug-in, about the most that it can take: a blank model says nothing of that."""
+    if cell.plugin is not None:
+        return most_passes(cell)
+    method, length = method_of(cell.decoding.strategy), cell.prompts.generate_tokens
+    if isinstance(cell, Cell) and not method.adaptive:
+        return count_passes(method, length, cell.decoding.steps).mean_nfe
+    slowest = Cell(cell.prompts, Decoding(cell.decoding.strategy, length, 0, 0))
+    if method.adaptive and not slowest.info.remasks:
+        # Such an order commits a token or more at every step.
+        return min(most_passes(cell), most_passes(slowest))
+    return most_passes(cell)
+
+
+def _passes_for_schedule(cell: Work) -> float:
+    """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
+    strategy = cell.decoding.strategy
+    if not is_twin(strategy) or not (cell.plugin or method_of(strategy).adaptive):
+        return 0
+    original: Any = cell.decoding._replace(strategy=strategy.removeprefix(TWIN))
+    return most_passes(replace(cell, decoding=original))
+
+
+def store_bytes(jobs: Jobs, plan: Plan) -> float:
+    total = 0
+    for job in plan.score_shards:
+        prompts, features = job.prompts, _FEATURE_BYTES if job.scoring.featurizer.source else 0
+        sample = _BYTES_PER_TOKEN * (prompts.prefix_tokens + prompts.generate_tokens) + features
+        total += (len(jobs.cells_in(job)) + 2) * (_BYTES_PER_CELL + prompts.expected_samples * sample)
+    return total
+
+
+def _measured_rates(jobs: Jobs) -> dict[str, tuple[float, str]]:
+    """Seconds per token by model key, from the jobs of any study on the device that did the most work."""
+    work: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
+    for path in (jobs.layout.store.root / "manifests" / "generate").rglob("*.json"):
+        with suppress(DamagedFile):
+            manifest = read_json(path)
+            if manifest.get("seconds") and manifest["nfe"]:
+                shard = Shard.model_validate_json(manifest["shard"])
+                totals = work[shard.prompts.model.key][manifest["device"]]
+                totals[0] += manifest["nfe"] * tokens_per_pass(shard.cells[0])
+                totals[1] += manifest["seconds"]
+    busiest = {key: max(devices.items(), key=lambda item: item[1]) for key, devices in work.items()}
+    return {key: (seconds / tokens, f"measured on {device}") for key, (device, (tokens, seconds)) in busiest.items()}

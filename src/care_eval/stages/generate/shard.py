@@ -1,0 +1,94 @@
+"""Generating a shard's missing cells with one load of the model."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from care_eval.models.generators import load_generator
+from care_eval.models.loading.downloads import resolved_revision
+from care_eval.protocols.answers.choices import estimate_likelihoods
+from care_eval.stages.failures import Failures
+from care_eval.stages.generate.budgets import find_steps
+from care_eval.stages.generate.residence import Residence
+from care_eval.stages.generate.shard_run import ShardRun
+from care_eval.stages.job import Progress, log
+from care_eval.stages.listings import list_samples
+from care_eval.store.locks import locked
+from care_eval.store.manifests import read_manifest
+from care_eval.store.revisions import require_same_revisions
+from care_eval.store.samples import CellWriter, is_stored
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.specs import Cell, Shard
+from care_eval.tasks.prompts import Prompts
+
+# Each cell in hand keeps a lock file open, and a process may be allowed as few as 256.
+_CELLS_IN_HAND = 200
+
+
+def generate_shard(
+    layout: Layout,
+    shard: Shard,
+    manifest: Path,
+    batch_size: int | None = None,
+    cache_mb: int | None = None,
+    failed: Mapping[str, str] | None = None,
+) -> None:
+    """Generate the cells of a shard that the store lacks, and list them all in its manifest.
+
+    A cell that fails stops no other, and is raised at the end. `failed` has the causes, by key, of cells to leave out.
+    """
+    store, failures = layout.store, Failures(failed)
+    prompts_file = read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0]
+    prompts = Prompts.load(prompts_file)
+    require_same_revisions(prompts_file, prompts.revisions, {"model": resolved_revision(shard.prompts.model, store)})
+
+    longest = max(len(prompt.prefix_ids) for prompt in prompts.prompts)
+    residence = Residence(
+        lambda: load_generator(shard.prompts, store, longest, chat=False), shard.prompts.model.source is not None
+    )
+    counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
+    timing: dict[str, Any] = {}
+
+    def fill(writers: Sequence[CellWriter]) -> None:
+        with residence.model() as generator:
+            started = time.monotonic()
+            counts.update(ShardRun(generator, shard, writers, prompts.prompts, failures).fill(batch_size, cache_mb))
+            seconds = timing.get("seconds", 0) + time.monotonic() - started
+            timing.update(seconds=seconds, device=generator.runtime["device"])
+
+    try:
+        if shard.likelihood_draws:
+            estimate_likelihoods(shard, prompts, store, lambda: residence.model(chat=False))
+        found = find_steps(shard, prompts.prompts, store, residence.model, batch_size, residence.leave, failures)
+        known = [*shard.cells, *(each.cell for each in found)]
+        cells = Shard.of(known).cells if known else []
+        missing = [cell for cell in cells if cell not in failures and not is_stored(store, cell, prompts.revisions)]
+        for start in range(0, len(missing), _CELLS_IN_HAND):
+            with ExitStack() as held:
+                writers = _take_in_hand(missing[start : start + _CELLS_IN_HAND], store, prompts, held, residence)
+                if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in prompts.prompts):
+                    fill(writers)
+                for writer in (writer for writer in writers if writer.cell not in failures):
+                    writer.join([prompt.prompt_id for prompt in prompts.prompts])
+                    counts["cells_computed"] += 1
+    finally:
+        residence.leave()
+
+    log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
+    lost = list_samples(store, shard, manifest, len(prompts.prompts), failures, {**counts, **timing})
+    Progress("generate", shard.stem, 1).update(1)
+    failures.raise_for(lost, among=len(shard.work))
+
+
+def _take_in_hand(
+    cells: Sequence[Cell], store: StorePaths, prompts: Prompts, held: ExitStack, residence: Residence
+) -> list[CellWriter]:
+    """Locks the cells, and gives those that no other run has finished meanwhile."""
+    # In one order for all jobs, so that two cannot wait for each other.
+    for cell in sorted(cells, key=lambda cell: cell.key):
+        held.enter_context(locked(store.lock(cell.key), cell.stem, residence.leave))
+    revisions = prompts.revisions
+    return [CellWriter(store, cell, revisions) for cell in cells if not is_stored(store, cell, revisions)]

@@ -1,0 +1,124 @@
+"""Taking batches of prompts through a shard's cells, within the memory that there is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from care_eval.decoding.cache import PassCache
+from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.methods import Method, generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.errors import UserError, is_out_of_memory
+from care_eval.models.devices import release_memory
+from care_eval.models.generators import Generator
+from care_eval.stages.failures import Failures
+from care_eval.stages.job import Progress, log
+from care_eval.store.samples import CellWriter
+from care_eval.strategies.methods import method_of
+from care_eval.study.specs import Cell, Shard
+from care_eval.tasks.prompts import Prompt
+
+# The protocol's token-stability and replacement-rate figures use up to ten samples.
+TRACED_SAMPLES = 10
+_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed")
+
+
+class ShardRun:
+    def __init__(
+        self,
+        generator: Generator,
+        shard: Shard,
+        writers: Sequence[CellWriter],
+        prompts: Sequence[Prompt],
+        failures: Failures | None = None,
+    ) -> None:
+        """With `failures`, a cell that fails is noted there and the others go on."""
+        waiting = [prompt for prompt in prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
+        self._generator, self._writers, self._waiting = generator, writers, waiting
+        self._failures = Failures(raising=True) if failures is None else failures
+        self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
+        self._methods: dict[str, Method] = {}
+        for cell in (writer.cell for writer in writers):
+            with self._failures.of(cell):
+                self._methods[cell.key] = method_of(cell.decoding.strategy, cell.plugin)
+        self._counts: Counter[str] = Counter()
+        steps = sum(w.cell.decoding.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
+        self._progress, self._steps_done = Progress("generate", shard.stem, steps), 0
+
+    def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
+        """A batch of prompts goes through all cells before the next, since only then can they share passes."""
+        # What cells share must outlast one whole cell, which runs up to two passes a step.
+        cells = [writer.cell for writer in self._writers]
+        fitting = self._generator.fitting(max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells))
+        full = batch_size or fitting.batch_size, fitting.cache_bytes if cache_mb is None else cache_mb * 2**20
+        (size, cache_bytes), waiting = full, self._waiting
+        while waiting:
+            too_large = self._first_too_large(waiting[:size], PassCache(cache_bytes))
+            if too_large is None:
+                waiting = waiting[size:]
+                continue
+            release_memory()
+            tried = min(size, len(waiting))
+            if tried == 1 and cache_bytes == 0:
+                with self._failures.of(too_large):
+                    raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
+                size, cache_bytes = full
+                continue
+            # Saved batches stay saved, and noise is addressed, so a smaller batch loses and changes nothing.
+            size, cache_bytes = (tried // 2, cache_bytes // 2) if tried > 1 else (1, 0)
+            log.info("Out of memory: going on with batches of %d.", size)
+        return self._counts
+
+    def _first_too_large(self, prompts: Sequence[Prompt], cache: PassCache) -> Cell | None:
+        """Decodes the prompts in each cell, up to the one that runs out of memory."""
+        for writer in self._writers:
+            batch = [prompt for prompt in prompts if writer.lacks(prompt.prompt_id)]
+            if not batch or writer.cell in self._failures:
+                continue
+            with self._failures.of(writer.cell):
+                try:
+                    self._decode(writer, batch, cache)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    return writer.cell
+        return None
+
+    def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
+        _, steps, unmask_temp, token_temp = writer.cell.decoding
+        done = self._steps_done
+
+        def after_step(canvas: Canvas) -> None:
+            nonlocal done
+            done += len(batch)
+            self._progress.update(done)
+
+        decoded = generate(
+            self._generator.denoiser,
+            [prompt.prefix_ids for prompt in batch],
+            self._methods[writer.cell.key],
+            DecodeSettings(writer.cell.prompts.generate_tokens, steps, unmask_temp, token_temp),
+            Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
+            cache=cache,
+            after_step=after_step,
+            traced=[row for row, prompt in enumerate(batch) if prompt.prompt_id in self._traced],
+        )
+        rows = []
+        for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
+            text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
+            texts: dict[str, Any] = {
+                "prefix": prompt.prefix,
+                "text": text,
+                "token_ids": ids,
+                "text_tokens": text_tokens,
+            }
+            whole = self._generator.detokenizer.whole(prompt.prefix_ids, ids) if text_tokens < len(ids) else text
+            texts["canvas_text"] = None if whole == text else whole
+            counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}
+            history = decoded.histories.get(row)
+            traces = {} if history is None else {"trace": history.trace, "events": history.events}
+            rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, **traces})
+        writer.save(rows, self._generator.runtime)
+        self._counts.update(nfe=int(decoded.nfe.sum()), passes_run=decoded.passes_run)
+        self._steps_done += steps * len(batch)

@@ -1,0 +1,1 @@
+"""Downloads and prompts, on the submitting host."""

@@ -1,0 +1,117 @@
+"""Checks on the submitting host, before any download starts or any job is queued."""
+
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from care_eval.errors import UserError
+from care_eval.models.loading.downloads import download_model, is_downloaded
+from care_eval.protocols.answers.code.sandbox import require_consent, require_sandbox
+from care_eval.protocols.parallelbench.grammar import check_grammar
+from care_eval.stages.cluster.canary_plan import has_work
+from care_eval.store.budgets import is_generated
+from care_eval.store.hub import cache_space, require_access, snapshot
+from care_eval.store.revisions import Pin
+from care_eval.study.demand import LARGE_GB, Demand
+from care_eval.study.jobs import Jobs
+from care_eval.study.specs import Corpus, ModelSpec, Shard
+
+_WORKING_GB = 2
+_LAPTOP_HOURS = 24
+_SLURM_SECONDS = 30
+
+
+def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bool, wants_gpus: bool) -> None:
+    """`pending` has the stems of the jobs to be run, by rule. Raises one error that names every obstacle."""
+    store = jobs.layout.store
+    generating = [jobs.shards[stem] for stem in pending.get("generate_shard", ())]
+    scoring = [jobs.score_shards[stem] for stem in pending.get("score_shard", ())]
+    work = [jobs.demand(job) for job in generating if not all(is_generated(store, cell) for cell in job.work)]
+    work += [jobs.demand(job) for job in scoring if has_work(jobs, job)]
+    if on_cluster:
+        _require_cluster_gpus(wants_gpus)
+    elif not jobs.config.resources.allow_cpu:
+        _require_local_gpu(jobs, work)
+    if any(not isinstance(demand.job, Shard) and demand.job.prompts.corpus.info.runs_code for demand in work):
+        require_consent(jobs.config.allow_code_execution)
+        # A node's sandbox is tried by the canary.
+        if not on_cluster:
+            require_sandbox()
+    for address in {demand.job.scoring.languagetool for demand in work if not isinstance(demand.job, Shard)} - {None}:
+        check_grammar(str(address), "Ready.")
+
+    models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
+    absent = [model for model in models.values() if not is_downloaded(model, store)]
+    unprepared = [stem for stem in pending.get("prompts", ()) if not store.prompts(stem).exists()]
+    corpora = {jobs.prompt_sets[stem].corpus for stem in unprepared}
+    if obstacles := [*_out_of_reach(jobs, absent, corpora), *_disk_obstacle(absent)]:
+        raise UserError("\n".join(obstacles))
+    for model in absent:
+        # Its rule has run, but the cache has been emptied since, and a compute node could not mend that.
+        if model.stem not in pending.get("fetch_model", ()):
+            download_model(model, store)
+
+
+def _require_local_gpu(jobs: Jobs, work: list[Demand]) -> None:
+    # A scoring job holds its evaluator and its featurizer at once.
+    loads = [[model for model in demand.models if model.memory_gb is not None] for demand in work]
+    largest = max(loads, key=_stored_gb, default=[])
+    if _stored_gb(largest) < LARGE_GB:
+        return
+    from care_eval.models.devices import accelerator
+
+    kind, memory, has_bfloat16 = accelerator()
+    # Large checkpoints are stored in bfloat16, and take twice the room on a GPU that lacks it.
+    doubled = [model for model in largest if memory and not has_bfloat16 and model.dtype is None]
+    needed = _stored_gb(largest + doubled) + _WORKING_GB
+    hours = sum(demand.seconds for demand in work) / 3600
+    if memory >= needed and (kind == "cuda" or hours <= _LAPTOP_HOURS):
+        return
+    found = f"its {kind} device has {memory:.0f} GB" if memory else "it has no GPU"
+    names = " with ".join(model.name for model in largest)
+    raise UserError(
+        f"This machine is not fit for the study, so nothing was downloaded: {names} needs a GPU of {needed:.0f} GB, "
+        f"the work may take {hours:.1f} GPU-hours, and {found}. To try care-eval, run `make demo` or a small model "
+        "such as roberta-base. On a cluster, add `--profile slurm`. To run here all the same, set "
+        "resources.allow_cpu in config.yaml, or give `care-eval run` --allow_cpu."
+    )
+
+
+def _stored_gb(models: list[ModelSpec]) -> float:
+    return sum(model.memory_gb or 0 for model in models)
+
+
+def _require_cluster_gpus(wanted: bool) -> None:
+    if not wanted or shutil.which("sinfo") is None:
+        return
+    # If Slurm does not answer, submitting will say so.
+    with suppress(subprocess.SubprocessError):
+        command = ["sinfo", "--all", "--noheader", "--format", "%G"]
+        listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_SLURM_SECONDS).stdout
+        if "gpu" not in listing:
+            raise UserError(
+                "Jobs ask for a GPU, but `sinfo` shows none. Use another cluster, or set gpu: 0 in the profile."
+            )
+
+
+def _out_of_reach(jobs: Jobs, models: list[ModelSpec], corpora: set[Corpus]) -> Iterator[str]:
+    wanted = {(str(model.source), model.revision, "model") for model in models}
+    for corpus in (corpus for corpus in corpora if corpus.data is None and corpus.info.files):
+        revision = Pin(jobs.layout.store, corpus.info.source, corpus.revision).revision
+        try:
+            snapshot(corpus.info.source, revision, [corpus.info.files], kind="dataset", offline=True)
+        except UserError:
+            wanted.add((corpus.info.source, revision, "dataset"))
+    for source, revision, kind in sorted(wanted, key=str):
+        try:
+            require_access(source, revision, kind)
+        except UserError as error:
+            yield str(error)
+
+
+def _disk_obstacle(models: list[ModelSpec]) -> Iterator[str]:
+    if needed := _stored_gb(models):
+        folder, free = cache_space()
+        if needed > free:
+            yield f"The models need {needed:.0f} GB, but {folder} has {free:.0f} GB free. Set HF_HOME to a larger disk."

@@ -1,0 +1,36 @@
+"""What a reader must know when a canvas is longer than a scorer can see."""
+
+from care_eval.errors import UserError
+from care_eval.metrics.readings import MAX_FEATURE_TOKENS
+from care_eval.models.loading.configs import read_config
+from care_eval.models.loading.downloads import model_folder
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import ModelSpec, ScoreShard
+
+
+def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
+    """Told from config.json alone, and in the generator's tokens."""
+    prompts, scoring, notes = shard.prompts, shard.scoring, []
+    if prompts.corpus.info.kind != "prefix":
+        return []
+    canvas, context = prompts.prefix_tokens + prompts.generate_tokens, _context(scoring.evaluator, store)
+    if context and canvas > context:
+        notes.append(
+            f"the canvas of {canvas} tokens passes the context of {scoring.evaluator.name}, {context}, "
+            "so ppl is read in windows that overlap by half"
+        )
+    context = _context(scoring.featurizer, store)
+    if context and prompts.generate_tokens > (seen := min(context, MAX_FEATURE_TOKENS)):
+        notes.append(f"MAUVE sees the first {seen} of {prompts.generate_tokens} generated tokens")
+    return notes
+
+
+def _context(model: ModelSpec, store: StorePaths) -> int | None:
+    if model.source is None:
+        return None
+    try:
+        config = read_config(model_folder(model, store))
+    except UserError:
+        # Stored scores outlive their scorer. If it is needed, loading it will say what is wrong.
+        return None
+    return config.get("max_position_embeddings") or config.get("n_positions")

@@ -1,0 +1,52 @@
+"""A stored study's jobs and cells, as its manifests name them."""
+
+from typing import NamedTuple
+
+from care_eval.stages.score.shard import generated_for
+from care_eval.store.files import DamagedFile
+from care_eval.store.manifests import read_manifest
+from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.layout import StorePaths
+from care_eval.study.plan import StudyRecord
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, StrategyPlugin
+from care_eval.study.strategies import shared_twin
+from care_eval.tasks.prompts import Prompts
+
+
+class ScoredShard(NamedTuple):
+    shard: ScoreShard
+    cells: list[Cell]
+
+    @property
+    def plugins(self) -> list[ModelSpec | StrategyPlugin]:
+        model = self.shard.prompts.model
+        return [*[model] * (model.family == "plugin"), *(cell.plugin for cell in self.cells if cell.plugin)]
+
+
+def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
+    """The manifests may be anyone's, so each must be the one that its own settings lead to."""
+    found: dict[str, ScoredShard] = {}
+    for stem in study.score_shards:
+        manifest = store.manifest("score", stem)
+        files, details = read_manifest(manifest, store)
+        shard = ScoreShard.model_validate_json(details["shard"])
+        if shard.stem != stem:
+            raise DamagedFile(manifest, "its settings are not the ones that it is named by")
+        if shard.prompts.key in found:
+            raise DamagedFile(manifest, "its cells are in the study twice")
+        cells, budgets = generated_for(shard, store)
+        if (
+            (len(cells), budgets) != (details["cells"], details.get("budgets", []))
+            or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
+            or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
+            or any(shared_twin(budget["strategy"]) != cells[budget["cell"]].decoding.strategy for budget in budgets)
+        ):
+            raise DamagedFile(manifest, "it lists other cells than were generated")
+        if any(cell.plugin and cell.plugin.name in STRATEGIES for cell in cells):
+            raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
+        found[shard.prompts.key] = ScoredShard(shard, cells)
+    return list(found.values())
+
+
+def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:
+    return Prompts.load(read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0])

@@ -1,0 +1,1 @@
+"""Starting, watching and ending a run of the Snakefile."""

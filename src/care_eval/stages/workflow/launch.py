@@ -1,0 +1,129 @@
+"""Running the Snakefile on a study that a command wrote."""
+
+import os
+import re
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+import yaml
+
+from care_eval.errors import UserError
+from care_eval.records import print_note
+from care_eval.stages.cluster.slurm import wait_for_earlier_jobs
+from care_eval.stages.job import EVENTS_VARIABLE
+from care_eval.stages.workflow.stopping import stoppable
+from care_eval.stages.workflow.watch import watch
+from care_eval.store.budgets import is_generated
+from care_eval.store.files import write_text
+from care_eval.store.locks import locked
+from care_eval.store.manifests import job_notes
+from care_eval.study.config import Config
+from care_eval.study.config_file import read_config_file
+from care_eval.study.jobs import Jobs
+from care_eval.study.layout import Layout, pipeline_folder
+
+STUDY = "run"
+_LAST_STUDY = "study.yaml"
+_PROBE_BYTES = 2**20
+
+
+def last_study(outputs: Path) -> Config:
+    """The last study whose cells were all generated in this folder."""
+    path = outputs / _LAST_STUDY
+    if not path.is_file():
+        raise UserError(f"{outputs} holds no finished samples. Give the --outputs folder of a `care-eval run`.")
+    return read_config_file(path)
+
+
+def launch(config: Config, arguments: Namespace) -> int:
+    """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
+    jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
+    layout, plan = jobs.layout, jobs.plan(STUDY)
+    folder = arguments.outputs / ".workflow"
+    command = _command(arguments)
+    # Consent to run code is given anew each time, and never read from a folder.
+    written = config.model_dump(mode="json", exclude_defaults=True, exclude={"allow_code_execution"})
+    study = yaml.safe_dump(written, allow_unicode=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    layout.logs.mkdir(exist_ok=True)
+    events, log = folder.resolve() / "events.jsonl", layout.logs / "snakemake.log"
+
+    with locked(folder / "lock", str(arguments.outputs)):
+        # What a killed run left running reads the config and writes the log that are about to be replaced.
+        with locked(layout.study_lock(STUDY), str(arguments.outputs)):
+            if arguments.profile:
+                wait_for_earlier_jobs(folder)
+        # Relative, so that nothing in the folder's name is taken for a wildcard, and the folder can move.
+        write_text(
+            folder / "config.yaml", study + f'outputs: ".."\nallow_code_execution: {arguments.allow_code_execution}\n'
+        )
+        events.write_text("")
+        environment, started = os.environ | {EVENTS_VARIABLE: str(events)}, _summary_time(layout)
+        try:
+            with (
+                log.open("w", encoding="utf-8") as output,
+                stoppable(command, folder, environment, output) as snakemake,
+            ):
+                errors = watch(snakemake, events, noted=lambda note: print_note(_from_here(note, layout)))
+        finally:
+            if all(is_generated(layout.store, cell) for cell in plan.work):
+                write_text(arguments.outputs / _LAST_STUDY, study)
+
+    # A study with failed cells has a new summary too.
+    if snakemake.returncode == 0 or _summary_time(layout) not in (None, started):
+        for note in job_notes(jobs.manifests()):
+            print_note(note)
+        print(_from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout) + layout.whereabouts(STUDY))
+    if snakemake.returncode == 0:
+        if arguments.archive:
+            print(f"Archive: {layout.archive(STUDY)}")
+        return 0
+    _require_room(folder)
+    if errors:
+        raise UserError(_from_here(errors[-1], layout))
+    tail = log.read_text(encoding="utf-8", errors="replace").splitlines()[-40:]
+    print(
+        *tail,
+        f"The workflow failed; all of its output is in {log}. What is stored is kept.",
+        sep="\n",
+        file=sys.stderr,
+    )
+    return 1
+
+
+def _summary_time(layout: Layout) -> int | None:
+    return layout.summary(STUDY).stat().st_mtime_ns if layout.summary(STUDY).exists() else None
+
+
+def _from_here(message: str, layout: Layout) -> str:
+    """The workflow's paths start from a folder of its own."""
+    inside = r"(?<![\w./])\.\./(?=store/|tables/|figures/|provenance/|logs/|summary\.txt|archive\.zip|report\.html)"
+    return re.sub(inside, lambda _: f"{layout.outputs}/", message)
+
+
+def _require_room(folder: Path) -> None:
+    """A job that met a full disk could not write down that it did."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(os.urandom(_PROBE_BYTES))
+            probe.flush()
+            os.fsync(probe.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder.parent)) from None
+
+
+def _command(arguments: Namespace) -> list[str]:
+    if arguments.cores is not None and arguments.cores < 1:
+        raise UserError(f"--cores must be at least 1, but it is {arguments.cores}.")
+    pipeline = pipeline_folder()
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
+    command += ["archive"] if arguments.archive else []
+    command += ["--workflow-profile", str(pipeline / "profiles" / "default")]
+    for name in arguments.profile or ():
+        # A name that is no folder here or in the package is left for Snakemake to find among the user's profiles.
+        folders = [str(folder.resolve()) for folder in (Path(name), pipeline / name) if folder.is_dir()]
+        command += ["--profile", next(iter(folders), name)]
+    # The default profile asks for all cores.
+    return command + (["--cores", str(arguments.cores)] if arguments.cores else [])

@@ -1,0 +1,1 @@
+"""The built-in strategies, a file for each family of methods."""

@@ -1,0 +1,1 @@
+"""What planning knows of plug-ins, without running them."""

@@ -1,0 +1,92 @@
+"""The strategies that a study can name: the built-in ones, those of plug-in files, and installed ones."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.extensions import RemaskingStrategy
+from care_eval.study.catalogue import COMMON, STRATEGIES, StrategyInfo, Value
+from care_eval.study.plugins.classes import distribution_names, installed_modules, plugin_classes
+from care_eval.study.plugins.stored import PluginSpec
+from care_eval.study.plugins.versions import PluginVersions
+from care_eval.study.specs import StrategyPlugin, parse_with_plugin
+from care_eval.study.strategies import base_name, canonical_strategy
+
+_INHERITED = {
+    "RemaskingStrategy": {name: getattr(RemaskingStrategy, name) for name in ("fraction", "warmup", "extra_pass")},
+    "UnmaskingOrder": {},
+}
+# `human` is a row of every table.
+_RESERVED = ("twin", "human")
+
+
+def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
+    """Without their fingerprints."""
+    plugins: list[PluginSpec] = []
+    for base, inherited in _INHERITED.items():
+        for found in plugin_classes(Path(file), base):
+            own = {key: value for key, value in (inherited | found.attributes).items() if isinstance(value, Value)}
+            names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
+            remasks = base == "RemaskingStrategy"
+            plugins.append(
+                StrategyPlugin(remasks=remasks, defaults=own, source=file, module=module, fingerprint="", **names)
+            )
+    return plugins
+
+
+class StrategyPlugins:
+    def __init__(self, fingerprint: Callable[[str, Iterable[str]], str] | PluginVersions) -> None:
+        """`fingerprint` is what decides one: a study's versions, or a function of a file and those that it lists."""
+        self._versions = fingerprint
+        self._plugins: dict[str, StrategyPlugin] = {}
+        self._searched_installed = False
+        self._settings: dict[str, dict[str, Value]] = {}
+
+    def add_file(self, file: str, module: str | None = None) -> bool:
+        """Whether it defines any."""
+        read = partial(strategies_in, file, module)
+        if isinstance(self._versions, PluginVersions):
+            plugins = self._versions.of_file(file, read, distribution_names(module) if module else ())
+        else:
+            plugins = [p.model_copy(update={"fingerprint": self._versions(file, p.files)}) for p in read()]
+        self.add(plugins)
+        return bool(plugins)
+
+    def add(self, plugins: Iterable[PluginSpec]) -> None:
+        """A file that is given by its path goes before an installed strategy of its name."""
+        for plugin in (plugin for plugin in plugins if isinstance(plugin, StrategyPlugin)):
+            known = self._plugins.get(plugin.name)
+            if known is not None and plugin.module is not None and known.module is None:
+                continue
+            place = f"{plugin.class_name} in {plugin.source}"
+            if known is not None or plugin.name in (*STRATEGIES, *_RESERVED):
+                raise UserError(f"{place} is named {plugin.name!r}, which is taken. Rename it.")
+            if not re.fullmatch(r"\w[\w.-]*", plugin.name):
+                raise UserError(f"{place} is named {plugin.name!r}. Use only letters, digits and _.- in a name.")
+            if taken := plugin.defaults.keys() & COMMON:
+                raise UserError(f"{place} has an attribute {taken.pop()}, which every strategy has. Rename it.")
+            self._plugins[plugin.name] = plugin
+
+    def catalogue(self, with_installed: bool = False) -> dict[str, StrategyInfo]:
+        if with_installed and not self._searched_installed:
+            self._searched_installed = True
+            planned = {plugin.module for plugin in self._plugins.values()}
+            for module, file in installed_modules().items():
+                if module not in planned:
+                    self.add_file(file, module)
+        return {name: plugin.info for name, plugin in self._plugins.items()}
+
+    def canonical(self, text: str) -> str:
+        name = base_name(text)
+        return canonical_strategy(text, self.catalogue(name not in STRATEGIES and name not in self._plugins))
+
+    def settings(self, canonical: str) -> dict[str, Value]:
+        if canonical not in self._settings:
+            self._settings[canonical] = parse_with_plugin(canonical, self.plugin_of(canonical))[1]
+        return self._settings[canonical]
+
+    def plugin_of(self, canonical: str) -> StrategyPlugin | None:
+        return self._plugins.get(base_name(canonical))

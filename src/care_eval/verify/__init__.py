@@ -1,0 +1,1 @@
+"""Archives, submissions and reruns: writing them, and checking someone else's."""

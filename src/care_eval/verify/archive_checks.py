@@ -1,0 +1,134 @@
+"""Checking an archive: its checksums, its scores against its samples, and its tables against its scores."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from care_eval.errors import UserError
+from care_eval.stages.record import read_record
+from care_eval.stages.report.draw import draw_figure
+from care_eval.stages.report.summarize import summarize
+from care_eval.stages.report.tabulate import derive_table, gather_cells
+from care_eval.stages.report.traces import write_figure_data
+from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.store.files import read_json, read_table
+from care_eval.store.zips import unpack_zip
+from care_eval.study.fingerprints import sha256
+from care_eval.study.jobs import TABLE_SUFFIXES
+from care_eval.study.keys import STAGE_VERSIONS
+from care_eval.study.layout import PACKAGE, Layout, stays_inside
+from care_eval.study.plan import StudyRecord
+from care_eval.study.products import FIGURE_DATA, PRODUCTS
+from care_eval.study.specs import version_notes
+from care_eval.verify.archive import CHECKSUMS, CONTENTS
+from care_eval.verify.findings import Findings
+from care_eval.verify.rerun import rerun_part
+from care_eval.verify.rerun_sources import RerunOptions
+from care_eval.verify.score_checks import Progress, check_passes, check_scores
+from care_eval.verify.submissions.results import differing_columns
+
+
+def verify_archive(
+    file: Path, folder: Path, progress: Progress = lambda share: None, rerun: RerunOptions | None = None
+) -> Findings:
+    """Unpacks into the empty `folder`, and leaves the rebuilt tables and figures there. Runs none of its code."""
+    findings = Findings()
+    _check_sums(folder, unpack_zip(file, folder, required=(CONTENTS, CHECKSUMS)), findings)
+    if findings.faults:
+        findings.skipped.append("The scores, tables and figures, since the checksums do not hold.")
+        return findings
+    layout, shards = Layout(folder), []
+    with findings.reading(folder):
+        contents = read_json(folder / CONTENTS)
+        record = _record_path(folder, contents["record"])
+        study = read_record(record)
+        if not {*study.tables, *study.figures} <= {product.name for product in PRODUCTS}:
+            raise UserError(f"{file} has tables or figures that this care-eval does not know. Upgrade.")
+        if contents["stage_versions"] == STAGE_VERSIONS:
+            shards = scored_shards(layout.store, study)
+            findings.remarks += version_notes(cell for scored in shards for cell in scored.cells)
+            check_scores(layout.store, shards, findings, progress, "archive")
+            check_passes(layout.store, shards, findings)
+        else:
+            findings.skipped.append("The scores, which another method than this release's made: check them with code/.")
+        if findings.faults:
+            findings.skipped.append("The tables and figures, which were not rebuilt, since their scores are at fault.")
+        else:
+            _rebuild(layout, record, study, findings, same_code=_same_code(folder))
+    if rerun is not None and (findings.faults or not shards):
+        findings.skipped.append("The rerun, which needs the checks before it to pass.")
+    elif rerun is not None:
+        with findings.reading(folder):
+            rerun_part(layout.store, shards, rerun, findings, progress)
+    return findings
+
+
+def _same_code(folder: Path) -> bool:
+    """Whether the archive was made by the code that is now running."""
+    pairs = ((file, folder / "code" / "care_eval" / file.relative_to(PACKAGE)) for file in PACKAGE.rglob("*.py"))
+    return all(archived.is_file() and archived.read_bytes() == own.read_bytes() for own, archived in pairs)
+
+
+def _record_path(folder: Path, name: str) -> Path:
+    if not stays_inside(name):
+        raise UserError(f"The archive names {name!r}, which lies outside it. Do not use it.")
+    return folder / name
+
+
+def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:
+    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+    present = set(names) - {CHECKSUMS}
+    findings.faults += [f"{name} is missing" for name in sorted(listed.keys() - present)]
+    findings.faults += [f"{name} has no checksum" for name in sorted(present - listed.keys())]
+    findings.faults += [f"{name} is in the archive twice" for name, n in Counter(names).items() if n > 1]
+    changed = [name for name in sorted(present & listed.keys()) if sha256(folder / name) != listed[name]]
+    findings.faults += [f"{name} does not match its checksum" for name in changed]
+    if not findings.faults:
+        findings.passed.append(f"All {len(present)} files match their checksums.")
+
+
+def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Findings, same_code: bool) -> None:
+    name, faults = study.name, len(findings.faults)
+    tables = {table: read_table(layout.table(name, table))[0].to_pandas() for table in study.tables}
+    texts = [layout.table(name, table, suffix) for table in study.tables for suffix in TABLE_SUFFIXES[1:]]
+    texts.append(layout.summary(name))
+    texts += [layout.figure_data(name, FIGURE_DATA[figure]) for figure in study.figures if figure in FIGURE_DATA]
+    figures = [layout.figure(name, figure) for figure in study.figures]
+    archived = {path: path.read_bytes() for path in texts + figures if path.exists()}
+    absent = (path.relative_to(layout.results(name)) for path in texts + figures if path not in archived)
+    findings.faults += [f"{path} is missing" for path in absent]
+
+    gather_cells(layout, record)
+    for table in (table for table in study.tables if table != "cells"):
+        derive_table(layout, record, table)
+    for figure in study.figures:
+        draw_figure(layout, record, figure)
+        if figure in FIGURE_DATA:
+            write_figure_data(layout, record, FIGURE_DATA[figure])
+    summarize(layout, record)
+
+    for table, before in tables.items():
+        rebuilt = read_table(layout.table(name, table))[0].to_pandas()
+        # A later release may add rows at the end.
+        rebuilt = rebuilt if same_code else rebuilt.head(len(before))
+        findings.faults += [
+            f"The table {table} does not follow from the scores in {c}" for c in differing_columns(before, rebuilt)
+        ]
+    changed = [path for path, content in archived.items() if path.read_bytes() != content]
+    for path in changed:
+        # Another release may word a table otherwise, and another matplotlib draws other bytes.
+        producer = _producer(archived[path])
+        serious = same_code and (not producer or producer == _producer(path.read_bytes()))
+        said = f"{path.relative_to(layout.results(name))} differs from the one rebuilt from the scores"
+        (findings.faults if serious else findings.remarks).append(
+            said + ", but so does the code that made it" * (not serious)
+        )
+    if len(findings.faults) == faults:
+        same = sum(path not in changed for path in figures)
+        findings.passed.append(f"All {len(tables)} tables were rebuilt with the same values.")
+        findings.passed.append(f"All {len(figures)} figures were drawn again, {same} of them to the byte.")
+
+
+def _producer(pdf: bytes) -> list[bytes]:
+    return re.findall(rb"/Producer \(([^)]*)\)", pdf)

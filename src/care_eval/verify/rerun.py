@@ -1,0 +1,181 @@
+"""Generating a random part of someone else's samples again, and comparing."""
+
+import random
+import tempfile
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from care_eval.metrics.readings import ChainEvaluator, Evaluator
+from care_eval.models.chain import Chain
+from care_eval.models.generators import open_model
+from care_eval.models.loading.downloads import download_model
+from care_eval.protocols.answers.leaks import count_leaks
+from care_eval.protocols.parallelbench.names import PARTS
+from care_eval.stages.generate.shard import generate_shard
+from care_eval.stages.prepare.prompts import prepare_prompts
+from care_eval.stages.score.cell_scores import CellScorer
+from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.store.files import read_table
+from care_eval.store.manifests import write_manifest
+from care_eval.strategies.methods import method_of
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.scoring import later_corrections
+from care_eval.study.specs import Shard, other_version
+from care_eval.tasks.prompts import Prompts
+from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
+from care_eval.verify.findings import Findings
+from care_eval.verify.rereading import Rereader
+from care_eval.verify.rerun_sources import RerunOptions, Sources
+from care_eval.verify.sample_pairs import measured, misspelt, paired, unequal
+from care_eval.verify.score_checks import Progress
+from care_eval.verify.submissions.receipts import Receipt
+from care_eval.verify.submissions.results import agree
+
+
+def rerun_part(
+    theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings, progress: Progress
+) -> Receipt | None:
+    """Gives a receipt if all was checked, and all agrees."""
+    sources = Sources(theirs, options)
+    # All that is missing here is reported before any model loads.
+    work = [(scored, sources.own(scored)) for scored in map(_current_part, shards) if scored.cells]
+    faults, skipped = len(findings.faults), len(findings.skipped)
+    if names := sorted({cell.decoding.strategy for scored in shards for cell in scored.cells if other_version(cell)}):
+        findings.skipped.append(
+            f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
+            "Only the release that made them gives the same samples."
+        )
+    if not work:
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        rerun = _Rerun(theirs, Layout(Path(scratch)), options, findings)
+        for number, (scored, own) in enumerate(work):
+            progress(number / len(work))
+            rerun.add(scored, own)
+    if rerun.pairs:
+        findings.faults += disagreements(pd.DataFrame(rerun.pairs))
+    findings.skipped += sorted(rerun.skipped)
+    chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.seed}"
+    if len(findings.faults) > faults:
+        findings.remarks.append(f"The rerun took {chosen}.")
+        return None
+    how = "They have the same tokens and NFE"
+    if rerun.pairs:
+        how = "They are too few to compare" if rerun.too_few else "NFE and metrics agree; tokens were not compared"
+    findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
+    findings.passed += [f"All {rerun.texts_read} stored readings were taken again, and agree."] * bool(rerun.texts_read)
+    findings.passed.append(f"Generated again: {chosen}. {how}.")
+    if len(findings.skipped) > skipped:
+        return None
+    return Receipt(
+        compared="metrics" if rerun.pairs else "tokens",
+        regenerated=rerun.regenerated,
+        samples=rerun.samples,
+        seed=options.seed,
+        device=", ".join(sorted(rerun.devices)),
+        date=datetime.now(UTC).date().isoformat(),
+    )
+
+
+def _current_part(scored: ScoredShard) -> ScoredShard:
+    return scored._replace(cells=[cell for cell in scored.cells if other_version(cell) is None])
+
+
+class _Rerun:
+    def __init__(self, theirs: StorePaths, layout: Layout, options: RerunOptions, findings: Findings) -> None:
+        self._theirs, self._layout, self._store = theirs, layout, layout.store
+        self._options, self._faults, self._random = options, findings.faults, random.Random(options.seed)
+        self.regenerated = self.samples = self.texts_read = 0
+        self.too_few = False
+        self.devices: set[str] = set()
+        self.skipped: set[str] = set()
+        #: For `disagreements`, of the cells whose tokens cannot be compared.
+        self.pairs: list[dict[str, Any]] = []
+
+    def add(self, scored: ScoredShard, own: ScoredShard) -> None:
+        prompt_set, scoring, store = own.shard.prompts, own.shard.scoring, self._store
+        for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
+            if model.on_hub:
+                download_model(model, store)
+        if count_leaks(prompt_set.corpus, prompts_of(scored.shard, self._theirs).prompts):
+            self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
+            return
+        prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
+        prompts = prompts_of(own.shard, store)
+        chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.family == "markov" else None
+        if not self._same_prompts(scored, own, prompts, chain is not None):
+            self._faults.append(f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give")
+            return
+        self._compare(scored, own, prompts, self._generate(own, prompts), chain)
+
+    def _compare(
+        self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, picked: list[int], chain: Chain | None
+    ) -> None:
+        prompt_set, scoring, store = own.shard.prompts, own.shard.scoring, self._store
+        stored = [read_table(self._theirs.samples(cell)) for cell in scored.cells]
+        fresh = [read_table(store.samples(cell)) for cell in own.cells]
+        runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
+        exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
+        self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
+        reader = Rereader(scoring, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
+        scorer = CellScorer(scored.shard, self._theirs, reader)
+        codec = chain or open_model(prompt_set.model, store).codec
+        corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
+        evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
+        can_mark = corpus.task not in PARTS and (self._options.run_code or not corpus.info.runs_code)
+        execute = reader.executions if can_mark else None
+        if corpus.task in PARTS and not exact:
+            self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
+        is_outdated = any(correction.columns for correction in later_corrections(scored.shard))
+        if is_outdated:
+            self.skipped.add(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")
+        for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
+            rows = all_samples.to_pylist()
+            before, after = [rows[place] for place in picked], again.to_pylist()
+            # Scoring the cell makes the reader take each of its readings again.
+            if not (is_outdated and corpus.info.runs_code):
+                scorer.row(cell, all_samples, made["runtimes"])
+            faults = [*misspelt(codec, prompts.prompts, rows), *reader.faults]
+            reader.faults.clear()
+            if exact:
+                faults += unequal(before, after)
+            else:
+                method = method_of(own_cell.decoding.strategy, own_cell.plugin)
+                faults += unequal(before, after, () if method.adaptive else ("nfe",))
+                with reader.own_texts():
+                    sides = [measured(corpus, chosen, side, evaluator, execute) for side in (before, after)]
+                self.pairs += paired(cell, chosen, *sides)
+            self._faults += [f"{cell.stem}: {fault}" for fault in faults]
+            self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)
+        self.skipped |= reader.skipped
+        self.texts_read += reader.texts_read
+        if len(picked) < (FEWEST_PAIRS if not exact else min(FEWEST_PAIRS, len(prompts.prompts))):
+            self.too_few = True
+            self.skipped.add(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
+
+    def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:
+        theirs = prompts_of(scored.shard, self._theirs)
+        if replace(theirs, vocabulary=prompts.vocabulary) != prompts:
+            return False
+        # Its chain is its evaluator too.
+        paths = self._theirs.chain(scored.shard.prompts.corpus), self._store.chain(own.shard.prompts.corpus)
+        return not is_markov or agree(*(list(read_table(path)[0].to_pydict().values()) for path in paths))
+
+    def _generate(self, own: ScoredShard, prompts: Prompts) -> list[int]:
+        """By the ordinary job, from fewer prompts: noise is addressed, so each gets the sample that it got before."""
+        prompt_set, store, count = own.shard.prompts, self._store, len(prompts.prompts)
+        picked = sorted(self._random.sample(range(count), min(count, self._options.samples)))
+        file = store.prompts(prompt_set.stem)
+        replace(prompts, prompts=[prompts.prompts[place] for place in picked]).save(file, {})
+        write_manifest(store.manifest("prompts", prompt_set.stem), store, [file], {})
+        shard = Shard.of(own.cells)
+        generate_shard(self._layout, shard, store.manifest("generate", shard.stem), self._options.batch_size)
+        return picked
+
+
+def _is_reproducible(runtime: dict[str, str]) -> bool:
+    return runtime["device"] == "cpu" and runtime["dtype"] != "bfloat16"

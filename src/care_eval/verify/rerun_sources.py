@@ -1,0 +1,123 @@
+"""The models, data and plug-ins of a rerun: the hub's at their recorded commits, or the verifier's own copies.
+
+No path or module that the checked files name is ever opened.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from care_eval.errors import UserError
+from care_eval.models.loading.downloads import resolved_revision
+from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.study.fingerprints import combined
+from care_eval.study.layout import StorePaths
+from care_eval.study.registry import Registry, absolute
+from care_eval.study.specs import Cell, Corpus, ModelSpec, PromptSet, ScoreShard, Scoring, StrategyPlugin
+from care_eval.verify.submissions.names import is_generated_data
+
+RERUN_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class RerunOptions:
+    seed: int
+    #: Of each cell.
+    samples: int = RERUN_SAMPLES
+    inexact: bool = False
+    local: tuple[str, ...] = ()
+    #: Giving one is the consent to run it.
+    plugins: tuple[str, ...] = ()
+    run_code: bool = False
+    batch_size: int | None = None
+
+
+class Sources:
+    def __init__(self, theirs: StorePaths, options: RerunOptions) -> None:
+        self._theirs, self._registry = theirs, Registry(plugins=options.plugins)
+        self._local = {self._registry.fingerprint(path): path for path in map(absolute, options.local)}
+
+    def own(self, scored: ScoredShard) -> ScoredShard:
+        """The same work, on what can be trusted here."""
+        shard, revisions = scored.shard, prompts_of(scored.shard, self._theirs).revisions
+        prompts = PromptSet(
+            model=self._model(shard.prompts.model),
+            corpus=self._corpus(shard.prompts.corpus, revisions["corpus"]),
+            **shard.prompts.model_dump(exclude={"model", "corpus"}),
+        )
+        scoring = Scoring(
+            evaluator=self._model(shard.scoring.evaluator),
+            featurizer=self._model(shard.scoring.featurizer),
+            **shard.scoring.model_dump(exclude={"evaluator", "featurizer"}),
+        )
+        cells = [Cell(prompts, cell.decoding, cell.plugin and self._strategy(cell.plugin)) for cell in scored.cells]
+        return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
+
+    def _model(self, model: ModelSpec) -> ModelSpec:
+        if model.family == "plugin":
+            own = self._registry.entries.get(model.name)
+            if not isinstance(own, ModelSpec) or not (same := self._registry.versions.as_recorded(own, model)):
+                raise _needs_plugin(model.name, model.source, model.fingerprint)
+            return own.model_copy(update=same)
+        fields = model.model_dump(exclude={"files", "class_name", "code"})
+        if model.adapter is not None:
+            fields["adapter"] = self._copy_of("adapter", model.adapter, model.adapter_fingerprint)
+        if model.on_hub:
+            fields["revision"] = _commit(str(model.source), resolved_revision(model, self._theirs))
+        elif model.fingerprint is not None or model.family not in ("markov", "ngram"):
+            fields["source"] = self._copy_of("checkpoint", str(model.source), model.fingerprint)
+        return ModelSpec.model_validate(fields)
+
+    def _strategy(self, plugin: StrategyPlugin) -> StrategyPlugin:
+        own = self._registry.strategies.plugin_of(plugin.name)
+        if own is None or not (same := self._registry.versions.as_recorded(own, plugin)):
+            raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
+        if own.info.settings != plugin.info.settings:
+            raise UserError(f"The recorded settings of {plugin.name} are not those of its file. Do not use the run.")
+        return own.model_copy(update=same)
+
+    def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
+        fields = corpus.model_dump()
+        if corpus.shots is not None:
+            fields["shots"] = self._copy_of("data file", corpus.shots, corpus.shots_fingerprint)
+        if is_generated_data(corpus):
+            return Corpus(task=corpus.task, data=corpus.data, edition=corpus.edition)
+        if corpus.data is None:
+            fields["revision"] = _commit(corpus.info.source, revision) if corpus.info.files else None
+            fields |= {"fingerprint": None, "templates": None}
+        elif corpus.templates is None:
+            fields["data"] = self._copy_of("data file", corpus.data, corpus.fingerprint)
+        else:
+            pairs = {combined(a, [b]): (self._local[a], self._local[b]) for a, b in product(self._local, repeat=2)}
+            if corpus.fingerprint not in pairs:
+                raise _needs_local("items and templates", corpus.data, corpus.fingerprint)
+            fields["data"], fields["templates"] = pairs[corpus.fingerprint]
+        return Corpus.model_validate(fields)
+
+    def _copy_of(self, what: str, theirs: str, fingerprint: str | None) -> str:
+        if fingerprint not in self._local:
+            raise _needs_local(what, theirs, fingerprint)
+        return self._local[fingerprint]
+
+
+def _commit(source: str, revision: str) -> str:
+    """Anything else could name a place outside the hub's cache, or a branch that has moved."""
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII) or not re.fullmatch("[0-9a-f]{40}", revision):
+        raise UserError(f"{source!r:.100} at {revision!r:.60} is no hub repository at a commit, so it cannot be rerun.")
+    return revision
+
+
+def _needs_local(what: str, theirs: str, fingerprint: str | None) -> UserError:
+    return UserError(
+        f"The run used the local {what} {Path(theirs).name!r:.100}, with the fingerprint {fingerprint!r:.40}. "
+        "Get an identical copy, and give it with --local."
+    )
+
+
+def _needs_plugin(name: str, theirs: str | None, fingerprint: str | None) -> UserError:
+    return UserError(
+        f"{name!r:.100} is a plug-in, so a rerun runs its author's code: {Path(str(theirs)).name!r:.100}, with the "
+        f"fingerprint {fingerprint!r:.40}. A copy is in the folder plugins of the evidence or the archive's code. "
+        "If you have read it and trust it, give that file with --plugin."
+    )

@@ -1,0 +1,189 @@
+"""Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from care_eval.analysis.groups import items_of
+from care_eval.decoding.budgets import count_passes
+from care_eval.decoding.denoiser import Blank
+from care_eval.decoding.methods import generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.errors import UserError
+from care_eval.protocols.answers.leaks import count_leaks
+from care_eval.protocols.answers.questions import Executor
+from care_eval.stages.score.cell_scores import CellScorer
+from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.stages.score.scorers import Scorers
+from care_eval.store.files import read_table
+from care_eval.strategies.methods import method_of
+from care_eval.study.layout import StorePaths
+from care_eval.study.scorer_corrections import earlier_scorer
+from care_eval.study.scoring import later_corrections
+from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.verify.findings import Findings
+from care_eval.verify.submissions.results import REPORTED, agree
+
+#: Is told the share that is done.
+Progress = Callable[[float], None]
+# On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
+_MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
+_FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
+_SINCE_CORRECTED = ("scorer_version", "bigram_sq")
+# Of steps or tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
+_LARGEST_COUNTED = 4096
+
+
+class StoredReadings(Scorers):
+    """Someone else's files must not make their reader load a model, run code or call a server."""
+
+    def __init__(self, scoring: Scoring, store: StorePaths) -> None:
+        super().__init__(scoring.evaluator, scoring.featurizer, store)
+
+    def _refuse(self) -> NoReturn:
+        raise LookupError("its texts are not the ones whose readings are stored")
+
+    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
+
+
+def check_scores(
+    store: StorePaths,
+    shards: list[ScoredShard],
+    findings: Findings,
+    progress: Progress,
+    whose: str,
+    exact: bool = False,
+) -> None:
+    """Unless `exact`, a MAUVE that another processor's k-means could have given is only remarked on."""
+    total, done = sum(len(scored.cells) for scored in shards), 0
+    but = ", but for those skipped below" * any(_corrected_columns(scored.shard) for scored in shards)
+    with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings{but}."):
+        for shard, cells in shards:
+            _report_corrections(shard, store, findings)
+            scorer = CellScorer(shard, store, StoredReadings(shard.scoring, store))
+            prompt_ids = [prompt.prompt_id for prompt in prompts_of(shard, store).prompts]
+            for cell in cells:
+                samples, provenance = read_table(store.samples(cell))
+                try:
+                    _require_every_sample(cell, samples, prompt_ids)
+                    scores, made = read_table(store.scores(cell, shard.scoring))
+                    row = scorer.row(cell, samples, provenance["runtimes"], _earlier_outcomes(shard, made, store))
+                    stored = scores.to_pylist()
+                    if len(stored) != 1:
+                        raise LookupError(f"it has {len(stored)} rows of scores")
+                    row = _as_scored_then(shard, row, stored[0])
+                    _compare_scores(cell.stem, stored[0], row, findings, whose, exact)
+                except (LookupError, UserError) as error:
+                    findings.faults.append(f"{cell.stem}: {error}")
+                done += 1
+                progress(done / total)
+
+
+def _corrected_columns(shard: ScoreShard) -> list[str]:
+    return list(dict.fromkeys(column for correction in later_corrections(shard) for column in correction.columns))
+
+
+def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings) -> None:
+    if not (corrections := later_corrections(shard)):
+        return
+    folder, columns = shard.prompts.folder, " and ".join(_corrected_columns(shard))
+    if columns:
+        said = f"{columns} of {folder}, which are out of date: they are by {earlier_scorer(corrections)}."
+        findings.skipped += {f"The marks behind {said} Score the samples again."} - {*findings.skipped}
+    else:
+        findings.remarks += {f"The scores of {folder} are by {earlier_scorer(corrections)}."} - {*findings.remarks}
+    if leaks := count_leaks(shard.prompts.corpus, prompts_of(shard, store).prompts):
+        findings.remarks.append(
+            f"{leaks} prompts of {shard.prompts.stem} have the item among their worked examples, as an earlier "
+            "release allowed, so its scores may be too high."
+        )
+
+
+def _earlier_outcomes(shard: ScoreShard, made: dict[str, Any], store: StorePaths) -> Executor | None:
+    """An earlier scorer made other programs of the answers, so their outcomes are not found under today's."""
+    if not (shard.prompts.corpus.info.runs_code and later_corrections(shard)):
+        return None
+    (file,) = made["readings"]
+    outcomes: list[Any] = read_table(store.inside(file))[0]["outcome"].to_pylist()
+    return lambda programs: outcomes
+
+
+def _as_scored_then(shard: ScoreShard, row: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+    """What must hold of a stored row. A corrected column must still be the mean of its items' marks."""
+    if not later_corrections(shard):
+        return row
+    row = {column: value for column, value in row.items() if column in stored or column in REPORTED}
+    # Those of programs follow from the stored outcomes.
+    for column in () if shard.prompts.corpus.info.runs_code else _corrected_columns(shard):
+        marks = stored[items_of(column)]
+        if len(marks) != row["n"] or not set(marks) <= {0, 1}:
+            raise LookupError(f"{column} does not have a mark of 0 or 1 for each item")
+        row |= {column: sum(marks) / len(marks), items_of(column): marks}
+    return row
+
+
+def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) -> None:
+    present = samples["prompt_id"].to_pylist()
+    if dropped := sorted(set(prompt_ids) - set(present)):
+        raise LookupError(f"the sample of prompt {dropped[0]} was dropped: {len(present)} of {len(prompt_ids)} remain")
+    if present != prompt_ids or len(set(present)) < len(present):
+        raise LookupError("it does not have one sample for each prompt")
+    # A benchmark may have fewer items than were asked for.
+    if cell.prompts.corpus.info.kind == "prefix" and len(present) != cell.prompts.samples:
+        raise LookupError(f"samples were dropped or added: it has {len(present)}, of {cell.prompts.samples}")
+
+
+def _compare_scores(
+    cell: str, row: dict[str, Any], computed: dict[str, Any], findings: Findings, whose: str, exact: bool
+) -> None:
+    leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
+    # A score that is left out would drop its seed from a mean.
+    stored: dict[str, Any] = (
+        dict.fromkeys([*REPORTED, *_SINCE_CORRECTED * (computed.get("scorer_version", 1) > 1)]) | row
+    )
+    for column, theirs in stored.items():
+        ours: Any = computed.get(column)
+        if column != "notes" and not agree(ours, theirs):
+            numbers = isinstance(ours, float) and isinstance(theirs, float)
+            near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
+            said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
+            said += ", within the noise of k-means" * near
+            said += ". If it was scored on another kind of processor, give --inexact" * (near and exact)
+            (findings.remarks if near and not exact else findings.faults).append(said)
+
+
+def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Findings) -> list[Cell]:
+    """Counts each cell's passes again on a model that knows nothing. Gives the cells that this cannot be done for."""
+    cells = [cell for scored in shards for cell in scored.cells]
+    countable = {cell.key: cell for cell in cells if _is_countable(cell)}
+    if countable:
+        with findings.checking(f"The passes of {len(countable)} cells were counted again, and are as recorded."):
+            for cell in countable.values():
+                findings.faults += _miscounts(cell, read_table(store.samples(cell))[0])
+    return [cell for cell in cells if cell.key not in countable]
+
+
+def _is_countable(cell: Cell) -> bool:
+    small = max(cell.decoding.steps, cell.prompts.generate_tokens) <= _LARGEST_COUNTED
+    return small and cell.plugin is None and not method_of(cell.decoding.strategy).adaptive
+
+
+def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
+    (strategy, steps, *temperatures), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
+    cost = count_passes(method, length, steps)
+    if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
+        return
+    # The count may be random, and then it follows from each sample's own noise.
+    blank = Blank()
+    blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
+    settings, noise = DecodeSettings(length, steps, *temperatures), Noise(cell.prompts.seed, prompt_ids)
+    counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
+    if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
+        prompt, theirs, ours = wrong[0]
+        yield (
+            f"{cell.stem}: the NFE of {len(wrong)} of {len(recorded)} samples is misstated. "
+            f"Prompt {prompt} has {theirs}, but {strategy} takes {ours} passes"
+        )

@@ -1,0 +1,189 @@
+"""Where a config declares one thing and the run shows another."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from care_eval.study.registry import builtin_models
+from care_eval.study.specs import Cell, ModelSpec, Scoring, parse_with_plugin
+from care_eval.study.strategies import base_name, is_twin
+from care_eval.verify.submissions.config import Hardware, ModelConfig, StrategySection
+from care_eval.verify.submissions.document import Contradiction, Found
+
+# Sizes are quoted loosely: "7B" has 7.6 billion parameters.
+_SIZE_TOLERANCE = 0.2
+_NO_GPU = {"", "none", "cpu", "n/a", "na", "no"}
+# Words by which two different cards could pass for each other.
+_VENDOR_WORDS = {"nvidia", "amd", "gpu", "tesla", "geforce", "rtx", "gb"}
+
+#: The key, its declared value, and what was found instead.
+Conflicts = Iterator[tuple[str, Any, str]]
+
+
+class Run(NamedTuple):
+    cell: Cell
+    scoring: Scoring
+    #: Of the cells table.
+    row: dict[Any, Any]
+
+
+def contradictions_of(declared: ModelConfig, runs: list[Run], found: Found) -> tuple[Contradiction, ...]:
+    """Reads no file, so that it gives the same on any machine."""
+    own = [run for run in runs if _is_the_strategy(declared.strategy.name, run.row["strategy"])]
+    if len({run.row["strategy"] for run in own}) > 1:
+        # The others are baselines at other settings.
+        own = [run for run in own if run.row["strategy"] not in declared.evaluation.baselines] or own
+    conflicts = [
+        *_of_the_models(declared, runs, found),
+        *_of_the_strategy(declared.strategy, own, runs),
+        *_of_the_grid(declared, own or runs),
+        *_of_the_hardware(declared.hardware, found),
+        *_of_reproducibility(declared, runs, found),
+    ]
+    said = (Contradiction(key=key, declared=_shown(value), found=fact) for key, value, fact in conflicts)
+    return tuple(dict.fromkeys(said))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value) if isinstance(value, str | int) else ", ".join(map(_shown, sorted(set(value))))
+
+
+def _is_the_strategy(declared: str, run: str) -> bool:
+    return (base_name(declared), is_twin(declared)) == (base_name(run), is_twin(run))
+
+
+def _names(declared: str, model: ModelSpec) -> bool:
+    """A folder may have moved since, so only its last part can be compared."""
+    given = declared.rpartition("=")[2]
+    if model.fingerprint is not None or model.adapter is not None:
+        return Path(given).name in (model.name, "", "..") or declared.partition("=")[0] == model.name
+    entry = builtin_models().get(given)
+    source = given if entry is None else entry.source
+    return (source or given).lower() == (model.source or model.family).lower()
+
+
+def _of_the_models(declared: ModelConfig, runs: list[Run], found: Found) -> Conflicts:
+    model, used = declared.model, {run.row["model"] for run in runs}
+    if not all(_names(model.checkpoint_id, run.cell.prompts.model) for run in runs):
+        yield "model.checkpoint_id", model.checkpoint_id, f"the samples are of {_shown(used)}"
+    if model.name and model.name.lower() in builtin_models() and used != {model.name.lower()}:
+        yield "model.name", model.name, f"that is a known model, and the samples are of {_shown(used)}"
+    for count in found.parameters if model.parameter_count_B is not None else ():
+        if not math.isclose(model.parameter_count_B or 0, count / 1e9, rel_tol=_SIZE_TOLERANCE):
+            yield "model.parameter_count_B", model.parameter_count_B, f"the network has {count / 1e9:.3g} billion"
+    for role, run in product(("evaluator", "featurizer"), runs):
+        name = getattr(declared.evaluation, role)
+        if name is not None and run.row[role] and not _names(name, getattr(run.scoring, role)):
+            yield f"evaluation.{role}", name, f"the scores are by {run.row[role]}"
+
+
+def _settings(text: str, cell: Cell) -> dict[str, Any]:
+    return parse_with_plugin(text, cell.plugin)[1]
+
+
+def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run]) -> Conflicts:
+    if not own:
+        yield "strategy.name", strategy.name, f"the cells are of {_shown(run.row['strategy'] for run in runs)}"
+        return
+    fraction = strategy.remasking_fraction
+    for run in {run.row["strategy"]: run for run in own}.values():
+        name, settings = run.row["strategy"], _settings(run.cell.decoding.strategy, run.cell)
+        ignored = {} if fraction is None else {"fraction": None}
+        if _settings(strategy.name, run.cell) | ignored != settings | ignored:
+            yield "strategy.name", strategy.name, f"the cells are of {name}"
+        if fraction is not None and "fraction" in settings and settings["fraction"] != fraction:
+            yield "strategy.remasking_fraction", fraction, f"the cells have {settings['fraction']}"
+        elif fraction and "fraction" not in settings:
+            yield "strategy.remasking_fraction", fraction, f"{name} has no such setting"
+    remasked = any(run.row["remasks"] for run in own)
+    if fraction is not None and own[0].cell.info.remasks and not is_twin(strategy.name) and bool(fraction) != remasked:
+        yield "strategy.remasking_fraction", fraction, "tokens were remasked" if remasked else "nothing was remasked"
+
+    # Beside a pass a step, one more fills what the last step remasked.
+    costliest = max((run.row for run in own), key=lambda row: row["nfe_max"] - row["steps"])
+    extra, stated = costliest["nfe_max"] > costliest["steps"] + 1, strategy.extra_forward_pass_per_step
+    # A rule's passes cannot be seen where the canvas always filled early.
+    hidden = not extra and own[0].cell.info.remasks and all(run.row["saturated"] for run in own)
+    if stated is not None and stated != extra and not hidden:
+        fact = f"{costliest['nfe_max']} passes were counted in {costliest['steps']} steps"
+        yield "strategy.extra_forward_pass_per_step", stated, fact
+
+
+def _of_the_grid(declared: ModelConfig, runs: list[Run]) -> Conflicts:
+    evaluation, rows = declared.evaluation, [run.row for run in runs]
+    tasks = {task.name for task in evaluation.tasks}
+    sweeps: dict[str, tuple[str, Collection[Any]]] = {
+        "task": ("tasks", tasks),
+        "steps": ("steps_sweep", evaluation.steps_sweep),
+        "unmask_temp": ("unmask_temp_sweep", evaluation.unmask_temp_sweep),
+        "seed": ("seeds", evaluation.seeds),
+    }
+    unlike = [column for column, (_, levels) in sweeps.items() if {row[column] for row in rows} != set(levels)]
+    for column in unlike:
+        key, levels = sweeps[column]
+        yield f"evaluation.{key}", levels, f"the cells have {_shown(row[column] for row in rows)}"
+    expected = math.prod(len(levels) for _, levels in sweeps.values())
+    for strategy in dict.fromkeys(row["strategy"] for row in rows) if not unlike else ():
+        present = len({tuple(row[column] for column in sweeps) for row in rows if row["strategy"] == strategy})
+        if present < expected:
+            yield "evaluation", f"a grid of {expected} cells", f"{strategy} has {present} of them"
+
+    for task in evaluation.tasks:
+        of_task = [run for run in runs if run.row["task"] == task.name]
+        sizes = {"generate_tokens": "generate_tokens", "samples": "n"}
+        sizes |= {"prefix_tokens": "prefix_tokens"} if any(run.row["evaluator"] for run in of_task) else {}
+        for key, column in sizes.items():
+            value, present_sizes = getattr(task, key), {run.row[column] for run in of_task}
+            if value is not None and of_task and value not in present_sizes:
+                yield f"evaluation.tasks.{task.name}.{key}", value, f"the cells have {_shown(present_sizes)}"
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", re.sub(r"(\d)\s+gb", r"\1gb", name.lower()))) - _VENDOR_WORDS
+
+
+def _same_card(declared: str, device: str) -> bool:
+    """A driver's name may say more than a person does ("A100-SXM4-80GB") or less ("H200")."""
+    return _words(declared) <= _words(device) or _words(device) <= _words(declared)
+
+
+def _same_version(declared: str, versions: Iterable[str]) -> bool:
+    """As far as it is declared: 2.13 stands for 2.13.0+cpu."""
+    parts = re.split(r"[.+]", declared.strip().removeprefix("v"))
+    return all(all(a == b for a, b in zip(parts, re.split(r"[.+]", version), strict=False)) for version in versions)
+
+
+def _of_the_hardware(hardware: Hardware, found: Found) -> Conflicts:
+    gpus, where = [device for device in found.devices if device != "cpu"], f"it ran on {_shown(found.devices)}"
+    if (card := hardware.gpu_type) is not None:
+        names_none = card.strip().lower() in _NO_GPU
+        # Apple's devices are all recorded as mps.
+        fits = [device == "mps" or (device != "cpu" and _same_card(card, device)) for device in found.devices]
+        if bool(gpus) if names_none else not all(fits):
+            yield "hardware.gpu_type", card, where
+    if hardware.num_gpus is not None and bool(hardware.num_gpus) != bool(gpus):
+        yield "hardware.num_gpus", hardware.num_gpus, where
+    if (cuda := hardware.cuda_version) is not None and cuda.strip().lower() not in _NO_GPU:
+        if not set(gpus) - {"mps"}:
+            yield "hardware.cuda_version", cuda, where
+        elif not _same_version(cuda, found.cuda_versions):
+            yield "hardware.cuda_version", cuda, f"torch used CUDA {_shown(found.cuda_versions)}"
+    torch = found.libraries.get("torch", ())
+    if hardware.torch_version and not _same_version(hardware.torch_version, torch):
+        yield "hardware.torch_version", hardware.torch_version, f"it ran with {_shown(torch)}"
+
+
+def _of_reproducibility(declared: ModelConfig, runs: list[Run], found: Found) -> Conflicts:
+    seed, seeds = declared.reproducibility.random_seed, {run.row["seed"] for run in runs}
+    if seed is not None and seed not in seeds:
+        yield "reproducibility.random_seed", seed, f"all noise comes from the seeds {_shown(seeds)}"
+    if declared.reproducibility.deterministic and max(len(found.devices), len(found.dtypes)) > 1:
+        mixed = f"{_shown(found.devices)} in {_shown(found.dtypes)}"
+        yield "reproducibility.deterministic", True, f"the samples mix {mixed}, which round differently"

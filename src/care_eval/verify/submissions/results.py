@@ -1,0 +1,135 @@
+"""The part of a submission that follows from its cells table: results with their uncertainty, and badges."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from scipy import special
+
+from care_eval.analysis.groups import (
+    FACTORS,
+    ITEMS,
+    TEXT_METRICS,
+    by_setting,
+    is_per_item,
+    is_text,
+    item_means,
+    items_of,
+)
+from care_eval.analysis.groups import text_cells as only_text
+from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
+from care_eval.study.protocol import ALPHA
+from care_eval.verify.submissions.document import Badge, Conditions, Estimate, Result, Submission
+
+_OF_TEXT = (*TEXT_METRICS, "acceptance", "mauve_pooled", "mauve_unfiltered", *(f"{m}_human" for m in TEXT_METRICS))
+#: The columns of a cell's scores that results and badges rest on.
+REPORTED = ("n", "nfe", "nfe_max", "remasks", *_OF_TEXT, "ppl_true", "score", ITEMS)
+_RELATIVE_TOLERANCE = 1e-6
+
+
+def results_of(cells: pd.DataFrame) -> tuple[Result, ...]:
+    return tuple(
+        _result(setting, seeds.sort_values("seed"))
+        for setting, group in by_setting(cells)
+        for _, seeds in group.groupby(list(FACTORS), sort=False)
+    )
+
+
+def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
+    first = seeds.reindex(columns=["model", *FACTORS, *Conditions.model_fields]).to_dict("records")[0]
+    plain: dict[str, Any] = {name: None if pd.isna(value) else value for name, value in first.items()}
+    metrics = ("nfe", "remasks", *(_OF_TEXT if is_text(setting["task"]) else ["score"]))
+    return Result(
+        conditions=Conditions(**{name: plain.pop(name) for name in Conditions.model_fields}),
+        **plain,
+        seeds=seeds["seed"].tolist(),
+        metrics={metric: _estimate(seeds, metric) for metric in metrics},
+        samples=tuple(f"store/{file}" for file in seeds["samples_file"]),
+        notes=tuple(dict.fromkeys(note for notes in seeds["notes"] for note in notes.split("; ") if note)),
+    )
+
+
+def _estimate(seeds: pd.DataFrame, metric: str) -> Estimate:
+    by_seed, per_item = seeds[metric].astype(float), is_per_item(seeds, metric)
+    # All seeds of a downstream task get the same items, so their spread says nothing of other items.
+    values = pd.Series(item_means(seeds[items_of(metric)])) if per_item else by_seed.dropna()
+    mean, se = values.mean(), values.sem()
+    reach = se * special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
+    return Estimate(
+        mean=_number(mean),
+        se=_number(se),
+        ci_low=_number(mean - reach),
+        ci_high=_number(mean + reach),
+        unit="item" if per_item else "seed",
+        by_seed=tuple(map(_number, by_seed)),
+    )
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def badges_of(cells: pd.DataFrame) -> tuple[Badge, ...]:
+    """A point earns its badge if every prefix task meets it in full."""
+    texts = only_text(cells)
+    judged = [] if texts.empty else checklist_table(texts).to_dict("records")
+    badges = []
+    for point, requirement in enumerate(REQUIREMENTS, start=1):
+        rows = [row for row in judged if row["point"] == point]
+        evidence = tuple(f"{row['task']}: {row['evidence']}" for row in rows) or ("no prefix task was run",)
+        earned = {row["status"] for row in rows} == {"met"}
+        badges.append(Badge(point=point, requirement=requirement, earned=earned, evidence=evidence))
+    return tuple(badges)
+
+
+def untrue_claims(submission: Submission, results: tuple[Result, ...], badges: tuple[Badge, ...]) -> Iterator[str]:
+    """Each way in which a submission's results and badges differ from these, which its cells give."""
+    stated, derived = ({_label(result): result for result in side} for side in (submission.results, results))
+    if len(stated) < len(submission.results):
+        yield "A result is listed twice"
+    yield from (f"{label} is left out of the results" for label in derived if label not in stated)
+    yield from (f"{label} has no samples" for label in stated if label not in derived)
+    for label in (label for label in stated if label in derived):
+        # With other seeds every number differs, and would hide the cause.
+        keys = None if stated[label].seeds == derived[label].seeds else {"seeds"}
+        yield from differences(f"{label}:", *(side[label].model_dump(include=keys) for side in (stated, derived)))
+    for badge, earned in zip(submission.badges, badges, strict=True):
+        where = f"Badge {earned.point} ({earned.requirement}):"
+        yield from differences(where, badge.model_dump(), earned.model_dump())
+
+
+def _label(result: Result) -> str:
+    made = result.conditions
+    task = f"{made.task} ({made.corpus}, {made.n} of {made.prefix_tokens}+{made.generate_tokens} tokens)"
+    temperatures = f"unmask_temp {result.unmask_temp!r}, token_temp {made.token_temp!r}"
+    return f"{result.model}, {task}, {result.strategy} at {result.steps} steps, {temperatures}"
+
+
+def differences(where: str, stated: Any, derived: Any) -> Iterator[str]:
+    """Between two JSON values, each with the keys that lead to it."""
+    if isinstance(stated, dict) and isinstance(derived, dict):
+        for key in {**derived, **stated}:
+            yield from differences(
+                f"{where}{' ' if where.endswith(':') else '.'}{key}", stated.get(key), derived.get(key)
+            )
+    elif not agree(stated, derived):
+        yield f"{where} is {stated!r:.200} in the submission, but the evidence gives {derived!r:.200}"
+
+
+def agree(one: Any, other: Any) -> bool:
+    """Equal, but for the rounding of another processor."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(agree, one, other))
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=_RELATIVE_TOLERANCE, abs_tol=1e-12)
+    return bool(one == other)
+
+
+def differing_columns(stated: pd.DataFrame, rebuilt: pd.DataFrame) -> Iterator[str]:
+    """A later release may add columns, so only the stated table's are compared."""
+    for column in (column for column in stated if column != "notes"):
+        try:
+            pd.testing.assert_series_equal(stated[column], rebuilt[column], rtol=_RELATIVE_TOLERANCE, check_dtype=False)
+        except (AssertionError, KeyError):
+            yield column

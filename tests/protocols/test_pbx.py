@@ -1,0 +1,80 @@
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.paths import real_data
+
+from care_eval.protocols.parallelbench.names import PARTS
+from care_eval.protocols.parallelbench.pbx import crossing, pb_intervals, pb_scores, usable
+from care_eval.protocols.parallelbench.tables import defects
+
+TOP_K = ("confidence-topk", "entropy-topk", "l2r", "random", "topk-margin")
+COPY = "parallelbench_waiting_line_copy"
+
+
+def test_all_pbx_vectors():
+    vectors = json.loads(real_data("parallelbench/pbx_vectors.json").read_text())["vectors"]
+    assert len(vectors) == 8
+    for vector in vectors:
+        expected = {name: math.nan if value is None else value for name, value in vector["expected"].items()}
+        assert pb_scores(usable(pd.DataFrame(vector["rows"]))) == pytest.approx(expected, abs=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("model", ["dream", "llada15"])
+def test_the_published_curves_give_the_published_leaderboard(model):
+    published = real_data("parallelbench/published")
+    for method, values in json.loads((published / f"leaderboard/{model}.json").read_text())["results"].items():
+        curve = pd.read_csv(published / f"figures/{model}/{method}.csv").query("task == 'avg'")
+        found = {level: crossing(curve["tps"], curve["accuracy"], int(level), method not in TOP_K) for level in values}
+        assert {level: np.nan_to_num(value) for level, value in found.items()} == pytest.approx(values, abs=1e-9), (
+            method
+        )
+
+
+def row(setting, speed, score, **more):
+    given = {"task": COPY, "unmasking": "confidence_threshold", "alg_threshold": setting, "max_tokens": 32}
+    return given | {"nfe": 32 / speed, "score": score, "n_samples": 100} | more
+
+
+@pytest.mark.parametrize("per_item", [True, False])
+def test_the_interval_covers_the_true_pbx(per_item):
+    # True scores of 95 and 55 at 2 and 10 tokens a step put PB80 at 5.
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        luck = rng.random(100)
+        items = [(luck < chance).astype(float) for chance in (0.95, 0.55)]
+        rows = [
+            row(1 / speed, speed, 100 * marks.mean(), **({"item_scores": marks} if per_item else {}))
+            for speed, marks in zip((2, 10), items, strict=True)
+        ]
+        interval = pb_intervals(usable(pd.DataFrame(rows)), [80])
+        covered.append(interval["PB80_low"] <= 5 <= interval["PB80_high"] < interval["PB80_low"] + 4)
+    assert np.mean(covered) >= 0.85
+
+
+@pytest.mark.parametrize(
+    ("extra", "warning"),
+    [
+        ({"task": "parallelbench_waiting_line_sort"}, "its key sorts by first name"),
+        ({"task": "parallelbench_text_writing_paraphrasing"}, "any grammatical sentence"),
+        ({"task": "parallelbench_waiting_line_reverse"}, "the settings cover different tasks"),
+        ({"temperature": 0.5}, "differ in temperature"),
+        ({"task": "parallelbench_puzzles"}, "counts as a task"),
+        ({"output_length": 8}, "fill 25% of the canvas"),
+        ({"task": "parallelbench_puzzles_sudoku_n4"}, "may have several solutions"),
+        ({"max_tokens": 128}, "not the task's own"),
+        ({"edition": "2025"}, "the editions 2025 and 2026 are averaged"),
+        ({"unmasking": "random", "steps": 128}, "k counts as below 1"),
+        ({"ambiguous": 0.2}, "20% of the Sudokus"),
+        ({"block_length": 128}, "block_length exceeds max_tokens"),
+        ({"edition": "generated"}, "not comparable"),
+        ({"alg_threshold": 0.1, "nfe": 1}, "only a lower bound"),
+    ],
+)
+def test_each_defect_is_named_where_it_touches_a_result_and_only_there(extra, warning):
+    sound = [row(0.9, 2, 95), row(0.5, 10, 55)]
+    before, after = ("; ".join(defects(usable(pd.DataFrame(rows)))) for rows in (sound, [*sound, sound[0] | extra]))
+    assert warning in after and warning not in before
+    assert f"of the {len(PARTS)} tasks" in after

@@ -1,0 +1,192 @@
+"""What a site holds, without a browser."""
+
+import csv
+import io
+import shlex
+import shutil
+from contextlib import chdir
+
+import pandas as pd
+import pytest
+from support import sites
+from support.paths import ROOT
+from support.sites import MARKUP, read_script
+from support.studies import Study
+from support.submissions import edit_table
+from transformers import AutoTokenizer
+
+from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
+from care_eval.site.boards import measured_boards, reported_boards
+from care_eval.site.commands import reproduction
+from care_eval.site.entries import measured_entries
+from care_eval.site.equalizer import equalize
+from care_eval.site.reading import study_source
+from care_eval.site.samples import SampleReader
+
+pytestmark = pytest.mark.xdist_group("site")
+
+
+def committed(study):
+    return pd.read_parquet(ROOT / f"results/{study}/tables/cells.parquet")
+
+
+@pytest.fixture(scope="module")
+def few():
+    return committed("roberta").query("steps == 8 and unmask_temp == 0 and strategy == 'none'")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return Study(tmp_path_factory.mktemp("study"), nfe=[8], unmask_temp=[0, 0.25]).score()
+
+
+def test_results_made_differently_are_on_different_boards(few):
+    changes = dict.fromkeys(("evaluator", "featurizer", "corpus", "corpus_revision"), "gpt2") | {"task": "lm1b_prefix"}
+    changes |= dict.fromkeys(("prefix_tokens", "generate_tokens", "n", "mauve_buckets", "token_temp"), 7)
+    sources = {"as run": few} | {name: few.assign(**{name: value}) for name, value in changes.items()}
+    assert [[run.source for run in board.runs] for board in measured_boards(sources)] == [[name] for name in sources]
+
+
+def test_other_models_share_a_board_unless_the_scorer_is_only_a_folders_name(few):
+    other = few.assign(model="another", setup="1", mauve_buckets=few["mauve_buckets"].astype(float))
+    (board,) = measured_boards({"a": few, "b": other})
+    assert [entry.model for entry in board.entries] == ["roberta-base", "another"]
+    assert len(measured_boards({"a": few.assign(evaluator="final"), "b": other.assign(evaluator="final")})) == 2
+
+
+def test_every_reported_number_is_shown_once_and_none_has_an_nfe():
+    entries = [entry for board in reported_boards() for entry in board.entries]
+    transcribed = pd.read_csv(ROOT / "src/care_eval/protocols/prefix/reported.csv", comment="#")
+    shown = [(entry.model, name, number.mean) for entry in entries for name, number in entry.metrics.items()]
+    assert sorted(shown) == sorted(transcribed[["model", "metric", "value"]].itertuples(index=False, name=None))
+    assert equalize(entries) is None
+
+
+def test_the_equalizer_follows_the_counts_and_its_estimates_are_near_the_protocols_formula():
+    def afforded(cells):
+        ((_, _, made),) = measured_entries("a", cells)
+        entries, equalizer = {entry.id: entry for entry in made}, equalize(made)
+        return {
+            (entries[cheapest].strategy, budget): (entries[run.entry].steps, run.status, run.estimated_steps)
+            for cheapest, runs in equalizer.series
+            for budget, run in zip(equalizer.budgets, runs, strict=True)
+            if run is not None
+        }
+
+    cells = committed("calibration").query("unmask_temp == 0.1 and strategy in ('none', 'high_entropy')")
+    found = afforded(cells)
+    assert found["none", 256] == (128, "saturated", None)
+    assert found["high_entropy", 128] == (64, "under budget", 74)
+    assert (found["high_entropy", 219], ("high_entropy", 108) in found) == ((128, "matched", None), False)
+    estimates = {budget: steps for (name, budget), (*_, steps) in found.items() if name != "none" and steps}
+    assert len(estimates) > 50
+    for budget, steps in estimates.items():
+        assert abs(steps - max(t for t in range(1, 427) if 2 * t - 3 * t // 10 + 1 <= budget)) <= 1
+    doubled = afforded(cells.assign(nfe=2 * cells["nfe"]))
+    assert doubled["high_entropy", 220] == (64, "matched", None)
+
+
+def test_a_models_commands_name_exactly_the_cells_that_were_run(study, command):
+    (board,) = measured_boards({"a": study.cells()})
+    (line,) = reproduction(board.setting, board.entries)["commands"]
+    arguments = shlex.split(line.replace("\\\n", ""))[1:]
+    _, output, _ = command(*arguments, "--outputs", study.layout.outputs, "--dry_run")
+    assert output.startswith("8 cells: 8 stored, 0 to generate.")
+
+
+def test_names_in_a_command_stay_single_arguments(few):
+    (board,) = measured_boards({"a": few.assign(model="--plugin=x; $(touch y)", corpus="my corpus.txt@12ab")})
+    made = reproduction(board.setting, board.entries)
+    arguments = shlex.split(made["commands"][0].replace("\\\n", ""))
+    assert arguments[arguments.index("--model") + 1] == "path/to/--plugin=x; $(touch y)"
+    assert arguments[arguments.index("--data") + 1] == "path/to/my corpus.txt"
+    assert len(made["caveats"]) == 2
+
+
+def test_a_networks_replay_has_its_tokens(tmp_path, masked_lm, gpt2):
+    study = Study(tmp_path, None, {"evaluator": str(gpt2), "featurizer": "ngram"}, models=[str(masked_lm)]).score()
+    source = study_source(tmp_path)
+    samples = SampleReader(source, 3).read(source.cells.to_dict("records")[0])
+    stored = study.samples().query("strategy == 'none'").set_index("prompt_id")
+    assert len(samples) == 3
+    for sample in samples:
+        assert len(sample["tokens"]) == 12
+        assert "".join(sample["tokens"]).startswith(stored.loc[sample["prompt_id"], "text"])
+    (sample,) = SampleReader(source, 1).read(source.cells.to_dict("records")[1])
+    events = (
+        study.samples().query(f"strategy == 'high_entropy' and prompt_id == {sample['prompt_id']}")["events"].item()
+    )
+    tokenizer = AutoTokenizer.from_pretrained(masked_lm)
+    assert sample["drafts"] == [tokenizer.decode([e["token"]]) for e in events if e["action"] == "remask"] != []
+
+
+def test_a_rebuild_replaces_only_its_own_files_and_shows_no_other_samples(study, tmp_path, command):
+    outputs, into = tmp_path / "outputs", tmp_path / "site"
+    shutil.copytree(study.layout.outputs, outputs)
+    with chdir(tmp_path):
+        assert command("site", "--samples", 2)[0] == 0
+        (into / "CNAME").write_text("example.org")
+        before = {file: read_script(file) for file in into.glob("assets/samples/*/*.js")}
+        assert {len(samples) for samples in before.values()} == {2}
+        edit_table(outputs / "store" / study.cells()["samples_file"][0], lambda rows: rows[::-1])
+        status, output, _ = command("site")
+    assert (status, f"The samples of 1 of {len(before)} cells were not at hand" in output) == (0, True)
+    assert sum(file.exists() for file in before) == len(before) - 1
+    assert sorted(file.name for file in into.iterdir()) == [".nojekyll", "CNAME", "assets", "index.html"]
+
+
+def test_mistakes_are_named_and_lose_nothing(tmp_path, command):
+    (tmp_path / "index.html").write_text("mine")
+    roberta = sites.clone_without_store(tmp_path)
+    (tmp_path / "figures/roberta/pareto.pdf").write_text("no PDF")
+    mistakes = {
+        "is not from an earlier site": ["--outputs", roberta, "--into", tmp_path],
+        "is a file": ["--outputs", roberta, "--into", tmp_path / "index.html"],
+        "Give --outputs the folder": ["--outputs", tmp_path],
+        "Give a folder of submissions": ["--submissions", tmp_path / "absent"],
+        "must be at least 0": ["--samples", "-1"],
+        "Cannot read the figure": ["--outputs", roberta],
+    }
+    for message, flags in mistakes.items():
+        status, _, errors = command("site", "--into", tmp_path / "site", *flags)
+        assert (status, message in errors) == (2, True), errors
+    assert ((tmp_path / "index.html").read_text(), list((tmp_path / "site").iterdir())) == ("mine", [])
+
+
+def test_a_file_that_is_no_submission_is_left_out_by_name(tmp_path, command):
+    (tmp_path / "cheat.json").write_text('{"kind": "submission", "tier": "verified"}')
+    status, _, errors = command("site", "--submissions", tmp_path, "--into", tmp_path / "site")
+    assert (status, "Left out:" in errors and "cheat.json" in errors) == (0, True)
+    assert [source["tier"] for source in read_script(tmp_path / "site/assets/data.js")["sources"]] == ["paper-reported"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_field_of_an_exported_csv_is_a_formula_however_it_is_split(delimiter):
+    names = [MARKUP, "a\r=1", "a\n+1", "a\t@A1", 'a;"=1"', " -1", "＝1"]
+    exported = as_csv(pd.DataFrame({"=column": names}))
+    fields = [field for row in csv.reader(io.StringIO(exported, newline=""), delimiter=delimiter) for field in row]
+    assert len(fields) > len(names)
+    assert [field for field in fields if field.strip().startswith((*"=+-@＝",))] == []
+
+
+def test_markup_stays_text_in_latex_and_markdown(few):
+    text = "\\input{x} $a^^5c$ 5% #1 & _~\n\n# [a](javascript:b) <b>\x1b"
+    sections = readable_table("cells", few.assign(model=text, strategy=text, notes=text))
+    latex, markdown = as_latex(sections), as_markdown(sections)
+    plain = (
+        r"\textbackslash{}input\{x\} \$a\textasciicircum{}\textasciicircum{}5c\$ 5\% \#1 \& \_\textasciitilde{} "
+        r"\# {[}a](javascript:b) \textless{}b\textgreater{}"
+    )
+    assert (latex.count(plain), latex.count("input"), "\x1b" in latex) == (5, 5, False)
+    assert markdown.count(r" # \[a\](javascript:b) \<b\>") == markdown.count("javascript") == 5
+
+
+def test_a_mean_over_fewer_seeds_says_so(few):
+    ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.5, None, 0.7]))
+    assert (entry.metrics["mauve"].mean, entry.metrics["mauve"].seeds, entry.metrics["ppl"].seeds) == (0.6, 2, 3)
+
+
+def test_a_folder_with_a_public_models_name_does_not_pass_for_it(tmp_path, masked_lm, gpt2):
+    scorers = dict.fromkeys(("evaluator", "featurizer"), str(shutil.copytree(gpt2, tmp_path / "gpt2-xl")))
+    cells = Study(tmp_path / "out", None, scorers, models=[str(masked_lm)], strategies=["none"]).score().cells()
+    assert cells["evaluator"].str.fullmatch("gpt2-xl@[0-9a-f]{12}").all()

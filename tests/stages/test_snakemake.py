@@ -1,0 +1,112 @@
+import json
+import os
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.studies import COMPANIONS, Clone, config_of, modification_times
+
+from care_eval.stages.record import read_record
+from care_eval.stages.report.draw import draw_figure
+from care_eval.stages.report.tabulate import derive_table, gather_cells
+from care_eval.stages.report.traces import write_figure_data
+from care_eval.study.layout import Layout
+from care_eval.study.products import FIGURE_DATA, PRODUCTS
+from care_eval.study.tasks import TASKS
+
+
+def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_nothing(tmp_path):
+    clone = Clone(tmp_path)
+    output = clone.snakemake("smoke_site", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")})
+    assert (tmp_path / "results/smoke/site/index.html").is_file()
+    assert len(list(tmp_path.glob("results/smoke/site/assets/samples/*/*.js"))) == 34
+    assert "Too few samples" in output
+    assert "figures/smoke" in output
+    tables, figures = tmp_path / "results/smoke/tables", tmp_path / "figures/smoke"
+    assert len(pd.read_parquet(tables / "cells.parquet")) == 34
+    anova = pd.read_parquet(tables / "anova.parquet").dropna(subset="F")
+    assert anova.groupby(["grid", "metric"]).size().tolist() == [7, 7, 7, 3, 3, 3]
+    assert "strategy × nfe" in set(anova["effect"])
+    for product in (product for product in PRODUCTS if product.name not in (*TASKS, *COMPANIONS)):
+        if product.kind == "table":
+            assert len(pd.read_parquet(tables / f"{product.name}.parquet")), product.name
+            assert r"\toprule" in (tables / f"{product.name}.tex").read_text()
+            assert product.summary[1:] in (tables / f"{product.name}.md").read_text()
+        else:
+            pdf = (figures / f"{product.name}.pdf").read_bytes()
+            assert (pdf[:4], b"/FontFile2" in pdf, b"/Subtype /Image" in pdf) == (b"%PDF", True, False), product.name
+    assert (np.load(tables / "heatmap_data.npz")["0/none"] == 1).sum() == 16 * 15 / 2
+    rates = pd.read_csv(tables / "replacement_rate_data.csv")
+    assert set(rates[rates["rate"] > 0]["strategy"]) == {"high_entropy", "high_entropy:fraction=0.3"}
+    graph = json.loads((tmp_path / "results/smoke/provenance/rule_graph.json").read_text())
+    assert (graph["jobs"]["generate_shard"], ["generate_shard", "score_shard"] in graph["edges"]) == (4, True)
+
+    before = modification_times(tmp_path / "results") | modification_times(tmp_path / "figures")
+    assert "Nothing to be done" in clone.snakemake("smoke", "smoke_site")
+    assert modification_times(tmp_path / "results") | modification_times(tmp_path / "figures") == before
+
+    # Again, in this process.
+    built = {file: file.read_bytes() for folder in (tables, figures) for file in folder.iterdir()}
+    with chdir(tmp_path):
+        layout, (record,) = Layout(), Path("results/smoke/provenance").glob("study-*.json")
+        gather_cells(layout, record)
+        for name in read_record(record).tables[1:]:
+            derive_table(layout, record, name)
+        for name in read_record(record).figures:
+            draw_figure(layout, record, name)
+        for file in FIGURE_DATA.values():
+            write_figure_data(layout, record, file)
+    assert [
+        file.name for file in built if file.read_bytes() != built[file] or file.stat().st_mtime_ns == before[file]
+    ] == []
+
+
+@pytest.mark.slow
+def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
+    clone, store, tables = Clone(tmp_path), tmp_path / "results/store", tmp_path / "results/test/tables"
+
+    def seeds_after(seeds, *target):
+        clone.configure(config_of(None, {"products": ["anova"]}, seeds=seeds))
+        clone.snakemake(*target)
+        return pd.read_parquet(tables / "cells.parquet")["seed"].unique().tolist()
+
+    assert seeds_after([42], "analyze") == [42]
+    first = modification_times(store / "samples") | modification_times(store / "scores")
+
+    script = tmp_path / "scripts/generate_shard.py"
+    working = script.read_text()
+    script.write_text("raise SystemExit(1)")
+    clone.configure(config_of(None, {"products": ["anova"]}, seeds=[42, 43]))
+    clone.snakemake("analyze", succeeds=False)
+    script.write_text(working)
+
+    assert seeds_after([42, 43], "analyze") == [42, 43]
+    second = modification_times(store / "samples") | modification_times(store / "scores")
+    assert first.items() <= second.items()
+    assert ["seed43" in file.name for file in second.keys() - first.keys()] == [True] * 4
+    assert (tables / "anova.parquet").exists()
+
+    # As when results are copied to another machine: Snakemake then has no record of the old inputs.
+    shutil.rmtree(tmp_path / ".snakemake")
+    assert seeds_after([42], "results/test/tables/cells.parquet") == [42]
+    assert modification_times(store / "samples") | modification_times(store / "scores") == second
+    assert not (tables / "anova.parquet").exists(), "a table of the larger grid would be stale"
+    assert "two or more seeds" in clone.snakemake("results/test/tables/anova.md", succeeds=False)
+
+
+def test_a_dry_run_imports_no_torch_and_writes_nothing(tmp_path):
+    output = Clone(tmp_path).snakemake("--dry-run", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.split("|")[-1].strip() for line in output.splitlines() if line.startswith("import time")}
+    assert "care_eval.study.jobs" in imported
+    assert "generate_shard" in output and "llada-8b-base" in output
+    assert not imported & {"torch", "transformers", "huggingface_hub"}
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_misspelt_key_stops_the_workflow(tmp_path):
+    output = Clone(tmp_path, config_of(sampels=3)).snakemake("--dry-run", succeeds=False)
+    assert "Unknown key 'sampels'. Did you mean 'samples'?" in output
+    assert "Traceback" not in output
