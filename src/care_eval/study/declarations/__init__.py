@@ -1,0 +1,41 @@
+"""Axes, strategies, metrics, tasks and products are each declared once, and all else is derived from that."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+Declaration = TypeVar("Declaration")
+#: A function, or "module:function" within the package for one whose module is too heavy for planning to import.
+Reference = str | Callable[..., Any]
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+# The order of lists and menus. Other protocols follow by name.
+_FIRST = ("prefix", "answers", "parallelbench", "frontiers")
+
+
+def resolve(reference: Reference) -> Callable[..., Any]:
+    if callable(reference):
+        return reference
+    module, _, name = reference.partition(":")
+    return getattr(import_module(f"care_eval.{module}"), name)
+
+
+@cache
+def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
+    """All of that class, alone or in a tuple, in the modules that are named after it.
+
+    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, and `report/` counts as one for all protocols.
+    """
+    word = kind.__name__.lower()
+    protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
+    found: dict[int, Declaration] = {}
+    for folder in (_PACKAGE / "report", *protocols):
+        for file in (*folder.glob(f"{word}s.py"), *sorted(folder.rglob(f"*_{word}.py"))):
+            module = import_module(".".join(("care_eval", *file.relative_to(_PACKAGE).with_suffix("").parts)))
+            for value in vars(module).values():
+                found |= {
+                    id(each): each for each in (value if type(value) is tuple else [value]) if isinstance(each, kind)
+                }
+    return tuple(found.values())
