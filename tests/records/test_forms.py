@@ -170,6 +170,19 @@ def test_yaml_numbers_are_what_they_look_like(file):
     assert read_document(file("a.yaml", text)) == [0.1, 1000, 150, 42, "1e-1", "4186032957e20315", "2026-01-31"]
 
 
+@pytest.mark.parametrize("directive", ["", "%YAML 1.1\n---\n", "%YAML 1.2\n---\n"])
+def test_yaml_words_mean_the_same_in_either_version(file, directive):
+    text = directive + "[no, On, 'no', y, 042, .5e3, random:fraction=0.1, {a:[1]}]"
+    assert read_document(file("a.yaml", text)) == [False, True, "no", "y", 42, 500, "random:fraction=0.1", {"a": [1]}]
+
+
+def test_a_json_list_is_read_as_python_writes_it(file):
+    content = json.dumps([{"text": "a", "x": math.nan, "top": math.inf, "id": 2**64, "cut": "\ud83d"}])
+    (row,) = read_records(file("a.json", content))
+    assert math.isnan(row.number("x"))
+    assert [row.value(name) for name in ("top", "id", "cut")] == [math.inf, 2**64, "\ud83d"]
+
+
 def test_a_merged_key_may_be_overridden(file):
     assert read_document(file("a.yml", "a: &a {x: 1, y: 2}\nb: {<<: *a, x: 3}"))["b"] == {"x": 3, "y": 2}
 
@@ -177,8 +190,11 @@ def test_a_merged_key_may_be_overridden(file):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.yaml", "a:\n  b: 1\n  c: 2\n  b: 3", "line 4 .*'b' is given twice"),
+        ("a.yaml", "a:\n  b: 1\n  c: 2\n  b: 3", 'line 4 .*duplicate key "b"'),
+        ("a.yaml", "a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", 'line 5 .*duplicate key "y"'),
+        ("a.yaml", "a:\n  <<: {x: 1, x: 2}", 'line 2 .*duplicate key "x"'),
         ("a.json", '{"b": {"b": "}"},\n"c": [{"b": 1}],\n"\\u0062": 2}', "line 3 .*'b' is given twice"),
+        ("a.yaml", "a:\n  <<: {x: 1}\n  <<: {y: 2}", "line 3 .*duplicate merge key"),
         ("a.yaml", "a:\n\tb: 1", "line 2 is not valid YAML"),
         ("a.yaml", "a: 1\nb: \x00", "line 2 .*control character"),
         ("a.yaml", "a: &a [*a]", "line 1 .*inside the value"),

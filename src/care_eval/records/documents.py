@@ -4,10 +4,12 @@ import io
 import json
 from pathlib import Path
 
-import yaml
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
 
 from care_eval.errors import UserError
-from care_eval.records.limits import MAX_JSON_DOCUMENT_CHARACTERS, MAX_YAML_DOCUMENT_CHARACTERS
+from care_eval.records.limits import MAX_JSON_DOCUMENT_CHARACTERS, MAX_NESTING, MAX_YAML_DOCUMENT_CHARACTERS
 from care_eval.records.strict_json import describe_fault, parse_json
 from care_eval.records.strict_yaml import parse_yaml
 from care_eval.records.text import format_suffix, read_pieces
@@ -24,10 +26,11 @@ def read_document(path: Path) -> object:
     text = _whole_text(path, MAX_YAML_DOCUMENT_CHARACTERS)
     try:
         return parse_yaml(text)
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-    except yaml.reader.ReaderError as error:
+        cause = ", ".join(filter(None, [error.context, error.problem]))[:200]
+        cause = f"nesting passes the limit of {MAX_NESTING} levels" if type(error) is MaxDepthExceededError else cause
+    except ReaderError as error:
         line, cause = text.count("\n", 0, error.position) + 1, "it holds a control character"
     raise UserError(f"{path}, line {line} is not valid YAML: {cause}. Mend it.")
 

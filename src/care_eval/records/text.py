@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +13,6 @@ from care_eval.errors import UserError
 from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_limit, unpacks_too_far
 
 _PIECE_CHARACTERS = 2**16
-_CONTROLS = re.compile("[\0-\x08\x0e-\x1a]")
-_NEEDS_A_MARK = "UTF-16 that begins with a non-ASCII letter needs a byte-order mark. Save the file as UTF-8."
 
 
 def format_suffix(path: Path) -> str:
@@ -27,15 +24,24 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+class _LimitedGzip(gzip.GzipFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._path, self._room = path, unpacking_limit(path)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if self.tell() > self._room:
+            raise unpacks_too_far(self._path)
+        return data
+
+    read1 = read
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-            if is_gzipped(path):
-                # Unpacking alone is far quicker than parsing, so the refusal is too.
-                if file.seek(unpacking_limit(path) + 1) > unpacking_limit(path):
-                    raise unpacks_too_far(path)
-                file.seek(0)
+        with _LimitedGzip(path) if is_gzipped(path) else path.open("rb") as file:
             yield file
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
@@ -48,24 +54,15 @@ def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int
         text, number = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline=""), 1
         try:
             while piece := text.readline(size):
-                if number <= 2 and _is_misread(piece, text.encoding):
-                    raise UserError(f"{path}, line {number} is not UTF-8, and looks like UTF-16. {_NEEDS_A_MARK}")
                 yield number, piece
                 number += piece[-1] in "\r\n"
         except UnicodeDecodeError as error:
             number += error.object.count(b"\n", 0, error.start)
-            raise UserError(f"{path}, line {number} is not UTF-8 or UTF-16 text. {_NEEDS_A_MARK}") from None
+            raise not_text(path, number) from None
 
 
-def _is_misread(line: str, encoding: str) -> bool:
-    """Unmarked UTF-16 can pass for UTF-8, with half of a line end left over, or for the other byte order."""
-    if encoding == "utf-8":
-        # A text of fixed width may be padded with nulls.
-        text = line[:_PIECE_CHARACTERS].rstrip("\0\r\n")
-        controls = len(_CONTROLS.findall(text))
-        return line[0] == "\0" or 4 * controls > len(text) or (controls > 0 and line.endswith(("\0\n", "\0\r")))
-    # A line feed and a space with their bytes swapped.
-    return encoding.endswith(("-le", "-be")) and ("\u0a00" in line or ("\u2000" in line and " " not in line))
+def not_text(path: Path, number: int) -> UserError:
+    return UserError(f"{path}, line {number} is not UTF-8, or UTF-16 with a byte-order mark. Save the file as UTF-8.")
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
