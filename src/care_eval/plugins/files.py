@@ -51,3 +51,14 @@ class PluginFile:
         # Compiled afresh: Python's bytecode cache misses an edit of the same size within the same second.
         exec(compile(self.path.read_bytes(), str(self.path), "exec"), vars(module))
         return module
+
+
+class NoFile(PluginFile):
+    """Of a class of the caller's own process, who should get its exceptions as they are."""
+
+    def fault(self, what: str) -> UserError:
+        return UserError(f"{self.class_name} {what}.")
+
+    @contextmanager
+    def blame(self, part: str) -> Iterator[None]:
+        yield

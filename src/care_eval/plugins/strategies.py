@@ -16,6 +16,7 @@ from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.remasking import Rule, share_of
 from care_eval.decoding.step import Step, highest
+from care_eval.extensions import RemaskingStrategy
 from care_eval.plugins.files import PluginFile
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import StrategyPlugin
@@ -30,9 +31,13 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
     require_unchanged(file.path, plugin.code or plugin.fingerprint, plugin.files)
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
-    own = file.load_class(plugin.module)
-    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * plugin.remasks))
-    return Strategy(ByConfidence(), _PluginRule(caller)) if plugin.remasks else Strategy(_PluginOrder(caller=caller))
+    return strategy_of_class(file, file.load_class(plugin.module), changed)
+
+
+def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any]) -> Strategy:
+    remasks = issubclass(own, RemaskingStrategy)
+    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks))
+    return Strategy(ByConfidence(), _PluginRule(caller)) if remasks else Strategy(_PluginOrder(caller=caller))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,14 @@
 """From a strategy's name to something that decodes."""
 
+from pathlib import Path
+
 from care_eval.decoding.methods import Method
-from care_eval.plugins.strategies import load_strategy
+from care_eval.errors import UserError
+from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
+from care_eval.plugins.files import NoFile
+from care_eval.plugins.strategies import load_strategy, strategy_of_class
 from care_eval.strategies.building import assemble, build_strategy
+from care_eval.study.catalogue import Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
 
 
@@ -11,3 +17,19 @@ def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
     if plugin is None:
         return build_strategy(name, **settings)
     return assemble(name, settings, lambda _, own: load_strategy(plugin, own))
+
+
+def method_of_class(cls: type, /, **settings: Value) -> Method:
+    """For a class of this process, with the settings that its name could have as a plug-in's."""
+    if not (isinstance(cls, type) and issubclass(cls, RemaskingStrategy | UnmaskingOrder)):
+        raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")
+    public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
+    defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
+    remasks, file = issubclass(cls, RemaskingStrategy), NoFile(Path(), cls.__name__)
+    plugin = StrategyPlugin(
+        name=cls.__name__, class_name=cls.__name__, remasks=remasks, defaults=defaults, source="", fingerprint=""
+    )
+    written = ",".join(f"{key}={value}" for key, value in settings.items())
+    name, checked = parse_with_plugin(f"{plugin.name}:{written}", plugin)
+    given = {key: checked[key] for key in settings if key in checked}
+    return assemble(name, given, lambda _, own: strategy_of_class(file, cls, own))
