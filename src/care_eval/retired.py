@@ -1,1 +1,26 @@
 """Names of earlier releases that the package no longer needs, derived from what took their place."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.product import Product
+
+SHOWN = {each.name: each.shown for each in declared(Product) if each.shown}
+TABLE_MODULES = {each.name: each.modules[-1] for each in declared(Product) if each.kind == "table"}
+FIGURE_TABLES = {each.name: each.tables[1] for each in declared(Product) if each.kind == "figure" and each.tables[1:]}
+FIGURE_DATA = {each.name: each.data_file for each in declared(Product) if each.data_file}
+
+
+def save_pdf(path: Path, draw: Callable[..., None], views: Any, row_inches: float = 3.0, caption: str = "") -> None:
+    from care_eval.report.pages import RowPerSetting, write_pdf
+
+    write_pdf(path, RowPerSetting(draw, lambda view: True, row_inches)(views), caption)
+
+
+def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequence[str]], caption: str) -> None:
+    from care_eval.report.figures.workflow import graph_pages
+    from care_eval.report.pages import write_pdf
+
+    write_pdf(path, graph_pages(study, jobs, edges), caption)

@@ -18,12 +18,11 @@ from care_eval.site.reading import study_source
 from care_eval.stages.generate import shard_run
 from care_eval.stages.job import CellsFailed
 from care_eval.stages.record import record_study
-from care_eval.stages.report.draw import draw_figure
+from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells
-from care_eval.stages.report.traces import write_figure_data
 from care_eval.stages.score.cell_scores import CellScorer
-from care_eval.study.products import FIGURE_DATA
+from care_eval.study.products import PRODUCTS
 from care_eval.verify.archive import write_archive
 
 FLAKY = """
@@ -168,7 +167,7 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
         draw_figure(layout, study.record, name)
         pages = text_of(layout.figure("test", name))
         assert pages and all("PARTIAL: " in page for page in pages), name
-    for file in FIGURE_DATA.values():
+    for file in (product.data_file for product in PRODUCTS if product.data_file):
         write_figure_data(layout, study.record, file)
     assert "PARTIAL" in str(np.load(tmp_path / "tables/heatmap_data.npz")["partial"])
     assert pd.read_csv(tmp_path / "tables/replacement_rate_data.csv")["partial"].str.startswith("PARTIAL").all()

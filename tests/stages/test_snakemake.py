@@ -10,11 +10,10 @@ import pytest
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
 from care_eval.stages.record import read_record
-from care_eval.stages.report.draw import draw_figure
+from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.tabulate import derive_table, gather_cells
-from care_eval.stages.report.traces import write_figure_data
 from care_eval.study.layout import Layout
-from care_eval.study.products import FIGURE_DATA, PRODUCTS
+from care_eval.study.products import PRODUCTS
 from care_eval.study.tasks import TASKS
 
 
@@ -57,7 +56,7 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
             derive_table(layout, record, name)
         for name in read_record(record).figures:
             draw_figure(layout, record, name)
-        for file in FIGURE_DATA.values():
+        for file in (product.data_file for product in PRODUCTS if product.data_file):
             write_figure_data(layout, record, file)
     assert [
         file.name for file in built if file.read_bytes() != built[file] or file.stat().st_mtime_ns == before[file]

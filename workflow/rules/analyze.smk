@@ -18,7 +18,7 @@ rule cells:
     input:
         record=record_file,
         scores=lambda wildcards: JOBS.targets(plan(wildcards).record.name, "score"),
-        code=lambda wildcards: source("stages.report.tabulate"),
+        code=lambda wildcards: source("stages.report.tabulate", *find_product("table", "cells").modules),
     output:
         parquet=LAYOUT.table(STUDY, "cells"),
         tex=LAYOUT.table(STUDY, "cells", "tex"),
@@ -39,7 +39,8 @@ rule table:
     input:
         record=record_file,
         cells=supported_cells("table"),
-        code=lambda wildcards: source("stages.report.tabulate", MOVED.get(name := f"analysis.{TABLE_MODULES[wildcards.name]}", name)),
+        tables=tables_behind("table"),
+        code=lambda wildcards: source("stages.report.tabulate", *find_product("table", wildcards.name).modules),
     output:
         parquet=LAYOUT.table(STUDY, "{name}"),
         tex=LAYOUT.table(STUDY, "{name}", "tex"),

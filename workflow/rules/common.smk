@@ -11,7 +11,6 @@ from snakemake.exceptions import WorkflowError
 from snakemake.utils import update_config
 
 from care_eval.errors import UserError
-from care_eval.moved import MOVED
 from care_eval.records import read_document
 from care_eval.study.config import STAGES, parse_config
 from care_eval.study.demand import ALLOW_CPU_VARIABLE
@@ -20,7 +19,7 @@ from care_eval.study.plugins.imports import code_behind
 from care_eval.study.jobs import TABLE_SUFFIXES, Jobs
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
-from care_eval.study.products import FIGURE_DATA, FIGURE_TABLES, PRODUCTS, TABLE_MODULES, caption
+from care_eval.study.products import PRODUCTS, caption, find_product
 
 
 def read_config():
@@ -96,16 +95,17 @@ def supported_cells(kind):
     def cells_file(wildcards):
         record = plan(wildcards).record
         for skipped_kind, name, reason in record.skipped:
-            if skipped_kind == kind and (wildcards.get("name") or wildcards.file) in (name, FIGURE_DATA.get(name)):
+            if skipped_kind == kind and (wildcards.get("name") or wildcards.file) in (name, find_product(kind, name).data_file):
                 raise WorkflowError(f"In the study {record.name}, the {kind} {name} {reason}.")
         return str(LAYOUT.table(record.name, "cells"))
 
     return cells_file
 
 
-def table_behind_figure(wildcards):
-    table = FIGURE_TABLES.get(wildcards.name)
-    return [] if table is None else str(LAYOUT.table(plan(wildcards).record.name, table))
+def tables_behind(kind):
+    return lambda wildcards: [
+        str(LAYOUT.table(plan(wildcards).record.name, table)) for table in find_product(kind, wildcards.name).tables
+    ]
 
 
 def rule_graph(wildcards):

@@ -1,10 +1,14 @@
+DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data_file}
+SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
+
+
 rule figure:
     """Draw one figure from the study's tables."""
     input:
         record=record_file,
         cells=supported_cells("figure"),
-        table=table_behind_figure,
-        code=lambda wildcards: source("stages.report.draw", MOVED.get(name := f"report.figures.{wildcards.name}", name)),
+        tables=tables_behind("figure"),
+        code=lambda wildcards: source("stages.report.draw", *find_product("figure", wildcards.name).modules),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/caption.rst", category="Figures"),
     log:
@@ -25,13 +29,13 @@ rule figure_data:
     input:
         record=record_file,
         cells=supported_cells("figure"),
-        code=lambda wildcards: source("stages.report.traces"),
+        code=lambda wildcards: source("stages.report.draw", *DATA_FILES[wildcards.file].modules),
     output:
         data=LAYOUT.figure_data(STUDY, "{file}"),
     log:
         LAYOUT.study_logs(STUDY) / "{file}.log",
     wildcard_constraints:
-        file="|".join(map(re.escape, FIGURE_DATA.values())),
+        file="|".join(map(re.escape, DATA_FILES)),
     localrule: True
     conda:
         ENVIRONMENT
@@ -43,7 +47,7 @@ rule workflow_figure:
     """Draw the rules that the study runs."""
     input:
         record=record_file,
-        code=lambda wildcards: source("stages.report.draw"),
+        code=lambda wildcards: source("stages.report.draw", *find_product("figure", "workflow").modules),
     output:
         pdf=report(str(LAYOUT.figure(STUDY, "workflow")), caption="../report/caption.rst", category="Figures"),
         graph=LAYOUT.rule_graph(STUDY),
@@ -64,7 +68,7 @@ rule summary:
     input:
         record=record_file,
         cells=LAYOUT.table(STUDY, "cells"),
-        code=lambda wildcards: source("stages.report.summarize"),
+        code=lambda wildcards: source("stages.report.summarize", *SUMMARY_MODULES),
     output:
         text=LAYOUT.summary(STUDY),
     log:

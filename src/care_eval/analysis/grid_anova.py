@@ -9,6 +9,7 @@ from care_eval.analysis.anova import anova_table
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.groups import explained_metrics, judged_metrics
 from care_eval.study.grids import FactorialGrid
+from care_eval.study.record import StudyRecord
 
 #: The paper's, which come first.
 ANOVA_METRICS = ("mauve", "ppl")
@@ -29,3 +30,7 @@ def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.Dat
             table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
             (tables if metric in ANOVA_METRICS else further).append(table)
     return pd.concat(tables + further, ignore_index=True)
+
+
+def study_anova(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
+    return anova_by_grid(cells, study.factorials)

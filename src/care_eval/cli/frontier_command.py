@@ -13,12 +13,11 @@ from care_eval.protocols.frontiers import figure as frontier
 from care_eval.protocols.frontiers.imports import imported_cells
 from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
-    families,
     frontier_dominance_table,
     frontier_matched_table,
     frontier_table,
 )
-from care_eval.report.pages import Warned
+from care_eval.report.pages import warned, write_pdf
 from care_eval.report.tables import as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import atomic, read_table
@@ -58,7 +57,8 @@ def execute(arguments: Namespace) -> None:
     for name, table in tables.items():
         save_table(layout, "frontier", settings, name, table, warning)
     with atomic(layout.figure("", "frontier")) as temporary:
-        frontier.save(temporary, families(cells), Warned(caption("figure", "frontier"), warning))
+        pages = (warned(page, warning) for page in frontier.pages(cells))
+        write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())
     print(
         *(as_text(readable_table(name, table)) for name, table in tables.items() if len(table)), "", sep="\n\n", end=""
     )

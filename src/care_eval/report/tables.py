@@ -9,9 +9,11 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-from care_eval.analysis.groups import FACTORS, by_setting
-from care_eval.report.columns import METRIC_VALUES, SHOWN, TEXT_COLUMNS, Shown
+from care_eval.analysis.groups import FACTORS, SETTING, by_setting
+from care_eval.report.columns import METRIC_VALUES, TEXT_COLUMNS
 from care_eval.report.wording import cell_text, details, heading, with_error
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.product import Product, Shown
 
 _MARKS = "±~?"
 _EMPTY = "The table has no rows."
@@ -41,7 +43,8 @@ class Section:
 
 
 def readable_table(name: str, table: pd.DataFrame) -> list[Section]:
-    shown, sections = SHOWN[name], []
+    own = {product.name: product.shown for product in declared(Product) if product.kind != "figure"}[name]
+    shown, sections = own or Shown(" ".join(c for c in table if c not in (*SETTING, "notes"))), []
     for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
         title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
         if shown.across is None:

@@ -8,7 +8,7 @@ from care_eval.errors import UserError
 from care_eval.protocols.parallelbench.names import GENERATED, TEXT_TASKS
 from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
-from care_eval.study.products import chosen_products
+from care_eval.study.products import chosen_products, obstacle
 from care_eval.study.record import StudyRecord
 from care_eval.study.registry import Registry
 from care_eval.study.requirements import Design
@@ -76,7 +76,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     shards = _shards(list(cells.values()), config, study)
     score_shards = _score_shards(shards, study, registry)
     design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
-    obstacles = [(item, item.obstacle(design)) for item in chosen_products(study.products)]
+    obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
         settings=study.model_dump(mode="json"),

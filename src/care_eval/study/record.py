@@ -10,6 +10,9 @@ from care_eval.study.grids import FactorialGrid
 from care_eval.study.keys import digest
 from care_eval.study.specs import Spec
 
+#: A record keeps what a skipped product lacks after this word.
+NEEDS = "needs "
+
 
 class StudyRecord(Spec):
     """What the tables and figures need to know of a study."""
@@ -32,15 +35,20 @@ class StudyRecord(Spec):
     twin_names: dict[str, str] = Field(default_factory=dict)
 
     @property
-    def omissions(self) -> list[str]:
-        """What has one reason shares a line."""
-        lacking = defaultdict(list)
+    def lacking(self) -> dict[str, list[tuple[str, str]]]:
+        """The kind and name of the skipped products, by what the grid lacks for them."""
+        found = defaultdict(list)
         for kind, name, reason in self.skipped:
-            lacking[reason].append(f"the {kind} {name}")
-        return [f"Not run: {model} {reason}." for model, reason in self.not_run.items()] + [
-            f"Not built: {', '.join(names)} {reason if len(names) == 1 else reason.replace('needs', 'need', 1)}."
-            for reason, names in lacking.items()
-        ]
+            found[reason.removeprefix(NEEDS)].append((kind, name))
+        return found
+
+    @property
+    def omissions(self) -> list[str]:
+        lines = [f"Not run: {model} {reason}." for model, reason in self.not_run.items()]
+        for lack, products in self.lacking.items():
+            names = ", ".join(f"the {kind} {name}" for kind, name in products)
+            lines.append(f"Not built: {names} {'needs' if len(products) == 1 else 'need'} {lack}.")
+        return lines
 
     @cached_property
     def key(self) -> str:

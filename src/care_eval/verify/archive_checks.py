@@ -6,10 +6,9 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.stages.record import read_record
-from care_eval.stages.report.draw import draw_figure
+from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells
-from care_eval.stages.report.traces import write_figure_data
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table
 from care_eval.store.zips import unpack_zip
@@ -18,7 +17,7 @@ from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
 from care_eval.study.plan import StudyRecord
-from care_eval.study.products import FIGURE_DATA, PRODUCTS
+from care_eval.study.products import PRODUCTS, find_product
 from care_eval.study.specs import version_notes
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.findings import Findings
@@ -93,7 +92,8 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     tables = {table: read_table(layout.table(name, table))[0].to_pandas() for table in study.tables}
     texts = [layout.table(name, table, suffix) for table in study.tables for suffix in TABLE_SUFFIXES[1:]]
     texts.append(layout.summary(name))
-    texts += [layout.figure_data(name, FIGURE_DATA[figure]) for figure in study.figures if figure in FIGURE_DATA]
+    data = [file for figure in study.figures if (file := find_product("figure", figure).data_file)]
+    texts += [layout.figure_data(name, file) for file in data]
     figures = [layout.figure(name, figure) for figure in study.figures]
     archived = {path: path.read_bytes() for path in texts + figures if path.exists()}
     absent = (path.relative_to(layout.results(name)) for path in texts + figures if path not in archived)
@@ -104,8 +104,8 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
         derive_table(layout, record, table)
     for figure in study.figures:
         draw_figure(layout, record, figure)
-        if figure in FIGURE_DATA:
-            write_figure_data(layout, record, FIGURE_DATA[figure])
+    for file in data:
+        write_figure_data(layout, record, file)
     summarize(layout, record)
 
     for table, before in tables.items():

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle
 from pathlib import Path
 from textwrap import fill
@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from care_eval.protocols.frontiers.tables import Family, Frontier
-from care_eval.report.pages import WIDTH_INCHES, pdf_pages
+from care_eval.protocols.frontiers.tables import Family, Frontier, families
+from care_eval.report.pages import WIDTH_INCHES, write_pdf
 from care_eval.report.style import GREY, key, strategy_style
 from care_eval.report.wording import details
 
@@ -25,33 +25,40 @@ _DASHES = ("-", "--", ":", "-.")
 _COLUMNS, _PANEL_INCHES = 3, 2.5
 
 
+def pages(cells: pd.DataFrame) -> Iterator[Figure]:
+    return _pages(families(cells))
+
+
 def save(path: Path, families: Sequence[Family], caption: str) -> None:
+    write_pdf(path, _pages(families), caption)
+
+
+def _pages(families: Iterable[Family]) -> Iterator[Figure]:
     """A page per family, and a panel per level."""
-    with pdf_pages(path, caption) as pdf:
-        for family in families:
-            levels = defaultdict(list)
-            for frontier in family.frontiers:
-                levels[frontier.names["level"]].append(frontier)
-            variants = dict.fromkeys((each.names["model"], each.names["unmask_temp"]) for each in family.frontiers)
-            dashes = dict(zip(variants, cycle(_DASHES)))
-            columns, rows = min(_COLUMNS, len(levels)), math.ceil(len(levels) / _COLUMNS)
-            page = Figure(figsize=(WIDTH_INCHES, _PANEL_INCHES * rows + 0.8), layout="constrained")
-            keys: dict[str, Artist] = {}
-            for place, (level, frontiers) in enumerate(levels.items(), start=1):
-                first = page.axes[0] if page.axes else None
-                axes = page.add_subplot(rows, columns, place, title=level, sharex=first, sharey=first)
-                for frontier in frontiers:
-                    line = _draw(axes, frontier, dashes[frontier.names["model"], frontier.names["unmask_temp"]])
-                    keys[str(line.get_label())] = line
-                _finish(axes, family, leftmost=(place - 1) % columns == 0)
-            if math.isfinite(family.human["entropy"]):
-                keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
-                keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
-            page.legend(handles=list(keys.values()), loc="outside right center")
-            page.suptitle(f"Frontiers on {family.setting['task']}", fontweight="bold", fontsize=9)
-            note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
-            page.supxlabel(fill(note, 140), fontsize=6.5, color=GREY)
-            pdf.savefig(page)
+    for family in families:
+        levels = defaultdict(list)
+        for frontier in family.frontiers:
+            levels[frontier.names["level"]].append(frontier)
+        variants = dict.fromkeys((each.names["model"], each.names["unmask_temp"]) for each in family.frontiers)
+        dashes = dict(zip(variants, cycle(_DASHES)))
+        columns, rows = min(_COLUMNS, len(levels)), math.ceil(len(levels) / _COLUMNS)
+        page = Figure(figsize=(WIDTH_INCHES, _PANEL_INCHES * rows + 0.8), layout="constrained")
+        keys: dict[str, Artist] = {}
+        for place, (level, frontiers) in enumerate(levels.items(), start=1):
+            first = page.axes[0] if page.axes else None
+            axes = page.add_subplot(rows, columns, place, title=level, sharex=first, sharey=first)
+            for frontier in frontiers:
+                line = _draw(axes, frontier, dashes[frontier.names["model"], frontier.names["unmask_temp"]])
+                keys[str(line.get_label())] = line
+            _finish(axes, family, leftmost=(place - 1) % columns == 0)
+        if math.isfinite(family.human["entropy"]):
+            keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
+            keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
+        page.legend(handles=list(keys.values()), loc="outside right center")
+        page.suptitle(f"Frontiers on {family.setting['task']}", fontweight="bold", fontsize=9)
+        note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
+        page.supxlabel(fill(note, 140), fontsize=6.5, color=GREY)
+        yield page
 
 
 def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:

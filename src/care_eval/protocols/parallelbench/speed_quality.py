@@ -1,6 +1,6 @@
 """ParallelBench's mean score against tokens per step, with a line per method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +10,44 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
-from care_eval.protocols.parallelbench.tables import UNSWEPT
-from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, pdf_pages
+from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
+from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, write_pdf
 from care_eval.report.style import GREY, strategy_style
 
 
+def pages(cells: pd.DataFrame) -> Iterator[Figure]:
+    return _pages(list(speed_quality_curves(cells)))
+
+
 def save(path: Path, curves: Sequence[tuple[dict[str, Any], pd.DataFrame]], caption: str) -> None:
+    write_pdf(path, _pages(curves), caption)
+
+
+def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Figure]:
     """A page per model and variant."""
-    with pdf_pages(path, caption) as pdf:
-        if not curves:
-            page = Figure(figsize=(WIDTH_INCHES, 1))
-            page.text(0.5, 0.5, "No cell has both a score and one of ParallelBench's methods.", ha="center", color=GREY)
-            pdf.savefig(page)
-        for about, points in curves:
-            page = Figure(figsize=(WIDTH_INCHES, ROW_INCHES + 0.4), layout="constrained")
-            axes = page.subplots()
-            for level in LEVELS:
-                axes.axhline(level, color=GREY, linewidth=0.4, linestyle=":")
-                axes.annotate(
-                    f"PB{level}", (1, level), xycoords=("axes fraction", "data"), va="center", color=GREY, size=6
-                )
-            for method, own in points.groupby("method", sort=False):
-                style = strategy_style(method if method == "origin" else f"pb_{method}")
-                axes.errorbar(own["speed"], own["score"], own["score_se"], label=method, elinewidth=0.6, **style)
-            axes.set_xscale("log", base=2)
-            axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-            axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
-            page.legend(loc="outside right center")
-            page.suptitle(str(about["model"]), fontweight="bold", fontsize=9)
-            variant = "".join(f", {name} {about[name]:g}" for name in UNSWEPT if about.get(name))
-            tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
-            page.supxlabel(
-                f"{' and '.join(map(corpus_label, about['editions']))}; {tasks} tasks{variant}",
-                fontsize=6.5,
-                color=GREY,
-            )
-            pdf.savefig(page)
+    if not curves:
+        page = Figure(figsize=(WIDTH_INCHES, 1))
+        page.text(0.5, 0.5, "No cell has both a score and one of ParallelBench's methods.", ha="center", color=GREY)
+        yield page
+    for about, points in curves:
+        page = Figure(figsize=(WIDTH_INCHES, ROW_INCHES + 0.4), layout="constrained")
+        axes = page.subplots()
+        for level in LEVELS:
+            axes.axhline(level, color=GREY, linewidth=0.4, linestyle=":")
+            axes.annotate(f"PB{level}", (1, level), xycoords=("axes fraction", "data"), va="center", color=GREY, size=6)
+        for method, own in points.groupby("method", sort=False):
+            style = strategy_style(method if method == "origin" else f"pb_{method}")
+            axes.errorbar(own["speed"], own["score"], own["score_se"], label=method, elinewidth=0.6, **style)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+        axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
+        page.legend(loc="outside right center")
+        page.suptitle(str(about["model"]), fontweight="bold", fontsize=9)
+        variant = "".join(f", {name} {about[name]:g}" for name in UNSWEPT if about.get(name))
+        tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
+        page.supxlabel(
+            f"{' and '.join(map(corpus_label, about['editions']))}; {tasks} tasks{variant}",
+            fontsize=6.5,
+            color=GREY,
+        )
+        yield page

@@ -10,6 +10,7 @@ import pandas as pd
 from care_eval.analysis.groups import item_means
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
+from care_eval.report.tables import Section, readable_table
 from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.strategies import base_name, is_twin, parse_strategy
 
@@ -142,3 +143,10 @@ def _method(strategy: str) -> dict[str, Any]:
     block = settings.pop("block", 0)
     method = ":".join([name, *(f"{key}={value}" for key, value in settings.items() if value)])
     return {"unmasking": name, "method": method, "block_length": block, **swept}
+
+
+def summarize(cells: pd.DataFrame) -> tuple[list[Section], pd.DataFrame]:
+    """Each task is a setting of its own, so these tables say it shorter than the summary would."""
+    rows = parallelbench_table(cells)
+    sections = readable_table("parallelbench", rows) if len(rows) <= len(PARTS) else []
+    return sections + readable_table("pbx", pbx_table(cells)), cells[~cells["task"].isin(PARTS)]

@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import LABELS, add_legend, key, mark_bars, strategy_keys, strategy_style
 from care_eval.report.wording import cell_text
 
@@ -35,3 +36,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     axes.set_xticks(range(len(groups)), [str(steps) for steps, _ in groups])
     axes.set(xlabel="Nominal steps", ylabel=LABELS["nfe"], ymargin=0.12)
     add_legend(panels, [*strategy_keys(passes), key("nominal count", color="black", linestyle="--")])
+
+
+pages = RowPerSetting(draw, applies)

@@ -6,16 +6,14 @@ import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.views import setting_views
-from care_eval.protocols.frontiers.tables import frontier_matched_table
-from care_eval.protocols.parallelbench.names import PARTS
-from care_eval.protocols.parallelbench.tables import parallelbench_table, pbx_table
 from care_eval.report.summary import summary_text
-from care_eval.report.tables import readable_table
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.record import read_record
-from care_eval.stages.report.tabulate import beyond_partial, read_cells
+from care_eval.stages.report.inputs import beyond_partial, read_cells
 from care_eval.store.files import read_table, write_text
+from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
+from care_eval.study.products import PRODUCTS
 from care_eval.study.record import StudyRecord
 
 
@@ -35,13 +33,8 @@ def summarize(layout: Layout, record: Path) -> None:
 
 def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
     further = []
-    # The companion protocols have a setting for every task or temperature, so their own tables say it shorter.
-    if "pbx" in study.tables:
-        rows = parallelbench_table(cells)
-        further += readable_table("parallelbench", rows) if len(rows) <= len(PARTS) else []
-        further += readable_table("pbx", pbx_table(cells))
-        cells = cells[~cells["task"].isin(PARTS)]
-    if "frontier" in study.tables:
-        further += readable_table("frontier_matched", frontier_matched_table(cells))
-        cells = cells[cells["canvas_entropy"].isna() | (cells["token_temp"] == 1)]
+    for table in PRODUCTS:
+        if table.summarize and table.name in study.tables:
+            sections, cells = resolve(table.summarize)(cells)
+            further += sections
     return summary_text(study, setting_views(cells), further)

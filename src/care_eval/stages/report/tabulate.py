@@ -1,7 +1,6 @@
 """From scores to a study's tables."""
 
 from collections.abc import Iterator, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +8,17 @@ import pandas as pd
 import pyarrow as pa
 
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
-from care_eval.analysis.groups import text_cells
 from care_eval.errors import UserError
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
-from care_eval.stages.job import log
 from care_eval.stages.listings import failed_cells
 from care_eval.stages.record import read_record
-from care_eval.store.files import DamagedFile, read_table, write_table, write_text
+from care_eval.stages.report.inputs import beyond_partial, made, read_cells
+from care_eval.store.files import read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.plan import StudyRecord
-from care_eval.study.products import TABLE_MODULES, caption
-from care_eval.study.tasks import TASKS
-
-# The tables that have a use for downstream tasks too.
-_ANY_TASK = (
-    "nfe_audit",
-    "compute_matched",
-    "contrasts",
-    "leaderboard",
-    "reversals",
-    "reproduction",
-    *TASKS,
-    "parallelbench",
-    "pbx",
-)
+from care_eval.study.products import caption, find_product
 
 
 def gather_cells(layout: Layout, record: Path) -> None:
@@ -80,34 +64,10 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
     study = read_record(record)
     cells = read_cells(layout, study)
     try:
-        table, warning = _derived(name, cells, study), partial_of(cells)
+        table, warning = made(find_product("table", name), layout, study, cells), partial_of(cells)
     except Exception as error:
         table, warning = pd.DataFrame(), beyond_partial(cells, error)
     save_table(layout, study.name, study.settings, name, table, warning)
-
-
-def _derived(name: str, cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    # Imported by name, so that a table waits for no library that only another needs.
-    module = import_module(f"care_eval.analysis.{TABLE_MODULES[name]}")
-    if name == "anova":
-        return module.anova_by_grid(cells, study.factorials)
-    return getattr(module, f"{name}_table")(cells if name in _ANY_TASK else text_cells(cells))
-
-
-def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
-    """What an empty product says in place of `error`. A whole study's products were all found possible when planned."""
-    if not partial_of(cells) or isinstance(error, OSError | DamagedFile):
-        raise error
-    log.error("The cells that are left do not suffice.", exc_info=error)
-    return f"{partial_of(cells)} This cannot be made from the rest."
-
-
-def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
-    try:
-        return read_table(layout.table(study.name, name))[0].to_pandas()
-    except DamagedFile as error:
-        error.path.unlink(missing_ok=True)
-        raise
 
 
 def save_table(

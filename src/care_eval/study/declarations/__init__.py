@@ -26,16 +26,19 @@ def resolve(reference: Reference) -> Callable[..., Any]:
 def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
     """All of that class, alone or in a tuple, in the modules that are named after it.
 
-    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, and `report/` counts as one for all protocols.
+    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, or of `report/`, which all protocols share.
     """
+    return tuple({id(each): each for found in declared_by_module(kind).values() for each in found}.values())
+
+
+@cache
+def declared_by_module(kind: type[Declaration]) -> dict[str, list[Declaration]]:
     word = kind.__name__.lower()
     protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
-    found: dict[int, Declaration] = {}
+    found = {}
     for folder in (_PACKAGE / "report", *protocols):
         for file in (*folder.glob(f"{word}s.py"), *sorted(folder.rglob(f"*_{word}.py"))):
-            module = import_module(".".join(("care_eval", *file.relative_to(_PACKAGE).with_suffix("").parts)))
-            for value in vars(module).values():
-                found |= {
-                    id(each): each for each in (value if type(value) is tuple else [value]) if isinstance(each, kind)
-                }
-    return tuple(found.values())
+            name = ".".join(file.relative_to(_PACKAGE).with_suffix("").parts)
+            values = vars(import_module(f"care_eval.{name}")).values()
+            found[name] = [e for v in values for e in (v if type(v) is tuple else [v]) if isinstance(e, kind)]
+    return found

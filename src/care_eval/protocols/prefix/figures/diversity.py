@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys, swept
 
 
@@ -17,3 +18,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         human_key = draw_by_temperature(axes, view, rows, metric)
         axes.set_title(f"{rows['level'].iloc[0]}; {direction} is more diverse")
     add_legend(panels, strategy_keys(rows) + human_key)
+
+
+pages = RowPerSetting(draw, applies)

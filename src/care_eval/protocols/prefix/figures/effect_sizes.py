@@ -7,6 +7,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import GREY, LABELS, add_legend
 from care_eval.study.protocol import ALPHA
 
@@ -42,3 +43,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     add_legend(
         panels, [Patch(color=colour, label=label) for label, colour in _SIZES.values()], fill(f"grid {grid}", 16)
     )
+
+
+pages = RowPerSetting(draw, applies)

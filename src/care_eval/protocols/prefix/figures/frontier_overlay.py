@@ -5,6 +5,7 @@ from matplotlib.figure import SubFigure
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import (
     GREY,
     add_legend,
@@ -56,3 +57,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     bars.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
     bars.set(xlabel="unmask_temp", title=level, ylim=(0, 1.05))
     add_legend(panels, keys)
+
+
+pages = RowPerSetting(draw)

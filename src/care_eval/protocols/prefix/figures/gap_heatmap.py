@@ -9,6 +9,7 @@ from matplotlib.figure import SubFigure
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 
 _MOST_PANELS = 3
 # So that gaps within the noise of MAUVE stay pale.
@@ -51,3 +52,6 @@ def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappabl
     axes.set(xlim=(-0.5, len(temperatures) - 0.5), ylim=(-0.5, len(steps) - 0.5))
     axes.set(title=strategy, xlabel="unmask_temp", ylabel="Steps")
     axes.label_outer()
+
+
+pages = RowPerSetting(draw, applies)

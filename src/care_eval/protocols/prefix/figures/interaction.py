@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys, swept
 
 ROW_INCHES = 4.2
@@ -22,3 +23,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             axes.label_outer()
         column[0].set_title(level)
     add_legend(panels, strategy_keys(means) + human_key)
+
+
+pages = RowPerSetting(draw, applies, ROW_INCHES)

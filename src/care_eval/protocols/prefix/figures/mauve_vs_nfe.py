@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_human, draw_series, scale_metric, strategy_keys
 
 
@@ -17,3 +18,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.set(title=f"unmask_temp {unmask_temp:g}", xlabel="NFE", xlim=(0, 1.06 * view.means["nfe"].max()))
         axes.label_outer()
     add_legend(panels, strategy_keys(view.means) + human_key)
+
+
+pages = RowPerSetting(draw)

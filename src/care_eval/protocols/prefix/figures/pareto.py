@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_human_point, key, scale_metric, strategy_keys, strategy_style
 from care_eval.report.wording import cell_text
 
@@ -37,3 +38,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     scale_metric(axes, view, "mauve" if means["mauve"].isna().all() else "ppl")
     axes.set(xlabel="MAUVE (higher is closer to human text)", ylabel="Perplexity", xlim=(-0.03, 1.05))
     add_legend(panels, keys)
+
+
+pages = RowPerSetting(draw)

@@ -1,11 +1,18 @@
 """How many tokens each step takes back for each that was visible, and how many stay visible."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from textwrap import fill
+from typing import Any
 
+import pandas as pd
 from matplotlib.figure import SubFigure
 
+from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, strategy_keys, strategy_style
+from care_eval.report.tables import as_csv
 
 _MARKERS_PER_LINE = 5
 _CAVEAT_CHARACTERS = 140
@@ -40,3 +47,19 @@ def draw(panels: SubFigure, view: SettingView) -> None:
 def add_caveat(panels: SubFigure, caveat: str) -> None:
     if caveat:
         panels.supxlabel(fill(caveat, _CAVEAT_CHARACTERS), fontsize=6.5, fontstyle="italic")
+
+
+def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:
+    shown = ("model", "task", "token_temp", "level", "unmask_temp", "seed")
+    tables = [traces.replacement_rates().assign(**{n: about[n] for n in shown}) for about, traces in traced(views)]
+    table = pd.concat(tables or [pd.DataFrame()]).round(6)
+    path.write_text(as_csv(table.assign(partial=warning) if warning else table), encoding="utf-8")
+
+
+def traced(views: Sequence[SettingView]) -> list[tuple[dict[str, Any], Traces]]:
+    """Each setting's traces, after what they are of."""
+    found = ((view.setting, view.traces) for view in views if view.traces is not None)
+    return [(setting | {"level": t.level, "unmask_temp": t.unmask_temp, "seed": t.seed}, t) for setting, t in found]
+
+
+pages = RowPerSetting(draw, applies)

@@ -6,6 +6,7 @@ from matplotlib.figure import SubFigure
 from care_eval.analysis.budgets import busiest
 from care_eval.analysis.cells import profiles
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import GREY, add_legend, strategy_keys, strategy_style
 
 _PAPER_STEPS, _PAPER_TEMPERATURE = 128, 0.25
@@ -31,3 +32,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.grid(linewidth=0.4)
         axes.spines["polar"].set_visible(False)
     add_legend(panels, strategy_keys(means), means["level"].iloc[0])
+
+
+pages = RowPerSetting(draw)

@@ -1,6 +1,10 @@
 """One sample's positions, step by step: without remasking, with it, and under its twin."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
@@ -8,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from care_eval.analysis.traces import STATES
 from care_eval.analysis.views import SettingView
-from care_eval.protocols.prefix.figures.replacement_rate import add_caveat
+from care_eval.protocols.prefix.figures.replacement_rate import add_caveat, traced
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend
 from care_eval.study.strategies import BASELINE, HEADLINE, shared_twin, twin_of
 
@@ -50,3 +55,17 @@ def _runs(holds: np.ndarray) -> list[np.ndarray]:
     positions, steps = np.nonzero(np.diff(holds.T, prepend=False, append=False))
     runs = zip(positions[::2], steps[::2], steps[1::2], strict=True)
     return [np.array([(start, y), (end, y), (end, y + 1), (start, y + 1)]) - 0.5 for y, start, end in runs]
+
+
+def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:
+    found = traced(views)
+    settings = [about | {"caveat": traces.caveat(list(traces.samples))} for about, traces in found]
+    arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about in settings])}
+    arrays |= {"partial": np.array(warning)} if warning else {}
+    for number, (_, traces) in enumerate(found):
+        arrays |= {f"{number}/{strategy}": traces.states(strategy) for strategy in traces.samples}
+    with path.open("wb") as output:
+        np.savez_compressed(output, allow_pickle=False, **arrays)
+
+
+pages = RowPerSetting(draw, applies)

@@ -3,6 +3,7 @@
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys
 
 ROW_INCHES = 3.2
@@ -29,3 +30,6 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     else:
         row[0].set_ylim(bottom=0)
     add_legend(panels, strategy_keys(view.levels) + floor_key)
+
+
+pages = RowPerSetting(draw, applies, ROW_INCHES)

@@ -1,0 +1,54 @@
+"""The tables and the figure of Generative Frontiers."""
+
+from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.requirements import Design, sweeps_token_temp, unless
+
+_RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
+
+
+def frontier(design: Design) -> str | None:
+    return unless(sweeps_token_temp(design.text_work), "a prefix task at two or more token_temp values")
+
+
+PRODUCTS = (
+    Product(
+        "table",
+        "frontier",
+        "entropy and generative perplexity at each token_temp",
+        frontier,
+        _RESAMPLED,
+        make="protocols.frontiers.tables:frontier_table",
+        inputs=("text_cells",),
+        shown=Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
+        summarize="protocols.frontiers.tables:summarize",
+    ),
+    Product(
+        "table",
+        "frontier_matched",
+        "perplexity at matched entropy, and entropy at matched perplexity",
+        frontier,
+        f"The targets are the human text's, unless others were asked for. Nothing is extrapolated. {_RESAMPLED}",
+        make="protocols.frontiers.tables:frontier_matched_table",
+        inputs=("text_cells",),
+        shown=Shown("model strategy unmask_temp level nfe matched target reads value~"),
+    ),
+    Product(
+        "table",
+        "frontier_dominance",
+        "whether one frontier lies below another over the band of entropies",
+        frontier,
+        "least and most bound a's perplexity minus b's from start to end. support is the share of resamples with the "
+        f"same verdict, which is supported if the interval of the nearer bound excludes zero. {_RESAMPLED}",
+        make="protocols.frontiers.tables:frontier_dominance_table",
+        inputs=("text_cells",),
+        shown=Shown("a b start end least~ most~ verdict support supported"),
+    ),
+    Product(
+        "figure",
+        "frontier",
+        "generative perplexity against entropy, over token_temp",
+        frontier,
+        f"The band holds the middle half of human texts of the same length and tokenizer. {_RESAMPLED}",
+        make="protocols.frontiers.figure:pages",
+    ),
+)

@@ -1,0 +1,50 @@
+"""ParallelBench's tables and figure."""
+
+from care_eval.protocols.parallelbench.names import PARTS
+from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.requirements import Design, unless
+
+
+def parallelbench(design: Design) -> str | None:
+    return unless(any(cell.prompts.corpus.task in PARTS for cell in design.work), "a task of ParallelBench")
+
+
+PRODUCTS = (
+    Product(
+        "table",
+        "parallelbench",
+        "ParallelBench's scores and speeds, by task and setting",
+        parallelbench,
+        "Scores are percentages. tokens_per_step is the mean over items of max_tokens over the counted passes.",
+        make="protocols.parallelbench.tables:parallelbench_table",
+        shown=Shown(
+            "task edition? method k? steps? alg_threshold? alg_factor? block_length? temperature? alg_temp? seed? "
+            "score score_strict nfe tokens_per_step",
+            percent=True,
+        ),
+    ),
+    Product(
+        "table",
+        "pbx",
+        "the most tokens per step at which each method reaches a mean score of 90, 80, 70 and 60",
+        parallelbench,
+        "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0.",
+        make="protocols.parallelbench.tables:pbx_table",
+        shown=Shown("model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~"),
+        summarize="protocols.parallelbench.tables:summarize",
+    ),
+    Product(
+        "printout",
+        "pb_means",
+        "each setting's mean score and speed",
+        shown=Shown("unmasking setting tasks speed score", percent=True),
+    ),
+    Product(
+        "figure",
+        "speed_quality",
+        "ParallelBench's mean score against tokens per step",
+        parallelbench,
+        "Bars are one standard error over items.",
+        make="protocols.parallelbench.speed_quality:pages",
+    ),
+)

@@ -1,0 +1,167 @@
+"""The tables and figures of prefix tasks."""
+
+from functools import partial
+from typing import Any
+
+from care_eval.protocols.prefix import requirements as needs
+from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.requirements import Requirement, text
+
+_MEANS = "Values are means over seeds, with one standard error."
+_HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
+_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_sq±? bigram_tv±? score±?"
+_table = partial(Product, "table", inputs=("text_cells",))
+
+
+def _figure(name: str, summary: str, obstacle: Requirement, legend: str, **rest: Any) -> Product:
+    defaults: dict[str, Any] = {"make": f"protocols.prefix.figures.{name}:pages", "inputs": ("views",)}
+    return Product("figure", name, summary, obstacle, legend, **defaults | rest)
+
+
+PRODUCTS = (
+    _table(
+        "deterministic",
+        "all strategies and metrics at unmask_temp 0",
+        needs.no_order_noise,
+        _MEANS,
+        make="protocols.prefix.summaries:deterministic_table",
+        shown=Shown(f"strategy steps nfe {_METRICS}"),
+    ),
+    _table(
+        "stochasticity",
+        "quality by strategy, steps and unmask_temp",
+        needs.two_temperatures,
+        _MEANS,
+        make="protocols.prefix.summaries:stochasticity_table",
+        shown=Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±"),
+    ),
+    _table(
+        "remask_fraction",
+        "quality against the share of tokens remasked",
+        needs.two_fractions,
+        _MEANS,
+        make="protocols.prefix.summaries:remask_fraction_table",
+        shown=Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
+    ),
+    _table(
+        "twin_control",
+        "how much of a remasking strategy's effect its schedule alone has",
+        needs.twins,
+        "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus the baseline, and "
+        "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
+        "schedule's part of their sum, given only where that sum's interval excludes zero.",
+        make="protocols.prefix.twins:twin_control_table",
+        shown=Shown(
+            "metric strategy baseline steps unmask_temp baseline_mean twin mean schedule schedule_ci remasking "
+            "remasking_ci schedule_share"
+        ),
+    ),
+    _table(
+        "seeds",
+        "each seed's MAUVE",
+        text,
+        "A row is noisy if its standard error is 0.03 or more.",
+        make="protocols.prefix.summaries:seeds_table",
+        shown=Shown("strategy steps unmask_temp", "seed", "mauve", "mean se noisy"),
+    ),
+    _table(
+        "acceptance",
+        "the share of texts that pass the English filter",
+        text,
+        "Over all steps and seeds.",
+        make="protocols.prefix.summaries:acceptance_table",
+        shown=Shown("strategy", "unmask_temp", "acceptance"),
+    ),
+    _table(
+        "leaderboard",
+        "models side by side, with and without remasking",
+        needs.text_baseline,
+        f"The gap is in MAUVE: none minus the strategy, paired over seeds. {_MEANS}",
+        make="protocols.prefix.leaderboard:leaderboard_table",
+        inputs=("cells",),
+        shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
+    ),
+    _table(
+        "checklist",
+        "the protocol's seven points, judged from the cells",
+        text,
+        make="protocols.prefix.checklist:checklist_table",
+        shown=Shown("point requirement status evidence"),
+    ),
+    _table(
+        "reproduction",
+        "this study's results beside the numbers reported by Shah, Chakraborty and Gupta (arXiv 2607.24763)",
+        needs.reported,
+        "A difference is given only where the model, task, sizes and scorers are theirs, and the reported number "
+        "has no known inconsistency.",
+        make="protocols.prefix.reproduction:reproduction_table",
+        inputs=("cells",),
+        shown=Shown(
+            "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
+        ),
+    ),
+    _figure(
+        "pareto",
+        "perplexity against MAUVE, with the front",
+        text,
+        f"Markers are filled at unmask_temp 0, and their area grows with NFE. {_MEANS} {_HUMAN}",
+    ),
+    _figure("mauve_vs_nfe", "quality against counted passes, per unmask_temp", text, f"{_MEANS} {_HUMAN}"),
+    _figure(
+        "token_stability",
+        "the state of each position after each step, for one sample",
+        needs.canvases,
+        "A token can be committed and remasked, or replaced, within one step.",
+        inputs=("traced_views",),
+        data_file="heatmap_data.npz",
+        write_data="protocols.prefix.figures.token_stability:write_data",
+    ),
+    _figure(
+        "frontier_overlay",
+        "perplexity against MAUVE, beside MAUVE by strategy and unmask_temp",
+        text,
+        f"At one step count. {_MEANS} {_HUMAN}",
+    ),
+    _figure(
+        "interaction",
+        "the effect of unmask_temp on MAUVE and perplexity",
+        needs.two_temperatures,
+        f"Lines that are not parallel show an interaction. {_MEANS} {_HUMAN}",
+    ),
+    _figure(
+        "replacement_rate",
+        "each step's remasks, per token that was visible before it",
+        needs.canvases,
+        "Beside it, the tokens that are visible. Means over up to ten samples, with one standard error.",
+        inputs=("traced_views",),
+        data_file="replacement_rate_data.csv",
+        write_data="protocols.prefix.figures.replacement_rate:write_data",
+    ),
+    _figure("diversity", "diversity against unmask_temp", needs.two_temperatures, f"At one step count. {_MEANS}"),
+    _figure(
+        "strategy_profiles",
+        "each strategy's profile over five measures",
+        text,
+        "Each axis runs from the lowest to the highest value in the figure, so a small difference can fill it.",
+    ),
+    _figure(
+        "gap_heatmap",
+        "the MAUVE gap over steps and unmask_temp",
+        needs.text_baseline,
+        "The gap is none minus the strategy, with one standard error. A star marks a verdict of the contrasts table.",
+        inputs=("views", "contrasts"),
+    ),
+    _figure(
+        "effect_sizes",
+        "the ANOVA's effect sizes",
+        needs.text_factor,
+        "Of the largest grid. A star marks p_repeated of at most 0.05.",
+        inputs=("views", "anova"),
+    ),
+    _figure(
+        "truth_distance",
+        "each sampler's distance from the true distribution",
+        needs.known_truth,
+        f"The distance between distributions of word pairs, beside that of as many true texts. {_MEANS}",
+    ),
+)

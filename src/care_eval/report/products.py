@@ -1,0 +1,102 @@
+"""The tables and figures that all protocols share."""
+
+from care_eval.study import requirements as needs
+from care_eval.study.declarations.product import Product, Shown
+
+HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
+
+PRODUCTS = (
+    Product(
+        "table",
+        "cells",
+        "every metric of every cell",
+        needs.nothing,
+        "The Parquet file has all columns, unrounded.",
+        inputs=(),
+        shown=Shown(
+            "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
+            "ppl? self_bleu? distinct_3? entropy? bigram_sq? bigram_tv? score?"
+        ),
+    ),
+    Product(
+        "table",
+        "nfe_audit",
+        "nominal steps against counted passes",
+        needs.nothing,
+        "A saturated strategy fills the canvas before its steps run out.",
+        make="analysis.cells:nfe_audit_table",
+        shown=Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
+    ),
+    Product(
+        "table",
+        "compute_matched",
+        "each strategy within each budget of passes",
+        needs.budgets,
+        "A strategy is matched if its measured NFE is within 5% or one step of the budget, saturated if it cannot "
+        f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
+        f"{HOLM}",
+        make="analysis.matched:compute_matched_table",
+        shown=Shown(
+            "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+            "gap se p_holm verdict"
+        ),
+    ),
+    Product(
+        "table",
+        "contrasts",
+        "each strategy against none at equal steps",
+        needs.baseline,
+        f"The gap is none minus the strategy. {HOLM} Equal steps are not equal compute. two_se is "
+        "the paper's rule of two standard errors, which finds differences that are not there.",
+        make="analysis.contrasts:contrasts_table",
+        shown=Shown("metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict two_se"),
+    ),
+    Product(
+        "table",
+        "anova",
+        "the effects of strategy, unmask_temp and steps",
+        needs.replicated_factor,
+        "partial_eta2 is an effect's share of itself plus the error, and eta2 its share of all variance. p takes "
+        "seeds for independent replicates, as the paper does; p_repeated takes them for blocks, with the "
+        "Greenhouse-Geisser correction, and is the one to trust.",
+        make="analysis.grid_anova:study_anova",
+        inputs=("cells", "study"),
+        shown=Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
+    ),
+    Product(
+        "table",
+        "reversals",
+        "rankings that flip between equal steps and equal NFE, or between metrics",
+        needs.two_strategies,
+        "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
+        "supported if both sides have one. The others may be noise.",
+        make="analysis.reversals:reversals_table",
+        shown=Shown("between unmask_temp a b a_leads b_leads supported"),
+    ),
+    Product(
+        "printout",
+        "compare",
+        "two strategies side by side",
+        shown=Shown(
+            "metric a_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"
+        ),
+    ),
+    Product(
+        "figure",
+        "workflow",
+        "the rules that this study runs",
+        needs.nothing,
+        "Each has its number of jobs.",
+        make="report.figures.workflow:pages",
+        inputs=("study", "rule_graph"),
+    ),
+    Product(
+        "figure",
+        "nfe_audit",
+        "counted passes at equal nominal steps",
+        needs.nothing,
+        "The dashed line is the nominal count.",
+        make="report.figures.nfe_audit:pages",
+        inputs=("views",),
+    ),
+)

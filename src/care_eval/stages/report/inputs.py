@@ -1,0 +1,71 @@
+"""Reading what a product is made from."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.groups import by_setting, text_cells
+from care_eval.analysis.traces import Traces, traced_cells
+from care_eval.analysis.views import setting_views
+from care_eval.stages.job import log
+from care_eval.store.files import DamagedFile, read_json, read_table
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.product import Product
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.record import StudyRecord
+
+
+def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
+    return resolve(product.make)(*(read_input(name, layout, study, cells) for name in product.inputs))
+
+
+def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
+    match name:
+        case "cells":
+            return cells
+        case "text_cells":
+            return text_cells(cells)
+        case "views":
+            return setting_views(cells)
+        case "traced_views":
+            pairs = zip(setting_views(cells), by_setting(cells), strict=True)
+            return [replace(view, traces=read_traces(layout.store, group)) for view, (_, group) in pairs]
+        case "store":
+            return layout.store
+        case "study":
+            return study
+        case "rule_graph":
+            return read_json(layout.rule_graph(study.name))
+    return read_cells(layout, study, name)
+
+
+def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
+    """Of one setting; None if it has no canvas to show."""
+    shown = traced_cells(text_cells(cells))
+    if shown.empty:
+        return None
+    samples, events = {}, {}
+    for strategy, file in zip(shown["strategy"], shown["samples_file"], strict=True):
+        table, _ = read_table(store.inside(file))
+        rows = table.filter(table["trace"].is_valid()).to_pylist()
+        samples[strategy], events[strategy] = [row["trace"] for row in rows], [row.get("events") for row in rows]
+    level, unmask_temp, seed = shown[["level", "unmask_temp", "seed"]].iloc[0]
+    return Traces(level, unmask_temp, seed, samples, events)
+
+
+def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
+    """What an empty product says in place of `error`. A whole study's products were all found possible when planned."""
+    if not partial_of(cells) or isinstance(error, OSError | DamagedFile):
+        raise error
+    log.error("The cells that are left do not suffice.", exc_info=error)
+    return f"{partial_of(cells)} This cannot be made from the rest."
+
+
+def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
+    try:
+        return read_table(layout.table(study.name, name))[0].to_pandas()
+    except DamagedFile as error:
+        error.path.unlink(missing_ok=True)
+        raise

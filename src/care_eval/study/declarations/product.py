@@ -1,0 +1,76 @@
+"""A table or a figure. Its target, its reason when skipped, and its place in `list`, report and site follow."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from care_eval.study.declarations import Reference, declared_by_module
+from care_eval.study.requirements import Requirement, nothing
+
+#: What a product's function can be given, besides a table by its name, and the table that each comes from.
+INPUTS = {
+    # Its rows for prefix tasks.
+    "text_cells": "cells",
+    # A SettingView for each setting, and the same with the traces of its samples.
+    "views": "cells",
+    "traced_views": "cells",
+    # The StorePaths, in which the column samples_file names each cell's samples.
+    "store": "cells",
+    # The StudyRecord, and the jobs and edges that the Snakefile found.
+    "study": None,
+    "rule_graph": None,
+}
+
+
+class Shown(NamedTuple):
+    """A column marked ± has its standard error beside it, and one marked ~ its interval.
+
+    One marked ? is left out where it is empty.
+    """
+
+    columns: str
+    #: A column whose values become columns, which then hold each of `values` in turn, followed by `after`.
+    across: str | None = None
+    values: str = ""
+    after: str = ""
+    percent: bool = False
+
+
+@dataclass(frozen=True)
+class Product:
+    #: A printout is a table that only a command shows.
+    kind: Literal["table", "figure", "printout"]
+    name: str
+    summary: str
+    obstacle: Requirement = nothing
+    #: What a reader must know besides the summary.
+    legend: str = ""
+    #: From the `inputs` to a table's DataFrame, or to a figure's pages, which are matplotlib Figures.
+    make: Reference = ""
+    inputs: tuple[str, ...] = ("cells",)
+    #: The columns that people see; by default all. The Parquet file always holds all.
+    shown: Shown | None = None
+    #: The file with a figure's numbers, and what writes it from a path, a partial study's warning and the `inputs`.
+    data_file: str = ""
+    write_data: Reference = ""
+    #: From the cells to this table's sections of the summary, and the cells that the summary has yet to show.
+    summarize: Reference = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.summary[0].upper()}{self.summary[1:]}. {self.legend}".strip()
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of those that it is made from."""
+        return list(dict.fromkeys(filter(None, (INPUTS.get(name, name) for name in self.inputs))))
+
+    @property
+    def reads_samples(self) -> bool:
+        return "traced_views" in self.inputs or "store" in self.inputs
+
+    @property
+    def modules(self) -> list[str]:
+        """Within the package: where it is declared, and those that it names."""
+        declaring = [module for module, found in declared_by_module(Product).items() if self in found]
+        named = [each for each in (self.make, self.write_data, self.summarize) if each and isinstance(each, str)]
+        return list(dict.fromkeys([*declaring, *(each.partition(":")[0] for each in named)]))
