@@ -1,6 +1,6 @@
 """If one of these fails, stored results would differ from new ones under the same name.
 
-If only some strategies changed, add a correction to study/corrections.py, and each changed case's new digest to the
+If only some strategies changed, add a correction to their declarations, and each changed case's new digest to the
 end of its list in golden_strategies.json. Otherwise raise that stage's version in STAGE_VERSIONS, and add its values
 here under the new number.
 """
@@ -14,10 +14,9 @@ import pytest
 from support.denoisers import ALL_STRATEGIES, LIVELY, Mixing, run
 from support.studies import Study
 
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.specs import Budget, BudgetCell, Cell, Corpus, Decoding, ModelSpec, PromptSet
-from care_eval.study.strategies import canonical_strategy, shared_twin
+from care_eval.study.strategies import STRATEGIES, canonical_strategy, shared_twin
 from care_eval.tasks.prompts import Prompts
 
 PROMPTS = {1: "ab63c13ca5e27036"}

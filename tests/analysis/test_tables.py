@@ -21,9 +21,8 @@ from care_eval.protocols.prefix.summaries import (
 from care_eval.protocols.prefix.twins import twin_control_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.registry import builtin_models
-from care_eval.study.strategies import canonical_strategy
+from care_eval.study.strategies import STRATEGIES, canonical_strategy
 
 
 def test_a_budget_is_matched_only_if_it_was_spent():

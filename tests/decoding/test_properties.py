@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from support.denoisers import LIVELY, Counting, Mixing, replayed, run, traced
 
 from care_eval.decoding.cache import PassCache
-from care_eval.study.catalogue import STRATEGIES
-from care_eval.study.strategies import canonical_strategy
+from care_eval.study.strategies import STRATEGIES, canonical_strategy
 
 NAMES = [name for name in STRATEGIES if name != "autoregressive"] + ["twin:random", "twin:remdm_cap", "twin:rcr"]
 LENGTH, MASK = 10, 10

@@ -24,7 +24,7 @@ from care_eval.models import devices, drivers
 from care_eval.models.loading.diagnosis import diagnose
 from care_eval.protocols.parallelbench.overlap import bertscores
 from care_eval.store.files import read_table
-from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.strategies import STRATEGIES
 
 pytestmark = pytest.mark.skipif(devices.find_device().type != "cpu", reason="a real device has tests of its own")
 

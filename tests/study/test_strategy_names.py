@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from care_eval.errors import UserError
-from care_eval.study.catalogue import COMMON, STRATEGIES
-from care_eval.study.strategies import canonical_strategy, parse_strategy, same_spelling
+from care_eval.study.declarations.strategy import COMMON
+from care_eval.study.strategies import STRATEGIES, canonical_strategy, parse_strategy, same_spelling
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 # remdm_loop's settings bound one another.

@@ -8,7 +8,6 @@ from care_eval.errors import UserError
 from care_eval.site.reading import study_source
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study import corrections
 from care_eval.study.specs import Shard, version_notes
 
 EARLIER = "made by version 1 of p2, an earlier one that has since been corrected"
@@ -20,7 +19,7 @@ def uncorrected(monkeypatch):
 
     def call(function, *arguments, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(corrections, "CORRECTIONS", ())
+            patch.setattr("care_eval.study.specs._corrected_faults", lambda cell: [])
             patch.setattr("care_eval.strategies.reranking.perturbed_score", lambda logits, *_: logits.amax(dim=1))
             return function(*arguments, **options)
 

@@ -12,7 +12,7 @@ from support.submissions import bundled, config_for, edit_json, edit_table, fit_
 
 from care_eval.errors import UserError
 from care_eval.store.files import read_table, write_table
-from care_eval.study.catalogue import STRATEGIES
+from care_eval.study.strategies import STRATEGIES
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.document import json_schema

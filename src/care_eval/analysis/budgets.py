@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import SETTING, in_reading_order
-from care_eval.study.catalogue import ADAPTIVE_ORDERS
-from care_eval.study.strategies import base_name
+from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05

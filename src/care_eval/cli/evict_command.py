@@ -4,9 +4,8 @@ from argparse import Namespace
 
 from care_eval.errors import UserError
 from care_eval.store.eviction import evict, matching_files
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import base_name, canonical_strategy, shared_twin
+from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, shared_twin
 
 _COLUMNS = ("model", "task", "strategy", "steps", "unmask_temp", "token_temp", "seed")
 

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.products import PRODUCTS
 from care_eval.study.registry import Registry, builtin_models
+from care_eval.study.strategies import STRATEGIES
 from care_eval.study.tasks import TASKS
 
 

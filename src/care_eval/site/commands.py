@@ -12,11 +12,10 @@ from care_eval.protocols.parallelbench.names import GENERATED, PARTS, corpus_lab
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.config import FIRST_SEED
 from care_eval.study.protocol import MIN_SEEDS
 from care_eval.study.specs import default_buckets
-from care_eval.study.strategies import base_name, strategy_rank
+from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
 from care_eval.study.tasks import TASKS
 
 #: Stands before what lay on the author's disk.

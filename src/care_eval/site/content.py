@@ -14,10 +14,9 @@ from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
 from care_eval.site.equalizer import equalize
 from care_eval.site.sources import PAPER_REPORTED, Source
-from care_eval.study.catalogue import PROTOCOL_RULES, STRATEGIES
 from care_eval.study.registry import builtin_models
 from care_eval.study.specs import default_buckets
-from care_eval.study.strategies import BASELINE, strategy_rank
+from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, strategy_rank
 from care_eval.study.tasks import TASKS
 
 _LABELS = LABELS | {

@@ -18,11 +18,10 @@ from care_eval.metrics.english import is_english
 from care_eval.models.loading.downloads import model_folder, tokenizer_folder
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
-from care_eval.study.corrections import CORRECTIONS
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, Corpus, Decoding, ModelSpec, PromptSet, version_notes
-from care_eval.study.strategies import TWIN, base_name
+from care_eval.study.strategies import STRATEGIES, base_name
 from care_eval.verify.submissions.entries import MALFORMED
 
 Speller = Callable[[Sequence[int], str], list[str]]
@@ -115,7 +114,7 @@ class SampleReader:
 
 def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
     """Of the cells whose samples are at hand, and were made by another version of their strategy."""
-    corrected, stored = {name.removeprefix(TWIN) for each in CORRECTIONS for name in each.strategies}, []
+    corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
     for file in cells.loc[cells["strategy"].map(base_name).isin(corrected), "samples_file"].unique():
         with suppress(UserError, *MALFORMED):
             settings = read_table(locate(file))[1]["settings"]

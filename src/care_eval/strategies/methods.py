@@ -8,7 +8,7 @@ from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
 from care_eval.plugins.files import NoFile
 from care_eval.plugins.strategies import load_strategy, strategy_of_class
 from care_eval.strategies.building import assemble, build_strategy
-from care_eval.study.catalogue import Value
+from care_eval.study.declarations.strategy import Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
 
 

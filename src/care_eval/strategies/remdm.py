@@ -1,11 +1,14 @@
 """MDLM's ancestral sampler, and ReMDM, which remasks at random and reveals more to make up for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from care_eval.decoding.loop import Strategy
 from care_eval.decoding.orders import AtRandom, BlindOrder, Count, Order
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.step import Step
@@ -92,3 +95,15 @@ class ForgetUnconfident(Rule):
     def select(self, step: Step) -> Tensor:
         weights = (-step.confidence).masked_fill(~step.earlier, -torch.inf).softmax(dim=1)
         return step.earlier & (step.uniform("remask") < Schedule().largest_sigma(step) * weights)
+
+
+def _forgetting(kind: Callable[..., Schedule], top_p: float = 1, **settings: float) -> Strategy:
+    schedule = kind(**settings)
+    return Strategy(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
+
+
+cap, rescale, loop = (partial(_forgetting, kind) for kind in (Capped, Rescaled, Looped))
+
+
+def conf(top_p: float = 1) -> Strategy:
+    return Strategy(Ancestral(top_p=top_p), ForgetUnconfident())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from care_eval.decoding.loop import Strategy
 from care_eval.decoding.orders import ByConfidence, Choice, Count, Order
 from care_eval.decoding.prediction import Candidates
 from care_eval.decoding.remasking import Rule
@@ -72,3 +73,11 @@ class SelfPlanning(Reranking):
             score = candidates.confidence.double().log()
         # At eta 0 no noise on the order may lift a mask over a visible token.
         return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates
+
+
+def rcr(running_max: bool = False) -> Strategy:
+    return Strategy(StoredConfidence(running_max=running_max), Outranked())
+
+
+def p2(eta: float = 1) -> Strategy:
+    return Strategy(SelfPlanning(eta=eta), Outranked())

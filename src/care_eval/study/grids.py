@@ -5,7 +5,6 @@ from itertools import product, starmap
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.protocols.parallelbench.names import ADAPTIVE
 from care_eval.study.config import Config, Grid
 from care_eval.study.registry import Registry
 from care_eval.study.sources import corpus_of
@@ -19,7 +18,7 @@ from care_eval.study.specs import (
     Spec,
     Work,
 )
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name, shared_twin
+from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, base_name, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS
 
 
@@ -42,7 +41,7 @@ def _is_reference(strategy: str) -> bool:
 
 
 def _sets_own_pace(strategy: str) -> bool:
-    return base_name(strategy) in (f"pb_{name}" for name in ADAPTIVE)
+    return base_name(strategy) in STRATEGIES and strategy_info(strategy).own_pace
 
 
 def work_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Work]:
@@ -53,7 +52,6 @@ def work_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: R
 
 def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -> Work:
     if _sets_own_pace(decoding.strategy):
-        # Upstream's rule knows no limit on steps, and one would pass for speed.
         if isinstance(decoding, Budget):
             raise UserError(f"{decoding.strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
         decoding = decoding._replace(steps=prompts.generate_tokens)

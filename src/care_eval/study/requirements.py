@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from care_eval.protocols.parallelbench.names import PARTS
-from care_eval.study.catalogue import PROTOCOL_RULES
 from care_eval.study.specs import BudgetCell, Cell, Work
 from care_eval.study.strategies import (
     AUTOREGRESSIVE,
     BASELINE,
+    PROTOCOL_RULES,
     base_name,
     is_twin,
     parse_strategy,

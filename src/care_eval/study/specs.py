@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from care_eval.protocols.parallelbench.names import corpus_label
-from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry, TaskName
-from care_eval.study.corrections import Use, corrected_faults
+from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
-from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
+from care_eval.study.strategies import base_name, is_twin, parse_strategy, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS, TaskInfo
 
 
@@ -155,11 +154,11 @@ class StrategyPlugin(Spec):
     code: str | None = None
 
     @property
-    def info(self) -> StrategyInfo:
+    def info(self) -> Strategy:
         settings = {key: Setting(value) for key, value in self.defaults.items()}
         for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
             settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
-        return StrategyInfo(f"{self.class_name} in {self.source}", settings, self.remasks)
+        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, adaptive=True)
 
 
 def parse_with_plugin(strategy: str, plugin: StrategyPlugin | None) -> tuple[str, dict[str, Value]]:
@@ -172,10 +171,13 @@ def _identity(strategy: str, plugin: StrategyPlugin | None) -> tuple[Any, ...]:
 
 
 def _corrected_faults(cell: "Work") -> list[str]:
+    """What was wrong with version 1, 2 and so on. The current version is the next."""
     if cell.plugin is not None:
         return []
     name, settings = parse_strategy(cell.decoding.strategy)
-    return corrected_faults(name, Use(settings, cell.decoding.token_temp, cell.prompts.generate_tokens))
+    use = Use(settings, cell.decoding.token_temp, cell.prompts.generate_tokens)
+    corrections = (each for each in strategy_info(name).corrections if each.twin or not is_twin(name))
+    return [each.fault for each in corrections if each.reaches(use)]
 
 
 def current_version(cell: "Work") -> int:
@@ -224,7 +226,7 @@ class Cell:
         return digest(STAGE_VERSIONS["samples"], self.prompts.key, identity, numbers, *_version_in_key(self))
 
     @property
-    def info(self) -> StrategyInfo:
+    def info(self) -> Strategy:
         return strategy_info(self.decoding.strategy) if self.plugin is None else self.plugin.info
 
     @property

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.catalogue import COMMON, PROTOCOL_RULES, STRATEGIES, Setting, StrategyInfo, Value
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.strategy import COMMON, Setting, Strategy, Value
 
 BASELINE = "none"
 #: The paper's main remasking strategy.
@@ -14,10 +15,16 @@ HEADLINE = "high_entropy"
 #: The one strategy of an autoregressive model, and of no other.
 AUTOREGRESSIVE = "autoregressive"
 TWIN, BEST_OF = "twin:", "best_of"
-_REMDM = [name for name in STRATEGIES if name.startswith("remdm_")]
+#: The reference comes last, after the protocols' own too.
+STRATEGIES = {each.name: each for each in sorted(declared(Strategy), key=lambda each: each.name == AUTOREGRESSIVE)}
+#: What each of them remasks.
+PROTOCOL_RULES = {
+    name: each.summary.partition("remasks ")[2] for name, each in STRATEGIES.items() if each.protocol_rule
+}
+ADAPTIVE_ORDERS = tuple(name for name, each in STRATEGIES.items() if each.adaptive and not each.remasks)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
-Catalogue = Mapping[str, StrategyInfo]
+Catalogue = Mapping[str, Strategy]
 _NO_PLUGINS: Catalogue = MappingProxyType({})
 
 
@@ -30,7 +37,7 @@ def is_twin(text: str) -> bool:
     return bool(_split(text)[0])
 
 
-def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> StrategyInfo:
+def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> Strategy:
     """Of the strategy itself, or of the one that a twin controls for."""
     name, known = base_name(text), {**STRATEGIES, **plugins}
     if name not in known:
@@ -59,8 +66,8 @@ def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, di
             raise UserError(f"{text!r} sets {key} twice. Keep one.")
         given[key] = _value(text, key, value, allowed[key])
     settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
-    if name == "remdm_loop" and float(settings["t_off"]) >= float(settings["t_on"]):
-        raise UserError(f"In {text!r}, t_off must be below t_on, since time runs from 1 to 0.")
+    if conflict := info.conflict(settings):
+        raise UserError(f"In {text!r}, {conflict}.")
     return prefix + name, settings | {key: given[key] for key in COMMON if given.get(key)}
 
 
@@ -99,7 +106,8 @@ def twin_of(text: str) -> str:
 def without_remasking(text: str) -> str:
     """What a canonical strategy's twin is set against: the same order and common settings."""
     _, name, written = _split(text)
-    plain, shared = ("ancestral", (*COMMON, "top_p")) if name in _REMDM else (BASELINE, tuple(COMMON))
+    plain = STRATEGIES[name].plain if name in STRATEGIES else BASELINE
+    shared = COMMON | STRATEGIES[plain].settings
     return f"{plain}:{','.join(item for item in written.split(',') if item.partition('=')[0] in shared)}".rstrip(":")
 
 

@@ -167,7 +167,7 @@ def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Finding
 
 def _is_countable(cell: Cell) -> bool:
     small = max(cell.decoding.steps, cell.prompts.generate_tokens) <= _LARGEST_COUNTED
-    return small and cell.plugin is None and not method_of(cell.decoding.strategy).adaptive
+    return small and not cell.info.adaptive
 
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:

@@ -24,12 +24,16 @@ def _top_k(order: Callable[[orders.Count], orders.Order], dream_counts: bool = F
     return Strategy(order(orders.dream_count if dream_counts else early_count))
 
 
-METHODS: dict[str, Callable[..., Strategy]] = {
-    "pb_random": partial(_top_k, orders.AtRandom),
-    "pb_left_to_right": partial(_top_k, orders.LeftToRight),
-    "pb_confidence_topk": partial(_top_k, orders.ByConfidence),
-    "pb_topk_margin": partial(_top_k, orders.ByMargin),
-    "pb_entropy_topk": partial(_top_k, orders.ByEntropy),
-    "pb_confidence_threshold": lambda alg_threshold: Strategy(AboveThreshold(tau=alg_threshold)),
-    "pb_confidence_factor": lambda alg_factor: Strategy(UpstreamFactor(f=alg_factor)),
-}
+random = partial(_top_k, orders.AtRandom)
+left_to_right = partial(_top_k, orders.LeftToRight)
+confidence_topk = partial(_top_k, orders.ByConfidence)
+topk_margin = partial(_top_k, orders.ByMargin)
+entropy_topk = partial(_top_k, orders.ByEntropy)
+
+
+def confidence_threshold(alg_threshold: float) -> Strategy:
+    return Strategy(AboveThreshold(tau=alg_threshold))
+
+
+def confidence_factor(alg_factor: float) -> Strategy:
+    return Strategy(UpstreamFactor(f=alg_factor))

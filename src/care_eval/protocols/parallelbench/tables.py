@@ -10,8 +10,7 @@ import pandas as pd
 from care_eval.analysis.groups import item_means
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
-from care_eval.study.catalogue import STRATEGIES
-from care_eval.study.strategies import base_name, is_twin, parse_strategy
+from care_eval.study.strategies import STRATEGIES, base_name, is_twin, parse_strategy
 
 #: Upstream gives these as percentages.
 SCORES = (

@@ -14,8 +14,7 @@ from care_eval.analysis.groups import (
     in_reading_order,
     seed_means,
 )
-from care_eval.study.catalogue import PROTOCOL_RULES
-from care_eval.study.strategies import base_name, is_twin, parse_strategy
+from care_eval.study.strategies import PROTOCOL_RULES, base_name, is_twin, parse_strategy
 
 NOISY_SE = 0.03
 

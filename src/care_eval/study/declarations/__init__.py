@@ -26,13 +26,13 @@ def resolve(reference: Reference) -> Callable[..., Any]:
 def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
     """All of that class, alone or in a tuple, in the modules that are named after it.
 
-    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, and `report/` counts as one for all protocols.
+    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol. `report/` and `strategies/` count as one.
     """
     word = kind.__name__.lower()
     protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
     found: dict[int, Declaration] = {}
-    for folder in (_PACKAGE / "report", *protocols):
-        for file in (*folder.glob(f"{word}s.py"), *sorted(folder.rglob(f"*_{word}.py"))):
+    for folder in (_PACKAGE / "report", _PACKAGE / "strategies", *protocols):
+        for file in (*folder.glob(f"{word}s.py".replace("ys.", "ies.")), *sorted(folder.rglob(f"*_{word}.py"))):
             module = import_module(".".join(("care_eval", *file.relative_to(_PACKAGE).with_suffix("").parts)))
             for value in vars(module).values():
                 found |= {

@@ -8,12 +8,12 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy
-from care_eval.study.catalogue import COMMON, STRATEGIES, StrategyInfo, Value
+from care_eval.study.declarations.strategy import COMMON, Strategy, Value
 from care_eval.study.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.study.plugins.stored import PluginSpec
 from care_eval.study.plugins.versions import PluginVersions
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
-from care_eval.study.strategies import base_name, canonical_strategy
+from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy
 
 _INHERITED = {
     "RemaskingStrategy": {name: getattr(RemaskingStrategy, name) for name in ("fraction", "warmup", "extra_pass")},
@@ -70,7 +70,7 @@ class StrategyPlugins:
                 raise UserError(f"{place} has an attribute {taken.pop()}, which every strategy has. Rename it.")
             self._plugins[plugin.name] = plugin
 
-    def catalogue(self, with_installed: bool = False) -> dict[str, StrategyInfo]:
+    def catalogue(self, with_installed: bool = False) -> dict[str, Strategy]:
         if with_installed and not self._searched_installed:
             self._searched_installed = True
             planned = {plugin.module for plugin in self._plugins.values()}

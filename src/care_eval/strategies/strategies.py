@@ -1,0 +1,178 @@
+"""The built-in strategies, in the order of the tables. Their code needs torch, and has a file for each family."""
+
+from dataclasses import replace
+from typing import Any
+
+from care_eval.study.declarations.strategy import Correction, Setting, Strategy
+
+
+def _share(default: float) -> Setting:
+    return Setting(default, above=0, at_most=1)
+
+
+def _inner(default: float) -> Setting:
+    return Setting(default, above=0, below=1)
+
+
+def _count(default: int, at_least: int = 1, at_most: int = 10**6) -> Setting:
+    return Setting(default, at_least=at_least, at_most=at_most, whole=True)
+
+
+def _rule(name: str, worst: str, rule: str) -> Strategy:
+    summary, settings = f"as none, and remasks {worst}", {"fraction": _share(0.15)}
+    return Strategy(name, summary, settings, remasks=True, build=f"decoding.remasking:{rule}", protocol_rule=True)
+
+
+PROTOCOL = (
+    Strategy("none", "commits the most confident candidates and never remasks"),
+    _rule("random", "tokens at random", "Random"),
+    _rule("high_entropy", "where the prediction has the highest entropy", "HighEntropy"),
+    _rule("low_confidence", "the least probable tokens", "LowConfidence"),
+    _rule("conf_entropy", "by (1 - probability) x entropy", "ConfEntropy"),
+    _rule("agreement", "the tokens furthest behind the model's first choice", "Agreement"),
+    _rule("running_confidence", "by the lowest mean probability since the commit", "RunningConfidence"),
+    Strategy("origin", "Dream: commits each mask independently", build="decoding.orders:Independently"),
+    Strategy("maskgit", "Dream: commits the most confident candidates", build="strategies.dream:maskgit"),
+    Strategy("entropy", "Dream: commits where the entropy is lowest", build="strategies.dream:entropy"),
+    Strategy("random_order", "commits masks in a random order", build="decoding.orders:AtRandom"),
+    Strategy("left_to_right", "commits the leftmost masks", build="decoding.orders:LeftToRight"),
+)
+
+_NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept the token that crosses top_p", True)
+
+
+def _remdm(kind: str, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
+    summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _share(1.0)}
+    shared = Strategy(f"remdm_{kind}", summary, settings, remasks=True, plain="ancestral", corrections=(_NUCLEUS,))
+    return replace(shared, build=f"strategies.remdm:{kind}", source="ReMDM, 2503.00307", **others)
+
+
+REMDM = (
+    Strategy(
+        "ancestral",
+        "MDLM: reveals each mask independently, and reuses a pass if none was",
+        {"top_p": _share(1.0)},
+        build="strategies.remdm:Ancestral",
+        source="MDLM",
+        corrections=(_NUCLEUS,),
+    ),
+    _remdm("cap", "at a capped rate", {"eta": _share(0.008)}),
+    _remdm("rescale", "at a share of the largest rate", {"eta": _share(0.015)}),
+    _remdm(
+        "conf",
+        "more often where a commit was unconfident",
+        {},
+        adaptive=True,
+        # It reads the confidences, which the nucleus changes for a greedy draw too.
+        corrections=(_NUCLEUS._replace(reaches=lambda use: use.has_nucleus),),
+    ),
+    _remdm(
+        "loop",
+        "while the schedule is held",
+        {"eta": _share(0.02), "alpha": _inner(0.9), "t_on": _inner(0.55), "t_off": _inner(0.05)},
+        conflict=lambda own: "t_off must be below t_on, since time runs from 1 to 0" * (own["t_off"] >= own["t_on"]),
+    ),
+)
+
+RERANKING = (
+    Strategy(
+        "rcr",
+        "MDPO's RCR: keeps the highest stored confidences",
+        {"running_max": Setting(False)},
+        remasks=True,
+        build="strategies.reranking:rcr",
+        source="MDPO, 2508.13148",
+        corrections=(Correction(lambda use: use.has_blocks, "never remasked a token of an earlier block"),),
+    ),
+    Strategy(
+        "p2",
+        "P2 self-planning: keeps the likeliest fresh draws",
+        {"eta": Setting(1.0, at_least=0)},
+        remasks=True,
+        build="strategies.reranking:p2",
+        source="P2 self-planning, 2502.03540",
+        corrections=(Correction(lambda use: use.samples_tokens, "scored a draw without its Gumbel noise"),),
+    ),
+)
+
+REVISION = (
+    Strategy(
+        "t2m",
+        "T2M: as none, and remasks tokens that have become improbable",
+        {"tau": _share(0.5), "limit": _count(3), "rho": _share(0.25)},
+        remasks=True,
+        build="strategies.revision:TokenToMask",
+        source="T2M, 2604.18738",
+        adaptive=True,
+    ),
+    Strategy(
+        "core",
+        "CoRe: as none, and replaces the least stable token now and then",
+        {"every": _count(8), "m": _count(32)},
+        remasks=True,
+        build="strategies.revision:ContextRobust",
+        source="CoRe, 2602.04096",
+    ),
+)
+
+PARALLEL = (
+    Strategy(
+        "margin",
+        "commits where the first choice is furthest ahead of the second",
+        build="decoding.orders:ByMargin",
+        source="2502.06768",
+    ),
+    Strategy(
+        "threshold",
+        "Fast-dLLM: commits every confidence from tau on",
+        {"tau": _share(0.9)},
+        build="strategies.adaptive:AboveThreshold",
+        source="Fast-dLLM, 2505.22618",
+        adaptive=True,
+    ),
+    Strategy(
+        "factor",
+        "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
+        {"f": Setting(1.0, above=0)},
+        build="strategies.adaptive:WithinFactor",
+        source="Fast-dLLM, 2505.22618",
+        adaptive=True,
+        corrections=(Correction(lambda use: True, "did not commit the last mask with the one before it"),),
+    ),
+    Strategy(
+        "eb_sampler",
+        "EB-Sampler: commits while the summed entropy is bounded",
+        {"gamma": Setting(0.1, at_least=0)},
+        build="strategies.adaptive:EntropyBounded",
+        source="2505.24857",
+        adaptive=True,
+    ),
+    Strategy(
+        "klass",
+        "KLASS: commits confident candidates whose prediction is steady",
+        {"tau": _share(0.9), "eps": Setting(0.01, above=0), "history": _count(2)},
+        build="strategies.adaptive:Stable",
+        source="2511.05664",
+        adaptive=True,
+        corrections=(Correction(lambda use: use.has_blocks, "forgot its last prediction at each new block"),),
+    ),
+    Strategy(
+        "dus",
+        "DUS: reveals a coarse grid of positions, then finer ones",
+        {"base": _count(2, at_least=2)},
+        build="decoding.orders:Dilated",
+        source="2506.19037",
+    ),
+)
+
+CONTROLS = (
+    Strategy(
+        "best_of", "best_of:k is the likeliest of k samples of none; it samples colder", {"k": _count(2, 2, 1024)}
+    ),
+    Strategy(
+        "autoregressive",
+        "the reference: nucleus sampling from an autoregressive model, a pass per token",
+        {"top_p": _share(0.95)},
+        build="decoding.orders:NextToken",
+    ),
+)

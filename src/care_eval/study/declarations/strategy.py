@@ -1,0 +1,93 @@
+"""What is declared of a strategy. The built-in ones are in `strategies/strategies.py`, and in a protocol's."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
+
+from care_eval.study.declarations import Reference
+
+Value = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Setting:
+    default: Value
+    above: float = -math.inf
+    at_most: float = math.inf
+    at_least: float = -math.inf
+    below: float = math.inf
+    whole: bool = False
+
+    def admits(self, number: float) -> bool:
+        within = self.above < number < self.below and self.at_least <= number <= self.at_most
+        return within and (number.is_integer() or not self.whole)
+
+    @property
+    def bounds(self) -> str:
+        limits = {"above": self.above, "at least": self.at_least, "at most": self.at_most, "below": self.below}
+        stated = " and ".join(f"{words} {limit}" for words, limit in limits.items() if math.isfinite(limit))
+        return f"a whole number, {stated}" if self.whole else stated or "finite"
+
+
+class Use(NamedTuple):
+    """How a cell runs its strategy. The steps are left out, so that a budget has the version of its cell."""
+
+    settings: Mapping[str, Value]
+    token_temp: float
+    length: int
+
+    @property
+    def samples_tokens(self) -> bool:
+        return self.token_temp > 0
+
+    @property
+    def has_blocks(self) -> bool:
+        return int(self.settings.get("block", self.length)) < self.length
+
+    @property
+    def has_nucleus(self) -> bool:
+        return float(self.settings["top_p"]) < 1
+
+
+class Correction(NamedTuple):
+    """Raises the version, and so the key, of only the cells that it reaches."""
+
+    reaches: Callable[[Use], bool]
+    #: What the version before it did wrong.
+    fault: str
+    #: Whether the strategy's twin changes too.
+    twin: bool = False
+
+
+@dataclass(frozen=True)
+class Strategy:
+    name: str
+    summary: str
+    settings: dict[str, Setting] = field(default_factory=dict)
+    remasks: bool = False
+    _: KW_ONLY
+    #: From the settings to an Order, to a Rule for the order of `none`, or to the loop's pair of both.
+    build: Reference = "decoding.orders:ByConfidence"
+    #: Of a published method: where it is defined.
+    source: str = ""
+    #: Whether its passes or its counts of visible tokens depend on what the model predicts.
+    adaptive: bool = False
+    #: Whether it takes a step per token whatever the grid says, and so no budget.
+    own_pace: bool = False
+    #: Whether it is one of the protocol's rules, which have one schedule and one twin.
+    protocol_rule: bool = False
+    #: The same order without remasking, which its twin is set against.
+    plain: str = "none"
+    #: What is wrong with settings that are each within their bounds, if anything.
+    conflict: Callable[[Mapping[str, Value]], str] = lambda settings: ""
+    #: Add at the end and change none: a cell is named by how many reached it. tests/test_golden.py says when.
+    corrections: tuple[Correction, ...] = ()
+
+
+#: Any strategy can have these. Each is off by default, and then in no key.
+COMMON = {
+    "block": Setting(0, at_least=0, at_most=10**6, whole=True),
+    "cfg": Setting(0.0, at_least=0),
+    "untempered": Setting(False),
+}
