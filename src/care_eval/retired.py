@@ -1,11 +1,14 @@
 """Names of earlier releases that the package no longer needs, derived from what took their place."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from care_eval.study.declarations import declared
+from care_eval.study.declarations import declared, resolve
 from care_eval.study.declarations.product import Product
+from care_eval.study.declarations.strategy import Strategy
+from care_eval.study.strategies import BEST_OF, STRATEGIES
 
 SHOWN = {each.name: each.shown for each in declared(Product) if each.shown}
 TABLE_MODULES = {each.name: each.modules[-1] for each in declared(Product) if each.kind == "table"}
@@ -24,3 +27,10 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
     from care_eval.report.pages import write_pdf
 
     write_pdf(path, graph_pages(study, jobs, edges), caption)
+
+
+StrategyInfo = partial(Strategy, "")
+_BUILDERS = {name: resolve(each.build) for name, each in STRATEGIES.items() if name != BEST_OF}
+METHODS = {name: build for name, build in _BUILDERS.items() if name.startswith("pb_")}
+ORDERS = {name: build() for name, build in _BUILDERS.items() if not STRATEGIES[name].remasks and name not in METHODS}
+RULES = {name: build for name, build in _BUILDERS.items() if STRATEGIES[name].remasks and isinstance(build, type)}

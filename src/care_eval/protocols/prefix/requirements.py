@@ -1,6 +1,5 @@
 """What the tables and figures of prefix tasks need of a study's grid."""
 
-from care_eval.study.catalogue import PROTOCOL_RULES
 from care_eval.study.requirements import (
     BESIDE_BASELINE,
     Design,
@@ -14,6 +13,7 @@ from care_eval.study.requirements import (
 from care_eval.study.strategies import (
     AUTOREGRESSIVE,
     BASELINE,
+    PROTOCOL_RULES,
     base_name,
     is_twin,
     parse_strategy,
