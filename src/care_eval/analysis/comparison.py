@@ -7,21 +7,22 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import CAVEATS, judged_metrics, missed_corrections
+from care_eval.analysis.groups import judged_metrics, missed_corrections
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
 from care_eval.study.scorer_corrections import earlier_scorer
 
-#: The smallest gaps that matter, where the user states none.
-DEFAULT_GAPS = {"mauve": 0.05, "score": 0.05}
-
 
 def comparison_table(
-    pairs: Sequence[Pair], metrics: Sequence[str] | None = None, gaps: Mapping[str, float] = DEFAULT_GAPS
+    pairs: Sequence[Pair], metrics: Sequence[str] | None = None, gaps: Mapping[str, float] | None = None
 ) -> pd.DataFrame:
-    """`gap` is A minus B, and the verdict is A's. Holm's correction runs over one metric's rows."""
+    """`gap` is A minus B, and the verdict is A's. Holm's correction runs over one metric's rows.
+
+    `gaps` take the place of the smallest gaps that the metrics declare.
+    """
     table = pd.DataFrame(_row(pair, metric) for pair in pairs for metric in metrics or judged_metrics(pair.a.rows))
     parts = []
     for metric, rows in table.groupby("metric", sort=False):
@@ -29,7 +30,8 @@ def comparison_table(
         rows["outcome"] = verdicts(rows["gap"], rows["p_holm"], metric)
         # In the worst case, Holm's correction asks this of a lone true effect.
         alpha = ALPHA / max(1, rows["p"].count())
-        advice = pd.DataFrame([_advice(row, gaps.get(metric), alpha) for _, row in rows.iterrows()], rows.index)
+        gap = (gaps or {}).get(metric, metric_named(metric).gap)
+        advice = pd.DataFrame([_advice(row, gap, alpha) for _, row in rows.iterrows()], rows.index)
         parts.append(rows.join(advice))
     table = pd.concat(parts, ignore_index=True)
     outcomes = zip(table["outcome"], table.pop("caveats"), strict=True)
@@ -48,7 +50,7 @@ def _row(pair: Pair, metric: str) -> dict[str, Any]:
     row["budget"] = pair.a["amount"] if pair.shares_budget else math.nan
     missed = tuple(each for each in missed_corrections(pair.a.rows) if metric in each.columns)
     stale = f"by {earlier_scorer(missed)}" * bool(missed)
-    return row | test | {"caveats": join_notes(*pair.caveats, CAVEATS.get(metric), stale)}
+    return row | test | {"caveats": join_notes(*pair.caveats, metric_named(metric).caveat, stale)}
 
 
 def _advice(row: pd.Series, gap: float | None, alpha: float) -> dict[str, float | None]:

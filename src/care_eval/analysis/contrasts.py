@@ -7,8 +7,9 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_steps, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import CAVEATS, by_seed, by_setting, judged_metrics
+from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.strategies import BASELINE
 
 
@@ -37,7 +38,7 @@ def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str) -> dict[s
     row = {"baseline_mean": baseline[metric].mean(), "mean": side[metric].mean()}
     if f"{metric}_human" in baseline:
         row["human"] = baseline[f"{metric}_human"].mean()
-    row |= test | {"notes": join_notes(test["notes"], CAVEATS.get(metric))}
+    row |= test | {"notes": join_notes(test["notes"], metric_named(metric).caveat)}
     if "nfe" in side:
         row |= {"baseline_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
         if len(seeds):

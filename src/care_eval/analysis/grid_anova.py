@@ -8,13 +8,12 @@ import pandas as pd
 from care_eval.analysis.anova import anova_table
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.groups import explained_metrics, judged_metrics
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.grids import FactorialGrid
-
-#: The paper's, which come first.
-ANOVA_METRICS = ("mauve", "ppl")
 
 
 def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.DataFrame:
+    """The metrics of texts come first."""
     tables: list[pd.DataFrame] = []
     further: list[pd.DataFrame] = []
     budgeted = by_budget(cells)
@@ -27,5 +26,5 @@ def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.Dat
             judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
             table = anova_table(judged, metric).assign(grid=grid.name)
             table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
-            (tables if metric in ANOVA_METRICS else further).append(table)
+            (tables if metric_named(metric).of == "texts" else further).append(table)
     return pd.concat(tables + further, ignore_index=True)

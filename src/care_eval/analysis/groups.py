@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of
 from care_eval.study.scorer_corrections import Correction, corrections_since
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
@@ -24,21 +25,15 @@ SETTING = (
     "setup",
 )
 FACTORS = ("strategy", "unmask_temp", "steps")
-TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3")
-#: From `markov`'s chain. Only the first is unbiased.
-DISTANCES = ("bigram_sq", "bigram_tv")
-HIGHER_IS_BETTER = {"mauve": True, "ppl": False, "self_bleu": False, "distinct_3": True} | dict.fromkeys(
-    DISTANCES, False
-)
-#: What must be said beside any test of a metric.
-CAVEATS = {"bigram_tv": "bigram_tv is biased towards cold samplers: judge by bigram_sq"}
 #: The column with a downstream cell's score for each item. All cells of a setting have the same items.
 ITEMS = "item_scores"
 
 
 def higher_is_better(metric: str) -> bool | None:
+    """A column such as `score_strict` goes the way of the score that it is named after."""
     is_score = metric.startswith(("mauve", "score", "acceptance")) and metric not in ("mauve_sd", "mauve_buckets")
-    return HIGHER_IS_BETTER.get(metric, True if is_score else None)
+    declared = metric_named(metric).higher
+    return True if declared is None and is_score else declared
 
 
 def is_text(task: str) -> bool:
@@ -64,9 +59,10 @@ def item_means(per_seed: pd.Series) -> np.ndarray:
 
 
 def distance_of(cells: pd.DataFrame) -> list[str]:
-    """The distance from a known truth that is judged, if any. A table from before `bigram_sq` has only the other."""
-    name = "bigram_sq" if "bigram_sq" in cells else "bigram_tv"
-    return [name] if name in cells and cells[name].notna().any() else []
+    """The distances from a known truth that are judged. A table from before `bigram_sq` has only a worse one."""
+    held = [metric for metric in metrics_of("chain") if metric.column in cells]
+    judged = [metric for metric in held if metric.verdicts] or held
+    return [metric.column for metric in judged if cells[metric.column].notna().any()]
 
 
 def missed_corrections(cells: pd.DataFrame) -> tuple[Correction, ...]:
@@ -79,18 +75,23 @@ def missed_corrections(cells: pd.DataFrame) -> tuple[Correction, ...]:
 def judged_metrics(cells: pd.DataFrame) -> list[str]:
     """The metrics that get a verdict, the main one first."""
     kinds = {is_text(task) for task in cells["task"].unique()} if "task" in cells else {True}
-    return [*TEXT_METRICS * (True in kinds), *distance_of(cells), *["score"] * (False in kinds)]
+    lacking = added_metrics(beyond=cells)
+    texts, answers = (
+        [metric.column for metric in metrics if metric.verdicts and metric.column not in lacking]
+        for metrics in (metrics_of("texts"), metrics_of("answers"))
+    )
+    return [*texts * (True in kinds), *distance_of(cells), *answers * (False in kinds)]
 
 
 def averaged_metrics(cells: pd.DataFrame) -> list[str]:
     """The judged metrics, and any other distance: those whose means a table gives."""
-    distances = (name for name in DISTANCES if name in cells and cells[name].notna().any())
+    distances = (m.column for m in metrics_of("chain") if m.column in cells and cells[m.column].notna().any())
     return list(dict.fromkeys([*judged_metrics(cells), *distances]))
 
 
 def explained_metrics(cells: pd.DataFrame) -> list[str]:
-    """The judged metrics that the ANOVA and the twin control split into causes: all but those of diversity."""
-    return [metric for metric in judged_metrics(cells) if metric not in ("self_bleu", "distinct_3")]
+    """The judged metrics that the ANOVA and the twin control split into causes."""
+    return [metric for metric in judged_metrics(cells) if metric_named(metric).anova]
 
 
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
@@ -140,13 +141,14 @@ def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, flo
 
 def human_by_seed(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """A row per seed with the human reference, of those metrics that have one."""
-    columns = {"bigram_tv_floor" if metric == "bigram_tv" else f"{metric}_human": metric for metric in metrics}
+    columns = {metric_named(metric).human_column: metric for metric in metrics}
     return cells.groupby("seed")[[name for name in columns if name in cells]].mean().rename(columns=columns)
 
 
 def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """One setting's human reference: the mean of each metric and its `_se` over seeds."""
-    return mean_and_error(human_by_seed(cells, metrics), metrics)
+    by_seed = human_by_seed(cells, metrics)
+    return mean_and_error(by_seed, list(by_seed))
 
 
 def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:

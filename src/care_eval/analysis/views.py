@@ -8,7 +8,6 @@ import pandas as pd
 from care_eval.analysis.budgets import busiest, by_budget, by_level, unspent_notes, with_mean_steps
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
 from care_eval.analysis.groups import (
-    DISTANCES,
     by_setting,
     distance_of,
     human_means,
@@ -17,12 +16,12 @@ from care_eval.analysis.groups import (
     seed_means,
 )
 from care_eval.analysis.traces import Traces
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import Metric
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 from care_eval.study.scorer_corrections import earlier_scorer
 
-_TEXT_METRICS = ("mauve", "ppl", "self_bleu", "distinct_3", "entropy")
-_OTHER_METRICS = ("nfe", "remasks", "acceptance", "mauve_pooled", "ppl_true", *DISTANCES, "bigram_tv_floor", "score")
-_METRICS = (*_TEXT_METRICS, *_OTHER_METRICS)
+_METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor")
 # Notes on single cells that change how a whole table is read, and what to tell its reader.
 _FLAGS = {
     "endings differ": "end a sentence more or less often than their references, which moves mauve: see mauve_pooled",
@@ -75,7 +74,7 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
         flags = [f"{count} of {len(group)} cells {advice}." for advice, count in counts.items() if count]
         if missed := missed_corrections(group):
             flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
-        human = human_means(group, (*_TEXT_METRICS, *(name for name in DISTANCES if name in group)))
+        human = human_means(group, _METRICS)
         views.append(
             SettingView(
                 setting,

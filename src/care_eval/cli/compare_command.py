@@ -9,7 +9,7 @@ from contextlib import suppress
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.comparison import DEFAULT_GAPS, comparison_table
+from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING, by_setting
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.analysis.power import MOST_UNITS
@@ -17,6 +17,8 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
 from care_eval.report.tables import as_json, as_text, readable_table
 from care_eval.store.files import read_table
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import Metric
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import canonical_strategy, same_spelling
 
@@ -33,7 +35,7 @@ def execute(arguments: Namespace) -> None:
     if sides[0] == sides[1]:
         raise UserError(f"Both sides are {arguments.a}. Name two strategies, or narrow one as in none@steps=64.")
     metrics = arguments.metric and [_metric(name, cells) for name in dict.fromkeys(arguments.metric)]
-    gaps = DEFAULT_GAPS | dict(_gaps(arguments.gap or (), metrics, cells))
+    gaps = dict(_gaps(arguments.gap or (), metrics, cells))
     pairs, left_out = find_pairs(cells, sides[0], sides[1], arguments.allow_unequal_nfe, arguments.allow_unequal_temp)
     table = comparison_table(pairs, metrics, gaps)
     if arguments.json:
@@ -86,7 +88,7 @@ def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFra
         name, _, value = text.rpartition("=")
         if (gap := _number(value, "--gap")) <= 0:
             raise UserError(f"--gap must be above 0, but it is {value}.")
-        bare = metrics if metrics and len(metrics) == 1 else DEFAULT_GAPS
+        bare = metrics if metrics and len(metrics) == 1 else [each.column for each in declared(Metric) if each.gap]
         yield from ((metric, gap) for metric in ([_metric(name, cells)] if name else bare))
 
 

@@ -9,10 +9,12 @@ from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
 from care_eval.stages.score.score_files import score_files
 from care_eval.study.config import DEFAULT_SCORER
+from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.registry import Registry
 from care_eval.study.scoring import resolve_scorers
 
-_SHOWN = "n n_accepted acceptance mauve mauve_sd mauve_pooled mauve_unfiltered ppl self_bleu distinct_3 entropy"
+_SHOWN = ["n", "n_accepted", *(metric.column for metric in metrics_of("texts"))]
+_SHOWN.insert(_SHOWN.index("mauve") + 1, "mauve_sd")
 
 
 def execute(arguments: Namespace) -> None:
@@ -23,8 +25,6 @@ def execute(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(scores, indent=1, allow_nan=False))
         return
-    rows = [
-        [name, cell_text(name, scores[name]), cell_text(name, scores.get(f"{name}_human"))] for name in _SHOWN.split()
-    ]
+    rows = [[name, cell_text(name, scores[name]), cell_text(name, scores.get(f"{name}_human"))] for name in _SHOWN]
     title = f"evaluator {scores['evaluator']}, featurizer {scores['featurizer']}"
     print(as_text([Section(title, ["metric", "generated", "human"], rows, [f"Notes: {scores['notes']}."])]))

@@ -1,5 +1,6 @@
 """All metrics of one set of generated texts, with a note for whatever a reader should know."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -12,6 +13,8 @@ from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
 from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.protocol import MAUVE_NOISY_BELOW
 
 _SENTENCE_END = re.compile(r"""[.!?]['"”’)\]]*\s*$""")
@@ -122,18 +125,28 @@ class Measurer:
                 notes.append(f"the corpus has only {len(others)} other documents for mauve_human")
         if mauve.value is None:
             notes = [f"no mauve_human: {mauve.reason}"]
-        columns = {f"{name}_human": value for name, value in _text_columns(references).items()}
-        return {"mauve_human": mauve.value, **columns}, notes
+        return {"mauve_human": mauve.value, **_text_columns(references, human=True)}, notes
 
 
-def _text_columns(texts: Texts) -> dict[str, float | None]:
-    return {
-        "ppl": texts.perplexity,
-        "self_bleu": self_bleu(texts.text.tolist()),
-        "distinct_3": distinct(texts.text.tolist()),
-        "entropy": unigram_entropy(texts.token_ids.tolist()),
-        "sentence_final": _sentence_final(texts) / len(texts) if len(texts) else None,
-    }
+def self_bleu_of(texts: Texts) -> float | None:
+    return self_bleu(texts.text.tolist())
+
+
+def distinct_of(texts: Texts) -> float | None:
+    return distinct(texts.text.tolist())
+
+
+def entropy_of(texts: Texts) -> float | None:
+    return unigram_entropy(texts.token_ids.tolist())
+
+
+def _text_columns(texts: Texts, human: bool = False) -> dict[str, float | None]:
+    columns: dict[str, float | None] = {}
+    for metric in metrics_of("texts"):
+        if metric.compute and (column := metric.human_column if human else metric.column):
+            value = resolve(metric.compute)(texts) if len(texts) else None
+            columns[column] = None if value is None or math.isnan(value) else float(value)
+    return columns | {"sentence_final" + "_human" * human: _sentence_final(texts) / len(texts) if len(texts) else None}
 
 
 def _sentence_final(texts: Texts) -> int:
@@ -157,12 +170,11 @@ def _count_notes(columns: dict[str, Any], mauve: Mauve, unfiltered: Mauve) -> li
 
 
 def _null_notes(columns: dict[str, Any]) -> list[str]:
-    needs = {"ppl": "a token to score", "self_bleu": "two texts", "distinct_3": "a text of three words"}
     return [
-        f"no {column}: it needs {need}"
-        for metric, need in needs.items()
-        for column in (metric, f"{metric}_human")
-        if columns[column] is None
+        f"no {column}: it needs {metric.needs}"
+        for metric in metrics_of("texts")
+        for column in filter(None, (metric.column, metric.human_column))
+        if metric.compute and metric.needs and columns[column] is None
     ]
 
 

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import Metric, main_metrics
+
 
 class Shown(NamedTuple):
     """A column marked ± has its standard error beside it, and one marked ~ its interval.
@@ -17,14 +20,11 @@ class Shown(NamedTuple):
     percent: bool = False
 
 
-_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_sq±? bigram_tv±? score±?"
+_METRICS = " ".join(f"{name}±?" for name in main_metrics())
 _DOWNSTREAM, _AGAINST_NONE = "unmask_temp level strategy nfe status? score±", "gap se p_holm verdict"
 
 SHOWN = {
-    "cells": Shown(
-        "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
-        "ppl? self_bleu? distinct_3? entropy? bigram_sq? bigram_tv? score?"
-    ),
+    "cells": Shown("strategy steps unmask_temp seed " + " ".join(f"{metric.column}?" for metric in declared(Metric))),
     "nfe_audit": Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
     "compute_matched": Shown(
         "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "

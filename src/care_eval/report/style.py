@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.strategies import shared_twin
 
 RC: dict[Any, Any] = {
@@ -34,15 +35,6 @@ RC: dict[Any, Any] = {
     "ytick.labelsize": 7,
 }
 GREY = "#666666"
-LABELS = {
-    "mauve": "MAUVE",
-    "ppl": "Perplexity",
-    "self_bleu": "Self-BLEU",
-    "distinct_3": "Distinct-3",
-    "bigram_sq": "Squared distance from the truth",
-    "bigram_tv": "Distance from the truth (bigram TV, biased)",
-    "nfe": "Counted passes per sample (NFE)",
-}
 
 # Okabe and Ito's colours, then Tol's; markers differ too, so that no reader depends on colour.
 _STRATEGIES = {
@@ -167,11 +159,11 @@ def draw_by_temperature(axes: Axes, view: SettingView, rows: pd.DataFrame, metri
 
 def scale_metric(axes: Axes, view: SettingView, metric: str) -> None:
     """Label and scale the vertical axis, or say why the panel is empty."""
-    axes.set_ylabel(LABELS[metric])
+    axes.set_ylabel(metric_named(metric).label)
     if metric == "mauve":
         axes.set_ylim(-0.03, 1.05)
     if view.means[metric].isna().all():
-        reason = f"No {LABELS[metric]}:\ntoo few accepted texts"
+        reason = f"No {metric_named(metric).label}:\ntoo few accepted texts"
         axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
     elif metric == "ppl" and view.means[metric].max() > 4 * view.means[metric].min():
         axes.set_yscale("log")

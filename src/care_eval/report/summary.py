@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.groups import judged_metrics
 from care_eval.analysis.views import SettingView
 from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text, details, heading, with_error
@@ -26,11 +27,10 @@ def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequ
 
 def _section(view: SettingView) -> Section:
     means = view.means
-    metrics = ["nfe", "acceptance", "mauve", "ppl", "self_bleu", "distinct_3"] if view.is_text else ["nfe", "score"]
+    metrics = ["nfe", *["acceptance"] * view.is_text, *judged_metrics(means)]
     human: dict[str, Any] = {"strategy": "human", **view.human}
     notes = []
     if pd.notna(truth := means["ppl_true"].iloc[0]):
-        metrics += filter(None, [view.distance])
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
     if len(means) > _MAX_ROWS:
         notes.append(f"{len(means) - _MAX_ROWS} more rows are in the cells table.")

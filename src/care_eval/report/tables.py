@@ -12,6 +12,7 @@ from tabulate import tabulate
 from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.report.columns import METRIC_VALUES, SHOWN, TEXT_COLUMNS, Shown
 from care_eval.report.wording import cell_text, details, heading, with_error
+from care_eval.study.declarations.metric import metric_named
 
 _MARKS = "±~?"
 _EMPTY = "The table has no rows."
@@ -63,12 +64,11 @@ def _present(rows: pd.DataFrame, columns: str) -> list[str]:
 def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
     name = column.rstrip(_MARKS)
     # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
-    style = "entropy" if row.get("metric") == "ppl" and name in METRIC_VALUES else name
-    style = "bigram_sq" if row.get("metric") == "bigram_sq" and name in METRIC_VALUES else style
-    style = "percent" if percent and name.startswith("score") else style
+    places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
+    style = "percent" if percent and name.startswith("score") else name
     if "~" in column and pd.notna(row[f"{name}_low"]):
         return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
-    return with_error(style, row[name], row.get(f"{name}_se")) if "±" in column else cell_text(style, row[name])
+    return with_error(style, row[name], row.get(f"{name}_se") if "±" in column else None, places)
 
 
 def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:

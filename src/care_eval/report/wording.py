@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import is_text
+from care_eval.study.declarations.metric import metric_named
 
-# The columns with other than three decimals.
+# The columns that are no metric, and have other than three decimals.
 _BY_DECIMALS = {
-    1: "ppl ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60",
-    2: "F F_repeated t entropy epsilon nfe_per_step schedule_share tokens_per_step speed least most support",
-    4: "self_bleu bigram_sq gap se ci_low ci_high",
+    1: "ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60",
+    2: "F F_repeated t epsilon nfe_per_step schedule_share tokens_per_step speed least most support",
+    4: "gap se ci_low ci_high",
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
@@ -44,7 +45,7 @@ def details(setting: Mapping[str, Any]) -> str:
     return ", ".join(phrase.format_map(setting) for phrase in given)
 
 
-def cell_text(column: str, value: Any) -> str:
+def cell_text(column: str, value: Any, places: int | None = None) -> str:
     if isinstance(value, str):
         return value
     if pd.isna(value):
@@ -57,12 +58,12 @@ def cell_text(column: str, value: Any) -> str:
         return f"{value:.1f}".removesuffix(".0")
     if column == "p" or column.startswith("p_"):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.{decimals(column)}f}"
+    return f"{value:.{decimals(column) if places is None else places}f}"
 
 
 def decimals(column: str) -> int:
-    return _DECIMALS.get(column, 3)
+    return _DECIMALS.get(column, metric_named(column).decimals)
 
 
-def with_error(column: str, mean: float, error: float | None) -> str:
-    return cell_text(column, mean) + ("" if pd.isna(error) else f" ± {cell_text(column, error)}")
+def with_error(column: str, mean: float, error: float | None, places: int | None = None) -> str:
+    return cell_text(column, mean, places) + ("" if pd.isna(error) else f" ± {cell_text(column, error, places)}")

@@ -5,28 +5,21 @@ from dataclasses import asdict
 from typing import Any
 
 from care_eval import __version__
-from care_eval.analysis.groups import higher_is_better, is_text
+from care_eval.analysis.groups import is_text
 from care_eval.protocols.prefix.reproduction import CREDIT
-from care_eval.report.style import LABELS, strategy_style
-from care_eval.report.wording import decimals
+from care_eval.report.style import strategy_style
 from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
 from care_eval.site.equalizer import equalize
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.catalogue import PROTOCOL_RULES, STRATEGIES
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.registry import builtin_models
 from care_eval.study.specs import default_buckets
 from care_eval.study.strategies import BASELINE, strategy_rank
 from care_eval.study.tasks import TASKS
 
-_LABELS = LABELS | {
-    "bigram_sq": "Bigram distance",
-    "bigram_tv": "Bigram TV",
-    "score": "Accuracy",
-    "acceptance": "Accepted",
-    "remasks": "Remasks",
-}
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
 _SYMBOLS = {
     **{"o": "circle", "s": "square", "D": "diamond", "d": "diamond-tall", "P": "cross", "X": "x", "x": "hourglass"},
@@ -93,8 +86,9 @@ def _is_open(setting: Mapping[str, Any]) -> bool:
 
 
 def _metric(name: str) -> dict[str, Any]:
-    places = 0 if name == "remasks" else decimals(name)
-    return {"name": name, "label": _LABELS[name], "decimals": places, "higher": higher_is_better(name)}
+    metric = metric_named(name)
+    label = metric.short_label or metric.label
+    return {"name": name, "label": label, "decimals": metric.decimals, "higher": metric.higher}
 
 
 def _strategy(name: str) -> dict[str, str]:

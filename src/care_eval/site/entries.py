@@ -8,12 +8,13 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import DISTANCES, by_setting, human_by_seed, is_per_item, item_means, items_of
+from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, item_means, items_of
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import paired_test
+from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.keys import digest
 
-METRICS = ("mauve", "ppl", "self_bleu", "distinct_3", *DISTANCES, "score", "acceptance", "remasks")
+METRICS = (*main_metrics(), "acceptance", "remasks")
 _TEST = ("gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes")
 
 

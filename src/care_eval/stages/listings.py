@@ -9,6 +9,7 @@ from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.budgets import is_generated, known_cell, stored_steps
 from care_eval.store.files import read_json
 from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.record import StudyRecord
 from care_eval.study.specs import BudgetCell, Cell, ScoreShard, Shard
@@ -73,6 +74,7 @@ def list_scores(
     readings = sorted({file for provenance in made.values() for file in provenance["readings"]})
     files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
     listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
+    listed |= {"metrics": added} if (added := added_metrics()) else {}
     write_manifest(manifest, store, files, {**listed, **details, **_failed(earlier + lost)})
     return lost
 

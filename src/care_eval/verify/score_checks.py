@@ -19,6 +19,7 @@ from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.stages.score.scorers import Scorers
 from care_eval.store.files import read_table
 from care_eval.strategies.methods import method_of
+from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.scorer_corrections import earlier_scorer
 from care_eval.study.scoring import later_corrections
@@ -59,6 +60,8 @@ def check_scores(
     """Unless `exact`, a MAUVE that another processor's k-means could have given is only remarked on."""
     total, done = sum(len(scored.cells) for scored in shards), 0
     but = ", but for those skipped below" * any(_corrected_columns(scored.shard) for scored in shards)
+    unscored = _unscored_metrics(store, shards)
+    findings.remarks += [f"These scores are from before {name}, and lack it." for name in unscored]
     with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings{but}."):
         for shard, cells in shards:
             _report_corrections(shard, store, findings)
@@ -73,12 +76,18 @@ def check_scores(
                     stored = scores.to_pylist()
                     if len(stored) != 1:
                         raise LookupError(f"it has {len(stored)} rows of scores")
-                    row = _as_scored_then(shard, row, stored[0])
+                    row = _as_scored_then(shard, row | dict.fromkeys(columns_of(unscored)), stored[0])
                     _compare_scores(cell.stem, stored[0], row, findings, whose, exact)
                 except (LookupError, UserError) as error:
                     findings.faults.append(f"{cell.stem}: {error}")
                 done += 1
                 progress(done / total)
+
+
+def _unscored_metrics(store: StorePaths, shards: list[ScoredShard]) -> list[str]:
+    """Those that no cell has. If any has one, all must."""
+    scores = (read_table(store.scores(cell, shard.scoring))[0] for shard, cells in shards for cell in cells)
+    return added_metrics() and added_metrics(beyond={column for table in scores for column in table.column_names})
 
 
 def _corrected_columns(shard: ScoreShard) -> list[str]:
@@ -114,7 +123,7 @@ def _as_scored_then(shard: ScoreShard, row: dict[str, Any], stored: dict[str, An
     """What must hold of a stored row. A corrected column must still be the mean of its items' marks."""
     if not later_corrections(shard):
         return row
-    row = {column: value for column, value in row.items() if column in stored or column in REPORTED}
+    row = {column: value for column, value in row.items() if column in (*stored, *REPORTED, *added_metrics())}
     # Those of programs follow from the stored outcomes.
     for column in () if shard.prompts.corpus.info.runs_code else _corrected_columns(shard):
         marks = stored[items_of(column)]
@@ -141,7 +150,7 @@ def _compare_scores(
     leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
     # A score that is left out would drop its seed from a mean.
     stored: dict[str, Any] = (
-        dict.fromkeys([*REPORTED, *_SINCE_CORRECTED * (computed.get("scorer_version", 1) > 1)]) | row
+        dict.fromkeys([*REPORTED, *added_metrics(), *_SINCE_CORRECTED * (computed.get("scorer_version", 1) > 1)]) | row
     )
     for column, theirs in stored.items():
         ours: Any = computed.get(column)

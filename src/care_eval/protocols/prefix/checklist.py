@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.groups import FACTORS, TEXT_METRICS, by_setting
+from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name
 
@@ -38,7 +38,7 @@ def _passes(cells: pd.DataFrame) -> Judgement:
 
 
 def _metrics(cells: pd.DataFrame) -> Judgement:
-    present = cells[list(TEXT_METRICS)].notna()
+    present = cells[["mauve", "ppl", "self_bleu", "distinct_3"]].notna()
     met, lacking = present.all(axis=1), ", ".join(present.columns[~present.all()])
     return met, f"{_of(met, 'cells')} have all four" + f"; the others lack {lacking}" * bool(lacking)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from care_eval.analysis.groups import is_text
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.models.gpu_turns import gpu_turn
 from care_eval.models.loading.downloads import resolved_revision
@@ -18,6 +19,7 @@ from care_eval.stages.score.scorers import Scorers
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.locks import locked
 from care_eval.store.revisions import require_same_revisions
+from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
@@ -75,10 +77,12 @@ def score_shard(
 
 
 def current_score(store: StorePaths, cell: Cell, scoring: Scoring) -> dict[str, Any] | None:
-    """The provenance of the cell's stored score, unless its samples or readings have changed since."""
+    """The provenance of the cell's stored score, unless its samples or readings have changed or it lacks a metric."""
     if (stored := read_if_whole(store.scores(cell, scoring))) is None:
         return None
     row, provenance = stored
+    if is_text(cell.prompts.corpus.task) and added_metrics(beyond=row.column_names):
+        return None
     # A cell that was computed anew on another device may hold other samples under the same name.
     same_samples = row["samples_hash"][0].as_py() == samples_hash(read_table(store.samples(cell))[0])
     readings = {store.inside(file): digest for file, digest in provenance["readings"].items()}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from care_eval.stages.record import product_files, read_record
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.manifests import check_manifest
+from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import fingerprint
 from care_eval.study.jobs import Jobs
 from care_eval.study.layout import Layout
@@ -24,7 +25,11 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
     layout, planned = jobs.layout, jobs.plan(study).record
     for manifest in filter(Path.exists, jobs.manifests_of(study)):
         try:
-            if check_manifest(manifest, layout.store)[1].get("failed") and retry_failures:
+            details = check_manifest(manifest, layout.store)[1]
+            unscored = added_metrics(beyond=details.get("metrics", ())) and str(manifest) in jobs.targets(
+                study, "score"
+            )
+            if unscored or (details.get("failed") and retry_failures):
                 yield Stale(manifest)
         except DamagedFile as error:
             yield Stale(manifest, error.path)

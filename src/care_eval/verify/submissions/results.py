@@ -10,7 +10,6 @@ from scipy import special
 from care_eval.analysis.groups import (
     FACTORS,
     ITEMS,
-    TEXT_METRICS,
     by_setting,
     is_per_item,
     is_text,
@@ -19,10 +18,20 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.groups import text_cells as only_text
 from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
+from care_eval.study.declarations.metric import (
+    added_metrics,
+    columns_of,
+    metrics_of,
+)
 from care_eval.study.protocol import ALPHA
 from care_eval.verify.submissions.document import Badge, Conditions, Estimate, Result, Submission
 
-_OF_TEXT = (*TEXT_METRICS, "acceptance", "mauve_pooled", "mauve_unfiltered", *(f"{m}_human" for m in TEXT_METRICS))
+_JUDGED = [metric for metric in metrics_of("texts") if metric.verdicts]
+_OF_TEXT = (
+    *(metric.column for metric in _JUDGED),
+    *("acceptance", "mauve_pooled", "mauve_unfiltered"),
+    *(metric.human_column for metric in _JUDGED if metric.human),
+)
 #: The columns of a cell's scores that results and badges rest on.
 REPORTED = ("n", "nfe", "nfe_max", "remasks", *_OF_TEXT, "ppl_true", "score", ITEMS)
 _RELATIVE_TOLERANCE = 1e-6
@@ -40,11 +49,12 @@ def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
     first = seeds.reindex(columns=["model", *FACTORS, *Conditions.model_fields]).to_dict("records")[0]
     plain: dict[str, Any] = {name: None if pd.isna(value) else value for name, value in first.items()}
     metrics = ("nfe", "remasks", *(_OF_TEXT if is_text(setting["task"]) else ["score"]))
+    lacking = columns_of(added_metrics(beyond=seeds))
     return Result(
         conditions=Conditions(**{name: plain.pop(name) for name in Conditions.model_fields}),
         **plain,
         seeds=seeds["seed"].tolist(),
-        metrics={metric: _estimate(seeds, metric) for metric in metrics},
+        metrics={metric: _estimate(seeds, metric) for metric in metrics if metric not in lacking},
         samples=tuple(f"store/{file}" for file in seeds["samples_file"]),
         notes=tuple(dict.fromkeys(note for notes in seeds["notes"] for note in notes.split("; ") if note)),
     )

@@ -7,7 +7,8 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 
 from care_eval.analysis.views import SettingView
-from care_eval.report.style import GREY, LABELS, add_legend
+from care_eval.report.style import GREY, add_legend
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
 
 _SIZES = {"partial_eta2": ("partial η²", "#BBBBBB"), "eta2": ("η², share of\nall variance", "#222255")}
@@ -30,11 +31,11 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             bars = axes.barh(places + offset, effects[column].fillna(0), 0.38, color=colour)
             axes.bar_label(bars, [label.replace("nan", "") for label in labels], fontsize=6, padding=1.5)
         if effects["eta2"].isna().all():
-            reason = fill(effects["notes"].iloc[0].partition(";")[0], 22)
+            reason = fill(effects["notes"].iloc[0], 22)
             axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
         axes.set_yticks(places, effects["effect"])
         axes.set(
-            title=LABELS[metric].replace(" (", "\n("),
+            title=metric_named(metric).label.replace(" (", "\n("),
             xlim=(0, 1.25),
             xticks=[0, 0.5, 1],
             ylim=(len(places) - 0.5, -0.5),

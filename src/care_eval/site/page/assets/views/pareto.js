@@ -9,14 +9,15 @@ function paretoView() {
   const [lit, litControl] = pickFilter("strategy", "Highlight", byStrategy(placed).map(([name]) => name), "Nothing");
   const [bars, barsControl] = pickBars(board);
   const scale = chosen("scale", ["linear", "log"]);
-  const scaleControl = segments("scale", "Perplexity", [["linear", "Linear"], ["log", "Log"]], scale);
+  const scaleControl = segments("scale", METRICS.get("ppl").label, [["linear", "Linear"], ["log", "Log"]], scale);
 
   const shown = placed.filter((entry) => [entry.unmask_temp, null].includes(temp) && [entry.model, ""].includes(model));
   const scope = [temp !== null && "temp", model && "model"].filter(Boolean).join(" ") || "all";
   const onFront = (entry) => entry.fronts.includes(scope);
   shown.sort((a, b) => onFront(b) - onFront(a) || a.metrics.ppl.mean - b.metrics.ppl.mean);
   const traces = paretoTraces(board, shown, shown.filter(onFront), lit, bars);
-  const layout = { xaxis: axis("Perplexity (lower is better)", { type: scale }), yaxis: axis("MAUVE (higher is better)") };
+  const [across, up] = ["ppl", "mauve"].map((name) => METRICS.get(name)).map(({ label, higher }) => `${label} (${higher ? "higher" : "lower"} is better)`);
+  const layout = { xaxis: axis(across, { type: scale }), yaxis: axis(up) };
   const frontColumn = { head: "Front", cell: (entry) => onFront(entry) && h("span.badge.win", "on the front") };
   const sized = isReported(board) ? "" : " A marker's area grows with its NFE, and a click on it opens its samples.";
   return [

@@ -1,0 +1,71 @@
+"""A number about a cell. Cells, verdicts, the ANOVA, tables, submissions and the site all follow from these."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from care_eval.study.declarations import Reference, declared
+
+Subject = Literal["texts", "chain", "answers", "passes"]
+
+# What stores have held from the start, or through a scorer's correction. Never add to it.
+_ALWAYS_STORED = ("ppl", "self_bleu", "distinct_3", "entropy", "bigram_sq", "bigram_tv")
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    label: str
+    #: Gives a float, or None for no value. Of texts it takes the accepted `Texts`; of the chain, the chain and the
+    #: ids of the prefixes and of the samples. Without it, the task's scorer fills the column.
+    compute: Reference | None = None
+    #: A prefix task's texts, their distance from `markov`'s chain, marked answers, or any cell's passes.
+    of: Subject = "texts"
+    #: Whether more is better. With None, a verdict says higher or lower.
+    higher: bool | None = None
+    decimals: int = 3
+    #: The smallest gap that matters, for `compare`'s advice on seeds.
+    gap: float | None = None
+    #: Whether strategies are tested on it, and it is in the tables of means, in submissions and on the site.
+    verdicts: bool = True
+    #: Whether the ANOVA and the twin control split it into causes, wherever it gets verdicts.
+    anova: bool = False
+    #: The column of its value for the human references, with {} for its own. Empty if there is none.
+    human: str = "{}_human"
+    #: Said beside any test of it.
+    caveat: str = ""
+    #: What is lacking when it has no value, for a note.
+    needs: str = "more text"
+    #: For a column's head, if the label is too long.
+    short_label: str = ""
+    #: Of its means and gaps in a table that lists several metrics, if the usual ones do not suit.
+    compared_decimals: int | None = None
+
+    @property
+    def human_column(self) -> str:
+        return self.human.format(self.column)
+
+
+def metric_named(column: str) -> Metric:
+    """Any other column of numbers can be analysed too, and gets the defaults."""
+    return next((metric for metric in declared(Metric) if metric.column == column), None) or Metric(column, column)
+
+
+def metrics_of(*subjects: Subject) -> list[Metric]:
+    return [metric for subject in subjects for metric in declared(Metric) if metric.of == subject]
+
+
+def main_metrics() -> list[str]:
+    """Those that get verdicts, and every distance from the chain."""
+    return [each.column for each in metrics_of("texts", "chain", "answers") if each.verdicts or each.of == "chain"]
+
+
+def added_metrics(beyond: Container[str] = ()) -> list[str]:
+    """Those that a stored score can lack, since no key holds them, but for the columns `beyond`."""
+    computed = (metric.column for metric in declared(Metric) if metric.compute)
+    return [column for column in computed if column not in _ALWAYS_STORED and column not in beyond]
+
+
+def columns_of(names: Iterable[str]) -> list[str]:
+    """Those metrics' own columns, and their human references'."""
+    return [column for name in names for column in (name, metric_named(name).human_column) if column]
