@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.study.declarations import declared, resolve
+from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.product import Product
 from care_eval.study.declarations.strategy import Strategy
 from care_eval.study.strategies import BEST_OF, STRATEGIES
@@ -27,6 +28,13 @@ def save(path: Path, study: str, jobs: Mapping[str, int], edges: Sequence[Sequen
     from care_eval.report.pages import write_pdf
 
     write_pdf(path, graph_pages(study, jobs, edges), caption)
+
+
+TEXT_METRICS = tuple(metric.column for metric in metrics_of("texts") if metric.verdicts)
+ANOVA_METRICS = tuple(metric.column for metric in metrics_of("texts") if metric.anova)
+HIGHER_IS_BETTER = {metric.column: metric.higher for metric in declared(Metric) if metric.higher is not None}
+DEFAULT_GAPS = {metric.column: metric.gap for metric in declared(Metric) if metric.gap}
+LABELS = {metric.column: metric.label for metric in declared(Metric)}
 
 
 StrategyInfo = partial(Strategy, "")

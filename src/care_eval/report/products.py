@@ -1,6 +1,8 @@
 """The tables and figures that all protocols share."""
 
 from care_eval.study import requirements as needs
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import Metric
 from care_eval.study.declarations.product import Product, Shown
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
@@ -13,10 +15,7 @@ PRODUCTS = (
         needs.nothing,
         "The Parquet file has all columns, unrounded.",
         inputs=(),
-        shown=Shown(
-            "strategy steps unmask_temp seed nfe remasks acceptance? mauve? mauve_pooled? mauve_unfiltered? "
-            "ppl? self_bleu? distinct_3? entropy? bigram_sq? bigram_tv? score?"
-        ),
+        shown=Shown("strategy steps unmask_temp seed " + " ".join(f"{each.column}?" for each in declared(Metric))),
     ),
     Product(
         "table",

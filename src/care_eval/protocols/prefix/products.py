@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from care_eval.protocols.prefix import requirements as needs
+from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Requirement, text
 
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
-_METRICS = "mauve±? ppl±? self_bleu±? distinct_3±? bigram_sq±? bigram_tv±? score±?"
+_METRICS = " ".join(f"{name}±?" for name in main_metrics())
 _table = partial(Product, "table", inputs=("text_cells",))
 
 
