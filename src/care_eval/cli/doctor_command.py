@@ -10,7 +10,7 @@ from care_eval.errors import UserError
 from care_eval.models.devices import describe_device, find_device, free_bytes, generation_dtype
 from care_eval.models.generators import open_model, placement
 from care_eval.models.loading.configs import is_autoregressive, read_config
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.loading.downloads import download_model, require_adapter
 from care_eval.store.hub import cache_space, require_access
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
 from care_eval.study.registry import Registry
@@ -74,8 +74,7 @@ def _model(model: ModelSpec) -> Findings:
     if model.source is None:
         yield "Model", f"{model.name} is built in: it has no weights or tokens that could be loaded wrongly"
         return
-    if model.soft_masking and model.adapter is None:
-        raise UserError(f"{model.name} has no published weights. Give {model.name}=ADAPTER_FOLDER.")
+    require_adapter(model)
     from care_eval.models.loading.checkpoint import Checkpoint
     from care_eval.models.loading.diagnosis import diagnose
 

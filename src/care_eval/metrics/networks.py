@@ -15,8 +15,9 @@ from care_eval.metrics.english import is_empty
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
 from care_eval.models.devices import generation_dtype, release_memory, working_device
 from care_eval.models.loading.configs import require_autoregressive
+from care_eval.models.loading.families import FAMILIES
 from care_eval.models.loading.pretrained import context_length, load_network, load_tokenizer, stock_config
-from care_eval.models.split import SplitNetwork
+from care_eval.models.split import SplitNetwork, equal_but_for_rounding
 
 _TOKENS_PER_BATCH = 4096
 
@@ -107,16 +108,10 @@ class NetworkFeaturizer:
 @setting_up()
 def load_evaluator(folder: Path, name: str, dtype: str | None = None) -> NetworkEvaluator:
     require_autoregressive(folder, name)
-    network = _load(AutoModelForCausalLM, folder, (".attn.bias", "masked_bias"), dtype)
+    network = _load(AutoModelForCausalLM, folder, FAMILIES["autoregressive"].load_options["spare_tensors"], dtype)
     with torch.inference_mode():
         first = network(input_ids=torch.tensor([[1, 2, 3], [1, 4, 5]], device=network.device)).logits[:, 0].float()
-    if not torch.allclose(
-        first[0],
-        first[1],
-        rtol=0,
-        atol=max(1e-4, 4 * torch.finfo(network.dtype).eps) * float(first.abs().max()),
-        equal_nan=True,
-    ):
+    if not equal_but_for_rounding(first[0], first[1], network.dtype):
         raise UserError(f"{name} sees the tokens that it is to predict. Choose an autoregressive evaluator.")
     return NetworkEvaluator(network, load_tokenizer(folder))
 

@@ -48,6 +48,12 @@ class Generator:
     #: Whether the task's prompts are in the model's chat template.
     takes_chat: bool = False
 
+    def ready(self, chat: bool) -> "Generator":
+        """Uses without `chat` must come first, since a model that has its template keeps it."""
+        if chat and self.takes_chat:
+            self.denoiser.leave_start_to_chat_template()
+        return self
+
     def fitting(self, canvases: int) -> Fitting:
         """The largest batch for which the cache can keep that many `canvases` of every prompt."""
         cached = canvases * self.canvas_bytes if self.denoiser.cacheable else 0
@@ -83,8 +89,6 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     device, dtype = placement(prompts.model)
     denoiser = opened.load(device, dtype)
     takes_chat = prompts.corpus.info.kind != "prefix" and opened.uses_chat
-    if chat and takes_chat:
-        denoiser.leave_start_to_chat_template()
     tokens = max(prompts.prefix_tokens, longest_prompt) + length
     runtime = {"device": describe_device(device), "dtype": str(dtype).removeprefix("torch.")}
     if isinstance(opened, Plugin):
@@ -94,19 +98,11 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     else:
         runtime["parameters"] = str(opened.parameters)
         state_bytes = opened.config.hidden_size * dtype.itemsize
-        past = 2 * opened.config.num_hidden_layers if opened.family_name == "autoregressive" else 0
+        past = 2 * opened.config.num_hidden_layers if opened.family.causal else 0
         pass_bytes = tokens * state_bytes * (_ACTIVATIONS_PER_STATE + past)
     runtime |= {"cuda": str(torch.version.cuda)} if device.type == "cuda" else {}
     runtime |= {"note": opened.note} if opened.note else {}
     budget = int(_USABLE_SHARE * free_bytes(device))
     budget = min(budget, _CPU_BUDGET) if device.type == "cpu" else budget
-    return Generator(
-        denoiser,
-        opened.codec,
-        runtime,
-        budget,
-        pass_bytes,
-        length * state_bytes,
-        _LARGEST_BATCH[device.type],
-        takes_chat,
-    )
+    memory = budget, pass_bytes, length * state_bytes
+    return Generator(denoiser, opened.codec, runtime, *memory, _LARGEST_BATCH[device.type], takes_chat).ready(chat)

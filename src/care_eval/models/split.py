@@ -87,5 +87,10 @@ class SplitNetwork:
             parts = self.head(self.body(input_ids=ids)[0]).float()
         except (AttributeError, TypeError, ValueError, KeyError):
             return False
-        tolerance = max(1e-4, 4 * torch.finfo(self.network.dtype).eps) * float(whole.abs().max())
-        return parts.shape == whole.shape and torch.allclose(parts, whole, rtol=0, atol=tolerance)
+        return parts.shape == whole.shape and equal_but_for_rounding(parts, whole, self.dtype)
+
+
+def equal_but_for_rounding(one: Tensor, other: Tensor, dtype: torch.dtype) -> bool:
+    """For logits that were computed in `dtype`. NaN is left for the caller to refuse."""
+    tolerance = max(1e-4, 4 * torch.finfo(dtype).eps) * float(other.abs().nan_to_num().max())
+    return torch.allclose(one, other, rtol=0, atol=tolerance, equal_nan=True)

@@ -74,11 +74,9 @@ def open_corpus(corpus: Corpus, store: StorePaths) -> OpenCorpus:
 
 
 def _hub_rows(files: tuple[Path, ...], last_rows: int | None) -> Iterator[str]:
-    from datasets import load_dataset
-
     total = sum(pq.read_metadata(file).num_rows for file in files)
-    rows = load_dataset("parquet", data_files=[str(file) for file in files], split="train", streaming=True)
-    texts = chain.from_iterable(batch["text"] for batch in rows.iter(batch_size=1000))
+    batches = chain.from_iterable(pq.ParquetFile(file, pre_buffer=False).iter_batches(1000) for file in files)
+    texts = chain.from_iterable(batch["text"].to_pylist() for batch in batches)
     return islice(texts, max(0, total - (last_rows or total)), None)
 
 

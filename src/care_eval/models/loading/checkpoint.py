@@ -11,12 +11,11 @@ from care_eval.errors import UserError
 from care_eval.models.autoregressive import AutoregressiveDenoiser
 from care_eval.models.codec import Codec
 from care_eval.models.loading.configs import read_config
-from care_eval.models.loading.downloads import tokenizer_folder
+from care_eval.models.loading.downloads import require_adapter, tokenizer_folder
 from care_eval.models.loading.families import FAMILIES, family_of
 from care_eval.models.loading.pretrained import context_length, load_network, load_tokenizer, reading, stock_config
 from care_eval.models.loading.self_check import require_bidirectional
 from care_eval.models.loading.vocabulary import stop_ids, writable
-from care_eval.models.mdlm import load_mdlm, mdlm_config
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.soft_masking import SoftMaskedDenoiser, merge_adapter, read_transparency
 from care_eval.models.split import SplitNetwork
@@ -34,9 +33,8 @@ class Checkpoint:
         self._raw = read_config(folder)
         self.family_name = family_of(model, folder, self._raw)
         self.family = FAMILIES[self.family_name]
-        translate = mdlm_config if self.family_name == "mdlm" else self.family.translate
         with reading(folder, "config.json"):
-            self.config: Any = stock_config(folder) if translate is None else translate(self._raw)
+            self.config: Any = self.family.translate(self._raw) if self.family.translate else stock_config(folder)
         tokenizer = self._tokenizer()
         self.codec = Codec(
             tokenizer, stop_ids(tokenizer, model.stop_ids, self.family.stop_tokens), self.family.stop_text
@@ -58,7 +56,7 @@ class Checkpoint:
         tokenizer = self.codec.tokenizer
         named = {
             "the registry": self.model.mask_id,
-            "config.json": self.config.vocab_size - 1 if self.family_name == "mdlm" else self._raw.get("mask_token_id"),
+            "config.json": self.config.vocab_size - 1 if self.family.mask_is_last else self._raw.get("mask_token_id"),
             "the vocabulary": tokenizer.get_vocab().get(self.family.mask_token),
             "the tokenizer": tokenizer.mask_token_id,
             "the family": self.family.mask_id,
@@ -66,7 +64,7 @@ class Checkpoint:
         return {origin: token for origin, token in named.items() if token is not None}
 
     def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
-        self.framing.require_context(prefix_tokens or int(self.family_name == "autoregressive"))
+        self.framing.require_context(prefix_tokens or int(self.family.causal))
         limits = [limit for limit in (context_length(self.config), self.family.context) if limit is not None]
         added = len(self.framing.before) + len(self.framing.after)
         if limits and prefix_tokens + generate_tokens > min(limits) - added:
@@ -77,14 +75,14 @@ class Checkpoint:
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""
-        if self.family_name == "mdlm":
-            mdlm = load_mdlm(self.folder, self.config, device, dtype)
-            self.parameters = sum(weights.numel() for weights in mdlm.parameters())
-            denoiser = NetworkDenoiser(mdlm, self.framing)
+        if self.family.own_network is not None:
+            own = self.family.own_network(self.folder, self.config, device, dtype)
+            self.parameters = sum(weights.numel() for weights in own.parameters())
+            denoiser = NetworkDenoiser(own, self.framing)
         else:
             network = self._load_stock(device, dtype)
             self.parameters = network.network.num_parameters()
-            if self.family_name == "autoregressive":
+            if self.family.causal:
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
                 return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))
             if self._transparency is None:
@@ -111,16 +109,16 @@ class Checkpoint:
         if name is None:
             return load_tokenizer(folder)
         # GPT-2's files leave its special tokens to its class.
-        whole = (folder / "tokenizer.json").exists() and self.family_name != "mdlm"
+        whole = (folder / "tokenizer.json").exists() and name != "GPT2Tokenizer"
         return load_tokenizer(folder, getattr(transformers, "PreTrainedTokenizerFast" if whole else name))
 
     def _framing(self, tokenizer: Any) -> Framing:
         model, family = self.model, self.family
-        mask = None if self.family_name == "autoregressive" else self._mask_id()
+        mask = None if self.family.causal else self._mask_id()
         size, banned = writable(tokenizer, mask, frozenset() if model.suppress_eos else self.codec.stop_ids)
         before: tuple[int, ...] = ()
         after: tuple[int, ...] = ()
-        if self.family_name in ("masked_lm", "autoregressive"):
+        if family.framed:
             encoded = tokenizer("a", return_special_tokens_mask=True)
             plain = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]
             before = tuple(encoded["input_ids"][: plain[0]])
@@ -147,10 +145,9 @@ class Checkpoint:
         return token
 
     def _read_adapter(self) -> Any:
+        require_adapter(self.model)
         adapter, expected = self.model.adapter, self.model.adapter_fingerprint
         if adapter is None or expected is None:
-            if self.model.soft_masking:
-                raise UserError(f"{self.model.name} has no published weights. Give {self.model.name}=ADAPTER_FOLDER.")
             return None
         if self.family_name != "dream":
             raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")

@@ -24,6 +24,11 @@ def download_model(model: ModelSpec, store: StorePaths | None) -> Path:
     return folder
 
 
+def require_adapter(model: ModelSpec) -> None:
+    if model.soft_masking and model.adapter is None:
+        raise UserError(f"{model.name} has no published weights. Give {model.name}=ADAPTER_FOLDER.")
+
+
 def tokenizer_folder(folder: Path) -> Path:
     return _gpt2_tokenizer(offline=True) if _borrows_tokenizer(folder) else folder
 
@@ -58,11 +63,10 @@ def model_folder(model: ModelSpec, store: StorePaths | None) -> Path:
 
 
 def is_downloaded(model: ModelSpec, store: StorePaths) -> bool:
+    revision = resolved_revision(model, store)
     for weights in WEIGHT_FILES:
         with suppress(UserError):
-            folder = snapshot(
-                str(model.source), resolved_revision(model, store), [*_SMALL_FILES, weights], offline=True
-            )
+            folder = snapshot(str(model.source), revision, [*_SMALL_FILES, weights], offline=True)
             if any(folder.glob(weights)):
                 return True
     return False

@@ -14,6 +14,7 @@ from care_eval.errors import UserError
 from care_eval.models.loading import stock_configs
 from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
 from care_eval.models.loading.stock_configs import Json, decoder_config
+from care_eval.models.mdlm import load_mdlm, mdlm_config
 from care_eval.study.specs import ModelSpec
 
 
@@ -36,6 +37,15 @@ class Family:
     #: The tokenizer class for vocab.json and merges.txt, where the checkpoint names remote code instead.
     remote_tokenizer: str | None = None
     load_options: dict[str, Any] = field(default_factory=dict)
+    #: Loads a network that transformers has no class for.
+    own_network: Callable[..., Any] | None = None
+    #: Whether the text stands within the special tokens that the tokenizer adds.
+    framed: bool = False
+    mask_is_last: bool = False
+
+    @property
+    def causal(self) -> bool:
+        return self.network.endswith("ForCausalLM") and not self.opens_attention
 
 
 def _adapted(name: str, **conventions: Any) -> Family:
@@ -49,8 +59,10 @@ _qwen = partial(
     _adapted, mask_token="<|mask|>", stop_tokens=("<|endoftext|>", "<|im_end|>"), remote_tokenizer="Qwen2Tokenizer"
 )
 _llada = partial(Family, opens_attention=True, remote_tokenizer="PreTrainedTokenizerFast")
+_mdlm = partial(Family, "", mdlm_config, own_network=load_mdlm)
 # Checkpoints from pretraining also hold the heads of other objectives.
 _ENCODER = {"spare_tensors": ("pooler", "seq_relationship", "sop_classifier", "position_ids")}
+_GPT2 = {"spare_tensors": (".attn.bias", "masked_bias")}
 
 FAMILIES = {
     "llada": _llada(
@@ -72,11 +84,9 @@ FAMILIES = {
     "a2d_qwen3": _qwen("Qwen3"),
     # Encoders keep their ordinary mask: a full one would override ModernBERT's local attention.
     "bert_chat": Family("AutoModelForMaskedLM", stop_tokens=("[PAD]",), stop_text="[/Answer]", load_options=_ENCODER),
-    "masked_lm": Family("AutoModelForMaskedLM", load_options=_ENCODER),
-    "mdlm": Family("", starts_with_bos=True, remote_tokenizer="GPT2Tokenizer"),
-    "autoregressive": Family(
-        "AutoModelForCausalLM", shift=True, load_options={"spare_tensors": (".attn.bias", "masked_bias")}
-    ),
+    "masked_lm": Family("AutoModelForMaskedLM", framed=True, load_options=_ENCODER),
+    "mdlm": _mdlm(starts_with_bos=True, mask_is_last=True, remote_tokenizer="GPT2Tokenizer"),
+    "autoregressive": Family("AutoModelForCausalLM", shift=True, framed=True, load_options=_GPT2),
 }
 
 # By architecture, because dense and MoE LLaDA share a model_type.

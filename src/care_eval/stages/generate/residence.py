@@ -20,13 +20,10 @@ class Residence:
 
     @contextmanager
     def model(self, chat: bool = True) -> Iterator[Generator]:
-        """Uses without `chat` must come first, since a model that has its template keeps it."""
         if self._generator is None:
             self._turn.enter_context(gpu_turn(self._needs_gpu))
             self._generator = self._load()
-        if chat and self._generator.takes_chat:
-            self._generator.denoiser.leave_start_to_chat_template()
-        yield self._generator
+        yield self._generator.ready(chat)
 
     def leave(self) -> None:
         loaded, self._generator = self._generator is not None, None
