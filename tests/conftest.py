@@ -55,19 +55,20 @@ def jobs_in_process(monkeypatch):
     """`run`, `metrics` and `pb eval` fill the store here, where torch is imported. Snakemake builds the rest."""
     from support.studies import Study
 
-    from care_eval.cli import metrics_command, run_command
-    from care_eval.cli.parallelbench import eval_command as pb_eval_command
-    from care_eval.stages.workflow import launch
+    from care_eval.api import running
+    from care_eval.cli import ending
+    from care_eval.stages.workflow.launch import run_workflow
 
     def filling_first(config, arguments):
         study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))
-        if arguments.command != "metrics":
+        # Only `metrics` has no batch size.
+        if hasattr(arguments, "batch_size"):
             study.generate()
         study.score_samples()
-        return launch.launch(config, arguments)
+        return run_workflow(config, arguments)
 
-    for module in (run_command, metrics_command, pb_eval_command):
-        monkeypatch.setattr(module, "launch", filling_first)
+    for module in (running, ending):
+        monkeypatch.setattr(module, "run_workflow", filling_first)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,31 @@
 """Compute-aware evaluation of decoding strategies for masked diffusion language models."""
 
 import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+from care_eval.errors import UserError
 from care_eval.extensions import RemaskingSampler, RemaskingStrategy, UnmaskingOrder
 from care_eval.moved import Finder
 
+if TYPE_CHECKING:
+    from care_eval.api.results import Results, load
+    from care_eval.api.running import rescore, run
+    from care_eval.api.texts import Sample, sample, score
+
+__all__ = [
+    "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "UnmaskingOrder", "UserError",
+    "load", "rescore", "run", "sample", "score",
+]  # fmt: skip
+__version__ = "0.1.0"
+
+# Imported when first used, since every job and every plug-in imports this file.
+_API = {"results": ("Results", "load"), "running": ("rescore", "run"), "texts": ("Sample", "sample", "score")}
+
 sys.meta_path.insert(0, Finder())
 
-__all__ = ["RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder"]
-__version__ = "0.1.0"
+
+def __getattr__(name: str) -> Any:
+    for module in (module for module, names in _API.items() if name in names):
+        return getattr(import_module(f"{__name__}.api.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from care_eval.cli.model_config import (
+from care_eval.api.model_config import (
     DEFAULT_OUTPUTS,
     config_run_time,
     last_config,

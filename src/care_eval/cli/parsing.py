@@ -44,6 +44,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(*spellings, help=help, **options)
 
 
+def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """As keywords for the Python API."""
+    return {name: value for name, value in vars(arguments).items() if name != "command"}
+
+
 def dispatch(parse: Callable[[], argparse.Namespace], prefix: str = "") -> int:
     """A command's module is imported only when it runs, which keeps `--help` quick."""
     if isinstance(sys.stdout, io.TextIOWrapper):

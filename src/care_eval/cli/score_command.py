@@ -5,21 +5,17 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
+from care_eval.api.texts import score
 from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
-from care_eval.stages.score.score_files import score_files
-from care_eval.study.config import DEFAULT_SCORER
-from care_eval.study.registry import Registry
-from care_eval.study.scoring import resolve_scorers
 
 _SHOWN = "n n_accepted acceptance mauve mauve_sd mauve_pooled mauve_unfiltered ppl self_bleu distinct_3 entropy"
 
 
 def execute(arguments: Namespace) -> None:
-    scorers = resolve_scorers(arguments.evaluator or DEFAULT_SCORER, arguments.featurizer or DEFAULT_SCORER, Registry())
     # Standard output is for the result, whatever a library prints.
     with redirect_stdout(sys.stderr):
-        scores = score_files(arguments.generations, arguments.references, *scorers)
+        scores = score(arguments.generations, arguments.references, arguments.evaluator, arguments.featurizer)
     if arguments.json:
         print(json.dumps(scores, indent=1, allow_nan=False))
         return

@@ -99,6 +99,13 @@ class Chain:
     def encode(self, text: str) -> list[int]:
         return [self._ids[word] for word in text.split()]
 
+    def read(self, text: str) -> list[int]:
+        """As `encode`, for a text as people write it."""
+        words = _WORD.findall(text.lower())
+        if unknown := [word for word in words if word not in self._ids]:
+            raise UserError(f"markov knows only {len(self.words)} common words, and not {unknown[0]!r}. Use others.")
+        return self.encode(" ".join(words))
+
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words)}

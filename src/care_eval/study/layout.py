@@ -83,17 +83,27 @@ class Layout:
     """The folders of a clone, or those under one `outputs` folder."""
 
     outputs: Path | None = None
+    clone: Path = Path()
+
+    @classmethod
+    def around(cls, folder: Path) -> "Layout":
+        """For the folder of a `care-eval run`, or results/STUDY of a clone."""
+        whole = folder.resolve()
+        in_clone = (
+            whole.parent.name == "results" and not (folder / "store").exists() and not (folder / "figures").exists()
+        )
+        return cls(clone=whole.parents[1]) if in_clone else cls(folder)
 
     @property
     def store(self) -> StorePaths:
-        return StorePaths((self.outputs or Path("results")) / "store")
+        return StorePaths((self.outputs or self.clone / "results") / "store")
 
     @property
     def logs(self) -> Path:
-        return (self.outputs or Path()) / "logs"
+        return (self.outputs or self.clone) / "logs"
 
     def results(self, study: str) -> Path:
-        return self.outputs or Path("results", study)
+        return self.outputs or self.clone / "results" / study
 
     def study_logs(self, study: str) -> Path:
         return self.logs / "study" if self.outputs else self.logs / "studies" / study
@@ -123,7 +133,7 @@ class Layout:
         return self.results(study) / "tables" / f"{name}.{suffix}"
 
     def figure(self, study: str, name: str) -> Path:
-        return (self.outputs / "figures" if self.outputs else Path("figures", study)) / f"{name}.pdf"
+        return (self.outputs / "figures" if self.outputs else self.clone / "figures" / study) / f"{name}.pdf"
 
     def figure_data(self, study: str, file: str) -> Path:
         return self.results(study) / "tables" / file

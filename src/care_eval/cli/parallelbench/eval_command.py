@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field, ValidationError
 
+from care_eval.cli.ending import launch
 from care_eval.errors import UserError, unknown_name
 from care_eval.protocols.parallelbench.files import UPSTREAM_STEPS, write_results
 from care_eval.protocols.parallelbench.marks import outputs_of
@@ -26,7 +27,7 @@ from care_eval.protocols.parallelbench.names import (
     edition_of,
 )
 from care_eval.protocols.parallelbench.tables import parallelbench_table
-from care_eval.stages.workflow.launch import STUDY, launch
+from care_eval.stages.workflow.launch import STUDY
 from care_eval.store.files import read_table
 from care_eval.study.config import Count, Section, Temperature, describe_mistake, parse_config
 from care_eval.study.layout import Layout, stays_inside

@@ -29,6 +29,18 @@ _LAST_STUDY = "study.yaml"
 _PROBE_BYTES = 2**20
 
 
+class PartialStudy(UserError):
+    """Something failed, and the tables in `layout` hold the rest."""
+
+    def __init__(self, message: str, layout: Layout) -> None:
+        super().__init__(message)
+        self.layout = layout
+
+
+class WorkflowCrashed(RuntimeError):
+    """Snakemake failed without a cause of ours. The message is the end of its output."""
+
+
 def last_study(outputs: Path) -> Config:
     """The last study whose cells were all generated in this folder."""
     path = outputs / _LAST_STUDY
@@ -37,7 +49,7 @@ def last_study(outputs: Path) -> Config:
     return read_config_file(path)
 
 
-def launch(config: Config, arguments: Namespace) -> int:
+def run_workflow(config: Config, arguments: Namespace) -> Layout:
     """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
     jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
     layout, plan = jobs.layout, jobs.plan(STUDY)
@@ -66,38 +78,31 @@ def launch(config: Config, arguments: Namespace) -> int:
                 log.open("w", encoding="utf-8") as output,
                 stoppable(command, folder, environment, output) as snakemake,
             ):
-                errors = watch(snakemake, events, noted=lambda note: print_note(_from_here(note, layout)))
+                errors = watch(snakemake, events, noted=lambda note: print_note(from_here(note, layout)))
         finally:
             if all(is_generated(layout.store, cell) for cell in plan.work):
                 write_text(arguments.outputs / _LAST_STUDY, study)
 
-    # A study with failed cells has a new summary too.
-    if snakemake.returncode == 0 or _summary_time(layout) not in (None, started):
-        for note in job_notes(jobs.manifests()):
-            print_note(note)
-        print(_from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout) + layout.whereabouts(STUDY))
+    summarized = _summary_time(layout) not in (None, started)
+    for note in job_notes(jobs.manifests()) if snakemake.returncode == 0 or summarized else ():
+        print_note(note)
     if snakemake.returncode == 0:
-        if arguments.archive:
-            print(f"Archive: {layout.archive(STUDY)}")
-        return 0
+        return layout
     _require_room(folder)
     if errors:
-        raise UserError(_from_here(errors[-1], layout))
+        message = from_here(errors[-1], layout)
+        raise PartialStudy(message, layout) if summarized else UserError(message)
     tail = log.read_text(encoding="utf-8", errors="replace").splitlines()[-40:]
-    print(
-        *tail,
-        f"The workflow failed; all of its output is in {log}. What is stored is kept.",
-        sep="\n",
-        file=sys.stderr,
+    raise WorkflowCrashed(
+        "\n".join([*tail, f"The workflow failed; all of its output is in {log}. What is stored is kept."])
     )
-    return 1
 
 
 def _summary_time(layout: Layout) -> int | None:
     return layout.summary(STUDY).stat().st_mtime_ns if layout.summary(STUDY).exists() else None
 
 
-def _from_here(message: str, layout: Layout) -> str:
+def from_here(message: str, layout: Layout) -> str:
     """The workflow's paths start from a folder of its own."""
     inside = r"(?<![\w./])\.\./(?=store/|tables/|figures/|provenance/|logs/|summary\.txt|archive\.zip|report\.html)"
     return re.sub(inside, lambda _: f"{layout.outputs}/", message)

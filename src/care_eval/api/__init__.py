@@ -1,0 +1,1 @@
+"""What the commands and a notebook both call. docs/python.md has examples."""

@@ -1,0 +1,90 @@
+"""From two strategies' names, as a user writes them, to their verdicts."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.comparison import DEFAULT_GAPS, comparison_table
+from care_eval.analysis.groups import SETTING
+from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
+from care_eval.errors import UserError, unknown_name
+from care_eval.records import column_name, print_note
+from care_eval.study.strategies import canonical_strategy, same_spelling
+
+
+def compare_cells(
+    cells: pd.DataFrame,
+    names: tuple[str, str],
+    metric: Sequence[str],
+    gap: Sequence[str],
+    allow_unequal: tuple[bool, bool],
+    selected: Mapping[str, Sequence[Any]],
+) -> pd.DataFrame:
+    """`allow_unequal` is for the passes, and for the temperature."""
+    for column in selected.keys() - {"model", "task", *SELECTORS}:
+        raise unknown_name("keyword", column, ["model", "task", *SELECTORS])
+    for column in selected.keys() & {"model", "task"}:
+        for value in (value for value in selected[column] if value not in set(cells[column])):
+            raise unknown_name(column, value, cells[column].unique())
+        cells = cells[cells[column].isin(selected[column])]
+    a, b = (_side(name, selected, cells) for name in names)
+    if a == b:
+        raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
+    metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
+    gaps = DEFAULT_GAPS | dict(_gaps(gap, metrics, cells))
+    pairs, left_out = find_pairs(cells, a, b, *allow_unequal)
+    table = comparison_table(pairs, metrics, gaps)
+    if left_out:
+        print_note(_left_out(left_out))
+    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame) -> Side:
+    name, _, written = text.partition("@")
+    only = {key: tuple(values) for key in SELECTORS if (values := selected.get(key))}
+    for item in written.split(",") if written else ():
+        key, _, value = (part.strip() for part in (item if "=" in item else f"steps={item}").partition("="))
+        if key not in SELECTORS:
+            raise unknown_name("selector", key, SELECTORS)
+        only[key] = (_number(value, f"In {text!r}, {key}"),)
+    # A plug-in's file may be gone, so its name is looked up among the cells'.
+    name = next((known for known in cells["strategy"].unique() if same_spelling(known, name)), name)
+    with suppress(UserError):
+        name = canonical_strategy(name)
+    return Side(name, only)
+
+
+def _metric(name: str, cells: pd.DataFrame) -> str:
+    numbers = cells.select_dtypes("float").dropna(axis="columns", how="all").columns
+    known = [column for column in numbers if column not in (*SETTING, "unmask_temp")]
+    if column_name(name) not in known:
+        raise unknown_name("metric", name, known)
+    return column_name(name)
+
+
+def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFrame) -> Iterator[tuple[str, float]]:
+    for text in given:
+        name, _, value = text.rpartition("=")
+        if (gap := _number(value, "--gap")) <= 0:
+            raise UserError(f"--gap must be above 0, but it is {value}.")
+        bare = metrics if metrics and len(metrics) == 1 else DEFAULT_GAPS
+        yield from ((metric, gap) for metric in ([_metric(name, cells)] if name else bare))
+
+
+def _number(text: str, what: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise UserError(f"{what} needs a number, not {text!r}.")
+
+
+def _left_out(pairs: Sequence[Pair]) -> str:
+    a, b = pairs[0].a, pairs[0].b
+    return (
+        f"Left out for unequal NFE: {len(pairs)} at equal steps, such as {a.nfe:.0f} against {b.nfe:.0f} passes at "
+        f"{a['level']}. --allow_unequal_nfe adds them."
+    )

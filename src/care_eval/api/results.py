@@ -1,0 +1,116 @@
+"""A finished study: its tables, samples, verdicts and figures."""
+
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from care_eval.analysis.cells import partial_of
+from care_eval.api.options import Many, listed
+from care_eval.errors import UserError, unknown_name
+from care_eval.records import print_note
+from care_eval.stages.record import read_record
+from care_eval.store.files import read_table
+from care_eval.store.zips import unpack_zip
+from care_eval.study.layout import Layout
+from care_eval.study.record import StudyRecord
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def load(path: str | Path) -> "Results":
+    """Open the folder of a run, results/STUDY of a clone, or an archive. Computes nothing."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        return Results(Layout.around(path), path.resolve().name)
+    unpacked = tempfile.TemporaryDirectory(prefix="care-eval-")
+    unpack_zip(path, Path(unpacked.name), required=["archive.json"])
+    return Results(Layout(Path(unpacked.name)), path.stem, unpacked)
+
+
+class Results:
+    def __init__(self, layout: Layout, name: str, keeping: object = None) -> None:
+        """`keeping` is a temporary folder that must last as long."""
+        self.layout, self.name, self._keeping = layout, name, keeping
+        if not (path := layout.table(name, "cells")).is_file():
+            raise UserError(f"There is no {path}. Give --outputs the folder of a `care-eval run`, or results/STUDY.")
+        #: A row for each cell, with all of its metrics.
+        self.cells: pd.DataFrame = read_table(path)[0].to_pandas()
+        if warning := partial_of(self.cells):
+            print_note(warning)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {len(self.cells)} cells of {', '.join(self.cells['strategy'].unique())}>"
+
+    @cached_property
+    def record(self) -> StudyRecord:
+        """Its settings, and the names of its `tables` and `figures`."""
+        folder = self.layout.record(self.name, "").parent
+        return read_record(max(folder.glob("study-*.json"), default=folder / "study.json"))
+
+    @property
+    def summary(self) -> str:
+        return self.layout.summary(self.name).read_text(encoding="utf-8")
+
+    def table(self, name: str) -> pd.DataFrame:
+        self._require("table", name, self.record.tables)
+        return read_table(self.layout.table(self.name, name))[0].to_pandas()
+
+    def figure(self, name: str, page: int = 0) -> "Figure":
+        """Drawn anew, as in its PDF. A study with many models or tasks has several pages."""
+        from care_eval.stages.report.draw import figure_pages
+
+        self._require("figure", name, self.record.figures)
+        pages = figure_pages(self.layout, self.record, name)
+        if not 0 <= page < len(pages):
+            raise UserError(f"The figure {name} has the pages 0 to {len(pages) - 1}, and no page {page}.")
+        return pages[page]
+
+    def samples(self, **where: Any) -> pd.DataFrame:
+        """A row for each sample of the cells whose columns have these values, as in `strategy="none"`."""
+        cells = self.cells
+        for column, values in where.items():
+            if column not in cells:
+                raise unknown_name("column", column, cells.columns, "Choose a column of `cells`.")
+            if lacking := [value for value in listed(values) if value not in set(self.cells[column])]:
+                raise unknown_name(column, str(lacking[0]), map(str, self.cells[column].unique()))
+            cells = cells[cells[column].isin(listed(values))]
+        if cells.empty:
+            raise UserError(f"No cell has all of {where}.")
+        files = [self.layout.store.inside(file) for file in cells["samples_file"]]
+        if not self.layout.store.root.exists():
+            raise UserError(f"{self.name} has its tables but not its samples. Run the study to get them.")
+        tables = [read_table(file)[0] for file in files]
+        samples = pa.concat_tables(tables, promote_options="default").to_pandas()
+        # A table may tell apart models of one name, and call a shared twin by the study's name for it.
+        for column in ("model", "strategy"):
+            samples[column] = cells[column].repeat([len(table) for table in tables]).to_numpy()
+        return samples
+
+    def compare(
+        self,
+        a: str,
+        b: str,
+        *,
+        metric: Many[str] | None = None,
+        gap: Many[str | float] | None = None,
+        allow_unequal_nfe: bool = False,
+        allow_unequal_temp: bool = False,
+        **only: Any,
+    ) -> pd.DataFrame:
+        """Whether `a` beats `b` at equal compute, a row for each metric. The keywords are `care-eval compare`'s flags."""
+        from care_eval.api.comparing import compare_cells
+
+        metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
+        selected = {column: listed(values) for column, values in only.items() if values is not None}
+        return compare_cells(self.cells, (a, b), metrics, gaps, (allow_unequal_nfe, allow_unequal_temp), selected)
+
+    def _require(self, kind: str, name: str, built: tuple[str, ...]) -> None:
+        for reason in (reason for *product, reason in self.record.skipped if product == [kind, name]):
+            raise UserError(f"In this study, the {kind} {name} {reason}.")
+        if name not in built:
+            raise unknown_name(kind, name, built)

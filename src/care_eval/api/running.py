@@ -1,0 +1,149 @@
+"""From flags, or a submission's config, to a study that the Snakefile runs."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, Literal, Unpack, overload
+
+from pydantic import ValidationError
+
+from care_eval.api.model_config import apply_config, conclude, flags_per_task
+from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
+from care_eval.api.results import Results, load
+from care_eval.errors import UserError
+from care_eval.protocols.parallelbench.names import GENERATED
+from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
+from care_eval.store.budgets import is_generated
+from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
+from care_eval.study.layout import Layout
+from care_eval.study.plan import Plan, plan_study
+from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
+from care_eval.study.registry import Registry, absolute
+from care_eval.verify.submissions.config import ModelConfig
+
+_PROTOCOL = {
+    "strategies": ["none", "high_entropy"],
+    "steps": [64, 128, 256],
+    "unmask_temp": list(UNMASK_TEMPS),
+    "tasks": ["openwebtext_prefix"],
+}
+_FLAG_OF = {"models": "model", "strategies": "strategy"}
+_MAX_SEEDS = 1000
+
+
+@overload
+def run(*, dry_run: Literal[False] = False, **options: Unpack[RunOptions]) -> Results: ...
+@overload
+def run(*, dry_run: Literal[True], **options: Unpack[RunOptions]) -> str: ...
+def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Results | str:
+    """Generate, score and analyse a grid of cells. With `dry_run`, say what that would compute and write nothing.
+
+    The keywords are the flags of `care-eval run`. If cells fail it raises, and `load` gives the others.
+    """
+    arguments = as_flags(options, RunOptions, further=Grid.model_fields.keys() - {"name", *_FLAG_OF})
+    if arguments.model is None and arguments.config is None:
+        raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
+    declared = apply_config(arguments)
+    plugins = tuple(absolute(file) for file in arguments.plugin or ())
+    registry = Registry(plugins=plugins, layout=Layout(arguments.outputs))
+    for name in ("batch_size", "likelihood_draws"):
+        if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
+            raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
+    draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
+    options = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
+    if declared is None:
+        grids = [_grid(arguments, _seeds(arguments.seeds), registry)]
+    else:
+        seeds = list(declared.evaluation.seeds)
+        grids = [_grid(flags, seeds, registry) for flags in flags_per_task(declared, arguments, registry)]
+    try:
+        study = Study(grids=tuple(grids), products=arguments.products, **options)
+    except ValidationError as error:
+        # A mistake of the whole study belongs to no flag.
+        raise UserError("--" * bool(error.errors()[0]["loc"]) + describe_mistake(error)) from None
+    config = Config(
+        studies={STUDY: study},
+        plugins=plugins,
+        resources=Resources(allow_cpu=arguments.allow_cpu),
+        batch_size=arguments.batch_size,
+    )
+    plan = plan_study(config, STUDY, registry)
+    mention_ignored_scorers(arguments, plan)
+    if dry_run:
+        return _describe(plan, Layout(arguments.outputs))
+    registry.versions.remember()
+    return _finish(config, registry, arguments, declared)
+
+
+def rescore(**options: Unpack[WorkflowOptions]) -> Results:
+    """Score the samples of the last run in `outputs` again, as `care-eval metrics` does. Generates nothing."""
+    arguments = as_flags(options, WorkflowOptions)
+    declared = apply_config(arguments)
+    config = last_study(arguments.outputs)
+    registry = Registry.of(config.model_copy(update={"outputs": str(arguments.outputs)}))
+    study = config.studies[STUDY].model_copy(update=scorer_choices(arguments, registry))
+    # The generator is as it was when it wrote, but a scorer's folder may hold other weights by now.
+    for scorer in map(registry.resolve, (study.evaluator, study.featurizer)):
+        if scorer.fingerprint is not None and Path(str(scorer.source)).is_dir():
+            registry.fingerprints.pop(str(scorer.source), None)
+    config = config.model_copy(update={"studies": {STUDY: study}})
+    plan = plan_study(config, STUDY, registry)
+    store = Layout(arguments.outputs).store
+    if missing := [cell for cell in plan.work if not is_generated(store, cell)]:
+        raise UserError(
+            f"{len(missing)} of {len(plan.work)} cells are missing or damaged in {store.root}, among them "
+            f"{missing[0].stem}. Repeat the `care-eval run` that made them."
+        )
+    mention_ignored_scorers(arguments, plan)
+    return _finish(config, registry, arguments, declared)
+
+
+def _finish(config: Config, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Results:
+    run_workflow(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
+    if declared is not None:
+        conclude(declared, arguments)
+    return load(arguments.outputs)
+
+
+def scorer_choices(arguments: Namespace, registry: Registry) -> dict[str, Any]:
+    given = {role: getattr(arguments, role) for role in ("evaluator", "featurizer")}
+    return {role: registry.portable(name) for role, name in given.items() if name is not None}
+
+
+def mention_ignored_scorers(arguments: Namespace, plan: Plan) -> None:
+    chosen = arguments.evaluator not in (None, "markov") or arguments.featurizer not in (None, "ngram")
+    if chosen and any(shard.prompts.model.family == "markov" for shard in plan.shards):
+        print("Note: markov is always scored by its own chain and the ngram featurizer.", file=sys.stderr)
+
+
+def _seeds(count: int | None) -> list[int]:
+    if count is not None and not 1 <= count <= _MAX_SEEDS:
+        raise UserError(f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {count}.")
+    return list(range(FIRST_SEED, FIRST_SEED + (count or MIN_SEEDS)))
+
+
+def _grid(arguments: Namespace, seeds: list[int], registry: Registry) -> Grid:
+    flags = {key: getattr(arguments, _FLAG_OF.get(key, key), None) for key in Grid.model_fields}
+    flags["seeds"] = seeds
+    # The workflow runs in a folder of its own.
+    flags["models"] = [registry.portable(model) for model in arguments.model]
+    flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}
+    try:
+        flags["strategies"] = arguments.strategy and list(map(registry.strategies.canonical, arguments.strategy))
+    except UserError as error:
+        raise UserError(f"--strategy: {error}") from None
+    defaults = _PROTOCOL | ({"steps": None} if arguments.nfe else {})
+    try:
+        return Grid.model_validate(defaults | {key: value for key, value in flags.items() if value is not None})
+    except ValidationError as error:
+        key = "".join(map(str, error.errors()[0]["loc"][:1])) or "data"
+        raise UserError(describe_mistake(error, where=f"--{_FLAG_OF.get(key, key)}")) from None
+
+
+def _describe(plan: Plan, layout: Layout) -> str:
+    missing = [cell for cell in plan.work if not is_generated(layout.store, cell)]
+    record = plan.record
+    lines = [f"{len(plan.work)} cells: {len(plan.work) - len(missing)} stored, {len(missing)} to generate."]
+    lines += [f"Would write to {layout.outputs} the tables {', '.join(record.tables)}"]
+    lines += [f"and the figures {', '.join(record.figures)}."]
+    return "\n".join(lines + record.omissions)

@@ -1,0 +1,138 @@
+"""Writing and scoring a few texts in the caller's process. Nothing is stored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from care_eval.api.options import Many, listed
+from care_eval.errors import UserError
+from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
+from care_eval.study.registry import Registry
+from care_eval.study.scoring import resolve_scorers
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import AUTOREGRESSIVE, base_name
+
+if TYPE_CHECKING:
+    from care_eval.decoding.denoiser import Denoiser
+    from care_eval.models.chain import Chain
+    from care_eval.models.codec import Codec
+
+MASK = "░"
+
+
+@dataclass(frozen=True)
+class Sample:
+    prompt: str
+    text: str
+    nfe: int
+    remasks: int
+    token_ids: list[int] = field(repr=False)
+    #: The continuation after each step, with ░ for each mask.
+    canvases: list[str] = field(repr=False)
+
+
+def score(
+    generations: str | Path, references: str | Path, evaluator: str | None = None, featurizer: str | None = None
+) -> dict[str, Any]:
+    """The metrics of a file of texts that were made anywhere, as `care-eval score` gives them."""
+    from care_eval.stages.score.score_files import score_files
+
+    scorers = resolve_scorers(evaluator or DEFAULT_SCORER, featurizer or DEFAULT_SCORER, Registry())
+    return score_files(Path(generations), Path(references), *scorers)
+
+
+def sample(
+    model: str | Path,
+    strategy: str | type,
+    prompts: Many[str],
+    *,
+    steps: int = 16,
+    generate_tokens: int = 16,
+    unmask_temp: float = 0,
+    token_temp: float = 1,
+    seed: int = FIRST_SEED,
+    plugin: Many[str | Path] = (),
+    **settings: Any,
+) -> list[Sample]:
+    """Continue each prompt here, where `print` and a debugger work. The last model stays loaded.
+
+    `strategy` is a name, or a subclass of RemaskingStrategy or UnmaskingOrder with its `settings`.
+    """
+    from care_eval.decoding.methods import generate
+    from care_eval.decoding.noise import Noise
+    from care_eval.decoding.step import DecodeSettings
+    from care_eval.strategies.methods import method_of, method_of_class
+
+    registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
+    decoding, spec = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp), registry.resolve(str(model))
+    if isinstance(strategy, str):
+        written = ",".join(f"{key}={value}" for key, value in settings.items())
+        has_settings = not strategy.endswith(base_name(strategy))
+        name = registry.strategies.canonical(
+            f"{strategy}{',' if has_settings else ':'}{written}" if written else strategy
+        )
+        method = method_of(name, registry.strategies.plugin_of(name))
+        spec = spec.as_autoregressive() if base_name(name) == AUTOREGRESSIVE and spec.family == "auto" else spec
+    else:
+        method = method_of_class(strategy, **settings)
+    if not texts:
+        raise UserError("Give at least one prompt. It may be empty.")
+    denoiser, codec, encode = _writer(spec, generate_tokens)
+    ids = [encode(text) for text in texts]
+    decoded = generate(denoiser, ids, method, decoding, Noise(seed, range(len(ids))), traced=range(len(ids)))
+    samples = []
+    for row, (text, prompt, tokens) in enumerate(zip(texts, ids, decoded.tokens.tolist(), strict=True)):
+        canvas: list[int | None] = [None] * generate_tokens
+        history, canvases = decoded.histories[row], []
+        for step in range(max(len(history.trace), history.events[-1]["step"] + 1)):
+            for event in (event for event in history.events if event["step"] == step):
+                canvas[event["position"]] = event["token"] if event["action"] == "commit" else None
+            canvases.append(_drawn(canvas, prompt, codec))
+        counts = int(decoded.nfe[row]), int(decoded.remasks[row])
+        samples.append(Sample(text, codec.continuation(prompt, tokens)[0], *counts, tokens, canvases))
+    return samples
+
+
+def _drawn(canvas: Sequence[int | None], prompt: Sequence[int], codec: "Chain | Codec") -> str:
+    runs = [list(run) for _, run in groupby(canvas, lambda token: token is None)]
+    return "".join(
+        f" {MASK}" * len(run) if run[0] is None else codec.whole(prompt, [t for t in run if t is not None])
+        for run in runs
+    )
+
+
+def _writer(model: ModelSpec, length: int) -> tuple["Denoiser", "Chain | Codec", Callable[[str], list[int]]]:
+    if model.family == "markov":
+        from care_eval.models.markov import MarkovDenoiser
+
+        return MarkovDenoiser(_chain(), length), _chain(), _chain().read
+    if model.source is None:
+        raise UserError(f"{model.name} writes no text. Choose a model from `care-eval list`.")
+    opened, denoiser = _loaded(model)
+
+    def encode(text: str) -> list[int]:
+        opened.require_room(len(ids := opened.codec.encode(text)), length)
+        return ids
+
+    return denoiser, opened.codec, encode
+
+
+@cache
+def _chain() -> "Chain":
+    from care_eval.models.chain import Chain
+    from care_eval.tasks.sotu import PASSAGE_WORDS, passages
+
+    return Chain.fit(lambda: passages(PASSAGE_WORDS))
+
+
+@lru_cache(maxsize=1)
+def _loaded(model: ModelSpec) -> tuple[Any, "Denoiser"]:
+    from care_eval.models.generators import open_model, placement
+    from care_eval.models.loading.downloads import download_model
+
+    download_model(model, None)
+    opened = open_model(model, None)
+    return opened, opened.load(*placement(model))

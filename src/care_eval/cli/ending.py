@@ -1,0 +1,32 @@
+"""What a command prints once its workflow has ended."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+
+from care_eval.stages.workflow.launch import STUDY, PartialStudy, WorkflowCrashed, from_here, run_workflow
+from care_eval.study.config import Config
+from care_eval.study.layout import Layout
+
+
+def launch(config: Config, arguments: Namespace) -> int:
+    return show_run(lambda: run_workflow(config, arguments), arguments.archive)
+
+
+def show_run(work: Callable[[], Layout], archived: bool) -> int:
+    try:
+        layout = work()
+    except PartialStudy as error:
+        _show_summary(error.layout)
+        raise
+    except WorkflowCrashed as error:
+        print(error, file=sys.stderr)
+        return 1
+    _show_summary(layout)
+    if archived:
+        print(f"Archive: {layout.archive(STUDY)}")
+    return 0
+
+
+def _show_summary(layout: Layout) -> None:
+    print(from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout) + layout.whereabouts(STUDY))
