@@ -26,6 +26,7 @@ MOVED = {
     "analysis.twins": "protocols.prefix.twins",
     "cli.config_file": "study.config_file",
     "cli.launch": "stages.workflow.launch",
+    "cli.model_config": "api.model_config",
     "cli.pb": "cli.parallelbench.main",
     "cli.pb_analyze_command": "cli.parallelbench.analyze_command",
     "cli.pb_eval_command": "cli.parallelbench.eval_command",

@@ -102,7 +102,7 @@ class Results:
         allow_unequal_temp: bool = False,
         **only: Any,
     ) -> pd.DataFrame:
-        """Whether `a` beats `b` at equal compute, a row for each metric. The keywords are `care-eval compare`'s flags."""
+        """Whether `a` beats `b` at equal compute, by metric. The keywords are the flags of `care-eval compare`."""
         from care_eval.api.comparing import compare_cells
 
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))

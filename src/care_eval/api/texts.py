@@ -89,7 +89,7 @@ def sample(
         history, canvases = decoded.histories[row], []
         for step in range(max(len(history.trace), history.events[-1]["step"] + 1)):
             for event in (event for event in history.events if event["step"] == step):
-                canvas[event["position"]] = event["token"] if event["action"] == "commit" else None
+                canvas[event["position"]] = None if event["action"] == "remask" else event["token"]
             canvases.append(_drawn(canvas, prompt, codec))
         counts = int(decoded.nfe[row]), int(decoded.remasks[row])
         samples.append(Sample(text, codec.continuation(prompt, tokens)[0], *counts, tokens, canvases))
