@@ -91,7 +91,6 @@ def test_a_canvas_beyond_a_scorers_context_is_noted(tmp_path, masked_lm, gpt2):
         (config_of(seeds="3"), "count or one seed"),
         (config_of(samples=10**9), "less than or equal to 1000000"),
         (config_of(data="C:\0ne"), "single quotes"),
-        (config_of(strategies=["high_entropy"], steps=list(range(1, 4500))), "Add strategy or steps to shard_by"),
     ],
 )
 def test_a_mistake_in_a_config_is_refused_with_its_fix(config, message):

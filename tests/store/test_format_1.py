@@ -52,7 +52,7 @@ def test_its_config_finds_its_cells_under_its_stage_versions(old, monkeypatch):
     for stage in STAGE_VERSIONS:
         monkeypatch.setitem(STAGE_VERSIONS, stage, 1)
     monkeypatch.setattr("care_eval.study.specs.BUDGET_SEARCH_VERSION", 1)
-    monkeypatch.setattr("care_eval.study.corrections.CORRECTIONS", {})
+    monkeypatch.setattr("care_eval.study.scorer_corrections.CORRECTIONS", {})
     jobs = Jobs(read_config_file(Path("config.yaml")))
     assert withdraw_broken(old.store, jobs.manifests()) == []
     assert [manifest.exists() for manifest in jobs.manifests()] == [True] * 6

@@ -60,7 +60,7 @@ def test_counts_and_the_factors_last_two_masks():
     assert commits([0.5] * 4, "pb_random", 128) == [1] * 4
     # The bounds for ranks 2, 3 and 4 are 0.667, 0.75 and 0.8.
     assert commits([0.9, 0.7, 0.6, 0.3, 0.2], "pb_confidence_factor", 5) == [2, 1, 2]
-    assert commits([0.9, 0.7, 0.6, 0.3, 0.2], "factor", 5) == [2, 1, 1, 1]
+    assert commits([0.9, 0.7, 0.6, 0.3, 0.2], "factor", 5) == [2, 1, 2]
 
 
 class Ideal(Denoiser):

@@ -71,8 +71,8 @@ def _file_digest(path: Path) -> str:
     if stat.st_size < _REMEMBERED_FROM_BYTES:
         return sha256(path)
     version = digest(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    folders = [*filter(None, [os.environ.get(SHARED_MEMO_VARIABLE)]), user_cache_path("care-eval") / "fingerprints"]
-    memos = {memo: _remembered(memo) for memo in (Path(folder, version) for folder in folders)}
+    folders = os.environ.get(SHARED_MEMO_VARIABLE), str(user_cache_path("care-eval") / "fingerprints")
+    memos = {memo: _remembered(memo) for memo in (Path(folder, version) for folder in folders if folder)}
     value = next(filter(None, memos.values()), None) or sha256(path)
     for memo in (memo for memo, remembered in memos.items() if remembered is None):
         with contextlib.suppress(OSError):
