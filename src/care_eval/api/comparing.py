@@ -8,11 +8,13 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.comparison import DEFAULT_GAPS, comparison_table
+from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name, print_note
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import Metric
 from care_eval.study.strategies import canonical_strategy, same_spelling
 
 
@@ -35,7 +37,7 @@ def compare_cells(
     if a == b:
         raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
     metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
-    gaps = DEFAULT_GAPS | dict(_gaps(gap, metrics, cells))
+    gaps = dict(_gaps(gap, metrics, cells))
     pairs, left_out = find_pairs(cells, a, b, *allow_unequal)
     table = comparison_table(pairs, metrics, gaps)
     if left_out:
@@ -71,7 +73,7 @@ def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFra
         name, _, value = text.rpartition("=")
         if (gap := _number(value, "--gap")) <= 0:
             raise UserError(f"--gap must be above 0, but it is {value}.")
-        bare = metrics if metrics and len(metrics) == 1 else DEFAULT_GAPS
+        bare = metrics if metrics and len(metrics) == 1 else [each.column for each in declared(Metric) if each.gap]
         yield from ((metric, gap) for metric in ([_metric(name, cells)] if name else bare))
 
 
