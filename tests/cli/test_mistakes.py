@@ -9,7 +9,7 @@ from support.checkpoints import sotu_texts
 from support.studies import Study, config_of, modification_times
 
 from care_eval.errors import UserError
-from care_eval.stages.score.context_notes import context_notes
+from care_eval.protocols.prefix.context_notes import context_notes
 from care_eval.store.manifests import job_notes
 from care_eval.study.config import parse_config
 from care_eval.study.jobs import Jobs

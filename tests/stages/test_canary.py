@@ -10,8 +10,8 @@ from support.simulated_cuda import NAME, simulated_cuda
 from support.studies import Study
 
 from care_eval.errors import UserError
+from care_eval.metrics import sandbox
 from care_eval.models.network import NetworkDenoiser
-from care_eval.protocols.answers.code import sandbox
 from care_eval.stages.cluster import canary, slurm
 from care_eval.stages.cluster.canary_plan import judge_canaries, measured, plan_flights
 from care_eval.store.locks import locked

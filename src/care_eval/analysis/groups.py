@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.study.scorer_corrections import Correction, corrections_since
+from care_eval.study.declarations.task import Correction
+from care_eval.study.scorer_corrections import corrections_since
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -42,7 +43,7 @@ def higher_is_better(metric: str) -> bool | None:
 
 
 def is_text(task: str) -> bool:
-    return task not in TASKS or TASKS[task].kind == "prefix"
+    return task not in TASKS or not TASKS[task].asks
 
 
 def text_cells(cells: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from care_eval.study.layout import Layout
 from care_eval.study.plan import plan_study
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.strategies import base_name
+from care_eval.study.tasks import TASKS
 from care_eval.verify.submissions.config import ModelConfig, StrategySection, read_model_config
 
 if TYPE_CHECKING:
@@ -77,10 +78,10 @@ def flags_per_task(declared: ModelConfig, arguments: Namespace, registry: Regist
         raise UserError(f"--data replaces the corpus of one task. Give each task its own `data` in {arguments.config}.")
     grid: dict[str, object] = {"model": [declared.model.checkpoint_id], "strategy": strategies}
     grid |= {"steps": evaluation.steps_sweep, "unmask_temp": evaluation.unmask_temp_sweep}
-    has_shots = any(task.name == "gsm8k" for task in evaluation.tasks)
+    has_shots = any(TASKS[task.name].has_shots for task in evaluation.tasks)
     for task in evaluation.tasks:
         own = {name: getattr(task, name) for name in _OF_A_TASK if getattr(arguments, name) is None}
-        own |= {"shots": None} if has_shots and task.name != "gsm8k" else {}
+        own |= {"shots": None} if has_shots and not TASKS[task.name].has_shots else {}
         yield Namespace(**vars(arguments) | grid | own | {"tasks": [task.name]})
 
 

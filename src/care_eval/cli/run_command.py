@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from care_eval.cli.model_config import apply_config, conclude, flags_per_task
 from care_eval.errors import UserError
-from care_eval.protocols.parallelbench.names import GENERATED
 from care_eval.stages.workflow.launch import STUDY, launch
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
+from care_eval.study.declarations.task import GENERATED
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS

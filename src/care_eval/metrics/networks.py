@@ -14,8 +14,8 @@ from care_eval.errors import UserError, is_out_of_memory, setting_up
 from care_eval.metrics.english import is_empty
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
 from care_eval.models.devices import generation_dtype, release_memory, working_device
-from care_eval.models.loading.configs import require_autoregressive
-from care_eval.models.loading.pretrained import context_length, load_network, load_tokenizer, stock_config
+from care_eval.models.loading.configs import context_length, require_autoregressive
+from care_eval.models.loading.pretrained import load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork
 
 _TOKENS_PER_BATCH = 4096

@@ -82,7 +82,7 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)
     denoiser = opened.load(device, dtype)
-    takes_chat = prompts.corpus.info.kind != "prefix" and opened.uses_chat
+    takes_chat = prompts.corpus.info.asks and opened.uses_chat
     if chat and takes_chat:
         denoiser.leave_start_to_chat_template()
     tokens = max(prompts.prefix_tokens, longest_prompt) + length

@@ -54,10 +54,11 @@ class Plugin:
     def uses_chat(self) -> bool:
         return bool(self.codec.tokenizer.chat_template)
 
-    def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
+    def require_room(self, prefix_tokens: int, generate_tokens: int, excess: str = "") -> None:
         limit = self.codec.tokenizer.model_max_length
         if prefix_tokens + generate_tokens > limit:
-            raise self.file.fault(f"has a tokenizer for at most {limit} tokens. Lower prefix_tokens or generate_tokens")
+            advice = f", but {excess}" if excess else ". Lower prefix_tokens or generate_tokens"
+            raise self.file.fault(f"has a tokenizer for at most {limit} tokens{advice}")
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         self._load(device)

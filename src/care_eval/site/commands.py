@@ -8,14 +8,15 @@ from pathlib import PurePath
 from typing import Any
 
 from care_eval.analysis.groups import is_text
-from care_eval.protocols.parallelbench.names import GENERATED, PARTS, corpus_label
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
 from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.config import FIRST_SEED
+from care_eval.study.declarations.task import GENERATED
+from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
-from care_eval.study.specs import default_buckets
+from care_eval.study.specs import Corpus, default_buckets
 from care_eval.study.strategies import base_name, strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -80,7 +81,12 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
 
 def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
     task, corpus = setting["task"], setting["corpus"]
-    data = GENERATED if task in PARTS and corpus == corpus_label(GENERATED) else _ELSEWHERE + corpus.partition("@")[0]
+    generated = Corpus(task=task, data=GENERATED, edition=GENERATED)
+    data = (
+        GENERATED
+        if is_generated_data(generated) and corpus == generated.label
+        else _ELSEWHERE + corpus.partition("@")[0]
+    )
     sizes = ["--generate_tokens", setting["generate_tokens"], "--token_temp", setting["token_temp"]]
     scorers = [
         part

@@ -9,11 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.protocols.parallelbench.names import BUNDLES, PARTS
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
-from care_eval.study.tasks import TASKS
+from care_eval.study.tasks import BUNDLES, TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
@@ -66,7 +65,7 @@ class Grid(Section):
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     unmask_temp: Levels[Temperature] = (0.0,)
-    #: By default 1 for a prefix task, and 0 for a downstream one.
+    #: By default each task's own.
     token_temp: Levels[Temperature] | None = None
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
@@ -83,16 +82,17 @@ class Grid(Section):
         return math.prod(map(len, levels)) * (len(self.steps or ()) + len(self.nfe or ()))
 
     def token_temps(self, task: str) -> tuple[float, ...]:
-        return self.token_temp or ((1.0,) if TASKS[task].kind == "prefix" else (0.0,))
+        return self.token_temp or (TASKS[task].token_temp,)
 
     @validator(mode="after")
     def _consistent(self) -> Self:
         if self.steps is None and self.nfe is None:
             raise UserError("A grid needs steps, or nfe, or both. Add one.")
-        if self.data is not None and len(self.tasks) > 1 and not {*self.tasks} <= PARTS.keys():
+        if self.data is not None and len(self.tasks) > 1 and not all(TASKS[task].has_editions for task in self.tasks):
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
         if self.shots is not None and not any(TASKS[task].has_shots for task in self.tasks):
-            raise UserError("Only gsm8k has worked examples. Remove shots.")
+            able = " and ".join(name for name, task in TASKS.items() if task.has_shots)
+            raise UserError(f"Only {able} can be given worked examples. Remove shots.")
         return self
 
     @validator(mode="before")

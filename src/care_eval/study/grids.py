@@ -91,7 +91,7 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
     """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
-    if model.family == "markov" and TASKS[task].kind != "prefix":
+    if model.family == "markov" and TASKS[task].asks:
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
     token_temps = grid.token_temps(task)
     references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
@@ -109,6 +109,6 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
 
 def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
     corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
-    sizes["prefix_tokens"] = grid.prefix_tokens if corpus.info.kind == "prefix" else 0
+    sizes["prefix_tokens"] = 0 if corpus.info.asks else grid.prefix_tokens
     for seed in grid.seeds:
         yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)

@@ -16,6 +16,11 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def short(revision: str) -> str:
+    """Enough of a commit or a fingerprint to tell it apart in a name."""
+    return revision[:12]
+
+
 def slug(text: str) -> str:
     """`text` made safe for any file system, shell and wildcard. Not unique: a hash goes with it."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip("-.")[:60] or "unnamed"

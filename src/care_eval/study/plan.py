@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import product
 
 from care_eval.errors import UserError
-from care_eval.protocols.parallelbench.names import GENERATED, TEXT_TASKS
 from care_eval.study.config import Config, Study
 from care_eval.study.grids import FactorialGrid, factorials_of, work_of
 from care_eval.study.products import chosen_products
@@ -22,6 +21,7 @@ from care_eval.study.specs import (
     Work,
 )
 from care_eval.study.strategies import is_twin, shared_twin
+from care_eval.study.tasks import TASKS
 
 __all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
 
@@ -61,8 +61,8 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(written))})
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
-        lacking = [task for task in grid.tasks if grid.data == GENERATED and task in TEXT_TASKS]
-        not_run |= dict.fromkeys(lacking, "has no generated items")
+        lacking = {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
+        not_run |= lacking
         grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):

@@ -1,40 +1,22 @@
 """Which models and settings score a set of prompts."""
 
 from care_eval.errors import UserError
-from care_eval.protocols.parallelbench.names import PREFIX, TEXT_TASKS
 from care_eval.study.config import Study
+from care_eval.study.declarations.task import Correction
 from care_eval.study.registry import Registry
-from care_eval.study.requirements import sweeps_token_temp
-from care_eval.study.scorer_corrections import Correction, corrections_since, scorer_version
-from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Shard, default_buckets
-
-_PARAPHRASING = f"{PREFIX}text_writing_paraphrasing"
+from care_eval.study.scorer_corrections import corrections_since, scorer_version
+from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Shard
 
 
 def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
     prompts, ngram = shards[0].prompts, registry.resolve("ngram")
-    version = scorer_version(scorer_of(prompts))
-    if prompts.corpus.info.kind != "prefix":
-        # Answers are marked by their task, so no model is fetched but BERTScore's.
-        server = study.languagetool if prompts.corpus.task in TEXT_TASKS else None
-        needs_bert = server and (prompts.corpus.task, prompts.corpus.edition) == (_PARAPHRASING, "2025")
-        featurizer = registry.resolve(study.bertscore_model, "bertscore_model") if needs_bert else ngram
-        draws = likelihood_draws(prompts, study)
-        return Scoring(
-            evaluator=ngram,
-            featurizer=featurizer,
-            mauve_buckets=0,
-            likelihood_draws=draws,
-            languagetool=server,
-            version=version,
-        )
-    is_markov = prompts.model.family == "markov"
-    evaluator, featurizer = (
-        (prompts.model, ngram) if is_markov else resolve_scorers(study.evaluator, study.featurizer, registry)
+    # ngram stands for no model, since there is nothing of it to fetch.
+    fields = {"evaluator": ngram, "featurizer": ngram, "mauve_buckets": 0}
+    return Scoring(
+        **fields | prompts.corpus.info.scoring(shards, study, registry),
+        likelihood_draws=likelihood_draws(prompts, study),
+        version=scorer_version(scorer_of(prompts)),
     )
-    sweeps = sweeps_token_temp(cell for shard in shards for cell in shard.work)
-    buckets = study.mauve_buckets or default_buckets(prompts.samples)
-    return Scoring(evaluator=evaluator, featurizer=featurizer, mauve_buckets=buckets, frontier=sweeps, version=version)
 
 
 def scorer_of(prompts: PromptSet) -> str:

@@ -4,18 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.study.catalogue import Setting, StrategyInfo, Value
 from care_eval.study.config import ModelEntry, TaskName
 from care_eval.study.corrections import Use, corrected_faults
-from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
+from care_eval.study.declarations.task import Task
+from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, short, slug
 from care_eval.study.strategies import base_name, parse_strategy, shared_twin, strategy_info
-from care_eval.study.tasks import TASKS, TaskInfo
+from care_eval.study.tasks import TASKS
 
 
 class Spec(BaseModel):
@@ -71,19 +70,17 @@ class Corpus(Spec):
     templates: str | None = None
 
     @property
-    def info(self) -> TaskInfo:
+    def info(self) -> Task:
         return TASKS[self.task]
 
     @property
     def label(self) -> str:
-        if self.edition is not None:
-            return corpus_label(self.edition)
-        return (Path(self.data).name if self.data else self.info.source) + self.own_examples
+        return self.info.label(self)
 
     @property
     def own_examples(self) -> str:
         """What a name must say of worked examples that are not the task's own, since they change the score."""
-        return f"+shots@{self.shots_fingerprint[:12]}" if self.shots_fingerprint else ""
+        return f"+shots@{short(self.shots_fingerprint)}" if self.shots_fingerprint else ""
 
     @cached_property
     def key(self) -> str:
@@ -109,7 +106,7 @@ class PromptSet(Spec):
     def setup_key(self) -> str:
         """Equal for the seeds of one experiment."""
         sizes = (self.samples, self.prefix_tokens, self.generate_tokens)
-        chat = () if self.corpus.info.kind == "prefix" else (self.model.chat, self.model.chat_format)
+        chat = (self.model.chat, self.model.chat_format) if self.corpus.info.asks else ()
         return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat)
 
     @cached_property

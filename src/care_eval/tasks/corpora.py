@@ -12,12 +12,10 @@ from care_eval.errors import UserError
 from care_eval.records import Record, read_records
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
+from care_eval.study.declarations import resolve
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus
-from care_eval.tasks import sotu
-
-_HEADER_NAMES = {"gsm8k": "question", "humaneval": "entry_point"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,10 @@ class OpenCorpus:
         """All documents in order. Where rows are sentences, they are joined until they have `min_words`."""
         if self.corpus.data is not None:
             rows: Iterator[str] = (record.text("text") for record in self._read(Path(self.corpus.data)))
-        elif self.files:
-            rows = _hub_rows(self.files, self.corpus.info.last_rows)
+        elif self.corpus.info.installed:
+            rows = resolve(self.corpus.info.installed)(min_words)
         else:
-            rows = sotu.passages(min_words)
+            rows = _hub_rows(self.files, self.corpus.info.last_rows)
         return _joined(rows, min_words) if self.corpus.info.joins_rows else rows
 
     def records(self) -> Iterator[Record]:
@@ -51,7 +49,7 @@ class OpenCorpus:
         return chain.from_iterable(map(self._read, files))
 
     def _read(self, file: Path) -> Iterator[Record]:
-        return read_records(file, [_HEADER_NAMES.get(self.corpus.task, "text")], self.notes.append)
+        return read_records(file, [self.corpus.info.header], self.notes.append)
 
 
 def open_corpus(corpus: Corpus, store: StorePaths) -> OpenCorpus:
@@ -62,8 +60,10 @@ def open_corpus(corpus: Corpus, store: StorePaths) -> OpenCorpus:
     if corpus.data is not None and corpus.fingerprint is not None:
         require_unchanged(Path(corpus.data), corpus.fingerprint)
         return OpenCorpus(corpus, corpus.fingerprint)
-    if not info.files:
+    if info.installed:
         return OpenCorpus(corpus, str(info.revision))
+    if not info.files:
+        raise UserError(f"{corpus.task} has no data of its own. Give a local file with --data.")
     folder = Pin(store, info.source, corpus.revision).download(
         lambda revision: snapshot(info.source, revision, [info.files], kind="dataset")
     )

@@ -13,13 +13,13 @@ from care_eval.stages.report.tabulate import joined_cells
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.layout import StorePaths
+from care_eval.study.names import checkpoint_name, corpus_name, model_name
 from care_eval.study.plan import StudyRecord
 from care_eval.study.specs import Cell, ScoreShard, Scoring
 from care_eval.study.strategies import shared_twin
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
 from care_eval.verify.submissions.document import Badge, Contradiction, Found, Result
-from care_eval.verify.submissions.names import checkpoint_name, corpus_name, model_name
 from care_eval.verify.submissions.results import badges_of, results_of
 
 
@@ -56,7 +56,7 @@ def _names(shard: ScoreShard, store: StorePaths) -> dict[str, str]:
         "model": model_name(shard.prompts.model, resolved_revision(shard.prompts.model, store)),
         "corpus": corpus_name(corpus, revisions["corpus"]),
         **{
-            role: model_name(model, resolved_revision(model, store)) if corpus.info.kind == "prefix" else ""
+            role: "" if corpus.info.asks else model_name(model, resolved_revision(model, store))
             for role, model in scorers.items()
         },
     }

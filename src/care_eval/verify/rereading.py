@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from care_eval.stages.score.scorers import Scorers
+from care_eval.metrics.scorers import Scorers
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, Scoring
 from care_eval.verify.score_checks import StoredReadings
@@ -38,18 +38,18 @@ class Rereader(Scorers):
         finally:
             self._compares = True
 
-    def _stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: Callable[[], Arrays]) -> Arrays:
+    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: Callable[[], Arrays]) -> Arrays:
         if not self._compares:
             return compute()
         scoring = self._their_scoring
         theirs = {"likelihoods": scoring.evaluator, "features": scoring.featurizer, "bertscore": scoring.featurizer}
-        stored = self._theirs._stored(kind, theirs.get(kind, model), texts, self._theirs._refuse)
+        stored = self._theirs.stored(kind, theirs.get(kind, model), texts, compute)
         if kind == "grammar":
             self.skipped.add("The grammar marks, since a server that the run names is never called.")
         elif kind == "executions" and not self._run_code:
             self.skipped.add("The outcomes of the generated programs, which need --allow_code_execution.")
         else:
-            fresh = super()._stored(kind, model, texts, compute)
+            fresh = super().stored(kind, model, texts, compute)
             # A scorer that is held to float32 reads alike on any device.
             tolerances = _IN_FLOAT32 if self._exact or model.dtype == "float32" else _IN_ANY_PRECISION
             self.faults += (f"the stored {kind} {said}" for said in _unlike(stored, fresh, *tolerances))

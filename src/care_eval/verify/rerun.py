@@ -13,8 +13,6 @@ from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import download_model
-from care_eval.protocols.answers.leaks import count_leaks
-from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.prompts import prepare_prompts
 from care_eval.stages.score.cell_scores import CellScorer
@@ -101,7 +99,7 @@ class _Rerun:
         for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
             if model.on_hub:
                 download_model(model, store)
-        if count_leaks(prompt_set.corpus, prompts_of(scored.shard, self._theirs).prompts):
+        if prompt_set.corpus.info.leaks(prompts_of(scored.shard, self._theirs).prompts):
             self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
@@ -126,10 +124,10 @@ class _Rerun:
         codec = chain or open_model(prompt_set.model, store).codec
         corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
         evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
-        can_mark = corpus.task not in PARTS and (self._options.run_code or not corpus.info.runs_code)
+        can_mark = self._options.run_code or not corpus.info.runs_code
         execute = reader.executions if can_mark else None
-        if corpus.task in PARTS and not exact:
-            self.skipped.add("ParallelBench's scores, which are compared only where tokens are.")
+        if corpus.info.asks and not corpus.info.mark and not exact:
+            self.skipped.add(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
         is_outdated = any(correction.columns for correction in later_corrections(scored.shard))
         if is_outdated:
             self.skipped.add(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")

@@ -13,9 +13,9 @@ from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.study.fingerprints import combined
 from care_eval.study.layout import StorePaths
+from care_eval.study.names import is_generated_data
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.specs import Cell, Corpus, ModelSpec, PromptSet, ScoreShard, Scoring, StrategyPlugin
-from care_eval.verify.submissions.names import is_generated_data
 
 RERUN_SAMPLES = 8
 

@@ -12,7 +12,8 @@ from care_eval.metrics.diversity import distinct, unigram_entropy
 from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
-from care_eval.protocols.answers.questions import Executor, downstream
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.task import Executor
 from care_eval.study.specs import Cell, Corpus
 from care_eval.tasks.prompts import Prompt
 
@@ -59,12 +60,12 @@ def measured(
     """A row per sample. An answer is marked only with an `execute`."""
     measures = pd.DataFrame(map(_measures, prompts, samples), dtype=float)
     texts = [sample["text"] for sample in samples]
-    if corpus.info.kind == "prefix":
+    if not corpus.info.asks:
         nll, tokens = evaluator.likelihoods([prompt.prefix for prompt in prompts], texts)
         measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
-    elif execute is not None:
+    elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
-        measures["score"] = np.asarray(downstream(corpus.task).mark(docs, texts, execute)["score"], dtype=float)
+        measures["score"] = np.asarray(resolve(corpus.info.mark)(docs, texts, execute)["score"], dtype=float)
     return measures
 
 

@@ -12,17 +12,16 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.protocols.answers.leaks import count_leaks
-from care_eval.protocols.answers.questions import Executor
+from care_eval.metrics.scorers import Scorers
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
-from care_eval.stages.score.scorers import Scorers
 from care_eval.store.files import read_table
 from care_eval.strategies.methods import method_of
+from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.scorer_corrections import earlier_scorer
 from care_eval.study.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -45,7 +44,10 @@ class StoredReadings(Scorers):
     def _refuse(self) -> NoReturn:
         raise LookupError("its texts are not the ones whose readings are stored")
 
-    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
+    evaluator = network_featurizer = property(_refuse)
+
+    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
+        return super().stored(kind, model, texts, self._refuse)
 
 
 def check_scores(
@@ -94,7 +96,7 @@ def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings
         findings.skipped += {f"The marks behind {said} Score the samples again."} - {*findings.skipped}
     else:
         findings.remarks += {f"The scores of {folder} are by {earlier_scorer(corrections)}."} - {*findings.remarks}
-    if leaks := count_leaks(shard.prompts.corpus, prompts_of(shard, store).prompts):
+    if leaks := shard.prompts.corpus.info.leaks(prompts_of(shard, store).prompts):
         findings.remarks.append(
             f"{leaks} prompts of {shard.prompts.stem} have the item among their worked examples, as an earlier "
             "release allowed, so its scores may be too high."
@@ -131,7 +133,7 @@ def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) 
     if present != prompt_ids or len(set(present)) < len(present):
         raise LookupError("it does not have one sample for each prompt")
     # A benchmark may have fewer items than were asked for.
-    if cell.prompts.corpus.info.kind == "prefix" and len(present) != cell.prompts.samples:
+    if not cell.prompts.corpus.info.asks and len(present) != cell.prompts.samples:
         raise LookupError(f"samples were dropped or added: it has {len(present)}, of {cell.prompts.samples}")
 
 

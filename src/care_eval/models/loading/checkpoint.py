@@ -10,10 +10,10 @@ from care_eval.decoding.denoiser import Denoiser
 from care_eval.errors import UserError
 from care_eval.models.autoregressive import AutoregressiveDenoiser
 from care_eval.models.codec import Codec
-from care_eval.models.loading.configs import read_config
+from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import tokenizer_folder
 from care_eval.models.loading.families import FAMILIES, family_of
-from care_eval.models.loading.pretrained import context_length, load_network, load_tokenizer, reading, stock_config
+from care_eval.models.loading.pretrained import load_network, load_tokenizer, reading, stock_config
 from care_eval.models.loading.self_check import require_bidirectional
 from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.mdlm import load_mdlm, mdlm_config
@@ -65,15 +65,16 @@ class Checkpoint:
         }
         return {origin: token for origin, token in named.items() if token is not None}
 
-    def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
+    def require_room(self, prefix_tokens: int, generate_tokens: int, excess: str = "") -> None:
+        """`excess` tells what is too long and how to mend it, if that is not these two settings."""
         self.framing.require_context(prefix_tokens or int(self.family_name == "autoregressive"))
         limits = [limit for limit in (context_length(self.config), self.family.context) if limit is not None]
         added = len(self.framing.before) + len(self.framing.after)
         if limits and prefix_tokens + generate_tokens > min(limits) - added:
-            raise UserError(
-                f"{self.model.name} has a context of {min(limits) - added} tokens of text, but prefix_tokens and "
-                f"generate_tokens add up to {prefix_tokens + generate_tokens}. Lower them."
+            excess = (
+                excess or f"prefix_tokens and generate_tokens add up to {prefix_tokens + generate_tokens}. Lower them"
             )
+            raise UserError(f"{self.model.name} has a context of {min(limits) - added} tokens of text, but {excess}.")
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""

@@ -15,8 +15,6 @@ from care_eval.models.devices import forbid_hub_kernels
 
 # By default, and wherever a config.json asks for it, transformers would download kernels from the hub and run them.
 _STOCK_CODE = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
-# These count positions from the padding id on, so they hold fewer tokens than they have embeddings.
-_OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}
 
 
 @contextmanager
@@ -95,10 +93,3 @@ def require_shapes(folder: Path, expected: Mapping[str, Sequence[int]], stored: 
     """For weights that transformers does not load: both sides give each tensor's shape by its name."""
     misshapen = [name for name in expected.keys() & stored.keys() if tuple(expected[name]) != tuple(stored[name])]
     refuse_faulty_tensors(folder, expected.keys() - stored.keys(), misshapen, stored.keys() - expected.keys())
-
-
-def context_length(config: Any) -> int | None:
-    positions = getattr(config, "max_position_embeddings", None)
-    if positions is not None and config.model_type in _OFFSET_POSITIONS:
-        return int(positions - config.pad_token_id - 1)
-    return positions

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from care_eval.errors import UserError
 from care_eval.protocols.answers.harness import exact_matches, render, task_config, until
 from care_eval.protocols.answers.numbers import final_number
-from care_eval.protocols.answers.questions import Doc, Executor, Question, filled_text
+from care_eval.protocols.answers.questions import Doc, Question, filled_text
 from care_eval.records import Record
-
-SHOTS = 4
+from care_eval.study.declarations.task import Executor
 
 
 def read(records: Sequence[Record]) -> list[Doc]:

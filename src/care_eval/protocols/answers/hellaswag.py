@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from care_eval.errors import UserError
 from care_eval.protocols.answers.letters import LETTERS, choice_in
-from care_eval.protocols.answers.questions import Doc, Executor, Question
+from care_eval.protocols.answers.questions import Doc, Question
 from care_eval.records import Record
-
-SHOTS = 0
+from care_eval.study.declarations.task import Executor
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -44,10 +41,3 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
         "score": [float(choice == doc["gold"]) for choice, doc in zip(chosen, docs, strict=True)],
         "unanswered": [float(choice is None) for choice in chosen],
     }
-
-
-def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]) -> dict[str, list[float]]:
-    """lm-eval's acc, and its acc_norm, which divides by each ending's length in characters."""
-    golds, lengths = [doc["gold"] for doc in docs], [[max(1, len(e)) for e in doc["choices"]] for doc in docs]
-    ranked = {"score_likelihood": np.array(likelihoods), "score_likelihood_norm": np.array(likelihoods) / lengths}
-    return {name: (values.argmax(axis=1) == golds).astype(float).tolist() for name, values in ranked.items()}

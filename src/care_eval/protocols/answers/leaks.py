@@ -1,31 +1,18 @@
 """Stored prompts in which a worked example answers the item itself. Earlier releases could write them."""
 
-import json
-import re
 import shlex
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import downstream, times_asked
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Corpus, ScoreShard
+from care_eval.study.specs import ScoreShard
 from care_eval.tasks.prompts import Prompt
-
-# What a line break reads as, where a tokenizer has no token for it.
-_UNKNOWN = re.compile(r"<unk>|\[UNK\]")
-
-
-def count_leaks(corpus: Corpus, prompts: Sequence[Prompt]) -> int:
-    if not corpus.info.has_shots:
-        return 0
-    task = downstream(corpus.task)
-    return sum(times_asked(task, json.loads(p.reference), _UNKNOWN.sub(" ", p.prefix)) > 1 for p in prompts)
 
 
 def require_no_leak(shard: ScoreShard, prompts: Sequence[Prompt], store: StorePaths) -> None:
     """Only reading the data tells which prompts are affected, so they have the key of their corrected ones."""
-    if leaks := count_leaks(shard.prompts.corpus, prompts):
+    if leaks := shard.prompts.corpus.info.leaks(prompts):
         files = [store.prompts(shard.prompts.stem)]
         for stem in shard.shards:
             files += read_manifest(store.manifest("generate", stem), store)[0]

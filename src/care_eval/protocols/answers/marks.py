@@ -3,18 +3,23 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from care_eval.analysis.groups import items_of
-from care_eval.protocols.answers import hellaswag
-from care_eval.protocols.answers.code.humaneval import LACKS
-from care_eval.protocols.answers.questions import Executor, downstream
+from care_eval.metrics.sandbox import LACKS
+from care_eval.metrics.scorers import Scored, Scorer, Scorers
+from care_eval.protocols.answers.leaks import require_no_leak
+from care_eval.protocols.answers.questions import AnswerTask, Doc
 from care_eval.store.files import read_table
-from care_eval.study.specs import Cell
-from care_eval.tasks.prompts import Prompt
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.task import Executor
+from care_eval.study.layout import StorePaths
+from care_eval.study.scoring import later_corrections
+from care_eval.study.specs import Cell, ScoreShard
+from care_eval.tasks.prompts import Prompt, Prompts
 
 _TEXT_COLUMNS = (
     *("acceptance", "mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human", "ppl", "ppl_human"),
@@ -22,33 +27,49 @@ _TEXT_COLUMNS = (
 )
 
 
+def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
+    def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
+        if not later_corrections(shard):
+            require_no_leak(shard, prompts.prompts, store)
+        choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
+        return *mark_answers(cell, prompts.prompts, samples["text"].to_pylist(), execute, choices), choices
+
+    return score
+
+
 def mark_answers(
     cell: Cell, prompts: Sequence[Prompt], answers: Sequence[str], execute: Executor, choices: Sequence[Path]
 ) -> tuple[dict[str, Any], list[str]]:
     """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
-    task = downstream(corpus.task)
     outcomes: list[str] = []
 
     def recorded(programs: Sequence[str]) -> list[str]:
         outcomes.extend(execute(programs))
         return outcomes
 
-    marks = task.mark(docs, answers, recorded)
+    marks = resolve(cast(AnswerTask, corpus.info).mark)(docs, answers, recorded)
     if choices:
         stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
-        marks |= hellaswag.mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
+        marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
     columns, notes = marked_columns(answers, marks)
     if lacking := [outcome.removeprefix(LACKS) for outcome in outcomes if outcome.startswith(LACKS)]:
         names = ", ".join(sorted(set(lacking)))
         notes.append(f"{len(lacking)} of {len(docs)} programs fail for want of a module in the sandbox: {names}")
     if len(docs) < cell.prompts.samples:
         notes.append(f"all {len(docs)} items are used, of {cell.prompts.samples} asked for")
-    if task.SHOTS and corpus.data is not None and corpus.shots is None:
+    if corpus.info.has_shots and corpus.data is not None and corpus.shots is None:
         notes.append("the worked examples are the data file's first rows, not the training split's")
     if corpus.info.has_choices and not choices:
         notes.append("no score_likelihood: the masked estimate needs a diffusion model")
     return columns, notes
+
+
+def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]) -> dict[str, list[float]]:
+    """lm-eval's acc, and its acc_norm, which divides by each ending's length in characters."""
+    golds, lengths = [doc["gold"] for doc in docs], [[max(1, len(e)) for e in doc["choices"]] for doc in docs]
+    ranked = {"score_likelihood": np.array(likelihoods), "score_likelihood_norm": np.array(likelihoods) / lengths}
+    return {name: (values.argmax(axis=1) == golds).astype(float).tolist() for name, values in ranked.items()}
 
 
 def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -1,19 +1,25 @@
-"""What the downstream tasks share: a question per item, and marks for the answers."""
+"""What a task with marked answers declares: a question per item, and marks for the answers."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, Protocol, cast
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
 from unicodedata import normalize
 
 from care_eval.errors import UserError
-from care_eval.records import Record
+from care_eval.study.declarations import Reference, resolve
+from care_eval.study.declarations.task import Task
 from care_eval.study.keys import digest
 
+if TYPE_CHECKING:
+    from care_eval.records import Record
+    from care_eval.tasks.prompts import Prompt
+
 Doc = dict[str, Any]
-#: Runs programs, and gives "passed" or the reason why not for each.
-Executor = Callable[[Sequence[str]], list[str]]
+# What a line break reads as, where a tokenizer has no token for it.
+_UNKNOWN = re.compile(r"<unk>|\[UNK\]")
 
 
 @dataclass(frozen=True)
@@ -25,32 +31,39 @@ class Question:
     turns: tuple[tuple[str, str], ...] = ()
 
 
-class Downstream(Protocol):
-    """A module of this package, named as the task."""
+@dataclass(frozen=True, kw_only=True)
+class AnswerTask(Task):
+    #: (records) -> docs. Checks the fields, and keeps those that `ask` and `mark` need.
+    read: Reference
+    #: (doc, worked examples, whether it goes into a chat template) -> Question.
+    ask: Reference
+    mark: Reference = field()
+    prompts: Reference = "protocols.answers.asking:ask_questions"
+    scorer: Reference = "protocols.answers.marks:answer_scorer"
+    prompt_tokens: int = 200
 
-    #: How many worked examples a prompt has.
-    SHOTS: int
+    #: Of its table.
+    title: str = ""
+    caption: str = ""
+    #: The marks besides `score` that its table holds, and those that are printed. One with `?` is, unless it is empty.
+    further: tuple[str, ...] = ()
+    shown: str = ""
 
-    def read(self, records: Sequence[Record]) -> list[Doc]:
-        """Checks the fields, and keeps those that `ask` and `mark` need."""
+    def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
+        return cast(Question, resolve(self.ask)(doc, shots, chat))
 
-    def ask(self, doc: Doc, shots: Sequence[Doc], chat: bool) -> Question: ...
-
-    def mark(self, docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-        """For `score` and any further columns, a value per item."""
-
-
-def downstream(task: str) -> Downstream:
-    return cast(Downstream, import_module(f"care_eval.protocols.answers.{'code.' * (task == 'humaneval')}{task}"))
+    def leaks(self, prompts: Sequence["Prompt"]) -> int:
+        asked = (times_asked(self, json.loads(p.reference), _UNKNOWN.sub(" ", p.prefix)) for p in prompts)
+        return sum(times > 1 for times in asked) if self.shots else 0
 
 
-def times_asked(task: Downstream, doc: Doc, prompt: str) -> int:
+def times_asked(task: AnswerTask, doc: Doc, prompt: str) -> int:
     """How often a prompt has the item's question, whatever its spacing and case. An example gives a second away."""
-    whole, own = ("".join(normalize("NFKC", t).casefold().split()) for t in (prompt, task.ask(doc, [], False).text))
+    whole, own = ("".join(normalize("NFKC", t).casefold().split()) for t in (prompt, task.question(doc).text))
     return whole.count(own)
 
 
-def select_items(records: Iterable[Record], samples: int, origin: str) -> dict[int, Record]:
+def select_items(records: Iterable["Record"], samples: int, origin: str) -> dict[int, "Record"]:
     """By place in the file. Picked at random, but alike for all seeds, so that items can be paired."""
     picked = heapq.nsmallest(samples, enumerate(records), key=lambda item: digest("item", item[0]))
     if not picked:
@@ -58,7 +71,7 @@ def select_items(records: Iterable[Record], samples: int, origin: str) -> dict[i
     return dict(sorted(picked))
 
 
-def filled_text(record: Record, name: str) -> str:
+def filled_text(record: "Record", name: str) -> str:
     if not record.text(name).strip():
         raise UserError(f"{record.place}: {name} is empty. Fill it in, or remove the row.")
     return record.text(name)

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from urllib.request import urlopen
 
 from care_eval.errors import UserError
+from care_eval.study.specs import Scoring
 
 _SECONDS_TO_ANSWER = 120
 
@@ -28,3 +29,8 @@ def check_grammar(address: str, text: str) -> Checked:
             f"{url} did not answer as a LanguageTool server does ({type(error).__name__}: {error}). "
             "Start one there, or leave the address out. Stored samples are kept."
         ) from None
+
+
+def require_server(scoring: Scoring) -> None:
+    if scoring.languagetool is not None:
+        check_grammar(scoring.languagetool, "Ready.")

@@ -11,13 +11,15 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.protocols.answers.questions import Doc, Question
 from care_eval.protocols.parallelbench.making import generated_rows, list_item, sudoku_solutions
-from care_eval.protocols.parallelbench.names import GENERATED, GROUPS, PARTS, stem_of
+from care_eval.protocols.parallelbench.names import GROUPS, PARTS, stem_of
 from care_eval.records import Record, read_document, read_records
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
+from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Corpus
+from care_eval.study.specs import Corpus, PromptSet
+from care_eval.tasks.prompts import Prompts
 
 # The names in the 2026 edition's one example for each list task.
 _QUEUE, _NEWCOMER = ("Patrick Hicks", "Roy Ortiz", "Eric Reynolds"), "Virginia Hayes"
@@ -27,6 +29,14 @@ _ANSWER_FIELDS = {
     **{f"words_to_sentence_{level}": ("words",) for level in ("easy", "medium", "hard")},
     **{"latin_square_n4": ("symbols",), "summarization": ("summary",), "paraphrasing": ("text",)},
 }
+
+
+def ask_items(prompts: PromptSet, store: StorePaths) -> Prompts:
+    items, revision = read_items(prompts.corpus, store, prompts.samples)
+    # Imported late, so that a mistake in the items is reported sooner.
+    from care_eval.protocols.answers.asking import encode_questions
+
+    return encode_questions(prompts, store, lambda chat: dict(enumerate(items)), revision)
 
 
 def read_items(corpus: Corpus, store: StorePaths, samples: int) -> tuple[list[tuple[Doc, Question]], str]:

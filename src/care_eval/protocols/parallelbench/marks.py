@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.protocols.answers.marks import marked_columns
+from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
-from care_eval.protocols.parallelbench.overlap import bleu, rouge
+from care_eval.protocols.parallelbench.overlap import bertscores, bleu, rouge
 from care_eval.protocols.parallelbench.scorers import is_right
-from care_eval.stages.score.scorers import Scorers
 from care_eval.store.samples import canvas_texts
-from care_eval.study.specs import Cell, Scoring
-from care_eval.tasks.prompts import Prompt
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring
+from care_eval.tasks.prompts import Prompt, Prompts
 
 Marks = dict[str, Any]
 
@@ -22,6 +24,10 @@ Marks = dict[str, Any]
 def outputs_of(samples: pa.Table, task: str, edition: str | None) -> list[str]:
     stop = GROUPS[PARTS[task][0]].stop
     return [text if edition == "2025" else text.partition(stop)[0] for text in canvas_texts(samples)]
+
+
+def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
+    return lambda cell, samples, execute: (*mark_outputs(cell, prompts.prompts, samples, scorers, shard.scoring), ())
 
 
 def mark_outputs(
@@ -41,7 +47,7 @@ def mark_outputs(
         if scoring.languagetool is None:
             notes.append("not scored: grammar needs the address of a LanguageTool server")
         else:
-            clean, further["languagetool_version"] = scorers.grammar(scoring.languagetool, outputs)
+            clean, further["languagetool_version"] = grammar_marks(scorers, scoring.languagetool, outputs)
             marks |= {"grammar_score": clean, "score": (clean * (factor if corpus.edition == "2025" else 1)).tolist()}
     if docs[0]["solutions"] is not None:
         marks["ambiguous"] = [float(doc["solutions"] > 1) for doc in docs]
@@ -67,7 +73,30 @@ def _text_marks(
     if name == "paraphrasing":
         marks = {"inv_bleu_score": filled * np.array([1 - bleu(output, answer["text"]) for output, answer in pairs])}
         if scoring.featurizer.source is not None:
-            marks["bertscore_score"] = scorers.bertscores(outputs, [answer["text"] for answer in answers])
+            marks["bertscore_score"] = stored_bertscores(
+                scorers, scoring.featurizer, outputs, [answer["text"] for answer in answers]
+            )
         return marks, np.prod(list(marks.values()), axis=0)
     included = np.array([float(all(word in output for word in answer["words"])) for output, answer in pairs])
     return {"inclusion_score": included}, included
+
+
+def grammar_marks(scorers: Scorers, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
+    """1 for each text that is not empty and has no error; and the server's version."""
+
+    def compute() -> dict[str, np.ndarray]:
+        replies = [check_grammar(address, text.strip() or "Empty.") for text in texts]
+        clean = [float(reply.clean and bool(text.strip())) for reply, text in zip(replies, texts, strict=True)]
+        return {"clean": np.array(clean), "version": np.array([reply.version for reply in replies], dtype=object)}
+
+    stored = scorers.stored("grammar", ModelSpec(name="languagetool"), [[address], list(texts)], compute)
+    return stored["clean"], ", ".join(sorted(set(stored["version"])))
+
+
+def stored_bertscores(
+    scorers: Scorers, model: ModelSpec, texts: Sequence[str], references: Sequence[str]
+) -> np.ndarray:
+    def compute() -> dict[str, np.ndarray]:
+        return {"f1": bertscores(scorers.network_featurizer, texts, references)}
+
+    return scorers.stored("bertscore", model, [list(texts), list(references)], compute)["f1"]

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from care_eval.errors import UserError
+from care_eval.study.declarations.task import GENERATED
 
 PREFIX = "parallelbench_"
 HUB = "furiosa-ai/ParallelBench"
-#: As `data`, and as an edition: items of our own making.
-GENERATED = "generated"
 
 _LIST_EDITS = [f"{edit}_{where}" for edit in ("insert", "remove", "replace") for where in ("index", "random")]
 _LEVELS = ("easy", "medium", "hard")

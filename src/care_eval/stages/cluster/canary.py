@@ -13,16 +13,16 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, describe_error, is_out_of_memory
+from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
 from care_eval.models.generators import load_generator
 from care_eval.models.loading.downloads import model_folder
-from care_eval.protocols.answers.code.sandbox import require_sandbox
-from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
 from care_eval.strategies.methods import method_of
+from care_eval.study.declarations import resolve
 from care_eval.study.demand import TOKENS_PER_WRITTEN
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.specs import Scoring
@@ -127,8 +127,8 @@ def _scoring(trial: Trial, scoring: Scoring, prompts: Sequence[Prompt], store: S
 
     if trial.prompts.corpus.info.runs_code:
         require_sandbox()
-    if scoring.languagetool is not None:
-        check_grammar(scoring.languagetool, "Ready.")
+    if check := trial.prompts.corpus.info.check_server:
+        resolve(check)(scoring)
     prefixes, texts = [prompt.prefix for prompt in prompts], [prompt.reference for prompt in prompts]
     reads: list[Callable[[], object]] = []
     # Both at once, as a job holds them.

@@ -9,7 +9,6 @@ from typing import Any
 
 from care_eval.models.generators import load_generator
 from care_eval.models.loading.downloads import resolved_revision
-from care_eval.protocols.answers.choices import estimate_likelihoods
 from care_eval.stages.failures import Failures
 from care_eval.stages.generate.budgets import find_steps
 from care_eval.stages.generate.residence import Residence
@@ -20,6 +19,7 @@ from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import CellWriter, is_stored
+from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.specs import Cell, Shard
 from care_eval.tasks.prompts import Prompts
@@ -60,8 +60,8 @@ def generate_shard(
             timing.update(seconds=seconds, device=generator.runtime["device"])
 
     try:
-        if shard.likelihood_draws:
-            estimate_likelihoods(shard, prompts, store, lambda: residence.model(chat=False))
+        if shard.likelihood_draws and (estimate := shard.prompts.corpus.info.estimate):
+            resolve(estimate)(shard, prompts, store, lambda: residence.model(chat=False))
         found = find_steps(shard, prompts.prompts, store, residence.model, batch_size, residence.leave, failures)
         known = [*shard.cells, *(each.cell for each in found)]
         cells = Shard.of(known).cells if known else []

@@ -6,16 +6,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from care_eval.errors import UserError
+from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.loading.downloads import download_model, is_downloaded
-from care_eval.protocols.answers.code.sandbox import require_consent, require_sandbox
-from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.stages.cluster.canary_plan import has_work
 from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
+from care_eval.study.declarations import resolve
 from care_eval.study.demand import LARGE_GB, Demand
 from care_eval.study.jobs import Jobs
-from care_eval.study.specs import Corpus, ModelSpec, Shard
+from care_eval.study.specs import Corpus, ModelSpec
 
 _WORKING_GB = 2
 _LAPTOP_HOURS = 24
@@ -28,18 +28,20 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
     generating = [jobs.shards[stem] for stem in pending.get("generate_shard", ())]
     scoring = [jobs.score_shards[stem] for stem in pending.get("score_shard", ())]
     work = [jobs.demand(job) for job in generating if not all(is_generated(store, cell) for cell in job.work)]
-    work += [jobs.demand(job) for job in scoring if has_work(jobs, job)]
+    unscored = [job for job in scoring if has_work(jobs, job)]
+    work += map(jobs.demand, unscored)
     if on_cluster:
         _require_cluster_gpus(wants_gpus)
     elif not jobs.config.resources.allow_cpu:
         _require_local_gpu(jobs, work)
-    if any(not isinstance(demand.job, Shard) and demand.job.prompts.corpus.info.runs_code for demand in work):
+    if any(job.prompts.corpus.info.runs_code for job in unscored):
         require_consent(jobs.config.allow_code_execution)
         # A node's sandbox is tried by the canary.
         if not on_cluster:
             require_sandbox()
-    for address in {demand.job.scoring.languagetool for demand in work if not isinstance(demand.job, Shard)} - {None}:
-        check_grammar(str(address), "Ready.")
+    for check, settings in {(job.prompts.corpus.info.check_server, job.scoring) for job in unscored}:
+        if check:
+            resolve(check)(settings)
 
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
     absent = [model for model in models.values() if not is_downloaded(model, store)]

@@ -8,11 +8,11 @@ from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
+from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import open_corpus
 from care_eval.tasks.prompts import Prompts
-from care_eval.tasks.selection import select_documents
 from care_eval.tasks.sotu import PASSAGE_WORDS
 
 
@@ -26,7 +26,7 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
         _fit_chain(prompts, store)
     with locked(store.lock(prompts.key), prompts.stem):
         if read_if_whole(files[0]) is None:
-            made = _drawn_from_chain(prompts, store) if is_markov else _from_corpus(prompts, store)
+            made = (_drawn_from_chain if is_markov else resolve(prompts.corpus.info.prompts))(prompts, store)
             made.save(files[0], prompts.model_dump(mode="json"))
     notes = read_table(files[0])[1].get("notes", [])
     for note in notes:
@@ -51,24 +51,3 @@ def _drawn_from_chain(prompts: PromptSet, store: StorePaths) -> Prompts:
     drawn = [chain.draw_prompt(prompts.seed, number, *lengths) for number in range(2 * prompts.samples)]
     own, others, provenance = drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]
     return Prompts(own, others, provenance["revisions"], notes=provenance.get("notes", ()))
-
-
-def _from_corpus(prompts: PromptSet, store: StorePaths) -> Prompts:
-    if prompts.corpus.info.kind != "prefix":
-        from care_eval.protocols.answers.asking import ask_questions
-
-        return ask_questions(prompts, store)
-    lengths = (prompts.prefix_tokens, prompts.generate_tokens)
-    corpus = open_corpus(prompts.corpus, store)
-    origin = prompts.corpus.data or prompts.corpus.task
-    documents = corpus.documents(sum(lengths))
-    picked = select_documents(documents, prompts.seed, prompts.samples, sum(lengths), origin, corpus.notes.append)
-
-    # Imported late: `markov` needs no transformers, and a mistake in the corpus is reported sooner.
-    from care_eval.models.generators import open_model
-
-    checkpoint = open_model(prompts.model, store)
-    checkpoint.require_room(*lengths)
-    own, others = ([checkpoint.codec.prompt(document, *lengths) for document in side] for side in picked)
-    revisions = {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision}
-    return Prompts(own, others, revisions, checkpoint.codec.vocabulary, corpus.notes)

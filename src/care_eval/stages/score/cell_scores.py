@@ -1,38 +1,32 @@
 """One cell's row of the cells table, from its samples."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from care_eval.errors import UserError
-from care_eval.metrics.measure import Measurer, Texts
-from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance, squared_bigram_distance
-from care_eval.models.chain import Chain
-from care_eval.protocols.answers.leaks import require_no_leak
-from care_eval.protocols.answers.marks import mark_answers
-from care_eval.protocols.answers.questions import Executor
-from care_eval.protocols.frontiers.points import frontier_columns, human_band
-from care_eval.protocols.parallelbench.marks import mark_outputs
-from care_eval.protocols.parallelbench.names import PARTS
-from care_eval.stages.score.scorers import Scorers
+from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.store.manifests import read_manifest
-from care_eval.store.samples import canvas_texts
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.registry import builtin_models
-from care_eval.study.scoring import later_corrections
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard
+from care_eval.study.specs import Cell, ScoreShard
 from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
 
+# Null where a task's scorer does not give them.
+_IN_EVERY_ROW = ("score", "ppl_true", "bigram_tv", "bigram_tv_floor", "bigram_sq", "bigram_sq_human")
+
 
 class CellScorer:
-    def __init__(self, shard: ScoreShard, store: StorePaths, scorers: Scorers) -> None:
-        self._shard, self._store, self._scorers = shard, store, scorers
-        self._human_readings: list[Path] = []
+    def __init__(self, shard: ScoreShard, store: StorePaths, scorers: Scorers, caveats: Sequence[str] = ()) -> None:
+        """`caveats` are notes for every row."""
+        self._shard, self._store, self._scorers, self._caveats = shard, store, scorers, caveats
         #: The stored likelihoods and features that the last row rests on.
         self.readings: set[Path] = set()
 
@@ -40,37 +34,22 @@ class CellScorer:
         self, cell: Cell, samples: pa.Table, runtimes: list[dict[str, str]], execute: Executor | None = None
     ) -> dict[str, Any]:
         """`execute` takes the place of the sandbox."""
-        if samples["prefix"].to_pylist() != self._prefixes:
+        if samples["prefix"].to_pylist() != [prompt.prefix for prompt in self._prompts.prompts]:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
-        ends = samples["text_tokens"].to_pylist()
-        token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
-        prompts, scoring, texts = cell.prompts, self._shard.scoring, samples["text"].to_pylist()
-        is_text, choices = (
-            prompts.corpus.info.kind == "prefix",
-            self._store.choices(prompts, scoring.likelihood_draws, len(texts)),
-        )
-        if is_text:
-            metrics, notes = self._measurer.measure(self._read(texts, token_ids))
-            metrics |= self._frontier_point(samples) if scoring.frontier else {}
-        elif prompts.corpus.task in PARTS:
-            metrics, notes = mark_outputs(cell, self._prompts.prompts, samples, self._scorers, scoring)
-        else:
-            if not later_corrections(self._shard):
-                require_no_leak(self._shard, self._prompts.prompts, self._store)
-            execute = execute or self._scorers.executions
-            metrics, notes = mark_answers(cell, self._prompts.prompts, texts, execute, choices)
-        self.readings = {*self._human_readings, *self._scorers.take_files_used(), *choices}
+        prompts, scoring = cell.prompts, self._shard.scoring
+        metrics, notes, files = self._score(cell, samples, execute or self._scorers.executions)
+        self.readings = {*self._scorers.take_files_used(), *files}
         counts, count_notes = _counts(cell, samples)
+        notes = [*notes, *count_notes, *sorted({run["note"] for run in runtimes if "note" in run}), *self._caveats]
+        names = {role: metrics.pop(role, "") for role in ("evaluator", "featurizer")}
         return {
             **cell.columns,
             **counts,
             **metrics,
-            "score": metrics.get("score"),
-            **self._truth(token_ids),
+            **{name: metrics.get(name) for name in _IN_EVERY_ROW},
             "prefix_tokens": prompts.prefix_tokens,
             "generate_tokens": prompts.generate_tokens,
-            "evaluator": _scorer_name(scoring.evaluator) if is_text else "",
-            "featurizer": _scorer_name(scoring.featurizer) if is_text else "",
+            **names,
             "scorer_version": scoring.version,
             "suppress_eos": prompts.model.suppress_eos,
             "model_revision": self._prompts.revisions["model"],
@@ -78,7 +57,7 @@ class CellScorer:
             "dtype": ", ".join(sorted({run["dtype"] for run in runtimes})),
             "setup": prompts.setup_key,
             "samples_hash": samples_hash(samples),
-            "notes": "; ".join(notes + count_notes + sorted({run["note"] for run in runtimes if "note" in run})),
+            "notes": "; ".join(notes),
         }
 
     @cached_property
@@ -86,61 +65,10 @@ class CellScorer:
         files, _ = read_manifest(self._store.manifest("prompts", self._shard.prompts.stem), self._store)
         return Prompts.load(files[0])
 
-    @property
-    def _prefixes(self) -> list[str]:
-        return [prompt.prefix for prompt in self._prompts.prompts]
-
     @cached_property
-    def _chain(self) -> Chain | None:
-        prompts = self._shard.prompts
-        return Chain.load(self._store.chain(prompts.corpus)) if prompts.model.family == "markov" else None
-
-    @cached_property
-    def _measurer(self) -> Measurer:
-        prompts = self._prompts.prompts
-        references = self._read([p.reference for p in prompts], [p.reference_ids for p in prompts])
-        others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
-        self._human_readings = self._scorers.take_files_used()
-        return Measurer(references, others.last, self._shard.scoring.mauve_buckets)
-
-    @property
-    def _evaluator(self) -> Evaluator:
-        return self._scorers if self._chain is None else ChainEvaluator(self._chain)
-
-    def _read(self, texts: list[str], token_ids: list[list[int]]) -> Texts:
-        return Texts.read(self._prefixes, texts, token_ids, self._evaluator, self._scorers)
-
-    def _frontier_point(self, samples: pa.Table) -> dict[str, Any]:
-        """Where no sample ends early, these are the likelihoods that are stored already."""
-        likelihoods = self._evaluator.likelihoods(self._prefixes, canvas_texts(samples))
-        return frontier_columns(samples["token_ids"].to_pylist(), likelihoods) | self._human_band
-
-    @cached_property
-    def _human_band(self) -> dict[str, Any]:
-        prompts = self._prompts.prompts
-        likelihoods = self._evaluator.likelihoods(self._prefixes, [prompt.reference for prompt in prompts])
-        band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
-        return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
-
-    def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
-        """The distances from a known truth, and those of as many true samples."""
-        if self._chain is None:
-            return dict.fromkeys(("ppl_true", "bigram_tv", "bigram_tv_floor", "bigram_sq", "bigram_sq_human"))
-        prompts = self._prompts.prompts
-        prefixes, references = [p.prefix_ids for p in prompts], [p.reference_ids for p in prompts]
-        return {
-            "ppl_true": self._chain.perplexity,
-            "bigram_tv": bigram_distance(self._chain, token_ids),
-            "bigram_tv_floor": bigram_distance(self._chain, references),
-            "bigram_sq": squared_bigram_distance(self._chain, prefixes, token_ids),
-            "bigram_sq_human": squared_bigram_distance(self._chain, prefixes, references),
-        }
-
-
-def _scorer_name(model: ModelSpec) -> str:
-    """A folder must not pass for the public model whose name it has, nor for one pinned by `@`."""
-    lookalike = model.fingerprint is not None and (model.name in builtin_models() or "@" in model.name)
-    return f"{model.name}@{str(model.fingerprint)[:12]}" if lookalike else model.name
+    def _score(self) -> Scorer:
+        make = resolve(self._shard.prompts.corpus.info.scorer)
+        return cast(Scorer, make(self._shard, self._prompts, self._store, self._scorers))
 
 
 def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:

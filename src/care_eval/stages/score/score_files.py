@@ -6,10 +6,10 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
+from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
 from care_eval.records import read_records
 from care_eval.records.leftovers import Leftovers
-from care_eval.stages.score.scorers import Scorers
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import ModelSpec, default_buckets
 

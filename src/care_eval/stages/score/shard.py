@@ -7,17 +7,17 @@ from typing import Any
 import pyarrow as pa
 
 from care_eval.metrics.mauve_score import import_without_networks
+from care_eval.metrics.scorers import Scorers
 from care_eval.models.gpu_turns import gpu_turn
 from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.stages.listings import generated_for, list_scores
 from care_eval.stages.score.cell_scores import CellScorer, samples_hash
-from care_eval.stages.score.context_notes import context_notes
-from care_eval.stages.score.scorers import Scorers
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.locks import locked
 from care_eval.store.revisions import require_same_revisions
+from care_eval.study.declarations import resolve
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
@@ -26,7 +26,7 @@ from care_eval.study.specs import Cell, ScoreShard, Scoring
 
 def score_in_own_process(layout: Layout, shard: ScoreShard, **options: Any) -> None:
     """Score the shard's cells, importing mauve-text the quick way if they need it."""
-    if shard.prompts.corpus.info.kind == "prefix" and shard.prompts.samples >= MAUVE_MIN_TEXTS:
+    if shard.scoring.mauve_buckets and shard.prompts.samples >= MAUVE_MIN_TEXTS:
         import_without_networks()
     score_shard(layout, shard, **options)
 
@@ -42,13 +42,13 @@ def score_shard(
     cells = generated_for(shard, store)[0]
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
-    scorer, progress, scored = CellScorer(shard, store, scorers), Progress("score", shard.stem, len(cells)), 0
-    notes, made = context_notes(shard, store), {}
+    caveats, made = shard.prompts.corpus.info.caveats, {}
+    notes = resolve(caveats)(shard, store) if caveats else []
+    scorer, progress, scored = CellScorer(shard, store, scorers, notes), Progress("score", shard.stem, len(cells)), 0
 
     def score(cell: Cell) -> dict[str, Any]:
         samples, provenance = read_table(store.samples(cell))
         row = scorer.row(cell, samples, provenance["runtimes"])
-        row["notes"] = "; ".join(filter(None, [row["notes"], *notes]))
         provenance = {
             "settings": {**provenance["settings"], **scoring.model_dump(mode="json")},
             "revisions": provenance["revisions"] | revisions,

@@ -6,17 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
+from care_eval.metrics.sandbox import LACKS, PACKAGES
 from care_eval.protocols.answers.code.snippets import Statement
 from care_eval.protocols.answers.code.solutions import completion
 from care_eval.protocols.answers.harness import render, task_config
-from care_eval.protocols.answers.questions import Doc, Executor, Question, filled_text
+from care_eval.protocols.answers.questions import Doc, Question, filled_text
 from care_eval.records import Record
+from care_eval.study.declarations.task import Executor
 
-SHOTS = 0
-#: What a program may import besides the standard library. care-eval itself needs them, so every install has them.
-PACKAGES = ("numpy",)
-#: Begins the outcome of a program that imports anything else, and is followed by the module's name.
-LACKS = "lacks "
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
 
 

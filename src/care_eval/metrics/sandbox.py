@@ -17,9 +17,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.code.humaneval import LACKS, PACKAGES
 
 PASSED, FAILED, TIMED_OUT = "passed", "failed", "timed out"
+#: What a program may import besides the standard library. care-eval itself needs them, so every install has them.
+PACKAGES = ("numpy",)
+#: Begins the outcome of a program that imports anything else, and is followed by the module's name.
+LACKS = "lacks "
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 def require_consent(given: bool) -> None:
     if not given:
         raise UserError(
-            "Scoring humaneval runs code that a model wrote, which may be harmful. To run it in a sandbox, give "
+            "Scoring this task runs code that a model wrote, which may be harmful. To run it in a sandbox, give "
             "--allow_code_execution, or set allow_code_execution: true in config.yaml."
         )
 

@@ -4,29 +4,30 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
+from care_eval.metrics.sandbox import PACKAGES, execute_all, require_consent
 from care_eval.models.loading.downloads import model_folder, resolved_revision
-from care_eval.protocols.answers.code.humaneval import PACKAGES
-from care_eval.protocols.answers.code.sandbox import execute_all, require_consent
-from care_eval.protocols.answers.questions import Executor
-from care_eval.protocols.parallelbench.grammar import check_grammar
-from care_eval.protocols.parallelbench.overlap import bertscores
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
+from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ModelSpec
-from care_eval.verify.submissions.names import model_name
+from care_eval.study.names import model_name
+from care_eval.study.specs import Cell, ModelSpec
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
 
-_SANDBOX, _LANGUAGETOOL = ModelSpec(name="sandbox"), ModelSpec(name="languagetool")
+#: A cell's metric columns, its notes, and the stored files that they rest on besides those read just now.
+Scored = tuple[dict[str, Any], list[str], Sequence[Path]]
+#: What a task's `scorer` makes for one job.
+Scorer = Callable[[Cell, pa.Table, Executor], Scored]
+_SANDBOX = ModelSpec(name="sandbox")
 
 
 class Scorers:
@@ -48,56 +49,33 @@ class Scorers:
         def compute() -> dict[str, np.ndarray]:
             return self.evaluator.likelihoods(prefixes, texts)._asdict()
 
-        return Likelihoods(**self._stored("likelihoods", self._evaluator, [list(prefixes), list(texts)], compute))
+        return Likelihoods(**self.stored("likelihoods", self._evaluator, [list(prefixes), list(texts)], compute))
 
     def features(self, texts: Sequence[str]) -> Features:
         if self._featurizer.family == "ngram" or not texts:
             return NgramFeaturizer().features(texts)
 
         def compute() -> dict[str, np.ndarray]:
-            return self._network_featurizer.features(texts)._asdict()
+            return self.network_featurizer.features(texts)._asdict()
 
-        return Features(**self._stored("features", self._featurizer, [list(texts)], compute))
+        return Features(**self.stored("features", self._featurizer, [list(texts)], compute))
 
     def executions(self, programs: Sequence[str]) -> list[str]:
         def compute() -> dict[str, np.ndarray]:
-            return {"outcome": np.array(self._execute(programs), dtype=object)}
+            require_consent(self._run_code)
+            return {"outcome": np.array(execute_all(programs), dtype=object)}
 
-        return list(self._stored("executions", _SANDBOX, [list(PACKAGES), list(programs)], compute)["outcome"])
-
-    def grammar(self, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
-        """1 for each text that is not empty and has no error; and the server's version."""
-
-        def compute() -> dict[str, np.ndarray]:
-            replies = [self._check_grammar(address, text.strip() or "Empty.") for text in texts]
-            clean = [float(reply.clean and bool(text.strip())) for reply, text in zip(replies, texts, strict=True)]
-            return {"clean": np.array(clean), "version": np.array([reply.version for reply in replies], dtype=object)}
-
-        stored = self._stored("grammar", _LANGUAGETOOL, [[address], list(texts)], compute)
-        return stored["clean"], ", ".join(sorted(set(stored["version"])))
+        return list(self.stored("executions", _SANDBOX, [list(PACKAGES), list(programs)], compute)["outcome"])
 
     @property
     def featurizer_name(self) -> str:
         """With its commit or fingerprint, so that it means the same weights in any store."""
         return model_name(self._featurizer, resolved_revision(self._featurizer, self._store))
 
-    def bertscores(self, texts: Sequence[str], references: Sequence[str]) -> np.ndarray:
-        def compute() -> dict[str, np.ndarray]:
-            return {"f1": bertscores(self._network_featurizer, texts, references)}
-
-        return self._stored("bertscore", self._featurizer, [list(texts), list(references)], compute)["f1"]
-
-    _check_grammar = staticmethod(check_grammar)
-
-    @property
-    def _execute(self) -> Executor:
-        require_consent(self._run_code)
-        return execute_all
-
     @property
     def feature_limit(self) -> float:
         """How many tokens of a text its features cover."""
-        return math.inf if self._featurizer.family == "ngram" else self._network_featurizer.max_tokens
+        return math.inf if self._featurizer.family == "ngram" else self.network_featurizer.max_tokens
 
     @cached_property
     def evaluator(self) -> "NetworkEvaluator":
@@ -106,20 +84,21 @@ class Scorers:
         return load_evaluator(model_folder(self._evaluator, self._store), self._evaluator.name, self._evaluator.dtype)
 
     @cached_property
-    def _network_featurizer(self) -> "NetworkFeaturizer":
+    def network_featurizer(self) -> "NetworkFeaturizer":
         from care_eval.metrics.networks import NetworkFeaturizer, load_featurizer
 
         if self._featurizer.key == self._evaluator.key:
             return NetworkFeaturizer(self.evaluator.network.base_model, self.evaluator.tokenizer)
         return load_featurizer(model_folder(self._featurizer, self._store), self._featurizer.dtype)
 
-    def _stored(
+    def stored(
         self,
         kind: str,
         model: ModelSpec,
         texts: list[list[str]],
         compute: Callable[[], dict[str, np.ndarray]],
     ) -> dict[str, np.ndarray]:
+        """What `compute` gives, unless `model` has read these texts before."""
         if self._store is None:
             return compute()
         revision = resolved_revision(model, self._store)

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from care_eval.protocols.parallelbench.names import GENERATED, PARTS
+from care_eval.study.declarations.task import GENERATED
+from care_eval.study.keys import short
 from care_eval.study.registry import builtin_models
 from care_eval.study.specs import Corpus, ModelSpec
-
-_SHORT = 12
 
 
 def model_name(model: ModelSpec, revision: str) -> str:
@@ -17,9 +16,15 @@ def model_name(model: ModelSpec, revision: str) -> str:
         if model.key in (original.key, original.as_autoregressive().key):
             return model.name
     if model.source is None:
-        return f"{model.family}@{model.key[:_SHORT]}"
-    adapter = f"+{model.adapter_fingerprint[:_SHORT]}" if model.adapter_fingerprint else ""
-    return f"{model.source if model.on_hub else model.name}@{revision[:_SHORT]}{adapter}"
+        return f"{model.family}@{short(model.key)}"
+    adapter = f"+{short(model.adapter_fingerprint)}" if model.adapter_fingerprint else ""
+    return checkpoint_name(model, short(revision)) + adapter
+
+
+def scorer_name(model: ModelSpec) -> str:
+    """In a study's own tables. A folder must not pass for a public model of its name, nor for one pinned by `@`."""
+    lookalike = model.name in builtin_models() or "@" in model.name
+    return checkpoint_name(model, short(model.fingerprint)) if model.fingerprint and lookalike else model.name
 
 
 def checkpoint_name(model: ModelSpec, revision: str) -> str:
@@ -28,10 +33,9 @@ def checkpoint_name(model: ModelSpec, revision: str) -> str:
 
 def corpus_name(corpus: Corpus, revision: str) -> str:
     if corpus.data is not None and not is_generated_data(corpus):
-        return f"{Path(corpus.data).name}@{str(corpus.fingerprint)[:_SHORT]}{corpus.own_examples}"
-    label = corpus.label if corpus.task in PARTS else corpus.info.source + corpus.own_examples
-    return label if corpus.info.revision in (None, revision) else f"{label}@{revision[:_SHORT]}"
+        return f"{Path(corpus.data).name}@{short(str(corpus.fingerprint))}{corpus.own_examples}"
+    return corpus.label if corpus.info.revision in (None, revision) else f"{corpus.label}@{short(revision)}"
 
 
 def is_generated_data(corpus: Corpus) -> bool:
-    return corpus.data == GENERATED and corpus.task in PARTS
+    return corpus.data == GENERATED and corpus.info.has_editions

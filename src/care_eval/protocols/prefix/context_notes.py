@@ -1,8 +1,10 @@
 """What a reader must know when a canvas is longer than a scorer can see."""
 
+from types import SimpleNamespace
+
 from care_eval.errors import UserError
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS
-from care_eval.models.loading.configs import read_config
+from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import model_folder
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, ScoreShard
@@ -11,8 +13,6 @@ from care_eval.study.specs import ModelSpec, ScoreShard
 def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
     """Told from config.json alone, and in the generator's tokens."""
     prompts, scoring, notes = shard.prompts, shard.scoring, []
-    if prompts.corpus.info.kind != "prefix":
-        return []
     canvas, context = prompts.prefix_tokens + prompts.generate_tokens, _context(scoring.evaluator, store)
     if context and canvas > context:
         notes.append(
@@ -33,4 +33,5 @@ def _context(model: ModelSpec, store: StorePaths) -> int | None:
     except UserError:
         # Stored scores outlive their scorer. If it is needed, loading it will say what is wrong.
         return None
-    return config.get("max_position_embeddings") or config.get("n_positions")
+    defaults = {"max_position_embeddings": config.get("n_positions"), "model_type": None, "pad_token_id": 1}
+    return context_length(SimpleNamespace(**defaults | config))

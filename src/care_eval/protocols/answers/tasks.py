@@ -1,0 +1,60 @@
+"""HumanEval, GSM8K and HellaSwag. A further task is one file in this folder, named NAME_task.py."""
+
+from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.study.declarations.task import Correction
+
+#: GSM8K's worked examples.
+SHOTS = 4
+
+HUMANEVAL = AnswerTask(
+    name="humaneval",
+    summary="write Python functions; pass@1, in a sandbox and only with --allow_code_execution",
+    source="openai/openai_humaneval",
+    files="*test*.parquet",
+    header="entry_point",
+    items=164,
+    prompt_tokens=250,
+    read="protocols.answers.code.humaneval:read",
+    ask="protocols.answers.code.humaneval:ask",
+    mark="protocols.answers.code.humaneval:mark",
+    runs_code=True,
+    corrections=(Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),),
+    title="HumanEval pass@1",
+    further=("unanswered", "timed_out", "missing_module"),
+    shown="timed_out missing_module?",
+)
+GSM8K = AnswerTask(
+    name="gsm8k",
+    summary="solve grade-school word problems after four worked examples",
+    source="openai/gsm8k",
+    files="main/*.parquet",
+    header="question",
+    shots=SHOTS,
+    prompt_tokens=700,
+    read="protocols.answers.gsm8k:read",
+    ask="protocols.answers.gsm8k:ask",
+    mark="protocols.answers.gsm8k:mark",
+    corrections=(Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),),
+    title="GSM8K accuracy with four worked examples",
+    caption="score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
+    "score_numeric compares numbers.",
+    further=("score_strict", "score_numeric", "unanswered"),
+    shown="score_strict score_numeric",
+)
+HELLASWAG = AnswerTask(
+    name="hellaswag",
+    summary="choose a story's ending, by a generated letter and by the masked likelihood",
+    source="Rowan/hellaswag",
+    files="*validation*.parquet",
+    split="validation",
+    read="protocols.answers.hellaswag:read",
+    ask="protocols.answers.hellaswag:ask",
+    mark="protocols.answers.hellaswag:mark",
+    estimate="protocols.answers.choices:estimate_likelihoods",
+    corrections=(Correction("missed some letters and took rejected ones", ("score", "unanswered")),),
+    title="HellaSwag accuracy",
+    caption="score is that of a generated letter. score_likelihood and score_likelihood_norm are lm-eval's acc and "
+    "acc_norm by the masked likelihood, which no strategy changes.",
+    further=("score_likelihood", "score_likelihood_norm", "nfe_likelihood", "unanswered"),
+    shown="unanswered score_likelihood score_likelihood_norm",
+)

@@ -1,0 +1,80 @@
+"""Measuring a cell's continuations against the human ones."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from care_eval.metrics.measure import Measurer, Texts
+from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance, squared_bigram_distance
+from care_eval.metrics.scorers import Scored, Scorers
+from care_eval.models.chain import Chain
+from care_eval.protocols.frontiers.points import frontier_columns, human_band
+from care_eval.store.samples import canvas_texts
+from care_eval.study.declarations.task import Executor
+from care_eval.study.layout import StorePaths
+from care_eval.study.names import scorer_name
+from care_eval.study.specs import Cell, ScoreShard
+from care_eval.tasks.prompts import Prompts
+
+
+class TextScorer:
+    def __init__(self, shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> None:
+        self._shard, self._prompts, self._store, self._scorers = shard, prompts, store, scorers
+        self._prefixes = [prompt.prefix for prompt in prompts.prompts]
+        self._human_readings: list[Path] = []
+
+    def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
+        ends, scoring = samples["text_tokens"].to_pylist(), self._shard.scoring
+        token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
+        columns, notes = self._measurer.measure(self._read(samples["text"].to_pylist(), token_ids))
+        columns |= self._frontier_point(samples) if scoring.frontier else {}
+        names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
+        return columns | {"score": None} | self._truth(token_ids) | names, notes, self._human_readings
+
+    @cached_property
+    def _chain(self) -> Chain | None:
+        prompts = self._shard.prompts
+        return Chain.load(self._store.chain(prompts.corpus)) if prompts.model.family == "markov" else None
+
+    @cached_property
+    def _measurer(self) -> Measurer:
+        prompts = self._prompts.prompts
+        references = self._read([p.reference for p in prompts], [p.reference_ids for p in prompts])
+        others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
+        self._human_readings = self._scorers.take_files_used()
+        return Measurer(references, others.last, self._shard.scoring.mauve_buckets)
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self._scorers if self._chain is None else ChainEvaluator(self._chain)
+
+    def _read(self, texts: list[str], token_ids: list[list[int]]) -> Texts:
+        return Texts.read(self._prefixes, texts, token_ids, self._evaluator, self._scorers)
+
+    def _frontier_point(self, samples: pa.Table) -> dict[str, Any]:
+        """Where no sample ends early, these are the likelihoods that are stored already."""
+        likelihoods = self._evaluator.likelihoods(self._prefixes, canvas_texts(samples))
+        return frontier_columns(samples["token_ids"].to_pylist(), likelihoods) | self._human_band
+
+    @cached_property
+    def _human_band(self) -> dict[str, Any]:
+        prompts = self._prompts.prompts
+        likelihoods = self._evaluator.likelihoods(self._prefixes, [prompt.reference for prompt in prompts])
+        band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
+        return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
+
+    def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
+        """The distances from a known truth, and those of as many true samples."""
+        if self._chain is None:
+            return {}
+        prompts = self._prompts.prompts
+        prefixes, references = [p.prefix_ids for p in prompts], [p.reference_ids for p in prompts]
+        return {
+            "ppl_true": self._chain.perplexity,
+            "bigram_tv": bigram_distance(self._chain, token_ids),
+            "bigram_tv_floor": bigram_distance(self._chain, references),
+            "bigram_sq": squared_bigram_distance(self._chain, prefixes, token_ids),
+            "bigram_sq_human": squared_bigram_distance(self._chain, prefixes, references),
+        }

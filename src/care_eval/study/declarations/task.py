@@ -1,0 +1,108 @@
+"""A task: its data, its prompts, its scorer and its defaults. Each protocol has a subclass that fills in its own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from care_eval.study.declarations import Reference
+
+if TYPE_CHECKING:
+    from care_eval.study.config import Study
+    from care_eval.study.registry import Registry
+    from care_eval.study.specs import Corpus, Shard
+
+#: Runs programs, and gives "passed" or the reason why not for each.
+Executor = Callable[[Sequence[str]], list[str]]
+#: As `data`, and as an edition: items of our own making.
+GENERATED = "generated"
+
+
+class Correction(NamedTuple):
+    #: What was wrong with the scorer before it, to follow "an earlier scorer, which".
+    fault: str
+    #: The columns whose values it changes. Without any, it only adds some.
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    summary: str
+    #: Further names, each of which stands for all tasks that have it.
+    bundles: tuple[str, ...] = ()
+
+    source: str
+    #: None where no commit is known: the store then pins the one that its first download finds.
+    revision: str | None = None
+    #: The hub files to read. Without any, the data is `installed` or the user's.
+    files: str = ""
+    #: (min_words) -> documents.
+    installed: Reference | None = None
+    #: How the names of its items' files begin.
+    split: str = "test"
+    #: A field of its rows, by which a file's header is recognized.
+    header: str = "text"
+    last_rows: int | None = None
+    #: Whether rows are single sentences, which must be joined to make a document.
+    joins_rows: bool = False
+    #: Whether `data` is a folder for several tasks, or `generated`.
+    has_editions: bool = False
+
+    #: Whether a prompt is a question, which may take a chat template, and not a text's first `prefix_tokens`.
+    asks: bool = True
+    #: (prompt set, store) -> Prompts.
+    prompts: Reference
+    #: How many worked examples `--shots` or the training split gives a prompt.
+    shots: int = 0
+    token_temp: float = 0.0
+    #: For estimates of time: how many items it has, and about how long a question is.
+    items: int | None = None
+    prompt_tokens: int = 0
+
+    #: (shard, prompts, store, scorers) -> a function (cell, samples, execute) -> columns, notes, further files read.
+    scorer: Reference
+    #: (docs, answers, execute) -> a value per item, for `score` and any further columns. If texts are all it needs.
+    mark: Reference | None = None
+    #: (shard, prompts, store, model) stores the likelihoods of each item's endings, while the model is loaded.
+    estimate: Reference | None = None
+    #: (shard, store) -> notes for all of a job's cells.
+    caveats: Reference | None = None
+    #: Add at the end, and never remove: the scorer's version is a place in this list.
+    corrections: tuple[Correction, ...] = ()
+
+    #: Whether scoring needs the user's consent and the sandbox.
+    runs_code: bool = False
+    #: (scoring) raises unless a server that the scorer calls answers.
+    check_server: Reference | None = None
+
+    @property
+    def kind(self) -> str:
+        return "answer" if self.asks else "prefix"
+
+    @property
+    def has_shots(self) -> bool:
+        return self.shots > 0
+
+    @property
+    def has_choices(self) -> bool:
+        return self.estimate is not None
+
+    def corpus(self, data: str | None, registry: "Registry") -> dict[str, Any]:
+        """The fields of its Corpus, where a grid's `data` is not simply one file."""
+        return {}
+
+    def label(self, corpus: "Corpus") -> str:
+        return (Path(corpus.data).name if corpus.data else self.source) + corpus.own_examples
+
+    def obstacle(self, data: str | None) -> str | None:
+        """Why a grid with that `data` goes on without this task."""
+        return None
+
+    def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:
+        """The fields of its Scoring, if it needs a model or a server."""
+        return {}
+
+    def leaks(self, prompts: Sequence[Any]) -> int:
+        """In how many of the prompts a worked example gives the answer away."""
+        return 0
