@@ -1,5 +1,23 @@
 """Names of earlier releases that the package no longer needs, derived from what took their place."""
 
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+from care_eval.metrics import scorers
+from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.protocols.parallelbench import marks
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.strategy import Strategy
+from care_eval.study.strategies import BEST_OF, STRATEGIES
+from care_eval.study.tasks import TASKS
+
+StrategyInfo = partial(Strategy, "")
+_BUILDERS = {name: resolve(each.build) for name, each in STRATEGIES.items() if name != BEST_OF}
+METHODS = {name: build for name, build in _BUILDERS.items() if name.startswith("pb_")}
+ORDERS = {name: build() for name, build in _BUILDERS.items() if not STRATEGIES[name].remasks and name not in METHODS}
+RULES = {name: build for name, build in _BUILDERS.items() if STRATEGIES[name].remasks and isinstance(build, type)}
+
 
 @dataclass(frozen=True)
 class TaskInfo:
@@ -45,11 +63,3 @@ class Scorers(scorers.Scorers):
 
     def bertscores(self, texts: Any, references: Any) -> Any:
         return marks.stored_bertscores(self, self._featurizer, texts, references)
-
-
-from typing import cast
-
-from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.protocols.parallelbench import marks
-from care_eval.study.declarations import resolve
-from care_eval.study.tasks import TASKS

@@ -11,13 +11,12 @@ from care_eval.analysis.groups import is_text
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
-from care_eval.study.catalogue import STRATEGIES
 from care_eval.study.config import FIRST_SEED
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
 from care_eval.study.specs import Corpus, default_buckets
-from care_eval.study.strategies import base_name, strategy_rank
+from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
 from care_eval.study.tasks import TASKS
 
 #: Stands before what lay on the author's disk.
