@@ -59,7 +59,8 @@ def downstream(task: str) -> Downstream:
 
 
 class Scorers(scorers.Scorers):
-    grammar = marks.grammar_marks
+    def grammar(self, address: str, texts: Any) -> Any:
+        return marks.grammar_marks(self, address, texts)
 
     def bertscores(self, texts: Any, references: Any) -> Any:
         return marks.stored_bertscores(self, self._featurizer, texts, references)
