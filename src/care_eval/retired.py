@@ -7,10 +7,18 @@ from typing import Any, cast
 from care_eval.metrics import scorers
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.protocols.parallelbench import marks
-from care_eval.study.declarations import resolve
+from care_eval.study.declarations import declared, resolve
+from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.strategy import Strategy
 from care_eval.study.strategies import BEST_OF, STRATEGIES
 from care_eval.study.tasks import TASKS
+
+TEXT_METRICS = tuple(metric.column for metric in metrics_of("texts") if metric.verdicts)
+ANOVA_METRICS = tuple(metric.column for metric in metrics_of("texts") if metric.anova)
+HIGHER_IS_BETTER = {metric.column: metric.higher for metric in declared(Metric) if metric.higher is not None}
+DEFAULT_GAPS = {metric.column: metric.gap for metric in declared(Metric) if metric.gap}
+LABELS = {metric.column: metric.label for metric in declared(Metric)}
+
 
 StrategyInfo = partial(Strategy, "")
 _BUILDERS = {name: resolve(each.build) for name, each in STRATEGIES.items() if name != BEST_OF}
@@ -41,21 +49,23 @@ SHOTS = 0
 
 
 class Downstream:
-    def __init__(self, task: AnswerTask) -> None:
-        self._task, self.SHOTS = task, task.shots
+    task: AnswerTask
+    SHOTS: int
 
     def read(self, records: Any) -> Any:
-        return resolve(self._task.read)(records)
+        return resolve(self.task.read)(records)
 
     def ask(self, doc: Any, shots: Any, chat: bool) -> Any:
-        return self._task.question(doc, shots, chat)
+        return self.task.question(doc, shots, chat)
 
     def mark(self, docs: Any, answers: Any, execute: Any) -> Any:
-        return resolve(self._task.mark)(docs, answers, execute)
+        return resolve(self.task.mark)(docs, answers, execute)
 
 
 def downstream(task: str) -> Downstream:
-    return Downstream(cast(AnswerTask, TASKS[task]))
+    found = Downstream()
+    found.task, found.SHOTS = cast(AnswerTask, TASKS[task]), TASKS[task].shots
+    return found
 
 
 class Scorers(scorers.Scorers):
