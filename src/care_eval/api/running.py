@@ -11,10 +11,10 @@ from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.api.results import Results, load
 from care_eval.errors import UserError
-from care_eval.protocols.parallelbench.names import GENERATED
 from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
+from care_eval.study.declarations.task import GENERATED
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
