@@ -21,20 +21,33 @@ _NUMBERS = ("df", "df_residual", "F", "p", "partial_eta2", "eta2", "F_repeated",
 _NEGLIGIBLE = 1e-22
 
 
-def anova_table(cells: pd.DataFrame, metric: str = "mauve") -> pd.DataFrame:
-    """A row per setting and effect. What cannot be computed is NaN, with the reason in `notes`."""
+def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = False) -> pd.DataFrame:
+    """A row per setting and effect. What cannot be computed is NaN, with the reason in `notes`.
+
+    If the cells are `budgeted`, their `steps` are budgets, and the effects say so.
+    """
     rows = [
         {**setting, "metric": metric, **row} for setting, group in by_setting(cells) for row in _anova(group, metric)
     ]
-    return pd.DataFrame(rows)
+    names = {"steps": "nfe"} if budgeted else {}
+    return pd.DataFrame(row | {"effect": " × ".join(names.get(each, each) for each in row["effect"])} for row in rows)
+
+
+def has_anova(cells: pd.DataFrame, metric: str) -> bool:
+    """Whether the design of any setting allows one."""
+    return any(not _obstacle(group, metric) for _, group in by_setting(cells))
+
+
+def _design(cells: pd.DataFrame, metric: str) -> tuple[Effect, pd.DataFrame]:
+    """The factors that vary, and the cells that have a `value`."""
+    factors = tuple(factor for factor in FACTORS if cells[factor].nunique() > 1)
+    return factors, cells.assign(value=cells[metric].astype(float)).dropna(subset="value")
 
 
 def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
-    factors = tuple(factor for factor in FACTORS if cells[factor].nunique() > 1)
+    factors, data = _design(cells, metric)
     effects = [effect for size in (1, 2, 3) for effect in combinations(factors, size)]
-    data = cells.assign(value=cells[metric].astype(float)).dropna(subset="value")
-    obstacle = _obstacle(cells, data, factors, metric)
-    if obstacle:
+    if obstacle := _obstacle(cells, metric):
         return [_row(effect, {}, obstacle) for effect in effects or [FACTORS[:1]]]
 
     fixed = _fixed_effects(data, factors, effects)
@@ -64,10 +77,11 @@ def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFra
 
 def _row(effect: Effect, numbers: dict[str, float], notes: str) -> dict[str, Any]:
     values = {name: float(numbers.get(name, math.nan)) for name in _NUMBERS}
-    return {"effect": " × ".join(effect), **values, "notes": notes}
+    return {"effect": effect, **values, "notes": notes}
 
 
-def _obstacle(cells: pd.DataFrame, data: pd.DataFrame, factors: Effect, metric: str) -> str:
+def _obstacle(cells: pd.DataFrame, metric: str) -> str:
+    factors, data = _design(cells, metric)
     if not factors:
         return "no ANOVA: strategy, steps and unmask_temp each have one value; vary at least one"
     if data.empty:

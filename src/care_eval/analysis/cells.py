@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from care_eval.analysis.groups import SETTING, by_setting, human_row, in_reading_order, is_text
+from care_eval.analysis.groups import FACTORS, SETTING, by_setting, human_row, in_reading_order, is_text
+from care_eval.notes import note, note_columns, notes_of
 
 
 def join_notes(*notes: object) -> str:
-    return "; ".join(dict.fromkeys(note for note in notes if isinstance(note, str) and note))
+    return "; ".join(dict.fromkeys(each for each in notes if isinstance(each, str) and each))
 
 
 def partial_of(table: pd.DataFrame) -> str:
@@ -17,15 +18,14 @@ def partial_of(table: pd.DataFrame) -> str:
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     """In reading order, with a note on each cell whose samples are another cell's."""
     cells = in_reading_order(rows)
+    notes = [notes_of(cell) for cell in cells.to_dict("records")]
     for _, same in cells.groupby(["setup", "seed", "samples_hash"], sort=False):
-        names = {
-            row: f"{cell.strategy} at {cell.steps} steps and unmask_temp {cell.unmask_temp:g}"
-            for row, cell in same.iterrows()
-        }
-        for row in names if len(names) > 1 else ():
-            same_as = next(name for other, name in names.items() if other != row)
-            cells.loc[row, "notes"] = join_notes(cells.loc[row, "notes"], f"samples identical to {same_as}")
-    return cells
+        levels = same.head(2)[list(FACTORS)].to_dict("index")
+        for row in same.index if len(same) > 1 else ():
+            same_as = next(level for other, level in levels.items() if other != row)
+            notes[row].append(note("identical_samples", **same_as))
+    columns = pd.DataFrame(map(note_columns, notes))
+    return cells.drop(columns=list(columns), errors="ignore").join(columns)
 
 
 def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:

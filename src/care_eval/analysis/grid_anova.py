@@ -25,8 +25,7 @@ def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.Dat
         within = rows[rows[list(levels)].isin(levels).all(axis=1)]
         for metric in explained_metrics(within):
             judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
-            table = anova_table(judged, metric).assign(grid=grid.name)
-            table["effect"] = table["effect"].str.replace("steps", "nfe" if grid.budgeted else "steps")
+            table = anova_table(judged, metric, grid.budgeted).assign(grid=grid.name)
             (tables if metric_named(metric).of == "texts" else further).append(table)
     return pd.concat(tables + further, ignore_index=True)
 

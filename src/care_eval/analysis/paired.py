@@ -25,11 +25,24 @@ def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
     gap, se, df = result["gap"], float(differences.std(ddof=1)) / math.sqrt(count), count - 1
     if se <= 1e-12 * abs(gap):
         return result | {"se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
-    reach = se * special.stdtrit(df, 1 - ALPHA / 2)
+    reach = _reach(se, df)
     numbers = {"se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df}
     few = count == 2 and unit == "seed"
     p = 2 * special.stdtr(df, -abs(gap / se))
     return result | numbers | {"p": p, "notes": "2 seeds, where the protocol asks for three" if few else ""}
+
+
+def mean_with_interval(cells: pd.DataFrame, metric: str) -> tuple[float, float, float, float]:
+    """The mean, its standard error and the ends of its 95% t interval: over seeds or, for a downstream score, items."""
+    per_item = is_per_item(cells, metric)
+    values = pd.Series(item_means(cells[items_of(metric)])) if per_item else cells[metric].astype(float).dropna()
+    mean, se = float(values.mean()), float(values.sem())
+    reach = _reach(se, len(values) - 1)
+    return mean, se, mean - reach, mean + reach
+
+
+def _reach(se: float, df: int) -> float:
+    return float(se * special.stdtrit(df, 1 - ALPHA / 2))
 
 
 def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> tuple[pd.Index, dict[str, Any]]:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, told_apart
+from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import SETTING, ordered_strategies
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.strategies import BEST_OF, base_name, shared_twin
@@ -65,12 +66,15 @@ class Pair:
         return self.a.temperatures == self.b.temperatures
 
     @property
+    def unequal_temperatures(self) -> list[str]:
+        names = (name for name in ("unmask_temp", "token_temp") if self.a[name] != self.b[name])
+        return [f"unequal {name}: {self.a[name]:g} against {self.b[name]:g}" for name in names]
+
+    @property
     def caveats(self) -> Iterator[str]:
         if not self.equal_compute:
             yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
-        for name in ("unmask_temp", "token_temp"):
-            if self.a[name] != self.b[name]:
-                yield f"unequal {name}: {self.a[name]:g} against {self.b[name]:g}"
+        yield from self.unequal_temperatures
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
                 yield f"{arm['strategy']} is saturated at {arm.nfe:.0f} of {arm['amount']} passes"
@@ -97,7 +101,7 @@ def find_pairs(
     if not pairs:
         raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
     if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
-        found = "; ".join(caveat for caveat in pairs[0].caveats if "_temp" in caveat)
+        found = join_notes(*pairs[0].unequal_temperatures)
         raise UserError(
             f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
             "than strategies do. Run both at one temperature, or add --allow_unequal_temp."

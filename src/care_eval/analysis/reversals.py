@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level
+from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.paired import holm, paired
 from care_eval.study.protocol import ALPHA
@@ -63,8 +64,8 @@ def _flip(between: str, leads: pd.DataFrame, labels: pd.Series) -> Iterator[dict
             ", ".join(f"{labels[row.Index]} by {abs(row.lead):.3g}{'*' * row.clear}" for row in side.itertuples())
             for side in sides
         ]
-        stuck = dict.fromkeys(name for names in leads["saturated"] for name in names)
-        notes = "; ".join(f"{name} is saturated, and spends less than the budget" for name in stuck)
+        stuck = (name for names in leads["saturated"] for name in names)
+        notes = join_notes(*(f"{name} is saturated, and spends less than the budget" for name in stuck))
         supported = all(side["clear"].any() for side in sides)
         values = between, *leads[["unmask_temp", "a", "b"]].iloc[0], *listed, supported, notes
         yield dict(zip(_COLUMNS, values, strict=True))

@@ -1,5 +1,6 @@
 """Each setting's means over seeds, ready to be drawn or printed."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,20 +17,13 @@ from care_eval.analysis.groups import (
     seed_means,
 )
 from care_eval.analysis.traces import Traces
+from care_eval.notes import FLAGS, notes_of
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 from care_eval.study.scorer_corrections import earlier_scorer
 
 _METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor")
-# Notes on single cells that change how a whole table is read, and what to tell its reader.
-_FLAGS = {
-    "endings differ": "end a sentence more or less often than their references, which moves mauve: see mauve_pooled",
-    "lengths differ": "are shorter or longer than their references, which moves MAUVE",
-    "nothing was remasked": "use a remasking strategy but remasked nothing",
-    "for want of a module": "have programs that import a module which the sandbox lacks: see their notes",
-    "samples identical": "have the same samples as another cell",
-}
 
 
 @dataclass(frozen=True)
@@ -70,8 +64,8 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
     for setting, group in by_setting(cells):
         means = _means(with_mean_steps(group))
         means["on_front"] = pareto_front(means)
-        counts = {advice: int(group["notes"].str.contains(note).sum()) for note, advice in _FLAGS.items()}
-        flags = [f"{count} of {len(group)} cells {advice}." for advice, count in counts.items() if count]
+        counts = Counter(code for cell in group.to_dict("records") for code in {each.code for each in notes_of(cell)})
+        flags = [f"{counts[code]} of {len(group)} cells {advice}." for code, advice in FLAGS.items() if counts[code]]
         if missed := missed_corrections(group):
             flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
         human = human_means(group, _METRICS)
@@ -121,4 +115,4 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
 
 
 def _unspent(cells: pd.DataFrame) -> list[str]:
-    return [f"{note}." for note in unspent_notes(by_budget(cells))]
+    return [f"{each}." for each in unspent_notes(by_budget(cells))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from care_eval.analysis.anova import anova_table
+from care_eval.analysis.anova import anova_table, has_anova
 from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.contrasts import contrasts_table
@@ -32,7 +32,7 @@ def execute(arguments: Namespace) -> None:
     cells = read_score_table(arguments.file, metric)
     parts = list(crossed_parts(cells, grids_of(arguments.file)))
     table = pd.concat([_anova_of(part, metric) for part in parts], ignore_index=True)
-    if table["notes"].str.startswith("no ANOVA").all():
+    if not any(has_anova(part.cells, metric) for part in parts):
         shared = cells.groupby("strategy")["steps"].agg(frozenset).nunique() < 2
         advice = "" if shared or parts[0].budgeted else " If these steps match budgets, add a column `budget`."
         raise UserError(f"{arguments.file} gives {table['notes'].iloc[0]}.{advice}")
@@ -45,8 +45,7 @@ def execute(arguments: Namespace) -> None:
 
 
 def _anova_of(part: Part, metric: str) -> pd.DataFrame:
-    table = anova_table(part.cells, metric)
-    table["effect"] = table["effect"].str.replace("steps", "nfe" if part.budgeted else "steps")
+    table = anova_table(part.cells, metric, part.budgeted)
     table["notes"] = [join_notes(notes, *part.notes) for notes in table["notes"]]
     return table if part.grid is None else table.assign(grid=part.grid)
 

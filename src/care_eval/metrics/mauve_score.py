@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from care_eval.notes import note
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
 
 KMEANS_SEEDS = (25, 26, 27, 28, 29)
@@ -29,12 +30,10 @@ class Mauve:
 def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int) -> Mauve:
     """Both sides are (texts, features)."""
     if min(len(generated), len(human)) < MAUVE_MIN_TEXTS:
-        return Mauve(
-            None,
-            reason=f"too few texts ({len(generated)} against {len(human)}; {MAUVE_MIN_TEXTS} a side needed)",
-        )
+        reason = note("too_few_texts", texts=len(generated), references=len(human), needed=MAUVE_MIN_TEXTS)
+        return Mauve(None, reason=reason)
     if len(generated) + len(human) < buckets:
-        return Mauve(None, reason=f"fewer texts than the {buckets} buckets")
+        return Mauve(None, reason=note("too_many_buckets", buckets=buckets))
     # Imports torch and transformers, which takes seconds.
     from mauve import compute_mauve
 

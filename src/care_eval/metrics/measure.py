@@ -13,6 +13,7 @@ from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
 from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods
+from care_eval.notes import note
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.protocol import MAUVE_NOISY_BELOW
@@ -113,18 +114,18 @@ class Measurer:
         return filled & rows if len(rows) == len(filled) else filled
 
     def _human_columns(self, own: np.ndarray) -> tuple[dict[str, Any], list[str]]:
-        references, notes = self._references[own], []
+        references, notes = self._references[own], list[str]()
         if self._others is None:
             halves = np.array_split(np.random.default_rng(0).permutation(len(references)), 2)
             mauve = mauve_score(references.last[halves[0]], references.last[halves[1]], self._buckets)
-            notes.append("mauve_human sets a random half of the references against the rest")
+            notes.append(note("halved_references"))
         else:
             others = self._others[: len(references)]
             mauve = mauve_score(others, references.last, self._buckets)
             if len(others) < len(references):
-                notes.append(f"the corpus has only {len(others)} other documents for mauve_human")
+                notes.append(note("few_other_documents", documents=len(others)))
         if mauve.value is None:
-            notes = [f"no mauve_human: {mauve.reason}"]
+            notes = [note("no_mauve", name="mauve_human", reason=mauve.reason)]
         return {"mauve_human": mauve.value, **_text_columns(references, human=True)}, notes
 
 
@@ -155,23 +156,23 @@ def _sentence_final(texts: Texts) -> int:
 
 def _count_notes(columns: dict[str, Any], mauve: Mauve, unfiltered: Mauve) -> list[str]:
     total, accepted, empty = columns["n"], columns["n_accepted"], columns["n_empty"]
-    notes = []
+    notes: list[str] = []
     if accepted < total:
-        notes.append(f"{accepted} scored, {empty} empty and {total - accepted - empty} not English")
+        notes.append(note("filtered", accepted=accepted, empty=empty, foreign=total - accepted - empty))
     if accepted == 0:
-        notes.append("no metrics: the filter rejected every text")
+        notes.append(note("all_rejected"))
     elif mauve.value is None:
-        notes.append(f"no MAUVE: {mauve.reason}")
+        notes.append(note("no_mauve", name="MAUVE", reason=mauve.reason))
     if unfiltered.value is not None and (fewest := min(accepted, columns["n_references"])) < MAUVE_NOISY_BELOW:
-        notes.append(f"MAUVE is noisy: {fewest} texts a side, under {MAUVE_NOISY_BELOW}")
+        notes.append(note("noisy_mauve", texts=fewest, needed=MAUVE_NOISY_BELOW))
     if accepted > diversity.SELF_BLEU_TEXTS:
-        notes.append(f"self_bleu is an estimate from {diversity.SELF_BLEU_TEXTS:,} texts drawn with a fixed seed")
+        notes.append(note("estimated_self_bleu", texts=diversity.SELF_BLEU_TEXTS))
     return notes
 
 
 def _null_notes(columns: dict[str, Any]) -> list[str]:
     return [
-        f"no {column}: it needs {metric.needs}"
+        note("no_value", column=column, needs=metric.needs)
         for metric in metrics_of("texts")
         for column in filter(None, (metric.column, metric.human_column))
         if metric.compute and metric.needs and columns[column] is None
@@ -182,19 +183,16 @@ def _mismatch_notes(generated: Texts, references: Texts) -> list[str]:
     """Differences that MAUVE reacts to far more than a reader would."""
     if not len(references):
         return []
-    notes, sides = [], (generated, references)
+    notes, sides = list[str](), (generated, references)
     shares = [_sentence_final(side) / len(side) for side in sides]
     table = [[_sentence_final(side), len(side) - _sentence_final(side)] for side in sides]
     # Features that weigh all of a text alike, as ngram's do, are not moved by its ending.
     sees_endings = not np.array_equal(generated.last, generated.pooled)
     if sees_endings and abs(shares[0] - shares[1]) >= _ENDING_GAP and _fisher_p(table) < _ENDING_P:
-        notes.append(
-            f"endings differ: {shares[0]:.0%} of the texts and {shares[1]:.0%} of the references "
-            "end a sentence, so read mauve_pooled"
-        )
-    lengths = [side.tokens.mean() for side in sides]
+        notes.append(note("endings_differ", texts=shares[0], references=shares[1]))
+    lengths = [float(side.tokens.mean()) for side in sides]
     if min(lengths) < _LENGTH_RATIO * max(lengths):
-        notes.append(f"lengths differ: the texts average {lengths[0]:.0f} tokens, the references {lengths[1]:.0f}")
+        notes.append(note("lengths_differ", texts=lengths[0], references=lengths[1]))
     return notes
 
 

@@ -1,5 +1,6 @@
 """A leaderboard's entries: each strategy's results over seeds, with intervals and verdicts."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,9 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, item_means, items_of
+from care_eval.analysis.groups import by_setting, human_by_seed
 from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.paired import paired_test
+from care_eval.analysis.paired import mean_with_interval
 from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.keys import digest
 
@@ -63,9 +64,10 @@ def estimate(cells: pd.DataFrame, metric: str) -> Estimate | None:
     """Over seeds or, for a downstream score, over items."""
     if metric not in cells or cells[metric].isna().all():
         return None
-    per_item = is_per_item(cells, metric)
-    test = paired_test(item_means(cells[items_of(metric)]) if per_item else cells[metric].dropna().to_numpy(float))
-    return Estimate(test["gap"], test["se"], test["ci_low"], test["ci_high"], seeds=int(cells[metric].count()))
+    mean, se, low, high = mean_with_interval(cells, metric)
+    # Equal values say nothing of the spread, so the page claims no interval.
+    ends = (math.nan, math.nan) if math.isclose(low, high, rel_tol=1e-11) else (low, high)
+    return Estimate(mean, se, *ends, seeds=int(cells[metric].count()))
 
 
 def estimates(cells: pd.DataFrame) -> dict[str, Estimate]:

@@ -18,7 +18,7 @@ from care_eval.metrics.english import is_english
 from care_eval.models.loading.downloads import model_folder, tokenizer_folder
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
-from care_eval.study.keys import digest
+from care_eval.store.samples import samples_hash
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, Corpus, Decoding, ModelSpec, PromptSet, version_notes
 from care_eval.study.strategies import STRATEGIES, base_name
@@ -50,7 +50,7 @@ class SampleReader:
 
     def _read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
         table, provenance = read_table(self._source.locate(cell["samples_file"]))
-        if digest(table["prompt_id"].to_pylist(), table["token_ids"].to_pylist()) != cell["samples_hash"]:
+        if samples_hash(table) != cell["samples_hash"]:
             return None
         prompts = _prompt_set(provenance["settings"])
         references = self._references(prompts)

@@ -95,3 +95,7 @@ def canvas_texts(samples: pa.Table) -> list[str]:
     texts = samples["text"].to_pylist()
     whole = samples["canvas_text"].to_pylist() if "canvas_text" in samples.column_names else texts
     return [text if canvas is None else canvas for text, canvas in zip(texts, whole, strict=True)]
+
+
+def samples_hash(samples: pa.Table) -> str:
+    return digest(samples["prompt_id"].to_pylist(), samples["token_ids"].to_pylist())

@@ -12,6 +12,7 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
+from care_eval.notes import NOTE_COLUMNS
 from care_eval.protocols.answers.leaks import count_leaks
 from care_eval.protocols.answers.questions import Executor
 from care_eval.stages.score.cell_scores import CellScorer
@@ -154,7 +155,7 @@ def _compare_scores(
     )
     for column, theirs in stored.items():
         ours: Any = computed.get(column)
-        if column != "notes" and not agree(ours, theirs):
+        if column not in NOTE_COLUMNS and not agree(ours, theirs):
             numbers = isinstance(ours, float) and isinstance(theirs, float)
             near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
             said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"

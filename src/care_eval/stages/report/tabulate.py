@@ -37,7 +37,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
-    return cells_table(rows.assign(notes=rows.pop("notes")))
+    return cells_table(rows)
 
 
 def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from scipy import special
 
 from care_eval.analysis.groups import (
     FACTORS,
@@ -13,17 +12,16 @@ from care_eval.analysis.groups import (
     by_setting,
     is_per_item,
     is_text,
-    item_means,
-    items_of,
 )
 from care_eval.analysis.groups import text_cells as only_text
+from care_eval.analysis.paired import mean_with_interval
+from care_eval.notes import NOTE_COLUMNS, notes_of
 from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
 from care_eval.study.declarations.metric import (
     added_metrics,
     columns_of,
     metrics_of,
 )
-from care_eval.study.protocol import ALPHA
 from care_eval.verify.submissions.document import Badge, Conditions, Estimate, Result, Submission
 
 _JUDGED = [metric for metric in metrics_of("texts") if metric.verdicts]
@@ -56,23 +54,16 @@ def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
         seeds=seeds["seed"].tolist(),
         metrics={metric: _estimate(seeds, metric) for metric in metrics if metric not in lacking},
         samples=tuple(f"store/{file}" for file in seeds["samples_file"]),
-        notes=tuple(dict.fromkeys(note for notes in seeds["notes"] for note in notes.split("; ") if note)),
+        notes=tuple(dict.fromkeys(str(each) for cell in seeds.to_dict("records") for each in notes_of(cell))),
     )
 
 
 def _estimate(seeds: pd.DataFrame, metric: str) -> Estimate:
-    by_seed, per_item = seeds[metric].astype(float), is_per_item(seeds, metric)
-    # All seeds of a downstream task get the same items, so their spread says nothing of other items.
-    values = pd.Series(item_means(seeds[items_of(metric)])) if per_item else by_seed.dropna()
-    mean, se = values.mean(), values.sem()
-    reach = se * special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
+    numbers = dict(zip(("mean", "se", "ci_low", "ci_high"), mean_with_interval(seeds, metric), strict=True))
     return Estimate(
-        mean=_number(mean),
-        se=_number(se),
-        ci_low=_number(mean - reach),
-        ci_high=_number(mean + reach),
-        unit="item" if per_item else "seed",
-        by_seed=tuple(map(_number, by_seed)),
+        **{name: _number(value) for name, value in numbers.items()},
+        unit="item" if is_per_item(seeds, metric) else "seed",
+        by_seed=tuple(map(_number, seeds[metric].astype(float))),
     )
 
 
@@ -138,7 +129,7 @@ def agree(one: Any, other: Any) -> bool:
 
 def differing_columns(stated: pd.DataFrame, rebuilt: pd.DataFrame) -> Iterator[str]:
     """A later release may add columns, so only the stated table's are compared."""
-    for column in (column for column in stated if column != "notes"):
+    for column in (column for column in stated if column not in NOTE_COLUMNS):
         try:
             pd.testing.assert_series_equal(stated[column], rebuilt[column], rtol=_RELATIVE_TOLERANCE, check_dtype=False)
         except (AssertionError, KeyError):
