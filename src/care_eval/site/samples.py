@@ -19,6 +19,7 @@ from care_eval.models.loading.downloads import model_folder, tokenizer_folder
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
 from care_eval.store.samples import samples_hash
+from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, Corpus, Decoding, ModelSpec, PromptSet, version_notes
 from care_eval.study.strategies import STRATEGIES, base_name
@@ -113,14 +114,15 @@ class SampleReader:
 
 
 def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
-    """Of the cells whose samples are at hand, and were made by another version of their strategy."""
+    """Of the cells whose samples are at hand, and were made by another version of their strategy or metrics."""
     corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
     for file in cells.loc[cells["strategy"].map(base_name).isin(corrected), "samples_file"].unique():
         with suppress(UserError, *MALFORMED):
             settings = read_table(locate(file))[1]["settings"]
             decoding = Decoding(*(settings[key] for key in Decoding._fields))
             stored.append(Cell(_prompt_set(settings), decoding, version=settings.get("strategy_version", 1)))
-    return version_notes(stored)
+    lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
+    return version_notes(stored) + [f"These scores are from before {name}, and lack it." for name in lacking]
 
 
 def _prompt_set(settings: dict[str, Any]) -> PromptSet:
