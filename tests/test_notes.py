@@ -20,7 +20,7 @@ RELEASED = {
 
 
 def flags(**columns):
-    return setting_views(made_up("none", 8, 8, **columns))[0].flags
+    return setting_views(made_up("none", 8, 8, nfe_min=8, nfe_max=8, **columns).assign(saturated=False))[0].flags
 
 
 @pytest.mark.parametrize("code", RELEASED)
