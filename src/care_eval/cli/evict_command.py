@@ -4,17 +4,16 @@ from argparse import Namespace
 
 from care_eval.errors import UserError
 from care_eval.store.eviction import evict, matching_files
+from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, shared_twin
-
-_COLUMNS = ("model", "task", "strategy", "steps", "unmask_temp", "token_temp", "seed")
 
 
 def execute(arguments: Namespace) -> None:
     store = Layout(arguments.outputs).store
     if not store.root.is_dir():
         raise UserError(f"There is no store at {store.root}. Run this in a clone, or give --outputs.")
-    wanted = {column: values for column in _COLUMNS if (values := getattr(arguments, column))}
+    wanted = {column: values for column in CELL_COLUMNS if (values := getattr(arguments, column))}
     if not wanted:
         raise UserError("Say which cells to evict, with --model, --strategy, --seed or another column.")
     if "strategy" in wanted:

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
+from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
+
+_RUN_DEFAULTS = {"unmask_temp": "0 0.1 0.25 0.5", "token_temp": "1, and 0 for downstream tasks"}
 
 
 class _Parser(Parser):
@@ -50,8 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("strategy", "see `care-eval list` (default none high_entropy)", "S...")
     run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
-    run.flag("unmask_temp", "noise on the unmasking order (default 0 0.1 0.25 0.5)", "T...", type=float)
-    run.flag("token_temp", "temperature of the token draw (default 1, and 0 for downstream tasks)", "T...", type=float)
+    for axis in AXES:
+        default = _RUN_DEFAULTS.get(axis.name, axis.default)
+        run.flag(axis.name, f"{axis.label} (default {default})", "VALUE...", type=axis.kind)
     run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int)
     run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
@@ -98,14 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default 0.05 MAUVE or score)", "GAP...")
-    for name, kind in {
-        "model": str,
-        "task": str,
-        "steps": int,
-        "nfe": int,
-        "unmask_temp": float,
-        "token_temp": float,
-    }.items():
+    for name, kind in {"model": str, "task": str, "steps": int, "nfe": int, **{a.name: a.kind for a in AXES}}.items():
         compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
     compare.flag(
@@ -137,10 +134,8 @@ def build_parser() -> argparse.ArgumentParser:
     plan.flag("outputs", "describe the last `care-eval run` in this folder instead", "DIR", type=Path)
 
     evict = command("evict", "remove stored cells, so that the next run computes them again")
-    for name, kind in {"model": str, "task": str, "strategy": str, "steps": int, "seed": int}.items():
+    for name, kind in CELL_COLUMNS.items():
         evict.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
-    for name in ("unmask_temp", "token_temp"):
-        evict.flag(name, f"only cells with this {name}", "T...", type=float)
     evict.flag("outputs", "the folder of a `care-eval run` (default: this clone's results)", "DIR", type=Path)
     evict.flag("yes", "remove them; without this they are only listed", action="store_true")
 

@@ -118,7 +118,7 @@ def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list
     for file in cells.loc[cells["strategy"].map(base_name).isin(corrected), "samples_file"].unique():
         with suppress(UserError, *MALFORMED):
             settings = read_table(locate(file))[1]["settings"]
-            decoding = Decoding(*(settings[key] for key in Decoding._fields))
+            decoding = Decoding(**{key: settings[key] for key in Decoding._fields if key in settings})
             stored.append(Cell(_prompt_set(settings), decoding, version=settings.get("strategy_version", 1)))
     return version_notes(stored)
 

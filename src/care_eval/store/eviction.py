@@ -7,6 +7,7 @@ from typing import Any
 
 from care_eval.store.files import read_if_whole
 from care_eval.store.locks import locked
+from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.layout import StorePaths
 
 
@@ -15,8 +16,10 @@ def matching_files(store: StorePaths, wanted: Mapping[str, Collection[Any]]) -> 
     found: dict[Path, None] = {}
     for folder in ("samples", "parts"):
         for file in sorted((store.root / folder).rglob("*.parquet")):
-            stored = read_if_whole(file)
-            if stored is not None and all(stored[0][column][0].as_py() in values for column, values in wanted.items()):
+            if (stored := read_if_whole(file)) is None:
+                continue
+            cell = OPTIONAL | stored[0].slice(0, 1).to_pylist()[0]
+            if all(cell[column] in values for column, values in wanted.items()):
                 found[file if folder == "samples" else file.parent] = None
     return list(found)
 

@@ -9,20 +9,16 @@ import pyarrow as pa
 from care_eval.errors import UserError
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.revisions import require_same_revisions
+from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, other_version, stored_settings
 
 _EVENT = pa.struct({"step": pa.int64(), "action": pa.string(), "position": pa.int64(), "token": pa.int64()})
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 SAMPLE_SCHEMA = pa.schema(
     {
-        "model": pa.string(),
-        "task": pa.string(),
-        "strategy": pa.string(),
-        "steps": pa.int64(),
-        "unmask_temp": pa.float64(),
-        "token_temp": pa.float64(),
-        "seed": pa.int64(),
+        **{name: _TYPES[kind] for name, kind in CELL_COLUMNS.items()},
         "prompt_id": pa.int64(),
         "prefix": pa.string(),
         "text": pa.string(),
@@ -63,6 +59,7 @@ class CellWriter:
     def save(self, rows: Sequence[Mapping[str, Any]], runtime: Mapping[str, str]) -> None:
         ids = [row["prompt_id"] for row in rows]
         table = pa.Table.from_pylist([{**self.cell.columns, **row} for row in rows], SAMPLE_SCHEMA)
+        table = table.drop_columns([name for name in OPTIONAL if name not in self.cell.columns])
         provenance = {"revisions": self._revisions, "runtime": runtime}
         write_table(self._parts / f"{digest(ids)}.parquet", table, provenance)
         self._saved.update(ids)

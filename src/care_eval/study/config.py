@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.protocols.parallelbench.names import BUNDLES, PARTS
+from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
@@ -54,6 +55,20 @@ def _study_name(name: str) -> str:
 TaskName = Annotated[str, AfterValidator(_known_task)]
 
 
+def _axis_field(axis: Axis) -> Any:
+    number = Annotated[Temperature if axis.kind is float else Natural, Field(le=axis.at_most)]
+    levels = Levels[Literal[axis.choices] if axis.kind is str else number]  # type: ignore
+    if axis.default is None:
+        return levels | None, None
+    # Left out of a study's record at its default, which keeps the record's key.
+    return levels, Field((axis.default,), exclude_if=lambda given: axis.name in OPTIONAL and given == (axis.default,))
+
+
+def _with_axes(grid: type[Section]) -> type[Section]:
+    return create_model("Grid", __base__=grid, __doc__=grid.__doc__, **{axis.name: _axis_field(axis) for axis in AXES})
+
+
+@_with_axes
 class Grid(Section):
     """Every combination of its lists is a cell."""
 
@@ -65,9 +80,9 @@ class Grid(Section):
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
-    unmask_temp: Levels[Temperature] = (0.0,)
-    #: By default 1 for a prefix task, and 0 for a downstream one.
-    token_temp: Levels[Temperature] | None = None
+    # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
+    unmask_temp: tuple[float, ...] = ()
+    token_temp: tuple[float, ...] | None = None
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
     prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
@@ -79,8 +94,12 @@ class Grid(Section):
     @property
     def size(self) -> int:
         """Its combinations, of which some may turn out to be one cell."""
-        levels = (self.models, self.strategies, self.unmask_temp, self.token_temp or [None], self.seeds, self.tasks)
+        levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
         return math.prod(map(len, levels)) * (len(self.steps or ()) + len(self.nfe or ()))
+
+    def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
+        """Of each axis."""
+        return {axis.name: getattr(self, axis.name) for axis in AXES} | {"token_temp": self.token_temps(task)}
 
     def token_temps(self, task: str) -> tuple[float, ...]:
         return self.token_temp or ((1.0,) if TASKS[task].kind == "prefix" else (0.0,))
@@ -172,7 +191,7 @@ class Resources(Section):
     allow_cpu: bool = False
 
 
-ShardColumn = Literal["model", "task", "seed", "unmask_temp", "token_temp", "strategy", "steps"]
+ShardColumn = Literal[*CELL_COLUMNS]  # type: ignore[valid-type]
 
 
 class Config(Section):

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from itertools import product, starmap
 from typing import Any
 
+from pydantic import Field
+
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
+from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.registry import Registry
 from care_eval.study.sources import corpus_of
 from care_eval.study.specs import (
@@ -34,6 +37,8 @@ class FactorialGrid(Spec):
     unmask_temp: tuple[float, ...]
     token_temp: tuple[float, ...]
     seeds: tuple[int, ...]
+    #: The levels of the optional axes that are off their defaults.
+    optional: dict[str, tuple[Any, ...]] = Field(default={}, exclude_if=lambda levels: not levels)
 
 
 def _is_reference(strategy: str) -> bool:
@@ -75,6 +80,7 @@ def factorials_of(
     by_steps = tuple(dict.fromkeys(twin_names.get(shared_twin(text), text) for text in written))
     setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
     shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
+    shared["optional"] = grid.model_dump(include=set(OPTIONAL))
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
         sizes = len(strategies), len(levels or ()), len(grid.unmask_temp)
@@ -91,16 +97,17 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
     if model.family == "markov" and TASKS[task].kind != "prefix":
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
-    token_temps = grid.token_temps(task)
+    axes = grid.levels(task)
     references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
     others = [strategy for strategy in grid.strategies if strategy not in references]
     if model.family == "autoregressive" or (model.family == "auto" and not others):
-        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], [0.0], token_temps)
+        own = (axes[axis.name] if axis.autoregressive else [axis.default] for axis in AXES)
+        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], *own)
         return model.as_autoregressive(), list(starmap(Decoding, levels))
     if others:
         # Rules share a twin at equal steps, but a budget affords each of them other steps.
-        by_steps = product(map(shared_twin, others), grid.steps or (), grid.unmask_temp, token_temps)
-        by_nfe = product(others, grid.nfe or (), grid.unmask_temp, token_temps)
+        by_steps = product(map(shared_twin, others), grid.steps or (), *axes.values())
+        by_nfe = product(others, grid.nfe or (), *axes.values())
         return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
     raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
 

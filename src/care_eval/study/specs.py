@@ -1,16 +1,17 @@
 """What is declared about models, corpora, cells and jobs. Each has a key: a hash of what decides its output."""
 
-from collections import Counter
+from collections import Counter, namedtuple
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_serializer
 
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.study.config import ModelEntry, TaskName
+from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, slug
 from care_eval.study.strategies import base_name, is_twin, parse_strategy, shared_twin, strategy_info
@@ -124,6 +125,15 @@ class PromptSet(Spec):
         return f"{self.folder}/seed{self.seed}-{self.key}"
 
 
+def _with_axes(head: Any) -> Any:
+    """Adds a field for each optional axis. The others are spelt out for type checkers."""
+    types = head.__annotations__ | {axis.name: axis.kind for axis in AXES}
+    whole = namedtuple(head.__name__, types, defaults=OPTIONAL.values(), module=__name__)  # type: ignore[misc]
+    whole.__annotations__ = types
+    return whole
+
+
+@_with_axes
 class Decoding(NamedTuple):
     strategy: str
     steps: int
@@ -131,11 +141,17 @@ class Decoding(NamedTuple):
     token_temp: float
 
 
+@_with_axes
 class Budget(NamedTuple):
     strategy: str
     nfe: int
     unmask_temp: float
     token_temp: float
+
+
+def axes_of(decoding: Decoding | Budget) -> dict[str, Any]:
+    """As `DecodeSettings` takes them."""
+    return {axis.name: getattr(decoding, axis.name) for axis in AXES}
 
 
 class StrategyPlugin(Spec):
@@ -166,8 +182,13 @@ def parse_with_plugin(strategy: str, plugin: StrategyPlugin | None) -> tuple[str
     return parse_strategy(strategy, {} if plugin is None else {plugin.name: plugin.info})
 
 
-def _identity(strategy: str, plugin: StrategyPlugin | None) -> tuple[Any, ...]:
-    return *parse_with_plugin(strategy, plugin), *(() if plugin is None else (plugin.class_name, plugin.fingerprint))
+def _identity(cell: "Work") -> tuple[Any, ...]:
+    """The part of a key that is the same for steps and for a budget."""
+    plugin = () if cell.plugin is None else (cell.plugin.class_name, cell.plugin.fingerprint)
+    strategy = *parse_with_plugin(cell.decoding.strategy, cell.plugin), *plugin
+    numbers = [level for name, level in cell.decoding._asdict().items() if name not in ("strategy", *OPTIONAL)]
+    optional = filter(None, [optional_levels(axes_of(cell.decoding))])
+    return cell.prompts.key, strategy, numbers, *[f"version {cell.version}"] * (cell.version > 1), *optional
 
 
 def _corrected_faults(cell: "Work") -> list[str]:
@@ -204,10 +225,6 @@ def version_notes(cells: Iterable["Work"]) -> list[str]:
     ]
 
 
-def _version_in_key(cell: "Work") -> list[str]:
-    return [f"version {cell.version}"] * (cell.version > 1)
-
-
 @dataclass(frozen=True)
 class Cell:
     prompts: PromptSet
@@ -221,9 +238,7 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
-        strategy, *numbers = self.decoding
-        identity = _identity(strategy, self.plugin)
-        return digest(STAGE_VERSIONS["samples"], self.prompts.key, identity, numbers, *_version_in_key(self))
+        return digest(STAGE_VERSIONS["samples"], *_identity(self))
 
     @property
     def info(self) -> Strategy:
@@ -238,7 +253,7 @@ class Cell:
         return {
             "model": self.prompts.model.name,
             "task": self.prompts.corpus.task,
-            **self.decoding._asdict(),
+            **without_defaults(self.decoding._asdict()),
             "seed": self.prompts.seed,
         }
 
@@ -257,18 +272,14 @@ class BudgetCell:
 
     @cached_property
     def key(self) -> str:
-        strategy, *numbers = self.decoding
-        versions = STAGE_VERSIONS["samples"], BUDGET_SEARCH_VERSION
-        identity = _identity(strategy, self.plugin)
-        return digest("budget", versions, self.prompts.key, identity, numbers, *_version_in_key(self))
+        return digest("budget", (STAGE_VERSIONS["samples"], BUDGET_SEARCH_VERSION), *_identity(self))
 
     @property
     def stem(self) -> str:
         return _stem(self, "nfe")
 
     def at(self, steps: int) -> Cell:
-        strategy, _, unmask_temp, token_temp = self.decoding
-        decoding = Decoding(shared_twin(strategy), steps, unmask_temp, token_temp)
+        decoding = Decoding(shared_twin(self.decoding.strategy), steps, **axes_of(self.decoding))
         return Cell(self.prompts, decoding, self.plugin, self.version)
 
 
@@ -276,16 +287,17 @@ Work = Cell | BudgetCell
 
 
 def _stem(cell: Work, unit: str) -> str:
-    strategy, count, unmask_temp, token_temp = cell.decoding
-    name = f"{unit}{count}_unmask{unmask_temp:g}_token{token_temp:g}_seed{cell.prompts.seed}"
-    return f"{cell.prompts.folder}/{slug(strategy)}/{name}-{cell.key}"
+    named = without_defaults(axes_of(cell.decoding))
+    axes = "_".join(f"{a.always_as or a.name}{level_text(named[a.name])}" for a in AXES if a.name in named)
+    name = f"{unit}{getattr(cell.decoding, unit)}_{axes}_seed{cell.prompts.seed}"
+    return f"{cell.prompts.folder}/{slug(cell.decoding.strategy)}/{name}-{cell.key}"
 
 
 def stored_settings(cell: Work) -> dict[str, Any]:
     """All that is declared about it, for the provenance of its file."""
     plugin = {} if cell.plugin is None else {"plugin": cell.plugin.model_dump(mode="json")}
     version = {"strategy_version": cell.version} if cell.version > 1 else {}
-    return cell.prompts.model_dump(mode="json") | cell.decoding._asdict() | plugin | version
+    return cell.prompts.model_dump(mode="json") | without_defaults(cell.decoding._asdict()) | plugin | version
 
 
 class Shard(Spec):
@@ -300,11 +312,15 @@ class Shard(Spec):
     #: The strategy's version in each of `decodings`, and then of `budgets`. Empty if all are 1.
     versions: tuple[PositiveInt, ...] = ()
 
+    @field_serializer("decodings", "budgets", when_used="json")
+    def _as_before_the_optional_axes(self, cells: tuple[Decoding | Budget, ...]) -> list[tuple[Any, ...]]:
+        return [each[: None if optional_levels(axes_of(each)) else len(each) - len(OPTIONAL)] for each in cells]
+
     @classmethod
     def of(cls, work: Sequence[Work], likelihood_draws: int = 0) -> "Shard":
-        def sharing_order(cell: Cell) -> tuple[float, float, int]:
+        def sharing_order(cell: Cell) -> tuple[Any, ...]:
             # Cells of equal steps begin with the same passes, so they should meet in the cache.
-            return cell.decoding.unmask_temp, cell.decoding.token_temp, cell.decoding.steps
+            return *axes_of(cell.decoding).values(), cell.decoding.steps
 
         cells = sorted({cell.decoding: cell for cell in work if isinstance(cell, Cell)}.values(), key=sharing_order)
         budget_cells = [cell for cell in work if isinstance(cell, BudgetCell)]

@@ -13,7 +13,8 @@ from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
 from care_eval.protocols.answers.questions import Executor, downstream
-from care_eval.study.specs import Cell, Corpus
+from care_eval.study.declarations.axis import level_text, without_defaults
+from care_eval.study.specs import Cell, Corpus, axes_of
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
@@ -70,9 +71,9 @@ def measured(
 
 def paired(cell: Cell, prompts: list[Prompt], stored: pd.DataFrame, rerun: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The rows that `disagreements` takes, from two tables of `measured`."""
-    strategy, steps, unmask_temp, token_temp = cell.decoding
-    group = f"{cell.prompts.folder}/{strategy}"
-    result = f"{group} at {steps} steps, unmask_temp {unmask_temp:g} and token_temp {token_temp:g}"
+    axes = (f"{name} {level_text(level)}" for name, level in without_defaults(axes_of(cell.decoding)).items())
+    group = f"{cell.prompts.folder}/{cell.decoding.strategy}"
+    result = f"{group} at {cell.decoding.steps} steps, {' and '.join(axes)}"
     place = {"group": group, "result": result, "seed": cell.prompts.seed}
     for metric in stored:
         for prompt, theirs, ours in zip(prompts, stored[metric], rerun[metric], strict=True):

@@ -23,7 +23,7 @@ from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.scorer_corrections import earlier_scorer
 from care_eval.study.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.study.specs import Cell, ScoreShard, Scoring, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -180,7 +180,7 @@ def _is_countable(cell: Cell) -> bool:
 
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
-    (strategy, steps, *temperatures), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    (strategy, steps, *_), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
     method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
     cost = count_passes(method, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
@@ -188,7 +188,7 @@ def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     # The count may be random, and then it follows from each sample's own noise.
     blank = Blank()
     blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
-    settings, noise = DecodeSettings(length, steps, *temperatures), Noise(cell.prompts.seed, prompt_ids)
+    settings, noise = DecodeSettings(length, steps, **axes_of(cell.decoding)), Noise(cell.prompts.seed, prompt_ids)
     counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
     if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
         prompt, theirs, ours = wrong[0]

@@ -18,8 +18,9 @@ from care_eval.stages.job import log
 from care_eval.store.budgets import Found, save_steps, stored_steps
 from care_eval.store.locks import locked
 from care_eval.strategies.methods import method_of
+from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import BudgetCell, Shard
+from care_eval.study.specs import BudgetCell, Shard, axes_of
 from care_eval.tasks.prompts import Prompt
 
 
@@ -49,7 +50,8 @@ def _search(
     store: StorePaths,
     batch_size: int | None,
 ) -> Found:
-    (strategy, budget, *temperatures), length = cell.decoding, cell.prompts.generate_tokens
+    strategy, budget, axes = cell.decoding.strategy, cell.decoding.nfe, axes_of(cell.decoding)
+    length = cell.prompts.generate_tokens
     method = method_of(strategy, cell.plugin)
 
     def measure(method: Method, steps: int) -> Cost:
@@ -57,12 +59,13 @@ def _search(
         size = batch_size or fitting.batch_size
         for batch in (pilot[start : start + size] for start in range(0, len(pilot), size)):
             noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
-            settings, ids = DecodeSettings(length, steps, *temperatures), [prompt.prefix_ids for prompt in batch]
+            settings, ids = DecodeSettings(length, steps, **axes), [prompt.prefix_ids for prompt in batch]
             runs.append(generate(generator().denoiser, ids, method, settings, noise, cache=PassCache(fitting[1])))
         log.info("%s at %d steps: %d passes run to count.", strategy, steps, sum(run.passes_run for run in runs))
         return Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
 
-    found = affordable_steps(method, length, budget, measure if method.adaptive else None)
+    # Passes are counted without a model only at the defaults of the optional axes.
+    found = affordable_steps(method, length, budget, measure if method.adaptive or optional_levels(axes) else None)
     if found is None:
         raise UserError(f"{strategy} takes more than {budget} passes even with the fewest steps. Raise nfe.")
     log.info("%s affords %d steps within %d passes.", strategy, found.steps, budget)

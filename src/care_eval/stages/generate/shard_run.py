@@ -16,7 +16,7 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.store.samples import CellWriter
 from care_eval.strategies.methods import method_of
-from care_eval.study.specs import Cell, Shard
+from care_eval.study.specs import Cell, Shard, axes_of
 from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
@@ -86,8 +86,7 @@ class ShardRun:
         return None
 
     def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
-        _, steps, unmask_temp, token_temp = writer.cell.decoding
-        done = self._steps_done
+        decoding, done = writer.cell.decoding, self._steps_done
 
         def after_step(canvas: Canvas) -> None:
             nonlocal done
@@ -98,7 +97,7 @@ class ShardRun:
             self._generator.denoiser,
             [prompt.prefix_ids for prompt in batch],
             self._methods[writer.cell.key],
-            DecodeSettings(writer.cell.prompts.generate_tokens, steps, unmask_temp, token_temp),
+            DecodeSettings(writer.cell.prompts.generate_tokens, decoding.steps, **axes_of(decoding)),
             Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
             cache=cache,
             after_step=after_step,
@@ -121,4 +120,4 @@ class ShardRun:
             rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, **traces})
         writer.save(rows, self._generator.runtime)
         self._counts.update(nfe=int(decoded.nfe.sum()), passes_run=decoded.passes_run)
-        self._steps_done += steps * len(batch)
+        self._steps_done += decoding.steps * len(batch)
