@@ -7,11 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from care_eval.metrics.measure import Measurer, Texts
-from care_eval.metrics.readings import ChainEvaluator, Evaluator, bigram_distance, squared_bigram_distance
+from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
 from care_eval.models.chain import Chain
 from care_eval.protocols.frontiers.points import frontier_columns, human_band
 from care_eval.store.samples import canvas_texts
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
@@ -71,10 +73,9 @@ class TextScorer:
             return {}
         prompts = self._prompts.prompts
         prefixes, references = [p.prefix_ids for p in prompts], [p.reference_ids for p in prompts]
-        return {
-            "ppl_true": self._chain.perplexity,
-            "bigram_tv": bigram_distance(self._chain, token_ids),
-            "bigram_tv_floor": bigram_distance(self._chain, references),
-            "bigram_sq": squared_bigram_distance(self._chain, prefixes, token_ids),
-            "bigram_sq_human": squared_bigram_distance(self._chain, prefixes, references),
-        }
+        columns: dict[str, float | None] = {"ppl_true": self._chain.perplexity}
+        for metric in metrics_of("chain"):
+            for column, samples in ((metric.column, token_ids), (metric.human_column, references)):
+                if column and metric.compute:
+                    columns[column] = resolve(metric.compute)(self._chain, prefixes, samples)
+        return columns

@@ -10,17 +10,23 @@ import pyarrow as pa
 
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorer, Scorers
+from care_eval.notes import note, note_columns
 from care_eval.store.manifests import read_manifest
+from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
+from care_eval.study.declarations.metric import columns_of, metrics_of
 from care_eval.study.declarations.task import Executor
-from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, ScoreShard
 from care_eval.study.strategies import is_twin
 from care_eval.tasks.prompts import Prompts
 
 # Null where a task's scorer does not give them.
-_IN_EVERY_ROW = ("score", "ppl_true", "bigram_tv", "bigram_tv_floor", "bigram_sq", "bigram_sq_human")
+_IN_EVERY_ROW = (
+    *columns_of(metric.column for metric in metrics_of("texts", "answers", "chain")),
+    "mauve_sd",
+    "ppl_true",
+)
 
 
 class CellScorer:
@@ -57,7 +63,7 @@ class CellScorer:
             "dtype": ", ".join(sorted({run["dtype"] for run in runtimes})),
             "setup": prompts.setup_key,
             "samples_hash": samples_hash(samples),
-            "notes": "; ".join(notes),
+            **note_columns(notes),
         }
 
     @cached_property
@@ -85,17 +91,11 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         "text_tokens": float(kept.mean()),
         "ended_early": float((kept < cell.prompts.generate_tokens).mean()),
     }
-    notes = []
+    notes: list[str] = []
     if columns["saturated"]:
-        notes.append(f"saturated: {nfe.mean():.0f} passes fill the canvas, of {cell.decoding.steps} steps allowed")
+        notes.append(note("saturated", nfe=columns["nfe"], steps=cell.decoding.steps))
     if cell.info.remasks and not is_twin(cell.decoding.strategy) and not remasks.any():
-        notes.append(
-            "nothing was remasked: the canvas is too short, fills during the warm-up, or has no token to doubt"
-        )
+        notes.append(note("nothing_remasked"))
     if cell.prompts.model.suppress_eos:
-        notes.append("end-of-text tokens were suppressed")
+        notes.append(note("suppressed_eos"))
     return columns, notes
-
-
-def samples_hash(samples: pa.Table) -> str:
-    return digest(samples["prompt_id"].to_pylist(), samples["token_ids"].to_pylist())
