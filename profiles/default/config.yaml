@@ -2,7 +2,7 @@
 # own, which die with their process.
 ignore-incomplete: true
 nolock: true
-# Not `input`: all that decides a file is in its name, and a job has the canary as an input only once.
-rerun-triggers: [mtime, params, code, software-env]
+# All that decides a stored file is in its name, and the code behind a table is among its inputs.
+rerun-triggers: [mtime, params]
 keep-going: true
 cores: all

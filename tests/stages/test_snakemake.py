@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.paths import ROOT
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
+from care_eval.errors import UserError
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.tabulate import derive_table, gather_cells
+from care_eval.study.jobs import Jobs
 from care_eval.study.layout import Layout
 from care_eval.study.products import PRODUCTS
 from care_eval.study.tasks import TASKS
@@ -109,3 +112,31 @@ def test_a_misspelt_key_stops_the_workflow(tmp_path):
     output = Clone(tmp_path, config_of(sampels=3)).snakemake("--dry-run", succeeds=False)
     assert "Unknown key 'sampels'. Did you mean 'samples'?" in output
     assert "Traceback" not in output
+
+
+def test_a_fresh_clone_redraws_a_figure_from_its_tables_and_a_dry_run_changes_no_file(tmp_path):
+    clone, figure = Clone(tmp_path), "figures/calibration/pareto.pdf"
+    shutil.copytree(ROOT / "results/calibration", tmp_path / "results/calibration")
+    before = modification_times(tmp_path / "results")
+    assert "generate_shard" in clone.snakemake("figures/calibration/token_stability.pdf", "--dry-run")
+    assert modification_times(tmp_path / "results") == before
+    clone.snakemake(figure)
+    assert (tmp_path / figure).read_bytes().startswith(b"%PDF")
+    assert not (tmp_path / "results/store").exists()
+    assert [file.name for file, time in before.items() if file.stat().st_mtime_ns != time] in ([], ["checksums.json"])
+
+
+def test_one_studys_fault_stops_only_its_own_targets(tmp_path):
+    config = config_of({"plugins": ["gone.py"]})
+    grid = config["studies"]["test"]["grids"][0]
+    faults = {"misspelt": {"sampels": 3}, "no_data": {"data": "gone.jsonl"}, "no_plugin": {"strategies": ["mine"]}}
+    config["studies"] = {name: {"grids": [grid | fault]} for name, fault in faults.items()} | config["studies"]
+    jobs = Jobs.of_sound_studies(config)
+    assert (list(jobs.plans), jobs.default_study) == (["test"], "misspelt")
+    for study, cause in zip(faults, ("Did you mean 'samples'", "gone.jsonl does not exist", "gone.py"), strict=True):
+        with pytest.raises(UserError, match=cause):
+            jobs.plan(study)
+    clone = Clone(tmp_path, config)
+    (tmp_path / "config.yaml").write_text((tmp_path / "config.yaml").read_text(), encoding="utf-16")
+    assert "generate_shard" in clone.snakemake("test", "--dry-run")
+    assert "gone.jsonl does not exist" in clone.snakemake("no_data", "--dry-run", succeeds=False)

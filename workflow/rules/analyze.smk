@@ -1,12 +1,12 @@
 rule record:
     """Record the study under a hash of its cells, so that any change to it rebuilds its tables."""
     output:
-        record=LAYOUT.record(STUDY, "{key}"),
+        record="<results>/provenance/study-{key}.json",
     log:
-        LAYOUT.study_logs(STUDY) / "record-{key}.log",
+        "<study_logs>/record-{key}.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         study=lambda wildcards: plan(wildcards).record.to_json(),
     shell:
@@ -16,18 +16,16 @@ rule record:
 rule cells:
     """Join the scores of a study's cells into one table."""
     input:
-        record=record_file,
-        scores=lambda wildcards: JOBS.targets(plan(wildcards).record.name, "score"),
-        code=lambda wildcards: source("stages.report.tabulate", *find_product("table", "cells").modules),
+        unpack(behind_cells),
     output:
-        parquet=LAYOUT.table(STUDY, "cells"),
-        tex=LAYOUT.table(STUDY, "cells", "tex"),
-        markdown=report(str(LAYOUT.table(STUDY, "cells", "md")), caption="../report/caption.rst", category="Tables"),
+        parquet="<results>/tables/cells.parquet",
+        tex="<results>/tables/cells.tex",
+        markdown=report("<results>/tables/cells.md", caption="../report/caption.rst", category="Tables"),
     log:
-        LAYOUT.study_logs(STUDY) / "cells.log",
+        "<study_logs>/cells.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         caption=caption("table", "cells"),
     shell:
@@ -38,20 +36,20 @@ rule table:
     """Compute one table from the cells table."""
     input:
         record=record_file,
-        cells=supported_cells("table"),
+        cells=lambda wildcards: cells_for(wildcards, find_product("table", wildcards.name)),
         tables=tables_behind("table"),
         code=lambda wildcards: source("stages.report.tabulate", *find_product("table", wildcards.name).modules),
     output:
-        parquet=LAYOUT.table(STUDY, "{name}"),
-        tex=LAYOUT.table(STUDY, "{name}", "tex"),
-        markdown=report(str(LAYOUT.table(STUDY, "{name}", "md")), caption="../report/caption.rst", category="Tables"),
+        parquet="<results>/tables/{name}.parquet",
+        tex="<results>/tables/{name}.tex",
+        markdown=report("<results>/tables/{name}.md", caption="../report/caption.rst", category="Tables"),
     log:
-        LAYOUT.study_logs(STUDY) / "table-{name}.log",
+        "<study_logs>/table-{name}.log",
     wildcard_constraints:
         name=product_names("table", leave_out=["cells"]),
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         caption=lambda wildcards: caption("table", wildcards.name),
     shell:

@@ -2,15 +2,15 @@ rule html_report:
     """Write Snakemake's report of a finished study."""
     input:
         record=record_file,
-        results=lambda wildcards: JOBS.all_targets(plan(wildcards).record.name),
+        results=whole_study,
         snakefile=Path(workflow.basedir, "Snakefile"),
     output:
-        html=LAYOUT.report(STUDY),
+        html="<results>/report.html",
     log:
-        LAYOUT.study_logs(STUDY) / "html_report.log",
+        "<study_logs>/html_report.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
     shell:
@@ -22,15 +22,15 @@ rule zip:
     """Pack a study for reviewers, who check it with `care-eval verify`."""
     input:
         record=record_file,
-        results=lambda wildcards: JOBS.all_targets(plan(wildcards).record.name),
-        html=LAYOUT.report(STUDY),
+        results=whole_study,
+        html="<results>/report.html",
     output:
-        archive=LAYOUT.archive(STUDY),
+        archive="<results>/archive.zip",
     log:
-        LAYOUT.study_logs(STUDY) / "archive.log",
+        "<study_logs>/archive.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
     shell:

@@ -3,21 +3,21 @@ rule canary_job:
     input:
         needs=canary_needs,
     output:
-        report=JOBS.manifest("canary", "{stem}"),
+        report="<store>/manifests/canary/{stem}.json",
     log:
-        LAYOUT.logs / "canary/{stem}.log",
+        "<logs>/canary/{stem}.log",
     conda:
-        ENVIRONMENT
+        "care-eval"
     threads: 4
     resources:
         **{name: as_its_jobs(name) for name in PLACING},
         mem_mb=lambda wildcards, attempt: flight(wildcards).memory_mb(attempt),
         runtime=lambda wildcards, attempt: within_limit(flight(wildcards).minutes(attempt), flight(wildcards).placement),
-        batch_size=str(JOBS.config.batch_size or "auto"),
     params:
         canary=lambda wildcards: flight(wildcards).canary.to_json(),
+        batch_size=changes_no_result(JOBS.config.batch_size),
     shell:
-        "run_script canary --canary {params.canary:q} --batch_size {resources.batch_size}"
+        "run_script canary --canary {params.canary:q} --batch_size {params.batch_size}"
         " --report {output.report:q} --log {log:q}"
 
 
@@ -26,13 +26,13 @@ rule canary_verdict:
     input:
         reports=lambda wildcards: due_reports(wildcards.stem.rpartition("-")[0]),
     output:
-        verdict=JOBS.manifest("canary_verdict", "{stem}"),
+        verdict="<store>/manifests/canary_verdict/{stem}.json",
     log:
-        LAYOUT.logs / "canary/{stem}.log",
+        "<logs>/canary/{stem}.log",
     retries: 0
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         reports=lambda wildcards, input: json.dumps(list(input.reports)),
     shell:

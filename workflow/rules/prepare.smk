@@ -1,13 +1,13 @@
 rule fetch_model:
     """Download a model on the submitting host, since compute nodes are often offline."""
     output:
-        manifest=JOBS.manifest("fetch", "{role}/{stem}"),
+        manifest="<store>/manifests/fetch/{role}/{stem}.json",
     log:
-        LAYOUT.logs / "fetch/{role}/{stem}.log",
+        "<logs>/fetch/{role}/{stem}.log",
     priority: 2
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         model=lambda wildcards: JOBS.models[wildcards.stem].to_json(),
     shell:
@@ -20,14 +20,14 @@ rule prompts:
     input:
         model=lambda wildcards: JOBS.fetched(generator=JOBS.prompt_sets[wildcards.stem].model),
     output:
-        manifest=JOBS.manifest("prompts", "{stem}"),
+        manifest="<store>/manifests/prompts/{stem}.json",
     log:
-        LAYOUT.logs / "prompts/{stem}.log",
+        "<logs>/prompts/{stem}.log",
     priority: 1
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         prompts=lambda wildcards: JOBS.prompt_sets[wildcards.stem].to_json(),
     shell:
-        "run_script prompts --prompts {params.prompts:q}" " --manifest {output.manifest:q} --log {log:q}"
+        "run_script prompts --prompts {params.prompts:q} --manifest {output.manifest:q} --log {log:q}"

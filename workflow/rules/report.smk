@@ -6,18 +6,18 @@ rule figure:
     """Draw one figure from the study's tables."""
     input:
         record=record_file,
-        cells=supported_cells("figure"),
+        cells=lambda wildcards: cells_for(wildcards, find_product("figure", wildcards.name)),
         tables=tables_behind("figure"),
         code=lambda wildcards: source("stages.report.draw", *find_product("figure", wildcards.name).modules),
     output:
-        pdf=report(str(LAYOUT.figure(STUDY, "{name}")), caption="../report/caption.rst", category="Figures"),
+        pdf=report("<figures>/{name}.pdf", caption="../report/caption.rst", category="Figures"),
     log:
-        LAYOUT.study_logs(STUDY) / "figure-{name}.log",
+        "<study_logs>/figure-{name}.log",
     wildcard_constraints:
         name=product_names("figure", leave_out=["workflow"]),
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         caption=lambda wildcards: caption("figure", wildcards.name),
     shell:
@@ -28,17 +28,17 @@ rule figure_data:
     """Write the numbers behind a figure of traces."""
     input:
         record=record_file,
-        cells=supported_cells("figure"),
+        cells=lambda wildcards: cells_for(wildcards, DATA_FILES[wildcards.file]),
         code=lambda wildcards: source("stages.report.draw", *DATA_FILES[wildcards.file].modules),
     output:
-        data=LAYOUT.figure_data(STUDY, "{file}"),
+        data="<results>/tables/{file}",
     log:
-        LAYOUT.study_logs(STUDY) / "{file}.log",
+        "<study_logs>/{file}.log",
     wildcard_constraints:
         file="|".join(map(re.escape, DATA_FILES)),
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     shell:
         "run_script figure_data --record {input.record:q} --file {wildcards.file} --log {log:q}"
 
@@ -49,13 +49,13 @@ rule workflow_figure:
         record=record_file,
         code=lambda wildcards: source("stages.report.draw", *find_product("figure", "workflow").modules),
     output:
-        pdf=report(str(LAYOUT.figure(STUDY, "workflow")), caption="../report/caption.rst", category="Figures"),
-        graph=LAYOUT.rule_graph(STUDY),
+        pdf=report("<figures>/workflow.pdf", caption="../report/caption.rst", category="Figures"),
+        graph="<results>/provenance/rule_graph.json",
     log:
-        LAYOUT.study_logs(STUDY) / "figure-workflow.log",
+        "<study_logs>/figure-workflow.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         graph=rule_graph,
         caption=caption("figure", "workflow"),
@@ -67,14 +67,14 @@ rule summary:
     """Write the short result table that ends a run."""
     input:
         record=record_file,
-        cells=LAYOUT.table(STUDY, "cells"),
+        cells="<results>/tables/cells.parquet",
         code=lambda wildcards: source("stages.report.summarize", *SUMMARY_MODULES),
     output:
-        text=LAYOUT.summary(STUDY),
+        text="<results>/summary.txt",
     log:
-        LAYOUT.study_logs(STUDY) / "summary.log",
+        "<study_logs>/summary.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     shell:
         "run_script summary --record {input.record:q} --log {log:q}"

@@ -1,26 +1,25 @@
 rule score_shard:
     """Load the evaluator once, and filter and score the cells of one model, task and seed."""
     input:
-        samples=lambda wildcards: [JOBS.manifest("generate", stem) for stem in JOBS.score_shards[wildcards.stem].shards],
+        samples=lambda wildcards: expand("<store>/manifests/generate/{stem}.json", stem=job_of(wildcards.stem).shards),
         scorers=lambda wildcards: JOBS.scorers(JOBS.score_shards[wildcards.stem]),
         canary=canary_verdict,
     output:
-        manifest=JOBS.manifest("score", "{stem}"),
+        manifest="<store>/manifests/score/{stem}.json",
     log:
-        LAYOUT.logs / "score/{stem}.log",
+        "<logs>/score/{stem}.log",
     benchmark:
-        LAYOUT.logs / "score/{stem}.benchmark.tsv"
+        "<logs>/score/{stem}.benchmark.tsv"
     conda:
-        ENVIRONMENT
+        "care-eval"
     threads: job_threads
     resources:
         **{name: by_size(name) for name in PLACING},
         mem_mb=job_memory,
         runtime=job_minutes,
-        # Not a param: giving or withdrawing it must rerun nothing.
-        run_code=str(JOBS.config.allow_code_execution),
     params:
         shard=lambda wildcards: JOBS.score_shards[wildcards.stem].to_json(),
+        run_code=changes_no_result(JOBS.config.allow_code_execution),
     shell:
-        "run_script score_shard --shard {params.shard:q} --run_code {resources.run_code}"
+        "run_script score_shard --shard {params.shard:q} --run_code {params.run_code}"
         " --manifest {output.manifest:q} --log {log:q}"

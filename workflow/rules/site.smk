@@ -2,15 +2,15 @@ rule site_pages:
     """Write the static site of a finished study, with the submissions and the paper's numbers beside it."""
     input:
         record=record_file,
-        results=lambda wildcards: JOBS.all_targets(plan(wildcards).record.name),
+        results=whole_study,
         code=site_code,
     output:
-        page=LAYOUT.site(STUDY),
+        page="<results>/site/index.html",
     log:
-        LAYOUT.study_logs(STUDY) / "site.log",
+        "<study_logs>/site.log",
     localrule: True
     conda:
-        ENVIRONMENT
+        "care-eval"
     params:
         submissions=submissions_state,
     shell:

@@ -1,4 +1,4 @@
-for study in JOBS.plans:
+for study in JOBS.names:
 
     rule:
         name:

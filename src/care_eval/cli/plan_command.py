@@ -36,7 +36,7 @@ def execute(arguments: Namespace) -> None:
         )
     # Counting runs on tiny tensors, where more threads only wait for each other.
     torch.set_num_threads(1)
-    jobs = Jobs(config)
+    jobs = Jobs(config, faults={})
     plan = jobs.plan(arguments.study or jobs.default_study)
     print(_costs(jobs, plan, use_measured=rate is None), *_budgets(plan, arguments.nfe), sep="\n\n")
 

@@ -45,8 +45,12 @@ def _address(url: str) -> str:
     return url
 
 
+def is_study_name(name: object) -> bool:
+    return isinstance(name, str) and bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and name not in RESERVED_NAMES
+
+
 def _study_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in RESERVED_NAMES:
+    if not is_study_name(name):
         raise UserError(f"A study cannot be called {name!r}. Use letters, digits and _, and not the name of a rule.")
     return name
 

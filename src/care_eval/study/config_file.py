@@ -1,10 +1,13 @@
-"""Reading config.yaml for the commands that describe a clone's studies and models."""
+"""Reading config.yaml for the workflow, and for the commands that describe a clone's studies and models."""
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.records import read_document
-from care_eval.study.config import Config, parse_config
+from care_eval.study.config import Config, is_study_name, parse_config
 
 DEFAULT_CONFIG = Path("config.yaml")
 
@@ -18,3 +21,32 @@ def read_yaml(path: Path) -> dict[str, object]:
 
 def read_config_file(path: Path) -> Config:
     return parse_config(read_yaml(path), str(path))
+
+
+def merged_configs(given: Sequence[Path], replace: bool, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What Snakemake would make of config.yaml, --configfile and --config, but read with our reader."""
+    from snakemake.utils import update_config
+
+    merged: dict[str, Any] = {}
+    for file in given if given and (replace or not DEFAULT_CONFIG.exists()) else [DEFAULT_CONFIG, *given]:
+        update_config(merged, read_yaml(Path(file)))
+    update_config(merged, settings)
+    if re.search("[{}<>]", str(merged.get("outputs"))):
+        raise UserError("outputs cannot hold braces, < or >, which Snakemake takes for variables. Rename the folder.")
+    return merged
+
+
+def parse_sound_studies(raw: Mapping[str, Any]) -> tuple[Config, dict[str, str]]:
+    """The config without the studies that have a mistake, and those mistakes by study."""
+    studies, faults = raw.get("studies"), {}
+    for name, study in studies.items() if isinstance(studies, Mapping) else ():
+        try:
+            parse_config({"studies": {name: study}})
+        except UserError as error:
+            faults[name] = str(error)
+    # A bad name is the whole config's fault, since each study has rules under its name.
+    if not faults or len(faults) == len(raw["studies"]) or not all(map(is_study_name, faults)):
+        return parse_config(raw), {}
+    default = {"default_study": None} if raw.get("default_study") in faults else {}
+    sound = {name: study for name, study in raw["studies"].items() if name not in faults}
+    return parse_config({**raw, **default, "studies": sound}), faults

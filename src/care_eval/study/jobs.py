@@ -1,9 +1,12 @@
 """The jobs of all studies in a config, looked up as the Snakefile needs them."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from care_eval.errors import unknown_name
+from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import STAGES, Config
+from care_eval.study.config_file import parse_sound_studies
 from care_eval.study.demand import Demand, Measured
 from care_eval.study.layout import Layout
 from care_eval.study.plan import Plan, plan_study
@@ -15,11 +18,20 @@ TABLE_SUFFIXES = ("parquet", "tex", "md")
 
 
 class Jobs:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, faults: dict[str, str] | None = None) -> None:
+        """With `faults`, a study that cannot be planned is added there, and stops only what asks for it."""
         self.config = config
         self.layout = Layout(None if config.outputs is None else Path(config.outputs))
         self.registry = Registry.of(config)
-        self.plans = {name: plan_study(config, name, self.registry) for name in config.studies}
+        self.plans: dict[str, Plan] = {}
+        self.faults = {} if faults is None else faults
+        for name in config.studies:
+            try:
+                self.plans[name] = plan_study(config, name, self.registry)
+            except UserError as error:
+                if faults is None:
+                    raise
+                faults[name] = str(error)
         self.default_study = config.default_study or next(iter(config.studies))
         self.shards = {job.stem: job for plan in self.plans.values() for job in plan.shards}
         self.score_shards = {job.stem: job for plan in self.plans.values() for job in plan.score_shards}
@@ -31,7 +43,31 @@ class Jobs:
             for model in (job.prompts.model, job.scoring.evaluator, job.scoring.featurizer)
         }
 
+    @classmethod
+    def of_sound_studies(cls, raw: Mapping[str, Any]) -> "Jobs":
+        """From a config as it was read. Raises only if no study is left."""
+        config, faults = parse_sound_studies(raw)
+        unread: dict[str, str] = {}
+        try:
+            jobs = cls(config, faults)
+        except UserError:
+            unread = {file: fault for file in config.plugins if (fault := _fault_of_plugin(file))}
+            jobs = cls(
+                config.model_copy(update={"plugins": tuple(f for f in config.plugins if f not in unread)}), faults
+            )
+        jobs.default_study = raw.get("default_study") or next(iter(raw["studies"]))
+        faults |= {name: "\n".join([*unread.values(), fault]) for name, fault in faults.items()}
+        if not jobs.plans:
+            raise UserError(faults[jobs.default_study])
+        return jobs
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.plans, *self.faults]
+
     def plan(self, study: str) -> Plan:
+        if study in self.faults:
+            raise UserError(self.faults[study])
         if study not in self.plans:
             raise unknown_name("study", study, self.plans)
         return self.plans[study]
@@ -100,3 +136,11 @@ class Jobs:
         config = self.config.model_copy(update=only | {"fingerprints": self.registry.fingerprints})
         # A null in a registry entry counts, since it overrides a built-in value.
         return config.model_dump_json(exclude_unset=True, exclude={"default_study", "allow_code_execution"})
+
+
+def _fault_of_plugin(file: str) -> str | None:
+    try:
+        Registry(plugins=[file])
+    except UserError as error:
+        return str(error)
+    return None

@@ -36,13 +36,16 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
     record = layout.record(study, planned.key)
     if record.exists() and not _holds(record, planned.key):
         yield Stale(record, record)
-    # Asked for one figure, Snakemake would not look behind a table that exists.
-    if jobs.tables_outdated(study):
-        yield Stale(layout.table(study, "cells"))
     sealed = _checksums(layout, study)
     for file in filter(Path.exists, product_files(layout, study)):
         if sealed.get(file.name) != fingerprint(file):
             yield Stale(file, file if file.name in sealed else None)
+
+
+def stands_alone(jobs: Jobs, study: str) -> bool:
+    """Whether the cells table is this very study's, and the store has none of the scores behind it."""
+    files = jobs.layout.record(study, jobs.plan(study).record.key), jobs.layout.table(study, "cells")
+    return all(map(Path.exists, files)) and not any(Path(file).exists() for file in jobs.targets(study, "score"))
 
 
 def seal(layout: Layout, study: str, built: Iterable[Path]) -> None:

@@ -1,12 +1,14 @@
-"""What happens after the last job: checksums, the summary, and going on without the jobs that failed."""
+# What happens after the last job: checksums, the summary, and going on without the jobs that failed.
 
 import subprocess
+import time
 
 from care_eval.stages.failures import describe_failures, failures_in, partial_note
 from care_eval.stages.job import cause_file
 from care_eval.stages.workflow.staleness import seal
 from care_eval.store.files import read_json
 
+STARTED = time.time()
 UPSTREAM = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
 NO_CAUSE = "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm."
 
@@ -60,7 +62,9 @@ def go_on_without(causes):
         return False
     lost = {rule: {} for rule in ("generate_shard", "score_shard")}
     for job in (job for job in causes if job.rule.name in lost):
-        blocked = any(each.rule.name != "generate_shard" for each in workflow.dag.job_dependencies(job) if each in causes)
+        blocked = any(
+            each.rule.name != "generate_shard" for each in workflow.dag.job_dependencies(job) if each in causes
+        )
         if job in failed or blocked:
             lost[job.rule.name][job.wildcards.stem] = causes[job]
     give_up(JOBS, lost["generate_shard"], lost["score_shard"])
@@ -83,7 +87,9 @@ def end_in_failure():
         return
     causes = causes_of_unfinished()
     if not go_on_without(causes):
-        own = dict.fromkeys(f"{causes[job]}" + f" See {job.log[0]}." * (causes[job] == NO_CAUSE) for job in scheduler.failed)
+        own = dict.fromkeys(
+            f"{causes[job]}" + f" See {job.log[0]}." * (causes[job] == NO_CAUSE) for job in scheduler.failed
+        )
         # Where nothing is left, the cells' own causes say it all.
         cells = failed_cells_text() if any(job.rule.name == "cells" for job in workflow.dag.finished_jobs) else ""
         fail("\n".join(filter(None, [cells, *list(own)[:10]])))

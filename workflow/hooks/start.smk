@@ -1,4 +1,4 @@
-"""What happens before any job: taking a study in hand, finding its stale files, and the preflight."""
+# What happens before any job: taking a study in hand, finding its stale files, and the preflight.
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -18,8 +18,9 @@ OPENED, HELD, OBSTACLES = [], ExitStack(), []
 
 def open_study(study):
     """Called while the DAG is built, so that only the studies that are asked for are locked and checked."""
+    planned = JOBS.plan(study)
     if study in OPENED or not workflow.is_main_process or workflow.executor_plugin is None:
-        return
+        return planned
     OPENED.append(study)
     try:
         if not (workflow.dryrun or SALVAGING):
@@ -31,6 +32,7 @@ def open_study(study):
     except (UserError, OSError) as error:
         # Raised from here, it would come with a traceback.
         OBSTACLES.append(describe_error(error))
+    return planned
 
 
 def wait_for_turn(study):

@@ -1,0 +1,119 @@
+# The rules' input and param functions.
+
+import json
+from collections import Counter
+from functools import cache
+from importlib.resources import files
+
+from care_eval.stages.workflow.staleness import stands_alone
+from care_eval.study.keys import digest
+from care_eval.study.layout import SUBMISSIONS
+from care_eval.study.plugins.imports import code_behind
+from care_eval.study.products import PRODUCTS, caption, find_product
+
+# The studies of which more is asked than their tables can give.
+WANTED_WHOLE = set()
+
+
+def plan(wildcards):
+    return open_study(wildcards.get("study", JOBS.default_study))
+
+
+def stage_targets(study, stage):
+    def targets(wildcards):
+        open_study(study)
+        WANTED_WHOLE.add(study)
+        # A site follows the report, as the archive does, and needs no archive.
+        wanted = JOBS.targets_up_to(study, "report" if stage == "site" else stage)
+        if SALVAGING:
+            prepared = set(JOBS.targets(study, "prepare"))
+            wanted = [file for file in wanted if file not in prepared]
+        return wanted + [str(LAYOUT.site(study))] * (stage == "site")
+
+    return targets
+
+
+def whole_study(wildcards):
+    return stage_targets(plan(wildcards).record.name, "report")(wildcards)
+
+
+def changes_no_result(setting):
+    """A param whose change reruns nothing: Snakemake tracks none that takes `resources`."""
+    return lambda wildcards, resources: str(setting)
+
+
+def record_file(wildcards):
+    record = plan(wildcards).record
+    return str(LAYOUT.record(record.name, record.key))
+
+
+def cells_for(wildcards, product):
+    """The cells table as an input, unless the study's grid cannot support the product."""
+    record = plan(wildcards).record
+    for reason in (reason for *skipped, reason in record.skipped if skipped == [product.kind, product.name]):
+        raise WorkflowError(f"In the study {record.name}, the {product.kind} {product.name} {reason}.")
+    if product.reads_samples or workflow.dag_settings.forceall:
+        WANTED_WHOLE.add(record.name)
+    return str(LAYOUT.table(record.name, "cells"))
+
+
+def tables_behind(kind):
+    return lambda wildcards: [
+        str(LAYOUT.table(plan(wildcards).record.name, table)) for table in find_product(kind, wildcards.name).tables
+    ]
+
+
+def product_names(kind, leave_out=()):
+    return "|".join(item.name for item in PRODUCTS if item.kind == kind and item.name not in leave_out)
+
+
+@cache
+def source(*modules):
+    """All code behind these modules, as inputs, so that editing any of it reruns the rules that use it."""
+    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules))))
+
+
+def behind_cells(wildcards):
+    """A clone has its studies' tables without their scores. Asked for one table or figure, it starts from those."""
+    study, record = plan(wildcards).record.name, record_file(wildcards)
+    table = str(LAYOUT.table(study, "cells"))
+    if study not in WANTED_WHOLE and table not in workflow.dag.forcefiles and stands_alone(JOBS, study):
+        return {"record": ancient(record)}
+    # Asked for one figure, Snakemake would not look behind a table that exists.
+    if study in OPENED and JOBS.tables_outdated(study):
+        workflow.dag.forcefiles.add(table)
+    code = source("stages.report.tabulate", *find_product("table", "cells").modules)
+    return {"record": record, "scores": JOBS.targets(study, "score"), "code": code}
+
+
+def rule_graph(wildcards):
+    """The study's DAG, from its archive back to the downloads, as jobs per rule and edges between rules."""
+    # The canary is left out: it runs once, and the figure must not depend on when it is drawn.
+    rules, found, edges = [rule for rule in workflow.rules if not rule.name.startswith("canary_")], {}, set()
+
+    def rule_behind(file):
+        if file not in found:
+            found[file] = None
+            for producer in (each for each in rules if each.is_producer(file)):
+                values = producer.get_wildcards(file)
+                found[file] = producer.name, tuple(sorted(values.items()))
+                sources = map(rule_behind, map(str, producer.expand_input(values)[0]))
+                edges.update((source[0], producer.name) for source in list(sources) if source)
+        return found[file]
+
+    rule_behind(str(LAYOUT.archive(plan(wildcards).record.name)))
+    jobs = Counter(name for name, _ in set(filter(None, found.values())))
+    return json.dumps({"jobs": jobs, "edges": sorted(edges)}, sort_keys=True)
+
+
+def site_code(wildcards):
+    page = Path(files("care_eval"), "site/page")
+    return sorted({*map(str, page.rglob("*.*")), *source("site.build")})
+
+
+def submissions_state(wildcards):
+    """Changes with any submission or receipt. They are no inputs, since anyone may have named them."""
+    from care_eval.verify.submissions.receipts import Receipts
+
+    folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
+    return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))
