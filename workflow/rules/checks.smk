@@ -1,4 +1,4 @@
-"""What happens before any job: taking a study in hand, finding its stale files, and the preflight."""
+# What happens before any job: taking a study in hand, finding its stale files, and the preflight.
 
 from collections import defaultdict
 from contextlib import ExitStack

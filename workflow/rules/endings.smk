@@ -1,4 +1,4 @@
-"""What happens after the last job: checksums, the summary, and going on without the jobs that failed."""
+# What happens after the last job: checksums, the summary, and going on without the jobs that failed.
 
 import subprocess
 
@@ -60,7 +60,9 @@ def go_on_without(causes):
         return False
     lost = {rule: {} for rule in ("generate_shard", "score_shard")}
     for job in (job for job in causes if job.rule.name in lost):
-        blocked = any(each.rule.name != "generate_shard" for each in workflow.dag.job_dependencies(job) if each in causes)
+        blocked = any(
+            each.rule.name != "generate_shard" for each in workflow.dag.job_dependencies(job) if each in causes
+        )
         if job in failed or blocked:
             lost[job.rule.name][job.wildcards.stem] = causes[job]
     give_up(JOBS, lost["generate_shard"], lost["score_shard"])
@@ -83,7 +85,9 @@ def end_in_failure():
         return
     causes = causes_of_unfinished()
     if not go_on_without(causes):
-        own = dict.fromkeys(f"{causes[job]}" + f" See {job.log[0]}." * (causes[job] == NO_CAUSE) for job in scheduler.failed)
+        own = dict.fromkeys(
+            f"{causes[job]}" + f" See {job.log[0]}." * (causes[job] == NO_CAUSE) for job in scheduler.failed
+        )
         # Where nothing is left, the cells' own causes say it all.
         cells = failed_cells_text() if any(job.rule.name == "cells" for job in workflow.dag.finished_jobs) else ""
         fail("\n".join(filter(None, [cells, *list(own)[:10]])))

@@ -1,4 +1,4 @@
-"""Which nodes a job asks for, for how long, and the canary that tries them first."""
+# Which nodes a job asks for, for how long, and the canary that tries them first.
 
 from functools import cache
 from types import SimpleNamespace
@@ -9,7 +9,17 @@ from care_eval.study.demand import LARGE_GB
 from care_eval.study.specs import Shard
 
 # For large checkpoints, the profile's default-resources can give each of these again, with large_ before its name.
-PLACING = ("slurm_partition", "slurm_account", "gpu", "gpu_model", "gres", "constraint", "qos", "slurm_extra", "clusters")
+PLACING = (
+    "slurm_partition",
+    "slurm_account",
+    "gpu",
+    "gpu_model",
+    "gres",
+    "constraint",
+    "qos",
+    "slurm_extra",
+    "clusters",
+)
 
 
 def job_of(stem):
