@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from care_eval.metrics import scorers
+from care_eval.moved import MOVED
 from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.protocols.answers.tables import downstream_table
 from care_eval.protocols.parallelbench import marks
 from care_eval.study.declarations import declared, resolve
 from care_eval.study.declarations.metric import Metric, metrics_of
@@ -17,7 +19,12 @@ from care_eval.study.strategies import BEST_OF, STRATEGIES
 from care_eval.study.tasks import TASKS
 
 SHOWN = {each.name: each.shown for each in declared(Product) if each.shown}
-TABLE_MODULES = {each.name: each.modules[-1] for each in declared(Product) if each.kind == "table"}
+_WAS = {new: old for old, new in MOVED.items() if old.startswith("analysis.") and ":" not in old}
+_TABLES = {each.name: each.modules[-1] if each.make else "cells" for each in declared(Product) if each.kind == "table"}
+TABLE_MODULES = {name: _WAS.get(module, module).removeprefix("analysis.") for name, module in _TABLES.items()}
+humaneval_table, gsm8k_table, hellaswag_table = (
+    partial(downstream_table, t) for t in ("humaneval", "gsm8k", "hellaswag")
+)
 FIGURE_TABLES = {each.name: each.tables[1] for each in declared(Product) if each.kind == "figure" and each.tables[1:]}
 FIGURE_DATA = {each.name: each.data_file for each in declared(Product) if each.data_file}
 

@@ -2,7 +2,7 @@
 
 from care_eval.study import requirements as needs
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.metric import Metric
+from care_eval.study.declarations.metric import Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
@@ -37,7 +37,8 @@ PRODUCTS = (
         make="analysis.matched:compute_matched_table",
         shown=Shown(
             "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
-            "gap se p_holm verdict"
+            + "".join(f"{name}±? " for name in added_metrics())
+            + "gap se p_holm verdict"
         ),
     ),
     Product(

@@ -4,13 +4,14 @@ from functools import partial
 from typing import Any
 
 from care_eval.protocols.prefix import requirements as needs
-from care_eval.study.declarations.metric import main_metrics
+from care_eval.study.declarations.metric import added_metrics, main_metrics
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Requirement, text
 
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _METRICS = " ".join(f"{name}±?" for name in main_metrics())
+_ADDED = "".join(f" {name}±" for name in added_metrics())
 _table = partial(Product, "table", inputs=("text_cells",))
 
 
@@ -34,7 +35,7 @@ PRODUCTS = (
         needs.two_temperatures,
         _MEANS,
         make="protocols.prefix.summaries:stochasticity_table",
-        shown=Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±"),
+        shown=Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±" + _ADDED),
     ),
     _table(
         "remask_fraction",

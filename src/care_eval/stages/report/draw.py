@@ -10,7 +10,7 @@ from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.report.pages import WIDTH_INCHES, house_style, warned, write_pdf
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import beyond_partial, made, read_cells, read_input
+from care_eval.stages.report.inputs import beyond_partial, inputs_of, made, read_cells
 from care_eval.store.files import atomic, write_json
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
@@ -57,6 +57,5 @@ def write_figure_data(layout: Layout, record: Path, file: str) -> None:
     """Write the numbers behind the figure that declares this file."""
     study, figure = read_record(record), next(product for product in PRODUCTS if product.data_file == file)
     cells = read_cells(layout, study)
-    inputs = [read_input(name, layout, study, cells) for name in figure.inputs]
     with atomic(layout.figure_data(study.name, file)) as temporary:
-        resolve(figure.write_data)(temporary, partial_of(cells), *inputs)
+        resolve(figure.write_data)(temporary, partial_of(cells), *inputs_of(figure, layout, study, cells))

@@ -18,10 +18,14 @@ from care_eval.study.record import StudyRecord
 
 
 def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
-    return resolve(product.make)(*(read_input(name, layout, study, cells) for name in product.inputs))
+    return resolve(product.make)(*inputs_of(product, layout, study, cells))
 
 
-def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
+def inputs_of(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> list[Any]:
+    return [product.name if each == "name" else _read(each, layout, study, cells) for each in product.inputs]
+
+
+def _read(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
     match name:
         case "cells":
             return cells

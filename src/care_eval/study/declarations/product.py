@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from care_eval.study.declarations import Reference, declared_by_module
+from care_eval.study.declarations.metric import Metric
+from care_eval.study.declarations.strategy import Strategy
+from care_eval.study.declarations.task import Task
 from care_eval.study.requirements import Requirement, nothing
 
 #: What a product's function can be given, besides a table by its name, and the table that each comes from.
@@ -15,7 +18,8 @@ INPUTS = {
     "traced_views": "cells",
     # The StorePaths, in which the column samples_file names each cell's samples.
     "store": "cells",
-    # The StudyRecord, and the jobs and edges that the Snakefile found.
+    # The product's own name, the StudyRecord, and the jobs and edges that the Snakefile found.
+    "name": None,
     "study": None,
     "rule_graph": None,
 }
@@ -70,7 +74,8 @@ class Product:
 
     @property
     def modules(self) -> list[str]:
-        """Within the package: where it is declared, and those that it names."""
+        """Within the package: where it is declared, all declarations that no import leads to, and those it names."""
         declaring = [module for module, found in declared_by_module(Product).items() if self in found]
+        declaring += [*declared_by_module(Metric), *declared_by_module(Strategy), *declared_by_module(Task)]
         named = [each for each in (self.make, self.write_data, self.summarize) if each and isinstance(each, str)]
         return list(dict.fromkeys([*declaring, *(each.partition(":")[0] for each in named)]))

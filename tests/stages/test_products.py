@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pypdfium2
+import pytest
+from support.studies import Study
+
+from care_eval.errors import UserError
+from care_eval.stages.report.draw import draw_figure, figure_pages
+from care_eval.study.declarations import resolve
+from care_eval.study.plugins.imports import code_behind
+from care_eval.study.products import PRODUCTS, chosen_products, find_product, obstacle
+from care_eval.study.requirements import Design, nothing
+
+
+@pytest.mark.parametrize("product", PRODUCTS[1:], ids=lambda product: f"{product.kind}-{product.name}")
+def test_a_product_names_code_and_tables_that_exist(product):
+    assert callable(resolve(product.make))
+    assert all(callable(resolve(each)) for each in (product.write_data, product.summarize) if each)
+    assert bool(product.data_file) == bool(product.write_data)
+    assert all(find_product("table", table) for table in product.tables)
+
+
+def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_no_other_figure():
+    files = code_behind(*(f"care_eval.{module}" for module in find_product("figure", "pareto").modules))
+    names = {f"{file.parent.name}/{file.name}" for file in files}
+    assert {"prefix/products.py", "figures/pareto.py", "report/style.py", "prefix/metrics.py"} <= names
+    assert "figures/interaction.py" not in names
+
+
+def test_only_figures_of_traces_read_samples():
+    assert [product.name for product in PRODUCTS if product.reads_samples] == ["token_stability", "replacement_rate"]
+
+
+def test_a_product_brings_its_tables_and_is_skipped_with_them():
+    assert [product.name for product in chosen_products(["effect_sizes"])] == ["cells", "anova", "effect_sizes"]
+    undemanding = replace(find_product("figure", "effect_sizes"), obstacle=nothing)
+    assert "two or more seeds" in obstacle(undemanding, Design([], set()))
+
+
+def test_the_pages_of_a_figure_are_those_of_its_pdf(tmp_path):
+    study = Study(tmp_path, token_temp=[0.7, 0.8, 0.9, 1], strategies=["none"])
+    study.score()
+    pages = figure_pages(study.layout, study.plan.record, "nfe_audit")
+    assert not study.layout.figure("test", "nfe_audit").exists()
+    draw_figure(study.layout, study.record, "nfe_audit")
+    written = [page.get_size() for page in pypdfium2.PdfDocument(study.layout.figure("test", "nfe_audit"))]
+    assert [tuple(page.get_size_inches() * 72) for page in pages] == written == [(504, 648), (504, 216)]
+    with pytest.raises(UserError, match="pareto"):
+        figure_pages(study.layout, study.plan.record, "paretto")
