@@ -13,6 +13,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorers
+from care_eval.notes import NOTE_COLUMNS
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
@@ -22,7 +23,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.scorer_corrections import earlier_scorer
 from care_eval.study.scoring import later_corrections
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -156,7 +157,7 @@ def _compare_scores(
     )
     for column, theirs in stored.items():
         ours: Any = computed.get(column)
-        if column != "notes" and not agree(ours, theirs):
+        if column not in NOTE_COLUMNS and not agree(ours, theirs):
             numbers = isinstance(ours, float) and isinstance(theirs, float)
             near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
             said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
@@ -182,7 +183,7 @@ def _is_countable(cell: Cell) -> bool:
 
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
-    (strategy, steps, *temperatures), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    (strategy, steps, *_), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
     method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
     cost = count_passes(method, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
@@ -190,7 +191,7 @@ def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     # The count may be random, and then it follows from each sample's own noise.
     blank = Blank()
     blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
-    settings, noise = DecodeSettings(length, steps, *temperatures), Noise(cell.prompts.seed, prompt_ids)
+    settings, noise = DecodeSettings(length, steps, **axes_of(cell.decoding)), Noise(cell.prompts.seed, prompt_ids)
     counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
     if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
         prompt, theirs, ours = wrong[0]

@@ -11,6 +11,7 @@ import pyarrow as pa
 from care_eval.analysis.groups import items_of
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
+from care_eval.notes import note
 from care_eval.protocols.answers.leaks import require_no_leak
 from care_eval.protocols.answers.questions import AnswerTask, Doc
 from care_eval.store.files import read_table
@@ -20,11 +21,6 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.scoring import later_corrections
 from care_eval.study.specs import Cell, ScoreShard
 from care_eval.tasks.prompts import Prompt, Prompts
-
-_TEXT_COLUMNS = (
-    *("acceptance", "mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human", "ppl", "ppl_human"),
-    *("self_bleu", "self_bleu_human", "distinct_3", "distinct_3_human", "entropy", "entropy_human"),
-)
 
 
 def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
@@ -55,13 +51,13 @@ def mark_answers(
     columns, notes = marked_columns(answers, marks)
     if lacking := [outcome.removeprefix(LACKS) for outcome in outcomes if outcome.startswith(LACKS)]:
         names = ", ".join(sorted(set(lacking)))
-        notes.append(f"{len(lacking)} of {len(docs)} programs fail for want of a module in the sandbox: {names}")
+        notes.append(note("missing_modules", programs=len(lacking), items=len(docs), modules=names))
     if len(docs) < cell.prompts.samples:
-        notes.append(f"all {len(docs)} items are used, of {cell.prompts.samples} asked for")
+        notes.append(note("all_items", items=len(docs), asked=cell.prompts.samples))
     if corpus.info.has_shots and corpus.data is not None and corpus.shots is None:
-        notes.append("the worked examples are the data file's first rows, not the training split's")
+        notes.append(note("own_examples"))
     if corpus.info.has_choices and not choices:
-        notes.append("no score_likelihood: the masked estimate needs a diffusion model")
+        notes.append(note("no_likelihood"))
     return columns, notes
 
 
@@ -75,6 +71,6 @@ def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]
 def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """From a value per item for each column."""
     counts = {"n": len(answers), "n_accepted": len(answers), "n_empty": sum(not answer.strip() for answer in answers)}
-    columns = counts | dict.fromkeys(_TEXT_COLUMNS) | {name: float(np.mean(values)) for name, values in marks.items()}
+    columns = counts | {name: float(np.mean(values)) for name, values in marks.items()}
     items = {items_of(name): np.asarray(values, dtype=float).tolist() for name, values in marks.items()}
-    return columns | items, ["no text metrics: answers are marked, and none is filtered"]
+    return columns | items, [note("marked")]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.scorers import Scorer, Scorers
+from care_eval.notes import note
 from care_eval.protocols.answers.marks import marked_columns
 from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
@@ -35,7 +36,7 @@ def mark_outputs(
 ) -> tuple[dict[str, Any], list[str]]:
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
     outputs, answers = outputs_of(samples, corpus.task, corpus.edition), [doc["answer"] for doc in docs]
-    name, further, notes = PARTS[corpus.task][1], {"edition": corpus.edition}, []
+    name, further, notes = PARTS[corpus.task][1], {"edition": corpus.edition}, list[str]()
     marks: Marks
     if corpus.task not in TEXT_TASKS:
         pairs = list(zip(answers, outputs, strict=True))
@@ -45,7 +46,7 @@ def mark_outputs(
         if "bertscore_score" in marks:
             further["bertscore_model"] = scorers.featurizer_name
         if scoring.languagetool is None:
-            notes.append("not scored: grammar needs the address of a LanguageTool server")
+            notes.append(note("no_grammar"))
         else:
             clean, further["languagetool_version"] = grammar_marks(scorers, scoring.languagetool, outputs)
             marks |= {"grammar_score": clean, "score": (clean * (factor if corpus.edition == "2025" else 1)).tolist()}

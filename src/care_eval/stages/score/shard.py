@@ -14,10 +14,11 @@ from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.stages.listings import generated_for, list_scores
-from care_eval.stages.score.cell_scores import CellScorer, samples_hash
+from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.locks import locked
 from care_eval.store.revisions import require_same_revisions
+from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
