@@ -6,7 +6,7 @@ rule record:
         "<study_logs>/record-{key}.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         study=lambda wildcards: plan(wildcards).record.to_json(),
     shell:
@@ -25,7 +25,7 @@ rule cells:
         "<study_logs>/cells.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         caption=caption("table", "cells"),
     shell:
@@ -49,7 +49,7 @@ rule table:
         name=product_names("table", leave_out=["cells"]),
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         caption=lambda wildcards: caption("table", wildcards.name),
     shell:

@@ -10,7 +10,7 @@ rule html_report:
         "<study_logs>/html_report.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
     shell:
@@ -30,7 +30,7 @@ rule zip:
         "<study_logs>/archive.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
     shell:

@@ -7,7 +7,7 @@ rule canary_job:
     log:
         "<logs>/canary/{stem}.log",
     conda:
-        "care-eval"
+        environment
     threads: 4
     resources:
         **{name: as_its_jobs(name) for name in PLACING},
@@ -32,7 +32,7 @@ rule canary_verdict:
     retries: 0
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         reports=lambda wildcards, input: json.dumps(list(input.reports)),
     shell:

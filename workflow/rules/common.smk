@@ -40,3 +40,8 @@ wildcard_constraints:
     stem=r"[\w./-]+",
     role="generator|evaluator|featurizer",
     key="[0-9a-f]+",
+
+
+def environment(wildcards):
+    """The one that envs/environment.yaml makes. Snakemake would ask conda about it even in a run without conda."""
+    return "care-eval" if USES_CONDA else None

@@ -10,7 +10,7 @@ rule generate_shard:
     benchmark:
         "<logs>/generate/{stem}.benchmark.tsv"
     conda:
-        "care-eval"
+        environment
     threads: job_threads
     resources:
         **{name: by_size(name) for name in PLACING},

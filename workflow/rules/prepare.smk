@@ -7,7 +7,7 @@ rule fetch_model:
     priority: 2
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         model=lambda wildcards: JOBS.models[wildcards.stem].to_json(),
     shell:
@@ -26,7 +26,7 @@ rule prompts:
     priority: 1
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         prompts=lambda wildcards: JOBS.prompt_sets[wildcards.stem].to_json(),
     shell:

@@ -17,7 +17,7 @@ rule figure:
         name=product_names("figure", leave_out=["workflow"]),
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         caption=lambda wildcards: caption("figure", wildcards.name),
     shell:
@@ -38,7 +38,7 @@ rule figure_data:
         file="|".join(map(re.escape, DATA_FILES)),
     localrule: True
     conda:
-        "care-eval"
+        environment
     shell:
         "run_script figure_data --record {input.record:q} --file {wildcards.file} --log {log:q}"
 
@@ -55,7 +55,7 @@ rule workflow_figure:
         "<study_logs>/figure-workflow.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         graph=rule_graph,
         caption=caption("figure", "workflow"),
@@ -75,6 +75,6 @@ rule summary:
         "<study_logs>/summary.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     shell:
         "run_script summary --record {input.record:q} --log {log:q}"

@@ -11,7 +11,7 @@ rule score_shard:
     benchmark:
         "<logs>/score/{stem}.benchmark.tsv"
     conda:
-        "care-eval"
+        environment
     threads: job_threads
     resources:
         **{name: by_size(name) for name in PLACING},

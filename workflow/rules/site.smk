@@ -10,7 +10,7 @@ rule site_pages:
         "<study_logs>/site.log",
     localrule: True
     conda:
-        "care-eval"
+        environment
     params:
         submissions=submissions_state,
     shell:
