@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from care_eval.metrics import scorers
 from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.protocols.answers.tables import downstream_table
 from care_eval.protocols.parallelbench import marks
 from care_eval.study.declarations import declared, resolve
 from care_eval.study.declarations.metric import Metric, metrics_of
@@ -96,3 +97,8 @@ class Scorers(scorers.Scorers):
 
     def bertscores(self, texts: Any, references: Any) -> Any:
         return marks.stored_bertscores(self, self._featurizer, texts, references)
+
+
+humaneval_table, gsm8k_table, hellaswag_table = (
+    partial(downstream_table, task) for task in ("humaneval", "gsm8k", "hellaswag")
+)

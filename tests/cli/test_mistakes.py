@@ -80,6 +80,15 @@ def test_a_canvas_beyond_a_scorers_context_is_noted(tmp_path, masked_lm, gpt2):
     assert notes(17).endswith("; MAUVE sees the first 16 of 17 generated tokens")
 
 
+def test_a_featurizer_that_counts_positions_from_the_padding_sees_fewer_tokens(tmp_path, masked_lm, gpt2):
+    short = shutil.copytree(masked_lm, tmp_path / "short")
+    changed = {"model_type": "roberta", "max_position_embeddings": 18, "pad_token_id": 1}
+    (short / "config.json").write_text(json.dumps(json.loads((short / "config.json").read_text()) | changed))
+    scorers = {"evaluator": str(gpt2), "featurizer": str(short)}
+    study = Study(tmp_path, None, scorers, models=[str(masked_lm)], generate_tokens=17)
+    assert "MAUVE sees the first 16 of 17" in str(context_notes(study.plan.score_shards[0], study.store))
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [

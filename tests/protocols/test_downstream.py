@@ -9,10 +9,13 @@ from support.paths import real_data
 from support.studies import Study, config_of
 
 from care_eval.errors import UserError
+from care_eval.protocols.answers.questions import AnswerTask, Question
+from care_eval.protocols.answers.tables import downstream_table
 from care_eval.stages.prepare.preflight import preflight
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.config import parse_config
 from care_eval.study.jobs import Jobs
+from care_eval.study.tasks import TASKS
 from care_eval.tasks import corpora
 from care_eval.tasks.prompts import Prompts
 
@@ -141,3 +144,25 @@ def test_what_cannot_answer_is_refused(tmp_path, masked_lm):
         Jobs(parse_config(config_of(tasks=["gsm8k"])))
     with pytest.raises(UserError, match=r"context of \d+ tokens of text, but gsm8k has a prompt of \d+ tokens"):
         study_of(tmp_path, "gsm8k", str(masked_lm)).prepare()
+
+
+@pytest.mark.parametrize("marks", [[1, 0, 0, 0], [1]])
+def test_a_new_task_is_one_declaration(tmp_path, model, monkeypatch, marks):
+    task = AnswerTask(
+        name="echo",
+        summary="repeat a word",
+        source="echo",
+        read=lambda records: [{"word": record.text("word")} for record in records],
+        ask=lambda doc, shots, chat: Question(f"Say {doc['word']}:"),
+        mark=lambda docs, answers, execute: {"score": marks, "length": [2] * len(docs)},
+        further=("length",),
+    )
+    monkeypatch.setitem(TASKS, "echo", task)
+    data = saved(tmp_path / "words.jsonl", [{"word": word} for word in ("we", "the", "people", "of")])
+    study = Study(tmp_path / "out", models=[model], tasks=["echo"], data=data, steps=[2], samples=4)
+    if len(marks) < 4:
+        with pytest.raises(UserError, match="a value for every item"):
+            study.score()
+    else:
+        table = downstream_table("echo", study.score().cells())
+        assert table[["score", "length", "token_temp"]].values.tolist() == [[0.25, 2, 0]] * 2

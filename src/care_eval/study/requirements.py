@@ -21,7 +21,7 @@ class Design:
     @cached_property
     def text_work(self) -> list[Work]:
         """What gets MAUVE and perplexity."""
-        return [cell for cell in self.work if cell.prompts.corpus.info.kind == "prefix"]
+        return [cell for cell in self.work if not cell.prompts.corpus.info.asks]
 
     @cached_property
     def text_cells(self) -> list[Cell]:

@@ -1,5 +1,7 @@
 """Which models and settings score a set of prompts."""
 
+from typing import Any
+
 from care_eval.errors import UserError
 from care_eval.study.config import Study
 from care_eval.study.declarations.task import Correction
@@ -11,7 +13,7 @@ from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Sha
 def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
     prompts, ngram = shards[0].prompts, registry.resolve("ngram")
     # ngram stands for no model, since there is nothing of it to fetch.
-    fields = {"evaluator": ngram, "featurizer": ngram, "mauve_buckets": 0}
+    fields: dict[str, Any] = {"evaluator": ngram, "featurizer": ngram, "mauve_buckets": 0}
     return Scoring(
         **fields | prompts.corpus.info.scoring(shards, study, registry),
         likelihood_draws=likelihood_draws(prompts, study),

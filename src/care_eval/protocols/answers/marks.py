@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.analysis.groups import items_of
+from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.protocols.answers.leaks import require_no_leak
@@ -49,6 +50,8 @@ def mark_answers(
         return outcomes
 
     marks = resolve(cast(AnswerTask, corpus.info).mark)(docs, answers, recorded)
+    if "score" not in marks or any(len(values) != len(docs) for values in marks.values()):
+        raise UserError(f"The scorer of {corpus.task} must give `score`, and in each column a value for every item.")
     if choices:
         stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
         marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}

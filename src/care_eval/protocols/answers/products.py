@@ -1,40 +1,34 @@
 """A table for each answer task."""
 
+from functools import partial
+from typing import Any
+
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import HOLM
 from care_eval.study import requirements as needs
 from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.tasks import TASKS
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM}"
-_DOWNSTREAM, _AGAINST_NONE = "unmask_temp level strategy nfe status? score±", "gap se p_holm verdict"
+_SCORE = "unmask_temp level strategy nfe status? score±"
 
-PRODUCTS = (
+
+def _table(task: str, cells: Any) -> Any:
+    from care_eval.protocols.answers.tables import downstream_table
+
+    return downstream_table(task, cells)
+
+
+PRODUCTS = tuple(
     Product(
         "table",
-        "humaneval",
-        "HumanEval pass@1",
-        needs.task("humaneval"),
-        _ITEMS,
-        make="protocols.answers.tables:humaneval_table",
-        shown=Shown(f"{_DOWNSTREAM} timed_out missing_module? {_AGAINST_NONE}"),
-    ),
-    Product(
-        "table",
-        "gsm8k",
-        "GSM8K accuracy with four worked examples",
-        needs.task("gsm8k"),
-        "score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
-        f"score_numeric compares numbers. {_ITEMS}",
-        make="protocols.answers.tables:gsm8k_table",
-        shown=Shown(f"{_DOWNSTREAM} score_strict score_numeric {_AGAINST_NONE}"),
-    ),
-    Product(
-        "table",
-        "hellaswag",
-        "HellaSwag accuracy",
-        needs.task("hellaswag"),
-        "score is that of a generated letter. score_likelihood and score_likelihood_norm are lm-eval's acc and "
-        f"acc_norm by the masked likelihood, which no strategy changes. {_ITEMS}",
-        make="protocols.answers.tables:hellaswag_table",
-        shown=Shown(f"{_DOWNSTREAM} unanswered score_likelihood score_likelihood_norm {_AGAINST_NONE}"),
-    ),
+        task.name,
+        task.title or task.summary,
+        needs.task(task.name),
+        f"{task.caption} {_ITEMS}".strip(),
+        make=partial(_table, task.name),
+        shown=Shown(f"{_SCORE} {task.shown or ' '.join(task.further)} gap se p_holm verdict"),
+    )
+    for task in TASKS.values()
+    if isinstance(task, AnswerTask)
 )

@@ -45,8 +45,9 @@ class AnswerTask(Task):
     #: Of its table.
     title: str = ""
     caption: str = ""
-    #: The marks besides `score` that its table holds, and those that are printed. One with `?` is, unless it is empty.
+    #: The marks besides `score` that its table holds.
     further: tuple[str, ...] = ()
+    #: Those that are printed, if not all, written as in `Shown`.
     shown: str = ""
 
     def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:

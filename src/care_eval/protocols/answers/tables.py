@@ -1,8 +1,7 @@
 """A table for each downstream task: every strategy at every step count and budget, against the baseline."""
 
 import math
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -11,31 +10,28 @@ from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import ITEMS, by_seed, by_setting, item_means
 from care_eval.analysis.matched import gap_within_budget
 from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.strategies import BASELINE
-
-_FURTHER = (
-    *("score_strict", "score_numeric", "score_likelihood", "score_likelihood_norm", "nfe_likelihood"),
-    *("unanswered", "timed_out", "missing_module"),
-)
+from care_eval.study.tasks import TASKS
 
 
 def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
     """`score_se` is over items, after averaging over seeds. The gap is the baseline minus the strategy."""
-    rows = []
+    rows, further = [], cast(AnswerTask, TASKS[task]).further
     for setting, group in by_setting(by_level(cells[cells["task"] == task])):
         for (unmask_temp, budgeted, _), level in group.groupby(["unmask_temp", "budgeted", "amount"]):
             sides = by_seed(level)
             for strategy, side in sides.items():
                 names = {"unmask_temp": unmask_temp, "level": level["level"].iloc[0], "strategy": strategy}
                 gap = gap_within_budget if budgeted else _gap_at_equal_steps
-                rows.append(setting | names | _scores(side) | gap(sides.get(BASELINE), side, "score"))
+                rows.append(setting | names | _scores(side, further) | gap(sides.get(BASELINE), side, "score"))
     table = pd.DataFrame(rows)
     table["p_holm"] = holm(table["p"])
     table["verdict"] = verdicts(-table["gap"], table["p_holm"], "score").where(table["gap"].notna())
     return table.assign(notes=table.pop("notes"))
 
 
-def _scores(side: pd.DataFrame) -> dict[str, Any]:
+def _scores(side: pd.DataFrame, further: tuple[str, ...]) -> dict[str, Any]:
     items = pd.Series(item_means(side[ITEMS]))
     row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
     row |= {
@@ -43,7 +39,7 @@ def _scores(side: pd.DataFrame) -> dict[str, Any]:
         "score": items.mean(),
         "score_se": items.sem(),
     }
-    return row | {name: side[name].mean() for name in _FURTHER if name in side and side[name].notna().any()}
+    return row | {name: side[name].mean() for name in further if name in side and side[name].notna().any()}
 
 
 def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
@@ -52,8 +48,3 @@ def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metri
     test, spent = paired(baseline, side, metric)[1], (baseline["nfe"].mean(), side["nfe"].mean())
     unequal = unequal_nfe_note(*spent)
     return {name: test[name] for name in GAP_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}
-
-
-humaneval_table, gsm8k_table, hellaswag_table = (
-    partial(downstream_table, t) for t in ("humaneval", "gsm8k", "hellaswag")
-)
