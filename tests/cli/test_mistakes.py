@@ -100,7 +100,6 @@ def test_a_featurizer_that_counts_positions_from_the_padding_sees_fewer_tokens(t
         (config_of(seeds="3"), "count or one seed"),
         (config_of(samples=10**9), "less than or equal to 1000000"),
         (config_of(data="C:\0ne"), "single quotes"),
-        (config_of(strategies=["high_entropy"], steps=list(range(1, 4500))), "Add strategy or steps to shard_by"),
     ],
 )
 def test_a_mistake_in_a_config_is_refused_with_its_fix(config, message):

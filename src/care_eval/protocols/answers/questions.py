@@ -47,7 +47,7 @@ class AnswerTask(Task):
     caption: str = ""
     #: The marks besides `score` that its table holds.
     further: tuple[str, ...] = ()
-    #: Those that are printed, if not all, written as in `Shown`.
+    #: Those of them that are printed, written as in `Shown`.
     shown: str = ""
 
     def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:

@@ -1,6 +1,7 @@
 """A table for each downstream task: every strategy at every step count and budget, against the baseline."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 import pandas as pd
@@ -31,7 +32,7 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
     return table.assign(notes=table.pop("notes"))
 
 
-def _scores(side: pd.DataFrame, further: tuple[str, ...]) -> dict[str, Any]:
+def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
     items = pd.Series(item_means(side[ITEMS]))
     row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
     row |= {
