@@ -103,8 +103,3 @@ class Scorers(scorers.Scorers):
 
     def bertscores(self, texts: Any, references: Any) -> Any:
         return marks.stored_bertscores(self, self._featurizer, texts, references)
-
-
-humaneval_table, gsm8k_table, hellaswag_table = (
-    partial(downstream_table, task) for task in ("humaneval", "gsm8k", "hellaswag")
-)
