@@ -19,12 +19,14 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, unknown_name
+from care_eval.models.devices import named_device
 from care_eval.models.generators import open_model, placement
 from care_eval.models.loading.downloads import download_model, resolved_revision
 from care_eval.protocols.answers.harness import until
 from care_eval.records import print_note
 from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
+from care_eval.study.declarations.axis import AXES, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.registry import Registry
 
@@ -34,7 +36,7 @@ _DEFAULTS: dict[str, Any] = {
     "plugin": None,
     "generate_tokens": 128,
     "steps": None,
-    "unmask_temp": 0.0,
+    **{axis.name: axis.default for axis in AXES},
     "token_temp": 0.0,
     "seed": FIRST_SEED,
     "likelihood_draws": LIKELIHOOD_DRAWS,
@@ -71,7 +73,7 @@ class CareEvalLM(LM):
             raise UserError("Name a model, as in --model_args model=llada-8b-base,strategy=high_entropy.")
         length, steps = options["generate_tokens"], options["steps"]
         self._settings = DecodeSettings(
-            length, length if steps is None else steps, options["unmask_temp"], options["token_temp"]
+            length, length if steps is None else steps, **{axis.name: options[axis.name] for axis in AXES}
         )
         if options["likelihood_draws"] < 1:
             raise UserError("likelihood_draws must be at least 1.")
@@ -86,9 +88,10 @@ class CareEvalLM(LM):
             raise UserError(
                 f"{self._spec.name} cannot fill masks in any text. Choose a diffusion model or a masked LM."
             )
+        self._place = placement(self._spec, None if device in (None, "auto") else named_device(str(device)))
         download_model(self._spec, None)
-        self._model = open_model(self._spec, None)
-        self._denoiser = self._model.load(*placement(self._spec))
+        self._model = open_model(self._spec, None, self._place[0])
+        self._denoiser = self._model.load(*self._place)
         self._batch_size = int(batch_size) if str(batch_size).isdecimal() else 8
         self._nfe: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._notes: list[str] = []
@@ -99,7 +102,7 @@ class CareEvalLM(LM):
         super().set_cache_hook(cache_hook)
         if (cache := cache_hook.dbdict) is None:
             return
-        made_by = self._options | {
+        made_by = without_defaults(self._options) | {
             "model": f"{self._spec.stem}@{resolved_revision(self._spec, None)}",
             "plugin": self._plugin and self._plugin.fingerprint,
             "chat_format": self._spec.chat_format,
@@ -192,7 +195,8 @@ class CareEvalLM(LM):
             task: {kind: {"mean": mean(counts), "total": sum(counts)} for kind, counts in kinds.items()}
             for task, kinds in self._nfe.items()
         }
-        return {"care_eval": self._options, "nfe": counted, "notes": self._notes}
+        place = dict(zip(("device", "model_dtype"), map(str, self._place), strict=True))
+        return {"care_eval": self._options, **place, "nfe": counted, "notes": self._notes}
 
     def _note(self, note: str) -> None:
         if note not in self._notes:

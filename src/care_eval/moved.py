@@ -42,6 +42,7 @@ MOVED = {
     "decoding.remdm": "strategies.remdm",
     "decoding.reranking": "strategies.reranking",
     "decoding.revision": "strategies.revision",
+    "decoding.sampling:draw_tokens": "retired",
     "decoding.strategies": "strategies.building",
     "metrics.frontier": "protocols.frontiers.points",
     "metrics.grammar": "protocols.parallelbench.grammar",

@@ -56,6 +56,12 @@ ORDERS = {name: build() for name, build in _BUILDERS.items() if not STRATEGIES[n
 RULES = {name: build for name, build in _BUILDERS.items() if STRATEGIES[name].remasks and isinstance(build, type)}
 
 
+def draw_tokens(logits: Any, addresses: Any, temperature: float) -> Any:
+    from care_eval.decoding.sampling import draw_from, tempered
+
+    return draw_from(tempered(logits, temperature), addresses, greedy=temperature == 0)
+
+
 @dataclass(frozen=True)
 class TaskInfo:
     summary: str

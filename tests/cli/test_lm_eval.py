@@ -2,11 +2,14 @@ import json
 import sys
 
 import pytest
+import torch
 import yaml
 from support.denoisers import run
 from support.loading import checkpoint, load
+from support.plugins import save_plugin
 
 from care_eval.errors import UserError
+from care_eval.models.devices import find_device
 
 
 def test_its_other_tasks_run_with_the_passes_counted(tmp_path, masked_lm, command, monkeypatch):
@@ -30,7 +33,9 @@ def test_its_other_tasks_run_with_the_passes_counted(tmp_path, masked_lm, comman
         *("--tasks", ",".join(str(tmp_path / f"{name}.yaml") for name in tasks), "--output_path", tmp_path / "out"),
     )
     assert status == 0, errors
-    counted = json.loads(next((tmp_path / "out").rglob("results_*.json")).read_text())["config"]["nfe"]
+    recorded = json.loads(next((tmp_path / "out").rglob("results_*.json")).read_text())["config"]
+    assert recorded["device"] == str(find_device())
+    counted = recorded["nfe"]
     assert counted["writes"] == {"generate_until": {"mean": 10, "total": 20}}
     assert counted["reads"]["loglikelihood_rolling"]["mean"] == 3
     assert counted["picks"]["loglikelihood"]["total"] >= 4 * (3 + 1)
@@ -57,6 +62,30 @@ def harness_model(masked_lm):
     from care_eval.lm_eval_model import CareEvalLM
 
     return lambda **options: CareEvalLM(model=str(masked_lm), generate_tokens=2, likelihood_draws=2, **options)
+
+
+def test_the_device_that_is_asked_for_is_used_though_there_is_a_better_one(
+    harness_model, masked_lm, tmp_path, monkeypatch
+):
+    from care_eval.lm_eval_model import CareEvalLM
+
+    for module in ("devices", "plugin"):
+        monkeypatch.setattr(f"care_eval.models.{module}.find_device", lambda: torch.device("meta"))
+    assert harness_model(device="cpu").get_model_info()["device"] == "cpu"
+    # This one is loaded early, for its tokenizer.
+    early = "assert self.device.type == 'cpu'; self.tokenizer = AutoTokenizer.from_pretrained('weights'); self.model ="
+    changes = ('tokenizer = "weights"', ""), ("self.model =", early), ("import Auto", "import AutoTokenizer, Auto")
+    model = CareEvalLM(model="mine", plugin=str(save_plugin(tmp_path, masked_lm, *changes)), device="cpu")
+    assert model.get_model_info()["model_dtype"] == "torch.float32"
+
+
+@pytest.mark.parametrize(("device", "message"), [("cuda:99", "no such device"), ("gpu", "is no device")])
+def test_a_device_that_is_not_there_is_refused(masked_lm, command, monkeypatch, tmp_path, device, message):
+    monkeypatch.setattr(sys, "argv", [])
+    (tmp_path / "any.yaml").write_text("task: any\ndataset_path: json")
+    flags = "--model", "care_eval", "--model_args", f"model={masked_lm}", "--tasks", tmp_path / "any.yaml"
+    status, _, errors = command("lm-eval", *flags, "--device", device)
+    assert (status, message in errors) == (2, True), errors
 
 
 def asking(kind, *arguments):

@@ -4,7 +4,7 @@ from scipy import stats
 from support.denoisers import ALL_STRATEGIES, Counting, Mixing, Scripted, run
 
 from care_eval.decoding.noise import Noise, uniform_at
-from care_eval.decoding.sampling import draw_tokens
+from care_eval.decoding.sampling import draw_from, tempered
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 
@@ -17,7 +17,7 @@ def addresses(count):
 @pytest.mark.parametrize("temperature", [0.5, 1, 2])
 def test_draws_follow_the_tempered_softmax(vocabulary, temperature):
     logits = torch.rand(vocabulary, generator=torch.Generator().manual_seed(0)) * 2
-    tokens, confidence = draw_tokens(logits.expand(30_000, -1), addresses(30_000), temperature)
+    tokens, confidence = draw_from(tempered(logits.expand(30_000, -1), temperature), addresses(30_000))
     expected = (logits.double() / temperature).softmax(dim=0)
     assert stats.chisquare(tokens.bincount(minlength=vocabulary), expected * 30_000).pvalue > 0.001
     assert torch.allclose(confidence.double(), expected[tokens])
@@ -57,7 +57,7 @@ def test_rounding_in_the_logits_hardly_changes_a_draw():
     generator = torch.Generator().manual_seed(0)
     logits = torch.randn(4000, 5000, generator=generator)
     nudged = logits + 2e-5 * torch.randn(logits.shape, generator=generator)
-    assert (draw_tokens(logits, addresses(4000), 1)[0] != draw_tokens(nudged, addresses(4000), 1)[0]).sum() <= 1
+    assert (draw_from(logits, addresses(4000))[0] != draw_from(nudged, addresses(4000))[0]).sum() <= 1
 
 
 def test_a_tiny_temperature_is_greedy():

@@ -8,6 +8,7 @@ import pandas as pd
 from care_eval.analysis.anova import anova_table
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.groups import explained_metrics, judged_metrics
+from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.grids import FactorialGrid
 from care_eval.study.record import StudyRecord
@@ -21,6 +22,7 @@ def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.Dat
     for grid in grids:
         levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}
         levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
+        levels |= {name: grid.optional.get(name, [OPTIONAL[name]]) for name in optional_in(cells)}
         rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
         within = rows[rows[list(levels)].isin(levels).all(axis=1)]
         for metric in explained_metrics(within):

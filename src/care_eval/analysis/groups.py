@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of
 from care_eval.study.declarations.task import Correction
 from care_eval.study.scorer_corrections import corrections_since
@@ -21,6 +22,7 @@ SETTING = (
     "generate_tokens",
     "n",
     "token_temp",
+    *OPTIONAL,
     "evaluator",
     "featurizer",
     "setup",
@@ -95,8 +97,12 @@ def explained_metrics(cells: pd.DataFrame) -> list[str]:
     return [metric for metric in judged_metrics(cells) if metric_named(metric).anova]
 
 
+def setting_columns(cells: pd.DataFrame) -> list[str]:
+    return [column for column in SETTING if column in cells]
+
+
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    columns = [column for column in SETTING if column in cells and column not in ignoring]
+    columns = [column for column in setting_columns(cells) if column not in ignoring]
     if not columns:
         yield {}, cells
         return

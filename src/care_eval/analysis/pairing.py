@@ -9,18 +9,19 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, told_apart
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import SETTING, ordered_strategies
+from care_eval.analysis.groups import ordered_strategies, setting_columns
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.strategies import BEST_OF, base_name, shared_twin
 
 #: What can narrow a side, and its column.
-SELECTORS = {"steps": "steps", "nfe": "budget", "unmask_temp": "unmask_temp", "token_temp": "token_temp"}
+SELECTORS = {"steps": "steps", "nfe": "budget", **{axis.name: axis.name for axis in AXES}}
 
 
 @dataclass(frozen=True)
 class Side:
     strategy: str
-    only: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Arm:
     @property
     def temperatures(self) -> tuple[float, float]:
         return self["unmask_temp"], self["token_temp"]
+
+    @property
+    def axes(self) -> tuple[Any, ...]:
+        return tuple(self[axis.name] for axis in AXES)
 
     @property
     def samples(self) -> tuple[str, ...]:
@@ -66,15 +71,15 @@ class Pair:
         return self.a.temperatures == self.b.temperatures
 
     @property
-    def unequal_temperatures(self) -> list[str]:
-        names = (name for name in ("unmask_temp", "token_temp") if self.a[name] != self.b[name])
-        return [f"unequal {name}: {self.a[name]:g} against {self.b[name]:g}" for name in names]
+    def unequal_axes(self) -> list[str]:
+        names = (axis.name for axis in AXES if self.a[axis.name] != self.b[axis.name])
+        return [f"unequal {name}: {level_text(self.a[name])} against {level_text(self.b[name])}" for name in names]
 
     @property
     def caveats(self) -> Iterator[str]:
         if not self.equal_compute:
             yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
-        yield from self.unequal_temperatures
+        yield from self.unequal_axes
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
                 yield f"{arm['strategy']} is saturated at {arm.nfe:.0f} of {arm['amount']} passes"
@@ -88,20 +93,22 @@ def find_pairs(
     cells: pd.DataFrame, a: Side, b: Side, unequal_nfe: bool = False, unequal_temp: bool = False
 ) -> tuple[list[Pair], list[Pair]]:
     """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
-    levels = by_level(cells)
+    levels = by_level(cells).assign(**{name: level for name, level in OPTIONAL.items() if name not in cells})
     sides = [_selected(levels, side) for side in (a, b)]
-    keys = [column for column in SETTING if column in cells and column != "token_temp"]
+    # Levels of an optional axis meet only where the sides ask for different ones.
+    crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
+    keys = [column for column in setting_columns(cells) if column not in crossed]
     arms = [{key: _arms(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
     pairs = [
         Pair(dict(zip(keys, key, strict=True)), one, other)
         for key in arms[0]
         for one, other in product(arms[0][key], arms[1].get(key, ()))
-        if (one["strategy"], one["level"], one.temperatures) != (other["strategy"], other["level"], other.temperatures)
+        if (one["strategy"], one["level"], one.axes) != (other["strategy"], other["level"], other.axes)
     ]
     if not pairs:
         raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
     if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
-        found = join_notes(*pairs[0].unequal_temperatures)
+        found = join_notes(*pairs[0].unequal_axes)
         raise UserError(
             f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
             "than strategies do. Run both at one temperature, or add --allow_unequal_temp."
@@ -132,14 +139,14 @@ def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
     for name, values in side.only.items():
         column = rows.get(SELECTORS[name], pd.Series(index=rows.index, dtype=float))
         if not column.isin(values).any():
-            there = ", ".join(f"{value:g}" for value in sorted(column.dropna().unique())) or "none"
-            raise UserError(f"{side.strategy} has no cell with {name} {values[0]:g}. It has: {there}.")
+            there = ", ".join(map(level_text, sorted(column.dropna().unique()))) or "none"
+            raise UserError(f"{side.strategy} has no cell with {name} {level_text(values[0])}. It has: {there}.")
         rows = rows[column.isin(values)]
     return rows
 
 
 def _arms(rows: pd.DataFrame) -> list[Arm]:
-    groups = rows.groupby(["budgeted", "amount", "unmask_temp", "token_temp"])
+    groups = rows.groupby(["budgeted", "amount", *(axis.name for axis in AXES)])
     return [Arm(group.set_index("seed").sort_index()) for _, group in groups]
 
 
@@ -147,6 +154,6 @@ def _distinct(pairs: list[Pair]) -> list[Pair]:
     """A saturated cell has the samples of a shorter one, and one test must not count twice."""
     first: dict[tuple[Any, ...], Pair] = {}
     for pair in pairs:
-        identity = *pair.setting.values(), pair.a.samples, pair.b.samples, pair.a.temperatures, pair.b.temperatures
+        identity = *pair.setting.values(), pair.a.samples, pair.b.samples, pair.a.axes, pair.b.axes
         first.setdefault(identity, pair)
     return list(first.values())

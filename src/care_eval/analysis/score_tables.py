@@ -14,10 +14,11 @@ import pandas as pd
 from care_eval.analysis.groups import FACTORS, SETTING, items_of
 from care_eval.errors import UserError, did_you_mean
 from care_eval.records import Record, print_note, read_records
+from care_eval.study.declarations.axis import AXES
 from care_eval.study.limits import MAX_CELLS
 from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, spelling_key
 
-_NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", "token_temp")
+_NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", *(axis.name for axis in AXES if axis.kind is not str))
 _NAMES = ("strategy", *(name for name in SETTING if name not in _NUMERIC_SETTINGS))
 
 Cell = dict[str, Any]

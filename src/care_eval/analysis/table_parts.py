@@ -14,6 +14,7 @@ from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.errors import UserError
 from care_eval.store.files import read_table
 from care_eval.study.config import Grid, Study
+from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.strategies import canonical_strategy, shared_twin, spelling_key
 
 
@@ -105,6 +106,7 @@ def _declared(half: Part, grids: Sequence[Grid]) -> Iterator[Part]:
         if (
             first["task"] not in grid.tasks
             or first["token_temp"] not in grid.token_temps(first["task"])
+            or any(first.get(name, default) not in getattr(grid, name) for name, default in OPTIONAL.items())
             or first["generate_tokens"] != grid.generate_tokens
             or (any(map(has_model, grids)) and not has_model(grid))
         ):

@@ -14,6 +14,7 @@ from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name, print_note
 from care_eval.study.declarations import declared
+from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.strategies import canonical_strategy, same_spelling
 
@@ -52,7 +53,7 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
         key, _, value = (part.strip() for part in (item if "=" in item else f"steps={item}").partition("="))
         if key not in SELECTORS:
             raise unknown_name("selector", key, SELECTORS)
-        only[key] = (_number(value, f"In {text!r}, {key}"),)
+        only[key] = (value if CELL_COLUMNS.get(key) is str else _number(value, f"In {text!r}, {key}"),)
     # A plug-in's file may be gone, so its name is looked up among the cells'.
     name = next((known for known in cells["strategy"].unique() if same_spelling(known, name)), name)
     with suppress(UserError):

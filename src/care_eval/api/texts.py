@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
+from care_eval.study.declarations.axis import optional_in
 from care_eval.study.registry import Registry
 from care_eval.study.scoring import resolve_scorers
 from care_eval.study.specs import ModelSpec
@@ -67,7 +68,9 @@ def sample(
     from care_eval.strategies.methods import method_of, method_of_class
 
     registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
-    decoding, spec = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp), registry.resolve(str(model))
+    axes = {name: settings.pop(name) for name in optional_in(settings)}
+    decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
+    spec = registry.resolve(str(model))
     if isinstance(strategy, str):
         written = ",".join(f"{key}={value}" for key, value in settings.items())
         has_settings = not strategy.endswith(base_name(strategy))

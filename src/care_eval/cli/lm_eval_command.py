@@ -30,18 +30,20 @@ def execute(arguments: Namespace) -> None:
     # What its HumanEval scorer asks for before it runs anything.
     os.environ.pop("HF_ALLOW_CODE_EVAL", None)
     sys.argv = ["lm-eval", *arguments.rest]
-    _require_applied(vars(HarnessCLI().parse_args()))
+    flags = vars(HarnessCLI().parse_args())
+    given = dict(read_yaml(Path(flags["config"]))) if flags.get("config") else {}
+    given |= {name: value for name, value in flags.items() if value}
+    if given.get("model") == "care_eval":
+        _require_applied(given)
+        # lm-eval's own default is cuda:0, which would pass for the user's choice.
+        sys.argv += [] if given.get("device") else ["--device", "auto"]
     cli_evaluate()
     if CareEvalLM.last is not None:
         print(f"Passes per request (NFE): {json.dumps(CareEvalLM.last.get_model_info()['nfe'])}")
 
 
-def _require_applied(flags: dict[str, Any]) -> None:
+def _require_applied(given: dict[str, Any]) -> None:
     """lm-eval would store --gen_kwargs with the results, as if they had been used."""
-    given = dict(read_yaml(Path(flags["config"]))) if flags.get("config") else {}
-    given |= {name: value for name, value in flags.items() if value}
-    if given.get("model") != "care_eval":
-        return
     if unused := unused_settings(_settings(given.get("gen_kwargs")), _settings(given.get("model_args"))):
         raise UserError(
             f"care_eval does not apply --gen_kwargs {', '.join(unused)}. Only until is taken from there: "

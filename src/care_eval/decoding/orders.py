@@ -64,9 +64,11 @@ class Order(ABC):
 class ByConfidence(Order):
     def choose(self, step: Step) -> Choice:
         count, luck = self.count(step), step.perturb(torch.zeros(step.masked.shape, dtype=torch.float64))
-        # Confidence is at most 1, so a mask whose luck is further behind cannot be chosen, and needs no candidate.
-        bar = luck.masked_fill(~highest(luck, step.masked, count), torch.inf).amin(dim=1, keepdim=True)
-        within_reach = step.masked & (luck + 1 >= bar)
+        within_reach = step.masked & (count > 0)[:, None]
+        if step.settings.unmask_temp:
+            # Confidence is at most 1, so a mask whose luck is further behind cannot be chosen, and needs no candidate.
+            bar = luck.masked_fill(~highest(luck, within_reach, count), torch.inf).amin(dim=1, keepdim=True)
+            within_reach &= luck + 1 >= bar
         candidates = step.draw(within_reach)
         return highest(candidates.confidence + luck, within_reach, count), candidates
 

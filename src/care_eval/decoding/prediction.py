@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.sampling import draw_tokens, nucleus, tempered
+from care_eval.decoding.sampling import draw_from, nucleus, tempered
 from care_eval.errors import UserError
 
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
@@ -93,7 +94,7 @@ class Prediction:
 
         def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
             shaped = nucleus(tempered(logits, temperature), top_p, at_most)
-            tokens, confidence = draw_tokens(shaped, addresses, temperature=1 if temperature else 0)
+            tokens, confidence = draw_from(shaped, addresses, greedy=temperature == 0)
             if self._untempered:
                 shaped, confidence = logits, pick(logits.softmax(dim=-1), tokens)
             return tokens, confidence, torch.zeros_like(confidence) if statistic is None else statistic(shaped)
@@ -119,12 +120,10 @@ class Prediction:
         device = self._states[0].device
         # Indices found on the host, and one check for all chunks: a GPU would have to be waited for at each.
         rows = where[self._active].flatten().nonzero()[:, 0].to(device)
-        banned = torch.tensor(self._denoiser.banned_ids, dtype=torch.long)
         peaks: list[Tensor] = []
         for chunk in rows.split(ROWS_PER_HEAD_CALL):
             logits = self._logits([hidden[chunk // where.shape[1], chunk % where.shape[1]] for hidden in self._states])
-            if not peaks:
-                banned = banned[banned < logits.shape[1]].to(device)
+            banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
         # A NaN's argmax is id 0, which would pass for text.
@@ -139,6 +138,11 @@ class Prediction:
         if unprompted:
             logits = logits + self._guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
         return logits
+
+
+@lru_cache(maxsize=8)
+def _indices(ids: tuple[int, ...], width: int, device: torch.device) -> Tensor:
+    return torch.tensor([token for token in ids if token < width], dtype=torch.long).to(device)
 
 
 def log_probabilities(logits: Tensor) -> Tensor:

@@ -11,13 +11,10 @@ from care_eval.decoding.noise import uniform_at
 _NOISE_PER_CALL = 2**20
 
 
-def draw_tokens(logits: Tensor, addresses: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """(rows,) tokens from softmax(logits / temperature), and their probabilities under it.
-
-    Temperature 0 takes the likeliest token, with its plain softmax probability.
-    """
-    probabilities = tempered(logits, temperature).softmax(dim=-1)
-    tokens = logits.argmax(dim=-1) if temperature == 0 else _two_level_draw(probabilities, addresses)
+def draw_from(logits: Tensor, addresses: Tensor, greedy: bool = False) -> tuple[Tensor, Tensor]:
+    """(rows,) tokens from softmax(logits), or the likeliest ones, and their probabilities under it."""
+    probabilities = logits.softmax(dim=-1)
+    tokens = logits.argmax(dim=-1) if greedy else _two_level_draw(probabilities, addresses)
     return tokens, probabilities.gather(1, tokens[:, None])[:, 0]
 
 

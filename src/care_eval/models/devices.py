@@ -2,11 +2,12 @@
 
 import gc
 import os
+import re
 
 import psutil
 import torch
 
-from care_eval.errors import is_out_of_memory
+from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models.drivers import refuse_idle_gpu, unusable_gpu
 
 
@@ -22,6 +23,21 @@ def working_device() -> torch.device:
     device = find_device()
     if (fault := device_fault(device)) is not None:
         raise unusable_gpu(fault)
+    return device
+
+
+def named_device(name: str) -> torch.device:
+    """The one that a user asks for, and never another in its place."""
+    advice = "Give cpu, cuda, cuda:N or mps, or auto for the best one here."
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise UserError(f"{name!r} is no device. {advice}")
+    device = torch.device(name)
+    count = {"cpu": lambda: 1, "mps": torch.mps.device_count, "cuda": torch.cuda.device_count}[device.type]()
+    if fault := "this machine has no such device" if (device.index or 0) >= count else device_fault(device):
+        raise UserError(f"Cannot use {name}: {fault}. {advice}")
+    if device.index is not None:
+        # torch tells of the current GPU whether it has bfloat16.
+        torch.cuda.set_device(device)
     return device
 
 

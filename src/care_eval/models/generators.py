@@ -55,18 +55,18 @@ class Generator:
         return Fitting(size, max(0, self.budget_bytes - size * self.pass_bytes))
 
 
-def open_model(model: ModelSpec, store: StorePaths | None) -> "Checkpoint | Plugin":
+def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device | None = None) -> "Checkpoint | Plugin":
     """A model with its tokenizer, and without its weights."""
     if model.family == "plugin":
-        return Plugin(model, model_folder(model, store))
+        return Plugin(model, model_folder(model, store), device)
     # Imported late, since transformers takes seconds that `markov` can save.
     from care_eval.models.loading.checkpoint import Checkpoint
 
     return Checkpoint(model, model_folder(model, store))
 
 
-def placement(model: ModelSpec) -> tuple[torch.device, torch.dtype]:
-    device = working_device()
+def placement(model: ModelSpec, device: torch.device | None = None) -> tuple[torch.device, torch.dtype]:
+    device = device or working_device()
     return device, generation_dtype(device) if model.dtype is None else getattr(torch, model.dtype)
 
 

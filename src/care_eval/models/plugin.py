@@ -25,7 +25,7 @@ class Plugin:
     family_name = "plugin"
     note = ""
 
-    def __init__(self, model: ModelSpec, file: Path) -> None:
+    def __init__(self, model: ModelSpec, file: Path, device: torch.device | None = None) -> None:
         self.file, self._loaded = PluginFile(file, str(model.class_name)), False
         forbid_hub_kernels()
         sampler_class = self.file.load_class()
@@ -36,7 +36,7 @@ class Plugin:
 
                 self.sampler.tokenizer = AutoTokenizer.from_pretrained(self.sampler.tokenizer)
         if self.sampler.tokenizer is None:
-            self._load(find_device())
+            self._load(device or find_device())
         tokenizer = self.sampler.tokenizer
         if not hasattr(tokenizer, "added_tokens_decoder"):
             raise self.file.fault("has no tokenizer. Set `tokenizer` to a hub id, a folder or a transformers tokenizer")

@@ -39,8 +39,11 @@ class PluginFile:
         except Exception as error:
             if is_out_of_memory(error) and part in ("step", "select"):
                 raise
-            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(self.path)]
-            line = f", line {frames[-1].lineno}" if frames else ""
+            frames, line = traceback.extract_tb(error.__traceback__)[::-1], ""
+            if last := next((frame for frame in frames if frame.filename == str(self.path)), None):
+                line = f", line {last.lineno}"
+            elif last := next((frame for frame in frames for own in self._own if frame.filename in own.files), None):
+                line = f", line {last.lineno} of {Path(last.filename).name}"
             raise self.fault(f"failed in {part}{line}: {type(error).__name__}: {error}") from error
 
     def _import(self) -> Any:

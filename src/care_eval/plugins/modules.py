@@ -21,6 +21,7 @@ class OwnModules:
         found = local_modules(file, installed=distribution_names(installed_as) if installed_as else ())
         found |= {file: installed_as} if installed_as else {}
         self._modules = {name: (path, sha256(path)) for path, name in found.items() if name}
+        self.files = {str(path) for path in found}
         for path in found:
             # Python's bytecode cache misses an edit of the same size within the same second.
             with suppress(OSError):

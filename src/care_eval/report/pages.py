@@ -14,6 +14,7 @@ from matplotlib.figure import Figure, SubFigure
 from care_eval.analysis.views import SettingView
 from care_eval.report.style import GREY, RC
 from care_eval.report.wording import details, heading
+from care_eval.study.declarations.axis import optional_in
 
 WIDTH_INCHES, ROW_INCHES, _PAGE_INCHES = 7.0, 3.0, 9.0
 _CAPTION_CHARACTERS, _WARNING_INCHES = 140, 0.2
@@ -30,7 +31,7 @@ class RowPerSetting:
     def __call__(self, views: Sequence[SettingView], table: pd.DataFrame | None = None) -> Iterator[Figure]:
         """Each view is given its own rows of the `table`."""
         if table is not None:
-            keys = ["setup", "token_temp"]
+            keys = ["setup", "token_temp", *optional_in(table)]
             views = [replace(v, table=table[(table[keys] == [v.setting[k] for k in keys]).all(axis=1)]) for v in views]
         views, rows = list(filter(self.applies, views)), int(_PAGE_INCHES // self.row_inches)
         for start in range(0, len(views), rows):

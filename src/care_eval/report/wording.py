@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import is_text
+from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
 
 # The columns that are no metric, and have other than three decimals.
@@ -42,7 +43,7 @@ def details(setting: Mapping[str, Any]) -> str:
     }
     unused = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
     given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)) and name not in unused)
-    return ", ".join(phrase.format_map(setting) for phrase in given)
+    return ", ".join([*(phrase.format_map(setting) for phrase in given), *in_words(optional_levels(setting))])
 
 
 def cell_text(column: str, value: Any, places: int | None = None) -> str:

@@ -14,6 +14,7 @@ from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.leaderboard import COMPARABLE
 from care_eval.protocols.prefix.reproduction import reported_numbers
 from care_eval.site.entries import Entry, Estimate, human_estimates, measured_entries, run_key
+from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.registry import builtin_models
 
@@ -56,7 +57,9 @@ def measured_boards(sources: Mapping[str, pd.DataFrame]) -> list[Board]:
         for setting, group, entries in measured_entries(source, cells):
             shared = group.reindex(columns=[*COMPARABLE, *_ALSO_COMPARABLE]).head(1).to_dict("records")[0]
             # A column of whole numbers turns to floats where another task leaves gaps in it.
-            shared = {name: _whole(value) for name, value in shared.items() if pd.notna(value)}
+            shared = {name: _whole(value) for name, value in without_defaults(shared).items() if pd.notna(value)}
+            if axes := in_words(optional_levels(shared)):
+                shared["axes"] = ", ".join(axes)
             scorers = [setting["evaluator"], setting["featurizer"]] * is_text(setting["task"])
             # Another source's scorer in a folder of the same name may have other weights. NAME@REVISION has not.
             named = all(is_public(name) or "@" in name for name in scorers)

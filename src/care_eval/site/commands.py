@@ -12,6 +12,7 @@ from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
 from care_eval.study.config import FIRST_SEED
+from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
@@ -87,6 +88,7 @@ def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
         else _ELSEWHERE + corpus.partition("@")[0]
     )
     sizes = ["--generate_tokens", setting["generate_tokens"], "--token_temp", setting["token_temp"]]
+    sizes += [word for name, level in optional_levels(setting).items() for word in (f"--{name}", level)]
     scorers = [
         part
         for role in ("evaluator", "featurizer")

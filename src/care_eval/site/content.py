@@ -78,7 +78,7 @@ def board_content(board: Board) -> dict[str, Any]:
 def _is_open(setting: Mapping[str, Any]) -> bool:
     """Whether a config that names no local file gives any model these conditions."""
     task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
-    if task is None or not all(name in builtin_models() and name != "markov" for name in scorers):
+    if task is None or "axes" in setting or not all(name in builtin_models() and name != "markov" for name in scorers):
         return False
     usual = task.source, 1, default_buckets(setting["n"])
     return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual

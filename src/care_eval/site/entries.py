@@ -12,6 +12,7 @@ from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import by_setting, human_by_seed
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import mean_with_interval
+from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.keys import digest
 
@@ -79,7 +80,7 @@ def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
 
 
 def run_key(source: str, setting: Mapping[str, Any]) -> str:
-    return digest(source, setting["setup"], float(setting["token_temp"]))
+    return digest(source, setting["setup"], float(setting["token_temp"]), *in_words(optional_levels(setting)))
 
 
 def cell_key(samples_file: str) -> str:

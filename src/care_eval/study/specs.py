@@ -157,6 +157,8 @@ class StrategyPlugin(Spec):
     #: Whether it is a RemaskingStrategy, and not an UnmaskingOrder.
     remasks: bool
     defaults: dict[str, Value]
+    #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
+    mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
     source: str
     #: Set for an installed plug-in, which is imported by this name.
     module: str | None = None
@@ -181,8 +183,10 @@ def parse_with_plugin(strategy: str, plugin: StrategyPlugin | None) -> tuple[str
 
 def _identity(cell: "Work") -> tuple[Any, ...]:
     """The part of a key that is the same for steps and for a budget."""
-    plugin = () if cell.plugin is None else (cell.plugin.class_name, cell.plugin.fingerprint)
-    strategy = *parse_with_plugin(cell.decoding.strategy, cell.plugin), *plugin
+    strategy: tuple[Any, ...] = parse_with_plugin(cell.decoding.strategy, cell.plugin)
+    if (plugin := cell.plugin) is not None:
+        named = {k: v for k, v in strategy[1].items() if k not in plugin.mixed_in or v != plugin.defaults[k]}
+        strategy = strategy[0], named, plugin.class_name, plugin.fingerprint
     numbers = [level for name, level in cell.decoding._asdict().items() if name not in ("strategy", *OPTIONAL)]
     optional = filter(None, [optional_levels(axes_of(cell.decoding))])
     return cell.prompts.key, strategy, numbers, *[f"version {cell.version}"] * (cell.version > 1), *optional

@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.errors import UserError
 from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.listings import require_whole
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
+from care_eval.study.declarations.axis import optional_in
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import checkpoint_name, corpus_name, model_name
 from care_eval.study.plan import StudyRecord
@@ -37,6 +39,8 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
     shards = scored_shards(store, study)
     twins = {stored: written for stored, written in study.twin_names.items() if shared_twin(written) == stored}
     cells = joined_cells(store, study.model_copy(update={"twin_names": twins}))
+    if varied := optional_in(cells):
+        raise UserError(f"A submission cannot state {varied[0]}. Run the study again at its default.")
     names: dict[str, dict[str, str]] = {}
     stored: dict[str, tuple[Cell, Scoring]] = {}
     for shard, own in shards:

@@ -13,7 +13,7 @@ from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.axis import level_text, without_defaults
+from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
 from care_eval.study.specs import Cell, Corpus, axes_of
 from care_eval.tasks.prompts import Prompt
@@ -72,7 +72,7 @@ def measured(
 
 def paired(cell: Cell, prompts: list[Prompt], stored: pd.DataFrame, rerun: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The rows that `disagreements` takes, from two tables of `measured`."""
-    axes = (f"{name} {level_text(level)}" for name, level in without_defaults(axes_of(cell.decoding)).items())
+    axes = in_words(without_defaults(axes_of(cell.decoding)))
     group = f"{cell.prompts.folder}/{cell.decoding.strategy}"
     result = f"{group} at {cell.decoding.steps} steps, {' and '.join(axes)}"
     place = {"group": group, "result": result, "seed": cell.prompts.seed}

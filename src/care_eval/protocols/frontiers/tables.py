@@ -15,6 +15,7 @@ from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
 from care_eval.protocols.frontiers.curves import Curve, gaps
 from care_eval.report.tables import Section, readable_table
+from care_eval.study.declarations.axis import OPTIONAL, optional_in
 
 #: Frontiers are compared only where all of these agree.
 COMPARABLE = ("task", "corpus", "prefix_tokens", "generate_tokens", "evaluator", "vocabulary")
@@ -90,15 +91,16 @@ class Family:
 
 def families(cells: pd.DataFrame) -> list[Family]:
     swept = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else cells[:0]
-    rows = by_level(swept)
+    # Imported texts name no axis.
+    rows, shared = by_level(swept).fillna(OPTIONAL), [*COMPARABLE, *optional_in(cells)]
     found = []
-    for key, group in rows.groupby(list(COMPARABLE), sort=False, dropna=False) if len(rows) else ():
+    for key, group in rows.groupby(shared, sort=False, dropna=False) if len(rows) else ():
         lines = group.sort_values("amount", kind="stable").groupby([*NAMES, "setup"], sort=False)
         frontiers = [Frontier(dict(zip(NAMES, names, strict=False)), own) for names, own in lines]
         per_seed = group.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
         human = {name: float(per_seed[f"human_{name}"].mean()) for name in _HUMAN}
         lines_only = [each for each in frontiers if each.imported or each.cells["token_temp"].nunique() > 1]
-        found.append(Family(dict(zip(COMPARABLE, key, strict=True)), lines_only or frontiers, human))
+        found.append(Family(dict(zip(shared, key, strict=True)), lines_only or frontiers, human))
     return found
 
 

@@ -11,6 +11,7 @@ from care_eval.analysis.groups import item_means
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Section, readable_table
+from care_eval.study.declarations.axis import optional_in
 from care_eval.study.strategies import STRATEGIES, base_name, is_twin, parse_strategy
 
 #: Upstream gives these as percentages.
@@ -28,7 +29,9 @@ _PADDED_BELOW = 0.9
 def parallelbench_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell, in upstream's terms."""
     cells = cells[cells["task"].isin(PARTS)].reset_index(drop=True)
-    rows = cells.reindex(columns=[*_KEPT, *MEASURES]).join(100 * cells.reindex(columns=list(SCORES)).astype(float))
+    rows = cells.reindex(columns=[*_KEPT, *optional_in(cells), *MEASURES]).join(
+        100 * cells.reindex(columns=list(SCORES)).astype(float)
+    )
     rows = rows.join(pd.DataFrame(map(_method, cells["strategy"])))
     rows["max_tokens"], rows["n_samples"] = cells["generate_tokens"], cells["n"]
     rows["temperature"], rows["alg_temp"] = cells["token_temp"], cells["unmask_temp"]
@@ -39,12 +42,12 @@ def parallelbench_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def pbx_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Unlike upstream's, it keeps editions, block lengths and temperatures apart."""
-    return ranked(parallelbench_table(cells), ("model", "edition", "method", *UNSWEPT))
+    return ranked(parallelbench_table(cells), ("model", "edition", "method", *UNSWEPT, *optional_in(cells)))
 
 
 def speed_quality_curves(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """For each model, edition and variant: every method's points."""
-    return curves_of(parallelbench_table(cells), ["model", "edition", *UNSWEPT])
+    return curves_of(parallelbench_table(cells), ["model", "edition", *UNSWEPT, *optional_in(cells)])
 
 
 def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

@@ -9,6 +9,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_steps
 from care_eval.analysis.groups import SETTING, by_seed, by_setting, human_means, mean_and_error, text_cells
 from care_eval.analysis.paired import paired
+from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, base_name
 
 #: Models are ranked together only where all of these agree.
@@ -19,8 +20,8 @@ _METRICS = ("mauve", "ppl")
 
 def leaderboard_table(cells: pd.DataFrame) -> pd.DataFrame:
     """At the strategy, steps and unmask_temp that the most models have; of several, the nearest to the paper's."""
-    rows = []
-    for key, group in text_cells(cells).groupby(list(COMPARABLE), sort=False, dropna=False):
+    rows, comparable = [], [column for column in COMPARABLE if column in cells]
+    for key, group in text_cells(cells).groupby(comparable, sort=False, dropna=False):
         pairs = pd.DataFrame(_pairs(by_steps(group)))
         if pairs.empty:
             continue
@@ -31,7 +32,7 @@ def leaderboard_table(cells: pd.DataFrame) -> pd.DataFrame:
             entries += _outsider(setting["model"], own)
         human = {f"none_{name}": value for name, value in human_means(group, _METRICS).items()}
         entries.append({"model": "human", **human})
-        rows += [dict(zip(COMPARABLE, key, strict=True)) | {"notes": ""} | entry for entry in entries]
+        rows += [dict(zip(comparable, key, strict=True)) | {"notes": ""} | entry for entry in entries]
     table = pd.DataFrame(rows).drop(columns="setup")
     return table.assign(notes=table.pop("notes"))
 
@@ -66,6 +67,8 @@ def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
 def _pass_at_1(cells: pd.DataFrame, model: str) -> float:
     """Of the baseline, at its lowest temperatures and most steps."""
     rows = cells[(cells["model"] == model) & (cells["task"] == "humaneval") & (cells["strategy"] == BASELINE)]
+    for name in optional_in(cells):
+        rows = rows[rows[name] == OPTIONAL[name]]
     for column, pick in (("token_temp", "min"), ("unmask_temp", "min"), ("steps", "max"), ("n", "max")):
         rows = rows[rows[column] == rows[column].agg(pick)]
     return float(rows["score"].mean()) if len(rows) and rows["setup"].nunique() == 1 else math.nan

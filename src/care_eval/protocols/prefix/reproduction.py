@@ -10,6 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_setting, is_text
+from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.tasks import TASKS
 
 CREDIT = "Shah, Chakraborty and Gupta, arXiv 2607.24763"
@@ -99,6 +100,7 @@ def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[st
     if is_text(number["task"]) and number["metric"] not in ("mauve", "distinct_3"):
         del expected["n"]
     yield from (name for name, value in expected.items() if setting[name] != value)
+    yield from optional_levels(setting)
     # The paper's featurizer is not known, but MAUVE's usual ones are these.
     if number["metric"] == "mauve" and setting["featurizer"] not in ("gpt2-large", "gpt2-xl"):
         yield "featurizer"

@@ -7,12 +7,12 @@ import pandas as pd
 from care_eval.analysis.budgets import by_steps, with_mean_steps
 from care_eval.analysis.groups import (
     FACTORS,
-    SETTING,
     averaged_metrics,
     by_setting,
     human_row,
     in_reading_order,
     seed_means,
+    setting_columns,
 )
 from care_eval.study.strategies import PROTOCOL_RULES, base_name, is_twin, parse_strategy
 
@@ -25,7 +25,7 @@ def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = with_mean_steps(cells)
-    keys = [column for column in (*SETTING, "strategy") if column in cells]
+    keys = [*setting_columns(cells), "strategy"]
     # A budget may afford a strategy other steps at each temperature.
     at_steps, at_level = (
         cells.groupby([*keys, column], dropna=False)["unmask_temp"].transform("nunique")
@@ -38,7 +38,7 @@ def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = by_steps(cells)
     rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
     rules = rules.assign(rule=rules["strategy"].map(base_name), fraction=rules["strategy"].map(_fraction))
-    levels = rules.groupby([*SETTING, "rule", "steps", "unmask_temp"], dropna=False)
+    levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
     table = _means(varied, ["nfe", "remasks"], order=lambda means: means["strategy"].map(_fraction).argsort())
     table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
@@ -52,13 +52,13 @@ def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
         human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
         parts += [group[[*setting, *FACTORS, "seed", "mauve"]], human.assign(**setting, strategy="human")]
     table = pd.concat(parts, ignore_index=True)
-    values = table.groupby([*SETTING, *FACTORS], dropna=False)["mauve"]
+    values = table.groupby([*setting_columns(table), *FACTORS], dropna=False)["mauve"]
     table = table.assign(mean=values.transform("mean"), se=values.transform("sem"))
     return table.assign(noisy=table["se"] >= NOISY_SE)
 
 
 def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
-    groups = cells.groupby([*SETTING, "strategy", "unmask_temp"], sort=False, dropna=False)
+    groups = cells.groupby([*setting_columns(cells), "strategy", "unmask_temp"], sort=False, dropna=False)
     table = groups.agg(
         acceptance=("acceptance", "mean"),
         lowest=("acceptance", "min"),

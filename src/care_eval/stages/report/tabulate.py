@@ -16,6 +16,7 @@ from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, made, read_cells
 from care_eval.store.files import read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
+from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.plan import StudyRecord
 from care_eval.study.products import caption, find_product
@@ -34,6 +35,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     if not scores:
         raise UserError("No cell was finished, so there is nothing to tabulate.")
     rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
+    rows = rows.fillna(OPTIONAL).astype({name: CELL_COLUMNS[name] for name in optional_in(rows)})
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))

@@ -1,6 +1,6 @@
 """The axes of a grid that decide how any strategy decodes. Each is also a field of `DecodeSettings`."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -41,8 +41,17 @@ def without_defaults(levels: Mapping[str, Any]) -> dict[str, Any]:
 
 def optional_levels(levels: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a cell, or of a table's row, that are off their defaults."""
-    return without_defaults({name: levels[name] for name in OPTIONAL if name in levels})
+    return without_defaults({name: levels[name] for name in optional_in(levels)})
+
+
+def optional_in(table: Container[str]) -> list[str]:
+    """A table has the column of an optional axis only if one of its cells is off the default."""
+    return [name for name in OPTIONAL if name in table]
 
 
 def level_text(level: float | str) -> str:
     return level if isinstance(level, str) else f"{level:g}"
+
+
+def in_words(levels: Mapping[str, Any]) -> list[str]:
+    return [f"{name} {level_text(level)}" for name, level in levels.items()]

@@ -1,8 +1,6 @@
 """Finding the classes in a plug-in file without running it, so that planning needs no torch."""
 
-import ast
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
@@ -10,7 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from care_eval import extensions
 from care_eval.errors import UserError
+from care_eval.study.plugins.stand_ins import StandIns
 
 ENTRY_POINTS = "care_eval.strategies"
 
@@ -22,41 +22,42 @@ class PluginClass:
     files: tuple[str, ...]
     #: The class's other public attributes that are written out as plain values, inherited ones included.
     attributes: dict[str, Any]
+    #: Those that only a second parent gives it.
+    mixed_in: tuple[str, ...] = ()
 
 
-def plugin_classes(path: Path, base: str) -> list[PluginClass]:
-    """The file's subclasses of `base`, direct or through another class of the file."""
-    try:
-        module = ast.parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise UserError(f"Cannot read the plug-in {path}: {error.strerror}. Check the path.") from None
-    except (SyntaxError, ValueError) as error:
-        raise UserError(f"The plug-in {path} is not valid Python: {error}. Mend it.") from None
+def plugin_classes(path: Path, base: str, installed: Collection[str] = ()) -> list[PluginClass]:
+    """The file's subclasses of `base`, direct or through local classes. `installed` names its own packages."""
+    classes = StandIns(path, getattr(extensions, base), installed)
+    return [_described(path, kind, classes) for kind in classes.defined_in(path) if issubclass(kind, classes.root)]
 
-    aliases = [alias for node in module.body if isinstance(node, ast.ImportFrom) for alias in node.names]
-    inherited: dict[str, dict[str, Any]] = {alias.asname or base: {} for alias in aliases if alias.name == base}
-    inherited[base] = {}
-    found = []
-    for node in (node for node in module.body if isinstance(node, ast.ClassDef)):
-        parents = [name for parent in node.bases if (name := ast.unparse(parent).split(".")[-1]) in inherited]
-        if not parents:
-            continue
-        attributes = inherited[node.name] = inherited[parents[0]] | {"name": node.name} | dict(_literals(path, node))
-        name, files = attributes["name"], attributes.get("files", ())
-        if (
-            not isinstance(name, str)
-            or not isinstance(files, list | tuple)
-            or not all(isinstance(f, str) for f in files)
-        ):
-            raise UserError(f"In {path}, {node.name}.name must be a string and {node.name}.files a list of strings.")
-        # A tokenizer that is no plain string, or no folder here, is made by `load` or comes from the hub.
-        if isinstance(tokenizer := attributes.get("tokenizer"), str) and (path.parent / tokenizer).is_dir():
-            files = [*files, tokenizer]
-        places = ((path.parent / file).resolve() for file in files)
-        covered = dict.fromkeys(str(place / "**" if place.is_dir() else place) for place in places)
-        others = {key: value for key, value in attributes.items() if key not in ("name", "files")}
-        found.append(PluginClass(name, node.name, tuple(covered), others))
-    return found
+
+def _described(path: Path, kind: type, classes: StandIns) -> PluginClass:
+    bodies = [classes.bodies[each] for each in kind.__mro__ if each in classes.bodies]
+    owners = {key: body for body in reversed(bodies) for key in body.values}
+    attributes = {key: getattr(kind, key) for key in owners if key not in ("name", "files")}
+    name, files = bodies[0].values.get("name", kind.__name__), getattr(kind, "files", ())
+    if not isinstance(name, str) or not isinstance(files, list | tuple) or not all(isinstance(f, str) for f in files):
+        raise UserError(
+            f"In {path}, {kind.__name__}.name must be a string and {kind.__name__}.files a list of strings. "
+            "Write them out, since the file is read unrun."
+        )
+    # An inherited list may mean the folder of the file that has it, or the working directory, which is the plug-in's.
+    folders = path.parent, owners["files"].file.parent if "files" in owners else path.parent
+    places = [
+        place
+        for file in files
+        for place in [folder / file for folder in folders if (folder / file).exists()] or [path.parent / file]
+    ]
+    # A tokenizer that is no plain string, or no folder here, is made by `load` or comes from the hub.
+    if isinstance(tokenizer := attributes.get("tokenizer"), str) and (path.parent / tokenizer).is_dir():
+        places.append(path.parent / tokenizer)
+    covered = dict.fromkeys(str(place / "**" if place.is_dir() else place) for place in map(Path.resolve, places))
+    line, direct = kind, set(vars(classes.root))
+    while line is not classes.root:
+        direct |= vars(line).keys()
+        line = next(parent for parent in line.__bases__ if issubclass(parent, classes.root))
+    return PluginClass(name, kind.__name__, tuple(covered), attributes, tuple(k for k in attributes if k not in direct))
 
 
 def installed_modules() -> dict[str, str]:
@@ -78,20 +79,3 @@ def distribution_names(module: str) -> set[str]:
     offering = (entry.dist for entry in entry_points(group=ENTRY_POINTS) if entry.module == module and entry.dist)
     files = (file for distribution in offering for file in distribution.files or () if file.suffix == ".py")
     return {module.partition(".")[0], *(file.parts[0].removesuffix(".py") for file in files)}
-
-
-def _literals(path: Path, node: ast.ClassDef) -> Iterator[tuple[str, Any]]:
-    for statement in node.body:
-        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
-            continue
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        for name in (name for name in map(ast.unparse, targets) if name.isidentifier() and name[0] != "_"):
-            with suppress(ValueError, TypeError):
-                yield name, ast.literal_eval(statement.value)
-                continue
-            if name in ("name", "files"):
-                raise UserError(
-                    f"{path}, line {statement.lineno}: write {node.name}.{name} out, since it is read unrun."
-                )
-            # It hides an inherited value, and is no setting.
-            yield name, None

@@ -27,9 +27,10 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
     """Without their fingerprints."""
     plugins: list[PluginSpec] = []
     for base, inherited in _INHERITED.items():
-        for found in plugin_classes(Path(file), base):
+        for found in plugin_classes(Path(file), base, distribution_names(module) if module else ()):
             own = {key: value for key, value in (inherited | found.attributes).items() if isinstance(value, Value)}
             names: dict[str, Any] = {"name": found.name, "class_name": found.class_name, "files": found.files}
+            names["mixed_in"] = tuple(key for key in found.mixed_in if key in own)
             remasks = base == "RemaskingStrategy"
             plugins.append(
                 StrategyPlugin(remasks=remasks, defaults=own, source=file, module=module, fingerprint="", **names)

@@ -4,15 +4,16 @@
 function boardName({ setting }) {
   if ("table" in setting) return `The paper's table: ${setting.table}, ${setting.task}`;
   const network = setting.bertscore_model ? `, BERTScore by ${setting.bertscore_model}` : "";
-  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens${network}`;
+  const axes = setting.axes ? `, ${setting.axes}` : "";
+  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens${axes}${network}`;
   const sizes = `${setting.n} × (${setting.prefix_tokens} + ${setting.generate_tokens}) tokens`;
-  return `${setting.task}, ${sizes}, token_temp ${setting.token_temp}, scored by ${setting.evaluator}`;
+  return `${setting.task}, ${sizes}, token_temp ${setting.token_temp}${axes}, scored by ${setting.evaluator}`;
 }
 
 function conditions(board) {
   if (isReported(board)) return h("p.note", SOURCES.get("paper").evidence);
   const { corpus, prefix_tokens, generate_tokens, n, token_temp, evaluator, featurizer } = board.setting;
-  const shared = { corpus, prefix: evaluator && prefix_tokens, generated: generate_tokens, samples: n, token_temp, evaluator, featurizer };
+  const shared = { corpus, prefix: evaluator && prefix_tokens, generated: generate_tokens, samples: n, token_temp, with: board.setting.axes, evaluator, featurizer };
   const given = Object.entries(shared).filter(([, value]) => isShown(value) && value !== "");
   return h("ul.conditions", given.map(([name, value]) => h("li", `${name} `, h("b", String(value)))));
 }

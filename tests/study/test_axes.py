@@ -1,0 +1,76 @@
+"""A new axis, added to a copy of the package as a developer would add it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support.studies import Study
+
+import care_eval
+
+EDITS = {
+    "study/declarations/axis.py": {
+        'always_as="token"),\n': 'always_as="token"),\n    Axis("nucleus", float, 1.0, "top_p", at_most=1),\n',
+    },
+    "decoding/step.py": {
+        "    token_temp: float = 1.0\n": "    token_temp: float = 1.0\n    nucleus: float = 1.0\n",
+        "statistic, top_p, at_most)": "statistic, min(top_p, self.settings.nucleus), at_most)",
+    },
+}
+GRID = {"seeds": [42, 43], "nfe": [6]}
+WITH_THE_AXIS = f"""
+import sys
+from pathlib import Path
+
+from support.studies import Study
+
+from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.cli.main import build_parser
+from care_eval.site.boards import measured_boards
+from care_eval.stages.report.tabulate import derive_table, read_cells
+from care_eval.store.eviction import matching_files
+
+out = Path(sys.argv[1])
+old = Study(out, **{GRID})
+print(old.plan.record.key, *(job.to_json() for job in old.plan.jobs))
+assert old.score().total("cells_computed") == 0 and "nucleus" not in old.cells()
+
+new = Study(out, {{"shard_by": ["model", "task", "seed", "nucleus"]}}, nucleus=[1, 0.5], **{GRID}).score()
+cells = new.cells()
+assert cells["nucleus"].value_counts().to_dict() == {{1: 8, 0.5: 8}} and cells["samples_hash"].nunique() == 16
+assert all(("_nucleus0.5_" in cell.samples_file) == (cell.nucleus < 1) for cell in cells.itertuples())
+assert [len(matching_files(new.store, {{"nucleus": [level]}})) for level in (1, 0.5)] == [8, 8]
+for name in set(new.plan.record.tables) - {{"cells"}}:
+    derive_table(new.layout, new.record, name)
+    assert {{*read_cells(new.layout, new.plan.record, name)["nucleus"]}} == {{1, 0.5}}, name
+assert [board.setting.get("axes") for board in measured_boards({{"run": cells}})] == [None, "nucleus 0.5"]
+
+assert not any(pair.unequal_axes for pair in find_pairs(cells, Side("none"), Side("high_entropy"))[0])
+pairs, _ = find_pairs(cells, Side("none", {{"nucleus": (1,)}}), Side("none", {{"nucleus": (0.5,)}}))
+assert all(pair.unequal_axes == ["unequal nucleus: 1 against 0.5"] for pair in pairs)
+for command in (["run"], ["compare", "a", "b"], ["evict"]):
+    assert build_parser().parse_args([*command, "--nucleus", "0.5"]).nucleus == [0.5]
+"""
+
+
+def test_a_new_axis_takes_two_files_changes_nothing_stored_and_is_never_pooled(tmp_path):
+    package = shutil.copytree(Path(care_eval.__file__).parent, tmp_path / "src/care_eval")
+    for name, edits in EDITS.items():
+        text = (package / name).read_text()
+        for old, new in edits.items():
+            assert text.count(old) == 1
+            text = text.replace(old, new)
+        (package / name).write_text(text)
+    plan = Study(tmp_path / "out", **GRID).score().plan
+    path = os.pathsep.join(map(str, [package.parent, Path(__file__).parents[1]]))
+    ended = subprocess.run(
+        [sys.executable, "-c", WITH_THE_AXIS, tmp_path / "out"],
+        env=os.environ | {"PYTHONPATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert ended.returncode == 0, ended.stderr
+    assert " ".join([plan.record.key, *(job.to_json() for job in plan.jobs)]) in ended.stdout
