@@ -6,8 +6,9 @@ import pytest
 from support.paths import real_data
 
 from care_eval.errors import UserError
+from care_eval.metrics import sandbox
 from care_eval.metrics.sandbox import Limits, execute, execute_all
-from care_eval.protocols.answers.code import humaneval, sandbox
+from care_eval.protocols.answers.code import humaneval
 from care_eval.records import Record, read_records
 
 pytestmark = pytest.mark.usefixtures("needs_sandbox")
