@@ -195,7 +195,7 @@ class CareEvalLM(LM):
             task: {kind: {"mean": mean(counts), "total": sum(counts)} for kind, counts in kinds.items()}
             for task, kinds in self._nfe.items()
         }
-        place = dict(zip(("device", "model_dtype"), map(str, self._place), strict=True))
+        place = dict(zip(("model_device", "model_dtype"), map(str, self._place), strict=True))
         return {"care_eval": self._options, **place, "nfe": counted, "notes": self._notes}
 
     def _note(self, note: str) -> None:

@@ -34,7 +34,7 @@ def test_its_other_tasks_run_with_the_passes_counted(tmp_path, masked_lm, comman
     )
     assert status == 0, errors
     recorded = json.loads(next((tmp_path / "out").rglob("results_*.json")).read_text())["config"]
-    assert recorded["device"] == str(find_device())
+    assert recorded["model_device"] == str(find_device())
     counted = recorded["nfe"]
     assert counted["writes"] == {"generate_until": {"mean": 10, "total": 20}}
     assert counted["reads"]["loglikelihood_rolling"]["mean"] == 3
@@ -71,7 +71,7 @@ def test_the_device_that_is_asked_for_is_used_though_there_is_a_better_one(
 
     for module in ("devices", "plugin"):
         monkeypatch.setattr(f"care_eval.models.{module}.find_device", lambda: torch.device("meta"))
-    assert harness_model(device="cpu").get_model_info()["device"] == "cpu"
+    assert harness_model(device="cpu").get_model_info()["model_device"] == "cpu"
     # This one is loaded early, for its tokenizer.
     early = "assert self.device.type == 'cpu'; self.tokenizer = AutoTokenizer.from_pretrained('weights'); self.model ="
     changes = ('tokenizer = "weights"', ""), ("self.model =", early), ("import Auto", "import AutoTokenizer, Auto")
