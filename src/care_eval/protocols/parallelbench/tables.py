@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import item_means
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
@@ -63,7 +64,7 @@ def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     for key, group in rows.groupby(list(keys), dropna=False):
         if len(counted := usable(group)):
             numbers = {"tasks": counted["task"].nunique(), **pb_scores(counted), **pb_intervals(counted)}
-            entries.append(dict(zip(keys, key, strict=True)) | numbers | {"notes": "; ".join(defects(counted))})
+            entries.append(dict(zip(keys, key, strict=True)) | numbers | {"notes": join_notes(*defects(counted))})
     table = pd.DataFrame(entries) if entries else pd.DataFrame(columns=[*keys, *(f"PB{level}" for level in LEVELS)])
     return table.sort_values("PB80", ascending=False, kind="stable", ignore_index=True)
 

@@ -4,6 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from care_eval.analysis.cells import join_notes
 from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
@@ -46,7 +47,7 @@ def score_files(generations: Path, references: Path, evaluator: ModelSpec, featu
     notes += _prefix_notes(prefixes, texts, human_prefixes) + skipped
     notes.append("entropy counts the evaluator's tokens; nfe, remasks and score cannot be told from texts")
     names = {"evaluator": evaluator.name, "featurizer": featurizer.name}
-    return {**columns, **dict.fromkeys(("nfe", "remasks", "score")), **names, "notes": "; ".join(notes)}
+    return {**columns, **dict.fromkeys(("nfe", "remasks", "score")), **names, "notes": join_notes(*notes)}
 
 
 def _read(path: Path, notes: list[str]) -> list[tuple[str, str]]:

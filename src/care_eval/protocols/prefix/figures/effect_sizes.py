@@ -28,9 +28,10 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         places = np.arange(len(effects))
         for offset, (column, (_, colour)) in zip((-0.2, 0.2), _SIZES.items(), strict=True):
             starred = (effects["p_repeated"] <= ALPHA) & (column == "eta2")
-            labels = [f"{size:.2f}{'*' * star}" for size, star in zip(effects[column], starred, strict=True)]
+            sizes = zip(effects[column], starred, strict=True)
+            labels = ["" if np.isnan(size) else f"{size:.2f}{'*' * star}" for size, star in sizes]
             bars = axes.barh(places + offset, effects[column].fillna(0), 0.38, color=colour)
-            axes.bar_label(bars, [label.replace("nan", "") for label in labels], fontsize=6, padding=1.5)
+            axes.bar_label(bars, labels, fontsize=6, padding=1.5)
         if effects["eta2"].isna().all():
             reason = fill(effects["notes"].iloc[0], 22)
             axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
