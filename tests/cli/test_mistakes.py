@@ -9,7 +9,7 @@ from support.checkpoints import sotu_texts
 from support.studies import Study, config_of, modification_times
 
 from care_eval.errors import UserError
-from care_eval.stages.score.context_notes import context_notes
+from care_eval.protocols.prefix.context_notes import context_notes
 from care_eval.store.manifests import job_notes
 from care_eval.study.config import parse_config
 from care_eval.study.jobs import Jobs
@@ -80,6 +80,15 @@ def test_a_canvas_beyond_a_scorers_context_is_noted(tmp_path, masked_lm, gpt2):
     assert notes(17).endswith("; MAUVE sees the first 16 of 17 generated tokens")
 
 
+def test_a_featurizer_that_counts_positions_from_the_padding_sees_fewer_tokens(tmp_path, masked_lm, gpt2):
+    short = shutil.copytree(masked_lm, tmp_path / "short")
+    changed = {"model_type": "roberta", "max_position_embeddings": 18, "pad_token_id": 1}
+    (short / "config.json").write_text(json.dumps(json.loads((short / "config.json").read_text()) | changed))
+    scorers = {"evaluator": str(gpt2), "featurizer": str(short)}
+    study = Study(tmp_path, None, scorers, models=[str(masked_lm)], generate_tokens=17)
+    assert "MAUVE sees the first 16 of 17" in str(context_notes(study.plan.score_shards[0], study.store))
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [
@@ -91,7 +100,6 @@ def test_a_canvas_beyond_a_scorers_context_is_noted(tmp_path, masked_lm, gpt2):
         (config_of(seeds="3"), "count or one seed"),
         (config_of(samples=10**9), "less than or equal to 1000000"),
         (config_of(data="C:\0ne"), "single quotes"),
-        (config_of(strategies=["high_entropy"], steps=list(range(1, 4500))), "Add strategy or steps to shard_by"),
     ],
 )
 def test_a_mistake_in_a_config_is_refused_with_its_fix(config, message):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of
-from care_eval.study.scorer_corrections import Correction, corrections_since
+from care_eval.study.declarations.task import Correction
+from care_eval.study.scorer_corrections import corrections_since
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -20,6 +22,7 @@ SETTING = (
     "generate_tokens",
     "n",
     "token_temp",
+    *OPTIONAL,
     "evaluator",
     "featurizer",
     "setup",
@@ -37,7 +40,7 @@ def higher_is_better(metric: str) -> bool | None:
 
 
 def is_text(task: str) -> bool:
-    return task not in TASKS or TASKS[task].kind == "prefix"
+    return task not in TASKS or not TASKS[task].asks
 
 
 def text_cells(cells: pd.DataFrame) -> pd.DataFrame:
@@ -94,8 +97,12 @@ def explained_metrics(cells: pd.DataFrame) -> list[str]:
     return [metric for metric in judged_metrics(cells) if metric_named(metric).anova]
 
 
+def setting_columns(cells: pd.DataFrame) -> list[str]:
+    return [column for column in SETTING if column in cells]
+
+
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    columns = [column for column in SETTING if column in cells and column not in ignoring]
+    columns = [column for column in setting_columns(cells) if column not in ignoring]
     if not columns:
         yield {}, cells
         return

@@ -25,7 +25,7 @@ class Plugin:
     family_name = "plugin"
     note = ""
 
-    def __init__(self, model: ModelSpec, file: Path) -> None:
+    def __init__(self, model: ModelSpec, file: Path, device: torch.device | None = None) -> None:
         self.file, self._loaded = PluginFile(file, str(model.class_name)), False
         forbid_hub_kernels()
         sampler_class = self.file.load_class()
@@ -36,7 +36,7 @@ class Plugin:
 
                 self.sampler.tokenizer = AutoTokenizer.from_pretrained(self.sampler.tokenizer)
         if self.sampler.tokenizer is None:
-            self._load(find_device())
+            self._load(device or find_device())
         tokenizer = self.sampler.tokenizer
         if not hasattr(tokenizer, "added_tokens_decoder"):
             raise self.file.fault("has no tokenizer. Set `tokenizer` to a hub id, a folder or a transformers tokenizer")
@@ -54,10 +54,11 @@ class Plugin:
     def uses_chat(self) -> bool:
         return bool(self.codec.tokenizer.chat_template)
 
-    def require_room(self, prefix_tokens: int, generate_tokens: int) -> None:
+    def require_room(self, prefix_tokens: int, generate_tokens: int, excess: str = "") -> None:
         limit = self.codec.tokenizer.model_max_length
         if prefix_tokens + generate_tokens > limit:
-            raise self.file.fault(f"has a tokenizer for at most {limit} tokens. Lower prefix_tokens or generate_tokens")
+            advice = f", but {excess}" if excess else ". Lower prefix_tokens or generate_tokens"
+            raise self.file.fault(f"has a tokenizer for at most {limit} tokens{advice}")
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         self._load(device)

@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.protocols.parallelbench.names import BUNDLES, PARTS
+from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
-from care_eval.study.tasks import TASKS
+from care_eval.study.tasks import BUNDLES, TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
@@ -45,8 +45,12 @@ def _address(url: str) -> str:
     return url
 
 
+def is_study_name(name: object) -> bool:
+    return isinstance(name, str) and bool(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) and name not in RESERVED_NAMES
+
+
 def _study_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in RESERVED_NAMES:
+    if not is_study_name(name):
         raise UserError(f"A study cannot be called {name!r}. Use letters, digits and _, and not the name of a rule.")
     return name
 
@@ -54,6 +58,20 @@ def _study_name(name: str) -> str:
 TaskName = Annotated[str, AfterValidator(_known_task)]
 
 
+def _axis_field(axis: Axis) -> Any:
+    number = Annotated[Temperature if axis.kind is float else Natural, Field(le=axis.at_most)]
+    levels = Levels[Literal[axis.choices] if axis.kind is str else number]  # type: ignore
+    if axis.default is None:
+        return levels | None, None
+    # Left out of a study's record at its default, which keeps the record's key.
+    return levels, Field((axis.default,), exclude_if=lambda given: axis.name in OPTIONAL and given == (axis.default,))
+
+
+def _with_axes(grid: type[Section]) -> type[Section]:
+    return create_model("Grid", __base__=grid, __doc__=grid.__doc__, **{axis.name: _axis_field(axis) for axis in AXES})
+
+
+@_with_axes
 class Grid(Section):
     """Every combination of its lists is a cell."""
 
@@ -65,9 +83,9 @@ class Grid(Section):
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
-    unmask_temp: Levels[Temperature] = (0.0,)
-    #: By default 1 for a prefix task, and 0 for a downstream one.
-    token_temp: Levels[Temperature] | None = None
+    # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
+    unmask_temp: tuple[float, ...] = ()
+    token_temp: tuple[float, ...] | None = None
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
     prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
@@ -79,20 +97,25 @@ class Grid(Section):
     @property
     def size(self) -> int:
         """Its combinations, of which some may turn out to be one cell."""
-        levels = (self.models, self.strategies, self.unmask_temp, self.token_temp or [None], self.seeds, self.tasks)
+        levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
         return math.prod(map(len, levels)) * (len(self.steps or ()) + len(self.nfe or ()))
 
+    def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
+        """Of each axis."""
+        return {axis.name: getattr(self, axis.name) for axis in AXES} | {"token_temp": self.token_temps(task)}
+
     def token_temps(self, task: str) -> tuple[float, ...]:
-        return self.token_temp or ((1.0,) if TASKS[task].kind == "prefix" else (0.0,))
+        return self.token_temp or (TASKS[task].token_temp,)
 
     @validator(mode="after")
     def _consistent(self) -> Self:
         if self.steps is None and self.nfe is None:
             raise UserError("A grid needs steps, or nfe, or both. Add one.")
-        if self.data is not None and len(self.tasks) > 1 and not {*self.tasks} <= PARTS.keys():
+        if self.data is not None and len(self.tasks) > 1 and not all(TASKS[task].has_editions for task in self.tasks):
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
         if self.shots is not None and not any(TASKS[task].has_shots for task in self.tasks):
-            raise UserError("Only gsm8k has worked examples. Remove shots.")
+            able = " and ".join(name for name, task in TASKS.items() if task.has_shots)
+            raise UserError(f"Only {able} can be given worked examples. Remove shots.")
         return self
 
     @validator(mode="before")
@@ -172,7 +195,7 @@ class Resources(Section):
     allow_cpu: bool = False
 
 
-ShardColumn = Literal["model", "task", "seed", "unmask_temp", "token_temp", "strategy", "steps"]
+ShardColumn = Literal[*CELL_COLUMNS]  # type: ignore[valid-type]
 
 
 class Config(Section):

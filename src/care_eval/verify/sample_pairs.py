@@ -12,8 +12,10 @@ from care_eval.metrics.diversity import distinct, unigram_entropy
 from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
-from care_eval.protocols.answers.questions import Executor, downstream
-from care_eval.study.specs import Cell, Corpus
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.axis import in_words, without_defaults
+from care_eval.study.declarations.task import Executor
+from care_eval.study.specs import Cell, Corpus, axes_of
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
@@ -59,20 +61,20 @@ def measured(
     """A row per sample. An answer is marked only with an `execute`."""
     measures = pd.DataFrame(map(_measures, prompts, samples), dtype=float)
     texts = [sample["text"] for sample in samples]
-    if corpus.info.kind == "prefix":
+    if not corpus.info.asks:
         nll, tokens = evaluator.likelihoods([prompt.prefix for prompt in prompts], texts)
         measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
-    elif execute is not None:
+    elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
-        measures["score"] = np.asarray(downstream(corpus.task).mark(docs, texts, execute)["score"], dtype=float)
+        measures["score"] = np.asarray(resolve(corpus.info.mark)(docs, texts, execute)["score"], dtype=float)
     return measures
 
 
 def paired(cell: Cell, prompts: list[Prompt], stored: pd.DataFrame, rerun: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The rows that `disagreements` takes, from two tables of `measured`."""
-    strategy, steps, unmask_temp, token_temp = cell.decoding
-    group = f"{cell.prompts.folder}/{strategy}"
-    result = f"{group} at {steps} steps, unmask_temp {unmask_temp:g} and token_temp {token_temp:g}"
+    axes = in_words(without_defaults(axes_of(cell.decoding)))
+    group = f"{cell.prompts.folder}/{cell.decoding.strategy}"
+    result = f"{group} at {cell.decoding.steps} steps, {' and '.join(axes)}"
     place = {"group": group, "result": result, "seed": cell.prompts.seed}
     for metric in stored:
         for prompt, theirs, ours in zip(prompts, stored[metric], rerun[metric], strict=True):

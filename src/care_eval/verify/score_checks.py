@@ -12,18 +12,18 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.protocols.answers.leaks import count_leaks
-from care_eval.protocols.answers.questions import Executor
+from care_eval.metrics.scorers import Scorers
+from care_eval.notes import NOTE_COLUMNS
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
-from care_eval.stages.score.scorers import Scorers
 from care_eval.store.files import read_table
 from care_eval.strategies.methods import method_of
 from care_eval.study.declarations.metric import added_metrics, columns_of
+from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.scorer_corrections import earlier_scorer
 from care_eval.study.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -46,7 +46,10 @@ class StoredReadings(Scorers):
     def _refuse(self) -> NoReturn:
         raise LookupError("its texts are not the ones whose readings are stored")
 
-    evaluator = _network_featurizer = _execute = _check_grammar = property(_refuse)
+    evaluator = network_featurizer = property(_refuse)
+
+    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
+        return super().stored(kind, model, texts, self._refuse)
 
 
 def check_scores(
@@ -103,7 +106,7 @@ def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings
         findings.skipped += {f"The marks behind {said} Score the samples again."} - {*findings.skipped}
     else:
         findings.remarks += {f"The scores of {folder} are by {earlier_scorer(corrections)}."} - {*findings.remarks}
-    if leaks := count_leaks(shard.prompts.corpus, prompts_of(shard, store).prompts):
+    if leaks := shard.prompts.corpus.info.leaks(prompts_of(shard, store).prompts):
         findings.remarks.append(
             f"{leaks} prompts of {shard.prompts.stem} have the item among their worked examples, as an earlier "
             "release allowed, so its scores may be too high."
@@ -140,7 +143,7 @@ def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) 
     if present != prompt_ids or len(set(present)) < len(present):
         raise LookupError("it does not have one sample for each prompt")
     # A benchmark may have fewer items than were asked for.
-    if cell.prompts.corpus.info.kind == "prefix" and len(present) != cell.prompts.samples:
+    if not cell.prompts.corpus.info.asks and len(present) != cell.prompts.samples:
         raise LookupError(f"samples were dropped or added: it has {len(present)}, of {cell.prompts.samples}")
 
 
@@ -154,7 +157,7 @@ def _compare_scores(
     )
     for column, theirs in stored.items():
         ours: Any = computed.get(column)
-        if column != "notes" and not agree(ours, theirs):
+        if column not in NOTE_COLUMNS and not agree(ours, theirs):
             numbers = isinstance(ours, float) and isinstance(theirs, float)
             near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
             said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
@@ -180,7 +183,7 @@ def _is_countable(cell: Cell) -> bool:
 
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
-    (strategy, steps, *temperatures), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    (strategy, steps, *_), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
     method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
     cost = count_passes(method, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
@@ -188,7 +191,7 @@ def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     # The count may be random, and then it follows from each sample's own noise.
     blank = Blank()
     blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
-    settings, noise = DecodeSettings(length, steps, *temperatures), Noise(cell.prompts.seed, prompt_ids)
+    settings, noise = DecodeSettings(length, steps, **axes_of(cell.decoding)), Noise(cell.prompts.seed, prompt_ids)
     counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
     if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
         prompt, theirs, ours = wrong[0]
