@@ -3,12 +3,12 @@
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeAlias, TypedDict, TypeVar, get_args, get_origin, get_type_hints
 
 from care_eval.errors import unknown_name
 
 T = TypeVar("T")
-Many = T | Sequence[T]
+Many: TypeAlias = T | Sequence[T]
 
 
 class WorkflowOptions(TypedDict, total=False):

@@ -50,14 +50,14 @@ def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Results | st
         if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
-    options = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
+    scoring = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
     if declared is None:
         grids = [_grid(arguments, _seeds(arguments.seeds), registry)]
     else:
         seeds = list(declared.evaluation.seeds)
         grids = [_grid(flags, seeds, registry) for flags in flags_per_task(declared, arguments, registry)]
     try:
-        study = Study(grids=tuple(grids), products=arguments.products, **options)
+        study = Study(grids=tuple(grids), products=arguments.products, **scoring)
     except ValidationError as error:
         # A mistake of the whole study belongs to no flag.
         raise UserError("--" * bool(error.errors()[0]["loc"]) + describe_mistake(error)) from None

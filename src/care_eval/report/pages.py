@@ -10,6 +10,7 @@ import matplotlib.style
 import pandas as pd
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from care_eval.analysis.views import SettingView
 from care_eval.report.style import GREY, RC
@@ -56,7 +57,7 @@ def house_style() -> Iterator[None]:
 def warned(page: Figure, warning: str) -> Figure:
     if warning:
         page.text(0.5, 0.995, warning, ha="center", va="top", color="firebrick", fontweight="bold")
-        if (engine := page.get_layout_engine()) is not None:
+        if isinstance(engine := page.get_layout_engine(), ConstrainedLayoutEngine):
             engine.set(rect=(0, 0, 1, 1 - _WARNING_INCHES / page.get_figheight()))
     return page
 

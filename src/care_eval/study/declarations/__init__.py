@@ -26,7 +26,7 @@ def resolve(reference: Reference) -> Callable[..., Any]:
 def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
     """All of that class, alone or in a tuple, in the modules that are named after it.
 
-    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol. `report/` and `strategies/` count as one.
+    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`.
     """
     return tuple({id(each): each for found in declared_by_module(kind).values() for each in found}.values())
 
