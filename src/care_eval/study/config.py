@@ -59,7 +59,7 @@ TaskName = Annotated[str, AfterValidator(_known_task)]
 
 
 def _axis_field(axis: Axis) -> Any:
-    number = Annotated[Temperature if axis.kind is float else Natural, Field(le=axis.at_most)]
+    number: Any = Annotated[Temperature if axis.kind is float else Natural, Field(le=axis.at_most)]
     levels = Levels[Literal[axis.choices] if axis.kind is str else number]  # type: ignore
     if axis.default is None:
         return levels | None, None

@@ -1,10 +1,10 @@
 """Axes, strategies, metrics, tasks and products are each declared once, and all else is derived from that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Declaration = TypeVar("Declaration")
 #: A function, or "module:function" within the package for one whose module is too heavy for planning to import.
@@ -28,7 +28,8 @@ def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
 
     For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`.
     """
-    return tuple({id(each): each for found in declared_by_module(kind).values() for each in found}.values())
+    by_module = declared_by_module(cast(Hashable, kind))
+    return tuple({id(each): each for found in by_module.values() for each in found}.values())
 
 
 @cache
