@@ -43,6 +43,22 @@ def test_the_papers_table_and_headline_contrast(command):
     assert headline[6:11] == ["0.2963", "0.0420", "7.06", "2", "0.0195"]
 
 
+def test_a_table_by_hand(command, tmp_path):
+    # Two seeds lie 0.01 to either side of each mean, so the residual is 16 * 0.01**2 over 8 degrees of freedom.
+    cells = grid(("none", "b"), temperatures=(0, 0.5), seeds=2)
+    b, warm, noise = cells["strategy"] == "b", cells["unmask_temp"] > 0, 0.02 * cells["seed"] - 0.01
+    cells.assign(mauve=0.5 + 0.04 * b + 0.1 * warm + 0.02 * (b & warm) + noise).to_csv(tmp_path / "a.csv", index=False)
+    status, output, _ = command("anova", tmp_path / "a.csv", "--json")
+    rows = {row["effect"]: row for row in json.loads(output)}
+    assert (status, set(rows)) == (0, set(PUBLISHED))
+    squares = {"strategy": 4 * 0.05**2, "unmask_temp": 4 * 0.11**2, "strategy × unmask_temp": 0.02**2}
+    for effect, row in rows.items():
+        own, residual = squares.get(effect, 0), 16 * 0.01**2
+        f, eta2 = own / (residual / 8), own / (sum(squares.values()) + residual)
+        found = [row[name] for name in ("F", "p", "partial_eta2", "eta2", "df", "df_residual")]
+        assert found == pytest.approx([f, stats.f.sf(f, 1, 8), own / (own + residual), eta2, 1, 8], abs=1e-6)
+
+
 def test_repeated_measures_equal_statsmodels_in_any_row_order():
     cells = grid().sample(frac=1, random_state=0)
     table = anova_table(cells).set_index("effect")

@@ -21,6 +21,16 @@ def test_the_papers_headline_gap_does_not_survive_holms_correction():
     assert (row["p_holm"], row["verdict"]) == (pytest.approx(4 * row["p"]), "inconclusive")
 
 
+def test_a_gap_by_hand_that_does_not_survive_holms_correction():
+    # Gaps of 0.2, 0.3 and 0.4 give t = 3 * sqrt(3). With two degrees of freedom, p = 1 - t / sqrt(t**2 + 2).
+    clear, unclear = (cells_of(none=[0.7, 0.8, 0.9], b=b) for b in ([0.5, 0.5, 0.5], [0.8, 0.7, 0.85]))
+    cells = pd.concat([clear, *(unclear.assign(steps=steps) for steps in (16, 32, 64))], ignore_index=True)
+    row, p = contrasts_table(cells, ["mauve"]).set_index("steps").loc[8], 1 - (27 / 29) ** 0.5
+    found = [row[name] for name in ("gap", "se", "t", "df", "p", "p_holm")]
+    assert found == pytest.approx([0.3, 0.1 / 3**0.5, 27**0.5, 2, p, 4 * p])
+    assert p < 0.05 and row["verdict"] == "inconclusive"
+
+
 def test_pairs_go_by_seed_and_holm_is_stepwise():
     none, a, b = [0.5, 0.7, 0.9, 0.6], [0.4, 0.61, 0.79, 0.5], [0.55, 0.72, 0.99, 0.6]
     table = contrasts_table(cells_of(none=none, a=a, b=b).sample(frac=1, random_state=1), ["mauve"])

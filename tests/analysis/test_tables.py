@@ -90,11 +90,15 @@ def test_each_point_of_the_checklist_can_fail(cells, failing):
     assert checklist_table(cells).set_index("point")["status"].to_dict() == dict.fromkeys(range(1, 8), "met") | failing
 
 
-def test_reported_numbers_agree_with_the_published_seeds_and_name_known_things():
+def test_reported_numbers_name_known_things():
     reported = reported_numbers()
     assert set(reported["model"]) <= set(builtin_models())
     assert all(canonical_strategy(name) == name for name in reported["strategy"])
     assert reported["inconsistency"].nunique() == 8
+
+
+def test_reported_numbers_agree_with_the_published_seeds():
+    reported = reported_numbers()
     seeds = pd.read_csv(real_data("care/three_seed_mauve.csv")).groupby(["strategy", "steps", "unmask_temp"])["mauve"]
     sweep = reported.query("source == 'sweep' and metric == 'mauve'").set_index(["strategy", "steps", "unmask_temp"])
     assert sweep.loc[seeds.mean().index, "value"].tolist() == pytest.approx(seeds.mean().tolist(), abs=0.0011)

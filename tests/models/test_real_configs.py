@@ -67,6 +67,19 @@ def test_parameter_counts(name):
         assert (config.rope_parameters["rope_theta"], config.rms_norm_eps) == (raw["rope_theta"], raw["rms_norm_eps"])
 
 
+@pytest.mark.parametrize(("family", "tied"), [("llada", False), ("dream", False), ("a2d_qwen2", True)])
+def test_parameter_counts_by_hand(family, tied):
+    """Of the families whose real configs may not be at hand."""
+    raw = sized(3, 32, 80, 4, 2, 500, tie_word_embeddings=tied, rope_theta=7000.0, rms_norm_eps=3e-5)
+    raw |= {"max_position_embeddings": 64}
+    config = FAMILIES[family].translate(llada_json(raw, mask=1, end=2) if family == "llada" else raw)
+    # Keys and values are half as wide as queries, and Qwen2 gives all three a bias.
+    layer = 32 * (32 + 16 + 16 + 32) + (32 + 16 + 16) * (family != "llada") + 3 * 32 * 80 + 2 * 32
+    count = 3 * layer + 32 + 500 * 32 * (1 if tied else 2)
+    assert parameters(lambda: getattr(transformers, FAMILIES[family].network)(config)) == count
+    assert (config.rope_parameters["rope_theta"], config.rms_norm_eps) == (7000, 3e-5)
+
+
 def test_parameter_count_of_modernbert():
     config = transformers.AutoConfig.from_pretrained(download_model(Registry().resolve("modernbert-base"), None))
     assert parameters(lambda: getattr(transformers, FAMILIES["bert_chat"].network).from_config(config)) == 149_655_232

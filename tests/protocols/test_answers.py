@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
-from support.paths import real_data
+from support.items import items_file, on_both
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers import gsm8k, hellaswag
@@ -23,13 +23,14 @@ def lm_eval_task(name, splits, **changes):
     return ConfigurableTask(config=config | {"custom_dataset": lambda **_: datasets.DatasetDict(data), **changes})
 
 
-def test_all_gold_answers_of_gsm8k_are_right_and_their_neighbours_are_not():
-    docs = gsm8k.read(list(read_records(real_data("gsm8k/test.jsonl.gz"))))
+@pytest.mark.parametrize(("source", "count", "by_chance"), [("made_up", 6, 0), ("real", 1319, 39)])
+def test_all_gold_answers_of_gsm8k_are_right_and_their_neighbours_are_not(tmp_path, source, count, by_chance):
+    docs = gsm8k.read(list(read_records(items_file(source, "gsm8k/test", tmp_path))))
     answers = [f" {doc['answer']}\n\nQuestion: What is 1 + 1?\nAnswer: #### 2" for doc in docs]
     right, shifted = gsm8k.mark(docs, answers, None), gsm8k.mark(docs[1:], answers[:-1], None)
     for scorer in ("score", "score_strict", "score_numeric"):
-        assert right[scorer] == [1] * 1319
-        assert sum(shifted[scorer]) < 40
+        assert right[scorer] == [1] * count
+        assert sum(shifted[scorer]) <= by_chance
 
 
 @pytest.mark.parametrize(
@@ -80,24 +81,28 @@ def test_lm_evals_scorer_stands_beside_the_numeric_match():
     assert marks == {"score": [0, 1, 0], "score_strict": [0, 0, 0], "score_numeric": [1, 1, 0], "unanswered": [0, 0, 1]}
 
 
-def test_the_four_shot_prompt_is_lm_evals():
-    test, train = (list(islice(read_records(real_data(f"gsm8k/{n}.jsonl.gz")), 5)) for n in ("test", "train_first50"))
+@on_both
+def test_the_four_shot_prompt_is_lm_evals(tmp_path, source):
+    files = (items_file(source, f"gsm8k/{name}", tmp_path) for name in ("test", "train_first50"))
+    test, train = (list(islice(read_records(file), 5)) for file in files)
     task = lm_eval_task("gsm8k", {"test": test, "train": train}, fewshot_config={"sampler": "first_n"})
     own = gsm8k.ask(gsm8k.read(test)[0], gsm8k.read(train)[:4], chat=False)
     assert own.text == task.fewshot_context(test[0].fields, 4)
 
 
 @pytest.mark.parametrize("form", [" {ending}", "It is:\n\n{letter}. {ending}", "{options}\nAnswer: {letter}"])
-def test_the_words_of_real_endings_are_not_taken_for_letters(form):
-    docs = hellaswag.read(list(islice(read_records(real_data("hellaswag/validation_1000.jsonl.gz")), 200)))
+@on_both
+def test_the_words_of_endings_are_not_taken_for_letters(tmp_path, source, form):
+    docs = hellaswag.read(list(islice(read_records(items_file(source, "hellaswag/validation_1000", tmp_path)), 200)))
     for doc in docs:
         options = "".join(f"{letter}. {ending}\n" for letter, ending in zip("ABCD", doc["choices"], strict=True))
         answer = form.format(ending=doc["choices"][doc["gold"]], letter="ABCD"[doc["gold"]], options=options)
         assert hellaswag.choice_in(answer, doc["choices"]) == doc["gold"]
 
 
-def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them():
-    records = list(islice(read_records(real_data("hellaswag/validation_1000.jsonl.gz")), 30))
+@on_both
+def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them(tmp_path, source):
+    records = list(islice(read_records(items_file(source, "hellaswag/validation_1000", tmp_path)), 30))
     task, docs = lm_eval_task("hellaswag", {"train": records, "validation": records}), hellaswag.read(records)
     likelihoods = [[-(len(ending) % 7) - 1.0 for ending in doc["choices"]] for doc in docs]
     theirs = [

@@ -3,9 +3,10 @@ import shutil
 
 import pandas as pd
 import pytest
+from support.checkpoints import save_masked_lm
 from support.downstream import SUMS, save_long_model, saved, study_of
+from support.items import items_file
 from support.loading import checkpoint
-from support.paths import real_data
 from support.studies import Study, config_of
 
 from care_eval.errors import UserError
@@ -29,12 +30,13 @@ def prompts_of(study, number=0):
     return Prompts.load(study.store.prompts(study.plan.score_shards[number].prompts.stem)).prompts
 
 
-@pytest.mark.slow
-def test_modernbert_runs_all_three_tasks_and_their_tables_are_built(tmp_path, needs_sandbox):
+@pytest.mark.parametrize("source", ["made_up", pytest.param("real", marks=pytest.mark.slow)])
+def test_a_model_runs_all_three_tasks_and_their_tables_are_built(tmp_path, source, needs_sandbox):
+    model = "modernbert-base" if source == "real" else str(save_masked_lm(tmp_path / "m", max_position_embeddings=900))
     files = {"humaneval": "humaneval/test", "gsm8k": "gsm8k/test", "hellaswag": "hellaswag/validation_1000"}
-    grid = {"models": "modernbert-base", "strategies": ["none", "high_entropy"], "steps": 1, "seeds": [42]}
+    grid = {"models": model, "strategies": ["none", "high_entropy"], "steps": 1, "seeds": [42]}
     grid |= {"samples": 2, "generate_tokens": 8}
-    grids = [grid | {"tasks": task, "data": str(real_data(f"{file}.jsonl.gz"))} for task, file in files.items()]
+    grids = [grid | {"tasks": task, "data": str(items_file(source, file, tmp_path))} for task, file in files.items()]
     study = Study(tmp_path, {"allow_code_execution": True}, {"grids": grids, "likelihood_draws": 1}).score()
     cells = study.cells()
     assert cells[["task", "nfe", "token_temp"]].values.tolist() == [[task, nfe, 0] for task in files for nfe in (1, 3)]

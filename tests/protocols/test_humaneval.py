@@ -3,7 +3,7 @@ import socket
 import sys
 
 import pytest
-from support.paths import real_data
+from support.items import items_file, on_both
 
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
@@ -26,11 +26,12 @@ def outcome(body, **limits):
     return execute(humaneval.program(DOC, f"    {body}\n    return 2 * x\n"), Limits(**limits))
 
 
-def test_all_canonical_solutions_pass_and_all_empty_bodies_fail():
-    records = list(read_records(real_data("humaneval/test.jsonl.gz")))
+@pytest.mark.parametrize(("source", "count"), [("made_up", 3), ("real", 164)])
+def test_all_canonical_solutions_pass_and_all_empty_bodies_fail(tmp_path, source, count):
+    records = list(read_records(items_file(source, "humaneval/test", tmp_path)))
     docs, solutions = humaneval.read(records), [record.text("canonical_solution") for record in records]
-    assert humaneval.mark(docs, solutions, execute_all)["score"] == [1] * 164
-    assert humaneval.mark(docs, [""] * 164, execute_all)["score"] == [0] * 164
+    assert humaneval.mark(docs, solutions, execute_all)["score"] == [1] * count
+    assert humaneval.mark(docs, [""] * count, execute_all)["score"] == [0] * count
 
 
 @pytest.mark.parametrize(
@@ -93,11 +94,12 @@ def test_a_withdrawn_or_broken_solution_fails(answer):
     "form",
     ["{whole}```\nThat's it.", "{body}```\n\nThat's it.", "Given\n```\n{prompt}```\nSo: ```python\n{whole}```\n"],
 )
-def test_all_canonical_solutions_give_their_own_code_in_a_chat(form):
+@on_both
+def test_all_canonical_solutions_give_their_own_code_in_a_chat(tmp_path, source, form):
     def definitions(source):
         return {getattr(node, "name", ast.dump(node)): ast.dump(node) for node in ast.parse(source).body}
 
-    for record in read_records(real_data("humaneval/test.jsonl.gz")):
+    for record in read_records(items_file(source, "humaneval/test", tmp_path)):
         (doc,), body = humaneval.read([record]), record.text("canonical_solution")
         reply = form.format(prompt=doc["prompt"], body=body, whole=doc["prompt"] + body)
         canonical = f"{doc['prompt']}{body}\n{doc['test']}\ncheck({doc['entry_point']})"

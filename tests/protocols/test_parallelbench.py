@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 import torch
 from support.denoisers import Scripted, run, traced
+from support.items import on_both
 from support.paths import real_data
 
 from care_eval.decoding.denoiser import Denoiser
@@ -25,14 +26,46 @@ def test_all_score_vectors():
     assert len(vectors) == 37
 
 
+ASH_BO = {"input": ["Ash", "Bo"], "word": "Cy"}
+GRID, SQUARE = "1234\n3412\n2143\n4321", {"symbols": list("WXYZ")}
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "output", "lenient", "strict"),
+    [
+        ("copy", '["Ash", "Bo"]', 'Not ["Bo"] but ["Ash", "Bo"].', True, True),
+        ("copy", '["Ash", "Bo"]', "Ash,Bo", True, False),
+        ("copy", '["Ash", "Bo"]', '["Ash", "Bo"', True, False),
+        ("copy", '["Ash", "Bo"]', '["Bo", "Ash"]', False, False),
+        ("shuffle", ASH_BO, '["Bo", "Ash"]', True, True),
+        ("shuffle", ASH_BO, '["Ash", "Bo"]', False, False),
+        ("shuffle", ASH_BO, '["Bo", "Bo"]', False, False),
+        ("insert_random", ASH_BO, '["Ash", "Cy", "Bo"]', True, True),
+        ("insert_random", ASH_BO, '["Cy", "Ash", "Cy", "Bo"]', False, False),
+        ("remove_random", ASH_BO, '["Bo"]', True, True),
+        ("remove_random", ASH_BO, '["Ash", "Bo"]', False, False),
+        ("replace_random", ASH_BO, '["Ash", "Cy"]', True, True),
+        ("replace_random", ASH_BO, '["Cy", "Cy"]', False, False),
+        ("sudoku_n4", GRID, "Solved:\n" + GRID.replace("2", "2 "), True, False),
+        ("sudoku_n4", GRID, GRID.replace("4321", "4312"), False, False),
+        ("latin_square_n4", SQUARE, "Here:\nW, X,Y,Z\nX,W,Z,Y\nY,Z,W,X\nZ,Y,X,W", True, True),
+        ("latin_square_n4", SQUARE, "W,X,Y,Z\nX,W,Z,Y\nY,Z,W,X\nZ,Y,W,X", False, False),
+    ],
+)
+def test_scores_by_hand(name, answer, output, lenient, strict):
+    assert [is_right(name, answer, output, flag) for flag in (False, True)] == [lenient, strict]
+
+
+@on_both
 @pytest.mark.parametrize(("stem", "name"), NAMES.items())
-def test_every_items_own_example_is_right_and_the_next_items_is_not(stem, name):
-    theirs = map(json.loads, real_data(f"parallelbench/tasks/{stem}.jsonl").read_text().splitlines())
-    for rows in (theirs, generated_rows(name)):
-        answers = [row["answer"] for row in rows]
-        examples = [answer if isinstance(answer, str) else answer["example"] for answer in answers]
-        assert all(is_right(name, *pair, strict=True) for pair in zip(answers, examples, strict=True))
-        assert sum(is_right(name, *pair, strict=False) for pair in zip(answers[1:], examples, strict=False)) < 10
+def test_every_items_own_example_is_right_and_the_next_items_is_not(source, stem, name):
+    rows = generated_rows(name)
+    if source == "real":
+        rows = map(json.loads, real_data(f"parallelbench/tasks/{stem}.jsonl").read_text().splitlines())
+    answers = [row["answer"] for row in rows]
+    examples = [answer if isinstance(answer, str) else answer["example"] for answer in answers]
+    assert all(is_right(name, *pair, strict=True) for pair in zip(answers, examples, strict=True))
+    assert sum(is_right(name, *pair, strict=False) for pair in zip(answers[1:], examples, strict=False)) < 10
 
 
 def test_there_are_288_sudokus_and_ours_have_one_solution():

@@ -1,7 +1,9 @@
 import json
 import shutil
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import islice
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -9,6 +11,8 @@ import pandas as pd
 import pytest
 import torch
 from support.checkpoints import save_masked_lm
+from support.downstream import saved
+from support.items import on_both
 from support.loading import checkpoint
 from support.paths import real_data
 from support.studies import Study
@@ -18,7 +22,8 @@ from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.protocols.parallelbench import items
 from care_eval.protocols.parallelbench.grammar import check_grammar
-from care_eval.protocols.parallelbench.names import TEXT_TASKS
+from care_eval.protocols.parallelbench.making import generated_rows
+from care_eval.protocols.parallelbench.names import PARTS, TEXT_TASKS, stem_of
 from care_eval.protocols.parallelbench.overlap import bertscores
 from care_eval.site.boards import measured_boards
 from care_eval.stages.report.draw import draw_figure
@@ -78,8 +83,26 @@ def table_of(study, name):
     return pd.read_parquet(study.layout.table("test", name))
 
 
-def test_all_17_tasks_of_2025_without_a_server_and_with_one(tmp_path, model, languagetool):
-    data = real_data("parallelbench/tasks")
+def made_up_2025(folder):
+    """That edition's layout: rows that hold their examples, and a folder's templates in one file."""
+    text = "The owl sat on a fence."
+    answer = {"words": ["owl"], "summary": "An owl sat.", "text": text}
+    templates = defaultdict(dict)
+    for task, (_, name) in PARTS.items():
+        file = folder / f"{stem_of(task, '2025')}.jsonl"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        of_text = [{"input": {"text": text}, "answer": answer, "prompt": "Retell: {text}"}] * 3
+        rows = of_text if task in TEXT_TASKS else list(islice(generated_rows(name), 3))
+        templates[file.parent][stem_of(task, "2025")] = {"prompt": rows[0]["prompt"]}
+        saved(file, [{field: row[field] for field in ("input", "answer")} for row in rows])
+    for group, prompts in templates.items():
+        (group / "task_config.yaml").write_text(json.dumps(prompts))
+    return folder
+
+
+@on_both
+def test_all_17_tasks_of_2025_without_a_server_and_with_one(tmp_path, model, languagetool, source):
+    data = real_data("parallelbench/tasks") if source == "real" else made_up_2025(tmp_path / "items")
     study = study_of(tmp_path, model, data, ["parallelbench_all"]).score()
     rows = table_of(study, "parallelbench")
     assert set(rows[rows["score"].isna()]["task"]) == set(TEXT_TASKS)

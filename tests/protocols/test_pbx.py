@@ -38,6 +38,18 @@ def row(setting, speed, score, **more):
     return given | {"nfe": 32 / speed, "score": score, "n_samples": 100} | more
 
 
+def test_pbx_by_hand():
+    # Means of 88, 66, 74 and 54 at 1, 2, 4 and 8 tokens a step: the dip is ignored, and nothing is extrapolated.
+    means = {0.9: (1, 88), 0.8: (2, 66), 0.7: (4, 74), 0.6: (8, 54)}
+    rows = [row(tau, speed, mean + 6) for tau, (speed, mean) in means.items()] * 2
+    rows += [row(tau, speed, mean - 6, task="other") for tau, (speed, mean) in means.items()]
+    rows = pd.DataFrame([*rows, row(0.5, 16, math.nan), row(0.4, 16, 99, nfe=0)])
+    between = {"PB90": math.nan, "PB80": 1 + 8 / 22, "PB70": 4.8, "PB60": 6.8}
+    assert pb_scores(usable(rows)) == pytest.approx(between, nan_ok=True)
+    top_k = rows.assign(unmasking="confidence_topk", steps=rows["nfe"])
+    assert pb_scores(usable(top_k)) == pytest.approx({"PB90": math.nan, "PB80": 1, "PB70": 4, "PB60": 4}, nan_ok=True)
+
+
 @pytest.mark.parametrize("per_item", [True, False])
 def test_the_interval_covers_the_true_pbx(per_item):
     # True scores of 95 and 55 at 2 and 10 tokens a step put PB80 at 5.

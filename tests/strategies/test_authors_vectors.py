@@ -1,4 +1,7 @@
-"""Known answers from the samplers' authors' own code, on a toy model that the file of answers defines."""
+"""Known answers from the samplers' authors' own code, on a toy model that the file of answers defines.
+
+Without that file, the greedy orders are still set against their definitions, on a made-up toy.
+"""
 
 import json
 
@@ -68,6 +71,53 @@ def test_greedy_runs_have_the_authors_tokens_masks_and_passes(vectors):
         assert found == (case["tokens"], case["masks"], case["passes"]), case["strategy"]
         checked += 1
     assert checked == 150
+
+
+def made_up_toy():
+    rng, words = np.random.default_rng(0), 9
+    tables = {name: rng.normal(size=(words, words)) for name in ("topic", "left", "right")}
+    tables |= {"position": rng.normal(size=(14, words)), "sharpness": rng.uniform(0.4, 2, 14)}
+    sizes = {"mask_id": words, "vocabulary": words, "prompt_length": 2}
+    return Toy(tables | sizes | {"scale": 1, "own_bonus": 2, "distance_weights": [1, 0.4]})
+
+
+def by_definition(model, prompt, length, score, count):
+    """Each pass fills the masks of the best `score`; `count` sees their scores, best first."""
+    ids, trace = np.array([*prompt, *[model.mask_id] * length]), []
+    tokens = ids[len(prompt) :]
+    while len(masks := np.flatnonzero(tokens == model.mask_id)):
+        p = model.logits(ids[None])[0, masks].double().softmax(dim=1).numpy()
+        best = np.argsort(-score(p))
+        chosen = best[: max(1, count(score(p)[best]))]
+        tokens[masks[chosen]] = p[chosen].argmax(axis=1)
+        trace.append("".join(".#"[int(token != model.mask_id)] for token in tokens))
+    return tokens.tolist(), trace, len(trace)
+
+
+def confidence(p):
+    return p.max(axis=1)
+
+
+def minus_entropy(p):
+    return (p * np.log(p)).sum(axis=1)
+
+
+@pytest.mark.parametrize("prompt", [(0, 5), (7, 2)])
+@pytest.mark.parametrize(
+    ("strategy", "steps", "score", "count"),
+    [
+        ("none", 12, confidence, lambda _: 1),
+        ("none", 4, confidence, lambda _: 3),
+        ("margin", 6, lambda p: np.diff(np.sort(p))[:, -1], lambda _: 2),
+        ("left_to_right", 6, lambda p: -np.arange(len(p)), lambda _: 2),
+        ("threshold:tau=0.7", 12, confidence, lambda c: sum(c >= 0.7)),
+        ("eb_sampler:gamma=1", 12, minus_entropy, lambda s: sum(s - s.cumsum() <= 1)),
+    ],
+)
+def test_greedy_runs_follow_their_definitions(strategy, steps, score, count, prompt):
+    decoded = run(model := made_up_toy(), strategy, 12, steps, prompts=[prompt], token_temp=0, traced=[0])
+    found = decoded.tokens[0].tolist(), decoded.histories[0].trace, decoded.nfe.item()
+    assert found == by_definition(model, prompt, 12, score, count)
 
 
 def test_sampled_runs_have_the_authors_distributions(vectors):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from support.checkpoints import save_masked_lm, tiny_tokenizer
+from support.items import on_both
 from support.paths import real_data
 from support.studies import Study
 
@@ -101,14 +102,23 @@ def test_models_with_different_tokenizers_get_the_same_documents(masked_lm, tmp_
     assert ids[1] != ids[2]
 
 
+def made_up_corpus(file, sentences_in_a_row):
+    sentences = (f"On day {n} the café sold “{n % 7}” rolls — and {n % 11} buns." for n in range(10_000))
+    rows = map(" ".join, zip(*[sentences] * sentences_in_a_row, strict=True))
+    file.write_bytes(gzip.compress("".join(json.dumps({"text": row}) + "\n" for row in rows).encode()))
+    return file
+
+
+@on_both
 @pytest.mark.parametrize(
-    ("task", "file"), [("openwebtext", "owt/openwebtext_1000.jsonl.gz"), ("lm1b", "lm1b/test.jsonl.gz")]
+    ("task", "name", "joined"), [("openwebtext", "owt/openwebtext_1000", 20), ("lm1b", "lm1b/test", 1)]
 )
-def test_real_corpora_at_the_papers_sizes(tmp_path, task, file):
+def test_corpora_at_the_papers_sizes(tmp_path, source, task, name, joined):
+    file = real_data(f"{name}.jsonl.gz") if source == "real" else made_up_corpus(tmp_path / "a.jsonl.gz", joined)
     sizes = {"samples": 250, "prefix_tokens": 64, "generate_tokens": 128}
-    study = Study(tmp_path, models=["roberta-base"], tasks=[f"{task}_prefix"], data=str(real_data(file)), **sizes)
+    study = Study(tmp_path, models=["roberta-base"], tasks=[f"{task}_prefix"], data=str(file), **sizes)
     made = Prompts.load(study.prepare().store.prompts(study.plan.shards[0].prompts.stem))
-    with gzip.open(real_data(file), "rt") as lines:
+    with gzip.open(file, "rt") as lines:
         whole = " ".join(" ".join(json.loads(line)["text"].split()) for line in lines)
     assert len({prompt.prompt_id for prompt in made.prompts + made.others}) == 500
     for prompt in made.prompts:
