@@ -9,6 +9,7 @@ from support.items import items_file, on_both
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers import gsm8k, hellaswag
+from care_eval.protocols.answers.marks import mark_likelihoods
 from care_eval.records import Record, read_records
 
 
@@ -109,7 +110,7 @@ def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them(tmp_path, sourc
         task.process_results(doc, [(v, False) for v in row])
         for doc, row in zip(task.eval_docs, likelihoods, strict=True)
     ]
-    own = hellaswag.mark_likelihoods(docs, likelihoods)
+    own = mark_likelihoods(docs, likelihoods)
     assert own["score_likelihood"] == [row["acc"] for row in theirs] != own["score_likelihood_norm"]
     assert own["score_likelihood_norm"] == [row["acc_norm"] for row in theirs]
 
