@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.records import read_document
+from care_eval.records.documents import read_document
 from care_eval.study.config import Config, is_study_name, parse_config
 
 DEFAULT_CONFIG = Path("config.yaml")
