@@ -72,7 +72,7 @@ def write_inputs(folder):
     packed("rows-line.txt.gz", b"", b"a" * MIB, 200)
     packed("rows-item.json.gz", b'[{"text": "', b"a" * MIB, 200)
     packed("rows-quote.csv.gz", b'text\n"', (b"a" * 1023 + b"\n") * 1024, 200)
-    packed("rows-blank.jsonl.gz", b"", (b" " * 1023 + b"\n") * 1024, 300)
+    packed("rows-blank.jsonl.gz", b"", b"\n" * MIB, 2000)
     packed("document-long.yaml.gz", b"", b"a" * MIB, 200)
     book = json.dumps({"text": "abcdefg " * (MIB // 8)}).encode()
     packed("rows-books.jsonl.gz", b"", book + b"\n", 250)

@@ -24,24 +24,15 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-class _LimitedGzip(gzip.GzipFile):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._path, self._room = path, unpacking_limit(path)
-
-    def read(self, size: int | None = -1) -> bytes:
-        data = super().read(size)
-        if self.tell() > self._room:
-            raise unpacks_too_far(self._path)
-        return data
-
-    read1 = read
-
-
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     try:
-        with _LimitedGzip(path) if is_gzipped(path) else path.open("rb") as file:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            if is_gzipped(path):
+                # Unpacking alone is far quicker than parsing, so the refusal is too.
+                if file.seek(unpacking_limit(path) + 1) > unpacking_limit(path):
+                    raise unpacks_too_far(path)
+                file.seek(0)
             yield file
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
