@@ -12,7 +12,7 @@ from care_eval.errors import UserError
 from care_eval.protocols.prefix.context_notes import context_notes
 from care_eval.store.manifests import job_notes
 from care_eval.study.config import parse_config
-from care_eval.study.jobs import Jobs
+from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import Corpus
 from care_eval.tasks.prompts import Prompts
 from care_eval.tasks.selection import select_documents

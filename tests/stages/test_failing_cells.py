@@ -22,7 +22,7 @@ from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells
 from care_eval.stages.score.cell_scores import CellScorer
-from care_eval.study.products import PRODUCTS
+from care_eval.study.planning.products import PRODUCTS
 from care_eval.verify.archive import write_archive
 
 FLAKY = """

@@ -13,7 +13,7 @@ from care_eval.models.gpu_turns import gpu_turn
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare import preflight as checks
 from care_eval.stages.score.shard import score_shard
-from care_eval.study import demand
+from care_eval.study.planning import demand
 
 BIG = {"models": ["llada-8b-base"], "tasks": ["openwebtext_prefix"]}
 

@@ -17,9 +17,9 @@ from care_eval.store.files import read_json, read_table
 from care_eval.store.manifests import read_manifest, withdraw_broken
 from care_eval.study.config_file import read_config_file
 from care_eval.study.fingerprints import sha256
-from care_eval.study.jobs import Jobs
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
+from care_eval.study.planning.jobs import Jobs
 from care_eval.tasks.prompts import Prompts
 
 FIXTURE = Path(__file__).with_name("format_1.tar.xz")
@@ -52,7 +52,7 @@ def test_its_config_finds_its_cells_under_its_stage_versions(old, monkeypatch):
     for stage in STAGE_VERSIONS:
         monkeypatch.setitem(STAGE_VERSIONS, stage, 1)
     monkeypatch.setattr("care_eval.study.specs.BUDGET_SEARCH_VERSION", 1)
-    monkeypatch.setattr("care_eval.study.scorer_corrections.CORRECTIONS", {})
+    monkeypatch.setattr("care_eval.study.planning.scorer_corrections.CORRECTIONS", {})
     jobs = Jobs(read_config_file(Path("config.yaml")))
     assert withdraw_broken(old.store, jobs.manifests()) == []
     assert [manifest.exists() for manifest in jobs.manifests()] == [True] * 6

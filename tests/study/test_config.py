@@ -10,7 +10,7 @@ from support.studies import GRID, config_of
 
 from care_eval.errors import UserError
 from care_eval.study.config import parse_config
-from care_eval.study.jobs import Jobs
+from care_eval.study.planning.jobs import Jobs
 
 
 def plan(*arguments, **grid):
@@ -120,7 +120,6 @@ def test_the_shipped_config_is_valid():
 
 
 def test_planning_and_help_import_nothing_heavy():
-    code = (
-        "import sys, care_eval.study.jobs, care_eval.cli.main; print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
-    )
+    code = "import sys, care_eval.study.planning.jobs, care_eval.cli.main;"
+    code += "print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

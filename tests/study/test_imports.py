@@ -24,9 +24,9 @@ def write(folder, files):
 
 
 def test_the_code_behind_a_module_is_what_python_loads_and_its_data():
-    loaded = files_loaded("import care_eval.study.jobs", PACKAGE) - {Path("None").resolve()}
-    assert loaded | {PACKAGE / "study/models.yaml"} <= set(code_behind("care_eval.study.jobs"))
-    assert PACKAGE / "analysis/reported.csv" in code_behind("care_eval.protocols.prefix.reproduction")
+    loaded = files_loaded("import care_eval.study.planning.jobs", PACKAGE) - {Path("None").resolve()}
+    assert loaded | {PACKAGE / "study/models.yaml"} <= set(code_behind("care_eval.study.planning.jobs"))
+    assert PACKAGE / "protocols/prefix/reported.csv" in code_behind("care_eval.protocols.prefix.reproduction")
     assert code_behind("care_eval.errors") == [
         PACKAGE / name for name in ("__init__.py", "errors.py", "extensions.py", "moved.py")
     ]

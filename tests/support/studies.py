@@ -16,7 +16,7 @@ from care_eval.stages.record import record_study
 from care_eval.stages.report.tabulate import gather_cells
 from care_eval.stages.score.shard import score_shard
 from care_eval.study.config import parse_config
-from care_eval.study.jobs import Jobs
+from care_eval.study.planning.jobs import Jobs
 from care_eval.tasks import sotu
 from support.paths import ROOT
 

@@ -5,7 +5,7 @@ from support.studies import GRID
 from support.submissions import config_for
 
 from care_eval.cli import run_command
-from care_eval.study.plan import plan_study
+from care_eval.study.planning.plan import plan_study
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
 from care_eval.verify.submissions.document import Found

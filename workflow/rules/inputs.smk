@@ -9,7 +9,7 @@ from care_eval.stages.workflow.staleness import stands_alone
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
 from care_eval.study.plugins.imports import code_behind
-from care_eval.study.products import PRODUCTS, caption, find_product
+from care_eval.study.planning.products import PRODUCTS, caption, find_product
 
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()

@@ -12,8 +12,8 @@ from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.power import cautious_deviation, units_needed
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.planning.scorer_corrections import earlier_scorer
 from care_eval.study.protocol import ALPHA
-from care_eval.study.scorer_corrections import earlier_scorer
 
 
 def comparison_table(

@@ -10,8 +10,8 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.groups import explained_metrics, judged_metrics
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.grids import FactorialGrid
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.grids import FactorialGrid
+from care_eval.study.planning.record import StudyRecord
 
 
 def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from care_eval.errors import UserError
 from care_eval.stages.workflow.launch import STUDY, last_study
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.layout import Layout
-from care_eval.study.plan import plan_study
+from care_eval.study.planning.plan import plan_study
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.strategies import base_name
 from care_eval.study.tasks import TASKS

@@ -16,7 +16,7 @@ from care_eval.stages.record import read_record
 from care_eval.store.files import read_table
 from care_eval.store.zips import unpack_zip
 from care_eval.study.layout import Layout
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.record import StudyRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

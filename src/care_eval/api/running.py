@@ -16,7 +16,7 @@ from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.layout import Layout
-from care_eval.study.plan import Plan, plan_study
+from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.registry import Registry, absolute
 from care_eval.verify.submissions.config import ModelConfig

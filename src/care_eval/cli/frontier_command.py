@@ -22,9 +22,9 @@ from care_eval.report.tables import as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import atomic, read_table
 from care_eval.study.layout import Layout
-from care_eval.study.products import caption
+from care_eval.study.planning.products import caption
+from care_eval.study.planning.scoring import resolve_scorers
 from care_eval.study.registry import Registry
-from care_eval.study.scoring import resolve_scorers
 
 _BLOGS_EVALUATOR = "gpt2-large"
 

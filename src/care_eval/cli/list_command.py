@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from care_eval.study.products import PRODUCTS
+from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.registry import Registry, builtin_models
 from care_eval.study.strategies import STRATEGIES
 from care_eval.study.tasks import TASKS

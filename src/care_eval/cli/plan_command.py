@@ -13,9 +13,9 @@ from care_eval.stages.workflow.launch import last_study
 from care_eval.strategies.methods import method_of
 from care_eval.study.config import MAX_BUDGET
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
-from care_eval.study.demand import RATED_GB
-from care_eval.study.jobs import Jobs
-from care_eval.study.plan import Plan
+from care_eval.study.planning.demand import RATED_GB
+from care_eval.study.planning.jobs import Jobs
+from care_eval.study.planning.plan import Plan
 from care_eval.study.specs import BudgetCell
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 

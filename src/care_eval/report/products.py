@@ -1,9 +1,9 @@
 """The tables and figures that all protocols share."""
 
-from care_eval.study import requirements as needs
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.planning import requirements as needs
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 

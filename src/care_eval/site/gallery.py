@@ -9,7 +9,7 @@ import pypdfium2
 from care_eval.errors import UserError
 from care_eval.site.folder import copy
 from care_eval.site.sources import Source
-from care_eval.study.products import caption
+from care_eval.study.planning.products import caption
 
 _PIXELS_PER_POINT = 2.5
 

@@ -12,7 +12,7 @@ from care_eval.site.sources import SELF_EVALUATED, Source
 from care_eval.store.files import read_table
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.products import PRODUCTS
+from care_eval.study.planning.products import PRODUCTS
 from care_eval.verify.submissions.entries import MALFORMED, Entry, find_submissions, load_entry
 from care_eval.verify.submissions.evidence import EvidenceFolder
 from care_eval.verify.submissions.receipts import Receipts

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from care_eval.store.files import read_json, write_json
-from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.layout import Layout
-from care_eval.study.plan import StudyRecord
-from care_eval.study.products import PRODUCTS, figure_files
+from care_eval.study.planning.jobs import TABLE_SUFFIXES
+from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.planning.products import PRODUCTS, figure_files
 
 
 def record_study(layout: Layout, study: StudyRecord) -> None:

@@ -16,12 +16,12 @@ from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
-from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
+from care_eval.study.planning.jobs import TABLE_SUFFIXES
+from care_eval.study.planning.products import figure_files
+from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.imports import local_modules
-from care_eval.study.products import figure_files
-from care_eval.study.record import StudyRecord
 from care_eval.study.specs import ScoreShard
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"

@@ -13,11 +13,11 @@ from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
-from care_eval.study.jobs import TABLE_SUFFIXES
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
-from care_eval.study.plan import StudyRecord
-from care_eval.study.products import PRODUCTS, find_product
+from care_eval.study.planning.jobs import TABLE_SUFFIXES
+from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.planning.products import PRODUCTS, find_product
 from care_eval.study.specs import version_notes
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.findings import Findings

@@ -14,7 +14,7 @@ from care_eval.store.files import write_table, write_text
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.plan import StudyRecord
+from care_eval.study.planning.plan import StudyRecord
 from care_eval.verify.archive import stored_files
 from care_eval.verify.claims import claims_of
 from care_eval.verify.submissions.config import ModelConfig

@@ -16,7 +16,7 @@ from care_eval.store.files import read_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import checkpoint_name, corpus_name, model_name
-from care_eval.study.plan import StudyRecord
+from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.specs import Cell, ScoreShard, Scoring
 from care_eval.study.strategies import shared_twin
 from care_eval.verify.submissions.config import ModelConfig

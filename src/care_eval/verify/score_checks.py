@@ -21,8 +21,8 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
-from care_eval.study.scorer_corrections import earlier_scorer
-from care_eval.study.scoring import later_corrections
+from care_eval.study.planning.scorer_corrections import earlier_scorer
+from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree

@@ -9,7 +9,7 @@ from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, ranked
 from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.store.files import atomic, write_text
-from care_eval.study.products import caption
+from care_eval.study.planning.products import caption
 
 _EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
 _LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."

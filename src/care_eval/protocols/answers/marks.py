@@ -19,7 +19,7 @@ from care_eval.store.files import read_table
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
-from care_eval.study.scoring import later_corrections
+from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.specs import Cell, ScoreShard
 from care_eval.tasks.prompts import Prompt, Prompts
 

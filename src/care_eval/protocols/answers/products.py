@@ -2,8 +2,8 @@
 
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import HOLM
-from care_eval.study import requirements as needs
 from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.planning import requirements as needs
 from care_eval.study.tasks import TASKS
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM}"

@@ -1,7 +1,7 @@
 """The tables and the figure of Generative Frontiers."""
 
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.requirements import Design, sweeps_token_temp, unless
+from care_eval.study.planning.requirements import Design, sweeps_token_temp, unless
 
 _RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
 

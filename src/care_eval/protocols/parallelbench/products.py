@@ -2,7 +2,7 @@
 
 from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.requirements import Design, unless
+from care_eval.study.planning.requirements import Design, unless
 
 
 def parallelbench(design: Design) -> str | None:

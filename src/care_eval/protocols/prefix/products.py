@@ -6,7 +6,7 @@ from typing import Any
 from care_eval.protocols.prefix import requirements as needs
 from care_eval.study.declarations.metric import added_metrics, main_metrics
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.requirements import Requirement, text
+from care_eval.study.planning.requirements import Requirement, text
 
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."

@@ -23,8 +23,8 @@ class PrefixTask(Task):
 
     def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:
         # Imported late, since these import the tasks.
-        from care_eval.study.requirements import sweeps_token_temp
-        from care_eval.study.scoring import resolve_scorers
+        from care_eval.study.planning.requirements import sweeps_token_temp
+        from care_eval.study.planning.scoring import resolve_scorers
         from care_eval.study.specs import default_buckets
 
         prompts = shards[0].prompts

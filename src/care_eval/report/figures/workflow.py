@@ -10,7 +10,7 @@ from matplotlib.patches import FancyArrowPatch
 
 from care_eval.report.pages import WIDTH_INCHES
 from care_eval.report.style import GREY
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.record import StudyRecord
 
 _LAYER_INCHES = 0.52
 _COLUMNS = (0, 1, -1, 2, -2, 3, -3)

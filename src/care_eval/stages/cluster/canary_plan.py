@@ -12,10 +12,10 @@ from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import report_note
 from care_eval.store.budgets import known_cell
 from care_eval.store.files import DamagedFile, read_json, write_json
-from care_eval.study.demand import Demand, Measured, minutes_for
-from care_eval.study.jobs import Jobs
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.planning.demand import Demand, Measured, minutes_for
+from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import ScoreShard, Shard
 
 #: The resources that decide which nodes a job can get.

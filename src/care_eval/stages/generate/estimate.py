@@ -10,9 +10,9 @@ from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.strategies.methods import method_of
-from care_eval.study.demand import most_passes, seconds_per_token, tokens_per_pass
-from care_eval.study.jobs import Jobs
-from care_eval.study.plan import Plan
+from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
+from care_eval.study.planning.jobs import Jobs
+from care_eval.study.planning.plan import Plan
 from care_eval.study.specs import BudgetCell, Cell, Decoding, Shard, Work
 from care_eval.study.strategies import TWIN, is_twin
 

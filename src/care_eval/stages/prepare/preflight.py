@@ -13,8 +13,8 @@ from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
 from care_eval.study.declarations import resolve
-from care_eval.study.demand import LARGE_GB, Demand
-from care_eval.study.jobs import Jobs
+from care_eval.study.planning.demand import LARGE_GB, Demand
+from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import Corpus, ModelSpec
 
 _WORKING_GB = 2

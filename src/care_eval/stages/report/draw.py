@@ -14,8 +14,8 @@ from care_eval.stages.report.inputs import beyond_partial, inputs_of, made, read
 from care_eval.store.files import atomic, write_json
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
-from care_eval.study.products import PRODUCTS, caption, find_product
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.products import PRODUCTS, caption, find_product
+from care_eval.study.planning.record import StudyRecord
 
 
 def figure_pages(layout: Layout, study: StudyRecord, name: str) -> list[Figure]:

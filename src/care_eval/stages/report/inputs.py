@@ -14,7 +14,7 @@ from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.product import Product
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.record import StudyRecord
 
 
 def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:

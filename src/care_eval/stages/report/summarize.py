@@ -13,8 +13,8 @@ from care_eval.stages.report.inputs import beyond_partial, read_cells
 from care_eval.store.files import read_table, write_text
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
-from care_eval.study.products import PRODUCTS
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.products import PRODUCTS
+from care_eval.study.planning.record import StudyRecord
 
 
 def summarize(layout: Layout, record: Path) -> None:

@@ -18,8 +18,8 @@ from care_eval.store.files import read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.plan import StudyRecord
-from care_eval.study.products import caption, find_product
+from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.planning.products import caption, find_product
 
 
 def gather_cells(layout: Layout, record: Path) -> None:

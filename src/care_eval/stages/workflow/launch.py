@@ -21,8 +21,8 @@ from care_eval.store.locks import locked
 from care_eval.store.manifests import job_notes
 from care_eval.study.config import Config
 from care_eval.study.config_file import read_config_file
-from care_eval.study.jobs import Jobs
 from care_eval.study.layout import Layout, pipeline_folder
+from care_eval.study.planning.jobs import Jobs
 
 STUDY = "run"
 _LAST_STUDY = "study.yaml"

@@ -6,7 +6,7 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.listings import generated_for, list_samples, list_scores
 from care_eval.stages.score.shard import current_score
 from care_eval.store.files import read_json
-from care_eval.study.jobs import Jobs
+from care_eval.study.planning.jobs import Jobs
 
 
 def give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, str]) -> None:

@@ -10,8 +10,8 @@ from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.manifests import check_manifest
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import fingerprint
-from care_eval.study.jobs import Jobs
 from care_eval.study.layout import Layout
+from care_eval.study.planning.jobs import Jobs
 
 
 class Stale(NamedTuple):

@@ -1,10 +1,11 @@
 """Axes, strategies, metrics, tasks and products are each declared once, and all else is derived from that."""
 
-from collections.abc import Callable, Hashable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 Declaration = TypeVar("Declaration")
 #: A function, or "module:function" within the package for one whose module is too heavy for planning to import.
@@ -24,22 +25,16 @@ def resolve(reference: Reference) -> Callable[..., Any]:
 
 @cache
 def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
-    """All of that class, alone or in a tuple, in the modules that are named after it.
+    """All of that class, alone or in a tuple, in the modules that are named after it."""
+    modules = (import_module(name) for name in declaring_modules(kind.__name__.lower()))
+    values = [value for module in modules for value in vars(module).values()]
+    found = (each for value in values for each in (value if type(value) is tuple else [value]))
+    return tuple({id(each): each for each in found if isinstance(each, kind)}.values())
 
-    For `Task` those are each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`.
-    """
-    by_module = declared_by_module(cast(Hashable, kind))
-    return tuple({id(each): each for found in by_module.values() for each in found}.values())
 
-
-@cache
-def declared_by_module(kind: type[Declaration]) -> dict[str, list[Declaration]]:
-    word = kind.__name__.lower()
+def declaring_modules(*words: str) -> Iterator[str]:
+    """For task, each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`."""
     protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
-    found = {}
-    for folder in (_PACKAGE / "report", _PACKAGE / "strategies", *protocols):
+    for word, folder in itertools.product(words, (_PACKAGE / "report", _PACKAGE / "strategies", *protocols)):
         for file in (*folder.glob(f"{word}s.py".replace("ys.", "ies.")), *sorted(folder.rglob(f"*_{word}.py"))):
-            name = ".".join(file.relative_to(_PACKAGE).with_suffix("").parts)
-            values = vars(import_module(f"care_eval.{name}")).values()
-            found[name] = [e for v in values for e in (v if type(v) is tuple else [v]) if isinstance(e, kind)]
-    return found
+            yield ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)

@@ -3,11 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from care_eval.study.declarations import Reference, declared_by_module
-from care_eval.study.declarations.metric import Metric
-from care_eval.study.declarations.strategy import Strategy
-from care_eval.study.declarations.task import Task
-from care_eval.study.requirements import Requirement, nothing
+from care_eval.study.declarations import Reference
+from care_eval.study.planning.requirements import Requirement, nothing
 
 #: What a product's function can be given, besides a table by its name, and the table that each comes from.
 INPUTS = {
@@ -74,8 +71,6 @@ class Product:
 
     @property
     def modules(self) -> list[str]:
-        """Within the package: where it is declared, all declarations that no import leads to, and those it names."""
-        declaring = [module for module, found in declared_by_module(Product).items() if self in found]
-        declaring += [*declared_by_module(Metric), *declared_by_module(Strategy), *declared_by_module(Task)]
+        """Those that it names, within the package."""
         named = [each for each in (self.make, self.write_data, self.summarize) if each and isinstance(each, str)]
-        return list(dict.fromkeys([*declaring, *(each.partition(":")[0] for each in named)]))
+        return list(dict.fromkeys(each.partition(":")[0] for each in named))

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from care_eval.study import declarations
 from care_eval.study.plugins.search_paths import added_folders
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -27,7 +28,8 @@ class _Mentions(NamedTuple):
 def code_behind(*modules: str) -> list[Path]:
     """The files of these modules of the package, of all that they import from it, and of the data that these name.
 
-    A module whose name is computed at run time is not found: give it as another argument.
+    Whatever looks declarations up depends on them all. Any other module whose name is computed at run time is not
+    found: give it as another argument.
     """
 
     def locate(parts: list[str]) -> Iterable[Module]:
@@ -36,6 +38,9 @@ def code_behind(*modules: str) -> list[Path]:
     start = [found for module in modules for found in locate(module.split("."))]
     if unknown := set(modules) - {name for name, _ in start}:
         raise ModuleNotFoundError(f"{min(unknown)} is no module of {_PACKAGE.name}.")
+    if declarations.__name__ in _closure(start, locate, suffix="").values():
+        declaring = declarations.declaring_modules("metric", "product", "strategy", "task")
+        start += [found for module in declaring for found in locate(module.split("."))]
     return sorted(_closure(start, locate, suffix=""))
 
 

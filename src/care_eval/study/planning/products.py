@@ -7,7 +7,7 @@ from care_eval.errors import unknown_name
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.product import Product
 from care_eval.study.layout import Layout
-from care_eval.study.requirements import Design
+from care_eval.study.planning.requirements import Design
 
 # A record's key covers the order of its tables, so these keep the paper's. Others follow as they are declared.
 _FIRST_TABLES = (
@@ -27,7 +27,7 @@ def find_product(kind: str, name: str) -> Product:
     if not same:
         raise unknown_name(kind, name, [product.name for product in PRODUCTS if product.kind == kind])
     if len(same) > 1:
-        raise ValueError(f"The {kind} {name} is declared twice: see {' and '.join(p.modules[0] for p in same)}.")
+        raise ValueError(f"The {kind} {name} is declared twice.")
     return same[0]
 
 

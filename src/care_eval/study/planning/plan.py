@@ -6,12 +6,12 @@ from itertools import product
 
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Study
-from care_eval.study.grids import FactorialGrid, factorials_of, work_of
-from care_eval.study.products import chosen_products, obstacle
-from care_eval.study.record import StudyRecord
+from care_eval.study.planning.grids import FactorialGrid, factorials_of, work_of
+from care_eval.study.planning.products import chosen_products, obstacle
+from care_eval.study.planning.record import StudyRecord
+from care_eval.study.planning.requirements import Design
+from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, scoring_of
 from care_eval.study.registry import Registry
-from care_eval.study.requirements import Design
-from care_eval.study.scoring import likelihood_draws, resolve_scorers, scoring_of
 from care_eval.study.specs import (
     Cell,
     Decoding,

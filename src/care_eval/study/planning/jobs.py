@@ -7,10 +7,10 @@ from typing import Any
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import STAGES, Config
 from care_eval.study.config_file import parse_sound_studies
-from care_eval.study.demand import Demand, Measured
 from care_eval.study.layout import Layout
-from care_eval.study.plan import Plan, plan_study
-from care_eval.study.products import figure_files
+from care_eval.study.planning.demand import Demand, Measured
+from care_eval.study.planning.plan import Plan, plan_study
+from care_eval.study.planning.products import figure_files
 from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec, ScoreShard, Shard, Work
 

@@ -5,8 +5,8 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.study.config import Study
 from care_eval.study.declarations.task import Correction
+from care_eval.study.planning.scorer_corrections import corrections_since, scorer_version
 from care_eval.study.registry import Registry
-from care_eval.study.scorer_corrections import corrections_since, scorer_version
 from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Shard
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from care_eval.study.grids import FactorialGrid
 from care_eval.study.keys import digest
+from care_eval.study.planning.grids import FactorialGrid
 from care_eval.study.specs import Spec
 
 #: A record keeps what a skipped product lacks after this word.

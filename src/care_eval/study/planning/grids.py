@@ -9,8 +9,8 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
+from care_eval.study.planning.sources import corpus_of
 from care_eval.study.registry import Registry
-from care_eval.study.sources import corpus_of
 from care_eval.study.specs import (
     Budget,
     BudgetCell,

@@ -1,0 +1,1 @@
+"""From a study's grids to its cells, jobs and products."""
