@@ -1,15 +1,18 @@
 """A metric that is declared after a study was scored."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.cells import joined, made_up
 from support.studies import Study, modification_times
 
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import explained_metrics
 from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.reversals import reversals_table
 from care_eval.site.samples import version_warnings
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.stages.workflow.staleness import stale_files
@@ -66,6 +69,13 @@ def test_stored_scores_that_lack_it_are_scored_again_under_the_same_names(tmp_pa
         pairs, _ = find_pairs(cells, Side("high_entropy"), Side("none"), unequal_nfe=True)
         assert comparison_table(pairs).set_index("metric").loc["letters", "smallest_gap"] == 2
     assert (modification_times(study.store.root / "samples"), set(tmp_path.rglob("*"))) == (samples, names)
+
+
+@pytest.mark.parametrize(("higher", "flips"), [(None, []), (True, []), (False, ["letters by 10"])])
+def test_it_reverses_a_ranking_only_if_it_has_a_direction(added, higher, flips):
+    cells = joined(made_up("none", 8, 8, mauve=0.9, letters=50), made_up("random", 8, 8, mauve=0.5, letters=40))
+    with added(replace(LETTERS, higher=higher)):
+        assert reversals_table(cells)["b_leads"].tolist() == flips
 
 
 def test_a_null_has_its_reason(tmp_path, added):

@@ -29,10 +29,11 @@ def reversals_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _leads(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """`lead` is above zero where a is the better."""
+    """`lead` is above zero where a is the better, so a metric without a direction has none."""
     levels = by_level(cells)
     levels = levels[levels["status"] != MISSED] if "status" in levels else levels
-    names, metrics = ["unmask_temp", "budgeted", "amount", "level"], judged_metrics(cells)
+    names = ["unmask_temp", "budgeted", "amount", "level"]
+    metrics = [metric for metric in judged_metrics(cells) if higher_is_better(metric) is not None]
     for key, level in levels.groupby(names):
         for (a, one), (b, other) in combinations(by_seed(level).items(), 2):
             stuck = [side["strategy"].iloc[0] for side in (one, other) if SATURATED in list(side.get("status", []))]
