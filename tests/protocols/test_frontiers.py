@@ -9,6 +9,7 @@ from support.cells import made_up
 
 from care_eval.metrics.readings import Likelihoods
 from care_eval.protocols.frontiers.curves import Curve, gaps
+from care_eval.protocols.frontiers.figure import pages
 from care_eval.protocols.frontiers.points import frontier_columns
 from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_table
 
@@ -99,3 +100,9 @@ def test_a_points_interval_is_that_of_its_mean():
 def test_cells_that_share_their_samples_share_their_resamples():
     cells = pd.concat([sweep(name, lead, np.random.default_rng(0)) for name, lead in (("none", 0), ("random", 0.1))])
     assert frontier_dominance_table(cells.reset_index())[["verdict", "support"]].values.tolist() == [["b dominates", 1]]
+
+
+def test_the_legend_names_a_frontier_whatever_its_model_is_called():
+    cells = sweep("none", 0, np.random.default_rng(0), model="MDLM, 8 steps distilled", unmask_temp=0.5)
+    (page,) = pages(cells.reset_index())
+    assert page.legends[0].texts[0].get_text() == "MDLM, 8 steps distilled,\nnone, unmask_temp 0.5"

@@ -78,9 +78,9 @@ def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
     for point in points.dropna(subset="gen_ppl").iloc[[0, -1]].itertuples() if points["gen_ppl"].notna().any() else ():
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
         axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
-    return key(
-        frontier.label.replace(f", {frontier.names['level']}", "").replace(", ", ",\n", 1), linestyle=dash, **style
-    )
+    model, strategy, unmask_temp = (frontier.names[name] for name in ("model", "strategy", "unmask_temp"))
+    label = f"{model},\n{strategy}" + f", unmask_temp {unmask_temp:g}" * bool(unmask_temp)
+    return key(label, linestyle=dash, **style)
 
 
 def _finish(axes: Axes, family: Family, leftmost: bool) -> None:
