@@ -24,11 +24,14 @@ WITH_THE_AXIS = f"""
 import sys
 from pathlib import Path
 
+import pandas as pd
 from support.studies import Study
 
 from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.cli.main import build_parser
+from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards
+from care_eval.stages.report.draw import write_figure_data
 from care_eval.stages.report.tabulate import derive_table, read_cells
 from care_eval.store.eviction import matching_files
 
@@ -45,6 +48,10 @@ assert [len(matching_files(new.store, {{"nucleus": [level]}})) for level in (1, 
 for name in set(new.plan.record.tables) - {{"cells"}}:
     derive_table(new.layout, new.record, name)
     assert {{*read_cells(new.layout, new.plan.record, name)["nucleus"]}} == {{1, 0.5}}, name
+write_figure_data(new.layout, new.record, "replacement_rate_data.csv")
+assert {{*pd.read_csv(next(out.rglob("replacement_rate_data.csv")))["nucleus"]}} == {{1, 0.5}}
+marked = cells.assign(task="parallelbench_waiting_line_copy", strategy="pb_random", score=0.5, edition="2026")
+assert [page.get_supxlabel().endswith(", nucleus 0.5") for page in speed_quality.pages(marked)] == [False, True]
 assert [board.setting.get("axes") for board in measured_boards({{"run": cells}})] == [None, "nucleus 0.5"]
 
 assert not any(pair.unequal_axes for pair in find_pairs(cells, Side("none"), Side("high_entropy"))[0])

@@ -13,6 +13,7 @@ from care_eval.protocols.parallelbench.pbx import LEVELS
 from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
 from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, write_pdf
 from care_eval.report.style import GREY, strategy_style
+from care_eval.study.declarations.axis import in_words, optional_levels
 
 
 def pages(cells: pd.DataFrame) -> Iterator[Figure]:
@@ -43,7 +44,8 @@ def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Fi
         axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
         page.legend(loc="outside right center")
         page.suptitle(str(about["model"]), fontweight="bold", fontsize=9)
-        variant = "".join(f", {name} {about[name]:g}" for name in UNSWEPT if about.get(name))
+        levels = {name: about[name] for name in UNSWEPT if about.get(name)} | optional_levels(about)
+        variant = "".join(f", {words}" for words in in_words(levels))
         tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
         page.supxlabel(
             f"{' and '.join(map(corpus_label, about['editions']))}; {tasks} tasks{variant}",

@@ -13,6 +13,7 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, strategy_keys, strategy_style
 from care_eval.report.tables import as_csv
+from care_eval.study.declarations.axis import OPTIONAL
 
 _MARKERS_PER_LINE = 5
 _CAVEAT_CHARACTERS = 140
@@ -50,8 +51,11 @@ def add_caveat(panels: SubFigure, caveat: str) -> None:
 
 
 def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:
-    shown = ("model", "task", "token_temp", "level", "unmask_temp", "seed")
-    tables = [traces.replacement_rates().assign(**{n: about[n] for n in shown}) for about, traces in traced(views)]
+    shown = ("model", "task", "token_temp", *OPTIONAL, "level", "unmask_temp", "seed")
+    tables = [
+        traces.replacement_rates().assign(**{name: about[name] for name in shown if name in about})
+        for about, traces in traced(views)
+    ]
     table = pd.concat(tables or [pd.DataFrame()]).round(6)
     path.write_text(as_csv(table.assign(partial=warning) if warning else table), encoding="utf-8")
 
