@@ -28,7 +28,7 @@ def open_study(study):
         for stale in stale_files(JOBS, study, retry_failures=not SALVAGING):
             workflow.dag.forcefiles.add(str(stale.file))
             if stale.damaged:
-                tell(f"{stale.damaged} is missing or damaged, and will be made again.")
+                tell(f"{stale.damaged} is missing or damaged, and will be made again")
     except (UserError, OSError) as error:
         # Raised from here, it would come with a traceback.
         OBSTACLES.append(describe_error(error))
@@ -47,7 +47,7 @@ def wait_for_turn(study):
 
 
 def tell(note):
-    logger.warning(note)
+    logger.warning(f"{note}.")
     report_note(note)
 
 
