@@ -13,7 +13,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from care_eval.analysis.views import SettingView
-from care_eval.report.style import GREY, RC
+from care_eval.report.style import RC, add_title
 from care_eval.report.wording import details, heading
 from care_eval.study.declarations.axis import optional_in
 
@@ -41,9 +41,8 @@ class RowPerSetting:
             for row, view in zip(page.subfigures(len(shown), squeeze=False)[:, 0], shown, strict=True):
                 # A figure of their own, so that the panels' legend keeps clear of the title and the note.
                 self.draw(row.subfigures(squeeze=False)[0, 0], view)
-                row.suptitle(heading(view.setting), fontweight="bold", fontsize=9)
                 lines = filter(None, [details(view.setting), " ".join(view.shortfalls)])
-                row.supxlabel("\n".join(fill(line, _CAPTION_CHARACTERS) for line in lines), fontsize=6.5, color=GREY)
+                add_title(row, heading(view.setting), "\n".join(fill(line, _CAPTION_CHARACTERS) for line in lines))
             yield page
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import SubFigure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
@@ -95,6 +95,12 @@ def strategy_keys(rows: pd.DataFrame) -> list[Artist]:
     return [key(strategy, **strategy_style(strategy)) for strategy in ordered_strategies(rows)]
 
 
+def add_title(page: Figure | SubFigure, title: str, note: str) -> None:
+    """With the note in small print below."""
+    page.suptitle(title, fontweight="bold", fontsize=9)
+    page.supxlabel(note, fontsize=6.5, color=GREY)
+
+
 def add_legend(panels: SubFigure, keys: Sequence[Artist], title: str | None = None) -> None:
     """Beside the panels, where it covers no data."""
     labels = [str(entry.get_label()) for entry in keys]
@@ -166,8 +172,10 @@ def scale_metric(axes: Axes, view: SettingView, metric: str) -> None:
         reason = f"No {metric_named(metric).label}:\ntoo few accepted texts"
         axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
     elif metric == "ppl" and view.means[metric].max() > 4 * view.means[metric].min():
-        axes.set_yscale("log")
-        wide = view.means[metric].max() > 300 * view.means[metric].min()
-        axes.yaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5)))
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        scale_logarithmically(axes, wide=view.means[metric].max() > 300 * view.means[metric].min())
+
+
+def scale_logarithmically(axes: Axes, wide: bool = False) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5)))
+    axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())

@@ -14,11 +14,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from care_eval.protocols.frontiers.tables import Family, Frontier, families
 from care_eval.report.pages import WIDTH_INCHES, write_pdf
-from care_eval.report.style import GREY, key, strategy_style
+from care_eval.report.style import GREY, add_title, key, scale_logarithmically, strategy_style
 from care_eval.report.wording import details
 
 _DASHES = ("-", "--", ":", "-.")
@@ -55,9 +54,8 @@ def _pages(families: Iterable[Family]) -> Iterator[Figure]:
             keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
             keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
         page.legend(handles=list(keys.values()), loc="outside right center")
-        page.suptitle(f"Frontiers on {family.setting['task']}", fontweight="bold", fontsize=9)
         note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
-        page.supxlabel(fill(note, 140), fontsize=6.5, color=GREY)
+        add_title(page, f"Frontiers on {family.setting['task']}", fill(note, 140))
         yield page
 
 
@@ -75,7 +73,8 @@ def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
     curve = frontier.curves[0]
     between = np.linspace(curve.entropy[:-1], curve.entropy[1:], 12, axis=1).ravel()
     axes.plot(between, [curve.ppl_at(entropy) for entropy in between], color=style["color"], linestyle=dash)
-    for point in points.dropna(subset="gen_ppl").iloc[[0, -1]].itertuples() if points["gen_ppl"].notna().any() else ():
+    scored = list(points.dropna(subset="gen_ppl").itertuples())
+    for point in scored[:1] + scored[-1:]:
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
         axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
     model, strategy, unmask_temp = (frontier.names[name] for name in ("model", "strategy", "unmask_temp"))
@@ -87,9 +86,5 @@ def _finish(axes: Axes, family: Family, leftmost: bool) -> None:
     if math.isfinite(family.human["entropy"]):
         axes.axvspan(*family.band, color=GREY, alpha=0.15, linewidth=0)
         axes.plot(family.human["entropy"], family.human["gen_ppl"], "*", ms=10, color=GREY, mfc="white", zorder=4)
-    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" * leftmost, yscale="log", xmargin=0.1)
-    axes.yaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
-        major_formatter=StrMethodFormatter("{x:g}"),
-        minor_formatter=NullFormatter(),
-    )
+    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" * leftmost, xmargin=0.1)
+    scale_logarithmically(axes)

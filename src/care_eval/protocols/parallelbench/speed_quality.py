@@ -12,7 +12,7 @@ from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
 from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
 from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, write_pdf
-from care_eval.report.style import GREY, strategy_style
+from care_eval.report.style import GREY, add_title, strategy_style
 from care_eval.study.declarations.axis import in_words, optional_levels
 
 
@@ -43,13 +43,9 @@ def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Fi
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
         axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
         page.legend(loc="outside right center")
-        page.suptitle(str(about["model"]), fontweight="bold", fontsize=9)
         levels = {name: about[name] for name in UNSWEPT if about.get(name)} | optional_levels(about)
         variant = "".join(f", {words}" for words in in_words(levels))
         tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
-        page.supxlabel(
-            f"{' and '.join(map(corpus_label, about['editions']))}; {tasks} tasks{variant}",
-            fontsize=6.5,
-            color=GREY,
-        )
+        editions = " and ".join(map(corpus_label, about["editions"]))
+        add_title(page, str(about["model"]), f"{editions}; {tasks} tasks{variant}")
         yield page

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
 from care_eval.report.pages import WIDTH_INCHES
-from care_eval.report.style import GREY
+from care_eval.report.style import GREY, add_title
 from care_eval.study.planning.record import StudyRecord
 
 _LAYER_INCHES = 0.52
@@ -52,6 +52,6 @@ def graph_pages(study: str, jobs: Mapping[str, int], edges: Sequence[Sequence[st
     across = [x for x, _ in places.values()]
     axes.set(xlim=(min(across) - 0.6, max(across) + 0.6), ylim=(len(layers) - 0.6, -0.4))
     axes.axis("off")
-    page.suptitle(f"The rules of the study {study}", fontweight="bold", fontsize=9)
-    page.supxlabel("Each with its number of jobs. Those in orange run on a cluster's nodes.", fontsize=6.5, color=GREY)
+    note = "Each with its number of jobs. Those in orange run on a cluster's nodes."
+    add_title(page, f"The rules of the study {study}", note)
     yield page
