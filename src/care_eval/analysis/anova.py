@@ -3,7 +3,6 @@
 import math
 from functools import reduce
 from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,11 +25,13 @@ def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = Fal
 
     If the cells are `budgeted`, their `steps` are budgets, and the effects say so.
     """
-    rows = [
-        {**setting, "metric": metric, **row} for setting, group in by_setting(cells) for row in _anova(group, metric)
-    ]
-    names = {"steps": "nfe"} if budgeted else {}
-    return pd.DataFrame(row | {"effect": " × ".join(names.get(each, each) for each in row["effect"])} for row in rows)
+    rows, names = [], {"steps": "nfe"} if budgeted else {}
+    for setting, group in by_setting(cells):
+        for effect, numbers, notes in _anova(group, metric):
+            label = " × ".join(names.get(factor, factor) for factor in effect)
+            values = {name: float(numbers.get(name, math.nan)) for name in _NUMBERS}
+            rows.append({**setting, "metric": metric, "effect": label, **values, "notes": notes})
+    return pd.DataFrame(rows)
 
 
 def has_anova(cells: pd.DataFrame, metric: str) -> bool:
@@ -44,11 +45,12 @@ def _design(cells: pd.DataFrame, metric: str) -> tuple[Effect, pd.DataFrame]:
     return factors, cells.assign(value=cells[metric].astype(float)).dropna(subset="value")
 
 
-def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
+def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, float], str]]:
+    """Each effect, with its numbers and its notes."""
     factors, data = _design(cells, metric)
     effects = [effect for size in (1, 2, 3) for effect in combinations(factors, size)]
     if obstacle := _obstacle(cells, metric):
-        return [_row(effect, {}, obstacle) for effect in effects or [FACTORS[:1]]]
+        return [(effect, {}, obstacle) for effect in effects or [FACTORS[:1]]]
 
     fixed = _fixed_effects(data, factors, effects)
     blocks = data.pivot(index="seed", columns=list(factors), values="value").sort_index(axis=1).dropna()
@@ -66,18 +68,13 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
             lacking = "no F: the seeds do not differ, so there is no error variance"
         elif "p_repeated" not in numbers and len(blocks) > 1:
             lacking = "no p_repeated: the effect is the same for every seed"
-        rows.append(_row(effect, numbers, join_notes(lacking, *notes)))
+        rows.append((effect, numbers, join_notes(lacking, *notes)))
     return rows
 
 
 def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFrame:
     """(items, cells), averaged over seeds."""
     return pd.DataFrame({levels: item_means(same[column]) for levels, same in data.groupby(list(factors))})
-
-
-def _row(effect: Effect, numbers: dict[str, float], notes: str) -> dict[str, Any]:
-    values = {name: float(numbers.get(name, math.nan)) for name in _NUMBERS}
-    return {"effect": effect, **values, "notes": notes}
 
 
 def _obstacle(cells: pd.DataFrame, metric: str) -> str:

@@ -2,14 +2,7 @@
 
 import pandas as pd
 
-from care_eval.analysis.groups import (
-    FACTORS,
-    by_setting,
-    human_row,
-    in_reading_order,
-    is_text,
-    setting_columns,
-)
+from care_eval.analysis.groups import FACTORS, by_setting, human_row, in_reading_order, is_text, setting_columns
 from care_eval.notes import note, note_columns, notes_of
 
 
@@ -46,8 +39,7 @@ def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:
 
 def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Nominal steps against counted passes per sample, over all temperatures and seeds."""
-    keys = setting_columns(cells)
-    audit = cells.groupby([*keys, "steps", "strategy"], sort=False, dropna=False).agg(
+    audit = cells.groupby([*setting_columns(cells), "steps", "strategy"], sort=False, dropna=False).agg(
         nfe=("nfe", "mean"),
         nfe_min=("nfe_min", "min"),
         nfe_max=("nfe_max", "max"),

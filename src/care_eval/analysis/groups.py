@@ -30,6 +30,8 @@ SETTING = (
 FACTORS = ("strategy", "unmask_temp", "steps")
 #: The column with a downstream cell's score for each item. All cells of a setting have the same items.
 ITEMS = "item_scores"
+# By the suffix of their columns.
+_STATISTICS = {"": "mean", "_se": "sem"}
 
 
 def higher_is_better(metric: str) -> bool | None:
@@ -133,17 +135,13 @@ def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:
 def seed_means(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """A row per setting and factor levels: the number of `seeds`, and each metric's mean and its `_se`."""
     groups = cells.groupby([c for c in (*SETTING, *FACTORS) if c in cells], sort=False, dropna=False)
-    columns = {"seeds": groups.size()}
-    for metric in metrics:
-        values = groups[metric]
-        columns |= {metric: values.mean(), f"{metric}_se": values.sem()}
-    return pd.DataFrame(columns).reset_index()
+    columns = {metric + suffix: groups[metric].agg(how) for metric in metrics for suffix, how in _STATISTICS.items()}
+    return pd.DataFrame({"seeds": groups.size(), **columns}).reset_index()
 
 
 def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """Over the given rows, which are seeds."""
-    pairs = ((metric, cells[metric].mean(), cells[metric].sem()) for metric in metrics)
-    return {name: value for metric, mean, se in pairs for name, value in ((metric, mean), (f"{metric}_se", se))}
+    return {metric + suffix: cells[metric].agg(how) for metric in metrics for suffix, how in _STATISTICS.items()}
 
 
 def human_by_seed(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:

@@ -37,21 +37,17 @@ def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric:
     varies = "steps differ between seeds, and their mean is shown" * (side["steps"].nunique() > 1)
     if baseline is None or strategy == BASELINE:
         return untested | {"notes": join_notes(varies, f"no gap: {BASELINE} lacks this budget" * (baseline is None))}
-    if MISSED in (side["status"].iloc[0], baseline["status"].iloc[0]):
+    baseline_status, status = baseline["status"].iloc[0], side["status"].iloc[0]
+    if MISSED in (baseline_status, status):
         return untested | {"notes": join_notes(varies, "no gap: the measured NFE is too far from the budget")}
     test = paired(baseline, side, metric)[1]
-    short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (
-        baseline["status"].iloc[0] == SATURATED
-    )
+    short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (baseline_status == SATURATED)
     unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
-    coarse = unequal and f"{unequal}, since one more step would pass the budget"
-    coarse *= all(each["status"].iloc[0] == MATCHED for each in (baseline, side)) and any(
-        map(_is_short, (baseline, side))
-    )
+    is_coarse = baseline_status == status == MATCHED and (_is_short(baseline) or _is_short(side))
+    coarse = f"{unequal}, since one more step would pass the budget" if unequal and is_coarse else ""
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
-    return {name: test[name] for name in GAP_COLUMNS} | {
-        "notes": join_notes(varies, short, coarse, colder, hurried(side), test["notes"])
-    }
+    notes = join_notes(varies, short, coarse, colder, hurried(side), test["notes"])
+    return {name: test[name] for name in GAP_COLUMNS} | {"notes": notes}
 
 
 def _is_short(side: pd.DataFrame) -> bool:

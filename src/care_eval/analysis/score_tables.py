@@ -65,8 +65,8 @@ def _cell(record: Record) -> Cell:
     cell: Cell = {"strategy": _strategy(record), "seed": _seed(record)}
     amount = next((name for name in ("steps", "budget", "nfe") if name in record.fields), "steps")
     cell |= {name: _level(record, name) for name in (amount, "unmask_temp")}
-    for name in (name for name, value in cell.items() if value == ""):
-        raise UserError(f"{record.place} has no value of {name}. Fill it in, or remove the row.")
+    if blank := [name for name, value in cell.items() if value == ""]:
+        raise UserError(f"{record.place} has no value of {blank[0]}. Fill it in, or remove the row.")
     if amount != "nfe" and (not isinstance(cell[amount], int) or cell[amount] < 1):
         raise UserError(f"{record.place}: {amount} must be a whole number of at least 1, not {cell[amount]}.")
     if amount == "steps" and "budget" in record.fields:

@@ -69,17 +69,8 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
         if missed := missed_corrections(group):
             flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
         human = human_means(group, _METRICS)
-        views.append(
-            SettingView(
-                setting,
-                means,
-                nfe_audit_table(group),
-                human,
-                _shortfalls(group, means) + _unspent(group),
-                flags,
-                _levels(group),
-            )
-        )
+        shortfalls = _shortfalls(group, means)
+        views.append(SettingView(setting, means, nfe_audit_table(group), human, shortfalls, flags, _levels(group)))
     return views
 
 
@@ -111,8 +102,4 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
         )
     if (seeds := means["seeds"].min()) < MIN_SEEDS:
         shortfalls.append(f"Too few seeds: {seeds}, where the protocol asks for {MIN_SEEDS}.")
-    return shortfalls
-
-
-def _unspent(cells: pd.DataFrame) -> list[str]:
-    return [f"{each}." for each in unspent_notes(by_budget(cells))]
+    return shortfalls + [f"{each}." for each in unspent_notes(by_budget(cells))]

@@ -19,8 +19,5 @@ def is_english(text: str) -> bool:
     """At least 85% ASCII and at most 2% CJK characters. An empty text is rejected."""
     if is_empty(text):
         return False
-    ascii_characters = len(text.encode("ascii", errors="ignore"))
-    cjk_characters = len(_CJK.findall(text))
-    return 100 * ascii_characters >= MIN_ASCII_PERCENT * len(text) and 100 * cjk_characters <= MAX_CJK_PERCENT * len(
-        text
-    )
+    mostly_ascii = 100 * len(text.encode("ascii", errors="ignore")) >= MIN_ASCII_PERCENT * len(text)
+    return mostly_ascii and 100 * len(_CJK.findall(text)) <= MAX_CJK_PERCENT * len(text)
