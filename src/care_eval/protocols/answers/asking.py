@@ -45,9 +45,8 @@ def encode_questions(
     made, codec = [], model.codec
     for number, (doc, question) in asked(model.uses_chat).items():
         if model.uses_chat:
-            ids = codec.encode_chat(question.text, prompts.model.chat_format, question.turns) + codec.encode(
-                question.opening
-            )
+            chat = codec.encode_chat(question.text, prompts.model.chat_format, question.turns)
+            ids = chat + codec.encode(question.opening)
         else:
             ids = codec.encode(as_plain_text(question.text, question.turns))
         choices = _choices(doc, codec) if prompts.corpus.info.has_choices else {}

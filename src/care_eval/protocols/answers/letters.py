@@ -41,16 +41,14 @@ def choice_in(answer: str, endings: Sequence[str]) -> int | None:
     named = [(found.end() - 1, found[0][-1].upper()) for found in _LETTER.finditer(text)]
     named = [(at, letter) for at, letter in named if not _is_rejected(text[:at], text[at + 1 :])]
     final = [letter for at, letter in named if _FINAL.search(text[:at])]
-    quoted = [letter for _, letter in _by_length(endings) if answer.strip().startswith(endings[LETTERS.index(letter)])]
+    quoted = [letter for ending, letter in _by_length(endings) if answer.strip().startswith(ending)]
     opening = [letter for at, letter in named if at < 2 and re.match(r"[).:\]]* *(?:\n|\Z)", text[at + 1 :])]
-    chosen = [
-        (at, letter) for at, letter in named if _CHOSEN_BEFORE.search(text[:at]) or _CHOSEN_AFTER.match(text, at + 1)
-    ]
+    chosen = [letter for at, letter in named if _CHOSEN_BEFORE.search(text[:at]) or _CHOSEN_AFTER.match(text, at + 1)]
     # Later paragraphs may be about something else, unless the letter is stated or stands alone.
     first_paragraph = len(re.split(r"(?<![:\s])\s*\n\s*\n", text)[0])
     first = [letter for at, letter in named if at < first_paragraph or re.match(r"[).\]]* *$", text[at + 1 :])]
     cited = [letter for ending, letter in _by_length(endings) if " " in ending and ending.rstrip(".") in text]
-    ranked = (final[-1:], quoted, opening, [letter for _, letter in chosen[-1:]], first, cited * (len(cited) == 1))
+    ranked = (final[-1:], quoted, opening, chosen[-1:], first, cited * (len(cited) == 1))
     return next((LETTERS.index(letters[0]) for letters in ranked if letters), None)
 
 

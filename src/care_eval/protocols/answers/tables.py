@@ -35,17 +35,13 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
 def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
     items = pd.Series(item_means(side[ITEMS]))
     row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
-    row |= {
-        "status": side["status"].iloc[0] if "status" in side else None,
-        "score": items.mean(),
-        "score_se": items.sem(),
-    }
+    row |= {"status": side.iloc[0].get("status"), "score": items.mean(), "score_se": items.sem()}
     return row | {name: side[name].mean() for name in further if name in side and side[name].notna().any()}
 
 
 def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
     if baseline is None or side is baseline:
         return dict.fromkeys(GAP_COLUMNS, math.nan) | {"notes": ""}
-    test, spent = paired(baseline, side, metric)[1], (baseline["nfe"].mean(), side["nfe"].mean())
-    unequal = unequal_nfe_note(*spent)
+    test = paired(baseline, side, metric)[1]
+    unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
     return {name: test[name] for name in GAP_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ SAMPLES = ("sample_entropy", "sample_nll", "sample_tokens")
 RESAMPLES = 500
 # An interval is given only if nearly every resample has a value.
 _DEFINED = 0.95
+_HUMAN = ("entropy", "entropy_q1", "entropy_q3", "gen_ppl")
 
 
 @dataclass(frozen=True)
@@ -104,20 +105,14 @@ def families(cells: pd.DataFrame) -> list[Family]:
     return found
 
 
-_HUMAN = ("entropy", "entropy_q1", "entropy_q3", "gen_ppl")
-
-
 def frontier_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for family in families(cells):
         rows += [family.setting | point | {"notes": each.notes} for each in family.frontiers for point in each.points()]
-        human = {"model": "human", "entropy": family.human["entropy"], "gen_ppl": family.human["gen_ppl"]}
-        human |= {
-            "entropy_low": family.band[0],
-            "entropy_high": family.band[1],
-            "notes": "its interval is the quartiles",
-        }
-        rows += [family.setting | human] * math.isfinite(family.human["entropy"])
+        if math.isfinite(family.human["entropy"]):
+            human = {"model": "human", "entropy": family.human["entropy"], "gen_ppl": family.human["gen_ppl"]}
+            quartiles = {"entropy_low": family.band[0], "entropy_high": family.band[1]}
+            rows.append(family.setting | human | quartiles | {"notes": "its interval is the quartiles"})
     return pd.DataFrame(rows)
 
 
@@ -129,7 +124,8 @@ def frontier_matched_table(
     for family in families(cells):
         targets = [("entropy", value) for value in entropies] + [("gen_ppl", value) for value in perplexities]
         targets = targets or [(name, family.human[name]) for name in ("entropy", "gen_ppl")]
-        for (matched, target), frontier in ((t, each) for t in targets for each in family.frontiers if t[1] == t[1]):
+        known = [(name, value) for name, value in targets if not math.isnan(value)]
+        for (matched, target), frontier in product(known, family.frontiers):
             read, other = (Curve.ppl_at, "gen_ppl") if matched == "entropy" else (Curve.entropy_at, "entropy")
             values = np.array([read(curve, target) for curve in frontier.curves])
             several = matched == "gen_ppl" and len(frontier.curves[0].entropies_at(target)) > 1
@@ -148,39 +144,26 @@ def frontier_dominance_table(cells: pd.DataFrame, band: tuple[float, float] | No
     rows = []
     for family in families(cells):
         for a, b in combinations(family.frontiers, 2):
-            equal = equal_nfe(a.nfe, b.nfe)
-            if not equal and a.names["level"] != b.names["level"]:
-                continue
-            measured, *resampled = found = [
-                gaps(*pair, band or family.band) for pair in zip(a.curves, b.curves, strict=True)
-            ]
-            row: dict[str, Any] = {
-                "a": a.label,
-                "b": b.label,
-                "start": measured.start,
-                "end": measured.end,
-                "verdict": measured.verdict,
-            }
-            row |= _with_interval("least", np.array([each.least for each in found]))
-            row |= _with_interval("most", np.array([each.most for each in found]))
-            has_samples = all(len(each.curves[1].entropy) for each in (a, b))
-            row["support"] = (
-                np.mean([each.verdict == measured.verdict for each in resampled]) if has_samples else math.nan
-            )
-            row["supported"] = bool(row["most_high"] < 0 or row["least_low"] > 0)
-            unequal = unequal_nfe_note(a.nfe, b.nfe)
-            rows.append(family.setting | row | {"notes": join_notes(unequal, a.notes, b.notes)})
+            if equal_nfe(a.nfe, b.nfe) or a.names["level"] == b.names["level"]:
+                rows.append(family.setting | {"a": a.label, "b": b.label} | _dominance(a, b, band or family.band))
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["a", "b", "verdict"])
+
+
+def _dominance(a: Frontier, b: Frontier, band: tuple[float, float]) -> dict[str, Any]:
+    measured, *resampled = found = [gaps(*pair, band) for pair in zip(a.curves, b.curves, strict=True)]
+    row: dict[str, Any] = {"start": measured.start, "end": measured.end, "verdict": measured.verdict}
+    row |= _with_interval("least", np.array([each.least for each in found]))
+    row |= _with_interval("most", np.array([each.most for each in found]))
+    has_samples = all(len(each.curves[1].entropy) for each in (a, b))
+    row["support"] = np.mean([each.verdict == measured.verdict for each in resampled]) if has_samples else math.nan
+    row["supported"] = bool(row["most_high"] < 0 or row["least_low"] > 0)
+    return row | {"notes": join_notes(unequal_nfe_note(a.nfe, b.nfe), a.notes, b.notes)}
 
 
 def _estimate(cells: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
     """Entropy is a mean over samples, and perplexity is weighted by token. Seeds are pooled."""
     if SAMPLES[0] not in cells or cells[SAMPLES[0]].isna().any():
-        return np.pad(
-            cells[["canvas_entropy", "gen_ppl"]].mean().to_numpy()[:, None],
-            ((0, 0), (0, RESAMPLES)),
-            constant_values=np.nan,
-        )
+        return np.column_stack([cells[["canvas_entropy", "gen_ppl"]].mean(), np.full((2, RESAMPLES), np.nan)])
     entropy, nll, tokens = (np.concatenate(cells[column].tolist()).astype(float) for column in SAMPLES)
     picks = np.vstack([np.arange(len(entropy)), rng.integers(len(entropy), size=(RESAMPLES, len(entropy)))])
     with np.errstate(invalid="ignore"):

@@ -23,24 +23,20 @@ _TIMESTAMP = re.compile(r"\d{8}_\d{6}")
 def write_results(folder: Path, model: str, rows: pd.DataFrame, samples: Mapping[str, Sequence[Any]]) -> Path:
     """`rows` has one for each task. What upstream has no place for stands under `care_eval`."""
     by_task = {row["task"]: {k: v for k, v in row.items() if _is_there(v)} for row in rows.to_dict("records")}
-
-    def each(pick: Callable[[dict[str, Any]], dict[str, Any]]) -> dict[str, Any]:
-        return {task: pick(row) for task, row in by_task.items()}
-
-    def parameters(row: dict[str, Any]) -> dict[str, Any]:
-        return {name: row[name] for name in PARAMETERS if name in row} | {
-            "block_length": row["block_length"] or row["max_tokens"]
-        }
-
+    results, configs, counts, own = {}, {}, {}, {}
+    for task, row in by_task.items():
+        parameters = {name: row[name] for name in PARAMETERS if name in row}
+        parameters["block_length"] = row["block_length"] or row["max_tokens"]
+        results[task] = {"alias": task} | {f"{name},none": row[name] for name in (*SCORES, *MEASURES) if name in row}
+        configs[task], counts[task] = {"generation_kwargs": parameters}, {"effective": row["n_samples"]}
+        own[task] = {name: _plain(row[name]) for name in (*_OWN, "item_scores", "item_speeds") if name in row}
     content = {
         "model_name": model,
-        "results": each(
-            lambda row: {"alias": row["task"]} | {f"{n},none": row[n] for n in (*SCORES, *MEASURES) if n in row}
-        ),
-        "configs": each(lambda row: {"generation_kwargs": parameters(row)}),
-        "n-samples": each(lambda row: {"effective": row["n_samples"]}),
+        "results": results,
+        "configs": configs,
+        "n-samples": counts,
         "config": {"model": model, "gen_kwargs": {}},
-        "care_eval": each(lambda row: {n: _plain(row[n]) for n in (*_OWN, "item_scores", "item_speeds") if n in row}),
+        "care_eval": own,
     }
     for task, lines in samples.items():
         write_text(folder / f"samples_{task}.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
@@ -54,10 +50,9 @@ def write_results(folder: Path, model: str, rows: pd.DataFrame, samples: Mapping
 def read_results(root: Path, all_runs: bool, warn: Callable[[str], None]) -> pd.DataFrame:
     """A row per file and task. Of each setting's runs it takes the last, and one named by its time before any other."""
     files = sorted(root.rglob("results_*.json"), key=lambda file: (bool(_TIMESTAMP.match(file.parent.name)), file))
+    latest = {(file.absolute().parent.parent, file.name): file for file in files}
     rows: list[dict[str, Any]] = []
-    for file in sorted(
-        files if all_runs else {(file.absolute().parent.parent, file.name): file for file in files}.values()
-    ):
+    for file in sorted(files if all_runs else latest.values()):
         try:
             rows += list(_rows(file))
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -73,15 +68,12 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
     for task, results in content["results"].items():
         options = (content.get("configs", {}).get(task, {}).get("generation_kwargs") or {}) | given
         options = options if "k" in options else {"steps": UPSTREAM_STEPS} | options
-        row = {"model": str(content.get("model_name") or config["model"]), "task": task}
-        row |= {name: _number(options.get(name)) for name in PARAMETERS} | {
-            "unmasking": str(options.get("unmasking", "random"))
-        }
+        row: dict[str, Any] = {"model": str(content.get("model_name") or config["model"]), "task": task}
+        row |= {name: _number(options.get(name)) for name in PARAMETERS}
+        row["unmasking"] = str(options.get("unmasking", "random"))
         row |= {name: _number(results.get(f"{name},none")) for name in (*SCORES[:2], *MEASURES)}
-        row |= {
-            "n_samples": _number(content.get("n-samples", {}).get(task, {}).get("effective")),
-            "results_file": str(file),
-        }
+        row["n_samples"] = _number(content.get("n-samples", {}).get(task, {}).get("effective"))
+        row["results_file"] = str(file)
         # One block is one block, whatever the task's length.
         row["block_length"] = math.nan if row["block_length"] == row["max_tokens"] else row["block_length"]
         own = content.get("care_eval", {}).get(task, {})

@@ -20,6 +20,7 @@ from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring
 from care_eval.tasks.prompts import Prompt, Prompts
 
 Marks = dict[str, Any]
+_IS_STRICT = {"score": False, "score_strict": True}
 
 
 def outputs_of(samples: pa.Table, task: str, edition: str | None) -> list[str]:
@@ -40,7 +41,7 @@ def mark_outputs(
     marks: Marks
     if corpus.task not in TEXT_TASKS:
         pairs = list(zip(answers, outputs, strict=True))
-        marks = {column: [float(is_right(name, *pair, "strict" in column)) for pair in pairs] for column in _SCORES}
+        marks = {key: [float(is_right(name, *pair, strict)) for pair in pairs] for key, strict in _IS_STRICT.items()}
     else:
         marks, factor = _text_marks(name, answers, outputs, scorers, scoring)
         if "bertscore_score" in marks:
@@ -59,9 +60,6 @@ def mark_outputs(
     return columns | further, general + notes
 
 
-_SCORES = ("score", "score_strict")
-
-
 def _text_marks(
     name: str, answers: Sequence[Any], outputs: Sequence[str], scorers: Scorers, scoring: Scoring
 ) -> tuple[Marks, np.ndarray]:
@@ -74,9 +72,8 @@ def _text_marks(
     if name == "paraphrasing":
         marks = {"inv_bleu_score": filled * np.array([1 - bleu(output, answer["text"]) for output, answer in pairs])}
         if scoring.featurizer.source is not None:
-            marks["bertscore_score"] = stored_bertscores(
-                scorers, scoring.featurizer, outputs, [answer["text"] for answer in answers]
-            )
+            originals = [answer["text"] for answer in answers]
+            marks["bertscore_score"] = stored_bertscores(scorers, scoring.featurizer, outputs, originals)
         return marks, np.prod(list(marks.values()), axis=0)
     included = np.array([float(all(word in output for word in answer["words"])) for output, answer in pairs])
     return {"inclusion_score": included}, included

@@ -68,7 +68,7 @@ def edition_of(folder: Path) -> str:
     """By its subfolders. The list tasks have the same names in both, but only 2025's rows hold their examples."""
     if any((folder / stem).parent.is_dir() for stem in _STEMS_2025.values()):
         return "2025"
-    for file in sorted(folder.glob("waiting_line/*.jsonl"))[:1]:
+    if file := min(folder.glob("waiting_line/*.jsonl"), default=None):
         with file.open("rb") as rows:
             return "2025" if b'"icl_examples"' in rows.readline(2**20) else "2026"
     return "2026"
@@ -78,7 +78,7 @@ def locate(folder: Path, task: str) -> Located:
     edition, (group, name) = edition_of(folder), PARTS[task]
     stem = stem_of(task, edition)
     patterns = [f"{stem}.{suffix}" for suffix in ("jsonl", "jsonl.gz", "json", "parquet")] + [f"{group}-{name}/test*"]
-    for file in (file for pattern in patterns for file in sorted(folder.glob(pattern))):
+    if file := next((found for pattern in patterns for found in sorted(folder.glob(pattern))), None):
         templates = file.with_name("task_config.yaml")
         return Located(file, templates if templates.is_file() else None, edition)
     raise UserError(

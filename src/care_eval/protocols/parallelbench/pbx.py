@@ -16,10 +16,8 @@ _NUMBERS = ("score", "nfe", "max_tokens", "k", "steps", "tokens_per_step", "n_sa
 
 def crossing(speeds: Sequence[float], scores: Sequence[float], level: float, interpolate: bool) -> float:
     """NaN if no point reaches the level. Dips before the last passing point are ignored, and none is extrapolated."""
-    best: dict[float, float] = {}
-    for speed, score in sorted(zip(speeds, scores, strict=True)):
-        best[speed] = score
-    points = list(best.items())
+    # Of equal speeds, the best score is kept.
+    points = list(dict(sorted(zip(speeds, scores, strict=True))).items())
     last = max((place for place, (_, score) in enumerate(points) if score >= level), default=None)
     if last is None:
         return math.nan
@@ -76,17 +74,14 @@ def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[s
             speeds = np.asarray(row["item_speeds"])[picks[key]].mean(axis=1)
         return np.stack([speeds, 100 * np.asarray(items)[picks[key]].mean(axis=1)])
 
+    def point(same: pd.DataFrame) -> Any:
+        """Repeats of a task are averaged, and then the tasks."""
+        tasks = [np.mean([resampled(row) for _, row in own.iterrows()], axis=0) for _, own in same.groupby("task")]
+        return np.mean(tasks, axis=0)
+
     if not (rows["n_samples"] >= 1).any():
         return {f"PB{level}_{end}": math.nan for level in levels for end in ("low", "high")}
-    points = np.stack(
-        [
-            np.mean(
-                [np.mean([resampled(row) for _, row in own.iterrows()], axis=0) for _, own in same.groupby("task")],
-                axis=0,
-            )
-            for _, same in rows.groupby(["unmasking", "setting"])
-        ]
-    )  # (settings, 2, resamples)
+    points = np.stack([point(same) for _, same in rows.groupby(["unmasking", "setting"])])  # (settings, 2, resamples)
     intervals: dict[str, Any] = {}
     for level in levels:
         values = np.nan_to_num([crossing(speeds, scores, level, interpolate) for speeds, scores in points.T.tolist()])

@@ -30,9 +30,8 @@ _PADDED_BELOW = 0.9
 def parallelbench_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell, in upstream's terms."""
     cells = cells[cells["task"].isin(PARTS)].reset_index(drop=True)
-    rows = cells.reindex(columns=[*_KEPT, *optional_in(cells), *MEASURES]).join(
-        100 * cells.reindex(columns=list(SCORES)).astype(float)
-    )
+    percentages = 100 * cells.reindex(columns=list(SCORES)).astype(float)
+    rows = cells.reindex(columns=[*_KEPT, *optional_in(cells), *MEASURES]).join(percentages)
     rows = rows.join(pd.DataFrame(map(_method, cells["strategy"])))
     rows["max_tokens"], rows["n_samples"] = cells["generate_tokens"], cells["n"]
     rows["temperature"], rows["alg_temp"] = cells["token_temp"], cells["unmask_temp"]

@@ -1,6 +1,6 @@
 """Tables that are means over seeds, cut as the paper cuts them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -31,7 +31,8 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
         cells.groupby([*keys, column], dropna=False)["unmask_temp"].transform("nunique")
         for column in ("steps", "level")
     )
-    return _means(cells[(at_steps > 1) | (at_level > 1)], ["nfe"], cells)
+    swept = cells[(at_steps > 1) | (at_level > 1)]
+    return _means(swept if len(swept) else cells, ["nfe"])
 
 
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +41,7 @@ def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     rules = rules.assign(rule=rules["strategy"].map(base_name), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
-    table = _means(varied, ["nfe", "remasks"], order=lambda means: means["strategy"].map(_fraction).argsort())
+    table = _means(varied, ["nfe", "remasks"], by_fraction=True)
     table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
     return table
 
@@ -73,17 +74,14 @@ def _fraction(strategy: str) -> float:
     return float("nan") if strategy == "human" else float(parse_strategy(strategy)[1]["fraction"])
 
 
-def _means(
-    cells: pd.DataFrame,
-    counts: Sequence[str],
-    fallback: pd.DataFrame | None = None,
-    order: Callable[[pd.DataFrame], pd.Series] | None = None,
-) -> pd.DataFrame:
+def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:
     parts = []
-    for setting, group in by_setting(fallback if cells.empty and fallback is not None else cells):
+    for setting, group in by_setting(cells):
         metrics = averaged_metrics(group)
         means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
-        if order is not None:
-            means = means.iloc[order(means)].sort_values(["unmask_temp", "steps"], kind="stable")
+        if by_fraction:
+            means = means.iloc[means["strategy"].map(_fraction).argsort()].sort_values(
+                ["unmask_temp", "steps"], kind="stable"
+            )
         parts += [means, pd.DataFrame(human_row(setting, group, metrics))]
     return pd.concat(parts, ignore_index=True)

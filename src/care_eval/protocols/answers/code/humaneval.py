@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.metrics.sandbox import LACKS, PACKAGES
+from care_eval.metrics.sandbox import LACKS, PACKAGES, PASSED, TIMED_OUT
 from care_eval.protocols.answers.code.snippets import Statement
 from care_eval.protocols.answers.code.solutions import completion
 from care_eval.protocols.answers.harness import render, task_config
@@ -34,8 +34,8 @@ def ask(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
 def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
     outcomes = execute([program(doc, answer) for doc, answer in zip(docs, answers, strict=True)])
     return {
-        "score": [float(outcome == "passed") for outcome in outcomes],
-        "timed_out": [float(outcome == "timed out") for outcome in outcomes],
+        "score": [float(outcome == PASSED) for outcome in outcomes],
+        "timed_out": [float(outcome == TIMED_OUT) for outcome in outcomes],
         "missing_module": [float(outcome.startswith(LACKS)) for outcome in outcomes],
         "unanswered": [float(not answer.strip()) for answer in answers],
     }
