@@ -1,10 +1,12 @@
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
 from argparse import _SubParsersAction
+from functools import partial
 from typing import get_type_hints
 
 import pandas as pd
@@ -38,9 +40,45 @@ def test_a_study_runs_from_keywords_and_gives_what_the_commands_do(tmp_path, com
         (lambda: study.samples(strategy="non"), "Did you mean 'none'"),
         (lambda: study.compare("high_entropy", "none", unmask_tmp=0), "Did you mean 'unmask_temp'"),
         (lambda: care_eval.run(model="markov", step=3), "Did you mean 'steps'"),
+        (lambda: care_eval.run(model="markov", seeds=[42, 43]), "is a count"),
+        (lambda: care_eval.run(model="markov", strategy=Doubting), "Save a class in a file"),
     ):
         with pytest.raises(UserError, match=message):
             mistake()
+
+
+@pytest.fixture
+def small_run(tmp_path, jobs_in_process):
+    options = {"model": "markov", "tasks": "sotu_prefix", "unmask_temp": 0, "seeds": 1, "products": "nfe_audit"}
+    return partial(care_eval.run, outputs=tmp_path, **options, **SIZES)
+
+
+def test_the_samples_of_a_budget_are_those_of_every_strategy_that_has_it(small_run):
+    study = small_run(strategy=["none", "high_entropy"], nfe=[16, 100])
+    assert not study.cells["nfe"].eq(100).any()
+    assert study.samples(nfe=100).groupby("strategy").size().to_dict() == {"none": 6, "high_entropy": 6}
+    # Both budgets lead to the same cell.
+    assert len(study.samples(nfe=[16, 100], strategy="none")) == 6
+
+
+def test_a_later_run_in_the_folder_does_not_pass_for_the_earlier(small_run):
+    first, second = (small_run(strategy="none", steps=steps) for steps in (4, 6))
+    assert (set(first.samples()["nfe"]), set(second.table("cells")["nfe"])) == ({4}, {6})
+    for ask in (lambda: first.table("nfe_audit"), lambda: first.figure("pareto"), lambda: first.summary):
+        with pytest.raises(UserError, match="has changed since it was loaded"):
+            ask()
+    with pytest.raises(UserError, match="nfe names a budget"):
+        second.samples(nfe=6)
+    shutil.copyfile(*(study.layout.store.inside(study.cells["samples_file"][0]) for study in (first, second)))
+    with pytest.raises(UserError, match="other samples than the tables rest on"):
+        second.samples()
+
+
+def test_pairs_that_are_left_out_are_named_in_one_plain_sentence(small_run, capsys):
+    study = small_run(strategy=["none", "high_entropy"], steps=6, nfe=8)
+    capsys.readouterr()
+    study.compare("high_entropy", "none")
+    assert re.fullmatch(r"Left out for unequal NFE: .* adds them\.\n", capsys.readouterr().err)
 
 
 def test_every_flag_of_run_is_a_keyword():
@@ -106,6 +144,13 @@ def test_it_writes_what_a_study_does(tmp_path, masked_lm, corpus, own):
     ids = stored["prompt_id"].tolist()
     written = care_eval.sample(model, "random", [""] * (max(ids) + 1), steps=8, generate_tokens=12, fraction=0.3)
     assert [(written[id].text, written[id].nfe) for id in ids] == list(zip(stored["text"], stored["nfe"], strict=True))
+
+
+def test_an_autoregressive_model_takes_a_pass_per_token_whatever_the_steps(gpt2):
+    few, enough = (care_eval.sample(gpt2, "autoregressive", "the", steps=steps, generate_tokens=6) for steps in (2, 6))
+    assert (few, few[0].nfe) == (enough, 6)
+    with pytest.raises(UserError, match="markov is not autoregressive"):
+        care_eval.sample("markov", "autoregressive", "the")
 
 
 def test_importing_the_package_imports_nothing_heavy():

@@ -1,6 +1,7 @@
 """From two strategies' names, as a user writes them, to their verdicts."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
-from care_eval.records import column_name, print_note
+from care_eval.records import column_name
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
@@ -42,7 +43,7 @@ def compare_cells(
     pairs, left_out = find_pairs(cells, a, b, *allow_unequal)
     table = comparison_table(pairs, metrics, gaps)
     if left_out:
-        print_note(_left_out(left_out))
+        print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
 
 

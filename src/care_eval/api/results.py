@@ -1,20 +1,22 @@
 """A finished study: its tables, samples, verdicts and figures."""
 
+import sys
 import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 
+from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError, unknown_name
-from care_eval.records import print_note
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_table
+from care_eval.store.samples import samples_hash
 from care_eval.store.zips import unpack_zip
+from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
 from care_eval.study.planning.record import StudyRecord
 
@@ -40,20 +42,23 @@ class Results:
             raise UserError(f"There is no {path}. Give --outputs the folder of a `care-eval run`, or results/STUDY.")
         #: A row for each cell, with all of its metrics.
         self.cells: pd.DataFrame = read_table(path)[0].to_pandas()
+        self._checksum = sha256(path)
         if warning := partial_of(self.cells):
-            print_note(warning)
+            print(warning, file=sys.stderr)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {len(self.cells)} cells of {', '.join(self.cells['strategy'].unique())}>"
 
-    @cached_property
+    @property
     def record(self) -> StudyRecord:
         """Its settings, and the names of its `tables` and `figures`."""
+        self._require_unchanged()
         folder = self.layout.record(self.name, "").parent
         return read_record(max(folder.glob("study-*.json"), default=folder / "study.json"))
 
     @property
     def summary(self) -> str:
+        self._require_unchanged()
         return self.layout.summary(self.name).read_text(encoding="utf-8")
 
     def table(self, name: str) -> pd.DataFrame:
@@ -71,20 +76,24 @@ class Results:
         return pages[page]
 
     def samples(self, **where: Any) -> pd.DataFrame:
-        """A row for each sample of the cells whose columns have these values, as in `strategy="none"`."""
-        cells = self.cells
+        """A row for each sample of the cells whose columns have these values, as in `strategy="none"`.
+
+        `nfe` names budgets, as it does for `run` and `compare`.
+        """
+        cells = candidates = self._by_budget() if "nfe" in where else self.cells
         for column, values in where.items():
             if column not in cells:
                 raise unknown_name("column", column, cells.columns, "Choose a column of `cells`.")
-            if lacking := [value for value in listed(values) if value not in set(self.cells[column])]:
-                raise unknown_name(column, str(lacking[0]), map(str, self.cells[column].unique()))
+            if lacking := [value for value in listed(values) if value not in set(candidates[column])]:
+                raise unknown_name(column, str(lacking[0]), map(str, candidates[column].unique()))
             cells = cells[cells[column].isin(listed(values))]
         if cells.empty:
             raise UserError(f"No cell has all of {where}.")
-        files = [self.layout.store.inside(file) for file in cells["samples_file"]]
         if not self.layout.store.root.exists():
             raise UserError(f"{self.name} has its tables but not its samples. Run the study to get them.")
-        tables = [read_table(file)[0] for file in files]
+        # A cell can serve several budgets.
+        cells = cells.drop_duplicates(["samples_file", "strategy"])
+        tables = list(map(self._stored_samples, cells["samples_file"], cells["samples_hash"]))
         samples = pa.concat_tables(tables, promote_options="default").to_pandas()
         # A table may tell apart models of one name, and call a shared twin by the study's name for it.
         for column in ("model", "strategy"):
@@ -108,6 +117,26 @@ class Results:
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         return compare_cells(self.cells, (a, b), metrics, gaps, (allow_unequal_nfe, allow_unequal_temp), selected)
+
+    def _by_budget(self) -> pd.DataFrame:
+        if (cells := by_budget(self.cells)).empty:
+            raise UserError(f"nfe names a budget, and {self.name} has none. Choose by steps.")
+        return cells.assign(nfe=cells["budget"])
+
+    def _stored_samples(self, file: str, scored_hash: str) -> pa.Table:
+        """A cell that was computed anew on another device may hold other samples under the same name."""
+        samples = read_table(path := self.layout.store.inside(file))[0]
+        if samples_hash(samples) != scored_hash:
+            raise UserError(f"{path} holds other samples than the tables rest on. Run the study again.")
+        return samples
+
+    def _require_unchanged(self) -> None:
+        """A later run in the same folder replaces the tables and figures, which must not pass for this study's."""
+        path = self.layout.table(self.name, "cells")
+        if not path.is_file() or sha256(path) != self._checksum:
+            raise UserError(
+                f"{path} has changed since it was loaded. Load it again, or give each run its own `outputs`."
+            )
 
     def _require(self, kind: str, name: str, built: tuple[str, ...]) -> None:
         for reason in (reason for *product, reason in self.record.skipped if product == [kind, name]):

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
@@ -43,6 +44,8 @@ def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Results | st
     arguments = as_flags(options, RunOptions, further=Grid.model_fields.keys() - {"name", *_FLAG_OF})
     if arguments.model is None and arguments.config is None:
         raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
+    if not all(isinstance(name, str) for name in arguments.strategy or ()):
+        raise UserError("A study takes strategies by name. Save a class in a file, and give that as `plugin`.")
     declared = apply_config(arguments)
     plugins = tuple(absolute(file) for file in arguments.plugin or ())
     registry = Registry(plugins=plugins, layout=Layout(arguments.outputs))
@@ -117,7 +120,7 @@ def mention_ignored_scorers(arguments: Namespace, plan: Plan) -> None:
 
 
 def _seeds(count: int | None) -> list[int]:
-    if count is not None and not 1 <= count <= _MAX_SEEDS:
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= _MAX_SEEDS):
         raise UserError(f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {count}.")
     return list(range(FIRST_SEED, FIRST_SEED + (count or MIN_SEEDS)))
 

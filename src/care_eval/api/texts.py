@@ -69,8 +69,13 @@ def sample(
 
     registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
     axes = {name: settings.pop(name) for name in optional_in(settings)}
-    decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
     spec = registry.resolve(str(model))
+    if isinstance(strategy, str) and base_name(registry.strategies.canonical(strategy)) == AUTOREGRESSIVE:
+        if spec.family not in ("auto", "autoregressive"):
+            raise UserError(f"{spec.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
+        # As in a study, it has no steps to vary: a pass predicts one token.
+        spec, steps = spec.as_autoregressive(), generate_tokens
+    decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
     if isinstance(strategy, str):
         written = ",".join(f"{key}={value}" for key, value in settings.items())
         has_settings = not strategy.endswith(base_name(strategy))
@@ -78,7 +83,6 @@ def sample(
             f"{strategy}{',' if has_settings else ':'}{written}" if written else strategy
         )
         method = method_of(name, registry.strategies.plugin_of(name))
-        spec = spec.as_autoregressive() if base_name(name) == AUTOREGRESSIVE and spec.family == "auto" else spec
     else:
         method = method_of_class(strategy, **settings)
     if not texts:
