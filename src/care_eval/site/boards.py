@@ -13,7 +13,7 @@ from care_eval.analysis.views import setting_views
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.leaderboard import COMPARABLE
 from care_eval.protocols.prefix.reproduction import reported_numbers
-from care_eval.site.entries import Entry, Estimate, human_estimates, measured_entries, run_key
+from care_eval.site.entries import Entry, Estimate, Level, human_estimates, measured_entries, run_key
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.registry import builtin_models
@@ -106,16 +106,21 @@ def _reported_entry(board: str, numbers: list[dict[str, Any]]) -> Entry:
     model, strategy, unmask_temp, steps, budget = (
         numbers[0][name] for name in ("model", "strategy", "unmask_temp", "steps", "budget")
     )
-    levels = [f"{steps:.0f} steps"] if pd.notna(steps) else [f"NFE {budget:.0f}"] if pd.notna(budget) else []
+    amounts = {}
+    if pd.notna(steps):
+        amounts[f"{steps:.0f} steps"] = Level(round(steps), budgeted=False)
+    elif pd.notna(budget):
+        amounts[f"NFE {budget:.0f}"] = Level(round(budget), budgeted=True)
     return Entry(
-        id=digest(board, model, strategy, unmask_temp, levels),
+        id=digest(board, model, strategy, unmask_temp, list(amounts)),
         source=PAPER,
         model=model,
         run=digest(board, model),
         strategy=strategy,
         unmask_temp=unmask_temp,
         steps=steps if pd.notna(steps) else None,
-        levels=levels,
+        levels=list(amounts),
+        amounts=amounts,
         metrics={n["metric"]: Estimate(n["value"], up_to=n["up_to"], doubt=n["inconsistency"]) for n in numbers},
     )
 

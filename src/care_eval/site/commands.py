@@ -65,9 +65,8 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
     """Strategies that have the same levels at the same temperatures, with the flags that name those."""
     temperatures = defaultdict(set)
     for entry in entries:
-        for level in entry.levels:
-            flag = "--nfe" if level.startswith("NFE") else "--steps"
-            temperatures[entry.strategy, flag, int(re.sub(r"\D", "", level))].add(entry.unmask_temp)
+        for level in entry.amounts.values():
+            temperatures[entry.strategy, "--nfe" if level.budgeted else "--steps", level.amount].add(entry.unmask_temp)
     flags: dict[tuple[str, tuple[float, ...]], list[Any]] = defaultdict(list)
     for (strategy, flag, amount), values in sorted(temperatures.items()):
         own = flags[strategy, tuple(sorted(values))]

@@ -34,6 +34,13 @@ class Estimate:
     seeds: int | None = None
 
 
+@dataclass(frozen=True)
+class Level:
+    amount: int
+    #: Whether it is a budget of passes, and no step count.
+    budgeted: bool
+
+
 @dataclass
 class Entry:
     id: str
@@ -59,6 +66,8 @@ class Entry:
     cells: list[dict[str, Any]] = field(default_factory=list)
     #: Where it is on the Pareto front, as `boards` names the scopes.
     fronts: list[str] = field(default_factory=list)
+    #: What each of `levels` stands for.
+    amounts: dict[str, Level] = field(default_factory=dict)
 
 
 def estimate(cells: pd.DataFrame, metric: str) -> Estimate | None:
@@ -94,12 +103,14 @@ def measured_entries(source: str, cells: pd.DataFrame) -> Iterator[tuple[dict[st
     for setting, group in by_setting(cells):
         run = run_key(source, setting)
         entries = _entries(source, run, group)
-        at = {(entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.levels}
+        at = {
+            (entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.amounts.values()
+        }
         for row in (row for row in contrasts if run_key(source, row) == run):
-            entry = at[row["strategy"], row["unmask_temp"], f"{row['steps']} steps"]
+            entry = at[row["strategy"], row["unmask_temp"], Level(int(row["steps"]), budgeted=False)]
             entry.contrasts[row["metric"]] = {name: row[name] for name in (*_TEST, "baseline_nfe")}
         for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["budget"])):
-            entry = at[row["strategy"], row["unmask_temp"], f"NFE {row['budget']:.0f}"]
+            entry = at[row["strategy"], row["unmask_temp"], Level(int(row["budget"]), budgeted=True)]
             entry.budgets.append({name: row[name] for name in ("budget", "status", *_TEST)})
         yield setting, group, entries
 
@@ -107,9 +118,8 @@ def measured_entries(source: str, cells: pd.DataFrame) -> Iterator[tuple[dict[st
 def _entries(source: str, run: str, cells: pd.DataFrame) -> list[Entry]:
     """A step count and a budget that led to the same cells are one entry."""
     entries: dict[str, Entry] = {}
-    for (strategy, unmask_temp, level), seeds in by_level(cells).groupby(
-        ["strategy", "unmask_temp", "level"], sort=False
-    ):
+    groups = by_level(cells).groupby(["strategy", "unmask_temp", "level", "amount", "budgeted"], sort=False)
+    for (strategy, unmask_temp, level, amount, budgeted), seeds in groups:
         seeds = seeds.sort_values("seed")
         key = digest(run, strategy, unmask_temp, seeds[["seed", "steps"]].to_numpy().tolist())
         if key not in entries:
@@ -129,6 +139,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame) -> list[Entry]:
                 cells=[_cell(row) for row in seeds.to_dict("records")],
             )
         entries[key].levels.append(level)
+        entries[key].amounts[level] = Level(int(amount), bool(budgeted))
     return list(entries.values())
 
 

@@ -6,6 +6,7 @@ const SOURCES = indexBy("id", SITE.sources);
 const METRICS = indexBy("name", SITE.metrics);
 const STRATEGIES = indexBy("name", SITE.strategies);
 const ENTRIES = indexBy("id", SITE.boards.flatMap((board) => board.entries));
+const LEVELS = new Map([...ENTRIES.values()].flatMap((entry) => Object.entries(entry.amounts)));
 const RUNS = indexBy("id", SITE.boards.flatMap((board) => board.runs));
 const TIERS = {
   verified: "Part of its samples were generated again by this site's publisher, and they matched.",
@@ -31,7 +32,8 @@ function qualityMetricsOf(entries) {
 
 /** Step counts, then budgets. */
 function levelsOf(entries) {
-  return unique(entries.flatMap((entry) => entry.levels)).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const order = (a, b) => a.budgeted - b.budgeted || a.amount - b.amount;
+  return unique(entries.flatMap((entry) => entry.levels)).sort((a, b) => order(LEVELS.get(a), LEVELS.get(b)));
 }
 
 /** Pairs of a strategy and its entries, in the protocol's order. */
@@ -46,8 +48,8 @@ function most(options, count) {
 }
 
 /** The test of none minus this entry at one level, if there is one. */
-function testAt(entry, level, metric, board) {
-  if (!level.startsWith("NFE")) return entry.contrasts[metric.name];
-  const test = entry.budgets.find(({ budget }) => level === `NFE ${budget}`);
+function testAt(entry, { amount, budgeted }, metric, board) {
+  if (!budgeted) return entry.contrasts[metric.name];
+  const test = entry.budgets.find(({ budget }) => budget === amount);
   return metric === metricsOf(board.entries)[0] ? test : undefined;
 }

@@ -81,7 +81,7 @@ function equalizerColumns(board, budget, metric) {
     { head: "Status", cell: ({ status }) => h(status === "matched" ? "span.badge.win" : "span.badge", status ?? "no run fits") },
     { head: "Estimate at the budget", cell: ({ estimate }) => (isShown(estimate) ? `≈ ${estimate} steps` : NONE) },
     { ...metricColumn(metric), cell: ifRun(metricColumn(metric).cell) },
-    { head: "Against none", cell: ifRun((entry) => verdictLabel(testAt(entry, `NFE ${budget}`, metric, board))) },
+    { head: "Against none", cell: ifRun((entry) => verdictLabel(testAt(entry, { amount: budget, budgeted: true }, metric, board))) },
     { ...samplesColumn, cell: ({ entry }) => entry && samplesColumn.cell(entry) },
   ];
 }

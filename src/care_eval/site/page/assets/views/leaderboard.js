@@ -36,7 +36,7 @@ function ranking(board, ranked, passes, level) {
   const references = [...human, ...board.entries.filter(isAutoregressive)];
   const rows = [...references, ...shown];
   const measured = !isReported(board);
-  const verdicts = { head: "Against none", cell: (row) => row.id && verdictLabel(testAt(row, level, metric, board)) };
+  const verdicts = { head: "Against none", cell: (row) => row.id && verdictLabel(testAt(row, LEVELS.get(level), metric, board)) };
   const columns = [
     { head: "#", kind: "rank", cell: (row) => (Number.isFinite(ranks.get(row)) && metric.higher !== null ? String(ranks.get(row)) : "") },
     sortable("name", { ...entryColumn, cell: (row) => (row.id ? entryLabel(row) : h("b", humanName(board))) }),
@@ -47,7 +47,7 @@ function ranking(board, ranked, passes, level) {
     ]),
     measured && samplesColumn,
   ].flat(3).filter(Boolean);
-  const fairness = level.startsWith("NFE") ? "" : " These rows differ in compute: choose an NFE budget, or see the compute audit.";
+  const fairness = LEVELS.get(level)?.budgeted ? "" : " These rows differ in compute: choose an NFE budget, or see the compute audit.";
   const meaning = measured ? ` Values are means ± one standard error, and a rank is no verdict.${fairness}` : "";
   return [
     table("Leaderboard", columns, rows, (row) => references.includes(row) && "reference"),

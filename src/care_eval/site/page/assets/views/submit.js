@@ -43,7 +43,7 @@ function submitted(key) {
 /** Left undefined, a key stays out of the JSON and gets care-eval's default. */
 function modelConfig(board) {
   const { task = "openwebtext_prefix", prefix_tokens = 64, generate_tokens = 128, n = 250, evaluator, featurizer } = board?.setting ?? {};
-  const steps = levelsOf(board?.entries ?? []).map((level) => parseInt(level)).filter(Boolean);
+  const steps = levelsOf(board?.entries ?? []).map((name) => LEVELS.get(name)).filter(({ budgeted }) => !budgeted).map(({ amount }) => amount);
   return {
     submission_metadata: { submitter: submitted("submitter") || undefined, code_url: submitted("code") || undefined },
     model: { checkpoint_id: submitted("checkpoint") },
