@@ -33,13 +33,12 @@ def _remarks(table: pd.DataFrame) -> Iterator[str]:
     yield _LEGEND.format(a=first["a"], b=first["b"], unit="s or ".join(table["unit"].unique()))
     if ((table["metric"] == "ppl") & (table["outcome"] != "inconclusive")).any():
         yield _PPL_WARNING
-    for setting, rows in by_setting(table[table["outcome"] == "inconclusive"]):
+    inconclusive = table[table["outcome"] == "inconclusive"]
+    for setting, rows in by_setting(inconclusive):
         where = f" on {setting['model']}, {setting['task']}" * (table["setup"].nunique() > 1)
         if lines := [_advice(row, where) for _, row in rows.dropna(subset=["smallest_gap", "df"]).iterrows()]:
             yield "\n".join(lines)
-    if (
-        table["outcome"].eq("inconclusive") & table["smallest_gap"].notna() & table["seeds"].lt(2) & table["p"].isna()
-    ).any():
+    if (inconclusive["smallest_gap"].notna() & inconclusive["seeds"].lt(2) & inconclusive["p"].isna()).any():
         yield "One seed gives no variance, so no test and no advice. Run three or more."
 
 

@@ -29,6 +29,10 @@ class _Parser(Parser):
         self.flag("allow_code_execution", "run HumanEval's generated code, in a sandbox", action="store_true")
         self.flag("archive", "also write archive.zip, for `care-eval verify`", action="store_true")
 
+    def study_flag(self) -> None:
+        default = Path("outputs")
+        self.flag("outputs", f"a run's folder, or results/STUDY (default {default})", "DIR", type=Path, default=default)
+
     def receipts_flag(self) -> None:
         self.flag("receipts", "where `verify --rerun` keeps its receipts (default: your data folder)", "DIR", type=Path)
 
@@ -97,9 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare = command("compare", "does strategy A beat strategy B, at equal compute and temperature?")
     for side in "ab":
         compare.add_argument(side, metavar=side.upper(), help="a strategy; NAME@steps=128,unmask_temp=0.25 narrows it")
-    compare.flag(
-        "outputs", "a run's folder, or results/STUDY (default outputs)", "DIR", type=Path, default=Path("outputs")
-    )
+    compare.study_flag()
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default 0.05 MAUVE or score)", "GAP...")
     for name, kind in {"model": str, "task": str, "steps": int, "nfe": int, **{a.name: a.kind for a in AXES}}.items():
@@ -111,9 +113,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare.json_flag()
 
     frontier = command("frontier", "read a sweep of token_temp at other targets, or beside texts from elsewhere")
-    frontier.flag(
-        "outputs", "a run's folder, or results/STUDY (default outputs)", "DIR", type=Path, default=Path("outputs")
-    )
+    frontier.study_flag()
     frontier.flag("imports", "rows with model, nfe, token_temp, and text or entropy and ppl", "FILE...", type=Path)
     frontier.flag("entropy", "read perplexity at these entropies (default: the human text's)", "H...", type=float)
     frontier.flag("ppl", "read entropy at these perplexities (default: the human text's)", "P...", type=float)

@@ -50,9 +50,8 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
     models = [model for job in plan.score_shards for model in (job.prompts.model, *jobs.demand(job).models)]
     sizes = {model.source: model.memory_gb for model in models if model.on_hub}
     unknown = sum(size is None for size in sizes.values())
-    downloads = f"{sum(filter(None, sizes.values())):.1f} GB of models" + f" besides {unknown} of unknown size" * bool(
-        unknown
-    )
+    downloads = f"{sum(filter(None, sizes.values())):.1f} GB of models"
+    downloads += f" besides {unknown} of unknown size" if unknown else ""
     lines = [
         f"Study {plan.record.name}: {rows[-1][1]} cells, in {len(plan.shards)} generation "
         f"and {len(scoring)} scoring jobs.\n",

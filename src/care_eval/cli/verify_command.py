@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from care_eval.errors import UserError
-from care_eval.verify import score_checks as verify_scores
+from care_eval.verify import score_checks
 from care_eval.verify.archive_checks import verify_archive
 from care_eval.verify.findings import Findings
 from care_eval.verify.rerun_sources import RERUN_SAMPLES, RerunOptions
@@ -91,7 +91,7 @@ def _archive(file: Path, kept: Path | None, rerun: RerunOptions | None) -> int:
 
 
 @contextmanager
-def _progress() -> Iterator[verify_scores.Progress]:
+def _progress() -> Iterator[score_checks.Progress]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("checking", total=1)

@@ -81,29 +81,15 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
 def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
     task, corpus = setting["task"], setting["corpus"]
     generated = Corpus(task=task, data=GENERATED, edition=GENERATED)
-    data = (
-        GENERATED
-        if is_generated_data(generated) and corpus == generated.label
-        else _ELSEWHERE + corpus.partition("@")[0]
-    )
+    is_generated = is_generated_data(generated) and corpus == generated.label
+    data = GENERATED if is_generated else _ELSEWHERE + corpus.partition("@")[0]
     sizes = ["--generate_tokens", setting["generate_tokens"], "--token_temp", setting["token_temp"]]
     sizes += [word for name, level in optional_levels(setting).items() for word in (f"--{name}", level)]
-    scorers = [
-        part
-        for role in ("evaluator", "featurizer")
-        if setting[role]
-        for part in (f"--{role}", _portable(setting[role]))
-    ]
+    roles = [role for role in ("evaluator", "featurizer") if setting[role]]
+    scorers = [word for role in roles for word in (f"--{role}", _portable(setting[role]))]
+    own_data = ["--data", data] if corpus != TASKS[task].source else []
     return [
-        [
-            "--tasks",
-            task,
-            *["--data", data] * (corpus != TASKS[task].source),
-            "--samples",
-            setting["n"],
-            "--seeds",
-            seeds,
-        ],
+        ["--tasks", task, *own_data, "--samples", setting["n"], "--seeds", seeds],
         ["--prefix_tokens", setting["prefix_tokens"], *sizes] if is_text(task) else sizes,
         # The chain scores its own texts.
         scorers * (setting["evaluator"] != "markov"),

@@ -113,10 +113,9 @@ def _code(config: Config) -> Iterator[tuple[str, Path]]:
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
     for number, plugin in enumerate(map(Path, config.plugins), start=1):
         roots[f"plugins/{number}/{slug(plugin.stem)}.py"] = plugin
-        modules = (
-            (each for each in local_modules(plugin) if each.is_relative_to(plugin.parent)) if plugin.is_file() else ()
-        )
-        roots |= {f"plugins/{number}/{each.relative_to(plugin.parent).as_posix()}": each for each in modules}
+        for module in local_modules(plugin) if plugin.is_file() else ():
+            if module.is_relative_to(plugin.parent):
+                roots[f"plugins/{number}/{module.relative_to(plugin.parent).as_posix()}"] = module
     for inside, root in roots.items():
         for file in (root, *root.rglob("*")):
             if file.is_file() and "__pycache__" not in file.relative_to(root).parts:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
@@ -106,12 +105,7 @@ class ShardRun:
         rows = []
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
-            texts: dict[str, Any] = {
-                "prefix": prompt.prefix,
-                "text": text,
-                "token_ids": ids,
-                "text_tokens": text_tokens,
-            }
+            texts = {"prefix": prompt.prefix, "text": text, "token_ids": ids, "text_tokens": text_tokens}
             whole = self._generator.detokenizer.whole(prompt.prefix_ids, ids) if text_tokens < len(ids) else text
             texts["canvas_text"] = None if whole == text else whole
             counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note, note_columns
-from care_eval.store.manifests import read_manifest
+from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import columns_of, metrics_of
@@ -68,8 +68,7 @@ class CellScorer:
 
     @cached_property
     def _prompts(self) -> Prompts:
-        files, _ = read_manifest(self._store.manifest("prompts", self._shard.prompts.stem), self._store)
-        return Prompts.load(files[0])
+        return prompts_of(self._shard, self._store)
 
     @cached_property
     def _score(self) -> Scorer:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from care_eval.stages.score.shard import generated_for
+from care_eval.stages.listings import generated_for
 from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths

@@ -26,9 +26,8 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
     for manifest in filter(Path.exists, jobs.manifests_of(study)):
         try:
             details = check_manifest(manifest, layout.store)[1]
-            unscored = added_metrics(beyond=details.get("metrics", ())) and str(manifest) in jobs.targets(
-                study, "score"
-            )
+            lacking = added_metrics(beyond=details.get("metrics", ()))
+            unscored = lacking and str(manifest) in jobs.targets(study, "score")
             if unscored or (details.get("failed") and retry_failures):
                 yield Stale(manifest)
         except DamagedFile as error:
@@ -50,11 +49,8 @@ def stands_alone(jobs: Jobs, study: str) -> bool:
 
 def seal(layout: Layout, study: str, built: Iterable[Path]) -> None:
     """Record the checksums of the tables and figures that were just `built`, and forget those that are gone."""
-    fresh, present, before = (
-        set(built),
-        list(filter(Path.exists, product_files(layout, study))),
-        _checksums(layout, study),
-    )
+    present = list(filter(Path.exists, product_files(layout, study)))
+    fresh, before = set(built), _checksums(layout, study)
     kept = {file.name: before[file.name] for file in present if file.name in before}
     checksums = kept | {file.name: fingerprint(file) for file in present if file in fresh}
     if checksums != before:

@@ -6,22 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.groups import (
-    FACTORS,
-    ITEMS,
-    by_setting,
-    is_per_item,
-    is_text,
-)
-from care_eval.analysis.groups import text_cells as only_text
+from care_eval.analysis.groups import FACTORS, ITEMS, by_setting, is_per_item, is_text, text_cells
 from care_eval.analysis.paired import mean_with_interval
 from care_eval.notes import NOTE_COLUMNS, notes_of
 from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
-from care_eval.study.declarations.metric import (
-    added_metrics,
-    columns_of,
-    metrics_of,
-)
+from care_eval.study.declarations.metric import added_metrics, columns_of, metrics_of
 from care_eval.verify.submissions.document import Badge, Conditions, Estimate, Result, Submission
 
 _JUDGED = [metric for metric in metrics_of("texts") if metric.verdicts]
@@ -73,7 +62,7 @@ def _number(value: float) -> float | None:
 
 def badges_of(cells: pd.DataFrame) -> tuple[Badge, ...]:
     """A point earns its badge if every prefix task meets it in full."""
-    texts = only_text(cells)
+    texts = text_cells(cells)
     judged = [] if texts.empty else checklist_table(texts).to_dict("records")
     badges = []
     for point, requirement in enumerate(REQUIREMENTS, start=1):
