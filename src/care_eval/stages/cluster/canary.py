@@ -34,7 +34,7 @@ _STEPS, _WRITTEN_TOKENS, _TEXTS = 2, 16, 32
 _STARTS = 3
 _LOCAL_LOCKS = (
     "flock on the store does not hold across nodes, so two jobs may compute the same thing. Start one run at a time, "
-    "or have the file system mounted with flock."
+    "or have the file system mounted with flock"
 )
 
 #: Runs one batch, and gives the tokens that its rate is counted in.
