@@ -306,7 +306,8 @@ class Shard(Spec):
 
     prompts: PromptSet
     decodings: tuple[Decoding, ...]
-    budgets: tuple[Budget, ...] = ()
+    # Its serializer would write the default out, and Snakemake reruns a job whose params differ.
+    budgets: tuple[Budget, ...] = Field(default=(), exclude_if=lambda budgets: not budgets)
     plugins: tuple[StrategyPlugin, ...] = ()
     #: Above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
     likelihood_draws: int = 0
