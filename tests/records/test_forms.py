@@ -212,3 +212,17 @@ def test_a_broken_document_is_named_with_its_line(file, name, content, message):
 def test_a_line_of_many_lists_is_not_taken_for_a_deep_one(file):
     row = {"text": "[" * 500 + '"', "ids": [[1]] * 500}
     assert [record.fields for record in read_records(file("a.jsonl", json.dumps(row)))] == [row]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("a.txt", "你好世界\n" * 3, "utf-16-be"),
+        ("a.txt", "สวัสดี ครับ\n" * 3, "utf-16-be"),
+        ("a.txt", "Привет мир", "utf-32-le"),
+        ("a.csv", "一二三,text\n1,one\n", "utf-16-le"),
+    ],
+)
+def test_text_without_a_mark_is_never_read_as_other_text(file, name, text, encoding):
+    with pytest.raises(UserError, match="byte-order mark"):
+        read(file(name, text.encode(encoding)))

@@ -8,12 +8,10 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.records.record import Record, column_name
-from care_eval.records.text import not_text, read_lines
+from care_eval.records.text import read_lines
 
 _LINES_SEEN, _CHARACTERS_SEEN = 50, 2**20
 _NAMES_ONLY = re.compile(r'"?\w*"?(?:[,;]"?\w+"?)*')
-# No parser would refuse these in a .txt file: a leading null, a control at every other place, a swapped line feed.
-_NO_TEXT = re.compile("^\0|([\0-\x08][^\0-\x08]){3}|\u0a00")
 _JSON_ROW = re.compile(r'\{\s*"\w+"\s*:.*"text"\s*:.*\}|\{\s*"text"\s*:.*\}')
 
 
@@ -41,8 +39,6 @@ def plain_records(
 
 def _filled(path: Path, skipped: Counter[str]) -> Iterator[tuple[int, str]]:
     for number, line in read_lines(path):
-        if number <= 2 and _NO_TEXT.search(line):
-            raise not_text(path, number)
         if line.isspace():
             skipped["blank line"] += 1
         else:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from care_eval.errors import UserError
 from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_limit, unpacks_too_far
 
 _PIECE_CHARACTERS = 2**16
+_CONTROLS = re.compile("[\0-\x08\x0e-\x1a]")
 
 
 def format_suffix(path: Path) -> str:
@@ -45,14 +47,27 @@ def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int
         text, number = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline=""), 1
         try:
             while piece := text.readline(size):
+                if number <= 2 and _is_misread(piece, text.encoding):
+                    raise _not_text(path, number)
                 yield number, piece
                 number += piece[-1] in "\r\n"
         except UnicodeDecodeError as error:
             number += error.object.count(b"\n", 0, error.start)
-            raise not_text(path, number) from None
+            raise _not_text(path, number) from None
 
 
-def not_text(path: Path, number: int) -> UserError:
+def _is_misread(line: str, encoding: str) -> bool:
+    """Unmarked UTF-16 can pass for UTF-8, with half of a line end left over, or for the other byte order."""
+    if encoding == "utf-8":
+        # A text of fixed width may be padded with nulls.
+        text = line[:_PIECE_CHARACTERS].rstrip("\0\r\n")
+        controls = len(_CONTROLS.findall(text))
+        return line[0] == "\0" or 4 * controls > len(text) or (controls > 0 and line.endswith(("\0\n", "\0\r")))
+    # A line feed and a space with their bytes swapped.
+    return encoding.endswith(("-le", "-be")) and ("\u0a00" in line or ("\u2000" in line and " " not in line))
+
+
+def _not_text(path: Path, number: int) -> UserError:
     return UserError(f"{path}, line {number} is not UTF-8, or UTF-16 with a byte-order mark. Save the file as UTF-8.")
 
 
