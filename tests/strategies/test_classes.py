@@ -50,3 +50,11 @@ def test_its_exception_keeps_its_type_and_its_traceback():
 def test_a_mistake_is_refused(given, settings, message):
     with pytest.raises(UserError, match=message):
         method_of_class(given, **settings)
+
+
+def test_a_setting_of_its_own_cannot_be_taken_for_a_common_one():
+    class Wide(Coin):
+        block = 4
+
+    with pytest.raises(UserError, match="Wide has an attribute block"):
+        method_of_class(Wide, block=8)

@@ -8,7 +8,7 @@ from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
 from care_eval.plugins.files import NoFile
 from care_eval.plugins.strategies import load_strategy, strategy_of_class
 from care_eval.strategies.building import assemble, build_strategy
-from care_eval.study.declarations.strategy import Value
+from care_eval.study.declarations.strategy import COMMON, Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
 
 
@@ -26,6 +26,8 @@ def method_of_class(cls: type, /, **settings: Value) -> Method:
     public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
     defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
     remasks, file = issubclass(cls, RemaskingStrategy), NoFile(Path(), cls.__name__)
+    if taken := defaults.keys() & COMMON:
+        raise file.fault(f"has an attribute {taken.pop()}, which every strategy has. Rename it")
     plugin = StrategyPlugin(
         name=cls.__name__, class_name=cls.__name__, remasks=remasks, defaults=defaults, source="", fingerprint=""
     )
