@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -123,3 +124,13 @@ def test_planning_and_help_import_nothing_heavy():
     code = "import sys, care_eval.study.planning.jobs, care_eval.cli.main;"
     code += "print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_job_without_budgets_is_written_as_in_earlier_releases():
+    assert list(json.loads(plan().shards[0].to_json())) == ["prompts", "decodings"]
+
+
+def test_a_default_study_that_is_no_name_is_refused_beside_a_faulty_study():
+    config = config_of({"default_study": ["test"]})
+    with pytest.raises(UserError, match="default_study"):
+        Jobs.of_sound_studies(config | {"studies": config["studies"] | {"empty": {}}})

@@ -12,6 +12,7 @@ from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import fingerprint
+from care_eval.study.planning.jobs import Jobs
 from care_eval.study.plugins.code_digests import code_digest
 from care_eval.study.registry import Registry
 from care_eval.verify.rerun_sources import RerunOptions, Sources
@@ -174,3 +175,16 @@ def test_results_outlive_the_plug_ins_folder(tmp_path, masked_lm, corpus, comman
     assert [job.to_json() for job in again.plan.shards] == [job.to_json() for job in study.plan.shards]
     status, printed, _ = command("plan", "--outputs", out)
     assert (status, printed.splitlines()[4].split()[:3]) == (0, ["mine", "1", "1"])
+
+
+def test_an_installed_strategy_never_stands_in_for_a_file_that_cannot_be_read(tmp_path, monkeypatch):
+    site = tmp_path / "site-packages"
+    (site / "mint-1.dist-info").mkdir(parents=True)
+    (site / "mint-1.dist-info/METADATA").write_text("Name: mint\nVersion: 1")
+    (site / "mint-1.dist-info/entry_points.txt").write_text("[care_eval.strategies]\nmint = mint")
+    (site / "mint.py").write_text(ALONE)
+    monkeypatch.syspath_prepend(site)
+    config = config_of(strategies=["coin"])
+    assert list(Jobs.of_sound_studies(config).plans) == ["test"]
+    with pytest.raises(UserError, match="not valid Python"):
+        Jobs.of_sound_studies(config | {"plugins": [str(save(tmp_path / "own", ALONE + "\n("))]})

@@ -47,6 +47,6 @@ def parse_sound_studies(raw: Mapping[str, Any]) -> tuple[Config, dict[str, str]]
     # A bad name is the whole config's fault, since each study has rules under its name.
     if not faults or len(faults) == len(raw["studies"]) or not all(map(is_study_name, faults)):
         return parse_config(raw), {}
-    default = {"default_study": None} if raw.get("default_study") in faults else {}
+    default = {"default_study": None} if raw.get("default_study") in list(faults) else {}
     sound = {name: study for name, study in raw["studies"].items() if name not in faults}
     return parse_config({**raw, **default, "studies": sound}), faults

@@ -18,7 +18,7 @@ TABLE_SUFFIXES = ("parquet", "tex", "md")
 
 
 class Jobs:
-    def __init__(self, config: Config, faults: dict[str, str] | None = None) -> None:
+    def __init__(self, config: Config, faults: dict[str, str] | None = None, lacks_plugins: bool = False) -> None:
         """With `faults`, a study that cannot be planned is added there, and stops only what asks for it."""
         self.config = config
         self.layout = Layout(None if config.outputs is None else Path(config.outputs))
@@ -27,7 +27,10 @@ class Jobs:
         self.faults = {} if faults is None else faults
         for name in config.studies:
             try:
-                self.plans[name] = plan_study(config, name, self.registry)
+                plan = plan_study(config, name, self.registry)
+                if lacks_plugins and any(plugin.module for shard in plan.shards for plugin in shard.plugins):
+                    raise UserError("This study uses an installed strategy, which that file may be meant to replace.")
+                self.plans[name] = plan
             except UserError as error:
                 if faults is None:
                     raise
@@ -52,9 +55,8 @@ class Jobs:
             jobs = cls(config, faults)
         except UserError:
             unread = {file: fault for file in config.plugins if (fault := _fault_of_plugin(file))}
-            jobs = cls(
-                config.model_copy(update={"plugins": tuple(f for f in config.plugins if f not in unread)}), faults
-            )
+            readable = tuple(file for file in config.plugins if file not in unread)
+            jobs = cls(config.model_copy(update={"plugins": readable}), faults, lacks_plugins=True)
         jobs.default_study = raw.get("default_study") or next(iter(raw["studies"]))
         faults |= {name: "\n".join([*unread.values(), fault]) for name, fault in faults.items()}
         if not jobs.plans:
