@@ -4,7 +4,7 @@ from collections import Counter, namedtuple
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_serializer
 
@@ -192,7 +192,7 @@ def _identity(cell: "Work") -> tuple[Any, ...]:
     return cell.prompts.key, strategy, numbers, *[f"version {cell.version}"] * (cell.version > 1), *optional
 
 
-def _corrected_faults(cell: "Work") -> list[str]:
+def _corrected_faults(cell: "_Declared[Any]") -> list[str]:
     """What was wrong with version 1, 2 and so on. The current version is the next."""
     if cell.plugin is not None:
         return []
@@ -200,11 +200,6 @@ def _corrected_faults(cell: "Work") -> list[str]:
     use = Use(settings, cell.decoding.token_temp, cell.prompts.generate_tokens)
     corrections = (each for each in strategy_info(name).corrections if each.twin or not is_twin(name))
     return [each.fault for each in corrections if each.reaches(use)]
-
-
-def current_version(cell: "Work") -> int:
-    """Of its strategy, under its settings."""
-    return 1 + len(_corrected_faults(cell))
 
 
 def other_version(cell: "Work") -> str | None:
@@ -226,17 +221,22 @@ def version_notes(cells: Iterable["Work"]) -> list[str]:
     ]
 
 
+_Paced = TypeVar("_Paced", Decoding, Budget)
+
+
 @dataclass(frozen=True)
-class Cell:
+class _Declared(Generic[_Paced]):
     prompts: PromptSet
-    decoding: Decoding
+    decoding: _Paced
     plugin: StrategyPlugin | None = None
     #: Of the strategy that made it. The current one, unless another is given.
     version: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "version", self.version or current_version(self))
+        object.__setattr__(self, "version", self.version or 1 + len(_corrected_faults(self)))
 
+
+class Cell(_Declared[Decoding]):
     @cached_property
     def key(self) -> str:
         return digest(STAGE_VERSIONS["samples"], *_identity(self))
@@ -259,17 +259,8 @@ class Cell:
         }
 
 
-@dataclass(frozen=True)
-class BudgetCell:
+class BudgetCell(_Declared[Budget]):
     """A cell whose steps are not known until a job has counted what its budget affords."""
-
-    prompts: PromptSet
-    decoding: Budget
-    plugin: StrategyPlugin | None = None
-    version: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "version", self.version or current_version(self))
 
     @cached_property
     def key(self) -> str:
