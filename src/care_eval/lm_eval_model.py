@@ -122,9 +122,8 @@ class CareEvalLM(LM):
         for request in requests:
             self._check_generation(request)
         texts = []
-        for batch in (
-            requests[start : start + self._batch_size] for start in range(0, len(requests), self._batch_size)
-        ):
+        for start in range(0, len(requests), self._batch_size):
+            batch = requests[start : start + self._batch_size]
             prompts = [self._encode(request.args[0]) for request in batch]
             self._model.require_room(max(map(len, prompts)), self._settings.length)
             decoded = generate(

@@ -98,9 +98,8 @@ class Agreement(RemaskingRule):
 
 class RunningConfidence(RemaskingRule):
     def observe(self, step: Step) -> None:
-        step.memory["total"] = step.memory.get("total", 0) + step.predict().probability(
-            step.visible, step.canvas.tokens
-        )
+        probability = step.predict().probability(step.visible, step.canvas.tokens)
+        step.memory["total"] = step.memory.get("total", 0) + probability
         step.memory["passes"] = step.memory.get("passes", 0) + step.visible.long()
 
     def badness(self, step: Step) -> Tensor:

@@ -34,7 +34,7 @@ class OpenCorpus:
             rows = resolve(self.corpus.info.installed)(min_words)
         else:
             rows = _hub_rows(self.files, self.corpus.info.last_rows)
-        return _joined(rows, min_words) if self.corpus.info.joins_rows else rows
+        return joined(rows, min_words) if self.corpus.info.joins_rows else rows
 
     def records(self) -> Iterator[Record]:
         """A downstream task's items."""
@@ -80,10 +80,10 @@ def _hub_rows(files: tuple[Path, ...], last_rows: int | None) -> Iterator[str]:
     return islice(texts, max(0, total - (last_rows or total)), None)
 
 
-def _joined(sentences: Iterable[str], min_words: int) -> Iterator[str]:
+def joined(parts: Iterable[str], min_words: int) -> Iterator[str]:
     words: list[str] = []
-    for sentence in sentences:
-        words += sentence.split()
+    for part in parts:
+        words += part.split()
         if len(words) >= min_words:
             yield " ".join(words)
             words = []

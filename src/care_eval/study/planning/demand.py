@@ -82,11 +82,8 @@ class Demand:
         rate = rate if self.measured is None else self.measured.seconds_per_token
         if isinstance(self.job, Shard):
             endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
-            return (
-                rate
-                * prompts.expected_samples
-                * (endings + sum(most_passes(c) * tokens_per_pass(c) for c in self.cells))
-            )
+            decoded = sum(most_passes(cell) * tokens_per_pass(cell) for cell in self.cells)
+            return rate * prompts.expected_samples * (endings + decoded)
         if prompts.corpus.info.runs_code:
             return _SECONDS_PER_PROGRAM * prompts.expected_samples * len(self.cells)
         per_sample = rate * (prompts.prefix_tokens + prompts.generate_tokens) + _MAUVE_SECONDS_PER_SAMPLE

@@ -11,16 +11,7 @@ from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.planning.sources import corpus_of
 from care_eval.study.registry import Registry
-from care_eval.study.specs import (
-    Budget,
-    BudgetCell,
-    Cell,
-    Decoding,
-    ModelSpec,
-    PromptSet,
-    Spec,
-    Work,
-)
+from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, base_name, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS
 

@@ -12,14 +12,7 @@ from care_eval.study.planning.record import StudyRecord
 from care_eval.study.planning.requirements import Design
 from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, scoring_of
 from care_eval.study.registry import Registry
-from care_eval.study.specs import (
-    Cell,
-    Decoding,
-    PromptSet,
-    ScoreShard,
-    Shard,
-    Work,
-)
+from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
 

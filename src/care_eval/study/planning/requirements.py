@@ -7,9 +7,7 @@ from functools import cached_property
 
 from care_eval.study.planning.record import NEEDS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import (
-    BASELINE,
-)
+from care_eval.study.strategies import BASELINE
 
 
 @dataclass(frozen=True)

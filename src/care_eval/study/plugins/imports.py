@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from care_eval.study import declarations
+from care_eval.study.layout import PACKAGE
 from care_eval.study.plugins.search_paths import added_folders
 
-_PACKAGE = Path(__file__).resolve().parents[2]
 _FILE_NAME_LENGTH = 200
 
 #: A module's name and its file. A file that is named by its path has an empty name.
@@ -33,11 +33,11 @@ def code_behind(*modules: str) -> list[Path]:
     """
 
     def locate(parts: list[str]) -> Iterable[Module]:
-        return _along(_PACKAGE.parent, parts) if parts[0] == _PACKAGE.name and parts[-1] != "*" else ()
+        return _along(PACKAGE.parent, parts) if parts[0] == PACKAGE.name and parts[-1] != "*" else ()
 
     start = [found for module in modules for found in locate(module.split("."))]
     if unknown := set(modules) - {name for name, _ in start}:
-        raise ModuleNotFoundError(f"{min(unknown)} is no module of {_PACKAGE.name}.")
+        raise ModuleNotFoundError(f"{min(unknown)} is no module of {PACKAGE.name}.")
     if declarations.__name__ in _closure(start, locate, suffix="").values():
         declaring = declarations.declaring_modules("metric", "product", "strategy", "task")
         start += [found for module in declaring for found in locate(module.split("."))]
@@ -52,7 +52,7 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
     folders = [] if installed else [file.parent]
 
     def locate(parts: list[str]) -> Iterable[Module]:
-        if parts[0] in sys.stdlib_module_names or parts[0] == _PACKAGE.name:
+        if parts[0] in sys.stdlib_module_names or parts[0] == PACKAGE.name:
             return ()
         beside = [found for folder in folders for found in _along(folder, parts)]
         return beside or [found for found in _on_path(parts) if parts[0] in installed or is_local(found[1])]
@@ -74,7 +74,7 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
 
 def is_local(file: Path) -> bool:
     """Whether a module outside the standard library is one that its user can be expected to edit."""
-    return not {"site-packages", "dist-packages"} & set(file.parts) and not file.is_relative_to(_PACKAGE)
+    return not {"site-packages", "dist-packages"} & set(file.parts) and not file.is_relative_to(PACKAGE)
 
 
 def _closure(start: list[Module], locate: Callable[[list[str]], Iterable[Module]], suffix: str) -> dict[Path, str]:
