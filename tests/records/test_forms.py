@@ -5,6 +5,7 @@ import json
 import math
 
 import pytest
+import yaml
 
 from care_eval.errors import UserError
 from care_eval.records import read_document, read_records
@@ -174,6 +175,11 @@ def test_yaml_numbers_are_what_they_look_like(file):
 def test_yaml_words_mean_the_same_in_either_version(file, directive):
     text = directive + "[no, On, 'no', y, 042, .5e3, random:fraction=0.1, {a:[1]}]"
     assert read_document(file("a.yaml", text)) == [False, True, "no", "y", 42, 500, "random:fraction=0.1", {"a": [1]}]
+
+
+@pytest.mark.parametrize("digest", ["0186032957820315", "0123456701234567", "4186032957820315", "0e86032957820315"])
+def test_a_digest_that_pyyaml_wrote_stays_text(file, digest):
+    assert read_document(file("a.yaml", yaml.safe_dump({"digest": digest}))) == {"digest": digest}
 
 
 def test_a_json_list_is_read_as_python_writes_it(file):

@@ -15,7 +15,7 @@ _TAG = "tag:yaml.org,2002:"
 # Snakemake takes yes and no for booleans. A digest such as 4186032957e20315 and a date stay text.
 _UNLIKE_1_2 = re.compile(
     r"(?P<bool>[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)|(?P<float>[-+]?\.\d+[eE]\d{1,3})"
-    r"|(?P<str>=|\d{7,}[eE]\d+|\d+[eE]\d{4,}|0o\d+|\d{4}-\d\d?-\d.*)"
+    r"|(?P<str>=|0\d{11,}|\d{7,}[eE]\d+|\d+[eE]\d{4,}|0o\d+|\d{4}-\d\d?-\d.*)"
 )
 
 
