@@ -4,7 +4,8 @@ import pytest
 from support.studies import GRID
 from support.submissions import config_for
 
-from care_eval.cli import run_command
+from care_eval.api import running
+from care_eval.stages.workflow.launch import WorkflowCrashed
 from care_eval.study.planning.plan import plan_study
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
@@ -16,12 +17,17 @@ def run(command, tmp_path, monkeypatch):
     """`care-eval run --config`, up to the study that it would hand to Snakemake."""
     monkeypatch.chdir(tmp_path)
     launched = []
-    monkeypatch.setattr(run_command, "launch", lambda *given: launched.append(given) or 99)
+
+    def stop_here(*given):
+        launched.append(given)
+        raise WorkflowCrashed("stopped")
+
+    monkeypatch.setattr(running, "run_workflow", stop_here)
 
     def run(*flags, **sections):
         (tmp_path / "model_config.json").write_text(json.dumps(config_for(GRID, **sections)))
         status, _, errors = command("run", "--config", "model_config.json", *flags)
-        return (plan_study(launched[-1][0], "run"), launched[-1][1]) if status == 99 else (status, errors)
+        return (plan_study(launched[-1][0], "run"), launched[-1][1]) if launched else (status, errors)
 
     return run
 

@@ -36,11 +36,15 @@ def _described(path: Path, kind: type, classes: StandIns) -> PluginClass:
     bodies = [classes.bodies[each] for each in kind.__mro__ if each in classes.bodies]
     owners = {key: body for body in reversed(bodies) for key in body.values}
     attributes = {key: getattr(kind, key) for key in owners if key not in ("name", "files")}
+    for key, body in (("name", bodies[0]), ("files", owners.get("files", bodies[0]))):
+        if line_number := body.computed.get(key):
+            raise UserError(
+                f"{body.file}, line {line_number}: write {kind.__name__}.{key} out, since it is read unrun."
+            )
     name, files = bodies[0].values.get("name", kind.__name__), getattr(kind, "files", ())
     if not isinstance(name, str) or not isinstance(files, list | tuple) or not all(isinstance(f, str) for f in files):
         raise UserError(
-            f"In {path}, {kind.__name__}.name must be a string and {kind.__name__}.files a list of strings. "
-            "Write them out, since the file is read unrun."
+            f"In {path}, {kind.__name__}.name must be a string and {kind.__name__}.files a list of strings."
         )
     # An inherited list may mean the folder of the file that has it, or the working directory, which is the plug-in's.
     folders = path.parent, owners["files"].file.parent if "files" in owners else path.parent

@@ -14,6 +14,8 @@ from care_eval.study.plugins.imports import local_modules
 class Body(NamedTuple):
     file: Path
     values: dict[str, Any]
+    #: The lines of the values that are not written out.
+    computed: dict[str, int]
 
 
 class StandIns:
@@ -35,7 +37,7 @@ class StandIns:
             # Ends a circle of imports.
             self._made[place] = None
             parents = (self._named(file, ast.unparse(parent).split("."), node.lineno) for parent in node.bases)
-            body = Body(file, dict(_literals(node)))
+            body = _body(file, node)
             try:
                 made = self._made[place] = type(node.name, tuple(filter(None, parents)), body.values)
             except TypeError as error:
@@ -96,13 +98,16 @@ def _imported_as(node: ast.Import | ast.ImportFrom, parts: list[str]) -> Iterato
             yield [*package, *parts]
 
 
-def _literals(node: ast.ClassDef) -> Iterator[tuple[str, Any]]:
+def _body(file: Path, node: ast.ClassDef) -> Body:
+    body = Body(file, {}, {})
     for statement in node.body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None:
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+            continue
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        for name in (name for name in map(ast.unparse, targets) if name.isidentifier() and name[0] != "_"):
             try:
-                value = ast.literal_eval(statement.value)
+                body.values[name] = ast.literal_eval(statement.value)
             except (ValueError, TypeError):
                 # It hides an inherited value, and is no setting.
-                value = None
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            yield from ((name, value) for name in map(ast.unparse, targets) if name.isidentifier() and name[0] != "_")
+                body.values[name], body.computed[name] = None, statement.lineno
+    return body
