@@ -5,6 +5,7 @@ import json
 import math
 
 import pytest
+import yaml
 
 from care_eval.errors import UserError
 from care_eval.records import read_document, read_records
@@ -176,6 +177,11 @@ def test_yaml_words_mean_the_same_in_either_version(file, directive):
     assert read_document(file("a.yaml", text)) == [False, True, "no", "y", 42, 500, "random:fraction=0.1", {"a": [1]}]
 
 
+@pytest.mark.parametrize("digest", ["0186032957820315", "0123456701234567", "4186032957820315", "0e86032957820315"])
+def test_a_digest_that_pyyaml_wrote_stays_text(file, digest):
+    assert read_document(file("a.yaml", yaml.safe_dump({"digest": digest}))) == {"digest": digest}
+
+
 def test_a_json_list_is_read_as_python_writes_it(file):
     content = json.dumps([{"text": "a", "x": math.nan, "top": math.inf, "id": 2**64, "cut": "\ud83d"}])
     (row,) = read_records(file("a.json", content))
@@ -212,3 +218,17 @@ def test_a_broken_document_is_named_with_its_line(file, name, content, message):
 def test_a_line_of_many_lists_is_not_taken_for_a_deep_one(file):
     row = {"text": "[" * 500 + '"', "ids": [[1]] * 500}
     assert [record.fields for record in read_records(file("a.jsonl", json.dumps(row)))] == [row]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("a.txt", "你好世界\n" * 3, "utf-16-be"),
+        ("a.txt", "สวัสดี ครับ\n" * 3, "utf-16-be"),
+        ("a.txt", "Привет мир", "utf-32-le"),
+        ("a.csv", "一二三,text\n1,one\n", "utf-16-le"),
+    ],
+)
+def test_text_without_a_mark_is_never_read_as_other_text(file, name, text, encoding):
+    with pytest.raises(UserError, match="byte-order mark"):
+        read(file(name, text.encode(encoding)))
