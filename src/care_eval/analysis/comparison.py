@@ -30,7 +30,7 @@ def comparison_table(
         rows["outcome"] = verdicts(rows["gap"], rows["p_holm"], metric)
         # In the worst case, Holm's correction asks this of a lone true effect.
         alpha = ALPHA / max(1, rows["p"].count())
-        gap = (gaps or {}).get(metric, metric_named(metric).gap)
+        gap = metric_named(metric).gap if gaps is None else gaps.get(metric)
         advice = pd.DataFrame([_advice(row, gap, alpha) for _, row in rows.iterrows()], rows.index)
         parts.append(rows.join(advice))
     table = pd.concat(parts, ignore_index=True)

@@ -39,7 +39,7 @@ def compare_cells(
     if a == b:
         raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
     metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
-    gaps = dict(_gaps(gap, metrics, cells))
+    gaps = {each.column: each.gap for each in declared(Metric) if each.gap} | dict(_gaps(gap, metrics, cells))
     pairs, left_out = find_pairs(cells, a, b, *allow_unequal)
     table = comparison_table(pairs, metrics, gaps)
     if left_out:
