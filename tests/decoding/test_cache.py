@@ -68,3 +68,15 @@ def test_a_draw_is_reused_only_where_its_noise_and_settings_agree():
         cached, fresh = (run(MARKOV, strategy, 16, 16, cache=own, **changes) for own in (cache, None))
         assert torch.equal(cached.tokens, fresh.tokens)
         assert torch.equal(cached.confidence, fresh.confidence)
+
+
+def test_a_batch_counts_towards_the_bound_until_its_last_row_is_dropped():
+    keys, rows = [((), bytes([number])) for number in range(6)], torch.zeros(6, 10_000)
+    cache = PassCache(5 * rows[0].nbytes)
+    cache.put_rows(keys[:3], rows[:3])
+    cache.get(keys[0])
+    cache.put_rows(keys[3:], rows[3:])
+    kept = [state for key in keys if (state := cache.get(key)) is not None]
+    held = sum({state.untyped_storage().data_ptr(): state.untyped_storage().nbytes() for state in kept}.values())
+    assert (len(kept), held) == (3, 3 * rows[0].nbytes)
+    assert held <= cache.bytes <= cache.max_bytes

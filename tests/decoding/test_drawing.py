@@ -2,10 +2,11 @@ import pytest
 import torch
 from scipy import stats
 from support.denoisers import ALL_STRATEGIES, Counting, Mixing, Scripted, run
+from support.simulated_cuda import simulated_cuda
 
 from care_eval.decoding.noise import Noise, uniform_at
 from care_eval.decoding.sampling import draw_from, tempered
-from care_eval.decoding.step import DecodeSettings
+from care_eval.decoding.step import DecodeSettings, highest
 from care_eval.errors import UserError
 
 
@@ -103,3 +104,21 @@ def test_masks_that_noise_puts_out_of_reach_get_no_candidate():
     for model, unmask_temp in zip(models, (0, 2), strict=True):
         run(model, "none", 14, 14, unmask_temp=unmask_temp)
     assert models[0].head_rows == 14 * 15 // 2 > 2 * models[1].head_rows
+
+
+def test_a_device_draws_the_hosts_noise():
+    addresses = Noise(1, range(4)).addresses(0, "token", 50)
+    with simulated_cuda():
+        there = uniform_at(addresses.to("cuda"), 9).cpu()
+    assert torch.equal(there, uniform_at(addresses, 9))
+
+
+def test_the_highest_scores_are_those_that_sorting_finds():
+    draw = torch.Generator().manual_seed(0)
+    values = torch.tensor([-torch.inf, -1, -0.0, 0, 0.5, torch.inf])
+    score, ties = values[torch.randint(6, (2, 300, 7), generator=draw)]
+    among, count = torch.rand(300, 7, generator=draw) < 0.7, torch.randint(-1, 9, (300,), generator=draw)
+    for breaks in (None, ties):
+        for row, marked in enumerate(highest(score, among, count, breaks)):
+            keys = [(-score[row, at], 0 if breaks is None else -ties[row, at], at) for at in range(7) if among[row, at]]
+            assert marked.nonzero()[:, 0].tolist() == sorted(at for *_, at in sorted(keys)[: max(0, count[row])])

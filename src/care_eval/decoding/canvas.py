@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+_MARKS = bytes.maketrans(b"\0\1", b"#.")
+
 
 @dataclass(frozen=True)
 class Canvas:
@@ -44,7 +46,7 @@ class Canvas:
 
     def line(self, row: int) -> str:
         """`#` for a visible token and `.` for a mask."""
-        return "".join(".#"[not masked] for masked in self.masked[row].tolist())
+        return self.masked.numpy()[row].tobytes().translate(_MARKS).decode()
 
 
 def trace_of(canvases: Sequence[Canvas], row: int) -> list[str]:

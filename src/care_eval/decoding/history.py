@@ -36,14 +36,16 @@ class Recorder:
         self.histories = {row: History() for row in rows}
 
     def note(self, action: Action, where: Tensor, tokens: Tensor) -> None:
-        for row, history in self.histories.items():
-            positions = where[row].nonzero()[:, 0]
-            history.events += (
-                Event(step=len(history.lines), action=action, position=position, token=token)
-                for position, token in zip(positions.tolist(), tokens[row, positions].tolist(), strict=True)
-            )
+        if not self.histories:
+            return
+        rows, positions = where.numpy().nonzero()
+        found = zip(rows.tolist(), positions.tolist(), tokens.numpy()[rows, positions].tolist(), strict=True)
+        for row, position, token in found:
+            if (history := self.histories.get(row)) is not None:
+                history.events.append(Event(step=len(history.lines), action=action, position=position, token=token))
 
     def end_step(self, canvas: Canvas, active: Tensor) -> None:
+        is_active = active.tolist()
         for row, history in self.histories.items():
-            if active[row]:
+            if is_active[row]:
                 history.lines.append(canvas.line(row))

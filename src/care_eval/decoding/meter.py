@@ -9,6 +9,7 @@ from care_eval.decoding.cache import PassCache, canvas_keys
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.decoding.prediction import Prediction
+from care_eval.decoding.transfers import rows_of
 
 
 class Meter:
@@ -46,7 +47,7 @@ class Meter:
         if states and (reusing or (drafts and self._denoiser.reads_previous)):
             self._keep(canvas, asked, states)
         if reusing:
-            states = [kept[active.to(kept.device)] for kept in self._drafts]
+            states = [kept[rows_of(active, kept.device)] for kept in self._drafts]
         recall = None if self._cache is None else (self._cache, canvas)
         return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered)
 
@@ -67,13 +68,13 @@ class Meter:
             self._drafts = [hidden.new_zeros(len(asked), *hidden.shape[1:]) for hidden in states]
         self._drafted[asked] = canvas.tokens.masked_fill(canvas.masked, -1)[asked]
         for kept, hidden in zip(self._drafts, states, strict=True):
-            kept[asked.to(kept.device)] = hidden
+            kept[rows_of(asked, kept.device)] = hidden
 
     def _previous(self, number: int, asked: Tensor) -> tuple[Tensor, Tensor] | None:
         if self._drafted is None or not self._denoiser.reads_previous:
             return None
         kept = self._drafts[number]
-        return kept[asked.to(kept.device)], self._drafted[asked] == -1
+        return kept[rows_of(asked, kept.device)], self._drafted[asked] == -1
 
     def _hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         if self._cache is None:
@@ -84,10 +85,9 @@ class Meter:
         missing = [row for row in range(len(keys)) if row not in states]
         if missing:
             self.passes_run += len(missing)
-            computed = self._denoiser.hidden(canvas.take(missing), context)
-            for row, state in zip(missing, computed, strict=True):
-                states[row] = state
-                self._cache.put(keys[row], state)
-            if len(missing) == len(keys):
+            computed = self._denoiser.hidden(canvas.take(missing) if states else canvas, context)
+            self._cache.put_rows([keys[row] for row in missing], computed)
+            if not states:
                 return computed
+            states.update(zip(missing, computed, strict=True))
         return torch.stack([states[row] for row in range(len(keys))])

@@ -5,8 +5,10 @@ and resuming change nothing, and all cells of a seed share their noise.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,13 +52,27 @@ def _digest(*parts: int | str) -> int:
 
 
 def _stream(states: Tensor, count: int) -> Tensor:
-    return _mix(states.unsqueeze(-1) + torch.arange(1, count + 1, device=states.device) * _INCREMENT)
+    return _mix(states.unsqueeze(-1) + _offsets(count, states.device))
+
+
+@lru_cache(maxsize=16)
+def _offsets(count: int, device: torch.device) -> Tensor:
+    return torch.arange(1, count + 1, device=device) * _INCREMENT
 
 
 def _mix(bits: Tensor) -> Tensor:
-    bits = _shift_right(bits, 30).bitwise_xor_(bits).mul_(_MULTIPLIERS[0])
-    bits = _shift_right(bits, 27).bitwise_xor_(bits).mul_(_MULTIPLIERS[1])
-    return _shift_right(bits, 31).bitwise_xor_(bits)
+    """In place."""
+    if bits.is_cpu:
+        # NumPy has unsigned shifts, and its calls cost less.
+        unsigned = bits.numpy().view(np.uint64)
+        for places, multiplier in zip((30, 27), _MULTIPLIERS, strict=True):
+            unsigned ^= unsigned >> places
+            unsigned *= multiplier % 2**64
+        unsigned ^= unsigned >> 31
+        return bits
+    for places, multiplier in zip((30, 27), _MULTIPLIERS, strict=True):
+        bits.bitwise_xor_(_shift_right(bits, places)).mul_(multiplier)
+    return bits.bitwise_xor_(_shift_right(bits, 31))
 
 
 def _shift_right(bits: Tensor, places: int) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.sampling import draw_from, nucleus, tempered
+from care_eval.decoding.transfers import rows_of, to_device, to_host
 from care_eval.errors import UserError
 
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
@@ -59,7 +61,7 @@ class Prediction:
         if self._active.all():
             return self
         pairs = zip(earlier._states, self._states, strict=True)
-        states = [old.index_put((self._active.to(old.device),), new) for old, new in pairs]
+        states = [old.index_put((rows_of(self._active, old.device),), new) for old, new in pairs]
         return Prediction(self._denoiser, states, earlier._active, self._guidance, untempered=self._untempered)
 
     def read(
@@ -71,14 +73,17 @@ class Prediction:
         An earlier prediction among `aligned` gives its logits.
         """
         where = where & self._active[:, None]
+        peaks: list[Tensor] = []
         columns = [
-            values.logits(where)
+            values._unchecked_logits(where, peaks)
             if isinstance(values, Prediction)
-            else values[where].to(self._states[0].device).split(ROWS_PER_HEAD_CALL)
+            else to_device(values.masked_select(where), self._states[0].device).split(ROWS_PER_HEAD_CALL)
             for values in (self, *aligned)
         ]
         chunks = [measure(*chunk) for chunk in zip(*columns, strict=True)]
-        results = (torch.cat(parts).cpu() for parts in zip(*chunks, strict=True))
+        # The check of the logits travels with the results, so that the device is waited for once.
+        highest, *results = to_host([torch.cat([*parts]) for parts in (peaks, *zip(*chunks, strict=True))])
+        _require_finite(highest)
         return [values.new_zeros(where.shape).masked_scatter_(where, values) for values in results]
 
     def draw(
@@ -117,27 +122,35 @@ class Prediction:
 
     def logits(self, where: Tensor) -> Iterator[Tensor]:
         """The logits at `where` in reading order, some rows at a time. Raises at the end if any was NaN."""
-        device = self._states[0].device
-        # Indices found on the host, and one check for all chunks: a GPU would have to be waited for at each.
-        rows = where[self._active].flatten().nonzero()[:, 0].to(device)
         peaks: list[Tensor] = []
-        for chunk in rows.split(ROWS_PER_HEAD_CALL):
-            logits = self._logits([hidden[chunk // where.shape[1], chunk % where.shape[1]] for hidden in self._states])
+        yield from self._unchecked_logits(where, peaks)
+        _require_finite(torch.cat(peaks))
+
+    def _unchecked_logits(self, where: Tensor, peaks: list[Tensor]) -> Iterator[Tensor]:
+        """Adds each row's largest logit to `peaks`."""
+        device = self._states[0].device
+        # Found on the host: a GPU would have to be waited for.
+        places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
+        for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
+            logits = self._logits([hidden[rows, positions] for hidden in self._states])
             banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
-        # A NaN's argmax is id 0, which would pass for text.
-        if not torch.cat(peaks).isfinite().all():
-            raise UserError(
-                "The model returned logits that are NaN or infinite, so no text was kept. "
-                "Check the checkpoint's weights, or load it in a wider dtype."
-            )
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
         logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)
         if unprompted:
             logits = logits + self._guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
         return logits
+
+
+def _require_finite(peaks: Tensor) -> None:
+    # A NaN's argmax is id 0, which would pass for text.
+    if not peaks.isfinite().all():
+        raise UserError(
+            "The model returned logits that are NaN or infinite, so no text was kept. "
+            "Check the checkpoint's weights, or load it in a wider dtype."
+        )
 
 
 @lru_cache(maxsize=8)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -15,13 +16,18 @@ WARM_UP = 0.3
 
 def share_of(fraction: float, count: int) -> int:
     """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
-    share = Fraction(str(fraction))
-    return share.numerator * count // share.denominator
+    numerator, denominator = _as_written(str(fraction))
+    return numerator * count // denominator
 
 
 def share_of_each(fraction: float, among: Tensor) -> Tensor:
-    counts, inverse = among.sum(dim=1).unique(return_inverse=True)
-    return torch.tensor([share_of(fraction, count) for count in counts.tolist()])[inverse]
+    numerator, denominator = _as_written(str(fraction))
+    return torch.tensor([numerator * count // denominator for count in among.sum(dim=1).tolist()], dtype=torch.long)
+
+
+@lru_cache(maxsize=64)
+def _as_written(fraction: str) -> tuple[int, int]:
+    return Fraction(fraction).as_integer_ratio()
 
 
 class Rule(ABC):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -154,8 +155,14 @@ class Step:
 
 def highest(score: Tensor, among: Tensor, count: Tensor, ties: Tensor | None = None) -> Tensor:
     """Mark each row's `count` highest scores `among` some positions. Ties go by `ties`, then leftmost."""
-    positions = torch.arange(score.shape[1]).expand_as(score)
-    order = positions if ties is None else ties.argsort(dim=1, descending=True, stable=True)
-    ranked = score.double().nan_to_num().masked_fill(~among, -torch.inf).gather(1, order)
-    order = order.gather(1, ranked.argsort(dim=1, descending=True, stable=True))
-    return torch.zeros_like(among).scatter_(1, order, positions < count[:, None]) & among
+    if ties is not None:
+        order = ties.argsort(dim=1, descending=True, stable=True)
+        marked = highest(score.gather(1, order), among.gather(1, order), count)
+        return torch.zeros_like(among).scatter_(1, order, marked)
+    # NumPy's calls cost less than torch's, and it sorts values ten times as fast as either sorts places.
+    allowed, length = among.numpy(), score.shape[1]
+    ranked, wanted = np.where(allowed, score.double().nan_to_num().numpy(), -np.inf), count.numpy()[:, None]
+    bar = np.take_along_axis(np.sort(ranked), length - np.minimum(np.maximum(wanted, 1), length), axis=1)
+    above, level = ranked > bar, ranked == bar
+    level &= level.cumsum(axis=1) <= wanted - above.sum(axis=1, keepdims=True)
+    return torch.from_numpy((above | level) & allowed)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
+from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
@@ -42,7 +43,7 @@ class AutoregressiveDenoiser(Denoiser):
         positions = (self._attends.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         inputs = {"input_ids": ids, "attention_mask": self._attends.long(), "position_ids": positions}
         states, self._past = self.network.body_with_past(
-            self._past, **{name: tensor.to(self.network.device) for name, tensor in inputs.items()}
+            self._past, **{name: to_device(tensor, self.network.device) for name, tensor in inputs.items()}
         )
         return states[:, -1:].expand(-1, canvas.length, -1)
 

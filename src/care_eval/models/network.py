@@ -1,13 +1,16 @@
 """A transformers network as a Denoiser."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
+from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
 
 if TYPE_CHECKING:
@@ -34,15 +37,20 @@ class Framing:
     def lay_out(self, canvas: Canvas) -> tuple[Tensor, Tensor, Tensor]:
         """Token ids padded on the right, which of them are real, and each generated position's place."""
         self.require_context(min(len(prompt) for prompt in canvas.prompts))
-        generated = canvas.tokens.masked_fill(canvas.masked, self.mask_id).tolist()
-        rows = [
-            [*self.before, *prompt, *row, *self.after] for prompt, row in zip(canvas.prompts, generated, strict=True)
-        ]
-        lengths = torch.tensor([len(row) for row in rows])
-        width = int(lengths.max())
-        ids = torch.tensor([row + [self.pad_id] * (width - len(row)) for row in rows])
-        starts = lengths - len(self.after) - canvas.length
-        return ids, torch.arange(width) < lengths[:, None], starts[:, None] + torch.arange(canvas.length)
+        blank, real, places = _frame(self, canvas.prompts, canvas.length)
+        ids = blank.scatter(1, places, canvas.tokens.masked_fill(canvas.masked, self.mask_id))
+        return ids, real.clone(), places.clone()
+
+
+@lru_cache(maxsize=4)
+def _frame(framing: Framing, prompts: tuple[tuple[int, ...], ...], length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The layout of a canvas of masks. A batch keeps its prompts from pass to pass."""
+    rows = [[*framing.before, *prompt, *[framing.mask_id] * length, *framing.after] for prompt in prompts]
+    lengths = torch.tensor([len(row) for row in rows])
+    width = int(lengths.max())
+    ids = torch.from_numpy(np.array([row + [framing.pad_id] * (width - len(row)) for row in rows], dtype=np.int64))
+    starts = lengths - len(framing.after) - length
+    return ids, torch.arange(width) < lengths[:, None], starts[:, None] + torch.arange(length)
 
 
 class NetworkDenoiser(Denoiser):
@@ -52,7 +60,7 @@ class NetworkDenoiser(Denoiser):
         self.mask_id = framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
-        ids, real, places = (tensor.to(self.network.device) for tensor in self.framing.lay_out(canvas))
+        ids, real, places = (to_device(tensor, self.network.device) for tensor in self.framing.lay_out(canvas))
         inputs = self.inputs(ids, places, canvas, context)
         states = self.network.body(**inputs, attention_mask=self._attention_mask(real))
         return states.take_along_dim(places[:, :, None] - int(self.framing.shift), dim=1)

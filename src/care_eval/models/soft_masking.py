@@ -11,6 +11,7 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
+from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
 from care_eval.models.loading.configs import read_config
 from care_eval.models.loading.pretrained import reading, require_shapes
@@ -77,8 +78,8 @@ class SoftMaskedDenoiser(NetworkDenoiser):
         embeddings = self._table[ids]
         if context.previous is not None:
             states, was_masked = context.previous
-            soft = (canvas.masked & was_masked).nonzero().to(ids.device)
-            scales = self._scales(canvas).to(ids.device)
+            soft = to_device((canvas.masked & was_masked).nonzero(), ids.device)
+            scales = to_device(self._scales(canvas), ids.device)
             for chunk in soft.split(ROWS_PER_HEAD_CALL):
                 rows, columns = chunk.unbind(dim=1)
                 blended = self._blend(self.head(states[rows, columns]).float(), scales[rows])
