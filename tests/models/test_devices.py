@@ -53,6 +53,15 @@ def test_the_batch_grows_with_the_memory_and_stays_within_it(tmp_path, masked_lm
     assert 1 == sizes[0] < sizes[1] < sizes[2]
 
 
+@pytest.mark.parametrize("network", [False, True])
+def test_on_a_cpu_a_longer_canvas_gets_a_smaller_batch_and_no_larger_cache(tmp_path, masked_lm, network):
+    study = Study(tmp_path, models=[str(masked_lm) if network else "markov"], generate_tokens=128 - 100 * network)
+    generator = generators.load_generator(study.prepare().plan.shards[0].prompts, study.store)
+    short, long = generator.fitting(canvases=100), generator.fitting(canvases=100_000)
+    assert long.batch_size < short.batch_size
+    assert long.cache_bytes <= short.cache_bytes <= 2**28
+
+
 def run_out_of_memory(monkeypatch, above, after_passes=0):
     hidden, passes = NetworkDenoiser.hidden, []
 

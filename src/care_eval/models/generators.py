@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 # Larger batches are no faster, and a kill loses one batch.
 _LARGEST_BATCH = {"cpu": 16, "mps": 32, "cuda": 64}
 _MARKOV_BATCH = 128
+# On a CPU the cache takes this much, or half of what the weights take, so that a long canvas costs little more memory.
+_CPU_CACHE, _MARKOV_CACHE = 2**28, 2**27
+# markov's passes are so cheap that in a batch of fewer tokens the loop would cost more than sharing them saves.
+_MARKOV_TOKENS = 2**13
 # A CPU's free memory may be shared with other jobs or capped by a scheduler, so little of it is claimed.
 _CPU_BUDGET = 4 * 2**30
 _USABLE_SHARE = 0.7
@@ -47,6 +51,8 @@ class Generator:
     largest_batch: int
     #: Whether the task's prompts are in the model's chat template.
     takes_chat: bool = False
+    most_cached_bytes: int = 2**62
+    smallest_batch: int = 1
 
     def ready(self, chat: bool) -> "Generator":
         """Uses without `chat` must come first, since a model that has its template keeps it."""
@@ -57,8 +63,9 @@ class Generator:
     def fitting(self, canvases: int) -> Fitting:
         """The largest batch for which the cache can keep that many `canvases` of every prompt."""
         cached = canvases * self.canvas_bytes if self.denoiser.cacheable else 0
-        size = max(1, min(self.largest_batch, self.budget_bytes // (self.pass_bytes + cached)))
-        return Fitting(size, max(0, self.budget_bytes - size * self.pass_bytes))
+        affordable = min(self.budget_bytes // (self.pass_bytes + cached), self.most_cached_bytes // max(1, cached))
+        size = min(self.largest_batch, max(self.smallest_batch, affordable))
+        return Fitting(size, min(self.most_cached_bytes, max(0, self.budget_bytes - size * self.pass_bytes)))
 
 
 def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device | None = None) -> "Checkpoint | Plugin":
@@ -83,7 +90,11 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     if prompts.model.family == "markov":
         chain = Chain.load(store.chain(prompts.corpus))
         runtime = {"device": "cpu", "dtype": "float32"}
-        return Generator(MarkovDenoiser(chain, length), chain, runtime, 2**30, 2**12, 8 * length, _MARKOV_BATCH)
+        # Beside states this small, a canvas's key and its draw count too.
+        memory, fewest = (2**30, 2**12, 16 * length + 1024), max(1, _MARKOV_TOKENS // length)
+        return Generator(
+            MarkovDenoiser(chain, length), chain, runtime, *memory, _MARKOV_BATCH, False, _MARKOV_CACHE, fewest
+        )
 
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)
@@ -103,6 +114,9 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     runtime |= {"cuda": str(torch.version.cuda)} if device.type == "cuda" else {}
     runtime |= {"note": opened.note} if opened.note else {}
     budget = int(_USABLE_SHARE * free_bytes(device))
-    budget = min(budget, _CPU_BUDGET) if device.type == "cpu" else budget
-    memory = budget, pass_bytes, length * state_bytes
-    return Generator(denoiser, opened.codec, runtime, *memory, _LARGEST_BATCH[device.type], takes_chat).ready(chat)
+    most_cached = budget
+    if device.type == "cpu":
+        weights = 0 if isinstance(opened, Plugin) else opened.parameters * dtype.itemsize
+        budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, weights // 2)
+    limits = budget, pass_bytes, length * state_bytes, _LARGEST_BATCH[device.type]
+    return Generator(denoiser, opened.codec, runtime, *limits, takes_chat, most_cached).ready(chat)
