@@ -41,7 +41,7 @@ class RemaskingSampler(ABC):
 class _Strategy(ABC):
     """What both kinds of strategy share.
 
-    Every sample gets an instance of its own, so state can live on `self`, and the batch has size 1.
+    For `select`, every sample gets an instance of its own, so state can live on `self`, and the batch has size 1.
     A position is a place in the whole sequence: the prompt, then the generated tokens.
     A number, a word or True or False in the class body is a setting, which `--strategy NAME:KEY=VALUE` changes.
     """
@@ -72,13 +72,24 @@ class _Strategy(ABC):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return given[name]
 
-    @abstractmethod
     def select(self, logits: "torch.Tensor", history: "list[torch.Tensor]", step: int) -> "torch.Tensor":
         """A boolean (batch, length) mask, from (batch, length, vocabulary) logits.
 
         `history` holds the (batch, length) token ids at each step so far, and ends with the sequence as it
         stands. The prompt's rows of `logits` are not the model's: each is certain of its own token.
         """
+        raise NotImplementedError
+
+    def select_batch(
+        self, read: "Callable[..., torch.Tensor]", history: "list[torch.Tensor]", step: int
+    ) -> "torch.Tensor":
+        """Define this in the place of `select` to take the whole batch at once, at a built-in strategy's speed.
+
+        One instance serves the batch, and positions are the generated ones alone. `read(measure, where, *arrays)`
+        calls `measure(logits, *arrays)` on the (rows, vocabulary) logits at the positions `where`, some rows at a
+        time, and gives its numbers as a (batch, length) array. No sample's choice may depend on another's.
+        """
+        raise NotImplementedError
 
 
 class RemaskingStrategy(_Strategy):

@@ -121,6 +121,7 @@ class SimulatedCuda(TorchFunctionMode):
             "is_bf16_supported": self.bfloat16,
             "is_current_stream_capturing": False,
             "mem_get_info": (self.bytes, self.bytes),
+            "get_rng_state": torch.zeros(16, dtype=torch.uint8),
             "memory_allocated": 0,
             "memory_reserved": 0,
             **dict.fromkeys(("set_device", "empty_cache", "manual_seed", "manual_seed_all", "synchronize")),

@@ -37,7 +37,7 @@ class PluginFile:
         try:
             yield
         except Exception as error:
-            if is_out_of_memory(error) and part in ("step", "select"):
+            if is_out_of_memory(error) and part in ("step", "select", "select_batch"):
                 raise
             frames, line = traceback.extract_tb(error.__traceback__)[::-1], ""
             if last := next((frame for frame in frames if frame.filename == str(self.path)), None):

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from care_eval.decoding.loop import Strategy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction
-from care_eval.decoding.remasking import Rule, share_of
-from care_eval.decoding.step import Step, highest
-from care_eval.extensions import RemaskingStrategy
+from care_eval.decoding.remasking import Rule, share_of, share_of_each
+from care_eval.decoding.step import Step
+from care_eval.extensions import RemaskingStrategy, _Strategy
 from care_eval.plugins.files import PluginFile
+from care_eval.plugins.views import View, whole_batch, with_logits
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import StrategyPlugin
 
-# In place of minus infinity, which would turn an entropy that is written out by hand into NaN.
-_IMPOSSIBLE = -1e4
+_Extras = Callable[[View, Any], dict[str, Any]]
 _READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
@@ -36,6 +35,8 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
 
 def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any]) -> Strategy:
     remasks = issubclass(own, RemaskingStrategy)
+    if all(getattr(own, name) is getattr(_Strategy, name) for name in ("select", "select_batch")):
+        raise file.fault("defines neither select nor select_batch")
     caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks))
     return Strategy(ByConfidence(), _PluginRule(caller)) if remasks else Strategy(_PluginOrder(caller=caller))
 
@@ -50,27 +51,57 @@ class _Caller:
     def remember(self, step: Step) -> None:
         step.memory.setdefault("history", []).append(step.canvas)
 
-    def select(self, step: Step, prediction: Prediction, extras: Callable[["_Sample", Any], dict[str, Any]]) -> Tensor:
-        """One call per sample: nothing is padded, batches have no say, and one sample's logits are held at a time."""
-        chosen = torch.zeros_like(step.canvas.masked)
-        seeds = step.addresses("plug-in seed")[:, 0].tolist()
-        for row in step.active.nonzero()[:, 0].tolist():
-            sample = _Sample(self.file, step, row, prediction)
-            instance = self._instance(step, row)
-            instance._given = sample.attributes() | extras(sample, instance)
-            history = sample.history()
-            _seed_global_generators(seeds[row] % 2**32, sample.logits.device)
-            with self.file.blame("select"):
-                answer = instance.select(sample.logits, list(history), step.index)
-            if history[-1][0, : len(sample.prompt)].tolist() != list(sample.prompt):
-                raise self.file.fault("wrote to the prompt in `history`. Only the mask that it returns has an effect")
-            chosen[row] = sample.narrow(answer, "returned", torch.bool)
-            if answer[0, : len(sample.prompt)].any():
-                raise self.file.fault(
-                    f"selected the prompt, which is the first {len(sample.prompt)} positions and must stay. "
-                    "Choose among self.visible or self.masked"
-                )
+    def select(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
+        """`arrays` and `extras` are what this kind of strategy finds on `self`."""
+        arrays = {"visible": step.visible, "masked": step.masked, "confidence": step.confidence} | arrays
+        if self.takes_batch:
+            return self._ask_batch(step, prediction, arrays, extras)
+        # One call per sample, so that batches have no say.
+        chosen, seeds = torch.zeros_like(step.canvas.masked), step.addresses("plug-in seed")[:, 0].tolist()
+        for view, logits in with_logits(self.file, step, prediction):
+            histories = [step.memory.setdefault(("sequences", row), []) for row in range(len(seeds))[view.rows]]
+            known = min(map(len, histories))
+            sequences = [each.split(1) for each in view.sequences(known)]
+            widened, answers = {name: each.split(1) for name, each in view.arrays(arrays).items()}, []
+            for place, (own_logits, history) in enumerate(zip(logits.split(1), histories, strict=True)):
+                sample, instance = view.only(row := view.rows.start + place), self._instance(step, row)
+                history += [each[place] for each in sequences[len(history) - known :]]
+                given = {name: each[place] for name, each in widened.items()}
+                instance._given = sample.attributes() | given | extras(sample, instance)
+                _seed_global_generators(seeds[row] % 2**32, logits.device)
+                with self.file.blame("select"):
+                    answer = instance.select(own_logits, list(history), step.index)
+                chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
+                answers.append(answer.cpu())
+            self._require_prompts_kept(view, torch.cat([each[-1] for each in histories]).cpu(), torch.cat(answers))
         return chosen
+
+    def _require_prompts_kept(self, view: View, sequences: Tensor, answers: Tensor) -> None:
+        if not torch.equal(sequences[:, : view.prompt_length], view.prompts):
+            raise self.file.fault("wrote to the prompt in `history`. Only the mask that it returns has an effect")
+        if answers[:, : view.prompt_length].any():
+            raise self.file.fault(
+                f"selected the prompt, which is the first {view.prompt_length} positions and must stay. "
+                "Choose among self.visible or self.masked"
+            )
+
+    def _ask_batch(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
+        view, instance = whole_batch(self.file, step, prediction), self._instance(step, 0)
+        history = step.memory.setdefault("sequences", [])
+        history += view.sequences(len(history))
+        instance._given = view.attributes() | view.arrays(arrays) | extras(view, instance)
+        before = _global_generators()
+        with self.file.blame("select_batch"):
+            answer = instance.select_batch(view.reader(prediction), list(history), step.index)
+        if _global_generators() != before:
+            raise self.file.fault(
+                "drew random numbers in select_batch, so its samples would depend on the batch. Use self.uniform"
+            )
+        return view.narrow(answer, "returned", torch.bool)
+
+    @property
+    def takes_batch(self) -> bool:
+        return bool(self.kind.select is _Strategy.select)
 
     def _instance(self, step: Step, row: int) -> Any:
         if ("instance", row) not in step.memory:
@@ -81,61 +112,6 @@ class _Caller:
                     f"sets {name} in __init__, where it cannot be a setting. Move it to the class body"
                 )
         return step.memory["instance", row]
-
-
-class _Sample:
-    """One row of the batch, laid out as a plug-in sees it."""
-
-    def __init__(self, file: PluginFile, step: Step, row: int, prediction: Prediction) -> None:
-        self._file, self._step, self.row, self.prompt = file, step, row, step.canvas.prompts[row]
-        where = torch.zeros_like(step.canvas.masked)
-        where[row] = True
-        generated = torch.cat(list(prediction.logits(where)))
-        vocabulary = generated.shape[1]
-        self.mask_id = vocabulary if prediction.mask_id is None else prediction.mask_id
-        # Wide enough that every id of `history` can index it.
-        width = max(vocabulary, self.mask_id + 1, max(self.prompt, default=0) + 1)
-        self.logits = generated.new_full((1, len(self.prompt) + len(generated), width), _IMPOSSIBLE)
-        self.logits[0, len(self.prompt) :, :vocabulary] = generated.clamp_(min=_IMPOSSIBLE)
-        self.logits[0, range(len(self.prompt)), self.prompt] = 0
-
-    def attributes(self) -> dict[str, Any]:
-        step = self._step
-        return {
-            "visible": self.widen(step.visible),
-            "masked": self.widen(step.masked),
-            "confidence": self.widen(step.confidence, 1),
-            "mask_id": self.mask_id,
-            "prompt_length": len(self.prompt),
-            "total_steps": step.block.steps,
-            "uniform": lambda label="": self.widen(step.uniform(f"plug-in {label}"), 0.5),
-        }
-
-    def widen(self, values: Tensor, in_prompt: float = 0) -> Tensor:
-        return pad(values[self.row, None], (len(self.prompt), 0), value=in_prompt).to(self.logits.device)
-
-    def narrow(self, values: Any, verb: str, dtype: torch.dtype | None = None) -> Tensor:
-        shape = tuple(self.logits.shape[:2])
-        if not isinstance(values, Tensor) or values.shape != shape or dtype not in (None, values.dtype):
-            tensor = isinstance(values, Tensor)
-            found = f"a {values.dtype} tensor of shape {tuple(values.shape)}" if tensor else type(values).__name__
-            raise self._file.fault(f"{verb} {found}. It must be a {'boolean ' * bool(dtype)}tensor of shape {shape}")
-        return values[0, len(self.prompt) :].cpu()
-
-    def history(self) -> list[Tensor]:
-        sequences: list[Tensor] = self._step.memory.setdefault(("sequences", self.row), [])
-        for canvas in self._step.memory["history"][len(sequences) :]:
-            tokens = canvas.tokens[self.row].masked_fill(canvas.masked[self.row], self.mask_id)
-            sequences.append(torch.cat([tokens.new_tensor(self.prompt), tokens])[None].to(self.logits.device))
-        return sequences
-
-    def top(self, score: Any, among: Tensor, count: int, noise: Tensor | None = None) -> Tensor:
-        own = self.narrow(score, "gave as its score").double()
-        if own[among[self.row]].isnan().any():
-            raise self._file.fault("gave a score that is NaN, so nothing could be ranked by it")
-        own = own if noise is None else own + noise[self.row]
-        marked = highest(own[None], among[self.row, None], torch.tensor([count]))
-        return pad(marked, (len(self.prompt), 0)).to(self.logits.device)
 
 
 @dataclass(frozen=True)
@@ -149,11 +125,11 @@ class _PluginRule(Rule):
         if step.index < share_of(kind.warmup, step.block.steps):
             return torch.zeros_like(visible)
 
-        def extras(sample: _Sample, instance: Any) -> dict[str, Any]:
-            count = int(visible[sample.row].sum())
-            return {"worst": lambda score: sample.top(score, visible, share_of(instance.fraction, count))}
+        def extras(view: View, instance: Any) -> dict[str, Any]:
+            rows = view.rows
+            return {"worst": lambda score: view.top(score, visible, share_of_each(instance.fraction, visible[rows]))}
 
-        return self.caller.select(step, step.predict() if kind.extra_pass else step.draft, extras)
+        return self.caller.select(step, step.predict() if kind.extra_pass else step.draft, {}, extras)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,20 +139,18 @@ class _PluginOrder(Order):
 
     def choose(self, step: Step) -> Choice:
         self.caller.remember(step)
-        masked, counts = step.masked, self.count(step).tolist()
+        masked, counts = step.masked, self.count(step)
         candidates: Candidates = step.draw(masked)
         confidence = torch.where(masked, candidates.confidence, step.confidence)
         noise = step.perturb(torch.zeros_like(confidence))
 
-        def extras(sample: _Sample, instance: Any) -> dict[str, Any]:
-            return {
-                "candidates": sample.widen(candidates.tokens),
-                "confidence": sample.widen(confidence, 1),
-                "count": counts[sample.row],
-                "best": lambda score: sample.top(score, masked, counts[sample.row], noise),
-            }
+        def extras(view: View, instance: Any) -> dict[str, Any]:
+            own = counts[view.rows]
+            count = own.clone() if self.caller.takes_batch else int(own)
+            return {"count": count, "best": lambda score: view.top(score, masked, own, noise)}
 
-        return self.caller.select(step, step.draft, extras), candidates
+        arrays = {"candidates": candidates.tokens, "confidence": confidence}
+        return self.caller.select(step, step.draft, arrays, extras), candidates
 
 
 def _seed_global_generators(seed: int, device: torch.device) -> None:
@@ -186,3 +160,10 @@ def _seed_global_generators(seed: int, device: torch.device) -> None:
         getattr(torch, device.type).manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
+
+
+def _global_generators() -> tuple[object, ...]:
+    """Their states. That of a GPU can be read without waiting for it."""
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+    _, keys, *place = np.random.get_state()
+    return *(state.numpy().tobytes() for state in states), np.asarray(keys).tobytes(), place, random.getstate()

@@ -1,0 +1,111 @@
+"""A step as a strategy plug-in sees it: samples with their prompts, or the generated positions of a whole batch."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL, Prediction
+from care_eval.decoding.step import Step, highest
+from care_eval.plugins.files import PluginFile
+
+# In place of minus infinity, which would turn an entropy that is written out by hand into NaN.
+_IMPOSSIBLE = -1e4
+# What an array has at the prompt's positions, if not 0.
+_IN_PROMPT = {"confidence": 1}
+
+
+class View:
+    """Some neighbouring rows of the batch, each after its prompt."""
+
+    def __init__(
+        self, file: PluginFile, step: Step, rows: slice, prompt_length: int, mask_id: int, device: torch.device
+    ) -> None:
+        self._file, self._step, self._device = file, step, device
+        self.rows, self.prompt_length, self.mask_id = rows, prompt_length, mask_id
+
+    def only(self, row: int) -> "View":
+        return View(self._file, self._step, slice(row, row + 1), self.prompt_length, self.mask_id, self._device)
+
+    def attributes(self) -> dict[str, Any]:
+        return {
+            "mask_id": self.mask_id,
+            "prompt_length": self.prompt_length,
+            "total_steps": self._step.block.steps,
+            "uniform": lambda label="": self._widen(self._step.uniform(f"plug-in {label}"), 0.5),
+        }
+
+    def arrays(self, of_batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: self._widen(values, _IN_PROMPT.get(name, 0)) for name, values in of_batch.items()}
+
+    def _widen(self, values: Tensor, in_prompt: float) -> Tensor:
+        return pad(values[self.rows], (self.prompt_length, 0), value=in_prompt).to(self._device)
+
+    def narrow(self, values: Any, verb: str, dtype: torch.dtype | None = None) -> Tensor:
+        shape = self.rows.stop - self.rows.start, self.prompt_length + self._step.canvas.length
+        return self._checked(values, verb, shape, dtype).cpu()[:, self.prompt_length :]
+
+    def _checked(self, values: Any, verb: str, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> Tensor:
+        if not isinstance(values, Tensor) or values.shape != shape or dtype not in (None, values.dtype):
+            tensor = isinstance(values, Tensor)
+            found = f"a {values.dtype} tensor of shape {tuple(values.shape)}" if tensor else type(values).__name__
+            raise self._file.fault(f"{verb} {found}. It must be a {'boolean ' * bool(dtype)}tensor of shape {shape}")
+        return values
+
+    @property
+    def prompts(self) -> Tensor:
+        return torch.tensor([prompt[: self.prompt_length] for prompt in self._step.canvas.prompts[self.rows]]).long()
+
+    def sequences(self, start: int) -> list[Tensor]:
+        """The token ids at each step from `start` on."""
+        prompts, canvases = self.prompts, self._step.memory["history"][start:]
+        generated = (each.tokens[self.rows].masked_fill(each.masked[self.rows], self.mask_id) for each in canvases)
+        return [torch.cat([prompts, tokens], dim=1).to(self._device) for tokens in generated]
+
+    def top(self, score: Any, among: Tensor, counts: Tensor, noise: Tensor | None = None) -> Tensor:
+        """`counts` are its own; the rest is the whole batch's."""
+        own, among = self.narrow(score, "gave as its score").double(), among[self.rows]
+        if own.isnan().numpy()[among.numpy()].any():
+            raise self._file.fault("gave a score that is NaN, so nothing could be ranked by it")
+        marked = highest(own if noise is None else own + noise[self.rows], among, counts)
+        return pad(marked, (self.prompt_length, 0)).to(self._device)
+
+    def reader(self, prediction: Prediction) -> Callable[..., Tensor]:
+        """The `read` of `select_batch`."""
+
+        def read(measure: Callable[..., Tensor], where: Tensor, *arrays: Tensor) -> Tensor:
+            def checked(logits: Tensor, *values: Tensor) -> list[Tensor]:
+                measured = measure(logits.clamp_(min=_IMPOSSIBLE), *values)
+                return [self._checked(measured, "gave `read` a function that returned", (len(logits),))]
+
+            where = self.narrow(where, "gave `read` as its positions", torch.bool)
+            return prediction.read(where, checked, *(self.narrow(each, "gave `read`") for each in arrays))[0]
+
+        return read
+
+
+def whole_batch(file: PluginFile, step: Step, prediction: Prediction) -> View:
+    mask_id = -1 if prediction.mask_id is None else prediction.mask_id
+    return View(file, step, slice(0, len(step.active)), 0, mask_id, torch.device("cpu"))
+
+
+def with_logits(file: PluginFile, step: Step, prediction: Prediction) -> Iterator[tuple[View, Tensor]]:
+    """The active samples, as many at a time as need no padding and fit one call of the head."""
+    prompts, active, length = step.canvas.prompts, step.active.tolist(), step.canvas.length
+    for (is_active, prompt_length), run in groupby(range(len(prompts)), lambda row: (active[row], len(prompts[row]))):
+        alike, size = list(run) * is_active, max(1, ROWS_PER_HEAD_CALL // (prompt_length + length))
+        for first in alike[::size]:
+            rows, where = slice(first, min(first + size, alike[-1] + 1)), torch.zeros_like(step.canvas.masked)
+            where[rows] = True
+            generated = torch.cat(list(prediction.logits(where))).unflatten(0, (-1, length))
+            vocabulary = generated.shape[2]
+            mask_id = vocabulary if prediction.mask_id is None else prediction.mask_id
+            view = View(file, step, rows, prompt_length, mask_id, generated.device)
+            # Wide enough that every id of `history` can index it.
+            width = max(vocabulary, mask_id + 1, *(max(prompt, default=0) + 1 for prompt in prompts[rows]))
+            logits = generated.new_full((len(generated), prompt_length + length, width), _IMPOSSIBLE)
+            logits[:, prompt_length:, :vocabulary] = generated.clamp_(min=_IMPOSSIBLE)
+            yield view, logits.scatter_(2, view.prompts[:, :, None].to(logits.device), 0)
