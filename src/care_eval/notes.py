@@ -12,6 +12,7 @@ WORDING = {
     "too_few_texts": "too few texts ({texts} against {references}; {needed} a side needed)",
     "too_many_buckets": "fewer texts than the {buckets} buckets",
     "noisy_mauve": "MAUVE is noisy: {texts} texts a side, under {needed}",
+    "quick_mauve": "MAUVE is by the quick k-means, and equals mauve-text's only within the noise of its seeds",
     "halved_references": "mauve_human sets a random half of the references against the rest",
     "few_other_documents": "the corpus has only {documents} other documents for mauve_human",
     "estimated_self_bleu": "self_bleu is an estimate from {texts:,} texts drawn with a fixed seed",

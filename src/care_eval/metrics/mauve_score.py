@@ -1,21 +1,21 @@
-"""MAUVE from features, by the mauve-text package (GPL-3; called, never copied)."""
+"""MAUVE from features. The divergence curve is the mauve-text package's (GPL-3; called, never copied)."""
 
-import os
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from care_eval.models.threads import one_thread
 from care_eval.notes import note
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
 
 KMEANS_SEEDS = (25, 26, 27, 28, 29)
+# mauve-text's defaults, and what it adds to a seed for k-means.
+_VARIANCE_KEPT, _SCALING, _MIXTURES, _SEED_OFFSET = 0.9, 5, np.linspace(1e-6, 1 - 1e-6, 25), 2
+_THOROUGH, _QUICK = {"nredo": 5, "niter": 500}, {"nredo": 1, "niter": 5}
 
 
 @dataclass(frozen=True)
@@ -27,24 +27,45 @@ class Mauve:
     reason: str = ""
 
 
-def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int) -> Mauve:
-    """Both sides are (texts, features)."""
+def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int, quick: bool = False) -> Mauve:
+    """Both sides are (texts, features). Unless `quick`, each seed gives the histograms that mauve-text gives."""
     if min(len(generated), len(human)) < MAUVE_MIN_TEXTS:
         reason = note("too_few_texts", texts=len(generated), references=len(human), needed=MAUVE_MIN_TEXTS)
         return Mauve(None, reason=reason)
     if len(generated) + len(human) < buckets:
         return Mauve(None, reason=note("too_many_buckets", buckets=buckets))
     # Imports torch and transformers, which takes seconds.
-    from mauve import compute_mauve
+    curve_of = import_module("mauve.compute_mauve").get_divergence_curve_for_multinomials
 
-    # One thread is as fast at this size, and gives the same score on any number of cores.
-    with threadpool_limits(1), _quiet():
-        curves = [
-            compute_mauve(p_features=human, q_features=generated, num_buckets=buckets, seed=seed).divergence_curve
-            for seed in KMEANS_SEEDS
-        ]
-    areas = [_area(curve) for curve in curves]
+    areas = []
+    for labels in _quantised(np.concatenate([generated, human]), buckets, quick):
+        ours, theirs = (np.bincount(side, minlength=buckets) / len(side) for side in np.split(labels, [len(generated)]))
+        areas.append(_area(curve_of(theirs, ours, _MIXTURES, _SCALING)))
     return Mauve(float(np.mean(areas)), float(np.std(areas, ddof=1)))
+
+
+def _quantised(features: np.ndarray, buckets: int, quick: bool) -> list[np.ndarray]:
+    """Each text's bucket, at each seed. The projection draws no random number, so one serves them all."""
+    import faiss
+    from sklearn.decomposition import PCA
+    from sklearn.preprocessing import normalize
+
+    # One thread gives the same score on any number of cores.
+    with one_thread(), warnings.catch_warnings():
+        # Identical texts have no variance to explain.
+        warnings.simplefilter("ignore", RuntimeWarning)
+        units, tall = normalize(features), features.shape[0] > features.shape[1]
+        axes = PCA(svd_solver="covariance_eigh" if quick and tall else "auto").fit(units)
+        kept = int(np.argmax(axes.explained_variance_ratio_.cumsum() >= _VARIANCE_KEPT)) + 1
+        points = axes.transform(units)[:, :kept].astype(np.float32)
+        labels = []
+        for seed in KMEANS_SEEDS:
+            # faiss would warn of small clusters at every call. Sample sizes are reported in `notes`.
+            options = {"seed": seed + _SEED_OFFSET, "min_points_per_centroid": 1, **(_QUICK if quick else _THOROUGH)}
+            clusters = faiss.Kmeans(kept, buckets, **options)
+            clusters.train(points)
+            labels.append(clusters.assign(points)[1])
+    return labels
 
 
 def import_without_networks() -> None:
@@ -63,19 +84,3 @@ def import_without_networks() -> None:
 def _area(curve: np.ndarray) -> float:
     """In curve order. mauve-text sorts the points, misorders ties, and gives equal histograms 0.75."""
     return min(1.0, float(abs(np.trapezoid(curve[:, 1], curve[:, 0]))))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """faiss warns of small clusters from C, at every call; sample sizes are reported in `notes` instead."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere, warnings.catch_warnings():  # noqa: PTH123
-            # Identical texts have no variance for the PCA to explain.
-            warnings.simplefilter("ignore", RuntimeWarning)
-            os.dup2(nowhere.fileno(), 2)
-            yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)

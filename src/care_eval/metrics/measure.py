@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -65,9 +66,10 @@ class Texts:
 class Measurer:
     """Measures many cells against one set of references."""
 
-    def __init__(self, references: Texts, other_features: np.ndarray | None, buckets: int) -> None:
+    def __init__(self, references: Texts, other_features: np.ndarray | None, buckets: int, quick: bool = False) -> None:
         """Without the features of other human texts, `mauve_human` sets half the references against the rest."""
         self._references, self._others, self._buckets = references, other_features, buckets
+        self._quick, self._mauve = quick, partial(mauve_score, buckets=buckets, quick=quick)
         self._human: dict[bytes, tuple[dict[str, Any], list[str]]] = {}
 
     def measure(self, generated: Texts) -> tuple[dict[str, Any], list[str]]:
@@ -77,13 +79,13 @@ class Measurer:
         kept, own = generated[accepted], self._own_references(accepted)
         references = self._references[own]
 
-        mauve = mauve_score(kept.last, references.last, self._buckets)
+        mauve = self._mauve(kept.last, references.last)
         pooled = unfiltered = mauve
         if not np.array_equal(kept.last, kept.pooled):
-            pooled = mauve_score(kept.pooled, references.pooled, self._buckets)
+            pooled = self._mauve(kept.pooled, references.pooled)
         if (filled != accepted).any():
             sides = generated.last[filled], self._references.last[self._own_references(filled)]
-            unfiltered = mauve_score(*sides, self._buckets)
+            unfiltered = self._mauve(*sides)
         if own.tobytes() not in self._human:
             self._human[own.tobytes()] = self._human_columns(own)
         human, human_notes = self._human[own.tobytes()]
@@ -105,6 +107,7 @@ class Measurer:
             **human,
         }
         notes = _count_notes(columns, mauve, unfiltered)
+        notes += [note("quick_mauve")] * (self._quick and unfiltered.value is not None)
         if len(kept):
             notes += _null_notes(columns) + human_notes + _mismatch_notes(kept, references)
         return columns, notes
@@ -117,11 +120,11 @@ class Measurer:
         references, notes = self._references[own], list[str]()
         if self._others is None:
             halves = np.array_split(np.random.default_rng(0).permutation(len(references)), 2)
-            mauve = mauve_score(references.last[halves[0]], references.last[halves[1]], self._buckets)
+            mauve = self._mauve(references.last[halves[0]], references.last[halves[1]])
             notes.append(note("halved_references"))
         else:
             others = self._others[: len(references)]
-            mauve = mauve_score(others, references.last, self._buckets)
+            mauve = self._mauve(others, references.last)
             if len(others) < len(references):
                 notes.append(note("few_other_documents", documents=len(others)))
         if mauve.value is None:

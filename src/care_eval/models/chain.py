@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from care_eval.errors import UserError
+from care_eval.models.threads import one_thread
 from care_eval.store.files import read_table, write_table
 from care_eval.tasks.prompts import Prompt
 
@@ -32,20 +32,20 @@ class Chain:
     @classmethod
     def fit(cls, documents: Callable[[], Iterable[str]], size: int = VOCABULARY_SIZE) -> Self:
         """Count neighbouring pairs of the `size` commonest words. Reads the documents twice."""
-        frequency = Counter(word for text in documents() for word in _WORD.findall(text.lower()))
+        frequency: Counter[str] = Counter()
+        for text in documents():
+            frequency.update(_WORD.findall(text.lower()))
         words = tuple(sorted(frequency, key=lambda word: (-frequency[word], word))[:size])
         if len(words) < 2:
             raise UserError("markov needs a corpus with at least two different English words. Give more text.")
         ids = {word: number for number, word in enumerate(words)}
         counts = np.full((len(words), len(words)), _PSEUDO_COUNT / len(words))
-        pairs = Counter(
-            (ids[first], ids[second])
-            for text in documents()
-            for first, second in pairwise(_WORD.findall(text.lower()))
-            if first in ids and second in ids
-        )
+        pairs: Counter[tuple[int | None, int | None]] = Counter()
+        for text in documents():
+            pairs.update(pairwise(map(ids.get, _WORD.findall(text.lower()))))
         for pair, count in pairs.items():
-            counts[pair] += count
+            if None not in pair:
+                counts[pair] += count
         return cls(words, counts / counts.sum(axis=1, keepdims=True))
 
     def save(self, path: Path, provenance: dict[str, Any]) -> None:
@@ -54,14 +54,14 @@ class Chain:
     @classmethod
     def load(cls, path: Path) -> Self:
         table, _ = read_table(path)
-        return cls(tuple(table["word"].to_pylist()), np.array(table["transitions"].to_pylist()))
+        return cls(tuple(table["word"].to_pylist()), np.stack(table["transitions"].to_numpy()))
 
     @cached_property
     def stationary(self) -> NDArray[np.float64]:
         size = len(self.words)
         # pi (I - P + 1) = 1 has the stationary distribution as its only solution.
         # On one thread, or its last digits would depend on the machine's cores.
-        with threadpool_limits(1):
+        with one_thread():
             return np.linalg.solve((np.eye(size) - self.transitions + 1).T, np.ones(size)).astype(np.float64)
 
     @cached_property
@@ -71,9 +71,16 @@ class Chain:
 
     def visits(self, steps: int) -> NDArray[np.float64]:
         """(start, word): how often a word is expected among the first `steps` words of a walk, the start included."""
+        return self._visits(steps)
+
+    @cached_property
+    def _visits(self) -> Callable[[int], NDArray[np.float64]]:
+        return lru_cache(maxsize=8)(self._solve_visits)
+
+    def _solve_visits(self, steps: int) -> NDArray[np.float64]:
         # The sum S of the first powers of P solves (I - P + pi) S = I - P^steps + steps * pi.
         identity, limit = np.eye(len(self.words)), self.stationary
-        with threadpool_limits(1):
+        with one_thread():
             sides = identity - np.linalg.matrix_power(self.transitions, steps) + steps * limit
             return np.linalg.solve(identity - self.transitions + limit, sides).astype(np.float64)
 
@@ -86,9 +93,13 @@ class Chain:
         cumulative, ids = self.stationary.cumsum(), []
         for uniform in np.random.default_rng([seed, prompt_id]).random(prefix_tokens + generate_tokens):
             ids.append(min(int(cumulative.searchsorted(uniform)), len(self.words) - 1))
-            cumulative = self.transitions[ids[-1]].cumsum()
+            cumulative = self._cumulative[ids[-1]]
         prefix, reference = ids[:prefix_tokens], ids[prefix_tokens:]
         return Prompt(prompt_id, self._text(prefix).lstrip(), prefix, self._text(reference), reference)
+
+    @cached_property
+    def _cumulative(self) -> NDArray[np.float64]:
+        return self.transitions.cumsum(axis=1)
 
     def continuation(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> tuple[str, int]:
         return self._text(ids), len(ids)

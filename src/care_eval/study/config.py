@@ -131,6 +131,8 @@ class Study(Section):
     evaluator: str = DEFAULT_SCORER
     featurizer: str = DEFAULT_SCORER
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
+    #: By default, for cells of more than 1,000 samples.
+    quick_mauve: bool | None = None
     #: The tables and figures to build besides `cells`; by default all that the grids support.
     products: Levels[str] | None = None
     #: Passes for the masked likelihood of each ending.

@@ -369,10 +369,13 @@ class Scoring(Spec):
     frontier: bool = False
     #: Of what marks or measures these cells. A correction raises it, and scores only them again.
     version: int = 1
+    #: Whether MAUVE's k-means makes one short run at each seed, and not mauve-text's five whole ones.
+    quick_mauve: bool = False
 
     @cached_property
     def key(self) -> str:
-        options = filter(None, [self.likelihood_draws, self.languagetool, "frontier" * self.frontier])
+        methods = "frontier" * self.frontier, "quick MAUVE" * self.quick_mauve
+        options = filter(None, [self.likelihood_draws, self.languagetool, *methods])
         corrected = [f"version {self.version}"] * (self.version > 1)
         scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options, *corrected
         return digest(STAGE_VERSIONS["scores"], *scorers)

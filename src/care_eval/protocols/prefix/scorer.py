@@ -13,7 +13,7 @@ from care_eval.models.chain import Chain
 from care_eval.protocols.frontiers.points import frontier_columns, human_band
 from care_eval.store.samples import canvas_texts
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.metric import metrics_of
+from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
@@ -26,6 +26,7 @@ class TextScorer:
         self._shard, self._prompts, self._store, self._scorers = shard, prompts, store, scorers
         self._prefixes = [prompt.prefix for prompt in prompts.prompts]
         self._human_readings: list[Path] = []
+        self._floors: dict[str, float | None] = {}
 
     def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         ends, scoring = samples["text_tokens"].to_pylist(), self._shard.scoring
@@ -46,7 +47,8 @@ class TextScorer:
         references = self._read([p.reference for p in prompts], [p.reference_ids for p in prompts])
         others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
         self._human_readings = self._scorers.take_files_used()
-        return Measurer(references, others.last, self._shard.scoring.mauve_buckets)
+        scoring = self._shard.scoring
+        return Measurer(references, others.last, scoring.mauve_buckets, scoring.quick_mauve)
 
     @property
     def _evaluator(self) -> Evaluator:
@@ -71,11 +73,16 @@ class TextScorer:
         """The distances from a known truth, and those of as many true samples."""
         if self._chain is None:
             return {}
-        prompts = self._prompts.prompts
-        prefixes, references = [p.prefix_ids for p in prompts], [p.reference_ids for p in prompts]
         columns: dict[str, float | None] = {"ppl_true": self._chain.perplexity}
-        for metric in metrics_of("chain"):
-            for column, samples in ((metric.column, token_ids), (metric.human_column, references)):
-                if column and metric.compute:
-                    columns[column] = resolve(metric.compute)(self._chain, prefixes, samples)
+        for metric in (metric for metric in metrics_of("chain") if metric.compute):
+            columns[metric.column] = self._distance(metric, token_ids)
+            if metric.human_column:
+                if metric.column not in self._floors:
+                    references = [prompt.reference_ids for prompt in self._prompts.prompts]
+                    self._floors[metric.column] = self._distance(metric, references)
+                columns[metric.human_column] = self._floors[metric.column]
         return columns
+
+    def _distance(self, metric: Metric, samples: list[list[int]]) -> float | None:
+        assert metric.compute is not None
+        return resolve(metric.compute)(self._chain, [prompt.prefix_ids for prompt in self._prompts.prompts], samples)

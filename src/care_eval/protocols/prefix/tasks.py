@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from care_eval.study.declarations import Reference
 from care_eval.study.declarations.task import Task
+from care_eval.study.protocol import QUICK_MAUVE_ABOVE
 
 if TYPE_CHECKING:
     from care_eval.study.config import Study
@@ -30,6 +31,7 @@ class PrefixTask(Task):
         prompts = shards[0].prompts
         fields = {
             "mauve_buckets": study.mauve_buckets or default_buckets(prompts.samples),
+            "quick_mauve": prompts.samples > QUICK_MAUVE_ABOVE if study.quick_mauve is None else study.quick_mauve,
             "frontier": sweeps_token_temp(cell for shard in shards for cell in shard.work),
         }
         if prompts.model.family == "markov":

@@ -72,7 +72,8 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
-        settings=study.model_dump(mode="json"),
+        # A setting that stored records lack is left out where it is not set, so that they keep their keys.
+        settings=study.model_dump(mode="json", exclude={"quick_mauve"} if study.quick_mauve is None else None),
         score_shards=tuple(job.stem for job in score_shards),
         labels=_labels([job.prompts for job in score_shards]),
         corpora=_corpora([job.prompts for job in score_shards]),
