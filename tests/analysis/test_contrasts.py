@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 from support.paths import real_data
 
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.paired import holm
 
 
 def cells_of(metric="mauve", **strategies):
@@ -63,3 +65,9 @@ def test_the_papers_rule_stands_beside_the_verdict_and_does_not_decide_it():
 def test_the_pareto_front():
     means = pd.DataFrame({"ppl": [10, 20, 20, 30, 5, 10], "mauve": [0.5, 0.9, 0.8, 0.9, np.nan, 0.5]})
     assert pareto_front(means).tolist() == [True, True, False, False, False, True]
+
+
+def test_holms_correction_is_that_of_statsmodels():
+    p = pd.Series(np.random.default_rng(0).choice([0.001, 0.004, 0.02, 0.3, np.nan], 12), index=[5, 3] * 6)
+    assert holm(p).dropna().tolist() == multipletests(p.dropna(), method="holm")[1].tolist()
+    assert holm(p).isna().equals(p.isna())

@@ -1,6 +1,5 @@
 """Equal strategies must seldom get a verdict or an effect, and the advised seeds must give the promised power."""
 
-import gc
 import math
 from itertools import product
 
@@ -17,12 +16,6 @@ from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.analysis.power import cautious_deviation, units_needed
 
 SEVEN = ["none", *"abcdef"]
-
-
-@pytest.fixture(autouse=True)
-def no_collecting(monkeypatch):
-    # statsmodels collects garbage in every Holm correction, which is slow once torch is imported.
-    monkeypatch.setattr(gc, "collect", lambda: 0)
 
 
 def at_most_five_percent(hits):

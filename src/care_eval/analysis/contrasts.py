@@ -7,7 +7,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_steps, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import by_seed, by_setting, judged_metrics
+from care_eval.analysis.groups import by_seed, by_setting, items_of, judged_metrics
 from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.strategies import BASELINE
@@ -24,6 +24,9 @@ def _contrasts(cells: pd.DataFrame, metric: str, where_it_applies: bool) -> Iter
     for setting, group in by_setting(by_steps(cells)):
         if where_it_applies and metric not in judged_metrics(group):
             continue
+        # pandas takes a time for each column, however few the rows.
+        read = ("strategy", "unmask_temp", "steps", "seed", "nfe", metric, f"{metric}_human", items_of(metric))
+        group = group[[column for column in group if column in read]]
         for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
             sides = by_seed(level)
             baseline = sides.pop(BASELINE, None)

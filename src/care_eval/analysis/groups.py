@@ -135,7 +135,8 @@ def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:
 def seed_means(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """A row per setting and factor levels: the number of `seeds`, and each metric's mean and its `_se`."""
     groups = cells.groupby([c for c in (*SETTING, *FACTORS) if c in cells], sort=False, dropna=False)
-    columns = {metric + suffix: groups[metric].agg(how) for metric in metrics for suffix, how in _STATISTICS.items()}
+    found = {suffix: groups[list(dict.fromkeys(metrics))].agg(how) for suffix, how in _STATISTICS.items()}
+    columns = {metric + suffix: found[suffix][metric] for metric in metrics for suffix in found}
     return pd.DataFrame({"seeds": groups.size(), **columns}).reset_index()
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from statsmodels.stats.multitest import multipletests
 
 from care_eval.analysis.groups import higher_is_better, is_per_item, item_means, items_of
 from care_eval.study.protocol import ALPHA
@@ -59,10 +58,10 @@ def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> tuple[pd.I
 
 
 def holm(p_values: pd.Series) -> pd.Series:
-    """Over the values that are there."""
-    tested = p_values.dropna().astype(float)
-    corrected = multipletests(tested, method="holm")[1] if len(tested) else []
-    return pd.Series(corrected, tested.index, dtype=float).reindex(p_values.index)
+    """Over the values that are there. statsmodels' gives the same, after a second of imports."""
+    tested = p_values.reset_index(drop=True).dropna().astype(float).sort_values()
+    corrected = (tested * np.arange(len(tested), 0, -1)).cummax().clip(upper=1)
+    return pd.Series(corrected.reindex(range(len(p_values))).to_numpy(), p_values.index)
 
 
 def verdicts(lead: pd.Series, p_holm: pd.Series, metric: str) -> pd.Series:

@@ -4,13 +4,12 @@ import sys
 from argparse import Namespace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from pydantic import ValidationError
 
 from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
-from care_eval.api.results import Results, load
 from care_eval.errors import UserError
 from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
 from care_eval.store.budgets import is_generated
@@ -21,6 +20,9 @@ from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.registry import Registry, absolute
 from care_eval.verify.submissions.config import ModelConfig
+
+if TYPE_CHECKING:
+    from care_eval.api.results import Results
 
 _PROTOCOL = {
     "strategies": ["none", "high_entropy"],
@@ -33,14 +35,20 @@ _MAX_SEEDS = 1000
 
 
 @overload
-def run(*, dry_run: Literal[False] = False, **options: Unpack[RunOptions]) -> Results: ...
+def run(*, dry_run: Literal[False] = False, **options: Unpack[RunOptions]) -> "Results": ...
 @overload
 def run(*, dry_run: Literal[True], **options: Unpack[RunOptions]) -> str: ...
-def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Results | str:
+def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> "Results | str":
     """Generate, score and analyse a grid of cells. With `dry_run`, say what that would compute and write nothing.
 
     The keywords are the flags of `care-eval run`. If cells fail it raises, and `load` gives the others.
     """
+    done = run_study(dry_run=dry_run, **options)
+    return done if isinstance(done, str) else _load(done)
+
+
+def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path | str:
+    """As `run`, but gives the folder: a command need not wait for pandas."""
     arguments = as_flags(options, RunOptions, further=Grid.model_fields.keys() - {"name", *_FLAG_OF})
     if arguments.model is None and arguments.config is None:
         raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
@@ -78,7 +86,7 @@ def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Results | st
     return _finish(config, registry, arguments, declared)
 
 
-def rescore(**options: Unpack[WorkflowOptions]) -> Results:
+def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
     """Score the samples of the last run in `outputs` again, as `care-eval metrics` does. Generates nothing."""
     arguments = as_flags(options, WorkflowOptions)
     declared = apply_config(arguments)
@@ -98,14 +106,20 @@ def rescore(**options: Unpack[WorkflowOptions]) -> Results:
             f"{missing[0].stem}. Repeat the `care-eval run` that made them."
         )
     mention_ignored_scorers(arguments, plan)
-    return _finish(config, registry, arguments, declared)
+    return _load(_finish(config, registry, arguments, declared))
 
 
-def _finish(config: Config, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Results:
+def _finish(config: Config, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Path:
     run_workflow(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
     if declared is not None:
         conclude(declared, arguments)
-    return load(arguments.outputs)
+    return Path(arguments.outputs)
+
+
+def _load(outputs: Path) -> "Results":
+    from care_eval.api.results import load
+
+    return load(outputs)
 
 
 def scorer_choices(arguments: Namespace, registry: Registry) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The `care-eval` command."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -176,6 +178,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # The process is ours alone. The collector would walk all that pandas imports again and again, and at exit.
+        gc.set_threshold(200_000, 20, 50)
+        atexit.register(gc.freeze)
     name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if name == "lm-eval":
         return dispatch(lambda: argparse.Namespace(command=name, rest=rest))

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from textwrap import fill
 
+import fontTools.subset
 import matplotlib.style
 import pandas as pd
-from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.backends.backend_pdf import FigureCanvasPdf, PdfPages
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from care_eval.analysis.views import SettingView
 from care_eval.report.style import RC, add_title
@@ -18,6 +21,7 @@ from care_eval.report.wording import details, heading
 from care_eval.study.declarations.axis import optional_in
 
 WIDTH_INCHES, ROW_INCHES, _PAGE_INCHES = 7.0, 3.0, 9.0
+_LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
 _CAPTION_CHARACTERS, _WARNING_INCHES = 140, 0.2
 
 
@@ -62,13 +66,45 @@ def warned(page: Figure, warning: str) -> Figure:
 
 
 @contextmanager
-def pdf_pages(path: Path, caption: str = "") -> Iterator[PdfPages]:
+def pdf_pages(path: Path | BytesIO, caption: str = "") -> Iterator[PdfPages]:
     """Without a date, so that the same pages give the same bytes."""
-    with house_style(), PdfPages(path, metadata={"CreationDate": None, "Subject": caption}) as pdf:
+    with house_style(), _plain_fonts(), PdfPages(path, metadata={"CreationDate": None, "Subject": caption}) as pdf:
         yield pdf
 
 
-def write_pdf(path: Path, pages: Iterable[Figure], caption: str) -> None:
+@contextmanager
+def _plain_fonts() -> Iterator[None]:
+    """A PDF places each glyph itself, and cutting a font's layout tables down would take a third of a figure's time."""
+    dropped = getattr(fontTools.subset.Options, "_drop_tables_default", [])
+    dropped += _LAYOUT_TABLES
+    try:
+        yield
+    finally:
+        del dropped[-len(_LAYOUT_TABLES) :]
+
+
+def rehearse() -> None:
+    """Draws a page into nothing, so that what matplotlib sets up at first use is there for all forks."""
+    with house_style():
+        page = Figure(layout="constrained")
+        page.subplots().semilogy([1, 100], label="line")
+        page.legend()
+    write_pdf(BytesIO(), [page], "")
+
+
+def write_pdf(path: Path | BytesIO, pages: Iterable[Figure], caption: str) -> None:
     with pdf_pages(path, caption) as pdf:
         for page in pages:
+            _settle(page)
             pdf.savefig(page)
+
+
+def _settle(page: Figure) -> None:
+    """Does without two costs of saving: a second embedding of each font, and a whole drawing only to lay it out."""
+    # Before matplotlib 3.11 there are no ligatures.
+    for text in page.findobj(Text) if hasattr(Text, "set_fontfeatures") else ():
+        text.set_fontfeatures(["-liga"])
+    if engine := page.get_layout_engine():
+        FigureCanvasPdf(page)
+        engine.execute(page)
+        page.set_layout_engine(None)

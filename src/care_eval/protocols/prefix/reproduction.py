@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_budget
@@ -65,9 +66,10 @@ def _beside(
 ) -> dict[str, Any]:
     levels = {name: number[name] for name in ("strategy", "steps", "budget", "unmask_temp")}
     own = cells if pd.isna(number["budget"]) else budgeted
+    rows = np.ones(len(own), dtype=bool)
     for name, value in levels.items():
-        own = own if pd.isna(value) else own[own[name] == value]
-    values = own.groupby("seed")[number["metric"]].mean().dropna()
+        rows &= pd.isna(value) or own[name].to_numpy() == value
+    values = own[number["metric"]][rows].groupby(own["seed"].to_numpy()[rows]).mean().dropna()
     differences = list(_differences(number, setting))
     comparable = len(values) > 0 and not differences and not number["inconsistency"]
     notes = join_notes(
