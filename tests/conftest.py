@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 from functools import cache
+from unittest.mock import patch
 
 # Tests run side by side, a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -11,13 +12,35 @@ import pytest
 from support.checkpoints import save_gpt2, save_masked_lm, sotu_texts
 from support.families import save_family
 
-# As in scripts/start.py.
+from care_eval.stages.job import keep_freed_memory
+
+# As in every job.
 gc.set_threshold(200_000, 20, 50)
+keep_freed_memory()
 
 
 def pytest_collection_finish():
-    """statsmodels collects garbage in every Holm correction, which would walk all that torch has imported."""
+    """Or the collector would walk all that torch has imported, again and again."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_warm_process():
+    """All workflows of a worker fork their jobs from one process, unless a test changes what imports read."""
+    from support import forks
+
+    from care_eval.stages.warm.starting import warm_process
+
+    with warm_process(forks.SCRIPTS) as variables, patch.dict(os.environ, variables):
+        forks.fork_launched_workflows()
+        yield
+
+
+@pytest.fixture(autouse=True)
+def environment_restored():
+    """Libraries set variables, after which no later test could use the shared warm process."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

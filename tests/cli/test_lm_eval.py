@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import partialmethod
 
 import pytest
 import torch
@@ -10,6 +11,14 @@ from support.plugins import save_plugin
 
 from care_eval.errors import UserError
 from care_eval.models.devices import find_device
+
+
+@pytest.fixture(autouse=True)
+def no_index_of_the_harnesss_own_tasks(monkeypatch):
+    """It reads thousands of files, and these tests bring their tasks."""
+    from lm_eval.tasks import TaskManager
+
+    monkeypatch.setattr(TaskManager, "__init__", partialmethod(TaskManager.__init__, include_defaults=False))
 
 
 def test_its_other_tasks_run_with_the_passes_counted(tmp_path, masked_lm, command, monkeypatch):

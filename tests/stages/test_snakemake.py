@@ -118,6 +118,7 @@ def test_a_fresh_clone_redraws_a_figure_from_its_tables_and_a_dry_run_changes_no
     clone, figure = Clone(tmp_path), "figures/calibration/pareto.pdf"
     shutil.copytree(ROOT / "results/calibration", tmp_path / "results/calibration")
     before = modification_times(tmp_path / "results")
+    assert "generate_shard" not in clone.snakemake(figure, "--dry-run")
     assert "generate_shard" in clone.snakemake("figures/calibration/token_stability.pdf", "--dry-run")
     assert modification_times(tmp_path / "results") == before
     clone.snakemake(figure)

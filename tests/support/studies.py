@@ -18,6 +18,7 @@ from care_eval.stages.score.shard import score_shard
 from care_eval.study.config import parse_config
 from care_eval.study.planning.jobs import Jobs
 from care_eval.tasks import sotu
+from support import forks
 from support.paths import ROOT
 
 GRID = {
@@ -125,7 +126,7 @@ def modification_times(folder, pattern="*"):
 
 
 def care_eval(*arguments, **options):
-    command = [sys.executable, "-m", "care_eval", *map(str, arguments)]
+    command = [*forks.python_m("care_eval", options), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
@@ -149,6 +150,7 @@ class Clone:
 
     def snakemake(self, *arguments, succeeds=True, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        done = subprocess.run(self.command(*arguments), cwd=self.folder, text=True, **pipes, **options)
+        command = [*forks.python_m("snakemake", options), *self.command(*arguments)[3:]]
+        done = subprocess.run(command, cwd=self.folder, text=True, **pipes, **options)
         assert (done.returncode == 0) == succeeds, done.stdout
         return done.stdout

@@ -1,11 +1,14 @@
 # What happens before any job: taking a study in hand, finding its stale files, and the preflight.
 
+import atexit
 from collections import defaultdict
 from contextlib import ExitStack
 
 from care_eval.errors import describe_error
 from care_eval.stages.job import report_mistake, report_note, report_totals
 from care_eval.stages.cluster.slurm import requeue_preempted, wait_for_earlier_jobs
+from care_eval.stages.warm.starting import warm_process
+from care_eval.stages.warm.topics import ON_DEVICE, topics_of
 from care_eval.stages.workflow.staleness import stale_files
 from care_eval.store.locks import locked
 
@@ -56,17 +59,29 @@ def fail(message):
     raise WorkflowError(message)
 
 
+def warm_up(pending):
+    """Jobs on this machine fork from one process, which imports their libraries once."""
+    rules = [rule for rule in pending if not (workflow.non_local_exec and rule in ON_DEVICE)]
+    work = [job_of(stem) for rule in ("generate_shard", "score_shard") if rule in rules for stem in pending[rule]]
+    topics = topics_of(rules, (job for job in work if has_work(JOBS, job)))
+    os.environ.update(HELD.enter_context(warm_process(Path(workflow.basedir, "scripts"), topics)))
+    atexit.register(HELD.close)
+
+
 def check_before_starting():
     from care_eval.stages.prepare.preflight import preflight
 
     if OBSTACLES:
         raise UserError("\n".join(OBSTACLES))
-    pending, wants_gpus = defaultdict(set), False
+    pending, wants_gpus, products = defaultdict(set), False, 0
     for job in workflow.dag.needrun_jobs():
         pending[job.rule.name].add(job.wildcards_dict.get("stem"))
         wants_gpus = wants_gpus or bool(job.resources.get("gpu"))
+        products += "record" in job.input.keys()
+    if not USES_CONDA:
+        warm_up(pending)
     if not SALVAGING:
-        report_totals({stage: len(pending[f"{stage}_shard"]) for stage in ("generate", "score")})
+        report_totals({stage: len(pending[f"{stage}_shard"]) for stage in ("generate", "score")} | {"report": products})
         preflight(JOBS, pending, on_cluster=workflow.non_local_exec, wants_gpus=wants_gpus)
     if workflow.non_local_exec:
         requeue_preempted(Path.cwd(), workflow.remote_execution_settings.seconds_between_status_checks * 3)

@@ -38,7 +38,7 @@ rule table:
         record=record_file,
         cells=lambda wildcards: cells_for(wildcards, find_product("table", wildcards.name)),
         tables=tables_behind("table"),
-        code=lambda wildcards: source("stages.report.tabulate", *find_product("table", wildcards.name).modules),
+        code=table_code,
     output:
         parquet="<results>/tables/{name}.parquet",
         tex="<results>/tables/{name}.tex",

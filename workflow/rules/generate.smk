@@ -5,10 +5,11 @@ rule generate_shard:
         canary=canary_verdict,
     output:
         manifest="<store>/manifests/generate/{stem}.json",
+    # Beside it the job writes {stem}.benchmark.tsv itself: Snakemake could not measure a fork.
     log:
         "<logs>/generate/{stem}.log",
-    benchmark:
-        "<logs>/generate/{stem}.benchmark.tsv"
+    # The longest jobs go first, so that the short ones fill the cores at the end.
+    priority: 1
     conda:
         environment
     threads: job_threads
@@ -23,4 +24,4 @@ rule generate_shard:
     shell:
         "run_script generate_shard --shard {params.shard:q}"
         " --batch_size {params.batch_size} --cache_mb {params.cache_mb}"
-        " --manifest {output.manifest:q} --log {log:q}"
+        " --manifest {output.manifest:q} --log {log:q} --benchmark"

@@ -7,12 +7,13 @@ from importlib.resources import files
 
 from care_eval.stages.workflow.staleness import stands_alone
 from care_eval.study.keys import digest
-from care_eval.study.layout import SUBMISSIONS
+from care_eval.study.layout import PACKAGE, SUBMISSIONS
 from care_eval.study.plugins.imports import code_behind
 from care_eval.study.planning.products import PRODUCTS, caption, find_product
 
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()
+CODE_READ = {}
 
 
 def plan(wildcards):
@@ -69,8 +70,32 @@ def product_names(kind, leave_out=()):
 
 @cache
 def source(*modules):
-    """All code behind these modules, as inputs, so that editing any of it reruns the rules that use it."""
-    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules))))
+    """All code behind these modules."""
+    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules), read=CODE_READ)))
+
+
+@cache
+def last_edit():
+    return max(file.stat().st_mtime for file in PACKAGE.rglob("*.*") if file.suffix != ".pyc" and file.is_file())
+
+
+def edited_since(output, *modules):
+    """As inputs, the code that makes `output` stale. The rest of it would only slow Snakemake down."""
+    if not output.exists() or last_edit() <= (made := output.stat().st_mtime):
+        return []
+    return [file for file in source(*modules) if Path(file).stat().st_mtime > made]
+
+
+def table_code(wildcards):
+    name = wildcards.get("name", "cells")
+    table = LAYOUT.table(plan(wildcards).record.name, name)
+    return edited_since(table, "stages.report.tabulate", *find_product("table", name).modules)
+
+
+def figure_code(wildcards):
+    name = wildcards.get("name", "workflow")
+    figure = LAYOUT.figure(plan(wildcards).record.name, name)
+    return edited_since(figure, "stages.report.draw", *find_product("figure", name).modules)
 
 
 def behind_cells(wildcards):
@@ -82,8 +107,7 @@ def behind_cells(wildcards):
     # Asked for one figure, Snakemake would not look behind a table that exists.
     if study in OPENED and JOBS.tables_outdated(study):
         workflow.dag.forcefiles.add(table)
-    code = source("stages.report.tabulate", *find_product("table", "cells").modules)
-    return {"record": record, "scores": JOBS.targets(study, "score"), "code": code}
+    return {"record": record, "scores": JOBS.targets(study, "score"), "code": table_code(wildcards)}
 
 
 def rule_graph(wildcards):

@@ -4,7 +4,7 @@ rule fetch_model:
         manifest="<store>/manifests/fetch/{role}/{stem}.json",
     log:
         "<logs>/fetch/{role}/{stem}.log",
-    priority: 2
+    priority: 3
     localrule: True
     conda:
         environment
@@ -23,7 +23,7 @@ rule prompts:
         manifest="<store>/manifests/prompts/{stem}.json",
     log:
         "<logs>/prompts/{stem}.log",
-    priority: 1
+    priority: 2
     localrule: True
     conda:
         environment

@@ -2,13 +2,22 @@ DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data
 SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
 
 
+def figure_data_code(wildcards):
+    data = LAYOUT.figure_data(plan(wildcards).record.name, wildcards.file)
+    return edited_since(data, "stages.report.draw", *DATA_FILES[wildcards.file].modules)
+
+
+def summary_code(wildcards):
+    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
+
+
 rule figure:
     """Draw one figure from the study's tables."""
     input:
         record=record_file,
         cells=lambda wildcards: cells_for(wildcards, find_product("figure", wildcards.name)),
         tables=tables_behind("figure"),
-        code=lambda wildcards: source("stages.report.draw", *find_product("figure", wildcards.name).modules),
+        code=figure_code,
     output:
         pdf=report("<figures>/{name}.pdf", caption="../report/caption.rst", category="Figures"),
     log:
@@ -29,7 +38,7 @@ rule figure_data:
     input:
         record=record_file,
         cells=lambda wildcards: cells_for(wildcards, DATA_FILES[wildcards.file]),
-        code=lambda wildcards: source("stages.report.draw", *DATA_FILES[wildcards.file].modules),
+        code=figure_data_code,
     output:
         data="<results>/tables/{file}",
     log:
@@ -47,7 +56,7 @@ rule workflow_figure:
     """Draw the rules that the study runs."""
     input:
         record=record_file,
-        code=lambda wildcards: source("stages.report.draw", *find_product("figure", "workflow").modules),
+        code=figure_code,
     output:
         pdf=report("<figures>/workflow.pdf", caption="../report/caption.rst", category="Figures"),
         graph="<results>/provenance/rule_graph.json",
@@ -68,7 +77,7 @@ rule summary:
     input:
         record=record_file,
         cells="<results>/tables/cells.parquet",
-        code=lambda wildcards: source("stages.report.summarize", *SUMMARY_MODULES),
+        code=summary_code,
     output:
         text="<results>/summary.txt",
     log:

@@ -6,10 +6,9 @@ rule score_shard:
         canary=canary_verdict,
     output:
         manifest="<store>/manifests/score/{stem}.json",
+    # Beside it the job writes {stem}.benchmark.tsv itself: Snakemake could not measure a fork.
     log:
         "<logs>/score/{stem}.log",
-    benchmark:
-        "<logs>/score/{stem}.benchmark.tsv"
     conda:
         environment
     threads: job_threads
@@ -22,4 +21,4 @@ rule score_shard:
         run_code=changes_no_result(JOBS.config.allow_code_execution),
     shell:
         "run_script score_shard --shard {params.shard:q} --run_code {params.run_code}"
-        " --manifest {output.manifest:q} --log {log:q}"
+        " --manifest {output.manifest:q} --log {log:q} --benchmark"

@@ -10,12 +10,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
+from care_eval.stages.usage import benchmarked
 from care_eval.study.layout import Layout
 
 #: Names a file to which jobs append their events, for the command that started them to show.
@@ -51,20 +52,24 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
     parser = argparse.ArgumentParser(description=work.__doc__)
     parser.add_argument("--outputs", default="")
     parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--benchmark", action="store_true")
     parser.add_argument("--failed", type=json.loads, default=argparse.SUPPRESS)
     for name, parse in argument_types.items():
         parser.add_argument(f"--{name}", type=parse, required=True)
     given = sys.argv[1:]
     piped = os.fsdecode(sys.stdin.buffer.read()).split("\0")[:-1] if given[-1:] == ["-"] else []
     arguments = vars(parser.parse_args([*given[:-1], *piped] if piped else given))
-    outputs, log_path = arguments.pop("outputs"), arguments.pop("log")
+    outputs, log_path, benchmarks = (arguments.pop(name) for name in ("outputs", "log", "benchmark"))
     try:
         log_path.parent.mkdir(parents=True, exist_ok=True)
         cause_file(log_path).unlink(missing_ok=True)
         logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
         log.setLevel(logging.INFO)
         keep_freed_memory()
-        work(Layout(Path(outputs) if outputs else None), **arguments)
+        with benchmarked(log_path.with_suffix(".benchmark.tsv")) if benchmarks else nullcontext():
+            work(Layout(Path(outputs) if outputs else None), **arguments)
+        if "record" in arguments:
+            _send(stage="report", job=str(log_path), share=1)
     except Exception as error:
         if isinstance(error, GpuLost) and piped:
             _start_afresh([*piped, "--failed", json.dumps(error.causes)])

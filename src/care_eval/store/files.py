@@ -129,7 +129,7 @@ def read_if_whole(path: Path) -> tuple[pa.Table, dict[str, Any]] | None:
 
 
 def _stamped(content: Mapping[str, Any]) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "libraries": _library_versions(), **content}
+    return {"format_version": FORMAT_VERSION, "libraries": library_versions(), **content}
 
 
 def _supported(path: Path, content: Any) -> dict[str, Any]:
@@ -141,5 +141,5 @@ def _supported(path: Path, content: Any) -> dict[str, Any]:
 
 
 @cache
-def _library_versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     return {"care-eval": __version__, **{name: version(name) for name in _LIBRARIES}}

@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,8 @@ from care_eval.errors import UserError
 from care_eval.records import print_note
 from care_eval.stages.cluster.slurm import wait_for_earlier_jobs
 from care_eval.stages.job import EVENTS_VARIABLE
+from care_eval.stages.warm.starting import warm_process
+from care_eval.stages.warm.topics import NETWORKS, TOPICS, topics_of
 from care_eval.stages.workflow.stopping import stoppable
 from care_eval.stages.workflow.watch import watch
 from care_eval.store.budgets import is_generated
@@ -27,6 +30,11 @@ from care_eval.study.planning.jobs import Jobs
 STUDY = "run"
 _LAST_STUDY = "study.yaml"
 _PROBE_BYTES = 2**20
+# `-m snakemake`, without the second that Python would spend on garbage among the imports and at exit.
+_SNAKEMAKE = (
+    "import atexit, gc, runpy; gc.set_threshold(200_000, 20, 50); atexit.register(gc.freeze); "
+    "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
+)
 
 
 class PartialStudy(UserError):
@@ -60,7 +68,7 @@ def run_workflow(config: Config, arguments: Namespace) -> Layout:
     study = yaml.safe_dump(written, allow_unicode=True)
     folder.mkdir(parents=True, exist_ok=True)
     layout.logs.mkdir(exist_ok=True)
-    events, log = folder.resolve() / "events.jsonl", layout.logs / "snakemake.log"
+    log = layout.logs / "snakemake.log"
 
     with locked(folder / "lock", str(arguments.outputs)):
         # What a killed run left running reads the config and writes the log that are about to be replaced.
@@ -71,29 +79,57 @@ def run_workflow(config: Config, arguments: Namespace) -> Layout:
         write_text(
             folder / "config.yaml", study + f'outputs: ".."\nallow_code_execution: {arguments.allow_code_execution}\n'
         )
-        events.write_text("")
-        environment, started = os.environ | {EVENTS_VARIABLE: str(events)}, _summary_time(layout)
+        started = _summary_time(layout)
+        unstored = [job for job in plan.shards if not all(is_generated(layout.store, cell) for cell in job.work)]
+        expected = topics_of(TOPICS.keys() - {NETWORKS}, unstored) if unstored and not arguments.profile else []
         try:
-            with (
-                log.open("w", encoding="utf-8") as output,
-                stoppable(command, folder, environment, output) as snakemake,
-            ):
-                errors = watch(snakemake, events, noted=lambda note: print_note(from_here(note, layout)))
+            succeeded, errors = _follow(
+                command, folder, log, expected, lambda note: print_note(from_here(note, layout))
+            )
         finally:
             if all(is_generated(layout.store, cell) for cell in plan.work):
                 write_text(arguments.outputs / _LAST_STUDY, study)
 
     summarized = _summary_time(layout) not in (None, started)
-    for note in job_notes(jobs.manifests()) if snakemake.returncode == 0 or summarized else ():
+    for note in job_notes(jobs.manifests()) if succeeded or summarized else ():
         print_note(note)
-    if snakemake.returncode == 0:
+    if succeeded:
         return layout
     _require_room(folder)
     if errors:
         message = from_here(errors[-1], layout)
         raise PartialStudy(message, layout) if summarized else UserError(message)
+    raise _crash(log)
+
+
+def run_target(target: str, cores: str) -> None:
+    """A target of the clone in the working directory, with progress bars in the place of Snakemake's output."""
+    log = Layout(None).logs / f"snakemake-{target}.log"
+    log.parent.mkdir(exist_ok=True)
+    succeeded, errors = _follow([sys.executable, "-c", _SNAKEMAKE, target, "--nocolor", "--cores", cores], Path(), log)
+    if not succeeded:
+        raise UserError(errors[-1]) if errors else _crash(log)
+
+
+def _follow(
+    command: list[str], folder: Path, log: Path, expected: Sequence[str] = (), noted: Callable[[str], None] = print_note
+) -> tuple[bool, list[str]]:
+    """Whether Snakemake succeeded, and the mistakes that it and its jobs reported."""
+    events = log.resolve().with_suffix(".events.jsonl")
+    events.write_text("")
+    with (
+        log.open("w", encoding="utf-8") as output,
+        # Started here, it imports while Snakemake plans.
+        warm_process(pipeline_folder() / "scripts", expected, folder) as warm,
+        stoppable(command, folder, os.environ | warm | {EVENTS_VARIABLE: str(events)}, output) as snakemake,
+    ):
+        errors = watch(snakemake, events, noted=noted)
+    return snakemake.returncode == 0, errors
+
+
+def _crash(log: Path) -> WorkflowCrashed:
     tail = log.read_text(encoding="utf-8", errors="replace").splitlines()[-40:]
-    raise WorkflowCrashed(
+    return WorkflowCrashed(
         "\n".join([*tail, f"The workflow failed; all of its output is in {log}. What is stored is kept."])
     )
 
@@ -123,7 +159,7 @@ def _command(arguments: Namespace) -> list[str]:
     if arguments.cores is not None and arguments.cores < 1:
         raise UserError(f"--cores must be at least 1, but it is {arguments.cores}.")
     pipeline = pipeline_folder()
-    command = [sys.executable, "-m", "snakemake", "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
+    command = [sys.executable, "-c", _SNAKEMAKE, "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
     command += ["archive"] if arguments.archive else []
     command += ["--workflow-profile", str(pipeline / "profiles" / "default")]
     for name in arguments.profile or ():

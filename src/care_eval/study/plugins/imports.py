@@ -17,6 +17,9 @@ _FILE_NAME_LENGTH = 200
 
 #: A module's name and its file. A file that is named by its path has an empty name.
 Module = tuple[str, Path]
+_Locate = Callable[[list[str]], Iterable[Module]]
+#: What each module names.
+_Read = dict[Module, list[Module]]
 
 
 class _Mentions(NamedTuple):
@@ -25,12 +28,13 @@ class _Mentions(NamedTuple):
     file_names: list[str]
 
 
-def code_behind(*modules: str) -> list[Path]:
+def code_behind(*modules: str, read: _Read | None = None) -> list[Path]:
     """The files of these modules of the package, of all that they import from it, and of the data that these name.
 
     Whatever looks declarations up depends on them all. Any other module whose name is computed at run time is not
-    found: give it as another argument.
+    found: give it as another argument. Calls that share a dictionary `read` look at each file once.
     """
+    read = {} if read is None else read
 
     def locate(parts: list[str]) -> Iterable[Module]:
         return _along(PACKAGE.parent, parts) if parts[0] == PACKAGE.name and parts[-1] != "*" else ()
@@ -38,10 +42,13 @@ def code_behind(*modules: str) -> list[Path]:
     start = [found for module in modules for found in locate(module.split("."))]
     if unknown := set(modules) - {name for name, _ in start}:
         raise ModuleNotFoundError(f"{min(unknown)} is no module of {PACKAGE.name}.")
-    if declarations.__name__ in _closure(start, locate, suffix="").values():
-        declaring = declarations.declaring_modules("metric", "product", "strategy", "task")
-        start += [found for module in declaring for found in locate(module.split("."))]
-    return sorted(_closure(start, locate, suffix=""))
+    behind = _closure(start, locate, "", read)
+    if declarations.__name__ in behind.values():
+        if (declaring := (declarations.__name__, PACKAGE)) not in read:
+            names = declarations.declaring_modules("metric", "product", "strategy", "task")
+            read[declaring] = [found for module in names for found in locate(module.split("."))]
+        behind = _closure(start + read[declaring], locate, "", read)
+    return sorted(behind)
 
 
 def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection[str] = ()) -> dict[Path, str]:
@@ -65,7 +72,7 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
         start = [*_along(root, parts), *start]
     while True:
         # Data is left to `files`, since a name may be that of a log which the plug-in writes.
-        found = _closure(start, locate, suffix=".py")
+        found = _closure(start, locate, ".py", {})
         added = [folder for path in found for folder in added_folders(path, file.parent) if folder not in folders]
         if not added:
             return {path: name for path, name in found.items() if path != file}
@@ -77,21 +84,26 @@ def is_local(file: Path) -> bool:
     return not {"site-packages", "dist-packages"} & set(file.parts) and not file.is_relative_to(PACKAGE)
 
 
-def _closure(start: list[Module], locate: Callable[[list[str]], Iterable[Module]], suffix: str) -> dict[Path, str]:
+def _closure(start: list[Module], locate: _Locate, suffix: str, read: _Read) -> dict[Path, str]:
     found: dict[Path, str] = {}
     pending = list(start)
     for name, file in pending:
         known = file in found
         found[file] = found.get(file) or name
-        if known or file.suffix != ".py":
-            continue
-        with suppress(OSError):
-            imports, file_names = _mentions(file.read_bytes())
-            for level, parts in imports:
-                pending += _relative(name, file, level, parts) if level else locate(parts)
-            named = (file.parent / text for text in file_names if text.endswith(suffix))
-            pending += [("", path.resolve()) for path in named if path.is_file()]
+        if not known and file.suffix == ".py":
+            if (name, file) not in read:
+                read[name, file] = list(dict.fromkeys(_named_in(name, file, locate, suffix)))
+            pending += read[name, file]
     return found
+
+
+def _named_in(name: str, file: Path, locate: _Locate, suffix: str) -> Iterator[Module]:
+    with suppress(OSError):
+        imports, file_names = _mentions(file.read_bytes())
+        for level, parts in imports:
+            yield from _relative(name, file, level, parts) if level else locate(parts)
+        named = (file.parent / text for text in file_names if text.endswith(suffix))
+        yield from [("", path.resolve()) for path in named if path.is_file()]
 
 
 def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Iterator[Module]:

@@ -1,0 +1,1 @@
+"""A process that imports the libraries once, and forks each local job."""

@@ -1,0 +1,53 @@
+"""What the warm process imports. A job imports whatever else it needs, so an omission here only costs time."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+
+from care_eval.study.declarations import resolve
+from care_eval.study.planning.products import PRODUCTS
+from care_eval.study.specs import ScoreShard, Shard
+
+NETWORKS = "networks"
+#: Scripts that may use a GPU. A fork could not, once any library had asked the driver for one.
+ON_DEVICE = ("generate_shard", "score_shard", "canary")
+
+
+def _behind(kind: str) -> list[str]:
+    return [f"care_eval.{module}" for product in PRODUCTS if product.kind == kind for module in product.modules]
+
+
+#: In the order of the pipeline, and but for the networks under their script's name. `module:function` is called too.
+TOPICS = {
+    "record": ["care_eval.stages.record", "store.files:library_versions"],
+    NETWORKS: ["care_eval.models.loading.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
+    "prompts": ["care_eval.stages.prepare.prompts", "pyarrow.pandas_compat", "pandas"],
+    "generate_shard": ["care_eval.stages.generate.shard", "pyarrow.pandas_compat", "pandas"],
+    "score_shard": [
+        "care_eval.stages.score.shard",
+        "care_eval.protocols.prefix.scorer",
+        "metrics.mauve_score:import_without_networks",
+    ],
+    "cells": ["care_eval.stages.report.tabulate", "pyarrow.pandas_compat"],
+    "table": ["care_eval.stages.report.tabulate", *_behind("table")],
+    "figure": ["care_eval.stages.report.draw", *_behind("figure"), "report.pages:rehearse"],
+}
+
+
+def topics_of(rules: Iterable[str], work: Iterable[Shard | ScoreShard]) -> list[str]:
+    """For these rules, with `work` to be done on this machine."""
+    models = (
+        model
+        for job in work
+        for model in (
+            [job.prompts.model] if isinstance(job, Shard) else [job.scoring.evaluator, job.scoring.featurizer]
+        )
+    )
+    return [*rules, *[NETWORKS] * any(model.source is not None for model in models)]
+
+
+def preload(topic: str) -> None:
+    for name in TOPICS[topic]:
+        # The job will meet the same fault, and report it.
+        with suppress(Exception):
+            resolve(name)() if ":" in name else import_module(name)

@@ -1,0 +1,13 @@
+"""`module.py ADDRESS MODULE ...` is `python -m MODULE ...`, whose workflow forks from the same warm process."""
+
+import os
+import runpy
+import sys
+
+from support.forks import fork_launched_workflows
+
+from care_eval.stages.warm.starting import WARM_VARIABLE
+
+os.environ[WARM_VARIABLE], module = sys.argv.pop(1), sys.argv.pop(1)
+fork_launched_workflows()
+runpy.run_module(module, run_name="__main__", alter_sys=True)
