@@ -8,13 +8,7 @@ INSTALLED := .venv/installed
 install: $(INSTALLED)
 
 demo: $(INSTALLED)
-	$(BIN)/snakemake demo --cores $(CORES) --quiet rules progress host reason
-	@echo
-	@cat results/demo/summary.txt
-	@echo
-	@echo "Samples: results/store/samples"
-	@echo "Tables:  results/demo/tables"
-	@echo "Figures: figures/demo"
+	@$(BIN)/python -m care_eval.cli.demo_command --cores $(CORES)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup

@@ -118,7 +118,7 @@ studies:
         name: HellaSwag
         tasks: [hellaswag]
 
-  # A real network at short lengths, and a model with a known truth at the paper's. Runs on a CPU.
+  # What `make demo` runs on a CPU: a few texts of a real network to read, and enough of a perfect model's for a verdict.
   demo:
     evaluator: distilgpt2
     featurizer: distilgpt2
@@ -127,20 +127,23 @@ studies:
         models: [roberta-base]
         tasks: [sotu_prefix]
         strategies: [none, high_entropy]
-        steps: [6, 12]
+        steps: [16]
         unmask_temp: [0, 0.25]
-        seeds: [42, 43]
-        samples: 24
+        seeds: [42]
+        samples: 4
         prefix_tokens: 12
-        generate_tokens: 12
+        generate_tokens: 16
       - name: known truth
         models: [markov]
         tasks: [sotu_prefix]
-        strategies: [none, random, high_entropy, random_order]
-        steps: [64, 128]
+        strategies: [none, high_entropy]
+        steps: [16, 32]
+        nfe: [32]
         unmask_temp: [0, 0.25]
         seeds: [42, 43, 44]
         samples: 100
+        prefix_tokens: 8
+        generate_tokens: 32
 
   # A perfect model at the paper's size, so that every deviation from the truth is the sampler's. Downloads nothing.
   calibration:
