@@ -1,37 +1,81 @@
-"""Time and memory at ten times the samples, each in a process of its own."""
+"""Time and memory at ten times the samples and ten times the length, each in a process of its own."""
 
+import json
 import resource
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from statistics import median
+from typing import Any
 
 from benchmarks.studies import paper_grid, prepared
 from benchmarks.timing import Clock, Row
+from benchmarks.trees import Tree, trees
+from care_eval.metrics.mauve_score import import_without_networks
+from care_eval.stages.job import keep_freed_memory
 
-SAMPLES = (250, 2500)
+SAMPLES, ROUNDS = (250, 2500), 3
+LENGTHS = {"markov": (128, 1280), "roberta-base": (12, 120)}
+UNITS = {"generation": "s", "peak memory": "MB", "scoring": "s"}
+SELF_BLEU = """
+import json, time
+from care_eval.metrics.diversity import self_bleu
+texts = json.load(open("texts.json"))
+started = time.perf_counter()
+print(self_bleu(texts[:{count}]), time.perf_counter() - started)
+"""
 
 
-def measure(samples: int) -> tuple[float, float, float]:
-    """Generation's seconds and peak megabytes, and scoring's seconds. `markov` leaves no network to hide behind."""
+def measure(grid: dict[str, Any], scores: bool = True) -> dict[str, float]:
     generating, scoring = Clock(), Clock()
-    with prepared(paper_grid("markov", 128, samples) | {"steps": [16], "unmask_temp": [0.25]}) as study:
+    keep_freed_memory()
+    with prepared(grid) as study:
         with generating.running():
             study.generate()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-        # Imported before the clock starts, since a fixed cost would flatter the ratio.
-        import mauve  # noqa: F401
+        if scores:
+            # Imported before the clock starts, since a fixed cost would flatter the ratio.
+            import_without_networks()
+            import care_eval.protocols.prefix.scorer  # noqa: F401
 
-        with scoring.running():
-            study.score()
-    return generating.seconds, peak, scoring.seconds
+            with scoring.running():
+                study.score()
+    return dict(zip(UNITS, (generating.seconds, peak, scoring.seconds), strict=True))
+
+
+def growth(work: str, name: str, runs: list[dict[str, float]]) -> Row:
+    """Of runs that take turns at the small size and the large one."""
+    before, after = (median(run[name] for run in runs[side::2]) for side in (0, 1))
+    return Row(f"{work}: {name}", f"{before:,.4g} to {after:,.4g} {UNITS[name]}", f"{after / before:.2f} times")
+
+
+def self_bleu_rows() -> Iterator[Row]:
+    with prepared(paper_grid("markov", 128, 5000)) as study:
+        texts = [prompt.reference for prompt in (*study.prompts.prompts, *study.prompts.others)]
+
+    def timed(tree: Tree, count: int) -> list[float]:
+        (tree.root / "texts.json").write_text(json.dumps(texts))
+        return list(map(float, tree.python("-c", SELF_BLEU.format(count=count)).split()))
+
+    with trees() as (release, today):
+        (expected, before), (found, now), (_, few) = timed(release, 10_000), timed(today, 10_000), timed(today, 1000)
+    if abs(found / expected - 1) > 1e-9:
+        raise SystemExit(f"Self-BLEU is {found}, and the release's {expected}.")
+    yield Row("Self-BLEU of 10,000 texts", f"{now:.3g} s against {before:.3g} s", f"{before / now:.2f} times the speed")
+    yield Row("1,000 to 10,000 texts: Self-BLEU", f"{few:.3g} to {now:.3g} s", f"{now / few:.1f} times")
 
 
 def rows() -> Iterator[Row]:
     # A child's peak would start from its parent's, but for the small server in between.
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
-        few, many = pool.map(measure, SAMPLES)
-    names = {"generation": "s", "peak memory of generation": "MB", "scoring": "s"}
-    for (name, unit), before, after in zip(names.items(), few, many, strict=True):
-        measured = f"{before:.3g} {unit} to {after:.3g} {unit}"
-        yield Row(f"{SAMPLES[0]:,} to {SAMPLES[1]:,} samples: {name}", measured, f"{after / before:.2f} times")
+        # `markov` leaves no network to hide behind.
+        grids = [paper_grid("markov", 128, count) | {"steps": [16], "unmask_temp": [0.25]} for count in SAMPLES]
+        runs = list(pool.map(measure, grids * ROUNDS))
+        yield from (growth(f"{SAMPLES[0]:,} to {SAMPLES[1]:,} samples", name, runs) for name in UNITS)
+        for model, lengths in LENGTHS.items():
+            samples = 32 if model == "markov" else 4
+            grids = [paper_grid(model, n, samples) | {"steps": [n // 2], "unmask_temp": [0.25]} for n in lengths]
+            runs = list(pool.map(measure, grids, [False] * 2))
+            yield growth(f"{lengths[0]:,} to {lengths[1]:,} tokens of `{model}`", "peak memory", runs)
+    yield from self_bleu_rows()

@@ -18,6 +18,8 @@ from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import Shard
 from care_eval.tasks.prompts import Prompts
 
+PLUGINS = str(Path(__file__).with_name("plugins.py"))
+
 
 def paper_grid(model: str, length: int, samples: int) -> dict[str, Any]:
     """The paper's 64 + 128 tokens and 64, 128 and 256 steps, scaled to `length` generated tokens."""
@@ -30,7 +32,9 @@ class Prepared:
     """A grid of one model, task and seed, with its prompts cut."""
 
     def __init__(self, folder: Path, grid: dict[str, Any]) -> None:
-        jobs = Jobs(parse_config({"outputs": str(folder), "studies": {"bench": {"grids": [grid]}}}))
+        jobs = Jobs(
+            parse_config({"outputs": str(folder), "plugins": [PLUGINS], "studies": {"bench": {"grids": [grid]}}})
+        )
         self.layout, self.store, self.plan = jobs.layout, jobs.layout.store, jobs.plan("bench")
         self.prompt_set = self.plan.shards[0].prompts
         if (model := self.prompt_set.model).source is not None:

@@ -13,7 +13,7 @@ from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
 
 sys.path.insert(0, str(ROOT))
-from benchmarks import gpu
+from benchmarks import gpu, host
 from benchmarks.plain_loop import STRATEGIES, plain_decode
 
 
@@ -36,3 +36,20 @@ def test_the_gpu_benchmark_counts_no_more_than_its_passes_can_cost():
     per_pass = 2 * 12 * 2 * (4 * 16 * 16 + 3 * 16 * 24)
     # `none` at 8 steps is 8 passes that nothing saves. The grid asks for at most 4 + 8 + 8 + 8 + 15 + 29.
     assert 8 * per_pass < operations < 72 * (per_pass + 16 * 2 * 16 * 50)
+
+
+@pytest.mark.parametrize("strategy", host.STRATEGIES)
+def test_the_device_is_waited_for_once_a_pass(strategy, monkeypatch):
+    monkeypatch.setattr(host, "LENGTH", 20)
+    host.measure(host.STRATEGIES[strategy], steps=1)
+    # high_entropy adds a pass to 4 of 5 steps, and one that fills.
+    assert host.measure(host.STRATEGIES[strategy], steps=5)["waits"] * 5 == {"none": 5, "high_entropy": 10}[strategy]
+
+
+def test_the_free_device_counts_reads_and_blocking_copies_as_waits():
+    with host.FreeDevice() as device:
+        there = torch.ones(3).to(torch.device("meta"))
+        torch.ones(3).to(torch.device("meta"), non_blocking=True)
+        assert (there + 1).cpu().shape == (3,)
+        assert there.any()
+    assert (device.calls, device.waits) == (6, 3)
