@@ -60,6 +60,7 @@ def test_on_a_cpu_a_longer_canvas_gets_a_smaller_batch_and_no_larger_cache(tmp_p
     short, long = generator.fitting(canvases=100), generator.fitting(canvases=100_000)
     assert long.batch_size < short.batch_size
     assert long.cache_bytes <= short.cache_bytes <= 2**28
+    assert generator.fitting(100_000, cache_bytes=0) == (generator.largest_batch, 0)
 
 
 def run_out_of_memory(monkeypatch, above, after_passes=0):

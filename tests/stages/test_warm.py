@@ -72,7 +72,8 @@ def test_a_fork_has_its_jobs_arguments_input_folder_variables_threads_and_own_ra
     variables = {"MINE": "é", "TMPDIR": str(tmp_path), "OMP_NUM_THREADS": "2"}
     jobs = [start(warm, REPORTS, "a b", variables=variables, cwd=tmp_path) for _ in range(2)]
     first, second = (json.loads(job.communicate("piped")[0]) for job in jobs)
-    assert (first["warm"], first["found"]) == (True, [["a b"], "piped", str(tmp_path), "é", str(tmp_path), 2])
+    cores = min(2, psutil.cpu_count(logical=False))
+    assert (first["warm"], first["found"]) == (True, [["a b"], "piped", str(tmp_path), "é", str(tmp_path), cores])
     assert not set(first["draws"]) & set(second["draws"])
 
 
@@ -97,6 +98,29 @@ def test_a_file_that_a_plug_in_keeps_open_is_written_and_its_exit_handlers_run(w
     source = "import atexit, sys\nsys.kept = open('log', 'w')\natexit.register(sys.kept.write, 'last words')"
     start(warm, source, name="plain", cwd=tmp_path).communicate()
     assert (tmp_path / "log").read_text() == "last words"
+
+
+def test_a_plug_ins_threads_workers_and_temporary_folders_end_with_its_job(warm):
+    source = """
+import multiprocessing, sys, tempfile, threading, time
+worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60], daemon=True)
+worker.start()
+sys.kept = tempfile.TemporaryDirectory()
+threading.Timer(0.1, print, [worker.pid, sys.kept.name]).start()
+"""
+    worker, folder = start(warm, source, name="plain").communicate(timeout=30)[0].split()
+    assert (psutil.pid_exists(int(worker)), Path(folder).exists()) == (False, False)
+
+
+def test_after_an_edit_of_the_package_jobs_run_the_new_code(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "src", tmp_path / "src")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    with warm_process(own_scripts(tmp_path)) as variables:
+        source = "import care_eval.errors; print(hasattr(care_eval.errors, 'NEW'))"
+        assert start((tmp_path, variables), source, name="plain").communicate()[0] == "False\n"
+        with (tmp_path / "src/care_eval/errors.py").open("a") as file:
+            file.write("NEW = 1")
+        assert start((tmp_path, variables), source, name="plain").communicate()[0] == "True\n"
 
 
 @pytest.mark.parametrize(("number", "rest"), [(signal.SIGINT, "cleaned up\n"), (signal.SIGKILL, "")])

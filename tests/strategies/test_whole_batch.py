@@ -40,6 +40,11 @@ class UnevenAlone(UnmaskingOrder):
     name = "uneven_alone"
     def select(self, logits, history, step):
         return self.masked & (self.uniform() < 0.6)
+
+class Heir(UnevenAlone):
+    name = "heir"
+    def select_batch(self, read, history, step):
+        return self.best(self.confidence)
 """
 
 
@@ -82,6 +87,11 @@ def test_a_fault_names_the_class(tmp_path, body, message):
     source = "import care_eval, numpy, random, torch\nclass Mine(care_eval.RemaskingStrategy):\n"
     with pytest.raises(UserError, match=f"Mine in .*{message}"):
         written(tmp_path, f"{source} def select_batch(self, read, history, step):\n  {body}", ["Mine"])
+
+
+def test_a_subclasss_method_goes_before_its_parents(tmp_path):
+    found = written(tmp_path, SOURCE, ["heir", "none", "uneven_alone"])
+    assert found["heir"] == found["none"] != found["uneven_alone"]
 
 
 def test_a_class_needs_one_of_the_two_methods(tmp_path):

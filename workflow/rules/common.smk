@@ -5,6 +5,7 @@ import sys
 from snakemake.exceptions import WorkflowError
 
 from care_eval.errors import UserError
+from care_eval.stages.warm.starting import WARM_VARIABLE
 from care_eval.study.config import STAGES
 from care_eval.study.config_file import merged_configs
 from care_eval.study.planning.demand import ALLOW_CPU_VARIABLE
@@ -30,6 +31,8 @@ COMMAND = [
 ]
 shell.prefix(
     "set -euo pipefail; "
+    # A fork would leave conda's environment, or the allocation of a job that lands on the submitting host.
+    + f"export {WARM_VARIABLE}=off; " * (USES_CONDA or not workflow.is_main_process)
     + f"export {ALLOW_CPU_VARIABLE}=1; " * JOBS.config.resources.allow_cpu
     + r"""run_script() {{ printf '%s\0' "${{@:2}}" | {COMMAND[0]:q} {COMMAND[1]:q} "$1" {COMMAND[2]:q} -; }}; """
 )

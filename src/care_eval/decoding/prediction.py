@@ -56,6 +56,10 @@ class Prediction:
     def mask_id(self) -> int | None:
         return self._denoiser.mask_id
 
+    @property
+    def device(self) -> torch.device:
+        return self._states[0].device
+
     def over(self, earlier: "Prediction") -> "Prediction":
         """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""
         if self._active.all():
@@ -77,7 +81,7 @@ class Prediction:
         columns = [
             values._unchecked_logits(where, peaks)
             if isinstance(values, Prediction)
-            else to_device(values.masked_select(where), self._states[0].device).split(ROWS_PER_HEAD_CALL)
+            else to_device(values.masked_select(where), self.device).split(ROWS_PER_HEAD_CALL)
             for values in (self, *aligned)
         ]
         chunks = [measure(*chunk) for chunk in zip(*columns, strict=True)]
@@ -128,7 +132,7 @@ class Prediction:
 
     def _unchecked_logits(self, where: Tensor, peaks: list[Tensor]) -> Iterator[Tensor]:
         """Adds each row's largest logit to `peaks`."""
-        device = self._states[0].device
+        device = self.device
         # Found on the host: a GPU would have to be waited for.
         places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):

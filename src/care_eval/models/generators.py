@@ -60,12 +60,17 @@ class Generator:
             self.denoiser.leave_start_to_chat_template()
         return self
 
-    def fitting(self, canvases: int) -> Fitting:
-        """The largest batch for which the cache can keep that many `canvases` of every prompt."""
-        cached = canvases * self.canvas_bytes if self.denoiser.cacheable else 0
-        affordable = min(self.budget_bytes // (self.pass_bytes + cached), self.most_cached_bytes // max(1, cached))
+    def fitting(self, canvases: int, cache_bytes: int | None = None) -> Fitting:
+        """The largest batch for which the cache can keep that many `canvases` of every prompt.
+
+        `cache_bytes` is the size that a user has given the cache.
+        """
+        most = self.most_cached_bytes if cache_bytes is None else cache_bytes
+        cached = canvases * self.canvas_bytes if self.denoiser.cacheable and most else 0
+        affordable = min(self.budget_bytes // (self.pass_bytes + cached), most // cached if cached else 2**62)
         size = min(self.largest_batch, max(self.smallest_batch, affordable))
-        return Fitting(size, min(self.most_cached_bytes, max(0, self.budget_bytes - size * self.pass_bytes)))
+        room = max(0, self.budget_bytes - size * self.pass_bytes)
+        return Fitting(size, min(most, room) if cache_bytes is None else cache_bytes)
 
 
 def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device | None = None) -> "Checkpoint | Plugin":

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,12 @@ class _Caller:
             known = min(map(len, histories))
             sequences = [each.split(1) for each in view.sequences(known)]
             widened, answers = {name: each.split(1) for name, each in view.arrays(arrays).items()}, []
-            for place, (own_logits, history) in enumerate(zip(logits.split(1), histories, strict=True)):
+            for place, (own_logits, history) in enumerate(zip(logits, histories, strict=True)):
                 sample, instance = view.only(row := view.rows.start + place), self._instance(step, row)
                 history += [each[place] for each in sequences[len(history) - known :]]
                 given = {name: each[place] for name, each in widened.items()}
                 instance._given = sample.attributes() | given | extras(sample, instance)
-                _seed_global_generators(seeds[row] % 2**32, logits.device)
+                _seed_global_generators(seeds[row] % 2**32, own_logits.device)
                 with self.file.blame("select"):
                     answer = instance.select(own_logits, list(history), step.index)
                 chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
@@ -99,9 +100,10 @@ class _Caller:
             )
         return view.narrow(answer, "returned", torch.bool)
 
-    @property
+    @cached_property
     def takes_batch(self) -> bool:
-        return bool(self.kind.select is _Strategy.select)
+        """By the nearest class that defines either method."""
+        return "select" not in next(own for own in map(vars, self.kind.__mro__) if {"select", "select_batch"} & {*own})
 
     def _instance(self, step: Step, row: int) -> Any:
         if ("instance", row) not in step.memory:

@@ -92,11 +92,13 @@ def whole_batch(file: PluginFile, step: Step, prediction: Prediction) -> View:
     return View(file, step, slice(0, len(step.active)), 0, mask_id, torch.device("cpu"))
 
 
-def with_logits(file: PluginFile, step: Step, prediction: Prediction) -> Iterator[tuple[View, Tensor]]:
+def with_logits(file: PluginFile, step: Step, prediction: Prediction) -> Iterator[tuple[View, list[Tensor]]]:
     """The active samples, as many at a time as need no padding and fit one call of the head."""
     prompts, active, length = step.canvas.prompts, step.active.tolist(), step.canvas.length
     for (is_active, prompt_length), run in groupby(range(len(prompts)), lambda row: (active[row], len(prompts[row]))):
-        alike, size = list(run) * is_active, max(1, ROWS_PER_HEAD_CALL // (prompt_length + length))
+        # A GPU's rounding depends on the rows of a product.
+        size = max(1, ROWS_PER_HEAD_CALL // (prompt_length + length)) if prediction.device.type == "cpu" else 1
+        alike = list(run) * is_active
         for first in alike[::size]:
             rows, where = slice(first, min(first + size, alike[-1] + 1)), torch.zeros_like(step.canvas.masked)
             where[rows] = True
@@ -105,7 +107,8 @@ def with_logits(file: PluginFile, step: Step, prediction: Prediction) -> Iterato
             mask_id = vocabulary if prediction.mask_id is None else prediction.mask_id
             view = View(file, step, rows, prompt_length, mask_id, generated.device)
             # Wide enough that every id of `history` can index it.
-            width = max(vocabulary, mask_id + 1, *(max(prompt, default=0) + 1 for prompt in prompts[rows]))
-            logits = generated.new_full((len(generated), prompt_length + length, width), _IMPOSSIBLE)
+            widths = [max(vocabulary, mask_id + 1, max(prompt, default=0) + 1) for prompt in prompts[rows]]
+            logits = generated.new_full((len(generated), prompt_length + length, max(widths)), _IMPOSSIBLE)
             logits[:, prompt_length:, :vocabulary] = generated.clamp_(min=_IMPOSSIBLE)
-            yield view, logits.scatter_(2, view.prompts[:, :, None].to(logits.device), 0)
+            logits.scatter_(2, view.prompts[:, :, None].to(logits.device), 0)
+            yield view, [own[..., :width].contiguous() for own, width in zip(logits.split(1), widths, strict=True)]

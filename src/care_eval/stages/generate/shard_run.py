@@ -49,8 +49,9 @@ class ShardRun:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
         # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
-        fitting = self._generator.fitting(max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells))
-        full = batch_size or fitting.batch_size, fitting.cache_bytes if cache_mb is None else cache_mb * 2**20
+        canvases = max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells)
+        fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20)
+        full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
         while waiting:
             too_large = self._first_too_large(waiting[:size], PassCache(cache_bytes))

@@ -8,6 +8,8 @@ import atexit
 import gc
 import io
 import json
+import logging
+import multiprocessing.util
 import os
 import runpy
 import select
@@ -18,14 +20,17 @@ import sys
 import tempfile
 import threading
 import traceback
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+import psutil
 from threadpoolctl import threadpool_limits
 
 from care_eval.stages.warm.starting import WARM_VARIABLE
 from care_eval.stages.warm.topics import NETWORKS, ON_DEVICE, TOPICS, preload
+from care_eval.study.layout import PACKAGE
 from care_eval.study.planning.demand import local_gpus
 
 # Others are set by the libraries, for their own use.
@@ -35,6 +40,7 @@ _STARTED_WITH = frozenset(os.environ)
 class WarmProcess:
     def __init__(self, listener: socket.socket) -> None:
         self._listener, self._keepers = listener, set[int]()
+        self._code = _edit_times()
         self._refused = {NETWORKS, *ON_DEVICE} if local_gpus() else set()
         self._unloaded, self._expected = [topic for topic in TOPICS if topic not in self._refused], set[str]()
 
@@ -71,7 +77,9 @@ class WarmProcess:
             with asker.makefile("rb") as rest:
                 request = json.loads(first + rest.readline())
             self._expected.update(request.get("expected", ()))
-            if "script" in request and (name := Path(request["script"]).stem) not in self._refused:
+            name = Path(request.get("script", "")).stem
+            # After an edit a fork would run the old code, and its output would pass for the new one's.
+            if name and name not in self._refused and _edit_times() == self._code:
                 self._load_through(name)
                 if not (keeper := os.fork()):
                     self._listener.close()
@@ -88,6 +96,10 @@ class WarmProcess:
                 os.waitpid(keeper, 0)
         shutil.rmtree(Path(self._listener.getsockname()).parent, ignore_errors=True)
         os._exit(0)
+
+
+def _edit_times() -> dict[Path, int]:
+    return {file: file.stat().st_mtime_ns for file in PACKAGE.rglob("*.py")}
 
 
 def _keep(asker: socket.socket, request: dict[str, Any], streams: list[int]) -> NoReturn:
@@ -130,8 +142,10 @@ def _run(request: dict[str, Any], streams: list[int]) -> NoReturn:
     except BaseException:
         traceback.print_exc()
     finally:
+        # A plug-in may have threads or pools, and may keep a file open.
+        with suppress(KeyboardInterrupt):
+            threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
-        # A plug-in may keep a file open.
         for file in (sys.stdout, sys.stderr, *gc.get_objects()):
             if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
                 with suppress(OSError, ValueError):
@@ -154,7 +168,12 @@ def _take_over(request: dict[str, Any], streams: list[int]) -> None:
     # A job that starts itself afresh wants a new process.
     os.environ.update(request["environment"] | {WARM_VARIABLE: "off"})
     sys.argv, sys.orig_argv, tempfile.tempdir = request["argv"], request["orig_argv"], None
+    # The warm process's own things are not the job's to clear away, but the library's handlers serve the job's too.
     atexit._clear()
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
+    for handler in (logging.shutdown, multiprocessing.util._exit_function, weakref.finalize._exitfunc):  # type: ignore[attr-defined]
+        atexit.register(handler)
     signal.signal(signal.SIGINT, _interrupt_once)
     if (threads := int(os.environ.get("OMP_NUM_THREADS", 1))) > 1:
         threadpool_limits(threads)
@@ -163,7 +182,8 @@ def _take_over(request: dict[str, Any], streams: list[int]) -> None:
         numpy.random.seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
-        torch.set_num_threads(threads)
+        # A new Python would leave hyperthreads idle too.
+        torch.set_num_threads(min(threads, psutil.cpu_count(logical=False) or threads))
 
 
 def _interrupt_once(*_: object) -> NoReturn:
