@@ -14,6 +14,8 @@ from care_eval.study.planning.products import PRODUCTS, caption, find_product
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()
 CODE_READ = {}
+DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data_file}
+SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
 
 
 def plan(wildcards):
@@ -96,6 +98,15 @@ def figure_code(wildcards):
     name = wildcards.get("name", "workflow")
     figure = LAYOUT.figure(plan(wildcards).record.name, name)
     return edited_since(figure, "stages.report.draw", *find_product("figure", name).modules)
+
+
+def figure_data_code(wildcards):
+    data = LAYOUT.figure_data(plan(wildcards).record.name, wildcards.file)
+    return edited_since(data, "stages.report.draw", *DATA_FILES[wildcards.file].modules)
+
+
+def summary_code(wildcards):
+    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
 
 
 def behind_cells(wildcards):

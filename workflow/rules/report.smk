@@ -1,16 +1,3 @@
-DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data_file}
-SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
-
-
-def figure_data_code(wildcards):
-    data = LAYOUT.figure_data(plan(wildcards).record.name, wildcards.file)
-    return edited_since(data, "stages.report.draw", *DATA_FILES[wildcards.file].modules)
-
-
-def summary_code(wildcards):
-    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
-
-
 rule figure:
     """Draw one figure from the study's tables."""
     input:
