@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 import yaml
+from support.checkpoints import save_masked_lm
 from support.paths import ROOT, has_real_data, real_data
 from support.plugins import save_strategies
 from support.simulated_cuda import NAME, with_cuda
@@ -188,12 +189,13 @@ def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_p
     assert json.loads(manifest.read_text())["nfe"] == read_samples(tmp_path / "results/store")["nfe"].sum() - saved
 
 
-def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(tmp_path, submissions, masked_lm, gpt2):
+def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(tmp_path, submissions, gpt2):
     (tmp_path / "site").mkdir()
-    large = {"large_from_gb": 1, "large_slurm_partition": "big", "large_gpu_model": "dummy"}
+    large = {"large_from_gb": 0.002, "large_slurm_partition": "big", "large_gpu_model": "dummy"}
     (tmp_path / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": large}))
-    top = {"models": {"large": {"source": str(masked_lm), "memory_gb": 4}}}
-    top |= {"resources": {"allow_cpu": True}}
+    # 4 MB of weights, where the evaluator has a tenth of that.
+    checkpoint = save_masked_lm(tmp_path / "checkpoint", intermediate_size=8192)
+    top = {"models": {"large": {"source": str(checkpoint)}}, "resources": {"allow_cpu": True}}
     config = config_of(top, {"evaluator": str(gpt2), "featurizer": "ngram"}, models=["large", "markov"])
     config["studies"]["test"]["grids"][0] |= {"strategies": ["none"], "steps": [1], "samples": 2}
     Clone(tmp_path, config).snakemake("generate", *PROFILES, "--profile", "site", env=submissions.environment)
