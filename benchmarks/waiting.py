@@ -1,7 +1,6 @@
 """What a researcher waits for: a small study, and each try of a plug-in."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from benchmarks.timing import Row
@@ -12,24 +11,28 @@ STUDY = (
     "run --model markov --tasks sotu_prefix --strategy none random high_entropy --steps 16 32 --unmask_temp 0 0.25 "
     "--seeds 3 --samples 24 --prefix_tokens 8 --generate_tokens 32"
 )
+TRY = (
+    "run --model markov --tasks sotu_prefix --plugin regret.py --strategy none regret --nfe 24 --unmask_temp 0.25 "
+    "--seeds 3 --samples 100 --prefix_tokens 8 --generate_tokens 32 --products compute_matched pareto",
+    "compare regret none",
+)
 
 
 def small_study(tree: Tree, number: int) -> None:
     tree.python("-m", "care_eval", *STUDY.split(), "--outputs", f"study{number}")
 
 
-def tutorial(tree: Tree, number: int) -> None:
-    """Its plug-in with another fraction, then its `run` and its `compare`."""
-    page = (ROOT / "docs/tutorial.md").read_text()
-    plugin = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0]
+def try_plugin(tree: Tree, number: int) -> None:
+    """The tutorial's, with another fraction. The commands are ones that the release has too."""
+    plugin = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[0]
     (tree.root / "regret.py").write_text(plugin.replace("fraction = 0.1 ", f"fraction = 0.1{number + 1} "))
-    for command in re.findall(r"^care-eval ((?:run|compare) .*)", page.replace("\\\n", ""), re.MULTILINE):
-        tree.python("-m", "care_eval", *shlex.split(command))
+    for command in TRY:
+        tree.python("-m", "care_eval", *command.split(), "--outputs", "out")
 
 
 def rows() -> Iterator[Row]:
     with trees() as both:
         for tree in both:
-            tutorial(tree, -1)
+            try_plugin(tree, -1)
         yield race("A study of 36 cells, with all tables and figures", both, small_study, ROUNDS)
-        yield race("Edit the tutorial's plug-in, `run`, `compare`", both, tutorial, ROUNDS)
+        yield race("Edit the tutorial's plug-in, `run`, `compare`", both, try_plugin, ROUNDS)

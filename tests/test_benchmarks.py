@@ -1,20 +1,15 @@
 """A baseline that did other work would make every speed-up meaningless."""
 
-import sys
-
 import pytest
 import torch
 import transformers
 from support.denoisers import run
-from support.paths import ROOT
 
+from benchmarks import gpu, host
+from benchmarks.plain_loop import STRATEGIES, plain_decode
 from care_eval.decoding.canvas import Canvas
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
-
-sys.path.insert(0, str(ROOT))
-from benchmarks import gpu, host
-from benchmarks.plain_loop import STRATEGIES, plain_decode
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

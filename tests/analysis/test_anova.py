@@ -40,7 +40,7 @@ def test_the_papers_table_and_headline_contrast(command):
 
     text = command("anova", real_data("care/three_seed_mauve.csv"))[1]
     headline = next(line.split() for line in text.splitlines() if line.split()[1:4] == ["high_entropy", "256", "0.25"])
-    assert headline[6:11] == ["0.2963", "0.0420", "7.06", "2", "0.0195"]
+    assert headline[6:12] == ["0.2963", "0.0420", "seed", "7.06", "2", "0.0195"]
 
 
 def test_a_table_by_hand(command, tmp_path):

@@ -28,14 +28,31 @@ def open_study(study):
     try:
         if not (workflow.dryrun or SALVAGING):
             wait_for_turn(study)
-        for stale in stale_files(JOBS, study, retry_failures=not SALVAGING):
-            workflow.dag.forcefiles.add(str(stale.file))
-            if stale.damaged:
-                tell(f"{stale.damaged} is missing or damaged, and will be made again")
+        force_stale(study)
     except (UserError, OSError) as error:
         # Raised from here, it would come with a traceback.
         OBSTACLES.append(describe_error(error))
     return planned
+
+
+def force_stale(study):
+    for stale in stale_files(JOBS, study, retry_failures=not SALVAGING):
+        workflow.dag.forcefiles.add(str(stale.file))
+        if stale.damaged:
+            tell(f"{stale.damaged} is missing or damaged, and will be made again")
+
+
+def settled(study):
+    """Its plan. A tuned study has none until its settings are chosen, and Snakemake asks again when they are."""
+    if choosing := open_study(study).choosing:
+        checkpoints.choose_settings.get(study=study, key=choosing.key)
+        planned = JOBS.replan(study)
+        flights.cache_clear()
+        verdicts_for.cache_clear()
+        force_stale(study)
+        products = len(planned.record.tables + planned.record.figures)
+        report_totals({"generate": len(planned.shards), "score": len(planned.score_shards), "report": products})
+    return JOBS.plan(study)
 
 
 def wait_for_turn(study):
@@ -63,6 +80,7 @@ def warm_up(pending):
     """Jobs on this machine fork from one process, which imports their libraries once."""
     rules = [rule for rule in pending if not (workflow.non_local_exec and rule in ON_DEVICE)]
     work = [job_of(stem) for rule in ("generate_shard", "score_shard") if rule in rules for stem in pending[rule]]
+    rules += ["cells", "table", "figure"] * ("choose_settings" in rules)
     topics = topics_of(rules, (job for job in work if has_work(JOBS, job)))
     os.environ.update(HELD.enter_context(warm_process(Path(workflow.basedir, "scripts"), topics)))
     atexit.register(HELD.close)

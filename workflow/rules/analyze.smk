@@ -35,10 +35,7 @@ rule cells:
 rule table:
     """Compute one table from the cells table."""
     input:
-        record=record_file,
-        cells=lambda wildcards: cells_for(wildcards, find_product("table", wildcards.name)),
-        tables=tables_behind("table"),
-        code=table_code,
+        unpack(behind_table),
     output:
         parquet="<results>/tables/{name}.parquet",
         tex="<results>/tables/{name}.tex",

@@ -6,6 +6,7 @@ from functools import cache
 from importlib.resources import files
 
 from care_eval.stages.workflow.staleness import stands_alone
+from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.keys import digest
 from care_eval.study.layout import PACKAGE, SUBMISSIONS
 from care_eval.study.plugins.imports import code_behind
@@ -14,17 +15,19 @@ from care_eval.study.planning.products import PRODUCTS, caption, find_product
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()
 CODE_READ = {}
+CHOOSING = {each.choosing.key: each.choosing for each in JOBS.plans.values() if each.choosing}
+TRIALS = {key: JOBS.targets_up_to(each.record.name, "score") for key, each in CHOOSING.items()}
 DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data_file}
 SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
 
 
 def plan(wildcards):
-    return open_study(wildcards.get("study", JOBS.default_study))
+    return settled(wildcards.get("study", JOBS.default_study))
 
 
 def stage_targets(study, stage):
     def targets(wildcards):
-        open_study(study)
+        settled(study)
         WANTED_WHOLE.add(study)
         # A site follows the report, as the archive does, and needs no archive.
         wanted = JOBS.targets_up_to(study, "report" if stage == "site" else stage)
@@ -38,6 +41,11 @@ def stage_targets(study, stage):
 
 def whole_study(wildcards):
     return stage_targets(plan(wildcards).record.name, "report")(wildcards)
+
+
+def trial_scores(wildcards):
+    """With the manifests behind them, since Snakemake does not miss a file behind a present one."""
+    return TRIALS[wildcards.key]
 
 
 def changes_no_result(setting):
@@ -61,9 +69,12 @@ def cells_for(wildcards, product):
 
 
 def tables_behind(kind):
-    return lambda wildcards: [
-        str(LAYOUT.table(plan(wildcards).record.name, table)) for table in find_product(kind, wildcards.name).tables
-    ]
+    def tables(wildcards):
+        record, product = plan(wildcards).record, find_product(kind, wildcards.name)
+        names = product.tables + [BY_DOCUMENT] * ("spreads" in product.inputs and BY_DOCUMENT in record.tables)
+        return [str(LAYOUT.table(record.name, name)) for name in names]
+
+    return tables
 
 
 def product_names(kind, leave_out=()):
@@ -91,7 +102,8 @@ def edited_since(output, *modules):
 def table_code(wildcards):
     name = wildcards.get("name", "cells")
     table = LAYOUT.table(plan(wildcards).record.name, name)
-    return edited_since(table, "stages.report.tabulate", *find_product("table", name).modules)
+    measuring = ["protocols.prefix.scorer", "metrics.without_each"] * (name == BY_DOCUMENT)
+    return edited_since(table, "stages.report.tabulate", *find_product("table", name).modules, *measuring)
 
 
 def figure_code(wildcards):
@@ -109,11 +121,25 @@ def summary_code(wildcards):
     return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
 
 
-def behind_cells(wildcards):
+def is_kept(study, name):
     """A clone has its studies' tables without their scores. Asked for one table or figure, it starts from those."""
+    table = LAYOUT.table(study, name)
+    wanted = study in WANTED_WHOLE or str(table) in workflow.dag.forcefiles or workflow.dag_settings.forceall
+    return not wanted and table.exists() and stands_alone(JOBS, study)
+
+
+def behind_table(wildcards):
+    record, product = record_file(wildcards), find_product("table", wildcards.name)
+    if product.name == BY_DOCUMENT and is_kept(plan(wildcards).record.name, BY_DOCUMENT):
+        return {"record": ancient(record)}
+    tables = [cells_for(wildcards, product), *tables_behind("table")(wildcards)]
+    return {"record": record, "tables": tables, "code": table_code(wildcards)}
+
+
+def behind_cells(wildcards):
     study, record = plan(wildcards).record.name, record_file(wildcards)
     table = str(LAYOUT.table(study, "cells"))
-    if study not in WANTED_WHOLE and table not in workflow.dag.forcefiles and stands_alone(JOBS, study):
+    if is_kept(study, "cells"):
         return {"record": ancient(record)}
     # Asked for one figure, Snakemake would not look behind a table that exists.
     if study in OPENED and JOBS.tables_outdated(study):
@@ -138,7 +164,7 @@ def rule_graph(wildcards):
 
     rule_behind(str(LAYOUT.archive(plan(wildcards).record.name)))
     jobs = Counter(name for name, _ in set(filter(None, found.values())))
-    return json.dumps({"jobs": jobs, "edges": sorted(edges)}, sort_keys=True)
+    return json.dumps({"jobs": jobs, "edges": sorted(edge for edge in edges if edge[0] != edge[1])}, sort_keys=True)
 
 
 def site_code(wildcards):

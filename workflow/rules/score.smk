@@ -22,3 +22,21 @@ rule score_shard:
     shell:
         "run_script score_shard --shard {params.shard:q} --run_code {params.run_code}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
+
+
+checkpoint choose_settings:
+    """In a tuned study, choose each method's best setting at each budget. Only those are then run at full size."""
+    input:
+        scores=trial_scores,
+    output:
+        choice="<results>/provenance/choice-{key}.json",
+    log:
+        "<study_logs>/choice-{key}.log",
+    retries: 0
+    localrule: True
+    conda:
+        environment
+    params:
+        choosing=lambda wildcards: CHOOSING[wildcards.key].to_json(),
+    shell:
+        "run_script choose --choosing {params.choosing:q} --choice {output.choice:q} --log {log:q}"

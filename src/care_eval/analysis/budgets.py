@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import SETTING, in_reading_order
-from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name
+from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name, order_of
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05
@@ -89,7 +89,7 @@ def hurried(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
     warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
-    return warning * bool(short and base_name(strategy) in ADAPTIVE_ORDERS)
+    return warning * bool(short and base_name(order_of(strategy) or strategy) in ADAPTIVE_ORDERS)
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The cells table, and what can be seen only with all cells side by side."""
 
+import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import FACTORS, by_setting, human_row, in_reading_order, is_text, setting_columns
@@ -17,7 +18,7 @@ def partial_of(table: pd.DataFrame) -> str:
 
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     """In reading order, with a note on each cell whose samples are another cell's."""
-    cells = in_reading_order(rows)
+    cells = with_ppl_distance(in_reading_order(rows))
     notes = [notes_of(cell) for cell in cells.to_dict("records")]
     for _, same in cells.groupby(["setup", "seed", "samples_hash"], sort=False):
         levels = same.head(2)[list(FACTORS)].to_dict("index")
@@ -26,6 +27,12 @@ def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
             notes[row].append(note("identical_samples", **same_as))
     columns = pd.DataFrame(map(note_columns, notes))
     return cells.drop(columns=list(columns), errors="ignore").join(columns)
+
+
+def with_ppl_distance(cells: pd.DataFrame) -> pd.DataFrame:
+    if "ppl_human" not in cells:
+        return cells
+    return cells.assign(ppl_distance=np.abs(np.log((cells["ppl"] / cells["ppl_human"]).astype(float))))
 
 
 def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:

@@ -6,37 +6,49 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_steps, unequal_nfe_note
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, items_of, judged_metrics
-from care_eval.analysis.paired import holm, paired, two_se_rule, verdicts
+from care_eval.analysis.judging import concluded, judged
+from care_eval.analysis.paired import two_se_rule
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.strategies import BASELINE
 
+_READ = ("strategy", "unmask_temp", "steps", "seed", "nfe", "n", "task", "setup", "samples_file", "samples_hash")
 
-def contrasts_table(cells: pd.DataFrame, metrics: Sequence[str] | None = None) -> pd.DataFrame:
+
+def contrasts_table(
+    cells: pd.DataFrame, metrics: Sequence[str] | None = None, spreads: Spreads | None = None
+) -> pd.DataFrame:
     """`gap` is the baseline minus the strategy, at equal steps and unmask_temp. `verdict` is the strategy's."""
-    tables = [pd.DataFrame(_contrasts(cells, metric, metrics is None)) for metric in metrics or judged_metrics(cells)]
-    judged = [_with_verdicts(table) for table in tables if len(table)]
-    return pd.concat(judged, ignore_index=True) if judged else pd.DataFrame()
+    rows = (_contrasts(cells, metric, metrics is None, spreads) for metric in metrics or judged_metrics(cells))
+    tables = [_with_verdicts(table) for table in map(pd.DataFrame, rows) if len(table)]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _contrasts(cells: pd.DataFrame, metric: str, where_it_applies: bool) -> Iterator[dict[str, Any]]:
+def all_contrasts(cells: pd.DataFrame, spreads: Spreads) -> pd.DataFrame:
+    return contrasts_table(cells, spreads=spreads)
+
+
+def _contrasts(
+    cells: pd.DataFrame, metric: str, where_it_applies: bool, spreads: Spreads | None
+) -> Iterator[dict[str, Any]]:
     for setting, group in by_setting(by_steps(cells)):
         if where_it_applies and metric not in judged_metrics(group):
             continue
         # pandas takes a time for each column, however few the rows.
-        read = ("strategy", "unmask_temp", "steps", "seed", "nfe", metric, f"{metric}_human", items_of(metric))
+        read = (*_READ, metric, f"{metric}_human", items_of(metric))
         group = group[[column for column in group if column in read]]
         for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
             sides = by_seed(level)
             baseline = sides.pop(BASELINE, None)
             for strategy, side in sides.items() if baseline is not None else ():
                 names = {"baseline": BASELINE, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
-                yield {**setting, "metric": metric, **names, **_contrast(baseline, side, metric)}
+                yield {**setting, "metric": metric, **names, **_contrast(baseline, side, metric, spreads)}
 
 
-def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str) -> dict[str, Any]:
-    seeds, test = paired(baseline, side, metric)
+def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str, spreads: Spreads | None) -> dict[str, Any]:
+    seeds, test = judged(baseline, side, metric, spreads)
     baseline, side = baseline.loc[seeds], side.loc[seeds]
     row = {"baseline_mean": baseline[metric].mean(), "mean": side[metric].mean()}
     if f"{metric}_human" in baseline:
@@ -51,8 +63,7 @@ def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str) -> dict[s
 
 def _with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
     """Holm's correction runs over all of one metric's contrasts in the table."""
-    table["p_holm"] = holm(table["p"])
-    table["verdict"] = verdicts(-table["gap"], table["p_holm"], table["metric"].iloc[0])
+    table = concluded(table, table["metric"].iloc[0], of_first=False)
     table["two_se"] = two_se_rule(table)
     table["notes"] = table.pop("notes")
     return table

@@ -45,6 +45,11 @@ def is_text(task: str) -> bool:
     return task not in TASKS or not TASKS[task].asks
 
 
+def is_tuned(cells: pd.DataFrame) -> bool:
+    """Whether each method's settings, unmask_temp among them, are the best of its `trials`."""
+    return "trials" in cells
+
+
 def text_cells(cells: pd.DataFrame) -> pd.DataFrame:
     return cells[cells["task"].map(is_text)]
 

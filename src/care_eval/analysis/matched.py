@@ -1,53 +1,67 @@
 """Strategies side by side within each budget of passes."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from care_eval.analysis.budgets import MATCHED, MISSED, SATURATED, by_budget, equal_nfe, hurried, unequal_nfe_note
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, mean_and_error
-from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
+from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, is_tuned, mean_and_error
+from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name
 
 
-def compute_matched_table(cells: pd.DataFrame) -> pd.DataFrame:
+def compute_matched_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
     """The gap is the baseline minus the strategy, in MAUVE or in a downstream task's score."""
     rows: list[dict[str, Any]] = []
     for setting, group in by_setting(by_budget(cells)):
         metrics = averaged_metrics(group)
-        for (unmask_temp, budget), level in group.groupby(["unmask_temp", "budget"]):
+        for _, level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budget"]):
             sides = by_seed(level)
             for strategy, side in sides.items():
-                row = {**setting, "unmask_temp": unmask_temp, "budget": budget, "strategy": strategy}
+                row = {**setting, **side[["unmask_temp", "budget"]].to_dict("records")[0], "strategy": strategy}
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
                 row |= {"seeds": len(side), **mean_and_error(side, metrics), "metric": metrics[0]}
-                rows.append(row | gap_within_budget(sides.get(BASELINE), side, metrics[0]))
+                rows.append(row | gap_within_budget(baseline_of(sides), side, metrics[0], spreads))
         rows += human_row(setting, group, metrics)
-    table = pd.DataFrame(rows)
-    table = table.assign(p_holm=float("nan"), verdict=None)
-    for metric, same in table.dropna(subset="gap").groupby("metric"):
-        table.loc[same.index, "p_holm"] = corrected = holm(same["p"])
-        table.loc[same.index, "verdict"] = verdicts(-same["gap"], corrected, metric)
+    return with_verdicts(pd.DataFrame(rows))
+
+
+def baseline_of(sides: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:
+    """Tuning may have given it other settings than the default ones."""
+    tuned = (side for name, side in sides.items() if is_tuned(side) and base_name(name) == BASELINE)
+    return next(tuned, sides.get(BASELINE))
+
+
+def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
+    """For rows with the baseline's gap in their `metric`, or with none."""
+    tested = [concluded(same, metric, of_first=False) for metric, same in table.dropna(subset="gap").groupby("metric")]
+    untested = table[table["gap"].isna()].assign(p_holm=math.nan, verdict=None, more_samples=math.nan)
+    table = pd.concat([*tested, untested.assign(away_from_human=False)]).sort_index()
     return table.assign(notes=table.pop("notes").fillna(""))
 
 
-def gap_within_budget(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
-    strategy, untested = side["strategy"].iloc[0], dict.fromkeys(GAP_COLUMNS, float("nan"))
+def gap_within_budget(
+    baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str, spreads: Spreads | None = None
+) -> dict[str, Any]:
+    strategy, untested = side["strategy"].iloc[0], dict.fromkeys(JUDGED_COLUMNS, math.nan)
     varies = "steps differ between seeds, and their mean is shown" * (side["steps"].nunique() > 1)
-    if baseline is None or strategy == BASELINE:
+    if baseline is None or side is baseline or strategy == BASELINE:
         return untested | {"notes": join_notes(varies, f"no gap: {BASELINE} lacks this budget" * (baseline is None))}
     baseline_status, status = baseline["status"].iloc[0], side["status"].iloc[0]
     if MISSED in (baseline_status, status):
         return untested | {"notes": join_notes(varies, "no gap: the measured NFE is too far from the budget")}
-    test = paired(baseline, side, metric)[1]
+    test = judged(baseline, side, metric, spreads)[1]
     short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (baseline_status == SATURATED)
     unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
     is_coarse = baseline_status == status == MATCHED and (_is_short(baseline) or _is_short(side))
     coarse = f"{unequal}, since one more step would pass the budget" if unequal and is_coarse else ""
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
     notes = join_notes(varies, short, coarse, colder, hurried(side), test["notes"])
-    return {name: test[name] for name in GAP_COLUMNS} | {"notes": notes}
+    return {name: test[name] for name in JUDGED_COLUMNS} | {"notes": notes}
 
 
 def _is_short(side: pd.DataFrame) -> bool:

@@ -7,54 +7,71 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.analysis.groups import higher_is_better, is_per_item, item_means, items_of
 from care_eval.study.protocol import ALPHA
 
 GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
+_UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
 
 
 def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
     """The mean difference with its standard error, 95% interval and two-sided t test."""
-    count = len(differences)
-    result: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
-    if count:
-        result["gap"] = float(differences.mean())
+    count, gap = len(differences), float(differences.mean()) if len(differences) else math.nan
     if count < 2:
-        return result | {"notes": f"no test: it needs two {unit}s with both values"}
-    gap, se, df = result["gap"], float(differences.std(ddof=1)) / math.sqrt(count), count - 1
-    if se <= 1e-12 * abs(gap):
-        return result | {"se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
-    reach = _reach(se, df)
-    numbers = {"se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df}
-    few = count == 2 and unit == "seed"
-    p = 2 * special.stdtr(df, -abs(gap / se))
-    return result | numbers | {"p": p, "notes": "2 seeds, where the protocol asks for three" if few else ""}
+        return _UNTESTED | {"gap": gap, "notes": f"no test: it needs two {unit}s with both values"}
+    few = "2 seeds, where the protocol asks for three" * (count == 2 and unit == "seed")
+    return {"notes": few} | _t_test(gap, float(differences.std(ddof=1)) / math.sqrt(count), count - 1, unit)
 
 
-def mean_with_interval(cells: pd.DataFrame, metric: str) -> tuple[float, float, float, float]:
-    """The mean, its standard error and the ends of its 95% t interval: over seeds or, for a downstream score, items."""
+def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
+    if se <= 1e-12 * abs(gap) or df < 1:
+        return _UNTESTED | {"gap": gap, "se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
+    reach, p = _reach(se, df), 2 * special.stdtr(df, -abs(gap / se))
+    return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
+
+
+def _by_document(gap: float, spread: Spread) -> dict[str, Any]:
+    """The test is of the joint gap if there is one. `gap` stays the difference of the cells' values."""
+    tested = gap if math.isnan(spread.joint_gap) else spread.joint_gap
+    test: dict[str, Any] = {"notes": ""} | _t_test(tested, spread.se, spread.df, "document")
+    if tested * gap < 0 and test["p"] <= ALPHA:
+        test |= {"p": 1.0, "notes": "no verdict: the gap and the joint gap differ in sign"}
+    return test | {"gap": gap, "joint_gap": spread.joint_gap, "unit": "document", "units": spread.documents}
+
+
+def mean_with_interval(
+    cells: pd.DataFrame, metric: str, spread: Spread | None = None
+) -> tuple[float, float, float, float]:
+    """The mean, its standard error and the ends of its 95% t interval: by the `spread`, or over items or seeds."""
     per_item = is_per_item(cells, metric)
     values = pd.Series(item_means(cells[items_of(metric)])) if per_item else cells[metric].astype(float).dropna()
-    mean, se = float(values.mean()), float(values.sem())
-    reach = _reach(se, len(values) - 1)
-    return mean, se, mean - reach, mean + reach
+    mean, (se, df) = float(values.mean()), spread[:2] if spread else (float(values.sem()), len(values) - 1)
+    return mean, se, mean - _reach(se, df), mean + _reach(se, df)
 
 
-def _reach(se: float, df: int) -> float:
+def _reach(se: float, df: float) -> float:
     return float(se * special.stdtrit(df, 1 - ALPHA / 2))
 
 
-def paired(first: pd.DataFrame, second: pd.DataFrame, metric: str) -> tuple[pd.Index, dict[str, Any]]:
+def paired(
+    first: pd.DataFrame, second: pd.DataFrame, metric: str, spreads: Spreads | None = None
+) -> tuple[pd.Index, dict[str, Any]]:
     """The seeds that both sides have, and the test of `first` minus `second`. Both are indexed by seed.
 
-    For a downstream score the unit is the item: all seeds get the same items, so seeds say nothing of others.
+    The unit is the document wherever `spreads` knows the pair, and otherwise the seed. For a downstream score it is
+    the item: all seeds get the same items, so seeds say nothing of others.
     """
     differences = (first[metric].astype(float) - second[metric].astype(float)).dropna()
-    seeds = differences.index
+    seeds, unit, values = differences.index, "seed", differences.to_numpy()
     if is_per_item(first, metric) and len(seeds):
         one, other = (item_means(side.loc[seeds, items_of(metric)]) for side in (first, second))
-        return seeds, {"seeds": len(seeds), "unit": "item", **paired_test(one - other, "item")}
-    return seeds, {"seeds": len(seeds), "unit": "seed", **paired_test(differences.to_numpy())}
+        unit, values = "item", one - other
+    test = {"seeds": len(seeds), "unit": unit, "units": len(values), **paired_test(values, unit), "joint_gap": math.nan}
+    test["seed_se"] = test["se"]
+    if spreads and (spread := spreads.of((first, second), metric)):
+        test |= _by_document(test["gap"], spread)
+    return seeds, test
 
 
 def holm(p_values: pd.Series) -> pd.Series:
@@ -72,4 +89,5 @@ def verdicts(lead: pd.Series, p_holm: pd.Series, metric: str) -> pd.Series:
 
 def two_se_rule(table: pd.DataFrame) -> pd.Series:
     """What the paper's rule would say. With three seeds it finds a difference in about one null case of five."""
-    return pd.Series(np.where((table["se"] > 0) & (table["gap"].abs() >= 2 * table["se"]), "differs", "-"), table.index)
+    se = table.get("seed_se", table["se"])
+    return pd.Series(np.where((se > 0) & (table["gap"].abs() >= 2 * se), "differs", "-"), table.index)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, told_apart
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import ordered_strategies, setting_columns
+from care_eval.analysis.groups import is_tuned, ordered_strategies, setting_columns
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
-from care_eval.study.strategies import BEST_OF, base_name, shared_twin
+from care_eval.study.strategies import BEST_OF, base_name, method_name, shared_twin
 
 #: What can narrow a side, and its column.
 SELECTORS = {"steps": "steps", "nfe": "budget", **{axis.name: axis.name for axis in AXES}}
@@ -68,11 +68,15 @@ class Pair:
 
     @property
     def equal_temperatures(self) -> bool:
-        return self.a.temperatures == self.b.temperatures
+        return all(self.a[name] == self.b[name] for name in ("unmask_temp", "token_temp") if self._is_held(name))
+
+    def _is_held(self, axis: str) -> bool:
+        """After tuning, each side has the unmask_temp that suits it."""
+        return axis != "unmask_temp" or not is_tuned(self.a.rows)
 
     @property
     def unequal_axes(self) -> list[str]:
-        names = (axis.name for axis in AXES if self.a[axis.name] != self.b[axis.name])
+        names = (axis.name for axis in AXES if self._is_held(axis.name) and self.a[axis.name] != self.b[axis.name])
         return [f"unequal {name}: {level_text(self.a[name])} against {level_text(self.b[name])}" for name in names]
 
     @property
@@ -133,6 +137,11 @@ def find_pairs(
 def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
     shares_cell = ~levels["budgeted"] & (levels["strategy"].map(shared_twin) == shared_twin(side.strategy))
     rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
+    variants = levels[levels["strategy"].map(method_name) == side.strategy]
+    if (rows.empty or is_tuned(levels)) and len(variants):
+        rows, names = variants, ordered_strategies(variants)
+        if len(names) > 1 and not is_tuned(levels):
+            raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
     if rows.empty:
         known = ordered_strategies(levels)
         raise unknown_name("strategy", side.strategy, known, f"These cells have: {', '.join(known)}.")

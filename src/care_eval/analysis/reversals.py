@@ -7,19 +7,20 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED, by_level
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.paired import holm, paired
 from care_eval.study.protocol import ALPHA
 
-_COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes")
+_COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes", "unit")
 
 
-def reversals_table(cells: pd.DataFrame) -> pd.DataFrame:
+def reversals_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
     """Holm's correction runs over all of a setting's pairs for one metric, whether they flip or not."""
     rows = []
     for setting, group in by_setting(cells):
-        leads = pd.DataFrame(_leads(group))
+        leads = pd.DataFrame(_leads(group, spreads))
         if leads.empty:
             continue
         leads["clear"] = leads.groupby("metric")["p"].transform(holm) <= ALPHA
@@ -28,7 +29,7 @@ def reversals_table(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(_COLUMNS))
 
 
-def _leads(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _leads(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, Any]]:
     """`lead` is above zero where a is the better, so a metric without a direction has none."""
     levels = by_level(cells)
     levels = levels[levels["status"] != MISSED] if "status" in levels else levels
@@ -38,9 +39,9 @@ def _leads(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
         for (a, one), (b, other) in combinations(by_seed(level).items(), 2):
             stuck = [side["strategy"].iloc[0] for side in (one, other) if SATURATED in list(side.get("status", []))]
             for metric in metrics:
-                test = paired(one, other, metric)[1]
+                test = paired(one, other, metric, spreads)[1]
                 lead = test["gap"] if higher_is_better(metric) else -test["gap"]
-                numbers = {"metric": metric, "lead": lead, "p": test["p"], "saturated": stuck}
+                numbers = {"metric": metric, "lead": lead, "p": test["p"], "unit": test["unit"], "saturated": stuck}
                 yield {**dict(zip(names, key, strict=True)), "a": a, "b": b, **numbers}
 
 
@@ -68,5 +69,12 @@ def _flip(between: str, leads: pd.DataFrame, labels: pd.Series) -> Iterator[dict
         stuck = (name for names in leads["saturated"] for name in names)
         notes = join_notes(*(f"{name} is saturated, and spends less than the budget" for name in stuck))
         supported = all(side["clear"].any() for side in sides)
-        values = between, *leads[["unmask_temp", "a", "b"]].iloc[0], *listed, supported, notes
+        values = (
+            between,
+            *leads[["unmask_temp", "a", "b"]].iloc[0],
+            *listed,
+            supported,
+            notes,
+            ", ".join(leads["unit"].unique()),
+        )
         yield dict(zip(_COLUMNS, values, strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import busiest, by_level
+from care_eval.analysis.groups import is_tuned
 from care_eval.analysis.replay import Events
 from care_eval.study.strategies import AUTOREGRESSIVE, base_name
 
@@ -25,6 +26,20 @@ class Traces:
     samples: dict[str, list[Sequence[str]]]
     #: Beside each trace its events, or None for a sample that was stored without them.
     events: dict[str, list[Events | None]] = field(default_factory=dict)
+    #: The setting's strategies that have no cell there.
+    absent: Sequence[str] = ()
+
+    @property
+    def noise(self) -> str:
+        return "unmask_temp as tuned" if np.isnan(self.unmask_temp) else f"unmask_temp {self.unmask_temp:g}"
+
+    def left_out(self, shown: Sequence[str]) -> str:
+        """Names each strategy of the setting that a figure of these lacks."""
+        lacking = {
+            "for want of room": [name for name in self.samples if name not in shown],
+            "not run here": self.absent,
+        }
+        return " ".join(f"Left out, {why}: {', '.join(names)}." for why, names in lacking.items() if names)
 
     def states(self, strategy: str) -> np.ndarray:
         """(steps, positions) indices into STATES, for the first sample."""
@@ -75,7 +90,7 @@ def traced_cells(cells: pd.DataFrame) -> pd.DataFrame:
     """One setting's cells to show: where it has the most strategies, nearest to 128 steps and unmask_temp 0."""
     rows = by_level(cells[cells["strategy"].map(base_name) != AUTOREGRESSIVE])
     for column, preferred in (("level", _PAPER_STEPS), ("unmask_temp", 0), ("seed", 0)) if len(rows) else ():
-        rows = busiest(rows, column, preferred)
+        rows = rows if column == "unmask_temp" and is_tuned(cells) else busiest(rows, column, preferred)
     return rows
 
 

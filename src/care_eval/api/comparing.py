@@ -1,4 +1,4 @@
-"""From two strategies' names, as a user writes them, to their verdicts."""
+"""From strategies' names, as a user writes them, to their verdicts."""
 
 import math
 import sys
@@ -8,40 +8,46 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.cells import partial_of
+from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
-from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
-from care_eval.study.declarations.metric import Metric
 from care_eval.study.strategies import canonical_strategy, same_spelling
+
+#: The metrics that a gap without a name is for.
+_SCORES = ["mauve", "score"]
 
 
 def compare_cells(
     cells: pd.DataFrame,
-    names: tuple[str, str],
+    names: Sequence[str],
     metric: Sequence[str],
     gap: Sequence[str],
     allow_unequal: tuple[bool, bool],
     selected: Mapping[str, Sequence[Any]],
+    spreads: Spreads | None = None,
 ) -> pd.DataFrame:
-    """`allow_unequal` is for the passes, and for the temperature."""
+    """The first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
+    cells = with_ppl_distance(cells)
     for column in selected.keys() - {"model", "task", *SELECTORS}:
         raise unknown_name("keyword", column, ["model", "task", *SELECTORS])
     for column in selected.keys() & {"model", "task"}:
         for value in (value for value in selected[column] if value not in set(cells[column])):
             raise unknown_name(column, value, cells[column].unique())
         cells = cells[cells[column].isin(selected[column])]
-    a, b = (_side(name, selected, cells) for name in names)
-    if a == b:
+    a, *baselines = (_side(name, selected, cells) for name in names)
+    if a in baselines:
         raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
     metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
-    gaps = {each.column: each.gap for each in declared(Metric) if each.gap} | dict(_gaps(gap, metrics, cells))
-    pairs, left_out = find_pairs(cells, a, b, *allow_unequal)
-    table = comparison_table(pairs, metrics, gaps)
+    found = [find_pairs(cells, a, b, *allow_unequal) for place, b in enumerate(baselines) if b not in baselines[:place]]
+    pairs, left_out = ([pair for each in found for pair in each[side]] for side in (0, 1))
+    # None leaves a metric its own.
+    gaps = dict.fromkeys(cells.columns) | dict(_gaps(gap, metrics, cells))
+    table = comparison_table(pairs, metrics, gaps, spreads)
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
@@ -75,7 +81,7 @@ def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFra
         name, _, value = text.rpartition("=")
         if (gap := _number(value, "--gap")) <= 0:
             raise UserError(f"--gap must be above 0, but it is {value}.")
-        bare = metrics if metrics and len(metrics) == 1 else [each.column for each in declared(Metric) if each.gap]
+        bare = metrics if metrics and len(metrics) == 1 else _SCORES
         yield from ((metric, gap) for metric in ([_metric(name, cells)] if name else bare))
 
 

@@ -29,8 +29,11 @@ class RunOptions(WorkflowOptions, total=False):
     nfe: Many[int] | None
     unmask_temp: Many[float] | None
     token_temp: Many[float] | None
-    #: A count, from 42.
-    seeds: int | None
+    #: A count, from 42, or a list of the seeds themselves.
+    seeds: int | list[int] | tuple[int, ...] | range | None
+    #: True, or the metric to tune by.
+    tune: bool | str | None
+    tune_samples: int | None
     tasks: Many[str] | None
     data: str | Path | None
     shots: str | Path | None

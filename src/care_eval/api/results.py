@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -104,19 +104,30 @@ class Results:
         self,
         a: str,
         b: str,
-        *,
+        *further: str,
+        unit: Literal["document", "seed"] = "document",
         metric: Many[str] | None = None,
         gap: Many[str | float] | None = None,
         allow_unequal_nfe: bool = False,
         allow_unequal_temp: bool = False,
         **only: Any,
     ) -> pd.DataFrame:
-        """Whether `a` beats `b` at equal compute, by metric. The keywords are the flags of `care-eval compare`."""
-        from care_eval.api.comparing import compare_cells
+        """Whether `a` beats `b`, and any further baselines, at equal compute: by metric, under one correction.
 
+        The keywords are the flags of `care-eval compare`.
+        """
+        from care_eval.api.comparing import compare_cells
+        from care_eval.stages.report.stored_texts import study_spreads
+
+        if unit not in ("document", "seed"):
+            raise unknown_name("unit", unit, ["document", "seed"])
+        if unit == "document":
+            self._require_unchanged()
+        spreads = study_spreads(self.layout, self.name) if unit == "document" else None
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
-        return compare_cells(self.cells, (a, b), metrics, gaps, (allow_unequal_nfe, allow_unequal_temp), selected)
+        allowed = allow_unequal_nfe, allow_unequal_temp
+        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, spreads)
 
     def _by_budget(self) -> pd.DataFrame:
         if (cells := by_budget(self.cells)).empty:

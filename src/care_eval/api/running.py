@@ -2,6 +2,8 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -19,6 +21,7 @@ from care_eval.study.layout import Layout
 from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.registry import Registry, absolute
+from care_eval.study.strategies import swept
 from care_eval.verify.submissions.config import ModelConfig
 
 if TYPE_CHECKING:
@@ -62,6 +65,7 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     scoring = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
+    scoring["tuning"] = _tuning(arguments)
     if declared is None:
         grids = [_grid(arguments, _seeds(arguments.seeds), registry)]
     else:
@@ -71,7 +75,9 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
         study = Study(grids=tuple(grids), products=arguments.products, **scoring)
     except ValidationError as error:
         # A mistake of the whole study belongs to no flag.
-        raise UserError("--" * bool(error.errors()[0]["loc"]) + describe_mistake(error)) from None
+        raise UserError(
+            "--" * bool(error.errors()[0]["loc"]) + describe_mistake(error).replace("tuning.", "tune_")
+        ) from None
     config = Config(
         studies={STUDY: study},
         plugins=plugins,
@@ -99,6 +105,8 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
             registry.fingerprints.pop(str(scorer.source), None)
     config = config.model_copy(update={"studies": {STUDY: study}})
     plan = plan_study(config, STUDY, registry)
+    if plan.choosing:
+        raise UserError("Other scorers may choose other settings for a tuned study. Give them to `care-eval run`.")
     store = Layout(arguments.outputs).store
     if missing := [cell for cell in plan.work if not is_generated(store, cell)]:
         raise UserError(
@@ -133,10 +141,26 @@ def mention_ignored_scorers(arguments: Namespace, plan: Plan) -> None:
         print("Note: markov is always scored by its own chain and the ngram featurizer.", file=sys.stderr)
 
 
-def _seeds(count: int | None) -> list[int]:
-    if count is not None and not (isinstance(count, Integral) and 1 <= count <= _MAX_SEEDS):
-        raise UserError(f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {count}.")
-    return list(range(FIRST_SEED, FIRST_SEED + (count or MIN_SEEDS)))
+def _seeds(given: Any) -> list[int]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        seeds = list(islice(given, _MAX_SEEDS + 1))
+        if not 1 <= len(seeds) <= _MAX_SEEDS:
+            raise UserError(f"--seeds takes a list of 1 to {_MAX_SEEDS} seeds.")
+        return seeds
+    if given is not None and not (isinstance(given, Integral) and 1 <= int(given) <= _MAX_SEEDS):
+        raise UserError(
+            f"--seeds is a count from 1 to {_MAX_SEEDS}, but it is {given}. For that one seed, add a comma."
+        )
+    return list(range(FIRST_SEED, FIRST_SEED + int(given or MIN_SEEDS)))
+
+
+def _tuning(arguments: Namespace) -> dict[str, Any] | bool:
+    if arguments.tune and arguments.config is not None:
+        raise UserError("--tune cannot be given with --config: a submission names its settings. Tune first.")
+    if arguments.tune_samples is not None and not arguments.tune:
+        raise UserError("--tune_samples is for tuning. Add --tune.")
+    metric = None if arguments.tune is True else arguments.tune
+    return bool(arguments.tune) and {"metric": metric, "samples": arguments.tune_samples}
 
 
 def _grid(arguments: Namespace, seeds: list[int], registry: Registry) -> Grid:
@@ -146,7 +170,8 @@ def _grid(arguments: Namespace, seeds: list[int], registry: Registry) -> Grid:
     flags["models"] = [registry.portable(model) for model in arguments.model]
     flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}
     try:
-        flags["strategies"] = arguments.strategy and list(map(registry.strategies.canonical, arguments.strategy))
+        named = [registry.strategies.canonical(each) for text in arguments.strategy or () for each in swept(text)]
+        flags["strategies"] = arguments.strategy and named
     except UserError as error:
         raise UserError(f"--strategy: {error}") from None
     defaults = _PROTOCOL | ({"steps": None} if arguments.nfe else {})
@@ -161,6 +186,7 @@ def _describe(plan: Plan, layout: Layout) -> str:
     missing = [cell for cell in plan.work if not is_generated(layout.store, cell)]
     record = plan.record
     lines = [f"{len(plan.work)} cells: {len(plan.work) - len(missing)} stored, {len(missing)} to generate."]
-    lines += [f"Would write to {layout.outputs} the tables {', '.join(record.tables)}"]
-    lines += [f"and the figures {', '.join(record.figures)}."]
-    return "\n".join(lines + record.omissions)
+    if not plan.choosing:
+        lines += [f"Would write to {layout.outputs} the tables {', '.join(record.tables)}"]
+        lines += [f"and the figures {', '.join(record.figures)}."]
+    return "\n".join(lines + plan.remarks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError
@@ -24,6 +24,18 @@ if TYPE_CHECKING:
 MASK = "░"
 
 
+class Change(NamedTuple):
+    step: int
+    #: commit, remask, or fill for the commits of the pass after the last step.
+    action: str
+    position: int
+    token: str
+    #: The token's, when it was committed.
+    probability: float
+    #: What the order or the rule ranked it by. NaN if it ranked by nothing.
+    score: float
+
+
 @dataclass(frozen=True)
 class Sample:
     prompt: str
@@ -33,6 +45,8 @@ class Sample:
     token_ids: list[int] = field(repr=False)
     #: The continuation after each step, with ░ for each mask.
     canvases: list[str] = field(repr=False)
+    #: Each commit and remask, in order.
+    changes: list[Change] = field(default_factory=list, repr=False, compare=False)
 
 
 def score(
@@ -99,7 +113,11 @@ def sample(
                 canvas[event["position"]] = None if event["action"] == "remask" else event["token"]
             canvases.append(_drawn(canvas, prompt, codec))
         counts = int(decoded.nfe[row]), int(decoded.remasks[row])
-        samples.append(Sample(text, codec.continuation(prompt, tokens)[0], *counts, tokens, canvases))
+        changes = [
+            Change(event["step"], event["action"], event["position"], codec.whole(prompt, [event["token"]]), *why)
+            for event, why in zip(history.events, history.reasons, strict=True)
+        ]
+        samples.append(Sample(text, codec.continuation(prompt, tokens)[0], *counts, tokens, canvases, changes))
     return samples
 
 

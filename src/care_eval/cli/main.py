@@ -6,6 +6,7 @@ import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
@@ -42,6 +43,16 @@ class _Parser(Parser):
         self.flag("json", "print JSON and nothing else", action="store_true")
 
 
+class _Seeds(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
+        text = " ".join(values)
+        try:
+            seeds = [int(word) for word in text.replace(",", " ").split()]
+        except ValueError:
+            parser.error(f"--seeds takes whole numbers, not {text!r}")
+        namespace.seeds = seeds[0] if len(seeds) == 1 and "," not in text else seeds
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="care-eval",
@@ -56,13 +67,16 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "generate, score and analyse a grid of cells")
     run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...")
     run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
-    run.flag("strategy", "see `care-eval list` (default none high_entropy)", "S...")
+    run.flag("strategy", "see `care-eval list`; random:fraction=0.1/0.2 sweeps (default none high_entropy)", "S...")
     run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
     for axis in AXES:
         default = _RUN_DEFAULTS.get(axis.name, axis.default)
         run.flag(axis.name, f"{axis.label} (default {default})", "VALUE...", type=axis.kind)
-    run.flag("seeds", "how many seeds, counted from 42 (default 3)", "COUNT", type=int)
+    run.flag("seeds", "a count, from 42 (default 3); or the seeds, as 7 8 9 or `7,`", "N", nargs="+", action=_Seeds)
+    tune = "run only each method's best setting and unmask_temp, chosen on other documents (default by mauve or score)"
+    run.flag("tune", tune, "METRIC", nargs="?", const=True)
+    run.flag("tune_samples", "per trial (default: --samples)", "N", type=int)
     run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
     run.flag("shots", "a local file with GSM8K's worked examples, in place of its training split", "FILE")
@@ -78,6 +92,19 @@ def build_parser() -> argparse.ArgumentParser:
     run.workflow_flags()
     run.flag("allow_cpu", "run a large model even without a GPU that is fit for it", action="store_true")
     run.flag("dry_run", "say what would be computed, and write nothing", action="store_true")
+
+    trace = command("trace", "continue one prompt here, and show each step's commits and remasks; stores nothing")
+    trace.flag("model", "a registry name, hub id or folder (default markov)", "M", default="markov")
+    trace.flag("strategy", "with its settings (default high_entropy)", "S", default="high_entropy")
+    trace.flag("prompt", "the text to continue (default: none)", "TEXT")
+    trace.flag("steps", "default 16", "N", type=int)
+    trace.flag("generate_tokens", "length of the continuation (default 16)", "N", type=int)
+    for axis in AXES:
+        trace.flag(
+            axis.name, f"{axis.label} (default {1 if axis.default is None else axis.default})", "VALUE", type=axis.kind
+        )
+    trace.flag("seed", "default 42", "N", type=int)
+    trace.flag("plugin", "Python files that define models or strategies; print and breakpoint() work", "FILE.py...")
 
     metrics = command("metrics", "score the last run's samples again; generates nothing")
     metrics.flag("config", "a submission's model_config.json; its metrics_path is written", "FILE", type=Path)
@@ -100,18 +127,21 @@ def build_parser() -> argparse.ArgumentParser:
     anova.flag("metric", "the column to analyse (default mauve)", "NAME", default="mauve")
     anova.json_flag()
 
-    compare = command("compare", "does strategy A beat strategy B, at equal compute and temperature?")
+    compare = command("compare", "does strategy A beat strategy B, and any others, at equal compute and temperature?")
     for side in "ab":
         compare.add_argument(side, metavar=side.upper(), help="a strategy; NAME@steps=128,unmask_temp=0.25 narrows it")
+    compare.add_argument("further", nargs="*", metavar="MORE", help="further baselines, under the same correction")
     compare.study_flag()
+    compare.flag("unit", "what is paired (default document)", choices=("document", "seed"), default="document")
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
-    compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default 0.05 MAUVE or score)", "GAP...")
+    compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default: each metric's own)", "GAP...")
     for name, kind in {"model": str, "task": str, "steps": int, "nfe": int, **{a.name: a.kind for a in AXES}}.items():
         compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
     compare.flag(
         "allow_unequal_temp", "compare though no temperature is shared; the verdict says so", action="store_true"
     )
+    compare.flag("latex", "also write the table to this file", "FILE.tex", type=Path)
     compare.json_flag()
 
     frontier = command("frontier", "read a sweep of token_temp at other targets, or beside texts from elsewhere")

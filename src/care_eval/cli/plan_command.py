@@ -62,7 +62,7 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
         f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",
     ]
-    return "\n".join(lines + plan.record.omissions)
+    return "\n".join(lines + plan.remarks)
 
 
 def _budgets(plan: Plan, given: list[int] | None) -> list[str]:

@@ -25,6 +25,8 @@ class History:
     lines: list[str] = field(default_factory=list)
     #: In the order in which they happened.
     events: list[Event] = field(default_factory=list)
+    #: For each event: its token's probability when it was committed, and the score that chose it, or NaN. Not stored.
+    reasons: list[tuple[float, float]] = field(default_factory=list, compare=False)
 
     @property
     def trace(self) -> list[str]:
@@ -35,14 +37,15 @@ class Recorder:
     def __init__(self, rows: Iterable[int] = ()) -> None:
         self.histories = {row: History() for row in rows}
 
-    def note(self, action: Action, where: Tensor, tokens: Tensor) -> None:
+    def note(self, action: Action, where: Tensor, tokens: Tensor, *reasons: Tensor) -> None:
         if not self.histories:
             return
-        rows, positions = where.numpy().nonzero()
-        found = zip(rows.tolist(), positions.tolist(), tokens.numpy()[rows, positions].tolist(), strict=True)
-        for row, position, token in found:
+        places = where.numpy().nonzero()
+        columns = (*places, *(values.numpy()[places] for values in (tokens, *reasons)))
+        for row, position, token, *why in zip(*(column.tolist() for column in columns), strict=True):
             if (history := self.histories.get(row)) is not None:
                 history.events.append(Event(step=len(history.lines), action=action, position=position, token=token))
+                history.reasons.append(tuple(why))
 
     def end_step(self, canvas: Canvas, active: Tensor) -> None:
         is_active = active.tolist()

@@ -54,7 +54,7 @@ class Order(ABC):
         return unfinished & (self.count(step) > 0) if self.rests else unfinished
 
     def best(self, step: Step, score: Tensor) -> Tensor:
-        return highest(score, step.masked, self.count(step))
+        return highest(step.ranks_by(score), step.masked, self.count(step))
 
     def for_twin(self, count: Count) -> "Order":
         """The same ranking of masks, committed in other counts."""
@@ -70,7 +70,7 @@ class ByConfidence(Order):
             bar = luck.masked_fill(~highest(luck, within_reach, count), torch.inf).amin(dim=1, keepdim=True)
             within_reach &= luck + 1 >= bar
         candidates = step.draw(within_reach)
-        return highest(candidates.confidence + luck, within_reach, count), candidates
+        return highest(step.ranks_by(candidates.confidence + luck), within_reach, count), candidates
 
 
 class ByEntropy(Order):

@@ -66,7 +66,7 @@ class RemaskingRule(Rule):
             return torch.zeros_like(step.visible)
         badness = self.badness(step)
         score, ties = badness if isinstance(badness, tuple) else (badness, None)
-        return highest(score, step.visible, share_of_each(self.fraction, step.visible), ties)
+        return highest(step.ranks_by(score), step.visible, share_of_each(self.fraction, step.visible), ties)
 
 
 class Random(RemaskingRule):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.history import Recorder
+from care_eval.decoding.history import Action, Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Candidates, Prediction, Statistic
@@ -86,6 +86,7 @@ class Step:
 
     def __post_init__(self) -> None:
         self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
+        self._scores = torch.full_like(self.confidence, torch.nan)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
@@ -131,13 +132,24 @@ class Step:
 
     def commit(self, where: Tensor, candidates: Candidates) -> None:
         where = where & self.masked
-        self.recorder.note("commit" if self.steps_left else "fill", where, candidates.tokens)
         self.canvas = self.canvas.commit(where, candidates.tokens)
         self.confidence = torch.where(where, candidates.confidence, self.confidence)
+        self._record("commit" if self.steps_left else "fill", where)
 
     def remask(self, where: Tensor) -> None:
-        self.recorder.note("remask", where, self.canvas.tokens)
+        self._record("remask", where)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
+
+    def ranks_by(self, score: Tensor, rows: slice = slice(None)) -> Tensor:
+        """Gives `score`, and keeps it for a trace as the reason for the next commit or remask."""
+        if self.recorder.histories:
+            self._scores[rows] = score
+        return score
+
+    def _record(self, action: Action, where: Tensor) -> None:
+        if self.recorder.histories:
+            self.recorder.note(action, where, self.canvas.tokens, self.confidence, self._scores)
+            self._scores.fill_(torch.nan)
 
     def addresses(self, purpose: str) -> Tensor:
         return self.noise.addresses(self.number, purpose, self.canvas.length)

@@ -26,22 +26,41 @@ def self_bleu(texts: Sequence[str]) -> float | None:
     if len(texts) > SELF_BLEU_TEXTS:
         texts = [texts[row] for row in np.random.default_rng(0).choice(len(texts), SELF_BLEU_TEXTS, replace=False)]
     words = sorted((text.split() for text in texts), key=len)
-    lengths = np.array([len(text) for text in words])
-    matchers = [_Matcher(_occurrences(len(texts), *found)) for found in _ngrams(words, _BLEU_ORDER)]
-    total, size = 0.0, max(_FEWEST_ROWS, _PAIRS_AT_ONCE // len(texts))
-    for start in range(0, len(texts), size):
+    total, lengths = 0.0, np.array([len(text) for text in words])
+    for rows, means in _mean_matches(words):
+        # The rest of the formula depends on the two lengths alone.
+        others, firsts = np.unique(lengths[rows.start :], return_index=True)
+        total += float((np.add.reduceat(means, firsts, axis=1) * _both_ways(lengths[rows, None], others)).sum())
+    return total / (len(texts) * (len(texts) - 1))
+
+
+def self_bleu_sums(texts: Sequence[str]) -> np.ndarray:
+    """For each text: the sum of its BLEU against each other text, and of theirs against it."""
+    words = [text.split() for text in texts]
+    (lengths, kinds), sums = np.unique([len(text) for text in words], return_inverse=True), np.zeros(len(texts))
+    for rows, means in _mean_matches(words):
+        means *= _both_ways(lengths[kinds[rows], None], lengths)[:, kinds[rows.start :]]
+        sums[rows] += means.sum(axis=1)
+        sums[rows.start :] += means.sum(axis=0)
+    return sums
+
+
+def _mean_matches(words: Sequence[Sequence[str]]) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some texts at a time: the geometric mean of their matches with each text from the first on, each pair once."""
+    matchers = [_Matcher(_occurrences(len(words), *found)) for found in _ngrams(words, _BLEU_ORDER)]
+    size = max(_FEWEST_ROWS, _PAIRS_AT_ONCE // len(words))
+    for start in range(0, len(words), size):
         rows = slice(start, start + size)
         product = matchers[0].matches(rows)
         for matcher in matchers[1:]:
             matches = matcher.matches(rows)
             product *= np.maximum(matches, _SMOOTHING, out=matches)
         product[:, :size] = np.triu(product[:, :size], 1)
-        # The rest of the formula depends on the two lengths alone.
-        others, firsts = np.unique(lengths[start:], return_index=True)
-        sums = np.add.reduceat(np.sqrt(np.sqrt(product, out=product), out=product), firsts, axis=1)
-        own = lengths[rows, None]
-        total += float((sums * (_length_factor(own, others) + _length_factor(others, own))).sum())
-    return total / (len(texts) * (len(texts) - 1))
+        yield rows, np.sqrt(np.sqrt(product, out=product), out=product)
+
+
+def _both_ways(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.asarray(_length_factor(own, others) + _length_factor(others, own))
 
 
 class _Matcher:
@@ -93,6 +112,15 @@ def distinct(texts: Sequence[str], n: int = 3) -> float | None:
     """Different n-grams over all n-grams, pooled over the texts. None if there are none."""
     *_, (_, grams) = _ngrams([text.split() for text in texts], n)
     return float((grams.max() + 1) / len(grams)) if len(grams) else None
+
+
+def unshared_ngrams(texts: Sequence[str], n: int = 3) -> tuple[int, np.ndarray, np.ndarray]:
+    """How many different n-grams there are; and for each text, how many of these no other has, and all of its own."""
+    *_, (owners, grams) = _ngrams([text.split() for text in texts], n)
+    held, holder = np.divmod(np.unique(grams * len(texts) + owners), len(texts))
+    holders = np.bincount(held)
+    unshared, counts = (np.bincount(each, minlength=len(texts)) for each in (holder[holders[held] == 1], owners))
+    return len(holders), unshared, counts
 
 
 def unigram_entropy(samples: Sequence[Sequence[Hashable]]) -> float | None:

@@ -14,7 +14,7 @@ from care_eval.study.protocol import MAUVE_MIN_TEXTS
 
 KMEANS_SEEDS = (25, 26, 27, 28, 29)
 # mauve-text's defaults, and what it adds to a seed for k-means.
-_VARIANCE_KEPT, _SCALING, _MIXTURES, _SEED_OFFSET = 0.9, 5, np.linspace(1e-6, 1 - 1e-6, 25), 2
+VARIANCE_KEPT, SCALING, MIXTURES, _SEED_OFFSET = 0.9, 5, np.linspace(1e-6, 1 - 1e-6, 25), 2
 _THOROUGH, _QUICK = {"nredo": 5, "niter": 500}, {"nredo": 1, "niter": 5}
 
 
@@ -40,31 +40,37 @@ def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int, quick: b
     areas = []
     for labels in _quantised(np.concatenate([generated, human]), buckets, quick):
         ours, theirs = (np.bincount(side, minlength=buckets) / len(side) for side in np.split(labels, [len(generated)]))
-        areas.append(_area(curve_of(theirs, ours, _MIXTURES, _SCALING)))
+        areas.append(_area(curve_of(theirs, ours, MIXTURES, SCALING)))
     return Mauve(float(np.mean(areas)), float(np.std(areas, ddof=1)))
 
 
 def _quantised(features: np.ndarray, buckets: int, quick: bool) -> list[np.ndarray]:
     """Each text's bucket, at each seed. The projection draws no random number, so one serves them all."""
-    import faiss
     from sklearn.decomposition import PCA
     from sklearn.preprocessing import normalize
 
+    # Loaded first, or its threads would not be limited.
+    import_module("faiss")
     # One thread gives the same score on any number of cores.
     with one_thread(), warnings.catch_warnings():
         # Identical texts have no variance to explain.
         warnings.simplefilter("ignore", RuntimeWarning)
         units, tall = normalize(features), features.shape[0] > features.shape[1]
         axes = PCA(svd_solver="covariance_eigh" if quick and tall else "auto").fit(units)
-        kept = int(np.argmax(axes.explained_variance_ratio_.cumsum() >= _VARIANCE_KEPT)) + 1
-        points = axes.transform(units)[:, :kept].astype(np.float32)
-        labels = []
-        for seed in KMEANS_SEEDS:
-            # faiss would warn of small clusters at every call. Sample sizes are reported in `notes`.
-            options = {"seed": seed + _SEED_OFFSET, "min_points_per_centroid": 1, **(_QUICK if quick else _THOROUGH)}
-            clusters = faiss.Kmeans(kept, buckets, **options)
-            clusters.train(points)
-            labels.append(clusters.assign(points)[1])
+        kept = int(np.argmax(axes.explained_variance_ratio_.cumsum() >= VARIANCE_KEPT)) + 1
+        return clustered(axes.transform(units)[:, :kept].astype(np.float32), buckets, quick)
+
+
+def clustered(points: np.ndarray, buckets: int, quick: bool) -> list[np.ndarray]:
+    import faiss
+
+    labels = []
+    for seed in KMEANS_SEEDS:
+        # faiss would warn of small clusters at every call. Sample sizes are reported in `notes`.
+        options = {"seed": seed + _SEED_OFFSET, "min_points_per_centroid": 1, **(_QUICK if quick else _THOROUGH)}
+        clusters = faiss.Kmeans(points.shape[1], buckets, **options)
+        clusters.train(points)
+        labels.append(clusters.assign(points)[1])
     return labels
 
 

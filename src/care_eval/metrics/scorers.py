@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import model_name
-from care_eval.study.specs import Cell, ModelSpec
+from care_eval.study.specs import Cell, ModelSpec, Scoring
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
@@ -101,17 +101,42 @@ class Scorers:
         """What `compute` gives, unless `model` has read these texts before."""
         if self._store is None:
             return compute()
-        revision = resolved_revision(model, self._store)
-        path = self._store.readings(kind, model.stem, digest(STAGE_VERSIONS["scores"], revision, texts))
-        self._files_used.append(path)
+        path, revision = self._place(kind, model, texts)
         # Models that share a tokenizer share their references, and another device would round them otherwise.
         with locked(self._store.lock(f"{kind}-{model.key}-{path.stem}"), f"the {kind} of some texts"):
-            if (stored := read_if_whole(path)) is not None:
-                return {name: _to_numpy(stored[0][name]) for name in stored[0].column_names}
+            if (stored := _read(path)) is not None:
+                return stored
             arrays = compute()
             provenance = {"settings": model.model_dump(mode="json"), "revisions": {"model": revision}}
             write_table(path, pa.table({name: _to_arrow(array) for name, array in arrays.items()}), provenance)
             return arrays
+
+    def _place(self, kind: str, model: ModelSpec, texts: list[list[str]]) -> tuple[Path, str]:
+        assert self._store is not None
+        revision = resolved_revision(model, self._store)
+        path = self._store.readings(kind, model.stem, digest(STAGE_VERSIONS["scores"], revision, texts))
+        self._files_used.append(path)
+        return path, revision
+
+
+class StoredReadings(Scorers):
+    """Only reads. Someone else's files must not make their reader load a model, run code or call a server."""
+
+    def __init__(self, scoring: Scoring, store: StorePaths) -> None:
+        super().__init__(scoring.evaluator, scoring.featurizer, store)
+
+    def _refuse(self) -> NoReturn:
+        raise LookupError("its texts are not the ones whose readings are stored")
+
+    evaluator = network_featurizer = property(_refuse)
+
+    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
+        return _read(self._place(kind, model, texts)[0]) or self._refuse()
+
+
+def _read(path: Path) -> dict[str, np.ndarray] | None:
+    stored = read_if_whole(path)
+    return None if stored is None else {name: _to_numpy(stored[0][name]) for name in stored[0].column_names}
 
 
 def _to_arrow(array: np.ndarray) -> pa.Array:

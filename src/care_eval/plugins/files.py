@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import traceback
+from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +45,9 @@ class PluginFile:
                 line = f", line {last.lineno}"
             elif last := next((frame for frame in frames for own in self._own if frame.filename in own.files), None):
                 line = f", line {last.lineno} of {Path(last.filename).name}"
+            if isinstance(error, BdbQuit):
+                advice = "A study's jobs have no terminal: to debug, use `care-eval trace`"
+                raise self.fault(f"stopped at a debugger in {part}{line}. {advice}") from error
             raise self.fault(f"failed in {part}{line}: {type(error).__name__}: {error}") from error
 
     def _import(self) -> Any:

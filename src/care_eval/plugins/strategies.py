@@ -26,19 +26,19 @@ _Extras = Callable[[View, Any], dict[str, Any]]
 _READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
-def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any]) -> Strategy:
+def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str = "plug-in") -> Strategy:
     file = PluginFile(Path(plugin.source), plugin.class_name)
     require_unchanged(file.path, plugin.code or plugin.fingerprint, plugin.files)
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
-    return strategy_of_class(file, file.load_class(plugin.module), changed)
+    return strategy_of_class(file, file.load_class(plugin.module), changed, purpose)
 
 
-def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any]) -> Strategy:
+def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Strategy:
     remasks = issubclass(own, RemaskingStrategy)
     if all(getattr(own, name) is getattr(_Strategy, name) for name in ("select", "select_batch")):
         raise file.fault("defines neither select nor select_batch")
-    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks))
+    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks), purpose)
     return Strategy(ByConfidence(), _PluginRule(caller)) if remasks else Strategy(_PluginOrder(caller=caller))
 
 
@@ -48,9 +48,16 @@ class _Caller:
     kind: Any
     #: The attributes that an instance may not change.
     fixed: tuple[str, ...]
+    #: Of its random numbers.
+    purpose: str
 
     def remember(self, step: Step) -> None:
-        step.memory.setdefault("history", []).append(step.canvas)
+        """Also tells the views whose turn it is, since a rule and its order can both be plug-ins."""
+        self._memory(step).setdefault("history", []).append(step.canvas)
+        step.memory.update(history=self._memory(step)["history"], purpose=self.purpose)
+
+    def _memory(self, step: Step) -> dict[Any, Any]:
+        return step.memory.setdefault(self.kind, {})
 
     def select(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
         """`arrays` and `extras` are what this kind of strategy finds on `self`."""
@@ -58,9 +65,9 @@ class _Caller:
         if self.takes_batch:
             return self._ask_batch(step, prediction, arrays, extras)
         # One call per sample, so that batches have no say.
-        chosen, seeds = torch.zeros_like(step.canvas.masked), step.addresses("plug-in seed")[:, 0].tolist()
+        chosen, seeds = torch.zeros_like(step.canvas.masked), step.addresses(f"{self.purpose} seed")[:, 0].tolist()
         for view, logits in with_logits(self.file, step, prediction):
-            histories = [step.memory.setdefault(("sequences", row), []) for row in range(len(seeds))[view.rows]]
+            histories = [self._memory(step).setdefault(("sequences", row), []) for row in range(len(seeds))[view.rows]]
             known = min(map(len, histories))
             sequences = [each.split(1) for each in view.sequences(known)]
             widened, answers = {name: each.split(1) for name, each in view.arrays(arrays).items()}, []
@@ -88,7 +95,7 @@ class _Caller:
 
     def _ask_batch(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
         view, instance = whole_batch(self.file, step, prediction), self._instance(step, 0)
-        history = step.memory.setdefault("sequences", [])
+        history = self._memory(step).setdefault("sequences", [])
         history += view.sequences(len(history))
         instance._given = view.attributes() | view.arrays(arrays) | extras(view, instance)
         before = _global_generators()
@@ -106,14 +113,14 @@ class _Caller:
         return "select" not in next(own for own in map(vars, self.kind.__mro__) if {"select", "select_batch"} & {*own})
 
     def _instance(self, step: Step, row: int) -> Any:
-        if ("instance", row) not in step.memory:
+        if ("instance", row) not in self._memory(step):
             with self.file.blame("__init__"):
-                instance = step.memory["instance", row] = self.kind()
+                instance = self._memory(step)["instance", row] = self.kind()
             for name in (name for name in self.fixed if getattr(instance, name) != getattr(self.kind, name)):
                 raise self.file.fault(
                     f"sets {name} in __init__, where it cannot be a setting. Move it to the class body"
                 )
-        return step.memory["instance", row]
+        return self._memory(step)["instance", row]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class View:
             "mask_id": self.mask_id,
             "prompt_length": self.prompt_length,
             "total_steps": self._step.block.steps,
-            "uniform": lambda label="": self._widen(self._step.uniform(f"plug-in {label}"), 0.5),
+            "uniform": lambda label="": self._widen(self._step.uniform(f"{self._step.memory['purpose']} {label}"), 0.5),
         }
 
     def arrays(self, of_batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -70,7 +70,9 @@ class View:
         own, among = self.narrow(score, "gave as its score").double(), among[self.rows]
         if own.isnan().numpy()[among.numpy()].any():
             raise self._file.fault("gave a score that is NaN, so nothing could be ranked by it")
-        marked = highest(own if noise is None else own + noise[self.rows], among, counts)
+        marked = highest(
+            self._step.ranks_by(own if noise is None else own + noise[self.rows], self.rows), among, counts
+        )
         return pad(marked, (self.prompt_length, 0)).to(self._device)
 
     def reader(self, prediction: Prediction) -> Callable[..., Tensor]:

@@ -6,6 +6,12 @@ from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning import requirements as needs
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
+SIZE = (
+    "size says whether the 95% interval lies within the smallest gap that matters (equivalent), beyond it (matters) or "
+    "across it (unclear), and more_samples how many further samples a side would settle an open question."
+)
+JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
+MEANING = f"{SIZE} {JOINT} Where there is one, the test is of that."
 
 PRODUCTS = (
     Product(
@@ -33,12 +39,13 @@ PRODUCTS = (
         needs.budgets,
         "A strategy is matched if its measured NFE is within 5% or one step of the budget, saturated if it cannot "
         f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
-        f"{HOLM}",
+        f"{HOLM} {MEANING}",
         make="analysis.matched:compute_matched_table",
+        inputs=("cells", "spreads"),
         shown=Shown(
             "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
-            + "gap se p_holm verdict"
+            + "gap joint_gap? se unit p_holm verdict size more_samples?"
         ),
     ),
     Product(
@@ -46,10 +53,14 @@ PRODUCTS = (
         "contrasts",
         "each strategy against none at equal steps",
         needs.baseline,
-        f"The gap is none minus the strategy. {HOLM} Equal steps are not equal compute. two_se is "
+        f"The gap is none minus the strategy. {HOLM} {MEANING} Equal steps are not equal compute. two_se is "
         "the paper's rule of two standard errors, which finds differences that are not there.",
-        make="analysis.contrasts:contrasts_table",
-        shown=Shown("metric strategy steps unmask_temp baseline_mean mean human gap se t df p p_holm verdict two_se"),
+        make="analysis.contrasts:all_contrasts",
+        inputs=("cells", "spreads"),
+        shown=Shown(
+            "metric strategy steps unmask_temp baseline_mean mean human gap joint_gap? se unit t df p p_holm verdict "
+            "size? more_samples? two_se"
+        ),
     ),
     Product(
         "table",
@@ -71,14 +82,28 @@ PRODUCTS = (
         "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
         "supported if both sides have one. The others may be noise.",
         make="analysis.reversals:reversals_table",
-        shown=Shown("between unmask_temp a b a_leads b_leads supported"),
+        inputs=("cells", "spreads"),
+        shown=Shown("between unmask_temp a b a_leads b_leads supported unit"),
+    ),
+    Product(
+        "table",
+        "tuning",
+        "every setting that was tried for each method, and the one that was chosen",
+        needs.tuning,
+        "The values are from documents that the study's tests never see. The chosen ones are the best of several, and "
+        "so too good to report.",
+        make="analysis.tuning:tuning_table",
+        inputs=("study",),
+        shown=Shown("level method trials strategy unmask_temp steps nfe status? metric value chosen"),
     ),
     Product(
         "printout",
         "compare",
-        "two strategies side by side",
+        "one strategy beside others",
         shown=Shown(
-            "metric a_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe gap ci_low ci_high p_holm two_se verdict"
+            "metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
+            "a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? verdict size? "
+            "more_samples? by"
         ),
     ),
     Product(
@@ -98,5 +123,14 @@ PRODUCTS = (
         "The dashed line is the nominal count.",
         make="report.figures.nfe_audit:pages",
         inputs=("views",),
+    ),
+    Product(
+        "figure",
+        "tuning",
+        "the tuned metric against each setting that was tried",
+        needs.tuning,
+        "The values are from documents that the study's tests never see.",
+        make="report.figures.tuning:pages",
+        inputs=("tuning",),
     ),
 )

@@ -38,8 +38,8 @@ _PAPER = {
 
 def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """`files` has each source's `figures`, `tables` and `sampled` cells, by its id."""
-    boards = sorted(measured_boards({source.id: source.cells for source in sources}), key=_prominence)
-    boards += reported_boards()
+    measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.spreads for s in sources})
+    boards = sorted(measured, key=_prominence) + reported_boards()
     strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
     described = ("id", "name", "tier", "evidence", "about", "warnings")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)

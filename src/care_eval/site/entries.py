@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import by_setting, human_by_seed
+from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
@@ -17,7 +18,7 @@ from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.keys import digest
 
 METRICS = (*main_metrics(), "acceptance", "remasks")
-_TEST = ("gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes")
+_TEST = ("gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes", "unit", "size", "more_samples")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Estimate:
     doubt: str = ""
     #: How many seeds have a value.
     seeds: int | None = None
+    #: What the standard error is over.
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,18 +73,20 @@ class Entry:
     amounts: dict[str, Level] = field(default_factory=dict)
 
 
-def estimate(cells: pd.DataFrame, metric: str) -> Estimate | None:
-    """Over seeds or, for a downstream score, over items."""
+def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -> Estimate | None:
+    """Over documents where `spreads` has them, and else over seeds or, for a downstream score, over items."""
     if metric not in cells or cells[metric].isna().all():
         return None
-    mean, se, low, high = mean_with_interval(cells, metric)
+    spread = spreads.of([cells.set_index("seed")], metric) if spreads and metric != "bigram_tv" else None
+    mean, se, low, high = mean_with_interval(cells, metric, spread)
     # Equal values say nothing of the spread, so the page claims no interval.
     ends = (math.nan, math.nan) if math.isclose(low, high, rel_tol=1e-11) else (low, high)
-    return Estimate(mean, se, *ends, seeds=int(cells[metric].count()))
+    unit = "document" if spread else "item" if is_per_item(cells, metric) else "seed"
+    return Estimate(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
 
 
-def estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
-    return {metric: found for metric in METRICS if (found := estimate(cells, metric))}
+def estimates(cells: pd.DataFrame, spreads: Spreads | None = None) -> dict[str, Estimate]:
+    return {metric: found for metric in METRICS if (found := estimate(cells, metric, spreads))}
 
 
 def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
@@ -96,13 +101,15 @@ def cell_key(samples_file: str) -> str:
     return digest(samples_file)
 
 
-def measured_entries(source: str, cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame, list[Entry]]]:
+def measured_entries(
+    source: str, cells: pd.DataFrame, spreads: Spreads | None = None
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame, list[Entry]]]:
     """Each setting with its cells and entries. Holm's correction runs over all of `cells`, as in a study's tables."""
-    contrasts = contrasts_table(cells).to_dict("records")
-    matched = compute_matched_table(cells).to_dict("records") if len(by_budget(cells)) else []
+    contrasts = contrasts_table(cells, spreads=spreads).to_dict("records")
+    matched = compute_matched_table(cells, spreads).to_dict("records") if len(by_budget(cells)) else []
     for setting, group in by_setting(cells):
         run = run_key(source, setting)
-        entries = _entries(source, run, group)
+        entries = _entries(source, run, group, spreads)
         at = {
             (entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.amounts.values()
         }
@@ -115,7 +122,7 @@ def measured_entries(source: str, cells: pd.DataFrame) -> Iterator[tuple[dict[st
         yield setting, group, entries
 
 
-def _entries(source: str, run: str, cells: pd.DataFrame) -> list[Entry]:
+def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None) -> list[Entry]:
     """A step count and a budget that led to the same cells are one entry."""
     entries: dict[str, Entry] = {}
     groups = by_level(cells).groupby(["strategy", "unmask_temp", "level", "amount", "budgeted"], sort=False)
@@ -132,7 +139,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame) -> list[Entry]:
                 unmask_temp=unmask_temp,
                 steps=seeds["steps"].mean(),
                 levels=[],
-                metrics=estimates(seeds),
+                metrics=estimates(seeds, spreads),
                 nfe=seeds["nfe"].mean(),
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),

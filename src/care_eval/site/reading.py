@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.site.boards import measured_boards
 from care_eval.site.content import board_content
 from care_eval.site.samples import version_warnings
 from care_eval.site.sources import SELF_EVALUATED, Source
+from care_eval.stages.record import read_record
+from care_eval.stages.report.stored_texts import StoredTexts, study_spreads
 from care_eval.store.files import read_table
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
@@ -54,6 +57,7 @@ def study_source(folder: Path) -> Source:
         figures=[file for file in drawn if file.is_file()],
         tables=[file for file in written if file.is_file()],
         anova=read_table(anova)[0].to_pandas() if anova.is_file() else None,
+        spreads=study_spreads(layout, "", store),
     )
 
 
@@ -68,7 +72,7 @@ def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callabl
         try:
             source = _submission_source(load_entry(file, receipts), file.relative_to(folder))
             # Cells that would stop the site stop only this.
-            for board in measured_boards({source.id: source.cells}):
+            for board in measured_boards({source.id: source.cells}, {source.id: source.spreads}):
                 board_content(board)
             sources.append(source)
         except UserError as error:
@@ -81,6 +85,8 @@ def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callabl
 def _submission_source(entry: Entry, relative: Path) -> Source:
     declared, found, receipt = entry.submission.declared, entry.submission.found, entry.receipt
     about, evidence = declared.submission_metadata, EvidenceFolder(entry.file, entry.submission.evidence)
+    study = read_record(evidence.path(entry.submission.evidence.record))
+    texts = StoredTexts(Layout(evidence.root).store, study) if evidence.has_nothing_else else None
     facts = {
         "Submitter": about.submitter,
         "Date": about.submission_date,
@@ -109,6 +115,7 @@ def _submission_source(entry: Entry, relative: Path) -> Source:
         cells=entry.cells,
         locate=lambda file: evidence.path(f"store/{file}"),
         is_own=False,
+        spreads=Spreads(measure=texts),
         about=[(label, value) for label, value in facts.items() if value],
         warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
         + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from care_eval.analysis.by_document import Spreads
+
 PAPER_REPORTED, SELF_EVALUATED = "paper-reported", "self-evaluated"
 
 
@@ -31,3 +33,4 @@ class Source:
     figures: list[Path] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
     anova: pd.DataFrame | None = None
+    spreads: Spreads = field(default_factory=Spreads)

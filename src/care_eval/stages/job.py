@@ -9,8 +9,9 @@ import platform
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from bdb import BdbQuit
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,8 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
         log.setLevel(logging.INFO)
         keep_freed_memory()
-        with benchmarked(log_path.with_suffix(".benchmark.tsv")) if benchmarks else nullcontext():
+        benchmark = benchmarked(log_path.with_suffix(".benchmark.tsv")) if benchmarks else nullcontext()
+        with benchmark, _unattended(log_path):
             work(Layout(Path(outputs) if outputs else None), **arguments)
         if "record" in arguments:
             _send(stage="report", job=str(log_path), share=1)
@@ -74,6 +76,24 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         if isinstance(error, GpuLost) and piped:
             _start_afresh([*piped, "--failed", json.dumps(error.causes)])
         _end_with(error, log_path)
+
+
+@contextmanager
+def _unattended(log_path: Path) -> Iterator[None]:
+    """What a plug-in prints goes to the log, and its `breakpoint()` fails, since nobody could answer it."""
+
+    def refuse(*arguments: object, **options: object) -> None:
+        raise BdbQuit
+
+    hook, sys.breakpointhook = sys.breakpointhook, refuse
+    try:
+        with (
+            log_path.open("a", buffering=1, encoding="utf-8", errors="backslashreplace") as file,
+            redirect_stdout(file),
+        ):
+            yield
+    finally:
+        sys.breakpointhook = hook
 
 
 def cause_file(log_path: Path) -> Path:

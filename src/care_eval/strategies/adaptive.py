@@ -20,7 +20,7 @@ class AdaptiveOrder(Order):
     def at_least_count(self, step: Step, allowed: Tensor, score: Tensor) -> Tensor:
         allowed = allowed & step.masked
         count = torch.maximum(allowed.sum(dim=1), self.count(step))
-        return highest(step.perturb(score).masked_fill(allowed, torch.inf), step.masked, count)
+        return highest(step.ranks_by(step.perturb(score)).masked_fill(allowed, torch.inf), step.masked, count)
 
 
 def ranked(step: Step, score: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,25 +10,28 @@ from care_eval.decoding.orders import ByConfidence, Order
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import resolve
-from care_eval.study.strategies import BEST_OF, STRATEGIES, TWIN
+from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, TWIN
 
 
 def build_strategy(name: str, /, **settings: Any) -> Method:
     """A built-in strategy, given all of its settings."""
-    return assemble(name, settings, _built_in)
+    return assemble(name, settings, built_in)
 
 
 def assemble(name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Strategy]) -> Method:
-    """Add what any strategy can have to the one that `build` makes: blocks, guidance, untempered confidence, a twin."""
-    own = dict(settings)
+    """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
+    own = {key: value for key, value in settings.items() if not key.startswith(ON)}
     common = {"block": own.pop("block", 0), "guidance": own.pop("cfg", 0), "untempered": own.pop("untempered", False)}
     if name == BEST_OF:
         return BestOf(Strategy(ByConfidence(), **common), **own)
     strategy = replace(build(name.removeprefix(TWIN), own), **common)
+    if ON in settings:
+        of_order = {key.removeprefix(ON): value for key, value in settings.items() if key.startswith(ON) and key != ON}
+        strategy = replace(strategy, order=build(settings[ON], of_order).order)
     return Twin(strategy) if name.startswith(TWIN) else strategy
 
 
-def _built_in(name: str, settings: dict[str, Any]) -> Strategy:
+def built_in(name: str, settings: dict[str, Any]) -> Strategy:
     if name not in STRATEGIES:
         raise unknown_name("strategy", name, STRATEGIES)
     try:

@@ -1,22 +1,30 @@
 """From a strategy's name to something that decodes."""
 
 from pathlib import Path
+from typing import Any
 
+from care_eval.decoding.loop import Strategy
 from care_eval.decoding.methods import Method
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
 from care_eval.plugins.files import NoFile
 from care_eval.plugins.strategies import load_strategy, strategy_of_class
-from care_eval.strategies.building import assemble, build_strategy
+from care_eval.strategies.building import assemble, built_in
 from care_eval.study.declarations.strategy import COMMON, Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
+from care_eval.study.strategies import ON
 
 
 def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
-    name, settings = parse_with_plugin(text, plugin)
-    if plugin is None:
-        return build_strategy(name, **settings)
-    return assemble(name, settings, lambda _, own: load_strategy(plugin, own))
+    plugins = {part.name: part for part in plugin.parts} if plugin else {}
+
+    def build(name: str, own: dict[str, Any]) -> Strategy:
+        if name not in plugins:
+            return built_in(name, own)
+        # Two plug-ins of one strategy must not draw the same numbers.
+        return load_strategy(plugins[name], own, "plug-in order" if plugin and name != plugin.name else "plug-in")
+
+    return assemble(*parse_with_plugin(text, plugin), build)
 
 
 def method_of_class(cls: type, /, **settings: Value) -> Method:
@@ -33,5 +41,5 @@ def method_of_class(cls: type, /, **settings: Value) -> Method:
     )
     written = ",".join(f"{key}={value}" for key, value in settings.items())
     name, checked = parse_with_plugin(f"{plugin.name}:{written}", plugin)
-    given = {key: checked[key] for key in settings if key in checked}
-    return assemble(name, given, lambda _, own: strategy_of_class(file, cls, own))
+    given = {key: checked[key] for key in checked if key in settings or key.startswith(ON)}
+    return assemble(name, given, lambda n, own: strategy_of_class(file, cls, own) if n == name else built_in(n, own))

@@ -24,7 +24,8 @@ class Reranking(Order):
         block, everything = step.block, step.masked | step.visible
         masks_after = block.size * (step.steps_left - 1) // block.steps
         places = step.active * (block.positions.sum() - masks_after)
-        kept = highest(step.perturb(score), everything, places, step.visible.long())
+        score = step.memory["score"] = step.ranks_by(step.perturb(score))
+        kept = highest(score, everything, places, step.visible.long())
         step.memory["outranked"] = step.visible & ~kept
         return kept, candidates
 
@@ -36,6 +37,8 @@ class Outranked(Rule):
     runs_to_the_end = True
 
     def select(self, step: Step) -> Tensor:
+        if "score" in step.memory:
+            step.ranks_by(step.memory.pop("score"))
         return torch.as_tensor(step.memory.pop("outranked", torch.zeros_like(step.visible)))
 
 

@@ -21,7 +21,7 @@ class TokenToMask(Rule):
         times = step.memory.setdefault("times_remasked", torch.zeros_like(step.canvas.tokens))
         probability = step.draft.probability(step.earlier, step.canvas.tokens)
         doubted = step.earlier & (probability < self.tau) & (times < self.limit)
-        chosen = highest(-probability, doubted, share_of_each(self.rho, step.earlier))
+        chosen = highest(step.ranks_by(-probability), doubted, share_of_each(self.rho, step.earlier))
         times += chosen
         return chosen
 
@@ -44,7 +44,7 @@ class ContextRobust(Rule):
         if not hidden.any():
             return hidden
         perturbed = step.predict(step.canvas.remask(hidden))
-        worst = highest(-perturbed.probability(hidden, step.canvas.tokens), hidden, step.active.long())
+        worst = highest(step.ranks_by(-perturbed.probability(hidden, step.canvas.tokens)), hidden, step.active.long())
         step.remask(worst)
         step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.token_temp, None, 1))
         return worst

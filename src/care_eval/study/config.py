@@ -13,6 +13,7 @@ from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
+from care_eval.study.strategies import swept
 from care_eval.study.tasks import BUNDLES, TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
@@ -23,7 +24,7 @@ STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
-    *("site_pages", "canary_job", "canary_verdict"),
+    *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
 )
 
 
@@ -37,6 +38,23 @@ def _unbundled(given: Any) -> Any:
     """A name such as parallelbench_all stands for its tasks."""
     names = given if isinstance(given, list | tuple) else [given]
     return [task for name in names for task in (BUNDLES.get(name, [name]) if isinstance(name, str) else [name])]
+
+
+def _swept(given: Any) -> Any:
+    names = given if isinstance(given, list | tuple) else [given]
+    return [each for name in names for each in (swept(name) if isinstance(name, str) else [name])]
+
+
+def _require_listed_seeds(given: Any) -> Any:
+    if isinstance(given, Mapping) and isinstance(given.get("seeds"), int | float | str):
+        raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
+    return given
+
+
+def _tuning(given: Any) -> Any:
+    if given is None:
+        raise UserError("tuning is empty. Write true, false, or its keys, as in {metric: mauve}.")
+    return {} if given is True else None if given is False else given
 
 
 def _address(url: str) -> str:
@@ -79,7 +97,7 @@ class Grid(Section):
     models: Levels[str]
     tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
     #: Checked when the study is planned, since a name may be a plug-in's.
-    strategies: Levels[str]
+    strategies: Annotated[Levels[str], BeforeValidator(_swept)]
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
@@ -121,9 +139,22 @@ class Grid(Section):
     @validator(mode="before")
     @classmethod
     def _seeds_are_listed(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and isinstance(given.get("seeds"), int | float | str):
-            raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
-        return given
+        return _require_listed_seeds(given)
+
+
+class Tuning(Section):
+    """Each method runs only with its best settings and unmask_temp, as found on documents that are set aside."""
+
+    #: By default MAUVE, or a downstream task's score.
+    metric: str | None = None
+    #: For each trial; by default the grid's.
+    samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
+    seeds: Annotated[Levels[Natural], Field(max_length=100)] = (0,)
+
+    @validator(mode="before")
+    @classmethod
+    def _seeds_are_listed(cls, given: Any) -> Any:
+        return _require_listed_seeds(given)
 
 
 class Study(Section):
@@ -140,6 +171,7 @@ class Study(Section):
     #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.
     languagetool: Annotated[str, AfterValidator(_address)] | None = None
     bertscore_model: str = "FacebookAI/roberta-large"
+    tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
 
     @validator(mode="after")
     def _not_too_large(self) -> Self:

@@ -111,6 +111,9 @@ class Layout:
     def record(self, study: str, key: str) -> Path:
         return self.results(study) / "provenance" / f"study-{key}.json"
 
+    def choice(self, study: str, key: str) -> Path:
+        return self.results(study) / "provenance" / f"choice-{key}.json"
+
     def checksums(self, study: str) -> Path:
         return self.results(study) / "provenance" / "checksums.json"
 

@@ -54,6 +54,7 @@ class Registry:
                 # Left alone, a misspelt override would change nothing, and say nothing.
                 raise unknown_name("model", name, self.entries, "A new entry under models needs a source.")
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
+        self.layout = layout or Layout()
         self.versions = PluginVersions(self.fingerprints, None if layout is None else layout.store)
         self.strategies = StrategyPlugins(self.versions)
         for file in dict.fromkeys(map(absolute, plugins)):

@@ -1,10 +1,10 @@
 """What is declared about models, corpora, cells and jobs. Each has a key: a hash of what decides its output."""
 
 from collections import Counter, namedtuple
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_serializer
 
@@ -13,8 +13,10 @@ from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, option
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.declarations.task import Task
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, short, slug
-from care_eval.study.strategies import base_name, is_twin, parse_strategy, shared_twin, strategy_info
+from care_eval.study.strategies import ON, base_name, is_twin, order_of, parse_strategy, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS
+
+Part = Literal["", "tuning", "test"]
 
 
 class Spec(BaseModel):
@@ -97,6 +99,8 @@ class PromptSet(Spec):
     samples: int
     prefix_tokens: int
     generate_tokens: int
+    #: In a tuned study: the documents that are set aside for tuning, or the others.
+    part: Part = Field(default="", exclude_if=lambda part: not part)
 
     @property
     def expected_samples(self) -> int:
@@ -107,7 +111,9 @@ class PromptSet(Spec):
         """Equal for the seeds of one experiment."""
         sizes = (self.samples, self.prefix_tokens, self.generate_tokens)
         chat = (self.model.chat, self.model.chat_format) if self.corpus.info.asks else ()
-        return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat)
+        return digest(
+            STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat, *filter(None, [self.part])
+        )
 
     @cached_property
     def key(self) -> str:
@@ -167,6 +173,12 @@ class StrategyPlugin(Spec):
     fingerprint: str
     #: The fingerprint of its code, where its cells are stored under an earlier one.
     code: str | None = None
+    #: Of a cell's rule: the plug-in of the order that it stands on.
+    under: "StrategyPlugin | None" = Field(default=None, exclude_if=lambda order: order is None)
+
+    @property
+    def parts(self) -> list["StrategyPlugin"]:
+        return [self] if self.under is None else [self.model_copy(update={"under": None}), self.under]
 
     @property
     def info(self) -> Strategy:
@@ -176,9 +188,21 @@ class StrategyPlugin(Spec):
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, adaptive=True)
 
 
+def plugin_for(strategy: str, known: Mapping[str, StrategyPlugin]) -> StrategyPlugin | None:
+    """That of the strategy, of the order that it stands on, or the one with the other under it."""
+    rule, order = known.get(base_name(strategy)), known.get(base_name(order_of(strategy)))
+    if rule is None or order is None or "on" in rule.defaults:
+        return rule or order
+    return rule.model_copy(update={"under": order})
+
+
+def _catalogue(plugin: StrategyPlugin | None) -> dict[str, Strategy]:
+    return {} if plugin is None else {part.name: part.info for part in plugin.parts}
+
+
 def parse_with_plugin(strategy: str, plugin: StrategyPlugin | None) -> tuple[str, dict[str, Value]]:
     """The name and the settings of a built-in strategy, or of the plug-in's."""
-    return parse_strategy(strategy, {} if plugin is None else {plugin.name: plugin.info})
+    return parse_strategy(strategy, _catalogue(plugin))
 
 
 def _identity(cell: "Work") -> tuple[Any, ...]:
@@ -186,7 +210,7 @@ def _identity(cell: "Work") -> tuple[Any, ...]:
     strategy: tuple[Any, ...] = parse_with_plugin(cell.decoding.strategy, cell.plugin)
     if (plugin := cell.plugin) is not None:
         named = {k: v for k, v in strategy[1].items() if k not in plugin.mixed_in or v != plugin.defaults[k]}
-        strategy = strategy[0], named, plugin.class_name, plugin.fingerprint
+        strategy = strategy[0], named, *(each for p in plugin.parts for each in (p.class_name, p.fingerprint))
     numbers = [level for name, level in cell.decoding._asdict().items() if name not in ("strategy", *OPTIONAL)]
     optional = filter(None, [optional_levels(axes_of(cell.decoding))])
     return cell.prompts.key, strategy, numbers, *[f"version {cell.version}"] * (cell.version > 1), *optional
@@ -194,12 +218,16 @@ def _identity(cell: "Work") -> tuple[Any, ...]:
 
 def _corrected_faults(cell: "_Declared[Any]") -> list[str]:
     """What was wrong with version 1, 2 and so on. The current version is the next."""
-    if cell.plugin is not None:
-        return []
-    name, settings = parse_strategy(cell.decoding.strategy)
-    use = Use(settings, cell.decoding.token_temp, cell.prompts.generate_tokens)
-    corrections = (each for each in strategy_info(name).corrections if each.twin or not is_twin(name))
-    return [each.fault for each in corrections if each.reaches(use)]
+    name, settings = parse_with_plugin(cell.decoding.strategy, cell.plugin)
+    of_order = settings | {key.removeprefix(ON): value for key, value in settings.items() if key.startswith(ON)}
+    parts = [(name, settings), *[(str(settings.get(ON)), of_order)] * (ON in settings)]
+    return [
+        each.fault
+        for part, own in parts
+        for each in strategy_info(part, _catalogue(cell.plugin)).corrections
+        if (each.twin or not is_twin(name))
+        and each.reaches(Use(own, cell.decoding.token_temp, cell.prompts.generate_tokens))
+    ]
 
 
 def other_version(cell: "Work") -> str | None:
@@ -243,7 +271,13 @@ class Cell(_Declared[Decoding]):
 
     @property
     def info(self) -> Strategy:
-        return strategy_info(self.decoding.strategy) if self.plugin is None else self.plugin.info
+        plugins = _catalogue(self.plugin)
+        own, order = strategy_info(self.decoding.strategy, plugins), order_of(self.decoding.strategy)
+        return (
+            replace(own, adaptive=True)
+            if order and not own.adaptive and strategy_info(order, plugins).adaptive
+            else own
+        )
 
     @property
     def stem(self) -> str:
@@ -322,7 +356,7 @@ class Shard(Spec):
             prompts=work[0].prompts,
             decodings=tuple(cell.decoding for cell in cells),
             budgets=tuple(cell.decoding for cell in budget_cells),
-            plugins=tuple({cell.plugin.name: cell.plugin for cell in work if cell.plugin}.values()),
+            plugins=tuple({part.name: part for cell in work if cell.plugin for part in cell.plugin.parts}.values()),
             likelihood_draws=likelihood_draws,
             versions=versions if max(versions) > 1 else (),
         )
@@ -356,7 +390,7 @@ class Shard(Spec):
         return self.versions[place] if self.versions else 1
 
     def _plugin(self, strategy: str) -> StrategyPlugin | None:
-        return next((plugin for plugin in self.plugins if plugin.name == base_name(strategy)), None)
+        return plugin_for(strategy, {plugin.name: plugin for plugin in self.plugins})
 
 
 class Scoring(Spec):

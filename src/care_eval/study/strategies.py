@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Mapping
+from itertools import product
 from types import MappingProxyType
 
 from care_eval.errors import UserError, unknown_name
@@ -22,6 +23,9 @@ PROTOCOL_RULES = {
     name: each.summary.partition("remasks ")[2] for name, each in STRATEGIES.items() if each.protocol_rule
 }
 ADAPTIVE_ORDERS = tuple(name for name, each in STRATEGIES.items() if each.adaptive and not each.remasks)
+#: Among a rule's settings, the name of the order that it stands on, and how the keys of that order's own begin.
+ON = "on."
+MAX_SWEPT = 1000
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 Catalogue = Mapping[str, Strategy]
@@ -56,29 +60,87 @@ def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, di
         raise UserError(f"{name} never remasks, so it is its own twin. Remove {text!r}.")
     allowed = info.settings | ({} if name == AUTOREGRESSIVE else COMMON)
     given: dict[str, Value] = {}
-    for item in written.split(",") if written else []:
-        key, _, value = (
-            part.strip() for part in (item if "=" in item or name != BEST_OF else f"k={item}").partition("=")
-        )
-        if key not in allowed:
-            raise unknown_name(f"setting of {name}", key, allowed)
-        if key in given:
+    items = _items(written, name)
+    for key, value in items:
+        if [each for each, _ in items].count(key) > 1:
             raise UserError(f"{text!r} sets {key} twice. Keep one.")
-        given[key] = _value(text, key, value, allowed[key])
+        if key in allowed:
+            given[key] = _value(text, key, value, allowed[key])
+        elif not f"{key}.".startswith(ON):
+            raise unknown_name(f"setting of {name}", key, [*allowed, *["on"] * info.remasks])
     settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
     if conflict := info.conflict(settings):
         raise UserError(f"In {text!r}, {conflict}.")
+    settings |= {} if "on" in allowed else _order_settings(text, info, settings, plugins)
     return prefix + name, settings | {key: given[key] for key in COMMON if given.get(key)}
+
+
+def order_of(text: str) -> str:
+    """The order that `on` names, as a strategy with its own settings. Empty if there is none."""
+    items = _items(_split(text)[2])
+    own = ",".join(f"{key.removeprefix(ON)}={value}" for key, value in items if key.startswith(ON))
+    return f"{dict(items).get('on', '')}:{own}".removesuffix(":")
+
+
+def _order_settings(text: str, rule: Strategy, own: Mapping[str, Value], plugins: Catalogue) -> dict[str, Value]:
+    if not any(f"{key}.".startswith(ON) for key, _ in _items(_split(text)[2])):
+        return {}
+    order = order_of(text)
+    if not base_name(order):
+        raise UserError(f"{text!r} names no order. Add one, as in on=threshold.")
+    if not rule.remasks or rule.own_order:
+        why = "ranks masks and visible tokens in one contest" if rule.remasks else "never remasks"
+        raise UserError(f"{rule.name} {why}, so it is its own order and cannot stand on another. Remove `on`.")
+    name, settings = parse_strategy(order, plugins)
+    if strategy_info(order, plugins).remasks or name in (BEST_OF, AUTOREGRESSIVE):
+        raise UserError(f"In {text!r}, {name} is no order. Name one that never remasks, such as threshold or margin.")
+    if order == rule.plain:
+        return {}
+    if name == rule.plain or settings.keys() & COMMON:
+        raise UserError(f"In {text!r}, that setting is {rule.name}'s own. Write it without `{ON}`.")
+    if rule.plain != BASELINE and (
+        shared := [k for k, s in STRATEGIES[rule.plain].settings.items() if own[k] != s.default]
+    ):
+        raise UserError(f"In {text!r}, {shared[0]} belongs to {rule.plain}, which {name} replaces. Remove it.")
+    if is_twin(text):
+        raise UserError(f"{text!r} has no twin: only a rule's own order can be made to follow its counts.")
+    return {ON: name} | {ON + key: value for key, value in settings.items()}
+
+
+def method_name(text: str) -> str:
+    """What a strategy's variants have in common, and tuning chooses one for: all but the settings."""
+    prefix, name, _ = _split(text)
+    return prefix + name + f":on={base_name(order_of(text))}" * bool(base_name(order_of(text)))
+
+
+def swept(text: str) -> list[str]:
+    """Each combination of the values that slashes divide, as in `random:fraction=0.1/0.2`."""
+    prefix, name, written = _split(text)
+    if "/" not in written:
+        return [text]
+    options = [[f"{key}={each}" for each in value.split("/")] for key, value in _items(written, name)]
+    if (size := math.prod(map(len, options))) > MAX_SWEPT:
+        raise UserError(f"The sweep of {name} has {size:,} settings, past the limit of {MAX_SWEPT:,}. Drop values.")
+    return [f"{prefix}{name}:{','.join(items)}" for items in product(*options)]
+
+
+def written_value(text: str, key: str) -> Value:
+    """One setting of a built-in strategy, whatever order it stands on."""
+    setting = STRATEGIES[base_name(text)].settings[key]
+    return _value(text, key, dict(_items(_split(text)[2])).get(key, str(setting.default)), setting)
 
 
 def canonical_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> str:
     """One spelling per strategy, with defaults left out, so that equal settings are one cell."""
     name, settings = parse_strategy(text, plugins)
     defaults = {key: setting.default for key, setting in strategy_info(text, plugins).settings.items()}
+    if ON in settings:
+        defaults |= {ON + key: each.default for key, each in strategy_info(str(settings[ON]), plugins).settings.items()}
     changed = [str(settings.pop("k"))] if name == BEST_OF else []
     for key, value in settings.items():
         if key not in defaults or value != defaults[key]:
-            changed.append(f"{key}={value if isinstance(value, str) else str(value).lower().removesuffix('.0')}")
+            written = value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+            changed.append(f"{key.removesuffix('.')}={written}")
     return f"{name}:{','.join(changed)}" if changed else name
 
 
@@ -107,8 +169,9 @@ def without_remasking(text: str) -> str:
     """What a canonical strategy's twin is set against: the same order and common settings."""
     _, name, written = _split(text)
     plain = STRATEGIES[name].plain if name in STRATEGIES else BASELINE
-    shared = COMMON | STRATEGIES[plain].settings
-    return f"{plain}:{','.join(item for item in written.split(',') if item.partition('=')[0] in shared)}".rstrip(":")
+    order, _, own = (order_of(text) or plain).partition(":")
+    shared = (item for item in written.split(",") if item.partition("=")[0] in COMMON | STRATEGIES[plain].settings)
+    return f"{order}:{','.join(filter(None, [own, *shared]))}".rstrip(":")
 
 
 def strategy_rank(text: str) -> tuple[bool, int, str]:
@@ -123,6 +186,11 @@ def _split(text: str) -> tuple[str, str, str]:
         return "", name, written
     name, _, written = (part.strip() for part in written.partition(":"))
     return TWIN, name, written
+
+
+def _items(written: str, name: str = "") -> list[tuple[str, str]]:
+    items = (item if "=" in item or name != BEST_OF else f"k={item}" for item in written.split(",") if written)
+    return [(key.strip(), value.strip()) for key, _, value in (item.partition("=") for item in items)]
 
 
 def _value(text: str, key: str, value: str, setting: Setting) -> Value:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from care_eval.errors import UserError
 from care_eval.records import print_note
 from care_eval.study.keys import digest
+from care_eval.study.parts import PARTS, in_part
 
 # The spare words are for a tokenizer that drops some.
 _KEPT_WHOLE_CHARACTERS, _SPARE_WORDS = 50_000, 2000
@@ -32,6 +33,7 @@ def select_documents(
     min_words: int,
     origin: str,
     note: Callable[[str], None] = print_note,
+    part: str = "",
 ) -> Selection:
     """A uniform sample of the documents with at least `min_words` words, holding no others in memory."""
     seen = too_short = 0
@@ -39,15 +41,17 @@ def select_documents(
     def qualifying() -> Iterator[Document]:
         nonlocal seen, too_short
         for seen, text in enumerate(documents, start=1):
-            if len(text.split(maxsplit=min_words)) >= min_words:
-                yield Document(seen - 1, _opening(text, min_words + _SPARE_WORDS))
-            else:
+            words = text.split(maxsplit=min_words)
+            if len(words) < min_words:
                 too_short += 1
+            # By its words, so that a document that the corpus holds twice is on one side.
+            elif in_part(words[:min_words], part):
+                yield Document(seen - 1, _opening(text, min_words + _SPARE_WORDS))
 
     picked = heapq.nsmallest(2 * samples, qualifying(), key=lambda document: digest(seed, document.id))
     if len(picked) < samples:
         raise UserError(
-            f"{origin} has {len(picked)} documents of at least {min_words} words among its {seen}, but "
+            f"{origin} has {len(picked)} documents of at least {min_words} words{PARTS[part]} among its {seen}, but "
             f"{samples} are needed. Lower samples, prefix_tokens or generate_tokens, or give more text."
         )
     if too_short:

@@ -4,14 +4,18 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from care_eval.errors import UserError
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
-from care_eval.stages.report.tabulate import derive_table, gather_cells
+from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table
 from care_eval.store.zips import unpack_zip
+from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, stays_inside
@@ -25,6 +29,9 @@ from care_eval.verify.rerun import rerun_part
 from care_eval.verify.rerun_sources import RerunOptions
 from care_eval.verify.score_checks import Progress, check_passes, check_scores
 from care_eval.verify.submissions.results import differing_columns
+
+# How far other buckets may move a standard error, as a share of it, and a joint gap, in standard errors.
+_KMEANS_SHARE, _KMEANS_ERRORS = 0.4, 2
 
 
 def verify_archive(
@@ -102,6 +109,8 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     gather_cells(layout, record)
     for table in (table for table in study.tables if table != "cells"):
         derive_table(layout, record, table)
+        if table == BY_DOCUMENT:
+            _allow_for_kmeans(layout, study, tables[table], findings)
     for figure in study.figures:
         draw_figure(layout, record, figure)
     for file in data:
@@ -128,6 +137,18 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
         same = sum(path not in changed for path in figures)
         findings.passed.append(f"All {len(tables)} tables were rebuilt with the same values.")
         findings.passed.append(f"All {len(figures)} figures were drawn again, {same} of them to the byte.")
+
+
+def _allow_for_kmeans(layout: Layout, study: StudyRecord, archived: pd.DataFrame, findings: Findings) -> None:
+    """On another processor k-means can settle elsewhere. The other tables then take the archive's errors."""
+    rebuilt = read_table(layout.table(study.name, BY_DOCUMENT))[0].to_pandas()
+    differing = set(differing_columns(archived, rebuilt))
+    if differing and differing <= {"mauve_se", "mauve_joint_gap"} and len(archived) == len(rebuilt):
+        se = rebuilt["mauve_se"]
+        reach = {"mauve_se": _KMEANS_SHARE * se, "mauve_joint_gap": _KMEANS_ERRORS * se}
+        if all(np.allclose(archived[c], rebuilt[c], 0, reach[c].fillna(0), equal_nan=True) for c in differing):
+            findings.remarks.append("MAUVE's errors by document differ, within the noise of k-means.")
+            save_table(layout, study.name, study.settings, BY_DOCUMENT, archived)
 
 
 def _producer(pdf: bytes) -> list[bytes]:

@@ -75,7 +75,7 @@ class Sources:
             raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
         if own.info.settings != plugin.info.settings:
             raise UserError(f"The recorded settings of {plugin.name} are not those of its file. Do not use the run.")
-        return own.model_copy(update=same)
+        return own.model_copy(update={**same, "under": plugin.under and self._strategy(plugin.under)})
 
     def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
         fields = corpus.model_dump()

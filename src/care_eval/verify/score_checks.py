@@ -1,7 +1,7 @@
 """Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.metrics.scorers import Scorers
+from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
@@ -23,7 +23,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scorer_corrections import earlier_scorer
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring, axes_of
+from care_eval.study.specs import Cell, ScoreShard, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -35,21 +35,6 @@ _FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_
 _SINCE_CORRECTED = ("scorer_version", "bigram_sq")
 # Of steps or tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
 _LARGEST_COUNTED = 4096
-
-
-class StoredReadings(Scorers):
-    """Someone else's files must not make their reader load a model, run code or call a server."""
-
-    def __init__(self, scoring: Scoring, store: StorePaths) -> None:
-        super().__init__(scoring.evaluator, scoring.featurizer, store)
-
-    def _refuse(self) -> NoReturn:
-        raise LookupError("its texts are not the ones whose readings are stored")
-
-    evaluator = network_featurizer = property(_refuse)
-
-    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
-        return super().stored(kind, model, texts, self._refuse)
 
 
 def check_scores(

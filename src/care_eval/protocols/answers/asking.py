@@ -20,7 +20,7 @@ from care_eval.tasks.prompts import Prompt, Prompts
 
 def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
     task, corpus = cast(AnswerTask, prompts.corpus.info), open_corpus(prompts.corpus, store)
-    items = select_items(corpus.records(), prompts.samples, prompts.corpus.data or task.name)
+    items = select_items(corpus.records(), prompts.samples, prompts.corpus.data or task.name, prompts.part)
     read = resolve(task.read)
     # The examples are read only as far as a copy of their iterator gets.
     examples, _ = tee(read([record])[0] for record in (corpus.examples() if task.shots else ()))

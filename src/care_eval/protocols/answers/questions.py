@@ -12,6 +12,7 @@ from care_eval.errors import UserError
 from care_eval.study.declarations import Reference, resolve
 from care_eval.study.declarations.task import Task
 from care_eval.study.keys import digest
+from care_eval.study.parts import PARTS, in_part
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -41,6 +42,7 @@ class AnswerTask(Task):
     prompts: Reference = "protocols.answers.asking:ask_questions"
     scorer: Reference = "protocols.answers.marks:answer_scorer"
     prompt_tokens: int = 200
+    holds_out: bool = True
 
     #: Of its table.
     title: str = ""
@@ -64,11 +66,12 @@ def times_asked(task: AnswerTask, doc: Doc, prompt: str) -> int:
     return whole.count(own)
 
 
-def select_items(records: Iterable["Record"], samples: int, origin: str) -> dict[int, "Record"]:
+def select_items(records: Iterable["Record"], samples: int, origin: str, part: str = "") -> dict[int, "Record"]:
     """By place in the file. Picked at random, but alike for all seeds, so that items can be paired."""
-    picked = heapq.nsmallest(samples, enumerate(records), key=lambda item: digest("item", item[0]))
+    own = (item for item in enumerate(records) if in_part(item[0], part))
+    picked = heapq.nsmallest(samples, own, key=lambda item: digest("item", item[0]))
     if not picked:
-        raise UserError(f"{origin} has no rows. Give the task's items.")
+        raise UserError(f"{origin} has no rows{PARTS[part]}. Give the task's items.")
     return dict(sorted(picked))
 
 

@@ -8,11 +8,10 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level, unequal_nfe_note
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import ITEMS, by_seed, by_setting, item_means
-from care_eval.analysis.matched import gap_within_budget
-from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
+from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item_means
+from care_eval.analysis.judging import JUDGED_COLUMNS, judged
+from care_eval.analysis.matched import baseline_of, gap_within_budget, with_verdicts
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
 
 
@@ -20,16 +19,13 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
     """`score_se` is over items, after averaging over seeds. The gap is the baseline minus the strategy."""
     rows, further = [], cast(AnswerTask, TASKS[task]).further
     for setting, group in by_setting(by_level(cells[cells["task"] == task])):
-        for (unmask_temp, budgeted, _), level in group.groupby(["unmask_temp", "budgeted", "amount"]):
+        for (*_, budgeted, _), level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budgeted", "amount"]):
             sides = by_seed(level)
             for strategy, side in sides.items():
-                names = {"unmask_temp": unmask_temp, "level": level["level"].iloc[0], "strategy": strategy}
+                names = {name: side[name].iloc[0] for name in ("unmask_temp", "level")} | {"strategy": strategy}
                 gap = gap_within_budget if budgeted else _gap_at_equal_steps
-                rows.append(setting | names | _scores(side, further) | gap(sides.get(BASELINE), side, "score"))
-    table = pd.DataFrame(rows)
-    table["p_holm"] = holm(table["p"])
-    table["verdict"] = verdicts(-table["gap"], table["p_holm"], "score").where(table["gap"].notna())
-    return table.assign(notes=table.pop("notes"))
+                rows.append(setting | names | _scores(side, further) | gap(baseline_of(sides), side, "score"))
+    return with_verdicts(pd.DataFrame(rows).assign(metric="score")).drop(columns="metric")
 
 
 def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
@@ -41,7 +37,7 @@ def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
 
 def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
     if baseline is None or side is baseline:
-        return dict.fromkeys(GAP_COLUMNS, math.nan) | {"notes": ""}
-    test = paired(baseline, side, metric)[1]
+        return dict.fromkeys(JUDGED_COLUMNS, math.nan) | {"notes": ""}
+    test = judged(baseline, side, metric, None)[1]
     unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
-    return {name: test[name] for name in GAP_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}
+    return {name: test[name] for name in JUDGED_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}

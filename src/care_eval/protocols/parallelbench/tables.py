@@ -13,7 +13,7 @@ from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Section, readable_table
 from care_eval.study.declarations.axis import optional_in
-from care_eval.study.strategies import STRATEGIES, base_name, is_twin, parse_strategy
+from care_eval.study.strategies import STRATEGIES, base_name, is_twin, order_of, parse_strategy
 
 #: Upstream gives these as percentages.
 SCORES = (
@@ -136,7 +136,7 @@ def _errors(rows: pd.DataFrame) -> pd.Series:
 
 def _method(strategy: str) -> dict[str, Any]:
     """Upstream's name and settings, and as `method` what stays the same along one curve."""
-    known = base_name(strategy) in STRATEGIES and not is_twin(strategy)
+    known = base_name(strategy) in STRATEGIES and not is_twin(strategy) and not order_of(strategy)
     name, settings = parse_strategy(strategy) if known else (strategy, {})
     if not name.startswith("pb_") and name != "origin":
         # Our `random` and `left_to_right` are not upstream's.

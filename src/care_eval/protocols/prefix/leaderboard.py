@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_steps
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.groups import SETTING, by_seed, by_setting, human_means, mean_and_error, text_cells
 from care_eval.analysis.paired import paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
@@ -18,11 +19,11 @@ _PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
 _METRICS = ("mauve", "ppl")
 
 
-def leaderboard_table(cells: pd.DataFrame) -> pd.DataFrame:
+def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
     """At the strategy, steps and unmask_temp that the most models have; of several, the nearest to the paper's."""
     rows, comparable = [], [column for column in COMPARABLE if column in cells]
     for key, group in text_cells(cells).groupby(comparable, sort=False, dropna=False):
-        pairs = pd.DataFrame(_pairs(by_steps(group)))
+        pairs = pd.DataFrame(_pairs(by_steps(group), spreads))
         if pairs.empty:
             continue
         chosen = max((same for _, same in pairs.groupby(["strategy", "steps", "unmask_temp"])), key=_merit)
@@ -37,7 +38,7 @@ def leaderboard_table(cells: pd.DataFrame) -> pd.DataFrame:
     return table.assign(notes=table.pop("notes"))
 
 
-def _pairs(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _pairs(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, Any]]:
     for (setup, model, steps, unmask_temp), level in cells.groupby(["setup", "model", "steps", "unmask_temp"]):
         sides = by_seed(level)
         baseline = sides.pop(BASELINE, None)
@@ -45,8 +46,8 @@ def _pairs(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
             row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS).items()}
             row |= mean_and_error(side, _METRICS) | {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
-            test = paired(baseline, side, "mauve")[1]
-            yield row | {"gap": test["gap"], "gap_se": test["se"]}
+            test = paired(baseline, side, "mauve", spreads)[1]
+            yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
 
 
 def _merit(same: pd.DataFrame) -> tuple[float, ...]:

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from care_eval.protocols.prefix import requirements as needs
+from care_eval.report.products import JOINT
 from care_eval.study.declarations.metric import added_metrics, main_metrics
-from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.planning.requirements import Requirement, text
 
 _MEANS = "Values are means over seeds, with one standard error."
@@ -21,6 +22,18 @@ def _figure(name: str, summary: str, obstacle: Requirement, legend: str, **rest:
 
 
 PRODUCTS = (
+    _table(
+        BY_DOCUMENT,
+        "the standard errors by document that the other tables' tests rest on",
+        text,
+        "A row with one strategy is of its mean over seeds, and one with two is of a minus b. " + JOINT,
+        make="analysis.by_document:by_document_table",
+        inputs=("text_cells", "stored_texts"),
+        shown=Shown(
+            "a a_steps a_unmask_temp b? b_steps? b_unmask_temp? documents mauve_joint_gap? "
+            + " ".join(f"{name}_se?" for name in main_metrics())
+        ),
+    ),
     _table(
         "deterministic",
         "all strategies and metrics at unmask_temp 0",
@@ -53,9 +66,10 @@ PRODUCTS = (
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
         make="protocols.prefix.twins:twin_control_table",
+        inputs=("text_cells", "spreads"),
         shown=Shown(
             "metric strategy baseline steps unmask_temp baseline_mean twin mean schedule schedule_ci remasking "
-            "remasking_ci schedule_share"
+            "remasking_ci schedule_share unit"
         ),
     ),
     _table(
@@ -78,10 +92,10 @@ PRODUCTS = (
         "leaderboard",
         "models side by side, with and without remasking",
         needs.text_baseline,
-        f"The gap is in MAUVE: none minus the strategy, paired over seeds. {_MEANS}",
+        f"The gap is in MAUVE: none minus the strategy, with its standard error by the unit. {_MEANS}",
         make="protocols.prefix.leaderboard:leaderboard_table",
-        inputs=("cells",),
-        shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± pass_at_1?"),
+        inputs=("cells", "spreads"),
+        shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± unit pass_at_1?"),
     ),
     _table(
         "checklist",

@@ -13,7 +13,8 @@ def cut_prefixes(prompts: PromptSet, store: StorePaths) -> Prompts:
     corpus = open_corpus(prompts.corpus, store)
     origin = prompts.corpus.data or prompts.corpus.task
     documents = corpus.documents(sum(lengths))
-    picked = select_documents(documents, prompts.seed, prompts.samples, sum(lengths), origin, corpus.notes.append)
+    wanted = prompts.seed, prompts.samples, sum(lengths)
+    picked = select_documents(documents, *wanted, origin, corpus.notes.append, prompts.part)
 
     # Imported late, so that a mistake in the corpus is reported sooner.
     from care_eval.models.generators import open_model

@@ -16,9 +16,10 @@ from care_eval.study.strategies import (
     PROTOCOL_RULES,
     base_name,
     is_twin,
-    parse_strategy,
+    method_name,
     twin_of,
     without_remasking,
+    written_value,
 )
 
 
@@ -48,7 +49,7 @@ def no_order_noise(design: Design) -> str | None:
 def two_fractions(design: Design) -> str | None:
     def varies(strategies: set[str]) -> bool:
         rules = [name for name in strategies if base_name(name) in PROTOCOL_RULES and not is_twin(name)]
-        fractions = {(base_name(name), parse_strategy(name)[1]["fraction"]) for name in rules}
+        fractions = {(method_name(name), written_value(name, "fraction")) for name in rules}
         return len(fractions) > len({rule for rule, _ in fractions})
 
     needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"

@@ -4,8 +4,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from care_eval.metrics.by_document import Draw
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
@@ -15,6 +17,7 @@ from care_eval.store.samples import canvas_texts
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.task import Executor
+from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
 from care_eval.study.specs import Cell, ScoreShard
@@ -29,12 +32,31 @@ class TextScorer:
         self._floors: dict[str, float | None] = {}
 
     def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
-        ends, scoring = samples["text_tokens"].to_pylist(), self._shard.scoring
-        token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
-        columns, notes = self._measurer.measure(self._read(samples["text"].to_pylist(), token_ids))
+        measurer, texts, scoring = self._measurer, self._texts(samples), self._shard.scoring
+        columns, notes = measurer.measure(texts)
         columns |= self._frontier_point(samples) if scoring.frontier else {}
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
-        return columns | {"score": None} | self._truth(token_ids) | names, notes, self._human_readings
+        return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
+
+    def draw(self, samples: pa.Table) -> Draw:
+        """The cell, for tests by document."""
+        prefix_ids, buckets = [prompt.prefix_ids for prompt in self._prompts.prompts], self._shard.scoring.mauve_buckets
+        return Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
+
+    def _texts(self, samples: pa.Table) -> Texts:
+        ends = samples["text_tokens"].to_pylist()
+        token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
+        return self._read(samples["text"].to_pylist(), token_ids)
+
+    @cached_property
+    def _documents(self) -> np.ndarray:
+        """By their text: a corpus may hold one twice, and `markov` numbers each seed's own from 0."""
+        return np.array([digest(prompt.prefix, prompt.reference) for prompt in self._prompts.prompts])
+
+    @cached_property
+    def _references(self) -> Texts:
+        prompts = self._prompts.prompts
+        return self._read([prompt.reference for prompt in prompts], [prompt.reference_ids for prompt in prompts])
 
     @cached_property
     def _chain(self) -> Chain | None:
@@ -43,8 +65,7 @@ class TextScorer:
 
     @cached_property
     def _measurer(self) -> Measurer:
-        prompts = self._prompts.prompts
-        references = self._read([p.reference for p in prompts], [p.reference_ids for p in prompts])
+        references = self._references
         others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
         self._human_readings = self._scorers.take_files_used()
         scoring = self._shard.scoring

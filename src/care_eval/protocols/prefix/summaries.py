@@ -14,7 +14,7 @@ from care_eval.analysis.groups import (
     seed_means,
     setting_columns,
 )
-from care_eval.study.strategies import PROTOCOL_RULES, base_name, is_twin, parse_strategy
+from care_eval.study.strategies import PROTOCOL_RULES, base_name, is_twin, method_name, written_value
 
 NOISY_SE = 0.03
 
@@ -38,7 +38,7 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = by_steps(cells)
     rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
-    rules = rules.assign(rule=rules["strategy"].map(base_name), fraction=rules["strategy"].map(_fraction))
+    rules = rules.assign(rule=rules["strategy"].map(method_name), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
     table = _means(varied, ["nfe", "remasks"], by_fraction=True)
@@ -71,7 +71,7 @@ def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fraction(strategy: str) -> float:
-    return float("nan") if strategy == "human" else float(parse_strategy(strategy)[1]["fraction"])
+    return float("nan") if strategy == "human" else float(written_value(strategy, "fraction"))
 
 
 def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:

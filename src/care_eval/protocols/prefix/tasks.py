@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class PrefixTask(Task):
     asks: bool = False
     token_temp: float = 1.0
+    holds_out: bool = True
     prompts: Reference = "protocols.prefix.prompts:cut_prefixes"
     scorer: Reference = "protocols.prefix.scorer:TextScorer"
     caveats: Reference | None = "protocols.prefix.context_notes:context_notes"

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_steps
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.groups import by_seed, by_setting, explained_metrics
 from care_eval.analysis.paired import paired
 from care_eval.study.strategies import is_twin, shared_twin, twin_of, without_remasking
 
 
-def twin_control_table(cells: pd.DataFrame) -> pd.DataFrame:
+def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
     rows = []
     for setting, group in by_setting(by_steps(cells)):
         for metric in explained_metrics(group):
@@ -22,17 +23,20 @@ def twin_control_table(cells: pd.DataFrame) -> pd.DataFrame:
                     if {*three} <= sides.keys():
                         names = {"metric": metric, "strategy": strategy, "baseline": three[0]}
                         names |= {"steps": steps, "unmask_temp": unmask_temp}
-                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric)})
+                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric, spreads)})
     return pd.DataFrame(rows)
 
 
-def _split(three: list[pd.DataFrame], metric: str) -> dict[str, Any]:
+def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> dict[str, Any]:
     seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
     baseline, twin, own = (side.loc[seeds] for side in three)
     row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
     row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
+    units = []
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
-        test = paired(*sides, metric)[1]
-        row |= {name: test["gap"], f"{name}_ci": test["ci_high"] - test["gap"]}
+        test = paired(*sides, metric, spreads)[1]
+        row |= {name: test["gap"], f"{name}_ci": (test["ci_high"] - test["ci_low"]) / 2}
+        units.append(test["unit"])
+    row["unit"] = ", ".join(dict.fromkeys(units))
     clear = abs(row["total"]) > row["total_ci"]
     return row | {"schedule_share": row["schedule"] / row["total"] if clear else math.nan}

@@ -10,6 +10,7 @@ from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import open_corpus
 from care_eval.tasks.prompts import Prompts
@@ -48,6 +49,8 @@ def _fit_chain(prompts: PromptSet, store: StorePaths) -> None:
 def _drawn_from_chain(prompts: PromptSet, store: StorePaths) -> Prompts:
     path = store.chain(prompts.corpus)
     chain, lengths = Chain.load(path), (prompts.prefix_tokens, prompts.generate_tokens)
-    drawn = [chain.draw_prompt(prompts.seed, number, *lengths) for number in range(2 * prompts.samples)]
+    # Tuning's documents come after all that a test could draw.
+    first = 2 * MAX_SAMPLES * (prompts.part == "tuning")
+    drawn = [chain.draw_prompt(prompts.seed, first + number, *lengths) for number in range(2 * prompts.samples)]
     own, others, provenance = drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]
     return Prompts(own, others, provenance["revisions"], notes=provenance.get("notes", ()))

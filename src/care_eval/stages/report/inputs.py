@@ -1,18 +1,20 @@
 """Reading what a product is made from."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.groups import by_setting, text_cells
+from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, text_cells
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
 from care_eval.stages.job import log
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.product import Product
+from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.record import StudyRecord
 
@@ -38,6 +40,17 @@ def _read(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) ->
             return [replace(view, traces=read_traces(layout.store, group)) for view, (_, group) in pairs]
         case "store":
             return layout.store
+        case "spreads" if BY_DOCUMENT not in study.tables:
+            return Spreads()
+        case "spreads" if layout.table(study.name, BY_DOCUMENT).exists():
+            return Spreads(read_cells(layout, study, BY_DOCUMENT))
+        case "spreads":
+            return Spreads(measure=_read("stored_texts", layout, study, cells))
+        case "stored_texts":
+            # Imported late, since no other product needs the metrics.
+            from care_eval.stages.report.stored_texts import StoredTexts
+
+            return StoredTexts(layout.store, study)
         case "study":
             return study
         case "rule_graph":
@@ -56,7 +69,8 @@ def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
         rows = table.filter(table["trace"].is_valid()).to_pylist()
         samples[strategy], events[strategy] = [row["trace"] for row in rows], [row.get("events") for row in rows]
     level, unmask_temp, seed = shown[["level", "unmask_temp", "seed"]].iloc[0]
-    return Traces(level, unmask_temp, seed, samples, events)
+    absent = [name for name in ordered_strategies(cells) if name not in samples]
+    return Traces(level, math.nan if is_tuned(cells) else unmask_temp, seed, samples, events, absent)
 
 
 def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
+from care_eval.analysis.tuning import with_trials
 from care_eval.errors import UserError
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
@@ -39,7 +40,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
-    return cells_table(rows)
+    return with_trials(cells_table(rows), study)
 
 
 def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:

@@ -19,7 +19,8 @@ class ScoredShard(NamedTuple):
     @property
     def plugins(self) -> list[ModelSpec | StrategyPlugin]:
         model = self.shard.prompts.model
-        return [*[model] * (model.family == "plugin"), *(cell.plugin for cell in self.cells if cell.plugin)]
+        strategies = (part for cell in self.cells if cell.plugin for part in cell.plugin.parts)
+        return [*[model] * (model.family == "plugin"), *strategies]
 
 
 def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
@@ -41,7 +42,7 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             or any(shared_twin(budget["strategy"]) != cells[budget["cell"]].decoding.strategy for budget in budgets)
         ):
             raise DamagedFile(manifest, "it lists other cells than were generated")
-        if any(cell.plugin and cell.plugin.name in STRATEGIES for cell in cells):
+        if any(part.name in STRATEGIES for cell in cells if cell.plugin for part in cell.plugin.parts):
             raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
         found[shard.prompts.key] = ScoredShard(shard, cells)
     return list(found.values())

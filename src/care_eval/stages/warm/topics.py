@@ -29,7 +29,7 @@ TOPICS = {
         "metrics.mauve_score:import_without_networks",
     ],
     "cells": ["care_eval.stages.report.tabulate", "pyarrow.pandas_compat"],
-    "table": ["care_eval.stages.report.tabulate", *_behind("table")],
+    "table": ["care_eval.stages.report.tabulate", "care_eval.stages.report.stored_texts", *_behind("table")],
     "figure": ["care_eval.stages.report.draw", *_behind("figure"), "report.pages:rehearse"],
 }
 

@@ -87,7 +87,8 @@ def run_workflow(config: Config, arguments: Namespace) -> Layout:
                 command, folder, log, expected, lambda note: print_note(from_here(note, layout))
             )
         finally:
-            if all(is_generated(layout.store, cell) for cell in plan.work):
+            plan = jobs.replan(STUDY)
+            if not plan.choosing and all(is_generated(layout.store, cell) for cell in plan.work):
                 write_text(arguments.outputs / _LAST_STUDY, study)
 
     summarized = _summary_time(layout) not in (None, started)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -43,10 +43,17 @@ def watch(
     remaining = (TimeRemainingColumn(), TextColumn("left"))
     progress = Progress(*columns, *remaining, console=console, transient=True, speed_estimate_period=600)
 
-    def add_bars(totals: dict[str, int]) -> dict[str, TaskID]:
-        return {stage: progress.add_task(stage, total=total) for stage, total in totals.items() if total}
+    bars: dict[str, TaskID] = {}
+    jobs: Counter[str] = Counter()
 
-    bars = add_bars(totals or {})
+    def add_jobs(counts: dict[str, int]) -> None:
+        """A tuned study adds those of its winners when it knows them."""
+        jobs.update(counts)
+        for stage, total in (+jobs).items():
+            bars[stage] = bars[stage] if stage in bars else progress.add_task(stage)
+            progress.update(bars[stage], total=total)
+
+    add_jobs(totals or {})
     unread, shown = b"", time.monotonic()
 
     with progress if console.is_terminal else nullcontext(), events.open("rb") as file:
@@ -60,7 +67,7 @@ def watch(
                 elif "note" in event:
                     noted(event["note"])
                 elif "totals" in event:
-                    bars = bars or add_bars(event["totals"])
+                    add_jobs({} if totals else event["totals"])
                 elif event["stage"] in bars:
                     shares[event["stage"]][event["job"]] = event["share"]
                     progress.update(bars[event["stage"]], completed=sum(shares[event["stage"]].values()))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from care_eval.study.declarations import Reference, declared
 
-Subject = Literal["texts", "chain", "answers", "passes"]
+Subject = Literal["texts", "chain", "answers", "passes", "columns"]
 
 # What stores have held from the start, or through a scorer's correction. Never add to it.
 _ALWAYS_STORED = ("ppl", "self_bleu", "distinct_3", "entropy", "bigram_sq", "bigram_tv")
@@ -19,12 +19,13 @@ class Metric:
     #: Gives a float, or None for no value. Of texts it takes the accepted `Texts`; of the chain, the chain and the
     #: ids of the prefixes and of the samples. Without it, the task's scorer fills the column.
     compute: Reference | None = None
-    #: A prefix task's texts, their distance from `markov`'s chain, marked answers, or any cell's passes.
+    #: A prefix task's texts, their distance from `markov`'s chain, marked answers, any cell's passes, or the other
+    #: columns of the cells table.
     of: Subject = "texts"
     #: Whether more is better. With None, a verdict says higher or lower.
     higher: bool | None = None
     decimals: int = 3
-    #: The smallest gap that matters, for `compare`'s advice on seeds.
+    #: The smallest gap that matters. See also `relative_gap`.
     gap: float | None = None
     #: Whether strategies are tested on it, and it is in the tables of means, in submissions and on the site.
     verdicts: bool = True
@@ -40,6 +41,14 @@ class Metric:
     short_label: str = ""
     #: Of its means and gaps in a table that lists several metrics, if the usual ones do not suit.
     compared_decimals: int | None = None
+    #: The smallest gap that matters as a share of the two sides' mean, for a metric without a natural scale.
+    relative_gap: float | None = None
+    #: Whether text can pass the human value in the better direction, and be the worse for it.
+    human_is_goal: bool = False
+    #: Whether it moves with the number of texts alone, so that a test must give both sides as many.
+    moves_with_count: bool = False
+    #: From what `compute` takes to its value without each text. Only speed: otherwise `compute` is called for each.
+    without_each: Reference | None = None
 
     @property
     def human_column(self) -> str:

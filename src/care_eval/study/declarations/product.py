@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from care_eval.study.declarations import Reference
 from care_eval.study.planning.requirements import Requirement, nothing
 
+#: The table behind the input "spreads". A study without a prefix task does without it.
+BY_DOCUMENT = "by_document"
 #: What a product's function can be given, besides a table by its name, and the table that each comes from.
 INPUTS = {
     # Its rows for prefix tasks.
@@ -15,6 +17,9 @@ INPUTS = {
     "traced_views": "cells",
     # The StorePaths, in which the column samples_file names each cell's samples.
     "store": "cells",
+    # The study's Spreads, for tests by document, and what measures them from the store.
+    "spreads": "cells",
+    "stored_texts": "cells",
     # The product's own name, the StudyRecord, and the jobs and edges that the Snakefile found.
     "name": None,
     "study": None,
@@ -67,7 +72,7 @@ class Product:
 
     @property
     def reads_samples(self) -> bool:
-        return "traced_views" in self.inputs or "store" in self.inputs
+        return bool({"traced_views", "store", "stored_texts"} & {*self.inputs})
 
     @property
     def modules(self) -> list[str]:

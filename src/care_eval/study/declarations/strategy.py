@@ -75,6 +75,8 @@ class Strategy:
     adaptive: bool = False
     #: Whether it takes a step per token whatever the grid says, and so no budget.
     own_pace: bool = False
+    #: Whether its rule and its order are one, so that it cannot stand on another.
+    own_order: bool = False
     #: Whether it is one of the protocol's rules, which have one schedule and one twin.
     protocol_rule: bool = False
     #: The same order without remasking, which its twin is set against.

@@ -53,6 +53,8 @@ class Task:
     asks: bool = True
     #: (prompt set, store) -> Prompts.
     prompts: Reference
+    #: Whether `prompts` keeps to the `part` of its prompt set, as tuning needs.
+    holds_out: bool = False
     #: How many worked examples `--shots` or the training split gives a prompt.
     shots: int = 0
     token_temp: float = 0.0

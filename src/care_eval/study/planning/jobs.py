@@ -12,7 +12,7 @@ from care_eval.study.planning.demand import Demand, Measured
 from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.planning.products import figure_files
 from care_eval.study.registry import Registry
-from care_eval.study.specs import ModelSpec, ScoreShard, Shard, Work
+from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Shard, Work
 
 TABLE_SUFFIXES = ("parquet", "tex", "md")
 
@@ -36,15 +36,30 @@ class Jobs:
                     raise
                 faults[name] = str(error)
         self.default_study = config.default_study or next(iter(config.studies))
-        self.shards = {job.stem: job for plan in self.plans.values() for job in plan.shards}
-        self.score_shards = {job.stem: job for plan in self.plans.values() for job in plan.score_shards}
-        self._stems = {name: {job.stem for job in plan.jobs} for name, plan in self.plans.items()}
-        self.prompt_sets = {job.prompts.stem: job.prompts for job in self.score_shards.values()}
-        self.models = {
-            model.stem: model
-            for job in self.score_shards.values()
-            for model in (job.prompts.model, job.scoring.evaluator, job.scoring.featurizer)
-        }
+        self.shards: dict[str, Shard] = {}
+        self.score_shards: dict[str, ScoreShard] = {}
+        self.prompt_sets: dict[str, PromptSet] = {}
+        self.models: dict[str, ModelSpec] = {}
+        self._stems: dict[str, set[str]] = {}
+        for name in self.plans:
+            self._index(name)
+
+    def _index(self, study: str) -> None:
+        plan = self.plans[study]
+        self.shards |= {job.stem: job for job in plan.shards}
+        self._stems.setdefault(study, set()).update(job.stem for job in plan.jobs)
+        for job in plan.score_shards:
+            self.score_shards[job.stem], self.prompt_sets[job.prompts.stem] = job, job.prompts
+            self.models |= {
+                each.stem: each for each in (job.prompts.model, job.scoring.evaluator, job.scoring.featurizer)
+            }
+
+    def replan(self, study: str) -> Plan:
+        """For a tuned study, whose choice may have been made since. The jobs of its trials stay known."""
+        if self.plan(study).choosing:
+            self.plans[study] = plan_study(self.config, study, self.registry)
+            self._index(study)
+        return self.plans[study]
 
     @classmethod
     def of_sound_studies(cls, raw: Mapping[str, Any]) -> "Jobs":

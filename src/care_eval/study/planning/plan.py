@@ -1,16 +1,19 @@
 """From a config to each study's cells, jobs and products."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Study
+from care_eval.study.parts import PARTS
 from care_eval.study.planning.grids import FactorialGrid, factorials_of, work_of
 from care_eval.study.planning.products import chosen_products, obstacle
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.planning.requirements import Design
 from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, scoring_of
+from care_eval.study.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
 from care_eval.study.strategies import is_twin, shared_twin
@@ -26,6 +29,13 @@ class Plan:
     record: StudyRecord
     shards: list[Shard]
     score_shards: list[ScoreShard]
+    #: Set while a tuned study waits for its choice. The rest is then the plan of its trials.
+    choosing: Choosing | None = None
+
+    @property
+    def remarks(self) -> list[str]:
+        later = "These are the trials of its tuning. Each method's winners follow at full size, and then the tables."
+        return [later] if self.choosing else self.record.omissions
 
     @property
     def jobs(self) -> list[Shard | ScoreShard]:
@@ -66,9 +76,31 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
 
     if not cells:
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
-    shards = _shards(list(cells.values()), config, study)
+    renamed = {stored: text for stored, text in twin_names.items() if stored != text}
+    known: dict[str, Any] = {"not_run": not_run, "twin_names": renamed}
+    if study.tuning is None:
+        return _planned(list(cells.values()), config, name, registry, tuple(factorials), **known)
+    candidates = held_out(cells.values(), study.tuning)
+    trying = _planned(trials_of(candidates, study.tuning), config, name, registry, **known)
+    choosing = Choosing(metric=study.tuning.metric, record=trying.record)
+    if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
+        return replace(trying, choosing=choosing)
+    trials = tuple(trial | {"settings": registry.strategies.settings(trial["strategy"])} for trial in trials)
+    return _planned(winners(candidates, study.tuning, trials), config, name, registry, trials=trials, **known)
+
+
+def _planned(
+    cells: list[Work],
+    config: Config,
+    name: str,
+    registry: Registry,
+    factorials: tuple[FactorialGrid, ...] = (),
+    **recorded: Any,
+) -> Plan:
+    study = config.studies[name]
+    shards = _shards(cells, config, study)
     score_shards = _score_shards(shards, study, registry)
-    design = Design(list(cells.values()), crossed={setup for grid in factorials for setup in grid.setups})
+    design = Design(cells, {setup for grid in factorials for setup in grid.setups}, tuned=study.tuning is not None)
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
@@ -77,12 +109,11 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         score_shards=tuple(job.stem for job in score_shards),
         labels=_labels([job.prompts for job in score_shards]),
         corpora=_corpora([job.prompts for job in score_shards]),
-        factorials=tuple(factorials),
+        factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
         skipped=tuple((item.kind, item.name, reason) for item, reason in obstacles if reason),
-        not_run=not_run,
-        twin_names={stored: text for stored, text in twin_names.items() if stored != text},
+        **recorded,
     )
     return Plan(record, shards, score_shards)
 
@@ -125,8 +156,8 @@ def _corpora(prompt_sets: list[PromptSet]) -> dict[str, str]:
     """Likewise for two files of one name, such as two folders' corpus.jsonl."""
     uses = Counter({p.corpus.key: (p.corpus.task, p.corpus.label) for p in prompt_sets}.values())
     return {
-        p.setup_key: f"{p.corpus.data}{p.corpus.own_examples}"
+        p.setup_key: f"{p.corpus.data}{p.corpus.own_examples}{PARTS[p.part]}"
         if p.corpus.data and uses[p.corpus.task, p.corpus.label] > 1
-        else p.corpus.label
+        else p.corpus.label + PARTS[p.part]
         for p in prompt_sets
     }

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from care_eval.errors import unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.product import Product
+from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout
 from care_eval.study.planning.requirements import Design
 
 # A record's key covers the order of its tables, so these keep the paper's. Others follow as they are declared.
 _FIRST_TABLES = (
-    *("cells", "nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova"),
+    *("cells", BY_DOCUMENT, "nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova"),
     *("remask_fraction", "twin_control", "seeds", "acceptance", "leaderboard", "reversals"),
     *("humaneval", "gsm8k", "hellaswag"),
 )
@@ -43,6 +43,7 @@ def chosen_products(names: Sequence[str] | None) -> list[Product]:
         raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
     named = (product for product in PRODUCTS if product.name in {"cells", *(names or known)})
     wanted = [each for product in named for each in with_sources(product)]
+    wanted += [find_product("table", BY_DOCUMENT)] * any("spreads" in product.inputs for product in wanted)
     return [product for product in PRODUCTS if product in wanted]
 
 

@@ -33,6 +33,8 @@ class StudyRecord(Spec):
     not_run: dict[str, str] = Field(default_factory=dict)
     #: The name that the study gave a twin, by the name that it is stored under.
     twin_names: dict[str, str] = Field(default_factory=dict)
+    #: Of a tuned study: the rows of its table `tuning`.
+    trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
 
     @property
     def lacking(self) -> dict[str, list[tuple[str, str]]]:

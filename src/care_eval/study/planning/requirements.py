@@ -15,6 +15,7 @@ class Design:
     work: Sequence[Work]
     #: The setups that get an ANOVA.
     crossed: set[str]
+    tuned: bool = False
 
     @cached_property
     def text_work(self) -> list[Work]:
@@ -57,6 +58,10 @@ def text(design: Design) -> str | None:
 def replicated_factor(design: Design) -> str | None:
     needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
     return unless(bool(design.crossed), needs)
+
+
+def tuning(design: Design) -> str | None:
+    return unless(design.tuned, "tuning: give --tune")
 
 
 def task(name: str) -> Requirement:

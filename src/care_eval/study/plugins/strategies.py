@@ -12,8 +12,8 @@ from care_eval.study.declarations.strategy import COMMON, Strategy, Value
 from care_eval.study.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.study.plugins.stored import PluginSpec
 from care_eval.study.plugins.versions import PluginVersions
-from care_eval.study.specs import StrategyPlugin, parse_with_plugin
-from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy
+from care_eval.study.specs import StrategyPlugin, parse_with_plugin, plugin_for
+from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, order_of
 
 _INHERITED = {
     "RemaskingStrategy": {name: getattr(RemaskingStrategy, name) for name in ("fraction", "warmup", "extra_pass")},
@@ -81,8 +81,8 @@ class StrategyPlugins:
         return {name: plugin.info for name, plugin in self._plugins.items()}
 
     def canonical(self, text: str) -> str:
-        name = base_name(text)
-        return canonical_strategy(text, self.catalogue(name not in STRATEGIES and name not in self._plugins))
+        unknown = {base_name(text), base_name(order_of(text))} - {"", *STRATEGIES, *self._plugins}
+        return canonical_strategy(text, self.catalogue(bool(unknown)))
 
     def settings(self, canonical: str) -> dict[str, Value]:
         if canonical not in self._settings:
@@ -90,4 +90,4 @@ class StrategyPlugins:
         return self._settings[canonical]
 
     def plugin_of(self, canonical: str) -> StrategyPlugin | None:
-        return self._plugins.get(base_name(canonical))
+        return plugin_for(canonical, self._plugins)

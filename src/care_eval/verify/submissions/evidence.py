@@ -28,6 +28,12 @@ class EvidenceFolder:
             raise UserError(f"{path} is a symbolic link, or lies behind one. A submission may hold only plain files.")
         return path
 
+    @property
+    def has_nothing_else(self) -> bool:
+        """Whether all within it may be opened without asking `path`."""
+        found = (path for path in self.root.rglob("*") if path.is_symlink() or not path.is_dir())
+        return all(path.relative_to(self.root).as_posix() in self._evidence.files for path in found)
+
     def faults(self) -> Iterator[str]:
         for name, expected in self._evidence.files.items():
             path, shown = self.path(name), f"{self._evidence.folder}/{name}"

@@ -40,13 +40,14 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     lost.set(xlabel="Step", ylabel="Remasks per visible token")
     visible.set(xlabel="Step", ylabel="Visible tokens", ylim=(0, 1.03 * view.setting["generate_tokens"]))
     lost.locator_params("x", integer=True)
-    title = f"{view.traces.level}\nunmask_temp {view.traces.unmask_temp:g}\n{rates['samples'].min()} samples"
+    title = f"{view.traces.level}\n{view.traces.noise}\n{rates['samples'].min()} samples"
     add_legend(panels, strategy_keys(rates), title)
-    add_caveat(panels, view.traces.caveat(list(view.traces.samples)))
+    shown = list(view.traces.samples)
+    add_caveat(panels, view.traces.left_out(shown), view.traces.caveat(shown))
 
 
-def add_caveat(panels: SubFigure, caveat: str) -> None:
-    if caveat:
+def add_caveat(panels: SubFigure, *caveats: str) -> None:
+    if caveat := " ".join(filter(None, caveats)):
         panels.supxlabel(fill(caveat, _CAVEAT_CHARACTERS), fontsize=6.5, fontstyle="italic")
 
 

@@ -15,11 +15,11 @@ from care_eval.analysis.views import SettingView
 from care_eval.protocols.prefix.figures.replacement_rate import add_caveat, traced
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend
-from care_eval.study.strategies import BASELINE, HEADLINE, shared_twin, twin_of
+from care_eval.study.strategies import BASELINE, HEADLINE, STRATEGIES, base_name, order_of, shared_twin, twin_of
 
 # They differ in lightness too, so the figure survives a print in grey.
 _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
-_MOST_PANELS = 3
+_MOST_PANELS = 5
 
 
 def applies(view: SettingView) -> bool:
@@ -29,8 +29,13 @@ def applies(view: SettingView) -> bool:
 def draw(panels: SubFigure, view: SettingView) -> None:
     assert view.traces is not None
     traces, wanted = view.traces, (BASELINE, HEADLINE, twin_of(HEADLINE))
-    shown = [name for name in traces.samples if shared_twin(name) in wanted]
-    shown = shown if len(shown) > 1 else list(traces.samples)[:_MOST_PANELS]
+    # A user's own strategies first, and the paper's three, before any other takes the room.
+    ranked = sorted(
+        traces.samples, key=lambda name: (name != BASELINE, not _is_own(name), shared_twin(name) not in wanted)
+    )
+    first = [name for name in ranked if _is_own(name) or shared_twin(name) in wanted]
+    chosen = (first if len(first) >= len(wanted) and not any(map(_is_own, first)) else ranked)[:_MOST_PANELS]
+    shown = [name for name in traces.samples if name in chosen]
     row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
     used = set(range(STATES.index("remasked") + 1))
     for axes, strategy in zip(row, shown, strict=True):
@@ -40,14 +45,23 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             axes.add_collection(
                 PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
             )
-        axes.set(title=strategy, xlabel="Step", ylabel="Position", ylim=(states.shape[1] - 0.5, -0.5))
+        axes.set(
+            title=strategy.replace(",", ",\n").replace(":", ":\n" if len(shown) > len(wanted) else ":"),
+            xlabel="Step",
+            ylabel="Position",
+            ylim=(states.shape[1] - 0.5, -0.5),
+        )
         axes.set_xlim(-0.5, max(len(traces.samples[name][0]) for name in shown) - 0.5)
         axes.locator_params(integer=True)
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.label_outer()
     keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
-    add_legend(panels, keys, f"{traces.level}\nunmask_temp {traces.unmask_temp:g}\nseed {traces.seed}, first sample")
-    add_caveat(panels, traces.caveat(shown))
+    add_legend(panels, keys, f"{traces.level}\n{traces.noise}\nseed {traces.seed}, first sample")
+    add_caveat(panels, traces.left_out(shown), traces.caveat(shown))
+
+
+def _is_own(strategy: str) -> bool:
+    return bool({base_name(strategy), base_name(order_of(strategy))} - {"", *STRATEGIES})
 
 
 def _runs(holds: np.ndarray) -> list[np.ndarray]:

@@ -14,8 +14,8 @@ function exportCsv(board, entries) {
     const { model, strategy, steps, unmask_temp, nfe } = entry;
     const record = { model, strategy, steps, levels: entry.levels.join(", "), unmask_temp, nfe, seeds: entry.cells.length || null };
     for (const { name } of metrics) {
-      const { mean, se, low, high, up_to, doubt, seeds } = entry.metrics[name] ?? {};
-      const further = isReported(board) ? { up_to, inconsistency: doubt } : { se, ci_low: low, ci_high: high, seeds };
+      const { mean, se, low, high, up_to, doubt, seeds, unit } = entry.metrics[name] ?? {};
+      const further = isReported(board) ? { up_to, inconsistency: doubt } : { se, ci_low: low, ci_high: high, seeds, unit };
       record[name] = mean;
       for (const [suffix, value] of Object.entries(further)) record[`${name}_${suffix}`] = value;
     }

@@ -2,6 +2,7 @@
 "use strict";
 
 const NONE = "–";
+const SIZES = { equivalent: "equivalent: too small to matter", matters: "the gap matters", unclear: "the gap may matter" };
 const count = (value) => (isShown(value) ? String(Number(value.toFixed(1))) : NONE);
 const fixed = (value, metric) => (isShown(value) ? value.toFixed(metric.decimals).replace(/^-(?=.*[1-9])/, "−").replace("-", "") : NONE);
 const plural = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
@@ -22,7 +23,7 @@ function estimateLabel(estimate, metric) {
   return [
     meanText(estimate, metric),
     Boolean(estimate.doubt) && h("sup.doubt", { title: estimate.doubt }, "†"),
-    isShown(estimate.se) && h("span.error", ` ± ${fixed(estimate.se, metric)}`),
+    isShown(estimate.se) && h("span.error", { title: estimate.unit && `One standard error, by ${estimate.unit}` }, ` ± ${fixed(estimate.se, metric)}`),
   ];
 }
 
@@ -64,7 +65,9 @@ function entryLabel(entry) {
 
 function verdictLabel(test) {
   const tested = isShown(test?.p_holm);
-  const details = [tested && `Holm's p ${pValue(test.p_holm)}`, test?.notes].filter(Boolean).join("; ");
+  const more = isShown(test?.more_samples) && `${test.more_samples.toLocaleString("en")} more samples would settle it`;
+  const parts = tested ? [`Holm's p ${pValue(test.p_holm)} by ${test.unit}`, SIZES[test.size], more] : [];
+  const details = [...parts, test?.notes].filter(Boolean).join("; ");
   return [tested ? h(`span.badge.${test.verdict}`, test.verdict) : NONE, h("span.error.details", details)];
 }
 

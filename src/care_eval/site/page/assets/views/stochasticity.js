@@ -68,7 +68,7 @@ function gapCard(run, entries, metric) {
     const hue = test.gap > 0 === metric.higher ? "213 94 0" : "0 114 178";
     return h("div.heat", { style: { background: `rgb(${hue} / ${(0.4 * Math.abs(test.gap)) / widest})` } },
       test.verdict !== "inconclusive" && h(`span.badge.${test.verdict}`, test.verdict),
-      h("span", number(entry, estimateLabel({ mean: test.gap, se: test.se }, metric), 0)));
+      h("span", number(entry, estimateLabel({ mean: test.gap, se: test.se, unit: test.unit }, metric), 0)));
   };
   return card([`The gap in ${metric.label}: none minus the strategy `, tierBadge(sourceOf(run).tier)],
     byTemperature("Gaps to none", rows, cell),

@@ -1,0 +1,83 @@
+"""What a test means: its verdict, whether the gap matters, and the samples that would settle an open question."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import higher_is_better
+from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
+from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.study.declarations.metric import metric_named
+from care_eval.study.protocol import ALPHA
+
+EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
+AWAY_FROM_HUMAN = "the winner is further from the human value"
+#: What `concluded` reads, and a table that shows only the gap must therefore keep.
+JUDGED_COLUMNS = (
+    *GAP_COLUMNS,
+    "joint_gap",
+    "df",
+    "unit",
+    "units",
+    "samples",
+    "smallest_gap",
+    "size",
+    "away_from_human",
+)
+
+
+def judged(
+    first: pd.DataFrame, second: pd.DataFrame, metric: str, spreads: Spreads | None, smallest: float | None = None
+) -> tuple[pd.Index, dict[str, Any]]:
+    """As `paired`, with the gap's `size` beside the smallest that matters. By default that is the metric's own."""
+    seeds, test = paired(first, second, metric, spreads)
+    declared, means = metric_named(metric), [side[metric][seeds].mean() for side in (first, second)]
+    smallest = smallest or declared.gap or (declared.relative_gap or math.nan) * abs(sum(means)) / 2
+    low, high, size, away = test["ci_low"], test["ci_high"], None, False
+    if pd.notna(low) and smallest > 0:
+        within, beyond = -smallest < low and high < smallest, low > smallest or high < -smallest
+        size = EQUIVALENT if within else MATTERS if beyond else UNCLEAR
+    if declared.human_is_goal and declared.human_column in first:
+        human = sum(side[declared.human_column][seeds].mean() for side in (first, second)) / 2
+        better, worse = sorted(means, reverse=bool(higher_is_better(metric)))
+        away = abs(better - human) > abs(worse - human)
+    drawn = test["units"] if test["unit"] == "item" else first["n"][seeds].sum() if "n" in first else math.nan
+    return seeds, test | {"samples": drawn, "smallest_gap": smallest, "size": size, "away_from_human": away}
+
+
+def concluded(rows: pd.DataFrame, metric: str, of_first: bool) -> pd.DataFrame:
+    """One metric's `judged` rows under one correction, with the verdict of the first side or of the second."""
+    rows = rows.assign(p_holm=holm(rows["p"]))
+    rows["verdict"] = verdicts(rows["gap"] if of_first else -rows["gap"], rows["p_holm"], metric)
+    rows["away_from_human"] = rows["away_from_human"].eq(True) & (rows["verdict"] != "inconclusive")
+    rows["notes"] = [
+        join_notes(notes, AWAY_FROM_HUMAN * away) for notes, away in rows[["notes", "away_from_human"]].values
+    ]
+    # In the worst case, Holm's correction asks this of a lone true effect.
+    alpha = ALPHA / max(1, rows["p"].count())
+    needed = np.array([_needed(row, alpha) for row in rows.to_dict("records")], dtype=float).reshape(-1, 2)
+    rows["needed"], rows["needed_if_variance_exact"] = needed.T
+    rows["more_samples"] = np.ceil((rows["needed"] - rows["units"]) * rows["samples"] / rows["units"])
+    return rows
+
+
+def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
+    """The units in all, always more than there are: with a cautious deviation, and with the one that was seen."""
+    if row["size"] not in (UNCLEAR, MATTERS) or (row["size"] == MATTERS and row["verdict"] != "inconclusive"):
+        return [None, None]
+    smallest, seen = row["smallest_gap"], abs(row["gap"] if pd.isna(row["joint_gap"]) else row["joint_gap"])
+    deviation = row["se"] * math.sqrt(row["units"])
+    cautious = cautious_deviation(deviation, row["df"])
+    if row["verdict"] != "inconclusive":
+        distance, alpha = abs(seen - smallest), ALPHA
+    elif row["unit"] != "document" and (units_needed(smallest, cautious, alpha) or math.inf) > row["units"]:
+        distance = smallest
+    else:
+        # The interval must leave out zero or the smallest gap, and the further of the two is the quicker.
+        distance = min(smallest, max(seen, smallest - seen))
+    counts = (units_needed(distance, each, alpha) for each in (cautious, deviation))
+    return [count and max(count, int(row["units"]) + 1) for count in counts]

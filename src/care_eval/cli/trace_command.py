@@ -1,0 +1,49 @@
+"""`care-eval trace`."""
+
+import math
+import re
+from argparse import Namespace
+from itertools import groupby
+
+from rich.console import Console
+from rich.text import Text
+
+from care_eval.api.texts import MASK, Change, sample
+from care_eval.cli.parsing import flags_of
+
+_MARKS = {"commit": ("+", "green"), "fill": ("+", "green"), "remask": ("-", "red")}
+_LEGEND = (
+    "+ is a commit and - a remask, with the position, the token, its probability when it was committed, and the score "
+    "by which the order or the rule ranked it, if that is another."
+)
+
+
+def execute(arguments: Namespace) -> None:
+    flags = {name: value for name, value in flags_of(arguments).items() if value is not None}
+    (traced,) = sample(flags.pop("model"), flags.pop("strategy"), [flags.pop("prompt", "")], **flags)
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(_LEGEND, style="dim")
+    canvas = [f" {MASK}"] * len(traced.token_ids)
+    for step, same in groupby(traced.changes, lambda change: change.step):
+        changes, styles = list(same), {}
+        for change in changes:
+            canvas[change.position] = f" {MASK}" if change.action == "remask" else change.token
+            styles[change.position] = f"bold {_MARKS[change.action][1]}"
+        parts = [(_inert(token), styles.get(position, "")) for position, token in enumerate(canvas)]
+        name = "fill" if changes[0].action == "fill" else f"step {step}"
+        console.print(Text.assemble(f"\n{name}: ", (_inert(traced.prompt), "dim"), *parts), soft_wrap=True)
+        for change in changes:
+            console.print(_line(change), style=_MARKS[change.action][1], soft_wrap=True)
+    ending = f"\n{_inert(traced.prompt + traced.text)}\nPasses: {traced.nfe}. Remasks: {traced.remasks}."
+    console.print(ending, soft_wrap=True)
+
+
+def _line(change: Change) -> str:
+    has_own = not (math.isnan(change.score) or math.isclose(change.score, change.probability, rel_tol=1e-6))
+    numbers = f"p {change.probability:.3f}" + f"  score {change.score:.4g}" * has_own
+    return f"  {_MARKS[change.action][0]} {change.position:3} {change.token!r:16} {numbers}"
+
+
+def _inert(text: str) -> str:
+    """A model's line break or escape must not act on the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

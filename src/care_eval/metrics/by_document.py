@@ -1,0 +1,153 @@
+"""How far a metric, or its gap between two strategies, would move with other documents.
+
+A side is a strategy's draws, one for each seed. Text i of a seed's draws continues the same document.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from care_eval.metrics import without_each
+from care_eval.metrics.diversity import SELF_BLEU_TEXTS
+from care_eval.metrics.english import is_english
+from care_eval.metrics.joint_mauve import joint_buckets, mauve_of, shares
+from care_eval.metrics.mauve_score import KMEANS_SEEDS
+from care_eval.metrics.measure import Texts
+from care_eval.models.chain import Chain
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.metric import Metric, metric_named
+from care_eval.study.protocol import MAUVE_MIN_TEXTS
+
+#: The features behind each kind of MAUVE.
+_MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}
+#: How many times the documents are weighed anew for MAUVE, and by how much each is raised or lowered.
+WEIGHINGS, _STEP = 200, 0.5
+# The k-means seeds disagree mostly through the texts' noise, which the weighings hold already. This share of their
+# disagreement is added for the buckets' own: without it, simulations of unlike samplers gave 7% false verdicts.
+_OF_BUCKETS = 0.25
+# Without a quick way, a metric is computed once for each text.
+_MOST_LEFT_OUT = 1000
+_FEWEST_TEXTS = 3
+
+
+@dataclass(eq=False)
+class Draw:
+    """One cell's texts, beside the human ones."""
+
+    #: A name for each text's document, which is the same in any seed that draws it.
+    documents: np.ndarray
+    texts: Texts
+    references: Texts
+    buckets: int
+    chain: Chain | None = None
+    prefix_ids: Sequence[Sequence[int]] = ()
+    _contributions: dict[tuple[str, bytes], np.ndarray | None] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def accepted(self) -> np.ndarray:
+        return np.array([is_english(text) for text in self.texts.text], dtype=bool)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        return self.texts.filled
+
+    def counted(self, metric: Metric) -> np.ndarray:
+        """Marks the texts that the metric is of."""
+        if metric.of == "chain" or metric.column == "acceptance":
+            return np.ones(len(self.texts), dtype=bool)
+        return self.filled if metric.column == "mauve_unfiltered" else self.accepted
+
+    def contributions(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
+        """What each of these texts adds to the metric's error: the jackknife."""
+        if (key := (metric.column, rows.tobytes())) not in self._contributions:
+            with np.errstate(all="ignore"):
+                values = self._without_each(metric, rows) if _FEWEST_TEXTS <= rows.sum() <= SELF_BLEU_TEXTS else None
+            self._contributions[key] = None if values is None or not np.isfinite(values).all() else _jackknifed(values)
+        return self._contributions[key]
+
+    def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
+        if metric.column == "acceptance":
+            return without_each.ratio(self.accepted, np.ones(len(rows)))
+        if metric.column == "ppl_distance":
+            ours, theirs = (without_each.perplexity(side[rows]) for side in (self.texts, self.references))
+            # The side is held, or the sign could flip from text to text and hide the noise.
+            return np.asarray(np.log(ours / theirs) * (1 if ours.mean() > theirs.mean() else -1))
+
+        def arguments(kept: np.ndarray) -> tuple[object, ...]:
+            if metric.of != "chain":
+                return (self.texts[kept],)
+            return self.chain, [self.prefix_ids[row] for row in kept], self.texts.token_ids[kept].tolist()
+
+        kept = np.flatnonzero(rows)
+        if metric.without_each:
+            return np.asarray(resolve(metric.without_each)(*arguments(kept)))
+        if not metric.compute or len(kept) > _MOST_LEFT_OUT:
+            return None
+        return np.array([resolve(metric.compute)(*arguments(kept[kept != row])) for row in kept], dtype=float)
+
+
+def _jackknifed(values: np.ndarray) -> np.ndarray:
+    # Equal values must give zeros, and not the rounding of their mean.
+    values = values - values[0]
+    return np.asarray((values.mean() - values) * math.sqrt(1 - 1 / len(values)))
+
+
+def spread(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, float] | None:
+    """Of one side's mean over seeds, or of the first's minus the second's. None if the texts do not suffice.
+
+    The standard error, its degrees of freedom, and the joint gap if that is not the difference of the cells' values.
+    """
+    metric, seeds = metric_named(name), list(zip(*sides, strict=True))
+    documents = np.unique(np.concatenate([draw.documents for draw in sides[0]]))
+    counted = [[draw.counted(metric) for draw in draws] for draws in seeds]
+    thinned = metric.moves_with_count and any(len({rows.sum() for rows in each}) > 1 for each in counted)
+    counted = [_as_many(*each) for each in counted] if thinned else counted
+    if name in _MAUVES:
+        return _of_mauve(seeds, counted, documents, _MAUVES[name])
+    totals, present, gap = np.zeros(len(documents)), np.zeros((len(sides), len(documents)), dtype=bool), 0.0
+    for draws, marks in zip(seeds, counted, strict=True):
+        for side, (draw, rows) in enumerate(zip(draws, marks, strict=True)):
+            if (values := draw.contributions(metric, rows)) is None:
+                return None
+            places, weight = documents.searchsorted(draw.documents[rows]), (-1) ** side / len(seeds)
+            np.add.at(totals, places, weight * values)
+            present[side, places] = True
+            gap += weight * resolve(metric.compute)(draw.texts[rows]) if thinned and metric.compute else math.nan
+    return float(np.linalg.norm(totals)), int(present.sum(axis=1).min()) - 1, gap
+
+
+def _as_many(one: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
+    """The side with more texts gives up the surplus, from the documents that the other lacks."""
+    sides = ((one, other), (other, one))
+    return [own & ~(own & ~rest & ((own & ~rest).cumsum() <= own.sum() - rest.sum())) for own, rest in sides]
+
+
+def _of_mauve(
+    seeds: Sequence[Sequence[Draw]], counted: list[list[np.ndarray]], documents: np.ndarray, features: str
+) -> tuple[float, float, float] | None:
+    """Each weighing raises a random half of the documents and lowers the rest, and is then mirrored.
+
+    What changes sign with the mirror is linear in the documents, and what does not is quadratic. The quadratic noise,
+    which is nearly all there is where MAUVE is high, shows twice in the linear part, so it is taken off once.
+    """
+    signs = np.random.default_rng(0).choice([-_STEP, _STEP], (len(documents), WEIGHINGS))
+    weights = 1 + np.hstack([np.zeros_like(signs[:, :1]), signs, -signs])
+    by_kmeans = np.zeros((len(KMEANS_SEEDS), weights.shape[1]))
+    for draws, rows in zip(seeds, counted, strict=True):
+        first = draws[0]
+        own, filled = weights[documents.searchsorted(first.documents)], first.references.filled
+        if min((each & filled).sum() for each in rows) < max(MAUVE_MIN_TEXTS, first.buckets / 2):
+            return None
+        texts = [getattr(draw.texts, features)[each] for draw, each in zip(draws, rows, strict=True)]
+        human, *generated = joint_buckets([getattr(first.references, features)[filled], *texts], first.buckets)
+        for sign, labels, each in zip((1, -1), generated, rows, strict=False):
+            theirs = shares(human[:, each[filled]], own[each & filled], first.buckets)
+            by_kmeans += sign * mauve_of(shares(labels, own[each], first.buckets), theirs) / len(seeds)
+    values, of_buckets = by_kmeans.mean(axis=0), by_kmeans[:, 0].var(ddof=1) / len(by_kmeans)
+    raised, lowered = np.split(values[1:], 2)
+    linear, quadratic = np.mean(np.square(raised - lowered)) / (2 * _STEP) ** 2, np.var(raised + lowered) / 4 / _STEP**4
+    variance = max(linear - quadratic, quadratic) + _OF_BUCKETS * of_buckets
+    return math.sqrt(variance), min(len(documents) - 1, WEIGHINGS), float(values[0])

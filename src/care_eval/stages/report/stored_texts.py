@@ -1,0 +1,77 @@
+"""A study's texts with their stored readings, for standard errors by document. Loads no model and writes nothing."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.by_document import Spread, Spreads
+from care_eval.errors import UserError
+from care_eval.metrics.by_document import Draw, spread
+from care_eval.metrics.scorers import StoredReadings
+from care_eval.stages.record import read_record
+from care_eval.store.files import read_json, read_table
+from care_eval.store.samples import samples_hash
+from care_eval.study.declarations import resolve
+from care_eval.study.declarations.metric import metric_named
+from care_eval.study.declarations.product import BY_DOCUMENT
+from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.planning.record import StudyRecord
+from care_eval.study.specs import ScoreShard
+from care_eval.tasks.prompts import Prompts
+
+# The cells whose features are held at once come to about this many texts.
+_TEXTS_HELD = 30_000
+
+
+class StoredTexts:
+    def __init__(self, store: StorePaths, study: StudyRecord) -> None:
+        self._store, self._study = store, study
+
+    @property
+    def exist(self) -> bool:
+        """A clone has its studies' tables without them."""
+        return all(self._store.manifest("score", stem).exists() for stem in self._study.score_shards)
+
+    def __call__(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
+        if metric_named(metric).of == "passes":
+            return None
+        columns = ["setup", "samples_file", "samples_hash"]
+        draws = [[self._draws(*row) for row in side[columns].itertuples()] for side in sides]
+        found = spread(draws, metric)
+        return found and Spread(*found, len({name for draw in draws[0] for name in draw.documents}))
+
+    @cached_property
+    def _shards(self) -> dict[tuple[str, int], ScoreShard]:
+        manifests = (read_json(self._store.manifest("score", stem)) for stem in self._study.score_shards)
+        shards = (ScoreShard.model_validate_json(manifest["shard"]) for manifest in manifests)
+        return {(shard.prompts.setup_key, shard.prompts.seed): shard for shard in shards}
+
+    @cached_property
+    def _draws(self) -> Any:
+        held = max(6, _TEXTS_HELD // max(shard.prompts.samples for shard in self._shards.values()))
+        self._scorers = lru_cache(held)(self._scorer)
+        return lru_cache(held)(self._draw)
+
+    def _scorer(self, setup: str, seed: int) -> Any:
+        shard, store = self._shards[setup, seed], self._store
+        prompts = Prompts.load(store.prompts(shard.prompts.stem))
+        return resolve(shard.prompts.corpus.info.scorer)(shard, prompts, store, StoredReadings(shard.scoring, store))
+
+    def _draw(self, seed: int, setup: str, file: str, scored_hash: str) -> Draw:
+        samples = read_table(path := self._store.inside(file))[0]
+        if samples_hash(samples) != scored_hash:
+            raise UserError(f"{path} holds other samples than the tables rest on. Run the study again.")
+        try:
+            return self._scorers(setup, seed).draw(samples)
+        except LookupError:
+            raise UserError(f"The readings of {path} are missing or damaged. Run the study again.") from None
+
+
+def study_spreads(layout: Layout, name: str, store: StorePaths | None = None) -> Spreads:
+    """Those of its table, and any others from its store if that is there."""
+    table, records = layout.table(name, BY_DOCUMENT), sorted(layout.record(name, "").parent.glob("study-*.json"))
+    texts = StoredTexts(store or layout.store, read_record(records[-1])) if records else None
+    measure = texts if texts and texts.exist else None
+    return Spreads(read_table(table)[0].to_pandas() if table.is_file() else None, measure)
