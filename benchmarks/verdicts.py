@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,12 @@ from care_eval.analysis.cells import with_ppl_distance
 from care_eval.analysis.paired import paired
 from care_eval.analysis.tuning import judge_trials
 from care_eval.metrics.by_document import Draw, spread
+from care_eval.metrics.joint_mauve import mauve_of, projected, shares
+from care_eval.metrics.mauve_score import clustered
 from care_eval.metrics.measure import Texts
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
 from care_eval.models.chain import Chain
+from care_eval.models.threads import one_thread
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
@@ -79,10 +83,15 @@ def draw(sampler: Sampler, study: int, seed: int, size: Size) -> Draw:
     return Draw(documents, texts, human, default_buckets(size.texts), chain(), starts[:, None].tolist())
 
 
-def value(own: Draw, name: str) -> float:
-    """Of a cell, as its scorer gives it. MAUVE takes the quick k-means."""
+def value(own: Draw, name: str, quick: bool = True) -> float:
+    """Of a cell, as its scorer gives it."""
     if name == "mauve":
-        return (spread([[own]], name) or [np.nan])[-1]
+        sides = own.texts.last[own.accepted], own.references.last[own.accepted]
+        with one_thread():
+            # Our own projection gives the scorer's, in a quarter of the time.
+            labels = np.stack(clustered(projected(np.concatenate(sides)), own.buckets, quick))
+        weights = np.ones((len(sides[0]), 1))
+        return float(mauve_of(*(shares(side, weights, own.buckets) for side in np.split(labels, 2, axis=1))).mean())
     if name == "ppl_distance":
         ppl = {"ppl": own.texts[own.accepted].perplexity, "ppl_human": own.references[own.accepted].perplexity}
         return float(with_ppl_distance(pd.DataFrame([ppl]))[name].iloc[0])
@@ -91,16 +100,14 @@ def value(own: Draw, name: str) -> float:
     return float(resolve(metric.compute or "")(*given))
 
 
-def test(sides: Sequence[Sequence[Draw]], name: str) -> dict[str, float]:
-    """The gap that is tested, with its interval and p value. MAUVE's is the joint one, so its cells need no score."""
+def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, Any]:
     frames = [
-        pd.DataFrame({name: [0 if name == "mauve" else value(own, name) for own in side], "samples_hash": str(number)})
+        pd.DataFrame({name: [value(own, name, quick) for own in side], "samples_hash": str(number)})
         for number, side in enumerate(sides)
     ]
     first, second = (frame.assign(task="sotu_prefix", setup="") for frame in frames)
     measured = spread(sides, name)
-    found = paired(first, second, name, Spreads(measure=lambda *_: measured and Spread(*measured, 0)))[1]
-    return found | {"tested": (found["ci_low"] + found["ci_high"]) / 2}
+    return paired(first, second, name, Spreads(measure=lambda *_: measured and Spread(*measured, 0)))[1]
 
 
 #: From a study's number to the draws of its two sides, for each metric.
@@ -135,12 +142,12 @@ def tuned(sampler: Sampler, size: Size, trial_seed: int = 1000) -> Case:
     return study
 
 
-def simulate(case: Case, studies: int, metrics: Sequence[str] = METRICS) -> pd.DataFrame:
+def simulate(case: Case, studies: int, metrics: Sequence[str] = METRICS, quick: bool = True) -> pd.DataFrame:
     """By metric: the shares of `verdicts` and of intervals that `cover` the mean `gap` of all the studies."""
     tests = pd.DataFrame(
-        test(sides(name), name) | {"metric": name} for sides in map(case, range(studies)) for name in metrics
+        test(sides(name), name, quick) | {"metric": name} for sides in map(case, range(studies)) for name in metrics
     )
-    truth = tests.groupby("metric")["tested"].transform("mean")
+    truth = tests.groupby("metric")["gap"].transform("mean")
     tests = tests.assign(
         verdicts=tests["p"] <= ALPHA, cover=truth.between(tests["ci_low"], tests["ci_high"]), gap=truth
     )
@@ -158,6 +165,11 @@ EQUAL_SCORES = {
     "entropy": (Sampler(), Sampler(1.004, 0.03)),
     "bigram_sq": (Sampler(0.9), Sampler(1.136)),
 }
+#: Where MAUVE's joint gap is not the published one.
+UNLIKE = {
+    "cold against careless, both at a MAUVE of 0.7": (Sampler(0.668), Sampler(1, 0.9)),
+    "a true gap, both under a MAUVE of 0.2": (Sampler(0.5), Sampler(0.42)),
+}
 #: A perplexity of 32.4 against 30.3, and a MAUVE gap of 0.03.
 GAPS = {"ppl": (Sampler(1.102), Sampler(1.066)), "mauve": (Sampler(), Sampler(0.835))}
 
@@ -173,15 +185,18 @@ def null_cases(size: Size) -> dict[str, Case]:
 
 
 def results(studies: int) -> Iterator[tuple[str, pd.DataFrame]]:
-    def each(pairs: dict[str, tuple[Sampler, Sampler]], size: Size) -> pd.DataFrame:
-        return pd.concat(simulate(two(*pair, size), studies, [name]) for name, pair in pairs.items())
+    """Only where power is measured do the cells take mauve-text's thorough k-means, which is most of the time."""
 
-    yield from ((name, simulate(case, studies)) for name, case in null_cases(Size()).items())
+    def each(pairs: dict[str, tuple[Sampler, Sampler]], size: Size, quick: bool = True) -> pd.DataFrame:
+        return pd.concat(simulate(two(*pair, size), studies, [name], quick) for name, pair in pairs.items())
+
+    yield "a true gap", each(GAPS, Size(), quick=False)
     yield "different samplers, equal scores", each(EQUAL_SCORES, Size())
-    yield "a true gap", each(GAPS, Size())
-    yield "a true gap, one seed", each(GAPS, Size(seeds=1))
+    yield from ((name, each({"mauve": pair}, Size())) for name, pair in UNLIKE.items())
+    yield from ((name, simulate(case, studies)) for name, case in null_cases(Size()).items())
+    yield "a true gap, one seed", each(GAPS, Size(seeds=1), quick=False)
 
 
 if __name__ == "__main__":
-    for title, table in results(int(sys.argv[1]) if sys.argv[1:] else 200):
+    for title, table in results(int(sys.argv[1]) if sys.argv[1:] else 100):
         print(title, table.to_string(), "", sep="\n", flush=True)

@@ -3,7 +3,7 @@
 import pytest
 from scipy import stats
 
-from benchmarks.verdicts import EQUAL_SCORES, GAPS, Sampler, Size, null_cases, simulate, tuned, two
+from benchmarks.verdicts import EQUAL_SCORES, GAPS, UNLIKE, Sampler, Size, null_cases, simulate, tuned, two
 
 SMALL, STUDIES = Size(seeds=2, texts=40), 30
 
@@ -22,6 +22,11 @@ def test_equal_samplers_seldom_get_a_verdict_and_their_intervals_cover(case):
 @pytest.mark.parametrize("metric", EQUAL_SCORES)
 def test_intervals_cover_for_different_samplers(metric):
     assert 1 - simulate(two(*EQUAL_SCORES[metric], SMALL), STUDIES, [metric])["cover"].item() <= most(0.05, STUDIES)
+
+
+@pytest.mark.parametrize("case", UNLIKE)
+def test_and_for_the_published_mauve_where_the_joint_gap_is_another(case):
+    assert 1 - simulate(two(*UNLIKE[case], Size(1, 150)), 16, ["mauve"])["cover"].item() <= most(0.05, 16)
 
 
 def test_tuning_on_the_tests_own_texts_would_fail_that():

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from support.cells import joined, made_up
 from support.studies import Study
@@ -12,6 +13,7 @@ import care_eval
 from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.api.comparing import compare_cells
 from care_eval.site.boards import measured_boards
 from care_eval.site.reading import study_source
 from care_eval.stages.report.tabulate import derive_table
@@ -62,10 +64,14 @@ def test_a_win_in_perplexity_says_if_it_moves_away_from_the_human_value(mine, th
     assert (row["away_from_human"], "further from the human value" in row["notes"]) == (away, away)
 
 
-def test_mauve_is_judged_by_the_joint_gap_but_never_against_the_cells_own():
-    row = verdict("mauve", 0.6, 0.5, 0.01, joint_gap=0.08)
-    assert [row["gap"], row["joint_gap"], (row["ci_low"] + row["ci_high"]) / 2] == pytest.approx([0.1, 0.08, 0.08])
-    assert verdict("mauve", 0.6, 0.5, 0.01, joint_gap=-0.08)["outcome"] == "inconclusive"
+def test_a_verdict_holds_for_both_the_published_gap_and_the_joint_one():
+    row, reach = verdict("mauve", 0.574, 0.5, 0.004, joint_gap=0.032), stats.t.ppf(0.975, 249) * 0.004
+    assert list(row[["gap", "joint_gap", "ci_low", "ci_high"]]) == pytest.approx(
+        [0.074, 0.032, 0.032 - reach, 0.074 + reach]
+    )
+    assert (row["outcome"], row["size"], pd.isna(row["more_samples"])) == ("win", "unclear", True)
+    for mine, joint_gap in ((0.501, 0.08), (0.6, 0.001), (0.6, -0.08)):
+        assert verdict("mauve", mine, 0.5, 0.01, joint_gap)["outcome"] == "inconclusive"
 
 
 @pytest.fixture(scope="module")
@@ -93,10 +99,17 @@ def test_one_method_meets_several_baselines_under_one_correction(folder, command
     assert {(row["unit"], row["p"]) for row in by_seed} == {("seed", None)}
 
 
-def test_a_name_with_several_variants_must_be_spelt_out():
-    cells = joined(*(made_up(name, 8, 8) for name in ("none", "mine:a=1", "mine:a=2")))
-    with pytest.raises(care_eval.UserError, match=r"2 variants of mine\. Name one: mine:a=1, mine:a=2"):
-        find_pairs(cells, Side("mine"), Side("none"))
+def test_a_bare_name_finds_its_one_variant_and_a_setting_is_never_replaced():
+    cells = joined(*(made_up(name, 8, 8) for name in ("none", "mine:a=1", "mine:a=2", "random:fraction=0.5,on=margin")))
+
+    def found(name):
+        return compare_cells(cells, (name, "none"), ["ppl"], [], (False, False), {})["a"].item()
+
+    assert found("random") == found("random:on=margin") == "random:fraction=0.5,on=margin"
+    with pytest.raises(care_eval.UserError, match="2 variants of mine"):
+        found("mine")
+    with pytest.raises(care_eval.UserError, match="Unknown strategy"):
+        found("random:fraction=0.15")
 
 
 def test_the_tables_the_site_and_compare_agree_with_and_without_the_store(folder, tmp_path):

@@ -98,4 +98,4 @@ def test_the_curve_is_that_of_mauve_text():
 def test_the_projection_is_that_of_scikit_learn(shape):
     features = np.random.default_rng(0).normal(1, np.linspace(0.1, 3, shape[1]), shape).astype(np.float32)
     expected = PCA(0.9).fit_transform(normalize(features))
-    assert abs(joint_mauve._projected(features)) == pytest.approx(abs(expected), abs=1e-3)
+    assert abs(joint_mauve.projected(features)) == pytest.approx(abs(expected), abs=1e-3)

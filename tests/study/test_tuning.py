@@ -6,6 +6,8 @@ from support.cells import joined, made_up
 from support.studies import Clone, Study, config_of, modification_times, read_samples
 
 import care_eval
+from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.tuning import judge_trials
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
@@ -64,8 +66,19 @@ def test_each_method_gets_its_best_at_each_level_among_those_that_kept_the_budge
         ["NFE 8", "none", 0.5, 2],
         ["NFE 8", "random", 0, 3],
     ]
-    with pytest.raises(UserError, match="No trial of none at 8 steps has a mauve"):
-        judge_trials(made_up("none", 8, 8, mauve=float("nan")), None)
+    (valueless,) = judge_trials(made_up("none", 8, 8, mauve=float("nan")), None).to_dict("records")
+    assert (valueless["chosen"], valueless["notes"]) == (True, "no trial has a mauve, so the first was taken")
+
+
+def test_winners_are_tested_against_the_baselines_whatever_their_temperature_and_settings():
+    cells = joined(
+        made_up("none:block=4", 8, 8, [8], mauve=[0.5, 0.51, 0.53], unmask_temp=0.5, trials=4),
+        made_up("random", 8, 8, [8], mauve=0.9, trials=2),
+    )
+    for table in (contrasts_table(cells, ["mauve"]), compute_matched_table(cells)):
+        assert table.dropna(subset="gap")[["strategy", "unmask_temp", "verdict"]].to_numpy().tolist() == [
+            ["random", 0, "win"]
+        ]
 
 
 @pytest.mark.parametrize(
@@ -74,6 +87,7 @@ def test_each_method_gets_its_best_at_each_level_among_those_that_kept_the_budge
         (None, {}, "tuning is empty"),
         ({"metric": "pll"}, {}, "Did you mean 'ppl'"),
         ({"metric": "entropy"}, {}, "Choose from: acceptance, mauve"),
+        (True, {}, "MAUVE needs 20 texts, and a trial has 6"),
         ({"seeds": 3}, {}, "count or one seed"),
         (True, {"strategies": ["twin:random"]}, "is not tuned"),
         (True, {"models": ["roberta-base"], "tasks": ["parallelbench_waiting_line_copy"]}, "no items to set aside"),

@@ -8,13 +8,13 @@ import pandas as pd
 from care_eval.analysis.budgets import by_steps, unequal_nfe_note
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import by_seed, by_setting, items_of, judged_metrics
+from care_eval.analysis.groups import FACTORS, by_seed, by_setting, is_tuned, items_of, judged_metrics
 from care_eval.analysis.judging import concluded, judged
+from care_eval.analysis.matched import baseline_of
 from care_eval.analysis.paired import two_se_rule
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.strategies import BASELINE
 
-_READ = ("strategy", "unmask_temp", "steps", "seed", "nfe", "n", "task", "setup", "samples_file", "samples_hash")
+_READ = (*FACTORS, "seed", "nfe", "n", "task", "setup", "samples_file", "samples_hash", "trials")
 
 
 def contrasts_table(
@@ -39,11 +39,13 @@ def _contrasts(
         # pandas takes a time for each column, however few the rows.
         read = (*_READ, metric, f"{metric}_human", items_of(metric))
         group = group[[column for column in group if column in read]]
-        for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
+        for _, level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "steps"]):
             sides = by_seed(level)
-            baseline = sides.pop(BASELINE, None)
-            for strategy, side in sides.items() if baseline is not None else ():
-                names = {"baseline": BASELINE, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
+            if (baseline := baseline_of(sides)) is None:
+                continue
+            for side in (side for side in sides.values() if side is not baseline):
+                names = {"baseline": baseline["strategy"].iloc[0]}
+                names |= {column: side[column].iloc[0] for column in ("strategy", "steps", "unmask_temp")}
                 yield {**setting, "metric": metric, **names, **_contrast(baseline, side, metric, spreads)}
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import higher_is_better
-from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
+from care_eval.analysis.paired import GAP_COLUMNS, holm, nearest_zero, paired, verdicts
 from care_eval.analysis.power import cautious_deviation, units_needed
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
@@ -69,15 +69,16 @@ def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
     """The units in all, always more than there are: with a cautious deviation, and with the one that was seen."""
     if row["size"] not in (UNCLEAR, MATTERS) or (row["size"] == MATTERS and row["verdict"] != "inconclusive"):
         return [None, None]
-    smallest, seen = row["smallest_gap"], abs(row["gap"] if pd.isna(row["joint_gap"]) else row["joint_gap"])
+    gaps = [gap for gap in (row["gap"], row["joint_gap"]) if pd.notna(gap)]
+    smallest, least, most = row["smallest_gap"], abs(nearest_zero(gaps)), max(map(abs, gaps))
     deviation = row["se"] * math.sqrt(row["units"])
     cautious = cautious_deviation(deviation, row["df"])
     if row["verdict"] != "inconclusive":
-        distance, alpha = abs(seen - smallest), ALPHA
+        distance, alpha = max(0, least - smallest, smallest - most), ALPHA
     elif row["unit"] != "document" and (units_needed(smallest, cautious, alpha) or math.inf) > row["units"]:
         distance = smallest
     else:
         # The interval must leave out zero or the smallest gap, and the further of the two is the quicker.
-        distance = min(smallest, max(seen, smallest - seen))
+        distance = min(smallest, max(least, smallest - most))
     counts = (units_needed(distance, each, alpha) for each in (cautious, deviation))
     return [count and max(count, int(row["units"]) + 1) for count in counts]

@@ -1,6 +1,7 @@
 """Paired tests: what is paired, the t test, Holm's correction and the verdict."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,20 @@ def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
 
 
 def _by_document(gap: float, spread: Spread) -> dict[str, Any]:
-    """The test is of the joint gap if there is one. `gap` stays the difference of the cells' values."""
-    tested = gap if math.isnan(spread.joint_gap) else spread.joint_gap
-    test: dict[str, Any] = {"notes": ""} | _t_test(tested, spread.se, spread.df, "document")
-    if tested * gap < 0 and test["p"] <= ALPHA:
-        test |= {"p": 1.0, "notes": "no verdict: the gap and the joint gap differ in sign"}
-    return test | {"gap": gap, "joint_gap": spread.joint_gap, "unit": "document", "units": spread.documents}
+    """The interval covers both the cells' own gap and the joint one, and the p value is that of the weaker.
+
+    Between unlike samplers the two differ by more than noise, and a verdict must hold for the published one.
+    """
+    gaps = [gap] if math.isnan(spread.joint_gap) else [gap, spread.joint_gap]
+    test: dict[str, Any] = {"notes": ""} | _t_test(nearest_zero(gaps), spread.se, spread.df, "document")
+    reach = (test["ci_high"] - test["ci_low"]) / 2
+    test |= {"gap": gap, "joint_gap": spread.joint_gap, "ci_low": min(gaps) - reach, "ci_high": max(gaps) + reach}
+    return test | {"unit": "document", "units": spread.documents}
+
+
+def nearest_zero(gaps: Sequence[float]) -> float:
+    """Of all from the least of them to the greatest."""
+    return min(max(0.0, min(gaps)), max(gaps))
 
 
 def mean_with_interval(

@@ -22,6 +22,8 @@ SELECTORS = {"steps": "steps", "nfe": "budget", **{axis.name: axis.name for axis
 class Side:
     strategy: str
     only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
+    #: Whether it was named without settings, so that it can stand for a variant.
+    is_bare: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,11 @@ def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
     shares_cell = ~levels["budgeted"] & (levels["strategy"].map(shared_twin) == shared_twin(side.strategy))
     rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
     variants = levels[levels["strategy"].map(method_name) == side.strategy]
-    if (rows.empty or is_tuned(levels)) and len(variants):
+    if variants.empty:
+        variants = levels[levels["strategy"].map(method_name).str.partition(":on=")[0] == side.strategy]
+    if side.is_bare and (rows.empty or is_tuned(levels)) and len(variants):
         rows, names = variants, ordered_strategies(variants)
-        if len(names) > 1 and not is_tuned(levels):
+        if len(set(map(method_name, names)) if is_tuned(levels) else names) > 1:
             raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
     if rows.empty:
         known = ordered_strategies(levels)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, by_level
 from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
-from care_eval.errors import UserError
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.strategies import method_name
 
@@ -24,6 +23,7 @@ def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
         tried = tried.assign(seeds=candidates.size(), value=candidates["value"].mean(skipna=False)).reset_index()
         for _, contest in tried.groupby([*_LEVEL, "method"]):
             marked = contest.assign(metric=own, trials=len(contest), chosen=contest.index == _best(contest, own))
+            marked["notes"] = f"no trial has a {own}, so the first was taken" * bool(contest["value"].isna().all())
             parts.append(pd.DataFrame(setting, marked.index).join(marked))
     return pd.concat(parts, ignore_index=True)
 
@@ -32,8 +32,7 @@ def _best(contest: pd.DataFrame, metric: str) -> int:
     """One that missed its budget wins only if all did. Of equals, the first."""
     valued = contest.dropna(subset="value")
     if valued.empty:
-        method, level = contest[["method", "level"]].iloc[0]
-        raise UserError(f"No trial of {method} at {level} has a {metric}. Tune with more samples, or another metric.")
+        return int(contest.index[0])
     within = valued[valued["status"] != MISSED]
     values = (within if len(within) else valued)["value"]
     return int(values.idxmax() if higher_is_better(metric) else values.idxmin())

@@ -16,7 +16,7 @@ from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
-from care_eval.study.strategies import canonical_strategy, same_spelling
+from care_eval.study.strategies import canonical_strategy, method_name, same_spelling
 
 #: The metrics that a gap without a name is for.
 _SCORES = ["mauve", "score"]
@@ -61,11 +61,12 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
         if key not in SELECTORS:
             raise unknown_name("selector", key, SELECTORS)
         only[key] = (value if CELL_COLUMNS.get(key) is str else _number(value, f"In {text!r}, {key}"),)
+    is_bare = same_spelling(name, method_name(name))
     # A plug-in's file may be gone, so its name is looked up among the cells'.
     name = next((known for known in cells["strategy"].unique() if same_spelling(known, name)), name)
     with suppress(UserError):
         name = canonical_strategy(name)
-    return Side(name, only)
+    return Side(name, only, is_bare)
 
 
 def _metric(name: str, cells: pd.DataFrame) -> str:

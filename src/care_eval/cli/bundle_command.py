@@ -33,6 +33,8 @@ def execute(arguments: Namespace) -> int:
     require_replaceable(file, "submission", "artifacts.submission_bundle")
 
     config, layout = last_study(outputs), Layout(outputs)
+    if config.studies[STUDY].tuning is not None:
+        raise UserError(f"The last run in {outputs} was tuned. Name its winner in the config, and run that.")
     study = plan_study(config, STUDY).record
     if not all(layout.store.manifest("score", stem).exists() for stem in study.score_shards):
         raise UserError(f"The samples in {outputs} are not all scored. Run `care-eval metrics` first.")

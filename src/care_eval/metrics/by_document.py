@@ -14,7 +14,6 @@ from care_eval.metrics import without_each
 from care_eval.metrics.diversity import SELF_BLEU_TEXTS
 from care_eval.metrics.english import is_english
 from care_eval.metrics.joint_mauve import joint_buckets, mauve_of, shares
-from care_eval.metrics.mauve_score import KMEANS_SEEDS
 from care_eval.metrics.measure import Texts
 from care_eval.models.chain import Chain
 from care_eval.study.declarations import resolve
@@ -25,9 +24,6 @@ from care_eval.study.protocol import MAUVE_MIN_TEXTS
 _MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}
 #: How many times the documents are weighed anew for MAUVE, and by how much each is raised or lowered.
 WEIGHINGS, _STEP = 200, 0.5
-# The k-means seeds disagree mostly through the texts' noise, which the weighings hold already. This share of their
-# disagreement is added for the buckets' own: without it, simulations of unlike samplers gave 7% false verdicts.
-_OF_BUCKETS = 0.25
 # Without a quick way, a metric is computed once for each text.
 _MOST_LEFT_OUT = 1000
 _FEWEST_TEXTS = 3
@@ -135,7 +131,7 @@ def _of_mauve(
     """
     signs = np.random.default_rng(0).choice([-_STEP, _STEP], (len(documents), WEIGHINGS))
     weights = 1 + np.hstack([np.zeros_like(signs[:, :1]), signs, -signs])
-    by_kmeans = np.zeros((len(KMEANS_SEEDS), weights.shape[1]))
+    values = np.zeros(weights.shape[1])
     for draws, rows in zip(seeds, counted, strict=True):
         first = draws[0]
         own, filled = weights[documents.searchsorted(first.documents)], first.references.filled
@@ -145,9 +141,8 @@ def _of_mauve(
         human, *generated = joint_buckets([getattr(first.references, features)[filled], *texts], first.buckets)
         for sign, labels, each in zip((1, -1), generated, rows, strict=False):
             theirs = shares(human[:, each[filled]], own[each & filled], first.buckets)
-            by_kmeans += sign * mauve_of(shares(labels, own[each], first.buckets), theirs) / len(seeds)
-    values, of_buckets = by_kmeans.mean(axis=0), by_kmeans[:, 0].var(ddof=1) / len(by_kmeans)
+            values += sign * mauve_of(shares(labels, own[each], first.buckets), theirs).mean(axis=0) / len(seeds)
     raised, lowered = np.split(values[1:], 2)
     linear, quadratic = np.mean(np.square(raised - lowered)) / (2 * _STEP) ** 2, np.var(raised + lowered) / 4 / _STEP**4
-    variance = max(linear - quadratic, quadratic) + _OF_BUCKETS * of_buckets
+    variance = max(linear - quadratic, quadratic)
     return math.sqrt(variance), min(len(documents) - 1, WEIGHINGS), float(values[0])

@@ -15,11 +15,11 @@ def joint_buckets(features: Sequence[np.ndarray], buckets: int) -> list[np.ndarr
     # Loaded first, or its threads would not be limited.
     import_module("faiss")
     with one_thread():
-        labels = np.stack(clustered(_projected(np.concatenate(features)), buckets, quick=True))
+        labels = np.stack(clustered(projected(np.concatenate(features)), buckets, quick=True))
     return np.split(labels, np.cumsum([len(each) for each in features[:-1]]).astype(int), axis=1)
 
 
-def _projected(features: np.ndarray) -> np.ndarray:
+def projected(features: np.ndarray) -> np.ndarray:
     """MAUVE's principal components, from the smaller of the two matrices of products."""
     units = features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30)
     centred, wide = (units - units.mean(axis=0)).astype(np.float32), len(units) < units.shape[1]

@@ -11,7 +11,7 @@ SIZE = (
     "across it (unclear), and more_samples how many further samples a side would settle an open question."
 )
 JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
-MEANING = f"{SIZE} {JOINT} Where there is one, the test is of that."
+MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
 
 PRODUCTS = (
     Product(

@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_budget, by_level
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item
+from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, is_tuned
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
@@ -18,7 +18,7 @@ from care_eval.study.declarations.metric import main_metrics
 from care_eval.study.keys import digest
 
 METRICS = (*main_metrics(), "acceptance", "remasks")
-_TEST = ("gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes", "unit", "size", "more_samples")
+_TEST = ("gap", "joint_gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes", "unit", "size", "more_samples")
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class Entry:
     fronts: list[str] = field(default_factory=list)
     #: What each of `levels` stands for.
     amounts: dict[str, Level] = field(default_factory=dict)
+    #: If its settings and unmask_temp were tuned: the best of how many it is.
+    trials: int | None = None
 
 
 def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -> Estimate | None:
@@ -143,6 +145,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None
                 nfe=seeds["nfe"].mean(),
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),
+                trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,
                 cells=[_cell(row) for row in seeds.to_dict("records")],
             )
         entries[key].levels.append(level)

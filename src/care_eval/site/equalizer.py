@@ -39,7 +39,8 @@ def equalize(entries: Sequence[Entry]) -> Equalizer | None:
     series = defaultdict(list)
     for entry in entries:
         if entry.nfe is not None and entry.steps is not None:
-            series[entry.run, entry.strategy, entry.unmask_temp].append(_Counted(entry.nfe, entry.steps, entry))
+            temperature = None if entry.trials else entry.unmask_temp
+            series[entry.run, entry.strategy, temperature].append(_Counted(entry.nfe, entry.steps, entry))
     if not series:
         return None
     stops = {math.ceil(run.nfe) for runs in series.values() for run in runs}

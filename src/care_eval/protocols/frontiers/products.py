@@ -1,13 +1,15 @@
 """The tables and the figure of Generative Frontiers."""
 
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.planning.requirements import Design, sweeps_token_temp, unless
+from care_eval.study.planning.requirements import Design, sweeps_token_temp, unless, untuned
 
 _RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
 
 
 def frontier(design: Design) -> str | None:
-    return unless(sweeps_token_temp(design.text_work), "a prefix task at two or more token_temp values")
+    return untuned(design) or unless(
+        sweeps_token_temp(design.text_work), "a prefix task at two or more token_temp values"
+    )
 
 
 PRODUCTS = (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.groups import FACTORS, by_setting
+from care_eval.analysis.groups import FACTORS, by_setting, is_tuned
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name
 
@@ -58,6 +58,8 @@ def _filter(cells: pd.DataFrame) -> Judgement:
 
 def _baseline(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
+    if is_tuned(cells):
+        levels = levels.assign(strategy=levels["strategy"].map(base_name), unmask_temp=0)
     is_baseline = levels["strategy"] == BASELINE
     beside = is_baseline.groupby([levels[column] for column in ("level", "unmask_temp", "seed")]).transform("any")
     met = beside.groupby([levels[column] for column in (*FACTORS, "seed")]).any()

@@ -35,7 +35,7 @@ def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> d
     units = []
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
         test = paired(*sides, metric, spreads)[1]
-        row |= {name: test["gap"], f"{name}_ci": (test["ci_high"] - test["ci_low"]) / 2}
+        row |= {name: test["gap"], f"{name}_ci": max(test["ci_high"] - test["gap"], test["gap"] - test["ci_low"])}
         units.append(test["unit"])
     row["unit"] = ", ".join(dict.fromkeys(units))
     clear = abs(row["total"]) > row["total_ci"]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from care_eval.study.planning.record import NEEDS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import BASELINE
+from care_eval.study.strategies import BASELINE, base_name
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,23 @@ def has_baseline(cells: Iterable[Work]) -> bool:
 BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"
 
 
+def untuned(design: Design) -> str | None:
+    """For what sets strategies side by side at one unmask_temp, and would drop the winners at another."""
+    return unless(not design.tuned, "a study without tuning")
+
+
 def baseline(design: Design) -> str | None:
+    if design.tuned:
+        names = {base_name(cell.decoding.strategy) for cell in design.work if isinstance(cell, Cell)}
+        return unless(BASELINE in names and len(names) > 1, f"{BASELINE} and another strategy at the same steps")
     return unless(has_baseline(cell for cell in design.work if isinstance(cell, Cell)), BESIDE_BASELINE)
 
 
 def two_strategies(design: Design) -> str | None:
     # A downstream task has one metric, so only a budget can flip its rankings.
     found = strategy_sets([*design.text_work, *(cell for cell in design.work if isinstance(cell, BudgetCell))])
-    return unless(any(len(each) > 1 for each in found), "two strategies at the same steps or nfe, and temperatures")
+    needs = "two strategies at the same steps or nfe, and temperatures"
+    return untuned(design) or unless(any(len(each) > 1 for each in found), needs)
 
 
 def budgets(design: Design) -> str | None:

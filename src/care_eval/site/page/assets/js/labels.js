@@ -58,6 +58,7 @@ function entryLabel(entry) {
   const points = checklist.length > 0 && ` · ${met}/${checklist.length} badges`;
   return [
     h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
+    Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`),
     h("div.origin", h("a", { href: address("models", { page: entry.model }) }, entry.model), " ", tierBadge(source.tier),
       entry.cells.length > 0 && [" ", h("span.muted.wide-only", source.name, points)]),
   ];

@@ -18,6 +18,8 @@ const unique = (values) => [...new Set(values)];
 const ascending = (values) => unique(values).sort((a, b) => a - b);
 const sourceOf = (item) => SOURCES.get(item.source);
 const isReported = (board) => "table" in board.setting;
+/** A tuned entry has the temperature that suits it, and competes at any. */
+const isAt = (entry, temp) => entry.unmask_temp === temp || Boolean(entry.trials);
 const isAutoregressive = (entry) => /^autoregressive(:|$)/.test(entry.strategy);
 
 /** The metrics that any of the entries has, the main one first. */

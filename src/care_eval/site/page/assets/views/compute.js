@@ -12,7 +12,7 @@ function computeView() {
   const [temp, tempControl] = pickTemperature(own);
   const [metric, metricControl] = pickMetric(own);
   const [bars, barsControl] = pickBars(board);
-  const entries = own.filter((entry) => entry.unmask_temp === temp).sort((a, b) => a.steps - b.steps);
+  const entries = own.filter((entry) => isAt(entry, temp)).sort((a, b) => a.steps - b.steps);
   const tiers = [sourceOf(run).tier];
 
   const costs = byStrategy(entries).map(([strategy, runs]) =>

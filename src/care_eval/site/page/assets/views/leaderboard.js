@@ -7,7 +7,7 @@ function leaderboardView() {
   const [level, levelControl] = pickFilter("level", "Compute", levelsOf(rivals), "Any");
   const [model, modelControl] = pickFilter("model", "Model", unique(board.runs.map((run) => run.model)));
   const [tier, tierControl] = pickFilter("tier", "Tier", unique(board.runs.map((run) => sourceOf(run).tier)));
-  const ranked = rivals.filter((entry) => entry.unmask_temp === temp && (!level || entry.levels.includes(level)));
+  const ranked = rivals.filter((entry) => isAt(entry, temp) && (!level || entry.levels.includes(level)));
   const results = h("div");
   const show = () => {
     const words = (state.choices.get("search") ?? "").toLowerCase().split(/\s+/);
