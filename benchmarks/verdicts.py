@@ -171,7 +171,7 @@ UNLIKE = {
     "a true gap, both under a MAUVE of 0.2": (Sampler(0.5), Sampler(0.42)),
 }
 #: A perplexity of 32.4 against 30.3, and a MAUVE gap of 0.03.
-GAPS = {"ppl": (Sampler(1.102), Sampler(1.066)), "mauve": (Sampler(), Sampler(0.835))}
+GAPS = {"ppl": (Sampler(1.102), Sampler(1.066)), "mauve": (Sampler(), Sampler(0.831))}
 
 
 def null_cases(size: Size) -> dict[str, Case]:

@@ -40,7 +40,7 @@ def test_a_study_runs_from_keywords_and_gives_what_the_commands_do(tmp_path, com
         (lambda: study.samples(strategy="non"), "Did you mean 'none'"),
         (lambda: study.compare("high_entropy", "none", unmask_tmp=0), "Did you mean 'unmask_temp'"),
         (lambda: care_eval.run(model="markov", step=3), "Did you mean 'steps'"),
-        (lambda: care_eval.run(model="markov", seeds=[42, 43]), "is a count"),
+        (lambda: care_eval.run(model="markov", seeds="42"), "is a count"),
         (lambda: care_eval.run(model="markov", strategy=Doubting), "Save a class in a file"),
     ):
         with pytest.raises(UserError, match=message):

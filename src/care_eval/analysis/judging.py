@@ -9,7 +9,7 @@ import pandas as pd
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import higher_is_better
-from care_eval.analysis.paired import GAP_COLUMNS, holm, nearest_zero, paired, verdicts
+from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
 from care_eval.analysis.power import cautious_deviation, units_needed
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
@@ -70,7 +70,7 @@ def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
     if row["size"] not in (UNCLEAR, MATTERS) or (row["size"] == MATTERS and row["verdict"] != "inconclusive"):
         return [None, None]
     gaps = [gap for gap in (row["gap"], row["joint_gap"]) if pd.notna(gap)]
-    smallest, least, most = row["smallest_gap"], abs(nearest_zero(gaps)), max(map(abs, gaps))
+    smallest, least, most = row["smallest_gap"], max(0, min(gaps), -max(gaps)), max(map(abs, gaps))
     deviation = row["se"] * math.sqrt(row["units"])
     cautious = cautious_deviation(deviation, row["df"])
     if row["verdict"] != "inconclusive":

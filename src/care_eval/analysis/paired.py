@@ -1,7 +1,6 @@
 """Paired tests: what is paired, the t test, Holm's correction and the verdict."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,20 +32,17 @@ def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
 
 
 def _by_document(gap: float, spread: Spread) -> dict[str, Any]:
-    """The interval covers both the cells' own gap and the joint one, and the p value is that of the weaker.
+    """A joint gap is what is tested, but between unlike samplers it lies to one side of the cells' own gap.
 
-    Between unlike samplers the two differ by more than noise, and a verdict must hold for the published one.
+    So the published one must agree by a one-sided test, and the interval is widened to hold it likewise.
     """
-    gaps = [gap] if math.isnan(spread.joint_gap) else [gap, spread.joint_gap]
-    test: dict[str, Any] = {"notes": ""} | _t_test(nearest_zero(gaps), spread.se, spread.df, "document")
-    reach = (test["ci_high"] - test["ci_low"]) / 2
-    test |= {"gap": gap, "joint_gap": spread.joint_gap, "ci_low": min(gaps) - reach, "ci_high": max(gaps) + reach}
-    return test | {"unit": "document", "units": spread.documents}
-
-
-def nearest_zero(gaps: Sequence[float]) -> float:
-    """Of all from the least of them to the greatest."""
-    return min(max(0.0, min(gaps)), max(gaps))
+    se, df, joint, documents = spread
+    test: dict[str, Any] = {"notes": ""} | _t_test(gap if math.isnan(joint) else joint, se, df, "document")
+    if not math.isnan(joint + test["p"]):
+        reach, agreeing = se * special.stdtrit(df, 1 - ALPHA), special.stdtr(df, -gap * np.sign(joint) / se)
+        test |= {"ci_low": min(test["ci_low"], gap - reach), "ci_high": max(test["ci_high"], gap + reach)}
+        test["p"] = max(test["p"], agreeing)
+    return test | {"gap": gap, "joint_gap": joint, "unit": "document", "units": documents}
 
 
 def mean_with_interval(

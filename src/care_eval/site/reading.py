@@ -115,7 +115,7 @@ def _submission_source(entry: Entry, relative: Path) -> Source:
         cells=entry.cells,
         locate=lambda file: evidence.path(f"store/{file}"),
         is_own=False,
-        spreads=Spreads(measure=texts),
+        spreads=Spreads(measure=texts and texts.if_readable),
         about=[(label, value) for label, value in facts.items() if value],
         warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
         + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),

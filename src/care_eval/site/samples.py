@@ -53,7 +53,7 @@ class SampleReader:
         table, provenance = read_table(self._source.locate(cell["samples_file"]))
         if samples_hash(table) != cell["samples_hash"]:
             return None
-        prompts = _prompt_set(provenance["settings"])
+        prompts = PromptSet.of_cell(provenance["settings"])
         references = self._references(prompts)
         if prompts.model.family == "markov":
             spelling = self._words(prompts.corpus)
@@ -120,13 +120,9 @@ def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list
         with suppress(UserError, *MALFORMED):
             settings = read_table(locate(file))[1]["settings"]
             decoding = Decoding(**{key: settings[key] for key in Decoding._fields if key in settings})
-            stored.append(Cell(_prompt_set(settings), decoding, version=settings.get("strategy_version", 1)))
+            stored.append(Cell(PromptSet.of_cell(settings), decoding, version=settings.get("strategy_version", 1)))
     lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
     return version_notes(stored) + [f"These scores are from before {name}, and lack it." for name in lacking]
-
-
-def _prompt_set(settings: dict[str, Any]) -> PromptSet:
-    return PromptSet.model_validate({key: settings[key] for key in PromptSet.model_fields})
 
 
 def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:

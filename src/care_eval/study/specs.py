@@ -102,6 +102,11 @@ class PromptSet(Spec):
     #: In a tuned study: the documents that are set aside for tuning, or the others.
     part: Part = Field(default="", exclude_if=lambda part: not part)
 
+    @classmethod
+    def of_cell(cls, settings: Mapping[str, Any]) -> "PromptSet":
+        """From a cell's `stored_settings`."""
+        return cls.model_validate({key: settings[key] for key in cls.model_fields if key in settings})
+
     @property
     def expected_samples(self) -> int:
         return min(self.samples, self.corpus.info.items or self.samples)

@@ -8,6 +8,7 @@ from care_eval.study.planning.requirements import (
     strategy_sets,
     text,
     unless,
+    untuned,
     value_sets,
 )
 from care_eval.study.strategies import (
@@ -34,7 +35,7 @@ def text_factor(design: Design) -> str | None:
 
 
 def text_baseline(design: Design) -> str | None:
-    return text(design) or unless(has_baseline(design.text_cells), BESIDE_BASELINE)
+    return text(design) or untuned(design) or unless(has_baseline(design.text_cells), BESIDE_BASELINE)
 
 
 def two_temperatures(design: Design) -> str | None:

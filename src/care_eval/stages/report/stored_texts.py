@@ -10,6 +10,7 @@ from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.scorers import StoredReadings
+from care_eval.records import print_note
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_json, read_table
 from care_eval.store.samples import samples_hash
@@ -27,7 +28,7 @@ _TEXTS_HELD = 30_000
 
 class StoredTexts:
     def __init__(self, store: StorePaths, study: StudyRecord) -> None:
-        self._store, self._study = store, study
+        self._store, self._study, self._warned = store, study, False
 
     @property
     def exist(self) -> bool:
@@ -41,6 +42,16 @@ class StoredTexts:
         draws = [[self._draws(*row) for row in side[columns].itertuples()] for side in sides]
         found = spread(draws, metric)
         return found and Spread(*found, len({name for draw in draws[0] for name in draw.documents}))
+
+    def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
+        """For whoever only reads a study, and can go on by seed."""
+        try:
+            return self(sides, metric)
+        except UserError as error:
+            if not self._warned:
+                print_note(f"Some tests are by seed: {error}".rstrip("."))
+            self._warned = True
+            return None
 
     @cached_property
     def _shards(self) -> dict[tuple[str, int], ScoreShard]:
@@ -73,5 +84,5 @@ def study_spreads(layout: Layout, name: str, store: StorePaths | None = None) ->
     """Those of its table, and any others from its store if that is there."""
     table, records = layout.table(name, BY_DOCUMENT), sorted(layout.record(name, "").parent.glob("study-*.json"))
     texts = StoredTexts(store or layout.store, read_record(records[-1])) if records else None
-    measure = texts if texts and texts.exist else None
+    measure = texts.if_readable if texts and texts.exist else None
     return Spreads(read_table(table)[0].to_pandas() if table.is_file() else None, measure)
