@@ -296,7 +296,7 @@ studies:
         samples: 24
         generate_tokens: 16
 
-  # The smallest study that builds every table and figure of the prefix tasks. Downloads nothing.
+  # The smallest study that builds every table and figure of an untuned prefix task. Downloads nothing.
   smoke:
     grids:
       - models: [markov]

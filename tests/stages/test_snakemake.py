@@ -32,7 +32,7 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
     anova = pd.read_parquet(tables / "anova.parquet").dropna(subset="F")
     assert anova.groupby(["grid", "metric"]).size().tolist() == [7, 7, 7, 3, 3, 3]
     assert "strategy × nfe" in set(anova["effect"])
-    for product in (product for product in PRODUCTS if product.name not in (*TASKS, *COMPANIONS)):
+    for product in (product for product in PRODUCTS if product.name not in (*TASKS, *COMPANIONS, "tuning")):
         if product.kind == "table":
             assert len(pd.read_parquet(tables / f"{product.name}.parquet")), product.name
             assert r"\toprule" in (tables / f"{product.name}.tex").read_text()
@@ -121,10 +121,16 @@ def test_a_fresh_clone_redraws_a_figure_from_its_tables_and_a_dry_run_changes_no
     assert "generate_shard" not in clone.snakemake(figure, "--dry-run")
     assert "generate_shard" in clone.snakemake("figures/calibration/token_stability.pdf", "--dry-run")
     assert modification_times(tmp_path / "results") == before
+    contrasts = tmp_path / "results/calibration/tables/contrasts.parquet"
+    committed = pd.read_parquet(contrasts)
     clone.snakemake(figure)
     assert (tmp_path / figure).read_bytes().startswith(b"%PDF")
     assert not (tmp_path / "results/store").exists()
     assert [file.name for file, time in before.items() if file.stat().st_mtime_ns != time] in ([], ["checksums.json"])
+    contrasts.unlink()
+    assert "generate_shard" not in clone.snakemake("results/calibration/tables/contrasts.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(contrasts), committed)
+    assert set(committed["unit"]) == {"document"}
 
 
 def test_one_studys_fault_stops_only_its_own_targets(tmp_path):

@@ -39,9 +39,7 @@ def stored_plugins(store: StorePaths, like: PluginSpec) -> Iterator[Stored]:
         # A damaged cell is reported by whoever needs it.
         with suppress(*_UNREADABLE):
             settings = json.JSONDecoder().raw_decode(_from_provenance(cell))[0]["settings"]
-            prompts = PromptSet.model_validate(
-                {key: settings[key] for key in PromptSet.model_fields if key in settings}
-            )
+            prompts = PromptSet.of_cell(settings)
             if prompts.model.family == "plugin":
                 yield Stored(prompts.model, cell, prompts)
             if "plugin" in settings:
