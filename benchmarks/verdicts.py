@@ -106,8 +106,12 @@ def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, A
         for number, side in enumerate(sides)
     ]
     first, second = (frame.assign(task="sotu_prefix", setup="") for frame in frames)
-    measured = spread(sides, name)
-    return paired(first, second, name, Spreads(measure=lambda *_: measured and Spread(*measured, 0)))[1]
+
+    def measure(asked: Sequence[pd.DataFrame], _: str) -> Spread | None:
+        found = spread([sides[int(side["samples_hash"].iloc[0])] for side in asked], name)
+        return found and Spread(*found, 0)
+
+    return paired(first, second, name, Spreads(measure=measure))[1]
 
 
 #: From a study's number to the draws of its two sides, for each metric.
@@ -190,11 +194,13 @@ def results(studies: int) -> Iterator[tuple[str, pd.DataFrame]]:
     def each(pairs: dict[str, tuple[Sampler, Sampler]], size: Size, quick: bool = True) -> pd.DataFrame:
         return pd.concat(simulate(two(*pair, size), studies, [name], quick) for name, pair in pairs.items())
 
+    yield from ((name, each({"mauve": pair}, Size())) for name, pair in UNLIKE.items())
     yield "a true gap", each(GAPS, Size(), quick=False)
     yield "different samplers, equal scores", each(EQUAL_SCORES, Size())
-    yield from ((name, each({"mauve": pair}, Size())) for name, pair in UNLIKE.items())
     yield from ((name, simulate(case, studies)) for name, case in null_cases(Size()).items())
     yield "a true gap, one seed", each(GAPS, Size(seeds=1), quick=False)
+    for name in ("one seed", "seeds share their documents"):
+        yield f"{name}, ten times the studies", simulate(null_cases(Size())[name], 10 * studies, ["ppl"])
 
 
 if __name__ == "__main__":

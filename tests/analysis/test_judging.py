@@ -22,7 +22,7 @@ from care_eval.stages.report.tabulate import derive_table
 def verdict(metric, mine, theirs, se=None, joint_gap=np.nan, seeds=(42,)):
     sides = {"random": mine, "none": theirs}
     cells = joined(*(made_up(name, 8, 8, seeds=seeds, **{metric: value}) for name, value in sides.items()))
-    spreads = se and Spreads(measure=lambda sides, _: Spread(se, 249, joint_gap * (-1) ** (len(sides) - 1), 250))
+    spreads = se and Spreads(measure=lambda sides, _: Spread(se * (1 if sides[1:] else 2**-0.5), 249, -joint_gap, 250))
     return comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], [metric], None, spreads).iloc[0]
 
 

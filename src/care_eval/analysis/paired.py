@@ -31,15 +31,15 @@ def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
     return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
 
 
-def _by_document(gap: float, spread: Spread) -> dict[str, Any]:
+def _by_document(gap: float, spread: Spread, own_se: float) -> dict[str, Any]:
     """A joint gap is what is tested, but between unlike samplers it lies to one side of the cells' own gap.
 
-    So the published one must agree by a one-sided test, and the interval is widened to hold it likewise.
+    So the published one must agree by a one-sided test with its `own_se`, and the interval is widened to hold it.
     """
     se, df, joint, documents = spread
     test: dict[str, Any] = {"notes": ""} | _t_test(gap if math.isnan(joint) else joint, se, df, "document")
     if not math.isnan(joint + test["p"]):
-        reach, agreeing = se * special.stdtrit(df, 1 - ALPHA), special.stdtr(df, -gap * np.sign(joint) / se)
+        reach, agreeing = own_se * special.stdtrit(df, 1 - ALPHA), special.stdtr(df, -gap * np.sign(joint) / own_se)
         test |= {"ci_low": min(test["ci_low"], gap - reach), "ci_high": max(test["ci_high"], gap + reach)}
         test["p"] = max(test["p"], agreeing)
     return test | {"gap": gap, "joint_gap": joint, "unit": "document", "units": documents}
@@ -75,7 +75,8 @@ def paired(
     test = {"seeds": len(seeds), "unit": unit, "units": len(values), **paired_test(values, unit), "joint_gap": math.nan}
     test["seed_se"] = test["se"]
     if spreads and (spread := spreads.of((first, second), metric)):
-        test |= _by_document(test["gap"], spread)
+        alone = [spreads.of([side.loc[seeds]], metric) for side in (first, second) if not math.isnan(spread.joint_gap)]
+        test |= _by_document(test["gap"], spread, math.hypot(*(each.se for each in alone if each)) or spread.se)
     return seeds, test
 
 
