@@ -171,7 +171,7 @@ EQUAL_SCORES = {
 }
 #: Where MAUVE's joint gap is not the published one.
 UNLIKE = {
-    "cold against careless, both at a MAUVE of 0.7": (Sampler(0.668), Sampler(1, 0.9)),
+    "cold against careless, both at a MAUVE of 0.7": (Sampler(0.671), Sampler(1, 0.9)),
     "a true gap, both under a MAUVE of 0.2": (Sampler(0.5), Sampler(0.42)),
 }
 #: A perplexity of 32.4 against 30.3, and a MAUVE gap of 0.03.

@@ -66,7 +66,7 @@ def test_a_win_in_perplexity_says_if_it_moves_away_from_the_human_value(mine, th
 
 def test_a_verdict_holds_for_both_the_published_gap_and_the_joint_one():
     row = verdict("mauve", 0.574, 0.5, 0.004, joint_gap=0.032)
-    ends = np.array([0.032, 0.074]) + 0.004 * stats.t.ppf([0.025, 0.95], 249)
+    ends = np.array([0.032, 0.074]) + [0.004, np.hypot(0.004, 0.042 / 4)] * stats.t.ppf([0.025, 0.95], 249)
     assert list(row[["gap", "joint_gap", "ci_low", "ci_high"]]) == pytest.approx([0.074, 0.032, *ends])
     assert (row["outcome"], row["size"], pd.isna(row["more_samples"])) == ("win", "unclear", True)
     for mine, joint_gap in ((0.501, 0.08), (0.6, 0.001), (0.6, -0.08)):

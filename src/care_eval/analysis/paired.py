@@ -12,6 +12,9 @@ from care_eval.analysis.groups import higher_is_better, is_per_item, item_means,
 from care_eval.study.protocol import ALPHA
 
 GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
+# The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,
+# simulated intervals between unlike samplers covered nine times in ten.
+_OF_BUCKETS = 0.25
 _UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
 
 
@@ -31,14 +34,16 @@ def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
     return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
 
 
-def _by_document(gap: float, spread: Spread, own_se: float) -> dict[str, Any]:
+def _by_document(gap: float, spread: Spread, apart_se: float) -> dict[str, Any]:
     """A joint gap is what is tested, but between unlike samplers it lies to one side of the cells' own gap.
 
-    So the published one must agree by a one-sided test with its `own_se`, and the interval is widened to hold it.
+    So the published one must agree by a one-sided test, and the interval is widened to hold it. `apart_se` is its
+    error from each side's own.
     """
     se, df, joint, documents = spread
     test: dict[str, Any] = {"notes": ""} | _t_test(gap if math.isnan(joint) else joint, se, df, "document")
     if not math.isnan(joint + test["p"]):
+        own_se = math.hypot(max(se, apart_se), _OF_BUCKETS * (gap - joint))
         reach, agreeing = own_se * special.stdtrit(df, 1 - ALPHA), special.stdtr(df, -gap * np.sign(joint) / own_se)
         test |= {"ci_low": min(test["ci_low"], gap - reach), "ci_high": max(test["ci_high"], gap + reach)}
         test["p"] = max(test["p"], agreeing)
@@ -76,7 +81,7 @@ def paired(
     test["seed_se"] = test["se"]
     if spreads and (spread := spreads.of((first, second), metric)):
         alone = [spreads.of([side.loc[seeds]], metric) for side in (first, second) if not math.isnan(spread.joint_gap)]
-        test |= _by_document(test["gap"], spread, math.hypot(*(each.se for each in alone if each)) or spread.se)
+        test |= _by_document(test["gap"], spread, math.hypot(*(each.se for each in alone if each)))
     return seeds, test
 
 
