@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from care_eval.errors import UserError
-from care_eval.extensions import RemaskingSampler, RemaskingStrategy, UnmaskingOrder
+from care_eval.extensions import QuestionTask, RemaskingSampler, RemaskingStrategy, SampleMetric, UnmaskingOrder
 from care_eval.moved import Finder
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from care_eval.api.texts import Sample, sample, score
 
 __all__ = [
-    "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "UnmaskingOrder", "UserError",
-    "load", "rescore", "run", "sample", "score",
+    "QuestionTask", "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "SampleMetric", "UnmaskingOrder",
+    "UserError", "load", "rescore", "run", "sample", "score",
 ]  # fmt: skip
 __version__ = "0.1.0"
 

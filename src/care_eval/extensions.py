@@ -114,3 +114,46 @@ class UnmaskingOrder(_Strategy):
     count: int
     #: `best(score)` marks the `count` masks with the highest score, after adding the noise of unmask_temp.
     best: "Callable[[torch.Tensor], torch.Tensor]"
+
+
+class QuestionTask(ABC):
+    """A task of your own. Save a subclass in a file, and run it with `--plugin FILE.py --tasks NAME --data ITEMS`.
+
+    An `item` is a row of the data file, as a dict.
+    """
+
+    #: What `--tasks` calls it; a plain string in the class body. The default is the class's name.
+    name: str
+    #: The file of items, from the plug-in's folder, for when `--data` is not given.
+    data: str | None = None
+    #: Other files that the results depend on, as a plain list. Imported modules are found without it.
+    files: tuple[str, ...] | list[str] = ()
+
+    @abstractmethod
+    def prompt(self, item: dict[str, Any]) -> str:
+        """The question. A chat model gets it as one user turn."""
+
+    @abstractmethod
+    def score(self, item: dict[str, Any], answer: str) -> float:
+        """From 0 to 1, or True or False."""
+
+
+class SampleMetric(ABC):
+    """A number for each sample, whose mean becomes a column. Save a subclass in a file, and give it to `--plugin`."""
+
+    #: Of the column, in lower case. The default is the class's name. Write this and the rest out as plain values.
+    name: str
+    #: For figures and the site. The default is the name.
+    label: str = ""
+    #: Whether more is better. With None, a verdict says higher or lower.
+    higher: bool | None = None
+    #: The smallest gap that matters. Without it, a verdict does not say whether a gap matters.
+    gap: float | None = None
+    #: The tasks that it is measured on. The default is all.
+    tasks: tuple[str, ...] | list[str] = ()
+    #: Files that the results depend on, as a plain list. Imported modules are found without it.
+    files: tuple[str, ...] | list[str] = ()
+
+    @abstractmethod
+    def measure(self, text: str, item: dict[str, Any]) -> float:
+        """`item` has `prompt` and `reference` where a text is continued, and else the fields of the question."""

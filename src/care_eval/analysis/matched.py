@@ -11,7 +11,7 @@ from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, is_tuned, mean_and_error
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
-from care_eval.study.strategies import BASELINE, BEST_OF, base_name
+from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
 
 
 def compute_matched_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
@@ -33,7 +33,7 @@ def compute_matched_table(cells: pd.DataFrame, spreads: Spreads | None = None) -
 def baseline_of(sides: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:
     """Tuning may have given it other settings than the default ones."""
     tuned = (side for name, side in sides.items() if is_tuned(side) and base_name(name) == BASELINE)
-    return next(tuned, sides.get(BASELINE))
+    return next(tuned, sides.get(baseline_among(sides) or ""))
 
 
 def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:

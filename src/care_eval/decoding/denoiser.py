@@ -27,6 +27,8 @@ class Denoiser(ABC):
     vocabulary_size: int | None = None
     #: Ids that are never drawn, such as the mask's.
     banned_ids: tuple[int, ...] = ()
+    #: Ids that end a text.
+    end_ids: tuple[int, ...] = ()
     #: None for a model that has no token for a mask.
     mask_id: int | None = None
     #: Whether `hidden` depends on the canvas alone.

@@ -27,6 +27,8 @@ class Strategy:
     guidance: float = 0
     #: Whether candidates are judged by the model's own probabilities, as in LLaDA, and not by the tempered ones.
     untempered: bool = False
+    #: Whether a candidate that would end the text has confidence 0, and so is committed last.
+    ends_last: bool = False
 
     @property
     def adaptive(self) -> bool:
@@ -63,6 +65,7 @@ def decode(
     order, rule = strategy.order, strategy.rule
     meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft, strategy.untempered)
     step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise, Recorder(traced))
+    step.deferred_ids = denoiser.end_ids * strategy.ends_last
     remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
 
     for block in blocks(settings, strategy.block, order.reopens_blocks):

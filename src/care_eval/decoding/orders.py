@@ -15,6 +15,8 @@ from care_eval.decoding.step import Step, highest
 Count = Callable[[Step], Tensor]
 #: (batch, length) positions to commit, and the candidates for them.
 Choice = tuple[Tensor, Candidates]
+# In nats, more than the entropy of any vocabulary.
+_PAST_ANY = 100
 
 
 def even_count(step: Step) -> Tensor:
@@ -73,16 +75,19 @@ class ByConfidence(Order):
         return highest(step.ranks_by(candidates.confidence + luck), within_reach, count), candidates
 
 
+@dataclass(frozen=True)
 class ByEntropy(Order):
+    top_p: float = 1
+
     def choose(self, step: Step) -> Choice:
-        candidates = step.draw(step.masked, entropy)
-        return self.best(step, step.perturb(-candidates.statistic)), candidates
+        candidates = step.draw(step.masked, entropy, self.top_p)
+        return self.best(step, step.perturb(step.deferring(candidates, -candidates.statistic, -_PAST_ANY))), candidates
 
 
 class ByMargin(Order):
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked, margin)
-        return self.best(step, step.perturb(candidates.statistic)), candidates
+        return self.best(step, step.perturb(step.deferring(candidates, candidates.statistic, -1))), candidates
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a strategy sees of one step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,8 @@ class Step:
     recorder: Recorder = field(default_factory=Recorder)
     #: As `memory`, but kept from block to block too.
     lasting: dict[Any, Any] = field(default_factory=dict)
+    #: Candidates among these have confidence 0.
+    deferred_ids: tuple[int, ...] = ()
     block: Block = field(init=False)
     #: Counted from the start of the block.
     index: int = field(init=False)
@@ -128,7 +130,14 @@ class Step:
         self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False
     ) -> Candidates:
         """Candidates from pass A. A position's candidate does not depend on which others are drawn."""
-        return self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p, at_most)
+        drawn = self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p, at_most)
+        return replace(drawn, confidence=self.deferring(drawn, drawn.confidence, 0))
+
+    def deferring(self, candidates: Candidates, score: Tensor, worst: float) -> Tensor:
+        """`score`, but `worst` for the candidates that are to be committed last."""
+        if not self.deferred_ids:
+            return score
+        return score.masked_fill(torch.isin(candidates.tokens, torch.tensor(self.deferred_ids)), worst)
 
     def commit(self, where: Tensor, candidates: Candidates) -> None:
         where = where & self.masked

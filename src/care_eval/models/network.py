@@ -29,6 +29,7 @@ class Framing:
     after: tuple[int, ...] = ()
     #: Whether output row i predicts token i + 1.
     shift: bool = False
+    end_ids: tuple[int, ...] = ()
 
     def require_context(self, prefix_tokens: int) -> None:
         if self.shift and not self.before and not prefix_tokens:
@@ -57,6 +58,7 @@ class NetworkDenoiser(Denoiser):
     def __init__(self, network: "Network", framing: Framing, opens_attention: bool = False) -> None:
         self.network, self.framing, self._opens_attention = network, framing, opens_attention
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
+        self.end_ids = framing.end_ids
         self.mask_id = framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:

@@ -48,7 +48,7 @@ class Plugin:
         mask = tokenizer.mask_token_id if self.sampler.mask_id is None else self.sampler.mask_id
         if mask is None:
             raise self.file.fault("has no mask token. Set `mask_id`")
-        return Framing(mask, 0, *writable(tokenizer, mask, self.codec.stop_ids))
+        return Framing(mask, 0, *writable(tokenizer, mask, self.codec.stop_ids), end_ids=tuple(self.codec.stop_ids))
 
     @property
     def uses_chat(self) -> bool:
@@ -83,6 +83,7 @@ class PluginDenoiser(Denoiser):
     def __init__(self, plugin: Plugin) -> None:
         self._plugin, self.framing = plugin, plugin.framing
         self.vocabulary_size, self.banned_ids = self.framing.vocabulary_size, self.framing.banned_ids
+        self.end_ids = self.framing.end_ids
         self.mask_id = self.framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:

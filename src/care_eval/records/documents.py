@@ -19,11 +19,11 @@ def read_document(path: Path) -> object:
     """The value in a file: JSON if its name ends in .json or .json.gz, else YAML."""
     if format_suffix(path) == ".json":
         try:
-            return parse_json(_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS))
+            return parse_json(read_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS))
         except json.JSONDecodeError as error:
             cause = describe_fault(error)
             raise UserError(f"{path}, line {error.lineno} is not valid JSON: {cause}. Mend it.") from None
-    text = _whole_text(path, MAX_YAML_DOCUMENT_CHARACTERS)
+    text = read_whole_text(path)
     try:
         return parse_yaml(text)
     except MarkedYAMLError as error:
@@ -35,7 +35,7 @@ def read_document(path: Path) -> object:
     raise UserError(f"{path}, line {line} is not valid YAML: {cause}. Mend it.")
 
 
-def _whole_text(path: Path, limit: int) -> str:
+def read_whole_text(path: Path, limit: int = MAX_YAML_DOCUMENT_CHARACTERS) -> str:
     text = io.StringIO()
     for _, piece in read_pieces(path):
         text.write(piece)

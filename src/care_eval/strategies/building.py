@@ -22,6 +22,7 @@ def assemble(name: str, settings: dict[str, Any], build: Callable[[str, dict[str
     """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
     own = {key: value for key, value in settings.items() if not key.startswith(ON)}
     common = {"block": own.pop("block", 0), "guidance": own.pop("cfg", 0), "untempered": own.pop("untempered", False)}
+    common["ends_last"] = own.pop("ends_last", False)
     if name == BEST_OF:
         return BestOf(Strategy(ByConfidence(), **common), **own)
     strategy = replace(build(name.removeprefix(TWIN), own), **common)

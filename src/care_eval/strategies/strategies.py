@@ -1,9 +1,12 @@
 """The built-in strategies, in the order of the tables. Their code needs torch, and has a file for each family."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from care_eval.study.declarations.strategy import Correction, Setting, Strategy
+
+_ranking = partial(Strategy, can_defer_ends=True)
 
 
 def _share(default: float) -> Setting:
@@ -20,11 +23,11 @@ def _count(default: int, at_least: int = 1, at_most: int = 10**6) -> Setting:
 
 def _rule(name: str, worst: str, rule: str) -> Strategy:
     summary, settings = f"as none, and remasks {worst}", {"fraction": _share(0.15)}
-    return Strategy(name, summary, settings, remasks=True, build=f"decoding.remasking:{rule}", protocol_rule=True)
+    return _ranking(name, summary, settings, remasks=True, build=f"decoding.remasking:{rule}", protocol_rule=True)
 
 
 PROTOCOL = (
-    Strategy("none", "commits the most confident candidates and never remasks"),
+    _ranking("none", "commits the most confident candidates and never remasks"),
     _rule("random", "tokens at random", "Random"),
     _rule("high_entropy", "where the prediction has the highest entropy", "HighEntropy"),
     _rule("low_confidence", "the least probable tokens", "LowConfidence"),
@@ -32,8 +35,8 @@ PROTOCOL = (
     _rule("agreement", "the tokens furthest behind the model's first choice", "Agreement"),
     _rule("running_confidence", "by the lowest mean probability since the commit", "RunningConfidence"),
     Strategy("origin", "Dream: commits each mask independently", build="decoding.orders:Independently"),
-    Strategy("maskgit", "Dream: commits the most confident candidates", build="strategies.dream:maskgit"),
-    Strategy("entropy", "Dream: commits where the entropy is lowest", build="strategies.dream:entropy"),
+    _ranking("maskgit", "Dream: commits the most confident candidates", build="strategies.dream:maskgit"),
+    _ranking("entropy", "Dream: commits where the entropy is lowest", build="strategies.dream:entropy"),
     Strategy("random_order", "commits masks in a random order", build="decoding.orders:AtRandom"),
     Strategy("left_to_right", "commits the leftmost masks", build="decoding.orders:LeftToRight"),
 )
@@ -118,13 +121,20 @@ REVISION = (
 )
 
 PARALLEL = (
-    Strategy(
+    _ranking(
         "margin",
         "commits where the first choice is furthest ahead of the second",
         build="decoding.orders:ByMargin",
         source="2502.06768",
     ),
-    Strategy(
+    _ranking(
+        "entropy_top_p",
+        "Dream: as entropy, within the nucleus of each prediction",
+        {"top_p": _share(0.95)},
+        build="strategies.dream:entropy",
+        source="Dream's evaluation",
+    ),
+    _ranking(
         "threshold",
         "Fast-dLLM: commits every confidence from tau on",
         {"tau": _share(0.9)},
@@ -132,7 +142,7 @@ PARALLEL = (
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
     ),
-    Strategy(
+    _ranking(
         "factor",
         "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
         {"f": Setting(1.0, above=0)},

@@ -3,18 +3,21 @@
 import math
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, create_model
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
+from care_eval.study.plugins.classes import plugin_classes
+from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
-from care_eval.study.tasks import BUNDLES, TASKS
+from care_eval.study.tasks import BUNDLES, OWN, TASKS
 
 DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
@@ -28,10 +31,20 @@ RESERVED_NAMES = (
 )
 
 
-def _known_task(name: str) -> str:
+def _known_task(name: str, info: ValidationInfo) -> str:
+    """The context may have the `plugins`, whose tasks can then go without their prefix."""
     if name not in TASKS:
-        raise unknown_name("task", name, [*TASKS, *BUNDLES], "Choose one from `care-eval list`.")
+        files = (Path(file).expanduser() for file in (info.context or {}).get("plugins", ()) if file.endswith(".py"))
+        own = [found.name for file in files for found in plugin_classes(file.resolve(), "QuestionTask")]
+        if name in own:
+            return OWN + name
+        advice = "Choose one from `care-eval list`, write lm_eval:NAME for one of lm-eval, or give its plug-in."
+        raise unknown_name("task", name, [*TASKS, *BUNDLES, *own], advice)
     return name
+
+
+def _with_recipes(given: Any) -> Any:
+    return [grid for each in given for grid in recipe_grids(each)] if isinstance(given, list | tuple) else given
 
 
 def _unbundled(given: Any) -> Any:
@@ -74,6 +87,7 @@ def _study_name(name: str) -> str:
 
 
 TaskName = Annotated[str, AfterValidator(_known_task)]
+Match = Literal["exact", "numeric", "math"]
 
 
 def _axis_field(axis: Axis) -> Any:
@@ -111,12 +125,16 @@ class Grid(Section):
     data: str | None = None
     #: A local file with worked examples, in place of the training split.
     shots: str | None = None
+    #: Files, built-in names, or `default` for the task's own prompt.
+    template: Levels[str] | None = unless_set(None)
+    #: Fills in the keys that the grid leaves out, and sets its scores beside the published ones.
+    recipe: str | None = unless_set(None)
 
     @property
     def size(self) -> int:
         """Its combinations, of which some may turn out to be one cell."""
         levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
-        return math.prod(map(len, levels)) * (len(self.steps or ()) + len(self.nfe or ()))
+        return math.prod(map(len, levels)) * len(self.template or [0]) * (len(self.steps or ()) + len(self.nfe or ()))
 
     def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
         """Of each axis."""
@@ -131,9 +149,11 @@ class Grid(Section):
             raise UserError("A grid needs steps, or nfe, or both. Add one.")
         if self.data is not None and len(self.tasks) > 1 and not all(TASKS[task].has_editions for task in self.tasks):
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
-        if self.shots is not None and not any(TASKS[task].has_shots for task in self.tasks):
+        if self.template and (unable := [task for task in self.tasks if not TASKS[task].takes_template]):
+            raise UserError(f"{unable[0]} takes no template. Remove it, or give that task a grid of its own.")
+        if self.shots and not self.template and not any(TASKS[task].has_shots for task in self.tasks):
             able = " and ".join(name for name, task in TASKS.items() if task.has_shots)
-            raise UserError(f"Only {able} can be given worked examples. Remove shots.")
+            raise UserError(f"Only {able} can be given worked examples without a template. Remove shots, or add one.")
         return self
 
     @validator(mode="before")
@@ -158,7 +178,7 @@ class Tuning(Section):
 
 
 class Study(Section):
-    grids: Annotated[tuple[Grid, ...], Field(min_length=1)]
+    grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes), Field(min_length=1)]
     evaluator: str = DEFAULT_SCORER
     featurizer: str = DEFAULT_SCORER
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
@@ -171,6 +191,8 @@ class Study(Section):
     #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.
     languagetool: Annotated[str, AfterValidator(_address)] | None = None
     bertscore_model: str = "FacebookAI/roberta-large"
+    #: For the task `questions`. By default a number is compared as a number, and any other answer exactly.
+    match: Match | None = unless_set(None)
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
 
     @validator(mode="after")
@@ -236,7 +258,7 @@ class Config(Section):
     studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
     default_study: str | None = None
     models: dict[str, ModelEntry] = Field(default_factory=dict)
-    #: Python files that define models or strategies.
+    #: Python files that define models, strategies, tasks or metrics, and tasks in lm-eval's format.
     plugins: tuple[str, ...] = ()
     #: Commits for hub corpora, by task, in place of the built-in ones.
     corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
@@ -271,6 +293,7 @@ class Config(Section):
 
 def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
     try:
-        return Config.model_validate(dict(raw))
+        plugins = raw["plugins"] if isinstance(raw.get("plugins"), list | tuple) else ()
+        return Config.model_validate(dict(raw), context={"plugins": list(map(str, plugins))})
     except ValidationError as error:
         raise UserError(f"{origin}: {describe_mistake(error)}") from None

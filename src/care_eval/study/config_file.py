@@ -41,7 +41,7 @@ def parse_sound_studies(raw: Mapping[str, Any]) -> tuple[Config, dict[str, str]]
     studies, faults = raw.get("studies"), {}
     for name, study in studies.items() if isinstance(studies, Mapping) else ():
         try:
-            parse_config({"studies": {name: study}})
+            parse_config({"studies": {name: study}, "plugins": raw.get("plugins", ())})
         except UserError as error:
             faults[name] = str(error)
     # A bad name is the whole config's fault, since each study has rules under its name.

@@ -23,6 +23,11 @@ class Section(BaseModel):
         return given
 
 
+def unless_set(default: Any) -> Any:
+    """A field that is left out of records at its default, so that those from before it keep their keys."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise UserError(f"A number is needed, not {str(value).lower()}.")

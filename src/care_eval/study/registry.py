@@ -14,12 +14,15 @@ import yaml
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import combined, fingerprint
+from care_eval.study.harness import TEMPLATES, builtin_template
 from care_eval.study.layout import Layout
 from care_eval.study.plugins.classes import plugin_classes
+from care_eval.study.plugins.scoring import ScoringPlugins, is_harness_file
 from care_eval.study.plugins.stored import PluginSpec
 from care_eval.study.plugins.strategies import StrategyPlugins, strategies_in
 from care_eval.study.plugins.versions import PluginVersions
 from care_eval.study.specs import ModelSpec
+from care_eval.study.templates import DEFAULT, Template, read_template
 
 SOFT_MASKING_FILE = "transparency_config.json"
 #: In the order of preference.
@@ -57,6 +60,7 @@ class Registry:
         self.layout = layout or Layout()
         self.versions = PluginVersions(self.fingerprints, None if layout is None else layout.store)
         self.strategies = StrategyPlugins(self.versions)
+        self.scoring = ScoringPlugins(self.fingerprints)
         for file in dict.fromkeys(map(absolute, plugins)):
             self._add_plugin(file)
         self.strategies.add(self.versions.installed())
@@ -70,6 +74,14 @@ class Registry:
         if path not in self.fingerprints:
             self.fingerprints[path] = fingerprint(Path(path))
         return self.fingerprints[path]
+
+    def template(self, given: str) -> Template | None:
+        """A file's is kept as planned, in a list to tell it from a plug-in, so that its results outlive the file."""
+        if given == DEFAULT or given in TEMPLATES:
+            return None if given == DEFAULT else builtin_template(given)
+        if (key := f"{absolute(given)}::template") not in self.fingerprints:
+            self.fingerprints[key] = f"[{read_template(Path(absolute(given))).model_dump_json()}]"
+        return Template.model_validate_json(self.fingerprints[key][1:-1])
 
     def portable(self, given: str) -> str:
         """A name for the same model that holds in any working directory."""
@@ -140,7 +152,11 @@ class Registry:
         return _changed(entry, source=base, revision=known[1].revision if known else None)
 
     def _add_plugin(self, file: str) -> None:
-        plugins = self.versions.of_file(file, partial(_classes_in, file))
+        planned = [key for key in self.fingerprints if key.partition("::")[0] == file]
+        scores = self.scoring.add_file(file)
+        if is_harness_file(file) or planned == [f"{file}::scoring"]:
+            return
+        plugins = self.versions.of_file(file, partial(_classes_in, file, scores))
         self.strategies.add(plugins)
         for model in (plugin for plugin in plugins if isinstance(plugin, ModelSpec)):
             if model.name in self.entries:
@@ -154,16 +170,16 @@ class Registry:
         return bool(source) and (absolute(source) in self.fingerprints or Path(absolute(source)).is_dir())
 
 
-def _classes_in(file: str) -> list[PluginSpec]:
+def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
     """Without their fingerprints."""
     plugins = strategies_in(file) + [
         ModelSpec(name=found.name, class_name=found.class_name, files=found.files, source=file, family="plugin")
         for found in plugin_classes(Path(file), "RemaskingSampler")
     ]
-    if not plugins:
+    if not plugins and not has_others:
         raise UserError(
-            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy or UnmaskingOrder. "
-            "Add one at the top level of the file."
+            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy, UnmaskingOrder, QuestionTask or "
+            "SampleMetric. Add one at the top level of the file."
         )
     return plugins
 

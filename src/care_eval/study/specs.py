@@ -4,17 +4,19 @@ from collections import Counter, namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_serializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StrictBool, field_serializer
 
-from care_eval.study.config import ModelEntry, TaskName
+from care_eval.study.config import Match, ModelEntry, TaskName
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.declarations.task import Task
+from care_eval.study.fields import unless_set
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, short, slug
 from care_eval.study.strategies import ON, base_name, is_twin, order_of, parse_strategy, shared_twin, strategy_info
 from care_eval.study.tasks import TASKS
+from care_eval.study.templates import Template
 
 Part = Literal["", "tuning", "test"]
 
@@ -59,6 +61,26 @@ class ModelSpec(ModelEntry, Spec):
         return f"{slug(self.name)}-{self.key}"
 
 
+class PluginCode(Spec):
+    """A task or a metric of a plug-in. A task in lm-eval's format has no class."""
+
+    name: str
+    class_name: str = ""
+    source: str
+    #: The files besides its own that the fingerprint covers.
+    files: tuple[str, ...] = ()
+    fingerprint: str
+
+
+class MetricPlugin(PluginCode):
+    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")
+    label: str = Field("", max_length=100)
+    higher: StrictBool | None = None
+    gap: float | None = Field(None, gt=0, allow_inf_nan=False)
+    #: Empty for all.
+    tasks: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+
+
 class Corpus(Spec):
     #: Checked, since it becomes part of paths and may come from an archive.
     task: TaskName
@@ -70,6 +92,8 @@ class Corpus(Spec):
     #: Of ParallelBench. The fingerprint covers the file of templates too.
     edition: str | None = None
     templates: str | None = None
+    #: What makes the prompts of a user's task.
+    plugin: PluginCode | None = unless_set(None)
 
     @property
     def info(self) -> Task:
@@ -87,7 +111,8 @@ class Corpus(Spec):
     @cached_property
     def key(self) -> str:
         hub = (self.info.source, self.revision, self.info.files, self.info.last_rows)
-        return digest(self.task, self.fingerprint or hub, *filter(None, [self.shots_fingerprint, self.edition]))
+        further = self.shots_fingerprint, self.edition, self.plugin and self.plugin.fingerprint
+        return digest(self.task, self.fingerprint or hub, *filter(None, further))
 
 
 class PromptSet(Spec):
@@ -101,6 +126,7 @@ class PromptSet(Spec):
     generate_tokens: int
     #: In a tuned study: the documents that are set aside for tuning, or the others.
     part: Part = Field(default="", exclude_if=lambda part: not part)
+    template: Template | None = unless_set(None)
 
     @classmethod
     def of_cell(cls, settings: Mapping[str, Any]) -> "PromptSet":
@@ -116,9 +142,8 @@ class PromptSet(Spec):
         """Equal for the seeds of one experiment."""
         sizes = (self.samples, self.prefix_tokens, self.generate_tokens)
         chat = (self.model.chat, self.model.chat_format) if self.corpus.info.asks else ()
-        return digest(
-            STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat, *filter(None, [self.part])
-        )
+        further = filter(None, [self.part, self.template and self.template.key])
+        return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat, *further)
 
     @cached_property
     def key(self) -> str:
@@ -126,7 +151,7 @@ class PromptSet(Spec):
 
     @cached_property
     def folder(self) -> str:
-        return f"{slug(self.model.name)}/{self.corpus.task}"
+        return f"{slug(self.model.name)}/{slug(self.corpus.task)}"
 
     @property
     def stem(self) -> str:
@@ -190,7 +215,8 @@ class StrategyPlugin(Spec):
         settings = {key: Setting(value) for key, value in self.defaults.items()}
         for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
             settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
-        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, adaptive=True)
+        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True}
+        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 
 def plugin_for(strategy: str, known: Mapping[str, StrategyPlugin]) -> StrategyPlugin | None:
@@ -410,6 +436,16 @@ class Scoring(Spec):
     version: int = 1
     #: Whether MAUVE's k-means makes one short run at each seed, and not mauve-text's five whole ones.
     quick_mauve: bool = False
+    #: How the task `questions` marks an answer.
+    match: Match | None = unless_set(None)
+    #: What marks the answers of a user's task, and the user's metrics.
+    scorer: PluginCode | None = unless_set(None)
+    metrics: tuple[MetricPlugin, ...] = unless_set(())
+
+    @property
+    def own_parts(self) -> list[str]:
+        """What a user has changed of the marks and columns."""
+        return [*filter(None, [self.match]), *(code.fingerprint for code in (self.scorer, *self.metrics) if code)]
 
     @cached_property
     def key(self) -> str:
@@ -417,7 +453,7 @@ class Scoring(Spec):
         options = filter(None, [self.likelihood_draws, self.languagetool, *methods])
         corrected = [f"version {self.version}"] * (self.version > 1)
         scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options, *corrected
-        return digest(STAGE_VERSIONS["scores"], *scorers)
+        return digest(STAGE_VERSIONS["scores"], *scorers, *self.own_parts)
 
 
 class ScoreShard(Spec):

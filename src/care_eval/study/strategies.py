@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import product
 from types import MappingProxyType
 
@@ -72,6 +72,8 @@ def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, di
     if conflict := info.conflict(settings):
         raise UserError(f"In {text!r}, {conflict}.")
     settings |= {} if "on" in allowed else _order_settings(text, info, settings, plugins)
+    if given.get("ends_last") and not strategy_info(order_of(text) or text, plugins).can_defer_ends:
+        raise UserError(f"In {text!r}, the order does not rank candidates by a score, so it cannot take ends_last.")
     return prefix + name, settings | {key: given[key] for key in COMMON if given.get(key)}
 
 
@@ -122,6 +124,20 @@ def swept(text: str) -> list[str]:
     if (size := math.prod(map(len, options))) > MAX_SWEPT:
         raise UserError(f"The sweep of {name} has {size:,} settings, past the limit of {MAX_SWEPT:,}. Drop values.")
     return [f"{prefix}{name}:{','.join(items)}" for items in product(*options)]
+
+
+def with_settings(text: str, settings: Mapping[str, Value]) -> str:
+    """With those of the settings that it does not set itself."""
+    prefix, name, written = _split(text)
+    added = [f"{key}={value}" for key, value in settings.items() if key not in dict(_items(written))]
+    return f"{prefix}{name}:{','.join(filter(None, [written, *added]))}" if added and name != AUTOREGRESSIVE else text
+
+
+def baseline_among(strategies: Iterable[str]) -> str | None:
+    """`none`, with the common settings that all the others have too, such as a recipe's blocks."""
+    settings = {text: set(_items(_split(text)[2])) for text in strategies}
+    plain = (text for text in settings if base_name(text) == BASELINE)
+    return next((text for text in plain if all(settings[text] <= each for each in settings.values())), None)
 
 
 def written_value(text: str, key: str) -> Value:

@@ -129,7 +129,7 @@ class Checkpoint:
             before = (self._within_vocabulary("bos_id", bos),)
         shift = family.shift if model.shift is None else model.shift
         pad = tokenizer.pad_token_id if not family.opens_attention and tokenizer.pad_token_id else 0
-        return Framing(mask or 0, pad, size, banned, before, after, shift)
+        return Framing(mask or 0, pad, size, banned, before, after, shift, tuple(self.codec.stop_ids))
 
     def _mask_id(self) -> int:
         candidates = self.mask_candidates

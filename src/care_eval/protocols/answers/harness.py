@@ -1,25 +1,12 @@
 """Prompts and scoring as lm-evaluation-harness defines them, so that numbers compare with other papers."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
-import yaml
-
 from care_eval.protocols.answers.questions import Doc
+from care_eval.study.harness import task_config
 
-
-class _Loader(yaml.SafeLoader):
-    """Leaves `!function` unresolved: importing HumanEval's scorer would run code outside any sandbox."""
-
-
-_Loader.add_constructor("!function", lambda loader, node: None)
-
-
-@cache
-def task_config(folder: str, name: str) -> dict[str, Any]:
-    return dict(yaml.load(files("lm_eval").joinpath("tasks", folder, f"{name}.yaml").read_bytes(), _Loader))
+__all__ = ["exact_matches", "render", "task_config", "until"]
 
 
 def render(template: str, doc: Doc) -> str:

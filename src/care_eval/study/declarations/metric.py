@@ -1,12 +1,13 @@
 """A number about a cell. Cells, verdicts, the ANOVA, tables, submissions and the site all follow from these."""
 
+import json
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from care_eval.study.declarations import Reference, declared
 
-Subject = Literal["texts", "chain", "answers", "passes", "columns"]
+Subject = Literal["texts", "chain", "answers", "passes", "columns", "plugin"]
 
 # What stores have held from the start, or through a scorer's correction. Never add to it.
 _ALWAYS_STORED = ("ppl", "self_bleu", "distinct_3", "entropy", "bigram_sq", "bigram_tv")
@@ -19,8 +20,8 @@ class Metric:
     #: Gives a float, or None for no value. Of texts it takes the accepted `Texts`; of the chain, the chain and the
     #: ids of the prefixes and of the samples. Without it, the task's scorer fills the column.
     compute: Reference | None = None
-    #: A prefix task's texts, their distance from `markov`'s chain, marked answers, any cell's passes, or the other
-    #: columns of the cells table.
+    #: A prefix task's texts, their distance from `markov`'s chain, marked answers, any cell's passes, the other
+    #: columns of the cells table, or whatever a plug-in measures.
     of: Subject = "texts"
     #: Whether more is better. With None, a verdict says higher or lower.
     higher: bool | None = None
@@ -55,9 +56,30 @@ class Metric:
         return self.human.format(self.column)
 
 
+#: The column in which a cell describes its plug-ins' metrics, so that no reader needs their files.
+OWN_METRICS = "own_metrics"
+#: In `Shown`, it stands for each of them.
+EACH_OWN = "OWN"
+_adopted: dict[str, Metric] = {}
+
+
+def adopt_metrics(cells: Any) -> None:
+    """Makes those that a cells table describes known to `metric_named`. Call it before analysing the table."""
+    for text in cells[OWN_METRICS].dropna().unique() if OWN_METRICS in cells else ():
+        for name, (label, higher, gap) in json.loads(text).items():
+            described: dict[str, Any] = {"higher": None if higher is None else bool(higher), "gap": gap and float(gap)}
+            _adopted[name] = Metric(name, str(label or name), of="plugin", anova=True, **described)
+
+
+def own_metrics(table: Any) -> list[str]:
+    """The plug-ins' metrics that a table has values of."""
+    return sorted(name for name in _adopted if name in table and table[name].notna().any())
+
+
 def metric_named(column: str) -> Metric:
     """Any other column of numbers can be analysed too, and gets the defaults."""
-    return next((metric for metric in declared(Metric) if metric.column == column), None) or Metric(column, column)
+    built_in = next((metric for metric in declared(Metric) if metric.column == column), None)
+    return built_in or _adopted.get(column) or Metric(column, column)
 
 
 def metrics_of(*subjects: Subject) -> list[Metric]:

@@ -77,6 +77,8 @@ class Strategy:
     own_pace: bool = False
     #: Whether its rule and its order are one, so that it cannot stand on another.
     own_order: bool = False
+    #: Whether its order ranks each mask by its candidate alone, so that `ends_last` can put end tokens behind.
+    can_defer_ends: bool = False
     #: Whether it is one of the protocol's rules, which have one schedule and one twin.
     protocol_rule: bool = False
     #: The same order without remasking, which its twin is set against.
@@ -92,4 +94,5 @@ COMMON = {
     "block": Setting(0, at_least=0, at_most=10**6, whole=True),
     "cfg": Setting(0.0, at_least=0),
     "untempered": Setting(False),
+    "ends_last": Setting(False),
 }

@@ -53,6 +53,17 @@ class Task:
     asks: bool = True
     #: (prompt set, store) -> Prompts.
     prompts: Reference
+    #: (score shard, store) raises if its items or template are at fault, before any model is fetched. Imports no torch.
+    check: Reference | None = None
+    #: Whether a row is a prompt as it stands, so that every seed has the same ones and `prefix_tokens` has no say.
+    whole_prompts: bool = True
+    takes_template: bool = False
+    #: The built-in template that is its prompt, if any.
+    template: str = ""
+    #: Whether it gets its own data where a grid has none, though it has no `files` and nothing `installed`.
+    fetches_data: bool = False
+    #: Whether a study's `match` says how its answers are marked.
+    takes_match: bool = False
     #: Whether `prompts` keeps to the `part` of its prompt set, as tuning needs.
     holds_out: bool = False
     #: How many worked examples `--shots` or the training split gives a prompt.
@@ -75,6 +86,8 @@ class Task:
 
     #: Whether scoring needs the user's consent and the sandbox.
     runs_code: bool = False
+    #: Of the processor, for each program, where the sandbox's usual limit is too tight.
+    cpu_seconds: int | None = None
     #: (scoring) raises unless a server that the scorer calls answers.
     check_server: Reference | None = None
 

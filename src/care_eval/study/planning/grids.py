@@ -9,7 +9,7 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
-from care_eval.study.planning.sources import corpus_of
+from care_eval.study.planning.sources import corpus_of, templates_of
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, base_name, shared_twin, strategy_info
@@ -74,8 +74,9 @@ def factorials_of(
     shared["optional"] = grid.model_dump(include=set(OPTIONAL))
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
-        sizes = len(strategies), len(levels or ()), len(grid.unmask_temp)
-        if levels and strategies and setups and len(grid.seeds) > 1 and max(sizes) > 1:
+        replicated = len(grid.seeds) > 1 and max(len(strategies), len(levels or ()), len(grid.unmask_temp)) > 1
+        # Templates are set against each other by item, for which one seed is enough.
+        if levels and strategies and setups and (replicated or len(grid.template or ()) > 1):
             label = f"{name}, by nfe" if budgeted and grid.steps else name
             yield FactorialGrid(
                 name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
@@ -86,7 +87,7 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
     """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
-    if model.family == "markov" and TASKS[task].asks:
+    if model.family == "markov" and TASKS[task].whole_prompts:
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
     axes = grid.levels(task)
     references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
@@ -105,6 +106,6 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
 
 def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
     corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
-    sizes["prefix_tokens"] = 0 if corpus.info.asks else grid.prefix_tokens
-    for seed in grid.seeds:
-        yield PromptSet(model=model, corpus=corpus, seed=seed, **sizes)
+    sizes["prefix_tokens"] = 0 if corpus.info.whole_prompts else grid.prefix_tokens
+    for template, seed in product(templates_of(grid, task, registry), grid.seeds):
+        yield PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes)

@@ -18,6 +18,7 @@ from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
+from care_eval.study.templates import DEFAULT
 
 __all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
 
@@ -58,6 +59,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     factorials: list[FactorialGrid] = []
     not_run: dict[str, str] = {}
     twin_names: dict[str, str] = {}
+    recipes: dict[tuple[str, str, str], None] = {}
     for number, grid in enumerate(study.grids, start=1):
         written = [registry.strategies.canonical(text) for text in grid.strategies]
         twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
@@ -71,16 +73,19 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
             work = work_of(model, grid, task, config, registry)
             cells |= {cell.key: cell for cell in work}
+            recipes |= {(grid.recipe, c.prompts.setup_key, c.decoding.strategy): None for c in work if grid.recipe}
             crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
         factorials += factorials_of(grid, grid.name or str(number), crossed, twin_names)
 
     if not cells:
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
+    if study.match and not any(cell.prompts.corpus.info.takes_match for cell in cells.values()):
+        raise UserError("match is for the task questions, which this study does not have. Remove it.")
     renamed = {stored: text for stored, text in twin_names.items() if stored != text}
     known: dict[str, Any] = {"not_run": not_run, "twin_names": renamed}
     if study.tuning is None:
-        return _planned(list(cells.values()), config, name, registry, tuple(factorials), **known)
-    candidates = held_out(cells.values(), study.tuning)
+        return _planned(list(cells.values()), config, name, registry, tuple(factorials), tuple(recipes), **known)
+    candidates = held_out(cells.values(), study.tuning, registry.scoring)
     trying = _planned(trials_of(candidates, study.tuning), config, name, registry, **known)
     choosing = Choosing(metric=study.tuning.metric, record=trying.record)
     if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
@@ -95,12 +100,14 @@ def _planned(
     name: str,
     registry: Registry,
     factorials: tuple[FactorialGrid, ...] = (),
+    recipes: tuple[tuple[str, str, str], ...] = (),
     **recorded: Any,
 ) -> Plan:
     study = config.studies[name]
     shards = _shards(cells, config, study)
     score_shards = _score_shards(shards, study, registry)
-    design = Design(cells, {setup for grid in factorials for setup in grid.setups}, tuned=study.tuning is not None)
+    crossed, has_own = {setup for grid in factorials for setup in grid.setups}, (j.scoring.metrics for j in score_shards)
+    design = Design(cells, crossed, study.tuning is not None, bool(recipes), any(has_own))
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
@@ -109,6 +116,8 @@ def _planned(
         score_shards=tuple(job.stem for job in score_shards),
         labels=_labels([job.prompts for job in score_shards]),
         corpora=_corpora([job.prompts for job in score_shards]),
+        templates=_templates([job.prompts for job in score_shards]),
+        recipes=recipes,
         factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
@@ -150,6 +159,14 @@ def _labels(prompt_sets: list[PromptSet]) -> dict[str, str]:
         for prompts in prompt_sets
         if uses[prompts.model.name] > 1
     }
+
+
+def _templates(prompt_sets: list[PromptSet]) -> dict[str, str]:
+    named = {prompts.setup_key: prompts.template for prompts in prompt_sets if prompts.template}
+    uses = Counter([DEFAULT, *(name for name, _ in {(each.name, each.key) for each in named.values()})])
+    for name in (name for name in uses if uses[name] > 1):
+        raise UserError(f"Two templates are called {name}. Rename a file, or give it the key `name`.")
+    return {setup: template.name for setup, template in named.items()}
 
 
 def _corpora(prompt_sets: list[PromptSet]) -> dict[str, str]:

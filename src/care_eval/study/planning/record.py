@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from care_eval.study.fields import unless_set
 from care_eval.study.keys import digest
 from care_eval.study.planning.grids import FactorialGrid
 from care_eval.study.specs import Spec
@@ -35,6 +36,10 @@ class StudyRecord(Spec):
     twin_names: dict[str, str] = Field(default_factory=dict)
     #: Of a tuned study: the rows of its table `tuning`.
     trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
+    #: By setup key, the name of each template.
+    templates: dict[str, str] = unless_set({})
+    #: (name, setup key, strategy) of the cells that a recipe asked for.
+    recipes: tuple[tuple[str, str, str], ...] = unless_set(())
 
     @property
     def lacking(self) -> dict[str, list[tuple[str, str]]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from care_eval.study.planning.record import NEEDS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import BASELINE, base_name
+from care_eval.study.strategies import BASELINE, base_name, baseline_among
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Design:
     #: The setups that get an ANOVA.
     crossed: set[str]
     tuned: bool = False
+    has_recipe: bool = False
+    has_own_metrics: bool = False
 
     @cached_property
     def text_work(self) -> list[Work]:
@@ -68,8 +70,21 @@ def task(name: str) -> Requirement:
     return lambda design: unless(any(cell.prompts.corpus.task == name for cell in design.work), "the task of that name")
 
 
+def named_task(design: Design) -> str | None:
+    return unless(any(":" in cell.prompts.corpus.task for cell in design.work), "a task of a plug-in or of lm-eval")
+
+
+def recipe(design: Design) -> str | None:
+    return untuned(design) or unless(design.has_recipe, "a recipe")
+
+
+def marks_or_own_metrics(design: Design) -> str | None:
+    met = design.has_own_metrics or any(cell.prompts.corpus.info.takes_template for cell in design.work)
+    return unless(met, "a task with answers, or a metric of a plug-in")
+
+
 def has_baseline(cells: Iterable[Work]) -> bool:
-    return any(BASELINE in found and len(found) > 1 for found in strategy_sets(cells))
+    return any(baseline_among(found) and len(found) > 1 for found in strategy_sets(cells))
 
 
 BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"

@@ -14,6 +14,7 @@ from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.keys import digest
 from care_eval.study.planning.record import StudyRecord
+from care_eval.study.plugins.scoring import ScoringPlugins
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
 from care_eval.study.specs import BudgetCell, PromptSet, Spec, Work, axes_of
 from care_eval.study.strategies import is_twin
@@ -33,7 +34,7 @@ class Choosing(Spec):
         return digest(self.metric, sorted(self.record.score_shards))
 
 
-def held_out(cells: Iterable[Work], tuning: Tuning) -> list[Work]:
+def held_out(cells: Iterable[Work], tuning: Tuning, plugins: ScoringPlugins) -> list[Work]:
     """The candidates at full size, on the documents that tuning never sees."""
     cells = list(cells)
     for cell in cells:
@@ -41,7 +42,7 @@ def held_out(cells: Iterable[Work], tuning: Tuning) -> list[Work]:
             raise UserError("A twin must have its strategy's settings, and is not tuned. Run it in a study of its own.")
     sets = {cell.prompts.key: cell.prompts for cell in cells}
     for key, prompts in sets.items():
-        _require_tunable(prompts, tuning.metric, tuning.samples or prompts.samples)
+        _require_tunable(prompts, tuning.metric, tuning.samples or prompts.samples, plugins)
         # markov draws its documents, and there is no end to them.
         sets[key] = prompts if prompts.model.family == "markov" else _changed(prompts, part="test")
     return [replace(cell, prompts=sets[cell.prompts.key]) for cell in cells]
@@ -89,12 +90,13 @@ def _changed(prompts: PromptSet, **changes: Any) -> PromptSet:
     return PromptSet(**{name: getattr(prompts, name) for name in PromptSet.model_fields} | changes)
 
 
-def _require_tunable(prompts: PromptSet, metric: str | None, samples: int) -> None:
+def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugins: ScoringPlugins) -> None:
     task = prompts.corpus.info
     if not task.holds_out:
         raise UserError(f"{task.name} has no items to set aside for tuning. Sweep its settings without tuning.")
     subjects = ["answers"] if task.asks else ["texts", "columns", *["chain"] * (prompts.model.family == "markov")]
     known = [each.column for each in declared(Metric) if each.of in subjects and each.higher is not None]
+    known += [each.name for each in plugins.metrics_for(task.name) if each.higher is not None]
     if metric is not None and metric not in known:
         raise unknown_name(f"metric to tune {task.name} by:", metric, known)
     if not task.asks and (metric or "mauve").startswith("mauve") and samples < MAUVE_MIN_TEXTS:

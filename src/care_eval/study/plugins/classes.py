@@ -26,17 +26,23 @@ class PluginClass:
     mixed_in: tuple[str, ...] = ()
 
 
-def plugin_classes(path: Path, base: str, installed: Collection[str] = ()) -> list[PluginClass]:
-    """The file's subclasses of `base`, direct or through local classes. `installed` names its own packages."""
+def plugin_classes(
+    path: Path, base: str, installed: Collection[str] = (), plain: Collection[str] = ()
+) -> list[PluginClass]:
+    """The file's subclasses of `base`, direct or through local classes.
+
+    `installed` names its own packages, and `plain` further attributes that must be written out.
+    """
     classes = StandIns(path, getattr(extensions, base), installed)
-    return [_described(path, kind, classes) for kind in classes.defined_in(path) if issubclass(kind, classes.root)]
+    own = (kind for kind in classes.defined_in(path) if issubclass(kind, classes.root))
+    return [_described(path, kind, classes, plain) for kind in own]
 
 
-def _described(path: Path, kind: type, classes: StandIns) -> PluginClass:
+def _described(path: Path, kind: type, classes: StandIns, plain: Collection[str]) -> PluginClass:
     bodies = [classes.bodies[each] for each in kind.__mro__ if each in classes.bodies]
     owners = {key: body for body in reversed(bodies) for key in body.values}
     attributes = {key: getattr(kind, key) for key in owners if key not in ("name", "files")}
-    for key, body in (("name", bodies[0]), ("files", owners.get("files", bodies[0]))):
+    for key, body in (("name", bodies[0]), *((key, owners.get(key, bodies[0])) for key in ("files", *plain))):
         if line_number := body.computed.get(key):
             raise UserError(
                 f"{body.file}, line {line_number}: write {kind.__name__}.{key} out, since it is read unrun."

@@ -1,0 +1,114 @@
+"""A prompt template: the wording round an item, its worked examples, the answer's opening and its stop strings."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import model_validator as validator
+
+from care_eval.errors import UserError, did_you_mean
+from care_eval.records import column_name
+from care_eval.records.documents import read_document, read_whole_text
+from care_eval.study.fields import Natural, Section
+from care_eval.study.keys import digest
+from care_eval.study.mistakes import describe_mistake
+
+#: Among a grid's templates, the task's own prompt.
+DEFAULT = "default"
+MAX_SHOTS = 100
+# Other braces are text, as LaTeX needs.
+_PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w -]{0,99}?)(?:\[(\d{1,4})\])? *\}\}")
+
+
+class Message(Section):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Template(Section):
+    #: What tables call it. Neither it nor `source` is in any key.
+    name: Annotated[str, Field(min_length=1, max_length=100)]
+    source: str = ""
+    #: The last one is the question, and the form of each worked example's question too.
+    messages: Annotated[tuple[Message, ...], Field(min_length=1)]
+    prefill: str = ""
+    stop: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+    shots: Annotated[Natural, Field(le=MAX_SHOTS)] = 0
+    shot_answer: str = " {{answer}}"
+    #: Without any, they come from `--shots`, the training split or the data file.
+    examples: tuple[dict[str, Any], ...] = ()
+    #: Whether each item draws its own worked examples, as lm-eval does, and does not take the first.
+    random_shots: bool = False
+    #: Whether a chat model gets each worked example as a pair of turns.
+    shots_as_turns: bool = False
+
+    @validator(mode="before")
+    @classmethod
+    def _spelt_out(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = dict(given)
+        if "prompt" in given:
+            if "messages" in given:
+                raise UserError("Give prompt or messages, and not both.")
+            given["messages"] = [{"role": "user", "content": given.pop("prompt")}]
+        if isinstance(given.get("examples"), list | tuple):
+            given.setdefault("shots", len(given["examples"]))
+        return given
+
+    @validator(mode="after")
+    def _consistent(self) -> Self:
+        roles = [message.role for message in self.messages][self.messages[0].role == "system" :]
+        if roles != ["user", "assistant"] * (len(roles) // 2) + ["user"]:
+            raise UserError("After a system message, if any, user and assistant take turns, and the user has the last.")
+        if not self.placeholders:
+            raise UserError("It has no placeholder, so all items would get one prompt. Add one, as in {{question}}.")
+        if self.examples and self.shots > len(self.examples):
+            raise UserError(f"It has {len(self.examples)} examples, and asks for {self.shots} shots. Add some.")
+        return self
+
+    @property
+    def key(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"name", "source"}, exclude_defaults=True))
+
+    @property
+    def placeholders(self) -> set[str]:
+        """The fields of the item itself that a prompt shows."""
+        texts = [*(message.content for message in self.messages), self.prefill]
+        return {column_name(found[1]) for text in texts for found in _PLACEHOLDER.finditer(text)}
+
+    def filled(self, text: str, fields: Mapping[str, Any], place: str) -> str:
+        """In one sweep, so that braces in an item stay text. A list has a line for each of its values."""
+
+        def value_of(found: re.Match[str]) -> str:
+            name, lacks = column_name(found[1]), f"The template {self.name} has {found[0]}, but {place}"
+            if name not in fields:
+                known, guess = ", ".join(fields)[:200], did_you_mean(name, fields)
+                raise UserError(f"{lacks} has no such field (it has: {known}).{guess}")
+            value = fields[name]
+            if found[2] is not None:
+                if not isinstance(value, list) or int(found[2]) >= len(value):
+                    raise UserError(f"{lacks} has no list that long in {name}.")
+                value = value[int(found[2])]
+            return "\n".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+        return _PLACEHOLDER.sub(value_of, text)
+
+
+def read_template(path: Path) -> Template:
+    """From YAML or JSON, or from a .txt file that is the prompt itself."""
+    if not path.is_file():
+        raise UserError(f"The template {path} is no file, and no name from `care-eval list`. Check the path.")
+    if path.suffix.lower() == ".txt":
+        # Editors end a file with a line break, which its author did not type.
+        given: Any = {"prompt": re.sub(r"\r\n?", "\n", read_whole_text(path)).removesuffix("\n")}
+    else:
+        given = read_document(path)
+    if not isinstance(given, Mapping):
+        raise UserError(f'{path} is no template. Give it keys, as in prompt: "Q: {{{{question}}}}".')
+    try:
+        return Template.model_validate({"name": path.stem, **given})
+    except ValidationError as error:
+        raise UserError(f"The template {path}: {describe_mistake(error)}") from None
