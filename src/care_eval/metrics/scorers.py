@@ -1,7 +1,7 @@
 """A study's evaluator and featurizer: loaded only if needed, and never asked the same thing twice."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
-from care_eval.metrics.sandbox import PACKAGES, execute_all, require_consent
+from care_eval.metrics.sandbox import PACKAGES, Limits, execute_all, require_consent
 from care_eval.models.loading.downloads import model_folder, resolved_revision
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Scored = tuple[dict[str, Any], list[str], Sequence[Path]]
 #: What a task's `scorer` makes for one job.
 Scorer = Callable[[Cell, pa.Table, Executor], Scored]
-_SANDBOX = ModelSpec(name="sandbox")
+_SANDBOX, _MARKER = ModelSpec(name="sandbox"), ModelSpec(name="marker")
 
 
 class Scorers:
@@ -60,12 +60,24 @@ class Scorers:
 
         return Features(**self.stored("features", self._featurizer, [list(texts)], compute))
 
-    def executions(self, programs: Sequence[str]) -> list[str]:
+    def executions(self, programs: Sequence[str], cpu_seconds: int | None = None) -> list[str]:
+        limits = [Limits(cpu_seconds, 6 * cpu_seconds)] if cpu_seconds else []
+
         def compute() -> dict[str, np.ndarray]:
             require_consent(self._run_code)
-            return {"outcome": np.array(execute_all(programs), dtype=object)}
+            return {"outcome": np.array(execute_all(programs, *limits), dtype=object)}
 
         return list(self.stored("executions", _SANDBOX, [list(PACKAGES), list(programs)], compute)["outcome"])
+
+    def marks(
+        self, basis: list[list[str]], compute: Callable[[], Mapping[str, Sequence[float]]]
+    ) -> dict[str, list[float]]:
+        """A number for each sample in each column. `basis` names the code, and has all that it is given."""
+
+        def arrays() -> dict[str, np.ndarray]:
+            return {name: np.asarray(values, dtype=float) for name, values in compute().items()}
+
+        return {name: values.tolist() for name, values in self.stored("marks", _MARKER, basis, arrays).items()}
 
     @property
     def featurizer_name(self) -> str:

@@ -80,16 +80,17 @@ class Codec:
         return digest(sorted(self.tokenizer.get_vocab().keys() - self.tokenizer.get_added_vocab().keys()))
 
     def encode_chat(
-        self, question: str, fallback_format: str | None, turns: Sequence[tuple[str, str]] = ()
+        self, question: str, fallback_format: str | None, turns: Sequence[tuple[str, str]] = (), system: str = ""
     ) -> list[int]:
         """Earlier `turns` and the question, ready for the answer.
 
         By the tokenizer's template, or else by `fallback_format`, which has one user turn for all of it.
         """
         earlier = [pair for turn in turns for pair in zip(("user", "assistant"), turn, strict=True)]
+        opening = [("system", system)] if system else []
         if self.tokenizer.chat_template:
-            return self.encode_messages([*earlier, ("user", question)], fallback_format)
-        return self.encode_messages([("user", as_plain_text(question, turns))], fallback_format)
+            return self.encode_messages([*opening, *earlier, ("user", question)], fallback_format)
+        return self.encode_messages([*opening, ("user", as_plain_text(question, turns))], fallback_format)
 
     def encode_messages(self, messages: Sequence[tuple[str, str]], fallback_format: str | None) -> list[int]:
         """Roles with their texts, ready for the answer. `fallback_format` has no roles, and gets the texts joined."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -24,6 +24,12 @@ class Record:
     fields: dict[str, Any]
     #: The decimal marks that the file's plain cases have. Called only for a number such as 1,024.
     decimal_marks: Callable[[], Collection[str]] = field(default=frozenset, compare=False, repr=False)
+    #: The names of `fields` as the file has them.
+    names: Sequence[str] = field(default=(), compare=False, repr=False)
+
+    @property
+    def as_written(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.fields.values(), strict=False))
 
     def value(self, name: str) -> Any:
         if name not in self.fields:
@@ -75,7 +81,7 @@ def as_record(place: str, fields: Any) -> Record:
     named = dict(zip(_column_names(tuple(fields)), fields.values(), strict=True))
     if len(named) < len(fields):
         raise UserError(f"{place} has field names that differ only in case or spaces. Rename one.")
-    return Record(place, named)
+    return Record(place, named, names=tuple(fields))
 
 
 @lru_cache(maxsize=4)

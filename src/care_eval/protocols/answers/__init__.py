@@ -1,1 +1,1 @@
-"""Tasks whose answers are marked: GSM8K, HellaSwag and HumanEval."""
+"""Tasks whose answers are marked: the built-in ones, a user's own, and lm-eval's."""

@@ -16,8 +16,10 @@ from care_eval.study.parts import PARTS, in_part
 
 if TYPE_CHECKING:
     from care_eval.records import Record
+    from care_eval.study.specs import Corpus
     from care_eval.tasks.prompts import Prompt
 
+#: An item as it is stored. Keys that begin with _ are added to its own fields.
 Doc = dict[str, Any]
 # What a line break reads as, where a tokenizer has no token for it.
 _UNKNOWN = re.compile(r"<unk>|\[UNK\]")
@@ -30,15 +32,22 @@ class Question:
     opening: str = ""
     #: Earlier questions with their answers.
     turns: tuple[tuple[str, str], ...] = ()
+    system: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerTask(Task):
     #: (records) -> docs. Checks the fields, and keeps those that `ask` and `mark` need.
     read: Reference
-    #: (doc, worked examples, whether it goes into a chat template) -> Question.
-    ask: Reference
+    #: (doc, worked examples, whether it goes into a chat template) -> Question. Not needed with a `template`.
+    ask: Reference = ""
     mark: Reference = field()
+    #: Whether `mark` takes the score shard in place of the sandbox, and its marks are stored: they depend on the
+    #: clock, or on code that the reader of an archive must not run.
+    keeps_marks: bool = False
+    #: The fields that give the answer away, which a template may show only in worked examples.
+    secret: tuple[str, ...] = ()
+    check: Reference | None = "protocols.answers.items:check_items"
     prompts: Reference = "protocols.answers.asking:ask_questions"
     scorer: Reference = "protocols.answers.marks:answer_scorer"
     prompt_tokens: int = 200
@@ -52,6 +61,9 @@ class AnswerTask(Task):
     #: Those of them that are printed, written as in `Shown`.
     shown: str = ""
 
+    def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
+        return cast(list[Doc], resolve(self.read)(records))
+
     def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
         return cast(Question, resolve(self.ask)(doc, shots, chat))
 
@@ -62,8 +74,11 @@ class AnswerTask(Task):
 
 def times_asked(task: AnswerTask, doc: Doc, prompt: str) -> int:
     """How often a prompt has the item's question, whatever its spacing and case. An example gives a second away."""
-    whole, own = ("".join(normalize("NFKC", t).casefold().split()) for t in (prompt, task.question(doc).text))
-    return whole.count(own)
+    return bare(prompt).count(bare(task.question(doc).text))
+
+
+def bare(text: str) -> str:
+    return "".join(normalize("NFKC", text).casefold().split())
 
 
 def select_items(records: Iterable["Record"], samples: int, origin: str, part: str = "") -> dict[int, "Record"]:
@@ -79,3 +94,8 @@ def filled_text(record: "Record", name: str) -> str:
     if not record.text(name).strip():
         raise UserError(f"{record.place}: {name} is empty. Fill it in, or remove the row.")
     return record.text(name)
+
+
+def whole_item(record: "Record") -> Doc:
+    """All its fields, in lower case and as the file spells them, and as they will read back from the store."""
+    return cast(Doc, json.loads(json.dumps(record.as_written | record.fields, default=str)))

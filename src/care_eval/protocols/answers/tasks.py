@@ -1,4 +1,4 @@
-"""HumanEval, GSM8K and HellaSwag. A further task is one file in this folder, named NAME_task.py."""
+"""The public benchmarks. A further task is one file in this folder, named NAME_task.py."""
 
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.task import Correction
@@ -18,6 +18,8 @@ HUMANEVAL = AnswerTask(
     ask="protocols.answers.code.humaneval:ask",
     mark="protocols.answers.code.humaneval:mark",
     runs_code=True,
+    takes_template=True,
+    secret=("canonical_solution", "test"),
     corrections=(Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),),
     title="HumanEval pass@1",
     further=("unanswered", "timed_out", "missing_module"),
@@ -30,6 +32,8 @@ GSM8K = AnswerTask(
     files="main/*.parquet",
     header="question",
     shots=SHOTS,
+    takes_template=True,
+    secret=("answer",),
     prompt_tokens=700,
     read="protocols.answers.gsm8k:read",
     ask="protocols.answers.gsm8k:ask",
@@ -57,4 +61,43 @@ HELLASWAG = AnswerTask(
     "acc_norm by the masked likelihood, which no strategy changes.",
     further=("score_likelihood", "score_likelihood_norm", "nfe_likelihood", "unanswered"),
     shown="unanswered score_likelihood score_likelihood_norm",
+)
+MATH500 = AnswerTask(
+    name="math500",
+    summary="solve competition problems in mathematics after four worked examples",
+    source="HuggingFaceH4/MATH-500",
+    files="test.jsonl",
+    header="problem",
+    items=500,
+    prompt_tokens=800,
+    read="protocols.answers.maths:read",
+    mark="protocols.answers.maths:mark",
+    keeps_marks=True,
+    takes_template=True,
+    template="lm_eval_minerva",
+    secret=("answer", "solution"),
+    title="MATH500 accuracy",
+    caption="score is math-verify's, which takes any equal form. score_text compares the last box as text.",
+    further=("score_text", "unanswered"),
+    shown="score_text",
+)
+MBPP = AnswerTask(
+    name="mbpp",
+    summary="write short Python programs; pass@1, in a sandbox and only with --allow_code_execution",
+    source="google-research-datasets/mbpp",
+    files="full/*.parquet",
+    header="test_list",
+    items=500,
+    prompt_tokens=750,
+    read="protocols.answers.code.mbpp:read",
+    mark="protocols.answers.code.mbpp:mark",
+    runs_code=True,
+    # The reference solution of task 123 takes about four.
+    cpu_seconds=15,
+    takes_template=True,
+    template="lm_eval_mbpp",
+    secret=("code",),
+    title="MBPP pass@1",
+    further=("unanswered", "timed_out", "missing_module"),
+    shown="timed_out missing_module?",
 )

@@ -32,7 +32,10 @@ def ask(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-    outcomes = execute([program(doc, answer) for doc, answer in zip(docs, answers, strict=True)])
+    return outcome_marks(execute([program(doc, answer) for doc, answer in zip(docs, answers, strict=True)]), answers)
+
+
+def outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str, list[float]]:
     return {
         "score": [float(outcome == PASSED) for outcome in outcomes],
         "timed_out": [float(outcome == TIMED_OUT) for outcome in outcomes],

@@ -1,0 +1,83 @@
+"""An item's question under a template, with its worked examples."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import chain, islice
+from random import Random
+from typing import Any, cast
+
+from care_eval.errors import UserError
+from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, bare
+from care_eval.records import Record
+from care_eval.records.record import as_record
+from care_eval.study.templates import Template
+from care_eval.tasks.corpora import OpenCorpus
+
+#: lm-eval's, so that `random_shots` draws the examples that it would.
+SHOT_SEED = 1234
+_MOST_EXAMPLES = 100_000
+Shot = tuple[str, str]
+
+
+def templated(
+    template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]
+) -> Callable[[bool], dict[int, tuple[Doc, Question]]]:
+    task = cast(AnswerTask, corpus.corpus.info)
+    for name in template.placeholders & {*task.secret}:
+        raise UserError(f"The template {template.name} shows each item's own {name}. Move it to shot_answer.")
+    shots_for, parts = _shot_chooser(template, corpus, max(records)), {}
+    for number, record in records.items():
+        texts = [*(message.content for message in template.messages), template.prefill]
+        *messages, prefill = (template.filled(text, _fields(record, docs[number]), record.place) for text in texts)
+        parts[number] = messages, shots_for(number, messages[-1]), prefill
+    return lambda chat: {number: (docs[number], _question(template, *parts[number], chat)) for number in records}
+
+
+def _fields(record: Record, doc: Doc) -> dict[str, Any]:
+    return doc | record.fields | {name[1:]: value for name, value in doc.items() if name.startswith("_")}
+
+
+def _question(template: Template, messages: list[str], shots: list[Shot], prefill: str, chat: bool) -> Question:
+    has_system = template.messages[0].role == "system"
+    system, (*earlier, question) = messages[0] * has_system, messages[has_system:]
+    turns = list(zip(earlier[::2], earlier[1::2], strict=True))
+    if chat and template.shots_as_turns:
+        turns += [(asked, answer.removeprefix(" ")) for asked, answer in shots]
+    else:
+        question = "\n\n".join([*map("".join, shots), question])
+    if chat:
+        return Question(question, prefill, tuple(turns), system)
+    before = [*filter(None, [system]), *(f"{asked.rstrip()}\n{answer}" for asked, answer in turns)]
+    return Question("\n\n".join([*before, question + prefill]))
+
+
+def _shot_chooser(template: Template, corpus: OpenCorpus, last_item: int) -> Callable[[int, str], list[Shot]]:
+    """Gives an item's worked examples from its number and its question, which none of them asks."""
+    if not template.shots:
+        return lambda number, question: []
+    given = [as_record(f"its example {n}", each) for n, each in enumerate(template.examples, start=1)]
+    pool = given or list(islice(corpus.examples(), _MOST_EXAMPLES))
+    # One generator goes through the items in the file's order, whichever of them are used.
+    draw, count = Random(SHOT_SEED), min(template.shots, len(pool))
+    drawn = [draw.sample(range(len(pool)), count) for _ in range(last_item + 1)] if template.random_shots else []
+
+    @cache
+    def shot(index: int) -> Shot:
+        record, task = pool[index], cast(AnswerTask, corpus.corpus.info)
+        fields = record.fields if given else _fields(record, task.docs([record], corpus.corpus)[0])
+        asked, answer = template.messages[-1].content, template.shot_answer
+        return template.filled(asked, fields, record.place), template.filled(answer, fields, record.place)
+
+    def choose(number: int, question: str) -> list[Shot]:
+        first = drawn[number] if drawn else []
+        order = chain(first, (index for index in range(len(pool)) if index not in first))
+        shots = list(islice((each for each in map(shot, order) if bare(each[0]) != bare(question)), template.shots))
+        if len(shots) < template.shots:
+            source = f"The template {template.name}" if given else corpus.corpus.shots or corpus.corpus.data
+            raise UserError(
+                f"{source or corpus.corpus.task} has too few rows for {template.shots} worked examples besides an "
+                f"item's own. Give more {'under examples' if given else 'with --shots'}."
+            )
+        return shots
+
+    return choose
