@@ -36,6 +36,8 @@ WORDING = {
     "missing_modules": "{programs} of {items} programs fail for want of a module in the sandbox: {modules}",
     "all_items": "all {items} items are used, of {asked} asked for",
     "own_examples": "the worked examples are the data file's first rows, not the training split's",
+    "drawn_examples": "the worked examples are drawn from the data file, not from the training split",
+    "no_references": "no MAUVE and no human values: the prompts have no references",
     "no_likelihood": "no score_likelihood: the masked estimate needs a diffusion model",
     "no_grammar": "not scored: grammar needs the address of a LanguageTool server",
 }

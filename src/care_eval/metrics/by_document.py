@@ -40,6 +40,8 @@ class Draw:
     buckets: int
     chain: Chain | None = None
     prefix_ids: Sequence[Sequence[int]] = ()
+    #: For each metric of a plug-in, its values of the accepted texts.
+    own: dict[str, np.ndarray] = field(default_factory=dict)
     _contributions: dict[tuple[str, bytes], np.ndarray | None] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -67,6 +69,8 @@ class Draw:
     def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
         if metric.column == "acceptance":
             return without_each.ratio(self.accepted, np.ones(len(rows)))
+        if metric.column in self.own:
+            return without_each.ratio(self.own[metric.column][rows[self.accepted]], np.ones(rows.sum()))
         if metric.column == "ppl_distance":
             ours, theirs = (without_each.perplexity(side[rows]) for side in (self.texts, self.references))
             # The side is held, or the sign could flip from text to text and hide the noise.

@@ -108,7 +108,11 @@ class Measurer:
         }
         notes = _count_notes(columns, mauve, unfiltered)
         notes += [note("quick_mauve")] * (self._quick and unfiltered.value is not None)
-        if len(kept):
+        if not self._references.filled.any():
+            # Every further note on a missing MAUVE or human value would have this one cause.
+            notes = [each for each in notes if each != note("no_mauve", name="MAUVE", reason=mauve.reason)]
+            notes += [note("no_references"), *(_null_notes(columns, human=False) if len(kept) else ())]
+        elif len(kept):
             notes += _null_notes(columns) + human_notes + _mismatch_notes(kept, references)
         return columns, notes
 
@@ -173,11 +177,11 @@ def _count_notes(columns: dict[str, Any], mauve: Mauve, unfiltered: Mauve) -> li
     return notes
 
 
-def _null_notes(columns: dict[str, Any]) -> list[str]:
+def _null_notes(columns: dict[str, Any], human: bool = True) -> list[str]:
     return [
         note("no_value", column=column, needs=metric.needs)
         for metric in metrics_of("texts")
-        for column in filter(None, (metric.column, metric.human_column))
+        for column in filter(None, (metric.column, metric.human_column if human else None))
         if metric.compute and metric.needs and columns[column] is None
     ]
 

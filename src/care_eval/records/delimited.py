@@ -42,16 +42,15 @@ def delimited_records(
 
     @cache
     def decimal_marks() -> set[str]:
-        values = (value for _, fields in _table(path, columns, Counter(), lambda _: None) for value in fields.values())
+        values = (value for row in _table(path, columns, Counter(), lambda _: None) for value in row.fields.values())
         return {mark for value in values if (mark := decimal_mark(value.strip()))}
 
-    for place, fields in _table(path, columns, skipped, note):
-        yield Record(place, fields, decimal_marks)
+    return _table(path, columns, skipped, note, decimal_marks)
 
 
 def _table(
-    path: Path, columns: Collection[str], skipped: Counter[str], note: Note
-) -> Iterator[tuple[str, dict[str, str]]]:
+    path: Path, columns: Collection[str], skipped: Counter[str], note: Note, marks: Callable[[], set[str]] = set
+) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     lines = _from_first_filled(read_lines(path), skipped)
     top, found = _find_header(lines, columns, "\t" if format_suffix(path) == ".tsv" else ",;\t")
@@ -84,7 +83,7 @@ def _table(
         elif len(header) > 1 and row[1:] == header[1:] and row[0].lstrip("\ufeff") == header[0]:
             skipped["repeated header"] += 1
         else:
-            yield place, dict(zip(names, row, strict=True))
+            yield Record(place, dict(zip(names, row, strict=True)), marks, header)
 
 
 def _require_titles(path: Path, top: list[tuple[int, str]], delimiter: str, column: str) -> None:

@@ -42,7 +42,9 @@ class Recipe:
 
     def grid(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The keys that are `given` go before its own."""
-        own = {key: getattr(self, key) for key in ("template", "generate_tokens", "strategies", "token_temp", "samples")}
+        own = {
+            key: getattr(self, key) for key in ("template", "generate_tokens", "strategies", "token_temp", "samples")
+        }
         grid = own | {"models": self.model, "unmask_temp": 0, "seeds": [42]} | dict(given) | {"tasks": self.task}
         grid |= {} if {"steps", "nfe"} & given.keys() else {"steps": grid["generate_tokens"]}
         return grid | {"strategies": [with_settings(str(each), self.settings) for each in _listed(grid["strategies"])]}

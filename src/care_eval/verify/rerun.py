@@ -4,6 +4,7 @@ import random
 import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,7 @@ class _Rerun:
         for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
             if model.on_hub:
                 download_model(model, store)
-        if prompt_set.corpus.info.leaks(prompts_of(scored.shard, self._theirs).prompts):
+        if not prompt_set.template and prompt_set.corpus.info.leaks(prompts_of(scored.shard, self._theirs).prompts):
             self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
@@ -125,7 +126,7 @@ class _Rerun:
         corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
         evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
         can_mark = self._options.run_code or not corpus.info.runs_code
-        execute = reader.executions if can_mark else None
+        execute = partial(reader.executions, cpu_seconds=corpus.info.cpu_seconds) if can_mark else None
         if corpus.info.asks and not corpus.info.mark and not exact:
             self.skipped.add(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
         is_outdated = any(correction.columns for correction in later_corrections(scored.shard))

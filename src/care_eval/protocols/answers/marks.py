@@ -1,7 +1,7 @@
 """A downstream cell's score, from its answers."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
+from care_eval.protocols.answers.harness import until
 from care_eval.protocols.answers.leaks import require_no_leak
 from care_eval.protocols.answers.questions import AnswerTask, Doc
 from care_eval.store.files import read_table
@@ -20,22 +21,44 @@ from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard
+from care_eval.study.specs import Cell, PromptSet, ScoreShard
 from care_eval.tasks.prompts import Prompt, Prompts
+
+Marker = Callable[[Sequence[Doc], Sequence[str], Executor], dict[str, list[float]]]
 
 
 def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
+    task, template = cast(AnswerTask, shard.prompts.corpus.info), shard.prompts.template
+
+    def kept(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
+        scorer = shard.scoring.scorer
+        code = [task.name, str(shard.scoring.version), shard.scoring.match or "", scorer.fingerprint if scorer else ""]
+        basis = [code, [prompt.reference for prompt in prompts.prompts], list(answers)]
+        return scorers.marks(basis, lambda: resolve(task.mark)(docs, answers, shard))
+
     def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
-        if not later_corrections(shard):
+        if not later_corrections(shard) and not template:
             require_no_leak(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
-        return *mark_answers(cell, prompts.prompts, samples["text"].to_pylist(), execute, choices), choices
+        answers, mark = answers_of(shard.prompts, prompts.prompts, samples), kept if task.keeps_marks else None
+        return *mark_answers(cell, prompts.prompts, answers, execute, choices, mark), choices
 
     return score
 
 
+def answers_of(prompt_set: PromptSet, prompts: Sequence[Prompt], samples: pa.Table) -> list[str]:
+    """Each up to the first stop string of its template or of its task in lm-eval."""
+    stops, texts = prompt_set.template.stop if prompt_set.template else (), samples["text"].to_pylist()
+    return [until(t, [*stops, *json.loads(p.reference).get("_until", ())]) for p, t in zip(prompts, texts, strict=True)]
+
+
 def mark_answers(
-    cell: Cell, prompts: Sequence[Prompt], answers: Sequence[str], execute: Executor, choices: Sequence[Path]
+    cell: Cell,
+    prompts: Sequence[Prompt],
+    answers: Sequence[str],
+    execute: Executor,
+    choices: Sequence[Path],
+    mark: Marker | None = None,
 ) -> tuple[dict[str, Any], list[str]]:
     """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
@@ -45,7 +68,7 @@ def mark_answers(
         outcomes.extend(execute(programs))
         return outcomes
 
-    marks = resolve(cast(AnswerTask, corpus.info).mark)(docs, answers, recorded)
+    marks = (mark or resolve(cast(AnswerTask, corpus.info).mark))(docs, answers, recorded)
     if "score" not in marks or any(len(values) != len(docs) for values in marks.values()):
         raise UserError(f"The scorer of {corpus.task} must give `score`, and in each column a value for every item.")
     if choices:
@@ -57,8 +80,10 @@ def mark_answers(
         notes.append(note("missing_modules", programs=len(lacking), items=len(docs), modules=names))
     if len(docs) < cell.prompts.samples:
         notes.append(note("all_items", items=len(docs), asked=cell.prompts.samples))
-    if corpus.info.has_shots and corpus.data is not None and corpus.shots is None:
-        notes.append(note("own_examples"))
+    template = cell.prompts.template
+    draws_shots = template.shots and not template.examples if template else corpus.info.shots
+    if draws_shots and corpus.data is not None and corpus.shots is None:
+        notes.append(note("drawn_examples" if template and template.random_shots else "own_examples"))
     if corpus.info.has_choices and not choices:
         notes.append(note("no_likelihood"))
     return columns, notes

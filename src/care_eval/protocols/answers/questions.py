@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from unicodedata import normalize
 
 from care_eval.errors import UserError
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 #: An item as it is stored. Keys that begin with _ are added to its own fields.
 Doc = dict[str, Any]
+Row = TypeVar("Row")
+_ADDED = ("_prompt", "_until", "_answer", "_answers", "_numbers")
 # What a line break reads as, where a tokenizer has no token for it.
 _UNKNOWN = re.compile(r"<unk>|\[UNK\]")
 
@@ -81,7 +83,7 @@ def bare(text: str) -> str:
     return "".join(normalize("NFKC", text).casefold().split())
 
 
-def select_items(records: Iterable["Record"], samples: int, origin: str, part: str = "") -> dict[int, "Record"]:
+def select_items(records: Iterable[Row], samples: int, origin: str, part: str = "") -> dict[int, Row]:
     """By place in the file. Picked at random, but alike for all seeds, so that items can be paired."""
     own = (item for item in enumerate(records) if in_part(item[0], part))
     picked = heapq.nsmallest(samples, own, key=lambda item: digest("item", item[0]))
@@ -99,3 +101,8 @@ def filled_text(record: "Record", name: str) -> str:
 def whole_item(record: "Record") -> Doc:
     """All its fields, in lower case and as the file spells them, and as they will read back from the store."""
     return cast(Doc, json.loads(json.dumps(record.as_written | record.fields, default=str)))
+
+
+def own_fields(doc: Doc) -> Doc:
+    """What a user's code gets of a stored item."""
+    return {name: value for name, value in doc.items() if name not in _ADDED}

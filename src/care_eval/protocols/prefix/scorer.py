@@ -1,6 +1,7 @@
 """Measuring a cell's continuations against the human ones."""
 
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.by_document import Draw
+from care_eval.metrics.english import is_english
 from care_eval.metrics.measure import Measurer, Texts
+from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
 from care_eval.models.chain import Chain
@@ -29,19 +32,34 @@ class TextScorer:
         self._shard, self._prompts, self._store, self._scorers = shard, prompts, store, scorers
         self._prefixes = [prompt.prefix for prompt in prompts.prompts]
         self._human_readings: list[Path] = []
+        self._own = OwnMetrics(shard.scoring.metrics, scorers)
         self._floors: dict[str, float | None] = {}
 
     def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         measurer, texts, scoring = self._measurer, self._texts(samples), self._shard.scoring
         columns, notes = measurer.measure(texts)
         columns |= self._frontier_point(samples) if scoring.frontier else {}
+        if scoring.metrics:
+            accepted = np.array([is_english(text) for text in texts.text], dtype=bool)
+            columns |= self._own.columns(self._own_values(texts, accepted))
+            human = self._own_values(self._references, self._references.filled)
+            columns |= self._own.columns(
+                {name: each[accepted[self._references.filled]] for name, each in human.items()}, "_human"
+            )
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
 
     def draw(self, samples: pa.Table) -> Draw:
         """The cell, for tests by document."""
         prefix_ids, buckets = [prompt.prefix_ids for prompt in self._prompts.prompts], self._shard.scoring.mauve_buckets
-        return Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
+        draw = Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
+        draw.own.update(self._own_values(draw.texts, draw.accepted) if self._shard.scoring.metrics else {})
+        return draw
+
+    def _own_values(self, texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:
+        prompts = compress(self._prompts.prompts, rows)
+        items = [{"prompt": prompt.prefix, "reference": prompt.reference} for prompt in prompts]
+        return self._own.values(texts.text[rows].tolist(), items)
 
     def _texts(self, samples: pa.Table) -> Texts:
         ends = samples["text_tokens"].to_pylist()
@@ -69,7 +87,8 @@ class TextScorer:
         others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
         self._human_readings = self._scorers.take_files_used()
         scoring = self._shard.scoring
-        return Measurer(references, others.last, scoring.mauve_buckets, scoring.quick_mauve)
+        apart = None if self._shard.prompts.corpus.info.whole_prompts else others.last
+        return Measurer(references, apart, scoring.mauve_buckets, scoring.quick_mauve)
 
     @property
     def _evaluator(self) -> Evaluator:

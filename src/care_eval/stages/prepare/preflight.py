@@ -46,6 +46,9 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
     absent = [model for model in models.values() if not is_downloaded(model, store)]
     unprepared = [stem for stem in pending.get("prompts", ()) if not store.prompts(stem).exists()]
+    for job in {job.prompts.setup_key: job for job in unscored}.values():
+        if job.prompts.corpus.data and job.prompts.stem in unprepared and job.prompts.corpus.info.check:
+            resolve(job.prompts.corpus.info.check)(job, store)
     corpora = {jobs.prompt_sets[stem].corpus for stem in unprepared}
     if obstacles := [*_out_of_reach(jobs, absent, corpora), *_disk_obstacle(absent)]:
         raise UserError("\n".join(obstacles))

@@ -1,16 +1,21 @@
 """One cell's row of the cells table, from its samples."""
 
+import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
+from care_eval.analysis.groups import items_of
 from care_eval.errors import UserError
+from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note, note_columns
+from care_eval.protocols.answers.marks import answers_of
+from care_eval.protocols.answers.questions import own_fields
 from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
@@ -33,6 +38,7 @@ class CellScorer:
     def __init__(self, shard: ScoreShard, store: StorePaths, scorers: Scorers, caveats: Sequence[str] = ()) -> None:
         """`caveats` are notes for every row."""
         self._shard, self._store, self._scorers, self._caveats = shard, store, scorers, caveats
+        self._own = OwnMetrics(shard.scoring.metrics, scorers)
         #: The stored likelihoods and features that the last row rests on.
         self.readings: set[Path] = set()
 
@@ -43,7 +49,9 @@ class CellScorer:
         if samples["prefix"].to_pylist() != [prompt.prefix for prompt in self._prompts.prompts]:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
         prompts, scoring = cell.prompts, self._shard.scoring
-        metrics, notes, files = self._score(cell, samples, execute or self._scorers.executions)
+        sandbox = partial(self._scorers.executions, cpu_seconds=prompts.corpus.info.cpu_seconds)
+        metrics, notes, files = self._score(cell, samples, execute or sandbox)
+        metrics |= self._own_marks(samples) if prompts.corpus.info.asks and scoring.metrics else {}
         self.readings = {*self._scorers.take_files_used(), *files}
         counts, count_notes = _counts(cell, samples)
         notes = [*notes, *count_notes, *sorted({run["note"] for run in runtimes if "note" in run}), *self._caveats]
@@ -65,6 +73,13 @@ class CellScorer:
             "samples_hash": samples_hash(samples),
             **note_columns(notes),
         }
+
+    def _own_marks(self, samples: pa.Table) -> dict[str, Any]:
+        """Of every answer. Those of continued texts come from their scorer, which filters them."""
+        prompts = self._prompts.prompts
+        items = [own_fields(json.loads(prompt.reference)) for prompt in prompts]
+        values = self._own.values(answers_of(self._shard.prompts, prompts, samples), items)
+        return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property
     def _prompts(self) -> Prompts:

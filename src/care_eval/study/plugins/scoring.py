@@ -11,7 +11,7 @@ from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.fingerprints import code_fingerprint
-from care_eval.study.harness import HARNESS, files_behind, require_generation, whole_config
+from care_eval.study.harness import HARNESS, files_behind, installed_task, require_generation, whole_config
 from care_eval.study.keys import digest
 from care_eval.study.mistakes import describe_mistake
 from care_eval.study.plugins.classes import PluginClass, plugin_classes
@@ -76,6 +76,11 @@ class ScoringPlugins:
     def task(self, name: str) -> TaskPlugin | None:
         if name.startswith(OWN) and name not in self.tasks:
             raise unknown_name("task", name, self.tasks, "Give its file as a plug-in.")
+        if name.startswith(HARNESS) and name not in self.tasks:
+            if (key := f"{name}::scoring") not in self._fingerprints:
+                task = _harness_task(installed_task(name.removeprefix(HARNESS)), is_installed=True)
+                self._fingerprints[key] = _FOUND.dump_json([task]).decode()
+            self.add_file(name)
         return self.tasks.get(name)
 
     def metrics_for(self, task: str) -> tuple[MetricPlugin, ...]:
@@ -135,10 +140,20 @@ def _classes(file: Path) -> list[TaskPlugin | MetricPlugin]:
     return plugins
 
 
-def _harness_task(file: Path) -> TaskPlugin:
+def harness_file(code: PluginCode) -> Path:
+    """The YAML of a task of lm-eval, as it was when the study was planned."""
+    file = Path(code.source) if code.source else installed_task(code.name.removeprefix(HARNESS))
+    if fingerprint_of(file, "", tuple(files_behind(file))) != code.fingerprint:
+        raise UserError(f"{file}, or a file that it uses, has changed since this study was planned. Start it anew.")
+    return file
+
+
+def _harness_task(file: Path, is_installed: bool = False) -> TaskPlugin:
     config, files = whole_config(file), tuple(files_behind(file))
     if (name := f"{HARNESS}{config.get('task', '')}") not in TASKS:
         raise UserError(f"{file} is no single task of lm-eval: `task` must be a name of letters, digits and _.-")
     require_generation(name, config)
-    code = PluginCode(name=name, source=str(file), files=files, fingerprint=fingerprint_of(file, "", files))
+    # An installed one is found by its name, since a job may have an environment of its own.
+    source, fingerprint = "" if is_installed else str(file), fingerprint_of(file, "", files)
+    code = PluginCode(name=name, source=source, files=files if source else (), fingerprint=fingerprint)
     return TaskPlugin(prompts=code, scorer=code)

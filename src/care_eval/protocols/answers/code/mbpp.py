@@ -18,7 +18,7 @@ def read(records: Sequence[Record]) -> list[Doc]:
     docs: list[Doc] = []
     for record in records:
         setup = record.text("test_setup_code") if "test_setup_code" in record.fields else ""
-        docs.append({"text": filled_text(record, "text"), "_test_list": _assertions(record), "test_setup_code": setup})
+        docs.append({"text": filled_text(record, "text"), "test_list": _assertions(record), "test_setup_code": setup})
     return docs
 
 
@@ -28,7 +28,7 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
 
 def program(doc: Doc, answer: str) -> str:
     """The setup code comes second, since it may use the answer's classes."""
-    tests = "\n".join(doc["_test_list"])
+    tests = "\n".join(doc["test_list"])
     return f"{_code(answer, tests)}\n{doc['test_setup_code']}\n{tests}\n"
 
 

@@ -1,0 +1,154 @@
+"""A generation task of lm-eval in a study. lm-eval makes its prompts, filters its answers and scores them."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
+from itertools import islice
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from care_eval.errors import UserError
+from care_eval.protocols.answers.asking import encode_questions
+from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
+from care_eval.protocols.answers.templating import SHOT_SEED
+from care_eval.records import read_records
+from care_eval.study.fingerprints import require_unchanged
+from care_eval.study.keys import digest
+from care_eval.study.layout import StorePaths
+from care_eval.study.plugins.scoring import harness_file
+from care_eval.study.specs import PluginCode, PromptSet, ScoreShard
+from care_eval.tasks.prompts import Prompts
+
+Rows = list[Doc] | None
+_JACKKNIFE_GROUPS = 100
+_IN_PERCENT = ("bleu", "chrf")
+
+
+def ask(prompts: PromptSet, store: StorePaths) -> Prompts:
+    corpus = prompts.corpus
+    assert corpus.plugin is not None
+    items, shots = _rows(corpus.data, corpus.fingerprint), _rows(corpus.shots, corpus.shots_fingerprint)
+    with _blame(corpus.task, "to load its data, which you can also give with --data"):
+        task = _task(corpus.plugin, items, shots)
+    picked = select_items(task.eval_docs, prompts.samples, corpus.data or corpus.task, prompts.part)
+    docs = {n: json.loads(json.dumps(doc, default=str)) for n, doc in picked.items()}
+    stops = task.config.generation_kwargs.get("until", [])
+    added = {"_until": [stops] if isinstance(stops, str) else stops}
+
+    def asked(chat: bool) -> dict[int, tuple[Doc, Question]]:
+        task.set_fewshot_seed(SHOT_SEED)
+        with _blame(corpus.task, "to make a prompt"):
+            # Each item draws its worked examples in turn, whichever of them are used.
+            questions = [_question(task, doc, chat) for doc in islice(task.eval_docs, max(docs) + 1)]
+        return {number: (doc | added, questions[number]) for number, doc in docs.items()}
+
+    return encode_questions(prompts, store, asked, corpus.fingerprint or digest(len(task.eval_docs), task.eval_docs[0]))
+
+
+def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
+    """`score` is the first metric of which more is better, under the first filter. All have a column of their own."""
+    from lm_eval.api.instance import Instance
+
+    name, marks, main = shard.prompts.corpus.task, {}, []
+    assert shard.scoring.scorer is not None
+    with _blame(name, "to score the answers"):
+        task = _task(shard.scoring.scorer, [own_fields(docs[0])], scoring_only=True)
+        task._instances = requests = [
+            Instance("generate_until", own_fields(doc), (), 0, resps=[answer])
+            for doc, answer in zip(docs, answers, strict=True)
+        ]
+        task.apply_filters()
+        for way in requests[0].filtered_resps:
+            results = [task.process_results(each.doc, [each.filtered_resps[way]]) for each in requests]
+            for metric in (metric for metric in task.aggregation() if metric in results[0]):
+                values = _by_item([result[metric] for result in results], task.aggregation()[metric])
+                is_score = task.higher_is_better().get(metric) is not False
+                column = "_".join(["score" if is_score else "loss", metric, *[way] * (way != "none")])
+                marks[re.sub(r"\W+", "_", column.lower())] = values
+                main += [[value / 100 for value in values] if metric in _IN_PERCENT else values] * is_score
+    if not main or not np.isfinite(main[0]).all():
+        raise UserError(f"{name} gives no finite score of which more is better. Add a metric to its metric_list.")
+    return {"score": main[0], **marks}
+
+
+def _by_item(values: list[Any], aggregate: Callable[[list[Any]], float]) -> list[float]:
+    """Numbers whose mean is the aggregate. For one such as BLEU, their spread gives its error by the jackknife."""
+    if aggregate.__name__ in ("mean", "nanmean") and all(isinstance(value, Real | np.bool_) for value in values):
+        return list(map(float, values))
+    whole, groups = float(aggregate(values)), min(len(values), _JACKKNIFE_GROUPS)
+    if groups == 1:
+        return [whole]
+    without = np.array([aggregate([v for n, v in enumerate(values) if n % groups != out]) for out in range(groups)])
+    shifts = -(groups - 1) * math.sqrt(len(values) / groups) * without[np.arange(len(values)) % groups]
+    return list(whole + shifts - shifts.mean())
+
+
+def _question(task: Any, doc: Doc, chat: bool) -> Question:
+    options = {"apply_chat_template": chat, "fewshot_as_multiturn": chat, "gen_prefix": task.doc_to_prefix(doc)}
+    made = task.fewshot_context(doc, task.config.num_fewshot or 0, chat_template=lambda turns, **_: turns, **options)
+    if not chat:
+        return Question(made)
+    system, asked, answered = ([m["content"] for m in made if m["role"] == r] for r in ("system", "user", "assistant"))
+    opening = answered.pop() if len(answered) == len(asked) else ""
+    return Question(asked[-1], opening, tuple(zip(asked[:-1], answered, strict=True)), "".join(system))
+
+
+def _rows(file: str | None, fingerprint: str | None) -> Rows:
+    if file is None or fingerprint is None:
+        return None
+    require_unchanged(Path(file), fingerprint)
+    if rows := [whole_item(record) for record in read_records(Path(file), [])]:
+        return rows
+    raise UserError(f"{file} has no rows. Give the task's items.")
+
+
+def _task(code: PluginCode, items: Rows, shots: Rows = None, scoring_only: bool = False) -> Any:
+    """`items` and `shots` take the place of its data set's splits."""
+    from datasets import Dataset
+    from lm_eval.api.task import ConfigurableTask
+    from lm_eval.tasks._yaml_loader import load_yaml
+
+    file = harness_file(code)
+    config = {key: value for key, value in load_yaml(file).items() if key not in ("tag", "group", "task_list")}
+    if scoring_only:
+        config |= {"process_docs": None, "fewshot_config": None, "num_fewshot": 0}
+    examples: Mapping[str, Any] = config.get("fewshot_config") or {}
+    if items:
+        config |= {"test_split": "test", "validation_split": None, "training_split": None, "fewshot_split": None}
+    if shots or (items and not examples.get("samples")):
+        # lm-eval keeps an item out of its own examples only if both are from the test split.
+        config["fewshot_split"] = split = "shots" if shots else "test"
+        config["fewshot_config"] = {**examples, "split": split, "samples": None}
+
+    def download(task: Any, *given: Any, **options: Any) -> None:
+        if items:
+            task.dataset = {"test": Dataset.from_list(items)}
+        else:
+            kind.download(task, *given, **options)
+        if shots:
+            tested = {digest(row) for row in task.dataset[config.get("test_split") or config["validation_split"]]}
+            others = [row for row in shots if digest(row) not in tested]
+            if len(others) < max(1, config.get("num_fewshot") or 0):
+                raise UserError("--shots has too few rows that are not among the items. Give others.")
+            task.dataset["shots"] = Dataset.from_list(others)
+
+    kind = config.get("class", ConfigurableTask)
+    with chdir(file.parent):
+        return type(kind.__name__, (kind,), {"download": download})(config=config)
+
+
+@contextmanager
+def _blame(task: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"{task} failed {what}. {type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        ) from error

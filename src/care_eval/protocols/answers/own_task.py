@@ -1,0 +1,85 @@
+"""Tasks from a user's files: plain questions, a plug-in's, and lm-eval's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
+
+if TYPE_CHECKING:
+    from care_eval.records import Record
+    from care_eval.study.specs import Corpus, ScoreShard
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginTask(AnswerTask):
+    def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
+        from care_eval.plugins.scorers import LoadedPlugin
+
+        assert corpus.plugin is not None
+        plugin, docs = LoadedPlugin(corpus.plugin, without="score"), []
+        for record in records:
+            prompt = plugin.call("prompt", item := whole_item(record))
+            if not isinstance(prompt, str) or not prompt.strip():
+                raise plugin.file.fault(f"must return a text from prompt, and gave {prompt!r:.60} for {record.place}")
+            docs.append(item | {"_prompt": prompt})
+        return docs
+
+    def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
+        return Question(doc["_prompt"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarnessTask(AnswerTask):
+    @property
+    def has_shots(self) -> bool:
+        return True
+
+
+def mark(docs: Sequence[Doc], answers: Sequence[str], shard: "ScoreShard") -> dict[str, list[float]]:
+    from care_eval.plugins.scorers import LoadedPlugin
+
+    assert shard.scoring.scorer is not None
+    calls = zip(map(own_fields, docs), answers, strict=True)
+    return {"score": LoadedPlugin(shard.scoring.scorer).numbers("score", calls, is_share=True)}
+
+
+QUESTIONS = AnswerTask(
+    name="questions",
+    summary="answer your own questions: --data with the fields question and answer, marked as --match says",
+    source="questions",
+    header="question",
+    read="protocols.answers.matching:read",
+    mark="protocols.answers.matching:mark",
+    check="protocols.answers.matching:check",
+    keeps_marks=True,
+    takes_template=True,
+    takes_match=True,
+    template="lm_eval_question",
+    secret=("answer",),
+    title="Accuracy on your questions",
+    further=("unanswered",),
+    shown="unanswered",
+)
+PLUGIN = PluginTask(
+    name="plugin:",
+    summary="a plug-in's task, with its own prompt and scorer",
+    source="plug-in",
+    header="",
+    read="",
+    mark="protocols.answers.own_task:mark",
+    keeps_marks=True,
+    takes_template=True,
+)
+LM_EVAL = HarnessTask(
+    name="lm_eval:",
+    summary="any generation task of lm-eval",
+    source="lm-eval",
+    prompt_tokens=700,
+    read="",
+    prompts="protocols.answers.harness_tasks:ask",
+    mark="protocols.answers.harness_tasks:mark",
+    check=None,
+    keeps_marks=True,
+    fetches_data=True,
+)
