@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args, get_origin, get_type_hints
 
 from care_eval.errors import unknown_name
 
@@ -20,6 +20,8 @@ class WorkflowOptions(TypedDict, total=False):
     profile: Many[str | Path] | None
     allow_code_execution: bool
     archive: bool
+    plugin: Many[str | Path] | None
+    match: Literal["exact", "numeric", "math"] | None
 
 
 class RunOptions(WorkflowOptions, total=False):
@@ -37,6 +39,8 @@ class RunOptions(WorkflowOptions, total=False):
     tasks: Many[str] | None
     data: str | Path | None
     shots: str | Path | None
+    template: Many[str | Path] | None
+    recipe: str | None
     languagetool: str | None
     likelihood_draws: int | None
     samples: int | None
@@ -44,7 +48,6 @@ class RunOptions(WorkflowOptions, total=False):
     generate_tokens: int | None
     products: Many[str] | None
     batch_size: int | None
-    plugin: Many[str | Path] | None
     allow_cpu: bool
 
 

@@ -6,22 +6,26 @@ from collections.abc import Iterable
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
 
 from pydantic import ValidationError
 
 from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
-from care_eval.errors import UserError
+from care_eval.errors import UserError, unknown_name
 from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
 from care_eval.store.budgets import is_generated
-from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Resources, Study, describe_mistake
+from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study, describe_mistake
 from care_eval.study.declarations.task import GENERATED
+from care_eval.study.harness import TEMPLATES
 from care_eval.study.layout import Layout
 from care_eval.study.planning.plan import Plan, plan_study
+from care_eval.study.plugins.scoring import ScoringPlugins
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
+from care_eval.study.recipes import recipe_grids
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.strategies import swept
+from care_eval.study.templates import DEFAULT
 from care_eval.verify.submissions.config import ModelConfig
 
 if TYPE_CHECKING:
@@ -53,7 +57,9 @@ def run(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> "Results | s
 def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path | str:
     """As `run`, but gives the folder: a command need not wait for pandas."""
     arguments = as_flags(options, RunOptions, further=Grid.model_fields.keys() - {"name", *_FLAG_OF})
-    if arguments.model is None and arguments.config is None:
+    if arguments.config is not None and (arguments.recipe or arguments.template or arguments.match):
+        raise UserError("A submission uses each task's own prompt and marks. Remove --recipe, --template and --match.")
+    if arguments.model is None and arguments.config is None and arguments.recipe is None:
         raise UserError("Give --model, or --config with a model_config.json. See `care-eval run --help`.")
     if not all(isinstance(name, str) for name in arguments.strategy or ()):
         raise UserError("A study takes strategies by name. Save a class in a file, and give that as `plugin`.")
@@ -65,12 +71,13 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     scoring = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
-    scoring["tuning"] = _tuning(arguments)
+    scoring |= {"tuning": _tuning(arguments), "match": arguments.match}
     if declared is None:
-        grids = [_grid(arguments, _seeds(arguments.seeds), registry)]
+        has_own_seeds = arguments.recipe and arguments.seeds is None
+        grids = _grids(arguments, None if has_own_seeds else _seeds(arguments.seeds), registry)
     else:
         seeds = list(declared.evaluation.seeds)
-        grids = [_grid(flags, seeds, registry) for flags in flags_per_task(declared, arguments, registry)]
+        grids = [_grids(flags, seeds, registry)[0] for flags in flags_per_task(declared, arguments, registry)]
     try:
         study = Study(grids=tuple(grids), products=arguments.products, **scoring)
     except ValidationError as error:
@@ -97,8 +104,12 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
     arguments = as_flags(options, WorkflowOptions)
     declared = apply_config(arguments)
     config = last_study(arguments.outputs)
+    config = _with_scorers(config, [absolute(file) for file in arguments.plugin or ()])
     registry = Registry.of(config.model_copy(update={"outputs": str(arguments.outputs)}))
-    study = config.studies[STUDY].model_copy(update=scorer_choices(arguments, registry))
+    choices = scorer_choices(arguments, registry) | ({"match": arguments.match} if arguments.match else {})
+    study = config.studies[STUDY].model_copy(update=choices)
+    if study.match not in (None, *get_args(Match)):
+        raise unknown_name("match", str(study.match), get_args(Match))
     # The generator is as it was when it wrote, but a scorer's folder may hold other weights by now.
     for scorer in map(registry.resolve, (study.evaluator, study.featurizer)):
         if scorer.fingerprint is not None and Path(str(scorer.source)).is_dir():
@@ -115,6 +126,16 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
         )
     mention_ignored_scorers(arguments, plan)
     return _load(_finish(config, registry, arguments, declared))
+
+
+def _with_scorers(config: Config, files: list[str]) -> Config:
+    """The files' tasks and metrics are taken as they are now. Their strategies stay as they were when they wrote."""
+    fingerprints = dict(config.fingerprints)
+    for file in files:
+        if not ScoringPlugins(fingerprints).add_file(file, afresh=True):
+            raise UserError(f"{file} defines no subclass of SampleMetric or QuestionTask. Add one.")
+    plugins = tuple(dict.fromkeys([*config.plugins, *files]))
+    return config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})
 
 
 def _finish(config: Config, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Path:
@@ -163,20 +184,24 @@ def _tuning(arguments: Namespace) -> dict[str, Any] | bool:
     return bool(arguments.tune) and {"metric": metric, "samples": arguments.tune_samples}
 
 
-def _grid(arguments: Namespace, seeds: list[int], registry: Registry) -> Grid:
+def _grids(arguments: Namespace, seeds: list[int] | None, registry: Registry) -> list[Grid]:
+    """One, or with a recipe one for each task."""
     flags = {key: getattr(arguments, _FLAG_OF.get(key, key), None) for key in Grid.model_fields}
     flags["seeds"] = seeds
     # The workflow runs in a folder of its own.
-    flags["models"] = [registry.portable(model) for model in arguments.model]
+    flags["models"] = arguments.model and [registry.portable(model) for model in arguments.model]
+    if arguments.template:
+        flags["template"] = [each if each in (DEFAULT, *TEMPLATES) else absolute(each) for each in arguments.template]
     flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}
     try:
         named = [registry.strategies.canonical(each) for text in arguments.strategy or () for each in swept(text)]
         flags["strategies"] = arguments.strategy and named
     except UserError as error:
         raise UserError(f"--strategy: {error}") from None
-    defaults = _PROTOCOL | ({"steps": None} if arguments.nfe else {})
+    defaults = {} if arguments.recipe else _PROTOCOL | ({"steps": None} if arguments.nfe else {})
+    given = defaults | {key: value for key, value in flags.items() if value is not None}
     try:
-        return Grid.model_validate(defaults | {key: value for key, value in flags.items() if value is not None})
+        return [Grid.model_validate(grid, context={"plugins": arguments.plugin or ()}) for grid in recipe_grids(given)]
     except ValidationError as error:
         key = "".join(map(str, error.errors()[0]["loc"][:1])) or "data"
         raise UserError(describe_mistake(error, where=f"--{_FLAG_OF.get(key, key)}")) from None

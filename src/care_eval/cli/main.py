@@ -12,6 +12,8 @@ from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
 
+_MATCHES = ("exact", "numeric", "math")
+_MATCH = "how the task questions is marked (default: numbers as numbers, the rest exactly)"
 _RUN_DEFAULTS = {"unmask_temp": "0 0.1 0.25 0.5", "token_temp": "1, and 0 for downstream tasks"}
 
 
@@ -67,6 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "generate, score and analyse a grid of cells")
     run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...")
     run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
+    run.flag("recipe", "a paper's model, prompt and decoding, from `care-eval list`; flags go before it", "NAME")
     run.flag("strategy", "see `care-eval list`; random:fraction=0.1/0.2 sweeps (default none high_entropy)", "S...")
     run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
@@ -77,9 +80,11 @@ def build_parser() -> argparse.ArgumentParser:
     tune = "run only each method's best setting and unmask_temp, chosen on other documents (default by mauve or score)"
     run.flag("tune", tune, "METRIC", nargs="?", const=True)
     run.flag("tune_samples", "per trial (default: --samples)", "N", type=int)
-    run.flag("tasks", "see `care-eval list` (default openwebtext_prefix)", "TASK...")
+    run.flag("tasks", "see `care-eval list`; or lm_eval:NAME, or a plug-in's (default openwebtext_prefix)", "TASK...")
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
-    run.flag("shots", "a local file with GSM8K's worked examples, in place of its training split", "FILE")
+    run.flag("shots", "a local file with worked examples, in place of the task's training split", "FILE")
+    run.flag("template", "prompt templates: files, names from `care-eval list`, or default", "T...")
+    run.flag("match", _MATCH, choices=_MATCHES)
     run.flag("languagetool", "the address of a LanguageTool server, for ParallelBench's text tasks", "URL")
     run.flag("likelihood_draws", "passes for the likelihood of each HellaSwag ending (default 16)", "N", type=int)
     run.flag("samples", "per cell (default 250)", "N", type=int)
@@ -88,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.scorer_flags()
     run.flag("products", "build only these tables and figures (default: all that the grid supports)", "NAME...")
     run.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
-    run.flag("plugin", "Python files that define models or strategies", "FILE.py...")
+    run.flag("plugin", "Python files with models, strategies, tasks or metrics; lm-eval's task files", "FILE...")
     run.workflow_flags()
     run.flag("allow_cpu", "run a large model even without a GPU that is fit for it", action="store_true")
     run.flag("dry_run", "say what would be computed, and write nothing", action="store_true")
@@ -108,6 +113,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     metrics = command("metrics", "score the last run's samples again; generates nothing")
     metrics.flag("config", "a submission's model_config.json; its metrics_path is written", "FILE", type=Path)
+    metrics.flag("plugin", "Python files with further metrics, or with a task's mended scorer", "FILE.py...")
+    metrics.flag("match", _MATCH, choices=_MATCHES)
     metrics.scorer_flags("the run's")
     metrics.workflow_flags()
 
@@ -135,7 +142,8 @@ def build_parser() -> argparse.ArgumentParser:
     compare.flag("unit", "what is paired (default document)", choices=("document", "seed"), default="document")
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default: each metric's own)", "GAP...")
-    for name, kind in {"model": str, "task": str, "steps": int, "nfe": int, **{a.name: a.kind for a in AXES}}.items():
+    named = dict.fromkeys(("model", "task", "template"), str)
+    for name, kind in {**named, "steps": int, "nfe": int, **{axis.name: axis.kind for axis in AXES}}.items():
         compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
     compare.flag(

@@ -91,9 +91,7 @@ def require_generation(name: str, config: dict[str, Any]) -> None:
     if (kind := config.get("output_type", "generate_until")) != "generate_until":
         raise UserError(f"{name} is scored by {kind}, which no strategy changes. Run it with `care-eval lm-eval`.")
     if config.get("repeats", 1) != 1:
-        raise UserError(
-            f"{name} takes several answers to each item, and a cell has one. Use seeds with its plain form."
-        )
+        raise UserError(f"{name} takes several answers to each item, and a cell has one. Run its plain form.")
 
 
 def _function(folder: str, name: str) -> Callable[..., Any]:

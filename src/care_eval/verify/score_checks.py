@@ -128,7 +128,7 @@ def _require_every_sample(cell: Cell, samples: pa.Table, prompt_ids: list[int]) 
     if present != prompt_ids or len(set(present)) < len(present):
         raise LookupError("it does not have one sample for each prompt")
     # A benchmark may have fewer items than were asked for.
-    if not cell.prompts.corpus.info.asks and len(present) != cell.prompts.samples:
+    if not cell.prompts.corpus.info.whole_prompts and len(present) != cell.prompts.samples:
         raise LookupError(f"samples were dropped or added: it has {len(present)}, of {cell.prompts.samples}")
 
 

@@ -18,6 +18,7 @@ from care_eval.study.specs import ScoreShard
 _ONE_NUMBER = re.compile(r"[^\d]*?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)?[^\d]*")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_WORDY = re.compile(r"[^\d\s.,/+−$€£%-]")
 _DRESS = "\"'`*“”‘’ "
 
 
@@ -53,10 +54,10 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
     _require_matchable(docs, shard)
     marks: dict[str, list[float]] = {"score": [], "unanswered": []}
     for doc, answer in zip(docs, answers, strict=True):
-        if shard.scoring.match == "math":
+        if (match := _match(doc, shard)) == "math":
             found = maths.expressions(answer)
             is_right, is_given = any(maths.is_equal(gold, found) for gold in doc["_answers"]), bool(found)
-        elif shard.scoring.match == "numeric":
+        elif match == "numeric":
             number = final_number(answer)
             is_right, is_given = number in map(Decimal, doc["_numbers"]), number is not None
         else:
@@ -65,6 +66,12 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
         marks["score"].append(float(is_right and is_given))
         marks["unanswered"].append(float(not is_given))
     return marks
+
+
+def _match(doc: Doc, shard: ScoreShard) -> str:
+    """Unless the study says, a number is compared as a number, and "Apollo 11" as text."""
+    is_number = all("####" in text or not _WORDY.search(text) for text in doc["_answers"])
+    return shard.scoring.match or ("numeric" if is_number and None not in doc["_numbers"] else "exact")
 
 
 def _plain(text: str) -> str:
@@ -87,7 +94,8 @@ def _gold_number(text: str, record: Record) -> str | None:
 def _require_matchable(docs: Sequence[Doc], shard: ScoreShard) -> None:
     for doc in docs:
         whose = f"{shard.prompts.corpus.data}: the answer {doc['_answer']!r:.60} to {doc['question']!r:.60}"
-        if shard.scoring.match == "numeric" and None in doc["_numbers"]:
+        is_unclear = not shard.scoring.match and any(map(_MAYBE_THOUSANDS.fullmatch, doc["_answers"]))
+        if (shard.scoring.match == "numeric" or is_unclear) and None in doc["_numbers"]:
             raise UserError(f"{whose} is not plainly one number. Write it as in 1024.5, or use another --match.")
-        if shard.scoring.match in (None, "exact") and any("\n" in text for text in doc["_answers"]):
+        if _match(doc, shard) == "exact" and any("\n" in text for text in doc["_answers"]):
             raise UserError(f"{whose} has several lines, and one is compared. Shorten it, or use --match numeric.")

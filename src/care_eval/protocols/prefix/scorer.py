@@ -42,10 +42,8 @@ class TextScorer:
         if scoring.metrics:
             accepted = np.array([is_english(text) for text in texts.text], dtype=bool)
             columns |= self._own.columns(self._own_values(texts, accepted))
-            human = self._own_values(self._references, self._references.filled)
-            columns |= self._own.columns(
-                {name: each[accepted[self._references.filled]] for name, each in human.items()}, "_human"
-            )
+            human = self._own_values(self._references, accepted & self._references.filled)
+            columns |= self._own.columns(human, "_human")
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
 

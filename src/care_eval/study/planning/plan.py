@@ -110,7 +110,7 @@ def _planned(
         {setup for grid in factorials for setup in grid.setups},
         (j.scoring.metrics for j in score_shards),
     )
-    design = Design(cells, crossed, study.tuning is not None, bool(recipes), any(has_own))
+    design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own)
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(
         name=name,
