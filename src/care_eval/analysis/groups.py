@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of
+from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of, own_metrics
 from care_eval.study.declarations.task import Correction
 from care_eval.study.planning.scorer_corrections import corrections_since
 from care_eval.study.strategies import strategy_rank
@@ -18,6 +18,7 @@ SETTING = (
     "model",
     "task",
     "corpus",
+    "template",
     "prefix_tokens",
     "generate_tokens",
     "n",
@@ -90,7 +91,7 @@ def judged_metrics(cells: pd.DataFrame) -> list[str]:
         [metric.column for metric in metrics if metric.verdicts and metric.column not in lacking]
         for metrics in (metrics_of("texts"), metrics_of("answers"))
     )
-    return [*texts * (True in kinds), *distance_of(cells), *answers * (False in kinds)]
+    return [*texts * (True in kinds), *distance_of(cells), *answers * (False in kinds), *own_metrics(cells)]
 
 
 def averaged_metrics(cells: pd.DataFrame) -> list[str]:

@@ -16,10 +16,13 @@ from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
+from care_eval.study.declarations.metric import adopt_metrics
+from care_eval.study.tasks import OWN
 from care_eval.study.strategies import canonical_strategy, method_name, same_spelling
 
 #: The metrics that a gap without a name is for.
 _SCORES = ["mauve", "score"]
+_NAMED = ("model", "task", "template")
 
 
 def compare_cells(
@@ -32,13 +35,15 @@ def compare_cells(
     spreads: Spreads | None = None,
 ) -> pd.DataFrame:
     """The first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
-    cells = with_ppl_distance(cells)
-    for column in selected.keys() - {"model", "task", *SELECTORS}:
-        raise unknown_name("keyword", column, ["model", "task", *SELECTORS])
-    for column in selected.keys() & {"model", "task"}:
-        for value in (value for value in selected[column] if value not in set(cells[column])):
-            raise unknown_name(column, value, cells[column].unique())
-        cells = cells[cells[column].isin(selected[column])]
+    adopt_metrics(cells := with_ppl_distance(cells))
+    for column in selected.keys() - {*_NAMED, *SELECTORS}:
+        raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
+    for column in selected.keys() & {*_NAMED}:
+        known = set(cells.get(column, ()))
+        wanted = [OWN + value if OWN + str(value) in known else value for value in selected[column]]
+        for value in (value for value in wanted if value not in known):
+            raise unknown_name(column, value, sorted(known))
+        cells = cells[cells[column].isin(wanted)]
     a, *baselines = (_side(name, selected, cells) for name in names)
     if a in baselines:
         raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")

@@ -5,11 +5,15 @@ from argparse import Namespace
 from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.registry import Registry, builtin_models
 from care_eval.study.strategies import STRATEGIES
-from care_eval.study.tasks import TASKS
+from care_eval.study.tasks import OWN, TASKS
+from care_eval.study.harness import HARNESS, TEMPLATES, builtin_template
+from care_eval.study.recipes import recipes
 
 
 def execute(arguments: Namespace) -> None:
-    plugins = Registry(plugins=arguments.plugin or ()).strategies.catalogue(with_installed=True)
+    registry = Registry(plugins=arguments.plugin or ())
+    plugins = registry.strategies.catalogue(with_installed=True)
+    own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.scoring.tasks.items()}
     sections = {
         "Models (or any hub id or folder)": {
             name: entry.summary + (f" [{entry.source}]" if entry.source else "")
@@ -19,7 +23,13 @@ def execute(arguments: Namespace) -> None:
             name: info.summary + "".join(f" [{key}={setting.default}]" for key, setting in info.settings.items())
             for name, info in (STRATEGIES | plugins).items()
         },
-        "Tasks": {name: task.summary for name, task in TASKS.items()},
+        "Tasks": {name: task.summary for name, task in TASKS.items()}
+        | {f"{HARNESS}NAME": "any generation task of lm-eval"}
+        | own,
+        "Templates (or a file of your own)": {name: builtin_template(name).source for name in TEMPLATES},
+        "Recipes": {
+            name: f"{next(iter(tasks.values())).model} on {', '.join(tasks)}" for name, tasks in recipes().items()
+        },
         "Tables": {product.name: product.summary for product in PRODUCTS if product.kind == "table"},
         "Figures": {product.name: product.summary for product in PRODUCTS if product.kind == "figure"},
     }

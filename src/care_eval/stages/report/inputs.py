@@ -15,6 +15,7 @@ from care_eval.stages.job import log
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
+from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.record import StudyRecord
 
@@ -83,7 +84,8 @@ def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
 
 def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
     try:
-        return read_table(layout.table(study.name, name))[0].to_pandas()
+        adopt_metrics(table := read_table(layout.table(study.name, name))[0].to_pandas())
+        return table
     except DamagedFile as error:
         error.path.unlink(missing_ok=True)
         raise

@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.tuning import with_trials
+from care_eval.study.declarations.metric import adopt_metrics
+from care_eval.study.tasks import TASKS
+from care_eval.study.templates import DEFAULT
 from care_eval.errors import UserError
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
@@ -40,6 +43,11 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
+    if study.templates:
+        own = [DEFAULT * TASKS[task].takes_template for task in rows["task"]]
+        names = [study.templates.get(setup, name) for setup, name in zip(rows["setup"], own, strict=True)]
+        rows.insert(rows.columns.get_loc("prefix_tokens"), "template", names)
+    adopt_metrics(rows)
     return with_trials(cells_table(rows), study)
 
 
