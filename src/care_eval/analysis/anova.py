@@ -1,4 +1,4 @@
-"""Strategy x unmask_temp x steps: the paper's fixed-effects table, and repeated-measures p values beside it."""
+"""Strategy x unmask_temp x steps x template: the paper's fixed-effects table, and repeated-measures p values."""
 
 import math
 from functools import reduce
@@ -11,7 +11,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import FACTORS, by_setting, is_per_item, item_means, items_of
+from care_eval.analysis.groups import FACTORS, across_templates, is_per_item, item_means, items_of
 
 Effect = tuple[str, ...]
 
@@ -26,7 +26,7 @@ def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = Fal
     If the cells are `budgeted`, their `steps` are budgets, and the effects say so.
     """
     rows, names = [], {"steps": "nfe"} if budgeted else {}
-    for setting, group in by_setting(cells):
+    for setting, group in across_templates(cells):
         for effect, numbers, notes in _anova(group, metric):
             label = " × ".join(names.get(factor, factor) for factor in effect)
             values = {name: float(numbers.get(name, math.nan)) for name in _NUMBERS}
@@ -36,28 +36,30 @@ def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = Fal
 
 def has_anova(cells: pd.DataFrame, metric: str) -> bool:
     """Whether the design of any setting allows one."""
-    return any(not _obstacle(group, metric) for _, group in by_setting(cells))
+    return any(not _obstacle(group, metric) for _, group in across_templates(cells))
 
 
 def _design(cells: pd.DataFrame, metric: str) -> tuple[Effect, pd.DataFrame]:
     """The factors that vary, and the cells that have a `value`."""
-    factors = tuple(factor for factor in FACTORS if cells[factor].nunique() > 1)
+    factors = tuple(factor for factor in (*FACTORS, "template") if factor in cells and cells[factor].nunique() > 1)
     return factors, cells.assign(value=cells[metric].astype(float)).dropna(subset="value")
 
 
 def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, float], str]]:
     """Each effect, with its numbers and its notes."""
     factors, data = _design(cells, metric)
-    effects = [effect for size in (1, 2, 3) for effect in combinations(factors, size)]
+    effects = [effect for size in range(1, len(factors) + 1) for effect in combinations(factors, size)]
     if obstacle := _obstacle(cells, metric):
         return [(effect, {}, obstacle) for effect in effects or [FACTORS[:1]]]
 
-    fixed = _fixed_effects(data, factors, effects)
+    is_one_seed = not data.duplicated(list(factors)).any()
+    fixed = {effect: {} for effect in effects} if is_one_seed else _fixed_effects(data, factors, effects)
     blocks = data.pivot(index="seed", columns=list(factors), values="value").sort_index(axis=1).dropna()
-    notes = _design_notes(data, factors, len(blocks))
+    notes = [] if is_one_seed else _design_notes(data, factors, len(blocks))
     if is_per_item(data, metric) and len(blocks):
         blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors, items_of(metric))
-        notes.append("p_repeated takes the items for blocks; F and p, which take seeds, overstate the evidence")
+        by_seeds = "; F and p, which take seeds, overstate the evidence"
+        notes.append("p_repeated takes the items for blocks" + by_seeds * (not is_one_seed))
     elif metric.startswith("score"):
         notes.append(f"without {items_of(metric)}, every p holds for these very items alone")
     rows = []
@@ -65,7 +67,8 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, flo
         numbers = fixed[effect] | _repeated_measures(blocks, data, factors, effect)
         lacking = ""
         if "F" not in numbers:
-            lacking = "no F: the seeds do not differ, so there is no error variance"
+            cause = "each cell has one seed" if is_one_seed else "the seeds do not differ"
+            lacking = f"no F: {cause}, so there is no error variance"
         elif "p_repeated" not in numbers and len(blocks) > 1:
             lacking = "no p_repeated: the effect is the same for every seed"
         rows.append((effect, numbers, join_notes(lacking, *notes)))
@@ -88,7 +91,7 @@ def _obstacle(cells: pd.DataFrame, metric: str) -> str:
         if levels not in present:
             cell = ", ".join(f"{factor} {level}" for factor, level in zip(factors, levels, strict=True))
             return f"no ANOVA: it needs every combination of levels, and {cell} has no value of {metric}"
-    if len(data) == len(present):
+    if len(data) == len(present) and not ("template" in factors and is_per_item(data, metric)):
         return "no ANOVA: with one seed per cell there is no error variance; run two or more seeds"
     return ""
 

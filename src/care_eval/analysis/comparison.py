@@ -12,6 +12,7 @@ from care_eval.analysis.groups import judged_metrics, missed_corrections
 from care_eval.analysis.judging import concluded, judged
 from care_eval.analysis.paired import two_se_rule
 from care_eval.analysis.pairing import Pair
+from care_eval.analysis.robustness import with_template_verdicts
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.planning.scorer_corrections import earlier_scorer
 
@@ -32,7 +33,10 @@ def comparison_table(
     table = table.assign(two_se=two_se_rule(table), outcome=table.pop("verdict"))
     outcomes = zip(table["outcome"], table["caveats"], strict=True)
     table["verdict"] = [f"{outcome} ({caveats})" if caveats else outcome for outcome, caveats in outcomes]
-    return table
+    # Within a budget, the steps that it affords may differ between templates.
+    steps = table[["a_steps", "b_steps"]].mask(table["budget"].notna(), 0, axis=0)
+    question = table[["metric", "a", "b", "budget", "a_unmask_temp", "b_unmask_temp"]].join(steps)
+    return with_template_verdicts(table, "outcome", question)
 
 
 def _row(pair: Pair, metric: str, gaps: Mapping[str, float | None] | None, spreads: Spreads | None) -> dict[str, Any]:

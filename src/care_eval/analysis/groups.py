@@ -118,6 +118,14 @@ def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tu
         yield dict(zip(columns, values, strict=True)), group
 
 
+def across_templates(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """As `by_setting`, but settings that differ in their template alone, and so have the same items, are one."""
+    for setting, group in by_setting(cells, ignoring=("template", "setup") if "template" in cells else ()):
+        parts = list(by_setting(group))
+        is_family = "template" in group and 1 < group["template"].nunique() == len(parts)
+        yield from [(setting, group)] if is_family else parts
+
+
 def ordered_strategies(cells: pd.DataFrame) -> list[str]:
     return sorted(cells["strategy"].unique(), key=strategy_rank)
 

@@ -11,6 +11,7 @@ from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, is_tuned, mean_and_error
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
+from care_eval.analysis.robustness import with_template_verdicts
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
 
 
@@ -41,6 +42,7 @@ def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
     tested = [concluded(same, metric, of_first=False) for metric, same in table.dropna(subset="gap").groupby("metric")]
     untested = table[table["gap"].isna()].assign(p_holm=math.nan, verdict=None, more_samples=math.nan)
     table = pd.concat([*tested, untested.assign(away_from_human=False)]).sort_index()
+    table = with_template_verdicts(table, "verdict", table.filter(["strategy", "unmask_temp", "level", "budget"]))
     return table.assign(notes=table.pop("notes").fillna(""))
 
 

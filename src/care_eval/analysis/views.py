@@ -19,7 +19,7 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.traces import Traces
 from care_eval.notes import FLAGS, notes_of
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.metric import Metric
+from care_eval.study.declarations.metric import Metric, own_metrics
 from care_eval.study.planning.scorer_corrections import earlier_scorer
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
@@ -68,14 +68,14 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
         flags = [f"{counts[code]} of {len(group)} cells {advice}." for code, advice in FLAGS.items() if counts[code]]
         if missed := missed_corrections(group):
             flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
-        human = human_means(group, _METRICS)
+        human = human_means(group, [*_METRICS, *own_metrics(group)])
         shortfalls = _shortfalls(group, means)
         views.append(SettingView(setting, means, nfe_audit_table(group), human, shortfalls, flags, _levels(group)))
     return views
 
 
 def _means(cells: pd.DataFrame) -> pd.DataFrame:
-    return seed_means(cells, [metric for metric in _METRICS if metric in cells])
+    return seed_means(cells, [metric for metric in (*_METRICS, *own_metrics(cells)) if metric in cells])
 
 
 def _levels(cells: pd.DataFrame) -> pd.DataFrame:
@@ -93,9 +93,9 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
     scored = cells[cells["mauve"].notna()]
     if len(scored) < len(cells) and is_text(cells["task"].iloc[0]):
         lacking = len(cells) - len(scored)
-        shortfalls.append(
-            f"{lacking} of {len(cells)} cells have no MAUVE, which needs {MAUVE_MIN_TEXTS} accepted texts."
-        )
+        is_bare = any(each.code == "no_references" for each in notes_of(cells.iloc[0].to_dict()))
+        needed = "references" if is_bare else f"{MAUVE_MIN_TEXTS} accepted texts"
+        shortfalls.append(f"{lacking} of {len(cells)} cells have no MAUVE, which needs {needed}.")
     if len(scored) and (fewest := scored["n_accepted"].min()) < MAUVE_NOISY_BELOW:
         shortfalls.append(
             f"Too few samples: MAUVE rests on as few as {fewest} texts, and is noisy under {MAUVE_NOISY_BELOW}."

@@ -17,8 +17,8 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.tasks import OWN
 from care_eval.study.strategies import canonical_strategy, method_name, same_spelling
+from care_eval.study.tasks import OWN
 
 #: The metrics that a gap without a name is for.
 _SCORES = ["mauve", "score"]

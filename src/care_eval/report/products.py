@@ -1,7 +1,7 @@
 """The tables and figures that all protocols share."""
 
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.metric import Metric, added_metrics
+from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning import requirements as needs
 
@@ -21,7 +21,11 @@ PRODUCTS = (
         needs.nothing,
         "The Parquet file has all columns, unrounded.",
         inputs=(),
-        shown=Shown("strategy steps unmask_temp seed " + " ".join(f"{each.column}?" for each in declared(Metric))),
+        shown=Shown(
+            "strategy steps unmask_temp seed "
+            + " ".join(f"{each.column}?" for each in declared(Metric))
+            + f" {EACH_OWN}?"
+        ),
     ),
     Product(
         "table",
@@ -45,7 +49,7 @@ PRODUCTS = (
         shown=Shown(
             "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
-            + "gap joint_gap? se unit p_holm verdict size more_samples?"
+            + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?"
         ),
     ),
     Product(
@@ -103,7 +107,7 @@ PRODUCTS = (
         shown=Shown(
             "metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
             "a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? verdict size? "
-            "more_samples? by"
+            "more_samples? across_templates? by"
         ),
     ),
     Product(

@@ -13,7 +13,7 @@ from care_eval.analysis.groups import FACTORS, SETTING, by_setting
 from care_eval.report.columns import METRIC_VALUES, TEXT_COLUMNS
 from care_eval.report.wording import cell_text, details, heading, with_error
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.metric import metric_named
+from care_eval.study.declarations.metric import EACH_OWN, metric_named, own_metrics
 from care_eval.study.declarations.product import Product, Shown
 
 _MARKS = "±~?"
@@ -61,7 +61,17 @@ def _has(rows: pd.DataFrame, column: str) -> bool:
 
 
 def _present(rows: pd.DataFrame, columns: str) -> list[str]:
-    return [c for c in columns.split() if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
+    named = [each for column in columns.split() for each in _meant(rows, column)]
+    return [c for c in named if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
+
+
+def _meant(rows: pd.DataFrame, column: str) -> list[str]:
+    name = column.rstrip(_MARKS)
+    if name.endswith("*"):
+        names = [each for each in rows.columns if each.startswith(name[:-1]) and not each.endswith("_se")]
+    else:
+        names = own_metrics(rows) if name == EACH_OWN else [name]
+    return [each + column.removeprefix(name) for each in names]
 
 
 def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:

@@ -35,6 +35,7 @@ def heading(setting: Mapping[str, Any]) -> str:
 def details(setting: Mapping[str, Any]) -> str:
     phrases = {
         "corpus": "corpus {corpus}",
+        "template": "template {template}",
         "n": "{n} samples",
         "prefix_tokens": "prefix {prefix_tokens}",
         "generate_tokens": "{generate_tokens:g} generated",
@@ -42,7 +43,8 @@ def details(setting: Mapping[str, Any]) -> str:
         "evaluator": "evaluator {evaluator}",
         "featurizer": "featurizer {featurizer}",
     }
-    unused = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
+    unused: tuple[str, ...] = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
+    unused += tuple(name for name in ("prefix_tokens", "template") if setting.get(name) in (0, ""))
     given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)) and name not in unused)
     return ", ".join([*(phrase.format_map(setting) for phrase in given), *in_words(optional_levels(setting))])
 

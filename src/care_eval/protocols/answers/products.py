@@ -1,26 +1,64 @@
-"""A table for each answer task."""
+"""The tables and the figure of tasks with answers."""
 
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import HOLM, SIZE
+from care_eval.study.declarations.metric import EACH_OWN
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning import requirements as needs
 from care_eval.study.tasks import TASKS
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM} {SIZE}"
 
-PRODUCTS = tuple(
+
+def _shown(further: str) -> Shown:
+    return Shown(
+        f"unmask_temp level strategy nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict size? "
+        "more_samples? across_templates?"
+    )
+
+
+PRODUCTS = (
+    *(
+        Product(
+            "table",
+            task.name,
+            task.title or f"The scores on {task.name}",
+            needs.task(task.name),
+            f"{task.caption} {_ITEMS}".lstrip(),
+            make="protocols.answers.tables:downstream_table",
+            inputs=("name", "cells"),
+            shown=_shown(task.shown),
+        )
+        for task in TASKS.values()
+        if isinstance(task, AnswerTask)
+    ),
     Product(
         "table",
-        task.name,
-        task.title or f"The scores on {task.name}",
-        needs.task(task.name),
-        f"{task.caption} {_ITEMS}".lstrip(),
-        make="protocols.answers.tables:downstream_table",
-        inputs=("name", "cells"),
-        shown=Shown(
-            f"unmask_temp level strategy nfe status? score± {task.shown} gap se p_holm verdict size? more_samples?"
-        ),
-    )
-    for task in TASKS.values()
-    if isinstance(task, AnswerTask)
+        "own_tasks",
+        "the scores on the tasks of plug-ins and of lm-eval",
+        needs.named_task,
+        f"For a task of lm-eval, score is its first metric of which more is better, under its first filter. {_ITEMS}",
+        make="protocols.answers.tables:own_tasks_table",
+        shown=_shown("score_*? loss_*?"),
+    ),
+    Product(
+        "table",
+        "recipes",
+        "our scores under published recipes, beside the published ones",
+        needs.recipe,
+        "score is ours, with its 95% interval over items. published is the source's own figure, which we did not "
+        "measure. A recipe is met if the two lie within two standard errors.",
+        make="protocols.answers.published:recipes_table",
+        inputs=("cells", "study"),
+        shown=Shown("recipe strategy steps nfe score~ published gap_to_published met source"),
+    ),
+    Product(
+        "figure",
+        "metrics_vs_nfe",
+        "accuracy, and the metrics of plug-ins, against counted passes",
+        needs.marks_or_own_metrics,
+        "Bars are one standard error over seeds. The tables have the errors over items.",
+        make="protocols.answers.figures:pages",
+        inputs=("views",),
+    ),
 )

@@ -12,13 +12,24 @@ from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item
 from care_eval.analysis.judging import JUDGED_COLUMNS, judged
 from care_eval.analysis.matched import baseline_of, gap_within_budget, with_verdicts
 from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.study.declarations.metric import own_metrics
 from care_eval.study.tasks import TASKS
 
 
 def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
     """`score_se` is over items, after averaging over seeds. The gap is the baseline minus the strategy."""
-    rows, further = [], cast(AnswerTask, TASKS[task]).further
-    for setting, group in by_setting(by_level(cells[cells["task"] == task])):
+    return _table(cells[cells["task"] == task], cast(AnswerTask, TASKS[task]).further)
+
+
+def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """Of the tasks of plug-ins and of lm-eval, with every further score that they give."""
+    further = [name for name in cells if name.startswith(("score_", "loss_"))]
+    return _table(cells[cells["task"].str.contains(":")], further)
+
+
+def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
+    rows, further = [], [*further, *own_metrics(cells)]
+    for setting, group in by_setting(by_level(cells)):
         for (*_, budgeted, _), level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budgeted", "amount"]):
             sides = by_seed(level)
             for strategy, side in sides.items():

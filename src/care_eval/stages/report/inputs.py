@@ -14,8 +14,8 @@ from care_eval.analysis.views import setting_views
 from care_eval.stages.job import log
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.declarations.metric import adopt_metrics
+from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.record import StudyRecord
 

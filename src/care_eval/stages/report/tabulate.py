@@ -9,9 +9,6 @@ import pyarrow as pa
 
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.tuning import with_trials
-from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.tasks import TASKS
-from care_eval.study.templates import DEFAULT
 from care_eval.errors import UserError
 from care_eval.report.tables import as_latex, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
@@ -21,9 +18,12 @@ from care_eval.stages.report.inputs import beyond_partial, made, read_cells
 from care_eval.store.files import read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
+from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import caption, find_product
+from care_eval.study.tasks import TASKS
+from care_eval.study.templates import DEFAULT
 
 
 def gather_cells(layout: Layout, record: Path) -> None:

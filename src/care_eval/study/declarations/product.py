@@ -30,7 +30,7 @@ INPUTS = {
 class Shown(NamedTuple):
     """A column marked ± has its standard error beside it, and one marked ~ its interval.
 
-    One marked ? is left out where it is empty.
+    One marked ? is left out where it is empty. A name that ends in * stands for all that begin so.
     """
 
     columns: str

@@ -1,0 +1,1 @@
+"""Accuracy, and the metrics of plug-ins, against the passes that they cost."""
