@@ -12,6 +12,7 @@ SIZE = (
 )
 JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
 MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
+_EVERY_METRIC = " ".join(f"{name}?" for name in (*(metric.column for metric in declared(Metric)), EACH_OWN))
 
 PRODUCTS = (
     Product(
@@ -21,11 +22,7 @@ PRODUCTS = (
         needs.nothing,
         "The Parquet file has all columns, unrounded.",
         inputs=(),
-        shown=Shown(
-            "strategy steps unmask_temp seed "
-            + " ".join(f"{each.column}?" for each in declared(Metric))
-            + f" {EACH_OWN}?"
-        ),
+        shown=Shown(f"strategy steps unmask_temp seed {_EVERY_METRIC}"),
     ),
     Product(
         "table",

@@ -48,6 +48,7 @@ _STRATEGIES = {
     "origin": ("#117733", "<"),
     "maskgit": ("#44AA99", ">"),
     "entropy": ("#999933", "p"),
+    "entropy_top_p": ("#999933", "H"),
     "random_order": ("#882255", "h"),
     "left_to_right": ("#AA4499", "d"),
     "autoregressive": ("#000000", "8"),

@@ -18,10 +18,11 @@ from care_eval.site.entries import Entry, Estimate, Level, human_estimates, meas
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.registry import builtin_models
+from care_eval.study.templates import DEFAULT
 
 PAPER = "paper"
 # Two local corpora can share a file name, MAUVE moves with its number of buckets, and BERTScore with its network.
-_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model")
+_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model", "own_setup", "template", "match")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def measured_boards(sources: Mapping[str, pd.DataFrame], spreads: Mapping[str, S
             shared = group.reindex(columns=[*COMPARABLE, *_ALSO_COMPARABLE]).head(1).to_dict("records")[0]
             # A column of whole numbers turns to floats where another task leaves gaps in it.
             shared = {name: _whole(value) for name, value in without_defaults(shared).items() if pd.notna(value)}
+            if shared.get("template") in ("", DEFAULT):
+                del shared["template"]
             if axes := in_words(optional_levels(shared)):
                 shared["axes"] = ", ".join(axes)
             scorers = [setting["evaluator"], setting["featurizer"]] * is_text(setting["task"])

@@ -13,12 +13,14 @@ from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
 from care_eval.study.config import FIRST_SEED
 from care_eval.study.declarations.axis import optional_levels
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.task import GENERATED
+from care_eval.study.harness import TEMPLATES
 from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
 from care_eval.study.specs import Corpus, default_buckets
 from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
-from care_eval.study.tasks import TASKS
+from care_eval.study.tasks import OWN, TASKS
 
 #: Stands before what lay on the author's disk.
 _ELSEWHERE = "path/to/"
@@ -35,12 +37,14 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
     seeds = sorted({cell["seed"] for entry in entries for cell in entry.cells})
     shared = _shared_flags(setting, len(seeds) or MIN_SEEDS)
     commands = []
+    has_own = setting["task"].startswith(OWN) or any(metric_named(m).of == "plugin" for e in entries for m in e.metrics)
     for number, (strategies, levels) in enumerate(_grids(entries), start=1):
         lines = [
             ["care-eval", "run", "--model", _portable(entries[0].model), "--strategy", *strategies],
             levels,
             *shared,
-            ["--plugin", f"{_ELSEWHERE}plugin.py"] * any(base_name(name) not in STRATEGIES for name in strategies),
+            ["--plugin", f"{_ELSEWHERE}plugin.py"]
+            * (has_own or any(base_name(s) not in STRATEGIES for s in strategies)),
             ["--outputs", f"outputs/grid{number}"],
         ]
         commands.append(" \\\n    ".join(shlex.join(map(str, line)) for line in lines if line))
@@ -88,9 +92,12 @@ def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
     roles = [role for role in ("evaluator", "featurizer") if setting[role]]
     scorers = [word for role in roles for word in (f"--{role}", _portable(setting[role]))]
     own_data = ["--data", data] if corpus != TASKS[task].source else []
+    template = setting.get("template")
+    asking = ["--template", template if template in TEMPLATES else f"{_ELSEWHERE}{template}.yaml"] * bool(template)
     return [
+        asking + ["--match", setting.get("match")] * ("match" in setting),
         ["--tasks", task, *own_data, "--samples", setting["n"], "--seeds", seeds],
-        ["--prefix_tokens", setting["prefix_tokens"], *sizes] if is_text(task) else sizes,
+        sizes if TASKS[task].whole_prompts else ["--prefix_tokens", setting["prefix_tokens"], *sizes],
         # The chain scores its own texts.
         scorers * (setting["evaluator"] != "markov"),
     ]

@@ -13,7 +13,7 @@ from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
 from care_eval.site.equalizer import equalize
 from care_eval.site.sources import PAPER_REPORTED, Source
-from care_eval.study.declarations.metric import metric_named
+from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.registry import builtin_models
 from care_eval.study.specs import default_buckets
 from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, strategy_rank
@@ -43,6 +43,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
     described = ("id", "name", "tier", "evidence", "about", "warnings")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
+    own = (name for source in sources for name in own_metrics(source.cells))
     return {
         "version": __version__,
         "sources": [{**{key: getattr(s, key) for key in described}, **files[s.id]} for s in sources] + [_PAPER],
@@ -50,11 +51,12 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         "effects": [
             {"run": run_key(source.id, row), **{name: row[name] for name in _EFFECT}}
             for source in sources
-            if source.anova is not None
-            for row in source.anova.dropna(subset="eta2").to_dict("records")
+            # One across templates belongs to no single board.
+            if source.anova is not None and "setup" in source.anova
+            for row in source.anova.dropna(subset=["eta2", "setup"]).to_dict("records")
         ],
         "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
-        "metrics": [_metric(name) for name in METRICS],
+        "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
         "strategies": [_strategy(name) for name in strategies],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
     }
@@ -78,7 +80,8 @@ def board_content(board: Board) -> dict[str, Any]:
 def _is_open(setting: Mapping[str, Any]) -> bool:
     """Whether a config that names no local file gives any model these conditions."""
     task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
-    if task is None or "axes" in setting or not all(name in builtin_models() and name != "markov" for name in scorers):
+    is_own = setting.keys() & {"axes", "own_setup"}
+    if task is None or is_own or not all(name in builtin_models() and name != "markov" for name in scorers):
         return False
     usual = task.source, 1, default_buckets(setting["n"])
     return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual

@@ -14,7 +14,7 @@ from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, is
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
-from care_eval.study.declarations.metric import main_metrics
+from care_eval.study.declarations.metric import adopt_metrics, main_metrics, own_metrics
 from care_eval.study.keys import digest
 
 METRICS = (*main_metrics(), "acceptance", "remasks")
@@ -88,11 +88,11 @@ def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -
 
 
 def estimates(cells: pd.DataFrame, spreads: Spreads | None = None) -> dict[str, Estimate]:
-    return {metric: found for metric in METRICS if (found := estimate(cells, metric, spreads))}
+    return {metric: found for metric in (*METRICS, *own_metrics(cells)) if (found := estimate(cells, metric, spreads))}
 
 
 def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
-    return estimates(human_by_seed(cells, METRICS))
+    return estimates(human_by_seed(cells, [*METRICS, *own_metrics(cells)]))
 
 
 def run_key(source: str, setting: Mapping[str, Any]) -> str:
@@ -107,6 +107,7 @@ def measured_entries(
     source: str, cells: pd.DataFrame, spreads: Spreads | None = None
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame, list[Entry]]]:
     """Each setting with its cells and entries. Holm's correction runs over all of `cells`, as in a study's tables."""
+    adopt_metrics(cells)
     contrasts = contrasts_table(cells, spreads=spreads).to_dict("records")
     matched = compute_matched_table(cells, spreads).to_dict("records") if len(by_budget(cells)) else []
     for setting, group in by_setting(cells):
@@ -146,13 +147,13 @@ def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),
                 trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,
-                cells=[_cell(row) for row in seeds.to_dict("records")],
+                cells=[_cell(row, own_metrics(seeds)) for row in seeds.to_dict("records")],
             )
         entries[key].levels.append(level)
         entries[key].amounts[level] = Level(int(amount), bool(budgeted))
     return list(entries.values())
 
 
-def _cell(row: dict[str, Any]) -> dict[str, Any]:
-    values = {name: row[name] for name in (*METRICS, "nfe", "steps") if pd.notna(row.get(name))}
+def _cell(row: dict[str, Any], own: list[str]) -> dict[str, Any]:
+    values = {name: row[name] for name in (*METRICS, *own, "nfe", "steps") if pd.notna(row.get(name))}
     return {"id": cell_key(row["samples_file"]), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}

@@ -16,12 +16,14 @@ from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
+from care_eval.study.harness import files_behind
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.products import figure_files
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.imports import local_modules
+from care_eval.study.plugins.scoring import is_harness_file
 from care_eval.study.specs import ScoreShard
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
@@ -108,12 +110,18 @@ def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
                 yield Pin(store, str(model.source), model.revision).path
 
 
+def _used_by(plugin: Path) -> list[Path]:
+    if not is_harness_file(str(plugin)):
+        return list(local_modules(plugin))
+    return [file for file in map(Path, files_behind(plugin)) if file.suffix in (".py", ".yaml", ".yml")]
+
+
 def _code(config: Config) -> Iterator[tuple[str, Path]]:
     """Laid out as the wheel is, so that it runs where it is unpacked."""
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
     for number, plugin in enumerate(map(Path, config.plugins), start=1):
-        roots[f"plugins/{number}/{slug(plugin.stem)}.py"] = plugin
-        for module in local_modules(plugin) if plugin.is_file() else ():
+        roots[f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}"] = plugin
+        for module in _used_by(plugin) if plugin.is_file() else ():
             if module.is_relative_to(plugin.parent):
                 roots[f"plugins/{number}/{module.relative_to(plugin.parent).as_posix()}"] = module
     for inside, root in roots.items():

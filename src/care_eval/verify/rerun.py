@@ -121,7 +121,9 @@ class _Rerun:
         exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
         self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
         reader = Rereader(scoring, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
-        scorer = CellScorer(scored.shard, self._theirs, reader)
+        # Plug-ins are loaded from the verifier's own files, which have the same fingerprints.
+        trusted = scored.shard.scoring.model_copy(update={"scorer": scoring.scorer, "metrics": scoring.metrics})
+        scorer = CellScorer(scored.shard.model_copy(update={"scoring": trusted}), self._theirs, reader)
         codec = chain or open_model(prompt_set.model, store).codec
         corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
         evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
@@ -146,7 +148,7 @@ class _Rerun:
                 method = method_of(own_cell.decoding.strategy, own_cell.plugin)
                 faults += unequal(before, after, () if method.adaptive else ("nfe",))
                 with reader.own_texts():
-                    sides = [measured(corpus, chosen, side, evaluator, execute) for side in (before, after)]
+                    sides = [measured(corpus, chosen, side, evaluator, execute, own.shard) for side in (before, after)]
                 self.pairs += paired(cell, chosen, *sides)
             self._faults += [f"{cell.stem}: {fault}" for fault in faults]
             self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)

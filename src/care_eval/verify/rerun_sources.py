@@ -7,17 +7,21 @@ import re
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import TypeVar
 
 from care_eval.errors import UserError
 from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.study.fingerprints import combined
+from care_eval.study.harness import HARNESS
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import is_generated_data
 from care_eval.study.registry import Registry, absolute
-from care_eval.study.specs import Cell, Corpus, ModelSpec, PromptSet, ScoreShard, Scoring, StrategyPlugin
+from care_eval.study.specs import Cell, Corpus, ModelSpec, PluginCode, PromptSet, ScoreShard, Scoring, StrategyPlugin
 
 RERUN_SAMPLES = 8
+
+Code = TypeVar("Code", bound=PluginCode)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,9 @@ class Sources:
         scoring = Scoring(
             evaluator=self._model(shard.scoring.evaluator),
             featurizer=self._model(shard.scoring.featurizer),
-            **shard.scoring.model_dump(exclude={"evaluator", "featurizer"}),
+            **shard.scoring.model_dump(exclude={"evaluator", "featurizer", "scorer", "metrics"}),
+            scorer=shard.scoring.scorer and self._code(shard.scoring.scorer),
+            metrics=tuple(map(self._code, shard.scoring.metrics)),
         )
         cells = [Cell(prompts, cell.decoding, cell.plugin and self._strategy(cell.plugin)) for cell in scored.cells]
         return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
@@ -77,8 +83,18 @@ class Sources:
             raise UserError(f"The recorded settings of {plugin.name} are not those of its file. Do not use the run.")
         return own.model_copy(update={**same, "under": plugin.under and self._strategy(plugin.under)})
 
+    def _code(self, theirs: Code) -> Code:
+        """The verifier's own copy of a task or a metric. A file that the run names is never loaded."""
+        scoring = self._registry.scoring
+        task = scoring.task(theirs.name) if theirs.name.startswith(HARNESS) and not theirs.source else None
+        tasks = [task] if task else scoring.tasks.values()
+        for own in (*scoring.metrics, *(code for each in tasks for code in (each.prompts, each.scorer))):
+            if (own.name, own.fingerprint) == (theirs.name, theirs.fingerprint):
+                return theirs.model_copy(update=own.model_dump(include={"source", "files", "class_name"}))
+        raise _needs_plugin(theirs.name, theirs.source, theirs.fingerprint)
+
     def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
-        fields = corpus.model_dump()
+        fields = corpus.model_dump() | {"plugin": corpus.plugin and self._code(corpus.plugin)}
         if corpus.shots is not None:
             fields["shots"] = self._copy_of("data file", corpus.shots, corpus.shots_fingerprint)
         if is_generated_data(corpus):

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ from care_eval.metrics.diversity import distinct, unigram_entropy
 from care_eval.metrics.english import is_english
 from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
+from care_eval.protocols.answers.marks import answers_of
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
-from care_eval.study.specs import Cell, Corpus, axes_of
+from care_eval.study.specs import Cell, Corpus, ScoreShard, axes_of
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
@@ -56,7 +58,12 @@ def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
 
 
 def measured(
-    corpus: Corpus, prompts: list[Prompt], samples: list[Sample], evaluator: Evaluator, execute: Executor | None
+    corpus: Corpus,
+    prompts: list[Prompt],
+    samples: list[Sample],
+    evaluator: Evaluator,
+    execute: Executor | None,
+    shard: ScoreShard | None = None,
 ) -> pd.DataFrame:
     """A row per sample. An answer is marked only with an `execute`."""
     measures = pd.DataFrame(map(_measures, prompts, samples), dtype=float)
@@ -66,7 +73,11 @@ def measured(
         measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
     elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
-        measures["score"] = np.asarray(resolve(corpus.info.mark)(docs, texts, execute)["score"], dtype=float)
+        answers = answers_of(shard.prompts, prompts, texts) if shard else texts
+        marks = resolve(corpus.info.mark)(
+            docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute
+        )
+        measures["score"] = np.asarray(marks["score"], dtype=float)
     return measures
 
 

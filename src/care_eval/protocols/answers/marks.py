@@ -40,15 +40,16 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         if not later_corrections(shard) and not template:
             require_no_leak(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
-        answers, mark = answers_of(shard.prompts, prompts.prompts, samples), kept if task.keeps_marks else None
+        answers = answers_of(shard.prompts, prompts.prompts, samples["text"].to_pylist())
+        mark = kept if task.keeps_marks else None
         return *mark_answers(cell, prompts.prompts, answers, execute, choices, mark), choices
 
     return score
 
 
-def answers_of(prompt_set: PromptSet, prompts: Sequence[Prompt], samples: pa.Table) -> list[str]:
+def answers_of(prompt_set: PromptSet, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[str]:
     """Each up to the first stop string of its template or of its task in lm-eval."""
-    stops, texts = prompt_set.template.stop if prompt_set.template else (), samples["text"].to_pylist()
+    stops = prompt_set.template.stop if prompt_set.template else ()
     return [until(t, [*stops, *json.loads(p.reference).get("_until", ())]) for p, t in zip(prompts, texts, strict=True)]
 
 

@@ -59,7 +59,7 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
             is_right, is_given = any(maths.is_equal(gold, found) for gold in doc["_answers"]), bool(found)
         elif match == "numeric":
             number = final_number(answer)
-            is_right, is_given = number in map(Decimal, doc["_numbers"]), number is not None
+            is_right, is_given = number in [*map(Decimal, doc["_numbers"])], number is not None
         else:
             line = _plain(answer.strip().partition("\n")[0])
             is_right, is_given = line in map(_plain, doc["_answers"]), bool(line)

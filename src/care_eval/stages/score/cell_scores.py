@@ -21,6 +21,7 @@ from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import columns_of, metrics_of
 from care_eval.study.declarations.task import Executor
+from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, ScoreShard
 from care_eval.study.strategies import is_twin
@@ -70,6 +71,7 @@ class CellScorer:
             "corpus_revision": self._prompts.revisions["corpus"],
             "dtype": ", ".join(sorted({run["dtype"] for run in runtimes})),
             "setup": prompts.setup_key,
+            **_own_setup(self._shard),
             "samples_hash": samples_hash(samples),
             **note_columns(notes),
         }
@@ -78,7 +80,7 @@ class CellScorer:
         """Of every answer. Those of continued texts come from their scorer, which filters them."""
         prompts = self._prompts.prompts
         items = [own_fields(json.loads(prompt.reference)) for prompt in prompts]
-        values = self._own.values(answers_of(self._shard.prompts, prompts, samples), items)
+        values = self._own.values(answers_of(self._shard.prompts, prompts, samples["text"].to_pylist()), items)
         return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property
@@ -89,6 +91,13 @@ class CellScorer:
     def _score(self) -> Scorer:
         make = resolve(self._shard.prompts.corpus.info.scorer)
         return cast(Scorer, make(self._shard, self._prompts, self._store, self._scorers))
+
+
+def _own_setup(shard: ScoreShard) -> dict[str, str]:
+    """What tells one user's template, marks and metrics from another's of the same names."""
+    template, match = shard.prompts.template, shard.scoring.match
+    parts = [*([template.key] if template else []), *shard.scoring.own_parts]
+    return ({"own_setup": digest(parts)} if parts else {}) | ({"match": match} if match else {})
 
 
 def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:

@@ -106,10 +106,8 @@ def _planned(
     study = config.studies[name]
     shards = _shards(cells, config, study)
     score_shards = _score_shards(shards, study, registry)
-    crossed, has_own = (
-        {setup for grid in factorials for setup in grid.setups},
-        (j.scoring.metrics for j in score_shards),
-    )
+    crossed = {setup for grid in factorials for setup in grid.setups}
+    has_own = any(job.scoring.metrics for job in score_shards)
     design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own)
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     record = StudyRecord(

@@ -18,7 +18,7 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
     return Scoring(
         **fields | task.scoring(shards, study, registry),
         match=study.match if task.takes_match else None,
-        scorer=plugin and plugin.scorer,
+        scorer=plugin.scorer if plugin else None,
         metrics=registry.scoring.metrics_for(task.name),
         likelihood_draws=likelihood_draws(prompts, study),
         version=scorer_version(scorer_of(prompts)),

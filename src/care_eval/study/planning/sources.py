@@ -18,7 +18,7 @@ def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corp
 
     info, plugin = TASKS[task], registry.scoring.task(task)
     data = plugin.data if plugin and grid.data is None else grid.data
-    fields = info.corpus(data, registry) | ({"plugin": plugin.prompts} if plugin else {})
+    fields: dict[str, Any] = info.corpus(data, registry) | ({"plugin": plugin.prompts} if plugin else {})
     if data is None:
         if not (info.files or info.installed or info.fetches_data):
             raise UserError(f"{task} has no data of its own. Give a local file with --data.")

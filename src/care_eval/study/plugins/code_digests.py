@@ -40,8 +40,8 @@ def part_of(source: bytes, own: str = "", without: str = "") -> ast.Module:
         gone = [node for node in gone if node not in needed]
     while spare := _only_for(gone, tree):
         gone += spare
-    for node in (node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)):
-        node.names = [alias for alias in node.names if alias not in gone]
+    for line in (node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)):
+        line.names = [alias for alias in line.names if alias not in gone]
     tree.body = [node for node in tree.body if node not in gone and getattr(node, "names", None) != []]
     return tree
 

@@ -26,6 +26,7 @@ _TAKEN = re.compile(
     r"|.*_(?:se|df|human|gap|tokens|revision|version|low|high)|[a-z]|se|df|gap|size|unit|units|seeds|level|amount|status"
     r"|metric|value|mean|human|verdict|corpus|template|setup|evaluator|featurizer|dtype|trials|partial|remasks|by_steps"
     r"|suppress_eos|unanswered|timed_out|missing_module|on_front|baseline|documents|fraction|method|needed|edition"
+    r"|match|recipe|published|met|source|loss_.*|across_templates"
 )
 
 
@@ -50,6 +51,7 @@ class ScoringPlugins:
         """Whether it defines any. A file that the study was planned with is read only `afresh`."""
         key = f"{file}::scoring"
         if afresh or not any(known.partition("::")[0] == file for known in self._fingerprints):
+            found: list[TaskPlugin | MetricPlugin]
             found = [_harness_task(Path(file))] if is_harness_file(file) else _classes(Path(file))
             self._fingerprints.pop(key, None)
             self._fingerprints |= {key: _FOUND.dump_json(found).decode()} if found else {}

@@ -21,6 +21,8 @@ def _as_text(given: Any) -> Any:
 
 
 def _known_task(name: str) -> str:
+    if ":" in name:
+        raise UserError(f"A submission has only built-in tasks, and {name} is none. Share the run's archive.")
     if name not in TASKS:
         raise unknown_name("task", name, TASKS, "Choose one from `care-eval list`.")
     return name

@@ -5,7 +5,8 @@ function boardName({ setting }) {
   if ("table" in setting) return `The paper's table: ${setting.table}, ${setting.task}`;
   const network = setting.bertscore_model ? `, BERTScore by ${setting.bertscore_model}` : "";
   const axes = setting.axes ? `, ${setting.axes}` : "";
-  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens${axes}${network}`;
+  const asked = ["template", "match"].map((name) => (setting[name] ? `, ${name} ${setting[name]}` : "")).join("");
+  if (!setting.evaluator) return `${setting.task}, ${setting.n} items, ${setting.generate_tokens} tokens${axes}${network}${asked}`;
   const sizes = `${setting.n} × (${setting.prefix_tokens} + ${setting.generate_tokens}) tokens`;
   return `${setting.task}, ${sizes}, token_temp ${setting.token_temp}${axes}, scored by ${setting.evaluator}`;
 }
