@@ -14,6 +14,7 @@ from care_eval.stages.report.tabulate import joined_cells
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.declarations.axis import optional_in
+from care_eval.study.harness import builtin_template
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import checkpoint_name, corpus_name, model_name
 from care_eval.study.planning.plan import StudyRecord
@@ -41,6 +42,11 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
     cells = joined_cells(store, study.model_copy(update={"twin_names": twins}))
     if varied := optional_in(cells):
         raise UserError(f"A submission cannot state {varied[0]}. Run the study again at its default.")
+    for shard, _ in shards:
+        task, template = shard.prompts.corpus.info, shard.prompts.template
+        usual = builtin_template(task.template).key if task.template else None
+        if ":" in task.name or shard.scoring.match or (template.key if template else None) != usual:
+            raise UserError("A submission has built-in tasks with their usual prompts and marks. Share an archive.")
     names: dict[str, dict[str, str]] = {}
     stored: dict[str, tuple[Cell, Scoring]] = {}
     for shard, own in shards:

@@ -1,6 +1,7 @@
 """Where a grid's text or items come from."""
 
 from pathlib import Path
+from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
