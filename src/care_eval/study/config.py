@@ -14,7 +14,6 @@ from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
-from care_eval.study.plugins.classes import plugin_classes
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
 from care_eval.study.tasks import BUNDLES, OWN, TASKS
@@ -34,6 +33,9 @@ RESERVED_NAMES = (
 def _known_task(name: str, info: ValidationInfo) -> str:
     """The context may have the `plugins`, whose tasks can then go without their prefix."""
     if name not in TASKS:
+        # Imported late: it rests on this module.
+        from care_eval.study.plugins.classes import plugin_classes
+
         files = (Path(file).expanduser() for file in (info.context or {}).get("plugins", ()) if file.endswith(".py"))
         own = [found.name for file in files for found in plugin_classes(file.resolve(), "QuestionTask")]
         if name in own:
