@@ -79,7 +79,8 @@ def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:
     for setting, rows in by_setting(inconclusive[inconclusive["size"].notna() & (inconclusive["size"] != EQUIVALENT)]):
         where = f" on {setting['model']}, {setting['task']}" * (table["setup"].nunique() > 1)
         yield "\n".join(_advice(row, where) for _, row in rows.iterrows())
-    if (inconclusive["smallest_gap"].notna() & inconclusive["seeds"].lt(2) & inconclusive["p"].isna()).any():
+    untested = inconclusive[inconclusive["p"].isna() & (inconclusive["unit"] != "item")]
+    if (untested["smallest_gap"].notna() & untested["seeds"].lt(2)).any():
         yield "One seed gives no variance, so no test and no advice. Run three or more."
 
 

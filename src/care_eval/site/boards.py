@@ -22,7 +22,7 @@ from care_eval.study.templates import DEFAULT
 
 PAPER = "paper"
 # Two local corpora can share a file name, MAUVE moves with its number of buckets, and BERTScore with its network.
-_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model", "own_setup", "template", "match")
+_ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model", "own_setup", "match")
 
 
 @dataclass(frozen=True)

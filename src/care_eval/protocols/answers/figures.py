@@ -26,6 +26,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             draw_series(axes, rows, "nfe", metric, linestyle=lines[rows["unmask_temp"].iloc[0]])
         scale_metric(axes, view, metric)
         axes.set(xlabel="Passes per sample (NFE)", xmargin=0.1)
+        if metric == "score":
+            axes.set_ylim(bottom=-0.01, top=max(0.1, axes.get_ylim()[1]))
         human = draw_human(axes, view, metric) if pd.notna(view.human.get(metric)) else human
     temperatures = [key(f"unmask_temp {temperature:g}", linestyle=line) for temperature, line in lines.items()]
     add_legend(panels, [*strategy_keys(means), *temperatures, *human])

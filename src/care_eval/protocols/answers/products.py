@@ -46,7 +46,7 @@ PRODUCTS = (
         "recipes",
         "our scores under published recipes, beside the published ones",
         needs.recipe,
-        "score is ours, with its 95% interval over items. published is the source's own figure, which we did not "
+        "score is ours, with Wilson's 95% interval over items. published is the source's own figure, which we did not "
         "measure. A recipe is met if the two lie within two standard errors.",
         make="protocols.answers.published:recipes_table",
         inputs=("cells", "study"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
+from statsmodels.stats.proportion import proportion_confint
 
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_setting
@@ -22,8 +23,10 @@ def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
             for (steps, unmask_temp), seeds in group.groupby(["steps", "unmask_temp"]):
                 row = setting | {"recipe": name, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
                 row |= {"nfe": seeds["nfe"].mean(), "seeds": len(seeds)}
-                score, se, low, high = mean_with_interval(seeds, "score")
-                row |= {"score": score, "score_se": se, "score_low": max(low, 0), "score_high": min(high, 1)}
+                score, se, *_ = mean_with_interval(seeds, "score")
+                # Wilson's, which does not shrink to a point where every answer is wrong.
+                low, high = proportion_confint(score * row["n"], row["n"], method="wilson")
+                row |= {"score": score, "score_se": se, "score_low": low, "score_high": high}
                 rows.append(row | _beside(row, recipes()[name][setting["task"]]))
     return pd.DataFrame(rows)
 

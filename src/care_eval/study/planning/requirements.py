@@ -79,7 +79,7 @@ def recipe(design: Design) -> str | None:
 
 
 def marks_or_own_metrics(design: Design) -> str | None:
-    met = design.has_own_metrics or any(cell.prompts.corpus.info.takes_template for cell in design.work)
+    met = design.has_own_metrics or any(cell.prompts.corpus.info.mark for cell in design.work)
     return unless(met, "a task with answers, or a metric of a plug-in")
 
 
