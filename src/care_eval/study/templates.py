@@ -69,6 +69,10 @@ class Template(Section):
             raise UserError(f"It has {len(self.examples)} examples, and asks for {self.shots} shots. Add some.")
         return self
 
+    def __hash__(self) -> int:
+        # Its examples are dicts, which have none.
+        return hash(self.key)
+
     @property
     def key(self) -> str:
         return digest(self.model_dump(mode="json", exclude={"name", "source"}, exclude_defaults=True))

@@ -18,7 +18,9 @@ def read(records: Sequence[Record]) -> list[Doc]:
     docs: list[Doc] = []
     for record in records:
         setup = record.text("test_setup_code") if "test_setup_code" in record.fields else ""
-        docs.append({"text": filled_text(record, "text"), "test_list": _assertions(record), "test_setup_code": setup})
+        tests = _assertions(record)
+        each = {f"test_{number}": test for number, test in enumerate(tests)}
+        docs.append({"text": filled_text(record, "text"), "test_list": tests, "test_setup_code": setup, **each})
     return docs
 
 

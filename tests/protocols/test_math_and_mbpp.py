@@ -1,0 +1,87 @@
+import re
+
+import pytest
+from support.paths import real_data
+
+from care_eval.errors import UserError
+from care_eval.metrics.sandbox import Limits, execute_all
+from care_eval.protocols.answers import maths
+from care_eval.protocols.answers.code import mbpp
+from care_eval.records import read_records
+from care_eval.records.record import as_record
+from care_eval.study.tasks import TASKS
+
+ADD = {"text": "Add.", "test_list": ["assert add(1, 2) == 3", "assert add(0, 0) == 0"]}
+RIGHT = "def add(a, b):\n    return a + b\n"
+
+
+def marked(gold, answer):
+    return {name: values[0] for name, values in maths.mark([{"answer": gold}], [answer], None).items()}
+
+
+def passes(docs, answers):
+    limits = Limits(cpu_seconds=TASKS["mbpp"].cpu_seconds, wall_seconds=90)
+    return mbpp.mark(docs, answers, lambda programs: execute_all(programs, limits))["score"]
+
+
+@pytest.mark.parametrize(
+    ("gold", "boxed", "equal", "same_text"),
+    [
+        (r"\frac{1}{4}", "0.25", 1, 0),
+        (r"2\sqrt{2}", r"\sqrt{8}", 1, 0),
+        (r"90^\circ", "90", 1, 1),
+        (r"\frac{1}{3}", r"\dfrac13", 1, 1),
+        (r"\frac{1}{3}", "0.33", 0, 0),
+        ("(1,2)", "(2,1)", 0, 0),
+        (r"3\pi", "3", 0, 0),
+    ],
+)
+def test_math_verify_takes_equal_forms_and_the_text_match_does_not(gold, boxed, equal, same_text):
+    assert marked(gold, rf"So it is $\boxed{{{boxed}}}$.") == {"score": equal, "score_text": same_text, "unanswered": 0}
+
+
+def test_an_answer_without_mathematics_is_unanswered_and_a_broken_box_is_no_error():
+    assert marked("1", "I cannot say.") == {"score": 0, "score_text": 0, "unanswered": 1}
+    assert marked("1", r"\fbox{2} \boxed{")["score_text"] == 0
+
+
+def test_of_500_llada_answers_182_pass_math_verify_and_162_the_text_match():
+    docs = maths.read(list(read_records(real_data("recipes/math500.jsonl.gz"), [])))
+    rows = [record.fields for record in read_records(real_data("recipes/math500_llada_d1.jsonl.gz"), [])]
+    answers = [re.split(r"<\|eot_id\|>|<\|endoftext\|>", row["generation"])[0] for row in rows]
+    marks = maths.mark(docs, answers, None)
+    assert (sum(marks["score"]), sum(marks["score_text"])) == (182, 162)
+    assert marks["score"] == [row["math_verify_correct"] for row in rows]
+    assert marks["score_text"] == [row["d1_correct"] for row in rows]
+
+
+@pytest.mark.usefixtures("needs_sandbox")
+def test_all_500_mbpp_references_pass():
+    records = list(read_records(real_data("recipes/mbpp_test.jsonl.gz"), []))
+    assert passes(mbpp.read(records), [record.text("code") for record in records]) == [1] * 500
+
+
+@pytest.mark.usefixtures("needs_sandbox")
+def test_an_mbpp_program_is_found_as_models_write_it():
+    answers = {
+        f"{RIGHT}[DONE]\nMore text": 1,
+        f"[BEGIN]\n '{RIGHT}' \n[DONE]": 1,
+        f"Here it is:\n```python\n{RIGHT}```\nTry:\n```python\nprint(add(1))\n```": 1,
+        f"{RIGHT}```\nThat adds.": 1,
+        RIGHT.replace("+", "-"): 0,
+        "": 0,
+    }
+    assert passes(mbpp.read([as_record("row", ADD)] * len(answers)), list(answers)) == list(answers.values())
+
+
+@pytest.mark.usefixtures("needs_sandbox")
+def test_setup_code_runs_between_the_answer_and_the_assertions():
+    item = {"text": "A box.", "test_setup_code": "box = Box()", "test_list": ["assert isinstance(box, Box)"]}
+    assert passes(mbpp.read([as_record("row", item)]), ["class Box: pass"]) == [1]
+
+
+def test_assertions_from_a_table_are_read_and_a_broken_list_is_refused():
+    assert mbpp.read([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == mbpp.read([as_record("row", ADD)])
+    for tests in ("assert add(1, 2) == 3", [], "['assert f(1)'\n 'assert f(2)']"):
+        with pytest.raises(UserError, match="row 3: test_list"):
+            mbpp.read([as_record("row 3", ADD | {"test_list": tests})])
