@@ -207,6 +207,14 @@ studies:
         steps: [16]
         unmask_temp: [0.25]
 
+  # Published baselines, each beside its published score. Needs GPUs, the hub and allow_code_execution.
+  recipes:
+    grids:
+      - recipe: llada-base
+      - recipe: dream-base
+      - recipe: fast-dllm
+      - recipe: fast-dllm-dream
+
   # ParallelBench's standard sweeps: k from 1 to 32, six thresholds and five factors. Needs GPUs and the hub.
   # Its five text tasks are scored only with a server: add `languagetool: http://HOST:8081` beside `grids`.
   parallelbench:
