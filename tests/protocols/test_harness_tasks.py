@@ -55,14 +55,16 @@ def test_prompts_and_scores_are_those_of_lm_evals_own_run(tmp_path, model, monke
             asked.extend(request.args[0] for request in requests)
             return [answer.partition(".")[0] for answer in answers]
 
-    study = towns(tmp_path, model)
+    study = towns(tmp_path, model, TASK + "fewshot_split: test\n")
     monkeypatch.chdir(tmp_path)
     manager = TaskManager(include_path=str(tmp_path), include_defaults=False)
     theirs = simple_evaluate(Scripted(), tasks=["towns"], task_manager=manager, bootstrap_iters=0)["results"]["towns"]
     prompts = stored_prompts(study)
+    asked = [text.replace("\n", "<unk>") for text in asked]
     assert list(prompts["prefix"]) == asked
     ours = marks_of(study, answers, list(map(json.loads, prompts["reference"])))
     assert ours["score"] == ours["score_exact_match"] == theirs["exact_match,none"] == 0.5
+    # Without fewshot_split, lm-eval itself would show an item among its own examples.
     assert set(stored_prompts(towns(tmp_path, model, samples=2))["prefix"]) < set(asked)
 
 

@@ -81,7 +81,9 @@ def test_setup_code_runs_between_the_answer_and_the_assertions():
 
 
 def test_assertions_from_a_table_are_read_and_a_broken_list_is_refused():
-    assert mbpp.read([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == mbpp.read([as_record("row", ADD)])
+    assert mbpp.read([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == mbpp.read(
+        [as_record("row", ADD)]
+    )
     for tests in ("assert add(1, 2) == 3", [], "['assert f(1)'\n 'assert f(2)']"):
         with pytest.raises(UserError, match="row 3: test_list"):
             mbpp.read([as_record("row 3", ADD | {"test_list": tests})])

@@ -127,7 +127,9 @@ def test_mending_a_scorer_keeps_the_samples_and_changing_the_prompt_does_not(tmp
     assert keys(TASK + METRIC)[0] == first[0]
 
 
-@pytest.mark.parametrize(("result", "said"), [("2", "from 0 to 1"), ("None", "from 0 to 1"), ("1 / 0", "line 11: Zero")])
+@pytest.mark.parametrize(
+    ("result", "said"), [("2", "from 0 to 1"), ("None", "from 0 to 1"), ("1 / 0", "line 11: Zero")]
+)
 def test_a_faulty_scorer_is_named(tmp_path, result, said):
     plugin = written(tmp_path / "task.py", TASK.replace('len(item["word"]) > 3', result))
     with pytest.raises(UserError, match=said):
@@ -180,7 +182,7 @@ def test_the_manuals_task_and_metric_reach_budgets_verdicts_tables_the_site_and_
     results = care_eval.run(**grid, **sizes, data=data, plugin=plugins, outputs=tmp_path / "out", archive=True)
     assert set(results.compare("high_entropy", "none", task="backwards")["metric"]) == {"score", "words"}
     assert "words" in (tmp_path / "out/tables/own_tasks.md").read_text()
-    assert "words" in set(results.tables["anova"]["metric"])
+    assert "words" in set(results.table("anova")["metric"])
     assert (tmp_path / "out/figures/metrics_vs_nfe.pdf").is_file()
 
     assert command("site", "--outputs", tmp_path / "out", "--into", tmp_path / "site")[0] == 0

@@ -1,10 +1,11 @@
 import pandas as pd
 import pytest
+import yaml
 from support.paths import ROOT
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers.published import recipes_table
-from care_eval.study.config import load_config, parse_config
+from care_eval.study.config import parse_config
 from care_eval.study.planning.plan import plan_study
 from care_eval.study.recipes import recipes
 
@@ -41,7 +42,7 @@ def test_one_word_sets_the_papers_settings(recipe, task, settings):
 
 
 def test_the_study_recipes_has_a_published_score_for_every_cell():
-    plan = plan_study(load_config(ROOT / "config.yaml"), "recipes")
+    plan = plan_study(parse_config(yaml.safe_load((ROOT / "config.yaml").read_text())), "recipes")
     table = table_of(plan, 0.5)
     assert len(table) >= len(plan.work) and table["published"].notna().all() and table["met"].notna().all()
     assert {"llada-base", "dream-base", "fast-dllm"} <= set(table["recipe"]) <= set(recipes())

@@ -43,10 +43,12 @@ def test_a_template_gives_turns_to_a_chat_model_and_one_text_to_any_other(tmp_pa
 
 
 def test_a_system_message_reaches_the_chat_template():
-    template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}<assistant>"
-    codec = Codec(tiny_tokenizer(template), frozenset())
+    template = "{% for m in messages %}{{ m.role }} {{ m.content }} {% endfor %}assistant"
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = template
+    codec = Codec(tokenizer, frozenset())
     ids = codec.encode_chat("c", None, [("a", "b")], system="s")
-    assert codec.decode(ids) == "<system>s<user>a<assistant>b<user>c<assistant>"
+    assert ids == codec.encode("system s user a assistant b user c assistant")
 
 
 def test_an_answer_ends_at_a_stop_string(tmp_path):
@@ -60,7 +62,7 @@ def test_braces_in_an_item_stay_text(tmp_path):
 
 @pytest.mark.parametrize("drawn", ["true", "false"])
 def test_no_item_is_among_its_own_worked_examples(tmp_path, drawn):
-    study = under(tmp_path, f"{{prompt: '{{{{question}}}}', shots: 3, random_shots: {drawn}}}", CAPITALS * 2)
+    study = under(tmp_path, f"{{prompt: '{{{{question}}}}', shots: 3, random_shots: {drawn}}}", CAPITALS * 2, samples=8)
     for row, question in zip(CAPITALS * 2, questions_of(study), strict=True):
         assert row["answer"] not in question.text and question.text.count("Capital") == 4
 

@@ -4,13 +4,13 @@ import json
 from textwrap import dedent
 
 import pyarrow as pa
-from support.downstream import saved
-from support.studies import Study
 
 from care_eval.metrics.scorers import Scorers
 from care_eval.protocols.answers.items import read_items
 from care_eval.protocols.answers.marks import answer_scorer
 from care_eval.tasks.prompts import Prompt, Prompts
+from support.downstream import saved
+from support.studies import Study
 
 CAPITALS = [
     {"question": f"Capital of {land}?", "answer": city}

@@ -120,9 +120,11 @@ def _task(code: PluginCode, items: Rows, shots: Rows = None, scoring_only: bool 
     examples: Mapping[str, Any] = config.get("fewshot_config") or {}
     if items:
         config |= {"test_split": "test", "validation_split": None, "training_split": None, "fewshot_split": None}
-    if shots or (items and not examples.get("samples")):
-        # lm-eval keeps an item out of its own examples only if both are from the test split.
-        config["fewshot_split"] = split = "shots" if shots else "test"
+    splits = [config.get(f"{kind}_split") for kind in ("fewshot", "training", "validation")]
+    has_own = examples.get("samples") or any(splits) or (examples.get("split") and not items)
+    if shots or not has_own:
+        # lm-eval keeps an item out of its own examples only if they are said to be from the test split.
+        config["fewshot_split"] = split = "shots" if shots else config.get("test_split")
         config["fewshot_config"] = {**examples, "split": split, "samples": None}
 
     def download(task: Any, *given: Any, **options: Any) -> None:

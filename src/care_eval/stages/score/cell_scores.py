@@ -50,6 +50,8 @@ class CellScorer:
         if samples["prefix"].to_pylist() != [prompt.prefix for prompt in self._prompts.prompts]:
             raise UserError(f"{self._store.samples(cell)} continues other prompts than the store holds. Delete it.")
         prompts, scoring = cell.prompts, self._shard.scoring
+        # A cell that failed has left its own behind.
+        self._scorers.take_files_used()
         sandbox = partial(self._scorers.executions, cpu_seconds=prompts.corpus.info.cpu_seconds)
         metrics, notes, files = self._score(cell, samples, execute or sandbox)
         metrics |= self._own_marks(samples) if prompts.corpus.info.asks and scoring.metrics else {}
