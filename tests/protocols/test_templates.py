@@ -103,7 +103,9 @@ def test_a_template_is_keyed_by_its_content_and_not_by_its_name(tmp_path):
     def key(text, name):
         return under(tmp_path, text, name=name).plan.work[0].key
 
-    assert key("{{question}}", "a.txt") == key("prompt: '{{question}}'", "b.yaml") != key("{{question}} ", "a.txt")
+    assert (
+        key("{{question}} \r\n\n", "a.txt") == key("prompt: '{{question}}'", "b.yml") != key("{{question}}:", "a.txt")
+    )
 
 
 @pytest.mark.parametrize("name", ["llada_gsm8k", "llada_math", "llada_mbpp", "llada_humaneval", "d1_gsm8k", "d1_math"])

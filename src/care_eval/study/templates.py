@@ -106,8 +106,8 @@ def read_template(path: Path) -> Template:
     if not path.is_file():
         raise UserError(f"The template {path} is no file, and no name from `care-eval list`. Check the path.")
     if path.suffix.lower() == ".txt":
-        # Editors end a file with a line break, which its author did not type.
-        given: Any = {"prompt": re.sub(r"\r\n?", "\n", read_whole_text(path)).removesuffix("\n")}
+        # Editors hide the spaces that end a line or the file, and these would change the tokens.
+        given: Any = {"prompt": "\n".join(map(str.rstrip, re.split(r"\r\n?|\n", read_whole_text(path).rstrip())))}
     else:
         given = read_document(path)
     if not isinstance(given, Mapping):
