@@ -97,7 +97,8 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     assert ("gpt2-xl", "openwebtext", "autoregressive", 128, 0) in held
     budgets = {cell.decoding[:3] for cell in plan.work if cell.prompts.corpus.task == "openwebtext_prefix"}
     assert {(name, nfe, 0) for name in ("none", "random", "high_entropy") for nfe in (128, 256, 512)} <= budgets
-    assert {name for _, name, _ in plan.record.skipped} == {"truth_distance", *COMPANIONS}
+    beyond = {"truth_distance", "tuning", "math500", "mbpp", "questions", "own_tasks", "recipes"}
+    assert {name for _, name, _ in plan.record.skipped} == {*beyond, *COMPANIONS}
     leaderboard = {cell[0] for cell in held if cell[2:] == ("high_entropy", 256, 0.25)}
     assert len(leaderboard | set(plan.record.not_run)) == 12
     text = [cell for cell in plan.cells if cell.prompts.corpus.info.kind == "prefix"]

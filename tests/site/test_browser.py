@@ -180,7 +180,11 @@ def test_the_leaderboard_sorts_filters_and_changes_temperature_by_keyboard(page,
     page.keyboard.press("End")
     matched = site.table("compute_matched").query("strategy == 'random' and unmask_temp == 0")
     page.locator("#sort-mauve").press("Enter")
-    verdicts = [f"{row.verdict}Holm's p {row.p_holm:.3f}" for row in matched.itertuples()]
+    open_question = "by seed; the gap may matter; {:,.0f} more samples would settle it"
+    verdicts = [
+        f"{row.verdict}Holm's p {row.p_holm:.3f} {open_question.format(row.more_samples)}"
+        for row in matched.itertuples()
+    ]
     assert (shown("NFE"), shown("Against none")) == (["16"], verdicts)
     page.reload()
     assert shown("NFE") == ["16"], "the address holds what was chosen"

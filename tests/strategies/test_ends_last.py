@@ -24,7 +24,7 @@ class Fixed(Denoiser):
 
 def order(denoiser, strategy):
     length = len(denoiser.logits)
-    canvases = traced(denoiser, strategy, length, length, token_temp=0.0)[1]
+    canvases = traced(denoiser, strategy, length, 4 * length, token_temp=0.0)[1]
     return sum(canvas.masked[0].int() for canvas in canvases).argsort().tolist()
 
 
