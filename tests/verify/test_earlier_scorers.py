@@ -33,7 +33,7 @@ def earlier(monkeypatch):
             patch.setattr(gsm8k, "final_number", lambda text: 1)
             patch.setattr(hellaswag, "choice_in", lambda answer, endings: 1)
             patch.setattr(humaneval, "program", lambda doc, answer: "pass")
-            patch.setattr("care_eval.protocols.answers.asking.times_asked", lambda *given: 1)
+            patch.setattr("care_eval.protocols.answers.items.times_asked", lambda *given: 1)
             patch.setattr("care_eval.protocols.answers.marks.require_no_leak", lambda *given: None)
             yield
 
