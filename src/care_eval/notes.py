@@ -37,6 +37,7 @@ WORDING = {
     "all_items": "all {items} items are used, of {asked} asked for",
     "own_examples": "the worked examples are the data file's first rows, not the training split's",
     "drawn_examples": "the worked examples are drawn from the data file, not from the training split",
+    "cut_prompts": "{prompts} of {items} prompts exceed the model's context, and lost their beginning",
     "no_references": "no MAUVE and no human values: the prompts have no references",
     "no_likelihood": "no score_likelihood: the masked estimate needs a diffusion model",
     "no_grammar": "not scored: grammar needs the address of a LanguageTool server",

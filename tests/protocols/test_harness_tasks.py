@@ -72,6 +72,7 @@ def test_an_installed_task_runs_on_local_items_within_a_budget_and_never_shows_a
     study = own_study(tmp_path, "lm_eval:gsm8k", SUMS, model, steps=None, nfe=[2], samples=9).score()
     (cell,) = study.cells().to_dict("records")
     assert cell["nfe"] == 2 and len(cell["item_scores"]) == 9 and "score_exact_match_flexible_extract" in cell
+    assert "drawn from the data file" in cell["notes"]
     for row, prompt in zip(SUMS, study.samples()["prefix"], strict=True):
         assert prompt.count(row["question"]) == 1 and prompt.count("Question:") == 6
 
@@ -102,6 +103,24 @@ def test_a_corpus_metric_keeps_its_value_and_gets_the_error_of_a_bootstrap(tmp_p
 def test_an_edit_of_its_file_or_its_data_makes_other_cells(tmp_path):
     studies = [{}, {"text": TASK.replace("Name it", "Say it")}, {"rows": CAPITALS[::-1]}]
     assert len({towns(tmp_path, **options).plan.work[0].key for options in studies}) == 3
+
+
+def test_an_edit_in_its_data_folder_makes_other_cells(tmp_path):
+    (tmp_path / "d").mkdir()
+    text, keys = TASK.replace("{data_files: {test: towns.jsonl}}", "{data_dir: d}"), set()
+    for rows in (CAPITALS, CAPITALS[1:]):
+        saved(tmp_path / "d/test.jsonl", rows)
+        keys.add(towns(tmp_path, text=text).plan.work[0].key)
+    assert len(keys) == 2
+
+
+def test_a_faulty_metric_shows_before_generation_and_mending_it_keeps_the_samples(tmp_path, model):
+    faulty = towns(tmp_path, model, TASK.replace("higher_is_better: true", "higher_is_better: false"))
+    with pytest.raises(UserError, match="no score of which more is better"):
+        faulty.prepare()
+    mended = towns(tmp_path, model).plan
+    assert mended.work[0].key == faulty.plan.work[0].key
+    assert mended.score_shards[0].stem != faulty.plan.score_shards[0].stem
 
 
 @pytest.mark.parametrize(

@@ -50,13 +50,16 @@ def model(tmp_path_factory):
         (None, ["NYC", "New York"], "new  york", 1),
         (None, 1024, "It is $1,024.00 in all", 1),
         (None, 42.0, "42", 1),
-        (None, "3,5", "3.5", 1),
+        (None, "1,2", "1,2", 1),
+        (None, "1,2", "1.2", 0),
         (None, "Apollo 11", "Gemini 11", 0),
         (None, "2 + 2\n#### 4", "so 4", 1),
         (None, "1969-07-20", "1970-01-20", 0),
         (None, "...", "", 0),
         ("exact", 4, "4.0", 0),
-        ("numeric", "18 eggs", "3 + 15 = 18", 1),
+        ("math", "1e-3", "0.001", 1),
+        ("math", r"\[\frac{1}{2}\]", r"$\frac12$", 1),
+        ("numeric", "$18", "3 + 15 = 18", 1),
         ("numeric", "-5", "5", 0),
         ("numeric", 1e-05, "0.00001", 1),
         ("math", r"\frac{\sqrt2}{2}", r"\boxed{\frac{1}{\sqrt{2}}}", 1),
@@ -70,7 +73,7 @@ def test_an_answer_is_matched(tmp_path, match, gold, answer, mark):
 
 def test_a_spreadsheets_decimal_commas_are_read_as_such(tmp_path):
     (data := tmp_path / "q.csv").write_bytes("\ufeffQuestion;Answer\r\nA?;1,250\r\nB?;0,5\r\n".encode())
-    assert marks_of(unloaded(tmp_path, "questions", str(data)), ["1.25", "1/2"])["score"] == 1
+    assert marks_of(unloaded(tmp_path, "questions", str(data)), ["1.25", "0,5"])["score"] == 1
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,8 @@ def test_a_spreadsheets_decimal_commas_are_read_as_such(tmp_path):
         ("question,answer\n", None, "no rows"),
         ("question,answer\nA?,\n", None, "line 2: answer must be"),
         ("question,answer\nA?,3 or 4\n", "numeric", "not plainly one number"),
+        ("question,answer\nA?,3 million\n", "numeric", "not plainly one number"),
+        ("question,answer\nA?,2\\pi\n", "numeric", "not plainly one number"),
         ("question;answer\nA?;1.250\nB?;0,5\n", None, "not plainly one number"),
         ('question,answer\nA?,"a\nb"\n', None, "several lines"),
     ],

@@ -18,7 +18,12 @@ def table_of(plan, score):
     rows = [
         cell.columns
         | {"setup": cell.prompts.setup_key, "template": cell.prompts.template.name, "n": cell.prompts.samples}
-        | {"generate_tokens": cell.prompts.generate_tokens, "nfe": 1.0, "score": score}
+        | {
+            "generate_tokens": cell.prompts.generate_tokens,
+            "corpus": cell.prompts.corpus.label,
+            "nfe": 1.0,
+            "score": score,
+        }
         | {"item_scores": [1.0] * round(score * 1000) + [0.0] * round(1000 - score * 1000)}
         for cell in plan.work
     ]
@@ -56,9 +61,17 @@ def test_a_recipe_is_met_within_two_standard_errors(score, met):
 
 
 def test_a_departure_is_named_and_a_strategy_of_ones_own_has_no_published_score():
-    table = table_of(planned(recipe="fast-dllm", tasks="gsm8k", strategies=["none", "margin"], steps=64), 0.79)
+    table = table_of(
+        planned(recipe="fast-dllm", tasks="gsm8k", strategies=["none", "margin"], steps=64, samples=9), 0.79
+    )
     assert list(table["strategy"]) == ["none:block=32", "margin:block=32"] and table["met"].isna().all()
-    assert "not the recipe's steps" in table["notes"][0] and pd.isna(table["published"][1])
+    assert "not the recipe's steps, samples" in table["notes"][0] and pd.isna(table["published"][1])
+
+
+def test_a_given_value_that_is_a_grids_default_still_goes_before_the_recipe_when_the_config_is_read_back():
+    grid = {"recipe": "fast-dllm", "tasks": "gsm8k", "samples": 250, "generate_tokens": 128, "seeds": [42, 43, 44]}
+    config = parse_config({"studies": {"test": {"grids": [grid]}}})
+    assert parse_config(config.model_dump(mode="json", exclude_defaults=True)) == config
 
 
 def test_an_unknown_recipe_or_task_is_named():

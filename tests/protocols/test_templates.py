@@ -55,6 +55,26 @@ def test_an_answer_ends_at_a_stop_string(tmp_path):
     assert marks_of(under(tmp_path, WHOLE), ["Lima! Or Cusco", "Lima", "! Bamako", "x"])["item_scores"] == [1, 0, 0, 0]
 
 
+def test_other_stop_strings_keep_the_samples_and_cannot_share_a_study(tmp_path):
+    one, other = (under(tmp_path, WHOLE.replace("!", stop), name=f"{stop}.yaml").plan for stop in "ab")
+    assert one.work[0].key == other.work[0].key and one.score_shards[0].stem != other.score_shards[0].stem
+    with pytest.raises(UserError, match="a and b give the same prompts"):
+        unloaded(tmp_path, "questions", CAPITALS, template=[str(tmp_path / f"{name}.yaml") for name in "ab"])
+
+
+def test_fields_that_are_named_like_the_answer_keep_their_own_values(tmp_path):
+    rows = [{"question": "?", "numbers": [3, 5], "answers": "A or B", "answer": 15}]
+    assert questions_of(under(tmp_path, "prompt: '{{numbers[1]}} {{answers}}'", rows)) == [Question("5 A or B")]
+
+
+def test_one_huge_prompt_in_a_hundred_keeps_its_end_and_is_noted(tmp_path):
+    rows, model = [{"question": "We " * 400 + "end", "answer": "x"}, *CAPITALS * 25], save_long_model(tmp_path)
+    study = own_study(tmp_path, "questions", rows, model, samples=101, generate_tokens=2, steps=[1]).score()
+    assert "1 of 101 prompts exceed" in study.cells()["notes"][0] and "We end" in study.samples()["prefix"][0]
+    with pytest.raises(UserError, match="has a prompt of"):
+        own_study(tmp_path, "questions", rows[:50], model, samples=50).prepare()
+
+
 def test_braces_in_an_item_stay_text(tmp_path):
     study = under(tmp_path, "{{question}}=\r\n", [{"question": "{{answer}}", "answer": "secret"}], name="mine.txt")
     assert questions_of(study) == [Question("{{answer}}=")]
@@ -174,4 +194,8 @@ def test_a_verdict_says_whether_it_holds_under_each_template(verdicts, said):
     rows = [{"model": "m", "template": f"t{n}", "setup": n, "b": "x", "verdict": v} for n, v in enumerate(verdicts)]
     table = pd.DataFrame([*rows, rows[0] | {"b": "alone"}, rows[0] | {"model": "other", "setup": 9}])
     found = with_template_verdicts(table, "verdict", table[["b"]])["across_templates"]
-    assert list(found.fillna("")) == [said] * len(verdicts) + ["", ""]
+    assert list(found.fillna("")) == [
+        *[said] * len(verdicts),
+        f"{verdicts[0]} under 1 of {len(verdicts)}, {len(verdicts) - 1} not judged",
+        "",
+    ]

@@ -12,16 +12,16 @@ def with_template_verdicts(table: pd.DataFrame, verdict: str, question: pd.DataF
         if "template" in table and "template" not in setting:
             judged = family.dropna(subset=verdict)
             for _, same in judged.groupby([question[name] for name in question], dropna=False):
-                if len(same) == same["template"].nunique() > 1:
-                    said[same.index] = _summed_up(same[verdict])
+                if same["template"].is_unique:
+                    said[same.index] = _summed_up(same[verdict], family["template"].nunique())
     return table.assign(across_templates=said) if said.notna().any() else table
 
 
-def _summed_up(verdicts: pd.Series) -> str:
+def _summed_up(verdicts: pd.Series, templates: int) -> str:
     decided = verdicts[verdicts != "inconclusive"]
     if decided.nunique() > 1:
         return "flips"
-    if decided.empty:
-        return f"inconclusive under all {len(verdicts)}"
-    share = "all" if len(decided) == len(verdicts) else f"{len(decided)} of"
-    return f"{decided.iloc[0]} under {share} {len(verdicts)}"
+    alike = decided if len(decided) else verdicts
+    share = "all" if len(alike) == templates else f"{len(alike)} of"
+    lacking = templates - len(verdicts)
+    return f"{alike.iloc[0]} under {share} {templates}" + f", {lacking} not judged" * bool(lacking)

@@ -6,8 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, ValidationInfo, create_model
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    model_serializer,
+)
 from pydantic import model_validator as validator
+from pydantic_core import to_jsonable_python
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
@@ -131,6 +142,13 @@ class Grid(Section):
     template: Levels[str] | None = unless_set(None)
     #: Fills in the keys that the grid leaves out, and sets its scores beside the published ones.
     recipe: str | None = unless_set(None)
+
+    @model_serializer(mode="wrap")
+    def _whole_under_a_recipe(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
+        """A value that is left out as the default would be read back as the recipe's."""
+        names = ("samples", "generate_tokens", "seeds", "unmask_temp", "strategies")
+        kept = names if self.recipe and info.exclude_defaults else ()
+        return {name: to_jsonable_python(getattr(self, name)) for name in kept} | dict(dump(self))
 
     @property
     def size(self) -> int:

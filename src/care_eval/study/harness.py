@@ -1,9 +1,11 @@
 """The task files of the installed lm-eval, read without importing it or running any of its scorers."""
 
 import ast
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cache
+from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,9 @@ from typing import Any
 import yaml
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.fingerprints import fingerprint
+from care_eval.study.keys import digest
+from care_eval.study.plugins.imports import local_modules
 from care_eval.study.templates import Template
 
 #: Begins the name of a task of lm-eval.
@@ -19,10 +24,12 @@ _NAMED = re.compile(rb"""^["']?(task|group)["']?: *["']?([\w.+-]+)""", re.MULTIL
 
 
 class _Loader(yaml.SafeLoader):
-    """A `!function` stays its module's file name: importing HumanEval's would run code outside any sandbox."""
+    """A `!function` stays its file's name and its own: importing HumanEval's would run code outside any sandbox."""
 
 
-_Loader.add_constructor("!function", lambda loader, node: f"{node.value.rpartition('.')[0].replace('.', '/')}.py")
+_Loader.add_constructor(
+    "!function", lambda _, node: [f"{node.value.rpartition('.')[0].replace('.', '/')}.py", node.value]
+)
 
 
 def tasks_folder() -> Path:
@@ -42,17 +49,32 @@ def whole_config(path: Path) -> dict[str, Any]:
 
 def files_behind(path: Path) -> list[str]:
     """The files that a task's YAML includes, takes functions from, or names as data."""
+    found = {*(part for part, _ in _with_includes(path)), *_named_files(path)} - {path}
+    return sorted(str(file.resolve()) for file in found)
 
-    def named(value: Any, folder: Path) -> Iterator[Path]:
+
+def task_fingerprint(path: Path, with_scorer: bool) -> str:
+    """Without its scorer it covers the prompts alone, so that mending a metric generates nothing."""
+    without = () if with_scorer else ("metric_list", "filter_list", "process_results")
+    config = {key: value for key, value in whole_config(path).items() if key not in without}
+    return digest(json.dumps(config, default=str), list(map(fingerprint, _named_files(path, without))))
+
+
+def _named_files(path: Path, without: Container[str] = ()) -> Iterator[Path]:
+    def named(value: Any, folder: Path, is_data: bool) -> Iterator[Path]:
         if isinstance(value, dict | list):
             for each in value.values() if isinstance(value, dict) else value:
-                yield from named(each, folder)
-        elif isinstance(value, str) and re.fullmatch(r"[^\n\0{]{1,200}\.\w+", value) and "**" not in value:
-            yield from filter(Path.is_file, (folder / value).parent.glob(Path(value).name))
+                yield from named(each, folder, is_data)
+        elif isinstance(value, str) and re.fullmatch(r"[^\n\0{]{1,200}" if is_data else r"[\w/-]{1,200}\.\w+", value):
+            # Path.glob takes no absolute pattern.
+            found = glob(value, root_dir=folder, recursive=True)  # noqa: PTH207
+            for match in (folder / each for each in sorted(found)):
+                yield from filter(Path.is_file, [match, *sorted(match.rglob("*"))])
+                yield from local_modules(match) if match.suffix == ".py" else ()
 
-    parts = list(_with_includes(path))
-    found = {file for part, config in parts for file in (part, *named(config, part.parent))} - {path}
-    return sorted(str(file.resolve()) for file in found)
+    for part, config in _with_includes(path):
+        for key in (key for key in config if key not in without):
+            yield from named(config[key], part.parent, key in ("dataset_path", "dataset_kwargs"))
 
 
 def _with_includes(path: Path, via: tuple[Path, ...] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:

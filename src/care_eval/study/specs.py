@@ -438,6 +438,8 @@ class Scoring(Spec):
     quick_mauve: bool = False
     #: How the task `questions` marks an answer.
     match: Match | None = unless_set(None)
+    #: Of the template.
+    stop: tuple[str, ...] = unless_set(())
     #: What marks the answers of a user's task, and the user's metrics.
     scorer: PluginCode | None = unless_set(None)
     metrics: tuple[MetricPlugin, ...] = unless_set(())
@@ -445,7 +447,8 @@ class Scoring(Spec):
     @property
     def own_parts(self) -> list[str]:
         """What a user has changed of the marks and columns."""
-        return [*filter(None, [self.match]), *(code.fingerprint for code in (self.scorer, *self.metrics) if code)]
+        marking = self.match, self.stop and digest(self.stop)
+        return [*map(str, filter(None, marking)), *(code.fingerprint for code in (self.scorer, *self.metrics) if code)]
 
     @cached_property
     def key(self) -> str:

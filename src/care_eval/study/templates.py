@@ -75,7 +75,8 @@ class Template(Section):
 
     @property
     def key(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"name", "source"}, exclude_defaults=True))
+        """Of the prompts. Stop strings change only the marks."""
+        return digest(self.model_dump(mode="json", exclude={"name", "source", "stop"}, exclude_defaults=True))
 
     @property
     def placeholders(self) -> set[str]:

@@ -44,8 +44,8 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
         raise UserError(f"A submission cannot state {varied[0]}. Run the study again at its default.")
     for shard, _ in shards:
         task, template = shard.prompts.corpus.info, shard.prompts.template
-        usual = builtin_template(task.template).key if task.template else None
-        if ":" in task.name or shard.scoring.match or (template.key if template else None) != usual:
+        usual = builtin_template(task.template) if task.template else None
+        if ":" in task.name or shard.scoring.match or template != usual:
             raise UserError("A submission has built-in tasks with their usual prompts and marks. Share an archive.")
     names: dict[str, dict[str, str]] = {}
     stored: dict[str, tuple[Cell, Scoring]] = {}

@@ -1,8 +1,12 @@
 """From a downstream task's items to its prompts."""
 
 import json
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
+from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import resolved_revision
@@ -11,6 +15,8 @@ from care_eval.protocols.answers.questions import Doc
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.prompts import Prompt, Prompts
+
+_MOST_CUT = 0.01
 
 
 def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
@@ -35,6 +41,7 @@ def encode_questions(
             ids = codec.encode(as_plain_text(question.text, question.turns))
         choices = _choices(doc, codec) if prompts.corpus.info.has_choices else {}
         made.append(Prompt(number, codec.decode(ids), ids, json.dumps(doc | choices), []))
+    made = _with_outliers_cut(made, codec, partial(model.require_room, generate_tokens=prompts.generate_tokens))
     longest = max(len(prompt.prefix_ids) for prompt in made)
     excess = (
         f"{prompts.corpus.task} has a prompt of {longest} tokens, and {prompts.generate_tokens} are generated. "
@@ -42,6 +49,26 @@ def encode_questions(
     )
     model.require_room(longest, prompts.generate_tokens, excess)
     return Prompts(made, [], {"model": resolved_revision(prompts.model, store), "corpus": revision}, notes=list(notes))
+
+
+def _with_outliers_cut(made: list[Prompt], codec: Codec, require_room: Callable[[int], None]) -> list[Prompt]:
+    """They keep their end, as in lm-eval, so that one huge item does not cost a whole task. MBPP has one."""
+
+    def is_too_long(tokens: int) -> bool:
+        try:
+            require_room(tokens)
+        except UserError:
+            return True
+        return False
+
+    def cut(prompt: Prompt) -> Prompt:
+        ids, doc = prompt.prefix_ids[-room:], json.loads(prompt.reference) | {"_is_cut": True}
+        return replace(prompt, prefix=codec.decode(ids), prefix_ids=ids, reference=json.dumps(doc))
+
+    room = bisect_left(range(1, max(len(prompt.prefix_ids) for prompt in made) + 1), True, key=is_too_long)
+    if sum(len(prompt.prefix_ids) > room for prompt in made) > len(made) * _MOST_CUT:
+        return made
+    return [cut(prompt) if len(prompt.prefix_ids) > room else prompt for prompt in made]
 
 
 def _choices(doc: Doc, codec: Codec) -> Doc:

@@ -38,7 +38,11 @@ def ask(prompts: PromptSet, store: StorePaths) -> Prompts:
     picked = select_items(task.eval_docs, prompts.samples, corpus.data or corpus.task, prompts.part)
     docs = {n: json.loads(json.dumps(doc, default=str)) for n, doc in picked.items()}
     stops = task.config.generation_kwargs.get("until", [])
-    added = {"_until": [stops] if isinstance(stops, str) else stops}
+    added: Doc = {"_until": [stops] if isinstance(stops, str) else stops}
+    if task.config.num_fewshot and task.config.fewshot_split == task.config.test_split is not None:
+        added["_has_items_as_shots"] = True
+    # A faulty scorer must show before anything is generated.
+    _marks(corpus.plugin, [docs[min(docs)]], ["1"])
 
     def asked(chat: bool) -> dict[int, tuple[Doc, Question]]:
         task.set_fewshot_seed(SHOT_SEED)
@@ -51,13 +55,20 @@ def ask(prompts: PromptSet, store: StorePaths) -> Prompts:
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
+    assert shard.scoring.scorer is not None
+    marks = _marks(shard.scoring.scorer, docs, answers)
+    if not np.isfinite(marks["score"]).all():
+        raise UserError(f"{shard.prompts.corpus.task} gives these answers a score that is no finite number.")
+    return marks
+
+
+def _marks(code: PluginCode, docs: Sequence[Doc], answers: Sequence[str]) -> dict[str, list[float]]:
     """`score` is the first metric of which more is better, under the first filter. All have a column of their own."""
     from lm_eval.api.instance import Instance
 
-    name, marks, main = shard.prompts.corpus.task, {}, []
-    assert shard.scoring.scorer is not None
+    name, marks, main = code.name, {}, []
     with _blame(name, "to score the answers"):
-        task = _task(shard.scoring.scorer, [own_fields(docs[0])], scoring_only=True)
+        task = _task(code, [own_fields(docs[0])], scoring_only=True)
         task._instances = requests = [
             Instance("generate_until", own_fields(doc), (), 0, resps=[answer])
             for doc, answer in zip(docs, answers, strict=True)
@@ -71,8 +82,8 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
                 column = "_".join(["score" if is_score else "loss", metric, *[way] * (way != "none")])
                 marks[re.sub(r"\W+", "_", column.lower())] = values
                 main += [[value / 100 for value in values] if metric in _IN_PERCENT else values] * is_score
-    if not main or not np.isfinite(main[0]).all():
-        raise UserError(f"{name} gives no finite score of which more is better. Add a metric to its metric_list.")
+    if not main:
+        raise UserError(f"{name} gives no score of which more is better. Add a metric to its metric_list.")
     return {"score": main[0], **marks}
 
 

@@ -21,7 +21,7 @@ from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Cell, PromptSet, ScoreShard
+from care_eval.study.specs import Cell, ScoreShard, Scoring
 from care_eval.tasks.prompts import Prompt, Prompts
 
 Marker = Callable[[Sequence[Doc], Sequence[str], Executor], dict[str, list[float]]]
@@ -40,16 +40,16 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         if not later_corrections(shard) and not template:
             require_no_leak(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
-        answers = answers_of(shard.prompts, prompts.prompts, samples["text"].to_pylist())
+        answers = answers_of(shard.scoring, prompts.prompts, samples["text"].to_pylist())
         mark = kept if task.keeps_marks else None
         return *mark_answers(cell, prompts.prompts, answers, execute, choices, mark), choices
 
     return score
 
 
-def answers_of(prompt_set: PromptSet, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[str]:
+def answers_of(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[str]:
     """Each up to the first stop string of its template or of its task in lm-eval."""
-    stops = prompt_set.template.stop if prompt_set.template else ()
+    stops = scoring.stop
     return [until(t, [*stops, *json.loads(p.reference).get("_until", ())]) for p, t in zip(prompts, texts, strict=True)]
 
 
@@ -85,6 +85,10 @@ def mark_answers(
     draws_shots = template.shots and not template.examples if template else corpus.info.shots
     if draws_shots and corpus.data is not None and corpus.shots is None:
         notes.append(note("drawn_examples" if template and template.random_shots else "own_examples"))
+    if docs[0].get("_has_items_as_shots"):
+        notes.append(note("drawn_examples"))
+    if cut := sum("_is_cut" in doc for doc in docs):
+        notes.append(note("cut_prompts", prompts=cut, items=len(docs)))
     if corpus.info.has_choices and not choices:
         notes.append(note("no_likelihood"))
     return columns, notes

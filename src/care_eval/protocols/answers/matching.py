@@ -15,10 +15,9 @@ from care_eval.records.record import decimal_mark
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ScoreShard
 
-_ONE_NUMBER = re.compile(r"[^\d]*?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)?[^\d]*")
+_ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_WORDY = re.compile(r"[^\d\s.,/+−$€£%-]")
 _DRESS = "\"'`*“”‘’ "
 
 
@@ -54,24 +53,23 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
     _require_matchable(docs, shard)
     marks: dict[str, list[float]] = {"score": [], "unanswered": []}
     for doc, answer in zip(docs, answers, strict=True):
+        line = _plain(answer.strip().partition("\n")[0])
+        is_same = line in map(_plain, doc["_answers"])
         if (match := _match(doc, shard)) == "math":
             found = maths.expressions(answer)
             is_right, is_given = any(maths.is_equal(gold, found) for gold in doc["_answers"]), bool(found)
         elif match == "numeric":
             number = final_number(answer)
-            is_right, is_given = number in [*map(Decimal, doc["_numbers"])], number is not None
+            is_right, is_given = is_same or number in [*map(Decimal, doc["_numbers"])], number is not None
         else:
-            line = _plain(answer.strip().partition("\n")[0])
-            is_right, is_given = line in map(_plain, doc["_answers"]), bool(line)
+            is_right, is_given = is_same, bool(line)
         marks["score"].append(float(is_right and is_given))
         marks["unanswered"].append(float(not is_given))
     return marks
 
 
 def _match(doc: Doc, shard: ScoreShard) -> str:
-    """Unless the study says, a number is compared as a number, and "Apollo 11" as text."""
-    is_number = all("####" in text or not _WORDY.search(text) for text in doc["_answers"])
-    return shard.scoring.match or ("numeric" if is_number and None not in doc["_numbers"] else "exact")
+    return shard.scoring.match or ("exact" if None in doc["_numbers"] else "numeric")
 
 
 def _plain(text: str) -> str:
@@ -83,7 +81,7 @@ def _gold_number(text: str, record: Record) -> str | None:
     """None unless the answer has one plain reading as a number."""
     if _MAYBE_THOUSANDS.fullmatch(text) and "," in (marks := set(record.decimal_marks())):
         return text.replace(",", ".") if marks == {","} and "," in text else None
-    if decimal_mark(text) == ",":
+    if decimal_mark(text) == "," and "," in record.decimal_marks():
         text = text.replace(",", ".")
     if _EXPONENT.fullmatch(text):
         return text

@@ -1,5 +1,6 @@
 """MATH500: math-verify's verdict, and the text match that older papers report."""
 
+import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +36,8 @@ def expressions(text: str) -> list[Any]:
 
 def gold_expressions(gold: str) -> list[Any]:
     """math-verify reads bare LaTeX as the last number in it."""
-    is_marked = "\\boxed" in gold or "\\(" in gold or gold.replace("\\$", "").count("$") > 1
+    gold = re.sub(r"^([+-]?[\d.]+)[eE]([+-]?\d+)$", r"\1 \\times 10^{\2}", gold)
+    is_marked = re.search(r"\\boxed|(?<!\\)\\[(\[]", gold) or gold.replace("\\$", "").count("$") > 1
     return expressions(gold if is_marked else f"${gold}$")
 
 

@@ -14,6 +14,7 @@ from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.recipes import Recipe, recipes
 from care_eval.study.strategies import canonical_strategy
+from care_eval.study.tasks import TASKS
 
 
 def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
@@ -25,7 +26,7 @@ def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
                 row |= {"nfe": seeds["nfe"].mean(), "seeds": len(seeds)}
                 score, se, *_ = mean_with_interval(seeds, "score")
                 # Wilson's, which does not shrink to a point where every answer is wrong.
-                low, high = proportion_confint(score * row["n"], row["n"], method="wilson")
+                low, high = proportion_confint(score * setting["n"], setting["n"], method="wilson")
                 row |= {"score": score, "score_se": se, "score_low": low, "score_high": high}
                 rows.append(row | _beside(row, recipes()[name][setting["task"]]))
     return pd.DataFrame(rows)
@@ -41,7 +42,7 @@ def _beside(row: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     is_met = abs(gap) <= 2 * math.sqrt(published * (1 - published) / row["n"])
     notes = join_notes(
         f"not the recipe's {departures}, so the scores do not compare" * bool(departures),
-        f"{row['n']} items of {recipe.samples}" * (row["n"] != recipe.samples),
+        "local data is taken for the task's own" * (row["corpus"] != TASKS[recipe.task].source),
         "the published score is of all 5,000 MATH problems, by an unnamed grader" * (recipe.task == "math500"),
         "the authors give no script for this task, so its prompt is assumed" * recipe.is_assumed,
     )
@@ -53,4 +54,5 @@ def _departures(row: Mapping[str, Any], recipe: Recipe) -> Iterator[str]:
     asked = {name: getattr(recipe, name) for name in ("model", "template", "generate_tokens", "token_temp")}
     asked |= {"steps": recipe.generate_tokens, "unmask_temp": 0}
     yield from (name for name, value in asked.items() if row[name] != value)
+    yield from ["samples"] * (row["n"] != recipe.samples)
     yield from optional_levels(row)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 #: An item as it is stored. Keys that begin with _ are added to its own fields.
 Doc = dict[str, Any]
 Row = TypeVar("Row")
-_ADDED = ("_prompt", "_until", "_answer", "_answers", "_numbers")
+_ADDED = ("_prompt", "_until", "_answer", "_answers", "_numbers", "_is_cut", "_has_items_as_shots")
 # What a line break reads as, where a tokenizer has no token for it.
 _UNKNOWN = re.compile(r"<unk>|\[UNK\]")
 

@@ -34,7 +34,7 @@ def templated(
 
 
 def _fields(record: Record, doc: Doc) -> dict[str, Any]:
-    return record.fields | doc | {name[1:]: value for name, value in doc.items() if name.startswith("_")}
+    return record.fields | doc | {name: doc[f"_{name}"] for name in ("prompt", "answer") if f"_{name}" in doc}
 
 
 def _question(template: Template, messages: list[str], shots: list[Shot], prefill: str, chat: bool) -> Question:

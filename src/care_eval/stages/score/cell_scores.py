@@ -82,7 +82,7 @@ class CellScorer:
         """Of every answer. Those of continued texts come from their scorer, which filters them."""
         prompts = self._prompts.prompts
         items = [own_fields(json.loads(prompt.reference)) for prompt in prompts]
-        values = self._own.values(answers_of(self._shard.prompts, prompts, samples["text"].to_pylist()), items)
+        values = self._own.values(answers_of(self._shard.scoring, prompts, samples["text"].to_pylist()), items)
         return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property

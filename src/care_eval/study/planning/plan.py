@@ -18,7 +18,7 @@ from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
-from care_eval.study.templates import DEFAULT
+from care_eval.study.templates import DEFAULT, Template
 
 __all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
 
@@ -60,6 +60,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     not_run: dict[str, str] = {}
     twin_names: dict[str, str] = {}
     recipes: dict[tuple[str, str, str], None] = {}
+    templates: dict[str, Template] = {}
     for number, grid in enumerate(study.grids, start=1):
         written = [registry.strategies.canonical(text) for text in grid.strategies]
         twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
@@ -72,6 +73,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
             work = work_of(model, grid, task, config, registry)
+            _require_distinct(templates, work)
             cells |= {cell.key: cell for cell in work}
             recipes |= {(grid.recipe, c.prompts.setup_key, c.decoding.strategy): None for c in work if grid.recipe}
             crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
@@ -160,6 +162,13 @@ def _labels(prompt_sets: list[PromptSet]) -> dict[str, str]:
         for prompts in prompt_sets
         if uses[prompts.model.name] > 1
     }
+
+
+def _require_distinct(seen: dict[str, Template], work: list[Work]) -> None:
+    """Two templates with the same prompts would be one cell."""
+    for prompts in (cell.prompts for cell in work):
+        if (own := prompts.template) and (other := seen.setdefault(prompts.setup_key, own)) != own:
+            raise UserError(f"The templates {other.name} and {own.name} give the same prompts. Keep one in a study.")
 
 
 def _templates(prompt_sets: list[PromptSet]) -> dict[str, str]:

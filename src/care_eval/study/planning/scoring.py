@@ -18,6 +18,7 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
     return Scoring(
         **fields | task.scoring(shards, study, registry),
         match=study.match if task.takes_match else None,
+        stop=prompts.template.stop if prompts.template else (),
         scorer=plugin.scorer if plugin else None,
         metrics=registry.scoring.metrics_for(task.name),
         likelihood_draws=likelihood_draws(prompts, study),

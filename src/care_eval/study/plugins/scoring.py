@@ -11,7 +11,14 @@ from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.fingerprints import code_fingerprint
-from care_eval.study.harness import HARNESS, files_behind, installed_task, require_generation, whole_config
+from care_eval.study.harness import (
+    HARNESS,
+    files_behind,
+    installed_task,
+    require_generation,
+    task_fingerprint,
+    whole_config,
+)
 from care_eval.study.keys import digest
 from care_eval.study.mistakes import describe_mistake
 from care_eval.study.plugins.classes import PluginClass, plugin_classes
@@ -99,9 +106,7 @@ def is_harness_file(file: str) -> bool:
 
 
 def fingerprint_of(file: Path, class_name: str, files: tuple[str, ...], without: str = "") -> str:
-    """Of one class of a file, or of a task in lm-eval's format."""
-    if not class_name:
-        return code_fingerprint(file, files)
+    """Of one class of a file."""
     others = code_fingerprint(Path(files[0]), files[1:]) if files else ""
     return digest(class_name, code_digest(file.read_bytes(), class_name, without), others)
 
@@ -145,17 +150,17 @@ def _classes(file: Path) -> list[TaskPlugin | MetricPlugin]:
 def harness_file(code: PluginCode) -> Path:
     """The YAML of a task of lm-eval, as it was when the study was planned."""
     file = Path(code.source) if code.source else installed_task(code.name.removeprefix(HARNESS))
-    if fingerprint_of(file, "", tuple(files_behind(file))) != code.fingerprint:
+    if all(task_fingerprint(file, with_scorer) != code.fingerprint for with_scorer in (True, False)):
         raise UserError(f"{file}, or a file that it uses, has changed since this study was planned. Start it anew.")
     return file
 
 
 def _harness_task(file: Path, is_installed: bool = False) -> TaskPlugin:
-    config, files = whole_config(file), tuple(files_behind(file))
+    config = whole_config(file)
     if (name := f"{HARNESS}{config.get('task', '')}") not in TASKS:
         raise UserError(f"{file} is no single task of lm-eval: `task` must be a name of letters, digits and _.-")
     require_generation(name, config)
     # An installed one is found by its name, since a job may have an environment of its own.
-    source, fingerprint = "" if is_installed else str(file), fingerprint_of(file, "", files)
-    code = PluginCode(name=name, source=source, files=files if source else (), fingerprint=fingerprint)
-    return TaskPlugin(prompts=code, scorer=code)
+    place = {"name": name} | ({"source": ""} if is_installed else {"source": str(file), "files": files_behind(file)})
+    prompts, scorer = (place | {"fingerprint": task_fingerprint(file, with_scorer)} for with_scorer in (False, True))
+    return TaskPlugin.model_validate({"prompts": prompts, "scorer": scorer})
