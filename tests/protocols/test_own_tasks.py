@@ -102,10 +102,11 @@ def test_another_match_keeps_the_samples(tmp_path):
 
 def test_whole_prompts_without_references_have_no_mauve_and_say_why(tmp_path, model, gpt2):
     data, scorers = written(tmp_path / "p.txt", "\n".join(PROMPTS)), {"evaluator": str(gpt2), "featurizer": str(gpt2)}
-    study = own_study(tmp_path, "prompts", data, model, study=scorers, seeds=[1, 2]).score()
+    study = own_study(tmp_path, "prompts", data, model, study=scorers, token_temp=[0.5, 1]).score()
     assert list(study.samples()["prefix"]) == PROMPTS * 2
     cells = study.cells()
     assert cells["mauve"].isna().all() and cells["notes"].str.contains("the prompts have no references").all()
+    assert cells["gen_ppl"].notna().all() and "human_entropy" not in cells
 
 
 def test_references_are_joined_to_their_prompts_and_cut_to_the_generated_length(tmp_path, model, gpt2):

@@ -102,9 +102,10 @@ class TextScorer:
 
     @cached_property
     def _human_band(self) -> dict[str, Any]:
-        prompts = self._prompts.prompts
-        likelihoods = self._evaluator.likelihoods(self._prefixes, [prompt.reference for prompt in prompts])
-        band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
+        band: dict[str, Any] = {}
+        if prompts := [prompt for prompt in self._prompts.prompts if prompt.reference_ids]:
+            likelihoods = self._evaluator.likelihoods([p.prefix for p in prompts], [p.reference for p in prompts])
+            band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
         return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
 
     def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
