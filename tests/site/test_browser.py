@@ -146,8 +146,10 @@ def test_every_board_draws_in_every_view_that_has_one(page):
 def test_the_leaderboard_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     def expected(temperature, metric, decimals, rising):
         cells = site.table("cells").query("unmask_temp == @temperature")
-        means = cells.groupby(["strategy", "steps"])[metric].agg(["mean", "sem"]).sort_values("mean", ascending=rising)
-        return [f"{mean:.{decimals}f} ± {error:.{decimals}f}" for mean, error in means.to_numpy()]
+        means = cells.groupby(["strategy", "steps"])[metric].mean().sort_values(ascending=rising)
+        alone = site.table("by_document").query("a_unmask_temp == @temperature and b.isna()")
+        errors = alone.set_index(["a", "a_steps"])[f"{metric}_se"]
+        return [f"{mean:.{decimals}f} ± {errors[cell]:.{decimals}f}" for cell, mean in means.items()]
 
     def shown(column):
         return [row[column] for row in rows_of(page, "Leaderboard")[1:]]
@@ -180,7 +182,7 @@ def test_the_leaderboard_sorts_filters_and_changes_temperature_by_keyboard(page,
     page.keyboard.press("End")
     matched = site.table("compute_matched").query("strategy == 'random' and unmask_temp == 0")
     page.locator("#sort-mauve").press("Enter")
-    open_question = "by seed; the gap may matter; {:,.0f} more samples would settle it"
+    open_question = "by document; the gap may matter; {:,.0f} more samples would settle it"
     verdicts = [
         f"{row.verdict}Holm's p {row.p_holm:.3f} {open_question.format(row.more_samples)}"
         for row in matched.itertuples()
