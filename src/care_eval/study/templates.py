@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, did_you_mean
-from care_eval.records import column_name
 from care_eval.records.documents import read_document, read_whole_text
+from care_eval.records.record import column_name
 from care_eval.study.fields import Natural, Section
 from care_eval.study.keys import digest
 from care_eval.study.mistakes import describe_mistake

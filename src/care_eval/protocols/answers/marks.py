@@ -15,7 +15,7 @@ from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
 from care_eval.protocols.answers.harness import until
 from care_eval.protocols.answers.leaks import require_no_leak
-from care_eval.protocols.answers.questions import AnswerTask, Doc
+from care_eval.protocols.answers.questions import AnswerTask, Doc, own_fields
 from care_eval.store.files import read_table
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import Executor
@@ -51,6 +51,10 @@ def answers_of(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]
     """Each up to the first stop string of its template or of its task in lm-eval."""
     stops = scoring.stop
     return [until(t, [*stops, *json.loads(p.reference).get("_until", ())]) for p, t in zip(prompts, texts, strict=True)]
+
+
+def answers_and_items(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> tuple[list[str], list[Doc]]:
+    return answers_of(scoring, prompts, texts), [own_fields(json.loads(prompt.reference)) for prompt in prompts]
 
 
 def mark_answers(

@@ -1,6 +1,5 @@
 """One cell's row of the cells table, from its samples."""
 
-import json
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,8 +13,6 @@ from care_eval.errors import UserError
 from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note, note_columns
-from care_eval.protocols.answers.marks import answers_of
-from care_eval.protocols.answers.questions import own_fields
 from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash
 from care_eval.study.declarations import resolve
@@ -80,9 +77,8 @@ class CellScorer:
 
     def _own_marks(self, samples: pa.Table) -> dict[str, Any]:
         """Of every answer. Those of continued texts come from their scorer, which filters them."""
-        prompts = self._prompts.prompts
-        items = [own_fields(json.loads(prompt.reference)) for prompt in prompts]
-        values = self._own.values(answers_of(self._shard.scoring, prompts, samples["text"].to_pylist()), items)
+        answered = resolve(self._shard.prompts.corpus.info.answered)
+        values = self._own.values(*answered(self._shard.scoring, self._prompts.prompts, samples["text"].to_pylist()))
         return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property

@@ -84,6 +84,8 @@ class Task:
     #: Add at the end, and never remove: the scorer's version is a place in this list.
     corrections: tuple[Correction, ...] = ()
 
+    #: (scoring, prompts, texts) -> the answers and their items, as a plug-in's metric gets them.
+    answered: Reference = "protocols.answers.marks:answers_and_items"
     #: Whether scoring needs the user's consent and the sandbox.
     runs_code: bool = False
     #: Of the processor, for each program, where the sandbox's usual limit is too tight.
