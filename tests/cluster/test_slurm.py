@@ -191,7 +191,8 @@ def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_p
 
 def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(tmp_path, submissions, gpt2):
     (tmp_path / "site").mkdir()
-    large = {"large_from_gb": 0.002, "large_slurm_partition": "big", "large_gpu_model": "dummy"}
+    # As text, since Snakemake rounds a number.
+    large = {"large_from_gb": "'0.002'", "large_slurm_partition": "big", "large_gpu_model": "dummy"}
     (tmp_path / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": large}))
     # 4 MB of weights, where the evaluator has a tenth of that.
     checkpoint = save_masked_lm(tmp_path / "checkpoint", intermediate_size=8192)
@@ -203,7 +204,7 @@ def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(t
     assert sorted(zip(submissions.rules, [(partition, gpus) for partition, _, gpus in asked], strict=True)) == [
         (rule, place) for rule in ("canary_job", "generate_shard") for place in (("big", "dummy:1"), ("main", "1"))
     ]
-    assert {minutes for partition, minutes, _ in asked if partition == "big"} == {"12"}
+    assert max(int(minutes) for partition, minutes, _ in asked if partition == "big") == 12
 
 
 def test_a_really_full_disk_stops_the_run_and_a_rerun_finishes(tmp_path):

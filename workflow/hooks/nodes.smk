@@ -34,7 +34,8 @@ def value_of(resources, name, job):
 def by_size(name):
     def value(wildcards):
         job, defaults = job_of(wildcards.stem), rules.canary_verdict.rule.resources
-        is_large = JOBS.demand(job).weights_gb >= float(value_of(defaults, "large_from_gb", job) or LARGE_GB)
+        least = value_of(defaults, "large_from_gb", job)
+        is_large = JOBS.demand(job).weights_gb >= float(LARGE_GB if least is None else least)
         return value_of(defaults, f"large_{name}" if is_large and f"large_{name}" in defaults.keys() else name, job)
 
     return value
