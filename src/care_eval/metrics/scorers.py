@@ -61,11 +61,11 @@ class Scorers:
         return Features(**self.stored("features", self._featurizer, [list(texts)], compute))
 
     def executions(self, programs: Sequence[str], cpu_seconds: int | None = None) -> list[str]:
-        limits = [Limits(cpu_seconds, 6 * cpu_seconds)] if cpu_seconds else []
+        limits = Limits(cpu_seconds, 6 * cpu_seconds) if cpu_seconds else None
 
         def compute() -> dict[str, np.ndarray]:
             require_consent(self._run_code)
-            return {"outcome": np.array(execute_all(programs, *limits), dtype=object)}
+            return {"outcome": np.array(execute_all(programs, limits), dtype=object)}
 
         return list(self.stored("executions", _SANDBOX, [list(PACKAGES), list(programs)], compute)["outcome"])
 

@@ -12,7 +12,7 @@ from care_eval.errors import UserError, did_you_mean
 # As R, pandas and spreadsheets write a missing number.
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _NUMBER = re.compile(r"[+-]?(?:\d++(?:([.,])\d*+)?|([.,])\d++)(?:[eE][+-]?\d++)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 
 
@@ -54,7 +54,7 @@ class Record:
             return math.nan
         if not _NUMBER.fullmatch(text) or math.isinf(number := float(text.replace(",", "."))):
             raise UserError(f"{self.place}: {name} must be a finite number such as 0.25, not {value!r:.60}.")
-        if isinstance(value, str) and (found := _MAYBE_THOUSANDS.fullmatch(text)) and not self._is_decimal(found[1]):
+        if isinstance(value, str) and (found := MAYBE_THOUSANDS.fullmatch(text)) and not self._is_decimal(found[1]):
             raise UserError(
                 f"{self.place}: the {name} {text} could be {number:g} or {number * 1000:.0f}. "
                 "Write numbers with one kind of decimal mark, and no mark for thousands."
@@ -68,7 +68,7 @@ class Record:
 def decimal_mark(text: str) -> str | None:
     """The point or comma of a number in which it cannot stand for thousands."""
     found = _NUMBER.fullmatch(text)
-    return None if found is None or _MAYBE_THOUSANDS.fullmatch(text) else found[1] or found[2]
+    return None if found is None or MAYBE_THOUSANDS.fullmatch(text) else found[1] or found[2]
 
 
 def column_name(name: str) -> str:

@@ -10,8 +10,8 @@ from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import resolved_revision
-from care_eval.protocols.answers.items import Asked, read_items
-from care_eval.protocols.answers.questions import Doc
+from care_eval.protocols.answers.items import read_items
+from care_eval.protocols.answers.questions import Asked, Doc
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.prompts import Prompt, Prompts

@@ -1,19 +1,16 @@
 """From a task's items to its questions. No model is needed, so faults show before one is fetched."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import islice, tee
 from typing import NamedTuple, cast
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, select_items, times_asked
+from care_eval.protocols.answers.questions import AnswerTask, Asked, Doc, Question, select_items, times_asked
 from care_eval.protocols.answers.templating import templated
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus, PromptSet, ScoreShard
 from care_eval.tasks.corpora import open_corpus
-
-#: By an item's number. It is told whether the model has a chat template.
-Asked = Callable[[bool], Mapping[int, tuple[Doc, Question]]]
 
 
 class Items(NamedTuple):

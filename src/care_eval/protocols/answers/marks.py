@@ -49,8 +49,8 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
 
 def answers_of(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[str]:
     """Each up to the first stop string of its template or of its task in lm-eval."""
-    stops = scoring.stop
-    return [until(t, [*stops, *json.loads(p.reference).get("_until", ())]) for p, t in zip(prompts, texts, strict=True)]
+    stops = ([*scoring.stop, *json.loads(prompt.reference).get("_until", ())] for prompt in prompts)
+    return [until(text, own) for text, own in zip(texts, stops, strict=True)]
 
 
 def answers_and_items(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> tuple[list[str], list[Doc]]:

@@ -1,23 +1,22 @@
 """A user's file of questions, and the three ways to match an answer."""
 
-import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
 from unicodedata import normalize
 
 from care_eval.errors import UserError
+from care_eval.protocols.answers import maths
 from care_eval.protocols.answers.items import check_items
 from care_eval.protocols.answers.numbers import final_number
-from care_eval.protocols.answers.questions import Doc, filled_text, whole_item
+from care_eval.protocols.answers.questions import Doc, answer_texts, filled_text, whole_item
 from care_eval.records import Record
-from care_eval.records.record import decimal_mark
+from care_eval.records.record import MAYBE_THOUSANDS, decimal_mark
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ScoreShard
 
 _ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DRESS = "\"'`*“”‘’ "
 
 
@@ -30,26 +29,11 @@ def read(records: Sequence[Record]) -> list[Doc]:
     return docs
 
 
-def answer_texts(record: Record) -> list[str]:
-    """The right answers: one text or number, or a list of them."""
-    given, texts = record.value("answer"), []
-    for value in given if isinstance(given, list) and given else [given]:
-        if isinstance(value, float):
-            # A column with one fraction in it makes 42.0 of every 42.
-            value = format(Decimal(repr(value)).normalize(), "f") if math.isfinite(value) else None
-        if not isinstance(value, str | int | Decimal) or not str(value).strip():
-            raise UserError(f"{record.place}: answer must be a text, a number or a list of them, not {given!r:.60}.")
-        texts.append(str(value).strip())
-    return texts
-
-
 def check(shard: ScoreShard, store: StorePaths) -> None:
     _require_matchable(check_items(shard, store), shard)
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
-    from care_eval.protocols.answers import maths
-
     _require_matchable(docs, shard)
     marks: dict[str, list[float]] = {"score": [], "unanswered": []}
     for doc, answer in zip(docs, answers, strict=True):
@@ -79,7 +63,7 @@ def _plain(text: str) -> str:
 
 def _gold_number(text: str, record: Record) -> str | None:
     """None unless the answer has one plain reading as a number."""
-    if _MAYBE_THOUSANDS.fullmatch(text) and "," in (marks := set(record.decimal_marks())):
+    if MAYBE_THOUSANDS.fullmatch(text) and "," in (marks := set(record.decimal_marks())):
         return text.replace(",", ".") if marks == {","} and "," in text else None
     if decimal_mark(text) == "," and "," in record.decimal_marks():
         text = text.replace(",", ".")
@@ -92,7 +76,7 @@ def _gold_number(text: str, record: Record) -> str | None:
 def _require_matchable(docs: Sequence[Doc], shard: ScoreShard) -> None:
     for doc in docs:
         whose = f"{shard.prompts.corpus.data}: the answer {doc['_answer']!r:.60} to {doc['question']!r:.60}"
-        is_unclear = not shard.scoring.match and any(map(_MAYBE_THOUSANDS.fullmatch, doc["_answers"]))
+        is_unclear = not shard.scoring.match and any(map(MAYBE_THOUSANDS.fullmatch, doc["_answers"]))
         if (shard.scoring.match == "numeric" or is_unclear) and None in doc["_numbers"]:
             raise UserError(f"{whose} is not plainly one number. Write it as in 1024.5, or use another --match.")
         if _match(doc, shard) == "exact" and any("\n" in text for text in doc["_answers"]):

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from care_eval.protocols.answers.matching import answer_texts
-from care_eval.protocols.answers.questions import Doc, filled_text
+from care_eval.protocols.answers.questions import Doc, answer_texts, filled_text
 from care_eval.records import Record
 from care_eval.study.specs import ScoreShard
 

@@ -2,9 +2,11 @@
 
 import heapq
 import json
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from unicodedata import normalize
 
@@ -35,6 +37,10 @@ class Question:
     #: Earlier questions with their answers.
     turns: tuple[tuple[str, str], ...] = ()
     system: str = ""
+
+
+#: By an item's number. It is told whether the model has a chat template.
+Asked = Callable[[bool], Mapping[int, tuple[Doc, Question]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +102,19 @@ def filled_text(record: "Record", name: str) -> str:
     if not record.text(name).strip():
         raise UserError(f"{record.place}: {name} is empty. Fill it in, or remove the row.")
     return record.text(name)
+
+
+def answer_texts(record: "Record") -> list[str]:
+    """The right answers: one text or number, or a list of them."""
+    given, texts = record.value("answer"), []
+    for value in given if isinstance(given, list) and given else [given]:
+        if isinstance(value, float):
+            # A column with one fraction in it makes 42.0 of every 42.
+            value = format(Decimal(repr(value)).normalize(), "f") if math.isfinite(value) else None
+        if not isinstance(value, str | int | Decimal) or not str(value).strip():
+            raise UserError(f"{record.place}: answer must be a text, a number or a list of them, not {given!r:.60}.")
+        texts.append(str(value).strip())
+    return texts
 
 
 def whole_item(record: "Record") -> Doc:

@@ -7,7 +7,8 @@ from random import Random
 from typing import Any, cast
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, bare
+from care_eval.models.codec import as_plain_text
+from care_eval.protocols.answers.questions import AnswerTask, Asked, Doc, Question, bare
 from care_eval.records import Record
 from care_eval.records.record import as_record
 from care_eval.study.templates import Template
@@ -19,9 +20,7 @@ _MOST_EXAMPLES = 100_000
 Shot = tuple[str, str]
 
 
-def templated(
-    template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]
-) -> Callable[[bool], dict[int, tuple[Doc, Question]]]:
+def templated(template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]) -> Asked:
     task = cast(AnswerTask, corpus.corpus.info)
     for name in template.placeholders & {*task.secret}:
         raise UserError(f"The template {template.name} shows each item's own {name}. Move it to shot_answer.")
@@ -47,8 +46,8 @@ def _question(template: Template, messages: list[str], shots: list[Shot], prefil
         question = "\n\n".join([*map("".join, shots), question])
     if chat:
         return Question(question, prefill, tuple(turns), system)
-    before = [*filter(None, [system]), *(f"{asked.rstrip()}\n{answer}" for asked, answer in turns)]
-    return Question("\n\n".join([*before, question + prefill]))
+    plain = as_plain_text(question + prefill, turns)
+    return Question(f"{system}\n\n{plain}" if system else plain)
 
 
 def _shot_chooser(template: Template, corpus: OpenCorpus, last_item: int) -> Callable[[int, str], list[Shot]]:
