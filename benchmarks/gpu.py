@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
+from benchmarks import caches
 from benchmarks.plain_loop import STRATEGIES, UNMASK_TEMPS, plain_decode
 from benchmarks.timing import Clock, speed_up
 from care_eval.decoding.cache import PassCache
@@ -19,7 +20,8 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
-from care_eval.models.network import Framing, NetworkDenoiser
+from care_eval.models.decoders import DecoderDenoiser
+from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
 from care_eval.strategies.building import build_strategy
 
@@ -47,16 +49,20 @@ class Operations:
         self.count += 2 * module.in_features * output.numel()
 
 
-def race(shape: dict[str, Any], samples: int, length: int, temperatures: list[float]) -> tuple[Clock, Clock, int]:
-    """The plain loop's time, ours, and the operations in ours. The two take turns by temperature."""
-    on_gpu = torch.cuda.is_available()
+def random_model(shape: dict[str, Any]) -> DecoderDenoiser:
     torch.manual_seed(0)
-    with torch.device("cuda" if on_gpu else "cpu"):
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         network = AutoModelForCausalLM.from_config(LlamaConfig(**shape, use_cache=False), dtype=torch.bfloat16)
-    network.eval().requires_grad_(False)
     mask_id = shape["vocab_size"] - 1
     framing = Framing(mask_id, 0, shape["vocab_size"], (mask_id,))
-    denoiser, operations = NetworkDenoiser(SplitNetwork(network), framing, opens_attention=True), Operations(network)
+    return DecoderDenoiser(SplitNetwork(network.eval().requires_grad_(False)), framing)
+
+
+def race(shape: dict[str, Any], samples: int, length: int, temperatures: list[float]) -> tuple[Clock, Clock, int]:
+    """The plain loop's time, ours, and the operations in ours. The two take turns by temperature."""
+    on_gpu, denoiser = torch.cuda.is_available(), random_model(shape)
+    network, framing, mask_id = denoiser.network.network, denoiser.framing, denoiser.framing.mask_id
+    operations = Operations(network)
     prompts = torch.randint(mask_id, (samples, length // 2)).tolist()
     ids, real, places = (tensor.to(network.device) for tensor in framing.lay_out(Canvas.blank(prompts, length)))
     nothing_blocked = torch.zeros(samples, 1, ids.shape[1], ids.shape[1], dtype=network.dtype, device=network.device)
@@ -94,6 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--samples", type=int, default=16, help="in one batch (default 16)")
     parser.add_argument("--length", type=int, default=128, help="generated tokens; prefix and steps scale with it")
+    parser.add_argument("--prompt", type=int, default=caches.PROMPT, help="its tokens, in the rows of the caches")
     parser.add_argument("--unmask_temp", type=float, nargs="+", default=UNMASK_TEMPS, help="default: all four")
     parser.add_argument("--layers", type=int, default=LLADA_8B["num_hidden_layers"], help="fewer, for a trial")
     parser.add_argument("--peak_tflops", type=float, help="the card's dense bfloat16 peak, from its data sheet")
@@ -104,6 +111,10 @@ def main() -> None:
     print(*speed_up(f"{given.layers} layers, {given.samples} samples of {given.length} tokens", plain, ours), sep=": ")
     tflops = operations / ours.seconds / 1e12
     print(f"{tflops:.3g} TFLOP/s" + (f", {tflops / given.peak_tflops:.0%} of the peak" if given.peak_tflops else ""))
+    for row in caches.race(
+        f"{given.layers} layers", random_model(shape), given.samples, given.prompt, given.length // 2
+    ):
+        print(*row, sep=": ")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ set-resources:
     gpu: 1
 set-threads:
   generate_shard: 4
+  time_cells: 4
   score_shard: 4
 
 # Each attempt asks for more memory and time, and goes on from the last saved batch. So does a pre-empted job.

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from care_eval.stages.cluster.canary_plan import has_work, host_lock, measured, plan_flights
 from care_eval.stages.cluster.slurm import time_limit
-from care_eval.study.planning.demand import LARGE_GB
+from care_eval.study.planning.demand import LARGE_GB, minutes_for
 from care_eval.study.specs import Shard
 
 # For large checkpoints, the profile's default-resources can give each of these again, with large_ before its name.
@@ -58,6 +58,20 @@ def job_minutes(wildcards, attempt):
     job = job_of(wildcards.stem)
     where = placement(job)
     return within_limit(JOBS.demand(job, measured(LAYOUT.store, job, where)).minutes(attempt), where)
+
+
+def timed_shards(wildcards):
+    return [JOBS.shards[stem] for stem in JOBS.timings[wildcards.stem].shards]
+
+
+def as_what_it_times(name):
+    return lambda wildcards: placement(timed_shards(wildcards)[0]).get(name)
+
+
+def timing_minutes(wildcards, attempt):
+    shards = timed_shards(wildcards)
+    seconds = JOBS.timings[wildcards.stem].seconds([JOBS.demand(shard) for shard in shards])
+    return within_limit(minutes_for(seconds, attempt, JOBS.config.resources), placement(shards[0]))
 
 
 def within_limit(minutes, where):

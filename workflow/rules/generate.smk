@@ -25,3 +25,24 @@ rule generate_shard:
         "run_script generate_shard --shard {params.shard:q}"
         " --batch_size {params.batch_size} --cache_mb {params.cache_mb}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
+
+
+rule time_cells:
+    """Time one model's cells in turn, with the device and the machine's cores to itself."""
+    input:
+        generated=lambda wildcards: [JOBS.manifest("generate", stem) for stem in JOBS.timings[wildcards.stem].shards],
+    output:
+        manifest="<store>/manifests/time/{stem}.json",
+    log:
+        "<logs>/time/{stem}.log",
+    conda:
+        environment
+    threads: workflow.resource_settings.cores or 1
+    resources:
+        **{name: as_what_it_times(name) for name in PLACING},
+        mem_mb=lambda wildcards, attempt: JOBS.demand(timed_shards(wildcards)[0]).memory_mb(attempt),
+        runtime=timing_minutes,
+    params:
+        job=lambda wildcards: JOBS.timings[wildcards.stem].to_json(),
+    shell:
+        "run_script time_cells --job {params.job:q} --manifest {output.manifest:q} --log {log:q}"

@@ -133,6 +133,7 @@ def behind_table(wildcards):
     if product.name == BY_DOCUMENT and is_kept(plan(wildcards).record.name, BY_DOCUMENT):
         return {"record": ancient(record)}
     tables = [cells_for(wildcards, product), *tables_behind("table")(wildcards)]
+    tables += JOBS.timed(plan(wildcards).record.name) * ("timings" in product.inputs)
     return {"record": record, "tables": tables, "code": table_code(wildcards)}
 
 

@@ -1,10 +1,11 @@
-"""Cells by the budgets of passes that they serve, and whether they really spent them."""
+"""Cells by the budgets of passes or FLOPs that they serve, and whether they really spent them."""
 
 import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import SETTING, in_reading_order
-from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name, order_of
+from care_eval.study.budgets import budget_name, budget_text, flops_text, in_flops, unit_of
+from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name, common_settings, order_of
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05
@@ -19,6 +20,26 @@ def unequal_nfe_note(one: float, other: float) -> str:
     return "" if equal_nfe(one, other) else f"unequal NFE: {' and '.join(told_apart(one, other))}"
 
 
+def mean_flops(side: pd.DataFrame) -> float:
+    """NaN unless all of its cells have them."""
+    return float(side["flops"].astype(float).mean(skipna=False)) if "flops" in side else np.nan
+
+
+def spent(side: pd.DataFrame) -> float:
+    """Of rows at one budget, in its unit."""
+    return float(side[unit_of(side["budget"].iloc[0])].mean())
+
+
+def unequal_work(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
+    """What sets two sides' costs apart, though their passes do not show it."""
+    notes, flops = [], (mean_flops(one), mean_flops(other))
+    if equal_nfe(one["nfe"].mean(), other["nfe"].mean()) and not np.isnan(sum(flops)) and not equal_nfe(*flops):
+        notes.append(f"equal in passes but not in FLOPs: {' against '.join(map(flops_text, flops))}")
+    names = (side["strategy"].iloc[0] for side in (one, other))
+    stopping = [name for name in names if "stop_at_end" in common_settings(name)]
+    return notes + [f"only {name} stops at an end token" for name in stopping if len(stopping) == 1]
+
+
 def told_apart(one: float, other: float) -> list[str]:
     """Two unequal NFEs as whole numbers, unless these would look equal."""
     return [_passes(nfe) if equal_nfe(np.round(one), np.round(other)) else f"{nfe:.0f}" for nfe in (one, other)]
@@ -26,11 +47,14 @@ def told_apart(one: float, other: float) -> list[str]:
 
 def unspent_notes(rows: pd.DataFrame) -> list[str]:
     """For the rows of `by_budget` that did not spend their budget."""
-    groups = rows[rows["status"] != MATCHED].groupby(["strategy", "budget", "status"], sort=False)["nfe"].mean()
-    return [
-        f"{strategy} spends {_passes(nfe)} passes of the budget {budget}: {status}"
-        for (strategy, budget, status), nfe in groups.dropna().items()
-    ]
+    notes = []
+    for (strategy, budget, status), own in rows[rows["status"] != MATCHED].groupby(
+        ["strategy", "budget", "status"], sort=False
+    ):
+        if not np.isnan(cost := spent(own)):
+            amount = f"{flops_text(cost)} FLOPs" if in_flops(budget) else f"{_passes(cost)} passes"
+            notes.append(f"{strategy} spends {amount} of the budget {budget_text(budget)}: {status}")
+    return notes
 
 
 def _passes(mean: float) -> str:
@@ -40,7 +64,7 @@ def _passes(mean: float) -> str:
 
 
 def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
-    """A row per cell and `budget`. Its `status` goes by the NFE measured over all seeds.
+    """A row per cell and `budget`. Its `status` goes by the NFE or the FLOPs measured over all seeds.
 
     A budget is also matched where what is left of it would not pay for one more step.
     """
@@ -52,13 +76,14 @@ def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     rows = rows.astype({"budget": int, "strategy": str})
     stuck = [budget in among for budget, among in zip(rows["budget"], rows["saturated_budgets"], strict=True)]
     keys = [column for column in (*SETTING, "strategy", "unmask_temp", "budget") if column in rows]
-    seeds = rows.assign(stuck=stuck).groupby(keys, sort=False, dropna=False)
-    spent = seeds["nfe"].transform("mean")
-    saturated = seeds["stuck"].transform("any") & (spent < rows["budget"])
-    steps, left = seeds["steps"].transform("mean"), rows["budget"] - spent
+    by_flops = rows["budget"].map(in_flops)
+    cost = rows["nfe"].mask(by_flops, rows.get("flops"))
+    seeds = rows.assign(stuck=stuck, cost=cost).groupby(keys, sort=False, dropna=False)
+    cost, passes, steps = (seeds[column].transform("mean") for column in ("cost", "nfe", "steps"))
+    saturated, left = seeds["stuck"].transform("any") & (cost < rows["budget"]), rows["budget"] - cost
     # A last pass may fill what the steps left masked, and is part of none of them.
-    step_cost = np.ceil((spent - (steps > 1)) / steps)
-    near = np.array(list(map(equal_nfe, spent, rows["budget"]))) | ((left > 0) & (left < step_cost))
+    step_cost = np.ceil((passes - (steps > 1)) / steps) * (cost / passes).where(by_flops, 1)
+    near = np.array(list(map(equal_nfe, cost, rows["budget"]))) | ((left > 0) & (left < step_cost))
     return rows.assign(status=np.select([saturated, near], [SATURATED, MATCHED], MISSED))
 
 
@@ -82,14 +107,14 @@ def by_level(cells: pd.DataFrame) -> pd.DataFrame:
     if len(budgets):
         steps = pd.concat([steps, budgets.assign(amount=budgets["budget"], budgeted=True)], ignore_index=True)
     names = zip(steps["amount"], steps["budgeted"], strict=True)
-    return steps.assign(level=[f"NFE {amount}" if budgeted else f"{amount} steps" for amount, budgeted in names])
+    return steps.assign(level=[budget_name(amount) if budgeted else f"{amount} steps" for amount, budgeted in names])
 
 
 def hurried(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
     warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
-    return warning * bool(short and base_name(order_of(strategy) or strategy) in ADAPTIVE_ORDERS)
+    return warning * bool(short and base_name(order_of(strategy) or strategy) in (*ADAPTIVE_ORDERS, "wino"))
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:

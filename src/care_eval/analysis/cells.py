@@ -18,7 +18,7 @@ def partial_of(table: pd.DataFrame) -> str:
 
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     """In reading order, with a note on each cell whose samples are another cell's."""
-    cells = with_ppl_distance(in_reading_order(rows))
+    cells = with_costs(with_ppl_distance(in_reading_order(rows)))
     notes = [notes_of(cell) for cell in cells.to_dict("records")]
     for _, same in cells.groupby(["setup", "seed", "samples_hash"], sort=False):
         levels = same.head(2)[list(FACTORS)].to_dict("index")
@@ -27,6 +27,13 @@ def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
             notes[row].append(note("identical_samples", **same_as))
     columns = pd.DataFrame(map(note_columns, notes))
     return cells.drop(columns=list(columns), errors="ignore").join(columns)
+
+
+def with_costs(cells: pd.DataFrame) -> pd.DataFrame:
+    """Rows and FLOPs are null where they were not counted. Tokens per forward is a ratio of totals."""
+    counts = cells.reindex(columns=["query_rows", "flops", "text_tokens", "nfe"]).astype(float)
+    speed = counts["text_tokens"] / counts["nfe"]
+    return cells.assign(query_rows=counts["query_rows"], flops=counts["flops"], tokens_per_forward=speed)
 
 
 def with_ppl_distance(cells: pd.DataFrame) -> pd.DataFrame:
@@ -46,14 +53,17 @@ def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:
 
 def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Nominal steps against counted passes per sample, over all temperatures and seeds."""
-    audit = cells.groupby([*setting_columns(cells), "steps", "strategy"], sort=False, dropna=False).agg(
+    audit = cells.groupby(keys := [*setting_columns(cells), "steps", "strategy"], sort=False, dropna=False).agg(
         nfe=("nfe", "mean"),
         nfe_min=("nfe_min", "min"),
         nfe_max=("nfe_max", "max"),
         remasks=("remasks", "mean"),
         saturated=("saturated", "all"),
     )
-    audit = in_reading_order(audit.reset_index())
+    costs = with_costs(cells).groupby(keys, sort=False, dropna=False)
+    audit = audit.join(costs[["query_rows", "flops"]].mean(skipna=False))
+    tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]
+    audit = in_reading_order(audit.assign(tokens_per_forward=tokens.mean() / audit["nfe"]).reset_index())
     audit.insert(audit.columns.get_loc("remasks"), "nfe_per_step", audit["nfe"] / audit["steps"])
     return audit
 

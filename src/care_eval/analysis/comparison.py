@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import mean_flops
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import judged_metrics, missed_corrections
@@ -48,6 +49,7 @@ def _row(pair: Pair, metric: str, gaps: Mapping[str, float | None] | None, sprea
         row |= {
             f"{name}_{column}": arm[column] for column in ("unmask_temp", "token_temp", "trials") if column in arm.rows
         }
+        row[f"{name}_flops"] = mean_flops(arm.rows)
         row[f"{name}_mean"] = arm.rows.loc[seeds, metric].mean()
     row["human"] = pair.a.rows.loc[seeds, f"{metric}_human"].mean() if f"{metric}_human" in pair.a.rows else math.nan
     row["budget"] = pair.a["amount"] if pair.shares_budget else math.nan

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_steps, unequal_nfe_note
+from care_eval.analysis.budgets import by_steps, unequal_nfe_note, unequal_work
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import FACTORS, by_seed, by_setting, is_tuned, items_of, judged_metrics
@@ -14,7 +14,7 @@ from care_eval.analysis.matched import baseline_of
 from care_eval.analysis.paired import two_se_rule
 from care_eval.study.declarations.metric import metric_named
 
-_READ = (*FACTORS, "seed", "nfe", "n", "task", "setup", "samples_file", "samples_hash", "trials")
+_READ = (*FACTORS, "seed", "nfe", "flops", "n", "task", "setup", "samples_file", "samples_hash", "trials")
 
 
 def contrasts_table(
@@ -59,7 +59,8 @@ def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str, spreads: 
     if "nfe" in side:
         row |= {"baseline_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
         if len(seeds):
-            row["notes"] = join_notes(row["notes"], unequal_nfe_note(row["baseline_nfe"], row["nfe"]))
+            unequal = unequal_nfe_note(row["baseline_nfe"], row["nfe"])
+            row["notes"] = join_notes(row["notes"], unequal, *unequal_work(baseline, side))
     return row
 
 

@@ -1,4 +1,4 @@
-"""Strategies side by side within each budget of passes."""
+"""Strategies side by side within each budget."""
 
 import math
 from collections.abc import Mapping
@@ -6,12 +6,24 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MATCHED, MISSED, SATURATED, by_budget, equal_nfe, hurried, unequal_nfe_note
+from care_eval.analysis.budgets import (
+    MATCHED,
+    MISSED,
+    SATURATED,
+    by_budget,
+    equal_nfe,
+    hurried,
+    mean_flops,
+    spent,
+    unequal_nfe_note,
+    unequal_work,
+)
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, is_tuned, mean_and_error
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
 from care_eval.analysis.robustness import with_template_verdicts
+from care_eval.study.budgets import flops_text, in_flops, spent_text
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
 
 
@@ -25,7 +37,12 @@ def compute_matched_table(cells: pd.DataFrame, spreads: Spreads | None = None) -
             for strategy, side in sides.items():
                 row = {**setting, **side[["unmask_temp", "budget"]].to_dict("records")[0], "strategy": strategy}
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
-                row |= {"seeds": len(side), **mean_and_error(side, metrics), "metric": metrics[0]}
+                row |= {
+                    "flops": mean_flops(side),
+                    "seeds": len(side),
+                    **mean_and_error(side, metrics),
+                    "metric": metrics[0],
+                }
                 rows.append(row | gap_within_budget(baseline_of(sides), side, metrics[0], spreads))
         rows += human_row(setting, group, metrics)
     return with_verdicts(pd.DataFrame(rows))
@@ -54,17 +71,21 @@ def gap_within_budget(
     if baseline is None or side is baseline or strategy == BASELINE:
         return untested | {"notes": join_notes(varies, f"no gap: {BASELINE} lacks this budget" * (baseline is None))}
     baseline_status, status = baseline["status"].iloc[0], side["status"].iloc[0]
+    budget, costs = side["budget"].iloc[0], (spent(baseline), spent(side))
     if MISSED in (baseline_status, status):
-        return untested | {"notes": join_notes(varies, "no gap: the measured NFE is too far from the budget")}
+        measured = "FLOPs are" if in_flops(budget) else "NFE is"
+        return untested | {"notes": join_notes(varies, f"no gap: the measured {measured} too far from the budget")}
     test = judged(baseline, side, metric, spreads)[1]
-    short = f"{BASELINE} is saturated at {baseline['nfe'].mean():.0f} passes" * (baseline_status == SATURATED)
-    unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
+    short = f"{BASELINE} is saturated at {spent_text(costs[0], budget)}" * (baseline_status == SATURATED)
+    unequal = unequal_nfe_note(*costs)
+    if unequal and in_flops(budget):
+        unequal = f"unequal FLOPs: {' and '.join(map(flops_text, costs))}"
     is_coarse = baseline_status == status == MATCHED and (_is_short(baseline) or _is_short(side))
     coarse = f"{unequal}, since one more step would pass the budget" if unequal and is_coarse else ""
     colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
-    notes = join_notes(varies, short, coarse, colder, hurried(side), test["notes"])
+    notes = join_notes(varies, short, coarse, colder, *unequal_work(baseline, side), hurried(side), test["notes"])
     return {name: test[name] for name in JUDGED_COLUMNS} | {"notes": notes}
 
 
 def _is_short(side: pd.DataFrame) -> bool:
-    return not equal_nfe(side["nfe"].mean(), side["budget"].iloc[0])
+    return not equal_nfe(spent(side), side["budget"].iloc[0])

@@ -7,15 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, told_apart
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, hurried, spent, told_apart, unequal_work
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import is_tuned, ordered_strategies, setting_columns
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.budgets import budget_text, spent_text
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.strategies import BEST_OF, base_name, method_name, shared_twin
 
 #: What can narrow a side, and its column.
-SELECTORS = {"steps": "steps", "nfe": "budget", **{axis.name: axis.name for axis in AXES}}
+SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,12 @@ class Pair:
     def caveats(self) -> Iterator[str]:
         if not self.equal_compute:
             yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
+        yield from unequal_work(self.a.rows, self.b.rows)
         yield from self.unequal_axes
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
-                yield f"{arm['strategy']} is saturated at {arm.nfe:.0f} of {arm['amount']} passes"
+                cost, unit = spent_text(spent(arm.rows), arm["amount"]).split()
+                yield f"{arm['strategy']} is saturated at {cost} of {budget_text(arm['amount'])} {unit}"
             if base_name(arm["strategy"]) == BEST_OF:
                 yield f"{arm['strategy']} samples colder"
             if warning := hurried(arm.rows):

@@ -1,16 +1,18 @@
-"""Rankings of two strategies that flip between equal steps and equal NFE, or between metrics."""
+"""Rankings of two strategies that flip between equal steps, equal NFE and equal FLOPs, or between metrics."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, by_level
+from care_eval.analysis.budgets import MISSED, SATURATED, by_level, mean_flops
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.paired import holm, paired
+from care_eval.study.budgets import in_flops
 from care_eval.study.protocol import ALPHA
 
 _COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes", "unit")
@@ -42,16 +44,21 @@ def _leads(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, A
                 test = paired(one, other, metric, spreads)[1]
                 lead = test["gap"] if higher_is_better(metric) else -test["gap"]
                 numbers = {"metric": metric, "lead": lead, "p": test["p"], "unit": test["unit"], "saturated": stuck}
+                numbers["flops"] = math.sqrt(mean_flops(one) * mean_flops(other))
                 yield {**dict(zip(names, key, strict=True)), "a": a, "b": b, **numbers}
 
 
 def _by_compute(leads: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Each budget is set against the nearest step count."""
+    """Each budget of passes is set against the nearest step count, and each of FLOPs against the nearest in cost."""
     for (_, _, _, metric), same in leads.groupby(["unmask_temp", "a", "b", "metric"], sort=False):
-        by_steps = same[~same["budgeted"]]
-        for index, budgeted in same[same["budgeted"]].iterrows() if len(by_steps) else ():
-            both = same.loc[[(by_steps["amount"] - budgeted["amount"]).abs().idxmin(), index]]
-            yield from _flip("steps and NFE", both, metric + " at " + both["level"])
+        by_flops = same["budgeted"] & same["amount"].map(in_flops)
+        units = {"steps": same[~same["budgeted"]], "NFE": same[same["budgeted"] & ~by_flops], "FLOPs": same[by_flops]}
+        for one, other in combinations(units, 2):
+            for index, budgeted in units[other].iterrows() if len(units[one]) else ():
+                size = "flops" if other == "FLOPs" else "amount"
+                nearest = (units[one][size] - budgeted[size]).abs().fillna(math.inf).idxmin()
+                both = same.loc[[nearest, index]]
+                yield from _flip(f"{one} and {other}", both, metric + " at " + both["level"])
 
 
 def _by_metric(leads: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -111,7 +111,7 @@ def _declared(half: Part, grids: Sequence[Grid]) -> Iterator[Part]:
             or (any(map(has_model, grids)) and not has_model(grid))
         ):
             continue
-        amounts = (grid.nfe if half.budgeted else grid.steps) or ()
+        amounts = grid.budgets if half.budgeted else grid.steps or ()
         levels = {"steps": amounts, "unmask_temp": grid.unmask_temp, "seed": grid.seeds}
         named = cells["strategy"].map(spelling).isin(set(map(spelling, grid.strategies)))
         own = cells[named & cells[list(levels)].isin(levels).all(axis=1)]

@@ -29,6 +29,9 @@ class RunOptions(WorkflowOptions, total=False):
     strategy: Many[str] | None
     steps: Many[int] | None
     nfe: Many[int] | None
+    flops: Many[float] | None
+    #: Whether to build the table `seconds`.
+    timing: bool
     unmask_temp: Many[float] | None
     token_temp: Many[float] | None
     #: A count, from 42, or a list of the seeds themselves.

@@ -78,9 +78,9 @@ class Results:
     def samples(self, **where: Any) -> pd.DataFrame:
         """A row for each sample of the cells whose columns have these values, as in `strategy="none"`.
 
-        `nfe` names budgets, as it does for `run` and `compare`.
+        `nfe` and `flops` name budgets, as they do for `run` and `compare`.
         """
-        cells = candidates = self._by_budget() if "nfe" in where else self.cells
+        cells = candidates = self._by_budget() if where.keys() & {"nfe", "flops"} else self.cells
         for column, values in where.items():
             if column not in cells:
                 raise unknown_name("column", column, cells.columns, "Choose a column of `cells`.")
@@ -132,7 +132,7 @@ class Results:
     def _by_budget(self) -> pd.DataFrame:
         if (cells := by_budget(self.cells)).empty:
             raise UserError(f"nfe names a budget, and {self.name} has none. Choose by steps.")
-        return cells.assign(nfe=cells["budget"])
+        return cells.assign(nfe=cells["budget"], flops=cells["budget"])
 
     def _stored_samples(self, file: str, scored_hash: str) -> pa.Table:
         """A cell that was computed anew on another device may hold other samples under the same name."""

@@ -71,7 +71,7 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     scoring = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
-    scoring |= {"tuning": _tuning(arguments), "match": arguments.match}
+    scoring |= {"tuning": _tuning(arguments), "match": arguments.match, "timing": getattr(arguments, "timing", None)}
     if declared is None:
         has_own_seeds = arguments.recipe and arguments.seeds is None
         grids = _grids(arguments, None if has_own_seeds else _seeds(arguments.seeds), registry)
@@ -198,7 +198,11 @@ def _grids(arguments: Namespace, seeds: list[int] | None, registry: Registry) ->
         flags["strategies"] = arguments.strategy and named
     except UserError as error:
         raise UserError(f"--strategy: {error}") from None
-    defaults = {} if arguments.recipe else _PROTOCOL | ({"steps": None} if arguments.nfe else {})
+    defaults = (
+        {}
+        if arguments.recipe
+        else _PROTOCOL | ({"steps": None} if arguments.nfe or getattr(arguments, "flops", None) else {})
+    )
     given = defaults | {key: value for key, value in flags.items() if value is not None}
     try:
         return [Grid.model_validate(grid, context={"plugins": arguments.plugin or ()}) for grid in recipe_grids(given)]

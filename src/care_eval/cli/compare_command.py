@@ -30,7 +30,7 @@ _WIDTH = 120
 # Said once above the table if all rows agree.
 _OFTEN_EQUAL = (
     *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
-    *("a_trials", "b_trials", "by"),
+    *("a_flops", "b_flops", "a_trials", "b_trials", "by"),
 )
 
 

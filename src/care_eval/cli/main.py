@@ -71,8 +71,10 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
     run.flag("recipe", "a paper's model, prompt and decoding, from `care-eval list`; flags go before it", "NAME")
     run.flag("strategy", "see `care-eval list`; random:fraction=0.1/0.2 sweeps (default none high_entropy)", "S...")
-    run.flag("steps", "nominal step counts (default 64 128 256, or none with --nfe)", "N...", type=int)
+    run.flag("steps", "nominal step counts (default 64 128 256, or none with a budget)", "N...", type=int)
     run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
+    run.flag("flops", "the same in FLOPs per sample, as 3e14", "N...", type=float)
+    run.flag("timing", "also time each strategy on one device, for the table `seconds`", action="store_true")
     for axis in AXES:
         default = _RUN_DEFAULTS.get(axis.name, axis.default)
         run.flag(axis.name, f"{axis.label} (default {default})", "VALUE...", type=axis.kind)
@@ -143,7 +145,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default: each metric's own)", "GAP...")
     named = dict.fromkeys(("model", "task", "template"), str)
-    for name, kind in {**named, "steps": int, "nfe": int, **{axis.name: axis.kind for axis in AXES}}.items():
+    for name, kind in {**named, "steps": int, "nfe": int, "flops": float, **{a.name: a.kind for a in AXES}}.items():
         compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
     compare.flag(

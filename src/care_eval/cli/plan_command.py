@@ -11,6 +11,7 @@ from care_eval.report.wording import cell_text
 from care_eval.stages.generate.estimate import generation_costs, store_bytes
 from care_eval.stages.workflow.launch import last_study
 from care_eval.strategies.methods import method_of
+from care_eval.study.budgets import budget_name, in_flops
 from care_eval.study.config import MAX_BUDGET
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.study.planning.demand import RATED_GB
@@ -78,13 +79,13 @@ def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
             [name, *(_entry(name, bool(names[name]), length, b) if (name, b) in pairs else "-" for b in budgets)]
             for name in sorted(names, key=strategy_rank)
         ]
-        table = tabulate(rows, ["strategy", *(f"NFE {budget}" for budget in budgets)], disable_numparse=True)
+        table = tabulate(rows, ["strategy", *map(budget_name, budgets)], disable_numparse=True)
         tables.append(f"Steps that a budget affords for {length} tokens, with the passes spent:\n\n{table}")
     return tables
 
 
 def _entry(strategy: str, is_plugin: bool, length: int, budget: int) -> str:
-    if is_plugin or (method := method_of(strategy)).adaptive:
+    if is_plugin or in_flops(budget) or (method := method_of(strategy)).adaptive:
         return "needs the model"
     found = affordable_steps(method, length, budget)
     if found is None:

@@ -16,6 +16,7 @@ from care_eval.decoding.step import DecodeSettings
 PILOT_SAMPLES = 16
 # A strategy that reuses passes nears its limit ever more slowly.
 _MOST_STEPS_PER_PASS = 4
+_MOST_STEPS_IN_FLOPS = 8192
 
 
 class Cost(NamedTuple):
@@ -23,6 +24,7 @@ class Cost(NamedTuple):
     max_nfe: int
     #: By the sample that took the most.
     steps_used: int
+    mean_flops: float = 0
 
     @classmethod
     def of(cls, nfe: Tensor, steps_used: Tensor) -> "Cost":
@@ -45,38 +47,60 @@ def count_passes(strategy: Method, length: int, steps: int) -> Cost:
 
 
 def affordable_steps(
-    strategy: Method, length: int, budget: int, measure: Callable[[Method, int], Cost] | None = None
+    strategy: Method,
+    length: int,
+    budget: int,
+    measure: Callable[[Method, int], Cost] | None = None,
+    in_flops: bool = False,
 ) -> Affordable | None:
     """The most steps that get used and cost at most `budget` passes on average. None if the fewest cost more.
 
-    `measure(strategy, steps)` runs an adaptive strategy on the real model.
+    `measure(strategy, steps)` runs an adaptive strategy on the real model, and any one for a budget `in_flops`.
     """
 
     @cache
     def cost(steps: int) -> Cost:
         return count_passes(strategy, length, steps) if measure is None else measure(strategy, steps)
 
+    def spent(steps: int) -> float:
+        return cost(steps).mean_flops if in_flops else cost(steps).mean_nfe
+
     if isinstance(strategy, Twin):
         # A control must have the steps of what it controls for, whatever they cost it.
-        found = affordable_steps(strategy.strategy, length, budget, measure)
-        return found and Affordable(found.steps, cost(found.steps).mean_nfe, cost(found.steps).mean_nfe < found.nfe)
+        found = affordable_steps(strategy.strategy, length, budget, measure, in_flops)
+        short = found and spent(found.steps) < (budget if in_flops else found.nfe)
+        return found and Affordable(found.steps, cost(found.steps).mean_nfe, bool(short))
 
     plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
     fewest = -(-length // (plain.block or length))
-    # Such an order is meant to finish early, and with a step per token nothing hurries it.
-    unhurried = plain.order.adaptive and plain.rule is None
-    most = length if unhurried else _MOST_STEPS_PER_PASS * max(budget, length)
-    steps, too_many, overspends = fewest - 1, most + 1, False
-    guess = most if unhurried else max(fewest, min(budget, length // 2 + 1))
+    # Such an order is meant to finish early, and with a step per token nothing hurries it. So is WINO.
+    unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.reads_shadow)
+    # A sample that stops at its end leaves steps unused, however few it has.
+    may_leave_steps = unhurried or plain.stop_at_end
+    most = length if unhurried or (may_leave_steps and plain.rule is None) else _most_steps(length, budget, in_flops)
+    steps, too_many, overspends, before = fewest - 1, most + 1, False, (0, 0.0)
+    guess = most if unhurried else fewest if in_flops else max(fewest, min(budget, length // 2 + 1))
     while steps + 1 < too_many:
-        spent, _, used = cost(guess)
-        if spent <= budget and (unhurried or used == guess):
+        used = guess if may_leave_steps else cost(guess).steps_used
+        if spent(guess) <= budget and used == guess:
             steps = guess
         else:
-            too_many, overspends = guess, unhurried or used == guess
-        # Passes grow almost in proportion to the steps, until the canvas fills early; then only halving helps.
-        scaled = max(int(guess * budget / spent), steps + 1)
-        guess = scaled if used == guess and scaled < too_many else (steps + too_many) // 2
+            too_many, overspends = guess, used == guess
+        # Cost grows almost in a line with the steps, until the canvas fills early; then only halving helps.
+        slope = (spent(guess) - before[1]) / (guess - before[0])
+        if in_flops:
+            # A block's first pass costs more than the others, so this line misses the origin.
+            before, scaled = (guess, spent(guess)), int(guess + (budget - spent(guess)) / slope) if slope > 0 else most
+            scaled = min(scaled, most, _MOST_STEPS_PER_PASS * guess)
+            too_many = too_many if used == guess else min(too_many, max(used, steps) + 1)
+        else:
+            scaled = int(guess * budget / spent(guess))
+        scaled = max(scaled, steps + 1) if used == guess else used if in_flops and used > steps else too_many
+        guess = scaled if scaled < too_many else (steps + too_many) // 2
     if steps < fewest:
         return None
-    return Affordable(steps, cost(steps).mean_nfe, cost(steps).mean_nfe < budget and not overspends)
+    return Affordable(steps, cost(steps).mean_nfe, spent(steps) < budget and not overspends)
+
+
+def _most_steps(length: int, budget: int, in_flops: bool) -> int:
+    return _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)

@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.costs import FlopRates, Rows
+from care_eval.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,35 @@ class PassContext:
     #: If the denoiser `reads_previous`: the last pass that candidates were drawn from, as its hidden
     #: states and the positions that were masked in it.
     previous: tuple[Tensor, Tensor] | None = None
+    #: (batch, length) the block in hand, for an opened model.
+    block: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Feeding:
+    """Which rows a strategy has its passes feed. The default is the whole sequence, every time."""
+
+    #: prefix, dual or dkv: which keys and values are kept within a block. Empty for none.
+    cache: str = ""
+    #: dkv makes a full pass this often.
+    refresh: int = 8
+    #: WINO's shadow block: each visible token of the block is predicted by a mask that cannot see it.
+    shadow: bool = False
+
+    @property
+    def plain(self) -> bool:
+        return not self.cache and not self.shadow
+
+
+class OpenModel(ABC):
+    """A model that serves one batch, and may keep keys and values from pass to pass."""
+
+    @abstractmethod
+    def run(self, canvas: Canvas, samples: Tensor, context: PassContext) -> tuple[Tensor, Rows]:
+        """As `Denoiser.hidden`, on the canvas of the batch's marked `samples`.
+
+        A position that was not fed has its state from the last pass that fed it.
+        """
 
 
 class Denoiser(ABC):
@@ -34,6 +66,8 @@ class Denoiser(ABC):
     #: Whether `hidden` depends on the canvas alone.
     cacheable: bool = True
     reads_previous: bool = False
+    #: None where the FLOPs do not follow from a known shape.
+    rates: FlopRates | None = None
 
     @abstractmethod
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
@@ -42,6 +76,17 @@ class Denoiser(ABC):
     @abstractmethod
     def head(self, hidden: Tensor) -> Tensor:
         """(rows, width) to (rows, vocabulary) logits, in a tensor that the caller may overwrite."""
+
+    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+        """What `hidden` feeds for this canvas."""
+        whole = np.fromiter(map(len, canvas.prompts), np.int64) + canvas.length
+        return Rows(whole, whole)
+
+    def open(self, blank: Canvas, feeding: Feeding) -> OpenModel | None:
+        """None if nothing is kept, so that `hidden` serves."""
+        if not feeding.plain:
+            raise UserError(f"This model cannot run {f'cache={feeding.cache}' if feeding.cache else 'wino'}.")
+        return None
 
     def leave_start_to_chat_template(self) -> None:  # noqa: B027 - most models put nothing before a prompt
         """From now on, prompts bring their own start token."""
@@ -59,3 +104,6 @@ class Blank(Denoiser):
 
     def head(self, hidden: Tensor) -> Tensor:
         return hidden.clone()
+
+    def open(self, blank: Canvas, feeding: Feeding) -> None:
+        return None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas, until_whole
 
-#: A fill is the commit of the pass that follows a block's last step.
+#: A fill is the commit of the pass that follows a block's last step, or the padding after a stop.
 Action = Literal["commit", "remask", "fill"]
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.costs import Work
+from care_eval.decoding.denoiser import Denoiser, Feeding
 from care_eval.decoding.history import History, Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
@@ -29,11 +30,21 @@ class Strategy:
     untempered: bool = False
     #: Whether a candidate that would end the text has confidence 0, and so is committed last.
     ends_last: bool = False
+    #: Which keys and values are kept within a block: prefix, dual or dkv. Empty for none.
+    cache: str = ""
+    #: dkv makes a full pass this often.
+    refresh: int = 8
+    #: Whether a sample stops after the first block that holds an end token.
+    stop_at_end: bool = False
 
     @property
     def adaptive(self) -> bool:
         """Whether its passes or its counts of visible tokens depend on what the model predicts."""
-        return self.order.adaptive or (self.rule is not None and self.rule.adaptive)
+        return self.order.adaptive or self.stop_at_end or (self.rule is not None and self.rule.adaptive)
+
+    @property
+    def feeding(self) -> Feeding:
+        return Feeding(self.cache, self.refresh, self.rule is not None and self.rule.reads_shadow)
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,7 @@ class Decoded:
     passes_run: int
     #: By row, of the samples that were traced.
     histories: dict[int, History] = field(default_factory=dict)
+    work: Work = field(default_factory=lambda: Work.none(0))
 
 
 @torch.inference_mode()
@@ -63,7 +75,8 @@ def decode(
 ) -> Decoded:
     """Fill `settings.length` positions after each prompt, and keep the histories of the rows in `traced`."""
     order, rule = strategy.order, strategy.rule
-    meter = Meter(denoiser, len(prompts), cache, strategy.guidance, order.reuses_draft, strategy.untempered)
+    reading = strategy.guidance, order.reuses_draft, strategy.untempered
+    meter = Meter(denoiser, len(prompts), cache, *reading, strategy.feeding)
     step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise, Recorder(traced))
     step.deferred_ids = denoiser.end_ids * strategy.ends_last
     remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
@@ -84,6 +97,8 @@ def decode(
         if step.begin(block, block.steps):
             step.run_draft(step.active)
             step.commit(step.masked, step.draw(step.masked))
+        if strategy.stop_at_end:
+            step.stop_at(denoiser.end_ids)
 
-    counts = meter.nfe, remasks, steps_used, meter.tokens_processed
-    return Decoded(step.canvas.tokens, step.confidence, *counts, meter.passes_run, step.recorder.histories)
+    counts = meter.nfe, remasks, steps_used, meter.tokens_processed, meter.passes_run
+    return Decoded(step.canvas.tokens, step.confidence, *counts, step.recorder.histories, meter.work)

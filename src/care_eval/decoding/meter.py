@@ -7,7 +7,8 @@ from torch import Tensor
 
 from care_eval.decoding.cache import PassCache, canvas_keys
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Denoiser, PassContext
+from care_eval.decoding.costs import Work
+from care_eval.decoding.denoiser import Denoiser, Feeding, OpenModel, PassContext
 from care_eval.decoding.prediction import Prediction
 from care_eval.decoding.transfers import rows_of
 
@@ -23,10 +24,14 @@ class Meter:
         guidance: float = 0,
         reuses: bool = False,
         untempered: bool = False,
+        feeding: Feeding | None = None,
     ) -> None:
         """`guidance` adds a pass without the prompt to each. With `reuses`, an unchanged canvas keeps its draft."""
         self._denoiser, self._guidance, self._untempered = denoiser, guidance, untempered
         self._cache = cache if denoiser.cacheable and cache is not None and cache.max_bytes else None
+        self._feeding = feeding or Feeding()
+        # One for each input of a pass, from the first pass on.
+        self._opened: list[OpenModel | None] = []
         self._reuses = reuses and denoiser.cacheable
         # Each sample's last draft, if anything will read it: its tokens (-1 for a mask) and hidden states.
         self._drafted: Tensor | None = None
@@ -35,32 +40,49 @@ class Meter:
         self.nfe = torch.zeros(batch_size, dtype=torch.long)
         #: Generated positions that those passes covered. Prompts are left out.
         self.tokens_processed = torch.zeros(batch_size, dtype=torch.long)
+        #: The rows of those passes.
+        self.work = Work.none(batch_size)
         #: Passes that the model really ran, over all samples.
         self.passes_run = 0
 
-    def run(self, canvas: Canvas, active: Tensor, step: int, total_steps: int, drafts: bool) -> Prediction:
-        """One pass for each `active` sample. `drafts` marks the pass that candidates are drawn from."""
+    def run(
+        self, canvas: Canvas, active: Tensor, step: int, total_steps: int, drafts: bool, block: Tensor | None = None
+    ) -> Prediction:
+        """One pass for each `active` sample. `drafts` marks the pass that candidates are drawn from.
+
+        `block` is (batch, length), and the whole canvas unless given.
+        """
         asked, reusing = active, drafts and self._reuses
         if reusing and self._drafted is not None:
             asked = active & (self._drafted != canvas.tokens.masked_fill(canvas.masked, -1)).any(dim=1)
-        states = self._passes(canvas, asked, step, total_steps) if asked.any() else []
+        states = self._passes(canvas, asked, PassContext(step, total_steps, block=block)) if asked.any() else []
         if states and (reusing or (drafts and self._denoiser.reads_previous)):
             self._keep(canvas, asked, states)
         if reusing:
             states = [kept[rows_of(active, kept.device)] for kept in self._drafts]
-        recall = None if self._cache is None else (self._cache, canvas)
-        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered)
+        recall = None if self._cache is None or any(self._opened) else (self._cache, canvas)
+        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered, self.work)
 
-    def _passes(self, canvas: Canvas, asked: Tensor, step: int, total_steps: int) -> list[Tensor]:
-        inputs = [canvas if asked.all() else canvas.take(asked.nonzero()[:, 0].tolist())]
+    def _passes(self, canvas: Canvas, asked: Tensor, context: PassContext) -> list[Tensor]:
+        inputs, states = [canvas], []
         if self._guidance:
-            inputs.append(replace(inputs[0], prompts=tuple(map(self._denoiser.hide, inputs[0].prompts))))
+            inputs.append(replace(canvas, prompts=tuple(map(self._denoiser.hide, canvas.prompts))))
+        self._opened = self._opened or [self._denoiser.open(each, self._feeding) for each in inputs]
+        if not asked.all():
+            inputs = [each.take(asked.nonzero()[:, 0].tolist()) for each in inputs]
+            context = context if context.block is None else replace(context, block=context.block[asked])
         self.nfe += asked * len(inputs)
         self.tokens_processed += asked * len(inputs) * canvas.length
-        return [
-            self._hidden(subset, PassContext(step, total_steps, self._previous(number, asked)))
-            for number, subset in enumerate(inputs)
-        ]
+        for number, (subset, opened) in enumerate(zip(inputs, self._opened, strict=True)):
+            if opened is None:
+                own = PassContext(context.step, context.total_steps, self._previous(number, asked))
+                hidden, rows = self._hidden(subset, own), self._denoiser.rows(subset, own)
+            else:
+                hidden, rows = opened.run(subset, asked, context)
+                self.passes_run += len(hidden)
+            self.work.count(asked, rows)
+            states.append(hidden)
+        return states
 
     def _keep(self, canvas: Canvas, asked: Tensor, states: list[Tensor]) -> None:
         if self._drafted is None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import torch
@@ -40,6 +41,12 @@ class BestOf(_Derived):
 Method = Strategy | Twin | BestOf
 
 
+def kept_inputs(method: Method) -> int:
+    """Of how many sequences a sample has the keys and values kept."""
+    strategy = method if isinstance(method, Strategy) else method.strategy
+    return bool(strategy.cache) * (2 if strategy.guidance else 1)
+
+
 @torch.inference_mode()
 def generate(
     denoiser: Denoiser,
@@ -73,7 +80,8 @@ def generate(
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
     chosen: dict[str, Any] = {name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used")}
     spent: dict[str, Any] = {
-        name: sum(getattr(each, name) for each in tries) for name in ("nfe", "tokens_processed", "passes_run")
+        name: reduce(add, (getattr(each, name) for each in tries))
+        for name in ("nfe", "tokens_processed", "passes_run", "work")
     }
     return Decoded(**chosen, **spent, histories={row: tries[best[row]].histories[row] for row in traced})
 
@@ -85,7 +93,7 @@ class _Watched(Rule):
     visible: dict[int, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.runs_to_the_end = self.rule.runs_to_the_end
+        self.runs_to_the_end, self.reads_shadow = self.rule.runs_to_the_end, self.rule.reads_shadow
 
     def select(self, step: Step) -> Tensor:
         return self.rule.select(step)
@@ -106,9 +114,11 @@ def _twin_of(
 ) -> tuple[Strategy, int]:
     """The twin, and the model's passes that it took to learn the schedule, which are no part of its NFE."""
     assert strategy.rule is not None
-    watched, adaptive = _Watched(strategy.rule), strategy.adaptive
+    # The twin may end later than what it controls for, so it needs the counts of every block.
+    watched, whole = _Watched(strategy.rule), replace(strategy, stop_at_end=False)
+    adaptive = whole.adaptive
     model, cache = (denoiser, cache) if adaptive else (Blank(), None)
-    original = decode(model, prompts, replace(strategy, rule=watched), settings, noise, cache=cache)
+    original = decode(model, prompts, replace(whole, rule=watched), settings, noise, cache=cache)
     lowest_onward = torch.stack(list(watched.visible.values())).flip(0).cummin(dim=0).values.flip(0)
     goals = dict(zip(watched.visible, lowest_onward, strict=True))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.costs import Work
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.sampling import draw_from, nucleus, tempered
 from care_eval.decoding.transfers import rows_of, to_device, to_host
@@ -43,14 +44,16 @@ class Prediction:
         guidance: float = 0,
         recall: tuple[PassCache, Canvas] | None = None,
         untempered: bool = False,
+        work: Work | None = None,
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 
         `recall` is a cache for draws, and the canvas that alone decides the states.
         With `untempered`, a draw's confidence and statistic come from the logits as the model gave them.
+        The rows that go through the head are added to `work`.
         """
         self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
-        self._recall, self._untempered = recall, untempered
+        self._recall, self._untempered, self._work = recall, untempered, work
 
     @property
     def mask_id(self) -> int | None:
@@ -66,7 +69,7 @@ class Prediction:
             return self
         pairs = zip(earlier._states, self._states, strict=True)
         states = [old.index_put((rows_of(self._active, old.device),), new) for old, new in pairs]
-        return Prediction(self._denoiser, states, earlier._active, self._guidance, untempered=self._untempered)
+        return Prediction(self._denoiser, states, earlier._active, self._guidance, None, self._untempered, self._work)
 
     def read(
         self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: "Tensor | Prediction"
@@ -114,6 +117,7 @@ class Prediction:
         settings = temperature, statistic, top_p, at_most, self._guidance, self._untempered
         key = reading_key(canvas, settings, where & self._active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
+            self._count(where)
             return Candidates(kept[0].long(), kept[1].clone(), kept[2].clone())
         drawn = Candidates(*self.read(where, measure, addresses))
         # float32 holds every id of a vocabulary under 2**24.
@@ -133,6 +137,7 @@ class Prediction:
     def _unchecked_logits(self, where: Tensor, peaks: list[Tensor]) -> Iterator[Tensor]:
         """Adds each row's largest logit to `peaks`."""
         device = self.device
+        self._count(where)
         # Found on the host: a GPU would have to be waited for.
         places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
@@ -140,6 +145,10 @@ class Prediction:
             banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
+
+    def _count(self, where: Tensor) -> None:
+        if self._work is not None:
+            self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
         logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)

@@ -35,6 +35,8 @@ class Rule(ABC):
     adaptive: bool = False
     #: Whether it goes on remasking a canvas that has no mask left.
     runs_to_the_end: bool = False
+    #: Whether each pass must predict the block's visible tokens from a shadow block.
+    reads_shadow: bool = False
 
     @abstractmethod
     def select(self, step: Step) -> Tensor:

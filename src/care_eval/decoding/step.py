@@ -89,11 +89,12 @@ class Step:
     def __post_init__(self) -> None:
         self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
         self._scores = torch.full_like(self.confidence, torch.nan)
+        self._going = torch.ones(len(self.confidence), dtype=torch.bool)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
         self.block, self.index = block, index
-        self.active = self.masked.any(dim=1) | to_the_end
+        self.active = self._going.clone() if to_the_end else self.masked.any(dim=1)
         self.earlier = self.visible
         return bool(self.active.any())
 
@@ -120,11 +121,16 @@ class Step:
         return ~self.canvas.masked & self.block.positions & self.active[:, None]
 
     def run_draft(self, samples: Tensor) -> None:
-        self.draft = self.meter.run(self.canvas, samples, self.number, self.settings.steps, drafts=True)
+        self.draft = self._run(self.canvas, samples, drafts=True)
 
     def predict(self, canvas: Canvas | None = None) -> Prediction:
         """Pass B: one more counted pass, on the canvas as it stands unless another is given."""
-        return self.meter.run(canvas or self.canvas, self.active, self.number, self.settings.steps, drafts=False)
+        return self._run(canvas or self.canvas, self.active, drafts=False)
+
+    def _run(self, canvas: Canvas, samples: Tensor, drafts: bool) -> Prediction:
+        places = torch.arange(canvas.length) - self.block.start
+        own = ((places >= 0) & (places < self.block.size)).expand_as(canvas.masked)
+        return self.meter.run(canvas, samples, self.number, self.settings.steps, drafts, own)
 
     def draw(
         self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False
@@ -148,6 +154,15 @@ class Step:
     def remask(self, where: Tensor) -> None:
         self._record("remask", where)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
+
+    def stop_at(self, end_ids: tuple[int, ...]) -> None:
+        """Where the finished block holds an end token, fill the rest of the canvas with the first of them."""
+        ends = torch.isin(self.canvas.tokens, torch.tensor(end_ids)) & self.block.positions & ~self.canvas.masked
+        first = self.canvas.tokens.gather(1, ends.byte().argmax(dim=1, keepdim=True))
+        rest = self.canvas.masked & ends.any(dim=1, keepdim=True)
+        self.canvas, self.confidence = self.canvas.commit(rest, first), self.confidence.masked_fill(rest, 1)
+        self._record("fill", rest)
+        self._going &= ~ends.any(dim=1)
 
     def ranks_by(self, score: Tensor, rows: slice = slice(None)) -> Tensor:
         """Gives `score`, and keeps it for a trace as the reason for the next commit or remask."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.costs import Rows
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
@@ -23,6 +24,7 @@ class AutoregressiveDenoiser(Denoiser):
         """`start_id` stands before an empty prompt."""
         self.network, self.framing, self._start = network, framing, () if start_id is None else (start_id,)
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
+        self.rates = network.rates
         self._past: Any = None
         self._attends = torch.empty(0)
 
@@ -46,6 +48,11 @@ class AutoregressiveDenoiser(Denoiser):
             self._past, **{name: to_device(tensor, self.network.device) for name, tensor in inputs.items()}
         )
         return states[:, -1:].expand(-1, canvas.length, -1)
+
+    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+        """Of the pass that has just run."""
+        known = self._attends.numpy().sum(axis=1)
+        return Rows(known.clip(max=1) if context.step else known, known)
 
     def leave_start_to_chat_template(self) -> None:
         self.framing = replace(self.framing, before=())

@@ -10,6 +10,7 @@ from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
 from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
+from care_eval.models.flops import kept_width
 from care_eval.models.loading.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.models.plugin import Plugin
@@ -53,6 +54,8 @@ class Generator:
     takes_chat: bool = False
     most_cached_bytes: int = 2**62
     smallest_batch: int = 1
+    #: The keys, values and states of one sequence, where a cache keeps them.
+    kept_bytes: int = 0
 
     def ready(self, chat: bool) -> "Generator":
         """Uses without `chat` must come first, since a model that has its template keeps it."""
@@ -60,16 +63,17 @@ class Generator:
             self.denoiser.leave_start_to_chat_template()
         return self
 
-    def fitting(self, canvases: int, cache_bytes: int | None = None) -> Fitting:
+    def fitting(self, canvases: int, cache_bytes: int | None = None, kept: int = 0) -> Fitting:
         """The largest batch for which the cache can keep that many `canvases` of every prompt.
 
-        `cache_bytes` is the size that a user has given the cache.
+        `cache_bytes` is the size that a user has given the cache. `kept` sequences a prompt have their keys kept.
         """
+        pass_bytes = self.pass_bytes + kept * self.kept_bytes
         most = self.most_cached_bytes if cache_bytes is None else cache_bytes
         cached = canvases * self.canvas_bytes if self.denoiser.cacheable and most else 0
-        affordable = min(self.budget_bytes // (self.pass_bytes + cached), most // cached if cached else 2**62)
+        affordable = min(self.budget_bytes // (pass_bytes + cached), most // cached if cached else 2**62)
         size = min(self.largest_batch, max(self.smallest_batch, affordable))
-        room = max(0, self.budget_bytes - size * self.pass_bytes)
+        room = max(0, self.budget_bytes - size * pass_bytes)
         return Fitting(size, min(most, room) if cache_bytes is None else cache_bytes)
 
 
@@ -110,12 +114,13 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     if isinstance(opened, Plugin):
         runtime["dtype"] = "the plug-in's"
         # It returns logits for all positions, and both passes of a step are held at once.
-        state_bytes, pass_bytes = 0, 4 * tokens * opened.framing.vocabulary_size * 4
+        state_bytes, kept_bytes, pass_bytes = 0, 0, 4 * tokens * opened.framing.vocabulary_size * 4
     else:
         runtime["parameters"] = str(opened.parameters)
         state_bytes = opened.config.hidden_size * dtype.itemsize
         past = 2 * opened.config.num_hidden_layers if opened.family.causal else 0
         pass_bytes = tokens * state_bytes * (_ACTIVATIONS_PER_STATE + past)
+        kept_bytes = tokens * dtype.itemsize * kept_width(opened.config) if opened.family.opens_attention else 0
     runtime |= {"cuda": str(torch.version.cuda)} if device.type == "cuda" else {}
     runtime |= {"note": opened.note} if opened.note else {}
     budget = int(_USABLE_SHARE * free_bytes(device))
@@ -124,4 +129,4 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
         weights = 0 if isinstance(opened, Plugin) else opened.parameters * dtype.itemsize
         budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, weights // 2)
     limits = budget, pass_bytes, length * state_bytes, _LARGEST_BATCH[device.type]
-    return Generator(denoiser, opened.codec, runtime, *limits, takes_chat, most_cached).ready(chat)
+    return Generator(denoiser, opened.codec, runtime, *limits, takes_chat, most_cached, 1, kept_bytes).ready(chat)

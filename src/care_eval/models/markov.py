@@ -1,12 +1,14 @@
 """`markov`: a perfect denoiser, so that every deviation from the chain is the sampler's."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Denoiser, PassContext
+from care_eval.decoding.denoiser import Denoiser, Feeding, OpenModel, PassContext
 from care_eval.models.chain import Chain
 
 # Once a power of the matrix is this close to its limit, float32 cannot tell higher powers from it.
@@ -39,6 +41,10 @@ class MarkovDenoiser(Denoiser):
 
     def head(self, hidden: Tensor) -> Tensor:
         return embedding(hidden[:, 0], self._from_left).add_(embedding(hidden[:, 1], self._from_right))
+
+    def open(self, blank: Canvas, feeding: Feeding) -> OpenModel | None:
+        """No position sees itself here, so a plain pass gives what a shadow block would."""
+        return super().open(blank, replace(feeding, shadow=False))
 
     def _rows_for_nearest(self, before: Tensor, words: Tensor) -> Tensor:
         """The table row of the nearest word before each position; -1 marks no word."""

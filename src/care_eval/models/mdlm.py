@@ -9,7 +9,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from care_eval.decoding.costs import FlopRates
 from care_eval.errors import UserError
+from care_eval.models.flops import products
 from care_eval.models.heads import band_if_exact, in_steady_rows
 from care_eval.models.loading.pretrained import reading, require_shapes
 
@@ -88,6 +90,13 @@ class Mdlm(nn.Module):
     @property
     def dtype(self) -> torch.dtype:
         return self.vocab_embed["embedding"].dtype
+
+    @property
+    def rates(self) -> FlopRates:
+        """Without the products of the time, which do not grow with the rows."""
+        layers = [layer for block in self.blocks for name, layer in block.named_children() if "adaLN" not in name]
+        width = self.vocab_embed["embedding"].shape[1]
+        return FlopRates(products(layers), 4 * len(self.blocks) * width, products([self.output_layer["linear"]]))
 
     def body(self, **inputs: Tensor) -> Tensor:
         x = functional.embedding(inputs["input_ids"], self.vocab_embed["embedding"])

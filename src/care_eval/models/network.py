@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.costs import Rows
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
@@ -42,6 +43,11 @@ class Framing:
         ids = blank.scatter(1, places, canvas.tokens.masked_fill(canvas.masked, self.mask_id))
         return ids, real.clone(), places.clone()
 
+    def rows(self, canvas: Canvas) -> Rows:
+        """Of a pass over the whole layout."""
+        whole = _frame(self, canvas.prompts, canvas.length)[1].numpy().sum(axis=1)
+        return Rows(whole, whole)
+
 
 @lru_cache(maxsize=4)
 def _frame(framing: Framing, prompts: tuple[tuple[int, ...], ...], length: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,7 +65,7 @@ class NetworkDenoiser(Denoiser):
         self.network, self.framing, self._opens_attention = network, framing, opens_attention
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
         self.end_ids = framing.end_ids
-        self.mask_id = framing.mask_id
+        self.mask_id, self.rates = framing.mask_id, getattr(network, "rates", None)
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         ids, real, places = (to_device(tensor, self.network.device) for tensor in self.framing.lay_out(canvas))
@@ -69,6 +75,9 @@ class NetworkDenoiser(Denoiser):
 
     def head(self, hidden: Tensor) -> Tensor:
         return self.network.head(hidden)
+
+    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+        return self.framing.rows(canvas)
 
     def leave_start_to_chat_template(self) -> None:
         # A masked LM keeps the pair of special tokens round its text.
@@ -82,6 +91,9 @@ class NetworkDenoiser(Denoiser):
             return real.long()
         # A decoder stays causal under a 2D mask, and eager attention misreads a boolean one. Only columns
         # are blocked: a row with nothing to attend to would give NaN.
-        dtype = self.network.dtype
-        blocked = torch.zeros_like(real, dtype=dtype).masked_fill(~real, torch.finfo(dtype).min)
-        return blocked[:, None, None, :].expand(-1, 1, real.shape[1], -1).contiguous()
+        return additive(real[:, None, None, :], self.network.dtype).expand(-1, 1, real.shape[1], -1).contiguous()
+
+
+def additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    """An attention mask as it is added to the scores."""
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)

@@ -9,6 +9,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.costs import Rows
 from care_eval.decoding.denoiser import PassContext
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.decoding.transfers import to_device
@@ -85,6 +86,12 @@ class SoftMaskedDenoiser(NetworkDenoiser):
                 blended = self._blend(self.head(states[rows, columns]).float(), scales[rows])
                 embeddings[rows, places[rows, columns]] = blended.to(embeddings.dtype)
         return {"inputs_embeds": embeddings}
+
+    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+        """A blend runs the head, and one over the whole vocabulary costs as much again."""
+        soft = 0 if context.previous is None else (canvas.masked & context.previous[1]).numpy().sum(axis=1)
+        products = 1 if self._settings.transparency_alg == "mixinputs_with_topk" else 2
+        return self.framing.rows(canvas)._replace(head=soft * products)
 
     def _scales(self, canvas: Canvas) -> Tensor:
         """By each sample's own share of masks, so that its batch has no say."""

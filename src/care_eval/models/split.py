@@ -7,11 +7,15 @@ import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
+from care_eval.decoding.costs import FlopRates
 from care_eval.errors import UserError
+from care_eval.models.flops import flop_rates
 from care_eval.models.heads import band_if_exact, in_steady_rows
 
 
 class Network(Protocol):
+    """One that also has `rates` gets its FLOPs counted."""
+
     @property
     def device(self) -> torch.device: ...
 
@@ -54,6 +58,10 @@ class SplitNetwork:
     @property
     def dtype(self) -> torch.dtype:
         return self.network.dtype
+
+    @property
+    def rates(self) -> FlopRates | None:
+        return None if self._bodiless is None else flop_rates(self.network)
 
     def body(self, **inputs: Any) -> Tensor:
         """(batch, length, width) final hidden states; or the logits, for a model that cannot be split."""

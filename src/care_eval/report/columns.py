@@ -1,7 +1,7 @@
 """How columns are set in tables for people."""
 
 TEXT_COLUMNS = {
-    *("across_templates", "recipe", "met"),
+    *("across_templates", "recipe", "met", "device"),
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
     *(

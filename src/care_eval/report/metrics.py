@@ -4,5 +4,6 @@ from care_eval.study.declarations.metric import Metric
 
 COUNTS = (
     Metric("nfe", "Counted passes per sample (NFE)", of="passes", verdicts=False, human=""),
+    Metric("flops", "FLOPs per sample", of="passes", verdicts=False, human=""),
     Metric("remasks", "Remasks", of="passes", decimals=0, verdicts=False, human=""),
 )

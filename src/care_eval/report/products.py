@@ -29,22 +29,25 @@ PRODUCTS = (
         "nfe_audit",
         "nominal steps against counted passes",
         needs.nothing,
-        "A saturated strategy fills the canvas before its steps run out.",
+        "A saturated strategy fills the canvas before its steps run out. tokens_per_forward is the tokens before the "
+        "end token, over the passes.",
         make="analysis.cells:nfe_audit_table",
-        shown=Shown("strategy steps nfe nfe_min nfe_max nfe_per_step remasks saturated"),
+        shown=Shown(
+            "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? remasks saturated"
+        ),
     ),
     Product(
         "table",
         "compute_matched",
-        "each strategy within each budget of passes",
+        "each strategy within each budget",
         needs.budgets,
-        "A strategy is matched if its measured NFE is within 5% or one step of the budget, saturated if it cannot "
+        "A strategy is matched if its measured cost is within 5% or one step of the budget, saturated if it cannot "
         f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
         f"{HOLM} {MEANING}",
         make="analysis.matched:compute_matched_table",
         inputs=("cells", "spreads"),
         shown=Shown(
-            "unmask_temp budget strategy steps nfe status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+            "unmask_temp budget strategy steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
             + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?"
         ),
@@ -78,7 +81,7 @@ PRODUCTS = (
     Product(
         "table",
         "reversals",
-        "rankings that flip between equal steps and equal NFE, or between metrics",
+        "rankings that flip between equal steps, equal NFE and equal FLOPs, or between metrics",
         needs.two_strategies,
         "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
         "supported if both sides have one. The others may be noise.",
@@ -98,13 +101,27 @@ PRODUCTS = (
         shown=Shown("level method trials strategy unmask_temp steps nfe status? metric value chosen"),
     ),
     Product(
+        "table",
+        "seconds",
+        "the time that a sample takes, in the model and in the sampler",
+        needs.timing,
+        "Cells took turns on one device, after a warm-up and without reusing passes. Each round has other prompts, and "
+        "the 95% interval is over the rounds. The passes and FLOPs are those of the timed samples.",
+        make="analysis.seconds:seconds_table",
+        inputs=("cells", "timings"),
+        shown=Shown(
+            "device batch_size strategy steps unmask_temp nfe flops? seconds seconds_low seconds_high model_seconds "
+            "sampler_seconds tokens_per_second"
+        ),
+    ),
+    Product(
         "printout",
         "compare",
         "one strategy beside others",
         shown=Shown(
             "metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
-            "a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? verdict size? "
-            "more_samples? across_templates? by"
+            "a_flops? b_flops? a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? "
+            "verdict size? more_samples? across_templates? by"
         ),
     ),
     Product(
@@ -123,6 +140,15 @@ PRODUCTS = (
         needs.nothing,
         "The dashed line is the nominal count.",
         make="report.figures.nfe_audit:pages",
+        inputs=("views",),
+    ),
+    Product(
+        "figure",
+        "quality_vs_flops",
+        "quality against the FLOPs of a sample",
+        needs.uneven_passes,
+        "FLOPs are those of the matrix products, with the prompt's rows. Bars are standard errors over seeds.",
+        make="report.figures.quality_vs_flops:pages",
         inputs=("views",),
     ),
     Product(

@@ -6,25 +6,26 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import is_text
+from care_eval.study.budgets import budget_text, flops_text
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
 
 # The columns that are no metric, and have other than three decimals.
 _BY_DECIMALS = {
-    1: "ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60",
-    2: "F F_repeated t epsilon nfe_per_step schedule_share tokens_per_step speed least most support",
+    1: "ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60 AUP y_max tokens_per_second",
+    2: "F F_repeated t epsilon nfe_per_step schedule_share tokens_per_step tokens_per_forward speed least most support",
     4: "gap joint_gap se ci_low ci_high mauve_joint_gap self_bleu_se bigram_sq_se",
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
     *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "texts", "empty"),
     *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "a_token_temp", "temperature", "alg_temp"),
-    *("budget", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
+    *("rounds", "batch_size", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
     *("documents", "more_samples", "a_trials", "b_trials", "trials"),
 }
 _MEAN_COUNTS = {
     *("nfe", "baseline_nfe", "nfe_min", "nfe_max", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"),
-    *("remasks", "steps", "a_steps", "b_steps"),
+    *("query_rows", "remasks", "steps", "a_steps", "b_steps"),
 }
 
 
@@ -56,6 +57,10 @@ def cell_text(column: str, value: Any, places: int | None = None) -> str:
         return "" if column == "notes" else "-"
     if column in ("saturated", "noisy", "supported", "chosen"):
         return "yes" if value else "no"
+    if column == "budget":
+        return budget_text(value)
+    if column.endswith("flops"):
+        return flops_text(value)
     if column in _AS_GIVEN:
         return f"{value:.12g}"
     if column in _MEAN_COUNTS:

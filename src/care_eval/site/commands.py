@@ -11,6 +11,7 @@ from care_eval.analysis.groups import is_text
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
+from care_eval.study.budgets import unit_of
 from care_eval.study.config import FIRST_SEED
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.declarations.metric import metric_named
@@ -70,7 +71,9 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
     temperatures = defaultdict(set)
     for entry in entries:
         for level in entry.amounts.values():
-            temperatures[entry.strategy, "--nfe" if level.budgeted else "--steps", level.amount].add(entry.unmask_temp)
+            temperatures[
+                entry.strategy, f"--{unit_of(level.amount)}" if level.budgeted else "--steps", level.amount
+            ].add(entry.unmask_temp)
     flags: dict[tuple[str, tuple[float, ...]], list[Any]] = defaultdict(list)
     for (strategy, flag, amount), values in sorted(temperatures.items()):
         own = flags[strategy, tuple(sorted(values))]

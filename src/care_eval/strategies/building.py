@@ -1,6 +1,6 @@
 """From a strategy's declaration and settings to what the loop runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from care_eval.decoding.orders import ByConfidence, Order
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import resolve
+from care_eval.study.declarations.strategy import COMMON
+from care_eval.study.feeding import read_cache
 from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, TWIN
 
 
@@ -18,11 +20,17 @@ def build_strategy(name: str, /, **settings: Any) -> Method:
     return assemble(name, settings, built_in)
 
 
-def assemble(name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Strategy]) -> Method:
-    """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
+def assemble(
+    name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Strategy], claimed: Container[str] = ()
+) -> Method:
+    """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on.
+
+    `claimed` are the names of a plug-in's own settings.
+    """
     own = {key: value for key, value in settings.items() if not key.startswith(ON)}
-    common = {"block": own.pop("block", 0), "guidance": own.pop("cfg", 0), "untempered": own.pop("untempered", False)}
-    common["ends_last"] = own.pop("ends_last", False)
+    common = {key.replace("cfg", "guidance"): own.pop(key) for key in COMMON if key in own and key not in claimed}
+    if common.get("cache"):
+        common["cache"], common["refresh"] = read_cache(common["cache"])
     if name == BEST_OF:
         return BestOf(Strategy(ByConfidence(), **common), **own)
     strategy = replace(build(name.removeprefix(TWIN), own), **common)

@@ -10,13 +10,14 @@ from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
 from care_eval.plugins.files import NoFile
 from care_eval.plugins.strategies import load_strategy, strategy_of_class
 from care_eval.strategies.building import assemble, built_in
-from care_eval.study.declarations.strategy import COMMON, Value
+from care_eval.study.declarations.strategy import RESERVED, Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
-from care_eval.study.strategies import ON
+from care_eval.study.strategies import base_name
 
 
 def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
     plugins = {part.name: part for part in plugin.parts} if plugin else {}
+    base = base_name(text)
 
     def build(name: str, own: dict[str, Any]) -> Strategy:
         if name not in plugins:
@@ -24,7 +25,7 @@ def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
         # Two plug-ins of one strategy must not draw the same numbers.
         return load_strategy(plugins[name], own, "plug-in order" if plugin and name != plugin.name else "plug-in")
 
-    return assemble(*parse_with_plugin(text, plugin), build)
+    return assemble(*parse_with_plugin(text, plugin), build, plugins[base].defaults if base in plugins else ())
 
 
 def method_of_class(cls: type, /, **settings: Value) -> Method:
@@ -34,12 +35,16 @@ def method_of_class(cls: type, /, **settings: Value) -> Method:
     public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
     defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
     remasks, file = issubclass(cls, RemaskingStrategy), NoFile(Path(), cls.__name__)
-    if taken := defaults.keys() & COMMON:
+    if taken := defaults.keys() & RESERVED:
         raise file.fault(f"has an attribute {taken.pop()}, which every strategy has. Rename it")
     plugin = StrategyPlugin(
         name=cls.__name__, class_name=cls.__name__, remasks=remasks, defaults=defaults, source="", fingerprint=""
     )
     written = ",".join(f"{key}={value}" for key, value in settings.items())
     name, checked = parse_with_plugin(f"{plugin.name}:{written}", plugin)
-    given = {key: checked[key] for key in checked if key in settings or key.startswith(ON)}
-    return assemble(name, given, lambda n, own: strategy_of_class(file, cls, own) if n == name else built_in(n, own))
+    given = {key: checked[key] for key in checked if key in settings or key not in defaults}
+
+    def build(each: str, own: dict[str, Any]) -> Strategy:
+        return strategy_of_class(file, cls, own) if each == name else built_in(each, own)
+
+    return assemble(name, given, build, defaults)

@@ -21,14 +21,15 @@ def _count(default: int, at_least: int = 1, at_most: int = 10**6) -> Setting:
     return Setting(default, at_least=at_least, at_most=at_most, whole=True)
 
 
-def _rule(name: str, worst: str, rule: str) -> Strategy:
+def _rule(name: str, worst: str, rule: str, **others: Any) -> Strategy:
     summary, settings = f"as none, and remasks {worst}", {"fraction": _share(0.15)}
-    return _ranking(name, summary, settings, remasks=True, build=f"decoding.remasking:{rule}", protocol_rule=True)
+    build = f"decoding.remasking:{rule}"
+    return _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
 
 
 PROTOCOL = (
     _ranking("none", "commits the most confident candidates and never remasks"),
-    _rule("random", "tokens at random", "Random"),
+    _rule("random", "tokens at random", "Random", reads_visible=False),
     _rule("high_entropy", "where the prediction has the highest entropy", "HighEntropy"),
     _rule("low_confidence", "the least probable tokens", "LowConfidence"),
     _rule("conf_entropy", "by (1 - probability) x entropy", "ConfEntropy"),
@@ -47,7 +48,7 @@ _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept 
 def _remdm(kind: str, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
     summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _share(1.0)}
     shared = Strategy(f"remdm_{kind}", summary, settings, remasks=True, plain="ancestral", corrections=(_NUCLEUS,))
-    return replace(shared, build=f"strategies.remdm:{kind}", source="ReMDM, 2503.00307", **others)
+    return replace(shared, build=f"strategies.remdm:{kind}", source="ReMDM, 2503.00307", reads_visible=False, **others)
 
 
 REMDM = (
@@ -86,6 +87,8 @@ RERANKING = (
         own_order=True,
         build="strategies.reranking:rcr",
         source="MDPO, 2508.13148",
+        reads_visible=False,
+        reopens_blocks=True,
         corrections=(Correction(lambda use: use.has_blocks, "never remasked a token of an earlier block"),),
     ),
     Strategy(
@@ -117,6 +120,17 @@ REVISION = (
         remasks=True,
         build="strategies.revision:ContextRobust",
         source="CoRe, 2602.04096",
+    ),
+    Strategy(
+        "wino",
+        "WINO: commits every confidence above tau, and remasks what a shadow block doubts",
+        {"tau": _share(0.6), "verify": Setting(0.9, at_least=0, at_most=1)},
+        remasks=True,
+        own_order=True,
+        build="strategies.wino:wino",
+        source="WINO, 2507.18578",
+        adaptive=True,
+        reads_visible=False,
     ),
 )
 

@@ -21,6 +21,7 @@ from pydantic import model_validator as validator
 from pydantic_core import to_jsonable_python
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.budgets import read_flops
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
@@ -35,7 +36,7 @@ LIKELIHOOD_DRAWS = 16
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
-    *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "score_shard"),
+    *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
 )
@@ -128,6 +129,8 @@ class Grid(Section):
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
     #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
+    #: The same in FLOPs per sample.
+    flops: Levels[Annotated[int, BeforeValidator(read_flops)]] | None = unless_set(None)
     # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
     unmask_temp: tuple[float, ...] = ()
     token_temp: tuple[float, ...] | None = None
@@ -154,7 +157,11 @@ class Grid(Section):
     def size(self) -> int:
         """Its combinations, of which some may turn out to be one cell."""
         levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
-        return math.prod(map(len, levels)) * len(self.template or [0]) * (len(self.steps or ()) + len(self.nfe or ()))
+        return math.prod(map(len, levels)) * len(self.template or [0]) * (len(self.steps or ()) + len(self.budgets))
+
+    @property
+    def budgets(self) -> tuple[int, ...]:
+        return *(self.nfe or ()), *(self.flops or ())
 
     def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
         """Of each axis."""
@@ -165,8 +172,8 @@ class Grid(Section):
 
     @validator(mode="after")
     def _consistent(self) -> Self:
-        if self.steps is None and self.nfe is None:
-            raise UserError("A grid needs steps, or nfe, or both. Add one.")
+        if self.steps is None and not self.budgets:
+            raise UserError("A grid needs steps, or nfe, or flops. Add one.")
         if self.data is not None and len(self.tasks) > 1 and not all(TASKS[task].has_editions for task in self.tasks):
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")
         if self.template and (unable := [task for task in self.tasks if not TASKS[task].takes_template]):
@@ -197,6 +204,13 @@ class Tuning(Section):
         return _require_listed_seeds(given)
 
 
+class Timing(Section):
+    """Each round times every cell on one batch of prompts."""
+
+    rounds: Annotated[int, Field(ge=2, le=1000)] = 8
+    batch_size: Annotated[Count, Field(le=1024)] = 1
+
+
 class Study(Section):
     grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes), Field(min_length=1)]
     evaluator: str = DEFAULT_SCORER
@@ -214,6 +228,10 @@ class Study(Section):
     #: For the task `questions`. By default a number is compared as a number, and any other answer exactly.
     match: Match | None = unless_set(None)
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
+    #: Asks for the table `seconds`.
+    timing: Annotated[
+        Timing | None, BeforeValidator(lambda on: ({} if on else None) if isinstance(on, bool) else on)
+    ] = unless_set(None)
 
     @validator(mode="after")
     def _not_too_large(self) -> Self:

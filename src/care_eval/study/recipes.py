@@ -46,7 +46,7 @@ class Recipe:
             key: getattr(self, key) for key in ("template", "generate_tokens", "strategies", "token_temp", "samples")
         }
         grid = own | {"models": self.model, "unmask_temp": 0, "seeds": [42]} | dict(given) | {"tasks": self.task}
-        grid |= {} if {"steps", "nfe"} & given.keys() else {"steps": grid["generate_tokens"]}
+        grid |= {} if {"steps", "nfe", "flops"} & given.keys() else {"steps": grid["generate_tokens"]}
         return grid | {"strategies": [with_settings(str(each), self.settings) for each in _listed(grid["strategies"])]}
 
 

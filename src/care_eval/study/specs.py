@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StrictBool, field_serializer
 
+from care_eval.study.budgets import budget_text, unit_of
 from care_eval.study.config import Match, ModelEntry, TaskName
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
@@ -177,6 +178,7 @@ class Decoding(NamedTuple):
 @_with_axes
 class Budget(NamedTuple):
     strategy: str
+    #: Or FLOPs: see `budgets.in_flops`.
     nfe: int
     unmask_temp: float
     token_temp: float
@@ -333,7 +335,7 @@ class BudgetCell(_Declared[Budget]):
 
     @property
     def stem(self) -> str:
-        return _stem(self, "nfe")
+        return _stem(self, unit_of(self.decoding.nfe))
 
     def at(self, steps: int) -> Cell:
         decoding = Decoding(shared_twin(self.decoding.strategy), steps, **axes_of(self.decoding))
@@ -346,7 +348,8 @@ Work = Cell | BudgetCell
 def _stem(cell: Work, unit: str) -> str:
     named = without_defaults(axes_of(cell.decoding))
     axes = "_".join(f"{a.always_as or a.name}{level_text(named[a.name])}" for a in AXES if a.name in named)
-    name = f"{unit}{getattr(cell.decoding, unit)}_{axes}_seed{cell.prompts.seed}"
+    amount = cell.decoding[1] if unit == "steps" else budget_text(cell.decoding[1])
+    name = f"{unit}{amount}_{axes}_seed{cell.prompts.seed}"
     return f"{cell.prompts.folder}/{slug(cell.decoding.strategy)}/{name}-{cell.key}"
 
 
@@ -354,7 +357,8 @@ def stored_settings(cell: Work) -> dict[str, Any]:
     """All that is declared about it, for the provenance of its file."""
     plugin = {} if cell.plugin is None else {"plugin": cell.plugin.model_dump(mode="json")}
     version = {"strategy_version": cell.version} if cell.version > 1 else {}
-    return cell.prompts.model_dump(mode="json") | without_defaults(cell.decoding._asdict()) | plugin | version
+    decoding = {unit_of(level) if name == "nfe" else name: level for name, level in cell.decoding._asdict().items()}
+    return cell.prompts.model_dump(mode="json") | without_defaults(decoding) | plugin | version
 
 
 class Shard(Spec):

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.strategy import COMMON, Setting, Strategy, Value
+from care_eval.study.feeding import CACHE, settled
 
 BASELINE = "none"
 #: The paper's main remasking strategy.
@@ -58,7 +59,8 @@ def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, di
     info = strategy_info(text, plugins)
     if prefix and not info.remasks:
         raise UserError(f"{name} never remasks, so it is its own twin. Remove {text!r}.")
-    allowed = info.settings | ({} if name == AUTOREGRESSIVE else COMMON)
+    common = {key: each for key, each in COMMON.items() if key not in info.settings and name != AUTOREGRESSIVE}
+    allowed = info.settings | common
     given: dict[str, Value] = {}
     items = _items(written, name)
     for key, value in items:
@@ -74,7 +76,15 @@ def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, di
     settings |= {} if "on" in allowed else _order_settings(text, info, settings, plugins)
     if given.get("ends_last") and not strategy_info(order_of(text) or text, plugins).can_defer_ends:
         raise UserError(f"In {text!r}, the order does not rank candidates by a score, so it cannot take ends_last.")
-    return prefix + name, settings | {key: given[key] for key in COMMON if given.get(key)}
+    given = settled(text, info, {key: given[key] for key in common if key in given})
+    return prefix + name, settings | {key: given[key] for key in common if given.get(key)}
+
+
+def common_settings(text: str) -> dict[str, str]:
+    """Of a canonical strategy, as they are written."""
+    items = _items(_split(text)[2])
+    # A plug-in may have a `cache` of its own.
+    return {key: value for key, value in items if key in COMMON and (key != "cache" or CACHE.fullmatch(value))}
 
 
 def order_of(text: str) -> str:
@@ -98,7 +108,7 @@ def _order_settings(text: str, rule: Strategy, own: Mapping[str, Value], plugins
         raise UserError(f"In {text!r}, {name} is no order. Name one that never remasks, such as threshold or margin.")
     if order == rule.plain:
         return {}
-    if name == rule.plain or settings.keys() & COMMON:
+    if name == rule.plain or settings.keys() - strategy_info(order, plugins).settings.keys():
         raise UserError(f"In {text!r}, that setting is {rule.name}'s own. Write it without `{ON}`.")
     if rule.plain != BASELINE and (
         shared := [k for k, s in STRATEGIES[rule.plain].settings.items() if own[k] != s.default]
@@ -186,7 +196,8 @@ def without_remasking(text: str) -> str:
     _, name, written = _split(text)
     plain = STRATEGIES[name].plain if name in STRATEGIES else BASELINE
     order, _, own = (order_of(text) or plain).partition(":")
-    shared = (item for item in written.split(",") if item.partition("=")[0] in COMMON | STRATEGIES[plain].settings)
+    kept = common_settings(text).keys() | STRATEGIES[plain].settings
+    shared = (item for item in written.split(",") if item.partition("=")[0] in kept)
     return f"{order}:{','.join(filter(None, [own, *shared]))}".rstrip(":")
 
 

@@ -100,6 +100,7 @@ def _results(layout: Layout, study: StudyRecord) -> list[Path]:
 def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
     """This study's part of the store, found through its manifests."""
     store = layout.store
+    yield from (store.manifest("time", stem) for stem in study.timings)
     for stem in study.score_shards:
         shard = ScoreShard.model_validate_json(read_manifest(store.manifest("score", stem), store)[1]["shard"])
         jobs = [("score", stem), ("prompts", shard.prompts.stem), *(("generate", stem) for stem in shard.shards)]

@@ -10,6 +10,7 @@ from care_eval.decoding.denoiser import Denoiser
 from care_eval.errors import UserError
 from care_eval.models.autoregressive import AutoregressiveDenoiser
 from care_eval.models.codec import Codec
+from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import require_adapter, tokenizer_folder
 from care_eval.models.loading.families import FAMILIES, family_of
@@ -87,7 +88,7 @@ class Checkpoint:
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
                 return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))
             if self._transparency is None:
-                denoiser = NetworkDenoiser(network, self.framing, self.family.opens_attention)
+                denoiser = (DecoderDenoiser if self.family.opens_attention else NetworkDenoiser)(network, self.framing)
             else:
                 denoiser = SoftMaskedDenoiser(network, self.framing, self._transparency)
         require_bidirectional(denoiser, self.codec, self.model.name)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, unequal_nfe_note
+from care_eval.analysis.budgets import by_level, mean_flops, unequal_nfe_note, unequal_work
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item_means
 from care_eval.analysis.judging import JUDGED_COLUMNS, judged
@@ -41,7 +41,7 @@ def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
 
 def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
     items = pd.Series(item_means(side[ITEMS]))
-    row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "seeds": len(side)}
+    row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "flops": mean_flops(side), "seeds": len(side)}
     row |= {"status": side.iloc[0].get("status"), "score": items.mean(), "score_se": items.sem()}
     return row | {name: side[name].mean() for name in further if name in side and side[name].notna().any()}
 
@@ -51,4 +51,6 @@ def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metri
         return dict.fromkeys(JUDGED_COLUMNS, math.nan) | {"notes": ""}
     test = judged(baseline, side, metric, None)[1]
     unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
-    return {name: test[name] for name in JUDGED_COLUMNS} | {"notes": join_notes(unequal, test["notes"])}
+    return {name: test[name] for name in JUDGED_COLUMNS} | {
+        "notes": join_notes(unequal, *unequal_work(baseline, side), test["notes"])
+    }

@@ -28,9 +28,13 @@ PRODUCTS = (
         "pbx",
         "the most tokens per step at which each method reaches a mean score of 90, 80, 70 and 60",
         parallelbench,
-        "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0.",
+        "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0. AUP is "
+        "d3LLM's accuracy under parallelism, over the canvas's tokens per pass. It is weighted by y_max, the best "
+        "score of any row with the same tasks, so adding a method can lower the others'.",
         make="protocols.parallelbench.tables:pbx_table",
-        shown=Shown("model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~"),
+        shown=Shown(
+            "model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~ AUP y_max"
+        ),
         summarize="protocols.parallelbench.tables:summarize",
     ),
     Product(

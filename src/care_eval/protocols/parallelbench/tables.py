@@ -9,6 +9,7 @@ import pandas as pd
 
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import item_means
+from care_eval.protocols.parallelbench.aup import aup, aup_points
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Section, readable_table
@@ -59,11 +60,15 @@ def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, A
 
 def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """By PB80, with undefined values last, and ties by the keys."""
-    entries = []
+    entries, points = [], []
     for key, group in rows.groupby(list(keys), dropna=False):
         if len(counted := usable(group)):
             numbers = {"tasks": counted["task"].nunique(), **pb_scores(counted), **pb_intervals(counted)}
             entries.append(dict(zip(keys, key, strict=True)) | numbers | {"notes": join_notes(*defects(counted))})
+            points.append(((frozenset(counted["task"]), frozenset(_editions(counted))), aup_points(counted)))
+    for entry, (items, own) in zip(entries, points, strict=True):
+        y_max = max(score for others, theirs in points if others == items for _, score in theirs)
+        entry |= {"AUP": aup(own, y_max), "y_max": y_max, "notes": entry.pop("notes")}
     table = pd.DataFrame(entries) if entries else pd.DataFrame(columns=[*keys, *(f"PB{level}" for level in LEVELS)])
     return table.sort_values("PB80", ascending=False, kind="stable", ignore_index=True)
 

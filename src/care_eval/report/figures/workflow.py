@@ -14,7 +14,7 @@ from care_eval.study.planning.record import StudyRecord
 
 _LAYER_INCHES = 0.52
 _COLUMNS = (0, 1, -1, 2, -2, 3, -3)
-_ON_A_NODE = ("generate_shard", "score_shard")
+_ON_A_NODE = ("generate_shard", "time_cells", "score_shard")
 
 
 def pages(study: StudyRecord, graph: Mapping[str, Any]) -> Iterator[Figure]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
+from statistics import fmean
 
 import torch
 
 from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.methods import Method, generate
+from care_eval.decoding.methods import Method, generate, kept_inputs
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
@@ -18,6 +19,7 @@ from care_eval.stages.job import log
 from care_eval.store.budgets import Found, save_steps, stored_steps
 from care_eval.store.locks import locked
 from care_eval.strategies.methods import method_of
+from care_eval.study.budgets import budget_text, in_flops, unit_of
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import BudgetCell, Shard, axes_of
@@ -38,9 +40,15 @@ def find_steps(
     for cell in (cell for cell in shard.budget_cells if cell not in failures):
         with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
             generator = cache(lambda: held.enter_context(model()))
-            pilot = prompts[:PILOT_SAMPLES]
+            pilot = _of_every_length(prompts) if in_flops(cell.decoding.nfe) else prompts[:PILOT_SAMPLES]
             found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size))
     return found
+
+
+def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """FLOPs grow with the prompt, so the pilot takes the middle one of each of its equal shares by length."""
+    ranked, size = sorted(prompts, key=lambda prompt: len(prompt.prefix_ids)), min(PILOT_SAMPLES, len(prompts))
+    return [ranked[(2 * place + 1) * len(ranked) // (2 * size)] for place in range(size)]
 
 
 def _search(
@@ -52,21 +60,27 @@ def _search(
 ) -> Found:
     strategy, budget, axes = cell.decoding.strategy, cell.decoding.nfe, axes_of(cell.decoding)
     length = cell.prompts.generate_tokens
-    method = method_of(strategy, cell.plugin)
+    method, by_flops = method_of(strategy, cell.plugin), in_flops(budget)
 
     def measure(method: Method, steps: int) -> Cost:
-        fitting, runs = generator().fitting(2 * steps), []
+        rates = generator().denoiser.rates
+        if by_flops and rates is None:
+            raise UserError(f"The FLOPs of {cell.prompts.model.name}'s kind of network are not counted. Give it nfe.")
+        fitting, runs = generator().fitting(2 * steps, kept=kept_inputs(method)), []
         size = batch_size or fitting.batch_size
         for batch in (pilot[start : start + size] for start in range(0, len(pilot), size)):
             noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
             settings, ids = DecodeSettings(length, steps, **axes), [prompt.prefix_ids for prompt in batch]
             runs.append(generate(generator().denoiser, ids, method, settings, noise, cache=PassCache(fitting[1])))
         log.info("%s at %d steps: %d passes run to count.", strategy, steps, sum(run.passes_run for run in runs))
-        return Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
+        cost = Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
+        return cost._replace(mean_flops=fmean(f for run in runs for f in run.work.flops(rates)) if rates else 0)
 
     # Passes are counted without a model only at the defaults of the optional axes.
-    found = affordable_steps(method, length, budget, measure if method.adaptive or optional_levels(axes) else None)
+    needs_model = method.adaptive or by_flops or optional_levels(axes)
+    found = affordable_steps(method, length, budget, measure if needs_model else None, by_flops)
+    limit = f"{budget_text(budget)} {'FLOPs' if by_flops else 'passes'}"
     if found is None:
-        raise UserError(f"{strategy} takes more than {budget} passes even with the fewest steps. Raise nfe.")
-    log.info("%s affords %d steps within %d passes.", strategy, found.steps, budget)
+        raise UserError(f"{strategy} takes more than {limit} even with the fewest steps. Raise {unit_of(budget)}.")
+    log.info("%s affords %d steps within %s.", strategy, found.steps, limit)
     return save_steps(store, cell, *found)

@@ -10,6 +10,7 @@ from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.strategies.methods import method_of
+from care_eval.study.budgets import in_flops
 from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.planning.plan import Plan
@@ -53,6 +54,8 @@ def _with_steps(jobs: Jobs, cell: Work) -> Work:
     if known is not None or cell.plugin is not None or (method := method_of(cell.decoding.strategy)).adaptive:
         return known or cell
     assert isinstance(cell, BudgetCell)
+    if in_flops(cell.decoding.nfe):
+        return cell
     found = _affordable_steps(method, cell.prompts.generate_tokens, cell.decoding.nfe)
     return cell if found is None else cell.at(found.steps)
 

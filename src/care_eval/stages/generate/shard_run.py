@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.methods import Method, generate
+from care_eval.decoding.methods import Method, generate, kept_inputs
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
@@ -21,6 +22,7 @@ from care_eval.tasks.prompts import Prompt
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
 TRACED_SAMPLES = 10
 _COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed")
+_ROWS = ("query_rows", "key_rows", "head_rows")
 
 
 class ShardRun:
@@ -50,7 +52,8 @@ class ShardRun:
         # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
         canvases = max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells)
-        fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20)
+        kept = max(map(kept_inputs, self._methods.values()), default=0)
+        fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20, kept)
         full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
         while waiting:
@@ -103,13 +106,17 @@ class ShardRun:
             after_step=after_step,
             traced=[row for row, prompt in enumerate(batch) if prompt.prompt_id in self._traced],
         )
-        rows = []
+        rows, rates = [], self._generator.denoiser.rates
+        costs: dict[str, list[Any]] = {name: getattr(decoded, name).tolist() for name in _COUNTED}
+        costs |= {name: getattr(decoded.work, name).tolist() for name in _ROWS}
+        costs |= {"flops": list(map(float, decoded.work.flops(rates)))} if rates else {}
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
             texts = {"prefix": prompt.prefix, "text": text, "token_ids": ids, "text_tokens": text_tokens}
             whole = self._generator.detokenizer.whole(prompt.prefix_ids, ids) if text_tokens < len(ids) else text
             texts["canvas_text"] = None if whole == text else whole
-            counted = {name: int(getattr(decoded, name)[row]) for name in _COUNTED}
+            counted = {name: values[row] for name, values in costs.items()}
+            counted["tokens_per_forward"] = text_tokens / counted["nfe"]
             history = decoded.histories.get(row)
             traces = {} if history is None else {"trace": history.trace, "events": history.events}
             rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, **traces})

@@ -54,6 +54,8 @@ def _read(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) ->
             return StoredTexts(layout.store, study)
         case "study":
             return study
+        case "timings":
+            return [read_json(layout.store.manifest("time", stem)) for stem in study.timings]
         case "rule_graph":
             return read_json(layout.rule_graph(study.name))
     return read_cells(layout, study, name)

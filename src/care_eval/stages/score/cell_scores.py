@@ -21,7 +21,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Cell, ScoreShard
-from care_eval.study.strategies import is_twin
+from care_eval.study.strategies import common_settings, is_twin
 from care_eval.tasks.prompts import Prompts
 
 # Null where a task's scorer does not give them.
@@ -107,11 +107,14 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         "nfe": float(nfe.mean()),
         "nfe_min": int(nfe.min()),
         "nfe_max": int(nfe.max()),
-        "saturated": steps_used < cell.decoding.steps,
+        "saturated": steps_used < cell.decoding.steps and "stop_at_end" not in common_settings(cell.decoding.strategy),
         "remasks": float(remasks.mean()),
         "text_tokens": float(kept.mean()),
         "ended_early": float((kept < cell.prompts.generate_tokens).mean()),
     }
+    # A mean of only the samples that have a count would pass for the cell's.
+    whole = [name for name in ("query_rows", "flops") if name in samples.column_names and not samples[name].null_count]
+    columns |= {name: float(np.asarray(samples[name]).mean()) for name in whole}
     notes: list[str] = []
     if columns["saturated"]:
         notes.append(note("saturated", nfe=columns["nfe"], steps=cell.decoding.steps))

@@ -10,7 +10,7 @@ from care_eval.study.specs import ScoreShard, Shard
 
 NETWORKS = "networks"
 #: Scripts that may use a GPU. A fork could not, once any library had asked the driver for one.
-ON_DEVICE = ("generate_shard", "score_shard", "canary")
+ON_DEVICE = ("generate_shard", "time_cells", "score_shard", "canary")
 
 
 def _behind(kind: str) -> list[str]:

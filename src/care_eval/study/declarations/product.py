@@ -23,6 +23,8 @@ INPUTS = {
     # The product's own name, the StudyRecord, and the jobs and edges that the Snakefile found.
     "name": None,
     "study": None,
+    # The measurements of the study's timing jobs.
+    "timings": None,
     "rule_graph": None,
 }
 
@@ -72,7 +74,7 @@ class Product:
 
     @property
     def reads_samples(self) -> bool:
-        return bool({"traced_views", "store", "stored_texts"} & {*self.inputs})
+        return bool({"traced_views", "store", "stored_texts", "timings"} & {*self.inputs})
 
     @property
     def modules(self) -> list[str]:

@@ -81,6 +81,10 @@ class Strategy:
     can_defer_ends: bool = False
     #: Whether it is one of the protocol's rules, which have one schedule and one twin.
     protocol_rule: bool = False
+    #: Whether its rule, if it has one, reads the predictions at visible tokens.
+    reads_visible: bool = True
+    #: Whether it takes back tokens of earlier blocks.
+    reopens_blocks: bool = False
     #: The same order without remasking, which its twin is set against.
     plain: str = "none"
     #: What is wrong with settings that are each within their bounds, if anything.
@@ -95,4 +99,8 @@ COMMON = {
     "cfg": Setting(0.0, at_least=0),
     "untempered": Setting(False),
     "ends_last": Setting(False),
+    "cache": Setting(""),
+    "stop_at_end": Setting(False),
 }
+#: No plug-in can have a setting of these names. One with another of the common names keeps it as its own.
+RESERVED = frozenset({"block", "cfg", "untempered", "ends_last"})

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from care_eval.study.budgets import in_flops
 from care_eval.study.config import Resources
+from care_eval.study.limits import MAX_BUDGET
 from care_eval.study.specs import BudgetCell, ModelSpec, PromptSet, ScoreShard, Shard, Work, parse_with_plugin
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name, is_twin
+from care_eval.study.strategies import AUTOREGRESSIVE, base_name, common_settings, is_twin
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
@@ -29,6 +31,8 @@ _BASE_MB, _MB_PER_MODEL_GB, _CACHE_MB = 2500, 1300, 4000
 _START_MINUTES, _SAFETY = 10, 2
 _MAUVE_SECONDS_PER_SAMPLE, _SECONDS_PER_PROGRAM = 0.04, 0.3
 _ENDINGS = 4
+# A pass of a few rows waits for memory, so a cache saves less time than FLOPs.
+_CACHED_SLOWNESS = 3
 
 
 def size_gb(model: ModelSpec, resources: Resources) -> float:
@@ -116,6 +120,12 @@ def minutes_for(seconds: float, attempt: int, resources: Resources) -> int:
 
 
 def most_passes(cell: Work) -> int:
+    """A budget in FLOPs is given as the whole passes that would take about as long."""
+    if isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe):
+        # A row costs two FLOPs a weight, and a weight takes two bytes.
+        per_pass = 1e9 * (cell.prompts.model.memory_gb or _FASTEST_GB) * tokens_in(cell.prompts)
+        slowness = _CACHED_SLOWNESS if "cache" in common_settings(cell.decoding.strategy) else 1
+        return min(MAX_BUDGET, math.ceil(slowness * cell.decoding.nfe / per_pass))
     if isinstance(cell, BudgetCell):
         return cell.decoding.nfe
     strategy, steps, *_ = cell.decoding

@@ -9,6 +9,7 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
+from care_eval.study.planning.abilities import require_able
 from care_eval.study.planning.sources import corpus_of, templates_of
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
@@ -23,7 +24,7 @@ class FactorialGrid(Spec):
     setups: tuple[str, ...]
     strategies: tuple[str, ...]
     steps: tuple[int, ...]
-    #: Whether `steps` holds budgets of passes.
+    #: Whether `steps` holds budgets.
     budgeted: bool = False
     unmask_temp: tuple[float, ...]
     token_temp: tuple[float, ...]
@@ -52,6 +53,7 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
             raise UserError(f"{decoding.strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
         decoding = decoding._replace(steps=prompts.generate_tokens)
     plugin = registry.strategies.plugin_of(decoding.strategy)
+    require_able(prompts.model, decoding, prompts.model.family)
     size = int(registry.strategies.settings(decoding.strategy).get("block", prompts.generate_tokens))
     if decoding[1] < (blocks := -(-prompts.generate_tokens // size)):
         given = "steps" if isinstance(decoding, Decoding) else "nfe"
@@ -64,7 +66,7 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
 def factorials_of(
     grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]
 ) -> Iterator[FactorialGrid]:
-    """Steps and budgets are two factors, so a grid with both has two."""
+    """Steps, passes and FLOPs are three factors, so a grid has one for each that it gives."""
     # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
     paced = grid.steps == (grid.generate_tokens,)
     written = tuple(text for text in grid.strategies if not _is_reference(text) and (paced or not _sets_own_pace(text)))
@@ -73,11 +75,13 @@ def factorials_of(
     shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
     shared["optional"] = grid.model_dump(include=set(OPTIONAL))
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
-    for budgeted, strategies, levels in ((False, by_steps, grid.steps), (True, written, grid.nfe)):
-        replicated = len(grid.seeds) > 1 and max(len(strategies), len(levels or ()), len(grid.unmask_temp)) > 1
+    amounts = {unit: levels for unit in ("steps", "nfe", "flops") if (levels := getattr(grid, unit))}
+    for unit, levels in amounts.items():
+        budgeted, strategies = unit != "steps", by_steps if unit == "steps" else written
+        replicated = len(grid.seeds) > 1 and max(len(strategies), len(levels), len(grid.unmask_temp)) > 1
         # Templates are set against each other by item, for which one seed is enough.
-        if levels and strategies and setups and (replicated or len(grid.template or ()) > 1):
-            label = f"{name}, by nfe" if budgeted and grid.steps else name
+        if strategies and setups and (replicated or len(grid.template or ()) > 1):
+            label = f"{name}, by {unit}" if budgeted and len(amounts) > 1 else name
             yield FactorialGrid(
                 name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
             )
@@ -99,7 +103,7 @@ def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list
     if others:
         # Rules share a twin at equal steps, but a budget affords each of them other steps.
         by_steps = product(map(shared_twin, others), grid.steps or (), *axes.values())
-        by_nfe = product(others, grid.nfe or (), *axes.values())
+        by_nfe = product(others, grid.budgets, *axes.values())
         return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
     raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
 

@@ -11,6 +11,7 @@ from care_eval.study.layout import Layout
 from care_eval.study.planning.demand import Demand, Measured
 from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.planning.products import figure_files
+from care_eval.study.planning.timing import TimingJob
 from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Shard, Work
 
@@ -38,6 +39,7 @@ class Jobs:
         self.default_study = config.default_study or next(iter(config.studies))
         self.shards: dict[str, Shard] = {}
         self.score_shards: dict[str, ScoreShard] = {}
+        self.timings: dict[str, TimingJob] = {}
         self.prompt_sets: dict[str, PromptSet] = {}
         self.models: dict[str, ModelSpec] = {}
         self._stems: dict[str, set[str]] = {}
@@ -47,6 +49,7 @@ class Jobs:
     def _index(self, study: str) -> None:
         plan = self.plans[study]
         self.shards |= {job.stem: job for job in plan.shards}
+        self.timings |= {job.stem: job for job in plan.timings}
         self._stems.setdefault(study, set()).update(job.stem for job in plan.jobs)
         for job in plan.score_shards:
             self.score_shards[job.stem], self.prompt_sets[job.prompts.stem] = job, job.prompts
@@ -102,6 +105,9 @@ class Jobs:
     def scorers(self, job: ScoreShard) -> list[str]:
         return self.fetched(evaluator=job.scoring.evaluator, featurizer=job.scoring.featurizer)
 
+    def timed(self, study: str) -> list[str]:
+        return [self.manifest("time", job.stem) for job in self.plan(study).timings]
+
     def targets(self, study: str, stage: str) -> list[str]:
         """The files of one stage."""
         plan, layout = self.plan(study), self.layout
@@ -114,7 +120,7 @@ class Jobs:
             return [self.manifest("score", job.stem) for job in plan.score_shards]
         if stage == "analyze":
             tables = [layout.table(study, name, suffix) for name in plan.record.tables for suffix in TABLE_SUFFIXES]
-            return [str(path) for path in (layout.record(study, plan.record.key), *tables)]
+            return [*self.timed(study), *map(str, (layout.record(study, plan.record.key), *tables))]
         if stage == "report":
             figures = [path for name in plan.record.figures for path in figure_files(layout, study, name)]
             return [str(path) for path in (*figures, layout.summary(study))]

@@ -1,6 +1,7 @@
 """From a config to each study's cells, jobs and products."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -13,6 +14,7 @@ from care_eval.study.planning.products import chosen_products, obstacle
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.planning.requirements import Design
 from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, scoring_of
+from care_eval.study.planning.timing import TimingJob, timing_jobs
 from care_eval.study.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
@@ -32,6 +34,7 @@ class Plan:
     score_shards: list[ScoreShard]
     #: Set while a tuned study waits for its choice. The rest is then the plan of its trials.
     choosing: Choosing | None = None
+    timings: Sequence[TimingJob] = ()
 
     @property
     def remarks(self) -> list[str]:
@@ -110,8 +113,10 @@ def _planned(
     score_shards = _score_shards(shards, study, registry)
     crossed = {setup for grid in factorials for setup in grid.setups}
     has_own = any(job.scoring.metrics for job in score_shards)
-    design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own)
+    design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own, study.timing is not None)
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
+    wanted = any(item.name == "seconds" for item, _ in obstacles) and (study.tuning is None or "trials" in recorded)
+    timings = timing_jobs(score_shards, study.timing if wanted else None)
     record = StudyRecord(
         name=name,
         # A setting that stored records lack is left out where it is not set, so that they keep their keys.
@@ -121,13 +126,14 @@ def _planned(
         corpora=_corpora([job.prompts for job in score_shards]),
         templates=_templates([job.prompts for job in score_shards]),
         recipes=recipes,
+        timings=tuple(job.stem for job in timings),
         factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
         skipped=tuple((item.kind, item.name, reason) for item, reason in obstacles if reason),
         **recorded,
     )
-    return Plan(record, shards, score_shards)
+    return Plan(record, shards, score_shards, timings=timings)
 
 
 def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:

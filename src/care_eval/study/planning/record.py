@@ -40,6 +40,8 @@ class StudyRecord(Spec):
     templates: dict[str, str] = unless_set({})
     #: (name, setup key, strategy) of the cells that a recipe asked for.
     recipes: tuple[tuple[str, str, str], ...] = unless_set(())
+    #: The stems of its timing jobs.
+    timings: tuple[str, ...] = unless_set(())
 
     @property
     def lacking(self) -> dict[str, list[tuple[str, str]]]:

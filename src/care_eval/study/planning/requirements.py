@@ -5,9 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from care_eval.study.budgets import in_flops
 from care_eval.study.planning.record import NEEDS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import BASELINE, base_name, baseline_among
+from care_eval.study.strategies import BASELINE, base_name, baseline_among, common_settings
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Design:
     tuned: bool = False
     has_recipe: bool = False
     has_own_metrics: bool = False
+    timed: bool = False
 
     @cached_property
     def text_work(self) -> list[Work]:
@@ -111,6 +113,21 @@ def two_strategies(design: Design) -> str | None:
 
 def budgets(design: Design) -> str | None:
     return unless(any(isinstance(cell, BudgetCell) for cell in design.work), "budgets of passes: give nfe")
+
+
+def uneven_passes(design: Design) -> str | None:
+    """Elsewhere FLOPs grow with the passes, which have their own figures."""
+
+    def uneven(cell: Work) -> bool:
+        strategy = cell.decoding.strategy
+        by_flops = isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe)
+        return by_flops or "cache" in common_settings(strategy) or base_name(strategy) == "wino"
+
+    return unless(any(map(uneven, design.work)), "flops, a cache or wino")
+
+
+def timing(design: Design) -> str | None:
+    return unless(design.timed, "timing: give --timing")
 
 
 def sweeps_token_temp(cells: Iterable[Work]) -> bool:

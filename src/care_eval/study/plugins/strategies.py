@@ -8,7 +8,7 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy
-from care_eval.study.declarations.strategy import COMMON, Strategy, Value
+from care_eval.study.declarations.strategy import RESERVED, Strategy, Value
 from care_eval.study.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.study.plugins.stored import PluginSpec
 from care_eval.study.plugins.versions import PluginVersions
@@ -67,7 +67,7 @@ class StrategyPlugins:
                 raise UserError(f"{place} is named {plugin.name!r}, which is taken. Rename it.")
             if not re.fullmatch(r"\w[\w.-]*", plugin.name):
                 raise UserError(f"{place} is named {plugin.name!r}. Use only letters, digits and _.- in a name.")
-            if taken := plugin.defaults.keys() & COMMON:
+            if taken := plugin.defaults.keys() & RESERVED:
                 raise UserError(f"{place} has an attribute {taken.pop()}, which every strategy has. Rename it.")
             self._plugins[plugin.name] = plugin
 

@@ -1,0 +1,31 @@
+"""What each strategy achieves for its FLOPs."""
+
+from itertools import cycle
+
+from matplotlib.artist import Artist
+from matplotlib.figure import SubFigure
+
+from care_eval.analysis.groups import judged_metrics
+from care_eval.analysis.views import SettingView
+from care_eval.report.pages import RowPerSetting
+from care_eval.report.style import add_legend, draw_human, draw_series, key, scale_metric, strategy_keys
+from care_eval.study.declarations.metric import metric_named
+
+_LINES = ("-", "--", ":", "-.")
+
+
+def draw(panels: SubFigure, view: SettingView) -> None:
+    means, axes, human = view.means.dropna(subset="flops"), panels.subplots(), list[Artist]()
+    metric = "mauve" if view.is_text else judged_metrics(view.means)[0]
+    lines = dict(zip(sorted(means["unmask_temp"].unique()), cycle(_LINES), strict=False))
+    for (_, unmask_temp), rows in means.groupby(["strategy", "unmask_temp"], sort=False):
+        draw_series(axes, rows, "flops", metric, linestyle=lines[unmask_temp])
+    scale_metric(axes, view, metric)
+    axes.set(xlabel=metric_named("flops").label, xscale="log", xmargin=0.1)
+    if view.is_text:
+        human = draw_human(axes, view, metric)
+    temperatures = [key(f"unmask_temp {temperature:g}", linestyle=line) for temperature, line in lines.items()]
+    add_legend(panels, [*strategy_keys(means), *temperatures, *human])
+
+
+pages = RowPerSetting(draw, applies=lambda view: "flops" in view.means and bool(view.means["flops"].notna().any()))

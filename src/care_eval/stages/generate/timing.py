@@ -1,0 +1,64 @@
+"""Timing a prompt set's cells against each other, in one job on one device."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from care_eval.decoding.methods import generate
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.step import DecodeSettings
+from care_eval.decoding.stopwatch import Stopwatch
+from care_eval.models.generators import Generator, load_generator
+from care_eval.models.gpu_turns import gpu_turn
+from care_eval.stages.job import log
+from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.strategies.methods import method_of
+from care_eval.study.layout import Layout
+from care_eval.study.planning.timing import TimingJob
+from care_eval.study.specs import Cell, Shard, axes_of
+from care_eval.tasks.prompts import Prompt, Prompts
+
+
+def time_cells(layout: Layout, job: TimingJob, manifest: Path) -> None:
+    """The manifest holds every measurement. A job that was killed starts again: its device may be another."""
+    store = layout.store
+    prompts = Prompts.load(read_manifest(store.manifest("prompts", job.prompts.stem), store)[0][0]).prompts
+    listed = (read_manifest(store.manifest("generate", stem), store)[1]["shard"] for stem in job.shards)
+    cells = list({cell.key: cell for text in listed for cell in Shard.model_validate_json(text).cells}.values())
+    with gpu_turn(job.prompts.model.source is not None):
+        generator = load_generator(job.prompts, store, max(len(prompt.prefix_ids) for prompt in prompts))
+        runs = [
+            {"samples_file": store.relative(store.samples(cell)), **run}
+            for cell, run in timed_rounds(generator, cells, prompts, job.timing.rounds, job.timing.batch_size)
+        ]
+    device = generator.runtime["device"]
+    device += f", {torch.get_num_threads()} threads" * device.startswith("cpu")
+    write_manifest(manifest, store, [], {"device": device, "batch_size": job.timing.batch_size, "runs": runs})
+
+
+def timed_rounds(
+    generator: Generator, cells: Sequence[Cell], prompts: Sequence[Prompt], rounds: int, batch_size: int
+) -> Iterator[tuple[Cell, dict[str, Any]]]:
+    """Per sample. Each round starts with another cell, so that none always follows the same one."""
+    methods, supply = {cell.key: method_of(cell.decoding.strategy, cell.plugin) for cell in cells}, cycle(prompts)
+    wait = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
+    # Round 0 is the warm-up.
+    for number in range(rounds + 1):
+        log.info("Round %d of %d.", number, rounds)
+        batch = list(islice(supply, batch_size))
+        for cell in islice(cycle(cells), number, number + len(cells)):
+            whole, model = Stopwatch(wait), Stopwatch(wait)
+            settings = DecodeSettings(cell.prompts.generate_tokens, cell.decoding.steps, **axes_of(cell.decoding))
+            noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
+            ids = [prompt.prefix_ids for prompt in batch]
+            decoded = whole.timed(generate)(model.on(generator.denoiser), ids, methods[cell.key], settings, noise)
+            texts = map(generator.detokenizer.continuation, ids, decoded.tokens.tolist())
+            run = {"round": number, "seconds": whole.seconds / batch_size, "model_seconds": model.seconds / batch_size}
+            run |= {"nfe": fmean(decoded.nfe.tolist()), "text_tokens": fmean(kept for _, kept in texts)}
+            rates = generator.denoiser.rates
+            if number:
+                yield cell, run | {"flops": rates and fmean(decoded.work.flops(rates))}

@@ -1,0 +1,31 @@
+"""What a model's family rules out, told before any weights are read."""
+
+from care_eval.errors import UserError
+from care_eval.study.budgets import in_flops
+from care_eval.study.feeding import SHIFTED_SHADOW
+from care_eval.study.specs import Budget, Decoding, ModelSpec
+from care_eval.study.strategies import base_name, common_settings
+
+_ENCODER = "it is an encoder, whose class takes no kept keys and no further rows"
+#: Why a family can run neither a cache nor a shadow block.
+_WHOLE_PASSES = {
+    "plugin": "a plug-in model is given whole sequences",
+    "masked_lm": _ENCODER,
+    "bert_chat": _ENCODER,
+    "mdlm": _ENCODER,
+}
+_SHIFTED = ("dream", "diffullama")
+
+
+def require_able(model: ModelSpec, decoding: Decoding | Budget, family: str) -> None:
+    """`family` is the model's own, or the one that its files have shown."""
+    strategy = decoding.strategy
+    reason = "a soft mask's input changes at every pass" if model.soft_masking else _WHOLE_PASSES.get(family)
+    advice = "Choose a decoder, such as llada-8b-base"
+    if "cache" in common_settings(strategy) and (why := "it has no keys" if family == "markov" else reason):
+        raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}, or remove `cache`.")
+    shifted = family in _SHIFTED if model.shift is None else model.shift
+    if base_name(strategy) == "wino" and (why := reason or (SHIFTED_SHADOW if shifted else None)):
+        raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}.")
+    if isinstance(decoding, Budget) and in_flops(decoding.nfe) and family in ("markov", "plugin"):
+        raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
