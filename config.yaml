@@ -216,11 +216,12 @@ studies:
       - recipe: fast-dllm-dream
 
   # Caches, parallel decoding and remasking at equal FLOPs, with their seconds. Needs GPUs and the hub.
-  # A plain pass costs about 6e12 FLOPs here, so the budgets are those of 16, 32 and 64 such passes.
+  # A plain pass costs about 1.4e13 FLOPs here, and 256 passes on the dual cache about 2.3e14.
   equal_flops:
     timing: true
     grids:
-      - models: [llada-8b-instruct]
+      - &caches
+        models: [llada-8b-instruct]
         tasks: [gsm8k]
         strategies:
           - "none:block=32,cache=none/prefix/dual/dkv"
@@ -233,10 +234,19 @@ studies:
           - "agreement:block=32,cache=dual"
           - "running_confidence:block=32,cache=dual"
         nfe: [32, 64]
-        flops: [1e14, 2e14, 4e14]
+        flops: [4e14, 8e14]
         unmask_temp: [0]
         seeds: [42]
         generate_tokens: 256
+      # Too little for most rules without a cache.
+      - <<: *caches
+        strategies:
+          - "none:block=32,cache=none/prefix/dual"
+          - "threshold:block=32,cache=dual"
+          - "wino:block=32,cache=dual"
+          - "high_entropy:block=32,cache=dual"
+        nfe: null
+        flops: [2e14]
 
   # ParallelBench's standard sweeps: k from 1 to 32, six thresholds and five factors. Needs GPUs and the hub.
   # Its five text tasks are scored only with a server: add `languagetool: http://HOST:8081` beside `grids`.

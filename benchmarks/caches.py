@@ -19,7 +19,7 @@ PROMPT, LENGTH, BLOCK = 512, 64, 32
 
 
 def race(
-    name: str, model: Denoiser, samples: int, prompt: int = PROMPT, length: int = LENGTH, rounds: int = 2
+    name: str, model: Denoiser, samples: int, prompt: int = PROMPT, length: int = LENGTH, rounds: int = 1
 ) -> Iterator[Row]:
     """A token a pass. The caches take turns, after a short warm-up of each."""
     assert model.rates is not None and model.mask_id is not None
@@ -50,4 +50,4 @@ def rows() -> Iterator[Row]:
 
     with TemporaryDirectory() as folder:
         opened = open_model(Registry().resolve(str(smollm_as_llada(Path(folder)))), None)
-        yield from race("SmolLM2-135M in LLaDA's layout", opened.load(torch.device("cpu"), torch.float32), 1)
+        yield from race("SmolLM2-135M in LLaDA's layout", opened.load(torch.device("cpu"), torch.float32), 2)

@@ -3,9 +3,10 @@
 import pytest
 import torch
 import transformers
+from support.decoders import decoder
 from support.denoisers import run
 
-from benchmarks import gpu, host
+from benchmarks import caches, gpu, host
 from benchmarks.plain_loop import STRATEGIES, plain_decode
 from care_eval.decoding.canvas import Canvas
 from care_eval.models.network import Framing, NetworkDenoiser
@@ -48,3 +49,12 @@ def test_the_free_device_counts_reads_and_blocking_copies_as_waits():
         assert (there + 1).cpu().shape == (3,)
         assert there.any()
     assert (device.calls, device.waits) == (6, 3)
+
+
+def test_the_caches_benchmark_sets_each_time_beside_the_counted_flops():
+    model = decoder(1, 16)
+    dual = list(caches.race("a tiny model", model, samples=2, prompt=8, length=32, rounds=1))[1]
+    query, pair, head = model.rates
+    plain, cached = ((query + 40 * pair) * rows + head * 528 for rows in (32 * 40, 40 + 31 * 32))
+    assert dual.work.startswith("cache=dual")
+    assert dual.result.endswith(f"the FLOPs predict {plain / cached:.3g}")

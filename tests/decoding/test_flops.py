@@ -19,7 +19,7 @@ from care_eval.decoding.loop import Strategy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
 from care_eval.decoding.step import DecodeSettings
-from care_eval.models import heads
+from care_eval.models import mdlm, split
 from care_eval.models.flops import COUNTED_TYPES, flop_rates
 from care_eval.strategies.methods import method_of
 
@@ -29,7 +29,10 @@ LLADA = FlopRates(13_958_643_712, 524_288, 1_035_993_088)
 @pytest.fixture
 def counted(monkeypatch):
     """Runs a function under torch's counter, with a head that pads no rows and attention that the counter sees."""
-    monkeypatch.setattr(heads, "_MIN_ROWS", 0)
+    for module in (split, mdlm):
+        monkeypatch.setattr(
+            module, "in_steady_rows", lambda head, rows: head(rows) if len(rows) else torch.ones(0, 100)
+        )
 
     def count(function):
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as mode:

@@ -1,18 +1,17 @@
 """The real models' sizes, built without weights; and real weights in LLaDA's layout."""
 
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
-from support.families import in_llada_names, llada_json, mdlm_shapes, write
+from support.families import llada_json, mdlm_shapes
 from support.loading import load, logits_of
 from support.paths import real_data
 
+from benchmarks.stand_ins import SMOLLM, smollm_as_llada
 from care_eval.models.loading.downloads import download_model
 from care_eval.models.loading.families import FAMILIES
 from care_eval.models.mdlm import Mdlm, mdlm_config
@@ -95,15 +94,7 @@ def test_parameter_count_and_tensors_of_mdlm():
 @pytest.fixture(scope="module")
 def smollm(tmp_path_factory):
     """The original, and the same weights under LLaDA's names."""
-    original = download_model(Registry().resolve("HuggingFaceTB/SmolLM2-135M-Instruct"), None)
-    folder, tensors = tmp_path_factory.mktemp("smollm"), load_file(original / "model.safetensors")
-    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
-    write(
-        folder, llada_json(json.loads((original / "config.json").read_text()), mask=16, end=2), in_llada_names(tensors)
-    )
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copy(original / name, folder)
-    return original, folder
+    return download_model(Registry().resolve(SMOLLM), None), smollm_as_llada(tmp_path_factory.mktemp("smollm"))
 
 
 @pytest.mark.xdist_group("smollm")

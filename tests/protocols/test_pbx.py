@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from support.paths import real_data
 
+from care_eval.protocols.parallelbench.aup import aup
 from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.protocols.parallelbench.pbx import crossing, pb_intervals, pb_scores, usable
-from care_eval.protocols.parallelbench.tables import defects
+from care_eval.protocols.parallelbench.tables import defects, ranked
 
 TOP_K = ("confidence-topk", "entropy-topk", "l2r", "random", "topk-margin")
 COPY = "parallelbench_waiting_line_copy"
@@ -90,3 +91,29 @@ def test_each_defect_is_named_where_it_touches_a_result_and_only_there(extra, wa
     before, after = ("; ".join(defects(usable(pd.DataFrame(rows)))) for rows in (sound, [*sound, sound[0] | extra]))
     assert warning in after and warning not in before
     assert f"of the {len(PARTS)} tasks" in after
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ([(9.11, 73.09), (1, 74.02)], 637.6549),
+        ([(1, 74.00), (5.14, 72.63)], 358.1422),
+        ([(1, 72.55)], 72.55),
+        ([(1, 74.00), (3, 68.9), (5.14, 72.63), (20, 10)], 358.1422),
+    ],
+)
+def test_aup_gives_d3llms_published_values_and_drops_what_falls_short(points, expected):
+    assert aup(points, y_max=74.98) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_better_method_on_the_same_tasks_lowers_the_others_aup():
+    def row(method, k, score, task=COPY):
+        speed = {"k": k, "max_tokens": 32, "nfe": 32 / k}
+        return {"method": method, "unmasking": "random", "task": task, "score": score, **speed}
+
+    rows = [row("a", 1, 80), row("a", 4, 80), row("elsewhere", 1, 99, task="other")]
+    alone, beside = (
+        ranked(pd.DataFrame(each), ["method"]).set_index("method") for each in (rows, [*rows, row("b", 1, 100)])
+    )
+    assert alone.loc["a", ["AUP", "y_max"]].tolist() == [320, 80]
+    assert beside.loc["a", ["AUP", "y_max"]].tolist() == pytest.approx([80 + 240 * math.exp(-0.6), 100])

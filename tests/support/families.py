@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
+from benchmarks.stand_ins import in_llada_names, llada_json
 from support.checkpoints import VOCABULARY, save_masked_lm, sotu_texts, trained
 
 WIDTH, HEADS, LAYERS, MLP, EXPERTS = 32, 4, 2, 48, 4
@@ -82,39 +83,6 @@ def decoder_shapes(config, biases=False, qk_norm=False):
     return shapes | {f"model.layers.{n}.{name}": shape for n in range(LAYERS) for name, shape in layer.items()}
 
 
-def in_llada_names(tensors):
-    renamed = {}
-    for name, tensor in tensors.items():
-        for stock, own in [
-            *[("embed_tokens", "wte"), ("model.norm", "ln_f"), ("lm_head", "ff_out"), ("layers", "blocks")],
-            *[("input_layernorm", "attn_norm"), ("post_attention_layernorm", "ff_norm"), ("o_proj", "attn_out")],
-            *[("gate_proj", "ff_proj"), ("down_proj", "ff_out"), ("self_attn.", ""), ("mlp.", ""), ("model.", "")],
-        ]:
-            name = name.replace(stock, own)
-        renamed[f"model.transformer.{name}"] = tensor
-    return renamed
-
-
-def llada_json(llama, mask, end):
-    """A Llama config in LLaDA's keys."""
-    return REMOTE | {
-        "architectures": ["LLaDAModelLM"],
-        "model_type": "llada",
-        "d_model": llama["hidden_size"],
-        "n_layers": llama["num_hidden_layers"],
-        "n_heads": llama["num_attention_heads"],
-        "n_kv_heads": llama["num_key_value_heads"],
-        "mlp_hidden_size": llama["intermediate_size"],
-        "mlp_ratio": 4,
-        **dict.fromkeys(("embedding_size", "vocab_size"), llama["vocab_size"]),
-        "max_sequence_length": llama["max_position_embeddings"],
-        **{key: llama[key] for key in ("rope_theta", "rms_norm_eps")},
-        **{"block_type": "llama", "layer_norm_type": "rms", "activation_type": "silu", "block_group_size": 1},
-        **{"rope": True, "alibi": False, "weight_tying": False, "include_bias": False},
-        **{"mask_token_id": mask, "eos_token_id": end, "pad_token_id": end},
-    }
-
-
 def write(folder, config, tensors):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
@@ -182,7 +150,7 @@ def save_mdlm(folder, vocabulary=VOCABULARY + 2, tokenizer=True):
 
 def save_family(family, folder):
     if family == "llada":
-        write(folder, llada_json(DECODER, MASK, END), in_llada_names(random_tensors(decoder_shapes(DECODER))))
+        write(folder, REMOTE | llada_json(DECODER, MASK, END), in_llada_names(random_tensors(decoder_shapes(DECODER))))
         save_fast_tokenizer(folder, ["<|endoftext|>", "<|startoftext|>", "<|eot_id|>", "<|mdm_mask|>"])
     elif family == "llada_moe":
         config = DECODER | REMOTE | {"architectures": ["LLaDAMoEModel"], "model_type": "llada", "qk_layernorm": True}

@@ -46,6 +46,18 @@ fast-dllm:
     humaneval: {template: lm_eval_humaneval_uncut, published: [41.5, 43.9]}
     mbpp: {template: lm_eval_mbpp, published: [29.4, 28.4], is_assumed: true}
 
+fast-dllm-cached:
+  model: llada-8b-instruct
+  source: Fast-dLLM, 2505.22618, table 1
+  strategies: [none, threshold]
+  settings: {block: 32, cache: prefix}
+  generate_tokens: 256
+  tasks:
+    gsm8k: {template: lm_eval_gsm8k, published: [79.5, 78.5]}
+    math500: {template: lm_eval_minerva, published: [33.3, 33.2], is_assumed: true}
+    humaneval: {template: lm_eval_humaneval_uncut, published: [42.7, 43.3]}
+    mbpp: {template: lm_eval_mbpp, published: [29.6, 28.2], is_assumed: true}
+
 fast-dllm-dream:
   model: dream-7b-base
   source: Fast-dLLM, 2505.22618, table 2

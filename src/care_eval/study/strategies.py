@@ -101,7 +101,7 @@ def _order_settings(text: str, rule: Strategy, own: Mapping[str, Value], plugins
     if not base_name(order):
         raise UserError(f"{text!r} names no order. Add one, as in on=threshold.")
     if not rule.remasks or rule.own_order:
-        why = "ranks masks and visible tokens in one contest" if rule.remasks else "never remasks"
+        why = "decides its commits and its remasks together" if rule.remasks else "never remasks"
         raise UserError(f"{rule.name} {why}, so it is its own order and cannot stand on another. Remove `on`.")
     name, settings = parse_strategy(order, plugins)
     if strategy_info(order, plugins).remasks or name in (BEST_OF, AUTOREGRESSIVE):

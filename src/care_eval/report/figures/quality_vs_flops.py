@@ -12,18 +12,20 @@ from care_eval.report.style import add_legend, draw_human, draw_series, key, sca
 from care_eval.study.declarations.metric import metric_named
 
 _LINES = ("-", "--", ":", "-.")
+_MARGIN = 1.3
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:
-    means, axes, human = view.means.dropna(subset="flops"), panels.subplots(), list[Artist]()
-    metric = "mauve" if view.is_text else judged_metrics(view.means)[0]
+    means, human = view.means.dropna(subset="flops"), list[Artist]()
+    metrics = ["mauve", "ppl"] if view.is_text else judged_metrics(view.means)[:1]
     lines = dict(zip(sorted(means["unmask_temp"].unique()), cycle(_LINES), strict=False))
-    for (_, unmask_temp), rows in means.groupby(["strategy", "unmask_temp"], sort=False):
-        draw_series(axes, rows, "flops", metric, linestyle=lines[unmask_temp])
-    scale_metric(axes, view, metric)
-    axes.set(xlabel=metric_named("flops").label, xscale="log", xmargin=0.1)
-    if view.is_text:
-        human = draw_human(axes, view, metric)
+    for axes, metric in zip(panels.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        limits = means["flops"].min() / _MARGIN, means["flops"].max() * _MARGIN
+        axes.set(xlabel=metric_named("flops").label, xlim=limits, xscale="log")
+        for (_, unmask_temp), rows in means.groupby(["strategy", "unmask_temp"], sort=False):
+            draw_series(axes, rows, "flops", metric, linestyle=lines[unmask_temp])
+        scale_metric(axes, view, metric)
+        human = draw_human(axes, view, metric) or human if view.is_text else human
     temperatures = [key(f"unmask_temp {temperature:g}", linestyle=line) for temperature, line in lines.items()]
     add_legend(panels, [*strategy_keys(means), *temperatures, *human])
 

@@ -1,6 +1,6 @@
 """Finding the steps that each of a shard's budgets affords, and recording them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from statistics import fmean
@@ -37,11 +37,13 @@ def find_steps(
 ) -> list[Found]:
     """The model is loaded only if a strategy's count depends on it. With `failures`, those budgets are left out."""
     found, failures = [], Failures(raising=True) if failures is None else failures
+    # A strategy's budgets try many of the same steps.
+    measured: dict[Hashable, Cost] = {}
     for cell in (cell for cell in shard.budget_cells if cell not in failures):
         with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
             generator = cache(lambda: held.enter_context(model()))
             pilot = _of_every_length(prompts) if in_flops(cell.decoding.nfe) else prompts[:PILOT_SAMPLES]
-            found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size))
+            found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size, measured))
     return found
 
 
@@ -57,12 +59,20 @@ def _search(
     generator: Callable[[], Generator],
     store: StorePaths,
     batch_size: int | None,
+    measured: dict[Hashable, Cost],
 ) -> Found:
     strategy, budget, axes = cell.decoding.strategy, cell.decoding.nfe, axes_of(cell.decoding)
     length = cell.prompts.generate_tokens
     method, by_flops = method_of(strategy, cell.plugin), in_flops(budget)
 
-    def measure(method: Method, steps: int) -> Cost:
+    def measure(each: Method, steps: int) -> Cost:
+        # A twin's search also runs the strategy that it controls for.
+        key = strategy, each is method, *axes.values(), by_flops, steps
+        if key not in measured:
+            measured[key] = run_pilot(each, steps)
+        return measured[key]
+
+    def run_pilot(method: Method, steps: int) -> Cost:
         rates = generator().denoiser.rates
         if by_flops and rates is None:
             raise UserError(f"The FLOPs of {cell.prompts.model.name}'s kind of network are not counted. Give it nfe.")
