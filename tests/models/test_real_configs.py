@@ -8,10 +8,12 @@ import pytest
 import torch
 import transformers
 from support.families import llada_json, mdlm_shapes
-from support.loading import load, logits_of
+from support.loading import checkpoint, load, logits_of
 from support.paths import real_data
 
 from benchmarks.stand_ins import SMOLLM, smollm_as_llada
+from care_eval.models.block_diffusion import BlockDenoiser
+from care_eval.models.loading.diagnosis import diagnose
 from care_eval.models.loading.downloads import download_model
 from care_eval.models.loading.families import FAMILIES
 from care_eval.models.mdlm import Mdlm, mdlm_config
@@ -108,6 +110,14 @@ def test_a_real_llama_in_lladas_layout_gives_the_logits_of_its_bidirectional_ori
             causal, expected = (original(ids, is_causal=causal).logits[0, -6:] for causal in (True, False))
         torch.testing.assert_close(found[row], expected, rtol=0, atol=1e-3)
         assert (found[row] - causal).abs().max() > 1
+
+
+@pytest.mark.xdist_group("smollm")
+def test_doctor_finds_that_a_causal_model_does_better_in_smaller_blocks(smollm):
+    opened = checkpoint(smollm[1], shift=True)
+    loaded = opened.load(torch.device("cpu"), torch.float32)
+    warnings = diagnose(opened, BlockDenoiser(loaded.network, opened.framing, 32)).warnings
+    assert any("`block_size: 4`" in warning for warning in warnings)
 
 
 PEAK = """

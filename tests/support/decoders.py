@@ -3,6 +3,7 @@
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from care_eval.models.block_diffusion import BlockDenoiser
 from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
@@ -29,3 +30,8 @@ def prompts_of(*lengths):
 
 def costs(decoded):
     return {name: rows.tolist() for name, rows in (vars(decoded.work) | {"nfe": decoded.nfe}).items()}
+
+
+def block_decoder(size=4, layers=3, from_prompt_end=False, shift=False, end_ids=()):
+    framing = Framing(MASK, 0, 100, (MASK,), shift=shift, end_ids=end_ids)
+    return BlockDenoiser(SplitNetwork(llama(layers, 32)), framing, size, from_prompt_end)

@@ -97,10 +97,10 @@ def save_fast_tokenizer(folder, added):
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=added[0]).save_pretrained(folder)
 
 
-def save_qwen_tokenizer(folder, **more):
+def save_qwen_tokenizer(folder, mask="<|mask|>", **more):
     """vocab.json and merges.txt, with a config that names remote code."""
     Tokenizer.from_str(trained("bytes")).model.save(str(folder))
-    added = ["<|endoftext|>", "<|beginoftext|>", "<|im_end|>", "<|mask|>"]
+    added = ["<|endoftext|>", "<|beginoftext|>", "<|im_end|>", mask]
     config = {
         "tokenizer_class": "DreamTokenizer",
         "auto_map": {"AutoTokenizer": ["remote.DreamTokenizer", None]},
@@ -148,8 +148,54 @@ def save_mdlm(folder, vocabulary=VOCABULARY + 2, tokenizer=True):
     return folder
 
 
+BLOCK_FAMILIES = ("sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3")
+
+
+def llada2_shapes():
+    def mlp(at, width):
+        return {f"{at}.{name}_proj.weight": (width, WIDTH) for name in ("gate", "up")} | {
+            f"{at}.down_proj.weight": (WIDTH, width)
+        }
+
+    layer = {f"{name}_layernorm.weight": (WIDTH,) for name in ("input", "post_attention")}
+    layer |= {f"attention.{name}_layernorm.weight": (16,) for name in ("query", "key")}
+    layer |= {"attention.query_key_value.weight": (8 * 16, WIDTH), "attention.dense.weight": (WIDTH, 4 * 16)}
+    sparse = {"mlp.gate.weight": (8, WIDTH), "mlp.gate.expert_bias": (8,), **mlp("mlp.shared_experts", 12)}
+    sparse |= {name: shape for e in range(8) for name, shape in mlp(f"mlp.experts.{e}", 12).items()}
+    shapes = dict.fromkeys(("model.word_embeddings.weight", "lm_head.weight"), (ROWS, WIDTH))
+    layers = enumerate([layer | mlp("mlp", MLP), layer | sparse])
+    return (
+        shapes
+        | {"model.norm.weight": (WIDTH,)}
+        | {f"model.layers.{n}.{k}": v for n, own in layers for k, v in own.items()}
+    )
+
+
+def save_block_family(family, folder):
+    if family == "sdar":
+        config = DECODER | REMOTE | {"architectures": ["SDARForCausalLM"], "model_type": "sdar", "head_dim": 16}
+        config |= {"attn_implementation": "flex_attention", "fuse_cross_entropy": True, "rope_scaling": None}
+        write(folder, config, random_tensors(decoder_shapes(config, qk_norm=True)))
+        save_qwen_tokenizer(folder, "<|MASK|>")
+    elif family == "fast_dllm_v2":
+        config = DECODER | REMOTE | {"architectures": ["Fast_dLLM_QwenForCausalLM"], "model_type": "Fast_dLLM_Qwen"}
+        write(folder, config | {"bd_size": 4, "use_cache": True}, random_tensors(decoder_shapes(config, biases=True)))
+        save_qwen_tokenizer(folder, "|<MASK>|")
+    elif family == "llada2":
+        config = DECODER | REMOTE | {"architectures": ["LLaDA2MoeModelLM"], "model_type": "llada2_moe", "head_dim": 16}
+        config |= {"num_experts": 8, "num_experts_per_tok": 2, "n_group": 4, "topk_group": 2, "num_shared_experts": 1}
+        config |= {"moe_intermediate_size": 12, "first_k_dense_replace": 1, "routed_scaling_factor": 2.5}
+        config |= {"partial_rotary_factor": 0.5, "score_function": "sigmoid", "use_bias": False, "rope_scaling": None}
+        write(folder, config, random_tensors(llada2_shapes()))
+        save_fast_tokenizer(folder, ["<|endoftext|>", "<|startoftext|>", "<|role_end|>", "<|mask|>"])
+    else:
+        save_family(family.replace("bd3lm", "a2d"), folder)
+
+
 def save_family(family, folder):
-    if family == "llada":
+    if family in BLOCK_FAMILIES:
+        save_block_family(family, folder)
+    elif family == "llada":
         write(folder, REMOTE | llada_json(DECODER, MASK, END), in_llada_names(random_tensors(decoder_shapes(DECODER))))
         save_fast_tokenizer(folder, ["<|endoftext|>", "<|startoftext|>", "<|eot_id|>", "<|mdm_mask|>"])
     elif family == "llada_moe":

@@ -7,17 +7,22 @@ from safetensors.torch import load_file
 from torch.nn.functional import gelu, layer_norm, silu
 
 
-def rotate(x, theta):
+def rotate(x, theta, share=1):
     """(length, heads, size), with each half-split pair turned as one complex number."""
+    if share < 1:
+        turning = int(share * x.shape[-1])
+        return torch.cat([rotate(x[..., :turning], theta), x[..., turning:]], dim=-1)
     half = x.shape[-1] // 2
     angles = torch.arange(len(x))[:, None, None] * theta ** -(torch.arange(half, dtype=torch.float64) / half)
     turned = torch.complex(x[..., :half], x[..., half:]) * torch.exp(1j * angles)
     return torch.cat([turned.real, turned.imag], dim=-1)
 
 
-def attend(q, k, v, theta, reach=None):
+def attend(q, k, v, theta, reach=None, blocks=None, share=1):
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], dim=1) for x in (k, v))
-    scores = torch.einsum("ihd,jhd->hij", rotate(q, theta), rotate(k, theta)) / q.shape[-1] ** 0.5
+    scores = torch.einsum("ihd,jhd->hij", rotate(q, theta, share), rotate(k, theta, share)) / q.shape[-1] ** 0.5
+    if blocks is not None:
+        scores = scores.masked_fill(blocks[:, None] < blocks, -torch.inf)
     if reach is not None:
         places = torch.arange(len(q))
         scores = scores.masked_fill((places[:, None] - places).abs() > reach, -torch.inf)
@@ -45,8 +50,11 @@ class Plain:
     def gated(self, gate, up, down, x):
         return self.linear(down, silu(self.linear(gate, x)) * self.linear(up, x))
 
-    def __call__(self, ids):
+    def __call__(self, ids, blocks=None):
+        """`blocks` has each position's block, for a block-diffusion model."""
+        self.blocks = blocks
         own = {"LLaDAModelLM": self.llada, "MDLM": self.mdlm, "ModernBertForMaskedLM": self.modernbert}
+        own["LLaDA2MoeModelLM"] = self.llada2
         if self.config["architectures"][0] in own:
             return own[self.config["architectures"][0]](ids).float()
         return self.decoder(self.tensors["model.embed_tokens.weight"][ids]).float()
@@ -69,7 +77,7 @@ class Plain:
             q, k, v = (self.linear(f"{at}self_attn.{name}_proj", normed).unflatten(1, (-1, size)) for name in "qkv")
             if at + "self_attn.q_norm.weight" in self.tensors:
                 q, k = self.rms(at + "self_attn.q_norm", q), self.rms(at + "self_attn.k_norm", k)
-            x = x + self.linear(at + "self_attn.o_proj", attend(q, k, v, self.config["rope_theta"]))
+            x = x + self.linear(at + "self_attn.o_proj", attend(q, k, v, self.config["rope_theta"], None, self.blocks))
             x = x + self.mlp(at + "mlp", self.rms(at + "post_attention_layernorm", x))
         return self.linear("lm_head", self.rms("model.norm", x))
 
@@ -79,6 +87,32 @@ class Plain:
         weights = self.linear(f"{at}.gate", x).softmax(dim=-1)
         weights = weights * (weights >= weights.topk(self.config["num_experts_per_tok"]).values[:, -1:])
         return sum(weights[:, e, None] * self.mlp(f"{at}.experts.{e}", x) for e in range(self.config["num_experts"]))
+
+    def llada2(self, ids):
+        x, config = self.tensors["model.word_embeddings.weight"][ids], self.config
+        heads = [config["num_attention_heads"], *[config["num_key_value_heads"]] * 2]
+        for n in range(config["num_hidden_layers"]):
+            at = f"model.layers.{n}."
+            fused = self.linear(at + "attention.query_key_value", self.rms(at + "input_layernorm", x))
+            q, k, v = fused.unflatten(1, (-1, config["head_dim"])).split(heads, dim=1)
+            q, k = self.rms(at + "attention.query_layernorm", q), self.rms(at + "attention.key_layernorm", k)
+            mixed = attend(q, k, v, config["rope_theta"], None, self.blocks, config["partial_rotary_factor"])
+            x = x + self.linear(at + "attention.dense", mixed)
+            normed = self.rms(at + "post_attention_layernorm", x)
+            x = x + (self.grouped_experts(at + "mlp", normed) if n else self.mlp(at + "mlp", normed))
+        return self.linear("lm_head", self.rms("model.norm", x))
+
+    def grouped_experts(self, at, x):
+        """The bias chooses the groups and the experts, and has no part in their weights."""
+        config, scores = self.config, self.linear(f"{at}.gate", x).sigmoid()
+        grouped = (scores + self.tensors[f"{at}.gate.expert_bias"]).unflatten(1, (config["n_group"], -1))
+        merit = grouped.topk(2).values.sum(dim=-1)
+        shut = merit < merit.topk(config["topk_group"]).values[:, -1:]
+        choice = grouped.masked_fill(shut[:, :, None], -torch.inf).flatten(1)
+        weights = scores * (choice >= choice.topk(config["num_experts_per_tok"]).values[:, -1:])
+        weights = config["routed_scaling_factor"] * weights / weights.sum(dim=1, keepdim=True)
+        routed = sum(weights[:, e, None] * self.mlp(f"{at}.experts.{e}", x) for e in range(config["num_experts"]))
+        return routed + self.mlp(f"{at}.shared_experts", x)
 
     def mdlm(self, ids):
         x, time = self.tensors["backbone.vocab_embed.embedding"][ids], torch.tensor([1.0] * 128 + [0.0] * 128).double()

@@ -114,7 +114,9 @@ def hurried(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
     warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
-    return warning * bool(short and base_name(order_of(strategy) or strategy) in (*ADAPTIVE_ORDERS, "wino"))
+    return warning * bool(
+        short and base_name(order_of(strategy) or strategy) in (*ADAPTIVE_ORDERS, "wino", "llada2_edit")
+    )
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:

@@ -61,7 +61,12 @@ def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
         saturated=("saturated", "all"),
     )
     costs = with_costs(cells).groupby(keys, sort=False, dropna=False)
-    audit = audit.join(costs[["query_rows", "flops"]].mean(skipna=False))
+    further = [
+        "query_rows",
+        "flops",
+        *(name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()),
+    ]
+    audit = audit.join(costs[further].mean(skipna=False))
     tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]
     audit = in_reading_order(audit.assign(tokens_per_forward=tokens.mean() / audit["nfe"]).reset_index())
     audit.insert(audit.columns.get_loc("remasks"), "nfe_per_step", audit["nfe"] / audit["steps"])

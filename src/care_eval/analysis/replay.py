@@ -27,4 +27,4 @@ def flips(trace: Sequence[str], events: Events | None = None) -> list[list[int]]
 
 
 def remasked_tokens(events: Events) -> list[int]:
-    return [event["token"] for event in events if event["action"] == "remask"]
+    return [event["token"] for event in events if event["action"] in ("remask", "edit")]

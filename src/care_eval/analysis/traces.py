@@ -101,7 +101,7 @@ def _course(trace: Sequence[str], events: Events | None, steps: int) -> tuple[np
     before = np.vstack([np.zeros_like(now[:1]), now[:-1]])
     remasked = before & ~now
     for event in events or ():
-        if event["action"] == "remask":
+        if event["action"] in ("remask", "edit"):
             remasked[event["step"], event["position"]] = True
     return before, now, remasked
 

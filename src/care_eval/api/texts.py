@@ -110,7 +110,7 @@ def sample(
         history, canvases = decoded.histories[row], []
         for step in range(max(len(history.trace), history.events[-1]["step"] + 1)):
             for event in (event for event in history.events if event["step"] == step):
-                canvas[event["position"]] = None if event["action"] == "remask" else event["token"]
+                canvas[event["position"]] = None if event["action"] in ("remask", "edit") else event["token"]
             canvases.append(_drawn(canvas, prompt, codec))
         counts = int(decoded.nfe[row]), int(decoded.remasks[row])
         changes = [
@@ -133,7 +133,7 @@ def _writer(model: ModelSpec, length: int) -> tuple["Denoiser", "Chain | Codec",
     if model.family == "markov":
         from care_eval.models.markov import MarkovDenoiser
 
-        return MarkovDenoiser(_chain(), length), _chain(), _chain().read
+        return MarkovDenoiser(_chain(), length, model.block_size or 0), _chain(), _chain().read
     if model.source is None:
         raise UserError(f"{model.name} writes no text. Choose a model from `care-eval list`.")
     opened, denoiser = _loaded(model)

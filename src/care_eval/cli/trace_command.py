@@ -11,10 +11,10 @@ from rich.text import Text
 from care_eval.api.texts import MASK, Change, sample
 from care_eval.cli.parsing import flags_of
 
-_MARKS = {"commit": ("+", "green"), "fill": ("+", "green"), "remask": ("-", "red")}
+_MARKS = {"commit": ("+", "green"), "fill": ("+", "green"), "remask": ("-", "red"), "edit": ("~", "red")}
 _LEGEND = (
-    "+ is a commit and - a remask, with the position, the token, its probability when it was committed, and the score "
-    "by which the order or the rule ranked it, if that is another."
+    "+ is a commit, - a remask and ~ an edit, with the position, the token, its probability when it was committed, and "
+    "the score by which the order or the rule ranked it, if that is another."
 )
 
 
@@ -35,6 +35,8 @@ def execute(arguments: Namespace) -> None:
         for change in changes:
             console.print(_line(change), style=_MARKS[change.action][1], soft_wrap=True)
     ending = f"\n{_inert(traced.prompt + traced.text)}\nPasses: {traced.nfe}. Remasks: {traced.remasks}."
+    edits = sum(change.action == "edit" for change in traced.changes)
+    ending += f" Edits: {edits}." * bool(edits)
     console.print(ending, soft_wrap=True)
 
 

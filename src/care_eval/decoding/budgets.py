@@ -52,10 +52,12 @@ def affordable_steps(
     budget: int,
     measure: Callable[[Method, int], Cost] | None = None,
     in_flops: bool = False,
+    model_block: int = 0,
 ) -> Affordable | None:
     """The most steps that get used and cost at most `budget` passes on average. None if the fewest cost more.
 
-    `measure(strategy, steps)` runs an adaptive strategy on the real model, and any one for a budget `in_flops`.
+    `measure(strategy, steps)` runs an adaptive strategy on the real model, and any one for a budget `in_flops` or on
+    a model with blocks of its own, of the size `model_block`.
     """
 
     @cache
@@ -67,16 +69,16 @@ def affordable_steps(
 
     if isinstance(strategy, Twin):
         # A control must have the steps of what it controls for, whatever they cost it.
-        found = affordable_steps(strategy.strategy, length, budget, measure, in_flops)
+        found = affordable_steps(strategy.strategy, length, budget, measure, in_flops, model_block)
         short = found and spent(found.steps) < (budget if in_flops else found.nfe)
         return found and Affordable(found.steps, cost(found.steps).mean_nfe, bool(short))
 
     plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
-    fewest = -(-length // (plain.block or length))
-    # Such an order is meant to finish early, and with a step per token nothing hurries it. So is WINO.
-    unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.reads_shadow)
-    # A sample that stops at its end leaves steps unused, however few it has.
-    may_leave_steps = unhurried or plain.stop_at_end
+    fewest = -(-length // (plain.block or model_block or length))
+    # Such an order is meant to finish early, and with a step per token nothing hurries it.
+    unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.keeps_pace)
+    # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
+    may_leave_steps = unhurried or plain.stop_at_end or bool(model_block)
     most = length if unhurried or (may_leave_steps and plain.rule is None) else _most_steps(length, budget, in_flops)
     steps, too_many, overspends, before = fewest - 1, most + 1, False, (0, 0.0)
     guess = most if unhurried else fewest if in_flops else max(fewest, min(budget, length // 2 + 1))

@@ -44,6 +44,13 @@ class Canvas:
         index = torch.tensor(rows, dtype=torch.long)
         return type(self)(tuple(self.prompts[row] for row in rows), self.tokens[index], self.masked[index])
 
+    def cut(self, length: int) -> Self:
+        return (
+            self
+            if length == self.length
+            else type(self)(self.prompts, self.tokens[:, :length], self.masked[:, :length])
+        )
+
     def line(self, row: int) -> str:
         """`#` for a visible token and `.` for a mask."""
         return self.masked.numpy()[row].tobytes().translate(_MARKS).decode()

@@ -1,6 +1,7 @@
 """All that decoding knows of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,8 @@ class Denoiser(ABC):
     reads_previous: bool = False
     #: None where the FLOPs do not follow from a known shape.
     rates: FlopRates | None = None
+    #: Of a block-diffusion model, in which a position sees only its own block and the earlier ones. Else 0.
+    block_size: int = 0
 
     @abstractmethod
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
@@ -88,6 +91,10 @@ class Denoiser(ABC):
             raise UserError(f"This model cannot run {f'cache={feeding.cache}' if feeding.cache else 'wino'}.")
         return None
 
+    def block_offset(self, prompt: Sequence[int]) -> int:
+        """How many positions of the first generated block the prompt takes up."""
+        return len(prompt) % self.block_size
+
     def leave_start_to_chat_template(self) -> None:  # noqa: B027 - most models put nothing before a prompt
         """From now on, prompts bring their own start token."""
 
@@ -98,6 +105,12 @@ class Denoiser(ABC):
 
 class Blank(Denoiser):
     """Knows nothing and costs nothing: enough to count what a strategy asks for."""
+
+    @classmethod
+    def with_blocks_of(cls, model: Denoiser) -> "Blank":
+        blank = cls()
+        vars(blank).update(block_size=model.block_size, block_offset=model.block_offset)
+        return blank
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         return torch.zeros(*canvas.masked.shape, 2)

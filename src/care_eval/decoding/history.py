@@ -9,7 +9,8 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas, until_whole
 
 #: A fill is the commit of the pass that follows a block's last step, or the padding after a stop.
-Action = Literal["commit", "remask", "fill"]
+#: An edit has the token that goes, and a commit of its successor follows at once.
+Action = Literal["commit", "remask", "fill", "edit"]
 
 
 class Event(TypedDict):
@@ -34,13 +35,14 @@ class History:
 
 
 class Recorder:
-    def __init__(self, rows: Iterable[int] = ()) -> None:
-        self.histories = {row: History() for row in rows}
+    def __init__(self, rows: Iterable[int] = (), length: int | None = None) -> None:
+        """Positions from `length` on are left out."""
+        self.histories, self._length = {row: History() for row in rows}, length
 
     def note(self, action: Action, where: Tensor, tokens: Tensor, *reasons: Tensor) -> None:
         if not self.histories:
             return
-        places = where.numpy().nonzero()
+        places = where.numpy()[:, : self._length].nonzero()
         columns = (*places, *(values.numpy()[places] for values in (tokens, *reasons)))
         for row, position, token, *why in zip(*(column.tolist() for column in columns), strict=True):
             if (history := self.histories.get(row)) is not None:
@@ -51,4 +53,4 @@ class Recorder:
         is_active = active.tolist()
         for row, history in self.histories.items():
             if is_active[row]:
-                history.lines.append(canvas.line(row))
+                history.lines.append(canvas.line(row)[: self._length])

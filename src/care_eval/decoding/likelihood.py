@@ -7,6 +7,7 @@ import torch
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
+from care_eval.decoding.model_blocks import block_spans
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import log_probabilities, pick
 from care_eval.decoding.step import highest
@@ -19,8 +20,21 @@ def masked_likelihood(
     """The estimate, and the passes that it took. `noise` is that of one prompt.
 
     A draw masks m of the L tokens and counts L / m times their log-probabilities. The draws' m are spread evenly
-    over 1 to L, from a random start, which keeps the mean and lowers the variance.
+    over 1 to L, from a random start, which keeps the mean and lowers the variance. A block-diffusion model has
+    that many draws for each block, with the earlier ones whole.
     """
+    parts = [
+        _of_one_block(
+            denoiser, [*prompt, *continuation[: own.start]], continuation[own], draws, noise.replicate(n), batch_size
+        )
+        for n, own in enumerate(block_spans(denoiser, prompt, len(continuation)))
+    ]
+    return sum(estimate for estimate, _ in parts), sum(passes for _, passes in parts)
+
+
+def _of_one_block(
+    denoiser: Denoiser, prompt: Sequence[int], continuation: Sequence[int], draws: int, noise: Noise, batch_size: int
+) -> tuple[float, int]:
     length, total, passes = len(continuation), 0.0, 0
     if not length:
         return total, passes
@@ -41,10 +55,12 @@ def masked_likelihood(
 def is_greedy(denoiser: Denoiser, prompt: Sequence[int], continuation: Sequence[int]) -> tuple[bool, int]:
     """Whether `none` would write the continuation at temperature 0, a token a step; and the passes to tell."""
     tokens, canvas, meter = torch.tensor([continuation]), Canvas.blank([prompt], len(continuation)), Meter(denoiser, 1)
+    ends = [own.stop for own in block_spans(denoiser, prompt, len(continuation))]
     for step in range(len(continuation)):
+        among = canvas.masked & (torch.arange(canvas.length) < next(end for end in ends if step < end))
         prediction = meter.run(canvas, canvas.unfinished, step, len(continuation), drafts=True)
-        confidence, best = prediction.read(canvas.masked, lambda logits: logits.softmax(dim=-1).max(dim=-1))
-        where = highest(confidence, canvas.masked, torch.tensor([1]))
+        confidence, best = prediction.read(among, lambda logits: logits.softmax(dim=-1).max(dim=-1))
+        where = highest(confidence, among, torch.tensor([1]))
         if best[where] != tokens[where]:
             return False, int(meter.nfe)
         canvas = canvas.commit(where, tokens)

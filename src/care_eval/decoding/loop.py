@@ -12,6 +12,7 @@ from care_eval.decoding.costs import Work
 from care_eval.decoding.denoiser import Denoiser, Feeding
 from care_eval.decoding.history import History, Recorder
 from care_eval.decoding.meter import Meter
+from care_eval.decoding.model_blocks import blocks_reached, model_blocks
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
 from care_eval.decoding.remasking import Rule
@@ -59,6 +60,10 @@ class Decoded:
     #: By row, of the samples that were traced.
     histories: dict[int, History] = field(default_factory=dict)
     work: Work = field(default_factory=lambda: Work.none(0))
+    #: (batch,) tokens that were replaced with no mask in between.
+    edits: Tensor = field(default_factory=lambda: torch.zeros(0))
+    #: (batch,) the blocks that a block-diffusion model decoded; 0 for any other.
+    blocks: Tensor = field(default_factory=lambda: torch.zeros(0))
 
 
 @torch.inference_mode()
@@ -74,14 +79,20 @@ def decode(
     traced: Sequence[int] = (),
 ) -> Decoded:
     """Fill `settings.length` positions after each prompt, and keep the histories of the rows in `traced`."""
-    order, rule = strategy.order, strategy.rule
+    order, rule, length = strategy.order, strategy.rule, settings.length
     reading = strategy.guidance, order.reuses_draft, strategy.untempered
     meter = Meter(denoiser, len(prompts), cache, *reading, strategy.feeding)
-    step = Step(settings, Canvas.blank(prompts, settings.length), meter, noise, Recorder(traced))
-    step.deferred_ids = denoiser.end_ids * strategy.ends_last
-    remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
+    if denoiser.block_size:
+        stretches = model_blocks(denoiser, prompts, settings, strategy.block)
+    else:
+        stretches = blocks(settings, strategy.block, order.reopens_blocks)
+    blank = Canvas.blank(prompts, stretches[0].positions.shape[-1])
+    step = Step(
+        settings, blank, meter, noise, Recorder(traced, length), deferred_ids=denoiser.end_ids * strategy.ends_last
+    )
+    remasks, steps_used, reached = torch.zeros(3, len(prompts), dtype=torch.long)
 
-    for block in blocks(settings, strategy.block, order.reopens_blocks):
+    for block in stretches:
         for index in range(block.steps):
             if not step.begin(block, index, to_the_end=rule is not None and rule.runs_to_the_end):
                 break
@@ -93,12 +104,14 @@ def decode(
                 remasks += rule.apply(step).sum(dim=1)
             step.recorder.end_step(step.canvas, step.active)
             if after_step is not None:
-                after_step(step.canvas)
+                after_step(step.canvas.cut(length))
         if step.begin(block, block.steps):
             step.run_draft(step.active)
             step.commit(step.masked, step.draw(step.masked))
         if strategy.stop_at_end:
             step.stop_at(denoiser.end_ids)
 
-    counts = meter.nfe, remasks, steps_used, meter.tokens_processed, meter.passes_run
-    return Decoded(step.canvas.tokens, step.confidence, *counts, step.recorder.histories, meter.work)
+    reached = blocks_reached(denoiser, prompts, step.reached) if denoiser.block_size else reached
+    text = step.canvas.tokens[:, :length], step.confidence[:, :length]
+    counts = meter.nfe, remasks, steps_used, meter.nfe * length
+    return Decoded(*text, *counts, meter.passes_run, step.recorder.histories, meter.work, step.edits, reached)

@@ -42,7 +42,7 @@ Method = Strategy | Twin | BestOf
 
 
 def kept_inputs(method: Method) -> int:
-    """Of how many sequences a sample has the keys and values kept."""
+    """Of how many sequences a sample has the keys and values kept by a cache that it asks for."""
     strategy = method if isinstance(method, Strategy) else method.strategy
     return bool(strategy.cache) * (2 if strategy.guidance else 1)
 
@@ -78,10 +78,12 @@ def generate(
     if after_step is not None:
         for canvases in zip(*seen, strict=True):
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
-    chosen: dict[str, Any] = {name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used")}
+    chosen: dict[str, Any] = {
+        name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used", "edits")
+    }
     spent: dict[str, Any] = {
         name: reduce(add, (getattr(each, name) for each in tries))
-        for name in ("nfe", "tokens_processed", "passes_run", "work")
+        for name in ("nfe", "tokens_processed", "passes_run", "work", "blocks")
     }
     return Decoded(**chosen, **spent, histories={row: tries[best[row]].histories[row] for row in traced})
 
@@ -117,7 +119,7 @@ def _twin_of(
     # The twin may end later than what it controls for, so it needs the counts of every block.
     watched, whole = _Watched(strategy.rule), replace(strategy, stop_at_end=False)
     adaptive = whole.adaptive
-    model, cache = (denoiser, cache) if adaptive else (Blank(), None)
+    model, cache = (denoiser, cache) if adaptive else (Blank.with_blocks_of(denoiser), None)
     original = decode(model, prompts, replace(whole, rule=watched), settings, noise, cache=cache)
     lowest_onward = torch.stack(list(watched.visible.values())).flip(0).cummin(dim=0).values.flip(0)
     goals = dict(zip(watched.visible, lowest_onward, strict=True))

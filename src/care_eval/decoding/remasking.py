@@ -37,6 +37,8 @@ class Rule(ABC):
     runs_to_the_end: bool = False
     #: Whether each pass must predict the block's visible tokens from a shadow block.
     reads_shadow: bool = False
+    #: Whether it never delays its order: a block takes at most a step per token.
+    keeps_pace: bool = False
 
     @abstractmethod
     def select(self, step: Step) -> Tensor:

@@ -32,8 +32,9 @@ class DecodeSettings:
 class Block:
     """A stretch of the canvas that a strategy decodes as if it were the whole, in its share of the steps."""
 
-    positions: Tensor  # (length,) True within it
-    start: int
+    positions: Tensor  # (length,) True within it; (batch, length) where a model's blocks differ between samples
+    #: (batch, 1) for a model's block, which may begin in the prompt, below 0.
+    start: int | Tensor
     size: int
     first_step: int
     steps: int
@@ -85,16 +86,24 @@ class Step:
     draft: Prediction = field(init=False)
     #: (batch, length) each token's probability when it was committed; 0 at a mask.
     confidence: Tensor = field(init=False)
+    #: (batch,) the tokens that were replaced with no mask in between.
+    edits: Tensor = field(init=False)
+    #: (batch,) where the last block that each sample worked on begins.
+    reached: Tensor = field(init=False)
 
     def __post_init__(self) -> None:
         self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
         self._scores = torch.full_like(self.confidence, torch.nan)
         self._going = torch.ones(len(self.confidence), dtype=torch.bool)
+        self.edits = torch.zeros(len(self.confidence), dtype=torch.long)
+        self.reached = torch.zeros_like(self.edits)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
         self.block, self.index = block, index
-        self.active = self._going.clone() if to_the_end else self.masked.any(dim=1)
+        self.active = self._going & block.positions.any(dim=-1) if to_the_end else self.masked.any(dim=1)
+        if not index:
+            self.reached = torch.where(self.active, torch.as_tensor(block.start).flatten(), self.reached)
         self.earlier = self.visible
         return bool(self.active.any())
 
@@ -123,9 +132,9 @@ class Step:
     def run_draft(self, samples: Tensor) -> None:
         self.draft = self._run(self.canvas, samples, drafts=True)
 
-    def predict(self, canvas: Canvas | None = None) -> Prediction:
+    def predict(self, canvas: Canvas | None = None, samples: Tensor | None = None) -> Prediction:
         """Pass B: one more counted pass, on the canvas as it stands unless another is given."""
-        return self._run(canvas or self.canvas, self.active, drafts=False)
+        return self._run(canvas or self.canvas, self.active if samples is None else samples, drafts=False)
 
     def _run(self, canvas: Canvas, samples: Tensor, drafts: bool) -> Prediction:
         places = torch.arange(canvas.length) - self.block.start
@@ -154,6 +163,12 @@ class Step:
     def remask(self, where: Tensor) -> None:
         self._record("remask", where)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
+
+    def edit(self, where: Tensor, candidates: Candidates) -> None:
+        """Put the candidates in the place of visible tokens."""
+        self._record("edit", where)
+        self.canvas, self.edits = self.canvas.remask(where), self.edits + where.sum(dim=1)
+        self.commit(where, candidates)
 
     def stop_at(self, end_ids: tuple[int, ...]) -> None:
         """Where the finished block holds an end token, fill the rest of the canvas with the first of them."""

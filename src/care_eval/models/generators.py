@@ -14,6 +14,7 @@ from care_eval.models.flops import kept_width
 from care_eval.models.loading.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.models.plugin import Plugin
+from care_eval.study.config import BLOCK_FAMILIES
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
 
@@ -68,7 +69,7 @@ class Generator:
 
         `cache_bytes` is the size that a user has given the cache. `kept` sequences a prompt have their keys kept.
         """
-        pass_bytes = self.pass_bytes + kept * self.kept_bytes
+        pass_bytes = self.pass_bytes + (kept or bool(self.denoiser.block_size)) * self.kept_bytes
         most = self.most_cached_bytes if cache_bytes is None else cache_bytes
         cached = canvases * self.canvas_bytes if self.denoiser.cacheable and most else 0
         affordable = min(self.budget_bytes // (pass_bytes + cached), most // cached if cached else 2**62)
@@ -87,6 +88,14 @@ def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device 
     return Checkpoint(model, model_folder(model, store))
 
 
+def block_size_of(model: ModelSpec, store: StorePaths) -> int:
+    """Of a block-diffusion model, and else 0. No weights are read."""
+    if model.block_size or model.family not in ("auto", *BLOCK_FAMILIES):
+        return model.block_size or 0
+    opened = open_model(model, store)
+    return 0 if isinstance(opened, Plugin) else opened.block_size
+
+
 def placement(model: ModelSpec, device: torch.device | None = None) -> tuple[torch.device, torch.dtype]:
     device = device or working_device()
     return device, generation_dtype(device) if model.dtype is None else getattr(torch, model.dtype)
@@ -102,7 +111,14 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
         # Beside states this small, a canvas's key and its draw count too.
         memory, fewest = (2**30, 2**12, 16 * length + 1024), max(1, _MARKOV_TOKENS // length)
         return Generator(
-            MarkovDenoiser(chain, length), chain, runtime, *memory, _MARKOV_BATCH, False, _MARKOV_CACHE, fewest
+            MarkovDenoiser(chain, length, prompts.model.block_size or 0),
+            chain,
+            runtime,
+            *memory,
+            _MARKOV_BATCH,
+            False,
+            _MARKOV_CACHE,
+            fewest,
         )
 
     opened = open_model(prompts.model, store)

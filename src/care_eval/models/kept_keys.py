@@ -23,10 +23,10 @@ class KeptKeys(Cache):
         self._network, self._size, self._keeps = network, (batch_size, width), keeps
         self._kept: dict[object, Tensor] = {}
 
-    def run(self, samples: Tensor, ids: Tensor, positions: Tensor, fed: Tensor, sees: Tensor) -> Tensor:
-        """The states of all columns of the marked `samples`.
+    def run(self, samples: Tensor, ids: Tensor, positions: Tensor, fed: Tensor, ranks: Tensor) -> Tensor:
+        """The states of all columns of the marked `samples`. The other arguments are (samples, columns).
 
-        `ids`, `positions` and `fed` are (samples, columns). `sees` is (samples, columns or 1, columns), by query.
+        A column sees those of its own rank and below, but for any other that has its position.
         """
         device, counts = self._network.device, fed.sum(dim=1, keepdim=True)
         # Fed columns come first. What pads a shorter row is computed and never kept.
@@ -35,11 +35,14 @@ class KeptKeys(Cache):
         places = torch.stack([rows, slots, samples.nonzero()[rows, 0], columns[rows, slots]])
         self._places, self._width = to_device(places, device), fed.shape[1]
         self._samples = slice(None) if samples.all() else rows_of(samples, device)
-        sees = sees.expand(-1, fed.shape[1], -1)[torch.arange(len(fed))[:, None], columns]
+        ids, positions, ranks, columns = (to_device(each, device) for each in (ids, positions, ranks, columns))
+        own_positions, every = positions.gather(1, columns), torch.arange(fed.shape[1], device=device)
+        rivals = (own_positions[:, :, None] == positions[:, None]) & (columns[:, :, None] != every)
+        sees = (ranks.gather(1, columns)[:, :, None] >= ranks[:, None]) & ~rivals
         states = self._network.body(
-            input_ids=to_device(ids.gather(1, columns), device),
-            position_ids=to_device(positions.gather(1, columns), device),
-            attention_mask=additive(to_device(sees, device)[:, None], self._network.dtype),
+            input_ids=ids.gather(1, columns),
+            position_ids=own_positions,
+            attention_mask=additive(sees[:, None], self._network.dtype),
             cache=self if self._keeps else None,
         )
         return self._merged("states", states[:, None])[:, 0]

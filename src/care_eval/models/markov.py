@@ -20,9 +20,11 @@ class MarkovDenoiser(Denoiser):
 
     With a word l at distance a on the left and r at distance b on the right, p(x) is proportional to
     P^a[l, x] * P^b[x, r]. A hidden state is the pair of table rows that hold those two factors' logarithms.
+    With a `block_size`, counted from the prompt's start, words in later blocks are not seen.
     """
 
-    def __init__(self, chain: Chain, length: int) -> None:
+    def __init__(self, chain: Chain, length: int, block_size: int = 0) -> None:
+        self.block_size, length = block_size, max(length, block_size)
         powers = [chain.transitions]
         while len(powers) < length and np.abs(powers[-1] / chain.stationary - 1).max() > _MIXED:
             powers.append(powers[-1] @ chain.transitions)
@@ -37,6 +39,12 @@ class MarkovDenoiser(Denoiser):
         before = torch.tensor([prompt[-1] if prompt else -1 for prompt in canvas.prompts])
         left = self._rows_for_nearest(before, words)
         right = self._rows_for_nearest(torch.full_like(before, -1), words.flip(1)).flip(1)
+        if self.block_size:
+            places = torch.arange(canvas.length) + torch.tensor([[len(prompt)] for prompt in canvas.prompts])
+            later = torch.where(canvas.masked, places[:, -1:] + self.block_size, places).roll(-1, dims=1)
+            later[:, -1] = places[:, -1] + self.block_size
+            unseen = later.flip(1).cummin(dim=1).values.flip(1) // self.block_size > places // self.block_size
+            right = right.masked_fill(unseen, self._reach * self._size)
         return torch.stack([left, right], dim=-1).int()
 
     def head(self, hidden: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ PRODUCTS = (
         "end token, over the passes.",
         make="analysis.cells:nfe_audit_table",
         shown=Shown(
-            "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? remasks saturated"
+            "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? "
+            "nfe_with_writes? remasks edits? saturated"
         ),
     ),
     Product(

@@ -25,7 +25,7 @@ _AS_GIVEN = {
 }
 _MEAN_COUNTS = {
     *("nfe", "baseline_nfe", "nfe_min", "nfe_max", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"),
-    *("query_rows", "remasks", "steps", "a_steps", "b_steps"),
+    *("query_rows", "nfe_with_writes", "edits", "remasks", "steps", "a_steps", "b_steps"),
 }
 
 

@@ -23,7 +23,7 @@ class Reranking(Order):
         score, candidates = self.scores(step)
         block, everything = step.block, step.masked | step.visible
         masks_after = block.size * (step.steps_left - 1) // block.steps
-        places = step.active * (block.positions.sum() - masks_after)
+        places = step.active * (block.positions.sum(dim=-1) - masks_after)
         score = step.memory["score"] = step.ranks_by(step.perturb(score))
         kept = highest(score, everything, places, step.visible.long())
         step.memory["outranked"] = step.visible & ~kept

@@ -191,6 +191,45 @@ PARALLEL = (
     ),
 )
 
+BLOCK_SAMPLERS = (
+    _ranking(
+        "sdar",
+        "SDAR's own: commits every confidence above tau",
+        {"tau": _share(0.85)},
+        build="strategies.block_samplers:BeyondThreshold",
+        source="SDAR's code",
+        adaptive=True,
+    ),
+    _ranking(
+        "llada2",
+        "LLaDA2.0's own: commits every confidence above tau",
+        {"tau": _share(0.95)},
+        build="strategies.block_samplers:BeyondThreshold",
+        source="LLaDA2.0's code",
+        adaptive=True,
+    ),
+    Strategy(
+        "llada2_edit",
+        "LLaDA2.1's own: as llada2, and replaces a token whose rival is above tau_edit",
+        {"tau": _share(0.95), "tau_edit": Setting(0.9, at_least=0, at_most=1), "passes": _count(16, 0, 1024)},
+        remasks=True,
+        own_order=True,
+        plain="llada2",
+        build="strategies.block_samplers:editing",
+        source="LLaDA2.1's code",
+        adaptive=True,
+    ),
+    Strategy(
+        "fast_dllm_v2",
+        "Fast-dLLM v2's own: a block's first token, then every confidence above tau in parts of sub tokens",
+        {"tau": _share(0.9), "sub": _count(8)},
+        build="strategies.block_samplers:BySubBlocks",
+        source="Fast-dLLM v2's code",
+        adaptive=True,
+    ),
+    _ranking("bd3lm", "dLLM's own for bd3lm, which is none", source="dLLM's code"),
+)
+
 CONTROLS = (
     Strategy(
         "best_of", "best_of:k is the likeliest of k samples of none; it samples colder", {"k": _count(2, 2, 1024)}

@@ -32,7 +32,7 @@ class WideIn(AdaptiveOrder):
 class NarrowOut(Rule):
     verify: float = 0.9
     adaptive = True
-    reads_shadow = True
+    reads_shadow = keeps_pace = True
 
     def select(self, step: Step) -> Tensor:
         commits = (step.visible & ~step.earlier).sum(dim=1)

@@ -243,7 +243,9 @@ class Study(Section):
 Family = Literal[
     "auto", "markov", "ngram", "plugin", "masked_lm", "autoregressive",
     "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
+    "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3",
 ]  # fmt: skip
+BLOCK_FAMILIES = ("sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3")
 
 
 class ModelEntry(Section):
@@ -263,6 +265,8 @@ class ModelEntry(Section):
     chat: bool | None = None
     #: One user turn, with {question} in it, for a checkpoint that ships no template.
     chat_format: str | None = None
+    #: Of a block-diffusion model, or of `markov` as one.
+    block_size: Annotated[Count, Field(le=MAX_TOKENS)] | None = unless_set(None)
     soft_masking: bool = False
     #: The folder of the soft-masking adapter.
     adapter: str | None = None

@@ -9,6 +9,7 @@ from care_eval.study.declarations.strategy import Strategy, Value
 #: The authors' block for a cache, and how often their dKV-Cache makes a full pass on LLaDA.
 CACHE_BLOCK, REFRESH = 32, 8
 CACHE = re.compile(r"(prefix|dual|dkv)(?:(?<=dkv)([1-9]\d{0,5}))?")
+OWN_CACHE = "a block-diffusion model always keeps the keys of its finished blocks, which is exact"
 SHIFTED_SHADOW = "its rows predict the next position, for which WINO's shadow block is not defined"
 
 

@@ -80,7 +80,7 @@ diffullama-7b:
   memory_gb: 13.5
   summary: DiffuLLaMA 7B
 
-tiny-a2d-qwen-06b:
+tiny-a2d-qwen-06b: &a2d3
   source: dllm-hub/Qwen3-0.6B-diffusion-mdlm-v0.1
   revision: c8d24a3f4adaeef46881b450e1bf7d1005203bd7
   family: a2d_qwen3
@@ -92,7 +92,7 @@ tiny-a2d-qwen-06b:
   memory_gb: 1.6
   summary: Tiny-A2D, from Qwen3 0.6B
 
-tiny-a2d-qwen-05b:
+tiny-a2d-qwen-05b: &a2d2
   source: dllm-hub/Qwen2.5-Coder-0.5B-Instruct-diffusion-mdlm-v0.1
   revision: a284e895a6248256baf2f60502e54aba61b24c1a
   family: a2d_qwen2
@@ -102,6 +102,99 @@ tiny-a2d-qwen-05b:
   chat: true
   memory_gb: 1.3
   summary: Tiny-A2D, from Qwen2.5-Coder 0.5B
+
+sdar-1.7b: &sdar
+  source: JetLM/SDAR-1.7B-Chat
+  family: sdar
+  mask_id: 151669
+  stop_ids: [151643, 151645]
+  shift: false
+  chat: true
+  block_size: 4
+  memory_gb: 4.1
+  summary: SDAR 1.7B Chat, in blocks of 4
+
+sdar-4b:
+  <<: *sdar
+  source: JetLM/SDAR-4B-Chat
+  memory_gb: 8.9
+  summary: SDAR 4B Chat
+
+sdar-8b:
+  <<: *sdar
+  source: JetLM/SDAR-8B-Chat
+  memory_gb: 16.4
+  summary: SDAR 8B Chat
+
+trado-4b:
+  <<: *sdar
+  source: Gen-Verse/TraDo-4B-Instruct
+  memory_gb: 8.9
+  summary: TraDo 4B Instruct
+
+trado-8b:
+  <<: *sdar
+  source: Gen-Verse/TraDo-8B-Instruct
+  memory_gb: 16.4
+  summary: TraDo 8B Instruct
+
+trado-8b-thinking:
+  <<: *sdar
+  source: Gen-Verse/TraDo-8B-Thinking
+  memory_gb: 16.4
+  summary: TraDo 8B Thinking
+
+llada2.0-mini: &llada2
+  source: inclusionAI/LLaDA2.0-mini
+  family: llada2
+  mask_id: 156895
+  stop_ids: [156892]
+  shift: false
+  chat: true
+  block_size: 32
+  memory_gb: 32.6
+  summary: LLaDA2.0 mini, in blocks of 32
+
+llada2.1-mini:
+  <<: *llada2
+  source: inclusionAI/LLaDA2.1-mini
+  memory_gb: 32.6
+  summary: LLaDA2.1 mini, which edits tokens
+
+fast-dllm-v2-7b: &fast
+  source: Efficient-Large-Model/Fast_dLLM_v2_7B
+  family: fast_dllm_v2
+  mask_id: 151665
+  stop_ids: [151645]
+  shift: true
+  chat: true
+  block_size: 32
+  memory_gb: 15.3
+  summary: Fast-dLLM v2 7B, in blocks of 32
+
+fast-dllm-v2-1.5b:
+  <<: *fast
+  source: Efficient-Large-Model/Fast_dLLM_v2_1.5B
+  memory_gb: 3.1
+  summary: Fast-dLLM v2 1.5B
+
+bd3lm-qwen-06b:
+  <<: *a2d3
+  source: dllm-hub/Qwen3-0.6B-diffusion-bd3lm-v0.1
+  revision: null
+  family: bd3lm_qwen3
+  block_size: 32
+  memory_gb: 1.6
+  summary: Tiny-A2D from Qwen3 0.6B, in blocks of 32
+
+bd3lm-qwen-05b:
+  <<: *a2d2
+  source: dllm-hub/Qwen2.5-Coder-0.5B-Instruct-diffusion-bd3lm-v0.1
+  revision: null
+  family: bd3lm_qwen2
+  block_size: 32
+  memory_gb: 1.3
+  summary: Tiny-A2D from Qwen2.5-Coder 0.5B, in blocks of 32
 
 bert-chat:
   source: dllm-hub/ModernBERT-base-chat-v0.1
@@ -129,6 +222,11 @@ mdlm-owt:
 markov:
   family: markov
   summary: a word chain fitted to the task's corpus, with exact conditionals and a known truth
+
+markov-block:
+  family: markov
+  block_size: 4
+  summary: markov as a block-diffusion model, in blocks of 4
 
 roberta-base:
   source: FacebookAI/roberta-base

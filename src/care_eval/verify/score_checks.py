@@ -18,6 +18,7 @@ from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
 from care_eval.strategies.methods import method_of
+from care_eval.study.config import BLOCK_FAMILIES
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
@@ -154,12 +155,20 @@ def _compare_scores(
 def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Findings) -> list[Cell]:
     """Counts each cell's passes again on a model that knows nothing. Gives the cells that this cannot be done for."""
     cells = [cell for scored in shards for cell in scored.cells]
-    countable = {cell.key: cell for cell in cells if _is_countable(cell)}
+    countable = {cell.key: cell for cell in cells if _is_countable(cell) and not _has_own_blocks(cell, store)}
     if countable:
         with findings.checking(f"The passes of {len(countable)} cells were counted again, and are as recorded."):
             for cell in countable.values():
                 findings.faults += _miscounts(cell, read_table(store.samples(cell))[0])
     return [cell for cell in cells if cell.key not in countable]
+
+
+def _has_own_blocks(cell: Cell, store: StorePaths) -> bool:
+    """Such a model's passes depend on each prompt's length. Only its samples show that a fine-tune is one."""
+    if (model := cell.prompts.model).family != "auto" or model.block_size:
+        return bool(model.block_size) or model.family in BLOCK_FAMILIES
+    samples = read_table(store.samples(cell))[0]
+    return "blocks" in samples.column_names and not samples["blocks"].null_count
 
 
 def _is_countable(cell: Cell) -> bool:

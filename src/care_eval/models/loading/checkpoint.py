@@ -9,11 +9,12 @@ import transformers
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.errors import UserError
 from care_eval.models.autoregressive import AutoregressiveDenoiser
+from care_eval.models.block_diffusion import BlockDenoiser
 from care_eval.models.codec import Codec
 from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import require_adapter, tokenizer_folder
-from care_eval.models.loading.families import FAMILIES, family_of
+from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
 from care_eval.models.loading.pretrained import load_network, load_tokenizer, reading, stock_config
 from care_eval.models.loading.self_check import require_bidirectional
 from care_eval.models.loading.vocabulary import stop_ids, writable
@@ -35,6 +36,8 @@ class Checkpoint:
         self.family_name = family_of(model, folder, self._raw)
         self.family = FAMILIES[self.family_name]
         with reading(folder, "config.json"):
+            #: Of a block-diffusion model, and else 0.
+            self.block_size = block_size_in(model, self.family_name, self._raw)
             self.config: Any = self.family.translate(self._raw) if self.family.translate else stock_config(folder)
         tokenizer = self._tokenizer()
         self.codec = Codec(
@@ -68,7 +71,7 @@ class Checkpoint:
         """`excess` tells what is too long and how to mend it, if that is not these two settings."""
         self.framing.require_context(prefix_tokens or int(self.family.causal))
         limits = [limit for limit in (context_length(self.config), self.family.context) if limit is not None]
-        added = len(self.framing.before) + len(self.framing.after)
+        added = len(self.framing.before) + len(self.framing.after) + max(0, self.block_size - 1)
         if limits and prefix_tokens + generate_tokens > min(limits) - added:
             excess = (
                 excess or f"prefix_tokens and generate_tokens add up to {prefix_tokens + generate_tokens}. Lower them"
@@ -87,7 +90,9 @@ class Checkpoint:
             if self.family.causal:
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
                 return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))
-            if self._transparency is None:
+            if self.block_size:
+                denoiser = BlockDenoiser(network, self.framing, self.block_size, self.family.from_prompt_end)
+            elif self._transparency is None:
                 denoiser = (DecoderDenoiser if self.family.opens_attention else NetworkDenoiser)(network, self.framing)
             else:
                 denoiser = SoftMaskedDenoiser(network, self.framing, self._transparency)
@@ -96,7 +101,8 @@ class Checkpoint:
 
     def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
         options = self.family.load_options | ({} if self.family.translate is None else {"config": self.config})
-        network = load_network(getattr(transformers, self.family.network), self.folder, device, dtype, **options)
+        with self.family.while_loading():
+            network = load_network(getattr(transformers, self.family.network), self.folder, device, dtype, **options)
         if self.family.opens_attention and self.config.tie_word_embeddings:
             head, embedding = network.get_output_embeddings().weight, network.get_input_embeddings().weight
             if head is not embedding and not torch.equal(head, embedding):

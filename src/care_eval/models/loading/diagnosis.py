@@ -10,6 +10,8 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
 from care_eval.models.autoregressive import AutoregressiveDenoiser
+from care_eval.models.block_diffusion import BlockDenoiser
+from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.models.plugin import Plugin
 
@@ -21,6 +23,7 @@ KNOWN_TEXT = (
 _PROMPT_TOKENS, _MAX_TOKENS, _HIDE_EVERY = 3, 64, 6
 # Trained models recover well over half; a wrong shift or mask leaves next to nothing.
 _POOR_SHARE, _CLEAR_GAIN = 0.3, 0.1
+_BLOCK_SIZES = (4, 8, 16, 32)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def diagnose(opened: Checkpoint | Plugin, denoiser: Denoiser) -> Diagnosis:
 def _rivals(opened: Checkpoint | Plugin, denoiser: Denoiser) -> dict[str, Denoiser]:
     if isinstance(denoiser, AutoregressiveDenoiser):
         return {}
-    framing = opened.framing
+    framing = getattr(denoiser, "framing", opened.framing)
 
     def reframed(**changes: Any) -> Denoiser:
         rival: Any = copy.copy(denoiser)
@@ -60,6 +63,22 @@ def _rivals(opened: Checkpoint | Plugin, denoiser: Denoiser) -> dict[str, Denois
     for origin, token in opened.mask_candidates.items():
         if token != framing.mask_id and token < opened.config.vocab_size:
             rivals[f"The mask id looks wrong: `mask_id: {token}`, from {origin},"] = reframed(mask_id=token)
+    return rivals | _other_attention(opened, denoiser)
+
+
+def _other_attention(opened: Checkpoint, denoiser: Denoiser) -> dict[str, Denoiser]:
+    """A model does worse where it sees what it was never trained to see. Seeing too little is harder to tell."""
+    is_bd3lm = opened.family.from_prompt_end or opened.family_name.startswith("a2d")
+    if not isinstance(denoiser, DecoderDenoiser) or not (denoiser.block_size or is_bd3lm):
+        return {}
+    network, framing = denoiser.network, replace(denoiser.framing, after=())
+    sizes = (size for size in _BLOCK_SIZES if size != denoiser.block_size)
+    rivals: dict[str, Denoiser] = {
+        f"The attention looks wrong: `block_size: {size}`": BlockDenoiser(network, framing, size, is_bd3lm)
+        for size in sizes
+    }
+    if opened.family.from_prompt_end:
+        rivals["It looks like an MDLM checkpoint, without blocks: full attention"] = DecoderDenoiser(network, framing)
     return rivals
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from care_eval.errors import UserError
-from care_eval.models.loading import stock_configs
+from care_eval.models.loading import llada2, stock_configs
 from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
 from care_eval.models.loading.stock_configs import Json, decoder_config
 from care_eval.models.mdlm import load_mdlm, mdlm_config
@@ -42,6 +43,12 @@ class Family:
     #: Whether the text stands within the special tokens that the tokenizer adds.
     framed: bool = False
     mask_is_last: bool = False
+    #: Of a block-diffusion family, where neither the registry nor config.json has it.
+    block_size: int = 0
+    #: Whether its blocks are counted from the prompt's end, and not from position 0.
+    from_prompt_end: bool = False
+    #: What must hold while its weights are read.
+    while_loading: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     @property
     def causal(self) -> bool:
@@ -82,6 +89,18 @@ FAMILIES = {
     "diffullama": _adapted("Llama", shift=True, starts_with_bos=True, mask_id=811),
     "a2d_qwen2": _qwen("Qwen2"),
     "a2d_qwen3": _qwen("Qwen3"),
+    "sdar": _qwen("Qwen3", mask_token="<|MASK|>", block_size=4),
+    "llada2": _llada(
+        "Glm4MoeForCausalLM",
+        llada2.config,
+        mask_token="<|mask|>",
+        stop_tokens=("<|endoftext|>", "<|role_end|>"),
+        block_size=32,
+        while_loading=llada2.conversions,
+    ),
+    "fast_dllm_v2": _qwen("Qwen2", mask_token="|<MASK>|", shift=True, block_size=32),
+    "bd3lm_qwen2": _qwen("Qwen2", block_size=32, from_prompt_end=True),
+    "bd3lm_qwen3": _qwen("Qwen3", block_size=32, from_prompt_end=True),
     # Encoders keep their ordinary mask: a full one would override ModernBERT's local attention.
     "bert_chat": Family("AutoModelForMaskedLM", stop_tokens=("[PAD]",), stop_text="[/Answer]", load_options=_ENCODER),
     "masked_lm": Family("AutoModelForMaskedLM", framed=True, load_options=_ENCODER),
@@ -98,43 +117,63 @@ _ARCHITECTURES = {
     "A2DQwen2LMHeadModel": "a2d_qwen2",
     "A2DQwen3LMHeadModel": "a2d_qwen3",
     "MDLM": "mdlm",
+    "SDARForCausalLM": "sdar",
+    "LLaDA2MoeModelLM": "llada2",
+    "Fast_dLLM_QwenForCausalLM": "fast_dllm_v2",
 }
 
 
-_BLOCK_ARCHITECTURES = ("SDAR", "LLaDA2", "Fast_dLLM", "BD3LM")
-_BLOCK_NAME = re.compile(r"bd3[-_]?lm", re.IGNORECASE)
-
-
-def _refuse_block_diffusion(model: ModelSpec, architecture: str, raw: Json) -> None:
-    """dLLM's bd3lm checkpoints have the very files of its MDLM ones, so only a name tells them apart."""
+def _named(model: ModelSpec, raw: Json, pattern: str) -> re.Match[str] | None:
+    """The first of its names, and of those of what it was trained from, that has the pattern."""
     source = Path(model.source or "")
     # A trainer saves into RUN/checkpoint-N or RUN/final, and the hub's cache into NAME/snapshots/COMMIT.
     places = source.parts[-3:] if source.parent.name == "snapshots" else source.parts[-2:]
     names = [model.name, str(raw.get("_name_or_path")), str(raw.get("model_type")), *places]
-    named = next((name for name in names if _BLOCK_NAME.search(name)), None)
-    if architecture.startswith(_BLOCK_ARCHITECTURES):
-        sign, otherwise = f"the architecture {architecture}", ""
-    elif named and model.family != "autoregressive":
-        sign, otherwise = f"bd3lm in the name {named!r}", " If it is none, copy it to a folder of another name."
-    else:
-        return
-    raise UserError(
-        f"{model.name} has {sign}, so it is a block-diffusion model. care-eval cannot run these yet: "
-        f"it would let a block see later ones, and give wrong numbers.{otherwise}"
-    )
+    return next(filter(None, (re.search(pattern, name, re.IGNORECASE) for name in names)), None)
+
+
+def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
+    """0 for a family with full attention."""
+    usual = FAMILIES[family].block_size
+    if model.block_size and not usual:
+        raise UserError(f"{model.name} is of the family {family}, which has no blocks. Remove its block_size.")
+    size = model.block_size or (usual and (raw.get("block_size") or raw.get("bd_size") or usual))
+    # SDAR's variants for other block sizes differ from it in their names alone.
+    named = _named(model, raw, r"[-_]b(\d+)\b") if family == "sdar" and not model.block_size else None
+    if named and int(named[1]) != size:
+        raise UserError(
+            f"The name {named.string!r} suggests blocks of {named[1]}, but its files give {size}. "
+            f"State block_size for {model.name} under `models` in config.yaml."
+        )
+    return int(size)
 
 
 def family_of(model: ModelSpec, folder: Path, raw: Json) -> str:
     """The family that config.json shows. A declared one must be possible for it."""
     architecture = next(iter(raw.get("architectures") or ["none"]))
-    _refuse_block_diffusion(model, architecture, raw)
+    found = _family_of(model, folder, raw, architecture)
+    # dLLM's bd3lm checkpoints have the very files of its MDLM ones, so only a name tells them apart.
+    named = _named(model, raw, r"bd3[-_]?lm")
+    if named and not FAMILIES[found].block_size and found != "autoregressive":
+        raise UserError(
+            f"{model.name} has bd3lm in the name {named.string!r}, so it is a block-diffusion model, which its files "
+            "do not show. Name the model that it came from, as in bd3lm-qwen-06b=FOLDER, or give its entry a "
+            "block_size. If it is none, copy it to a folder of another name."
+        )
+    return found
+
+
+def _family_of(model: ModelSpec, folder: Path, raw: Json, architecture: str) -> str:
     if architecture in _ARCHITECTURES or raw.get("model_type") == "mdlm":
         possible = [_ARCHITECTURES.get(architecture, "mdlm")]
+        if possible[0].startswith("a2d"):
+            possible.insert(not model.block_size, possible[0].replace("a2d", "bd3lm"))
     elif descends_from_diffullama(dict(raw)):
         possible = ["diffullama"]
     elif is_autoregressive(dict(raw)):
         # Nothing in a stock decoder's files says whether it was trained on for diffusion.
-        adapted = {"llama": ["diffullama"], "qwen2": ["dream", "a2d_qwen2"], "qwen3": ["a2d_qwen3"]}
+        adapted = {"llama": ["diffullama"], "qwen3": ["a2d_qwen3", "sdar", "bd3lm_qwen3"]}
+        adapted["qwen2"] = ["dream", "a2d_qwen2", "fast_dllm_v2", "bd3lm_qwen2"]
         possible = [*adapted.get(str(raw.get("model_type")), []), "autoregressive"]
         if model.family == "auto":
             raise UserError(

@@ -72,11 +72,11 @@ def llada_stored_name(name: str) -> str:
 
 
 def llada_config(raw: Json) -> Any:
-    _require(raw, _LLADA_NEEDS, _LLADA_LACKS)
+    require_keys(raw, _LLADA_NEEDS, _LLADA_LACKS)
     return transformers.LlamaConfig(
         **{stock: raw[own] for own, stock in _LLADA_KEYS.items()},
         num_key_value_heads=raw.get("n_kv_heads") or raw["n_heads"],
-        **_shared(raw),
+        **shared_keys(raw),
     )
 
 
@@ -84,7 +84,7 @@ def llada_moe_config(raw: Json) -> Any:
     """The router keeps its top weights as they are; renormalising them would change every logit."""
     defaults = {"partial_rotary_factor": 1, "moe_router_score_function": "softmax"}
     given = {key: value for key, value in raw.items() if value is not None}
-    _require(defaults | given, {"qk_layernorm": True, **defaults}, _MOE_LACKS)
+    require_keys(defaults | given, {"qk_layernorm": True, **defaults}, _MOE_LACKS)
     layers = raw.get("moe_layer_freq")
     if layers is not None and set(layers if isinstance(layers, list) else [layers]) != {1}:
         raise UserError("config.json has dense layers in moe_layer_freq, which the stock class lacks. Use a plug-in.")
@@ -97,24 +97,24 @@ def llada_moe_config(raw: Json) -> Any:
         },
         moe_intermediate_size=raw["expert_intermediate_size"],
         norm_topk_prob=False,
-        **_shared(raw),
+        **shared_keys(raw),
     )
 
 
 def decoder_config(config_class: Any, raw: Json) -> Any:
     """For checkpoints whose keys are the stock class's already."""
     # One explicit mask serves all layers, and would override a window.
-    _require(raw, {}, ("use_sliding_window", "use_mrope"))
-    own = ("auto_map", "architectures", "model_type", "transformers_version", "is_causal")
+    require_keys(raw, {}, ("use_sliding_window", "use_mrope"))
+    own = ("auto_map", "architectures", "model_type", "transformers_version", "is_causal", "attn_implementation")
     return config_class(**{key: value for key, value in raw.items() if key not in own} | {"use_cache": False})
 
 
-def _shared(raw: Json) -> dict[str, Any]:
+def shared_keys(raw: Json) -> dict[str, Any]:
     rope = raw.get("rope_parameters") or {"rope_type": "default", "rope_theta": float(raw["rope_theta"])}
     return {"rope_parameters": rope, "use_cache": False, "bos_token_id": None, "eos_token_id": None}
 
 
-def _require(raw: Json, values: Json, switched_off: tuple[str, ...]) -> None:
+def require_keys(raw: Json, values: Json, switched_off: tuple[str, ...]) -> None:
     """The stock class would ignore these keys, and compute another network's logits without a word."""
     wrong = [key for key, value in values.items() if raw.get(key) != value] + [k for k in switched_off if raw.get(k)]
     if wrong:

@@ -13,7 +13,7 @@ from care_eval.decoding.methods import Method, generate, kept_inputs
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.models.generators import Generator
+from care_eval.models.generators import Generator, block_size_of
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.budgets import Found, save_steps, stored_steps
@@ -87,8 +87,9 @@ def _search(
         return cost._replace(mean_flops=fmean(f for run in runs for f in run.work.flops(rates)) if rates else 0)
 
     # Passes are counted without a model only at the defaults of the optional axes.
-    needs_model = method.adaptive or by_flops or optional_levels(axes)
-    found = affordable_steps(method, length, budget, measure if needs_model else None, by_flops)
+    block = block_size_of(cell.prompts.model, store)
+    needs_model = method.adaptive or by_flops or block or optional_levels(axes)
+    found = affordable_steps(method, length, budget, measure if needs_model else None, by_flops, block)
     limit = f"{budget_text(budget)} {'FLOPs' if by_flops else 'passes'}"
     if found is None:
         raise UserError(f"{strategy} takes more than {limit} even with the fewest steps. Raise {unit_of(budget)}.")

@@ -21,7 +21,7 @@ from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
 TRACED_SAMPLES = 10
-_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed")
+_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed", "edits")
 _ROWS = ("query_rows", "key_rows", "head_rows")
 
 
@@ -109,6 +109,7 @@ class ShardRun:
         rows, rates = [], self._generator.denoiser.rates
         costs: dict[str, list[Any]] = {name: getattr(decoded, name).tolist() for name in _COUNTED}
         costs |= {name: getattr(decoded.work, name).tolist() for name in _ROWS}
+        costs |= {"blocks": decoded.blocks.tolist()} if self._generator.denoiser.block_size else {}
         costs |= {"flops": list(map(float, decoded.work.flops(rates)))} if rates else {}
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)

@@ -30,6 +30,7 @@ _IN_EVERY_ROW = (
     "mauve_sd",
     "ppl_true",
 )
+_IF_COUNTED = ("query_rows", "flops", "edits", "blocks")
 
 
 class CellScorer:
@@ -113,12 +114,20 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         "ended_early": float((kept < cell.prompts.generate_tokens).mean()),
     }
     # A mean of only the samples that have a count would pass for the cell's.
-    whole = [name for name in ("query_rows", "flops") if name in samples.column_names and not samples[name].null_count]
-    columns |= {name: float(np.asarray(samples[name]).mean()) for name in whole}
+    whole = [name for name in _IF_COUNTED if name in samples.column_names and not samples[name].null_count]
+    means = {name: float(np.asarray(samples[name]).mean()) for name in whole}
+    if (blocks := means.pop("blocks", None)) is not None:
+        # A sample's first block may be short, so its steps say little.
+        length = cell.prompts.generate_tokens
+        columns |= {
+            "nfe_with_writes": columns["nfe"] + blocks + 1,
+            "saturated": columns["saturated"] and cell.decoding.steps > length,
+        }
+    columns |= means
     notes: list[str] = []
     if columns["saturated"]:
         notes.append(note("saturated", nfe=columns["nfe"], steps=cell.decoding.steps))
-    if cell.info.remasks and not is_twin(cell.decoding.strategy) and not remasks.any():
+    if cell.info.remasks and not is_twin(cell.decoding.strategy) and not remasks.any() and not means.get("edits"):
         notes.append(note("nothing_remasked"))
     if cell.prompts.model.suppress_eos:
         notes.append(note("suppressed_eos"))

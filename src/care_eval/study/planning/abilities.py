@@ -2,7 +2,8 @@
 
 from care_eval.errors import UserError
 from care_eval.study.budgets import in_flops
-from care_eval.study.feeding import SHIFTED_SHADOW
+from care_eval.study.config import BLOCK_FAMILIES
+from care_eval.study.feeding import OWN_CACHE, SHIFTED_SHADOW
 from care_eval.study.specs import Budget, Decoding, ModelSpec
 from care_eval.study.strategies import base_name, common_settings
 
@@ -14,7 +15,7 @@ _WHOLE_PASSES = {
     "bert_chat": _ENCODER,
     "mdlm": _ENCODER,
 }
-_SHIFTED = ("dream", "diffullama")
+_SHIFTED = ("dream", "diffullama", "fast_dllm_v2")
 
 
 def require_able(model: ModelSpec, decoding: Decoding | Budget, family: str) -> None:
@@ -22,7 +23,11 @@ def require_able(model: ModelSpec, decoding: Decoding | Budget, family: str) -> 
     strategy = decoding.strategy
     reason = "a soft mask's input changes at every pass" if model.soft_masking else _WHOLE_PASSES.get(family)
     advice = "Choose a decoder, such as llada-8b-base"
-    if "cache" in common_settings(strategy) and (why := "it has no keys" if family == "markov" else reason):
+    if "cache" in (common := common_settings(strategy)) and family in BLOCK_FAMILIES:
+        raise UserError(f"{model.name} cannot run {strategy}: {OWN_CACHE}. Remove `cache`.")
+    if model.block_size and model.block_size % int(common.get("block", 1)):
+        raise UserError(f"{model.name} has blocks of {model.block_size}, so in {strategy} `block` must divide that.")
+    if "cache" in common and (why := "it has no keys" if family == "markov" else reason):
         raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}, or remove `cache`.")
     shifted = family in _SHIFTED if model.shift is None else model.shift
     if base_name(strategy) == "wino" and (why := reason or (SHIFTED_SHADOW if shifted else None)):

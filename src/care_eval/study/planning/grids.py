@@ -54,7 +54,11 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
         decoding = decoding._replace(steps=prompts.generate_tokens)
     plugin = registry.strategies.plugin_of(decoding.strategy)
     require_able(prompts.model, decoding, prompts.model.family)
-    size = int(registry.strategies.settings(decoding.strategy).get("block", prompts.generate_tokens))
+    size = int(
+        registry.strategies.settings(decoding.strategy).get(
+            "block", prompts.model.block_size or prompts.generate_tokens
+        )
+    )
     if decoding[1] < (blocks := -(-prompts.generate_tokens // size)):
         given = "steps" if isinstance(decoding, Decoding) else "nfe"
         raise UserError(
