@@ -98,6 +98,7 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     budgets = {cell.decoding[:3] for cell in plan.work if cell.prompts.corpus.task == "openwebtext_prefix"}
     assert {(name, nfe, 0) for name in ("none", "random", "high_entropy") for nfe in (128, 256, 512)} <= budgets
     beyond = {"truth_distance", "tuning", "math500", "mbpp", "questions", "own_tasks", "recipes"}
+    beyond |= {"seconds", "quality_vs_flops"}
     assert {name for _, name, _ in plan.record.skipped} == {*beyond, *COMPANIONS}
     leaderboard = {cell[0] for cell in held if cell[2:] == ("high_entropy", 256, 0.25)}
     assert len(leaderboard | set(plan.record.not_run)) == 12

@@ -27,9 +27,9 @@ def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_n
     assert "figures/interaction.py" not in names
 
 
-def test_only_the_errors_by_document_and_figures_of_traces_read_samples():
+def test_only_the_errors_by_document_the_seconds_and_figures_of_traces_read_the_store():
     reading = [product.name for product in PRODUCTS if product.reads_samples]
-    assert reading == ["by_document", "token_stability", "replacement_rate"]
+    assert reading == ["by_document", "seconds", "token_stability", "replacement_rate"]
 
 
 def test_a_product_brings_its_tables_and_is_skipped_with_them():

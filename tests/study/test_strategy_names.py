@@ -23,6 +23,8 @@ def values_of(setting):
 def strategies(draw):
     name = draw(st.sampled_from(NAMES))
     allowed = STRATEGIES[name].settings | COMMON
+    # Not every strategy takes these, and a cache is a word.
+    del allowed["cache"], allowed["stop_at_end"]
     if not STRATEGIES[name].can_defer_ends:
         del allowed["ends_last"]
     return name, draw(st.fixed_dictionaries({}, optional={key: values_of(s) for key, s in allowed.items()}))

@@ -23,6 +23,8 @@ LIVELY = {
     "factor": "f=2",
     "eb_sampler": "gamma=2",
     "klass": "tau=0.2,eps=0.5,history=1",
+    "wino": "tau=0.3",
+    "llada2_edit": "tau=0.4,tau_edit=0.3,passes=2",
 }
 
 
@@ -47,6 +49,9 @@ class Mixing(Denoiser):
         self.effects = torch.randn(length, vocabulary + 1, length, vocabulary, generator=generator).double()
         self.effects *= 2 / length**0.5
 
+    def open(self, blank, feeding):
+        """A plain pass stands for a shadow block."""
+
     def logits(self, prompt, tokens):
         """`tokens` holds None for a mask."""
         total = sum(self.effects[place, -1 if token is None else token] for place, token in enumerate(tokens))
@@ -66,6 +71,9 @@ class Counting(Denoiser):
     def __init__(self, inner):
         self.inner, self.passes, self.head_rows = inner, {}, 0
         self.banned_ids, self.vocabulary_size = inner.banned_ids, inner.vocabulary_size
+
+    def open(self, blank, feeding):
+        return self.inner.open(blank, feeding)
 
     def hidden(self, canvas, context):
         for prompt in canvas.prompts:
@@ -106,7 +114,7 @@ def replayed(events, trace):
     assert [event["step"] for event in events] == sorted(event["step"] for event in events)
     for step, line in enumerate([*trace, "#" * length]):
         for event in (event for event in events if event["step"] == step):
-            if event["action"] == "remask":
+            if event["action"] in ("remask", "edit"):
                 assert canvas.pop(event["position"]) == event["token"]
             else:
                 assert event["position"] not in canvas
