@@ -20,6 +20,7 @@ rule cells:
     output:
         parquet="<results>/tables/cells.parquet",
         tex="<results>/tables/cells.tex",
+        caption="<results>/tables/cells.caption.tex",
         markdown=report("<results>/tables/cells.md", caption="../report/caption.rst", category="Tables"),
     log:
         "<study_logs>/cells.log",
@@ -39,6 +40,7 @@ rule table:
     output:
         parquet="<results>/tables/{name}.parquet",
         tex="<results>/tables/{name}.tex",
+        caption="<results>/tables/{name}.caption.tex",
         markdown=report("<results>/tables/{name}.md", caption="../report/caption.rst", category="Tables"),
     log:
         "<study_logs>/table-{name}.log",

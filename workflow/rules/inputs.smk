@@ -10,7 +10,7 @@ from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.keys import digest
 from care_eval.study.layout import PACKAGE, SUBMISSIONS
 from care_eval.study.plugins.imports import code_behind
-from care_eval.study.planning.products import PRODUCTS, caption, find_product
+from care_eval.study.planning.products import PRODUCTS, caption, find_product, tables_of_tests
 
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()
@@ -71,7 +71,7 @@ def cells_for(wildcards, product):
 def tables_behind(kind):
     def tables(wildcards):
         record, product = plan(wildcards).record, find_product(kind, wildcards.name)
-        names = product.tables + [BY_DOCUMENT] * ("spreads" in product.inputs and BY_DOCUMENT in record.tables)
+        names = product.tables + [BY_DOCUMENT] * (product.needs_spreads and BY_DOCUMENT in record.tables)
         return [str(LAYOUT.table(record.name, name)) for name in names]
 
     return tables
@@ -179,3 +179,62 @@ def submissions_state(wildcards):
 
     folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
     return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))
+
+
+def paper_of(wildcards):
+    return JOBS.config.studies[plan(wildcards).record.name].paper
+
+
+def exhibit_names(kind):
+    names = (name for study in JOBS.config.studies.values() for name in getattr(study.paper, f"{kind}s"))
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def exhibit_of(wildcards, kind):
+    if (exhibit := getattr(paper_of(wildcards), f"{kind}s").get(wildcards.name)) is None:
+        raise WorkflowError(f"The study {plan(wildcards).record.name} has no {kind} {wildcards.name} under `paper`.")
+    return exhibit
+
+
+def choice_of(kind):
+    """Only what this file depends on, so that another's change leaves it alone."""
+    return lambda wildcards: paper_of(wildcards).model_dump_json(include={"names": True, f"{kind}s": {wildcards.name}})
+
+
+def table_files(wildcards, names):
+    record = plan(wildcards).record
+    return [str(LAYOUT.table(record.name, name)) for name in record.tables if name in ("cells", *names)]
+
+
+def behind_exhibit(kind):
+    def tables(wildcards):
+        try:
+            product = find_product(kind, exhibit_of(wildcards, kind).of)
+        except UserError as error:
+            raise WorkflowError(str(error)) from None
+        if kind == "figure" and product.reads_samples:
+            WANTED_WHOLE.add(plan(wildcards).record.name)
+        own = [product.name, *[BY_DOCUMENT] * product.needs_spreads] if kind == "table" else product.tables
+        return table_files(wildcards, own)
+
+    return tables
+
+
+def behind_text(wildcards):
+    return table_files(wildcards, tables_of_tests(plan(wildcards).record.tables))
+
+
+def behind_report(wildcards):
+    """It draws the figures itself, with the author's names. A clone has those of traces, and cannot draw them again."""
+    record = plan(wildcards).record
+    graph = [str(LAYOUT.rule_graph(record.name))] * ("workflow" in record.figures)
+    return table_files(wildcards, record.tables) + graph
+
+
+def paper_files(study, report):
+    def files(wildcards):
+        paper = JOBS.config.studies[settled(study).record.name].paper
+        names = ["numbers.tex", *(f"{name}.tex" for name in paper.tables), *(f"{name}.pdf" for name in paper.figures)]
+        return [str(LAYOUT.paper(study, name)) for name in names + ["report.pdf"] * report]
+
+    return files

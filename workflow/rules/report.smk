@@ -7,6 +7,7 @@ rule figure:
         code=figure_code,
     output:
         pdf=report("<figures>/{name}.pdf", caption="../report/caption.rst", category="Figures"),
+        caption="<figures>/{name}.caption.tex",
     log:
         "<study_logs>/figure-{name}.log",
     wildcard_constraints:
@@ -46,6 +47,7 @@ rule workflow_figure:
         code=figure_code,
     output:
         pdf=report("<figures>/workflow.pdf", caption="../report/caption.rst", category="Figures"),
+        caption="<figures>/workflow.caption.tex",
         graph="<results>/provenance/rule_graph.json",
     log:
         "<study_logs>/figure-workflow.log",

@@ -15,3 +15,13 @@ for study in JOBS.names:
                     target
                 input:
                     stage_targets(study, stage),
+
+    # `latex` is the parts of a paper, and `pdf` those and the report.
+    for stage in ("latex", "pdf"):
+        for target in [f"{study}_{stage}"] + [stage] * (study == JOBS.default_study):
+
+            rule:
+                name:
+                    target
+                input:
+                    paper_files(study, report=stage == "pdf"),

@@ -131,6 +131,18 @@ def build_parser() -> argparse.ArgumentParser:
     score.scorer_flags()
     score.json_flag()
 
+    paper = command("paper", "write a run's numbers, methods and references; or one table or figure, as you choose")
+    paper.study_flag()
+    paper.flag("table", "the run's table to cut from, such as compute_matched", "NAME")
+    paper.flag("figure", "the run's figure to draw, such as mauve_vs_nfe", "NAME")
+    paper.flag("into", "the new file's name, without a suffix (default: the table's or figure's)", "NAME")
+    paper.flag("strategy", "only these, in this order", "S...")
+    paper.flag("columns", "a table's columns, or a figure's metrics", "NAME...")
+    paper.flag("where", "only rows with these values, as budget=32 or steps=64/128", "KEY=VALUE...")
+    paper.flag("width", "page (5.5 inches, the default), column (3.25), or a number of inches", "W")
+    paper.flag("names", "what to call strategies, models and columns, as mine='Mine (ours)'", "NAME=SHOWN...")
+    paper.flag("report", "also set all of the run as report.pdf; needs pdflatex", action="store_true")
+
     anova = command("anova", "three-way ANOVA and paired contrasts of a table of scores")
     anova.add_argument("file", type=Path, metavar="FILE", help="with strategy, steps, unmask_temp, seed and the metric")
     anova.flag("metric", "the column to analyse (default mauve)", "NAME", default="mauve")

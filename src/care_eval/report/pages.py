@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from textwrap import fill
 
 import fontTools.subset
 import matplotlib.style
@@ -16,18 +15,21 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.latex import PAGE_INCHES
+from care_eval.report.look import look
+from care_eval.report.names import in_prose
 from care_eval.report.style import RC, add_title
 from care_eval.report.wording import details, heading
 from care_eval.study.declarations.axis import optional_in
 
-WIDTH_INCHES, ROW_INCHES, _PAGE_INCHES = 7.0, 3.0, 9.0
+WIDTH_INCHES, ROW_INCHES = PAGE_INCHES, 2.2
 _LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
-_CAPTION_CHARACTERS, _WARNING_INCHES = 140, 0.2
+_WARNING_INCHES = 0.2
 
 
 @dataclass(frozen=True)
 class RowPerSetting:
-    """Makes a figure's pages, with a row of panels for each setting that it applies to."""
+    """Makes a figure's pages, one for each setting that it applies to."""
 
     draw: Callable[[SubFigure, SettingView], None]
     applies: Callable[[SettingView], bool] = lambda view: view.is_text
@@ -38,16 +40,22 @@ class RowPerSetting:
         if table is not None:
             keys = ["setup", "token_temp", *optional_in(table)]
             views = [replace(v, table=table[(table[keys] == [v.setting[k] for k in keys]).all(axis=1)]) for v in views]
-        views, rows = list(filter(self.applies, views)), int(_PAGE_INCHES // self.row_inches)
-        for start in range(0, len(views), rows):
-            shown = views[start : start + rows]
-            page = Figure(figsize=(WIDTH_INCHES, self.row_inches * len(shown)), layout="constrained")
-            for row, view in zip(page.subfigures(len(shown), squeeze=False)[:, 0], shown, strict=True):
-                # A figure of their own, so that the panels' legend keeps clear of the title and the note.
-                self.draw(row.subfigures(squeeze=False)[0, 0], view)
-                lines = filter(None, [details(view.setting), " ".join(view.shortfalls)])
-                add_title(row, heading(view.setting), "\n".join(fill(line, _CAPTION_CHARACTERS) for line in lines))
+        for view in filter(self.applies, views):
+            page = new_page(self.row_inches)
+            self.draw(page.subfigures(squeeze=False)[0, 0], view)
+            named = {name: look().names.get(view.setting[name], view.setting[name]) for name in ("model", "task")}
+            add_title(page, heading(named), f"{details(view.setting)}. {' '.join(view.shortfalls)}")
             yield page
+
+
+def new_page(inches_high: float) -> Figure:
+    return Figure(figsize=(look().inches, inches_high), layout="constrained")
+
+
+def figure_caption(pages: Sequence[Figure], legend: str) -> str:
+    """As plain text, with what each page has to say."""
+    notes = (f"Page {number}: " * (len(pages) > 1) + str(page.get_label()) for number, page in enumerate(pages, 1))
+    return " ".join([in_prose(legend), *notes]).strip()
 
 
 @contextmanager
@@ -93,7 +101,10 @@ def rehearse() -> None:
 
 
 def write_pdf(path: Path | BytesIO, pages: Iterable[Figure], caption: str) -> None:
-    with pdf_pages(path, caption) as pdf:
+    """The caption, with the pages' notes, is the file's subject."""
+    with house_style():
+        pages = list(pages)
+    with pdf_pages(path, figure_caption(pages, caption)) as pdf:
         for page in pages:
             _settle(page)
             pdf.savefig(page)

@@ -46,6 +46,7 @@ PRODUCTS = (
         f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
         f"{HOLM} {MEANING}",
         make="analysis.matched:compute_matched_table",
+        marks_best=True,
         inputs=("cells", "spreads"),
         shown=Shown(
             "unmask_temp budget strategy steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "

@@ -1,9 +1,11 @@
 """What all figures share: type, one colour and marker per strategy, and the human reference."""
 
-import zlib
+import math
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -13,8 +15,9 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
+from care_eval.report.look import look
+from care_eval.report.names import in_prose, strategy_name
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.strategies import shared_twin
 
 RC: dict[Any, Any] = {
     "pdf.fonttype": 42,
@@ -36,62 +39,20 @@ RC: dict[Any, Any] = {
 }
 GREY = "#666666"
 
-# Okabe and Ito's colours, then Tol's; markers differ too, so that no reader depends on colour.
-_STRATEGIES = {
-    "none": ("#0072B2", "o"),
-    "random": ("#009E73", "^"),
-    "high_entropy": ("#D55E00", "s"),
-    "low_confidence": ("#E69F00", "v"),
-    "conf_entropy": ("#CC79A7", "D"),
-    "agreement": ("#56B4E9", "P"),
-    "running_confidence": ("#332288", "X"),
-    "origin": ("#117733", "<"),
-    "maskgit": ("#44AA99", ">"),
-    "entropy": ("#999933", "p"),
-    "entropy_top_p": ("#999933", "H"),
-    "random_order": ("#882255", "h"),
-    "left_to_right": ("#AA4499", "d"),
-    "autoregressive": ("#000000", "8"),
-    "ancestral": ("#117733", "o"),
-    "remdm_cap": ("#88CCEE", "s"),
-    "remdm_rescale": ("#6699CC", "^"),
-    "remdm_conf": ("#004488", "D"),
-    "remdm_loop": ("#44AA99", "v"),
-    "rcr": ("#CC6677", "P"),
-    "p2": ("#997700", "X"),
-    "t2m": ("#661100", "<"),
-    "core": ("#DDAA33", ">"),
-    "wino": ("#7744AA", "*"),
-    "sdar": ("#228833", "s"),
-    "llada2": ("#4477AA", "v"),
-    "llada2_edit": ("#AA3377", "P"),
-    "fast_dllm_v2": ("#CCBB44", "D"),
-    "bd3lm": ("#66CCEE", "X"),
-    "margin": ("#994455", "p"),
-    "threshold": ("#EE3377", "d"),
-    "factor": ("#33BBEE", "h"),
-    "eb_sampler": ("#EE7733", "8"),
-    "klass": ("#009988", "H"),
-    "dus": ("#555555", "^"),
-    "pb_random": ("#882255", "h"),
-    "pb_left_to_right": ("#AA4499", "d"),
-    "pb_confidence_topk": ("#0072B2", "o"),
-    "pb_topk_margin": ("#56B4E9", "P"),
-    "pb_entropy_topk": ("#999933", "p"),
-    "pb_confidence_threshold": ("#D55E00", "D"),
-    "pb_confidence_factor": ("#009E73", "v"),
-    "twin:high_entropy": ("#000000", "x"),
-}
-_SPARE_COLOURS = ("#661100", "#6699CC", "#CC6677", "#DDAA33", "#004488", "#997700", "#994455")
-_SPARE_MARKERS = "osD^v<>phPX"
+# Of a legend: a character's width, and a line's height.
+_CHARACTER_INCHES, _KEY_INCHES, _LINE_INCHES = 0.058, 0.45, 0.15
 
 
 def strategy_style(strategy: str) -> dict[str, Any]:
-    """Depends on the name alone, so a strategy looks the same in every figure of every study."""
-    strategy = shared_twin(strategy)
-    number = zlib.crc32(strategy.encode())
-    spare = _SPARE_COLOURS[number % len(_SPARE_COLOURS)], _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
-    return dict(zip(("color", "marker"), _STRATEGIES.get(strategy, spare), strict=True))
+    return look().style(strategy)
+
+
+def strategy_label(strategy: str, characters: int = 1000) -> str:
+    return fill(strategy_name(strategy, look().names), characters)
+
+
+def temperature_label(unmask_temp: float) -> str:
+    return f"Unmask temp. {unmask_temp:g}"
 
 
 def key(label: str, **style: Any) -> Line2D:
@@ -99,19 +60,39 @@ def key(label: str, **style: Any) -> Line2D:
 
 
 def strategy_keys(rows: pd.DataFrame) -> list[Artist]:
-    return [key(strategy, **strategy_style(strategy)) for strategy in ordered_strategies(rows)]
+    return [key(strategy_label(strategy), **strategy_style(strategy)) for strategy in ordered_strategies(rows)]
 
 
 def add_title(page: Figure | SubFigure, title: str, note: str) -> None:
-    """With the note in small print below."""
-    page.suptitle(title, fontweight="bold", fontsize=9)
-    page.supxlabel(note, fontsize=6.5, color=GREY)
+    """For the caption: nothing is drawn."""
+    add_note(page, f"{title}: {note}" if title and note else title or note, first=True)
 
 
-def add_legend(panels: SubFigure, keys: Sequence[Artist], title: str | None = None) -> None:
-    """Beside the panels, where it covers no data."""
-    labels = [str(entry.get_label()) for entry in keys]
-    panels.legend(keys, labels, loc="outside right center", ncols=1 + len(keys) // 20, title=title, alignment="left")
+def add_note(page: Figure | SubFigure, note: str, first: bool = False) -> None:
+    """A page's label holds what its caption must say."""
+    whole, note = page.get_figure(root=True), in_prose(" ".join(note.split()))
+    assert whole is not None
+    notes = [str(whole.get_label()), f"{note.rstrip('.')}." * bool(note)]
+    whole.set_label(" ".join(filter(None, notes[::-1] if first else notes)))
+
+
+def add_legend(panels: Figure | SubFigure, keys: Sequence[Artist], title: str | None = None) -> None:
+    """Below the panels, on a page that grows to hold it. The title goes to the caption."""
+    whole = panels.get_figure(root=True)
+    assert whole is not None
+    room = int((whole.get_figwidth() - _KEY_INCHES) / _CHARACTER_INCHES)
+    labels = [fill(" ".join(str(entry.get_label()).split()), room) for entry in keys]
+    columns = next((n for n in range(len(keys), 1, -1) if _legend_inches(labels, n) <= whole.get_figwidth()), 1)
+    lines = sum(label.count("\n") + 1 for label in labels)
+    whole.set_figheight(whole.get_figheight() + _LINE_INCHES * math.ceil(lines / columns))
+    panels.legend(keys, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, handletextpad=0.4)
+    title = ", ".join((title or "").splitlines())
+    add_note(panels, title[:1].upper() + title[1:])
+
+
+def _legend_inches(labels: Sequence[str], columns: int) -> float:
+    lengths = np.array_split([len(label) for label in labels], columns)
+    return sum(_KEY_INCHES + _CHARACTER_INCHES * own.max() for own in lengths)
 
 
 def draw_series(axes: Axes, rows: pd.DataFrame, x: str, metric: str, **style: Any) -> None:
@@ -150,7 +131,7 @@ def draw_human_point(axes: Axes, view: SettingView) -> list[Artist]:
 
 
 def _human_label(view: SettingView) -> str:
-    return "human reference" if view.means["ppl_true"].isna().all() else "true samples"
+    return "Human reference" if view.means["ppl_true"].isna().all() else "True samples"
 
 
 def swept(rows: pd.DataFrame) -> pd.DataFrame:
@@ -165,16 +146,14 @@ def draw_by_temperature(axes: Axes, view: SettingView, rows: pd.DataFrame, metri
         draw_series(axes, rows[rows["strategy"] == strategy], "unmask_temp", metric)
     temperatures = sorted(view.levels["unmask_temp"].unique())
     axes.set_xticks(temperatures, [f"{temperature:g}" for temperature in temperatures])
-    axes.set(xlabel="unmask_temp", xmargin=0.1)
+    axes.set(xlabel="Unmask temp.", xmargin=0.1)
     scale_metric(axes, view, metric)
     return draw_human(axes, view, metric)
 
 
 def scale_metric(axes: Axes, view: SettingView, metric: str) -> None:
     """Label and scale the vertical axis, or say why the panel is empty."""
-    axes.set_ylabel(metric_named(metric).label)
-    if metric == "mauve":
-        axes.set_ylim(-0.03, 1.05)
+    axes.set_ylabel(fill(look().names.get(metric, metric_named(metric).label), 26))
     if view.means[metric].isna().all():
         reason = f"No {metric_named(metric).label}:\ntoo few accepted texts"
         axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)

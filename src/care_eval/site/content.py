@@ -7,7 +7,7 @@ from typing import Any
 from care_eval import __version__
 from care_eval.analysis.groups import is_text
 from care_eval.protocols.prefix.reproduction import CREDIT
-from care_eval.report.style import strategy_style
+from care_eval.report.look import Look, places_of
 from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
@@ -21,9 +21,9 @@ from care_eval.study.tasks import TASKS
 
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
 _SYMBOLS = {
-    **{"o": "circle", "s": "square", "D": "diamond", "d": "diamond-tall", "P": "cross", "X": "x", "x": "hourglass"},
+    **{"o": "circle", "s": "square", "D": "diamond", "d": "diamond-tall", "P": "cross", "X": "x"},
     **{"^": "triangle-up", "v": "triangle-down", "<": "triangle-left", ">": "triangle-right"},
-    **{"p": "pentagon", "h": "hexagon", "H": "hexagon2", "8": "octagon"},
+    **{"p": "pentagon", "h": "hexagon", "H": "hexagon2", "*": "star"},
 }
 _EFFECT = ("grid", "metric", "effect", "eta2", "partial_eta2", "p_repeated")
 _PAPER = {
@@ -57,7 +57,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         ],
         "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
-        "strategies": [_strategy(name) for name in strategies],
+        "strategies": [_strategy(name, Look(places=places_of(strategies))) for name in strategies],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
     }
 
@@ -93,6 +93,6 @@ def _metric(name: str) -> dict[str, Any]:
     return {"name": name, "label": label, "decimals": metric.decimals, "higher": metric.higher}
 
 
-def _strategy(name: str) -> dict[str, str]:
-    style = strategy_style(name)
+def _strategy(name: str, look: Look) -> dict[str, str]:
+    style = look.style(name)
     return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]]}

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from care_eval.store.files import read_json, write_json
-from care_eval.study.layout import Layout
+from care_eval.study.layout import Layout, caption_file
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, figure_files
@@ -25,7 +25,7 @@ def product_files(layout: Layout, study: str) -> list[Path]:
             files += figure_files(layout, study, product.name)
         else:
             files += [layout.table(study, product.name, suffix) for suffix in TABLE_SUFFIXES]
-    return files
+    return [*files, *map(caption_file, files), *layout.paper(study).glob("*.*")]
 
 
 def read_record(path: Path) -> StudyRecord:

@@ -71,6 +71,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_table(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(table_bytes(table, provenance))
+
+
+def table_bytes(table: pa.Table, provenance: Mapping[str, Any]) -> bytes:
     """The footer holds the provenance, and the SHA-256 that the file has with zeros in that digest's place."""
     sink, table = pa.BufferOutputStream(), table.replace_schema_metadata()
     with pq.ParquetWriter(sink, table.schema, compression="zstd") as writer:
@@ -78,8 +83,7 @@ def write_table(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> N
         stamp = json.dumps(_stamped(provenance), sort_keys=True)
         writer.add_key_value_metadata({_PROVENANCE_KEY: stamp, _CHECKSUM_KEY: _NO_CHECKSUM})
     content = sink.getvalue().to_pybytes()
-    with atomic(path) as temporary:
-        temporary.write_bytes(_replace_last(content, _NO_CHECKSUM, _sha256(content)))
+    return _replace_last(content, _NO_CHECKSUM, _sha256(content))
 
 
 def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:

@@ -23,6 +23,7 @@ from pydantic_core import to_jsonable_python
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.budgets import read_flops
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
+from care_eval.study.exhibits import Paper
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
@@ -39,6 +40,7 @@ RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
+    *("latex", "pdf", "paper_table", "paper_figure", "paper_text", "paper_report"),
 )
 
 
@@ -228,6 +230,8 @@ class Study(Section):
     #: For the task `questions`. By default a number is compared as a number, and any other answer exactly.
     match: Match | None = unless_set(None)
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
+    #: An author's names, tables and figures.
+    paper: Paper = unless_set(Paper())
     #: Asks for the table `seconds`.
     timing: Annotated[
         Timing | None, BeforeValidator(lambda on: ({} if on else None) if isinstance(on, bool) else on)
@@ -308,6 +312,8 @@ class Config(Section):
     resources: Resources = Resources()
     #: Lets generated code run, in the sandbox.
     allow_code_execution: bool = False
+    #: Lets an archive hold a path or a host that cannot be taken out of it.
+    allow_named_archive: bool = False
     batch_size: Count | None = None
     cache_mb: Natural | None = None
     #: One folder for the store, tables and figures of a lone study.

@@ -129,6 +129,9 @@ class Layout:
     def report(self, study: str) -> Path:
         return self.results(study) / "report.html"
 
+    def paper(self, study: str, file: str = "") -> Path:
+        return self.results(study) / "paper" / file
+
     def site(self, study: str) -> Path:
         return self.results(study) / "site" / "index.html"
 
@@ -151,3 +154,8 @@ class Layout:
             "Figures": self.figure(study, "pareto").parent,
         }
         return "".join(f"\n{what + ':':9}{folder}" for what, folder in folders.items())
+
+
+def caption_file(exhibit: Path) -> Path:
+    """Beside a table's or a figure's file."""
+    return exhibit.with_suffix(".caption.tex")

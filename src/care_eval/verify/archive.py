@@ -4,32 +4,40 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Iterator
+from html import escape
 from importlib.metadata import distributions
 from pathlib import Path
 
 import yaml
 
 from care_eval import __version__
+from care_eval.errors import UserError
+from care_eval.report.tables import as_html, readable_table
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
+from care_eval.stages.report.inputs import read_cells
+from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import FORMAT_VERSION, atomic
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.harness import files_behind
 from care_eval.study.keys import STAGE_VERSIONS, slug
-from care_eval.study.layout import PACKAGE, Layout, pipeline_folder
+from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, pipeline_folder
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.products import figure_files
+from care_eval.study.planning.products import caption, figure_files
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.imports import local_modules
 from care_eval.study.plugins.scoring import is_harness_file
 from care_eval.study.specs import ScoreShard
+from care_eval.verify.anonymity import Anonymiser
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
 #: An archive unpacks into the folders of `--outputs`.
 INSIDE = Layout(Path())
-_PIPELINE = ("Snakefile", "envs", "profiles", "scripts", "slurm", "workflow")
+_PIPELINE = ("Snakefile", "envs", "profiles", "scripts", "workflow")
+#: Of the files that a plug-in names: modules are copied, and weights are not.
+LARGEST_COPIED = 2**20
 _README = """\
 The study {name}, as run by care-eval {version}.
 
@@ -37,7 +45,9 @@ tables/, figures/   the results; summary.txt has the means, and report.html show
 store/              prompts, samples, scores, and the likelihoods and features behind the scores
 config.yaml         the study
 requirements.txt    the lock file; installed.txt has the versions that were installed
-code/               the code that made it
+code/               the code that made it; code/plugins has the study's own
+
+Paths of the authors' machines are cut down to local/NAME.
 
 The prompts are excerpts of their corpus or benchmark, and stay under its terms. ParallelBench's items have no licence.
 
@@ -63,23 +73,32 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
         "record": INSIDE.record(study.name, study.key).as_posix(),
     }
     installed = sorted({f"{package.name}=={package.version}\n" for package in distributions()}, key=str.lower)
-    members: dict[str, Path | str] = {
+    hide, inside = Anonymiser(), INSIDE.record(study.name, study.key).as_posix()
+    settings = config.model_dump(mode="json", exclude_unset=True, exclude={"outputs", "fingerprints"})
+    members = {f"store/{name}": own for name, own in hide.store(layout.store, stored_files(layout, study)).items()}
+    texts = {
         CONTENTS: json.dumps(contents, indent=1),
         "README.txt": _README.format(name=study.name, version=__version__),
-        "config.yaml": yaml.safe_dump(config.model_dump(mode="json", exclude_unset=True, exclude={"outputs"})),
-        "requirements.txt": pipeline_folder() / "envs" / "requirements.txt",
+        "config.yaml": yaml.safe_dump(hide.value(settings)),
+        "requirements.txt": hide.text((pipeline_folder() / "envs" / "requirements.txt").read_text(encoding="utf-8")),
         "installed.txt": "".join(installed),
-        INSIDE.record(study.name, study.key).as_posix(): record,
+        "report.html": _page(layout, study),
     }
+    members |= {name: text.encode() for name, text in texts.items()} | {inside: hide.file(record)}
     results = zip(_results(INSIDE, study), _results(layout, study), strict=True)
-    members |= {inside.as_posix(): file for inside, file in results}
-    members |= {f"store/{layout.store.relative(file)}": file for file in stored_files(layout, study)}
-    members |= dict(_code(config))
+    members |= {name.as_posix(): hide.file(file) for name, file in results if file.exists() or not _is_caption(file)}
+    members |= {name: file.read_bytes() for name, file in _code()} | {
+        "code/care_eval/pipeline/envs/requirements.txt": members["requirements.txt"]
+    }
+    members |= {f"code/{name}": file.read_bytes() for name, file in _plugins(config, layout.store, study)}
+    if (remains := hide.what_remains(members)) and not config.allow_named_archive:
+        raise UserError(
+            f"The archive would not be anonymous: {'; '.join(remains)}. Mend that, or set allow_named_archive: true."
+        )
 
     checksums = []
     with atomic(layout.archive(study.name)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, source in sorted(members.items()):
-            content = source.read_bytes() if isinstance(source, Path) else source.encode()
+        for name, content in sorted(members.items()):
             checksums.append(f"{hashlib.sha256(content).hexdigest()}  {name}\n")
             _add(archive, name, content)
         _add(archive, CHECKSUMS, "".join(checksums).encode())
@@ -94,7 +113,28 @@ def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
 def _results(layout: Layout, study: StudyRecord) -> list[Path]:
     tables = [layout.table(study.name, name, suffix) for name in study.tables for suffix in TABLE_SUFFIXES]
     figures = [file for name in study.figures for file in figure_files(layout, study.name, name)]
-    return [*tables, *figures, layout.summary(study.name), layout.report(study.name)]
+    captions = [caption_file(file) for file in (*tables, *figures) if file.suffix in (".tex", ".pdf")]
+    return [*tables, *figures, *captions, layout.summary(study.name)]
+
+
+def _is_caption(file: Path) -> bool:
+    """Tables that an earlier release built have none."""
+    return file == caption_file(file.with_suffix(""))
+
+
+def _page(layout: Layout, study: StudyRecord) -> str:
+    """In the place of Snakemake's report, which is full of paths."""
+    parts = [
+        '<!doctype html><meta charset="utf-8">',
+        f"<title>{escape(study.name)}</title><h1>{escape(study.name)}</h1>",
+    ]
+    parts += (
+        f'<p><a href="figures/{name}.pdf">{name}</a>: {escape(caption("figure", name))}</p>' for name in study.figures
+    )
+    for name in study.tables:
+        sections = readable_table(name, read_cells(layout, study, name))
+        parts += [f"<h2>{name}</h2><p>{escape(caption('table', name))}</p>", as_html(sections)]
+    return "\n".join(parts)
 
 
 def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
@@ -117,15 +157,27 @@ def _used_by(plugin: Path) -> list[Path]:
     return [file for file in map(Path, files_behind(plugin)) if file.suffix in (".py", ".yaml", ".yml")]
 
 
-def _code(config: Config) -> Iterator[tuple[str, Path]]:
-    """Laid out as the wheel is, so that it runs where it is unpacked."""
+def _code() -> Iterator[tuple[str, Path]]:
+    """Laid out as the wheel is, so that it runs where it is unpacked. A cluster's profile would name its account."""
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
-    for number, plugin in enumerate(map(Path, config.plugins), start=1):
-        roots[f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}"] = plugin
-        for module in _used_by(plugin) if plugin.is_file() else ():
-            if module.is_relative_to(plugin.parent):
-                roots[f"plugins/{number}/{module.relative_to(plugin.parent).as_posix()}"] = module
     for inside, root in roots.items():
         for file in (root, *root.rglob("*")):
-            if file.is_file() and "__pycache__" not in file.relative_to(root).parts:
-                yield Path("code", inside, file.relative_to(root)).as_posix(), file
+            name = Path("code", inside, file.relative_to(root))
+            if file.is_file() and "__pycache__" not in name.parts and not _is_own_profile(name):
+                yield name.as_posix(), file
+
+
+def _is_own_profile(name: Path) -> bool:
+    return name.parts[2:4] == ("pipeline", "slurm") or (
+        name.parts[2:4] == ("pipeline", "profiles") and name.parts[4] != "default"
+    )
+
+
+def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
+    """Each with the local modules that it imports and, but for weights, the files that it names."""
+    named = {Path(str(each.source)): each.files for scored in scored_shards(store, study) for each in scored.plugins}
+    for number, plugin in enumerate(filter(Path.is_file, dict.fromkeys([*map(Path, config.plugins), *named])), start=1):
+        yield f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}", plugin
+        for other in (*_used_by(plugin), *map(Path, named.get(plugin, ()))):
+            if other.is_relative_to(plugin.parent) and other.is_file() and other.stat().st_size <= LARGEST_COPIED:
+                yield f"plugins/{number}/{other.relative_to(plugin.parent).as_posix()}", other

@@ -18,7 +18,7 @@ from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
-from care_eval.study.layout import PACKAGE, Layout, stays_inside
+from care_eval.study.layout import PACKAGE, Layout, caption_file, stays_inside
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, find_product
@@ -26,7 +26,7 @@ from care_eval.study.specs import version_notes
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.findings import Findings
 from care_eval.verify.rerun import rerun_part
-from care_eval.verify.rerun_sources import RerunOptions
+from care_eval.verify.rerun_sources import RerunOptions, lacking_for_rerun
 from care_eval.verify.score_checks import Progress, check_passes, check_scores
 from care_eval.verify.submissions.results import differing_columns
 
@@ -52,6 +52,10 @@ def verify_archive(
             raise UserError(f"{file} has tables or figures that this care-eval does not know. Upgrade.")
         if contents["stage_versions"] == STAGE_VERSIONS:
             shards = scored_shards(layout.store, study)
+            lacking = lacking_for_rerun(layout.store, shards, rerun or RerunOptions(seed=0))
+            if lacking and rerun:
+                raise UserError(" ".join(lacking))
+            findings.remarks += [f"For --rerun: {each}" for each in lacking]
             findings.remarks += version_notes(cell for scored in shards for cell in scored.cells)
             check_scores(layout.store, shards, findings, progress, "archive")
             check_passes(layout.store, shards, findings)
@@ -105,6 +109,9 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     archived = {path: path.read_bytes() for path in texts + figures if path.exists()}
     absent = (path.relative_to(layout.results(name)) for path in texts + figures if path not in archived)
     findings.faults += [f"{path} is missing" for path in absent]
+    # An archive of an earlier release has no captions.
+    captions = (caption_file(path) for path in texts + figures if path.suffix in (".tex", ".pdf"))
+    archived |= {path: path.read_bytes() for path in captions if path.exists()}
 
     gather_cells(layout, record)
     for table in (table for table in study.tables if table != "cells"):

@@ -1,6 +1,6 @@
 """Writing submission.json, and beside it a folder with the part of the store that backs it."""
 
-import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,22 +8,20 @@ from pathlib import Path
 import pyarrow as pa
 
 from care_eval.errors import UserError
-from care_eval.stages.record import record_study
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.store.files import write_table, write_text
+from care_eval.store.files import write_json, write_table, write_text
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.plan import StudyRecord
-from care_eval.verify.archive import stored_files
+from care_eval.verify.anonymity import Anonymiser
+from care_eval.verify.archive import LARGEST_COPIED, stored_files
 from care_eval.verify.claims import claims_of
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.document import Evidence, Submission
 from care_eval.verify.submissions.evidence import CELLS
 
 _MARKER = "README.txt"
-# Of the files that a plug-in names: modules are copied, and weights are not.
-_LARGEST_COPIED = 2**20
 _README = """\
 The evidence of a care-eval submission: raw samples, prompts, scores, and the readings behind the scores.
 `care-eval bundle` replaces this folder whole. The prompts are excerpts of their corpus, and stay under its terms.
@@ -37,22 +35,29 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
         raise UserError(f"{folder} exists, and no bundle wrote it. Move it, or give --into another name.")
     if store.root.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"The run's samples lie in {folder}, which a bundle replaces. Give --into another name.")
-    copies = {f"store/{store.relative(path)}": path for path in stored_files(layout, study)}
-    copies |= dict(_plugins(store, study))
+    hide = Anonymiser()
+    copies = {f"store/{name}": own for name, own in hide.store(store, stored_files(layout, study)).items()}
+    copies |= {name: path.read_bytes() for name, path in _plugins(store, study)}
+    declared = ModelConfig.model_validate(
+        hide.value(declared.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    )
+    record = Layout(Path()).record(study.name, study.key).as_posix()
+    for remains in hide.what_remains(copies):
+        print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
 
     file.parent.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves the last bundle as it was.
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".bundle-") as scratch:
         new = Path(scratch, "new")
-        for name, source in copies.items():
+        for name, content in copies.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, new / name)
-        record_study(Layout(new), study)
+            (new / name).write_bytes(content)
+        write_json(new / record, {"study": hide.value(study.model_dump(mode="json"))})
         write_table(new / CELLS, pa.Table.from_pandas(claims.cells, preserve_index=False), {"table": "cells"})
         write_text(new / _MARKER, _README)
         evidence = Evidence(
             folder=folder.name,
-            record=Layout(Path()).record(study.name, study.key).as_posix(),
+            record=record,
             stage_versions=STAGE_VERSIONS,
             files={path.relative_to(new).as_posix(): sha256(path) for path in sorted(new.rglob("*")) if path.is_file()},
         )
@@ -73,6 +78,6 @@ def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]
             require_unchanged(path, str(plugin.code or plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path
             for other in map(Path, plugin.files):
-                if other.is_file() and other.is_relative_to(path.parent) and other.stat().st_size <= _LARGEST_COPIED:
+                if other.is_file() and other.is_relative_to(path.parent) and other.stat().st_size <= LARGEST_COPIED:
                     parts = map(slug, other.relative_to(path.parent).parts)
                     yield "/".join(["plugins", str(plugin.fingerprint), *parts]), other

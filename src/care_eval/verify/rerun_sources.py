@@ -4,7 +4,9 @@ No path or module that the checked files name is ever opened.
 """
 
 import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
@@ -59,6 +61,22 @@ class Sources:
         )
         cells = [Cell(prompts, cell.decoding, cell.plugin and self._strategy(cell.plugin)) for cell in scored.cells]
         return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
+
+    def lacking(self, scored: ScoredShard) -> Iterator[str]:
+        prompts, scoring = scored.shard.prompts, scored.shard.scoring
+        needs: list[Callable[[], object]] = [
+            partial(self._model, model) for model in (prompts.model, scoring.evaluator, scoring.featurizer)
+        ]
+        needs += [
+            partial(self._corpus, prompts.corpus, prompts_of(scored.shard, self._theirs).revisions["corpus"]),
+            *(partial(self._code, code) for code in (scoring.scorer, *scoring.metrics) if code),
+            *(partial(self._strategy, cell.plugin) for cell in scored.cells if cell.plugin),
+        ]
+        for need in needs:
+            try:
+                need()
+            except UserError as error:
+                yield str(error)
 
     def _model(self, model: ModelSpec) -> ModelSpec:
         if model.family == "plugin":
@@ -117,6 +135,12 @@ class Sources:
         return self._local[fingerprint]
 
 
+def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options: RerunOptions) -> list[str]:
+    """All at once, and before any slow check."""
+    sources = Sources(theirs, options)
+    return list(dict.fromkeys(fault for scored in shards for fault in sources.lacking(scored)))
+
+
 def _commit(source: str, revision: str) -> str:
     """Anything else could name a place outside the hub's cache, or a branch that has moved."""
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII) or not re.fullmatch("[0-9a-f]{40}", revision):
@@ -134,6 +158,6 @@ def _needs_local(what: str, theirs: str, fingerprint: str | None) -> UserError:
 def _needs_plugin(name: str, theirs: str | None, fingerprint: str | None) -> UserError:
     return UserError(
         f"{name!r:.100} is a plug-in, so a rerun runs its author's code: {Path(str(theirs)).name!r:.100}, with the "
-        f"fingerprint {fingerprint!r:.40}. A copy is in the folder plugins of the evidence or the archive's code. "
+        f"fingerprint {fingerprint!r:.40}. A copy is in the evidence's plugins, or the archive's code/plugins. "
         "If you have read it and trust it, give that file with --plugin."
     )

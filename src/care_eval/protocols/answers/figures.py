@@ -7,15 +7,24 @@ from matplotlib.artist import Artist
 from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
+from care_eval.report.look import look
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, draw_human, draw_series, key, scale_metric, strategy_keys
+from care_eval.report.style import (
+    add_legend,
+    draw_human,
+    draw_series,
+    key,
+    scale_metric,
+    strategy_keys,
+    temperature_label,
+)
 from care_eval.study.declarations.metric import own_metrics
 
 _LINES = ("-", "--", ":", "-.")
 
 
 def _metrics(view: SettingView) -> list[str]:
-    return [*["score"] * bool(view.means["score"].notna().any()), *own_metrics(view.means)]
+    return [*look().metrics] or [*["score"] * bool(view.means["score"].notna().any()), *own_metrics(view.means)]
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:
@@ -29,7 +38,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         if metric == "score":
             axes.set_ylim(bottom=-0.01, top=max(0.1, axes.get_ylim()[1]))
         human = draw_human(axes, view, metric) if pd.notna(view.human.get(metric)) else human
-    temperatures = [key(f"unmask_temp {temperature:g}", linestyle=line) for temperature, line in lines.items()]
+    temperatures = [key(temperature_label(each), linestyle=line) for each, line in lines.items() if len(lines) > 1]
     add_legend(panels, [*strategy_keys(means), *temperatures, *human])
 
 

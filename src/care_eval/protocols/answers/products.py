@@ -26,6 +26,7 @@ PRODUCTS = (
             needs.task(task.name),
             f"{task.caption} {_ITEMS}".lstrip(),
             make="protocols.answers.tables:downstream_table",
+            marks_best=True,
             inputs=("name", "cells"),
             shown=_shown(task.shown),
         )
@@ -39,6 +40,7 @@ PRODUCTS = (
         needs.named_task,
         f"For a task of lm-eval, score is its first metric of which more is better, under its first filter. {_ITEMS}",
         make="protocols.answers.tables:own_tasks_table",
+        marks_best=True,
         shown=_shown("score_*? loss_*?"),
     ),
     Product(

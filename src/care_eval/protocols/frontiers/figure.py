@@ -16,8 +16,16 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from care_eval.protocols.frontiers.tables import Family, Frontier, families
-from care_eval.report.pages import WIDTH_INCHES, write_pdf
-from care_eval.report.style import GREY, add_title, key, scale_logarithmically, strategy_style
+from care_eval.report.pages import new_page, write_pdf
+from care_eval.report.style import (
+    GREY,
+    add_legend,
+    add_title,
+    key,
+    scale_logarithmically,
+    strategy_label,
+    strategy_style,
+)
 from care_eval.report.wording import details
 
 _DASHES = ("-", "--", ":", "-.")
@@ -41,7 +49,7 @@ def _pages(families: Iterable[Family]) -> Iterator[Figure]:
         variants = dict.fromkeys((each.names["model"], each.names["unmask_temp"]) for each in family.frontiers)
         dashes = dict(zip(variants, cycle(_DASHES)))
         columns, rows = min(_COLUMNS, len(levels)), math.ceil(len(levels) / _COLUMNS)
-        page = Figure(figsize=(WIDTH_INCHES, _PANEL_INCHES * rows + 0.8), layout="constrained")
+        page = new_page(_PANEL_INCHES * rows)
         keys: dict[str, Artist] = {}
         for place, (level, frontiers) in enumerate(levels.items(), start=1):
             first = page.axes[0] if page.axes else None
@@ -53,7 +61,7 @@ def _pages(families: Iterable[Family]) -> Iterator[Figure]:
         if math.isfinite(family.human["entropy"]):
             keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
             keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
-        page.legend(handles=list(keys.values()), loc="outside right center")
+        add_legend(page, list(keys.values()))
         note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
         add_title(page, f"Frontiers on {family.setting['task']}", fill(note, 140))
         yield page
@@ -78,7 +86,7 @@ def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
         axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
     model, strategy, unmask_temp = (frontier.names[name] for name in ("model", "strategy", "unmask_temp"))
-    label = f"{model},\n{strategy}" + f", unmask_temp {unmask_temp:g}" * bool(unmask_temp)
+    label = f"{model}, {strategy_label(strategy)}" + f", unmask temp. {unmask_temp:g}" * bool(unmask_temp)
     return key(label, linestyle=dash, **style)
 
 

@@ -11,9 +11,10 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
 from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
-from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, write_pdf
-from care_eval.report.style import GREY, add_title, strategy_style
+from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, new_page, write_pdf
+from care_eval.report.style import GREY, add_legend, add_title, strategy_label, strategy_style
 from care_eval.study.declarations.axis import in_words, optional_levels
+from care_eval.study.strategies import STRATEGIES
 
 
 def pages(cells: pd.DataFrame) -> Iterator[Figure]:
@@ -31,18 +32,19 @@ def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Fi
         page.text(0.5, 0.5, "No cell has both a score and one of ParallelBench's methods.", ha="center", color=GREY)
         yield page
     for about, points in curves:
-        page = Figure(figsize=(WIDTH_INCHES, ROW_INCHES + 0.4), layout="constrained")
+        page = new_page(ROW_INCHES + 0.4)
         axes = page.subplots()
         for level in LEVELS:
             axes.axhline(level, color=GREY, linewidth=0.4, linestyle=":")
             axes.annotate(f"PB{level}", (1, level), xycoords=("axes fraction", "data"), va="center", color=GREY, size=6)
         for method, own in points.groupby("method", sort=False):
-            style = strategy_style(method if method == "origin" else f"pb_{method}")
-            axes.errorbar(own["speed"], own["score"], own["score_se"], label=method, elinewidth=0.6, **style)
+            strategy = f"pb_{method}" if f"pb_{method}" in STRATEGIES else method
+            style, label = strategy_style(strategy), strategy_label(strategy)
+            axes.errorbar(own["speed"], own["score"], own["score_se"], label=label, elinewidth=0.6, **style)
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
         axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
-        page.legend(loc="outside right center")
+        add_legend(page, axes.get_legend_handles_labels()[0])
         levels = {name: about[name] for name in UNSWEPT if about.get(name)} | optional_levels(about)
         variant = "".join(f", {words}" for words in in_words(levels))
         tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))

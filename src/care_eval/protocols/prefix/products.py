@@ -40,6 +40,7 @@ PRODUCTS = (
         needs.no_order_noise,
         _MEANS,
         make="protocols.prefix.summaries:deterministic_table",
+        marks_best=True,
         shown=Shown(f"strategy steps nfe {_METRICS}"),
     ),
     _table(
@@ -48,6 +49,7 @@ PRODUCTS = (
         needs.two_temperatures,
         _MEANS,
         make="protocols.prefix.summaries:stochasticity_table",
+        marks_best=True,
         shown=Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±" + _ADDED),
     ),
     _table(
@@ -56,6 +58,7 @@ PRODUCTS = (
         needs.two_fractions,
         _MEANS,
         make="protocols.prefix.summaries:remask_fraction_table",
+        marks_best=True,
         shown=Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
     ),
     _table(

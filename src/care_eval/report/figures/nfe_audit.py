@@ -6,7 +6,6 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, key, mark_bars, strategy_keys, strategy_style
 from care_eval.report.wording import cell_text
-from care_eval.study.declarations.metric import metric_named
 
 _GROUP_WIDTH = 0.84
 _LEVEL_LABELS_UP_TO = 16
@@ -35,8 +34,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.bar_label(bars, labels, fontsize=7, padding=2.5, rotation=rotation, bbox=backing)
         axes.hlines(steps, places[0] - width * 0.6, places[-1] + width * 0.6, colors="black", linestyles="--", lw=0.8)
     axes.set_xticks(range(len(groups)), [str(steps) for steps, _ in groups])
-    axes.set(xlabel="Nominal steps", ylabel=metric_named("nfe").label, ymargin=0.12)
-    add_legend(panels, [*strategy_keys(passes), key("nominal count", color="black", linestyle="--")])
+    axes.set(xlabel="Nominal steps", ylabel="Counted passes (NFE)", ymargin=0.12)
+    add_legend(panels, [*strategy_keys(passes), key("Nominal count", color="black", linestyle="--")])
 
 
 pages = RowPerSetting(draw, applies)

@@ -7,8 +7,17 @@ from matplotlib.figure import SubFigure
 
 from care_eval.analysis.groups import judged_metrics
 from care_eval.analysis.views import SettingView
+from care_eval.report.look import look
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, draw_human, draw_series, key, scale_metric, strategy_keys
+from care_eval.report.style import (
+    add_legend,
+    draw_human,
+    draw_series,
+    key,
+    scale_metric,
+    strategy_keys,
+    temperature_label,
+)
 from care_eval.study.declarations.metric import metric_named
 
 _LINES = ("-", "--", ":", "-.")
@@ -17,7 +26,7 @@ _MARGIN = 1.3
 
 def draw(panels: SubFigure, view: SettingView) -> None:
     means, human = view.means.dropna(subset="flops"), list[Artist]()
-    metrics = ["mauve", "ppl"] if view.is_text else judged_metrics(view.means)[:1]
+    metrics = look().metrics or (["mauve", "ppl"] if view.is_text else judged_metrics(view.means)[:1])
     lines = dict(zip(sorted(means["unmask_temp"].unique()), cycle(_LINES), strict=False))
     for axes, metric in zip(panels.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
         limits = means["flops"].min() / _MARGIN, means["flops"].max() * _MARGIN
@@ -26,7 +35,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             draw_series(axes, rows, "flops", metric, linestyle=lines[unmask_temp])
         scale_metric(axes, view, metric)
         human = draw_human(axes, view, metric) or human if view.is_text else human
-    temperatures = [key(f"unmask_temp {temperature:g}", linestyle=line) for temperature, line in lines.items()]
+    temperatures = [key(temperature_label(each), linestyle=line) for each, line in lines.items() if len(lines) > 1]
     add_legend(panels, [*strategy_keys(means), *temperatures, *human])
 
 

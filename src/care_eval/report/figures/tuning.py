@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from care_eval.analysis.groups import by_setting, higher_is_better
-from care_eval.report.pages import WIDTH_INCHES
-from care_eval.report.style import GREY, add_title, key, strategy_style
+from care_eval.report.names import column_name
+from care_eval.report.pages import new_page
+from care_eval.report.style import GREY, add_title, key, strategy_label, strategy_style
 from care_eval.report.wording import details, heading
 from care_eval.study.declarations.metric import metric_named
 
@@ -48,7 +49,7 @@ def _varied(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
 def _page(panels: list[tuple[pd.DataFrame, pd.Series]]) -> Figure:
     columns = min(_COLUMNS, len(panels))
     rows = -(-len(panels) // columns)
-    page = Figure(figsize=(WIDTH_INCHES, 0.9 + _ROW_INCHES * rows), layout="constrained")
+    page = new_page(0.4 + _ROW_INCHES * rows)
     body = page.subfigures(squeeze=False)[0, 0]
     grid = body.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, panel in zip(grid.flat, panels, strict=False):
@@ -71,4 +72,4 @@ def _panel(axes: Axes, trials: pd.DataFrame, setting: pd.Series) -> None:
     axes.plot(places, values, linestyle="none", markersize=3.5, **strategy_style(method))
     axes.plot(places[trials["chosen"]], values[trials["chosen"]], **_STAR)
     axes.set_xticks(range(len(levels)), ["off" if pd.isna(each) else str(each).removesuffix(".0") for each in levels])
-    axes.set(title=method, xlabel=setting.name, xlim=(-0.5, len(levels) - 0.5))
+    axes.set(title=strategy_label(method, 18), xlabel=column_name(str(setting.name)), xlim=(-0.5, len(levels) - 0.5))

@@ -1,6 +1,8 @@
 """From a study's tables to a figure."""
 
 import json
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,35 +10,59 @@ from matplotlib.figure import Figure
 
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
-from care_eval.report.pages import WIDTH_INCHES, house_style, warned, write_pdf
+from care_eval.report.latex import as_caption
+from care_eval.report.look import Look, looking, places_of
+from care_eval.report.pages import WIDTH_INCHES, figure_caption, house_style, warned, write_pdf
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import beyond_partial, inputs_of, made, read_cells
-from care_eval.store.files import atomic, write_json
+from care_eval.stages.report.inputs import beyond_partial, inputs_of, read_cells
+from care_eval.store.files import atomic, write_json, write_text
 from care_eval.study.declarations import resolve
-from care_eval.study.layout import Layout
+from care_eval.study.declarations.product import Product
+from care_eval.study.layout import Layout, caption_file
 from care_eval.study.planning.products import PRODUCTS, caption, find_product
 from care_eval.study.planning.record import StudyRecord
+
+Choose = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def figure_pages(layout: Layout, study: StudyRecord, name: str) -> list[Figure]:
     """The pages that the figure's PDF holds."""
-    return _drawn(layout, study, name)[0]
+    return drawn(layout, study, name)[0]
 
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
     study = read_record(record)
-    pages, warning = _drawn(layout, study, name)
-    with atomic(layout.figure(study.name, name)) as temporary:
-        write_pdf(temporary, pages, f"{warning} {caption('figure', name)}".lstrip())
+    save_figure(layout.figure(study.name, name), name, *drawn(layout, study, name))
 
 
-@house_style()
-def _drawn(layout: Layout, study: StudyRecord, name: str) -> tuple[list[Figure], str]:
-    """The pages, and a partial study's warning, which each of them bears."""
+def save_figure(path: Path, name: str, pages: list[Figure], warning: str) -> str:
+    """Writes its caption beside it, and gives that as plain text."""
+    legend = f"{warning} {caption('figure', name)}".lstrip()
+    with atomic(path) as temporary:
+        write_pdf(temporary, pages, legend)
+    write_text(caption_file(path), as_caption(figure_caption(pages, legend), f"fig:{path.stem}"))
+    return figure_caption(pages, legend)
+
+
+def drawn(
+    layout: Layout, study: StudyRecord, name: str, own: Look | None = None, choose: Choose = lambda rows: rows
+) -> tuple[list[Figure], str]:
+    """The pages, and a partial study's warning, which each of them bears. `choose` picks the rows that are shown."""
     figure = find_product("figure", name)
     cells = read_cells(layout, study) if figure.tables else pd.DataFrame()
+    served = cells.get("budget_strategies", pd.Series()).explode().dropna()
+    with house_style(), looking(replace(own or Look(), places=places_of([*cells.get("strategy", ()), *served]))):
+        return _pages(figure, layout, study, choose(cells), choose)
+
+
+def _pages(
+    figure: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame, choose: Choose
+) -> tuple[list[Figure], str]:
     try:
-        pages, warning = list(made(figure, layout, study, cells)), partial_of(cells)
+        inputs = (
+            choose(each) if isinstance(each, pd.DataFrame) else each for each in inputs_of(figure, layout, study, cells)
+        )
+        pages, warning = list(resolve(figure.make)(*inputs)), partial_of(cells)
         if not pages and warning:
             raise UserError("No setting is left to show.")
         for page in pages if warning else ():

@@ -25,10 +25,10 @@ def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFra
 
 
 def inputs_of(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> list[Any]:
-    return [product.name if each == "name" else _read(each, layout, study, cells) for each in product.inputs]
+    return [product.name if each == "name" else read_input(each, layout, study, cells) for each in product.inputs]
 
 
-def _read(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
+def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
     match name:
         case "cells":
             return cells
@@ -46,7 +46,7 @@ def _read(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFrame) ->
         case "spreads" if layout.table(study.name, BY_DOCUMENT).exists():
             return Spreads(read_cells(layout, study, BY_DOCUMENT))
         case "spreads":
-            return Spreads(measure=_read("stored_texts", layout, study, cells))
+            return Spreads(measure=read_input("stored_texts", layout, study, cells))
         case "stored_texts":
             # Imported late, since no other product needs the metrics.
             from care_eval.stages.report.stored_texts import StoredTexts

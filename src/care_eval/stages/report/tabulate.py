@@ -8,18 +8,21 @@ import pandas as pd
 import pyarrow as pa
 
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
+from care_eval.analysis.leaders import leaders
 from care_eval.analysis.tuning import with_trials
 from care_eval.errors import UserError
-from care_eval.report.tables import as_latex, as_markdown, readable_table
+from care_eval.report.latex import as_caption, as_tabular, table_caption
+from care_eval.report.sections import LEADS, readable_table
+from care_eval.report.tables import as_markdown
 from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import beyond_partial, made, read_cells
+from care_eval.stages.report.inputs import beyond_partial, made, read_cells, read_input
 from care_eval.store.files import read_table, write_table, write_text
 from care_eval.store.manifests import read_manifest
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
 from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.layout import Layout, StorePaths, caption_file
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import caption, find_product
 from care_eval.study.tasks import TASKS
@@ -78,7 +81,20 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
         table, warning = made(find_product("table", name), layout, study, cells), partial_of(cells)
     except Exception as error:
         table, warning = pd.DataFrame(), beyond_partial(cells, error)
-    save_table(layout, study.name, study.settings, name, table, warning)
+    save_table(
+        layout, study.name, study.settings, name, table, warning, marked=with_leaders(name, table, layout, study, cells)
+    )
+
+
+def with_leaders(
+    name: str, table: pd.DataFrame, layout: Layout, study: StudyRecord, cells: pd.DataFrame
+) -> pd.DataFrame:
+    """With the marks of the values that a paper sets in bold."""
+    if not find_product("table", name).marks_best:
+        return table
+    return table.join(
+        leaders(table, cells, read_input("spreads", layout, study, cells)).add_suffix(LEADS).astype(object)
+    )
 
 
 def save_table(
@@ -89,13 +105,18 @@ def save_table(
     table: pd.DataFrame,
     warning: str = "",
     failed: Sequence[Failure] = (),
+    marked: pd.DataFrame | None = None,
 ) -> None:
-    """A partial study's `warning` opens the caption, and is a column too, since pandas shows no caption."""
+    """A partial study's `warning` opens the caption, and is a column too, since pandas shows no caption.
+
+    `marked` is the table `with_leaders`.
+    """
     legend = f"{warning} {caption('table', name)}".lstrip()
     provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
     provenance |= {"failed": failed} if failed else {}
-    marked = table.assign(partial=warning) if warning else table
-    write_table(layout.table(study, name), pa.Table.from_pandas(marked, preserve_index=False), provenance)
-    sections = readable_table(name, with_human_rows(table) if name == "cells" else table)
+    stored = table.assign(partial=warning) if warning else table
+    write_table(layout.table(study, name), pa.Table.from_pandas(stored, preserve_index=False), provenance)
+    sections = readable_table(name, with_human_rows(table) if name == "cells" else table if marked is None else marked)
     write_text(layout.table(study, name, "md"), as_markdown(sections, legend))
-    write_text(layout.table(study, name, "tex"), as_latex(sections, legend))
+    write_text(layout.table(study, name, "tex"), as_tabular(sections, warning=warning))
+    write_text(caption_file(layout.table(study, name)), as_caption(table_caption(sections, legend), f"tab:{name}"))

@@ -62,6 +62,8 @@ class Product:
     write_data: Reference = ""
     #: From the cells to this table's sections of the summary, and the cells that the summary has yet to show.
     summarize: Reference = ""
+    #: Whether its rows are strategies' means, of which the best are set in bold.
+    marks_best: bool = False
 
     @property
     def caption(self) -> str:
@@ -71,6 +73,11 @@ class Product:
     def tables(self) -> list[str]:
         """The names of those that it is made from."""
         return list(dict.fromkeys(filter(None, (INPUTS.get(name, name) for name in self.inputs))))
+
+    @property
+    def needs_spreads(self) -> bool:
+        """For its own tests, or for those that say which of its means are set in bold."""
+        return "spreads" in self.inputs or self.marks_best
 
     @property
     def reads_samples(self) -> bool:

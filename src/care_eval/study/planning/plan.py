@@ -120,7 +120,7 @@ def _planned(
     record = StudyRecord(
         name=name,
         # A setting that stored records lack is left out where it is not set, so that they keep their keys.
-        settings=study.model_dump(mode="json", exclude={"quick_mauve"} if study.quick_mauve is None else None),
+        settings=study.model_dump(mode="json", exclude={"paper", *["quick_mauve"] * (study.quick_mauve is None)}),
         score_shards=tuple(job.stem for job in score_shards),
         labels=_labels([job.prompts for job in score_shards]),
         corpora=_corpora([job.prompts for job in score_shards]),

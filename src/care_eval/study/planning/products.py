@@ -5,7 +5,7 @@ from pathlib import Path
 
 from care_eval.errors import unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.product import BY_DOCUMENT, Product
+from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.layout import Layout
 from care_eval.study.planning.requirements import Design
 
@@ -43,13 +43,19 @@ def chosen_products(names: Sequence[str] | None) -> list[Product]:
         raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
     named = (product for product in PRODUCTS if product.name in {"cells", *(names or known)})
     wanted = [each for product in named for each in with_sources(product)]
-    wanted += [find_product("table", BY_DOCUMENT)] * any("spreads" in product.inputs for product in wanted)
+    wanted += [find_product("table", BY_DOCUMENT)] * any(product.needs_spreads for product in wanted)
     return [product for product in PRODUCTS if product in wanted]
 
 
 def obstacle(product: Product, design: Design) -> str | None:
     """Why it, or a table that it is made from, cannot be built."""
     return next(filter(None, (each.obstacle(design) for each in with_sources(product))), None)
+
+
+def tables_of_tests(built: Sequence[str]) -> list[str]:
+    """Those that set each strategy against the baseline."""
+    shown = {name: (find_product("table", name).shown or Shown("")).columns.split() for name in built}
+    return [name for name, columns in shown.items() if {"strategy", "gap", "p_holm"} <= {*columns}]
 
 
 def caption(kind: str, name: str) -> str:

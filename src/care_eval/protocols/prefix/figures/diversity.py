@@ -16,8 +16,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     directions = {"self_bleu": "lower", "distinct_3": "higher"}
     for axes, (metric, direction) in zip(panels.subplots(1, 2), directions.items(), strict=True):
         human_key = draw_by_temperature(axes, view, rows, metric)
-        axes.set_title(f"{rows['level'].iloc[0]}; {direction} is more diverse")
-    add_legend(panels, strategy_keys(rows) + human_key)
+        axes.set_title(f"{direction.capitalize()} is more diverse")
+    add_legend(panels, strategy_keys(rows) + human_key, rows["level"].iloc[0])
 
 
 pages = RowPerSetting(draw, applies)

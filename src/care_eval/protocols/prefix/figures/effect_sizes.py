@@ -35,16 +35,14 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         if effects["eta2"].isna().all():
             reason = fill(effects["notes"].iloc[0], 22)
             axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
-        axes.set_yticks(places, effects["effect"])
+        axes.set_yticks(places, effects["effect"].str.replace("unmask_temp", "temp.").str.replace("nfe", "NFE"))
         axes.set(
-            title=metric_named(metric).label.replace(" (", "\n("),
-            xlim=(0, 1.25),
+            title=fill(metric_named(metric).label, 16),
+            xlim=(0, 1.35),
             xticks=[0, 0.5, 1],
             ylim=(len(places) - 0.5, -0.5),
         )
-    add_legend(
-        panels, [Patch(color=colour, label=label) for label, colour in _SIZES.values()], fill(f"grid {grid}", 16)
-    )
+    add_legend(panels, [Patch(color=colour, label=label) for label, colour in _SIZES.values()], f"Grid {grid}")
 
 
 pages = RowPerSetting(draw, applies)

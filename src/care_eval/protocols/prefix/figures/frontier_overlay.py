@@ -7,15 +7,14 @@ from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import (
-    GREY,
     add_legend,
     draw_human,
     draw_human_point,
     key,
-    mark_bars,
     scale_metric,
     strategy_keys,
     strategy_style,
+    temperature_label,
 )
 
 _GROUP_WIDTH = 0.84
@@ -24,7 +23,7 @@ _GROUP_WIDTH = 0.84
 def draw(panels: SubFigure, view: SettingView) -> None:
     means = view.at_one_level().sort_values("unmask_temp")
     strategies, temperatures = ordered_strategies(means), list(means["unmask_temp"].unique())
-    scatter, bars = panels.subplots(1, 2)
+    scatter, by_temperature = panels.subplots(1, 2)
     width = _GROUP_WIDTH / len(strategies)
     for number, strategy in enumerate(strategies):
         rows, style = means[means["strategy"] == strategy], strategy_style(strategy)
@@ -33,30 +32,23 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         coldest = rows[rows["unmask_temp"] == temperatures[0]]
         scatter.plot(coldest["mauve"], coldest["ppl"], linestyle="none", zorder=3, **style)
         places = np.searchsorted(temperatures, rows["unmask_temp"]) + (number - (len(strategies) - 1) / 2) * width
-        bars.bar(
-            places,
-            rows["mauve"],
-            width * 0.9,
-            yerr=errors[1],
-            color=style["color"],
-            error_kw={"lw": 0.6, "ecolor": GREY},
+        by_temperature.errorbar(
+            places, rows["mauve"], errors[1], linestyle="none", elinewidth=0.6, markersize=3.5, **style
         )
-        mark_bars(bars, places.tolist(), strategy)
-
     level = means["level"].iloc[0]
     keys = [
         *strategy_keys(means),
-        key(f"unmask_temp {temperatures[0]:g}", marker="o"),
-        *([key("higher unmask_temp", marker="o", mfc="white")] if len(temperatures) > 1 else []),
+        key(temperature_label(temperatures[0]), marker="o"),
+        *([key("Higher unmask temp.", marker="o", mfc="white")] if len(temperatures) > 1 else []),
         *draw_human_point(scatter, view),
-        *draw_human(bars, view, "mauve"),
+        *draw_human(by_temperature, view, "mauve"),
     ]
     scale_metric(scatter, view, "ppl")
-    scale_metric(bars, view, "mauve")
-    scatter.set(xlabel="MAUVE", xlim=(-0.03, 1.05), title=f"{level}; lines follow unmask_temp")
-    bars.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
-    bars.set(xlabel="unmask_temp", title=level, ylim=(0, 1.05))
-    add_legend(panels, keys)
+    scale_metric(by_temperature, view, "mauve")
+    scatter.set(xlabel="MAUVE")
+    by_temperature.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
+    by_temperature.set(xlabel="Unmask temp.")
+    add_legend(panels, keys, f"{level}; lines follow unmask_temp")
 
 
 pages = RowPerSetting(draw)

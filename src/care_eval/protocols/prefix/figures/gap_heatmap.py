@@ -10,6 +10,7 @@ from matplotlib.figure import SubFigure
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
+from care_eval.report.style import strategy_label
 
 _MOST_PANELS = 3
 # So that gaps within the noise of MAUVE stay pale.
@@ -31,7 +32,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     row = panels.subplots(1, len(widest), sharey=True, squeeze=False)[0]
     for axes, strategy in zip(row, ordered_strategies(gaps), strict=True):
         _panel(axes, gaps, strategy, colours)
-    bar = panels.colorbar(colours, ax=row, label="MAUVE of none minus the strategy's", fraction=0.04)
+    bar = panels.colorbar(colours, ax=row, label="Baseline's lead in MAUVE", fraction=0.04)
     if bar.solids is not None:
         bar.solids.set_rasterized(False)
         bar.solids.set_edgecolor("face")
@@ -50,7 +51,7 @@ def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappabl
     axes.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
     axes.set_yticks(range(len(steps)), [str(count) for count in steps])
     axes.set(xlim=(-0.5, len(temperatures) - 0.5), ylim=(-0.5, len(steps) - 0.5))
-    axes.set(title=strategy, xlabel="unmask_temp", ylabel="Steps")
+    axes.set(title=strategy_label(strategy, 22), xlabel="Unmask temp.", ylabel="Steps")
     axes.label_outer()
 
 

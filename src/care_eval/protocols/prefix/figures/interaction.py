@@ -6,7 +6,7 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys, swept
 
-ROW_INCHES = 4.2
+ROW_INCHES = 3.4
 
 
 def applies(view: SettingView) -> bool:

@@ -4,7 +4,7 @@ from matplotlib.figure import SubFigure
 
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, draw_human, draw_series, scale_metric, strategy_keys
+from care_eval.report.style import add_legend, draw_human, draw_series, scale_metric, strategy_keys, temperature_label
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:
@@ -15,7 +15,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             draw_series(axes, rows, "nfe", "mauve")
         human_key = draw_human(axes, view, "mauve")
         scale_metric(axes, view, "mauve")
-        axes.set(title=f"unmask_temp {unmask_temp:g}", xlabel="NFE", xlim=(0, 1.06 * view.means["nfe"].max()))
+        axes.set(title=temperature_label(unmask_temp), xlabel="NFE", xlim=(0, 1.06 * view.means["nfe"].max()))
         axes.label_outer()
     add_legend(panels, strategy_keys(view.means) + human_key)
 

@@ -25,8 +25,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     axes.plot(front["mauve"], front["ppl"], color="black", linestyle="--", linewidth=0.7, zorder=1)
     keys = [
         *strategy_keys(means),
-        key("unmask_temp 0", marker="o"),
-        key("unmask_temp above 0", marker="o", markerfacecolor="none"),
+        key("Unmask temp. 0", marker="o"),
+        key("Unmask temp. above 0", marker="o", markerfacecolor="none"),
         *(
             key(f"NFE {cell_text('nfe', nfe)}", marker="o", markersize=size(nfe))
             for nfe in sorted({means["nfe"].min(), means["nfe"].max()})
@@ -36,7 +36,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     ]
 
     scale_metric(axes, view, "mauve" if means["mauve"].isna().all() else "ppl")
-    axes.set(xlabel="MAUVE (higher is closer to human text)", ylabel="Perplexity", xlim=(-0.03, 1.05))
+    axes.set(xlabel="MAUVE (higher is closer to human text)", ylabel="Perplexity")
     add_legend(panels, keys)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 import pandas as pd
@@ -11,12 +10,11 @@ from matplotlib.figure import SubFigure
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, strategy_keys, strategy_style
+from care_eval.report.style import add_legend, add_note, strategy_keys, strategy_style
 from care_eval.report.tables import as_csv
 from care_eval.study.declarations.axis import OPTIONAL
 
 _MARKERS_PER_LINE = 5
-_CAVEAT_CHARACTERS = 140
 
 
 def applies(view: SettingView) -> bool:
@@ -47,8 +45,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
 
 
 def add_caveat(panels: SubFigure, *caveats: str) -> None:
-    if caveat := " ".join(filter(None, caveats)):
-        panels.supxlabel(fill(caveat, _CAVEAT_CHARACTERS), fontsize=6.5, fontstyle="italic")
+    add_note(panels, " ".join(filter(None, caveats)))
 
 
 def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:

@@ -7,7 +7,7 @@ from care_eval.analysis.budgets import busiest
 from care_eval.analysis.cells import profiles
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import GREY, add_legend, strategy_keys, strategy_style
+from care_eval.report.style import GREY, add_legend, strategy_keys, strategy_style, temperature_label
 
 _PAPER_STEPS, _PAPER_TEMPERATURE = 128, 0.25
 
@@ -28,7 +28,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
             axes.fill(angles, values, color=style["color"], alpha=0.06, linewidth=0)
         axes.set_xticks(angles[:-1], scaled.columns)
         axes.set_yticks([0, 0.5, 1], ["0", "", "1"], color=GREY, fontsize=6)
-        axes.set(ylim=(-0.12, 1.05), title=f"unmask_temp {unmask_temp:g}", rlabel_position=36)
+        axes.set(ylim=(-0.12, 1.05), title=temperature_label(unmask_temp), rlabel_position=36)
         axes.grid(linewidth=0.4)
         axes.spines["polar"].set_visible(False)
     add_legend(panels, strategy_keys(means), means["level"].iloc[0])

@@ -14,7 +14,7 @@ from care_eval.analysis.traces import STATES
 from care_eval.analysis.views import SettingView
 from care_eval.protocols.prefix.figures.replacement_rate import add_caveat, traced
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend
+from care_eval.report.style import add_legend, strategy_label
 from care_eval.study.strategies import BASELINE, HEADLINE, STRATEGIES, base_name, order_of, shared_twin, twin_of
 
 # They differ in lightness too, so the figure survives a print in grey.
@@ -46,7 +46,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
                 PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
             )
         axes.set(
-            title=strategy.replace(",", ",\n").replace(":", ":\n" if len(shown) > len(wanted) else ":"),
+            title=strategy_label(strategy, 70 // len(shown)),
             xlabel="Step",
             ylabel="Position",
             ylim=(states.shape[1] - 0.5, -0.5),

@@ -6,7 +6,7 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, draw_by_temperature, strategy_keys
 
-ROW_INCHES = 3.2
+ROW_INCHES = 2.5
 _LINEAR_BELOW = 0.01
 
 

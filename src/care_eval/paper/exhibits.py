@@ -1,0 +1,191 @@
+"""A table or a figure as an author has chosen it."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import by_level
+from care_eval.analysis.cells import partial_of
+from care_eval.errors import UserError, unknown_name
+from care_eval.report.latex import COLUMN_INCHES, PAGE_INCHES, as_caption, as_tabular, table_caption
+from care_eval.report.look import Look
+from care_eval.report.names import Names
+from care_eval.report.sections import Section, readable_table, shown_of
+from care_eval.stages.record import read_record
+from care_eval.stages.report.draw import drawn, save_figure
+from care_eval.stages.report.inputs import read_cells
+from care_eval.stages.report.tabulate import with_leaders
+from care_eval.store.files import write_text
+from care_eval.study.declarations.product import Shown
+from care_eval.study.exhibits import Exhibit, Paper
+from care_eval.study.layout import Layout, caption_file
+from care_eval.study.planning.products import caption, find_product
+from care_eval.study.planning.record import StudyRecord
+from care_eval.study.strategies import base_name, canonical_strategy, same_spelling
+
+_HUMAN = "human"
+#: The figures that can show any metric.
+_ANY_METRIC = ("metrics_vs_nfe", "quality_vs_flops")
+#: What tells a strategy's rows apart, and is shown whichever columns are chosen.
+_LEVELS = ("metric", "level", "budget", "unmask_temp", "seed")
+
+
+def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None:
+    """`file` is a table's name with .tex, or a figure's with .pdf."""
+    study, path = read_record(record), Path(file)
+    target, cells = layout.paper(study.name, file), read_cells(layout, study)
+    names = checked_names(paper.names, cells)
+    if path.suffix == ".pdf":
+        write_figure(layout, study, paper.figures[path.stem], names, target)
+        return
+    tabular, words = table_text(layout, study, paper.tables[path.stem], names)
+    write_text(target, tabular)
+    write_text(caption_file(target), as_caption(words, f"tab:{path.stem}"))
+
+
+def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> tuple[str, str]:
+    """The LaTeX, and the caption as plain text."""
+    _require_built("table", exhibit.of, study.tables)
+    cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
+    table = chosen_rows(whole, exhibit, strict=True)
+    if exhibit.strategies and "strategy" in table:
+        order = {name: place for place, name in enumerate(_strategies(exhibit, whole))}
+        levels = table.groupby(
+            [table.get(name, [0] * len(table)) for name in _LEVELS], sort=False, dropna=False
+        ).ngroup()
+        places = pd.DataFrame({"level": levels, "strategy": table["strategy"].map(order)})
+        table = table.loc[places.sort_values(["level", "strategy"]).index]
+    sections = readable_table(exhibit.of, with_leaders(exhibit.of, table, layout, study, cells), _shown(exhibit, table))
+    warning = partial_of(cells)
+    legend = _legend(exhibit, sections)
+    return as_tabular(sections, _inches(exhibit), names, warning), table_caption(
+        sections, f"{warning} {legend}".lstrip(), names
+    )
+
+
+def write_figure(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, target: Path) -> str:
+    """Gives the caption as plain text."""
+    cells = read_cells(layout, study)
+    if exhibit.of not in _ANY_METRIC:
+        _require_built("figure", exhibit.of, study.figures)
+    if exhibit.columns and exhibit.of not in _ANY_METRIC:
+        raise UserError(f"The figure {exhibit.of} has its own metrics. To choose them, use {' or '.join(_ANY_METRIC)}.")
+    _require_columns(exhibit.columns or (), cells.dropna(axis="columns", how="all").select_dtypes("number"))
+    levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, strict=True)
+
+    def choose(rows: pd.DataFrame) -> pd.DataFrame:
+        is_cells = "samples_file" in rows and "seed" in rows
+        return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, strict=False)
+
+    pages, warning = drawn(layout, study, exhibit.of, Look(_inches(exhibit), names, exhibit.columns or ()), choose)
+    if not pages:
+        raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
+    return save_figure(target, exhibit.of, pages, warning)
+
+
+def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, strict: bool) -> pd.DataFrame:
+    """The human reference stays. Unless `strict`, a choice that the table has no column for is passed over."""
+    rows, wanted = table, dict(exhibit.where)
+    if exhibit.strategies:
+        wanted["strategy"] = tuple(_strategies(exhibit, table)) if strict else exhibit.strategies
+    for column, values in wanted.items():
+        if column not in table:
+            if strict:
+                raise unknown_name(f"column of {exhibit.of}", column, table.columns)
+            continue
+        known = table[column].dropna().unique()
+        kept = [each for each in known if any(_same(each, value) for value in values)]
+        for value in (value for value in values if strict and not any(_same(each, value) for each in known)):
+            raise unknown_name(column, str(value), map(str, known), f"There are: {', '.join(map(str, known))}.")
+        is_human = rows.get("strategy", pd.Series("", rows.index)) == _HUMAN
+        rows = rows[rows[column].isin(kept) | (is_human & (rows[column].isna() | (column == "strategy")))]
+    if strict and (rows.get("strategy", pd.Series("", rows.index)) == _HUMAN).all() and wanted:
+        raise UserError(f"No row of {exhibit.of} has all of {wanted}.")
+    return rows
+
+
+def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
+    """By the spellings that the tables have. A name for something that the study lacks is a slip of the pen."""
+    strategies = {*by_level(cells)["strategy"], *cells["strategy"]}
+    known = {
+        *strategies,
+        *map(base_name, strategies),
+        *cells["model"],
+        *cells["task"],
+        *cells,
+        "gap",
+        "verdict",
+        _HUMAN,
+    }
+    found = {}
+    for written, shown in names.items():
+        if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
+            raise unknown_name("strategy, model, task or column to name", written, known)
+        found[name] = shown
+    return found
+
+
+def _strategies(exhibit: Exhibit, table: pd.DataFrame) -> list[str]:
+    known = table.get("strategy", pd.Series()).unique()
+    return [next((each for each in known if _same(each, name)), name) for name in exhibit.strategies or ()]
+
+
+def _same(known: Any, written: Any) -> bool:
+    if not isinstance(known, str):
+        with suppress(ValueError, TypeError):
+            return float(known) == float(written)
+        return False
+    with suppress(UserError):
+        return same_spelling(known, canonical_strategy(str(written)))
+    return same_spelling(known, str(written))
+
+
+def _shown(exhibit: Exhibit, table: pd.DataFrame) -> Shown:
+    own = shown_of(exhibit.of, table)
+    if not exhibit.columns:
+        return own
+    _require_columns(exhibit.columns, table)
+    marks = (
+        name + "±" * (f"{name}_se" in table) + "~" * (f"{name}_low" in table and f"{name}_se" not in table)
+        for name in exhibit.columns
+    )
+    if own.across:
+        return own._replace(values=" ".join(marks))
+    usual = [name.rstrip("±~?") for name in own.columns.split()]
+    by_steps = ["steps"] * (not {"level", "budget"} & {*usual} and "steps" in usual)
+    keys = [name for name in usual if name in (*_LEVELS, "strategy", "method", "model", "a", "b", "effect")] + by_steps
+    return own._replace(columns=" ".join([*(name for name in keys if name not in exhibit.columns), *marks]))
+
+
+def _legend(exhibit: Exhibit, sections: list[Section]) -> str:
+    """A legend explains the usual columns, so a table with others has only its summary."""
+    if not exhibit.columns:
+        return caption("table", exhibit.of)
+    summary = find_product("table", exhibit.of).summary
+    has_errors = any("±" in cell for section in sections for row in section.rows for cell in row)
+    tested = {"verdict", "p_holm"} & {*exhibit.columns}
+    correction = " Tests are against none, with Holm's correction over all of the study's rows, shown or not." * bool(
+        tested
+    )
+    return f"{summary[0].upper()}{summary[1:]}.{' Means have one standard error.' * has_errors}{correction}"
+
+
+def _require_columns(columns: Iterable[str], table: pd.DataFrame) -> None:
+    for column in (column for column in columns if column not in table):
+        raise unknown_name("column", column, table.columns)
+
+
+def _require_built(kind: str, name: str, built: tuple[str, ...]) -> None:
+    if name not in built:
+        raise unknown_name(kind, name, built, f"The study has: {', '.join(built)}.")
+
+
+def _inches(exhibit: Exhibit) -> float:
+    return (
+        {"page": PAGE_INCHES, "column": COLUMN_INCHES}[exhibit.width]
+        if isinstance(exhibit.width, str)
+        else exhibit.width
+    )

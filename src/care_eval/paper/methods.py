@@ -1,0 +1,140 @@
+"""The paragraph that says how a study was run, and the works that it must cite."""
+
+import re
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+from care_eval import __version__
+from care_eval.analysis.budgets import by_level
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies
+from care_eval.analysis.views import setting_views
+from care_eval.errors import UserError
+from care_eval.report.names import Names, column_name, in_prose, strategy_name
+from care_eval.report.tex import breakable
+from care_eval.report.wording import details
+from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.study.budgets import flops_text
+from care_eval.study.layout import StorePaths
+from care_eval.study.planning.record import StudyRecord
+from care_eval.study.protocol import ALPHA
+from care_eval.study.specs import StrategyPlugin, parse_with_plugin
+from care_eval.study.strategies import base_name, common_settings, order_of
+
+
+class Methods:
+    def __init__(self, store: StorePaths, study: StudyRecord, cells: pd.DataFrame, names: Names) -> None:
+        self._study, self._cells, self._names, self._levels = study, cells, names, by_level(cells)
+        text = files("care_eval.paper").joinpath("references.bib").read_text(encoding="utf-8")
+        self._entries = {re.split("[{,]", entry)[1]: entry for entry in text.strip().split("\n\n")}
+        self._cited: dict[str, None] = {}
+        # A clone has a study's tables without the store, which alone knows a plug-in's defaults.
+        stored = all(store.manifest("score", stem).exists() for stem in study.score_shards)
+        shards = scored_shards(store, study) if stored else []
+        self._plugins: dict[str, StrategyPlugin | None] = {
+            c.decoding.strategy: c.plugin for s in shards for c in s.cells
+        }
+        sentences = [
+            *self._opening(),
+            *self._strategies(),
+            *self._settings(),
+            *self._tests(),
+            *self._cost(),
+            *self._caveats(),
+        ]
+        #: As LaTeX.
+        self.text = "\n".join(sentences) + "\n"
+
+    @property
+    def bibliography(self) -> str:
+        """The entries that the text cites."""
+        entries = (re.sub(r",\n  keywords = .*", "", self._entries[key]) for key in self._cited)
+        return "\n\n".join(entries) + "\n"
+
+    def _citing(self, words: str, *names: str) -> str:
+        def serves(entry: str) -> bool:
+            return bool({*names} & {*entry.partition("keywords = {")[2].partition("}")[0].split(", ")})
+
+        keys = [key for key, entry in self._entries.items() if serves(entry)]
+        self._cited |= dict.fromkeys(keys)
+        return _prose(words) + rf"~\cite{{{','.join(keys)}}}" * bool(keys)
+
+    def _opening(self) -> Iterator[str]:
+        yield f"We follow {self._citing('the CaRE protocol', 'care')}, as care-eval {__version__} implements it."
+        yield "Forward passes (NFE) are counted for each sample."
+
+    def _strategies(self) -> Iterator[str]:
+        def described(text: str) -> str:
+            cache = re.sub(r"\d", "", common_settings(text).get("cache", ""))
+            name = self._citing(
+                strategy_name(text, self._names), base_name(text), base_name(order_of(text)), f"cache={cache}"
+            )
+            try:
+                base, settings = parse_with_plugin(text, self._plugins.get(text))
+            except UserError:
+                return f"{name} {_prose(f'[{text}, with the defaults of its plug-in]')}"
+            written = (
+                f"{key.removesuffix('.')}={str(value).lower().removesuffix('.0')}" for key, value in settings.items()
+            )
+            return f"{name} {_prose('[' + ', '.join([base, *written]) + ']')}"
+
+        listed = "; ".join(map(described, ordered_strategies(self._levels)))
+        yield f"The strategies, with all of their settings, are: {listed}."
+        yield "Unless stated there, decoding uses one block, and no guidance, cache or early stop."
+        if is_tuned(self._cells):
+            trials = f"{self._cells['trials'].max():.0f} trials"
+            yield _prose(f"Each method's settings are the best of up to {trials} on other documents than the tests'.")
+
+    def _settings(self) -> Iterator[str]:
+        for setting, group in by_setting(self._levels):
+            first, model, task = group.iloc[0], setting["model"], setting["task"]
+            named = [self._citing(self._names.get(name, name), name, name.partition("_")[0]) for name in (model, task)]
+            where, revisions = " on ".join(named), first[["model_revision", "corpus_revision"]]
+            made = "model revision {}, data revision {}, {}".format(*revisions, _listed(group["dtype"]))
+            levels = _listed(group.sort_values(["budgeted", "amount"])["level"])
+            temperatures, seeds = (_listed(sorted(group[name])) for name in ("unmask_temp", "seed"))
+            grid = f"at {levels}; unmask_temp {temperatures}; seeds {seeds}"
+            yield f"We run {where} {_prose(f'({made}; {details(setting)}) {grid}.')}"
+        metrics = ", ".join(self._citing(column_name(name, self._names), name) for name in judged_metrics(self._cells))
+        texts = self._cells[self._cells["task"].map(is_text)]
+        scorers = [self._citing(name, name) for name in dict.fromkeys([*texts["evaluator"], *texts["featurizer"]])]
+        yield f"We report {metrics}."
+        if scorers:
+            buckets = _listed(texts["mauve_buckets"].dropna())
+            yield f"Texts are scored with {' and '.join(scorers)}, and MAUVE has {buckets} buckets."
+
+    def _tests(self) -> Iterator[str]:
+        has_texts = self._cells["task"].map(is_text)
+        units = ["by document, with jackknife errors"] * bool(has_texts.any() and "by_document" in self._study.tables)
+        units += ["by seed"] * bool(has_texts.any() and not units) + ["by item"] * bool(not has_texts.all())
+        correction = self._citing("Holm's correction", "holm")
+        yield f"Strategies are compared by two-sided $t$ tests, paired {' or '.join(units)},"
+        yield rf"with {correction} over each metric's comparisons at $\alpha = {ALPHA}$."
+        if self._levels["budgeted"].any():
+            yield "Within a budget, each strategy has the most steps that it affords, and counts as matched"
+            yield r"if its measured cost is within 5\% or one step of the budget."
+
+    def _cost(self) -> Iterator[str]:
+        own = self._cells.drop_duplicates("samples_file")
+        flops = (own["n"] * own.get("flops", pd.NA)).sum(skipna=False)
+        passes = f"{(own['n'] * own['nfe']).sum():,.0f} passes" + (
+            f" and {flops_text(flops)} FLOPs" if pd.notna(flops) else ""
+        )
+        yield _prose(f"The study has {len(own):,} cells and {own['n'].sum():,} samples, which took {passes}.")
+
+    def _caveats(self) -> Iterator[str]:
+        found = (line for view in setting_views(self._cells) for line in (*view.shortfalls, *view.flags))
+        lacking = (f"{name} was not run." for name in self._study.not_run)
+        if caveats := [*filter(None, dict.fromkeys([partial_of(self._cells), *found, *lacking]))]:
+            yield from ("Caveats:", *map(_prose, caveats))
+
+
+def _prose(text: str) -> str:
+    return breakable(in_prose(text))
+
+
+def _listed(values: Iterable[Any]) -> str:
+    return ", ".join(each if isinstance(each, str) else f"{each:.12g}" for each in dict.fromkeys(values))

@@ -1,0 +1,185 @@
+"""Tables in LaTeX that fit their page: text wraps, wide tables come in parts, and long ones break over pages."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from textwrap import wrap
+
+from care_eval.report.columns import TEXT_COLUMNS
+from care_eval.report.names import Names, column_name, heading_of, in_prose, value_name
+from care_eval.report.sections import Best, Section
+from care_eval.report.tex import FONT_POINTS, LONGEST_RUN, breakable, escaped, one_line, points
+
+PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
+EMPTY = "The table has no rows."
+_POINTS_AN_INCH, _GAP, _BOLD = 72.27, 3, 1.16
+_MOST_LINES, _HEADING_CHARACTERS = 36, 9
+#: Said once in the caption if all rows agree.
+_OFTEN_EQUAL = ("unmask_temp", "budget", "level", "seed", "grid", "device", "batch_size", "unit", "source")
+_NUMBER = re.compile(r"(<?-?\d+)(\.\d+)?(.*)")
+
+
+@dataclass
+class _Column:
+    heading: list[str]
+    cells: list[str]
+    is_text: bool
+    #: As wide as it would like to be; `_fitted` may narrow one of text.
+    natural: float
+    width: float = 0
+
+    @property
+    def least(self) -> float:
+        widest_word = max(map(points, self.heading), default=0)
+        return min(self.natural, max(_BOLD * LONGEST_RUN, widest_word)) if self.is_text else self.natural
+
+
+def as_tabular(
+    sections: Sequence[Section], inches: float = PAGE_INCHES, names: Names | None = None, warning: str = ""
+) -> str:
+    """Without a caption. At less than a page's width it is never a longtable, which two columns do not allow."""
+    blocks = [paragraph(text) for text in (warning, "" if sections else EMPTY) if text]
+    for section in sections:
+        blocks += [paragraph(_about(section, names), "*")] * (len(sections) > 1)
+        for part in _parts(_columns(section, names), inches * _POINTS_AN_INCH):
+            blocks.append(_tabular(part, may_break=inches >= PAGE_INCHES))
+        blocks += (paragraph(in_prose(note)) for note in section.footnotes)
+    body = "\n".join(blocks)
+    packages = "array,booktabs" + ",longtable" * (r"\begin{longtable}" in body)
+    size = rf"\fontsize{{{FONT_POINTS}}}{{{1.2 * FONT_POINTS:g}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP}pt}}"
+    return f"% Needs \\usepackage{{{packages}}}\n\\begingroup{size}\n{body}\n\\endgroup\n"
+
+
+def table_caption(sections: Sequence[Section], legend: str, names: Names | None = None) -> str:
+    """As plain text: the legend, what bold means, and the setting if there is only one."""
+    bold = (
+        "Bold marks the best of the rows at one compute and temperature, and those that no paired test tells from it."
+    )
+    has_bold = any(isinstance(cell, Best) for section in sections for row in section.rows for cell in row)
+    about = [_about(section, names) for section in sections if len(sections) == 1]
+    return " ".join(filter(None, [in_prose(legend), bold * has_bold, *about]))
+
+
+def as_caption(text: str, label: str) -> str:
+    """To be input within a float. The short form keeps the text out of the list of tables."""
+    return f"\\caption[{escaped(label.partition(':')[2])}]{{{breakable(text)}}}\\label{{{label}}}\n"
+
+
+def paragraph(text: str, keeps_next: str = "") -> str:
+    return rf"\par\smallskip{{\raggedright\noindent {breakable(text)}\par}}" + r"\nopagebreak" * bool(keeps_next)
+
+
+def _constant(section: Section) -> dict[str, str]:
+    values = {name: {row[n] for row in section.rows} - {"-"} for n, name in enumerate(section.columns)}
+    return {name: own.pop() for name, own in values.items() if name in _OFTEN_EQUAL and len(own) == 1}
+
+
+def _about(section: Section, names: Names | None) -> str:
+    title = section.title
+    for name, shown in (names or {}).items():
+        title = title.replace(f"{name} on ", f"{shown} on ").replace(f" on {name}:", f" on {shown}:")
+    shared = (f"{column_name(name, names)}: {value}" for name, value in _constant(section).items())
+    return "".join(f"{in_prose(part)}. " for part in (title, *shared) if part).strip()
+
+
+def _columns(section: Section, names: Names | None) -> list[_Column]:
+    columns = []
+    for place, name in enumerate(section.columns):
+        if name in _constant(section):
+            continue
+        texts = [row[place] for row in section.rows]
+        title = heading_of(name, names).replace(" ↑", "\0↑").replace(" ↓", "\0↓")
+        heading = [
+            line.replace("\0", " ") for line in wrap(title, _HEADING_CHARACTERS, break_long_words=len(title) > 30)
+        ]
+        is_text = name in TEXT_COLUMNS or any(points(text) > 3 * LONGEST_RUN for text in texts)
+        if is_text:
+            cells = [one_line(value_name(name, text, names)) for text in texts]
+            widest = max(map(points, cells))
+        else:
+            cells, widest = _aligned(texts)
+        columns.append(_Column(heading, cells, is_text, max(widest, *map(points, heading), 0)))
+    return columns
+
+
+def _aligned(texts: Sequence[str]) -> tuple[list[str], float]:
+    """Numbers, padded on the right so that their decimal points stand above each other; and the column's width."""
+    found = [_NUMBER.fullmatch(text) for text in texts]
+    tails = ["".join(each.groups("")[1:]) if each else "" for each in found]
+    longest, cells = max(tails, key=points), []
+    for text, number, tail in zip(texts, found, tails, strict=True):
+        head, style = number[1] if number else text, r"\textbf{{{}}}" if isinstance(text, Best) else "{}"
+        head, tail = (style.format(re.sub(r"^-(?=\d)", "$-$", escaped(head))), style.format(_spaced(tail)))
+        cells.append(
+            rf"{head}\rlap{{{tail}}}\hphantom{{{_spaced(longest)}}}" if tail != _spaced(longest) else head + tail
+        )
+    heads = (number[1] if number else text for text, number in zip(texts, found, strict=True))
+    scale = _BOLD if any(isinstance(text, Best) for text in texts) else 1
+    return cells, scale * (max(points(head.replace("-", "+")) for head in heads) + points(longest))
+
+
+def _spaced(tail: str) -> str:
+    """`escaped` would drop its first space."""
+    return r"\," * tail.startswith(" ") + escaped(tail).replace(" ", r"\,")
+
+
+def _parts(columns: list[_Column], room: float) -> Iterator[list[_Column]]:
+    """If they cannot all stand side by side, each part repeats the rows' numbers."""
+
+    def fit(part: list[_Column]) -> bool:
+        return sum(column.least for column in part) + 2 * _GAP * (len(part) - 1) <= room
+
+    if fit(columns):
+        yield _fitted(columns, room)
+        return
+    count = len(columns[0].cells)
+    numbers = _Column(["Row"], [str(row + 1) for row in range(count)], False, max(points("Row"), points(str(count))))
+    part = [numbers]
+    for column in columns:
+        if len(part) > 1 and not fit([*part, column]):
+            yield _fitted(part, room)
+            part = [numbers]
+        part.append(column)
+    yield _fitted(part, room)
+
+
+def _fitted(columns: list[_Column], room: float) -> list[_Column]:
+    spare = room - sum(column.least for column in columns) - 2 * _GAP * (len(columns) - 1)
+    # The columns that lack the least are served first.
+    for left, column in zip(
+        range(len(columns), 0, -1), sorted(columns, key=lambda c: c.natural - c.least), strict=True
+    ):
+        given = min(column.natural - column.least, max(0, spare) / left)
+        column.width, spare = column.least + given, spare - given
+    return columns
+
+
+def _tabular(columns: list[_Column], may_break: bool) -> str:
+    def kind(column: _Column) -> str:
+        wrapped = rf">{{\raggedright\arraybackslash}}p{{{math.floor(column.width)}pt}}"
+        return wrapped if column.width < column.natural else "l" if column.is_text else "r"
+
+    def head(column: _Column) -> str:
+        lines = r"\\".join(map(escaped, column.heading))
+        return (
+            rf"\begin{{tabular}}[b]{{@{{}}{'l' if column.is_text else 'r'}@{{}}}}{lines}\end{{tabular}}"
+            if column.heading[1:]
+            else lines
+        )
+
+    cells = [list(map(breakable, column.cells)) if column.is_text else column.cells for column in columns]
+    rows = [" & ".join(row) + r" \\" for row in zip(*cells, strict=True)]
+    heights = ([math.ceil(1.2 * points(cell) / c.width) for cell in c.cells] for c in columns if c.width < c.natural)
+    lines = sum(map(max, zip([1] * len(rows), [1] * len(rows), *heights, strict=True)))
+    kinds, top = (
+        f"{{@{{}}{''.join(map(kind, columns))}@{{}}}}",
+        [r"\toprule", " & ".join(map(head, columns)) + r" \\", r"\midrule"],
+    )
+    if may_break and lines > _MOST_LINES:
+        return "\n".join(
+            [rf"\begin{{longtable}}{kinds}", *top, r"\endhead\bottomrule\endfoot", *rows, r"\end{longtable}"]
+        )
+    return "\n".join(
+        [rf"\par\smallskip{{\centering\begin{{tabular}}{kinds}", *top, *rows, r"\bottomrule", r"\end{tabular}\par}"]
+    )

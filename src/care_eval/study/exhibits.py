@@ -1,0 +1,40 @@
+"""What an author chooses of a paper's tables and figures. None of it changes a cell or a study's own tables."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from care_eval.errors import UserError
+from care_eval.study.fields import Levels, Section
+
+#: The other files of the folder `paper`.
+OWN_FILES = ("numbers", "methods", "references", "report")
+
+
+def file_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII) or name in OWN_FILES:
+        raise UserError(
+            f"{name!r} cannot name a file of the paper. Use letters, digits, - and _, but none of {OWN_FILES}."
+        )
+    return name
+
+
+class Exhibit(Section):
+    #: The table or figure of the study that it is cut from.
+    of: str
+    #: The rows to show; a table has them in this order.
+    strategies: Levels[str] | None = None
+    #: A table's columns besides the strategy, or the metrics of a figure that can show any.
+    columns: Levels[str] | None = None
+    #: Only rows with these values, as in {budget: 32, model: llada-8b-base}.
+    where: dict[str, Levels[Any]] = Field(default_factory=dict)
+    #: Or in inches.
+    width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = "page"
+
+
+class Paper(Section):
+    #: For strategies, models, tasks and columns.
+    names: dict[str, str] = Field(default_factory=dict)
+    tables: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
+    figures: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)

@@ -1,0 +1,95 @@
+"""Copies of a study's files that do not say where, or by whom, it was run.
+
+Keys depend on the content of local files and never on their paths, so such a copy passes every check.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from care_eval.store.files import read_table, table_bytes
+from care_eval.study.layout import PACKAGE, StorePaths
+
+#: What stands for every local folder.
+LOCAL = "local"
+#: Their values are a user's text, on which keys depend.
+_VERBATIM = ("template", "stop", "chat_format", "defaults", "names")
+_WHOLE_PATH = re.compile(r"([^=/]+=)?(/.*/)([^/]*)", re.DOTALL)
+_WITHIN_TEXT = re.compile(r"(?<![^\s'\"(=])(?:file://)?/(?:[^/\s'\"]+/)+")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+class Anonymiser:
+    def __init__(self) -> None:
+        self._folders, self._hosts = {str(PACKAGE.parent), str(Path.home())}, set[str]()
+
+    def value(self, content: Any, key: str = "") -> Any:
+        """JSON content, with each local path cut down to its last part."""
+        if isinstance(content, Mapping):
+            verbatim = key in _VERBATIM
+            return content if verbatim else {self.value(k): self.value(v, k) for k, v in content.items()}
+        if isinstance(content, list):
+            return content if key == "stop" else [self.value(each, key) for each in content]
+        if not isinstance(content, str) or key == "chat_format":
+            return content
+        if key == "languagetool" and (host := urlsplit(content).hostname) not in _THIS_MACHINE:
+            self._hosts.add(str(host))
+        if content.startswith(("{", "[")):
+            with suppress(ValueError):
+                inner = json.loads(content)
+                return content if (own := self.value(inner)) == inner else json.dumps(own, separators=(",", ":"))
+        if key != "notes" and (path := _WHOLE_PATH.fullmatch(content)):
+            self._folders.add(path[2].rstrip("/"))
+            return f"{path[1] or ''}{LOCAL}/{path[3]}"
+        return self.text(content)
+
+    def text(self, content: str) -> str:
+        # A known folder may have spaces in it.
+        for folder in sorted(filter(_is_telling, self._folders), key=len, reverse=True):
+            content = content.replace(f"{folder}/", f"{LOCAL}/")
+        return _WITHIN_TEXT.sub(f"{LOCAL}/", content)
+
+    def file(self, path: Path) -> bytes:
+        """Rows are never touched: they are prompts and samples."""
+        if path.suffix == ".parquet":
+            table, provenance = read_table(path)
+            return path.read_bytes() if (own := self.value(provenance)) == provenance else table_bytes(table, own)
+        if path.suffix == ".json":
+            return _as_json(self.value(json.loads(path.read_bytes())))
+        return path.read_bytes()
+
+    def store(self, store: StorePaths, files: Iterator[Path]) -> dict[str, bytes]:
+        """By their names within the store. Manifests vouch for the copies, and no longer tell when they were made."""
+        copies = {store.relative(path): path for path in files}
+        manifests = {name for name in copies if name.startswith("manifests/")}
+        # Files are read twice, so that the folders named in any of them are known in all.
+        for name in manifests:
+            self.file(copies[name])
+        own = {name: self.file(path) for name, path in copies.items()}
+        for name in manifests:
+            manifest = json.loads(own[name])
+            for entry in manifest["files"]:
+                content = own[entry["path"]]
+                entry.update(sha256=hashlib.sha256(content).hexdigest(), bytes=len(content), mtime_ns=0)
+            own[name] = _as_json(manifest)
+        return own
+
+    def what_remains(self, members: Mapping[str, bytes]) -> list[str]:
+        """What cannot be taken out: a path within a plug-in's code, or a server's address, on which keys depend."""
+        folders = [folder for folder in sorted(self._folders) if _is_telling(folder)]
+        code = {name: content for name, content in members.items() if "plugins" in PurePosixPath(name).parts[:2]}
+        found = [f"{name} names {f}" for name, content in code.items() for f in folders if f"{f}/".encode() in content]
+        return found + [f"the address of the LanguageTool server names {host}" for host in sorted(self._hosts)]
+
+
+def _is_telling(folder: str) -> bool:
+    return len(folder) > 1
+
+
+def _as_json(content: Any) -> bytes:
+    return (json.dumps(content, indent=1) + "\n").encode()

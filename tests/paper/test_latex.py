@@ -1,0 +1,89 @@
+"""Tables in LaTeX: they compile, fit, and mark the best."""
+
+import pandas as pd
+import pytest
+from support.cells import joined, made_up
+from support.latex import overfull
+from support.paths import ROOT
+
+from care_eval.analysis.leaders import leaders
+from care_eval.analysis.matched import compute_matched_table
+from care_eval.report.latex import COLUMN_INCHES, as_tabular
+from care_eval.report.look import Look, places_of
+from care_eval.report.names import strategy_name
+from care_eval.report.sections import Section, readable_table, shown_of
+from care_eval.report.tex import escaped
+from care_eval.study.planning.products import PRODUCTS
+from care_eval.study.strategies import STRATEGIES
+
+AWKWARD = ["σ-Mask ΑΩ λς", "naïve Łódź ß", "掩码 🙂", r"\input{x} $&#%^_~ <|> [a] *", "W" * 90, "a\nb", '"q" ?`']
+
+
+@pytest.mark.parametrize("study", ["calibration", "roberta"])
+def test_every_committed_table_and_caption_compiles_and_fits(study, tmp_path):
+    files = [*(ROOT / "results" / study / "tables").glob("*.tex"), *(ROOT / "figures" / study).glob("*.tex")]
+    assert len(files) > 30
+    assert overfull(tmp_path, files) == []
+
+
+def test_every_declared_table_fits_with_all_of_its_columns_and_awkward_names(tmp_path):
+    files = []
+    for product in (each for each in PRODUCTS if each.kind == "table"):
+        shown = shown_of(product.name, pd.DataFrame())
+        columns = [name.strip("±~?*") for name in shown.columns.split()]
+        rows = [
+            [name if column in ("strategy", "model", "a") else "-1234.567 ± 12.345" for column in columns]
+            for name in AWKWARD
+        ]
+        files.append(tmp_path / f"{product.name}.tex")
+        files[-1].write_text(as_tabular([Section(AWKWARD[4], columns, rows * 3, AWKWARD)] * 2))
+    assert overfull(tmp_path, files, "12pt") == []
+
+
+def test_a_table_fits_a_column_and_only_a_long_one_at_full_width_breaks_over_pages(tmp_path):
+    rows = readable_table(
+        "compute_matched", compute_matched_table(joined(made_up("none", 8, 8, [8]), made_up("random", 7, 8, [8])))
+    )
+    (file := tmp_path / "narrow.tex").write_text(as_tabular(rows, COLUMN_INCHES))
+    assert overfull(tmp_path, [file], inches=COLUMN_INCHES) == []
+    long = [Section("", ["steps"], [[str(n)] for n in range(90)], [])]
+    assert ["longtable" in as_tabular(*given) for given in ((long,), (long, COLUMN_INCHES), (rows,))] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_text_keeps_its_letters():
+    assert escaped("λ-Ω é 掩") == r"$\lambda$-$\Omega$ \'{e} U+63A9"
+
+
+def test_decimal_points_stand_above_each_other():
+    text = as_tabular([Section("", ["nfe"], [["16"], ["131.9"]], [])])
+    assert r"16\rlap{}\hphantom{.9}" in text
+    assert "\n131.9 " in text
+
+
+def test_the_best_is_bold_with_all_that_no_test_tells_from_it():
+    cells = joined(
+        made_up("none", 8, 8, [8], mauve=[0.80, 0.90, 0.85], ppl=[30, 31, 32.1]),
+        made_up("random", 8, 8, [8], mauve=[0.88, 0.84, 0.86], ppl=[20, 21.1, 22]),
+        made_up("margin", 8, 8, [8], mauve=[0.48, 0.45, 0.46], ppl=[40, 41, 42.2]),
+        made_up("threshold", 8, 4, [8], mauve=0.99, ppl=1),
+    )
+    table = compute_matched_table(cells)
+    marks = leaders(table, cells, None)
+    assert table.loc[marks["mauve"], "strategy"].tolist() == ["none", "random"]
+    assert table.loc[marks["ppl"], "strategy"].tolist() == ["random"]
+
+
+def test_an_authors_name_goes_before_ours_and_keeps_the_settings():
+    names = {"mine": "StaleMask (ours)", "mine:k=2": "Pair"}
+    shown = [strategy_name(text, names) for text in ("mine", "mine:k=2", "twin:mine:k=3", "wino:block=32,cache=dual")]
+    assert shown == ["StaleMask (ours)", "Pair", "Twin of StaleMask (ours) (k 3)", "WINO (block 32, cache dual)"]
+
+
+def test_no_two_strategies_of_a_study_look_alike():
+    styles = [Look(places=places_of(STRATEGIES)).style(name) for name in STRATEGIES]
+    assert len({tuple(style.values()) for style in styles}) == len(STRATEGIES)
+    assert len({style["color"] for style in styles[:13]}) == len({style["marker"] for style in styles[:13]}) == 13
