@@ -1,4 +1,4 @@
-rule paper_table:
+rule chosen_table:
     """Cut a table as the author has chosen it."""
     input:
         record=record_file,
@@ -19,7 +19,7 @@ rule paper_table:
         "run_script paper_exhibit --record {input.record:q} --paper {params.paper:q} --file {wildcards.name}.tex --log {log:q}"
 
 
-rule paper_figure:
+rule chosen_figure:
     """Draw a figure as the author has chosen it."""
     input:
         record=record_file,
@@ -40,7 +40,7 @@ rule paper_figure:
         "run_script paper_exhibit --record {input.record:q} --paper {params.paper:q} --file {wildcards.name}.pdf --log {log:q}"
 
 
-rule paper_text:
+rule text_parts:
     """Write the numbers, the methods paragraph and the references."""
     input:
         record=record_file,
@@ -60,7 +60,7 @@ rule paper_text:
         "run_script paper_text --record {input.record:q} --paper {params.paper:q} --log {log:q}"
 
 
-rule paper_report:
+rule typeset:
     """Set the study's methods, tables and figures as one PDF."""
     input:
         record=record_file,

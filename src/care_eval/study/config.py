@@ -40,7 +40,7 @@ RESERVED_NAMES = (
     *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
-    *("latex", "pdf", "paper_table", "paper_figure", "paper_text", "paper_report"),
+    *("latex", "pdf", "chosen_table", "chosen_figure", "text_parts", "typeset"),
 )
 
 

@@ -12,7 +12,7 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import strategy_label
 
-_MOST_PANELS = 3
+_MOST_PANELS, _ROOMY_COLUMNS = 3, 8
 # So that gaps within the noise of MAUVE stay pale.
 _SMALLEST_RANGE = 0.1
 
@@ -40,12 +40,14 @@ def draw(panels: SubFigure, view: SettingView) -> None:
 
 def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappable) -> None:
     temperatures, steps = sorted(gaps["unmask_temp"].unique()), sorted(gaps["steps"].unique())
+    places = 3 if len(temperatures) * gaps["strategy"].nunique() <= _ROOMY_COLUMNS else 2
     for row in gaps[gaps["strategy"] == strategy].itertuples():
         x, y = temperatures.index(row.unmask_temp), steps.index(row.steps)
         text, colour = "no\nMAUVE", "black"
         if pd.notna(row.gap):
             axes.bar(x, 0.96, 0.96, y - 0.48, color=colours.to_rgba(row.gap))
-            text = f"{row.gap:.3f}" + "*" * (row.verdict != "inconclusive") + f"\n±{row.se:.3f}" * pd.notna(row.se)
+            text = f"{row.gap:.{places}f}" + "*" * (row.verdict != "inconclusive")
+            text += f"\n±{row.se:.{places}f}" * pd.notna(row.se)
             colour = "white" if abs(row.gap) > 0.5 * colours.get_clim()[1] else "black"
         axes.text(x, y, text, ha="center", va="center", fontsize=6, color=colour)
     axes.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
