@@ -227,8 +227,10 @@ def behind_text(wildcards):
 def behind_report(wildcards):
     """It draws the figures itself, with the author's names. A clone has those of traces, and cannot draw them again."""
     record = plan(wildcards).record
-    graph = [str(LAYOUT.rule_graph(record.name))] * ("workflow" in record.figures)
-    return table_files(wildcards, record.tables) + graph
+    graph = LAYOUT.rule_graph(record.name)
+    # Without the scores, the graph would be made anew with none of their jobs.
+    is_wanted = "workflow" in record.figures and not (graph.exists() and stands_alone(JOBS, record.name))
+    return table_files(wildcards, record.tables) + [str(graph)] * is_wanted
 
 
 def paper_files(study, report):

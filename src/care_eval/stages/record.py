@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from care_eval.store.files import read_json, write_json
+from care_eval.study.exhibits import OWN_FILES
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
@@ -12,7 +13,11 @@ from care_eval.study.planning.products import PRODUCTS, figure_files
 def record_study(layout: Layout, study: StudyRecord) -> None:
     """Write the record, and remove what an earlier grid left, so that no old table passes for a new one."""
     path = layout.record(study.name, study.key)
-    for file in (*path.parent.glob("study-*.json"), *product_files(layout, study.name)):
+    for file in (
+        *path.parent.glob("study-*.json"),
+        *product_files(layout, study.name),
+        *_paper_files(layout, study.name),
+    ):
         file.unlink(missing_ok=True)
     write_json(path, {"study": study.model_dump(mode="json")})
 
@@ -25,7 +30,14 @@ def product_files(layout: Layout, study: str) -> list[Path]:
             files += figure_files(layout, study, product.name)
         else:
             files += [layout.table(study, product.name, suffix) for suffix in TABLE_SUFFIXES]
-    return [*files, *map(caption_file, files), *layout.paper(study).glob("*.*")]
+    return files + [caption_file(file) for file in files if file.suffix in (".tex", ".pdf")]
+
+
+def _paper_files(layout: Layout, study: str) -> list[Path]:
+    """Only those that care-eval wrote: an author may keep others beside them."""
+    captions = list(layout.paper(study).glob("*.caption.tex"))
+    chosen = [caption.with_suffix("").with_suffix(suffix) for caption in captions for suffix in (".tex", ".pdf")]
+    return [*captions, *chosen, *(layout.paper(study, name) for name in OWN_FILES)]
 
 
 def read_record(path: Path) -> StudyRecord:

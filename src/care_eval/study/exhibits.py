@@ -1,21 +1,24 @@
 """What an author chooses of a paper's tables and figures. None of it changes a cell or a study's own tables."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
+from pydantic import model_validator as validator
 
 from care_eval.errors import UserError
 from care_eval.study.fields import Levels, Section
 
 #: The other files of the folder `paper`.
-OWN_FILES = ("numbers", "methods", "references", "report")
+OWN_FILES = ("numbers.tex", "methods.tex", "references.bib", "report.pdf")
 
 
 def file_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII) or name in OWN_FILES:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII) or any(
+        file.startswith(f"{name}.") for file in OWN_FILES
+    ):
         raise UserError(
-            f"{name!r} cannot name a file of the paper. Use letters, digits, - and _, but none of {OWN_FILES}."
+            f"{name!r} cannot name a file of the paper. Use letters, digits, - and _, and a name of your own."
         )
     return name
 
@@ -38,3 +41,9 @@ class Paper(Section):
     names: dict[str, str] = Field(default_factory=dict)
     tables: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
     figures: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
+
+    @validator(mode="after")
+    def _one_caption_each(self) -> Self:
+        for name in self.tables.keys() & self.figures.keys():
+            raise UserError(f"A table and a figure are both called {name}, and would share a caption. Rename one.")
+        return self

@@ -37,8 +37,8 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
         yield Stale(record, record)
     sealed = _checksums(layout, study)
     for file in filter(Path.exists, product_files(layout, study)):
-        if sealed.get(file.name) != fingerprint(file):
-            yield Stale(file, file if file.name in sealed else None)
+        if sealed.get(_name(file)) != fingerprint(file):
+            yield Stale(file, file if _name(file) in sealed else None)
 
 
 def stands_alone(jobs: Jobs, study: str) -> bool:
@@ -51,10 +51,15 @@ def seal(layout: Layout, study: str, built: Iterable[Path]) -> None:
     """Record the checksums of the tables and figures that were just `built`, and forget those that are gone."""
     present = list(filter(Path.exists, product_files(layout, study)))
     fresh, before = set(built), _checksums(layout, study)
-    kept = {file.name: before[file.name] for file in present if file.name in before}
-    checksums = kept | {file.name: fingerprint(file) for file in present if file in fresh}
+    kept = {_name(file): before[_name(file)] for file in present if _name(file) in before}
+    checksums = kept | {_name(file): fingerprint(file) for file in present if file in fresh}
     if checksums != before:
         write_json(layout.checksums(study), {"files": dict(sorted(checksums.items()))})
+
+
+def _name(file: Path) -> str:
+    """A table and a figure of one name have captions of one name."""
+    return f"{file.parent.name}/{file.name}" if file.name.endswith(".caption.tex") else file.name
 
 
 def _checksums(layout: Layout, study: str) -> dict[str, str]:
