@@ -9,10 +9,11 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.groups import is_tuned
 from care_eval.errors import UserError, unknown_name
 from care_eval.report.latex import COLUMN_INCHES, PAGE_INCHES, as_caption, as_tabular, table_caption
 from care_eval.report.look import Look
-from care_eval.report.names import Names
+from care_eval.report.names import Names, column_name
 from care_eval.report.sections import Section, readable_table, shown_of
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import drawn, save_figure
@@ -24,11 +25,11 @@ from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.planning.products import caption, find_product
 from care_eval.study.planning.record import StudyRecord
-from care_eval.study.strategies import base_name, canonical_strategy, same_spelling
+from care_eval.study.strategies import base_name, canonical_strategy, is_twin, same_spelling
 
 _HUMAN = "human"
-#: The figures that can show any metric.
-_ANY_METRIC = ("metrics_vs_nfe", "quality_vs_flops")
+#: The figures that can show any metric, and against what.
+_ANY_METRIC = {"metrics_vs_nfe": "counted passes", "quality_vs_flops": "FLOPs"}
 #: What tells a strategy's rows apart, and is shown whichever columns are chosen.
 _LEVELS = ("metric", "level", "budget", "unmask_temp", "seed")
 
@@ -58,9 +59,11 @@ def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Name
         ).ngroup()
         places = pd.DataFrame({"level": levels, "strategy": table["strategy"].map(order)})
         table = table.loc[places.sort_values(["level", "strategy"]).index]
-    sections = readable_table(exhibit.of, with_leaders(exhibit.of, table, layout, study, cells), _shown(exhibit, table))
+    sections = readable_table(
+        exhibit.of, with_leaders(exhibit.of, table, layout, study, cells), _shown(exhibit, table, is_tuned(cells))
+    )
     warning = partial_of(cells)
-    legend = _legend(exhibit, sections)
+    legend = _legend(exhibit, sections, table)
     return as_tabular(sections, _inches(exhibit), names, warning), table_caption(
         sections, f"{warning} {legend}".lstrip(), names
     )
@@ -83,7 +86,9 @@ def write_figure(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Na
     pages, warning = drawn(layout, study, exhibit.of, Look(_inches(exhibit), names, exhibit.columns or ()), choose)
     if not pages:
         raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
-    return save_figure(target, exhibit.of, pages, warning)
+    metrics = " and ".join(column_name(name, names) for name in exhibit.columns or ())
+    legend = metrics and f"{metrics} against {_ANY_METRIC[exhibit.of]}. Bars are one standard error over seeds."
+    return save_figure(target, exhibit.of, pages, warning, legend)
 
 
 def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, strict: bool) -> pd.DataFrame:
@@ -124,7 +129,9 @@ def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
     for written, shown in names.items():
         if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
             raise unknown_name("strategy, model, task or column to name", written, known)
-        found[name] = shown
+        variants = [each for each in strategies if base_name(each) == name and not is_twin(each)]
+        # Settings are shown only where they tell a strategy's variants apart.
+        found |= dict.fromkeys([name, *variants * (len(variants) == 1)], shown)
     return found
 
 
@@ -143,7 +150,7 @@ def _same(known: Any, written: Any) -> bool:
     return same_spelling(known, str(written))
 
 
-def _shown(exhibit: Exhibit, table: pd.DataFrame) -> Shown:
+def _shown(exhibit: Exhibit, table: pd.DataFrame, tuned: bool) -> Shown:
     own = shown_of(exhibit.of, table)
     if not exhibit.columns:
         return own
@@ -154,22 +161,22 @@ def _shown(exhibit: Exhibit, table: pd.DataFrame) -> Shown:
     )
     if own.across:
         return own._replace(values=" ".join(marks))
-    usual = [name.rstrip("±~?") for name in own.columns.split()]
+    usual = [name.rstrip("±~?") for name in own.columns.split() if name != "unmask_temp" or not tuned]
     by_steps = ["steps"] * (not {"level", "budget"} & {*usual} and "steps" in usual)
     keys = [name for name in usual if name in (*_LEVELS, "strategy", "method", "model", "a", "b", "effect")] + by_steps
     return own._replace(columns=" ".join([*(name for name in keys if name not in exhibit.columns), *marks]))
 
 
-def _legend(exhibit: Exhibit, sections: list[Section]) -> str:
+def _legend(exhibit: Exhibit, sections: list[Section], table: pd.DataFrame) -> str:
     """A legend explains the usual columns, so a table with others has only its summary."""
     if not exhibit.columns:
         return caption("table", exhibit.of)
     summary = find_product("table", exhibit.of).summary
     has_errors = any("±" in cell for section in sections for row in section.rows for cell in row)
     tested = {"verdict", "p_holm"} & {*exhibit.columns}
-    correction = " Tests are against none, with Holm's correction over all of the study's rows, shown or not." * bool(
-        tested
-    )
+    metrics = " or ".join(map(column_name, table.get("metric", pd.Series(["score"])).dropna().unique()))
+    correction = f" Tests are of {metrics} against none, with Holm's correction over all rows, shown or not."
+    correction *= bool(tested)
     return f"{summary[0].upper()}{summary[1:]}.{' Means have one standard error.' * has_errors}{correction}"
 
 

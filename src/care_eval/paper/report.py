@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from care_eval.analysis.groups import judged_metrics
 from care_eval.errors import UserError
 from care_eval.paper.exhibits import checked_names, table_text, write_figure
 from care_eval.report.latex import PAGE_INCHES
@@ -32,8 +33,8 @@ _ORDER = {
         *("replacement_rate", "diversity", "strategy_profiles"),
     ),
 }
-# Each has a row for every cell, or for every pair of them.
-_TOO_LONG = ("cells", "by_document")
+# Each has a row for every cell, every pair of them, or every number of the paper.
+_TOO_LONG = ("cells", "by_document", "reversals", "reproduction")
 _PREAMBLE = rf"""\documentclass{{article}}
 \usepackage[textwidth={PAGE_INCHES}in,textheight=9in]{{geometry}}
 \usepackage{{array,booktabs,longtable,graphicx}}
@@ -84,10 +85,17 @@ def in_order(kind: str, built: tuple[str, ...]) -> list[str]:
 
 
 def _tables(layout: Layout, study: StudyRecord, paper: Paper, names: Names) -> Iterator[str]:
-    exhibits = [*paper.tables.values(), *(Exhibit(of=name) for name in in_order("table", study.tables))]
+    exhibits = [*paper.tables.values(), *(_short(layout, study, name) for name in in_order("table", study.tables))]
     for number, exhibit in enumerate(exhibits, start=1):
         tabular, caption = table_text(layout, study, exhibit, names)
         yield from (r"\par\bigskip\pagebreak[2]" + _captioned(f"Table {number}", caption) + r"\nopagebreak", tabular)
+
+
+def _short(layout: Layout, study: StudyRecord, name: str) -> Exhibit:
+    """A table that repeats its rows for each metric has those of each task's main one."""
+    table, cells = read_cells(layout, study, name), read_cells(layout, study)
+    main = {judged_metrics(group)[0] for _, group in cells.groupby("task")} & {*table.get("metric", ())}
+    return Exhibit(of=name, where={"metric": tuple(sorted(main))} if main and name != "tuning" else {})
 
 
 def _figures(layout: Layout, study: StudyRecord, paper: Paper, names: Names, folder: Path) -> Iterator[str]:
@@ -107,4 +115,4 @@ def _figures(layout: Layout, study: StudyRecord, paper: Paper, names: Names, fol
 
 
 def _captioned(label: str, caption: str) -> str:
-    return rf"{{\small\noindent\textbf{{{label}.}} {breakable(caption)}\par}}"
+    return rf"{{\small\interlinepenalty=10000 \noindent\textbf{{{label}.}} {breakable(caption)}\par}}"

@@ -13,10 +13,12 @@ from care_eval.report.tex import FONT_POINTS, LONGEST_RUN, breakable, escaped, o
 
 PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
 EMPTY = "The table has no rows."
-_POINTS_AN_INCH, _GAP, _BOLD = 72.27, 3, 1.16
+_POINTS_AN_INCH, _GAP = 72.27, 3
+# Unlike \textbf it is no wider than the plain digits, so a column stays aligned.
+_BOLD = r"{{\fontseries{{b}}\selectfont {}}}"
 _MOST_LINES, _HEADING_CHARACTERS = 36, 9
 #: Said once in the caption if all rows agree.
-_OFTEN_EQUAL = ("unmask_temp", "budget", "level", "seed", "grid", "device", "batch_size", "unit", "source")
+_OFTEN_EQUAL = ("metric", "unmask_temp", "budget", "level", "seed", "grid", "device", "batch_size", "unit", "source")
 _NUMBER = re.compile(r"(<?-?\d+)(\.\d+)?(.*)")
 
 
@@ -27,12 +29,13 @@ class _Column:
     is_text: bool
     #: As wide as it would like to be; `_fitted` may narrow one of text.
     natural: float
+    names_rows: bool = False
     width: float = 0
 
     @property
     def least(self) -> float:
         widest_word = max(map(points, self.heading), default=0)
-        return min(self.natural, max(_BOLD * LONGEST_RUN, widest_word)) if self.is_text else self.natural
+        return min(self.natural, max(LONGEST_RUN + _GAP, widest_word)) if self.is_text else self.natural
 
 
 def as_tabular(
@@ -67,7 +70,10 @@ def as_caption(text: str, label: str) -> str:
 
 
 def paragraph(text: str, keeps_next: str = "") -> str:
-    return rf"\par\smallskip{{\raggedright\noindent {breakable(text)}\par}}" + r"\nopagebreak" * bool(keeps_next)
+    return (
+        rf"\par\smallskip{{\raggedright\interlinepenalty=10000 \noindent {breakable(text)}\par}}"
+        + r"\nopagebreak" * bool(keeps_next)
+    )
 
 
 def _constant(section: Section) -> dict[str, str]:
@@ -76,10 +82,12 @@ def _constant(section: Section) -> dict[str, str]:
 
 
 def _about(section: Section, names: Names | None) -> str:
-    title = section.title
+    title = re.sub(r"^\w+(?= by )", lambda found: column_name(found[0], names), section.title)
     for name, shown in (names or {}).items():
         title = title.replace(f"{name} on ", f"{shown} on ").replace(f" on {name}:", f" on {shown}:")
-    shared = (f"{column_name(name, names)}: {value}" for name, value in _constant(section).items())
+    shared = (
+        f"{column_name(name, names)}: {value_name(name, value, names)}" for name, value in _constant(section).items()
+    )
     return "".join(f"{in_prose(part)}. " for part in (title, *shared) if part).strip()
 
 
@@ -99,7 +107,9 @@ def _columns(section: Section, names: Names | None) -> list[_Column]:
             widest = max(map(points, cells))
         else:
             cells, widest = _aligned(texts)
-        columns.append(_Column(heading, cells, is_text, max(widest, *map(points, heading), 0)))
+        columns.append(
+            _Column(heading, cells, is_text, max(widest, *map(points, heading), 0), name in ("strategy", "method"))
+        )
     return columns
 
 
@@ -109,14 +119,15 @@ def _aligned(texts: Sequence[str]) -> tuple[list[str], float]:
     tails = ["".join(each.groups("")[1:]) if each else "" for each in found]
     longest, cells = max(tails, key=points), []
     for text, number, tail in zip(texts, found, tails, strict=True):
-        head, style = number[1] if number else text, r"\textbf{{{}}}" if isinstance(text, Best) else "{}"
+        head, style = number[1] if number else text, _BOLD if isinstance(text, Best) else "{}"
         head, tail = (style.format(re.sub(r"^-(?=\d)", "$-$", escaped(head))), style.format(_spaced(tail)))
         cells.append(
             rf"{head}\rlap{{{tail}}}\hphantom{{{_spaced(longest)}}}" if tail != _spaced(longest) else head + tail
         )
     heads = (number[1] if number else text for text, number in zip(texts, found, strict=True))
-    scale = _BOLD if any(isinstance(text, Best) for text in texts) else 1
-    return cells, scale * (max(points(head.replace("-", "+")) for head in heads) + points(longest))
+    # A thin space is half as wide as a full one.
+    tail_points = points(longest) - points(" ") * longest.count(" ") / 2
+    return cells, max(points(head.replace("-", "+")) for head in heads) + tail_points
 
 
 def _spaced(tail: str) -> str:
@@ -127,19 +138,22 @@ def _spaced(tail: str) -> str:
 def _parts(columns: list[_Column], room: float) -> Iterator[list[_Column]]:
     """If they cannot all stand side by side, each part repeats the rows' numbers."""
 
-    def fit(part: list[_Column]) -> bool:
-        return sum(column.least for column in part) + 2 * _GAP * (len(part) - 1) <= room
+    def fit(part: list[_Column], text_points: float = room / 4) -> bool:
+        widths = (max(column.least, min(column.natural, text_points)) for column in part)
+        return sum(widths) + 2 * _GAP * (len(part) - 1) <= room
 
-    if fit(columns):
+    if fit(columns, text_points=0):
         yield _fitted(columns, room)
         return
     count = len(columns[0].cells)
     numbers = _Column(["Row"], [str(row + 1) for row in range(count)], False, max(points("Row"), points(str(count))))
+    # A part is easier to read with the names of its rows, if they leave room.
+    named = [column for column in columns if column.names_rows and column.least < room / 3][:1]
     part = [numbers]
     for column in columns:
         if len(part) > 1 and not fit([*part, column]):
             yield _fitted(part, room)
-            part = [numbers]
+            part = [numbers, *(each for each in named if each is not column and fit([numbers, each, column]))]
         part.append(column)
     yield _fitted(part, room)
 

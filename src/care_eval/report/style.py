@@ -40,7 +40,7 @@ RC: dict[Any, Any] = {
 GREY = "#666666"
 
 # Of a legend: a character's width, and a line's height.
-_CHARACTER_INCHES, _KEY_INCHES, _LINE_INCHES = 0.058, 0.45, 0.15
+_CHARACTER_INCHES, _KEY_INCHES, _LINE_INCHES = 0.056, 0.4, 0.15
 
 
 def strategy_style(strategy: str) -> dict[str, Any]:

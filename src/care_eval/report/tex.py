@@ -41,7 +41,8 @@ def breakable(text: str) -> str:
     words = one_line(text)
     for character, before in zip(words, f" {words}", strict=False):
         if character != " " and (
-            run + points(character) > LONGEST_RUN or (before in "_:,=/" and run > LONGEST_RUN / 3)
+            run + points(character) > LONGEST_RUN
+            or (before in "_:,=/" and not character.isdigit() and run > LONGEST_RUN / 3)
         ):
             parts.append(r"\allowbreak{}")
             run = 0

@@ -52,6 +52,5 @@ def graph_pages(study: str, jobs: Mapping[str, int], edges: Sequence[Sequence[st
     across = [x for x, _ in places.values()]
     axes.set(xlim=(min(across) - 0.6, max(across) + 0.6), ylim=(len(layers) - 0.6, -0.4))
     axes.axis("off")
-    note = "Each with its number of jobs. Those in orange run on a cluster's nodes."
-    add_title(page, f"The rules of the study {study}", note)
+    add_title(page, f"In the study {study}", "those in orange run on a cluster's nodes")
     yield page

@@ -35,9 +35,9 @@ def draw_figure(layout: Layout, record: Path, name: str) -> None:
     save_figure(layout.figure(study.name, name), name, *drawn(layout, study, name))
 
 
-def save_figure(path: Path, name: str, pages: list[Figure], warning: str) -> str:
-    """Writes its caption beside it, and gives that as plain text."""
-    legend = f"{warning} {caption('figure', name)}".lstrip()
+def save_figure(path: Path, name: str, pages: list[Figure], warning: str, legend: str = "") -> str:
+    """Writes its caption beside it, and gives that as plain text. `legend` takes the place of the figure's own."""
+    legend = f"{warning} {legend or caption('figure', name)}".lstrip()
     with atomic(path) as temporary:
         write_pdf(temporary, pages, legend)
     write_text(caption_file(path), as_caption(figure_caption(pages, legend), f"fig:{path.stem}"))
