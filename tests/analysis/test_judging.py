@@ -93,7 +93,7 @@ def test_one_method_meets_several_baselines_under_one_correction(folder, command
     text = command(*arguments, "--latex", tmp_path / "table.tex")[1]
     assert "by 40 documents" in text
     assert f"{rows['b_mean'][1]:.3f}" in text
-    assert r"random\_order" in (tmp_path / "table.tex").read_text().partition(r"\midrule")[2]
+    assert "Random order" in (tmp_path / "table.tex").read_text().partition(r"\midrule")[2]
     by_seed = json.loads(command(*arguments, "--unit", "seed", "--json")[1])
     assert {(row["unit"], row["p"]) for row in by_seed} == {("seed", None)}
 

@@ -174,7 +174,7 @@ def test_profiles_rise_with_merit():
 def test_a_name_stays_text():
     name = r"=1+\input{x}|<b>_"
     sections = readable_table("leaderboard", leaderboard_table(sweep(model=name)))
-    assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections)
+    assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections).replace(r"\allowbreak{}", "")
     assert r"\|\<b\>" in as_markdown(sections)
     assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
 

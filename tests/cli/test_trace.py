@@ -78,5 +78,5 @@ def test_figures_of_traces_show_a_users_strategy_and_name_what_they_leave_out(tm
     (page,) = figure_pages(study.layout, study.plan.record, figure)
     texts = [" ".join(each.get_text().split()) for each in page.findobj(lambda each: hasattr(each, "get_text"))]
     assert "Talker" in texts
-    assert any("not run here: Talker:fraction=0.5." in text for text in texts)
-    assert any("for want of room: agreement, margin." in text for text in texts) == (figure == "token_stability")
+    assert "not run here: Talker:fraction=0.5." in page.get_label()
+    assert ("for want of room: agreement, margin." in page.get_label()) == (figure == "token_stability")

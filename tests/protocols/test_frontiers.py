@@ -105,4 +105,4 @@ def test_cells_that_share_their_samples_share_their_resamples():
 def test_the_legend_names_a_frontier_whatever_its_model_is_called():
     cells = sweep("none", 0, np.random.default_rng(0), model="MDLM, 8 steps distilled", unmask_temp=0.5)
     (page,) = pages(cells.reset_index())
-    assert page.legends[0].texts[0].get_text() == "MDLM, 8 steps distilled,\nnone, unmask_temp 0.5"
+    assert page.legends[0].texts[0].get_text() == "MDLM, 8 steps distilled, No remasking, unmask temp. 0.5"

@@ -15,7 +15,8 @@ from support.studies import Study
 from support.submissions import edit_table
 from transformers import AutoTokenizer
 
-from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
+from care_eval.report.latex import as_tabular
+from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.site.boards import measured_boards, reported_boards
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import measured_entries
@@ -172,12 +173,12 @@ def test_no_field_of_an_exported_csv_is_a_formula_however_it_is_split(delimiter)
 def test_markup_stays_text_in_latex_and_markdown(few):
     text = "\\input{x} $a^^5c$ 5% #1 & _~\n\n# [a](javascript:b) <b>\x1b"
     sections = readable_table("cells", few.assign(model=text, strategy=text, notes=text))
-    latex, markdown = as_latex(sections), as_markdown(sections)
+    latex, markdown = as_tabular(sections * 2).replace(r"\allowbreak{}", ""), as_markdown(sections)
     plain = (
         r"\textbackslash{}input\{x\} \$a\textasciicircum{}\textasciicircum{}5c\$ 5\% \#1 \& \_\textasciitilde{} "
         r"\# {[}a](javascript:b) \textless{}b\textgreater{}"
     )
-    assert (latex.count(plain), latex.count("input"), "\x1b" in latex) == (5, 5, False)
+    assert (plain in latex, r"\input" in latex, "^" in latex, "\x1b" in latex) == (True, False, False, False)
     assert markdown.count(r" # \[a\](javascript:b) \<b\>") == markdown.count("javascript") == 5
 
 

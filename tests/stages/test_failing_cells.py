@@ -161,8 +161,8 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
     summarize(layout, study.record)
     for name in record.tables:
         assert "partial" in pd.read_parquet(layout.table("test", name)), name
-        for suffix in ("md", "tex"):
-            assert "PARTIAL: " in layout.table("test", name, suffix).read_text().partition("\n")[0], name
+        for suffix, line in (("md", 0), ("tex", 2), ("caption.tex", 0)):
+            assert "PARTIAL: " in layout.table("test", name, suffix).read_text().splitlines()[line], name
     for name in set(record.figures) - {"workflow"}:
         draw_figure(layout, study.record, name)
         pages = text_of(layout.figure("test", name))

@@ -45,6 +45,7 @@ def test_the_pages_of_a_figure_are_those_of_its_pdf(tmp_path):
     assert not study.layout.figure("test", "nfe_audit").exists()
     draw_figure(study.layout, study.record, "nfe_audit")
     written = [page.get_size() for page in pypdfium2.PdfDocument(study.layout.figure("test", "nfe_audit"))]
-    assert [tuple(page.get_size_inches() * 72) for page in pages] == written == [(504, 648), (504, 216)]
+    assert [size for page in pages for size in page.get_size_inches() * 72] == pytest.approx(sum(written, ()))
+    assert [width for width, _ in written] == [5.5 * 72] * 4
     with pytest.raises(UserError, match="pareto"):
         figure_pages(study.layout, study.plan.record, "paretto")

@@ -169,10 +169,10 @@ def test_markup_in_a_name_stays_text_and_a_rebuild_gives_the_same_bytes(tmp_path
     files = [*(tmp_path / "out").glob("figures/*"), *(tmp_path / "out").glob("tables/*")]
     before = [file.read_bytes() for file in files]
     build_products(study.score())
-    assert len(files) == len(study.plan.record.figures) - 1 + 3 * len(study.plan.record.tables)
+    assert len(files) == 2 * (len(study.plan.record.figures) - 1) + 4 * len(study.plan.record.tables)
     assert [file.read_bytes() for file in files] == before
     latex = r"\textless{}b\textgreater{}\$\textbackslash{}x\{a\}\_\&\textbar{}{*}"
-    assert latex in study.layout.table("test", "anova", "tex").read_text()
+    assert latex in study.layout.table("test", "anova", "caption.tex").read_text().replace(r"\allowbreak{}", "")
     assert r"\<b\>\$\\x{a}\_\&\|\*" in study.layout.table("test", "anova", "md").read_text()
 
 

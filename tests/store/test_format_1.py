@@ -13,7 +13,7 @@ import pytest
 from care_eval.models.chain import Chain
 from care_eval.stages.record import read_record
 from care_eval.store.budgets import known_cell
-from care_eval.store.files import read_json, read_table
+from care_eval.store.files import read_json, read_table, write_table
 from care_eval.store.manifests import read_manifest, withdraw_broken
 from care_eval.study.config_file import read_config_file
 from care_eval.study.fingerprints import sha256
@@ -21,6 +21,7 @@ from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
 from care_eval.study.planning.jobs import Jobs
 from care_eval.tasks.prompts import Prompts
+from care_eval.verify.anonymity import Anonymiser
 
 FIXTURE = Path(__file__).with_name("format_1.tar.xz")
 
@@ -74,3 +75,17 @@ def test_its_archive_and_its_submission_are_verified(old, command, file):
     assert status == 0, output + errors
     assert "match their checksums" in output
     assert "an earlier scorer, which gave no bigram_sq" in output
+
+
+def test_a_store_of_format_1_loses_its_paths_and_keeps_its_rows(old):
+    store = old.store
+    samples = min(store.root.glob("samples/**/*.parquet"))
+    rows, provenance = read_table(samples)
+    provenance["settings"]["corpus"]["data"] = "/home/alice/texts.jsonl"
+    write_table(samples, rows, provenance)
+    copies = Anonymiser().store(store, (file for file in store.root.rglob("*") if file.is_file()))
+    assert not any(b"alice" in content for content in copies.values())
+    for name, content in copies.items():
+        store.inside(name).write_bytes(content)
+    assert withdraw_broken(store, store.root.glob("manifests/**/*.json")) == []
+    assert read_table(samples)[0] == rows

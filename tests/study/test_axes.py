@@ -51,7 +51,7 @@ for name in set(new.plan.record.tables) - {{"cells"}}:
 write_figure_data(new.layout, new.record, "replacement_rate_data.csv")
 assert {{*pd.read_csv(next(out.rglob("replacement_rate_data.csv")))["nucleus"]}} == {{1, 0.5}}
 marked = cells.assign(task="parallelbench_waiting_line_copy", strategy="pb_random", score=0.5, edition="2026")
-assert [page.get_supxlabel().endswith(", nucleus 0.5") for page in speed_quality.pages(marked)] == [False, True]
+assert [page.get_label().endswith(", nucleus 0.5.") for page in speed_quality.pages(marked)] == [False, True]
 assert [board.setting.get("axes") for board in measured_boards({{"run": cells}})] == [None, "nucleus 0.5"]
 
 assert not any(pair.unequal_axes for pair in find_pairs(cells, Side("none"), Side("high_entropy"))[0])

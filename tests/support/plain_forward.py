@@ -30,6 +30,8 @@ def attend(q, k, v, theta, reach=None, blocks=None, share=1):
 
 
 class Plain:
+    blocks = None
+
     def __init__(self, folder):
         self.config = json.loads((folder / "config.json").read_text())
         self.tensors = {name: tensor.double() for name, tensor in load_file(folder / "model.safetensors").items()}

@@ -156,6 +156,7 @@ def scale_metric(axes: Axes, view: SettingView, metric: str) -> None:
     axes.set_ylabel(fill(look().names.get(metric, metric_named(metric).label), 26))
     if view.means[metric].isna().all():
         reason = f"No {metric_named(metric).label}:\ntoo few accepted texts"
+        axes.set_yticks([])
         axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
     elif metric == "ppl" and view.means[metric].max() > 4 * view.means[metric].min():
         scale_logarithmically(axes, wide=view.means[metric].max() > 300 * view.means[metric].min())

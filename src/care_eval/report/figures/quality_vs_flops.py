@@ -4,6 +4,7 @@ from itertools import cycle
 
 from matplotlib.artist import Artist
 from matplotlib.figure import SubFigure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from care_eval.analysis.groups import judged_metrics
 from care_eval.analysis.views import SettingView
@@ -18,10 +19,11 @@ from care_eval.report.style import (
     strategy_keys,
     temperature_label,
 )
+from care_eval.study.budgets import flops_text
 from care_eval.study.declarations.metric import metric_named
 
 _LINES = ("-", "--", ":", "-.")
-_MARGIN = 1.3
+_MARGIN, _WIDE = 1.3, 50
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:
@@ -31,6 +33,8 @@ def draw(panels: SubFigure, view: SettingView) -> None:
     for axes, metric in zip(panels.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
         limits = means["flops"].min() / _MARGIN, means["flops"].max() * _MARGIN
         axes.set(xlabel=metric_named("flops").label, xlim=limits, xscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if limits[1] > _WIDE * limits[0] else (1, 2, 5)))
+        axes.xaxis.set(major_formatter=lambda flops, _: flops_text(flops), minor_formatter=NullFormatter())
         for (_, unmask_temp), rows in means.groupby(["strategy", "unmask_temp"], sort=False):
             draw_series(axes, rows, "flops", metric, linestyle=lines[unmask_temp])
         scale_metric(axes, view, metric)
