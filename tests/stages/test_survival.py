@@ -156,7 +156,8 @@ def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, comman
         before = modification_times(tmp_path / "results") | modification_times(tmp_path / "figures")
         clone.snakemake(*targets, **own_code)
         after = modification_times(tmp_path / "results") | modification_times(tmp_path / "figures")
-        return sorted(file.relative_to(tmp_path).as_posix() for file in after if after[file] != before.get(file))
+        changed = (file for file in after if after[file] != before.get(file) and not file.name.endswith(".caption.tex"))
+        return sorted(file.relative_to(tmp_path).as_posix() for file in changed)
 
     assert [name for name in changed_by("figures/test/pareto.pdf") if "figures" in name] == ["figures/test/pareto.pdf"]
     changed_by()

@@ -125,7 +125,7 @@ def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
         "verdict",
         _HUMAN,
     }
-    found = {}
+    found: dict[str, str] = {}
     for written, shown in names.items():
         if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
             raise unknown_name("strategy, model, task or column to name", written, known)
