@@ -30,7 +30,7 @@ def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
 def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
     if se <= 1e-12 * abs(gap) or df < 1:
         return _UNTESTED | {"gap": gap, "se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
-    reach, p = _reach(se, df), 2 * special.stdtr(df, -abs(gap / se))
+    reach, p = interval_reach(se, df), 2 * special.stdtr(df, -abs(gap / se))
     return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
 
 
@@ -57,10 +57,10 @@ def mean_with_interval(
     per_item = is_per_item(cells, metric)
     values = pd.Series(item_means(cells[items_of(metric)])) if per_item else cells[metric].astype(float).dropna()
     mean, (se, df) = float(values.mean()), spread[:2] if spread else (float(values.sem()), len(values) - 1)
-    return mean, se, mean - _reach(se, df), mean + _reach(se, df)
+    return mean, se, mean - interval_reach(se, df), mean + interval_reach(se, df)
 
 
-def _reach(se: float, df: float) -> float:
+def interval_reach(se: float, df: float) -> float:
     return float(se * special.stdtrit(df, 1 - ALPHA / 2))
 
 

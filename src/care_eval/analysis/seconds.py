@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from scipy import stats
 
 from care_eval.analysis.groups import FACTORS, in_reading_order, setting_columns
+from care_eval.analysis.paired import interval_reach
 from care_eval.study.strategies import is_twin
 
 
@@ -17,7 +17,7 @@ def seconds_table(cells: pd.DataFrame, timings: Sequence[Mapping[str, Any]]) -> 
     )
     rounds = runs.astype({"flops": float}).groupby(["samples_file", "device", "batch_size"])
     table = rounds[["nfe", "flops", "text_tokens", "seconds", "model_seconds"]].mean().assign(rounds=rounds.size())
-    reach = stats.t.ppf(0.975, table["rounds"] - 1) * rounds["seconds"].sem()
+    reach = rounds["seconds"].agg(lambda times: interval_reach(times.sem(), len(times) - 1))
     table = table.assign(
         seconds_low=(table["seconds"] - reach).clip(lower=0),
         seconds_high=table["seconds"] + reach,

@@ -71,7 +71,7 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
             raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
     draws = arguments.likelihood_draws or LIKELIHOOD_DRAWS
     scoring = {"likelihood_draws": draws, "languagetool": arguments.languagetool, **scorer_choices(arguments, registry)}
-    scoring |= {"tuning": _tuning(arguments), "match": arguments.match, "timing": getattr(arguments, "timing", None)}
+    scoring |= {"tuning": _tuning(arguments), "match": arguments.match, "timing": arguments.timing}
     if declared is None:
         has_own_seeds = arguments.recipe and arguments.seeds is None
         grids = _grids(arguments, None if has_own_seeds else _seeds(arguments.seeds), registry)

@@ -12,6 +12,7 @@ from care_eval.api.model_config import (
     require_replaceable,
 )
 from care_eval.errors import UserError
+from care_eval.stages.listings import is_scored
 from care_eval.stages.workflow.launch import STUDY, last_study
 from care_eval.study.layout import Layout
 from care_eval.study.planning.plan import plan_study
@@ -36,7 +37,7 @@ def execute(arguments: Namespace) -> int:
     if config.studies[STUDY].tuning is not None:
         raise UserError(f"The last run in {outputs} was tuned. Name its winner in the config, and run that.")
     study = plan_study(config, STUDY).record
-    if not all(layout.store.manifest("score", stem).exists() for stem in study.score_shards):
+    if not is_scored(layout.store, study):
         raise UserError(f"The samples in {outputs} are not all scored. Run `care-eval metrics` first.")
     submission = write_submission(layout, study, declared, file)
 

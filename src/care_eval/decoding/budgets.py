@@ -89,9 +89,9 @@ def affordable_steps(
         else:
             too_many, overspends = guess, used == guess
         # Cost grows almost in a line with the steps, until the canvas fills early; then only halving helps.
-        slope = (spent(guess) - before[1]) / (guess - before[0])
         if in_flops:
             # A block's first pass costs more than the others, so this line misses the origin.
+            slope = (spent(guess) - before[1]) / (guess - before[0])
             before, scaled = (guess, spent(guess)), int(guess + (budget - spent(guess)) / slope) if slope > 0 else most
             scaled = min(scaled, most, _MOST_STEPS_PER_PASS * guess)
             too_many = too_many if used == guess else min(too_many, max(used, steps) + 1)

@@ -34,7 +34,7 @@ class Strategy:
     #: Which keys and values are kept within a block: prefix, dual or dkv. Empty for none.
     cache: str = ""
     #: dkv makes a full pass this often.
-    refresh: int = 8
+    refresh: int = Feeding.refresh
     #: Whether a sample stops after the first block that holds an end token.
     stop_at_end: bool = False
 

@@ -1,6 +1,7 @@
 """What a strategy sees of one step."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,12 @@ class Block:
     steps: int
     #: Kept from step to step, for strategies with state.
     memory: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def span(self) -> Tensor:
+        """As `positions`, but never with those of earlier blocks."""
+        places = torch.arange(self.positions.shape[-1]) - self.start
+        return (places >= 0) & (places < self.size)
 
 
 def blocks(settings: DecodeSettings, size: int, reopening: bool = False) -> list[Block]:
@@ -137,8 +144,7 @@ class Step:
         return self._run(canvas or self.canvas, self.active if samples is None else samples, drafts=False)
 
     def _run(self, canvas: Canvas, samples: Tensor, drafts: bool) -> Prediction:
-        places = torch.arange(canvas.length) - self.block.start
-        own = ((places >= 0) & (places < self.block.size)).expand_as(canvas.masked)
+        own = self.block.span.expand_as(canvas.masked)
         return self.meter.run(canvas, samples, self.number, self.settings.steps, drafts, own)
 
     def draw(

@@ -16,6 +16,7 @@ from care_eval.errors import UserError
 from care_eval.report.names import Names, column_name, in_prose, strategy_name
 from care_eval.report.tex import breakable
 from care_eval.report.wording import details
+from care_eval.stages.listings import is_scored
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.study.budgets import flops_text
 from care_eval.study.layout import StorePaths
@@ -32,8 +33,7 @@ class Methods:
         self._entries = {re.split("[{,]", entry)[1]: entry for entry in text.strip().split("\n\n")}
         self._cited: dict[str, None] = {}
         # A clone has a study's tables without the store, which alone knows a plug-in's defaults.
-        stored = all(store.manifest("score", stem).exists() for stem in study.score_shards)
-        shards = scored_shards(store, study) if stored else []
+        shards = scored_shards(store, study) if is_scored(store, study) else []
         self._plugins: dict[str, StrategyPlugin | None] = {
             c.decoding.strategy: c.plugin for s in shards for c in s.cells
         }

@@ -14,6 +14,7 @@ from care_eval.paper.exhibits import checked_names, table_text, write_figure
 from care_eval.report.latex import PAGE_INCHES
 from care_eval.report.names import Names, in_prose
 from care_eval.report.tex import breakable
+from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.files import atomic
@@ -100,7 +101,7 @@ def _short(layout: Layout, study: StudyRecord, name: str) -> Exhibit:
 
 def _figures(layout: Layout, study: StudyRecord, paper: Paper, names: Names, folder: Path) -> Iterator[str]:
     exhibits = [*paper.figures.values(), *(Exhibit(of=name) for name in in_order("figure", study.figures))]
-    has_samples = all(layout.store.manifest("score", stem).exists() for stem in study.score_shards)
+    has_samples = is_scored(layout.store, study)
     for number, exhibit in enumerate(exhibits, start=1):
         figure, file = find_product("figure", exhibit.of), folder / f"figure{number}.pdf"
         if figure.reads_samples and not has_samples:

@@ -44,7 +44,7 @@ def as_tabular(
     """Without a caption. At less than a page's width it is never a longtable, which two columns do not allow."""
     blocks = [paragraph(text) for text in (warning, "" if sections else EMPTY) if text]
     for section in sections:
-        blocks += [paragraph(_about(section, names), "*")] * (len(sections) > 1)
+        blocks += [paragraph(_about(section, names), keeps_next=True)] * (len(sections) > 1)
         for part in _parts(_columns(section, names), inches * _POINTS_AN_INCH):
             blocks.append(_tabular(part, may_break=inches >= PAGE_INCHES))
         blocks += (paragraph(in_prose(note)) for note in section.footnotes)
@@ -69,10 +69,10 @@ def as_caption(text: str, label: str) -> str:
     return f"\\caption[{escaped(label.partition(':')[2])}]{{{breakable(text)}}}\\label{{{label}}}\n"
 
 
-def paragraph(text: str, keeps_next: str = "") -> str:
+def paragraph(text: str, keeps_next: bool = False) -> str:
     return (
         rf"\par\smallskip{{\raggedright\interlinepenalty=10000 \noindent {breakable(text)}\par}}"
-        + r"\nopagebreak" * bool(keeps_next)
+        + r"\nopagebreak" * keeps_next
     )
 
 
@@ -92,9 +92,9 @@ def _about(section: Section, names: Names | None) -> str:
 
 
 def _columns(section: Section, names: Names | None) -> list[_Column]:
-    columns = []
+    columns, constant = [], _constant(section)
     for place, name in enumerate(section.columns):
-        if name in _constant(section):
+        if name in constant:
             continue
         texts = [row[place] for row in section.rows]
         title = heading_of(name, names).replace(" ↑", "\0↑").replace(" ↓", "\0↓")

@@ -41,6 +41,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.spreads for s in sources})
     boards = sorted(measured, key=_prominence) + reported_boards()
     strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
+    look = Look(places=places_of(strategies))
     described = ("id", "name", "tier", "evidence", "about", "warnings")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
     own = (name for source in sources for name in own_metrics(source.cells))
@@ -57,7 +58,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         ],
         "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
-        "strategies": [_strategy(name, Look(places=places_of(strategies))) for name in strategies],
+        "strategies": [_strategy(name, look) for name in strategies],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
     }
 

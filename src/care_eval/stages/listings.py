@@ -83,6 +83,10 @@ def _failed(lost: list[Failure]) -> dict[str, Any]:
     return {"failed": lost} if lost else {}
 
 
+def is_scored(store: StorePaths, study: StudyRecord) -> bool:
+    return all(store.manifest("score", stem).exists() for stem in study.score_shards)
+
+
 def failed_cells(store: StorePaths, study: StudyRecord) -> list[Failure]:
     return failures_in(read_json(store.manifest("score", stem)) for stem in study.score_shards)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from care_eval.store.files import read_json, write_json
 from care_eval.study.exhibits import OWN_FILES
-from care_eval.study.layout import Layout, caption_file
+from care_eval.study.layout import Layout, caption_files
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, figure_files
@@ -30,7 +30,7 @@ def product_files(layout: Layout, study: str) -> list[Path]:
             files += figure_files(layout, study, product.name)
         else:
             files += [layout.table(study, product.name, suffix) for suffix in TABLE_SUFFIXES]
-    return files + [caption_file(file) for file in files if file.suffix in (".tex", ".pdf")]
+    return files + caption_files(files)
 
 
 def _paper_files(layout: Layout, study: str) -> list[Path]:

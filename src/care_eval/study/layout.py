@@ -1,5 +1,6 @@
 """Where files lie. A stem or a name may be a Snakemake wildcard."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -159,3 +160,8 @@ class Layout:
 def caption_file(exhibit: Path) -> Path:
     """Beside a table's or a figure's file."""
     return exhibit.with_suffix(".caption.tex")
+
+
+def caption_files(files: Iterable[Path]) -> list[Path]:
+    """Of those among them that have one."""
+    return [caption_file(file) for file in files if file.suffix in (".tex", ".pdf")]

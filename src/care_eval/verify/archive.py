@@ -23,7 +23,7 @@ from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.harness import files_behind
 from care_eval.study.keys import STAGE_VERSIONS, slug
-from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, pipeline_folder
+from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, caption_files, pipeline_folder
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.products import caption, figure_files
 from care_eval.study.planning.record import StudyRecord
@@ -113,8 +113,7 @@ def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
 def _results(layout: Layout, study: StudyRecord) -> list[Path]:
     tables = [layout.table(study.name, name, suffix) for name in study.tables for suffix in TABLE_SUFFIXES]
     figures = [file for name in study.figures for file in figure_files(layout, study.name, name)]
-    captions = [caption_file(file) for file in (*tables, *figures) if file.suffix in (".tex", ".pdf")]
-    return [*tables, *figures, *captions, layout.summary(study.name)]
+    return [*tables, *figures, *caption_files(tables + figures), layout.summary(study.name)]
 
 
 def _is_caption(file: Path) -> bool:

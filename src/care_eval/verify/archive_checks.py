@@ -18,7 +18,7 @@ from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
-from care_eval.study.layout import PACKAGE, Layout, caption_file, stays_inside
+from care_eval.study.layout import PACKAGE, Layout, caption_files, stays_inside
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, find_product
@@ -110,8 +110,7 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     absent = (path.relative_to(layout.results(name)) for path in texts + figures if path not in archived)
     findings.faults += [f"{path} is missing" for path in absent]
     # An archive of an earlier release has no captions.
-    captions = (caption_file(path) for path in texts + figures if path.suffix in (".tex", ".pdf"))
-    archived |= {path: path.read_bytes() for path in captions if path.exists()}
+    archived |= {path: path.read_bytes() for path in caption_files(texts + figures) if path.exists()}
 
     gather_cells(layout, record)
     for table in (table for table in study.tables if table != "cells"):

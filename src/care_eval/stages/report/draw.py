@@ -40,8 +40,9 @@ def save_figure(path: Path, name: str, pages: list[Figure], warning: str, legend
     legend = f"{warning} {legend or caption('figure', name)}".lstrip()
     with atomic(path) as temporary:
         write_pdf(temporary, pages, legend)
-    write_text(caption_file(path), as_caption(figure_caption(pages, legend), f"fig:{path.stem}"))
-    return figure_caption(pages, legend)
+    words = figure_caption(pages, legend)
+    write_text(caption_file(path), as_caption(words, f"fig:{path.stem}"))
+    return words
 
 
 def drawn(

@@ -11,6 +11,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.records import print_note
+from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_json, read_table
 from care_eval.store.samples import samples_hash
@@ -33,7 +34,7 @@ class StoredTexts:
     @property
     def exist(self) -> bool:
         """A clone has its studies' tables without them."""
-        return all(self._store.manifest("score", stem).exists() for stem in self._study.score_shards)
+        return is_scored(self._store, self._study)
 
     def __call__(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
         if metric_named(metric).of == "passes":

@@ -18,9 +18,8 @@ _WHOLE_PASSES = {
 _SHIFTED = ("dream", "diffullama", "fast_dllm_v2")
 
 
-def require_able(model: ModelSpec, decoding: Decoding | Budget, family: str) -> None:
-    """`family` is the model's own, or the one that its files have shown."""
-    strategy = decoding.strategy
+def require_able(model: ModelSpec, decoding: Decoding | Budget) -> None:
+    strategy, family = decoding.strategy, model.family
     reason = "a soft mask's input changes at every pass" if model.soft_masking else _WHOLE_PASSES.get(family)
     advice = "Choose a decoder, such as llada-8b-base"
     if "cache" in (common := common_settings(strategy)) and family in BLOCK_FAMILIES:

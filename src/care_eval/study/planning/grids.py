@@ -53,7 +53,7 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
             raise UserError(f"{decoding.strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
         decoding = decoding._replace(steps=prompts.generate_tokens)
     plugin = registry.strategies.plugin_of(decoding.strategy)
-    require_able(prompts.model, decoding, prompts.model.family)
+    require_able(prompts.model, decoding)
     size = int(
         registry.strategies.settings(decoding.strategy).get(
             "block", prompts.model.block_size or prompts.generate_tokens
