@@ -16,6 +16,7 @@ from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 from care_eval.errors import UserError
 from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
 from care_eval.models.loading.self_check import require_bidirectional
+from care_eval.paper.methods import Methods
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.study.registry import builtin_models
 from care_eval.study.specs import ModelSpec
@@ -123,6 +124,7 @@ def test_every_family_goes_through_a_study_with_a_budget(tmp_path, family_folder
     assert cells.loc[~cells["by_steps"], "nfe"].between(5, 6).all()
     assert (study.cells().query("strategy != 'none'")["edits"] > 0).all()
     assert study.samples()["token_ids"].map(len).eq(8).all()
+    assert "decodes in its own blocks" in Methods(study.store, study.plan.record, study.cells(), {}).text
     findings = Findings()
     uncounted = check_passes(study.store, scored_shards(study.store, study.plan.record), findings)
     assert (len(uncounted), findings.faults) == (len(study.cells()), [])

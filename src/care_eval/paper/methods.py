@@ -84,6 +84,8 @@ class Methods:
         listed = "; ".join(map(described, ordered_strategies(self._levels)))
         yield f"The strategies, with all of their settings, are: {listed}."
         yield "Unless stated there, decoding uses one block, and no guidance, cache or early stop."
+        if "nfe_with_writes" in self._cells and self._cells["nfe_with_writes"].notna().any():
+            yield "A block-diffusion model, however, decodes in its own blocks, and caches the finished ones exactly."
         if is_tuned(self._cells):
             trials = f"{self._cells['trials'].max():.0f} trials"
             yield _prose(f"Each method's settings are the best of up to {trials} on other documents than the tests'.")
