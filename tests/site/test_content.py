@@ -4,8 +4,11 @@ import csv
 import io
 import shlex
 import shutil
+from bisect import bisect_right
 from contextlib import chdir
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import sites
@@ -18,6 +21,7 @@ from transformers import AutoTokenizer
 from care_eval.report.latex import as_tabular
 from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.site.boards import measured_boards, reported_boards
+from care_eval.site.build import write_site
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import measured_entries
 from care_eval.site.equalizer import equalize
@@ -87,6 +91,40 @@ def test_the_equalizer_follows_the_counts_and_its_estimates_are_near_the_protoco
     assert doubled["high_entropy", 220] == (64, "matched", None)
 
 
+def test_any_budget_between_two_of_the_equalizers_has_the_lower_ones_runs_and_a_twin_is_saturated():
+    ((_, _, made),) = measured_entries("a", committed("calibration").query("unmask_temp == 0.25"))
+    entries, equalizer = {entry.id: entry for entry in made}, equalize(made)
+    statuses = {}
+    for budget in range(1, 600):
+        place = bisect_right(equalizer.budgets, budget) - 1
+        for cheapest, runs in equalizer.series:
+            name, run = entries[cheapest].strategy, runs[place] if place >= 0 else None
+            within = [entry.nfe for entry in made if entry.strategy == name and entry.nfe <= budget]
+            statuses[name, budget] = run and run.status
+            if not name.startswith("twin"):
+                assert (run and entries[run.entry].nfe) == max(within, default=None)
+            if run:
+                assert (run.status == "matched") == (budget - entries[run.entry].nfe <= max(1, 0.05 * budget)) or (
+                    run.status == "saturated"
+                )
+    # At 128 and at 256 steps it spends 45 passes.
+    assert {statuses["twin:high_entropy", budget] for budget in range(47, 600)} == {"saturated"}
+    assert statuses["twin:high_entropy", 40] == "under budget"
+
+
+def test_an_interval_stays_within_the_values_that_its_metric_can_have(few):
+    ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.99, 0.9, 0.96], self_bleu=[0.001, 0.01, 0.002]))
+    reach = 4.302653 * np.std([0.99, 0.9, 0.96], ddof=1) / np.sqrt(3)
+    assert (entry.metrics["mauve"].low, entry.metrics["mauve"].high) == (pytest.approx(0.95 - reach), 1)
+    assert entry.metrics["self_bleu"].low == 0
+
+
+def test_two_studies_in_folders_of_one_name_are_told_apart(study, tmp_path):
+    one = study_source(study.layout.outputs)
+    shown = write_site(tmp_path, [one, replace(one, id="other")], samples=0)
+    assert [source.name for source in shown] == [one.name, f"{one.name} (2)"]
+
+
 def test_a_models_commands_name_exactly_the_cells_that_were_run(study, command):
     (board,) = measured_boards({"a": study.cells()})
     (line,) = reproduction(board.setting, board.entries)["commands"]
@@ -101,7 +139,7 @@ def test_names_in_a_command_stay_single_arguments(few):
     arguments = shlex.split(made["commands"][0].replace("\\\n", ""))
     assert arguments[arguments.index("--model") + 1] == "path/to/--plugin=x; $(touch y)"
     assert arguments[arguments.index("--data") + 1] == "path/to/my corpus.txt"
-    assert len(made["caveats"]) == 2
+    assert list(made["files"].values()) == ["--plugin=x; $(touch y)", "my corpus.txt"]
 
 
 def test_a_networks_replay_has_its_tokens(tmp_path, masked_lm, gpt2):
@@ -178,7 +216,9 @@ def test_markup_stays_text_in_latex_and_markdown(few):
         r"\textbackslash{}input\{x\} \$a\textasciicircum{}\textasciicircum{}5c\$ 5\% \#1 \& \_\textasciitilde{} "
         r"\# {[}a](javascript:b) \textless{}b\textgreater{}"
     )
-    assert (plain in latex, r"\input" in latex, "^" in latex, "\x1b" in latex) == (True, False, False, False)
+    assert (r"\input" in latex, "^" in latex, "\x1b" in latex) == (False, False, False)
+    # A strategy's name is reworded from its colon on.
+    assert latex.count(plain.partition(r" \& ")[0]) == latex.count("javascript") > latex.count(plain) > 0
     assert markdown.count(r" # \[a\](javascript:b) \<b\>") == markdown.count("javascript") == 5
 
 

@@ -13,6 +13,7 @@ MARKUP = '=1+1;@A1 <img src=x onerror="window.ran=1"><a href="javascript:window.
 SCRIPT_LINK, WEB_LINK = "javascript:window.ran=1", "https://example.org/code"
 #: Large enough for MAUVE.
 GRID = {"samples": 20, "seeds": [42, 43], "unmask_temp": [0.25]}
+FLOPS = 6_000_000
 
 
 def clone_without_store(folder):
@@ -39,11 +40,29 @@ def three_submissions(folder, receipts):
     checked = bundled(folder / "checked", **GRID)
     for name in ("claimed", "forged"):
         shutil.copytree(checked.parent, folder / name)
-    receipt = Receipt(compared="tokens", regenerated=8, samples=80, seed=1, device="cpu", date="2026-01-02")
-    Receipts(receipts).issue(read_submission(checked), receipt)
+    issue_receipt(checked, receipts)
     declared = {"submitter": MARKUP, "paper_url": SCRIPT_LINK, "code_url": WEB_LINK}
     edit_json(folder / "claimed/submission.json", lambda file: file["declared"].update(submission_metadata=declared))
     edit_json(folder / "forged/submission.json", lambda file: file["results"][0]["metrics"]["mauve"].update(mean=1.5))
+
+
+def issue_receipt(submission, receipts):
+    receipt = Receipt(compared="tokens", regenerated=8, samples=80, seed=1, device="cpu", date="2026-01-02")
+    Receipts(receipts).issue(read_submission(submission), receipt)
+
+
+def three_networks(folder, masked_lm, gpt2):
+    """On one board: a study with budgets of passes and FLOPs, and a submission of each tier with a model of its own."""
+    # A folder with a public model's name gets its fingerprint in a study too, and so can share a board.
+    scorers = {"evaluator": str(shutil.copytree(gpt2, folder / "gpt2")), "featurizer": "ngram"}
+    first, second, third = (shutil.copytree(masked_lm, folder / name) for name in ("first net", "second", "third"))
+    budgets = {"nfe": [9], "flops": [FLOPS], "steps": None}
+    study = Study(folder / "nets", None, scorers, **GRID | budgets | {"models": [str(first)]}).score()
+    issue_receipt(
+        bundled(folder / "submissions/lab-a", study=scorers, models=[str(second)], **GRID), folder / "receipts"
+    )
+    bundled(folder / "submissions/lab-b", study=scorers, models=[str(third)], strategies=["none", "random"], **GRID)
+    return study
 
 
 def read_script(path):

@@ -16,6 +16,11 @@ def equal_nfe(one: float, other: float) -> bool:
     return bool(abs(one - other) <= max(1, _TOLERANCE * max(one, other)))
 
 
+def most_equal_to(cost: float) -> float:
+    """The greatest amount that `equal_nfe` takes for it."""
+    return max(cost + 1, cost / (1 - _TOLERANCE))
+
+
 def unequal_nfe_note(one: float, other: float) -> str:
     return "" if equal_nfe(one, other) else f"unequal NFE: {' and '.join(told_apart(one, other))}"
 

@@ -20,30 +20,40 @@ from care_eval.analysis.budgets import (
 )
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import averaged_metrics, by_seed, by_setting, human_row, is_tuned, mean_and_error
+from care_eval.analysis.groups import (
+    averaged_metrics,
+    by_seed,
+    by_setting,
+    human_row,
+    is_tuned,
+    judged_metrics,
+    mean_and_error,
+)
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
 from care_eval.analysis.robustness import with_template_verdicts
 from care_eval.study.budgets import flops_text, in_flops, spent_text
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
 
 
-def compute_matched_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
-    """The gap is the baseline minus the strategy, in MAUVE or in a downstream task's score."""
+def compute_matched_table(
+    cells: pd.DataFrame, spreads: Spreads | None = None, *, each_metric: bool = False
+) -> pd.DataFrame:
+    """The gap is the baseline minus the strategy, in MAUVE or in a downstream task's score.
+
+    With `each_metric` a strategy has a row for every metric that is judged, which also names its `baseline`.
+    """
     rows: list[dict[str, Any]] = []
     for setting, group in by_setting(by_budget(cells)):
         metrics = averaged_metrics(group)
         for _, level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budget"]):
-            sides = by_seed(level)
+            baseline = baseline_of(sides := by_seed(level))
+            named = {"baseline": baseline["strategy"].iloc[0]} if each_metric and baseline is not None else {}
             for strategy, side in sides.items():
                 row = {**setting, **side[["unmask_temp", "budget"]].to_dict("records")[0], "strategy": strategy}
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
-                row |= {
-                    "flops": mean_flops(side),
-                    "seeds": len(side),
-                    **mean_and_error(side, metrics),
-                    "metric": metrics[0],
-                }
-                rows.append(row | gap_within_budget(baseline_of(sides), side, metrics[0], spreads))
+                row |= {"flops": mean_flops(side), "seeds": len(side), **mean_and_error(side, metrics), **named}
+                for metric in judged_metrics(group) if each_metric else metrics[:1]:
+                    rows.append(row | {"metric": metric} | gap_within_budget(baseline, side, metric, spreads))
         rows += human_row(setting, group, metrics)
     return with_verdicts(pd.DataFrame(rows))
 
@@ -59,7 +69,8 @@ def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
     tested = [concluded(same, metric, of_first=False) for metric, same in table.dropna(subset="gap").groupby("metric")]
     untested = table[table["gap"].isna()].assign(p_holm=math.nan, verdict=None, more_samples=math.nan)
     table = pd.concat([*tested, untested.assign(away_from_human=False)]).sort_index()
-    table = with_template_verdicts(table, "verdict", table.filter(["strategy", "unmask_temp", "level", "budget"]))
+    question = table.filter(["strategy", "unmask_temp", "level", "budget", "metric"])
+    table = with_template_verdicts(table, "verdict", question)
     return table.assign(notes=table.pop("notes").fillna(""))
 
 

@@ -1,7 +1,8 @@
 """From studies and submissions to a static site."""
 
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def write_site(into: Path, sources: Sequence[Source], samples: int = SAMPLES_PER
     """Gives the sources as the site shows them, with all of their warnings."""
     shown, files = [], {}
     with new_site(into) as assets:
-        for source in sources:
+        for source in _named_apart(sources):
             sampled = _add_samples(assets, source, samples)
             files[source.id] = add_gallery(assets, source) | {"sampled": sampled}
             lacking = len(source.cells) - len(sampled) if samples else 0
@@ -39,6 +40,14 @@ def write_site(into: Path, sources: Sequence[Source], samples: int = SAMPLES_PER
             shown.append(replace(source, warnings=source.warnings + [warning] * bool(lacking)))
         write_script(assets / "data.js", "SITE", site_content(shown, files))
     return shown
+
+
+def _named_apart(sources: Sequence[Source]) -> Iterator[Source]:
+    """Every run's folder is `outputs` by default, and a name stands in menus and in downloads."""
+    seen = Counter[str]()
+    for source in sources:
+        seen[source.name] += 1
+        yield source if seen[source.name] == 1 else replace(source, name=f"{source.name} ({seen[source.name]})")
 
 
 def _add_samples(assets: Path, source: Source, limit: int) -> list[str]:

@@ -19,6 +19,7 @@ from care_eval.study.declarations.task import GENERATED
 from care_eval.study.harness import TEMPLATES
 from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
+from care_eval.study.registry import builtin_models
 from care_eval.study.specs import Corpus, default_buckets
 from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
 from care_eval.study.tasks import OWN, TASKS
@@ -27,17 +28,23 @@ from care_eval.study.tasks import OWN, TASKS
 _ELSEWHERE = "path/to/"
 
 
-def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[str, list[str]]:
-    """For one run's entries: a command per fully crossed grid, and what the commands cannot say."""
+def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[str, Any]:
+    """For one run's entries: a command per fully crossed grid, and what the commands cannot say.
+
+    `files` names the author's own files by the words that stand for them, so that the page can ask for them.
+    """
     # A name from a submission must not pass for a flag.
     entries = [entry for entry in entries if re.match(r"\w", entry.strategy)]
     if setting["task"] not in TASKS or not entries:
-        return {"commands": [], "caveats": []}
+        return {"commands": [], "files": {}, "caveats": ["No command is known for this task or these strategies."]}
+    if any(entry.trials for entry in entries):
+        tuned = "Its settings were tuned, and no command can be given without the settings that were tried."
+        return {"commands": [], "files": {}, "caveats": [tuned]}
     reported = "table" in setting
     setting = paper_setting(setting["task"]) if reported else setting
     seeds = sorted({cell["seed"] for entry in entries for cell in entry.cells})
-    shared = _shared_flags(setting, len(seeds) or MIN_SEEDS)
-    commands = []
+    shared = _shared_flags(setting, len(seeds) or MIN_SEEDS, entries[0].of_a_chain)
+    commands, files = [], dict[str, str]()
     has_own = setting["task"].startswith(OWN) or any(metric_named(m).of == "plugin" for e in entries for m in e.metrics)
     for number, (strategies, levels) in enumerate(_grids(entries), start=1):
         lines = [
@@ -46,12 +53,14 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
             *shared,
             ["--plugin", f"{_ELSEWHERE}plugin.py"]
             * (has_own or any(base_name(s) not in STRATEGIES for s in strategies)),
-            ["--outputs", f"outputs/grid{number}"],
+            ["--allow_code_execution"] * TASKS[setting["task"]].runs_code,
+            ["--outputs", f"outputs/{entries[0].run[:6]}-{number}"],
         ]
+        elsewhere = (word for line in lines for word in map(str, line) if word.startswith(_ELSEWHERE))
+        files |= {shlex.quote(word): word.removeprefix(_ELSEWHERE) for word in elsewhere}
         commands.append(" \\\n    ".join(shlex.join(map(str, line)) for line in lines if line))
     caveats = {
         "This is the paper's setting as far as it is known. It has not been shown to give its numbers.": reported,
-        f"Replace each {_ELSEWHERE}… with the file or folder that the author used.": _ELSEWHERE in "".join(commands),
         f"The seeds were {', '.join(map(str, seeds))}, which only a study in config.yaml can name.": (
             seeds != list(range(FIRST_SEED, FIRST_SEED + len(seeds)))
         ),
@@ -61,9 +70,12 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
         "A name with @ has a revision or fingerprint, which the command does not pin.": (
             "@" in entries[0].model + setting["corpus"] + setting["evaluator"] + setting["featurizer"]
         ),
-        "Add --allow_code_execution to let it run the generated code, in a sandbox.": TASKS[setting["task"]].runs_code,
+        "--allow_code_execution lets it run the code that the model writes, in a sandbox.": TASKS[
+            setting["task"]
+        ].runs_code,
     }
-    return {"commands": commands, "caveats": [text for text, applies in caveats.items() if applies and commands]}
+    said = [text for text, applies in caveats.items() if applies and commands]
+    return {"commands": commands, "files": files, "caveats": said}
 
 
 def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
@@ -85,7 +97,7 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
     return sorted(grids, key=lambda grid: -len(grid[0]) * len(grid[1]))
 
 
-def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
+def _shared_flags(setting: Mapping[str, Any], seeds: int, of_a_chain: bool) -> list[list[Any]]:
     task, corpus = setting["task"], setting["corpus"]
     generated = Corpus(task=task, data=GENERATED, edition=GENERATED)
     is_generated = is_generated_data(generated) and corpus == generated.label
@@ -101,12 +113,13 @@ def _shared_flags(setting: Mapping[str, Any], seeds: int) -> list[list[Any]]:
         asking + ["--match", setting.get("match")] * ("match" in setting),
         ["--tasks", task, *own_data, "--samples", setting["n"], "--seeds", seeds],
         sizes if TASKS[task].whole_prompts else ["--prefix_tokens", setting["prefix_tokens"], *sizes],
-        # The chain scores its own texts.
-        scorers * (setting["evaluator"] != "markov"),
+        scorers * (not of_a_chain),
     ]
 
 
 def _portable(model: str) -> str:
     name = model.partition("@")[0]
+    if name in builtin_models() and builtin_models()[name].soft_masking:
+        return f"{_ELSEWHERE}{name}-adapter"
     is_folder = not is_public(name) or (name != model and "/" not in name)
     return _ELSEWHERE + PurePath(name).name if is_folder else name

@@ -12,12 +12,12 @@ from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
 from care_eval.site.equalizer import equalize
+from care_eval.site.offers import is_open, offers
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.declarations.metric import metric_named, own_metrics
+from care_eval.study.limits import MIN_FLOPS
 from care_eval.study.registry import builtin_models
-from care_eval.study.specs import default_buckets
-from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, strategy_rank
-from care_eval.study.tasks import TASKS
+from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, base_name, strategy_rank
 
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
 _SYMBOLS = {
@@ -42,7 +42,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     boards = sorted(measured, key=_prominence) + reported_boards()
     strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
     look = Look(places=places_of(strategies))
-    described = ("id", "name", "tier", "evidence", "about", "warnings")
+    described = ("id", "name", "tier", "evidence", "about", "warnings", "is_own")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
     own = (name for source in sources for name in own_metrics(source.cells))
     return {
@@ -60,40 +60,47 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
         "strategies": [_strategy(name, look) for name in strategies],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
+        "offers": offers(),
+        "min_flops": MIN_FLOPS,
     }
 
 
 def _prominence(board: Board) -> tuple[int, ...]:
-    """The first board is the front page: real networks' texts, and of those the most."""
+    """The first board is the front page: real networks' texts, within a budget, and of those the most."""
     setting = board.setting
-    return not is_text(setting["task"]), setting["evaluator"] == "markov", -len(board.runs), -len(board.entries)
+    unbudgeted = not any(entry.budgets for entry in board.entries)
+    return (
+        not is_text(setting["task"]),
+        board.entries[0].of_a_chain,
+        unbudgeted,
+        -len(board.runs),
+        -len(board.entries),
+    )
 
 
 def board_content(board: Board) -> dict[str, Any]:
-    equalizer = equalize(board.entries)
+    passes, flops = (found and asdict(found) for found in (equalize(board.entries, unit) for unit in ("nfe", "flops")))
     runs = [
         asdict(run) | reproduction(board.setting, [entry for entry in board.entries if entry.run == run.id])
         for run in board.runs
     ]
-    return asdict(board) | {"runs": runs, "equalizer": equalizer and asdict(equalizer), "open": _is_open(board.setting)}
-
-
-def _is_open(setting: Mapping[str, Any]) -> bool:
-    """Whether a config that names no local file gives any model these conditions."""
-    task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
-    is_own = setting.keys() & {"axes", "own_setup"}
-    if task is None or is_own or not all(name in builtin_models() and name != "markov" for name in scorers):
-        return False
-    usual = task.source, 1, default_buckets(setting["n"])
-    return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual
+    return asdict(board) | {"runs": runs, "equalizer": passes, "flops_equalizer": flops, "open": is_open(board.setting)}
 
 
 def _metric(name: str) -> dict[str, Any]:
     metric = metric_named(name)
     label = metric.short_label or metric.label
-    return {"name": name, "label": label, "decimals": metric.decimals, "higher": metric.higher}
+    return {
+        "name": name,
+        "label": label,
+        "decimals": metric.decimals,
+        "higher": metric.higher,
+        "within": metric.within,
+        "judged": metric.verdicts,
+    }
 
 
 def _strategy(name: str, look: Look) -> dict[str, str]:
     style = look.style(name)
-    return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]]}
+    summary = getattr(STRATEGIES.get(base_name(name)), "summary", "")
+    return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]], "summary": summary}

@@ -7,25 +7,28 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_budget, by_level
+from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, mean_flops
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import by_setting, human_by_seed, is_per_item, is_tuned
+from care_eval.analysis.groups import by_setting, distance_of, human_by_seed, is_per_item, is_tuned, judged_metrics
 from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.paired import mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
-from care_eval.study.declarations.metric import adopt_metrics, main_metrics, own_metrics
+from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
 from care_eval.study.keys import digest
 
 METRICS = (*main_metrics(), "acceptance", "remasks")
-_TEST = ("gap", "joint_gap", "se", "ci_low", "ci_high", "p_holm", "verdict", "notes", "unit", "size", "more_samples")
+_TEST = (
+    *("baseline", "gap", "joint_gap", "se", "ci_low", "ci_high", "p", "p_holm", "verdict", "notes", "unit", "size"),
+    *("more_samples", "across_templates"),
+)
 
 
 @dataclass(frozen=True)
 class Estimate:
     mean: float
     se: float | None = None
-    #: The 95% interval.
+    #: The 95% interval, cut to the values that the metric can have.
     low: float | None = None
     high: float | None = None
     #: Of a reported number: the end of its range, and what is wrong with it.
@@ -40,7 +43,7 @@ class Estimate:
 @dataclass(frozen=True)
 class Level:
     amount: int
-    #: Whether it is a budget of passes, and no step count.
+    #: Whether it is a budget of passes or FLOPs, and no step count.
     budgeted: bool
 
 
@@ -62,8 +65,9 @@ class Entry:
     nfe: float | None = None
     nfe_range: tuple[float, float] | None = None
     saturated: bool = False
-    #: The baseline minus this entry: by metric at equal steps, and in the main metric within each budget.
+    #: By metric, the tests of the baseline minus this entry at equal steps. `equal` says whether they cost the same.
     contrasts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: For each `budget` that it serves: its `status`, the main metric's test, and the `tests` by metric.
     budgets: list[dict[str, Any]] = field(default_factory=list)
     #: Of each seed: its `id`, `seed`, `n`, `values` and `notes`.
     cells: list[dict[str, Any]] = field(default_factory=list)
@@ -73,6 +77,9 @@ class Entry:
     amounts: dict[str, Level] = field(default_factory=dict)
     #: If its settings and unmask_temp were tuned: the best of how many it is.
     trials: int | None = None
+    flops: float | None = None
+    #: Whether its model is a word chain, which scores its own texts.
+    of_a_chain: bool = False
 
 
 def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -> Estimate | None:
@@ -83,6 +90,9 @@ def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -
     mean, se, low, high = mean_with_interval(cells, metric, spread)
     # Equal values say nothing of the spread, so the page claims no interval.
     ends = (math.nan, math.nan) if math.isclose(low, high, rel_tol=1e-11) else (low, high)
+    least, greatest = metric_named(metric).within
+    if least <= mean <= greatest:
+        ends = max(ends[0], least), min(ends[1], greatest)
     unit = "document" if spread else "item" if is_per_item(cells, metric) else "seed"
     return Estimate(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
 
@@ -109,7 +119,9 @@ def measured_entries(
     """Each setting with its cells and entries. Holm's correction runs over all of `cells`, as in a study's tables."""
     adopt_metrics(cells)
     contrasts = contrasts_table(cells, spreads=spreads).to_dict("records")
-    matched = compute_matched_table(cells, spreads).to_dict("records") if len(by_budget(cells)) else []
+    matched = (
+        compute_matched_table(cells, spreads, each_metric=True).to_dict("records") if len(by_budget(cells)) else []
+    )
     for setting, group in by_setting(cells):
         run = run_key(source, setting)
         entries = _entries(source, run, group, spreads)
@@ -117,12 +129,31 @@ def measured_entries(
             (entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.amounts.values()
         }
         for row in (row for row in contrasts if run_key(source, row) == run):
-            entry = at[row["strategy"], row["unmask_temp"], Level(int(row["steps"]), budgeted=False)]
-            entry.contrasts[row["metric"]] = {name: row[name] for name in (*_TEST, "baseline_nfe")}
+            level = Level(int(row["steps"]), budgeted=False)
+            entry = at[row["strategy"], row["unmask_temp"], level]
+            baseline = next(e for e in entries if e.strategy == row["baseline"] and _meets(e, entry, level))
+            test = _test(row) | {"baseline_nfe": row["baseline_nfe"], "equal": _cost_the_same(entry, baseline)}
+            entry.contrasts[row["metric"]] = test
         for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["budget"])):
             entry = at[row["strategy"], row["unmask_temp"], Level(int(row["budget"]), budgeted=True)]
-            entry.budgets.append({name: row[name] for name in ("budget", "status", *_TEST)})
+            if row["metric"] == judged_metrics(group)[0]:
+                entry.budgets.append({"budget": row["budget"], "status": row["status"], "tests": {}} | _test(row))
+            entry.budgets[-1]["tests"][row["metric"]] = _test(row) | {"equal": True}
         yield setting, group, entries
+
+
+def _test(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: row.get(name) for name in _TEST}
+
+
+def _meets(one: Entry, other: Entry, level: Level) -> bool:
+    """A tuned entry has the temperature that suits it, and competes at any."""
+    return level in one.amounts.values() and (one.unmask_temp == other.unmask_temp or bool(one.trials))
+
+
+def _cost_the_same(one: Entry, other: Entry) -> bool:
+    costs = (one.nfe, other.nfe), (one.flops, other.flops)
+    return all(equal_nfe(first, second) for first, second in costs if first is not None and second is not None)
 
 
 def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None) -> list[Entry]:
@@ -144,6 +175,8 @@ def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None
                 levels=[],
                 metrics=estimates(seeds, spreads),
                 nfe=seeds["nfe"].mean(),
+                flops=None if math.isnan(flops := mean_flops(seeds)) else flops,
+                of_a_chain=bool(distance_of(seeds)),
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),
                 trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,

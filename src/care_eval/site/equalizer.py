@@ -1,13 +1,15 @@
-"""What each strategy affords within a budget of passes, from the counts of the runs that were made."""
+"""What each strategy affords within a budget of passes or FLOPs, from the counts of the runs that were made."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe
+from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to
 from care_eval.site.entries import Entry
+from care_eval.study.budgets import unit_of
+from care_eval.study.strategies import is_twin, shared_twin, twin_of
 
 UNDER = "under budget"
 _MOST_EVEN_STOPS = 64
@@ -22,53 +24,92 @@ class Afforded(NamedTuple):
 
 
 class _Counted(NamedTuple):
-    nfe: float
+    cost: float
     steps: float
     entry: Entry
 
 
 @dataclass(frozen=True)
 class Equalizer:
+    #: Any budget between two of them affords the runs of the lower one, with the same status.
     budgets: list[int]
     #: For each run, strategy and unmask_temp: its cheapest entry, and what it affords within each of the budgets.
     series: list[tuple[str, list[Afforded | None]]]
+    #: Those of the budgets at which a slider stops.
+    stops: list[int] = field(default_factory=list)
 
 
-def equalize(entries: Sequence[Entry]) -> Equalizer | None:
-    """None if no passes were counted."""
-    series = defaultdict(list)
+def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
+    """None if that unit, `nfe` or `flops`, was not counted."""
+    rivals: dict[tuple[str, float | None], dict[str, list[_Counted]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
-        if entry.nfe is not None and entry.steps is not None:
+        if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
             temperature = None if entry.trials else entry.unmask_temp
-            series[entry.run, entry.strategy, temperature].append(_Counted(entry.nfe, entry.steps, entry))
-    if not series:
+            rivals[entry.run, temperature][entry.strategy].append(_Counted(cost, entry.steps, entry))
+    if not rivals:
         return None
-    stops = {math.ceil(run.nfe) for runs in series.values() for run in runs}
-    stops |= {int(declared["budget"]) for entry in entries for declared in entry.budgets}
-    stride = 2 ** max(0, math.floor(math.log2(max(1, *stops) / _MOST_EVEN_STOPS)))
-    budgets = sorted(stops | {stop for stop in range(stride, max(stops), stride) if stop > min(stops)})
-    ordered = (sorted(runs, key=lambda run: (run.nfe, run.steps)) for runs in series.values())
-    return Equalizer(budgets, [(runs[0].entry.id, [_afforded(runs, budget) for budget in budgets]) for runs in ordered])
+    costs = {run.cost for group in rivals.values() for runs in group.values() for run in runs}
+    declared = {int(each["budget"]) for entry in entries for each in entry.budgets if unit_of(each["budget"]) == unit}
+    stops = _with_even_stops({*map(math.ceil, costs), *declared}, unit)
+    # A status can change just past each of these. The page's numbers hold 15 digits.
+    ends = {*costs, *map(most_equal_to, costs), *declared}
+    budgets = sorted(stops | {math.floor(end * (1 + 1e-12)) + 1 for end in ends})
+    return Equalizer(budgets, [each for group in rivals.values() for each in _series(group, budgets)], sorted(stops))
 
 
-def _afforded(runs: list[_Counted], budget: int) -> Afforded | None:
+def _with_even_stops(stops: set[int], unit: str) -> set[int]:
+    spacing = max(1, max(stops) / _MOST_EVEN_STOPS)
+    stride = 2 ** math.floor(math.log2(spacing)) if unit == "nfe" else 10 ** math.ceil(math.log10(spacing))
+    return stops | {stop for stop in range(stride, max(stops), stride) if stop > min(stops)}
+
+
+def _series(rivals: dict[str, list[_Counted]], budgets: list[int]) -> Iterator[tuple[str, list[Afforded | None]]]:
+    ordered = {name: sorted(runs, key=lambda run: (run.cost, run.steps)) for name, runs in rivals.items()}
+    for name, runs in ordered.items():
+        controlled = [
+            own for other, own in ordered.items() if not is_twin(other) and twin_of(other) == shared_twin(name)
+        ]
+        yield (
+            runs[0].entry.id,
+            [_searched(runs, b) or _beside(controlled, runs, b) or _afforded(runs, b) for b in budgets],
+        )
+
+
+def _searched(runs: list[_Counted], budget: int) -> Afforded | None:
+    """The run whose steps a job found for just this budget."""
     for run in runs:
         for declared in run.entry.budgets:
             if declared["budget"] == budget and declared["status"] in (MATCHED, SATURATED):
                 return Afforded(run.entry.id, declared["status"], None)
-    within, beyond = [run for run in runs if run.nfe <= budget], [run for run in runs if run.nfe > budget]
+    return None
+
+
+def _beside(controlled: list[list[_Counted]], twins: list[_Counted], budget: int) -> Afforded | None:
+    """As in a budget's search, a twin has the steps of what it controls for, and can spend no more than they cost."""
+    for runs in controlled:
+        found = _searched(runs, budget) or _afforded(runs, budget)
+        steps = [run.steps for run in runs if found and found.status != UNDER and run.entry.id == found.entry]
+        if twin := next((run for run in twins if run.steps in steps and run.cost <= budget), None):
+            return Afforded(twin.entry.id, MATCHED if equal_nfe(twin.cost, budget) else SATURATED, None)
+    return None
+
+
+def _afforded(runs: list[_Counted], budget: int) -> Afforded | None:
+    within, beyond = [run for run in runs if run.cost <= budget], [run for run in runs if run.cost > budget]
     if not within:
         return None
-    same_cost = [run for run in within if run.nfe == within[-1].nfe]
-    best = same_cost[0]
+    same_cost = [run for run in within if run.cost == within[-1].cost]
+    best, longest = same_cost[0], same_cost[-1]
     # One saturated run does not show a limit: with more steps, an order that skips some would spend more.
+    # A twin skips steps all along, so its canvas is never full early, and only its cost shows the limit.
     at_limit = not beyond and (
-        (len({run.steps for run in same_cost}) > 1 and same_cost[-1].entry.saturated)
+        (longest.steps > best.steps and longest.entry.saturated)
+        or longest.steps >= 1.5 * best.steps
         or any(declared["status"] == SATURATED for run in same_cost for declared in run.entry.budgets)
     )
-    status = SATURATED if at_limit and best.nfe < budget else MATCHED if equal_nfe(best.nfe, budget) else UNDER
+    status = SATURATED if at_limit and best.cost < budget else MATCHED if equal_nfe(best.cost, budget) else UNDER
     steps = None
-    if beyond and best.nfe < budget and not (best.entry.saturated or beyond[0].entry.saturated):
-        share = (budget - best.nfe) / (beyond[0].nfe - best.nfe)
+    if beyond and best.cost < budget and not (best.entry.saturated or beyond[0].entry.saturated):
+        share = (budget - best.cost) / (beyond[0].cost - best.cost)
         steps = math.floor(best.steps + share * (beyond[0].steps - best.steps))
     return Afforded(best.entry.id, status, steps)

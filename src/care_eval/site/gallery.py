@@ -1,5 +1,6 @@
 """A study's figures and tables, copied into the site with captions and previews."""
 
+from base64 import b64encode
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pypdfium2
 
 from care_eval.errors import UserError
-from care_eval.site.folder import copy
+from care_eval.site.folder import copy, write_script
 from care_eval.site.sources import Source
 from care_eval.study.planning.products import caption
 
@@ -18,6 +19,8 @@ def add_gallery(assets: Path, source: Source) -> dict[str, list[dict[str, Any]]]
     folder = assets / "studies" / source.id
     for file in (*source.figures, *source.tables):
         copy(file, folder / file.name)
+        # From disk, a browser opens a linked file, and saves only what a script hands it.
+        write_script(folder / f"{file.name}.js", "FILE", b64encode(file.read_bytes()).decode())
     figures = [
         {"name": pdf.stem, "caption": caption("figure", pdf.stem), **_preview(pdf, folder / f"{pdf.stem}.png")}
         # Results first.

@@ -128,7 +128,8 @@ def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list
 def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:
     events, tokens = row.get("events"), spelling and _tokens(row, spelling.in_place)
     replay = {"flips": flips(row["trace"], events), "length": len(row["trace"][0]), "tokens": tokens}
-    drafts = list(map(spelling.alone, remasked_tokens(events))) if spelling and tokens and events else None
+    name = spelling.alone if spelling and tokens else "#{}".format
+    drafts = list(map(name, remasked_tokens(events))) if events else None
     return replay | {"has_events": events is not None, "drafts": drafts}
 
 

@@ -1,11 +1,11 @@
 """The metrics of continued texts, in the order of the cells table. The first that gets verdicts is the main one."""
 
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.metric import Metric
+from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
 
 METRICS = (
-    Metric("acceptance", "Accepted", higher=True, verdicts=False, human=""),
-    Metric("mauve", "MAUVE", higher=True, gap=0.05, anova=True, moves_with_count=True),
+    Metric("acceptance", "Accepted", higher=True, verdicts=False, human="", within=SHARE),
+    Metric("mauve", "MAUVE", higher=True, gap=0.05, anova=True, moves_with_count=True, within=SHARE),
     Metric("mauve_pooled", "MAUVE, pooled", higher=True, gap=0.05, verdicts=False, human="", moves_with_count=True),
     Metric(
         "mauve_unfiltered", "MAUVE, unfiltered", higher=True, gap=0.05, verdicts=False, human="", moves_with_count=True
@@ -22,6 +22,7 @@ METRICS = (
         relative_gap=0.05,
         human_is_goal=True,
         without_each="metrics.without_each:perplexity",
+        within=POSITIVE,
     ),
     Metric("ppl_distance", "|log(PPL / human PPL)|", of="columns", higher=False, gap=0.05, verdicts=False, human=""),
     Metric(
@@ -34,6 +35,7 @@ METRICS = (
         relative_gap=0.1,
         human_is_goal=True,
         without_each="metrics.without_each:self_bleu",
+        within=SHARE,
     ),
     Metric(
         "distinct_3",
@@ -45,6 +47,7 @@ METRICS = (
         human_is_goal=True,
         moves_with_count=True,
         without_each="metrics.without_each:distinct",
+        within=SHARE,
     ),
     Metric(
         "entropy",
@@ -80,5 +83,6 @@ METRICS = (
         human="{}_floor",
         caveat="bigram_tv is biased towards cold samplers: judge by bigram_sq",
         short_label="Bigram TV",
+        within=SHARE,
     ),
 )

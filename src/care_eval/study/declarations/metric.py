@@ -1,6 +1,7 @@
 """A number about a cell. Cells, verdicts, the ANOVA, tables, submissions and the site all follow from these."""
 
 import json
+import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +9,8 @@ from typing import Any, Literal
 from care_eval.study.declarations import Reference, declared
 
 Subject = Literal["texts", "chain", "answers", "passes", "columns", "plugin"]
+
+SHARE, POSITIVE = (0, 1), (0, math.inf)
 
 # What stores have held from the start, or through a scorer's correction. Never add to it.
 _ALWAYS_STORED = ("ppl", "self_bleu", "distinct_3", "entropy", "bigram_sq", "bigram_tv")
@@ -50,6 +53,8 @@ class Metric:
     moves_with_count: bool = False
     #: From what `compute` takes to its value without each text. Only speed: otherwise `compute` is called for each.
     without_each: Reference | None = None
+    #: The values that it can have. An interval that the site shows is cut to them, and covers as often as before.
+    within: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def human_column(self) -> str:

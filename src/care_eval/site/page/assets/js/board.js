@@ -1,8 +1,8 @@
 // Choosing a board, and saying what its results share.
 "use strict";
 
-function boardName({ setting }) {
-  if ("table" in setting) return `The paper's table: ${setting.table}, ${setting.task}`;
+function conditionsText({ setting }) {
+  if ("table" in setting) return `table ${setting.table}, ${setting.task}`;
   const network = setting.bertscore_model ? `, BERTScore by ${setting.bertscore_model}` : "";
   const axes = setting.axes ? `, ${setting.axes}` : "";
   const asked = ["template", "match"].map((name) => (setting[name] ? `, ${name} ${setting[name]}` : "")).join("");
@@ -11,12 +11,28 @@ function boardName({ setting }) {
   return `${setting.task}, ${sizes}, token_temp ${setting.token_temp}${axes}, scored by ${setting.evaluator}`;
 }
 
+/** Its studies, its models and its conditions. */
+function boardName(board) {
+  const few = (names, noun) => (unique(names).length > 3 ? plural(unique(names).length, noun) : unique(names).join(", "));
+  const studies = unique(board.runs.map((run) => sourceOf(run).name));
+  const first = studies.length > 3 ? `${studies.slice(0, 2).join(", ")} and ${studies.length - 2} more` : studies.join(", ");
+  return `${first} · ${few(board.runs.map((run) => run.model), "model")} · ${conditionsText(board)}`;
+}
+
+/** For a file's name: its task, and its id where a study has several boards of that task. */
+function boardWords(board) {
+  const isAlike = (other) => other !== board && other.setting.task === board.setting.task && other.runs[0].source === board.runs[0].source;
+  return [board.setting.task, board.setting.table ?? (SITE.boards.some(isAlike) && board.id.slice(0, 6))];
+}
+
 function conditions(board) {
   if (isReported(board)) return h("p.note", SOURCES.get("paper").evidence);
-  const { corpus, prefix_tokens, generate_tokens, n, token_temp, evaluator, featurizer } = board.setting;
-  const shared = { corpus, prefix: evaluator && prefix_tokens, generated: generate_tokens, samples: n, token_temp, with: board.setting.axes, evaluator, featurizer };
+  const { corpus, prefix_tokens, generate_tokens, n, token_temp, axes, evaluator, featurizer } = board.setting;
+  const shared = {
+    corpus, "prompt tokens": evaluator && prefix_tokens, "generated tokens": generate_tokens, "samples a seed": n, token_temp, with: axes, evaluator, featurizer,
+  };
   const given = Object.entries(shared).filter(([, value]) => isShown(value) && value !== "");
-  return h("ul.conditions", given.map(([name, value]) => h("li", `${name} `, h("b", String(value)))));
+  return h("ul.conditions", given.map(([name, value]) => h("li", term(name, meaningOf(name)), " ", h("b", String(value)))));
 }
 
 function runWarnings(run) {
@@ -30,21 +46,15 @@ function cautions(lines) {
 
 /** Gives the chosen board, and the panel that chooses it. */
 function pickBoard() {
-  const board = chosen("board", SITE.boards, SITE.boards[0], ({ id }) => id);
-  const text = (own) => {
-    const models = unique(own.runs.map((run) => run.model));
-    return `${models.length > 2 ? plural(models.length, "model") : models.join(", ")} · ${boardName(own)}`;
-  };
+  const board = chosen("board", SITE.boards, { keyOf: ({ id }) => id, textOf: boardName });
   const group = (label, boards) => boards.length > 0 &&
-    h("optgroup", { label }, boards.map((own) => h("option", { value: own.id, selected: own === board }, text(own))));
-  // Another board has other models, levels and budgets.
-  const stale = Object.fromEntries([...state.choices.keys()].map((key) => [key, null]));
-  const menu = h("select", { id: "board", onchange: ({ target }) => choose({ ...stale, board: target.value }) },
+    h("optgroup", { label }, boards.map((own) => h("option", { value: own.id, selected: own === board }, boardName(own))));
+  const menu = h("select", { id: "board", onchange: ({ target }) => choose({ board: target.value }) },
     group("Measured", SITE.boards.filter((own) => !isReported(own))), group("Paper-reported", SITE.boards.filter(isReported)));
   const panel = h("section.board",
-    h("div.choice", field("Board: only results made alike are ranked together", menu),
-      h("div.tiers", unique(board.runs.map((run) => sourceOf(run).tier)).map(tierBadge))),
-    conditions(board),
-    cautions(board.runs.flatMap((run) => runWarnings(run).map((line) => `${run.model} (${sourceOf(run).name}): ${line}`))));
+    h("div.choice", field("Study and board", menu, "board"), h("div.tiers", unique(board.runs.map((run) => sourceOf(run).tier)).map(tierBadge))),
+    h("div.asides",
+      h("details", h("summary", "What these results share"), conditions(board)),
+      cautions(board.runs.flatMap((run) => runWarnings(run).map((line) => `${run.model} (${sourceOf(run).name}): ${line}`)))));
   return [board, panel];
 }

@@ -14,21 +14,26 @@ function axis(title, further = {}) {
   return { title: { text: title, standoff: 8 }, automargin: true, fixedrange: true, zeroline: false, gridcolor: "#e9ecf3", ...further };
 }
 
-/** `tiers` stand on the chart itself, so that a downloaded one keeps them. A click on a point opens its samples. */
-function chart(label, tiers, traces, layout, height = 400) {
+/**
+ * The names and tiers of `origin.sources` stand on the chart itself, so that a saved one keeps them; `origin.words` go
+ * into its file's name. A click on a point opens its samples.
+ */
+function chart(label, origin, traces, layout, { height = 400, zoom = false } = {}) {
   // On a phone the legend takes a line for each trace.
-  const shown = innerWidth < 600 ? 340 + 20 * traces.length : height;
+  const shown = innerWidth <= PHONE ? 340 + 20 * traces.length : height;
   const canvas = h("div.chart", { role: "img", "aria-label": label, style: { height: `${shown}px` } });
+  const names = unique(origin.sources.map(({ name }) => name));
+  const credit = [...(names.length < 3 ? names : []), ...unique(origin.sources.map(({ tier }) => tier))];
   const whole = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: INK },
     margin: { l: 8, r: 8, t: 26, b: 8 },
     hovermode: "closest",
     hoverlabel: { bgcolor: "white", align: "left", font: { color: INK } },
-    dragmode: false,
+    dragmode: zoom && restingDrag(),
     showlegend: true,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     annotations: [{
-      text: unique(tiers).join(", "), font: { color: GREY, size: 11 }, showarrow: false,
+      text: inert(credit.join(", ")), font: { color: GREY, size: 11 }, showarrow: false,
       xref: "paper", yref: "paper", x: 1, y: 1, xanchor: "right", yanchor: "bottom",
     }],
     ...layout,
@@ -36,27 +41,33 @@ function chart(label, tiers, traces, layout, height = 400) {
   plotly ??= loadScript("assets/plotly.min.js", "Plotly");
   plotly.then(async (library) => {
     if (!canvas.isConnected) return;
-    await library.newPlot(canvas, traces, whole, { displayModeBar: false, responsive: true });
+    await library.newPlot(canvas, traces, whole, { displayModeBar: false, responsive: true, showTips: false });
     if (!canvas.isConnected) return;
     canvas.on("plotly_click", ({ points: [{ customdata }] }) => ENTRIES.has(customdata) && openReader(ENTRIES.get(customdata)));
     canvas.dataset.drawn = "";
-  }, (error) => fill(canvas, h("p.empty", error.message)));
-  const save = async () => (await plotly).downloadImage(canvas, { format: "svg", filename: "chart", width: 800, height });
-  return h("figure", canvas, h("button.small.save", { onclick: save, "aria-label": `Save as SVG: ${label}` }, "Save as SVG"));
+  }, (error) => fill(canvas, empty(error.message)));
+  const save = async () => {
+    const image = await (await plotly).toImage(canvas, { format: "svg", width: 800, height, imageDataOnly: true });
+    download(fileName(origin.sources, [...origin.words, label], "svg"), image, "image/svg+xml");
+  };
+  return h("figure", canvas,
+    h("div.buttons", zoom && zoomButtons(canvas), h("button.small.save", { onclick: save, "aria-label": `Save as SVG: ${label}` }, "Save as SVG")));
 }
 
 function releaseCharts() {
   document.querySelectorAll(".chart[data-drawn]").forEach((canvas) => Plotly.purge(canvas));
 }
 
-/** How far an estimate's bar reaches to each side. */
-function reach(estimate, bars) {
-  if (bars === "se") return estimate.se;
-  return isShown(estimate.high) ? estimate.high - estimate.mean : null;
+/** The two ends of an estimate's bar, within the values that the metric can have. */
+function barEnds({ mean, se, low, high }, metric, bars) {
+  if (bars === "ci") return [low ?? mean, high ?? mean];
+  const [least, greatest] = metric.within;
+  return [Math.max(mean - se, Math.min(least ?? -Infinity, mean)), Math.min(mean + se, Math.max(greatest ?? Infinity, mean))];
 }
 
-function errorBars(estimates, bars, color) {
-  return { type: "data", array: estimates.map((estimate) => reach(estimate, bars)), color, thickness: 1, width: 2 };
+function errorBars(rows, metric, bars, color) {
+  const reach = (end) => rows.map(({ metrics: { [metric.name]: own } }) => Math.abs(barEnds(own, metric, bars)[end] - own.mean));
+  return { type: "data", symmetric: false, arrayminus: reach(0), array: reach(1), color, thickness: 1, width: 2 };
 }
 
 function hoverText(entry) {
@@ -65,7 +76,8 @@ function hoverText(entry) {
     return `${metric.label} ${meanText(estimate, metric)}${estimate.doubt ? " † inconsistent in the paper" : ""}`;
   });
   const about = [`${entry.model} (${sourceOf(entry).tier})`, `${computeText(entry)}, unmask_temp ${entry.unmask_temp}`];
-  return [entry.strategy, ...about, ...(isShown(entry.nfe) ? [`NFE ${count(entry.nfe)}`] : []), ...numbers].map(inert).join("<br>");
+  const costs = [isShown(entry.nfe) && `NFE ${count(entry.nfe)}`, isShown(entry.flops) && `${flopsText(entry.flops)} FLOPs`].filter(Boolean);
+  return [entry.strategy, ...about, ...costs, ...numbers].map(inert).join("<br>");
 }
 
 /** One strategy's entries as points. */
@@ -81,16 +93,15 @@ function points(strategy, entries) {
 function metricLines(board, entries, metric, x, bars) {
   const having = entries.filter((entry) => metric.name in entry.metrics).sort((a, b) => x(a) - x(b));
   const traces = byStrategy(having).map(([strategy, own]) => {
-    const estimates = own.map((entry) => entry.metrics[metric.name]);
-    const error_y = errorBars(estimates, bars, STRATEGIES.get(strategy).color);
-    return { ...points(strategy, own), x: own.map(x), y: estimates.map(({ mean }) => mean), error_y };
+    const error_y = errorBars(own, metric, bars, STRATEGIES.get(strategy).color);
+    return { ...points(strategy, own), x: own.map(x), y: own.map(({ metrics }) => metrics[metric.name].mean), error_y };
   });
   const human = board.human[metric.name];
   if (!human) return { traces, shapes: [] };
   const across = { xref: "paper", x0: 0, x1: 1, layer: "below" };
-  const half = reach(human, bars) ?? 0;
+  const [y0, y1] = barEnds(human, metric, bars);
   const shapes = [
-    { ...across, type: "rect", y0: human.mean - half, y1: human.mean + half, fillcolor: GREY, opacity: 0.12, line: { width: 0 } },
+    { ...across, type: "rect", y0, y1, fillcolor: GREY, opacity: 0.12, line: { width: 0 } },
     { ...across, type: "line", y0: human.mean, y1: human.mean, line: { color: GREY, width: 1.5, dash: "dot" }, name: humanName(board), showlegend: true },
   ];
   return { traces, shapes };

@@ -1,8 +1,16 @@
 // Labelled controls on the browser's own inputs, which work by keyboard. Each has an id, by which it keeps the focus.
 "use strict";
 
-function field(label, input) {
-  return h("div.field", h("label", { for: input.id }, label), input);
+/** `terms` are explained beside the label. */
+function field(label, input, ...terms) {
+  return h("div.field", h("div.label", h("label", { for: input.id }, label), help(...terms)), input);
+}
+
+/** Where a field says what is wrong with it. Gives the place, and a function that takes the message, or none. */
+function faultOf(input) {
+  const message = h("p.fault", { id: `${input.id}-fault`, "aria-live": "polite" });
+  input.setAttribute("aria-describedby", message.id);
+  return [message, (text) => { input.ariaInvalid = String(Boolean(text)); fill(message, text || null); }];
 }
 
 function toolbar(...controls) {
@@ -10,47 +18,59 @@ function toolbar(...controls) {
 }
 
 /** `options` are pairs of a value and its text. */
-function select(key, label, options, value) {
+function select(key, label, options, value, { terms = [], changes = (own) => ({ [key]: own || null }) } = {}) {
   const items = options.map(([own, text]) => h("option", { value: own, selected: String(own) === String(value) }, text));
-  return field(label, h("select", { id: key, onchange: ({ target }) => choose({ [key]: target.value || null }) }, items));
+  return field(label, h("select", { id: key, onchange: ({ target }) => choose(changes(target.value)) }, items), ...terms);
 }
 
-function segments(key, label, options, value, onchange = (own) => choose({ [key]: own })) {
+function segments(key, label, options, value, changes = (own) => ({ [key]: own })) {
   const items = options.map(([own, text], place) =>
     h("label",
-      h("input", { type: "radio", name: key, id: `${key}-${place}`, value: own, checked: own === value, onchange: () => onchange(own) }),
+      h("input", { type: "radio", name: key, id: `${key}-${place}`, value: own, checked: own === value, onchange: () => choose(changes(own)) }),
       h("span", text)));
-  return h("fieldset.field", h("legend", label), h("div.segments", items));
+  return h("div.field", h("div.label", label, help(key)), h("div.segments", { role: "radiogroup", "aria-label": label }, items));
 }
 
 // Each of these gives what is chosen, and the control that chooses it.
 
 /** "" stands for all. */
 function pickFilter(key, label, values, all = "All") {
-  const value = chosen(key, values, "");
+  const value = chosen(key, values, { fallback: "" });
   return [value, values.length > 1 && select(key, label, [["", all], ...values.map((own) => [own, own])], value)];
 }
 
-/** At first the protocol's 0.25, unless another value has many more entries. With `orAll`, null stands for all. */
-function pickTemperature(entries, orAll = false) {
+/** At first the protocol's 0.25, unless the `likely` entries have many more at another. With `orAll`, null stands for all. */
+function pickTemperature(entries, { likely = entries, orAll = false } = {}) {
   const values = ascending(entries.map((entry) => entry.unmask_temp));
-  const at = (value) => entries.filter((entry) => entry.unmask_temp === value).length * (value === 0.25 ? 1.5 : 1);
-  const value = chosen("temp", values, orAll ? null : most(values, at));
+  const at = (value) => likely.filter((entry) => entry.unmask_temp === value).length * (value === 0.25 ? 1.5 : 1);
+  const value = chosen("temp", values, { fallback: orAll ? null : most(values, at) });
   const options = [...(orAll ? [[null, "All"]] : []), ...values.map((own) => [own, String(own)])];
-  return [value, segments("temp", "unmask_temp", options, value)];
+  return [value, segments("temp", "Noise (unmask_temp)", options, value)];
+}
+
+/** The compute audit follows a budget that is chosen here. A view that cannot show ANY gives its fallback for that. */
+function pickLevel(entries, fallback, orAny = false) {
+  const levels = [...levelsOf(entries), ...(orAny ? [ANY] : [])];
+  const level = !orAny && state.choices.get("level") === ANY ? fallback : chosen("level", levels, { fallback, textOf: levelText });
+  const options = levels.map((own) => [own, capitalised(levelText(own))]);
+  return [level, levels.length > 0 && select("level", "Compute", options, level, { terms: ["compute"], changes: (own) => ({ level: own, budget: null }) })];
 }
 
 function pickMetric(entries) {
   const metrics = metricsOf(entries);
-  const metric = chosen("metric", metrics, metrics[0] ?? SITE.metrics[0], ({ name }) => name);
-  return [metric, select("metric", "Metric", metrics.map(({ name, label }) => [name, label]), metric.name)];
+  const metric = chosen("metric", metrics, { fallback: metrics[0] ?? SITE.metrics[0], keyOf: ({ name }) => name, textOf: ({ label }) => label });
+  const options = metrics.map(({ name, label }) => [name, label]);
+  return [metric, select("metric", "Metric", options, metric.name, { terms: [metric.name], changes: (own) => ({ metric: own, sort: null, reversed: null }) })];
 }
 
+/** At first that of the model which the leaderboard was narrowed to. */
 function pickRun(board) {
-  const size = (run) => board.entries.filter((entry) => entry.run === run.id).length;
-  const run = chosen("run", board.runs, most(board.runs, size), ({ id }) => id);
-  const options = board.runs.map((own) => [own.id, `${own.model} (${sourceOf(own).name}, ${sourceOf(own).tier})`]);
-  return [run, select("run", "Model", options, run.id)];
+  const size = (run) => entriesOf(board, run).length;
+  const textOf = (run) => `${run.model} (${sourceOf(run).name}, ${sourceOf(run).tier})`;
+  const hasLevel = (run) => entriesOf(board, run).some((entry) => entry.levels.includes(state.choices.get("level")));
+  const fallback = most(board.runs, (run) => run.model === state.choices.get("model"), hasLevel, size);
+  const run = chosen("run", board.runs, { fallback, keyOf: ({ id }) => id, textOf });
+  return [run, select("run", "Model", board.runs.map((own) => [own.id, textOf(own)]), run.id)];
 }
 
 function pickBars(board) {

@@ -1,4 +1,4 @@
-// Exporting entries, unrounded and each with its tier and conditions.
+// Exporting a ranking, unrounded, with its verdicts, its warnings and its conditions in every row.
 "use strict";
 
 /** As `as_csv` in report/tables.py: what a spreadsheet would take for a formula gets an apostrophe. */
@@ -8,19 +8,37 @@ function csvField(value) {
   return `"${inert.replaceAll('"', '""')}"`;
 }
 
-function exportCsv(board, entries) {
-  const metrics = metricsOf(entries);
-  const records = entries.map((entry) => {
-    const { model, strategy, steps, unmask_temp, nfe } = entry;
-    const record = { model, strategy, steps, levels: entry.levels.join(", "), unmask_temp, nfe, seeds: entry.cells.length || null };
-    for (const { name } of metrics) {
-      const { mean, se, low, high, up_to, doubt, seeds, unit } = entry.metrics[name] ?? {};
-      const further = isReported(board) ? { up_to, inconsistency: doubt } : { se, ci_low: low, ci_high: high, seeds, unit };
-      record[name] = mean;
-      for (const [suffix, value] of Object.entries(further)) record[`${name}_${suffix}`] = value;
-    }
-    return { tier: sourceOf(entry).tier, source: sourceOf(entry).name, ...record, ...board.setting };
-  });
+function metricFields(board, row, level, metric) {
+  const { mean, se, low, high, up_to, doubt, seeds, unit } = row.metrics[metric.name] ?? {};
+  const fields = isReported(board) ? { up_to, inconsistency: doubt } : { se, ci_low: low, ci_high: high, seeds, unit };
+  if (metric.judged && !isReported(board)) {
+    const test = (row.id && testAt(row, level, metric)) || {};
+    const { verdict, p, p_holm, size, gap, more_samples, across_templates, notes } = test;
+    Object.assign(fields, {
+      verdict, p, p_holm, size, baseline: isTested(test) ? test.baseline : null, equal_compute: isTested(test) ? test.equal : null,
+      gap, gap_ci_low: test.ci_low, gap_ci_high: test.ci_high, more_samples, across_templates, notes,
+    });
+  }
+  return [[metric.name, mean], ...Object.entries(fields).map(([suffix, value]) => [`${metric.name}_${suffix}`, value])];
+}
+
+function entryFields(row, level) {
+  const { model, strategy = "human", steps, unmask_temp, nfe, flops } = row;
+  const [source, judged] = row.id ? [sourceOf(row), judgedLevel(row, level)] : [];
+  return {
+    tier: source?.tier, source: source?.name, model, strategy, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
+    seeds: row.cells?.length || null, judged_at: judged, status: judged && budgetOf(row, judged)?.status,
+    cautions: row.id && runWarnings(RUNS.get(row.run)).join(" "),
+  };
+}
+
+function exportCsv({ board, level, temp, metric, warning }, rows, rankOf) {
+  const metrics = metricsOf(rows);
+  const records = rows.map((row) => ({
+    rank: rankOf(row), ranked_by: metric.name, warning, ...entryFields(row, level),
+    ...Object.fromEntries(metrics.flatMap((own) => metricFields(board, row, level, own))), ...board.setting,
+  }));
   const lines = [Object.keys(records[0]), ...records.map(Object.values)].map((row) => row.map(csvField).join(","));
-  download("leaderboard.csv", lines.join("\n") + "\n", "text/csv");
+  const words = [...boardWords(board), "leaderboard", level === ANY ? "any compute" : level, `temp ${temp}`, metric.name];
+  download(fileName(board.runs.map(sourceOf), words, "csv"), `${lines.join("\n")}\n`, "text/csv");
 }

@@ -1,6 +1,9 @@
 // Building elements. A string always becomes a text node, so nothing in the data can become markup.
 "use strict";
 
+/** The width up to which the styles lay a page out for a phone. */
+const PHONE = 760;
+
 /** `h("p.note", {id: "x", onclick: f}, "text", child)`. The attributes may be left out, and so may any child. */
 function h(selector, ...parts) {
   const [tag, ...classes] = selector.split(".");
@@ -32,28 +35,22 @@ function template(id) {
   return document.getElementById(id).content.cloneNode(true);
 }
 
+function isWebAddress(text) {
+  return /^https?:\/\/[^\s/]\S*$/i.test(text);
+}
+
 /** A link for a web address, and plain text for anything else. */
 function linkIfWeb(text) {
-  return /^https?:\/\/[^\s/]\S*$/i.test(text) ? h("a", { href: text, rel: "noopener noreferrer nofollow" }, text) : text;
+  return isWebAddress(text) ? h("a", { href: text, rel: "noopener noreferrer nofollow" }, text) : text;
 }
 
 function facts(pairs) {
   return h("dl.facts", pairs.map(([label, value]) => [h("dt", label), h("dd", value)]));
 }
 
-function codeBlock(text) {
-  const code = h("code", text);
-  const copy = async ({ target }) => {
-    getSelection().selectAllChildren(code);
-    target.textContent = await navigator.clipboard?.writeText(text).then(() => "Copied", () => null) ?? "Selected";
-  };
-  return h("div.code", h("pre", { tabindex: 0 }, code), h("button.small", { onclick: copy }, "Copy"));
-}
-
-function download(name, text, type) {
-  const url = URL.createObjectURL(new Blob([text], { type }));
-  h("a", { href: url, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+/** In the place of a view, or of a part, that has nothing to show. */
+function empty(...reason) {
+  return h("p.empty", { role: "status" }, reason);
 }
 
 /** Resolves with what the script has put in `window[name]`. */

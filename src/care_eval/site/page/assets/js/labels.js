@@ -2,13 +2,22 @@
 "use strict";
 
 const NONE = "–";
-const SIZES = { equivalent: "equivalent: too small to matter", matters: "the gap matters", unclear: "the gap may matter" };
 const count = (value) => (isShown(value) ? String(Number(value.toFixed(1))) : NONE);
 const fixed = (value, metric) => (isShown(value) ? value.toFixed(metric.decimals).replace(/^-(?=.*[1-9])/, "−").replace("-", "") : NONE);
 const plural = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
 const pValue = (p) => (p < 0.001 ? "< 0.001" : p.toFixed(3));
-const arrow = (metric) => ({ true: " ↑", false: " ↓", null: "" })[metric.higher];
-const humanName = (board) => (board.setting.evaluator === "markov" ? "True samples" : "Human reference");
+const arrow = (metric) => ({ true: "\u00a0↑", false: "\u00a0↓", null: "" })[metric.higher];
+const flopsText = (flops, digits = 3) => (isShown(flops) ? flops.toExponential(digits - 1).replace(/\.?0*e\+/, "e") : NONE);
+const budgetText = (budget) => (inFlops(budget) ? `${flopsText(budget, 6)} FLOPs` : plural(budget, "pass", "passes"));
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+const listed = (texts) => new Intl.ListFormat("en-GB").format(texts);
+const humanName = (board) => (board.entries.some((entry) => entry.of_a_chain) ? "True samples" : "Human reference");
+
+function levelText(level) {
+  if (level === ANY) return "any compute";
+  const { amount, budgeted } = LEVELS.get(level);
+  return budgeted ? `a budget of ${budgetText(amount)}` : plural(amount, "step");
+}
 
 function meanText(estimate, metric) {
   return fixed(estimate.mean, metric) + (isShown(estimate.up_to) ? ` to ${fixed(estimate.up_to, metric)}` : "");
@@ -27,6 +36,13 @@ function estimateLabel(estimate, metric) {
   ];
 }
 
+/** Why none of the entries has the metric, in the words of their own notes if they have any. */
+function lackingText(entries, metric) {
+  const notes = unique(entries.flatMap((entry) => entry.cells.flatMap(({ notes }) => (notes ?? "").split("; "))));
+  const about = notes.filter((note) => note.toLowerCase().includes(metric.label.toLowerCase()) || note.includes(metric.name));
+  return `No result here has a value of ${metric.label}${about.length ? `: ${about.slice(0, 3).join("; ")}` : ""}.`;
+}
+
 /** What each † among the entries stands for. */
 function doubtNotes(entries) {
   const doubts = unique(entries.flatMap((entry) => Object.values(entry.metrics).map(({ doubt }) => doubt)));
@@ -34,12 +50,17 @@ function doubtNotes(entries) {
 }
 
 function tierBadge(tier) {
-  return h(`span.badge.tier.${tier}`, { title: TIERS[tier] }, tier);
+  return explaining(`button.badge.tier.${tier}`, { tabindex: -1 }, TIERS[tier], tier);
+}
+
+function strategyMeaning(name) {
+  return name.startsWith("twin:") ? meaningOf("twin") : STRATEGIES.get(name).summary;
 }
 
 function strategyLabel(name) {
   const breakable = name.split(/(?<=[:,])/).map((part) => [part, h("wbr")]);
-  return h("span.strategy", h("i", { style: { background: STRATEGIES.get(name).color } }), breakable);
+  const meaning = strategyMeaning(name);
+  return h("span.strategy", h("i", { style: { background: STRATEGIES.get(name).color } }), term(breakable, meaning && `${name}: ${meaning}`));
 }
 
 function computeText(entry) {
@@ -53,23 +74,13 @@ function entryText(entry) {
 
 function entryLabel(entry) {
   const source = sourceOf(entry);
-  const { checklist } = RUNS.get(entry.run);
-  const met = checklist.filter(({ status }) => status === "met").length;
-  const points = checklist.length > 0 && ` · ${met}/${checklist.length} badges`;
-  return [
-    h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
-    Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`),
-    h("div.origin", h("a", { href: address("models", { page: entry.model }) }, entry.model), " ", tierBadge(source.tier),
-      entry.cells.length > 0 && [" ", h("span.muted.wide-only", source.name, points)]),
-  ];
-}
-
-function verdictLabel(test) {
-  const tested = isShown(test?.p_holm);
-  const more = isShown(test?.more_samples) && `${test.more_samples.toLocaleString("en")} more samples would settle it`;
-  const parts = tested ? [`Holm's p ${pValue(test.p_holm)} by ${test.unit}`, SIZES[test.size], more] : [];
-  const details = [...parts, test?.notes].filter(Boolean).join("; ");
-  return [tested ? h(`span.badge.${test.verdict}`, test.verdict) : NONE, h("span.error.details", details)];
+  return h("div.named",
+    h("div",
+      h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
+      Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`),
+      h("div.origin", link("a", "models", { page: entry.model }, entry.model), " ", tierBadge(source.tier),
+        entry.cells.length > 0 && [" ", h("span.muted", source.name)])),
+    readerButton(entry));
 }
 
 /** A bar that is `share` full, with its text. */

@@ -17,6 +17,8 @@ const TIERS = {
 const unique = (values) => [...new Set(values)];
 const ascending = (values) => unique(values).sort((a, b) => a - b);
 const sourceOf = (item) => SOURCES.get(item.source);
+const entriesOf = (board, run) => board.entries.filter((entry) => entry.run === run.id);
+const inFlops = (budget) => budget >= SITE.min_flops;
 const isReported = (board) => "table" in board.setting;
 /** A tuned entry has the temperature that suits it, and competes at any. */
 const isAt = (entry, temp) => entry.unmask_temp === temp || Boolean(entry.trials);
@@ -44,14 +46,13 @@ function byStrategy(entries) {
   return groups.filter(([, own]) => own.length);
 }
 
-/** Of the options, the first for which `count` is highest. */
-function most(options, count) {
-  return options.reduce((best, option) => (count(option) > count(best) ? option : best), options[0]);
+/** Of the options, the first for which the first count is highest. Further counts break ties. */
+function most(options, ...counts) {
+  const lead = (one, other) => counts.map((count) => count(one) - count(other)).find(Boolean) ?? 0;
+  return options.reduce((best, option) => (lead(option, best) > 0 ? option : best), options[0]);
 }
 
-/** The test of none minus this entry at one level, if there is one. */
-function testAt(entry, { amount, budgeted }, metric, board) {
-  if (!budgeted) return entry.contrasts[metric.name];
-  const test = entry.budgets.find(({ budget }) => budget === amount);
-  return metric === metricsOf(board.entries)[0] ? test : undefined;
+/** Greater for the better of two entries; NaN without a value. */
+function merit(entry, metric) {
+  return (entry.metrics[metric.name]?.mean ?? NaN) * (metric.higher === false ? -1 : 1);
 }

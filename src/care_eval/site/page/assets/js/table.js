@@ -1,25 +1,30 @@
 // Tables, and the columns that several views share.
 "use strict";
 
-/** A column has a `head`, a `cell(row)` and, if it holds no numbers, a `kind`. One with a `sort` can be sorted by. */
-function table(label, columns, rows, rowClass = () => null) {
-  const head = (column) => h("th", { scope: "col", class: column.kind, "aria-sort": column.sort?.direction },
-    column.sort ? h("button.sort", { id: `sort-${column.sort.key}`, onclick: column.sort.apply }, column.head) : column.head);
+/**
+ * A column has a `head`, a `cell(row)` and, if it holds no numbers, a `kind`. It may have `terms` to explain and a `sort`.
+ * On a phone each row is a card, whose cells take the heads as their labels. False stands for no column.
+ */
+function table(label, columnsOrFalse, rows, rowClass = () => null) {
+  const columns = columnsOrFalse.flat(Infinity).filter(Boolean);
+  const head = ({ head, kind, sort, terms = [] }) => h("th", { scope: "col", class: kind, "aria-sort": sort?.direction },
+    sort ? h("button.sort", { id: `sort-${sort.key}`, onclick: sort.apply }, head) : head, help(...terms));
   const body = rows.map((row) =>
-    h("tr", { class: rowClass(row) }, columns.map((column) => h("td", { class: column.kind }, column.cell(row)))));
+    h("tr", { class: rowClass(row) }, columns.map((column) => h("td", { class: column.kind, "data-label": column.head }, column.cell(row)))));
   return h("div.scroll", { role: "region", "aria-label": label, tabindex: 0 },
     h("table", h("thead", h("tr", columns.map(head))), h("tbody", body)));
 }
 
-/** A number that opens the samples behind it. Where the row has a button for that, Tab passes the number by. */
+/** A number that opens what lies behind it. Where the row has a button for that, Tab passes the number by. */
 function number(entry, content, tabindex = -1) {
   if (!entry.cells?.length) return content;
-  return h("button.number", { tabindex, title: "Read the samples", onclick: () => openReader(entry) }, content);
+  return h("button.number", { tabindex, title: `Open its ${readerName(entry).toLowerCase()}`, onclick: () => openReader(entry) }, content);
 }
 
 function metricColumn(metric) {
   return {
     head: metric.label + arrow(metric),
+    terms: [metric.name],
     cell: (entry) => {
       const estimate = entry.metrics[metric.name];
       const lacking = isShown(estimate?.seeds) && estimate.seeds < entry.cells?.length;
@@ -28,22 +33,26 @@ function metricColumn(metric) {
   };
 }
 
-const entryColumn = { head: "Strategy and model", kind: "entry", cell: entryLabel };
-const temperatureColumn = { head: "unmask_temp", cell: (entry) => String(entry.unmask_temp) };
+const entryColumn = { head: "Strategy and model", kind: "entry", terms: ["strategy"], cell: entryLabel };
+const temperatureColumn = { head: "unmask_temp", terms: ["temp"], cell: (entry) => String(entry.unmask_temp) };
 
-const nfeColumn = {
-  head: "NFE",
-  cell: (entry) => [
-    number(entry, count(entry.nfe)),
-    entry.saturated && h("span.error", { title: "The canvas was full before the steps ran out" }, "saturated"),
-  ],
-};
+/** With the status within the level's budget, if it is one. */
+function nfeColumn(entries, level = ANY) {
+  const cell = (entry) => {
+    const status = entry.id && (budgetOf(entry, level)?.status ?? (entry.saturated && "saturated"));
+    const said = Boolean(status) && status !== "matched" && h("span.error", term(status, meaningOf(status) ?? meaningOf("status")));
+    return [number(entry, count(entry.nfe)), said];
+  };
+  return entries.some((entry) => isShown(entry.nfe)) && { head: "NFE", terms: ["nfe"], cell };
+}
 
-const samplesColumn = {
-  head: h("span.unseen", "Samples"),
-  cell: (entry) => entry.cells?.length > 0 &&
-    h("button.small", { "aria-label": `Samples of ${entryText(entry)}`, onclick: () => openReader(entry) }, "Samples"),
-};
+function flopsColumn(entries) {
+  return entries.some((entry) => isShown(entry.flops)) && { head: "FLOPs", terms: ["flops"], cell: (entry) => flopsText(entry.flops) };
+}
+
+function verdictColumn(cell) {
+  return { head: "Verdict", kind: "verdict", terms: ["verdict", "size"], cell };
+}
 
 /** Each row's mean and 95% interval on one scale, with the human reference's mean as a line. */
 function intervalColumn(rows, metric, human) {
@@ -63,12 +72,11 @@ function intervalColumn(rows, metric, human) {
     ];
   };
   const hasIntervals = rows.some((row) => isShown(row.metrics[metric.name]?.low));
-  return { head: hasIntervals ? "95% interval" : h("span.unseen", "Plot"), kind: "plot", cell };
+  return { head: hasIntervals ? "95% interval" : "Plot", kind: "plot", terms: hasIntervals ? ["interval"] : [], cell };
 }
 
 /** Entries with all of their metrics. */
 function entriesTable(label, entries, ...further) {
-  const counted = entries.some((entry) => isShown(entry.nfe));
-  const columns = [entryColumn, temperatureColumn, ...(counted ? [nfeColumn] : []), ...qualityMetricsOf(entries).map(metricColumn)];
-  return [table(label, [...columns, ...further, ...(counted ? [samplesColumn] : [])], entries), doubtNotes(entries)];
+  const columns = [entryColumn, temperatureColumn, nfeColumn(entries), flopsColumn(entries), qualityMetricsOf(entries).map(metricColumn), further];
+  return [table(label, columns, entries), doubtNotes(entries)];
 }

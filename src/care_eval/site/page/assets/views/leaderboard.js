@@ -2,58 +2,74 @@
 
 function leaderboardView() {
   const [board, panel] = pickBoard();
-  const rivals = board.entries.filter((entry) => !isAutoregressive(entry));
-  const [temp, tempControl] = pickTemperature(rivals.length ? rivals : board.entries);
-  const [level, levelControl] = pickFilter("level", "Compute", levelsOf(rivals), "Any");
+  const decoded = board.entries.filter((entry) => !isAutoregressive(entry));
+  const rivals = decoded.length ? decoded : board.entries;
+  const [metric, metricControl] = pickMetric(board.entries);
   const [model, modelControl] = pickFilter("model", "Model", unique(board.runs.map((run) => run.model)));
   const [tier, tierControl] = pickFilter("tier", "Tier", unique(board.runs.map((run) => sourceOf(run).tier)));
-  const ranked = rivals.filter((entry) => isAt(entry, temp) && (!level || entry.levels.includes(level)));
-  const results = h("div");
+  const isKept = (item) => [item.model, ""].includes(model) && [sourceOf(item).tier, ""].includes(tier);
+  const narrowed = [rivals.filter(isKept), rivals].find((entries) => entries.length);
+  const asked = narrowed.filter((entry) => isAt(entry, Number(state.choices.get("temp") ?? NaN)));
+  const fairest = isReported(board) ? ANY : fairestLevel(asked.length ? asked : narrowed, metricsOf(board.entries)[0] ?? metric);
+  const [level, levelControl] = pickLevel(rivals, fairest, true);
+  const [temp, tempControl] = pickTemperature(rivals, { likely: narrowed.filter((entry) => isAtLevel(entry, level)) });
+  const atTemp = decoded.filter((entry) => isAt(entry, temp));
+  const ranked = atTemp.filter((entry) => isAtLevel(entry, level));
+  const view = { board, level, temp, metric, warning: unequalWarning(ranked, level, metric) };
+
+  const results = h("div.form");
   const show = () => {
     const words = (state.choices.get("search") ?? "").toLowerCase().split(/\s+/);
-    const passes = (entry) => [entry.model, ""].includes(model) && [sourceOf(entry).tier, ""].includes(tier) &&
-      words.every((word) => `${entry.model} ${entry.strategy} ${sourceOf(entry).name}`.toLowerCase().includes(word));
-    return fill(results, ranking(board, ranked, passes, level));
+    const isFound = (entry) => words.every((word) => `${entry.model} ${entry.strategy} ${sourceOf(entry).name}`.toLowerCase().includes(word));
+    const shown = ranked.filter((entry) => isKept(entry) && isFound(entry));
+    return fill(results, shown.length || !decoded.length ? ranking(view, ranked, shown) : noRanking(view, decoded, ranked));
   };
   const search = h("input", {
-    type: "search", id: "search", placeholder: "Strategy, model or source", value: state.choices.get("search"),
+    type: "search", id: "search", placeholder: "Strategy, model or study", value: state.choices.get("search"),
     oninput: ({ target }) => { remember({ search: target.value || null }); show(); },
   });
-  return [panel, card(null, toolbar(tempControl, levelControl, modelControl, tierControl, field("Search", search)), show())];
+  return [
+    panel,
+    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level === ANY ? fairest : level, temp, metric),
+    card(null, toolbar(levelControl, tempControl, metricControl, modelControl, tierControl, field("Search", search)), show()),
+  ];
+}
+
+function noRanking({ level, temp }, entries, ranked) {
+  if (ranked.length) {
+    const clear = h("button.small", { onclick: () => choose({ model: null, tier: null, search: null }) }, "Clear them");
+    return empty(`The model, the tier and the search leave out all ${plural(ranked.length, "result")} here. `, clear);
+  }
+  const temps = ascending(entries.filter((entry) => isAtLevel(entry, level)).map((entry) => entry.unmask_temp));
+  return empty(`Nothing was run at ${levelText(level)} and unmask_temp ${temp}. That compute has results at unmask_temp ${listed(temps.map(String))}.`);
 }
 
 /** Ranks are among all of `ranked`, so that a filter changes none. */
-function ranking(board, ranked, passes, level) {
-  const [metric] = pickMetric(board.entries);
-  const merit = (entry) => (entry.metrics[metric.name]?.mean ?? NaN) * (metric.higher === false ? -1 : 1);
-  const rankOf = (entry) => (Number.isNaN(merit(entry)) ? Infinity : 1 + ranked.filter((other) => merit(other) > merit(entry)).length);
-  const ranks = new Map(ranked.map((entry) => [entry, rankOf(entry)]));
+function ranking(view, ranked, shown) {
+  const { board, level, metric, warning } = view;
+  const placed = ranked.filter((entry) => metric.name in entry.metrics && budgetOf(entry, level)?.status !== "missed");
+  const ranks = new Map(placed.map((entry) => [entry, 1 + placed.filter((other) => merit(other, metric) > merit(entry, metric)).length]));
+  const rankOf = (row) => (metric.higher === null ? undefined : ranks.get(row));
   const { compare, sortable } = sorting(metric, ranks);
-  const shown = ranked.filter(passes).sort(compare);
-  if (!shown.length && !board.entries.every(isAutoregressive)) return h("p.empty", { role: "status" }, "No result passes these filters.");
-
   const human = Object.keys(board.human).length > 0 ? [{ metrics: board.human }] : [];
   const references = [...human, ...board.entries.filter(isAutoregressive)];
-  const rows = [...references, ...shown];
+  const rows = [...references, ...shown.toSorted(compare)];
   const measured = !isReported(board);
-  const verdicts = { head: "Against none", cell: (row) => row.id && verdictLabel(testAt(row, LEVELS.get(level), metric, board)) };
+  const verdicts = verdictColumn((row) => !references.includes(row) && verdictLabel(row, level, metric));
   const columns = [
-    { head: "#", kind: "rank", cell: (row) => (Number.isFinite(ranks.get(row)) && metric.higher !== null ? String(ranks.get(row)) : "") },
-    sortable("name", { ...entryColumn, cell: (row) => (row.id ? entryLabel(row) : h("b", humanName(board))) }),
-    measured && sortable("nfe", nfeColumn),
-    unique([...qualityMetricsOf(board.entries), metric]).map((own) => [
-      sortable(own.name, metricColumn(own)),
-      own === metric && [intervalColumn(rows, metric, board.human[metric.name]), measured && Boolean(level) && verdicts],
-    ]),
-    measured && samplesColumn,
-  ].flat(3).filter(Boolean);
-  const fairness = LEVELS.get(level)?.budgeted ? "" : " These rows differ in compute: choose an NFE budget, or see the compute audit.";
-  const meaning = measured ? ` Values are means ± one standard error, and a rank is no verdict.${fairness}` : "";
+    { head: "#", kind: "rank", cell: (row) => rankOf(row)?.toString() },
+    sortable("name", { ...entryColumn, cell: (row) => (row.id ? entryLabel(row) : h("b", term(humanName(board), meaningOf("human")))) }),
+    measured && [sortable("nfe", nfeColumn(rows, level)), flopsColumn(rows)],
+    sortable(metric.name, metricColumn(metric)), intervalColumn(rows, metric, board.human[metric.name]), measured && verdicts,
+    qualityMetricsOf(board.entries).filter((own) => own !== metric).map((own) => sortable(own.name, metricColumn(own))),
+  ];
+  const meaning = measured ? " Values are means ± one standard error. A strategy is tested only against its own study's baseline, and a rank is no verdict." : "";
   return [
+    Boolean(warning) && h("p.warning", warning),
     table("Leaderboard", columns, rows, (row) => references.includes(row) && "reference"),
     h("div.foot",
       h("p.note", { role: "status" }, `${shown.length} of this board's ${plural(board.entries.length, "result")}, by ${metric.label}.${meaning}`),
-      h("button", { id: "export", onclick: () => exportCsv(board, rows.filter((row) => row.id)) }, "Export CSV")),
+      h("button", { id: "export", onclick: () => exportCsv(view, rows, rankOf) }, "Export CSV")),
     doubtNotes(rows),
   ];
 }
@@ -65,9 +81,9 @@ function sorting(metric, ranks) {
     name: (a, b) => a.model.localeCompare(b.model) || a.strategy.localeCompare(b.strategy) || a.steps - b.steps,
     nfe: (a, b) => a.nfe - b.nfe || byRank(a, b),
   };
-  const key = chosen("sort", Object.keys(others), metric.name);
+  const key = chosen("sort", Object.keys(others), { fallback: metric.name });
   const reversed = state.choices.has("reversed");
-  const lacks = (entry) => key === metric.name && ranks.get(entry) === Infinity;
+  const lacks = (entry) => key === metric.name && !ranks.has(entry);
   const falls = (key === metric.name && metric.higher !== false) !== reversed;
   const sortable = (own, column) => {
     const choice = own in others ? { sort: own } : { sort: null, metric: own };

@@ -3,40 +3,52 @@
 function paretoView() {
   const [board, panel] = pickBoard();
   const placed = board.entries.filter(({ metrics }) => metrics.mauve && metrics.ppl);
-  if (!placed.length) return [panel, card(null, h("p.empty", "No result on this board has both MAUVE and perplexity."))];
-  const [temp, tempControl] = pickTemperature(placed, true);
+  if (!placed.length) return [panel, card(null, empty(noParetoText(board)))];
+  const [temp, tempControl] = pickTemperature(placed, { orAll: true });
   const [model, modelControl] = pickFilter("model", "Model", unique(placed.map((entry) => entry.model)));
-  const [lit, litControl] = pickFilter("strategy", "Highlight", byStrategy(placed).map(([name]) => name), "Nothing");
+  const [lit, litControl] = pickFilter("highlight", "Highlight", byStrategy(placed).map(([name]) => name), "Nothing");
   const [bars, barsControl] = pickBars(board);
   const scale = chosen("scale", ["linear", "log"]);
   const scaleControl = segments("scale", METRICS.get("ppl").label, [["linear", "Linear"], ["log", "Log"]], scale);
 
   const shown = placed.filter((entry) => [entry.unmask_temp, null].includes(temp) && [entry.model, ""].includes(model));
+  const controls = toolbar(tempControl, modelControl, litControl, barsControl, scaleControl);
+  if (!shown.length) return [panel, card(null, controls, empty(`${model} was not run at unmask_temp ${temp}.`))];
   const scope = [temp !== null && "temp", model && "model"].filter(Boolean).join(" ") || "all";
   const onFront = (entry) => entry.fronts.includes(scope);
   shown.sort((a, b) => onFront(b) - onFront(a) || a.metrics.ppl.mean - b.metrics.ppl.mean);
   const traces = paretoTraces(board, shown, shown.filter(onFront), lit, bars);
   const [across, up] = ["ppl", "mauve"].map((name) => METRICS.get(name)).map(({ label, higher }) => `${label} (${higher ? "higher" : "lower"} is better)`);
-  const layout = { xaxis: axis(across, { type: scale }), yaxis: axis(up) };
-  const frontColumn = { head: "Front", cell: (entry) => onFront(entry) && h("span.badge.win", "on the front") };
-  const sized = isReported(board) ? "" : " A marker's area grows with its NFE, and a click on it opens its samples.";
+  // Plotly would write the 40 of a log axis as a small 4.
+  const wholeTicks = { type: scale, minorloglabels: "complete", exponentformat: "none", nticks: innerWidth > PHONE ? 0 : 4 };
+  const layout = { xaxis: axis(across, { ...wholeTicks, fixedrange: false }), yaxis: axis(up, { fixedrange: false }) };
+  const origin = { sources: shown.map(sourceOf), words: [...boardWords(board), temp !== null && `temp ${temp}`, model] };
+  const frontColumn = { head: "Front", terms: ["front"], cell: (entry) => onFront(entry) && h("span.badge.win", "on the front") };
+  const sized = isReported(board) ? "" : " A marker's area grows with its NFE, and a click on it opens its numbers. The points differ in compute.";
   return [
     panel,
     card(null,
-      toolbar(tempControl, modelControl, litControl, barsControl, scaleControl),
-      chart("MAUVE against perplexity", shown.map((entry) => sourceOf(entry).tier), traces, layout, 520),
-      h("p.note", `The front joins the means that no other beats in both. Markers are filled at unmask_temp 0.${sized}`)),
+      controls,
+      chart("MAUVE against perplexity", origin, traces, layout, { height: 520, zoom: true }),
+      h("p.note", help("mauve", "ppl", "front"), ` The front joins the means that no other beats in both. Markers are filled at unmask_temp 0.${sized}`,
+        " Drag a box to zoom into it; after Zoom in, dragging moves the chart.")),
     card("The points", entriesTable("The points", shown, frontColumn)),
   ];
 }
 
+function noParetoText(board) {
+  if (!board.setting.evaluator && !isReported(board)) return "This chart needs MAUVE and perplexity, and this task's answers are marked instead. See the leaderboard.";
+  const lacking = ["mauve", "ppl"].find((name) => !board.entries.some(({ metrics }) => metrics[name])) ?? "mauve";
+  return `This chart needs MAUVE and perplexity. ${lackingText(board.entries, METRICS.get(lacking))}`;
+}
+
 function paretoTraces(board, entries, front, lit, bars) {
   const greatestNfe = Math.max(...board.entries.map((entry) => entry.nfe));
-  const namesModels = innerWidth >= 600 && unique(entries.map(({ model }) => model)).length > 1;
+  const namesModels = innerWidth > PHONE && unique(entries.map(({ model }) => model)).length > 1;
   const place = (rows, color) => {
-    const [ppl, mauve] = ["ppl", "mauve"].map((name) => rows.map(({ metrics }) => metrics[name]));
-    const errors = color ? { error_x: errorBars(ppl, bars, color), error_y: errorBars(mauve, bars, color) } : {};
-    return { x: ppl.map(({ mean }) => mean), y: mauve.map(({ mean }) => mean), ...errors };
+    const [ppl, mauve] = ["ppl", "mauve"].map((name) => METRICS.get(name));
+    const errors = color ? { error_x: errorBars(rows, ppl, bars, color), error_y: errorBars(rows, mauve, bars, color) } : {};
+    return { x: rows.map(({ metrics }) => metrics.ppl.mean), y: rows.map(({ metrics }) => metrics.mauve.mean), ...errors };
   };
   const line = { ...place(front), name: "Pareto front", mode: "lines", hoverinfo: "skip", line: { color: "#aab2c5", width: 2, shape: "hv" } };
   const strategies = byStrategy(entries).map(([strategy, own]) => {
@@ -49,7 +61,7 @@ function paretoTraces(board, entries, front, lit, bars) {
     const text = own.map((entry) => (namesModels && front.includes(entry) ? inert(entry.model) : ""));
     // Nothing lies above the front or to its left.
     const textposition = own.map((entry) => (entry === front.at(-1) ? "top right" : "top left"));
-    const look = { mode: "markers+text", marker, text, textposition, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
+    const look = { cliponaxis: true, mode: "markers+text", marker, text, textposition, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
     return { ...points(strategy, own), ...place(own, `${color}66`), ...look };
   });
   const human = board.human.mauve && board.human.ppl && {

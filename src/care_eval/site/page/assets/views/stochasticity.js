@@ -3,84 +3,89 @@
 function stochasticityView() {
   const [board, panel] = pickBoard();
   const [run, runControl] = pickRun(board);
-  const own = board.entries.filter((entry) => entry.run === run.id);
-  const at = (level) => own.filter((entry) => !level || entry.levels.includes(level));
-  const levels = levelsOf(own);
-  const level = chosen("level", levels, most(levels.toReversed(), (each) => at(each).length));
-  const levelControl = levels.length > 0 && select("level", "Compute", levels.map((each) => [each, each]), level);
+  const own = entriesOf(board, run);
+  const at = (level) => own.filter((entry) => isAtLevel(entry, level));
+  const tempsAt = (level) => ascending(at(level).map((entry) => entry.unmask_temp));
+  const fairest = fairestLevel(own, metricsOf(own)[0] ?? SITE.metrics[0]);
+  const swept = most(levelsOf(own).toReversed(), (each) => tempsAt(each).length > 1, (each) => each === fairest && !isReported(board), (each) => at(each).length);
+  const [level, levelControl] = pickLevel(own, swept ?? ANY);
   const entries = at(level);
-  const [metric, metricControl] = pickMetric(entries);
+  const [metric, metricControl] = pickMetric(own);
   const [temp, tempControl] = pickTemperature(entries);
   const [bars, barsControl] = pickBars(board);
-  const temps = ascending(entries.map((entry) => entry.unmask_temp));
+  const controls = toolbar(runControl, levelControl, metricControl, tempControl, barsControl);
+  if (!entries.some((entry) => metric.name in entry.metrics)) return [panel, card(null, controls, empty(lackingText(entries, metric)))];
 
   const { traces, shapes } = metricLines(board, entries, metric, (entry) => entry.unmask_temp, bars);
   const cursor = { type: "line", x0: temp, x1: temp, yref: "paper", y0: 0, y1: 1, layer: "below", line: { color: "#e3ebff", width: 18 } };
-  const layout = { xaxis: axis("unmask_temp", { tickvals: temps }), yaxis: axis(metric.label), shapes: [cursor, ...shapes] };
-  const rows = byStrategy(entries).map(([strategy, swept]) => ({ label: strategyLabel(strategy), entries: swept }));
+  const layout = { xaxis: axis("unmask_temp", { tickvals: tempsAt(level) }), yaxis: axis(metric.label), shapes: [cursor, ...shapes] };
+  const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), level] };
+  const warning = unequalWarning(entries.filter((entry) => entry.unmask_temp === temp), level, metric);
   return [
     panel,
-    card(null,
-      toolbar(runControl, levelControl, metricControl, tempControl, barsControl),
+    card(null, controls,
+      tempsAt(level).length < 2 && h("p.warning", `At ${levelText(level)} only unmask_temp ${temp} was run, so this shows nothing of what noise does.`),
       h("div.pair",
-        h("div", h("h2", `${metric.label} over unmask_temp`), chart(`${metric.label} against unmask_temp`, [sourceOf(run).tier], traces, layout, 440)),
-        h("div", h("h2", `At unmask_temp ${temp}`), standings(board, entries.filter((entry) => entry.unmask_temp === temp), metric)))),
-    card([`${metric.label} by strategy and unmask_temp `, tierBadge(sourceOf(run).tier)],
-      byTemperature("The sweep", rows, (entry) => number(entry, estimateLabel(entry.metrics[metric.name], metric), 0)),
+        h("div", h("h2", `${metric.label} over unmask_temp`), chart(`${metric.label} against unmask_temp`, origin, traces, layout, { height: 440 })),
+        h("div.form", h("h2", `At unmask_temp ${temp}`), standings(entries.filter((entry) => entry.unmask_temp === temp), level, metric), Boolean(warning) && h("p.warning", warning)))),
+    card([`${metric.label} at ${levelText(level)} `, tierBadge(sourceOf(run).tier)],
+      byTemperature("The sweep", entries, (entry) => number(entry, estimateLabel(entry.metrics[metric.name], metric), 0)),
       doubtNotes(entries)),
-    gapCard(run, own, metric),
-    effectsCard(run, metric),
+    card(`The gap in ${metric.label} at ${levelText(level)}: none minus the strategy`, gaps(board, entries, level, metric)),
+    card([`What explains ${metric.label} `, help("eta")], effects(board, run, metric)),
   ];
 }
 
-function standings(board, entries, metric) {
-  const mean = (entry) => entry.metrics[metric.name].mean * (metric.higher === false ? 1 : -1);
-  const rows = entries.filter((entry) => metric.name in entry.metrics).sort((a, b) => mean(a) - mean(b));
-  const columns = [
-    { head: "Strategy", kind: "text", cell: (entry) => strategyLabel(entry.strategy) },
-    !isReported(board) && nfeColumn,
-    metricColumn(metric),
-    intervalColumn(rows, metric),
-  ];
-  return table("Standings at this temperature", columns.filter(Boolean), rows);
+function standings(entries, level, metric) {
+  const rows = entries.filter((entry) => metric.name in entry.metrics).sort((a, b) => merit(b, metric) - merit(a, metric));
+  if (!rows.length) return empty(lackingText(entries, metric));
+  const columns = [{ head: "Strategy", kind: "text", cell: (entry) => strategyLabel(entry.strategy) }, nfeColumn(rows, level), metricColumn(metric), intervalColumn(rows, metric)];
+  return table("Standings at this temperature", columns, rows);
 }
 
-/** A column for each temperature among the rows' `entries`. */
-function byTemperature(label, rows, cell) {
-  const temps = ascending(rows.flatMap(({ entries }) => entries.map((entry) => entry.unmask_temp)));
+/** A row for each strategy, and a column for each temperature. */
+function byTemperature(label, entries, cell) {
   const column = (temp) => ({
     head: `unmask_temp ${temp}`,
-    cell: ({ entries }) => entries.filter((entry) => entry.unmask_temp === temp).map(cell)[0] ?? NONE,
+    cell: ([, own]) => own.filter((entry) => entry.unmask_temp === temp).map(cell)[0] ?? NONE,
   });
-  return table(label, [{ head: "Strategy", kind: "text", cell: (row) => row.label }, ...temps.map(column)], rows);
+  const temps = ascending(entries.map((entry) => entry.unmask_temp));
+  return table(label, [{ head: "Strategy", kind: "text", cell: ([strategy]) => strategyLabel(strategy) }, temps.map(column)], byStrategy(entries));
 }
 
-function gapCard(run, entries, metric) {
-  const tested = entries.filter((entry) => isShown(entry.contrasts[metric.name]?.gap));
-  if (!tested.length) return null;
-  const widest = Math.max(...tested.map((entry) => Math.abs(entry.contrasts[metric.name].gap))) || 1;
-  const rows = byStrategy(tested).flatMap(([strategy, own]) => ascending(own.map((entry) => entry.steps)).map((steps) => ({
-    label: [strategyLabel(strategy), " ", h("span.muted.unbroken", plural(steps, "step"))],
-    entries: own.filter((entry) => entry.steps === steps),
-  })));
+function gaps(board, entries, level, metric) {
+  const testOf = (entry) => testAt(entry, level, metric);
+  const tested = entries.filter((entry) => isShown(testOf(entry)?.gap));
+  if (isReported(board)) return empty("A paper's numbers come without samples, so no gap can be tested.");
+  if (!tested.length) return empty(untestedText(entries, level, metric));
+  const widest = Math.max(...tested.map((entry) => Math.abs(testOf(entry).gap))) || 1;
   const cell = (entry) => {
-    const test = entry.contrasts[metric.name];
+    const test = testOf(entry);
     const hue = test.gap > 0 === metric.higher ? "213 94 0" : "0 114 178";
     return h("div.heat", { style: { background: `rgb(${hue} / ${(0.4 * Math.abs(test.gap)) / widest})` } },
-      test.verdict !== "inconclusive" && h(`span.badge.${test.verdict}`, test.verdict),
+      isTested(test) && verdictBadge(test),
       h("span", number(entry, estimateLabel({ mean: test.gap, se: test.se, unit: test.unit }, metric), 0)));
   };
-  return card([`The gap in ${metric.label}: none minus the strategy `, tierBadge(sourceOf(run).tier)],
-    byTemperature("Gaps to none", rows, cell),
-    h("p.note", "At equal steps, which is not equal compute. Orange is where none is ahead. A win or a loss is the strategy's, by a paired t test with Holm's correction; the rest is inconclusive."));
+  const unequal = unique(tested.filter((entry) => !testOf(entry).equal).map((entry) => entry.strategy));
+  return [
+    byTemperature("Gaps to none", tested, cell),
+    unequal.length > 0 && h("p.warning", `At equal steps, which is not equal compute for ${listed(unequal)}.`),
+    h("p.note", "Orange is where none is ahead. A win or a loss is the strategy's. ", help("verdict")),
+  ];
 }
 
-function effectsCard(run, metric) {
+function effects(board, run, metric) {
   const all = SITE.effects.filter((effect) => effect.run === run.id && effect.metric === metric.name);
-  if (!all.length) return null;
+  if (!sourceOf(run).is_own) return empty(`Only a study has an analysis of variance, and these are ${isReported(board) ? "a paper's numbers" : "a submission's"}.`);
+  if (!all.length) {
+    const explained = unique(SITE.effects.filter((effect) => effect.run === run.id).map((effect) => METRICS.get(effect.metric)?.label ?? effect.metric));
+    return empty(explained.length
+      ? `This study has an analysis of variance only of ${listed(explained)}.`
+      : "This study has no analysis of variance. One needs two seeds, and a factor with two values that were run in every combination.");
+  }
   const within = (grid) => all.filter((effect) => effect.grid === grid);
   const grids = unique(all.map((effect) => effect.grid));
-  const grid = chosen("grid", grids, most(grids, (each) => within(each).length));
+  const grid = chosen("grid", grids, { fallback: most(grids, (each) => within(each).length) });
   const share = (value) => (isShown(value) ? meter(value, `${(100 * value).toFixed(1)}%`) : NONE);
   const columns = [
     { head: "Effect", kind: "text", cell: ({ effect }) => effect },
@@ -88,7 +93,9 @@ function effectsCard(run, metric) {
     { head: "Partial η²", kind: "plot", cell: ({ partial_eta2 }) => share(partial_eta2) },
     { head: "p, repeated measures", cell: ({ p_repeated }) => (isShown(p_repeated) ? pValue(p_repeated) : NONE) },
   ];
-  return card([`What explains ${metric.label} `, tierBadge(sourceOf(run).tier)],
-    grids.length > 1 && toolbar(select("grid", "Grid of the ANOVA", grids.map((each) => [each, each]), grid)),
-    table("Effect sizes", columns, within(grid).sort((a, b) => b.eta2 - a.eta2)));
+  return [
+    grids.length > 1 && toolbar(select("grid", "Part of the study", grids.map((each) => [each, each]), grid)),
+    table("Effect sizes", columns, within(grid).sort((a, b) => b.eta2 - a.eta2)),
+    h("p.note", `Over all runs of the part “${grid}”, whatever compute is chosen above: compute is one of the things that it explains by.`),
+  ];
 }

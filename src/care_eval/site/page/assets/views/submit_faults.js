@@ -1,0 +1,63 @@
+// What is wrong with the Submit form's fields. The names and bounds come from the build, in SITE.offers.
+"use strict";
+
+const OFFERED_MODELS = indexBy("name", SITE.offers.models);
+const writesByMasks = ({ family }) => !["autoregressive", "ngram"].includes(family);
+const isChain = (name) => OFFERED_MODELS.get(name)?.family === "markov";
+
+/** By the fields' ids. */
+function submitFaults(board, strategy) {
+  const [checkpoint, plugin, code] = ["checkpoint", "plugin", "code"].map((key) => typed(key));
+  const isOwn = strategy.name === OWN_STRATEGY;
+  // A hub id stands for the first entry that has it.
+  const model = OFFERED_MODELS.get(checkpoint.split("=")[0]) ?? SITE.offers.models.find(({ source }) => source?.toLowerCase() === checkpoint.toLowerCase());
+  return {
+    checkpoint: checkpointFault(checkpoint, model, plugin),
+    strategy: model?.refused[strategy.name],
+    own_name: isOwn && !/^\w/.test(typed("own_name")) && "Give the name that your class declares.",
+    plugin: plugin ? !plugin.endsWith(".py") && "A plug-in is a Python file, as in my_strategy.py." : isOwn && "Name the file that holds your strategy.",
+    code: code && !isWebAddress(code) && "Give a whole address, which begins with https://.",
+    join: checkpoint && boardFault(board, checkpoint, model),
+    ...Object.fromEntries(strategy.settings.map((setting) => [SETTING_KEY + setting.name, settingFault(setting, settingText(setting))])),
+  };
+}
+
+function checkpointFault(text, model, plugin) {
+  const [, equals, source] = /^[^=]*(=?)(.*)$/s.exec(text);
+  if (!text) return "Name a checkpoint.";
+  if (model && !writesByMasks(model)) return `${model.name} does not write by filling masks, so it takes no strategy.`;
+  if (model && equals && !source) return `Give the folder of your fine-tune after the =.`;
+  if (model?.soft_masking && !source) return `${model.name} needs the adapter that you trained. Write ${model.name}=./my-adapter.`;
+  if (model || /^(\.{0,2}|~)\//.test(text) || /^\w[\w.-]*\/\w[\w.-]*$/.test(text)) return "";
+  const near = nearest(text.split("=")[0].toLowerCase(), SITE.offers.models.filter(writesByMasks).map(({ name }) => name));
+  // A plug-in may bring a model of any name.
+  if (plugin && !near) return "";
+  return `There is no model “${text}”.${near ? ` Did you mean ${near}?` : ""} Choose one from the list, a hub id with its owner, or a folder that begins with ./`;
+}
+
+/** The name that the fewest edits make of the text, if they are at most two. */
+function nearest(text, names) {
+  const edits = (name) => [...text].reduce((above, letter, row) => [...name].reduce(
+    (line, other, column) => [...line, Math.min(line[column] + 1, above[column + 1] + 1, above[column] + (letter !== other))], [row + 1]),
+  [...Array(name.length + 1).keys()]).at(-1);
+  const best = most(names, (name) => -edits(name));
+  return edits(best) <= 2 && best;
+}
+
+function boardFault(board, checkpoint, model) {
+  const { evaluator, generate_tokens } = board.setting;
+  if (isChain(evaluator) && model?.name !== evaluator) return `Only ${evaluator} can join this board, since it scores its own texts.`;
+  if (model?.family === "markov" && model.name !== evaluator) return `${checkpoint} scores its own texts, so it would land on another board than this one. Choose one that is scored by ${checkpoint}, or for it alone.`;
+  const blocks = model?.block_size ? Math.ceil(generate_tokens / model.block_size) : 1;
+  return blocks > stepsOf(board)[0] && `${model.name} needs a step for each of its ${blocks} blocks, and this board has runs of ${stepsOf(board)[0]}.`;
+}
+
+/** As `Setting.admits`, with null for no limit. */
+function settingFault({ name, default: usual, bounds, above, below, at_least, at_most, whole }, text) {
+  if (typeof usual === "boolean") return !/^(true|false|0|1)$/i.test(text) && `${name} must be true or false.`;
+  if (typeof usual === "string") return !/^[\w.+-]+$/.test(text) && `${name} must be one word.`;
+  if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text)) return `${name} needs a number, as in ${usual}.`;
+  const value = Number(text);
+  const within = value > (above ?? -Infinity) && value < (below ?? Infinity) && value >= (at_least ?? -Infinity) && value <= (at_most ?? Infinity);
+  return !(within && (!whole || Number.isInteger(value))) && `${name} must be ${bounds}.`;
+}

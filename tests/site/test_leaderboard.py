@@ -1,0 +1,208 @@
+"""The answer that the site opens on, its ranking and its export, against the study's own tables."""
+
+import math
+
+import pytest
+from playwright.sync_api import expect
+from support import sites
+from support.browser import at_both_widths, exported, rows_of, saved, tab_to
+from support.sites import MARKUP
+
+import care_eval
+from care_eval.analysis.matched import compute_matched_table
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+def strategy_of(row):
+    return row["Strategy and model"].split()[0]
+
+
+@at_both_widths
+def test_it_opens_on_the_verdict_at_equal_compute_of_a_named_study(page, site):
+    page.visit("leaderboard")
+    matched = site.table("compute_matched").query("unmask_temp == 0.25").set_index("strategy")
+    assert set(matched["verdict"].dropna()) == {"inconclusive"}
+    answer = page.locator(".finding")
+    expect(answer).to_be_in_viewport(ratio=1)
+    expect(answer).to_contain_text("Study roberta, model roberta-base, by MAUVE at a budget of 16 passes")
+    expect(answer.locator("h2")).to_contain_text("No winner yet")
+    best, baseline = matched.loc[["high_entropy", "none"], "mauve"]
+    expect(answer).to_contain_text(f"inconclusive high_entropy has {best:.3f}, against {baseline:.3f} for none")
+    assert page.locator("#board option:checked").text_content().startswith("roberta · roberta-base · sotu_prefix")
+    assert [row["NFE"] for row in rows_of(page, "Leaderboard")[1:]] == ["15", "16", "16"]
+    assert page.locator(".warning").count() == 0
+    for name, meaning in {"NFE": "forward passes", "unmask_temp": "randomness", "MAUVE": "human text"}.items():
+        expect(page.locator(".asked")).to_contain_text(meaning)
+        page.get_by_role("button", name=f"Explain {name}").first.click()
+        expect(page.locator(".tip")).to_contain_text(meaning)
+        expect(page.locator(".tip")).to_be_in_viewport(ratio=1)
+        page.keyboard.press("Escape")
+        expect(page.locator(".tip")).to_have_count(0)
+
+
+def test_every_metric_has_its_verdicts_within_a_budget_as_compare_gives_them(page, site):
+    study = care_eval.load(site.folder / "results/roberta")
+    for metric in ("ppl", "self_bleu", "distinct_3"):
+        page.visit("leaderboard", further=f"metric={metric}")
+        shown = {strategy_of(row): row["Verdict"] for row in rows_of(page, "Leaderboard")[1:]}
+        # The baseline against both others at both temperatures is the same family of tests.
+        tests = study.compare("none", "random", "high_entropy", metric=[metric], nfe=16).query("a_unmask_temp == 0.25")
+        mirrored = {"win": "loss", "loss": "win", "inconclusive": "inconclusive"}
+        assert len(tests) == 2
+        for test in tests.itertuples():
+            p = "< 0.001" if test.p_holm < 0.001 else f"{test.p_holm:.3f}"
+            assert shown[test.b].startswith(f"{mirrored[test.verdict]}Holm's p {p} by document")
+    page.visit("leaderboard", further="metric=ppl")
+    expect(page.locator(".finding h2")).to_contain_text("and random loses to it")
+    page.visit("leaderboard", further="metric=acceptance")
+    expect(page.locator(".finding")).to_contain_text("No verdictAccepted is not tested.")
+
+
+def test_the_headline_says_what_the_verdicts_are(page):
+    def headline(*verdicts, size="matters"):
+        fair = [[f"s{place}", {"verdict": verdict, "size": size}] for place, verdict in enumerate(verdicts)]
+        return page.evaluate("fair => headline(fair, 1)", fair).replace(" at equal compute", "")
+
+    assert headline("win", "loss", "win") == "s0 and s2 beat the baseline"
+    assert headline("win", size="equivalent") == "s0 beats the baseline, by too little to matter"
+    assert headline("loss", "loss") == "The baseline beats s0 and s1"
+    assert headline("inconclusive", "higher") == "s1 differs from the baseline"
+    assert headline("inconclusive", size="equivalent").startswith("A tie")
+
+
+def test_equal_steps_give_no_answer_where_they_cost_more(page):
+    page.visit("leaderboard", further="level=16 steps")
+    answer = page.locator(".finding")
+    expect(answer.locator(".warning")).to_contain_text("high_entropy spends 29 passes against 16")
+    assert "random" not in answer.locator(".warning").text_content(), "17 passes are within one of 16"
+    verdicts = {strategy_of(row): row["Verdict"] for row in rows_of(page, "Leaderboard")[1:]}
+    assert ("unequal compute" in verdicts["high_entropy"], "unequal compute" in verdicts["random"]) == (True, False)
+    page.visit("leaderboard", "marked")
+    expect(page.locator(".finding h2")).to_have_text("No answer at equal compute")
+
+
+def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
+    def expected(temperature, metric, decimals, rising):
+        cells = site.table("cells").query("unmask_temp == @temperature")
+        means = cells.groupby(["strategy", "steps"])[metric].mean().sort_values(ascending=rising)
+        alone = site.table("by_document").query("a_unmask_temp == @temperature and b.isna()")
+        errors = alone.set_index(["a", "a_steps"])[f"{metric}_se"]
+        return [f"{mean:.{decimals}f} ± {errors[cell]:.{decimals}f}" for cell, mean in means.items()]
+
+    def shown(column):
+        return [row[column] for row in rows_of(page, "Leaderboard")[1:]]
+
+    page.visit("leaderboard", further="level=any")
+    human, best, *_ = rows_of(page, "Leaderboard")
+    seeds = site.table("cells").groupby("seed")["mauve_human"].mean()
+    reach = 4.3027 * seeds.std() / math.sqrt(3)
+    assert human["95% interval"] == f"{seeds.mean() - reach:.3f} to {seeds.mean() + reach:.3f}"
+    assert (human["#"], best["#"], "self-evaluated" in best["Strategy and model"]) == ("", "1", True)
+    assert shown("MAUVE") == expected(0.25, "mauve", 3, rising=False)
+
+    page.locator("#skip").press("Enter")
+    tab_to(page, "[name=temp]")
+    page.keyboard.press("ArrowLeft")
+    assert shown("MAUVE") == expected(0, "mauve", 3, rising=False)
+    tab_to(page, "#sort-ppl")
+    page.keyboard.press("Enter")
+    assert shown("Perplexity") == expected(0, "ppl", 1, rising=True)
+    page.keyboard.press("Enter")
+    assert (shown("Perplexity"), shown("#")[-1]) == (expected(0, "ppl", 1, rising=False), "1")
+    tab_to(page, "#sort-nfe", "Shift+Tab")
+    page.keyboard.press("Space")
+    assert shown("NFE") == ["8", "9", "12", "15", "16", "16", "17", "29"]
+
+    tab_to(page, "#search", "Shift+Tab")
+    page.keyboard.type("random")
+    assert shown("NFE") == ["9", "16", "17"]
+    tab_to(page, "#level", "Shift+Tab")
+    page.keyboard.press("ArrowUp")
+    (matched,) = site.table("compute_matched").query("strategy == 'random' and unmask_temp == 0").itertuples()
+    page.locator("#sort-mauve").press("Enter")
+    open_question = f"by document; the gap may matter; {matched.more_samples:,.0f} more samples would settle it"
+    assert shown("Verdict") == [f"{matched.verdict}Holm's p {matched.p_holm:.3f} {open_question}"]
+    page.reload()
+    assert shown("NFE") == ["16"], "the address holds what was chosen"
+    page.locator("#search").fill("nobody")
+    expect(page.locator(".empty")).to_contain_text("leave out all 3 results")
+    page.get_by_role("button", name="Clear them").click()
+    assert len(shown("NFE")) == 3
+
+
+def test_the_export_has_ranks_verdicts_the_human_row_and_the_warning(page, site):
+    page.visit("leaderboard")
+    human, *rows = exported(page)
+    matched = site.table("compute_matched").query("unmask_temp == 0.25").sort_values("mauve", ascending=False)
+    assert (human["strategy"], human["rank"], float(human["mauve"]) > 0.9) == ("human", "", True)
+    assert [(row["rank"], row["strategy"], row["mauve_verdict"], row["warning"]) for row in rows] == [
+        (str(rank), row.strategy, row.verdict, "")
+        for rank, row in enumerate(matched.fillna({"verdict": ""}).itertuples(), 1)
+    ]
+    for name in ("p", "p_holm", "gap"):
+        assert [float(row[f"mauve_{name}"] or "nan") for row in rows] == pytest.approx(list(matched[name]), nan_ok=True)
+    assert {row["ppl_verdict"] for row in rows} == {"", "inconclusive", "loss"}
+    name = "roberta-sotu_prefix-leaderboard-NFE-16-temp-0.25-mauve.csv"
+    assert saved(page, "#export").suggested_filename == name
+    page.visit("leaderboard", further="level=any")
+    (warning,) = {row["warning"] for row in exported(page)}
+    assert warning == page.locator(".card .warning").text_content()
+    assert "They spend 8 to 29 passes" in warning
+    page.visit("leaderboard", "marked")
+    inert = "'" + MARKUP.replace(";@", ";'@")
+    assert {(row["model"], row["evaluator"]) for row in exported(page)[1:]} == {(inert, inert)}
+
+
+@at_both_widths
+def test_three_models_of_both_tiers_share_a_board_and_each_has_its_own_answer(page, site):
+    assert site.boards["nets"] == site.boards["lab-a"] == site.boards["lab-b"]
+    page.visit("leaderboard", "nets")
+    assert page.locator("#board option:checked").text_content().startswith("nets, lab-a, lab-b · first net, second@")
+    expect(page.locator(".answer")).to_contain_text("(lab-a) and third@")
+    page.get_by_role("link", name="Rank all results").click()
+    expect(page.locator("#level")).to_have_value("any")
+    rows = exported(page)[1:]
+    origins = {(row["source"], row["model"].partition("@")[0], row["tier"]) for row in rows}
+    own = "self-evaluated"
+    assert origins == {("nets", "first net", own), ("lab-a", "second", "verified"), ("lab-b", "third", own)}
+    means = [float(row["mauve"]) for row in rows]
+    assert [int(row["rank"]) for row in rows] == [1 + sum(other > mean for other in means) for mean in means]
+    assert "A pass of one model may cost more" in rows[0]["warning"]
+    page.locator("#level").select_option("8 steps")
+    expect(page.locator(".finding > .note b:first-child")).to_have_text(["lab-a", "lab-b"])
+    expect(page.locator(".finding h2").first).to_have_text("No answer at equal compute")
+    page.locator("#tier").select_option("verified")
+    assert set(page.locator("tbody .tier, .finding .tier").all_text_contents()) == {"verified"}
+    page.visit("leaderboard", "CaRE paper")
+    expect(page.locator(".answer h2")).to_have_text("No verdict")
+    assert {row["tier"] for row in exported(page)} == {"paper-reported"}
+
+
+def test_a_budget_of_flops_ranks_and_equalizes_in_flops(page, site):
+    matched = compute_matched_table(site.nets.cells()).query("budget == @sites.FLOPS").set_index("strategy")
+    page.visit("leaderboard", "nets", "level=6e6 FLOPs")
+    expect(page.locator(".finding")).to_contain_text("at a budget of 6e6 FLOPs")
+    shown = {strategy_of(row): float(row["FLOPs"]) for row in rows_of(page, "Leaderboard")[1:]}
+    assert shown == pytest.approx(matched["flops"].to_dict(), rel=0.005)
+    page.locator("#view-compute").click()
+    expect(page.locator("#budget-typed")).to_have_value("6e6")
+    rows = rows_of(page, "What each strategy affords")
+    assert [(float(row["Steps"]), row["Status"]) for row in rows] == list(
+        zip(matched["steps"], matched["status"], strict=True)
+    )
+    assert "Holm's p" in rows[1]["Verdict"]
+    page.get_by_label("Passes", exact=True).check()
+    expect(page.locator("#budget-typed")).to_have_value("9")
+
+
+def test_a_submission_has_the_tier_of_its_evidence_and_only_web_links(page):
+    page.visit("leaderboard", "checked")
+    origins = page.locator(".origin").all_text_contents()
+    assert {tuple(text.split()[1:3]) for text in origins} == {("verified", "checked"), ("self-evaluated", "claimed")}
+    page.locator("#view-models").press("Enter")
+    page.locator(".tiles a", has_text="markov").first.press("Enter")
+    for text in (MARKUP, sites.SCRIPT_LINK, "8 of its 80 samples were generated again", "care-eval run --model markov"):
+        expect(page.locator("main")).to_contain_text(text)
+    links = page.locator("main a:not([href^='#'])").evaluate_all("links => links.map(link => link.href)")
+    assert links == [sites.WEB_LINK]
