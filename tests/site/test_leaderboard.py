@@ -62,7 +62,7 @@ def test_every_metric_has_its_verdicts_within_a_budget_as_compare_gives_them(pag
 def test_the_headline_says_what_the_verdicts_are(page):
     def headline(*verdicts, size="matters"):
         fair = [[f"s{place}", {"verdict": verdict, "size": size}] for place, verdict in enumerate(verdicts)]
-        return page.evaluate("fair => headline(fair, 1)", fair).replace(" at equal compute", "")
+        return page.evaluate("fair => headline(fair, 1, 'fairly')", fair).replace(" fairly", "")
 
     assert headline("win", "loss", "win") == "s0 and s2 beat the baseline"
     assert headline("win", size="equivalent") == "s0 beats the baseline, by too little to matter"

@@ -35,10 +35,11 @@ function runAnswer(run, entries, level, metric) {
   const cost = (entry) => (/not in FLOPs/.test(testOf(entry).notes)
     ? `${entry.strategy} spends ${flopsText(entry.flops)} FLOPs against ${flopsText(baselineOf(entry).flops)}`
     : `${entry.strategy} spends ${count(entry.nfe)} passes against ${count(baselineOf(entry).nfe)}`);
+  const unspent = fair.some((entry) => [entry, baselineOf(entry)].some((side) => budgetOf(side, level)?.status === "saturated"));
   const value = (entry) => meanText(entry.metrics[metric.name], metric);
   return h("div.finding",
     h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), ", model ", h("b", run.model), `, by ${metric.label} at ${levelText(level)} `, tierBadge(source.tier)),
-    h("h2", headline(fair.map((entry) => [entry.strategy, testOf(entry)]), tested.length)),
+    h("h2", headline(fair.map((entry) => [entry.strategy, testOf(entry)]), tested.length, unspent ? "within the same budget" : "at equal compute")),
     best ? h("p", verdictBadge(testOf(best)), " ", h("b", best.strategy), ` has ${value(best)}, against ${value(baselineOf(best))} for `, h("b", testOf(best).baseline),
       fair.length ? ". " : ", at equal steps. ", h("span.muted", `${capitalised(verdictDetails(testOf(best)))}.`))
       : h("p", untestedText(entries, level, metric)),
@@ -47,19 +48,19 @@ function runAnswer(run, entries, level, metric) {
 }
 
 /** From the pairs of a strategy and its test at equal compute, the best first. */
-function headline(fair, tested) {
+function headline(fair, tested, equally) {
   if (!tested) return "No verdict";
   if (!fair.length) return "No answer at equal compute";
   const having = (...verdicts) => fair.filter(([, test]) => verdicts.includes(test.verdict)).map(([name]) => name);
   const [wins, losses, differing] = [having("win"), having("loss"), having("higher", "lower")];
   const verb = (names, one, many) => `${listed(names)} ${names.length > 1 ? many : one}`;
   const slight = fair.every(([, test]) => test.verdict !== "win" || test.size === "equivalent") ? ", by too little to matter" : "";
-  if (wins.length) return `${verb(wins, "beats", "beat")} the baseline at equal compute${slight}`;
-  if (losses.length === fair.length) return `The baseline beats ${listed(losses)} at equal compute`;
-  if (losses.length) return `No strategy is shown to beat the baseline at equal compute, and ${verb(losses, "loses", "lose")} to it`;
-  if (differing.length) return `${verb(differing, "differs", "differ")} from the baseline at equal compute`;
-  if (fair.every(([, test]) => test.size === "equivalent")) return "A tie: at equal compute no gap to the baseline is large enough to matter";
-  return "No winner yet: at equal compute no strategy is shown to differ from the baseline";
+  if (wins.length) return `${verb(wins, "beats", "beat")} the baseline ${equally}${slight}`;
+  if (losses.length === fair.length) return `The baseline beats ${listed(losses)} ${equally}`;
+  if (losses.length) return `No strategy is shown to beat the baseline ${equally}, and ${verb(losses, "loses", "lose")} to it`;
+  if (differing.length) return `${verb(differing, "differs", "differ")} from the baseline ${equally}`;
+  if (fair.every(([, test]) => test.size === "equivalent")) return `A tie: ${equally} no gap to the baseline is large enough to matter`;
+  return `No winner yet: ${equally} no strategy is shown to differ from the baseline`;
 }
 
 function untestedText(entries, level, metric) {
