@@ -31,7 +31,7 @@ class _Parser(Parser):
         )
         self.flag("cores", "how many cores to use (default all)", "N", type=int)
         self.flag("profile", "Snakemake profiles, such as slurm; later ones override", "NAME...")
-        self.flag("allow_code_execution", "run HumanEval's generated code, in a sandbox", action="store_true")
+        self.flag("allow_code_execution", "run the code that a model wrote, in a sandbox", action="store_true")
         self.flag("archive", "also write archive.zip, for `care-eval verify`", action="store_true")
 
     def study_flag(self) -> None:
@@ -66,30 +66,38 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> _Parser:
         return commands.add_parser(name, help=summary, description=summary)
 
-    run = command("run", "generate, score and analyse a grid of cells")
+    run = command("run", "generate, score and analyse every combination of the given models, strategies and settings")
     run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...")
     run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
-    run.flag("recipe", "a paper's model, prompt and decoding, from `care-eval list`; flags go before it", "NAME")
-    run.flag("strategy", "see `care-eval list`; random:fraction=0.1/0.2 sweeps (default none high_entropy)", "S...")
-    run.flag("steps", "nominal step counts (default 64 128 256, or none with a budget)", "N...", type=int)
-    run.flag("nfe", "budgets of passes per sample; each strategy gets the steps that they afford", "N...", type=int)
-    run.flag("flops", "the same in FLOPs per sample, as 3e14", "N...", type=float)
+    run.flag("recipe", "a paper's model, prompt and decoding, from `care-eval list`; flags override it", "NAME")
+    run.flag(
+        "strategy",
+        "how to decode, from `care-eval list`; random:fraction=0.1/0.2 sweeps a setting (default none high_entropy)",
+        "S...",
+    )
+    run.flag("steps", "decoding steps per sample (default 64 128 256, or none with a budget)", "N...", type=int)
+    run.flag("nfe", "budgets of forward passes per sample; each strategy gets the steps they afford", "N...", type=int)
+    run.flag("flops", "budgets of FLOPs per sample, as 3e14", "N...", type=float)
     run.flag("timing", "also time each strategy on one device, for the table `seconds`", action="store_true")
     for axis in AXES:
         default = _RUN_DEFAULTS.get(axis.name, axis.default)
         run.flag(axis.name, f"{axis.label} (default {default})", "VALUE...", type=axis.kind)
-    run.flag("seeds", "a count, from 42 (default 3); or the seeds, as 7 8 9 or `7,`", "N", nargs="+", action=_Seeds)
+    run.flag("seeds", "how many seeds, from 42 (default 3); or which: 7 8 9, or `7,`", "N", nargs="+", action=_Seeds)
     tune = "run only each method's best setting and unmask_temp, chosen on other documents (default by mauve or score)"
     run.flag("tune", tune, "METRIC", nargs="?", const=True)
-    run.flag("tune_samples", "per trial (default: --samples)", "N", type=int)
-    run.flag("tasks", "see `care-eval list`; or lm_eval:NAME, or a plug-in's (default openwebtext_prefix)", "TASK...")
+    run.flag("tune_samples", "texts for each trial of --tune (default: --samples)", "N", type=int)
+    run.flag(
+        "tasks",
+        "what to continue or answer: from `care-eval list` or a plug-in, or lm_eval:NAME (default openwebtext_prefix)",
+        "TASK...",
+    )
     run.flag("data", "a local file in place of the task's corpus (with the field `text`) or its items", "FILE")
     run.flag("shots", "a local file with worked examples, in place of the task's training split", "FILE")
     run.flag("template", "prompt templates: files, names from `care-eval list`, or default", "T...")
     run.flag("match", _MATCH, choices=_MATCHES)
     run.flag("languagetool", "the address of a LanguageTool server, for ParallelBench's text tasks", "URL")
     run.flag("likelihood_draws", "passes for the likelihood of each HellaSwag ending (default 16)", "N", type=int)
-    run.flag("samples", "per cell (default 250)", "N", type=int)
+    run.flag("samples", "texts to generate for each combination (default 250)", "N", type=int)
     run.flag("prefix_tokens", "length of the prompt (default 64)", "N", type=int)
     run.flag("generate_tokens", "length of the continuation (default 128)", "N", type=int)
     run.scorer_flags()
@@ -102,15 +110,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     trace = command("trace", "continue one prompt here, and show each step's commits and remasks; stores nothing")
     trace.flag("model", "a registry name, hub id or folder (default markov)", "M", default="markov")
-    trace.flag("strategy", "with its settings (default high_entropy)", "S", default="high_entropy")
+    trace.flag("strategy", "a strategy with its settings (default high_entropy)", "S", default="high_entropy")
     trace.flag("prompt", "the text to continue (default: none)", "TEXT")
-    trace.flag("steps", "default 16", "N", type=int)
+    trace.flag("steps", "decoding steps (default 16)", "N", type=int)
     trace.flag("generate_tokens", "length of the continuation (default 16)", "N", type=int)
     for axis in AXES:
         trace.flag(
             axis.name, f"{axis.label} (default {1 if axis.default is None else axis.default})", "VALUE", type=axis.kind
         )
-    trace.flag("seed", "default 42", "N", type=int)
+    trace.flag("seed", "decides the random numbers (default 42)", "N", type=int)
     trace.flag("plugin", "Python files that define models or strategies; print and breakpoint() work", "FILE.py...")
 
     metrics = command("metrics", "score the last run's samples again; generates nothing")
@@ -120,8 +128,8 @@ def build_parser() -> argparse.ArgumentParser:
     metrics.scorer_flags("the run's")
     metrics.workflow_flags()
 
-    bundle = command("bundle", "write submission.json, and beside it the samples and readings that back it")
-    bundle.flag("config", "default: that of the last run, or model_config.json", "FILE", type=Path)
+    bundle = command("bundle", "write submission.json, and beside it the samples and scores that back it")
+    bundle.flag("config", "the submission's config (default: the last run's, or model_config.json)", "FILE", type=Path)
     bundle.flag("outputs", "the run's folder (default: the config's)", "DIR", type=Path)
     bundle.flag("into", "the file to write (default: the config's, or submission.json)", "FILE", type=Path)
 
@@ -144,7 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
     paper.flag("report", "also set all of the run as report.pdf; needs pdflatex", action="store_true")
 
     anova = command("anova", "three-way ANOVA and paired contrasts of a table of scores")
-    anova.add_argument("file", type=Path, metavar="FILE", help="with strategy, steps, unmask_temp, seed and the metric")
+    anova.add_argument("file", type=Path, metavar="FILE", help="columns: strategy, steps, unmask_temp, seed, a metric")
     anova.flag("metric", "the column to analyse (default mauve)", "NAME", default="mauve")
     anova.json_flag()
 
@@ -158,7 +166,7 @@ def build_parser() -> argparse.ArgumentParser:
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default: each metric's own)", "GAP...")
     named = dict.fromkeys(("model", "task", "template"), str)
     for name, kind in {**named, "steps": int, "nfe": int, "flops": float, **{a.name: a.kind for a in AXES}}.items():
-        compare.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
+        compare.flag(name, f"only cells with these values of {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so", action="store_true")
     compare.flag(
         "allow_unequal_temp", "compare though no temperature is shared; the verdict says so", action="store_true"
@@ -178,27 +186,27 @@ def build_parser() -> argparse.ArgumentParser:
     frontier.flag("tokenizer", "counts their tokens (default: the evaluator's)", "ID")
     frontier.flag("generate_tokens", "their length (default: the study's, or their median)", "N", type=int)
 
-    plan = command("plan", "a study's cells, passes, GPU-hours and disk, and what is stored already")
-    plan.add_argument("study", nargs="?", metavar="STUDY", help="default: the config's default study")
+    plan = command("plan", "estimate a study's passes, GPU-hours and disk, and say what is stored already")
+    plan.add_argument("study", nargs="?", metavar="STUDY", help="a study of the config (default: its default study)")
     plan.flag("nfe", "budgets for which to find each strategy's steps (default: the study's own)", "N...", type=int)
     plan.flag(
         "tokens_per_second", "the speed of a 16 GB model, in place of a measured or configured one", "RATE", type=float
     )
-    plan.flag("configfile", "default config.yaml", "FILE", type=Path)
+    plan.flag("configfile", "the file with the studies (default config.yaml)", "FILE", type=Path)
     plan.flag("outputs", "describe the last `care-eval run` in this folder instead", "DIR", type=Path)
 
     evict = command("evict", "remove stored cells, so that the next run computes them again")
     for name, kind in CELL_COLUMNS.items():
-        evict.flag(name, f"only cells with this {name}", "VALUE...", type=kind)
+        evict.flag(name, f"only cells with these values of {name}", "VALUE...", type=kind)
     evict.flag("outputs", "the folder of a `care-eval run` (default: this clone's results)", "DIR", type=Path)
     evict.flag("yes", "remove them; without this they are only listed", action="store_true")
 
     verify = command("verify", "check a submission or an archive; only --rerun needs models or a network")
     verify.add_argument("file", type=Path, metavar="FILE", help="a submission.json, or a study's archive.zip")
     verify.flag("outputs", "keep the unpacked archive, with the rebuilt tables and figures, here", "DIR", type=Path)
-    verify.flag("rerun", "also generate a random part of the samples again, and read all again", action="store_true")
-    verify.flag("rerun_samples", "how many of each cell (default 8)", "N", type=int)
-    verify.flag("rerun_seed", "chooses them (default: a fresh one, which is printed)", "N", type=int)
+    verify.flag("rerun", "also generate some samples again, and run the scoring models on all", action="store_true")
+    verify.flag("rerun_samples", "how many samples of each cell to generate again (default 8)", "N", type=int)
+    verify.flag("rerun_seed", "chooses those samples (default: a fresh one, which is printed)", "N", type=int)
     verify.flag(
         "inexact",
         "allow for another processor: in MAUVE's k-means, and by a rerun's metrics in place of its tokens",
@@ -206,7 +214,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     verify.flag("local", "your copies of the checkpoints and data files that were local to the run", "PATH...")
     verify.flag("plugin", "RUN these Python files, which you have read, as the run's plug-ins", "FILE.py...")
-    verify.flag("allow_code_execution", "run HumanEval's generated code again, in a sandbox", action="store_true")
+    verify.flag("allow_code_execution", "run the code that a model wrote again, in a sandbox", action="store_true")
     verify.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
     verify.receipts_flag()
 
@@ -222,9 +230,9 @@ def build_parser() -> argparse.ArgumentParser:
     doctor.flag("plugin", "Python files that define models", "FILE.py...")
     doctor.flag("configfile", "where further models are defined (default config.yaml, if there)", "FILE", type=Path)
 
-    command("lm-eval", "lm-evaluation-harness, with the model care_eval; takes its flags")
+    command("lm-eval", "run lm-evaluation-harness with the model care_eval; takes its flags")
 
-    listing = command("list", "the models, strategies, tasks, tables and figures")
+    listing = command("list", "list the models, strategies, tasks, templates, recipes, tables and figures")
     listing.flag("plugin", "Python files whose strategies to list too", "FILE.py...")
     return parser
 

@@ -9,20 +9,31 @@ from care_eval.study.declarations.strategy import Correction, Setting, Strategy
 _ranking = partial(Strategy, can_defer_ends=True)
 
 
-def _share(default: float) -> Setting:
-    return Setting(default, above=0, at_most=1)
+def _share(default: float, meaning: str) -> Setting:
+    return Setting(default, above=0, at_most=1, meaning=meaning)
 
 
-def _inner(default: float) -> Setting:
-    return Setting(default, above=0, below=1)
+def _inner(default: float, meaning: str) -> Setting:
+    return Setting(default, above=0, below=1, meaning=meaning)
 
 
-def _count(default: int, at_least: int = 1, at_most: int = 10**6) -> Setting:
-    return Setting(default, at_least=at_least, at_most=at_most, whole=True)
+def _count(default: int, meaning: str, at_least: int = 1, at_most: int = 10**6) -> Setting:
+    return Setting(default, at_least=at_least, at_most=at_most, whole=True, meaning=meaning)
+
+
+def _top_p(default: float) -> Setting:
+    return _share(default, "the probability mass of the likeliest tokens, among which the draw is made")
+
+
+def _tau(default: float) -> Setting:
+    return _share(default, "the confidence that a commit needs")
 
 
 def _rule(name: str, worst: str, rule: str, **others: Any) -> Strategy:
-    summary, settings = f"as none, and remasks {worst}", {"fraction": _share(0.15)}
+    summary, settings = (
+        f"as none, and remasks {worst}",
+        {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")},
+    )
     build = f"decoding.remasking:{rule}"
     return _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
 
@@ -46,7 +57,7 @@ _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept 
 
 
 def _remdm(kind: str, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
-    summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _share(1.0)}
+    summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _top_p(1.0)}
     shared = Strategy(f"remdm_{kind}", summary, settings, remasks=True, plain="ancestral", corrections=(_NUCLEUS,))
     return replace(shared, build=f"strategies.remdm:{kind}", source="ReMDM, 2503.00307", reads_visible=False, **others)
 
@@ -55,13 +66,17 @@ REMDM = (
     Strategy(
         "ancestral",
         "MDLM: reveals each mask independently, and reuses a pass if none was",
-        {"top_p": _share(1.0)},
+        {"top_p": _top_p(1.0)},
         build="strategies.remdm:Ancestral",
         source="MDLM",
         corrections=(_NUCLEUS,),
     ),
-    _remdm("cap", "at a capped rate", {"eta": _share(0.008)}),
-    _remdm("rescale", "at a share of the largest rate", {"eta": _share(0.015)}),
+    _remdm("cap", "at a capped rate", {"eta": _share(0.008, "the cap on a token's chance to be remasked in a step")}),
+    _remdm(
+        "rescale",
+        "at a share of the largest rate",
+        {"eta": _share(0.015, "the share of the largest rate of remasking that is used")},
+    ),
     _remdm(
         "conf",
         "more often where a commit was unconfident",
@@ -73,7 +88,12 @@ REMDM = (
     _remdm(
         "loop",
         "while the schedule is held",
-        {"eta": _share(0.02), "alpha": _inner(0.9), "t_on": _inner(0.55), "t_off": _inner(0.05)},
+        {
+            "eta": _share(0.02, "a token's chance to be remasked in a step of the hold"),
+            "alpha": _inner(0.9, "the share that is visible during the hold"),
+            "t_on": _inner(0.55, "when the hold begins, as time runs from 1 to 0"),
+            "t_off": _inner(0.05, "when it ends"),
+        },
         conflict=lambda own: "t_off must be below t_on, since time runs from 1 to 0" * (own["t_off"] >= own["t_on"]),
     ),
 )
@@ -82,7 +102,7 @@ RERANKING = (
     Strategy(
         "rcr",
         "MDPO's RCR: keeps the highest stored confidences",
-        {"running_max": Setting(False)},
+        {"running_max": Setting(False, meaning="whether a position keeps its highest confidence when it is refilled")},
         remasks=True,
         own_order=True,
         build="strategies.reranking:rcr",
@@ -94,7 +114,7 @@ RERANKING = (
     Strategy(
         "p2",
         "P2 self-planning: keeps the likeliest fresh draws",
-        {"eta": Setting(1.0, at_least=0)},
+        {"eta": Setting(1.0, at_least=0, meaning="multiplies a visible token's score; more remasks more")},
         remasks=True,
         own_order=True,
         build="strategies.reranking:p2",
@@ -107,7 +127,11 @@ REVISION = (
     Strategy(
         "t2m",
         "T2M: as none, and remasks tokens that have become improbable",
-        {"tau": _share(0.5), "limit": _count(3), "rho": _share(0.25)},
+        {
+            "tau": _share(0.5, "the probability under which a token is remasked"),
+            "limit": _count(3, "how often one position may be remasked"),
+            "rho": _share(0.25, "the largest share of the visible tokens that a step remasks"),
+        },
         remasks=True,
         build="strategies.revision:TokenToMask",
         source="T2M, 2604.18738",
@@ -116,7 +140,10 @@ REVISION = (
     Strategy(
         "core",
         "CoRe: as none, and replaces the least stable token now and then",
-        {"every": _count(8), "m": _count(32)},
+        {
+            "every": _count(8, "the steps from one replacement to the next"),
+            "m": _count(32, "how many tokens are hidden to find the least stable"),
+        },
         remasks=True,
         build="strategies.revision:ContextRobust",
         source="CoRe, 2602.04096",
@@ -124,7 +151,10 @@ REVISION = (
     Strategy(
         "wino",
         "WINO: commits every confidence above tau, and remasks what a shadow block doubts",
-        {"tau": _share(0.6), "verify": Setting(0.9, at_least=0, at_most=1)},
+        {
+            "tau": _tau(0.6),
+            "verify": Setting(0.9, at_least=0, at_most=1, meaning="the probability under which a token is remasked"),
+        },
         remasks=True,
         own_order=True,
         build="strategies.wino:wino",
@@ -144,14 +174,14 @@ PARALLEL = (
     _ranking(
         "entropy_top_p",
         "Dream: as entropy, within the nucleus of each prediction",
-        {"top_p": _share(0.95)},
+        {"top_p": _top_p(0.95)},
         build="strategies.dream:entropy",
         source="Dream's evaluation",
     ),
     _ranking(
         "threshold",
         "Fast-dLLM: commits every confidence from tau on",
-        {"tau": _share(0.9)},
+        {"tau": _tau(0.9)},
         build="strategies.adaptive:AboveThreshold",
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
@@ -159,7 +189,7 @@ PARALLEL = (
     _ranking(
         "factor",
         "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
-        {"f": Setting(1.0, above=0)},
+        {"f": Setting(1.0, above=0, meaning="the bound on (n + 1)(1 - confidence); more commits more")},
         build="strategies.adaptive:WithinFactor",
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
@@ -168,7 +198,7 @@ PARALLEL = (
     Strategy(
         "eb_sampler",
         "EB-Sampler: commits while the summed entropy is bounded",
-        {"gamma": Setting(0.1, at_least=0)},
+        {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")},
         build="strategies.adaptive:EntropyBounded",
         source="2505.24857",
         adaptive=True,
@@ -176,7 +206,11 @@ PARALLEL = (
     Strategy(
         "klass",
         "KLASS: commits confident candidates whose prediction is steady",
-        {"tau": _share(0.9), "eps": Setting(0.01, above=0), "history": _count(2)},
+        {
+            "tau": _tau(0.9),
+            "eps": Setting(0.01, above=0, meaning="the KL divergence between steps under which a prediction is steady"),
+            "history": _count(2, "for how many steps it must have been steady"),
+        },
         build="strategies.adaptive:Stable",
         source="2511.05664",
         adaptive=True,
@@ -185,7 +219,7 @@ PARALLEL = (
     Strategy(
         "dus",
         "DUS: reveals a coarse grid of positions, then finer ones",
-        {"base": _count(2, at_least=2)},
+        {"base": _count(2, "how many times finer each round's grid is", at_least=2)},
         build="decoding.orders:Dilated",
         source="2506.19037",
     ),
@@ -195,7 +229,7 @@ BLOCK_SAMPLERS = (
     _ranking(
         "sdar",
         "SDAR's own: commits every confidence above tau",
-        {"tau": _share(0.85)},
+        {"tau": _tau(0.85)},
         build="strategies.block_samplers:BeyondThreshold",
         source="SDAR's code",
         adaptive=True,
@@ -203,7 +237,7 @@ BLOCK_SAMPLERS = (
     _ranking(
         "llada2",
         "LLaDA2.0's own: commits every confidence above tau",
-        {"tau": _share(0.95)},
+        {"tau": _tau(0.95)},
         build="strategies.block_samplers:BeyondThreshold",
         source="LLaDA2.0's code",
         adaptive=True,
@@ -211,7 +245,11 @@ BLOCK_SAMPLERS = (
     Strategy(
         "llada2_edit",
         "LLaDA2.1's own: as llada2, and replaces a token whose rival is above tau_edit",
-        {"tau": _share(0.95), "tau_edit": Setting(0.9, at_least=0, at_most=1), "passes": _count(16, 0, 1024)},
+        {
+            "tau": _tau(0.95),
+            "tau_edit": Setting(0.9, at_least=0, at_most=1, meaning="the confidence that a replacement needs"),
+            "passes": _count(16, "the most passes that only edit a full block", 0, 1024),
+        },
         remasks=True,
         own_order=True,
         plain="llada2",
@@ -222,7 +260,7 @@ BLOCK_SAMPLERS = (
     Strategy(
         "fast_dllm_v2",
         "Fast-dLLM v2's own: a block's first token, then every confidence above tau in parts of sub tokens",
-        {"tau": _share(0.9), "sub": _count(8)},
+        {"tau": _tau(0.9), "sub": _count(8, "the length of a part")},
         build="strategies.block_samplers:BySubBlocks",
         source="Fast-dLLM v2's code",
         adaptive=True,
@@ -232,12 +270,14 @@ BLOCK_SAMPLERS = (
 
 CONTROLS = (
     Strategy(
-        "best_of", "best_of:k is the likeliest of k samples of none; it samples colder", {"k": _count(2, 2, 1024)}
+        "best_of",
+        "best_of:k is the likeliest of k samples of none; it samples colder",
+        {"k": _count(2, "how many samples are drawn", 2, 1024)},
     ),
     Strategy(
         "autoregressive",
         "the reference: nucleus sampling from an autoregressive model, a pass per token",
-        {"top_p": _share(0.95)},
+        {"top_p": _top_p(0.95)},
         build="decoding.orders:NextToken",
     ),
 )

@@ -121,31 +121,40 @@ def _with_axes(grid: type[Section]) -> type[Section]:
 
 @_with_axes
 class Grid(Section):
-    """Every combination of its lists is a cell."""
+    """Lists of models, tasks, strategies and so on. Every combination of them is a cell."""
 
+    #: Labels the grid's ANOVA. By default it is the grid's number.
     name: str | None = None
+    #: Names from `care-eval list`, hub ids or folders.
     models: Levels[str]
+    #: Names from `care-eval list`, `lm_eval:NAME`, or a plug-in's tasks.
     tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
-    #: Checked when the study is planned, since a name may be a plug-in's.
+    #: Names with any settings, as in `random:fraction=0.1`. A slash sweeps a setting: `fraction=0.1/0.3`.
     strategies: Annotated[Levels[str], BeforeValidator(_swept)]
+    #: Step counts. A grid needs at least one of `steps`, `nfe` and `flops`.
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
-    #: Budgets of passes per sample, for each of which a job finds every strategy's steps.
+    #: Budgets of forward passes per sample. Each strategy gets the steps that a budget affords.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
-    #: The same in FLOPs per sample.
+    #: Budgets of FLOPs per sample, as in `4e14`.
     flops: Levels[Annotated[int, BeforeValidator(read_flops)]] | None = unless_set(None)
     # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
     unmask_temp: tuple[float, ...] = ()
     token_temp: tuple[float, ...] | None = None
+    #: Always a list. A seed decides the prompts and the random numbers.
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
+    #: How many texts each cell generates.
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
+    #: The length of a prompt that is cut from a corpus.
     prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
+    #: How many tokens are generated: the length of the canvas.
     generate_tokens: Annotated[Count, Field(le=MAX_TOKENS)] = 128
+    #: A local file in place of the corpus, or the items, of the grid's one task.
     data: str | None = None
-    #: A local file with worked examples, in place of the training split.
+    #: A local file with worked examples, in place of the task's training split.
     shots: str | None = None
-    #: Files, built-in names, or `default` for the task's own prompt.
+    #: Prompt templates: files, names from `care-eval list`, or `default` for the task's own prompt.
     template: Levels[str] | None = unless_set(None)
-    #: Fills in the keys that the grid leaves out, and sets its scores beside the published ones.
+    #: A published setup from `care-eval list`. It fills in the keys that the grid leaves out.
     recipe: str | None = unless_set(None)
 
     @model_serializer(mode="wrap")
@@ -194,10 +203,11 @@ class Grid(Section):
 class Tuning(Section):
     """Each method runs only with its best settings and unmask_temp, as found on documents that are set aside."""
 
-    #: By default MAUVE, or a downstream task's score.
+    #: What decides the best trial. By default it is `mauve`, or a benchmark's `score`.
     metric: str | None = None
-    #: For each trial; by default the grid's.
+    #: How many texts each trial generates. By default it is the grid's number.
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
+    #: The seeds of the trials.
     seeds: Annotated[Levels[Natural], Field(max_length=100)] = (0,)
 
     @validator(mode="before")
@@ -209,30 +219,40 @@ class Tuning(Section):
 class Timing(Section):
     """Each round times every cell on one batch of prompts."""
 
+    #: How often each cell is timed.
     rounds: Annotated[int, Field(ge=2, le=1000)] = 8
+    #: How many prompts are decoded together.
     batch_size: Annotated[Count, Field(le=1024)] = 1
 
 
 class Study(Section):
+    """Grids of cells, and how they are scored and reported."""
+
+    #: One or more grids. A cell that several share is computed once.
     grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes), Field(min_length=1)]
+    #: The autoregressive model that gives perplexity. A change scores again, and generates nothing.
     evaluator: str = DEFAULT_SCORER
+    #: The model that turns a text into MAUVE's features, or `ngram` for counts of word pairs.
     featurizer: str = DEFAULT_SCORER
+    #: How many clusters MAUVE sorts the texts into. By default it is a tenth of `samples`.
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
-    #: By default, for cells of more than 1,000 samples.
+    #: Whether MAUVE takes the quick k-means. By default it does for cells of more than 1,000 samples.
     quick_mauve: bool | None = None
-    #: The tables and figures to build besides `cells`; by default all that the grids support.
+    #: The tables and figures to build besides `cells`. By default, all that the grids support.
     products: Levels[str] | None = None
-    #: Passes for the masked likelihood of each ending.
+    #: How many forward passes estimate the likelihood of each HellaSwag ending.
     likelihood_draws: Count = LIKELIHOOD_DRAWS
-    #: For ParallelBench's text tasks: a LanguageTool server, and the network of 2025's paraphrase score.
+    #: The address of a LanguageTool server, which marks the grammar of ParallelBench's text tasks.
     languagetool: Annotated[str, AfterValidator(_address)] | None = None
+    #: The network behind the paraphrase score of ParallelBench's 2025 edition.
     bertscore_model: str = "FacebookAI/roberta-large"
-    #: For the task `questions`. By default a number is compared as a number, and any other answer exactly.
+    #: How the task `questions` is marked. By default a number is compared as a number, and any other answer exactly.
     match: Match | None = unless_set(None)
+    #: `true`, or the keys of a tuning. Then only each method's best setting runs at full size.
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
-    #: An author's names, tables and figures.
+    #: Your own names, tables and figures for a paper.
     paper: Paper = unless_set(Paper())
-    #: Asks for the table `seconds`.
+    #: `true`, or the keys of a timing. Then the strategies are timed, for the table `seconds`.
     timing: Annotated[
         Timing | None, BeforeValidator(lambda on: ({} if on else None) if isinstance(on, bool) else on)
     ] = unless_set(None)
@@ -255,43 +275,50 @@ BLOCK_FAMILIES = ("sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3"
 class ModelEntry(Section):
     """One entry of the model registry. What it leaves out is read from the checkpoint, or is the family's."""
 
+    #: A hub id or a folder.
     source: str | None = None
+    #: A commit on the hub. Without one, a store keeps to the commit that it first downloads.
     revision: str | None = None
+    #: Which loader reads the checkpoint; `auto` goes by its files.
     family: Family = "auto"
+    #: The id of the mask token.
     mask_id: Natural | None = None
-    #: Put before the prompt.
+    #: The id of a token to put before the prompt.
     bos_id: Natural | None = None
-    #: Each of these ends a text, as do the tokenizer's own end tokens.
+    #: The ids of further end tokens, besides the tokenizer's own.
     stop_ids: tuple[Natural, ...] = ()
     #: Whether output row i predicts token i + 1, as in models adapted from autoregressive ones.
     shift: bool | None = None
-    #: Whether a question goes into a chat template. Prefix tasks are always plain text.
+    #: Whether a question goes into a chat template. A text to continue never does.
     chat: bool | None = None
-    #: One user turn, with {question} in it, for a checkpoint that ships no template.
+    #: One user turn, with `{question}` in it, for a checkpoint that ships no chat template.
     chat_format: str | None = None
-    #: Of a block-diffusion model, or of `markov` as one.
+    #: The block length of a block-diffusion model, or of `markov` as one.
     block_size: Annotated[Count, Field(le=MAX_TOKENS)] | None = unless_set(None)
+    #: Whether the model needs a soft-masking adapter, as SM-Dream does.
     soft_masking: bool = False
-    #: The folder of the soft-masking adapter.
+    #: The folder of that adapter.
     adapter: str | None = None
+    #: The precision, in place of the device's choice.
     dtype: Literal["float32", "bfloat16"] | None = None
-    #: Forbids end-of-text tokens, a remedy for models that flood the canvas with them.
+    #: Forbids end tokens, for a model that floods the canvas with them. Each cell records it.
     suppress_eos: bool = False
-    #: The size of the weights as stored.
+    #: The size of the weights, from which jobs' memory and time are estimated. A folder's is measured.
     memory_gb: Annotated[float, Field(gt=0)] | None = None
+    #: A description, for lists of models.
     summary: str = ""
 
 
 class Resources(Section):
     """What jobs' time and memory are estimated from. Nothing here changes a result."""
 
-    #: Tokens through a model of 16 GB per second; smaller models are taken to be faster in proportion.
+    #: The speed of a 16 GB model, until one is measured. Smaller models are taken to be faster in proportion.
     tokens_per_second: Annotated[float, Field(gt=0)] = 8000
-    #: The size assumed for a model whose entry has no memory_gb.
+    #: The size assumed for a hub model whose entry has no `memory_gb`.
     unknown_model_gb: Annotated[float, Field(gt=0)] = 16
     #: The slowest that the nodes are taken to read weights, which many jobs do at once.
     disk_mb_per_second: Annotated[float, Field(gt=0)] = 50
-    #: No job asks for more. One that runs out of time is retried, and goes on from its last batch.
+    #: No job asks for more time, nor for more than its partition allows.
     max_runtime_minutes: Count = 1440
     #: Runs a large model on a machine without a GPU that is fit for it.
     allow_cpu: bool = False
@@ -301,24 +328,36 @@ ShardColumn = Literal[*CELL_COLUMNS]  # type: ignore[valid-type]
 
 
 class Config(Section):
+    """The studies, and what they share."""
+
+    #: The studies, by name. Each name is a Snakemake target.
     studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
+    #: What `snakemake` builds without a target. By default it is the first study.
     default_study: str | None = None
+    #: New or changed entries of the model registry, by name.
     models: dict[str, ModelEntry] = Field(default_factory=dict)
     #: Python files that define models, strategies, tasks or metrics, and tasks in lm-eval's format.
     plugins: tuple[str, ...] = ()
-    #: Commits for hub corpora, by task, in place of the built-in ones.
+    #: Commits of corpora on the hub, by task, as in `lm1b_prefix: COMMIT`.
     corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
+    #: Cells that agree in these share a job. More names give smaller jobs, down to one cell, at the price of more
+    #: model loads and fewer shared passes.
     shard_by: Levels[ShardColumn] = ("model", "task", "unmask_temp", "seed")
+    #: What jobs' time and memory are estimated from.
     resources: Resources = Resources()
-    #: Lets generated code run, in the sandbox.
+    #: Lets code that a model wrote run, in the sandbox.
     allow_code_execution: bool = False
     #: Lets an archive hold a path or a host that cannot be taken out of it.
     allow_named_archive: bool = False
+    #: How many prompts are decoded together. By default it is fitted to the memory. A change reruns nothing.
     batch_size: Count | None = None
+    #: The memory for passes that cells share; 0 turns that off. By default it is fitted: on a CPU, 256 MB or half the
+    #: size of the weights. A change reruns nothing.
     cache_mb: Natural | None = None
     #: One folder for the store, tables and figures of a lone study.
     outputs: str | None = None
-    #: Digests of local files by path, taken as given so that stored results outlive the files.
+    #: Digests of local files and plug-ins, which care-eval writes into `study.yaml` and archives so that results
+    #: outlive the files. Remove the key from a config that you reuse.
     fingerprints: dict[str, str] = Field(default_factory=dict)
 
     @validator(mode="after")

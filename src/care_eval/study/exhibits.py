@@ -24,22 +24,28 @@ def file_name(name: str) -> str:
 
 
 class Exhibit(Section):
-    #: The table or figure of the study that it is cut from.
+    """A table or figure that you cut from one of the study's."""
+
+    #: The name of the study's table or figure.
     of: str
-    #: The rows to show; a table has them in this order.
+    #: The rows to show; a table has them in this order. The human reference stays.
     strategies: Levels[str] | None = None
-    #: A table's columns besides the strategy, or the metrics of a figure that can show any.
+    #: Any columns of the table's Parquet file, or the metrics of `metrics_vs_nfe` or `quality_vs_flops`.
     columns: Levels[str] | None = None
-    #: Only rows with these values, as in {budget: 32, model: llada-8b-base}.
+    #: Only rows with these values, as in `{budget: 32, model: llada-8b-base}`.
     where: dict[str, Levels[Any]] = Field(default_factory=dict)
-    #: Or in inches.
+    #: `page` (5.5 inches), `column` (3.25), or a number of inches.
     width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = "page"
 
 
 class Paper(Section):
-    #: For strategies, models, tasks and columns.
+    """What goes into the folder `paper`. None of it changes a cell."""
+
+    #: What to call strategies, models, tasks and columns, as in `{regret: Regret (ours)}`.
     names: dict[str, str] = Field(default_factory=dict)
+    #: Your tables, by the name of the file to write.
     tables: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
+    #: Your figures, by the name of the file to write.
     figures: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
 
     @validator(mode="after")

@@ -18,6 +18,8 @@ class Setting:
     at_least: float = -math.inf
     below: float = math.inf
     whole: bool = False
+    #: For the manual's list of strategies.
+    meaning: str = field(default="", compare=False)
 
     def admits(self, number: float) -> bool:
         within = self.above < number < self.below and self.at_least <= number <= self.at_most
@@ -95,12 +97,14 @@ class Strategy:
 
 #: Any strategy can have these. Each is off by default, and then in no key.
 COMMON = {
-    "block": Setting(0, at_least=0, at_most=10**6, whole=True),
-    "cfg": Setting(0.0, at_least=0),
-    "untempered": Setting(False),
-    "ends_last": Setting(False),
-    "cache": Setting(""),
-    "stop_at_end": Setting(False),
+    "block": Setting(
+        0, at_least=0, at_most=10**6, whole=True, meaning="decodes blocks of this many tokens, left to right"
+    ),
+    "cfg": Setting(0.0, at_least=0, meaning="the strength of classifier-free guidance, which doubles the passes"),
+    "untempered": Setting(False, meaning="judges a candidate by its probability before token_temp and top_p"),
+    "ends_last": Setting(False, meaning="commits end tokens after all others"),
+    "cache": Setting("", meaning="prefix, dual or dkv: keeps attention's keys and values within a block"),
+    "stop_at_end": Setting(False, meaning="stops after the first block that holds an end token"),
 }
 #: No plug-in can have a setting of these names. One with another of the common names keeps it as its own.
 RESERVED = frozenset({"block", "cfg", "untempered", "ends_last"})
