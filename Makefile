@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slow lint bench lock
+.PHONY: install demo test test-slow lint bench docs lock
 
 install: $(INSTALLED)
 
@@ -27,6 +27,10 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: $(INSTALLED)
+	$(BIN)/snakemake --cores 1 --quiet all -- figures/demo/workflow.pdf
+	$(BIN)/python docs/generate.py
 
 # Pins what .venv holds. The torch pin drops its build tag, so that each machine takes its own build.
 lock:

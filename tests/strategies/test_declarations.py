@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from care_eval.strategies.methods import method_of
-from care_eval.study.strategies import STRATEGIES, canonical_strategy
+from care_eval.study.strategies import STRATEGIES
 
 PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
@@ -18,10 +18,7 @@ def test_a_strategy_is_built_as_it_is_declared(name):
     assert (getattr(method, "rule", None) is not None) == declared.remasks
 
 
-def test_the_docs_have_each_published_method_with_its_source_and_defaults():
+def test_the_docs_define_each_published_method():
     table = PAGE.partition("## Published methods")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `(\w+)`[ †‡]*\| (.*?) \|.*\|(.*)\|$", table, re.MULTILINE)
-    documented = {name: (source, re.findall(r"`(\w+)=", settings)) for name, source, settings in rows}
-    assert documented == {name: (each.source, [*each.settings]) for name, each in STRATEGIES.items() if each.source}
-    for name, _, settings in rows:
-        assert canonical_strategy(f"{name}:{settings.replace('`', '').strip()}") == name
+    defined = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
+    assert sorted(defined) == sorted(name for name, each in STRATEGIES.items() if each.source)

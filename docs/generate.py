@@ -1,0 +1,203 @@
+"""`make docs`: writes the reference pages from the declarations, and the README's picture of the rules."""
+
+import argparse
+import inspect
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from care_eval.cli import main as care_eval
+from care_eval.cli.parallelbench import main as pb
+from care_eval.study import config, exhibits, templates
+from care_eval.study.declarations.axis import AXES, Axis
+from care_eval.study.declarations.strategy import COMMON, Setting
+from care_eval.study.layout import Layout
+from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES
+
+DOCS = Path(__file__).parent
+#: The study whose rules the README shows, and where the picture says which they are.
+PICTURED, PICTURE, GRAPH_KEY = "demo", DOCS / "workflow.png", "rule graph"
+_NOTICE = "<!-- Written by `make docs` from the declarations in src/care_eval. Edit those, and not this page. -->"
+#: Each part of a config: its heading, where it stands, and the page that shows it in use.
+_SECTIONS: dict[type[BaseModel], tuple[str, str, str]] = {
+    config.Config: ("Top level", "config.yaml", "first-study.md#keep-it-in-configyaml"),
+    config.Study: ("A study", "studies.NAME", "first-study.md#keep-it-in-configyaml"),
+    config.Grid: ("A grid", "studies.NAME.grids", "first-study.md#keep-it-in-configyaml"),
+    config.Tuning: ("Tuning", "studies.NAME.tuning", "tuning.md"),
+    config.Timing: ("Timing", "studies.NAME.timing", "compute.md#seconds"),
+    exhibits.Paper: ("Paper", "studies.NAME.paper", "paper.md#choosing"),
+    exhibits.Exhibit: ("A table or figure", "studies.NAME.paper.tables.FILE", "paper.md#choosing"),
+    config.ModelEntry: ("A model", "models.NAME", "models.md#registry-entries"),
+    config.Resources: ("Resources", "resources", "cluster.md#time-and-memory"),
+    templates.Template: ("A template", "a file of its own", "recipes.md#templates"),
+}
+
+
+def pages() -> dict[str, str]:
+    parts = {"commands.md": _commands(), "configuration.md": _keys(), "strategy-list.md": _strategies()}
+    return {name: "\n\n".join([_NOTICE, *page]) + "\n" for name, page in parts.items()}
+
+
+def _commands() -> Iterator[str]:
+    yield "# Commands and flags"
+    yield (
+        "Look up a command or a flag here; `care-eval COMMAND --help` prints the same. [Your first study]"
+        "(first-study.md) shows them in use, and the [glossary](glossary.md) explains the terms.\n"
+        "A flag may be spelt with `_` or `-`, and one with `...` takes several values."
+    )
+    commands = [each for program in (care_eval, pb) for each in _subcommands(program.build_parser())]
+    rows = [(f"[`{each.prog}`](#{each.prog.replace(' ', '-')})", summary) for each, summary in commands]
+    yield _table(("Command", "Does"), rows)
+    for command, summary in commands:
+        yield f"## {command.prog}"
+        yield _sentence(summary)
+        if flags := [action for action in command._actions if action.dest != "help"]:
+            yield _table(("Argument", "Meaning"), map(_flag, flags))
+
+
+def _subcommands(parser: argparse.ArgumentParser) -> list[tuple[argparse.ArgumentParser, str]]:
+    (commands,) = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
+    return [(commands.choices[each.dest], str(each.help)) for each in commands._choices_actions]
+
+
+def _flag(action: argparse.Action) -> tuple[str, str]:
+    value = "|".join(action.choices) if action.choices else str(action.metavar or "")
+    shapes: dict[Any, str] = {"+": f"{value}...", "*": f"[{value}...]", "?": f"[{value}]", 2: f"{value} {value}"}
+    usage = " ".join([*action.option_strings[:1], shapes.get(action.nargs, value)]).strip()
+    needed = " (required)" * (action.required and bool(action.option_strings))
+    return f"`{usage}`", _described(usage, action.help) + needed
+
+
+def _keys() -> Iterator[str]:
+    yield "# Config keys"
+    yield (
+        "Look up a key of `config.yaml` here. [Your first study](first-study.md#keep-it-in-configyaml) has a whole "
+        "config, and the [glossary](glossary.md) explains the terms.\n"
+        "An unknown key, an impossible value or a missing file stops that study's targets, with a message that names "
+        "it. [Input files](input.md#configs) says how YAML is read, and [Limits](limits.md#sizes) how large a value "
+        "may be."
+    )
+    for section, (title, place, example) in _SECTIONS.items():
+        yield f"## {title}"
+        place = place if " " in place else f"`{place}`"
+        yield f"{inspect.getdoc(section)} Where: {place} ([example]({example}))."
+        meanings = _comments(section) | {axis.name: _axis(axis) for axis in AXES}
+        rows = [
+            (f"`{key}`", _default(field), _with_choices(_described(key, meanings.get(key)), field.annotation))
+            for key, field in section.model_fields.items()
+        ]
+        yield _table(("Key", "Default", "Meaning"), rows)
+
+
+def _axis(axis: Axis) -> str:
+    by_task = " By default it is the task's: 1 to continue a text, and 0 to answer." * (axis.default is None)
+    return _sentence(axis.label) + by_task
+
+
+def _comments(section: type[BaseModel]) -> dict[str, str]:
+    """The `#:` comment above each field. The axes of a grid are added by a subclass, which has no source."""
+    module = inspect.getsource(inspect.getmodule(section) or section)
+    body = re.split(r"\n\S", module.partition(f"\nclass {section.__name__}(")[2])[0]
+    found = re.findall(r"((?:^    #: .*\n)+)    (\w+):", body, re.MULTILINE)
+    return {key: " ".join(comment.replace("#:", "").split()) for comment, key in found}
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    return "" if value in (None, "", (), {}) or isinstance(value, BaseModel) else f"`{_yaml(value)}`"
+
+
+def _with_choices(meaning: str, annotation: Any) -> str:
+    def words(of: Any) -> list[str]:
+        return [*get_args(of)] if get_origin(of) is Literal else [word for arg in get_args(of) for word in words(arg)]
+
+    choices = [f"`{word}`" for word in words(annotation)]
+    return meaning if all(each in meaning for each in choices) else f"{meaning} Choose from {', '.join(choices)}."
+
+
+def _strategies() -> Iterator[str]:
+    yield "# List of strategies"
+    yield (
+        "Look up a built-in strategy and its settings here. Write settings into the name, as in "
+        "`--strategy t2m:tau=0.3,block=32`.\n[The protocol](protocol.md#the-sampler) and "
+        "[Strategies](strategies.md) have the exact rules, and the [glossary](glossary.md) explains the terms."
+    )
+    yield "## Names"
+    yield (
+        "A strategy that remasks also has a [twin](strategies.md#controls), `twin:NAME`. An adaptive one takes passes, "
+        "or shows tokens, as the model's predictions decide. A number under Source is an arXiv id."
+    )
+    rows = [
+        (f"`{name}`", each.summary, "yes" * each.remasks, "yes" * each.adaptive, each.source)
+        for name, each in STRATEGIES.items()
+    ]
+    yield _table(("Strategy", "Does", "Remasks", "Adaptive", "Source"), rows)
+
+    header = "Setting", "Default", "Values", "Meaning"
+    yield "## Settings of all strategies"
+    yield f"All but `{AUTOREGRESSIVE}` take these. [Strategies](strategies.md#settings) has their rules."
+    yield _table(header, (_setting(key, setting) for key, setting in COMMON.items()))
+
+    yield "## Settings of each strategy"
+    takers: dict[tuple[str, ...], list[str]] = {}
+    for name, each in STRATEGIES.items():
+        for key, setting in each.settings.items():
+            takers.setdefault(_setting(key, setting), []).append(f"`{name}`")
+    yield _table(("Strategy", *header), ((", ".join(names), *row) for row, names in takers.items()))
+
+
+def _setting(key: str, setting: Setting) -> tuple[str, ...]:
+    values = {bool: "true or false", str: "a word"}.get(type(setting.default)) or setting.bounds
+    default = f"`{_yaml(setting.default)}`" * (setting.default != "")
+    return f"`{key}`", default, values, _described(key, setting.meaning)
+
+
+def _described(name: str, description: str | None) -> str:
+    if not description:
+        raise ValueError(f"{name} has no description. Add one where it is declared.")
+    return description
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:] + "." * (not text.endswith("?"))
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_yaml, value))}]"
+    return value if isinstance(value, str) and value == value.strip() else json.dumps(value).removesuffix(".0")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *([c.replace("|", r"\|") for c in row] for row in rows))]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def rule_graph(clone: Path) -> str:
+    """The rules, their jobs and their edges, as Snakemake found them when it drew the figure `workflow`."""
+    graph = json.loads((clone / Layout().rule_graph(PICTURED)).read_text())
+    return json.dumps({"jobs": graph["jobs"], "edges": graph["edges"]}, sort_keys=True)
+
+
+def write_picture(clone: Path) -> None:
+    """The graph goes into the file too, so that a test need not compare pixels, which depend on the machine."""
+    import pypdfium2
+    from PIL.PngImagePlugin import PngInfo
+
+    notes = PngInfo()
+    notes.add_text(GRAPH_KEY, rule_graph(clone))
+    page = pypdfium2.PdfDocument(clone / Layout().figure(PICTURED, "workflow"))[0]
+    page.render(scale=1.5).to_pil().save(PICTURE, pnginfo=notes, optimize=True)
+
+
+if __name__ == "__main__":
+    for file, text in pages().items():
+        (DOCS / file).write_text(text, encoding="utf-8")
+    write_picture(Path.cwd())

@@ -1,0 +1,108 @@
+"""The manual says what the product does. tests/cli/test_demo.py runs the README's commands."""
+
+import re
+import shlex
+from contextlib import chdir
+
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+from support.manual import PAGES, assert_printed, blocks, follow
+from support.paths import ROOT
+from support.studies import Clone
+
+from care_eval.cli import main as care_eval
+from care_eval.cli.parallelbench import main as pb
+from docs import generate
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """Those that GitHub makes of headings, and those that are written out."""
+    headings = re.findall(r"^#+ (.*)$", prose(page), re.MULTILINE)
+    written = set(re.findall(r'<a id="(.*?)">', prose(page)))
+    return written | {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in targets]
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        (page.name, file.name, anchor)
+        for page in PAGES
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert not broken
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = PAGES
+    assert set(pages) <= {file for file, _ in links(readme)}
+
+
+def test_every_command_in_the_manual_has_flags_that_exist():
+    parsers = {"care-eval": care_eval.build_parser(), "pb": pb.build_parser()}
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    commands = [shlex.split(line, comments=True) for line in lines if re.match(r"(care-eval|pb) (?!lm-eval)", line)]
+    assert len(commands) > 30
+    for program, *arguments in commands:
+        parsers[program].parse_args(arguments)
+
+
+@pytest.mark.parametrize("name", ["commands.md", "configuration.md", "strategy-list.md"])
+def test_a_reference_page_is_that_of_the_declarations(name):
+    assert (ROOT / "docs" / name).read_text() == generate.pages()[name], "Run `make docs`."
+
+
+def test_the_picture_has_the_rules_that_the_workflow_runs(tmp_path):
+    Clone(tmp_path).snakemake(f"figures/{generate.PICTURED}/workflow.pdf")
+    with Image.open(generate.PICTURE) as picture:
+        assert picture.info[generate.GRAPH_KEY] == generate.rule_graph(tmp_path), "Run `make docs`."
+
+
+def test_the_architecture_names_every_rule():
+    source = "".join(file.read_text() for file in (ROOT / "workflow/rules").glob("*.smk"))
+    rules = set(re.findall(r"^(?:rule|checkpoint) (\w+):", source, re.MULTILINE))
+    section = prose(ROOT / "docs/architecture.md").partition("## The workflow")[2]
+    assert "generate_shard" in rules and rules <= set(re.findall(r"`(\w+)`", section))
+
+
+def test_the_first_study_prints_what_its_page_shows_from_flags_a_config_and_python(tmp_path, capsys):
+    (config,) = blocks("docs/first-study.md", "yaml")
+    Clone(tmp_path, yaml.safe_load(config))
+    printed = follow("".join(blocks("docs/first-study.md", "sh")), tmp_path)
+    # MAUVE's k-means can settle elsewhere on another processor.
+    assert_printed("".join(blocks("docs/first-study.md", "text")), printed, varying=r"-?0\.\d{3,}")
+    assert len(pd.read_parquet(tmp_path / "out/tables/cells.parquet")) == 6
+    assert (tmp_path / "results/mine/tables/compute_matched.md").is_file()
+
+    with chdir(tmp_path):
+        exec("".join(blocks("docs/python.md", "python")), {"__name__": "notebook"})
+    assert_printed("".join(blocks("docs/python.md", "text")), capsys.readouterr().out)
+    assert (tmp_path / "pareto.png").is_file()
+
+
+def test_the_tutorial_leads_from_the_strategy_through_tuning_to_one_table_against_four_baselines(tmp_path):
+    page = "docs/tutorial.md"
+    (strategy,) = blocks(page, "python")
+    assert len(strategy.splitlines()) <= 20
+    (tmp_path / "regret.py").write_text(strategy)
+    printed = follow("".join(blocks(page, "sh")), tmp_path, HF_HUB_OFFLINE="1")
+    trials = pd.read_parquet(tmp_path / "out/tables/tuning.parquet").groupby("method")
+    assert trials.size().to_dict() == {"regret": 8, "none": 2, "high_entropy": 4, "remdm_cap": 4, "p2": 4}
+    assert trials["steps"].max()[["none", "regret"]].tolist() == [16, 8]
+    assert len(pd.read_parquet(tmp_path / "out/tables/cells.parquet")) == 5
+    assert len(re.findall(r"& (win|loss|inconclusive)", (tmp_path / "verdicts.tex").read_text())) == 4
+    assert (tmp_path / "out/figures/tuning.pdf").is_file()
+    assert blocks(page, "text")[0] in printed
+    rows = re.findall(r"^\| (\S+ \| 0\.\d+ .*) \|$", prose(ROOT / page), re.MULTILINE)
+    assert len(rows) == 4
+    assert_printed("\n".join(rows).replace("|", "..."), printed)
