@@ -112,6 +112,26 @@ def test_any_budget_between_two_of_the_equalizers_has_the_lower_ones_runs_and_a_
     assert statuses["twin:high_entropy", 40] == "under budget"
 
 
+@pytest.mark.parametrize(
+    ("passes", "flops", "equal"),
+    [(16, None, True), (18, None, False), (17, 17e9, True), (16, 12e9, False), (64, 16.5e9, True)],
+)
+def test_a_verdict_is_at_equal_compute_by_what_both_sides_spent_also_within_a_budget(passes, flops, equal):
+    cells = committed("roberta").query("unmask_temp == 0 and nfe == 16")
+    is_random = cells["strategy"] == "random"
+    cells = cells.assign(nfe=np.where(is_random, passes, 16), flops=flops and np.where(is_random, flops, 16e9))
+    ((_, _, entries),) = measured_entries("a", cells)
+    (budget,) = next(entry for entry in entries if entry.strategy == "random").budgets
+    assert [test["equal"] for test in budget["tests"].values()] == [equal] * 4
+
+
+def test_the_equalizer_gives_a_tuned_method_one_row_whatever_settings_won_each_budget():
+    cells = committed("roberta").query("unmask_temp == 0 and strategy == 'random' and steps != 15").assign(trials=4)
+    cells = cells.assign(strategy=np.where(cells["steps"] == 8, "random", "random:fraction=0.2"))
+    ((_, _, entries),) = measured_entries("a", cells)
+    assert (len(entries), len(equalize(entries).series)) == (2, 1)
+
+
 def test_an_interval_stays_within_the_values_that_its_metric_can_have(few):
     ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.99, 0.9, 0.96], self_bleu=[0.001, 0.01, 0.002]))
     reach = 4.302653 * np.std([0.99, 0.9, 0.96], ddof=1) / np.sqrt(3)

@@ -59,6 +59,7 @@ def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_
     mistakes = [
         ("checkpoint", "", "checkpoint", "Name a checkpoint"),
         ("checkpoint", "markvo", "checkpoint", "Did you mean markov?"),
+        ("checkpoint", "roberta-base=x", "checkpoint", "After the ="),
         ("checkpoint", "gpt2", "checkpoint", "does not write by filling masks"),
         ("checkpoint", "sm-dream-7b", "checkpoint", "needs the adapter"),
         ("checkpoint", "markov", "join", "would land on another board"),

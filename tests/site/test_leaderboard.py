@@ -74,10 +74,11 @@ def test_the_headline_says_what_the_verdicts_are(page):
 def test_equal_steps_give_no_answer_where_they_cost_more(page):
     page.visit("leaderboard", further="level=16 steps")
     answer = page.locator(".finding")
-    expect(answer.locator(".warning")).to_contain_text("high_entropy spends 29 passes against 16")
+    expect(answer.locator(".warning")).to_contain_text("12 passes, high_entropy spends 29 passes")
     assert "random" not in answer.locator(".warning").text_content(), "17 passes are within one of 16"
     verdicts = {strategy_of(row): row["Verdict"] for row in rows_of(page, "Leaderboard")[1:]}
     assert ("unequal compute" in verdicts["high_entropy"], "unequal compute" in verdicts["random"]) == (True, False)
+    assert "unequal NFE: 16 for the baseline and 29 for the strategy" in verdicts["high_entropy"]
     page.visit("leaderboard", "marked")
     expect(page.locator(".finding h2")).to_have_text("No answer at equal compute")
 
@@ -160,8 +161,9 @@ def test_three_models_of_both_tiers_share_a_board_and_each_has_its_own_answer(pa
     page.visit("leaderboard", "nets")
     assert page.locator("#board option:checked").text_content().startswith("nets, lab-a, lab-b · first net, second@")
     expect(page.locator(".answer")).to_contain_text("(lab-a) and third@")
-    page.get_by_role("link", name="Rank all results").click()
+    page.get_by_role("link", name="Show all results").click()
     expect(page.locator("#level")).to_have_value("any")
+    expect(page.locator(".finding > .note b:first-child")).to_have_text(["nets", "lab-a", "lab-b"])
     rows = exported(page)[1:]
     origins = {(row["source"], row["model"].partition("@")[0], row["tier"]) for row in rows}
     own = "self-evaluated"

@@ -1,6 +1,7 @@
 """A leaderboard's entries: each strategy's results over seeds, with intervals and verdicts."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ _TEST = (
     *("baseline", "gap", "joint_gap", "se", "ci_low", "ci_high", "p", "p_holm", "verdict", "notes", "unit", "size"),
     *("more_samples", "across_templates"),
 )
+_TWO_COSTS = re.compile(r"((?:NFE|FLOPs): [\d.e]+) (?:and|against) ([\d.e]+)")
 
 
 @dataclass(frozen=True)
@@ -131,29 +133,34 @@ def measured_entries(
         for row in (row for row in contrasts if run_key(source, row) == run):
             level = Level(int(row["steps"]), budgeted=False)
             entry = at[row["strategy"], row["unmask_temp"], level]
-            baseline = next(e for e in entries if e.strategy == row["baseline"] and _meets(e, entry, level))
-            test = _test(row) | {"baseline_nfe": row["baseline_nfe"], "equal": _cost_the_same(entry, baseline)}
-            entry.contrasts[row["metric"]] = test
+            entry.contrasts[row["metric"]] = _test(row, entry, level, entries) | {"baseline_nfe": row["baseline_nfe"]}
         for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["budget"])):
-            entry = at[row["strategy"], row["unmask_temp"], Level(int(row["budget"]), budgeted=True)]
+            level = Level(int(row["budget"]), budgeted=True)
+            entry = at[row["strategy"], row["unmask_temp"], level]
+            test = _test(row, entry, level, entries)
             if row["metric"] == judged_metrics(group)[0]:
-                entry.budgets.append({"budget": row["budget"], "status": row["status"], "tests": {}} | _test(row))
-            entry.budgets[-1]["tests"][row["metric"]] = _test(row) | {"equal": True}
+                entry.budgets.append({"budget": row["budget"], "status": row["status"], "tests": {}} | test)
+            entry.budgets[-1]["tests"][row["metric"]] = test
         yield setting, group, entries
 
 
-def _test(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: row.get(name) for name in _TEST}
-
-
-def _meets(one: Entry, other: Entry, level: Level) -> bool:
-    """A tuned entry has the temperature that suits it, and competes at any."""
-    return level in one.amounts.values() and (one.unmask_temp == other.unmask_temp or bool(one.trials))
+def _test(row: Mapping[str, Any], entry: Entry, level: Level, rivals: list[Entry]) -> dict[str, Any]:
+    # A tuned entry has the temperature that suits it, and competes at any.
+    met = (e for e in rivals if level in e.amounts.values() and (e.unmask_temp == entry.unmask_temp or e.trials))
+    baseline = next((other for other in met if other.strategy == row.get("baseline")), None)
+    # A table has the baseline's column first, but the page names the strategy first.
+    notes = _TWO_COSTS.sub(r"\1 for the baseline and \2 for the strategy", row["notes"])
+    equal = baseline is not None and _cost_the_same(entry, baseline)
+    return {name: row.get(name) for name in _TEST} | {"notes": notes, "equal": equal}
 
 
 def _cost_the_same(one: Entry, other: Entry) -> bool:
-    costs = (one.nfe, other.nfe), (one.flops, other.flops)
-    return all(equal_nfe(first, second) for first, second in costs if first is not None and second is not None)
+    """In FLOPs where they were counted, but one more pass of the same cost is allowed, as it is without them."""
+    passes = one.nfe or 1, other.nfe or 1
+    if one.flops is None or other.flops is None:
+        return equal_nfe(*passes)
+    alike = equal_nfe(*passes) and equal_nfe(one.flops / passes[0], other.flops / passes[1])
+    return alike or equal_nfe(one.flops, other.flops)
 
 
 def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None) -> list[Entry]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to
 from care_eval.site.entries import Entry
 from care_eval.study.budgets import unit_of
-from care_eval.study.strategies import is_twin, shared_twin, twin_of
+from care_eval.study.strategies import is_twin, method_name, shared_twin, twin_of
 
 UNDER = "under budget"
 _MOST_EVEN_STOPS = 64
@@ -44,8 +44,11 @@ def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
     rivals: dict[tuple[str, float | None], dict[str, list[_Counted]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
-            temperature = None if entry.trials else entry.unmask_temp
-            rivals[entry.run, temperature][entry.strategy].append(_Counted(cost, entry.steps, entry))
+            # Tuning chooses a method's settings and temperature anew for each budget.
+            temperature, name = (
+                (None, method_name(entry.strategy)) if entry.trials else (entry.unmask_temp, entry.strategy)
+            )
+            rivals[entry.run, temperature][name].append(_Counted(cost, entry.steps, entry))
     if not rivals:
         return None
     costs = {run.cost for group in rivals.values() for runs in group.values() for run in runs}

@@ -45,7 +45,7 @@ function pickTemperature(entries, { likely = entries, orAll = false } = {}) {
   const at = (value) => likely.filter((entry) => entry.unmask_temp === value).length * (value === 0.25 ? 1.5 : 1);
   const value = chosen("temp", values, { fallback: orAll ? null : most(values, at) });
   const options = [...(orAll ? [[null, "All"]] : []), ...values.map((own) => [own, String(own)])];
-  return [value, segments("temp", "Noise (unmask_temp)", options, value)];
+  return [value, (orAll || !isTuned(entries)) && segments("temp", "Noise (unmask_temp)", options, value)];
 }
 
 /** The compute audit follows a budget that is chosen here. A view that cannot show ANY gives its fallback for that. */

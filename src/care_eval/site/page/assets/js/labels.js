@@ -11,6 +11,8 @@ const flopsText = (flops, digits = 3) => (isShown(flops) ? flops.toExponential(d
 const budgetText = (budget) => (inFlops(budget) ? `${flopsText(budget, 6)} FLOPs` : plural(budget, "pass", "passes"));
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 const listed = (texts) => new Intl.ListFormat("en-GB").format(texts);
+/** A semicolon within brackets divides no notes. */
+const notesIn = (text) => text.split(/; (?![^(]*\))/);
 const humanName = (board) => (board.entries.some((entry) => entry.of_a_chain) ? "True samples" : "Human reference");
 
 function levelText(level) {
@@ -38,9 +40,10 @@ function estimateLabel(estimate, metric) {
 
 /** Why none of the entries has the metric, in the words of their own notes if they have any. */
 function lackingText(entries, metric) {
-  const notes = unique(entries.flatMap((entry) => entry.cells.flatMap(({ notes }) => (notes ?? "").split("; "))));
-  const about = notes.filter((note) => note.toLowerCase().includes(metric.label.toLowerCase()) || note.includes(metric.name));
-  return `No result here has a value of ${metric.label}${about.length ? `: ${about.slice(0, 3).join("; ")}` : ""}.`;
+  const notes = unique(entries.flatMap((entry) => entry.cells.flatMap(({ notes }) => notesIn(notes ?? ""))));
+  const about = notes.filter((note) => note.toLowerCase().includes(metric.label.toLowerCase()) || note.includes(metric.name))
+    .filter((note) => !note.includes(`${metric.name}_`));
+  return about.length ? `${capitalised(about.slice(0, 3).join("; "))}.` : `No result here has a value of ${metric.label}.`;
 }
 
 /** What each † among the entries stands for. */

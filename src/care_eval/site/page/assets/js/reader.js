@@ -74,9 +74,10 @@ function drawSamples(list, samples, cell) {
   const stage = played && h("section.stage", h("h3", `Replay of prompt ${played.prompt_id}`), replay(played, cell.values.steps));
   const item = (sample) => {
     const choice = { seed: cell.seed, sample: sample.prompt_id, step: null };
+    const replaced = sample.flips && takenBackIn(sample) - sample.remasks;
     return h("li.sample", { "aria-current": sample === asked && "true", tabindex: -1 },
       h("p.about",
-        h("a", { href: address(state.view, choice) }, `Prompt ${sample.prompt_id}`), `NFE ${sample.nfe}, ${plural(sample.remasks, "remask")}`,
+        h("a", { href: address(state.view, choice) }, `Prompt ${sample.prompt_id}`), `NFE ${sample.nfe}, ${plural(sample.remasks, "remask")}${replaced > 0 ? `, ${replaced} replaced` : ""}`,
         sample.rejected && h("span.badge.loss", "left out by the English filter"),
         isShown(sample.mark) && h("span.badge", `score ${Number(sample.mark.toFixed(3))}`),
         sample.flips && h("button.small", { "aria-label": `Replay prompt ${sample.prompt_id}`, onclick: () => choose(choice) }, "Replay")),

@@ -4,6 +4,8 @@
 const REPLAY_MS = 8000;
 const TOKEN_STATES = { masked: "masked", fresh: "just committed", kept: "kept", draft: "taken back later", lost: "just taken back", replaced: "just replaced" };
 
+const takenBackIn = (sample) => (sample.flips.flat().length - sample.length) / 2;
+
 /** For each position, the tokens that it held in turn; "" for one that is not known. */
 function tokensHeld(sample) {
   const held = Array.from({ length: sample.length }, () => []);
@@ -113,13 +115,12 @@ function replay(sample, steps) {
 
   if (asked !== null || matchMedia("(prefers-reduced-motion: reduce)").matches) show();
   else play();
-  const shownRemasks = (sample.flips.flat().length - sample.length) / 2;
   return [
     h("div.player", h("div.buttons", toggle, moves.map(([button]) => button)), slider, status),
     h("p.canvas", h("span.prefix", sample.prefix.length > 400 ? `…${sample.prefix.slice(-400)}` : sample.prefix), " ", tokens),
     taken,
     h("p.key", Object.entries(TOKEN_STATES).map(([name, text]) => h("span", h("span.token", { "data-state": name }, "word"), text))),
-    !sample.has_events && h("p.note", `This sample was stored with its masks only, which show ${shownRemasks} of its ${plural(sample.remasks, "remask")}. A token that was committed and remasked, or replaced, within one step is missing, and remasked tokens have no text.`),
+    !sample.has_events && h("p.note", `This sample was stored with its masks only, which show ${takenBackIn(sample)} of its ${plural(sample.remasks, "remask")}. A token that was committed and remasked, or replaced, within one step is missing, and remasked tokens have no text.`),
     !sample.tokens && h("p.note", "The model's tokenizer was not at hand when the site was built. So positions are shown without their tokens, and a token that was taken back by its number."),
   ];
 }

@@ -22,6 +22,7 @@ const inFlops = (budget) => budget >= SITE.min_flops;
 const isReported = (board) => "table" in board.setting;
 /** A tuned entry has the temperature that suits it, and competes at any. */
 const isAt = (entry, temp) => entry.unmask_temp === temp || Boolean(entry.trials);
+const isTuned = (entries) => entries.length > 0 && entries.every((entry) => entry.trials);
 const isAutoregressive = (entry) => /^autoregressive(:|$)/.test(entry.strategy);
 
 /** The metrics that any of the entries has, the main one first. */

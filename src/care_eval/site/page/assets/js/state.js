@@ -4,11 +4,11 @@
 // Each key with what a notice calls it. A key lasts through every change of view, but for those of what is open.
 const OF_A_BOARD = {
   level: "compute", budget: "budget", temp: "unmask_temp", metric: "metric", model: "model", run: "model's run",
-  tier: "tier", highlight: "strategy", grid: "grid", search: "search",
+  tier: "tier", highlight: "strategy", grid: "grid", search: "search", study: "study",
 };
 const OF_THE_READER = { entry: "result", seed: "seed", sample: "sample", step: "step" };
 const KEYS = {
-  ...OF_A_BOARD, ...OF_THE_READER, board: "board", page: "model", study: "study", sort: "order", reversed: "order",
+  ...OF_A_BOARD, ...OF_THE_READER, board: "board", page: "model", sort: "order", reversed: "order",
   bars: "error bar", scale: "scale", strategy: "strategy", join: "board",
 };
 const state = { view: "", choices: new URLSearchParams(), notices: new Set() };

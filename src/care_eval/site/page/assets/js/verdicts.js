@@ -4,7 +4,12 @@
 const ANY = "any";
 const SIZES = { equivalent: "equivalent: too small to matter", matters: "the gap matters", unclear: "the gap may matter" };
 
-const isBaseline = (entry) => /^none(:|$)/.test(entry.strategy);
+const testsOf = (entry) => [entry.contrasts, ...entry.budgets.map(({ tests }) => tests)].flatMap(Object.values);
+/** A baseline may have settings, such as the blocks that all others have too. */
+const BASELINES = new Set([...ENTRIES.values()].flatMap((entry) => testsOf(entry).map(({ baseline }) => `${entry.run} ${baseline}`)));
+const isBaseline = (entry) => entry.strategy === "none" || BASELINES.has(`${entry.run} ${entry.strategy}`);
+/** Within a budget both sides had the same chance, whatever they spent. */
+const isFair = (test, level) => Boolean(LEVELS.get(level)?.budgeted) || test.equal;
 const isTested = (test) => isShown(test?.p_holm);
 const isAtLevel = (entry, level) => level === ANY || entry.levels.includes(level);
 
@@ -30,7 +35,7 @@ function testAt(entry, level, metric) {
 function fairestLevel(entries, metric) {
   const at = (level) => entries.filter((entry) => entry.levels.includes(level));
   const strategies = (own) => unique(own.map((entry) => entry.strategy)).length;
-  const fair = (level) => strategies(at(level).filter((entry) => isTested(testAt(entry, level, metric)) && testAt(entry, level, metric).equal));
+  const fair = (level) => strategies(at(level).filter((entry) => isTested(testAt(entry, level, metric)) && isFair(testAt(entry, level, metric), level)));
   const spent = (level) => at(level).every((entry) => !entry.saturated && budgetOf(entry, level)?.status !== "saturated");
   const isBudget = (level) => LEVELS.get(level).budgeted && strategies(at(level)) > 1;
   return most(levelsOf(entries).toReversed(), isBudget, fair, spent, (level) => strategies(at(level))) ?? ANY;
@@ -74,6 +79,6 @@ function unequalWarning(entries, level, metric) {
     !budgeted && !even && spread && `These rows differ in compute, so their ranks are not fair. ${spread}`,
     unspent.length > 0 && `Not all rows spend the budget: ${listed(unique(unspent.map((entry) => `${entry.strategy} is ${budgetOf(entry, level)?.status}`)))}.`,
     !(budgeted && inFlops(amount)) && unique(entries.map((entry) => entry.model)).length > 1 && "A pass of one model may cost more than a pass of another.",
-    entries.some((entry) => /not in FLOPs/.test(testAt(entry, level, metric)?.notes ?? "")) && "Some rows are equal in passes but not in FLOPs.",
+    (budgeted ? !unspent.length : !spread) && tests.some((test) => isTested(test) && !test.equal) && "Some rows do not cost the same as their baseline: see their verdicts.",
   ].filter(Boolean).join(" ");
 }

@@ -17,8 +17,9 @@ function budgetFault(text, entries) {
 function pickBudget(board, entries, metric) {
   const asked = state.choices.get("budget");
   if (asked !== null && !budgetFault(asked, entries)) return Number(asked);
-  const { amount, budgeted } = LEVELS.get(state.choices.get("level")) ?? {};
-  const baseline = entries.find((entry) => isBaseline(entry) && entry.levels.includes(state.choices.get("level")));
+  const level = chosen("level", [...levelsOf(board.entries), ANY], { fallback: null });
+  const { amount, budgeted } = LEVELS.get(level) ?? {};
+  const baseline = entries.find((entry) => isBaseline(entry) && entry.levels.includes(level));
   const fairest = LEVELS.get(fairestLevel(entries, metric));
   let budget = fairest.budgeted ? fairest.amount : fullestStop(board, entries, UNITS.nfe);
   if (budgeted && unitsOf(entries).includes(unitOf(amount))) budget = amount;
@@ -98,7 +99,7 @@ function equalizerColumns(budget, level, metric) {
   const estimated = ({ estimate, estimatedAt }) => (isShown(estimate) ? `≈ ${estimate} steps${estimatedAt === budget ? "" : ` at ${text(estimatedAt)}`}` : NONE);
   const verdict = (entry) => (entry.levels.includes(level) ? verdictLabel(entry, level, metric) : h("span.error", "not run for this budget"));
   return [
-    { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel(cheapest.strategy), entry && readerButton(entry)) },
+    { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel((entry ?? cheapest).strategy), entry && readerButton(entry)) },
     { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },
     { head: `${head} spent`, kind: "plot", cell: spent },
     { head: "Status", terms: ["status"], cell: ({ status }) => h(status === "matched" ? "span.badge.win" : "span.badge", status ?? "no run fits") },

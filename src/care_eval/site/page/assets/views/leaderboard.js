@@ -5,7 +5,7 @@ function leaderboardView() {
   const decoded = board.entries.filter((entry) => !isAutoregressive(entry));
   const rivals = decoded.length ? decoded : board.entries;
   const [metric, metricControl] = pickMetric(board.entries);
-  const [model, modelControl] = pickFilter("model", "Model", unique(board.runs.map((run) => run.model)));
+  const [model, modelControl] = pickFilter("model", "Model", unique(rivals.map((entry) => entry.model)));
   const [tier, tierControl] = pickFilter("tier", "Tier", unique(board.runs.map((run) => sourceOf(run).tier)));
   const isKept = (item) => [item.model, ""].includes(model) && [sourceOf(item).tier, ""].includes(tier);
   const narrowed = [rivals.filter(isKept), rivals].find((entries) => entries.length);
@@ -30,7 +30,7 @@ function leaderboardView() {
   });
   return [
     panel,
-    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level === ANY ? fairest : level, temp, metric),
+    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level, temp, metric),
     card(null, toolbar(levelControl, tempControl, metricControl, modelControl, tierControl, field("Search", search)), show()),
   ];
 }

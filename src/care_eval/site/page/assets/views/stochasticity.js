@@ -4,6 +4,9 @@ function stochasticityView() {
   const [board, panel] = pickBoard();
   const [run, runControl] = pickRun(board);
   const own = entriesOf(board, run);
+  if (isTuned(own)) {
+    return [panel, card(null, toolbar(runControl), empty("This study was tuned: each strategy ran only at the unmask_temp that suited it, so there is no sweep. Its figure “tuning” has the trials."))];
+  }
   const at = (level) => own.filter((entry) => isAtLevel(entry, level));
   const tempsAt = (level) => ascending(at(level).map((entry) => entry.unmask_temp));
   const fairest = fairestLevel(own, metricsOf(own)[0] ?? SITE.metrics[0]);
@@ -66,10 +69,10 @@ function gaps(board, entries, level, metric) {
       isTested(test) && verdictBadge(test),
       h("span", number(entry, estimateLabel({ mean: test.gap, se: test.se, unit: test.unit }, metric), 0)));
   };
-  const unequal = unique(tested.filter((entry) => !testOf(entry).equal).map((entry) => entry.strategy));
+  const unequal = unique(tested.filter((entry) => isTested(testOf(entry)) && !testOf(entry).equal).map((entry) => entry.strategy));
   return [
     byTemperature("Gaps to none", tested, cell),
-    unequal.length > 0 && h("p.warning", `At equal steps, which is not equal compute for ${listed(unequal)}.`),
+    unequal.length > 0 && h("p.warning", `Not at equal compute: ${listed(unequal)}.`),
     h("p.note", "Orange is where none is ahead. A win or a loss is the strategy's. ", help("verdict")),
   ];
 }

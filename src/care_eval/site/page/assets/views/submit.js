@@ -50,6 +50,8 @@ function submitView() {
     h("p.note", `${capitalised(strategy.summary).replace(/\.?$/, ".")} The baseline none is run beside it.`),
     strategy.name === OWN_STRATEGY ? text("own_name") : strategy.settings.map(setting),
     checked(select("join", "Conditions: the board to join", options.map(({ id, name }) => [id, name]), board.id, { terms: ["board"] })),
+    !state.choices.has("join") && state.choices.has("board") && !shown && h("p.warning", "The board that you were looking at cannot be joined: a config cannot name its data, its scorers or its settings."),
+    board.entries.some(({ budgets }) => budgets.length) && h("p.note", "A submission is run by steps. So it is ranked at this board's step counts and at any compute, and not within its budgets."),
     text("plugin"), text("submitter"), text("code"), save,
     h("p.note", "This form sends nothing anywhere."));
 

@@ -3,6 +3,8 @@
 
 const OFFERED_MODELS = indexBy("name", SITE.offers.models);
 const writesByMasks = ({ family }) => !["autoregressive", "ngram"].includes(family);
+/** A folder or a hub id. */
+const isSource = (text) => /^(\.{0,2}|~)\/|^\w[\w.-]*\/\w[\w.-]*$/.test(text);
 const isChain = (name) => OFFERED_MODELS.get(name)?.family === "markov";
 
 /** By the fields' ids. */
@@ -26,9 +28,10 @@ function checkpointFault(text, model, plugin) {
   const [, equals, source] = /^[^=]*(=?)(.*)$/s.exec(text);
   if (!text) return "Name a checkpoint.";
   if (model && !writesByMasks(model)) return `${model.name} does not write by filling masks, so it takes no strategy.`;
-  if (model && equals && !source) return `Give the folder of your fine-tune after the =.`;
+  if (model?.family === "markov" && equals) return `${model.name} has no weights, and so no fine-tune.`;
+  if (model && equals && !isSource(source)) return "After the =, give your fine-tune's hub id, or its folder as in ./my-model.";
   if (model?.soft_masking && !source) return `${model.name} needs the adapter that you trained. Write ${model.name}=./my-adapter.`;
-  if (model || /^(\.{0,2}|~)\//.test(text) || /^\w[\w.-]*\/\w[\w.-]*$/.test(text)) return "";
+  if (model || isSource(text)) return "";
   const near = nearest(text.split("=")[0].toLowerCase(), SITE.offers.models.filter(writesByMasks).map(({ name }) => name));
   // A plug-in may bring a model of any name.
   if (plugin && !near) return "";
