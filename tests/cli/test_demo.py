@@ -14,6 +14,7 @@ from support.studies import Clone, read_samples
 @pytest.mark.slow
 def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_verdict_and_files_that_exist(tmp_path):
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
+    config["studies"] = {name: config["studies"][name] for name in ("paper", "calibration", "demo")}
     study = config["studies"]["demo"]
     network, exact = study["grids"]
     network |= {"samples": 2, "steps": [4], "generate_tokens": 4}
