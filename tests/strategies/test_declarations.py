@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from care_eval.strategies.methods import method_of
-from care_eval.study.strategies import STRATEGIES, canonical_strategy
+from care_eval.study.strategies import STRATEGIES, canonical_strategy, has_adaptive_order
 
 PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
@@ -16,6 +16,12 @@ def test_a_strategy_is_built_as_it_is_declared(name):
     method, declared = method_of(name), STRATEGIES[name]
     assert method.adaptive == declared.adaptive
     assert (getattr(method, "rule", None) is not None) == declared.remasks
+    if declared.remasks:
+        assert (method.rule.reads_shadow, method.order.reopens_blocks) == (
+            declared.reads_shadow,
+            declared.reopens_blocks,
+        )
+    assert has_adaptive_order(name) == getattr(method, "strategy", method).order.adaptive
 
 
 def test_the_docs_have_each_published_method_with_its_source_and_defaults():

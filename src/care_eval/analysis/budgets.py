@@ -5,7 +5,7 @@ import pandas as pd
 
 from care_eval.analysis.groups import SETTING, in_reading_order
 from care_eval.study.budgets import budget_name, budget_text, flops_text, in_flops, unit_of
-from care_eval.study.strategies import ADAPTIVE_ORDERS, base_name, common_settings, order_of
+from care_eval.study.strategies import common_settings, has_adaptive_order
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05
@@ -114,9 +114,7 @@ def hurried(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
     warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
-    return warning * bool(
-        short and base_name(order_of(strategy) or strategy) in (*ADAPTIVE_ORDERS, "wino", "llada2_edit")
-    )
+    return warning * bool(short and has_adaptive_order(strategy))
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:

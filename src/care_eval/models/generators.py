@@ -14,7 +14,6 @@ from care_eval.models.flops import kept_width
 from care_eval.models.loading.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.models.plugin import Plugin
-from care_eval.study.config import BLOCK_FAMILIES
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
 
@@ -90,7 +89,7 @@ def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device 
 
 def block_size_of(model: ModelSpec, store: StorePaths) -> int:
     """Of a block-diffusion model, and else 0. No weights are read."""
-    if model.block_size or model.family not in ("auto", *BLOCK_FAMILIES):
+    if model.block_size or not (model.family == "auto" or model.has_blocks):
         return model.block_size or 0
     opened = open_model(model, store)
     return 0 if isinstance(opened, Plugin) else opened.block_size

@@ -131,6 +131,7 @@ REVISION = (
         source="WINO, 2507.18578",
         adaptive=True,
         reads_visible=False,
+        reads_shadow=True,
     ),
 )
 

@@ -249,7 +249,6 @@ Family = Literal[
     "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
     "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3",
 ]  # fmt: skip
-BLOCK_FAMILIES = ("sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3")
 
 
 class ModelEntry(Section):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 from care_eval.study.budgets import budget_text, unit_of
 from care_eval.study.config import Match, ModelEntry, TaskName
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
+from care_eval.study.declarations.family import traits_of
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import unless_set
@@ -46,6 +47,11 @@ class ModelSpec(ModelEntry, Spec):
     @property
     def on_hub(self) -> bool:
         return self.source is not None and self.fingerprint is None
+
+    @property
+    def has_blocks(self) -> bool:
+        """As far as is declared. Of the family `auto`, only the checkpoint's files tell."""
+        return bool(self.block_size or traits_of(self.family).block_size)
 
     def as_autoregressive(self) -> "ModelSpec":
         return ModelSpec.model_validate(self.model_dump() | {"memory_gb": self.memory_gb, "family": "autoregressive"})

@@ -42,6 +42,16 @@ def is_twin(text: str) -> bool:
     return bool(_split(text)[0])
 
 
+def reads_shadow(text: str) -> bool:
+    return base_name(text) in STRATEGIES and strategy_info(text).reads_shadow
+
+
+def has_adaptive_order(text: str) -> bool:
+    """Whether a built-in order, its own or the one that it stands on, commits as many masks as the model allows."""
+    info = STRATEGIES.get(base_name(order_of(text) or text))
+    return info is not None and info.adaptive and (info.own_order or not info.remasks)
+
+
 def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> Strategy:
     """Of the strategy itself, or of the one that a twin controls for."""
     name, known = base_name(text), {**STRATEGIES, **plugins}

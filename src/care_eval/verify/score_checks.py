@@ -18,7 +18,6 @@ from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
 from care_eval.strategies.methods import method_of
-from care_eval.study.config import BLOCK_FAMILIES
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
@@ -166,7 +165,7 @@ def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Finding
 def _has_own_blocks(cell: Cell, store: StorePaths) -> bool:
     """Such a model's passes depend on each prompt's length. Only its samples show that a fine-tune is one."""
     if (model := cell.prompts.model).family != "auto" or model.block_size:
-        return bool(model.block_size) or model.family in BLOCK_FAMILIES
+        return model.has_blocks
     samples = read_table(store.samples(cell))[0]
     return "blocks" in samples.column_names and not samples["blocks"].null_count
 

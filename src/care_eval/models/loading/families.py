@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from care_eval.models.loading import llada2, stock_configs
 from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
 from care_eval.models.loading.stock_configs import Json, decoder_config
 from care_eval.models.mdlm import load_mdlm, mdlm_config
+from care_eval.study.declarations.family import traits_of
 from care_eval.study.specs import ModelSpec
 
 
@@ -43,7 +44,7 @@ class Family:
     #: Whether the text stands within the special tokens that the tokenizer adds.
     framed: bool = False
     mask_is_last: bool = False
-    #: Of a block-diffusion family, where neither the registry nor config.json has it.
+    #: This and `shift` are its declared `Traits`.
     block_size: int = 0
     #: Whether its blocks are counted from the prompt's end, and not from position 0.
     from_prompt_end: bool = False
@@ -71,7 +72,7 @@ _mdlm = partial(Family, "", mdlm_config, own_network=load_mdlm)
 _ENCODER = {"spare_tensors": ("pooler", "seq_relationship", "sop_classifier", "position_ids")}
 _GPT2 = {"spare_tensors": (".attn.bias", "masked_bias")}
 
-FAMILIES = {
+_LOADED_AS = {
     "llada": _llada(
         "LlamaForCausalLM",
         stock_configs.llada_config,
@@ -85,27 +86,30 @@ FAMILIES = {
         mask_token="<|mask|>",
         stop_tokens=("<|endoftext|>", "<|role_end|>"),
     ),
-    "dream": _qwen("Qwen2", shift=True, starts_with_bos=True, context=2048),
-    "diffullama": _adapted("Llama", shift=True, starts_with_bos=True, mask_id=811),
+    "dream": _qwen("Qwen2", starts_with_bos=True, context=2048),
+    "diffullama": _adapted("Llama", starts_with_bos=True, mask_id=811),
     "a2d_qwen2": _qwen("Qwen2"),
     "a2d_qwen3": _qwen("Qwen3"),
-    "sdar": _qwen("Qwen3", mask_token="<|MASK|>", block_size=4),
+    "sdar": _qwen("Qwen3", mask_token="<|MASK|>"),
     "llada2": _llada(
         "Glm4MoeForCausalLM",
         llada2.config,
         mask_token="<|mask|>",
         stop_tokens=("<|endoftext|>", "<|role_end|>"),
-        block_size=32,
         while_loading=llada2.conversions,
     ),
-    "fast_dllm_v2": _qwen("Qwen2", mask_token="|<MASK>|", shift=True, block_size=32),
-    "bd3lm_qwen2": _qwen("Qwen2", block_size=32, from_prompt_end=True),
-    "bd3lm_qwen3": _qwen("Qwen3", block_size=32, from_prompt_end=True),
+    "fast_dllm_v2": _qwen("Qwen2", mask_token="|<MASK>|"),
+    "bd3lm_qwen2": _qwen("Qwen2", from_prompt_end=True),
+    "bd3lm_qwen3": _qwen("Qwen3", from_prompt_end=True),
     # Encoders keep their ordinary mask: a full one would override ModernBERT's local attention.
     "bert_chat": Family("AutoModelForMaskedLM", stop_tokens=("[PAD]",), stop_text="[/Answer]", load_options=_ENCODER),
     "masked_lm": Family("AutoModelForMaskedLM", framed=True, load_options=_ENCODER),
     "mdlm": _mdlm(starts_with_bos=True, mask_is_last=True, remote_tokenizer="GPT2Tokenizer"),
-    "autoregressive": Family("AutoModelForCausalLM", shift=True, framed=True, load_options=_GPT2),
+    "autoregressive": Family("AutoModelForCausalLM", framed=True, load_options=_GPT2),
+}
+FAMILIES = {
+    name: replace(family, shift=traits_of(name).shift, block_size=traits_of(name).block_size)
+    for name, family in _LOADED_AS.items()
 }
 
 # By architecture, because dense and MoE LLaDA share a model_type.

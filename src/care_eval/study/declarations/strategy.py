@@ -83,6 +83,8 @@ class Strategy:
     protocol_rule: bool = False
     #: Whether its rule, if it has one, reads the predictions at visible tokens.
     reads_visible: bool = True
+    #: Whether each of its passes has a shadow block, which costs rows and which not every model can run.
+    reads_shadow: bool = False
     #: Whether it takes back tokens of earlier blocks.
     reopens_blocks: bool = False
     #: The same order without remasking, which its twin is set against.

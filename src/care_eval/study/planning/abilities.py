@@ -2,34 +2,24 @@
 
 from care_eval.errors import UserError
 from care_eval.study.budgets import in_flops
-from care_eval.study.config import BLOCK_FAMILIES
+from care_eval.study.declarations.family import traits_of
 from care_eval.study.feeding import OWN_CACHE, SHIFTED_SHADOW
 from care_eval.study.specs import Budget, Decoding, ModelSpec
-from care_eval.study.strategies import base_name, common_settings
-
-_ENCODER = "it is an encoder, whose class takes no kept keys and no further rows"
-#: Why a family can run neither a cache nor a shadow block.
-_WHOLE_PASSES = {
-    "plugin": "a plug-in model is given whole sequences",
-    "masked_lm": _ENCODER,
-    "bert_chat": _ENCODER,
-    "mdlm": _ENCODER,
-}
-_SHIFTED = ("dream", "diffullama", "fast_dllm_v2")
+from care_eval.study.strategies import common_settings, reads_shadow
 
 
 def require_able(model: ModelSpec, decoding: Decoding | Budget) -> None:
-    strategy, family = decoding.strategy, model.family
-    reason = "a soft mask's input changes at every pass" if model.soft_masking else _WHOLE_PASSES.get(family)
+    strategy, family, traits = decoding.strategy, model.family, traits_of(model.family)
+    reason = "a soft mask's input changes at every pass" if model.soft_masking else traits.whole_passes
     advice = "Choose a decoder, such as llada-8b-base"
-    if "cache" in (common := common_settings(strategy)) and family in BLOCK_FAMILIES:
+    if "cache" in (common := common_settings(strategy)) and traits.block_size:
         raise UserError(f"{model.name} cannot run {strategy}: {OWN_CACHE}. Remove `cache`.")
     if model.block_size and model.block_size % int(common.get("block", 1)):
         raise UserError(f"{model.name} has blocks of {model.block_size}, so in {strategy} `block` must divide that.")
     if "cache" in common and (why := "it has no keys" if family == "markov" else reason):
         raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}, or remove `cache`.")
-    shifted = family in _SHIFTED if model.shift is None else model.shift
-    if base_name(strategy) == "wino" and (why := reason or (SHIFTED_SHADOW if shifted else None)):
+    shifted = traits.shift if model.shift is None else model.shift
+    if reads_shadow(strategy) and (why := reason or (SHIFTED_SHADOW if shifted else None)):
         raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}.")
     if isinstance(decoding, Budget) and in_flops(decoding.nfe) and family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")

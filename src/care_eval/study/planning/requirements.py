@@ -8,7 +8,7 @@ from functools import cached_property
 from care_eval.study.budgets import in_flops
 from care_eval.study.planning.record import NEEDS
 from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import BASELINE, base_name, baseline_among, common_settings
+from care_eval.study.strategies import BASELINE, base_name, baseline_among, common_settings, reads_shadow
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def uneven_passes(design: Design) -> str | None:
     def uneven(cell: Work) -> bool:
         strategy = cell.decoding.strategy
         by_flops = isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe)
-        return by_flops or "cache" in common_settings(strategy) or base_name(strategy) == "wino"
+        return by_flops or "cache" in common_settings(strategy) or reads_shadow(strategy)
 
     return unless(any(map(uneven, design.work)), "flops, a cache or wino")
 
