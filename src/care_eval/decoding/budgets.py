@@ -1,6 +1,7 @@
 """What a strategy costs, and the steps that a budget affords it: both counted by running it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ PILOT_SAMPLES = 16
 # A strategy that reuses passes nears its limit ever more slowly.
 _MOST_STEPS_PER_PASS = 4
 _MOST_STEPS_IN_FLOPS = 8192
+# How many times the last guess the next may be, since each is a run of the model.
+_LONGEST_STRIDE = 4
 
 
 class Cost(NamedTuple):
@@ -79,30 +82,66 @@ def affordable_steps(
     unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.keeps_pace)
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
     may_leave_steps = unhurried or plain.stop_at_end or bool(model_block)
-    most = length if unhurried or (may_leave_steps and plain.rule is None) else _most_steps(length, budget, in_flops)
-    steps, too_many, overspends, before = fewest - 1, most + 1, False, (0, 0.0)
-    guess = most if unhurried else fewest if in_flops else max(fewest, min(budget, length // 2 + 1))
-    while steps + 1 < too_many:
-        used = guess if may_leave_steps else cost(guess).steps_used
-        if spent(guess) <= budget and used == guess:
-            steps = guess
-        else:
-            too_many, overspends = guess, used == guess
-        # Cost grows almost in a line with the steps, until the canvas fills early; then only halving helps.
-        if in_flops:
-            # A block's first pass costs more than the others, so this line misses the origin.
-            slope = (spent(guess) - before[1]) / (guess - before[0])
-            before, scaled = (guess, spent(guess)), int(guess + (budget - spent(guess)) / slope) if slope > 0 else most
-            scaled = min(scaled, most, _MOST_STEPS_PER_PASS * guess)
-            too_many = too_many if used == guess else min(too_many, max(used, steps) + 1)
-        else:
-            scaled = int(guess * budget / spent(guess))
-        scaled = max(scaled, steps + 1) if used == guess else used if in_flops and used > steps else too_many
-        guess = scaled if scaled < too_many else (steps + too_many) // 2
-    if steps < fewest:
+    limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
+    most = length if unhurried or (may_leave_steps and plain.rule is None) else limit
+
+    def used(steps: int) -> int:
+        return steps if may_leave_steps else cost(steps).steps_used
+
+    search = _Search(budget, spent, used, steps=fewest - 1, too_many=most + 1)
+    if in_flops:
+        search.by_flops(most if unhurried else fewest)
+    else:
+        search.by_passes(most if unhurried else max(fewest, min(budget, length // 2 + 1)))
+    if (steps := search.steps) < fewest:
         return None
-    return Affordable(steps, cost(steps).mean_nfe, spent(steps) < budget and not overspends)
+    return Affordable(steps, cost(steps).mean_nfe, spent(steps) < budget and not search.overspends)
 
 
-def _most_steps(length: int, budget: int, in_flops: bool) -> int:
-    return _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
+@dataclass
+class _Search:
+    """Cost grows almost in a line with the steps, until the canvas fills early; then only halving helps."""
+
+    budget: int
+    spent: Callable[[int], float]
+    #: How many of the steps get used.
+    used: Callable[[int], int]
+    #: The most that are known to be affordable, and the fewest that are known not to be.
+    steps: int
+    too_many: int
+    #: Whether those are too many by their cost, and not because some stay unused.
+    overspends: bool = False
+
+    def by_passes(self, guess: int) -> None:
+        while self.steps + 1 < self.too_many:
+            all_used = self._narrow(guess)
+            guess = self._near(int(guess * self.budget / self.spent(guess))) if all_used else self._middle()
+
+    def by_flops(self, guess: int) -> None:
+        """A block's first pass costs more than the others, so the line goes through the last two guesses."""
+        last, last_spent, most = 0, 0.0, self.too_many - 1
+        while self.steps + 1 < self.too_many:
+            slope = (self.spent(guess) - last_spent) / (guess - last)
+            last, last_spent = guess, self.spent(guess)
+            if self._narrow(guess):
+                reach = int(guess + (self.budget - last_spent) / slope) if slope > 0 else most
+                guess = self._near(min(reach, most, _LONGEST_STRIDE * guess))
+            else:
+                used = self.used(guess)
+                self.too_many = min(self.too_many, max(used, self.steps) + 1)
+                guess = self._near(used) if used > self.steps else self._middle()
+
+    def _narrow(self, guess: int) -> bool:
+        """Gives whether all of these steps get used."""
+        all_used = self.used(guess) == guess
+        if all_used and self.spent(guess) <= self.budget:
+            self.steps = guess
+        else:
+            self.too_many, self.overspends = guess, all_used
+        return all_used
+
+    def _near(self, guess: int) -> int:
+        return max(guess, self.steps + 1) if guess < self.too_many else self._middle()
+
+    def _middle(self) -> int:
+        return (self.steps + self.too_many) // 2
