@@ -84,6 +84,13 @@ def test_plan_lists_the_studys_own_budgets(command, tmp_path):
     assert (first, second) == (["none", "5", "(5)", "9", "(9)"], ["random", "-", "8", "(9)"])
 
 
+def test_plan_gives_no_steps_of_a_plain_model_for_one_with_blocks(command, tmp_path):
+    grid = {"models": ["markov-block"], "strategies": ["none"], "nfe": [9]}
+    assert planned(command, tmp_path, [grid]).endswith("needs the model\n")
+    *_, row, _, remark = planned(command, tmp_path, [grid | {"models": ["markov", "markov-block"]}]).splitlines()
+    assert (row.split(), "block-diffusion" in remark) == (["none", "9", "(9)"], True)
+
+
 def test_the_paper_study_is_the_default_and_holds_every_experiment():
     jobs = Jobs(parse_config(yaml.safe_load((ROOT / "config.yaml").read_text())))
     plan = jobs.plans[jobs.default_study]

@@ -4,12 +4,16 @@ import pytest
 import torch
 from support.decoders import decoder, prompts_of
 from support.denoisers import Scripted, run
+from support.studies import Study
 
 from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
+from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.strategies.methods import method_of
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_passes
 
 
 def ending_at(place, length):
@@ -51,3 +55,13 @@ def test_a_budget_counts_the_passes_that_the_stop_leaves():
     assert method.adaptive
     assert affordable_steps(method, 32, 8, measure) == (17, 8, False)
     assert affordable_steps(method, 32, 20, measure) == (32, 16, True)
+
+
+def test_verify_does_not_take_the_passes_that_the_stop_saved_for_a_miscount(tmp_path, masked_lm, gpt2):
+    models = {"ending": {"source": str(masked_lm), "stop_ids": list(range(10, 300))}}
+    grid = {"models": ["ending"], "strategies": ["none:block=4,stop_at_end=true"], "steps": [12]}
+    study = Study(tmp_path, {"models": models}, {"evaluator": str(gpt2), "featurizer": "ngram"}, **grid).score()
+    assert study.samples()["nfe"].min() < 12
+    findings = Findings()
+    uncounted = check_passes(study.store, scored_shards(study.store, study.plan.record), findings)
+    assert (len(uncounted), findings.faults) == (1, [])

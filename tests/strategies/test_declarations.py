@@ -17,10 +17,8 @@ def test_a_strategy_is_built_as_it_is_declared(name):
     assert method.adaptive == declared.adaptive
     assert (getattr(method, "rule", None) is not None) == declared.remasks
     if declared.remasks:
-        assert (method.rule.reads_shadow, method.order.reopens_blocks) == (
-            declared.reads_shadow,
-            declared.reopens_blocks,
-        )
+        assert method.rule.reads_shadow == declared.reads_shadow
+        assert method.order.reopens_blocks == declared.reopens_blocks
     assert has_adaptive_order(name) == getattr(method, "strategy", method).order.adaptive
 
 

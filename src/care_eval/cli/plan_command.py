@@ -1,6 +1,7 @@
 """`care-eval plan`."""
 
 from argparse import Namespace
+from collections import defaultdict
 
 import torch
 from tabulate import tabulate
@@ -11,13 +12,13 @@ from care_eval.report.wording import cell_text
 from care_eval.stages.generate.estimate import generation_costs, store_bytes
 from care_eval.stages.workflow.launch import last_study
 from care_eval.strategies.methods import method_of
-from care_eval.study.budgets import budget_name, in_flops
+from care_eval.study.budgets import budget_name
 from care_eval.study.config import MAX_BUDGET
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.study.planning.demand import RATED_GB
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.planning.plan import Plan
-from care_eval.study.specs import BudgetCell
+from care_eval.study.specs import Budget, BudgetCell, Work
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 
 
@@ -68,26 +69,32 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
 
 def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
     """The study's own budgets, each for the strategies that have it; or those given, for all."""
-    tables = []
     cells = [cell for cell in plan.work if not cell.decoding.strategy.startswith(AUTOREGRESSIVE)]
-    cells = [cell for cell in cells if given or isinstance(cell, BudgetCell)]
-    for length in sorted({cell.prompts.generate_tokens for cell in cells}):
-        own = [cell for cell in cells if cell.prompts.generate_tokens == length]
-        pairs = {(cell.decoding.strategy, budget) for cell in own for budget in given or [cell.decoding[1]]}
-        names, budgets = {cell.decoding.strategy: cell.plugin for cell in own}, sorted({budget for _, budget in pairs})
-        rows = [
-            [name, *(_entry(name, bool(names[name]), length, b) if (name, b) in pairs else "-" for b in budgets)]
-            for name in sorted(names, key=strategy_rank)
-        ]
+    own = [cell for cell in cells if isinstance(cell, BudgetCell)]
+    budgeted = [_at_budget(cell, budget) for cell in cells for budget in given] if given else own
+    tables = []
+    for length in sorted({cell.prompts.generate_tokens for cell in budgeted}):
+        found = defaultdict(list)
+        for cell in (cell for cell in budgeted if cell.prompts.generate_tokens == length):
+            found[cell.decoding.strategy, cell.decoding.nfe].append(cell)
+        names, budgets = sorted({name for name, _ in found}, key=strategy_rank), sorted({nfe for _, nfe in found})
+        rows = [[name, *(_entry(found[name, budget]) for budget in budgets)] for name in names]
         table = tabulate(rows, ["strategy", *map(budget_name, budgets)], disable_numparse=True)
         tables.append(f"Steps that a budget affords for {length} tokens, with the passes spent:\n\n{table}")
+    if {cell.prompts.model.has_blocks for cell in budgeted} == {True, False}:
+        tables.append("A block-diffusion model gets other steps, which its jobs find.")
     return tables
 
 
-def _entry(strategy: str, is_plugin: bool, length: int, budget: int) -> str:
-    if is_plugin or in_flops(budget) or (method := method_of(strategy)).adaptive:
-        return "needs the model"
-    found = affordable_steps(method, length, budget)
+def _at_budget(cell: Work, budget: int) -> BudgetCell:
+    return BudgetCell(cell.prompts, Budget(cell.decoding.strategy, budget, *cell.decoding[2:]), cell.plugin)
+
+
+def _entry(cells: list[BudgetCell]) -> str:
+    """Of one strategy and budget."""
+    if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
+        return "needs the model" if cells else "-"
+    found = affordable_steps(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.nfe)
     if found is None:
         return "none"
     return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StrictBool, field_serializer
 
-from care_eval.study.budgets import budget_text, unit_of
+from care_eval.study.budgets import budget_text, in_flops, unit_of
 from care_eval.study.config import Match, ModelEntry, TaskName
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
 from care_eval.study.declarations.family import traits_of
@@ -16,7 +16,16 @@ from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import unless_set
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, short, slug
-from care_eval.study.strategies import ON, base_name, is_twin, order_of, parse_strategy, shared_twin, strategy_info
+from care_eval.study.strategies import (
+    ON,
+    base_name,
+    common_settings,
+    is_twin,
+    order_of,
+    parse_strategy,
+    shared_twin,
+    strategy_info,
+)
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -302,21 +311,19 @@ class _Declared(Generic[_Paced]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "version", self.version or 1 + len(_corrected_faults(self)))
 
+    @property
+    def info(self) -> Strategy:
+        """It is adaptive too if it stands on an adaptive order, or stops at an end token."""
+        strategy, plugins = self.decoding.strategy, _catalogue(self.plugin)
+        own, order = strategy_info(strategy, plugins), order_of(strategy)
+        adaptive = own.adaptive or bool(order and strategy_info(order, plugins).adaptive)
+        return replace(own, adaptive=adaptive or "stop_at_end" in common_settings(strategy))
+
 
 class Cell(_Declared[Decoding]):
     @cached_property
     def key(self) -> str:
         return digest(STAGE_VERSIONS["samples"], *_identity(self))
-
-    @property
-    def info(self) -> Strategy:
-        plugins = _catalogue(self.plugin)
-        own, order = strategy_info(self.decoding.strategy, plugins), order_of(self.decoding.strategy)
-        return (
-            replace(own, adaptive=True)
-            if order and not own.adaptive and strategy_info(order, plugins).adaptive
-            else own
-        )
 
     @property
     def stem(self) -> str:
@@ -342,6 +349,12 @@ class BudgetCell(_Declared[Budget]):
     @property
     def stem(self) -> str:
         return _stem(self, unit_of(self.decoding.nfe))
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether its steps cannot be found on a model that knows nothing, at the defaults of the optional axes."""
+        plain = not self.prompts.model.has_blocks and not optional_levels(axes_of(self.decoding))
+        return self.info.adaptive or in_flops(self.decoding.nfe) or not plain
 
     def at(self, steps: int) -> Cell:
         decoding = Decoding(shared_twin(self.decoding.strategy), steps, **axes_of(self.decoding))

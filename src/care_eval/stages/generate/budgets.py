@@ -20,7 +20,6 @@ from care_eval.store.budgets import Found, save_steps, stored_steps
 from care_eval.store.locks import locked
 from care_eval.strategies.methods import method_of
 from care_eval.study.budgets import budget_text, in_flops, unit_of
-from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import BudgetCell, Shard, axes_of
 from care_eval.tasks.prompts import Prompt
@@ -86,10 +85,8 @@ def _search(
         cost = Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
         return cost._replace(mean_flops=fmean(f for run in runs for f in run.work.flops(rates)) if rates else 0)
 
-    # Passes are counted without a model only at the defaults of the optional axes.
     block = block_size_of(cell.prompts.model, store)
-    needs_model = method.adaptive or by_flops or block or optional_levels(axes)
-    found = affordable_steps(method, length, budget, measure if needs_model else None, by_flops, block)
+    found = affordable_steps(method, length, budget, measure if cell.needs_model or block else None, by_flops, block)
     limit = f"{budget_text(budget)} {'FLOPs' if by_flops else 'passes'}"
     if found is None:
         raise UserError(f"{strategy} takes more than {limit} even with the fewest steps. Raise {unit_of(budget)}.")

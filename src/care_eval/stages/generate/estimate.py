@@ -10,11 +10,10 @@ from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.store.budgets import is_generated, known_cell
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.strategies.methods import method_of
-from care_eval.study.budgets import in_flops
 from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.planning.plan import Plan
-from care_eval.study.specs import BudgetCell, Cell, Decoding, Shard, Work
+from care_eval.study.specs import Cell, Decoding, Shard, Work
 from care_eval.study.strategies import TWIN, is_twin
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
@@ -50,13 +49,9 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
 
 def _with_steps(jobs: Jobs, cell: Work) -> Work:
     """A budget often leads to a cell that the study has anyway."""
-    known = known_cell(jobs.layout.store, cell)
-    if known is not None or cell.plugin is not None or (method := method_of(cell.decoding.strategy)).adaptive:
+    if (known := known_cell(jobs.layout.store, cell)) or isinstance(cell, Cell) or cell.needs_model:
         return known or cell
-    assert isinstance(cell, BudgetCell)
-    if in_flops(cell.decoding.nfe):
-        return cell
-    found = _affordable_steps(method, cell.prompts.generate_tokens, cell.decoding.nfe)
+    found = _affordable_steps(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.nfe)
     return cell if found is None else cell.at(found.steps)
 
 
@@ -80,7 +75,7 @@ def _passes(cell: Work) -> float:
 def _passes_for_schedule(cell: Work) -> float:
     """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
     strategy = cell.decoding.strategy
-    if not is_twin(strategy) or not (cell.plugin or method_of(strategy).adaptive):
+    if not is_twin(strategy) or not cell.info.adaptive:
         return 0
     original: Any = cell.decoding._replace(strategy=strategy.removeprefix(TWIN))
     return most_passes(replace(cell, decoding=original))
