@@ -4,12 +4,12 @@ No path or module that the checked files name is ever opened.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from care_eval.errors import UserError
 from care_eval.models.loading.downloads import resolved_revision
@@ -39,44 +39,41 @@ class RerunOptions:
     batch_size: int | None = None
 
 
+class Lacking(UserError):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__(" ".join(dict.fromkeys(faults)))
+        self.faults = faults
+
+
 class Sources:
     def __init__(self, theirs: StorePaths, options: RerunOptions) -> None:
         self._theirs, self._registry = theirs, Registry(plugins=options.plugins)
         self._local = {self._registry.fingerprint(path): path for path in map(absolute, options.local)}
 
     def own(self, scored: ScoredShard) -> ScoredShard:
-        """The same work, on what can be trusted here."""
-        shard, revisions = scored.shard, prompts_of(scored.shard, self._theirs).revisions
-        prompts = PromptSet(
-            model=self._model(shard.prompts.model),
-            corpus=self._corpus(shard.prompts.corpus, revisions["corpus"]),
-            **shard.prompts.model_dump(exclude={"model", "corpus"}),
-        )
-        scoring = Scoring(
-            evaluator=self._model(shard.scoring.evaluator),
-            featurizer=self._model(shard.scoring.featurizer),
-            **shard.scoring.model_dump(exclude={"evaluator", "featurizer", "scorer", "metrics"}),
-            scorer=shard.scoring.scorer and self._code(shard.scoring.scorer),
-            metrics=tuple(map(self._code, shard.scoring.metrics)),
-        )
-        cells = [Cell(prompts, cell.decoding, cell.plugin and self._strategy(cell.plugin)) for cell in scored.cells]
-        return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
+        """The same work, on what can be trusted here. Raises `Lacking` with all that is not here."""
+        prompts, scoring, faults = scored.shard.prompts, scored.shard.scoring, []
 
-    def lacking(self, scored: ScoredShard) -> Iterator[str]:
-        prompts, scoring = scored.shard.prompts, scored.shard.scoring
-        needs: list[Callable[[], object]] = [
-            partial(self._model, model) for model in (prompts.model, scoring.evaluator, scoring.featurizer)
-        ]
-        needs += [
-            partial(self._corpus, prompts.corpus, prompts_of(scored.shard, self._theirs).revisions["corpus"]),
-            *(partial(self._code, code) for code in (scoring.scorer, *scoring.metrics) if code),
-            *(partial(self._strategy, cell.plugin) for cell in scored.cells if cell.plugin),
-        ]
-        for need in needs:
+        def here(find: Callable[[Any], Any], theirs: object) -> Any:
             try:
-                need()
+                return None if theirs is None else find(theirs)
             except UserError as error:
-                yield str(error)
+                faults.append(str(error))
+                return None
+
+        model = here(self._model, prompts.model)
+        scorers = {role: here(self._model, getattr(scoring, role)) for role in ("evaluator", "featurizer")}
+        revision = prompts_of(scored.shard, self._theirs).revisions["corpus"]
+        corpus = here(partial(self._corpus, revision=revision), prompts.corpus)
+        scorers["scorer"] = here(self._code, scoring.scorer)
+        scorers["metrics"] = tuple(here(self._code, metric) for metric in scoring.metrics)
+        plugins = [here(self._strategy, cell.plugin) for cell in scored.cells]
+        if faults:
+            raise Lacking(faults)
+        prompts = PromptSet(model=model, corpus=corpus, **prompts.model_dump(exclude={"model", "corpus"}))
+        scoring = Scoring(**scorers, **scoring.model_dump(exclude=set(scorers)))
+        cells = [Cell(prompts, cell.decoding, plugin) for cell, plugin in zip(scored.cells, plugins, strict=True)]
+        return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
 
     def _model(self, model: ModelSpec) -> ModelSpec:
         if model.family == "plugin":
@@ -137,8 +134,13 @@ class Sources:
 
 def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options: RerunOptions) -> list[str]:
     """All at once, and before any slow check."""
-    sources = Sources(theirs, options)
-    return list(dict.fromkeys(fault for scored in shards for fault in sources.lacking(scored)))
+    sources, faults = Sources(theirs, options), []
+    for scored in shards:
+        try:
+            sources.own(scored)
+        except Lacking as error:
+            faults += error.faults
+    return list(dict.fromkeys(faults))
 
 
 def _commit(source: str, revision: str) -> str:
