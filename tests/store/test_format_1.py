@@ -83,7 +83,7 @@ def test_a_store_of_format_1_loses_its_paths_and_keeps_its_rows(old):
     rows, provenance = read_table(samples)
     provenance["settings"]["corpus"]["data"] = "/home/alice/texts.jsonl"
     write_table(samples, rows, provenance)
-    copies = Anonymiser().store(store, (file for file in store.root.rglob("*") if file.is_file()))
+    copies = dict(Anonymiser().store(store, (file for file in store.root.rglob("*") if file.is_file())))
     assert not any(b"alice" in content for content in copies.values())
     for name, content in copies.items():
         store.inside(name).write_bytes(content)

@@ -10,9 +10,12 @@ import pyarrow as pa
 import pytest
 from support.studies import Clone, Study, care_eval, config_of
 
-from care_eval.store.files import read_table, write_table
+from care_eval.errors import UserError
+from care_eval.stages.report.summarize import summarize
+from care_eval.store.files import read_table, table_bytes, write_table
 from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import sha256
+from care_eval.verify.archive import write_archive
 
 pytestmark = pytest.mark.xdist_group("archive")
 
@@ -82,6 +85,39 @@ def test_it_holds_all_that_is_promised_and_nothing_of_other_studies(archive):
         )
 
 
+PLUGIN = """
+from care_eval import RemaskingStrategy, SampleMetric
+
+class One(RemaskingStrategy):
+    files = ["one.txt"]
+    def select(self, logits, history, step):
+        return self.worst(self.uniform())
+
+class Other(One):
+    files = ["other.txt"]
+
+class Words(SampleMetric):
+    files = ["words.txt"]
+    def measure(self, text, item):
+        return len(text.split())
+"""
+
+
+def test_it_holds_the_files_that_any_class_of_a_plugin_names_unless_one_tells_a_path(tmp_path):
+    files = {"mine.py": PLUGIN, "one.txt": "1", "other.txt": "2", "words.txt": f"{tmp_path}/words"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    plugins = {"plugins": [str(tmp_path / "mine.py")]}
+    study = Study(tmp_path / "out", plugins, {"products": ["cells"]}, strategies=["One", "Other"]).score()
+    summarize(study.layout, study.record)
+    with pytest.raises(UserError, match=r"words\.txt names"):
+        write_archive(study.layout, study.record, study.jobs.config)
+    assert not study.layout.archive("test").exists()
+    write_archive(study.layout, study.record, study.jobs.config.model_copy(update={"allow_named_archive": True}))
+    with zipfile.ZipFile(study.layout.archive("test")) as opened:
+        assert {name.removeprefix("code/plugins/1/") for name in opened.namelist()} >= files.keys()
+
+
 def test_a_reviewer_without_models_or_network_rebuilds_every_table_and_figure(archive, command, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *address: pytest.fail("the network was used"))
     status, output, _ = command("verify", archive, "--outputs", tmp_path / "rebuilt")
@@ -92,8 +128,10 @@ def test_a_reviewer_without_models_or_network_rebuilds_every_table_and_figure(ar
     for kind, original in (("tables", tmp_path / "sent/tables"), ("figures", archive.parents[2] / "figures/test")):
         rebuilt = {file.name: file.read_bytes() for file in (tmp_path / "rebuilt" / kind).iterdir()}
         sent = {file.name: file.read_bytes() for file in original.iterdir()}
-        # Writing it anew without its paths changes how its lists are encoded.
-        assert {name for name in rebuilt | sent if rebuilt.get(name) != sent.get(name)} <= {"cells.parquet"}
+        if kind == "tables":
+            # The sent one was read and written again without its paths, which renames the items of its lists.
+            rebuilt["cells.parquet"] = table_bytes(*read_table(tmp_path / "rebuilt/tables/cells.parquet"))
+        assert rebuilt == sent
     assert command("verify", archive, "--outputs", tmp_path / "rebuilt")[0] == 2
 
 

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -63,26 +63,27 @@ class Anonymiser:
             return _as_json(self.value(json.loads(path.read_bytes())))
         return path.read_bytes()
 
-    def store(self, store: StorePaths, files: Iterator[Path]) -> dict[str, bytes]:
-        """By their names within the store. Manifests vouch for the copies, and no longer tell when they were made."""
+    def store(self, store: StorePaths, files: Iterator[Path]) -> Iterator[tuple[str, bytes]]:
+        """One at a time, by their names within the store. Manifests vouch for the copies, and tell no times."""
         copies = {store.relative(path): path for path in files}
-        manifests = {name for name in copies if name.startswith("manifests/")}
-        # Files are read twice, so that the folders named in any of them are known in all.
-        for name in manifests:
-            self.file(copies[name])
-        own = {name: self.file(path) for name, path in copies.items()}
-        for name in manifests:
-            manifest = json.loads(own[name])
+        manifests = {name: path for name, path in copies.items() if name.startswith("manifests/")}
+        # They are read twice, so that the folders named in any of them are known in all files.
+        for path in manifests.values():
+            self.file(path)
+        listed = {}
+        for name in (name for name in copies if name not in manifests):
+            content = self.file(copies[name])
+            listed[name] = {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content), "mtime_ns": 0}
+            yield name, content
+        for name, path in manifests.items():
+            manifest = json.loads(self.file(path))
             for entry in manifest["files"]:
-                content = own[entry["path"]]
-                entry.update(sha256=hashlib.sha256(content).hexdigest(), bytes=len(content), mtime_ns=0)
-            own[name] = _as_json(manifest)
-        return own
+                entry.update(listed[entry["path"]])
+            yield name, _as_json(manifest)
 
-    def what_remains(self, members: Mapping[str, bytes]) -> list[str]:
-        """What cannot be taken out: a path within a plug-in's code, or a server's address, on which keys depend."""
+    def what_remains(self, code: Mapping[str, bytes]) -> list[str]:
+        """What cannot be taken out: a path within a plug-in's `code`, or a server's address, on which keys depend."""
         folders = [folder for folder in sorted(self._folders) if _is_telling(folder)]
-        code = {name: content for name, content in members.items() if "plugins" in PurePosixPath(name).parts[:2]}
         found = [f"{name} names {f}" for name, content in code.items() for f in folders if f"{f}/".encode() in content]
         return found + [f"the address of the LanguageTool server names {host}" for host in sorted(self._hosts)]
 

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.metadata import distributions
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -37,7 +38,7 @@ CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
 INSIDE = Layout(Path())
 _PIPELINE = ("Snakefile", "envs", "profiles", "scripts", "workflow")
 #: Of the files that a plug-in names: modules are copied, and weights are not.
-LARGEST_COPIED = 2**20
+_LARGEST_COPIED = 2**20
 _README = """\
 The study {name}, as run by care-eval {version}.
 
@@ -65,17 +66,34 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
     """Zip a study's samples, scores, tables, figures, config, lock file, code and report, with checksums."""
     study = read_record(record)
     require_whole(layout.store, study, "archive")
+    hide, checksums = Anonymiser(), {}
+    plugins = {f"code/{name}": file.read_bytes() for name, file in _plugins(config, layout.store, study)}
+    with atomic(layout.archive(study.name)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, content in chain(_members(layout, record, config, hide), plugins.items()):
+            checksums[name] = f"{hashlib.sha256(content).hexdigest()}  {name}\n"
+            _add(archive, name, content)
+        if (remains := hide.what_remains(plugins)) and not config.allow_named_archive:
+            raise UserError(
+                f"The archive would not be anonymous: {'; '.join(remains)}. "
+                "Mend that, or set allow_named_archive: true."
+            )
+        _add(archive, CHECKSUMS, "".join(checksums[name] for name in sorted(checksums)).encode())
+
+
+def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> Iterator[tuple[str, bytes]]:
+    """One at a time, since a store may not fit the memory. It comes first, and shows `hide` which folders to cut."""
+    study = read_record(record)
+    yield from ((f"store/{name}", own) for name, own in hide.store(layout.store, stored_files(layout, study)))
+    inside = INSIDE.record(study.name, study.key).as_posix()
     contents = {
         "format_version": FORMAT_VERSION,
         "kind": "archive",
         "care_eval": __version__,
         "stage_versions": STAGE_VERSIONS,
-        "record": INSIDE.record(study.name, study.key).as_posix(),
+        "record": inside,
     }
     installed = sorted({f"{package.name}=={package.version}\n" for package in distributions()}, key=str.lower)
-    hide, inside = Anonymiser(), INSIDE.record(study.name, study.key).as_posix()
     settings = config.model_dump(mode="json", exclude_unset=True, exclude={"outputs", "fingerprints"})
-    members = {f"store/{name}": own for name, own in hide.store(layout.store, stored_files(layout, study)).items()}
     texts = {
         CONTENTS: json.dumps(contents, indent=1),
         "README.txt": _README.format(name=study.name, version=__version__),
@@ -84,24 +102,13 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
         "installed.txt": "".join(installed),
         "report.html": _page(layout, study),
     }
-    members |= {name: text.encode() for name, text in texts.items()} | {inside: hide.file(record)}
+    yield from ((name, text.encode()) for name, text in texts.items())
+    yield inside, hide.file(record)
     results = zip(_results(INSIDE, study), _results(layout, study), strict=True)
-    members |= {name.as_posix(): hide.file(file) for name, file in results if file.exists() or not _is_caption(file)}
-    members |= {name: file.read_bytes() for name, file in _code()} | {
-        "code/care_eval/pipeline/envs/requirements.txt": members["requirements.txt"]
-    }
-    members |= {f"code/{name}": file.read_bytes() for name, file in _plugins(config, layout.store, study)}
-    if (remains := hide.what_remains(members)) and not config.allow_named_archive:
-        raise UserError(
-            f"The archive would not be anonymous: {'; '.join(remains)}. Mend that, or set allow_named_archive: true."
-        )
-
-    checksums = []
-    with atomic(layout.archive(study.name)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, content in sorted(members.items()):
-            checksums.append(f"{hashlib.sha256(content).hexdigest()}  {name}\n")
-            _add(archive, name, content)
-        _add(archive, CHECKSUMS, "".join(checksums).encode())
+    yield from ((name.as_posix(), hide.file(file)) for name, file in results if file.exists() or not _is_caption(file))
+    for name, file in sorted(dict(_code()).items()):
+        is_lock_file = name == "code/care_eval/pipeline/envs/requirements.txt"
+        yield name, texts["requirements.txt"].encode() if is_lock_file else file.read_bytes()
 
 
 def _add(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
@@ -173,10 +180,21 @@ def _is_own_profile(name: Path) -> bool:
 
 
 def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
-    """Each with the local modules that it imports and, but for weights, the files that it names."""
-    named = {Path(str(each.source)): each.files for scored in scored_shards(store, study) for each in scored.plugins}
-    for number, plugin in enumerate(filter(Path.is_file, dict.fromkeys([*map(Path, config.plugins), *named])), start=1):
+    """Each with the local modules that it imports, and the files that any of its classes names."""
+    named: dict[Path, list[str]] = {Path(file): [] for file in config.plugins}
+    for scored in scored_shards(store, study):
+        scoring = scored.shard.scoring
+        for each in filter(None, (*scored.plugins, scoring.scorer, *scoring.metrics)):
+            # A task of lm-eval has no class, and its files hold its data.
+            named.setdefault(Path(str(each.source)), []).extend(each.files if each.class_name else ())
+    for number, plugin in enumerate(filter(Path.is_file, named), start=1):
         yield f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}", plugin
-        for other in (*_used_by(plugin), *map(Path, named.get(plugin, ()))):
-            if other.is_relative_to(plugin.parent) and other.is_file() and other.stat().st_size <= LARGEST_COPIED:
-                yield f"plugins/{number}/{other.relative_to(plugin.parent).as_posix()}", other
+        for other in copied_with(plugin, [*_used_by(plugin), *named[plugin]]):
+            yield f"plugins/{number}/{other.as_posix()}", plugin.parent / other
+
+
+def copied_with(plugin: Path, files: Iterable[str | Path]) -> Iterator[Path]:
+    """Those of a plug-in's files that lie in its folder and are no weights, as paths from there."""
+    for file in map(Path, files):
+        if file.is_relative_to(plugin.parent) and file.is_file() and file.stat().st_size <= _LARGEST_COPIED:
+            yield file.relative_to(plugin.parent)

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.verify.anonymity import Anonymiser
-from care_eval.verify.archive import LARGEST_COPIED, stored_files
+from care_eval.verify.archive import INSIDE, copied_with, stored_files
 from care_eval.verify.claims import claims_of
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.document import Evidence, Submission
@@ -35,23 +36,20 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
         raise UserError(f"{folder} exists, and no bundle wrote it. Move it, or give --into another name.")
     if store.root.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"The run's samples lie in {folder}, which a bundle replaces. Give --into another name.")
-    hide = Anonymiser()
-    copies = {f"store/{name}": own for name, own in hide.store(store, stored_files(layout, study)).items()}
-    copies |= {name: path.read_bytes() for name, path in _plugins(store, study)}
-    declared = ModelConfig.model_validate(
-        hide.value(declared.model_dump(mode="json", by_alias=True, exclude_unset=True))
-    )
-    record = Layout(Path()).record(study.name, study.key).as_posix()
-    for remains in hide.what_remains(copies):
-        print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
-
+    hide, record = Anonymiser(), INSIDE.record(study.name, study.key).as_posix()
+    plugins = {name: path.read_bytes() for name, path in _plugins(store, study)}
+    stored = ((f"store/{name}", own) for name, own in hide.store(store, stored_files(layout, study)))
     file.parent.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves the last bundle as it was.
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".bundle-") as scratch:
         new = Path(scratch, "new")
-        for name, content in copies.items():
+        for name, content in chain(stored, plugins.items()):
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
+        given = declared.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        declared = ModelConfig.model_validate(hide.value(given))
+        for remains in hide.what_remains(plugins):
+            print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
         write_json(new / record, {"study": hide.value(study.model_dump(mode="json"))})
         write_table(new / CELLS, pa.Table.from_pandas(claims.cells, preserve_index=False), {"table": "cells"})
         write_text(new / _MARKER, _README)
@@ -77,7 +75,5 @@ def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]
             path = Path(str(plugin.source))
             require_unchanged(path, str(plugin.code or plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path
-            for other in map(Path, plugin.files):
-                if other.is_file() and other.is_relative_to(path.parent) and other.stat().st_size <= LARGEST_COPIED:
-                    parts = map(slug, other.relative_to(path.parent).parts)
-                    yield "/".join(["plugins", str(plugin.fingerprint), *parts]), other
+            for other in copied_with(path, plugin.files):
+                yield "/".join(["plugins", str(plugin.fingerprint), *map(slug, other.parts)]), path.parent / other
