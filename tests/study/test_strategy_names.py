@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from care_eval.errors import UserError
@@ -22,16 +22,23 @@ def values_of(setting):
 @st.composite
 def strategies(draw):
     name = draw(st.sampled_from(NAMES))
-    allowed = STRATEGIES[name].settings | COMMON
-    # Not every strategy takes these, and a cache is a word.
-    del allowed["cache"], allowed["stop_at_end"]
-    if not STRATEGIES[name].can_defer_ends:
-        del allowed["ends_last"]
-    return name, draw(st.fixed_dictionaries({}, optional={key: values_of(s) for key, s in allowed.items()}))
+    info = STRATEGIES[name]
+    values = {key: values_of(setting) for key, setting in (info.settings | COMMON).items() if key != "cache"}
+    delayed = [] if info.remasks and info.reads_visible else ["dkv", "dkv3"]
+    values["cache"] = st.sampled_from(["prefix", "dual"] * (not info.reopens_blocks) + delayed)
+    if info.reopens_blocks or name == "best_of":
+        values["stop_at_end"] = st.just(False)
+    if not info.can_defer_ends:
+        del values["ends_last"]
+    chosen = draw(st.fixed_dictionaries({}, optional=values))
+    assume(chosen.get("block") != 0 or "cache" not in chosen)
+    return name, chosen
 
 
 def spell(name, chosen, data):
     def number(value):
+        if isinstance(value, str):
+            return data.draw(st.sampled_from([value, f" {value} "]))
         forms = [str(value).upper()] if isinstance(value, bool) else [f"{value:.17e}", f" {float(value)} "]
         return data.draw(st.sampled_from([str(value), *forms]))
 
@@ -43,6 +50,7 @@ def spell(name, chosen, data):
 def test_every_spelling_gives_the_values_and_one_name_that_keeps_them(strategy, data):
     name, chosen = strategy
     defaults = {key: setting.default for key, setting in STRATEGIES[name].settings.items()}
+    defaults |= {"block": 32} if "cache" in chosen else {}
     expected = name, defaults | {key: value for key, value in chosen.items() if value or key not in COMMON}
     one, other = spell(name, chosen, data), spell(name, chosen, data)
     canonical = canonical_strategy(one)
