@@ -85,18 +85,22 @@ def draw(sampler: Sampler, study: int, seed: int, size: Size) -> Draw:
 
 def value(own: Draw, name: str, quick: bool = True) -> float:
     """Of a cell, as its scorer gives it."""
+    accepted = own.texts.accepted
     if name == "mauve":
-        sides = own.texts.last[own.accepted], own.references.last[own.accepted]
+        sides = own.texts.last[accepted], own.references.last[accepted]
         with one_thread():
             # Our own projection gives the scorer's, in a quarter of the time.
             labels = np.stack(clustered(projected(np.concatenate(sides)), own.buckets, quick))
         weights = np.ones((len(sides[0]), 1))
         return float(mauve_of(*(shares(side, weights, own.buckets) for side in np.split(labels, 2, axis=1))).mean())
     if name == "ppl_distance":
-        ppl = {"ppl": own.texts[own.accepted].perplexity, "ppl_human": own.references[own.accepted].perplexity}
+        ppl = {
+            "ppl": own.texts[accepted].perplexity,
+            "ppl_human": own.references[accepted].perplexity,
+        }
         return float(with_ppl_distance(pd.DataFrame([ppl]))[name].iloc[0])
     metric = metric_named(name)
-    given = (chain(), own.prefix_ids, own.texts.token_ids) if metric.of == "chain" else (own.texts[own.accepted],)
+    given = (chain(), own.prefix_ids, own.texts.token_ids) if metric.of == "chain" else (own.texts[accepted],)
     return float(resolve(metric.compute or "")(*given))
 
 

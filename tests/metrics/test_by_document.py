@@ -50,12 +50,12 @@ def test_a_mean_over_texts_gets_the_paired_t_test():
 def test_perplexity_follows_from_each_texts_share_of_the_ratio_and_a_rejected_one_has_none():
     sides, shares = two(Size(texts=400), rejected=0.3), []
     for own in sides:
-        nll, tokens = own.texts.nll * own.accepted, own.texts.tokens * own.accepted
+        nll, tokens = own.texts.nll * own.texts.accepted, own.texts.tokens * own.texts.accepted
         level = nll.sum() / tokens.sum()
         shares.append(np.exp(level) * (nll - level * tokens) / tokens.sum())
     se, df, joint_gap = spread([[own] for own in sides], "ppl")
     assert se == pytest.approx(np.linalg.norm(np.subtract(*shares)), rel=0.005)
-    assert (df, np.isnan(joint_gap)) == (sides[1].accepted.sum() - 1, True)
+    assert (df, np.isnan(joint_gap)) == (sides[1].texts.accepted.sum() - 1, True)
 
 
 @pytest.mark.parametrize("metric", ["ppl", "mauve"])
@@ -70,15 +70,15 @@ def test_a_document_that_several_seeds_drew_counts_once(metric):
 def test_distinct_3_is_compared_on_as_many_texts():
     a = two()[0]
     fewer = draw(Sampler(0.8, rejected=0.4), 0, 0, SMALL)
-    assert fewer.accepted.sum() < 25
+    assert fewer.texts.accepted.sum() < 25
     assert spread([[a], [fewer]], "distinct_3")[::2] == (0, 0)
 
 
 def test_a_metric_without_a_quick_way_is_computed_without_each_text():
     a, b = two(Size(texts=8))
     metric = next(each for each in declared(Metric) if each.column == "self_bleu")
-    slow = b.contributions(replace(metric, without_each=None, column="slow"), b.accepted)
-    assert slow == pytest.approx(b.contributions(metric, b.accepted))
+    slow = b.contributions(replace(metric, without_each=None, column="slow"), b.texts.accepted)
+    assert slow == pytest.approx(b.contributions(metric, b.texts.accepted))
     assert spread([[a], [b]], "mauve") is None
 
 

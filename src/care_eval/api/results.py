@@ -14,7 +14,7 @@ from care_eval.api.options import Many, listed
 from care_eval.errors import UserError, unknown_name
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_table
-from care_eval.store.samples import samples_hash
+from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
@@ -53,8 +53,7 @@ class Results:
     def record(self) -> StudyRecord:
         """Its settings, and the names of its `tables` and `figures`."""
         self._require_unchanged()
-        folder = self.layout.record(self.name, "").parent
-        return read_record(max(folder.glob("study-*.json"), default=folder / "study.json"))
+        return read_record(self.layout.stored_record(self.name))
 
     @property
     def summary(self) -> str:
@@ -93,7 +92,9 @@ class Results:
             raise UserError(f"{self.name} has its tables but not its samples. Run the study to get them.")
         # A cell can serve several budgets.
         cells = cells.drop_duplicates(["samples_file", "strategy"])
-        tables = list(map(self._stored_samples, cells["samples_file"], cells["samples_hash"]))
+        tables = [
+            read_scored_samples(self.layout.store, *row) for row in cells[["samples_file", "samples_hash"]].values
+        ]
         samples = pa.concat_tables(tables, promote_options="default").to_pandas()
         # A table may tell apart models of one name, and call a shared twin by the study's name for it.
         for column in ("model", "strategy"):
@@ -133,13 +134,6 @@ class Results:
         if (cells := by_budget(self.cells)).empty:
             raise UserError(f"nfe names a budget, and {self.name} has none. Choose by steps.")
         return cells.assign(nfe=cells["budget"], flops=cells["budget"])
-
-    def _stored_samples(self, file: str, scored_hash: str) -> pa.Table:
-        """A cell that was computed anew on another device may hold other samples under the same name."""
-        samples = read_table(path := self.layout.store.inside(file))[0]
-        if samples_hash(samples) != scored_hash:
-            raise UserError(f"{path} holds other samples than the tables rest on. Run the study again.")
-        return samples
 
     def _require_unchanged(self) -> None:
         """A later run in the same folder replaces the tables and figures, which must not pass for this study's."""

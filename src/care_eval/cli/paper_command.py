@@ -17,7 +17,7 @@ from care_eval.study.exhibits import Paper
 def execute(arguments: Namespace) -> None:
     results, paper = load(arguments.outputs), _paper(arguments)
     layout, study = results.layout, results.record
-    record = next(layout.record(study.name, "").parent.glob("study-*.json"))
+    record = layout.stored_record(study.name)
     files = [*(f"{name}.tex" for name in paper.tables), *(f"{name}.pdf" for name in paper.figures)]
     for file in files:
         write_exhibit(layout, record, paper, file)

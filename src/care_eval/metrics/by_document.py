@@ -6,13 +6,11 @@ A side is a strategy's draws, one for each seed. Text i of a seed's draws contin
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from care_eval.metrics import without_each
 from care_eval.metrics.diversity import SELF_BLEU_TEXTS
-from care_eval.metrics.english import is_english
 from care_eval.metrics.joint_mauve import joint_buckets, mauve_of, shares
 from care_eval.metrics.measure import Texts
 from care_eval.models.chain import Chain
@@ -44,19 +42,11 @@ class Draw:
     own: dict[str, np.ndarray] = field(default_factory=dict)
     _contributions: dict[tuple[str, bytes], np.ndarray | None] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def accepted(self) -> np.ndarray:
-        return np.array([is_english(text) for text in self.texts.text], dtype=bool)
-
-    @cached_property
-    def filled(self) -> np.ndarray:
-        return self.texts.filled
-
     def counted(self, metric: Metric) -> np.ndarray:
         """Marks the texts that the metric is of."""
         if metric.of == "chain" or metric.column == "acceptance":
             return np.ones(len(self.texts), dtype=bool)
-        return self.filled if metric.column == "mauve_unfiltered" else self.accepted
+        return self.texts.filled if metric.column == "mauve_unfiltered" else self.texts.accepted
 
     def contributions(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
         """What each of these texts adds to the metric's error: the jackknife."""
@@ -68,9 +58,9 @@ class Draw:
 
     def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
         if metric.column == "acceptance":
-            return without_each.ratio(self.accepted, np.ones(len(rows)))
+            return without_each.ratio(self.texts.accepted, np.ones(len(rows)))
         if metric.column in self.own:
-            return without_each.ratio(self.own[metric.column][rows[self.accepted]], np.ones(rows.sum()))
+            return without_each.ratio(self.own[metric.column][rows[self.texts.accepted]], np.ones(rows.sum()))
         if metric.column == "ppl_distance":
             ours, theirs = (without_each.perplexity(side[rows]) for side in (self.texts, self.references))
             # The side is held, or the sign could flip from text to text and hide the noise.

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -54,7 +54,11 @@ class Texts:
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    @property
+    @cached_property
+    def accepted(self) -> np.ndarray:
+        return np.array([is_english(text) for text in self.text], dtype=bool)
+
+    @cached_property
     def filled(self) -> np.ndarray:
         return np.array([not is_empty(text) for text in self.text], dtype=bool)
 
@@ -74,8 +78,7 @@ class Measurer:
 
     def measure(self, generated: Texts) -> tuple[dict[str, Any], list[str]]:
         """The metric columns and the notes. Text i belongs to reference i if both sides have as many."""
-        accepted = np.array([is_english(text) for text in generated.text], dtype=bool)
-        filled = generated.filled
+        accepted, filled = generated.accepted, generated.filled
         kept, own = generated[accepted], self._own_references(accepted)
         references = self._references[own]
 

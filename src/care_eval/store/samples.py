@@ -90,6 +90,14 @@ def is_stored(store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> bo
     return stored is not None
 
 
+def read_scored_samples(store: StorePaths, file: str, scored_hash: str) -> pa.Table:
+    """Behind a row of a cells table. A cell that was computed anew on another device may hold others by now."""
+    samples = read_table(path := store.inside(file))[0]
+    if samples_hash(samples) != scored_hash:
+        raise UserError(f"{path} holds other samples than the tables rest on. Run the study again.")
+    return samples
+
+
 def canvas_texts(samples: pa.Table) -> list[str]:
     """Each whole canvas without its special tokens, which is stored only where it is not `text`."""
     texts = samples["text"].to_pylist()

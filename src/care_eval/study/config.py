@@ -24,7 +24,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.study.budgets import read_flops
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.exhibits import Paper
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
 from care_eval.study.recipes import recipe_grids
@@ -65,13 +65,12 @@ def _with_recipes(given: Any) -> Any:
 
 def _unbundled(given: Any) -> Any:
     """A name such as parallelbench_all stands for its tasks."""
-    names = given if isinstance(given, list | tuple) else [given]
-    return [task for name in names for task in (BUNDLES.get(name, [name]) if isinstance(name, str) else [name])]
+    groups = (BUNDLES.get(name, [name]) if isinstance(name, str) else [name] for name in as_list(given))
+    return [task for group in groups for task in group]
 
 
 def _swept(given: Any) -> Any:
-    names = given if isinstance(given, list | tuple) else [given]
-    return [each for name in names for each in (swept(name) if isinstance(name, str) else [name])]
+    return [each for name in as_list(given) for each in (swept(name) if isinstance(name, str) else [name])]
 
 
 def _require_listed_seeds(given: Any) -> Any:

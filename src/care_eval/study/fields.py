@@ -28,6 +28,11 @@ def unless_set(default: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == default)
 
 
+def as_list(given: Any) -> list[Any]:
+    """A list may be given as its one value."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise UserError(f"A number is needed, not {str(value).lower()}.")
@@ -41,7 +46,7 @@ Temperature = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0), After
 #: One value or a list of them, without repeats.
 Levels = Annotated[
     tuple[T, ...],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    BeforeValidator(as_list),
     Field(min_length=1),
     AfterValidator(lambda levels: tuple(dict.fromkeys(levels))),
 ]

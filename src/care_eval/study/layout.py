@@ -112,6 +112,11 @@ class Layout:
     def record(self, study: str, key: str) -> Path:
         return self.results(study) / "provenance" / f"study-{key}.json"
 
+    def stored_record(self, study: str) -> Path:
+        """Of whichever grid was run last. It does not exist if none was."""
+        unnamed = self.record(study, "*")
+        return max(unnamed.parent.glob(unnamed.name), default=unnamed)
+
     def choice(self, study: str, key: str) -> Path:
         return self.results(study) / "provenance" / f"choice-{key}.json"
 

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.fields import as_list
 from care_eval.study.strategies import with_settings
 
 _TEST_ITEMS = {"gsm8k": 1319, "math500": 500, "humaneval": 164, "mbpp": 500}
@@ -47,7 +48,7 @@ class Recipe:
         }
         grid = own | {"models": self.model, "unmask_temp": 0, "seeds": [42]} | dict(given) | {"tasks": self.task}
         grid |= {} if {"steps", "nfe", "flops"} & given.keys() else {"steps": grid["generate_tokens"]}
-        return grid | {"strategies": [with_settings(str(each), self.settings) for each in _listed(grid["strategies"])]}
+        return grid | {"strategies": [with_settings(str(each), self.settings) for each in as_list(grid["strategies"])]}
 
 
 @cache
@@ -66,13 +67,9 @@ def recipe_grids(given: Any) -> list[Any]:
         return [given]
     if (name := str(given["recipe"])) not in recipes():
         raise unknown_name("recipe", name, recipes())
-    by_task, tasks = recipes()[name], _listed(given.get("tasks") or list(recipes()[name]))
+    by_task, tasks = recipes()[name], as_list(given.get("tasks") or list(recipes()[name]))
     for task in (task for task in tasks if task not in list(by_task)):
         raise UserError(f"The recipe {name} has no task {task}. It has: {', '.join(by_task)}.")
     if given.get("data") is not None and len(tasks) > 1:
         raise UserError("A data file replaces the corpus of one task. Give one task with it.")
     return [by_task[task].grid(given) for task in tasks]
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]

@@ -468,6 +468,11 @@ class Scoring(Spec):
     metrics: tuple[MetricPlugin, ...] = unless_set(())
 
     @property
+    def networks(self) -> list[ModelSpec]:
+        """The scorers that have weights."""
+        return [model for model in (self.evaluator, self.featurizer) if model.source is not None]
+
+    @property
     def own_parts(self) -> list[str]:
         """What a user has changed of the marks and columns."""
         marking = self.match, self.stop and digest(self.stop)

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.by_document import Draw
-from care_eval.metrics.english import is_english
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
@@ -40,9 +39,8 @@ class TextScorer:
         columns, notes = measurer.measure(texts)
         columns |= self._frontier_point(samples) if scoring.frontier else {}
         if scoring.metrics:
-            accepted = np.array([is_english(text) for text in texts.text], dtype=bool)
-            columns |= self._own.columns(self._own_values(texts, accepted))
-            human = self._own_values(self._references, accepted & self._references.filled)
+            columns |= self._own.columns(self._own_values(texts, texts.accepted))
+            human = self._own_values(self._references, texts.accepted & self._references.filled)
             columns |= self._own.columns(human, "_human")
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
@@ -51,7 +49,7 @@ class TextScorer:
         """The cell, for tests by document."""
         prefix_ids, buckets = [prompt.prefix_ids for prompt in self._prompts.prompts], self._shard.scoring.mauve_buckets
         draw = Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
-        draw.own.update(self._own_values(draw.texts, draw.accepted) if self._shard.scoring.metrics else {})
+        draw.own.update(self._own_values(draw.texts, draw.texts.accepted) if self._shard.scoring.metrics else {})
         return draw
 
     def _own_values(self, texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -78,8 +78,7 @@ def fly_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | N
 
 
 def _needs_device(trial: Trial) -> bool:
-    models = [trial.prompts.model] if trial.scoring is None else [trial.scoring.evaluator, trial.scoring.featurizer]
-    return any(model.source is not None for model in models)
+    return bool(trial.scoring.networks if trial.scoring else trial.prompts.model.source)
 
 
 def _measure(trial: Trial, store: StorePaths, batch_size: int | None) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Trial(Spec):
             return self.prompts.model.name
         if self.prompts.corpus.info.runs_code:
             return "the sandbox"
-        networks = [model.name for model in (self.scoring.evaluator, self.scoring.featurizer) if model.source]
+        networks = [model.name for model in self.scoring.networks]
         return " with ".join(dict.fromkeys(filter(None, [*networks, self.scoring.languagetool]))) or "scoring"
 
     @cached_property
@@ -35,7 +35,7 @@ class Trial(Spec):
         """Equal for jobs that need the same of a node, so that more seeds or strategies need no new trial."""
         if self.scoring is None:
             return f"generate/{self.prompts.model.stem}"
-        networks = [model.key for model in (self.scoring.evaluator, self.scoring.featurizer) if model.source]
+        networks = [model.key for model in self.scoring.networks]
         return f"score/{slug(self.name)}-{digest(networks, self.scoring.languagetool)}"
 
 

@@ -14,7 +14,7 @@ from care_eval.records import print_note
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_json, read_table
-from care_eval.store.samples import samples_hash
+from care_eval.store.samples import read_scored_samples
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.product import BY_DOCUMENT
@@ -72,18 +72,17 @@ class StoredTexts:
         return resolve(shard.prompts.corpus.info.scorer)(shard, prompts, store, StoredReadings(shard.scoring, store))
 
     def _draw(self, seed: int, setup: str, file: str, scored_hash: str) -> Draw:
-        samples = read_table(path := self._store.inside(file))[0]
-        if samples_hash(samples) != scored_hash:
-            raise UserError(f"{path} holds other samples than the tables rest on. Run the study again.")
+        samples = read_scored_samples(self._store, file, scored_hash)
         try:
             return self._scorers(setup, seed).draw(samples)
         except LookupError:
+            path = self._store.inside(file)
             raise UserError(f"The readings of {path} are missing or damaged. Run the study again.") from None
 
 
 def study_spreads(layout: Layout, name: str, store: StorePaths | None = None) -> Spreads:
     """Those of its table, and any others from its store if that is there."""
-    table, records = layout.table(name, BY_DOCUMENT), sorted(layout.record(name, "").parent.glob("study-*.json"))
-    texts = StoredTexts(store or layout.store, read_record(records[-1])) if records else None
+    table, record = layout.table(name, BY_DOCUMENT), layout.stored_record(name)
+    texts = StoredTexts(store or layout.store, read_record(record)) if record.exists() else None
     measure = texts.if_readable if texts and texts.exist else None
     return Spreads(read_table(table)[0].to_pandas() if table.is_file() else None, measure)

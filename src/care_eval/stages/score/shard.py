@@ -60,7 +60,7 @@ def score_shard(
         write_table(store.scores(cell, scoring), _one_row(row), provenance)
         return provenance
 
-    networks = any(model.source is not None for model in (scoring.evaluator, scoring.featurizer))
+    networks = bool(scoring.networks)
     with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(needed=networks):
         for number, cell in enumerate(cells, start=1):
             if (stored := current_score(store, cell, scoring)) is not None:

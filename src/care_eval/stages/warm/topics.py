@@ -36,14 +36,8 @@ TOPICS = {
 
 def topics_of(rules: Iterable[str], work: Iterable[Shard | ScoreShard]) -> list[str]:
     """For these rules, with `work` to be done on this machine."""
-    models = (
-        model
-        for job in work
-        for model in (
-            [job.prompts.model] if isinstance(job, Shard) else [job.scoring.evaluator, job.scoring.featurizer]
-        )
-    )
-    return [*rules, *[NETWORKS] * any(model.source is not None for model in models)]
+    has_weights = any(job.prompts.model.source if isinstance(job, Shard) else job.scoring.networks for job in work)
+    return [*rules, *[NETWORKS] * has_weights]
 
 
 def preload(topic: str) -> None:

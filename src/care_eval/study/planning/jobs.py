@@ -7,7 +7,6 @@ from typing import Any
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.config import STAGES, Config
 from care_eval.study.config_file import parse_sound_studies
-from care_eval.study.layout import Layout
 from care_eval.study.planning.demand import Demand, Measured
 from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.planning.products import figure_files
@@ -22,8 +21,8 @@ class Jobs:
     def __init__(self, config: Config, faults: dict[str, str] | None = None, lacks_plugins: bool = False) -> None:
         """With `faults`, a study that cannot be planned is added there, and stops only what asks for it."""
         self.config = config
-        self.layout = Layout(None if config.outputs is None else Path(config.outputs))
         self.registry = Registry.of(config)
+        self.layout = self.registry.layout
         self.plans: dict[str, Plan] = {}
         self.faults = {} if faults is None else faults
         for name in config.studies:
