@@ -49,6 +49,7 @@ def keys(*arguments, **grid):
         (config_of(study={"evaluator": "roberta-base"}, models=["roberta-base"]), "autoregressive"),
         (config_of({"shard_by": ["model"]}), "must hold model, task and seed"),
         ({"studies": {"store": {"grids": [GRID]}}}, "cannot be called 'store'"),
+        ({"studies": {name: {"grids": [GRID]} for name in ("a", "a_pdf")}}, "another study's target"),
     ],
 )
 def test_a_mistake_is_refused_by_name(config, message):

@@ -7,21 +7,11 @@ for study in JOBS.names:
             stage_targets(study, "report"),
 
     # `generate` is the default study's stage, and `smoke_generate` the smoke study's.
-    for stage in (*STAGES, "site"):
+    for stage in TARGETS:
         for target in [f"{study}_{stage}"] + [stage] * (study == JOBS.default_study):
 
             rule:
                 name:
                     target
                 input:
-                    stage_targets(study, stage),
-
-    # `latex` is the parts of a paper, and `pdf` those and the report.
-    for stage in ("latex", "pdf"):
-        for target in [f"{study}_{stage}"] + [stage] * (study == JOBS.default_study):
-
-            rule:
-                name:
-                    target
-                input:
-                    paper_files(study, report=stage == "pdf"),
+                    (paper_files if stage in PAPER_TARGETS else stage_targets)(study, stage),

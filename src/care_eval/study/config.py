@@ -35,12 +35,16 @@ DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
 LIKELIHOOD_DRAWS = 16
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
+#: The parts of a paper; and those with the report.
+PAPER_TARGETS = ("latex", "pdf")
+#: Each study has a rule for each of these.
+TARGETS = (*STAGES, "site", *PAPER_TARGETS)
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
-    *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
+    *(*TARGETS, "all", "store", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
-    *("latex", "pdf", "chosen_table", "chosen_figure", "text_parts", "typeset"),
+    *("chosen_table", "chosen_figure", "text_parts", "typeset"),
 )
 
 
@@ -323,12 +327,8 @@ class Config(Section):
     def _consistent(self) -> Self:
         if self.default_study is not None and self.default_study not in self.studies:
             raise unknown_name("default_study", self.default_study, self.studies)
-        if taken := [
-            f"{name}_{stage}"
-            for name in self.studies
-            for stage in (*STAGES, "site")
-            if f"{name}_{stage}" in self.studies
-        ]:
+        targets = (f"{name}_{target}" for name in self.studies for target in TARGETS)
+        if taken := [target for target in targets if target in self.studies]:
             raise UserError(f"A study cannot be called {taken[0]!r}, which is another study's target. Rename it.")
         if not {"model", "task", "seed"} <= set(self.shard_by):
             raise UserError("shard_by must hold model, task and seed, since a job reads one set of prompts.")

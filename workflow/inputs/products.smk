@@ -1,24 +1,19 @@
-# The rules' input and param functions.
+# The inputs and params of a study's targets, tables and figures.
 
 import json
 from collections import Counter
-from functools import cache
-from importlib.resources import files
 
 from care_eval.stages.workflow.staleness import stands_alone
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.keys import digest
-from care_eval.study.layout import PACKAGE, SUBMISSIONS
-from care_eval.study.plugins.imports import code_behind
-from care_eval.study.planning.products import PRODUCTS, caption, find_product, tables_of_tests
+from care_eval.study.layout import SUBMISSIONS
+from care_eval.study.planning.products import PRODUCTS, caption, find_product
 
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()
-CODE_READ = {}
 CHOOSING = {each.choosing.key: each.choosing for each in JOBS.plans.values() if each.choosing}
 TRIALS = {key: JOBS.targets_up_to(each.record.name, "score") for key, each in CHOOSING.items()}
 DATA_FILES = {product.data_file: product for product in PRODUCTS if product.data_file}
-SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]
 
 
 def plan(wildcards):
@@ -81,46 +76,6 @@ def product_names(kind, leave_out=()):
     return "|".join(item.name for item in PRODUCTS if item.kind == kind and item.name not in leave_out)
 
 
-@cache
-def source(*modules):
-    """All code behind these modules."""
-    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules), read=CODE_READ)))
-
-
-@cache
-def last_edit():
-    return max(file.stat().st_mtime for file in PACKAGE.rglob("*.*") if file.suffix != ".pyc" and file.is_file())
-
-
-def edited_since(output, *modules):
-    """As inputs, the code that makes `output` stale. The rest of it would only slow Snakemake down."""
-    if not output.exists() or last_edit() <= (made := output.stat().st_mtime):
-        return []
-    return [file for file in source(*modules) if Path(file).stat().st_mtime > made]
-
-
-def table_code(wildcards):
-    name = wildcards.get("name", "cells")
-    table = LAYOUT.table(plan(wildcards).record.name, name)
-    measuring = ["protocols.prefix.scorer", "metrics.without_each"] * (name == BY_DOCUMENT)
-    return edited_since(table, "stages.report.tabulate", *find_product("table", name).modules, *measuring)
-
-
-def figure_code(wildcards):
-    name = wildcards.get("name", "workflow")
-    figure = LAYOUT.figure(plan(wildcards).record.name, name)
-    return edited_since(figure, "stages.report.draw", *find_product("figure", name).modules)
-
-
-def figure_data_code(wildcards):
-    data = LAYOUT.figure_data(plan(wildcards).record.name, wildcards.file)
-    return edited_since(data, "stages.report.draw", *DATA_FILES[wildcards.file].modules)
-
-
-def summary_code(wildcards):
-    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
-
-
 def is_kept(study, name):
     """A clone has its studies' tables without their scores. Asked for one table or figure, it starts from those."""
     table = LAYOUT.table(study, name)
@@ -168,75 +123,9 @@ def rule_graph(wildcards):
     return json.dumps({"jobs": jobs, "edges": sorted(edge for edge in edges if edge[0] != edge[1])}, sort_keys=True)
 
 
-def site_code(wildcards):
-    page = Path(files("care_eval"), "site/page")
-    return sorted({*map(str, page.rglob("*.*")), *source("site.build")})
-
-
 def submissions_state(wildcards):
     """Changes with any submission or receipt. They are no inputs, since anyone may have named them."""
     from care_eval.verify.submissions.receipts import Receipts
 
     folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
     return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))
-
-
-def paper_of(wildcards):
-    return JOBS.config.studies[plan(wildcards).record.name].paper
-
-
-def exhibit_names(kind):
-    names = (name for study in JOBS.config.studies.values() for name in getattr(study.paper, f"{kind}s"))
-    return "|".join(map(re.escape, names)) or "(?!)"
-
-
-def exhibit_of(wildcards, kind):
-    if (exhibit := getattr(paper_of(wildcards), f"{kind}s").get(wildcards.name)) is None:
-        raise WorkflowError(f"The study {plan(wildcards).record.name} has no {kind} {wildcards.name} under `paper`.")
-    return exhibit
-
-
-def choice_of(kind):
-    """Only what this file depends on, so that another's change leaves it alone."""
-    return lambda wildcards: paper_of(wildcards).model_dump_json(include={"names": True, f"{kind}s": {wildcards.name}})
-
-
-def table_files(wildcards, names):
-    record = plan(wildcards).record
-    return [str(LAYOUT.table(record.name, name)) for name in record.tables if name in ("cells", *names)]
-
-
-def behind_exhibit(kind):
-    def tables(wildcards):
-        try:
-            product = find_product(kind, exhibit_of(wildcards, kind).of)
-        except UserError as error:
-            raise WorkflowError(str(error)) from None
-        if kind == "figure" and product.reads_samples:
-            WANTED_WHOLE.add(plan(wildcards).record.name)
-        own = [product.name, *[BY_DOCUMENT] * product.needs_spreads] if kind == "table" else product.tables
-        return table_files(wildcards, own)
-
-    return tables
-
-
-def behind_text(wildcards):
-    return table_files(wildcards, tables_of_tests(plan(wildcards).record.tables))
-
-
-def behind_report(wildcards):
-    """It draws the figures itself, with the author's names. A clone has those of traces, and cannot draw them again."""
-    record = plan(wildcards).record
-    graph = LAYOUT.rule_graph(record.name)
-    # Without the scores, the graph would be made anew with none of their jobs.
-    is_wanted = "workflow" in record.figures and not (graph.exists() and stands_alone(JOBS, record.name))
-    return table_files(wildcards, record.tables) + [str(graph)] * is_wanted
-
-
-def paper_files(study, report):
-    def files(wildcards):
-        paper = JOBS.config.studies[settled(study).record.name].paper
-        names = ["numbers.tex", *(f"{name}.tex" for name in paper.tables), *(f"{name}.pdf" for name in paper.figures)]
-        return [str(LAYOUT.paper(study, name)) for name in names + ["report.pdf"] * report]
-
-    return files
