@@ -19,7 +19,7 @@ def require_able(model: ModelSpec, decoding: Decoding | Budget) -> None:
     if "cache" in common and (why := "it has no keys" if family == "markov" else reason):
         raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}, or remove `cache`.")
     shifted = traits.shift if model.shift is None else model.shift
-    if reads_shadow(strategy) and (why := reason or (SHIFTED_SHADOW if shifted else None)):
+    if reads_shadow(strategy) and (why := reason or SHIFTED_SHADOW * shifted):
         raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}.")
     if isinstance(decoding, Budget) and in_flops(decoding.nfe) and family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
