@@ -51,3 +51,12 @@ def test_a_table_of_matched_budgets_is_analysed_by_budget(anova, command, tmp_pa
     assert f"{means['none'] - means['mine']:.4f}" in command("anova", path)[1]
     rows.drop(columns=["budget", "nfe"]).to_csv(path, index=False)
     assert "add a column `budget`" in anova(path)
+
+
+@pytest.mark.parametrize("spent", [{}, {"nfe": 30}, {"nfe": 30, "flops": 1e14}])
+def test_budgets_in_flops_are_analysed_with_or_without_what_was_spent(anova, tmp_path, spent):
+    rows = pd.DataFrame(product(["none", "mine"], [1e14, 2e14], range(3)), columns=["strategy", "budget", "seed"])
+    rows.assign(unmask_temp=0, mauve=np.random.default_rng(0).random(12), **spent).to_csv(tmp_path / "scores.csv")
+    found = anova(tmp_path / "scores.csv")
+    assert found["effect"].tolist() == ["strategy", "flops", "strategy × flops"]
+    assert ("spends 1e14 FLOPs of the budget 2e14" in found["notes"][0]) == ("flops" in spent)

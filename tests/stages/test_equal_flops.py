@@ -1,7 +1,9 @@
 """A small copy of the study `equal_flops`, through Snakemake; and what budgets in FLOPs refuse."""
 
+import json
 from itertools import count
 
+import pandas as pd
 import pytest
 import yaml
 from support.decoders import decoder
@@ -29,7 +31,7 @@ def small(tmp_path_factory, family_folder, gpt2):
     grid |= {"strategies": [text.replace("block=32", "block=4") for text in grid["strategies"]]}
     grid |= {"samples": 3, "prefix_tokens": 24, "generate_tokens": 8, "seeds": [42, 43]}
     study = {"grids": [grid], "timing": {"rounds": 2}, "evaluator": str(gpt2), "featurizer": "ngram"}
-    study["products"] = ["compute_matched", "nfe_audit", "reversals", "seconds", "quality_vs_flops"]
+    study["products"] = ["compute_matched", "nfe_audit", "reversals", "anova", "seconds", "quality_vs_flops"]
     clone = Clone(tmp_path_factory.mktemp("flops"), {"studies": {"small": study}})
     clone.snakemake()
     return care_eval.load(clone.folder / "results" / "small")
@@ -45,6 +47,13 @@ def test_each_strategy_spends_the_budget_or_says_that_it_cannot(small):
     assert set(samples["query_rows"]) == {2 * (32 + 3 * 4)}
     assert (samples["tokens_per_forward"] == samples["text_tokens"] / 8).all()
     assert "8e6" in (small.layout.table("small", "compute_matched", "md")).read_text()
+
+
+def test_the_anova_command_keeps_passes_and_flops_apart_as_the_study_does(small, command):
+    printed = command("anova", small.layout.table("small", "cells"), "--metric", "ppl", "--json")[1]
+    found, own = pd.DataFrame(json.loads(printed)), small.table("anova").query("metric == 'ppl'")
+    assert found[["grid", "effect"]].values.tolist() == own[["grid", "effect"]].values.tolist()
+    assert found["F"].tolist() == pytest.approx(own["F"].tolist())
 
 
 def test_compare_says_when_equal_passes_are_not_equal_flops(small):

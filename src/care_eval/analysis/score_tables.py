@@ -79,7 +79,7 @@ def _cell(record: Record) -> Cell:
 
 
 def _scores(record: Record, metric: str) -> Cell:
-    scores: Cell = {name: record.number(name) for name in ("nfe", f"{metric}_human") if name in record.fields}
+    scores: Cell = {name: record.number(name) for name in ("nfe", "flops", f"{metric}_human") if name in record.fields}
     scores[metric] = record.number(metric)
     if "samples_hash" in record.fields:
         scores["samples_hash"] = _name(record, "samples_hash") or None

@@ -13,8 +13,10 @@ from care_eval.analysis.budgets import MATCHED, by_budget, by_steps, equal_nfe, 
 from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.errors import UserError
 from care_eval.store.files import read_table
+from care_eval.study.budgets import in_flops, unit_of
 from care_eval.study.config import Grid, Study
 from care_eval.study.declarations.axis import OPTIONAL
+from care_eval.study.planning.grids import parts_of
 from care_eval.study.strategies import canonical_strategy, shared_twin, spelling_key
 
 
@@ -44,11 +46,13 @@ def crossed_parts(table: pd.DataFrame, grids: Sequence[Grid] = ()) -> Iterator[P
         if "by_steps" not in cells:
             yield _as_a_whole(cells)
             continue
-        halves = [Part(by_steps(cells), False), Part(_at_budgets(cells), True)]
-        for half in (half for half in halves if len(half.cells)):
-            declared = list(_declared(half, grids))
-            if declared or all(not _is_varied(other.cells) for other in halves) or _is_varied(half.cells):
-                yield from declared or [_most_of(half)]
+        budgeted = _at_budgets(cells)
+        by_unit = budgeted.groupby(budgeted["budget"].map(in_flops))
+        portions = [Part(by_steps(cells), False), *(Part(same, True) for _, same in by_unit)]
+        for portion in (portion for portion in portions if len(portion.cells)):
+            declared = list(_declared(portion, grids))
+            if declared or all(not _is_varied(other.cells) for other in portions) or _is_varied(portion.cells):
+                yield from declared or [_most_of(portion)]
 
 
 def _with_budgets(cells: pd.DataFrame, budgets: pd.Series) -> pd.DataFrame:
@@ -60,9 +64,9 @@ def _with_budgets(cells: pd.DataFrame, budgets: pd.Series) -> pd.DataFrame:
 def _at_budgets(cells: pd.DataFrame) -> pd.DataFrame:
     defaults = {"nfe": float("nan"), "saturated_budgets": [[]] * len(cells)}
     rows = by_budget(cells.assign(**{name: value for name, value in defaults.items() if name not in cells}))
-    if "nfe" not in cells:
-        rows = rows.drop(columns="nfe").assign(status=MATCHED)
-    return rows.assign(steps=rows["budget"], by_steps=True)
+    # A table that lacks what was spent is taken at its word.
+    status = rows["status"].where(rows["budget"].map(unit_of).isin(cells.columns), MATCHED)
+    return rows.drop(columns=["nfe"] * ("nfe" not in cells)).assign(status=status, steps=rows["budget"], by_steps=True)
 
 
 def _is_varied(cells: pd.DataFrame) -> bool:
@@ -91,13 +95,14 @@ def _as_a_whole(cells: pd.DataFrame) -> Part:
     return Part(cells, False)
 
 
-def _declared(half: Part, grids: Sequence[Grid]) -> Iterator[Part]:
-    cells, first = half.cells, half.cells.iloc[0]
+def _declared(portion: Part, grids: Sequence[Grid]) -> Iterator[Part]:
+    cells, first = portion.cells, portion.cells.iloc[0]
+    unit = unit_of(first["budget"]) if portion.budgeted else "steps"
 
     def spelling(strategy: str) -> Hashable:
         with suppress(UserError):
             strategy = canonical_strategy(strategy)
-        return spelling_key(strategy if half.budgeted else shared_twin(strategy))
+        return spelling_key(strategy if portion.budgeted else shared_twin(strategy))
 
     def has_model(grid: Grid) -> bool:
         return any(first["model"] in (model, Path(model).name) for model in grid.models)
@@ -111,19 +116,17 @@ def _declared(half: Part, grids: Sequence[Grid]) -> Iterator[Part]:
             or (any(map(has_model, grids)) and not has_model(grid))
         ):
             continue
-        amounts = grid.budgets if half.budgeted else grid.steps or ()
+        label, amounts = parts_of(grid, grid.name or str(number)).get(unit, ("", ()))
         levels = {"steps": amounts, "unmask_temp": grid.unmask_temp, "seed": grid.seeds}
         named = cells["strategy"].map(spelling).isin(set(map(spelling, grid.strategies)))
         own = cells[named & cells[list(levels)].isin(levels).all(axis=1)]
         if _is_varied(own) and _is_crossed(own):
-            yield half._replace(
-                cells=own, grid=(grid.name or str(number)) + ", by nfe" * bool(half.budgeted and grid.steps)
-            )
+            yield portion._replace(cells=own, grid=label)
 
 
-def _most_of(half: Part) -> Part:
+def _most_of(portion: Part) -> Part:
     """Drops the level with the most gaps until none is left. The scores have no say in it."""
-    cells = half.cells
+    cells = portion.cells
     while not _is_crossed(cells.drop_duplicates(list(FACTORS))):
         present = cells.drop_duplicates(list(FACTORS))
         counts = {factor: present[factor].value_counts() for factor in FACTORS}
@@ -132,7 +135,9 @@ def _most_of(half: Part) -> Part:
         ]
         _, factor, level = min(shares)
         cells = cells[cells[factor] != level]
-    if len(cells) == len(half.cells):
-        return half
+    if len(cells) == len(portion.cells):
+        return portion
     kept = ", ".join(f"{factor} {' '.join(map(str, cells[factor].unique()))}" for factor in FACTORS)
-    return half._replace(cells=cells, note=f"of {len(half.cells)} rows, the {len(cells)} fully crossed ones: {kept}")
+    return portion._replace(
+        cells=cells, note=f"of {len(portion.cells)} rows, the {len(cells)} fully crossed ones: {kept}"
+    )

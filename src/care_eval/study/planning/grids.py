@@ -67,10 +67,15 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
     return Cell(prompts, decoding, plugin) if isinstance(decoding, Decoding) else BudgetCell(prompts, decoding, plugin)
 
 
+def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
+    """Steps, passes and FLOPs are three factors, so each that a grid gives has its own ANOVA: its name and levels."""
+    given = {unit: levels for unit in ("steps", "nfe", "flops") if (levels := getattr(grid, unit))}
+    return {unit: (name + f", by {unit}" * (unit != "steps" and len(given) > 1), given[unit]) for unit in given}
+
+
 def factorials_of(
     grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]
 ) -> Iterator[FactorialGrid]:
-    """Steps, passes and FLOPs are three factors, so a grid has one for each that it gives."""
     # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
     paced = grid.steps == (grid.generate_tokens,)
     written = tuple(text for text in grid.strategies if not _is_reference(text) and (paced or not _sets_own_pace(text)))
@@ -79,13 +84,11 @@ def factorials_of(
     shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
     shared["optional"] = grid.model_dump(include=set(OPTIONAL))
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
-    amounts = {unit: levels for unit in ("steps", "nfe", "flops") if (levels := getattr(grid, unit))}
-    for unit, levels in amounts.items():
+    for unit, (label, levels) in parts_of(grid, name).items():
         budgeted, strategies = unit != "steps", by_steps if unit == "steps" else written
         replicated = len(grid.seeds) > 1 and max(len(strategies), len(levels), len(grid.unmask_temp)) > 1
         # Templates are set against each other by item, for which one seed is enough.
         if strategies and setups and (replicated or len(grid.template or ()) > 1):
-            label = f"{name}, by {unit}" if budgeted and len(amounts) > 1 else name
             yield FactorialGrid(
                 name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
             )
