@@ -24,7 +24,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.study.budgets import read_flops
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.exhibits import Paper
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, unless_set
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, unless_set
 from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.mistakes import describe_mistake
 from care_eval.study.recipes import recipe_grids
@@ -35,12 +35,16 @@ DEFAULT_SCORER = "gpt2-xl"
 FIRST_SEED = 42
 LIKELIHOOD_DRAWS = 16
 STAGES = ("prepare", "generate", "score", "analyze", "report", "archive")
+#: The parts of a paper; and those with the report.
+PAPER_TARGETS = ("latex", "pdf")
+#: Each study has a rule for each of these.
+TARGETS = (*STAGES, "site", *PAPER_TARGETS)
 #: Names that a study cannot have, because a rule or a folder has them.
 RESERVED_NAMES = (
-    *(*STAGES, "all", "store", "site", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
+    *(*TARGETS, "all", "store", "fetch_model", "prompts", "generate_shard", "time_cells", "score_shard"),
     *("record", "cells", "table", "figure", "summary", "html_report", "zip", "figure_data", "workflow_figure"),
     *("site_pages", "canary_job", "canary_verdict", "choose_settings"),
-    *("latex", "pdf", "chosen_table", "chosen_figure", "text_parts", "typeset"),
+    *("chosen_table", "chosen_figure", "text_parts", "typeset"),
 )
 
 
@@ -65,13 +69,12 @@ def _with_recipes(given: Any) -> Any:
 
 def _unbundled(given: Any) -> Any:
     """A name such as parallelbench_all stands for its tasks."""
-    names = given if isinstance(given, list | tuple) else [given]
-    return [task for name in names for task in (BUNDLES.get(name, [name]) if isinstance(name, str) else [name])]
+    groups = (BUNDLES.get(name, [name]) if isinstance(name, str) else [name] for name in as_list(given))
+    return [task for group in groups for task in group]
 
 
 def _swept(given: Any) -> Any:
-    names = given if isinstance(given, list | tuple) else [given]
-    return [each for name in names for each in (swept(name) if isinstance(name, str) else [name])]
+    return [each for name in as_list(given) for each in (swept(name) if isinstance(name, str) else [name])]
 
 
 def _require_listed_seeds(given: Any) -> Any:
@@ -269,7 +272,6 @@ Family = Literal[
     "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
     "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3",
 ]  # fmt: skip
-BLOCK_FAMILIES = ("sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3")
 
 
 class ModelEntry(Section):
@@ -364,12 +366,8 @@ class Config(Section):
     def _consistent(self) -> Self:
         if self.default_study is not None and self.default_study not in self.studies:
             raise unknown_name("default_study", self.default_study, self.studies)
-        if taken := [
-            f"{name}_{stage}"
-            for name in self.studies
-            for stage in (*STAGES, "site")
-            if f"{name}_{stage}" in self.studies
-        ]:
+        targets = (f"{name}_{target}" for name in self.studies for target in TARGETS)
+        if taken := [target for target in targets if target in self.studies]:
             raise UserError(f"A study cannot be called {taken[0]!r}, which is another study's target. Rename it.")
         if not {"model", "task", "seed"} <= set(self.shard_by):
             raise UserError("shard_by must hold model, task and seed, since a job reads one set of prompts.")

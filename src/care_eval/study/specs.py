@@ -8,14 +8,24 @@ from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StrictBool, field_serializer
 
-from care_eval.study.budgets import budget_text, unit_of
+from care_eval.study.budgets import budget_text, in_flops, unit_of
 from care_eval.study.config import Match, ModelEntry, TaskName
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text, optional_levels, without_defaults
+from care_eval.study.declarations.family import traits_of
 from care_eval.study.declarations.strategy import Setting, Strategy, Use, Value
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import unless_set
 from care_eval.study.keys import BUDGET_SEARCH_VERSION, STAGE_VERSIONS, digest, short, slug
-from care_eval.study.strategies import ON, base_name, is_twin, order_of, parse_strategy, shared_twin, strategy_info
+from care_eval.study.strategies import (
+    ON,
+    base_name,
+    common_settings,
+    is_twin,
+    order_of,
+    parse_strategy,
+    shared_twin,
+    strategy_info,
+)
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -46,6 +56,11 @@ class ModelSpec(ModelEntry, Spec):
     @property
     def on_hub(self) -> bool:
         return self.source is not None and self.fingerprint is None
+
+    @property
+    def has_blocks(self) -> bool:
+        """As far as is declared. Of the family `auto`, only the checkpoint's files tell."""
+        return bool(self.block_size or traits_of(self.family).block_size)
 
     def as_autoregressive(self) -> "ModelSpec":
         return ModelSpec.model_validate(self.model_dump() | {"memory_gb": self.memory_gb, "family": "autoregressive"})
@@ -296,21 +311,19 @@ class _Declared(Generic[_Paced]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "version", self.version or 1 + len(_corrected_faults(self)))
 
+    @property
+    def info(self) -> Strategy:
+        """It is adaptive too if it stands on an adaptive order, or stops at an end token."""
+        strategy, plugins = self.decoding.strategy, _catalogue(self.plugin)
+        own, order = strategy_info(strategy, plugins), order_of(strategy)
+        adaptive = own.adaptive or bool(order and strategy_info(order, plugins).adaptive)
+        return replace(own, adaptive=adaptive or "stop_at_end" in common_settings(strategy))
+
 
 class Cell(_Declared[Decoding]):
     @cached_property
     def key(self) -> str:
         return digest(STAGE_VERSIONS["samples"], *_identity(self))
-
-    @property
-    def info(self) -> Strategy:
-        plugins = _catalogue(self.plugin)
-        own, order = strategy_info(self.decoding.strategy, plugins), order_of(self.decoding.strategy)
-        return (
-            replace(own, adaptive=True)
-            if order and not own.adaptive and strategy_info(order, plugins).adaptive
-            else own
-        )
 
     @property
     def stem(self) -> str:
@@ -336,6 +349,12 @@ class BudgetCell(_Declared[Budget]):
     @property
     def stem(self) -> str:
         return _stem(self, unit_of(self.decoding.nfe))
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether its steps cannot be found on a model that knows nothing, at the defaults of the optional axes."""
+        plain = not self.prompts.model.has_blocks and not optional_levels(axes_of(self.decoding))
+        return self.info.adaptive or in_flops(self.decoding.nfe) or not plain
 
     def at(self, steps: int) -> Cell:
         decoding = Decoding(shared_twin(self.decoding.strategy), steps, **axes_of(self.decoding))
@@ -447,6 +466,11 @@ class Scoring(Spec):
     #: What marks the answers of a user's task, and the user's metrics.
     scorer: PluginCode | None = unless_set(None)
     metrics: tuple[MetricPlugin, ...] = unless_set(())
+
+    @property
+    def networks(self) -> list[ModelSpec]:
+        """The scorers that have weights."""
+        return [model for model in (self.evaluator, self.featurizer) if model.source is not None]
 
     @property
     def own_parts(self) -> list[str]:
