@@ -15,7 +15,7 @@ from care_eval.stages.score.shard import score_shard
 from care_eval.store.files import read_json
 from care_eval.study.config import parse_config
 from care_eval.study.planning.jobs import Jobs
-from care_eval.study.specs import Shard
+from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompts
 
 PLUGINS = str(Path(__file__).with_name("plugins.py"))

@@ -23,7 +23,7 @@ from care_eval.models.threads import one_thread
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
-from care_eval.study.specs import default_buckets
+from care_eval.study.shards import default_buckets
 from care_eval.tasks.sotu import PASSAGE_WORDS, passages
 
 METRICS = ("mauve", "ppl", "ppl_distance", "self_bleu", "distinct_3", "entropy", "bigram_sq")

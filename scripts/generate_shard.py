@@ -2,7 +2,7 @@ from pathlib import Path
 
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.job import optional_int, run_job
-from care_eval.study.specs import Shard
+from care_eval.study.shards import Shard
 
 if __name__ == "__main__":
     run_job(

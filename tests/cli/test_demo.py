@@ -41,7 +41,8 @@ def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_ver
     matched = pd.read_parquet(tmp_path / "results/demo/tables/compute_matched.parquet").dropna(subset="budget")
     for temperature, rows in matched.groupby("unmask_temp"):
         means = " +".join(f"{mean:.2f}" for mean in rows.set_index("strategy")["mauve"][["none", "high_entropy"]])
-        assert re.search(rf"^ +{temperature:g} +{means} .* (win|loss|inconclusive)$", printed, re.MULTILINE)
+        gap = re.escape(f"{-rows['gap'].max():+.2f}")
+        assert re.search(rf"^ +{temperature:g} +{means} +{gap} .* (win|loss|inconclusive)$", printed, re.MULTILINE)
     paths = re.findall(r"^ +((?:figures|results)/\S+)", printed, re.MULTILINE)
     assert [(tmp_path / path).exists() for path in paths] == [True] * 6
 

@@ -8,7 +8,8 @@ from care_eval.errors import UserError
 from care_eval.site.reading import study_source
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study.specs import Shard, version_notes
+from care_eval.study.shards import Shard
+from care_eval.study.specs import version_notes
 
 EARLIER = "made by version 1 of p2, an earlier one that has since been corrected"
 

@@ -10,7 +10,10 @@ from care_eval.store.files import read_json
 
 STARTED = time.time()
 UPSTREAM = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
-NO_CAUSE = "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm."
+NO_CAUSE = (
+    "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm. If it could "
+    "not even import its code, the error is in Snakemake's own output."
+)
 
 
 def seal_products():

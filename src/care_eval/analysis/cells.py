@@ -77,10 +77,9 @@ def pareto_front(means: pd.DataFrame) -> pd.Series:
     """Marks the rows that no other row of their setting beats in both perplexity and MAUVE."""
     front = pd.Series(False, index=means.index)
     for _, group in by_setting(means.dropna(subset=["ppl", "mauve"])):
-        for row, point in group.iterrows():
-            as_good = (group["ppl"] <= point["ppl"]) & (group["mauve"] >= point["mauve"])
-            better = (group["ppl"] < point["ppl"]) | (group["mauve"] > point["mauve"])
-            front[row] = not (as_good & better).any()
+        merits = group[["ppl", "mauve"]].to_numpy(float) * [-1, 1]
+        rivals, own = merits[None], merits[:, None]
+        front.loc[group.index] = ~((rivals >= own).all(axis=2) & (rivals > own).any(axis=2)).any(axis=1)
     return front
 
 

@@ -75,7 +75,7 @@ def _finding(study: "Results") -> Iterator[str]:
     )
     yield f"\n     unmask_temp  {_BASELINE:>5}  {_METHOD}  gap (95% interval)       verdict for {_METHOD}"
     for row in rows.itertuples():
-        gap = f"{row.joint_gap:+.2f} ({row.ci_low:+.2f} to {row.ci_high:+.2f})"
+        gap = f"{row.gap:+.2f} ({row.ci_low:+.2f} to {row.ci_high:+.2f})"
         yield f"     {row.a_unmask_temp:<11g}  {row.b_mean:5.2f}  {row.a_mean:12.2f}  {gap:23}  {row.verdict}"
     last = rows.iloc[-1]
     yield "\n" + fill(

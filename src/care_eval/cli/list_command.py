@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.harness import HARNESS, TEMPLATES, builtin_template
 from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.recipes import recipes
@@ -19,7 +20,7 @@ def execute(arguments: Namespace) -> None:
             name: entry.summary + (f" [{entry.source}]" if entry.source else "")
             for name, entry in builtin_models().items()
         },
-        "Strategies (settings as in random:fraction=0.05; all take block, cfg, untempered; twin:NAME is a control)": {
+        f"Strategies (settings as in random:fraction=0.05; all take {', '.join(COMMON)}; twin:NAME is a control)": {
             name: info.summary + "".join(f" [{key}={setting.default}]" for key, setting in info.settings.items())
             for name, info in (STRATEGIES | plugins).items()
         },

@@ -18,7 +18,8 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import model_name
-from care_eval.study.specs import Cell, ModelSpec, Scoring
+from care_eval.study.shards import Scoring
+from care_eval.study.specs import Cell, ModelSpec
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer

@@ -21,7 +21,10 @@ _OF_A_TEST = ("gap", "se", "p_holm", "verdict")
 
 
 def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> str:
-    """`tests` are the study's tables that set each strategy against the baseline."""
+    """`tests` are the study's tables that set each strategy against the baseline.
+
+    Of two that hold one test, each under its own correction, the later counts: a benchmark's own table.
+    """
     keys, found = _Keys(cells), dict(_totals(cells))
     for setting, group in by_setting(by_level(cells)):
         for _, side in group.groupby(["strategy", "level", "unmask_temp"], sort=False):

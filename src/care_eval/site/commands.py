@@ -20,7 +20,8 @@ from care_eval.study.harness import TEMPLATES
 from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
 from care_eval.study.registry import builtin_models
-from care_eval.study.specs import Corpus, default_buckets
+from care_eval.study.shards import default_buckets
+from care_eval.study.specs import Corpus
 from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
 from care_eval.study.tasks import OWN, TASKS
 

@@ -12,7 +12,8 @@ from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.record import StudyRecord
-from care_eval.study.specs import BudgetCell, Cell, ScoreShard, Shard
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import BudgetCell, Cell
 
 
 def list_samples(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.study.keys import STAGE_VERSIONS, digest, slug
-from care_eval.study.specs import BudgetCell, Cell, Corpus, PromptSet, Scoring
+from care_eval.study.shards import Scoring
+from care_eval.study.specs import BudgetCell, Cell, Corpus, PromptSet
 
 PACKAGE = Path(__file__).resolve().parents[1]
 #: Of the likelihoods of endings: what a kill can lose.

@@ -30,7 +30,7 @@ from care_eval.study.planning.products import caption, figure_files
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.imports import local_modules
 from care_eval.study.plugins.scoring import is_harness_file
-from care_eval.study.specs import ScoreShard
+from care_eval.study.shards import ScoreShard
 from care_eval.verify.anonymity import Anonymiser
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"

@@ -7,7 +7,8 @@ import numpy as np
 
 from care_eval.metrics.scorers import Scorers
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ModelSpec, Scoring
+from care_eval.study.shards import Scoring
+from care_eval.study.specs import ModelSpec
 from care_eval.verify.score_checks import StoredReadings
 
 Arrays = dict[str, np.ndarray]

@@ -23,7 +23,8 @@ from care_eval.store.manifests import write_manifest
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Shard, other_version
+from care_eval.study.shards import Shard
+from care_eval.study.specs import other_version
 from care_eval.tasks.prompts import Prompts
 from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
 from care_eval.verify.findings import Findings

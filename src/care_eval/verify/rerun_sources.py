@@ -19,7 +19,8 @@ from care_eval.study.harness import HARNESS
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import is_generated_data
 from care_eval.study.registry import Registry, absolute
-from care_eval.study.specs import Cell, Corpus, ModelSpec, PluginCode, PromptSet, ScoreShard, Scoring, StrategyPlugin
+from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import Cell, Corpus, ModelSpec, PluginCode, PromptSet, StrategyPlugin
 
 RERUN_SAMPLES = 8
 

@@ -17,7 +17,8 @@ from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
-from care_eval.study.specs import Cell, Corpus, ScoreShard, axes_of
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import Cell, Corpus, axes_of
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]

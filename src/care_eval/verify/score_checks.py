@@ -23,7 +23,8 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scorer_corrections import earlier_scorer
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard, axes_of
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import Cell, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 

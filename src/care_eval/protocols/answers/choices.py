@@ -13,7 +13,7 @@ from care_eval.models.generators import Generator
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.layout import ITEMS_PER_FILE, StorePaths
-from care_eval.study.specs import Shard
+from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt, Prompts
 
 

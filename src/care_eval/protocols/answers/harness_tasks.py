@@ -21,7 +21,8 @@ from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.plugins.scoring import harness_file
-from care_eval.study.specs import PluginCode, PromptSet, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import PluginCode, PromptSet
 from care_eval.tasks.prompts import Prompts
 
 Rows = list[Doc] | None

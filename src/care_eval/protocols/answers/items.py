@@ -9,7 +9,8 @@ from care_eval.errors import UserError
 from care_eval.protocols.answers.questions import AnswerTask, Asked, Doc, Question, select_items, times_asked
 from care_eval.protocols.answers.templating import templated
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Corpus, PromptSet, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import Corpus, PromptSet
 from care_eval.tasks.corpora import open_corpus
 
 

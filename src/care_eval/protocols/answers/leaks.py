@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from care_eval.errors import UserError
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ScoreShard
+from care_eval.study.shards import ScoreShard
 from care_eval.tasks.prompts import Prompt
 
 

@@ -21,7 +21,8 @@ from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scoring import later_corrections
-from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompt, Prompts
 
 Marker = Callable[[Sequence[Doc], Sequence[str], Executor], dict[str, list[float]]]

@@ -13,7 +13,7 @@ from care_eval.protocols.answers.questions import Doc, answer_texts, filled_text
 from care_eval.records import Record
 from care_eval.records.record import MAYBE_THOUSANDS, decimal_mark
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ScoreShard
+from care_eval.study.shards import ScoreShard
 
 _ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")

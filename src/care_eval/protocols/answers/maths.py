@@ -7,7 +7,7 @@ from typing import Any
 
 from care_eval.protocols.answers.questions import Doc, answer_texts, filled_text
 from care_eval.records import Record
-from care_eval.study.specs import ScoreShard
+from care_eval.study.shards import ScoreShard
 
 _SECONDS = 5
 

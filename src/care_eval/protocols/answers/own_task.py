@@ -8,7 +8,8 @@ from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own
 
 if TYPE_CHECKING:
     from care_eval.records import Record
-    from care_eval.study.specs import Corpus, ScoreShard
+    from care_eval.study.shards import ScoreShard
+    from care_eval.study.specs import Corpus
 
 
 @dataclass(frozen=True, kw_only=True)

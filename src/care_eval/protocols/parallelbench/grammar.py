@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from urllib.request import urlopen
 
 from care_eval.errors import UserError
-from care_eval.study.specs import Scoring
+from care_eval.study.shards import Scoring
 
 _SECONDS_TO_ANSWER = 120
 

@@ -16,7 +16,8 @@ from care_eval.protocols.parallelbench.overlap import bertscores, bleu, rouge
 from care_eval.protocols.parallelbench.scorers import is_right
 from care_eval.store.samples import canvas_texts
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, ModelSpec, ScoreShard, Scoring
+from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import Cell, ModelSpec
 from care_eval.tasks.prompts import Prompt, Prompts
 
 Marks = dict[str, Any]

@@ -11,7 +11,8 @@ from care_eval.study.declarations.task import GENERATED, Task
 if TYPE_CHECKING:
     from care_eval.study.config import Study
     from care_eval.study.registry import Registry
-    from care_eval.study.specs import Corpus, Shard
+    from care_eval.study.shards import Shard
+    from care_eval.study.specs import Corpus
 
 
 @dataclass(frozen=True, kw_only=True)

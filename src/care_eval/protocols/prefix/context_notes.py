@@ -8,7 +8,8 @@ from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import model_folder
 from care_eval.notes import note
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ModelSpec, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import ModelSpec
 
 
 def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:

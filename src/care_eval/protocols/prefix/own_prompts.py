@@ -2,7 +2,8 @@
 
 from care_eval.protocols.answers.questions import filled_text, select_items
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import PromptSet, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
 from care_eval.tasks.prompts import Prompt, Prompts
 

@@ -22,7 +22,8 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
-from care_eval.study.specs import Cell, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompts
 
 

@@ -11,7 +11,7 @@ from care_eval.study.protocol import QUICK_MAUVE_ABOVE
 if TYPE_CHECKING:
     from care_eval.study.config import Study
     from care_eval.study.registry import Registry
-    from care_eval.study.specs import Shard
+    from care_eval.study.shards import Shard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class PrefixTask(Task):
         # Imported late, since these import the tasks.
         from care_eval.study.planning.requirements import sweeps_token_temp
         from care_eval.study.planning.scoring import resolve_scorers
-        from care_eval.study.specs import default_buckets
+        from care_eval.study.shards import default_buckets
 
         prompts = shards[0].prompts
         fields = {

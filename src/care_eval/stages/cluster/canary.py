@@ -25,7 +25,7 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.demand import TOKENS_PER_WRITTEN
-from care_eval.study.specs import Scoring
+from care_eval.study.shards import Scoring
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
 from care_eval.tasks.prompts import Prompt, Prompts
 

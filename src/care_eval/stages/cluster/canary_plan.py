@@ -16,7 +16,7 @@ from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.demand import Demand, Measured, minutes_for
 from care_eval.study.planning.jobs import Jobs
-from care_eval.study.specs import ScoreShard, Shard
+from care_eval.study.shards import ScoreShard, Shard
 
 #: The resources that decide which nodes a job can get.
 Placement = Mapping[str, Any]

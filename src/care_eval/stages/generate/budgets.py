@@ -21,7 +21,8 @@ from care_eval.store.locks import locked
 from care_eval.strategies.methods import method_of
 from care_eval.study.budgets import budget_text, in_flops, unit_of
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import BudgetCell, Shard, axes_of
+from care_eval.study.shards import Shard
+from care_eval.study.specs import BudgetCell, axes_of
 from care_eval.tasks.prompts import Prompt
 
 

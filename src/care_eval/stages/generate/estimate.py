@@ -13,7 +13,8 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.planning.plan import Plan
-from care_eval.study.specs import Cell, Decoding, Shard, Work
+from care_eval.study.shards import Shard
+from care_eval.study.specs import Cell, Decoding, Work
 from care_eval.study.strategies import TWIN, is_twin
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.

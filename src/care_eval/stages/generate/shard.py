@@ -21,7 +21,8 @@ from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import CellWriter, is_stored
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.specs import Cell, Shard
+from care_eval.study.shards import Shard
+from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompts
 
 # Each cell in hand keeps a lock file open, and a process may be allowed as few as 256.

@@ -16,7 +16,8 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.store.samples import CellWriter
 from care_eval.strategies.methods import method_of
-from care_eval.study.specs import Cell, Shard, axes_of
+from care_eval.study.shards import Shard
+from care_eval.study.specs import Cell, axes_of
 from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.

@@ -19,7 +19,8 @@ from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout
 from care_eval.study.planning.timing import TimingJob
-from care_eval.study.specs import Cell, Shard, axes_of
+from care_eval.study.shards import Shard
+from care_eval.study.specs import Cell, axes_of
 from care_eval.tasks.prompts import Prompt, Prompts
 
 

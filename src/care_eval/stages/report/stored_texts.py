@@ -20,7 +20,7 @@ from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.record import StudyRecord
-from care_eval.study.specs import ScoreShard
+from care_eval.study.shards import ScoreShard
 from care_eval.tasks.prompts import Prompts
 
 # The cells whose features are held at once come to about this many texts.

@@ -20,7 +20,8 @@ from care_eval.study.declarations.metric import columns_of, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, ScoreShard
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import Cell
 from care_eval.study.strategies import common_settings, is_twin
 from care_eval.tasks.prompts import Prompts
 

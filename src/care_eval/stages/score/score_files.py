@@ -12,7 +12,8 @@ from care_eval.models.loading.downloads import download_model
 from care_eval.records import read_records
 from care_eval.records.leftovers import Leftovers
 from care_eval.study.limits import MAX_SAMPLES
-from care_eval.study.specs import ModelSpec, default_buckets
+from care_eval.study.shards import default_buckets
+from care_eval.study.specs import ModelSpec
 
 
 def score_files(generations: Path, references: Path, evaluator: ModelSpec, featurizer: ModelSpec) -> dict[str, Any]:

@@ -24,7 +24,8 @@ from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
-from care_eval.study.specs import Cell, ScoreShard, Scoring
+from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import Cell
 
 
 def score_in_own_process(layout: Layout, shard: ScoreShard, **options: Any) -> None:

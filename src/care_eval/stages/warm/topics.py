@@ -6,7 +6,7 @@ from importlib import import_module
 
 from care_eval.study.declarations import resolve
 from care_eval.study.planning.products import PRODUCTS
-from care_eval.study.specs import ScoreShard, Shard
+from care_eval.study.shards import ScoreShard, Shard
 
 NETWORKS = "networks"
 #: Scripts that may use a GPU. A fork could not, once any library had asked the driver for one.

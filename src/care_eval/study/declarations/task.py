@@ -10,7 +10,8 @@ from care_eval.study.declarations import Reference
 if TYPE_CHECKING:
     from care_eval.study.config import Study
     from care_eval.study.registry import Registry
-    from care_eval.study.specs import Corpus, Shard
+    from care_eval.study.shards import Shard
+    from care_eval.study.specs import Corpus
 
 #: Runs programs, and gives "passed" or the reason why not for each.
 Executor = Callable[[Sequence[str]], list[str]]

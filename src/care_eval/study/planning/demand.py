@@ -12,7 +12,8 @@ from typing import NamedTuple
 from care_eval.study.budgets import in_flops
 from care_eval.study.config import Resources
 from care_eval.study.limits import MAX_BUDGET
-from care_eval.study.specs import BudgetCell, ModelSpec, PromptSet, ScoreShard, Shard, Work, parse_with_plugin
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import BudgetCell, ModelSpec, PromptSet, Work, parse_with_plugin
 from care_eval.study.strategies import AUTOREGRESSIVE, base_name, common_settings, is_twin
 
 #: The model size that `tokens_per_second` is stated for.

@@ -12,7 +12,8 @@ from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.planning.products import figure_files
 from care_eval.study.planning.timing import TimingJob
 from care_eval.study.registry import Registry
-from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Shard, Work
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import ModelSpec, PromptSet, Work
 
 TABLE_SUFFIXES = ("parquet", "tex", "md")
 

@@ -17,7 +17,8 @@ from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, 
 from care_eval.study.planning.timing import TimingJob, timing_jobs
 from care_eval.study.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
 from care_eval.study.registry import Registry
-from care_eval.study.specs import Cell, Decoding, PromptSet, ScoreShard, Shard, Work
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import Cell, Decoding, PromptSet, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import DEFAULT, Template

@@ -7,7 +7,8 @@ from care_eval.study.config import Study
 from care_eval.study.declarations.task import Correction
 from care_eval.study.planning.scorer_corrections import corrections_since, scorer_version
 from care_eval.study.registry import Registry
-from care_eval.study.specs import ModelSpec, PromptSet, ScoreShard, Scoring, Shard
+from care_eval.study.shards import ScoreShard, Scoring, Shard
+from care_eval.study.specs import ModelSpec, PromptSet
 
 
 def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from care_eval.study.keys import slug
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ModelSpec, PromptSet, Shard, StrategyPlugin
+from care_eval.study.shards import Shard
+from care_eval.study.specs import ModelSpec, PromptSet, StrategyPlugin
 
 PluginSpec = ModelSpec | StrategyPlugin
 # A Parquet file ends with the length of its footer, and a mark.

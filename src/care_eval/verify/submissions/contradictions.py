@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from care_eval.study.registry import builtin_models
-from care_eval.study.specs import Cell, ModelSpec, Scoring, parse_with_plugin
+from care_eval.study.shards import Scoring
+from care_eval.study.specs import Cell, ModelSpec, parse_with_plugin
 from care_eval.study.strategies import base_name, is_twin
 from care_eval.verify.submissions.config import Hardware, ModelConfig, StrategySection
 from care_eval.verify.submissions.document import Contradiction, Found
