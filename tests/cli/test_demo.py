@@ -32,7 +32,8 @@ def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_ver
     assert "canary_job" in used and (tmp_path / "figures/calibration/pareto.pdf").is_file()
     # This smaller demo has other prompts, texts and numbers, and so breaks its paragraphs elsewhere.
     shown = re.sub(r"(?m)^ .* \.\.\.$", "", "".join(blocks("README.md", "text")))
-    assert_printed(shown, re.sub(r"(?<=\S)\n(?=\S)", " ", printed) + used, varying=r"\(?[+-]?[\d.]+\)?|win|inconclusive")
+    unwrapped = re.sub(r"(?<=\S)\n(?=\S)", " ", printed)
+    assert_printed(shown, unwrapped + used, varying=r"[(+-]*[\d.]+\)?|win|inconclusive")
 
     samples = read_samples(tmp_path / "results/store").query("model == 'roberta-base'")
     assert len(samples) == 8
