@@ -91,6 +91,14 @@ def test_plan_gives_no_steps_of_a_plain_model_for_one_with_blocks(command, tmp_p
     assert (row.split(), "block-diffusion" in remark) == (["none", "9", "(9)"], True)
 
 
+@pytest.mark.parametrize("model", ["markov", "markov-block"])
+def test_plan_gives_the_real_passes_or_says_that_they_can_differ(command, tmp_path, model):
+    grid = {"models": [model], "strategies": ["none"], "steps": [12], "prefix_tokens": 5}
+    output = planned(command, tmp_path, [grid])
+    stated = int(re.search(r"^markov.*", output, re.MULTILINE)[0].split()[3])
+    assert ("can differ" in output) == (stated != Study(tmp_path, **grid).generate().samples()["nfe"].sum())
+
+
 def test_the_paper_study_is_the_default_and_holds_every_experiment():
     jobs = Jobs(parse_config(yaml.safe_load((ROOT / "config.yaml").read_text())))
     plan = jobs.plans[jobs.default_study]

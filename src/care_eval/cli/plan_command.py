@@ -64,6 +64,8 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
         f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",
     ]
+    if any(cell.prompts.model.has_blocks for cell in plan.work):
+        lines.append("A block-diffusion model is costed as one without blocks, so its real passes can differ.")
     return "\n".join(lines + plan.remarks)
 
 
