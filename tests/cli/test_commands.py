@@ -65,6 +65,18 @@ def test_run_then_rerun_then_metrics_from_an_awkward_folder(tmp_path, masked_lm,
     assert "1 of 2 cells are missing" in refused.stderr
 
 
+def test_a_long_list_of_what_was_not_built_is_left_to_the_summary(command, tmp_path):
+    lacking = ["anova", "compute_matched", "gsm8k", "tuning"]
+    status, output, _ = command(
+        "run", "--model", "markov", *QUICK.split(), "--products", *lacking, "--outputs", tmp_path
+    )
+    summary = (tmp_path / "summary.txt").read_text()
+    assert status == 0
+    assert all(f"the table {name}" in summary and f"the table {name}" not in output for name in lacking)
+    assert output.startswith(summary.partition("Not built")[0])
+    assert f"{tmp_path}/summary.txt has the list" in output
+
+
 def test_a_mistake_found_inside_a_job_is_one_message(tmp_path, masked_lm, gpt2):
     scorers = ["--evaluator", gpt2, "--featurizer", "ngram"]
     done = care_eval("run", "--model", masked_lm, *QUICK.split(), *scorers, "--samples", 9999, "--outputs", tmp_path)

@@ -7,6 +7,10 @@ from collections.abc import Callable
 from care_eval.stages.workflow.launch import STUDY, PartialStudy, WorkflowCrashed, from_here, run_workflow
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
+from care_eval.study.planning.record import NOT_BUILT
+
+# A plain study lacks the grid for a dozen kinds of product, which would push its results off the screen.
+_MOST_REASONS = 3
 
 
 def launch(config: Config, arguments: Namespace) -> int:
@@ -29,4 +33,8 @@ def show_run(work: Callable[[], Layout], archived: bool) -> int:
 
 
 def _show_summary(layout: Layout) -> None:
-    print(from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout) + layout.whereabouts(STUDY))
+    text = from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout)
+    results, *reasons = text.split(f"\n{NOT_BUILT}")
+    if len(reasons) > _MOST_REASONS:
+        text = f"{results}\n{NOT_BUILT}what needs another grid. {layout.summary(STUDY)} has the list.\n"
+    print(text + layout.whereabouts(STUDY))

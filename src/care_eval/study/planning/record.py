@@ -13,6 +13,7 @@ from care_eval.study.specs import Spec
 
 #: A record keeps what a skipped product lacks after this word.
 NEEDS = "needs "
+NOT_BUILT = "Not built: "
 
 
 class StudyRecord(Spec):
@@ -56,7 +57,7 @@ class StudyRecord(Spec):
         lines = [f"Not run: {model} {reason}." for model, reason in self.not_run.items()]
         for lack, products in self.lacking.items():
             names = ", ".join(f"the {kind} {name}" for kind, name in products)
-            lines.append(f"Not built: {names} {'needs' if len(products) == 1 else 'need'} {lack}.")
+            lines.append(f"{NOT_BUILT}{names} {'needs' if len(products) == 1 else 'need'} {lack}.")
         return lines
 
     @cached_property
