@@ -1,12 +1,10 @@
 """Compute-aware evaluation of decoding strategies for masked diffusion language models."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from care_eval.errors import UserError
 from care_eval.extensions import QuestionTask, RemaskingSampler, RemaskingStrategy, SampleMetric, UnmaskingOrder
-from care_eval.moved import Finder
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results, load
@@ -21,8 +19,6 @@ __version__ = "0.1.0"
 
 # Imported when first used, since every job and every plug-in imports this file.
 _API = {"results": ("Results", "load"), "running": ("rescore", "run"), "texts": ("Sample", "sample", "score")}
-
-sys.meta_path.insert(0, Finder())
 
 
 def __getattr__(name: str) -> Any:

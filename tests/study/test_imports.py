@@ -27,9 +27,7 @@ def test_the_code_behind_a_module_is_what_python_loads_and_its_data():
     loaded = files_loaded("import care_eval.study.planning.jobs", PACKAGE) - {Path("None").resolve()}
     assert loaded | {PACKAGE / "study/models.yaml"} <= set(code_behind("care_eval.study.planning.jobs"))
     assert PACKAGE / "protocols/prefix/reported.csv" in code_behind("care_eval.protocols.prefix.reproduction")
-    assert code_behind("care_eval.errors") == [
-        PACKAGE / name for name in ("__init__.py", "errors.py", "extensions.py", "moved.py")
-    ]
+    assert code_behind("care_eval.errors") == [PACKAGE / name for name in ("__init__.py", "errors.py", "extensions.py")]
     with pytest.raises(ModuleNotFoundError, match=r"care_eval\.analysis\.anovva"):
         code_behind("care_eval.analysis.anovva")
 
