@@ -16,6 +16,7 @@ from care_eval.errors import UserError
 from care_eval.models.codec import Codec
 from care_eval.protocols.answers.questions import Question
 from care_eval.records import read_records
+from care_eval.study.templates import Template
 
 WHOLE = """
 messages:
@@ -199,3 +200,68 @@ def test_a_verdict_says_whether_it_holds_under_each_template(verdicts, said):
         f"{verdicts[0]} under 1 of {len(verdicts)}, {len(verdicts) - 1} not judged",
         "",
     ]
+
+
+TYPED = ["yes", "No", "true", "2.50", "007", "1e3", "1_000", "+5", ".5", "0x1F", "2026-01-31", "null", "~", "1:30"]
+    "yes",
+    "No",
+    "off",
+    "true",
+    "2.50",
+    "007",
+    "1e3",
+    "1_000",
+    "+5",
+    ".5",
+    "0x1F",
+    "2026-01-31",
+    "null",
+    "~",
+    "1:30",
+]
+EXAMPLE = "prompt: '{{{{question}}}}'\nexamples:\n  - {{question: Q, {}}}\n"
+
+
+@pytest.mark.parametrize("typed", TYPED)
+def test_what_was_typed_into_an_example_reaches_the_model_as_typed(tmp_path, typed):
+    text = f"prompt: '{{{{question}}}}'\nexamples:\n  - question: {typed}\n    answer: [{typed}, 7]\n"
+    assert questions_of(under(tmp_path, text))[0].text == f"{typed} {typed}\n7\n\nCapital of Peru?"
+
+
+def test_so_does_what_was_typed_into_any_other_field_or_into_json(tmp_path):
+    text = "name: 1.10\nmessages: [{role: system, content: no}, {role: user, content: '{{question}}'}]\nprefill: 1.\n"
+    study = under(tmp_path, text + "stop: [007]\nshots_as_turns: yes")
+    assert questions_of(study, chat=True)[0] == Question("Capital of Peru?", "1.", (), "no")
+    template = study.plan.work[0].prompts.template
+    assert (template.name, template.stop, template.shots_as_turns) == ("1.10", ("007",), True)
+    text = '{"prompt": "{{question}}", "examples": [{"question": 2.50, "answer": [true, 1e3]}]}'
+    assert questions_of(under(tmp_path, text, name="mine.json"))[0].text.startswith("2.50 true\n1e3\n")
+
+
+@pytest.mark.parametrize(
+    ("fields", "stored", "was_right"),
+    [
+        ("answer: 7", {"answer": 7}, True),
+        ("answer: '7'", {"answer": "7"}, True),
+        ("answer: [2.5, True]", {"answer": [2.5, True]}, True),
+        ("answer: , id: 007", {"answer": None, "id": 7}, True),
+        ("answer: 007", {"answer": 7}, False),
+        ("answer: yes", {"answer": True}, False),
+    ],
+)
+def test_only_a_template_whose_prompts_were_wrong_has_another_key(tmp_path, fields, stored, was_right):
+    released = Template(name="mine", prompt="{{question}}", examples=[{"question": "Q", **stored}])
+    assert (under(tmp_path, EXAMPLE.format(fields)).plan.work[0].prompts.template.key == released.key) == was_right
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (EXAMPLE.format("answer: {1, 2}"), "answer of example 1 is read as keys and values"),
+        (EXAMPLE.format("answer: 1") + "stop:", "stop has no value"),
+        (EXAMPLE.format("answer: 1") + "prefill: null", "prefill has no value"),
+    ],
+)
+def test_what_cannot_be_told_from_yamls_own_notation_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        under(tmp_path, text)

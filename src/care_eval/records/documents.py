@@ -15,17 +15,22 @@ from care_eval.records.strict_yaml import parse_yaml
 from care_eval.records.text import format_suffix, read_pieces
 
 
-def read_document(path: Path) -> object:
-    """The value in a file: JSON if its name ends in .json or .json.gz, else YAML."""
+def read_document(path: Path, as_typed: bool = False) -> object:
+    """The value in a file: JSON if its name ends in .json or .json.gz, else YAML.
+
+    `as_typed` gives numbers, and YAML's words such as `yes`, as the text that was written.
+    """
     if format_suffix(path) == ".json":
+        text = read_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS)
         try:
-            return parse_json(read_whole_text(path, MAX_JSON_DOCUMENT_CHARACTERS))
+            value = parse_json(text)
         except json.JSONDecodeError as error:
             cause = describe_fault(error)
             raise UserError(f"{path}, line {error.lineno} is not valid JSON: {cause}. Mend it.") from None
+        return json.loads(text, parse_int=str, parse_float=str, parse_constant=str) if as_typed else value
     text = read_whole_text(path)
     try:
-        return parse_yaml(text)
+        return parse_yaml(text, as_typed)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, [error.context, error.problem]))[:200]

@@ -19,10 +19,11 @@ _UNLIKE_1_2 = re.compile(
 )
 
 
-def parse_yaml(text: str) -> Any:
-    """Every fault is raised as a YAMLError."""
+def parse_yaml(text: str, as_typed: bool = False) -> Any:
+    """Every fault is raised as a YAMLError. `as_typed` gives every value as the text that was written."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner, yaml.Resolver, yaml.Constructor, yaml.max_depth = _Scanner, _Resolver, _Constructor, MAX_NESTING + 1
+    yaml.Scanner, yaml.Constructor, yaml.max_depth = _Scanner, _Constructor, MAX_NESTING + 1
+    yaml.Resolver = _TextResolver if as_typed else _Resolver
     try:
         return yaml.load(text)
     except (AssertionError, TypeError) as error:
@@ -45,6 +46,13 @@ class _Resolver(VersionedResolver):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         found = kind is ScalarNode and implicit[0] and _UNLIKE_1_2.fullmatch(value)
         return Tag(suffix=f"{_TAG}{found.lastgroup}") if found else super().resolve(kind, value, implicit)
+
+
+class _TextResolver(_Resolver):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and value != "<<":
+            return Tag(suffix=f"{_TAG}str")
+        return super().resolve(kind, value, implicit)
 
 
 class _Constructor(SafeConstructor):

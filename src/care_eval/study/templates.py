@@ -1,5 +1,6 @@
 """A prompt template: the wording round an item, its worked examples, the answer's opening and its stop strings."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,8 +90,7 @@ class Template(Section):
     @property
     def placeholders(self) -> set[str]:
         """The fields of the item itself that a prompt shows."""
-        texts = [*(message.content for message in self.messages), self.prefill]
-        return {column_name(found[1]) for text in texts for found in _PLACEHOLDER.finditer(text)}
+        return _fields_in(*(message.content for message in self.messages), self.prefill)
 
     def filled(self, text: str, fields: Mapping[str, Any], place: str) -> str:
         """In one sweep, so that braces in an item stay text. A list has a line for each of its values."""
@@ -110,18 +110,43 @@ class Template(Section):
         return _PLACEHOLDER.sub(value_of, text)
 
 
+def _fields_in(*texts: str) -> set[str]:
+    return {column_name(found[1]) for text in texts for found in _PLACEHOLDER.finditer(text)}
+
+
 def read_template(path: Path) -> Template:
-    """From YAML or JSON, or from a .txt file that is the prompt itself."""
+    """From YAML or JSON, or from a .txt file that is the prompt itself. What was typed stays as typed."""
     if not path.is_file():
         raise UserError(f"The template {path} is no file, and no name from `care-eval list`. Check the path.")
     if path.suffix.lower() == ".txt":
         # Editors hide the spaces that end a line or the file, and these would change the tokens.
-        given: Any = {"prompt": "\n".join(map(str.rstrip, re.split(r"\r\n?|\n", read_whole_text(path).rstrip())))}
+        typed: Any = {"prompt": "\n".join(map(str.rstrip, re.split(r"\r\n?|\n", read_whole_text(path).rstrip())))}
+        parsed = typed
     else:
-        given = read_document(path)
-    if not isinstance(given, Mapping):
+        typed, parsed = read_document(path, as_typed=True), read_document(path)
+    if not isinstance(typed, Mapping):
         raise UserError(f'{path} is no template. Give it keys, as in prompt: "Q: {{{{question}}}}".')
+    for key in (key for key in parsed if parsed[key] is None):
+        raise UserError(f"The template {path}: {key} has no value. Remove it, or put its text in quotes.")
     try:
-        return Template.model_validate({"name": path.stem, **given})
+        template = Template.model_validate({"name": path.stem, **typed})
     except ValidationError as error:
         raise UserError(f"The template {path}: {describe_mistake(error)}") from None
+    shown = _fields_in(template.messages[-1].content, template.shot_answer) if template.shots else set()
+    examples = []
+    for number, (written, values) in enumerate(zip(template.examples, parsed.get("examples", ()), strict=True), 1):
+        example = dict(zip(written, values.values(), strict=True))
+        for name in (name for name in example if column_name(name) in shown):
+            example[name] = _as_typed(example[name], written[name], f"The template {path}: {name} of example {number}")
+        examples.append(example)
+    return template.model_copy(update={"examples": tuple(examples)})
+
+
+def _as_typed(value: Any, typed: Any, place: str) -> Any:
+    """A value that a prompt shows just as it was typed keeps its type, which is part of its stored cells' keys."""
+    if isinstance(typed, dict):
+        raise UserError(f"{place} is read as keys and values, and not as text. Put it in quotes.")
+    if isinstance(typed, list):
+        return [_as_typed(*pair, place) for pair in zip(value, typed, strict=True)]
+    text = json.dumps(typed) if isinstance(typed, bool) else typed or ""
+    return value if text == ("" if value is None else str(value)) else text
