@@ -68,3 +68,37 @@ def test_rows_without_a_score_are_counted(tmp_path):
 def test_a_slip_is_named_with_its_line(tmp_path, table, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, table)
+
+
+def with_row(**values):
+    return pd.concat([CLEAN.astype(object), pd.DataFrame([values | {"mauve": 0.5}])])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"strategy": "Total"},
+        {"model": "Grand Total"},
+        {"strategy": "none Average", "steps": 64},
+        {"strategy": "MEAN:", "steps": "-", "unmask_temp": "-", "seed": "-"},
+        CLEAN.iloc[0].to_dict() | {"seed": "mean"},
+        CLEAN.iloc[0].to_dict() | {"steps": "All"},
+    ],
+)
+def test_a_row_that_sums_up_others_is_left_out_and_named(tmp_path, row):
+    table, (said,) = read(tmp_path, with_row(**row))
+    pd.testing.assert_frame_equal(table, CLEAN)
+    assert said.startswith("scores.csv: left out what sums up other rows: line 18 (")
+
+
+@pytest.mark.parametrize(
+    ("column", "label", "seed"), [("strategy", "Total", 42), ("model", "Avg.", 42), ("strategy", "合計", 680)]
+)
+def test_one_that_could_be_a_cell_is_refused_by_its_line(tmp_path, column, label, seed):
+    with pytest.raises(UserError, match=f"line 18 has the {column} '{label}', and seems to sum up"):
+        read(tmp_path, with_row(**CLEAN.iloc[0].to_dict() | {column: label, "seed": seed}))
+
+
+@pytest.mark.parametrize("name", ["max", "mean_field", "total variation"])
+def test_a_strategy_may_be_named_like_a_statistic(tmp_path, name):
+    assert list(read(tmp_path, CLEAN.replace({"none": name}))[0]["strategy"]).count(name) == 8

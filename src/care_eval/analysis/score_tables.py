@@ -20,6 +20,13 @@ from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy
 
 _NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", *(axis.name for axis in AXES if axis.kind is not str))
 _NAMES = ("strategy", *(name for name in SETTING if name not in _NUMERIC_SETTINGS))
+# What spreadsheets, pandas and people call a row that sums up others.
+_SUMMARY = (
+    r"(?:grand |sub ?)?totals?|overall|means?|averages?|avg|median|std|stdev|sd|sem?|variance"
+    r"|gesamt(?:ergebnis)?|summe|mittelwert|moyenne|promedio"
+)
+# These could also name a strategy.
+_MAYBE_SUMMARY = rf"\b(?:{_SUMMARY}|all|sum|count|min|max|best|Σ)\b"
 
 Cell = dict[str, Any]
 
@@ -32,8 +39,11 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
     if metric in (*FACTORS, *SETTING, "seed"):
         raise UserError(f"{metric} is a setting, not a metric. Name a column of scores, such as mauve.")
     rows: dict[tuple[Any, ...], Cell] = {}
-    places, spellings = [], dict[Any, str]()
+    places, summaries, spellings = [], [], dict[Any, str]()
     for record in read_records(path, (*FACTORS, "seed"), note):
+        if label := _summary_label(record, metric):
+            summaries.append(f"{record.place.rpartition(', ')[2]} ({label})")
+            continue
         cell = _cell(record)
         cell["strategy"] = spellings.setdefault(spelling_key(cell["strategy"]), cell["strategy"])
         key = tuple(sorted((name, value) for name, value in cell.items() if pd.notna(value)))
@@ -47,6 +57,9 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
             raise UserError(f"{path} passes the limit of {MAX_CELLS:,} cells. Give one row per cell and seed.")
         rows[key] = cell | _scores(record, metric) | _served_budgets(record)
         places.append(record.place)
+    if summaries:
+        more = f" and {len(summaries) - 3} more" if len(summaries) > 3 else ""
+        note(f"{path.name}: left out what sums up other rows: {', '.join(summaries[:3])}{more}")
     if not rows:
         raise UserError(f"{path} has no rows. Give a table with strategy, steps, unmask_temp, seed and {metric}.")
     table = pd.DataFrame(rows.values())
@@ -54,9 +67,35 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
         table["seed"] = table["seed"].astype(str)
     if "setup" not in table:
         _refuse_stray_names(table, places)
+        _refuse_summaries(table, places)
     if 0 < (missing := int(table[metric].isna().sum())) < len(table):
         note(f"{path.name}: left out {missing} of {len(table)} rows, which have no value of {metric}")
     return table
+
+
+def _summary_label(record: Record, metric: str) -> str | None:
+    """Of a row such as Total, or a cell's mean. Its label stands in the place of a level, or it lacks a level."""
+    texts = {name: "" if value is None else str(value).strip() for name, value in record.fields.items()}
+    amount = next((name for name in ("steps", "budget", "nfe") if name in texts), "steps")
+    levels = [texts[name] for name in (amount, "unmask_temp", "seed") if name in texts]
+    is_whole = all(level.strip("-–— ") for level in levels) and texts.get("strategy")
+    labels = levels if is_whole else [text for name, text in texts.items() if name not in (metric, "notes")]
+    return next((text for text in labels if re.search(_MAYBE_SUMMARY, text, re.IGNORECASE)), None)
+
+
+def _refuse_summaries(table: pd.DataFrame, places: list[str]) -> None:
+    """A row of totals that has every level filled in would pass for a strategy or a setting of its own."""
+    seeds = Counter(table["seed"])
+    for column in (name for name in _NAMES if name in table):
+        counts = Counter(table[column])
+        for place, name, seed in zip(places, table[column], table["seed"], strict=True):
+            # A sum or a mean of the seeds is seldom a seed, whatever the row is called.
+            is_lone = counts[name] == seeds[seed] == 1 < min(max(counts.values()), max(seeds.values()))
+            if is_lone or re.fullmatch(rf"(?:\S+ )?(?:{_SUMMARY})\W*", str(name), re.IGNORECASE):
+                raise UserError(
+                    f"{place} has the {column} {name!r}, and seems to sum up other rows. Remove it. "
+                    f"If it is a {column}, give it another name, and a row for each seed."
+                )
 
 
 def _cell(record: Record) -> Cell:
