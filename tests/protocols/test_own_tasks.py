@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,7 +10,12 @@ from support.studies import modification_times
 
 import care_eval
 from care_eval.errors import UserError
+from care_eval.metrics.scorers import Scorers
 from care_eval.protocols.answers import matching
+from care_eval.protocols.prefix.scorer import TextScorer
+from care_eval.stages.score.scored_shards import prompts_of
+from care_eval.store.files import read_table
+from care_eval.tasks.prompts import spaced
 
 TASK = """
 from care_eval import QuestionTask
@@ -115,6 +121,37 @@ def test_references_are_joined_to_their_prompts_and_cut_to_the_generated_length(
     study = own_study(tmp_path, "prompts", rows, model, study=scorers, generate_tokens=6).prepare()
     stored = pd.read_parquet(study.store.prompts(study.plan.work[0].prompts.stem))
     assert stored["reference"].str.startswith(" will").all() and set(stored["reference_ids"].map(len)) == {6}
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        *("It costs| $5 now", 'He said| "Go"', "He said| “Go”", "He said| 'so'", "It is| -5", "It is| .5", "See| (a)"),
+        *("Ask| @bob", "It is| #1", "In the| ’90s", "So| 🙂", "Dijo| ¿qué?", "One| - two", "Then| élan", "A| *b*"),
+        *("He left|, and", "He left|.", "It is 5|% up", "John|'s dog", 'Go|" he said', "well|-known", "(so|) on"),
+        *("Ends in a space |$5", "Has its own|\nline", "Has none|"),
+    ],
+)
+def test_a_reference_gets_the_space_that_a_writer_would_put(whole):
+    prompt, reference = whole.split("|")
+    assert spaced(prompt, reference.removeprefix(" ")) == spaced(prompt, reference) == reference
+
+
+def test_a_reference_that_was_stored_without_its_space_is_scored_with_it(tmp_path, model, gpt2):
+    rows, scorers = [{"text": text, "reference": "$5 now"} for text in PROMPTS], {"evaluator": str(gpt2)}
+    study = own_study(tmp_path, "prompts", rows, model, study=scorers | {"featurizer": "ngram"}).score()
+    job, right = study.plan.score_shards[0], study.cells()["ppl_human"][0]
+    prompts = prompts_of(job, study.store)
+    assert {prompt.reference for prompt in prompts.prompts} == {" $5 now"}
+    stored = replace(prompts, prompts=[replace(prompt, reference="$5 now") for prompt in prompts.prompts])
+
+    def ppl_human(version):
+        scoring, cell = job.scoring.model_copy(update={"version": version}), study.plan.work[0]
+        readers = Scorers(scoring.evaluator, scoring.featurizer, study.store)
+        scorer = TextScorer(job.model_copy(update={"scoring": scoring}), stored, study.store, readers)
+        return scorer(cell, read_table(study.store.samples(cell))[0], None)[0]["ppl_human"]
+
+    assert ppl_human(job.scoring.version) == right != ppl_human(1)
 
 
 def test_a_plugins_task_asks_and_marks_in_its_own_way(tmp_path):

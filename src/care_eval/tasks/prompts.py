@@ -1,5 +1,6 @@
 """Prompts with their human continuations, and the file that holds them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,22 @@ _SCHEMA = pa.schema(
         "reference_ids": pa.list_(pa.int64()),
     }
 )
+# How a text can begin that belongs to the word before it.
+_ATTACHED = re.compile(
+    r"""[,;:!?…%)\]}”»、。，；：！？）]  # punctuation that closes
+    | \.(?!\w)  # a full stop, and not .5
+    | ['"’][,;:!?.)]*(?:\s|$)  # a quote that closes
+    | ['’](?i:s|t|d|m|re|ve|ll)\b  # a contraction
+    | -[^\W\d] | —\S  # a hyphen or a dash between words""",
+    re.VERBOSE,
+)
+
+
+def spaced(prefix: str, reference: str) -> str:
+    """The reference with the space that it needs after the prefix, as a model's continuation brings its own."""
+    if not prefix[-1:].strip() or not reference[:1].strip() or _ATTACHED.match(reference):
+        return reference
+    return f" {reference}"
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import Shard
 from care_eval.study.specs import other_version
-from care_eval.tasks.prompts import Prompts
+from care_eval.tasks.prompts import Prompt, Prompts, spaced
 from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
 from care_eval.verify.findings import Findings
 from care_eval.verify.rereading import Rereader
@@ -161,6 +161,8 @@ class _Rerun:
 
     def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:
         theirs = prompts_of(scored.shard, self._theirs)
+        if own.shard.prompts.corpus.task == "prompts" and len(theirs.prompts) == len(prompts.prompts):
+            theirs = replace(theirs, prompts=list(map(_with_its_space, theirs.prompts, prompts.prompts)))
         if replace(theirs, vocabulary=prompts.vocabulary) != prompts:
             return False
         # Its chain is its evaluator too.
@@ -177,6 +179,14 @@ class _Rerun:
         shard = Shard.of(own.cells)
         generate_shard(self._layout, shard, store.manifest("generate", shard.stem), self._options.batch_size)
         return picked
+
+
+def _with_its_space(theirs: Prompt, ours: Prompt) -> Prompt:
+    """A reference that was stored without its space has other tokens, and may be cut at another place."""
+    mended = spaced(theirs.prefix, theirs.reference)
+    if mended != theirs.reference and (mended.startswith(ours.reference) or ours.reference.startswith(mended)):
+        return replace(theirs, reference=ours.reference, reference_ids=ours.reference_ids)
+    return theirs
 
 
 def _is_reproducible(runtime: dict[str, str]) -> bool:

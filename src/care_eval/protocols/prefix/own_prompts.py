@@ -5,7 +5,7 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
-from care_eval.tasks.prompts import Prompt, Prompts
+from care_eval.tasks.prompts import Prompt, Prompts, spaced
 
 
 def check_prompts(shard: ScoreShard, store: StorePaths) -> None:
@@ -23,7 +23,9 @@ def whole_prompts(prompts: PromptSet, store: StorePaths) -> Prompts:
         ids, reference_ids = model.codec.encode(text), model.codec.encode(reference)[: prompts.generate_tokens]
         excess = f"{prompts.corpus.data}: prompt {number + 1} has {len(ids)} tokens. Shorten it, or generate fewer"
         model.require_room(len(ids), prompts.generate_tokens, excess)
-        made.append(Prompt(number, model.codec.decode(ids), ids, model.codec.decode(reference_ids), reference_ids))
+        # SentencePiece and WordPiece drop the space that begins a text.
+        prefix = model.codec.decode(ids)
+        made.append(Prompt(number, prefix, ids, spaced(prefix, model.codec.decode(reference_ids)), reference_ids))
     revisions = {"model": resolved_revision(prompts.model, store), "corpus": corpus.revision}
     return Prompts(made, [], revisions, model.codec.vocabulary, corpus.notes)
 
@@ -34,6 +36,5 @@ def _rows(prompts: PromptSet, corpus: OpenCorpus) -> dict[int, tuple[str, str]]:
         corpus.records(), prompts.samples, str(prompts.corpus.data), prompts.part
     ).items():
         text, reference = filled_text(record, "text"), record.text("reference") if "reference" in record.fields else ""
-        # A model's continuation brings the space with it.
-        rows[number] = text, " " * (reference[:1].isalnum() and not text[-1].isspace()) + reference
+        rows[number] = text, spaced(text, reference)
     return rows

@@ -1,5 +1,6 @@
 """Measuring a cell's continuations against the human ones."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -24,11 +25,15 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Cell
-from care_eval.tasks.prompts import Prompts
+from care_eval.tasks.prompts import Prompts, spaced
 
 
 class TextScorer:
     def __init__(self, shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> None:
+        if shard.prompts.corpus.info.whole_prompts and shard.scoring.version > 1:
+            # Stored references may lack their space. The samples never saw them, and so stay.
+            mended = [replace(each, reference=spaced(each.prefix, each.reference)) for each in prompts.prompts]
+            prompts = replace(prompts, prompts=mended)
         self._shard, self._prompts, self._store, self._scorers = shard, prompts, store, scorers
         self._prefixes = [prompt.prefix for prompt in prompts.prompts]
         self._human_readings: list[Path] = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from care_eval.study.declarations import Reference
-from care_eval.study.declarations.task import Task
+from care_eval.study.declarations.task import Correction, Task
 from care_eval.study.protocol import QUICK_MAUVE_ABOVE
 
 if TYPE_CHECKING:
@@ -72,4 +72,5 @@ PROMPTS = PrefixTask(
     prompt_tokens=100,
     prompts="protocols.prefix.own_prompts:whole_prompts",
     check="protocols.prefix.own_prompts:check_prompts",
+    corrections=(Correction("put no space before a reference that begins with a sign or a quote"),),
 )
