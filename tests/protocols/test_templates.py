@@ -203,22 +203,6 @@ def test_a_verdict_says_whether_it_holds_under_each_template(verdicts, said):
 
 
 TYPED = ["yes", "No", "true", "2.50", "007", "1e3", "1_000", "+5", ".5", "0x1F", "2026-01-31", "null", "~", "1:30"]
-    "yes",
-    "No",
-    "off",
-    "true",
-    "2.50",
-    "007",
-    "1e3",
-    "1_000",
-    "+5",
-    ".5",
-    "0x1F",
-    "2026-01-31",
-    "null",
-    "~",
-    "1:30",
-]
 EXAMPLE = "prompt: '{{{{question}}}}'\nexamples:\n  - {{question: Q, {}}}\n"
 
 
