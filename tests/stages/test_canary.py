@@ -6,11 +6,14 @@ import time
 
 import pytest
 import torch
+from support.families import save_adapter
+from support.plugins import save_plugin
 from support.simulated_cuda import NAME, simulated_cuda
 from support.studies import Study
 
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
+from care_eval.models.loading.families import FAMILIES
 from care_eval.models.network import NetworkDenoiser
 from care_eval.stages.cluster import canary, slurm
 from care_eval.stages.cluster.canary_plan import judge_canaries, measured, plan_flights
@@ -57,6 +60,28 @@ def test_a_passed_trial_is_not_repeated_but_for_a_new_model_or_other_nodes(study
     assert not flight_of(study_of(seeds=[1, 2], steps=[3], strategies=["random"])).untried
     assert [trial.name for trial in flight_of(study_of(models=[str(masked_lm)])).canary.trials] == ["tiny-roberta"]
     assert len(flight_of(study, GPU | {"slurm_partition": "other"}).untried) == 5
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "soft masks", "plugin", "markov", "markov-block"])
+def test_every_family_passes(tmp_path, family, family_folder, masked_lm, gpt2, corpus):
+    top = {}
+    if family == "plugin":
+        top, family = {"plugins": [str(save_plugin(tmp_path, masked_lm))]}, "mine"
+    elif family == "soft masks":
+        save_adapter(tmp_path / "adapter", dream := family_folder("dream"))
+        entry = {"source": str(dream), "adapter": str(tmp_path / "adapter"), "soft_masking": True}
+        top, family = {"models": {"own": entry}}, "own"
+    elif family in FAMILIES:
+        source = {"masked_lm": masked_lm, "autoregressive": gpt2}.get(family) or family_folder(family)
+        top, family = {"models": {"own": {"source": str(source), "family": family}}}, "own"
+    # Three blocks of the longest kind, with a budget that some cannot meet.
+    grid = {"generate_tokens": 70, "steps": [70], "nfe": [20], "samples": 2, "data": str(corpus)}
+    scorers = {"evaluator": str(gpt2), "featurizer": str(gpt2)}
+    study = Study(tmp_path / "out", top, scorers, models=[family], **grid).prepare()
+    with simulated_cuda():
+        assert fly(study)["faults"] == []
+    assert not flight_of(study).untried
+    assert all(measured(study.store, job, GPU).seconds_per_token > 0 for job in study.plan.jobs)
 
 
 def test_what_is_stored_needs_no_trial(tmp_path):

@@ -1,5 +1,6 @@
 """The canary: one short job that tries, on a real node, what a study's jobs will need."""
 
+import math
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -56,13 +57,15 @@ def fly_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | N
 
     with trying("the store"):
         lock = native_lock(store.lock(canary.held_lock))
-        notes += [_LOCAL_LOCKS] * take(lock, 0)
+        if take(lock, 0):
+            notes.append(_LOCAL_LOCKS)
         lock.release()
     usable_store, device = not faults, None
     if any(map(_needs_device, canary.trials)):
         with trying("the GPU"):
             device, gigabytes = describe_device(working_device()), accelerator()[1]
-            device += f" with {gigabytes:.0f} GB" * bool(gigabytes)
+            if gigabytes:
+                device += f" with {gigabytes:.0f} GB"
     for trial in canary.trials:
         if device is None and _needs_device(trial):
             faults.append(f"{trial.name} could not be tried without the GPU.")
@@ -97,7 +100,9 @@ def _measure(trial: Trial, store: StorePaths, batch_size: int | None) -> dict[st
 def _generation(trial: Trial, prompts: Sequence[Prompt], store: StorePaths, batch_size: int | None) -> Batch:
     by_length = sorted((prompt.prefix_ids for prompt in prompts), key=len, reverse=True)
     generator, length = load_generator(trial.prompts, store, len(by_length[0])), trial.prompts.generate_tokens
-    strategy, settings, per_pass = BASELINE, DecodeSettings(length, _STEPS), trial.tokens
+    # A model with blocks of its own needs a step for each.
+    steps = max(_STEPS, math.ceil(length / (generator.denoiser.block_size or length)))
+    strategy, settings, per_pass = BASELINE, DecodeSettings(length, steps), trial.tokens
     if trial.prompts.model.family == "autoregressive":
         written = min(length, _WRITTEN_TOKENS)
         strategy, settings, per_pass = AUTOREGRESSIVE, DecodeSettings(written, written), TOKENS_PER_WRITTEN
