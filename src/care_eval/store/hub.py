@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from care_eval.errors import UserError
+from care_eval.errors import SetupError, UserError
 
 # huggingface_hub is imported within functions, because runs that download nothing should not pay for it.
 
@@ -56,8 +56,11 @@ def cache_space() -> tuple[Path, float]:
 def _explained(source: str, revision: str | None, kind: str, offline: bool) -> Iterator[None]:
     from huggingface_hub import errors, get_token
 
+    from care_eval.store.busy_hub import HubBusy, waiting_out_busy_hub
+
     try:
-        yield
+        with waiting_out_busy_hub():
+            yield
         return
     except errors.GatedRepoError:
         token = "Your token does not open it" if get_token() else "No token is set"
@@ -67,6 +70,8 @@ def _explained(source: str, revision: str | None, kind: str, offline: bool) -> I
     except errors.RepositoryNotFoundError:
         fix = "There is no such folder or hub repository. Check the name, or run `hf auth login` if it is private."
     except (errors.LocalEntryNotFoundError, errors.HTTPError, errors.OfflineModeIsEnabled) as error:
+        if isinstance(busy := error.__cause__ or error, HubBusy):
+            raise SetupError(f"Cannot get the {kind} {source}. {busy}") from None
         if offline:
             fix = "It is not in this machine's Hugging Face cache. Set HF_HOME to a folder that all nodes share."
         else:

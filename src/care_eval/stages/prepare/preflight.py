@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-from care_eval.errors import UserError
+from care_eval.errors import SetupError, UserError
 from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.loading.downloads import download_model, is_downloaded
 from care_eval.stages.cluster.canary_plan import has_work
@@ -113,6 +113,9 @@ def _out_of_reach(jobs: Jobs, models: list[ModelSpec], corpora: set[Corpus]) -> 
             require_access(source, revision, kind)
         except UserError as error:
             yield str(error)
+            # A hub that stays busy would be waited for again with each of the others.
+            if isinstance(error, SetupError):
+                return
 
 
 def _disk_obstacle(models: list[ModelSpec]) -> Iterator[str]:
