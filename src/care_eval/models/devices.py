@@ -12,6 +12,7 @@ from care_eval.models.drivers import refuse_idle_gpu, unusable_gpu
 
 
 def find_device() -> torch.device:
+    _keep_attention_from_cudnn()
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     refuse_idle_gpu()
@@ -31,6 +32,7 @@ def named_device(name: str) -> torch.device:
     advice = "Give cpu, cuda, cuda:N or mps, or auto for the best one here."
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
         raise UserError(f"{name!r} is no device. {advice}")
+    _keep_attention_from_cudnn()
     device = torch.device(name)
     count = {"cpu": lambda: 1, "mps": torch.mps.device_count, "cuda": torch.cuda.device_count}[device.type]()
     if fault := "this machine has no such device" if (device.index or 0) >= count else device_fault(device):
@@ -39,6 +41,15 @@ def named_device(name: str) -> torch.device:
         # torch tells of the current GPU whether it has bfloat16.
         torch.cuda.set_device(device)
     return device
+
+
+def _keep_attention_from_cudnn() -> None:
+    """torch would send masked attention there on H100 and B200.
+
+    cuDNN plans each new shape for 23 ms or more, and a cache makes hundreds of shapes a batch, so seconds would be
+    unfair. It is also reported to corrupt the output of models with under 8 key heads (pytorch/pytorch#193893).
+    """
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def device_fault(device: torch.device) -> str | None:

@@ -70,7 +70,7 @@ class SplitNetwork:
     def body_with_past(self, past: Any, **inputs: Any) -> tuple[Tensor, Any]:
         """As `body`, for a decoder that continues from the keys and values in `past`; gives the new ones too."""
         states, output = self._run(**inputs, cache=past, use_cache=True)
-        return states, output.past_key_values
+        return states, output.cache
 
     def _run(self, **inputs: Any) -> tuple[Tensor, Any]:
         if self._bodiless is None:
