@@ -8,9 +8,9 @@ local-cores: 2
 #   slurm_account: my-lab
 #   slurm_partition: gpu
 #   large_slurm_partition: big-gpu
-#   large_gpu_model: a100
+#   large_gpu_model: a100    # or, where GPUs are asked for by --gres: large_gres: gpu:a100:1
 
-# The canary asks for what these do.
+# The canary and the timing jobs ask for what these do. A GPU in gres takes the place of this one.
 set-resources:
   generate_shard:
     gpu: 1

@@ -192,17 +192,23 @@ def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_p
 def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(tmp_path, submissions, gpt2):
     (tmp_path / "site").mkdir()
     # As text, since Snakemake rounds a number.
-    large = {"large_from_gb": "'0.002'", "large_slurm_partition": "big", "large_gpu_model": "dummy"}
-    (tmp_path / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": large}))
+    large = {"large_from_gb": "'0.002'", "large_slurm_partition": "big", "large_gres": "gpu:dummy-80gb:1"}
+    (tmp_path / "site/config.yaml").write_text(yaml.safe_dump({"default-resources": large | {"gres": "gpu:dummy:1"}}))
     # 4 MB of weights, where the evaluator has a tenth of that.
     checkpoint = save_masked_lm(tmp_path / "checkpoint", intermediate_size=8192)
-    top = {"models": {"large": {"source": str(checkpoint)}}, "resources": {"allow_cpu": True}}
+    top = {"models": {"large": {"source": str(checkpoint)}}}
     config = config_of(top, {"evaluator": str(gpt2), "featurizer": "ngram"}, models=["large", "markov"])
     config["studies"]["test"]["grids"][0] |= {"strategies": ["none"], "steps": [1], "samples": 2}
-    Clone(tmp_path, config).snakemake("generate", *PROFILES, "--profile", "site", env=submissions.environment)
-    asked = [re.search(r"-p (\w+) .*-t (\d+) .*--gpus=(\S+)", call).groups() for call in submissions.calls]
+    environment = with_cuda(submissions.environment)
+    Clone(tmp_path, config).snakemake("generate", *PROFILES, "--profile", "site", env=environment)
+    (samples,) = tmp_path.glob("results/store/samples/large*/**/*.parquet")
+    assert read_table(samples)[1]["runtimes"][0]["device"] == NAME
+    assert all(len(re.findall("--gpus|--gres", call)) == 1 for call in submissions.calls)
+    asked = [re.search(r"-p (\w+) .*-t (\d+) .*--g\S*=(\S+)", call).groups() for call in submissions.calls]
     assert sorted(zip(submissions.rules, [(partition, gpus) for partition, _, gpus in asked], strict=True)) == [
-        (rule, place) for rule in ("canary_job", "generate_shard") for place in (("big", "dummy:1"), ("main", "1"))
+        (rule, place)
+        for rule in ("canary_job", "generate_shard")
+        for place in (("big", "dummy-80gb:1"), ("main", "gpu:dummy:1"))
     ]
     assert max(int(minutes) for partition, minutes, _ in asked if partition == "big") == 12
 

@@ -3,7 +3,10 @@
 from functools import cache
 from types import SimpleNamespace
 
+from snakemake.resources import Resources
+
 from care_eval.stages.cluster.canary_plan import has_work, host_lock, measured, plan_flights
+from care_eval.stages.cluster.requests import slurm_request
 from care_eval.stages.cluster.slurm import time_limit
 from care_eval.study.planning.demand import LARGE_GB, minutes_for
 from care_eval.study.shards import Shard
@@ -31,19 +34,30 @@ def value_of(resources, name, job):
     return resources.get(name).evaluate(SimpleNamespace(stem=job.stem), **given).value
 
 
-def by_size(name):
-    def value(wildcards):
-        job, defaults = job_of(wildcards.stem), rules.canary_verdict.rule.resources
-        least = value_of(defaults, "large_from_gb", job)
-        is_large = JOBS.demand(job).weights_gb >= float(LARGE_GB if least is None else least)
-        return value_of(defaults, f"large_{name}" if is_large and f"large_{name}" in defaults.keys() else name, job)
-
-    return value
-
-
 def placement(job):
-    resources = (rules.generate_shard if isinstance(job, Shard) else rules.score_shard).rule.resources
-    return {name: value for name in PLACING if (value := value_of(resources, name, job)) is not None}
+    """What the job asks Slurm for: the profile's defaults, then those for large models, then those for its rule."""
+    defaults = rules.canary_verdict.rule.resources
+    least = value_of(defaults, "large_from_gb", job)
+    layers = [(defaults, "")]
+    if JOBS.demand(job).weights_gb >= float(LARGE_GB if least is None else least):
+        layers.append((defaults, "large_"))
+    own = "generate_shard" if isinstance(job, Shard) else "score_shard"
+    layers.append((Resources.from_mapping(workflow.resource_settings.overwrite_resources.get(own, {})), ""))
+    return slurm_request(
+        (name, value_of(resources, prefix + name, job))
+        for resources, prefix in layers
+        for name in PLACING
+        if prefix + name in resources.keys()
+    )
+
+
+def place(gpu_rule):
+    """Call after the rule. Snakemake lays set-resources over a rule's own, and `placement` has taken those in."""
+
+    def placed(name):
+        return lambda wildcards: placement(job_of(wildcards.stem)).get(name)
+
+    gpu_rule.rule.resources.update({name: placed(name) for name in PLACING})
 
 
 def job_threads(wildcards):

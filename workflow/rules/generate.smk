@@ -14,7 +14,6 @@ rule generate_shard:
         environment
     threads: job_threads
     resources:
-        **{name: by_size(name) for name in PLACING},
         mem_mb=job_memory,
         runtime=job_minutes,
     params:
@@ -25,6 +24,9 @@ rule generate_shard:
         "run_script generate_shard --shard {params.shard:q}"
         " --batch_size {params.batch_size} --cache_mb {params.cache_mb}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
+
+
+place(rules.generate_shard)
 
 
 rule time_cells:

@@ -13,7 +13,6 @@ rule score_shard:
         environment
     threads: job_threads
     resources:
-        **{name: by_size(name) for name in PLACING},
         mem_mb=job_memory,
         runtime=job_minutes,
     params:
@@ -22,6 +21,9 @@ rule score_shard:
     shell:
         "run_script score_shard --shard {params.shard:q} --run_code {params.run_code}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
+
+
+place(rules.score_shard)
 
 
 checkpoint choose_settings:

@@ -1,0 +1,68 @@
+"""What the profile's resources become, judged by the Slurm plugin's own code for the command line."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from snakemake_executor_plugin_slurm.utils import set_gres_string
+from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
+from support.studies import Clone, config_of
+
+from care_eval.stages.cluster.requests import asks_for_gpu, slurm_request
+
+
+class Resources(dict):
+    __getattr__ = dict.get
+
+
+def flags_of(request):
+    validate_slurm_extra(job := SimpleNamespace(resources=Resources(request)))
+    return f"{set_gres_string(job)} {request.get('slurm_extra', '')}".strip()
+
+
+@pytest.mark.parametrize(
+    ("given", "flags"),
+    [
+        ("gpu=1", "--gpus=1"),
+        ("gpu_model=a100 gpu=1", "--gpus=a100:1"),
+        ("gres=gpu:a100:1 gpu=1", "--gres=gpu:a100:1"),
+        ("gres=gpu:a100 gpu=1", "--gres=gpu:a100:1"),
+        ("gres=gpu:1g.10gb:1", "--gres=gpu:1g.10gb:1"),
+        ("gres=gpu:2 gpu=1", "--gres=gpu:2"),
+        ("gres=gpu gpu=1", "--gres=gpu:1"),
+        ("gres=gpu:1 gpu_model=a100 gpu=1", "--gres=gpu:a100:1"),
+        ("gres=gpu:v100:1 gpu_model=a100 gpu=1", "--gres=gpu:a100:1"),
+        ("gpu_model=v100 gres=gpu:a100:1 gpu=1", "--gres=gpu:a100:1"),
+        ("gres=gpu:v100:1 gres=gpu:1 gpu=1", "--gres=gpu:1"),
+        ("gres=gpu:a100-80gb:1 gpu=1", "--gpus-per-node=a100-80gb:1"),
+        ("gpu_model=A100-SXM4-80GB slurm_extra=--nice gpu=1", "--nice --gpus-per-node=A100-SXM4-80GB:1"),
+        ("gres=lscratch:50 gpu=1", "--gres=lscratch:50 --gpus=1"),
+        ("gres=gpu:a100:1,lscratch:50 gpu=1", "--gres=lscratch:50 --gpus-per-node=a100:1"),
+        ("gres=gpu:a100:1 gpu=0", ""),
+        ("gpu_model=a100 gpu=0", ""),
+        ("", ""),
+    ],
+)
+def test_gpus_are_asked_for_once_and_in_a_form_that_the_plugin_takes(given, flags):
+    pairs = (pair.split("=") for pair in given.split())
+    request = slurm_request((name, int(value) if value.isdecimal() else value) for name, value in pairs)
+    assert flags_of(request) == flags
+    assert asks_for_gpu(request) == ("gpu" in flags)
+
+
+def test_gres_takes_the_place_of_the_profiles_gpu_in_every_rule_that_has_one(tmp_path):
+    clone = Clone(tmp_path, config_of(None, {"timing": True}, models=["llada-8b-base"], tasks=["openwebtext_prefix"]))
+    (tmp_path / "site").mkdir()
+    site = {"default-resources": {"gres": "gpu:t4:1", "large_gres": "gpu:a100-80gb:1"}}
+    (tmp_path / "site/config.yaml").write_text(yaml.safe_dump(site))
+    output = clone.snakemake("--dry-run", "--profile", "slurm", "--profile", "site")
+    asked = set()
+    for rule, resources in re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output):
+        if rule in ("canary_job", "generate_shard", "time_cells", "score_shard"):
+            asked.add((rule, flags_of(dict(pair.split("=", 1) for pair in resources.split(", ")))))
+    small, large = "--gres=gpu:t4:1", "--gpus-per-node=a100-80gb:1"
+    assert asked == {
+        *(("canary_job", small), ("score_shard", small)),
+        *((rule, large) for rule in ("canary_job", "generate_shard", "time_cells")),
+    }
