@@ -305,6 +305,9 @@ class ModelEntry(Section):
     dtype: Literal["float32", "bfloat16"] | None = None
     #: Forbids end tokens, for a model that floods the canvas with them. Each cell records it.
     suppress_eos: bool = False
+    #: Whether it learned from documents that run on after an end token, as any model in MDLM's layout is taken to have.
+    #: Its whole canvas is then scored. A change scores again, and generates nothing.
+    packed: bool | None = unless_set(None)
     #: The size of the weights, from which jobs' memory and time are estimated. A folder's is measured.
     memory_gb: Annotated[float, Field(gt=0)] | None = None
     #: A description, for lists of models.

@@ -106,6 +106,8 @@ class Scoring(Spec):
     version: int = 1
     #: Whether MAUVE's k-means makes one short run at each seed, and not mauve-text's five whole ones.
     quick_mauve: bool = False
+    #: Whether the texts are whole canvases, set against references that are packed alike.
+    packed: bool = unless_set(False)
     #: How the task `questions` marks an answer.
     match: Match | None = unless_set(None)
     #: Of the template.
@@ -131,7 +133,7 @@ class Scoring(Spec):
         options = filter(None, [self.likelihood_draws, self.languagetool, *methods])
         corrected = [f"version {self.version}"] * (self.version > 1)
         scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options, *corrected
-        return digest(STAGE_VERSIONS["scores"], *scorers, *self.own_parts)
+        return digest(STAGE_VERSIONS["scores"], *scorers, *self.own_parts, *(["packed"] if self.packed else []))
 
 
 class ScoreShard(Spec):

@@ -62,6 +62,11 @@ class ModelSpec(ModelEntry, Spec):
         """As far as is declared. Of the family `auto`, only the checkpoint's files tell."""
         return bool(self.block_size or traits_of(self.family).block_size)
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether a text that it continues goes on after an end token. If those are suppressed, it has none."""
+        return (self.family == "mdlm" if self.packed is None else self.packed) and not self.suppress_eos
+
     def as_autoregressive(self) -> "ModelSpec":
         return ModelSpec.model_validate(self.model_dump() | {"memory_gb": self.memory_gb, "family": "autoregressive"})
 
@@ -69,7 +74,8 @@ class ModelSpec(ModelEntry, Spec):
     def key(self) -> str:
         # Defaults are left out so that a field added in a later release changes no key.
         # Chat settings are too, since they reach a cell only through the prompts of a task that uses them.
-        ignored = {"adapter", "files", "code", "chat", "chat_format"} | (set() if self.on_hub else {"source"})
+        # Packing reaches only the scores.
+        ignored = {"adapter", "files", "code", "chat", "chat_format", "packed"} | (set() if self.on_hub else {"source"})
         return digest(self.model_dump(mode="json", exclude=ignored, exclude_defaults=True))
 
     @property

@@ -1,6 +1,7 @@
 """What planning knows of a model family without transformers. models/loading/families.py adds how each is loaded."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class Traits(NamedTuple):
@@ -25,3 +26,8 @@ _TRAITS = {
 
 def traits_of(family: str) -> Traits:
     return _TRAITS.get(family, Traits())
+
+
+def has_mdlm_layout(config: Mapping[str, Any]) -> bool:
+    """Of a checkpoint's config.json."""
+    return config.get("model_type") == "mdlm" or config.get("architectures") == ["MDLM"]
