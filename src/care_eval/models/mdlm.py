@@ -1,11 +1,11 @@
 """MDLM's network, for which transformers has no class. Attribute names are the checkpoint's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,12 +13,12 @@ from care_eval.decoding.costs import FlopRates
 from care_eval.errors import UserError
 from care_eval.models.flops import products
 from care_eval.models.heads import band_if_exact, in_steady_rows
-from care_eval.models.loading.pretrained import reading, require_shapes
+from care_eval.models.loading.pretrained import require_shapes
 
 _TIME_FEATURES = 256
 
 
-@dataclass(frozen=True)
+@dataclass
 class MdlmConfig:
     vocab_size: int
     hidden_size: int
@@ -113,16 +113,16 @@ class Mdlm(nn.Module):
         return in_steady_rows(self.output_layer["linear"], hidden)
 
 
-def load_mdlm(folder: Path, config: MdlmConfig, device: torch.device, dtype: torch.dtype) -> Mdlm:
+def load_mdlm(
+    folder: Path, stored: Mapping[str, Tensor], config: MdlmConfig, device: torch.device, dtype: torch.dtype
+) -> Mdlm:
     with torch.device("meta"):
         network = Mdlm(config)
-    with reading(folder, "model"):
-        stored = load_file(folder / "model.safetensors", str(device))
     shapes = {f"backbone.{name}": tensor.shape for name, tensor in network.state_dict().items()}
     require_shapes(folder, shapes, {name: tensor.shape for name, tensor in stored.items()})
     # Angles need float32 whatever the weights have.
     tensors = {
-        name.removeprefix("backbone."): t.to(torch.float32 if "inv_freq" in name else dtype)
+        name.removeprefix("backbone."): t.to(device, torch.float32 if "inv_freq" in name else dtype)
         for name, t in stored.items()
     }
     network.load_state_dict(tensors, assign=True)

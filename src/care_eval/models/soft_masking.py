@@ -1,11 +1,10 @@
 """SM-Dream: a mask's input is blended with the embeddings of what the last pass predicted there."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, ValidationError
-from safetensors import safe_open
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
@@ -15,11 +14,10 @@ from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
 from care_eval.models.loading.configs import read_config
-from care_eval.models.loading.pretrained import reading, require_shapes
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
+from care_eval.study.checkpoints import SOFT_MASKING_FILE
 from care_eval.study.config import Section, describe_mistake
-from care_eval.study.registry import SOFT_MASKING_FILE
 
 
 class Transparency(Section):
@@ -41,25 +39,6 @@ def read_transparency(adapter: Path) -> Transparency | None:
         return None if raw.get("transparency_alg") == "none" else Transparency.model_validate(raw)
     except ValidationError as error:
         raise UserError(f"{adapter / SOFT_MASKING_FILE}: {describe_mistake(error)}") from None
-
-
-def merge_adapter(network: Any, adapter: Path) -> Any:
-    """peft only warns of tensors that fit nowhere, which would leave the plain model under the adapter's name."""
-    from peft import PeftConfig, PeftModel, get_peft_model_state_dict
-
-    with reading(adapter, "adapter"):
-        config = PeftConfig.from_pretrained(str(adapter))
-        # Only the weights are wanted, whatever task the adapter was saved for.
-        config.task_type = None
-        adapted = PeftModel(network, config)
-        shapes = {name: t.shape for name, t in get_peft_model_state_dict(adapted, save_embedding_layers=False).items()}
-        with safe_open(adapter / "adapter_model.safetensors", "pt") as file:
-            # The learned blend is read from its own file.
-            names = [name for name in file.keys() if "transparency" not in name]  # noqa: SIM118 - not a dict
-            stored = {name: file.get_slice(name).get_shape() for name in names}
-        require_shapes(adapter, shapes, stored)
-        adapted.load_adapter(str(adapter), "default", torch_device=str(network.device), strict_adapter_check="ignore")
-        return adapted.merge_and_unload().eval().requires_grad_(False)
 
 
 class SoftMaskedDenoiser(NetworkDenoiser):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
@@ -12,6 +12,15 @@ from typing import Any, Self
 import yaml
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.study.checkpoints import (
+    SOFT_MASKING_FILE,
+    AdapterFacts,
+    adapter_facts,
+    is_adapter,
+    quantised,
+    refuse_quantised,
+    weight_files,
+)
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import combined, fingerprint
 from care_eval.study.harness import TEMPLATES, builtin_template
@@ -24,10 +33,8 @@ from care_eval.study.plugins.versions import PluginVersions
 from care_eval.study.specs import ModelSpec
 from care_eval.study.templates import DEFAULT, Template, read_template
 
-SOFT_MASKING_FILE = "transparency_config.json"
-#: In the order of preference.
-WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_CACHED_FROM_HUB = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/([0-9a-f]{40})/?", re.ASCII)
 _BUILT_IN_FAMILIES = ("markov", "ngram")
 
 
@@ -95,17 +102,23 @@ class Registry:
         if isinstance(entry, ModelSpec):
             return entry
         local: dict[str, Any] = {}
+        if entry.source and self._holds_adapter(entry.source) and not entry.adapter:
+            entry = entry.model_copy(update={"source": None, "adapter": entry.source})
         if entry.adapter is not None:
+            if role != "model":
+                raise UserError(f"The {role} {name} is an adapter. Merge it into its base, and give that folder.")
             adapter = absolute(entry.adapter)
-            entry = self._on_its_base(name, _changed(entry, adapter=adapter, soft_masking=True))
+            entry = self._on_its_base(name, _changed(entry, adapter=adapter))
             local["adapter_fingerprint"] = self.fingerprint(adapter)
         if entry.source is None:
             if entry.family not in _BUILT_IN_FAMILIES:
                 raise UserError(f"The model {name!r} has no source. Give its hub id or folder.")
         elif self._is_local(entry.source):
             folder = absolute(entry.source)
-            if folder not in self.fingerprints and not Path(folder, "config.json").is_file():
-                raise UserError(f"{folder} has no config.json. Give the folder that save_pretrained wrote.")
+            if folder not in self.fingerprints:
+                refuse_quantised(Path(folder), folder)
+                if not Path(folder, "config.json").is_file():
+                    raise UserError(f"{folder} has no config.json. Give the folder that save_pretrained wrote.")
             local |= {"source": folder, "revision": None, "fingerprint": self.fingerprint(folder)}
             local["memory_gb"] = _weights_gb(Path(folder)) or entry.memory_gb
         elif not _HUB_ID.fullmatch(entry.source):
@@ -119,7 +132,9 @@ class Registry:
         if not equals or original not in self.entries:
             original, source = "", given
         name = Path(absolute(source)).name if self._is_local(source) else source
-        if self._is_local(source) and Path(absolute(source), SOFT_MASKING_FILE).exists():
+        if source.lower().endswith(".gguf"):
+            raise quantised(source, "GGUF")
+        if self._holds_adapter(source):
             entry = self.entries.get(original, ModelEntry())
             return original if entry.soft_masking else name, _changed(entry, adapter=source)
         if original:
@@ -139,17 +154,53 @@ class Registry:
         matches = (item for item in self.entries.items() if (item[1].source or "").lower() == source.lower())
         return next((item for item in matches if source and not item[1].soft_masking), None)
 
+    def as_planned(self, key: str, read: Callable[[], Sequence[Any]]) -> list[Any]:
+        """What was read from a checkpoint's files is kept with the fingerprints, so that its results outlive them."""
+        if key not in self.fingerprints:
+            self.fingerprints[key] = json.dumps(read())
+        return list(json.loads(self.fingerprints[key]))
+
+    def _holds_adapter(self, source: str) -> bool:
+        folder = absolute(source)
+        return self._is_local(source) and (f"{folder}::adapter" in self.fingerprints or is_adapter(Path(folder)))
+
     def _on_its_base(self, name: str, entry: ModelEntry) -> ModelEntry:
         """An adapter goes on the model that it was trained on, unless the config names a source."""
-        try:
-            Path(str(entry.adapter), SOFT_MASKING_FILE).stat()
-            base = json.loads(Path(str(entry.adapter), "adapter_config.json").read_bytes())["base_model_name_or_path"]
-        except (OSError, ValueError, KeyError) as error:
-            raise UserError(f"{entry.adapter} is no soft-masking adapter: {error}. Check the folder.") from None
-        if name in self._own_sources or not base:
+        folder = Path(str(entry.adapter))
+        facts = AdapterFacts(*self.as_planned(f"{folder}::adapter", lambda: self._located(folder)))
+        if entry.soft_masking and not facts.soft_masking:
+            raise UserError(f"{folder} has no {SOFT_MASKING_FILE}. Give {name} the folder of a soft-masking adapter.")
+        entry = _changed(entry, soft_masking=facts.soft_masking)
+        if entry.source and (name in self._own_sources or not self._is_source(facts.base)):
             return entry
-        known = self._by_source(base)
-        return _changed(entry, source=base, revision=known[1].revision if known else None)
+        if not self._is_source(facts.base):
+            raise UserError(
+                f"The adapter in {folder} needs its base model, {facts.base or 'which it does not name'}, and that is "
+                "neither a folder here nor a hub id. Name the base, as in llada-8b-instruct=FOLDER, or correct "
+                "base_model_name_or_path in its adapter_config.json."
+            )
+        known = self._by_source(facts.base)
+        if known and entry.source is None and not facts.soft_masking:
+            # A base model may have been taught to chat, which the tokenizer that was saved with the adapter shows.
+            chat = known[1].chat or (None if facts.has_tokenizer else known[1].chat)
+            own = entry.model_dump(exclude_defaults=True)
+            entry = known[1].model_copy(update={"chat": chat} | own)
+        return _changed(entry, source=facts.base, revision=facts.revision or (known[1].revision if known else None))
+
+    def _located(self, adapter: Path) -> AdapterFacts:
+        """With its base as that is found here: training may have run in another folder, or on another machine."""
+        facts = adapter_facts(adapter)
+        base = facts.base
+        if cached := _CACHED_FROM_HUB.fullmatch(base):
+            return facts._replace(base=f"{cached[1]}/{cached[2]}", revision=cached[3])
+        places = [Path(absolute(base)), *(folder / base for folder in (adapter, *adapter.parents))]
+        for place in places if base else ():
+            if place.is_dir() and weight_files(place):
+                return facts._replace(base=str(place.resolve()))
+        return facts._replace(base=self.entries[base].source or "") if base in self.entries else facts
+
+    def _is_source(self, text: str) -> bool:
+        return self._is_local(text) or bool(_HUB_ID.fullmatch(text))
 
     def _add_plugin(self, file: str) -> None:
         planned = [key for key in self.fingerprints if key.partition("::")[0] == file]
@@ -185,7 +236,7 @@ def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
 
 
 def _weights_gb(folder: Path) -> float:
-    return sum(file.stat().st_size for pattern in WEIGHT_FILES for file in folder.glob(pattern)) / 1e9
+    return sum(file.stat().st_size for file in weight_files(folder)) / 1e9
 
 
 def _changed(entry: ModelEntry, **changes: Any) -> ModelEntry:

@@ -12,15 +12,17 @@ from care_eval.models.autoregressive import AutoregressiveDenoiser
 from care_eval.models.block_diffusion import BlockDenoiser
 from care_eval.models.codec import Codec
 from care_eval.models.decoders import DecoderDenoiser
+from care_eval.models.loading.adapters import adapted_tensors
 from care_eval.models.loading.configs import context_length, read_config
 from care_eval.models.loading.downloads import require_adapter, tokenizer_folder
 from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
-from care_eval.models.loading.pretrained import load_network, load_tokenizer, reading, stock_config
+from care_eval.models.loading.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
 from care_eval.models.loading.self_check import require_bidirectional
 from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing, NetworkDenoiser
-from care_eval.models.soft_masking import SoftMaskedDenoiser, merge_adapter, read_transparency
+from care_eval.models.soft_masking import SoftMaskedDenoiser, read_transparency
 from care_eval.models.split import SplitNetwork
+from care_eval.study.checkpoints import has_tokenizer
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import ModelSpec
 
@@ -39,12 +41,12 @@ class Checkpoint:
             #: Of a block-diffusion model, and else 0.
             self.block_size = block_size_in(model, self.family_name, self._raw)
             self.config: Any = self.family.translate(self._raw) if self.family.translate else stock_config(folder)
+        self._transparency = self._read_adapter()
         tokenizer = self._tokenizer()
         self.codec = Codec(
             tokenizer, stop_ids(tokenizer, model.stop_ids, self.family.stop_tokens), self.family.stop_text
         )
         self.framing = self._framing(tokenizer)
-        self._transparency = self._read_adapter()
         #: What a reader of the results should know about the weights; set by `load`.
         self.note = ""
         #: How many weights the network has; set by `load`.
@@ -81,7 +83,8 @@ class Checkpoint:
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""
         if self.family.own_network is not None:
-            own = self.family.own_network(self.folder, self.config, device, dtype)
+            tensors = self._adapted({}, device, dtype) if self.model.adapter else stored_tensors(self.folder)
+            own = self.family.own_network(self.folder, tensors, self.config, device, dtype)
             self.parameters = sum(weights.numel() for weights in own.parameters())
             denoiser = NetworkDenoiser(own, self.framing)
         else:
@@ -101,19 +104,44 @@ class Checkpoint:
 
     def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
         options = self.family.load_options | ({} if self.family.translate is None else {"config": self.config})
+        network_class, config = getattr(transformers, self.family.network), self.config
+        if self.model.adapter is not None:
+            with torch.device("meta"):
+                blank = network_class(config) if self.family.translate else network_class.from_config(config)
+            stored_name = options.get("stored_name", str)
+            ties = {stored_name(copy): stored_name(original) for copy, original in blank.all_tied_weights_keys.items()}
+            options |= {"state_dict": self._adapted(ties, device, dtype), "config": config}
+            network_class = type(blank)
         with self.family.while_loading():
-            network = load_network(getattr(transformers, self.family.network), self.folder, device, dtype, **options)
-        if self.family.opens_attention and self.config.tie_word_embeddings:
+            network = load_network(network_class, self.folder, device, dtype, **options)
+        if self.family.opens_attention and config.tie_word_embeddings:
             head, embedding = network.get_output_embeddings().weight, network.get_input_embeddings().weight
             if head is not embedding and not torch.equal(head, embedding):
                 self.note = "config.json ties the head to the embedding, but the stored head differs and was used"
-        if self.model.adapter is not None:
-            network = merge_adapter(network, Path(self.model.adapter))
-            self.note = self.note if self._transparency else "the adapter turns soft masking off"
+        if self.model.soft_masking and self._transparency is None:
+            self.note = "the adapter turns soft masking off"
         return SplitNetwork(network)
 
+    def _adapted(self, ties: dict[str, str], device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]:
+        """The base's tensors with the adapter merged in. The config follows, where that has resized or untied them."""
+        adapter, base, rows = Path(str(self.model.adapter)), stored_tensors(self.folder), self.config.vocab_size
+        tensors, still_tied = adapted_tensors(base, ties, adapter, device, dtype)
+        if not still_tied:
+            self.config.tie_word_embeddings = False
+        resized = (len(tensors[name]) for name, tensor in base.items() if tensor.shape[:1] == (rows,))
+        if (size := next((size for size in resized if size != rows), rows)) != rows:
+            self.config.vocab_size = size
+        if size > rows and not has_tokenizer(adapter):
+            raise UserError(f"The adapter in {adapter} has added tokens, but no tokenizer. Save that into it.")
+        if size < self.framing.vocabulary_size and has_tokenizer(adapter):
+            raise UserError(
+                f"The tokenizer in {adapter} has {self.framing.vocabulary_size} tokens, but the model has {size} "
+                "embeddings. Save the adapter with save_embedding_layers=True."
+            )
+        return tensors
+
     def _tokenizer(self) -> Any:
-        folder, name = tokenizer_folder(self.folder), self.family.remote_tokenizer
+        folder, name = tokenizer_folder(self.folder, self.model.adapter), self.family.remote_tokenizer
         if name is None:
             return load_tokenizer(folder)
         # GPT-2's files leave its special tokens to its class.
@@ -145,7 +173,8 @@ class Checkpoint:
         return self._within_vocabulary("mask_id", next(iter(candidates.values())))
 
     def _within_vocabulary(self, name: str, token: int) -> int:
-        if token >= self.config.vocab_size:
+        # An adapter may bring embeddings for the tokens that its tokenizer adds.
+        if token >= max(self.config.vocab_size, len(self.codec.tokenizer) if self.model.adapter else 0):
             raise UserError(
                 f"{self.model.name} has {self.config.vocab_size} embeddings, so {name} {token} is not its own. "
                 f"Give the right {name} in config.yaml."
@@ -157,7 +186,7 @@ class Checkpoint:
         adapter, expected = self.model.adapter, self.model.adapter_fingerprint
         if adapter is None or expected is None:
             return None
-        if self.family_name != "dream":
-            raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")
         require_unchanged(Path(adapter), expected)
-        return read_transparency(Path(adapter))
+        if self.model.soft_masking and self.family_name != "dream":
+            raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")
+        return read_transparency(Path(adapter)) if self.model.soft_masking else None

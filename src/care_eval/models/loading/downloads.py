@@ -7,9 +7,10 @@ from care_eval.errors import UserError
 from care_eval.models.loading.configs import read_config
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
+from care_eval.study.checkpoints import WEIGHT_FILES, has_tokenizer
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
-from care_eval.study.registry import WEIGHT_FILES, builtin_models
+from care_eval.study.registry import builtin_models
 from care_eval.study.specs import ModelSpec
 
 # No *.py: a repository's own code is never fetched.
@@ -29,7 +30,9 @@ def require_adapter(model: ModelSpec) -> None:
         raise UserError(f"{model.name} has no published weights. Give {model.name}=ADAPTER_FOLDER.")
 
 
-def tokenizer_folder(folder: Path) -> Path:
+def tokenizer_folder(folder: Path, adapter: str | None = None) -> Path:
+    if adapter is not None and has_tokenizer(Path(adapter)):
+        return Path(adapter)
     return _gpt2_tokenizer(offline=True) if _borrows_tokenizer(folder) else folder
 
 

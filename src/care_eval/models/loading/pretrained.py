@@ -9,9 +9,11 @@ import torch
 import transformers
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
+from transformers.modeling_utils import load_state_dict
 
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models.devices import forbid_hub_kernels
+from care_eval.study.checkpoints import settings_in
 
 # By default, and wherever a config.json asks for it, transformers would download kernels from the hub and run them.
 _STOCK_CODE = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
@@ -51,6 +53,16 @@ def load_tokenizer(folder: Path, tokenizer_class: Any = None) -> Any:
     return tokenizer
 
 
+def stored_tensors(folder: Path) -> dict[str, torch.Tensor]:
+    """From the files that transformers would read. They are mapped, so they take no memory until they are used."""
+    with reading(folder, "model"):
+        for name in ("model.safetensors", "pytorch_model.bin"):
+            shards = settings_in(folder, f"{name}.index.json").get("weight_map", {}).values()
+            if files := [name] if (folder / name).exists() else sorted(set(shards)):
+                return {key: tensor for file in files for key, tensor in load_state_dict(folder / file).items()}
+    raise UserError(f"{folder} holds no weights that transformers can read. Check the folder's files.")
+
+
 def load_network(
     model_class: Any,
     folder: Path,
@@ -59,16 +71,25 @@ def load_network(
     *,
     spare_tensors: tuple[str, ...] = (),
     stored_name: Callable[[str], str] = str,
+    state_dict: dict[str, torch.Tensor] | None = None,
     **options: Any,
 ) -> Any:
-    """Refuses a checkpoint with a missing or misshapen tensor, or an unexpected one not in `spare_tensors`."""
+    """Refuses a checkpoint with a missing or misshapen tensor, or an unexpected one not in `spare_tensors`.
+
+    A `state_dict` stands for the folder's tensors.
+    """
     forbid_hub_kernels()
     with reading(folder, "model"):
         # device_map sends each tensor from its file to the device, so the weights are never held twice.
         options |= {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False, **_STOCK_CODE}
         network, report = model_class.from_pretrained(
-            folder, output_loading_info=True, ignore_mismatched_sizes=True, **options
+            None if state_dict else folder,
+            state_dict=state_dict,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
         )
+    network.name_or_path = str(folder)
     unexpected = [key for key in report["unexpected_keys"] if not any(part in key for part in spare_tensors)]
     misshapen = [key for key, *_ in report["mismatched_keys"]]
     faults = ([stored_name(key) for key in keys] for keys in (report["missing_keys"], misshapen, unexpected))

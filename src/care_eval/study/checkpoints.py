@@ -1,0 +1,94 @@
+"""What kind of checkpoint a folder holds, told from its small files and without transformers."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from care_eval.errors import UserError
+
+ADAPTER_FILE, SOFT_MASKING_FILE = "adapter_config.json", "transparency_config.json"
+#: In the order of preference.
+WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
+#: Where a tool keeps its settings, if not in config.json.
+_QUANTISED_BY = {
+    "quantize_config.json": "gptq",
+    "quant_config.json": "awq",
+    "hf_quant_config.json": "modelopt",
+    "quantization_map.json": "quanto",
+}
+#: With any of these, what an adapter does is not a change of its layers' weights.
+_NOT_MERGEABLE = ("alora_invocation_tokens", "arrow_config", "layer_replication", "target_parameters")
+
+
+def settings_in(folder: Path, name: str) -> dict[str, Any]:
+    """A JSON file that a checkpoint may lack."""
+    try:
+        return dict(json.loads((folder / name).read_text(encoding="utf-8-sig")))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"Cannot read {folder / name}: {error}. Check the folder's files.") from None
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return [file for pattern in WEIGHT_FILES for file in folder.glob(pattern)]
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _TOKENIZER_FILES)
+
+
+def is_adapter(folder: Path) -> bool:
+    if (folder / SOFT_MASKING_FILE).exists():
+        return True
+    if (folder / ADAPTER_FILE).exists() and weight_files(folder):
+        raise UserError(
+            f"{folder} holds both a whole model and an adapter, which may or may not be merged into it. "
+            "Move one of them to a folder of its own."
+        )
+    return (folder / ADAPTER_FILE).exists()
+
+
+class AdapterFacts(NamedTuple):
+    #: As it was named in training: a hub id, a folder, or nothing.
+    base: str
+    revision: str | None
+    soft_masking: bool
+    has_tokenizer: bool
+
+
+def adapter_facts(folder: Path) -> AdapterFacts:
+    config = settings_in(folder, ADAPTER_FILE)
+    if not config or not any((folder / name).exists() for name in ADAPTER_WEIGHTS):
+        raise UserError(f"{folder} lacks {ADAPTER_WEIGHTS[0] if config else ADAPTER_FILE}. Give all that peft saved.")
+    kind = config.get("peft_type")
+    if other := next(filter(config.get, _NOT_MERGEABLE), None) if kind == "LORA" else f"the type {kind}":
+        raise UserError(
+            f"The adapter in {folder} has {other}, and only LoRA and DoRA on whole layers can be run. "
+            "Merge it into its base with peft and give that folder, or load it through a plug-in."
+        )
+    base, soft_masking = str(config.get("base_model_name_or_path") or ""), (folder / SOFT_MASKING_FILE).exists()
+    return AdapterFacts(base, config.get("revision"), soft_masking, has_tokenizer(folder))
+
+
+def refuse_quantised(folder: Path, name: str) -> None:
+    config = settings_in(folder, "config.json")
+    methods = [method for file, method in _QUANTISED_BY.items() if (folder / file).exists()]
+    if not weight_files(folder) and any(folder.glob("*.gguf")):
+        methods.insert(0, "GGUF")
+    # MLX writes the second key, and early releases of compressed-tensors the third.
+    for key in ("compression_config", "quantization", "quantization_config"):
+        if (settings := config.get(key)) and isinstance(settings, dict):
+            unnamed = "bitsandbytes" if "load_in_8bit" in settings else f"{key} in config.json"
+            methods.insert(0, settings.get("quant_method") or unnamed)
+    if methods:
+        raise quantised(name, methods[0])
+
+
+def quantised(name: str, method: str) -> UserError:
+    return UserError(
+        f"{name} is a quantised checkpoint ({method}), and care-eval runs only unquantised weights. "
+        "Give the checkpoint that it was made from, or load it through a plug-in."
+    )
