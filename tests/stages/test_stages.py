@@ -159,7 +159,9 @@ def test_a_remasking_cell_that_remasks_nothing_is_flagged(tmp_path):
 
 def test_two_folders_of_one_name_stay_two_models(tmp_path, network_study):
     folders = [str(save_masked_lm(tmp_path / run / "final", seed=seed)) for seed, run in enumerate("ab")]
-    assert network_study(tmp_path / "out", models=folders).score().cells()["model"].unique().tolist() == folders
+    cells = network_study(tmp_path / "out", models=folders).score().cells()
+    assert cells["model"].nunique() == 2
+    assert cells["model"].tolist() == [f"final@{revision[:8]}" for revision in cells["model_revision"]]
 
 
 def test_markup_in_a_name_stays_text_and_a_rebuild_gives_the_same_bytes(tmp_path, network_study, masked_lm):

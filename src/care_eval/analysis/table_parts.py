@@ -105,7 +105,8 @@ def _declared(portion: Part, grids: Sequence[Grid]) -> Iterator[Part]:
         return spelling_key(strategy if portion.budgeted else shared_twin(strategy))
 
     def has_model(grid: Grid) -> bool:
-        return any(first["model"] in (model, Path(model).name) for model in grid.models)
+        names = {first["model"], str(first["model"]).partition("@")[0]}
+        return any(names & {model, Path(model).name} for model in grid.models)
 
     for number, grid in enumerate(grids, start=1):
         if (

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.errors import UserError, unknown_name
+from care_eval.records import print_note
 from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study, describe_mistake
@@ -96,7 +97,7 @@ def run_study(*, dry_run: bool = False, **options: Unpack[RunOptions]) -> Path |
     if dry_run:
         return _describe(plan, Layout(arguments.outputs))
     registry.versions.remember()
-    return _finish(config, registry, arguments, declared)
+    return _finish(config, plan, registry, arguments, declared)
 
 
 def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
@@ -125,7 +126,7 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
             f"{missing[0].stem}. Repeat the `care-eval run` that made them."
         )
     mention_ignored_scorers(arguments, plan)
-    return _load(_finish(config, registry, arguments, declared))
+    return _load(_finish(config, plan, registry, arguments, declared))
 
 
 def _with_scorers(config: Config, files: list[str]) -> Config:
@@ -138,7 +139,9 @@ def _with_scorers(config: Config, files: list[str]) -> Config:
     return config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})
 
 
-def _finish(config: Config, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Path:
+def _finish(config: Config, plan: Plan, registry: Registry, arguments: Namespace, declared: ModelConfig | None) -> Path:
+    for line in plan.legend:
+        print_note(line)
     run_workflow(config.model_copy(update={"fingerprints": registry.fingerprints}), arguments)
     if declared is not None:
         conclude(declared, arguments)

@@ -1,6 +1,6 @@
 """From a config to each study's cells, jobs and products."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,8 +8,8 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Study
-from care_eval.study.parts import PARTS
 from care_eval.study.planning.grids import FactorialGrid, factorials_of, work_of
+from care_eval.study.planning.labels import Labels
 from care_eval.study.planning.products import chosen_products, obstacle
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.planning.requirements import Design
@@ -18,10 +18,10 @@ from care_eval.study.planning.timing import TimingJob, timing_jobs
 from care_eval.study.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
 from care_eval.study.registry import Registry
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import Cell, Decoding, PromptSet, Work
+from care_eval.study.specs import Cell, Decoding, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
-from care_eval.study.templates import DEFAULT, Template
+from care_eval.study.templates import Template
 
 __all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
 
@@ -40,7 +40,12 @@ class Plan:
     @property
     def remarks(self) -> list[str]:
         later = "These are the trials of its tuning. Each method's winners follow at full size, and then the tables."
-        return [later] if self.choosing else self.record.omissions
+        return [f"{line}." for line in self.legend] + ([later] if self.choosing else self.record.omissions)
+
+    @property
+    def legend(self) -> list[str]:
+        """Which is which, of things that share a name."""
+        return Labels(self.score_shards).legend
 
     @property
     def jobs(self) -> list[Shard | ScoreShard]:
@@ -123,15 +128,13 @@ def _planned(
         # A setting that stored records lack is left out where it is not set, so that they keep their keys.
         settings=study.model_dump(mode="json", exclude={"paper", *["quick_mauve"] * (study.quick_mauve is None)}),
         score_shards=tuple(job.stem for job in score_shards),
-        labels=_labels([job.prompts for job in score_shards]),
-        corpora=_corpora([job.prompts for job in score_shards]),
-        templates=_templates([job.prompts for job in score_shards]),
         recipes=recipes,
         timings=tuple(job.stem for job in timings),
         factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
         figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
         skipped=tuple((item.kind, item.name, reason) for item, reason in obstacles if reason),
+        **Labels(score_shards).recorded,
         **recorded,
     )
     return Plan(record, shards, score_shards, timings=timings)
@@ -161,37 +164,8 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
     ]
 
 
-def _labels(prompt_sets: list[PromptSet]) -> dict[str, str]:
-    """Tell apart folders of one name, such as two runs' `final`, so that tables never pool them."""
-    uses = Counter({prompts.model.key: prompts.model.name for prompts in prompt_sets}.values())
-    return {
-        prompts.setup_key: str(prompts.model.adapter or prompts.model.source)
-        for prompts in prompt_sets
-        if uses[prompts.model.name] > 1
-    }
-
-
 def _require_distinct(seen: dict[str, Template], work: list[Work]) -> None:
     """Two templates with the same prompts would be one cell."""
     for prompts in (cell.prompts for cell in work):
         if (own := prompts.template) and (other := seen.setdefault(prompts.setup_key, own)) != own:
             raise UserError(f"The templates {other.name} and {own.name} give the same prompts. Keep one in a study.")
-
-
-def _templates(prompt_sets: list[PromptSet]) -> dict[str, str]:
-    named = {prompts.setup_key: prompts.template for prompts in prompt_sets if prompts.template}
-    uses = Counter([DEFAULT, *(name for name, _ in {(each.name, each.key) for each in named.values()})])
-    for name in (name for name in uses if uses[name] > 1):
-        raise UserError(f"Two templates are called {name}. Rename a file, or give it the key `name`.")
-    return {setup: template.name for setup, template in named.items()}
-
-
-def _corpora(prompt_sets: list[PromptSet]) -> dict[str, str]:
-    """Likewise for two files of one name, such as two folders' corpus.jsonl."""
-    uses = Counter({p.corpus.key: (p.corpus.task, p.corpus.label) for p in prompt_sets}.values())
-    return {
-        p.setup_key: f"{p.corpus.data}{p.corpus.own_examples}{PARTS[p.part]}"
-        if p.corpus.data and uses[p.corpus.task, p.corpus.label] > 1
-        else p.corpus.label + PARTS[p.part]
-        for p in prompt_sets
-    }

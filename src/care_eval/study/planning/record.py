@@ -39,6 +39,8 @@ class StudyRecord(Spec):
     trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
     #: By setup key, the name of each template.
     templates: dict[str, str] = unless_set({})
+    #: By its name, the label of a featurizer that would pass for another model.
+    featurizers: dict[str, str] = unless_set({})
     #: (name, setup key, strategy) of the cells that a recipe asked for.
     recipes: tuple[tuple[str, str, str], ...] = unless_set(())
     #: The stems of its timing jobs.
