@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError
+from care_eval.records.boundaries import spelt_out
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
 from care_eval.study.declarations.axis import optional_in
+from care_eval.study.planning.abilities import require_whole_canvas
 from care_eval.study.planning.scoring import resolve_scorers
 from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec
@@ -79,6 +81,8 @@ def sample(
     from care_eval.decoding.methods import generate
     from care_eval.decoding.noise import Noise
     from care_eval.decoding.step import DecodeSettings
+    from care_eval.models.codec import Codec
+    from care_eval.models.packing import packed_text, with_boundaries
     from care_eval.strategies.methods import method_of, method_of_class
 
     registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
@@ -96,6 +100,7 @@ def sample(
         name = registry.strategies.canonical(
             f"{strategy}{',' if has_settings else ':'}{written}" if written else strategy
         )
+        require_whole_canvas(spec, name)
         method = method_of(name, registry.strategies.plugin_of(name))
     else:
         method = method_of_class(strategy, **settings)
@@ -104,28 +109,32 @@ def sample(
     denoiser, codec, encode = _writer(spec, generate_tokens)
     ids = [encode(text) for text in texts]
     decoded = generate(denoiser, ids, method, decoding, Noise(seed, range(len(ids))), traced=range(len(ids)))
-    samples = []
+    samples, packed = [], codec if spec.is_packed and isinstance(codec, Codec) else None
+
+    def spell(prompt: Sequence[int], tokens: Sequence[int]) -> str:
+        return spelt_out(with_boundaries(packed, prompt, tokens)) if packed else codec.whole(prompt, tokens)
+
     for row, (text, prompt, tokens) in enumerate(zip(texts, ids, decoded.tokens.tolist(), strict=True)):
         canvas: list[int | None] = [None] * generate_tokens
         history, canvases = decoded.histories[row], []
         for step in range(max(len(history.trace), history.events[-1]["step"] + 1)):
             for event in (event for event in history.events if event["step"] == step):
                 canvas[event["position"]] = None if event["action"] in ("remask", "edit") else event["token"]
-            canvases.append(_drawn(canvas, prompt, codec))
+            canvases.append(_drawn(canvas, partial(spell, prompt)))
         counts = int(decoded.nfe[row]), int(decoded.remasks[row])
         changes = [
-            Change(event["step"], event["action"], event["position"], codec.whole(prompt, [event["token"]]), *why)
+            Change(event["step"], event["action"], event["position"], spell(prompt, [event["token"]]), *why)
             for event, why in zip(history.events, history.reasons, strict=True)
         ]
-        samples.append(Sample(text, codec.continuation(prompt, tokens)[0], *counts, tokens, canvases, changes))
+        written = spelt_out(packed_text(packed, prompt, tokens)) if packed else codec.continuation(prompt, tokens)[0]
+        samples.append(Sample(text, written, *counts, tokens, canvases, changes))
     return samples
 
 
-def _drawn(canvas: Sequence[int | None], prompt: Sequence[int], codec: "Chain | Codec") -> str:
+def _drawn(canvas: Sequence[int | None], spell: Callable[[Sequence[int]], str]) -> str:
     runs = [list(run) for _, run in groupby(canvas, lambda token: token is None)]
     return "".join(
-        f" {MASK}" * len(run) if run[0] is None else codec.whole(prompt, [t for t in run if t is not None])
-        for run in runs
+        f" {MASK}" * len(run) if run[0] is None else spell([t for t in run if t is not None]) for run in runs
     )
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from care_eval.records.boundaries import BOUNDARY
+
 MIN_ASCII_PERCENT = 85
 MAX_CJK_PERCENT = 2
 
@@ -19,5 +21,6 @@ def is_english(text: str) -> bool:
     """At least 85% ASCII and at most 2% CJK characters. An empty text is rejected."""
     if is_empty(text):
         return False
+    text = text.replace(BOUNDARY, "")
     mostly_ascii = 100 * len(text.encode("ascii", errors="ignore")) >= MIN_ASCII_PERCENT * len(text)
     return mostly_ascii and 100 * len(_CJK.findall(text)) <= MAX_CJK_PERCENT * len(text)

@@ -18,6 +18,7 @@ from care_eval.models.loading.configs import context_length, require_autoregress
 from care_eval.models.loading.families import FAMILIES
 from care_eval.models.loading.pretrained import load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork, equal_but_for_rounding
+from care_eval.records.boundaries import BOUNDARY
 
 _TOKENS_PER_BATCH = 4096
 
@@ -29,6 +30,8 @@ class _Window(NamedTuple):
     ids: list[int]
     #: Tokens before this place are context only.
     first_scored: int
+    #: In a packed text, the end token, which is context too. Else -1.
+    unscored: int
 
 
 class NetworkEvaluator:
@@ -46,7 +49,9 @@ class NetworkEvaluator:
         windows = [window for row, pair in pairs if not is_empty(pair[1]) for window in self._windows(row, *pair)]
         for members, ids, real in _batches([window.ids for window in windows], self.network.device, batch_tokens):
             first = torch.tensor([windows[member].first_scored for member in members], device=ids.device)
-            scored = (real & (torch.arange(ids.shape[1], device=ids.device) >= first[:, None]))[:, 1:]
+            unscored = torch.tensor([windows[member].unscored for member in members], device=ids.device)
+            continues = torch.arange(ids.shape[1], device=ids.device) >= first[:, None]
+            scored = (real & continues & (ids != unscored[:, None]))[:, 1:]
             states = self._split.body(input_ids=ids, attention_mask=real.long(), use_cache=False)[:, :-1]
             chunks = (column[scored].split(ROWS_PER_HEAD_CALL) for column in (states, ids[:, 1:]))
             losses = [
@@ -60,12 +65,8 @@ class NetworkEvaluator:
 
     def _windows(self, row: int, prefix: str, text: str) -> Iterator[_Window]:
         # Tokenized as one, since a continuation may finish the prefix's last word.
-        encoded = self.tokenizer(
-            prefix + text,
-            return_offsets_mapping=True,
-            return_special_tokens_mask=True,
-            split_special_tokens=True,
-        )
+        encoded = encode(self.tokenizer, prefix + text, return_offsets_mapping=True, return_special_tokens_mask=True)
+        unscored = self.tokenizer.convert_tokens_to_ids(end_token(self.tokenizer)) if BOUNDARY in text else -1
         plain = [place for place, special in enumerate(encoded["special_tokens_mask"]) if not special]
         continued = [place for place in plain if encoded["offset_mapping"][place][1] > len(prefix)]
         if not continued:
@@ -78,7 +79,7 @@ class NetworkEvaluator:
         limit = context_length(self.network.config) or len(ids)
         while first < len(ids):
             start = max(0, min(first - limit // 2, len(ids) - limit))
-            yield _Window(row, ids[start : start + limit], first - start)
+            yield _Window(row, ids[start : start + limit], first - start, unscored)
             first = start + limit
 
 
@@ -94,8 +95,8 @@ class NetworkFeaturizer:
 
     def _features(self, texts: Sequence[str], batch_tokens: int) -> Features:
         rows = [row for row, text in enumerate(texts) if not is_empty(text)]
-        options = {"truncation": True, "max_length": self.max_tokens, "split_special_tokens": True}
-        encoded = [self.tokenizer(texts[row], **options)["input_ids"] for row in rows]
+        options = {"truncation": True, "max_length": self.max_tokens}
+        encoded = [encode(self.tokenizer, texts[row], **options)["input_ids"] for row in rows]
         last, pooled = np.zeros((2, len(texts), self.body.config.hidden_size), dtype=np.float32)
         for members, ids, real in _batches(encoded, self.body.device, batch_tokens):
             states = self.body(input_ids=ids, attention_mask=real.long()).last_hidden_state.float()
@@ -103,6 +104,19 @@ class NetworkFeaturizer:
             last[owners] = _finite(states[torch.arange(len(ids)), lengths - 1], "featurizer")
             pooled[owners] = _finite((states * real[:, :, None]).sum(dim=1) / lengths[:, None], "featurizer")
         return Features(last, pooled)
+
+
+def encode(tokenizer: Any, text: str, **options: Any) -> Any:
+    """A packed text's boundaries become the end token. In any other text, a special token is plain text."""
+    if BOUNDARY in text:
+        return tokenizer(text.replace(BOUNDARY, end_token(tokenizer)), split_special_tokens=False, **options)
+    return tokenizer(text, split_special_tokens=True, **options)
+
+
+def end_token(tokenizer: Any) -> str:
+    if not (token := tokenizer.eos_token or tokenizer.sep_token):
+        raise UserError(f"{tokenizer.name_or_path} has no end token, which packed texts need. Choose another scorer.")
+    return str(token)
 
 
 @setting_up()

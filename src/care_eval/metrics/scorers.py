@@ -19,7 +19,7 @@ from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import model_name
 from care_eval.study.shards import Scoring
-from care_eval.study.specs import Cell, ModelSpec
+from care_eval.study.specs import Cell, ModelSpec, PromptSet
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
@@ -45,6 +45,10 @@ class Scorers:
         """The stored readings that were read or written since the last call."""
         used, self._files_used = self._files_used, []
         return used
+
+    def source_of(self, prompts: PromptSet, store: StorePaths) -> tuple[PromptSet, StorePaths]:
+        """Where a reading finds the tokenizer and the corpus of these prompts."""
+        return prompts, store
 
     def likelihoods(self, prefixes: Sequence[str], texts: Sequence[str]) -> Likelihoods:
         def compute() -> dict[str, np.ndarray]:
@@ -126,10 +130,9 @@ class Scorers:
 
     def _place(self, kind: str, model: ModelSpec, texts: list[list[str]]) -> tuple[Path, str]:
         assert self._store is not None
-        revision = resolved_revision(model, self._store)
-        path = self._store.readings(kind, model.stem, digest(STAGE_VERSIONS["scores"], revision, texts))
+        path = readings_file(self._store, kind, model, texts)
         self._files_used.append(path)
-        return path, revision
+        return path, resolved_revision(model, self._store)
 
 
 class StoredReadings(Scorers):
@@ -145,6 +148,10 @@ class StoredReadings(Scorers):
 
     def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
         return _read(self._place(kind, model, texts)[0]) or self._refuse()
+
+
+def readings_file(store: StorePaths, kind: str, model: ModelSpec, texts: list[list[str]]) -> Path:
+    return store.readings(kind, model.stem, digest(STAGE_VERSIONS["scores"], resolved_revision(model, store), texts))
 
 
 def _read(path: Path) -> dict[str, np.ndarray] | None:

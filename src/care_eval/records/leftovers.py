@@ -7,15 +7,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from care_eval.records.boundaries import BOUNDARY
+
 _NAMES = "pad|eos|bos|eot|eod|sep|cls|mask|endoftext|end_of_turn|start_of_turn"
 # The generator's tokenizer is not known, so these are the spellings in common use.
 _SPELLINGS = rf"<[|｜][\w▁-]{{1,40}}[|｜]>|</?s>|(?i:<(?:{_NAMES})>)|\[(?:{_NAMES.upper()})\]"
+_DOCUMENT_END = re.compile(r"(?i)\W+(?:eos|eod|end[_▁]?of[_▁]?(?:text|sentence))\W+|</s>")
 
 
 class Leftovers:
-    """Takes them off the ends of texts, and counts them. Within a text a token may be meant, and stays."""
+    """Takes them off the ends of texts, and counts them. Within a text, an end token parts two documents."""
 
-    def __init__(self, special_tokens: Iterable[str] = ()) -> None:
+    def __init__(self, special_tokens: Iterable[str] = (), end_token: str | None = None) -> None:
+        self._end_token = end_token
         own = sorted(filter(str.strip, special_tokens), key=len, reverse=True)
         self._pattern = re.compile("|".join([*map(re.escape, own), _SPELLINGS]))
         self._counts: Counter[str] = Counter()
@@ -37,12 +41,18 @@ class Leftovers:
         if not found and kept and kept != text:
             self._counts["ended in a line break (newline) or a space, which was removed"] += 1
         prefix, kept = (self._from_start(prefix), kept) if prefix else ("", self._from_start(kept))
+        ends = [token for token in self._pattern.findall(kept) if self._ends_document(token)]
+        self._count("hold end tokens, which were read as boundaries between documents", ends)
+        kept = self._pattern.sub(lambda token: BOUNDARY if token[0] in ends else token[0], kept)
         self._count("hold special tokens that were scored as plain text", self._pattern.findall(kept))
         return prefix, kept
 
     def notes(self, what: str) -> list[str]:
         named = {fact: f" ({' '.join(list(tokens)[:3])})" for fact, tokens in self._tokens.items()}
         return [f"{count} {what} {fact}{named.get(fact, '')}" for fact, count in self._counts.items()]
+
+    def _ends_document(self, token: str) -> bool:
+        return token == self._end_token or bool(_DOCUMENT_END.fullmatch(token))
 
     def _from_start(self, text: str) -> str:
         found = []

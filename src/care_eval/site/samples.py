@@ -16,6 +16,8 @@ from care_eval.analysis.replay import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.english import is_english
 from care_eval.models.loading.downloads import model_folder, tokenizer_folder
+from care_eval.protocols.prefix.packed import canvases_file
+from care_eval.records.boundaries import spelt_out
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
 from care_eval.store.samples import samples_hash
@@ -60,16 +62,23 @@ class SampleReader:
         else:
             spelling = self._speller(prompts.model, provenance["revisions"]["model"])
         marks: Any = cell.get("item_scores")
-        samples = []
+        samples, whole = [], self._whole_texts(cell)
         for place, row in enumerate(table.slice(0, self._limit).to_pylist()):
             sample = {name: row[name] for name in ("prompt_id", "prefix", "text", "nfe", "remasks")}
             sample["reference"] = references.get(row["prompt_id"])
-            sample["rejected"] = is_text(cell["task"]) and not is_english(row["text"])
+            scored = whole[place] if whole else row["text"]
+            sample["text"], sample["rejected"] = spelt_out(scored), is_text(cell["task"]) and not is_english(scored)
             sample["mark"] = marks[place] if hasattr(marks, "__len__") else None
             if row["trace"]:
                 sample |= _replay(row, spelling)
             samples.append(sample)
         return samples
+
+    def _whole_texts(self, cell: dict[str, Any]) -> list[Any]:
+        if cell.get("packed") is not True:
+            return []
+        file = canvases_file(StorePaths(Path()), cell["setup"], cell["samples_hash"])
+        return read_table(self._source.locate(file.as_posix()))[0]["text"].to_pylist()
 
     def _read_references(self, prompts: PromptSet) -> dict[int, str]:
         try:
@@ -77,7 +86,7 @@ class SampleReader:
         except UserError:
             return {}
         rows = table.select(["role", "prompt_id", "reference"]).to_pylist()
-        return {row["prompt_id"]: row["reference"] for row in rows if row["role"] == "prompt"}
+        return {row["prompt_id"]: spelt_out(row["reference"]) for row in rows if row["role"] == "prompt"}
 
     def _read_words(self, corpus: Corpus) -> _Spelling | None:
         try:

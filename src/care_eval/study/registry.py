@@ -19,9 +19,11 @@ from care_eval.study.checkpoints import (
     is_adapter,
     quantised,
     refuse_quantised,
+    settings_in,
     weight_files,
 )
 from care_eval.study.config import Config, ModelEntry
+from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import combined, fingerprint
 from care_eval.study.harness import TEMPLATES, builtin_template
 from care_eval.study.layout import Layout
@@ -121,6 +123,8 @@ class Registry:
                     raise UserError(f"{folder} has no config.json. Give the folder that save_pretrained wrote.")
             local |= {"source": folder, "revision": None, "fingerprint": self.fingerprint(folder)}
             local["memory_gb"] = _weights_gb(Path(folder)) or entry.memory_gb
+            if entry.family == "auto" and entry.packed is None and self._has_mdlm_layout(folder):
+                local["packed"] = True
         elif not _HUB_ID.fullmatch(entry.source):
             raise UserError(f"The source {entry.source!r} of {name!r} is neither a folder nor a hub id. Correct it.")
         return ModelSpec.model_validate(entry.model_dump(exclude_defaults=True) | local | {"name": name})
@@ -159,6 +163,11 @@ class Registry:
         if key not in self.fingerprints:
             self.fingerprints[key] = json.dumps(read())
         return list(json.loads(self.fingerprints[key]))
+
+    def _has_mdlm_layout(self, folder: str) -> bool:
+        if has_mdlm_layout(settings_in(Path(folder), "config.json")):
+            self.as_planned(f"{folder}::packed", lambda: [True])
+        return f"{folder}::packed" in self.fingerprints
 
     def _holds_adapter(self, source: str) -> bool:
         folder = absolute(source)
@@ -224,8 +233,15 @@ class Registry:
 def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
     """Without their fingerprints."""
     plugins = strategies_in(file) + [
-        ModelSpec(name=found.name, class_name=found.class_name, files=found.files, source=file, family="plugin")
-        for found in plugin_classes(Path(file), "RemaskingSampler")
+        ModelSpec(
+            name=found.name,
+            class_name=found.class_name,
+            files=found.files,
+            source=file,
+            family="plugin",
+            packed=True if found.attributes.get("packed") else None,
+        )
+        for found in plugin_classes(Path(file), "RemaskingSampler", plain=["packed"])
     ]
     if not plugins and not has_others:
         raise UserError(

@@ -20,6 +20,10 @@ class Document(NamedTuple):
     text: str
 
 
+class TooFewDocuments(UserError):
+    pass
+
+
 class Selection(NamedTuple):
     prompts: list[Document]
     #: Further documents for the human reference: as many again, if the corpus has them.
@@ -46,11 +50,11 @@ def select_documents(
                 too_short += 1
             # By its words, so that a document that the corpus holds twice is on one side.
             elif in_part(words[:min_words], part):
-                yield Document(seen - 1, _opening(text, min_words + _SPARE_WORDS))
+                yield Document(seen - 1, opening(text, min_words))
 
     picked = heapq.nsmallest(2 * samples, qualifying(), key=lambda document: digest(seed, document.id))
     if len(picked) < samples:
-        raise UserError(
+        raise TooFewDocuments(
             f"{origin} has {len(picked)} documents of at least {min_words} words{PARTS[part]} among its {seen}, but "
             f"{samples} are needed. Lower samples, prefix_tokens or generate_tokens, or give more text."
         )
@@ -59,9 +63,9 @@ def select_documents(
     return Selection(picked[:samples], picked[samples:])
 
 
-def _opening(text: str, words: int) -> str:
+def opening(text: str, words: int) -> str:
     """Only a document's first tokens are used, so a book need not be held."""
     if len(text) <= _KEPT_WHOLE_CHARACTERS:
         return text
-    parts = text.split(maxsplit=words)
-    return text[: -len(parts[-1])] if len(parts) > words else text
+    parts = text.split(maxsplit=words + _SPARE_WORDS)
+    return text[: -len(parts[-1])] if len(parts) > words + _SPARE_WORDS else text

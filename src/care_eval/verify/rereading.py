@@ -7,8 +7,8 @@ import numpy as np
 
 from care_eval.metrics.scorers import Scorers
 from care_eval.study.layout import StorePaths
-from care_eval.study.shards import Scoring
-from care_eval.study.specs import ModelSpec
+from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import ModelSpec, PromptSet
 from care_eval.verify.score_checks import StoredReadings
 
 Arrays = dict[str, np.ndarray]
@@ -21,14 +21,19 @@ class Rereader(Scorers):
     """Reads with the verifier's models, and passes on the stored readings, so that each is seen where it is used."""
 
     def __init__(
-        self, own: Scoring, store: StorePaths, theirs: Scoring, their_store: StorePaths, exact: bool, run_code: bool
+        self, own: ScoreShard, store: StorePaths, theirs: Scoring, their_store: StorePaths, exact: bool, run_code: bool
     ) -> None:
-        super().__init__(own.evaluator, own.featurizer, store, run_code)
+        super().__init__(own.scoring.evaluator, own.scoring.featurizer, store, run_code)
+        self._source = own.prompts, store
         self._their_scoring, self._theirs = theirs, StoredReadings(theirs, their_store)
         self._exact, self._compares = exact, True
         self.faults: list[str] = []
         self.skipped: set[str] = set()
         self.texts_read = 0
+
+    def source_of(self, prompts: PromptSet, store: StorePaths) -> tuple[PromptSet, StorePaths]:
+        """The verifier's own, since no path that the checked files name is opened."""
+        return self._source
 
     @contextmanager
     def own_texts(self) -> Iterator[None]:

@@ -12,8 +12,10 @@ import pandas as pd
 
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
+from care_eval.models.codec import Codec
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import download_model
+from care_eval.models.packing import packed_text
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.prompts import prepare_prompts
 from care_eval.stages.score.cell_scores import CellScorer
@@ -30,7 +32,7 @@ from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
 from care_eval.verify.findings import Findings
 from care_eval.verify.rereading import Rereader
 from care_eval.verify.rerun_sources import RerunOptions, Sources
-from care_eval.verify.sample_pairs import measured, misspelt, paired, unequal
+from care_eval.verify.sample_pairs import Sample, measured, misspelt, paired, unequal
 from care_eval.verify.score_checks import Progress
 from care_eval.verify.submissions.receipts import Receipt
 from care_eval.verify.submissions.results import agree
@@ -121,7 +123,7 @@ class _Rerun:
         runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
         exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
         self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
-        reader = Rereader(scoring, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
+        reader = Rereader(own.shard, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
         # Plug-ins are loaded from the verifier's own files, which have the same fingerprints.
         trusted = scored.shard.scoring.model_copy(update={"scorer": scoring.scorer, "metrics": scoring.metrics})
         scorer = CellScorer(scored.shard.model_copy(update={"scoring": trusted}), self._theirs, reader)
@@ -148,6 +150,8 @@ class _Rerun:
             else:
                 method = method_of(own_cell.decoding.strategy, own_cell.plugin)
                 faults += unequal(before, after, () if method.adaptive else ("nfe",))
+                if scoring.packed and isinstance(codec, Codec):
+                    before, after = (_whole_canvases(codec, chosen, side) for side in (before, after))
                 with reader.own_texts():
                     sides = [measured(corpus, chosen, side, evaluator, execute, own.shard) for side in (before, after)]
                 self.pairs += paired(cell, chosen, *sides)
@@ -187,6 +191,13 @@ def _with_its_space(theirs: Prompt, ours: Prompt) -> Prompt:
     if mended != theirs.reference and (mended.startswith(ours.reference) or ours.reference.startswith(mended)):
         return replace(theirs, reference=ours.reference, reference_ids=ours.reference_ids)
     return theirs
+
+
+def _whole_canvases(codec: Codec, prompts: list[Prompt], samples: list[Sample]) -> list[Sample]:
+    return [
+        row | {"text": packed_text(codec, prompt.prefix_ids, row["token_ids"]), "text_tokens": len(row["token_ids"])}
+        for prompt, row in zip(prompts, samples, strict=True)
+    ]
 
 
 def _is_reproducible(runtime: dict[str, str]) -> bool:

@@ -15,6 +15,7 @@ from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
 from care_eval.protocols.frontiers.points import frontier_columns
 from care_eval.records import Record, print_note, read_records
+from care_eval.records.boundaries import BOUNDARY, without_last_boundaries
 from care_eval.records.leftovers import Leftovers
 from care_eval.study.specs import ModelSpec
 
@@ -62,8 +63,7 @@ def imported_cells(
             )
         pairs = zip(rows, ids[point], strict=True)
         texts = [row.text("text") if len(own) <= length else codec().decode(own[:length]) for row, own in pairs]
-        for token in _special_tokens(codec().tokenizer):
-            texts = [text.replace(token, "") for text in texts]
+        texts = [_as_scored(text, codec().tokenizer) for text in texts]
         point_columns = frontier_columns(
             [row[:length] for row in ids[point]], scorers.likelihoods([""] * len(rows), texts)
         )
@@ -96,6 +96,13 @@ def _special_tokens(tokenizer: Any) -> list[str]:
     """`all_special_tokens` has only those with a role, and so may lack the one that ends a turn."""
     added = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
     return list(filter(None, dict.fromkeys([*tokenizer.all_special_tokens, *added])))
+
+
+def _as_scored(text: str, tokenizer: Any) -> str:
+    """Without special tokens, but for an end token between two documents."""
+    for token in _special_tokens(tokenizer):
+        text = text.replace(token, BOUNDARY if token == tokenizer.eos_token else "")
+    return without_last_boundaries(text.removeprefix(BOUNDARY))
 
 
 def _require_known_tokens(record: Record, tokenizer: Any) -> None:

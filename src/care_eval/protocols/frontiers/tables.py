@@ -98,7 +98,10 @@ def families(cells: pd.DataFrame) -> list[Family]:
     for key, group in rows.groupby(shared, sort=False, dropna=False) if len(rows) else ():
         lines = group.sort_values("amount", kind="stable").groupby([*NAMES, "setup"], sort=False)
         frontiers = [Frontier(dict(zip(NAMES, names, strict=False)), own) for names, own in lines]
-        per_seed = group.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
+        # Matched values need one human text for all frontiers. The packed one is the corpus as it is.
+        packed = group[group["packed"].eq(True)] if "packed" in group else group[:0]
+        measured = packed if len(packed) else group
+        per_seed = measured.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
         human = {name: float(per_seed[f"human_{name}"].mean()) for name in _HUMAN}
         lines_only = [each for each in frontiers if each.imported or each.cells["token_temp"].nunique() > 1]
         found.append(Family(dict(zip(shared, key, strict=True)), lines_only or frontiers, human))

@@ -15,7 +15,9 @@ def check_prompts(shard: ScoreShard, store: StorePaths) -> None:
 def whole_prompts(prompts: PromptSet, store: StorePaths) -> Prompts:
     from care_eval.models.generators import open_model
     from care_eval.models.loading.downloads import resolved_revision
+    from care_eval.models.packing import require_known_packing
 
+    require_known_packing(prompts.model, store)
     corpus = open_corpus(prompts.corpus, store)
     rows, model, made = _rows(prompts, corpus), open_model(prompts.model, store), []
     for number, (text, reference) in rows.items():

@@ -16,6 +16,8 @@ from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
 from care_eval.models.chain import Chain
 from care_eval.protocols.frontiers.points import frontier_columns, human_band
+from care_eval.protocols.prefix.packed import Packing
+from care_eval.records.boundaries import BOUNDARY
 from care_eval.store.samples import canvas_texts
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import Metric, metrics_of
@@ -25,17 +27,13 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.names import scorer_name
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Cell
-from care_eval.tasks.prompts import Prompts, spaced
+from care_eval.tasks.prompts import Prompt, Prompts, spaced
 
 
 class TextScorer:
     def __init__(self, shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> None:
-        if shard.prompts.corpus.info.whole_prompts and shard.scoring.version > 1:
-            # Stored references may lack their space. The samples never saw them, and so stay.
-            mended = [replace(each, reference=spaced(each.prefix, each.reference)) for each in prompts.prompts]
-            prompts = replace(prompts, prompts=mended)
         self._shard, self._prompts, self._store, self._scorers = shard, prompts, store, scorers
-        self._prefixes = [prompt.prefix for prompt in prompts.prompts]
+        self._packing = Packing(shard.prompts, prompts, store, scorers) if shard.scoring.packed else None
         self._human_readings: list[Path] = []
         self._own = OwnMetrics(shard.scoring.metrics, scorers)
         self._floors: dict[str, float | None] = {}
@@ -43,11 +41,14 @@ class TextScorer:
     def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         measurer, texts, scoring = self._measurer, self._texts(samples), self._shard.scoring
         columns, notes = measurer.measure(texts)
-        columns |= self._frontier_point(samples) if scoring.frontier else {}
+        columns |= self._frontier_point(samples, texts) if scoring.frontier else {}
         if scoring.metrics:
-            columns |= self._own.columns(self._own_values(texts, texts.accepted))
-            human = self._own_values(self._references, texts.accepted & self._references.filled)
+            columns |= self._own.columns(self._own_values(self._prompts.prompts, texts, texts.accepted))
+            human = self._own_values(self._human[0], self._references, texts.accepted & self._references.filled)
             columns |= self._own.columns(human, "_human")
+        if self._packing:
+            columns |= {"packed": True, "text_tokens": float(cell.prompts.generate_tokens), "ended_early": 0.0}
+            notes.append(_packed_note(texts, self._references))
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
 
@@ -55,28 +56,41 @@ class TextScorer:
         """The cell, for tests by document."""
         prefix_ids, buckets = [prompt.prefix_ids for prompt in self._prompts.prompts], self._shard.scoring.mauve_buckets
         draw = Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
-        draw.own.update(self._own_values(draw.texts, draw.texts.accepted) if self._shard.scoring.metrics else {})
+        if self._shard.scoring.metrics:
+            draw.own.update(self._own_values(self._prompts.prompts, draw.texts, draw.texts.accepted))
         return draw
 
-    def _own_values(self, texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:
-        prompts = compress(self._prompts.prompts, rows)
-        items = [{"prompt": prompt.prefix, "reference": prompt.reference} for prompt in prompts]
+    def _own_values(self, prompts: list[Prompt], texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:
+        pairs = compress(zip(prompts, self._human[0], strict=True), rows)
+        items = [{"prompt": prompt.prefix, "reference": human.reference} for prompt, human in pairs]
         return self._own.values(texts.text[rows].tolist(), items)
 
     def _texts(self, samples: pa.Table) -> Texts:
-        ends = samples["text_tokens"].to_pylist()
-        token_ids = [ids[:end] for ids, end in zip(samples["token_ids"].to_pylist(), ends, strict=True)]
-        return self._read(samples["text"].to_pylist(), token_ids)
+        token_ids = samples["token_ids"].to_pylist()
+        if self._packing:
+            return self._read(self._prompts.prompts, self._packing.texts(samples), token_ids)
+        kept = [ids[:end] for ids, end in zip(token_ids, samples["text_tokens"].to_pylist(), strict=True)]
+        return self._read(self._prompts.prompts, samples["text"].to_pylist(), kept)
+
+    @cached_property
+    def _human(self) -> tuple[list[Prompt], list[Prompt]]:
+        """A reference for each prompt, and those for `mauve_human`."""
+        own, others = self._packing.human() if self._packing else (self._prompts.prompts, self._prompts.others)
+        if self._shard.prompts.corpus.info.whole_prompts and self._shard.scoring.version > 1:
+            # Stored references may lack their space. The samples never saw them, and so stay.
+            own = [replace(each, reference=spaced(each.prefix, each.reference)) for each in own]
+        return own, others
 
     @cached_property
     def _documents(self) -> np.ndarray:
         """By their text: a corpus may hold one twice, and `markov` numbers each seed's own from 0."""
-        return np.array([digest(prompt.prefix, prompt.reference) for prompt in self._prompts.prompts])
+        named = self._prompts.prompts if self._shard.prompts.prefix_tokens else self._human[0]
+        return np.array([digest(prompt.prefix, prompt.reference) for prompt in named])
 
     @cached_property
     def _references(self) -> Texts:
-        prompts = self._prompts.prompts
-        return self._read([prompt.reference for prompt in prompts], [prompt.reference_ids for prompt in prompts])
+        human = self._human[0]
+        return self._read(human, [each.reference for each in human], [each.reference_ids for each in human])
 
     @cached_property
     def _chain(self) -> Chain | None:
@@ -86,7 +100,7 @@ class TextScorer:
     @cached_property
     def _measurer(self) -> Measurer:
         references = self._references
-        others = self._scorers.features([prompt.reference for prompt in self._prompts.others])
+        others = self._scorers.features([prompt.reference for prompt in self._human[1]])
         self._human_readings = self._scorers.take_files_used()
         scoring = self._shard.scoring
         apart = None if self._shard.prompts.corpus.info.whole_prompts else others.last
@@ -96,18 +110,19 @@ class TextScorer:
     def _evaluator(self) -> Evaluator:
         return self._scorers if self._chain is None else ChainEvaluator(self._chain)
 
-    def _read(self, texts: list[str], token_ids: list[list[int]]) -> Texts:
-        return Texts.read(self._prefixes, texts, token_ids, self._evaluator, self._scorers)
+    def _read(self, prompts: list[Prompt], texts: list[str], token_ids: list[list[int]]) -> Texts:
+        return Texts.read([prompt.prefix for prompt in prompts], texts, token_ids, self._evaluator, self._scorers)
 
-    def _frontier_point(self, samples: pa.Table) -> dict[str, Any]:
+    def _frontier_point(self, samples: pa.Table, texts: Texts) -> dict[str, Any]:
         """Where no sample ends early, these are the likelihoods that are stored already."""
-        likelihoods = self._evaluator.likelihoods(self._prefixes, canvas_texts(samples))
+        whole = texts.text.tolist() if self._packing else canvas_texts(samples)
+        likelihoods = self._evaluator.likelihoods([prompt.prefix for prompt in self._prompts.prompts], whole)
         return frontier_columns(samples["token_ids"].to_pylist(), likelihoods) | self._human_band
 
     @cached_property
     def _human_band(self) -> dict[str, Any]:
         band: dict[str, Any] = {}
-        if prompts := [prompt for prompt in self._prompts.prompts if prompt.reference_ids]:
+        if prompts := [prompt for prompt in self._human[0] if prompt.reference_ids]:
             likelihoods = self._evaluator.likelihoods([p.prefix for p in prompts], [p.reference for p in prompts])
             band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
         return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
@@ -129,3 +144,8 @@ class TextScorer:
     def _distance(self, metric: Metric, samples: list[list[int]]) -> float | None:
         assert metric.compute is not None
         return resolve(metric.compute)(self._chain, [prompt.prefix_ids for prompt in self._prompts.prompts], samples)
+
+
+def _packed_note(texts: Texts, references: Texts) -> str:
+    ours, theirs = (np.mean([BOUNDARY in text for text in side.text]) for side in (texts, references))
+    return f"packed: {ours:.0%} of the texts and {theirs:.0%} of the references go on after an end token"

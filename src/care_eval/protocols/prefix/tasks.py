@@ -39,7 +39,7 @@ class PrefixTask(Task):
         if prompts.model.family == "markov":
             return fields | {"evaluator": prompts.model}
         evaluator, featurizer = resolve_scorers(study.evaluator, study.featurizer, registry)
-        return fields | {"evaluator": evaluator, "featurizer": featurizer}
+        return fields | {"evaluator": evaluator, "featurizer": featurizer, "packed": prompts.model.is_packed}
 
 
 OPENWEBTEXT = PrefixTask(

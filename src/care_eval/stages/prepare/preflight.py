@@ -16,6 +16,7 @@ from care_eval.study.declarations import resolve
 from care_eval.study.planning.demand import LARGE_GB, Demand
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import Corpus, ModelSpec
+from care_eval.tasks.corpora import open_corpus
 
 _WORKING_GB = 2
 _LAPTOP_HOURS = 24
@@ -44,6 +45,9 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
             resolve(check)(settings)
 
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
+    # Packed texts are scored with their model's tokenizer, and against their corpus.
+    packed = [job.prompts for job in unscored if job.scoring.packed]
+    models |= {prompts.model.stem: prompts.model for prompts in packed if prompts.model.on_hub}
     absent = [model for model in models.values() if not is_downloaded(model, store)]
     unprepared = [stem for stem in pending.get("prompts", ()) if not store.prompts(stem).exists()]
     for job in {job.prompts.setup_key: job for job in unscored}.values():
@@ -56,6 +60,8 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
         # Its rule has run, but the cache has been emptied since, and a compute node could not mend that.
         if model.stem not in pending.get("fetch_model", ()):
             download_model(model, store)
+    for corpus in {prompts.corpus for prompts in packed if prompts.corpus.data is None} - corpora:
+        open_corpus(corpus, store)
 
 
 def _require_local_gpu(jobs: Jobs, work: list[Demand]) -> None:

@@ -1,6 +1,6 @@
 """Scoring texts that were made anywhere."""
 
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,15 @@ from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
 from care_eval.records import read_records
+from care_eval.records.boundaries import BOUNDARY
 from care_eval.records.leftovers import Leftovers
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import ModelSpec
+
+# Fewer texts with an end token within them are strays. In OpenWebText, about one stretch of 128 tokens in nine has one.
+_PACKED_SHARE = 0.05
+_SAME_LENGTH = 0.1
 
 
 def score_files(generations: Path, references: Path, evaluator: ModelSpec, featurizer: ModelSpec) -> dict[str, Any]:
@@ -30,10 +35,19 @@ def score_files(generations: Path, references: Path, evaluator: ModelSpec, featu
     tokenizer = scorers.evaluator.tokenizer
     prefixes, texts = _bare(generated, tokenizer, "texts", skipped)
     human_prefixes, human_texts = _bare(written, tokenizer, "references", skipped)
-    token_ids = [_encode(tokenizer, text)["input_ids"] for text in texts]
+    token_ids = [_encode(tokenizer, text) for text in texts]
     longest = max(len(ids) for ids in token_ids)
+    if _needs_packing(texts, human_texts, longest, tokenizer):
+        if any(prefixes + human_prefixes):
+            skipped.append("only the texts are packed, which moves MAUVE: let references run on into other documents")
+        else:
+            count, human_texts = len(human_texts), _packed(tokenizer, human_texts, longest)
+            human_prefixes = [""] * len(human_texts)
+            skipped.append(
+                f"{count} references were packed like the texts, into {len(human_texts)} of {longest} tokens"
+            )
     cut = [_cut(tokenizer, text, longest) for text in human_texts] if longest else human_texts
-    human_ids = [_encode(tokenizer, text)["input_ids"] for text in cut]
+    human_ids = [_encode(tokenizer, text) for text in cut]
 
     human = Texts.read(human_prefixes, cut, human_ids, scorers, scorers)
     measurer = Measurer(human, None, default_buckets(min(len(texts), len(cut))))
@@ -62,20 +76,47 @@ def _read(path: Path, notes: list[str]) -> list[tuple[str, str]]:
 
 
 def _bare(rows: list[tuple[str, str]], tokenizer: Any, what: str, notes: list[str]) -> tuple[list[str], list[str]]:
-    leftovers = Leftovers(tokenizer.all_special_tokens)
+    leftovers = Leftovers(tokenizer.all_special_tokens, tokenizer.eos_token)
     rows = [leftovers.removed(*row) for row in rows]
     notes += leftovers.notes(what)
     return [prefix for prefix, _ in rows], [text for _, text in rows]
 
 
-def _encode(tokenizer: Any, text: str) -> Any:
-    return tokenizer(text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True)
+def _encode(tokenizer: Any, text: str) -> list[int]:
+    from care_eval.metrics.networks import encode
+
+    return list(encode(tokenizer, text, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _token_ends(tokenizer: Any, text: str) -> list[int]:
+    """Where each token ends in the text. A boundary is one token."""
+    ends, start = [], 0
+    for document in text.split(BOUNDARY):
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        ends += [start + end for _, end in tokenizer(document, return_offsets_mapping=True, **options).offset_mapping]
+        start += len(document) + len(BOUNDARY)
+        ends.append(start)
+    return ends[:-1]
 
 
 def _cut(tokenizer: Any, text: str, tokens: int) -> str:
     """MAUVE collapses when one side is longer, as whole documents are than continuations."""
-    offsets = _encode(tokenizer, text)["offset_mapping"]
-    return text if len(offsets) <= tokens else text[: offsets[tokens - 1][1]].rstrip()
+    ends = _token_ends(tokenizer, text)
+    return text if len(ends) <= tokens else text[: ends[tokens - 1]].rstrip()
+
+
+def _needs_packing(texts: list[str], references: list[str], length: int, tokenizer: Any) -> bool:
+    """Whether packed texts stand against whole documents. References that were cut to the texts' length are none."""
+    if sum(BOUNDARY in text for text in texts) < _PACKED_SHARE * len(texts) or BOUNDARY in "".join(references):
+        return False
+    return any(abs(len(_encode(tokenizer, text)) - length) > _SAME_LENGTH * length for text in references)
+
+
+def _packed(tokenizer: Any, documents: list[str], length: int) -> list[str]:
+    """The documents in a row, cut into texts of that many tokens. A shorter rest is left out."""
+    whole = BOUNDARY.join(filter(None, documents))
+    cuts = [0, *_token_ends(tokenizer, whole)[length - 1 :: length]][: MAX_SAMPLES + 1]
+    return [whole[start:end].removeprefix(BOUNDARY).rstrip() for start, end in pairwise(cuts)] or [whole]
 
 
 def _prefix_notes(prefixes: list[str], texts: list[str], human_prefixes: list[str]) -> list[str]:

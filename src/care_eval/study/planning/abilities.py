@@ -8,6 +8,15 @@ from care_eval.study.specs import Budget, Decoding, ModelSpec
 from care_eval.study.strategies import common_settings, reads_shadow
 
 
+def require_whole_canvas(model: ModelSpec, strategy: str) -> None:
+    """For a text to continue. An answer ends at its end token under any model."""
+    if model.is_packed and "stop_at_end" in common_settings(strategy):
+        raise UserError(
+            f"{model.name} learned from packed documents, so its text goes on after an end token, and {strategy} "
+            "would cut it short. Remove `stop_at_end`."
+        )
+
+
 def require_able(model: ModelSpec, decoding: Decoding | Budget) -> None:
     strategy, family, traits = decoding.strategy, model.family, traits_of(model.family)
     reason = "a soft mask's input changes at every pass" if model.soft_masking else traits.whole_passes

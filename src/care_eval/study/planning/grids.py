@@ -9,7 +9,7 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
-from care_eval.study.planning.abilities import require_able
+from care_eval.study.planning.abilities import require_able, require_whole_canvas
 from care_eval.study.planning.sources import corpus_of, templates_of
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
@@ -54,6 +54,8 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
         decoding = decoding._replace(steps=prompts.generate_tokens)
     plugin = registry.strategies.plugin_of(decoding.strategy)
     require_able(prompts.model, decoding)
+    if not prompts.corpus.info.asks:
+        require_whole_canvas(prompts.model, decoding.strategy)
     size = int(
         registry.strategies.settings(decoding.strategy).get(
             "block", prompts.model.block_size or prompts.generate_tokens
