@@ -153,8 +153,8 @@ def test_a_chat_keeps_its_roles(harness_model, monkeypatch):
     model.loglikelihood(requests)
     assert list(map(codec.decode, seen[0])) == ["s:text 0;u:text 1;a:text 2;u:text 3;a:text 4", " so"]
     codec.tokenizer.chat_template = "{{ messages[-1].content }}"
-    model.loglikelihood(requests)
-    assert model.get_model_info()["notes"] == ["the model's chat template leaves out the system instruction"]
+    with pytest.raises(UserError, match="would leave out the system turn"):
+        model.loglikelihood(requests)
     codec.tokenizer.chat_template = "{{ raise_exception('no system role') }}"
     with pytest.raises(UserError, match="no system role"):
         model.loglikelihood(requests)

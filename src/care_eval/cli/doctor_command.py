@@ -83,6 +83,8 @@ def _model(model: ModelSpec) -> Findings:
         model = model.as_autoregressive()
     opened = open_model(model, None)
     yield "Model", f"{model.name}, of the family {opened.family_name}, in {folder}"
+    if model.adapter is not None:
+        yield "Adapter", f"{model.adapter}, merged into it"
     device, dtype = placement(model)
     denoiser = opened.load(device, dtype)
     causal, framing = opened.family_name == "autoregressive", opened.framing

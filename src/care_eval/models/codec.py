@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+from jinja2 import TemplateError
+
 from care_eval.errors import UserError
 from care_eval.study.keys import digest
 from care_eval.tasks.prompts import Prompt
@@ -32,9 +34,17 @@ class Codec:
     #: A text ends before the first of these.
     stop_ids: frozenset[int]
     stop_text: str | None = None
+    #: Special tokens that are part of a text, such as <answer>.
+    tags: frozenset[int] = frozenset()
+    #: The chat template's `enable_thinking`. None leaves that to the template.
+    thinking: bool | None = False
+    #: What a chat prompt ends with, right after the assistant's name.
+    opens_thought: str = ""
 
     def encode(self, text: str) -> list[int]:
-        """A document that spells out a special token keeps it as plain text."""
+        """A document that spells out a special token keeps it as plain text, unless all that it has are tags."""
+        if self.tags and (special := self._special & {*(ids := self._marked_up(text))}) and special <= self.tags:
+            return ids
         return list(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
 
     def encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
@@ -71,7 +81,7 @@ class Codec:
         return text, end
 
     def whole(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
-        unwritten = {*self.stop_ids, *self.tokenizer.all_special_ids}
+        unwritten = {*self.stop_ids, *self.tokenizer.all_special_ids} - self.tags
         return self._added_text(prefix_ids, [token for token in ids if token not in unwritten])
 
     @cached_property
@@ -88,34 +98,51 @@ class Codec:
         """
         earlier = [pair for turn in turns for pair in zip(("user", "assistant"), turn, strict=True)]
         opening = [("system", system)] if system else []
-        if self.tokenizer.chat_template:
+        if not self.tokenizer.chat_template:
+            earlier, question = [], as_plain_text(question, turns)
+        try:
             return self.encode_messages([*opening, *earlier, ("user", question)], fallback_format)
-        return self.encode_messages([*opening, ("user", as_plain_text(question, turns))], fallback_format)
+        except TemplateError as error:
+            raise UserError(
+                f"The model's chat template refuses these messages: {str(error).rstrip('.')}. "
+                "Use a template that has all of its text in one user turn."
+            ) from None
 
     def encode_messages(self, messages: Sequence[tuple[str, str]], fallback_format: str | None) -> list[int]:
         """Roles with their texts, ready for the answer. `fallback_format` has no roles, and gets the texts joined."""
-
-        def marked_up(text: str) -> list[int]:
-            return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
-
-        def render(contents: Sequence[str]) -> str:
-            if self.tokenizer.chat_template:
-                turns = [{"role": role, "content": text} for (role, _), text in zip(messages, contents, strict=True)]
-                options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
-                return str(self.tokenizer.apply_chat_template(turns, **options))
-            if fallback_format is None or _QUESTION not in fallback_format:
-                raise UserError(
-                    f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml."
-                )
-            return fallback_format.replace(_QUESTION, contents[0], 1)
-
-        texts = [text for _, text in messages]
-        texts = texts if self.tokenizer.chat_template else ["\n\n".join(texts)]
-        if all(marked_up(text) == self.encode(text) for text in texts):
-            return marked_up(render(texts))
+        roles, texts = [role for role, _ in messages], [text for _, text in messages]
+        if not self.tokenizer.chat_template:
+            roles, texts = ["user"], ["\n\n".join(texts)]
+        numbered = [f"{_QUESTION}{number};" for number in range(len(texts))]
+        outline = self._render(roles, numbered, fallback_format)
+        for role in (role for role, text in zip(roles, numbered, strict=True) if text not in outline):
+            raise TemplateError(f"it would leave out the {role} turn")
+        if all(self._marked_up(text) == self.encode(text) for text in texts):
+            return self._marked_up(self._render(roles, texts, fallback_format))
         # A text spells out a special token, which must stay text.
-        pieces = zip(render([_QUESTION] * len(texts)).split(_QUESTION, len(texts)), [*texts, ""], strict=True)
-        return [token for markup, text in pieces for token in marked_up(markup) + self.encode(text)]
+        markups = self._render(roles, [_QUESTION] * len(texts), fallback_format).split(_QUESTION, len(texts))
+        pieces = zip(markups, [*texts, ""], strict=True)
+        return [token for markup, text in pieces for token in self._marked_up(markup) + self.encode(text)]
+
+    def _render(self, roles: Sequence[str], texts: Sequence[str], fallback_format: str | None) -> str:
+        if self.tokenizer.chat_template:
+            turns = [{"role": role, "content": text} for role, text in zip(roles, texts, strict=True)]
+            options = {} if self.thinking is None else {"enable_thinking": self.thinking}
+            chat = str(self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options))
+        elif fallback_format is not None and _QUESTION in fallback_format:
+            chat = fallback_format.replace(_QUESTION, texts[0], 1)
+        else:
+            raise UserError(f"The model has no chat template. Give it a chat_format with {_QUESTION} in config.yaml.")
+        if self.opens_thought and not chat.rstrip().endswith(self.opens_thought.rstrip()):
+            return chat.rstrip() + self.opens_thought
+        return chat
+
+    def _marked_up(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    @cached_property
+    def _special(self) -> set[int]:
+        return {number for number, token in self.tokenizer.added_tokens_decoder.items() if token.special}
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))

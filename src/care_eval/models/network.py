@@ -36,6 +36,11 @@ class Framing:
         if self.shift and not self.before and not prefix_tokens:
             raise UserError("This model predicts a token from the one before it. Give it a prefix or a bos_id.")
 
+    def started(self, prompt: tuple[int, ...]) -> tuple[int, ...]:
+        """A masked LM keeps its start token under a chat template, which may have given one already."""
+        has_start = self.after and prompt[: len(self.before)] == self.before
+        return prompt if has_start else (*self.before, *prompt)
+
     def lay_out(self, canvas: Canvas) -> tuple[Tensor, Tensor, Tensor]:
         """Token ids padded on the right, which of them are real, and each generated position's place."""
         self.require_context(min(len(prompt) for prompt in canvas.prompts))
@@ -52,7 +57,7 @@ class Framing:
 @lru_cache(maxsize=4)
 def _frame(framing: Framing, prompts: tuple[tuple[int, ...], ...], length: int) -> tuple[Tensor, Tensor, Tensor]:
     """The layout of a canvas of masks. A batch keeps its prompts from pass to pass."""
-    rows = [[*framing.before, *prompt, *[framing.mask_id] * length, *framing.after] for prompt in prompts]
+    rows = [[*framing.started(prompt), *[framing.mask_id] * length, *framing.after] for prompt in prompts]
     lengths = torch.tensor([len(row) for row in rows])
     width = int(lengths.max())
     ids = torch.from_numpy(np.array([row + [framing.pad_id] * (width - len(row)) for row in rows], dtype=np.int64))

@@ -120,7 +120,8 @@ def _shared_flags(setting: Mapping[str, Any], seeds: int, of_a_chain: bool) -> l
 
 def _portable(model: str) -> str:
     name = model.partition("@")[0]
-    if name in builtin_models() and builtin_models()[name].soft_masking:
-        return f"{_ELSEWHERE}{name}-adapter"
+    # A submission names an adapter after its base, as BASE@COMMIT+ADAPTER.
+    if "+" in model.partition("@")[2] or (name in builtin_models() and builtin_models()[name].soft_masking):
+        return f"{_ELSEWHERE}{PurePath(name).name}-adapter"
     is_folder = not is_public(name) or (name != model and "/" not in name)
     return _ELSEWHERE + PurePath(name).name if is_folder else name

@@ -102,7 +102,8 @@ class SampleReader:
         if model.family == "plugin" or not may_open:
             return None
         try:
-            folder = tokenizer_folder(model_folder(model.model_copy(update={"revision": revision}), None))
+            folder = model_folder(model.model_copy(update={"revision": revision}), None)
+            folder = tokenizer_folder(folder, model.adapter if self._source.is_own else None)
         except (UserError, OSError, ValueError):
             return None
         whole, parts = folder / "tokenizer.json", [folder / "vocab.json", folder / "merges.txt"]

@@ -6,8 +6,9 @@ from pathlib import Path
 from care_eval.errors import UserError
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.locks import locked
-from care_eval.study.keys import digest, slug
+from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
+from care_eval.study.planning.model_corrections import FOLLOWS_CONVENTIONS, pin_path
 
 
 class Pin:
@@ -15,9 +16,8 @@ class Pin:
 
     def __init__(self, store: StorePaths, source: str, declared: str | None) -> None:
         self.source, self.declared = source, declared
-        key = digest(source, declared)
-        self.path = store.revision(f"{slug(source)}-{key}")
-        self._lock = store.lock(f"revision-{key}")
+        self.path = pin_path(store, source, declared)
+        self._lock = store.lock(f"revision-{digest(source, declared)}")
 
     @property
     def revision(self) -> str | None:
@@ -35,7 +35,8 @@ class Pin:
         with locked(self._lock, self.source):
             folder = fetch(self.revision)
             if self._recorded() is None:
-                write_json(self.path, {"source": self.source, "declared": self.declared, "commit": folder.name})
+                record = {"source": self.source, "declared": self.declared, "commit": folder.name}
+                write_json(self.path, record | {FOLLOWS_CONVENTIONS: True})
             return folder
 
 

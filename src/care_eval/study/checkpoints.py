@@ -1,8 +1,11 @@
 """What kind of checkpoint a folder holds, told from its small files and without transformers."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from safetensors import SafetensorError, safe_open
 
 from care_eval.errors import UserError
 
@@ -83,8 +86,19 @@ def refuse_quantised(folder: Path, name: str) -> None:
         if (settings := config.get(key)) and isinstance(settings, dict):
             unnamed = "bitsandbytes" if "load_in_8bit" in settings else f"{key} in config.json"
             methods.insert(0, settings.get("quant_method") or unnamed)
-    if methods:
-        raise quantised(name, methods[0])
+    if method := next(iter(methods), None) or _packed_type(folder):
+        raise quantised(name, method)
+
+
+def _packed_type(folder: Path) -> str | None:
+    """Some tools write no settings, and transformers would read their integers as weights."""
+    for file in folder.glob(WEIGHT_FILES[0]):
+        # A damaged file is left for loading to name.
+        with suppress(OSError, SafetensorError), safe_open(file, "numpy") as tensors:
+            weights = (name for name in tensors.keys() if "weight" in name)  # noqa: SIM118 - not a dict
+            for kind in {tensors.get_slice(name).get_dtype() for name in weights} - {"F64", "F32", "F16", "BF16"}:
+                return f"tensors of {kind}"
+    return None
 
 
 def quantised(name: str, method: str) -> UserError:

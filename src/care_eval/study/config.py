@@ -287,7 +287,7 @@ class ModelEntry(Section):
     mask_id: Natural | None = None
     #: The id of a token to put before the prompt.
     bos_id: Natural | None = None
-    #: The ids of further end tokens, besides the tokenizer's own.
+    #: The ids of further end tokens, besides the tokenizer's own and those of `generation_config.json`.
     stop_ids: tuple[Natural, ...] = ()
     #: Whether output row i predicts token i + 1, as in models adapted from autoregressive ones.
     shift: bool | None = None
@@ -295,11 +295,13 @@ class ModelEntry(Section):
     chat: bool | None = None
     #: One user turn, with `{question}` in it, for a checkpoint that ships no chat template.
     chat_format: str | None = None
+    #: Whether the chat prompt lets the model think before it answers. By default it is as the model's authors have it.
+    thinking: bool | None = unless_set(None)
     #: The block length of a block-diffusion model, or of `markov` as one.
     block_size: Annotated[Count, Field(le=MAX_TOKENS)] | None = unless_set(None)
     #: Whether the model needs a soft-masking adapter, as SM-Dream does.
     soft_masking: bool = False
-    #: The folder of that adapter.
+    #: The folder of a LoRA or DoRA adapter. It goes on `source`, or else on the model that it was trained on.
     adapter: str | None = None
     #: The precision, in place of the device's choice.
     dtype: Literal["float32", "bfloat16"] | None = None

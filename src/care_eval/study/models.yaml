@@ -141,6 +141,7 @@ trado-8b:
 trado-8b-thinking:
   <<: *sdar
   source: Gen-Verse/TraDo-8B-Thinking
+  thinking: true
   memory_gb: 16.4
   summary: TraDo 8B Thinking
 

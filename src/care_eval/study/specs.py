@@ -75,7 +75,8 @@ class ModelSpec(ModelEntry, Spec):
         # Defaults are left out so that a field added in a later release changes no key.
         # Chat settings are too, since they reach a cell only through the prompts of a task that uses them.
         # Packing reaches only the scores.
-        ignored = {"adapter", "files", "code", "chat", "chat_format", "packed"} | (set() if self.on_hub else {"source"})
+        ignored = {"adapter", "files", "code", "chat", "chat_format", "thinking", "packed"}
+        ignored |= set() if self.on_hub else {"source"}
         return digest(self.model_dump(mode="json", exclude=ignored, exclude_defaults=True))
 
     @property
@@ -149,6 +150,8 @@ class PromptSet(Spec):
     #: In a tuned study: the documents that are set aside for tuning, or the others.
     part: Part = Field(default="", exclude_if=lambda part: not part)
     template: Template | None = unless_set(None)
+    #: The model's conventions that earlier releases did not follow for these prompts.
+    corrections: tuple[str, ...] = unless_set(())
 
     @classmethod
     def of_cell(cls, settings: Mapping[str, Any]) -> "PromptSet":
@@ -159,12 +162,19 @@ class PromptSet(Spec):
     def expected_samples(self) -> int:
         return min(self.samples, self.corpus.info.items or self.samples)
 
+    @property
+    def declared_corrections(self) -> tuple[str, ...]:
+        """Those that are known without the checkpoint's files."""
+        asks_sdar = self.corpus.info.asks and self.model.family == "sdar" and self.model.chat is not False
+        return ("thinking",) if asks_sdar and self.model.on_hub else ()
+
     @cached_property
     def setup_key(self) -> str:
         """Equal for the seeds of one experiment."""
         sizes = (self.samples, self.prefix_tokens, self.generate_tokens)
         chat = (self.model.chat, self.model.chat_format) if self.corpus.info.asks else ()
-        further = filter(None, [self.part, self.template and self.template.key])
+        thinking = chat and self.model.thinking is not None and {"thinking": self.model.thinking}
+        further = filter(None, [self.part, self.template and self.template.key, thinking, self.corrections])
         return digest(STAGE_VERSIONS["prompts"], self.model.key, self.corpus.key, sizes, *chat, *further)
 
     @cached_property
@@ -291,6 +301,8 @@ def other_version(cell: "Work") -> str | None:
         return f"{made}, which only a later release has"
     if since := faults[cell.version - 1 :]:
         return f"{made}, an earlier one that has since been corrected: it {', and '.join(since)}"
+    if {*cell.prompts.declared_corrections} - {*cell.prompts.corrections}:
+        return f"an earlier release, which closed the think block of {cell.prompts.model.name} against its authors' use"
     return None
 
 

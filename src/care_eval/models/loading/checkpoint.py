@@ -23,6 +23,8 @@ from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.soft_masking import SoftMaskedDenoiser, read_transparency
 from care_eval.models.split import SplitNetwork
 from care_eval.study.checkpoints import has_tokenizer
+from care_eval.study.conventions import Conventions, thinking_of
+from care_eval.study.declarations.family import traits_of
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import ModelSpec
 
@@ -35,7 +37,7 @@ class Checkpoint:
     def __init__(self, model: ModelSpec, folder: Path) -> None:
         self.model, self.folder = model, folder
         self._raw = read_config(folder)
-        self.family_name = family_of(model, folder, self._raw)
+        self.family_name = family_of(model, tokenizer_folder(folder, model.adapter), self._raw)
         self.family = FAMILIES[self.family_name]
         with reading(folder, "config.json"):
             #: Of a block-diffusion model, and else 0.
@@ -43,9 +45,7 @@ class Checkpoint:
             self.config: Any = self.family.translate(self._raw) if self.family.translate else stock_config(folder)
         self._transparency = self._read_adapter()
         tokenizer = self._tokenizer()
-        self.codec = Codec(
-            tokenizer, stop_ids(tokenizer, model.stop_ids, self.family.stop_tokens), self.family.stop_text
-        )
+        self.codec = self._codec(tokenizer)
         self.framing = self._framing(tokenizer)
         #: What a reader of the results should know about the weights; set by `load`.
         self.note = ""
@@ -148,10 +148,17 @@ class Checkpoint:
         whole = (folder / "tokenizer.json").exists() and name != "GPT2Tokenizer"
         return load_tokenizer(folder, getattr(transformers, "PreTrainedTokenizerFast" if whole else name))
 
+    def _codec(self, tokenizer: Any) -> Codec:
+        files, thinking = Conventions(self.model, self.folder), thinking_of(self.model, self.family_name, self._raw)
+        ends = stop_ids(tokenizer, [*self.model.stop_ids, *files.ends], traits_of(self.family_name).stop_tokens)
+        opening = self.family.opens_thought if thinking else ""
+        return Codec(tokenizer, ends, self.family.stop_text, files.tags - ends, thinking, opening)
+
     def _framing(self, tokenizer: Any) -> Framing:
         model, family = self.model, self.family
         mask = None if self.family.causal else self._mask_id()
-        size, banned = writable(tokenizer, mask, frozenset() if model.suppress_eos else self.codec.stop_ids)
+        ends = frozenset() if model.suppress_eos else self.codec.stop_ids
+        size, banned = writable(tokenizer, mask, self.codec.tags | ends)
         before: tuple[int, ...] = ()
         after: tuple[int, ...] = ()
         if family.framed:

@@ -7,7 +7,7 @@ from care_eval.errors import UserError
 from care_eval.models.loading.configs import read_config
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
-from care_eval.study.checkpoints import WEIGHT_FILES, has_tokenizer
+from care_eval.study.checkpoints import ADAPTER_FILE, WEIGHT_FILES, has_tokenizer, quantised, refuse_quantised
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.registry import builtin_models
@@ -23,6 +23,18 @@ def download_model(model: ModelSpec, store: StorePaths | None) -> Path:
     if model.family != "plugin" and _borrows_tokenizer(folder):
         _gpt2_tokenizer(offline=False)
     return folder
+
+
+def require_runnable(source: str, revision: str | None) -> None:
+    """Refuses a repository of the hub by its settings, before any weights are downloaded."""
+    folder = snapshot(source, revision, ["*config.json", "quantization_map.json"])
+    refuse_quantised(folder, source)
+    if (folder / "config.json").exists():
+        return
+    if "gguf" in source.lower():
+        raise quantised(source, "GGUF")
+    if (folder / ADAPTER_FILE).exists():
+        raise UserError(f"{source} is an adapter. Run `hf download {source} --local-dir FOLDER`, and give that folder.")
 
 
 def require_adapter(model: ModelSpec) -> None:
@@ -48,9 +60,11 @@ def _gpt2_tokenizer(offline: bool) -> Path:
 
 def _download(model: ModelSpec, store: StorePaths | None) -> Path:
     def fetch(revision: str | None) -> Path:
+        require_runnable(str(model.source), revision)
         for weights in WEIGHT_FILES:
             folder = snapshot(str(model.source), revision, [*_SMALL_FILES, weights])
             if any(folder.glob(weights)):
+                refuse_quantised(folder, str(model.source))
                 return folder
         raise UserError(f"{model.source} holds no weights that transformers can read. Check the name.")
 

@@ -1,6 +1,5 @@
 """The model families: which stock class runs each, and its conventions where a registry entry is silent."""
 
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,8 @@ from care_eval.models.loading import llada2, stock_configs
 from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
 from care_eval.models.loading.stock_configs import Json, decoder_config
 from care_eval.models.mdlm import load_mdlm, mdlm_config
-from care_eval.study.declarations.family import traits_of
+from care_eval.study.conventions import named
+from care_eval.study.declarations.family import ARCHITECTURES, traits_of
 from care_eval.study.specs import ModelSpec
 
 
@@ -32,8 +32,9 @@ class Family:
     starts_with_bos: bool = False
     mask_token: str | None = None
     mask_id: int | None = None
-    stop_tokens: tuple[str, ...] = ()
     stop_text: str | None = None
+    #: What its authors end a prompt with, right after the assistant's name, for a model that thinks.
+    opens_thought: str = ""
     #: Where the authors' limit is below the config's.
     context: int | None = None
     #: The tokenizer class for vocab.json and merges.txt, where the checkpoint names remote code instead.
@@ -63,9 +64,7 @@ def _adapted(name: str, **conventions: Any) -> Family:
     return Family(f"{name}ForCausalLM", translate, opens_attention=True, **conventions)
 
 
-_qwen = partial(
-    _adapted, mask_token="<|mask|>", stop_tokens=("<|endoftext|>", "<|im_end|>"), remote_tokenizer="Qwen2Tokenizer"
-)
+_qwen = partial(_adapted, mask_token="<|mask|>", remote_tokenizer="Qwen2Tokenizer")
 _llada = partial(Family, opens_attention=True, remote_tokenizer="PreTrainedTokenizerFast")
 _mdlm = partial(Family, "", mdlm_config, own_network=load_mdlm)
 # Checkpoints from pretraining also hold the heads of other objectives.
@@ -77,32 +76,29 @@ _LOADED_AS = {
         "LlamaForCausalLM",
         stock_configs.llada_config,
         mask_token="<|mdm_mask|>",
-        stop_tokens=("<|endoftext|>", "<|eot_id|>"),
         load_options={"key_mapping": stock_configs.LLADA_KEY_MAPPING, "stored_name": stock_configs.llada_stored_name},
     ),
     "llada_moe": _llada(
         "Qwen3MoeForCausalLM",
         stock_configs.llada_moe_config,
         mask_token="<|mask|>",
-        stop_tokens=("<|endoftext|>", "<|role_end|>"),
     ),
     "dream": _qwen("Qwen2", starts_with_bos=True, context=2048),
     "diffullama": _adapted("Llama", starts_with_bos=True, mask_id=811),
     "a2d_qwen2": _qwen("Qwen2"),
     "a2d_qwen3": _qwen("Qwen3"),
-    "sdar": _qwen("Qwen3", mask_token="<|MASK|>"),
+    "sdar": _qwen("Qwen3", mask_token="<|MASK|>", opens_thought="<think>\n"),
     "llada2": _llada(
         "Glm4MoeForCausalLM",
         llada2.config,
         mask_token="<|mask|>",
-        stop_tokens=("<|endoftext|>", "<|role_end|>"),
         while_loading=llada2.conversions,
     ),
     "fast_dllm_v2": _qwen("Qwen2", mask_token="|<MASK>|"),
     "bd3lm_qwen2": _qwen("Qwen2", from_prompt_end=True),
     "bd3lm_qwen3": _qwen("Qwen3", from_prompt_end=True),
     # Encoders keep their ordinary mask: a full one would override ModernBERT's local attention.
-    "bert_chat": Family("AutoModelForMaskedLM", stop_tokens=("[PAD]",), stop_text="[/Answer]", load_options=_ENCODER),
+    "bert_chat": Family("AutoModelForMaskedLM", stop_text="[/Answer]", load_options=_ENCODER),
     "masked_lm": Family("AutoModelForMaskedLM", framed=True, load_options=_ENCODER),
     "mdlm": _mdlm(starts_with_bos=True, mask_is_last=True, remote_tokenizer="GPT2Tokenizer"),
     "autoregressive": Family("AutoModelForCausalLM", framed=True, load_options=_GPT2),
@@ -112,29 +108,6 @@ FAMILIES = {
     for name, family in _LOADED_AS.items()
 }
 
-# By architecture, because dense and MoE LLaDA share a model_type.
-_ARCHITECTURES = {
-    "LLaDAModelLM": "llada",
-    "LLaDAMoEModel": "llada_moe",
-    "LLaDAMoEModelLM": "llada_moe",
-    "DreamModel": "dream",
-    "A2DQwen2LMHeadModel": "a2d_qwen2",
-    "A2DQwen3LMHeadModel": "a2d_qwen3",
-    "MDLM": "mdlm",
-    "SDARForCausalLM": "sdar",
-    "LLaDA2MoeModelLM": "llada2",
-    "Fast_dLLM_QwenForCausalLM": "fast_dllm_v2",
-}
-
-
-def _named(model: ModelSpec, raw: Json, pattern: str) -> re.Match[str] | None:
-    """The first of its names, and of those of what it was trained from, that has the pattern."""
-    source = Path(model.source or "")
-    # A trainer saves into RUN/checkpoint-N or RUN/final, and the hub's cache into NAME/snapshots/COMMIT.
-    places = source.parts[-3:] if source.parent.name == "snapshots" else source.parts[-2:]
-    names = [model.name, str(raw.get("_name_or_path")), str(raw.get("model_type")), *places]
-    return next(filter(None, (re.search(pattern, name, re.IGNORECASE) for name in names)), None)
-
 
 def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
     """0 for a family with full attention."""
@@ -143,24 +116,24 @@ def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
         raise UserError(f"{model.name} is of the family {family}, which has no blocks. Remove its block_size.")
     size = model.block_size or (usual and (raw.get("block_size") or raw.get("bd_size") or usual))
     # SDAR's variants for other block sizes differ from it in their names alone.
-    named = _named(model, raw, r"[-_]b(\d+)\b") if family == "sdar" and not model.block_size else None
-    if named and int(named[1]) != size:
+    hint = named(model, raw, r"[-_]b(\d+)\b") if family == "sdar" and not model.block_size else None
+    if hint and int(hint[1]) != size:
         raise UserError(
-            f"The name {named.string!r} suggests blocks of {named[1]}, but its files give {size}. "
+            f"The name {hint.string!r} suggests blocks of {hint[1]}, but its files give {size}. "
             f"State block_size for {model.name} under `models` in config.yaml."
         )
     return int(size)
 
 
 def family_of(model: ModelSpec, folder: Path, raw: Json) -> str:
-    """The family that config.json shows. A declared one must be possible for it."""
+    """The family that config.json shows. A declared one must be possible for it. `folder` is the tokenizer's."""
     architecture = next(iter(raw.get("architectures") or ["none"]))
     found = _family_of(model, folder, raw, architecture)
     # dLLM's bd3lm checkpoints have the very files of its MDLM ones, so only a name tells them apart.
-    named = _named(model, raw, r"bd3[-_]?lm")
-    if named and not FAMILIES[found].block_size and found != "autoregressive":
+    hint = named(model, raw, r"bd3[-_]?lm")
+    if hint and not FAMILIES[found].block_size and found != "autoregressive":
         raise UserError(
-            f"{model.name} has bd3lm in the name {named.string!r}, so it is a block-diffusion model, which its files "
+            f"{model.name} has bd3lm in the name {hint.string!r}, so it is a block-diffusion model, which its files "
             "do not show. Name the model that it came from, as in bd3lm-qwen-06b=FOLDER, or give its entry a "
             "block_size. If it is none, copy it to a folder of another name."
         )
@@ -168,8 +141,8 @@ def family_of(model: ModelSpec, folder: Path, raw: Json) -> str:
 
 
 def _family_of(model: ModelSpec, folder: Path, raw: Json, architecture: str) -> str:
-    if architecture in _ARCHITECTURES or raw.get("model_type") == "mdlm":
-        possible = [_ARCHITECTURES.get(architecture, "mdlm")]
+    if architecture in ARCHITECTURES or raw.get("model_type") == "mdlm":
+        possible = [ARCHITECTURES.get(architecture, "mdlm")]
         if possible[0].startswith("a2d"):
             possible.insert(not model.block_size, possible[0].replace("a2d", "bd3lm"))
     elif descends_from_diffullama(dict(raw)):

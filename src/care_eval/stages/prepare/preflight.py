@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from care_eval.errors import SetupError, UserError
 from care_eval.metrics.sandbox import require_consent, require_sandbox
-from care_eval.models.loading.downloads import download_model, is_downloaded
+from care_eval.models.loading.downloads import download_model, is_downloaded, require_runnable
 from care_eval.stages.cluster.canary_plan import has_work
 from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
@@ -116,6 +116,8 @@ def _out_of_reach(jobs: Jobs, models: list[ModelSpec], corpora: set[Corpus]) -> 
             wanted.add((corpus.info.source, revision, "dataset"))
     for source, revision, kind in sorted(wanted, key=str):
         try:
+            if kind == "model":
+                require_runnable(source, revision)
             require_access(source, revision, kind)
         except UserError as error:
             yield str(error)

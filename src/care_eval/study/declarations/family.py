@@ -11,16 +11,44 @@ class Traits(NamedTuple):
     block_size: int = 0
     #: Why it can run neither a cache nor a shadow block.
     whole_passes: str = ""
+    #: They end a text, besides the tokenizer's own.
+    stop_tokens: tuple[str, ...] = ()
+    #: What its authors tell the chat template of thinking, if anything.
+    thinking: bool | None = None
 
 
 _ENCODER = Traits(whole_passes="it is an encoder, whose class takes no kept keys and no further rows")
+_QWEN = Traits(stop_tokens=("<|endoftext|>", "<|im_end|>"))
+_LING = Traits(stop_tokens=("<|endoftext|>", "<|role_end|>"))
 _TRAITS = {
     "plugin": Traits(whole_passes="a plug-in model is given whole sequences"),
-    **dict.fromkeys(("masked_lm", "bert_chat", "mdlm"), _ENCODER),
-    **dict.fromkeys(("dream", "diffullama", "autoregressive"), Traits(shift=True)),
-    "sdar": Traits(block_size=4),
-    "fast_dllm_v2": Traits(shift=True, block_size=32),
-    **dict.fromkeys(("llada2", "bd3lm_qwen2", "bd3lm_qwen3"), Traits(block_size=32)),
+    **dict.fromkeys(("masked_lm", "mdlm"), _ENCODER),
+    "bert_chat": _ENCODER._replace(stop_tokens=("[PAD]",)),
+    **dict.fromkeys(("diffullama", "autoregressive"), Traits(shift=True)),
+    "llada": Traits(stop_tokens=("<|endoftext|>", "<|eot_id|>")),
+    "llada_moe": _LING,
+    "llada2": _LING._replace(block_size=32),
+    "dream": _QWEN._replace(shift=True),
+    "a2d_qwen2": _QWEN,
+    "a2d_qwen3": _QWEN._replace(thinking=False),
+    "sdar": _QWEN._replace(block_size=4),
+    "fast_dllm_v2": _QWEN._replace(shift=True, block_size=32),
+    "bd3lm_qwen2": _QWEN._replace(block_size=32),
+    "bd3lm_qwen3": _QWEN._replace(block_size=32, thinking=False),
+}
+
+#: Families by architecture, because dense and MoE LLaDA share a model_type.
+ARCHITECTURES = {
+    "LLaDAModelLM": "llada",
+    "LLaDAMoEModel": "llada_moe",
+    "LLaDAMoEModelLM": "llada_moe",
+    "DreamModel": "dream",
+    "A2DQwen2LMHeadModel": "a2d_qwen2",
+    "A2DQwen3LMHeadModel": "a2d_qwen3",
+    "MDLM": "mdlm",
+    "SDARForCausalLM": "sdar",
+    "LLaDA2MoeModelLM": "llada2",
+    "Fast_dLLM_QwenForCausalLM": "fast_dllm_v2",
 }
 
 

@@ -10,6 +10,7 @@ from care_eval.errors import UserError
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.planning.abilities import require_able, require_whole_canvas
+from care_eval.study.planning.model_corrections import corrected
 from care_eval.study.planning.sources import corpus_of, templates_of
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
@@ -121,4 +122,4 @@ def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, regist
     corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
     sizes["prefix_tokens"] = 0 if corpus.info.whole_prompts else grid.prefix_tokens
     for template, seed in product(templates_of(grid, task, registry), grid.seeds):
-        yield PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes)
+        yield corrected(PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes), registry)

@@ -1,0 +1,121 @@
+"""Which of a model's conventions earlier releases did not follow. They join its prompts' key, so that the cells that
+they made wrong are made again, and no others.
+"""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from care_eval.errors import UserError
+from care_eval.study.checkpoints import settings_in
+from care_eval.study.conventions import Conventions, thinking_of
+from care_eval.study.declarations.family import ARCHITECTURES, traits_of
+from care_eval.study.harness import HARNESS
+from care_eval.study.keys import digest, slug
+from care_eval.study.layout import StorePaths
+from care_eval.study.registry import Registry
+from care_eval.study.specs import ModelSpec, PromptSet
+
+#: A store's record of a download has this key unless an earlier release wrote it.
+FOLLOWS_CONVENTIONS = "follows_conventions"
+_OF_ALL_TASKS = ("ends", "tags")
+_USUAL_ENDS = ("<|endoftext|>", "</s>", "[SEP]")
+
+
+def pin_path(store: StorePaths, source: str, declared: str | None) -> Path:
+    return store.revision(f"{slug(source)}-{digest(source, declared)}")
+
+
+def corrected(prompts: PromptSet, registry: Registry) -> PromptSet:
+    model = prompts.model
+    found = set()
+    if folder := _folder_to_read(model, registry.layout.store):
+        key = f"{model.adapter or model.source}::{digest(model.key, model.chat_format, model.thinking)}"
+        found = set(registry.as_planned(key, lambda: departures(model, folder)))
+    return prompts.model_copy(update={"corrections": reaching(prompts, found)})
+
+
+def uncorrected(prompts: PromptSet, own: ModelSpec, store: StorePaths) -> bool:
+    """Whether stored prompts lack a correction. `own` is their model, with its local files where they are here."""
+    folder = _folder_to_read(prompts.model if own.on_hub else own, store)
+    found = set() if folder is None else set(departures(own, folder))
+    return not set(reaching(prompts, found)) <= set(prompts.corrections)
+
+
+def reaching(prompts: PromptSet, found: set[str]) -> tuple[str, ...]:
+    """Those that change these prompts' cells."""
+    if not prompts.corpus.info.asks or prompts.model.chat is False:
+        return tuple(sorted(found & {*_OF_ALL_TASKS}))
+    # A task of lm-eval puts its description into a system turn.
+    has_system = (
+        prompts.template.messages[0].role == "system" if prompts.template else prompts.corpus.task.startswith(HARNESS)
+    )
+    return tuple(sorted((found if has_system else found - {"system"}) | {*prompts.declared_corrections}))
+
+
+def departures(model: ModelSpec, folder: Path) -> list[str]:
+    files = Conventions(model, folder)
+    family = _family(model, files)
+    thinking, asked = thinking_of(model, family, files.config), [("user", "?")]
+    chat = _rendered(files, asked, thinking) or model.chat_format or ""
+    starts = "<s>", "[CLS]", *filter(None, map(files.roles.get, ("bos_token", "cls_token")))
+    instructed = _rendered(files, [("system", "INSTRUCTION"), *asked], thinking)
+    found = {
+        "ends": any(not _was_an_end(number, model, family, files) for number in files.ends),
+        "tags": files.tags,
+        "start": family == "masked_lm" and chat.startswith(starts),
+        "system": instructed and "INSTRUCTION" not in instructed,
+        "thinking": _rendered(files, asked, thinking) != _rendered(files, asked, False),
+        "thought": family == "sdar" and thinking and model.thinking is None,
+    }
+    return [name for name in found if found[name]]
+
+
+def _folder_to_read(model: ModelSpec, store: StorePaths) -> Path | None:
+    """A hub's files are not here when a study is first planned, so they count only if an earlier release fetched them.
+
+    Otherwise the store has no cells of that release, and the keys must not change with the download.
+    """
+    if model.source is None or model.family == "plugin":
+        return None
+    if not model.on_hub:
+        return Path(model.source)
+    pin = pin_path(store, model.source, model.revision)
+    with suppress(UserError):
+        if (record := settings_in(pin.parent, pin.name)) and FOLLOWS_CONVENTIONS not in record:
+            from huggingface_hub import try_to_load_from_cache
+
+            file = try_to_load_from_cache(model.source, "config.json", revision=record.get("commit"))
+            return Path(file).parent if isinstance(file, str) else None
+    return None
+
+
+def _family(model: ModelSpec, files: Conventions) -> str:
+    architecture = next(iter(files.config.get("architectures") or [""]))
+    if model.family != "auto" or architecture in ARCHITECTURES:
+        return ARCHITECTURES[architecture] if model.family == "auto" else model.family
+    if files.config.get("model_type") in ("llama", "mdlm"):
+        return "auto"
+    return "bert_chat" if "[/Answer]" in files.chat_template else "masked_lm"
+
+
+def _was_an_end(number: int, model: ModelSpec, family: str, files: Conventions) -> bool:
+    own = [files.roles["eos_token"]] if "eos_token" in files.roles else _USUAL_ENDS
+    names = *own, files.roles.get("sep_token"), *traits_of(family).stop_tokens
+    return number in model.stop_ids or files.text_of(number) in names
+
+
+def _rendered(files: Conventions, messages: list[tuple[str, str]], thinking: bool | None) -> str:
+    """Near enough to transformers' rendering to compare two. Empty if the template refuses the messages."""
+    given: dict[str, Any] = {"bos_token": "<s>", "cls_token": "[CLS]", "eos_token": "</s>"} | files.roles
+    given |= {"messages": [{"role": role, "content": text} for role, text in messages], "add_generation_prompt": True}
+    given |= {"strftime_now": str} | ({} if thinking is None else {"enable_thinking": thinking})
+    source = re.sub(r"(\{%-?\s*(end)?)generation", r"\1with", files.chat_template)
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    with suppress(TemplateError, TypeError):
+        return jinja.from_string(source).render(given)
+    return ""
