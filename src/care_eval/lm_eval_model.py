@@ -22,7 +22,8 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.models.devices import named_device
 from care_eval.models.generators import open_model, placement
 from care_eval.models.loading.downloads import download_model, resolved_revision
-from care_eval.protocols.answers.harness import until
+from care_eval.protocols.answers.expressions import mend_parser_if_used
+from care_eval.protocols.answers.replies import answer_in
 from care_eval.records import print_note
 from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
@@ -121,7 +122,8 @@ class CareEvalLM(LM):
     def generate_until(self, requests: Sequence[Instance]) -> list[str]:
         for request in requests:
             self._check_generation(request)
-        texts = []
+        mend_parser_if_used()
+        texts, codec, cut_off = [], self._model.codec, 0
         for start in range(0, len(requests), self._batch_size):
             batch = requests[start : start + self._batch_size]
             prompts = [self._encode(request.args[0]) for request in batch]
@@ -133,10 +135,13 @@ class CareEvalLM(LM):
                 batch, prompts, decoded.tokens.tolist(), decoded.nfe.tolist(), strict=True
             ):
                 stops = request.args[1].get("until", [])
-                texts.append(
-                    until(self._model.codec.continuation(prompt, ids)[0], [stops] if isinstance(stops, str) else stops)
-                )
+                reply, tokens = codec.continuation(prompt, ids)
+                answer = answer_in(codec.decode(prompt), reply, [stops] if isinstance(stops, str) else stops)
+                texts.append(answer.text)
+                cut_off += tokens == len(ids) and not answer.is_stopped
                 self._nfe[str(request.task_name)]["generate_until"].append(nfe)
+        if cut_off:
+            self._note(f"the length cut off {cut_off} of {len(texts)} answers: see generate_tokens")
         return texts
 
     def loglikelihood(self, requests: Sequence[Instance]) -> list[tuple[float, bool]]:

@@ -34,6 +34,7 @@ WORDING = {
     "identical_samples": "samples identical to {strategy} at {steps} steps and unmask_temp {unmask_temp:g}",
     "marked": "no text metrics: answers are marked, and none is filtered",
     "missing_modules": "{programs} of {items} programs fail for want of a module in the sandbox: {modules}",
+    "unparsed": "{answers} of {items} answers count as wrong because math-verify could not read or compare them",
     "all_items": "all {items} items are used, of {asked} asked for",
     "own_examples": "the worked examples are the data file's first rows, not the training split's",
     "drawn_examples": "the worked examples are drawn from the data file, not from the training split",
@@ -48,6 +49,7 @@ FLAGS = {
     "lengths_differ": "are shorter or longer than their references, which moves MAUVE",
     "nothing_remasked": "use a remasking strategy but remasked nothing",
     "missing_modules": "have programs that import a module which the sandbox lacks: see their notes",
+    "unparsed": "have answers that math-verify could not read, which count as wrong: see the column unparsed",
     "identical_samples": "have the same samples as another cell",
 }
 NOTE_COLUMNS = ("note_codes", "notes")

@@ -10,6 +10,7 @@ from support.items import items_file, on_both
 from care_eval.errors import UserError
 from care_eval.protocols.answers import gsm8k, hellaswag
 from care_eval.protocols.answers.marks import mark_likelihoods
+from care_eval.protocols.answers.numbers import Number, final_number
 from care_eval.records import Record, read_records
 
 
@@ -71,10 +72,39 @@ def test_all_gold_answers_of_gsm8k_are_right_and_their_neighbours_are_not(tmp_pa
         ("#### 30 + 1 = 31", "31"),
         ("The answer is 31, after 5 days.", "31"),
         ("The answer is 30 + 1 = 31.", "31"),
+        ("The answer is 2.5e-5.", "0.000025"),
+        ("It is 7E+3 J", "7000"),
+        (r"$\boxed{-3.1 \times 10^{-2}\,\text{m s}^{-1}}$", "-0.031"),
+        (r"\boxed{3\cdot10^8}", "3e8"),
+        ("The answer is 4.2 x 10^7 grams, for 6 days.", "42e6"),
+        ("6.02 × 10²³ mol⁻¹", "6.02e23"),
+        ("1.5 * 10**3", "1500"),
+        ("about 10^(-3)", "0.001"),
+        (r"\boxed{2^{10}}", "1024"),
+        ("$1.2 million", "1200000"),
+        (r"\boxed{4 \text{ billion}}", "4e9"),
+        ("It has **5** eggs and **12** hens", "12"),
+        (r"\boxed{-2\frac{1}{2}}", "-2.5"),
+        (r"\boxed{-\dfrac34}", "-0.75"),
+        ("It takes 1 3/4 cups", "1.75"),
+        ("3½ hours", "3.5"),
+        ("−4", "-4"),
+        (r"\boxed{45^\circ}", "45"),
+        ("She has 3 pies", "3"),
+        (r"\boxed{\sqrt{50} \approx 7.07}", "7.07"),
+        (r"\boxed{2\sqrt{3}}", None),
+        (r"\boxed{7\pi}", None),
+        (r"\boxed{\frac{\pi}{2}}", None),
+        (r"\boxed{\frac{1}{x}}", None),
+        (r"\boxed{2^n}", None),
+        (r"\boxed{3, 4}", None),
+        (r"\boxed{3 + 4}", None),
+        ("It is √2", None),
+        ("The answer is 4π.", None),
     ],
 )
 def test_the_numeric_match(text, number):
-    assert gsm8k.final_number(text) == (number and Decimal(number))
+    assert final_number(text) == (number and Number(Decimal(number)))
 
 
 def test_lm_evals_scorer_stands_beside_the_numeric_match():
@@ -148,6 +178,19 @@ def test_hellaswags_likelihoods_are_marked_as_lm_eval_marks_them(tmp_path, sourc
         ("A. runs\nB. sits\nC. sits down\nD. flies", None),
         ("A: unlikely.\nB: wrong.\nC: it fits.", 2),
         ("B or C", None),
+        ("B, not A.", 1),
+        ("A, not B", 0),
+        ("A not B", 0),
+        ("(C) - not option (D)", 2),
+        ("The answer is B, not A or C.", 1),
+        ("B, not A, C or D", 1),
+        ("D, not the others", 3),
+        ("B, and A is wrong.", 1),
+        ("C, A doesn't fit", 2),
+        ("B, no doubt", 1),
+        ("C, not likely. D", 3),
+        ("B is not a good fit, so C", 2),
+        ("A, B and C are wrong", None),
         ("A is less likely than D.", 3),
         (" C\n\nTea: He pours.\n\nWhich ending is the most plausible?\nA. x\nB. y\nAnswer: B", 2),
         (" C\n\nTea: He pours.\nAnswer: B", 2),

@@ -7,6 +7,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import Limits, execute_all
 from care_eval.protocols.answers import maths
 from care_eval.protocols.answers.code import mbpp
+from care_eval.protocols.answers.expressions import published_verdict, strict_verdict
 from care_eval.records import read_records
 from care_eval.records.record import as_record
 from care_eval.study.tasks import TASKS
@@ -34,15 +35,36 @@ def passes(docs, answers):
         (r"\frac{1}{3}", "0.33", 0, 0),
         ("(1,2)", "(2,1)", 0, 0),
         (r"3\pi", "3", 0, 0),
+        (r"\frac{2}{5}", r"40\%", 1, 0),
+        ("40", r"4\%", 0, 0),
+        ("4.1e-3", "41e-4", 1, 0),
+        ("2e - 1", "2e-1", 1, 1),
+        # math-verify's own leniency, which published scores have too.
+        ("21_5", "21_8", 1, 0),
     ],
 )
 def test_math_verify_takes_equal_forms_and_the_text_match_does_not(gold, boxed, equal, same_text):
-    assert marked(gold, rf"So it is $\boxed{{{boxed}}}$.") == {"score": equal, "score_text": same_text, "unanswered": 0}
+    marks = marked(gold, rf"So it is $\boxed{{{boxed}}}$.")
+    assert marks == {"score": equal, "score_text": same_text, "unanswered": 0, "unparsed": 0}
 
 
 def test_an_answer_without_mathematics_is_unanswered_and_a_broken_box_is_no_error():
-    assert marked("1", "I cannot say.") == {"score": 0, "score_text": 0, "unanswered": 1}
+    assert marked("1", "I cannot say.") == {"score": 0, "score_text": 0, "unanswered": 1, "unparsed": 0}
     assert marked("1", r"\fbox{2} \boxed{")["score_text"] == 0
+
+
+def test_a_result_that_the_parser_cannot_read_is_counted():
+    assert marked("2", r"$\boxed{2 +* \frac{}}$")["unparsed"] == 1
+
+
+def test_a_bare_formula_is_read_whole():
+    assert [marked(gold, r" 5\sqrt{5}.")["score"] for gold in (r"\sqrt{125}", "5")] == [1, 0]
+
+
+def test_each_of_the_500_answers_passes_against_itself():
+    golds = [record.text("answer") for record in read_records(real_data("recipes/math500.jsonl.gz"), [])]
+    for verdict in (published_verdict, strict_verdict):
+        assert [g for g in golds for reply in (g, rf"\boxed{{{g}}}") if not verdict(g, reply).is_right] == []
 
 
 def test_of_500_llada_answers_182_pass_math_verify_and_162_the_text_match():
@@ -70,6 +92,14 @@ def test_an_mbpp_program_is_found_as_models_write_it():
         f"{RIGHT}```\nThat adds.": 1,
         RIGHT.replace("+", "-"): 0,
         "": 0,
+        f"```python\n{RIGHT.replace('+', '-')}```\nNo:\n```python\n{RIGHT}```": 1,
+        f"```python\n{RIGHT}```\nNo:\n```python\n{RIGHT.replace('+', '-')}```": 0,
+        "```\nimport operator\n```\nThen\n```\ndef add(a, b):\n    return operator.add(a, b)\n```": 1,
+        f" {RIGHT}\nassert add(1, 1) == 3\nprint(add(int(input()), 1))\nThat adds them.": 1,
+        f"from __future__ import annotations\n{RIGHT}": 1,
+        f"{RIGHT}\nYour next task:\n[BEGIN]\ndef other():\n    pass": 1,
+        "import operator\nadd = lambda a, b: operator.add(a, b)": 1,
+        "    return a + b": 0,
     }
     assert passes(mbpp.read([as_record("row", ADD)] * len(answers)), list(answers)) == list(answers.values())
 
@@ -80,10 +110,22 @@ def test_setup_code_runs_between_the_answer_and_the_assertions():
     assert passes(mbpp.read([as_record("row", item)]), ["class Box: pass"]) == [1]
 
 
+@pytest.mark.usefixtures("needs_sandbox")
+def test_the_sanitized_form_has_a_prompt_and_imports():
+    tests = ["assert math.isclose(add(1, 2), Fraction(3))"]
+    row = {"prompt": "Add.", "test_list": tests, "test_imports": ["import math", "from fractions import Fraction"]}
+    docs = mbpp.read([as_record("row", row), as_record("row", row | {"test_imports": repr(row["test_imports"])})])
+    assert docs[0]["text"] == "Add." and passes(docs, [RIGHT, RIGHT]) == [1, 1]
+    with pytest.raises(UserError, match="test_imports imports scipy"):
+        mbpp.read([as_record("row", row | {"test_imports": ["import scipy"]})])
+
+
 def test_assertions_from_a_table_are_read_and_a_broken_list_is_refused():
     assert mbpp.read([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == mbpp.read(
         [as_record("row", ADD)]
     )
-    for tests in ("assert add(1, 2) == 3", [], "['assert f(1)'\n 'assert f(2)']"):
+    as_numpy = "[{!r}\n {!r}]".format(*ADD["test_list"])
+    assert mbpp.read([as_record("row", ADD | {"test_list": as_numpy})])[0]["test_list"] == ADD["test_list"]
+    for tests in ("assert add(1, 2) == 3", [], "['assert f(1']"):
         with pytest.raises(UserError, match="row 3: test_list"):
             mbpp.read([as_record("row 3", ADD | {"test_list": tests})])

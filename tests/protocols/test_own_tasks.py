@@ -89,7 +89,7 @@ def test_a_spreadsheets_decimal_commas_are_read_as_such(tmp_path):
         ("question,answer\n", None, "no rows"),
         ("question,answer\nA?,\n", None, "line 2: answer must be"),
         ("question,answer\nA?,3 or 4\n", "numeric", "not plainly one number"),
-        ("question,answer\nA?,3 million\n", "numeric", "not plainly one number"),
+        ("question,answer\nA?,3 dozen\n", "numeric", "not plainly one number"),
         ("question,answer\nA?,2\\pi\n", "numeric", "not plainly one number"),
         ("question;answer\nA?;1.250\nB?;0,5\n", None, "not plainly one number"),
         ('question,answer\nA?,"a\nb"\n', None, "several lines"),

@@ -45,4 +45,5 @@ def marks_of(study, answers, docs=None):
     docs = docs or [doc for doc, _ in read_items(job.prompts, study.store).asked(False).values()]
     prompts = Prompts([Prompt(number, "", [], json.dumps(doc), []) for number, doc in enumerate(docs)], [], {})
     scorers = Scorers(job.scoring.evaluator, job.scoring.featurizer, None)
-    return answer_scorer(job, prompts, study.store, scorers)(study.plan.work[0], pa.table({"text": answers}), None)[0]
+    samples = pa.table({"text": answers, "text_tokens": [1] * len(answers)})
+    return answer_scorer(job, prompts, study.store, scorers)(study.plan.work[0], samples, None)[0]

@@ -30,7 +30,7 @@ def earlier(monkeypatch):
         with monkeypatch.context() as patch:
             for scorer in list(CORRECTIONS):
                 patch.delitem(CORRECTIONS, scorer)
-            patch.setattr(gsm8k, "final_number", lambda text: 1)
+            patch.setattr(gsm8k, "_value", lambda text: 1)
             patch.setattr(hellaswag, "choice_in", lambda answer, endings: 1)
             patch.setattr(humaneval, "program", lambda doc, answer: "pass")
             patch.setattr("care_eval.protocols.answers.items.times_asked", lambda *given: 1)

@@ -23,7 +23,7 @@ from care_eval.study.declarations.metric import Metric, own_metrics
 from care_eval.study.planning.scorer_corrections import earlier_scorer
 from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
-_METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor")
+_METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor", "cut_off")
 
 
 @dataclass(frozen=True)

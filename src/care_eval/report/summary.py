@@ -25,11 +25,23 @@ def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequ
     return "\n\n".join([as_text([*map(_section, views), *further]), "\n".join(closing)]) + "\n"
 
 
+def cut_off_notes(rows: pd.DataFrame) -> list[str]:
+    if "cut_off" not in rows or (shares := rows["cut_off"].dropna()).empty:
+        return []
+    spread = f" ({_percent(shares.min())} to {_percent(shares.max())} by row)" if shares.nunique() > 1 else ""
+    advice = " More generate_tokens would give them room." if shares.any() else ""
+    return [f"The length cut off {_percent(shares.mean())} of the answers{spread}.{advice}"]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def _section(view: SettingView) -> Section:
     means = view.means
     metrics = ["nfe", *["acceptance"] * view.is_text, *judged_metrics(means)]
     human: dict[str, Any] = {"strategy": "human", **view.human}
-    notes = []
+    notes = cut_off_notes(means)
     if pd.notna(truth := means["ppl_true"].iloc[0]):
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
     if len(means) > _MAX_ROWS:

@@ -74,7 +74,7 @@ def measured(
         measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
     elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
-        answers = answers_of(shard.scoring, prompts, texts) if shard else texts
+        answers = [answer.text for answer in answers_of(shard, prompts, texts)] if shard else texts
         marks = resolve(corpus.info.mark)(
             docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute
         )

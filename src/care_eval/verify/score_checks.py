@@ -1,6 +1,7 @@
 """Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
@@ -101,9 +103,9 @@ def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings
 
 def _earlier_outcomes(shard: ScoreShard, made: dict[str, Any], store: StorePaths) -> Executor | None:
     """An earlier scorer made other programs of the answers, so their outcomes are not found under today's."""
-    if not (shard.prompts.corpus.info.runs_code and later_corrections(shard)):
+    if not (shard.prompts.corpus.info.runs_code and _corrected_columns(shard)):
         return None
-    (file,) = made["readings"]
+    (file,) = (file for file in made["readings"] if "executions" in Path(file).parts)
     outcomes: list[Any] = read_table(store.inside(file))[0]["outcome"].to_pylist()
     return lambda programs: outcomes
 
@@ -113,8 +115,10 @@ def _as_scored_then(shard: ScoreShard, row: dict[str, Any], stored: dict[str, An
     if not later_corrections(shard):
         return row
     row = {column: value for column, value in row.items() if column in (*stored, *REPORTED, *added_metrics())}
-    # Those of programs follow from the stored outcomes.
-    for column in () if shard.prompts.corpus.info.runs_code else _corrected_columns(shard):
+    task = shard.prompts.corpus.info
+    # These follow from the stored outcomes or marks.
+    is_stored = task.runs_code or (isinstance(task, AnswerTask) and task.keeps_marks)
+    for column in () if is_stored else _corrected_columns(shard):
         marks = stored[items_of(column)]
         if len(marks) != row["n"] or not set(marks) <= {0, 1}:
             raise LookupError(f"{column} does not have a mark of 0 or 1 for each item")

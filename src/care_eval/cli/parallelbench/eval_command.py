@@ -168,7 +168,7 @@ def _setting(given: Generation, grids: list[dict[str, Any]]) -> str:
 def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:
     samples = read_table(layout.store.inside(cell["samples_file"]))[0]
     scores = [None] * len(samples) if pd.isna(cell["score"]) else [100 * score for score in cell["item_scores"]]
-    outputs = outputs_of(samples, cell["task"], cell["edition"])
+    outputs = [answer.text for answer in outputs_of(samples, cell["task"], cell["edition"])]
     rows = zip(samples.to_pylist(), outputs, scores, cell["item_speeds"], strict=True)
     return [
         {"doc_id": row["prompt_id"], "arguments": row["prefix"], "resps": [[output]], "filtered_resps": [output]}

@@ -1,11 +1,13 @@
 """GSM8K with four worked examples: lm-eval's prompt and scorers, and a numeric match beside them."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.harness import exact_matches, render, task_config, until
+from care_eval.protocols.answers.harness import exact_matches, render, task_config
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.questions import Doc, Question, filled_text
+from care_eval.protocols.answers.replies import until
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 
@@ -26,10 +28,14 @@ def ask(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
 def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
     config = task_config("gsm8k", "gsm8k")
     theirs = exact_matches(config, docs, answers)
-    numbers = [final_number(until(answer, config["generation_kwargs"]["until"])) for answer in answers]
+    numbers = [_value(until(answer, config["generation_kwargs"]["until"])) for answer in answers]
     return {
         "score": theirs["flexible-extract"],
         "score_strict": theirs["strict-match"],
-        "score_numeric": [float(n == final_number(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
+        "score_numeric": [float(n == _value(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
         "unanswered": [float(number is None) for number in numbers],
     }
+
+
+def _value(text: str) -> Decimal | None:
+    return number.value if (number := final_number(text)) else None

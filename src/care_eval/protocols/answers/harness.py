@@ -4,21 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from care_eval.protocols.answers.questions import Doc
+from care_eval.protocols.answers.replies import until
 from care_eval.study.harness import task_config
 
-__all__ = ["exact_matches", "render", "task_config", "until"]
+__all__ = ["exact_matches", "render", "task_config"]
 
 
 def render(template: str, doc: Doc) -> str:
     from lm_eval.utils import apply_template
 
     return str(apply_template(template, dict(doc)))
-
-
-def until(text: str, stops: Sequence[str]) -> str:
-    for stop in filter(None, stops):
-        text = text.partition(stop)[0]
-    return text
 
 
 def exact_matches(config: Mapping[str, Any], docs: Sequence[Doc], texts: Sequence[str]) -> dict[str, list[float]]:

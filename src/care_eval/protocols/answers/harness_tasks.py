@@ -14,6 +14,7 @@ import numpy as np
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers.asking import encode_questions
+from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
 from care_eval.protocols.answers.templating import SHOT_SEED
 from care_eval.records import read_records
@@ -70,6 +71,7 @@ def _marks(code: PluginCode, docs: Sequence[Doc], answers: Sequence[str]) -> dic
     name, marks, main = code.name, {}, []
     with _blame(name, "to score the answers"):
         task = _task(code, [own_fields(docs[0])], scoring_only=True)
+        mend_parser_if_used()
         task._instances = requests = [
             Instance("generate_until", own_fields(doc), (), 0, resps=[answer])
             for doc, answer in zip(docs, answers, strict=True)

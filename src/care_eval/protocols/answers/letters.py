@@ -8,7 +8,7 @@ _DRESS = re.compile(r"[*_$`{}]|\\(?:text|textbf|mathbf|mathrm)\b|\\[()\[\]]")
 _NOUN = r"(?:option|answer|ending|choice|letter|continuation|one)"
 _GOOD = r"(?:correct|right|best|likeliest|most (?:plausible|likely|logical|natural))"
 # "A" before a word is an article, unless that word is one such as "is". So is "a" before any word.
-_VERBS = r"(?:is|isn['’]t|seems|would|fits|makes|does|doesn['’]t|cannot|because|as|since|and|or|nor)\b"
+_VERBS = r"(?:is|isn['’]t|seems|would|fits|makes|does|doesn['’]t|cannot|because|as|since|and|or|nor|not|rather)\b"
 _LETTER = re.compile(
     rf"(?<![\w'’.-])(?:[BCD]|A(?! (?!{_VERBS})\w))(?![\w'’-])"
     rf"|(?i:\b{_NOUN}(?: is| would be)?[:\s(\[]+)(?:[A-Db-d]|a(?! \w))(?![\w'’-]|\.\w)"
@@ -25,9 +25,12 @@ _REJECTED_BEFORE = re.compile(
     rf"(?: (?:be|choose|pick))? (?:{_NOUN} )?[(\[]?\Z"
 )
 _PREFERRED = re.compile(rf"(?i)\b(?:less \w+|worse) than (?:{_NOUN} )?[(\[]?\Z")
+# A verb in the singular is about the last of a list alone, and the "not" of "B, not A" about what follows it.
 _REJECTED_AFTER = re.compile(
-    r"(?i)[)\]]?(?:(?:,| and|, and) [(\[]?[A-D]\b[)\]]?)*[:,]? (?:- )?(?:(?:is|are|does|do|would|can|seems?|makes?) ?)?"
-    r"(?:not\b|n['’]t|no\b|wrong|incorrect|implausible|unlikely|less\b|worse|a trap|irrelevant|unrelated)"
+    r"(?i)[)\]]?(?:(?:(?:,| and|, and) [(\[]?[A-D]\b[)\]]?)+(?![)\]]? (?:is|does|seems|makes)))?"
+    r"[:,]? (?:- )?(?:(?:is|are|does|do|would|can|seems?|makes?) ?)?"
+    rf"(?:(?:not|less so)\b(?! (?:{_NOUN}s? )?[(\[]?(?-i:[A-DX])\b| (?:any of )?the (?:other|rest))"
+    r"|n['’]t|no\b(?! doubt)|wrong|incorrect|implausible|unlikely|less\b(?! so)|worse|a trap|irrelevant|unrelated)"
 )
 _HEDGE = re.compile(r"(?<![\w'’])(?:[A-D](?:,? or |, |/))+[A-D](?<!, [A-D])(?![\w'’-]| is)")
 # A base model goes on to make up the next question, letters and all.
@@ -64,7 +67,8 @@ def _plain(answer: str, endings: Sequence[str]) -> str:
         text = re.sub(rf"(?i)\b{letter}[.):]+ +[\"“(]?{words}(?!\w)\.?[\"”)]?", f"{letter})", text)
     # The options, repeated as a list, choose nothing.
     text = re.sub(r"(?m)^ *\(?A\) *\n+ *\(?B\)(?: *\n+ *\(?[CD]\))* *$", "", text).strip()
-    return _HEDGE.sub("", _NEXT_QUESTION.split(text)[0]).strip()
+    # X is no option, but keeps the place of those that it stands for.
+    return _HEDGE.sub("X", _NEXT_QUESTION.split(text)[0]).strip()
 
 
 def _is_rejected(before: str, after: str) -> bool:

@@ -13,13 +13,14 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
-from care_eval.protocols.answers.harness import until
 from care_eval.protocols.answers.leaks import require_no_leak
 from care_eval.protocols.answers.questions import AnswerTask, Doc, own_fields
+from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
 from care_eval.study.declarations import resolve
-from care_eval.study.declarations.task import Executor
+from care_eval.study.declarations.task import THINKING, Executor
 from care_eval.study.layout import StorePaths
+from care_eval.study.planning.scorer_corrections import corrections_since
 from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Cell
@@ -41,21 +42,39 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         if not later_corrections(shard) and not template:
             require_no_leak(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
-        answers = answers_of(shard.scoring, prompts.prompts, samples["text"].to_pylist())
-        mark = kept if task.keeps_marks else None
-        return *mark_answers(cell, prompts.prompts, answers, execute, choices, mark), choices
+        answers = answers_of(shard, prompts.prompts, samples["text"].to_pylist())
+        mark, texts = kept if task.keeps_marks else resolve(task.mark), [answer.text for answer in answers]
+        columns, notes = mark_answers(cell, prompts.prompts, texts, execute, choices, mark)
+        return columns | cut_off(cell, samples, answers), notes, choices
 
     return score
 
 
-def answers_of(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> list[str]:
-    """Each up to the first stop string of its template or of its task in lm-eval."""
-    stops = ([*scoring.stop, *json.loads(prompt.reference).get("_until", ())] for prompt in prompts)
-    return [until(text, own) for text, own in zip(texts, stops, strict=True)]
+def reader_of(task: str, scoring: Scoring) -> Reader:
+    return whole_reply if THINKING in corrections_since(task, scoring.version) else answer_in
 
 
-def answers_and_items(scoring: Scoring, prompts: Sequence[Prompt], texts: Sequence[str]) -> tuple[list[str], list[Doc]]:
-    return answers_of(scoring, prompts, texts), [own_fields(json.loads(prompt.reference)) for prompt in prompts]
+def answers_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[str]) -> list[Answer]:
+    """By the stop strings of the task, of its template, and of its definition in lm-eval."""
+    task, answers = shard.prompts.corpus.info, []
+    read = reader_of(task.name, shard.scoring)
+    stops = [*(task.stop if read is answer_in else ()), *shard.scoring.stop]
+    for prompt, reply in zip(prompts, replies, strict=True):
+        answers.append(read(prompt.prefix, reply, [*stops, *json.loads(prompt.reference).get("_until", ())]))
+    return answers
+
+
+def answers_and_items(
+    shard: ScoreShard, prompts: Sequence[Prompt], texts: Sequence[str]
+) -> tuple[list[str], list[Doc]]:
+    answers = [answer.text for answer in answers_of(shard, prompts, texts)]
+    return answers, [own_fields(json.loads(prompt.reference)) for prompt in prompts]
+
+
+def cut_off(cell: Cell, samples: pa.Table, answers: Sequence[Answer]) -> dict[str, float]:
+    """The share that reached the canvas's end before an end token or a stop string."""
+    is_full = np.asarray(samples["text_tokens"]) >= cell.prompts.generate_tokens
+    return {"cut_off": float(np.mean(is_full & ~np.array([answer.is_stopped for answer in answers])))}
 
 
 def mark_answers(
@@ -64,7 +83,7 @@ def mark_answers(
     answers: Sequence[str],
     execute: Executor,
     choices: Sequence[Path],
-    mark: Marker | None = None,
+    mark: Marker,
 ) -> tuple[dict[str, Any], list[str]]:
     """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
@@ -74,7 +93,7 @@ def mark_answers(
         outcomes.extend(execute(programs))
         return outcomes
 
-    marks = (mark or resolve(cast(AnswerTask, corpus.info).mark))(docs, answers, recorded)
+    marks = mark(docs, answers, recorded)
     if "score" not in marks or any(len(values) != len(docs) for values in marks.values()):
         raise UserError(f"The scorer of {corpus.task} must give `score`, and in each column a value for every item.")
     if choices:
@@ -84,6 +103,8 @@ def mark_answers(
     if lacking := [outcome.removeprefix(LACKS) for outcome in outcomes if outcome.startswith(LACKS)]:
         names = ", ".join(sorted(set(lacking)))
         notes.append(note("missing_modules", programs=len(lacking), items=len(docs), modules=names))
+    if unparsed := sum(marks.get("unparsed", ())):
+        notes.append(note("unparsed", answers=int(unparsed), items=len(docs)))
     if len(docs) < cell.prompts.samples:
         notes.append(note("all_items", items=len(docs), asked=cell.prompts.samples))
     template = cell.prompts.template

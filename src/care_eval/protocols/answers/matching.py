@@ -6,9 +6,10 @@ from decimal import Decimal
 from unicodedata import normalize
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers import maths
+from care_eval.protocols.answers.expressions import Verdict, strict_verdict, verdict_marks
 from care_eval.protocols.answers.items import check_items
-from care_eval.protocols.answers.numbers import final_number
+from care_eval.protocols.answers.lists import answers_in_cell
+from care_eval.protocols.answers.numbers import Number, final_number, only_number
 from care_eval.protocols.answers.questions import Doc, answer_texts, filled_text, whole_item
 from care_eval.records import Record
 from care_eval.records.record import MAYBE_THOUSANDS, decimal_mark
@@ -18,6 +19,11 @@ from care_eval.study.shards import ScoreShard
 _ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
 _DRESS = "\"'`*“”‘’ "
+_THOUSANDS = re.compile(r"(?<![\d,.(\[])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_TRUTHS = {"yes": True, "no": False, "true": True, "false": False}
+_OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
+_TRUTH = rf"\b({'|'.join(_TRUTHS)})(?=\**(?:[,.;:!](?! ?\d)| [-–(]| ?—|$))"
+_COLLECTION = re.compile(r"""\[\s*['"\d-].*\]|\{['"].*\}""", re.DOTALL)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -35,30 +41,54 @@ def check(shard: ScoreShard, store: StorePaths) -> None:
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
     _require_matchable(docs, shard)
-    marks: dict[str, list[float]] = {"score": [], "unanswered": []}
+    verdicts = []
     for doc, answer in zip(docs, answers, strict=True):
-        line = _plain(answer.strip().partition("\n")[0])
-        is_same = line in map(_plain, doc["_answers"])
-        if (match := _match(doc, shard)) == "math":
-            found = maths.expressions(answer)
-            is_right, is_given = any(maths.is_equal(gold, found) for gold in doc["_answers"]), bool(found)
-        elif match == "numeric":
-            number = final_number(answer)
-            is_right, is_given = is_same or number in [*map(Decimal, doc["_numbers"])], number is not None
-        else:
-            is_right, is_given = is_same, bool(line)
-        marks["score"].append(float(is_right and is_given))
-        marks["unanswered"].append(float(not is_given))
-    return marks
+        each = [_verdict(gold, number, answer, shard.scoring.match) for gold, number in _golds(doc, shard)]
+        is_right, is_given, is_unparsed = map(any, zip(*each, strict=True))
+        verdicts.append(Verdict(is_right, is_given, is_unparsed and not is_right))
+    return verdict_marks(verdicts)
 
 
-def _match(doc: Doc, shard: ScoreShard) -> str:
-    return shard.scoring.match or ("exact" if None in doc["_numbers"] else "numeric")
+def _golds(doc: Doc, shard: ScoreShard) -> list[tuple[str, Number | None]]:
+    """Each right answer, with its value if it is a number. Stored items are as they were read, so this comes late."""
+    golds = dict(zip(doc["_answers"], doc["_numbers"], strict=True))
+    for text in answers_in_cell(doc["_answer"], shard.prompts.corpus.data):
+        golds[text] = str(number.value) if (number := only_number(text)) else None
+    return [(text, _gold_value(text, stored)) for text, stored in golds.items()]
+
+
+def _gold_value(text: str, stored: str | None) -> Number | None:
+    if stored is not None:
+        return Number(Decimal(stored), text.endswith("%"))
+    return None if MAYBE_THOUSANDS.fullmatch(text) else only_number(text)
+
+
+def _verdict(gold: str, number: Number | None, answer: str, match: str | None) -> Verdict:
+    line = _plain(answer.strip().partition("\n")[0])
+    if line and line == _plain(gold) and (match != "math" or gold.strip() in answer or gold.isalpha()):
+        return Verdict(True, True)
+    if _plain(gold) in _TRUTHS and (truth := _truth(line)) is not None:
+        return Verdict(truth == _TRUTHS[_plain(gold)], True)
+    if match == "math":
+        return strict_verdict(gold, answer)
+    if match == "exact" or number is None:
+        return Verdict(False, bool(line))
+    found = final_number(answer)
+    return Verdict(found is not None and found.equals(number), found is not None)
 
 
 def _plain(text: str) -> str:
-    words = " ".join(normalize("NFKC", text).casefold().split())
+    words = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), normalize("NFKC", text))
+    words = " ".join(words.casefold().split())
     return words.strip(_DRESS).removesuffix(".").strip(_DRESS) or words
+
+
+def _truth(line: str) -> bool | None:
+    """Of a line that opens with yes, no, true or false as a clause of its own, and does not take it back."""
+    opening = re.match(rf"(?:(?:the )?answer(?: is|:)[ :*]*)?{_TRUTH}", line)
+    if opening is None or _OPPOSITES[opening[1]] in re.findall(_TRUTH, line):
+        return None
+    return _TRUTHS[opening[1]]
 
 
 def _gold_number(text: str, record: Record) -> str | None:
@@ -70,14 +100,23 @@ def _gold_number(text: str, record: Record) -> str | None:
     if _EXPONENT.fullmatch(text):
         return text
     number = final_number(text) if "####" in text or (len(text) < 200 and _ONE_NUMBER.fullmatch(text)) else None
-    return None if number is None else str(number)
+    return None if number is None else str(number.value)
 
 
 def _require_matchable(docs: Sequence[Doc], shard: ScoreShard) -> None:
+    match, data = shard.scoring.match, shard.prompts.corpus.data
+    cells = [doc["_answer"] for doc in docs if not answers_in_cell(doc["_answer"], data)]
+    if not match and cells and all(_COLLECTION.fullmatch(doc["_answer"]) for doc in docs):
+        raise UserError(
+            f"{data}: the answer {cells[0]!r:.60} could be a list of right answers, or one answer. For the first, save "
+            'it as a list in JSON Lines, as in "answer": ["4", "four"]. For the second, give --match exact or math.'
+        )
     for doc in docs:
-        whose = f"{shard.prompts.corpus.data}: the answer {doc['_answer']!r:.60} to {doc['question']!r:.60}"
-        is_unclear = not shard.scoring.match and any(map(MAYBE_THOUSANDS.fullmatch, doc["_answers"]))
-        if (shard.scoring.match == "numeric" or is_unclear) and None in doc["_numbers"]:
+        whose, golds = f"{data}: the answer {doc['_answer']!r:.60} to {doc['question']!r:.60}", _golds(doc, shard)
+        texts = [text for text, number in golds if number is None]
+        is_unclear = not match and any(map(MAYBE_THOUSANDS.fullmatch, texts))
+        if is_unclear or (match == "numeric" and len(texts) == len(golds)):
             raise UserError(f"{whose} is not plainly one number. Write it as in 1024.5, or use another --match.")
-        if _match(doc, shard) == "exact" and any("\n" in text for text in doc["_answers"]):
+        lines = [text for text, number in golds if match == "exact" or (not match and number is None)]
+        if any("\n" in text for text in lines) and not answers_in_cell(doc["_answer"], data):
             raise UserError(f"{whose} has several lines, and one is compared. Shorten it, or use --match numeric.")

@@ -1,22 +1,43 @@
-"""The number that a worked answer ends on, in plain text, Markdown or LaTeX."""
+"""The one reader of numbers, in plain text, Markdown or LaTeX."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from typing import NamedTuple
+from unicodedata import normalize
 
-_REWRITES = (
-    (r"(?<=\d)(?:\{,\}|,\\!|,?\\[,; ]|[\u00a0\u2009\u202f])[ ]?(?=\d{3}(?!\d))", ","),
+_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_TIMES = r"(?:\s|\\[,;])*(?:[x×*·⋅]|\\times|\\cdot)(?:\s|\\[,;])*"
+Rewrites = tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...]
+# Each leaves LaTeX that means the same.
+SPELLINGS: Rewrites = (
+    ("[⁺⁻]?[⁰¹²³⁴-⁹]+", lambda power: f"^{{{normalize('NFKC', power[0])}}}"),
+    ("[¼-¾⅐-⅞]", lambda sign: r"\frac{{{}}}{{{}}}".format(*normalize("NFKC", sign[0]).split("\u2044"))),
+    ("−", "-"),
+    (r"(?<=\d)(?:\*\*(?=-?\d)|\^)(?:\{ *([-+]?\d+) *\}|\(([-+]?\d+)\)|([-+]?\d++)(?!\.\d))", r"^{\1\2\3}"),
     (r"(?<=\d)\{\.\}", "."),
+    (rf"(?<![\w.^/])(\d+(?:\.\d+)?){_TIMES}10\^\{{([-+]?\d+)\}}", r"\1e\2"),
+    (rf"(?i)(?<=\d)(?:\s|\\[ ,])*(\\text\{{ *)?({'|'.join(_SCALES)})\b", lambda scale: _scaled(*scale.groups(""))),
+)
+_TO_PLAIN_TEXT: Rewrites = (
+    (r"(?<=\d)(?:\{,\}|,\\!|,?\\[,; ]|[\u00a0\u2009\u202f])[ ]?(?=\d{3}(?!\d))", ","),
     (r"\\(?=[$%])|\\!", ""),
-    (r"\\[dt]?frac\{(-?[\d.,]+)\}\{([\d.,]+)\}", r"\1/\2"),
+    (r"(?<=\d)(?:\\[,; ]| )*(?=\\[dt]?frac)", " "),
+    (r"\\[dt]?frac *(?:\{(-?[\d.,]+)\}|(\d))(?:\{([\d.,]+)\}|(\d))", r"\1\2/\3\4"),
     # The power of a unit, and the label of a step, are no results.
-    (r"(?<=[A-Za-z}])\^\{?[23]\}?", ""),
+    (r"(?<=[A-Za-z}])\^(?:\{-?[1-3]\}|-?[1-3](?!\d))", ""),
     (r"(?im)^([#* ]*)step \d+", r"\1step"),
 )
 # A hyphen after a digit or a letter is no sign, and a comma belongs to a number only before three digits.
-_DIGITS = r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+"
+_DIGITS = r"(?>(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?(?:\^\{[-+]?\d{1,3}\})?)"
 _NUMBER = re.compile(
-    rf"(?:(?<![\w)])(?P<sign>[-−])[$€£]?)?(?P<over>(?>{_DIGITS}))(?:/(?P<under>(?>{_DIGITS})))?", re.ASCII
+    rf"(?>(?:(?<![\w)])(?P<sign>-)[$€£]?)?(?:(?P<whole>\d+) (?=\d+/\d))?(?P<over>{_DIGITS})(?:/(?P<under>{_DIGITS}))?"
+    r"(?P<percent> ?(?:%|percent\b))?)",
+    re.ASCII,
 )
+# Beside these a number is a part of an expression, and not its value.
+_OPERATOR_BEFORE = re.compile(r"(?:\\sqrt|√|sqrt|\^|\\[dt]?frac|\}\{|(?:pi|π) ?/)[ {(-]*\Z")
+_OPERATOR_AFTER = re.compile(rf"(?:{_TIMES}| ?/? ?)(?:\\?(?:sqrt|pi\b)|[√π]|\\[dt]?frac)|\^(?!\{{?\\circ)")
 _DRESS = r"(?:[\s*$€£:<]|\\[(\[]|\\(?:boxed|text|textbf|mathbf)\{)*"
 _NO_SUM = r"(?![ ]*(?:[+×÷=/]|[-*x][ ]*\$?\d|\\(?:times|cdot|div)))"
 _MARKED = rf"(?<!#)####{_DRESS}(?i:(?:the |final )*answer(?: is)?{_DRESS})?{_NUMBER.pattern}"
@@ -27,21 +48,62 @@ _STATED = re.compile(rf"(?i:\banswer is|\bfinal answer){_DRESS}{_NUMBER.pattern}
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)(?:\}|\Z)")
 
 
-def final_number(text: str) -> Decimal | None:
-    """The first of: a number alone after `####`, the last box, a stated answer, and the last number."""
-    for pattern, replacement in _REWRITES:
+class Number(NamedTuple):
+    value: Decimal
+    is_percent: bool = False
+
+    def equals(self, right: "Number") -> bool:
+        """25% is 25, and 0.25 too. But 100% is not 1, or "100% sure" would answer a count."""
+        percent, plain = (self, right) if self.is_percent else (right, self)
+        is_share = percent.is_percent and not plain.is_percent and plain.value != plain.value.to_integral_value()
+        return self.value == right.value or (is_share and percent.value == plain.value * 100)
+
+
+def rewritten(text: str, rewrites: Rewrites) -> str:
+    for pattern, replacement in rewrites:
         text = re.sub(pattern, replacement, text)
-    boxed = (_NUMBER.search(box.rpartition("=")[2]) for box in _BOX.findall(text))
-    kinds = ([_ALONE.search(text)], boxed, [_WITH_WORDS.search(text)], _STATED.finditer(text), _NUMBER.finditer(text))
-    for kind in kinds:
-        if found := list(filter(None, kind)):
-            return _value(found[-1])
+    return text
+
+
+def only_number(text: str) -> Number | None:
+    """Of a text that is one number and nothing else."""
+    found = _NUMBER.fullmatch(rewritten(text, SPELLINGS + _TO_PLAIN_TEXT).strip("$ "))
+    return _read(found) if found else None
+
+
+def final_number(text: str) -> Number | None:
+    """The first of: a number alone after `####`, the last box, a stated answer, and the last number."""
+    text = rewritten(text, SPELLINGS + _TO_PLAIN_TEXT)
+    if found := _ALONE.search(text):
+        return _read(found)
+    results = (re.split(r"=|\\approx", box)[-1] for box in reversed(_BOX.findall(text)))
+    if box := next(filter(_NUMBER.search, results), None):
+        first, *others = _NUMBER.finditer(box)
+        return None if others else _read(first)
+    for pattern in (_WITH_WORDS, _STATED, _NUMBER):
+        if candidates := list(pattern.finditer(text)):
+            return _read(candidates[-1])
     return None
 
 
-def _value(number: re.Match[str]) -> Decimal | None:
-    over, under = (Decimal((number[part] or "1").replace(",", "")) for part in ("over", "under"))
-    if not under:
+def _scaled(opening: str, word: str) -> str:
+    return f"e{_SCALES[word.lower()]}{opening}"
+
+
+def _read(number: re.Match[str]) -> Number | None:
+    text, start, end = number.string, number.start("over"), max(map(number.end, ("over", "under")))
+    if _OPERATOR_BEFORE.search(text, 0, start) or _OPERATOR_AFTER.match(text, end):
         return None
-    value = over / under if number["under"] else over
-    return value.copy_negate() if number["sign"] else value
+    try:
+        value = _term(number["over"])
+        if number["under"]:
+            under = _term(number["under"])
+            value = (Decimal(number["whole"] or 0) * under + value) / under
+    except ArithmeticError:
+        return None
+    return Number(value.copy_negate() if number["sign"] else value, bool(number["percent"]))
+
+
+def _term(digits: str) -> Decimal:
+    base, _, power = digits.replace(",", "").rstrip("}").partition("^{")
+    return Decimal(base) ** int(power) if power else Decimal(base)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
+from care_eval.study.declarations.task import THINKING, Correction
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -59,7 +60,8 @@ QUESTIONS = AnswerTask(
     template="lm_eval_question",
     secret=("answer",),
     title="Accuracy on your questions",
-    further=("unanswered",),
+    corrections=(THINKING, Correction("misread lists, yes and no, powers and formulas", ("score", "unanswered"))),
+    further=("unanswered", "unparsed"),
     shown="unanswered",
 )
 PLUGIN = PluginTask(
@@ -69,6 +71,7 @@ PLUGIN = PluginTask(
     header="",
     read="",
     mark="protocols.answers.own_task:mark",
+    corrections=(THINKING,),
     keeps_marks=True,
     takes_template=True,
 )
@@ -80,6 +83,7 @@ LM_EVAL = HarnessTask(
     read="",
     prompts="protocols.answers.harness_tasks:ask",
     mark="protocols.answers.harness_tasks:mark",
+    corrections=(THINKING, Correction("let math-verify fail at a percent sign", ("score",))),
     check=None,
     keeps_marks=True,
     fetches_data=True,

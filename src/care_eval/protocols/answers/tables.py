@@ -28,7 +28,7 @@ def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
-    rows, further = [], [*further, *own_metrics(cells)]
+    rows, further = [], [*further, "cut_off", *own_metrics(cells)]
     for setting, group in by_setting(by_level(cells)):
         for (*_, budgeted, _), level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budgeted", "amount"]):
             sides = by_seed(level)

@@ -1,7 +1,7 @@
 """The public benchmarks. A further task is one file in this folder, named NAME_task.py."""
 
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.study.declarations.task import Correction
+from care_eval.study.declarations.task import THINKING, Correction
 
 #: GSM8K's worked examples.
 SHOTS = 4
@@ -20,7 +20,10 @@ HUMANEVAL = AnswerTask(
     runs_code=True,
     takes_template=True,
     secret=("canonical_solution", "test"),
-    corrections=(Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),),
+    corrections=(
+        Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),
+        THINKING,
+    ),
     title="HumanEval pass@1",
     further=("unanswered", "timed_out", "missing_module"),
     shown="timed_out missing_module?",
@@ -38,7 +41,12 @@ GSM8K = AnswerTask(
     read="protocols.answers.gsm8k:read",
     ask="protocols.answers.gsm8k:ask",
     mark="protocols.answers.gsm8k:mark",
-    corrections=(Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),),
+    stop=("Question:",),
+    corrections=(
+        Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
+        THINKING,
+        Correction("misread powers and mixed numbers", ("score_numeric", "unanswered")),
+    ),
     title="GSM8K accuracy with four worked examples",
     caption="score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
     "score_numeric compares numbers.",
@@ -55,7 +63,12 @@ HELLASWAG = AnswerTask(
     ask="protocols.answers.hellaswag:ask",
     mark="protocols.answers.hellaswag:mark",
     estimate="protocols.answers.choices:estimate_likelihoods",
-    corrections=(Correction("missed some letters and took rejected ones", ("score", "unanswered")),),
+    stop=("Which ending",),
+    corrections=(
+        Correction("missed some letters and took rejected ones", ("score", "unanswered")),
+        THINKING,
+        Correction("missed a letter that stands before a rejected one", ("score", "unanswered")),
+    ),
     title="HellaSwag accuracy",
     caption="score is that of a generated letter. score_likelihood and score_likelihood_norm are lm-eval's acc and "
     "acc_norm by the masked likelihood, which no strategy changes.",
@@ -76,9 +89,10 @@ MATH500 = AnswerTask(
     takes_template=True,
     template="lm_eval_minerva",
     secret=("answer", "solution"),
+    corrections=(THINKING, Correction("misread percentages and bare formulas", ("score", "unanswered"))),
     title="MATH500 accuracy",
     caption="score is math-verify's, which takes any equal form. score_text compares the last box as text.",
-    further=("score_text", "unanswered"),
+    further=("score_text", "unanswered", "unparsed"),
     shown="score_text",
 )
 MBPP = AnswerTask(
@@ -97,6 +111,7 @@ MBPP = AnswerTask(
     takes_template=True,
     template="lm_eval_mbpp",
     secret=("code",),
+    corrections=(THINKING, Correction("ran a reply's first code, with its trials", ("score", "timed_out"))),
     title="MBPP pass@1",
     further=("unanswered", "timed_out", "missing_module"),
     shown="timed_out missing_module?",

@@ -8,9 +8,11 @@ from typing import Any, cast
 
 from care_eval.errors import UserError
 from care_eval.models.codec import as_plain_text
+from care_eval.protocols.answers.lists import answers_in_cell
 from care_eval.protocols.answers.questions import AnswerTask, Asked, Doc, Question, bare
 from care_eval.records import Record
 from care_eval.records.record import as_record
+from care_eval.study.specs import Corpus
 from care_eval.study.templates import Template
 from care_eval.tasks.corpora import OpenCorpus
 
@@ -34,6 +36,13 @@ def templated(template: Template, corpus: OpenCorpus, records: Mapping[int, Reco
 
 def _fields(record: Record, doc: Doc) -> dict[str, Any]:
     return record.fields | doc | {name: doc[f"_{name}"] for name in ("prompt", "answer") if f"_{name}" in doc}
+
+
+def _example_fields(record: Record, corpus: Corpus) -> dict[str, Any]:
+    """Of several right answers it shows the first."""
+    doc = cast(AnswerTask, corpus.info).docs([record], corpus)[0]
+    listed = answers_in_cell(doc.get("_answer", ""), corpus.shots or corpus.data)
+    return _fields(record, doc | {"_answer": listed[0]} if listed else doc)
 
 
 def _question(template: Template, messages: list[str], shots: list[Shot], prefill: str, chat: bool) -> Question:
@@ -62,8 +71,8 @@ def _shot_chooser(template: Template, corpus: OpenCorpus, last_item: int) -> Cal
 
     @cache
     def shot(index: int) -> Shot:
-        record, task = pool[index], cast(AnswerTask, corpus.corpus.info)
-        fields = record.fields if given else _fields(record, task.docs([record], corpus.corpus)[0])
+        record = pool[index]
+        fields = record.fields if given else _example_fields(record, corpus.corpus)
         asked, answer = template.messages[-1].content, template.shot_answer
         return template.filled(asked, fields, record.place), template.filled(answer, fields, record.place)
 
@@ -71,11 +80,12 @@ def _shot_chooser(template: Template, corpus: OpenCorpus, last_item: int) -> Cal
         first = drawn[number] if drawn else []
         order = chain(first, (index for index in range(len(pool)) if index not in first))
         shots = list(islice((each for each in map(shot, order) if bare(each[0]) != bare(question)), template.shots))
-        if len(shots) < template.shots:
-            source = f"The template {template.name}" if given else corpus.corpus.shots or corpus.corpus.data
+        # An item that is among a template's own examples, as in MBPP's whole file, goes without that one.
+        if len(shots) < template.shots and not given:
+            source = corpus.corpus.shots or corpus.corpus.data or corpus.corpus.task
             raise UserError(
-                f"{source or corpus.corpus.task} has too few rows for {template.shots} worked examples besides an "
-                f"item's own. Give more {'under examples' if given else 'with --shots'}."
+                f"{source} has too few rows for {template.shots} worked examples besides an item's own. "
+                "Give more with --shots."
             )
         return shots
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note
-from care_eval.protocols.answers.marks import marked_columns
+from care_eval.protocols.answers.marks import cut_off, marked_columns, reader_of
+from care_eval.protocols.answers.replies import Answer, Reader, answer_in
 from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
 from care_eval.protocols.parallelbench.overlap import bertscores, bleu, rouge
@@ -24,9 +25,9 @@ Marks = dict[str, Any]
 _IS_STRICT = {"score": False, "score_strict": True}
 
 
-def outputs_of(samples: pa.Table, task: str, edition: str | None) -> list[str]:
-    stop = GROUPS[PARTS[task][0]].stop
-    return [text if edition == "2025" else text.partition(stop)[0] for text in canvas_texts(samples)]
+def outputs_of(samples: pa.Table, task: str, edition: str | None, read: Reader = answer_in) -> list[Answer]:
+    stops = [] if edition == "2025" else [GROUPS[PARTS[task][0]].stop]
+    return [read(*pair, stops) for pair in zip(samples["prefix"].to_pylist(), canvas_texts(samples), strict=True)]
 
 
 def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
@@ -37,7 +38,8 @@ def mark_outputs(
     cell: Cell, prompts: Sequence[Prompt], samples: pa.Table, scorers: Scorers, scoring: Scoring
 ) -> tuple[dict[str, Any], list[str]]:
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
-    outputs, answers = outputs_of(samples, corpus.task, corpus.edition), [doc["answer"] for doc in docs]
+    given = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, scoring))
+    outputs, answers = [each.text for each in given], [doc["answer"] for doc in docs]
     name, further, notes = PARTS[corpus.task][1], {"edition": corpus.edition}, list[str]()
     marks: Marks
     if corpus.task not in TEXT_TASKS:
@@ -58,7 +60,7 @@ def mark_outputs(
     marks |= {"tokens_per_step": speeds, "input_length": [len(prompt.prefix_ids) for prompt in prompts]}
     marks["output_length"] = samples["text_tokens"].to_pylist()
     columns, general = marked_columns(outputs, marks)
-    return columns | further, general + notes
+    return columns | further | cut_off(cell, samples, given), general + notes
 
 
 def _text_marks(

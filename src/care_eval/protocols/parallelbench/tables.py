@@ -12,6 +12,7 @@ from care_eval.analysis.groups import item_means
 from care_eval.protocols.parallelbench.aup import aup, aup_points
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GENERATED, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
+from care_eval.report.summary import cut_off_notes
 from care_eval.report.tables import Section, readable_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.strategies import STRATEGIES, base_name, is_twin, order_of, parse_strategy
@@ -156,4 +157,8 @@ def summarize(cells: pd.DataFrame) -> tuple[list[Section], pd.DataFrame]:
     """Each task is a setting of its own, so these tables say it shorter than the summary would."""
     rows = parallelbench_table(cells)
     sections = readable_table("parallelbench", rows) if len(rows) <= len(PARTS) else []
-    return sections + readable_table("pbx", pbx_table(cells)), cells[~cells["task"].isin(PARTS)]
+    sections += readable_table("pbx", pbx_table(cells))
+    is_ours = cells["task"].isin(PARTS)
+    for last in sections[-1:]:
+        last.footnotes.extend(cut_off_notes(cells[is_ours]))
+    return sections, cells[~is_ours]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from care_eval.protocols.parallelbench.names import BUNDLES, HUB, PARTS, TEXT_TASKS, corpus_label, locate
-from care_eval.study.declarations.task import GENERATED, Task
+from care_eval.study.declarations.task import GENERATED, THINKING, Task
 
 if TYPE_CHECKING:
     from care_eval.study.config import Study
@@ -54,6 +54,7 @@ PARALLELBENCH = tuple(
         prompt_tokens=200,
         prompts="protocols.parallelbench.items:ask_items",
         scorer="protocols.parallelbench.marks:output_scorer",
+        corrections=(THINKING,),
         check_server="protocols.parallelbench.grammar:require_server",
     )
     for task, (group, name) in PARTS.items()

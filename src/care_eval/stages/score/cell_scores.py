@@ -80,7 +80,7 @@ class CellScorer:
     def _own_marks(self, samples: pa.Table) -> dict[str, Any]:
         """Of every answer. Those of continued texts come from their scorer, which filters them."""
         answered = resolve(self._shard.prompts.corpus.info.answered)
-        values = self._own.values(*answered(self._shard.scoring, self._prompts.prompts, samples["text"].to_pylist()))
+        values = self._own.values(*answered(self._shard, self._prompts.prompts, samples["text"].to_pylist()))
         return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property

@@ -22,8 +22,11 @@ GENERATED = "generated"
 class Correction(NamedTuple):
     #: What was wrong with the scorer before it, to follow "an earlier scorer, which".
     fault: str
-    #: The columns whose values it changes. Without any, it only adds some.
+    #: The columns whose earlier values can no longer be worked out, and so not verified.
     columns: tuple[str, ...] = ()
+
+
+THINKING = Correction("took a think block for a part of the answer")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +72,8 @@ class Task:
     holds_out: bool = False
     #: How many worked examples `--shots` or the training split gives a prompt.
     shots: int = 0
+    #: Where an answer ends under every template, since a base model goes on to make up the next question.
+    stop: tuple[str, ...] = ()
     token_temp: float = 0.0
     #: For estimates of time: how many items it has, and about how long a question is.
     items: int | None = None
@@ -85,7 +90,7 @@ class Task:
     #: Add at the end, and never remove: the scorer's version is a place in this list.
     corrections: tuple[Correction, ...] = ()
 
-    #: (scoring, prompts, texts) -> the answers and their items, as a plug-in's metric gets them.
+    #: (score shard, prompts, texts) -> the answers and their items, as a plug-in's metric gets them.
     answered: Reference = "protocols.answers.marks:answers_and_items"
     #: Whether scoring needs the user's consent and the sandbox.
     runs_code: bool = False

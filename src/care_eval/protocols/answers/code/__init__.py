@@ -1,1 +1,1 @@
-"""HumanEval: finding the code in a reply, and running it in a sandbox."""
+"""HumanEval and MBPP: finding the code in a reply, and running it in a sandbox."""

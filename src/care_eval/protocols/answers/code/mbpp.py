@@ -1,26 +1,33 @@
-"""MBPP pass@1: an answer's program, then the item's setup code and its three assertions."""
+"""MBPP pass@1, in its full or its sanitized form: an answer's program, then the item's setup code and assertions."""
 
-import ast
+import builtins
 import re
+import sys
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.code.humaneval import outcome_marks
-from care_eval.protocols.answers.code.snippets import between_fences
+from care_eval.protocols.answers.code.programs import outcome_marks, require_modules, tested_program
+from care_eval.protocols.answers.code.snippets import Statement
+from care_eval.protocols.answers.lists import listed_texts
 from care_eval.protocols.answers.questions import Doc, filled_text
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 
-_DEFINED = re.compile(r"^[ \t]*(?:def|class)\s+(\w+)", re.MULTILINE)
+_DEFINED = re.compile(r"^[ \t]*(?:async +)?def\s+(\w+)", re.MULTILINE)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
     docs: list[Doc] = []
     for record in records:
-        setup = record.text("test_setup_code") if "test_setup_code" in record.fields else ""
-        tests = _assertions(record)
+        text = filled_text(record, "prompt" if "prompt" in record.fields and "text" not in record.fields else "text")
+        if not (tests := _statements(record, "test_list")):
+            raise UserError(f"{record.place}: test_list must be a list of assertions.")
+        imports = _statements(record, "test_imports") if record.fields.get("test_imports") else []
+        require_modules(record, "test_imports", "\n".join(imports))
+        setup = [line for line in imports if line not in _implied_imports(tests)]
+        setup += [record.text("test_setup_code")] if "test_setup_code" in record.fields else []
         each = {f"test_{number}": test for number, test in enumerate(tests)}
-        docs.append({"text": filled_text(record, "text"), "test_list": tests, "test_setup_code": setup, **each})
+        docs.append({"text": text, "test_list": tests, "test_setup_code": "\n".join(setup), **each})
     return docs
 
 
@@ -30,32 +37,31 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
 
 def program(doc: Doc, answer: str) -> str:
     """The setup code comes second, since it may use the answer's classes."""
-    tests = "\n".join(doc["test_list"])
-    return f"{_code(answer, tests)}\n{doc['test_setup_code']}\n{tests}\n"
+    test = "\n".join([*_implied_imports(doc["test_list"]), doc["test_setup_code"], *doc["test_list"]])
+    code = "\n```\n".join(map(_unquoted, answer.partition("[DONE]")[0].split("[BEGIN]")))
+    called = Statement(test).reads
+    names = [name for name in _DEFINED.findall(code) if name in called]
+    # The tests may call the likes of set too, so such a name is the last choice.
+    return tested_program("", code, min(names, key=lambda name: hasattr(builtins, name), default=""), test)
 
 
-def _code(answer: str, tests: str) -> str:
-    """Between [BEGIN] and [DONE], and there the first part between fences that defines what the tests call."""
-    code = answer.partition("[DONE]")[0].rpartition("[BEGIN]")[2]
-    if code.strip().startswith("'") and not code.strip().startswith("'''"):
-        code = code.strip()[1:].removesuffix("'")
-    blocks, called = between_fences(code), set(re.findall(r"\w+", tests))
-    return next((block for block in blocks if called & {*_DEFINED.findall(block)}), blocks[0]).lstrip()
+def _unquoted(code: str) -> str:
+    is_quoted = code.strip().startswith("'") and not code.strip().startswith("'''")
+    return code.strip()[1:].removesuffix("'") if is_quoted else code
 
 
-def _assertions(record: Record) -> list[str]:
-    tests = record.value("test_list")
-    if isinstance(tests, str):
-        # A table holds a list as its text.
-        try:
-            tests = ast.literal_eval(tests)
-        except (ValueError, SyntaxError, MemoryError, RecursionError):
-            tests = None
-    if not isinstance(tests, list) or not tests or not all(isinstance(each, str) and each.strip() for each in tests):
-        raise UserError(f"{record.place}: test_list must be a list of assertions.")
-    for each in tests:
-        try:
-            ast.parse(each)
-        except (ValueError, SyntaxError):
-            raise UserError(f"{record.place}: test_list has {each!r:.60}, which is no Python. Use JSONL.") from None
-    return tests
+def _implied_imports(tests: Sequence[str]) -> list[str]:
+    """The standard modules that assertions use, as in math.isclose. Earlier releases stored no test_imports."""
+    owners = set(re.findall(r"(\w+)\.\w", "\n".join(tests))) & Statement("\n".join(tests)).reads
+    return [f"import {name}" for name in sorted(owners & sys.stdlib_module_names)]
+
+
+def _statements(record: Record, field: str) -> list[str]:
+    given = record.value(field)
+    lines = listed_texts(given) if isinstance(given, str) else given
+    if not isinstance(lines, list) or not all(isinstance(each, str) and each.strip() for each in lines):
+        raise UserError(f"{record.place}: {field} must be a list of Python statements.")
+    for each in lines:
+        if Statement(each).tree is None:
+            raise UserError(f"{record.place}: {field} has {each!r:.60}, which is no Python. Use JSONL.")
+    return lines

@@ -15,11 +15,14 @@ _MAIN = re.compile(r"if\s+__name__")
 
 
 def completion(prompt: str, reply: str, name: str, test: str = "") -> str:
-    """What is to follow the prompt: the body of its function `name`, or the whole function, which then replaces it."""
+    """What is to follow the prompt: the body of its function `name`, or the whole function, which then replaces it.
+
+    Without a prompt it is the whole function.
+    """
     texts = between_fences(reply.replace("\r\n", "\n"))
     blocks = [_unindented(text, is_last=place == len(texts) - 1) for place, text in enumerate(texts)]
     body, signature = None, _last_statement(prompt)
-    if (place := _place_of_body(prompt, texts, blocks, name)) is not None:
+    if prompt and (place := _place_of_body(prompt, texts, blocks, name)) is not None:
         text = texts[place] if place == 0 or _INDENTED.match(texts[place]) else indent(texts[place], "    ")
         body, *rest = _continued(signature, text, is_last=place == len(texts) - 1)
         # A base model that writes on comes round to the same function.
