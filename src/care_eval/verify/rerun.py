@@ -141,7 +141,7 @@ class _Rerun:
             rows = all_samples.to_pylist()
             before, after = [rows[place] for place in picked], again.to_pylist()
             # Scoring the cell makes the reader take each of its readings again.
-            if not (is_outdated and corpus.info.runs_code):
+            if not (is_outdated and corpus.info.stores_marks):
                 scorer.row(cell, all_samples, made["runtimes"])
             faults = [*misspelt(codec, prompts.prompts, rows), *reader.faults]
             reader.faults.clear()

@@ -15,7 +15,6 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS
-from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
@@ -115,10 +114,7 @@ def _as_scored_then(shard: ScoreShard, row: dict[str, Any], stored: dict[str, An
     if not later_corrections(shard):
         return row
     row = {column: value for column, value in row.items() if column in (*stored, *REPORTED, *added_metrics())}
-    task = shard.prompts.corpus.info
-    # These follow from the stored outcomes or marks.
-    is_stored = task.runs_code or (isinstance(task, AnswerTask) and task.keeps_marks)
-    for column in () if is_stored else _corrected_columns(shard):
+    for column in () if shard.prompts.corpus.info.stores_marks else _corrected_columns(shard):
         marks = stored[items_of(column)]
         if len(marks) != row["n"] or not set(marks) <= {0, 1}:
             raise LookupError(f"{column} does not have a mark of 0 or 1 for each item")

@@ -15,13 +15,17 @@ _DELIMITED = re.compile(r"(\$\$.+?\$\$|(?<!\\)\$[^$\n]+(?<!\\)\$|(?<!\\)\\\[.+?\
 _BOXED = re.compile(r"\\(?:boxed|fbox)")
 # Letters are a word unless they touch a formula's signs, as in 2ab or \sqrt{xy}.
 _WORD = (
-    r"(?<![^\s(*\">])(?<![+=] )(?!(?:or|and|sin|cos|tan|log|ln)\b)"
-    r"(?:[A-Za-z][A-Za-z']+|[aI](?= [a-z]{2}))(?=[,.:;!?)*\"]*(?:[\s<]|$))"
+    r"(?<![^\s(*\"])(?<![+=] )(?!(?:or|and|sin|cos|tan|log|ln)\b)"
+    r"(?:[A-Za-z][A-Za-z']+|[aI](?= [a-z]{2}))(?=[,.:;!?)*\"]*(?:\s|$))"
 )
+# The first group passes over LaTeX's own text. The second is what parts two formulas: words, tags and full stops.
 _PROSE = re.compile(
-    rf"(\\(?:text|mbox)\w*\{{[^{{}}]*\}})|((?:{_WORD}(?! *[-+=] )|</?[a-z]{(2,)}>|\n|[.,:]\s*$|\.\s)[\s,.:;!?]*)"
+    rf"(\\(?:text|mbox)\w*\{{[^{{}}]*\}})|((?:{_WORD}(?! *[-+=] )|</?[a-z][a-z]+>|\n|[.,:]\s*$|\.\s)[\s,.:;!?]*)"
 )
-_FORMULA = re.compile(r"[\\^_=+<>%]|[\d)][a-z(]|[a-z] ?[-/] ?\w|\d ?- ?[a-z]|[(\[].*,|\d (?:or |\d+/)|\d,[ -]-?\d")
+# What tells a formula from a plain number, which math-verify finds by itself.
+_FORMULA = re.compile(
+    r"[\\^_=+<>%]|[\d)][a-z(]|[a-z] ?[-/] ?\w|\d ?- ?[a-z]|[(\[].*,|\d (?:or |\d+/)|\d,(?: -?\d|-\d|\d\d?\b)"
+)
 _E_NOTATION = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)[eE]([-+]?\d{1,3})(?![\d.]\d)")
 _UNIT = re.compile(
     r"(?<=[\d}])(?:\\[,; ]|[ ~])*(?:\\(?:text|mbox)\{([^{}\d]*)\}| (m|g|s|[A-Za-z]{2,}))(?:\^\{?([23])\}?)?$"
@@ -37,6 +41,7 @@ _TO_LATEX: Rewrites = (
     ("∞", r"\\infty "),
     ("°", r"^\\circ "),
     (r"(?<![\\\w])(?=boxed\{)", r"\\"),
+    (r"</?[a-z][a-z]+>", "\n"),
     # Bold print; and 0.0, which would be compared to six places only.
     (r"\*\*|(?<=\d)\.0+(?![\de])", ""),
 )
@@ -78,7 +83,7 @@ def published_verdict(gold: str, answer: str) -> Verdict:
 
 
 def strict_verdict(gold: str, answer: str) -> Verdict:
-    """Without math-verify's leniencies: to small numbers, bases, units, the order and case of letters, and a broken box."""
+    """math-verify without its leniency to small numbers, bases, units, letters' order and case, and a broken box."""
     gold, answer = (_in_digits(text, gold, _TO_LATEX) for text in (gold, answer))
     golds = _parse_strictly(_delimited(gold))
     found = _parse_strictly(answer if _BOXED.search(answer) else _formulas_delimited(answer))

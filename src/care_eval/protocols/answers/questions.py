@@ -69,6 +69,10 @@ class AnswerTask(Task):
     #: Those of them that are printed, written as in `Shown`.
     shown: str = ""
 
+    @property
+    def stores_marks(self) -> bool:
+        return self.runs_code or self.keeps_marks
+
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
         return cast(list[Doc], resolve(self.read)(records))
 

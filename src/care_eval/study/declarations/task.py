@@ -108,6 +108,11 @@ class Task:
         return self.shots > 0
 
     @property
+    def stores_marks(self) -> bool:
+        """Whether its marks follow from stored outcomes, and are not worked out anew by each reader."""
+        return self.runs_code
+
+    @property
     def has_choices(self) -> bool:
         return self.estimate is not None
 
