@@ -30,6 +30,8 @@ WORDING = {
     "nothing_remasked": (
         "nothing was remasked: the canvas is too short, fills during the warm-up, or has no token to doubt"
     ),
+    "packed": "packed: {texts:.0%} of the texts and {references:.0%} of the references go on after an end token",
+    "cut_packed": "{model} is packed, but these scores are of its texts up to the first end token. Score them again",
     "suppressed_eos": "end-of-text tokens were suppressed",
     "identical_samples": "samples identical to {strategy} at {steps} steps and unmask_temp {unmask_temp:g}",
     "marked": "no text metrics: answers are marked, and none is filtered",

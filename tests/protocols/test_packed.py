@@ -30,9 +30,13 @@ from care_eval.protocols.frontiers.tables import families
 from care_eval.protocols.prefix import packed
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
-from care_eval.stages.score.scored_shards import prompts_of
+from care_eval.site.samples import version_warnings
+from care_eval.stages.score.scored_shards import prompts_of, scored_shards
 from care_eval.study.registry import Registry
+from care_eval.study.specs import ModelSpec
 from care_eval.tasks.packing import select_stretches
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_scores
 
 EOS, LENGTH = "<|endoftext|>", 24
 
@@ -188,6 +192,16 @@ def test_a_submission_verifies_without_the_model_and_a_rerun_finds_forged_texts(
         forged = bundled(tmp_path / "forged", **grid)
     status, output, _ = command("verify", forged, *rerun)
     assert status == 1 and "the stored canvases (text) of 8 of 8 texts are not what a rerun gives" in output
+
+
+def test_scores_of_cut_texts_still_verify_but_do_not_pass_for_right(tmp_path, mdlm, gpt2, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelSpec, "is_packed", False)
+        study = study_of(tmp_path, mdlm, gpt2).score()
+    findings = Findings()
+    check_scores(study.store, scored_shards(study.store, study.plan.record), findings, lambda _: None, "archive")
+    assert not findings.faults and "up to the first end token" in findings.remarks[0]
+    assert version_warnings(study.cells(), study.store.inside) == findings.remarks
 
 
 def test_a_checkpoint_from_the_hub_in_mdlms_layout_is_not_cut_unasked(mdlm, monkeypatch):

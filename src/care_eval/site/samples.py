@@ -11,11 +11,12 @@ import pandas as pd
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from care_eval.analysis.groups import is_text
+from care_eval.analysis.groups import is_text, text_cells
 from care_eval.analysis.replay import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.english import is_english
 from care_eval.models.loading.downloads import model_folder, tokenizer_folder
+from care_eval.notes import note
 from care_eval.protocols.prefix.packed import canvases_file
 from care_eval.records.boundaries import spelt_out
 from care_eval.site.sources import Source
@@ -132,7 +133,17 @@ def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list
             decoding = Decoding(**{key: settings[key] for key in Decoding._fields if key in settings})
             stored.append(Cell(PromptSet.of_cell(settings), decoding, version=settings.get("strategy_version", 1)))
     lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
-    return version_notes(stored) + [f"These scores are from before {name}, and lack it." for name in lacking]
+    before = [f"These scores are from before {name}, and lack it." for name in lacking]
+    return version_notes(stored) + before + _cut_warnings(cells, locate)
+
+
+def _cut_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
+    cut, warnings = text_cells(cells[cells["packed"].isna()] if "packed" in cells else cells), []
+    for file in cut.drop_duplicates("model")["samples_file"]:
+        with suppress(UserError, *MALFORMED):
+            if (model := PromptSet.of_cell(read_table(locate(file))[1]["settings"]).model).is_packed:
+                warnings.append(f"{note('cut_packed', model=model.name)}.")
+    return warnings
 
 
 def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings
-from care_eval.notes import NOTE_COLUMNS
+from care_eval.notes import NOTE_COLUMNS, note
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
@@ -55,6 +55,8 @@ def check_scores(
     with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings{but}."):
         for shard, cells in shards:
             _report_corrections(shard, store, findings)
+            if shard.prompts.model.is_packed and not (shard.scoring.packed or shard.prompts.corpus.info.asks):
+                findings.remarks += {f"{note('cut_packed', model=shard.prompts.model.name)}."} - {*findings.remarks}
             scorer = CellScorer(shard, store, StoredReadings(shard.scoring, store))
             prompt_ids = [prompt.prompt_id for prompt in prompts_of(shard, store).prompts]
             for cell in cells:

@@ -15,6 +15,7 @@ from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
 from care_eval.models.chain import Chain
+from care_eval.notes import note
 from care_eval.protocols.frontiers.points import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
@@ -148,4 +149,4 @@ class TextScorer:
 
 def _packed_note(texts: Texts, references: Texts) -> str:
     ours, theirs = (np.mean([BOUNDARY in text for text in side.text]) for side in (texts, references))
-    return f"packed: {ours:.0%} of the texts and {theirs:.0%} of the references go on after an end token"
+    return note("packed", texts=float(ours), references=float(theirs))
