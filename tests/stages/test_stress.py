@@ -17,7 +17,7 @@ from support.studies import Clone, Study, config_of, modification_times
 from care_eval.errors import UserError
 from care_eval.stages.generate import shard as generate
 from care_eval.stages.record import read_record
-from care_eval.stages.workflow.staleness import seal, stale_files
+from care_eval.stages.workflow.staleness import stale_files
 from care_eval.study import fingerprints
 from care_eval.study.limits import MAX_JOB_BYTES
 
@@ -73,7 +73,6 @@ def test_damaged_products_are_rebuilt_by_one_run_before_they_are_archived(tmp_pa
 
 def test_a_flipped_bit_is_noticed_whatever_the_files_time(tmp_path):
     study = Study(tmp_path).score()
-    seal(study.layout, "test", (tmp_path / "tables").iterdir())
     assert not list(stale_files(study.jobs, "test"))
     for file in (study.store.samples(study.plan.cells[0]), tmp_path / "tables/cells.tex"):
         stat, content = file.stat(), bytearray(file.read_bytes())

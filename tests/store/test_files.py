@@ -4,15 +4,16 @@ import pyarrow as pa
 import pytest
 
 from care_eval.errors import UserError
-from care_eval.store.files import DamagedFile, atomic, read_json, read_table, write_table
+from care_eval.store.files import DamagedFile, read_json, read_table, write_table
 from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.store.ownership import atomic
 from care_eval.study.layout import StorePaths
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "file"
     path.write_text("old")
-    with pytest.raises(OSError, match="full"), atomic(path) as temporary:
+    with pytest.raises(OSError, match="full"), atomic(path, lambda old: True) as temporary:
         temporary.write_text("half")
         raise OSError("full")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -1,12 +1,14 @@
-# What happens after the last job: checksums, the summary, and going on without the jobs that failed.
+# What happens after the last job: the paper, the summary, and going on without the jobs that failed.
 
+import json
 import subprocess
 import time
 
 from care_eval.stages.failures import describe_failures, failures_in, partial_note
 from care_eval.stages.job import cause_file
-from care_eval.stages.workflow.staleness import seal
+from care_eval.stages.workflow.settling import mention_outdated, outdated_among, retire_products
 from care_eval.store.files import read_json
+from care_eval.store.ownership import Ledger
 
 STARTED = time.time()
 UPSTREAM = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
@@ -16,10 +18,22 @@ NO_CAUSE = (
 )
 
 
-def seal_products():
-    built = [Path(file) for job in workflow.dag.finished_jobs for file in job.output]
-    for study in OPENED:
-        seal(LAYOUT, study, built)
+def settle(study):
+    """After a run whose jobs have all ended well."""
+    if not failed_cells_text():
+        retire_products(LAYOUT, study)
+    if outdated_among(LAYOUT, study, LAYOUT.paper(study).glob("*")):
+        from care_eval.paper.parts import rebuild_outdated
+
+        rebuild_outdated(LAYOUT, study, JOBS.config.studies[study].paper)
+    mention_outdated(LAYOUT, study)
+
+
+def outdate_unfinished():
+    """Snakemake puts a failed job's earlier outputs back with a new time, by which they would pass for made."""
+    for job in (*workflow.scheduler.failed, *workflow.scheduler.running):
+        study = job.wildcards_dict.get("study", JOBS.default_study)
+        Ledger.of_study(LAYOUT, study).outdate(Path(file) for file in job.output if is_flagged(file, "update"))
 
 
 def show_new_summaries():
@@ -39,7 +53,7 @@ def failed_cells_text():
 def cause_of(job):
     for log in map(Path, job.log):
         if cause_file(log).exists():
-            cause = cause_file(log).read_text(encoding="utf-8")
+            cause = json.loads(cause_file(log).read_text() or "{}").get("error")
             cause_file(log).unlink()
             return cause or NO_CAUSE
     return NO_CAUSE
@@ -83,13 +97,15 @@ def go_on_without(causes):
 
 
 def end_in_failure():
-    seal_products()
+    outdate_unfinished()
     scheduler = workflow.scheduler
     # Something could still have run, so the run was interrupted.
     if scheduler.running or scheduler.open_jobs or not scheduler.failed:
         return
     causes = causes_of_unfinished()
     if not go_on_without(causes):
+        for study in OPENED:
+            mention_outdated(LAYOUT, study)
         own = dict.fromkeys(
             f"{causes[job]}" + f" See {job.log[0]}." * (causes[job] == NO_CAUSE) for job in scheduler.failed
         )
@@ -99,7 +115,11 @@ def end_in_failure():
 
 
 onsuccess:
-    seal_products()
+    try:
+        for study in OPENED:
+            settle(study)
+    except (UserError, OSError) as error:
+        fail(describe_error(error))
     if not workflow.output_settings.quiet:
         show_new_summaries()
     if text := failed_cells_text():

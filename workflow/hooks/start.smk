@@ -4,11 +4,14 @@ import atexit
 from collections import defaultdict
 from contextlib import ExitStack
 
+from snakemake.io import is_flagged
+
 from care_eval.errors import describe_error
 from care_eval.stages.job import report_mistake, report_note, report_totals
 from care_eval.stages.cluster.slurm import requeue_preempted, wait_for_earlier_jobs
 from care_eval.stages.warm.starting import warm_process
 from care_eval.stages.warm.topics import ON_DEVICE, topics_of
+from care_eval.stages.workflow.settling import clear_the_way
 from care_eval.stages.workflow.staleness import stale_files
 from care_eval.store.locks import locked
 
@@ -96,6 +99,7 @@ def check_before_starting():
         pending[job.rule.name].add(job.wildcards_dict.get("stem"))
         wants_gpus = wants_gpus or bool(job.resources.get("gpu"))
         products += "record" in job.input.keys()
+        clear_the_way((Path(file) for file in job.output if not is_flagged(file, "update")), map(Path, job.log))
     if not USES_CONDA:
         warm_up(pending)
     if not SALVAGING:

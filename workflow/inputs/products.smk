@@ -53,6 +53,13 @@ def record_file(wildcards):
     return str(LAYOUT.record(record.name, record.key))
 
 
+def before_replacing(wildcards):
+    """The results of another grid stay the folder's until this one is scored, and so outlast a run that fails."""
+    record = plan(wildcards).record
+    replaces = LAYOUT.table(record.name, "cells").exists() and not LAYOUT.record(record.name, record.key).exists()
+    return JOBS.targets(record.name, "score") if replaces else []
+
+
 def cells_for(wildcards, product):
     """The cells table as an input, unless the study's grid cannot support the product."""
     record = plan(wildcards).record
@@ -114,7 +121,9 @@ def rule_graph(wildcards):
             for producer in (each for each in rules if each.is_producer(file)):
                 values = producer.get_wildcards(file)
                 found[file] = producer.name, tuple(sorted(values.items()))
-                sources = map(rule_behind, map(str, producer.expand_input(values)[0]))
+                # What the record waits for depends on what the folder held before.
+                inputs = [] if producer.name == "record" else producer.expand_input(values)[0]
+                sources = map(rule_behind, map(str, inputs))
                 edges.update((source[0], producer.name) for source in list(sources) if source)
         return found[file]
 

@@ -1,5 +1,7 @@
 rule record:
     """Record the study under a hash of its cells, so that any change to it rebuilds its tables."""
+    input:
+        scores=before_replacing,
     output:
         record="<results>/provenance/study-{key}.json",
     log:
@@ -18,10 +20,10 @@ rule cells:
     input:
         unpack(behind_cells),
     output:
-        parquet="<results>/tables/cells.parquet",
-        tex="<results>/tables/cells.tex",
-        caption="<results>/tables/cells.caption.tex",
-        markdown=report("<results>/tables/cells.md", caption="../report/caption.rst", category="Tables"),
+        parquet=update("<results>/tables/cells.parquet"),
+        tex=update("<results>/tables/cells.tex"),
+        caption=update("<results>/tables/cells.caption.tex"),
+        markdown=report(update("<results>/tables/cells.md"), caption="../report/caption.rst", category="Tables"),
     log:
         "<study_logs>/cells.log",
     localrule: True
@@ -38,10 +40,10 @@ rule table:
     input:
         unpack(behind_table),
     output:
-        parquet="<results>/tables/{name}.parquet",
-        tex="<results>/tables/{name}.tex",
-        caption="<results>/tables/{name}.caption.tex",
-        markdown=report("<results>/tables/{name}.md", caption="../report/caption.rst", category="Tables"),
+        parquet=update("<results>/tables/{name}.parquet"),
+        tex=update("<results>/tables/{name}.tex"),
+        caption=update("<results>/tables/{name}.caption.tex"),
+        markdown=report(update("<results>/tables/{name}.md"), caption="../report/caption.rst", category="Tables"),
     log:
         "<study_logs>/table-{name}.log",
     wildcard_constraints:

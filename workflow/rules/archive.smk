@@ -5,7 +5,7 @@ rule html_report:
         results=whole_study,
         snakefile=Path(workflow.basedir, "Snakefile"),
     output:
-        html="<results>/report.html",
+        html=update("<results>/report.html"),
     log:
         "<study_logs>/html_report.log",
     localrule: True
@@ -25,7 +25,7 @@ rule zip:
         results=whole_study,
         html="<results>/report.html",
     output:
-        archive="<results>/archive.zip",
+        archive=update("<results>/archive.zip"),
     log:
         "<study_logs>/archive.log",
     localrule: True

@@ -4,8 +4,8 @@ rule chosen_table:
         record=record_file,
         tables=behind_exhibit("table"),
     output:
-        tex="<results>/paper/{name}.tex",
-        caption="<results>/paper/{name}.caption.tex",
+        tex=update("<results>/paper/{name}.tex"),
+        caption=update("<results>/paper/{name}.caption.tex"),
     log:
         "<study_logs>/paper-table-{name}.log",
     wildcard_constraints:
@@ -25,8 +25,8 @@ rule chosen_figure:
         record=record_file,
         tables=behind_exhibit("figure"),
     output:
-        pdf="<results>/paper/{name}.pdf",
-        caption="<results>/paper/{name}.caption.tex",
+        pdf=update("<results>/paper/{name}.pdf"),
+        caption=update("<results>/paper/{name}.caption.tex"),
     log:
         "<study_logs>/paper-figure-{name}.log",
     wildcard_constraints:
@@ -46,9 +46,9 @@ rule text_parts:
         record=record_file,
         tables=behind_text,
     output:
-        numbers="<results>/paper/numbers.tex",
-        methods="<results>/paper/methods.tex",
-        references="<results>/paper/references.bib",
+        numbers=update("<results>/paper/numbers.tex"),
+        methods=update("<results>/paper/methods.tex"),
+        references=update("<results>/paper/references.bib"),
     log:
         "<study_logs>/paper-text.log",
     localrule: True
@@ -68,7 +68,7 @@ rule typeset:
         references="<results>/paper/references.bib",
         parts=behind_report,
     output:
-        pdf="<results>/paper/report.pdf",
+        pdf=update("<results>/paper/report.pdf"),
     log:
         "<study_logs>/paper-report.log",
     localrule: True

@@ -6,8 +6,8 @@ rule figure:
         tables=tables_behind("figure"),
         code=figure_code,
     output:
-        pdf=report("<figures>/{name}.pdf", caption="../report/caption.rst", category="Figures"),
-        caption="<figures>/{name}.caption.tex",
+        pdf=report(update("<figures>/{name}.pdf"), caption="../report/caption.rst", category="Figures"),
+        caption=update("<figures>/{name}.caption.tex"),
     log:
         "<study_logs>/figure-{name}.log",
     wildcard_constraints:
@@ -28,7 +28,7 @@ rule figure_data:
         cells=lambda wildcards: cells_for(wildcards, DATA_FILES[wildcards.file]),
         code=figure_data_code,
     output:
-        data="<results>/tables/{file}",
+        data=update("<results>/tables/{file}"),
     log:
         "<study_logs>/{file}.log",
     wildcard_constraints:
@@ -46,9 +46,9 @@ rule workflow_figure:
         record=record_file,
         code=figure_code,
     output:
-        pdf=report("<figures>/workflow.pdf", caption="../report/caption.rst", category="Figures"),
-        caption="<figures>/workflow.caption.tex",
-        graph="<results>/provenance/rule_graph.json",
+        pdf=report(update("<figures>/workflow.pdf"), caption="../report/caption.rst", category="Figures"),
+        caption=update("<figures>/workflow.caption.tex"),
+        graph=update("<results>/provenance/rule_graph.json"),
     log:
         "<study_logs>/figure-workflow.log",
     localrule: True
@@ -68,7 +68,7 @@ rule summary:
         cells="<results>/tables/cells.parquet",
         code=summary_code,
     output:
-        text="<results>/summary.txt",
+        text=update("<results>/summary.txt"),
     log:
         "<study_logs>/summary.log",
     localrule: True

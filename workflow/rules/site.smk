@@ -5,7 +5,7 @@ rule site_pages:
         results=whole_study,
         code=site_code,
     output:
-        page="<results>/site/index.html",
+        page=update("<results>/site/index.html"),
     log:
         "<study_logs>/site.log",
     localrule: True

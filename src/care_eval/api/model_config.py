@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from care_eval.errors import UserError
-from care_eval.stages.workflow.launch import STUDY, last_study
-from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.stages.workflow.last_study import STUDY, last_study
+from care_eval.store.files import DamagedFile, is_stamped, json_bytes, read_json, write_json
+from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.layout import Layout
 from care_eval.study.planning.plan import plan_study
 from care_eval.study.registry import Registry, absolute
@@ -57,10 +58,11 @@ def local_path(text: str) -> Path:
 
 def require_replaceable(file: Path, kind: str, setting: str) -> None:
     """A path from a config may only replace what the same command wrote."""
-    with suppress(DamagedFile, OSError, RecursionError):
-        if not file.exists() or read_json(file).get("kind") == kind:
-            return
-    raise UserError(f"{file} exists, and is no {kind} file of care-eval. Move it, or change {setting}.")
+
+    def is_of_kind(old: Path) -> bool:
+        return old.is_file() and is_stamped(old) and read_json(old).get("kind") == kind
+
+    refuse_unless(is_of_kind, file, f"exists, and is no {kind} file of care-eval. Move it, or change {setting}.")
 
 
 def flags_per_task(declared: ModelConfig, arguments: Namespace, registry: Registry) -> Iterator[Namespace]:
@@ -100,10 +102,11 @@ def conclude(declared: ModelConfig, arguments: Namespace) -> None:
     from care_eval.verify.claims import claims_of
 
     write_json(arguments.outputs / _LAST_CONFIG, {"config": str(arguments.config.resolve())})
-    study = plan_study(last_study(arguments.outputs), STUDY).record
+    study = plan_study(last_study(arguments.outputs, wait=False), STUDY).record
     claims = claims_of(Layout(arguments.outputs).store, study, declared)
     if (metrics := _metrics_file(declared)) is not None:
-        write_json(metrics, {"kind": "metrics", "results": [result.model_dump() for result in claims.results]})
+        content = {"kind": "metrics", "results": [result.model_dump() for result in claims.results]}
+        Ledger.beside(metrics).write(metrics, json_bytes(content))
         print(f"Metrics: {metrics}")
     mention(claims.contradictions)
 

@@ -12,7 +12,7 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError, unknown_name
-from care_eval.stages.record import read_record
+from care_eval.stages.record import read_record, require_current
 from care_eval.store.files import read_table
 from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
@@ -40,6 +40,7 @@ class Results:
         self.layout, self.name, self._keeping = layout, name, keeping
         if not (path := layout.table(name, "cells")).is_file():
             raise UserError(f"There is no {path}. Give --outputs the folder of a `care-eval run`, or results/STUDY.")
+        require_current(layout, name, path)
         #: A row for each cell, with all of its metrics.
         self.cells: pd.DataFrame = read_table(path)[0].to_pandas()
         self._checksum = sha256(path)
@@ -58,10 +59,12 @@ class Results:
     @property
     def summary(self) -> str:
         self._require_unchanged()
+        require_current(self.layout, self.name, self.layout.summary(self.name))
         return self.layout.summary(self.name).read_text(encoding="utf-8")
 
     def table(self, name: str) -> pd.DataFrame:
         self._require("table", name, self.record.tables)
+        require_current(self.layout, self.name, self.layout.table(self.name, name))
         return read_table(self.layout.table(self.name, name))[0].to_pandas()
 
     def figure(self, name: str, page: int = 0) -> "Figure":

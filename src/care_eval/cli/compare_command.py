@@ -15,7 +15,7 @@ from care_eval.api.results import load
 from care_eval.cli.parsing import flags_of
 from care_eval.report.products import MEANING, SIZE
 from care_eval.report.tables import Section, as_json, as_latex, as_text, readable_table
-from care_eval.store.files import write_text
+from care_eval.store.ownership import Ledger
 from care_eval.study.strategies import method_name
 
 _LEGEND = (
@@ -45,7 +45,7 @@ def execute(arguments: Namespace) -> None:
     )
     legend += " two_se is the paper's rule, which finds differences that are not there." * ("seed" in units)
     if latex:
-        write_text(latex, as_latex(sections, f"{partial_of(table)} {legend}".lstrip()))
+        Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {legend}".lstrip()))
     if prints_json:
         print(as_json(table))
     else:

@@ -20,7 +20,8 @@ from care_eval.protocols.frontiers.tables import (
 from care_eval.report.pages import warned, write_pdf
 from care_eval.report.tables import as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
-from care_eval.store.files import atomic, read_table
+from care_eval.store.files import read_table
+from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
 from care_eval.study.planning.products import caption
 from care_eval.study.planning.scoring import resolve_scorers
@@ -56,7 +57,7 @@ def execute(arguments: Namespace) -> None:
     settings = {key: str(value) for key, value in vars(arguments).items()}
     for name, table in tables.items():
         save_table(layout, "frontier", settings, name, table, warning)
-    with atomic(layout.figure("", "frontier")) as temporary:
+    with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary:
         pages = (warned(page, warning) for page in frontier.pages(cells))
         write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())
     print(

@@ -7,27 +7,14 @@ from pydantic import ValidationError
 
 from care_eval.api.results import load
 from care_eval.errors import UserError
-from care_eval.paper.exhibits import write_exhibit
-from care_eval.paper.report import write_report
-from care_eval.paper.text import write_text_parts
+from care_eval.paper.parts import write_chosen
 from care_eval.study.config import describe_mistake
 from care_eval.study.exhibits import Paper
 
 
 def execute(arguments: Namespace) -> None:
     results, paper = load(arguments.outputs), _paper(arguments)
-    layout, study = results.layout, results.record
-    record = layout.stored_record(study.name)
-    files = [*(f"{name}.tex" for name in paper.tables), *(f"{name}.pdf" for name in paper.figures)]
-    for file in files:
-        write_exhibit(layout, record, paper, file)
-    if not files or arguments.report:
-        write_text_parts(layout, record, paper)
-        files += ["numbers.tex", "methods.tex", "references.bib"]
-    print(*(layout.paper(study.name, file) for file in files), sep="\n")
-    if arguments.report:
-        write_report(layout, record, paper)
-        print(layout.paper(study.name, "report.pdf"))
+    print(*write_chosen(results.layout, results.record.name, paper, arguments.report), sep="\n")
 
 
 def _paper(arguments: Namespace) -> Paper:

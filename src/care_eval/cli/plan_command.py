@@ -10,7 +10,7 @@ from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
 from care_eval.report.wording import cell_text
 from care_eval.stages.generate.estimate import generation_costs, store_bytes
-from care_eval.stages.workflow.launch import last_study
+from care_eval.stages.workflow.last_study import last_study
 from care_eval.strategies.methods import method_of
 from care_eval.study.budgets import budget_name
 from care_eval.study.config import MAX_BUDGET
@@ -31,7 +31,7 @@ def execute(arguments: Namespace) -> None:
     if arguments.outputs is None:
         config = read_config_file(arguments.configfile or DEFAULT_CONFIG)
     else:
-        config = last_study(arguments.outputs).model_copy(update={"outputs": str(arguments.outputs)})
+        config = last_study(arguments.outputs, wait=False).model_copy(update={"outputs": str(arguments.outputs)})
     if rate is not None:
         config = config.model_copy(
             update={"resources": config.resources.model_copy(update={"tokens_per_second": rate})}

@@ -19,7 +19,7 @@ from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import drawn, save_figure
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.tabulate import with_leaders
-from care_eval.store.files import write_text
+from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Shown
 from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
@@ -38,13 +38,13 @@ def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None
     """`file` is a table's name with .tex, or a figure's with .pdf."""
     study, path = read_record(record), Path(file)
     target, cells = layout.paper(study.name, file), read_cells(layout, study)
-    names = checked_names(paper.names, cells)
+    names, ledger = checked_names(paper.names, cells), Ledger.of_study(layout, study.name)
     if path.suffix == ".pdf":
-        write_figure(layout, study, paper.figures[path.stem], names, target)
+        write_figure(layout, study, paper.figures[path.stem], names, ledger, target)
         return
     tabular, words = table_text(layout, study, paper.tables[path.stem], names)
-    write_text(target, tabular)
-    write_text(caption_file(target), as_caption(words, f"tab:{path.stem}"))
+    ledger.write(target, tabular)
+    ledger.write(caption_file(target), as_caption(words, f"tab:{path.stem}"))
 
 
 def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> tuple[str, str]:
@@ -69,7 +69,9 @@ def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Name
     )
 
 
-def write_figure(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, target: Path) -> str:
+def write_figure(
+    layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, ledger: Ledger, target: Path
+) -> str:
     """Gives the caption as plain text."""
     cells = read_cells(layout, study)
     if exhibit.of not in _ANY_METRIC:
@@ -88,7 +90,7 @@ def write_figure(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Na
         raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
     metrics = " and ".join(column_name(name, names) for name in exhibit.columns or ())
     legend = metrics and f"{metrics} against {_ANY_METRIC[exhibit.of]}. Bars are one standard error over seeds."
-    return save_figure(target, exhibit.of, pages, warning, legend)
+    return save_figure(ledger, target, exhibit.of, pages, warning, legend)
 
 
 def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, strict: bool) -> pd.DataFrame:

@@ -17,8 +17,8 @@ from care_eval.report.tex import breakable
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
-from care_eval.store.files import atomic
-from care_eval.study.exhibits import Exhibit, Paper
+from care_eval.store.ownership import Ledger
+from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
 from care_eval.study.planning.products import find_product
 from care_eval.study.planning.record import StudyRecord
@@ -55,7 +55,7 @@ def write_report(layout: Layout, record: Path, paper: Paper) -> None:
     names = checked_names(paper.names, read_cells(layout, study))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for file in ("methods.tex", "references.bib"):
+        for file in (METHODS, BIBLIOGRAPHY):
             shutil.copyfile(layout.paper(study.name, file), folder / file)
         body = [rf"\section*{{The study {breakable(study.name)}}}", r"\input{methods}"]
         body += [*_tables(layout, study, paper, names), *_figures(layout, study, paper, names, folder)]
@@ -63,8 +63,7 @@ def write_report(layout: Layout, record: Path, paper: Paper) -> None:
         document = "\n".join([_PREAMBLE, r"\begin{document}", *body, r"\end{document}", ""])
         (folder / "report.tex").write_text(document, encoding="utf-8")
         compile_tex(folder / "report.tex", cites=True)
-        with atomic(layout.paper(study.name, "report.pdf")) as temporary:
-            shutil.copyfile(folder / "report.pdf", temporary)
+        Ledger.of_study(layout, study.name).write(layout.paper(study.name, REPORT), (folder / REPORT).read_bytes())
 
 
 def compile_tex(file: Path, cites: bool = False) -> str:
@@ -109,7 +108,7 @@ def _figures(layout: Layout, study: StudyRecord, paper: Paper, names: Names, fol
             shutil.copyfile(layout.figure(study.name, figure.name), file)
             caption = in_prose(figure.caption)
         else:
-            caption = write_figure(layout, study, exhibit, names, file)
+            caption = write_figure(layout, study, exhibit, names, Ledger.beside(file), file)
         for page in range(1, len(re.findall(rb"/Type /Page\b", file.read_bytes())) + 1):
             yield rf"\par\bigskip\centerline{{\includegraphics[page={page}]{{{file.stem}}}}}"
         yield r"\nopagebreak" + _captioned(f"Figure {number}", caption)

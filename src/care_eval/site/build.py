@@ -14,6 +14,7 @@ from care_eval.site.reading import study_source, submission_sources
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import Source
 from care_eval.stages.record import read_record
+from care_eval.store.ownership import Ledger
 from care_eval.study.layout import SUBMISSIONS, Layout
 
 SAMPLES_PER_CELL = 25
@@ -26,6 +27,7 @@ def study_site(layout: Layout, record: Path) -> None:
     if SUBMISSIONS.is_dir():
         sources += submission_sources(SUBMISSIONS, None, lambda reason: print(reason, file=sys.stderr))
     write_site(layout.site(study).parent, sources)
+    Ledger.of_study(layout, study).adopt([layout.site(study)])
 
 
 def write_site(into: Path, sources: Sequence[Source], samples: int = SAMPLES_PER_CELL) -> list[Source]:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.errors import UserError
+from care_eval.store.ownership import Ledger, refuse_unless
 
 _PAGE = Path(__file__).with_name("page")
 _INDEX, _ASSETS = "index.html", "assets"
@@ -26,9 +27,12 @@ def new_site(into: Path) -> Iterator[Path]:
     """Yields the folder of assets to add to. An earlier site stays until this one is whole. Other files are kept."""
     if into.exists() and not into.is_dir():
         raise UserError(f"{into} is a file. Give a folder for the site.")
-    taken = [into / name for name in (_INDEX, _ASSETS) if (into / name).exists()]
-    if taken and not (into / _ASSETS / _MARK).is_file():
-        raise UserError(f"{taken[0]} is not from an earlier site, and would be lost. Move it, or give another folder.")
+    for name in (_INDEX, _ASSETS):
+        refuse_unless(
+            lambda _: (into / _ASSETS / _MARK).is_file(),
+            into / name,
+            "is not from an earlier site, and would be lost. Move it, or give another folder.",
+        )
     into.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".building-", dir=into) as temporary:
         assets = Path(temporary, _ASSETS)
@@ -39,10 +43,8 @@ def new_site(into: Path) -> Iterator[Path]:
         )
         (assets / _MARK).write_text("care-eval replaces this folder and ../index.html at each build.\n")
         yield assets
-        if (into / _ASSETS).exists():
-            (into / _ASSETS).rename(Path(temporary, "earlier"))
-        assets.rename(into / _ASSETS)
-        copy(_PAGE / _INDEX, into / _INDEX)
+        copy(_PAGE / _INDEX, Path(temporary, _INDEX))
+        Ledger.within(into / _ASSETS).put({into / name: Path(temporary, name) for name in (_ASSETS, _INDEX)})
     # GitHub Pages then serves the files as they are.
     (into / ".nojekyll").touch()
 

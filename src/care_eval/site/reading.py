@@ -10,12 +10,12 @@ from care_eval.site.boards import measured_boards
 from care_eval.site.content import board_content
 from care_eval.site.samples import version_warnings
 from care_eval.site.sources import SELF_EVALUATED, Source
-from care_eval.stages.record import read_record
+from care_eval.stages.record import product_files, read_record, record_in, require_current
 from care_eval.stages.report.stored_texts import StoredTexts, study_spreads
 from care_eval.store.files import read_table
+from care_eval.store.ownership import Ledger
 from care_eval.study.keys import digest
-from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.products import PRODUCTS
+from care_eval.study.layout import Layout
 from care_eval.verify.submissions.entries import MALFORMED, Entry, find_submissions, load_entry
 from care_eval.verify.submissions.evidence import EvidenceFolder
 from care_eval.verify.submissions.receipts import Receipts
@@ -29,21 +29,20 @@ _COMPARED = {
 
 def study_source(folder: Path) -> Source:
     """From the folder of a `care-eval run`, or from results/STUDY in a clone. The store may be absent."""
-    layout, whole = Layout(folder), folder.resolve()
-    path = layout.table("", "cells")
+    layout, whole = Layout.around(folder), folder.resolve()
+    path = layout.table(whole.name, "cells")
     if not path.is_file():
         raise UserError(f"There is no {path}. Give --outputs the folder of a `care-eval run`, or results/STUDY.")
     table, provenance = read_table(path)
-    cells, store, figures = table.to_pandas(), layout.store, layout.figure("", "").parent
+    cells, store = table.to_pandas(), layout.store
     if "samples_file" not in cells:
         raise UserError(f"The tables in {folder} are not those of a study. Give the folder of a `care-eval run`.")
-    if (whole.parent.name, whole.name) == ("results", provenance["study"]) and not store.root.exists():
-        clone = whole.parents[1]
-        store, figures = StorePaths(clone / Layout().store.root), clone / Layout().figure(whole.name, "").parent
-    drawn = (figures / f"{product.name}.pdf" for product in PRODUCTS if product.kind == "figure")
-    tables = [product.name for product in PRODUCTS if product.kind == "table"]
-    written = (layout.table("", name, suffix) for name in tables for suffix in ("tex", "md"))
-    anova = layout.table("", "anova")
+    require_current(layout, whole.name, path)
+    ledger, record = Ledger.of_study(layout, whole.name), record_in(layout.stored_record(whole.name))
+    files = [
+        file for file in product_files(layout, whole.name, record) if file.is_file() and not ledger.is_outdated(file)
+    ]
+    anova = layout.table(whole.name, "anova")
     return Source(
         id=digest(whole.name, cells[["samples_file", "samples_hash", "evaluator", "featurizer"]].to_numpy().tolist()),
         name=whole.name,
@@ -54,10 +53,10 @@ def study_source(folder: Path) -> Source:
         is_own=True,
         about=[("Libraries", ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items()))],
         warnings=[*filter(None, [partial_of(cells)]), *version_warnings(cells, store.inside)],
-        figures=[file for file in drawn if file.is_file()],
-        tables=[file for file in written if file.is_file()],
-        anova=read_table(anova)[0].to_pandas() if anova.is_file() else None,
-        spreads=study_spreads(layout, "", store),
+        figures=[file for file in files if file.suffix == ".pdf"],
+        tables=[file for file in files if file.suffixes in ([".tex"], [".md"])],
+        anova=read_table(anova)[0].to_pandas() if anova in files else None,
+        spreads=study_spreads(layout, whole.name),
     )
 
 

@@ -6,22 +6,26 @@ import json
 import logging
 import os
 import platform
+import re
 import sys
 import tempfile
 import time
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
+from care_eval.events import send
 from care_eval.stages.usage import benchmarked
 from care_eval.study.layout import Layout
 
-#: Names a file to which jobs append their events, for the command that started them to show.
-EVENTS_VARIABLE = "CARE_EVAL_EVENTS"
+# How a log, the cause of a failure, a benchmark, a file of events and Snakemake's output begin.
+_LOG_START = re.compile(
+    rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|totals|stage)": |s\th:m:s\t|Using .*profiles/default '
+)
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_EVENTS = 15, 0.5
 _BAR_WIDTH = 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -64,14 +68,15 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
     try:
         log_path.parent.mkdir(parents=True, exist_ok=True)
         cause_file(log_path).unlink(missing_ok=True)
+        start_log(log_path)
         logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
         log.setLevel(logging.INFO)
         keep_freed_memory()
-        benchmark = benchmarked(log_path.with_suffix(".benchmark.tsv")) if benchmarks else nullcontext()
+        benchmark = benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
         with benchmark, _unattended(log_path):
             work(Layout(Path(outputs) if outputs else None), **arguments)
         if "record" in arguments:
-            _send(stage="report", job=str(log_path), share=1)
+            send(stage="report", job=str(log_path), share=1)
     except Exception as error:
         if isinstance(error, GpuLost) and piped:
             _start_afresh([*piped, "--failed", json.dumps(error.causes)])
@@ -101,6 +106,25 @@ def cause_file(log_path: Path) -> Path:
     return log_path.with_suffix(".error")
 
 
+def _benchmark_file(log_path: Path) -> Path:
+    return log_path.with_suffix(".benchmark.tsv")
+
+
+def files_of_log(log_path: Path) -> list[Path]:
+    return [log_path, cause_file(log_path), _benchmark_file(log_path)]
+
+
+def start_log(path: Path) -> None:
+    """The first line shows that it is ours, whatever a plug-in prints."""
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S},000 Started.\n")
+
+
+def is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _LOG_START.match(file.read(2**12)) is not None
+
+
 def _end_with(error: Exception, log_path: Path) -> None:
     message = describe_error(error)
     print(f"error: {message}", file=sys.stderr)
@@ -110,7 +134,7 @@ def _end_with(error: Exception, log_path: Path) -> None:
         return
     report_mistake(message)
     with suppress(OSError):
-        cause_file(log_path).write_text(message, encoding="utf-8")
+        cause_file(log_path).write_text(json.dumps({"error": message}))
     if not isinstance(error, UserError | OSError):
         raise error
     sys.exit(2)
@@ -134,15 +158,15 @@ def keep_freed_memory() -> None:
 
 def report_mistake(message: str) -> None:
     """Tell the command that started the workflow, which shows this in place of Snakemake's output."""
-    _send(error=message)
+    send(error=message)
 
 
 def report_note(text: str) -> None:
-    _send(note=text)
+    send(note=text)
 
 
 def report_totals(jobs_by_stage: Mapping[str, int]) -> None:
-    _send(totals=jobs_by_stage)
+    send(totals=jobs_by_stage)
 
 
 def optional_int(text: str) -> int | None:
@@ -160,17 +184,10 @@ class Progress:
         now, share = time.monotonic(), min(1.0, done / self._total) if self._total else 1.0
         if share == 1 or now - self._sent >= _SECONDS_BETWEEN_EVENTS:
             self._sent = now
-            _send(stage=self._stage, job=self._job, share=share)
+            send(stage=self._stage, job=self._job, share=share)
         if 0 < share < 1 and now - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed = now
             left = timedelta(seconds=round((now - self._started) * (1 - share) / share))
             bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
             line = f"{self._stage} [{bar}] {share:4.0%} {left} left  {self._job.rpartition('-')[0]}"
             print(line, file=sys.stderr, flush=True)
-
-
-def _send(**event: Any) -> None:
-    if EVENTS_VARIABLE in os.environ:
-        # Progress is never worth a job: on a full disk the work itself will report the fault.
-        with suppress(OSError), Path(os.environ[EVENTS_VARIABLE]).open("a", encoding="utf-8") as file:
-            file.write(json.dumps(event) + "\n")

@@ -1,44 +1,85 @@
 """The record of which study a folder's tables and figures belong to."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from care_eval.store.files import read_json, write_json
-from care_eval.study.exhibits import OWN_FILES
+from care_eval.errors import UserError
+from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
+from care_eval.store.ownership import Ledger, remove
+from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.layout import Layout, caption_files
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, figure_files
 
+NOTHING_FINISHED = "No cell was finished, so there is nothing to tabulate."
+
 
 def record_study(layout: Layout, study: StudyRecord) -> None:
-    """Write the record, and remove what an earlier grid left, so that no old table passes for a new one."""
-    path = layout.record(study.name, study.key)
-    for file in (
-        *path.parent.glob("study-*.json"),
-        *product_files(layout, study.name),
-        *_paper_files(layout, study.name),
-    ):
-        file.unlink(missing_ok=True)
+    """Make this the folder's study. What an earlier one left counts as outdated, until it is replaced."""
+    path, ledger = layout.record(study.name, study.key), Ledger.of_study(layout, study.name)
+    earlier = {file: other for file in path.parent.glob("study-*.json") if (other := record_in(file)) and file != path}
+    manifests = [layout.store.manifest("score", stem) for stem in study.score_shards]
+    if earlier and all(file.exists() and not read_json(file)["cells"] for file in manifests):
+        raise UserError(NOTHING_FINISHED)
+    for file, other in earlier.items():
+        ledger.outdate(product_files(layout, study.name, other))
+        outdate_on_request(layout, study.name)
+        remove(file, is_stamped)
     write_json(path, {"study": study.model_dump(mode="json")})
 
 
-def product_files(layout: Layout, study: str) -> list[Path]:
-    """All that any grid could build."""
-    files = [layout.summary(study), layout.report(study), layout.archive(study), layout.site(study)]
+def product_files(layout: Layout, study: str, record: StudyRecord | None = None) -> list[Path]:
+    """The tables, figures and summary of a record, or else all that any grid could build."""
+    files = [layout.summary(study)]
     for product in PRODUCTS:
-        if product.kind == "figure":
+        if product.kind == "figure" and (record is None or product.name in record.figures):
             files += figure_files(layout, study, product.name)
-        else:
+        if product.kind == "table" and (record is None or product.name in record.tables):
             files += [layout.table(study, product.name, suffix) for suffix in TABLE_SUFFIXES]
     return files + caption_files(files)
 
 
-def _paper_files(layout: Layout, study: str) -> list[Path]:
-    """Only those that care-eval wrote: an author may keep others beside them."""
-    captions = list(layout.paper(study).glob("*.caption.tex"))
-    chosen = [caption.with_suffix("").with_suffix(suffix) for caption in captions for suffix in (".tex", ".pdf")]
-    return [*captions, *chosen, *(layout.paper(study, name) for name in OWN_FILES)]
+def snapshots(layout: Layout, study: str) -> list[Path]:
+    """Each shows the study as it was when it was asked for, and stays until it is asked for again."""
+    return [layout.archive(study), layout.report(study), layout.site(study)]
+
+
+def outdate_on_request(layout: Layout, study: str) -> None:
+    """The snapshots and the parts of the paper, after a change to the study's cells."""
+    ledger = Ledger.of_study(layout, study)
+    # An author's own article may be called report.pdf.
+    parts = [file for file in layout.paper(study).glob("*") if is_part(ledger, file) and file.name != REPORT]
+    whole = [file for file in (*snapshots(layout, study), layout.paper(study, REPORT)) if ledger.lists(file)]
+    ledger.outdate(parts + whole)
+
+
+def is_part(ledger: Ledger, file: Path) -> bool:
+    """Whether care-eval wrote a file of this name into the folder `paper`, where an author keeps others too."""
+    if ledger.lists(file):
+        return True
+    # Where the ledger lacks the paper, its parts show themselves by how they begin.
+    if file.name in (*TEXT_FILES, REPORT):
+        return _begins(file.with_name(NUMBERS), r"% \input this file in the preamble. Then \care{KEY}")
+    name = file.name.partition(".")[0]
+    is_exhibit = file.name.removeprefix(name) in (".tex", ".pdf", ".caption.tex")
+    return is_exhibit and _begins(file.with_name(f"{name}.caption.tex"), rf"\caption[{name}]".replace("_", r"\_"))
+
+
+def _begins(file: Path, text: str) -> bool:
+    return file.is_file() and file.read_bytes().startswith(text.encode())
+
+
+def require_current(layout: Layout, study: str, file: Path) -> None:
+    if Ledger.of_study(layout, study).is_outdated(file):
+        raise UserError(f"{file} is outdated, since the last run ended before it was made again. Run that again.")
 
 
 def read_record(path: Path) -> StudyRecord:
     return StudyRecord.model_validate(read_json(path)["study"])
+
+
+def record_in(path: Path) -> StudyRecord | None:
+    with suppress(DamagedFile, KeyError, ValueError):
+        return read_record(path)
+    return None

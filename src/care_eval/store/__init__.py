@@ -1,1 +1,1 @@
-"""Parquet files, atomic writes, manifests and locks."""
+"""Parquet files, manifests, locks, and the rule for replacing a file."""

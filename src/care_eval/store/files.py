@@ -1,11 +1,8 @@
-"""Atomic writes, and Parquet and JSON files that say how they were made."""
+"""Parquet and JSON files that say how they were made."""
 
 import hashlib
 import json
-import os
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +13,7 @@ import pyarrow.parquet as pq
 
 from care_eval import __version__
 from care_eval.errors import UserError
+from care_eval.store.ownership import atomic
 
 FORMAT_VERSION = 1
 _PROVENANCE_KEY, _CHECKSUM_KEY = b"care_eval", b"care_eval_checksum"
@@ -39,27 +37,22 @@ class DamagedFile(UserError):
         self.path, self.cause = path, cause
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
-
-
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(_stamped(content), indent=1) + "\n")
+    with atomic(path, is_stamped) as temporary:
+        temporary.write_bytes(json_bytes(content))
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(_stamped(content), indent=1) + "\n").encode()
+
+
+def is_stamped(path: Path) -> bool:
+    """Whether it is a JSON file of care-eval's."""
+    try:
+        read_json(path)
+    except DamagedFile:
+        return False
+    return True
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -71,7 +64,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_table(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
-    with atomic(path) as temporary:
+    with atomic(path, is_whole) as temporary:
         temporary.write_bytes(table_bytes(table, provenance))
 
 

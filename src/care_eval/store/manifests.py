@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
+from care_eval.store.ownership import remove
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import StorePaths
 
@@ -22,7 +23,7 @@ def read_manifest(path: Path, store: StorePaths, *, trust_times: bool = False) -
     try:
         return check_manifest(path, store, trust_times)
     except DamagedFile:
-        path.unlink(missing_ok=True)
+        remove(path, is_stamped)
         raise
 
 

@@ -1,5 +1,6 @@
 """Reading config.yaml for the workflow, and for the commands that describe a clone's studies and models."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,6 +34,9 @@ def merged_configs(given: Sequence[Path], replace: bool, settings: Mapping[str, 
     update_config(merged, settings)
     if re.search("[{}<>]", str(merged.get("outputs"))):
         raise UserError("outputs cannot hold braces, < or >, which Snakemake takes for variables. Rename the folder.")
+    # Snakemake keeps a copy of an output under .snakemake/backups/OUTPUT, which two steps up would leave that folder.
+    if os.path.normpath(str(merged.get("outputs"))).startswith("../.."):
+        merged["outputs"] = str(Path(merged["outputs"]).resolve())
     return merged
 
 

@@ -10,12 +10,13 @@ from care_eval.errors import UserError
 from care_eval.study.fields import Levels, Section
 
 #: The other files of the folder `paper`.
-OWN_FILES = ("numbers.tex", "methods.tex", "references.bib", "report.pdf")
+NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
+TEXT_FILES = (NUMBERS, METHODS, BIBLIOGRAPHY)
 
 
 def file_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII) or any(
-        file.startswith(f"{name}.") for file in OWN_FILES
+        file.startswith(f"{name}.") for file in (*TEXT_FILES, REPORT)
     ):
         raise UserError(
             f"{name!r} cannot name a file of the paper. Use letters, digits, - and _, and a name of your own."

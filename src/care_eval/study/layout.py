@@ -124,6 +124,9 @@ class Layout:
     def checksums(self, study: str) -> Path:
         return self.results(study) / "provenance" / "checksums.json"
 
+    def paper_choice(self, study: str, part: str) -> Path:
+        return self.results(study) / "provenance" / "paper" / f"{part}.json"
+
     def study_lock(self, study: str) -> Path:
         return self.store.lock("study") if self.outputs else Path(".snakemake", "studies", f"{study}.lock")
 

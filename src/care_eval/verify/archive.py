@@ -18,8 +18,9 @@ from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.store.files import FORMAT_VERSION, atomic
+from care_eval.store.files import FORMAT_VERSION
 from care_eval.store.manifests import read_manifest
+from care_eval.store.ownership import Ledger, set_aside
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.harness import files_behind
@@ -68,7 +69,8 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
     require_whole(layout.store, study, "archive")
     hide, checksums = Anonymiser(), {}
     plugins = {f"code/{name}": file.read_bytes() for name, file in _plugins(config, layout.store, study)}
-    with atomic(layout.archive(study.name)) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    ledger, path = Ledger.of_study(layout, study.name), layout.archive(study.name)
+    with ledger.replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, content in chain(_members(layout, record, config, hide), plugins.items()):
             checksums[name] = f"{hashlib.sha256(content).hexdigest()}  {name}\n"
             _add(archive, name, content)
@@ -78,6 +80,9 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
                 "Mend that, or set allow_named_archive: true."
             )
         _add(archive, CHECKSUMS, "".join(checksums[name] for name in sorted(checksums)).encode())
+        # A snapshot cannot be taken again once its study has changed.
+        if path.exists() and ledger.is_outdated(path):
+            set_aside(path, "showed the study as it was")
 
 
 def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> Iterator[tuple[str, bytes]]:

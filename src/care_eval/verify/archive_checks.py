@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from care_eval.errors import UserError
-from care_eval.stages.record import read_record
+from care_eval.stages.record import product_files, read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table
+from care_eval.store.ownership import Ledger
 from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
@@ -112,6 +113,7 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     # An archive of an earlier release has no captions.
     archived |= {path: path.read_bytes() for path in caption_files(texts + figures) if path.exists()}
 
+    Ledger.of_study(layout, name).adopt(filter(Path.exists, product_files(layout, name, study)))
     gather_cells(layout, record)
     for table in (table for table in study.tables if table != "cells"):
         derive_table(layout, record, table)

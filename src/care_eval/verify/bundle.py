@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from care_eval.errors import UserError
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.store.files import write_json, write_table, write_text
+from care_eval.store.files import write_json, write_table
+from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
@@ -32,8 +33,7 @@ The evidence of a care-eval submission: raw samples, prompts, scores, and the re
 def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, file: Path) -> Submission:
     claims, store = claims_of(layout.store, study, declared), layout.store
     folder = file.with_name(f"{slug(file.stem)}_evidence")
-    if folder.exists() and not ((folder / _MARKER).is_file() and (folder / _MARKER).read_bytes() == _README.encode()):
-        raise UserError(f"{folder} exists, and no bundle wrote it. Move it, or give --into another name.")
+    refuse_unless(_is_evidence, folder, "exists, and no bundle wrote it. Move it, or give --into another name.")
     if store.root.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"The run's samples lie in {folder}, which a bundle replaces. Give --into another name.")
     hide, record = Anonymiser(), INSIDE.record(study.name, study.key).as_posix()
@@ -52,7 +52,7 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
             print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
         write_json(new / record, {"study": hide.value(study.model_dump(mode="json"))})
         write_table(new / CELLS, pa.Table.from_pandas(claims.cells, preserve_index=False), {"table": "cells"})
-        write_text(new / _MARKER, _README)
+        (new / _MARKER).write_text(_README, encoding="utf-8")
         evidence = Evidence(
             folder=folder.name,
             record=record,
@@ -61,11 +61,14 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
         )
         stated = {name: getattr(claims, name) for name in ("found", "contradictions", "badges", "results")}
         submission = Submission(kind="submission", format_version=1, declared=declared, evidence=evidence, **stated)
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        new.rename(folder)
-        write_text(file, submission.model_dump_json(indent=1) + "\n")
+        document = Path(scratch, "submission.json")
+        document.write_text(submission.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        Ledger.within(folder).put({folder: new, file: document})
     return submission
+
+
+def _is_evidence(folder: Path) -> bool:
+    return (folder / _MARKER).is_file() and (folder / _MARKER).read_bytes() == _README.encode()
 
 
 def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:

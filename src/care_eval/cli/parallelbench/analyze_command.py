@@ -8,7 +8,7 @@ from care_eval.protocols.parallelbench.files import PARAMETERS, read_results
 from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, ranked
 from care_eval.report.tables import as_csv, as_text, readable_table
-from care_eval.store.files import atomic, write_text
+from care_eval.store.ownership import Ledger
 from care_eval.study.planning.products import caption
 
 _EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
@@ -34,11 +34,11 @@ def execute(arguments: Namespace) -> int:
     if arguments.figure is not None:
         from care_eval.protocols.parallelbench import speed_quality
 
-        with atomic(arguments.figure) as temporary:
+        with Ledger.beside(arguments.figure).replacing(arguments.figure) as temporary:
             speed_quality.save(temporary, list(curves_of(rows, ["model"])), caption("figure", "speed_quality"))
     if arguments.export is not None:
         detail = rows.assign(block_length=rows["block_length"].fillna(rows["max_tokens"]))[list(_EXPORTED)]
-        write_text(arguments.export, as_csv(detail if arguments.view == "detail" else board))
+        Ledger.beside(arguments.export).write(arguments.export, as_csv(detail if arguments.view == "detail" else board))
         for notes in board.get("notes", []):
             _warn(notes)
         print(f"Wrote {arguments.export}.")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from care_eval.protocols.parallelbench.names import ADAPTIVE
 from care_eval.protocols.parallelbench.tables import MEASURES, SCORES, UNSWEPT
-from care_eval.store.files import write_text
+from care_eval.store.ownership import Ledger
 
 PARAMETERS = ("unmasking", "k", "steps", "max_tokens", *UNSWEPT, *ADAPTIVE.values())
 _OWN = ("edition", "ambiguous", "languagetool_version")
@@ -39,11 +39,12 @@ def write_results(folder: Path, model: str, rows: pd.DataFrame, samples: Mapping
         "care_eval": own,
     }
     for task, lines in samples.items():
-        write_text(folder / f"samples_{task}.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        file = folder / f"samples_{task}.jsonl"
+        Ledger.beside(file).write(file, "".join(json.dumps(line) + "\n" for line in lines))
     words = zip(*(task.split("_") for task in by_task), strict=False)
     shared = "_".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
     path = folder / f"results_{shared}.json"
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    Ledger.beside(path).write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
     return path
 
 

@@ -15,7 +15,8 @@ from care_eval.report.look import Look, looking, places_of
 from care_eval.report.pages import WIDTH_INCHES, figure_caption, house_style, warned, write_pdf
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, inputs_of, read_cells
-from care_eval.store.files import atomic, write_json, write_text
+from care_eval.store.files import json_bytes
+from care_eval.store.ownership import Ledger
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.product import Product
 from care_eval.study.layout import Layout, caption_file
@@ -32,16 +33,16 @@ def figure_pages(layout: Layout, study: StudyRecord, name: str) -> list[Figure]:
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
     study = read_record(record)
-    save_figure(layout.figure(study.name, name), name, *drawn(layout, study, name))
+    save_figure(Ledger.of_study(layout, study.name), layout.figure(study.name, name), name, *drawn(layout, study, name))
 
 
-def save_figure(path: Path, name: str, pages: list[Figure], warning: str, legend: str = "") -> str:
+def save_figure(ledger: Ledger, path: Path, name: str, pages: list[Figure], warning: str, legend: str = "") -> str:
     """Writes its caption beside it, and gives that as plain text. `legend` takes the place of the figure's own."""
     legend = f"{warning} {legend or caption('figure', name)}".lstrip()
-    with atomic(path) as temporary:
+    with ledger.replacing(path) as temporary:
         write_pdf(temporary, pages, legend)
     words = figure_caption(pages, legend)
-    write_text(caption_file(path), as_caption(words, f"fig:{path.stem}"))
+    ledger.write(caption_file(path), as_caption(words, f"fig:{path.stem}"))
     return words
 
 
@@ -76,7 +77,8 @@ def _pages(
 
 def draw_workflow(layout: Layout, record: Path, graph: str) -> None:
     """Keep the rule graph that the Snakefile found, so that an archive can draw it again, and draw it."""
-    write_json(layout.rule_graph(read_record(record).name), json.loads(graph))
+    study = read_record(record).name
+    Ledger.of_study(layout, study).write(layout.rule_graph(study), json_bytes(json.loads(graph)))
     draw_figure(layout, record, "workflow")
 
 
@@ -84,5 +86,5 @@ def write_figure_data(layout: Layout, record: Path, file: str) -> None:
     """Write the numbers behind the figure that declares this file."""
     study, figure = read_record(record), next(product for product in PRODUCTS if product.data_file == file)
     cells = read_cells(layout, study)
-    with atomic(layout.figure_data(study.name, file)) as temporary:
+    with Ledger.of_study(layout, study.name).replacing(layout.figure_data(study.name, file)) as temporary:
         resolve(figure.write_data)(temporary, partial_of(cells), *inputs_of(figure, layout, study, cells))

@@ -12,6 +12,7 @@ from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, 
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
 from care_eval.stages.job import log
+from care_eval.stages.record import require_current
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import adopt_metrics
@@ -85,9 +86,8 @@ def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
 
 
 def read_cells(layout: Layout, study: StudyRecord, name: str = "cells") -> pd.DataFrame:
-    try:
-        adopt_metrics(table := read_table(layout.table(study.name, name))[0].to_pandas())
-        return table
-    except DamagedFile as error:
-        error.path.unlink(missing_ok=True)
-        raise
+    file = layout.table(study.name, name)
+    require_current(layout, study.name, file)
+    table = read_table(file)[0].to_pandas()
+    adopt_metrics(table)
+    return table

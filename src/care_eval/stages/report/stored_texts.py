@@ -14,6 +14,7 @@ from care_eval.records import print_note
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_json, read_table
+from care_eval.store.ownership import Ledger
 from care_eval.store.samples import read_scored_samples
 from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
@@ -80,9 +81,10 @@ class StoredTexts:
             raise UserError(f"The readings of {path} are missing or damaged. Run the study again.") from None
 
 
-def study_spreads(layout: Layout, name: str, store: StorePaths | None = None) -> Spreads:
+def study_spreads(layout: Layout, name: str) -> Spreads:
     """Those of its table, and any others from its store if that is there."""
     table, record = layout.table(name, BY_DOCUMENT), layout.stored_record(name)
-    texts = StoredTexts(store or layout.store, read_record(record)) if record.exists() else None
+    texts = StoredTexts(layout.store, read_record(record)) if record.exists() else None
     measure = texts.if_readable if texts and texts.exist else None
-    return Spreads(read_table(table)[0].to_pandas() if table.is_file() else None, measure)
+    is_current = table.is_file() and not Ledger.of_study(layout, name).is_outdated(table)
+    return Spreads(read_table(table)[0].to_pandas() if is_current else None, measure)

@@ -10,7 +10,8 @@ from care_eval.report.summary import summary_text
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, read_cells
-from care_eval.store.files import read_table, write_text
+from care_eval.store.files import read_table
+from care_eval.store.ownership import Ledger
 from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
 from care_eval.study.planning.products import PRODUCTS
@@ -28,7 +29,7 @@ def summarize(layout: Layout, record: Path) -> None:
     if warning:
         failed = read_table(layout.table(study.name, "cells"))[1]["failed"]
         text = f"{warning}\n{describe_failures(failed, whole=True)}\n\n{text}"
-    write_text(layout.summary(study.name), text)
+    Ledger.of_study(layout, study.name).write(layout.summary(study.name), text)
 
 
 def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:

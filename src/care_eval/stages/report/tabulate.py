@@ -16,13 +16,15 @@ from care_eval.report.sections import LEADS, readable_table
 from care_eval.report.tables import as_markdown
 from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells
-from care_eval.stages.record import read_record
+from care_eval.stages.record import NOTHING_FINISHED, outdate_on_request, read_record
 from care_eval.stages.report.inputs import beyond_partial, made, read_cells, read_input
-from care_eval.store.files import read_table, write_table, write_text
+from care_eval.store.files import read_table, table_bytes
 from care_eval.store.manifests import read_manifest
+from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
 from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.layout import Layout, StorePaths, caption_file
+from care_eval.study.fingerprints import sha256
+from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import caption, find_product
 from care_eval.study.tasks import TASKS
@@ -34,13 +36,17 @@ def gather_cells(layout: Layout, record: Path) -> None:
     study = read_record(record)
     failed = failed_cells(layout.store, study)
     cells = joined_cells(layout.store, study)
+    table = layout.table(study.name, "cells")
+    before = sha256(table) if table.exists() else None
     save_table(layout, study.name, study.settings, "cells", cells, partial_note(failed), failed)
+    if sha256(table) != before:
+        outdate_on_request(layout, study.name)
 
 
 def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     scores = [row for stem in study.score_shards for row in _scores(store, stem)]
     if not scores:
-        raise UserError("No cell was finished, so there is nothing to tabulate.")
+        raise UserError(NOTHING_FINISHED)
     rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
     rows = rows.fillna(OPTIONAL).astype({name: CELL_COLUMNS[name] for name in optional_in(rows)})
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
@@ -115,8 +121,12 @@ def save_table(
     provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
     provenance |= {"failed": failed} if failed else {}
     stored = table.assign(partial=warning) if warning else table
-    write_table(layout.table(study, name), pa.Table.from_pandas(stored, preserve_index=False), provenance)
     sections = readable_table(name, with_human_rows(table) if name == "cells" else table if marked is None else marked)
-    write_text(layout.table(study, name, "md"), as_markdown(sections, legend))
-    write_text(layout.table(study, name, "tex"), as_tabular(sections, warning=warning))
-    write_text(caption_file(layout.table(study, name)), as_caption(table_caption(sections, legend), f"tab:{name}"))
+    contents: dict[str, str | bytes] = {
+        "parquet": table_bytes(pa.Table.from_pandas(stored, preserve_index=False), provenance),
+        "md": as_markdown(sections, legend),
+        "tex": as_tabular(sections, warning=warning),
+        "caption.tex": as_caption(table_caption(sections, legend), f"tab:{name}"),
+    }
+    for suffix, content in contents.items():
+        Ledger.of_study(layout, study).write(layout.table(study, name, suffix), content)

@@ -11,24 +11,23 @@ from pathlib import Path
 import yaml
 
 from care_eval.errors import UserError
+from care_eval.events import EVENTS_VARIABLE
 from care_eval.records import print_note
 from care_eval.stages.cluster.slurm import wait_for_earlier_jobs
-from care_eval.stages.job import EVENTS_VARIABLE
+from care_eval.stages.job import is_log, start_log
 from care_eval.stages.warm.starting import warm_process
 from care_eval.stages.warm.topics import NETWORKS, TOPICS, topics_of
+from care_eval.stages.workflow.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end_study
 from care_eval.stages.workflow.stopping import stoppable
 from care_eval.stages.workflow.watch import watch
 from care_eval.store.budgets import is_generated
-from care_eval.store.files import write_text
 from care_eval.store.locks import locked
 from care_eval.store.manifests import job_notes
+from care_eval.store.ownership import Ledger, keep_unless
 from care_eval.study.config import Config
-from care_eval.study.config_file import read_config_file
 from care_eval.study.layout import Layout, pipeline_folder
 from care_eval.study.planning.jobs import Jobs
 
-STUDY = "run"
-_LAST_STUDY = "study.yaml"
 _PROBE_BYTES = 2**20
 # `-m snakemake`, without the second that Python would spend on garbage among the imports and at exit.
 _SNAKEMAKE = (
@@ -49,19 +48,11 @@ class WorkflowCrashed(RuntimeError):
     """Snakemake failed without a cause of ours. The message is the end of its output."""
 
 
-def last_study(outputs: Path) -> Config:
-    """The last study whose cells were all generated in this folder."""
-    path = outputs / _LAST_STUDY
-    if not path.is_file():
-        raise UserError(f"{outputs} holds no finished samples. Give the --outputs folder of a `care-eval run`.")
-    return read_config_file(path)
-
-
 def run_workflow(config: Config, arguments: Namespace) -> Layout:
     """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
     jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
     layout, plan = jobs.layout, jobs.plan(STUDY)
-    folder = arguments.outputs / ".workflow"
+    folder = arguments.outputs / WORKFLOW_FOLDER
     command = _command(arguments)
     # Consent to run code is given anew each time, and never read from a folder.
     written = config.model_dump(mode="json", exclude_defaults=True, exclude={"allow_code_execution"})
@@ -75,10 +66,7 @@ def run_workflow(config: Config, arguments: Namespace) -> Layout:
         with locked(layout.study_lock(STUDY), str(arguments.outputs)):
             if arguments.profile:
                 wait_for_earlier_jobs(folder)
-        # Relative, so that nothing in the folder's name is taken for a wildcard, and the folder can move.
-        write_text(
-            folder / "config.yaml", study + f'outputs: ".."\nallow_code_execution: {arguments.allow_code_execution}\n'
-        )
+        begin_study(arguments.outputs, study, arguments.allow_code_execution)
         started = _summary_time(layout)
         unstored = [job for job in plan.shards if not all(is_generated(layout.store, cell) for cell in job.work)]
         expected = topics_of(TOPICS.keys() - {NETWORKS}, unstored) if unstored and not arguments.profile else []
@@ -87,9 +75,8 @@ def run_workflow(config: Config, arguments: Namespace) -> Layout:
                 command, folder, log, expected, lambda note: print_note(from_here(note, layout))
             )
         finally:
-            plan = jobs.replan(STUDY)
-            if not plan.choosing and all(is_generated(layout.store, cell) for cell in plan.work):
-                write_text(arguments.outputs / _LAST_STUDY, study)
+            jobs.replan(STUDY)
+            end_study(arguments.outputs, jobs)
 
     summarized = _summary_time(layout) not in (None, started)
     for note in job_notes(jobs.manifests()) if succeeded or summarized else ():
@@ -117,9 +104,12 @@ def _follow(
 ) -> tuple[bool, list[str]]:
     """Whether Snakemake succeeded, and the mistakes that it and its jobs reported."""
     events = log.resolve().with_suffix(".events.jsonl")
-    events.write_text("")
+    for file in (log, events):
+        keep_unless(is_log, file)
+        file.write_text("")
+    start_log(log)
     with (
-        log.open("w", encoding="utf-8") as output,
+        log.open("a", encoding="utf-8") as output,
         # Started here, it imports while Snakemake plans.
         warm_process(pipeline_folder() / "scripts", expected, folder) as warm,
         stoppable(command, folder, os.environ | warm | {EVENTS_VARIABLE: str(events)}, output) as snakemake,
@@ -136,7 +126,10 @@ def _crash(log: Path) -> WorkflowCrashed:
 
 
 def _summary_time(layout: Layout) -> int | None:
-    return layout.summary(STUDY).stat().st_mtime_ns if layout.summary(STUDY).exists() else None
+    summary = layout.summary(STUDY)
+    if not summary.exists() or Ledger.of_study(layout, STUDY).is_outdated(summary):
+        return None
+    return summary.stat().st_mtime_ns
 
 
 def from_here(message: str, layout: Layout) -> str:
@@ -169,3 +162,4 @@ def _command(arguments: Namespace) -> list[str]:
         command += ["--profile", next(iter(folders), name)]
     # The default profile asks for all cores.
     return command + (["--cores", str(arguments.cores)] if arguments.cores else [])
+from care_eval.stages.workflow.last_study import last_study  # noqa: E402, F401
