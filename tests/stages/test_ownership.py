@@ -177,6 +177,19 @@ def test_a_paper_follows_its_study_and_an_archive_stays(out, here):
     assert (out / "archive.zip.kept-1").read_bytes() == before[Path("archive.zip")]
 
 
+def test_a_key_gives_the_same_number_when_the_study_gains_a_temperature(out, here):
+    def numbers():
+        found = re.findall(r"^\\caredef\{(.*?/.*?)\}(.*)", (out / "paper/numbers.tex").read_text(), re.MULTILINE)
+        return dict(found)
+
+    before = numbers()
+    here(f"{BOTH} --seeds 1 --unmask_temp 0.5 0 --token_temp 0.8 1")
+    here("paper")
+    assert before.items() < numbers().items()
+    assert numbers()["token_temp=1/none/4-steps/temp=0/ppl"] == before["none/4-steps/ppl"]
+    assert numbers()["token_temp=1/none/4-steps/temp=0.5/ppl"] != before["none/4-steps/ppl"]
+
+
 def test_a_run_that_fails_leaves_the_last_results(out, here):
     before = results_in(out)
     Path("broken.py").write_text(RAISING)

@@ -1,8 +1,11 @@
 """A study's results as LaTeX macros, so that a paper's text never holds a number that was typed."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import pandas as pd
 
@@ -17,15 +20,32 @@ _HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; 
   \else\errmessage{numbers.tex has no \detokenize{#1}}\fi}
 \newcommand{\caredef}[2]{\expandafter\def\csname care:\detokenize{#1}\endcsname{#2}}
 """
+_KEYS_LINE = "% Keys: "
 _OF_A_TEST = ("gap", "se", "p_holm", "verdict")
 
 
-def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> str:
+def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], before: str = "") -> str:
     """`tests` are the study's tables that set each strategy against the baseline.
 
-    Of two that hold one test, each under its own correction, the later counts: a benchmark's own table.
+    A second model or temperature makes every key longer. An article may use the keys of the file `before`, so those
+    go on giving the numbers of the settings that they stood for.
     """
-    keys, found = _Keys(cells), dict(_totals(cells))
+    own = _Keys.for_cells(cells)
+    kept, found = [own], dict(_totals(cells)) | _numbers(own, cells, tests)
+    for keys in _Keys.listed_in(before):
+        rows = keys.rows_meant(cells, cells)
+        if keys.named != own.named and keys.tell_apart(rows):
+            kept.append(keys)
+            earlier = _numbers(keys, rows, {name: keys.rows_meant(table, cells) for name, table in tests.items()})
+            found |= {key: text for key, text in earlier.items() if key not in found}
+    lines = [rf"\caredef{{{key}}}{{{_typeset(text)}}}" for key, text in found.items()]
+    lines += [_KEYS_LINE + json.dumps(asdict(keys)) for keys in kept]
+    return _HEAD + "".join(f"{line}\n" for line in lines)
+
+
+def _numbers(keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+    """Of two tables that hold one test, each under its own correction, the later counts: a benchmark's own table."""
+    found: dict[str, str] = {}
     for setting, group in by_setting(by_level(cells)):
         for _, side in group.groupby(["strategy", "level", "unmask_temp"], sort=False):
             found |= {keys.of(side.iloc[0], name): text for name, text in _means(side)}
@@ -46,34 +66,66 @@ def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> str:
                 keys.of(row, f"{metric}/{'gap_se' if name == 'se' else name}"): cell_text(name, row[name])
                 for name in names
             }
-    return _HEAD + "".join(rf"\caredef{{{key}}}{{{_typeset(text)}}}" + "\n" for key, text in found.items())
+    return found
 
 
+@dataclass(frozen=True)
 class _Keys:
     """A key names only what varies in the study."""
 
-    def __init__(self, cells: pd.DataFrame) -> None:
-        varying = [name for name in setting_columns(cells) if cells[name].nunique(dropna=False) > 1]
-        self._setting: list[str] = []
+    named: list[str]
+    #: What all cells had in common, and so went without saying.
+    shared: dict[str, str]
+
+    @classmethod
+    def for_cells(cls, cells: pd.DataFrame) -> Self:
+        named: list[str] = []
         # Each part is taken only if it tells further settings apart.
-        for name in varying:
-            if len(cells[[*self._setting, name]].drop_duplicates()) > max(
-                1, len(cells[self._setting].drop_duplicates()) * bool(self._setting)
-            ):
-                self._setting.append(name)
-        self._has_temperatures = cells["unmask_temp"].nunique() > 1 and not is_tuned(cells)
+        for name in setting_columns(cells):
+            if _count(cells, [*named, name]) > _count(cells, named):
+                named.append(name)
+        if cells["unmask_temp"].nunique() > 1 and not is_tuned(cells):
+            named.append("unmask_temp")
+        columns = (name for name in _columns(cells) if name != "setup")
+        return cls(named, {name: str(cells[name].iloc[0]) for name in columns if _count(cells, [name]) == 1})
+
+    @classmethod
+    def listed_in(cls, text: str) -> Iterator[Self]:
+        for line in text.splitlines():
+            if line.startswith(_KEYS_LINE):
+                with suppress(TypeError, ValueError):
+                    yield cls(**json.loads(line.removeprefix(_KEYS_LINE)))
+
+    def rows_meant(self, rows: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+        for name, value in self.shared.items():
+            if name in rows and name in _columns(cells) and _count(cells, [name]) > 1:
+                rows = rows[rows[name].map(str) == value]
+        return rows
+
+    def tell_apart(self, cells: pd.DataFrame) -> bool:
+        if cells.empty or not {*self.named} <= {*cells}:
+            return False
+        return _count(cells, self.named) == _count(cells, _columns(cells))
 
     def of_setting(self, setting: Any, *rest: str) -> str:
-        own = (
-            setting[name] if isinstance(setting[name], str) else f"{name}={setting[name]:g}" for name in self._setting
-        )
+        named = (name for name in self.named if name != "unmask_temp")
+        own = (setting[name] if isinstance(setting[name], str) else f"{name}={setting[name]:g}" for name in named)
         return "/".join(
             re.sub(r"[^\w.:=,+/-]", _spelt, part.replace(" ", "-"), flags=re.ASCII) for part in (*own, *rest)
         )
 
     def of(self, row: Any, quantity: str) -> str:
-        temperature = [f"temp={row['unmask_temp']:g}"] * self._has_temperatures
+        temperature = [f"temp={row['unmask_temp']:g}"] if "unmask_temp" in self.named else []
         return self.of_setting(row, row["strategy"], row["level"].lower(), *temperature, quantity)
+
+
+def _columns(cells: pd.DataFrame) -> list[str]:
+    """All that a key may have to name. In a tuned study the temperature is a part of each method."""
+    return setting_columns(cells) if is_tuned(cells) else [*setting_columns(cells), "unmask_temp"]
+
+
+def _count(cells: pd.DataFrame, columns: list[str]) -> int:
+    return len(cells[columns].drop_duplicates()) if columns else 1
 
 
 def _spelt(found: re.Match[str]) -> str:

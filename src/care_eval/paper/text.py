@@ -23,17 +23,20 @@ def write_text_parts(layout: Layout, record: Path, paper: Paper) -> None:
     tests = {name: table for name in tables_of_tests(study.tables) if len(table := read_cells(layout, study, name))}
     methods = Methods(layout.store, study, cells, checked_names(paper.names, cells))
     parts: dict[str, str | bytes] = {
-        NUMBERS: numbers_text(cells, tests),
+        NUMBERS: numbers_text(cells, tests, _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")),
         METHODS: methods.text,
-        BIBLIOGRAPHY: _extended(layout.paper(study.name, BIBLIOGRAPHY), methods.bibliography),
+        BIBLIOGRAPHY: _extended(_content(layout.paper(study.name, BIBLIOGRAPHY)), methods.bibliography),
     }
     for file, content in parts.items():
         Ledger.of_study(layout, study.name).write(layout.paper(study.name, file), content)
 
 
-def _extended(file: Path, cited: str) -> bytes:
+def _content(file: Path) -> bytes:
+    return file.read_bytes() if file.is_file() else b""
+
+
+def _extended(present: bytes, cited: str) -> bytes:
     """A bibliography only grows, since the article may cite any entry of it, and the author's own too."""
-    present = file.read_bytes() if file.is_file() else b""
     keys = {key.lower() for key in _KEY.findall(present)}
     entries = cited.encode().strip().split(b"\n\n")
     lacking = [entry + b"\n" for entry in entries if _KEY.findall(entry)[0].lower() not in keys]
