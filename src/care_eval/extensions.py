@@ -21,7 +21,7 @@ class RemaskingSampler(ABC):
     tokenizer: Any = None
     #: The default is the tokenizer's mask token.
     mask_id: int | None = None
-    #: Weights and data that the results depend on, as a plain list. Imported modules are found without it.
+    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
     #: Set before `load`: where the model belongs, and where `step` gets its input.
     device: "torch.device"
@@ -48,7 +48,7 @@ class _Strategy(ABC):
 
     #: What `--strategy` calls it; a plain string in the class body. The default is the class's name.
     name: str
-    #: Data and weights that the results depend on, as a plain list. Imported modules are found without it.
+    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
 
     # Available within `select`:
@@ -77,6 +77,7 @@ class _Strategy(ABC):
 
         `history` holds the (batch, length) token ids at each step so far, and ends with the sequence as it
         stands. The prompt's rows of `logits` are not the model's: each is certain of its own token.
+        Both are for reading: a write to them is an error.
         """
         raise NotImplementedError
 
@@ -108,7 +109,7 @@ class RemaskingStrategy(_Strategy):
 class UnmaskingOrder(_Strategy):
     """Chooses the masks to commit. Their tokens are drawn for it, at token_temp."""
 
-    #: (batch, length) the token that each mask would get.
+    #: (batch, length) the token that each mask would get. For reading only.
     candidates: "torch.Tensor"
     #: How many masks the protocol would commit at this step.
     count: int
@@ -126,7 +127,7 @@ class QuestionTask(ABC):
     name: str
     #: The file of items, from the plug-in's folder, for when `--data` is not given.
     data: str | None = None
-    #: Other files that the results depend on, as a plain list. Imported modules are found without it.
+    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
 
     @abstractmethod
@@ -151,7 +152,7 @@ class SampleMetric(ABC):
     gap: float | None = None
     #: The tasks that it is measured on. The default is all.
     tasks: tuple[str, ...] | list[str] = ()
-    #: Files that the results depend on, as a plain list. Imported modules are found without it.
+    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
 
     @abstractmethod

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from support.downstream import SUMS, save_long_model, saved
 from support.own import CAPITALS, marks_of, own_study, unloaded, written
 
 from care_eval.errors import UserError
+from care_eval.plugins.reads import noting_reads
 from care_eval.protocols.answers import harness_tasks
 
 TASK = """
@@ -112,6 +114,20 @@ def test_an_edit_in_its_data_folder_makes_other_cells(tmp_path):
         saved(tmp_path / "d/test.jsonl", rows)
         keys.add(towns(tmp_path, text=text).plan.work[0].key)
     assert len(keys) == 2
+
+
+def test_its_functions_get_the_modules_beside_them_and_what_they_read_counts(tmp_path, model, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    written(tmp_path / "lab/wording.py", "def opening(): return 'rival'")
+    monkeypatch.syspath_prepend(tmp_path / "lab")
+    written(tmp_path / "wording.py", "def opening(): return open(__file__.replace('.py', '.txt')).read()")
+    written(tmp_path / "utils.py", "def ask(doc):\n import wording\n return wording.opening()")
+    text = re.sub("doc_to_text: .*", "doc_to_text: !function utils.ask", TASK)
+    for opening in ("first", "second"):
+        written(tmp_path / "wording.txt", opening)
+        study = towns(tmp_path, model, text)
+        with noting_reads(study.store):
+            assert stored_prompts(study)["prefix"].str.endswith(opening).all()
 
 
 def test_a_faulty_metric_shows_before_generation_and_mending_it_keeps_the_samples(tmp_path, model):

@@ -65,7 +65,7 @@ def test_an_installed_package_offers_strategies_by_an_entry_point(tmp_path, monk
         ("return self.visible.float()", "returned a torch.float32 tensor"),
         ("pass", "returned NoneType"),
         ("return history[-1] != self.mask_id", "selected the prompt, which is the first 4 positions"),
-        ("history[-1][0, 0] += 1; return self.visible", "wrote to the prompt"),
+        ("history[-1][0, 0] += 1; return self.visible", "wrote to `history`"),
         ("return self.worst(logits[..., 0] * float('nan'))", "NaN"),
         ("return 1 / 0", "failed in select, line 4: ZeroDivisionError"),
     ],

@@ -1,5 +1,9 @@
 import shutil
 
+from care_eval.plugins.reads import noting_reads
+from care_eval.store.files import read_table
+from support.studies import Study
+
 SAMPLER = """
 from transformers import AutoModelForMaskedLM
 
@@ -73,3 +77,12 @@ class Coin(RemaskingStrategy):
 def save_strategies(folder, source=STRATEGIES, name="strategies.py"):
     (folder / name).write_text(source)
     return folder / name
+
+
+def remasks_of(outputs, file, strategy="coin"):
+    """Runs a plug-in's strategy as a job would. Gives the cells that this computed, and their remasks."""
+    study = Study(outputs, {"plugins": [str(file)]}, strategies=[strategy])
+    with noting_reads(study.store):
+        study.generate()
+    samples = read_table(study.store.samples(study.plan.cells[0]))[0]
+    return study.total("cells_computed"), sum(samples["remasks"].to_pylist())

@@ -105,7 +105,7 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
     arguments = as_flags(options, WorkflowOptions)
     declared = apply_config(arguments)
     config = last_study(arguments.outputs)
-    config = _with_scorers(config, [absolute(file) for file in arguments.plugin or ()])
+    config = _with_scorers(config, [absolute(file) for file in arguments.plugin or ()], Layout(arguments.outputs))
     registry = Registry.of(config.model_copy(update={"outputs": str(arguments.outputs)}))
     choices = scorer_choices(arguments, registry) | ({"match": arguments.match} if arguments.match else {})
     study = config.studies[STUDY].model_copy(update=choices)
@@ -129,11 +129,11 @@ def rescore(**options: Unpack[WorkflowOptions]) -> "Results":
     return _load(_finish(config, plan, registry, arguments, declared))
 
 
-def _with_scorers(config: Config, files: list[str]) -> Config:
+def _with_scorers(config: Config, files: list[str], layout: Layout) -> Config:
     """The files' tasks and metrics are taken as they are now. Their strategies stay as they were when they wrote."""
     fingerprints = dict(config.fingerprints)
     for file in files:
-        if not ScoringPlugins(fingerprints).add_file(file, afresh=True):
+        if not ScoringPlugins(fingerprints, layout.store).add_file(file, afresh=True):
             raise UserError(f"{file} defines no subclass of SampleMetric or QuestionTask. Add one.")
     plugins = tuple(dict.fromkeys([*config.plugins, *files]))
     return config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})

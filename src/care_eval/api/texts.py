@@ -145,6 +145,8 @@ def _writer(model: ModelSpec, length: int) -> tuple["Denoiser", "Chain | Codec",
         return MarkovDenoiser(_chain(), length, model.block_size or 0), _chain(), _chain().read
     if model.source is None:
         raise UserError(f"{model.name} writes no text. Choose a model from `care-eval list`.")
+    if model.family == "plugin" and not _loaded(model)[0].file.is_current:
+        _loaded.cache_clear()
     opened, denoiser = _loaded(model)
 
     def encode(text: str) -> list[int]:

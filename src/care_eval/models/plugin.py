@@ -26,7 +26,7 @@ class Plugin:
     note = ""
 
     def __init__(self, model: ModelSpec, file: Path, device: torch.device | None = None) -> None:
-        self.file, self._loaded = PluginFile(file, str(model.class_name)), False
+        self.file, self._loaded = PluginFile(model), False
         forbid_hub_kernels()
         sampler_class = self.file.load_class()
         with self.file.blame("its file"), chdir(file.parent):

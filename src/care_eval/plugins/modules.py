@@ -1,42 +1,125 @@
-"""Making Python import the local modules that a plug-in's fingerprint covers, and no look-alikes."""
+"""Making Python import the local modules that a plug-in's fingerprint covers, and no look-alikes.
 
+The modules beside a plug-in are in `sys.modules` only while its code runs. One that is named like a library never is:
+it gets another name, to which only the plug-in's own imports lead.
+"""
+
+import builtins
+import importlib
 import sys
-from contextlib import suppress
-from importlib import invalidate_caches
-from importlib.util import cache_from_source
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import cache_from_source, spec_from_file_location
 from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
 
-from care_eval.study.fingerprints import sha256
-from care_eval.study.plugins.classes import distribution_names
-from care_eval.study.plugins.imports import local_modules
+from care_eval.study.plugins.imports import is_library, modules_beside, search_folders
 
-#: What each name has meant since a plug-in last claimed it.
-_claimed: dict[str, tuple[Path, str]] = {}
-_folders: list[str] = []
+_RENAMED = "beside_plugin__"
+
+
+class _Afresh(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Python's bytecode cache misses an edit of the same size within the same second."""
+        return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class OwnModules:
-    def __init__(self, file: Path, installed_as: str | None) -> None:
-        self._folder = None if installed_as else str(file.parent)
-        found = local_modules(file, installed=distribution_names(installed_as) if installed_as else ())
-        found |= {file: installed_as} if installed_as else {}
-        self._modules = {name: (path, sha256(path)) for path, name in found.items() if name}
-        self.files = {str(path) for path in found}
-        for path in found:
-            # Python's bytecode cache misses an edit of the same size within the same second.
-            with suppress(OSError):
-                Path(cache_from_source(str(path))).unlink()
-        invalidate_caches()
+    """Those of one folder of plug-ins."""
 
-    def claim(self) -> None:
-        """Two plug-ins in one process may each have a `utils`, and one may be edited between two studies."""
-        if self._folder is not None and (_folders[:1] != [self._folder] or self._folder not in sys.path):
-            _folders[:] = dict.fromkeys([self._folder, *_folders])
-            places = [place for place, entry in enumerate(sys.path) if entry in _folders]
-            sys.path.insert(min(places, default=len(sys.path)), self._folder)
-            sys.path[:] = dict.fromkeys(sys.path)
-        if any(_claimed.get(name, meant) != meant for name, meant in self._modules.items()):
-            # All of them, since each may hold on to another.
-            for name in self._modules:
-                sys.modules.pop(name, None)
-        _claimed.update(self._modules)
+    def __init__(self) -> None:
+        self._folders: list[str] = []
+        #: The folder of each top-level module, by the name that it is imported under.
+        self._places: dict[str, Path] = {}
+        self._importers: set[str] = set()
+        self._names: set[str] = set()
+        self._imported: dict[str, ModuleType] = {}
+
+    def add(self, file: Path, modules: dict[Path, str]) -> None:
+        """`modules` are the file's local ones."""
+        folders = search_folders(file, modules)
+        self._folders = list(dict.fromkeys([*self._folders, *map(str, folders)]))
+        self._importers |= {str(file), *map(str, modules)}
+        # Also those that only a pickle or a computed name asks for.
+        for folder in folders:
+            for name in {*(path.stem for path in folder.glob("*.py")), *_packages_in(folder)}:
+                if name.isidentifier() and name != "__main__" and not is_library(name):
+                    self._places.setdefault(name, folder)
+        for name, folder in modules_beside(file, modules).items():
+            self._places[_RENAMED + name if is_library(name) else name] = folder
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        if self in sys.meta_path:
+            yield
+            return
+        has_rivals = not self._places.keys().isdisjoint(sys.modules.keys())
+        rivals = [name for name in list(sys.modules) if name.partition(".")[0] in self._places] if has_rivals else []
+        others, path = {name: sys.modules.pop(name) for name in rivals}, list(sys.path)
+        importers = builtins.__import__, importlib.import_module
+        sys.modules.update(self._imported)
+        sys.meta_path.insert(0, self)
+        # Last, so that no library meets them. Compiled modules and new processes need them.
+        sys.path += self._folders
+        if any(name.startswith(_RENAMED) for name in self._places):
+            builtins.__import__, importlib.import_module = self._renaming(importers[0]), self._renaming(importers[1])
+        try:
+            yield
+        finally:
+            builtins.__import__, importlib.import_module = importers
+            sys.meta_path.remove(self)
+            self._imported = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
+            sys.modules.update(others)
+            # What a library has added for itself stays.
+            added = [entry for entry in sys.path if entry not in path and entry not in self._folders]
+            sys.path[:] = path + [entry for entry in added if str(Path(entry).resolve()) not in self._folders]
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if (folder := self._places.get(name.partition(".")[0])) is None:
+            return None
+        found = (
+            PathFinder.find_spec(name, path)
+            if path
+            else PathFinder.find_spec(name.removeprefix(_RENAMED), [str(folder)])
+        )
+        if found is None:
+            return None
+        self._names.add(name)
+        if found.origin is None:
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = list(found.submodule_search_locations or ())
+            return spec
+        if isinstance(found.loader, SourceFileLoader):
+            return spec_from_file_location(name, found.origin, loader=_Afresh(name, found.origin))
+        return found
+
+    def _renaming(self, importer: Callable[..., Any]) -> Callable[..., Any]:
+        def renaming(name: str, *arguments: Any, **options: Any) -> Any:
+            is_relative = options.get("level") or any(arguments[3:])
+            is_own = sys._getframe(1).f_code.co_filename in self._importers
+            if is_own and not is_relative and _RENAMED + name.partition(".")[0] in self._places:
+                name = _RENAMED + name
+            return importer(name, *arguments, **options)
+
+        return renaming
+
+
+def _packages_in(folder: Path) -> Iterator[str]:
+    with suppress(OSError):
+        yield from (path.parent.name for path in folder.glob("*/__init__.py"))
+
+
+def forget(modules: dict[Path, str]) -> None:
+    """So that modules from elsewhere, which the whole process shares, are imported anew."""
+    for path, name in modules.items():
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            del sys.modules[name]
+
+
+def drop_bytecode(modules: dict[Path, str]) -> None:
+    for path in modules:
+        with suppress(OSError):
+            Path(cache_from_source(str(path))).unlink()
+    importlib.invalidate_caches()

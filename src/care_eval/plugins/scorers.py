@@ -18,14 +18,14 @@ from care_eval.study.specs import PluginCode
 class LoadedPlugin:
     def __init__(self, code: PluginCode, without: str = "") -> None:
         """`without` is the method that the fingerprint leaves out."""
-        path = Path(code.source)
-        if not path.is_file() or fingerprint_of(path, code.class_name, code.files, without) != code.fingerprint:
+        path, expected = Path(code.source), code.code or code.fingerprint
+        if not path.is_file() or fingerprint_of(path, code.class_name, code.files, without) != expected:
             raise UserError(
                 f"{code.class_name} in {path}, or a file that it uses, has changed since this study was planned. "
                 "Restore it, or start the run anew."
             )
-        self.file = PluginFile(path, code.class_name)
-        made = self.file.load_class()
+        self.file = PluginFile(code)
+        made = self.file.load_class(without)
         with self.file.blame("__init__"):
             self._instance = made()
 

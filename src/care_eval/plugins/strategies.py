@@ -19,6 +19,7 @@ from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy, _Strategy
 from care_eval.plugins.files import PluginFile
 from care_eval.plugins.views import View, whole_batch, with_logits
+from care_eval.plugins.writes import unwritten
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import StrategyPlugin
 
@@ -27,11 +28,11 @@ _READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
 def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str = "plug-in") -> Strategy:
-    file = PluginFile(Path(plugin.source), plugin.class_name)
-    require_unchanged(file.path, plugin.code or plugin.fingerprint, plugin.files)
+    require_unchanged(Path(plugin.source), plugin.code or plugin.fingerprint, plugin.files)
+    file = PluginFile(plugin, plugin.module)
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
-    return strategy_of_class(file, file.load_class(plugin.module), changed, purpose)
+    return strategy_of_class(file, file.load_class(settings=changed.values()), changed, purpose)
 
 
 def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Strategy:
@@ -77,16 +78,15 @@ class _Caller:
                 given = {name: each[place] for name, each in widened.items()}
                 instance._given = sample.attributes() | given | extras(sample, instance)
                 _seed_global_generators(seeds[row] % 2**32, own_logits.device)
-                with self.file.blame("select"):
-                    answer = instance.select(own_logits, list(history), step.index)
+                shown = list(history)
+                with unwritten(self.file, instance, shown, own_logits), self.file.blame("select"):
+                    answer = instance.select(own_logits, shown, step.index)
                 chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
                 answers.append(answer.cpu())
-            self._require_prompts_kept(view, torch.cat([each[-1] for each in histories]).cpu(), torch.cat(answers))
+            self._require_prompts_kept(view, torch.cat(answers))
         return chosen
 
-    def _require_prompts_kept(self, view: View, sequences: Tensor, answers: Tensor) -> None:
-        if not torch.equal(sequences[:, : view.prompt_length], view.prompts):
-            raise self.file.fault("wrote to the prompt in `history`. Only the mask that it returns has an effect")
+    def _require_prompts_kept(self, view: View, answers: Tensor) -> None:
         if answers[:, : view.prompt_length].any():
             raise self.file.fault(
                 f"selected the prompt, which is the first {view.prompt_length} positions and must stay. "
@@ -98,9 +98,9 @@ class _Caller:
         history = self._memory(step).setdefault("sequences", [])
         history += view.sequences(len(history))
         instance._given = view.attributes() | view.arrays(arrays) | extras(view, instance)
-        before = _global_generators()
-        with self.file.blame("select_batch"):
-            answer = instance.select_batch(view.reader(prediction), list(history), step.index)
+        before, shown = _global_generators(), list(history)
+        with unwritten(self.file, instance, shown), self.file.blame("select_batch"):
+            answer = instance.select_batch(view.reader(prediction), shown, step.index)
         if _global_generators() != before:
             raise self.file.fault(
                 "drew random numbers in select_batch, so its samples would depend on the batch. Use self.uniform"

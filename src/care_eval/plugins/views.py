@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL, Prediction
 from care_eval.decoding.step import Step, highest
 from care_eval.plugins.files import PluginFile
+from care_eval.plugins.writes import counting_writes, unwritten
 
 # In place of minus infinity, which would turn an entropy that is written out by hand into NaN.
 _IMPOSSIBLE = -1e4
@@ -42,7 +43,7 @@ class View:
         return {name: self._widen(values, _IN_PROMPT.get(name, 0)) for name, values in of_batch.items()}
 
     def _widen(self, values: Tensor, in_prompt: float) -> Tensor:
-        return pad(values[self.rows], (self.prompt_length, 0), value=in_prompt).to(self._device)
+        return counting_writes(pad(values[self.rows], (self.prompt_length, 0), value=in_prompt), self._device)
 
     def narrow(self, values: Any, verb: str, dtype: torch.dtype | None = None) -> Tensor:
         shape = self.rows.stop - self.rows.start, self.prompt_length + self._step.canvas.length
@@ -63,7 +64,7 @@ class View:
         """The token ids at each step from `start` on."""
         prompts, canvases = self.prompts, self._step.memory["history"][start:]
         generated = (each.tokens[self.rows].masked_fill(each.masked[self.rows], self.mask_id) for each in canvases)
-        return [torch.cat([prompts, tokens], dim=1).to(self._device) for tokens in generated]
+        return [counting_writes(torch.cat([prompts, tokens], dim=1), self._device) for tokens in generated]
 
     def top(self, score: Any, among: Tensor, counts: Tensor, noise: Tensor | None = None) -> Tensor:
         """`counts` are its own; the rest is the whole batch's."""
@@ -80,7 +81,10 @@ class View:
 
         def read(measure: Callable[..., Tensor], where: Tensor, *arrays: Tensor) -> Tensor:
             def checked(logits: Tensor, *values: Tensor) -> list[Tensor]:
-                measured = measure(logits.clamp_(min=_IMPOSSIBLE), *values)
+                with torch.inference_mode(False):
+                    logits = logits.clamp(min=_IMPOSSIBLE)
+                with unwritten(self._file, None, [], logits):
+                    measured = measure(logits, *values)
                 return [self._checked(measured, "gave `read` a function that returned", (len(logits),))]
 
             where = self.narrow(where, "gave `read` as its positions", torch.bool)
@@ -110,7 +114,14 @@ def with_logits(file: PluginFile, step: Step, prediction: Prediction) -> Iterato
             view = View(file, step, rows, prompt_length, mask_id, generated.device)
             # Wide enough that every id of `history` can index it.
             widths = [max(vocabulary, mask_id + 1, max(prompt, default=0) + 1) for prompt in prompts[rows]]
-            logits = generated.new_full((len(generated), prompt_length + length, max(widths)), _IMPOSSIBLE)
+            with torch.inference_mode(False):
+                logits = generated.new_full((len(generated), prompt_length + length, max(widths)), _IMPOSSIBLE)
             logits[:, prompt_length:, :vocabulary] = generated.clamp_(min=_IMPOSSIBLE)
             logits.scatter_(2, view.prompts[:, :, None].to(logits.device), 0)
-            yield view, [own[..., :width].contiguous() for own, width in zip(logits.split(1), widths, strict=True)]
+            yield (
+                view,
+                [
+                    counting_writes(own[..., :width].contiguous(), own.device)
+                    for own, width in zip(logits.split(1), widths, strict=True)
+                ],
+            )

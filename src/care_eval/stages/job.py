@@ -19,6 +19,7 @@ from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
 from care_eval.events import send
+from care_eval.plugins.reads import noting_reads
 from care_eval.stages.usage import benchmarked
 from care_eval.study.layout import Layout
 
@@ -73,8 +74,9 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         log.setLevel(logging.INFO)
         keep_freed_memory()
         benchmark = benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
-        with benchmark, _unattended(log_path):
-            work(Layout(Path(outputs) if outputs else None), **arguments)
+        layout = Layout(Path(outputs) if outputs else None)
+        with benchmark, _unattended(log_path), noting_reads(layout.store):
+            work(layout, **arguments)
         if "record" in arguments:
             send(stage="report", job=str(log_path), share=1)
     except Exception as error:

@@ -1,6 +1,5 @@
 """From a strategy's name to something that decodes."""
 
-from pathlib import Path
 from typing import Any
 
 from care_eval.decoding.loop import Strategy
@@ -34,7 +33,7 @@ def method_of_class(cls: type, /, **settings: Value) -> Method:
         raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")
     public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
     defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
-    remasks, file = issubclass(cls, RemaskingStrategy), NoFile(Path(), cls.__name__)
+    remasks, file = issubclass(cls, RemaskingStrategy), NoFile(cls.__name__)
     if taken := defaults.keys() & RESERVED:
         raise file.fault(f"has an attribute {taken.pop()}, which every strategy has. Rename it")
     plugin = StrategyPlugin(

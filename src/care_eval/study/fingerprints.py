@@ -31,6 +31,11 @@ def code_fingerprint(file: Path, others: Sequence[str]) -> str:
     return digest("code", [_fingerprint(Path(path), _code_or_file_digest) for path in (str(file), *others)])
 
 
+def content_digest(file: Path) -> str:
+    """Of one file that a plug-in reads, as `code_fingerprint` would count it."""
+    return _code_or_file_digest(file)[:16]
+
+
 def _fingerprint(path: Path, of_file: Callable[[Path], str]) -> str:
     try:
         if path.name == "**":

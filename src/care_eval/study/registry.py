@@ -56,7 +56,7 @@ class Registry:
         plugins: Iterable[str] = (),
         layout: Layout | None = None,
     ) -> None:
-        """`layout` has the store, in which a plug-in may have cells under an earlier kind of fingerprint."""
+        """`layout` has the store, which says under what fingerprint a plug-in's results are kept."""
         #: By absolute path: those given, and those taken since.
         self.fingerprints = dict(fingerprints or {})
         self.entries = dict(builtin_models())
@@ -67,9 +67,10 @@ class Registry:
                 raise unknown_name("model", name, self.entries, "A new entry under models needs a source.")
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
         self.layout = layout or Layout()
-        self.versions = PluginVersions(self.fingerprints, None if layout is None else layout.store)
+        store = None if layout is None else layout.store
+        self.versions = PluginVersions(self.fingerprints, store)
         self.strategies = StrategyPlugins(self.versions)
-        self.scoring = ScoringPlugins(self.fingerprints)
+        self.scoring = ScoringPlugins(self.fingerprints, store)
         for file in dict.fromkeys(map(absolute, plugins)):
             self._add_plugin(file)
         self.strategies.add(self.versions.installed())

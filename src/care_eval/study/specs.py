@@ -50,7 +50,7 @@ class ModelSpec(ModelEntry, Spec):
     #: For a plug-in: its class, and the files besides its own that the fingerprint covers.
     class_name: str | None = None
     files: tuple[str, ...] = ()
-    #: The fingerprint of a plug-in's code, where its cells are stored under an earlier one.
+    #: The fingerprint of a plug-in's code, where its cells are stored under another.
     code: str | None = None
 
     @property
@@ -93,6 +93,8 @@ class PluginCode(Spec):
     #: The files besides its own that the fingerprint covers.
     files: tuple[str, ...] = ()
     fingerprint: str
+    #: The fingerprint of its code, where its results are stored under another.
+    code: str | None = unless_set(None)
 
 
 class MetricPlugin(PluginCode):
@@ -234,7 +236,7 @@ class StrategyPlugin(Spec):
     #: The files besides its own that the fingerprint covers.
     files: tuple[str, ...] = ()
     fingerprint: str
-    #: The fingerprint of its code, where its cells are stored under an earlier one.
+    #: The fingerprint of its code, where its cells are stored under another.
     code: str | None = None
     #: Of a cell's rule: the plug-in of the order that it stands on.
     under: "StrategyPlugin | None" = Field(default=None, exclude_if=lambda order: order is None)

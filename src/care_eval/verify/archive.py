@@ -17,7 +17,7 @@ from care_eval.report.tables import as_html, readable_table
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.score.scored_shards import ScoredShard, scored_shards
 from care_eval.store.files import FORMAT_VERSION
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger, set_aside
@@ -30,6 +30,7 @@ from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.products import caption, figure_files
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.imports import local_modules
+from care_eval.study.plugins.reads import Plugin, Reads
 from care_eval.study.plugins.scoring import is_harness_file
 from care_eval.study.shards import ScoreShard
 from care_eval.verify.anonymity import Anonymiser
@@ -160,6 +161,15 @@ def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
         for model in (shard.prompts.model, shard.scoring.evaluator, shard.scoring.featurizer):
             if model.on_hub:
                 yield Pin(store, str(model.source), model.revision).path
+    for scored in scored_shards(store, study):
+        for reads in (Reads.of_plugin(store, plugin) for plugin in _all_plugins(scored)):
+            yield from map(reads.entry, reads.beside())
+
+
+def _all_plugins(scored: ScoredShard) -> list[Plugin]:
+    """A task's and the metrics' too."""
+    prompts, scoring = scored.shard.prompts, scored.shard.scoring
+    return [*scored.plugins, *filter(None, (prompts.corpus.plugin, scoring.scorer, *scoring.metrics))]
 
 
 def _used_by(plugin: Path) -> list[Path]:
@@ -185,13 +195,13 @@ def _is_own_profile(name: Path) -> bool:
 
 
 def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
-    """Each with the local modules that it imports, and the files that any of its classes names."""
+    """Each with the local modules that it imports, and the files that any of its classes names or has read."""
     named: dict[Path, list[str]] = {Path(file): [] for file in config.plugins}
     for scored in scored_shards(store, study):
-        scoring = scored.shard.scoring
-        for each in filter(None, (*scored.plugins, scoring.scorer, *scoring.metrics)):
+        for each in _all_plugins(scored):
             # A task of lm-eval has no class, and its files hold its data.
-            named.setdefault(Path(str(each.source)), []).extend(each.files if each.class_name else ())
+            files = [*(each.files if each.class_name else ()), *map(str, Reads.of_plugin(store, each).beside())]
+            named.setdefault(Path(str(each.source)), []).extend(files)
     for number, plugin in enumerate(filter(Path.is_file, named), start=1):
         yield f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}", plugin
         for other in copied_with(plugin, [*_used_by(plugin), *named[plugin]]):

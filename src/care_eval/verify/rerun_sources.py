@@ -1,6 +1,6 @@
 """The models, data and plug-ins of a rerun: the hub's at their recorded commits, or the verifier's own copies.
 
-No path or module that the checked files name is ever opened.
+No module that the checked files name is ever opened, and no path outside the folder of a plug-in that was given.
 """
 
 import re
@@ -18,6 +18,8 @@ from care_eval.study.fingerprints import combined
 from care_eval.study.harness import HARNESS
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import is_generated_data
+from care_eval.study.plugins.reads import Plugin, Reads
+from care_eval.study.plugins.scoring import fingerprint_of
 from care_eval.study.registry import Registry, absolute
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Cell, Corpus, ModelSpec, PluginCode, PromptSet, StrategyPlugin
@@ -81,6 +83,7 @@ class Sources:
             own = self._registry.entries.get(model.name)
             if not isinstance(own, ModelSpec) or not (same := self._registry.versions.as_recorded(own, model)):
                 raise _needs_plugin(model.name, model.source, model.fingerprint)
+            self._require_same_reads(own, model)
             return own.model_copy(update=same)
         fields = model.model_dump(exclude={"files", "class_name", "code"})
         if model.adapter is not None:
@@ -95,6 +98,7 @@ class Sources:
         own = self._registry.strategies.plugin_of(plugin.name)
         if own is None or not (same := self._registry.versions.as_recorded(own, plugin)):
             raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
+        self._require_same_reads(own, plugin)
         if own.info.settings != plugin.info.settings:
             raise UserError(f"The recorded settings of {plugin.name} are not those of its file. Do not use the run.")
         return own.model_copy(update={**same, "under": plugin.under and self._strategy(plugin.under)})
@@ -105,9 +109,16 @@ class Sources:
         task = scoring.task(theirs.name) if theirs.name.startswith(HARNESS) and not theirs.source else None
         tasks = [task] if task else scoring.tasks.values()
         for own in (*scoring.metrics, *(code for each in tasks for code in (each.prompts, each.scorer))):
-            if (own.name, own.fingerprint) == (theirs.name, theirs.fingerprint):
-                return theirs.model_copy(update=own.model_dump(include={"source", "files", "class_name"}))
+            if own.name == theirs.name and (theirs.code or theirs.fingerprint) in _fingerprints(own, len(theirs.files)):
+                self._require_same_reads(own, theirs)
+                files = own.files[: len(theirs.files)] if own.class_name else own.files
+                return theirs.model_copy(update=own.model_dump(include={"source", "class_name"}) | {"files": files})
         raise _needs_plugin(theirs.name, theirs.source, theirs.fingerprint)
+
+    def _require_same_reads(self, own: Plugin, theirs: Plugin) -> None:
+        reads = Reads(self._theirs, theirs.name, str(theirs.fingerprint), str(own.source))
+        for name, _ in reads.changed(only_beside=True):
+            raise UserError(f"In the run, {own.name} read another {name!r:.100}. Put an identical copy beside it.")
 
     def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
         fields = corpus.model_dump() | {"plugin": corpus.plugin and self._code(corpus.plugin)}
@@ -142,6 +153,13 @@ def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options
         except Lacking as error:
             faults += error.faults
     return list(dict.fromkeys(faults))
+
+
+def _fingerprints(own: PluginCode, files: int) -> list[str]:
+    """With only its first `files` too: an earlier release's record lacks those that the code only names."""
+    if not own.class_name or files >= len(own.files):
+        return [own.fingerprint]
+    return [fingerprint_of(Path(own.source), own.class_name, own.files[:files], without) for without in ("", "score")]
 
 
 def _commit(source: str, revision: str) -> str:

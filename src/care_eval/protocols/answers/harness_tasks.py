@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from itertools import islice
 from numbers import Real
 from pathlib import Path
@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from care_eval.errors import UserError
+from care_eval.plugins.files import PluginFile
+from care_eval.plugins.reads import noting_reads
 from care_eval.protocols.answers.asking import encode_questions
 from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
@@ -35,25 +37,28 @@ def ask(prompts: PromptSet, store: StorePaths) -> Prompts:
     corpus = prompts.corpus
     assert corpus.plugin is not None
     items, shots = _rows(corpus.data, corpus.fingerprint), _rows(corpus.shots, corpus.shots_fingerprint)
-    with _blame(corpus.task, "to load its data, which you can also give with --data"):
+    with _blame(corpus.plugin, "to load its data, which you can also give with --data"):
         task = _task(corpus.plugin, items, shots)
-    picked = select_items(task.eval_docs, prompts.samples, corpus.data or corpus.task, prompts.part)
+        tested = task.eval_docs
+    picked = select_items(tested, prompts.samples, corpus.data or corpus.task, prompts.part)
     docs = {n: json.loads(json.dumps(doc, default=str)) for n, doc in picked.items()}
     stops = task.config.generation_kwargs.get("until", [])
     added: Doc = {"_until": [stops] if isinstance(stops, str) else stops}
     if task.config.num_fewshot and task.config.fewshot_split == task.config.test_split is not None:
         added["_has_items_as_shots"] = True
-    # A faulty scorer must show before anything is generated.
-    _marks(corpus.plugin, [docs[min(docs)]], ["1"])
+    # A faulty scorer must show before anything is generated. What it reads does not count for the prompts.
+    with noting_reads(None):
+        _marks(corpus.plugin, [docs[min(docs)]], ["1"])
 
     def asked(chat: bool) -> dict[int, tuple[Doc, Question]]:
         task.set_fewshot_seed(SHOT_SEED)
-        with _blame(corpus.task, "to make a prompt"):
+        assert corpus.plugin is not None
+        with _blame(corpus.plugin, "to make a prompt"):
             # Each item draws its worked examples in turn, whichever of them are used.
-            questions = [_question(task, doc, chat) for doc in islice(task.eval_docs, max(docs) + 1)]
+            questions = [_question(task, doc, chat) for doc in islice(tested, max(docs) + 1)]
         return {number: (doc | added, questions[number]) for number, doc in docs.items()}
 
-    return encode_questions(prompts, store, asked, corpus.fingerprint or digest(len(task.eval_docs), task.eval_docs[0]))
+    return encode_questions(prompts, store, asked, corpus.fingerprint or digest(len(tested), tested[0]))
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
@@ -69,7 +74,7 @@ def _marks(code: PluginCode, docs: Sequence[Doc], answers: Sequence[str]) -> dic
     from lm_eval.api.instance import Instance
 
     name, marks, main = code.name, {}, []
-    with _blame(name, "to score the answers"):
+    with _blame(code, "to score the answers"):
         task = _task(code, [own_fields(docs[0])], scoring_only=True)
         mend_parser_if_used()
         task._instances = requests = [
@@ -159,12 +164,14 @@ def _task(code: PluginCode, items: Rows, shots: Rows = None, scoring_only: bool 
 
 
 @contextmanager
-def _blame(task: str, what: str) -> Iterator[None]:
+def _blame(code: PluginCode, what: str) -> Iterator[None]:
     try:
-        yield
+        # lm-eval's own tasks have no file of the user's.
+        with PluginFile(code).running() if code.source else nullcontext():
+            yield
     except UserError:
         raise
     except Exception as error:
         raise UserError(
-            f"{task} failed {what}. {type(error).__name__}: {' '.join(str(error).split())[:400]}"
+            f"{code.name} failed {what}. {type(error).__name__}: {' '.join(str(error).split())[:400]}"
         ) from error

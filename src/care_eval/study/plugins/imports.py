@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from care_eval.study import declarations
-from care_eval.study.layout import PACKAGE
+from care_eval.study.layout import PACKAGE, pipeline_folder
 from care_eval.study.plugins.search_paths import added_folders
 
 _FILE_NAME_LENGTH = 200
@@ -54,15 +54,18 @@ def code_behind(*modules: str, read: _Read | None = None) -> list[Path]:
 def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection[str] = ()) -> dict[Path, str]:
     """The names of the modules that a plug-in and its `listed` files import, by file, in an order that any copy has.
 
-    Local is all but the standard library, care-eval and site-packages, where only the `installed` names count.
+    Local is what lies beside it, and all else but the standard library, care-eval and site-packages, where only the
+    `installed` names count.
     """
     folders = [] if installed else [file.parent]
 
     def locate(parts: list[str]) -> Iterable[Module]:
-        if parts[0] in sys.stdlib_module_names or parts[0] == PACKAGE.name:
+        if parts[0] == PACKAGE.name:
             return ()
         beside = [found for folder in folders for found in _along(folder, parts)]
-        return beside or [found for found in _on_path(parts) if parts[0] in installed or is_local(found[1])]
+        if beside or parts[0] in sys.stdlib_module_names:
+            return beside
+        return [found for found in _on_path(parts) if parts[0] in installed or is_local(found[1])]
 
     start = [("", path) for path in (file, *listed) if path.suffix == ".py"]
     if installed:
@@ -71,12 +74,53 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
         parts = [part for part in file.relative_to(root).with_suffix("").parts if part != "__init__"]
         start = [*_along(root, parts), *start]
     while True:
-        # Data is left to `files`, since a name may be that of a log which the plug-in writes.
+        # Data is left to `named_files`, since a name may be that of a log which the plug-in writes.
         found = _closure(start, locate, ".py", {})
         added = [folder for path in found for folder in added_folders(path, file.parent) if folder not in folders]
         if not added:
             return {path: name for path, name in found.items() if path != file}
         folders += added
+
+
+def search_folders(file: Path, modules: Iterable[Path]) -> list[Path]:
+    """The plug-in's own, and those that its code adds to `sys.path`."""
+    added = (folder for path in (file, *modules) for folder in added_folders(path, file.parent))
+    return list(dict.fromkeys([file.parent, *added]))
+
+
+def modules_beside(file: Path, modules: dict[Path, str]) -> dict[str, Path]:
+    """The top-level names of those of a plug-in's local modules that lie in its search folders, and the folder."""
+    roots = (
+        (name.partition(".")[0], path.parents[name.count(".") + (path.name == "__init__.py")])
+        for path, name in modules.items()
+        if name
+    )
+    folders, found = search_folders(file, modules), dict[str, Path]()
+    for name, root in roots:
+        if root in folders:
+            found.setdefault(name, root)
+    return found
+
+
+def has_rival(file: Path, modules: dict[Path, str]) -> bool:
+    """Whether Python by itself would import something else in the place of a module beside the plug-in."""
+    return any(
+        place.parent != folder and place.parent != pipeline_folder() / "scripts"
+        for name, folder in modules_beside(file, modules).items()
+        for place in _places_of(name)
+    )
+
+
+def is_library(name: str) -> bool:
+    return name in sys.stdlib_module_names or not all(map(is_local, _places_of(name)))
+
+
+def _places_of(name: str) -> list[Path]:
+    """The file or the folders of a top-level module."""
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(name):
+            return [Path(place).resolve() for place in spec.submodule_search_locations or [str(spec.origin)]]
+    return []
 
 
 def is_local(file: Path) -> bool:

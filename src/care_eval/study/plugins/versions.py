@@ -1,7 +1,8 @@
 """Which version of a plug-in a study means, and so under which fingerprint its cells are stored.
 
-A fingerprint is of the plug-in's code, with the local modules that it imports. Stores also hold cells under a
-fingerprint of its bytes alone. A plug-in keeps that one where those cells are known to be of today's code.
+A fingerprint is of the plug-in's code, with the local modules that it imports and the files that it names. Stores
+also hold cells under a fingerprint of its bytes alone. A plug-in keeps that one where those cells are known to be of
+today's code.
 """
 
 import json
@@ -16,7 +17,9 @@ from care_eval.errors import UserError
 from care_eval.study.fingerprints import code_fingerprint, combined, fingerprint
 from care_eval.study.keys import slug
 from care_eval.study.layout import StorePaths
-from care_eval.study.plugins.imports import local_modules
+from care_eval.study.plugins.imports import has_rival, local_modules
+from care_eval.study.plugins.named_files import is_covered, named_files
+from care_eval.study.plugins.reads import fingerprint_as_read, unlisted_files
 from care_eval.study.plugins.stored import PluginSpec, begun_after, plugins_of_jobs, stored_plugins
 from care_eval.study.specs import ModelSpec, StrategyPlugin
 
@@ -47,8 +50,12 @@ class PluginVersions:
 
     def as_recorded(self, own: PluginSpec, recorded: PluginSpec) -> dict[str, str | None] | None:
         """The fields that give a plug-in the keys of another's record of it; None if it is not the same."""
-        same = own.fingerprint in (recorded.fingerprint, recorded.code)
-        if same or recorded.fingerprint == self._of_bytes.get((str(own.source), own.name)):
+        # An earlier release's record lacks the files that the code only names, which come last.
+        unnamed = code_fingerprint(Path(str(own.source)), own.files[: len(recorded.files)])
+        if {own.fingerprint, unnamed, self._of_bytes.get((str(own.source), own.name))} & {
+            recorded.fingerprint,
+            recorded.code or recorded.fingerprint,
+        }:
             return {"fingerprint": recorded.fingerprint, "code": own.fingerprint}
         return None
 
@@ -66,17 +73,17 @@ class PluginVersions:
 
     def _todays(self, plugin: PluginSpec, own: Collection[str]) -> PluginSpec:
         file, listed = Path(str(plugin.source)), list(map(Path, plugin.files))
-        folders = [path.parent for path in listed if path.name == "**"]
-        modules = [
-            module
-            for module in local_modules(file, listed, own)
-            if module.resolve() not in listed and not any(map(module.resolve().is_relative_to, folders))
-        ]
-        files = (*plugin.files, *map(str, modules))
+        local = local_modules(file, listed, own)
+        modules = [module for module in local if not is_covered(module.resolve(), listed)]
+        named = unlisted_files(self._store, plugin.name, file, named_files(file, local, plugin.class_name), listed)
+        unlisted = [*modules, *named.certain]
+        files = (*plugin.files, *map(str, unlisted))
         code = code_fingerprint(file, files)
         of_bytes = self._of_bytes[str(file), plugin.name] = self._bytes(plugin)
-        chosen = self._stored_under(plugin, code, of_bytes, modules)
-        if chosen == of_bytes and not modules:
+        chosen = self._stored_under(plugin, code, of_bytes, unlisted)
+        in_doubt = bool(named.possible) or (not own and has_rival(file, local))
+        chosen = fingerprint_as_read(self._store, plugin.name, chosen, file, in_doubt)
+        if chosen == of_bytes and not unlisted:
             return plugin.model_copy(update={"fingerprint": chosen})
         return plugin.model_copy(
             update={"fingerprint": chosen, "files": files, "code": None if chosen == code else code}
@@ -99,7 +106,8 @@ class PluginVersions:
         old = [stored for stored in stored_plugins(store, plugin) if stored.plugin.fingerprint == of_bytes]
         if old and modules:
             # Nothing was recorded of these modules, so only their place and their times can vouch for them.
-            changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, modules))
+            files = (file for path in modules for file in (path.parent.rglob("*") if path.name == "**" else [path]))
+            changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files))
             if not all(each.plugin.source == plugin.source and changed < begun_after(store, each) for each in old):
                 names = ", ".join(module.name for module in modules[:3])
                 doubt = f"{len(old)} stored cells of {plugin.name} may be from another version of {names}"
