@@ -16,6 +16,7 @@ from care_eval.decoding.denoiser import PassContext
 from care_eval.errors import UserError
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.study.config import ModelEntry
+from care_eval.study.fingerprints import fingerprint
 from care_eval.study.registry import Registry
 
 PROMPTS = [[20, 21], [30, 31, 32, 33]]
@@ -161,5 +162,5 @@ def test_adapters_are_told_apart_and_never_take_a_plain_models_name(tmp_path):
     for name, k in (("a", 1), ("b", 2)):
         save_adapter(tmp_path / name, "Dream-org/Dream-v0-Instruct-7B", mixinputs_k=k)
     labels = Study(tmp_path, models=[f"sm-dream-7b={tmp_path / name}" for name in "ab"]).plan.record.labels
-    assert list(labels.values()) == [str(tmp_path / "a"), str(tmp_path / "b")]
+    assert list(labels.values()) == [f"sm-dream-7b@{fingerprint(tmp_path / name)[:8]}" for name in "ab"]
     assert Registry().resolve(f"dream-7b-base={tmp_path / 'a'}").name == "a"

@@ -5,16 +5,19 @@ import shutil
 import socket
 import zipfile
 from contextlib import chdir
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
-from support.studies import Clone, Study, care_eval, config_of
+from support.studies import GRID, Clone, Study, care_eval, config_of
 
 from care_eval.errors import UserError
+from care_eval.plugins.reads import noting_reads
 from care_eval.stages.report.summarize import summarize
 from care_eval.store.files import read_table, table_bytes, write_table
 from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import sha256
+from care_eval.study.planning.record import StudyRecord
 from care_eval.verify.archive import write_archive
 
 pytestmark = pytest.mark.xdist_group("archive")
@@ -95,6 +98,8 @@ class One(RemaskingStrategy):
 
 class Other(One):
     files = ["other.txt"]
+    def __init__(self):
+        self.named, self.built = (open(f"{__file__[:-7]}{name}").read() for name in ("named.txt", "BUILT".lower()))
 
 class Words(SampleMetric):
     files = ["words.txt"]
@@ -103,12 +108,21 @@ class Words(SampleMetric):
 """
 
 
-def test_it_holds_the_files_that_any_class_of_a_plugin_names_unless_one_tells_a_path(tmp_path):
-    files = {"mine.py": PLUGIN, "one.txt": "1", "other.txt": "2", "words.txt": f"{tmp_path}/words"}
+def test_it_holds_the_files_that_any_class_of_a_plugin_names_or_reads_unless_one_tells_a_path(tmp_path):
+    files = {
+        "mine.py": PLUGIN,
+        "one.txt": "1",
+        "other.txt": "2",
+        "named.txt": "3",
+        "built": "4",
+        "words.txt": f"{tmp_path}/words",
+    }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     plugins = {"plugins": [str(tmp_path / "mine.py")]}
-    study = Study(tmp_path / "out", plugins, {"products": ["cells"]}, strategies=["One", "Other"]).score()
+    study = Study(tmp_path / "out", plugins, {"products": ["cells"]}, strategies=["One", "Other"])
+    with noting_reads(study.store):
+        study.score()
     summarize(study.layout, study.record)
     with pytest.raises(UserError, match=r"words\.txt names"):
         write_archive(study.layout, study.record, study.jobs.config)
@@ -116,6 +130,27 @@ def test_it_holds_the_files_that_any_class_of_a_plugin_names_unless_one_tells_a_
     write_archive(study.layout, study.record, study.jobs.config.model_copy(update={"allow_named_archive": True}))
     with zipfile.ZipFile(study.layout.archive("test")) as opened:
         assert {name.removeprefix("code/plugins/1/") for name in opened.namelist()} >= files.keys()
+
+
+def test_corpora_of_one_name_leave_no_path_and_an_archive_with_paths_still_verifies(tmp_path, corpus, command):
+    files = [tmp_path / owner / "test.jsonl" for owner in ("alice", "roberto")]
+    for first, file in enumerate(files):
+        file.parent.mkdir()
+        file.write_text("".join(corpus.read_text().splitlines(True)[first::2]))
+    config = config_of({"outputs": str(tmp_path / "out")}, {"products": ["cells"]})
+    config["studies"]["test"]["grids"] = [GRID | {"data": str(file), "strategies": ["none"]} for file in files]
+    study = Study(None, config=parse_config(config))
+    paths = {job.prompts.setup_key: job.prompts.corpus.data for job in study.plan.score_shards}
+    # The second is the record of an earlier release.
+    for record in (study.plan.record, StudyRecord(**study.plan.record.model_dump() | {"corpora": paths})):
+        study.plan = replace(study.plan, record=record)
+        summarize(study.score().layout, study.record)
+        write_archive(study.layout, study.record, study.jobs.config)
+        with zipfile.ZipFile(study.layout.archive("test")) as opened:
+            has_paths = any(str(tmp_path).encode() in opened.read(name) for name in opened.namelist())
+        assert has_paths == (record.corpora == paths)
+        assert command("verify", study.layout.archive("test"))[0] == 0
+    assert "paths for names" in command("site", "--outputs", tmp_path / "out", "--into", tmp_path / "site")[2]
 
 
 def test_a_reviewer_without_models_or_network_rebuilds_every_table_and_figure(archive, command, tmp_path, monkeypatch):

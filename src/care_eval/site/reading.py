@@ -37,6 +37,11 @@ def study_source(folder: Path) -> Source:
     cells, store = table.to_pandas(), layout.store
     if "samples_file" not in cells:
         raise UserError(f"The tables in {folder} are not those of a study. Give the folder of a `care-eval run`.")
+    if cells["model"].str.startswith("/").any() or cells["corpus"].str.startswith("/").any():
+        raise UserError(
+            f"The tables in {folder} have paths for names, which a site would publish. "
+            "Build them again with `care-eval metrics`, or with the study's target."
+        )
     require_current(layout, whole.name, path)
     ledger, record = Ledger.of_study(layout, whole.name), record_in(layout.stored_record(whole.name))
     files = [

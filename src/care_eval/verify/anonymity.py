@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from care_eval.store.files import read_table, table_bytes
 from care_eval.study.layout import PACKAGE, StorePaths
+from care_eval.verify.absolute_paths import absolute_paths
 
 #: What stands for every local folder.
 LOCAL = "local"
@@ -21,6 +22,7 @@ LOCAL = "local"
 _VERBATIM = ("template", "stop", "chat_format", "defaults", "names")
 _WHOLE_PATH = re.compile(r"([^=/]+=)?(/.*/)([^/]*)", re.DOTALL)
 _WITHIN_TEXT = re.compile(r"(?<![^\s'\"(=])(?:file://)?/(?:[^/\s'\"]+/)+")
+_NAMED_PATHS = 3
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -84,7 +86,10 @@ class Anonymiser:
     def what_remains(self, code: Mapping[str, bytes]) -> list[str]:
         """What cannot be taken out: a path within a plug-in's `code`, or a server's address, on which keys depend."""
         folders = [folder for folder in sorted(self._folders) if _is_telling(folder)]
-        found = [f"{name} names {f}" for name, content in code.items() for f in folders if f"{f}/".encode() in content]
+        found = []
+        for name, content in code.items():
+            paths = absolute_paths(name, content) or [each for each in folders if f"{each}/".encode() in content]
+            found += [f"{name} names {path}" for path in paths[:_NAMED_PATHS]]
         return found + [f"the address of the LanguageTool server names {host}" for host in sorted(self._hosts)]
 
 

@@ -13,7 +13,7 @@ from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.store.files import read_json, read_table
+from care_eval.store.files import read_json, read_table, write_json
 from care_eval.store.ownership import Ledger
 from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.product import BY_DOCUMENT
@@ -24,6 +24,7 @@ from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, find_product
 from care_eval.study.specs import version_notes
+from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.findings import Findings
 from care_eval.verify.rerun import rerun_part
@@ -114,6 +115,7 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
     archived |= {path: path.read_bytes() for path in caption_files(texts + figures) if path.exists()}
 
     Ledger.of_study(layout, name).adopt(filter(Path.exists, product_files(layout, name, study)))
+    _restore_paths_as_labels(record, study, tables["cells"])
     gather_cells(layout, record)
     for table in (table for table in study.tables if table != "cells"):
         derive_table(layout, record, table)
@@ -145,6 +147,19 @@ def _rebuild(layout: Layout, record: Path, study: StudyRecord, findings: Finding
         same = sum(path not in changed for path in figures)
         findings.passed.append(f"All {len(tables)} tables were rebuilt with the same values.")
         findings.passed.append(f"All {len(figures)} figures were drawn again, {same} of them to the byte.")
+
+
+def _restore_paths_as_labels(record: Path, study: StudyRecord, cells: pd.DataFrame) -> None:
+    """Earlier releases told things of one name apart by their paths, which they cut down in the record alone."""
+    restored = {}
+    for field, column in (("labels", "model"), ("corpora", "corpus")):
+        shown = dict(zip(cells["setup"], cells[column], strict=True))
+        restored[field] = {
+            setup: shown[setup] if setup in shown and Anonymiser().value(shown[setup]) == label else label
+            for setup, label in getattr(study, field).items()
+        }
+    if restored != {"labels": study.labels, "corpora": study.corpora}:
+        write_json(record, {"study": study.model_dump(mode="json") | restored})
 
 
 def _allow_for_kmeans(layout: Layout, study: StudyRecord, archived: pd.DataFrame, findings: Findings) -> None:

@@ -16,6 +16,7 @@ from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.plugins.reads import Reads
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import INSIDE, copied_with, stored_files
 from care_eval.verify.claims import claims_of
@@ -48,8 +49,7 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
             (new / name).write_bytes(content)
         given = declared.model_dump(mode="json", by_alias=True, exclude_unset=True)
         declared = ModelConfig.model_validate(hide.value(given))
-        for remains in hide.what_remains(plugins):
-            print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
+        _require_anonymous(declared, hide.what_remains(plugins))
         write_json(new / record, {"study": hide.value(study.model_dump(mode="json"))})
         write_table(new / CELLS, pa.Table.from_pandas(claims.cells, preserve_index=False), {"table": "cells"})
         (new / _MARKER).write_text(_README, encoding="utf-8")
@@ -71,6 +71,17 @@ def _is_evidence(folder: Path) -> bool:
     return (folder / _MARKER).is_file() and (folder / _MARKER).read_bytes() == _README.encode()
 
 
+def _require_anonymous(declared: ModelConfig, remains: list[str]) -> None:
+    """Unless it names its submitter anyway."""
+    if remains and (declared.submission_metadata.submitter or "anonymous").lower().startswith("anon"):
+        raise UserError(
+            f"The submission would not be anonymous: {'; '.join(remains)}. "
+            "Mend that, or give your name as submission_metadata.submitter."
+        )
+    for each in remains:
+        print(f"The submission is not anonymous: {each}.", file=sys.stderr)
+
+
 def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
     """For whoever verifies to read. Nothing runs them from there unasked."""
     for scored in scored_shards(store, study):
@@ -78,5 +89,5 @@ def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]
             path = Path(str(plugin.source))
             require_unchanged(path, str(plugin.code or plugin.fingerprint), plugin.files)
             yield f"plugins/{plugin.fingerprint}/{slug(path.name)}", path
-            for other in copied_with(path, plugin.files):
+            for other in copied_with(path, [*plugin.files, *Reads.of_plugin(store, plugin).beside()]):
                 yield "/".join(["plugins", str(plugin.fingerprint), *map(slug, other.parts)]), path.parent / other

@@ -51,6 +51,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     rows = rows.fillna(OPTIONAL).astype({name: CELL_COLUMNS[name] for name in optional_in(rows)})
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
     rows["strategy"] = rows["strategy"].replace(study.twin_names)
+    rows["featurizer"] = rows["featurizer"].replace(study.featurizers)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
     if study.templates:
         own = [DEFAULT * TASKS[task].takes_template for task in rows["task"]]
