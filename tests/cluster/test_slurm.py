@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 import yaml
+from support.adapters import lora_and_merged
 from support.checkpoints import save_masked_lm
 from support.paths import ROOT, has_real_data, real_data
 from support.plugins import save_strategies
@@ -125,30 +126,41 @@ def test_the_canary_generation_and_scoring_get_one_gpu_and_nothing_else_is_submi
         assert "--ntasks-per-gpu" not in call
 
 
-def test_llada_goes_from_web_pages_to_figures_once_its_nodes_can_use_their_gpus(
+def test_a_lora_and_a_block_model_go_from_web_pages_to_an_archive_once_the_nodes_can_use_their_gpus(
     tmp_path, family_folder, gpt2, corpus, submissions
 ):
     pages = real_data(OWT) if has_real_data(OWT) else corpus
-    flags = "--strategy none high_entropy --steps 4 --unmask_temp 0.25 --seeds 1 --tasks openwebtext_prefix"
-    flags += " --samples 4 --prefix_tokens 8 --generate_tokens 8 --products pareto contrasts"
-    models = ["--model", family_folder("llada"), "--evaluator", gpt2, "--featurizer", gpt2]
-    run = ["run", *models, "--data", pages, *flags.split(), "--profile", "slurm", OVERLAY]
+    lora, _ = lora_and_merged(family_folder("llada"), tmp_path / "tuned")
+    sizes = {"samples": 4, "prefix_tokens": 8, "generate_tokens": 12, "steps": None, "nfe": [4, 8]}
+    grid = {"tasks": ["openwebtext_prefix"], "data": str(pages), "unmask_temp": [0.25], **sizes}
+    scorers = {"evaluator": str(gpt2), "featurizer": str(gpt2)}
     offline = submissions.environment | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
 
-    refused = care_eval(*run, cwd=tmp_path, env=offline)
+    flags = "--strategy none --steps 4 --seeds 1 --tasks openwebtext_prefix --samples 4 --generate_tokens 8"
+    models = ["--model", lora, "--evaluator", gpt2, "--featurizer", gpt2, "--data", pages]
+    refused = care_eval("run", *models, *flags.split(), "--profile", "slurm", OVERLAY, cwd=tmp_path, env=offline)
     assert (refused.returncode, submissions.rules) == (2, ["canary_job"]), refused.stderr
     assert "No job was queued" in refused.stderr
     assert "nvidia-smi finds no driver" in refused.stderr
 
-    done = care_eval(*run, cwd=tmp_path, env=with_cuda(offline))
-    assert done.returncode == 0, done.stderr
-    assert "flock" not in done.stderr
-    assert submissions.rules[1:] == ["canary_job", "generate_shard", "score_shard"]
-    cells = pd.read_parquet(tmp_path / "outputs/tables/cells.parquet")
-    assert cells[["nfe", "dtype"]].to_numpy().tolist() == [[4, "bfloat16"], [8, "bfloat16"]]
+    study = scorers | {"products": ["pareto", "compute_matched"]}
+    clone = Clone(tmp_path, config_of(None, study, models=[str(lora), str(family_folder("sdar"))], **grid))
+    output = clone.snakemake("archive", *PROFILES, env=with_cuda(offline))
+    assert "flock" not in output
+    assert sorted(submissions.rules[1:]) == ["canary_job", *["generate_shard"] * 2, *["score_shard"] * 2]
+    results = tmp_path / "results"
+    cells = pd.read_parquet(results / "test/tables/cells.parquet")
+    assert (set(cells["model"]), set(cells["dtype"])) == ({"lora", "sdar"}, {"bfloat16"})
     assert cells["ppl"].notna().all()
-    assert read_table(tmp_path / "outputs/store" / cells["samples_file"][0])[1]["runtimes"][0]["device"] == NAME
-    assert (tmp_path / "outputs/figures/pareto.pdf").read_bytes().startswith(b"%PDF")
+    for file in cells["samples_file"]:
+        assert read_table(results / "store" / file)[1]["runtimes"][0]["device"] == NAME
+    # SDAR has three blocks or four here, and high_entropy takes two passes for each.
+    matched = pd.read_parquet(results / "test/tables/compute_matched.parquet")
+    unmet = matched.loc[matched["status"] == "cannot be met", ["model", "strategy", "budget"]]
+    assert unmet.to_numpy().tolist() == [["sdar", "high_entropy", 4]]
+    assert (tmp_path / "figures/test/pareto.pdf").read_bytes().startswith(b"%PDF")
+    verified = care_eval("verify", results / "test/archive.zip")
+    assert verified.returncode == 0, verified.stdout + verified.stderr
 
 
 STALLING = """

@@ -1,4 +1,3 @@
-import json
 import shutil
 import warnings
 
@@ -7,8 +6,9 @@ import torch
 import transformers
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
+from support.adapters import lora_and_merged, save_lora
 from support.checkpoints import VOCABULARY, save_gpt2, save_masked_lm, tiny_tokenizer
-from support.families import BLOCK_FAMILIES, FAMILIES, random_tensors
+from support.families import BLOCK_FAMILIES, FAMILIES
 from support.loading import checkpoint, load, logits_of
 
 from care_eval.errors import UserError
@@ -18,31 +18,6 @@ from care_eval.study.registry import Registry
 
 PROMPTS = [[20, 21], [30, 31, 32, 33]]
 DECLARED = {name: {"family": name} for name in ("diffullama", "bd3lm_qwen2", "bd3lm_qwen3")}
-
-
-def save_lora(folder, base, targets=("q_proj",), tensors=None, **config):
-    folder.mkdir(parents=True, exist_ok=True)
-    settings = {"peft_type": "LORA", "r": 2, "lora_alpha": 6, "target_modules": list(targets)}
-    (folder / "adapter_config.json").write_text(json.dumps(settings | {"base_model_name_or_path": str(base)} | config))
-    named = {f"base_model.model.{name}": tensor for name, tensor in (tensors or {}).items()}
-    save_file(named, folder / "adapter_model.safetensors")
-    return folder
-
-
-def lora_and_merged(base, folder):
-    """An adapter on every matrix of the numbered layers, and a copy of the base with W + 3BA."""
-    weights = load_file(base / "model.safetensors")
-    layers = [name[:-7] for name, t in weights.items() if t.ndim == 2 and any(map(str.isdigit, name.split(".")))]
-    shapes = {f"{layer}.lora_A.weight": (2, weights[f"{layer}.weight"].shape[1]) for layer in layers}
-    shapes |= {f"{layer}.lora_B.weight": (len(weights[f"{layer}.weight"]), 2) for layer in layers}
-    tensors = {name: 0.4 * tensor for name, tensor in random_tensors(shapes, seed=3).items()}
-    for layer in layers:
-        weights[f"{layer}.weight"] = (
-            weights[f"{layer}.weight"] + 3 * tensors[f"{layer}.lora_B.weight"] @ tensors[f"{layer}.lora_A.weight"]
-        )
-    shutil.copytree(base, folder / "merged")
-    save_file(weights, folder / "merged" / "model.safetensors")
-    return save_lora(folder / "lora", base, layers, tensors), folder / "merged"
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, *BLOCK_FAMILIES])
