@@ -8,6 +8,7 @@ from snakemake.io import is_flagged
 
 from care_eval.errors import describe_error
 from care_eval.stages.job import report_mistake, report_note, report_totals
+from care_eval.stages.cluster.requests import asks_for_gpu
 from care_eval.stages.cluster.slurm import requeue_preempted, wait_for_earlier_jobs
 from care_eval.stages.warm.starting import warm_process
 from care_eval.stages.warm.topics import ON_DEVICE, topics_of
@@ -97,7 +98,7 @@ def check_before_starting():
     pending, wants_gpus, products = defaultdict(set), False, 0
     for job in workflow.dag.needrun_jobs():
         pending[job.rule.name].add(job.wildcards_dict.get("stem"))
-        wants_gpus = wants_gpus or bool(job.resources.get("gpu"))
+        wants_gpus = wants_gpus or asks_for_gpu(job.resources)
         products += "record" in job.input.keys()
         clear_the_way((Path(file) for file in job.output if not is_flagged(file, "update")), map(Path, job.log))
     if not USES_CONDA:

@@ -14,6 +14,7 @@ from lm_eval.utils import simple_parse_args_string
 
 from care_eval.errors import UserError
 from care_eval.lm_eval_model import CareEvalLM, unused_settings
+from care_eval.store.hub import waiting_for_hub
 from care_eval.study.config_file import read_yaml
 
 _CONSENT = "confirm_run_unsafe_code"
@@ -37,7 +38,8 @@ def execute(arguments: Namespace) -> None:
         _require_applied(given)
         # lm-eval's own default is cuda:0, which would pass for the user's choice.
         sys.argv += [] if given.get("device") else ["--device", "auto"]
-    cli_evaluate()
+    with waiting_for_hub():
+        cli_evaluate()
     if CareEvalLM.last is not None:
         print(f"Passes per request (NFE): {json.dumps(CareEvalLM.last.get_model_info()['nfe'])}")
 

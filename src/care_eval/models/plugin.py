@@ -16,6 +16,7 @@ from care_eval.models.devices import find_device, forbid_hub_kernels
 from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing
 from care_eval.plugins.files import PluginFile
+from care_eval.store.hub import waiting_for_hub
 from care_eval.study.specs import ModelSpec
 
 
@@ -29,7 +30,7 @@ class Plugin:
         self.file, self._loaded = PluginFile(model), False
         forbid_hub_kernels()
         sampler_class = self.file.load_class()
-        with self.file.blame("its file"), chdir(file.parent):
+        with waiting_for_hub(), self.file.blame("its file"), chdir(file.parent):
             self.sampler: RemaskingSampler = sampler_class()
             if isinstance(self.sampler.tokenizer, str):
                 from transformers import AutoTokenizer
@@ -67,7 +68,7 @@ class Plugin:
     def _load(self, device: torch.device) -> None:
         if not self._loaded:
             self.sampler.device = device
-            with self.file.blame("load"), chdir(self.file.path.parent):
+            with waiting_for_hub(), self.file.blame("load"), chdir(self.file.path.parent):
                 self.sampler.load()
             # A module that is left in training mode would draw dropout from a generator that no seed controls.
             for value in vars(self.sampler).values():

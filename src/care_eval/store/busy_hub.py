@@ -1,14 +1,12 @@
 """Waiting while the hub is busy. huggingface_hub does so for only some of its requests, and there without a bound."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from functools import partial
 from itertools import count
 from typing import Any
 
-from huggingface_hub import get_session
 from huggingface_hub.errors import OfflineModeIsEnabled
 from huggingface_hub.utils import parse_ratelimit_headers
 
@@ -24,19 +22,7 @@ class HubBusy(OfflineModeIsEnabled):
     """As if offline, so that the libraries use what they have cached and do not try again themselves."""
 
 
-@contextmanager
-def waiting_out_busy_hub() -> Iterator[None]:
-    """For all that huggingface_hub sends meanwhile, which includes the requests of transformers and datasets."""
-    client: Any = get_session()
-    send = client.send
-    client.send = partial(_send_patiently, send)
-    try:
-        yield
-    finally:
-        client.send = send
-
-
-def _send_patiently(send: Callable[..., Any], request: Any, **options: Any) -> Any:
+def send_patiently(send: Callable[..., Any], request: Any, **options: Any) -> Any:
     waited = 0.0
     for attempt in count():
         response = send(request, **options)

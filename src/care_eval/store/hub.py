@@ -3,7 +3,9 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from care_eval.errors import SetupError, UserError
 
@@ -53,13 +55,29 @@ def cache_space() -> tuple[Path, float]:
 
 
 @contextmanager
+def waiting_for_hub() -> Iterator[None]:
+    """A busy hub is waited for in all that huggingface_hub sends meanwhile, also for transformers and datasets."""
+    from huggingface_hub import get_session
+
+    from care_eval.store.busy_hub import send_patiently
+
+    client: Any = get_session()
+    send = client.send
+    client.send = partial(send_patiently, send)
+    try:
+        yield
+    finally:
+        client.send = send
+
+
+@contextmanager
 def _explained(source: str, revision: str | None, kind: str, offline: bool) -> Iterator[None]:
     from huggingface_hub import errors, get_token
 
-    from care_eval.store.busy_hub import HubBusy, waiting_out_busy_hub
+    from care_eval.store.busy_hub import HubBusy
 
     try:
-        with waiting_out_busy_hub():
+        with waiting_for_hub():
             yield
         return
     except errors.GatedRepoError:

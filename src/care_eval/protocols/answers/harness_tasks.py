@@ -20,6 +20,7 @@ from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
 from care_eval.protocols.answers.templating import SHOT_SEED
 from care_eval.records import read_records
+from care_eval.store.hub import waiting_for_hub
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
@@ -150,7 +151,8 @@ def _task(code: PluginCode, items: Rows, shots: Rows = None, scoring_only: bool 
         if items:
             task.dataset = {"test": Dataset.from_list(items)}
         else:
-            kind.download(task, *given, **options)
+            with waiting_for_hub():
+                kind.download(task, *given, **options)
         if shots:
             tested = {digest(row) for row in task.dataset[config.get("test_split") or config["validation_split"]]}
             others = [row for row in shots if digest(row) not in tested]
