@@ -59,9 +59,9 @@ def test_plug_ins_and_adaptive_strategies_are_counted_on_the_model(tmp_path):
     assert not study.cells().duplicated(["strategy", "steps"]).any()
 
 
-def test_a_budget_below_one_step_is_refused(tmp_path):
-    with pytest.raises(UserError, match="running_confidence takes more than 1 passes"):
-        Study(tmp_path, strategies=["running_confidence"], nfe=[1]).generate()
+def test_a_study_whose_every_budget_is_below_one_step_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"to tabulate\. running_confidence cannot meet the budget 1 with markov"):
+        Study(tmp_path, strategies=["running_confidence"], steps=None, nfe=[1]).score()
 
 
 def test_strategies_with_one_schedule_share_one_twin_cell(tmp_path):

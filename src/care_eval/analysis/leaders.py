@@ -17,6 +17,8 @@ def leaders(table: pd.DataFrame, cells: pd.DataFrame, spreads: Spreads | None) -
     if amount is None or "strategy" not in table or "seed" in table or table.empty:
         return pd.DataFrame(index=table.index)
     metrics = [name for name in judged_metrics(cells) if name in table and higher_is_better(name) is not None]
+    if not metrics:
+        return pd.DataFrame(index=table.index)
     levels, marks = by_level(cells), pd.DataFrame(False, table.index, metrics)
     levels = levels[levels["status"] != MISSED] if "status" in levels else levels
     keys = [

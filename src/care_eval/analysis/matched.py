@@ -31,6 +31,7 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
 from care_eval.analysis.robustness import with_template_verdicts
+from care_eval.analysis.unmet import unmet_budgets
 from care_eval.study.budgets import flops_text, in_flops, spent_text
 from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
 
@@ -55,7 +56,17 @@ def compute_matched_table(
                 for metric in judged_metrics(group) if each_metric else metrics[:1]:
                     rows.append(row | {"metric": metric} | gap_within_budget(baseline, side, metric, spreads))
         rows += human_row(setting, group, metrics)
-    return with_verdicts(pd.DataFrame(rows))
+    table = with_verdicts(pd.DataFrame(rows)) if rows else pd.DataFrame()
+    return _with_unmet_rows(table, unmet_budgets(cells), is_tuned(cells))
+
+
+def _with_unmet_rows(table: pd.DataFrame, unmet: pd.DataFrame, tuned: bool) -> pd.DataFrame:
+    """Each follows the strategies that met its budget."""
+    if unmet.empty:
+        return table
+    joined = pd.concat([table, unmet.drop(columns="least")], ignore_index=True)
+    order = ["budget"] if tuned else ["unmask_temp", "budget"]
+    return pd.concat([rows.sort_values(order, kind="stable") for _, rows in by_setting(joined)], ignore_index=True)
 
 
 def baseline_of(sides: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:

@@ -6,6 +6,8 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, by_level
 from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
+from care_eval.analysis.unmet import UNMET, unmet_budgets
+from care_eval.study.budgets import budget_name
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.strategies import method_name
 
@@ -14,16 +16,25 @@ _LEVEL = ["budgeted", "amount", "level"]
 
 def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     """A row per candidate and level, with its mean `value` over the seeds, and whether it is `chosen`."""
-    parts = []
-    for setting, group in by_setting(by_level(cells)):
+    parts, levels = [], by_level(cells)
+    if len(unmet := unmet_budgets(cells).sort_values("least", kind="stable")):
+        unmet = unmet.assign(budgeted=True, amount=unmet["budget"], level=unmet["budget"].map(budget_name))
+        levels = pd.concat([levels, unmet], ignore_index=True)
+    for setting, group in by_setting(levels):
         own = metric or judged_metrics(group)[0]
         rows = group.assign(method=group["strategy"].map(method_name), status=group.get("status", ""), value=group[own])
         candidates = rows.groupby([*_LEVEL, "method", "strategy", "unmask_temp"], sort=False)
         tried = candidates.agg(steps=("steps", "mean"), nfe=("nfe", "mean"), status=("status", "first"))
-        tried = tried.assign(seeds=candidates.size(), value=candidates["value"].mean(skipna=False)).reset_index()
+        tried = tried.assign(
+            seeds=candidates["nfe"].count(), value=candidates["value"].mean(skipna=False)
+        ).reset_index()
         for _, contest in tried.groupby([*_LEVEL, "method"]):
-            marked = contest.assign(metric=own, trials=len(contest), chosen=contest.index == _best(contest, own))
-            marked["notes"] = f"no trial has a {own}, so the first was taken" * bool(contest["value"].isna().all())
+            met = int((contest["status"] != UNMET).sum())
+            marked = contest.assign(metric=own, trials=met or 1, chosen=contest.index == _best(contest, own), notes="")
+            if not met:
+                marked["notes"] = "no setting can meet the budget, so the cheapest stands for the method"
+            elif contest["value"].isna().all():
+                marked["notes"] = f"no trial has a {own}, so the first was taken"
             parts.append(pd.DataFrame(setting, marked.index).join(marked))
     return pd.concat(parts, ignore_index=True)
 

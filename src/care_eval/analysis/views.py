@@ -17,6 +17,7 @@ from care_eval.analysis.groups import (
     seed_means,
 )
 from care_eval.analysis.traces import Traces
+from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.notes import FLAGS, notes_of
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric, own_metrics
@@ -34,7 +35,7 @@ class SettingView:
     #: A row per steps and strategy, with the counted passes.
     passes: pd.DataFrame
     human: dict[str, float]
-    #: Where the numbers rest on too little, or a budget was not spent.
+    #: Where the numbers rest on too little, or a budget was not spent or cannot be met.
     shortfalls: list[str]
     flags: list[str]
     #: As `means`, with a `level` in place of the steps: a step count or, if more strategies share one, a budget.
@@ -102,4 +103,5 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
         )
     if (seeds := means["seeds"].min()) < MIN_SEEDS:
         shortfalls.append(f"Too few seeds: {seeds}, where the protocol asks for {MIN_SEEDS}.")
-    return shortfalls + [f"{each}." for each in unspent_notes(by_budget(cells))]
+    budgets = [*unspent_notes(by_budget(cells)), *unmet_notes(unmet_budgets(cells), cells["setup"].iloc[0])]
+    return shortfalls + [f"{each}." for each in budgets]

@@ -8,11 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
+from care_eval.analysis.unmet import unmet_budgets, unmet_text
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import column_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
@@ -38,16 +40,24 @@ def compare_cells(
     adopt_metrics(cells := with_ppl_distance(cells))
     for column in selected.keys() - {*_NAMED, *SELECTORS}:
         raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
+    unmet = unmet_budgets(cells)
     for column in selected.keys() & {*_NAMED}:
-        known = set(cells.get(column, ()))
+        known = {*cells.get(column, ()), *unmet.get(column, ())}
         wanted = [OWN + value if OWN + str(value) in known else value for value in selected[column]]
         for value in (value for value in wanted if value not in known):
             raise unknown_name(column, value, sorted(known))
-        cells = cells[cells[column].isin(wanted)]
+        cells, unmet = (rows[rows[column].isin(wanted)] for rows in (cells, unmet))
+    if cells.empty and len(unmet):
+        raise UserError(f"There is nothing to compare. {unmet_text(unmet)}")
     a, *baselines = (_side(name, selected, cells) for name in names)
     if a in baselines:
         raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
     metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
+    if len(unmet):
+        for side in (a, *baselines):
+            _require_met(unmet, by_level(cells), side)
+        if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
+            print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
     found = [find_pairs(cells, a, b, *allow_unequal) for place, b in enumerate(baselines) if b not in baselines[:place]]
     pairs, left_out = ([pair for each in found for pair in each[side]] for side in (0, 1))
     # None leaves a metric its own.
@@ -56,6 +66,20 @@ def compare_cells(
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
+    """A side that has no cell for this reason would be called unknown."""
+    if len(own := _rows_of(unmet, side)) and _rows_of(levels, side).empty:
+        raise UserError(f"There is nothing to compare. {unmet_text(own)}")
+
+
+def _rows_of(table: pd.DataFrame, side: Side) -> pd.DataFrame:
+    names = table["strategy"].map(method_name) if side.is_bare else table["strategy"]
+    rows = table[(names == side.strategy) | (table["strategy"] == side.strategy)]
+    for name, values in side.only.items():
+        rows = rows[rows.reindex(columns=[SELECTORS[name]])[SELECTORS[name]].isin(values)]
+    return rows
 
 
 def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame) -> Side:

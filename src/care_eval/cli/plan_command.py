@@ -6,6 +6,7 @@ from collections import defaultdict
 import torch
 from tabulate import tabulate
 
+from care_eval.analysis.unmet import UNMET
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
 from care_eval.report.wording import cell_text
@@ -98,5 +99,5 @@ def _entry(cells: list[BudgetCell]) -> str:
         return "needs the model" if cells else "-"
     found = affordable_steps(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.nfe)
     if found is None:
-        return "none"
+        return UNMET
     return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"

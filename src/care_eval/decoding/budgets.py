@@ -49,6 +49,12 @@ def count_passes(strategy: Method, length: int, steps: int) -> Cost:
     return Cost.of(decoded.nfe, decoded.steps_used)
 
 
+def fewest_steps(strategy: Method, length: int, model_block: int = 0) -> int:
+    """One for each block."""
+    plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
+    return -(-length // (plain.block or model_block or length))
+
+
 def affordable_steps(
     strategy: Method,
     length: int,
@@ -77,7 +83,7 @@ def affordable_steps(
         return found and Affordable(found.steps, cost(found.steps).mean_nfe, bool(short))
 
     plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
-    fewest = -(-length // (plain.block or model_block or length))
+    fewest = fewest_steps(strategy, length, model_block)
     # Such an order is meant to finish early, and with a step per token nothing hurries it.
     unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.keeps_pace)
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.

@@ -134,7 +134,7 @@ def measured_entries(
             level = Level(int(row["steps"]), budgeted=False)
             entry = at[row["strategy"], row["unmask_temp"], level]
             entry.contrasts[row["metric"]] = _test(row, entry, level, entries) | {"baseline_nfe": row["baseline_nfe"]}
-        for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["budget"])):
+        for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["nfe"])):
             level = Level(int(row["budget"]), budgeted=True)
             entry = at[row["strategy"], row["unmask_temp"], level]
             test = _test(row, entry, level, entries)

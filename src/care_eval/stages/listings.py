@@ -1,4 +1,4 @@
-"""The manifests of generation and scoring: the cells that a job has finished, and those that failed."""
+"""The manifests of generation and scoring: the cells that a job has finished, and those that it lacks."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,14 +6,15 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.stages.failures import Failure, Failures, failures_in
-from care_eval.store.budgets import is_generated, known_cell, stored_steps
+from care_eval.store.budgets import is_generated, known_cell, least_if_unmet, stored_steps
 from care_eval.store.files import read_json
 from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import BudgetCell, Cell
+from care_eval.study.specs import BudgetCell, Cell, axes_of
 
 
 def list_samples(
@@ -33,10 +34,20 @@ def list_samples(
         | {"by_steps": cell.key in whole}
         for cell, budget, saturated in found
     ]
-    write_manifest(
-        manifest, store, files, {"shard": resolved.to_json(), "budgets": budgets, **details, **_failed(lost)}
-    )
+    unmet = [
+        {"strategy": cell.decoding.strategy, "budget": cell.decoding.nfe, "least": least}
+        | without_defaults(axes_of(cell.decoding))
+        for cell in budget_cells
+        if (least := least_if_unmet(store, cell)) is not None
+    ]
+    listed = {"shard": resolved.to_json(), "budgets": budgets, **details, **_if_any(failed=lost, unmet=unmet)}
+    write_manifest(manifest, store, files, listed)
     return lost
+
+
+def unmet_for(shard: ScoreShard, store: StorePaths) -> list[dict[str, Any]]:
+    """The budgets that its generation jobs found no steps for."""
+    return [each for stem in shard.shards for each in read_json(store.manifest("generate", stem)).get("unmet", ())]
 
 
 def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], list[dict[str, Any]]]:
@@ -76,12 +87,13 @@ def list_scores(
     files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
     listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
     listed |= {"metrics": added} if (added := added_metrics()) else {}
-    write_manifest(manifest, store, files, {**listed, **details, **_failed(earlier + lost)})
+    listed |= {**details, **_if_any(failed=earlier + lost, unmet=unmet_for(shard, store))}
+    write_manifest(manifest, store, files, listed)
     return lost
 
 
-def _failed(lost: list[Failure]) -> dict[str, Any]:
-    return {"failed": lost} if lost else {}
+def _if_any(**lists: list[Any]) -> dict[str, Any]:
+    return {name: each for name, each in lists.items() if each}
 
 
 def is_scored(store: StorePaths, study: StudyRecord) -> bool:
@@ -90,6 +102,28 @@ def is_scored(store: StorePaths, study: StudyRecord) -> bool:
 
 def failed_cells(store: StorePaths, study: StudyRecord) -> list[Failure]:
     return failures_in(read_json(store.manifest("score", stem)) for stem in study.score_shards)
+
+
+def unmet_in(store: StorePaths, study: StudyRecord) -> list[dict[str, Any]]:
+    """The budgets that cannot be met, once for each seed, with what the study knows of their settings."""
+    found = []
+    for details in (read_json(store.manifest("score", stem)) for stem in study.score_shards):
+        for unmet in details.get("unmet", ()):
+            prompts = ScoreShard.model_validate_json(details["shard"]).prompts
+            setup, sizes = prompts.setup_key, prompts.model_dump(include={"prefix_tokens", "generate_tokens"})
+            names = {"model": study.labels.get(setup, prompts.model.name), "task": prompts.corpus.task}
+            names |= {"corpus": study.corpora[setup], "template": study.templates.get(setup, "")}
+            found.append(names | sizes | {"n": prompts.expected_samples, "setup": setup} | unmet)
+    return found
+
+
+def nothing_to_tabulate(store: StorePaths, study: StudyRecord) -> UserError:
+    # Imported late, since the Snakefile must not wait for pandas.
+    from care_eval.analysis.unmet import nothing_is_met
+
+    if (unmet := unmet_in(store, study)) and not failed_cells(store, study):
+        return nothing_is_met(unmet)
+    return UserError("No cell was finished, so there is nothing to tabulate.")
 
 
 def require_whole(store: StorePaths, study: StudyRecord, what: str) -> None:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.stages.listings import nothing_to_tabulate
 from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
 from care_eval.store.ownership import Ledger, remove
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
@@ -12,8 +13,6 @@ from care_eval.study.planning.jobs import TABLE_SUFFIXES
 from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, figure_files
 
-NOTHING_FINISHED = "No cell was finished, so there is nothing to tabulate."
-
 
 def record_study(layout: Layout, study: StudyRecord) -> None:
     """Make this the folder's study. What an earlier one left counts as outdated, until it is replaced."""
@@ -21,7 +20,7 @@ def record_study(layout: Layout, study: StudyRecord) -> None:
     earlier = {file: other for file in path.parent.glob("study-*.json") if (other := record_in(file)) and file != path}
     manifests = [layout.store.manifest("score", stem) for stem in study.score_shards]
     if earlier and all(file.exists() and not read_json(file)["cells"] for file in manifests):
-        raise UserError(NOTHING_FINISHED)
+        raise nothing_to_tabulate(layout.store, study)
     for file, other in earlier.items():
         ledger.outdate(product_files(layout, study.name, other))
         outdate_on_request(layout, study.name)

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from care_eval.analysis.unmet import left_out_note
 from care_eval.errors import UserError
 from care_eval.stages.record import product_files, read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
+from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
 from care_eval.stages.score.scored_shards import scored_shards
@@ -171,7 +173,8 @@ def _allow_for_kmeans(layout: Layout, study: StudyRecord, archived: pd.DataFrame
         reach = {"mauve_se": _KMEANS_SHARE * se, "mauve_joint_gap": _KMEANS_ERRORS * se}
         if all(np.allclose(archived[c], rebuilt[c], 0, reach[c].fillna(0), equal_nan=True) for c in differing):
             findings.remarks.append("MAUVE's errors by document differ, within the noise of k-means.")
-            save_table(layout, study.name, study.settings, BY_DOCUMENT, archived)
+            remark = left_out_note(read_cells(layout, study))
+            save_table(layout, study.name, study.settings, BY_DOCUMENT, archived, remark=remark)
 
 
 def _producer(pdf: bytes) -> list[bytes]:

@@ -10,7 +10,7 @@ from care_eval.errors import UserError
 from care_eval.records import print_note
 from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import report_note
-from care_eval.store.budgets import known_cell
+from care_eval.store.budgets import known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
@@ -68,7 +68,7 @@ def plan_flights(jobs: Jobs, study: str, placement_of: Callable[[Shard | ScoreSh
 def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
     """A job whose cells are all stored only rewrites its manifest, and loads nothing."""
     store = jobs.layout.store
-    for cell in (known_cell(store, cell) for cell in jobs.cells_in(job)):
+    for cell in (known_cell(store, cell) for cell in jobs.cells_in(job) if least_if_unmet(store, cell) is None):
         if (
             not cell
             or not (store.samples(cell) if isinstance(job, Shard) else store.scores(cell, job.scoring)).exists()

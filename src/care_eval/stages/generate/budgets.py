@@ -7,19 +7,19 @@ from statistics import fmean
 
 import torch
 
-from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps
+from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps, count_passes, fewest_steps
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.methods import Method, generate, kept_inputs
+from care_eval.decoding.methods import Method, Twin, generate, kept_inputs
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models.generators import Generator, block_size_of
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
-from care_eval.store.budgets import Found, save_steps, stored_steps
+from care_eval.store.budgets import Found, least_if_unmet, save_steps, save_unmet, stored_steps
 from care_eval.store.locks import locked
 from care_eval.strategies.methods import method_of
-from care_eval.study.budgets import budget_text, in_flops, unit_of
+from care_eval.study.budgets import budget_text, in_flops
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Shard
 from care_eval.study.specs import BudgetCell, axes_of
@@ -35,7 +35,10 @@ def find_steps(
     before_waiting: Callable[[], None] | None = None,
     failures: Failures | None = None,
 ) -> list[Found]:
-    """The model is loaded only if a strategy's count depends on it. With `failures`, those budgets are left out."""
+    """The model is loaded only if a strategy's count depends on it.
+
+    Budgets that cannot be met are left out, and so are those of the `failures`.
+    """
     found, failures = [], Failures(raising=True) if failures is None else failures
     # A strategy's budgets try many of the same steps.
     measured: dict[Hashable, Cost] = {}
@@ -43,8 +46,10 @@ def find_steps(
         with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
             generator = cache(lambda: held.enter_context(model()))
             pilot = _of_every_length(prompts) if in_flops(cell.decoding.nfe) else prompts[:PILOT_SAMPLES]
-            found.append(stored_steps(store, cell) or _search(cell, pilot, generator, store, batch_size, measured))
-    return found
+            if stored_steps(store, cell) is None and least_if_unmet(store, cell) is None:
+                _search(cell, pilot, generator, store, batch_size, measured)
+            found.append(stored_steps(store, cell))
+    return [each for each in found if each is not None]
 
 
 def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:
@@ -60,7 +65,7 @@ def _search(
     store: StorePaths,
     batch_size: int | None,
     measured: dict[Hashable, Cost],
-) -> Found:
+) -> None:
     strategy, budget, axes = cell.decoding.strategy, cell.decoding.nfe, axes_of(cell.decoding)
     length = cell.prompts.generate_tokens
     method, by_flops = method_of(strategy, cell.plugin), in_flops(budget)
@@ -87,9 +92,15 @@ def _search(
         return cost._replace(mean_flops=fmean(f for run in runs for f in run.work.flops(rates)) if rates else 0)
 
     block = block_size_of(cell.prompts.model, store)
-    found = affordable_steps(method, length, budget, measure if cell.needs_model or block else None, by_flops, block)
+    on_model = measure if cell.needs_model or block else None
+    found = affordable_steps(method, length, budget, on_model, by_flops, block)
     limit = f"{budget_text(budget)} {'FLOPs' if by_flops else 'passes'}"
     if found is None:
-        raise UserError(f"{strategy} takes more than {limit} even with the fewest steps. Raise {unit_of(budget)}.")
-    log.info("%s affords %d steps within %s.", strategy, found.steps, limit)
-    return save_steps(store, cell, *found)
+        # A twin has no steps where the strategy that it controls for has none.
+        limiting, steps = method.strategy if isinstance(method, Twin) else method, fewest_steps(method, length, block)
+        least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
+        log.info("%s takes more than %s even with its fewest steps.", strategy, limit)
+        save_unmet(store, cell, least.mean_flops if by_flops else least.mean_nfe)
+    else:
+        log.info("%s affords %d steps within %s.", strategy, found.steps, limit)
+        save_steps(store, cell, *found)

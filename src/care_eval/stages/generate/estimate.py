@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
-from care_eval.store.budgets import is_generated, known_cell
+from care_eval.store.budgets import is_generated, known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.strategies.methods import method_of
 from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
@@ -38,6 +38,8 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
     for cell in {cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values():
         prompts = cell.prompts
         cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
+        if least_if_unmet(jobs.layout.store, cell) is not None:
+            continue
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)

@@ -10,13 +10,13 @@ import pyarrow as pa
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.leaders import leaders
 from care_eval.analysis.tuning import with_trials
-from care_eval.errors import UserError
+from care_eval.analysis.unmet import left_out_note, with_unmet_column
 from care_eval.report.latex import as_caption, as_tabular, table_caption
 from care_eval.report.sections import LEADS, readable_table
 from care_eval.report.tables import as_markdown
 from care_eval.stages.failures import Failure, partial_note
-from care_eval.stages.listings import failed_cells
-from care_eval.stages.record import NOTHING_FINISHED, outdate_on_request, read_record
+from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
+from care_eval.stages.record import outdate_on_request, read_record
 from care_eval.stages.report.inputs import beyond_partial, made, read_cells, read_input
 from care_eval.store.files import read_table, table_bytes
 from care_eval.store.manifests import read_manifest
@@ -38,7 +38,9 @@ def gather_cells(layout: Layout, record: Path) -> None:
     cells = joined_cells(layout.store, study)
     table = layout.table(study.name, "cells")
     before = sha256(table) if table.exists() else None
-    save_table(layout, study.name, study.settings, "cells", cells, partial_note(failed), failed)
+    save_table(
+        layout, study.name, study.settings, "cells", cells, partial_note(failed), failed, remark=left_out_note(cells)
+    )
     if sha256(table) != before:
         outdate_on_request(layout, study.name)
 
@@ -46,7 +48,7 @@ def gather_cells(layout: Layout, record: Path) -> None:
 def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     scores = [row for stem in study.score_shards for row in _scores(store, stem)]
     if not scores:
-        raise UserError(NOTHING_FINISHED)
+        raise nothing_to_tabulate(store, study)
     rows = pa.concat_tables(scores, promote_options="permissive").to_pandas()
     rows = rows.fillna(OPTIONAL).astype({name: CELL_COLUMNS[name] for name in optional_in(rows)})
     rows["model"] = [study.labels.get(setup, name) for setup, name in zip(rows["setup"], rows["model"], strict=True)]
@@ -58,7 +60,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
         names = [study.templates.get(setup, name) for setup, name in zip(rows["setup"], own, strict=True)]
         rows.insert(rows.columns.get_loc("prefix_tokens"), "template", names)
     adopt_metrics(rows)
-    return with_trials(cells_table(rows), study)
+    return with_trials(cells_table(with_unmet_column(rows, unmet_in(store, study))), study)
 
 
 def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
@@ -88,9 +90,8 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
         table, warning = made(find_product("table", name), layout, study, cells), partial_of(cells)
     except Exception as error:
         table, warning = pd.DataFrame(), beyond_partial(cells, error)
-    save_table(
-        layout, study.name, study.settings, name, table, warning, marked=with_leaders(name, table, layout, study, cells)
-    )
+    marked = with_leaders(name, table, layout, study, cells)
+    save_table(layout, study.name, study.settings, name, table, warning, marked=marked, remark=left_out_note(cells))
 
 
 def with_leaders(
@@ -113,12 +114,13 @@ def save_table(
     warning: str = "",
     failed: Sequence[Failure] = (),
     marked: pd.DataFrame | None = None,
+    remark: str = "",
 ) -> None:
     """A partial study's `warning` opens the caption, and is a column too, since pandas shows no caption.
 
-    `marked` is the table `with_leaders`.
+    `marked` is the table `with_leaders`. `remark` closes the caption.
     """
-    legend = f"{warning} {caption('table', name)}".lstrip()
+    legend = f"{warning} {caption('table', name)} {remark}".strip()
     provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
     provenance |= {"failed": failed} if failed else {}
     stored = table.assign(partial=warning) if warning else table

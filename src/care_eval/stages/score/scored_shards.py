@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from care_eval.stages.listings import generated_for
+from care_eval.stages.listings import generated_for, unmet_for
 from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths
@@ -38,6 +38,7 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
         cells, budgets = generated_for(shard, store)
         if (
             (len(cells), budgets) != (details["cells"], details.get("budgets", []))
+            or unmet_for(shard, store) != details.get("unmet", [])
             or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
             or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
             or any(shared_twin(budget["strategy"]) != cells[budget["cell"]].decoding.strategy for budget in budgets)

@@ -57,17 +57,16 @@ def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -
     require_able(prompts.model, decoding)
     if not prompts.corpus.info.asks:
         require_whole_canvas(prompts.model, decoding.strategy)
+    if isinstance(decoding, Budget):
+        return BudgetCell(prompts, decoding, plugin)
     size = int(
         registry.strategies.settings(decoding.strategy).get(
             "block", prompts.model.block_size or prompts.generate_tokens
         )
     )
-    if decoding[1] < (blocks := -(-prompts.generate_tokens // size)):
-        given = "steps" if isinstance(decoding, Decoding) else "nfe"
-        raise UserError(
-            f"{decoding.strategy} has {blocks} blocks, so {given} must be at least that, not {decoding[1]}."
-        )
-    return Cell(prompts, decoding, plugin) if isinstance(decoding, Decoding) else BudgetCell(prompts, decoding, plugin)
+    if (steps := decoding.steps) < (blocks := -(-prompts.generate_tokens // size)):
+        raise UserError(f"{decoding.strategy} has {blocks} blocks, so steps must be at least that, not {steps}.")
+    return Cell(prompts, decoding, plugin)
 
 
 def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
