@@ -29,6 +29,7 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
 from care_eval.study.declarations.axis import AXES, without_defaults
 from care_eval.study.keys import digest
+from care_eval.study.planning.model_corrections import departures
 from care_eval.study.registry import Registry
 
 _DEFAULTS: dict[str, Any] = {
@@ -90,7 +91,7 @@ class CareEvalLM(LM):
                 f"{self._spec.name} cannot fill masks in any text. Choose a diffusion model or a masked LM."
             )
         self._place = placement(self._spec, None if device in (None, "auto") else named_device(str(device)))
-        download_model(self._spec, None)
+        self._folder = download_model(self._spec, None)
         self._model = open_model(self._spec, None, self._place[0])
         self._denoiser = self._model.load(*self._place)
         self._batch_size = int(batch_size) if str(batch_size).isdecimal() else 8
@@ -109,6 +110,8 @@ class CareEvalLM(LM):
             "chat_format": self._spec.chat_format,
             "care-eval": __version__,
         }
+        if self._spec.family != "plugin" and (corrections := departures(self._spec, self._folder)):
+            made_by["prompt or tokens"] = corrections
         if len(cache) and (theirs := cache.get(_CACHED_UNDER, {})) != made_by:
             differing = ", ".join(name for name in made_by if theirs.get(name) != made_by[name])
             raise UserError(
@@ -232,8 +235,6 @@ class CareEvalLM(LM):
             self._note("the model's chat_format has no roles, so all messages stand in one user turn")
         try:
             ids = codec.encode_messages(messages, fallback)
-            if messages[0][0] == "system" and ids == codec.encode_messages(messages[1:], fallback):
-                self._note("the model's chat template leaves out the system instruction")
         except TemplateError as error:
             raise UserError(
                 f"The chat template of {self._spec.name} refuses these messages: {error}. "

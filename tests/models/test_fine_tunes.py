@@ -19,6 +19,7 @@ from care_eval.models.loading import downloads
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.store.revisions import Pin
 from care_eval.study.conventions import Conventions
+from care_eval.study.planning.model_corrections import uncorrected
 from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, other_version
 
@@ -142,6 +143,12 @@ def test_added_tags_are_read_and_written_as_tokens(tags, tuned, made_again):
     assert opened.codec.continuation([], [*ids, END])[0] == opened.codec.whole([], [*ids, END]) == text
     assert END not in opened.codec.encode(text + "<|endoftext|>")
     assert made_again(folder) == ["text", "question", "system"]
+
+
+def test_a_rerun_knows_the_cells_that_lack_a_correction(tuned, prompts_of, tmp_path):
+    now, store = prompts_of(tuned(tokens=["<answer>"]), "text"), Study(tmp_path / "out").store
+    assert not uncorrected(now, now.model, store)
+    assert uncorrected(now.model_copy(update={"corrections": ()}), now.model, store)
 
 
 def test_the_special_tokens_of_published_tokenizers_are_no_tags(tuned):

@@ -104,7 +104,7 @@ class Codec:
             return self.encode_messages([*opening, *earlier, ("user", question)], fallback_format)
         except TemplateError as error:
             raise UserError(
-                f"The model's chat template refuses these messages: {str(error).rstrip('.')}. "
+                f"The chat template of {self.tokenizer.name_or_path} refuses these messages: {str(error).rstrip('.')}. "
                 "Use a template that has all of its text in one user turn."
             ) from None
 

@@ -24,6 +24,7 @@ from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout, StorePaths
+from care_eval.study.planning.model_corrections import uncorrected
 from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import Shard
 from care_eval.study.specs import other_version
@@ -50,6 +51,13 @@ def rerun_part(
         findings.skipped.append(
             f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
             "Only the release that made them gives the same samples."
+        )
+    outdated = [each for each, own in work if uncorrected(each.shard.prompts, own.shard.prompts.model, theirs)]
+    if models := sorted({each.shard.prompts.model.name for each in outdated}):
+        work = [(each, own) for each, own in work if each not in outdated]
+        findings.skipped.append(
+            f"The rerun of the cells of {', '.join(models)} that an earlier release made, with another chat prompt or "
+            "other special tokens than the checkpoint has. This release gives other samples."
         )
     if not work:
         return None
