@@ -142,6 +142,15 @@ def test_generation_settings_that_are_not_applied_are_refused_or_noted(harness_m
     assert "task asks for {'do_sample': True}" in model.get_model_info()["notes"][0]
 
 
+def test_a_cache_from_before_a_correction_of_the_prompt_is_refused(harness_model, tmp_path, monkeypatch):
+    from lm_eval.api.model import CachingLM
+
+    CachingLM(harness_model(), str(tmp_path / "cache.db"))
+    monkeypatch.setattr("care_eval.lm_eval_model.departures", lambda *given: ["thinking"])
+    with pytest.raises(UserError, match=r"other settings \(prompt or tokens\)"):
+        CachingLM(harness_model(), str(tmp_path / "cache.db"))
+
+
 def test_a_chat_keeps_its_roles(harness_model, monkeypatch):
     model, seen = harness_model(), []
     monkeypatch.setattr(model, "_likelihood", lambda request, *ids: seen.append(ids) or (0.0, 0))

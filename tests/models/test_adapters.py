@@ -132,6 +132,14 @@ def test_an_adapter_of_a_registry_model_has_its_conventions_but_not_its_name(bas
     assert (model.memory_gb, model.on_hub) == (16.1, True)
 
 
+def test_a_base_model_may_chat_once_its_adapter_has_a_tokenizer(tmp_path):
+    lora = save_lora(tmp_path, "answerdotai/ModernBERT-base")
+    assert Registry().resolve(str(lora)).family == "masked_lm"
+    tiny_tokenizer().save_pretrained(lora)
+    assert Registry().resolve(str(lora)).family == "auto"
+    assert Registry().resolve(str(save_lora(lora, "GSAI-ML/LLaDA-8B-Base"))).chat is None
+
+
 def test_the_base_is_found_from_where_training_ran_or_must_be_named(family_folder, tmp_path):
     shutil.copytree(family_folder("llada"), tmp_path / "models" / "base")
     lora = save_lora(tmp_path / "runs" / "final", "models/base")

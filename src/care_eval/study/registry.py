@@ -190,12 +190,14 @@ class Registry:
                 "base_model_name_or_path in its adapter_config.json."
             )
         known = self._by_source(facts.base)
+        revision = (None if entry.source else entry.revision) or facts.revision or (known and known[1].revision)
         if known and entry.source is None and not facts.soft_masking:
-            # A base model may have been taught to chat, which the tokenizer that was saved with the adapter shows.
-            chat = known[1].chat or (None if facts.has_tokenizer else known[1].chat)
-            own = entry.model_dump(exclude_defaults=True)
-            entry = known[1].model_copy(update={"chat": chat} | own)
-        return _changed(entry, source=facts.base, revision=facts.revision or (known[1].revision if known else None))
+            lent = known[1]
+            if facts.has_tokenizer and not lent.chat:
+                # It may have been taught to chat, which its own tokenizer then shows.
+                lent = _changed(lent, chat=None, family="auto" if lent.family == "masked_lm" else lent.family)
+            entry = lent.model_copy(update=entry.model_dump(exclude_defaults=True))
+        return _changed(entry, source=facts.base, revision=revision)
 
     def _located(self, adapter: Path) -> AdapterFacts:
         """With its base as that is found here: training may have run in another folder, or on another machine."""
