@@ -88,7 +88,7 @@ class Anonymiser:
         folders = [folder for folder in sorted(self._folders) if _is_telling(folder)]
         found = []
         for name, content in code.items():
-            paths = absolute_paths(name, content) or [each for each in folders if f"{each}/".encode() in content]
+            paths = [each for each in folders if f"{each}/".encode() in content] or absolute_paths(name, content)
             found += [f"{name} names {path}" for path in paths[:_NAMED_PATHS]]
         return found + [f"the address of the LanguageTool server names {host}" for host in sorted(self._hosts)]
 
