@@ -21,6 +21,8 @@ class RemaskingSampler(ABC):
     tokenizer: Any = None
     #: The default is the tokenizer's mask token.
     mask_id: int | None = None
+    #: Whether it learned from documents that run on after an end token, so that its whole canvas is scored.
+    packed: bool = False
     #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
     #: Set before `load`: where the model belongs, and where `step` gets its input.

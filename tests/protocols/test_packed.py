@@ -112,6 +112,8 @@ def test_stored_samples_are_scored_again_and_other_models_keep_their_scores(tmp_
     assert modification_times(whole.store.root / "samples") == before and whole.total("cells_scored", "score") == 1
     assert scores["text_tokens"][0] < LENGTH == whole.cells()["text_tokens"][0]
     assert whole.cells()["ppl"][1] == scores["ppl"][1]
+    texts = care_eval.load(tmp_path / "out").samples().groupby("model")["text"].sum()
+    assert EOS in texts["mine"] and EOS not in texts[masked_lm.name]
 
     # Long documents keep their own continuations, and short ones run on into the next.
     human, prompts = human_of(whole), prompts_of(whole.plan.score_shards[0], whole.store).prompts

@@ -12,6 +12,7 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.api.options import Many, listed
 from care_eval.errors import UserError, unknown_name
+from care_eval.records.boundaries import spelt_out
 from care_eval.stages.record import read_record, require_current
 from care_eval.store.files import read_table
 from care_eval.store.samples import read_scored_samples
@@ -95,9 +96,7 @@ class Results:
             raise UserError(f"{self.name} has its tables but not its samples. Run the study to get them.")
         # A cell can serve several budgets.
         cells = cells.drop_duplicates(["samples_file", "strategy"])
-        tables = [
-            read_scored_samples(self.layout.store, *row) for row in cells[["samples_file", "samples_hash"]].values
-        ]
+        tables = list(map(self._samples_of, cells.to_dict("records")))
         samples = pa.concat_tables(tables, promote_options="default").to_pandas()
         # A table may tell apart models of one name, and call a shared twin by the study's name for it.
         for column in ("model", "strategy"):
@@ -132,6 +131,20 @@ class Results:
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         allowed = allow_unequal_nfe, allow_unequal_temp
         return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, spreads)
+
+    def _samples_of(self, cell: dict[Any, Any]) -> pa.Table:
+        """With the texts that were scored, which for a packed model are its whole canvases."""
+        samples = read_scored_samples(self.layout.store, cell["samples_file"], cell["samples_hash"])
+        if cell.get("packed") is not True:
+            return samples
+        from care_eval.protocols.prefix.packed import canvases_file
+
+        file = canvases_file(self.layout.store, cell["setup"], cell["samples_hash"])
+        whole: list[Any] = read_table(file)[0]["text"].to_pylist()
+        scored = {"text": list(map(spelt_out, whole)), "text_tokens": [cell["generate_tokens"]] * len(whole)}
+        for name, values in scored.items():
+            samples = samples.set_column(samples.column_names.index(name), name, pa.array(values))
+        return samples
 
     def _by_budget(self) -> pd.DataFrame:
         if (cells := by_budget(self.cells)).empty:
