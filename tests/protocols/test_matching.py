@@ -87,3 +87,9 @@ def test_a_worked_example_shows_one_of_its_answers(tmp_path):
     data = written(tmp_path / "q.csv", "question,answer\nA?,\"['x', 'y']\"\nB?,['z']\n")
     template = written(tmp_path / "t.yaml", "{prompt: '{{question}}', shots: 1}")
     assert questions_of(unloaded(tmp_path, "questions", data, template=template))[1].text == "A? x\n\nB?"
+
+
+def test_an_item_among_a_templates_examples_is_asked_without_it(tmp_path):
+    rows = [{"question": "A?", "answer": "x"}, {"question": "B?", "answer": "y"}]
+    template = written(tmp_path / "t.yaml", f"{{prompt: '{{{{question}}}}', examples: {rows}}}")
+    assert questions_of(unloaded(tmp_path, "questions", rows, template=template))[0].text == "B? y\n\nA?"

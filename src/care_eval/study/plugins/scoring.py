@@ -36,7 +36,7 @@ _TAKEN = re.compile(
     r"|.*_(?:se|df|human|gap|tokens|revision|version|low|high)|[a-z]|se|df|gap|size|unit|units|seeds|level|amount|status"
     r"|metric|value|mean|human|verdict|corpus|template|setup|evaluator|featurizer|dtype|trials|partial|remasks|by_steps"
     r"|suppress_eos|unanswered|timed_out|missing_module|on_front|baseline|documents|fraction|method|needed|edition"
-    r"|match|recipe|published|met|source|loss_.*|across_templates"
+    r"|cut_off|unparsed|match|recipe|published|met|source|loss_.*|across_templates"
 )
 
 

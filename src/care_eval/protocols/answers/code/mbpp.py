@@ -46,8 +46,9 @@ def program(doc: Doc, answer: str) -> str:
 
 
 def _unquoted(code: str) -> str:
+    """Also without the space that a reply begins with, which is no indentation."""
     is_quoted = code.strip().startswith("'") and not code.strip().startswith("'''")
-    return code.strip()[1:].removesuffix("'") if is_quoted else code
+    return code.strip()[1:].removesuffix("'") if is_quoted else re.sub(r"\A (?=\S)", "", code)
 
 
 def _implied_imports(tests: Sequence[str]) -> list[str]:
