@@ -60,11 +60,16 @@ def test_a_module_beside_a_plug_in_wins_and_only_for_it(tmp_path, rival, file, l
     assert (sys.modules["utils"], sys.modules["statistics"], sys.path) == (rival, statistics, path)
 
 
-def test_a_library_that_the_plug_in_calls_keeps_its_own_imports(tmp_path, monkeypatch):
+@pytest.mark.parametrize("first", ["", "import sys; sys.path.insert(0, __file__.removesuffix('plug.py'))"])
+def test_a_library_that_the_plug_in_calls_keeps_its_own_imports(tmp_path, monkeypatch, first):
     (tmp_path / "site-packages").mkdir()
-    (tmp_path / "site-packages/averages.py").write_text("def of(*xs):\n import statistics\n return statistics.mean(xs)")
+    (tmp_path / "site-packages/averages.py").write_text("from statistics import mean")
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
-    top = "import averages, statistics\nCHANCE = averages.of(statistics.HIGH, 0)"
+    # As in a notebook.
+    monkeypatch.syspath_prepend("")
+    for name in ("averages", "statistics"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    top = f"{first}\nimport averages, statistics\nCHANCE = averages.mean([statistics.HIGH, 0])"
     assert remasks(save(tmp_path / "own", {"statistics.py": "HIGH = 1"}, top)) > 0
 
 

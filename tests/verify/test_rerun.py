@@ -202,7 +202,7 @@ def test_a_canvas_that_goes_on_past_its_text_must_be_stored():
 
 def test_a_submission_names_no_local_path(tmp_path):
     (plugin := tmp_path / "doubt.py").write_text(PLUGIN.format(trace="/dev/null"))
-    file = bundled(tmp_path / "sent", NAMED, {"plugins": [str(plugin)]}, strategies=["doubt"])
+    file = bundled(tmp_path / "sent", top={"plugins": [str(plugin)]}, strategies=["doubt"])
     sent = [file, *(each for each in file.parent.glob("*_evidence/**/*") if each.is_file())]
     assert [each.name for each in sent if str(tmp_path).encode() in each.read_bytes()] == []
     assert any(b"local/doubt.py" in each.read_bytes() for each in sent)

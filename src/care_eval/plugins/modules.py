@@ -33,6 +33,8 @@ class OwnModules:
         self._folders: list[str] = []
         #: The folder of each top-level module, by the name that it is imported under.
         self._places: dict[str, Path] = {}
+        #: The libraries that have a namesake in the folders.
+        self._libraries: set[str] = set()
         self._importers: set[str] = set()
         self._names: set[str] = set()
         self._imported: dict[str, ModuleType] = {}
@@ -45,7 +47,11 @@ class OwnModules:
         # Also those that only a pickle or a computed name asks for.
         for folder in folders:
             for name in {*(path.stem for path in folder.glob("*.py")), *_packages_in(folder)}:
-                if name.isidentifier() and name != "__main__" and not is_library(name):
+                if not name.isidentifier() or name == "__main__":
+                    continue
+                if is_library(name):
+                    self._libraries.add(name)
+                else:
                     self._places.setdefault(name, folder)
         for name, folder in modules_beside(file, modules).items():
             self._places[_RENAMED + name if is_library(name) else name] = folder
@@ -61,7 +67,7 @@ class OwnModules:
         importers = builtins.__import__, importlib.import_module
         sys.modules.update(self._imported)
         sys.meta_path.insert(0, self)
-        # Last, so that no library meets them. Compiled modules and new processes need them.
+        # For compiled modules and new processes.
         sys.path += self._folders
         if any(name.startswith(_RENAMED) for name in self._places):
             builtins.__import__, importlib.import_module = self._renaming(importers[0]), self._renaming(importers[1])
@@ -73,10 +79,15 @@ class OwnModules:
             self._imported = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
             sys.modules.update(others)
             # What a library has added for itself stays.
-            added = [entry for entry in sys.path if entry not in path and entry not in self._folders]
-            sys.path[:] = path + [entry for entry in added if str(Path(entry).resolve()) not in self._folders]
+            sys.path[:] = path + [entry for entry in sys.path if entry not in path and not self._is_own(entry)]
+
+    def _is_own(self, entry: str) -> bool:
+        return entry in self._folders or str(Path(entry).resolve()) in self._folders
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in self._libraries:
+            # The plug-in's folder can stand first on the path: it may put it there, or be the working directory.
+            return PathFinder.find_spec(name, [entry for entry in sys.path if not self._is_own(entry)])
         if (folder := self._places.get(name.partition(".")[0])) is None:
             return None
         found = (
