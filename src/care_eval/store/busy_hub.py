@@ -10,7 +10,7 @@ from typing import Any
 from huggingface_hub.errors import OfflineModeIsEnabled
 from huggingface_hub.utils import parse_ratelimit_headers
 
-from care_eval.records import print_note
+from care_eval.events import announce
 
 _BUSY = (429, 503)
 # For one request. The hub counts requests in windows of five minutes.
@@ -36,7 +36,7 @@ def send_patiently(send: Callable[..., Any], request: Any, **options: Any) -> An
                 f"The hub is busy (HTTP {response.status_code}), and would keep this waiting for over "
                 f"{_MOST_SECONDS // 60} minutes. Run again later; `hf auth login` raises its rate limits."
             )
-        print_note(f"the hub is busy (HTTP {response.status_code}); trying again in {pause:.0f} s")
+        announce(f"the hub is busy (HTTP {response.status_code}); trying again in {pause:.0f} s")
         time.sleep(pause)
         waited += pause
 
