@@ -81,6 +81,8 @@ def test_compare_says_so_and_keeps_to_the_other_budgets(study, capsys):
 def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     (board,) = measured_boards({"mine": study.cells()})
     assert f"{SAID}: its fewest steps take 8 passes." in board.runs[0].warnings
+    said = {level: [line.split()[0] for line in lines] for level, lines in board.runs[0].unmet.items()}
+    assert (len(said["NFE 6"]), said["NFE 12"]) == (3, ["best_of:5"])
     assert {entry.strategy for entry in board.entries if "NFE 6" in entry.levels} == {"none"}
 
 

@@ -10,11 +10,13 @@ import pandas as pd
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import is_text
+from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.analysis.views import setting_views
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.leaderboard import COMPARABLE
 from care_eval.protocols.prefix.reproduction import reported_numbers
 from care_eval.site.entries import Entry, Estimate, Level, human_estimates, measured_entries, run_key
+from care_eval.study.budgets import budget_name
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.registry import builtin_models
@@ -34,6 +36,8 @@ class Run:
     model: str
     checklist: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    #: By level, why strategies of the study have no entry there.
+    unmet: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -88,7 +92,9 @@ def _whole(value: Any) -> Any:
 def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame) -> Run:
     (view,) = setting_views(cells)
     points = checklist_table(cells)[["requirement", "status", "evidence"]].to_dict("records") if view.is_text else []
-    return Run(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags)
+    budgets = unmet_budgets(cells).groupby("budget")
+    unmet = {budget_name(budget): unmet_notes(rows) for budget, rows in budgets}
+    return Run(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags, unmet)
 
 
 def reported_boards() -> list[Board]:

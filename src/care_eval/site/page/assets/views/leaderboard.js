@@ -67,6 +67,7 @@ function ranking(view, ranked, shown) {
   return [
     Boolean(warning) && h("p.warning", warning),
     table("Leaderboard", columns, rows, (row) => references.includes(row) && "reference"),
+    unique(board.runs.flatMap((run) => run.unmet[level] ?? [])).map((line) => h("p.note", `Not ranked: ${line}.`)),
     h("div.foot",
       h("p.note", { role: "status" }, `${shown.length} of this board's ${plural(board.entries.length, "result")}, by ${metric.label}.${meaning}`),
       h("button", { id: "export", onclick: () => exportCsv(view, rows, rankOf) }, "Export CSV")),
