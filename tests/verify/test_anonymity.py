@@ -2,7 +2,6 @@ import pytest
 from support.plugins import STRATEGIES, save_strategies
 from support.submissions import bundled
 
-from care_eval.errors import UserError
 from care_eval.verify.anonymity import Anonymiser
 
 
@@ -63,11 +62,8 @@ def test_settings_are_searched_but_a_corpus_is_not():
     assert remains('{"text": "Look in /var/log/syslog"}', "items.jsonl") == []
 
 
-def test_a_submission_with_a_path_in_a_module_is_refused_unless_it_names_its_submitter(tmp_path, capsys):
+def test_a_path_in_a_submissions_module_is_named(tmp_path, capsys):
     (tmp_path / "places.py").write_text('CACHE = "/scratch/ada/x.pt"')
     top = {"plugins": [str(save_strategies(tmp_path, f"import places\n{STRATEGIES}"))]}
-    with pytest.raises(UserError, match=r"would not be anonymous: .*places\.py names /scratch/ada/x\.pt"):
-        bundled(tmp_path, None, top, strategies=["none", "coin"])
-    assert not list(tmp_path.glob("submission*"))
-    assert bundled(tmp_path, {"submission_metadata": {"submitter": "Ada"}}, top, strategies=["none", "coin"]).exists()
-    assert "is not anonymous" in capsys.readouterr().err
+    assert bundled(tmp_path, None, top, strategies=["none", "coin"]).exists()
+    assert "places.py names /scratch/ada/x.pt" in capsys.readouterr().err.partition("is not anonymous")[2]

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import socket
 import zipfile
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pytest
+from support.plugins import save_strategies
 from support.studies import GRID, Clone, Study, care_eval, config_of
 
 from care_eval.errors import UserError
@@ -150,7 +152,18 @@ def test_corpora_of_one_name_leave_no_path_and_an_archive_with_paths_still_verif
             has_paths = any(str(tmp_path).encode() in opened.read(name) for name in opened.namelist())
         assert has_paths == (record.corpora == paths)
         assert command("verify", study.layout.archive("test"))[0] == 0
-    assert "paths for names" in command("site", "--outputs", tmp_path / "out", "--into", tmp_path / "site")[2]
+    assert "have paths in them" in command("site", "--outputs", tmp_path / "out", "--into", tmp_path / "site")[1]
+    site = b"".join(file.read_bytes() for file in (tmp_path / "site").rglob("*") if file.is_file())
+    assert (b"roberto" in site, len({*re.findall(rb"test\.jsonl@\w+", site)})) == (False, 2)
+
+
+def test_a_plugin_that_has_changed_since_its_run_is_not_archived(tmp_path):
+    plugin = save_strategies(tmp_path)
+    study = Study(tmp_path / "out", {"plugins": [str(plugin)]}, {"products": ["cells"]}, strategies=["coin"]).score()
+    summarize(study.layout, study.record)
+    plugin.write_text(plugin.read_text() + "\nOTHER = 1\n")
+    with pytest.raises(UserError, match="has changed since"):
+        write_archive(study.layout, study.record, study.jobs.config)
 
 
 def test_a_reviewer_without_models_or_network_rebuilds_every_table_and_figure(archive, command, tmp_path, monkeypatch):

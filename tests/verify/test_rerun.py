@@ -18,11 +18,6 @@ from care_eval.verify.submissions.receipts import Receipts
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 
-# These plug-ins hold a path, which an anonymous submission may not.
-NAMED = {"submission_metadata": {"submitter": "Ada"}}
-PLUGIN = """
-from pathlib import Path
-from care_eval import RemaskingStrategy
 
 Path({trace!r}).touch()
 
@@ -145,7 +140,7 @@ def test_an_autoregressive_reference_verifies(tmp_path, verify, networks, gpt2):
 def test_a_plugin_runs_only_when_the_verifier_gives_it(tmp_path, verify, command):
     trace, plugin = tmp_path / "it ran", tmp_path / "doubt.py"
     plugin.write_text(PLUGIN.format(trace=str(trace)))
-    file = bundled(tmp_path / "sent", NAMED, {"plugins": [str(plugin)]}, strategies=["doubt"])
+    file = bundled(tmp_path / "sent", top={"plugins": [str(plugin)]}, strategies=["doubt"])
     trace.unlink()
     assert command("verify", file, "--receipts", tmp_path / "receipts")[0] == 0
     status, _, errors = verify(file)
@@ -183,7 +178,7 @@ def test_the_verifiers_copy_of_a_corpus_may_have_another_name(tmp_path, verify, 
 def test_a_plugins_small_files_travel_with_it(tmp_path, verify):
     (tmp_path / "limits.txt").write_text("0.05")
     (tmp_path / "doubt.py").write_text(PLUGIN.format(trace=str(tmp_path / "ran")) + '\n    files = ["limits.txt"]\n')
-    file = bundled(tmp_path / "sent", NAMED, {"plugins": [str(tmp_path / "doubt.py")]}, strategies=["doubt"])
+    file = bundled(tmp_path / "sent", top={"plugins": [str(tmp_path / "doubt.py")]}, strategies=["doubt"])
     assert "Tier: verified" in verify(file, "--plugin", *file.parent.glob("*/plugins/*/doubt.py"))[1]
 
 

@@ -14,7 +14,8 @@ from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import print_note
-from care_eval.stages.workflow.launch import STUDY, last_study, run_workflow
+from care_eval.stages.workflow.last_study import STUDY, last_study
+from care_eval.stages.workflow.launch import run_workflow
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study, describe_mistake
 from care_eval.study.declarations.task import GENERATED

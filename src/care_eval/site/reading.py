@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
@@ -13,6 +15,7 @@ from care_eval.site.sources import SELF_EVALUATED, Source
 from care_eval.stages.record import product_files, read_record, record_in, require_current
 from care_eval.stages.report.stored_texts import StoredTexts, study_spreads
 from care_eval.store.files import read_table
+from care_eval.store.format1 import without_path
 from care_eval.store.ownership import Ledger
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout
@@ -37,17 +40,17 @@ def study_source(folder: Path) -> Source:
     cells, store = table.to_pandas(), layout.store
     if "samples_file" not in cells:
         raise UserError(f"The tables in {folder} are not those of a study. Give the folder of a `care-eval run`.")
-    if cells["model"].str.startswith("/").any() or cells["corpus"].str.startswith("/").any():
-        raise UserError(
-            f"The tables in {folder} have paths for names, which a site would publish. "
-            "Build them again with `care-eval metrics`, or with the study's target."
-        )
     require_current(layout, whole.name, path)
     ledger, record = Ledger.of_study(layout, whole.name), record_in(layout.stored_record(whole.name))
     files = [
         file for file in product_files(layout, whole.name, record) if file.is_file() and not ledger.is_outdated(file)
     ]
     anova = layout.table(whole.name, "anova")
+    warnings = [*filter(None, [partial_of(cells)]), *version_warnings(cells, store.inside)]
+    tested = _relabelled(read_table(anova)[0].to_pandas()) if anova in files else None
+    if not cells.equals(relabelled := _relabelled(cells)):
+        cells, files = relabelled, []
+        warnings.append("Its tables and figures have paths in them, and are left out until they are built again.")
     return Source(
         id=digest(whole.name, cells[["samples_file", "samples_hash", "evaluator", "featurizer"]].to_numpy().tolist()),
         name=whole.name,
@@ -57,12 +60,16 @@ def study_source(folder: Path) -> Source:
         locate=store.inside,
         is_own=True,
         about=[("Libraries", ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items()))],
-        warnings=[*filter(None, [partial_of(cells)]), *version_warnings(cells, store.inside)],
+        warnings=warnings,
         figures=[file for file in files if file.suffix == ".pdf"],
         tables=[file for file in files if file.suffixes in ([".tex"], [".md"])],
-        anova=read_table(anova)[0].to_pandas() if anova in files else None,
+        anova=tested,
         spreads=study_spreads(layout, whole.name),
     )
+
+
+def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(**{name: table[name].map(without_path) for name in ("model", "corpus") if name in table})
 
 
 def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callable[[str], None]) -> list[Source]:

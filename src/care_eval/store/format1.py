@@ -2,7 +2,13 @@
 
 from pathlib import Path
 
+from care_eval.study.keys import digest
 from care_eval.study.layout import Layout
+
+
+def without_path(label: str) -> str:
+    """Tables exist that tell two models or corpora of one name apart by their paths."""
+    return f"{Path(label).name}@{digest(label)[:8]}" if label.startswith("/") else label
 
 
 def file_in_ledger(layout: Layout, study: str, name: str) -> Path:

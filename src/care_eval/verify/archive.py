@@ -23,6 +23,7 @@ from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger, set_aside
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
+from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.harness import files_behind
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, caption_files, pipeline_folder
@@ -198,6 +199,8 @@ def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[
     """Each with the local modules that it imports, and the files that any of its classes names or has read."""
     named: dict[Path, list[str]] = {Path(file): [] for file in config.plugins}
     for scored in scored_shards(store, study):
+        for used in (each for each in scored.plugins if Path(each.source).is_file()):
+            require_unchanged(Path(used.source), used.code or used.fingerprint, used.files)
         for each in _all_plugins(scored):
             # A task of lm-eval has no class, and its files hold its data.
             files = [*(each.files if each.class_name else ()), *map(str, Reads.of_plugin(store, each).beside())]

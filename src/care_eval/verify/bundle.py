@@ -49,7 +49,8 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
             (new / name).write_bytes(content)
         given = declared.model_dump(mode="json", by_alias=True, exclude_unset=True)
         declared = ModelConfig.model_validate(hide.value(given))
-        _require_anonymous(declared, hide.what_remains(plugins))
+        for remains in hide.what_remains(plugins):
+            print(f"The submission is not anonymous: {remains}.", file=sys.stderr)
         write_json(new / record, {"study": hide.value(study.model_dump(mode="json"))})
         write_table(new / CELLS, pa.Table.from_pandas(claims.cells, preserve_index=False), {"table": "cells"})
         (new / _MARKER).write_text(_README, encoding="utf-8")
@@ -69,17 +70,6 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
 
 def _is_evidence(folder: Path) -> bool:
     return (folder / _MARKER).is_file() and (folder / _MARKER).read_bytes() == _README.encode()
-
-
-def _require_anonymous(declared: ModelConfig, remains: list[str]) -> None:
-    """Unless it names its submitter anyway."""
-    if remains and (declared.submission_metadata.submitter or "anonymous").lower().startswith("anon"):
-        raise UserError(
-            f"The submission would not be anonymous: {'; '.join(remains)}. "
-            "Mend that, or give your name as submission_metadata.submitter."
-        )
-    for each in remains:
-        print(f"The submission is not anonymous: {each}.", file=sys.stderr)
 
 
 def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:

@@ -162,6 +162,3 @@ def _command(arguments: Namespace) -> list[str]:
         command += ["--profile", next(iter(folders), name)]
     # The default profile asks for all cores.
     return command + (["--cores", str(arguments.cores)] if arguments.cores else [])
-
-
-from care_eval.stages.workflow.last_study import last_study  # noqa: E402, F401
