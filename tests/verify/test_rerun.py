@@ -18,6 +18,9 @@ from care_eval.verify.submissions.receipts import Receipts
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 
+PLUGIN = """
+from pathlib import Path
+from care_eval import RemaskingStrategy
 
 Path({trace!r}).touch()
 
