@@ -15,7 +15,7 @@ from support.studies import Clone, Study, care_eval, config_of, modification_tim
 from care_eval.errors import UserError
 from care_eval.metrics import networks
 from care_eval.site.reading import study_source
-from care_eval.stages.generate import shard_run
+from care_eval.stages.generate import budgets, shard_run
 from care_eval.stages.job import CellsFailed
 from care_eval.stages.record import record_study
 from care_eval.stages.report.draw import draw_figure, write_figure_data
@@ -180,7 +180,14 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
 def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path, monkeypatch):
     grid = {"strategies": ["none", "high_entropy"], "steps": None, "nfe": [1, 6, 8]}
     fail_in(monkeypatch, lambda cell: cell.decoding[:2] == ("none", 6), ValueError("bug"))
-    row = CellScorer.row
+    row, search = CellScorer.row, budgets._search
+
+    def search_or_fail(cell, *rest):
+        if cell.decoding[:2] == ("high_entropy", 1):
+            raise KeyError("bug")
+        search(cell, *rest)
+
+    monkeypatch.setattr(budgets, "_search", search_or_fail)
     monkeypatch.setattr(
         CellScorer, "row", lambda self, cell, *rest: 1 / (cell.decoding.steps - 1) and row(self, cell, *rest)
     )
@@ -195,7 +202,7 @@ def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path,
     causes = {f["cell"].split(", unmask")[0]: f["cause"].split()[0] for f in json.loads(manifest.read_text())["failed"]}
     assert causes == {
         "none on markov, sotu_prefix, nfe 6": "ValueError:",
-        "high_entropy on markov, sotu_prefix, nfe 1": "high_entropy",
+        "high_entropy on markov, sotu_prefix, nfe 1": "KeyError:",
         "none on markov, sotu_prefix, steps 1": "ZeroDivisionError:",
     }
 
