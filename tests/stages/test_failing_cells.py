@@ -91,7 +91,8 @@ def test_a_failing_cell_is_named_the_rest_is_tabulated_and_a_rerun_tries_only_it
     assert "PARTIAL" in command("compare", "flaky", "none", "--outputs", out, "--allow_unequal_nfe")[2]
 
     before = modification_times(out / "store/samples") | modification_times(out / "store/scores")
-    (tmp_path / "mended").touch()
+    # A file that the plug-in names would count for its results, and a plain folder does not.
+    (tmp_path / "mended").mkdir()
     status, output, errors = command(*run)
     after = modification_times(out / "store/samples") | modification_times(out / "store/scores")
     assert (status, before.items() <= after.items(), len(after) - len(before)) == (0, True, 2)
