@@ -19,8 +19,9 @@ from care_eval.protocols.prefix.summaries import (
     stochasticity_table,
 )
 from care_eval.protocols.prefix.twins import twin_control_table
+from care_eval.report.sections import readable_table
 from care_eval.report.style import strategy_style
-from care_eval.report.tables import as_csv, as_latex, as_markdown, readable_table
+from care_eval.report.tables import as_csv, as_latex, as_markdown
 from care_eval.study.registry import builtin_models
 from care_eval.study.strategies import STRATEGIES, canonical_strategy
 

@@ -17,8 +17,8 @@ import pytest
 from support.paths import ROOT
 from support.studies import Clone, Study, config_of, modification_times, read_samples
 
+from care_eval.stages.workflow.staleness import stale_files
 from care_eval.store import files
-from care_eval.store.manifests import withdraw_broken
 
 GRID = {"samples": 30, "generate_tokens": 48, "steps": [48], "unmask_temp": [0, 0.25]}
 TOP = {"batch_size": 1}
@@ -127,20 +127,20 @@ def test_a_disk_that_fills_at_any_write_loses_only_that_write(tmp_path, corpus, 
 
 @pytest.mark.parametrize("kind", ["chains", "prompts", "samples", "scores", "manifests"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:-9] + b"123456789")])
-def test_damage_to_any_kind_of_stored_file_withdraws_a_manifest_and_is_mended(tmp_path, corpus, kind, damage):
+def test_damage_to_any_kind_of_stored_file_makes_one_job_due_and_is_mended(tmp_path, corpus, kind, damage):
     study = Study(tmp_path, data=str(corpus)).score()
     cells, manifests = study.cells(), study.jobs.manifests()
-    assert withdraw_broken(study.store, manifests) == []
+    assert list(stale_files(study.jobs, "test")) == []
     damage(next(file for file in (study.store.root / kind).rglob("*") if file.is_file()))
-    withdraw_broken(study.store, manifests)
-    assert sum(not manifest.exists() for manifest in manifests) == 1
+    due = {stale.file for stale in stale_files(study.jobs, "test")}
+    assert sum(manifest in due or not manifest.exists() for manifest in manifests) == 1
     pd.testing.assert_frame_equal(study.score().cells(), cells)
 
 
 def test_a_copied_store_is_still_whole(tmp_path, undisturbed):
     shutil.copytree(undisturbed.layout.outputs, tmp_path / "copy", copy_function=shutil.copy)
     copy = Study(tmp_path / "copy", **GRID)
-    assert withdraw_broken(copy.store, copy.jobs.manifests()) == []
+    assert list(stale_files(copy.jobs, "test")) == []
 
 
 @pytest.mark.slow

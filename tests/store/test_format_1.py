@@ -14,7 +14,7 @@ from care_eval.models.chain import Chain
 from care_eval.stages.record import read_record
 from care_eval.store.budgets import known_cell
 from care_eval.store.files import read_json, read_table, write_table
-from care_eval.store.manifests import read_manifest, withdraw_broken
+from care_eval.store.manifests import read_manifest
 from care_eval.study.config_file import read_config_file
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
@@ -55,7 +55,7 @@ def test_its_config_finds_its_cells_under_its_stage_versions(old, monkeypatch):
     monkeypatch.setattr("care_eval.study.specs.BUDGET_SEARCH_VERSION", 1)
     monkeypatch.setattr("care_eval.study.planning.scorer_corrections.CORRECTIONS", {})
     jobs = Jobs(read_config_file(Path("config.yaml")))
-    assert withdraw_broken(old.store, jobs.manifests()) == []
+    assert all(read_manifest(manifest, old.store)[0] for manifest in jobs.manifests())
     assert [manifest.exists() for manifest in jobs.manifests()] == [True] * 6
     cells = [known_cell(old.store, cell) for cell in jobs.plan("run").work]
     assert {old.store.samples(cell) for cell in cells} == set(old.store.root.glob("samples/**/*.parquet"))
@@ -87,5 +87,5 @@ def test_a_store_of_format_1_loses_its_paths_and_keeps_its_rows(old):
     assert not any(b"alice" in content for content in copies.values())
     for name, content in copies.items():
         store.inside(name).write_bytes(content)
-    assert withdraw_broken(store, store.root.glob("manifests/**/*.json")) == []
+    assert all(read_manifest(manifest, store)[0] for manifest in store.root.glob("manifests/**/*.json"))
     assert read_table(samples)[0] == rows

@@ -14,7 +14,8 @@ from care_eval.analysis.score_tables import read_score_table
 from care_eval.analysis.table_parts import Part, crossed_parts, grids_of
 from care_eval.errors import UserError
 from care_eval.records import column_name
-from care_eval.report.tables import Section, as_json, as_text, readable_table
+from care_eval.report.sections import Section, readable_table
+from care_eval.report.tables import as_json, as_text
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"

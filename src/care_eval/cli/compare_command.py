@@ -14,7 +14,8 @@ from care_eval.analysis.power import MOST_UNITS
 from care_eval.api.results import load
 from care_eval.cli.parsing import flags_of
 from care_eval.report.products import MEANING, SIZE
-from care_eval.report.tables import Section, as_json, as_latex, as_text, readable_table
+from care_eval.report.sections import Section, readable_table
+from care_eval.report.tables import as_json, as_latex, as_text
 from care_eval.store.ownership import Ledger
 from care_eval.study.strategies import method_name
 

@@ -1,7 +1,7 @@
 """The one loop that serves every strategy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -58,12 +58,12 @@ class Decoded:
     tokens_processed: Tensor  # (batch,)
     passes_run: int
     #: By row, of the samples that were traced.
-    histories: dict[int, History] = field(default_factory=dict)
-    work: Work = field(default_factory=lambda: Work.none(0))
+    histories: dict[int, History]
+    work: Work
     #: (batch,) tokens that were replaced with no mask in between.
-    edits: Tensor = field(default_factory=lambda: torch.zeros(0))
+    edits: Tensor
     #: (batch,) the blocks that a block-diffusion model decoded; 0 for any other.
-    blocks: Tensor = field(default_factory=lambda: torch.zeros(0))
+    blocks: Tensor
 
 
 @torch.inference_mode()

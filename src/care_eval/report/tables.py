@@ -8,10 +8,8 @@ from typing import Any
 import pandas as pd
 
 from care_eval.report.latex import EMPTY, as_tabular, paragraph, table_caption
-from care_eval.report.sections import Section, readable_table
+from care_eval.report.sections import Section
 from care_eval.report.tex import one_line
-
-__all__ = ["Section", "as_csv", "as_html", "as_json", "as_latex", "as_markdown", "as_text", "readable_table"]
 
 # Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")

@@ -18,9 +18,9 @@ _NAMED_CAUSES, _NAMED_CELLS = 10, 8
 class Failures:
     """The causes of one job's failures, by the key of the cell."""
 
-    def __init__(self, causes: Mapping[str, str] | None = None, otherwise: str = "", raising: bool = False) -> None:
+    def __init__(self, causes: Mapping[str, str] | None = None, otherwise: str = "") -> None:
         """`otherwise` is the cause for a cell that the job never reached."""
-        self._causes, self._raising = dict(causes or {}), raising
+        self._causes = dict(causes or {})
         self._otherwise = otherwise or "Its file was removed or damaged while the job ran."
 
     def __contains__(self, cell: Work) -> bool:
@@ -32,7 +32,7 @@ class Failures:
         try:
             yield
         except Exception as error:
-            if self._raising or isinstance(error, OSError | SetupError):
+            if isinstance(error, OSError | SetupError):
                 raise
             log.exception("%s failed.", name_of(cell))
             self._causes[cell.key] = cause = describe_error(error)

@@ -10,8 +10,8 @@ from care_eval.store.ownership import Ledger, remove
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.layout import Layout, caption_files
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, figure_files
+from care_eval.study.planning.record import StudyRecord
 
 
 def record_study(layout: Layout, study: StudyRecord) -> None:

@@ -42,17 +42,6 @@ def job_notes(manifests: Iterable[Path]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def withdraw_broken(store: StorePaths, manifests: Iterable[Path]) -> list[str]:
-    """Remove the manifests whose files are gone or changed, and say why. Reads only files whose times moved."""
-    reasons = []
-    for path in filter(Path.exists, manifests):
-        try:
-            read_manifest(path, store, trust_times=True)
-        except DamagedFile as error:
-            reasons.append(f"{error.path} is missing or damaged, and will be made again.")
-    return reasons
-
-
 def _unchanged(file: Path, entry: Mapping[str, Any], trust_times: bool) -> Path:
     if file.is_file():
         stat = file.stat()

@@ -13,7 +13,8 @@ import yaml
 
 from care_eval import __version__
 from care_eval.errors import UserError
-from care_eval.report.tables import as_html, readable_table
+from care_eval.report.sections import readable_table
+from care_eval.report.tables import as_html
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
@@ -199,8 +200,9 @@ def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[
     """Each with the local modules that it imports, and the files that any of its classes names or has read."""
     named: dict[Path, list[str]] = {Path(file): [] for file in config.plugins}
     for scored in scored_shards(store, study):
-        for used in (each for each in scored.plugins if Path(each.source).is_file()):
-            require_unchanged(Path(used.source), used.code or used.fingerprint, used.files)
+        for used in scored.plugins:
+            if (file := Path(str(used.source))).is_file():
+                require_unchanged(file, str(used.code or used.fingerprint), used.files)
         for each in _all_plugins(scored):
             # A task of lm-eval has no class, and its files hold its data.
             files = [*(each.files if each.class_name else ()), *map(str, Reads.of_plugin(store, each).beside())]

@@ -23,8 +23,8 @@ from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, caption_files, stays_inside
 from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import PRODUCTS, find_product
+from care_eval.study.planning.record import StudyRecord
 from care_eval.study.specs import version_notes
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import CHECKSUMS, CONTENTS

@@ -15,7 +15,7 @@ from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.planning.record import StudyRecord
 from care_eval.study.plugins.reads import Reads
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import INSIDE, copied_with, stored_files

@@ -17,7 +17,7 @@ from care_eval.study.declarations.axis import optional_in
 from care_eval.study.harness import builtin_template
 from care_eval.study.layout import StorePaths
 from care_eval.study.names import checkpoint_name, corpus_name, model_name
-from care_eval.study.planning.plan import StudyRecord
+from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Cell
 from care_eval.study.strategies import shared_twin

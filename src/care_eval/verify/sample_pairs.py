@@ -64,7 +64,7 @@ def measured(
     samples: list[Sample],
     evaluator: Evaluator,
     execute: Executor | None,
-    shard: ScoreShard | None = None,
+    shard: ScoreShard,
 ) -> pd.DataFrame:
     """A row per sample. An answer is marked only with an `execute`."""
     measures = pd.DataFrame(map(_measures, prompts, samples), dtype=float)
@@ -74,7 +74,7 @@ def measured(
         measures["log perplexity"] = [a / b if b else math.nan for a, b in zip(nll, tokens, strict=True)]
     elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
-        answers = [answer.text for answer in answers_of(shard, prompts, texts)] if shard else texts
+        answers = [answer.text for answer in answers_of(shard, prompts, texts)]
         marks = resolve(corpus.info.mark)(
             docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute
         )

@@ -7,7 +7,8 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.protocols.parallelbench.files import PARAMETERS, read_results
 from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, ranked
-from care_eval.report.tables import as_csv, as_text, readable_table
+from care_eval.report.sections import readable_table
+from care_eval.report.tables import as_csv, as_text
 from care_eval.store.ownership import Ledger
 from care_eval.study.planning.products import caption
 

@@ -31,15 +31,15 @@ def find_steps(
     prompts: Sequence[Prompt],
     store: StorePaths,
     model: Callable[[], AbstractContextManager[Generator]],
-    batch_size: int | None = None,
-    before_waiting: Callable[[], None] | None = None,
-    failures: Failures | None = None,
+    batch_size: int | None,
+    before_waiting: Callable[[], None],
+    failures: Failures,
 ) -> list[Found]:
     """The model is loaded only if a strategy's count depends on it.
 
     Budgets that cannot be met are left out, and so are those of the `failures`.
     """
-    found, failures = [], Failures(raising=True) if failures is None else failures
+    found = []
     # A strategy's budgets try many of the same steps.
     measured: dict[Hashable, Cost] = {}
     for cell in (cell for cell in shard.budget_cells if cell not in failures):

@@ -33,12 +33,12 @@ class ShardRun:
         shard: Shard,
         writers: Sequence[CellWriter],
         prompts: Sequence[Prompt],
-        failures: Failures | None = None,
+        failures: Failures,
     ) -> None:
-        """With `failures`, a cell that fails is noted there and the others go on."""
+        """A cell that fails is noted in `failures`, and the others go on."""
         waiting = [prompt for prompt in prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
         self._generator, self._writers, self._waiting = generator, writers, waiting
-        self._failures = Failures(raising=True) if failures is None else failures
+        self._failures = failures
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
         self._methods: dict[str, Method] = {}
         for cell in (writer.cell for writer in writers):

@@ -25,8 +25,8 @@ from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_i
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.plan import StudyRecord
 from care_eval.study.planning.products import caption, find_product
+from care_eval.study.planning.record import StudyRecord
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import DEFAULT
 

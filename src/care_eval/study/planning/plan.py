@@ -13,7 +13,7 @@ from care_eval.study.planning.labels import Labels
 from care_eval.study.planning.products import chosen_products, obstacle
 from care_eval.study.planning.record import StudyRecord
 from care_eval.study.planning.requirements import Design
-from care_eval.study.planning.scoring import likelihood_draws, resolve_scorers, scoring_of
+from care_eval.study.planning.scoring import likelihood_draws, scoring_of
 from care_eval.study.planning.timing import TimingJob, timing_jobs
 from care_eval.study.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
 from care_eval.study.registry import Registry
@@ -22,8 +22,6 @@ from care_eval.study.specs import Cell, Decoding, Work
 from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
-
-__all__ = ["Plan", "StudyRecord", "plan_study", "resolve_scorers"]
 
 _NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
 

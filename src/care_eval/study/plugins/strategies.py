@@ -1,7 +1,7 @@
 """The strategies that a study can name: the built-in ones, those of plug-in files, and installed ones."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,9 +39,8 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
 
 
 class StrategyPlugins:
-    def __init__(self, fingerprint: Callable[[str, Iterable[str]], str] | PluginVersions) -> None:
-        """`fingerprint` is what decides one: a study's versions, or a function of a file and those that it lists."""
-        self._versions = fingerprint
+    def __init__(self, versions: PluginVersions) -> None:
+        self._versions = versions
         self._plugins: dict[str, StrategyPlugin] = {}
         self._searched_installed = False
         self._settings: dict[str, dict[str, Value]] = {}
@@ -49,10 +48,7 @@ class StrategyPlugins:
     def add_file(self, file: str, module: str | None = None) -> bool:
         """Whether it defines any."""
         read = partial(strategies_in, file, module)
-        if isinstance(self._versions, PluginVersions):
-            plugins = self._versions.of_file(file, read, distribution_names(module) if module else ())
-        else:
-            plugins = [p.model_copy(update={"fingerprint": self._versions(file, p.files)}) for p in read()]
+        plugins = self._versions.of_file(file, read, distribution_names(module) if module else ())
         self.add(plugins)
         return bool(plugins)
 
