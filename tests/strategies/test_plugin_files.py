@@ -19,7 +19,7 @@ from care_eval.study.registry import Registry
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 COIN = """
-import json, logging, os, tempfile
+import glob, json, logging, os, tempfile, time
 from pathlib import Path
 import numpy, pyarrow.parquet, safetensors.torch, torch
 from care_eval import RemaskingStrategy
@@ -69,6 +69,7 @@ def fingerprint(file, name="coin"):
         ("b.npy", "chance = numpy.load(HERE / self.which)", "coin:which=b.npy"),
         ("a.safetensors", "chance = safetensors.torch.load_file(HERE / 'A.SAFETENSORS'.lower())['p']", "coin"),
         ("h0.parquet", "chance = pyarrow.parquet.read_table(HERE / f'h{step * 0}.parquet')['p'][0].as_py()", "coin"),
+        ("a.parquet", "chance = __import__('pandas').read_parquet(HERE / 'A.PARQUET'.lower())['p'][0]", "coin"),
         ("head.pt", "p = HERE / 'head.pt'; p.exists() or torch.save(0, p); chance = torch.load(p)", "coin"),
     ],
 )
@@ -90,11 +91,35 @@ def test_a_file_that_is_read_counts_without_being_listed(tmp_path, name, body, s
         "getattr(__import__('io'), 'FileIO')(HERE / 'out.txt', 'A'.lower()).write(b'x')",
         "note(p := HERE / f'out{step * 0}.txt', 'x'); p.read_text()",
         "d = tempfile.mkdtemp(dir=HERE); note(f'{d}/t', 'x'); open(f'{d}/t').read(); os.remove(f'{d}/t')",
+        "p = HERE / f'o{step}.pt'; torch.save([*(torch.load(p) if p.exists() else []), step], p)",
+        "p = HERE / f'o{step}.safetensors'; safetensors.torch.save_file({'t': torch.tensor(time.time_ns())}, p);"
+        " safetensors.torch.load_file(p)",
+        "p = HERE / 'O'.lower(); p.exists() or p.write_text(''); f = open(p, 'r+'); f.read(); print(file=f); f.close()",
+        "note(HERE / f'{len(list(HERE.glob(\"*.out\")))}.out', 'x')",
+        "note(HERE / f'{time.time_ns()}.out', 'x'); glob.glob(f'{HERE}/*.out')",
+        "list(HERE.parent.rglob('*.json')), os.listdir(HERE.parent)",
     ],
 )
 def test_a_file_that_it_writes_does_not_count(tmp_path, body):
     file = save(tmp_path / "own", f"chance = 0.5; {body}")
     assert [remasks_of(tmp_path / "out", file)[0] for _ in range(3)] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        "(HERE / 'runs').glob('*.pt')",
+        "HERE.rglob('*.pt')",
+        "glob.glob(glob.escape(str(HERE)) + '/runs/*')",
+        "(HERE / 'runs' / name for name in os.listdir(HERE / 'runs'))",
+    ],
+)
+def test_a_newer_checkpoint_counts_where_it_takes_the_latest(tmp_path, found):
+    file, runs = save(tmp_path / "own", f"chance = torch.load(max({found}))"), []
+    for name, chance in (("100", 0.0), ("100", 0.0), ("200", 0.5), ("200", 0.5)):
+        train(file.parent / "runs" / f"{name}.pt", chance)
+        runs.append(remasks_of(tmp_path / "out", file))
+    assert [(computed, remasks > 0) for computed, remasks in runs] == [(1, False), (0, False), (1, True), (0, True)]
 
 
 def test_only_the_class_that_names_a_file_gets_another_key(tmp_path):

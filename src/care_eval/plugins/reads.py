@@ -6,8 +6,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from fnmatch import fnmatch
+from functools import cache, wraps
 from importlib.util import source_from_cache
+from itertools import chain
 from pathlib import Path
 from traceback import walk_stack
 from typing import Any
@@ -17,12 +19,21 @@ from care_eval.store.files import is_stamped, write_json
 from care_eval.store.ownership import remove
 from care_eval.study.layout import PACKAGE, StorePaths, pipeline_folder
 from care_eval.study.plugins.named_files import is_covered, is_of_the_system
-from care_eval.study.plugins.reads import ABSENT, Read, Reads, digest_now
+from care_eval.study.plugins.reads import ABSENT, Read, Reads, digest_now, is_listing, pattern_of
 
 #: Changes whenever a file does.
 Stamp = tuple[int, ...]
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TRITON_CACHE_DIR", "XDG_CACHE_HOME")
 _OF_LIBRARIES = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
+#: These open a file outside Python, which sends no event. With the place of its argument, and whether they write it.
+_NATIVE = (
+    ("safetensors", "safe_open", 0, False),
+    ("safetensors", "serialize_file", 1, True),
+    ("pyarrow.parquet", "read_table", 0, False),
+    ("pyarrow.parquet", "write_table", 1, True),
+    ("torch", "save", 1, True),
+    ("torch.jit", "load", 0, False),
+)
 
 #: What each local module has read. It keeps that for the next plug-in which imports it.
 read_by_module: dict[str, dict[Path, Stamp]] = defaultdict(dict)
@@ -42,6 +53,8 @@ def noting_reads(store: StorePaths | None) -> Iterator[None]:
 
 
 def stamp_of(file: Path) -> Stamp:
+    if is_listing(file):
+        return (hash(digest_now(file)),)
     with suppress(OSError):
         stat = file.stat()
         return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
@@ -70,10 +83,12 @@ class Watch:
         self.stamps: dict[Path, Stamp] = {}
         #: The files of the plug-in's other classes, for as long as importing it may read them.
         self.ignored: list[Path] = []
-        _install()
+        _listen()
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
+        for native in (each for each in _NATIVE if each[0] in sys.modules):
+            _report_calls(*native)
         _watching.append(self)
         try:
             yield
@@ -97,6 +112,17 @@ class Watch:
         finally:
             _thread.is_busy = False
 
+    def see_listing(self, listing: Path) -> None:
+        """Only the plug-in's own counts, and not one that a run would change, or any new file in its folder."""
+        frames = (frame for frame, _ in walk_stack(sys._getframe(2)))
+        caller = next(each for each in frames if not each.f_globals.get("__name__", "").startswith(("glob", "pathlib")))
+        if caller.f_code.co_filename not in {str(self._file), *self._modules}:
+            return
+        listing = Path(os.path.abspath(listing))  # noqa: PTH100
+        others = [*self._written, *([self._reads.entry(listing)] if self._reads else [])]
+        if listing != self._file.parent / "*" and not any(fnmatch(str(each), pattern_of(listing)) for each in others):
+            self.see(listing, writes=False)
+
     def _is_users(self, file: Path) -> bool:
         """As against a library's, the system's, or a cache's."""
         is_beside = file.is_relative_to(self._file.parent)
@@ -106,7 +132,8 @@ class Watch:
         return not any(map(file.is_relative_to, self._foreign)) and (is_beside or not is_of_the_system(file))
 
     def _see_read(self, file: Path) -> None:
-        if not file.is_relative_to(self._file.parent) and (file in self._written or not file.is_file()):
+        is_there = file.is_file() or is_listing(file)
+        if not file.is_relative_to(self._file.parent) and (file in self._written or not is_there):
             return
         stamp = stamp_of(file)
         for module in self._modules & {frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe())}:
@@ -119,6 +146,9 @@ class Watch:
         if (noted := self._reads.of(file)) is None:
             self._note(self._reads, file, digest_now(file))
         elif noted.digest is not None and noted.digest != digest_now(file):
+            if file in self._written:
+                self._note(self._reads, file, None)
+                return
             raise UserError(
                 f"{file}, which {self._file.name} reads, has changed since this study was planned. "
                 "Restore it, or start the run anew."
@@ -127,6 +157,9 @@ class Watch:
     def _see_write(self, file: Path) -> None:
         is_first = file not in self._written
         self._written.add(file)
+        for listing in [each for each in self.stamps if is_listing(each) and fnmatch(str(file), pattern_of(each))]:
+            if listing != file:
+                self._see_write(listing)
         was_read = self.stamps.pop(file, None) is not None
         for stamps in read_by_module.values():
             stamps.pop(file, None)
@@ -146,14 +179,26 @@ class Watch:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "os.rename") or not _watching:
+    if not _watching:
         return
-    given = arguments[0] if event == "open" else arguments[1]
-    if not isinstance(given, str | bytes | os.PathLike):
+    match event, arguments:
+        case "open", (path, _, flags):
+            _see(path, bool(flags & (os.O_WRONLY | os.O_CREAT)))
+        case "os.rename", (_, path, *_):
+            _see(path, writes=True)
+        case "glob.glob/2", (str() as pattern, _, root, _) if "*" in pattern:
+            _watching[-1].see_listing(Path(root or "", pattern))
+        case "pathlib.Path.glob" | "pathlib.Path.rglob", (folder, pattern):
+            _watching[-1].see_listing(folder / ("**" if event.endswith("rglob") else "") / pattern)
+        case "os.listdir", (str() | Path() as folder,):
+            _watching[-1].see_listing(Path(folder, "*"))
+
+
+def _see(given: object, writes: bool) -> None:
+    if not _watching or not isinstance(given, str | bytes | os.PathLike):
         return
     # With symbolic links kept, since one may come to lead elsewhere.
     name = os.path.abspath(os.fsdecode(given))  # noqa: PTH100
-    writes = event == "os.rename" or bool(arguments[2] & (os.O_WRONLY | os.O_CREAT))
     if "__pycache__" in name:
         with suppress(ValueError):
             if not writes:
@@ -163,17 +208,23 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 @cache
-def _install() -> None:
-    """safetensors opens its files outside Python, which sends no event."""
-    import safetensors
+def _listen() -> None:
+    import safetensors  # noqa: F401 - a plug-in may import it only later
 
     sys.addaudithook(_audit)
-    native: Any = safetensors.safe_open
 
-    def safe_open(filename: Any, *arguments: Any, **options: Any) -> Any:
-        _audit("open", (filename, "r", os.O_RDONLY))
-        return native(filename, *arguments, **options)
 
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("safetensors", "transformers", "peft")) and vars(module).get("safe_open") is native:
-            vars(module)["safe_open"] = safe_open
+@cache
+def _report_calls(module: str, function: str, place: int, writes: bool) -> None:
+    native = getattr(sys.modules[module], function)
+
+    @wraps(native, updated=())
+    def reporting(*arguments: Any, **options: Any) -> Any:
+        named = (options[name] for name in ("f", "filename", "source", "where") if name in options)
+        _see(next(chain(arguments[place:], named), None), writes)
+        return native(*arguments, **options)
+
+    for name, each in list(sys.modules.items()):
+        is_user = name == module or name.startswith(("safetensors", "transformers", "peft"))
+        if is_user and vars(each).get(function) is native:
+            vars(each)[function] = reporting

@@ -2,8 +2,10 @@
 
 A name that is built at run time cannot be known when a study is planned. So the jobs note each such file in the store,
 with its digest, under the plug-in's fingerprint. Once one of them has changed, the plug-in gets another fingerprint.
+A *listing*, such as `checkpoints/*.pt`, counts as a file that holds the names which match it.
 """
 
+import glob
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -69,7 +71,20 @@ class Reads:
                 yield read.file, now
 
 
+def is_listing(file: Path) -> bool:
+    return "*" in str(file) and not file.exists()
+
+
+def pattern_of(listing: Path) -> str:
+    """A folder's own name may have brackets."""
+    start, star, rest = str(listing).partition("*")
+    return glob.escape(start) + star + rest
+
+
 def digest_now(file: Path) -> str:
+    if is_listing(file):
+        found = glob.glob(pattern_of(file), recursive=True)  # noqa: PTH207 - Path.glob also gives hidden files
+        return digest(sorted(name[str(file).index("*") :] for name in found if "__pycache__" not in name))
     return content_digest(file) if file.is_file() else ABSENT
 
 
