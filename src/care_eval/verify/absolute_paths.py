@@ -10,8 +10,9 @@ _TEXTS = (".py", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".sh")
 _REST = r"[^\s'\"`,;()<>]*"
 _PATH = re.compile(
     # It starts a word, so it is no part of a URL, of `and/or` or of `{folder}/data`.
-    r"(?:(?<![^\s'\"`(\[=,:;@|!])|(?<=file://)|(?<=\\[nt]))"
-    rf"(?:/\w[\w.+-]*/[\w{{$%]|~[^\W\d][\w.-]*/|[A-Za-z]:[\\/]+\w[\w .-]+[\\/]){_REST}"
+    r"(?:(?<![^\s'\"`(\[=,:;@|!])|(?<=file://)|(?<=\\[nt]))(?!(?<=:)//)"
+    rf"(?:/{{1,2}}(?!\d+/)\w[\w.+-]*/\.?[\w{{$%]|/\w[\w-]*\.[a-z]\w+"
+    rf"|~[^\W\d][\w.-]*/|[A-Za-z]:[\\/]+\w[\w .-]+[\\/]){_REST}"
 )
 # The same on every machine, or a route of a web service.
 _NOBODYS = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/|etc/|bin/|usr/(?:local/)?(?:bin|lib|share|cuda)|api/|v\d+/)")
@@ -60,7 +61,9 @@ def _strings(node: ast.AST, is_tail: bool = False) -> Iterator[str]:
         case ast.Call(func=function, args=[head, *others]):
             owner, _, called = ast.unparse(function).rpartition(".")
             tails = node.args if owner in ("re", "regex") or called in _MATCHES else []
-            if called in _JOINS and others:
+            if called in _JOINS and len(others) > 1 and ast.unparse(head) in ("'/'", "os.sep", "os.path.sep"):
+                yield from _joined(ast.Constant(f"/{getattr(others[0], 'value', '')}"), others[1])
+            elif called in _JOINS and others:
                 yield from _joined(head, others[0])
     for child in ast.iter_child_nodes(node):
         yield from _strings(child, child in tails)
