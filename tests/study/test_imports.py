@@ -28,6 +28,7 @@ def test_the_code_behind_a_module_is_what_python_loads_and_its_data():
     assert loaded | {PACKAGE / "study/models.yaml"} <= set(code_behind("care_eval.study.planning.jobs"))
     assert PACKAGE / "protocols/prefix/reported.csv" in code_behind("care_eval.protocols.prefix.reproduction")
     assert code_behind("care_eval.errors") == [PACKAGE / name for name in ("__init__.py", "errors.py", "extensions.py")]
+    assert all(file.is_relative_to(PACKAGE) for file in code_behind("care_eval.metrics.sandbox"))
     with pytest.raises(ModuleNotFoundError, match=r"care_eval\.analysis\.anovva"):
         code_behind("care_eval.analysis.anovva")
 

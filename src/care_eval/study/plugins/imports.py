@@ -147,7 +147,8 @@ def _named_in(name: str, file: Path, locate: _Locate, suffix: str) -> Iterator[M
         for level, parts in imports:
             yield from _relative(name, file, level, parts) if level else locate(parts)
         named = (file.parent / text for text in file_names if text.endswith(suffix))
-        yield from [("", path.resolve()) for path in named if path.is_file()]
+        # The package's code also names files of the system, which are none of its data.
+        yield from [("", path.resolve()) for path in named if path.is_file() and (suffix or PACKAGE in path.parents)]
 
 
 def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Iterator[Module]:
