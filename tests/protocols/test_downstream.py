@@ -104,7 +104,7 @@ def test_an_instruction_model_gets_its_chat_template_and_no_second_start_token(t
 
 def test_a_sentencepiece_tokenizer_keeps_the_first_lines_four_spaces(family_folder):
     codec = checkpoint(family_folder("diffullama"), family="diffullama").codec
-    prompt, body = codec.encode_pair("def f():", "    return 1")
+    prompt, (body,) = codec.encode_choices("def f():", ["    return 1"])
     assert codec.continuation(prompt, body)[0] == "    return 1" != codec.decode(body)
 
 

@@ -122,7 +122,8 @@ def test_a_newer_checkpoint_counts_where_it_takes_the_latest(tmp_path, found):
     assert [(computed, remasks > 0) for computed, remasks in runs] == [(1, False), (0, False), (1, True), (0, True)]
 
 
-def test_only_the_class_that_names_a_file_gets_another_key(tmp_path):
+def test_only_the_class_that_names_a_file_gets_another_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     file = save(tmp_path, "chance = 0.5; note('log.txt', 'x')")
     other = "HEAD = torch.load('head.pt')\nclass Other(RemaskingStrategy):\n def select(self, *_): return HEAD"
     file.write_text(f"{file.read_text()}{other}\nif __name__ == '__main__':\n torch.save(0, 'head.pt')")

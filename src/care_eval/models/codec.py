@@ -47,10 +47,6 @@ class Codec:
             return ids
         return list(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])
 
-    def encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
-        first, (second,) = self.encode_choices(context, [continuation])
-        return first, second
-
     def encode_choices(self, context: str, continuations: Sequence[str]) -> tuple[list[int], list[list[int]]]:
         """Tokenized together, as lm-eval does: spaces that end the context go with the continuations.
 

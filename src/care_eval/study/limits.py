@@ -8,5 +8,3 @@ MAX_STEPS = 1_000_000
 MAX_BUDGET = 8192
 #: Of a budget in FLOPs. The least is above MAX_BUDGET, so that a budget's number also tells its unit.
 MIN_FLOPS, MAX_FLOPS = 10**6, 10**18
-#: About what one argument of a command can hold. Jobs get theirs through a pipe, so it limits no study.
-MAX_JOB_BYTES = 120_000

@@ -23,7 +23,6 @@ STRATEGIES = {each.name: each for each in sorted(declared(Strategy), key=lambda 
 PROTOCOL_RULES = {
     name: each.summary.partition("remasks ")[2] for name, each in STRATEGIES.items() if each.protocol_rule
 }
-ADAPTIVE_ORDERS = tuple(name for name, each in STRATEGIES.items() if each.adaptive and not each.remasks)
 #: Among a rule's settings, the name of the order that it stands on, and how the keys of that order's own begin.
 ON = "on."
 MAX_SWEPT = 1000

@@ -135,9 +135,6 @@ class Jobs:
         sources = [self.layout.record(study, self.plan(study).record.key), *map(Path, self.targets(study, "score"))]
         return self.layout.table(study, "cells").exists() and not all(path.exists() for path in sources)
 
-    def all_targets(self, study: str) -> list[str]:
-        return self.targets_up_to(study, "report")
-
     def manifests(self) -> list[Path]:
         """Of every job of every study."""
         return list(dict.fromkeys(path for study in self.plans for path in self.manifests_of(study)))
