@@ -23,7 +23,7 @@ from care_eval.models.devices import named_device
 from care_eval.models.generators import open_model, placement
 from care_eval.models.loading.downloads import download_model, resolved_revision
 from care_eval.protocols.answers.expressions import mend_parser_if_used
-from care_eval.protocols.answers.replies import answer_in
+from care_eval.protocols.answers.replies import after_thought, answer_in
 from care_eval.records import print_note
 from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
@@ -240,7 +240,7 @@ class CareEvalLM(LM):
                 f"The chat template of {self._spec.name} refuses these messages: {error}. "
                 "Remove --system_instruction, or give --fewshot_as_multiturn false."
             ) from None
-        return ids, opening
+        return ids, after_thought(codec.decode(ids), opening)
 
     def _noise(self, requests: Sequence[Instance], kind: str) -> Noise:
         """By the item, so that its choices share their masks. A repeated generation gets fresh noise."""

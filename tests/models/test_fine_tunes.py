@@ -17,6 +17,7 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
 from care_eval.models.loading import downloads
 from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.protocols.answers.asking import ask_questions
 from care_eval.store.revisions import Pin
 from care_eval.study.conventions import Conventions
 from care_eval.study.planning.model_corrections import uncorrected
@@ -102,6 +103,18 @@ def test_each_family_has_its_authors_prompt(given, family, name, ending, tuned, 
 def test_an_entry_can_say_whether_its_model_thinks(tuned):
     assert prompt_of(checkpoint(tuned("sdar", SWITCH), thinking=False)) == f"{ASKED}\n{CLOSED}"
     assert prompt_of(checkpoint(tuned("a2d_qwen3", SWITCH, name="other"), thinking=True)) == f"{ASKED}\n"
+
+
+@pytest.mark.parametrize(("prefill", "ending"), [("", "<think>"), ("We", "<think></think>We")])
+def test_a_prefill_follows_the_think_block_that_a_chat_template_opens(prefill, ending, tuned, tmp_path):
+    folder = tuned(template=TURNS + "<think>", tokens=["<think>", "</think>", "We"])
+    (data := tmp_path / "q.csv").write_text("question,answer\nWho?,We\n")
+    (template := tmp_path / "t.json").write_text(json.dumps({"prompt": "{{question}}", "prefill": prefill}))
+    study = Study(tmp_path / "out", models=[str(folder)], tasks=["questions"], data=str(data), template=[str(template)])
+    planned = study.plan.cells[0].prompts
+    (prompt,) = ask_questions(planned, study.store).prompts
+    assert prompt.prefix.replace("<unk>", "").endswith(ending)
+    assert ("prefill" in planned.corrections) == bool(prefill)
 
 
 def test_of_the_registrys_cells_only_sdars_answers_are_made_again(made_again, prompts_of):

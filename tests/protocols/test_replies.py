@@ -28,6 +28,7 @@ OPEN, STOPS = "user\nWhy?assistant<think>\n", ["Q:", "\n\n"]
         ("Why?", "<think>a</think>\n\n    return 1", "    return 1"),
         ("Why?", 'text.split("</think>")', 'text.split("</think>")'),
         (OPEN, 'It is "Bergen"</think>Oslo', "Oslo"),
+        (OPEN, "```\nx\n```</think>```\ny", "```\ny"),
         (OPEN, "Oslo", ""),
         (f"{OPEN}Let me see.", " Oslo", ""),
         (f"{OPEN}\n</think>\n\n", "Oslo", "Oslo"),

@@ -12,6 +12,7 @@ from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import resolved_revision
 from care_eval.protocols.answers.items import read_items
 from care_eval.protocols.answers.questions import Asked, Doc
+from care_eval.protocols.answers.replies import after_thought
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.prompts import Prompt, Prompts
@@ -36,7 +37,7 @@ def encode_questions(
     for number, (doc, question) in asked(model.uses_chat).items():
         if model.uses_chat:
             chat = codec.encode_chat(question.text, prompts.model.chat_format, question.turns, question.system)
-            ids = chat + codec.encode(question.opening)
+            ids = chat + codec.encode(after_thought(codec.decode(chat), question.opening))
         else:
             ids = codec.encode(as_plain_text(question.text, question.turns))
         choices = _choices(doc, codec) if prompts.corpus.info.has_choices else {}

@@ -24,12 +24,19 @@ Reader = Callable[[str, str, Sequence[str]], Answer]
 
 def answer_in(prompt: str, reply: str, stops: Sequence[str]) -> Answer:
     """What follows the think block, up to the first stop string. A block that never closes holds no answer."""
-    thought, *after = _CLOSING.split(reply, maxsplit=1)
-    is_thinking = bool(_OPENED_BY_PROMPT.search(prompt) or (after and not _OPENING.search(thought)))
+    closing = _CLOSING.search(reply)
+    began_inside = closing is not None and not _OPENING.search(reply, 0, closing.start())
+    is_thinking = began_inside or bool(_OPENED_BY_PROMPT.search(prompt))
     while is_thinking or _has_tag(reply, stops):
-        _, *after = _CLOSING.split(reply, maxsplit=1)
-        reply, is_thinking = _GAP.sub("", "".join(after)), False
+        reply, is_thinking = _GAP.sub("", reply.partition("</think>")[2]), False
     return whole_reply(prompt, reply, stops)
+
+
+def after_thought(chat: str, opening: str) -> str:
+    """An answer's given opening, after the end of a think block that the chat prompt leaves open."""
+    if opening and "think>" not in opening and chat.rstrip().endswith("<think>"):
+        return f"\n</think>\n\n{opening}"
+    return opening
 
 
 def whole_reply(prompt: str, reply: str, stops: Sequence[str]) -> Answer:

@@ -54,7 +54,12 @@ def reaching(prompts: PromptSet, found: set[str]) -> tuple[str, ...]:
     has_system = (
         prompts.template.messages[0].role == "system" if prompts.template else prompts.corpus.task.startswith(HARNESS)
     )
-    return tuple(sorted((found if has_system else found - {"system"}) | {*prompts.declared_corrections}))
+    has_prefill = prompts.template.prefill if prompts.template else prompts.corpus.task == "humaneval"
+    if not has_system:
+        found = found - {"system"}
+    if not has_prefill:
+        found = found - {"prefill"}
+    return tuple(sorted(found | {*prompts.declared_corrections}))
 
 
 def departures(model: ModelSpec, folder: Path) -> list[str]:
@@ -70,6 +75,7 @@ def departures(model: ModelSpec, folder: Path) -> list[str]:
         "start": family == "masked_lm" and chat.startswith(starts),
         "system": instructed and "INSTRUCTION" not in instructed,
         "thinking": _rendered(files, asked, thinking) != _rendered(files, asked, False),
+        "prefill": chat.rstrip().endswith("<think>"),
         "thought": family == "sdar" and thinking and model.thinking is None,
     }
     return [name for name in found if found[name]]
