@@ -34,7 +34,7 @@ def earlier(monkeypatch):
             patch.setattr(hellaswag, "choice_in", lambda answer, endings: 1)
             patch.setattr(humaneval, "program", lambda doc, answer: "pass")
             patch.setattr("care_eval.protocols.answers.items.times_asked", lambda *given: 1)
-            patch.setattr("care_eval.protocols.answers.marks.require_no_leak", lambda *given: None)
+            patch.setattr("care_eval.protocols.answers.marks.require_right_examples", lambda *given: None)
             yield
 
     return release

@@ -16,6 +16,7 @@ from care_eval.models.codec import Codec
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import download_model
 from care_eval.models.packing import packed_text
+from care_eval.protocols.answers.leaks import fault_in_examples
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.prompts import prepare_prompts
 from care_eval.stages.score.cell_scores import CellScorer
@@ -111,7 +112,7 @@ class _Rerun:
         for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
             if model.on_hub:
                 download_model(model, store)
-        if not prompt_set.template and prompt_set.corpus.info.leaks(prompts_of(scored.shard, self._theirs).prompts):
+        if fault_in_examples(prompt_set, prompts_of(scored.shard, self._theirs).prompts):
             self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))

@@ -13,7 +13,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
-from care_eval.protocols.answers.leaks import require_no_leak
+from care_eval.protocols.answers.leaks import require_right_examples
 from care_eval.protocols.answers.questions import AnswerTask, Doc, own_fields
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
@@ -30,7 +30,7 @@ Marker = Callable[[Sequence[Doc], Sequence[str], Executor], dict[str, list[float
 
 
 def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
-    task, template = cast(AnswerTask, shard.prompts.corpus.info), shard.prompts.template
+    task = cast(AnswerTask, shard.prompts.corpus.info)
 
     def kept(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
         scorer = shard.scoring.scorer
@@ -39,8 +39,8 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         return scorers.marks(basis, lambda: resolve(task.mark)(docs, answers, shard))
 
     def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
-        if not later_corrections(shard) and not template:
-            require_no_leak(shard, prompts.prompts, store)
+        if not later_corrections(shard):
+            require_right_examples(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
         answers = answers_of(shard, prompts.prompts, samples["text"].to_pylist())
         mark, texts = kept if task.keeps_marks else resolve(task.mark), [answer.text for answer in answers]
