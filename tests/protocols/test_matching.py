@@ -1,10 +1,14 @@
 """A user's own questions: right answers as people save them, and formulas."""
 
+import json
+
 import pytest
 from support.own import marks_of, questions_of, unloaded, written
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers.expressions import strict_verdict
+from care_eval.protocols.answers.leaks import fault_in_examples
+from care_eval.tasks.prompts import Prompt
 
 
 @pytest.mark.parametrize(
@@ -35,6 +39,11 @@ from care_eval.protocols.answers.expressions import strict_verdict
             [r"\boxed{5}", r"\boxed{5 \text{ centimetres}}"],
             [r"\boxed{5\,\mathrm{km}}", r"5\text{ cm}^2"],
         ),
+        ("5", ["5kg", "5 m/s", "#### 5", "It is 5, not 6."], ["5 hundred", "not 5", "It isn't $5$.", "negative 5"]),
+        ("5", [r"\boxed{4} No wait, \boxed{5}"], [r"\boxed{5} No wait, \boxed{4}", r"\boxed{4} or \boxed{5}"]),
+        ("1, 2", [r"\boxed{1} and \boxed{2}"], [r"\boxed{2}"]),
+        ("12 cm", ["12cm", r"\boxed{\text{12 cm}}", "It is 12 centimetres."], ["12 km", "It is 12 meters."]),
+        ("35", ["35_{10}"], ["35_8", "35₈"]),
         ("4t", ["$4t$"], ["4"]),
         (r"12.5\%", ["12.5%", r"\boxed{12.5}", r"\boxed{\frac18}"], [r"\boxed{0.125\%}"]),
         (r"\frac{7}{2}", [r"3\frac{1}{2}", "3 1/2", "3½"], ["1/2", r"\frac{3}{2}"]),
@@ -55,6 +64,14 @@ def test_equal_formulas_pass_and_unequal_ones_do_not(gold, right, wrong):
         ("['2,962 metres', '2,962']", ["2962", "2962 metres"], ["962"]),
         ("TRUE", ["Yes", "true.", "**Yes**, it does."], ["No", "Yes and no", "Yes, or rather no.", "Yesterday"]),
         ("no", ["False", "No, that is not true.", "The answer is no."], ["Yes", "No one knows", "No. 5", "Not sure"]),
+        ("[np.str_('Lima'), np.str_('Rimac')]", ["Rimac"], ["np"]),
+        ("array(['Lima', 'Rimac'], dtype=object)", ["Rimac"], ["object"]),
+        (r'["AC\/DC", "O\u0027Neil"]', ["AC/DC", "O’Neil"], ["AC"]),
+        (
+            "True",
+            ["Yes they do", "They are mammals.\nSo the answer is yes.", r"\boxed{\text{Yes}}"],
+            ["The answer is yes or no", "Yes. Wait, the answer is no.", "It is true that they swim. Answer: no"],
+        ),
         ("0.35", ["35%", "It is 35 percent."], ["35", "3.5%"]),
         ("35%", ["35", "0.35", r"\boxed{35\%}"], ["0.35%"]),
         ("1", ["1"], ["I am 100% sure"]),
@@ -74,7 +91,7 @@ def test_each_answer_of_a_list_is_matched_in_its_own_way(tmp_path):
     assert marks_of(unloaded(tmp_path, "questions", rows), ["1400", "Yes", "3"])["item_scores"] == [1, 1, 0]
 
 
-@pytest.mark.parametrize("answer", ["[3, 1]", "['b', 'a']"])
+@pytest.mark.parametrize("answer", ["[3, 1]", "['b', 'a']", "[b, a]"])
 def test_a_text_that_may_be_a_list_needs_a_match(tmp_path, answer):
     rows = [{"question": "?", "answer": answer}] * 2
     with pytest.raises(UserError, match="could be a list of right answers"):
@@ -87,6 +104,19 @@ def test_a_worked_example_shows_one_of_its_answers(tmp_path):
     data = written(tmp_path / "q.csv", "question,answer\nA?,\"['x', 'y']\"\nB?,['z']\n")
     template = written(tmp_path / "t.yaml", "{prompt: '{{question}}', shots: 1}")
     assert questions_of(unloaded(tmp_path, "questions", data, template=template))[1].text == "A? x\n\nB?"
+
+
+def test_a_stored_prompt_whose_example_shows_a_whole_list_is_found(tmp_path):
+    data = written(tmp_path / "q.csv", "question,answer\nA?,['x']\nB?,['z']\n")
+    template = written(tmp_path / "t.yaml", "{prompt: '{{question}}', shots: 1}")
+    asked = unloaded(tmp_path, "questions", data, template=template).plan.cells[0].prompts
+
+    def fault(example, question):
+        doc = {"question": question, "answer": "['z']", "_answer": "['z']"}
+        return fault_in_examples(asked, [Prompt(1, f"A? {example}\n\n{question}", [], json.dumps(doc), [])])
+
+    assert "a whole list" in fault("['x']", "B?")
+    assert fault("x", "B?") is fault("x", "Which of ['y', 'z']?") is None
 
 
 def test_an_item_among_a_templates_examples_is_asked_without_it(tmp_path):

@@ -100,6 +100,7 @@ def test_an_mbpp_program_is_found_as_models_write_it():
         f"{RIGHT}\nYour next task:\n[BEGIN]\ndef other():\n    pass": 1,
         "import operator\nadd = lambda a, b: operator.add(a, b)": 1,
         " def add(a, b):\n\treturn a + b": 1,
+        f"<answer>{RIGHT.rstrip()}</answer>": 1,
         "    return a + b": 0,
     }
     assert passes(mbpp.read([as_record("row", ADD)] * len(answers)), list(answers)) == list(answers.values())

@@ -8,7 +8,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from care_eval.protocols.answers.numbers import SPELLINGS, Rewrites, only_number, rewritten
+from care_eval.protocols.answers.numbers import BOX, DENIALS, SPELLINGS, Rewrites, only_number, rewritten
 
 _SECONDS = 5
 _DELIMITED = re.compile(r"(\$\$.+?\$\$|(?<!\\)\$[^$\n]+(?<!\\)\$|(?<!\\)\\\[.+?\\\]|(?<!\\)\\\(.+?\\\))", re.DOTALL)
@@ -18,10 +18,8 @@ _WORD = (
     r"(?<![^\s(*\"])(?<![+=] )(?!(?:or|and|sin|cos|tan|log|ln)\b)"
     r"(?:[A-Za-z][A-Za-z']+|[aI](?= [a-z]{2}))(?=[,.:;!?)*\"]*(?:\s|$))"
 )
-# The first group passes over LaTeX's own text. The second is what parts two formulas: words, tags and full stops.
-_PROSE = re.compile(
-    rf"(\\(?:text|mbox)\w*\{{[^{{}}]*\}})|((?:{_WORD}(?! *[-+=] )|</?[a-z][a-z]+>|\n|[.,:]\s*$|\.\s)[\s,.:;!?]*)"
-)
+# What parts two formulas: words, tags and full stops, unless they stand in braces, as in \text{ or so}.
+_PROSE = re.compile(rf"((?:{_WORD}(?! *[-+=] )|</?[a-z][a-z]+>|\n|[.,:]\s*$|\.\s)(?![^{{}}]*\}})[\s,.:;!?]*)")
 # What tells a formula from a plain number, which math-verify finds by itself.
 _FORMULA = re.compile(
     r"[\\^_=+<>%]|[\d)][a-z(]|[a-z] ?[-/] ?\w|\d ?- ?[a-z]|[(\[].*,|\d (?:or |\d+/)|\d,(?: -?\d|-\d|\d\d?\b)"
@@ -30,8 +28,12 @@ _E_NOTATION = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)[eE]([-+]?\d{1,3})(?![\d.]\d
 _UNIT = re.compile(
     r"(?<=[\d}])(?:\\[,; ]|[ ~])*(?:\\(?:text|mbox)\{([^{}\d]*)\}| (m|g|s|[A-Za-z]{2,}))(?:\^\{?([23])\}?)?$"
 )
-_COMMAND = re.compile(r"\\text\{[^{}]*\}|\\[A-Za-z]+")
+# These are units even where they touch their number, as in 5kg, or stand in prose. 2mg and 4t are products.
+_USUAL_UNITS = r"k?m/[sh]|[kcmn]m|kg|m[lL]|lbs?|ft|mph|(?:kilo|centi|milli)?(?:meter|gram|liter)s?|hours?|minutes?"
+_COMMAND = r"\\text\{[^{}]*\}|\\[A-Za-z]+"
 _BASE = re.compile(r"\d_\{?(\d+)")
+# Other letters, such as xy or mgh, are a product, and may come in any order.
+_IS_WORD = re.compile(r"no|(?=.*[aeiou])[a-z ]{3,}")
 
 _TO_LATEX: Rewrites = (
     *SPELLINGS,
@@ -41,7 +43,10 @@ _TO_LATEX: Rewrites = (
     ("∞", r"\\infty "),
     ("°", r"^\\circ "),
     (r"(?<![\\\w])(?=boxed\{)", r"\\"),
-    (r"</?[a-z][a-z]+>", "\n"),
+    (r"</?[a-z][a-z]+>|#{2,}", "\n"),
+    (r"(met|lit)re(?=s?\b)", r"\1er"),
+    (r"\\text\{ *(\d[\d.]*) ([A-Za-z/ ]+)\}", r"\1\\text{ \2}"),
+    (rf"(?<=\d) ?({_USUAL_UNITS})\b", r"\\text{ \1}"),
     # Bold print; and 0.0, which would be compared to six places only.
     (r"\*\*|(?<=\d)\.0+(?![\de])", ""),
 )
@@ -72,10 +77,10 @@ def mend_parser_if_used() -> None:
 def published_verdict(gold: str, answer: str) -> Verdict:
     """math-verify's own. It takes a bare formula for its last number, so that gets dollar signs, as the gold does."""
     bare = answer.strip().removesuffix(".")
-    is_bare = not any(prose for _, prose in _PROSE.findall(bare))
-    if bare == gold or (is_bare and not _has_failed(_parse(_delimited(bare)))):
+    if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):
         answer = _delimited(bare)
-    golds, found = _parse(_in_digits(_delimited(gold), gold)), _parse(answer := _in_digits(answer, gold))
+    answer = _in_digits(answer, gold)
+    golds, found = _parse(_in_digits(_delimited(gold), gold)), _parse(answer)
     if verdict := _verify(golds, found):
         return Verdict(True, True)
     best = _parse(answer, extraction_mode="first_match")
@@ -84,13 +89,15 @@ def published_verdict(gold: str, answer: str) -> Verdict:
 
 def strict_verdict(gold: str, answer: str) -> Verdict:
     """math-verify without its leniency to small numbers, bases, units, letters' order and case, and a broken box."""
-    gold, answer = (_in_digits(text, gold, _TO_LATEX) for text in (gold, answer))
+    gold, answer = rewritten(gold, _TO_LATEX), rewritten(answer, _TO_LATEX + DENIALS)
+    gold, answer = _in_digits(gold, gold), _in_digits(answer, gold)
     golds = _parse_strictly(_delimited(gold))
-    found = _parse_strictly(answer if _BOXED.search(answer) else _formulas_delimited(answer))
+    found = _parse_strictly(_corrected(answer, gold) if _BOXED.search(answer) else _formulas_delimited(answer))
     if not golds or not found:
         return Verdict(False, bool(found), not golds)
-    verdict = _is_strictly_equal(golds, found)
-    return Verdict(bool(verdict), True, not verdict and (verdict is None or _has_failed(golds) or _has_failed(found)))
+    if verdict := _is_strictly_equal(golds, found):
+        return Verdict(True, True)
+    return Verdict(False, True, verdict is None or _has_failed(golds) or _has_failed(found))
 
 
 def _delimited(formula: str) -> str:
@@ -98,36 +105,47 @@ def _delimited(formula: str) -> str:
     return formula if is_marked or not formula else f"${' '.join(formula.split())}$"
 
 
+def _corrected(answer: str, gold: str) -> str:
+    """The parser reads nearby boxes as one set. But if one value is asked for, a box after further words corrects."""
+    pieces = BOX.split(answer)
+    if len(pieces) < 5 or re.search(r",|\\pm|\b(?:or|and)\b", gold):
+        return answer
+    *_, between, last, _ = pieces
+    return rf"\boxed{{{last}}}" if re.search(_WORD, between) else answer
+
+
 def _formulas_delimited(text: str) -> str:
     """Each formula between the words, so that 7\\sqrt{7} is not taken for 7."""
-    parts = _DELIMITED.split(re.sub(r"\A\s*([A-Za-z]+)\.?\s*\Z", r"$\1$", text))
-    for place in range(0, len(parts), 2):
-        marked = _PROSE.sub(lambda found: found[1] or f"\0{found[2]}\0", parts[place]).split("\0")
-        is_alone = len(parts) == 1 and not "".join(marked[1::2]).strip(" \n.")
-        marked[::2] = [f" {_delimited(run)} " if is_alone or _FORMULA.search(run) else run for run in marked[::2]]
-        parts[place] = "".join(marked)
-    return "".join(parts)
+    bare = text.strip().removesuffix(".")
+    if bare.isalpha() or not _PROSE.search(bare):
+        return _delimited(bare)
+    pieces = []
+    for part in _DELIMITED.split(text):
+        pieces += [part] if _DELIMITED.fullmatch(part) else _PROSE.split(part)
+    return "".join(f" {_delimited(each)} " if _FORMULA.search(each) else each for each in pieces)
 
 
-def _in_digits(text: str, gold: str, spellings: Rewrites = ()) -> str:
+def _in_digits(text: str, gold: str) -> str:
     """6.2e-8 is written out. But where the right answer has Euler's number, 2e-1 is a difference."""
     if re.search(r"(?<![A-Za-z])e(?![A-Za-z])", _E_NOTATION.sub("", gold)):
-        text = _E_NOTATION.sub(r"\1 e \2", text)
-    return _E_NOTATION.sub(lambda number: format(Decimal(number[0]), "f"), rewritten(text, spellings))
+        return _E_NOTATION.sub(r"\1 e \2", text)
+    return _E_NOTATION.sub(lambda number: format(Decimal(number[0]), "f"), text)
 
 
 def _is_strictly_equal(golds: list[Any], found: list[Any]) -> bool | None:
-    texts = [re.sub(r"\\text\{([A-Za-z ]+)\}", r"\1", side[-1]).strip().lower() for side in (golds, found)]
-    if all(text.replace(" ", "").isalpha() for text in texts) and re.fullmatch(r"no|(?=.*[aeiou]).{3,}", texts[0]):
-        return texts[0] == texts[1]
-    bases = [_BASE.findall(text) for text in texts]
-    letters = set(_COMMAND.sub("", golds[-1]))
-    capitals = {letter for letter in letters if letter.isupper() and letter.lower() in letters}
-    (golds, gold_unit), (found, unit) = (_value_and_unit(side, capitals) for side in (golds, found))
-    if (all(bases) and bases[0] != bases[1]) or not _is_same_unit(gold_unit, unit):
+    gold, text = (re.sub(r"\\text\{([A-Za-z ]+)\}", r"\1", side[-1]).strip().lower() for side in (golds, found))
+    if _IS_WORD.fullmatch(gold) and text.replace(" ", "").isalpha():
+        return gold == text
+    if (bases := _BASE.findall(text)) and bases != (_BASE.findall(gold) or ["10"]):
         return False
-    numbers = [only_number(side[-1]) for side in (golds, found)]
-    if numbers[0] and numbers[1] and numbers[1].equals(numbers[0]):
+    letters = set(re.sub(_COMMAND, "", golds[-1]))
+    capitals = {letter for letter in letters if letter.isupper() and letter.lower() in letters}
+    golds, gold_unit = _value_and_unit(golds, capitals)
+    found, unit = _value_and_unit(found, capitals)
+    if not _is_same_unit(gold_unit, unit):
+        return False
+    right, number = only_number(golds[-1]), only_number(found[-1])
+    if right and number and number.equals(right):
         return True
     # Decimals must agree in all places that either has, and in five that are not leading zeros.
     decimals = re.findall(r"(\d*)\.(0*)(\d*)", f"{golds[-1]} {found[-1]}")
@@ -137,13 +155,14 @@ def _is_strictly_equal(golds: list[Any], found: list[Any]) -> bool | None:
 
 def _value_and_unit(parsed: list[Any], capitals: set[str]) -> tuple[list[Any], str]:
     """The parser ignores case, so the `capitals` get a subscript to tell M from m."""
-    unit = _UNIT.search(text := parsed[-1])
-    value = text[: unit.start()] if unit else text
-    # The parser would add up numbers that stand side by side.
-    value = ",".join(value.split()) if value.replace(" ", "").isdecimal() else value
-    value = re.sub(rf"{_COMMAND.pattern}|[A-Z](?!_)", lambda t: f"{t[0]}_{{0}}" if t[0] in capitals else t[0], value)
-    name = "".join(unit.groups("")).strip(" .").lower() if unit else ""
-    return parsed if value == text else _parse_strictly(f"${value}$"), name
+    value, unit = parsed[-1], ""
+    if found := _UNIT.search(value):
+        value, unit = value[: found.start()], "".join(found.groups("")).strip(" .").lower()
+    if value.replace(" ", "").isdecimal():
+        # The parser would add up numbers that stand side by side.
+        value = ",".join(value.split())
+    value = re.sub(rf"{_COMMAND}|[A-Z](?!_)", lambda t: f"{t[0]}_{{0}}" if t[0] in capitals else t[0], value)
+    return parsed if value == parsed[-1] else _parse_strictly(f"${value}$"), unit
 
 
 def _is_same_unit(one: str, other: str) -> bool:

@@ -7,6 +7,7 @@ LETTERS = "ABCD"
 _DRESS = re.compile(r"[*_$`{}]|\\(?:text|textbf|mathbf|mathrm)\b|\\[()\[\]]")
 _NOUN = r"(?:option|answer|ending|choice|letter|continuation|one)"
 _GOOD = r"(?:correct|right|best|likeliest|most (?:plausible|likely|logical|natural))"
+_OTHERS = r"(?:other|rest|first|second|third|fourth|last)"
 # "A" before a word is an article, unless that word is one such as "is". So is "a" before any word.
 _VERBS = r"(?:is|isn['’]t|seems|would|fits|makes|does|doesn['’]t|cannot|because|as|since|and|or|nor|not|rather)\b"
 _LETTER = re.compile(
@@ -29,8 +30,9 @@ _PREFERRED = re.compile(rf"(?i)\b(?:less \w+|worse) than (?:{_NOUN} )?[(\[]?\Z")
 _REJECTED_AFTER = re.compile(
     r"(?i)[)\]]?(?:(?:(?:,| and|, and) [(\[]?[A-D]\b[)\]]?)+(?![)\]]? (?:is|does|seems|makes)))?"
     r"[:,]? (?:- )?(?:(?:is|are|does|do|would|can|seems?|makes?) ?)?"
-    rf"(?:(?:not|less so)\b(?! (?:{_NOUN}s? )?[(\[]?(?-i:[A-DX])\b| (?:any of )?the (?:other|rest))"
-    r"|n['’]t|no\b(?! doubt)|wrong|incorrect|implausible|unlikely|less\b(?! so)|worse|a trap|irrelevant|unrelated)"
+    rf"(?:(?:not|less so)\b(?! (?:{_NOUN}s? )?[(\[]?(?-i:[A-DX])\b| sure| (?:any of )?the {_OTHERS})"
+    r"|n['’]t|no\b(?! doubt| other)|less\b(?! so)"
+    r"|wrong|incorrect|implausible|unlikely|worse|a trap|irrelevant|unrelated)"
 )
 _HEDGE = re.compile(r"(?<![\w'’])(?:[A-D](?:,? or |, |/))+[A-D](?<!, [A-D])(?![\w'’-]| is)")
 # A base model goes on to make up the next question, letters and all.
@@ -51,7 +53,7 @@ def choice_in(answer: str, endings: Sequence[str]) -> int | None:
     first_paragraph = len(re.split(r"(?<![:\s])\s*\n\s*\n", text)[0])
     first = [letter for at, letter in named if at < first_paragraph or re.match(r"[).\]]* *$", text[at + 1 :])]
     cited = [letter for ending, letter in _by_length(endings) if " " in ending and ending.rstrip(".") in text]
-    ranked = (final[-1:], quoted, opening, chosen[-1:], first, cited * (len(cited) == 1))
+    ranked = (final[-1:], quoted, opening, chosen[-1:], first, cited if len(cited) == 1 else [])
     return next((LETTERS.index(letters[0]) for letters in ranked if letters), None)
 
 

@@ -18,12 +18,14 @@ from care_eval.study.shards import ScoreShard
 
 _ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
-_DRESS = "\"'`*“”‘’ "
+_DRESS = "\"'`*“”‘ "
 _THOUSANDS = re.compile(r"(?<![\d,.(\[])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _TRUTHS = {"yes": True, "no": False, "true": True, "false": False}
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
-_TRUTH = rf"\b({'|'.join(_TRUTHS)})(?=\**(?:[,.;:!](?! ?\d)| [-–(]| ?—|$))"
-_COLLECTION = re.compile(r"""\[\s*['"\d-].*\]|\{['"].*\}""", re.DOTALL)
+# As a clause of its own, unlike the no of "no one knows" or "no. 5".
+_TRUTH = r"(?m:\b(yes|no|true|false)(?=[*\"]*(?:[,.;:!}<](?! ?\d)| [-–(]| ?—| (?:it|they|he|she|there)\b| *$)))"
+_STATED_TRUTH = re.compile(rf"(?:\banswer(?: is|\**:)|<answer>|\\boxed\{{)(?:[\s:*\"]|\\text\w*\{{)*{_TRUTH}")
+_COLLECTION = re.compile(r"""\[.*\]|\{['"].*\}""", re.DOTALL)
 
 
 def read(records: Sequence[Record]) -> list[Doc]:
@@ -44,8 +46,7 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
     verdicts = []
     for doc, answer in zip(docs, answers, strict=True):
         each = [_verdict(gold, number, answer, shard.scoring.match) for gold, number in _golds(doc, shard)]
-        is_right, is_given, is_unparsed = map(any, zip(*each, strict=True))
-        verdicts.append(Verdict(is_right, is_given, is_unparsed and not is_right))
+        verdicts.append(max(each, key=lambda verdict: (verdict.is_right, verdict.is_unparsed, verdict.is_given)))
     return verdict_marks(verdicts)
 
 
@@ -67,7 +68,7 @@ def _verdict(gold: str, number: Number | None, answer: str, match: str | None) -
     line = _plain(answer.strip().partition("\n")[0])
     if line and line == _plain(gold) and (match != "math" or gold.strip() in answer or gold.isalpha()):
         return Verdict(True, True)
-    if _plain(gold) in _TRUTHS and (truth := _truth(line)) is not None:
+    if _plain(gold) in _TRUTHS and (truth := _truth(answer)) is not None:
         return Verdict(truth == _TRUTHS[_plain(gold)], True)
     if match == "math":
         return strict_verdict(gold, answer)
@@ -79,20 +80,22 @@ def _verdict(gold: str, number: Number | None, answer: str, match: str | None) -
 
 def _plain(text: str) -> str:
     words = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), normalize("NFKC", text))
-    words = " ".join(words.casefold().split())
+    words = " ".join(words.casefold().replace("’", "'").split())
     return words.strip(_DRESS).removesuffix(".").strip(_DRESS) or words
 
 
-def _truth(line: str) -> bool | None:
-    """Of a line that opens with yes, no, true or false as a clause of its own, and does not take it back."""
-    opening = re.match(rf"(?:(?:the )?answer(?: is|:)[ :*]*)?{_TRUTH}", line)
-    if opening is None or _OPPOSITES[opening[1]] in re.findall(_TRUTH, line):
-        return None
-    return _TRUTHS[opening[1]]
+def _truth(answer: str) -> bool | None:
+    """The yes, no, true or false that it opens with, unless that line takes it back; else the last it states."""
+    line = _plain(answer.strip().partition("\n")[0])
+    opening = re.match(_TRUTH, line)
+    if opening and _OPPOSITES[opening[1]] not in re.findall(_TRUTH, line):
+        return _TRUTHS[opening[1]]
+    stated = _STATED_TRUTH.findall(answer.casefold())
+    return _TRUTHS[stated[-1]] if stated else None
 
 
 def _gold_number(text: str, record: Record) -> str | None:
-    """None unless the answer has one plain reading as a number."""
+    """None unless it has one plain reading. It is a part of stored prompts, so further forms go in `_gold_value`."""
     if MAYBE_THOUSANDS.fullmatch(text) and "," in (marks := set(record.decimal_marks())):
         return text.replace(",", ".") if marks == {","} and "," in text else None
     if decimal_mark(text) == "," and "," in record.decimal_marks():

@@ -6,37 +6,55 @@ from decimal import Decimal
 from typing import NamedTuple
 from unicodedata import normalize
 
-_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_TIMES = r"(?:\s|\\[,;])*(?:[x×*·⋅]|\\times|\\cdot)(?:\s|\\[,;])*"
+_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SCALE = "|".join(_SCALES)
+_GAP = r"(?:\s|\\[,; ])*"
+_TIMES = rf"{_GAP}(?:[xX×*·⋅]|\\?times|\\cdot){_GAP}"
 Rewrites = tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...]
+
+
+def _exponent(scale: re.Match[str]) -> str:
+    power = sum(_SCALES[word] for word in scale["words"].lower().split())
+    return f"e{power}{scale['opening'] or ''}"
+
+
 # Each leaves LaTeX that means the same.
 SPELLINGS: Rewrites = (
     ("[⁺⁻]?[⁰¹²³⁴-⁹]+", lambda power: f"^{{{normalize('NFKC', power[0])}}}"),
+    ("[₀-₉]+", lambda index: f"_{{{normalize('NFKC', index[0])}}}"),
     ("[¼-¾⅐-⅞]", lambda sign: r"\frac{{{}}}{{{}}}".format(*normalize("NFKC", sign[0]).split("\u2044"))),
-    ("−", "-"),
-    (r"(?<=\d)(?:\*\*(?=-?\d)|\^)(?:\{ *([-+]?\d+) *\}|\(([-+]?\d+)\)|([-+]?\d++)(?!\.\d))", r"^{\1\2\3}"),
+    (r"(?<=\d) and a half\b", r"\\frac{1}{2}"),
+    (r"[−–]|(?<!\d )\b(?i:minus|negative) (?=\d)", "-"),
     (r"(?<=\d)\{\.\}", "."),
+    # 10**3, 10^3 and 10^(3) become 10^{3}. Then 2 x 10^{3} and 2 thousand become 2e3.
+    (r"(?<=\d)(?:\*\*(?=-?\d)|\^)(?:\{ *([-+]?\d+) *\}|\(([-+]?\d+)\)|([-+]?\d++)(?!\.\d))", r"^{\1\2\3}"),
     (rf"(?<![\w.^/])(\d+(?:\.\d+)?){_TIMES}10\^\{{([-+]?\d+)\}}", r"\1e\2"),
-    (rf"(?i)(?<=\d)(?:\s|\\[ ,])*(\\text\{{ *)?({'|'.join(_SCALES)})\b", lambda scale: _scaled(*scale.groups(""))),
+    (rf"(?i)(?<=\d){_GAP}(?P<opening>\\text\{{ *)?(?P<words>(?: ?(?:{_SCALE})\b)+)", _exponent),
 )
+# The 6 of "5, not 6" is no result.
+DENIALS: Rewrites = ((r"(?i)(?:\bnot|n['’]t) (?:\$[-\d.,/]+\$|\$?-?\d[\d.,/]*+(?![\w\\^]))", "not"),)
 _TO_PLAIN_TEXT: Rewrites = (
-    (r"(?<=\d)(?:\{,\}|,\\!|,?\\[,; ]|[\u00a0\u2009\u202f])[ ]?(?=\d{3}(?!\d))", ","),
+    # Thousands may be set off by LaTeX's commas, or by any space.
+    (r"(?<=\d)(?<!\d{4})(?:\{,\}|,\\!|,?\\[,; ]|[ \u00a0\u2009\u202f]) ?(?=\d{3}(?![\d/]))", ","),
     (r"\\(?=[$%])|\\!", ""),
     (r"(?<=\d)(?:\\[,; ]| )*(?=\\[dt]?frac)", " "),
     (r"\\[dt]?frac *(?:\{(-?[\d.,]+)\}|(\d))(?:\{([\d.,]+)\}|(\d))", r"\1\2/\3\4"),
-    # The power of a unit, and the label of a step, are no results.
+    # The power of a unit, the 2 of CO2 and the label of a step are no results.
     (r"(?<=[A-Za-z}])\^(?:\{-?[1-3]\}|-?[1-3](?!\d))", ""),
+    (r"(?<=[A-Z])(?<!\dE)_?(?:\{\d\}|\d(?![.,]?\d))", ""),
     (r"(?im)^([#* ]*)step \d+", r"\1step"),
 )
 # A hyphen after a digit or a letter is no sign, and a comma belongs to a number only before three digits.
 _DIGITS = r"(?>(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?(?:\^\{[-+]?\d{1,3}\})?)"
 _NUMBER = re.compile(
-    rf"(?>(?:(?<![\w)])(?P<sign>-)[$€£]?)?(?:(?P<whole>\d+) (?=\d+/\d))?(?P<over>{_DIGITS})(?:/(?P<under>{_DIGITS}))?"
+    r"(?>(?:(?<![\w)])(?P<sign>-)[$€£]?)?"
+    r"(?:(?P<whole>\d+) (?=\d+/\d))?"
+    rf"(?P<over>{_DIGITS})(?: ?/ ?(?P<under>{_DIGITS}))?"
     r"(?P<percent> ?(?:%|percent\b))?)",
     re.ASCII,
 )
-# Beside these a number is a part of an expression, and not its value.
-_OPERATOR_BEFORE = re.compile(r"(?:\\sqrt|√|sqrt|\^|\\[dt]?frac|\}\{|(?:pi|π) ?/)[ {(-]*\Z")
+# Beside these a number is a part of an expression or of a hedge, and not its value.
+_OPERATOR_BEFORE = re.compile(r"(?:\\sqrt|√|sqrt|\^|\\[dt]?frac|\}\{|(?:pi|π) ?/|\d or )[ {(-]*\Z")
 _OPERATOR_AFTER = re.compile(rf"(?:{_TIMES}| ?/? ?)(?:\\?(?:sqrt|pi\b)|[√π]|\\[dt]?frac)|\^(?!\{{?\\circ)")
 _DRESS = r"(?:[\s*$€£:<]|\\[(\[]|\\(?:boxed|text|textbf|mathbf)\{)*"
 _NO_SUM = r"(?![ ]*(?:[+×÷=/]|[-*x][ ]*\$?\d|\\(?:times|cdot|div)))"
@@ -45,7 +63,7 @@ _ALONE = re.compile(rf"{_MARKED}(?:[ \t\r*$%.}}>]|\\[)\]])*$", re.ASCII | re.MUL
 # With more text below it, "#### 2 apples" or "#### 1. Add" is a heading.
 _WITH_WORDS = re.compile(rf"{_MARKED}{_NO_SUM}.*(?:\n\D*)?\Z", re.ASCII)
 _STATED = re.compile(rf"(?i:\banswer is|\bfinal answer){_DRESS}{_NUMBER.pattern}{_NO_SUM}", re.ASCII)
-_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)(?:\}|\Z)")
+BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)(?:\}|\Z)")
 
 
 class Number(NamedTuple):
@@ -73,25 +91,21 @@ def only_number(text: str) -> Number | None:
 
 def final_number(text: str) -> Number | None:
     """The first of: a number alone after `####`, the last box, a stated answer, and the last number."""
-    text = rewritten(text, SPELLINGS + _TO_PLAIN_TEXT)
+    text = rewritten(text, SPELLINGS + _TO_PLAIN_TEXT + DENIALS)
     if found := _ALONE.search(text):
         return _read(found)
-    results = (re.split(r"=|\\approx", box)[-1] for box in reversed(_BOX.findall(text)))
-    if box := next(filter(_NUMBER.search, results), None):
-        first, *others = _NUMBER.finditer(box)
-        return None if others else _read(first)
+    for box in reversed(BOX.findall(text)):
+        result = re.split(r"=|\\approx", box)[-1]
+        if numbers := list(_NUMBER.finditer(result)):
+            return _read(numbers[0]) if len(numbers) == 1 else None
     for pattern in (_WITH_WORDS, _STATED, _NUMBER):
         if candidates := list(pattern.finditer(text)):
             return _read(candidates[-1])
     return None
 
 
-def _scaled(opening: str, word: str) -> str:
-    return f"e{_SCALES[word.lower()]}{opening}"
-
-
 def _read(number: re.Match[str]) -> Number | None:
-    text, start, end = number.string, number.start("over"), max(map(number.end, ("over", "under")))
+    text, start, end = number.string, number.start("over"), max(number.end("over"), number.end("under"))
     if _OPERATOR_BEFORE.search(text, 0, start) or _OPERATOR_AFTER.match(text, end):
         return None
     try:

@@ -46,8 +46,10 @@ def _example_fields(record: Record, corpus: Corpus) -> dict[str, Any]:
 
 
 def _question(template: Template, messages: list[str], shots: list[Shot], prefill: str, chat: bool) -> Question:
-    has_system = template.messages[0].role == "system"
-    system, (*earlier, question) = messages[0] * has_system, messages[has_system:]
+    system = ""
+    if template.messages[0].role == "system":
+        system, *messages = messages
+    *earlier, question = messages
     turns = list(zip(earlier[::2], earlier[1::2], strict=True))
     if chat and template.shots_as_turns:
         turns += [(asked, answer.removeprefix(" ")) for asked, answer in shots]

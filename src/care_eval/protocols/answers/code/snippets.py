@@ -13,7 +13,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[\w+-]*[ \t]*|`{3,}[\w+-]*[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(
+    r"^[ \t]*(?:(?:`{3,}|~{3,})[\w+-]*|<answer>|<code>)[ \t]*|(?:`{3,}[\w+-]*|</answer>|</code>)[ \t]*$", re.MULTILINE
+)
 _START = re.compile(r"^(?!(?:else|elif|except|finally)\b.*:)[^\s#]", re.MULTILINE)
 _FUNCTION = re.compile(r"^(?:async\s+)?def\s+(\w+)\s*\(", re.MULTILINE)
 # Of open brackets. A reply that only repeats one would take cubic time.
