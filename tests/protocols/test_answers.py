@@ -233,3 +233,16 @@ def test_a_generated_choice(answer, choice):
 def test_a_row_of_another_shape_is_named(task, fields, message):
     with pytest.raises(UserError, match=f"line 3.*{message}"):
         task.read([Record("file, line 3", fields)])
+
+
+@pytest.mark.parametrize(
+    ("reply", "number"),
+    [
+        ("Answer: 5 (since 2 and 3)", 5),
+        ("**Answer:** 12\nThat is 3 boxes of 4.", 12),
+        ("Answer: 3 apples cost 6, so one costs 2", 2),
+        ("Answer: 1. Add them\n2. That gives 9", 9),
+    ],
+)
+def test_a_labelled_answer_counts_only_where_it_stands_alone(reply, number):
+    assert final_number(reply).value == number

@@ -62,7 +62,9 @@ _MARKED = rf"(?<!#)####{_DRESS}(?i:(?:the |final )*answer(?: is)?{_DRESS})?{_NUM
 _ALONE = re.compile(rf"{_MARKED}(?:[ \t\r*$%.}}>]|\\[)\]])*$", re.ASCII | re.MULTILINE)
 # With more text below it, "#### 2 apples" or "#### 1. Add" is a heading.
 _WITH_WORDS = re.compile(rf"{_MARKED}{_NO_SUM}.*(?:\n\D*)?\Z", re.ASCII)
-_STATED = re.compile(rf"(?i:\banswer is|\bfinal answer){_DRESS}{_NUMBER.pattern}{_NO_SUM}", re.ASCII)
+# "Answer:" may also open the working, so it counts only before a number that stands by itself.
+_LABEL = rf"\banswer\**:(?={_DRESS}-?[\d.,/]+[%*$]*(?: \(|\.?$))"
+_STATED = re.compile(rf"(?im:\banswer is|\bfinal answer|{_LABEL}){_DRESS}{_NUMBER.pattern}{_NO_SUM}", re.ASCII)
 BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)(?:\}|\Z)")
 
 
