@@ -23,6 +23,8 @@ class RemaskingSampler(ABC):
     mask_id: int | None = None
     #: Whether it learned from documents that run on after an end token, so that its whole canvas is scored.
     packed: bool = False
+    #: The chat template's `enable_thinking`, as a plain value. The default is that of the tokenizer's checkpoint.
+    thinking: bool | None = None
     #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
     #: Set before `load`: where the model belongs, and where `step` gets its input.

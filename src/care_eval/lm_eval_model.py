@@ -29,7 +29,7 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
 from care_eval.study.declarations.axis import AXES, without_defaults
 from care_eval.study.keys import digest
-from care_eval.study.planning.model_corrections import departures
+from care_eval.study.planning.model_corrections import checkpoint_behind, departures
 from care_eval.study.registry import Registry
 
 _DEFAULTS: dict[str, Any] = {
@@ -110,7 +110,9 @@ class CareEvalLM(LM):
             "chat_format": self._spec.chat_format,
             "care-eval": __version__,
         }
-        if self._spec.family != "plugin" and (corrections := departures(self._spec, self._folder)):
+        is_plugin, tokenizer = self._spec.family == "plugin", str(self._model.codec.tokenizer.name_or_path)
+        folder = checkpoint_behind(self._spec, tokenizer) if is_plugin else self._folder
+        if folder and (corrections := departures(self._spec, folder)):
             made_by["prompt or tokens"] = corrections
         if len(cache) and (theirs := cache.get(_CACHED_UNDER, {})) != made_by:
             differing = ", ".join(name for name in made_by if theirs.get(name) != made_by[name])

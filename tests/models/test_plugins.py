@@ -1,15 +1,22 @@
+import json
+
+import pyarrow as pa
 import pytest
 import torch
+from huggingface_hub import constants
 from support.checkpoints import save_masked_lm
 from support.denoisers import run
 from support.loading import logits_of
 from support.plugins import save_plugin
-from transformers import AutoModelForMaskedLM
+from support.studies import Study
+from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from care_eval.decoding.cache import PassCache
 from care_eval.errors import UserError
 from care_eval.models.generators import open_model
+from care_eval.store.files import write_table
 from care_eval.study.registry import Registry
+from care_eval.study.specs import stored_settings
 
 STEP = "return self.model(masked_ids).logits"
 PROMPTS = [[20, 21], [30], [22, 23]]
@@ -95,3 +102,74 @@ def test_the_key_follows_the_code_and_the_listed_files(tmp_path, masked_lm):
 def test_a_mistake_in_a_plugin_is_named(tmp_path, masked_lm, replacement, message):
     with pytest.raises(UserError, match=message):
         run(loaded(save_plugin(tmp_path, masked_lm, replacement))[1], "none", 4, 2)
+
+
+SWITCH = "{{ messages[0].content }} we{% if enable_thinking is false %} must{% endif %}"
+TAGGED = "self.tokenizer.add_special_tokens({'additional_special_tokens': ['<answer>', '<|im_start|>']}); self.model ="
+MADE_BY_LOAD = [
+    ('    tokenizer = "weights"\n', ""),
+    (
+        "self.model =",
+        "import transformers as t; self.tokenizer = t.AutoTokenizer.from_pretrained('weights'); self.model =",
+    ),
+]
+
+
+def corrections(file, outputs):
+    """Of the prompts of a text, and of a question."""
+    (data := file.with_name("q.csv")).write_text("question,answer\nWho?,We\n")
+    grids = {}, {"tasks": ["questions"], "data": str(data)}
+    studies = (Study(outputs, {"plugins": [str(file)]}, models=["mine"], **grid) for grid in grids)
+    return [study.plan.cells[0].prompts.corrections for study in studies]
+
+
+@pytest.mark.parametrize(
+    ("changes", "architecture", "ending"),
+    [
+        ([], "SDARForCausalLM", "we"),
+        (MADE_BY_LOAD, "Unknown", "we"),
+        ([], "A2DQwen3LMHeadModel", "must"),
+        ([('    name = "mine"\n', '    name = "mine"\n    thinking = False\n')], "Unknown", "must"),
+    ],
+)
+def test_its_think_block_is_closed_only_where_that_is_its_way(tmp_path, masked_lm, changes, architecture, ending):
+    file = save_plugin(tmp_path, masked_lm, *changes)
+    (tmp_path / "weights" / "chat_template.jinja").write_text(SWITCH)
+    config = tmp_path / "weights" / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"architectures": [architecture]}))
+    codec = open_model(spec(file), None).codec
+    assert codec.encode_chat("the", None) == codec.encode("the we must" if ending == "must" else "the we")
+    assert corrections(file, tmp_path / "out") == [(), ("thinking",) if ending == "we" else ()]
+
+
+def test_it_can_write_the_tags_that_load_adds(tmp_path, masked_lm):
+    plugin = open_model(spec(save_plugin(tmp_path, masked_lm, *MADE_BY_LOAD, ("self.model =", TAGGED))), None)
+    tag, control = plugin.codec.tokenizer.convert_tokens_to_ids(["<answer>", "<|im_start|>"])
+    assert {tag, control} & {*plugin.framing.banned_ids} == {control}
+    assert "<answer>" in plugin.codec.whole([], [tag])
+
+
+def test_a_hubs_tags_change_keys_only_where_an_earlier_release_has_cells(tmp_path, masked_lm, monkeypatch):
+    repository = tmp_path / "hub" / "models--lab--tagged"
+    tokenizer = AutoTokenizer.from_pretrained(masked_lm)
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<answer>"]})
+    tokenizer.save_pretrained(repository / "snapshots" / "abc")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("abc")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    file = save_plugin(tmp_path, masked_lm, ('tokenizer = "weights"', 'tokenizer = "lab/tagged"'))
+    study = Study(tmp_path / "out", {"plugins": [str(file)]}, models=["mine"])
+    cell = study.plan.cells[0]
+    settings = stored_settings(cell)
+    write_table(study.store.samples(cell), pa.table({"text": ["we"]}), {"settings": settings})
+    assert corrections(file, tmp_path / "out") == [(), ()]
+    del settings["model"]["tokenizer"]
+    write_table(study.store.samples(cell), pa.table({"text": ["we"]}), {"settings": settings})
+    assert corrections(file, tmp_path / "out") == [("tags",), ("tags",)]
+
+
+def test_its_checkpoints_end_tokens_end_a_text(tmp_path, masked_lm):
+    file = save_plugin(tmp_path, masked_lm)
+    (tmp_path / "weights" / "generation_config.json").write_text('{"eos_token_id": [30]}')
+    assert open_model(spec(file), None).codec.continuation([], [20, 21, 30, 22])[1] == 2
+    assert corrections(file, tmp_path / "out") == [("ends",), ("ends",)]

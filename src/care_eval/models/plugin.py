@@ -1,7 +1,7 @@
 """A user's RemaskingSampler as a Denoiser."""
 
 from collections import defaultdict
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing
 from care_eval.plugins.files import PluginFile
 from care_eval.store.hub import waiting_for_hub
+from care_eval.study.conventions import Conventions, tags_among, thinking_of
+from care_eval.study.planning.model_corrections import checkpoint_behind
 from care_eval.study.specs import ModelSpec
 
 
@@ -41,7 +43,25 @@ class Plugin:
         tokenizer = self.sampler.tokenizer
         if not hasattr(tokenizer, "added_tokens_decoder"):
             raise self.file.fault("has no tokenizer. Set `tokenizer` to a hub id, a folder or a transformers tokenizer")
-        self.codec = Codec(tokenizer, stop_ids(tokenizer))
+        self.codec = self._codec(model, tokenizer)
+
+    def _codec(self, model: ModelSpec, tokenizer: Any) -> Codec:
+        """Tags are the live tokenizer's, since `load` may have added them."""
+        name = str(tokenizer.name_or_path)
+        folder = checkpoint_behind(model, name)
+        if folder and not (self.file.path.parent / name).is_dir():
+            from huggingface_hub import hf_hub_download
+
+            # A tokenizer comes without the file that lists the end tokens, and most checkpoints have none.
+            with waiting_for_hub(), suppress(OSError):
+                hf_hub_download(name, "generation_config.json")
+        files = Conventions(model, folder) if folder else None
+        ends = stop_ids(tokenizer, files.ends if files else ())
+        tokens = tokenizer.added_tokens_decoder.items()
+        added = {n: token.content for n, token in tokens if token.special and n >= tokenizer.vocab_size}
+        roles = (text for text in tokenizer.special_tokens_map.values() if isinstance(text, str))
+        tags = tags_among(added, {*ends, *roles, self.sampler.mask_id})
+        return Codec(tokenizer, ends, tags=tags, thinking=thinking_of(model, "plugin", files.config if files else {}))
 
     @property
     def framing(self) -> Framing:
@@ -49,7 +69,8 @@ class Plugin:
         mask = tokenizer.mask_token_id if self.sampler.mask_id is None else self.sampler.mask_id
         if mask is None:
             raise self.file.fault("has no mask token. Set `mask_id`")
-        return Framing(mask, 0, *writable(tokenizer, mask, self.codec.stop_ids), end_ids=tuple(self.codec.stop_ids))
+        ends = self.codec.stop_ids
+        return Framing(mask, 0, *writable(tokenizer, mask, ends | self.codec.tags), end_ids=tuple(ends))
 
     @property
     def uses_chat(self) -> bool:

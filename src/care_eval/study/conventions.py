@@ -4,13 +4,13 @@ Loading follows these, and planning reads them too, to tell which stored cells d
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from care_eval.study.checkpoints import has_tokenizer, settings_in
-from care_eval.study.declarations.family import traits_of
+from care_eval.study.declarations.family import ARCHITECTURES, traits_of
 from care_eval.study.specs import ModelSpec
 
 #: Special tokens that frame a text or a chat, or hold a place. With these, Qwen's, LLaDA's and Llama's have no tags.
@@ -35,10 +35,22 @@ def thinking_of(model: ModelSpec, family: str, config: dict[str, Any]) -> bool |
     """None leaves it to the chat template."""
     if model.thinking is not None:
         return model.thinking
+    if family == "plugin":
+        family = ARCHITECTURES.get(next(iter(config.get("architectures") or [""])), family)
     # TraDo's Thinking model has the files of its others.
     if family == "sdar" and named(model, config, "trado.*thinking"):
         return True
     return traits_of(family).thinking
+
+
+def tags_among(added: Mapping[int, str], taken: Collection[object]) -> frozenset[int]:
+    """Of the special tokens that were added after the vocabulary, those for the model to write, such as <answer>.
+
+    `taken` has the ids or the texts of those with another use.
+    """
+    return frozenset(
+        n for n, text in added.items() if n not in taken and text not in taken and not _CONTROL.search(text)
+    )
 
 
 class Conventions:
@@ -78,13 +90,10 @@ class Conventions:
 
     @cached_property
     def tags(self) -> frozenset[int]:
-        """Special tokens that were added after the vocabulary for the model to write, such as <answer>."""
         model, first = self._model, len(self._ordinary)
         taken = {*self.ends, *model.stop_ids, model.mask_id, model.bos_id, self.config.get("mask_token_id")}
-        added = {number: text for number, text in self._special.items() if number >= first and number not in taken}
-        return frozenset(
-            n for n, text in added.items() if text not in self.roles.values() and not _CONTROL.search(text)
-        )
+        added = {number: text for number, text in self._special.items() if number >= first}
+        return tags_among(added, {*taken, *self.roles.values()})
 
     def text_of(self, number: int) -> str | None:
         """None if the files at hand do not tell, as SentencePiece's do not."""

@@ -243,6 +243,8 @@ def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
             source=file,
             family="plugin",
             packed=True if found.attributes.get("packed") else None,
+            thinking=thinking if isinstance(thinking := found.attributes.get("thinking"), bool) else None,
+            tokenizer=str(found.attributes.get("tokenizer") or ""),
         )
         for found in plugin_classes(Path(file), "RemaskingSampler", plain=["packed"])
     ]

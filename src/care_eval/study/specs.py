@@ -52,6 +52,8 @@ class ModelSpec(ModelEntry, Spec):
     files: tuple[str, ...] = ()
     #: The fingerprint of a plug-in's code, where its cells are stored under another.
     code: str | None = None
+    #: As a plug-in's class spells it. The cells of earlier releases have None.
+    tokenizer: str | None = None
 
     @property
     def on_hub(self) -> bool:
@@ -75,7 +77,7 @@ class ModelSpec(ModelEntry, Spec):
         # Defaults are left out so that a field added in a later release changes no key.
         # Chat settings are too, since they reach a cell only through the prompts of a task that uses them.
         # Packing reaches only the scores.
-        ignored = {"adapter", "files", "code", "chat", "chat_format", "thinking", "packed"}
+        ignored = {"adapter", "files", "code", "tokenizer", "chat", "chat_format", "thinking", "packed"}
         ignored |= set() if self.on_hub else {"source"}
         return digest(self.model_dump(mode="json", exclude=ignored, exclude_defaults=True))
 

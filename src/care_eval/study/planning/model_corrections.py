@@ -11,12 +11,13 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from care_eval.errors import UserError
-from care_eval.study.checkpoints import settings_in
+from care_eval.study.checkpoints import has_tokenizer, settings_in
 from care_eval.study.conventions import Conventions, thinking_of
 from care_eval.study.declarations.family import ARCHITECTURES, traits_of
 from care_eval.study.harness import HARNESS
 from care_eval.study.keys import digest, slug
 from care_eval.study.layout import StorePaths
+from care_eval.study.plugins.stored import stored_plugins
 from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec, PromptSet
 
@@ -81,13 +82,27 @@ def departures(model: ModelSpec, folder: Path) -> list[str]:
     return [name for name in found if found[name]]
 
 
+def checkpoint_behind(plugin: ModelSpec, tokenizer: str) -> Path | None:
+    """The folder that a plug-in's tokenizer comes from: its own, or one in the hub's cache."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if tokenizer and (own := Path(str(plugin.source)).parent / tokenizer).is_dir():
+        return own
+    with suppress(ValueError):
+        if isinstance(file := try_to_load_from_cache(tokenizer, "tokenizer_config.json"), str):
+            return Path(file).parent
+    return None
+
+
 def _folder_to_read(model: ModelSpec, store: StorePaths) -> Path | None:
     """A hub's files are not here when a study is first planned, so they count only if an earlier release fetched them.
 
     Otherwise the store has no cells of that release, and the keys must not change with the download.
     """
-    if model.source is None or model.family == "plugin":
+    if model.source is None:
         return None
+    if model.family == "plugin":
+        return _behind_plugin(model, store)
     if not model.on_hub:
         return Path(model.source)
     pin = pin_path(store, model.source, model.revision)
@@ -98,6 +113,19 @@ def _folder_to_read(model: ModelSpec, store: StorePaths) -> Path | None:
             file = try_to_load_from_cache(model.source, "config.json", revision=record.get("commit"))
             return Path(file).parent if isinstance(file, str) else None
     return None
+
+
+def _behind_plugin(model: ModelSpec, store: StorePaths) -> Path | None:
+    """The checkpoint of its tokenizer, by the same rule. A tokenizer that `load` makes is sought among its files."""
+    if model.tokenizer is None:
+        return None
+    own = [file.parent for file in map(Path, model.files) if file.name == "**"]
+    folder = checkpoint_behind(model, model.tokenizer) if model.tokenizer else next(filter(has_tokenizer, own), None)
+    if folder is None or folder.resolve() in own:
+        return folder
+    stored = (each.plugin for each in stored_plugins(store, model))
+    earlier = (each for each in stored if isinstance(each, ModelSpec) and each.tokenizer is None)
+    return folder if any(each.key == model.key for each in earlier) else None
 
 
 def _family(model: ModelSpec, files: Conventions) -> str:
