@@ -18,7 +18,6 @@ from support.paths import ROOT
 from support.studies import Clone, Study, config_of, modification_times, read_samples
 
 from care_eval.stages.workflow.staleness import stale_files
-from care_eval.store import files
 
 GRID = {"samples": 30, "generate_tokens": 48, "steps": [48], "unmask_temp": [0, 0.25]}
 TOP = {"batch_size": 1}
@@ -113,7 +112,7 @@ def test_a_disk_that_fills_at_any_write_loses_only_that_write(tmp_path, corpus, 
             fsync(descriptor)
 
         with monkeypatch.context() as patch:
-            patch.setattr(files.os, "fsync", fill_up)
+            patch.setattr(os, "fsync", fill_up)
             try:
                 study.generate(batch_size=2).score()
                 break
