@@ -194,7 +194,8 @@ def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_p
         workflow.send_signal(signal.SIGHUP)
     with started(clone, submissions.environment, "generate") as workflow:
         until(lambda: f"scancel {job}" in (tmp_path / "output").read_text(), workflow)
-        (tmp_path / "go").touch()
+        # A file that the plug-in names would count for its results, and a plain folder does not.
+        (tmp_path / "go").mkdir()
         subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
     assert (workflow.returncode, submissions.rules) == (0, ["canary_job", "generate_shard"])
     (manifest,) = tmp_path.glob("results/store/manifests/generate/**/*.json")

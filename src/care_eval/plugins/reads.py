@@ -75,6 +75,8 @@ class Watch:
         if self._reads:
             self._reads.folder.mkdir(parents=True, exist_ok=True)
         places = [sys.prefix, sys.base_prefix, PACKAGE, pipeline_folder() / "scripts", *map(os.environ.get, _CACHES)]
+        # The store changes with every batch, and would give the plug-in another key in mid-run.
+        places.append(store.root if store else None)
         roots = (Path(place).resolve() for place in places if place)
         self._foreign = [root for root in roots if not file.is_relative_to(root)]
         self._written: set[Path] = set()

@@ -180,12 +180,16 @@ class Ledger:
             take(lock, -1)
         try:
             yield (entries := self._read())
-            content = {"format_version": 1, "files": entries.files, "outdated": sorted(entries.outdated)}
-            with atomic(self.file, lambda _: self._read().is_stored) as temporary:
-                temporary.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+            if entries != self._read():
+                self._save(entries)
         finally:
             if lock:
                 lock.release()
+
+    def _save(self, entries: _Entries) -> None:
+        content = {"format_version": 1, "files": entries.files, "outdated": sorted(entries.outdated)}
+        with atomic(self.file, lambda _: self._read().is_stored) as temporary:
+            temporary.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
 
 def _checksum(path: Path) -> str:
