@@ -99,6 +99,8 @@ def test_a_file_that_is_read_counts_without_being_listed(tmp_path, name, body, s
         "note(HERE / f'{time.time_ns()}.out', 'x'); glob.glob(f'{HERE}/*.out')",
         "list(HERE.parent.rglob('*.json')), os.listdir(HERE.parent)",
         "list(HERE.parent.glob('out/store/samples/**/*.parquet'))",
+        "list(HERE.parent.glob('*/store/samples/**/*.parquet'))",
+        "list(HERE.parent.rglob('*.parquet'))",
     ],
 )
 def test_a_file_that_it_writes_does_not_count(tmp_path, body):

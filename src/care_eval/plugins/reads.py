@@ -75,8 +75,9 @@ class Watch:
         if self._reads:
             self._reads.folder.mkdir(parents=True, exist_ok=True)
         places = [sys.prefix, sys.base_prefix, PACKAGE, pipeline_folder() / "scripts", *map(os.environ.get, _CACHES)]
-        # The store changes with every batch, and would give the plug-in another key in mid-run.
-        places.append(store.root if store else None)
+        if store:
+            # It changes with every batch, and would give the plug-in another key in mid-run.
+            places.append(store.root)
         roots = (Path(place).resolve() for place in places if place)
         self._foreign = [root for root in roots if not file.is_relative_to(root)]
         self._written: set[Path] = set()
@@ -146,8 +147,8 @@ class Watch:
         if self._reads is None or is_covered(file.resolve(), self._covered) or str(file) in self._covered:
             return
         if (noted := self._reads.of(file)) is None:
-            self._note(self._reads, file, digest_now(file))
-        elif noted.digest is not None and noted.digest != digest_now(file):
+            self._note(self._reads, file, self._reads.digest_now(file))
+        elif noted.digest is not None and noted.digest != self._reads.digest_now(file):
             if file in self._written:
                 self._note(self._reads, file, None)
                 return

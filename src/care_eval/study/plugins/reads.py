@@ -37,6 +37,13 @@ class Reads:
     def __init__(self, store: StorePaths, name: str, fingerprint: str, source: str | Path) -> None:
         self._of_plugin, self._beside = store.root / "plugins" / slug(name), Path(source).parent
         self.folder = self._of_plugin / slug(fingerprint)
+        self._store = store.root.resolve()
+
+    def digest_now(self, file: Path) -> str:
+        """A listing leaves out the store, which grows with every batch, unless the plug-in itself lies there."""
+        if self._beside.resolve().is_relative_to(self._store):
+            return digest_now(file)
+        return digest_now(file, leaving_out=self._store)
 
     def name_of(self, file: Path) -> str:
         return (file.relative_to(self._beside) if file.is_relative_to(self._beside) else file).as_posix()
@@ -66,7 +73,7 @@ class Reads:
     def changed(self, only_beside: bool = False) -> Iterator[tuple[str, str]]:
         """The names and today's digests. A file that is gone from elsewhere may have been a temporary one."""
         for read in (read for read in self.all() if stays_inside(read.file) or not only_beside):
-            now = digest_now(self._beside / read.file)
+            now = self.digest_now(self._beside / read.file)
             if now != read.digest and (now != ABSENT or (stays_inside(read.file) and not read.made)):
                 yield read.file, now
 
@@ -81,9 +88,11 @@ def pattern_of(listing: Path) -> str:
     return glob.escape(start) + star + rest
 
 
-def digest_now(file: Path) -> str:
+def digest_now(file: Path, leaving_out: Path | None = None) -> str:
     if is_listing(file):
         found = glob.glob(pattern_of(file), recursive=True)  # noqa: PTH207 - Path.glob also gives hidden files
+        if leaving_out:
+            found = [name for name in found if not Path(name).resolve().is_relative_to(leaving_out)]
         return digest(sorted(name[str(file).index("*") :] for name in found if "__pycache__" not in name))
     return content_digest(file) if file.is_file() else ABSENT
 
