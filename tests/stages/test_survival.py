@@ -176,7 +176,13 @@ def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, comman
     assert "Evicted 1 cells" in command("evict", "--strategy", "none", "--unmask_temp", "0.25", "--yes")[1]
     assert command("evict", "--seed", 7, "--yes")[0] == command("evict", "--yes")[0] == 2
     assert "generate_shard" in clone.snakemake("figures/test/pareto.pdf", "--dry-run", **own_code)
-    next(samples.glob("*/*/high_entropy/*unmask0_*")).write_bytes(b"damaged")
-    again = [name.split("/")[-2] for name in changed_by("analyze") if "store/samples" in name]
-    assert again == ["high_entropy", "none"]
+    damaged = next(samples.glob("*/*/high_entropy/*unmask0_*"))
+    damaged.write_bytes(b"damaged")
+    again = [Path(name) for name in changed_by("analyze") if "store/samples" in name]
+    assert [(file.parent.name, file.suffix) for file in again] == [
+        ("high_entropy", ".parquet"),
+        ("high_entropy", ".kept-1"),
+        ("none", ".parquet"),
+    ]
+    assert damaged.with_name(f"{damaged.name}.kept-1").read_bytes() == b"damaged"
     assert_same_results(tmp_path, undisturbed)
