@@ -180,6 +180,7 @@ class Ledger:
             take(lock, -1)
         try:
             yield (entries := self._read())
+            # It is read again, because the block may have replaced the folder that holds it.
             if entries != self._read():
                 self._save(entries)
         finally:
