@@ -20,7 +20,6 @@ from care_eval.metrics.measure import Texts
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
 from care_eval.models.chain import Chain
 from care_eval.models.threads import one_thread
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
 from care_eval.study.shards import default_buckets
@@ -101,7 +100,8 @@ def value(own: Draw, name: str, quick: bool = True) -> float:
         return float(with_ppl_distance(pd.DataFrame([ppl]))[name].iloc[0])
     metric = metric_named(name)
     given = (chain(), own.prefix_ids, own.texts.token_ids) if metric.of == "chain" else (own.texts[accepted],)
-    return float(resolve(metric.compute or "")(*given))
+    assert metric.compute is not None
+    return float(metric.compute(*given))
 
 
 def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, Any]:

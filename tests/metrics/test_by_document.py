@@ -13,7 +13,7 @@ from care_eval.metrics.by_document import spread
 from care_eval.metrics.diversity import unigram_entropy
 from care_eval.metrics.mauve_score import MIXTURES, SCALING, _area
 from care_eval.metrics.measure import Texts
-from care_eval.study.declarations import declared, resolve
+from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric
 
 SMALL = Size(texts=30)
@@ -37,8 +37,8 @@ def test_leaving_each_text_out_equals_computing_the_metric_without_it(metric, pr
         return (texts[rows],) if metric.of == "texts" else (own.chain, *([x[r] for r in rows] for x in (prefixes, ids)))
 
     rows = np.arange(len(ids))
-    expected = [resolve(metric.compute)(*given(np.delete(rows, row))) for row in rows]
-    assert resolve(metric.without_each)(*given(rows)) == pytest.approx(expected, rel=1e-9)
+    expected = [metric.compute(*given(np.delete(rows, row))) for row in rows]
+    assert metric.without_each(*given(rows)) == pytest.approx(expected, rel=1e-9)
 
 
 def test_a_mean_over_texts_gets_the_paired_t_test():

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from importlib.util import find_spec
 
 import pypdfium2
 import pytest
@@ -6,7 +7,6 @@ from support.studies import Study
 
 from care_eval.errors import UserError
 from care_eval.stages.report.draw import draw_figure, figure_pages
-from care_eval.study.declarations import resolve
 from care_eval.study.planning.products import PRODUCTS, chosen_products, find_product, obstacle
 from care_eval.study.planning.requirements import Design, nothing
 from care_eval.study.plugins.imports import code_behind
@@ -14,14 +14,13 @@ from care_eval.study.plugins.imports import code_behind
 
 @pytest.mark.parametrize("product", PRODUCTS[1:], ids=lambda product: f"{product.kind}-{product.name}")
 def test_a_product_names_code_and_tables_that_exist(product):
-    assert callable(resolve(product.make))
-    assert all(callable(resolve(each)) for each in (product.write_data, product.summarize) if each)
+    assert product.modules and all(map(find_spec, product.modules))
     assert bool(product.data_file) == bool(product.write_data)
     assert all(find_product("table", table) for table in product.tables)
 
 
 def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_no_other_figure():
-    files = code_behind(*(f"care_eval.{module}" for module in find_product("figure", "pareto").modules))
+    files = code_behind(*find_product("figure", "pareto").modules)
     names = {f"{file.parent.name}/{file.name}" for file in files}
     assert {"prefix/products.py", "figures/pareto.py", "report/style.py", "prefix/metrics.py"} <= names
     assert "figures/interaction.py" not in names

@@ -32,7 +32,8 @@ from care_eval.cli.main import build_parser
 from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards
 from care_eval.stages.report.draw import write_figure_data
-from care_eval.stages.report.tabulate import derive_table, read_cells
+from care_eval.stages.report.tabulate import derive_table
+from care_eval.stages.report.inputs import read_cells
 from care_eval.store.eviction import matching_files
 
 out = Path(sys.argv[1])

@@ -13,7 +13,8 @@ from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.protocols.answers import gsm8k, hellaswag
 from care_eval.protocols.answers.code import humaneval
-from care_eval.study.planning.scorer_corrections import CORRECTIONS, Correction
+from care_eval.study.declarations.task import Correction
+from care_eval.study.planning.scorer_corrections import CORRECTIONS
 
 
 @pytest.fixture(scope="module")

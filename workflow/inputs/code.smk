@@ -12,7 +12,7 @@ SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for modul
 @cache
 def source(*modules):
     """All code behind these modules."""
-    return list(map(str, code_behind(*(f"care_eval.{module}" for module in modules), read=CODE_READ)))
+    return list(map(str, code_behind(*modules, read=CODE_READ)))
 
 
 @cache
@@ -30,25 +30,25 @@ def edited_since(output, *modules):
 def table_code(wildcards):
     name = wildcards.get("name", "cells")
     table = LAYOUT.table(plan(wildcards).record.name, name)
-    measuring = ["protocols.prefix.scorer", "metrics.without_each"] * (name == BY_DOCUMENT)
-    return edited_since(table, "stages.report.tabulate", *find_product("table", name).modules, *measuring)
+    measuring = ["care_eval.protocols.prefix.scorer", "care_eval.metrics.without_each"] * (name == BY_DOCUMENT)
+    return edited_since(table, "care_eval.stages.report.tabulate", *find_product("table", name).modules, *measuring)
 
 
 def figure_code(wildcards):
     name = wildcards.get("name", "workflow")
     figure = LAYOUT.figure(plan(wildcards).record.name, name)
-    return edited_since(figure, "stages.report.draw", *find_product("figure", name).modules)
+    return edited_since(figure, "care_eval.stages.report.draw", *find_product("figure", name).modules)
 
 
 def figure_data_code(wildcards):
     data = LAYOUT.figure_data(plan(wildcards).record.name, wildcards.file)
-    return edited_since(data, "stages.report.draw", *DATA_FILES[wildcards.file].modules)
+    return edited_since(data, "care_eval.stages.report.draw", *DATA_FILES[wildcards.file].modules)
 
 
 def summary_code(wildcards):
-    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "stages.report.summarize", *SUMMARY_MODULES)
+    return edited_since(LAYOUT.summary(plan(wildcards).record.name), "care_eval.stages.report.summarize", *SUMMARY_MODULES)
 
 
 def site_code(wildcards):
     page = PACKAGE / "site/page"
-    return sorted({*map(str, page.rglob("*.*")), *source("site.build")})
+    return sorted({*map(str, page.rglob("*.*")), *source("care_eval.site.build")})

@@ -17,10 +17,11 @@ from care_eval.records import print_note
 from care_eval.stages.workflow.last_study import STUDY, last_study
 from care_eval.stages.workflow.launch import run_workflow
 from care_eval.store.budgets import is_generated
-from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study, describe_mistake
+from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.harness import TEMPLATES
 from care_eval.study.layout import Layout
+from care_eval.study.mistakes import describe_mistake
 from care_eval.study.planning.plan import Plan, plan_study
 from care_eval.study.plugins.scoring import ScoringPlugins
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS

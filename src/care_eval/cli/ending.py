@@ -4,7 +4,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 
-from care_eval.stages.workflow.launch import STUDY, PartialStudy, WorkflowCrashed, from_here, run_workflow
+from care_eval.stages.workflow.last_study import STUDY
+from care_eval.stages.workflow.launch import PartialStudy, WorkflowCrashed, from_here, run_workflow
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
 from care_eval.study.planning.record import NOT_BUILT

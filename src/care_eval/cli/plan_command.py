@@ -14,8 +14,8 @@ from care_eval.stages.generate.estimate import generation_costs, store_bytes
 from care_eval.stages.workflow.last_study import last_study
 from care_eval.strategies.methods import method_of
 from care_eval.study.budgets import budget_name
-from care_eval.study.config import MAX_BUDGET
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
+from care_eval.study.limits import MAX_BUDGET
 from care_eval.study.planning.demand import RATED_GB
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.planning.plan import Plan

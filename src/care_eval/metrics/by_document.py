@@ -14,7 +14,6 @@ from care_eval.metrics.diversity import SELF_BLEU_TEXTS
 from care_eval.metrics.joint_mauve import joint_buckets, mauve_of, shares
 from care_eval.metrics.measure import Texts
 from care_eval.models.chain import Chain
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import Metric, metric_named
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
 
@@ -73,10 +72,10 @@ class Draw:
 
         kept = np.flatnonzero(rows)
         if metric.without_each:
-            return np.asarray(resolve(metric.without_each)(*arguments(kept)))
+            return np.asarray(metric.without_each(*arguments(kept)))
         if not metric.compute or len(kept) > _MOST_LEFT_OUT:
             return None
-        return np.array([resolve(metric.compute)(*arguments(kept[kept != row])) for row in kept], dtype=float)
+        return np.array([metric.compute(*arguments(kept[kept != row])) for row in kept], dtype=float)
 
 
 def _jackknifed(values: np.ndarray) -> np.ndarray:
@@ -105,7 +104,7 @@ def spread(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, fl
             places, weight = documents.searchsorted(draw.documents[rows]), (-1) ** side / len(seeds)
             np.add.at(totals, places, weight * values)
             present[side, places] = True
-            gap += weight * resolve(metric.compute)(draw.texts[rows]) if thinned and metric.compute else math.nan
+            gap += weight * metric.compute(draw.texts[rows]) if thinned and metric.compute else math.nan
     return float(np.linalg.norm(totals)), int(present.sum(axis=1).min()) - 1, gap
 
 

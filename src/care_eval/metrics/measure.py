@@ -15,7 +15,6 @@ from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods
 from care_eval.notes import note
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.protocol import MAUVE_NOISY_BELOW
 
@@ -155,7 +154,7 @@ def _text_columns(texts: Texts, human: bool = False) -> dict[str, float | None]:
     columns: dict[str, float | None] = {}
     for metric in metrics_of("texts"):
         if metric.compute and (column := metric.human_column if human else metric.column):
-            value = resolve(metric.compute)(texts) if len(texts) else None
+            value = metric.compute(texts) if len(texts) else None
             columns[column] = None if value is None or math.isnan(value) else float(value)
     return columns | {"sentence_final" + "_human" * human: _sentence_final(texts) / len(texts) if len(texts) else None}
 

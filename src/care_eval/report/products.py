@@ -1,9 +1,20 @@
 """The tables and figures that all protocols share."""
 
+from care_eval.deferred import deferred_imports
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning import requirements as needs
+
+with deferred_imports():
+    from care_eval.analysis.cells import nfe_audit_table
+    from care_eval.analysis.contrasts import all_contrasts
+    from care_eval.analysis.grid_anova import study_anova
+    from care_eval.analysis.matched import compute_matched_table
+    from care_eval.analysis.reversals import reversals_table
+    from care_eval.analysis.seconds import seconds_table
+    from care_eval.analysis.tuning import tuning_table
+    from care_eval.report.figures import nfe_audit, quality_vs_flops, tuning, workflow
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 SIZE = (
@@ -31,7 +42,7 @@ PRODUCTS = (
         needs.nothing,
         "A saturated strategy fills the canvas before its steps run out. tokens_per_forward is the tokens before the "
         "end token, over the passes.",
-        make="analysis.cells:nfe_audit_table",
+        make=nfe_audit_table,
         shown=Shown(
             "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? "
             "nfe_with_writes? remasks edits? saturated"
@@ -45,7 +56,7 @@ PRODUCTS = (
         "A strategy is matched if its measured cost is within 5% or one step of the budget, saturated if it cannot "
         f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
         f"{HOLM} {MEANING}",
-        make="analysis.matched:compute_matched_table",
+        make=compute_matched_table,
         marks_best=True,
         inputs=("cells", "spreads"),
         shown=Shown(
@@ -61,7 +72,7 @@ PRODUCTS = (
         needs.baseline,
         f"The gap is none minus the strategy. {HOLM} {MEANING} Equal steps are not equal compute. two_se is "
         "the paper's rule of two standard errors, which finds differences that are not there.",
-        make="analysis.contrasts:all_contrasts",
+        make=all_contrasts,
         inputs=("cells", "spreads"),
         shown=Shown(
             "metric strategy steps unmask_temp baseline_mean mean human gap joint_gap? se unit t df p p_holm verdict "
@@ -76,7 +87,7 @@ PRODUCTS = (
         "partial_eta2 is an effect's share of itself plus the error, and eta2 its share of all variance. p takes "
         "seeds for independent replicates, as the paper does; p_repeated takes them for blocks, with the "
         "Greenhouse-Geisser correction, and is the one to trust.",
-        make="analysis.grid_anova:study_anova",
+        make=study_anova,
         inputs=("cells", "study"),
         shown=Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
     ),
@@ -87,7 +98,7 @@ PRODUCTS = (
         needs.two_strategies,
         "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
         "supported if both sides have one. The others may be noise.",
-        make="analysis.reversals:reversals_table",
+        make=reversals_table,
         inputs=("cells", "spreads"),
         shown=Shown("between unmask_temp a b a_leads b_leads supported unit"),
     ),
@@ -98,7 +109,7 @@ PRODUCTS = (
         needs.tuning,
         "The values are from documents that the study's tests never see. The chosen ones are the best of several, and "
         "so too good to report.",
-        make="analysis.tuning:tuning_table",
+        make=tuning_table,
         inputs=("study",),
         shown=Shown("level method trials strategy unmask_temp steps nfe status? metric value chosen"),
     ),
@@ -109,7 +120,7 @@ PRODUCTS = (
         needs.timing,
         "Cells took turns on one device, after a warm-up and without reusing passes. Each round has other prompts, and "
         "the 95% interval is over the rounds. The passes and FLOPs are those of the timed samples.",
-        make="analysis.seconds:seconds_table",
+        make=seconds_table,
         inputs=("cells", "timings"),
         shown=Shown(
             "device batch_size strategy steps unmask_temp nfe flops? seconds seconds_low seconds_high model_seconds "
@@ -132,7 +143,7 @@ PRODUCTS = (
         "the rules that this study runs",
         needs.nothing,
         "Each has its number of jobs.",
-        make="report.figures.workflow:pages",
+        make=workflow.pages,
         inputs=("study", "rule_graph"),
     ),
     Product(
@@ -141,7 +152,7 @@ PRODUCTS = (
         "counted passes at equal nominal steps",
         needs.nothing,
         "The dashed line is the nominal count.",
-        make="report.figures.nfe_audit:pages",
+        make=nfe_audit.pages,
         inputs=("views",),
     ),
     Product(
@@ -150,7 +161,7 @@ PRODUCTS = (
         "quality against the FLOPs of a sample",
         needs.uneven_passes,
         "FLOPs are those of the matrix products, with the prompt's rows. Bars are standard errors over seeds.",
-        make="report.figures.quality_vs_flops:pages",
+        make=quality_vs_flops.pages,
         inputs=("views",),
     ),
     Product(
@@ -159,7 +170,7 @@ PRODUCTS = (
         "the tuned metric against each setting that was tried",
         needs.tuning,
         "The values are from documents that the study's tests never see.",
-        make="report.figures.tuning:pages",
+        make=tuning.pages,
         inputs=("tuning",),
     ),
 )

@@ -9,7 +9,6 @@ from care_eval.decoding.methods import BestOf, Method, Twin
 from care_eval.decoding.orders import ByConfidence, Order
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.feeding import read_cache
 from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, TWIN
@@ -44,7 +43,7 @@ def built_in(name: str, settings: dict[str, Any]) -> Strategy:
     if name not in STRATEGIES:
         raise unknown_name("strategy", name, STRATEGIES)
     try:
-        built = resolve(STRATEGIES[name].build)(**settings)
+        built = (STRATEGIES[name].build or ByConfidence)(**settings)
     except TypeError:
         raise UserError(f"Strategy {name!r} cannot have just the settings {sorted(settings)}.") from None
     if isinstance(built, Rule):

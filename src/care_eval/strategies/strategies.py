@@ -4,7 +4,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from care_eval.deferred import Function, deferred_imports
 from care_eval.study.declarations.strategy import Correction, Setting, Strategy
+
+with deferred_imports():
+    from care_eval.decoding.orders import AtRandom, ByMargin, Dilated, Independently, LeftToRight, NextToken
+    from care_eval.decoding.remasking import (
+        Agreement,
+        ConfEntropy,
+        HighEntropy,
+        LowConfidence,
+        Random,
+        RunningConfidence,
+    )
+    from care_eval.strategies import block_samplers, dream, remdm, reranking, wino
+    from care_eval.strategies.adaptive import AboveThreshold, EntropyBounded, Stable, WithinFactor
+    from care_eval.strategies.block_samplers import BeyondThreshold, BySubBlocks
+    from care_eval.strategies.remdm import Ancestral
+    from care_eval.strategies.revision import ContextRobust, TokenToMask
 
 _ranking = partial(Strategy, can_defer_ends=True)
 
@@ -29,37 +46,36 @@ def _tau(default: float) -> Setting:
     return _share(default, "the confidence that a commit needs")
 
 
-def _rule(name: str, worst: str, rule: str, **others: Any) -> Strategy:
+def _rule(name: str, worst: str, build: Function, **others: Any) -> Strategy:
     summary, settings = (
         f"as none, and remasks {worst}",
         {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")},
     )
-    build = f"decoding.remasking:{rule}"
     return _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
 
 
 PROTOCOL = (
     _ranking("none", "commits the most confident candidates and never remasks"),
-    _rule("random", "tokens at random", "Random", reads_visible=False),
-    _rule("high_entropy", "where the prediction has the highest entropy", "HighEntropy"),
-    _rule("low_confidence", "the least probable tokens", "LowConfidence"),
-    _rule("conf_entropy", "by (1 - probability) x entropy", "ConfEntropy"),
-    _rule("agreement", "the tokens furthest behind the model's first choice", "Agreement"),
-    _rule("running_confidence", "by the lowest mean probability since the commit", "RunningConfidence"),
-    Strategy("origin", "Dream: commits each mask independently", build="decoding.orders:Independently"),
-    _ranking("maskgit", "Dream: commits the most confident candidates", build="strategies.dream:maskgit"),
-    _ranking("entropy", "Dream: commits where the entropy is lowest", build="strategies.dream:entropy"),
-    Strategy("random_order", "commits masks in a random order", build="decoding.orders:AtRandom"),
-    Strategy("left_to_right", "commits the leftmost masks", build="decoding.orders:LeftToRight"),
+    _rule("random", "tokens at random", Random, reads_visible=False),
+    _rule("high_entropy", "where the prediction has the highest entropy", HighEntropy),
+    _rule("low_confidence", "the least probable tokens", LowConfidence),
+    _rule("conf_entropy", "by (1 - probability) x entropy", ConfEntropy),
+    _rule("agreement", "the tokens furthest behind the model's first choice", Agreement),
+    _rule("running_confidence", "by the lowest mean probability since the commit", RunningConfidence),
+    Strategy("origin", "Dream: commits each mask independently", build=Independently),
+    _ranking("maskgit", "Dream: commits the most confident candidates", build=dream.maskgit),
+    _ranking("entropy", "Dream: commits where the entropy is lowest", build=dream.entropy),
+    Strategy("random_order", "commits masks in a random order", build=AtRandom),
+    Strategy("left_to_right", "commits the leftmost masks", build=LeftToRight),
 )
 
 _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept the token that crosses top_p", True)
 
 
-def _remdm(kind: str, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
+def _remdm(kind: str, build: Function, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
     summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _top_p(1.0)}
     shared = Strategy(f"remdm_{kind}", summary, settings, remasks=True, plain="ancestral", corrections=(_NUCLEUS,))
-    return replace(shared, build=f"strategies.remdm:{kind}", source="ReMDM, 2503.00307", reads_visible=False, **others)
+    return replace(shared, build=build, source="ReMDM, 2503.00307", reads_visible=False, **others)
 
 
 REMDM = (
@@ -67,18 +83,25 @@ REMDM = (
         "ancestral",
         "MDLM: reveals each mask independently, and reuses a pass if none was",
         {"top_p": _top_p(1.0)},
-        build="strategies.remdm:Ancestral",
+        build=Ancestral,
         source="MDLM",
         corrections=(_NUCLEUS,),
     ),
-    _remdm("cap", "at a capped rate", {"eta": _share(0.008, "the cap on a token's chance to be remasked in a step")}),
+    _remdm(
+        "cap",
+        remdm.cap,
+        "at a capped rate",
+        {"eta": _share(0.008, "the cap on a token's chance to be remasked in a step")},
+    ),
     _remdm(
         "rescale",
+        remdm.rescale,
         "at a share of the largest rate",
         {"eta": _share(0.015, "the share of the largest rate of remasking that is used")},
     ),
     _remdm(
         "conf",
+        remdm.conf,
         "more often where a commit was unconfident",
         {},
         adaptive=True,
@@ -87,6 +110,7 @@ REMDM = (
     ),
     _remdm(
         "loop",
+        remdm.loop,
         "while the schedule is held",
         {
             "eta": _share(0.02, "a token's chance to be remasked in a step of the hold"),
@@ -105,7 +129,7 @@ RERANKING = (
         {"running_max": Setting(False, meaning="whether a position keeps its highest confidence when it is refilled")},
         remasks=True,
         own_order=True,
-        build="strategies.reranking:rcr",
+        build=reranking.rcr,
         source="MDPO, 2508.13148",
         reads_visible=False,
         reopens_blocks=True,
@@ -117,7 +141,7 @@ RERANKING = (
         {"eta": Setting(1.0, at_least=0, meaning="multiplies a visible token's score; more remasks more")},
         remasks=True,
         own_order=True,
-        build="strategies.reranking:p2",
+        build=reranking.p2,
         source="P2 self-planning, 2502.03540",
         corrections=(Correction(lambda use: use.samples_tokens, "scored a draw without its Gumbel noise"),),
     ),
@@ -133,7 +157,7 @@ REVISION = (
             "rho": _share(0.25, "the largest share of the visible tokens that a step remasks"),
         },
         remasks=True,
-        build="strategies.revision:TokenToMask",
+        build=TokenToMask,
         source="T2M, 2604.18738",
         adaptive=True,
     ),
@@ -145,7 +169,7 @@ REVISION = (
             "m": _count(32, "how many tokens are hidden to find the least stable"),
         },
         remasks=True,
-        build="strategies.revision:ContextRobust",
+        build=ContextRobust,
         source="CoRe, 2602.04096",
     ),
     Strategy(
@@ -157,7 +181,7 @@ REVISION = (
         },
         remasks=True,
         own_order=True,
-        build="strategies.wino:wino",
+        build=wino.wino,
         source="WINO, 2507.18578",
         adaptive=True,
         reads_visible=False,
@@ -169,21 +193,21 @@ PARALLEL = (
     _ranking(
         "margin",
         "commits where the first choice is furthest ahead of the second",
-        build="decoding.orders:ByMargin",
+        build=ByMargin,
         source="2502.06768",
     ),
     _ranking(
         "entropy_top_p",
         "Dream: as entropy, within the nucleus of each prediction",
         {"top_p": _top_p(0.95)},
-        build="strategies.dream:entropy",
+        build=dream.entropy,
         source="Dream's evaluation",
     ),
     _ranking(
         "threshold",
         "Fast-dLLM: commits every confidence from tau on",
         {"tau": _tau(0.9)},
-        build="strategies.adaptive:AboveThreshold",
+        build=AboveThreshold,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
     ),
@@ -191,7 +215,7 @@ PARALLEL = (
         "factor",
         "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
         {"f": Setting(1.0, above=0, meaning="the bound on (n + 1)(1 - confidence); more commits more")},
-        build="strategies.adaptive:WithinFactor",
+        build=WithinFactor,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
         corrections=(Correction(lambda use: True, "did not commit the last mask with the one before it"),),
@@ -200,7 +224,7 @@ PARALLEL = (
         "eb_sampler",
         "EB-Sampler: commits while the summed entropy is bounded",
         {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")},
-        build="strategies.adaptive:EntropyBounded",
+        build=EntropyBounded,
         source="2505.24857",
         adaptive=True,
     ),
@@ -212,7 +236,7 @@ PARALLEL = (
             "eps": Setting(0.01, above=0, meaning="the KL divergence between steps under which a prediction is steady"),
             "history": _count(2, "for how many steps it must have been steady"),
         },
-        build="strategies.adaptive:Stable",
+        build=Stable,
         source="2511.05664",
         adaptive=True,
         corrections=(Correction(lambda use: use.has_blocks, "forgot its last prediction at each new block"),),
@@ -221,7 +245,7 @@ PARALLEL = (
         "dus",
         "DUS: reveals a coarse grid of positions, then finer ones",
         {"base": _count(2, "how many times finer each round's grid is", at_least=2)},
-        build="decoding.orders:Dilated",
+        build=Dilated,
         source="2506.19037",
     ),
 )
@@ -231,7 +255,7 @@ BLOCK_SAMPLERS = (
         "sdar",
         "SDAR's own: commits every confidence above tau",
         {"tau": _tau(0.85)},
-        build="strategies.block_samplers:BeyondThreshold",
+        build=BeyondThreshold,
         source="SDAR's code",
         adaptive=True,
     ),
@@ -239,7 +263,7 @@ BLOCK_SAMPLERS = (
         "llada2",
         "LLaDA2.0's own: commits every confidence above tau",
         {"tau": _tau(0.95)},
-        build="strategies.block_samplers:BeyondThreshold",
+        build=BeyondThreshold,
         source="LLaDA2.0's code",
         adaptive=True,
     ),
@@ -254,7 +278,7 @@ BLOCK_SAMPLERS = (
         remasks=True,
         own_order=True,
         plain="llada2",
-        build="strategies.block_samplers:editing",
+        build=block_samplers.editing,
         source="LLaDA2.1's code",
         adaptive=True,
     ),
@@ -262,7 +286,7 @@ BLOCK_SAMPLERS = (
         "fast_dllm_v2",
         "Fast-dLLM v2's own: a block's first token, then every confidence above tau in parts of sub tokens",
         {"tau": _tau(0.9), "sub": _count(8, "the length of a part")},
-        build="strategies.block_samplers:BySubBlocks",
+        build=BySubBlocks,
         source="Fast-dLLM v2's code",
         adaptive=True,
     ),
@@ -279,6 +303,6 @@ CONTROLS = (
         "autoregressive",
         "the reference: nucleus sampling from an autoregressive model, a pass per token",
         {"top_p": _top_p(0.95)},
-        build="decoding.orders:NextToken",
+        build=NextToken,
     ),
 )

@@ -12,7 +12,6 @@ from care_eval.errors import UserError
 from care_eval.records import Record, read_records
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
-from care_eval.study.declarations import resolve
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus
@@ -31,7 +30,7 @@ class OpenCorpus:
         if self.corpus.data is not None:
             rows: Iterator[str] = (record.text("text") for record in self._read(Path(self.corpus.data)))
         elif self.corpus.info.installed:
-            rows = resolve(self.corpus.info.installed)(min_words)
+            rows = self.corpus.info.installed(min_words)
         else:
             rows = _hub_rows(self.files, self.corpus.info.last_rows)
         return joined(rows, min_words) if self.corpus.info.joins_rows else rows

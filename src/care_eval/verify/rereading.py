@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from care_eval.metrics.scorers import Scorers
+from care_eval.metrics.scorers import Scorers, StoredReadings
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import ModelSpec, PromptSet
-from care_eval.verify.score_checks import StoredReadings
 
 Arrays = dict[str, np.ndarray]
 # Relative differences: of any one text's reading, and of the summed log-likelihood, in which rounding averages out.

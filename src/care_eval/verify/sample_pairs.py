@@ -14,7 +14,6 @@ from care_eval.metrics.readings import Evaluator
 from care_eval.models.codec import Detokenizer
 from care_eval.protocols.answers.marks import answers_of
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
 from care_eval.study.shards import ScoreShard
@@ -75,9 +74,7 @@ def measured(
     elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
         answers = [answer.text for answer in answers_of(shard, prompts, texts)]
-        marks = resolve(corpus.info.mark)(
-            docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute
-        )
+        marks = corpus.info.mark(docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute)
         measures["score"] = np.asarray(marks["score"], dtype=float)
     return measures
 

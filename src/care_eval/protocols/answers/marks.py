@@ -17,7 +17,6 @@ from care_eval.protocols.answers.leaks import require_right_examples
 from care_eval.protocols.answers.questions import AnswerTask, Doc, own_fields
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.task import THINKING, Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.planning.scorer_corrections import corrections_since
@@ -36,14 +35,14 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         scorer = shard.scoring.scorer
         code = [task.name, str(shard.scoring.version), shard.scoring.match or "", scorer.fingerprint if scorer else ""]
         basis = [code, [prompt.reference for prompt in prompts.prompts], list(answers)]
-        return scorers.marks(basis, lambda: resolve(task.mark)(docs, answers, shard))
+        return scorers.marks(basis, lambda: task.mark(docs, answers, shard))
 
     def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         if not later_corrections(shard):
             require_right_examples(shard, prompts.prompts, store)
         choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
         answers = answers_of(shard, prompts.prompts, samples["text"].to_pylist())
-        mark, texts = kept if task.keeps_marks else resolve(task.mark), [answer.text for answer in answers]
+        mark, texts = kept if task.keeps_marks else task.mark, [answer.text for answer in answers]
         columns, notes = mark_answers(cell, prompts.prompts, texts, execute, choices, mark)
         return columns | cut_off(cell, samples, answers), notes, choices
 

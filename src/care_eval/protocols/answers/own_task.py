@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
 from care_eval.study.declarations.task import THINKING, Correction
+
+with deferred_imports():
+    from care_eval.protocols.answers import harness_tasks, matching, own_task
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -51,9 +55,9 @@ QUESTIONS = AnswerTask(
     summary="answer your own questions: --data with the fields question and answer, marked as --match says",
     source="questions",
     header="question",
-    read="protocols.answers.matching:read",
-    mark="protocols.answers.matching:mark",
-    check="protocols.answers.matching:check",
+    read=matching.read,
+    mark=matching.mark,
+    check=matching.check,
     keeps_marks=True,
     takes_template=True,
     takes_match=True,
@@ -69,8 +73,8 @@ PLUGIN = PluginTask(
     summary="a plug-in's task, with its own prompt and scorer",
     source="plug-in",
     header="",
-    read="",
-    mark="protocols.answers.own_task:mark",
+    read=list,
+    mark=own_task.mark,
     corrections=(THINKING,),
     keeps_marks=True,
     takes_template=True,
@@ -80,9 +84,9 @@ LM_EVAL = HarnessTask(
     summary="any generation task of lm-eval",
     source="lm-eval",
     prompt_tokens=700,
-    read="",
-    prompts="protocols.answers.harness_tasks:ask",
-    mark="protocols.answers.harness_tasks:mark",
+    read=list,
+    prompts=harness_tasks.ask,
+    mark=harness_tasks.mark,
     corrections=(THINKING, Correction("let math-verify fail at a percent sign", ("score",))),
     check=None,
     keeps_marks=True,

@@ -1,11 +1,17 @@
 """The tables and the figure of tasks with answers."""
 
+from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import HOLM, SIZE
 from care_eval.study.declarations.metric import EACH_OWN
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning import requirements as needs
 from care_eval.study.tasks import TASKS
+
+with deferred_imports():
+    from care_eval.protocols.answers import figures
+    from care_eval.protocols.answers.published import recipes_table
+    from care_eval.protocols.answers.tables import downstream_table, own_tasks_table
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM} {SIZE}"
 
@@ -25,7 +31,7 @@ PRODUCTS = (
             task.title or f"The scores on {task.name}",
             needs.task(task.name),
             f"{task.caption} {_ITEMS}".lstrip(),
-            make="protocols.answers.tables:downstream_table",
+            make=downstream_table,
             marks_best=True,
             inputs=("name", "cells"),
             shown=_shown(task.shown),
@@ -39,7 +45,7 @@ PRODUCTS = (
         "the scores on the tasks of plug-ins and of lm-eval",
         needs.named_task,
         f"For a task of lm-eval, score is its first metric of which more is better, under its first filter. {_ITEMS}",
-        make="protocols.answers.tables:own_tasks_table",
+        make=own_tasks_table,
         marks_best=True,
         shown=_shown("score_*? loss_*?"),
     ),
@@ -50,7 +56,7 @@ PRODUCTS = (
         needs.recipe,
         "score is ours, with Wilson's 95% interval over items. published is the source's own figure, which we did not "
         "measure. A recipe is met if the two lie within two standard errors.",
-        make="protocols.answers.published:recipes_table",
+        make=recipes_table,
         inputs=("cells", "study"),
         shown=Shown("recipe strategy steps nfe score~ published gap_to_published met source"),
     ),
@@ -60,7 +66,7 @@ PRODUCTS = (
         "accuracy, and the metrics of plug-ins, against counted passes",
         needs.marks_or_own_metrics,
         "Bars are one standard error over seeds. The tables have the errors over items.",
-        make="protocols.answers.figures:pages",
+        make=figures.pages,
         inputs=("views",),
     ),
 )

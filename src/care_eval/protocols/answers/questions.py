@@ -7,14 +7,19 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 from unicodedata import normalize
 
+from care_eval.deferred import Function, deferred_imports
 from care_eval.errors import UserError
-from care_eval.study.declarations import Reference, resolve
 from care_eval.study.declarations.task import Task
 from care_eval.study.keys import digest
 from care_eval.study.parts import PARTS, in_part
+
+with deferred_imports():
+    from care_eval.protocols.answers.asking import ask_questions
+    from care_eval.protocols.answers.items import check_items
+    from care_eval.protocols.answers.marks import answer_scorer, answers_and_items
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -43,21 +48,26 @@ class Question:
 Asked = Callable[[bool], Mapping[int, tuple[Doc, Question]]]
 
 
+def _left_to_the_subclass(*given: object) -> NoReturn:
+    raise TypeError("This task has no `ask`.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class AnswerTask(Task):
     #: (records) -> docs. Checks the fields, and keeps those that `ask` and `mark` need.
-    read: Reference
+    read: Function
     #: (doc, worked examples, whether it goes into a chat template) -> Question. Not needed with a `template`.
-    ask: Reference = ""
-    mark: Reference = field()
+    ask: Function = _left_to_the_subclass
+    mark: Function = field()
     #: Whether `mark` takes the score shard in place of the sandbox, and its marks are stored: they depend on the
     #: clock, or on code that the reader of an archive must not run.
     keeps_marks: bool = False
     #: The fields that give the answer away, which a template may show only in worked examples.
     secret: tuple[str, ...] = ()
-    check: Reference | None = "protocols.answers.items:check_items"
-    prompts: Reference = "protocols.answers.asking:ask_questions"
-    scorer: Reference = "protocols.answers.marks:answer_scorer"
+    check: Function | None = check_items
+    prompts: Function = ask_questions
+    scorer: Function = answer_scorer
+    answered: Function = answers_and_items
     prompt_tokens: int = 200
     holds_out: bool = True
 
@@ -74,10 +84,10 @@ class AnswerTask(Task):
         return self.runs_code or self.keeps_marks
 
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
-        return cast(list[Doc], resolve(self.read)(records))
+        return cast(list[Doc], self.read(records))
 
     def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
-        return cast(Question, resolve(self.ask)(doc, shots, chat))
+        return cast(Question, self.ask(doc, shots, chat))
 
     def leaks(self, prompts: Sequence["Prompt"]) -> int:
         asked = (times_asked(self, json.loads(p.reference), _UNKNOWN.sub(" ", p.prefix)) for p in prompts)

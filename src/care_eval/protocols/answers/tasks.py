@@ -1,7 +1,13 @@
 """The public benchmarks. A further task is one file in this folder, named NAME_task.py."""
 
+from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.task import THINKING, Correction
+
+with deferred_imports():
+    from care_eval.protocols.answers import gsm8k, hellaswag, maths
+    from care_eval.protocols.answers.choices import estimate_likelihoods
+    from care_eval.protocols.answers.code import humaneval, mbpp
 
 #: GSM8K's worked examples.
 SHOTS = 4
@@ -14,9 +20,9 @@ HUMANEVAL = AnswerTask(
     header="entry_point",
     items=164,
     prompt_tokens=250,
-    read="protocols.answers.code.humaneval:read",
-    ask="protocols.answers.code.humaneval:ask",
-    mark="protocols.answers.code.humaneval:mark",
+    read=humaneval.read,
+    ask=humaneval.ask,
+    mark=humaneval.mark,
     runs_code=True,
     takes_template=True,
     secret=("canonical_solution", "test"),
@@ -38,9 +44,9 @@ GSM8K = AnswerTask(
     takes_template=True,
     secret=("answer",),
     prompt_tokens=700,
-    read="protocols.answers.gsm8k:read",
-    ask="protocols.answers.gsm8k:ask",
-    mark="protocols.answers.gsm8k:mark",
+    read=gsm8k.read,
+    ask=gsm8k.ask,
+    mark=gsm8k.mark,
     stop=("Question:",),
     corrections=(
         Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
@@ -59,10 +65,10 @@ HELLASWAG = AnswerTask(
     source="Rowan/hellaswag",
     files="*validation*.parquet",
     split="validation",
-    read="protocols.answers.hellaswag:read",
-    ask="protocols.answers.hellaswag:ask",
-    mark="protocols.answers.hellaswag:mark",
-    estimate="protocols.answers.choices:estimate_likelihoods",
+    read=hellaswag.read,
+    ask=hellaswag.ask,
+    mark=hellaswag.mark,
+    estimate=estimate_likelihoods,
     stop=("Which ending",),
     corrections=(
         Correction("missed some letters and took rejected ones", ("score", "unanswered")),
@@ -83,8 +89,8 @@ MATH500 = AnswerTask(
     header="problem",
     items=500,
     prompt_tokens=800,
-    read="protocols.answers.maths:read",
-    mark="protocols.answers.maths:mark",
+    read=maths.read,
+    mark=maths.mark,
     keeps_marks=True,
     takes_template=True,
     template="lm_eval_minerva",
@@ -103,8 +109,8 @@ MBPP = AnswerTask(
     header="test_list",
     items=500,
     prompt_tokens=750,
-    read="protocols.answers.code.mbpp:read",
-    mark="protocols.answers.code.mbpp:mark",
+    read=mbpp.read,
+    mark=mbpp.mark,
     runs_code=True,
     # The reference solution of task 123 takes about four.
     cpu_seconds=15,

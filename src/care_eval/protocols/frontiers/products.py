@@ -1,7 +1,12 @@
 """The tables and the figure of Generative Frontiers."""
 
+from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning.requirements import Design, sweeps_token_temp, unless, untuned
+
+with deferred_imports():
+    from care_eval.protocols.frontiers import figure, tables
+    from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_matched_table, frontier_table
 
 _RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
 
@@ -19,10 +24,10 @@ PRODUCTS = (
         "entropy and generative perplexity at each token_temp",
         frontier,
         _RESAMPLED,
-        make="protocols.frontiers.tables:frontier_table",
+        make=frontier_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
-        summarize="protocols.frontiers.tables:summarize",
+        summarize=tables.summarize,
     ),
     Product(
         "table",
@@ -30,7 +35,7 @@ PRODUCTS = (
         "perplexity at matched entropy, and entropy at matched perplexity",
         frontier,
         f"The targets are the human text's, unless others were asked for. Nothing is extrapolated. {_RESAMPLED}",
-        make="protocols.frontiers.tables:frontier_matched_table",
+        make=frontier_matched_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level nfe matched target reads value~"),
     ),
@@ -41,7 +46,7 @@ PRODUCTS = (
         frontier,
         "least and most bound a's perplexity minus b's from start to end. support is the share of resamples with the "
         f"same verdict, which is supported if the interval of the nearer bound excludes zero. {_RESAMPLED}",
-        make="protocols.frontiers.tables:frontier_dominance_table",
+        make=frontier_dominance_table,
         inputs=("text_cells",),
         shown=Shown("a b start end least~ most~ verdict support supported"),
     ),
@@ -51,6 +56,6 @@ PRODUCTS = (
         "generative perplexity against entropy, over token_temp",
         frontier,
         f"The band holds the middle half of human texts of the same length and tokenizer. {_RESAMPLED}",
-        make="protocols.frontiers.figure:pages",
+        make=figure.pages,
     ),
 )

@@ -1,8 +1,13 @@
 """ParallelBench's tables and figure."""
 
+from care_eval.deferred import deferred_imports
 from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.planning.requirements import Design, unless
+
+with deferred_imports():
+    from care_eval.protocols.parallelbench import speed_quality, tables
+    from care_eval.protocols.parallelbench.tables import parallelbench_table, pbx_table
 
 
 def parallelbench(design: Design) -> str | None:
@@ -16,7 +21,7 @@ PRODUCTS = (
         "ParallelBench's scores and speeds, by task and setting",
         parallelbench,
         "Scores are percentages. tokens_per_step is the mean over items of max_tokens over the counted passes.",
-        make="protocols.parallelbench.tables:parallelbench_table",
+        make=parallelbench_table,
         shown=Shown(
             "task edition? method k? steps? alg_threshold? alg_factor? block_length? temperature? alg_temp? seed? "
             "score score_strict nfe tokens_per_step",
@@ -31,11 +36,11 @@ PRODUCTS = (
         "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0. AUP is "
         "d3LLM's accuracy under parallelism, over the canvas's tokens per pass. It is weighted by y_max, the best "
         "score of any row with the same tasks, so adding a method can lower the others'.",
-        make="protocols.parallelbench.tables:pbx_table",
+        make=pbx_table,
         shown=Shown(
             "model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~ AUP y_max"
         ),
-        summarize="protocols.parallelbench.tables:summarize",
+        summarize=tables.summarize,
     ),
     Product(
         "printout",
@@ -49,6 +54,6 @@ PRODUCTS = (
         "ParallelBench's mean score against tokens per step",
         parallelbench,
         "Bars are one standard error over items.",
-        make="protocols.parallelbench.speed_quality:pages",
+        make=speed_quality.pages,
     ),
 )

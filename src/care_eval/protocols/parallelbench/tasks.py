@@ -5,8 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from care_eval.deferred import deferred_imports
 from care_eval.protocols.parallelbench.names import BUNDLES, HUB, PARTS, TEXT_TASKS, corpus_label, locate
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
+
+with deferred_imports():
+    from care_eval.protocols.answers.marks import answers_and_items
+    from care_eval.protocols.parallelbench.grammar import require_server
+    from care_eval.protocols.parallelbench.items import ask_items
+    from care_eval.protocols.parallelbench.marks import output_scorer
 
 if TYPE_CHECKING:
     from care_eval.study.config import Study
@@ -52,10 +59,11 @@ PARALLELBENCH = tuple(
         has_editions=True,
         items=108,
         prompt_tokens=200,
-        prompts="protocols.parallelbench.items:ask_items",
-        scorer="protocols.parallelbench.marks:output_scorer",
+        prompts=ask_items,
+        scorer=output_scorer,
         corrections=(THINKING,),
-        check_server="protocols.parallelbench.grammar:require_server",
+        answered=answers_and_items,
+        check_server=require_server,
     )
     for task, (group, name) in PARTS.items()
 )

@@ -1,7 +1,12 @@
 """The metrics of continued texts, in the order of the cells table. The first that gets verdicts is the main one."""
 
-from care_eval.study.declarations import resolve
+from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
+
+with deferred_imports():
+    from care_eval.metrics import without_each
+    from care_eval.metrics.measure import distinct_of, entropy_of, self_bleu_of
+    from care_eval.metrics.readings import bigram_distance, squared_bigram_distance
 
 METRICS = (
     Metric("acceptance", "Accepted", higher=True, verdicts=False, human="", within=SHARE),
@@ -21,48 +26,48 @@ METRICS = (
         needs="a token to score",
         relative_gap=0.05,
         human_is_goal=True,
-        without_each="metrics.without_each:perplexity",
+        without_each=without_each.perplexity,
         within=POSITIVE,
     ),
     Metric("ppl_distance", "|log(PPL / human PPL)|", of="columns", higher=False, gap=0.05, verdicts=False, human=""),
     Metric(
         "self_bleu",
         "Self-BLEU",
-        "metrics.measure:self_bleu_of",
+        self_bleu_of,
         higher=False,
         decimals=4,
         needs="two texts",
         relative_gap=0.1,
         human_is_goal=True,
-        without_each="metrics.without_each:self_bleu",
+        without_each=without_each.self_bleu,
         within=SHARE,
     ),
     Metric(
         "distinct_3",
         "Distinct-3",
-        "metrics.measure:distinct_of",
+        distinct_of,
         higher=True,
         gap=0.02,
         needs="a text of three words",
         human_is_goal=True,
         moves_with_count=True,
-        without_each="metrics.without_each:distinct",
+        without_each=without_each.distinct,
         within=SHARE,
     ),
     Metric(
         "entropy",
         "Entropy",
-        "metrics.measure:entropy_of",
+        entropy_of,
         decimals=2,
         gap=0.05,
         verdicts=False,
         needs="",
-        without_each="metrics.without_each:entropy",
+        without_each=without_each.entropy,
     ),
     Metric(
         "bigram_sq",
         "Squared distance from the truth",
-        "metrics.readings:squared_bigram_distance",
+        squared_bigram_distance,
         of="chain",
         higher=False,
         decimals=4,
@@ -70,12 +75,12 @@ METRICS = (
         anova=True,
         short_label="Bigram distance",
         gap=0.01,
-        without_each="metrics.without_each:squared_bigram_distance",
+        without_each=without_each.squared_bigram_distance,
     ),
     Metric(
         "bigram_tv",
         "Distance from the truth (bigram TV, biased)",
-        lambda chain, prefixes, samples: resolve("metrics.readings:bigram_distance")(chain, samples),
+        lambda chain, prefixes, samples: bigram_distance(chain, samples),
         of="chain",
         higher=False,
         verdicts=False,

@@ -20,7 +20,6 @@ from care_eval.protocols.frontiers.points import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.store.samples import canvas_texts
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
@@ -144,7 +143,7 @@ class TextScorer:
 
     def _distance(self, metric: Metric, samples: list[list[int]]) -> float | None:
         assert metric.compute is not None
-        return resolve(metric.compute)(self._chain, [prompt.prefix_ids for prompt in self._prompts.prompts], samples)
+        return metric.compute(self._chain, [prompt.prefix_ids for prompt in self._prompts.prompts], samples)
 
 
 def _packed_note(texts: Texts, references: Texts) -> str:

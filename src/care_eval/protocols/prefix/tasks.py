@@ -4,9 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from care_eval.study.declarations import Reference
+from care_eval.deferred import Function, deferred_imports
 from care_eval.study.declarations.task import Correction, Task
 from care_eval.study.protocol import QUICK_MAUVE_ABOVE
+
+with deferred_imports():
+    from care_eval.protocols.answers.marks import answers_and_items
+    from care_eval.protocols.prefix.context_notes import context_notes
+    from care_eval.protocols.prefix.own_prompts import check_prompts, whole_prompts
+    from care_eval.protocols.prefix.prompts import cut_prefixes
+    from care_eval.protocols.prefix.scorer import TextScorer
+    from care_eval.tasks import sotu
 
 if TYPE_CHECKING:
     from care_eval.study.config import Study
@@ -20,9 +28,10 @@ class PrefixTask(Task):
     whole_prompts: bool = False
     token_temp: float = 1.0
     holds_out: bool = True
-    prompts: Reference = "protocols.prefix.prompts:cut_prefixes"
-    scorer: Reference = "protocols.prefix.scorer:TextScorer"
-    caveats: Reference | None = "protocols.prefix.context_notes:context_notes"
+    prompts: Function = cut_prefixes
+    scorer: Function = TextScorer
+    answered: Function = answers_and_items
+    caveats: Function | None = context_notes
 
     def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:
         # Imported late, since these import the tasks.
@@ -62,7 +71,7 @@ SOTU = PrefixTask(
     summary="continue passages of State of the Union addresses; installed with the package",
     source="sotu",
     revision="0.1.2",
-    installed="tasks.sotu:passages",
+    installed=sotu.passages,
 )
 PROMPTS = PrefixTask(
     name="prompts",
@@ -70,7 +79,7 @@ PROMPTS = PrefixTask(
     source="prompts",
     whole_prompts=True,
     prompt_tokens=100,
-    prompts="protocols.prefix.own_prompts:whole_prompts",
-    check="protocols.prefix.own_prompts:check_prompts",
+    prompts=whole_prompts,
+    check=check_prompts,
     corrections=(Correction("put no space before a reference that begins with a sign or a quote"),),
 )

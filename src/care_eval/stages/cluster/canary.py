@@ -23,7 +23,6 @@ from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
 from care_eval.strategies.methods import method_of
-from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.planning.demand import TOKENS_PER_WRITTEN
 from care_eval.study.shards import Scoring
@@ -132,7 +131,7 @@ def _scoring(trial: Trial, scoring: Scoring, prompts: Sequence[Prompt], store: S
     if trial.prompts.corpus.info.runs_code:
         require_sandbox()
     if check := trial.prompts.corpus.info.check_server:
-        resolve(check)(scoring)
+        check(scoring)
     prefixes, texts = [prompt.prefix for prompt in prompts], [prompt.reference for prompt in prompts]
     reads: list[Callable[[], object]] = []
     # Both at once, as a job holds them.

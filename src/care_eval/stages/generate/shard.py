@@ -19,7 +19,6 @@ from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import CellWriter, is_stored
-from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
 from care_eval.study.specs import Cell
@@ -62,7 +61,7 @@ def generate_shard(
 
     try:
         if shard.likelihood_draws and (estimate := shard.prompts.corpus.info.estimate):
-            resolve(estimate)(shard, prompts, store, lambda: residence.model(chat=False))
+            estimate(shard, prompts, store, lambda: residence.model(chat=False))
         found = find_steps(shard, prompts.prompts, store, residence.model, batch_size, residence.leave, failures)
         known = [*shard.cells, *(each.cell for each in found)]
         cells = Shard.of(known).cells if known else []

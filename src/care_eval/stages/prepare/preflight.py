@@ -12,7 +12,6 @@ from care_eval.stages.cluster.canary_plan import has_work
 from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin
-from care_eval.study.declarations import resolve
 from care_eval.study.planning.demand import LARGE_GB, Demand
 from care_eval.study.planning.jobs import Jobs
 from care_eval.study.specs import Corpus, ModelSpec
@@ -42,7 +41,7 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
             require_sandbox()
     for check, settings in {(job.prompts.corpus.info.check_server, job.scoring) for job in unscored}:
         if check:
-            resolve(check)(settings)
+            check(settings)
 
     models = {model.stem: model for demand in work for model in demand.models if model.on_hub}
     # Packed texts are scored with their model's tokenizer, and against their corpus.
@@ -52,7 +51,7 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
     unprepared = [stem for stem in pending.get("prompts", ()) if not store.prompts(stem).exists()]
     for job in {job.prompts.setup_key: job for job in unscored}.values():
         if job.prompts.corpus.data and job.prompts.stem in unprepared and job.prompts.corpus.info.check:
-            resolve(job.prompts.corpus.info.check)(job, store)
+            job.prompts.corpus.info.check(job, store)
     corpora = {jobs.prompt_sets[stem].corpus for stem in unprepared}
     if obstacles := [*_out_of_reach(jobs, absent, corpora), *_disk_obstacle(absent)]:
         raise UserError("\n".join(obstacles))

@@ -8,7 +8,6 @@ from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
-from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import PromptSet
@@ -27,7 +26,7 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
         _fit_chain(prompts, store)
     with locked(store.lock(prompts.key), prompts.stem):
         if read_if_whole(files[0]) is None:
-            made = (_drawn_from_chain if is_markov else resolve(prompts.corpus.info.prompts))(prompts, store)
+            made = (_drawn_from_chain if is_markov else prompts.corpus.info.prompts)(prompts, store)
             made.save(files[0], prompts.model_dump(mode="json"))
     notes = read_table(files[0])[1].get("notes", [])
     for note in notes:

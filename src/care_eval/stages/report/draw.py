@@ -17,7 +17,6 @@ from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, inputs_of, read_cells
 from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.product import Product
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.planning.products import PRODUCTS, caption, find_product
@@ -64,7 +63,7 @@ def _pages(
         inputs = (
             choose(each) if isinstance(each, pd.DataFrame) else each for each in inputs_of(figure, layout, study, cells)
         )
-        pages, warning = list(resolve(figure.make)(*inputs)), partial_of(cells)
+        pages, warning = list(figure.make(*inputs)), partial_of(cells)
         if not pages and warning:
             raise UserError("No setting is left to show.")
         for page in pages if warning else ():
@@ -87,4 +86,4 @@ def write_figure_data(layout: Layout, record: Path, file: str) -> None:
     study, figure = read_record(record), next(product for product in PRODUCTS if product.data_file == file)
     cells = read_cells(layout, study)
     with Ledger.of_study(layout, study.name).replacing(layout.figure_data(study.name, file)) as temporary:
-        resolve(figure.write_data)(temporary, partial_of(cells), *inputs_of(figure, layout, study, cells))
+        figure.write_data(temporary, partial_of(cells), *inputs_of(figure, layout, study, cells))

@@ -14,7 +14,6 @@ from care_eval.analysis.views import setting_views
 from care_eval.stages.job import log
 from care_eval.stages.record import require_current
 from care_eval.store.files import DamagedFile, read_json, read_table
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout, StorePaths
@@ -22,7 +21,7 @@ from care_eval.study.planning.record import StudyRecord
 
 
 def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
-    return resolve(product.make)(*inputs_of(product, layout, study, cells))
+    return product.make(*inputs_of(product, layout, study, cells))
 
 
 def inputs_of(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> list[Any]:

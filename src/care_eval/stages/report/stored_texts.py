@@ -16,7 +16,6 @@ from care_eval.stages.record import read_record
 from care_eval.store.files import read_json, read_table
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import read_scored_samples
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import Layout, StorePaths
@@ -70,7 +69,7 @@ class StoredTexts:
     def _scorer(self, setup: str, seed: int) -> Any:
         shard, store = self._shards[setup, seed], self._store
         prompts = Prompts.load(store.prompts(shard.prompts.stem))
-        return resolve(shard.prompts.corpus.info.scorer)(shard, prompts, store, StoredReadings(shard.scoring, store))
+        return shard.prompts.corpus.info.scorer(shard, prompts, store, StoredReadings(shard.scoring, store))
 
     def _draw(self, seed: int, setup: str, file: str, scored_hash: str) -> Draw:
         samples = read_scored_samples(self._store, file, scored_hash)

@@ -12,7 +12,6 @@ from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, read_cells
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
-from care_eval.study.declarations import resolve
 from care_eval.study.layout import Layout
 from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.planning.record import StudyRecord
@@ -36,6 +35,6 @@ def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
     further = []
     for table in PRODUCTS:
         if table.summarize and table.name in study.tables:
-            sections, cells = resolve(table.summarize)(cells)
+            sections, cells = table.summarize(cells)
             further += sections
     return summary_text(study, setting_views(cells), further)

@@ -15,7 +15,6 @@ from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note, note_columns
 from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import columns_of, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
@@ -79,7 +78,7 @@ class CellScorer:
 
     def _own_marks(self, samples: pa.Table) -> dict[str, Any]:
         """Of every answer. Those of continued texts come from their scorer, which filters them."""
-        answered = resolve(self._shard.prompts.corpus.info.answered)
+        answered = self._shard.prompts.corpus.info.answered
         values = self._own.values(*answered(self._shard, self._prompts.prompts, samples["text"].to_pylist()))
         return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
@@ -89,7 +88,7 @@ class CellScorer:
 
     @cached_property
     def _score(self) -> Scorer:
-        make = resolve(self._shard.prompts.corpus.info.scorer)
+        make = self._shard.prompts.corpus.info.scorer
         return cast(Scorer, make(self._shard, self._prompts, self._store, self._scorers))
 
 

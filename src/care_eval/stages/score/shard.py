@@ -19,7 +19,6 @@ from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.locks import locked
 from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import samples_hash
-from care_eval.study.declarations import resolve
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
@@ -47,7 +46,7 @@ def score_shard(
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
     caveats, made = shard.prompts.corpus.info.caveats, {}
-    notes = resolve(caveats)(shard, store) if caveats else []
+    notes = caveats(shard, store) if caveats else []
     scorer, progress, scored = CellScorer(shard, store, scorers, notes), Progress("score", shard.stem, len(cells)), 0
 
     def score(cell: Cell) -> dict[str, Any]:

@@ -4,9 +4,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 
-from care_eval.study.declarations import resolve
+from care_eval.deferred import Function, deferred_imports
 from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.shards import ScoreShard, Shard
+
+with deferred_imports():
+    from care_eval.metrics.mauve_score import import_without_networks
+    from care_eval.report import pages
+    from care_eval.store.files import library_versions
 
 NETWORKS = "networks"
 #: Scripts that may use a GPU. A fork could not, once any library had asked the driver for one.
@@ -14,23 +19,23 @@ ON_DEVICE = ("generate_shard", "time_cells", "score_shard", "canary")
 
 
 def _behind(kind: str) -> list[str]:
-    return [f"care_eval.{module}" for product in PRODUCTS if product.kind == kind for module in product.modules]
+    return [module for product in PRODUCTS if product.kind == kind for module in product.modules]
 
 
-#: In the order of the pipeline, and but for the networks under their script's name. `module:function` is called too.
-TOPICS = {
-    "record": ["care_eval.stages.record", "store.files:library_versions"],
+#: In the order of the pipeline, and but for the networks under their script's name. A function is called.
+TOPICS: dict[str, list[str | Function]] = {
+    "record": ["care_eval.stages.record", library_versions],
     NETWORKS: ["care_eval.models.loading.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
     "prompts": ["care_eval.stages.prepare.prompts", "pyarrow.pandas_compat", "pandas"],
     "generate_shard": ["care_eval.stages.generate.shard", "pyarrow.pandas_compat", "pandas"],
     "score_shard": [
         "care_eval.stages.score.shard",
         "care_eval.protocols.prefix.scorer",
-        "metrics.mauve_score:import_without_networks",
+        import_without_networks,
     ],
     "cells": ["care_eval.stages.report.tabulate", "pyarrow.pandas_compat"],
     "table": ["care_eval.stages.report.tabulate", "care_eval.stages.report.stored_texts", *_behind("table")],
-    "figure": ["care_eval.stages.report.draw", *_behind("figure"), "report.pages:rehearse"],
+    "figure": ["care_eval.stages.report.draw", *_behind("figure"), pages.rehearse],
 }
 
 
@@ -44,4 +49,7 @@ def preload(topic: str) -> None:
     for name in TOPICS[topic]:
         # The job will meet the same fault, and report it.
         with suppress(Exception):
-            resolve(name)() if ":" in name else import_module(name)
+            if isinstance(name, str):
+                import_module(name)
+            else:
+                name()

@@ -1,26 +1,17 @@
 """Axes, strategies, metrics, tasks and products are each declared once, and all else is derived from that."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Declaration = TypeVar("Declaration")
-#: A function, or "module:function" within the package for one whose module is too heavy for planning to import.
-Reference = str | Callable[..., Any]
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # The order of lists and menus. Other protocols follow by name.
 _FIRST = ("prefix", "answers", "parallelbench", "frontiers")
-
-
-def resolve(reference: Reference) -> Callable[..., Any]:
-    if callable(reference):
-        return reference
-    module, _, name = reference.partition(":")
-    return getattr(import_module(f"care_eval.{module}"), name)
 
 
 @cache

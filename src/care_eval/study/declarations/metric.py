@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from care_eval.study.declarations import Reference, declared
+from care_eval.deferred import Function
+from care_eval.study.declarations import declared
 
 Subject = Literal["texts", "chain", "answers", "passes", "columns", "plugin"]
 
@@ -22,7 +23,7 @@ class Metric:
     label: str
     #: Gives a float, or None for no value. Of texts it takes the accepted `Texts`; of the chain, the chain and the
     #: ids of the prefixes and of the samples. Without it, the task's scorer fills the column.
-    compute: Reference | None = None
+    compute: Function | None = None
     #: A prefix task's texts, their distance from `markov`'s chain, marked answers, any cell's passes, the other
     #: columns of the cells table, or whatever a plug-in measures.
     of: Subject = "texts"
@@ -52,7 +53,7 @@ class Metric:
     #: Whether it moves with the number of texts alone, so that a test must give both sides as many.
     moves_with_count: bool = False
     #: From what `compute` takes to its value without each text. Only speed: otherwise `compute` is called for each.
-    without_each: Reference | None = None
+    without_each: Function | None = None
     #: The values that it can have. An interval that the site shows is cut to them, and covers as often as before.
     within: tuple[float, float] = (-math.inf, math.inf)
 

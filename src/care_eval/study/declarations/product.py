@@ -1,9 +1,9 @@
 """A table or a figure. Its target, its reason when skipped, and its place in `list`, report and site follow."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
-from care_eval.study.declarations import Reference
+from care_eval.deferred import Deferred, Function
 from care_eval.study.planning.requirements import Requirement, nothing
 
 #: The table behind the input "spreads". A study without a prefix task does without it.
@@ -43,6 +43,10 @@ class Shown(NamedTuple):
     percent: bool = False
 
 
+def _made_by_its_command(*inputs: object) -> NoReturn:
+    raise TypeError("This product has no `make`.")
+
+
 @dataclass(frozen=True)
 class Product:
     #: A printout is a table that only a command shows.
@@ -53,15 +57,15 @@ class Product:
     #: What a reader must know besides the summary.
     legend: str = ""
     #: From the `inputs` to a table's DataFrame, or to a figure's pages, which are matplotlib Figures.
-    make: Reference = ""
+    make: Function = _made_by_its_command
     inputs: tuple[str, ...] = ("cells",)
     #: The columns that people see; by default all. The Parquet file always holds all.
     shown: Shown | None = None
     #: The file with a figure's numbers, and what writes it from a path, a partial study's warning and the `inputs`.
     data_file: str = ""
-    write_data: Reference = ""
+    write_data: Function | None = None
     #: From the cells to this table's sections of the summary, and the cells that the summary has yet to show.
-    summarize: Reference = ""
+    summarize: Function | None = None
     #: Whether its rows are strategies' means, of which the best are set in bold.
     marks_best: bool = False
 
@@ -85,6 +89,6 @@ class Product:
 
     @property
     def modules(self) -> list[str]:
-        """Those that it names, within the package."""
-        named = [each for each in (self.make, self.write_data, self.summarize) if each and isinstance(each, str)]
-        return list(dict.fromkeys(each.partition(":")[0] for each in named))
+        """Those whose import it has deferred."""
+        functions = self.make, self.write_data, self.summarize
+        return list(dict.fromkeys(each.module for each in functions if isinstance(each, Deferred)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
-from care_eval.study.declarations import Reference
+from care_eval.deferred import Function
 
 Value = bool | int | float | str
 
@@ -69,8 +69,8 @@ class Strategy:
     settings: dict[str, Setting] = field(default_factory=dict)
     remasks: bool = False
     _: KW_ONLY
-    #: From the settings to an Order, to a Rule for the order of `none`, or to the loop's pair of both.
-    build: Reference = "decoding.orders:ByConfidence"
+    #: From the settings to an Order, a Rule on the order of `none`, or the loop's pair of both. None is that order.
+    build: Function | None = None
     #: Of a published method: where it is defined.
     source: str = ""
     #: Whether its passes or its counts of visible tokens depend on what the model predicts.

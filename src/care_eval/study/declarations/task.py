@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from care_eval.study.declarations import Reference
+from care_eval.deferred import Function
 
 if TYPE_CHECKING:
     from care_eval.study.config import Study
@@ -42,7 +42,7 @@ class Task:
     #: The hub files to read. Without any, the data is `installed` or the user's.
     files: str = ""
     #: (min_words) -> documents.
-    installed: Reference | None = None
+    installed: Function | None = None
     #: How the names of its items' files begin.
     split: str = "test"
     #: A field of its rows, by which a file's header is recognized.
@@ -56,9 +56,9 @@ class Task:
     #: Whether a prompt is a question, which may take a chat template, and not a text's first `prefix_tokens`.
     asks: bool = True
     #: (prompt set, store) -> Prompts.
-    prompts: Reference
+    prompts: Function
     #: (score shard, store) raises if its items or template are at fault, before any model is fetched. Imports no torch.
-    check: Reference | None = None
+    check: Function | None = None
     #: Whether a row is a prompt as it stands, so that every seed has the same ones and `prefix_tokens` has no say.
     whole_prompts: bool = True
     takes_template: bool = False
@@ -80,24 +80,24 @@ class Task:
     prompt_tokens: int = 0
 
     #: (shard, prompts, store, scorers) -> a function (cell, samples, execute) -> columns, notes, further files read.
-    scorer: Reference
+    scorer: Function
     #: (docs, answers, execute) -> a value per item, for `score` and any further columns. If texts are all it needs.
-    mark: Reference | None = None
+    mark: Function | None = None
     #: (shard, prompts, store, model) stores the likelihoods of each item's endings, while the model is loaded.
-    estimate: Reference | None = None
+    estimate: Function | None = None
     #: (shard, store) -> notes for all of a job's cells.
-    caveats: Reference | None = None
+    caveats: Function | None = None
     #: Add at the end, and never remove: the scorer's version is a place in this list.
     corrections: tuple[Correction, ...] = ()
 
     #: (score shard, prompts, texts) -> the answers and their items, as a plug-in's metric gets them.
-    answered: Reference = "protocols.answers.marks:answers_and_items"
+    answered: Function
     #: Whether scoring needs the user's consent and the sandbox.
     runs_code: bool = False
     #: Of the processor, for each program, where the sandbox's usual limit is too tight.
     cpu_seconds: int | None = None
     #: (scoring) raises unless a server that the scorer calls answers.
-    check_server: Reference | None = None
+    check_server: Function | None = None
 
     @property
     def kind(self) -> str:

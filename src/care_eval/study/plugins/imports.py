@@ -199,6 +199,8 @@ def _mentions(source: bytes) -> _Mentions:
             case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
                 nodes += node.orelse
                 continue
+            case ast.With(items=[ast.withitem(context_expr=ast.Call(func=ast.Name(id="deferred_imports")))]):
+                continue
             case ast.Import():
                 found.imports.extend((0, alias.name.split(".")) for alias in node.names)
             case ast.ImportFrom():
