@@ -46,7 +46,7 @@ def rows() -> Iterator[Row]:
     # Imported late, since the GPU benchmark needs only torch and transformers.
     from benchmarks.stand_ins import smollm_as_llada
     from care_eval.models.generators import open_model
-    from care_eval.study.registry import Registry
+    from care_eval.planning.registry import Registry
 
     with TemporaryDirectory() as folder:
         opened = open_model(Registry().resolve(str(smollm_as_llada(Path(folder)))), None)

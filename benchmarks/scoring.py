@@ -20,8 +20,8 @@ from care_eval.metrics.mauve_score import KMEANS_SEEDS
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
+from care_eval.planning.registry import Registry
 from care_eval.store.files import read_table
-from care_eval.study.registry import Registry
 
 SCORER, SAMPLES, LENGTH, BUCKETS = "distilgpt2", 32, 32, 3
 

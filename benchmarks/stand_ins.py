@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from care_eval.models.loading.downloads import download_model
-from care_eval.study.registry import Registry
+from care_eval.planning.registry import Registry
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

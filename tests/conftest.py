@@ -29,7 +29,7 @@ def shared_warm_process():
     """All workflows of a worker fork their jobs from one process, unless a test changes what imports read."""
     from support import forks
 
-    from care_eval.stages.warm.starting import warm_process
+    from care_eval.runner.starting import warm_process
 
     with warm_process(forks.SCRIPTS) as variables, patch.dict(os.environ, variables):
         forks.fork_launched_workflows()
@@ -80,7 +80,7 @@ def jobs_in_process(monkeypatch):
 
     from care_eval.api import running
     from care_eval.cli import ending
-    from care_eval.stages.workflow.launch import run_workflow
+    from care_eval.runner.launch import run_workflow
 
     def filling_first(config, arguments):
         study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))

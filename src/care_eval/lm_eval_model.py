@@ -22,6 +22,8 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.models.devices import named_device
 from care_eval.models.generators import open_model, placement
 from care_eval.models.loading.downloads import download_model, resolved_revision
+from care_eval.planning.model_corrections import checkpoint_behind, departures
+from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.replies import after_thought, answer_in
 from care_eval.records import print_note
@@ -29,8 +31,6 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
 from care_eval.study.declarations.axis import AXES, without_defaults
 from care_eval.study.keys import digest
-from care_eval.study.planning.model_corrections import checkpoint_behind, departures
-from care_eval.study.registry import Registry
 
 _DEFAULTS: dict[str, Any] = {
     "model": None,

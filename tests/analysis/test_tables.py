@@ -9,6 +9,7 @@ from care_eval.analysis.matched import compute_matched_table
 from care_eval.analysis.reversals import reversals_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import setting_views
+from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.leaderboard import leaderboard_table
 from care_eval.protocols.prefix.reproduction import reported_numbers, reproduction_table
@@ -22,7 +23,6 @@ from care_eval.protocols.prefix.twins import twin_control_table
 from care_eval.report.sections import readable_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown
-from care_eval.study.registry import builtin_models
 from care_eval.study.strategies import STRATEGIES, canonical_strategy
 
 

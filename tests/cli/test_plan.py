@@ -8,9 +8,9 @@ from support.paths import ROOT
 from support.studies import COMPANIONS, GRID, Study, config_of
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.planning.jobs import Jobs
 from care_eval.strategies.methods import method_of
 from care_eval.study.config import parse_config
-from care_eval.study.planning.jobs import Jobs
 
 
 @pytest.mark.parametrize(

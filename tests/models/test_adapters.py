@@ -12,9 +12,9 @@ from support.families import BLOCK_FAMILIES, FAMILIES
 from support.loading import checkpoint, load, logits_of
 
 from care_eval.errors import UserError
+from care_eval.planning.registry import Registry
+from care_eval.planning.scoring import resolve_scorers
 from care_eval.study.config import ModelEntry
-from care_eval.study.planning.scoring import resolve_scorers
-from care_eval.study.registry import Registry
 
 PROMPTS = [[20, 21], [30, 31, 32, 33]]
 DECLARED = {name: {"family": name} for name in ("diffullama", "bd3lm_qwen2", "bd3lm_qwen3")}

@@ -9,7 +9,7 @@ from care_eval.decoding.sampling import nucleus
 from care_eval.errors import UserError
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.models.loading.downloads import download_model
-from care_eval.study.registry import Registry
+from care_eval.planning.registry import Registry
 
 
 @pytest.mark.parametrize("top_p", [0.01, 0.5, 0.95])

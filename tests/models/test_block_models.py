@@ -17,8 +17,8 @@ from care_eval.errors import UserError
 from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
 from care_eval.models.loading.self_check import require_bidirectional
 from care_eval.paper.methods import Methods
+from care_eval.planning.registry import builtin_models
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study.registry import builtin_models
 from care_eval.study.specs import ModelSpec
 from care_eval.verify.findings import Findings
 from care_eval.verify.score_checks import check_passes

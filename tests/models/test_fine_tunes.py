@@ -17,11 +17,11 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
 from care_eval.models.loading import downloads
 from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.planning.conventions import Conventions
+from care_eval.planning.model_corrections import uncorrected
+from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.asking import ask_questions
 from care_eval.store.revisions import Pin
-from care_eval.study.conventions import Conventions
-from care_eval.study.planning.model_corrections import uncorrected
-from care_eval.study.registry import Registry
 from care_eval.study.specs import Cell, Decoding, other_version
 
 TURNS = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}assistant{{ '\\n' }}"

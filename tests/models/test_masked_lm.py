@@ -16,7 +16,7 @@ from care_eval.errors import UserError
 from care_eval.models.codec import Codec
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.models.loading.downloads import download_model
-from care_eval.study.registry import Registry
+from care_eval.planning.registry import Registry
 from care_eval.tasks.selection import Document
 
 PROMPTS = [[20], [31, 32, 33, 34, 35], list(range(40, 57))]

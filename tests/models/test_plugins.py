@@ -14,8 +14,8 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from care_eval.decoding.cache import PassCache
 from care_eval.errors import UserError
 from care_eval.models.generators import open_model
+from care_eval.planning.registry import Registry
 from care_eval.store.files import write_table
-from care_eval.study.registry import Registry
 from care_eval.study.specs import stored_settings
 
 STEP = "return self.model(masked_ids).logits"

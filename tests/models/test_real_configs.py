@@ -17,7 +17,7 @@ from care_eval.models.loading.diagnosis import diagnose
 from care_eval.models.loading.downloads import download_model
 from care_eval.models.loading.families import FAMILIES
 from care_eval.models.mdlm import Mdlm, mdlm_config
-from care_eval.study.registry import Registry, builtin_models
+from care_eval.planning.registry import Registry, builtin_models
 
 SIZES = (
     "num_hidden_layers",

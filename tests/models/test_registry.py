@@ -1,7 +1,7 @@
 import pytest
 
+from care_eval.planning.registry import Registry, builtin_models
 from care_eval.study.config import ModelEntry
-from care_eval.study.registry import Registry, builtin_models
 
 LEADERBOARD = (
     "llada-8b-base llada-8b-instruct llada-1.5 llada-moe-7b-a1b dream-7b-base dream-7b-instruct sm-dream-7b "

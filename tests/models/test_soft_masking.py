@@ -15,9 +15,9 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.errors import UserError
 from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.planning.registry import Registry
 from care_eval.study.config import ModelEntry
 from care_eval.study.fingerprints import fingerprint
-from care_eval.study.registry import Registry
 
 PROMPTS = [[20, 21], [30, 31, 32, 33]]
 

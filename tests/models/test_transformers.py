@@ -18,8 +18,8 @@ from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models.devices import named_device
 from care_eval.models.generators import placement
 from care_eval.models.loading.families import FAMILIES
+from care_eval.planning.registry import Registry
 from care_eval.strategies.methods import method_of
-from care_eval.study.registry import Registry
 
 
 def test_only_the_tested_release_of_transformers_and_its_patches_can_be_installed():

@@ -8,12 +8,12 @@ from support.paths import ROOT
 
 from care_eval.analysis.leaders import leaders
 from care_eval.analysis.matched import compute_matched_table
+from care_eval.planning.products import PRODUCTS
 from care_eval.report.latex import COLUMN_INCHES, as_tabular
 from care_eval.report.look import Look, places_of
 from care_eval.report.names import strategy_name
 from care_eval.report.sections import Section, readable_table, shown_of
 from care_eval.report.tex import escaped
-from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.strategies import STRATEGIES
 
 AWKWARD = ["σ-Mask ΑΩ λς", "naïve Łódź ß", "掩码 🙂", r"\input{x} $&#%^_~ <|> [a] *", "W" * 90, "a\nb", '"q" ?`']

@@ -25,6 +25,7 @@ from care_eval.metrics.english import is_english
 from care_eval.metrics.networks import load_featurizer
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.models import packing
+from care_eval.planning.registry import Registry
 from care_eval.protocols.frontiers.imports import imported_cells
 from care_eval.protocols.frontiers.tables import families
 from care_eval.protocols.prefix import packed
@@ -32,7 +33,6 @@ from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.site.samples import version_warnings
 from care_eval.stages.score.scored_shards import prompts_of, scored_shards
-from care_eval.study.registry import Registry
 from care_eval.study.specs import ModelSpec
 from care_eval.tasks.packing import select_stretches
 from care_eval.verify.findings import Findings

@@ -14,6 +14,7 @@ from support.studies import Clone, Study, care_eval, config_of, modification_tim
 
 from care_eval.errors import UserError
 from care_eval.metrics import networks
+from care_eval.planning.products import PRODUCTS
 from care_eval.site.reading import study_source
 from care_eval.stages.generate import budgets, shard_run
 from care_eval.stages.job import CellsFailed
@@ -22,7 +23,6 @@ from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells
 from care_eval.stages.score.cell_scores import CellScorer
-from care_eval.study.planning.products import PRODUCTS
 from care_eval.verify.archive import write_archive
 
 FLAKY = """

@@ -6,10 +6,10 @@ import pytest
 from support.studies import Study
 
 from care_eval.errors import UserError
+from care_eval.planning.products import PRODUCTS, chosen_products, find_product, obstacle
+from care_eval.plugins.imports import code_behind
 from care_eval.stages.report.draw import draw_figure, figure_pages
-from care_eval.study.planning.products import PRODUCTS, chosen_products, find_product, obstacle
-from care_eval.study.planning.requirements import Design, nothing
-from care_eval.study.plugins.imports import code_behind
+from care_eval.study.requirements import Design, nothing
 
 
 @pytest.mark.parametrize("product", PRODUCTS[1:], ids=lambda product: f"{product.kind}-{product.name}")

@@ -11,12 +11,12 @@ from support.paths import ROOT
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
 from care_eval.errors import UserError
+from care_eval.planning.jobs import Jobs
+from care_eval.planning.products import PRODUCTS
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.tabulate import derive_table, gather_cells
 from care_eval.study.layout import Layout
-from care_eval.study.planning.jobs import Jobs
-from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.tasks import TASKS
 
 
@@ -103,7 +103,7 @@ def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
 def test_a_dry_run_imports_no_torch_and_writes_nothing(tmp_path):
     output = Clone(tmp_path).snakemake("--dry-run", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in output.splitlines() if line.startswith("import time")}
-    assert "care_eval.study.planning.jobs" in imported
+    assert "care_eval.planning.jobs" in imported
     assert "generate_shard" in output and "llada-8b-base" in output
     assert not imported & {"torch", "transformers", "huggingface_hub"}
     assert not (tmp_path / "results").exists()

@@ -15,9 +15,9 @@ import pytest
 from support.studies import Clone, Study, config_of, modification_times
 
 from care_eval.errors import UserError
+from care_eval.runner.staleness import stale_files
 from care_eval.stages.generate import shard as generate
 from care_eval.stages.record import read_record
-from care_eval.stages.workflow.staleness import stale_files
 from care_eval.study import fingerprints
 
 FLAGS = "run --model markov --tasks sotu_prefix --strategy none high_entropy --steps 8 --unmask_temp 0 --seeds 1"

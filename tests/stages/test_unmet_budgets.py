@@ -13,6 +13,7 @@ from care_eval.analysis.tuning import tuning_table
 from care_eval.analysis.unmet import UNMET, unmet_budgets, with_unmet_column
 from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
+from care_eval.runner.staleness import stale_files
 from care_eval.site.boards import measured_boards
 from care_eval.stages.cluster.canary_plan import has_work
 from care_eval.stages.failures import Failures
@@ -22,7 +23,6 @@ from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.score.choose import choose_settings
-from care_eval.stages.workflow.staleness import stale_files
 
 BLOCKS = {"models": ["markov-block"], "steps": None, "generate_tokens": 16}
 SAID = "high_entropy cannot meet the budget 6"

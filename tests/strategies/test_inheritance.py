@@ -5,7 +5,7 @@ from support.plugins import SAMPLER, STRATEGIES, save_plugin
 from support.studies import Study
 
 from care_eval.errors import UserError
-from care_eval.study.registry import Registry
+from care_eval.planning.registry import Registry
 
 UNRUN = "\nraise SystemExit\n"
 

@@ -10,8 +10,8 @@ from support.paths import ROOT
 from support.studies import GRID, config_of
 
 from care_eval.errors import UserError
+from care_eval.planning.jobs import Jobs
 from care_eval.study.config import parse_config
-from care_eval.study.planning.jobs import Jobs
 
 
 def plan(*arguments, **grid):
@@ -122,7 +122,7 @@ def test_the_shipped_config_is_valid():
 
 
 def test_planning_and_help_import_nothing_heavy():
-    code = "import sys, care_eval.study.planning.jobs, care_eval.cli.main;"
+    code = "import sys, care_eval.planning.jobs, care_eval.cli.main;"
     code += "print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

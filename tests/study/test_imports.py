@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import care_eval
-from care_eval.study.plugins.imports import code_behind, local_modules
+from care_eval.plugins.imports import code_behind, local_modules
 
 PACKAGE = Path(care_eval.__file__).parent
 LOADED = "import sys; print(*(getattr(m, '__file__', None) for m in list(sys.modules.values())), sep='\\n')"
@@ -24,8 +24,8 @@ def write(folder, files):
 
 
 def test_the_code_behind_a_module_is_what_python_loads_and_its_data():
-    loaded = files_loaded("import care_eval.study.planning.jobs", PACKAGE) - {Path("None").resolve()}
-    assert loaded | {PACKAGE / "study/models.yaml"} <= set(code_behind("care_eval.study.planning.jobs"))
+    loaded = files_loaded("import care_eval.planning.jobs", PACKAGE) - {Path("None").resolve()}
+    assert loaded | {PACKAGE / "planning/models.yaml"} <= set(code_behind("care_eval.planning.jobs"))
     assert PACKAGE / "protocols/prefix/reported.csv" in code_behind("care_eval.protocols.prefix.reproduction")
     assert code_behind("care_eval.errors") == [PACKAGE / name for name in ("__init__.py", "errors.py", "extensions.py")]
     assert all(file.is_relative_to(PACKAGE) for file in code_behind("care_eval.metrics.sandbox"))

@@ -4,8 +4,8 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.models.loading.downloads import download_model
+from care_eval.planning.registry import Registry
 from care_eval.study.config import ModelEntry
-from care_eval.study.registry import Registry
 
 
 def checkpoint(source, **entry):

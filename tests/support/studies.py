@@ -9,6 +9,7 @@ from typing import ClassVar
 import pandas as pd
 import yaml
 
+from care_eval.planning.jobs import Jobs
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.fetch import fetch_model
 from care_eval.stages.prepare.prompts import prepare_prompts
@@ -16,7 +17,6 @@ from care_eval.stages.record import record_study
 from care_eval.stages.report.tabulate import gather_cells
 from care_eval.stages.score.shard import score_shard
 from care_eval.study.config import parse_config
-from care_eval.study.planning.jobs import Jobs
 from care_eval.tasks import sotu
 from support import forks
 from support.paths import ROOT

@@ -11,10 +11,10 @@ from support.submissions import bundled, edit_table, fit_checksums
 
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
+from care_eval.planning.scorer_corrections import CORRECTIONS
 from care_eval.protocols.answers import gsm8k, hellaswag
 from care_eval.protocols.answers.code import humaneval
 from care_eval.study.declarations.task import Correction
-from care_eval.study.planning.scorer_corrections import CORRECTIONS
 
 
 @pytest.fixture(scope="module")

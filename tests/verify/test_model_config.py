@@ -5,8 +5,8 @@ from support.studies import GRID
 from support.submissions import config_for
 
 from care_eval.api import running
-from care_eval.stages.workflow.launch import WorkflowCrashed
-from care_eval.study.planning.plan import plan_study
+from care_eval.planning.plan import plan_study
+from care_eval.runner.launch import WorkflowCrashed
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
 from care_eval.verify.submissions.document import Found

@@ -8,7 +8,7 @@ from snakemake.resources import Resources
 from care_eval.stages.cluster.canary_plan import has_work, host_lock, measured, plan_flights
 from care_eval.stages.cluster.requests import slurm_request
 from care_eval.stages.cluster.slurm import time_limit
-from care_eval.study.planning.demand import LARGE_GB, minutes_for
+from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.study.shards import Shard
 
 # For large checkpoints, the profile's default-resources can give each of these again, with large_ before its name.

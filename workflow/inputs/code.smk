@@ -3,7 +3,7 @@
 from functools import cache
 
 from care_eval.study.layout import PACKAGE
-from care_eval.study.plugins.imports import code_behind
+from care_eval.plugins.imports import code_behind
 
 CODE_READ = {}
 SUMMARY_MODULES = [module for product in PRODUCTS if product.summarize for module in product.modules]

@@ -1,6 +1,6 @@
 # The inputs and params of the rules that make a paper's parts.
 
-from care_eval.study.planning.products import tables_of_tests
+from care_eval.planning.products import tables_of_tests
 
 
 def paper_of(wildcards):

@@ -3,11 +3,11 @@
 import json
 from collections import Counter
 
-from care_eval.stages.workflow.staleness import stands_alone
+from care_eval.runner.staleness import stands_alone
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS
-from care_eval.study.planning.products import PRODUCTS, caption, find_product
+from care_eval.planning.products import PRODUCTS, caption, find_product
 
 # The studies of which more is asked than their tables can give.
 WANTED_WHOLE = set()

@@ -5,12 +5,12 @@ import sys
 from snakemake.exceptions import WorkflowError
 
 from care_eval.errors import UserError
-from care_eval.stages.warm.starting import WARM_VARIABLE
+from care_eval.runner.starting import WARM_VARIABLE
 from care_eval.study.config import PAPER_TARGETS, TARGETS
 from care_eval.study.config_file import merged_configs
-from care_eval.study.planning.demand import ALLOW_CPU_VARIABLE
+from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
-from care_eval.study.planning.jobs import Jobs
+from care_eval.planning.jobs import Jobs
 
 os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
 try:

@@ -14,8 +14,8 @@ from care_eval.analysis.judging import concluded, judged
 from care_eval.analysis.paired import two_se_rule
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.robustness import with_template_verdicts
+from care_eval.planning.scorer_corrections import earlier_scorer
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.planning.scorer_corrections import earlier_scorer
 
 
 def comparison_table(

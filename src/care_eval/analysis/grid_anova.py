@@ -10,10 +10,10 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import explained_metrics, judged_metrics
 from care_eval.analysis.unmet import unmet_budgets
+from care_eval.planning.grids import FactorialGrid
+from care_eval.planning.record import StudyRecord
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.planning.grids import FactorialGrid
-from care_eval.study.planning.record import StudyRecord
 
 _SHARED = "only the budgets that all of its strategies can meet"
 

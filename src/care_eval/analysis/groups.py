@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from care_eval.planning.scorer_corrections import corrections_since
 from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of, own_metrics
 from care_eval.study.declarations.task import Correction
-from care_eval.study.planning.scorer_corrections import corrections_since
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
 

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from care_eval.analysis.budgets import MATCHED, by_budget, by_steps, equal_nfe, unspent_notes
 from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.errors import UserError
+from care_eval.planning.grids import parts_of
 from care_eval.store.files import read_table
 from care_eval.study.budgets import in_flops, unit_of
 from care_eval.study.config import Grid, Study
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.planning.grids import parts_of
 from care_eval.study.strategies import canonical_strategy, shared_twin, spelling_key
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, by_level
 from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.unmet import UNMET, unmet_budgets
+from care_eval.planning.record import StudyRecord
 from care_eval.study.budgets import budget_name
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.strategies import method_name
 
 _LEVEL = ["budgeted", "amount", "level"]

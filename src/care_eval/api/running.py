@@ -13,20 +13,20 @@ from pydantic import ValidationError
 from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.plan import Plan, plan_study
+from care_eval.planning.registry import Registry, absolute
+from care_eval.plugins.harness import TEMPLATES
+from care_eval.plugins.scoring import ScoringPlugins
 from care_eval.records import print_note
-from care_eval.stages.workflow.last_study import STUDY, last_study
-from care_eval.stages.workflow.launch import run_workflow
+from care_eval.runner.last_study import STUDY, last_study
+from care_eval.runner.launch import run_workflow
 from care_eval.store.budgets import is_generated
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.harness import TEMPLATES
 from care_eval.study.layout import Layout
 from care_eval.study.mistakes import describe_mistake
-from care_eval.study.planning.plan import Plan, plan_study
-from care_eval.study.plugins.scoring import ScoringPlugins
 from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.recipes import recipe_grids
-from care_eval.study.registry import Registry, absolute
 from care_eval.study.strategies import swept
 from care_eval.study.templates import DEFAULT
 from care_eval.verify.submissions.config import ModelConfig

@@ -12,10 +12,10 @@ from care_eval.api.model_config import (
     require_replaceable,
 )
 from care_eval.errors import UserError
+from care_eval.planning.plan import plan_study
+from care_eval.runner.last_study import STUDY, last_study
 from care_eval.stages.listings import is_scored
-from care_eval.stages.workflow.last_study import STUDY, last_study
 from care_eval.study.layout import Layout
-from care_eval.study.planning.plan import plan_study
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.config import read_model_config
 

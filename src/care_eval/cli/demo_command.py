@@ -9,7 +9,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING
 
 from care_eval.cli.parsing import Parser, dispatch
-from care_eval.stages.workflow.launch import WorkflowCrashed, run_target
+from care_eval.runner.launch import WorkflowCrashed, run_target
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results

@@ -4,11 +4,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 
-from care_eval.stages.workflow.last_study import STUDY
-from care_eval.stages.workflow.launch import PartialStudy, WorkflowCrashed, from_here, run_workflow
+from care_eval.planning.record import NOT_BUILT
+from care_eval.runner.last_study import STUDY
+from care_eval.runner.launch import PartialStudy, WorkflowCrashed, from_here, run_workflow
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
-from care_eval.study.planning.record import NOT_BUILT
 
 # A plain study lacks the grid for a dozen kinds of product, which would push its results off the screen.
 _MOST_REASONS = 3

@@ -9,6 +9,9 @@ import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
+from care_eval.planning.products import caption
+from care_eval.planning.registry import Registry
+from care_eval.planning.scoring import resolve_scorers
 from care_eval.protocols.frontiers import figure as frontier
 from care_eval.protocols.frontiers.imports import imported_cells
 from care_eval.protocols.frontiers.tables import (
@@ -24,9 +27,6 @@ from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
-from care_eval.study.planning.products import caption
-from care_eval.study.planning.scoring import resolve_scorers
-from care_eval.study.registry import Registry
 
 _BLOGS_EVALUATOR = "gpt2-large"
 

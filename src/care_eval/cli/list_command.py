@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from care_eval.planning.products import PRODUCTS
+from care_eval.planning.registry import Registry, builtin_models
+from care_eval.plugins.harness import HARNESS, TEMPLATES, builtin_template
 from care_eval.study.declarations.strategy import COMMON
-from care_eval.study.harness import HARNESS, TEMPLATES, builtin_template
-from care_eval.study.planning.products import PRODUCTS
 from care_eval.study.recipes import recipes
-from care_eval.study.registry import Registry, builtin_models
 from care_eval.study.strategies import STRATEGIES
 from care_eval.study.tasks import OWN, TASKS
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
 from care_eval.metrics.sandbox import PACKAGES, Limits, execute_all, require_consent
 from care_eval.models.loading.downloads import model_folder, resolved_revision
+from care_eval.planning.names import model_name
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.names import model_name
 from care_eval.study.shards import Scoring
 from care_eval.study.specs import Cell, ModelSpec, PromptSet
 

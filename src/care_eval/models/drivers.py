@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from care_eval.errors import UserError
-from care_eval.study.planning.demand import ALLOW_CPU_VARIABLE, given_gpus, local_gpus
+from care_eval.planning.demand import ALLOW_CPU_VARIABLE, given_gpus, local_gpus
 
 # The oldest driver for each major version of CUDA.
 _DRIVERS = {"12": "R525", "13": "R580"}

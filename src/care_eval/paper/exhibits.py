@@ -11,6 +11,8 @@ from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import is_tuned
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.products import caption, find_product
+from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import COLUMN_INCHES, PAGE_INCHES, as_caption, as_tabular, table_caption
 from care_eval.report.look import Look
 from care_eval.report.names import Names, column_name
@@ -23,8 +25,6 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Shown
 from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
-from care_eval.study.planning.products import caption, find_product
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.strategies import base_name, canonical_strategy, is_twin, same_spelling
 
 _HUMAN = "human"

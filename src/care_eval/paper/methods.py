@@ -13,6 +13,7 @@ from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
+from care_eval.planning.record import StudyRecord
 from care_eval.report.names import Names, column_name, in_prose, strategy_name
 from care_eval.report.tex import breakable
 from care_eval.report.wording import details
@@ -20,7 +21,6 @@ from care_eval.stages.listings import is_scored
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.study.budgets import flops_text
 from care_eval.study.layout import StorePaths
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.protocol import ALPHA
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin
 from care_eval.study.strategies import base_name, common_settings, order_of

@@ -6,12 +6,12 @@ from pathlib import Path
 from care_eval.paper.exhibits import checked_names
 from care_eval.paper.methods import Methods
 from care_eval.paper.numbers import numbers_text
+from care_eval.planning.products import tables_of_tests
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.ownership import Ledger
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, NUMBERS, Paper
 from care_eval.study.layout import Layout
-from care_eval.study.planning.products import tables_of_tests
 
 _KEY = re.compile(rb"@\w+\s*[{(]\s*([^,\s]+)")
 

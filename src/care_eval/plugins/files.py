@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError, is_out_of_memory
+from care_eval.plugins.classes import distribution_names
+from care_eval.plugins.imports import local_modules
 from care_eval.plugins.modules import OwnModules, drop_bytecode, forget
+from care_eval.plugins.named_files import named_files
+from care_eval.plugins.noted_reads import Plugin
 from care_eval.plugins.reads import Watch, are_unchanged, read_by_module
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import pipeline_folder
-from care_eval.study.plugins.classes import distribution_names
-from care_eval.study.plugins.imports import local_modules
-from care_eval.study.plugins.named_files import named_files
-from care_eval.study.plugins.reads import Plugin
 
 # Their readers send no audit event, so each file that a built name could mean counts.
 _OPENED_OUTSIDE_PYTHON = (".parquet", ".arrow", ".feather", ".h5", ".hdf5", ".onnx", ".gguf", ".model", ".sqlite")

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from care_eval.study.plugins.imports import is_library, modules_beside, search_folders
+from care_eval.plugins.imports import is_library, modules_beside, search_folders
 
 _RENAMED = "beside_plugin__"
 

@@ -15,11 +15,11 @@ from traceback import walk_stack
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.plugins.named_files import is_covered, is_of_the_system
+from care_eval.plugins.noted_reads import ABSENT, Read, Reads, digest_now, is_listing, pattern_of
 from care_eval.store.files import is_stamped, write_json
 from care_eval.store.ownership import remove
 from care_eval.study.layout import PACKAGE, StorePaths, pipeline_folder
-from care_eval.study.plugins.named_files import is_covered, is_of_the_system
-from care_eval.study.plugins.reads import ABSENT, Read, Reads, digest_now, is_listing, pattern_of
 
 #: Changes whenever a file does.
 Stamp = tuple[int, ...]

@@ -11,7 +11,7 @@ import numpy as np
 
 from care_eval.errors import UserError
 from care_eval.plugins.files import PluginFile
-from care_eval.study.plugins.scoring import fingerprint_of
+from care_eval.plugins.scoring import fingerprint_of
 from care_eval.study.specs import PluginCode
 
 

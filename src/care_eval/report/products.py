@@ -1,10 +1,10 @@
 """The tables and figures that all protocols share."""
 
 from care_eval.deferred import deferred_imports
+from care_eval.study import requirements as needs
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.planning import requirements as needs
 
 with deferred_imports():
     from care_eval.analysis.cells import nfe_audit_table

@@ -7,10 +7,10 @@ import pandas as pd
 
 from care_eval.analysis.groups import judged_metrics
 from care_eval.analysis.views import SettingView
+from care_eval.planning.record import StudyRecord
 from care_eval.report.sections import Section
 from care_eval.report.tables import as_text
 from care_eval.report.wording import cell_text, details, heading, with_error
-from care_eval.study.planning.record import StudyRecord
 
 _MAX_ROWS = 24
 _LEVELS = ["strategy", "steps", "unmask_temp"]

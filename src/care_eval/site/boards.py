@@ -12,6 +12,7 @@ from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import is_text
 from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.analysis.views import setting_views
+from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.leaderboard import COMPARABLE
 from care_eval.protocols.prefix.reproduction import reported_numbers
@@ -19,7 +20,6 @@ from care_eval.site.entries import Entry, Estimate, Level, human_estimates, meas
 from care_eval.study.budgets import budget_name
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
-from care_eval.study.registry import builtin_models
 from care_eval.study.templates import DEFAULT
 
 PAPER = "paper"

@@ -8,6 +8,9 @@ from pathlib import PurePath
 from typing import Any
 
 from care_eval.analysis.groups import is_text
+from care_eval.planning.names import is_generated_data
+from care_eval.planning.registry import builtin_models
+from care_eval.plugins.harness import TEMPLATES
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
@@ -16,10 +19,7 @@ from care_eval.study.config import FIRST_SEED
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.harness import TEMPLATES
-from care_eval.study.names import is_generated_data
 from care_eval.study.protocol import MIN_SEEDS
-from care_eval.study.registry import builtin_models
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import Corpus
 from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank

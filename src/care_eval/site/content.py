@@ -6,6 +6,7 @@ from typing import Any
 
 from care_eval import __version__
 from care_eval.analysis.groups import is_text
+from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.reproduction import CREDIT
 from care_eval.report.look import Look, places_of
 from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
@@ -16,7 +17,6 @@ from care_eval.site.offers import is_open, offers
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.limits import MIN_FLOPS
-from care_eval.study.registry import builtin_models
 from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, base_name, strategy_rank
 
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.

@@ -8,9 +8,9 @@ from typing import Any
 import pypdfium2
 
 from care_eval.errors import UserError
+from care_eval.planning.products import caption
 from care_eval.site.folder import copy, write_script
 from care_eval.site.sources import Source
-from care_eval.study.planning.products import caption
 
 _PIXELS_PER_POINT = 2.5
 

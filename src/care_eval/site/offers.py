@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.study.planning.abilities import require_able
-from care_eval.study.registry import Registry, builtin_models
+from care_eval.planning.abilities import require_able
+from care_eval.planning.registry import Registry, builtin_models
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import Decoding, ModelSpec
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.budgets import is_generated, known_cell, least_if_unmet, stored_steps
 from care_eval.store.files import read_json
@@ -12,7 +13,6 @@ from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import BudgetCell, Cell, axes_of
 

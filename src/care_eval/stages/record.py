@@ -4,14 +4,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.planning.jobs import TABLE_SUFFIXES
+from care_eval.planning.products import PRODUCTS, figure_files
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import nothing_to_tabulate
 from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
 from care_eval.store.ownership import Ledger, remove
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.layout import Layout, caption_files
-from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.products import PRODUCTS, figure_files
-from care_eval.study.planning.record import StudyRecord
 
 
 def record_study(layout: Layout, study: StudyRecord) -> None:

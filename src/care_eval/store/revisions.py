@@ -7,8 +7,7 @@ from care_eval.errors import UserError
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.locks import locked
 from care_eval.study.keys import digest
-from care_eval.study.layout import StorePaths
-from care_eval.study.planning.model_corrections import FOLLOWS_CONVENTIONS, pin_path
+from care_eval.study.layout import FOLLOWS_CONVENTIONS, StorePaths
 
 
 class Pin:
@@ -16,7 +15,7 @@ class Pin:
 
     def __init__(self, store: StorePaths, source: str, declared: str | None) -> None:
         self.source, self.declared = source, declared
-        self.path = pin_path(store, source, declared)
+        self.path = store.revision(source, declared)
         self._lock = store.lock(f"revision-{digest(source, declared)}")
 
     @property

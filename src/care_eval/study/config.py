@@ -52,7 +52,7 @@ def _known_task(name: str, info: ValidationInfo) -> str:
     """The context may have the `plugins`, whose tasks can then go without their prefix."""
     if name not in TASKS:
         # Imported late: it rests on this module.
-        from care_eval.study.plugins.classes import plugin_classes
+        from care_eval.plugins.classes import plugin_classes
 
         files = (Path(file).expanduser() for file in (info.context or {}).get("plugins", ()) if file.endswith(".py"))
         own = [found.name for file in files for found in plugin_classes(file.resolve(), "QuestionTask")]

@@ -10,8 +10,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from care_eval.errors import UserError
+from care_eval.study.code_digests import code_digest
 from care_eval.study.keys import digest
-from care_eval.study.plugins.code_digests import code_digest
 
 #: Names a second folder of remembered digests, for compute nodes that cannot read the user's own.
 SHARED_MEMO_VARIABLE = "CARE_EVAL_FINGERPRINTS"

@@ -14,6 +14,8 @@ PACKAGE = Path(__file__).resolve().parents[1]
 ITEMS_PER_FILE = 16
 #: The submissions that the workflow's sites show.
 SUBMISSIONS = Path("submissions")
+#: A store's record of a download has this key unless an earlier release wrote it.
+FOLLOWS_CONVENTIONS = "follows_conventions"
 
 
 def pipeline_folder() -> Path:
@@ -38,7 +40,8 @@ class StorePaths:
             raise UserError(f"The store {self.root} names {relative!r}, which lies outside it. Do not use it.")
         return self.root / relative
 
-    def revision(self, stem: str) -> Path:
+    def revision(self, source: str, declared: str | None) -> Path:
+        stem = f"{slug(source)}-{digest(source, declared)}"
         return self.root / "revisions" / f"{stem}.json"
 
     def chain(self, corpus: Corpus) -> Path:

@@ -13,6 +13,13 @@ import yaml
 
 from care_eval import __version__
 from care_eval.errors import UserError
+from care_eval.planning.jobs import TABLE_SUFFIXES
+from care_eval.planning.products import caption, figure_files
+from care_eval.planning.record import StudyRecord
+from care_eval.plugins.harness import files_behind
+from care_eval.plugins.imports import local_modules
+from care_eval.plugins.noted_reads import Plugin, Reads
+from care_eval.plugins.scoring import is_harness_file
 from care_eval.report.sections import readable_table
 from care_eval.report.tables import as_html
 from care_eval.stages.listings import require_whole
@@ -25,15 +32,8 @@ from care_eval.store.ownership import Ledger, set_aside
 from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.fingerprints import require_unchanged
-from care_eval.study.harness import files_behind
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, caption_files, pipeline_folder
-from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.products import caption, figure_files
-from care_eval.study.planning.record import StudyRecord
-from care_eval.study.plugins.imports import local_modules
-from care_eval.study.plugins.reads import Plugin, Reads
-from care_eval.study.plugins.scoring import is_harness_file
 from care_eval.study.shards import ScoreShard
 from care_eval.verify.anonymity import Anonymiser
 

@@ -9,6 +9,9 @@ import pandas as pd
 
 from care_eval.analysis.unmet import left_out_note
 from care_eval.errors import UserError
+from care_eval.planning.jobs import TABLE_SUFFIXES
+from care_eval.planning.products import PRODUCTS, find_product
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.record import product_files, read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.inputs import read_cells
@@ -22,9 +25,6 @@ from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, caption_files, stays_inside
-from care_eval.study.planning.jobs import TABLE_SUFFIXES
-from care_eval.study.planning.products import PRODUCTS, find_product
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.specs import version_notes
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import CHECKSUMS, CONTENTS

@@ -9,14 +9,14 @@ from pathlib import Path
 import pyarrow as pa
 
 from care_eval.errors import UserError
+from care_eval.planning.record import StudyRecord
+from care_eval.plugins.noted_reads import Reads
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import write_json, write_table
 from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.record import StudyRecord
-from care_eval.study.plugins.reads import Reads
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import INSIDE, copied_with, stored_files
 from care_eval.verify.claims import claims_of

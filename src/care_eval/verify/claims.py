@@ -9,15 +9,15 @@ import pandas as pd
 
 from care_eval.errors import UserError
 from care_eval.models.loading.downloads import resolved_revision
+from care_eval.planning.names import checkpoint_name, corpus_name, model_name
+from care_eval.planning.record import StudyRecord
+from care_eval.plugins.harness import builtin_template
 from care_eval.stages.listings import require_whole
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.declarations.axis import optional_in
-from care_eval.study.harness import builtin_template
 from care_eval.study.layout import StorePaths
-from care_eval.study.names import checkpoint_name, corpus_name, model_name
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Cell
 from care_eval.study.strategies import shared_twin

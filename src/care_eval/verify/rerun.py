@@ -16,6 +16,8 @@ from care_eval.models.codec import Codec
 from care_eval.models.generators import open_model
 from care_eval.models.loading.downloads import download_model
 from care_eval.models.packing import packed_text
+from care_eval.planning.model_corrections import uncorrected
+from care_eval.planning.scoring import later_corrections
 from care_eval.protocols.answers.leaks import fault_in_examples
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.prompts import prepare_prompts
@@ -25,8 +27,6 @@ from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.model_corrections import uncorrected
-from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import Shard
 from care_eval.study.specs import other_version
 from care_eval.tasks.prompts import Prompt, Prompts, spaced

@@ -15,6 +15,8 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS, note
+from care_eval.planning.scorer_corrections import earlier_scorer
+from care_eval.planning.scoring import later_corrections
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
@@ -22,8 +24,6 @@ from care_eval.strategies.methods import method_of
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
-from care_eval.study.planning.scorer_corrections import earlier_scorer
-from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Cell, axes_of
 from care_eval.verify.findings import Findings

@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.products import caption
 from care_eval.protocols.parallelbench.files import PARAMETERS, read_results
 from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, ranked
 from care_eval.report.sections import readable_table
 from care_eval.report.tables import as_csv, as_text
 from care_eval.store.ownership import Ledger
-from care_eval.study.planning.products import caption
 
 _EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
 _LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."

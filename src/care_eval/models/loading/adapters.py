@@ -17,7 +17,7 @@ from transformers.modeling_utils import load_state_dict
 from transformers.pytorch_utils import Conv1D
 
 from care_eval.models.loading.pretrained import reading, refuse_faulty_tensors, require_shapes
-from care_eval.study.checkpoints import ADAPTER_WEIGHTS
+from care_eval.planning.checkpoints import ADAPTER_WEIGHTS
 
 _PEFT = "base_model.model."
 _TOKEN_ROWS = ".token_adapter.trainable_tokens_delta"

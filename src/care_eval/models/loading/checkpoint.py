@@ -22,8 +22,8 @@ from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.soft_masking import SoftMaskedDenoiser, read_transparency
 from care_eval.models.split import SplitNetwork
-from care_eval.study.checkpoints import has_tokenizer
-from care_eval.study.conventions import Conventions, thinking_of
+from care_eval.planning.checkpoints import has_tokenizer
+from care_eval.planning.conventions import Conventions, thinking_of
 from care_eval.study.declarations.family import traits_of
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import ModelSpec

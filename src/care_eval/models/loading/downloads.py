@@ -5,12 +5,12 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.models.loading.configs import read_config
+from care_eval.planning.checkpoints import ADAPTER_FILE, WEIGHT_FILES, has_tokenizer, quantised, refuse_quantised
+from care_eval.planning.registry import builtin_models
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
-from care_eval.study.checkpoints import ADAPTER_FILE, WEIGHT_FILES, has_tokenizer, quantised, refuse_quantised
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
-from care_eval.study.registry import builtin_models
 from care_eval.study.specs import ModelSpec
 
 # No *.py: a repository's own code is never fetched.

@@ -15,7 +15,7 @@ from care_eval.models.loading import llada2, stock_configs
 from care_eval.models.loading.configs import descends_from_diffullama, is_autoregressive
 from care_eval.models.loading.stock_configs import Json, decoder_config
 from care_eval.models.mdlm import load_mdlm, mdlm_config
-from care_eval.study.conventions import named
+from care_eval.planning.conventions import named
 from care_eval.study.declarations.family import ARCHITECTURES, traits_of
 from care_eval.study.specs import ModelSpec
 

@@ -13,7 +13,7 @@ from transformers.modeling_utils import load_state_dict
 
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models.devices import forbid_hub_kernels
-from care_eval.study.checkpoints import settings_in
+from care_eval.planning.checkpoints import settings_in
 
 # By default, and wherever a config.json asks for it, transformers would download kernels from the hub and run them.
 _STOCK_CODE = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from care_eval.errors import UserError
+from care_eval.plugins.harness import task_config
 from care_eval.protocols.answers.harness import exact_matches, render
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.questions import Doc, Question, filled_text
 from care_eval.protocols.answers.replies import until
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
-from care_eval.study.harness import task_config
 
 
 def read(records: Sequence[Record]) -> list[Doc]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from care_eval.plugins.harness import task_config
 from care_eval.protocols.answers.questions import Doc
 from care_eval.protocols.answers.replies import until
-from care_eval.study.harness import task_config
 
 __all__ = ["exact_matches", "render", "task_config"]
 

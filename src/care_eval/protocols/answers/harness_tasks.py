@@ -15,6 +15,7 @@ import numpy as np
 from care_eval.errors import UserError
 from care_eval.plugins.files import PluginFile
 from care_eval.plugins.reads import noting_reads
+from care_eval.plugins.scoring import harness_file
 from care_eval.protocols.answers.asking import encode_questions
 from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
@@ -24,7 +25,6 @@ from care_eval.store.hub import waiting_for_hub
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.plugins.scoring import harness_file
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import PluginCode, PromptSet
 from care_eval.tasks.prompts import Prompts

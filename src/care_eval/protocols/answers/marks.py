@@ -13,14 +13,14 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
+from care_eval.planning.scorer_corrections import corrections_since
+from care_eval.planning.scoring import later_corrections
 from care_eval.protocols.answers.leaks import require_right_examples
 from care_eval.protocols.answers.questions import AnswerTask, Doc, own_fields
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
 from care_eval.study.declarations.task import THINKING, Executor
 from care_eval.study.layout import StorePaths
-from care_eval.study.planning.scorer_corrections import corrections_since
-from care_eval.study.planning.scoring import later_corrections
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompt, Prompts

@@ -3,9 +3,9 @@
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import HOLM, SIZE
+from care_eval.study import requirements as needs
 from care_eval.study.declarations.metric import EACH_OWN
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.planning import requirements as needs
 from care_eval.study.tasks import TASKS
 
 with deferred_imports():

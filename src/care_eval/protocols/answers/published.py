@@ -10,8 +10,8 @@ from statsmodels.stats.proportion import proportion_confint
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_setting
 from care_eval.analysis.paired import mean_with_interval
+from care_eval.planning.record import StudyRecord
 from care_eval.study.declarations.axis import optional_levels
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.recipes import Recipe, recipes
 from care_eval.study.strategies import canonical_strategy
 from care_eval.study.tasks import TASKS

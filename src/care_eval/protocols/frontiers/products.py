@@ -2,7 +2,7 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.planning.requirements import Design, sweeps_token_temp, unless, untuned
+from care_eval.study.requirements import Design, sweeps_token_temp, unless, untuned
 
 with deferred_imports():
     from care_eval.protocols.frontiers import figure, tables

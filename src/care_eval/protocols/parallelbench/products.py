@@ -3,7 +3,7 @@
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.parallelbench.names import PARTS
 from care_eval.study.declarations.product import Product, Shown
-from care_eval.study.planning.requirements import Design, unless
+from care_eval.study.requirements import Design, unless
 
 with deferred_imports():
     from care_eval.protocols.parallelbench import speed_quality, tables

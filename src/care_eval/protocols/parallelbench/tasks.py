@@ -16,8 +16,8 @@ with deferred_imports():
     from care_eval.protocols.parallelbench.marks import output_scorer
 
 if TYPE_CHECKING:
+    from care_eval.planning.registry import Registry
     from care_eval.study.config import Study
-    from care_eval.study.registry import Registry
     from care_eval.study.shards import Shard
     from care_eval.study.specs import Corpus
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class ParallelBenchTask(Task):
     def corpus(self, data: str | None, registry: "Registry") -> dict[str, Any]:
-        from care_eval.study.registry import absolute  # Late, since it imports the tasks.
+        from care_eval.planning.registry import absolute  # Late, since it imports the tasks.
 
         if data is None or data == GENERATED:
             return {"data": data, "edition": data or "2026"}

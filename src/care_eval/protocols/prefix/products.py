@@ -8,7 +8,7 @@ from care_eval.protocols.prefix import requirements as needs
 from care_eval.report.products import JOINT
 from care_eval.study.declarations.metric import added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
-from care_eval.study.planning.requirements import Requirement, text
+from care_eval.study.requirements import Requirement, text
 
 with deferred_imports():
     from care_eval.analysis.by_document import by_document_table

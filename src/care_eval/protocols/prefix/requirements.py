@@ -1,6 +1,6 @@
 """What the tables and figures of prefix tasks need of a study's grid."""
 
-from care_eval.study.planning.requirements import (
+from care_eval.study.requirements import (
     BESIDE_BASELINE,
     Design,
     has_baseline,

@@ -16,6 +16,7 @@ from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import Scored, Scorers
 from care_eval.models.chain import Chain
 from care_eval.notes import note
+from care_eval.planning.names import scorer_name
 from care_eval.protocols.frontiers.points import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
@@ -24,7 +25,6 @@ from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.names import scorer_name
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompt, Prompts, spaced

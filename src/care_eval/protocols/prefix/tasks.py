@@ -17,8 +17,8 @@ with deferred_imports():
     from care_eval.tasks import sotu
 
 if TYPE_CHECKING:
+    from care_eval.planning.registry import Registry
     from care_eval.study.config import Study
-    from care_eval.study.registry import Registry
     from care_eval.study.shards import Shard
 
 
@@ -35,8 +35,8 @@ class PrefixTask(Task):
 
     def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:
         # Imported late, since these import the tasks.
-        from care_eval.study.planning.requirements import sweeps_token_temp
-        from care_eval.study.planning.scoring import resolve_scorers
+        from care_eval.planning.scoring import resolve_scorers
+        from care_eval.study.requirements import sweeps_token_temp
         from care_eval.study.shards import default_buckets
 
         prompts = shards[0].prompts

@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
+from care_eval.planning.record import StudyRecord
 from care_eval.report.pages import WIDTH_INCHES
 from care_eval.report.style import GREY, add_title
-from care_eval.study.planning.record import StudyRecord
 
 _LAYER_INCHES = 0.52
 _COLUMNS = (0, 1, -1, 2, -2, 3, -3)

@@ -18,13 +18,13 @@ from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
 from care_eval.models.generators import load_generator
 from care_eval.models.loading.downloads import model_folder
+from care_eval.planning.demand import TOKENS_PER_WRITTEN
 from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.demand import TOKENS_PER_WRITTEN
 from care_eval.study.shards import Scoring
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
 from care_eval.tasks.prompts import Prompt, Prompts

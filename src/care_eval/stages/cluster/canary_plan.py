@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.planning.demand import Demand, Measured, minutes_for
+from care_eval.planning.jobs import Jobs
 from care_eval.records import print_note
 from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import report_note
@@ -14,8 +16,6 @@ from care_eval.store.budgets import known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.demand import Demand, Measured, minutes_for
-from care_eval.study.planning.jobs import Jobs
 from care_eval.study.shards import ScoreShard, Shard
 
 #: The resources that decide which nodes a job can get.

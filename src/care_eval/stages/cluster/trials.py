@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
+from care_eval.planning.demand import tokens_in
 from care_eval.study.keys import digest, slug
-from care_eval.study.planning.demand import tokens_in
 from care_eval.study.shards import ScoreShard, Scoring, Shard
 from care_eval.study.specs import PromptSet, Spec
 

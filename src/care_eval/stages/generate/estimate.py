@@ -7,12 +7,12 @@ from functools import cache
 from typing import Any
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.planning.demand import most_passes, seconds_per_token, tokens_per_pass
+from care_eval.planning.jobs import Jobs
+from care_eval.planning.plan import Plan
 from care_eval.store.budgets import is_generated, known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.strategies.methods import method_of
-from care_eval.study.planning.demand import most_passes, seconds_per_token, tokens_per_pass
-from care_eval.study.planning.jobs import Jobs
-from care_eval.study.planning.plan import Plan
 from care_eval.study.shards import Shard
 from care_eval.study.specs import Cell, Decoding, Work
 from care_eval.study.strategies import TWIN, is_twin

@@ -14,11 +14,11 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.decoding.stopwatch import Stopwatch
 from care_eval.models.generators import Generator, load_generator
 from care_eval.models.gpu_turns import gpu_turn
+from care_eval.planning.timing import TimingJob
 from care_eval.stages.job import log
 from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.strategies.methods import method_of
 from care_eval.study.layout import Layout
-from care_eval.study.planning.timing import TimingJob
 from care_eval.study.shards import Shard
 from care_eval.study.specs import Cell, axes_of
 from care_eval.tasks.prompts import Prompt, Prompts

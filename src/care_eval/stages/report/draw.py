@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
+from care_eval.planning.products import PRODUCTS, caption, find_product
+from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, looking, places_of
 from care_eval.report.pages import WIDTH_INCHES, figure_caption, house_style, warned, write_pdf
@@ -19,8 +21,6 @@ from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Product
 from care_eval.study.layout import Layout, caption_file
-from care_eval.study.planning.products import PRODUCTS, caption, find_product
-from care_eval.study.planning.record import StudyRecord
 
 Choose = Callable[[pd.DataFrame], pd.DataFrame]
 

@@ -11,13 +11,13 @@ from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, text_cells
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.job import log
 from care_eval.stages.record import require_current
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.record import StudyRecord
 
 
 def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:

@@ -10,6 +10,7 @@ from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.scorers import StoredReadings
+from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
@@ -19,7 +20,6 @@ from care_eval.store.samples import read_scored_samples
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard
 from care_eval.tasks.prompts import Prompts
 

@@ -6,6 +6,8 @@ import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.views import setting_views
+from care_eval.planning.products import PRODUCTS
+from care_eval.planning.record import StudyRecord
 from care_eval.report.summary import summary_text
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.record import read_record
@@ -13,8 +15,6 @@ from care_eval.stages.report.inputs import beyond_partial, read_cells
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
-from care_eval.study.planning.products import PRODUCTS
-from care_eval.study.planning.record import StudyRecord
 
 
 def summarize(layout: Layout, record: Path) -> None:

@@ -11,6 +11,8 @@ from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.leaders import leaders
 from care_eval.analysis.tuning import with_trials
 from care_eval.analysis.unmet import left_out_note, with_unmet_column
+from care_eval.planning.products import caption, find_product
+from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption
 from care_eval.report.sections import LEADS, readable_table
 from care_eval.report.tables import as_markdown
@@ -25,8 +27,6 @@ from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_i
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.planning.products import caption, find_product
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import DEFAULT
 

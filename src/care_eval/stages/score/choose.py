@@ -4,12 +4,12 @@ from pathlib import Path
 
 from care_eval.analysis.tuning import judge_trials
 from care_eval.errors import UserError
+from care_eval.planning.tuning import Choosing
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.listings import failed_cells
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.store.files import write_json
 from care_eval.study.layout import Layout
-from care_eval.study.planning.tuning import Choosing
 
 
 def choose_settings(layout: Layout, choosing: Choosing, choice: Path) -> None:

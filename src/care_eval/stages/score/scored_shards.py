@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import generated_for, unmet_for
 from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
 from care_eval.study.layout import StorePaths
-from care_eval.study.planning.record import StudyRecord
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Cell, ModelSpec, StrategyPlugin
 from care_eval.study.strategies import STRATEGIES, shared_twin

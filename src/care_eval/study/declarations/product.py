@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, NoReturn
 
 from care_eval.deferred import Deferred, Function
-from care_eval.study.planning.requirements import Requirement, nothing
+from care_eval.study.requirements import Requirement, nothing
 
 #: The table behind the input "spreads". A study without a prefix task does without it.
 BY_DOCUMENT = "by_document"

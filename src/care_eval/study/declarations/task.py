@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from care_eval.deferred import Function
 
 if TYPE_CHECKING:
+    from care_eval.planning.registry import Registry
     from care_eval.study.config import Study
-    from care_eval.study.registry import Registry
     from care_eval.study.shards import Shard
     from care_eval.study.specs import Corpus
 

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from care_eval.study.registry import builtin_models
+from care_eval.planning.registry import builtin_models
 from care_eval.study.shards import Scoring
 from care_eval.study.specs import Cell, ModelSpec, parse_with_plugin
 from care_eval.study.strategies import base_name, is_twin

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
+from care_eval.plugins.harness import task_config
 from care_eval.protocols.answers.code.programs import outcome_marks, require_modules, tested_program
 from care_eval.protocols.answers.harness import render
 from care_eval.protocols.answers.questions import Doc, Question, filled_text
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
-from care_eval.study.harness import task_config
 
 
 def read(records: Sequence[Record]) -> list[Doc]:

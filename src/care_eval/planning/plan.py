@@ -1,0 +1,169 @@
+"""From a config to each study's cells, jobs and products."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.planning.grids import FactorialGrid, factorials_of, work_of
+from care_eval.planning.labels import Labels
+from care_eval.planning.products import chosen_products, obstacle
+from care_eval.planning.record import StudyRecord
+from care_eval.planning.registry import Registry
+from care_eval.planning.scoring import likelihood_draws, scoring_of
+from care_eval.planning.timing import TimingJob, timing_jobs
+from care_eval.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
+from care_eval.study.config import Config, Study
+from care_eval.study.requirements import Design
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import Cell, Decoding, Work
+from care_eval.study.strategies import is_twin, shared_twin
+from care_eval.study.tasks import TASKS
+from care_eval.study.templates import Template
+
+_NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
+
+
+@dataclass(frozen=True)
+class Plan:
+    record: StudyRecord
+    shards: list[Shard]
+    score_shards: list[ScoreShard]
+    #: Set while a tuned study waits for its choice. The rest is then the plan of its trials.
+    choosing: Choosing | None = None
+    timings: Sequence[TimingJob] = ()
+
+    @property
+    def remarks(self) -> list[str]:
+        later = "These are the trials of its tuning. Each method's winners follow at full size, and then the tables."
+        return [f"{line}." for line in self.legend] + ([later] if self.choosing else self.record.omissions)
+
+    @property
+    def legend(self) -> list[str]:
+        """Which is which, of things that share a name."""
+        return Labels(self.score_shards).legend
+
+    @property
+    def jobs(self) -> list[Shard | ScoreShard]:
+        return [*self.shards, *self.score_shards]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for shard in self.shards for cell in shard.cells]
+
+    @property
+    def work(self) -> list[Work]:
+        """The cells, and those that are declared by a budget."""
+        return [cell for shard in self.shards for cell in shard.work]
+
+
+def plan_study(config: Config, name: str, registry: Registry | None = None) -> Plan:
+    registry = registry or Registry.of(config)
+    study = config.studies[name]
+    cells: dict[str, Work] = {}
+    factorials: list[FactorialGrid] = []
+    not_run: dict[str, str] = {}
+    twin_names: dict[str, str] = {}
+    recipes: dict[tuple[str, str, str], None] = {}
+    templates: dict[str, Template] = {}
+    for number, grid in enumerate(study.grids, start=1):
+        written = [registry.strategies.canonical(text) for text in grid.strategies]
+        twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
+        grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(written))})
+        models = [registry.resolve(name) for name in grid.models]
+        not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
+        lacking = {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
+        not_run |= lacking
+        grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
+        crossed = []
+        for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
+            work = work_of(model, grid, task, config, registry)
+            _require_distinct(templates, work)
+            cells |= {cell.key: cell for cell in work}
+            recipes |= {(grid.recipe, c.prompts.setup_key, c.decoding.strategy): None for c in work if grid.recipe}
+            crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
+        factorials += factorials_of(grid, grid.name or str(number), crossed, twin_names)
+
+    if not cells:
+        raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
+    if study.match and not any(cell.prompts.corpus.info.takes_match for cell in cells.values()):
+        raise UserError("match is for the task questions, which this study does not have. Remove it.")
+    renamed = {stored: text for stored, text in twin_names.items() if stored != text}
+    known: dict[str, Any] = {"not_run": not_run, "twin_names": renamed}
+    if study.tuning is None:
+        return _planned(list(cells.values()), config, name, registry, tuple(factorials), tuple(recipes), **known)
+    candidates = held_out(cells.values(), study.tuning, registry.scoring)
+    trying = _planned(trials_of(candidates, study.tuning), config, name, registry, **known)
+    choosing = Choosing(metric=study.tuning.metric, record=trying.record)
+    if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
+        return replace(trying, choosing=choosing)
+    trials = tuple(trial | {"settings": registry.strategies.settings(trial["strategy"])} for trial in trials)
+    return _planned(winners(candidates, study.tuning, trials), config, name, registry, trials=trials, **known)
+
+
+def _planned(
+    cells: list[Work],
+    config: Config,
+    name: str,
+    registry: Registry,
+    factorials: tuple[FactorialGrid, ...] = (),
+    recipes: tuple[tuple[str, str, str], ...] = (),
+    **recorded: Any,
+) -> Plan:
+    study = config.studies[name]
+    shards = _shards(cells, config, study)
+    score_shards = _score_shards(shards, study, registry)
+    crossed = {setup for grid in factorials for setup in grid.setups}
+    has_own = any(job.scoring.metrics for job in score_shards)
+    design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own, study.timing is not None)
+    obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
+    wanted = any(item.name == "seconds" for item, _ in obstacles) and (study.tuning is None or "trials" in recorded)
+    timings = timing_jobs(score_shards, study.timing if wanted else None)
+    record = StudyRecord(
+        name=name,
+        # A setting that stored records lack is left out where it is not set, so that they keep their keys.
+        settings=study.model_dump(mode="json", exclude={"paper", *["quick_mauve"] * (study.quick_mauve is None)}),
+        score_shards=tuple(job.stem for job in score_shards),
+        recipes=recipes,
+        timings=tuple(job.stem for job in timings),
+        factorials=factorials,
+        tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),
+        figures=tuple(item.name for item, reason in obstacles if item.kind == "figure" and not reason),
+        skipped=tuple((item.kind, item.name, reason) for item, reason in obstacles if reason),
+        **Labels(score_shards).recorded,
+        **recorded,
+    )
+    return Plan(record, shards, score_shards, timings=timings)
+
+
+def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:
+    # A budget stands where a cell's steps do.
+    splitting = [place for place, column in enumerate(Decoding._fields) if column in config.shard_by]
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.prompts.key, *(cell.decoding[place] for place in splitting)].append(cell)
+    firsts = set({key[0]: key for key in reversed(groups)}.values())
+    return [Shard.of(work, likelihood_draws(work[0].prompts, study) * (key in firsts)) for key, work in groups.items()]
+
+
+def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list[ScoreShard]:
+    groups = defaultdict(list)
+    for shard in shards:
+        groups[shard.prompts.key].append(shard)
+    return [
+        ScoreShard(
+            prompts=group[0].prompts,
+            scoring=scoring_of(group, study, registry),
+            shards=tuple(shard.stem for shard in group),
+        )
+        for group in groups.values()
+    ]
+
+
+def _require_distinct(seen: dict[str, Template], work: list[Work]) -> None:
+    """Two templates with the same prompts would be one cell."""
+    for prompts in (cell.prompts for cell in work):
+        if (own := prompts.template) and (other := seen.setdefault(prompts.setup_key, own)) != own:
+            raise UserError(f"The templates {other.name} and {own.name} give the same prompts. Keep one in a study.")

@@ -1,0 +1,66 @@
+"""What is kept of a study beside its tables."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from care_eval.planning.grids import FactorialGrid
+from care_eval.study.fields import unless_set
+from care_eval.study.keys import digest
+from care_eval.study.requirements import NEEDS
+from care_eval.study.specs import Spec
+
+NOT_BUILT = "Not built: "
+
+
+class StudyRecord(Spec):
+    """What the tables and figures need to know of a study."""
+
+    name: str
+    settings: dict[str, Any]
+    score_shards: tuple[str, ...]
+    #: By setup key, for models that would share a name.
+    labels: dict[str, str]
+    #: By setup key. A data file counts by its content, and may have had another name when a cell was scored.
+    corpora: dict[str, str]
+    factorials: tuple[FactorialGrid, ...]
+    tables: tuple[str, ...]
+    figures: tuple[str, ...]
+    #: (kind, name, reason) of the products that the grid does not support.
+    skipped: tuple[tuple[str, str, str], ...]
+    #: The reason, by the name of a model or a task.
+    not_run: dict[str, str] = Field(default_factory=dict)
+    #: The name that the study gave a twin, by the name that it is stored under.
+    twin_names: dict[str, str] = Field(default_factory=dict)
+    #: Of a tuned study: the rows of its table `tuning`.
+    trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
+    #: By setup key, the name of each template.
+    templates: dict[str, str] = unless_set({})
+    #: By its name, the label of a featurizer that would pass for another model.
+    featurizers: dict[str, str] = unless_set({})
+    #: (name, setup key, strategy) of the cells that a recipe asked for.
+    recipes: tuple[tuple[str, str, str], ...] = unless_set(())
+    #: The stems of its timing jobs.
+    timings: tuple[str, ...] = unless_set(())
+
+    @property
+    def lacking(self) -> dict[str, list[tuple[str, str]]]:
+        """The kind and name of the skipped products, by what the grid lacks for them."""
+        found = defaultdict(list)
+        for kind, name, reason in self.skipped:
+            found[reason.removeprefix(NEEDS)].append((kind, name))
+        return found
+
+    @property
+    def omissions(self) -> list[str]:
+        lines = [f"Not run: {model} {reason}." for model, reason in self.not_run.items()]
+        for lack, products in self.lacking.items():
+            names = ", ".join(f"the {kind} {name}" for kind, name in products)
+            lines.append(f"{NOT_BUILT}{names} {'needs' if len(products) == 1 else 'need'} {lack}.")
+        return lines
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.to_json())

@@ -1,0 +1,52 @@
+"""Which models and settings score a set of prompts."""
+
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.planning.registry import Registry
+from care_eval.planning.scorer_corrections import corrections_since, scorer_version
+from care_eval.study.config import Study
+from care_eval.study.declarations.task import Correction
+from care_eval.study.shards import ScoreShard, Scoring, Shard
+from care_eval.study.specs import ModelSpec, PromptSet
+
+
+def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring:
+    prompts, ngram = shards[0].prompts, registry.resolve("ngram")
+    # ngram stands for no model, since there is nothing of it to fetch.
+    fields: dict[str, Any] = {"evaluator": ngram, "featurizer": ngram, "mauve_buckets": 0}
+    task, plugin = prompts.corpus.info, registry.scoring.task(prompts.corpus.task)
+    return Scoring(
+        **fields | task.scoring(shards, study, registry),
+        match=study.match if task.takes_match else None,
+        stop=prompts.template.stop if prompts.template else (),
+        scorer=plugin.scorer if plugin else None,
+        metrics=registry.scoring.metrics_for(task.name),
+        likelihood_draws=likelihood_draws(prompts, study),
+        version=scorer_version(scorer_of(prompts)),
+    )
+
+
+def scorer_of(prompts: PromptSet) -> str:
+    return "markov" if prompts.model.family == "markov" else prompts.corpus.task
+
+
+def later_corrections(shard: ScoreShard) -> tuple[Correction, ...]:
+    """Those that a stored shard's scores do not have."""
+    scorer = scorer_of(shard.prompts)
+    if shard.scoring.version > scorer_version(scorer):
+        raise UserError(f"A later care-eval scored {shard.prompts.folder}. Upgrade.")
+    return corrections_since(scorer, shard.scoring.version)
+
+
+def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:
+    scorers = registry.resolve(evaluator, "evaluator"), registry.resolve(featurizer, "featurizer")
+    if scorers[0].family not in ("auto", "autoregressive"):
+        raise UserError(f"The evaluator must be an autoregressive model such as gpt2-xl, not {evaluator!r}.")
+    if scorers[1].family not in ("auto", "autoregressive", "masked_lm", "ngram"):
+        raise UserError(f"The featurizer must be ngram or a model such as gpt2-xl, not {featurizer!r}.")
+    return scorers
+
+
+def likelihood_draws(prompts: PromptSet, study: Study) -> int:
+    return study.likelihood_draws * (prompts.corpus.info.has_choices and prompts.model.family != "autoregressive")

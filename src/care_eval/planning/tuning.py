@@ -1,0 +1,105 @@
+"""A tuned study's two halves: every candidate on documents of their own, and then the winners on the others."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError, unknown_name
+from care_eval.planning.record import StudyRecord
+from care_eval.plugins.scoring import ScoringPlugins
+from care_eval.study.config import Tuning
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.axis import AXES, OPTIONAL
+from care_eval.study.declarations.metric import Metric
+from care_eval.study.keys import digest
+from care_eval.study.protocol import MAUVE_MIN_TEXTS
+from care_eval.study.specs import BudgetCell, PromptSet, Spec, Work, axes_of
+from care_eval.study.strategies import is_twin
+
+Trial = dict[str, Any]
+
+
+class Choosing(Spec):
+    """What the rule `choose` is given."""
+
+    metric: str | None
+    #: Of the trials, as if they were a study.
+    record: StudyRecord
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.metric, sorted(self.record.score_shards))
+
+
+def held_out(cells: Iterable[Work], tuning: Tuning, plugins: ScoringPlugins) -> list[Work]:
+    """The candidates at full size, on the documents that tuning never sees."""
+    cells = list(cells)
+    for cell in cells:
+        if is_twin(cell.decoding.strategy):
+            raise UserError("A twin must have its strategy's settings, and is not tuned. Run it in a study of its own.")
+    sets = {cell.prompts.key: cell.prompts for cell in cells}
+    for key, prompts in sets.items():
+        _require_tunable(prompts, tuning.metric, tuning.samples or prompts.samples, plugins)
+        # markov draws its documents, and there is no end to them.
+        sets[key] = prompts if prompts.model.family == "markov" else _changed(prompts, part="test")
+    return [replace(cell, prompts=sets[cell.prompts.key]) for cell in cells]
+
+
+def trials_of(candidates: Iterable[Work], tuning: Tuning) -> list[Work]:
+    return list({trial.key: trial for _, trial in _trials(candidates, tuning)}.values())
+
+
+def winners(candidates: Iterable[Work], tuning: Tuning, trials: Iterable[Trial]) -> list[Work]:
+    def identity(setup: str, budgeted: bool, strategy: str, amount: int, axes: Mapping[str, Any]) -> tuple[Any, ...]:
+        return setup, budgeted, strategy, amount, *((OPTIONAL | dict(axes))[axis.name] for axis in AXES)
+
+    chosen = {identity(t["setup"], t["budgeted"], t["strategy"], t["amount"], t) for t in trials if t["chosen"]}
+    won = (
+        cell
+        for cell, trial in _trials(candidates, tuning)
+        if identity(trial.prompts.setup_key, isinstance(cell, BudgetCell), *cell.decoding[:2], axes_of(cell.decoding))
+        in chosen
+    )
+    return list({cell.key: cell for cell in won}.values())
+
+
+def stored_trials(path: Path) -> tuple[Trial, ...] | None:
+    """None until the choice is made."""
+    try:
+        return tuple({"chosen": trial["chosen"]} | trial for trial in json.loads(path.read_bytes())["trials"])
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged. Delete it, and the settings are chosen again from the trials.") from None
+
+
+def _trials(candidates: Iterable[Work], tuning: Tuning) -> Iterator[tuple[Work, Work]]:
+    sets: dict[str, list[PromptSet]] = {}
+    for cell in candidates:
+        if (setup := cell.prompts.setup_key) not in sets:
+            samples = tuning.samples or cell.prompts.samples
+            sets[setup] = [_changed(cell.prompts, part="tuning", samples=samples, seed=seed) for seed in tuning.seeds]
+        yield from ((cell, replace(cell, prompts=prompts)) for prompts in sets[setup])
+
+
+def _changed(prompts: PromptSet, **changes: Any) -> PromptSet:
+    """A copy would keep the keys that are cached."""
+    return PromptSet(**{name: getattr(prompts, name) for name in PromptSet.model_fields} | changes)
+
+
+def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugins: ScoringPlugins) -> None:
+    task = prompts.corpus.info
+    if not task.holds_out:
+        raise UserError(f"{task.name} has no items to set aside for tuning. Sweep its settings without tuning.")
+    subjects = ["answers"] if task.asks else ["texts", "columns", *["chain"] * (prompts.model.family == "markov")]
+    known = [each.column for each in declared(Metric) if each.of in subjects and each.higher is not None]
+    known += [each.name for each in plugins.metrics_for(task.name) if each.higher is not None]
+    if metric is not None and metric not in known:
+        raise unknown_name(f"metric to tune {task.name} by:", metric, known)
+    if not task.asks and (metric or "mauve").startswith("mauve") and samples < MAUVE_MIN_TEXTS:
+        raise UserError(
+            f"MAUVE needs {MAUVE_MIN_TEXTS} texts, and a trial has {samples}. Give more, or another metric."
+        )

@@ -1,0 +1,196 @@
+"""The files that a plug-in's code names, found by reading it."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from glob import glob
+from pathlib import Path
+from typing import NamedTuple
+
+from care_eval.plugins.search_paths import ANY, UNKNOWN, assigned_in, path_value
+from care_eval.study.code_digests import part_of
+
+_WRITES = re.compile(r"write|save|dump|^to_|handler|basicconfig|connect|touch|unlink|remove", re.IGNORECASE)
+_READS = re.compile(r"load|read|^from|open", re.IGNORECASE)
+_WRITING_MODE = re.compile(r"[bt]?[wax][bt+]{0,2}")
+_SYSTEM = ("/dev", "/proc", "/sys", "/etc", "/usr/share", "/usr/lib", "/usr/bin", "/bin")
+_Sources = tuple[tuple[Path, bytes], ...]
+_Trees = dict[Path, ast.Module]
+#: Those parts of a call that may name a file which it writes, or else which it reads.
+_GivenTo = Callable[[ast.Call], list[ast.expr]]
+
+
+class Named(NamedTuple):
+    #: Written out in full, and not for writing to. A checkpoint's folder ends in `**`.
+    certain: list[Path]
+    #: It takes running the code to tell whether these are read: their names are built, or the code also writes them.
+    possible: list[Path]
+
+
+def named_files(file: Path, modules: Iterable[Path], own: str | None = None, without: str = "") -> Named:
+    """Of a plug-in and its modules. `own` and `without` narrow the plug-in to a class, as for `part_of`."""
+    sources = []
+    for path in (file, *(module for module in modules if module.is_relative_to(file.parent))):
+        # Whoever imports it reports a fault.
+        with suppress(OSError):
+            sources.append((path, path.read_bytes()))
+    by_file = _all_names(tuple(sources))
+    if own is not None and file in by_file:
+        tree = part_of(sources[0][1], own, without)
+        by_file = by_file | {file: list(_texts(tree, assigned_in(file, tree)))}
+    if not (named := _files(file.parent, (text for texts in by_file.values() for text in texts))):
+        return Named([], [])
+    written, read = (_files(file.parent, _names_reaching(tuple(sources), way)) for way in (_written_by, _read_by))
+    certain = [path for path, is_exact in named.items() if is_exact and path not in written and path.suffix != ".log"]
+    possible = [path for path in named if path not in certain and (path in read or path not in written)]
+    return Named(certain, possible)
+
+
+def is_covered(path: Path, files: Iterable[str | Path]) -> bool:
+    """By a plug-in's `files`."""
+    return any(path == each or (each.name == "**" and path.is_relative_to(each.parent)) for each in map(Path, files))
+
+
+def is_of_the_system(path: Path) -> bool:
+    return any(map(path.is_relative_to, _SYSTEM)) and not path.is_relative_to("/dev/shm")
+
+
+def _parsed(sources: _Sources) -> _Trees:
+    trees = {}
+    for file, source in sources:
+        with suppress(*UNKNOWN):
+            trees[file] = ast.parse(source)
+    return trees
+
+
+@lru_cache(maxsize=32)
+def _all_names(sources: _Sources) -> dict[Path, list[str]]:
+    return {file: list(_texts(tree, assigned_in(file, tree))) for file, tree in _parsed(sources).items()}
+
+
+@lru_cache(maxsize=32)
+def _names_reaching(sources: _Sources, given_to: _GivenTo) -> list[str]:
+    trees = _parsed(sources)
+    names = {file: assigned_in(file, tree) for file, tree in trees.items()}
+    return [text for file, node in _reaching(trees, given_to) for text in _texts(node, names[file])]
+
+
+def _files(folder: Path, texts: Iterable[str]) -> dict[Path, bool]:
+    """Those that exist, in an order that any copy has, and whether each is named exactly."""
+    found: dict[Path, bool] = {}
+    for text in dict.fromkeys(texts):
+        with suppress(*UNKNOWN, RuntimeError):
+            for path in _matches(folder, Path(text).expanduser()):
+                found[path] = found.get(path, False) or ANY not in text
+    return found
+
+
+def _matches(folder: Path, name: Path) -> Iterator[Path]:
+    if ANY in str(name):
+        # Without a suffix, or in any folder, it could be any file at all.
+        is_telling = name.suffix[1:].isalnum() and str(name).count(f"{ANY}/") < 2
+        paths = [folder / each for each in sorted(glob(str(name), root_dir=folder))] if is_telling else []  # noqa: PTH207
+    else:
+        paths = [folder / name] if (folder / name).exists() else []
+    for path in (path.resolve() for path in paths if path.suffix != ".py" and not is_of_the_system(path)):
+        if path.is_file() and not path.name.startswith("."):
+            yield path
+        elif (path / "tokenizer_config.json").is_file() or _is_checkpoint(path):
+            yield from [] if folder.is_relative_to(path) else [path / "**"]
+
+
+def _is_checkpoint(folder: Path) -> bool:
+    return any(folder.glob("*config.json")) and any(
+        each.suffix in (".safetensors", ".bin") for each in folder.iterdir()
+    )
+
+
+def _texts(node: ast.AST, names: dict[str, ast.expr]) -> Iterator[str]:
+    """The longest expressions that may be paths."""
+    if isinstance(node, ast.expr):
+        with suppress(*UNKNOWN):
+            if isinstance(value := path_value(node, names), str | Path):
+                yield str(value)
+                if ANY not in str(value):
+                    return
+    for child in _children(node):
+        yield from _texts(child, names)
+
+
+def _children(node: ast.AST) -> Iterator[ast.AST]:
+    """But for what runs only in a script, and a class's own `name` and `files`."""
+    for child in ast.iter_child_nodes(node):
+        match node, child:
+            case _, ast.If(test=ast.Compare(left=ast.Name(id="__name__"), ops=[ast.Eq()])):
+                yield from child.orelse
+            case ast.ClassDef(), ast.Assign(targets=[target]) | ast.AnnAssign(target=target) if getattr(
+                target, "id", ""
+            ) in ("name", "files"):
+                pass
+            case _:
+                yield child
+
+
+def _walk(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in _children(node):
+        yield from _walk(child)
+
+
+def _reaching(trees: _Trees, given_to: _GivenTo) -> list[tuple[Path, ast.AST]]:
+    """The expressions that may end up in such a call, through variables, attributes and parameters of any scope."""
+    nodes = [(file, node) for file, tree in trees.items() for node in _walk(tree)]
+    parameters: dict[str, list[str]] = defaultdict(list)
+    sources: dict[str, list[tuple[Path, ast.AST]]] = defaultdict(list)
+    for file, node in nodes:
+        for inner in node.body if isinstance(node, ast.Module | ast.ClassDef) else ():
+            if isinstance(inner, ast.FunctionDef):
+                called = _name(node) if inner.name == "__init__" else inner.name
+                parameters[called] = [each.arg for each in inner.args.args if each.arg not in ("self", "cls")]
+                for parameter, default in zip(inner.args.args[::-1], inner.args.defaults[::-1], strict=False):
+                    sources[parameter.arg].append((file, default))
+    for file, node in nodes:
+        match node:
+            case (
+                ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value)
+            ):
+                sources[_name(target)].append((file, value))
+            case ast.keyword(arg=str(name)):
+                sources[name].append((file, node.value))
+            case ast.Call():
+                for name, argument in zip(parameters.get(_name(node.func), ()), node.args, strict=False):
+                    sources[name].append((file, argument))
+    reached: list[tuple[Path, ast.AST]]
+    reached = [(file, each) for file, node in nodes if isinstance(node, ast.Call) for each in given_to(node)]
+    for _, expression in reached:
+        for name in filter(None, map(_name, ast.walk(expression))):
+            reached += sources.pop(name, ())
+    return reached
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "id", "") or getattr(node, "attr", "") or getattr(node, "name", ""))
+
+
+def _written_by(call: ast.Call) -> list[ast.expr]:
+    name, given = _name(call.func), _given(call)
+    if name in ("write", "writelines", "writerow", "writerows", "dumps"):
+        # They take content alone.
+        return []
+    if name in ("write_text", "write_bytes"):
+        return given[:1]
+    modes = (each.value for each in given if isinstance(each, ast.Constant) and isinstance(each.value, str))
+    return given if _WRITES.search(name) or any(map(_WRITING_MODE.fullmatch, modes)) else []
+
+
+def _read_by(call: ast.Call) -> list[ast.expr]:
+    return _given(call) if _READS.search(_name(call.func)) and not _written_by(call) else []
+
+
+def _given(call: ast.Call) -> list[ast.expr]:
+    """The object that it is called on, if any, and its arguments."""
+    owner = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+    return [*owner, *call.args, *(keyword.value for keyword in call.keywords)]

@@ -1,0 +1,164 @@
+"""Running the Snakefile on a study that a command wrote."""
+
+import os
+import re
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import yaml
+
+from care_eval.errors import UserError
+from care_eval.events import EVENTS_VARIABLE
+from care_eval.planning.jobs import Jobs
+from care_eval.records import print_note
+from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end_study
+from care_eval.runner.starting import warm_process
+from care_eval.runner.stopping import stoppable
+from care_eval.runner.topics import NETWORKS, TOPICS, topics_of
+from care_eval.runner.watch import watch
+from care_eval.stages.cluster.slurm import wait_for_earlier_jobs
+from care_eval.stages.job import is_log, start_log
+from care_eval.store.budgets import is_generated
+from care_eval.store.locks import locked
+from care_eval.store.manifests import job_notes
+from care_eval.store.ownership import Ledger, keep_unless
+from care_eval.study.config import Config
+from care_eval.study.layout import Layout, pipeline_folder
+
+_PROBE_BYTES = 2**20
+# `-m snakemake`, without the second that Python would spend on garbage among the imports and at exit.
+_SNAKEMAKE = (
+    "import atexit, gc, runpy; gc.set_threshold(200_000, 20, 50); atexit.register(gc.freeze); "
+    "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
+)
+
+
+class PartialStudy(UserError):
+    """Something failed, and the tables in `layout` hold the rest."""
+
+    def __init__(self, message: str, layout: Layout) -> None:
+        super().__init__(message)
+        self.layout = layout
+
+
+class WorkflowCrashed(RuntimeError):
+    """Snakemake failed without a cause of ours. The message is the end of its output."""
+
+
+def run_workflow(config: Config, arguments: Namespace) -> Layout:
+    """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
+    jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
+    layout, plan = jobs.layout, jobs.plan(STUDY)
+    folder = arguments.outputs / WORKFLOW_FOLDER
+    command = _command(arguments)
+    # Consent to run code is given anew each time, and never read from a folder.
+    written = config.model_dump(mode="json", exclude_defaults=True, exclude={"allow_code_execution"})
+    study = yaml.safe_dump(written, allow_unicode=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    layout.logs.mkdir(exist_ok=True)
+    log = layout.logs / "snakemake.log"
+
+    with locked(folder / "lock", str(arguments.outputs)):
+        # What a killed run left running reads the config and writes the log that are about to be replaced.
+        with locked(layout.study_lock(STUDY), str(arguments.outputs)):
+            if arguments.profile:
+                wait_for_earlier_jobs(folder)
+        begin_study(arguments.outputs, study, arguments.allow_code_execution)
+        started = _summary_time(layout)
+        unstored = [job for job in plan.shards if not all(is_generated(layout.store, cell) for cell in job.work)]
+        expected = topics_of(TOPICS.keys() - {NETWORKS}, unstored) if unstored and not arguments.profile else []
+        try:
+            succeeded, errors = _follow(
+                command, folder, log, expected, lambda note: print_note(from_here(note, layout))
+            )
+        finally:
+            jobs.replan(STUDY)
+            end_study(arguments.outputs, jobs)
+
+    summarized = _summary_time(layout) not in (None, started)
+    for note in job_notes(jobs.manifests()) if succeeded or summarized else ():
+        print_note(note)
+    if succeeded:
+        return layout
+    _require_room(folder)
+    if errors:
+        message = from_here(errors[-1], layout)
+        raise PartialStudy(message, layout) if summarized else UserError(message)
+    raise _crash(log)
+
+
+def run_target(target: str, cores: str) -> None:
+    """A target of the clone in the working directory, with progress bars in the place of Snakemake's output."""
+    log = Layout(None).logs / f"snakemake-{target}.log"
+    log.parent.mkdir(exist_ok=True)
+    succeeded, errors = _follow([sys.executable, "-c", _SNAKEMAKE, target, "--nocolor", "--cores", cores], Path(), log)
+    if not succeeded:
+        raise UserError(errors[-1]) if errors else _crash(log)
+
+
+def _follow(
+    command: list[str], folder: Path, log: Path, expected: Sequence[str] = (), noted: Callable[[str], None] = print_note
+) -> tuple[bool, list[str]]:
+    """Whether Snakemake succeeded, and the mistakes that it and its jobs reported."""
+    events = log.resolve().with_suffix(".events.jsonl")
+    for file in (log, events):
+        keep_unless(is_log, file)
+        file.write_text("")
+    start_log(log)
+    with (
+        log.open("a", encoding="utf-8") as output,
+        # Started here, it imports while Snakemake plans.
+        warm_process(pipeline_folder() / "scripts", expected, folder) as warm,
+        stoppable(command, folder, os.environ | warm | {EVENTS_VARIABLE: str(events)}, output) as snakemake,
+    ):
+        errors = watch(snakemake, events, noted=noted)
+    return snakemake.returncode == 0, errors
+
+
+def _crash(log: Path) -> WorkflowCrashed:
+    tail = log.read_text(encoding="utf-8", errors="replace").splitlines()[-40:]
+    return WorkflowCrashed(
+        "\n".join([*tail, f"The workflow failed; all of its output is in {log}. What is stored is kept."])
+    )
+
+
+def _summary_time(layout: Layout) -> int | None:
+    summary = layout.summary(STUDY)
+    if not summary.exists() or Ledger.of_study(layout, STUDY).is_outdated(summary):
+        return None
+    return summary.stat().st_mtime_ns
+
+
+def from_here(message: str, layout: Layout) -> str:
+    """The workflow's paths start from a folder of its own."""
+    inside = r"(?<![\w./])\.\./(?=store/|tables/|figures/|provenance/|logs/|summary\.txt|archive\.zip|report\.html)"
+    return re.sub(inside, lambda _: f"{layout.outputs}/", message)
+
+
+def _require_room(folder: Path) -> None:
+    """A job that met a full disk could not write down that it did."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(os.urandom(_PROBE_BYTES))
+            probe.flush()
+            os.fsync(probe.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder.parent)) from None
+
+
+def _command(arguments: Namespace) -> list[str]:
+    if arguments.cores is not None and arguments.cores < 1:
+        raise UserError(f"--cores must be at least 1, but it is {arguments.cores}.")
+    pipeline = pipeline_folder()
+    command = [sys.executable, "-c", _SNAKEMAKE, "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
+    command += ["archive"] if arguments.archive else []
+    command += ["--workflow-profile", str(pipeline / "profiles" / "default")]
+    for name in arguments.profile or ():
+        # A name that is no folder here or in the package is left for Snakemake to find among the user's profiles.
+        folders = [str(folder.resolve()) for folder in (Path(name), pipeline / name) if folder.is_dir()]
+        command += ["--profile", next(iter(folders), name)]
+    # The default profile asks for all cores.
+    return command + (["--cores", str(arguments.cores)] if arguments.cores else [])

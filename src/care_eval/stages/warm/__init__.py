@@ -1,1 +1,0 @@
-"""A process that imports the libraries once, and forks each local job."""

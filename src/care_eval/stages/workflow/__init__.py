@@ -1,1 +1,0 @@
-"""Starting, watching and ending a run of the Snakefile."""

@@ -1,1 +1,0 @@
-"""What planning knows of plug-ins, without running them."""

@@ -1,0 +1,135 @@
+"""What a table or a figure needs of a study's grid. Each function gives the reason why it is lacking, or None."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from care_eval.study.budgets import in_flops
+from care_eval.study.specs import BudgetCell, Cell, Work
+from care_eval.study.strategies import BASELINE, base_name, baseline_among, common_settings, reads_shadow
+
+NEEDS = "needs "
+
+
+@dataclass(frozen=True)
+class Design:
+    work: Sequence[Work]
+    #: The setups that get an ANOVA.
+    crossed: set[str]
+    tuned: bool = False
+    has_recipe: bool = False
+    has_own_metrics: bool = False
+    timed: bool = False
+
+    @cached_property
+    def text_work(self) -> list[Work]:
+        """What gets MAUVE and perplexity."""
+        return [cell for cell in self.work if not cell.prompts.corpus.info.asks]
+
+    @cached_property
+    def text_cells(self) -> list[Cell]:
+        return [cell for cell in self.text_work if isinstance(cell, Cell)]
+
+
+Requirement = Callable[[Design], str | None]
+
+
+def value_sets(cells: Iterable[Work], varying: int) -> list[set[Hashable]]:
+    """The values of one field of `decoding`, among cells that agree in all else."""
+    groups: dict[object, set[Hashable]] = defaultdict(set)
+    for cell in cells:
+        rest = (*cell.decoding[:varying], *cell.decoding[varying + 1 :])
+        groups[cell.prompts.key, type(cell), rest].add(cell.decoding[varying])
+    return list(groups.values())
+
+
+def strategy_sets(cells: Iterable[Work]) -> list[set[str]]:
+    return [set(map(str, found)) for found in value_sets(cells, 0)]
+
+
+def unless(met: bool, needs: str) -> str | None:
+    return None if met else NEEDS + needs
+
+
+def nothing(design: Design) -> None:
+    return None
+
+
+def text(design: Design) -> str | None:
+    return unless(bool(design.text_work), "a prefix task")
+
+
+def replicated_factor(design: Design) -> str | None:
+    needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
+    return unless(bool(design.crossed), needs)
+
+
+def tuning(design: Design) -> str | None:
+    return unless(design.tuned, "tuning: give --tune")
+
+
+def task(name: str) -> Requirement:
+    return lambda design: unless(any(cell.prompts.corpus.task == name for cell in design.work), "the task of that name")
+
+
+def named_task(design: Design) -> str | None:
+    return unless(any(":" in cell.prompts.corpus.task for cell in design.work), "a task of a plug-in or of lm-eval")
+
+
+def recipe(design: Design) -> str | None:
+    return untuned(design) or unless(design.has_recipe, "a recipe")
+
+
+def marks_or_own_metrics(design: Design) -> str | None:
+    met = design.has_own_metrics or any(cell.prompts.corpus.info.mark for cell in design.work)
+    return unless(met, "a task with answers, or a metric of a plug-in")
+
+
+def has_baseline(cells: Iterable[Work]) -> bool:
+    return any(baseline_among(found) and len(found) > 1 for found in strategy_sets(cells))
+
+
+BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"
+
+
+def untuned(design: Design) -> str | None:
+    """For what sets strategies side by side at one unmask_temp, and would drop the winners at another."""
+    return unless(not design.tuned, "a study without tuning")
+
+
+def baseline(design: Design) -> str | None:
+    if design.tuned:
+        names = {base_name(cell.decoding.strategy) for cell in design.work if isinstance(cell, Cell)}
+        return unless(BASELINE in names and len(names) > 1, f"{BASELINE} and another strategy at the same steps")
+    return unless(has_baseline(cell for cell in design.work if isinstance(cell, Cell)), BESIDE_BASELINE)
+
+
+def two_strategies(design: Design) -> str | None:
+    # A downstream task has one metric, so only a budget can flip its rankings.
+    found = strategy_sets([*design.text_work, *(cell for cell in design.work if isinstance(cell, BudgetCell))])
+    needs = "two strategies at the same steps or nfe, and temperatures"
+    return untuned(design) or unless(any(len(each) > 1 for each in found), needs)
+
+
+def budgets(design: Design) -> str | None:
+    return unless(any(isinstance(cell, BudgetCell) for cell in design.work), "budgets of passes: give nfe")
+
+
+def uneven_passes(design: Design) -> str | None:
+    """Elsewhere FLOPs grow with the passes, which have their own figures."""
+
+    def uneven(cell: Work) -> bool:
+        strategy = cell.decoding.strategy
+        by_flops = isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe)
+        return by_flops or "cache" in common_settings(strategy) or reads_shadow(strategy)
+
+    return unless(any(map(uneven, design.work)), "flops, a cache or wino")
+
+
+def timing(design: Design) -> str | None:
+    return unless(design.timed, "timing: give --timing")
+
+
+def sweeps_token_temp(cells: Iterable[Work]) -> bool:
+    return any(len(found) > 1 for found in value_sets(cells, 3))
