@@ -23,7 +23,7 @@ from care_eval.models.threads import one_thread
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.protocol import ALPHA
 from care_eval.study.shards import default_buckets
-from care_eval.tasks.sotu import PASSAGE_WORDS, passages
+from care_eval.tasks.corpora import PASSAGE_WORDS, sotu_passages
 
 METRICS = ("mauve", "ppl", "ppl_distance", "self_bleu", "distinct_3", "entropy", "bigram_sq")
 WORDS, CANDIDATES = 32, 5
@@ -31,7 +31,7 @@ WORDS, CANDIDATES = 32, 5
 
 @cache
 def chain() -> Chain:
-    return Chain.fit(lambda: passages(PASSAGE_WORDS))
+    return Chain.fit(lambda: sotu_passages(PASSAGE_WORDS))
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from care_eval.metrics.mauve_score import mauve_score
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer, bigram_distance, squared_bigram_distance
 from care_eval.models.chain import Chain
 from care_eval.models.markov import MarkovDenoiser
-from care_eval.tasks.sotu import passages
+from care_eval.tasks.corpora import sotu_passages
 
 
 @pytest.fixture(scope="module")
 def chain():
-    return Chain.fit(lambda: passages(250))
+    return Chain.fit(lambda: sotu_passages(250))
 
 
 @pytest.fixture(scope="module")

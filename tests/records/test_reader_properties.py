@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from care_eval.errors import UserError
-from care_eval.records import json_rows, read_document, read_records
+from care_eval.records import read_document, read_records
+from care_eval.records import rows as readers
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 texts = st.text(st.sampled_from(list(' ,;\t\n"\\[]{}:aé\u2028\x85😀0')), max_size=12)
@@ -62,9 +63,9 @@ def test_a_table_is_read_as_it_was_written(save, rows, delimiter, title, line_en
     items=st.lists(values, max_size=5), indent=st.sampled_from([None, 1]), window=st.integers(1, 9), encoding=encodings
 )
 def test_a_json_list_is_read_alike_wherever_the_window_cuts_it(save, items, indent, window, encoding):
-    rows, pieces = [{"x": item} for item in items], json_rows.read_pieces
+    rows, pieces = [{"x": item} for item in items], readers.read_pieces
     path = save("json", json.dumps(rows, indent=indent, ensure_ascii=indent is None).encode(encoding))
-    with patch.multiple(json_rows, _WINDOW_CHARACTERS=window, read_pieces=lambda file: pieces(file, window)):
+    with patch.multiple(readers, _WINDOW_CHARACTERS=window, read_pieces=lambda file: pieces(file, window)):
         assert [record.fields for record in read_records(path)] == rows
     path = save("jsonl", "".join(json.dumps(row, ensure_ascii=False) + "\r\n" for row in rows).encode("utf-8"))
     assert [record.fields for record in read_records(path)] == rows

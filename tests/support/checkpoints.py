@@ -7,7 +7,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from care_eval.tasks.sotu import passages
+from care_eval.tasks.corpora import sotu_passages
 
 SPECIALS = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
 VOCABULARY = 600
@@ -16,7 +16,7 @@ SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "i
 
 @cache
 def sotu_texts(count=200):
-    return list(islice(passages(250), count))
+    return list(islice(sotu_passages(250), count))
 
 
 @cache

@@ -17,7 +17,7 @@ from care_eval.stages.record import record_study
 from care_eval.stages.report.tabulate import gather_cells
 from care_eval.stages.score.shard import score_shard
 from care_eval.study.config import parse_config
-from care_eval.tasks import sotu
+from care_eval.tasks import corpora
 from support import forks
 from support.paths import ROOT
 
@@ -60,7 +60,7 @@ class Study:
             chain = self.store.chain(job.prompts.corpus)
             shared = job.prompts.model.family == "markov" and job.prompts.corpus.data is None
             # Some tests put a shorter corpus in its place.
-            known = chain.name, sotu.passages
+            known = chain.name, corpora.sotu_passages
             if shared and known in self._chains and not chain.exists():
                 chain.parent.mkdir(parents=True, exist_ok=True)
                 chain.write_bytes(self._chains[known])

@@ -15,10 +15,9 @@ from care_eval.errors import UserError
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus
 from care_eval.study.tasks import TASKS
-from care_eval.tasks.corpora import open_corpus
+from care_eval.tasks.corpora import open_corpus, sotu_passages
 from care_eval.tasks.prompts import Prompts
 from care_eval.tasks.selection import select_documents
-from care_eval.tasks.sotu import passages
 
 
 @pytest.fixture
@@ -67,11 +66,11 @@ def test_an_unreachable_corpus_points_to_the_data_flag(hub_cache, tmp_path):
 
 
 def test_the_embedded_corpus_is_clean_and_large_enough():
-    texts = list(passages(192))
+    texts = list(sotu_passages(192))
     assert len(texts) > 1000
     assert min(len(text.split()) for text in texts) >= 250
     assert not any(noise in text for text in texts for noise in ("[Laughter]", "[applause]", "Audience members."))
-    assert min(len(text.split()) for text in passages(600)) >= 600
+    assert min(len(text.split()) for text in sotu_passages(600)) >= 600
 
 
 def test_a_seed_picks_uniformly_among_long_enough_documents():

@@ -1,7 +1,7 @@
 import pytest
 from support.checkpoints import sotu_texts
 
-from care_eval.tasks import sotu
+from care_eval.tasks import corpora
 
 
 @pytest.fixture(scope="module")
@@ -9,5 +9,5 @@ def quickly():
     """Each of these many small studies would read the whole corpus."""
     texts = sotu_texts()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sotu, "passages", lambda min_words: iter(texts))
+        patch.setattr(corpora, "sotu_passages", lambda min_words: iter(texts))
         yield

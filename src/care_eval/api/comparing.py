@@ -16,7 +16,7 @@ from care_eval.analysis.groups import SETTING
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.analysis.unmet import unmet_budgets, unmet_text
 from care_eval.errors import UserError, unknown_name
-from care_eval.records import column_name
+from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.strategies import canonical_strategy, method_name, same_spelling
@@ -101,9 +101,9 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
 def _metric(name: str, cells: pd.DataFrame) -> str:
     numbers = cells.select_dtypes("float").dropna(axis="columns", how="all").columns
     known = [column for column in numbers if column not in (*SETTING, "unmask_temp")]
-    if column_name(name) not in known:
+    if field_name(name) not in known:
         raise unknown_name("metric", name, known)
-    return column_name(name)
+    return field_name(name)
 
 
 def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFrame) -> Iterator[tuple[str, float]]:

@@ -159,9 +159,9 @@ def _writer(model: ModelSpec, length: int) -> tuple["Denoiser", "Chain | Codec",
 @cache
 def _chain() -> "Chain":
     from care_eval.models.chain import Chain
-    from care_eval.tasks.sotu import PASSAGE_WORDS, passages
+    from care_eval.tasks.corpora import PASSAGE_WORDS, sotu_passages
 
-    return Chain.fit(lambda: passages(PASSAGE_WORDS))
+    return Chain.fit(lambda: sotu_passages(PASSAGE_WORDS))
 
 
 @lru_cache(maxsize=1)

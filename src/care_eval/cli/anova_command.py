@@ -13,7 +13,7 @@ from care_eval.analysis.groups import FACTORS, SETTING
 from care_eval.analysis.score_tables import read_score_table
 from care_eval.analysis.table_parts import Part, crossed_parts, grids_of
 from care_eval.errors import UserError
-from care_eval.records import column_name
+from care_eval.records.record import field_name
 from care_eval.report.sections import Section, readable_table
 from care_eval.report.tables import as_json, as_text
 
@@ -29,7 +29,7 @@ _CONTRASTS_LEGEND = (
 
 
 def execute(arguments: Namespace) -> None:
-    metric = column_name(arguments.metric)
+    metric = field_name(arguments.metric)
     cells = read_score_table(arguments.file, metric)
     parts = list(crossed_parts(cells, grids_of(arguments.file)))
     table = pd.concat([_anova_of(part, metric) for part in parts], ignore_index=True)

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from care_eval.errors import UserError
-from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long
-from care_eval.records.record import Record, column_name, decimal_mark
-from care_eval.records.text import format_suffix, read_lines
+from care_eval.records.files import MAX_ROW_CHARACTERS, format_suffix, read_lines, too_long
+from care_eval.records.record import Record, decimal_mark, field_name
 
 _MAX_TITLE_LINES, _MAX_HEADER_CHARACTERS = 50, 2**16
 
@@ -63,7 +62,7 @@ def _table(
     if format_suffix(path) == ".tsv":
         rows = _without_stray_quotes(path, rows, note)
     place, header, _ = next(rows)
-    names = [column_name(name) or f"column_{number}" for number, name in enumerate(header, start=1)]
+    names = [field_name(name) or f"column_{number}" for number, name in enumerate(header, start=1)]
     if len(set(names)) < len(names):
         raise UserError(f"{place} has column names that are equal, or differ only in case or spaces. Rename one.")
     for number, line in above:
@@ -148,7 +147,7 @@ def _find_header(
     found: list[_Header] = []
     for number, line in lines:
         for delimiter in delimiters:
-            known = {*map(column_name, _split(line, delimiter))}.intersection(columns)
+            known = {*map(field_name, _split(line, delimiter))}.intersection(columns)
             found.append(_Header(len(known), -len(top), line.count(delimiter), delimiter))
         top.append((number, line))
         is_complete = max(found).known_columns == len(columns)

@@ -13,9 +13,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from care_eval.errors import UserError
-from care_eval.records.limits import MAX_ROW_CHARACTERS, too_long, unpacking_limit, unpacks_too_far
+from care_eval.records.files import (
+    MAX_ROW_CHARACTERS,
+    is_gzipped,
+    open_bytes,
+    too_long,
+    unpacking_limit,
+    unpacks_too_far,
+)
 from care_eval.records.record import Record, as_record
-from care_eval.records.text import is_gzipped, open_bytes
 
 _ROWS_PER_BATCH, _BYTES_PER_VALUE, _PAGE_HEADER_BYTES = 128, 8, 2**14
 _STREAMING = {"buffer_size": 2**20, "pre_buffer": False}

@@ -71,19 +71,19 @@ def decimal_mark(text: str) -> str | None:
     return None if found is None or MAYBE_THOUSANDS.fullmatch(text) else found[1] or found[2]
 
 
-def column_name(name: str) -> str:
+def field_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def as_record(place: str, fields: Any) -> Record:
     if not isinstance(fields, Mapping):
         raise UserError(f'{place} must be an object such as {{"text": "..."}}, not {fields!r:.60}.')
-    named = dict(zip(_column_names(tuple(fields)), fields.values(), strict=True))
+    named = dict(zip(_field_names(tuple(fields)), fields.values(), strict=True))
     if len(named) < len(fields):
         raise UserError(f"{place} has field names that differ only in case or spaces. Rename one.")
     return Record(place, named, names=tuple(fields))
 
 
 @lru_cache(maxsize=4)
-def _column_names(names: tuple[str, ...]) -> list[str]:
-    return list(map(column_name, names))
+def _field_names(names: tuple[str, ...]) -> list[str]:
+    return list(map(field_name, names))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from care_eval.errors import UserError
-from care_eval.records.limits import MAX_ZIP_MEMBERS, TooLarge, unpacking_limit, unpacks_too_far
+from care_eval.records.files import MAX_ZIP_MEMBERS, TooLarge, unpacking_limit, unpacks_too_far
 from care_eval.records.parquet import unpacked_bytes
 from care_eval.study.layout import stays_inside
 

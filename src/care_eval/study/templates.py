@@ -11,7 +11,7 @@ from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, did_you_mean
 from care_eval.records.documents import read_document, read_whole_text
-from care_eval.records.record import column_name
+from care_eval.records.record import field_name
 from care_eval.study.fields import Natural, Section
 from care_eval.study.keys import digest
 from care_eval.study.mistakes import describe_mistake
@@ -96,7 +96,7 @@ class Template(Section):
         """In one sweep, so that braces in an item stay text. A list has a line for each of its values."""
 
         def value_of(found: re.Match[str]) -> str:
-            name, lacks = column_name(found[1]), f"The template {self.name} has {found[0]}, but {place}"
+            name, lacks = field_name(found[1]), f"The template {self.name} has {found[0]}, but {place}"
             if name not in fields:
                 known, guess = ", ".join(fields)[:200], did_you_mean(name, fields)
                 raise UserError(f"{lacks} has no such field (it has: {known}).{guess}")
@@ -111,7 +111,7 @@ class Template(Section):
 
 
 def _fields_in(*texts: str) -> set[str]:
-    return {column_name(found[1]) for text in texts for found in _PLACEHOLDER.finditer(text)}
+    return {field_name(found[1]) for text in texts for found in _PLACEHOLDER.finditer(text)}
 
 
 def read_template(path: Path) -> Template:
@@ -136,7 +136,7 @@ def read_template(path: Path) -> Template:
     examples = []
     for number, (written, values) in enumerate(zip(template.examples, parsed.get("examples", ()), strict=True), 1):
         example = dict(zip(written, values.values(), strict=True))
-        for name in (name for name in example if column_name(name) in shown):
+        for name in (name for name in example if field_name(name) in shown):
             example[name] = _as_typed(example[name], written[name], f"The template {path}: {name} of example {number}")
         examples.append(example)
     return template.model_copy(update={"examples": tuple(examples)})

@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from care_eval.records.text import format_suffix
+from care_eval.records.files import format_suffix
 
 _TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # numpy puts no commas between them, so Python would read them as one text. It may also name their type.

@@ -15,8 +15,7 @@ from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
 from care_eval.protocols.frontiers.points import frontier_columns
 from care_eval.records import Record, print_note, read_records
-from care_eval.records.boundaries import BOUNDARY, without_last_boundaries
-from care_eval.records.leftovers import Leftovers
+from care_eval.records.boundaries import BOUNDARY, Leftovers, without_last_boundaries
 from care_eval.study.specs import ModelSpec
 
 # Tokenizing a text anew changes its length a little. A tenth would move perplexity as much as models differ.

@@ -19,8 +19,8 @@ from care_eval.store.samples import samples_hash
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
-from care_eval.tasks.packing import select_stretches
 from care_eval.tasks.prompts import Prompt, Prompts
+from care_eval.tasks.selection import select_stretches
 
 _PACKING = ModelSpec(name="packed")
 

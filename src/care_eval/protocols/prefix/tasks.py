@@ -14,7 +14,7 @@ with deferred_imports():
     from care_eval.protocols.prefix.own_prompts import check_prompts, whole_prompts
     from care_eval.protocols.prefix.prompts import cut_prefixes
     from care_eval.protocols.prefix.scorer import TextScorer
-    from care_eval.tasks import sotu
+    from care_eval.tasks.corpora import sotu_passages
 
 if TYPE_CHECKING:
     from care_eval.planning.registry import Registry
@@ -71,7 +71,7 @@ SOTU = PrefixTask(
     summary="continue passages of State of the Union addresses; installed with the package",
     source="sotu",
     revision="0.1.2",
-    installed=sotu.passages,
+    installed=sotu_passages,
 )
 PROMPTS = PrefixTask(
     name="prompts",

@@ -11,9 +11,8 @@ from care_eval.store.manifests import write_manifest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import PromptSet
-from care_eval.tasks.corpora import open_corpus
+from care_eval.tasks.corpora import PASSAGE_WORDS, open_corpus
 from care_eval.tasks.prompts import Prompts
-from care_eval.tasks.sotu import PASSAGE_WORDS
 
 
 def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:

@@ -10,8 +10,7 @@ from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
 from care_eval.records import read_records
-from care_eval.records.boundaries import BOUNDARY
-from care_eval.records.leftovers import Leftovers
+from care_eval.records.boundaries import BOUNDARY, Leftovers
 from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import ModelSpec

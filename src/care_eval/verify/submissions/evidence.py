@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.records.files import is_gzipped
 from care_eval.records.parquet import unpacked_bytes
-from care_eval.records.text import is_gzipped
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
 from care_eval.verify.submissions.document import Evidence
