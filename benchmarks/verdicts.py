@@ -14,8 +14,7 @@ from care_eval.analysis.cells import with_ppl_distance
 from care_eval.analysis.paired import paired
 from care_eval.analysis.tuning import judge_trials
 from care_eval.metrics.by_document import Draw, spread
-from care_eval.metrics.joint_mauve import mauve_of, projected, shares
-from care_eval.metrics.mauve_score import clustered
+from care_eval.metrics.mauve_score import clustered, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
 from care_eval.models.chain import Chain

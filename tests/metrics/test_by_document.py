@@ -8,10 +8,9 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from benchmarks.verdicts import Sampler, Size, draw
-from care_eval.metrics import joint_mauve
 from care_eval.metrics.by_document import spread
 from care_eval.metrics.diversity import unigram_entropy
-from care_eval.metrics.mauve_score import MIXTURES, SCALING, _area
+from care_eval.metrics.mauve_score import MIXTURES, SCALING, _area, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric
@@ -87,7 +86,7 @@ def test_the_curve_is_that_of_mauve_text():
     rng = np.random.default_rng(0)
     labels = rng.integers(0, [[[7]], [[4]]], (2, 3, 40))
     weights = rng.integers(1, 4, (40, 2)).astype(float)
-    found = joint_mauve.mauve_of(*(joint_mauve.shares(side, weights, 8) for side in labels))
+    found = mauve_of(*(shares(side, weights, 8) for side in labels))
     for weighing, value in zip(weights.T, found.T, strict=True):
         histograms = [[np.bincount(row, weighing, 8) / weighing.sum() for row in side] for side in labels]
         areas = [_area(curve_of(theirs, ours, MIXTURES, SCALING)) for ours, theirs in zip(*histograms, strict=True)]
@@ -98,4 +97,4 @@ def test_the_curve_is_that_of_mauve_text():
 def test_the_projection_is_that_of_scikit_learn(shape):
     features = np.random.default_rng(0).normal(1, np.linspace(0.1, 3, shape[1]), shape).astype(np.float32)
     expected = PCA(0.9).fit_transform(normalize(features))
-    assert abs(joint_mauve.projected(features)) == pytest.approx(abs(expected), abs=1e-3)
+    assert abs(projected(features)) == pytest.approx(abs(expected), abs=1e-3)

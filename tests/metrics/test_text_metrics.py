@@ -10,7 +10,7 @@ from support.checkpoints import sotu_texts
 
 from care_eval.metrics import diversity
 from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
-from care_eval.metrics.english import is_english
+from care_eval.metrics.readings import is_english
 
 
 def nltk_self_bleu(texts):

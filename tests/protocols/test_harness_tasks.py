@@ -9,7 +9,7 @@ from support.downstream import SUMS, save_long_model, saved
 from support.own import CAPITALS, marks_of, own_study, unloaded, written
 
 from care_eval.errors import UserError
-from care_eval.plugins.reads import noting_reads
+from care_eval.plugins.watch import noting_reads
 from care_eval.protocols.answers import harness_tasks
 
 TASK = """

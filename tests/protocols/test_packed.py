@@ -21,8 +21,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenize
 
 import care_eval
 from care_eval.errors import UserError
-from care_eval.metrics.english import is_english
 from care_eval.metrics.networks import load_featurizer
+from care_eval.metrics.readings import is_english
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.models import packing
 from care_eval.planning.registry import Registry

@@ -1,6 +1,6 @@
 import shutil
 
-from care_eval.plugins.reads import noting_reads
+from care_eval.plugins.watch import noting_reads
 from care_eval.store.files import read_table
 from support.studies import Study
 

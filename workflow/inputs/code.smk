@@ -30,7 +30,7 @@ def edited_since(output, *modules):
 def table_code(wildcards):
     name = wildcards.get("name", "cells")
     table = LAYOUT.table(plan(wildcards).record.name, name)
-    measuring = ["care_eval.protocols.prefix.scorer", "care_eval.metrics.without_each"] * (name == BY_DOCUMENT)
+    measuring = ["care_eval.protocols.prefix.scorer"] * (name == BY_DOCUMENT)
     return edited_since(table, "care_eval.stages.report.tabulate", *find_product("table", name).modules, *measuring)
 
 

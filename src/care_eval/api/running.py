@@ -15,8 +15,8 @@ from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry, absolute
-from care_eval.plugins.harness import TEMPLATES
-from care_eval.plugins.scoring import ScoringPlugins
+from care_eval.plugins.catalogue import ScoringPlugins
+from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.runner.launch import run_workflow

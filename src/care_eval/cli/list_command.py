@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.registry import Registry, builtin_models
-from care_eval.plugins.harness import HARNESS, TEMPLATES, builtin_template
+from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
 from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.recipes import recipes
 from care_eval.study.strategies import STRATEGIES

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from care_eval.metrics import without_each
-from care_eval.metrics.diversity import SELF_BLEU_TEXTS
-from care_eval.metrics.joint_mauve import joint_buckets, mauve_of, shares
+from care_eval.metrics.diversity import SELF_BLEU_TEXTS, self_bleu_sums, unigram_entropy, unshared_ngrams
+from care_eval.metrics.mauve_score import joint_buckets, mauve_of, shares
 from care_eval.metrics.measure import Texts
 from care_eval.models.chain import Chain
 from care_eval.study.declarations.metric import Metric, metric_named
@@ -57,11 +56,11 @@ class Draw:
 
     def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
         if metric.column == "acceptance":
-            return without_each.ratio(self.texts.accepted, np.ones(len(rows)))
+            return _ratio_without_each(self.texts.accepted, np.ones(len(rows)))
         if metric.column in self.own:
-            return without_each.ratio(self.own[metric.column][rows[self.texts.accepted]], np.ones(rows.sum()))
+            return _ratio_without_each(self.own[metric.column][rows[self.texts.accepted]], np.ones(rows.sum()))
         if metric.column == "ppl_distance":
-            ours, theirs = (without_each.perplexity(side[rows]) for side in (self.texts, self.references))
+            ours, theirs = (perplexity_without_each(side[rows]) for side in (self.texts, self.references))
             # The side is held, or the sign could flip from text to text and hide the noise.
             return np.asarray(np.log(ours / theirs) * (1 if ours.mean() > theirs.mean() else -1))
 
@@ -139,3 +138,48 @@ def _of_mauve(
     linear, quadratic = np.mean(np.square(raised - lowered)) / (2 * _STEP) ** 2, np.var(raised + lowered) / 4 / _STEP**4
     variance = max(linear - quadratic, quadratic)
     return math.sqrt(variance), min(len(documents) - 1, WEIGHINGS), float(values[0])
+
+
+def _ratio_without_each(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    return np.asarray((numerators.sum() - numerators) / (denominators.sum() - denominators))
+
+
+def perplexity_without_each(texts: Texts) -> np.ndarray:
+    return np.exp(_ratio_without_each(texts.nll, texts.tokens))
+
+
+def entropy_without_each(texts: Texts) -> np.ndarray:
+    own = np.array([unigram_entropy([ids]) or 0 for ids in texts.token_ids])
+    return _ratio_without_each(own, np.array([len(ids) > 0 for ids in texts.token_ids], dtype=int))
+
+
+def self_bleu_without_each(texts: Texts) -> np.ndarray:
+    sums, others = self_bleu_sums(texts.text.tolist()), len(texts) - 1
+    return np.asarray((sums.sum() / 2 - sums) / (others * (others - 1)))
+
+
+def distinct_without_each(texts: Texts) -> np.ndarray:
+    different, unshared, counts = unshared_ngrams(texts.text.tolist())
+    return np.asarray((different - unshared) / (counts.sum() - counts))
+
+
+def squared_bigram_distance_without_each(
+    chain: Chain, prefixes: Sequence[Sequence[int]], samples: Sequence[Sequence[int]]
+) -> np.ndarray:
+    """A text's error is its own shares of word pairs, minus its expected `firsts` times the transitions."""
+    steps, size = chain.transitions, len(chain.words)
+    firsts, own = np.zeros((len(samples), size)), {}
+    for row, (prefix, ids) in enumerate(zip(prefixes, samples, strict=True)):
+        if (pairs := len(path := np.array([*prefix[-1:], *ids], dtype=int)) - 1) > 0:
+            firsts[row] = chain.visits(pairs)[path[0]] / pairs if len(prefix) else chain.stationary
+            numbers, counts = np.unique(path[:-1] * size + path[1:], return_counts=True)
+            own[row] = np.divmod(numbers, size), counts / pairs
+    total = -firsts.sum(axis=0)[:, None] * steps
+    for places, values in own.values():
+        total[places] += values
+    with_all, with_itself = -firsts @ (steps * total).sum(axis=1), np.square(firsts) @ np.square(steps).sum(axis=1)
+    for row, (places, values) in own.items():
+        with_all[row] += values @ total[places]
+        with_itself[row] += values @ (values - 2 * firsts[row, places[0]] * steps[places])
+    with_others, left = with_all - with_itself, len(own) - firsts.any(axis=1)
+    return np.asarray((with_others.sum() - 2 * with_others) / (left * (left - 1)) / np.square(chain.bigrams).sum())

@@ -11,9 +11,8 @@ import numpy as np
 
 from care_eval.metrics import diversity
 from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
-from care_eval.metrics.english import is_empty, is_english
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
-from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods
+from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods, is_empty, is_english
 from care_eval.notes import note
 from care_eval.study.declarations.metric import metrics_of
 from care_eval.study.protocol import MAUVE_NOISY_BELOW

@@ -11,8 +11,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError, is_out_of_memory, setting_up
-from care_eval.metrics.english import is_empty
-from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods
+from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods, is_empty
 from care_eval.models.devices import generation_dtype, release_memory, working_device
 from care_eval.models.loading.configs import context_length, require_autoregressive
 from care_eval.models.loading.families import FAMILIES

@@ -1,5 +1,6 @@
 """What evaluators and featurizers read from texts, and the ones that need no network."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from care_eval.models.chain import Chain
+from care_eval.records.boundaries import BOUNDARY
 
 NGRAM_FEATURES = 1024
 #: mauve-text's limit, kept so that scores compare with published ones.
@@ -104,3 +106,25 @@ def squared_bigram_distance(
     if texts < 2:
         return None
     return float((np.square(total).sum() - own_products) / (texts * (texts - 1)) / np.square(chain.bigrams).sum())
+
+
+MIN_ASCII_PERCENT = 85
+MAX_CJK_PERCENT = 2
+
+# Hangul, CJK radicals, punctuation, kana and ideographs, and their compatibility and full-width forms.
+_CJK = re.compile(
+    "[\u1100-\u11ff\u2e80-\u9fff\ua960-\ua97f\uac00-\ud7ff\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef\U00020000-\U000323af]"
+)
+
+
+def is_empty(text: str) -> bool:
+    return not text.strip()
+
+
+def is_english(text: str) -> bool:
+    """At least 85% ASCII and at most 2% CJK characters. An empty text is rejected."""
+    if is_empty(text):
+        return False
+    text = text.replace(BOUNDARY, "")
+    mostly_ascii = 100 * len(text.encode("ascii", errors="ignore")) >= MIN_ASCII_PERCENT * len(text)
+    return mostly_ascii and 100 * len(_CJK.findall(text)) <= MAX_CJK_PERCENT * len(text)

@@ -1,8 +1,9 @@
 """A study's evaluator and featurizer: loaded only if needed, and never asked the same thing twice."""
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,13 +14,15 @@ from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
 from care_eval.metrics.sandbox import PACKAGES, Limits, execute_all, require_consent
 from care_eval.models.loading.downloads import model_folder, resolved_revision
 from care_eval.planning.names import model_name
+from care_eval.plugins.loading import LoadedPlugin
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
+from care_eval.study.declarations.metric import OWN_METRICS
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Scoring
-from care_eval.study.specs import Cell, ModelSpec, PromptSet
+from care_eval.study.specs import Cell, MetricPlugin, ModelSpec, PromptSet
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer
@@ -168,3 +171,26 @@ def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_fixed_size_list(array.type):
         return np.asarray(array.flatten()).reshape(len(array), -1)
     return np.asarray(array.to_numpy(zero_copy_only=False))
+
+
+class OwnMetrics:
+    def __init__(self, metrics: Sequence[MetricPlugin], scorers: Scorers) -> None:
+        self._metrics, self._scorers, self._loaded = metrics, scorers, cache(LoadedPlugin)
+
+    def values(self, texts: Sequence[str], items: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+        def measure(metric: MetricPlugin) -> dict[str, list[float]]:
+            return {"value": self._loaded(metric).numbers("measure", zip(texts, items, strict=True))}
+
+        found = {}
+        for metric in self._metrics:
+            basis = [[metric.fingerprint], list(map(json.dumps, items)), list(texts)]
+            found[metric.name] = np.array(
+                self._scorers.marks(basis, partial(measure, metric))["value"] if texts else []
+            )
+        return found
+
+    def columns(self, values: Mapping[str, np.ndarray], suffix: str = "") -> dict[str, Any]:
+        """Their means, and what a reader of the cells table must know of them."""
+        means = {name + suffix: float(each.mean()) if len(each) else None for name, each in values.items()}
+        described = {metric.name: (metric.label, metric.higher, metric.gap) for metric in self._metrics}
+        return means | ({OWN_METRICS: json.dumps(described)} if described else {})

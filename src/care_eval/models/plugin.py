@@ -17,7 +17,7 @@ from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing
 from care_eval.planning.conventions import Conventions, tags_among, thinking_of
 from care_eval.planning.model_corrections import checkpoint_behind
-from care_eval.plugins.files import PluginFile
+from care_eval.plugins.loading import PluginFile
 from care_eval.store.hub import waiting_for_hub
 from care_eval.study.specs import ModelSpec
 

@@ -22,12 +22,10 @@ from care_eval.planning.checkpoints import (
     settings_in,
     weight_files,
 )
-from care_eval.plugins.catalogue import StrategyPlugins, strategies_in
+from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins, is_harness_file, strategies_in
 from care_eval.plugins.classes import plugin_classes
-from care_eval.plugins.harness import TEMPLATES, builtin_template
-from care_eval.plugins.scoring import ScoringPlugins, is_harness_file
-from care_eval.plugins.stored import PluginSpec
-from care_eval.plugins.versions import PluginVersions
+from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template
+from care_eval.plugins.versions import PluginSpec, PluginVersions
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import combined, fingerprint

@@ -9,7 +9,7 @@ from typing import Any
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.record import StudyRecord
-from care_eval.plugins.scoring import ScoringPlugins
+from care_eval.plugins.catalogue import ScoringPlugins
 from care_eval.study.config import Tuning
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import AXES, OPTIONAL

@@ -1,16 +1,122 @@
 """Finding the classes in a plug-in file without running it, so that planning needs no torch."""
 
-from collections.abc import Collection
+import ast
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from care_eval import extensions
 from care_eval.errors import UserError
-from care_eval.plugins.stand_ins import StandIns
+from care_eval.plugins.imports import local_modules
+
+
+class Body(NamedTuple):
+    file: Path
+    values: dict[str, Any]
+    #: The lines of the values that are not written out.
+    computed: dict[str, int]
+
+
+class StandIns:
+    """Of a plug-in and the local modules that it imports. A parent from anywhere else is left out."""
+
+    def __init__(self, plugin: Path, root: type, installed: Collection[str]) -> None:
+        self.root, self._plugin, self._installed = root, plugin, installed
+        self.bodies: dict[type, Body] = {}
+        self._bindings = cache(_bindings)
+        self._made: dict[tuple[Path, int], type | None] = {}
+
+    def defined_in(self, file: Path) -> Iterator[type]:
+        return filter(
+            None, (self._class(file, node) for node in self._bindings(file) if isinstance(node, ast.ClassDef))
+        )
+
+    def _class(self, file: Path, node: ast.ClassDef) -> type | None:
+        if (place := (file, node.lineno)) not in self._made:
+            # Ends a circle of imports.
+            self._made[place] = None
+            parents = (self._named(file, ast.unparse(parent).split("."), node.lineno) for parent in node.bases)
+            body = _body(file, node)
+            try:
+                made = self._made[place] = type(node.name, tuple(filter(None, parents)), body.values)
+            except TypeError as error:
+                raise UserError(f"{file}, line {node.lineno}: {' '.join(str(error).split())}. Mend it.") from None
+            self.bodies[made] = body
+        return self._made[place]
+
+    def _named(self, file: Path, parts: list[str], before: float = math.inf, via: tuple[Any, ...] = ()) -> type | None:
+        """What a dotted name means at a line of a file. `via` has the imports that led here."""
+        if parts[-1] == self.root.__name__:
+            return self.root
+        for node in reversed([node for node in self._bindings(file) if node.lineno < before]):
+            if isinstance(node, ast.ClassDef):
+                if parts == [node.name]:
+                    return self._class(file, node)
+            elif (step := (file, node.lineno)) not in via:
+                for name in _imported_as(node, parts):
+                    if found := self._imported(file, getattr(node, "level", 0), name, (*via, step)):
+                        return found
+        return None
+
+    def _imported(self, file: Path, level: int, parts: list[str], via: tuple[Any, ...]) -> type | None:
+        if parts[-1] == self.root.__name__:
+            return self.root
+        for cut in reversed(range(len(parts))):
+            near = file.parent.joinpath(*[".."] * (level - 1), *parts[:cut]).resolve()
+            files = [near / "__init__.py", Path(f"{near}.py")] if level else [self._modules.get(".".join(parts[:cut]))]
+            if module := next((each for each in files if each and each.is_file()), None):
+                return self._named(module.resolve(), parts[cut:], via=via)
+        return None
+
+    @cached_property
+    def _modules(self) -> dict[str, Path]:
+        return {name: path for path, name in local_modules(self._plugin, installed=self._installed).items() if name}
+
+
+def _bindings(file: Path) -> list[ast.ClassDef | ast.Import | ast.ImportFrom]:
+    """The file's classes and imports in their order, the imports under a `try` or an `if` too."""
+    try:
+        body = ast.parse(file.read_bytes(), str(file)).body
+    except OSError as error:
+        raise UserError(f"Cannot read the plug-in {file}: {error.strerror}. Check the path.") from None
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"The plug-in {file} is not valid Python: {error}. Mend it.") from None
+    guarded = (inner for node in body if isinstance(node, ast.Try | ast.If) for inner in ast.walk(node))
+    found = [node for node in body if isinstance(node, ast.ClassDef | ast.Import | ast.ImportFrom)]
+    found += [node for node in guarded if isinstance(node, ast.Import | ast.ImportFrom)]
+    return sorted(found, key=lambda node: node.lineno)
+
+
+def _imported_as(node: ast.Import | ast.ImportFrom, parts: list[str]) -> Iterator[list[str]]:
+    """The dotted name in full, if this import can have bound its first part."""
+    package = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []
+    for alias in node.names:
+        if alias.asname == parts[0]:
+            yield [*package, *alias.name.split("."), *parts[1:]]
+        elif not alias.asname and alias.name.partition(".")[0] in ("*", parts[0]):
+            yield [*package, *parts]
+
+
+def _body(file: Path, node: ast.ClassDef) -> Body:
+    body = Body(file, {}, {})
+    for statement in node.body:
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+            continue
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        for name in (name for name in map(ast.unparse, targets) if name.isidentifier() and name[0] != "_"):
+            try:
+                body.values[name] = ast.literal_eval(statement.value)
+            except (ValueError, TypeError):
+                # It hides an inherited value, and is no setting.
+                body.values[name], body.computed[name] = None, statement.lineno
+    return body
+
 
 ENTRY_POINTS = "care_eval.strategies"
 

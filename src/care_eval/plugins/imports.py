@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from care_eval.plugins.search_paths import added_folders
+from care_eval.plugins.named_files import added_folders
 from care_eval.study import declarations
 from care_eval.study.layout import PACKAGE, pipeline_folder
 

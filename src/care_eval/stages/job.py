@@ -19,7 +19,7 @@ from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
 from care_eval.events import send
-from care_eval.plugins.reads import noting_reads
+from care_eval.plugins.watch import noting_reads
 from care_eval.stages.usage import benchmarked
 from care_eval.study.layout import Layout
 

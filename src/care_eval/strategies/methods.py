@@ -6,8 +6,8 @@ from care_eval.decoding.loop import Strategy
 from care_eval.decoding.methods import Method
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
-from care_eval.plugins.files import NoFile
-from care_eval.plugins.strategies import load_strategy, strategy_of_class
+from care_eval.plugins.loading import NoFile
+from care_eval.plugins.strategy_calls import load_strategy, strategy_of_class
 from care_eval.strategies.building import assemble, built_in
 from care_eval.study.declarations.strategy import RESERVED, Value
 from care_eval.study.specs import StrategyPlugin, parse_with_plugin

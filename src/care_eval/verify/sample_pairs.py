@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.metrics.diversity import distinct, unigram_entropy
-from care_eval.metrics.english import is_english
-from care_eval.metrics.readings import Evaluator
+from care_eval.metrics.readings import Evaluator, is_english
 from care_eval.models.codec import Detokenizer
 from care_eval.protocols.answers.marks import answers_of
 from care_eval.protocols.answers.questions import AnswerTask

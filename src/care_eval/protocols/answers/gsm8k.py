@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from care_eval.errors import UserError
-from care_eval.plugins.harness import task_config
+from care_eval.plugins.lm_eval_tasks import task_config
 from care_eval.protocols.answers.harness import exact_matches, render
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.questions import Doc, Question, filled_text

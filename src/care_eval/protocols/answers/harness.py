@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from care_eval.plugins.harness import task_config
+from care_eval.plugins.lm_eval_tasks import task_config
 from care_eval.protocols.answers.questions import Doc
 from care_eval.protocols.answers.replies import until
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from care_eval.errors import UserError
-from care_eval.plugins.files import PluginFile
-from care_eval.plugins.reads import noting_reads
-from care_eval.plugins.scoring import harness_file
+from care_eval.plugins.catalogue import harness_file
+from care_eval.plugins.loading import PluginFile
+from care_eval.plugins.watch import noting_reads
 from care_eval.protocols.answers.asking import encode_questions
 from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item

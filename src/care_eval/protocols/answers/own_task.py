@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class PluginTask(AnswerTask):
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
-        from care_eval.plugins.scorers import LoadedPlugin
+        from care_eval.plugins.loading import LoadedPlugin
 
         assert corpus.plugin is not None
         plugin, docs = LoadedPlugin(corpus.plugin, without="score"), []
@@ -43,7 +43,7 @@ class HarnessTask(AnswerTask):
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: "ScoreShard") -> dict[str, list[float]]:
-    from care_eval.plugins.scorers import LoadedPlugin
+    from care_eval.plugins.loading import LoadedPlugin
 
     assert shard.scoring.scorer is not None
     calls = zip(map(own_fields, docs), answers, strict=True)

@@ -4,7 +4,13 @@ from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
 
 with deferred_imports():
-    from care_eval.metrics import without_each
+    from care_eval.metrics.by_document import (
+        distinct_without_each,
+        entropy_without_each,
+        perplexity_without_each,
+        self_bleu_without_each,
+        squared_bigram_distance_without_each,
+    )
     from care_eval.metrics.measure import distinct_of, entropy_of, self_bleu_of
     from care_eval.metrics.readings import bigram_distance, squared_bigram_distance
 
@@ -26,7 +32,7 @@ METRICS = (
         needs="a token to score",
         relative_gap=0.05,
         human_is_goal=True,
-        without_each=without_each.perplexity,
+        without_each=perplexity_without_each,
         within=POSITIVE,
     ),
     Metric("ppl_distance", "|log(PPL / human PPL)|", of="columns", higher=False, gap=0.05, verdicts=False, human=""),
@@ -39,7 +45,7 @@ METRICS = (
         needs="two texts",
         relative_gap=0.1,
         human_is_goal=True,
-        without_each=without_each.self_bleu,
+        without_each=self_bleu_without_each,
         within=SHARE,
     ),
     Metric(
@@ -51,7 +57,7 @@ METRICS = (
         needs="a text of three words",
         human_is_goal=True,
         moves_with_count=True,
-        without_each=without_each.distinct,
+        without_each=distinct_without_each,
         within=SHARE,
     ),
     Metric(
@@ -62,7 +68,7 @@ METRICS = (
         gap=0.05,
         verdicts=False,
         needs="",
-        without_each=without_each.entropy,
+        without_each=entropy_without_each,
     ),
     Metric(
         "bigram_sq",
@@ -75,7 +81,7 @@ METRICS = (
         anova=True,
         short_label="Bigram distance",
         gap=0.01,
-        without_each=without_each.squared_bigram_distance,
+        without_each=squared_bigram_distance_without_each,
     ),
     Metric(
         "bigram_tv",

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from care_eval.metrics.by_document import Draw
 from care_eval.metrics.measure import Measurer, Texts
-from care_eval.metrics.own import OwnMetrics
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
-from care_eval.metrics.scorers import Scored, Scorers
+from care_eval.metrics.scorers import OwnMetrics, Scored, Scorers
 from care_eval.models.chain import Chain
 from care_eval.notes import note
 from care_eval.planning.names import scorer_name

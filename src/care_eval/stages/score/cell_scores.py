@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from care_eval.analysis.groups import items_of
 from care_eval.errors import UserError
-from care_eval.metrics.own import OwnMetrics
-from care_eval.metrics.scorers import Scorer, Scorers
+from care_eval.metrics.scorers import OwnMetrics, Scorer, Scorers
 from care_eval.notes import note, note_columns
 from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.plugins.harness import task_config
+from care_eval.plugins.lm_eval_tasks import task_config
 from care_eval.protocols.answers.code.programs import outcome_marks, require_modules, tested_program
 from care_eval.protocols.answers.harness import render
 from care_eval.protocols.answers.questions import Doc, Question, filled_text

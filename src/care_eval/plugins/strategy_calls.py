@@ -17,9 +17,8 @@ from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.remasking import Rule, share_of, share_of_each
 from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy, _Strategy
-from care_eval.plugins.files import PluginFile
-from care_eval.plugins.views import View, whole_batch, with_logits
-from care_eval.plugins.writes import unwritten
+from care_eval.plugins.loading import PluginFile
+from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import StrategyPlugin
 

@@ -12,9 +12,8 @@ from care_eval.planning.jobs import Jobs
 from care_eval.planning.registry import Registry
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table
-from care_eval.study.code_digests import code_digest
 from care_eval.study.config import parse_config
-from care_eval.study.fingerprints import fingerprint
+from care_eval.study.fingerprints import code_digest, fingerprint
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 ALONE = """
