@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from care_eval.stages.cluster.canary import fly_canary
-from care_eval.stages.cluster.trials import Canary
+from care_eval.runner.canary import Canary
+from care_eval.runner.canary_job import fly_canary
 from care_eval.stages.job import optional_int, run_job
 
 if __name__ == "__main__":

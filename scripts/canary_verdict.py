@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from care_eval.stages.cluster.canary_plan import judge_canaries
+from care_eval.runner.canary import judge_canaries
 from care_eval.stages.job import run_job
 
 if __name__ == "__main__":

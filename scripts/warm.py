@@ -1,7 +1,7 @@
 import socket
 import sys
 
-from care_eval.runner.serving import WarmProcess
+from care_eval.runner.forking import WarmProcess
 
 if __name__ == "__main__":
     WarmProcess(socket.socket(fileno=int(sys.argv[1]))).serve()

@@ -29,7 +29,7 @@ def shared_warm_process():
     """All workflows of a worker fork their jobs from one process, unless a test changes what imports read."""
     from support import forks
 
-    from care_eval.runner.starting import warm_process
+    from care_eval.runner.warm import warm_process
 
     with warm_process(forks.SCRIPTS) as variables, patch.dict(os.environ, variables):
         forks.fork_launched_workflows()

@@ -13,7 +13,7 @@ from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import explained_metrics
 from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.analysis.reversals import reversals_table
-from care_eval.runner.staleness import stale_files
+from care_eval.runner.run import stale_files
 from care_eval.site.samples import version_warnings
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table, write_table

@@ -15,7 +15,7 @@ import pytest
 from support.studies import Clone, Study, config_of, modification_times
 
 from care_eval.errors import UserError
-from care_eval.runner.staleness import stale_files
+from care_eval.runner.run import stale_files
 from care_eval.stages.generate import shard as generate
 from care_eval.stages.record import read_record
 from care_eval.study import fingerprints

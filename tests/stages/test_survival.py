@@ -17,7 +17,7 @@ import pytest
 from support.paths import ROOT
 from support.studies import Clone, Study, config_of, modification_times, read_samples
 
-from care_eval.runner.staleness import stale_files
+from care_eval.runner.run import stale_files
 
 GRID = {"samples": 30, "generate_tokens": 48, "steps": [48], "unmask_temp": [0, 0.25]}
 TOP = {"batch_size": 1}

@@ -13,12 +13,11 @@ from care_eval.analysis.tuning import tuning_table
 from care_eval.analysis.unmet import UNMET, unmet_budgets, with_unmet_column
 from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
-from care_eval.runner.staleness import stale_files
+from care_eval.runner.run import stale_files
 from care_eval.site.boards import measured_boards
-from care_eval.stages.cluster.canary_plan import has_work
 from care_eval.stages.failures import Failures
 from care_eval.stages.generate import budgets
-from care_eval.stages.listings import failed_cells, list_samples
+from care_eval.stages.listings import failed_cells, has_work, list_samples
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from care_eval.runner import launch
-from care_eval.runner.starting import WARM_VARIABLE, is_usable
+from care_eval.runner.warm import WARM_VARIABLE, is_usable
 
 SCRIPTS = Path(__file__).with_name("warm")
 _START = Path(__file__).parents[2] / "scripts/start.py"

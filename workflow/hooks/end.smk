@@ -6,7 +6,7 @@ import time
 
 from care_eval.stages.failures import describe_failures, failures_in, partial_note
 from care_eval.stages.job import cause_file
-from care_eval.runner.settling import mention_outdated, outdated_among, retire_products
+from care_eval.runner.hooks import mention_outdated, outdated_among, retire_products
 from care_eval.store.files import read_json
 from care_eval.store.ownership import Ledger
 
@@ -70,7 +70,7 @@ def causes_of_unfinished():
 
 def go_on_without(causes):
     """Whether a second Snakemake has built the rest, which this one cannot: it drops all that a failed job feeds."""
-    from care_eval.runner.salvage import give_up, has_results
+    from care_eval.runner.hooks import give_up, has_results
 
     failed = workflow.scheduler.failed
     if not any(job.rule.name in (*UPSTREAM, "score_shard") for job in failed):

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 from snakemake.resources import Resources
 
-from care_eval.stages.cluster.canary_plan import has_work, host_lock, measured, plan_flights
-from care_eval.stages.cluster.requests import slurm_request
-from care_eval.stages.cluster.slurm import time_limit
+from care_eval.stages.listings import has_work
+from care_eval.runner.canary import host_lock, measured, plan_flights
+from care_eval.runner.slurm import slurm_request
+from care_eval.runner.slurm import time_limit
 from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.study.shards import Shard
 

@@ -8,12 +8,12 @@ from snakemake.io import is_flagged
 
 from care_eval.errors import describe_error
 from care_eval.stages.job import report_mistake, report_note, report_totals
-from care_eval.stages.cluster.requests import asks_for_gpu
-from care_eval.stages.cluster.slurm import requeue_preempted, wait_for_earlier_jobs
-from care_eval.runner.starting import warm_process
-from care_eval.runner.topics import ON_DEVICE, topics_of
-from care_eval.runner.settling import clear_the_way
-from care_eval.runner.staleness import stale_files
+from care_eval.runner.slurm import asks_for_gpu
+from care_eval.runner.slurm import requeue_preempted, wait_for_earlier_jobs
+from care_eval.runner.warm import warm_process
+from care_eval.runner.warm import ON_DEVICE, topics_of
+from care_eval.runner.hooks import clear_the_way
+from care_eval.runner.run import stale_files
 from care_eval.store.locks import locked
 
 # Set for the run that builds what is left after jobs have failed. Its parent holds the locks.

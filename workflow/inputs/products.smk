@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from care_eval.runner.staleness import stands_alone
+from care_eval.runner.run import stands_alone
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS

@@ -1,25 +1,43 @@
 """Running the Snakefile on a study that a command wrote."""
 
+import json
 import os
 import re
+import signal
+import subprocess
 import sys
 import tempfile
+import threading
+import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from subprocess import Popen, TimeoutExpired
+from typing import IO, Any
 
+import psutil
 import yaml
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    SpinnerColumn,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 from care_eval.errors import UserError
 from care_eval.events import EVENTS_VARIABLE
 from care_eval.planning.jobs import Jobs
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end_study
-from care_eval.runner.starting import warm_process
-from care_eval.runner.stopping import stoppable
-from care_eval.runner.topics import NETWORKS, TOPICS, topics_of
-from care_eval.runner.watch import watch
-from care_eval.stages.cluster.slurm import wait_for_earlier_jobs
+from care_eval.runner.slurm import wait_for_earlier_jobs
+from care_eval.runner.warm import NETWORKS, TOPICS, topics_of, warm_process
 from care_eval.stages.job import is_log, start_log
 from care_eval.store.budgets import is_generated
 from care_eval.store.locks import locked
@@ -162,3 +180,107 @@ def _command(arguments: Namespace) -> list[str]:
         command += ["--profile", next(iter(folders), name)]
     # The default profile asks for all cores.
     return command + (["--cores", str(arguments.cores)] if arguments.cores else [])
+
+
+# After Ctrl-C the workflow has had the signal already, and a second would cut short its cancelling of Slurm jobs.
+_SECONDS_TO_STOP = 30
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+@contextmanager
+def stoppable(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], output: IO[str]
+) -> Iterator["subprocess.Popen[bytes]"]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            # A shell starts background commands with SIGINT ignored, and the workflow would inherit that.
+            for number, handler in ((signal.SIGTERM, terminate), (signal.SIGINT, signal.default_int_handler)):
+                stack.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+        workflow = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        try:
+            yield workflow
+        except BaseException as error:
+            with suppress(subprocess.TimeoutExpired):
+                workflow.wait(_SECONDS_TO_STOP if type(error) is KeyboardInterrupt else 0)
+            while workflow.poll() is None:
+                _interrupt(workflow)
+            raise
+
+
+def _interrupt(workflow: "subprocess.Popen[bytes]") -> None:
+    """As a terminal would: the workflow first, so that it takes no job's end for a failure."""
+    with suppress(psutil.NoSuchProcess):
+        family = [first := psutil.Process(workflow.pid), *first.children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        workflow.wait(_SECONDS_TO_STOP)
+
+
+_SECONDS_BETWEEN_SNAPSHOTS = 60
+
+
+def watch(
+    workflow: "Popen[bytes]",
+    events: Path,
+    totals: dict[str, int] | None = None,
+    noted: Callable[[str], None] = print_note,
+) -> list[str]:
+    """Wait for the workflow, showing each stage's `totals` of jobs; by default those that the workflow sends.
+
+    Returns the mistakes that were reported.
+    """
+    errors: list[str] = []
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    console = Console(stderr=True)
+    columns = (SpinnerColumn(), "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    remaining = (TimeRemainingColumn(), TextColumn("left"))
+    progress = Progress(*columns, *remaining, console=console, transient=True, speed_estimate_period=600)
+
+    bars: dict[str, TaskID] = {}
+    jobs: Counter[str] = Counter()
+
+    def add_jobs(counts: dict[str, int]) -> None:
+        """A tuned study adds those of its winners when it knows them."""
+        jobs.update(counts)
+        for stage, total in (+jobs).items():
+            bars[stage] = bars[stage] if stage in bars else progress.add_task(stage)
+            progress.update(bars[stage], total=total)
+
+    add_jobs(totals or {})
+    unread, shown = b"", time.monotonic()
+
+    with progress if console.is_terminal else nullcontext(), events.open("rb") as file:
+        while workflow.returncode is None:
+            with suppress(TimeoutExpired):
+                workflow.wait(0.2)
+            *lines, unread = (unread + file.read()).split(b"\n")
+            for event in _parsed(lines):
+                if "error" in event:
+                    errors.append(event["error"])
+                elif "note" in event:
+                    noted(event["note"])
+                elif "totals" in event:
+                    add_jobs({} if totals else event["totals"])
+                elif event["stage"] in bars:
+                    shares[event["stage"]][event["job"]] = event["share"]
+                    progress.update(bars[event["stage"]], completed=sum(shares[event["stage"]].values()))
+            # A log file cannot be redrawn, so it gets a still picture now and then.
+            if bars and not console.is_terminal and time.monotonic() - shown >= _SECONDS_BETWEEN_SNAPSHOTS:
+                console.print(progress.get_renderable())
+                shown = time.monotonic()
+    return errors
+
+
+def _parsed(lines: list[bytes]) -> Iterator[dict[str, Any]]:
+    for line in lines:
+        # Appends from several nodes can garble a line on a network file system.
+        with suppress(ValueError):
+            yield json.loads(line)

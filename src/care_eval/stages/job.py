@@ -7,6 +7,7 @@ import logging
 import os
 import platform
 import re
+import resource
 import sys
 import tempfile
 import time
@@ -20,7 +21,6 @@ from typing import Any
 from care_eval.errors import SetupError, UserError, describe_error
 from care_eval.events import send
 from care_eval.plugins.watch import noting_reads
-from care_eval.stages.usage import benchmarked
 from care_eval.study.layout import Layout
 
 # How a log, the cause of a failure, a benchmark, a file of events and Snakemake's output begin.
@@ -193,3 +193,26 @@ class Progress:
             bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
             line = f"{self._stage} [{bar}] {share:4.0%} {left} left  {self._job.rpartition('-')[0]}"
             print(line, file=sys.stderr, flush=True)
+
+
+_BLOCKS_PER_MB = 2048
+
+
+@contextmanager
+def benchmarked(path: Path) -> Iterator[None]:
+    """Memory and disk are in MB, and the load in percent of a core. Only sampling could give the peaks that are NA."""
+    started, before = time.monotonic(), sum(os.times()[:4])
+    yield
+    seconds, processor = time.monotonic() - started, sum(os.times()[:4]) - before
+    own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    columns = {
+        "s": f"{seconds:.4f}",
+        "h:m:s": str(timedelta(seconds=int(seconds))),
+        "max_rss": f"{max(own.ru_maxrss, children.ru_maxrss) / (2**20 if sys.platform == 'darwin' else 2**10):.2f}",
+        **dict.fromkeys(("max_vms", "max_uss", "max_pss"), "NA"),
+        "io_in": f"{(own.ru_inblock + children.ru_inblock) / _BLOCKS_PER_MB:.2f}",
+        "io_out": f"{(own.ru_oublock + children.ru_oublock) / _BLOCKS_PER_MB:.2f}",
+        "mean_load": f"{100 * processor / seconds:.2f}",
+        "cpu_time": f"{processor:.2f}",
+    }
+    path.write_text("".join("\t".join(line) + "\n" for line in (columns, columns.values())))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.planning.jobs import Jobs
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.budgets import is_generated, known_cell, least_if_unmet, stored_steps
@@ -15,6 +16,18 @@ from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import BudgetCell, Cell, axes_of
+
+
+def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
+    """A job whose cells are all stored only rewrites its manifest, and loads nothing."""
+    store = jobs.layout.store
+    for cell in (known_cell(store, cell) for cell in jobs.cells_in(job) if least_if_unmet(store, cell) is None):
+        if (
+            not cell
+            or not (store.samples(cell) if isinstance(job, Shard) else store.scores(cell, job.scoring)).exists()
+        ):
+            return True
+    return False
 
 
 def list_samples(

@@ -6,7 +6,7 @@ import sys
 
 from support.forks import fork_launched_workflows
 
-from care_eval.runner.starting import WARM_VARIABLE
+from care_eval.runner.warm import WARM_VARIABLE
 
 os.environ[WARM_VARIABLE], module = sys.argv.pop(1), sys.argv.pop(1)
 fork_launched_workflows()

@@ -4,7 +4,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from care_eval.runner.topics import TOPICS
+from care_eval.runner.warm import TOPICS
 
 # First, so that asking for it loads no other.
 others = dict(TOPICS)

@@ -10,7 +10,7 @@ from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.loading.downloads import download_model, is_downloaded, require_runnable
 from care_eval.planning.demand import LARGE_GB, Demand
 from care_eval.planning.jobs import Jobs
-from care_eval.stages.cluster.canary_plan import has_work
+from care_eval.stages.listings import has_work
 from care_eval.store.budgets import is_generated
 from care_eval.store.hub import cache_space, require_access, snapshot
 from care_eval.store.revisions import Pin

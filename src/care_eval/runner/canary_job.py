@@ -19,7 +19,7 @@ from care_eval.models.devices import accelerator, describe_device, release_memor
 from care_eval.models.generators import load_generator
 from care_eval.models.loading.downloads import model_folder
 from care_eval.planning.demand import TOKENS_PER_WRITTEN
-from care_eval.stages.cluster.trials import Canary, Trial
+from care_eval.runner.canary import Canary, Trial
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take

@@ -29,8 +29,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from care_eval.planning.demand import local_gpus
-from care_eval.runner.starting import WARM_VARIABLE
-from care_eval.runner.topics import NETWORKS, ON_DEVICE, TOPICS, preload
+from care_eval.runner.warm import NETWORKS, ON_DEVICE, TOPICS, WARM_VARIABLE, preload
 from care_eval.study.layout import PACKAGE
 
 # Others are set by the libraries, for their own use.

@@ -16,8 +16,9 @@ from care_eval.metrics import sandbox
 from care_eval.models.loading.families import FAMILIES
 from care_eval.models.network import NetworkDenoiser
 from care_eval.planning.demand import Measured
-from care_eval.stages.cluster import canary, slurm
-from care_eval.stages.cluster.canary_plan import judge_canaries, measured, plan_flights
+from care_eval.runner import canary_job as canary
+from care_eval.runner import slurm
+from care_eval.runner.canary import judge_canaries, measured, plan_flights
 from care_eval.store.locks import locked
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="simulates a GPU")

@@ -15,8 +15,7 @@ import pytest
 from support.paths import ROOT
 from support.studies import Clone, config_of, read_samples
 
-from care_eval.runner.starting import WARM_VARIABLE, warm_process
-from care_eval.runner.topics import TOPICS
+from care_eval.runner.warm import TOPICS, WARM_VARIABLE, warm_process
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="jobs are forked only on Linux"),
@@ -140,7 +139,7 @@ def test_without_its_warm_process_a_job_runs_all_the_same(warm, tmp_path):
 
 @pytest.mark.parametrize("ending", ["ends", "is killed"])
 def test_nothing_outlives_a_run_that(tmp_path, ending):
-    holder = "import pathlib, sys\nfrom care_eval.runner.starting import *\n"
+    holder = "import pathlib, sys\nfrom care_eval.runner.warm import *\n"
     holder += "with warm_process(pathlib.Path.cwd()) as found: print(found[WARM_VARIABLE], flush=True); input()"
     pipes, alone = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, os.environ | {WARM_VARIABLE: ""}
     with subprocess.Popen(
@@ -171,7 +170,7 @@ import gc, threading, torch
 gc.disable()
 def asked(*_): raise SystemExit("asked for a GPU")
 torch.cuda.is_available = torch.cuda.device_count = torch.cuda._lazy_init = asked
-from care_eval.runner import topics
+from care_eval.runner import warm as topics
 topics.suppress = lambda *_: __import__("contextlib").nullcontext()
 for topic in {list(TOPICS)}: topics.preload(topic)
 assert threading.active_count() == 1

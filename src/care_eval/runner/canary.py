@@ -1,22 +1,64 @@
-"""Which trials a study still needs, on which kinds of node, and what the passed ones measured."""
+"""What the canary is to try before a study's jobs are queued."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.planning.demand import Demand, Measured, minutes_for
+from care_eval.planning.demand import Demand, Measured, minutes_for, tokens_in
 from care_eval.planning.jobs import Jobs
 from care_eval.records import print_note
-from care_eval.stages.cluster.trials import Canary, Trial
 from care_eval.stages.job import report_note
-from care_eval.store.budgets import known_cell, least_if_unmet
+from care_eval.stages.listings import has_work
 from care_eval.store.files import DamagedFile, read_json, write_json
-from care_eval.study.keys import digest
+from care_eval.study.keys import digest, slug
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.shards import ScoreShard, Scoring, Shard
+from care_eval.study.specs import PromptSet, Spec
+
+
+class Trial(Spec):
+    """A generator's load and one batch of its prompts; with `scoring`, the same for their scorers."""
+
+    prompts: PromptSet
+    scoring: Scoring | None = None
+
+    @classmethod
+    def of(cls, job: Shard | ScoreShard) -> "Trial":
+        return cls(prompts=job.prompts, scoring=job.scoring if isinstance(job, ScoreShard) else None)
+
+    @property
+    def tokens(self) -> int:
+        return tokens_in(self.prompts)
+
+    @property
+    def name(self) -> str:
+        if self.scoring is None:
+            return self.prompts.model.name
+        if self.prompts.corpus.info.runs_code:
+            return "the sandbox"
+        networks = [model.name for model in self.scoring.networks]
+        return " with ".join(dict.fromkeys(filter(None, [*networks, self.scoring.languagetool]))) or "scoring"
+
+    @cached_property
+    def stem(self) -> str:
+        """Equal for jobs that need the same of a node, so that more seeds or strategies need no new trial."""
+        if self.scoring is None:
+            return f"generate/{self.prompts.model.stem}"
+        networks = [model.key for model in self.scoring.networks]
+        return f"score/{slug(self.name)}-{digest(networks, self.scoring.languagetool)}"
+
+
+class Canary(Spec):
+    #: A hash of what its jobs ask Slurm for, such as the partition.
+    place: str
+    trials: tuple[Trial, ...]
+    #: The name of a lock that the submitting host holds meanwhile.
+    held_lock: str
+
 
 #: The resources that decide which nodes a job can get.
 Placement = Mapping[str, Any]
@@ -63,18 +105,6 @@ def plan_flights(jobs: Jobs, study: str, placement_of: Callable[[Shard | ScoreSh
         if stem not in flight.untried and not measured(jobs.layout.store, job, placement) and has_work(jobs, job):
             flight.untried[stem] = jobs.demand(job)
     return flights
-
-
-def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
-    """A job whose cells are all stored only rewrites its manifest, and loads nothing."""
-    store = jobs.layout.store
-    for cell in (known_cell(store, cell) for cell in jobs.cells_in(job) if least_if_unmet(store, cell) is None):
-        if (
-            not cell
-            or not (store.samples(cell) if isinstance(job, Shard) else store.scores(cell, job.scoring)).exists()
-        ):
-            return True
-    return False
 
 
 def measured(store: StorePaths, job: Shard | ScoreShard, placement: Placement) -> Measured | None:

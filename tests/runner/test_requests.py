@@ -9,7 +9,7 @@ from snakemake_executor_plugin_slurm.utils import set_gres_string
 from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
 from support.studies import Clone, config_of
 
-from care_eval.stages.cluster.requests import asks_for_gpu, slurm_request
+from care_eval.runner.slurm import asks_for_gpu, slurm_request
 
 
 class Resources(dict):

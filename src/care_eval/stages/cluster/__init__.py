@@ -1,1 +1,0 @@
-"""The canary, and what the workflow asks Slurm."""
