@@ -4,7 +4,7 @@ from support.cells import joined, made_up
 
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.views import setting_views
-from care_eval.protocols.prefix.summaries import deterministic_table
+from care_eval.protocols.prefix.tables import deterministic_table
 
 TRUTH = {"ppl_true": 26.0, "bigram_tv_floor": 0.468, "bigram_sq_human": 0.0, "scorer_version": 2}
 CELLS = joined(

@@ -11,15 +11,15 @@ from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
-from care_eval.protocols.prefix.leaderboard import leaderboard_table
 from care_eval.protocols.prefix.reproduction import reported_numbers, reproduction_table
-from care_eval.protocols.prefix.summaries import (
+from care_eval.protocols.prefix.tables import (
     acceptance_table,
+    leaderboard_table,
     remask_fraction_table,
     seeds_table,
     stochasticity_table,
+    twin_control_table,
 )
-from care_eval.protocols.prefix.twins import twin_control_table
 from care_eval.report.sections import readable_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown

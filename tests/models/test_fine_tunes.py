@@ -20,7 +20,7 @@ from care_eval.models.loading.checkpoint import Checkpoint
 from care_eval.planning.conventions import Conventions
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.registry import Registry
-from care_eval.protocols.answers.asking import ask_questions
+from care_eval.protocols.answers.prompts import ask_questions
 from care_eval.store.revisions import Pin
 from care_eval.study.specs import Cell, Decoding, other_version
 

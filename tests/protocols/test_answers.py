@@ -8,7 +8,7 @@ import pytest
 from support.items import items_file, on_both
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers import gsm8k, hellaswag
+from care_eval.protocols.answers import hellaswag, maths
 from care_eval.protocols.answers.marks import mark_likelihoods
 from care_eval.protocols.answers.numbers import Number, final_number
 from care_eval.records import Record, read_records
@@ -27,9 +27,9 @@ def lm_eval_task(name, splits, **changes):
 
 @pytest.mark.parametrize(("source", "count", "by_chance"), [("made_up", 6, 0), ("real", 1319, 39)])
 def test_all_gold_answers_of_gsm8k_are_right_and_their_neighbours_are_not(tmp_path, source, count, by_chance):
-    docs = gsm8k.read(list(read_records(items_file(source, "gsm8k/test", tmp_path))))
+    docs = maths.read_gsm8k(list(read_records(items_file(source, "gsm8k/test", tmp_path))))
     answers = [f" {doc['answer']}\n\nQuestion: What is 1 + 1?\nAnswer: #### 2" for doc in docs]
-    right, shifted = gsm8k.mark(docs, answers, None), gsm8k.mark(docs[1:], answers[:-1], None)
+    right, shifted = maths.mark_gsm8k(docs, answers, None), maths.mark_gsm8k(docs[1:], answers[:-1], None)
     for scorer in ("score", "score_strict", "score_numeric"):
         assert right[scorer] == [1] * count
         assert sum(shifted[scorer]) <= by_chance
@@ -120,7 +120,7 @@ def test_the_numeric_match(text, number):
 
 
 def test_lm_evals_scorer_stands_beside_the_numeric_match():
-    marks = gsm8k.mark([{"question": "?", "answer": "#### 29"}] * 3, ["It costs $29.00.", "So 29", "None"], None)
+    marks = maths.mark_gsm8k([{"question": "?", "answer": "#### 29"}] * 3, ["It costs $29.00.", "So 29", "None"], None)
     assert marks == {"score": [0, 1, 0], "score_strict": [0, 0, 0], "score_numeric": [1, 1, 0], "unanswered": [0, 0, 1]}
 
 
@@ -129,7 +129,7 @@ def test_the_four_shot_prompt_is_lm_evals(tmp_path, source):
     files = (items_file(source, f"gsm8k/{name}", tmp_path) for name in ("test", "train_first50"))
     test, train = (list(islice(read_records(file), 5)) for file in files)
     task = lm_eval_task("gsm8k", {"test": test, "train": train}, fewshot_config={"sampler": "first_n"})
-    own = gsm8k.ask(gsm8k.read(test)[0], gsm8k.read(train)[:4], chat=False)
+    own = maths.ask_gsm8k(maths.read_gsm8k(test)[0], maths.read_gsm8k(train)[:4], chat=False)
     assert own.text == task.fewshot_context(test[0].fields, 4)
 
 
@@ -222,17 +222,17 @@ def test_a_generated_choice(answer, choice):
 
 
 @pytest.mark.parametrize(
-    ("task", "fields", "message"),
+    ("read", "fields", "message"),
     [
-        (gsm8k, {"question": "?", "answer": "5"}, "must end with ####"),
-        (gsm8k, {"text": "?"}, "no field 'answer'"),
-        (hellaswag, {"endings": list("abcd"), "label": ""}, "Use the validation split"),
-        (hellaswag, {"endings": "abcd", "label": 1}, "list of four texts"),
+        (maths.read_gsm8k, {"question": "?", "answer": "5"}, "must end with ####"),
+        (maths.read_gsm8k, {"text": "?"}, "no field 'answer'"),
+        (hellaswag.read, {"endings": list("abcd"), "label": ""}, "Use the validation split"),
+        (hellaswag.read, {"endings": "abcd", "label": 1}, "list of four texts"),
     ],
 )
-def test_a_row_of_another_shape_is_named(task, fields, message):
+def test_a_row_of_another_shape_is_named(read, fields, message):
     with pytest.raises(UserError, match=f"line 3.*{message}"):
-        task.read([Record("file, line 3", fields)])
+        read([Record("file, line 3", fields)])
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,8 @@ import pytest
 from support.cells import made_up
 
 from care_eval.metrics.readings import Likelihoods
-from care_eval.protocols.frontiers.curves import Curve, gaps
+from care_eval.protocols.frontiers.curves import Curve, frontier_columns, gaps
 from care_eval.protocols.frontiers.figure import pages
-from care_eval.protocols.frontiers.points import frontier_columns
 from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_table
 
 ENTROPY = {

@@ -7,7 +7,7 @@ from support.own import marks_of, questions_of, unloaded, written
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers.expressions import strict_verdict
-from care_eval.protocols.answers.leaks import fault_in_examples
+from care_eval.protocols.answers.marks import fault_in_examples
 from care_eval.tasks.prompts import Prompt
 
 

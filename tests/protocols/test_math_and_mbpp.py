@@ -5,8 +5,7 @@ from support.paths import real_data
 
 from care_eval.errors import UserError
 from care_eval.metrics.sandbox import Limits, execute_all
-from care_eval.protocols.answers import maths
-from care_eval.protocols.answers.code import mbpp
+from care_eval.protocols.answers import maths, programs
 from care_eval.protocols.answers.expressions import published_verdict, strict_verdict
 from care_eval.records import read_records
 from care_eval.records.record import as_record
@@ -17,12 +16,12 @@ RIGHT = "def add(a, b):\n    return a + b\n"
 
 
 def marked(gold, answer):
-    return {name: values[0] for name, values in maths.mark([{"answer": gold}], [answer], None).items()}
+    return {name: values[0] for name, values in maths.mark_math500([{"answer": gold}], [answer], None).items()}
 
 
 def passes(docs, answers):
     limits = Limits(cpu_seconds=TASKS["mbpp"].cpu_seconds, wall_seconds=90)
-    return mbpp.mark(docs, answers, lambda programs: execute_all(programs, limits))["score"]
+    return programs.mark_mbpp(docs, answers, lambda sources: execute_all(sources, limits))["score"]
 
 
 @pytest.mark.parametrize(
@@ -68,10 +67,10 @@ def test_each_of_the_500_answers_passes_against_itself():
 
 
 def test_of_500_llada_answers_182_pass_math_verify_and_162_the_text_match():
-    docs = maths.read(list(read_records(real_data("recipes/math500.jsonl.gz"), [])))
+    docs = maths.read_math500(list(read_records(real_data("recipes/math500.jsonl.gz"), [])))
     rows = [record.fields for record in read_records(real_data("recipes/math500_llada_d1.jsonl.gz"), [])]
     answers = [re.split(r"<\|eot_id\|>|<\|endoftext\|>", row["generation"])[0] for row in rows]
-    marks = maths.mark(docs, answers, None)
+    marks = maths.mark_math500(docs, answers, None)
     assert (sum(marks["score"]), sum(marks["score_text"])) == (182, 162)
     assert marks["score"] == [row["math_verify_correct"] for row in rows]
     assert marks["score_text"] == [row["d1_correct"] for row in rows]
@@ -80,7 +79,7 @@ def test_of_500_llada_answers_182_pass_math_verify_and_162_the_text_match():
 @pytest.mark.usefixtures("needs_sandbox")
 def test_all_500_mbpp_references_pass():
     records = list(read_records(real_data("recipes/mbpp_test.jsonl.gz"), []))
-    assert passes(mbpp.read(records), [record.text("code") for record in records]) == [1] * 500
+    assert passes(programs.read_mbpp(records), [record.text("code") for record in records]) == [1] * 500
 
 
 @pytest.mark.usefixtures("needs_sandbox")
@@ -103,31 +102,33 @@ def test_an_mbpp_program_is_found_as_models_write_it():
         f"<answer>{RIGHT.rstrip()}</answer>": 1,
         "    return a + b": 0,
     }
-    assert passes(mbpp.read([as_record("row", ADD)] * len(answers)), list(answers)) == list(answers.values())
+    assert passes(programs.read_mbpp([as_record("row", ADD)] * len(answers)), list(answers)) == list(answers.values())
 
 
 @pytest.mark.usefixtures("needs_sandbox")
 def test_setup_code_runs_between_the_answer_and_the_assertions():
     item = {"text": "A box.", "test_setup_code": "box = Box()", "test_list": ["assert isinstance(box, Box)"]}
-    assert passes(mbpp.read([as_record("row", item)]), ["class Box: pass"]) == [1]
+    assert passes(programs.read_mbpp([as_record("row", item)]), ["class Box: pass"]) == [1]
 
 
 @pytest.mark.usefixtures("needs_sandbox")
 def test_the_sanitized_form_has_a_prompt_and_imports():
     tests = ["assert math.isclose(add(1, 2), Fraction(3))"]
     row = {"prompt": "Add.", "test_list": tests, "test_imports": ["import math", "from fractions import Fraction"]}
-    docs = mbpp.read([as_record("row", row), as_record("row", row | {"test_imports": repr(row["test_imports"])})])
+    docs = programs.read_mbpp(
+        [as_record("row", row), as_record("row", row | {"test_imports": repr(row["test_imports"])})]
+    )
     assert docs[0]["text"] == "Add." and passes(docs, [RIGHT, RIGHT]) == [1, 1]
     with pytest.raises(UserError, match="test_imports imports scipy"):
-        mbpp.read([as_record("row", row | {"test_imports": ["import scipy"]})])
+        programs.read_mbpp([as_record("row", row | {"test_imports": ["import scipy"]})])
 
 
 def test_assertions_from_a_table_are_read_and_a_broken_list_is_refused():
-    assert mbpp.read([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == mbpp.read(
+    assert programs.read_mbpp([as_record("row", ADD | {"test_list": repr(ADD["test_list"])})]) == programs.read_mbpp(
         [as_record("row", ADD)]
     )
     as_numpy = "[{!r}\n {!r}]".format(*ADD["test_list"])
-    assert mbpp.read([as_record("row", ADD | {"test_list": as_numpy})])[0]["test_list"] == ADD["test_list"]
+    assert programs.read_mbpp([as_record("row", ADD | {"test_list": as_numpy})])[0]["test_list"] == ADD["test_list"]
     for tests in ("assert add(1, 2) == 3", [], "['assert f(1']"):
         with pytest.raises(UserError, match="row 3: test_list"):
-            mbpp.read([as_record("row 3", ADD | {"test_list": tests})])
+            programs.read_mbpp([as_record("row 3", ADD | {"test_list": tests})])

@@ -11,8 +11,7 @@ from support.paths import real_data
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.protocols.parallelbench.making import generated_rows, sudoku_solutions
 from care_eval.protocols.parallelbench.names import PARTS, TEXT_TASKS, stem_of
-from care_eval.protocols.parallelbench.overlap import bleu, rouge
-from care_eval.protocols.parallelbench.scorers import is_right
+from care_eval.protocols.parallelbench.scorers import bleu, is_right, rouge
 
 NAMES = {stem_of(task, "2025"): name for task, (_, name) in PARTS.items() if task not in TEXT_TASKS}
 

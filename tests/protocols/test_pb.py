@@ -21,10 +21,9 @@ from care_eval.cli.parallelbench.main import main
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.protocols.parallelbench import items
-from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.protocols.parallelbench.making import generated_rows
 from care_eval.protocols.parallelbench.names import PARTS, TEXT_TASKS, stem_of
-from care_eval.protocols.parallelbench.overlap import bertscores
+from care_eval.protocols.parallelbench.scorers import bertscores, check_grammar
 from care_eval.site.boards import measured_boards
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.tabulate import derive_table

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 from support.paths import real_data
 
-from care_eval.protocols.parallelbench.aup import aup
 from care_eval.protocols.parallelbench.names import PARTS
-from care_eval.protocols.parallelbench.pbx import crossing, pb_intervals, pb_scores, usable
+from care_eval.protocols.parallelbench.pbx import aup, crossing, pb_intervals, pb_scores, usable
 from care_eval.protocols.parallelbench.tables import defects, ranked
 
 TOP_K = ("confidence-topk", "entropy-topk", "l2r", "random", "topk-margin")

@@ -162,7 +162,7 @@ def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, comman
     changed_by()
     (tmp_path / "figures/test/pareto.pdf").unlink()
     assert changed_by("figures/test/pareto.pdf") == ["figures/test/pareto.pdf"]
-    with (tmp_path / "src/care_eval/protocols/prefix/figures/interaction.py").open("a") as code:
+    with (tmp_path / "src/care_eval/protocols/prefix/effect_figures.py").open("a") as code:
         code.write("# edited\n")
     assert changed_by() == ["figures/test/interaction.pdf"]
     # No rule names this module, and only figures import it.

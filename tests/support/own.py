@@ -6,8 +6,8 @@ from textwrap import dedent
 import pyarrow as pa
 
 from care_eval.metrics.scorers import Scorers
-from care_eval.protocols.answers.items import read_items
 from care_eval.protocols.answers.marks import answer_scorer
+from care_eval.protocols.answers.prompts import read_items
 from care_eval.tasks.prompts import Prompt, Prompts
 from support.downstream import saved
 from support.studies import Study

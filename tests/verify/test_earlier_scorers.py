@@ -12,8 +12,7 @@ from support.submissions import bundled, edit_table, fit_checksums
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.scorer_corrections import CORRECTIONS
-from care_eval.protocols.answers import gsm8k, hellaswag
-from care_eval.protocols.answers.code import humaneval
+from care_eval.protocols.answers import hellaswag, maths, programs
 from care_eval.study.declarations.task import Correction
 
 
@@ -31,10 +30,10 @@ def earlier(monkeypatch):
         with monkeypatch.context() as patch:
             for scorer in list(CORRECTIONS):
                 patch.delitem(CORRECTIONS, scorer)
-            patch.setattr(gsm8k, "_value", lambda text: 1)
+            patch.setattr(maths, "_value", lambda text: 1)
             patch.setattr(hellaswag, "choice_in", lambda answer, endings: 1)
-            patch.setattr(humaneval, "program", lambda doc, answer: "pass")
-            patch.setattr("care_eval.protocols.answers.items.times_asked", lambda *given: 1)
+            patch.setattr(programs, "humaneval_program", lambda doc, answer: "pass")
+            patch.setattr("care_eval.protocols.answers.prompts.times_asked", lambda *given: 1)
             patch.setattr("care_eval.protocols.answers.marks.require_right_examples", lambda *given: None)
             yield
 

@@ -14,8 +14,8 @@ from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
-from care_eval.protocols.prefix.leaderboard import COMPARABLE
 from care_eval.protocols.prefix.reproduction import reported_numbers
+from care_eval.protocols.prefix.tables import COMPARABLE
 from care_eval.site.entries import Entry, Estimate, Level, human_estimates, measured_entries, run_key
 from care_eval.study.budgets import budget_name
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults

@@ -18,7 +18,7 @@ from care_eval.models.loading.downloads import download_model
 from care_eval.models.packing import packed_text
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.scoring import later_corrections
-from care_eval.protocols.answers.leaks import fault_in_examples
+from care_eval.protocols.answers.marks import fault_in_examples
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare.prompts import prepare_prompts
 from care_eval.stages.score.cell_scores import CellScorer

@@ -10,8 +10,8 @@ from care_eval.study.tasks import TASKS
 
 with deferred_imports():
     from care_eval.protocols.answers import figures
-    from care_eval.protocols.answers.published import recipes_table
-    from care_eval.protocols.answers.tables import downstream_table, own_tasks_table
+    from care_eval.protocols.answers.tables import downstream_table, own_tasks_table, recipes_table
+
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM} {SIZE}"
 

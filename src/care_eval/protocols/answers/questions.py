@@ -1,30 +1,35 @@
 """What a task with marked answers declares: a question per item, and marks for the answers."""
 
+import ast
 import heapq
 import json
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 from unicodedata import normalize
 
 from care_eval.deferred import Function, deferred_imports
 from care_eval.errors import UserError
+from care_eval.records.files import format_suffix
 from care_eval.study.declarations.task import Task
 from care_eval.study.keys import digest
 from care_eval.study.parts import PARTS, in_part
 
 with deferred_imports():
-    from care_eval.protocols.answers.asking import ask_questions
-    from care_eval.protocols.answers.items import check_items
     from care_eval.protocols.answers.marks import answer_scorer, answers_and_items
+    from care_eval.protocols.answers.prompts import ask_questions, check_items
 
 if TYPE_CHECKING:
     from care_eval.records import Record
     from care_eval.study.specs import Corpus
     from care_eval.tasks.prompts import Prompt
+
 
 #: An item as it is stored. Keys that begin with _ are added to its own fields.
 Doc = dict[str, Any]
@@ -139,3 +144,33 @@ def whole_item(record: "Record") -> Doc:
 def own_fields(doc: Doc) -> Doc:
     """What a user's code gets of a stored item."""
     return {name: value for name, value in doc.items() if name not in _ADDED}
+
+
+def render(template: str, doc: Doc) -> str:
+    """Fills a template of one of lm-eval's tasks."""
+    from lm_eval.utils import apply_template
+
+    return str(apply_template(template, dict(doc)))
+
+
+_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# numpy puts no commas between them, so Python would read them as one text. It may also name their type.
+_ITEMS = rf"\s*(?:(?:{_TEXT}|np\.str_\((?:{_TEXT})\))[\s,]*)*"
+_LIST = re.compile(rf"(?:c?\(|[\[{{]){_ITEMS}[\])}}]|array\(\[{_ITEMS}\](?:,\s*dtype=object)?\)")
+
+
+def answers_in_cell(cell: str, file: str | None) -> list[str]:
+    """Empty unless it is such a list. Other formats have lists of their own, so their texts stay texts."""
+    is_table = file is not None and format_suffix(Path(file)) in (".csv", ".tsv")
+    return [text.strip() for text in listed_texts(cell) or () if text.strip()] if is_table else []
+
+
+def listed_texts(cell: str) -> list[str] | None:
+    if not _LIST.fullmatch(cell.strip()):
+        return None
+    # Python does not know all of JSON's escapes.
+    with suppress(ValueError):
+        return list(json.loads(cell))
+    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, ValueError):
+        return [ast.literal_eval(text) for text in re.findall(_TEXT, cell)]
+    return None

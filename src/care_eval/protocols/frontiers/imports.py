@@ -13,7 +13,7 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.loading.downloads import download_model
-from care_eval.protocols.frontiers.points import frontier_columns
+from care_eval.protocols.frontiers.curves import frontier_columns
 from care_eval.records import Record, print_note, read_records
 from care_eval.records.boundaries import BOUNDARY, Leftovers, without_last_boundaries
 from care_eval.study.specs import ModelSpec

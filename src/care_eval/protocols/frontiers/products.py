@@ -8,6 +8,7 @@ with deferred_imports():
     from care_eval.protocols.frontiers import figure, tables
     from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_matched_table, frontier_table
 
+
 _RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
 
 

@@ -34,7 +34,7 @@ _ANSWER_FIELDS = {
 def ask_items(prompts: PromptSet, store: StorePaths) -> Prompts:
     items, revision = read_items(prompts.corpus, store, prompts.samples)
     # Imported late, so that a mistake in the items is reported sooner.
-    from care_eval.protocols.answers.asking import encode_questions
+    from care_eval.protocols.answers.prompts import encode_questions
 
     return encode_questions(prompts, store, lambda chat: dict(enumerate(items)), revision)
 

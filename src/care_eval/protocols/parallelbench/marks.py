@@ -11,10 +11,8 @@ from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note
 from care_eval.protocols.answers.marks import cut_off, marked_columns, reader_of
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in
-from care_eval.protocols.parallelbench.grammar import check_grammar
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
-from care_eval.protocols.parallelbench.overlap import bertscores, bleu, rouge
-from care_eval.protocols.parallelbench.scorers import is_right
+from care_eval.protocols.parallelbench.scorers import bertscores, bleu, check_grammar, is_right, rouge
 from care_eval.store.samples import canvas_texts
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring

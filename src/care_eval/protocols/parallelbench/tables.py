@@ -9,9 +9,8 @@ import pandas as pd
 
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import item_means
-from care_eval.protocols.parallelbench.aup import aup, aup_points
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TEXT_TASKS
-from care_eval.protocols.parallelbench.pbx import LEVELS, curve, pb_intervals, pb_scores, usable
+from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
 from care_eval.report.sections import Section, readable_table
 from care_eval.report.summary import cut_off_notes
 from care_eval.study.declarations.axis import optional_in

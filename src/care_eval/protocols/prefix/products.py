@@ -1,41 +1,100 @@
-"""The tables and figures of prefix tasks."""
+"""The tables and figures of prefix tasks, and what each needs of a study's grid."""
 
 from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.protocols.prefix import requirements as needs
 from care_eval.report.products import JOINT
 from care_eval.study.declarations.metric import added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
-from care_eval.study.requirements import Requirement, text
+from care_eval.study.requirements import (
+    BESIDE_BASELINE,
+    Design,
+    Requirement,
+    has_baseline,
+    replicated_factor,
+    strategy_sets,
+    text,
+    unless,
+    untuned,
+    value_sets,
+)
+from care_eval.study.strategies import (
+    AUTOREGRESSIVE,
+    BASELINE,
+    PROTOCOL_RULES,
+    base_name,
+    is_twin,
+    method_name,
+    twin_of,
+    without_remasking,
+    written_value,
+)
 
 with deferred_imports():
     from care_eval.analysis.by_document import by_document_table
+    from care_eval.protocols.prefix import effect_figures, quality_figures, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
-    from care_eval.protocols.prefix.figures import (
-        diversity,
-        effect_sizes,
-        frontier_overlay,
-        gap_heatmap,
-        interaction,
-        mauve_vs_nfe,
-        pareto,
-        replacement_rate,
-        strategy_profiles,
-        token_stability,
-        truth_distance,
-    )
-    from care_eval.protocols.prefix.leaderboard import leaderboard_table
     from care_eval.protocols.prefix.reproduction import reproduction_table
-    from care_eval.protocols.prefix.summaries import (
+    from care_eval.protocols.prefix.tables import (
         acceptance_table,
         deterministic_table,
+        leaderboard_table,
         remask_fraction_table,
         seeds_table,
         stochasticity_table,
+        twin_control_table,
     )
-    from care_eval.protocols.prefix.twins import twin_control_table
+
+
+def _reported(design: Design) -> str | None:
+    met = design.text_work or any(cell.prompts.corpus.task in ("humaneval", "gsm8k") for cell in design.work)
+    return unless(bool(met), "a task that the paper reports on")
+
+
+def _text_factor(design: Design) -> str | None:
+    met = any(cell.prompts.setup_key in design.crossed for cell in design.text_work)
+    return replicated_factor(design) or unless(met, "an ANOVA of a prefix task")
+
+
+def _text_baseline(design: Design) -> str | None:
+    return text(design) or untuned(design) or unless(has_baseline(design.text_cells), BESIDE_BASELINE)
+
+
+def _two_temperatures(design: Design) -> str | None:
+    met = any(len(found) > 1 for found in value_sets(design.text_work, 2))
+    return text(design) or unless(met, "one strategy and step count at two or more unmask_temp values")
+
+
+def _no_order_noise(design: Design) -> str | None:
+    return text(design) or unless(any(c.decoding.unmask_temp == 0 for c in design.text_work), "cells at unmask_temp 0")
+
+
+def _two_fractions(design: Design) -> str | None:
+    def varies(strategies: set[str]) -> bool:
+        rules = [name for name in strategies if base_name(name) in PROTOCOL_RULES and not is_twin(name)]
+        fractions = {(method_name(name), written_value(name, "fraction")) for name in rules}
+        return len(fractions) > len({rule for rule, _ in fractions})
+
+    needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"
+    return unless(any(map(varies, strategy_sets(design.text_cells))), needs)
+
+
+def _twins(design: Design) -> str | None:
+    found = strategy_sets(design.text_cells)
+    met = any({twin_of(name), without_remasking(name)} <= each for each in found for name in each if not is_twin(name))
+    needs = f"a remasking strategy, its twin and {BASELINE} (for ReMDM, ancestral) at the same steps and settings"
+    return unless(met, needs)
+
+
+def _canvases(design: Design) -> str | None:
+    met = any(base_name(cell.decoding.strategy) != AUTOREGRESSIVE for cell in design.text_work)
+    return unless(met, "a diffusion model on a prefix task")
+
+
+def _known_truth(design: Design) -> str | None:
+    return unless(any(cell.prompts.model.family == "markov" for cell in design.work), "the model markov")
+
 
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
@@ -65,7 +124,7 @@ PRODUCTS = (
     _table(
         "deterministic",
         "all strategies and metrics at unmask_temp 0",
-        needs.no_order_noise,
+        _no_order_noise,
         _MEANS,
         make=deterministic_table,
         marks_best=True,
@@ -74,7 +133,7 @@ PRODUCTS = (
     _table(
         "stochasticity",
         "quality by strategy, steps and unmask_temp",
-        needs.two_temperatures,
+        _two_temperatures,
         _MEANS,
         make=stochasticity_table,
         marks_best=True,
@@ -83,7 +142,7 @@ PRODUCTS = (
     _table(
         "remask_fraction",
         "quality against the share of tokens remasked",
-        needs.two_fractions,
+        _two_fractions,
         _MEANS,
         make=remask_fraction_table,
         marks_best=True,
@@ -92,7 +151,7 @@ PRODUCTS = (
     _table(
         "twin_control",
         "how much of a remasking strategy's effect its schedule alone has",
-        needs.twins,
+        _twins,
         "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus the baseline, and "
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
@@ -122,7 +181,7 @@ PRODUCTS = (
     _table(
         "leaderboard",
         "models side by side, with and without remasking",
-        needs.text_baseline,
+        _text_baseline,
         f"The gap is in MAUVE: none minus the strategy, with its standard error by the unit. {_MEANS}",
         make=leaderboard_table,
         inputs=("cells", "spreads"),
@@ -138,7 +197,7 @@ PRODUCTS = (
     _table(
         "reproduction",
         "this study's results beside the numbers reported by Shah, Chakraborty and Gupta (arXiv 2607.24763)",
-        needs.reported,
+        _reported,
         "A difference is given only where the model, task, sizes and scorers are theirs, and the reported number "
         "has no known inconsistency.",
         make=reproduction_table,
@@ -149,87 +208,87 @@ PRODUCTS = (
     ),
     _figure(
         "pareto",
-        pareto.pages,
+        quality_figures.pareto,
         "perplexity against MAUVE, with the front",
         text,
         f"Markers are filled at unmask_temp 0, and their area grows with NFE. {_MEANS} {_HUMAN}",
     ),
     _figure(
         "mauve_vs_nfe",
-        mauve_vs_nfe.pages,
+        quality_figures.mauve_vs_nfe,
         "quality against counted passes, per unmask_temp",
         text,
         f"{_MEANS} {_HUMAN}",
     ),
     _figure(
         "token_stability",
-        token_stability.pages,
+        trace_figures.token_stability,
         "the state of each position after each step, for one sample",
-        needs.canvases,
+        _canvases,
         "A token can be committed and remasked, or replaced, within one step.",
         inputs=("traced_views",),
         data_file="heatmap_data.npz",
-        write_data=token_stability.write_data,
+        write_data=trace_figures.write_token_stability,
     ),
     _figure(
         "frontier_overlay",
-        frontier_overlay.pages,
+        quality_figures.frontier_overlay,
         "perplexity against MAUVE, beside MAUVE by strategy and unmask_temp",
         text,
         f"At one step count. {_MEANS} {_HUMAN}",
     ),
     _figure(
         "interaction",
-        interaction.pages,
+        effect_figures.interaction,
         "the effect of unmask_temp on MAUVE and perplexity",
-        needs.two_temperatures,
+        _two_temperatures,
         f"Lines that are not parallel show an interaction. {_MEANS} {_HUMAN}",
     ),
     _figure(
         "replacement_rate",
-        replacement_rate.pages,
+        trace_figures.replacement_rate,
         "each step's remasks, per token that was visible before it",
-        needs.canvases,
+        _canvases,
         "Beside it, the tokens that are visible. Means over up to ten samples, with one standard error.",
         inputs=("traced_views",),
         data_file="replacement_rate_data.csv",
-        write_data=replacement_rate.write_data,
+        write_data=trace_figures.write_replacement_rate,
     ),
     _figure(
         "diversity",
-        diversity.pages,
+        effect_figures.diversity,
         "diversity against unmask_temp",
-        needs.two_temperatures,
+        _two_temperatures,
         f"At one step count. {_MEANS}",
     ),
     _figure(
         "strategy_profiles",
-        strategy_profiles.pages,
+        quality_figures.strategy_profiles,
         "each strategy's profile over five measures",
         text,
         "Each axis runs from the lowest to the highest value in the figure, so a small difference can fill it.",
     ),
     _figure(
         "gap_heatmap",
-        gap_heatmap.pages,
+        effect_figures.gap_heatmap,
         "the MAUVE gap over steps and unmask_temp",
-        needs.text_baseline,
+        _text_baseline,
         "The gap is none minus the strategy, with one standard error. A star marks a verdict of the contrasts table.",
         inputs=("views", "contrasts"),
     ),
     _figure(
         "effect_sizes",
-        effect_sizes.pages,
+        effect_figures.effect_sizes,
         "the ANOVA's effect sizes",
-        needs.text_factor,
+        _text_factor,
         "Of the largest grid. A star marks p_repeated of at most 0.05.",
         inputs=("views", "anova"),
     ),
     _figure(
         "truth_distance",
-        truth_distance.pages,
+        quality_figures.truth_distance,
         "each sampler's distance from the true distribution",
-        needs.known_truth,
+        _known_truth,
         f"The distance between distributions of word pairs, beside that of as many true texts. {_MEANS}",
     ),
 )

@@ -4,19 +4,23 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw
 from care_eval.metrics.measure import Measurer, Texts
-from care_eval.metrics.readings import ChainEvaluator, Evaluator
+from care_eval.metrics.readings import MAX_FEATURE_TOKENS, ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import OwnMetrics, Scored, Scorers
 from care_eval.models.chain import Chain
+from care_eval.models.loading.configs import context_length, read_config
+from care_eval.models.loading.downloads import model_folder
 from care_eval.notes import note
 from care_eval.planning.names import scorer_name
-from care_eval.protocols.frontiers.points import frontier_columns, human_band
+from care_eval.protocols.frontiers.curves import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.store.samples import canvas_texts
@@ -25,7 +29,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell
+from care_eval.study.specs import Cell, ModelSpec
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
 
 
@@ -148,3 +152,27 @@ class TextScorer:
 def _packed_note(texts: Texts, references: Texts) -> str:
     ours, theirs = (np.mean([BOUNDARY in text for text in side.text]) for side in (texts, references))
     return note("packed", texts=float(ours), references=float(theirs))
+
+
+def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
+    """Told from config.json alone, and in the generator's tokens."""
+    prompts, scoring, notes = shard.prompts, shard.scoring, list[str]()
+    canvas, context = prompts.prefix_tokens + prompts.generate_tokens, _context(scoring.evaluator, store)
+    if context and canvas > context:
+        notes.append(note("windowed_ppl", canvas=canvas, evaluator=scoring.evaluator.name, context=context))
+    context = _context(scoring.featurizer, store)
+    if context and prompts.generate_tokens > (seen := min(context, MAX_FEATURE_TOKENS)):
+        notes.append(note("cut_features", seen=seen, tokens=prompts.generate_tokens))
+    return notes
+
+
+def _context(model: ModelSpec, store: StorePaths) -> int | None:
+    if model.source is None:
+        return None
+    try:
+        config = read_config(model_folder(model, store))
+    except UserError:
+        # Stored scores outlive their scorer. If it is needed, loading it will say what is wrong.
+        return None
+    defaults = {"max_position_embeddings": config.get("n_positions"), "model_type": None, "pad_token_id": 1}
+    return context_length(SimpleNamespace(**defaults | config))

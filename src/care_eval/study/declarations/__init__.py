@@ -27,5 +27,9 @@ def declaring_modules(*words: str) -> Iterator[str]:
     """For task, each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`."""
     protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
     for word, folder in itertools.product(words, (_PACKAGE / "report", _PACKAGE / "strategies", *protocols)):
-        for file in (*folder.glob(f"{word}s.py".replace("ys.", "ies.")), *sorted(folder.rglob(f"*_{word}.py"))):
+        for file in (
+            *folder.glob("declarations.py"),
+            *folder.glob(f"{word}s.py".replace("ys.", "ies.")),
+            *sorted(folder.rglob(f"*_{word}.py")),
+        ):
             yield ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)

@@ -1,7 +1,8 @@
-"""One sample's positions, step by step: without remasking, with it, and under its twin."""
+"""Figures of how a canvas changes from step to step, and the files with their numbers."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from care_eval.analysis.traces import STATES
+from care_eval.analysis.traces import STATES, Traces
 from care_eval.analysis.views import SettingView
-from care_eval.protocols.prefix.figures.replacement_rate import add_caveat, traced
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, strategy_label
+from care_eval.report.style import add_legend, add_note, strategy_keys, strategy_label, strategy_style
+from care_eval.report.tables import as_csv
+from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.strategies import BASELINE, HEADLINE, STRATEGIES, base_name, order_of, shared_twin, twin_of
 
 # They differ in lightness too, so the figure survives a print in grey.
@@ -22,11 +24,12 @@ _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
 _MOST_PANELS = 5
 
 
-def applies(view: SettingView) -> bool:
+def _has_traces(view: SettingView) -> bool:
     return view.traces is not None
 
 
-def draw(panels: SubFigure, view: SettingView) -> None:
+def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
+    """One sample's positions, step by step: without remasking, with it, and under its twin."""
     assert view.traces is not None
     traces, wanted = view.traces, (BASELINE, HEADLINE, twin_of(HEADLINE))
     # A user's own strategies first, and the paper's three, before any other takes the room.
@@ -57,7 +60,7 @@ def draw(panels: SubFigure, view: SettingView) -> None:
         axes.label_outer()
     keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
     add_legend(panels, keys, f"{traces.level}\n{traces.noise}\nseed {traces.seed}, first sample")
-    add_caveat(panels, traces.left_out(shown), traces.caveat(shown))
+    _add_caveat(panels, traces.left_out(shown), traces.caveat(shown))
 
 
 def _is_own(strategy: str) -> bool:
@@ -71,8 +74,8 @@ def _runs(holds: np.ndarray) -> list[np.ndarray]:
     return [np.array([(start, y), (end, y), (end, y + 1), (start, y + 1)]) - 0.5 for y, start, end in runs]
 
 
-def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:
-    found = traced(views)
+def write_token_stability(path: Path, warning: str, views: Sequence[SettingView]) -> None:
+    found = _traced(views)
     settings = [about | {"caveat": traces.caveat(list(traces.samples))} for about, traces in found]
     arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about in settings])}
     arrays |= {"partial": np.array(warning)} if warning else {}
@@ -82,4 +85,54 @@ def write_data(path: Path, warning: str, views: Sequence[SettingView]) -> None:
         np.savez_compressed(output, allow_pickle=False, **arrays)
 
 
-pages = RowPerSetting(draw, applies)
+token_stability = RowPerSetting(_draw_token_stability, _has_traces)
+
+
+_MARKERS_PER_LINE = 5
+
+
+def _draw_replacement_rate(panels: SubFigure, view: SettingView) -> None:
+    """How many tokens each step takes back for each that was visible, and how many stay visible."""
+    assert view.traces is not None
+    rates = view.traces.replacement_rates()
+    lost, visible = panels.subplots(1, 2, sharex=True)
+    strategies, every = list(rates.groupby("strategy", sort=False)), max(1, rates["step"].max() // _MARKERS_PER_LINE)
+    for number, (strategy, rows) in enumerate(strategies):
+        # Strategies with one schedule lie on one line, so their markers take turns.
+        style = strategy_style(strategy) | {"markevery": (number * every // len(strategies), every), "markersize": 3.5}
+        error = rows["rate_se"].fillna(0)
+        lost.plot(rows["step"], rows["rate"], linewidth=0.7, **style)
+        lost.fill_between(
+            rows["step"], rows["rate"] - error, rows["rate"] + error, color=style["color"], alpha=0.2, lw=0
+        )
+        visible.plot(rows["step"], rows["visible"], linewidth=0.7, **style)
+    lost.set(xlabel="Step", ylabel="Remasks per visible token")
+    visible.set(xlabel="Step", ylabel="Visible tokens", ylim=(0, 1.03 * view.setting["generate_tokens"]))
+    lost.locator_params("x", integer=True)
+    title = f"{view.traces.level}\n{view.traces.noise}\n{rates['samples'].min()} samples"
+    add_legend(panels, strategy_keys(rates), title)
+    shown = list(view.traces.samples)
+    _add_caveat(panels, view.traces.left_out(shown), view.traces.caveat(shown))
+
+
+def _add_caveat(panels: SubFigure, *caveats: str) -> None:
+    add_note(panels, " ".join(filter(None, caveats)))
+
+
+def write_replacement_rate(path: Path, warning: str, views: Sequence[SettingView]) -> None:
+    shown = ("model", "task", "token_temp", *OPTIONAL, "level", "unmask_temp", "seed")
+    tables = [
+        traces.replacement_rates().assign(**{name: about[name] for name in shown if name in about})
+        for about, traces in _traced(views)
+    ]
+    table = pd.concat(tables or [pd.DataFrame()]).round(6)
+    path.write_text(as_csv(table.assign(partial=warning) if warning else table), encoding="utf-8")
+
+
+def _traced(views: Sequence[SettingView]) -> list[tuple[dict[str, Any], Traces]]:
+    """Each setting's traces, after what they are of."""
+    found = ((view.setting, view.traces) for view in views if view.traces is not None)
+    return [(setting | {"level": t.level, "unmask_temp": t.unmask_temp, "seed": t.seed}, t) for setting, t in found]
+
+
+replacement_rate = RowPerSetting(_draw_replacement_rate, _has_traces)

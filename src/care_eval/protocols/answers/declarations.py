@@ -1,13 +1,26 @@
-"""The public benchmarks. A further task is one file in this folder, named NAME_task.py."""
+"""The tasks with answers, and their metric. A further task is one file in this folder, named NAME_task.py."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from care_eval.deferred import deferred_imports
-from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
+from care_eval.study.declarations.metric import SHARE, Metric
 from care_eval.study.declarations.task import THINKING, Correction
 
 with deferred_imports():
-    from care_eval.protocols.answers import gsm8k, hellaswag, maths
+    from care_eval.protocols.answers import harness_tasks, hellaswag, matching, maths, programs
     from care_eval.protocols.answers.choices import estimate_likelihoods
-    from care_eval.protocols.answers.code import humaneval, mbpp
+
+if TYPE_CHECKING:
+    from care_eval.records import Record
+    from care_eval.study.shards import ScoreShard
+    from care_eval.study.specs import Corpus
+
+
+SCORE = Metric("score", "Accuracy", of="answers", higher=True, gap=0.05, anova=True, human="", within=SHARE)
+
 
 #: GSM8K's worked examples.
 SHOTS = 4
@@ -20,9 +33,9 @@ HUMANEVAL = AnswerTask(
     header="entry_point",
     items=164,
     prompt_tokens=250,
-    read=humaneval.read,
-    ask=humaneval.ask,
-    mark=humaneval.mark,
+    read=programs.read_humaneval,
+    ask=programs.ask_humaneval,
+    mark=programs.mark_humaneval,
     runs_code=True,
     takes_template=True,
     secret=("canonical_solution", "test"),
@@ -44,9 +57,9 @@ GSM8K = AnswerTask(
     takes_template=True,
     secret=("answer",),
     prompt_tokens=700,
-    read=gsm8k.read,
-    ask=gsm8k.ask,
-    mark=gsm8k.mark,
+    read=maths.read_gsm8k,
+    ask=maths.ask_gsm8k,
+    mark=maths.mark_gsm8k,
     stop=("Question:",),
     corrections=(
         Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
@@ -89,8 +102,8 @@ MATH500 = AnswerTask(
     header="problem",
     items=500,
     prompt_tokens=800,
-    read=maths.read,
-    mark=maths.mark,
+    read=maths.read_math500,
+    mark=maths.mark_math500,
     keeps_marks=True,
     takes_template=True,
     template="lm_eval_minerva",
@@ -109,8 +122,8 @@ MBPP = AnswerTask(
     header="test_list",
     items=500,
     prompt_tokens=750,
-    read=mbpp.read,
-    mark=mbpp.mark,
+    read=programs.read_mbpp,
+    mark=programs.mark_mbpp,
     runs_code=True,
     # The reference solution of task 123 takes about four.
     cpu_seconds=15,
@@ -121,4 +134,81 @@ MBPP = AnswerTask(
     title="MBPP pass@1",
     further=("unanswered", "timed_out", "missing_module"),
     shown="timed_out missing_module?",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginTask(AnswerTask):
+    def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
+        from care_eval.plugins.loading import LoadedPlugin
+
+        assert corpus.plugin is not None
+        plugin, docs = LoadedPlugin(corpus.plugin, without="score"), []
+        for record in records:
+            prompt = plugin.call("prompt", item := whole_item(record))
+            if not isinstance(prompt, str) or not prompt.strip():
+                raise plugin.file.fault(f"must return a text from prompt, and gave {prompt!r:.60} for {record.place}")
+            docs.append(item | {"_prompt": prompt})
+        return docs
+
+    def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
+        return Question(doc["_prompt"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarnessTask(AnswerTask):
+    @property
+    def has_shots(self) -> bool:
+        return True
+
+
+def _mark_by_plugin(docs: Sequence[Doc], answers: Sequence[str], shard: "ScoreShard") -> dict[str, list[float]]:
+    from care_eval.plugins.loading import LoadedPlugin
+
+    assert shard.scoring.scorer is not None
+    calls = zip(map(own_fields, docs), answers, strict=True)
+    return {"score": LoadedPlugin(shard.scoring.scorer).numbers("score", calls, is_share=True)}
+
+
+QUESTIONS = AnswerTask(
+    name="questions",
+    summary="answer your own questions: --data with the fields question and answer, marked as --match says",
+    source="questions",
+    header="question",
+    read=matching.read,
+    mark=matching.mark,
+    check=matching.check,
+    keeps_marks=True,
+    takes_template=True,
+    takes_match=True,
+    template="lm_eval_question",
+    secret=("answer",),
+    title="Accuracy on your questions",
+    corrections=(THINKING, Correction("misread lists, yes and no, powers and formulas", ("score", "unanswered"))),
+    further=("unanswered", "unparsed"),
+    shown="unanswered",
+)
+PLUGIN = PluginTask(
+    name="plugin:",
+    summary="a plug-in's task, with its own prompt and scorer",
+    source="plug-in",
+    header="",
+    read=list,
+    mark=_mark_by_plugin,
+    corrections=(THINKING,),
+    keeps_marks=True,
+    takes_template=True,
+)
+LM_EVAL = HarnessTask(
+    name="lm_eval:",
+    summary="any generation task of lm-eval",
+    source="lm-eval",
+    prompt_tokens=700,
+    read=list,
+    prompts=harness_tasks.ask,
+    mark=harness_tasks.mark,
+    corrections=(THINKING, Correction("let math-verify fail at a percent sign", ("score",))),
+    check=None,
+    keeps_marks=True,
+    fetches_data=True,
 )

@@ -1,19 +1,21 @@
-"""ParallelBench's tasks, in either edition or with items of our own."""
+"""ParallelBench's tasks, in either edition or with items of our own, and its methods as strategies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from care_eval.deferred import deferred_imports
+from care_eval.deferred import Function, deferred_imports
 from care_eval.protocols.parallelbench.names import BUNDLES, HUB, PARTS, TEXT_TASKS, corpus_label, locate
+from care_eval.study.declarations.strategy import Setting, Strategy
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
 
 with deferred_imports():
     from care_eval.protocols.answers.marks import answers_and_items
-    from care_eval.protocols.parallelbench.grammar import require_server
+    from care_eval.protocols.parallelbench import methods
     from care_eval.protocols.parallelbench.items import ask_items
     from care_eval.protocols.parallelbench.marks import output_scorer
+    from care_eval.protocols.parallelbench.scorers import require_server
 
 if TYPE_CHECKING:
     from care_eval.planning.registry import Registry
@@ -66,4 +68,33 @@ PARALLELBENCH = tuple(
         check_server=require_server,
     )
     for task, (group, name) in PARTS.items()
+)
+
+
+def _method(name: str, build: Function, settings: dict[str, Setting], **others: Any) -> Strategy:
+    return Strategy(f"pb_{name}", f"ParallelBench's {name}", settings, build=build, **others)
+
+
+_FIXED_PACE = {"dream_counts": Setting(False, meaning="whether a step commits as many tokens as Dream's would")}
+STRATEGIES = (
+    _method("random", methods.random, _FIXED_PACE),
+    _method("left_to_right", methods.left_to_right, _FIXED_PACE),
+    _method("confidence_topk", methods.confidence_topk, _FIXED_PACE),
+    _method("topk_margin", methods.topk_margin, _FIXED_PACE),
+    _method("entropy_topk", methods.entropy_topk, _FIXED_PACE),
+    # Upstream's rules know no limit on steps, and one would pass for speed.
+    _method(
+        "confidence_threshold",
+        methods.confidence_threshold,
+        {"alg_threshold": Setting(0.9, at_least=0, at_most=1, meaning="the confidence that a commit needs")},
+        adaptive=True,
+        own_pace=True,
+    ),
+    _method(
+        "confidence_factor",
+        methods.confidence_factor,
+        {"alg_factor": Setting(1.0, above=0, meaning="as f of the strategy factor")},
+        adaptive=True,
+        own_pace=True,
+    ),
 )

@@ -1,1 +1,0 @@
-"""HumanEval and MBPP: finding the code in a reply, and running it in a sandbox."""

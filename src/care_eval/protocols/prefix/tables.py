@@ -1,0 +1,202 @@
+"""The paper's tables: means over seeds, the twin control, and models side by side."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from care_eval.analysis.budgets import by_steps, with_mean_steps
+from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.groups import (
+    FACTORS,
+    SETTING,
+    averaged_metrics,
+    by_seed,
+    by_setting,
+    explained_metrics,
+    human_means,
+    human_row,
+    in_reading_order,
+    mean_and_error,
+    seed_means,
+    setting_columns,
+    text_cells,
+)
+from care_eval.analysis.paired import paired
+from care_eval.study.declarations.axis import OPTIONAL, optional_in
+from care_eval.study.strategies import (
+    AUTOREGRESSIVE,
+    BASELINE,
+    HEADLINE,
+    PROTOCOL_RULES,
+    base_name,
+    is_twin,
+    method_name,
+    shared_twin,
+    twin_of,
+    without_remasking,
+    written_value,
+)
+
+NOISY_SE = 0.03
+
+
+def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
+    return _means(with_mean_steps(cells[cells["unmask_temp"] == 0]), ["nfe"])
+
+
+def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = with_mean_steps(cells)
+    keys = [*setting_columns(cells), "strategy"]
+    # A budget may afford a strategy other steps at each temperature.
+    at_steps, at_level = (
+        cells.groupby([*keys, column], dropna=False)["unmask_temp"].transform("nunique")
+        for column in ("steps", "level")
+    )
+    swept = cells[(at_steps > 1) | (at_level > 1)]
+    return _means(swept if len(swept) else cells, ["nfe"])
+
+
+def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = by_steps(cells)
+    rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
+    rules = rules.assign(rule=rules["strategy"].map(method_name), fraction=rules["strategy"].map(_fraction))
+    levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
+    varied = rules[levels["fraction"].transform("nunique") > 1]
+    table = _means(varied, ["nfe", "remasks"], by_fraction=True)
+    table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
+    return table
+
+
+def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
+    """A row per cell, with the mean and standard error of its row in the readable table."""
+    parts = []
+    for setting, group in by_setting(with_mean_steps(cells)):
+        human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
+        parts += [group[[*setting, *FACTORS, "seed", "mauve"]], human.assign(**setting, strategy="human")]
+    table = pd.concat(parts, ignore_index=True)
+    values = table.groupby([*setting_columns(table), *FACTORS], dropna=False)["mauve"]
+    table = table.assign(mean=values.transform("mean"), se=values.transform("sem"))
+    return table.assign(noisy=table["se"] >= NOISY_SE)
+
+
+def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
+    groups = cells.groupby([*setting_columns(cells), "strategy", "unmask_temp"], sort=False, dropna=False)
+    table = groups.agg(
+        acceptance=("acceptance", "mean"),
+        lowest=("acceptance", "min"),
+        highest=("acceptance", "max"),
+        texts=("n", "sum"),
+        empty=("n_empty", "sum"),
+    )
+    return in_reading_order(table.reset_index())
+
+
+def _fraction(strategy: str) -> float:
+    return float("nan") if strategy == "human" else float(written_value(strategy, "fraction"))
+
+
+def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:
+    parts = []
+    for setting, group in by_setting(cells):
+        metrics = averaged_metrics(group)
+        means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
+        if by_fraction:
+            means = means.iloc[means["strategy"].map(_fraction).argsort()].sort_values(
+                ["unmask_temp", "steps"], kind="stable"
+            )
+        parts += [means, pd.DataFrame(human_row(setting, group, metrics))]
+    return pd.concat(parts, ignore_index=True)
+
+
+def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
+    rows = []
+    for setting, group in by_setting(by_steps(cells)):
+        for metric in explained_metrics(group):
+            for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
+                sides = {shared_twin(name): side for name, side in by_seed(level).items()}
+                for strategy in (name for name in sides if not is_twin(name)):
+                    three = without_remasking(strategy), twin_of(strategy), strategy
+                    if {*three} <= sides.keys():
+                        names = {"metric": metric, "strategy": strategy, "baseline": three[0]}
+                        names |= {"steps": steps, "unmask_temp": unmask_temp}
+                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric, spreads)})
+    return pd.DataFrame(rows)
+
+
+def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> dict[str, Any]:
+    seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
+    baseline, twin, own = (side.loc[seeds] for side in three)
+    row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
+    row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
+    units = []
+    for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
+        test = paired(*sides, metric, spreads)[1]
+        row |= {name: test["gap"], f"{name}_ci": max(test["ci_high"] - test["gap"], test["gap"] - test["ci_low"])}
+        units.append(test["unit"])
+    row["unit"] = ", ".join(dict.fromkeys(units))
+    clear = abs(row["total"]) > row["total_ci"]
+    return row | {"schedule_share": row["schedule"] / row["total"] if clear else math.nan}
+
+
+#: Models are ranked together only where all of these agree.
+COMPARABLE = tuple(column for column in SETTING if column not in ("model", "setup"))
+_PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
+_METRICS = ("mauve", "ppl")
+
+
+def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
+    """At the strategy, steps and unmask_temp that the most models have; of several, the nearest to the paper's."""
+    rows, comparable = [], [column for column in COMPARABLE if column in cells]
+    for key, group in text_cells(cells).groupby(comparable, sort=False, dropna=False):
+        pairs = pd.DataFrame(_pairs(by_steps(group), spreads))
+        if pairs.empty:
+            continue
+        chosen = max((same for _, same in pairs.groupby(["strategy", "steps", "unmask_temp"])), key=_merit)
+        entries = chosen.sort_values("none_mauve", ascending=False).to_dict("records")
+        entries = [entry | {"pass_at_1": _pass_at_1(cells, entry["model"])} for entry in entries]
+        for setting, own in by_setting(group[~group["setup"].isin(chosen["setup"])]):
+            entries += _outsider(setting["model"], own)
+        human = {f"none_{name}": value for name, value in human_means(group, _METRICS).items()}
+        entries.append({"model": "human", **human})
+        rows += [dict(zip(comparable, key, strict=True)) | {"notes": ""} | entry for entry in entries]
+    table = pd.DataFrame(rows).drop(columns="setup")
+    return table.assign(notes=table.pop("notes"))
+
+
+def _pairs(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, Any]]:
+    for (setup, model, steps, unmask_temp), level in cells.groupby(["setup", "model", "steps", "unmask_temp"]):
+        sides = by_seed(level)
+        baseline = sides.pop(BASELINE, None)
+        for strategy, side in sides.items() if baseline is not None else ():
+            row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
+            row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS).items()}
+            row |= mean_and_error(side, _METRICS) | {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
+            test = paired(baseline, side, "mauve", spreads)[1]
+            yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
+
+
+def _merit(same: pd.DataFrame) -> tuple[float, ...]:
+    strategy, steps, unmask_temp = same[["strategy", "steps", "unmask_temp"]].iloc[0]
+    return len(same), strategy == HEADLINE, -abs(steps - _PAPER_STEPS), -abs(unmask_temp - _PAPER_TEMPERATURE)
+
+
+def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
+    references = by_seed(cells[cells["strategy"].map(base_name) == AUTOREGRESSIVE])
+    note = "the autoregressive reference, shown in the columns of none"
+    return [
+        {"model": model, "strategy": strategy, "none_nfe": side["nfe"].mean(), "notes": note}
+        | {f"none_{name}": value for name, value in mean_and_error(side, _METRICS).items()}
+        for strategy, side in references.items()
+    ] or [{"model": model, "notes": "not run with both strategies at these steps and unmask_temp"}]
+
+
+def _pass_at_1(cells: pd.DataFrame, model: str) -> float:
+    """Of the baseline, at its lowest temperatures and most steps."""
+    rows = cells[(cells["model"] == model) & (cells["task"] == "humaneval") & (cells["strategy"] == BASELINE)]
+    for name in optional_in(cells):
+        rows = rows[rows[name] == OPTIONAL[name]]
+    for column, pick in (("token_temp", "min"), ("unmask_temp", "min"), ("steps", "max"), ("n", "max")):
+        rows = rows[rows[column] == rows[column].agg(pick)]
+    return float(rows["score"].mean()) if len(rows) and rows["setup"].nunique() == 1 else math.nan
