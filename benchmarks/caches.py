@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 import torch
 
 from benchmarks.timing import Row
+from care_eval.decoding.costs import Stopwatch
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.stopwatch import Stopwatch
 from care_eval.strategies.building import build_strategy
 
 CACHES = ("", "prefix", "dual", "dkv")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.timing import Row
 from benchmarks.trees import Tree, race, trees
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 
 

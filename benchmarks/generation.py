@@ -13,8 +13,8 @@ from benchmarks.plain_loop import STRATEGIES, plain_decode
 from benchmarks.studies import paper_grid, prepared
 from benchmarks.timing import Clock, Row, speed_up
 from care_eval.decoding.canvas import Canvas
-from care_eval.models.loading.checkpoint import Checkpoint
-from care_eval.models.loading.downloads import model_folder
+from care_eval.models.checkpoint import Checkpoint
+from care_eval.models.downloads import model_folder
 from care_eval.models.split import SplitNetwork
 
 GRID = paper_grid("roberta-base", length=32, samples=4)

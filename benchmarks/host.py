@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.loop import Strategy, decode
+from care_eval.decoding.loop import Policy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import ByConfidence
 from care_eval.decoding.remasking import HighEntropy
@@ -22,7 +22,7 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.models.network import Framing, NetworkDenoiser
 
 VOCABULARY, WIDTH, BATCH, PREFIX, LENGTH = 126_464, 4096, 32, 64, 128
-STRATEGIES = {"none": Strategy(ByConfidence()), "high_entropy": Strategy(ByConfidence(), HighEntropy(0.15))}
+STRATEGIES = {"none": Policy(ByConfidence()), "high_entropy": Policy(ByConfidence(), HighEntropy(0.15))}
 _READS = ("cpu", "item", "tolist", "__bool__", "__int__", "__float__")
 
 
@@ -68,7 +68,7 @@ class FreeDevice(TorchFunctionMode):
         return getattr(torch.rand(tensor.shape, generator=self._numbers).add(1).to(tensor.dtype), name)()
 
 
-def measure(strategy: Strategy, steps: int = LENGTH) -> dict[str, float]:
+def measure(strategy: Policy, steps: int = LENGTH) -> dict[str, float]:
     denoiser = NetworkDenoiser(FreeNetwork(), Framing(5, 0, VOCABULARY, (5,)), opens_attention=True)
     prompts = [[10 + row] * PREFIX for row in range(BATCH)]
     settings, noise = DecodeSettings(LENGTH, steps, unmask_temp=0.25), Noise(42, range(BATCH))

@@ -19,7 +19,7 @@ from care_eval.metrics.diversity import self_bleu
 from care_eval.metrics.mauve_score import KMEANS_SEEDS
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 from care_eval.store.files import read_table
 

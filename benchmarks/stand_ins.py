@@ -8,7 +8,7 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"

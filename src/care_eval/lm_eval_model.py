@@ -15,13 +15,13 @@ from lm_eval.api.registry import register_model
 
 from care_eval import __version__
 from care_eval.decoding.likelihood import is_greedy, masked_likelihood
-from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, unknown_name
 from care_eval.models.devices import named_device
+from care_eval.models.downloads import download_model, resolved_revision
 from care_eval.models.generators import open_model, placement
-from care_eval.models.loading.downloads import download_model, resolved_revision
 from care_eval.planning.model_corrections import checkpoint_behind, departures
 from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.expressions import mend_parser_if_used

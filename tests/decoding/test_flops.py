@@ -14,13 +14,14 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.costs import FlopRates, Work
-from care_eval.decoding.loop import Strategy, decode
+from care_eval.decoding.costs import RowTotals
+from care_eval.decoding.denoiser import FlopRates
+from care_eval.decoding.loop import Policy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models import mdlm, split
-from care_eval.models.flops import COUNTED_TYPES, flop_rates
+from care_eval.models.split import COUNTED_TYPES, flop_rates
 from care_eval.strategies.methods import method_of
 
 LLADA = FlopRates(13_958_643_712, 524_288, 1_035_993_088)
@@ -42,7 +43,7 @@ def counted(monkeypatch):
 
 
 def of_rows(rates, query, key, head):
-    return Work(*torch.tensor([[query], [key], [head], [query * key]])).flops(rates)[0]
+    return RowTotals(*torch.tensor([[query], [key], [head], [query * key]])).flops(rates)[0]
 
 
 def test_the_tiny_llama_has_its_known_counts():
@@ -137,7 +138,7 @@ class ReadsTheBlock(Order):
 )
 def test_the_known_answers_for_llada(steps, cache, rows, flops):
     model = decoder(1, 8, num_attention_heads=1, num_key_value_heads=1)
-    strategy, fed = Strategy(ReadsTheBlock(), block=32, cache=cache), []
+    strategy, fed = Policy(ReadsTheBlock(), block=32, cache=cache), []
     model.network.network.model.embed_tokens.register_forward_hook(lambda _, ids, out: fed.append(ids[0].numel()))
     decoded = decode(model, prompts_of(1024), strategy, DecodeSettings(256, steps), Noise(0, [0]))
     assert (int(decoded.nfe), int(decoded.work.query_rows), decoded.work.flops(LLADA)) == (steps, rows, [flops])

@@ -5,7 +5,7 @@ from support.checkpoints import sotu_texts
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.networks import load_featurizer
 from care_eval.metrics.readings import Likelihoods, NgramFeaturizer
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 
 JUNK = "это не английский текст вовсе"

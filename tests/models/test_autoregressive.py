@@ -7,8 +7,8 @@ from transformers import AutoModelForCausalLM, TopPLogitsWarper
 
 from care_eval.decoding.sampling import nucleus
 from care_eval.errors import UserError
-from care_eval.models.loading.checkpoint import Checkpoint
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.checkpoint import Checkpoint
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 
 

@@ -14,8 +14,8 @@ from support.studies import Study
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 from care_eval.errors import UserError
-from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
-from care_eval.models.loading.self_check import require_bidirectional
+from care_eval.models.checkpoint import require_bidirectional
+from care_eval.models.families import FAMILIES, block_size_in, family_of
 from care_eval.paper.methods import Methods
 from care_eval.planning.registry import builtin_models
 from care_eval.stages.score.scored_shards import scored_shards

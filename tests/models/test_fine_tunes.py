@@ -15,8 +15,8 @@ from support.studies import Study
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
-from care_eval.models.loading import downloads
-from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.models import downloads
+from care_eval.models.checkpoint import Checkpoint
 from care_eval.planning.conventions import Conventions
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.registry import Registry

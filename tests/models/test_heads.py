@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from care_eval.models.heads import BandedLinear, band_if_exact
+from care_eval.models.split import BandedLinear, band_if_exact
 
 
 @pytest.mark.parametrize("bias", [True, False])

@@ -13,9 +13,9 @@ from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.errors import UserError
+from care_eval.models.checkpoint import Checkpoint
 from care_eval.models.codec import Codec
-from care_eval.models.loading.checkpoint import Checkpoint
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 from care_eval.tasks.selection import Document
 

@@ -12,10 +12,10 @@ from support.loading import checkpoint, load, logits_of
 from support.paths import real_data
 
 from benchmarks.stand_ins import SMOLLM, smollm_as_llada
-from care_eval.models.block_diffusion import BlockDenoiser
-from care_eval.models.loading.diagnosis import diagnose
-from care_eval.models.loading.downloads import download_model
-from care_eval.models.loading.families import FAMILIES
+from care_eval.models.decoders import BlockDenoiser
+from care_eval.models.diagnosis import diagnose
+from care_eval.models.downloads import download_model
+from care_eval.models.families import FAMILIES
 from care_eval.models.mdlm import Mdlm, mdlm_config
 from care_eval.planning.registry import Registry, builtin_models
 

@@ -20,8 +20,8 @@ from care_eval.decoding.likelihood import is_greedy, masked_likelihood
 from care_eval.decoding.noise import Noise
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_evaluator, load_featurizer
-from care_eval.models import devices, drivers
-from care_eval.models.loading.diagnosis import diagnose
+from care_eval.models import devices
+from care_eval.models.diagnosis import diagnose
 from care_eval.protocols.parallelbench.scorers import bertscores
 from care_eval.store.files import read_table
 from care_eval.study.strategies import STRATEGIES
@@ -142,7 +142,7 @@ def old_driver(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    drivers._driver.cache_clear()
+    devices._driver.cache_clear()
 
 
 @pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS"])
@@ -153,7 +153,7 @@ def test_a_job_that_cannot_use_its_gpu_names_the_driver(tmp_path, masked_lm, old
         with pytest.raises(UserError, match=r"driver is 535.104.05 \(NVIDIA A100\).*CUDA 13.0, and so driver R580"):
             job()
     assert not (tmp_path / "store/samples").exists()
-    monkeypatch.setenv(drivers.ALLOW_CPU_VARIABLE, "1")
+    monkeypatch.setenv(devices.ALLOW_CPU_VARIABLE, "1")
     assert len(study.generate().samples()) == 4
 
 

@@ -14,7 +14,7 @@ from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
 from care_eval.errors import UserError
-from care_eval.models.loading.checkpoint import Checkpoint
+from care_eval.models.checkpoint import Checkpoint
 from care_eval.planning.registry import Registry
 from care_eval.study.config import ModelEntry
 from care_eval.study.fingerprints import fingerprint

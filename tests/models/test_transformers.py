@@ -11,13 +11,13 @@ from packaging.version import Version
 from support.loading import load
 from support.paths import ROOT
 
-from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models.devices import named_device
+from care_eval.models.families import FAMILIES
 from care_eval.models.generators import placement
-from care_eval.models.loading.families import FAMILIES
 from care_eval.planning.registry import Registry
 from care_eval.strategies.methods import method_of
 

@@ -24,7 +24,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.metrics.readings import is_english
 from care_eval.metrics.scorers import StoredReadings
-from care_eval.models import packing
+from care_eval.models import downloads
 from care_eval.planning.registry import Registry
 from care_eval.protocols.frontiers.imports import imported_cells
 from care_eval.protocols.frontiers.tables import families
@@ -207,9 +207,9 @@ def test_scores_of_cut_texts_still_verify_but_do_not_pass_for_right(tmp_path, md
 
 
 def test_a_checkpoint_from_the_hub_in_mdlms_layout_is_not_cut_unasked(mdlm, monkeypatch):
-    monkeypatch.setattr(packing, "model_folder", lambda model, store: mdlm)
+    monkeypatch.setattr(downloads, "model_folder", lambda model, store: mdlm)
     with pytest.raises(UserError, match="write mdlm-owt=someone/tuned"):
-        packing.require_known_packing(Registry().resolve("someone/tuned"), None)
+        downloads.require_known_packing(Registry().resolve("someone/tuned"), None)
 
 
 def test_a_sample_goes_on_after_its_end_tokens(mdlm):

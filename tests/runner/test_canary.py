@@ -13,7 +13,7 @@ from support.studies import Study
 
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
-from care_eval.models.loading.families import FAMILIES
+from care_eval.models.families import FAMILIES
 from care_eval.models.network import NetworkDenoiser
 from care_eval.planning.demand import Measured
 from care_eval.runner import canary_job as canary

@@ -12,7 +12,7 @@ from support.paths import ROOT
 from support.studies import Clone, Study
 
 import care_eval
-from care_eval.decoding.stopwatch import Stopwatch
+from care_eval.decoding.costs import Stopwatch
 from care_eval.errors import UserError
 from care_eval.models.generators import load_generator
 from care_eval.stages.generate.timing import timed_rounds

@@ -9,7 +9,7 @@ from support.studies import Clone, Study
 
 from care_eval.errors import UserError
 from care_eval.models import devices
-from care_eval.models.gpu_turns import gpu_turn
+from care_eval.models.resources import gpu_turn
 from care_eval.planning import demand
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.prepare import preflight as checks

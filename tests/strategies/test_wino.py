@@ -7,8 +7,8 @@ from support.denoisers import run
 
 from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import FlopRates, Work
-from care_eval.decoding.denoiser import Feeding, PassContext
+from care_eval.decoding.costs import RowTotals
+from care_eval.decoding.denoiser import Feeding, FlopRates, PassContext
 from care_eval.strategies.methods import method_of
 
 
@@ -71,7 +71,7 @@ def test_a_shadow_is_blind_to_its_token_unless_another_row_relays_it(layers):
 
 def test_the_known_cost_of_a_pass():
     rows = 1280 + 32
-    work = Work(*torch.tensor([[rows], [rows], [64], [rows * rows]]))
+    work = RowTotals(*torch.tensor([[rows], [rows], [64], [rows * rows]]))
     assert work.flops(FlopRates(13_958_643_712, 524_288, 1_035_993_088)) == [19_282_524_110_848]
 
 

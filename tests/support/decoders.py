@@ -3,8 +3,7 @@
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from care_eval.models.block_diffusion import BlockDenoiser
-from care_eval.models.decoders import DecoderDenoiser
+from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
 

@@ -2,8 +2,8 @@ import torch
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
-from care_eval.models.loading.checkpoint import Checkpoint
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.checkpoint import Checkpoint
+from care_eval.models.downloads import download_model
 from care_eval.planning.registry import Registry
 from care_eval.study.config import ModelEntry
 

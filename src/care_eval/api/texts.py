@@ -78,11 +78,10 @@ def sample(
 
     `strategy` is a name, or a subclass of RemaskingStrategy or UnmaskingOrder with its `settings`.
     """
-    from care_eval.decoding.methods import generate
     from care_eval.decoding.noise import Noise
+    from care_eval.decoding.procedures import generate
     from care_eval.decoding.step import DecodeSettings
-    from care_eval.models.codec import Codec
-    from care_eval.models.packing import packed_text, with_boundaries
+    from care_eval.models.codec import Codec, packed_text, with_boundaries
     from care_eval.strategies.methods import method_of, method_of_class
 
     registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
@@ -166,8 +165,8 @@ def _chain() -> "Chain":
 
 @lru_cache(maxsize=1)
 def _loaded(model: ModelSpec) -> tuple[Any, "Denoiser"]:
+    from care_eval.models.downloads import download_model
     from care_eval.models.generators import open_model, placement
-    from care_eval.models.loading.downloads import download_model
 
     download_model(model, None)
     opened = open_model(model, None)

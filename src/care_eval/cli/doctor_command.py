@@ -8,9 +8,9 @@ from pathlib import Path
 
 from care_eval.errors import UserError
 from care_eval.models.devices import describe_device, find_device, free_bytes, generation_dtype
+from care_eval.models.downloads import download_model, require_adapter
 from care_eval.models.generators import open_model, placement
-from care_eval.models.loading.configs import is_autoregressive, read_config
-from care_eval.models.loading.downloads import download_model, require_adapter
+from care_eval.planning.checkpoints import is_autoregressive, read_config
 from care_eval.planning.registry import Registry
 from care_eval.store.hub import cache_space, require_access
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
@@ -75,8 +75,8 @@ def _model(model: ModelSpec) -> Findings:
         yield "Model", f"{model.name} is built in: it has no weights or tokens that could be loaded wrongly"
         return
     require_adapter(model)
-    from care_eval.models.loading.checkpoint import Checkpoint
-    from care_eval.models.loading.diagnosis import diagnose
+    from care_eval.models.checkpoint import Checkpoint
+    from care_eval.models.diagnosis import diagnose
 
     folder = download_model(model, None)
     if model.family == "auto" and is_autoregressive(read_config(folder)):

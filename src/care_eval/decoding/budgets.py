@@ -8,9 +8,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from care_eval.decoding.denoiser import Blank
-from care_eval.decoding.loop import Strategy
-from care_eval.decoding.methods import Method, Twin, generate
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import Procedure, Twin, generate
 from care_eval.decoding.step import DecodeSettings
 
 #: Enough for the mean of a strategy whose count is random.
@@ -42,24 +42,24 @@ class Affordable(NamedTuple):
 
 
 @cache
-def count_passes(strategy: Method, length: int, steps: int) -> Cost:
+def count_passes(strategy: Procedure, length: int, steps: int) -> Cost:
     """On a model that knows nothing: right unless the strategy is adaptive."""
     settings, noise = DecodeSettings(length, steps, 0, 0), Noise(0, range(PILOT_SAMPLES))
     decoded = generate(Blank(), [()] * PILOT_SAMPLES, strategy, settings, noise)
     return Cost.of(decoded.nfe, decoded.steps_used)
 
 
-def fewest_steps(strategy: Method, length: int, model_block: int = 0) -> int:
+def fewest_steps(strategy: Procedure, length: int, model_block: int = 0) -> int:
     """One for each block."""
-    plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
+    plain = strategy if isinstance(strategy, Policy) else strategy.strategy
     return -(-length // (plain.block or model_block or length))
 
 
 def affordable_steps(
-    strategy: Method,
+    strategy: Procedure,
     length: int,
     budget: int,
-    measure: Callable[[Method, int], Cost] | None = None,
+    measure: Callable[[Procedure, int], Cost] | None = None,
     in_flops: bool = False,
     model_block: int = 0,
 ) -> Affordable | None:
@@ -82,7 +82,7 @@ def affordable_steps(
         short = found and spent(found.steps) < (budget if in_flops else found.nfe)
         return found and Affordable(found.steps, cost(found.steps).mean_nfe, bool(short))
 
-    plain = strategy if isinstance(strategy, Strategy) else strategy.strategy
+    plain = strategy if isinstance(strategy, Policy) else strategy.strategy
     fewest = fewest_steps(strategy, length, model_block)
     # Such an order is meant to finish early, and with a step per token nothing hurries it.
     unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.keeps_pace)

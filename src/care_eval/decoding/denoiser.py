@@ -3,14 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import FlopRates, Rows
 from care_eval.errors import UserError
+
+Counts = NDArray[np.int64]
+
+
+class FlopRates(NamedTuple):
+    """A network's matrix products, at two FLOPs a multiply-add."""
+
+    per_query: int
+    per_pair: int
+    per_head_row: int
+
+
+class PassRows(NamedTuple):
+    """Of each sample in one pass, with its prompt and without padding."""
+
+    #: Sent through the layers.
+    query: Counts
+    #: Attended to, whether kept or fresh.
+    key: Counts
+    #: Turned into logits by the pass itself. Those that a strategy reads are counted as it reads them.
+    head: Counts | int = 0
 
 
 @dataclass(frozen=True)
@@ -46,7 +68,7 @@ class OpenModel(ABC):
     """A model that serves one batch, and may keep keys and values from pass to pass."""
 
     @abstractmethod
-    def run(self, canvas: Canvas, samples: Tensor, context: PassContext) -> tuple[Tensor, Rows]:
+    def run(self, canvas: Canvas, samples: Tensor, context: PassContext) -> tuple[Tensor, PassRows]:
         """As `Denoiser.hidden`, on the canvas of the batch's marked `samples`.
 
         A position that was not fed has its state from the last pass that fed it.
@@ -80,10 +102,10 @@ class Denoiser(ABC):
     def head(self, hidden: Tensor) -> Tensor:
         """(rows, width) to (rows, vocabulary) logits, in a tensor that the caller may overwrite."""
 
-    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+    def rows(self, canvas: Canvas, context: PassContext) -> PassRows:
         """What `hidden` feeds for this canvas."""
         whole = np.fromiter(map(len, canvas.prompts), np.int64) + canvas.length
-        return Rows(whole, whole)
+        return PassRows(whole, whole)
 
     def open(self, blank: Canvas, feeding: Feeding) -> OpenModel | None:
         """None if nothing is kept, so that `hidden` serves."""
@@ -120,3 +142,27 @@ class Blank(Denoiser):
 
     def open(self, blank: Canvas, feeding: Feeding) -> None:
         return None
+
+
+# The CPU needs no copy, and Apple's GPUs have neither pinned memory nor float64.
+_PLAIN = ("cpu", "mps")
+
+
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """A plain copy would wait for all that the device has yet to do."""
+    if device.type in _PLAIN:
+        return values.to(device)
+    return values.contiguous().pin_memory().to(device, non_blocking=True)
+
+
+def rows_of(chosen: Tensor, device: torch.device) -> Tensor:
+    """An index in the place of a mask, whose size only the device would know."""
+    return to_device(chosen.nonzero()[:, 0], device)
+
+
+def to_host(vectors: Sequence[Tensor]) -> list[Tensor]:
+    """In one copy, and so with one wait. float64 holds every id and every float32."""
+    if any(vector.device.type in _PLAIN for vector in vectors):
+        return [vector.cpu() for vector in vectors]
+    parts = torch.cat([vector.double() for vector in vectors]).cpu().split([len(vector) for vector in vectors])
+    return [part.to(vector.dtype) for part, vector in zip(parts, vectors, strict=True)]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
+from care_eval.decoding.blocks import block_spans
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
-from care_eval.decoding.model_blocks import block_spans
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import log_probabilities, pick
 from care_eval.decoding.step import highest

@@ -6,21 +6,20 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from care_eval.decoding.blocks import blocks_reached, even_blocks, model_blocks
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import Work
+from care_eval.decoding.canvas import Canvas, History, Recorder
+from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import Denoiser, Feeding
-from care_eval.decoding.history import History, Recorder
 from care_eval.decoding.meter import Meter
-from care_eval.decoding.model_blocks import blocks_reached, model_blocks
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
 from care_eval.decoding.remasking import Rule
-from care_eval.decoding.step import DecodeSettings, Step, blocks
+from care_eval.decoding.step import DecodeSettings, Step
 
 
 @dataclass(frozen=True)
-class Strategy:
+class Policy:
     order: Order
     rule: Rule | None = None
     #: Tokens per block; 0 for one block.
@@ -59,7 +58,7 @@ class Decoded:
     passes_run: int
     #: By row, of the samples that were traced.
     histories: dict[int, History]
-    work: Work
+    work: RowTotals
     #: (batch,) tokens that were replaced with no mask in between.
     edits: Tensor
     #: (batch,) the blocks that a block-diffusion model decoded; 0 for any other.
@@ -70,7 +69,7 @@ class Decoded:
 def decode(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    strategy: Strategy,
+    strategy: Policy,
     settings: DecodeSettings,
     noise: Noise,
     *,
@@ -83,9 +82,9 @@ def decode(
     reading = strategy.guidance, order.reuses_draft, strategy.untempered
     meter = Meter(denoiser, len(prompts), cache, *reading, strategy.feeding)
     if denoiser.block_size:
-        stretches = model_blocks(denoiser, prompts, settings, strategy.block)
+        stretches = model_blocks(denoiser, prompts, length, settings.steps, strategy.block)
     else:
-        stretches = blocks(settings, strategy.block, order.reopens_blocks)
+        stretches = even_blocks(length, settings.steps, strategy.block, order.reopens_blocks)
     blank = Canvas.blank(prompts, stretches[0].positions.shape[-1])
     step = Step(
         settings, blank, meter, noise, Recorder(traced, length), deferred_ids=denoiser.end_ids * strategy.ends_last

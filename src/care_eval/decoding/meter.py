@@ -7,10 +7,9 @@ from torch import Tensor
 
 from care_eval.decoding.cache import PassCache, canvas_keys
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import Work
-from care_eval.decoding.denoiser import Denoiser, Feeding, OpenModel, PassContext
+from care_eval.decoding.costs import RowTotals
+from care_eval.decoding.denoiser import Denoiser, Feeding, OpenModel, PassContext, rows_of
 from care_eval.decoding.prediction import Prediction
-from care_eval.decoding.transfers import rows_of
 
 
 class Meter:
@@ -41,7 +40,7 @@ class Meter:
         #: Generated positions that those passes covered. Prompts are left out.
         self.tokens_processed = torch.zeros(batch_size, dtype=torch.long)
         #: The rows of those passes.
-        self.work = Work.none(batch_size)
+        self.work = RowTotals.none(batch_size)
         #: Passes that the model really ran, over all samples.
         self.passes_run = 0
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -12,7 +13,7 @@ from care_eval.decoding.prediction import Candidates, entropy, margin
 from care_eval.decoding.step import Step, highest
 
 #: (batch,) how many masks the step commits.
-Count = Callable[[Step], Tensor]
+CommitCount = Callable[[Step], Tensor]
 #: (batch, length) positions to commit, and the candidates for them.
 Choice = tuple[Tensor, Candidates]
 # In nats, more than the entropy of any vocabulary.
@@ -36,7 +37,7 @@ def dream_count(step: Step) -> Tensor:
 
 @dataclass(frozen=True)
 class Order(ABC):
-    count: Count = even_count
+    count: CommitCount = even_count
     #: Whether a step that commits nothing saves its pass.
     rests: bool = False
 
@@ -58,7 +59,7 @@ class Order(ABC):
     def best(self, step: Step, score: Tensor) -> Tensor:
         return highest(step.ranks_by(score), step.masked, self.count(step))
 
-    def for_twin(self, count: Count) -> "Order":
+    def for_twin(self, count: CommitCount) -> "Order":
         """The same ranking of masks, committed in other counts."""
         return replace(self, count=count, rests=True)
 
@@ -139,3 +140,8 @@ class Dilated(BlindOrder):
     def positions(self, step: Step) -> Tensor:
         stride = 1 if step.steps_left == 1 else max(1, step.block.size // self.base ** (step.index + 1))
         return step.masked & ((torch.arange(step.canvas.length) - step.block.start) % stride == 0)
+
+
+#: Dream's orders commit as many masks as its grid of times says.
+dream_maskgit = partial(ByConfidence, count=dream_count)
+dream_entropy = partial(ByEntropy, count=dream_count)

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import Work
-from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.costs import RowTotals
+from care_eval.decoding.denoiser import Denoiser, rows_of, to_device, to_host
 from care_eval.decoding.sampling import draw_from, nucleus, tempered
-from care_eval.decoding.transfers import rows_of, to_device, to_host
 from care_eval.errors import UserError
 
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
@@ -44,7 +43,7 @@ class Prediction:
         guidance: float = 0,
         recall: tuple[PassCache, Canvas] | None = None,
         untempered: bool = False,
-        work: Work | None = None,
+        work: RowTotals | None = None,
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 

@@ -1,15 +1,14 @@
 """What a strategy sees of one step."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.history import Action, Recorder
+from care_eval.decoding.blocks import Block
+from care_eval.decoding.canvas import Action, Canvas, Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Candidates, Prediction, Statistic
@@ -27,46 +26,6 @@ class DecodeSettings:
         for name, least in (("length", 1), ("steps", 1), ("unmask_temp", 0), ("token_temp", 0)):
             if not least <= getattr(self, name) < float("inf"):
                 raise UserError(f"{name} must be finite and at least {least}, not {getattr(self, name)}.")
-
-
-@dataclass(frozen=True)
-class Block:
-    """A stretch of the canvas that a strategy decodes as if it were the whole, in its share of the steps."""
-
-    positions: Tensor  # (length,) True within it; (batch, length) where a model's blocks differ between samples
-    #: (batch, 1) for a model's block, which may begin in the prompt, below 0.
-    start: int | Tensor
-    size: int
-    first_step: int
-    steps: int
-    #: Kept from step to step, for strategies with state.
-    memory: dict[Any, Any] = field(default_factory=dict)
-
-    @cached_property
-    def span(self) -> Tensor:
-        """As `positions`, but never with those of earlier blocks."""
-        places = torch.arange(self.positions.shape[-1]) - self.start
-        return (places >= 0) & (places < self.size)
-
-
-def blocks(settings: DecodeSettings, size: int, reopening: bool = False) -> list[Block]:
-    """Left to right, with the steps spread by size. A `size` of 0 gives one block.
-
-    With `reopening`, a block's positions include those of the blocks before it.
-    """
-    length, steps, size = settings.length, settings.steps, size or settings.length
-    starts = range(0, length, size)
-    if steps < len(starts):
-        raise UserError(f"{len(starts)} blocks of {size} tokens need as many steps, not {steps}. Raise one of the two.")
-    # One step each, and the rest in proportion to the tokens after each block's first.
-    spare, weight = steps - len(starts), length - len(starts)
-    firsts = [n + (spare * (start - n) // weight if weight else spare * n // length) for n, start in enumerate(starts)]
-    firsts.append(steps)
-    owner, within = torch.arange(length) // size, torch.le if reopening else torch.eq
-    return [
-        Block(within(owner, n), start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n])
-        for n, start in enumerate(starts)
-    ]
 
 
 @dataclass

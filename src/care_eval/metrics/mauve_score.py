@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse, special
 
-from care_eval.models.threads import one_thread
+from care_eval.models.resources import one_thread
 from care_eval.notes import note
 from care_eval.study.protocol import MAUVE_MIN_TEXTS
 

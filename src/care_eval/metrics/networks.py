@@ -13,10 +13,10 @@ from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError, is_out_of_memory, setting_up
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods, is_empty
 from care_eval.models.devices import generation_dtype, release_memory, working_device
-from care_eval.models.loading.configs import context_length, require_autoregressive
-from care_eval.models.loading.families import FAMILIES
-from care_eval.models.loading.pretrained import load_network, load_tokenizer, stock_config
+from care_eval.models.families import FAMILIES
+from care_eval.models.pretrained import load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork, equal_but_for_rounding
+from care_eval.planning.checkpoints import context_length, require_autoregressive
 from care_eval.records.boundaries import BOUNDARY
 
 _TOKENS_PER_BATCH = 4096

@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from care_eval.errors import UserError
-from care_eval.models.threads import one_thread
+from care_eval.models.resources import one_thread
 from care_eval.store.files import read_table, write_table
 from care_eval.tasks.prompts import Prompt
 

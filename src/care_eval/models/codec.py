@@ -1,14 +1,16 @@
 """Between text and a model's tokens."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Protocol
 
 from jinja2 import TemplateError
 
 from care_eval.errors import UserError
+from care_eval.records.boundaries import BOUNDARY, without_last_boundaries
 from care_eval.study.keys import digest
 from care_eval.tasks.prompts import Prompt
 from care_eval.tasks.selection import Document
@@ -147,3 +149,46 @@ class Codec:
         # Decoded alone, a continuation would lose its leading space in SentencePiece and WordPiece.
         prefix, whole = self.decode(prefix_ids), self.decode([*prefix_ids, *ids])
         return whole.removeprefix(prefix) if whole.startswith(prefix) else self.decode(ids)
+
+
+def packed_text(codec: Codec, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
+    """A canvas as it is scored."""
+    return without_last_boundaries(with_boundaries(codec, prefix_ids, ids))
+
+
+def with_boundaries(codec: Codec, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
+    """The text that all of `ids` add to the prefix, with a boundary for each end token."""
+    ends = [-1, *(place for place, token in enumerate(ids) if token in codec.stop_ids), len(ids)]
+    first, *others = (ids[start + 1 : end] for start, end in pairwise(ends))
+    return BOUNDARY.join([codec.whole(prefix_ids, first), *(codec.whole((), each) for each in others)])
+
+
+def packed_prompt(
+    codec: Codec, number: int, documents: Iterable[Sequence[int]], prefix_tokens: int, generate_tokens: int
+) -> Prompt:
+    """From the documents' tokens, each followed by an end token, as in training."""
+    if not codec.stop_ids:
+        raise UserError("A packed model needs an end token, and its tokenizer has none. Give it stop_ids.")
+    end = codec.tokenizer.eos_token_id if codec.tokenizer.eos_token_id in codec.stop_ids else min(codec.stop_ids)
+    ids: list[int] = []
+    for document in documents:
+        ids += [*document, end]
+        if len(ids) >= prefix_tokens + generate_tokens:
+            break
+    prefix, reference = ids[:prefix_tokens], ids[prefix_tokens : prefix_tokens + generate_tokens]
+    return Prompt(number, codec.decode(prefix), prefix, packed_text(codec, prefix, reference), reference)
+
+
+def stop_ids(tokenizer: Any, declared: Iterable[int] = (), names: Iterable[str] = ()) -> frozenset[int]:
+    vocabulary = tokenizer.get_vocab() if names else {}
+    named = [vocabulary.get(name) for name in names]
+    found = {tokenizer.eos_token_id, tokenizer.sep_token_id, *declared, *named}
+    return frozenset(token for token in found if token is not None)
+
+
+def writable(tokenizer: Any, mask_id: int | None, allowed: frozenset[int]) -> tuple[int, tuple[int, ...]]:
+    """The end of the vocabulary, and the ids below it never to write: the mask, gaps and special tokens."""
+    ids = set(tokenizer.get_vocab().values())
+    added = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+    banned = ({*tokenizer.all_special_ids, *added} - allowed) | (set(range(max(ids))) - ids)
+    return max(ids) + 1, tuple(sorted(banned if mask_id is None else banned | {mask_id}))

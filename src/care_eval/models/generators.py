@@ -1,7 +1,7 @@
 """From a study's model to a loaded one that can write."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -10,15 +10,14 @@ from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
 from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
-from care_eval.models.flops import kept_width
-from care_eval.models.loading.downloads import model_folder
+from care_eval.models.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
-from care_eval.models.plugin import Plugin
+from care_eval.models.plugin import PluginModel
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
 
 if TYPE_CHECKING:
-    from care_eval.models.loading.checkpoint import Checkpoint
+    from care_eval.models.checkpoint import Checkpoint
 
 # Larger batches are no faster, and a kill loses one batch.
 _LARGEST_BATCH = {"cpu": 16, "mps": 32, "cuda": 64}
@@ -77,12 +76,14 @@ class Generator:
         return Fitting(size, min(most, room) if cache_bytes is None else cache_bytes)
 
 
-def open_model(model: ModelSpec, store: StorePaths | None, device: torch.device | None = None) -> "Checkpoint | Plugin":
+def open_model(
+    model: ModelSpec, store: StorePaths | None, device: torch.device | None = None
+) -> "Checkpoint | PluginModel":
     """A model with its tokenizer, and without its weights."""
     if model.family == "plugin":
-        return Plugin(model, model_folder(model, store), device)
+        return PluginModel(model, model_folder(model, store), device)
     # Imported late, since transformers takes seconds that `markov` can save.
-    from care_eval.models.loading.checkpoint import Checkpoint
+    from care_eval.models.checkpoint import Checkpoint
 
     return Checkpoint(model, model_folder(model, store))
 
@@ -92,7 +93,7 @@ def block_size_of(model: ModelSpec, store: StorePaths) -> int:
     if model.block_size or not (model.family == "auto" or model.has_blocks):
         return model.block_size or 0
     opened = open_model(model, store)
-    return 0 if isinstance(opened, Plugin) else opened.block_size
+    return 0 if isinstance(opened, PluginModel) else opened.block_size
 
 
 def placement(model: ModelSpec, device: torch.device | None = None) -> tuple[torch.device, torch.dtype]:
@@ -126,7 +127,7 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     takes_chat = prompts.corpus.info.asks and opened.uses_chat
     tokens = max(prompts.prefix_tokens, longest_prompt) + length
     runtime = {"device": describe_device(device), "dtype": str(dtype).removeprefix("torch.")}
-    if isinstance(opened, Plugin):
+    if isinstance(opened, PluginModel):
         runtime["dtype"] = "the plug-in's"
         # It returns logits for all positions, and both passes of a step are held at once.
         state_bytes, kept_bytes, pass_bytes = 0, 0, 4 * tokens * opened.framing.vocabulary_size * 4
@@ -141,7 +142,18 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
     budget = int(_USABLE_SHARE * free_bytes(device))
     most_cached = budget
     if device.type == "cpu":
-        weights = 0 if isinstance(opened, Plugin) else opened.parameters * dtype.itemsize
+        weights = 0 if isinstance(opened, PluginModel) else opened.parameters * dtype.itemsize
         budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, weights // 2)
     limits = budget, pass_bytes, length * state_bytes, _LARGEST_BATCH[device.type]
     return Generator(denoiser, opened.codec, runtime, *limits, takes_chat, most_cached, 1, kept_bytes).ready(chat)
+
+
+def kept_width(config: Any) -> int:
+    """The numbers that a decoder's cache keeps of one token: each layer's key and value, and the final state."""
+    return (
+        2
+        * config.num_hidden_layers
+        * config.num_key_value_heads
+        * (getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
+        + config.hidden_size
+    )

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from care_eval.decoding.costs import FlopRates
+from care_eval.decoding.denoiser import FlopRates
 from care_eval.errors import UserError
-from care_eval.models.flops import products
-from care_eval.models.heads import band_if_exact, in_steady_rows
-from care_eval.models.loading.pretrained import require_shapes
+from care_eval.models.pretrained import require_shapes
+from care_eval.models.split import band_if_exact, in_steady_rows, products
 
 _TIME_FEATURES = 256
 

@@ -11,9 +11,8 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.extensions import RemaskingSampler
-from care_eval.models.codec import Codec
+from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.devices import find_device, forbid_hub_kernels
-from care_eval.models.loading.vocabulary import stop_ids, writable
 from care_eval.models.network import Framing
 from care_eval.planning.conventions import Conventions, tags_among, thinking_of
 from care_eval.planning.model_corrections import checkpoint_behind
@@ -22,7 +21,7 @@ from care_eval.store.hub import waiting_for_hub
 from care_eval.study.specs import ModelSpec
 
 
-class Plugin:
+class PluginModel:
     """Offers what a Checkpoint does. Calls the sampler's `load` early only if that makes its tokenizer."""
 
     family_name = "plugin"
@@ -102,7 +101,7 @@ class PluginDenoiser(Denoiser):
     # It sees the step.
     cacheable = False
 
-    def __init__(self, plugin: Plugin) -> None:
+    def __init__(self, plugin: PluginModel) -> None:
         self._plugin, self.framing = plugin, plugin.framing
         self.vocabulary_size, self.banned_ids = self.framing.vocabulary_size, self.framing.banned_ids
         self.end_ids = self.framing.end_ids

@@ -8,15 +8,12 @@ from pydantic import Field, ValidationError
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.costs import Rows
-from care_eval.decoding.denoiser import PassContext
+from care_eval.decoding.denoiser import PassContext, PassRows, to_device
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
-from care_eval.decoding.transfers import to_device
 from care_eval.errors import UserError
-from care_eval.models.loading.configs import read_config
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
-from care_eval.planning.checkpoints import SOFT_MASKING_FILE
+from care_eval.planning.checkpoints import SOFT_MASKING_FILE, read_config
 from care_eval.study.fields import Section
 from care_eval.study.mistakes import describe_mistake
 
@@ -67,7 +64,7 @@ class SoftMaskedDenoiser(NetworkDenoiser):
                 embeddings[rows, places[rows, columns]] = blended.to(embeddings.dtype)
         return {"inputs_embeds": embeddings}
 
-    def rows(self, canvas: Canvas, context: PassContext) -> Rows:
+    def rows(self, canvas: Canvas, context: PassContext) -> PassRows:
         """A blend runs the head, and one over the whole vocabulary costs as much again."""
         soft = 0 if context.previous is None else (canvas.masked & context.previous[1]).numpy().sum(axis=1)
         products = 1 if self._settings.transparency_alg == "mixinputs_with_topk" else 2

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Strategy
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.remasking import Rule, share_of, share_of_each
@@ -26,7 +26,7 @@ _Extras = Callable[[View, Any], dict[str, Any]]
 _READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
-def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str = "plug-in") -> Strategy:
+def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str = "plug-in") -> Policy:
     require_unchanged(Path(plugin.source), plugin.code or plugin.fingerprint, plugin.files)
     file = PluginFile(plugin, plugin.module)
     # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
@@ -34,12 +34,12 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str
     return strategy_of_class(file, file.load_class(settings=changed.values()), changed, purpose)
 
 
-def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Strategy:
+def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Policy:
     remasks = issubclass(own, RemaskingStrategy)
     if all(getattr(own, name) is getattr(_Strategy, name) for name in ("select", "select_batch")):
         raise file.fault("defines neither select nor select_batch")
     caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks), purpose)
-    return Strategy(ByConfidence(), _PluginRule(caller)) if remasks else Strategy(_PluginOrder(caller=caller))
+    return Policy(ByConfidence(), _PluginRule(caller)) if remasks else Policy(_PluginOrder(caller=caller))
 
 
 @dataclass(frozen=True)

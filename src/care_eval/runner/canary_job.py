@@ -10,14 +10,14 @@ from typing import Any
 
 import psutil
 
-from care_eval.decoding.methods import generate
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, describe_error, is_out_of_memory
 from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
+from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
-from care_eval.models.loading.downloads import model_folder
 from care_eval.planning.demand import TOKENS_PER_WRITTEN
 from care_eval.runner.canary import Canary, Trial
 from care_eval.stages.job import log

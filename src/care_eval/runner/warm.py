@@ -92,7 +92,7 @@ def _behind(kind: str) -> list[str]:
 #: In the order of the pipeline, and but for the networks under their script's name. A function is called.
 TOPICS: dict[str, list[str | Function]] = {
     "record": ["care_eval.stages.record", library_versions],
-    NETWORKS: ["care_eval.models.loading.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
+    NETWORKS: ["care_eval.models.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
     "prompts": ["care_eval.stages.prepare.prompts", "pyarrow.pandas_compat", "pandas"],
     "generate_shard": ["care_eval.stages.generate.shard", "pyarrow.pandas_compat", "pandas"],
     "score_shard": [

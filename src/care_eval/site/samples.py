@@ -15,7 +15,7 @@ from care_eval.analysis.groups import is_text, text_cells
 from care_eval.analysis.replay import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.readings import is_english
-from care_eval.models.loading.downloads import model_folder, tokenizer_folder
+from care_eval.models.downloads import model_folder, tokenizer_folder
 from care_eval.notes import note
 from care_eval.protocols.prefix.packed import canvases_file
 from care_eval.records.boundaries import spelt_out

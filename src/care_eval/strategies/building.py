@@ -4,9 +4,9 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
-from care_eval.decoding.loop import Strategy
-from care_eval.decoding.methods import BestOf, Method, Twin
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Order
+from care_eval.decoding.procedures import BestOf, Procedure, Twin
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations.strategy import COMMON
@@ -14,14 +14,14 @@ from care_eval.study.feeding import read_cache
 from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, TWIN
 
 
-def build_strategy(name: str, /, **settings: Any) -> Method:
+def build_strategy(name: str, /, **settings: Any) -> Procedure:
     """A built-in strategy, given all of its settings."""
     return assemble(name, settings, built_in)
 
 
 def assemble(
-    name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Strategy], claimed: Container[str] = ()
-) -> Method:
+    name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Policy], claimed: Container[str] = ()
+) -> Procedure:
     """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on.
 
     `claimed` are the names of a plug-in's own settings.
@@ -31,7 +31,7 @@ def assemble(
     if common.get("cache"):
         common["cache"], common["refresh"] = read_cache(common["cache"])
     if name == BEST_OF:
-        return BestOf(Strategy(ByConfidence(), **common), **own)
+        return BestOf(Policy(ByConfidence(), **common), **own)
     strategy = replace(build(name.removeprefix(TWIN), own), **common)
     if ON in settings:
         of_order = {key.removeprefix(ON): value for key, value in settings.items() if key.startswith(ON) and key != ON}
@@ -39,7 +39,7 @@ def assemble(
     return Twin(strategy) if name.startswith(TWIN) else strategy
 
 
-def built_in(name: str, settings: dict[str, Any]) -> Strategy:
+def built_in(name: str, settings: dict[str, Any]) -> Policy:
     if name not in STRATEGIES:
         raise unknown_name("strategy", name, STRATEGIES)
     try:
@@ -47,5 +47,5 @@ def built_in(name: str, settings: dict[str, Any]) -> Strategy:
     except TypeError:
         raise UserError(f"Strategy {name!r} cannot have just the settings {sorted(settings)}.") from None
     if isinstance(built, Rule):
-        return Strategy(ByConfidence(), built)
-    return Strategy(built) if isinstance(built, Order) else built
+        return Policy(ByConfidence(), built)
+    return Policy(built) if isinstance(built, Order) else built

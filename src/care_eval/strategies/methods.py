@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from care_eval.decoding.loop import Strategy
-from care_eval.decoding.methods import Method
+from care_eval.decoding.loop import Policy
+from care_eval.decoding.procedures import Procedure
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
 from care_eval.plugins.loading import NoFile
@@ -14,11 +14,11 @@ from care_eval.study.specs import StrategyPlugin, parse_with_plugin
 from care_eval.study.strategies import base_name
 
 
-def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
+def method_of(text: str, plugin: StrategyPlugin | None = None) -> Procedure:
     plugins = {part.name: part for part in plugin.parts} if plugin else {}
     base = base_name(text)
 
-    def build(name: str, own: dict[str, Any]) -> Strategy:
+    def build(name: str, own: dict[str, Any]) -> Policy:
         if name not in plugins:
             return built_in(name, own)
         # Two plug-ins of one strategy must not draw the same numbers.
@@ -27,7 +27,7 @@ def method_of(text: str, plugin: StrategyPlugin | None = None) -> Method:
     return assemble(*parse_with_plugin(text, plugin), build, plugins[base].defaults if base in plugins else ())
 
 
-def method_of_class(cls: type, /, **settings: Value) -> Method:
+def method_of_class(cls: type, /, **settings: Value) -> Procedure:
     """For a class of this process, with the settings that its name could have as a plug-in's."""
     if not (isinstance(cls, type) and issubclass(cls, RemaskingStrategy | UnmaskingOrder)):
         raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")
@@ -43,7 +43,7 @@ def method_of_class(cls: type, /, **settings: Value) -> Method:
     name, checked = parse_with_plugin(f"{plugin.name}:{written}", plugin)
     given = {key: checked[key] for key in checked if key in settings or key not in defaults}
 
-    def build(each: str, own: dict[str, Any]) -> Strategy:
+    def build(each: str, own: dict[str, Any]) -> Policy:
         return strategy_of_class(file, cls, own) if each == name else built_in(each, own)
 
     return assemble(name, given, build, defaults)

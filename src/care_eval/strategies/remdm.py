@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Strategy
-from care_eval.decoding.orders import AtRandom, BlindOrder, Count, Order
+from care_eval.decoding.loop import Policy
+from care_eval.decoding.orders import AtRandom, BlindOrder, CommitCount, Order
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.step import Step
 
@@ -75,7 +75,7 @@ class Ancestral(BlindOrder):
         chance = (then - (1 - self.schedule.sigma(step)) * now) / (1 - now)
         return step.masked & (step.uniform("order") < chance)
 
-    def for_twin(self, count: Count) -> Order:
+    def for_twin(self, count: CommitCount) -> Order:
         return AtRandom(count, rests=True, top_p=self.top_p, at_most=self.at_most)
 
 
@@ -97,13 +97,13 @@ class ForgetUnconfident(Rule):
         return step.earlier & (step.uniform("remask") < Schedule().largest_sigma(step) * weights)
 
 
-def _forgetting(kind: Callable[..., Schedule], top_p: float = 1, **settings: float) -> Strategy:
+def _forgetting(kind: Callable[..., Schedule], top_p: float = 1, **settings: float) -> Policy:
     schedule = kind(**settings)
-    return Strategy(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
+    return Policy(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
 
 
 cap, rescale, loop = (partial(_forgetting, kind) for kind in (Capped, Rescaled, Looped))
 
 
-def conf(top_p: float = 1) -> Strategy:
-    return Strategy(Ancestral(top_p=top_p), ForgetUnconfident())
+def conf(top_p: float = 1) -> Policy:
+    return Policy(Ancestral(top_p=top_p), ForgetUnconfident())

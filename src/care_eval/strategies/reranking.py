@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Strategy
-from care_eval.decoding.orders import ByConfidence, Choice, Count, Order
+from care_eval.decoding.loop import Policy
+from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
 from care_eval.decoding.prediction import Candidates
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.sampling import perturbed_score, tempered
@@ -29,7 +29,7 @@ class Reranking(Order):
         step.memory["outranked"] = step.visible & ~kept
         return kept, candidates
 
-    def for_twin(self, count: Count) -> Order:
+    def for_twin(self, count: CommitCount) -> Order:
         return ByConfidence(count, rests=True)
 
 
@@ -78,9 +78,9 @@ class SelfPlanning(Reranking):
         return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates
 
 
-def rcr(running_max: bool = False) -> Strategy:
-    return Strategy(StoredConfidence(running_max=running_max), Outranked())
+def rcr(running_max: bool = False) -> Policy:
+    return Policy(StoredConfidence(running_max=running_max), Outranked())
 
 
-def p2(eta: float = 1) -> Strategy:
-    return Strategy(SelfPlanning(eta=eta), Outranked())
+def p2(eta: float = 1) -> Policy:
+    return Policy(SelfPlanning(eta=eta), Outranked())

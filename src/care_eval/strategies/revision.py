@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from care_eval.decoding.loop import Policy
+from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
 from care_eval.decoding.prediction import margin
 from care_eval.decoding.remasking import Rule, share_of_each
 from care_eval.decoding.step import Step, highest
+from care_eval.strategies.adaptive import AdaptiveOrder
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,40 @@ class ContextRobust(Rule):
         step.remask(worst)
         step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.token_temp, None, 1))
         return worst
+
+
+# The authors' cap on a pass's commits: this share of the block's masks, kept within these bounds.
+_SHARE, _LEAST, _MOST = 0.7, 5, 20
+
+
+@dataclass(frozen=True)
+class WideIn(AdaptiveOrder):
+    tau: float = 0.6
+
+    def choose(self, step: Step) -> Choice:
+        candidates, cap = step.draw(step.masked), share_of_each(_SHARE, step.masked).clamp(_LEAST, _MOST)
+        allowed = highest(candidates.confidence, step.masked & (candidates.confidence > self.tau), cap)
+        return self.at_least_count(step, allowed, candidates.confidence), candidates
+
+    def for_twin(self, count: CommitCount) -> Order:
+        return ByConfidence(count, rests=True)
+
+
+@dataclass(frozen=True)
+class NarrowOut(Rule):
+    verify: float = 0.9
+    adaptive = True
+    reads_shadow = keeps_pace = True
+
+    def select(self, step: Step) -> Tensor:
+        commits = (step.visible & ~step.earlier).sum(dim=1)
+        before, step.memory["commits"] = step.memory.get("commits", torch.ones_like(commits)), commits
+        checked = step.earlier & (commits > 1)[:, None]
+        if not checked.any():
+            return checked
+        probability = step.draft.probability(checked, step.canvas.tokens)
+        return highest(step.ranks_by(-probability), checked & (probability < self.verify), before - 1)
+
+
+def wino(tau: float = 0.6, verify: float = 0.9) -> Policy:
+    return Policy(WideIn(tau=tau), NarrowOut(verify))

@@ -8,7 +8,16 @@ from care_eval.deferred import Function, deferred_imports
 from care_eval.study.declarations.strategy import Correction, Setting, Strategy
 
 with deferred_imports():
-    from care_eval.decoding.orders import AtRandom, ByMargin, Dilated, Independently, LeftToRight, NextToken
+    from care_eval.decoding.orders import (
+        AtRandom,
+        ByMargin,
+        Dilated,
+        Independently,
+        LeftToRight,
+        NextToken,
+        dream_entropy,
+        dream_maskgit,
+    )
     from care_eval.decoding.remasking import (
         Agreement,
         ConfEntropy,
@@ -17,11 +26,18 @@ with deferred_imports():
         Random,
         RunningConfidence,
     )
-    from care_eval.strategies import block_samplers, dream, remdm, reranking, wino
-    from care_eval.strategies.adaptive import AboveThreshold, EntropyBounded, Stable, WithinFactor
-    from care_eval.strategies.block_samplers import BeyondThreshold, BySubBlocks
+    from care_eval.strategies import remdm, reranking
+    from care_eval.strategies.adaptive import (
+        AboveThreshold,
+        BeyondThreshold,
+        BySubBlocks,
+        EntropyBounded,
+        Stable,
+        WithinFactor,
+        editing,
+    )
     from care_eval.strategies.remdm import Ancestral
-    from care_eval.strategies.revision import ContextRobust, TokenToMask
+    from care_eval.strategies.revision import ContextRobust, TokenToMask, wino
 
 _ranking = partial(Strategy, can_defer_ends=True)
 
@@ -63,8 +79,8 @@ PROTOCOL = (
     _rule("agreement", "the tokens furthest behind the model's first choice", Agreement),
     _rule("running_confidence", "by the lowest mean probability since the commit", RunningConfidence),
     Strategy("origin", "Dream: commits each mask independently", build=Independently),
-    _ranking("maskgit", "Dream: commits the most confident candidates", build=dream.maskgit),
-    _ranking("entropy", "Dream: commits where the entropy is lowest", build=dream.entropy),
+    _ranking("maskgit", "Dream: commits the most confident candidates", build=dream_maskgit),
+    _ranking("entropy", "Dream: commits where the entropy is lowest", build=dream_entropy),
     Strategy("random_order", "commits masks in a random order", build=AtRandom),
     Strategy("left_to_right", "commits the leftmost masks", build=LeftToRight),
 )
@@ -181,7 +197,7 @@ REVISION = (
         },
         remasks=True,
         own_order=True,
-        build=wino.wino,
+        build=wino,
         source="WINO, 2507.18578",
         adaptive=True,
         reads_visible=False,
@@ -200,7 +216,7 @@ PARALLEL = (
         "entropy_top_p",
         "Dream: as entropy, within the nucleus of each prediction",
         {"top_p": _top_p(0.95)},
-        build=dream.entropy,
+        build=dream_entropy,
         source="Dream's evaluation",
     ),
     _ranking(
@@ -278,7 +294,7 @@ BLOCK_SAMPLERS = (
         remasks=True,
         own_order=True,
         plain="llada2",
-        build=block_samplers.editing,
+        build=editing,
         source="LLaDA2.1's code",
         adaptive=True,
     ),

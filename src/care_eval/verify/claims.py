@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.errors import UserError
-from care_eval.models.loading.downloads import resolved_revision
+from care_eval.models.downloads import resolved_revision
 from care_eval.planning.names import checkpoint_name, corpus_name, model_name
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.lm_eval_tasks import builtin_template

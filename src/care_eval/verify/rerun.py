@@ -12,10 +12,9 @@ import pandas as pd
 
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
-from care_eval.models.codec import Codec
+from care_eval.models.codec import Codec, packed_text
+from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model
-from care_eval.models.loading.downloads import download_model
-from care_eval.models.packing import packed_text
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.scoring import later_corrections
 from care_eval.protocols.answers.marks import fault_in_examples

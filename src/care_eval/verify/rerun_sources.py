@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from care_eval.errors import UserError
-from care_eval.models.loading.downloads import resolved_revision
+from care_eval.models.downloads import resolved_revision
 from care_eval.planning.names import is_generated_data
 from care_eval.planning.registry import Registry, absolute
 from care_eval.plugins.catalogue import fingerprint_of

@@ -6,7 +6,7 @@ import sys
 
 class AtFirstUse:
     def find_spec(self, name, path=None, target=None):
-        if name in ("care_eval.models.devices", "care_eval.models.gpu_turns"):
+        if name in ("care_eval.models.devices", "care_eval.models.resources"):
             sys.meta_path.remove(self)
             from support.simulated_cuda import simulated_cuda
 

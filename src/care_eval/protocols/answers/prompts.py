@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
-from care_eval.models.loading.downloads import resolved_revision
+from care_eval.models.downloads import resolved_revision
 from care_eval.protocols.answers.questions import (
     AnswerTask,
     Asked,

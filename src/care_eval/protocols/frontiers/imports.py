@@ -12,7 +12,7 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorers
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.protocols.frontiers.curves import frontier_columns
 from care_eval.records import Record, print_note, read_records
 from care_eval.records.boundaries import BOUNDARY, Leftovers, without_last_boundaries
@@ -38,7 +38,7 @@ def imported_cells(
     @cache
     def codec() -> Any:
         from care_eval.models.codec import Codec
-        from care_eval.models.loading.pretrained import load_tokenizer
+        from care_eval.models.pretrained import load_tokenizer
 
         download_model(evaluator, None)
         return Codec(load_tokenizer(download_model(tokenizer, None)), frozenset())

@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from care_eval.decoding import orders
-from care_eval.decoding.loop import Strategy
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.step import Step
 from care_eval.strategies.adaptive import AboveThreshold, WithinFactor
 
@@ -20,8 +20,8 @@ class UpstreamFactor(WithinFactor):
     """ParallelBench's rule is Fast-dLLM's."""
 
 
-def _top_k(order: Callable[[orders.Count], orders.Order], dream_counts: bool = False) -> Strategy:
-    return Strategy(order(orders.dream_count if dream_counts else early_count))
+def _top_k(order: Callable[[orders.CommitCount], orders.Order], dream_counts: bool = False) -> Policy:
+    return Policy(order(orders.dream_count if dream_counts else early_count))
 
 
 random = partial(_top_k, orders.AtRandom)
@@ -31,9 +31,9 @@ topk_margin = partial(_top_k, orders.ByMargin)
 entropy_topk = partial(_top_k, orders.ByEntropy)
 
 
-def confidence_threshold(alg_threshold: float) -> Strategy:
-    return Strategy(AboveThreshold(tau=alg_threshold))
+def confidence_threshold(alg_threshold: float) -> Policy:
+    return Policy(AboveThreshold(tau=alg_threshold))
 
 
-def confidence_factor(alg_factor: float) -> Strategy:
-    return Strategy(UpstreamFactor(f=alg_factor))
+def confidence_factor(alg_factor: float) -> Policy:
+    return Policy(UpstreamFactor(f=alg_factor))

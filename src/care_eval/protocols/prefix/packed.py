@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.scorers import Scorers, readings_file
-from care_eval.models.codec import Codec
-from care_eval.models.packing import packed_prompt, packed_text
+from care_eval.models.codec import Codec, packed_prompt, packed_text
 from care_eval.store.samples import samples_hash
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet

@@ -1,7 +1,6 @@
 """The prompts of prefix tasks with their human continuations: cut from a corpus, or a user's whole ones."""
 
-from care_eval.models.loading.downloads import resolved_revision
-from care_eval.models.packing import require_known_packing
+from care_eval.models.downloads import require_known_packing, resolved_revision
 from care_eval.protocols.answers.questions import filled_text, select_items
 from care_eval.protocols.prefix.packed import packed_prompts
 from care_eval.study.layout import StorePaths
@@ -48,9 +47,8 @@ def check_prompts(shard: ScoreShard, store: StorePaths) -> None:
 
 
 def whole_prompts(prompts: PromptSet, store: StorePaths) -> Prompts:
+    from care_eval.models.downloads import require_known_packing, resolved_revision
     from care_eval.models.generators import open_model
-    from care_eval.models.loading.downloads import resolved_revision
-    from care_eval.models.packing import require_known_packing
 
     require_known_packing(prompts.model, store)
     corpus = open_corpus(prompts.corpus, store)

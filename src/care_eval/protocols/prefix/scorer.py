@@ -16,9 +16,9 @@ from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, ChainEvaluator, Evaluator
 from care_eval.metrics.scorers import OwnMetrics, Scored, Scorers
 from care_eval.models.chain import Chain
-from care_eval.models.loading.configs import context_length, read_config
-from care_eval.models.loading.downloads import model_folder
+from care_eval.models.downloads import model_folder
 from care_eval.notes import note
+from care_eval.planning.checkpoints import context_length, read_config
 from care_eval.planning.names import scorer_name
 from care_eval.protocols.frontiers.curves import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing

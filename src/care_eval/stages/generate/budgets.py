@@ -9,8 +9,8 @@ import torch
 
 from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps, count_passes, fewest_steps
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.methods import Method, Twin, generate, kept_inputs
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import Procedure, Twin, generate, kept_inputs
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models.generators import Generator, block_size_of
@@ -70,14 +70,14 @@ def _search(
     length = cell.prompts.generate_tokens
     method, by_flops = method_of(strategy, cell.plugin), in_flops(budget)
 
-    def measure(each: Method, steps: int) -> Cost:
+    def measure(each: Procedure, steps: int) -> Cost:
         # A twin's search also runs the strategy that it controls for.
         key = strategy, each is method, *axes.values(), by_flops, steps
         if key not in measured:
             measured[key] = run_pilot(each, steps)
         return measured[key]
 
-    def run_pilot(method: Method, steps: int) -> Cost:
+    def run_pilot(method: Procedure, steps: int) -> Cost:
         rates = generator().denoiser.rates
         if by_flops and rates is None:
             raise UserError(f"The FLOPs of {cell.prompts.model.name}'s kind of network are not counted. Give it nfe.")

@@ -7,7 +7,7 @@ import torch
 
 from care_eval.models.devices import release_memory
 from care_eval.models.generators import Generator
-from care_eval.models.gpu_turns import gpu_turn
+from care_eval.models.resources import gpu_turn
 
 
 class Residence:

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from care_eval.models.downloads import resolved_revision
 from care_eval.models.generators import load_generator
-from care_eval.models.loading.downloads import resolved_revision
 from care_eval.stages.failures import Failures
 from care_eval.stages.generate.budgets import find_steps
 from care_eval.stages.generate.residence import Residence

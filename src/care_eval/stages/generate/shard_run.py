@@ -6,8 +6,8 @@ from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.methods import Method, generate, kept_inputs
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import Procedure, generate, kept_inputs
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.models.devices import release_memory
@@ -40,7 +40,7 @@ class ShardRun:
         self._generator, self._writers, self._waiting = generator, writers, waiting
         self._failures = failures
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
-        self._methods: dict[str, Method] = {}
+        self._methods: dict[str, Procedure] = {}
         for cell in (writer.cell for writer in writers):
             with self._failures.of(cell):
                 self._methods[cell.key] = method_of(cell.decoding.strategy, cell.plugin)

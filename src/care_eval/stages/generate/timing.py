@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from care_eval.decoding.methods import generate
+from care_eval.decoding.costs import Stopwatch
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
-from care_eval.decoding.stopwatch import Stopwatch
 from care_eval.models.generators import Generator, load_generator
-from care_eval.models.gpu_turns import gpu_turn
+from care_eval.models.resources import gpu_turn
 from care_eval.planning.timing import TimingJob
 from care_eval.stages.job import log
 from care_eval.store.manifests import read_manifest, write_manifest

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from care_eval.models.loading.configs import require_autoregressive
-from care_eval.models.loading.downloads import download_model, resolved_revision
+from care_eval.models.downloads import download_model, resolved_revision
+from care_eval.planning.checkpoints import require_autoregressive
 from care_eval.store.manifests import write_manifest
 from care_eval.store.revisions import Pin
 from care_eval.study.layout import Layout

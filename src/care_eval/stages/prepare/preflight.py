@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from care_eval.errors import SetupError, UserError
 from care_eval.metrics.sandbox import require_consent, require_sandbox
-from care_eval.models.loading.downloads import download_model, is_downloaded, require_runnable
+from care_eval.models.downloads import download_model, is_downloaded, require_runnable
 from care_eval.planning.demand import LARGE_GB, Demand
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.listings import has_work

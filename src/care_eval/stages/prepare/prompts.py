@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from care_eval.models.chain import Chain
-from care_eval.models.loading.downloads import resolved_revision
+from care_eval.models.downloads import resolved_revision
 from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
 from care_eval.store.locks import locked

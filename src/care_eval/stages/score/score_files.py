@@ -8,7 +8,7 @@ from care_eval.analysis.cells import join_notes
 from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers
-from care_eval.models.loading.downloads import download_model
+from care_eval.models.downloads import download_model
 from care_eval.records import read_records
 from care_eval.records.boundaries import BOUNDARY, Leftovers
 from care_eval.study.limits import MAX_SAMPLES

@@ -9,8 +9,8 @@ import pyarrow as pa
 from care_eval.analysis.groups import is_text
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.metrics.scorers import Scorers
-from care_eval.models.gpu_turns import gpu_turn
-from care_eval.models.loading.downloads import resolved_revision
+from care_eval.models.downloads import resolved_revision
+from care_eval.models.resources import gpu_turn
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.stages.listings import generated_for, list_scores

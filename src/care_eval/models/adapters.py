@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 from transformers.pytorch_utils import Conv1D
 
-from care_eval.models.loading.pretrained import reading, refuse_faulty_tensors, require_shapes
+from care_eval.models.pretrained import reading, refuse_faulty_tensors, require_shapes
 from care_eval.planning.checkpoints import ADAPTER_WEIGHTS
 
 _PEFT = "base_model.model."

@@ -12,7 +12,7 @@ from torch import Tensor
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Blank, Denoiser
-from care_eval.decoding.loop import Decoded, Strategy, decode
+from care_eval.decoding.loop import Decoded, Policy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.step import DecodeSettings, Step
@@ -20,7 +20,7 @@ from care_eval.decoding.step import DecodeSettings, Step
 
 @dataclass(frozen=True)
 class _Derived:
-    strategy: Strategy
+    strategy: Policy
 
     @property
     def adaptive(self) -> bool:
@@ -38,12 +38,12 @@ class BestOf(_Derived):
     k: int
 
 
-Method = Strategy | Twin | BestOf
+Procedure = Policy | Twin | BestOf
 
 
-def kept_inputs(method: Method) -> int:
+def kept_inputs(method: Procedure) -> int:
     """Of how many sequences a sample has the keys and values kept by a cache that it asks for."""
-    strategy = method if isinstance(method, Strategy) else method.strategy
+    strategy = method if isinstance(method, Policy) else method.strategy
     return bool(strategy.cache) * (2 if strategy.guidance else 1)
 
 
@@ -51,7 +51,7 @@ def kept_inputs(method: Method) -> int:
 def generate(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    method: Method,
+    method: Procedure,
     settings: DecodeSettings,
     noise: Noise,
     *,
@@ -61,7 +61,7 @@ def generate(
 ) -> Decoded:
     """As `decode`, for any method."""
     run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
-    if isinstance(method, Strategy):
+    if isinstance(method, Policy):
         return run(method, noise=noise, after_step=after_step)
     if isinstance(method, Twin):
         twin, passes_run = _twin_of(denoiser, prompts, method.strategy, settings, noise, cache)
@@ -109,11 +109,11 @@ class _Watched(Rule):
 def _twin_of(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    strategy: Strategy,
+    strategy: Policy,
     settings: DecodeSettings,
     noise: Noise,
     cache: PassCache | None,
-) -> tuple[Strategy, int]:
+) -> tuple[Policy, int]:
     """The twin, and the model's passes that it took to learn the schedule, which are no part of its NFE."""
     assert strategy.rule is not None
     # The twin may end later than what it controls for, so it needs the counts of every block.

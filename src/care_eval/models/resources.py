@@ -1,12 +1,16 @@
 """Giving each job on a machine a GPU of its own."""
 
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from itertools import cycle
 from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 from care_eval.store.locks import native_lock, take
 from care_eval.study.keys import slug
@@ -40,3 +44,13 @@ def gpu_turn(needed: bool = True) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    return _controller(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _controller(modules: int) -> ThreadpoolController:
+    """The search for libraries takes longer than most of the sums, and only an import can bring a new one."""
+    return ThreadpoolController()

@@ -4,11 +4,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
-from care_eval.models.loading.configs import read_config
-from care_eval.planning.checkpoints import ADAPTER_FILE, WEIGHT_FILES, has_tokenizer, quantised, refuse_quantised
+from care_eval.planning.checkpoints import (
+    ADAPTER_FILE,
+    WEIGHT_FILES,
+    has_tokenizer,
+    quantised,
+    read_config,
+    refuse_quantised,
+)
 from care_eval.planning.registry import builtin_models
 from care_eval.store.hub import snapshot
 from care_eval.store.revisions import Pin
+from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec
@@ -95,3 +102,18 @@ def resolved_revision(model: ModelSpec, store: StorePaths | None) -> str:
         return model.fingerprint or "built in"
     revision = model.revision if store is None else Pin(store, str(model.source), model.revision).revision
     return revision or "main"
+
+
+def require_known_packing(model: ModelSpec, store: StorePaths) -> None:
+    """A study is planned before the hub's files are here, so only a name can tell it that such a model is packed."""
+    if not model.on_hub or model.family != "auto" or model.packed is not None:
+        return
+    config = {}
+    # Stored samples outlive their model.
+    with suppress(UserError):
+        config = dict(read_config(model_folder(model, store)))
+    if has_mdlm_layout(config):
+        raise UserError(
+            f"{model.name} has MDLM's layout, and so may have learned from packed documents. If it has, write "
+            f"mdlm-owt={model.source}. Or give it an entry under models, with packed: true or packed: false."
+        )

@@ -9,11 +9,10 @@ import torch
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
-from care_eval.models.autoregressive import AutoregressiveDenoiser
-from care_eval.models.block_diffusion import BlockDenoiser
-from care_eval.models.decoders import DecoderDenoiser
-from care_eval.models.loading.checkpoint import Checkpoint
-from care_eval.models.plugin import Plugin
+from care_eval.models.checkpoint import Checkpoint
+from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
+from care_eval.models.network import AutoregressiveDenoiser
+from care_eval.models.plugin import PluginModel
 
 KNOWN_TEXT = (
     "There are seven days in a week and twelve months in a year. The sun rises in the east and sets in the "
@@ -34,7 +33,7 @@ class Diagnosis:
 
 
 @torch.inference_mode()
-def diagnose(opened: Checkpoint | Plugin, denoiser: Denoiser) -> Diagnosis:
+def diagnose(opened: Checkpoint | PluginModel, denoiser: Denoiser) -> Diagnosis:
     ids = opened.codec.encode(KNOWN_TEXT)[:_MAX_TOKENS]
     hidden = len(ids) - _PROMPT_TOKENS
     recovered = _recovered(denoiser, ids)
@@ -47,7 +46,7 @@ def diagnose(opened: Checkpoint | Plugin, denoiser: Denoiser) -> Diagnosis:
     return Diagnosis(recovered, hidden, warnings)
 
 
-def _rivals(opened: Checkpoint | Plugin, denoiser: Denoiser) -> dict[str, Denoiser]:
+def _rivals(opened: Checkpoint | PluginModel, denoiser: Denoiser) -> dict[str, Denoiser]:
     if isinstance(denoiser, AutoregressiveDenoiser):
         return {}
     framing = getattr(denoiser, "framing", opened.framing)
@@ -57,7 +56,7 @@ def _rivals(opened: Checkpoint | Plugin, denoiser: Denoiser) -> dict[str, Denois
         rival.framing = replace(framing, **changes)
         return rival
 
-    if isinstance(opened, Plugin):
+    if isinstance(opened, PluginModel):
         return {"The logits look shifted: row i must predict token i, but taking row i - 1": reframed(shift=True)}
     rivals = {f"The shift looks wrong: `shift: {str(not framing.shift).lower()}`": reframed(shift=not framing.shift)}
     for origin, token in opened.mask_candidates.items():

@@ -6,23 +6,19 @@ from typing import Any
 import torch
 import transformers
 
-from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.errors import UserError
-from care_eval.models.autoregressive import AutoregressiveDenoiser
-from care_eval.models.block_diffusion import BlockDenoiser
-from care_eval.models.codec import Codec
-from care_eval.models.decoders import DecoderDenoiser
-from care_eval.models.loading.adapters import adapted_tensors
-from care_eval.models.loading.configs import context_length, read_config
-from care_eval.models.loading.downloads import require_adapter, tokenizer_folder
-from care_eval.models.loading.families import FAMILIES, block_size_in, family_of
-from care_eval.models.loading.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
-from care_eval.models.loading.self_check import require_bidirectional
-from care_eval.models.loading.vocabulary import stop_ids, writable
-from care_eval.models.network import Framing, NetworkDenoiser
+from care_eval.models.adapters import adapted_tensors
+from care_eval.models.codec import Codec, stop_ids, writable
+from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
+from care_eval.models.downloads import require_adapter, tokenizer_folder
+from care_eval.models.families import FAMILIES, block_size_in, family_of
+from care_eval.models.network import AutoregressiveDenoiser, Framing, NetworkDenoiser
+from care_eval.models.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
 from care_eval.models.soft_masking import SoftMaskedDenoiser, read_transparency
 from care_eval.models.split import SplitNetwork
-from care_eval.planning.checkpoints import has_tokenizer
+from care_eval.planning.checkpoints import context_length, has_tokenizer, read_config
 from care_eval.planning.conventions import Conventions, thinking_of
 from care_eval.study.declarations.family import traits_of
 from care_eval.study.fingerprints import require_unchanged
@@ -197,3 +193,31 @@ class Checkpoint:
         if self.model.soft_masking and self.family_name != "dream":
             raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")
         return read_transparency(Path(adapter)) if self.model.soft_masking else None
+
+
+_BEFORE = "They all went to"
+_ENDINGS = (" the sea for a long swim", " bed, as it was late at night")
+
+
+@torch.inference_mode()
+def require_bidirectional(denoiser: NetworkDenoiser, codec: Codec, name: str) -> None:
+    """The logits at a mask must be finite, and must change with the words after it, within a model's block."""
+    prompt, place, logits = codec.encode(_BEFORE)[:4], 0, []
+    if denoiser.block_size:
+        # A shifted model predicts a block's first position from the block before.
+        place = int(denoiser.framing.shift)
+        prompt += prompt[-1:] * (-denoiser.block_offset(prompt) % denoiser.block_size)
+    for ending in _ENDINGS:
+        tokens = torch.tensor([[*prompt[:place], 0, *codec.encode(ending)[:3]]])
+        canvas = Canvas.blank([prompt], tokens.shape[1]).commit(torch.arange(tokens.shape[1])[None] != place, tokens)
+        logits.append(denoiser.head(denoiser.hidden(canvas, PassContext(0, 1))[:, place]).float())
+    if not torch.cat(logits).isfinite().all():
+        raise UserError(f"{name} gives NaN or infinite logits. Check its weights, or set its dtype to float32.")
+    if 0 < denoiser.block_size <= place + 1:
+        return
+    first, second = (row - row.mean() for row in logits)
+    if (first - second).norm() <= max(1e-5, torch.finfo(denoiser.network.dtype).eps) * first.norm():
+        raise UserError(
+            f"{name} ignores the words after a mask, so its attention is not bidirectional. "
+            "Check its family and its config.json."
+        )
