@@ -37,7 +37,7 @@ def race(grid: dict[str, Any]) -> tuple[Clock, Clock, Clock, Clock]:
         plain_cell("none", 1, 0)
         for shard in study.plan.shards:
             with plain.running():
-                runs = [plain_cell(*cell.decoding) for cell in shard.cells]
+                runs = [plain_cell(cell.strategy.text, cell.steps, **cell.axes) for cell in shard.cells]
             timed: Any = {"body": body.timing(SplitNetwork.body), "head": head.timing(SplitNetwork.head)}
             with patch.multiple(SplitNetwork, **timed), ours.running():
                 nfe = study.generate(shard)["nfe"]

@@ -19,8 +19,8 @@ from care_eval.metrics.measure import Texts
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
 from care_eval.models.chain import Chain
 from care_eval.models.resources import one_thread
+from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.protocol import ALPHA
 from care_eval.study.shards import default_buckets
 from care_eval.tasks.corpora import PASSAGE_WORDS, sotu_passages
 

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 from support.denoisers import ALL_STRATEGIES, LIVELY, Mixing, run
-from support.studies import Study
+from support.studies import Study, cell_of, levels_of
 
 from care_eval.study.keys import STAGE_VERSIONS, digest
-from care_eval.study.specs import Budget, BudgetCell, Cell, Corpus, Decoding, ModelSpec, PromptSet
-from care_eval.study.strategies import STRATEGIES, canonical_strategy, shared_twin
+from care_eval.study.limit import Limit
+from care_eval.study.specs import Corpus, ModelSpec, PromptSet
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.tasks.prompts import Prompts
 
 PROMPTS = {1: "ab63c13ca5e27036"}
@@ -42,7 +43,7 @@ PROMPT_SET = PromptSet(
     prefix_tokens=1,
     generate_tokens=LENGTH,
 )
-TWINS = dict.fromkeys(shared_twin(f"twin:{name}") for name, info in STRATEGIES.items() if info.remasks)
+TWINS = dict.fromkeys(parse_strategy(f"twin:{name}").stored.text for name, info in STRATEGIES.items() if info.remasks)
 
 
 @pytest.fixture(scope="module")
@@ -87,12 +88,14 @@ def cases(name):
     common += ["untempered=true"] * (name in ("threshold", "entropy"))
     nuclei = ["", "top_p=0.7"] if "top_p" in STRATEGIES[base].settings else [""]
     for setting, nucleus, token_temp in product(common, nuclei, (0.0, 0.8)):
-        strategy = canonical_strategy(f"{name}:{','.join(filter(None, [LIVELY.get(base), nucleus, setting]))}")
-        yield f"{strategy} at {token_temp:g}", Cell(PROMPT_SET, Decoding(strategy, LENGTH, 0.1, token_temp))
+        strategy = (
+            parse_strategy(f"{name}:{','.join(filter(None, [LIVELY.get(base), nucleus, setting]))}").canonical().text
+        )
+        yield f"{strategy} at {token_temp:g}", cell_of(PROMPT_SET, strategy, LENGTH, 0.1, token_temp)
 
 
 def outcome(cell):
-    strategy, steps, *temperatures = cell.decoding
+    strategy, steps, *temperatures = levels_of(cell)
     # A change to its confidences moves only a few of its random remasks.
     samples = 80 if "remdm_conf:top_p" in strategy else PROMPT_SET.samples
     decoded = run(MODEL, strategy, LENGTH, steps, [(n,) for n in range(samples)], *temperatures)
@@ -110,7 +113,7 @@ def test_a_strategys_version_rises_exactly_where_its_samples_change(name):
 
 def test_a_strategys_first_version_keeps_its_keys_and_each_later_one_has_its_own():
     cells = [cell for name in ("none", "p2", "rcr", "twin:remdm_cap", "best_of") for _, cell in cases(name)]
-    cells += [BudgetCell(PROMPT_SET, Budget(*cell.decoding)) for cell in cells]
+    cells += [replace(cell, limit=Limit("nfe", cell.steps)) for cell in cells]
     first = [replace(cell, version=1).key for cell in cells]
     assert digest(first) == FIRST_KEYS[STAGE_VERSIONS["prompts"], STAGE_VERSIONS["samples"]]
     assert [cell.key == key for cell, key in zip(cells, first, strict=True)] == [cell.version == 1 for cell in cells]

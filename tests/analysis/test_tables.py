@@ -23,7 +23,7 @@ from care_eval.protocols.prefix.tables import (
 from care_eval.report.sections import readable_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_latex, as_markdown
-from care_eval.study.strategies import STRATEGIES, canonical_strategy
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 
 def test_a_budget_is_matched_only_if_it_was_spent():
@@ -94,7 +94,7 @@ def test_each_point_of_the_checklist_can_fail(cells, failing):
 def test_reported_numbers_name_known_things():
     reported = reported_numbers()
     assert set(reported["model"]) <= set(builtin_models())
-    assert all(canonical_strategy(name) == name for name in reported["strategy"])
+    assert all(parse_strategy(name).canonical().text == name for name in reported["strategy"])
     assert reported["inconsistency"].nunique() == 8
 
 

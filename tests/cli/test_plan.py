@@ -5,12 +5,13 @@ import pytest
 import yaml
 from support.denoisers import PROTOCOL
 from support.paths import ROOT
-from support.studies import COMPANIONS, GRID, Study, config_of
+from support.studies import COMPANIONS, GRID, Study, config_of, levels_of
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.planning.jobs import Jobs
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
 from care_eval.study.config import parse_config
+from care_eval.study.strategies import parse_strategy
 
 
 @pytest.mark.parametrize(
@@ -23,13 +24,13 @@ from care_eval.study.config import parse_config
     ],
 )
 def test_the_published_steps_for_each_budget(strategy, steps):
-    found = [affordable_steps(method_of(strategy), 128, budget) for budget in (128, 256, 512)]
+    found = [affordable_steps(method_of(parse_strategy(strategy)), 128, budget) for budget in (128, 256, 512)]
     assert tuple(None if each.saturated else each.steps for each in found) == steps
 
 
 @pytest.mark.parametrize("name", ["none", "random", "agreement", "running_confidence", "maskgit"])
 def test_the_search_agrees_with_trying_every_step_count(name):
-    strategy = method_of(name)
+    strategy = method_of(parse_strategy(name))
     for budget in range(1, 40, 3):
         fitting = [
             steps
@@ -102,7 +103,7 @@ def test_plan_gives_the_real_passes_or_says_that_they_can_differ(command, tmp_pa
 def test_the_paper_study_is_the_default_and_holds_every_experiment():
     jobs = Jobs(parse_config(yaml.safe_load((ROOT / "config.yaml").read_text())))
     plan = jobs.plans[jobs.default_study]
-    held = {(c.prompts.model.name, c.prompts.corpus.task.split("_")[0], *c.decoding[:3]) for c in plan.cells}
+    held = {(c.prompts.model.name, c.prompts.corpus.task.split("_")[0], *levels_of(c)[:3]) for c in plan.cells}
     base = ("llada-8b-base", "openwebtext")
     assert jobs.default_study == "paper"
     assert {(*base, strategy, steps, 0) for strategy in PROTOCOL for steps in (64, 128, 256)} <= held
@@ -110,7 +111,7 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     assert {("dream-7b-base", "openwebtext", order, 64, 0.5) for order in ("origin", "maskgit", "entropy")} <= held
     assert {(*base, f"high_entropy:fraction={fraction}", 256, 0.25) for fraction in (0.05, 0.3)} <= held
     assert ("gpt2-xl", "openwebtext", "autoregressive", 128, 0) in held
-    budgets = {cell.decoding[:3] for cell in plan.work if cell.prompts.corpus.task == "openwebtext_prefix"}
+    budgets = {levels_of(cell)[:3] for cell in plan.work if cell.prompts.corpus.task == "openwebtext_prefix"}
     assert {(name, nfe, 0) for name in ("none", "random", "high_entropy") for nfe in (128, 256, 512)} <= budgets
     beyond = {"truth_distance", "tuning", "math500", "mbpp", "questions", "own_tasks", "recipes"}
     beyond |= {"seconds", "quality_vs_flops"}

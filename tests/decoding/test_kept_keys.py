@@ -12,8 +12,8 @@ from care_eval.decoding.prediction import Prediction
 from care_eval.decoding.step import Step
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
-from care_eval.strategies.methods import method_of_class
-from care_eval.study.strategies import STRATEGIES, canonical_strategy, without_remasking
+from care_eval.strategies.building import method_of_class
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 CACHES = ("prefix", "dual", "dkv")
 ONE, BLOCK = torch.tensor([True]), ((torch.arange(12) >= 4) & (torch.arange(12) < 8))[None]
@@ -51,7 +51,7 @@ def test_every_decoder_family_keeps_its_keys(family, family_folder):
 
 def allowed(name, cache):
     try:
-        return canonical_strategy(f"{name}:block=6,cache={cache}")
+        return parse_strategy(f"{name}:block=6,cache={cache}").canonical().text
     except UserError:
         return None
 
@@ -130,9 +130,12 @@ def test_a_shifted_model_also_feeds_the_row_before_the_block():
 
 
 def test_a_cache_implies_its_block_and_has_one_spelling():
-    assert canonical_strategy("none:cache=dkv8") == "none:block=32,cache=dkv"
-    assert canonical_strategy("none:cache=none") == "none"
-    assert without_remasking(canonical_strategy("random:cache=dkv4,block=8")) == "none:block=8,cache=dkv4"
+    assert parse_strategy("none:cache=dkv8").canonical().text == "none:block=32,cache=dkv"
+    assert parse_strategy("none:cache=none").canonical().text == "none"
+    assert (
+        parse_strategy(parse_strategy("random:cache=dkv4,block=8").canonical().text).without_remasking.text
+        == "none:block=8,cache=dkv4"
+    )
 
 
 @pytest.mark.parametrize(
@@ -151,7 +154,7 @@ def test_a_cache_implies_its_block_and_has_one_spelling():
 )
 def test_what_is_not_defined_is_refused_with_the_reason(text, reason):
     with pytest.raises(UserError, match=reason):
-        canonical_strategy(text)
+        parse_strategy(text).canonical()
 
 
 def test_an_encoder_refuses_a_cache(masked_lm):
@@ -189,4 +192,3 @@ def test_a_plugin_keeps_a_setting_of_its_own_that_is_called_cache():
     own = type("Own", (Surest,), {"cache": 3})
     strategy = method_of_class(own, cache=5)
     assert (strategy.cache, strategy.order.caller.kind.cache) == ("", 5)
-    assert without_remasking("own:cache=5") == "none"

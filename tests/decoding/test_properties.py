@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.denoisers import LIVELY, Counting, Mixing, replayed, run, traced
 
 from care_eval.decoding.cache import PassCache
-from care_eval.study.strategies import STRATEGIES, canonical_strategy
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 NAMES = [name for name in STRATEGIES if name != "autoregressive"] + ["twin:random", "twin:remdm_cap", "twin:rcr"]
 LENGTH, MASK = 10, 10
@@ -38,7 +38,7 @@ MODEL = Masking(LENGTH)
 )
 def test_every_strategy(name, steps, block, cfg, unmask_temp, token_temp, seed):
     written = [LIVELY.get(name.removeprefix("twin:")), f"block={block}", f"cfg={cfg}"]
-    strategy = canonical_strategy(f"{name}:{','.join(filter(None, written))}")
+    strategy = parse_strategy(f"{name}:{','.join(filter(None, written))}").canonical().text
     options = {"unmask_temp": unmask_temp, "token_temp": token_temp, "seed": seed}
     model = Counting(MODEL)
     model.mask_id = MASK

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from support.checkpoints import save_masked_lm
 from support.families import END, END_OF_TURN, MASK, START
 from support.loading import checkpoint
-from support.studies import Study
+from support.studies import Study, cell_of
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
@@ -22,7 +22,7 @@ from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.prompts import ask_questions
 from care_eval.store.revisions import Pin
-from care_eval.study.specs import Cell, Decoding, other_version
+from care_eval.study.cells import other_version
 
 TURNS = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}assistant{{ '\\n' }}"
 CLOSED = "<think>\n\n</think>\n\n"
@@ -122,8 +122,8 @@ def test_of_the_registrys_cells_only_sdars_answers_are_made_again(made_again, pr
     assert made_again("tiny-a2d-qwen-06b") == made_again("llada-8b-instruct") == made_again("lab/unseen") == []
     now = prompts_of("sdar-4b", "question")
     earlier = type(now)(**now.model_dump(exclude={"corrections"}))
-    assert "closed the think block of sdar-4b" in other_version(Cell(earlier, Decoding("none", 8, 0, 0)))
-    assert other_version(Cell(now, Decoding("none", 8, 0, 0))) is None
+    assert "closed the think block of sdar-4b" in other_version(cell_of(earlier, "none", 8, 0, 0))
+    assert other_version(cell_of(now, "none", 8, 0, 0)) is None
 
 
 @pytest.mark.parametrize("file", ["generation_config.json", "config.json"])

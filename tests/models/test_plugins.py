@@ -16,7 +16,7 @@ from care_eval.errors import UserError
 from care_eval.models.generators import open_model
 from care_eval.planning.registry import Registry
 from care_eval.store.files import write_table
-from care_eval.study.specs import stored_settings
+from care_eval.store.format1 import stored_settings
 
 STEP = "return self.model(masked_ids).logits"
 PROMPTS = [[20, 21], [30], [22, 23]]

@@ -19,7 +19,8 @@ from care_eval.models.devices import named_device
 from care_eval.models.families import FAMILIES
 from care_eval.models.generators import placement
 from care_eval.planning.registry import Registry
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
+from care_eval.study.strategies import parse_strategy
 
 
 def test_only_the_tested_release_of_transformers_and_its_patches_can_be_installed():
@@ -42,7 +43,13 @@ def test_no_family_uses_what_is_deprecated(family, family_folder, masked_lm, gpt
     strategy = "autoregressive" if FAMILIES[family].causal else "none"
     if FAMILIES[family].opens_attention and not FAMILIES[family].block_size:
         strategy = "none:block=2,cache=dual"
-    generate(load(source, family=family), [[20, 21]], method_of(strategy), DecodeSettings(4, 4), Noise(0, [0]))
+    generate(
+        load(source, family=family),
+        [[20, 21]],
+        method_of(parse_strategy(strategy)),
+        DecodeSettings(4, 4),
+        Noise(0, [0]),
+    )
     assert [text for text in said if "deprecat" in text] == []
 
 

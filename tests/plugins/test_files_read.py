@@ -56,7 +56,7 @@ def train(path, chance):
 
 
 def fingerprint(file, name="coin"):
-    return Registry(plugins=[str(file)]).strategies.plugin_of(name).fingerprint
+    return Registry(plugins=[str(file)]).strategies.plugin_named(name).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_rerun_needs_the_same_file(tmp_path):
     (scored,) = scored_shards(study.store, study.plan.record)
     copy = shutil.copytree(file.parent, tmp_path / "copy") / file.name
     sources = Sources(study.store, RerunOptions(0, plugins=(str(copy),)))
-    assert sources.own(scored).cells[0].plugin.fingerprint == scored.cells[0].plugin.fingerprint
+    assert sources.own(scored).cells[0].strategy.plugin.fingerprint == scored.cells[0].strategy.plugin.fingerprint
     train(copy.with_name("head.txt"), 0.0)
     with pytest.raises(UserError, match=r"coin read another 'head\.txt'"):
         sources.own(scored)

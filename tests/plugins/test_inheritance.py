@@ -1,5 +1,7 @@
 """Plug-ins whose parents are in other files."""
 
+from dataclasses import replace
+
 import pytest
 from support.plugins import SAMPLER, STRATEGIES, save_plugin
 from support.studies import Study
@@ -46,7 +48,7 @@ def test_a_parent_and_its_settings_are_found_without_running_anything(tmp_path, 
     strategies = planned(tmp_path, child=child, **sources)
     assert list(strategies.catalogue()) == ["Child"]
     expected = {"fraction": 0.15, "warmup": 0.3, "extra_pass": True, "chance": 0.2, "shared": False}
-    assert strategies.settings("Child") == expected
+    assert strategies.canonical("Child").settings == expected
 
 
 def test_a_child_decodes_as_its_parent_does_and_follows_its_edits(tmp_path):
@@ -65,13 +67,18 @@ def test_settings_follow_pythons_order_of_parents_and_a_mixin_changes_no_key(tmp
     mixins = "class Shy:\n    fraction = 0.05\n    chance = 0.9\n    floor = 1"
     child = "from coins import Coin\nfrom mixins import Shy\nclass First(Shy, Coin): ...\nclass Last(Coin, Shy): ..."
     strategies = planned(tmp_path, coins=STRATEGIES, mixins=mixins, child=child)
-    found = [[strategies.settings(name)[key] for key in ("fraction", "chance", "floor")] for name in ("First", "Last")]
+    found = [
+        [strategies.canonical(name).settings[key] for key in ("fraction", "chance", "floor")]
+        for name in ("First", "Last")
+    ]
     assert found == [[0.05, 0.9, 1], [0.15, 0.2, 1]]
 
     top = {"plugins": [str(tmp_path / "child.py")]}
     plain, changed = Study(tmp_path / "out", top, strategies=["Last", "Last:floor=2"]).plan.cells
-    defaults = {key: value for key, value in plain.plugin.defaults.items() if key != "floor"}
-    without = type(plain)(plain.prompts, plain.decoding, plain.plugin.model_copy(update={"defaults": defaults}))
+    defaults = {key: value for key, value in plain.strategy.plugin.defaults.items() if key != "floor"}
+    without = replace(
+        plain, strategy=replace(plain.strategy, plugin=plain.strategy.plugin.model_copy(update={"defaults": defaults}))
+    )
     assert without.key == plain.key != changed.key
 
 

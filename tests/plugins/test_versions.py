@@ -12,12 +12,12 @@ from care_eval.planning.jobs import Jobs
 from care_eval.planning.registry import Registry
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table
+from care_eval.store.format1 import shard_json
 from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import code_digest, fingerprint
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 ALONE = """
-from care_eval import RemaskingStrategy
 class Coin(RemaskingStrategy):
     name = "coin"
     def select(self, logits, history, step):
@@ -55,7 +55,7 @@ def computed(study):
 
 
 def remasks(study, strategy="coin"):
-    (cell,) = (cell for cell in study.generate().plan.cells if cell.decoding.strategy == strategy)
+    (cell,) = (cell for cell in study.generate().plan.cells if cell.strategy.text == strategy)
     return sum(read_table(study.store.samples(cell))[0]["remasks"].to_pylist())
 
 
@@ -138,10 +138,10 @@ def test_an_installed_strategy_follows_its_modules_and_outlives_its_package(tmp_
 def test_cells_that_are_stored_under_the_bytes_stay_valid(tmp_path, source):
     file, out = save(tmp_path / "own", source), tmp_path / "out"
     old = study_of(out, file, by_bytes=True).score()
-    assert old.plan.cells[0].plugin.fingerprint == hashlib.sha256(source.encode()).hexdigest()[:16]
+    assert old.plan.cells[0].strategy.plugin.fingerprint == hashlib.sha256(source.encode()).hexdigest()[:16]
     (scored,) = scored_shards(old.store, old.plan.record)
     rerun = Sources(old.store, RerunOptions(0, plugins=(str(file),))).own(scored)
-    assert rerun.cells[0].plugin.fingerprint == old.plan.cells[0].plugin.fingerprint
+    assert rerun.cells[0].strategy.plugin.fingerprint == old.plan.cells[0].strategy.plugin.fingerprint
     assert computed(study_of(out, file)) == 0
     edit(file, *COMMENTED)
     assert computed(study_of(out, file, strategies=["coin", "coin:warmup=0"])) == 1
@@ -171,7 +171,7 @@ def test_results_outlive_the_plug_ins_folder(tmp_path, masked_lm, corpus, comman
     (out / "study.yaml").write_text(yaml.safe_dump(config))
     folder.rename(tmp_path / "moved")
     again = Study(None, config=parse_config(config | {"outputs": str(out)}))
-    assert [job.to_json() for job in again.plan.shards] == [job.to_json() for job in study.plan.shards]
+    assert [shard_json(job) for job in again.plan.shards] == [shard_json(job) for job in study.plan.shards]
     status, printed, _ = command("plan", "--outputs", out)
     assert (status, printed.splitlines()[4].split()[:3]) == (0, ["mine", "1", "1"])
 

@@ -168,7 +168,7 @@ def test_no_limit_on_steps_speeds_an_adaptive_method_up(tmp_path):
     study = study_of(
         tmp_path, "modernbert-base", "generated", [COPY], strategies=["pb_confidence_factor"], steps=[1, 4]
     )
-    assert [cell.decoding.steps for cell in study.plan.cells] == [8]
+    assert [cell.steps for cell in study.plan.cells] == [8]
 
 
 def test_bertscore_is_the_f1_of_greedy_matching(masked_lm):

@@ -41,9 +41,9 @@ def table_of(plan, score):
 )
 def test_one_word_sets_the_papers_settings(recipe, task, settings):
     cell = planned(recipe=recipe, tasks=task).work[0]
-    prompts, decoding = cell.prompts, cell.decoding
+    prompts = cell.prompts
     asked = prompts.model.name, prompts.template.shots, prompts.generate_tokens
-    assert (*asked, decoding.steps, decoding.strategy, decoding.token_temp) == settings
+    assert (*asked, cell.steps, cell.strategy.text, cell.axes["token_temp"]) == settings
 
 
 def test_the_study_recipes_has_a_published_score_for_every_cell():

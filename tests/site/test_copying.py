@@ -99,7 +99,7 @@ def test_the_form_admits_just_the_settings_that_the_program_does(page):
     assert len(verdicts) > 400
     for text, is_admitted in verdicts.items():
         try:
-            parse_strategy(text)
+            parse_strategy(text).canonical()
             refusal = ""
         except UserError as error:
             refusal = str(error)

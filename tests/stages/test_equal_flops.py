@@ -17,7 +17,7 @@ from care_eval.errors import UserError
 from care_eval.models.generators import load_generator
 from care_eval.stages.generate.timing import timed_rounds
 from care_eval.store.files import read_table, write_table
-from care_eval.study.budgets import read_flops
+from care_eval.study.limit import read_flops
 from care_eval.tasks.prompts import Prompts
 
 PLAIN, DUAL, BUDGET = "none:block=4", "none:block=4,cache=dual", 8_000_000

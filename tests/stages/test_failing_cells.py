@@ -10,7 +10,7 @@ import pytest
 import torch
 from support.plugins import save_strategies
 from support.simulated_cuda import with_cuda
-from support.studies import Clone, Study, care_eval, config_of, modification_times, read_samples
+from support.studies import Clone, Study, care_eval, config_of, levels_of, modification_times, read_samples
 
 from care_eval.errors import UserError
 from care_eval.metrics import networks
@@ -148,8 +148,8 @@ def test_a_cell_that_wrecks_the_gpu_costs_no_other(tmp_path, masked_lm, gpt2, co
 @pytest.mark.parametrize(
     "doomed",
     [
-        lambda cell: cell.decoding.strategy == "none",
-        lambda cell: (cell.decoding.strategy, cell.decoding.steps, cell.prompts.seed) == ("high_entropy", 8, 43),
+        lambda cell: cell.strategy.text == "none",
+        lambda cell: (cell.strategy.text, cell.steps, cell.prompts.seed) == ("high_entropy", 8, 43),
     ],
 )
 def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeypatch, doomed):
@@ -180,18 +180,16 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
 
 def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path, monkeypatch):
     grid = {"strategies": ["none", "high_entropy"], "steps": None, "nfe": [1, 6, 8]}
-    fail_in(monkeypatch, lambda cell: cell.decoding[:2] == ("none", 6), ValueError("bug"))
+    fail_in(monkeypatch, lambda cell: levels_of(cell)[:2] == ("none", 6), ValueError("bug"))
     row, search = CellScorer.row, budgets._search
 
     def search_or_fail(cell, *rest):
-        if cell.decoding[:2] == ("high_entropy", 1):
+        if levels_of(cell)[:2] == ("high_entropy", 1):
             raise KeyError("bug")
         search(cell, *rest)
 
     monkeypatch.setattr(budgets, "_search", search_or_fail)
-    monkeypatch.setattr(
-        CellScorer, "row", lambda self, cell, *rest: 1 / (cell.decoding.steps - 1) and row(self, cell, *rest)
-    )
+    monkeypatch.setattr(CellScorer, "row", lambda self, cell, *rest: 1 / (cell.steps - 1) and row(self, cell, *rest))
     study = partly(Study(tmp_path, **grid))
     cells = study.cells()
     assert sorted(zip(cells["strategy"], cells["budgets"].map(list), cells["nfe"], strict=True)) == [
@@ -209,7 +207,7 @@ def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path,
 
 
 def test_a_cell_too_large_for_memory_leaves_the_others_their_batch(tmp_path, monkeypatch):
-    fail_in(monkeypatch, lambda cell: cell.decoding.strategy == "none", torch.OutOfMemoryError("out of memory"))
+    fail_in(monkeypatch, lambda cell: cell.strategy.text == "none", torch.OutOfMemoryError("out of memory"))
     save, batches = shard_run.CellWriter.save, []
     monkeypatch.setattr(shard_run.CellWriter, "save", lambda *given: batches.append(len(given[1])) or save(*given))
     with pytest.raises(CellsFailed, match="One prompt alone runs out of memory"):

@@ -18,6 +18,7 @@ from care_eval.errors import UserError
 from care_eval.runner.run import stale_files
 from care_eval.stages.generate import shard as generate
 from care_eval.stages.record import read_record
+from care_eval.store.format1 import shard_json
 from care_eval.study import fingerprints
 
 FLAGS = "run --model markov --tasks sotu_prefix --strategy none high_entropy --steps 8 --unmask_temp 0 --seeds 1"
@@ -36,7 +37,7 @@ def test_a_study_larger_than_a_command_line_is_recorded(tmp_path):
 def test_a_job_may_have_any_number_of_cells(tmp_path):
     (shard,) = Study(tmp_path, token_temp=[n / 1000 for n in range(4000)]).plan.shards
     # More than one argument of a command can hold.
-    assert len(shard.to_json()) > 120_000
+    assert len(shard_json(shard)) > 120_000
 
 
 def test_a_job_keeps_few_files_open(tmp_path, monkeypatch):

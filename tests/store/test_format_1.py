@@ -52,7 +52,7 @@ def test_every_stored_file_is_read_and_vouched_for(old):
 def test_its_config_finds_its_cells_under_its_stage_versions(old, monkeypatch):
     for stage in STAGE_VERSIONS:
         monkeypatch.setitem(STAGE_VERSIONS, stage, 1)
-    monkeypatch.setattr("care_eval.study.specs.BUDGET_SEARCH_VERSION", 1)
+    monkeypatch.setattr("care_eval.study.keys.BUDGET_SEARCH_VERSION", 1)
     monkeypatch.setattr("care_eval.planning.scorer_corrections.CORRECTIONS", {})
     jobs = Jobs(read_config_file(Path("config.yaml")))
     assert all(read_manifest(manifest, old.store)[0] for manifest in jobs.manifests())

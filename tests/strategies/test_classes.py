@@ -9,7 +9,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.strategies.methods import method_of_class
+from care_eval.strategies.building import method_of_class
 
 
 class Coin(RemaskingStrategy):

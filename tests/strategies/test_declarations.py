@@ -5,21 +5,21 @@ from pathlib import Path
 
 import pytest
 
-from care_eval.strategies.methods import method_of
-from care_eval.study.strategies import STRATEGIES, has_adaptive_order
+from care_eval.strategies.building import method_of
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_a_strategy_is_built_as_it_is_declared(name):
-    method, declared = method_of(name), STRATEGIES[name]
+    method, declared = method_of(parse_strategy(name)), STRATEGIES[name]
     assert method.adaptive == declared.adaptive
     assert (getattr(method, "rule", None) is not None) == declared.remasks
     if declared.remasks:
         assert method.rule.reads_shadow == declared.reads_shadow
         assert method.order.reopens_blocks == declared.reopens_blocks
-    assert has_adaptive_order(name) == getattr(method, "strategy", method).order.adaptive
+    assert parse_strategy(name).has_adaptive_order == getattr(method, "strategy", method).order.adaptive
 
 
 def test_the_docs_define_each_published_method():

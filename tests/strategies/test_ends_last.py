@@ -4,7 +4,7 @@ from support.denoisers import traced
 
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.errors import UserError
-from care_eval.study.strategies import canonical_strategy
+from care_eval.study.strategies import parse_strategy
 
 END, FLAT = 2, [0.35, 0.33, 0.32]
 
@@ -39,7 +39,7 @@ def test_the_surest_candidate_is_committed_last_if_it_ends_the_text(name):
 
 def test_an_order_without_a_score_refuses_it():
     with pytest.raises(UserError, match="cannot take ends_last"):
-        canonical_strategy("left_to_right:ends_last=true")
+        parse_strategy("left_to_right:ends_last=true").canonical()
 
 
 def test_entropy_top_p_ranks_by_the_entropy_of_the_nucleus():

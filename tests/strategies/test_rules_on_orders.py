@@ -5,7 +5,7 @@ from support.studies import Study
 import care_eval
 from care_eval.errors import UserError
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study.strategies import STRATEGIES, canonical_strategy, method_name
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 RULES = [name for name, each in STRATEGIES.items() if each.remasks and not each.own_order]
@@ -101,25 +101,31 @@ def test_in_a_study_the_order_is_part_of_the_cell(tmp_path, plugins):
         return Study(tmp_path / "out", {"plugins": [str(plugins)]}, strategies=strategies)
 
     first = study().score()
-    assert [(cell.info.adaptive, cell.version) for cell in first.plan.cells] == [
+    assert [(cell.strategy.is_adaptive, cell.version) for cell in first.plan.cells] == [
         (False, 1),
         *[(True, 1)] * 2,
         *[(True, 2)] * 2,
     ]
     (scored,) = scored_shards(first.store, first.plan.record)
     again = Sources(first.store, RerunOptions(0, plugins=(str(plugins),))).own(scored)
-    assert [part.name for part in again.cells[2].plugin.parts] == ["Unlucky", "Lucky"]
+    assert [part.name for part in again.cells[2].strategy.plugin.parts] == ["Unlucky", "Lucky"]
     plugins.write_text(PLUGINS.replace("best(self", "best(-self"))
     assert study().generate().total("cells_computed") == 2
 
 
 def test_one_spelling():
-    assert canonical_strategy("random: on.tau=.90, on=threshold, fraction=0.2") == "random:fraction=0.2,on=threshold"
-    assert (canonical_strategy("random:on=none"), canonical_strategy("remdm_cap:on=ancestral")) == (
+    assert (
+        parse_strategy("random: on.tau=.90, on=threshold, fraction=0.2").canonical()
+        == "random:fraction=0.2,on=threshold"
+    )
+    assert (
+        parse_strategy("random:on=none").canonical().text,
+        parse_strategy("remdm_cap:on=ancestral").canonical().text,
+    ) == (
         "random",
         "remdm_cap",
     )
-    assert method_name("random:fraction=0.2,on=threshold,on.tau=0.5") == "random:on=threshold"
+    assert parse_strategy("random:fraction=0.2,on=threshold,on.tau=0.5").method == "random:on=threshold"
 
 
 @pytest.mark.parametrize(
@@ -138,4 +144,4 @@ def test_one_spelling():
 )
 def test_what_is_not_defined_is_refused(strategy, cause):
     with pytest.raises(UserError, match=cause):
-        canonical_strategy(strategy)
+        parse_strategy(strategy).canonical()

@@ -9,6 +9,7 @@ from pathlib import Path
 from support.studies import Study
 
 import care_eval
+from care_eval.store.format1 import shard_json
 
 EDITS = {
     "study/declarations/axis.py": {
@@ -35,10 +36,11 @@ from care_eval.stages.report.draw import write_figure_data
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.eviction import matching_files
+from care_eval.store.format1 import shard_json
 
 out = Path(sys.argv[1])
 old = Study(out, **{GRID})
-print(old.plan.record.key, *(job.to_json() for job in old.plan.jobs))
+print(old.plan.record.key, *map(shard_json, old.plan.shards), *(job.to_json() for job in old.plan.score_shards))
 assert old.score().total("cells_computed") == 0 and "nucleus" not in old.cells()
 
 new = Study(out, {{"shard_by": ["model", "task", "seed", "nucleus"]}}, nucleus=[1, 0.5], **{GRID}).score()
@@ -81,4 +83,7 @@ def test_a_new_axis_takes_two_files_changes_nothing_stored_and_is_never_pooled(t
         check=False,
     )
     assert ended.returncode == 0, ended.stderr
-    assert " ".join([plan.record.key, *(job.to_json() for job in plan.jobs)]) in ended.stdout
+    assert (
+        " ".join([plan.record.key, *map(shard_json, plan.shards), *(job.to_json() for job in plan.score_shards)])
+        in ended.stdout
+    )

@@ -11,6 +11,7 @@ from support.studies import GRID, config_of
 
 from care_eval.errors import UserError
 from care_eval.planning.jobs import Jobs
+from care_eval.store.format1 import shard_json
 from care_eval.study.config import parse_config
 
 
@@ -128,7 +129,7 @@ def test_planning_and_help_import_nothing_heavy():
 
 
 def test_a_job_without_budgets_is_written_as_in_earlier_releases():
-    assert list(json.loads(plan().shards[0].to_json())) == ["prompts", "decodings"]
+    assert list(json.loads(shard_json(plan().shards[0]))) == ["prompts", "decodings"]
 
 
 def test_a_default_study_that_is_no_name_is_refused_beside_a_faulty_study():

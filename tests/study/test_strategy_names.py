@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from care_eval.errors import UserError
 from care_eval.study.declarations.strategy import COMMON
-from care_eval.study.strategies import STRATEGIES, canonical_strategy, parse_strategy, same_spelling
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 # remdm_loop's settings bound one another.
@@ -53,11 +53,11 @@ def test_every_spelling_gives_the_values_and_one_name_that_keeps_them(strategy, 
     defaults |= {"block": 32} if "cache" in chosen else {}
     expected = name, defaults | {key: value for key, value in chosen.items() if value or key not in COMMON}
     one, other = spell(name, chosen, data), spell(name, chosen, data)
-    canonical = canonical_strategy(one)
-    assert parse_strategy(one) == parse_strategy(canonical) == expected
-    assert canonical_strategy(other) == canonical_strategy(canonical) == canonical
+    canonical = parse_strategy(one).canonical().text
+    assert [(each.title, each.settings) for each in map(parse_strategy, (one, canonical))] == [expected, expected]
+    assert parse_strategy(other).canonical().text == parse_strategy(canonical).canonical().text == canonical
     if not any(isinstance(value, bool) for value in chosen.values()):
-        assert same_spelling(one, other)
+        assert parse_strategy(one).spelling == parse_strategy(other).spelling
 
 
 _SCRAPS = ["twin:", "random", "best_of", "rcr", "fraction=", "block=", "cfg=", "k=", "nan", "1e999", *":,= -.012é"]
@@ -67,8 +67,8 @@ _SCRAPS = ["twin:", "random", "best_of", "rcr", "fraction=", "block=", "cfg=", "
 @given(st.sampled_from(["", "random:", "best_of:", "twin:rcr:"]), st.lists(st.sampled_from(_SCRAPS), max_size=5))
 def test_any_text_is_refused_by_a_message_or_has_a_stable_name(start, scraps):
     try:
-        canonical = canonical_strategy(start + "".join(scraps))
+        canonical = parse_strategy(start + "".join(scraps)).canonical().text
     except UserError as error:
         assert str(error).endswith(".")
     else:
-        assert canonical_strategy(canonical) == canonical
+        assert parse_strategy(canonical).canonical().text == canonical

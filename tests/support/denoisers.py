@@ -6,7 +6,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.chain import Chain
-from care_eval.strategies.building import build_strategy
+from care_eval.strategies.building import method_of
 from care_eval.study.strategies import parse_strategy
 
 INFORMED = ["high_entropy", "low_confidence", "conf_entropy", "agreement"]
@@ -91,11 +91,10 @@ def random_chain(size, seed=0):
 
 
 def run(denoiser, strategy, length, steps, prompts=((1,),), unmask_temp=0.0, token_temp=1.0, seed=42, ids=None, **more):
-    name, settings = parse_strategy(strategy)
     return generate(
         denoiser,
         prompts,
-        build_strategy(name, **settings),
+        method_of(parse_strategy(strategy)),
         DecodeSettings(length, steps, unmask_temp, token_temp),
         Noise(seed, range(len(prompts)) if ids is None else ids),
         **more,

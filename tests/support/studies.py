@@ -16,7 +16,12 @@ from care_eval.stages.prepare.prompts import prepare_prompts
 from care_eval.stages.record import record_study
 from care_eval.stages.report.tabulate import gather_cells
 from care_eval.stages.score.shard import score_shard
+from care_eval.store.format1 import read_shard, shard_json
+from care_eval.study.cells import Cell
 from care_eval.study.config import parse_config
+from care_eval.study.limit import Limit
+from care_eval.study.shards import Shard
+from care_eval.study.strategies import parse_strategy
 from care_eval.tasks import corpora
 from support import forks
 from support.paths import ROOT
@@ -39,8 +44,19 @@ def config_of(top=None, study=None, **grid):
     return {"studies": {"test": {"grids": [GRID | grid], **(study or {})}}, **(top or {})}
 
 
+def cell_of(prompts, strategy, steps, unmask_temp=0.0, token_temp=0.0):
+    axes = {"unmask_temp": unmask_temp, "token_temp": token_temp}
+    return Cell(prompts, parse_strategy(strategy), Limit("steps", steps), axes)
+
+
+def levels_of(cell):
+    return cell.strategy.text, cell.limit.amount, *cell.axes.values()
+
+
 def as_sent(job):
     """As a job gets it on its command line."""
+    if isinstance(job, Shard):
+        return read_shard(shard_json(job))
     return type(job).model_validate_json(job.to_json())
 
 

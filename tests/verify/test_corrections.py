@@ -8,8 +8,8 @@ from care_eval.errors import UserError
 from care_eval.site.reading import study_source
 from care_eval.stages.generate.shard import generate_shard
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study.shards import Shard
-from care_eval.study.specs import version_notes
+from care_eval.store.format1 import read_shard, shard_json
+from care_eval.study.cells import version_notes
 
 EARLIER = "made by version 1 of p2, an earlier one that has since been corrected"
 
@@ -20,7 +20,7 @@ def uncorrected(monkeypatch):
 
     def call(function, *arguments, **options):
         with monkeypatch.context() as patch:
-            patch.setattr("care_eval.study.specs._corrected_faults", lambda cell: [])
+            patch.setattr("care_eval.study.cells.Cell.corrected_faults", [])
             patch.setattr("care_eval.strategies.reranking.perturbed_score", lambda logits, *_: logits.amax(dim=1))
             return function(*arguments, **options)
 
@@ -43,10 +43,10 @@ def test_only_the_corrected_cells_are_made_again_and_the_old_study_still_opens(t
 
 def test_a_job_from_before_a_correction_writes_nothing_under_the_old_key(tmp_path, uncorrected):
     study = uncorrected(lambda: Study(tmp_path, strategies=["p2"]).prepare())
-    sent = study.plan.shards[0].to_json()
+    sent = shard_json(study.plan.shards[0])
     assert "version" not in sent
     with pytest.raises(UserError, match="planned for version 1 of p2"):
-        generate_shard(study.layout, Shard.model_validate_json(sent), tmp_path / "manifest.json")
+        generate_shard(study.layout, read_shard(sent), tmp_path / "manifest.json")
 
 
 @pytest.mark.parametrize(("strategies", "rerun"), [(["none", "p2"], "6 of 6 samples"), (["p2"], None)])

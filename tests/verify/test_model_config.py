@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support.studies import GRID
+from support.studies import GRID, levels_of
 from support.submissions import config_for
 
 from care_eval.api import running
@@ -44,7 +44,7 @@ def test_every_key_of_the_grid_reaches_the_cells(run):
         for c in plan.cells
     }
     assert found == {("sotu_prefix", 5, 9, 7), ("lm1b_prefix", 64, 128, 250)}
-    assert {(*cell.decoding[:3], cell.prompts.seed) for cell in plan.cells} == {
+    assert {(*levels_of(cell)[:3], cell.prompts.seed) for cell in plan.cells} == {
         (strategy, steps, 0.5, seed)
         for strategy in ("none", "random:fraction=0.05,block=64")
         for steps in (3, 4)
@@ -122,7 +122,7 @@ def test_only_a_false_declaration_is_contradicted(run, section, key, true, false
     row = {"n": 250, "prefix_tokens": 4, "generate_tokens": 12, "evaluator": "markov", "saturated": False}
     counts = {"none": {"nfe_max": 8, "remasks": 0}, "high_entropy": {"nfe_max": 15, "remasks": 4}}
     scoring = plan.score_shards[0].scoring
-    runs = [Run(cell, scoring, row | cell.columns | counts[cell.decoding.strategy]) for cell in plan.cells]
+    runs = [Run(cell, scoring, row | cell.columns | counts[cell.strategy.text]) for cell in plan.cells]
 
     def contradicted(value):
         return contradictions_of(

@@ -17,7 +17,7 @@ rule generate_shard:
         mem_mb=job_memory,
         runtime=job_minutes,
     params:
-        shard=lambda wildcards: JOBS.shards[wildcards.stem].to_json(),
+        shard=lambda wildcards: shard_json(JOBS.shards[wildcards.stem]),
         batch_size=changes_no_result(JOBS.config.batch_size),
         cache_mb=changes_no_result(JOBS.config.cache_mb),
     shell:

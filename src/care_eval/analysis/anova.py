@@ -12,7 +12,7 @@ from statsmodels.stats.anova import anova_lm
 
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import FACTORS, across_templates, is_per_item, item_means, items_of
-from care_eval.study.budgets import unit_of
+from care_eval.store.format1 import stored_budget
 
 Effect = tuple[str, ...]
 
@@ -26,7 +26,7 @@ def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = Fal
 
     If the cells are `budgeted`, their `steps` are budgets, and the effects say so.
     """
-    rows, names = [], {"steps": unit_of(cells["steps"].max())} if budgeted else {}
+    rows, names = [], {"steps": stored_budget(cells["steps"].max()).unit} if budgeted else {}
     for setting, group in across_templates(cells):
         for effect, numbers, notes in _anova(group, metric):
             label = " × ".join(names.get(factor, factor) for factor in effect)

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import SETTING, in_reading_order
-from care_eval.study.budgets import budget_name, budget_text, flops_text, in_flops, unit_of
-from care_eval.study.strategies import common_settings, has_adaptive_order
+from care_eval.store.format1 import stored_budget
+from care_eval.study.limit import flops_text
+from care_eval.study.strategies import parse_strategy
 
 MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 _TOLERANCE = 0.05
@@ -32,7 +33,7 @@ def mean_flops(side: pd.DataFrame) -> float:
 
 def spent(side: pd.DataFrame) -> float:
     """Of rows at one budget, in its unit."""
-    return float(side[unit_of(side["budget"].iloc[0])].mean())
+    return float(side[stored_budget(side["budget"].iloc[0]).unit].mean())
 
 
 def unequal_work(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
@@ -41,7 +42,7 @@ def unequal_work(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     if equal_nfe(one["nfe"].mean(), other["nfe"].mean()) and not np.isnan(sum(flops)) and not equal_nfe(*flops):
         notes.append(f"equal in passes but not in FLOPs: {' against '.join(map(flops_text, flops))}")
     names = (side["strategy"].iloc[0] for side in (one, other))
-    stopping = [name for name in names if "stop_at_end" in common_settings(name)]
+    stopping = [name for name in names if "stop_at_end" in parse_strategy(name).common]
     return notes + [f"only {name} stops at an end token" for name in stopping if len(stopping) == 1]
 
 
@@ -57,8 +58,8 @@ def unspent_notes(rows: pd.DataFrame) -> list[str]:
         ["strategy", "budget", "status"], sort=False
     ):
         if not np.isnan(cost := spent(own)):
-            amount = f"{flops_text(cost)} FLOPs" if in_flops(budget) else f"{_passes(cost)} passes"
-            notes.append(f"{strategy} spends {amount} of the budget {budget_text(budget)}: {status}")
+            amount = f"{flops_text(cost)} FLOPs" if stored_budget(budget).unit == "flops" else f"{_passes(cost)} passes"
+            notes.append(f"{strategy} spends {amount} of the budget {stored_budget(budget).amount_text}: {status}")
     return notes
 
 
@@ -81,7 +82,7 @@ def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
     rows = rows.astype({"budget": int, "strategy": str})
     stuck = [budget in among for budget, among in zip(rows["budget"], rows["saturated_budgets"], strict=True)]
     keys = [column for column in (*SETTING, "strategy", "unmask_temp", "budget") if column in rows]
-    by_flops = rows["budget"].map(in_flops)
+    by_flops = rows["budget"].map(lambda amount: stored_budget(amount).unit == "flops")
     cost = rows["nfe"].mask(by_flops, rows.get("flops"))
     seeds = rows.assign(stuck=stuck, cost=cost).groupby(keys, sort=False, dropna=False)
     cost, passes, steps = (seeds[column].transform("mean") for column in ("cost", "nfe", "steps"))
@@ -112,14 +113,16 @@ def by_level(cells: pd.DataFrame) -> pd.DataFrame:
     if len(budgets):
         steps = pd.concat([steps, budgets.assign(amount=budgets["budget"], budgeted=True)], ignore_index=True)
     names = zip(steps["amount"], steps["budgeted"], strict=True)
-    return steps.assign(level=[budget_name(amount) if budgeted else f"{amount} steps" for amount, budgeted in names])
+    return steps.assign(
+        level=[str(stored_budget(amount)) if budgeted else f"{amount} steps" for amount, budgeted in names]
+    )
 
 
 def hurried(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy, short = side["strategy"].iloc[0], (side["steps"] < side["generate_tokens"]).any()
     warning = f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
-    return warning * bool(short and has_adaptive_order(strategy))
+    return warning * bool(short and parse_strategy(strategy).has_adaptive_order)
 
 
 def busiest(rows: pd.DataFrame, column: str, preferred: float) -> pd.DataFrame:

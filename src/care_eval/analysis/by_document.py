@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level, equal_nfe
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics
 from care_eval.study.keys import digest
-from care_eval.study.strategies import BASELINE, base_name, is_twin, shared_twin, twin_of, without_remasking
+from care_eval.study.strategies import BASELINE, parse_strategy
 
 #: Up to this many strategies at one level, the table has all their pairs, and not only those with a baseline.
 ALL_PAIRS_UP_TO = 10
@@ -90,5 +90,10 @@ def _planned(cells: pd.DataFrame) -> Iterator[Sequence[pd.DataFrame]]:
 
 
 def _controls(control: str, strategy: str) -> bool:
-    twin = not is_twin(strategy) and shared_twin(control) == twin_of(strategy)
-    return twin or base_name(control) == BASELINE or control == without_remasking(strategy)
+    twin = (
+        not parse_strategy(strategy).is_twin
+        and parse_strategy(control).stored.text == parse_strategy(strategy).twin.text
+    )
+    return (
+        twin or parse_strategy(control).name == BASELINE or control == parse_strategy(strategy).without_remasking.text
+    )

@@ -11,8 +11,8 @@ from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import higher_is_better
 from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
 from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.protocol import ALPHA
 
 EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
 AWAY_FROM_HUMAN = "the winner is further from the human value"

@@ -8,7 +8,7 @@ from care_eval.analysis.budgets import MISSED, by_level
 from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.groups import by_seed, higher_is_better, is_tuned, judged_metrics, setting_columns
 from care_eval.analysis.paired import holm, paired
-from care_eval.study.protocol import ALPHA
+from care_eval.study.bounds import ALPHA
 
 
 def leaders(table: pd.DataFrame, cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFrame:

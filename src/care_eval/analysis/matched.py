@@ -32,8 +32,9 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.judging import JUDGED_COLUMNS, concluded, judged
 from care_eval.analysis.robustness import with_template_verdicts
 from care_eval.analysis.unmet import unmet_budgets
-from care_eval.study.budgets import flops_text, in_flops, spent_text
-from care_eval.study.strategies import BASELINE, BEST_OF, base_name, baseline_among
+from care_eval.store.format1 import stored_budget
+from care_eval.study.limit import flops_text
+from care_eval.study.strategies import BASELINE, BEST_OF, baseline_among, parse_strategy
 
 
 def compute_matched_table(
@@ -71,7 +72,7 @@ def _with_unmet_rows(table: pd.DataFrame, unmet: pd.DataFrame, tuned: bool) -> p
 
 def baseline_of(sides: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:
     """Tuning may have given it other settings than the default ones."""
-    tuned = (side for name, side in sides.items() if is_tuned(side) and base_name(name) == BASELINE)
+    tuned = (side for name, side in sides.items() if is_tuned(side) and parse_strategy(name).name == BASELINE)
     return next(tuned, sides.get(baseline_among(sides) or ""))
 
 
@@ -95,16 +96,16 @@ def gap_within_budget(
     baseline_status, status = baseline["status"].iloc[0], side["status"].iloc[0]
     budget, costs = side["budget"].iloc[0], (spent(baseline), spent(side))
     if MISSED in (baseline_status, status):
-        measured = "FLOPs are" if in_flops(budget) else "NFE is"
+        measured = "FLOPs are" if stored_budget(budget).unit == "flops" else "NFE is"
         return untested | {"notes": join_notes(varies, f"no gap: the measured {measured} too far from the budget")}
     test = judged(baseline, side, metric, spreads)[1]
-    short = f"{BASELINE} is saturated at {spent_text(costs[0], budget)}" * (baseline_status == SATURATED)
+    short = f"{BASELINE} is saturated at {stored_budget(budget).spent_text(costs[0])}" * (baseline_status == SATURATED)
     unequal = unequal_nfe_note(*costs)
-    if unequal and in_flops(budget):
+    if unequal and stored_budget(budget).unit == "flops":
         unequal = f"unequal FLOPs: {' and '.join(map(flops_text, costs))}"
     is_coarse = baseline_status == status == MATCHED and (_is_short(baseline) or _is_short(side))
     coarse = f"{unequal}, since one more step would pass the budget" if unequal and is_coarse else ""
-    colder = f"{BEST_OF} samples colder than {BASELINE}" * (base_name(strategy) == BEST_OF)
+    colder = f"{BEST_OF} samples colder than {BASELINE}" * (parse_strategy(strategy).name == BEST_OF)
     notes = join_notes(varies, short, coarse, colder, *unequal_work(baseline, side), hurried(side), test["notes"])
     return {name: test[name] for name in JUDGED_COLUMNS} | {"notes": notes}
 

@@ -9,7 +9,7 @@ from scipy import special
 
 from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.analysis.groups import higher_is_better, is_per_item, item_means, items_of
-from care_eval.study.protocol import ALPHA
+from care_eval.study.bounds import ALPHA
 
 GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
 # The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,

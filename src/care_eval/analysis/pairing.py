@@ -11,9 +11,9 @@ from care_eval.analysis.budgets import MISSED, SATURATED, by_level, equal_nfe, h
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import is_tuned, ordered_strategies, setting_columns
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.budgets import budget_text, spent_text
+from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
-from care_eval.study.strategies import BEST_OF, base_name, method_name, shared_twin
+from care_eval.study.strategies import BEST_OF, parse_strategy
 
 #: What can narrow a side, and its column.
 SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
@@ -90,9 +90,9 @@ class Pair:
         yield from self.unequal_axes
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
-                cost, unit = spent_text(spent(arm.rows), arm["amount"]).split()
-                yield f"{arm['strategy']} is saturated at {cost} of {budget_text(arm['amount'])} {unit}"
-            if base_name(arm["strategy"]) == BEST_OF:
+                cost, unit = stored_budget(arm["amount"]).spent_text(spent(arm.rows)).split()
+                yield f"{arm['strategy']} is saturated at {cost} of {stored_budget(arm['amount']).amount_text} {unit}"
+            if parse_strategy(arm["strategy"]).name == BEST_OF:
                 yield f"{arm['strategy']} samples colder"
             if warning := hurried(arm.rows):
                 yield warning
@@ -140,14 +140,19 @@ def find_pairs(
 
 
 def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    shares_cell = ~levels["budgeted"] & (levels["strategy"].map(shared_twin) == shared_twin(side.strategy))
+    shares_cell = ~levels["budgeted"] & (
+        levels["strategy"].map(lambda text: parse_strategy(text).stored.text)
+        == parse_strategy(side.strategy).stored.text
+    )
     rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
-    variants = levels[levels["strategy"].map(method_name) == side.strategy]
+    variants = levels[levels["strategy"].map(lambda text: parse_strategy(text).method) == side.strategy]
     if variants.empty:
-        variants = levels[levels["strategy"].map(method_name).str.partition(":on=")[0] == side.strategy]
+        variants = levels[
+            levels["strategy"].map(lambda text: parse_strategy(text).method).str.partition(":on=")[0] == side.strategy
+        ]
     if side.is_bare and (rows.empty or is_tuned(levels)) and len(variants):
         rows, names = variants, ordered_strategies(variants)
-        if len(set(map(method_name, names)) if is_tuned(levels) else names) > 1:
+        if len({parse_strategy(text).method for text in names} if is_tuned(levels) else names) > 1:
             raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
     if rows.empty:
         known = ordered_strategies(levels)

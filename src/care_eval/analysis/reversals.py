@@ -12,8 +12,8 @@ from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import join_notes
 from care_eval.analysis.groups import by_seed, by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.paired import holm, paired
-from care_eval.study.budgets import in_flops
-from care_eval.study.protocol import ALPHA
+from care_eval.store.format1 import stored_budget
+from care_eval.study.bounds import ALPHA
 
 _COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes", "unit")
 
@@ -51,7 +51,7 @@ def _leads(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, A
 def _by_compute(leads: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Each budget of passes is set against the nearest step count, and each of FLOPs against the nearest in cost."""
     for (_, _, _, metric), same in leads.groupby(["unmask_temp", "a", "b", "metric"], sort=False):
-        by_flops = same["budgeted"] & same["amount"].map(in_flops)
+        by_flops = same["budgeted"] & same["amount"].map(lambda amount: stored_budget(amount).unit == "flops")
         units = {"steps": same[~same["budgeted"]], "NFE": same[same["budgeted"] & ~by_flops], "FLOPs": same[by_flops]}
         for one, other in combinations(units, 2):
             for index, budgeted in units[other].iterrows() if len(units[one]) else ():

@@ -14,9 +14,9 @@ import pandas as pd
 from care_eval.analysis.groups import FACTORS, SETTING, items_of
 from care_eval.errors import UserError, did_you_mean
 from care_eval.records import Record, print_note, read_records
+from care_eval.study.bounds import MAX_CELLS
 from care_eval.study.declarations.axis import AXES
-from care_eval.study.limits import MAX_CELLS
-from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, spelling_key
+from care_eval.study.strategies import parse_strategy
 
 _NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", *(axis.name for axis in AXES if axis.kind is not str))
 _NAMES = ("strategy", *(name for name in SETTING if name not in _NUMERIC_SETTINGS))
@@ -45,7 +45,7 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
             summaries.append(f"{record.place.rpartition(', ')[2]} ({label})")
             continue
         cell = _cell(record)
-        cell["strategy"] = spellings.setdefault(spelling_key(cell["strategy"]), cell["strategy"])
+        cell["strategy"] = spellings.setdefault(parse_strategy(cell["strategy"]).spelling, cell["strategy"])
         key = tuple(sorted((name, value) for name, value in cell.items() if pd.notna(value)))
         if key in rows:
             levels = ", ".join(
@@ -171,7 +171,7 @@ def _strategy(record: Record) -> str:
     """A built-in strategy gets the name that a study gives it. Others are taken as they are written."""
     text = _name(record, "strategy")
     with suppress(UserError):
-        return canonical_strategy(text.lower()) if base_name(text.lower()) in STRATEGIES else text
+        return parse_strategy(text.lower()).canonical().text if parse_strategy(text.lower()).built_in else text
     return text
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from care_eval.analysis.groups import FACTORS, in_reading_order, setting_columns
 from care_eval.analysis.paired import interval_reach
-from care_eval.study.strategies import is_twin
+from care_eval.study.strategies import parse_strategy
 
 
 def seconds_table(cells: pd.DataFrame, timings: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
@@ -26,4 +26,4 @@ def seconds_table(cells: pd.DataFrame, timings: Sequence[Mapping[str, Any]]) -> 
     )
     named = cells[[*setting_columns(cells), *FACTORS, "seed", "samples_file"]].merge(table.reset_index())
     learning = "a twin's time includes working out the schedule that it follows"
-    return in_reading_order(named.assign(notes=[learning * is_twin(name) for name in named["strategy"]]))
+    return in_reading_order(named.assign(notes=[learning * parse_strategy(name).is_twin for name in named["strategy"]]))

@@ -14,10 +14,10 @@ from care_eval.analysis.groups import FACTORS, by_setting
 from care_eval.errors import UserError
 from care_eval.planning.grids import parts_of
 from care_eval.store.files import read_table
-from care_eval.study.budgets import in_flops, unit_of
+from care_eval.store.format1 import stored_budget
 from care_eval.study.config import Grid, Study
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.strategies import canonical_strategy, shared_twin, spelling_key
+from care_eval.study.strategies import parse_strategy
 
 
 class Part(NamedTuple):
@@ -47,7 +47,7 @@ def crossed_parts(table: pd.DataFrame, grids: Sequence[Grid] = ()) -> Iterator[P
             yield _as_a_whole(cells)
             continue
         budgeted = _at_budgets(cells)
-        by_unit = budgeted.groupby(budgeted["budget"].map(in_flops))
+        by_unit = budgeted.groupby(budgeted["budget"].map(lambda amount: stored_budget(amount).unit == "flops"))
         portions = [Part(by_steps(cells), False), *(Part(same, True) for _, same in by_unit)]
         for portion in (portion for portion in portions if len(portion.cells)):
             declared = list(_declared(portion, grids))
@@ -65,7 +65,9 @@ def _at_budgets(cells: pd.DataFrame) -> pd.DataFrame:
     defaults = {"nfe": float("nan"), "saturated_budgets": [[]] * len(cells)}
     rows = by_budget(cells.assign(**{name: value for name, value in defaults.items() if name not in cells}))
     # A table that lacks what was spent is taken at its word.
-    status = rows["status"].where(rows["budget"].map(unit_of).isin(cells.columns), MATCHED)
+    status = rows["status"].where(
+        rows["budget"].map(lambda amount: stored_budget(amount).unit).isin(cells.columns), MATCHED
+    )
     return rows.drop(columns=["nfe"] * ("nfe" not in cells)).assign(status=status, steps=rows["budget"], by_steps=True)
 
 
@@ -97,12 +99,12 @@ def _as_a_whole(cells: pd.DataFrame) -> Part:
 
 def _declared(portion: Part, grids: Sequence[Grid]) -> Iterator[Part]:
     cells, first = portion.cells, portion.cells.iloc[0]
-    unit = unit_of(first["budget"]) if portion.budgeted else "steps"
+    unit = stored_budget(first["budget"]).unit if portion.budgeted else "steps"
 
     def spelling(strategy: str) -> Hashable:
         with suppress(UserError):
-            strategy = canonical_strategy(strategy)
-        return spelling_key(strategy if portion.budgeted else shared_twin(strategy))
+            strategy = parse_strategy(strategy).canonical().text
+        return parse_strategy(strategy if portion.budgeted else parse_strategy(strategy).stored.text).spelling
 
     def has_model(grid: Grid) -> bool:
         names = {first["model"], str(first["model"]).partition("@")[0]}

@@ -9,7 +9,7 @@ import pandas as pd
 from care_eval.analysis.budgets import busiest, by_level
 from care_eval.analysis.groups import is_tuned
 from care_eval.analysis.replay import Events
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name
+from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
 
 STATES = ("masked", "stable", "newly unmasked", "remasked", "committed and remasked", "replaced")
 _PAPER_STEPS = 128
@@ -88,7 +88,7 @@ class Traces:
 
 def traced_cells(cells: pd.DataFrame) -> pd.DataFrame:
     """One setting's cells to show: where it has the most strategies, nearest to 128 steps and unmask_temp 0."""
-    rows = by_level(cells[cells["strategy"].map(base_name) != AUTOREGRESSIVE])
+    rows = by_level(cells[cells["strategy"].map(lambda text: parse_strategy(text).name) != AUTOREGRESSIVE])
     for column, preferred in (("level", _PAPER_STEPS), ("unmask_temp", 0), ("seed", 0)) if len(rows) else ():
         rows = rows if column == "unmask_temp" and is_tuned(cells) else busiest(rows, column, preferred)
     return rows

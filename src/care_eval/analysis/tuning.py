@@ -8,8 +8,8 @@ from care_eval.analysis.budgets import MISSED, by_level
 from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.unmet import UNMET, unmet_budgets
 from care_eval.planning.record import StudyRecord
-from care_eval.study.budgets import budget_name
-from care_eval.study.strategies import method_name
+from care_eval.store.format1 import stored_budget
+from care_eval.study.strategies import parse_strategy
 
 _LEVEL = ["budgeted", "amount", "level"]
 
@@ -18,11 +18,17 @@ def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     """A row per candidate and level, with its mean `value` over the seeds, and whether it is `chosen`."""
     parts, levels = [], by_level(cells)
     if len(unmet := unmet_budgets(cells).sort_values("least", kind="stable")):
-        unmet = unmet.assign(budgeted=True, amount=unmet["budget"], level=unmet["budget"].map(budget_name))
+        unmet = unmet.assign(
+            budgeted=True, amount=unmet["budget"], level=unmet["budget"].map(lambda amount: str(stored_budget(amount)))
+        )
         levels = pd.concat([levels, unmet], ignore_index=True)
     for setting, group in by_setting(levels):
         own = metric or judged_metrics(group)[0]
-        rows = group.assign(method=group["strategy"].map(method_name), status=group.get("status", ""), value=group[own])
+        rows = group.assign(
+            method=group["strategy"].map(lambda text: parse_strategy(text).method),
+            status=group.get("status", ""),
+            value=group[own],
+        )
         candidates = rows.groupby([*_LEVEL, "method", "strategy", "unmask_temp"], sort=False)
         tried = candidates.agg(steps=("steps", "mean"), nfe=("nfe", "mean"), status=("status", "first"))
         tried = tried.assign(
@@ -60,5 +66,7 @@ def with_trials(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
     if not study.trials:
         return cells
     counts = tuning_table(study).groupby(["model", "task", "method"])["trials"].max()
-    methods = pd.MultiIndex.from_arrays([cells["model"], cells["task"], cells["strategy"].map(method_name)])
+    methods = pd.MultiIndex.from_arrays(
+        [cells["model"], cells["task"], cells["strategy"].map(lambda text: parse_strategy(text).method)]
+    )
     return cells.assign(trials=counts.reindex(methods).to_numpy())

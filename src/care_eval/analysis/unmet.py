@@ -8,8 +8,9 @@ import pandas as pd
 
 from care_eval.analysis.groups import by_setting, setting_columns
 from care_eval.errors import UserError
-from care_eval.study.budgets import budget_name, budget_text, flops_text, in_flops
+from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import AXES, OPTIONAL
+from care_eval.study.limit import flops_text
 
 UNMET = "cannot be met"
 #: As JSON, those of the row's setting, and those of any setting that has no cell at all.
@@ -73,8 +74,13 @@ def unmet_budgets(cells: pd.DataFrame) -> pd.DataFrame:
 def unmet_notes(unmet: pd.DataFrame, at_hand: str | None = None) -> list[str]:
     """A sentence for each model, task and strategy. Those of the setup `at_hand` do not name the model and task."""
     notes = []
-    for _, own in unmet.groupby(["setup", "strategy", unmet["budget"].map(in_flops)], sort=False):
-        first, budgets = own.iloc[0], " or ".join(map(budget_text, sorted(own["budget"].unique())))
+    for _, own in unmet.groupby(
+        ["setup", "strategy", unmet["budget"].map(lambda amount: stored_budget(amount).unit == "flops")], sort=False
+    ):
+        first, budgets = (
+            own.iloc[0],
+            " or ".join(stored_budget(amount).amount_text for amount in sorted(own["budget"].unique())),
+        )
         where = "" if first["setup"] == at_hand else f" with {first['model']} on {first['task']}"
         least = _least_text(own["least"].min(), first["budget"])
         notes.append(f"{first['strategy']} cannot meet the budget {budgets}{where}: {least}")
@@ -88,10 +94,10 @@ def unmet_text(unmet: pd.DataFrame) -> str:
 def left_out_note(cells: pd.DataFrame) -> str:
     """For the caption of anything that is made from the cells."""
     pairs = unmet_budgets(cells)[["strategy", "budget"]].drop_duplicates().to_numpy()
-    named = ", ".join(f"{strategy} at {budget_name(budget)}" for strategy, budget in pairs)
+    named = ", ".join(f"{strategy} at {stored_budget(budget)!s}" for strategy, budget in pairs)
     return f"Where a budget cannot be met, its strategy has no result: {named}." if named else ""
 
 
 def _least_text(least: float, budget: int) -> str:
-    cost = f"{flops_text(least, 4)} FLOPs" if in_flops(budget) else f"{round(least, 2):g} passes"
+    cost = f"{flops_text(least, 4)} FLOPs" if stored_budget(budget).unit == "flops" else f"{round(least, 2):g} passes"
     return f"its fewest steps take {cost}"

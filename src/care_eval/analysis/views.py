@@ -20,9 +20,9 @@ from care_eval.analysis.traces import Traces
 from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.notes import FLAGS, notes_of
 from care_eval.planning.scorer_corrections import earlier_scorer
+from care_eval.study.bounds import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric, own_metrics
-from care_eval.study.protocol import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 
 _METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor", "cut_off")
 

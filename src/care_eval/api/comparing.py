@@ -19,7 +19,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.strategies import canonical_strategy, method_name, same_spelling
+from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import OWN
 
 #: The metrics that a gap without a name is for.
@@ -75,7 +75,7 @@ def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
 
 
 def _rows_of(table: pd.DataFrame, side: Side) -> pd.DataFrame:
-    names = table["strategy"].map(method_name) if side.is_bare else table["strategy"]
+    names = table["strategy"].map(lambda text: parse_strategy(text).method) if side.is_bare else table["strategy"]
     rows = table[(names == side.strategy) | (table["strategy"] == side.strategy)]
     for name, values in side.only.items():
         rows = rows[rows.reindex(columns=[SELECTORS[name]])[SELECTORS[name]].isin(values)]
@@ -90,11 +90,14 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
         if key not in SELECTORS:
             raise unknown_name("selector", key, SELECTORS)
         only[key] = (value if CELL_COLUMNS.get(key) is str else _number(value, f"In {text!r}, {key}"),)
-    is_bare = same_spelling(name, method_name(name))
+    strategy = parse_strategy(name)
+    is_bare = strategy.spelling == parse_strategy(strategy.method).spelling
     # A plug-in's file may be gone, so its name is looked up among the cells'.
-    name = next((known for known in cells["strategy"].unique() if same_spelling(known, name)), name)
+    name = next(
+        (known for known in cells["strategy"].unique() if parse_strategy(known).spelling == strategy.spelling), name
+    )
     with suppress(UserError):
-        name = canonical_strategy(name)
+        name = parse_strategy(name).canonical().text
     return Side(name, only, is_bare)
 
 

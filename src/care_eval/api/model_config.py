@@ -14,7 +14,7 @@ from care_eval.runner.last_study import STUDY, last_study
 from care_eval.store.files import DamagedFile, is_stamped, json_bytes, read_json, write_json
 from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import base_name
+from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import TASKS
 from care_eval.verify.submissions.config import ModelConfig, StrategySection, read_model_config
 
@@ -71,7 +71,7 @@ def flags_per_task(declared: ModelConfig, arguments: Namespace, registry: Regist
     try:
         registry.resolve(registry.portable(declared.model.checkpoint_id))
         key = "evaluation.baselines"
-        strategies = list(map(registry.strategies.canonical, evaluation.baselines))
+        strategies = [registry.strategies.canonical(name).text for name in evaluation.baselines]
         key = "strategy"
         strategies.append(_with_fraction(declared.strategy, registry))
     except UserError as error:
@@ -89,12 +89,10 @@ def flags_per_task(declared: ModelConfig, arguments: Namespace, registry: Regist
 
 def _with_fraction(strategy: StrategySection, registry: Registry) -> str:
     """A fraction that the strategy cannot take, or that its name sets otherwise, is left to be contradicted."""
-    name = registry.strategies.canonical(strategy.name)
-    takes_one = "fraction" in registry.strategies.settings(name) and "fraction" not in strategy.name.partition(":")[2]
-    if strategy.remasking_fraction is None or not takes_one:
-        return name
-    separator = ":" if name.endswith(base_name(name)) else ","
-    return registry.strategies.canonical(f"{name}{separator}fraction={strategy.remasking_fraction}")
+    written = parse_strategy(strategy.name)
+    if strategy.remasking_fraction is not None and "fraction" in registry.strategies.canonical(written).settings:
+        written = written.with_defaults({"fraction": strategy.remasking_fraction})
+    return registry.strategies.canonical(written).text
 
 
 def conclude(declared: ModelConfig, arguments: Namespace) -> None:

@@ -21,11 +21,11 @@ from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.runner.launch import run_workflow
 from care_eval.store.budgets import is_generated
+from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study
 from care_eval.study.declarations.task import GENERATED
+from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
-from care_eval.study.mistakes import describe_mistake
-from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
 from care_eval.study.templates import DEFAULT
@@ -199,7 +199,7 @@ def _grids(arguments: Namespace, seeds: list[int] | None, registry: Registry) ->
         flags["template"] = [each if each in (DEFAULT, *TEMPLATES) else absolute(each) for each in arguments.template]
     flags |= {name: absolute(str(flags[name])) for name in ("data", "shots") if flags[name] not in (None, GENERATED)}
     try:
-        named = [registry.strategies.canonical(each) for text in arguments.strategy or () for each in swept(text)]
+        named = [registry.strategies.canonical(each).text for text in arguments.strategy or () for each in swept(text)]
         flags["strategies"] = arguments.strategy and named
     except UserError as error:
         raise UserError(f"--strategy: {error}") from None

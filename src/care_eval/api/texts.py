@@ -16,7 +16,7 @@ from care_eval.records.boundaries import spelt_out
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.specs import ModelSpec
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name
+from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
 
 if TYPE_CHECKING:
     from care_eval.decoding.denoiser import Denoiser
@@ -82,25 +82,21 @@ def sample(
     from care_eval.decoding.procedures import generate
     from care_eval.decoding.step import DecodeSettings
     from care_eval.models.codec import Codec, packed_text, with_boundaries
-    from care_eval.strategies.methods import method_of, method_of_class
+    from care_eval.strategies.building import method_of, method_of_class
 
     registry, texts = Registry(plugins=listed(plugin)), listed(prompts)
     axes = {name: settings.pop(name) for name in optional_in(settings)}
     spec = registry.resolve(str(model))
-    if isinstance(strategy, str) and base_name(registry.strategies.canonical(strategy)) == AUTOREGRESSIVE:
+    if isinstance(strategy, str) and registry.strategies.canonical(strategy).name == AUTOREGRESSIVE:
         if spec.family not in ("auto", "autoregressive"):
             raise UserError(f"{spec.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
         # As in a study, it has no steps to vary: a pass predicts one token.
         spec, steps = spec.as_autoregressive(), generate_tokens
     decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
     if isinstance(strategy, str):
-        written = ",".join(f"{key}={value}" for key, value in settings.items())
-        has_settings = not strategy.endswith(base_name(strategy))
-        name = registry.strategies.canonical(
-            f"{strategy}{',' if has_settings else ':'}{written}" if written else strategy
-        )
-        require_whole_canvas(spec, name)
-        method = method_of(name, registry.strategies.plugin_of(name))
+        checked = registry.strategies.canonical(parse_strategy(strategy).with_settings(settings))
+        require_whole_canvas(spec, checked)
+        method = method_of(checked)
     else:
         method = method_of_class(strategy, **settings)
     if not texts:

@@ -17,7 +17,7 @@ from care_eval.report.products import MEANING, SIZE
 from care_eval.report.sections import Section, readable_table
 from care_eval.report.tables import as_json, as_latex, as_text
 from care_eval.store.ownership import Ledger
-from care_eval.study.strategies import method_name
+from care_eval.study.strategies import parse_strategy
 
 _LEGEND = (
     "gap is a minus b, paired over {unit}s, with its 95% interval. The verdict is {a}'s, by p_holm: Holm's correction "
@@ -42,7 +42,9 @@ def execute(arguments: Namespace) -> None:
     sections = list(map(_narrowed, readable_table("compare", _for_people(table))))
     units = "s or ".join(table["unit"].unique())
     legend = _LEGEND.format(
-        a=method_name(table["a"].iloc[0]), unit=units, meaning=MEANING if table["joint_gap"].notna().any() else SIZE
+        a=parse_strategy(table["a"].iloc[0]).method,
+        unit=units,
+        meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
     )
     legend += " two_se is the paper's rule, which finds differences that are not there." * ("seed" in units)
     if latex:

@@ -6,7 +6,7 @@ from care_eval.errors import UserError
 from care_eval.store.eviction import evict, matching_files
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, shared_twin
+from care_eval.study.strategies import parse_strategy
 
 
 def execute(arguments: Namespace) -> None:
@@ -19,8 +19,8 @@ def execute(arguments: Namespace) -> None:
     if "strategy" in wanted:
         wanted["strategy"] = [
             # A plug-in's name is taken as the tables spell it, since its file may be gone.
-            shared_twin(canonical_strategy(name)) if base_name(name) in STRATEGIES else name
-            for name in wanted["strategy"]
+            (strategy.canonical().stored if strategy.built_in else strategy).text
+            for strategy in map(parse_strategy, wanted["strategy"])
         ]
     paths = matching_files(store, wanted)
     if not paths:

@@ -9,7 +9,7 @@ from care_eval.api.results import load
 from care_eval.errors import UserError
 from care_eval.paper.parts import write_chosen
 from care_eval.study.exhibits import Paper
-from care_eval.study.mistakes import describe_mistake
+from care_eval.study.fields import describe_mistake
 
 
 def execute(arguments: Namespace) -> None:

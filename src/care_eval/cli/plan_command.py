@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import defaultdict
+from dataclasses import replace
 
 import torch
 from tabulate import tabulate
@@ -15,11 +16,11 @@ from care_eval.planning.plan import Plan
 from care_eval.report.wording import cell_text
 from care_eval.runner.last_study import last_study
 from care_eval.stages.generate.estimate import generation_costs, store_bytes
-from care_eval.strategies.methods import method_of
-from care_eval.study.budgets import budget_name
+from care_eval.strategies.building import method_of
+from care_eval.study.bounds import MAX_BUDGET
+from care_eval.study.cells import Cell
 from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
-from care_eval.study.limits import MAX_BUDGET
-from care_eval.study.specs import Budget, BudgetCell, Work
+from care_eval.study.limit import Limit
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 
 
@@ -72,32 +73,31 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
 
 def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
     """The study's own budgets, each for the strategies that have it; or those given, for all."""
-    cells = [cell for cell in plan.work if not cell.decoding.strategy.startswith(AUTOREGRESSIVE)]
-    own = [cell for cell in cells if isinstance(cell, BudgetCell)]
-    budgeted = [_at_budget(cell, budget) for cell in cells for budget in given] if given else own
+    cells = [cell for cell in plan.work if cell.strategy.name != AUTOREGRESSIVE]
+    own = [cell for cell in cells if cell.limit.is_budget]
+    budgeted = [replace(cell, limit=Limit("nfe", budget)) for cell in cells for budget in given] if given else own
     tables = []
     for length in sorted({cell.prompts.generate_tokens for cell in budgeted}):
         found = defaultdict(list)
         for cell in (cell for cell in budgeted if cell.prompts.generate_tokens == length):
-            found[cell.decoding.strategy, cell.decoding.nfe].append(cell)
-        names, budgets = sorted({name for name, _ in found}, key=strategy_rank), sorted({nfe for _, nfe in found})
+            found[cell.strategy.text, cell.limit].append(cell)
+        names, budgets = (
+            sorted({name for name, _ in found}, key=strategy_rank),
+            sorted({limit for _, limit in found}, key=lambda limit: limit.amount),
+        )
         rows = [[name, *(_entry(found[name, budget]) for budget in budgets)] for name in names]
-        table = tabulate(rows, ["strategy", *map(budget_name, budgets)], disable_numparse=True)
+        table = tabulate(rows, ["strategy", *map(str, budgets)], disable_numparse=True)
         tables.append(f"Steps that a budget affords for {length} tokens, with the passes spent:\n\n{table}")
     if {cell.prompts.model.has_blocks for cell in budgeted} == {True, False}:
         tables.append("A block-diffusion model gets other steps, which its jobs find.")
     return tables
 
 
-def _at_budget(cell: Work, budget: int) -> BudgetCell:
-    return BudgetCell(cell.prompts, Budget(cell.decoding.strategy, budget, *cell.decoding[2:]), cell.plugin)
-
-
-def _entry(cells: list[BudgetCell]) -> str:
+def _entry(cells: list[Cell]) -> str:
     """Of one strategy and budget."""
     if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
         return "needs the model" if cells else "-"
-    found = affordable_steps(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.nfe)
+    found = affordable_steps(method_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     if found is None:
         return UNMET
     return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"

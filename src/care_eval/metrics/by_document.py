@@ -13,8 +13,8 @@ from care_eval.metrics.diversity import SELF_BLEU_TEXTS, self_bleu_sums, unigram
 from care_eval.metrics.mauve_score import joint_buckets, mauve_of, shares
 from care_eval.metrics.measure import Texts
 from care_eval.models.chain import Chain
+from care_eval.study.bounds import MAUVE_MIN_TEXTS
 from care_eval.study.declarations.metric import Metric, metric_named
-from care_eval.study.protocol import MAUVE_MIN_TEXTS
 
 #: The features behind each kind of MAUVE.
 _MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}

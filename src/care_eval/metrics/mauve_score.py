@@ -12,7 +12,7 @@ from scipy import linalg, sparse, special
 
 from care_eval.models.resources import one_thread
 from care_eval.notes import note
-from care_eval.study.protocol import MAUVE_MIN_TEXTS
+from care_eval.study.bounds import MAUVE_MIN_TEXTS
 
 KMEANS_SEEDS = (25, 26, 27, 28, 29)
 # mauve-text's defaults, and what it adds to a seed for k-means.

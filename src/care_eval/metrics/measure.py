@@ -14,8 +14,8 @@ from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods, is_empty, is_english
 from care_eval.notes import note
+from care_eval.study.bounds import MAUVE_NOISY_BELOW
 from care_eval.study.declarations.metric import metrics_of
-from care_eval.study.protocol import MAUVE_NOISY_BELOW
 
 _SENTENCE_END = re.compile(r"""[.!?]['"”’)\]]*\s*$""")
 # A difference in endings is flagged when it is this large and unlikely to be chance.

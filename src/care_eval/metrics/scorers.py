@@ -17,12 +17,13 @@ from care_eval.planning.names import model_name
 from care_eval.plugins.loading import LoadedPlugin
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import OWN_METRICS
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Scoring
-from care_eval.study.specs import Cell, MetricPlugin, ModelSpec, PromptSet
+from care_eval.study.specs import MetricPlugin, ModelSpec, PromptSet
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkEvaluator, NetworkFeaturizer

@@ -14,8 +14,7 @@ from care_eval.errors import UserError
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
 from care_eval.planning.checkpoints import SOFT_MASKING_FILE, read_config
-from care_eval.study.fields import Section
-from care_eval.study.mistakes import describe_mistake
+from care_eval.study.fields import Section, describe_mistake
 
 
 class Transparency(Section):

@@ -25,7 +25,7 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Shown
 from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
-from care_eval.study.strategies import base_name, canonical_strategy, is_twin, same_spelling
+from care_eval.study.strategies import parse_strategy
 
 _HUMAN = "human"
 #: The figures that can show any metric, and against what.
@@ -119,7 +119,7 @@ def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
     strategies = {*by_level(cells)["strategy"], *cells["strategy"]}
     known = {
         *strategies,
-        *map(base_name, strategies),
+        *(parse_strategy(text).name for text in strategies),
         *cells["model"],
         *cells["task"],
         *cells,
@@ -131,7 +131,7 @@ def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
     for written, shown in names.items():
         if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
             raise unknown_name("strategy, model, task or column to name", written, known)
-        variants = [each for each in strategies if base_name(each) == name and not is_twin(each)]
+        variants = [each for each in strategies if parse_strategy(each).title == name]
         # Settings are shown only where they tell a strategy's variants apart.
         found |= dict.fromkeys([name, *variants * (len(variants) == 1)], shown)
     return found
@@ -147,9 +147,10 @@ def _same(known: Any, written: Any) -> bool:
         with suppress(ValueError, TypeError):
             return float(known) == float(written)
         return False
+    strategy = parse_strategy(str(written))
     with suppress(UserError):
-        return same_spelling(known, canonical_strategy(str(written)))
-    return same_spelling(known, str(written))
+        strategy = strategy.canonical()
+    return parse_strategy(known).spelling == strategy.spelling
 
 
 def _shown(exhibit: Exhibit, table: pd.DataFrame, tuned: bool) -> Shown:

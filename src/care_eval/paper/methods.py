@@ -19,11 +19,10 @@ from care_eval.report.tex import breakable
 from care_eval.report.wording import details
 from care_eval.stages.listings import is_scored
 from care_eval.stages.score.scored_shards import scored_shards
-from care_eval.study.budgets import flops_text
+from care_eval.study.bounds import ALPHA
 from care_eval.study.layout import StorePaths
-from care_eval.study.protocol import ALPHA
-from care_eval.study.specs import StrategyPlugin, parse_with_plugin
-from care_eval.study.strategies import base_name, common_settings, order_of
+from care_eval.study.limit import flops_text
+from care_eval.study.strategies import parse_strategy
 
 
 class Methods:
@@ -34,9 +33,7 @@ class Methods:
         self._cited: dict[str, None] = {}
         # A clone has a study's tables without the store, which alone knows a plug-in's defaults.
         shards = scored_shards(store, study) if is_scored(store, study) else []
-        self._plugins: dict[str, StrategyPlugin | None] = {
-            c.decoding.strategy: c.plugin for s in shards for c in s.cells
-        }
+        self._stored = {cell.strategy.text: cell.strategy for shard in shards for cell in shard.cells}
         sentences = [
             *self._opening(),
             *self._strategies(),
@@ -68,12 +65,12 @@ class Methods:
 
     def _strategies(self) -> Iterator[str]:
         def described(text: str) -> str:
-            cache = re.sub(r"\d", "", common_settings(text).get("cache", ""))
-            name = self._citing(
-                strategy_name(text, self._names), base_name(text), base_name(order_of(text)), f"cache={cache}"
-            )
+            strategy = self._stored.get(text) or parse_strategy(text)
+            cache = re.sub(r"\d", "", strategy.common.get("cache", ""))
+            order = strategy.order.name if strategy.order else ""
+            name = self._citing(strategy_name(text, self._names), strategy.name, order, f"cache={cache}")
             try:
-                base, settings = parse_with_plugin(text, self._plugins.get(text))
+                base, settings = strategy.title, strategy.settings
             except UserError:
                 return f"{name} {_prose(f'[{text}, with the defaults of its plug-in]')}"
             written = (

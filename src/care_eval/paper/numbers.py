@@ -13,7 +13,7 @@ from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import averaged_metrics, by_setting, human_means, is_tuned, item_means, setting_columns
 from care_eval.report.tex import escaped
 from care_eval.report.wording import cell_text
-from care_eval.study.budgets import budget_name
+from care_eval.store.format1 import stored_budget
 
 _HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; an unknown key is an error.
 \newcommand{\care}[1]{\ifcsname care:\detokenize{#1}\endcsname\csname care:\detokenize{#1}\endcsname
@@ -58,7 +58,7 @@ def _numbers(keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFram
     for table in tests.values():
         for row in table.dropna(subset="gap").to_dict("records"):
             row["level"] = row.get("level") or (
-                budget_name(row["budget"]) if "budget" in row else f"{row['steps']} steps"
+                str(stored_budget(row["budget"])) if "budget" in row else f"{row['steps']} steps"
             )
             names = (name for name in _OF_A_TEST if pd.notna(row[name]))
             metric = row.get("metric", "score")

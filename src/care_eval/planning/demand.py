@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from care_eval.study.budgets import in_flops
+from care_eval.study.bounds import MAX_BUDGET
+from care_eval.study.cells import Cell
 from care_eval.study.config import Resources
-from care_eval.study.limits import MAX_BUDGET
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import BudgetCell, ModelSpec, PromptSet, Work, parse_with_plugin
-from care_eval.study.strategies import AUTOREGRESSIVE, base_name, common_settings, is_twin
+from care_eval.study.specs import ModelSpec, PromptSet
+from care_eval.study.strategies import AUTOREGRESSIVE, BEST_OF
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
@@ -46,8 +46,8 @@ def seconds_per_token(model: ModelSpec, resources: Resources) -> float:
     return (max(size, _FASTEST_GB) if size else _FASTEST_GB / 10) / RATED_GB / resources.tokens_per_second
 
 
-def tokens_per_pass(cell: Work) -> int:
-    return TOKENS_PER_WRITTEN if base_name(cell.decoding.strategy) == AUTOREGRESSIVE else tokens_in(cell.prompts)
+def tokens_per_pass(cell: Cell) -> int:
+    return TOKENS_PER_WRITTEN if cell.strategy.name == AUTOREGRESSIVE else tokens_in(cell.prompts)
 
 
 def tokens_in(prompts: PromptSet) -> int:
@@ -65,7 +65,7 @@ class Measured(NamedTuple):
 @dataclass(frozen=True)
 class Demand:
     job: Shard | ScoreShard
-    cells: Sequence[Work]
+    cells: Sequence[Cell]
     resources: Resources
     #: Whether no other job could use the rest of the machine.
     alone: bool
@@ -120,19 +120,21 @@ def minutes_for(seconds: float, attempt: int, resources: Resources) -> int:
     return min(resources.max_runtime_minutes, attempt * math.ceil(_START_MINUTES + _SAFETY * seconds / 60))
 
 
-def most_passes(cell: Work) -> int:
+def most_passes(cell: Cell) -> int:
     """A budget in FLOPs is given as the whole passes that would take about as long."""
-    if isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe):
+    strategy, (unit, amount) = cell.strategy, cell.limit
+    if unit == "flops":
         # A row costs two FLOPs a weight, and a weight takes two bytes.
         per_pass = 1e9 * (cell.prompts.model.memory_gb or _FASTEST_GB) * tokens_in(cell.prompts)
-        slowness = _CACHED_SLOWNESS if "cache" in common_settings(cell.decoding.strategy) else 1
-        return min(MAX_BUDGET, math.ceil(slowness * cell.decoding.nfe / per_pass))
-    if isinstance(cell, BudgetCell):
-        return cell.decoding.nfe
-    strategy, steps, *_ = cell.decoding
-    settings = parse_with_plugin(strategy, cell.plugin)[1]
-    repeats = (2 if "cfg" in settings else 1) * (1 if cell.plugin else int(settings.get("k", 1)))
-    return repeats * (2 * steps + 1 if cell.info.remasks and (cell.plugin or not is_twin(strategy)) else steps)
+        slowness = _CACHED_SLOWNESS if "cache" in strategy.common else 1
+        return min(MAX_BUDGET, math.ceil(slowness * amount / per_pass))
+    if unit == "nfe":
+        return amount
+    # A plug-in's twin is taken to cost as much as the plug-in.
+    passes = 2 * amount + 1 if strategy.remasks or (strategy.plugin and strategy.info.remasks) else amount
+    if strategy.name == BEST_OF:
+        passes *= int(strategy.settings["k"])
+    return 2 * passes if "cfg" in strategy.settings else passes
 
 
 def given_gpus() -> int | None:

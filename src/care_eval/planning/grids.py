@@ -1,7 +1,8 @@
 """From one grid to its cells, and to the parts of it that get an ANOVA."""
 
+import math
 from collections.abc import Iterator
-from itertools import product, starmap
+from itertools import product
 from typing import Any
 
 from pydantic import Field
@@ -11,10 +12,13 @@ from care_eval.planning.abilities import require_able, require_whole_canvas
 from care_eval.planning.model_corrections import corrected
 from care_eval.planning.registry import Registry
 from care_eval.planning.sources import corpus_of, templates_of
+from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
-from care_eval.study.specs import Budget, BudgetCell, Cell, Decoding, ModelSpec, PromptSet, Spec, Work
-from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, base_name, shared_twin, strategy_info
+from care_eval.study.fields import Spec
+from care_eval.study.limit import UNITS, Limit
+from care_eval.study.specs import ModelSpec, PromptSet
+from care_eval.study.strategies import AUTOREGRESSIVE, StrategySpec
 from care_eval.study.tasks import TASKS
 
 
@@ -34,87 +38,69 @@ class FactorialGrid(Spec):
     optional: dict[str, tuple[Any, ...]] = Field(default={}, exclude_if=lambda levels: not levels)
 
 
-def _is_reference(strategy: str) -> bool:
-    return base_name(strategy) == AUTOREGRESSIVE
-
-
-def _sets_own_pace(strategy: str) -> bool:
-    return base_name(strategy) in STRATEGIES and strategy_info(strategy).own_pace
-
-
-def work_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Work]:
-    """One model's cells on one task."""
-    model, decodings = _decodings(model, grid, task)
-    return [_cell(*pair, registry) for pair in product(_prompt_sets(model, grid, task, config, registry), decodings)]
-
-
-def _cell(prompts: PromptSet, decoding: Decoding | Budget, registry: Registry) -> Work:
-    if _sets_own_pace(decoding.strategy):
-        if isinstance(decoding, Budget):
-            raise UserError(f"{decoding.strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
-        decoding = decoding._replace(steps=prompts.generate_tokens)
-    plugin = registry.strategies.plugin_of(decoding.strategy)
-    require_able(prompts.model, decoding)
-    if not prompts.corpus.info.asks:
-        require_whole_canvas(prompts.model, decoding.strategy)
-    if isinstance(decoding, Budget):
-        return BudgetCell(prompts, decoding, plugin)
-    size = int(
-        registry.strategies.settings(decoding.strategy).get(
-            "block", prompts.model.block_size or prompts.generate_tokens
-        )
-    )
-    if (steps := decoding.steps) < (blocks := -(-prompts.generate_tokens // size)):
-        raise UserError(f"{decoding.strategy} has {blocks} blocks, so steps must be at least that, not {steps}.")
-    return Cell(prompts, decoding, plugin)
-
-
-def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
-    """Steps, passes and FLOPs are three factors, so each that a grid gives has its own ANOVA: its name and levels."""
-    given = {unit: levels for unit in ("steps", "nfe", "flops") if (levels := getattr(grid, unit))}
-    return {unit: (name + f", by {unit}" * (unit != "steps" and len(given) > 1), given[unit]) for unit in given}
-
-
-def factorials_of(
-    grid: Grid, name: str, crossed: list[PromptSet], twin_names: dict[str, str]
-) -> Iterator[FactorialGrid]:
-    # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
-    paced = grid.steps == (grid.generate_tokens,)
-    written = tuple(text for text in grid.strategies if not _is_reference(text) and (paced or not _sets_own_pace(text)))
-    by_steps = tuple(dict.fromkeys(twin_names.get(shared_twin(text), text) for text in written))
-    setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
-    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
-    shared["optional"] = grid.model_dump(include=set(OPTIONAL))
-    shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
-    for unit, (label, levels) in parts_of(grid, name).items():
-        budgeted, strategies = unit != "steps", by_steps if unit == "steps" else written
-        replicated = len(grid.seeds) > 1 and max(len(strategies), len(levels), len(grid.unmask_temp)) > 1
-        # Templates are set against each other by item, for which one seed is enough.
-        if strategies and setups and (replicated or len(grid.template or ()) > 1):
-            yield FactorialGrid(
-                name=label, setups=setups, strategies=strategies, steps=levels, budgeted=budgeted, **shared
-            )
-
-
-def _decodings(model: ModelSpec, grid: Grid, task: str) -> tuple[ModelSpec, list[Decoding | Budget]]:
-    """An autoregressive model has no steps or order to vary, so it gets one reference cell and not the grid."""
+def cells_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Cell]:
+    """One model's cells on one task. An autoregressive model has no steps or order to vary, and gets one reference."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
     if model.family == "markov" and TASKS[task].whole_prompts:
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
-    axes = grid.levels(task)
-    references = [strategy for strategy in grid.strategies if _is_reference(strategy)]
-    others = [strategy for strategy in grid.strategies if strategy not in references]
-    if model.family == "autoregressive" or (model.family == "auto" and not others):
-        own = (axes[axis.name] if axis.autoregressive else [axis.default] for axis in AXES)
-        levels = product(references or [AUTOREGRESSIVE], [grid.generate_tokens], *own)
-        return model.as_autoregressive(), list(starmap(Decoding, levels))
-    if others:
+    written = [registry.strategies.canonical(text) for text in grid.strategies]
+    strategies = [strategy for strategy in written if strategy.name != AUTOREGRESSIVE]
+    limits, levels = grid.limits, grid.levels(task)
+    if model.family == "autoregressive" or (model.family == "auto" and not strategies):
+        model, limits = model.as_autoregressive(), [Limit("steps", grid.generate_tokens)]
+        strategies = [each for each in written if each.name == AUTOREGRESSIVE] or [StrategySpec(AUTOREGRESSIVE)]
+        levels |= {axis.name: (axis.default,) for axis in AXES if not axis.autoregressive}
+    elif not strategies:
+        raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
+    axes = [dict(zip(levels, each, strict=True)) for each in product(*levels.values())]
+    runs = sorted(product(strategies, limits, axes), key=lambda run: run[1].is_budget)
+    return [_cell(prompts, *run) for prompts in _prompt_sets(model, grid, task, config, registry) for run in runs]
+
+
+def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[str, Any]) -> Cell:
+    if strategy.info.own_pace:
+        if limit.is_budget:
+            raise UserError(f"{strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
+        limit = Limit("steps", prompts.generate_tokens)
+    require_able(prompts.model, strategy, limit.unit)
+    if not prompts.corpus.info.asks:
+        require_whole_canvas(prompts.model, strategy)
+    if limit.is_budget:
         # Rules share a twin at equal steps, but a budget affords each of them other steps.
-        by_steps = product(map(shared_twin, others), grid.steps or (), *axes.values())
-        by_nfe = product(others, grid.budgets, *axes.values())
-        return model, [*starmap(Decoding, by_steps), *starmap(Budget, by_nfe)]
-    raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
+        return Cell(prompts, strategy, limit, axes)
+    size = int(strategy.settings.get("block", prompts.model.block_size or prompts.generate_tokens))
+    if limit.amount < (blocks := math.ceil(prompts.generate_tokens / size)):
+        raise UserError(f"{strategy} has {blocks} blocks, so steps must be at least that, not {limit.amount}.")
+    return Cell(prompts, strategy.stored, limit, axes)
+
+
+def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
+    """Steps, passes and FLOPs are three factors, so each that a grid gives has its own ANOVA: its name and levels."""
+    given = {unit: amounts for unit in UNITS if (amounts := getattr(grid, unit))}
+    if len(given) == 1:
+        return {unit: (name, amounts) for unit, amounts in given.items()}
+    return {unit: (name if unit == "steps" else f"{name}, by {unit}", amounts) for unit, amounts in given.items()}
+
+
+def factorials_of(
+    grid: Grid, name: str, strategies: list[StrategySpec], crossed: list[PromptSet], twin_names: dict[str, str]
+) -> Iterator[FactorialGrid]:
+    # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
+    paced = grid.steps == (grid.generate_tokens,)
+    strategies = [each for each in strategies if each.name != AUTOREGRESSIVE and (paced or not each.info.own_pace)]
+    setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
+    shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
+    shared["optional"] = grid.model_dump(include=set(OPTIONAL))
+    shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
+    for unit, (label, amounts) in parts_of(grid, name).items():
+        budgeted = unit != "steps"
+        texts = (each.text if budgeted else twin_names.get(each.stored.text, each.text) for each in strategies)
+        names = tuple(dict.fromkeys(texts))
+        replicated = len(grid.seeds) > 1 and max(len(names), len(amounts), len(grid.unmask_temp)) > 1
+        # Templates are set against each other by item, for which one seed is enough.
+        if names and setups and (replicated or len(grid.template or ()) > 1):
+            yield FactorialGrid(name=label, setups=setups, strategies=names, steps=amounts, budgeted=budgeted, **shared)
 
 
 def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:

@@ -1,6 +1,6 @@
 """The jobs of all studies in a config, looked up as the Snakefile needs them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.products import figure_files
 from care_eval.planning.registry import Registry
 from care_eval.planning.timing import TimingJob
+from care_eval.study.cells import Cell
 from care_eval.study.config import STAGES, Config
 from care_eval.study.config_file import parse_sound_studies
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import ModelSpec, PromptSet, Work
+from care_eval.study.specs import ModelSpec, PromptSet
 
 TABLE_SUFFIXES = ("parquet", "tex", "md")
 
@@ -144,7 +145,7 @@ class Jobs:
         paths = [*(path for each in generators for path in each), *self.targets_up_to(study, "score")]
         return list(map(Path, dict.fromkeys(paths)))
 
-    def cells_in(self, job: Shard | ScoreShard) -> list[Work]:
+    def cells_in(self, job: Shard | ScoreShard) -> Sequence[Cell]:
         return job.work if isinstance(job, Shard) else [cell for stem in job.shards for cell in self.shards[stem].work]
 
     def demand(self, job: Shard | ScoreShard, measured: Measured | None = None) -> Demand:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from care_eval.study.parts import PARTS
+from care_eval.study.keys import PARTS
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Corpus, ModelSpec
 from care_eval.study.templates import DEFAULT, Template

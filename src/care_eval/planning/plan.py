@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.planning.grids import FactorialGrid, factorials_of, work_of
+from care_eval.planning.grids import FactorialGrid, cells_of, factorials_of
 from care_eval.planning.labels import Labels
 from care_eval.planning.products import chosen_products, obstacle
 from care_eval.planning.record import StudyRecord
@@ -15,11 +15,10 @@ from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import likelihood_draws, scoring_of
 from care_eval.planning.timing import TimingJob, timing_jobs
 from care_eval.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
+from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Study
 from care_eval.study.requirements import Design
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import Cell, Decoding, Work
-from care_eval.study.strategies import is_twin, shared_twin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -54,7 +53,7 @@ class Plan:
         return [cell for shard in self.shards for cell in shard.cells]
 
     @property
-    def work(self) -> list[Work]:
+    def work(self) -> list[Cell]:
         """The cells, and those that are declared by a budget."""
         return [cell for shard in self.shards for cell in shard.work]
 
@@ -62,16 +61,15 @@ class Plan:
 def plan_study(config: Config, name: str, registry: Registry | None = None) -> Plan:
     registry = registry or Registry.of(config)
     study = config.studies[name]
-    cells: dict[str, Work] = {}
+    cells: dict[str, Cell] = {}
     factorials: list[FactorialGrid] = []
     not_run: dict[str, str] = {}
     twin_names: dict[str, str] = {}
     recipes: dict[tuple[str, str, str], None] = {}
     templates: dict[str, Template] = {}
     for number, grid in enumerate(study.grids, start=1):
-        written = [registry.strategies.canonical(text) for text in grid.strategies]
-        twin_names = {shared_twin(text): text for text in reversed(written) if is_twin(text)} | twin_names
-        grid = grid.model_copy(update={"strategies": tuple(dict.fromkeys(written))})
+        strategies = list(dict.fromkeys(map(registry.strategies.canonical, grid.strategies)))
+        twin_names = {each.stored.text: each.text for each in reversed(strategies) if each.is_twin} | twin_names
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
         lacking = {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
@@ -79,12 +77,12 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
-            work = work_of(model, grid, task, config, registry)
+            work = cells_of(model, grid, task, config, registry)
             _require_distinct(templates, work)
             cells |= {cell.key: cell for cell in work}
-            recipes |= {(grid.recipe, c.prompts.setup_key, c.decoding.strategy): None for c in work if grid.recipe}
+            recipes |= {(grid.recipe, c.prompts.setup_key, c.strategy.text): None for c in work if grid.recipe}
             crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
-        factorials += factorials_of(grid, grid.name or str(number), crossed, twin_names)
+        factorials += factorials_of(grid, grid.name or str(number), strategies, crossed, twin_names)
 
     if not cells:
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
@@ -99,12 +97,12 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     choosing = Choosing(metric=study.tuning.metric, record=trying.record)
     if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
         return replace(trying, choosing=choosing)
-    trials = tuple(trial | {"settings": registry.strategies.settings(trial["strategy"])} for trial in trials)
+    trials = tuple(trial | {"settings": registry.strategies.canonical(trial["strategy"]).settings} for trial in trials)
     return _planned(winners(candidates, study.tuning, trials), config, name, registry, trials=trials, **known)
 
 
 def _planned(
-    cells: list[Work],
+    cells: list[Cell],
     config: Config,
     name: str,
     registry: Registry,
@@ -138,14 +136,18 @@ def _planned(
     return Plan(record, shards, score_shards, timings=timings)
 
 
-def _shards(cells: list[Work], config: Config, study: Study) -> list[Shard]:
-    # A budget stands where a cell's steps do.
-    splitting = [place for place, column in enumerate(Decoding._fields) if column in config.shard_by]
+def _shards(cells: list[Cell], config: Config, study: Study) -> list[Shard]:
     groups = defaultdict(list)
     for cell in cells:
-        groups[cell.prompts.key, *(cell.decoding[place] for place in splitting)].append(cell)
-    firsts = set({key[0]: key for key in reversed(groups)}.values())
-    return [Shard.of(work, likelihood_draws(work[0].prompts, study) * (key in firsts)) for key, work in groups.items()]
+        # A budget stands where a cell's steps do.
+        levels = {"strategy": cell.strategy, "steps": cell.limit.amount, **cell.axes}
+        groups[cell.prompts.key, *(level for name, level in levels.items() if name in config.shard_by)].append(cell)
+    shards, estimated = [], set()
+    for work in groups.values():
+        prompts = work[0].prompts
+        shards.append(Shard.of(prompts, work, 0 if prompts.key in estimated else likelihood_draws(prompts, study)))
+        estimated.add(prompts.key)
+    return shards
 
 
 def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list[ScoreShard]:
@@ -162,7 +164,7 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
     ]
 
 
-def _require_distinct(seen: dict[str, Template], work: list[Work]) -> None:
+def _require_distinct(seen: dict[str, Template], work: list[Cell]) -> None:
     """Two templates with the same prompts would be one cell."""
     for prompts in (cell.prompts for cell in work):
         if (own := prompts.template) and (other := seen.setdefault(prompts.setup_key, own)) != own:

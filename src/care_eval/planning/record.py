@@ -7,10 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from care_eval.planning.grids import FactorialGrid
-from care_eval.study.fields import unless_set
+from care_eval.study.fields import Spec, unless_set
 from care_eval.study.keys import digest
 from care_eval.study.requirements import NEEDS
-from care_eval.study.specs import Spec
 
 NOT_BUILT = "Not built: "
 

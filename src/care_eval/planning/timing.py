@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from care_eval.planning.demand import Demand
 from care_eval.study.config import Timing
+from care_eval.study.fields import Spec
 from care_eval.study.keys import digest
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import PromptSet, Spec
+from care_eval.study.specs import PromptSet
 
 # A smaller batch leaves a GPU idle, and takes about as long.
 _IDLE_BELOW = 4

@@ -10,14 +10,15 @@ from typing import Any
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.catalogue import ScoringPlugins
+from care_eval.study.bounds import MAUVE_MIN_TEXTS
+from care_eval.study.cells import Cell
 from care_eval.study.config import Tuning
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.declarations.metric import Metric
+from care_eval.study.fields import Spec
 from care_eval.study.keys import digest
-from care_eval.study.protocol import MAUVE_MIN_TEXTS
-from care_eval.study.specs import BudgetCell, PromptSet, Spec, Work, axes_of
-from care_eval.study.strategies import is_twin
+from care_eval.study.specs import PromptSet
 
 Trial = dict[str, Any]
 
@@ -34,11 +35,11 @@ class Choosing(Spec):
         return digest(self.metric, sorted(self.record.score_shards))
 
 
-def held_out(cells: Iterable[Work], tuning: Tuning, plugins: ScoringPlugins) -> list[Work]:
+def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: ScoringPlugins) -> list[Cell]:
     """The candidates at full size, on the documents that tuning never sees."""
     cells = list(cells)
     for cell in cells:
-        if is_twin(cell.decoding.strategy):
+        if cell.strategy.is_twin:
             raise UserError("A twin must have its strategy's settings, and is not tuned. Run it in a study of its own.")
     sets = {cell.prompts.key: cell.prompts for cell in cells}
     for key, prompts in sets.items():
@@ -48,11 +49,11 @@ def held_out(cells: Iterable[Work], tuning: Tuning, plugins: ScoringPlugins) -> 
     return [replace(cell, prompts=sets[cell.prompts.key]) for cell in cells]
 
 
-def trials_of(candidates: Iterable[Work], tuning: Tuning) -> list[Work]:
+def trials_of(candidates: Iterable[Cell], tuning: Tuning) -> list[Cell]:
     return list({trial.key: trial for _, trial in _trials(candidates, tuning)}.values())
 
 
-def winners(candidates: Iterable[Work], tuning: Tuning, trials: Iterable[Trial]) -> list[Work]:
+def winners(candidates: Iterable[Cell], tuning: Tuning, trials: Iterable[Trial]) -> list[Cell]:
     def identity(setup: str, budgeted: bool, strategy: str, amount: int, axes: Mapping[str, Any]) -> tuple[Any, ...]:
         return setup, budgeted, strategy, amount, *((OPTIONAL | dict(axes))[axis.name] for axis in AXES)
 
@@ -60,7 +61,7 @@ def winners(candidates: Iterable[Work], tuning: Tuning, trials: Iterable[Trial])
     won = (
         cell
         for cell, trial in _trials(candidates, tuning)
-        if identity(trial.prompts.setup_key, isinstance(cell, BudgetCell), *cell.decoding[:2], axes_of(cell.decoding))
+        if identity(trial.prompts.setup_key, cell.limit.is_budget, cell.strategy.text, cell.limit.amount, cell.axes)
         in chosen
     )
     return list({cell.key: cell for cell in won}.values())
@@ -76,7 +77,7 @@ def stored_trials(path: Path) -> tuple[Trial, ...] | None:
         raise UserError(f"{path} is damaged. Delete it, and the settings are chosen again from the trials.") from None
 
 
-def _trials(candidates: Iterable[Work], tuning: Tuning) -> Iterator[tuple[Work, Work]]:
+def _trials(candidates: Iterable[Cell], tuning: Tuning) -> Iterator[tuple[Cell, Cell]]:
     sets: dict[str, list[PromptSet]] = {}
     for cell in candidates:
         if (setup := cell.prompts.setup_key) not in sets:

@@ -28,12 +28,12 @@ from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.declarations.strategy import RESERVED, Strategy, Value
+from care_eval.study.fields import Spec, describe_mistake
 from care_eval.study.fingerprints import code_digest, code_fingerprint, part_of
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.mistakes import describe_mistake
-from care_eval.study.specs import MetricPlugin, PluginCode, Spec, StrategyPlugin, parse_with_plugin, plugin_for
-from care_eval.study.strategies import STRATEGIES, base_name, canonical_strategy, order_of
+from care_eval.study.specs import MetricPlugin, PluginCode
+from care_eval.study.strategies import STRATEGIES, StrategyPlugin, StrategySpec, parse_strategy
 from care_eval.study.tasks import BUNDLES, OWN, TASKS
 
 _INHERITED = {
@@ -64,7 +64,6 @@ class StrategyPlugins:
         self._versions = versions
         self._plugins: dict[str, StrategyPlugin] = {}
         self._searched_installed = False
-        self._settings: dict[str, dict[str, Value]] = {}
 
     def add_file(self, file: str, module: str | None = None) -> bool:
         """Whether it defines any."""
@@ -97,17 +96,14 @@ class StrategyPlugins:
                     self.add_file(file, module)
         return {name: plugin.info for name, plugin in self._plugins.items()}
 
-    def canonical(self, text: str) -> str:
-        unknown = {base_name(text), base_name(order_of(text))} - {"", *STRATEGIES, *self._plugins}
-        return canonical_strategy(text, self.catalogue(bool(unknown)))
+    def canonical(self, strategy: str | StrategySpec) -> StrategySpec:
+        strategy = parse_strategy(strategy) if isinstance(strategy, str) else strategy
+        names = {strategy.name, (strategy.order or strategy).name}
+        self.catalogue(with_installed=not names <= {*STRATEGIES, *self._plugins})
+        return strategy.canonical(self._plugins)
 
-    def settings(self, canonical: str) -> dict[str, Value]:
-        if canonical not in self._settings:
-            self._settings[canonical] = parse_with_plugin(canonical, self.plugin_of(canonical))[1]
-        return self._settings[canonical]
-
-    def plugin_of(self, canonical: str) -> StrategyPlugin | None:
-        return plugin_for(canonical, self._plugins)
+    def plugin_named(self, name: str) -> StrategyPlugin | None:
+        return self._plugins.get(name)
 
 
 # What the cells table, and the tables that are made from it, call their own columns.

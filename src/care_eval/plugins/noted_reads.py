@@ -16,7 +16,8 @@ from care_eval.plugins.named_files import Named, is_covered
 from care_eval.study.fingerprints import content_digest
 from care_eval.study.keys import digest, slug
 from care_eval.study.layout import StorePaths, stays_inside
-from care_eval.study.specs import ModelSpec, PluginCode, StrategyPlugin
+from care_eval.study.specs import ModelSpec, PluginCode
+from care_eval.study.strategies import StrategyPlugin
 
 Plugin = ModelSpec | PluginCode | StrategyPlugin
 ABSENT = "absent"

@@ -20,7 +20,7 @@ from care_eval.extensions import RemaskingStrategy, _Strategy
 from care_eval.plugins.loading import PluginFile
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
 from care_eval.study.fingerprints import require_unchanged
-from care_eval.study.specs import StrategyPlugin
+from care_eval.study.strategies import StrategyPlugin
 
 _Extras = Callable[[View, Any], dict[str, Any]]
 _READ_FROM_THE_CLASS = ("warmup", "extra_pass")

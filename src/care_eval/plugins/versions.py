@@ -18,11 +18,12 @@ from care_eval.errors import UserError
 from care_eval.plugins.imports import has_rival, local_modules
 from care_eval.plugins.named_files import is_covered, named_files
 from care_eval.plugins.noted_reads import fingerprint_as_read, unlisted_files
+from care_eval.store.format1 import read_shard, stored_prompts
 from care_eval.study.fingerprints import code_fingerprint, combined, fingerprint
 from care_eval.study.keys import slug
 from care_eval.study.layout import StorePaths
-from care_eval.study.shards import Shard
-from care_eval.study.specs import ModelSpec, PromptSet, StrategyPlugin
+from care_eval.study.specs import ModelSpec, PromptSet
+from care_eval.study.strategies import StrategyPlugin
 
 PluginSpec = ModelSpec | StrategyPlugin
 
@@ -159,7 +160,7 @@ def plugins_of_jobs(store: StorePaths) -> Iterator[PluginSpec]:
     """As finished jobs were given them. A cell's own record has lost the order of the settings, which spells names."""
     for manifest in sorted((store.root / "manifests" / "generate").rglob("*.json")):
         with suppress(*_UNREADABLE):
-            shard = Shard.model_validate_json(json.loads(manifest.read_bytes())["shard"])
+            shard = read_shard(json.loads(manifest.read_bytes())["shard"])
             yield from shard.plugins
             if shard.prompts.model.family == "plugin":
                 yield shard.prompts.model
@@ -172,7 +173,7 @@ def stored_plugins(store: StorePaths, like: PluginSpec) -> Iterator[Stored]:
         # A damaged cell is reported by whoever needs it.
         with suppress(*_UNREADABLE):
             settings = json.JSONDecoder().raw_decode(_from_provenance(cell))[0]["settings"]
-            prompts = PromptSet.of_cell(settings)
+            prompts = stored_prompts(settings)
             if prompts.model.family == "plugin":
                 yield Stored(prompts.model, cell, prompts)
             if "plugin" in settings:

@@ -8,7 +8,7 @@ from typing import Any
 
 from care_eval.report.latex import PAGE_INCHES
 from care_eval.report.names import Names
-from care_eval.study.strategies import BASELINE, shared_twin, strategy_rank
+from care_eval.study.strategies import BASELINE, parse_strategy, strategy_rank
 
 # Okabe and Ito's colours, then Tol's, with neighbours that differ in lightness. Markers tell all apart in grey.
 _COLOURS = (
@@ -29,13 +29,13 @@ class Look:
     places: dict[str, int] = field(default_factory=dict)
 
     def style(self, strategy: str) -> dict[str, Any]:
-        place = self.places.setdefault(shared_twin(strategy), len(self.places))
+        place = self.places.setdefault(parse_strategy(strategy).stored.text, len(self.places))
         return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
 
 
 def places_of(strategies: Iterable[str]) -> dict[str, int]:
     """Of all of a study's, so that each looks the same in every figure. `none` is always the first."""
-    ranked = sorted({BASELINE, *map(shared_twin, strategies)}, key=strategy_rank)
+    ranked = sorted({BASELINE, *(parse_strategy(text).stored.text for text in strategies)}, key=strategy_rank)
     return {strategy: place for place, strategy in enumerate(ranked)}
 
 

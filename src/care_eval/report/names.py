@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from care_eval.analysis.groups import higher_is_better
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.strategies import STRATEGIES, TWIN, base_name, is_twin
+from care_eval.study.strategies import STRATEGIES, TWIN, parse_strategy
 
 Names = Mapping[str, str]
 
@@ -38,10 +38,11 @@ _STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
 
 def strategy_name(text: str, names: Names | None = None) -> str:
     """An author's name for just these settings comes first, and then one for the strategy."""
-    names, base = names or {}, base_name(text)
+    names, strategy = names or {}, parse_strategy(text)
+    base = strategy.name
     if text in names:
         return names[text]
-    if is_twin(text):
+    if strategy.is_twin:
         return f"Twin of {strategy_name(text.removeprefix(TWIN), names)}"
     own = base.removeprefix("pb_").replace("_", " ").capitalize() if base in STRATEGIES else base
     settings = text.partition(":")[2].replace("=true", "").replace("_", " ").replace("=", " ").replace(",", ", ")

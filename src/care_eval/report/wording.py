@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import is_text
-from care_eval.study.budgets import budget_text, flops_text
+from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.limit import flops_text
 
 # The columns that are no metric, and have other than three decimals.
 _BY_DECIMALS = {
@@ -58,7 +59,7 @@ def cell_text(column: str, value: Any, places: int | None = None) -> str:
     if column in ("saturated", "noisy", "supported", "chosen"):
         return "yes" if value else "no"
     if column == "budget":
-        return budget_text(value)
+        return stored_budget(value).amount_text
     if column.endswith("flops"):
         return flops_text(value)
     if column in _AS_GIVEN:

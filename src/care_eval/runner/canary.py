@@ -14,10 +14,11 @@ from care_eval.records import print_note
 from care_eval.stages.job import report_note
 from care_eval.stages.listings import has_work
 from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.study.fields import Spec
 from care_eval.study.keys import digest, slug
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import ScoreShard, Scoring, Shard
-from care_eval.study.specs import PromptSet, Spec
+from care_eval.study.specs import PromptSet
 
 
 class Trial(Spec):

@@ -23,10 +23,10 @@ from care_eval.runner.canary import Canary, Trial
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Scoring
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
 from care_eval.tasks.prompts import Prompt, Prompts
 
 _STEPS, _WRITTEN_TOKENS, _TEXTS = 2, 16, 32
@@ -112,7 +112,11 @@ def _generation(trial: Trial, prompts: Sequence[Prompt], store: StorePaths, batc
         while size:
             try:
                 decoded = generate(
-                    generator.denoiser, by_length[:size], method_of(strategy), settings, Noise(0, range(size))
+                    generator.denoiser,
+                    by_length[:size],
+                    method_of(parse_strategy(strategy)),
+                    settings,
+                    Noise(0, range(size)),
                 )
                 return per_pass * int(decoded.nfe.sum())
             except (RuntimeError, MemoryError) as error:

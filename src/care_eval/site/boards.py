@@ -17,7 +17,7 @@ from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.reproduction import reported_numbers
 from care_eval.protocols.prefix.tables import COMPARABLE
 from care_eval.site.entries import Entry, Estimate, Level, human_estimates, measured_entries, run_key
-from care_eval.study.budgets import budget_name
+from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
 from care_eval.study.templates import DEFAULT
@@ -93,7 +93,7 @@ def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame) -> Run:
     (view,) = setting_views(cells)
     points = checklist_table(cells)[["requirement", "status", "evidence"]].to_dict("records") if view.is_text else []
     budgets = unmet_budgets(cells).groupby("budget")
-    unmet = {budget_name(budget): unmet_notes(rows) for budget, rows in budgets}
+    unmet = {str(stored_budget(budget)): unmet_notes(rows) for budget, rows in budgets}
     return Run(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags, unmet)
 
 

@@ -14,15 +14,15 @@ from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.protocols.prefix.reproduction import paper_setting
 from care_eval.site.boards import is_public
 from care_eval.site.entries import Entry
-from care_eval.study.budgets import unit_of
+from care_eval.store.format1 import stored_budget
+from care_eval.study.bounds import MIN_SEEDS
 from care_eval.study.config import FIRST_SEED
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.protocol import MIN_SEEDS
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import Corpus
-from care_eval.study.strategies import STRATEGIES, base_name, strategy_rank
+from care_eval.study.strategies import STRATEGIES, parse_strategy, strategy_rank
 from care_eval.study.tasks import OWN, TASKS
 
 #: Stands before what lay on the author's disk.
@@ -53,7 +53,7 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
             levels,
             *shared,
             ["--plugin", f"{_ELSEWHERE}plugin.py"]
-            * (has_own or any(base_name(s) not in STRATEGIES for s in strategies)),
+            * (has_own or any(parse_strategy(s).name not in STRATEGIES for s in strategies)),
             ["--allow_code_execution"] * TASKS[setting["task"]].runs_code,
             ["--outputs", f"outputs/{entries[0].run[:6]}-{number}"],
         ]
@@ -85,7 +85,7 @@ def _grids(entries: Iterable[Entry]) -> list[tuple[list[str], list[Any]]]:
     for entry in entries:
         for level in entry.amounts.values():
             temperatures[
-                entry.strategy, f"--{unit_of(level.amount)}" if level.budgeted else "--steps", level.amount
+                entry.strategy, f"--{stored_budget(level.amount).unit}" if level.budgeted else "--steps", level.amount
             ].add(entry.unmask_temp)
     flags: dict[tuple[str, tuple[float, ...]], list[Any]] = defaultdict(list)
     for (strategy, flag, amount), values in sorted(temperatures.items()):

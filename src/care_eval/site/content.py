@@ -15,9 +15,9 @@ from care_eval.site.entries import METRICS, run_key
 from care_eval.site.equalizer import equalize
 from care_eval.site.offers import is_open, offers
 from care_eval.site.sources import PAPER_REPORTED, Source
+from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.declarations.metric import metric_named, own_metrics
-from care_eval.study.limits import MIN_FLOPS
-from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, base_name, strategy_rank
+from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, parse_strategy, strategy_rank
 
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
 _SYMBOLS = {
@@ -102,5 +102,5 @@ def _metric(name: str) -> dict[str, Any]:
 
 def _strategy(name: str, look: Look) -> dict[str, str]:
     style = look.style(name)
-    summary = getattr(STRATEGIES.get(base_name(name)), "summary", "")
+    summary = getattr(parse_strategy(name).built_in, "summary", "")
     return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]], "summary": summary}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to
 from care_eval.site.entries import Entry
-from care_eval.study.budgets import unit_of
-from care_eval.study.strategies import is_twin, method_name, shared_twin, twin_of
+from care_eval.store.format1 import stored_budget
+from care_eval.study.strategies import parse_strategy
 
 UNDER = "under budget"
 _MOST_EVEN_STOPS = 64
@@ -46,13 +46,15 @@ def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
         if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
             # Tuning chooses a method's settings and temperature anew for each budget.
             temperature, name = (
-                (None, method_name(entry.strategy)) if entry.trials else (entry.unmask_temp, entry.strategy)
+                (None, parse_strategy(entry.strategy).method) if entry.trials else (entry.unmask_temp, entry.strategy)
             )
             rivals[entry.run, temperature][name].append(_Counted(cost, entry.steps, entry))
     if not rivals:
         return None
     costs = {run.cost for group in rivals.values() for runs in group.values() for run in runs}
-    declared = {int(each["budget"]) for entry in entries for each in entry.budgets if unit_of(each["budget"]) == unit}
+    declared = {
+        int(each["budget"]) for entry in entries for each in entry.budgets if stored_budget(each["budget"]).unit == unit
+    }
     stops = _with_even_stops({*map(math.ceil, costs), *declared}, unit)
     # A status can change just past each of these. The page's numbers hold 15 digits.
     ends = {*costs, *map(most_equal_to, costs), *declared}
@@ -70,7 +72,9 @@ def _series(rivals: dict[str, list[_Counted]], budgets: list[int]) -> Iterator[t
     ordered = {name: sorted(runs, key=lambda run: (run.cost, run.steps)) for name, runs in rivals.items()}
     for name, runs in ordered.items():
         controlled = [
-            own for other, own in ordered.items() if not is_twin(other) and twin_of(other) == shared_twin(name)
+            own
+            for other, own in ordered.items()
+            if not parse_strategy(other).is_twin and parse_strategy(other).twin.text == parse_strategy(name).stored.text
         ]
         yield (
             runs[0].entry.id,

@@ -8,8 +8,8 @@ from care_eval.errors import UserError
 from care_eval.planning.abilities import require_able
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.study.shards import default_buckets
-from care_eval.study.specs import Decoding, ModelSpec
-from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES, parse_strategy
 from care_eval.study.tasks import TASKS
 
 _OFFERED = {name: strategy for name, strategy in STRATEGIES.items() if name != AUTOREGRESSIVE}
@@ -34,7 +34,7 @@ def _model(model: ModelSpec) -> dict[str, Any]:
     refused = {}
     for strategy in _OFFERED:
         try:
-            require_able(model, Decoding(strategy, 1, 0, 0))
+            require_able(model, parse_strategy(strategy), "steps")
         except UserError as error:
             refused[strategy] = str(error)
     described = model.model_dump(include={"name", "source", "family", "block_size", "soft_masking"})

@@ -21,11 +21,13 @@ from care_eval.protocols.prefix.packed import canvases_file
 from care_eval.records.boundaries import spelt_out
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
+from care_eval.store.format1 import stored_cell, stored_prompts
 from care_eval.store.samples import samples_hash
+from care_eval.study.cells import version_notes
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, Corpus, Decoding, ModelSpec, PromptSet, version_notes
-from care_eval.study.strategies import STRATEGIES, base_name
+from care_eval.study.specs import Corpus, ModelSpec, PromptSet
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.verify.submissions.entries import MALFORMED
 
 Speller = Callable[[Sequence[int], str], list[str]]
@@ -56,7 +58,7 @@ class SampleReader:
         table, provenance = read_table(self._source.locate(cell["samples_file"]))
         if samples_hash(table) != cell["samples_hash"]:
             return None
-        prompts = PromptSet.of_cell(provenance["settings"])
+        prompts = stored_prompts(provenance["settings"])
         references = self._references(prompts)
         if prompts.model.family == "markov":
             spelling = self._words(prompts.corpus)
@@ -127,11 +129,11 @@ class SampleReader:
 def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
     """Of the cells whose samples are at hand, and were made by another version of their strategy or metrics."""
     corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
-    for file in cells.loc[cells["strategy"].map(base_name).isin(corrected), "samples_file"].unique():
+    for file in cells.loc[
+        cells["strategy"].map(lambda text: parse_strategy(text).name).isin(corrected), "samples_file"
+    ].unique():
         with suppress(UserError, *MALFORMED):
-            settings = read_table(locate(file))[1]["settings"]
-            decoding = Decoding(**{key: settings[key] for key in Decoding._fields if key in settings})
-            stored.append(Cell(PromptSet.of_cell(settings), decoding, version=settings.get("strategy_version", 1)))
+            stored.append(stored_cell(read_table(locate(file))[1]["settings"]))
     lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
     before = [f"These scores are from before {name}, and lack it." for name in lacking]
     return version_notes(stored) + before + _cut_warnings(cells, locate)
@@ -141,7 +143,7 @@ def _cut_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[st
     cut, warnings = text_cells(cells[cells["packed"].isna()] if "packed" in cells else cells), []
     for file in cut.drop_duplicates("model")["samples_file"]:
         with suppress(UserError, *MALFORMED):
-            if (model := PromptSet.of_cell(read_table(locate(file))[1]["settings"]).model).is_packed:
+            if (model := stored_prompts(read_table(locate(file))[1]["settings"]).model).is_packed:
                 warnings.append(f"{note('cut_packed', model=model.name)}.")
     return warnings
 

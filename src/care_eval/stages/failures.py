@@ -8,7 +8,7 @@ from typing import Any
 
 from care_eval.errors import SetupError, describe_error
 from care_eval.stages.job import CellsFailed, GpuLost, log
-from care_eval.study.specs import Work
+from care_eval.study.cells import Cell
 
 #: As a manifest has it: the cell's `key`, its name as `cell`, and the `cause`.
 Failure = dict[str, str]
@@ -23,26 +23,26 @@ class Failures:
         self._causes = dict(causes or {})
         self._otherwise = otherwise or "Its file was removed or damaged while the job ran."
 
-    def __contains__(self, cell: Work) -> bool:
+    def __contains__(self, cell: Cell) -> bool:
         return cell.key in self._causes
 
     @contextmanager
-    def of(self, cell: Work) -> Iterator[None]:
+    def of(self, cell: Cell) -> Iterator[None]:
         """Notes an error as the cell's, unless it is the disk's or a model's."""
         try:
             yield
         except Exception as error:
             if isinstance(error, OSError | SetupError):
                 raise
-            log.exception("%s failed.", name_of(cell))
+            log.exception("%s failed.", cell)
             self._causes[cell.key] = cause = describe_error(error)
             if _gpu_is_lost():
-                raise GpuLost(f"{name_of(cell)}: {cause}", self._causes) from error
+                raise GpuLost(f"{cell}: {cause}", self._causes) from error
 
-    def entry(self, cell: Work, behind: Work | None = None) -> Failure:
+    def entry(self, cell: Cell, behind: Cell | None = None) -> Failure:
         """`behind` is the cell that a budget led to."""
         cause = self._causes.get(cell.key) or self._causes.get((behind or cell).key) or self._otherwise
-        return {"key": cell.key, "cell": name_of(cell), "cause": cause}
+        return {"key": cell.key, "cell": str(cell), "cause": cause}
 
     @staticmethod
     def raise_for(lost: Sequence[Failure], among: int) -> None:
@@ -50,12 +50,6 @@ class Failures:
             everything = len(lost) == among
             causes = "\n".join(list(dict.fromkeys(failure["cause"] for failure in lost))[:_NAMED_CAUSES])
             raise CellsFailed(causes if everything else describe_failures(lost), others_finished=not everything)
-
-
-def name_of(cell: Work) -> str:
-    _, *settings = (f"{name} {value}".removesuffix(".0") for name, value in cell.decoding._asdict().items())
-    where = f"{cell.decoding.strategy} on {cell.prompts.model.name}, {cell.prompts.corpus.task}"
-    return ", ".join([where, *settings, f"seed {cell.prompts.seed}"])
 
 
 def failures_in(manifests: Iterable[Mapping[str, Any]]) -> list[Failure]:

@@ -10,12 +10,13 @@ from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.budgets import is_generated, known_cell, least_if_unmet, stored_steps
 from care_eval.store.files import read_json
+from care_eval.store.format1 import read_shard, shard_json
 from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.specs import BudgetCell, Cell, axes_of
 
 
 def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
@@ -36,24 +37,23 @@ def list_samples(
     """Writes the manifest from what the store holds, and gives the cells that it lacks."""
     whole = {cell.key: cell for cell in shard.work if is_generated(store, cell)}
     lost = [failures.entry(cell, known_cell(store, cell)) for cell in shard.work if cell.key not in whole]
-    budget_cells = [cell for cell in whole.values() if isinstance(cell, BudgetCell)]
+    budget_cells = [cell for cell in whole.values() if cell.limit.is_budget]
     found = list(filter(None, (stored_steps(store, cell) for cell in budget_cells)))
-    cells = [*(cell for cell in whole.values() if isinstance(cell, Cell)), *(each.cell for each in found)]
-    resolved = Shard.of(cells) if cells else Shard(prompts=shard.prompts, decodings=())
+    cells = [*(cell for cell in whole.values() if not cell.limit.is_budget), *(each.cell for each in found)]
+    resolved = Shard.of(shard.prompts, cells)
     files = [*map(store.samples, resolved.cells), *map(store.budget, budget_cells)]
     files += filter(Path.exists, store.choices(shard.prompts, shard.likelihood_draws, items))
     budgets = [
-        {"cell": cell.key, "strategy": budget.strategy, "nfe": budget.nfe, "saturated": saturated}
+        {"cell": cell.key, "strategy": budgeted.strategy.text, "nfe": budgeted.limit.amount, "saturated": saturated}
         | {"by_steps": cell.key in whole}
-        for cell, budget, saturated in found
+        for cell, budgeted, saturated in found
     ]
     unmet = [
-        {"strategy": cell.decoding.strategy, "budget": cell.decoding.nfe, "least": least}
-        | without_defaults(axes_of(cell.decoding))
+        {"strategy": cell.strategy.text, "budget": cell.limit.amount, "least": least} | without_defaults(cell.axes)
         for cell in budget_cells
         if (least := least_if_unmet(store, cell)) is not None
     ]
-    listed = {"shard": resolved.to_json(), "budgets": budgets, **details, **_if_any(failed=lost, unmet=unmet)}
+    listed = {"shard": shard_json(resolved), "budgets": budgets, **details, **_if_any(failed=lost, unmet=unmet)}
     write_manifest(manifest, store, files, listed)
     return lost
 
@@ -70,7 +70,7 @@ def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], lis
     cells: dict[str, Cell] = {}
     budgets, by_steps = [], set()
     for details in generated:
-        held = {cell.key: cell for cell in Shard.model_validate_json(details["shard"]).cells}
+        held = {cell.key: cell for cell in read_shard(details["shard"]).cells}
         cells |= held
         own = details.get("budgets", [])
         found_only = {budget["cell"] for budget in own if not budget["by_steps"]}

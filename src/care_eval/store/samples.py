@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from care_eval.errors import UserError
 from care_eval.store.files import read_if_whole, read_table, write_table
+from care_eval.store.format1 import stored_settings
 from care_eval.store.revisions import require_same_revisions
+from care_eval.study.cells import Cell, other_version
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import Cell, other_version, stored_settings
 
 _EVENT = pa.struct({"step": pa.int64(), "action": pa.string(), "position": pa.int64(), "token": pa.int64()})
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}

@@ -1,6 +1,6 @@
 """From a strategy's declaration and settings to what the loop runs."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,44 +8,65 @@ from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Order
 from care_eval.decoding.procedures import BestOf, Procedure, Twin
 from care_eval.decoding.remasking import Rule
-from care_eval.errors import UserError, unknown_name
-from care_eval.study.declarations.strategy import COMMON
+from care_eval.errors import UserError
+from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
+from care_eval.plugins.loading import NoFile
+from care_eval.plugins.strategy_calls import load_strategy, strategy_of_class
+from care_eval.study.declarations.strategy import COMMON, RESERVED, Value
 from care_eval.study.feeding import read_cache
-from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, TWIN
+from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, StrategyPlugin, StrategySpec
 
 
-def build_strategy(name: str, /, **settings: Any) -> Procedure:
-    """A built-in strategy, given all of its settings."""
-    return assemble(name, settings, built_in)
+def method_of(strategy: StrategySpec) -> Procedure:
+    def build(name: str, own: dict[str, Any]) -> Policy:
+        for place, part in enumerate(strategy.plugin.parts if strategy.plugin else ()):
+            if part.name == name:
+                # Two plug-ins of one strategy must not draw the same numbers.
+                return load_strategy(part, own, "plug-in order" if place else "plug-in")
+        return _built_in(name, own)
+
+    return _assembled(strategy, build)
 
 
-def assemble(
-    name: str, settings: dict[str, Any], build: Callable[[str, dict[str, Any]], Policy], claimed: Container[str] = ()
-) -> Procedure:
-    """Add what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on.
+def method_of_class(cls: type, /, **settings: Value) -> Procedure:
+    """For a class of this process, with the settings that its name could have as a plug-in's."""
+    if not (isinstance(cls, type) and issubclass(cls, RemaskingStrategy | UnmaskingOrder)):
+        raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")
+    public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
+    defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
+    remasks, file = issubclass(cls, RemaskingStrategy), NoFile(cls.__name__)
+    if taken := defaults.keys() & RESERVED:
+        raise file.fault(f"has an attribute {taken.pop()}, which every strategy has. Rename it")
+    plugin = StrategyPlugin(
+        name=cls.__name__, class_name=cls.__name__, remasks=remasks, defaults=defaults, source="", fingerprint=""
+    )
 
-    `claimed` are the names of a plug-in's own settings.
-    """
-    own = {key: value for key, value in settings.items() if not key.startswith(ON)}
-    common = {key.replace("cfg", "guidance"): own.pop(key) for key in COMMON if key in own and key not in claimed}
-    if common.get("cache"):
+    def build(name: str, own: dict[str, Any]) -> Policy:
+        if name != plugin.name:
+            return _built_in(name, own)
+        return strategy_of_class(file, cls, {key: value for key, value in own.items() if key in settings})
+
+    return _assembled(StrategySpec(plugin.name, plugin=plugin).with_settings(settings), build)
+
+
+def _assembled(spec: StrategySpec, build: Callable[[str, dict[str, Any]], Policy]) -> Procedure:
+    """Adds what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
+    own: dict[str, Any] = {key: spec.settings[key] for key in spec.info.settings}
+    common: dict[str, Any] = {key: value for key, value in spec.settings.items() if key in COMMON and key not in own}
+    if "cfg" in common:
+        common["guidance"] = common.pop("cfg")
+    if "cache" in common:
         common["cache"], common["refresh"] = read_cache(common["cache"])
-    if name == BEST_OF:
+    if spec.name == BEST_OF:
         return BestOf(Policy(ByConfidence(), **common), **own)
-    strategy = replace(build(name.removeprefix(TWIN), own), **common)
-    if ON in settings:
-        of_order = {key.removeprefix(ON): value for key, value in settings.items() if key.startswith(ON) and key != ON}
-        strategy = replace(strategy, order=build(settings[ON], of_order).order)
-    return Twin(strategy) if name.startswith(TWIN) else strategy
+    strategy = replace(build(spec.name, own), **common)
+    if spec.order and ON in spec.settings:
+        strategy = replace(strategy, order=build(spec.order.name, spec.order.settings).order)
+    return Twin(strategy) if spec.is_twin else strategy
 
 
-def built_in(name: str, settings: dict[str, Any]) -> Policy:
-    if name not in STRATEGIES:
-        raise unknown_name("strategy", name, STRATEGIES)
-    try:
-        built = (STRATEGIES[name].build or ByConfidence)(**settings)
-    except TypeError:
-        raise UserError(f"Strategy {name!r} cannot have just the settings {sorted(settings)}.") from None
+def _built_in(name: str, settings: dict[str, Any]) -> Policy:
+    built = (STRATEGIES[name].build or ByConfidence)(**settings)
     if isinstance(built, Rule):
         return Policy(ByConfidence(), built)
     return Policy(built) if isinstance(built, Order) else built

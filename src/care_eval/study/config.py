@@ -21,12 +21,11 @@ from pydantic import model_validator as validator
 from pydantic_core import to_jsonable_python
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.budgets import read_flops
+from care_eval.study.bounds import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.exhibits import Paper
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, unless_set
-from care_eval.study.limits import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
-from care_eval.study.mistakes import describe_mistake
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, describe_mistake, unless_set
+from care_eval.study.limit import UNITS, Limit, read_flops
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
 from care_eval.study.tasks import BUNDLES, OWN, TASKS
@@ -171,11 +170,11 @@ class Grid(Section):
     def size(self) -> int:
         """Its combinations, of which some may turn out to be one cell."""
         levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
-        return math.prod(map(len, levels)) * len(self.template or [0]) * (len(self.steps or ()) + len(self.budgets))
+        return math.prod(map(len, levels)) * len(self.template or [0]) * len(self.limits)
 
     @property
-    def budgets(self) -> tuple[int, ...]:
-        return *(self.nfe or ()), *(self.flops or ())
+    def limits(self) -> list[Limit]:
+        return [Limit(unit, amount) for unit in UNITS for amount in getattr(self, unit) or ()]
 
     def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
         """Of each axis."""
@@ -186,7 +185,7 @@ class Grid(Section):
 
     @validator(mode="after")
     def _consistent(self) -> Self:
-        if self.steps is None and not self.budgets:
+        if not self.limits:
             raise UserError("A grid needs steps, or nfe, or flops. Add one.")
         if self.data is not None and len(self.tasks) > 1 and not all(TASKS[task].has_editions for task in self.tasks):
             raise UserError("A data file replaces the corpus of one task. Give one task with it.")

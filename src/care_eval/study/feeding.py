@@ -8,19 +8,19 @@ from care_eval.study.declarations.strategy import Strategy, Value
 
 #: The authors' block for a cache, and how often their dKV-Cache makes a full pass on LLaDA.
 CACHE_BLOCK, REFRESH = 32, 8
-CACHE = re.compile(r"(prefix|dual|dkv)(?:(?<=dkv)([1-9]\d{0,5}))?")
+_CACHE = re.compile(r"(prefix|dual|dkv)(?:(?<=dkv)([1-9]\d{0,5}))?")
 OWN_CACHE = "a block-diffusion model always keeps the keys of its finished blocks, which is exact"
 SHIFTED_SHADOW = "its rows predict the next position, for which WINO's shadow block is not defined"
 
 
 def read_cache(written: str) -> tuple[str, int]:
     """The kind, and how often dkv makes a full pass."""
-    if not (found := CACHE.fullmatch(written)):
+    if not (found := _CACHE.fullmatch(written)):
         raise UserError(f"There is no cache {written!r}. Write prefix, dual, dkv, or dkv4 for a full pass in every 4.")
     return found[1], int(found[2] or REFRESH)
 
 
-def settled(text: str, info: Strategy, common: Mapping[str, Value]) -> dict[str, Value]:
+def with_implied_settings(text: str, info: Strategy, common: Mapping[str, Value]) -> dict[str, Value]:
     """The common settings that were written, with the block that a cache implies and one spelling of the cache."""
     given = {key: value for key, value in common.items() if (key, value) != ("cache", "none")}
     if "cache" in given:

@@ -1,12 +1,13 @@
 """What every config is made of: sections that refuse unknown keys, counts, temperatures and lists of levels."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as validator
 
-from care_eval.errors import UserError, unknown_name
+from care_eval.errors import UserError, did_you_mean, unknown_name
 
 T = TypeVar("T")
 
@@ -21,6 +22,15 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise unknown_name("key", str(key), cls.model_fields)
         return given
+
+
+class Spec(BaseModel):
+    """A description that is handed to jobs, and stored beside their results, as JSON."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
 
 
 def unless_set(default: Any) -> Any:
@@ -50,3 +60,18 @@ Levels = Annotated[
     Field(min_length=1),
     AfterValidator(lambda levels: tuple(dict.fromkeys(levels))),
 ]
+
+
+def describe_mistake(error: ValidationError, where: str = "") -> str:
+    """The first mistake in one line: where it is and what is wrong."""
+    mistake = error.errors()[0]
+    where = where or ".".join(str(part) for part in mistake["loc"])
+    context, given = mistake.get("ctx", {}), mistake["input"]
+    if context.get("error") is not None:
+        what = str(context["error"])
+    elif mistake["type"] == "missing":
+        what = "This key is missing. Add it."
+    else:
+        choices = re.findall(r"'([^']*)'", context["expected"]) if mistake["type"] == "literal_error" else []
+        what = f"{mistake['msg']}, but it is {given!r:.200}.{did_you_mean(str(given), choices)}"
+    return f"{where}: {what}" if where else what

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.study.cells import Cell
 from care_eval.study.keys import STAGE_VERSIONS, digest, slug
 from care_eval.study.shards import Scoring
-from care_eval.study.specs import BudgetCell, Cell, Corpus, PromptSet
+from care_eval.study.specs import Corpus, PromptSet
 
 PACKAGE = Path(__file__).resolve().parents[1]
 #: Of the likelihoods of endings: what a kill can lose.
@@ -53,7 +54,7 @@ class StorePaths:
     def samples(self, cell: Cell) -> Path:
         return self.root / "samples" / f"{cell.stem}.parquet"
 
-    def budget(self, cell: BudgetCell) -> Path:
+    def budget(self, cell: Cell) -> Path:
         return self.root / "budgets" / f"{cell.stem}.json"
 
     def choices(self, prompts: PromptSet, draws: int, items: int) -> list[Path]:

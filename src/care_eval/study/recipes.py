@@ -10,7 +10,7 @@ import yaml
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.fields import as_list
-from care_eval.study.strategies import with_settings
+from care_eval.study.strategies import parse_strategy
 
 _TEST_ITEMS = {"gsm8k": 1319, "math500": 500, "humaneval": 164, "mbpp": 500}
 
@@ -39,7 +39,10 @@ class Recipe:
     def scores(self) -> dict[str, float]:
         """The published ones, from 0 to 1, by strategy."""
         pairs = zip(self.strategies, self.published, strict=True)
-        return {with_settings(strategy, self.settings): score / 100 for strategy, score in pairs}
+        return {self._with_settings(strategy): score / 100 for strategy, score in pairs}
+
+    def _with_settings(self, strategy: str) -> str:
+        return parse_strategy(strategy).with_defaults(self.settings).text
 
     def grid(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The keys that are `given` go before its own."""
@@ -48,7 +51,7 @@ class Recipe:
         }
         grid = own | {"models": self.model, "unmask_temp": 0, "seeds": [42]} | dict(given) | {"tasks": self.task}
         grid |= {} if {"steps", "nfe", "flops"} & given.keys() else {"steps": grid["generate_tokens"]}
-        return grid | {"strategies": [with_settings(str(each), self.settings) for each in as_list(grid["strategies"])]}
+        return grid | {"strategies": [self._with_settings(str(each)) for each in as_list(grid["strategies"])]}
 
 
 @cache

@@ -1,20 +1,20 @@
 """What a table or a figure needs of a study's grid. Each function gives the reason why it is lacking, or None."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from care_eval.study.budgets import in_flops
-from care_eval.study.specs import BudgetCell, Cell, Work
-from care_eval.study.strategies import BASELINE, base_name, baseline_among, common_settings, reads_shadow
+from care_eval.study.cells import Cell
+from care_eval.study.strategies import BASELINE, StrategySpec, baseline_among
 
 NEEDS = "needs "
 
 
 @dataclass(frozen=True)
 class Design:
-    work: Sequence[Work]
+    work: Sequence[Cell]
     #: The setups that get an ANOVA.
     crossed: set[str]
     tuned: bool = False
@@ -23,29 +23,30 @@ class Design:
     timed: bool = False
 
     @cached_property
-    def text_work(self) -> list[Work]:
+    def text_work(self) -> list[Cell]:
         """What gets MAUVE and perplexity."""
         return [cell for cell in self.work if not cell.prompts.corpus.info.asks]
 
     @cached_property
     def text_cells(self) -> list[Cell]:
-        return [cell for cell in self.text_work if isinstance(cell, Cell)]
+        return [cell for cell in self.text_work if not cell.limit.is_budget]
 
 
 Requirement = Callable[[Design], str | None]
 
 
-def value_sets(cells: Iterable[Work], varying: int) -> list[set[Hashable]]:
-    """The values of one field of `decoding`, among cells that agree in all else."""
-    groups: dict[object, set[Hashable]] = defaultdict(set)
+def value_sets(cells: Iterable[Cell], varying: str) -> list[set[Any]]:
+    """The strategies, or the levels of one axis, of each group of cells that agree in all else."""
+    groups = defaultdict(set)
     for cell in cells:
-        rest = (*cell.decoding[:varying], *cell.decoding[varying + 1 :])
-        groups[cell.prompts.key, type(cell), rest].add(cell.decoding[varying])
+        levels = {"strategy": cell.strategy, **cell.axes}
+        value = levels.pop(varying)
+        groups[cell.prompts.key, cell.limit, *levels.values()].add(value)
     return list(groups.values())
 
 
-def strategy_sets(cells: Iterable[Work]) -> list[set[str]]:
-    return [set(map(str, found)) for found in value_sets(cells, 0)]
+def strategy_sets(cells: Iterable[Cell]) -> list[set[StrategySpec]]:
+    return value_sets(cells, "strategy")
 
 
 def unless(met: bool, needs: str) -> str | None:
@@ -86,8 +87,8 @@ def marks_or_own_metrics(design: Design) -> str | None:
     return unless(met, "a task with answers, or a metric of a plug-in")
 
 
-def has_baseline(cells: Iterable[Work]) -> bool:
-    return any(baseline_among(found) and len(found) > 1 for found in strategy_sets(cells))
+def has_baseline(cells: Iterable[Cell]) -> bool:
+    return any(baseline_among(map(str, found)) and len(found) > 1 for found in strategy_sets(cells))
 
 
 BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"
@@ -100,29 +101,27 @@ def untuned(design: Design) -> str | None:
 
 def baseline(design: Design) -> str | None:
     if design.tuned:
-        names = {base_name(cell.decoding.strategy) for cell in design.work if isinstance(cell, Cell)}
+        names = {cell.strategy.name for cell in design.work if not cell.limit.is_budget}
         return unless(BASELINE in names and len(names) > 1, f"{BASELINE} and another strategy at the same steps")
-    return unless(has_baseline(cell for cell in design.work if isinstance(cell, Cell)), BESIDE_BASELINE)
+    return unless(has_baseline(cell for cell in design.work if not cell.limit.is_budget), BESIDE_BASELINE)
 
 
 def two_strategies(design: Design) -> str | None:
     # A downstream task has one metric, so only a budget can flip its rankings.
-    found = strategy_sets([*design.text_work, *(cell for cell in design.work if isinstance(cell, BudgetCell))])
+    found = strategy_sets([*design.text_work, *(cell for cell in design.work if cell.limit.is_budget)])
     needs = "two strategies at the same steps or nfe, and temperatures"
     return untuned(design) or unless(any(len(each) > 1 for each in found), needs)
 
 
 def budgets(design: Design) -> str | None:
-    return unless(any(isinstance(cell, BudgetCell) for cell in design.work), "budgets of passes: give nfe")
+    return unless(any(cell.limit.is_budget for cell in design.work), "budgets of passes: give nfe")
 
 
 def uneven_passes(design: Design) -> str | None:
     """Elsewhere FLOPs grow with the passes, which have their own figures."""
 
-    def uneven(cell: Work) -> bool:
-        strategy = cell.decoding.strategy
-        by_flops = isinstance(cell, BudgetCell) and in_flops(cell.decoding.nfe)
-        return by_flops or "cache" in common_settings(strategy) or reads_shadow(strategy)
+    def uneven(cell: Cell) -> bool:
+        return cell.limit.unit == "flops" or "cache" in cell.strategy.common or cell.strategy.info.reads_shadow
 
     return unless(any(map(uneven, design.work)), "flops, a cache or wino")
 
@@ -131,5 +130,5 @@ def timing(design: Design) -> str | None:
     return unless(design.timed, "timing: give --timing")
 
 
-def sweeps_token_temp(cells: Iterable[Work]) -> bool:
-    return any(len(found) > 1 for found in value_sets(cells, 3))
+def sweeps_token_temp(cells: Iterable[Cell]) -> bool:
+    return any(len(found) > 1 for found in value_sets(cells, "token_temp"))

@@ -1,97 +1,52 @@
 """What one job generates or scores: cells that share a load of the model, or of the scorers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from pydantic import Field, PositiveInt, field_serializer
-
+from care_eval.study import keys
+from care_eval.study.cells import Cell
 from care_eval.study.config import Match
-from care_eval.study.declarations.axis import OPTIONAL, optional_levels
-from care_eval.study.fields import unless_set
-from care_eval.study.keys import STAGE_VERSIONS, digest, slug
-from care_eval.study.specs import (
-    Budget,
-    BudgetCell,
-    Cell,
-    Decoding,
-    MetricPlugin,
-    ModelSpec,
-    PluginCode,
-    PromptSet,
-    Spec,
-    StrategyPlugin,
-    Work,
-    axes_of,
-    plugin_for,
-)
+from care_eval.study.fields import Spec, unless_set
+from care_eval.study.keys import digest, slug
+from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode, PromptSet
+from care_eval.study.strategies import StrategyPlugin
 
 
-class Shard(Spec):
+@dataclass(frozen=True)
+class Shard:
     """The cells that one job generates with one load of the model."""
 
     prompts: PromptSet
-    decodings: tuple[Decoding, ...]
-    # Its serializer would write the default out, and Snakemake reruns a job whose params differ.
-    budgets: tuple[Budget, ...] = Field(default=(), exclude_if=lambda budgets: not budgets)
-    plugins: tuple[StrategyPlugin, ...] = ()
+    #: Those by steps come first, and then those by a budget.
+    work: tuple[Cell, ...] = ()
     #: Above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
     likelihood_draws: int = 0
-    #: The strategy's version in each of `decodings`, and then of `budgets`. Empty if all are 1.
-    versions: tuple[PositiveInt, ...] = ()
-
-    @field_serializer("decodings", "budgets", when_used="json")
-    def _as_before_the_optional_axes(self, cells: tuple[Decoding | Budget, ...]) -> list[tuple[Any, ...]]:
-        return [each[: None if optional_levels(axes_of(each)) else len(each) - len(OPTIONAL)] for each in cells]
 
     @classmethod
-    def of(cls, work: Sequence[Work], likelihood_draws: int = 0) -> "Shard":
-        def sharing_order(cell: Cell) -> tuple[Any, ...]:
-            # Cells of equal steps begin with the same passes, so they should meet in the cache.
-            return *axes_of(cell.decoding).values(), cell.decoding.steps
-
-        cells = sorted({cell.decoding: cell for cell in work if isinstance(cell, Cell)}.values(), key=sharing_order)
-        budget_cells = [cell for cell in work if isinstance(cell, BudgetCell)]
-        versions = (*(cell.version for cell in cells), *(cell.version for cell in budget_cells))
-        return cls(
-            prompts=work[0].prompts,
-            decodings=tuple(cell.decoding for cell in cells),
-            budgets=tuple(cell.decoding for cell in budget_cells),
-            plugins=tuple({part.name: part for cell in work if cell.plugin for part in cell.plugin.parts}.values()),
-            likelihood_draws=likelihood_draws,
-            versions=versions if max(versions) > 1 else (),
-        )
+    def of(cls, prompts: PromptSet, work: Sequence[Cell], likelihood_draws: int = 0) -> "Shard":
+        by_steps = {cell.key: cell for cell in work if not cell.limit.is_budget}
+        # Cells of equal steps begin with the same passes, so they should meet in the cache.
+        cells = sorted(by_steps.values(), key=lambda cell: (*cell.axes.values(), cell.steps))
+        return cls(prompts, (*cells, *(cell for cell in work if cell.limit.is_budget)), likelihood_draws)
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [
-            Cell(self.prompts, decoding, self._plugin(decoding.strategy), self._version(place))
-            for place, decoding in enumerate(self.decodings)
-        ]
-
-    @cached_property
-    def budget_cells(self) -> list[BudgetCell]:
-        return [
-            BudgetCell(self.prompts, budget, self._plugin(budget.strategy), self._version(place))
-            for place, budget in enumerate(self.budgets, start=len(self.decodings))
-        ]
+        return [cell for cell in self.work if not cell.limit.is_budget]
 
     @property
-    def work(self) -> list[Work]:
-        return [*self.cells, *self.budget_cells]
+    def budget_cells(self) -> list[Cell]:
+        return [cell for cell in self.work if cell.limit.is_budget]
+
+    @cached_property
+    def plugins(self) -> tuple[StrategyPlugin, ...]:
+        used = (cell.strategy.plugin for cell in self.work)
+        return tuple({part.name: part for plugin in used if plugin for part in plugin.parts}.values())
 
     @cached_property
     def stem(self) -> str:
-        temperatures = "_".join(sorted({f"{cell.decoding.unmask_temp:g}" for cell in self.work})[:4])
-        name = slug(f"unmask{temperatures}_seed{self.prompts.seed}")
-        keys = sorted(cell.key for cell in self.work)
-        return f"{self.prompts.folder}/{name}-{digest(keys, *filter(None, [self.likelihood_draws]))}"
-
-    def _version(self, place: int) -> int:
-        return self.versions[place] if self.versions else 1
-
-    def _plugin(self, strategy: str) -> StrategyPlugin | None:
-        return plugin_for(strategy, {plugin.name: plugin for plugin in self.plugins})
+        temperatures = "_".join(sorted({f"{cell.axes['unmask_temp']:g}" for cell in self.work})[:4])
+        return f"{self.prompts.folder}/{slug(f'unmask{temperatures}_seed{self.prompts.seed}')}-{keys.shard_key(self)}"
 
 
 class Scoring(Spec):
@@ -129,11 +84,7 @@ class Scoring(Spec):
 
     @cached_property
     def key(self) -> str:
-        methods = "frontier" * self.frontier, "quick MAUVE" * self.quick_mauve
-        options = filter(None, [self.likelihood_draws, self.languagetool, *methods])
-        corrected = [f"version {self.version}"] * (self.version > 1)
-        scorers = self.evaluator.key, self.featurizer.key, self.mauve_buckets, *options, *corrected
-        return digest(STAGE_VERSIONS["scores"], *scorers, *self.own_parts, *(["packed"] if self.packed else []))
+        return keys.scoring_key(self)
 
 
 class ScoreShard(Spec):
@@ -146,7 +97,7 @@ class ScoreShard(Spec):
 
     @cached_property
     def stem(self) -> str:
-        return f"{self.prompts.folder}/seed{self.prompts.seed}-{digest(self.scoring.key, sorted(self.shards))}"
+        return f"{self.prompts.folder}/seed{self.prompts.seed}-{keys.score_shard_key(self)}"
 
 
 def default_buckets(samples: int) -> int:

@@ -1,15 +1,20 @@
-"""Strategy names and the settings written into them, as in `high_entropy:fraction=0.05`."""
+"""A strategy as users write it, such as `high_entropy:fraction=0.05`: its one parser, and its settings' checks."""
 
 import math
 import re
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import product
-from types import MappingProxyType
+from typing import Any
+
+from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.strategy import COMMON, Setting, Strategy, Value
-from care_eval.study.feeding import CACHE, settled
+from care_eval.study.feeding import with_implied_settings
+from care_eval.study.fields import Spec
 
 BASELINE = "none"
 #: The paper's main remasking strategy.
@@ -19,219 +24,291 @@ AUTOREGRESSIVE = "autoregressive"
 TWIN, BEST_OF = "twin:", "best_of"
 #: The reference comes last, after the protocols' own too.
 STRATEGIES = {each.name: each for each in sorted(declared(Strategy), key=lambda each: each.name == AUTOREGRESSIVE)}
-#: What each of them remasks.
-PROTOCOL_RULES = {
-    name: each.summary.partition("remasks ")[2] for name, each in STRATEGIES.items() if each.protocol_rule
-}
-#: Among a rule's settings, the name of the order that it stands on, and how the keys of that order's own begin.
+PROTOCOL_RULES = [name for name, each in STRATEGIES.items() if each.protocol_rule]
+#: Among a rule's settings, this key names the order that it stands on, and the keys of that order's own begin with it.
 ON = "on."
 MAX_SWEPT = 1000
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
-Catalogue = Mapping[str, Strategy]
-_NO_PLUGINS: Catalogue = MappingProxyType({})
+
+class StrategyPlugin(Spec):
+    name: str
+    class_name: str
+    #: Whether it is a RemaskingStrategy, and not an UnmaskingOrder.
+    remasks: bool
+    defaults: dict[str, Value]
+    #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
+    mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    source: str
+    #: Set for an installed plug-in, which is imported by this name.
+    module: str | None = None
+    #: The files besides its own that the fingerprint covers.
+    files: tuple[str, ...] = ()
+    fingerprint: str
+    #: The fingerprint of its code, where its cells are stored under another.
+    code: str | None = None
+    #: Of a cell's rule: the plug-in of the order that it stands on.
+    under: "StrategyPlugin | None" = Field(default=None, exclude_if=lambda order: order is None)
+
+    @property
+    def parts(self) -> list["StrategyPlugin"]:
+        return [self] if self.under is None else [self.model_copy(update={"under": None}), self.under]
+
+    @property
+    def info(self) -> Strategy:
+        settings = {key: Setting(value) for key, value in self.defaults.items()}
+        for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
+            settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
+        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True}
+        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 
-def base_name(text: str) -> str:
-    """Without settings, and without `twin:`."""
-    return _split(text)[1]
+@dataclass(frozen=True)
+class StrategySpec:
+    """Any text gives one, since a table may name a strategy whose plug-in is not at hand.
+
+    `info` and `settings` need its declaration, and raise where that is unknown or a setting is wrong.
+    """
+
+    name: str
+    #: Each setting's key and value, as they were written.
+    written: tuple[tuple[str, str], ...] = ()
+    is_twin: bool = False
+    #: That of the strategy, of the order that it stands on, or the one with the other under it.
+    plugin: StrategyPlugin | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @cached_property
+    def text(self) -> str:
+        items = [f"{key}={value}" if value else key for key, value in self.written]
+        if self.name == BEST_OF and items:
+            items[0] = items[0].removeprefix("k=")
+        return f"{self.title}:{','.join(items)}" if items else self.title
+
+    @property
+    def title(self) -> str:
+        """The name, with `twin:` before a twin's."""
+        return TWIN + self.name if self.is_twin else self.name
+
+    @property
+    def method(self) -> str:
+        """What a strategy's variants have in common, and tuning chooses one for: all but the settings."""
+        return f"{self.title}:on={self.order.name}" if self.order else self.title
+
+    @cached_property
+    def order(self) -> "StrategySpec | None":
+        """The order that `on` names, with its own settings."""
+        if not (name := dict(self.written).get("on")):
+            return None
+        own = tuple((key.removeprefix(ON), value) for key, value in self.written if key.startswith(ON))
+        return StrategySpec(name, own, plugin=self.plugin)
+
+    @property
+    def common(self) -> dict[str, str]:
+        """Those of the written settings that any strategy can have."""
+        return {key: value for key, value in self.written if key in COMMON}
+
+    @property
+    def built_in(self) -> Strategy | None:
+        return STRATEGIES.get(self.name)
+
+    @cached_property
+    def info(self) -> Strategy:
+        """The declaration of the strategy itself, or of the one that a twin controls for."""
+        for part in self.plugin.parts if self.plugin else ():
+            if part.name == self.name:
+                return part.info
+        if self.built_in is None:
+            raise _unknown(self.name, STRATEGIES)
+        return self.built_in
+
+    @cached_property
+    def settings(self) -> dict[str, Value]:
+        """All of its own, defaults included, and then its order's. The common ones are there only if in use."""
+        return _checked_settings(self)
+
+    @property
+    def remasks(self) -> bool:
+        return self.info.remasks and not self.is_twin
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether its passes depend on what the model predicts."""
+        return self.info.adaptive or bool(self.order and self.order.info.adaptive) or "stop_at_end" in self.common
+
+    @property
+    def has_adaptive_order(self) -> bool:
+        """Whether a built-in order, its own or the one that it stands on, commits as many masks as the model allows."""
+        info = (self.order or self).built_in
+        return info is not None and info.adaptive and (info.own_order or not info.remasks)
+
+    @property
+    def is_protocol_rule(self) -> bool:
+        return self.name in PROTOCOL_RULES and not self.is_twin
+
+    @property
+    def stored(self) -> "StrategySpec":
+        """What its cells are stored as: the protocol's six rules have one schedule, and so one twin."""
+        return replace(self, name=HEADLINE) if self.is_twin and self.name in PROTOCOL_RULES else self
+
+    @property
+    def twin(self) -> "StrategySpec":
+        return replace(self, is_twin=True).stored
+
+    @property
+    def without_remasking(self) -> "StrategySpec":
+        """What its twin is set against: the same order and common settings."""
+        plain = STRATEGIES[self.built_in.plain if self.built_in else BASELINE]
+        order = self.order or StrategySpec(plain.name)
+        shared = tuple((key, value) for key, value in self.written if key in COMMON or key in plain.settings)
+        return replace(order, written=order.written + shared)
+
+    @property
+    def spelling(self) -> Hashable:
+        """Equal for texts that agree but for spaces, the order of their settings, and how numbers are written."""
+        items = ((key.replace(" ", ""), value.replace(" ", "")) for key, value in self.written)
+        return self.title, frozenset((k, float(value) if re.fullmatch(_NUMBER, value) else value) for k, value in items)
+
+    def value_of(self, key: str) -> Value:
+        """One setting of its own. Unlike `settings`, this does not need the declaration of its order."""
+        setting = self.info.settings[key]
+        return _value(self, key, dict(self.written).get(key, str(setting.default)), setting)
+
+    def with_settings(self, settings: Mapping[str, object]) -> "StrategySpec":
+        return replace(self, written=self.written + tuple((key, str(value)) for key, value in settings.items()))
+
+    def with_defaults(self, settings: Mapping[str, Value]) -> "StrategySpec":
+        """With those of the settings that it does not set itself."""
+        if self.name == AUTOREGRESSIVE:
+            return self
+        return self.with_settings({key: value for key, value in settings.items() if key not in dict(self.written)})
+
+    def with_plugin(self, plugins: Mapping[str, StrategyPlugin]) -> "StrategySpec":
+        """With the declarations that it needs, from among those by name."""
+        rule, order = plugins.get(self.name), plugins.get(self.order.name) if self.order else None
+        if rule is None or order is None or "on" in rule.defaults:
+            return replace(self, plugin=rule or order)
+        return replace(self, plugin=rule.model_copy(update={"under": order}))
+
+    def canonical(self, plugins: Mapping[str, StrategyPlugin] | None = None) -> "StrategySpec":
+        """Checked, and in its one spelling: with defaults left out, so that equal settings are one cell."""
+        known = {*STRATEGIES, *(plugins or ())}
+        if self.name not in known:
+            raise _unknown(self.name, known)
+        strategy = self.with_plugin(plugins or {})
+        defaults = {key: setting.default for key, setting in strategy.info.settings.items()}
+        if ON in strategy.settings and strategy.order:
+            defaults |= {ON + key: setting.default for key, setting in strategy.order.info.settings.items()}
+        if self.name == BEST_OF:
+            del defaults["k"]
+        written = tuple(
+            (key.removesuffix("."), value if isinstance(value, str) else str(value).lower().removesuffix(".0"))
+            for key, value in strategy.settings.items()
+            if key not in defaults or value != defaults[key]
+        )
+        return replace(strategy, written=written)
 
 
-def is_twin(text: str) -> bool:
-    return bool(_split(text)[0])
-
-
-def reads_shadow(text: str) -> bool:
-    return base_name(text) in STRATEGIES and strategy_info(text).reads_shadow
-
-
-def has_adaptive_order(text: str) -> bool:
-    """Whether a built-in order, its own or the one that it stands on, commits as many masks as the model allows."""
-    info = STRATEGIES.get(base_name(order_of(text) or text))
-    return info is not None and info.adaptive and (info.own_order or not info.remasks)
-
-
-def strategy_info(text: str, plugins: Catalogue = _NO_PLUGINS) -> Strategy:
-    """Of the strategy itself, or of the one that a twin controls for."""
-    name, known = base_name(text), {**STRATEGIES, **plugins}
-    if name not in known:
-        advice = "Choose one from `care-eval list`, or give its file as a plug-in."
-        if "=" in name:
-            advice = 'Write it as in "random:fraction=0.1,block=8": with a colon, and in YAML within quotes.'
-        raise unknown_name("strategy", name, known, "Write twin:high_entropy." if name == "twin" else advice)
-    return known[name]
-
-
-def parse_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> tuple[str, dict[str, Value]]:
-    """The name and all of its own settings, defaults included. The common ones are there only if in use."""
-    prefix, name, written = _split(text)
-    info = strategy_info(text, plugins)
-    if prefix and not info.remasks:
-        raise UserError(f"{name} never remasks, so it is its own twin. Remove {text!r}.")
-    common = {key: each for key, each in COMMON.items() if key not in info.settings and name != AUTOREGRESSIVE}
-    allowed = info.settings | common
-    given: dict[str, Value] = {}
-    items = _items(written, name)
-    for key, value in items:
-        if [each for each, _ in items].count(key) > 1:
-            raise UserError(f"{text!r} sets {key} twice. Keep one.")
-        if key in allowed:
-            given[key] = _value(text, key, value, allowed[key])
-        elif not f"{key}.".startswith(ON):
-            raise unknown_name(f"setting of {name}", key, [*allowed, *["on"] * info.remasks])
-    settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
-    if conflict := info.conflict(settings):
-        raise UserError(f"In {text!r}, {conflict}.")
-    settings |= {} if "on" in allowed else _order_settings(text, info, settings, plugins)
-    if given.get("ends_last") and not strategy_info(order_of(text) or text, plugins).can_defer_ends:
-        raise UserError(f"In {text!r}, the order does not rank candidates by a score, so it cannot take ends_last.")
-    given = settled(text, info, {key: given[key] for key in common if key in given})
-    return prefix + name, settings | {key: given[key] for key in common if given.get(key)}
-
-
-def common_settings(text: str) -> dict[str, str]:
-    """Of a canonical strategy, as they are written."""
-    items = _items(_split(text)[2])
-    # A plug-in may have a `cache` of its own.
-    return {key: value for key, value in items if key in COMMON and (key != "cache" or CACHE.fullmatch(value))}
-
-
-def order_of(text: str) -> str:
-    """The order that `on` names, as a strategy with its own settings. Empty if there is none."""
-    items = _items(_split(text)[2])
-    own = ",".join(f"{key.removeprefix(ON)}={value}" for key, value in items if key.startswith(ON))
-    return f"{dict(items).get('on', '')}:{own}".removesuffix(":")
-
-
-def _order_settings(text: str, rule: Strategy, own: Mapping[str, Value], plugins: Catalogue) -> dict[str, Value]:
-    if not any(f"{key}.".startswith(ON) for key, _ in _items(_split(text)[2])):
-        return {}
-    order = order_of(text)
-    if not base_name(order):
-        raise UserError(f"{text!r} names no order. Add one, as in on=threshold.")
-    if not rule.remasks or rule.own_order:
-        why = "decides its commits and its remasks together" if rule.remasks else "never remasks"
-        raise UserError(f"{rule.name} {why}, so it is its own order and cannot stand on another. Remove `on`.")
-    name, settings = parse_strategy(order, plugins)
-    if strategy_info(order, plugins).remasks or name in (BEST_OF, AUTOREGRESSIVE):
-        raise UserError(f"In {text!r}, {name} is no order. Name one that never remasks, such as threshold or margin.")
-    if order == rule.plain:
-        return {}
-    if name == rule.plain or settings.keys() - strategy_info(order, plugins).settings.keys():
-        raise UserError(f"In {text!r}, that setting is {rule.name}'s own. Write it without `{ON}`.")
-    if rule.plain != BASELINE and (
-        shared := [k for k, s in STRATEGIES[rule.plain].settings.items() if own[k] != s.default]
-    ):
-        raise UserError(f"In {text!r}, {shared[0]} belongs to {rule.plain}, which {name} replaces. Remove it.")
-    if is_twin(text):
-        raise UserError(f"{text!r} has no twin: only a rule's own order can be made to follow its counts.")
-    return {ON: name} | {ON + key: value for key, value in settings.items()}
-
-
-def method_name(text: str) -> str:
-    """What a strategy's variants have in common, and tuning chooses one for: all but the settings."""
-    prefix, name, _ = _split(text)
-    return prefix + name + f":on={base_name(order_of(text))}" * bool(base_name(order_of(text)))
+@lru_cache(maxsize=4096)
+def parse_strategy(text: str) -> StrategySpec:
+    name, _, rest = (part.strip() for part in text.partition(":"))
+    if is_twin := f"{name}:" == TWIN and bool(rest):
+        name, _, rest = (part.strip() for part in rest.partition(":"))
+    written = []
+    for item in rest.split(",") if rest else ():
+        key, _, value = (item if "=" in item or name != BEST_OF else f"k={item}").partition("=")
+        written.append((key.strip(), value.strip()))
+    return StrategySpec(name, tuple(written), is_twin)
 
 
 def swept(text: str) -> list[str]:
     """Each combination of the values that slashes divide, as in `random:fraction=0.1/0.2`."""
-    prefix, name, written = _split(text)
-    if "/" not in written:
-        return [text]
-    options = [[f"{key}={each}" for each in value.split("/")] for key, value in _items(written, name)]
+    strategy = parse_strategy(text)
+    options = [[(key, each) for each in value.split("/")] for key, value in strategy.written]
     if (size := math.prod(map(len, options))) > MAX_SWEPT:
-        raise UserError(f"The sweep of {name} has {size:,} settings, past the limit of {MAX_SWEPT:,}. Drop values.")
-    return [f"{prefix}{name}:{','.join(items)}" for items in product(*options)]
-
-
-def with_settings(text: str, settings: Mapping[str, Value]) -> str:
-    """With those of the settings that it does not set itself."""
-    prefix, name, written = _split(text)
-    added = [f"{key}={value}" for key, value in settings.items() if key not in dict(_items(written))]
-    return f"{prefix}{name}:{','.join(filter(None, [written, *added]))}" if added and name != AUTOREGRESSIVE else text
+        raise UserError(
+            f"The sweep of {strategy.name} has {size:,} settings, past the limit of {MAX_SWEPT:,}. Drop values."
+        )
+    return [replace(strategy, written=written).text for written in product(*options)] if size > 1 else [text]
 
 
 def baseline_among(strategies: Iterable[str]) -> str | None:
     """`none`, with the common settings that all the others have too, such as a recipe's blocks."""
-    settings = {text: set(_items(_split(text)[2])) for text in strategies}
-    plain = (text for text in settings if base_name(text) == BASELINE)
-    return next((text for text in plain if all(settings[text] <= each for each in settings.values())), None)
-
-
-def written_value(text: str, key: str) -> Value:
-    """One setting of a built-in strategy, whatever order it stands on."""
-    setting = STRATEGIES[base_name(text)].settings[key]
-    return _value(text, key, dict(_items(_split(text)[2])).get(key, str(setting.default)), setting)
-
-
-def canonical_strategy(text: str, plugins: Catalogue = _NO_PLUGINS) -> str:
-    """One spelling per strategy, with defaults left out, so that equal settings are one cell."""
-    name, settings = parse_strategy(text, plugins)
-    defaults = {key: setting.default for key, setting in strategy_info(text, plugins).settings.items()}
-    if ON in settings:
-        defaults |= {ON + key: each.default for key, each in strategy_info(str(settings[ON]), plugins).settings.items()}
-    changed = [str(settings.pop("k"))] if name == BEST_OF else []
-    for key, value in settings.items():
-        if key not in defaults or value != defaults[key]:
-            written = value if isinstance(value, str) else str(value).lower().removesuffix(".0")
-            changed.append(f"{key.removesuffix('.')}={written}")
-    return f"{name}:{','.join(changed)}" if changed else name
-
-
-def spelling_key(text: str) -> Hashable:
-    """Equal for names that agree but for spaces, the order of their settings, and how numbers are written."""
-    prefix, name, written = _split(text)
-    items = (item.replace(" ", "").partition("=")[::2] for item in written.split(","))
-    return prefix, name, frozenset((k, float(value) if re.fullmatch(_NUMBER, value) else value) for k, value in items)
-
-
-def same_spelling(one: str, other: str) -> bool:
-    return spelling_key(one) == spelling_key(other)
-
-
-def shared_twin(text: str) -> str:
-    """The name under which a canonical strategy is stored: the protocol's six rules have one schedule and one twin."""
-    prefix, name, written = _split(text)
-    return f"{TWIN}{HEADLINE}:{written}".rstrip(":") if prefix and name in PROTOCOL_RULES else text
-
-
-def twin_of(text: str) -> str:
-    return shared_twin(TWIN + text)
-
-
-def without_remasking(text: str) -> str:
-    """What a canonical strategy's twin is set against: the same order and common settings."""
-    _, name, written = _split(text)
-    plain = STRATEGIES[name].plain if name in STRATEGIES else BASELINE
-    order, _, own = (order_of(text) or plain).partition(":")
-    kept = common_settings(text).keys() | STRATEGIES[plain].settings
-    shared = (item for item in written.split(",") if item.partition("=")[0] in kept)
-    return f"{order}:{','.join(filter(None, [own, *shared]))}".rstrip(":")
+    parsed = {text: parse_strategy(text) for text in strategies}
+    for text, strategy in parsed.items():
+        if strategy.name == BASELINE and all({*strategy.written} <= {*other.written} for other in parsed.values()):
+            return text
+    return None
 
 
 def strategy_rank(text: str) -> tuple[bool, int, str]:
     """A sort key that puts strategies in the protocol's order, then unknown ones, then twins."""
-    name = base_name(text)
-    return is_twin(text), list(STRATEGIES).index(name) if name in STRATEGIES else len(STRATEGIES), text
+    strategy = parse_strategy(text)
+    return strategy.is_twin, [*STRATEGIES, strategy.name].index(strategy.name), text
 
 
-def _split(text: str) -> tuple[str, str, str]:
-    name, _, written = (part.strip() for part in text.partition(":"))
-    if f"{name}:" != TWIN or not written:
-        return "", name, written
-    name, _, written = (part.strip() for part in written.partition(":"))
-    return TWIN, name, written
+def _unknown(name: str, known: Iterable[str]) -> UserError:
+    advice = "Choose one from `care-eval list`, or give its file as a plug-in."
+    if "=" in name:
+        advice = 'Write it as in "random:fraction=0.1,block=8": with a colon, and in YAML within quotes.'
+    return unknown_name("strategy", name, known, "Write twin:high_entropy." if name == "twin" else advice)
 
 
-def _items(written: str, name: str = "") -> list[tuple[str, str]]:
-    items = (item if "=" in item or name != BEST_OF else f"k={item}" for item in written.split(",") if written)
-    return [(key.strip(), value.strip()) for key, _, value in (item.partition("=") for item in items)]
+def _checked_settings(strategy: StrategySpec) -> dict[str, Value]:
+    info, keys = strategy.info, [key for key, _ in strategy.written]
+    if strategy.is_twin and not info.remasks:
+        raise UserError(f"{info.name} never remasks, so it is its own twin. Remove '{strategy}'.")
+    # A stored cell's plug-in may have a setting of its own under a common one's name.
+    common = {key: each for key, each in COMMON.items() if key not in info.settings and info.name != AUTOREGRESSIVE}
+    allowed = info.settings | common
+    given: dict[str, Value] = {}
+    for key, value in strategy.written:
+        if keys.count(key) > 1:
+            raise UserError(f"'{strategy}' sets {key} twice. Keep one.")
+        if key in allowed:
+            given[key] = _value(strategy, key, value, allowed[key])
+        elif not f"{key}.".startswith(ON):
+            raise unknown_name(f"setting of {info.name}", key, [*allowed, "on"] if info.remasks else allowed)
+    settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
+    if conflict := info.conflict(settings):
+        raise UserError(f"In '{strategy}', {conflict}.")
+    if "on" not in allowed and any(f"{key}.".startswith(ON) for key in keys):
+        settings |= _order_settings(strategy, settings)
+    if given.get("ends_last") and not (strategy.order or strategy).info.can_defer_ends:
+        raise UserError(f"In '{strategy}', the order does not rank candidates by a score, so it cannot take ends_last.")
+    given = with_implied_settings(strategy.text, info, {key: given[key] for key in common if key in given})
+    return settings | {key: given[key] for key in common if given.get(key)}
 
 
-def _value(text: str, key: str, value: str, setting: Setting) -> Value:
+def _order_settings(strategy: StrategySpec, own: Mapping[str, Value]) -> dict[str, Value]:
+    rule, order = strategy.info, strategy.order
+    if order is None:
+        raise UserError(f"'{strategy}' names no order. Add one, as in on=threshold.")
+    if not rule.remasks or rule.own_order:
+        why = "decides its commits and its remasks together" if rule.remasks else "never remasks"
+        raise UserError(f"{rule.name} {why}, so it is its own order and cannot stand on another. Remove `on`.")
+    settings = order.settings
+    if order.info.remasks or order.name in (BEST_OF, AUTOREGRESSIVE):
+        raise UserError(
+            f"In '{strategy}', {order.name} is no order. Name one that never remasks, such as threshold or margin."
+        )
+    if order.text == rule.plain:
+        return {}
+    if order.name == rule.plain or settings.keys() - order.info.settings.keys():
+        raise UserError(f"In '{strategy}', that setting is {rule.name}'s own. Write it without `{ON}`.")
+    for key, setting in STRATEGIES[rule.plain].settings.items():
+        if own[key] != setting.default:
+            raise UserError(f"In '{strategy}', {key} belongs to {rule.plain}, which {order.name} replaces. Remove it.")
+    if strategy.is_twin:
+        raise UserError(f"'{strategy}' has no twin: only a rule's own order can be made to follow its counts.")
+    return {ON: order.name} | {ON + key: value for key, value in settings.items()}
+
+
+def _value(strategy: StrategySpec, key: str, value: str, setting: Setting) -> Value:
     def refuse(needed: str) -> UserError:
-        return UserError(f"In {text!r}, {key} {needed}.")
+        return UserError(f"In '{strategy}', {key} {needed}.")
 
     if isinstance(setting.default, bool):
         if value.lower() not in ("true", "false", "1", "0"):

@@ -12,9 +12,8 @@ from pydantic import model_validator as validator
 from care_eval.errors import UserError, did_you_mean
 from care_eval.records.documents import read_document, read_whole_text
 from care_eval.records.record import field_name
-from care_eval.study.fields import Natural, Section
+from care_eval.study.fields import Natural, Section, describe_mistake
 from care_eval.study.keys import digest
-from care_eval.study.mistakes import describe_mistake
 
 #: Among a grid's templates, the task's own prompt.
 DEFAULT = "default"

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from care_eval.errors import UserError
 from care_eval.records import print_note
-from care_eval.study.keys import digest
-from care_eval.study.parts import PARTS, in_part
+from care_eval.study.keys import PARTS, digest, in_part
 from care_eval.study.specs import PromptSet
 
 # The spare words are for a tokenizer that drops some.

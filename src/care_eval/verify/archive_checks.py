@@ -21,11 +21,11 @@ from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table, write_json
 from care_eval.store.ownership import Ledger
 from care_eval.store.zips import unpack_zip
+from care_eval.study.cells import version_notes
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, caption_files, stays_inside
-from care_eval.study.specs import version_notes
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.findings import Findings

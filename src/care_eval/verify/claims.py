@@ -16,11 +16,11 @@ from care_eval.stages.listings import require_whole
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Cell
-from care_eval.study.strategies import shared_twin
+from care_eval.study.strategies import parse_strategy
 from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
 from care_eval.verify.submissions.document import Badge, Contradiction, Found, Result
@@ -39,7 +39,9 @@ class Claims:
 def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> Claims:
     require_whole(store, study, "submission")
     shards = scored_shards(store, study)
-    twins = {stored: written for stored, written in study.twin_names.items() if shared_twin(written) == stored}
+    twins = {
+        stored: written for stored, written in study.twin_names.items() if parse_strategy(written).stored.text == stored
+    }
     cells = joined_cells(store, study.model_copy(update={"twin_names": twins}))
     if varied := optional_in(cells):
         raise UserError(f"A submission cannot state {varied[0]}. Run the study again at its default.")

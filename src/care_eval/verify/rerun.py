@@ -24,10 +24,10 @@ from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import other_version
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
-from care_eval.study.specs import other_version
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
 from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
 from care_eval.verify.findings import Findings
@@ -47,7 +47,7 @@ def rerun_part(
     # All that is missing here is reported before any model loads.
     work = [(scored, sources.own(scored)) for scored in map(_current_part, shards) if scored.cells]
     faults, skipped = len(findings.faults), len(findings.skipped)
-    if names := sorted({cell.decoding.strategy for scored in shards for cell in scored.cells if other_version(cell)}):
+    if names := sorted({cell.strategy.text for scored in shards for cell in scored.cells if other_version(cell)}):
         findings.skipped.append(
             f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
             "Only the release that made them gives the same samples."
@@ -156,7 +156,7 @@ class _Rerun:
             if exact:
                 faults += unequal(before, after)
             else:
-                method = method_of(own_cell.decoding.strategy, own_cell.plugin)
+                method = method_of(own_cell.strategy)
                 faults += unequal(before, after, () if method.adaptive else ("nfe",))
                 if scoring.packed and isinstance(codec, Codec):
                     before, after = (_whole_canvases(codec, chosen, side) for side in (before, after))
@@ -188,7 +188,7 @@ class _Rerun:
         file = store.prompts(prompt_set.stem)
         replace(prompts, prompts=[prompts.prompts[place] for place in picked]).save(file, {})
         write_manifest(store.manifest("prompts", prompt_set.stem), store, [file], {})
-        shard = Shard.of(own.cells)
+        shard = Shard.of(own.shard.prompts, own.cells)
         generate_shard(self._layout, shard, store.manifest("generate", shard.stem), self._options.batch_size)
         return picked
 

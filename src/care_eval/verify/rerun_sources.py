@@ -5,7 +5,7 @@ No module that the checked files name is ever opened, and no path outside the fo
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -19,10 +19,12 @@ from care_eval.plugins.catalogue import fingerprint_of
 from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.plugins.noted_reads import Plugin, Reads
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.study.cells import Cell
 from care_eval.study.fingerprints import combined
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Cell, Corpus, ModelSpec, PluginCode, PromptSet, StrategyPlugin
+from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet
+from care_eval.study.strategies import StrategyPlugin
 
 RERUN_SAMPLES = 8
 
@@ -70,12 +72,15 @@ class Sources:
         corpus = here(partial(self._corpus, revision=revision), prompts.corpus)
         scorers["scorer"] = here(self._code, scoring.scorer)
         scorers["metrics"] = tuple(here(self._code, metric) for metric in scoring.metrics)
-        plugins = [here(self._strategy, cell.plugin) for cell in scored.cells]
+        plugins = [here(self._strategy, cell.strategy.plugin) for cell in scored.cells]
         if faults:
             raise Lacking(faults)
         prompts = PromptSet(model=model, corpus=corpus, **prompts.model_dump(exclude={"model", "corpus"}))
         scoring = Scoring(**scorers, **scoring.model_dump(exclude=set(scorers)))
-        cells = [Cell(prompts, cell.decoding, plugin) for cell, plugin in zip(scored.cells, plugins, strict=True)]
+        cells = [
+            Cell(prompts, replace(cell.strategy, plugin=plugin), cell.limit, cell.axes)
+            for cell, plugin in zip(scored.cells, plugins, strict=True)
+        ]
         return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
 
     def _model(self, model: ModelSpec) -> ModelSpec:
@@ -95,7 +100,7 @@ class Sources:
         return ModelSpec.model_validate(fields)
 
     def _strategy(self, plugin: StrategyPlugin) -> StrategyPlugin:
-        own = self._registry.strategies.plugin_of(plugin.name)
+        own = self._registry.strategies.plugin_named(plugin.name)
         if own is None or not (same := self._registry.versions.as_recorded(own, plugin)):
             raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
         self._require_same_reads(own, plugin)

@@ -13,10 +13,11 @@ from care_eval.metrics.readings import Evaluator, is_english
 from care_eval.models.codec import Detokenizer
 from care_eval.protocols.answers.marks import answers_of
 from care_eval.protocols.answers.questions import AnswerTask
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell, Corpus, axes_of
+from care_eval.study.specs import Corpus
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
@@ -80,9 +81,9 @@ def measured(
 
 def paired(cell: Cell, prompts: list[Prompt], stored: pd.DataFrame, rerun: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """The rows that `disagreements` takes, from two tables of `measured`."""
-    axes = in_words(without_defaults(axes_of(cell.decoding)))
-    group = f"{cell.prompts.folder}/{cell.decoding.strategy}"
-    result = f"{group} at {cell.decoding.steps} steps, {' and '.join(axes)}"
+    axes = in_words(without_defaults(cell.axes))
+    group = f"{cell.prompts.folder}/{cell.strategy}"
+    result = f"{group} at {cell.steps} steps, {' and '.join(axes)}"
     place = {"group": group, "result": result, "seed": cell.prompts.seed}
     for metric in stored:
         for prompt, theirs, ours in zip(prompts, stored[metric], rerun[metric], strict=True):

@@ -20,12 +20,12 @@ from care_eval.planning.scoring import later_corrections
 from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
 from care_eval.store.files import read_table
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell, axes_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import REPORTED, agree
 
@@ -174,12 +174,12 @@ def _has_own_blocks(cell: Cell, store: StorePaths) -> bool:
 
 
 def _is_countable(cell: Cell) -> bool:
-    small = max(cell.decoding.steps, cell.prompts.generate_tokens) <= _LARGEST_COUNTED
-    return small and not cell.info.adaptive
+    small = max(cell.steps, cell.prompts.generate_tokens) <= _LARGEST_COUNTED
+    return small and not cell.strategy.is_adaptive
 
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
-    (strategy, steps, *_), length, model = cell.decoding, cell.prompts.generate_tokens, cell.prompts.model
+    strategy, steps, length, model = cell.strategy, cell.steps, cell.prompts.generate_tokens, cell.prompts.model
     method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
     cost = count_passes(method, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
@@ -187,7 +187,7 @@ def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     # The count may be random, and then it follows from each sample's own noise.
     blank = Blank()
     blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
-    settings, noise = DecodeSettings(length, steps, **axes_of(cell.decoding)), Noise(cell.prompts.seed, prompt_ids)
+    settings, noise = DecodeSettings(length, steps, **cell.axes), Noise(cell.prompts.seed, prompt_ids)
     counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
     if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
         prompt, theirs, ours = wrong[0]

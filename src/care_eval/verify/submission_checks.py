@@ -11,9 +11,9 @@ from care_eval.errors import UserError
 from care_eval.stages.record import read_record
 from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table
+from care_eval.study.cells import version_notes
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
-from care_eval.study.specs import version_notes
 from care_eval.verify.claims import Claims, claims_of
 from care_eval.verify.findings import Findings
 from care_eval.verify.rerun import rerun_part
@@ -55,7 +55,7 @@ def verify_submission(
             findings.remarks += version_notes(cell for scored in shards for cell in scored.cells)
             check_scores(layout.store, shards, findings, progress, "submission", exact=not inexact)
             if (uncounted := check_passes(layout.store, shards, findings)) and rerun is None:
-                names = ", ".join(sorted({cell.decoding.strategy for cell in uncounted}))
+                names = ", ".join(sorted({cell.strategy.text for cell in uncounted}))
                 findings.skipped.append(f"The NFE of {names}, which only --rerun can count.")
             claims = claims_of(layout.store, study, submission.declared)
             with findings.checking(f"All {len(claims.results)} results and the badges follow from the scores."):

@@ -23,9 +23,8 @@ from care_eval.runner.last_study import STUDY
 from care_eval.store.files import read_table
 from care_eval.study.config import parse_config
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.fields import Count, Section, Temperature
+from care_eval.study.fields import Count, Section, Temperature, describe_mistake
 from care_eval.study.layout import Layout, stays_inside
-from care_eval.study.mistakes import describe_mistake
 
 _ALL_ITEMS, _USUAL_ITEMS = 10_000, 100
 

@@ -21,10 +21,11 @@ from care_eval.protocols.answers.questions import AnswerTask, Doc, answers_in_ce
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
 from care_eval.store.manifests import read_manifest
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.task import THINKING, Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Cell, PromptSet
+from care_eval.study.specs import PromptSet
 from care_eval.study.templates import Template
 from care_eval.tasks.prompts import Prompt, Prompts
 

@@ -18,8 +18,7 @@ from care_eval.deferred import Function, deferred_imports
 from care_eval.errors import UserError
 from care_eval.records.files import format_suffix
 from care_eval.study.declarations.task import Task
-from care_eval.study.keys import digest
-from care_eval.study.parts import PARTS, in_part
+from care_eval.study.keys import PARTS, digest, in_part
 
 with deferred_imports():
     from care_eval.protocols.answers.marks import answer_scorer, answers_and_items

@@ -18,7 +18,7 @@ from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.declarations.metric import own_metrics
 from care_eval.study.recipes import Recipe, recipes
-from care_eval.study.strategies import canonical_strategy
+from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import TASKS
 
 
@@ -78,7 +78,9 @@ def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
 
 
 def _beside(row: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
-    published = {canonical_strategy(name): score for name, score in recipe.scores.items()}.get(row["strategy"])
+    published = {parse_strategy(name).canonical().text: score for name, score in recipe.scores.items()}.get(
+        row["strategy"]
+    )
     if published is None:
         unpublished = {"published": math.nan, "source": "", "gap_to_published": math.nan, "met": None}
         return unpublished | {"notes": "no published score for this strategy"}

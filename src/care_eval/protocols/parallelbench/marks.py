@@ -14,9 +14,10 @@ from care_eval.protocols.answers.replies import Answer, Reader, answer_in
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
 from care_eval.protocols.parallelbench.scorers import bertscores, bleu, check_grammar, is_right, rouge
 from care_eval.store.samples import canvas_texts
+from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Cell, ModelSpec
+from care_eval.study.specs import ModelSpec
 from care_eval.tasks.prompts import Prompt, Prompts
 
 Marks = dict[str, Any]

@@ -15,7 +15,7 @@ from care_eval.report.sections import Section, readable_table
 from care_eval.report.summary import cut_off_notes
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.strategies import STRATEGIES, base_name, is_twin, order_of, parse_strategy
+from care_eval.study.strategies import parse_strategy
 
 #: Upstream gives these as percentages.
 SCORES = (
@@ -142,8 +142,9 @@ def _errors(rows: pd.DataFrame) -> pd.Series:
 
 def _method(strategy: str) -> dict[str, Any]:
     """Upstream's name and settings, and as `method` what stays the same along one curve."""
-    known = base_name(strategy) in STRATEGIES and not is_twin(strategy) and not order_of(strategy)
-    name, settings = parse_strategy(strategy) if known else (strategy, {})
+    spec = parse_strategy(strategy)
+    known = spec.built_in and not spec.is_twin and not spec.order
+    name, settings = (spec.name, dict(spec.settings)) if known else (strategy, {})
     if not name.startswith("pb_") and name != "origin":
         # Our `random` and `left_to_right` are not upstream's.
         return {"unmasking": f"care-eval {strategy}", "method": strategy, "block_length": settings.get("block", 0)}

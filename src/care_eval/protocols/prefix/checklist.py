@@ -6,8 +6,8 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import FACTORS, by_setting, is_tuned
-from care_eval.study.protocol import MIN_SEEDS, UNMASK_TEMPS
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, base_name
+from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
 
 #: For each thing judged, whether it meets the point; and the evidence in words.
 Judgement = tuple[pd.Series, str]
@@ -16,7 +16,7 @@ Judgement = tuple[pd.Series, str]
 def checklist_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for setting, group in by_setting(cells):
-        reference = (group["strategy"].map(base_name) == AUTOREGRESSIVE).all()
+        reference = (group["strategy"].map(lambda text: parse_strategy(text).name) == AUTOREGRESSIVE).all()
         for number, (requirement, judge) in enumerate(_POINTS.items(), start=1):
             met, evidence = judge(group)
             status = "met" if met.all() else "partly" if met.any() else "not met"
@@ -59,7 +59,7 @@ def _filter(cells: pd.DataFrame) -> Judgement:
 def _baseline(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
     if is_tuned(cells):
-        levels = levels.assign(strategy=levels["strategy"].map(base_name), unmask_temp=0)
+        levels = levels.assign(strategy=levels["strategy"].map(lambda text: parse_strategy(text).name), unmask_temp=0)
     is_baseline = levels["strategy"] == BASELINE
     beside = is_baseline.groupby([levels[column] for column in ("level", "unmask_temp", "seed")]).transform("any")
     met = beside.groupby([levels[column] for column in (*FACTORS, "seed")]).any()

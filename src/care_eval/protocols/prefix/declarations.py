@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from care_eval.deferred import Function, deferred_imports
+from care_eval.study.bounds import QUICK_MAUVE_ABOVE
 from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
 from care_eval.study.declarations.task import Correction, Task
-from care_eval.study.protocol import QUICK_MAUVE_ABOVE
 
 with deferred_imports():
     from care_eval.metrics.by_document import (

@@ -14,8 +14,8 @@ from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import GREY, add_legend, draw_by_temperature, strategy_keys, strategy_label, swept
+from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.protocol import ALPHA
 
 
 def _has_two_temperatures(view: SettingView) -> bool:

@@ -22,13 +22,7 @@ from care_eval.study.requirements import (
 from care_eval.study.strategies import (
     AUTOREGRESSIVE,
     BASELINE,
-    PROTOCOL_RULES,
-    base_name,
-    is_twin,
-    method_name,
-    twin_of,
-    without_remasking,
-    written_value,
+    StrategySpec,
 )
 
 with deferred_imports():
@@ -62,18 +56,17 @@ def _text_baseline(design: Design) -> str | None:
 
 
 def _two_temperatures(design: Design) -> str | None:
-    met = any(len(found) > 1 for found in value_sets(design.text_work, 2))
+    met = any(len(found) > 1 for found in value_sets(design.text_work, "unmask_temp"))
     return text(design) or unless(met, "one strategy and step count at two or more unmask_temp values")
 
 
 def _no_order_noise(design: Design) -> str | None:
-    return text(design) or unless(any(c.decoding.unmask_temp == 0 for c in design.text_work), "cells at unmask_temp 0")
+    return text(design) or unless(any(c.axes["unmask_temp"] == 0 for c in design.text_work), "cells at unmask_temp 0")
 
 
 def _two_fractions(design: Design) -> str | None:
-    def varies(strategies: set[str]) -> bool:
-        rules = [name for name in strategies if base_name(name) in PROTOCOL_RULES and not is_twin(name)]
-        fractions = {(method_name(name), written_value(name, "fraction")) for name in rules}
+    def varies(strategies: set[StrategySpec]) -> bool:
+        fractions = {(each.method, each.settings["fraction"]) for each in strategies if each.is_protocol_rule}
         return len(fractions) > len({rule for rule, _ in fractions})
 
     needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"
@@ -82,13 +75,13 @@ def _two_fractions(design: Design) -> str | None:
 
 def _twins(design: Design) -> str | None:
     found = strategy_sets(design.text_cells)
-    met = any({twin_of(name), without_remasking(name)} <= each for each in found for name in each if not is_twin(name))
+    met = any({each.twin, each.without_remasking} <= group for group in found for each in group if not each.is_twin)
     needs = f"a remasking strategy, its twin and {BASELINE} (for ReMDM, ancestral) at the same steps and settings"
     return unless(met, needs)
 
 
 def _canvases(design: Design) -> str | None:
-    met = any(base_name(cell.decoding.strategy) != AUTOREGRESSIVE for cell in design.text_work)
+    met = any(cell.strategy.name != AUTOREGRESSIVE for cell in design.text_work)
     return unless(met, "a diffusion model on a prefix task")
 
 

@@ -24,12 +24,13 @@ from care_eval.protocols.frontiers.curves import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.store.samples import canvas_texts
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell, ModelSpec
+from care_eval.study.specs import ModelSpec
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
 
 

@@ -29,14 +29,7 @@ from care_eval.study.strategies import (
     AUTOREGRESSIVE,
     BASELINE,
     HEADLINE,
-    PROTOCOL_RULES,
-    base_name,
-    is_twin,
-    method_name,
-    shared_twin,
-    twin_of,
-    without_remasking,
-    written_value,
+    parse_strategy,
 )
 
 NOISY_SE = 0.03
@@ -60,8 +53,10 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = by_steps(cells)
-    rules = cells[cells["strategy"].map(lambda name: base_name(name) in PROTOCOL_RULES and not is_twin(name))]
-    rules = rules.assign(rule=rules["strategy"].map(method_name), fraction=rules["strategy"].map(_fraction))
+    rules = cells[cells["strategy"].map(lambda name: parse_strategy(name).is_protocol_rule)]
+    rules = rules.assign(
+        rule=rules["strategy"].map(lambda text: parse_strategy(text).method), fraction=rules["strategy"].map(_fraction)
+    )
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
     table = _means(varied, ["nfe", "remasks"], by_fraction=True)
@@ -94,7 +89,7 @@ def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fraction(strategy: str) -> float:
-    return float("nan") if strategy == "human" else float(written_value(strategy, "fraction"))
+    return float("nan") if strategy == "human" else float(parse_strategy(strategy).value_of("fraction"))
 
 
 def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:
@@ -115,9 +110,13 @@ def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> p
     for setting, group in by_setting(by_steps(cells)):
         for metric in explained_metrics(group):
             for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
-                sides = {shared_twin(name): side for name, side in by_seed(level).items()}
-                for strategy in (name for name in sides if not is_twin(name)):
-                    three = without_remasking(strategy), twin_of(strategy), strategy
+                sides = {parse_strategy(name).stored.text: side for name, side in by_seed(level).items()}
+                for strategy in (name for name in sides if not parse_strategy(name).is_twin):
+                    three = (
+                        parse_strategy(strategy).without_remasking.text,
+                        parse_strategy(strategy).twin.text,
+                        strategy,
+                    )
                     if {*three} <= sides.keys():
                         names = {"metric": metric, "strategy": strategy, "baseline": three[0]}
                         names |= {"steps": steps, "unmask_temp": unmask_temp}
@@ -183,7 +182,7 @@ def _merit(same: pd.DataFrame) -> tuple[float, ...]:
 
 
 def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
-    references = by_seed(cells[cells["strategy"].map(base_name) == AUTOREGRESSIVE])
+    references = by_seed(cells[cells["strategy"].map(lambda text: parse_strategy(text).name) == AUTOREGRESSIVE])
     note = "the autoregressive reference, shown in the columns of none"
     return [
         {"model": model, "strategy": strategy, "none_nfe": side["nfe"].mean(), "notes": note}

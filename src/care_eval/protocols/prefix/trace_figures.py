@@ -17,7 +17,7 @@ from care_eval.report.pages import RowPerSetting
 from care_eval.report.style import add_legend, add_note, strategy_keys, strategy_label, strategy_style
 from care_eval.report.tables import as_csv
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.strategies import BASELINE, HEADLINE, STRATEGIES, base_name, order_of, shared_twin, twin_of
+from care_eval.study.strategies import BASELINE, HEADLINE, parse_strategy
 
 # They differ in lightness too, so the figure survives a print in grey.
 _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
@@ -31,12 +31,13 @@ def _has_traces(view: SettingView) -> bool:
 def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
     """One sample's positions, step by step: without remasking, with it, and under its twin."""
     assert view.traces is not None
-    traces, wanted = view.traces, (BASELINE, HEADLINE, twin_of(HEADLINE))
+    traces, wanted = view.traces, (BASELINE, HEADLINE, parse_strategy(HEADLINE).twin.text)
     # A user's own strategies first, and the paper's three, before any other takes the room.
     ranked = sorted(
-        traces.samples, key=lambda name: (name != BASELINE, not _is_own(name), shared_twin(name) not in wanted)
+        traces.samples,
+        key=lambda name: (name != BASELINE, not _is_own(name), parse_strategy(name).stored.text not in wanted),
     )
-    first = [name for name in ranked if _is_own(name) or shared_twin(name) in wanted]
+    first = [name for name in ranked if _is_own(name) or parse_strategy(name).stored.text in wanted]
     chosen = (first if len(first) >= len(wanted) and not any(map(_is_own, first)) else ranked)[:_MOST_PANELS]
     shown = [name for name in traces.samples if name in chosen]
     row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
@@ -64,7 +65,7 @@ def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
 
 
 def _is_own(strategy: str) -> bool:
-    return bool({base_name(strategy), base_name(order_of(strategy))} - {"", *STRATEGIES})
+    return any(part and not part.built_in for part in (parse_strategy(strategy), parse_strategy(strategy).order))
 
 
 def _runs(holds: np.ndarray) -> list[np.ndarray]:

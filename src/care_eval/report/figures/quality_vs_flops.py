@@ -11,8 +11,8 @@ from care_eval.report.style import (
     add_legend,
     draw_by_cost,
 )
-from care_eval.study.budgets import flops_text
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.limit import flops_text
 
 _MARGIN, _WIDE = 1.3, 50
 

@@ -18,11 +18,10 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.budgets import Found, least_if_unmet, save_steps, save_unmet, stored_steps
 from care_eval.store.locks import locked
-from care_eval.strategies.methods import method_of
-from care_eval.study.budgets import budget_text, in_flops
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Shard
-from care_eval.study.specs import BudgetCell, axes_of
 from care_eval.tasks.prompts import Prompt
 
 
@@ -45,7 +44,7 @@ def find_steps(
     for cell in (cell for cell in shard.budget_cells if cell not in failures):
         with locked(store.lock(cell.key), cell.stem, before_waiting), ExitStack() as held, failures.of(cell):
             generator = cache(lambda: held.enter_context(model()))
-            pilot = _of_every_length(prompts) if in_flops(cell.decoding.nfe) else prompts[:PILOT_SAMPLES]
+            pilot = _of_every_length(prompts) if cell.limit.unit == "flops" else prompts[:PILOT_SAMPLES]
             if stored_steps(store, cell) is None and least_if_unmet(store, cell) is None:
                 _search(cell, pilot, generator, store, batch_size, measured)
             found.append(stored_steps(store, cell))
@@ -59,16 +58,16 @@ def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:
 
 
 def _search(
-    cell: BudgetCell,
+    cell: Cell,
     pilot: Sequence[Prompt],
     generator: Callable[[], Generator],
     store: StorePaths,
     batch_size: int | None,
     measured: dict[Hashable, Cost],
 ) -> None:
-    strategy, budget, axes = cell.decoding.strategy, cell.decoding.nfe, axes_of(cell.decoding)
+    strategy, budget, axes = cell.strategy, cell.limit.amount, cell.axes
     length = cell.prompts.generate_tokens
-    method, by_flops = method_of(strategy, cell.plugin), in_flops(budget)
+    method, by_flops = method_of(strategy), cell.limit.unit == "flops"
 
     def measure(each: Procedure, steps: int) -> Cost:
         # A twin's search also runs the strategy that it controls for.
@@ -94,7 +93,7 @@ def _search(
     block = block_size_of(cell.prompts.model, store)
     on_model = measure if cell.needs_model or block else None
     found = affordable_steps(method, length, budget, on_model, by_flops, block)
-    limit = f"{budget_text(budget)} {'FLOPs' if by_flops else 'passes'}"
+    limit = f"{cell.limit.amount_text} {cell.limit.unit_text}"
     if found is None:
         # A twin has no steps where the strategy that it controls for has none.
         limiting, steps = method.strategy if isinstance(method, Twin) else method, fewest_steps(method, length, block)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.planning.demand import most_passes, seconds_per_token, tokens_per_pass
@@ -12,10 +11,9 @@ from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.store.budgets import is_generated, known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json
-from care_eval.strategies.methods import method_of
-from care_eval.study.shards import Shard
-from care_eval.study.specs import Cell, Decoding, Work
-from care_eval.study.strategies import TWIN, is_twin
+from care_eval.store.format1 import read_shard
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import Cell
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
 _BYTES_PER_TOKEN, _FEATURE_BYTES, _BYTES_PER_CELL = 4, 12_000, 50_000
@@ -50,38 +48,36 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
     return costs
 
 
-def _with_steps(jobs: Jobs, cell: Work) -> Work:
+def _with_steps(jobs: Jobs, cell: Cell) -> Cell:
     """A budget often leads to a cell that the study has anyway."""
-    if (known := known_cell(jobs.layout.store, cell)) or isinstance(cell, Cell) or cell.needs_model:
+    if (known := known_cell(jobs.layout.store, cell)) or not cell.limit.is_budget or cell.needs_model:
         return known or cell
-    found = _affordable_steps(method_of(cell.decoding.strategy), cell.prompts.generate_tokens, cell.decoding.nfe)
+    found = _affordable_steps(method_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     return cell if found is None else cell.at(found.steps)
 
 
 _affordable_steps = cache(affordable_steps)
 
 
-def _passes(cell: Work) -> float:
+def _passes(cell: Cell) -> float:
     """For an adaptive strategy or a plug-in, about the most that it can take: a blank model says nothing of that."""
-    if cell.plugin is not None:
+    if cell.strategy.plugin is not None:
         return most_passes(cell)
-    method, length = method_of(cell.decoding.strategy), cell.prompts.generate_tokens
-    if isinstance(cell, Cell) and not method.adaptive:
-        return count_passes(method, length, cell.decoding.steps).mean_nfe
-    slowest = Cell(cell.prompts, Decoding(cell.decoding.strategy, length, 0, 0))
-    if method.adaptive and not slowest.info.remasks:
+    method, length = method_of(cell.strategy), cell.prompts.generate_tokens
+    if not cell.limit.is_budget and not method.adaptive:
+        return count_passes(method, length, cell.steps).mean_nfe
+    slowest = cell.at(length)
+    if method.adaptive and not cell.strategy.info.remasks:
         # Such an order commits a token or more at every step.
         return min(most_passes(cell), most_passes(slowest))
     return most_passes(cell)
 
 
-def _passes_for_schedule(cell: Work) -> float:
+def _passes_for_schedule(cell: Cell) -> float:
     """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
-    strategy = cell.decoding.strategy
-    if not is_twin(strategy) or not cell.info.adaptive:
+    if not cell.strategy.is_twin or not cell.strategy.is_adaptive:
         return 0
-    original: Any = cell.decoding._replace(strategy=strategy.removeprefix(TWIN))
-    return most_passes(replace(cell, decoding=original))
+    return most_passes(replace(cell, strategy=replace(cell.strategy, is_twin=False)))
 
 
 def store_bytes(jobs: Jobs, plan: Plan) -> float:
@@ -100,7 +96,7 @@ def _measured_rates(jobs: Jobs) -> dict[str, tuple[float, str]]:
         with suppress(DamagedFile):
             manifest = read_json(path)
             if manifest.get("seconds") and manifest["nfe"]:
-                shard = Shard.model_validate_json(manifest["shard"])
+                shard = read_shard(manifest["shard"])
                 totals = work[shard.prompts.model.key][manifest["device"]]
                 totals[0] += manifest["nfe"] * tokens_per_pass(shard.cells[0])
                 totals[1] += manifest["seconds"]

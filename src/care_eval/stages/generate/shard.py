@@ -19,9 +19,9 @@ from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest
 from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import CellWriter, is_stored
+from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
-from care_eval.study.specs import Cell
 from care_eval.tasks.prompts import Prompts
 
 # Each cell in hand keeps a lock file open, and a process may be allowed as few as 256.
@@ -64,7 +64,7 @@ def generate_shard(
             estimate(shard, prompts, store, lambda: residence.model(chat=False))
         found = find_steps(shard, prompts.prompts, store, residence.model, batch_size, residence.leave, failures)
         known = [*shard.cells, *(each.cell for each in found)]
-        cells = Shard.of(known).cells if known else []
+        cells = Shard.of(shard.prompts, known).cells
         missing = [cell for cell in cells if cell not in failures and not is_stored(store, cell, prompts.revisions)]
         for start in range(0, len(missing), _CELLS_IN_HAND):
             with ExitStack() as held:

@@ -15,9 +15,9 @@ from care_eval.models.generators import Generator
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.store.samples import CellWriter
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import Cell
 from care_eval.study.shards import Shard
-from care_eval.study.specs import Cell, axes_of
 from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
@@ -43,16 +43,16 @@ class ShardRun:
         self._methods: dict[str, Procedure] = {}
         for cell in (writer.cell for writer in writers):
             with self._failures.of(cell):
-                self._methods[cell.key] = method_of(cell.decoding.strategy, cell.plugin)
+                self._methods[cell.key] = method_of(cell.strategy)
         self._counts: Counter[str] = Counter()
-        steps = sum(w.cell.decoding.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
+        steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
         self._progress, self._steps_done = Progress("generate", shard.stem, steps), 0
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
         # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
-        canvases = max(2 * c.decoding.steps + c.prompts.generate_tokens for c in cells)
+        canvases = max(2 * c.steps + c.prompts.generate_tokens for c in cells)
         kept = max(map(kept_inputs, self._methods.values()), default=0)
         fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20, kept)
         full = batch_size or fitting.batch_size, fitting.cache_bytes
@@ -90,7 +90,7 @@ class ShardRun:
         return None
 
     def _decode(self, writer: CellWriter, batch: Sequence[Prompt], cache: PassCache) -> None:
-        decoding, done = writer.cell.decoding, self._steps_done
+        cell, done = writer.cell, self._steps_done
 
         def after_step(canvas: Canvas) -> None:
             nonlocal done
@@ -101,7 +101,7 @@ class ShardRun:
             self._generator.denoiser,
             [prompt.prefix_ids for prompt in batch],
             self._methods[writer.cell.key],
-            DecodeSettings(writer.cell.prompts.generate_tokens, decoding.steps, **axes_of(decoding)),
+            DecodeSettings(cell.prompts.generate_tokens, cell.steps, **cell.axes),
             Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
             cache=cache,
             after_step=after_step,
@@ -124,4 +124,4 @@ class ShardRun:
             rows.append({"prompt_id": prompt.prompt_id, **texts, **counted, **traces})
         writer.save(rows, self._generator.runtime)
         self._counts.update(nfe=int(decoded.nfe.sum()), passes_run=decoded.passes_run)
-        self._steps_done += decoding.steps * len(batch)
+        self._steps_done += cell.steps * len(batch)

@@ -16,11 +16,11 @@ from care_eval.models.generators import Generator, load_generator
 from care_eval.models.resources import gpu_turn
 from care_eval.planning.timing import TimingJob
 from care_eval.stages.job import log
+from care_eval.store.format1 import read_shard
 from care_eval.store.manifests import read_manifest, write_manifest
-from care_eval.strategies.methods import method_of
+from care_eval.strategies.building import method_of
+from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout
-from care_eval.study.shards import Shard
-from care_eval.study.specs import Cell, axes_of
 from care_eval.tasks.prompts import Prompt, Prompts
 
 
@@ -29,7 +29,7 @@ def time_cells(layout: Layout, job: TimingJob, manifest: Path) -> None:
     store = layout.store
     prompts = Prompts.load(read_manifest(store.manifest("prompts", job.prompts.stem), store)[0][0]).prompts
     listed = (read_manifest(store.manifest("generate", stem), store)[1]["shard"] for stem in job.shards)
-    cells = list({cell.key: cell for text in listed for cell in Shard.model_validate_json(text).cells}.values())
+    cells = list({cell.key: cell for text in listed for cell in read_shard(text).cells}.values())
     with gpu_turn(job.prompts.model.source is not None):
         generator = load_generator(job.prompts, store, max(len(prompt.prefix_ids) for prompt in prompts))
         runs = [
@@ -45,7 +45,7 @@ def timed_rounds(
     generator: Generator, cells: Sequence[Cell], prompts: Sequence[Prompt], rounds: int, batch_size: int
 ) -> Iterator[tuple[Cell, dict[str, Any]]]:
     """Per sample. Each round starts with another cell, so that none always follows the same one."""
-    methods, supply = {cell.key: method_of(cell.decoding.strategy, cell.plugin) for cell in cells}, cycle(prompts)
+    methods, supply = {cell.key: method_of(cell.strategy) for cell in cells}, cycle(prompts)
     wait = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
     # Round 0 is the warm-up.
     for number in range(rounds + 1):
@@ -53,7 +53,7 @@ def timed_rounds(
         batch = list(islice(supply, batch_size))
         for cell in islice(cycle(cells), number, number + len(cells)):
             whole, model = Stopwatch(wait), Stopwatch(wait)
-            settings = DecodeSettings(cell.prompts.generate_tokens, cell.decoding.steps, **axes_of(cell.decoding))
+            settings = DecodeSettings(cell.prompts.generate_tokens, cell.steps, **cell.axes)
             noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
             ids = [prompt.prefix_ids for prompt in batch]
             decoded = whole.timed(generate)(model.on(generator.denoiser), ids, methods[cell.key], settings, noise)

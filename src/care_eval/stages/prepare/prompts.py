@@ -8,8 +8,8 @@ from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
+from care_eval.study.bounds import MAX_SAMPLES
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.limits import MAX_SAMPLES
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.corpora import PASSAGE_WORDS, open_corpus
 from care_eval.tasks.prompts import Prompts

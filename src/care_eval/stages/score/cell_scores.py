@@ -14,13 +14,12 @@ from care_eval.metrics.scorers import OwnMetrics, Scorer, Scorers
 from care_eval.notes import note, note_columns
 from care_eval.stages.score.scored_shards import prompts_of
 from care_eval.store.samples import samples_hash
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import columns_of, metrics_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell
-from care_eval.study.strategies import common_settings, is_twin
 from care_eval.tasks.prompts import Prompts
 
 # Null where a task's scorer does not give them.
@@ -107,7 +106,7 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         "nfe": float(nfe.mean()),
         "nfe_min": int(nfe.min()),
         "nfe_max": int(nfe.max()),
-        "saturated": steps_used < cell.decoding.steps and "stop_at_end" not in common_settings(cell.decoding.strategy),
+        "saturated": steps_used < cell.steps and "stop_at_end" not in cell.strategy.common,
         "remasks": float(remasks.mean()),
         "text_tokens": float(kept.mean()),
         "ended_early": float((kept < cell.prompts.generate_tokens).mean()),
@@ -120,13 +119,13 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         length = cell.prompts.generate_tokens
         columns |= {
             "nfe_with_writes": columns["nfe"] + blocks + 1,
-            "saturated": columns["saturated"] and cell.decoding.steps > length,
+            "saturated": columns["saturated"] and cell.steps > length,
         }
     columns |= means
     notes: list[str] = []
     if columns["saturated"]:
-        notes.append(note("saturated", nfe=columns["nfe"], steps=cell.decoding.steps))
-    if cell.info.remasks and not is_twin(cell.decoding.strategy) and not remasks.any() and not means.get("edits"):
+        notes.append(note("saturated", nfe=columns["nfe"], steps=cell.steps))
+    if cell.strategy.remasks and not remasks.any() and not means.get("edits"):
         notes.append(note("nothing_remasked"))
     if cell.prompts.model.suppress_eos:
         notes.append(note("suppressed_eos"))

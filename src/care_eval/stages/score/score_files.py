@@ -11,7 +11,7 @@ from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import download_model
 from care_eval.records import read_records
 from care_eval.records.boundaries import BOUNDARY, Leftovers
-from care_eval.study.limits import MAX_SAMPLES
+from care_eval.study.bounds import MAX_SAMPLES
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import ModelSpec
 

@@ -6,10 +6,11 @@ from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import generated_for, unmet_for
 from care_eval.store.files import DamagedFile
 from care_eval.store.manifests import read_manifest
+from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Cell, ModelSpec, StrategyPlugin
-from care_eval.study.strategies import STRATEGIES, shared_twin
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
 from care_eval.tasks.prompts import Prompts
 
 
@@ -20,7 +21,7 @@ class ScoredShard(NamedTuple):
     @property
     def plugins(self) -> list[ModelSpec | StrategyPlugin]:
         model = self.shard.prompts.model
-        strategies = (part for cell in self.cells if cell.plugin for part in cell.plugin.parts)
+        strategies = (part for cell in self.cells if cell.strategy.plugin for part in cell.strategy.plugin.parts)
         return [*[model] * (model.family == "plugin"), *strategies]
 
 
@@ -41,10 +42,12 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             or unmet_for(shard, store) != details.get("unmet", [])
             or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
             or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
-            or any(shared_twin(budget["strategy"]) != cells[budget["cell"]].decoding.strategy for budget in budgets)
+            or any(parse_strategy(budget["strategy"]).stored != cells[budget["cell"]].strategy for budget in budgets)
         ):
             raise DamagedFile(manifest, "it lists other cells than were generated")
-        if any(part.name in STRATEGIES for cell in cells if cell.plugin for part in cell.plugin.parts):
+        if any(
+            part.name in STRATEGIES for cell in cells if cell.strategy.plugin for part in cell.strategy.plugin.parts
+        ):
             raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
         found[shard.prompts.key] = ScoredShard(shard, cells)
     return list(found.values())

@@ -19,12 +19,12 @@ from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.locks import locked
 from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import samples_hash
+from care_eval.study.bounds import MAUVE_MIN_TEXTS
+from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.protocol import MAUVE_MIN_TEXTS
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Cell
 
 
 def score_in_own_process(layout: Layout, shard: ScoreShard, **options: Any) -> None:

@@ -9,10 +9,9 @@ from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.records import read_document
+from care_eval.study.bounds import UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature
-from care_eval.study.mistakes import describe_mistake
-from care_eval.study.protocol import UNMASK_TEMPS
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, describe_mistake
 from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
 

@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from care_eval.planning.registry import builtin_models
+from care_eval.study.cells import Cell
 from care_eval.study.shards import Scoring
-from care_eval.study.specs import Cell, ModelSpec, parse_with_plugin
-from care_eval.study.strategies import base_name, is_twin
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import parse_strategy
 from care_eval.verify.submissions.config import Hardware, ModelConfig, StrategySection
 from care_eval.verify.submissions.document import Contradiction, Found
 
@@ -57,7 +59,7 @@ def _shown(value: Any) -> str:
 
 
 def _is_the_strategy(declared: str, run: str) -> bool:
-    return (base_name(declared), is_twin(declared)) == (base_name(run), is_twin(run))
+    return parse_strategy(declared).title == parse_strategy(run).title
 
 
 def _names(declared: str, model: ModelSpec) -> bool:
@@ -86,7 +88,7 @@ def _of_the_models(declared: ModelConfig, runs: list[Run], found: Found) -> Conf
 
 
 def _settings(text: str, cell: Cell) -> dict[str, Any]:
-    return parse_with_plugin(text, cell.plugin)[1]
+    return replace(parse_strategy(text), plugin=cell.strategy.plugin).settings
 
 
 def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run]) -> Conflicts:
@@ -95,7 +97,7 @@ def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run])
         return
     fraction = strategy.remasking_fraction
     for run in {run.row["strategy"]: run for run in own}.values():
-        name, settings = run.row["strategy"], _settings(run.cell.decoding.strategy, run.cell)
+        name, settings = run.row["strategy"], run.cell.strategy.settings
         ignored = {} if fraction is None else {"fraction": None}
         if _settings(strategy.name, run.cell) | ignored != settings | ignored:
             yield "strategy.name", strategy.name, f"the cells are of {name}"
@@ -104,14 +106,14 @@ def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run])
         elif fraction and "fraction" not in settings:
             yield "strategy.remasking_fraction", fraction, f"{name} has no such setting"
     remasked = any(run.row["remasks"] for run in own)
-    if fraction is not None and own[0].cell.info.remasks and not is_twin(strategy.name) and bool(fraction) != remasked:
+    if fraction is not None and own[0].cell.strategy.remasks and bool(fraction) != remasked:
         yield "strategy.remasking_fraction", fraction, "tokens were remasked" if remasked else "nothing was remasked"
 
     # Beside a pass a step, one more fills what the last step remasked.
     costliest = max((run.row for run in own), key=lambda row: row["nfe_max"] - row["steps"])
     extra, stated = costliest["nfe_max"] > costliest["steps"] + 1, strategy.extra_forward_pass_per_step
     # A rule's passes cannot be seen where the canvas always filled early.
-    hidden = not extra and own[0].cell.info.remasks and all(run.row["saturated"] for run in own)
+    hidden = not extra and own[0].cell.strategy.info.remasks and all(run.row["saturated"] for run in own)
     if stated is not None and stated != extra and not hidden:
         fact = f"{costliest['nfe_max']} passes were counted in {costliest['steps']} steps"
         yield "strategy.extra_forward_pass_per_step", stated, fact

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from care_eval.errors import UserError
 from care_eval.records import read_document
+from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import stays_inside
-from care_eval.study.mistakes import describe_mistake
 from care_eval.verify.submissions.config import ModelConfig, Part
 
 FORMAT_VERSION = 1

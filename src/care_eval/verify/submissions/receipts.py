@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from care_eval.errors import UserError
 from care_eval.store.files import DamagedFile, read_json, write_json
-from care_eval.study.specs import Spec
+from care_eval.study.fields import Spec
 from care_eval.verify.submissions.document import Submission
 
 
