@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.by_document import Spread, Spreads
 from care_eval.analysis.cells import with_ppl_distance
-from care_eval.analysis.paired import paired
-from care_eval.analysis.tuning import judge_trials
+from care_eval.analysis.paired import Spread, Spreads, paired
+from care_eval.analysis.rankings import judge_trials
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.mauve_score import clustered, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts

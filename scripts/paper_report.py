@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from care_eval.paper.report import write_report
+from care_eval.paper.typeset import write_report
 from care_eval.stages.job import run_job
 from care_eval.study.exhibits import Paper
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from care_eval.paper.text import write_text_parts
+from care_eval.paper.parts import write_text_parts
 from care_eval.stages.job import run_job
 from care_eval.study.exhibits import Paper
 

@@ -5,8 +5,8 @@ from support.cells import joined, made_up
 from support.paths import real_data
 
 from care_eval.analysis.cells import profiles
-from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.reversals import reversals_table
+from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.rankings import reversals_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
@@ -20,9 +20,9 @@ from care_eval.protocols.prefix.tables import (
     stochasticity_table,
     twin_control_table,
 )
-from care_eval.report.sections import readable_table
+from care_eval.report.latex import as_latex
 from care_eval.report.style import strategy_style
-from care_eval.report.tables import as_csv, as_latex, as_markdown
+from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from support.decoders import MASK, block_decoder, costs, decoder, prompts_of
 from support.denoisers import Scripted, random_chain, run
 
-from care_eval.analysis.replay import flips
+from care_eval.analysis.traces import flips
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Feeding, PassContext
 from care_eval.decoding.likelihood import is_greedy, masked_likelihood

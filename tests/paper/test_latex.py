@@ -6,14 +6,13 @@ from support.cells import joined, made_up
 from support.latex import overfull
 from support.paths import ROOT
 
-from care_eval.analysis.leaders import leaders
-from care_eval.analysis.matched import compute_matched_table
+from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.rankings import leaders
 from care_eval.planning.products import PRODUCTS
-from care_eval.report.latex import COLUMN_INCHES, as_tabular
-from care_eval.report.look import Look, places_of
-from care_eval.report.names import strategy_name
-from care_eval.report.sections import Section, readable_table, shown_of
-from care_eval.report.tex import escaped
+from care_eval.report.latex import as_tabular, escaped
+from care_eval.report.look import Look, places_of, strategy_name
+from care_eval.report.tables import Section, readable_table, shown_of
+from care_eval.study.exhibits import COLUMN_INCHES
 from care_eval.study.strategies import STRATEGIES
 
 AWKWARD = ["σ-Mask ΑΩ λς", "naïve Łódź ß", "掩码 🙂", r"\input{x} $&#%^_~ <|> [a] *", "W" * 90, "a\nb", '"q" ?`']

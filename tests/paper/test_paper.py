@@ -15,7 +15,7 @@ from support.paths import ROOT
 from support.studies import GRID, Clone, modification_times
 
 from care_eval.errors import UserError
-from care_eval.paper.report import compile_tex, in_order, write_report
+from care_eval.paper.typeset import compile_tex, in_order, write_report
 from care_eval.study.layout import PACKAGE
 from care_eval.verify.anonymity import Anonymiser
 

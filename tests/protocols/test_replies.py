@@ -9,7 +9,7 @@ from support.own import marks_of, unloaded
 from care_eval.protocols.answers.marks import cut_off
 from care_eval.protocols.answers.replies import answer_in
 from care_eval.protocols.parallelbench.marks import outputs_of
-from care_eval.report.summary import cut_off_notes
+from care_eval.report.tables import cut_off_notes
 
 OPEN, STOPS = "user\nWhy?assistant<think>\n", ["Q:", "\n\n"]
 

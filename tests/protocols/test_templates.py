@@ -11,7 +11,7 @@ from support.own import CAPITALS, marks_of, own_study, questions_of, unloaded, w
 from support.paths import real_data
 
 from care_eval.analysis.anova import anova_table
-from care_eval.analysis.robustness import with_template_verdicts
+from care_eval.analysis.verdicts import with_template_verdicts
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec
 from care_eval.protocols.answers.questions import Question

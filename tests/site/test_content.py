@@ -19,8 +19,7 @@ from support.submissions import edit_table
 from transformers import AutoTokenizer
 
 from care_eval.report.latex import as_tabular
-from care_eval.report.sections import readable_table
-from care_eval.report.tables import as_csv, as_markdown
+from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.site.boards import measured_boards, reported_boards
 from care_eval.site.build import write_site
 from care_eval.site.commands import reproduction

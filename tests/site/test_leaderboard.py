@@ -9,7 +9,7 @@ from support.browser import at_both_widths, exported, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 import care_eval
-from care_eval.analysis.matched import compute_matched_table
+from care_eval.analysis.contrasts import compute_matched_table
 
 pytestmark = pytest.mark.xdist_group("browser")
 

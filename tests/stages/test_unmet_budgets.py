@@ -6,11 +6,10 @@ import pandas as pd
 import pytest
 from support.studies import Study, care_eval, modification_times
 
-from care_eval.analysis.budgets import by_budget
-from care_eval.analysis.grid_anova import study_anova
-from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.tuning import tuning_table
-from care_eval.analysis.unmet import UNMET, unmet_budgets, with_unmet_column
+from care_eval.analysis.anova import study_anova
+from care_eval.analysis.budgets import UNMET, by_budget, unmet_budgets, with_unmet_column
+from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.rankings import tuning_table
 from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
 from care_eval.runner.run import stale_files

@@ -6,9 +6,8 @@ from support.cells import joined, made_up
 from support.studies import Clone, Study, config_of, modification_times, read_samples
 
 import care_eval
-from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.tuning import judge_trials
+from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
+from care_eval.analysis.rankings import judge_trials
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
 from care_eval.protocols.answers.questions import select_items

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from care_eval.paper.report import compile_tex
+from care_eval.paper.typeset import compile_tex
 
 
 def require_latex():

@@ -174,3 +174,7 @@ def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]
 def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:
     """Empty for a downstream task."""
     return [] if "score" in metrics else [{**setting, "strategy": "human", **human_means(cells, metrics)}]
+
+
+def join_notes(*notes: object) -> str:
+    return "; ".join(dict.fromkeys(each for each in notes if isinstance(each, str) and each))

@@ -6,7 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import busiest, by_budget, by_level, unspent_notes, with_mean_steps
+from care_eval.analysis.budgets import (
+    busiest,
+    by_budget,
+    by_level,
+    unmet_budgets,
+    unmet_notes,
+    unspent_notes,
+    with_mean_steps,
+)
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
 from care_eval.analysis.groups import (
     by_setting,
@@ -17,7 +25,6 @@ from care_eval.analysis.groups import (
     seed_means,
 )
 from care_eval.analysis.traces import Traces
-from care_eval.analysis.unmet import unmet_budgets, unmet_notes
 from care_eval.notes import FLAGS, notes_of
 from care_eval.planning.scorer_corrections import earlier_scorer
 from care_eval.study.bounds import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS

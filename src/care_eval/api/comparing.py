@@ -8,13 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level
-from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.budgets import by_level, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
-from care_eval.analysis.comparison import comparison_table
+from care_eval.analysis.comparison import SELECTORS, Pair, Side, comparison_table, find_pairs
 from care_eval.analysis.groups import SETTING
-from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
-from care_eval.analysis.unmet import unmet_budgets, unmet_text
+from care_eval.analysis.paired import Spreads
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS

@@ -7,15 +7,12 @@ import pandas as pd
 
 from care_eval.analysis.anova import anova_table, has_anova
 from care_eval.analysis.budgets import MISSED
-from care_eval.analysis.cells import join_notes
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import FACTORS, SETTING
-from care_eval.analysis.score_tables import read_score_table
-from care_eval.analysis.table_parts import Part, crossed_parts, grids_of
+from care_eval.analysis.groups import FACTORS, SETTING, join_notes
+from care_eval.analysis.score_tables import Part, crossed_parts, grids_of, read_score_table
 from care_eval.errors import UserError
 from care_eval.records.record import field_name
-from care_eval.report.sections import Section, readable_table
-from care_eval.report.tables import as_json, as_text
+from care_eval.report.tables import Section, as_json, as_text, readable_table
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"

@@ -7,15 +7,14 @@ from textwrap import fill
 
 import pandas as pd
 
-from care_eval.analysis.cells import join_notes, partial_of
-from care_eval.analysis.groups import by_setting
-from care_eval.analysis.judging import EQUIVALENT
-from care_eval.analysis.power import MOST_UNITS
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.groups import by_setting, join_notes
+from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
 from care_eval.api.results import load
 from care_eval.cli.parsing import flags_of
+from care_eval.report.latex import as_latex
 from care_eval.report.products import MEANING, SIZE
-from care_eval.report.sections import Section, readable_table
-from care_eval.report.tables import as_json, as_latex, as_text
+from care_eval.report.tables import Section, as_json, as_text, readable_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.strategies import parse_strategy
 

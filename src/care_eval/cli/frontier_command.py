@@ -21,8 +21,7 @@ from care_eval.protocols.frontiers.tables import (
     frontier_table,
 )
 from care_eval.report.pages import warned, write_pdf
-from care_eval.report.sections import readable_table
-from care_eval.report.tables import as_text
+from care_eval.report.tables import as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from tabulate import tabulate
 
-from care_eval.analysis.unmet import UNMET
+from care_eval.analysis.budgets import UNMET
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
 from care_eval.planning.demand import RATED_GB

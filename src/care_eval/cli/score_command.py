@@ -6,8 +6,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 
 from care_eval.api.texts import score
-from care_eval.report.sections import Section
-from care_eval.report.tables import as_text
+from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
 from care_eval.study.declarations.metric import metrics_of
 

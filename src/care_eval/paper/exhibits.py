@@ -13,17 +13,16 @@ from care_eval.analysis.groups import is_tuned
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
-from care_eval.report.latex import COLUMN_INCHES, PAGE_INCHES, as_caption, as_tabular, table_caption
-from care_eval.report.look import Look
-from care_eval.report.names import Names, column_name
-from care_eval.report.sections import Section, readable_table, shown_of
+from care_eval.report.latex import as_caption, as_tabular, table_caption
+from care_eval.report.look import Look, Names, column_name
+from care_eval.report.tables import Section, readable_table, shown_of
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import drawn, save_figure
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.tabulate import with_leaders
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Shown
-from care_eval.study.exhibits import Exhibit, Paper
+from care_eval.study.exhibits import COLUMN_INCHES, PAGE_INCHES, Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
 

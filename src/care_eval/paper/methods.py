@@ -14,8 +14,8 @@ from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metr
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.record import StudyRecord
-from care_eval.report.names import Names, column_name, in_prose, strategy_name
-from care_eval.report.tex import breakable
+from care_eval.report.latex import breakable
+from care_eval.report.look import Names, column_name, in_prose, strategy_name
 from care_eval.report.wording import details
 from care_eval.stages.listings import is_scored
 from care_eval.stages.score.scored_shards import scored_shards

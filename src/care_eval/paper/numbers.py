@@ -11,7 +11,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import averaged_metrics, by_setting, human_means, is_tuned, item_means, setting_columns
-from care_eval.report.tex import escaped
+from care_eval.report.latex import escaped
 from care_eval.report.wording import cell_text
 from care_eval.store.format1 import stored_budget
 

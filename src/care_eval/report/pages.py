@@ -15,12 +15,11 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
 from care_eval.analysis.views import SettingView
-from care_eval.report.latex import PAGE_INCHES
-from care_eval.report.look import look
-from care_eval.report.names import in_prose
+from care_eval.report.look import in_prose, look
 from care_eval.report.style import RC, add_title
 from care_eval.report.wording import details, heading
 from care_eval.study.declarations.axis import optional_in
+from care_eval.study.exhibits import PAGE_INCHES
 
 WIDTH_INCHES, ROW_INCHES = PAGE_INCHES, 2.2
 _LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]

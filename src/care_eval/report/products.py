@@ -7,14 +7,11 @@ from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
 
 with deferred_imports():
-    from care_eval.analysis.cells import nfe_audit_table
-    from care_eval.analysis.contrasts import all_contrasts
-    from care_eval.analysis.grid_anova import study_anova
-    from care_eval.analysis.matched import compute_matched_table
-    from care_eval.analysis.reversals import reversals_table
-    from care_eval.analysis.seconds import seconds_table
-    from care_eval.analysis.tuning import tuning_table
-    from care_eval.report.figures import nfe_audit, quality_vs_flops, tuning, workflow
+    from care_eval.analysis.anova import study_anova
+    from care_eval.analysis.cells import nfe_audit_table, seconds_table
+    from care_eval.analysis.contrasts import all_contrasts, compute_matched_table
+    from care_eval.analysis.rankings import reversals_table, tuning_table
+    from care_eval.report import figures
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 SIZE = (
@@ -143,7 +140,7 @@ PRODUCTS = (
         "the rules that this study runs",
         needs.nothing,
         "Each has its number of jobs.",
-        make=workflow.pages,
+        make=figures.workflow,
         inputs=("study", "rule_graph"),
     ),
     Product(
@@ -152,7 +149,7 @@ PRODUCTS = (
         "counted passes at equal nominal steps",
         needs.nothing,
         "The dashed line is the nominal count.",
-        make=nfe_audit.pages,
+        make=figures.nfe_audit,
         inputs=("views",),
     ),
     Product(
@@ -161,7 +158,7 @@ PRODUCTS = (
         "quality against the FLOPs of a sample",
         needs.uneven_passes,
         "FLOPs are those of the matrix products, with the prompt's rows. Bars are standard errors over seeds.",
-        make=quality_vs_flops.pages,
+        make=figures.quality_vs_flops,
         inputs=("views",),
     ),
     Product(
@@ -170,7 +167,7 @@ PRODUCTS = (
         "the tuned metric against each setting that was tried",
         needs.tuning,
         "The values are from documents that the study's tests never see.",
-        make=tuning.pages,
+        make=figures.tuning,
         inputs=("tuning",),
     ),
 )

@@ -16,8 +16,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
-from care_eval.report.look import look
-from care_eval.report.names import in_prose, strategy_name
+from care_eval.report.look import in_prose, look, strategy_name
 from care_eval.study.declarations.metric import metric_named
 
 RC: dict[Any, Any] = {

@@ -3,13 +3,121 @@
 import html
 import json
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from tabulate import tabulate
 
-from care_eval.report.latex import EMPTY, as_tabular, paragraph, table_caption
-from care_eval.report.sections import Section
-from care_eval.report.tex import one_line
+from care_eval.analysis.groups import FACTORS, SETTING, by_setting, judged_metrics
+from care_eval.analysis.views import SettingView
+from care_eval.planning.record import StudyRecord
+from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text, details, heading, one_line, with_error
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.metric import EACH_OWN, metric_named, own_metrics
+from care_eval.study.declarations.product import Product, Shown
+
+EMPTY = "The table has no rows."
+_MARKS = "±~?"
+#: A column of this name after a metric's marks the rows that lead in it.
+LEADS = "_leads_in"
+
+
+class Best(str):
+    """A value that a paper would set in bold."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """One setting's rows as text. Notes are numbered and stand below, since they repeat and are long."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    footnotes: list[str]
+
+    def layout(self, style: str, escape: Callable[[str], str]) -> str:
+        rows = [[escape(one_line(cell)) for cell in row] for row in self.rows]
+        aligned = ["left" if column in TEXT_COLUMNS else "right" for column in self.columns]
+        headers = [escape(column) for column in self.columns]
+        return str(tabulate(rows, headers, style, colalign=aligned, disable_numparse=True))
+
+
+def shown_of(name: str, table: pd.DataFrame) -> Shown:
+    own = {product.name: product.shown for product in declared(Product) if product.kind != "figure"}[name]
+    return own or Shown(" ".join(c for c in table if c not in (*SETTING, "notes")))
+
+
+def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Section]:
+    """`shown` takes the place of the table's own columns."""
+    shown, sections = shown or shown_of(name, table), []
+    for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
+        title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
+        if shown.across is None:
+            sections.append(_listed(title, shown, group))
+        else:
+            values = [value for value in shown.values.split() if _has(group, value)] or shown.values.split()[:1]
+            sections += [_spread(title, shown, group, value) for value in values]
+    return sections
+
+
+def _has(rows: pd.DataFrame, column: str) -> bool:
+    return column.rstrip(_MARKS) in rows and bool(rows[column.rstrip(_MARKS)].notna().any())
+
+
+def _present(rows: pd.DataFrame, columns: str) -> list[str]:
+    named = [each for column in columns.split() for each in _meant(rows, column)]
+    return [c for c in named if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
+
+
+def _meant(rows: pd.DataFrame, column: str) -> list[str]:
+    name = column.rstrip(_MARKS)
+    if name.endswith("*"):
+        names = [each for each in rows.columns if each.startswith(name[:-1]) and not each.endswith(("_se", LEADS))]
+    else:
+        names = own_metrics(rows) if name == EACH_OWN else [name]
+    return [each + column.removeprefix(name) for each in names]
+
+
+def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
+    name = column.rstrip(_MARKS)
+    # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
+    places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
+    style = "percent" if percent and name.startswith("score") else name
+    if "~" in column and pd.notna(row[f"{name}_low"]):
+        return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
+    text = with_error(style, row[name], row.get(f"{name}_se") if "±" in column else None, places)
+    return Best(text) if row.get(name + LEADS) is True else text
+
+
+def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:
+    columns = _present(group, shown.columns)
+    rows = [[_text(column, row, shown.percent) for column in columns] for row in group.to_dict("records")]
+    notes = [cell_text("notes", text) for text in group.get("notes", [])]
+    numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
+    if numbers:
+        columns.append("notes")
+        rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
+    footnotes = [f"({number}) {note}" for note, number in numbers.items()]
+    return Section(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes)
+
+
+def _spread(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Section:
+    """A column for each value of `across`. A row without one, as the human reference is, fills them all."""
+    assert shown.across is not None
+    before, after = _present(group, shown.columns), _present(group, shown.after)
+    levels = sorted(group[shown.across].dropna().unique())
+    rows = []
+    for _, same in group.groupby([column for column in before if column in FACTORS], sort=False, dropna=False):
+        records = same.to_dict("records")
+        found = {row[shown.across]: _text(value, row) for row in records}
+        default = _text(value, records[0]) if pd.isna(records[0][shown.across]) else "-"
+        middle = [found.get(level, default) for level in levels]
+        rows.append([*(_text(c, records[0]) for c in before), *middle, *(_text(c, records[0]) for c in after)])
+    headers = [*before, *(cell_text(shown.across, level) for level in levels), *after]
+    return Section(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
+
 
 # Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
@@ -45,12 +153,6 @@ def as_markdown(sections: list[Section], caption: str = "") -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def as_latex(sections: list[Section], caption: str = "") -> str:
-    """With the caption as a paragraph above, for a file that stands alone."""
-    needs, _, body = as_tabular(sections).partition("\n")
-    return f"{needs}\n{paragraph(table_caption(sections, caption))}\n{body}"
-
-
 def as_html(sections: list[Section]) -> str:
     parts = ([f"<h3>{html.escape(each.title)}</h3>", each.layout("html", str)] for each in sections)
     notes = ([f"<p>{html.escape(note)}</p>" for note in each.footnotes] for each in sections)
@@ -60,3 +162,51 @@ def as_html(sections: list[Section]) -> str:
 def _markdown(text: str) -> str:
     # An underscore between letters is plain text already.
     return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", one_line(text))
+
+
+_MAX_ROWS = 24
+_LEVELS = ["strategy", "steps", "unmask_temp"]
+_WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
+
+
+def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Section] = ()) -> str:
+    closing = [
+        "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
+        f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
+        *study.omissions,
+    ]
+    return "\n\n".join([as_text([*map(_section, views), *further]), "\n".join(closing)]) + "\n"
+
+
+def cut_off_notes(rows: pd.DataFrame) -> list[str]:
+    if "cut_off" not in rows or (shares := rows["cut_off"].dropna()).empty:
+        return []
+    spread = f" ({_percent(shares.min())} to {_percent(shares.max())} by row)" if shares.nunique() > 1 else ""
+    advice = " More generate_tokens would give them room." if shares.any() else ""
+    return [f"The length cut off {_percent(shares.mean())} of the answers{spread}.{advice}"]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _section(view: SettingView) -> Section:
+    means = view.means
+    metrics = ["nfe", *["acceptance"] * view.is_text, *judged_metrics(means)]
+    human: dict[str, Any] = {"strategy": "human", **view.human}
+    notes = cut_off_notes(means)
+    if pd.notna(truth := means["ppl_true"].iloc[0]):
+        notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
+    if len(means) > _MAX_ROWS:
+        notes.append(f"{len(means) - _MAX_ROWS} more rows are in the cells table.")
+    rows = [
+        [
+            with_error(column, row[column], row[f"{column}_se"])
+            if column in _WITH_ERRORS
+            else cell_text(column, row.get(column))
+            for column in _LEVELS + metrics
+        ]
+        for row in [*means.head(_MAX_ROWS).to_dict("records"), *[human] * view.is_text]
+    ]
+    notes += [f"! {warning}" for warning in view.shortfalls + view.flags]
+    return Section(f"{heading(view.setting)}\n{details(view.setting)}", _LEVELS + metrics, rows, notes)

@@ -1,5 +1,7 @@
 """How settings and numbers are written."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +12,32 @@ from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
+
+TEXT_COLUMNS = {
+    *("across_templates", "recipe", "met", "device"),
+    *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
+    *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
+    *(
+        "level",
+        "task",
+        "method",
+        "unmasking",
+        "edition",
+        "matched",
+        "reads",
+        "baseline",
+        "unit",
+        "size",
+        "by",
+        "chosen",
+    ),
+}
+#: Columns whose values are in the unit of their row's `metric`.
+METRIC_VALUES = {
+    *("baseline_mean", "mean", "human", "gap", "se", "ci_low", "ci_high", "reported", "ours", "difference"),
+    *("twin", "schedule", "schedule_ci", "remasking", "remasking_ci", "a_mean", "b_mean", "value"),
+}
+
 
 # The columns that are no metric, and have other than three decimals.
 _BY_DECIMALS = {
@@ -77,3 +105,8 @@ def decimals(column: str) -> int:
 
 def with_error(column: str, mean: float, error: float | None, places: int | None = None) -> str:
     return cell_text(column, mean, places) + ("" if pd.isna(error) else f" ± {cell_text(column, error, places)}")
+
+
+def one_line(text: str) -> str:
+    """A line break would end a row or start a heading, and a control character would reach TeX or a terminal."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", text)).split())

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.budgets import unmet_budgets, unmet_notes
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import is_text
-from care_eval.analysis.unmet import unmet_budgets, unmet_notes
+from care_eval.analysis.paired import Spreads
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table

@@ -9,11 +9,9 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, mean_flops
-from care_eval.analysis.by_document import Spreads
-from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import by_setting, distance_of, human_by_seed, is_per_item, is_tuned, judged_metrics
-from care_eval.analysis.matched import compute_matched_table
-from care_eval.analysis.paired import mean_with_interval
+from care_eval.analysis.paired import Spreads, mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
 from care_eval.study.keys import digest

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.paired import Spreads
 from care_eval.errors import UserError
 from care_eval.site.boards import measured_boards
 from care_eval.site.content import board_content

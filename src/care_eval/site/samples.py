@@ -12,7 +12,7 @@ from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from tokenizers.decoders import DecodeStream
 
 from care_eval.analysis.groups import is_text, text_cells
-from care_eval.analysis.replay import flips, remasked_tokens
+from care_eval.analysis.traces import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.readings import is_english
 from care_eval.models.downloads import model_folder, tokenizer_folder

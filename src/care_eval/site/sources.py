@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from care_eval.analysis.by_document import Spreads
+from care_eval.analysis.paired import Spreads
 
 PAPER_REPORTED, SELF_EVALUATED = "paper-reported", "self-evaluated"
 

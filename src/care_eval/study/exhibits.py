@@ -12,6 +12,7 @@ from care_eval.study.fields import Levels, Section
 #: The other files of the folder `paper`.
 NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
 TEXT_FILES = (NUMBERS, METHODS, BIBLIOGRAPHY)
+PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
 
 
 def file_name(name: str) -> str:

@@ -20,8 +20,7 @@ from care_eval.plugins.catalogue import is_harness_file
 from care_eval.plugins.imports import local_modules
 from care_eval.plugins.lm_eval_tasks import files_behind
 from care_eval.plugins.noted_reads import Plugin, Reads
-from care_eval.report.sections import readable_table
-from care_eval.report.tables import as_html
+from care_eval.report.tables import as_html, readable_table
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.unmet import left_out_note
+from care_eval.analysis.budgets import left_out_note
 from care_eval.errors import UserError
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import PRODUCTS, find_product

@@ -8,8 +8,7 @@ from care_eval.planning.products import caption
 from care_eval.protocols.parallelbench.files import PARAMETERS, read_results
 from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, ranked
-from care_eval.report.sections import readable_table
-from care_eval.report.tables import as_csv, as_text
+from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.store.ownership import Ledger
 
 _EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")

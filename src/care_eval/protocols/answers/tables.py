@@ -8,11 +8,10 @@ import pandas as pd
 from statsmodels.stats.proportion import proportion_confint
 
 from care_eval.analysis.budgets import by_level, mean_flops, unequal_nfe_note, unequal_work
-from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item_means
-from care_eval.analysis.judging import JUDGED_COLUMNS, judged
-from care_eval.analysis.matched import baseline_of, gap_within_budget, with_verdicts
+from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
+from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item_means, join_notes
 from care_eval.analysis.paired import mean_with_interval
+from care_eval.analysis.verdicts import JUDGED_COLUMNS, judged
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.axis import optional_levels

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
-from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import join_notes
 from care_eval.protocols.frontiers.curves import Curve, gaps
-from care_eval.report.sections import Section, readable_table
+from care_eval.report.tables import Section, readable_table
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 
 #: Frontiers are compared only where all of these agree.

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import item_means
+from care_eval.analysis.groups import item_means, join_notes
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
-from care_eval.report.sections import Section, readable_table
-from care_eval.report.summary import cut_off_notes
+from care_eval.report.tables import Section, cut_off_notes, readable_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.strategies import parse_strategy

@@ -26,7 +26,7 @@ from care_eval.study.strategies import (
 )
 
 with deferred_imports():
-    from care_eval.analysis.by_document import by_document_table
+    from care_eval.analysis.paired import by_document_table
     from care_eval.protocols.prefix import effect_figures, quality_figures, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
     from care_eval.protocols.prefix.reproduction import reproduction_table

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_budget
-from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import by_setting, is_text
+from care_eval.analysis.groups import by_setting, is_text, join_notes
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.tasks import TASKS
 

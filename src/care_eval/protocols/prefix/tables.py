@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_steps, with_mean_steps
-from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.groups import (
     FACTORS,
     SETTING,
@@ -23,7 +22,7 @@ from care_eval.analysis.groups import (
     setting_columns,
     text_cells,
 )
-from care_eval.analysis.paired import paired
+from care_eval.analysis.paired import Spreads, paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.strategies import (
     AUTOREGRESSIVE,

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.by_document import Spreads
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, text_cells
+from care_eval.analysis.paired import Spreads
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
 from care_eval.planning.record import StudyRecord

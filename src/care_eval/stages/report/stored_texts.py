@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.by_document import Spread, Spreads
+from care_eval.analysis.paired import Spread, Spreads
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.scorers import StoredReadings

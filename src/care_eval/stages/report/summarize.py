@@ -1,19 +1,25 @@
 """The short result table that ends a run."""
 
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.views import setting_views
+from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.record import StudyRecord
-from care_eval.report.summary import summary_text
+from care_eval.report.tables import summary_text
 from care_eval.stages.failures import describe_failures
+from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import beyond_partial, read_cells
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
+from care_eval.study.config import Config
 from care_eval.study.layout import Layout
 
 
@@ -38,3 +44,17 @@ def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
             sections, cells = table.summarize(cells)
             further += sections
     return summary_text(study, setting_views(cells), further)
+
+
+def write_html_report(layout: Layout, record: Path, config: Config, snakefile: Path) -> None:
+    """Snakemake's own report of the study, which only a second Snakemake can write."""
+    study = read_record(record)
+    require_whole(layout.store, study, "report or archive")
+    with tempfile.TemporaryDirectory() as folder:
+        configfile, page = Path(folder, "config.json"), Path(folder, "report.html")
+        configfile.write_text(config.model_dump_json(exclude_unset=True), encoding="utf-8")
+        command = [sys.executable, "-m", "snakemake", study.name, "--snakefile", str(snakefile), "--nolock"]
+        done = subprocess.run([*command, "--report", page, "--configfile", configfile], capture_output=True, text=True)
+        if done.returncode:
+            raise UserError(f"Snakemake could not write its report: {done.stderr.strip()[-1000:]}")
+        Ledger.of_study(layout, study.name).write(layout.report(study.name), page.read_bytes())

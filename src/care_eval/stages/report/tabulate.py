@@ -7,15 +7,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
-from care_eval.analysis.leaders import leaders
-from care_eval.analysis.tuning import with_trials
-from care_eval.analysis.unmet import left_out_note, with_unmet_column
+from care_eval.analysis.rankings import leaders, with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption
-from care_eval.report.sections import LEADS, readable_table
-from care_eval.report.tables import as_markdown
+from care_eval.report.tables import LEADS, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
 from care_eval.stages.record import outdate_on_request, read_record

@@ -4,7 +4,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from care_eval.analysis.cells import join_notes
+from care_eval.analysis.groups import join_notes
 from care_eval.errors import UserError
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.scorers import Scorers

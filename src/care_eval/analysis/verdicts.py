@@ -1,16 +1,15 @@
 """What a test means: its verdict, whether the gap matters, and the samples that would settle an open question."""
 
 import math
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from care_eval.analysis.by_document import Spreads
-from care_eval.analysis.cells import join_notes
-from care_eval.analysis.groups import higher_is_better
-from care_eval.analysis.paired import GAP_COLUMNS, holm, paired, verdicts
-from care_eval.analysis.power import cautious_deviation, units_needed
+from care_eval.analysis.groups import across_templates, higher_is_better, join_notes
+from care_eval.analysis.paired import GAP_COLUMNS, Spreads, holm, paired, verdicts
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 
@@ -82,3 +81,49 @@ def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
         distance = min(smallest, max(least, smallest - most))
     counts = (units_needed(distance, each, alpha) for each in (cautious, deviation))
     return [count and max(count, int(row["units"]) + 1) for count in counts]
+
+
+POWER = 0.8
+#: The standard deviation is taken at this one-sided upper confidence limit.
+CONFIDENCE = 0.8
+MOST_UNITS = 10**7
+
+
+def units_needed(gap: float, deviation: float, alpha: float) -> int | None:
+    """The fewest pairs, from three on, with which a two-sided t test finds `gap` four times in five."""
+
+    def is_enough(count: int) -> bool:
+        critical = -special.stdtrit(count - 1, alpha / 2)
+        missed = special.nctdtr(count - 1, min(gap / deviation * math.sqrt(count), 1e4), critical)
+        # Far in the tail it is NaN.
+        return not missed > 1 - POWER
+
+    count = bisect_left(range(MOST_UNITS), True, lo=3, key=is_enough)
+    return count if count < MOST_UNITS else None
+
+
+def cautious_deviation(deviation: float, df: float) -> float:
+    """From three seeds the estimate is too low two times in three, and this is 2.1 times as much."""
+    return deviation * math.sqrt(df / special.chdtri(df, CONFIDENCE))
+
+
+def with_template_verdicts(table: pd.DataFrame, verdict: str, question: pd.DataFrame) -> pd.DataFrame:
+    """Rows with the same `question` ask the same of their templates. A table with one template stays as it is."""
+    said = pd.Series(None, index=table.index, dtype=object)
+    for setting, family in across_templates(table):
+        if "template" in table and "template" not in setting:
+            judged = family.dropna(subset=verdict)
+            for _, same in judged.groupby([question[name] for name in question], dropna=False):
+                if same["template"].is_unique:
+                    said[same.index] = _summed_up(same[verdict], family["template"].nunique())
+    return table.assign(across_templates=said) if said.notna().any() else table
+
+
+def _summed_up(verdicts: pd.Series, templates: int) -> str:
+    decided = verdicts[verdicts != "inconclusive"]
+    if decided.nunique() > 1:
+        return "flips"
+    alike = decided if len(decided) else verdicts
+    share = "all" if len(alike) == templates else f"{len(alike)} of"
+    lacking = templates - len(verdicts)
+    return f"{alike.iloc[0]} under {share} {templates}" + f", {lacking} not judged" * bool(lacking)

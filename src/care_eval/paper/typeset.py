@@ -13,14 +13,13 @@ from care_eval.errors import UserError
 from care_eval.paper.exhibits import checked_names, table_text, write_figure
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
-from care_eval.report.latex import PAGE_INCHES
-from care_eval.report.names import Names, in_prose
-from care_eval.report.tex import breakable
+from care_eval.report.latex import breakable
+from care_eval.report.look import Names, in_prose
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.ownership import Ledger
-from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, REPORT, Exhibit, Paper
+from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
 
 #: As the CaRE paper numbers them. Others follow.
