@@ -37,7 +37,7 @@ def read(path):
         ('id; text\n1;  café, ouvert\n2;   "one\ntwo"\n', None),
         ('id\ttext\t\n1\t café, ouvert\t\n2\t"one\ntwo"\t\n', None),
         ("Samples, second run\n\n" + TABLE, "1 line above the header and 1 blank line"),
-        ("Title,\nMade by,me\n" + TABLE, "2 lines above the header"),
+        ("Title,\nMade by,me\n,\n" + TABLE, "2 lines above the header and 1 blank line"),
         ('sep=;\nid;text\n1; café, ouvert\n2;"one\ntwo"\n', "1 line above the header"),
         ('Samples\ntext\n" café, ouvert"\n"one\ntwo"\n', "1 line above the header"),
         ("\n" * 99 + TABLE + ",\n", "100 blank lines"),
@@ -64,7 +64,7 @@ def test_blank_lines_are_counted_in_every_format_that_has_lines(file, capsys):
         ("a.csv", "id,txet\n1,a\n", "line 2 has no field 'text'.*Did you mean 'txet'"),
         ("a.txt", "é\n".encode() * 9000 + "é".encode("cp1252"), "line 9001 is not UTF-8"),
         ("a.jsonl", '{"text": "a"}\n{"text": "a", "text": "b"}', "line 2 .*'text' is given twice"),
-        ("a.jsonl", '{"text": ' + "1" * 5000 + "}", "too many digits"),
+        ("a.jsonl", '{"text": ' + "1" * 5000 + "}", "line 1 .*5000 digits"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b"},\n]', "line 4 is not JSON"),
         ("a.json", '[{"text": "a"}\n{"text": "b"}]', "line 2 is not JSON"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 is not JSON"),
@@ -108,8 +108,8 @@ def test_text_without_a_byte_order_mark_is_read_rightly_or_refused(file, encodin
         ("a.txt", TABLE, r"line 1 .*header.*\.csv"),
         ("a.txt", '{"id": 1, "text": "one"}\n', r"line 1 .*\.jsonl"),
         ("a.tsv", 'id\ttext\n1\t"Open\n2\tmiddle\n\n3\tshut"\n4\tlast\n', "line 2 has a quote that closes 3 lines on"),
-        ("a.csv", f'"{PROSE}"\nText\nmore\n', "line 1 looks like data.*line 2"),
-        ("a.csv", "It rains.\ntext\nIt pours.\n", "line 1 looks like data"),
+        ("a.csv", "Title,\n\nbody,kind\none,text\ntwo,text\n", "line 3 looks like data.*line 4"),
+        ("a.csv", 'body\n"one\n\ntext\ntwo"\n', "line 1 looks like data"),
         ("a.csv", "body\none\ntwo\nthree\ntext\nfive\n", "line 1 looks like data.*line 5"),
         ("a.csv", "id,body\n1,one\n2,text\n3,three\n", "line 1 looks like data"),
         ("a.csv", "body,kind\nso far,news\nso good,text\nthe end,news\n", "line 1 looks like data"),
@@ -132,6 +132,7 @@ def test_no_table_is_taken_for_text_and_no_document_for_a_title(file, name, cont
         ("a.txt", "a b\tc d\ne f\tg h\n", ["a b\tc d", "e f\tg h"], "each whole line was read as one text"),
         ("a.csv", f'"{PROSE}",\nid,text\n1,text\n', ["text"], "skipped 1 line above"),
         ("a.csv", "text\none\ntext\n", ["one", "text"], ""),
+        ("a.csv", f'"{PROSE}"\nText\nmore\n', ["more"], "skipped 1 line above"),
         ("a.tsv", 'id\ttext\n1\t"one\ntwo"\n2\t"a ""b"""\n', ["one\ntwo", 'a "b"'], ""),
         ("a.tsv", 'text\n"a\nb\nc"\nd\n', ["a\nb\nc", "d"], "quotes join several lines into one text"),
         ("a.tsv", 'text\n"Yes."\nHe said "no".\n', ["Yes.", 'He said "no".'], "quotes were taken off"),
@@ -173,8 +174,18 @@ def test_yaml_numbers_are_what_they_look_like(file):
 
 @pytest.mark.parametrize("directive", ["", "%YAML 1.1\n---\n", "%YAML 1.2\n---\n"])
 def test_yaml_words_mean_the_same_in_either_version(file, directive):
-    text = directive + "[no, On, 'no', y, 042, .5e3, random:fraction=0.1, {a:[1]}]"
-    assert read_document(file("a.yaml", text)) == [False, True, "no", "y", 42, 500, "random:fraction=0.1", {"a": [1]}]
+    text = directive + "[no, On, 'no', y, 042, .5e3, random:fraction=0.1, {a: [1]}, !!str no]"
+    assert read_document(file("a.yaml", text)) == [
+        False,
+        True,
+        "no",
+        "y",
+        42,
+        500,
+        "random:fraction=0.1",
+        {"a": [1]},
+        "no",
+    ]
 
 
 @pytest.mark.parametrize("digest", ["0186032957820315", "0123456701234567", "4186032957820315", "0e86032957820315"])
@@ -196,11 +207,16 @@ def test_a_merged_key_may_be_overridden(file):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.yaml", "a:\n  b: 1\n  c: 2\n  b: 3", 'line 4 .*duplicate key "b"'),
-        ("a.yaml", "a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", 'line 5 .*duplicate key "y"'),
-        ("a.yaml", "a:\n  <<: {x: 1, x: 2}", 'line 2 .*duplicate key "x"'),
-        ("a.json", '{"b": {"b": "}"},\n"c": [{"b": 1}],\n"\\u0062": 2}', "line 3 .*'b' is given twice"),
-        ("a.yaml", "a:\n  <<: {x: 1}\n  <<: {y: 2}", "line 3 .*duplicate merge key"),
+        ("a.yaml", "a:\n  b: 1\n  c: 2\n  b: 3", "line 4 .*'b' is given twice"),
+        ("a.yaml", "a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", "line 5 .*'y' is given twice"),
+        ("a.yaml", "a:\n  <<: {x: 1, x: 2}", "line 2 .*'x' is given twice"),
+        (
+            "a.json",
+            '{"b": {"b": "}"},\n"c": [{"b": 1}],\n"\\u0062": 2}',
+            "is not valid JSON: the key 'b' is given twice",
+        ),
+        ("a.yaml", "a:\n  <<: {x: 1}\n  <<: {y: 2}", "line 3 .*'<<' is given twice"),
+        ("a.yaml", "a: 1\rb: {c:[1]}", "line 2 .*colon needs a space"),
         ("a.yaml", "a:\n\tb: 1", "line 2 is not valid YAML"),
         ("a.yaml", "a: 1\nb: \x00", "line 2 .*control character"),
         ("a.yaml", "a: &a [*a]", "line 1 .*inside the value"),
@@ -211,7 +227,7 @@ def test_a_merged_key_may_be_overridden(file):
     ],
 )
 def test_a_broken_document_is_named_with_its_line(file, name, content, message):
-    with pytest.raises(UserError, match=f"{name}, {message}"):
+    with pytest.raises(UserError, match=f"{name},? {message}"):
         read_document(file(name, content))
 
 
@@ -226,6 +242,7 @@ def test_a_line_of_many_lists_is_not_taken_for_a_deep_one(file):
         ("a.txt", "你好世界\n" * 3, "utf-16-be"),
         ("a.txt", "สวัสดี ครับ\n" * 3, "utf-16-be"),
         ("a.txt", "Привет мир", "utf-32-le"),
+        pytest.param("a.txt", "“So” it is\n" * 9000, "utf-16-be", id="long"),
         ("a.csv", "一二三,text\n1,one\n", "utf-16-le"),
     ],
 )

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from care_eval.records import read_document, read_records
-from care_eval.records.files import MAX_NESTING, MAX_ROW_CHARACTERS
+from care_eval.records.documents import MAX_NESTING
+from care_eval.records.files import MAX_ROW_CHARACTERS
 
 MIB = 2**20
 _CAPPED = """

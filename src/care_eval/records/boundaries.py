@@ -1,4 +1,7 @@
-"""Where one document ends and the next begins, within a packed text."""
+"""The boundaries between the documents of a packed text, and what a sampler or a writer leaves round a text.
+
+MAUVE's features are those of the last token, so a special token or a line break that ends every text decides it.
+"""
 
 import re
 from collections import Counter
@@ -16,7 +19,7 @@ def without_last_boundaries(text: str) -> str:
 
 
 def spelt_out(text: str) -> str:
-    """For people to read, and as `care-eval score` takes it."""
+    """The text for people to read, in the form that `care-eval score` takes."""
     return text.replace(BOUNDARY, "<|endoftext|>")
 
 
@@ -27,7 +30,10 @@ _DOCUMENT_END = re.compile(r"(?i)\W+(?:eos|eod|end[_▁]?of[_▁]?(?:text|senten
 
 
 class Leftovers:
-    """Takes them off the ends of texts, and counts them. Within a text, an end token parts two documents."""
+    """Takes special tokens and line breaks off the ends of texts, and counts them.
+
+    Within a text, an end token parts two documents.
+    """
 
     def __init__(self, special_tokens: Iterable[str] = (), end_token: str | None = None) -> None:
         self._end_token = end_token

@@ -1,4 +1,4 @@
-"""What one input may hold. Each limit is far above real use, and docs/limits.md states it."""
+"""Opening a user's file, gzipped or not, as bytes or as text, within the limits that docs/limits.md states."""
 
 import gzip
 import io
@@ -12,15 +12,19 @@ from typing import Any
 
 from care_eval.errors import UserError
 
-#: Of a line, a row or an item of a JSON list.
+#: The most that a line, a row or an item of a JSON list may hold.
 MAX_ROW_CHARACTERS = 2**24
-MAX_NESTING = 100
-MAX_JSON_DOCUMENT_CHARACTERS = 2**26
-MAX_YAML_DOCUMENT_CHARACTERS = 2**20
-MAX_YAML_VALUES = 1_000_000
 MAX_ZIP_MEMBERS = 1_000_000
 # Text packs to about a third. A small file of repeats packs far better, and does no harm.
-MAX_UNPACKING_RATIO, ALWAYS_UNPACKED_BYTES = 100, 2**28
+_MAX_UNPACKING_RATIO, _ALWAYS_UNPACKED_BYTES = 100, 2**28
+
+# UTF-16 without a byte-order mark can be valid UTF-8, or valid in the other byte order, so decoding raises no error.
+_GARBLED = re.compile(
+    r"""[\0-\x08\x0e-\x1a][^\0-\x08\x0e-\x1a][\0-\x08\x0e-\x1a]  # the halves of letters, as control characters
+    | [\r\n]\0 | [\x01-\x08\x0e-\x1a][^\0\r\n]*\0[\r\n]  # half of a line end
+    | \u0a00  # a line feed whose bytes are swapped""",
+    re.VERBOSE,
+)
 
 
 class TooLarge(UserError):
@@ -28,7 +32,7 @@ class TooLarge(UserError):
 
 
 def unpacking_limit(path: Path) -> int:
-    return max(ALWAYS_UNPACKED_BYTES, MAX_UNPACKING_RATIO * path.stat().st_size)
+    return max(_ALWAYS_UNPACKED_BYTES, _MAX_UNPACKING_RATIO * path.stat().st_size)
 
 
 def unpacks_too_far(path: Path) -> TooLarge:
@@ -43,10 +47,6 @@ def too_long(path: Path, place: str) -> TooLarge:
         f"{path}, {place} passes the limit of {MAX_ROW_CHARACTERS:,} characters for a row. "
         "Check its quotes and line ends, or split it."
     )
-
-
-_PIECE_CHARACTERS = 2**16
-_CONTROLS = re.compile("[\0-\x08\x0e-\x1a]")
 
 
 def format_suffix(path: Path) -> str:
@@ -73,30 +73,21 @@ def open_bytes(path: Path) -> Iterator[Any]:
         raise UserError(f"Cannot read {path}: {cause}. Check the path and the file.") from None
 
 
-def read_pieces(path: Path, size: int = _PIECE_CHARACTERS) -> Iterator[tuple[int, str]]:
+def read_pieces(path: Path, size: int = 2**16) -> Iterator[tuple[int, str]]:
     """The lines with their numbers and their ends as written. A line above `size` comes in several pieces."""
     with open_bytes(path) as file:
-        text, number = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), newline=""), 1
+        start, number = file.peek(4), 1
+        encoding = json.detect_encoding(start)
+        if _GARBLED.search(start.decode(encoding, "ignore")):
+            raise _not_text(path, number)
+        text = io.TextIOWrapper(file, encoding, newline="")
         try:
             while piece := text.readline(size):
-                if number <= 2 and _is_misread(piece, text.encoding):
-                    raise _not_text(path, number)
                 yield number, piece
-                number += piece[-1] in "\r\n"
+                if piece.endswith(("\n", "\r")):
+                    number += 1
         except UnicodeDecodeError as error:
-            number += error.object.count(b"\n", 0, error.start)
-            raise _not_text(path, number) from None
-
-
-def _is_misread(line: str, encoding: str) -> bool:
-    """Unmarked UTF-16 can pass for UTF-8, with half of a line end left over, or for the other byte order."""
-    if encoding == "utf-8":
-        # A text of fixed width may be padded with nulls.
-        text = line[:_PIECE_CHARACTERS].rstrip("\0\r\n")
-        controls = len(_CONTROLS.findall(text))
-        return line[0] == "\0" or 4 * controls > len(text) or (controls > 0 and line.endswith(("\0\n", "\0\r")))
-    # A line feed and a space with their bytes swapped.
-    return encoding.endswith(("-le", "-be")) and ("\u0a00" in line or ("\u2000" in line and " " not in line))
+            raise _not_text(path, number + error.object.count(b"\n", 0, error.start)) from None
 
 
 def _not_text(path: Path, number: int) -> UserError:

@@ -22,7 +22,7 @@ class Record:
 
     place: str
     fields: dict[str, Any]
-    #: The decimal marks that the file's plain cases have. Called only for a number such as 1,024.
+    #: It finds the decimal marks of the file's other numbers, and is called only for a number such as 1,024.
     decimal_marks: Callable[[], Collection[str]] = field(default=frozenset, compare=False, repr=False)
     #: The names of `fields` as the file has them.
     names: Sequence[str] = field(default=(), compare=False, repr=False)
@@ -54,15 +54,13 @@ class Record:
             return math.nan
         if not _NUMBER.fullmatch(text) or math.isinf(number := float(text.replace(",", "."))):
             raise UserError(f"{self.place}: {name} must be a finite number such as 0.25, not {value!r:.60}.")
-        if isinstance(value, str) and (found := MAYBE_THOUSANDS.fullmatch(text)) and not self._is_decimal(found[1]):
+        doubtful = MAYBE_THOUSANDS.fullmatch(text) if isinstance(value, str) else None
+        if doubtful and set(self.decimal_marks() or ".") != {doubtful[1]}:
             raise UserError(
                 f"{self.place}: the {name} {text} could be {number:g} or {number * 1000:.0f}. "
                 "Write numbers with one kind of decimal mark, and no mark for thousands."
             )
         return number
-
-    def _is_decimal(self, mark: str) -> bool:
-        return set(self.decimal_marks() or ".") == {mark}
 
 
 def decimal_mark(text: str) -> str | None:
@@ -72,6 +70,7 @@ def decimal_mark(text: str) -> str | None:
 
 
 def field_name(name: str) -> str:
+    """`Unmask Temp` is `unmask_temp`."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 

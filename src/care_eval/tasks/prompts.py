@@ -50,11 +50,11 @@ class Prompt:
 @dataclass(frozen=True)
 class Prompts:
     prompts: list[Prompt]
-    #: From other documents; only their references are used, for `mauve_human`.
+    #: These come from other documents. Only their references are used, for `mauve_human`.
     others: list[Prompt]
     #: The resolved revisions of the model and of the corpus.
     revisions: Mapping[str, str]
-    #: Equal for models with the same tokenizer; empty if that is not known.
+    #: It is equal for models with the same tokenizer, and empty if that is not known.
     vocabulary: str = ""
     #: Counts of what was left out of the corpus.
     notes: Sequence[str] = field(default=(), compare=False)

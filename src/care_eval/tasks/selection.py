@@ -1,4 +1,4 @@
-"""The documents that a seed picks. No tokenizer has a say, so every model gets the same ones."""
+"""The documents, or packed stretches, that a seed picks. No tokenizer has a say, so every model gets the same ones."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
@@ -73,7 +73,9 @@ def opening(text: str, words: int) -> str:
 
 
 class Stretch(NamedTuple):
-    #: With a prefix, that of the document which it opens.
+    """A piece of a corpus whose documents run on, as they do when they are packed for training."""
+
+    #: With a prefix, this is the id of the document that the stretch opens.
     id: int
     #: The rest of one document, and those that follow it.
     texts: list[str]
@@ -86,7 +88,7 @@ class _Start(NamedTuple):
 
 
 def select_stretches(documents: Callable[[], Iterable[str]], prompts: PromptSet) -> list[Stretch]:
-    """Up to twice `samples`, each with a word for every token. Short documents count as much as they do in training."""
+    """Up to twice `samples` stretches, with a word for each token. Short documents count as much as in training."""
     length = prompts.prefix_tokens + prompts.generate_tokens
 
     def stream() -> Iterator[Document]:
@@ -128,5 +130,5 @@ def _starts(documents: Iterable[Document], prefix_words: int, length: int) -> It
 
 
 def _from_word(text: str, word: int) -> str:
-    """With the space before it, which is part of its token."""
+    """The text from that word on, with the space before it, which is part of its token."""
     return text[-len(text.split(maxsplit=word)[-1]) - 1 :] if word else text
