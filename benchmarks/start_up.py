@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.timing import Clock, Row
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.plan import plan_study
-from care_eval.study.config import parse_config
 
 ROOT = Path(__file__).resolve().parents[1]
 REPEATS = 5

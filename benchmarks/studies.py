@@ -8,13 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.plain_loop import STRATEGIES, UNMASK_TEMPS
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
-from care_eval.stages.generate.shard import generate_shard
-from care_eval.stages.prepare.fetch import fetch_model
-from care_eval.stages.prepare.prompts import prepare_prompts
-from care_eval.stages.score.shard import score_shard
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.prepare import fetch_model, prepare_prompts
+from care_eval.stages.score import score_shard
 from care_eval.store.files import read_json
-from care_eval.study.config import parse_config
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompts
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from care_eval.stages.generate.shard import generate_shard
+from care_eval.stages.generate import generate_shard
 from care_eval.stages.job import optional_int, run_job
 from care_eval.store.format1 import read_shard
 

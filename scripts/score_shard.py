@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from care_eval.stages.job import run_job
-from care_eval.stages.score.shard import score_in_own_process
+from care_eval.stages.score import score_in_own_process
 from care_eval.study.shards import ScoreShard
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from care_eval.store.format1 import uncoded_notes
+
 WORDING = {
     "filtered": "{accepted} scored, {empty} empty and {foreign} not English",
     "all_rejected": "no metrics: the filter rejected every text",
@@ -57,14 +59,6 @@ FLAGS = {
 NOTE_COLUMNS = ("note_codes", "notes")
 #: The code of a plain sentence, such as one that a model's loader or a user's scorer gives.
 OTHER = "other"
-# How release 0.1.0, which stored no codes, worded the flags. It is history, so it never changes.
-_RELEASED = {
-    "endings differ": "endings_differ",
-    "lengths differ": "lengths_differ",
-    "nothing was remasked": "nothing_remasked",
-    "for want of a module": "missing_modules",
-    "samples identical": "identical_samples",
-}
 
 
 class Note(str):
@@ -91,10 +85,7 @@ def note_columns(notes: Iterable[str]) -> dict[str, str]:
 
 
 def notes_of(cell: Mapping[str, Any]) -> list[Note]:
-    """Of a row of scores or of a cells table, whichever release stored it."""
+    """Reads a row of scores or of a cells table, whichever release stored it."""
     if isinstance(stored := cell.get("note_codes"), str):
         return [_note(**each) for each in json.loads(stored)]
-    return [
-        _note(text, next((code for words, code in _RELEASED.items() if words in text), OTHER), {})
-        for text in filter(None, cell["notes"].split("; "))
-    ]
+    return [_note(text, code or OTHER, {}) for text, code in uncoded_notes(cell["notes"])]

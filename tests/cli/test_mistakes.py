@@ -9,10 +9,10 @@ from support.checkpoints import sotu_texts
 from support.studies import Study, config_of, modification_times
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.protocols.prefix.scorer import context_notes
 from care_eval.store.manifests import job_notes
-from care_eval.study.config import parse_config
 from care_eval.study.specs import Corpus
 from care_eval.tasks.prompts import Prompts
 from care_eval.tasks.selection import select_documents

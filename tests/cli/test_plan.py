@@ -8,9 +8,9 @@ from support.paths import ROOT
 from support.studies import COMPANIONS, GRID, Study, config_of, levels_of
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.strategies.building import method_of
-from care_eval.study.config import parse_config
 from care_eval.study.strategies import parse_strategy
 
 

@@ -10,7 +10,7 @@ from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.strategies.building import method_of
 from care_eval.study.strategies import parse_strategy
 from care_eval.verify.findings import Findings

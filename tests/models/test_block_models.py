@@ -18,7 +18,7 @@ from care_eval.models.checkpoint import require_bidirectional
 from care_eval.models.families import FAMILIES, block_size_in, family_of
 from care_eval.paper.methods import Methods
 from care_eval.planning.registry import builtin_models
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.study.specs import ModelSpec
 from care_eval.verify.findings import Findings
 from care_eval.verify.score_checks import check_passes

@@ -21,7 +21,7 @@ from care_eval.planning.conventions import Conventions
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.prompts import ask_questions
-from care_eval.store.revisions import Pin
+from care_eval.store.hub import Pin
 from care_eval.study.cells import other_version
 
 TURNS = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}assistant{{ '\\n' }}"

@@ -14,7 +14,7 @@ from care_eval import sample
 from care_eval.errors import UserError
 from care_eval.planning.registry import Registry
 from care_eval.plugins.watch import noting_reads
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.study.fingerprints import code_fingerprint
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 

@@ -8,12 +8,12 @@ from support.plugins import save_plugin
 from support.studies import Study, config_of
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.registry import Registry
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.store.files import read_table
 from care_eval.store.format1 import shard_json
-from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import code_digest, fingerprint
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 

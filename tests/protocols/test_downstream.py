@@ -10,12 +10,12 @@ from support.loading import checkpoint
 from support.studies import Study, config_of
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.protocols.answers.questions import AnswerTask, Question
 from care_eval.protocols.answers.tables import downstream_table
-from care_eval.stages.prepare.preflight import preflight
+from care_eval.stages.preflight import preflight
 from care_eval.stages.report.tabulate import derive_table
-from care_eval.study.config import parse_config
 from care_eval.study.tasks import TASKS
 from care_eval.tasks import corpora
 from care_eval.tasks.prompts import Prompts

@@ -13,7 +13,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.scorers import Scorers
 from care_eval.protocols.answers import matching
 from care_eval.protocols.prefix.scorer import TextScorer
-from care_eval.stages.score.scored_shards import prompts_of
+from care_eval.stages.listings import prompts_of
 from care_eval.store.files import read_table
 from care_eval.tasks.prompts import spaced
 

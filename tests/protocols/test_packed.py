@@ -32,7 +32,7 @@ from care_eval.protocols.prefix import packed
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.site.samples import version_warnings
-from care_eval.stages.score.scored_shards import prompts_of, scored_shards
+from care_eval.stages.listings import prompts_of, scored_shards
 from care_eval.study.specs import ModelSpec
 from care_eval.tasks.selection import select_stretches
 from care_eval.verify.findings import Findings

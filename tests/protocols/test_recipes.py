@@ -4,9 +4,9 @@ import yaml
 from support.paths import ROOT
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.plan import plan_study
 from care_eval.protocols.answers.tables import recipes_table
-from care_eval.study.config import parse_config
 from care_eval.study.recipes import recipes
 
 

@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 import care_eval.store.zips as zips
-from care_eval.study.config_file import read_config_file
+from care_eval.planning.config_file import read_config_file
 from care_eval.errors import UserError
 from care_eval.records import read_document, read_records
 from care_eval.tasks.selection import select_documents

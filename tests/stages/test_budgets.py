@@ -8,8 +8,7 @@ from support.studies import Study, modification_times
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.errors import UserError
-from care_eval.stages.generate import residence
-from care_eval.stages.generate import shard as generate
+from care_eval.stages import generate
 
 
 def spent(study):
@@ -95,6 +94,6 @@ def test_a_job_gives_up_its_gpu_before_it_waits_for_a_cell(tmp_path, monkeypatch
         turns.append("given up")
         rival.release()
 
-    monkeypatch.setattr(residence, "gpu_turn", turn)
+    monkeypatch.setattr(generate, "gpu_turn", turn)
     assert study.generate().total("cells_computed") == 1
     assert turns == ["taken", "given up"] * 2

@@ -15,7 +15,7 @@ import care_eval
 from care_eval.decoding.costs import Stopwatch
 from care_eval.errors import UserError
 from care_eval.models.generators import load_generator
-from care_eval.stages.generate.timing import timed_rounds
+from care_eval.stages.time_cells import timed_rounds
 from care_eval.store.files import read_table, write_table
 from care_eval.study.limit import read_flops
 from care_eval.tasks.prompts import Prompts

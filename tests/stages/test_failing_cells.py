@@ -16,13 +16,13 @@ from care_eval.errors import UserError
 from care_eval.metrics import networks
 from care_eval.planning.products import PRODUCTS
 from care_eval.site.reading import study_source
-from care_eval.stages.generate import budgets, shard_run
+from care_eval.stages import batches, find_steps
+from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.job import CellsFailed
 from care_eval.stages.record import record_study
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells
-from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.verify.archive import write_archive
 
 FLAKY = """
@@ -51,14 +51,14 @@ def text_of(pdf):
 
 
 def fail_in(monkeypatch, doomed, error):
-    decode = shard_run.ShardRun._decode
+    decode = batches.ShardRun._decode
 
     def decode_or_fail(self, writer, batch, cache):
         if doomed(writer.cell):
             raise error
         decode(self, writer, batch, cache)
 
-    monkeypatch.setattr(shard_run.ShardRun, "_decode", decode_or_fail)
+    monkeypatch.setattr(batches.ShardRun, "_decode", decode_or_fail)
 
 
 def partly(study):
@@ -181,14 +181,14 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
 def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path, monkeypatch):
     grid = {"strategies": ["none", "high_entropy"], "steps": None, "nfe": [1, 6, 8]}
     fail_in(monkeypatch, lambda cell: levels_of(cell)[:2] == ("none", 6), ValueError("bug"))
-    row, search = CellScorer.row, budgets._search
+    row, search = CellScorer.row, find_steps._search
 
     def search_or_fail(cell, *rest):
         if levels_of(cell)[:2] == ("high_entropy", 1):
             raise KeyError("bug")
         search(cell, *rest)
 
-    monkeypatch.setattr(budgets, "_search", search_or_fail)
+    monkeypatch.setattr(find_steps, "_search", search_or_fail)
     monkeypatch.setattr(CellScorer, "row", lambda self, cell, *rest: 1 / (cell.steps - 1) and row(self, cell, *rest))
     study = partly(Study(tmp_path, **grid))
     cells = study.cells()
@@ -208,11 +208,11 @@ def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path,
 
 def test_a_cell_too_large_for_memory_leaves_the_others_their_batch(tmp_path, monkeypatch):
     fail_in(monkeypatch, lambda cell: cell.strategy.text == "none", torch.OutOfMemoryError("out of memory"))
-    save, batches = shard_run.CellWriter.save, []
-    monkeypatch.setattr(shard_run.CellWriter, "save", lambda *given: batches.append(len(given[1])) or save(*given))
+    save, sizes = batches.CellWriter.save, []
+    monkeypatch.setattr(batches.CellWriter, "save", lambda *given: sizes.append(len(given[1])) or save(*given))
     with pytest.raises(CellsFailed, match="One prompt alone runs out of memory"):
         Study(tmp_path).generate()
-    assert batches == [6]
+    assert sizes == [6]
 
 
 def test_a_scorer_that_cannot_be_loaded_is_tried_once(tmp_path, masked_lm, gpt2, corpus, monkeypatch):

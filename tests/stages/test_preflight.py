@@ -11,9 +11,9 @@ from care_eval.errors import UserError
 from care_eval.models import devices
 from care_eval.models.resources import gpu_turn
 from care_eval.planning import demand
-from care_eval.stages.generate.shard import generate_shard
-from care_eval.stages.prepare import preflight as checks
-from care_eval.stages.score.shard import score_shard
+from care_eval.stages import preflight as checks
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.score import score_shard
 
 BIG = {"models": ["llada-8b-base"], "tasks": ["openwebtext_prefix"]}
 

@@ -11,7 +11,7 @@ from transformers import AutoModelForMaskedLM
 
 from care_eval.errors import UserError
 from care_eval.metrics import networks
-from care_eval.stages.generate import shard as generate
+from care_eval.stages import generate
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table

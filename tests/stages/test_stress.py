@@ -16,7 +16,7 @@ from support.studies import Clone, Study, config_of, modification_times
 
 from care_eval.errors import UserError
 from care_eval.runner.run import stale_files
-from care_eval.stages.generate import shard as generate
+from care_eval.stages import generate
 from care_eval.stages.record import read_record
 from care_eval.store.format1 import shard_json
 from care_eval.study import fingerprints

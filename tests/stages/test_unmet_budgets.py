@@ -14,13 +14,13 @@ from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
 from care_eval.runner.run import stale_files
 from care_eval.site.boards import measured_boards
+from care_eval.stages import find_steps
+from care_eval.stages.choose import choose_settings
 from care_eval.stages.failures import Failures
-from care_eval.stages.generate import budgets
 from care_eval.stages.listings import failed_cells, has_work, list_samples
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table
-from care_eval.stages.score.choose import choose_settings
 
 BLOCKS = {"models": ["markov-block"], "steps": None, "generate_tokens": 16}
 SAID = "high_entropy cannot meet the budget 6"
@@ -54,7 +54,7 @@ def test_it_is_a_status_with_the_least_cost_and_no_cell_passes_a_budget(study):
 
 
 def test_it_is_not_tried_again(study, monkeypatch):
-    monkeypatch.setattr(budgets, "affordable_steps", lambda *given: pytest.fail("searched again"))
+    monkeypatch.setattr(find_steps, "affordable_steps", lambda *given: pytest.fail("searched again"))
     assert not any(has_work(study.jobs, job) for job in study.plan.jobs)
     assert not {stale.file for stale in stale_files(study.jobs, "test")} & set(study.jobs.manifests())
     assert study.generate().total("cells_computed") == 0

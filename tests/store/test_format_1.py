@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from care_eval.models.chain import Chain
+from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.record import read_record
-from care_eval.store.budgets import known_cell
 from care_eval.store.files import read_json, read_table, write_table
 from care_eval.store.manifests import read_manifest
-from care_eval.study.config_file import read_config_file
+from care_eval.store.samples import known_cell
 from care_eval.study.fingerprints import sha256
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
@@ -53,7 +53,7 @@ def test_its_config_finds_its_cells_under_its_stage_versions(old, monkeypatch):
     for stage in STAGE_VERSIONS:
         monkeypatch.setitem(STAGE_VERSIONS, stage, 1)
     monkeypatch.setattr("care_eval.study.keys.BUDGET_SEARCH_VERSION", 1)
-    monkeypatch.setattr("care_eval.planning.scorer_corrections.CORRECTIONS", {})
+    monkeypatch.setattr("care_eval.planning.scoring.CORRECTIONS", {})
     jobs = Jobs(read_config_file(Path("config.yaml")))
     assert all(read_manifest(manifest, old.store)[0] for manifest in jobs.manifests())
     assert [manifest.exists() for manifest in jobs.manifests()] == [True] * 6

@@ -4,7 +4,7 @@ from support.studies import Study
 
 import care_eval
 from care_eval.errors import UserError
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 

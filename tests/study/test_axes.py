@@ -35,7 +35,7 @@ from care_eval.site.boards import measured_boards
 from care_eval.stages.report.draw import write_figure_data
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.report.inputs import read_cells
-from care_eval.store.eviction import matching_files
+from care_eval.store.samples import matching_files
 from care_eval.store.format1 import shard_json
 
 out = Path(sys.argv[1])

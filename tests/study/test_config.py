@@ -10,9 +10,9 @@ from support.paths import ROOT
 from support.studies import GRID, config_of
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.store.format1 import shard_json
-from care_eval.study.config import parse_config
 
 
 def plan(*arguments, **grid):

@@ -8,8 +8,8 @@ import json
 from contextlib import chdir
 from pathlib import Path
 
+from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
-from care_eval.study.config_file import read_config_file
 
 GOLDEN = Path(__file__).with_name("golden_keys.json")
 

@@ -3,8 +3,8 @@ import re
 import pytest
 from support.studies import GRID
 
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.plan import plan_study
-from care_eval.study.config import parse_config
 
 
 def saved(folder, name, content):

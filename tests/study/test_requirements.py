@@ -1,8 +1,8 @@
 import pytest
 from support.studies import GRID, config_of
 
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.plan import plan_study
-from care_eval.study.config import parse_config
 
 
 @pytest.mark.parametrize(

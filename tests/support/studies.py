@@ -9,16 +9,15 @@ from typing import ClassVar
 import pandas as pd
 import yaml
 
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
-from care_eval.stages.generate.shard import generate_shard
-from care_eval.stages.prepare.fetch import fetch_model
-from care_eval.stages.prepare.prompts import prepare_prompts
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.prepare import fetch_model, prepare_prompts
 from care_eval.stages.record import record_study
 from care_eval.stages.report.tabulate import gather_cells
-from care_eval.stages.score.shard import score_shard
+from care_eval.stages.score import score_shard
 from care_eval.store.format1 import read_shard, shard_json
 from care_eval.study.cells import Cell
-from care_eval.study.config import parse_config
 from care_eval.study.limit import Limit
 from care_eval.study.shards import Shard
 from care_eval.study.strategies import parse_strategy

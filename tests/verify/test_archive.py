@@ -14,11 +14,11 @@ from support.plugins import save_strategies
 from support.studies import GRID, Clone, Study, care_eval, config_of
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.watch import noting_reads
 from care_eval.stages.report.summarize import summarize
 from care_eval.store.files import read_table, table_bytes, write_table
-from care_eval.study.config import parse_config
 from care_eval.study.fingerprints import sha256
 from care_eval.verify.archive import write_archive
 

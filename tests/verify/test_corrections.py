@@ -6,8 +6,8 @@ from support.submissions import bundled
 
 from care_eval.errors import UserError
 from care_eval.site.reading import study_source
-from care_eval.stages.generate.shard import generate_shard
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.listings import scored_shards
 from care_eval.store.format1 import read_shard, shard_json
 from care_eval.study.cells import version_notes
 

@@ -11,7 +11,7 @@ from support.submissions import bundled, edit_table, fit_checksums
 
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
-from care_eval.planning.scorer_corrections import CORRECTIONS
+from care_eval.planning.scoring import CORRECTIONS
 from care_eval.protocols.answers import hellaswag, maths, programs
 from care_eval.study.declarations.task import Correction
 

@@ -61,11 +61,11 @@ def test_samples_of_another_strategy_fail_by_their_tokens_or_else_by_their_metri
 
 
 def test_on_other_hardware_an_honest_run_passes_though_no_token_agrees(tmp_path, verify, monkeypatch):
-    from care_eval.stages.generate import shard_run
+    from care_eval.stages import batches
 
     file = bundled(tmp_path / "sent", seeds=[1, 2], samples=12)
-    noise = shard_run.Noise
-    monkeypatch.setattr(shard_run, "Noise", lambda seed, prompts: noise(seed + 1000, prompts))
+    noise = batches.Noise
+    monkeypatch.setattr(batches, "Noise", lambda seed, prompts: noise(seed + 1000, prompts))
     assert verify(file)[0] == 1
     monkeypatch.setattr(rerun, "_is_reproducible", lambda runtime: False)
     status, output, _ = verify(file, "--rerun_seed", 0)

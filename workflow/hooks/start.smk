@@ -91,7 +91,7 @@ def warm_up(pending):
 
 
 def check_before_starting():
-    from care_eval.stages.prepare.preflight import preflight
+    from care_eval.stages.preflight import preflight
 
     if OBSTACLES:
         raise UserError("\n".join(OBSTACLES))

@@ -8,7 +8,7 @@ from care_eval.errors import UserError
 from care_eval.runner.warm import WARM_VARIABLE
 from care_eval.store.format1 import shard_json
 from care_eval.study.config import PAPER_TARGETS, TARGETS
-from care_eval.study.config_file import merged_configs
+from care_eval.planning.config_file import merged_configs
 from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
 from care_eval.planning.jobs import Jobs

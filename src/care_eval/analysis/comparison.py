@@ -30,7 +30,7 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.paired import Spreads, two_se_rule
 from care_eval.analysis.verdicts import concluded, judged, with_template_verdicts
 from care_eval.errors import UserError, unknown_name
-from care_eval.planning.scorer_corrections import earlier_scorer
+from care_eval.planning.scoring import earlier_scorer
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.declarations.metric import metric_named

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.planning.scorer_corrections import corrections_since
+from care_eval.planning.scoring import corrections_since
 from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of, own_metrics
 from care_eval.study.declarations.task import Correction

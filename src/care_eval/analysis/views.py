@@ -26,7 +26,7 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.traces import Traces
 from care_eval.notes import FLAGS, notes_of
-from care_eval.planning.scorer_corrections import earlier_scorer
+from care_eval.planning.scoring import earlier_scorer
 from care_eval.study.bounds import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric, own_metrics

@@ -20,7 +20,7 @@ from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.runner.launch import run_workflow
-from care_eval.store.budgets import is_generated
+from care_eval.store.samples import is_generated
 from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study
 from care_eval.study.declarations.task import GENERATED

@@ -55,7 +55,7 @@ def score(
     generations: str | Path, references: str | Path, evaluator: str | None = None, featurizer: str | None = None
 ) -> dict[str, Any]:
     """The metrics of a file of texts that were made anywhere, as `care-eval score` gives them."""
-    from care_eval.stages.score.score_files import score_files
+    from care_eval.stages.score_files import score_files
 
     scorers = resolve_scorers(evaluator or DEFAULT_SCORER, featurizer or DEFAULT_SCORER, Registry())
     return score_files(Path(generations), Path(references), *scorers)

@@ -11,9 +11,9 @@ from care_eval.models.devices import describe_device, find_device, free_bytes, g
 from care_eval.models.downloads import download_model, require_adapter
 from care_eval.models.generators import open_model, placement
 from care_eval.planning.checkpoints import is_autoregressive, read_config
+from care_eval.planning.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
 from care_eval.planning.registry import Registry
 from care_eval.store.hub import cache_space, require_access
-from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file, read_yaml
 from care_eval.study.specs import ModelSpec
 
 Findings = Iterator[tuple[str, str]]

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from care_eval.errors import UserError
-from care_eval.store.eviction import evict, matching_files
+from care_eval.store.samples import evict, matching_files
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy

@@ -14,8 +14,8 @@ from lm_eval.utils import simple_parse_args_string
 
 from care_eval.errors import UserError
 from care_eval.lm_eval_model import CareEvalLM, unused_settings
+from care_eval.planning.config_file import read_yaml
 from care_eval.store.hub import waiting_for_hub
-from care_eval.study.config_file import read_yaml
 
 _CONSENT = "confirm_run_unsafe_code"
 

@@ -10,16 +10,16 @@ from tabulate import tabulate
 from care_eval.analysis.budgets import UNMET
 from care_eval.decoding.budgets import affordable_steps
 from care_eval.errors import UserError
+from care_eval.planning.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.planning.demand import RATED_GB
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.report.wording import cell_text
 from care_eval.runner.last_study import last_study
-from care_eval.stages.generate.estimate import generation_costs, store_bytes
+from care_eval.stages.estimate import generation_costs, store_bytes
 from care_eval.strategies.building import method_of
 from care_eval.study.bounds import MAX_BUDGET
 from care_eval.study.cells import Cell
-from care_eval.study.config_file import DEFAULT_CONFIG, read_config_file
 from care_eval.study.limit import Limit
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 

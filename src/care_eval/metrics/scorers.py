@@ -13,7 +13,7 @@ import pyarrow as pa
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
 from care_eval.metrics.sandbox import PACKAGES, Limits, execute_all, require_consent
 from care_eval.models.downloads import model_folder, resolved_revision
-from care_eval.planning.names import model_name
+from care_eval.planning.labels import model_name
 from care_eval.plugins.loading import LoadedPlugin
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked

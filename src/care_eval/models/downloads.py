@@ -13,8 +13,7 @@ from care_eval.planning.checkpoints import (
     refuse_quantised,
 )
 from care_eval.planning.registry import builtin_models
-from care_eval.store.hub import snapshot
-from care_eval.store.revisions import Pin
+from care_eval.store.hub import Pin, snapshot
 from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths

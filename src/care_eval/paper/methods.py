@@ -17,8 +17,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
 from care_eval.report.look import Names, column_name, in_prose, strategy_name
 from care_eval.report.wording import details
-from care_eval.stages.listings import is_scored
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA
 from care_eval.study.layout import StorePaths
 from care_eval.study.limit import flops_text

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -10,16 +11,16 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.planning.abilities import require_able, require_whole_canvas
 from care_eval.planning.model_corrections import corrected
-from care_eval.planning.registry import Registry
-from care_eval.planning.sources import corpus_of, templates_of
+from care_eval.planning.registry import Registry, absolute
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.fields import Spec
 from care_eval.study.limit import UNITS, Limit
-from care_eval.study.specs import ModelSpec, PromptSet
+from care_eval.study.specs import Corpus, ModelSpec, PromptSet
 from care_eval.study.strategies import AUTOREGRESSIVE, StrategySpec
 from care_eval.study.tasks import TASKS
+from care_eval.study.templates import DEFAULT, Template
 
 
 class FactorialGrid(Spec):
@@ -108,3 +109,32 @@ def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, regist
     sizes["prefix_tokens"] = 0 if corpus.info.whole_prompts else grid.prefix_tokens
     for template, seed in product(templates_of(grid, task, registry), grid.seeds):
         yield corrected(PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes), registry)
+
+
+def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corpus:
+    def local(given: str) -> tuple[str, str]:
+        if absolute(given) not in registry.fingerprints and not Path(absolute(given)).is_file():
+            raise UserError(f"The data file {given} does not exist or is no file. Check the path.")
+        return absolute(given), registry.fingerprint(absolute(given))
+
+    info, plugin = TASKS[task], registry.scoring.task(task)
+    data = plugin.data if plugin and grid.data is None else grid.data
+    fields: dict[str, Any] = info.corpus(data, registry) | ({"plugin": plugin.prompts} if plugin else {})
+    if data is None:
+        if not (info.files or info.installed or info.fetches_data):
+            raise UserError(f"{task} has no data of its own. Give a local file with --data.")
+        fields["revision"] = config.corpus_revisions.get(task, info.revision)
+    elif "data" not in fields:
+        fields["data"], fields["fingerprint"] = local(data)
+    draws = any(each and each.shots and not each.examples for each in templates_of(grid, task, registry))
+    if grid.shots is not None and (info.has_shots or draws):
+        fields["shots"], fields["shots_fingerprint"] = local(grid.shots)
+    elif grid.shots is not None and grid.template and not any(TASKS[each].has_shots for each in grid.tasks):
+        raise UserError(f"No template takes worked examples from {grid.shots}. Give one `shots` and no `examples`.")
+    return Corpus(task=task, **fields)
+
+
+def templates_of(grid: Grid, task: str, registry: Registry) -> list[Template | None]:
+    """None stands for a task's own way of asking."""
+    own = TASKS[task].template or DEFAULT
+    return [registry.template(own if given == DEFAULT else given) for given in grid.template or [DEFAULT]]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.config_file import parse_sound_studies
 from care_eval.planning.demand import Demand, Measured
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.products import figure_files
@@ -12,7 +13,6 @@ from care_eval.planning.registry import Registry
 from care_eval.planning.timing import TimingJob
 from care_eval.study.cells import Cell
 from care_eval.study.config import STAGES, Config
-from care_eval.study.config_file import parse_sound_studies
 from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import ModelSpec, PromptSet
 

@@ -1,12 +1,12 @@
-"""Which models and settings score a set of prompts."""
+"""Which models and settings score a set of prompts, and in which version."""
 
 from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.planning.registry import Registry
-from care_eval.planning.scorer_corrections import corrections_since, scorer_version
 from care_eval.study.config import Study
-from care_eval.study.declarations.task import Correction
+from care_eval.study.declarations import declared
+from care_eval.study.declarations.task import Correction, Task
 from care_eval.study.shards import ScoreShard, Scoring, Shard
 from care_eval.study.specs import ModelSpec, PromptSet
 
@@ -50,3 +50,23 @@ def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tupl
 
 def likelihood_draws(prompts: PromptSet, study: Study) -> int:
     return study.likelihood_draws * (prompts.corpus.info.has_choices and prompts.model.family != "autoregressive")
+
+
+#: By the name of a task, of a family such as lm_eval:, or markov, whose scorer is the same for every corpus.
+CORRECTIONS: dict[str, tuple[Correction, ...]] = {
+    "markov": (Correction("gave no bigram_sq, and its bigram_tv can rank a cold sampler above the truth"),),
+    **{task.name: task.corrections for task in declared(Task)},
+}
+
+
+def scorer_version(scorer: str) -> int:
+    return 1 + len(corrections_since(scorer, 1))
+
+
+def corrections_since(scorer: str, version: int) -> tuple[Correction, ...]:
+    family, colon, _ = str(scorer).partition(":")
+    return CORRECTIONS.get(family + colon, ())[max(0, version - 1) :]
+
+
+def earlier_scorer(corrections: tuple[Correction, ...]) -> str:
+    return f"an earlier scorer, which {'; and '.join(correction.fault for correction in corrections)}"

@@ -9,7 +9,7 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.job import files_of_log, is_log
 from care_eval.stages.listings import generated_for, list_samples, list_scores
 from care_eval.stages.record import product_files, record_in, snapshots
-from care_eval.stages.score.shard import current_score
+from care_eval.stages.score import current_score
 from care_eval.store.files import is_stamped, read_json
 from care_eval.store.ownership import Ledger, keep_unless
 from care_eval.study.layout import Layout

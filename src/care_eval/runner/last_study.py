@@ -4,12 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
-from care_eval.store.budgets import is_generated
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger
+from care_eval.store.samples import is_generated
 from care_eval.study.config import Config
-from care_eval.study.config_file import read_config_file
 from care_eval.study.layout import Layout
 
 STUDY = "run"

@@ -39,10 +39,10 @@ from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end
 from care_eval.runner.slurm import wait_for_earlier_jobs
 from care_eval.runner.warm import NETWORKS, TOPICS, topics_of, warm_process
 from care_eval.stages.job import is_log, start_log
-from care_eval.store.budgets import is_generated
 from care_eval.store.locks import locked
 from care_eval.store.manifests import job_notes
 from care_eval.store.ownership import Ledger, keep_unless
+from care_eval.store.samples import is_generated
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout, pipeline_folder
 

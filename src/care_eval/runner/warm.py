@@ -93,10 +93,10 @@ def _behind(kind: str) -> list[str]:
 TOPICS: dict[str, list[str | Function]] = {
     "record": ["care_eval.stages.record", library_versions],
     NETWORKS: ["care_eval.models.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
-    "prompts": ["care_eval.stages.prepare.prompts", "pyarrow.pandas_compat", "pandas"],
-    "generate_shard": ["care_eval.stages.generate.shard", "pyarrow.pandas_compat", "pandas"],
+    "prompts": ["care_eval.stages.prepare", "pyarrow.pandas_compat", "pandas"],
+    "generate_shard": ["care_eval.stages.generate", "pyarrow.pandas_compat", "pandas"],
     "score_shard": [
-        "care_eval.stages.score.shard",
+        "care_eval.stages.score",
         "care_eval.protocols.prefix.scorer",
         import_without_networks,
     ],

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from care_eval.analysis.groups import is_text
-from care_eval.planning.names import is_generated_data
+from care_eval.planning.labels import is_generated_data
 from care_eval.planning.registry import builtin_models
 from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.protocols.prefix.reproduction import paper_setting

@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from care_eval.errors import UserError
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
-from care_eval.store.budgets import is_generated, known_cell, least_if_unmet, stored_steps
-from care_eval.store.files import read_json
+from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.format1 import read_shard, shard_json
 from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.store.samples import is_generated, known_cell, least_if_unmet, stored_steps
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
+from care_eval.tasks.prompts import Prompts
 
 
 def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
@@ -85,18 +88,18 @@ def list_scores(
     store: StorePaths,
     shard: ScoreShard,
     manifest: Path,
-    made: Mapping[str, Mapping[str, Any]],
+    provenances: Mapping[str, Mapping[str, Any]],
     failures: Failures,
     details: Mapping[str, Any],
 ) -> list[Failure]:
-    """`made` has each scored cell's provenance, by key. Gives the others; the manifest adds generation's failures."""
+    """Returns the cells that have no entry among the `provenances`. The manifest adds generation's failures."""
     cells, budgets = generated_for(shard, store)
-    scored = [cell for cell in cells if cell.key in made]
+    scored = [cell for cell in cells if cell.key in provenances]
     places = {cell.key: place for place, cell in enumerate(scored)}
     budgets = [b | {"cell": places[key]} for b in budgets if (key := cells[b["cell"]].key) in places]
-    lost = [failures.entry(cell) for cell in cells if cell.key not in made]
+    lost = [failures.entry(cell) for cell in cells if cell.key not in provenances]
     earlier = failures_in(read_json(store.manifest("generate", stem)) for stem in shard.shards)
-    readings = sorted({file for provenance in made.values() for file in provenance["readings"]})
+    readings = sorted({file for provenance in provenances.values() for file in provenance["readings"]})
     files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
     listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
     listed |= {"metrics": added} if (added := added_metrics()) else {}
@@ -144,3 +147,47 @@ def require_whole(store: StorePaths, study: StudyRecord, what: str) -> None:
         raise UserError(
             f"No {what} is made of a partial study. Run again once its {len(failed):,} failures are mended."
         )
+
+
+class ScoredShard(NamedTuple):
+    shard: ScoreShard
+    cells: list[Cell]
+
+    @property
+    def plugins(self) -> list[ModelSpec | StrategyPlugin]:
+        model, strategies = self.shard.prompts.model, self.strategy_plugins
+        return [model, *strategies] if model.family == "plugin" else [*strategies]
+
+    @property
+    def strategy_plugins(self) -> list[StrategyPlugin]:
+        return [part for cell in self.cells if cell.strategy.plugin for part in cell.strategy.plugin.parts]
+
+
+def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
+    """The manifests may be anyone's, so each must be the one that its own settings lead to."""
+    found: dict[str, ScoredShard] = {}
+    for stem in study.score_shards:
+        manifest = store.manifest("score", stem)
+        files, details = read_manifest(manifest, store)
+        shard = ScoreShard.model_validate_json(details["shard"])
+        if shard.stem != stem:
+            raise DamagedFile(manifest, "its settings are not the ones that it is named by")
+        if shard.prompts.key in found:
+            raise DamagedFile(manifest, "its cells are in the study twice")
+        cells, budgets = generated_for(shard, store)
+        if (
+            (len(cells), budgets) != (details["cells"], details.get("budgets", []))
+            or unmet_for(shard, store) != details.get("unmet", [])
+            or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
+            or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
+            or any(parse_strategy(budget["strategy"]).stored != cells[budget["cell"]].strategy for budget in budgets)
+        ):
+            raise DamagedFile(manifest, "it lists other cells than were generated")
+        found[shard.prompts.key] = scored = ScoredShard(shard, cells)
+        if any(plugin.name in STRATEGIES for plugin in scored.strategy_plugins):
+            raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
+    return list(found.values())
+
+
+def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:
+    return Prompts.load(read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0])

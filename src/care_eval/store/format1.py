@@ -18,7 +18,16 @@ from care_eval.study.shards import Shard
 from care_eval.study.specs import PromptSet
 from care_eval.study.strategies import StrategyPlugin, parse_strategy
 
-_ROW: TypeAdapter[Any] = TypeAdapter(GenericAlias(tuple, (str, int, *(axis.kind for axis in AXES))))
+_ROW_TYPE: Any = GenericAlias(tuple, (str, int, *(axis.kind for axis in AXES)))
+_ROW: TypeAdapter[Any] = TypeAdapter(_ROW_TYPE)
+# How release 0.1.0, which stored no codes, worded the flags. It is history, so it never changes.
+_FLAG_WORDS = {
+    "endings differ": "endings_differ",
+    "lengths differ": "lengths_differ",
+    "nothing was remasked": "nothing_remasked",
+    "for want of a module": "missing_modules",
+    "samples identical": "identical_samples",
+}
 
 
 def stored_budget(amount: float) -> Limit:
@@ -96,6 +105,12 @@ def stored_cell(settings: Mapping[str, Any]) -> Cell:
     axes = {axis.name: settings.get(axis.name, axis.default) for axis in AXES}
     limit = Limit("steps", settings["steps"])
     return Cell(stored_prompts(settings), strategy, limit, axes, settings.get("strategy_version", 1))
+
+
+def uncoded_notes(notes: str) -> list[tuple[str, str | None]]:
+    """Each sentence of a row that has no `note_codes`, with its code if it is a flag."""
+    sentences = filter(None, notes.split("; "))
+    return [(text, next((code for words, code in _FLAG_WORDS.items() if words in text), None)) for text in sentences]
 
 
 def without_path(label: str) -> str:

@@ -1,15 +1,17 @@
-"""A cell's samples: saved a batch at a time, and joined when the cell is whole."""
+"""A cell's files: its samples, which are saved a batch at a time, and the steps that a job has found for its budget."""
 
 import shutil
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from care_eval.errors import UserError
-from care_eval.store.files import read_if_whole, read_table, write_table
+from care_eval.store.files import DamagedFile, is_whole, read_if_whole, read_json, read_table, write_json, write_table
 from care_eval.store.format1 import stored_settings
-from care_eval.store.revisions import require_same_revisions
+from care_eval.store.hub import require_same_revisions
+from care_eval.store.locks import locked
 from care_eval.study.cells import Cell, other_version
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL
 from care_eval.study.keys import digest
@@ -108,3 +110,78 @@ def canvas_texts(samples: pa.Table) -> list[str]:
 
 def samples_hash(samples: pa.Table) -> str:
     return digest(samples["prompt_id"].to_pylist(), samples["token_ids"].to_pylist())
+
+
+class Found(NamedTuple):
+    cell: Cell
+    #: The cell with the budget that led to it.
+    budgeted: Cell
+    #: More steps would not spend the rest of the budget.
+    saturated: bool
+
+
+def save_steps(store: StorePaths, cell: Cell, steps: int, counted_nfe: float, saturated: bool) -> None:
+    found = {"steps": steps, "counted_nfe": counted_nfe, "saturated": saturated}
+    write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
+
+
+def save_unmet(store: StorePaths, cell: Cell, least: float) -> None:
+    """`least` is what the strategy's fewest steps cost, in the budget's unit."""
+    write_json(store.budget(cell), {"settings": stored_settings(cell), "least": least})
+
+
+def least_if_unmet(store: StorePaths, cell: Cell) -> float | None:
+    """None unless a job has found that the strategy cannot meet this budget."""
+    try:
+        return read_json(store.budget(cell)).get("least") if cell.limit.is_budget else None
+    except DamagedFile:
+        return None
+
+
+def stored_steps(store: StorePaths, cell: Cell) -> Found | None:
+    try:
+        found = read_json(store.budget(cell))
+        return Found(cell.at(found["steps"]), cell, found["saturated"])
+    except (DamagedFile, KeyError):
+        return None
+
+
+def known_cell(store: StorePaths, cell: Cell) -> Cell | None:
+    """None for a budget whose steps have not been found yet, or that cannot be met."""
+    if not cell.limit.is_budget:
+        return cell
+    found = stored_steps(store, cell)
+    return None if found is None else found.cell
+
+
+def is_generated(store: StorePaths, cell: Cell) -> bool:
+    """Whether nothing is left to generate, which is also so for a budget that cannot be met."""
+    if (known := known_cell(store, cell)) is None:
+        return least_if_unmet(store, cell) is not None
+    return is_whole(store.samples(known))
+
+
+def matching_files(store: StorePaths, wanted: Mapping[str, Collection[Any]]) -> list[Path]:
+    """The files of whole cells, and the folders of unfinished ones, whose columns have the `wanted` values."""
+    found: dict[Path, None] = {}
+    for folder in ("samples", "parts"):
+        for file in sorted((store.root / folder).rglob("*.parquet")):
+            if (stored := read_if_whole(file)) is None:
+                continue
+            cell = OPTIONAL | stored[0].slice(0, 1).to_pylist()[0]
+            if all(cell[column] in values for column, values in wanted.items()):
+                found[file if folder == "samples" else file.parent] = None
+    return list(found)
+
+
+def evict(store: StorePaths, path: Path) -> None:
+    """The next run finds the cell missing from its manifest, and makes it and its scores again."""
+    key = path.stem.rpartition("-")[2]
+    with locked(store.lock(key), str(path)):
+        if path.is_dir():
+            shutil.rmtree(path)
+            return
+        path.unlink(missing_ok=True)
+        scores = store.root / "scores" / path.relative_to(store.root / "samples").parent
+        for file in scores.glob(f"*-{key}-*.parquet"):
+            file.unlink(missing_ok=True)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,7 +11,6 @@ from pydantic import (
     Field,
     SerializationInfo,
     SerializerFunctionWrapHandler,
-    ValidationError,
     ValidationInfo,
     create_model,
     model_serializer,
@@ -24,7 +22,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.study.bounds import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.exhibits import Paper
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, describe_mistake, unless_set
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, unless_set
 from care_eval.study.limit import UNITS, Limit, read_flops
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
@@ -48,13 +46,9 @@ RESERVED_NAMES = (
 
 
 def _known_task(name: str, info: ValidationInfo) -> str:
-    """The context may have the `plugins`, whose tasks can then go without their prefix."""
+    """The context may have `own_tasks`, which names those of plug-ins. They can then go without their prefix."""
     if name not in TASKS:
-        # Imported late: it rests on this module.
-        from care_eval.plugins.classes import plugin_classes
-
-        files = (Path(file).expanduser() for file in (info.context or {}).get("plugins", ()) if file.endswith(".py"))
-        own = [found.name for file in files for found in plugin_classes(file.resolve(), "QuestionTask")]
+        own = (info.context or {}).get("own_tasks", list)()
         if name in own:
             return OWN + name
         advice = "Choose one from `care-eval list`, write lm_eval:NAME for one of lm-eval, or give its plug-in."
@@ -378,11 +372,3 @@ class Config(Section):
         if self.outputs is not None and len(self.studies) > 1:
             raise UserError("outputs holds the tables of one study. Remove it, or the other studies.")
         return self
-
-
-def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
-    try:
-        plugins = raw["plugins"] if isinstance(raw.get("plugins"), list | tuple) else ()
-        return Config.model_validate(dict(raw), context={"plugins": list(map(str, plugins))})
-    except ValidationError as error:
-        raise UserError(f"{origin}: {describe_mistake(error)}") from None

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 
 from care_eval.errors import UserError
 from care_eval.records import Record, read_records
-from care_eval.store.hub import snapshot
-from care_eval.store.revisions import Pin
+from care_eval.store.hub import Pin, snapshot
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus

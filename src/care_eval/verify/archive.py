@@ -21,14 +21,13 @@ from care_eval.plugins.imports import local_modules
 from care_eval.plugins.lm_eval_tasks import files_behind
 from care_eval.plugins.noted_reads import Plugin, Reads
 from care_eval.report.tables import as_html, readable_table
-from care_eval.stages.listings import require_whole
+from care_eval.stages.listings import ScoredShard, require_whole, scored_shards
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import read_cells
-from care_eval.stages.score.scored_shards import ScoredShard, scored_shards
 from care_eval.store.files import FORMAT_VERSION
+from care_eval.store.hub import Pin
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger, set_aside
-from care_eval.store.revisions import Pin
 from care_eval.study.config import Config
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.keys import STAGE_VERSIONS, slug

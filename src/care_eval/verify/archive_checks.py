@@ -12,12 +12,12 @@ from care_eval.errors import UserError
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import PRODUCTS, find_product
 from care_eval.planning.record import StudyRecord
+from care_eval.stages.listings import scored_shards
 from care_eval.stages.record import product_files, read_record
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
-from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_json, read_table, write_json
 from care_eval.store.ownership import Ledger
 from care_eval.store.zips import unpack_zip

@@ -11,7 +11,7 @@ import pyarrow as pa
 from care_eval.errors import UserError
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.noted_reads import Reads
-from care_eval.stages.score.scored_shards import scored_shards
+from care_eval.stages.listings import scored_shards
 from care_eval.store.files import write_json, write_table
 from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.fingerprints import require_unchanged, sha256

@@ -9,12 +9,11 @@ import pandas as pd
 
 from care_eval.errors import UserError
 from care_eval.models.downloads import resolved_revision
-from care_eval.planning.names import checkpoint_name, corpus_name, model_name
+from care_eval.planning.labels import checkpoint_name, corpus_name, model_name
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.lm_eval_tasks import builtin_template
-from care_eval.stages.listings import require_whole
+from care_eval.stages.listings import ScoredShard, prompts_of, require_whole, scored_shards
 from care_eval.stages.report.tabulate import joined_cells
-from care_eval.stages.score.scored_shards import ScoredShard, prompts_of, scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import optional_in

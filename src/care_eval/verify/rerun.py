@@ -18,10 +18,10 @@ from care_eval.models.generators import open_model
 from care_eval.planning.model_corrections import uncorrected
 from care_eval.planning.scoring import later_corrections
 from care_eval.protocols.answers.marks import fault_in_examples
-from care_eval.stages.generate.shard import generate_shard
-from care_eval.stages.prepare.prompts import prepare_prompts
-from care_eval.stages.score.cell_scores import CellScorer
-from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.stages.cell_scores import CellScorer
+from care_eval.stages.generate import generate_shard
+from care_eval.stages.listings import ScoredShard, prompts_of
+from care_eval.stages.prepare import prepare_prompts
 from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
 from care_eval.strategies.building import method_of

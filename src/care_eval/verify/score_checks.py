@@ -15,10 +15,9 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS, note
-from care_eval.planning.scorer_corrections import earlier_scorer
-from care_eval.planning.scoring import later_corrections
-from care_eval.stages.score.cell_scores import CellScorer
-from care_eval.stages.score.scored_shards import ScoredShard, prompts_of
+from care_eval.planning.scoring import earlier_scorer, later_corrections
+from care_eval.stages.cell_scores import CellScorer
+from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.store.files import read_table
 from care_eval.strategies.building import method_of
 from care_eval.study.cells import Cell

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from care_eval.errors import UserError
+from care_eval.stages.listings import scored_shards
 from care_eval.stages.record import read_record
-from care_eval.stages.score.scored_shards import scored_shards
 from care_eval.store.files import read_table
 from care_eval.study.cells import version_notes
 from care_eval.study.keys import STAGE_VERSIONS

@@ -14,6 +14,7 @@ from pydantic import Field, ValidationError
 
 from care_eval.cli.ending import launch
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.config_file import parse_config
 from care_eval.planning.registry import Registry, absolute
 from care_eval.protocols.parallelbench.files import UPSTREAM_STEPS, write_results
 from care_eval.protocols.parallelbench.marks import outputs_of
@@ -21,7 +22,6 @@ from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, P
 from care_eval.protocols.parallelbench.tables import parallelbench_table
 from care_eval.runner.last_study import STUDY
 from care_eval.store.files import read_table
-from care_eval.study.config import parse_config
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import Count, Section, Temperature, describe_mistake
 from care_eval.study.layout import Layout, stays_inside

@@ -15,8 +15,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import Scored, Scorer, Scorers
 from care_eval.notes import note
-from care_eval.planning.scorer_corrections import corrections_since
-from care_eval.planning.scoring import later_corrections
+from care_eval.planning.scoring import corrections_since, later_corrections
 from care_eval.protocols.answers.questions import AnswerTask, Doc, answers_in_cell, own_fields
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table

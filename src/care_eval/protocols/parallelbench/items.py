@@ -13,8 +13,7 @@ from care_eval.protocols.answers.questions import Doc, Question
 from care_eval.protocols.parallelbench.making import generated_rows, list_item, sudoku_solutions
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, stem_of
 from care_eval.records import Record, read_document, read_records
-from care_eval.store.hub import snapshot
-from care_eval.store.revisions import Pin
+from care_eval.store.hub import Pin, snapshot
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths

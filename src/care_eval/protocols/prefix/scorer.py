@@ -19,7 +19,7 @@ from care_eval.models.chain import Chain
 from care_eval.models.downloads import model_folder
 from care_eval.notes import note
 from care_eval.planning.checkpoints import context_length, read_config
-from care_eval.planning.names import scorer_name
+from care_eval.planning.labels import scorer_name
 from care_eval.protocols.frontiers.curves import frontier_columns, human_band
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY

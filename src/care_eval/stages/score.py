@@ -11,13 +11,13 @@ from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.resources import gpu_turn
+from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import Progress, log
 from care_eval.stages.listings import generated_for, list_scores
-from care_eval.stages.score.cell_scores import CellScorer
 from care_eval.store.files import read_if_whole, read_table, write_table
+from care_eval.store.hub import require_same_revisions
 from care_eval.store.locks import locked
-from care_eval.store.revisions import require_same_revisions
 from care_eval.store.samples import samples_hash
 from care_eval.study.bounds import MAUVE_MIN_TEXTS
 from care_eval.study.cells import Cell
@@ -45,7 +45,8 @@ def score_shard(
     cells = generated_for(shard, store)[0]
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
-    caveats, made = shard.prompts.corpus.info.caveats, {}
+    caveats = shard.prompts.corpus.info.caveats
+    provenances: dict[str, dict[str, Any]] = {}
     notes = caveats(shard, store) if caveats else []
     scorer, progress, scored = CellScorer(shard, store, scorers, notes), Progress("score", shard.stem, len(cells)), 0
 
@@ -65,15 +66,15 @@ def score_shard(
         for number, cell in enumerate(cells, start=1):
             if (stored := current_score(store, cell, scoring)) is not None:
                 require_same_revisions(store.scores(cell, scoring), stored["revisions"], revisions)
-                made[cell.key] = stored
+                provenances[cell.key] = stored
             elif cell not in failures:
                 with failures.of(cell):
-                    made[cell.key] = score(cell)
+                    provenances[cell.key] = score(cell)
                     scored += 1
             progress.update(number)
 
     log.info("%d of %d cells scored.", scored, len(cells))
-    lost = list_scores(store, shard, manifest, made, failures, {"cells_scored": scored, "notes": notes})
+    lost = list_scores(store, shard, manifest, provenances, failures, {"cells_scored": scored, "notes": notes})
     failures.raise_for(lost, among=len(cells))
 
 

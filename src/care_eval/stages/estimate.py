@@ -9,9 +9,9 @@ from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.planning.demand import most_passes, seconds_per_token, tokens_per_pass
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
-from care_eval.store.budgets import is_generated, known_cell, least_if_unmet
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.format1 import read_shard
+from care_eval.store.samples import is_generated, known_cell, least_if_unmet
 from care_eval.strategies.building import method_of
 from care_eval.study.cells import Cell
 

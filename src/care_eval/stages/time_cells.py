@@ -37,14 +37,15 @@ def time_cells(layout: Layout, job: TimingJob, manifest: Path) -> None:
             for cell, run in timed_rounds(generator, cells, prompts, job.timing.rounds, job.timing.batch_size)
         ]
     device = generator.runtime["device"]
-    device += f", {torch.get_num_threads()} threads" * device.startswith("cpu")
+    if device.startswith("cpu"):
+        device += f", {torch.get_num_threads()} threads"
     write_manifest(manifest, store, [], {"device": device, "batch_size": job.timing.batch_size, "runs": runs})
 
 
 def timed_rounds(
     generator: Generator, cells: Sequence[Cell], prompts: Sequence[Prompt], rounds: int, batch_size: int
 ) -> Iterator[tuple[Cell, dict[str, Any]]]:
-    """Per sample. Each round starts with another cell, so that none always follows the same one."""
+    """The seconds are per sample. Each round starts with another cell, so that none always follows the same one."""
     methods, supply = {cell.key: method_of(cell.strategy) for cell in cells}, cycle(prompts)
     wait = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
     # Round 0 is the warm-up.

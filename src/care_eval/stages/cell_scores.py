@@ -12,7 +12,7 @@ from care_eval.analysis.groups import items_of
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import OwnMetrics, Scorer, Scorers
 from care_eval.notes import note, note_columns
-from care_eval.stages.score.scored_shards import prompts_of
+from care_eval.stages.listings import prompts_of
 from care_eval.store.samples import samples_hash
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import columns_of, metrics_of

@@ -11,9 +11,8 @@ from care_eval.models.downloads import download_model, is_downloaded, require_ru
 from care_eval.planning.demand import LARGE_GB, Demand
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.listings import has_work
-from care_eval.store.budgets import is_generated
-from care_eval.store.hub import cache_space, require_access, snapshot
-from care_eval.store.revisions import Pin
+from care_eval.store.hub import Pin, cache_space, require_access, snapshot
+from care_eval.store.samples import is_generated
 from care_eval.study.specs import Corpus, ModelSpec
 from care_eval.tasks.corpora import open_corpus
 

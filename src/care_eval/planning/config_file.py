@@ -6,11 +6,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from care_eval.errors import UserError
+from care_eval.plugins.classes import plugin_classes
 from care_eval.records.documents import read_document
-from care_eval.study.config import Config, is_study_name, parse_config
+from care_eval.study.config import Config, is_study_name
+from care_eval.study.fields import describe_mistake
 
 DEFAULT_CONFIG = Path("config.yaml")
+
+
+def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
+    def own_tasks() -> list[str]:
+        plugins = raw["plugins"] if isinstance(raw.get("plugins"), list | tuple) else ()
+        files = (Path(file).expanduser().resolve() for file in map(str, plugins) if file.endswith(".py"))
+        return [found.name for file in files for found in plugin_classes(file, "QuestionTask")]
+
+    try:
+        return Config.model_validate(dict(raw), context={"own_tasks": own_tasks})
+    except ValidationError as error:
+        raise UserError(f"{origin}: {describe_mistake(error)}") from None
 
 
 def read_yaml(path: Path) -> dict[str, object]:

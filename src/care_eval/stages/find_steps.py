@@ -16,8 +16,8 @@ from care_eval.errors import UserError
 from care_eval.models.generators import Generator, block_size_of
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
-from care_eval.store.budgets import Found, least_if_unmet, save_steps, save_unmet, stored_steps
 from care_eval.store.locks import locked
+from care_eval.store.samples import Found, least_if_unmet, save_steps, save_unmet, stored_steps
 from care_eval.strategies.building import method_of
 from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths

@@ -1,18 +1,30 @@
-"""From a corpus to one seed's prompts and references."""
+"""Downloading models and making prompts. This runs on the submitting host, because compute nodes are often offline."""
 
 from pathlib import Path
 
 from care_eval.models.chain import Chain
-from care_eval.models.downloads import resolved_revision
+from care_eval.models.downloads import download_model, resolved_revision
+from care_eval.planning.checkpoints import require_autoregressive
 from care_eval.records import print_note
 from care_eval.store.files import read_if_whole, read_table
+from care_eval.store.hub import Pin
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
 from care_eval.study.bounds import MAX_SAMPLES
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.specs import PromptSet
+from care_eval.study.specs import ModelSpec, PromptSet
 from care_eval.tasks.corpora import PASSAGE_WORDS, open_corpus
 from care_eval.tasks.prompts import Prompts
+
+
+def fetch_model(layout: Layout, model: ModelSpec, role: str, manifest: Path) -> None:
+    """Download a model, and record its commit in the store."""
+    folder = download_model(model, layout.store)
+    if role == "evaluator":
+        require_autoregressive(folder, model.name)
+    details = {"model": model.model_dump(mode="json"), "revision": resolved_revision(model, layout.store)}
+    pins = [Pin(layout.store, str(model.source), model.revision).path] if model.on_hub else []
+    write_manifest(manifest, layout.store, pins, details)
 
 
 def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
@@ -25,8 +37,8 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
         _fit_chain(prompts, store)
     with locked(store.lock(prompts.key), prompts.stem):
         if read_if_whole(files[0]) is None:
-            made = (_drawn_from_chain if is_markov else prompts.corpus.info.prompts)(prompts, store)
-            made.save(files[0], prompts.model_dump(mode="json"))
+            make = _drawn_from_chain if is_markov else prompts.corpus.info.prompts
+            make(prompts, store).save(files[0], prompts.model_dump(mode="json"))
     notes = read_table(files[0])[1].get("notes", [])
     for note in notes:
         print_note(note)
@@ -48,7 +60,7 @@ def _drawn_from_chain(prompts: PromptSet, store: StorePaths) -> Prompts:
     path = store.chain(prompts.corpus)
     chain, lengths = Chain.load(path), (prompts.prefix_tokens, prompts.generate_tokens)
     # Tuning's documents come after all that a test could draw.
-    first = 2 * MAX_SAMPLES * (prompts.part == "tuning")
+    first = 2 * MAX_SAMPLES if prompts.part == "tuning" else 0
     drawn = [chain.draw_prompt(prompts.seed, first + number, *lengths) for number in range(2 * prompts.samples)]
     own, others, provenance = drawn[: prompts.samples], drawn[prompts.samples :], read_table(path)[1]
     return Prompts(own, others, provenance["revisions"], notes=provenance.get("notes", ()))

@@ -1,1 +1,0 @@
-"""Downloads and prompts, on the submitting host."""
