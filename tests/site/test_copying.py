@@ -11,7 +11,7 @@ from support.browser import at_both_widths, copied, saved
 
 from care_eval.errors import UserError
 from care_eval.study.strategies import parse_strategy
-from care_eval.verify.submissions.config import read_model_config
+from care_eval.verify.submissions.document import read_model_config
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 from care_eval.verify.submissions.document import read_submission
-from care_eval.verify.submissions.receipts import Receipt, Receipts
+from care_eval.verify.submissions.entries import Receipt, Receipts
 from support.paths import ROOT
 from support.studies import Study
 from support.submissions import bundled, edit_json, edit_table

@@ -8,7 +8,7 @@ import pyarrow as pa
 from care_eval.store.files import read_table, write_table
 from care_eval.study.fingerprints import sha256
 from care_eval.verify.bundle import write_submission
-from care_eval.verify.submissions.config import ModelConfig
+from care_eval.verify.submissions.document import ModelConfig
 from support.studies import GRID, Study
 
 

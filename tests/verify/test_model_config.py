@@ -7,9 +7,8 @@ from support.submissions import config_for
 from care_eval.api import running
 from care_eval.planning.plan import plan_study
 from care_eval.runner.launch import WorkflowCrashed
-from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
-from care_eval.verify.submissions.document import Found
+from care_eval.verify.submissions.document import Found, ModelConfig
 
 
 @pytest.fixture

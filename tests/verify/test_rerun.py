@@ -11,10 +11,8 @@ from support.submissions import bundled, edit_table, forge_samples
 
 from care_eval.tasks.prompts import Prompt
 from care_eval.verify import rerun
-from care_eval.verify.agreement import disagreements
-from care_eval.verify.sample_pairs import misspelt
-from care_eval.verify.submissions.entries import load_entry
-from care_eval.verify.submissions.receipts import Receipts
+from care_eval.verify.sample_pairs import disagreements, misspelt
+from care_eval.verify.submissions.entries import Receipts, load_entry
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 

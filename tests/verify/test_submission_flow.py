@@ -10,8 +10,7 @@ import torch
 from support.paths import ROOT
 from support.studies import modification_times
 
-from care_eval.verify.submissions.entries import load_entry
-from care_eval.verify.submissions.receipts import Receipts
+from care_eval.verify.submissions.entries import Receipts, load_entry
 
 CONFIG = {
     "submission_metadata": {

@@ -14,10 +14,8 @@ from care_eval.errors import UserError
 from care_eval.store.files import read_table, write_table
 from care_eval.study.strategies import STRATEGIES
 from care_eval.verify.bundle import write_submission
-from care_eval.verify.submissions.config import ModelConfig
-from care_eval.verify.submissions.document import json_schema
-from care_eval.verify.submissions.entries import find_submissions, load_entry
-from care_eval.verify.submissions.receipts import Receipt, Receipts
+from care_eval.verify.submissions.document import ModelConfig, json_schema
+from care_eval.verify.submissions.entries import Receipt, Receipts, find_submissions, load_entry
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 SAMPLES, SCORES = (f"store/{kind}/markov/*/high_entropy/*seed1-*.parquet" for kind in ("samples", "scores"))

@@ -134,7 +134,7 @@ def rule_graph(wildcards):
 
 def submissions_state(wildcards):
     """Changes with any submission or receipt. They are no inputs, since anyone may have named them."""
-    from care_eval.verify.submissions.receipts import Receipts
+    from care_eval.verify.submissions.entries import Receipts
 
     folders = (SUBMISSIONS, Receipts().folder) if SUBMISSIONS.is_dir() else ()
     return digest(sorted((str(file), file.lstat().st_mtime_ns) for folder in folders for file in folder.rglob("*")))

@@ -16,7 +16,7 @@ from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import TASKS
-from care_eval.verify.submissions.config import ModelConfig, StrategySection, read_model_config
+from care_eval.verify.submissions.document import ModelConfig, StrategySection, read_model_config
 
 if TYPE_CHECKING:
     from care_eval.verify.submissions.document import Contradiction

@@ -29,7 +29,7 @@ from care_eval.study.layout import Layout
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
 from care_eval.study.templates import DEFAULT
-from care_eval.verify.submissions.config import ModelConfig
+from care_eval.verify.submissions.document import ModelConfig
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results

@@ -17,7 +17,7 @@ from care_eval.runner.last_study import STUDY, last_study
 from care_eval.stages.listings import is_scored
 from care_eval.study.layout import Layout
 from care_eval.verify.bundle import write_submission
-from care_eval.verify.submissions.config import read_model_config
+from care_eval.verify.submissions.document import read_model_config
 
 
 def execute(arguments: Namespace) -> int:

@@ -13,10 +13,10 @@ from rich.progress import Progress
 from care_eval.errors import UserError
 from care_eval.verify import score_checks
 from care_eval.verify.archive_checks import verify_archive
-from care_eval.verify.findings import Findings
 from care_eval.verify.rerun_sources import RERUN_SAMPLES, RerunOptions
+from care_eval.verify.score_checks import Findings
 from care_eval.verify.submission_checks import verify_submission
-from care_eval.verify.submissions.receipts import Receipts
+from care_eval.verify.submissions.entries import Receipts
 
 _SHOWN = 20
 _RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")

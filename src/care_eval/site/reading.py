@@ -19,9 +19,14 @@ from care_eval.store.format1 import without_path
 from care_eval.store.ownership import Ledger
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout
-from care_eval.verify.submissions.entries import MALFORMED, Entry, find_submissions, load_entry
-from care_eval.verify.submissions.evidence import EvidenceFolder
-from care_eval.verify.submissions.receipts import Receipts
+from care_eval.verify.submissions.entries import (
+    MALFORMED,
+    Entry,
+    EvidenceFolder,
+    Receipts,
+    find_submissions,
+    load_entry,
+)
 
 _CHECKED = "Its checksums hold, its results follow from its cells, and its passes are those of its raw samples."
 _COMPARED = {

@@ -28,10 +28,9 @@ from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import PACKAGE, Layout, caption_files, stays_inside
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
-from care_eval.verify.findings import Findings
 from care_eval.verify.rerun import rerun_part
 from care_eval.verify.rerun_sources import RerunOptions, lacking_for_rerun
-from care_eval.verify.score_checks import Progress, check_passes, check_scores
+from care_eval.verify.score_checks import Findings, Progress, check_passes, check_scores
 from care_eval.verify.submissions.results import differing_columns
 
 # How far other buckets may move a standard error, as a share of it, and a joint gap, in standard errors.

@@ -20,9 +20,8 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import INSIDE, copied_with, stored_files
 from care_eval.verify.claims import claims_of
-from care_eval.verify.submissions.config import ModelConfig
-from care_eval.verify.submissions.document import Evidence, Submission
-from care_eval.verify.submissions.evidence import CELLS
+from care_eval.verify.submissions.document import Evidence, ModelConfig, Submission
+from care_eval.verify.submissions.entries import CELLS
 
 _MARKER = "README.txt"
 _README = """\

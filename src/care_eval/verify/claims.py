@@ -20,9 +20,8 @@ from care_eval.study.declarations.axis import optional_in
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.strategies import parse_strategy
-from care_eval.verify.submissions.config import ModelConfig
 from care_eval.verify.submissions.contradictions import Run, contradictions_of
-from care_eval.verify.submissions.document import Badge, Contradiction, Found, Result
+from care_eval.verify.submissions.document import Badge, Contradiction, Found, ModelConfig, Result
 from care_eval.verify.submissions.results import badges_of, results_of
 
 

@@ -29,13 +29,19 @@ from care_eval.study.cells import other_version
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
-from care_eval.verify.agreement import FEWEST_PAIRS, disagreements
-from care_eval.verify.findings import Findings
-from care_eval.verify.rereading import Rereader
 from care_eval.verify.rerun_sources import RerunOptions, Sources
-from care_eval.verify.sample_pairs import Sample, measured, misspelt, paired, unequal
-from care_eval.verify.score_checks import Progress
-from care_eval.verify.submissions.receipts import Receipt
+from care_eval.verify.sample_pairs import (
+    FEWEST_PAIRS,
+    Rereader,
+    Sample,
+    disagreements,
+    measured,
+    misspelt,
+    paired,
+    unequal,
+)
+from care_eval.verify.score_checks import Findings, Progress
+from care_eval.verify.submissions.entries import Receipt
 from care_eval.verify.submissions.results import agree
 
 

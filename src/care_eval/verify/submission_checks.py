@@ -15,14 +15,11 @@ from care_eval.study.cells import version_notes
 from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout
 from care_eval.verify.claims import Claims, claims_of
-from care_eval.verify.findings import Findings
 from care_eval.verify.rerun import rerun_part
 from care_eval.verify.rerun_sources import RerunOptions
-from care_eval.verify.score_checks import Progress, check_passes, check_scores
+from care_eval.verify.score_checks import Findings, Progress, check_passes, check_scores
 from care_eval.verify.submissions.document import Submission, read_submission
-from care_eval.verify.submissions.entries import Tier
-from care_eval.verify.submissions.evidence import CELLS, EvidenceFolder
-from care_eval.verify.submissions.receipts import Receipts
+from care_eval.verify.submissions.entries import CELLS, EvidenceFolder, Receipts, Tier
 from care_eval.verify.submissions.results import differences, differing_columns, untrue_claims
 
 

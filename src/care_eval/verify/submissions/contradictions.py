@@ -13,8 +13,7 @@ from care_eval.study.cells import Cell
 from care_eval.study.shards import Scoring
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import parse_strategy
-from care_eval.verify.submissions.config import Hardware, ModelConfig, StrategySection
-from care_eval.verify.submissions.document import Contradiction, Found
+from care_eval.verify.submissions.document import Contradiction, Found, Hardware, ModelConfig, StrategySection
 
 # Sizes are quoted loosely: "7B" has 7.6 billion parameters.
 _SIZE_TOLERANCE = 0.2

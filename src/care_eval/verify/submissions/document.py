@@ -5,13 +5,146 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationError
+from pydantic import model_validator as validator
 
-from care_eval.errors import UserError
+from care_eval.errors import UserError, unknown_name
 from care_eval.records import read_document
-from care_eval.study.fields import describe_mistake
+from care_eval.study.bounds import UNMASK_TEMPS
+from care_eval.study.config import FIRST_SEED
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, describe_mistake
 from care_eval.study.layout import stays_inside
-from care_eval.verify.submissions.config import ModelConfig, Part
+from care_eval.study.strategies import BASELINE
+from care_eval.study.tasks import TASKS
+
+
+def _as_text(given: Any) -> Any:
+    """A version is often written without quotes."""
+    return str(given) if isinstance(given, int | float) and not isinstance(given, bool) else given
+
+
+def _known_task(name: str) -> str:
+    if ":" in name:
+        raise UserError(f"A submission has only built-in tasks, and {name} is none. Share the run's archive.")
+    if name not in TASKS:
+        raise unknown_name("task", name, TASKS, "Choose one from `care-eval list`.")
+    return name
+
+
+Text = Annotated[str, Field(max_length=10_000), BeforeValidator(_as_text)]
+Name = Annotated[str, Field(min_length=1, max_length=1000)]
+Amount = Annotated[float, Field(ge=0, strict=True)]
+
+
+class Part(Section):
+    """A section of a config or of a submission."""
+
+    @validator(mode="before")
+    @classmethod
+    def _refuse_a_tier(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and (keys := {"tier", "verified"} & given.keys()):
+            raise UserError(f"A tier comes from the evidence, and cannot be declared. Remove the key {min(keys)!r}.")
+        return given
+
+
+class Metadata(Part):
+    care_version: Text | None = None
+    submission_date: Text | None = None
+    submitter: Text | None = None
+    paper_title: Text | None = None
+    paper_url: Text | None = None
+    code_url: Text | None = None
+
+
+class ModelSection(Part):
+    name: Text | None = None
+    family: Text | None = None
+    architecture: Text | None = None
+    backbone: Text | None = None
+    checkpoint_id: Name = Field(description="A hub id, a folder, or a name from `care-eval list` or a plug-in.")
+    parameter_count_B: Amount | None = None
+    license: Text | None = None
+
+
+class StrategySection(Part):
+    name: Name = Field(description="A strategy from `care-eval list` or a plug-in, with any settings.")
+    type: Text | None = None
+    description: Text | None = None
+    extra_forward_pass_per_step: StrictBool | None = None
+    remasking_fraction: Annotated[Amount, Field(le=1)] | None = None
+
+
+class TaskSection(Part):
+    name: Annotated[str, AfterValidator(_known_task)]
+    prefix_tokens: Natural | None = None
+    generate_tokens: Count | None = None
+    samples: Count | None = Field(None, description="care-eval's own key: samples per cell.")
+    data: Name | None = Field(None, description="care-eval's own key: a local file in place of the corpus.")
+
+    @validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
+class Evaluation(Part):
+    tasks: Levels[TaskSection]
+    steps_sweep: Levels[Count] = (64, 128, 256)
+    unmask_temp_sweep: Levels[Temperature] = tuple(map(float, UNMASK_TEMPS))
+    seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
+    harness_commit: Text | None = None
+    baselines: tuple[Name, ...] = Field((BASELINE,), description="care-eval's own key: strategies run beside it.")
+    evaluator: Name | None = Field(None, description="care-eval's own key: the model that gives perplexity.")
+    featurizer: Name | None = Field(None, description="care-eval's own key: the model that gives MAUVE's features.")
+
+    @validator(mode="before")
+    @classmethod
+    def _seeds_are_listed(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and isinstance(given.get("seeds"), int):
+            raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
+        return given
+
+
+class Hardware(Part):
+    gpu_type: Text | None = None
+    num_gpus: Natural | None = None
+    cuda_version: Text | None = None
+    torch_version: Text | None = None
+
+
+class Reproducibility(Part):
+    deterministic: StrictBool | None = None
+    random_seed: Natural | None = None
+    notes: Text | None = None
+
+
+class Artifacts(Part):
+    raw_outputs_path: Name = "./outputs/"
+    metrics_path: Name | None = None
+    submission_bundle: Name = "./submission.json"
+
+
+class ModelConfig(Part):
+    """What a submitter declares."""
+
+    submission_metadata: Metadata = Metadata()
+    model: ModelSection
+    strategy: StrategySection
+    evaluation: Evaluation
+    hardware: Hardware = Hardware()
+    reproducibility: Reproducibility = Reproducibility()
+    artifacts: Artifacts = Artifacts()
+
+
+def read_model_config(path: Path) -> ModelConfig:
+    content = read_document(path)
+    if not isinstance(content, Mapping):
+        raise UserError(f"{path} must be an object with the sections model, strategy and evaluation. Mend it.")
+    try:
+        return ModelConfig.model_validate(content)
+    except ValidationError as error:
+        raise UserError(f"{path}: {describe_mistake(error)}") from None
+
 
 FORMAT_VERSION = 1
 

@@ -1,5 +1,6 @@
 """A submission as a leaderboard's entry: its results, its raw samples, and the tier that its evidence gives it."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +9,110 @@ from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
+from platformdirs import user_data_path
+from pydantic import ValidationError
 
 from care_eval.errors import UserError
-from care_eval.store.files import DamagedFile, read_table
-from care_eval.verify.submissions.document import Submission, read_submission
-from care_eval.verify.submissions.evidence import CELLS, EvidenceFolder
-from care_eval.verify.submissions.receipts import Receipt, Receipts
+from care_eval.records.files import is_gzipped
+from care_eval.records.parquet import unpacked_bytes
+from care_eval.store.files import DamagedFile, read_json, read_table, write_json
+from care_eval.study.fields import Spec
+from care_eval.study.fingerprints import sha256
+from care_eval.study.layout import Layout
+from care_eval.verify.submissions.document import Evidence, Submission, read_submission
 from care_eval.verify.submissions.results import agree, badges_of, results_of, untrue_claims
+
+#: The evidence is laid out as the folder of `--outputs` is.
+CELLS = Layout(Path()).table("", "cells").as_posix()
+
+
+class EvidenceFolder:
+    def __init__(self, submission_file: Path, evidence: Evidence) -> None:
+        self._home, self._evidence = submission_file.parent.resolve(), evidence
+        self.root = self._home / evidence.folder
+
+    def path(self, name: str) -> Path:
+        """Of a file that has a checksum, and that no link leads to."""
+        if name not in self._evidence.files:
+            raise UserError(f"The submission in {self._home} has no checksum for {name!r}. Bundle it anew.")
+        path = self.root / name
+        if any(step.is_symlink() for step in (path, *path.parents) if step.is_relative_to(self._home)):
+            raise UserError(f"{path} is a symbolic link, or lies behind one. A submission may hold only plain files.")
+        return path
+
+    @property
+    def has_nothing_else(self) -> bool:
+        """Whether all within it may be opened without asking `path`."""
+        found = (path for path in self.root.rglob("*") if path.is_symlink() or not path.is_dir())
+        return all(path.relative_to(self.root).as_posix() in self._evidence.files for path in found)
+
+    def faults(self) -> Iterator[str]:
+        for name, expected in self._evidence.files.items():
+            path, shown = self.path(name), f"{self._evidence.folder}/{name}"
+            if not path.is_file():
+                yield f"{shown} is missing"
+            elif sha256(path) != expected:
+                yield f"{shown} does not match its checksum"
+            elif _is_parquet(path):
+                _require_small(path)
+
+
+def _is_parquet(path: Path) -> bool:
+    """As a reader of tables would see it, whatever its name."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4))
+        return file.read() == b"PAR1"
+
+
+def _require_small(path: Path) -> None:
+    """A table is read whole, and a few kilobytes can unpack to gigabytes."""
+    if is_gzipped(path):
+        raise UserError(f"{path} is no table that care-eval wrote. Do not use this submission.")
+    unpacked_bytes(path)
+
+
+class Receipt(Spec):
+    #: Tokens were compared one by one, or metrics within an interval.
+    compared: Literal["tokens", "metrics"]
+    regenerated: int
+    samples: int
+    seed: int
+    device: str
+    date: str
+
+
+class Receipts:
+    """Each is named by a digest of its submission, which covers the evidence through its checksums."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or user_data_path("care-eval") / "receipts"
+        self._chosen = folder is not None
+
+    def require_apart_from(self, shipped: Path) -> None:
+        """A chosen folder of receipts must not lie where submitters put files."""
+        if self._chosen and self.folder.resolve().is_relative_to(shipped.resolve()):
+            raise UserError(
+                f"The receipts in {self.folder} lie within {shipped}, where a submitter could ship one. "
+                "Give --receipts a folder that only you write to."
+            )
+
+    def path(self, submission: Submission) -> Path:
+        content = submission.model_dump_json(exclude_defaults=True)
+        return self.folder / f"{hashlib.sha256(content.encode()).hexdigest()}.json"
+
+    def find(self, submission: Submission) -> Receipt | None:
+        try:
+            return Receipt.model_validate(read_json(self.path(submission))["rerun"])
+        except (DamagedFile, KeyError, ValidationError):
+            return None
+
+    def issue(self, submission: Submission, receipt: Receipt) -> None:
+        about = {"model": submission.results[0].model, "strategy": submission.declared.strategy.name}
+        write_json(self.path(submission), {**about, "rerun": receipt.model_dump()})
+
+    def withdraw(self, submission: Submission) -> None:
+        self.path(submission).unlink(missing_ok=True)
+
 
 Tier = Literal["self-evaluated", "verified"]
 #: What code raises when files that someone else made are not of the form that it wrote.
