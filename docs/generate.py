@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from care_eval.cli import main as care_eval
-from care_eval.cli.parallelbench import main as pb
+from care_eval.cli import pb
 from care_eval.study import config, exhibits, templates
 from care_eval.study.declarations.axis import AXES, Axis
 from care_eval.study.declarations.strategy import COMMON, Setting

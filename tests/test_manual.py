@@ -13,7 +13,7 @@ from support.paths import ROOT
 from support.studies import Clone
 
 from care_eval.cli import main as care_eval
-from care_eval.cli.parallelbench import main as pb
+from care_eval.cli import pb
 from docs import generate
 
 

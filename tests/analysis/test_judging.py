@@ -14,7 +14,7 @@ from care_eval.analysis.comparison import Side, comparison_table, find_pairs
 from care_eval.analysis.paired import Spread, Spreads
 from care_eval.api.comparing import compare_cells
 from care_eval.site.boards import measured_boards
-from care_eval.site.reading import study_source
+from care_eval.site.sources import study_source
 from care_eval.stages.report.tabulate import derive_table
 
 

@@ -13,7 +13,7 @@ from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import explained_metrics
 from care_eval.analysis.rankings import reversals_table
 from care_eval.runner.run import stale_files
-from care_eval.site.samples import version_warnings
+from care_eval.site.sources import version_warnings
 from care_eval.stages.listings import scored_shards
 from care_eval.store.files import read_table, write_table
 from care_eval.study.declarations import declared

@@ -31,7 +31,7 @@ from care_eval.protocols.frontiers.tables import families
 from care_eval.protocols.prefix import packed
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
-from care_eval.site.samples import version_warnings
+from care_eval.site.sources import version_warnings
 from care_eval.stages.listings import prompts_of, scored_shards
 from care_eval.study.specs import ModelSpec
 from care_eval.tasks.selection import select_stretches

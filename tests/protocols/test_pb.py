@@ -17,7 +17,7 @@ from support.loading import checkpoint
 from support.paths import real_data
 from support.studies import Study
 
-from care_eval.cli.parallelbench.main import main
+from care_eval.cli.pb import main
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.protocols.parallelbench import items

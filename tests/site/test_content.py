@@ -20,13 +20,12 @@ from transformers import AutoTokenizer
 
 from care_eval.report.latex import as_tabular
 from care_eval.report.tables import as_csv, as_markdown, readable_table
-from care_eval.site.boards import measured_boards, reported_boards
+from care_eval.site.boards import equalize, measured_boards, reported_boards
 from care_eval.site.build import write_site
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import measured_entries
-from care_eval.site.equalizer import equalize
-from care_eval.site.reading import study_source
 from care_eval.site.samples import SampleReader
+from care_eval.site.sources import study_source
 
 pytestmark = pytest.mark.xdist_group("site")
 

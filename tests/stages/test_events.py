@@ -10,8 +10,8 @@ from support.plugins import save_strategies
 from support.studies import Study
 
 from care_eval.analysis.traces import STATES, Traces
-from care_eval.site.reading import study_source
 from care_eval.site.samples import SampleReader
+from care_eval.site.sources import study_source
 from care_eval.stages.report.draw import write_figure_data
 from care_eval.store import samples as sample_files
 from care_eval.store.samples import SAMPLE_SCHEMA, CellWriter

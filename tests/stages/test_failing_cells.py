@@ -15,7 +15,7 @@ from support.studies import Clone, Study, care_eval, config_of, levels_of, modif
 from care_eval.errors import UserError
 from care_eval.metrics import networks
 from care_eval.planning.products import PRODUCTS
-from care_eval.site.reading import study_source
+from care_eval.site.sources import study_source
 from care_eval.stages import batches, find_steps
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.job import CellsFailed
@@ -29,7 +29,6 @@ FLAKY = """
 import os
 from pathlib import Path
 
-from care_eval import RemaskingStrategy
 
 
 class Flaky(RemaskingStrategy):

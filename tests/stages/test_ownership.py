@@ -16,7 +16,7 @@ from support.submissions import config_for
 
 import care_eval
 from care_eval.cli.main import main
-from care_eval.cli.parallelbench.main import main as pb
+from care_eval.cli.pb import main as pb
 from care_eval.errors import UserError
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout

@@ -5,7 +5,7 @@ from support.studies import Study
 from support.submissions import bundled
 
 from care_eval.errors import UserError
-from care_eval.site.reading import study_source
+from care_eval.site.sources import study_source
 from care_eval.stages.generate import generate_shard
 from care_eval.stages.listings import scored_shards
 from care_eval.store.format1 import read_shard, shard_json

@@ -19,7 +19,7 @@ _METHOD, _BASELINE = "high_entropy", "none"
 _PROMPTS_SHOWN, _WIDTH = 2, 100
 
 
-def execute(arguments: Namespace) -> int:
+def demo_command(arguments: Namespace) -> int:
     print(f"Building the study {_STUDY} of config.yaml. The first run downloads about 1 GB.", file=sys.stderr)
     try:
         run_target(_STUDY, arguments.cores)
@@ -95,7 +95,7 @@ def _one_line(text: object) -> str:
 def _parse() -> Namespace:
     parser = Parser(prog="make demo", description=__doc__)
     parser.flag("cores", "a number, or all", "N", default="all")
-    return parser.parse_args(namespace=Namespace(command=_STUDY))
+    return parser.parse_args(namespace=Namespace(execute=demo_command))
 
 
 if __name__ == "__main__":

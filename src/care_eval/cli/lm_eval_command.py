@@ -20,7 +20,7 @@ from care_eval.store.hub import waiting_for_hub
 _CONSENT = "confirm_run_unsafe_code"
 
 
-def execute(arguments: Namespace) -> None:
+def lm_eval_command(arguments: Namespace) -> None:
     words = [part for word in arguments.rest for part in word.split("=", 1)]
     configs = [Path(file) for flag, file in pairwise(words) if flag in ("--config", "-C")]
     if any(word.startswith("--confir") for word in words) or any(read_yaml(f).get(_CONSENT) for f in configs):

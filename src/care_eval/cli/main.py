@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from care_eval import __version__
-from care_eval.cli.parsing import Parser, dispatch
+from care_eval.cli.parsing import Command, Parser, dispatch
+from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
+
+with deferred_imports():
+    from care_eval.cli.analysis_commands import anova_command, compare_command, frontier_command
+    from care_eval.cli.lm_eval_command import lm_eval_command
+    from care_eval.cli.preflight_commands import doctor_command, plan_command
+    from care_eval.cli.publishing_commands import bundle_command, paper_command, site_command, verify_command
+    from care_eval.cli.study_commands import evict_command, list_command, metrics_command, run_command
+    from care_eval.cli.text_commands import score_command, trace_command
 
 _MATCHES = ("exact", "numeric", "math")
 _MATCH = "how the task questions is marked (default: numbers as numbers, the rest exactly)"
@@ -63,10 +72,14 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"care-eval {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> _Parser:
-        return commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, execute: Command, summary: str) -> _Parser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(execute=execute)
+        return parser
 
-    run = command("run", "generate, score and analyse every combination of the given models, strategies and settings")
+    run = command(
+        "run", run_command, "generate, score and analyse every combination of the given models, strategies and settings"
+    )
     run.flag("model", "registry names, hub ids, folders, or NAME=FOLDER for a fine-tune of NAME", "M...")
     run.flag("config", "a submission's model_config.json, in place of --model and its grid", "FILE", type=Path)
     run.flag("recipe", "a paper's model, prompt and decoding, from `care-eval list`; flags override it", "NAME")
@@ -108,7 +121,9 @@ def build_parser() -> argparse.ArgumentParser:
     run.flag("allow_cpu", "run a large model even without a GPU that is fit for it", action="store_true")
     run.flag("dry_run", "say what would be computed, and write nothing", action="store_true")
 
-    trace = command("trace", "continue one prompt here, and show each step's commits and remasks; stores nothing")
+    trace = command(
+        "trace", trace_command, "continue one prompt here, and show each step's commits and remasks; stores nothing"
+    )
     trace.flag("model", "a registry name, hub id or folder (default markov)", "M", default="markov")
     trace.flag("strategy", "a strategy with its settings (default high_entropy)", "S", default="high_entropy")
     trace.flag("prompt", "the text to continue (default: none)", "TEXT")
@@ -121,25 +136,29 @@ def build_parser() -> argparse.ArgumentParser:
     trace.flag("seed", "decides the random numbers (default 42)", "N", type=int)
     trace.flag("plugin", "Python files that define models or strategies; print and breakpoint() work", "FILE.py...")
 
-    metrics = command("metrics", "score the last run's samples again; generates nothing")
+    metrics = command("metrics", metrics_command, "score the last run's samples again; generates nothing")
     metrics.flag("config", "a submission's model_config.json; its metrics_path is written", "FILE", type=Path)
     metrics.flag("plugin", "Python files with further metrics, or with a task's mended scorer", "FILE.py...")
     metrics.flag("match", _MATCH, choices=_MATCHES)
     metrics.scorer_flags("the run's")
     metrics.workflow_flags()
 
-    bundle = command("bundle", "write submission.json, and beside it the samples and scores that back it")
+    bundle = command(
+        "bundle", bundle_command, "write submission.json, and beside it the samples and scores that back it"
+    )
     bundle.flag("config", "the submission's config (default: the last run's, or model_config.json)", "FILE", type=Path)
     bundle.flag("outputs", "the run's folder (default: the config's)", "DIR", type=Path)
     bundle.flag("into", "the file to write (default: the config's, or submission.json)", "FILE", type=Path)
 
-    score = command("score", "score texts that were made anywhere")
+    score = command("score", score_command, "score texts that were made anywhere")
     score.flag("generations", "rows with `text`, and optionally `prefix`", "FILE", type=Path, required=True)
     score.flag("references", "human texts in the same form", "FILE", type=Path, required=True)
     score.scorer_flags()
     score.json_flag()
 
-    paper = command("paper", "write a run's numbers, methods and references; or one table or figure, as you choose")
+    paper = command(
+        "paper", paper_command, "write a run's numbers, methods and references; or one table or figure, as you choose"
+    )
     paper.study_flag()
     paper.flag("table", "the run's table to cut from, such as compute_matched", "NAME")
     paper.flag("figure", "the run's figure to draw, such as mauve_vs_nfe", "NAME")
@@ -151,12 +170,14 @@ def build_parser() -> argparse.ArgumentParser:
     paper.flag("names", "what to call strategies, models and columns, as mine='Mine (ours)'", "NAME=SHOWN...")
     paper.flag("report", "also set all of the run as report.pdf; needs pdflatex", action="store_true")
 
-    anova = command("anova", "three-way ANOVA and paired contrasts of a table of scores")
+    anova = command("anova", anova_command, "three-way ANOVA and paired contrasts of a table of scores")
     anova.add_argument("file", type=Path, metavar="FILE", help="columns: strategy, steps, unmask_temp, seed, a metric")
     anova.flag("metric", "the column to analyse (default mauve)", "NAME", default="mauve")
     anova.json_flag()
 
-    compare = command("compare", "does strategy A beat strategy B, and any others, at equal compute and temperature?")
+    compare = command(
+        "compare", compare_command, "does strategy A beat strategy B, and any others, at equal compute and temperature?"
+    )
     for side in "ab":
         compare.add_argument(side, metavar=side.upper(), help="a strategy; NAME@steps=128,unmask_temp=0.25 narrows it")
     compare.add_argument("further", nargs="*", metavar="MORE", help="further baselines, under the same correction")
@@ -174,7 +195,9 @@ def build_parser() -> argparse.ArgumentParser:
     compare.flag("latex", "also write the table to this file", "FILE.tex", type=Path)
     compare.json_flag()
 
-    frontier = command("frontier", "read a sweep of token_temp at other targets, or beside texts from elsewhere")
+    frontier = command(
+        "frontier", frontier_command, "read a sweep of token_temp at other targets, or beside texts from elsewhere"
+    )
     frontier.study_flag()
     frontier.flag("imports", "rows with model, nfe, token_temp, and text or entropy and ppl", "FILE...", type=Path)
     frontier.flag("entropy", "read perplexity at these entropies (default: the human text's)", "H...", type=float)
@@ -186,7 +209,9 @@ def build_parser() -> argparse.ArgumentParser:
     frontier.flag("tokenizer", "counts their tokens (default: the evaluator's)", "ID")
     frontier.flag("generate_tokens", "their length (default: the study's, or their median)", "N", type=int)
 
-    plan = command("plan", "estimate a study's passes, GPU-hours and disk, and say what is stored already")
+    plan = command(
+        "plan", plan_command, "estimate a study's passes, GPU-hours and disk, and say what is stored already"
+    )
     plan.add_argument("study", nargs="?", metavar="STUDY", help="a study of the config (default: its default study)")
     plan.flag("nfe", "budgets for which to find each strategy's steps (default: the study's own)", "N...", type=int)
     plan.flag(
@@ -195,13 +220,15 @@ def build_parser() -> argparse.ArgumentParser:
     plan.flag("configfile", "the file with the studies (default config.yaml)", "FILE", type=Path)
     plan.flag("outputs", "describe the last `care-eval run` in this folder instead", "DIR", type=Path)
 
-    evict = command("evict", "remove stored cells, so that the next run computes them again")
+    evict = command("evict", evict_command, "remove stored cells, so that the next run computes them again")
     for name, kind in CELL_COLUMNS.items():
         evict.flag(name, f"only cells with these values of {name}", "VALUE...", type=kind)
     evict.flag("outputs", "the folder of a `care-eval run` (default: this clone's results)", "DIR", type=Path)
     evict.flag("yes", "remove them; without this they are only listed", action="store_true")
 
-    verify = command("verify", "check a submission or an archive; only --rerun needs models or a network")
+    verify = command(
+        "verify", verify_command, "check a submission or an archive; only --rerun needs models or a network"
+    )
     verify.add_argument("file", type=Path, metavar="FILE", help="a submission.json, or a study's archive.zip")
     verify.flag("outputs", "keep the unpacked archive, with the rebuilt tables and figures, here", "DIR", type=Path)
     verify.flag("rerun", "also generate some samples again, and run the scoring models on all", action="store_true")
@@ -218,21 +245,25 @@ def build_parser() -> argparse.ArgumentParser:
     verify.flag("batch_size", "prompts decoded together (default: what suits the device)", "N", type=int)
     verify.receipts_flag()
 
-    site = command("site", "write a static leaderboard from studies, submissions and the paper's numbers")
+    site = command("site", site_command, "write a static leaderboard from studies, submissions and the paper's numbers")
     site.flag("outputs", "runs' folders, or results/STUDY (default: outputs, and all in results)", "DIR...", type=Path)
     site.flag("submissions", "a folder of submissions", "DIR", type=Path)
     site.receipts_flag()
     site.flag("samples", "how many samples of each cell to include (default 25)", "N", type=int)
     site.flag("into", "the folder to write (default site)", "DIR", type=Path, default=Path("site"))
 
-    doctor = command("doctor", "check this machine or, with --model, that a model loads and predicts sensibly")
+    doctor = command(
+        "doctor", doctor_command, "check this machine or, with --model, that a model loads and predicts sensibly"
+    )
     doctor.flag("model", "a registry name, hub id or folder", "M")
     doctor.flag("plugin", "Python files that define models", "FILE.py...")
     doctor.flag("configfile", "where further models are defined (default config.yaml, if there)", "FILE", type=Path)
 
-    command("lm-eval", "run lm-evaluation-harness with the model care_eval; takes its flags")
+    command("lm-eval", lm_eval_command, "run lm-evaluation-harness with the model care_eval; takes its flags")
 
-    listing = command("list", "list the models, strategies, tasks, templates, recipes, tables and figures")
+    listing = command(
+        "list", list_command, "list the models, strategies, tasks, templates, recipes, tables and figures"
+    )
     listing.flag("plugin", "Python files whose strategies to list too", "FILE.py...")
     return parser
 
@@ -244,5 +275,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
     if name == "lm-eval":
-        return dispatch(lambda: argparse.Namespace(command=name, rest=rest))
+        return dispatch(lambda: argparse.Namespace(execute=lm_eval_command, rest=rest))
     return dispatch(lambda: build_parser().parse_args(argv))

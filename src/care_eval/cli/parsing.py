@@ -4,10 +4,11 @@ import argparse
 import io
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, NoReturn
 
 from care_eval.errors import UserError, describe_os_error, did_you_mean, unknown_name
+
+Command = Callable[[argparse.Namespace], int | None]
 
 
 class Parser(argparse.ArgumentParser):
@@ -46,18 +47,17 @@ class Parser(argparse.ArgumentParser):
 
 def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """As keywords for the Python API."""
-    return {name: value for name, value in vars(arguments).items() if name != "command"}
+    return {name: value for name, value in vars(arguments).items() if name not in ("command", "execute")}
 
 
-def dispatch(parse: Callable[[], argparse.Namespace], prefix: str = "") -> int:
+def dispatch(parse: Callable[[], argparse.Namespace]) -> int:
     """A command's module is imported only when it runs, which keeps `--help` quick."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name with an accent must not cost the result on a terminal that knows only ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parse()
-        command = import_module(f"care_eval.cli.{prefix}{arguments.command.replace('-', '_')}_command")
-        return int(command.execute(arguments) or 0)
+        return arguments.execute(arguments) or 0
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:

@@ -1,21 +1,34 @@
 """From studies and submissions to a static site."""
 
+import json
+import math
+import shutil
 import sys
+from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from importlib.metadata import distribution
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from care_eval.site.content import site_content
+import numpy as np
+import pandas as pd
+import pypdfium2
+
+from care_eval.errors import UserError
+from care_eval.planning.products import caption
+from care_eval.site.boards import measured_boards
+from care_eval.site.content import board_content, site_content
 from care_eval.site.entries import cell_key
-from care_eval.site.folder import new_site, write_script
-from care_eval.site.gallery import add_gallery
-from care_eval.site.reading import study_source, submission_sources
 from care_eval.site.samples import SampleReader
-from care_eval.site.sources import Source
+from care_eval.site.sources import Source, study_source, submission_source
 from care_eval.stages.record import read_record
-from care_eval.store.ownership import Ledger
+from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.layout import SUBMISSIONS, Layout
+from care_eval.verify.submissions.entries import MALFORMED, Receipts, find_submissions, load_entry
 
 SAMPLES_PER_CELL = 25
 
@@ -60,3 +73,113 @@ def _add_samples(assets: Path, source: Source, limit: int) -> list[str]:
             keys.append(cell_key(cell["samples_file"]))
             write_script(assets / "samples" / source.id / f"{keys[-1]}.js", "SAMPLES", samples)
     return keys
+
+
+_PAGE = Path(__file__).with_name("page")
+_INDEX, _ASSETS = "index.html", "assets"
+#: Tells an earlier site, which may be replaced, from someone's own files.
+_MARK = "care-eval-site.txt"
+
+
+@contextmanager
+def new_site(into: Path) -> Iterator[Path]:
+    """Yields the folder of assets to add to. An earlier site stays until this one is whole. Other files are kept."""
+    if into.exists() and not into.is_dir():
+        raise UserError(f"{into} is a file. Give a folder for the site.")
+    for name in (_INDEX, _ASSETS):
+        refuse_unless(
+            lambda _: (into / _ASSETS / _MARK).is_file(),
+            into / name,
+            "is not from an earlier site, and would be lost. Move it, or give another folder.",
+        )
+    into.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".building-", dir=into) as temporary:
+        assets = Path(temporary, _ASSETS)
+        for file in (file for file in (_PAGE / _ASSETS).rglob("*") if file.is_file()):
+            copy(file, assets / file.relative_to(_PAGE / _ASSETS))
+        copy(
+            Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))), assets / "plotly.min.js"
+        )
+        (assets / _MARK).write_text("care-eval replaces this folder and ../index.html at each build.\n")
+        yield assets
+        copy(_PAGE / _INDEX, Path(temporary, _INDEX))
+        Ledger.within(into / _ASSETS).put({into / name: Path(temporary, name) for name in (_ASSETS, _INDEX)})
+    # GitHub Pages then serves the files as they are.
+    (into / ".nojekyll").touch()
+
+
+def copy(file: Path, to: Path) -> None:
+    """Without the permissions, which an installed package may have as read-only."""
+    to.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, to)
+
+
+def write_script(path: Path, name: str, content: Any) -> None:
+    """JSON as a script that sets `window.NAME`, because a page that is opened from disk cannot fetch a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(_plain(content), allow_nan=False, separators=(",", ":"))
+    path.write_text(f"window.{name} = {text};\n", encoding="ascii")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if pd.isna(value) or (isinstance(value, float) and math.isinf(value)) else value
+
+
+_PIXELS_PER_POINT = 2.5
+
+
+def add_gallery(assets: Path, source: Source) -> dict[str, list[dict[str, Any]]]:
+    folder = assets / "studies" / source.id
+    for file in (*source.figures, *source.tables):
+        copy(file, folder / file.name)
+        # From disk, a browser opens a linked file, and saves only what a script hands it.
+        write_script(folder / f"{file.name}.js", "FILE", b64encode(file.read_bytes()).decode())
+    figures = [
+        {"name": pdf.stem, "caption": caption("figure", pdf.stem), **_preview(pdf, folder / f"{pdf.stem}.png")}
+        # Results first.
+        for pdf in sorted(source.figures, key=lambda pdf: pdf.stem == "workflow")
+    ]
+    tables = [
+        {"name": name, "caption": caption("table", name), "files": [f.name for f in source.tables if f.stem == name]}
+        for name in dict.fromkeys(file.stem for file in source.tables)
+    ]
+    return {"figures": figures, "tables": tables}
+
+
+def _preview(pdf: Path, png: Path) -> dict[str, int]:
+    """Of the first page, since phones show no PDF within a page."""
+    try:
+        with closing(pypdfium2.PdfDocument(pdf.read_bytes())) as document:
+            image = document[0].render(scale=_PIXELS_PER_POINT).to_pil()
+            image.save(png, compress_level=3)
+            return {"pages": len(document), "width": image.width, "height": image.height}
+    except pypdfium2.PdfiumError as error:
+        raise UserError(f"Cannot read the figure {pdf} ({error}). Delete it, or run its study again.") from None
+
+
+def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callable[[str], None]) -> list[Source]:
+    """One that has no tier is left out, so that no submitter can keep the site from being built."""
+    receipts, sources = Receipts(receipts_folder), []
+    receipts.require_apart_from(folder)
+    files = find_submissions(folder)
+    if not files:
+        warn(f"Note: {folder} holds no submission.json.")
+    for file in files:
+        try:
+            source = submission_source(load_entry(file, receipts), file.relative_to(folder))
+            # Cells that would stop the site stop only this.
+            for board in measured_boards({source.id: source.cells}, {source.id: source.spreads}):
+                board_content(board)
+            sources.append(source)
+        except UserError as error:
+            warn(f"Left out: {error}")
+        except (*MALFORMED, OSError) as error:
+            warn(f"Left out: {file} cannot be read as a submission ({error!s:.200}). Bundle it anew.")
+    return sources

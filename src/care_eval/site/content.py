@@ -6,18 +6,28 @@ from typing import Any
 
 from care_eval import __version__
 from care_eval.analysis.groups import is_text
-from care_eval.planning.registry import builtin_models
+from care_eval.errors import UserError
+from care_eval.planning.abilities import require_able
+from care_eval.planning.registry import Registry, builtin_models
 from care_eval.protocols.prefix.reproduction import CREDIT
 from care_eval.report.look import Look, places_of
-from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
+from care_eval.site.boards import PAPER, Board, equalize, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, run_key
-from care_eval.site.equalizer import equalize
-from care_eval.site.offers import is_open, offers
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.declarations.metric import metric_named, own_metrics
-from care_eval.study.strategies import BASELINE, PROTOCOL_RULES, STRATEGIES, parse_strategy, strategy_rank
+from care_eval.study.shards import default_buckets
+from care_eval.study.specs import ModelSpec
+from care_eval.study.strategies import (
+    AUTOREGRESSIVE,
+    BASELINE,
+    PROTOCOL_RULES,
+    STRATEGIES,
+    parse_strategy,
+    strategy_rank,
+)
+from care_eval.study.tasks import TASKS
 
 # Matplotlib's markers under Plotly's names, so that a strategy looks as it does in the PDFs.
 _SYMBOLS = {
@@ -104,3 +114,41 @@ def _strategy(name: str, look: Look) -> dict[str, str]:
     style = look.style(name)
     summary = getattr(parse_strategy(name).built_in, "summary", "")
     return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]], "summary": summary}
+
+
+_OFFERED = {name: strategy for name, strategy in STRATEGIES.items() if name != AUTOREGRESSIVE}
+
+
+def offers() -> dict[str, Any]:
+    strategies = [
+        {
+            "name": name,
+            "summary": strategy.summary,
+            "settings": [
+                {"name": key, "bounds": each.bounds, **asdict(each)} for key, each in strategy.settings.items()
+            ],
+        }
+        for name, strategy in _OFFERED.items()
+    ]
+    registry = Registry()
+    return {"models": [_model(registry.resolve(name)) for name in builtin_models()], "strategies": strategies}
+
+
+def _model(model: ModelSpec) -> dict[str, Any]:
+    refused = {}
+    for strategy in _OFFERED:
+        try:
+            require_able(model, parse_strategy(strategy), "steps")
+        except UserError as error:
+            refused[strategy] = str(error)
+    described = model.model_dump(include={"name", "source", "family", "block_size", "soft_masking"})
+    return described | {"summary": builtin_models()[model.name].summary, "refused": refused}
+
+
+def is_open(setting: Mapping[str, Any]) -> bool:
+    """Whether a config that names no local file gives these conditions. Only a chain can join one that it scores."""
+    task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
+    if task is None or setting.keys() & {"axes", "own_setup"} or not all(name in builtin_models() for name in scorers):
+        return False
+    usual = task.source, 1, default_buckets(setting["n"])
+    return (setting["corpus"], setting["token_temp"], setting.get("mauve_buckets")) == usual

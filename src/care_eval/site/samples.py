@@ -2,32 +2,26 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from care_eval.analysis.groups import is_text, text_cells
+from care_eval.analysis.groups import is_text
 from care_eval.analysis.traces import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.readings import is_english
 from care_eval.models.downloads import model_folder, tokenizer_folder
-from care_eval.notes import note
 from care_eval.protocols.prefix.packed import canvases_file
 from care_eval.records.boundaries import spelt_out
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table
-from care_eval.store.format1 import stored_cell, stored_prompts
+from care_eval.store.format1 import stored_prompts
 from care_eval.store.samples import samples_hash
-from care_eval.study.cells import version_notes
-from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus, ModelSpec, PromptSet
-from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.verify.submissions.entries import MALFORMED
 
 Speller = Callable[[Sequence[int], str], list[str]]
@@ -124,28 +118,6 @@ class SampleReader:
             return [stream.step(tokenizer, token) or "" for token in ids]
 
         return _Spelling(spell, lambda token: tokenizer.decode([token], skip_special_tokens=False))
-
-
-def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
-    """Of the cells whose samples are at hand, and were made by another version of their strategy or metrics."""
-    corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
-    for file in cells.loc[
-        cells["strategy"].map(lambda text: parse_strategy(text).name).isin(corrected), "samples_file"
-    ].unique():
-        with suppress(UserError, *MALFORMED):
-            stored.append(stored_cell(read_table(locate(file))[1]["settings"]))
-    lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
-    before = [f"These scores are from before {name}, and lack it." for name in lacking]
-    return version_notes(stored) + before + _cut_warnings(cells, locate)
-
-
-def _cut_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
-    cut, warnings = text_cells(cells[cells["packed"].isna()] if "packed" in cells else cells), []
-    for file in cut.drop_duplicates("model")["samples_file"]:
-        with suppress(UserError, *MALFORMED):
-            if (model := stored_prompts(read_table(locate(file))[1]["settings"]).model).is_packed:
-                warnings.append(f"{note('cut_packed', model=model.name)}.")
-    return warnings
 
 
 def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:

@@ -1,12 +1,28 @@
 """Where a site's results come from."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.groups import is_text, text_cells
 from care_eval.analysis.paired import Spreads
+from care_eval.errors import UserError
+from care_eval.notes import note
+from care_eval.stages.record import product_files, read_record, record_in, require_current
+from care_eval.stages.report.stored_texts import StoredTexts, study_spreads
+from care_eval.store.files import read_table
+from care_eval.store.format1 import stored_cell, stored_prompts, without_path
+from care_eval.store.ownership import Ledger
+from care_eval.study.cells import version_notes
+from care_eval.study.declarations.metric import added_metrics
+from care_eval.study.keys import digest
+from care_eval.study.layout import Layout
+from care_eval.study.strategies import STRATEGIES, parse_strategy
+from care_eval.verify.submissions.entries import MALFORMED, Entry, EvidenceFolder
 
 PAPER_REPORTED, SELF_EVALUATED = "paper-reported", "self-evaluated"
 
@@ -34,3 +50,114 @@ class Source:
     tables: list[Path] = field(default_factory=list)
     anova: pd.DataFrame | None = None
     spreads: Spreads = field(default_factory=Spreads)
+
+
+_CHECKED = "Its checksums hold, its results follow from its cells, and its passes are those of its raw samples."
+_COMPARED = {
+    "tokens": "their tokens were the same",
+    "metrics": "their passes and metrics agreed within an interval, which proves less than equal tokens",
+}
+
+
+def study_source(folder: Path) -> Source:
+    """From the folder of a `care-eval run`, or from results/STUDY in a clone. The store may be absent."""
+    layout, whole = Layout.around(folder), folder.resolve()
+    path = layout.table(whole.name, "cells")
+    if not path.is_file():
+        raise UserError(f"There is no {path}. Give --outputs the folder of a `care-eval run`, or results/STUDY.")
+    table, provenance = read_table(path)
+    cells, store = table.to_pandas(), layout.store
+    if "samples_file" not in cells:
+        raise UserError(f"The tables in {folder} are not those of a study. Give the folder of a `care-eval run`.")
+    require_current(layout, whole.name, path)
+    ledger, record = Ledger.of_study(layout, whole.name), record_in(layout.stored_record(whole.name))
+    files = [
+        file for file in product_files(layout, whole.name, record) if file.is_file() and not ledger.is_outdated(file)
+    ]
+    anova = layout.table(whole.name, "anova")
+    warnings = [*filter(None, [partial_of(cells)]), *version_warnings(cells, store.inside)]
+    tested = _relabelled(read_table(anova)[0].to_pandas()) if anova in files else None
+    if not cells.equals(relabelled := _relabelled(cells)):
+        cells, files = relabelled, []
+        warnings.append("Its tables and figures have paths in them, and are left out until they are built again.")
+    return Source(
+        id=digest(whole.name, cells[["samples_file", "samples_hash", "evaluator", "featurizer"]].to_numpy().tolist()),
+        name=whole.name,
+        tier=SELF_EVALUATED,
+        evidence="A study that care-eval ran for this site's publisher. It has not been verified by a rerun.",
+        cells=cells,
+        locate=store.inside,
+        is_own=True,
+        about=[("Libraries", ", ".join(f"{name} {version}" for name, version in provenance["libraries"].items()))],
+        warnings=warnings,
+        figures=[file for file in files if file.suffix == ".pdf"],
+        tables=[file for file in files if file.suffixes in ([".tex"], [".md"])],
+        anova=tested,
+        spreads=study_spreads(layout, whole.name),
+    )
+
+
+def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(**{name: table[name].map(without_path) for name in ("model", "corpus") if name in table})
+
+
+def submission_source(entry: Entry, relative: Path) -> Source:
+    declared, found, receipt = entry.submission.declared, entry.submission.found, entry.receipt
+    about, evidence = declared.submission_metadata, EvidenceFolder(entry.file, entry.submission.evidence)
+    study = read_record(evidence.path(entry.submission.evidence.record))
+    texts = StoredTexts(Layout(evidence.root).store, study) if evidence.has_nothing_else else None
+    facts = {
+        "Submitter": about.submitter,
+        "Date": about.submission_date,
+        "Paper": about.paper_title,
+        "Paper's address": about.paper_url,
+        "Code": about.code_url,
+        "Declared model name": declared.model.name,
+        "Declared licence": declared.model.license,
+        "Declared strategy": declared.strategy.description,
+        "Notes": declared.reproducibility.notes,
+        "Checkpoints found": ", ".join(found.checkpoints),
+        "Devices found": ", ".join((*found.devices, *found.dtypes)),
+    }
+    rerun = "The site has neither computed its metrics again nor found a receipt of a rerun."
+    if receipt is not None:
+        rerun = (
+            f"{receipt.regenerated} of its {receipt.samples} samples were generated again ({receipt.device}, "
+            f"{receipt.date}), and {_COMPARED[receipt.compared]}."
+        )
+    return Source(
+        id=digest(entry.submission.model_dump(mode="json")),
+        # The publisher chooses the folder's name, where a submitter could declare anyone's.
+        name=relative.parent.as_posix() if relative.parent.name else relative.stem,
+        tier=entry.tier,
+        evidence=f"{_CHECKED} {rerun}",
+        cells=entry.cells,
+        locate=lambda file: evidence.path(f"store/{file}"),
+        is_own=False,
+        spreads=Spreads(measure=texts and texts.if_readable),
+        about=[(label, value) for label, value in facts.items() if value],
+        warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
+        + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),
+    )
+
+
+def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
+    """Of the cells whose samples are at hand, and were made by another version of their strategy or metrics."""
+    corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
+    for file in cells.loc[
+        cells["strategy"].map(lambda text: parse_strategy(text).name).isin(corrected), "samples_file"
+    ].unique():
+        with suppress(UserError, *MALFORMED):
+            stored.append(stored_cell(read_table(locate(file))[1]["settings"]))
+    lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
+    before = [f"These scores are from before {name}, and lack it." for name in lacking]
+    return version_notes(stored) + before + _cut_warnings(cells, locate)
+
+
+def _cut_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
+    cut, warnings = text_cells(cells[cells["packed"].isna()] if "packed" in cells else cells), []
+    for file in cut.drop_duplicates("model")["samples_file"]:
+        with suppress(UserError, *MALFORMED):
+            if (model := stored_prompts(read_table(locate(file))[1]["settings"]).model).is_packed:
+                warnings.append(f"{note('cut_packed', model=model.name)}.")
+    return warnings

@@ -1,15 +1,21 @@
-"""`care-eval trace`."""
+"""The commands that write or score a few texts, and store nothing."""
 
+import json
 import math
 import re
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
-from care_eval.api.texts import MASK, Change, sample
+from care_eval.api.texts import MASK, Change, sample, score
 from care_eval.cli.parsing import flags_of
+from care_eval.report.tables import Section, as_text
+from care_eval.report.wording import cell_text
+from care_eval.study.declarations.metric import metrics_of
 
 _MARKS = {"commit": ("+", "green"), "fill": ("+", "green"), "remask": ("-", "red"), "edit": ("~", "red")}
 _LEGEND = (
@@ -18,7 +24,7 @@ _LEGEND = (
 )
 
 
-def execute(arguments: Namespace) -> None:
+def trace_command(arguments: Namespace) -> None:
     flags = {name: value for name, value in flags_of(arguments).items() if value is not None}
     (traced,) = sample(flags.pop("model"), flags.pop("strategy"), [flags.pop("prompt", "")], **flags)
     console = Console(highlight=False, markup=False, emoji=False)
@@ -49,3 +55,19 @@ def _line(change: Change) -> str:
 def _inert(text: str) -> str:
     """A model's line break or escape must not act on the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+_SHOWN = ["n", "n_accepted", *(metric.column for metric in metrics_of("texts"))]
+_SHOWN.insert(_SHOWN.index("mauve") + 1, "mauve_sd")
+
+
+def score_command(arguments: Namespace) -> None:
+    # Standard output is for the result, whatever a library prints.
+    with redirect_stdout(sys.stderr):
+        scores = score(arguments.generations, arguments.references, arguments.evaluator, arguments.featurizer)
+    if arguments.json:
+        print(json.dumps(scores, indent=1, allow_nan=False))
+        return
+    rows = [[name, cell_text(name, scores[name]), cell_text(name, scores.get(f"{name}_human"))] for name in _SHOWN]
+    title = f"evaluator {scores['evaluator']}, featurizer {scores['featurizer']}"
+    print(as_text([Section(title, ["metric", "generated", "human"], rows, [f"Notes: {scores['notes']}."])]))

@@ -1,4 +1,4 @@
-"""`pb eval`: writes a study from ParallelBench's flags, runs it, and exports upstream's result files."""
+"""The commands of `pb`: one runs ParallelBench's flags as a study, and the other reads its result files."""
 
 import math
 import re
@@ -15,13 +15,17 @@ from pydantic import Field, ValidationError
 from care_eval.cli.ending import launch
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
+from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry, absolute
-from care_eval.protocols.parallelbench.files import UPSTREAM_STEPS, write_results
+from care_eval.protocols.parallelbench.files import PARAMETERS, UPSTREAM_STEPS, read_results, write_results
 from care_eval.protocols.parallelbench.marks import outputs_of
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TOP_K, edition_of
-from care_eval.protocols.parallelbench.tables import parallelbench_table
+from care_eval.protocols.parallelbench.pbx import curve, usable
+from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, parallelbench_table, ranked
+from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.runner.last_study import STUDY
 from care_eval.store.files import read_table
+from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import Count, Section, Temperature, describe_mistake
 from care_eval.study.layout import Layout, stays_inside
@@ -41,7 +45,7 @@ class Generation(Section):
     alg_factor: Annotated[float, Field(gt=0)] | None = None
 
 
-def execute(arguments: Namespace) -> int:
+def eval_command(arguments: Namespace) -> int:
     registry, given, tasks = Registry(), _generation(arguments.gen_kwargs or ()), _tasks(arguments.tasks)
     model, run_name = _model(arguments), arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
     if not stays_inside(run_name) or "/" in run_name:
@@ -168,3 +172,49 @@ def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:
         | {"score": score, "nfe": row["nfe"], "tokens_per_step": speed}
         for row, output, score, speed in rows
     ]
+
+
+_EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
+_LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."
+
+
+def analyze_command(arguments: Namespace) -> int:
+    if not arguments.folder.is_dir():
+        raise UserError(f"There is no folder {arguments.folder}. Give the --output_path of `pb eval`.")
+    order = [name.strip() for name in arguments.sort.split(",")]
+    for name in (name for name in order if name not in _EXPORTED):
+        raise unknown_name("column", name, _EXPORTED)
+    rows = read_results(arguments.folder, arguments.all_runs, _warn)
+    if rows.empty:
+        print(f"error: {arguments.folder} holds no results_*.json with a result.", file=sys.stderr)
+        return 1
+    rows = rows.assign(method=rows["unmasking"]).sort_values(order, kind="stable")
+    counted, board = usable(rows), ranked(rows, ("model", "method"))
+    if len(counted) < len(rows):
+        _warn(f"PBx leaves out {len(rows) - len(counted)} of {len(rows)} rows: groups, unscored or of unknown methods.")
+    board = board.drop_duplicates("model") if arguments.view == "best" else board
+
+    if arguments.figure is not None:
+        from care_eval.protocols.parallelbench import speed_quality
+
+        with Ledger.beside(arguments.figure).replacing(arguments.figure) as temporary:
+            speed_quality.save(temporary, list(curves_of(rows, ["model"])), caption("figure", "speed_quality"))
+    if arguments.export is not None:
+        detail = rows.assign(block_length=rows["block_length"].fillna(rows["max_tokens"]))[list(_EXPORTED)]
+        Ledger.beside(arguments.export).write(arguments.export, as_csv(detail if arguments.view == "detail" else board))
+        for notes in board.get("notes", []):
+            _warn(notes)
+        print(f"Wrote {arguments.export}.")
+        return 0
+    sections = readable_table("pbx", board)
+    if arguments.view == "detail":
+        means = [curve(own).assign(model=model) for model, own in counted.groupby("model")]
+        details = readable_table("parallelbench", rows), *(readable_table("pb_means", table) for table in means)
+        sections = [*(section for part in details for section in part), *sections]
+    print(as_text(sections), _LEGEND, sep="\n\n")
+    return 0
+
+
+def _warn(message: str) -> None:
+    if message:
+        print(f"warning: {message}", file=sys.stderr)

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from care_eval.cli.parsing import Parser, dispatch
+from care_eval.deferred import deferred_imports
+
+with deferred_imports():
+    from care_eval.cli.pb_commands import analyze_command, eval_command
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -45,8 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
     analyze.flag("sort", "the columns that order `detail`", "A,B", default="task,tokens_per_step,alg_threshold")
     analyze.flag("export", "write the view as CSV instead", "FILE", type=Path)
     analyze.flag("figure", "also draw score against tokens per step", "FILE.pdf", type=Path)
+    run.set_defaults(execute=eval_command)
+    analyze.set_defaults(execute=analyze_command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return dispatch(lambda: build_parser().parse_args(argv), prefix="parallelbench.")
+    return dispatch(lambda: build_parser().parse_args(argv))

@@ -1,0 +1,235 @@
+"""The commands that test results which are already there."""
+
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+from textwrap import fill
+
+import pandas as pd
+
+from care_eval.analysis.anova import anova_table, has_anova
+from care_eval.analysis.budgets import MISSED
+from care_eval.analysis.cells import partial_of
+from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.groups import FACTORS, SETTING, by_setting, join_notes
+from care_eval.analysis.score_tables import Part, crossed_parts, grids_of, read_score_table
+from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
+from care_eval.api.results import load
+from care_eval.cli.parsing import flags_of
+from care_eval.errors import UserError
+from care_eval.planning.products import caption
+from care_eval.planning.registry import Registry
+from care_eval.planning.scoring import resolve_scorers
+from care_eval.protocols.frontiers import figure as frontier
+from care_eval.protocols.frontiers.imports import imported_cells
+from care_eval.protocols.frontiers.tables import (
+    COMPARABLE,
+    frontier_dominance_table,
+    frontier_matched_table,
+    frontier_table,
+)
+from care_eval.records.record import field_name
+from care_eval.report.latex import as_latex
+from care_eval.report.pages import warned, write_pdf
+from care_eval.report.products import MEANING, SIZE
+from care_eval.report.tables import Section, as_json, as_text, readable_table
+from care_eval.stages.report.tabulate import save_table
+from care_eval.store.files import read_table
+from care_eval.store.ownership import Ledger
+from care_eval.study.layout import Layout
+from care_eval.study.strategies import parse_strategy
+
+_ANOVA_LEGEND = (
+    "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
+    "p treats seeds as independent replicates, as the paper does. p_repeated treats the seed as a block,\n"
+    "with the Greenhouse-Geisser correction: trust it when the cells of a seed share prompts and noise."
+)
+_CONTRASTS_LEGEND = (
+    "gap is none minus the strategy, paired over seeds. The verdict is the strategy's, by p_holm.\n"
+    "two_se is the paper's rule of two standard errors, which finds differences that are not there."
+)
+
+
+def anova_command(arguments: Namespace) -> None:
+    metric = field_name(arguments.metric)
+    cells = read_score_table(arguments.file, metric)
+    parts = list(crossed_parts(cells, grids_of(arguments.file)))
+    table = pd.concat([_anova_of(part, metric) for part in parts], ignore_index=True)
+    if not any(has_anova(part.cells, metric) for part in parts):
+        shared = cells.groupby("strategy")["steps"].agg(frozenset).nunique() < 2
+        advice = "" if shared or parts[0].budgeted else " If these steps match budgets, add a column `budget`."
+        raise UserError(f"{arguments.file} gives {table['notes'].iloc[0]}.{advice}")
+    if arguments.json:
+        print(as_json(table))
+        return
+    print(as_text(readable_table("anova", table)), _ANOVA_LEGEND, sep="\n\n")
+    if sections := _contrasts(cells, parts, metric):
+        print("", as_text(sections), "", _CONTRASTS_LEGEND, sep="\n")
+
+
+def _anova_of(part: Part, metric: str) -> pd.DataFrame:
+    table = anova_table(part.cells, metric, part.budgeted)
+    table["notes"] = [join_notes(notes, *part.notes) for notes in table["notes"]]
+    return table if part.grid is None else table.assign(grid=part.grid)
+
+
+def _contrasts(cells: pd.DataFrame, parts: list[Part], metric: str) -> list[Section]:
+    """At equal steps, and then within each budget that was not missed."""
+    budgeted = [part.cells[part.cells["status"] != MISSED] for part in parts if part.budgeted]
+    stepped = [cells] if "by_steps" in cells else [part.cells for part in parts if not part.budgeted]
+    sections = []
+    for level, frames in (("steps", stepped), ("budget", budgeted)):
+        if frames:
+            rows = pd.concat(frames, ignore_index=True)
+            rows = rows.drop_duplicates([name for name in (*SETTING, *FACTORS, "seed") if name in rows])
+            for section in readable_table("contrasts", contrasts_table(rows, [metric])):
+                sections.append(replace(section, columns=[level if c == "steps" else c for c in section.columns]))
+    return sections
+
+
+_LEGEND = (
+    "gap is a minus b, paired over {unit}s, with its 95% interval. The verdict is {a}'s, by p_holm: Holm's correction "
+    "over one metric's rows. {meaning}"
+)
+_PPL_WARNING = (
+    "Lower perplexity counts as a win, but repetitive text has it too. --metric ppl_distance judges its distance from "
+    "the human value."
+)
+_WIDTH = 120
+# Said once above the table if all rows agree.
+_OFTEN_EQUAL = (
+    *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
+    *("a_flops", "b_flops", "a_trials", "b_trials", "by"),
+)
+
+
+def compare_command(arguments: Namespace) -> None:
+    flags = flags_of(arguments)
+    study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
+    table = study.compare(flags.pop("a"), flags.pop("b"), *flags.pop("further", ()), **flags)
+    sections = list(map(_narrowed, readable_table("compare", _for_people(table))))
+    units = "s or ".join(table["unit"].unique())
+    legend = _LEGEND.format(
+        a=parse_strategy(table["a"].iloc[0]).method,
+        unit=units,
+        meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
+    )
+    legend += " two_se is the paper's rule, which finds differences that are not there." * ("seed" in units)
+    if latex:
+        Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {legend}".lstrip()))
+    if prints_json:
+        print(as_json(table))
+    else:
+        remarks = _remarks(table, flags.get("unit") != "seed")
+        print(as_text(sections), fill(legend, _WIDTH), *remarks, sep="\n\n")
+
+
+def _for_people(table: pd.DataFrame) -> pd.DataFrame:
+    """A verdict's caveats are long, and so stand among the notes."""
+    return table.assign(
+        by=[f"{row.units:,} {row.unit}{'s' * (row.units != 1)}" for row in table.itertuples()],
+        verdict=[row.outcome + " (see note)" * bool(row.caveats) for row in table.itertuples()],
+        notes=list(map(join_notes, table["caveats"], table["notes"])),
+        two_se=table["two_se"].where(table["unit"] == "seed"),
+    )
+
+
+def _narrowed(section: Section) -> Section:
+    columns = dict(zip(section.columns, zip(*section.rows, strict=True), strict=True))
+    equal = {name: columns.pop(name)[0] for name in _OFTEN_EQUAL if len(set(columns.get(name, ()))) == 1}
+    title = ".\n".join(filter(None, [section.title, "; ".join(f"{name} {text}" for name, text in equal.items())]))
+    return Section(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), section.footnotes)
+
+
+def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:
+    if ((table["metric"] == "ppl") & (table["outcome"] != "inconclusive")).any():
+        yield fill(_PPL_WARNING, _WIDTH)
+    if wants_documents and (table["unit"] == "seed").any():
+        yield "Rows are by seed where the texts are too few or not stored here, or the metric has no test by document."
+    inconclusive = table[table["outcome"] == "inconclusive"]
+    for setting, rows in by_setting(inconclusive[inconclusive["size"].notna() & (inconclusive["size"] != EQUIVALENT)]):
+        where = f" on {setting['model']}, {setting['task']}" * (table["setup"].nunique() > 1)
+        yield "\n".join(_advice(row, where) for _, row in rows.iterrows())
+    untested = inconclusive[inconclusive["p"].isna() & (inconclusive["unit"] != "item")]
+    if (untested["smallest_gap"].notna() & untested["seeds"].lt(2)).any():
+        yield "One seed gives no variance, so no test and no advice. Run three or more."
+
+
+def _advice(row: pd.Series, where: str) -> str:
+    def count(column: str) -> str:
+        return f"over {MOST_UNITS:,}" if pd.isna(row[column]) else f"{row[column]:,.0f}"
+
+    if row["unit"] == "document" and pd.notna(more := row["more_samples"]):
+        seeds = math.ceil(more / row["n"])
+        return (
+            f"To settle {row['metric']}{where} against {row['b']} at unmask_temp {row['a_unmask_temp']:g} and NFE "
+            f"{row['a_nfe']:.0f}, add {more:,.0f} samples a side: {seeds:,} more seed{'s' * (seeds > 1)} of {row['n']}."
+        )
+    return (
+        f"To detect a gap of {row['smallest_gap']:.3g} in {row['metric']}{where} "
+        f"at unmask_temp {row['a_unmask_temp']:g}, token_temp {row['a_token_temp']:g} "
+        f"and NFE {row['a_nfe']:.0f} with 80% power, run {count('needed')} {row['unit']}s in all "
+        f"({count('needed_if_variance_exact')} if the variance of these {row['units']} were exact)."
+    )
+
+
+_BLOGS_EVALUATOR = "gpt2-large"
+
+
+def frontier_command(arguments: Namespace) -> None:
+    numbers = [*(arguments.entropy or ()), *(arguments.ppl or ()), *(arguments.band or ())]
+    if not all(map(math.isfinite, numbers)) or (arguments.band and arguments.band[0] > arguments.band[1]):
+        raise UserError("--entropy, --ppl and --band take finite numbers, and --band the lower one first.")
+    path, cells, evaluator = Layout(arguments.outputs).table("", "cells"), pd.DataFrame(), _BLOGS_EVALUATOR
+    if path.is_file():
+        table, provenance = read_table(path)
+        cells, evaluator = table.to_pandas(), provenance["settings"]["evaluator"]
+    if warning := partial_of(cells):
+        print(warning, file=sys.stderr)
+    cells = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else pd.DataFrame()
+    if arguments.imports:
+        with redirect_stdout(sys.stderr):
+            cells = pd.concat([cells, _imported(arguments, cells, arguments.evaluator or evaluator)], ignore_index=True)
+    if cells.empty:
+        raise UserError(f"{path} has no sweep of token_temp. Run one with --token_temp 0.8 0.9 1, or give --imports.")
+
+    tables = {
+        "frontier": frontier_table(cells),
+        "frontier_matched": frontier_matched_table(cells, arguments.entropy or (), arguments.ppl or ()),
+        "frontier_dominance": frontier_dominance_table(cells, arguments.band and tuple(arguments.band)),
+    }
+    # Apart from the study's own, which the workflow keeps.
+    layout = Layout(arguments.outputs / "frontier")
+    settings = {key: str(value) for key, value in vars(arguments).items()}
+    for name, table in tables.items():
+        save_table(layout, "frontier", settings, name, table, warning)
+    with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary:
+        pages = (warned(page, warning) for page in frontier.pages(cells))
+        write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())
+    print(
+        *(as_text(readable_table(name, table)) for name, table in tables.items() if len(table)), "", sep="\n\n", end=""
+    )
+    print(f"Tables and figure: {layout.outputs}")
+
+
+def _imported(arguments: Namespace, own: pd.DataFrame, evaluator: str) -> pd.DataFrame:
+    """Texts without a prefix join the study's family of their length, tokenizer and evaluator."""
+    registry = Registry()
+    scorer = resolve_scorers(evaluator, "ngram", registry)[0]
+    tokenizer = registry.resolve(arguments.tokenizer, "tokenizer") if arguments.tokenizer else scorer
+    hosts = own[own["prefix_tokens"] == 0].drop_duplicates(list(COMPARABLE)) if len(own) else own
+    length = arguments.generate_tokens or (int(hosts["generate_tokens"].iloc[0]) if len(hosts) == 1 else None)
+    rows = []
+    for cell in imported_cells(arguments.imports, scorer, tokenizer, length):
+        shared = [name for name in COMPARABLE if name in cell]
+        host = next((row for row in hosts.to_dict("records") if all(row[n] == cell[n] for n in shared)), None)
+        place = {"task": "imported texts", "corpus": "unknown", "prefix_tokens": 0} if host is None else host
+        rows.append(cell | {name: place[name] for name in COMPARABLE if name not in cell})
+    if len(own) and any(row["corpus"] == "unknown" for row in rows):
+        print("Note: imports join only a study of their length, tokenizer and evaluator, with prefix_tokens 0.")
+    for corpus in sorted({str(row["corpus"]) for row in rows} - {"unknown"}):
+        print(f"Note: imports are set against the human text of {corpus}, which suits models trained on the like.")
+    return pd.DataFrame(rows)

@@ -1,0 +1,220 @@
+"""The commands that hand results to others: a paper, a site, a submission, and the check of one."""
+
+import secrets
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import Progress
+
+from care_eval.api.model_config import (
+    DEFAULT_OUTPUTS,
+    config_run_time,
+    last_config,
+    local_path,
+    mention,
+    require_replaceable,
+)
+from care_eval.api.results import load
+from care_eval.errors import UserError
+from care_eval.paper.parts import write_chosen
+from care_eval.planning.plan import plan_study
+from care_eval.runner.last_study import STUDY, last_study
+from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_site
+from care_eval.site.sources import study_source
+from care_eval.stages.listings import is_scored
+from care_eval.study.exhibits import Paper
+from care_eval.study.fields import describe_mistake
+from care_eval.study.layout import Layout
+from care_eval.verify import score_checks
+from care_eval.verify.archive_checks import verify_archive
+from care_eval.verify.bundle import write_submission
+from care_eval.verify.rerun_sources import RERUN_SAMPLES, RerunOptions
+from care_eval.verify.score_checks import Findings
+from care_eval.verify.submission_checks import verify_submission
+from care_eval.verify.submissions.document import read_model_config
+from care_eval.verify.submissions.entries import Receipts
+
+
+def paper_command(arguments: Namespace) -> None:
+    results, paper = load(arguments.outputs), _paper(arguments)
+    print(*write_chosen(results.layout, results.record.name, paper, arguments.report), sep="\n")
+
+
+def _paper(arguments: Namespace) -> Paper:
+    where = {key: value.split("/") for key, value in _pairs(arguments.where, "where", first=True).items()}
+    choice = {"strategies": arguments.strategy, "columns": arguments.columns, "where": where, "width": arguments.width}
+    choice = {key: value for key, value in choice.items() if value}
+    given: dict[str, Any] = {"names": _pairs(arguments.names, "names", first=False)}
+    for kind, of in (("tables", arguments.table), ("figures", arguments.figure)):
+        given[kind] = {arguments.into or of: {"of": of, **choice}} if of else {}
+    if bool(arguments.table) == bool(arguments.figure) and (choice or arguments.into or arguments.table):
+        raise UserError("Give either --table or --figure, for the other flags to apply to.")
+    try:
+        return Paper.model_validate(given)
+    except ValidationError as error:
+        raise UserError(describe_mistake(error)) from None
+
+
+def _pairs(texts: list[str] | None, flag: str, first: bool) -> dict[str, str]:
+    """Split at the `first` equals sign, or at the last: a strategy's settings have their own."""
+    for text in (text for text in texts or () if "=" not in text):
+        raise UserError(f"--{flag} takes KEY=VALUE, not {text!r}.")
+    return dict((text.partition("=") if first else text.rpartition("="))[::2] for text in texts or ())
+
+
+def site_command(arguments: Namespace) -> None:
+    samples = SAMPLES_PER_CELL if arguments.samples is None else arguments.samples
+    if samples < 0:
+        raise UserError(f"--samples must be at least 0, but it is {samples}.")
+    given = arguments.outputs or arguments.submissions
+    sources = [study_source(folder) for folder in (arguments.outputs or () if given else _studies_here())]
+    if arguments.submissions:
+        sources += submission_sources(arguments.submissions, arguments.receipts, _warn)
+    for source in write_site(arguments.into, list({source.id: source for source in sources}.values()), samples):
+        print(f"{source.name}: {len(source.cells)} cells, {source.tier}.", *source.warnings)
+    if not sources:
+        _warn("Note: the site has only the paper's numbers. Add results with --outputs or --submissions.")
+    print(f"Site: {(arguments.into / 'index.html').resolve().as_uri()}")
+
+
+def _studies_here() -> list[Path]:
+    folders = [Path("outputs"), *sorted(Path("results").glob("*"))]
+    return [folder for folder in folders if Layout(folder).table("", "cells").is_file()]
+
+
+def _warn(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def bundle_command(arguments: Namespace) -> int:
+    declared = read_model_config(arguments.config or last_config(arguments.outputs or DEFAULT_OUTPUTS))
+    outputs = arguments.outputs or local_path(declared.artifacts.raw_outputs_path)
+    if arguments.outputs is None and arguments.config is None:
+        # The last run may have been given --outputs, in the place of the config's folder.
+        outputs = max(outputs, DEFAULT_OUTPUTS, key=config_run_time)
+    file: Path = arguments.into or local_path(declared.artifacts.submission_bundle)
+    if file.is_dir() or not file.suffix:
+        file /= "submission.json"
+    if file.suffix != ".json":
+        raise UserError(f"A submission is JSON, and cannot be {file}. End artifacts.submission_bundle in .json.")
+    require_replaceable(file, "submission", "artifacts.submission_bundle")
+
+    config, layout = last_study(outputs), Layout(outputs)
+    if config.studies[STUDY].tuning is not None:
+        raise UserError(f"The last run in {outputs} was tuned. Name its winner in the config, and run that.")
+    study = plan_study(config, STUDY).record
+    if not is_scored(layout.store, study):
+        raise UserError(f"The samples in {outputs} are not all scored. Run `care-eval metrics` first.")
+    submission = write_submission(layout, study, declared, file)
+
+    evidence, results = submission.evidence, submission.results
+    print(
+        f"Wrote {file}: {len(results)} results from {sum(len(result.seeds) for result in results)} cells in {outputs}."
+    )
+    print(f"Send it with {file.with_name(evidence.folder)}, which holds the raw samples.")
+    for badge in submission.badges:
+        print(
+            f"  [{'x' if badge.earned else ' '}] {badge.requirement}", *() if badge.earned else badge.evidence, sep="; "
+        )
+    mention(submission.contradictions)
+    return 0
+
+
+_SHOWN = 20
+_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")
+_NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun to show."
+
+
+def verify_command(arguments: Namespace) -> int:
+    """Exit status 0 if all holds, 1 if something does not, and 2 if the file cannot be checked."""
+    file: Path = arguments.file / "submission.json" if arguments.file.is_dir() else arguments.file
+    if not file.is_file():
+        raise UserError(f"{file} does not exist or is no file. Check the path.")
+    rerun = _rerun_options(arguments)
+    with file.open("rb") as opened:
+        is_archive = opened.read(2) == b"PK" or file.suffix == ".zip"
+    try:
+        return _archive(file, arguments.outputs, rerun) if is_archive else _submission(file, arguments, rerun)
+    except UserError as error:
+        raise UserError(_printable(str(error))) from None
+
+
+def _rerun_options(arguments: Namespace) -> RerunOptions | None:
+    if not arguments.rerun:
+        values = {flag: getattr(arguments, flag) for flag in _RERUN_FLAGS}
+        if given := [flag for flag, value in values.items() if value is not None and value is not False]:
+            raise UserError(f"--{given[0]} is for a rerun. Add --rerun.")
+        return None
+    for name in ("rerun_samples", "batch_size"):
+        if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
+            raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
+    return RerunOptions(
+        # Whoever made the file must not be able to foresee which samples are taken.
+        seed=secrets.randbits(32) if arguments.rerun_seed is None else arguments.rerun_seed,
+        samples=arguments.rerun_samples or RERUN_SAMPLES,
+        inexact=arguments.inexact,
+        local=tuple(arguments.local or ()),
+        plugins=tuple(arguments.plugin or ()),
+        run_code=arguments.allow_code_execution,
+        batch_size=arguments.batch_size,
+    )
+
+
+def _submission(file: Path, arguments: Namespace, rerun: RerunOptions | None) -> int:
+    if arguments.outputs is not None:
+        raise UserError("--outputs keeps an unpacked archive, and this is a submission. Remove it.")
+    receipts = Receipts(arguments.receipts)
+    with _progress() as progress:
+        findings, tier = verify_submission(file, receipts, progress, rerun, arguments.inexact)
+    _print(findings)
+    if tier is None:
+        print("Tier: none, since the evidence does not back the submission.")
+        return 1
+    reason = _NEEDS_A_RERUN if rerun is None else "The rerun skipped a part."
+    print(f"Tier: {tier}.", f"The receipt of the rerun is in {receipts.folder}." if tier == "verified" else reason)
+    return 0
+
+
+def _archive(file: Path, kept: Path | None, rerun: RerunOptions | None) -> int:
+    if kept is not None:
+        if kept.exists() and any(kept.iterdir()):
+            raise UserError(f"{kept} is not empty. Give --outputs a new folder, so that nothing is overwritten.")
+        kept.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() if kept is None else nullcontext(kept) as folder, _progress() as progress:
+        findings = verify_archive(file, Path(folder), progress, rerun)
+    _print(findings)
+    if findings.faults:
+        return 1
+    verdict = "What could be checked is consistent." if findings.skipped else "The archive is consistent."
+    print(verdict, *[_NEEDS_A_RERUN] * (rerun is None))
+    if kept is not None:
+        print(f"The rebuilt tables and figures are in {kept / 'tables'} and {kept / 'figures'}.")
+    return 0
+
+
+@contextmanager
+def _progress() -> Iterator[score_checks.Progress]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("checking", total=1)
+        yield lambda share: progress.update(bar, completed=share)
+
+
+def _print(findings: Findings) -> None:
+    kinds = {"ok": findings.passed, "note": findings.remarks, "FAILED": findings.faults, "skipped": findings.skipped}
+    for label, lines in kinds.items():
+        more = [f"and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
+        for line in lines[:_SHOWN] + more:
+            print(f"{label + ':':8} {_printable(line)}")
+
+
+def _printable(line: str) -> str:
+    """Names come from the checked file, and could otherwise add lines to the verdict or steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)

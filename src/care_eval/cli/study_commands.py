@@ -1,0 +1,81 @@
+"""The commands that run a study, list what it can hold, and remove its cells."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from care_eval.api.running import rescore, run_study
+from care_eval.cli.ending import show_run
+from care_eval.cli.parsing import flags_of
+from care_eval.errors import UserError
+from care_eval.planning.products import PRODUCTS
+from care_eval.planning.registry import Registry, builtin_models
+from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
+from care_eval.store.samples import evict, matching_files
+from care_eval.study.declarations.axis import CELL_COLUMNS
+from care_eval.study.declarations.strategy import COMMON
+from care_eval.study.layout import Layout
+from care_eval.study.recipes import recipes
+from care_eval.study.strategies import STRATEGIES, parse_strategy
+from care_eval.study.tasks import OWN, TASKS
+
+
+def run_command(arguments: Namespace) -> int:
+    if arguments.dry_run:
+        print(run_study(**flags_of(arguments)))
+        return 0
+    return show_run(lambda: Layout.around(Path(run_study(**flags_of(arguments)))), arguments.archive)
+
+
+def metrics_command(arguments: Namespace) -> int:
+    return show_run(lambda: rescore(**flags_of(arguments)).layout, arguments.archive)
+
+
+def evict_command(arguments: Namespace) -> None:
+    store = Layout(arguments.outputs).store
+    if not store.root.is_dir():
+        raise UserError(f"There is no store at {store.root}. Run this in a clone, or give --outputs.")
+    wanted = {column: values for column in CELL_COLUMNS if (values := getattr(arguments, column))}
+    if not wanted:
+        raise UserError("Say which cells to evict, with --model, --strategy, --seed or another column.")
+    if "strategy" in wanted:
+        wanted["strategy"] = [
+            # A plug-in's name is taken as the tables spell it, since its file may be gone.
+            (strategy.canonical().stored if strategy.built_in else strategy).text
+            for strategy in map(parse_strategy, wanted["strategy"])
+        ]
+    paths = matching_files(store, wanted)
+    if not paths:
+        raise UserError(f"No cell in {store.root} matches. Give values as the cells table has them.")
+    for path in paths:
+        print(path)
+        if arguments.yes:
+            evict(store, path)
+    print(f"Evicted {len(paths)} cells." if arguments.yes else f"Add --yes to evict these {len(paths)} cells.")
+
+
+def list_command(arguments: Namespace) -> None:
+    registry = Registry(plugins=arguments.plugin or ())
+    plugins = registry.strategies.catalogue(with_installed=True)
+    own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.scoring.tasks.items()}
+    sections = {
+        "Models (or any hub id or folder)": {
+            name: entry.summary + (f" [{entry.source}]" if entry.source else "")
+            for name, entry in builtin_models().items()
+        },
+        f"Strategies (settings as in random:fraction=0.05; all take {', '.join(COMMON)}; twin:NAME is a control)": {
+            name: info.summary + "".join(f" [{key}={setting.default}]" for key, setting in info.settings.items())
+            for name, info in (STRATEGIES | plugins).items()
+        },
+        "Tasks": {name: task.summary for name, task in TASKS.items()}
+        | {f"{HARNESS}NAME": "any generation task of lm-eval"}
+        | own,
+        "Templates (or a file of your own)": {name: builtin_template(name).source for name in TEMPLATES},
+        "Recipes": {
+            name: f"{next(iter(tasks.values())).model} on {', '.join(tasks)}" for name, tasks in recipes().items()
+        },
+        "Tables": {product.name: product.summary for product in PRODUCTS if product.kind == "table"},
+        "Figures": {product.name: product.summary for product in PRODUCTS if product.kind == "figure"},
+    }
+    width = max(len(name) for entries in sections.values() for name in entries)
+    for title, entries in sections.items():
+        print(title, *(f"  {name:{width}}  {summary}" for name, summary in entries.items()), "", sep="\n")
