@@ -97,7 +97,7 @@ def _with_fraction(strategy: StrategySection, registry: Registry) -> str:
 
 def conclude(declared: ModelConfig, arguments: Namespace) -> None:
     """After a run: writes the metrics, says what the run contradicts, and leaves a trail for a bare `bundle`."""
-    from care_eval.verify.claims import claims_of
+    from care_eval.verify.bundle import claims_of
 
     write_json(arguments.outputs / _LAST_CONFIG, {"config": str(arguments.config.resolve())})
     study = plan_study(last_study(arguments.outputs, wait=False), STUDY).record

@@ -33,11 +33,10 @@ from care_eval.study.exhibits import Paper
 from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.verify import score_checks
-from care_eval.verify.archive_checks import verify_archive
 from care_eval.verify.bundle import write_submission
+from care_eval.verify.checks import verify_archive, verify_submission
 from care_eval.verify.rerun_sources import RERUN_SAMPLES, RerunOptions
 from care_eval.verify.score_checks import Findings
-from care_eval.verify.submission_checks import verify_submission
 from care_eval.verify.submissions.document import read_model_config
 from care_eval.verify.submissions.entries import Receipts
 
