@@ -118,7 +118,7 @@ def test_the_paper_study_is_the_default_and_holds_every_experiment():
     assert {name for _, name, _ in plan.record.skipped} == {*beyond, *COMPANIONS}
     leaderboard = {cell[0] for cell in held if cell[2:] == ("high_entropy", 256, 0.25)}
     assert len(leaderboard | set(plan.record.not_run)) == 12
-    text = [cell for cell in plan.cells if cell.prompts.corpus.info.kind == "prefix"]
+    text = [cell for cell in plan.cells if not cell.prompts.corpus.info.asks]
     sizes = {(c.prompts.samples, c.prompts.prefix_tokens, c.prompts.generate_tokens) for c in text}
     assert (sizes, len(text)) == ({(250, 64, 128)}, 3 * sum(cell[1] in ("openwebtext", "lm1b") for cell in held))
 

@@ -13,7 +13,7 @@ from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.scoring import CORRECTIONS
 from care_eval.protocols.answers import hellaswag, maths, programs
-from care_eval.study.declarations.task import Correction
+from care_eval.study.declarations.task import ScorerCorrection
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_a_correction_scores_only_its_own_cells_again_and_generates_nothing(tmp_
     flagged = ["an earlier scorer" in str(setting_views(cells)[0].flags) for cells in (old, sums.cells())]
     assert flagged == [True, False]
 
-    monkeypatch.setitem(CORRECTIONS, "gsm8k", (*CORRECTIONS["gsm8k"], Correction("erred")))
+    monkeypatch.setitem(CORRECTIONS, "gsm8k", (*CORRECTIONS["gsm8k"], ScorerCorrection("erred")))
     assert [each.total("cells_scored", "score") for each in run()] == [0, 2]
     assert kept.items() <= modification_times(study.store.root).items()
 
@@ -97,7 +97,7 @@ def test_earlier_marks_are_named_and_not_called_forged(tmp_path, long_model, ear
 
 def test_a_later_scorer_is_not_judged(tmp_path, command, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setitem(CORRECTIONS, "markov", (*CORRECTIONS["markov"], Correction("erred")))
+        patch.setitem(CORRECTIONS, "markov", (*CORRECTIONS["markov"], ScorerCorrection("erred")))
         file = bundled(tmp_path / "sent")
     status, _, errors = command("verify", file, "--receipts", tmp_path / "receipts")
     assert (status, "A later care-eval scored" in errors) == (2, True)

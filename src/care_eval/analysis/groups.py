@@ -9,7 +9,7 @@ import pandas as pd
 from care_eval.planning.scoring import corrections_since
 from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of, own_metrics
-from care_eval.study.declarations.task import Correction
+from care_eval.study.declarations.task import ScorerCorrection
 from care_eval.study.strategies import strategy_rank
 from care_eval.study.tasks import TASKS
 
@@ -76,7 +76,7 @@ def distance_of(cells: pd.DataFrame) -> list[str]:
     return [metric.column for metric in judged if cells[metric.column].notna().any()]
 
 
-def missed_corrections(cells: pd.DataFrame) -> tuple[Correction, ...]:
+def missed_corrections(cells: pd.DataFrame) -> tuple[ScorerCorrection, ...]:
     """Of one setting: what has been corrected since it was scored."""
     first = cells.iloc[0]
     scorer, version = "markov" if pd.notna(first.get("ppl_true")) else first.get("task"), first.get("scorer_version")

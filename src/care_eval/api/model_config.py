@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from care_eval.errors import UserError
 from care_eval.planning.plan import plan_study
-from care_eval.planning.registry import Registry, absolute
+from care_eval.planning.registry import Registry
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.store.files import DamagedFile, is_stamped, json_bytes, read_json, write_json
 from care_eval.store.ownership import Ledger, refuse_unless
+from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import TASKS

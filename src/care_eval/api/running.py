@@ -14,7 +14,7 @@ from care_eval.api.model_config import apply_config, conclude, flags_per_task
 from care_eval.api.options import RunOptions, WorkflowOptions, as_flags
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.plan import Plan, plan_study
-from care_eval.planning.registry import Registry, absolute
+from care_eval.planning.registry import Registry
 from care_eval.plugins.catalogue import ScoringPlugins
 from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.records import print_note
@@ -25,6 +25,7 @@ from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS, Config, Grid, Match, Resources, Study
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import describe_mistake
+from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept

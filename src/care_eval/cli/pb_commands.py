@@ -16,7 +16,7 @@ from care_eval.cli.ending import launch
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
 from care_eval.planning.products import caption
-from care_eval.planning.registry import Registry, absolute
+from care_eval.planning.registry import Registry
 from care_eval.protocols.parallelbench.files import PARAMETERS, UPSTREAM_STEPS, read_results, write_results
 from care_eval.protocols.parallelbench.marks import outputs_of
 from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TOP_K, edition_of
@@ -28,6 +28,7 @@ from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import Count, Section, Temperature, describe_mistake
+from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout, stays_inside
 
 _ALL_ITEMS, _USUAL_ITEMS = 10_000, 100

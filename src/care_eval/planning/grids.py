@@ -11,11 +11,12 @@ from pydantic import Field
 from care_eval.errors import UserError
 from care_eval.planning.abilities import require_able, require_whole_canvas
 from care_eval.planning.model_corrections import corrected
-from care_eval.planning.registry import Registry, absolute
+from care_eval.planning.registry import Registry
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.fields import Spec
+from care_eval.study.fingerprints import absolute
 from care_eval.study.limit import UNITS, Limit
 from care_eval.study.specs import Corpus, ModelSpec, PromptSet
 from care_eval.study.strategies import AUTOREGRESSIVE, StrategySpec

@@ -1,7 +1,6 @@
 """From a registry name, a hub id or a folder to a ModelSpec."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
@@ -28,7 +27,7 @@ from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template
 from care_eval.plugins.versions import PluginSpec, PluginVersions
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.declarations.family import has_mdlm_layout
-from care_eval.study.fingerprints import combined, fingerprint
+from care_eval.study.fingerprints import absolute, combined, fingerprint
 from care_eval.study.layout import Layout
 from care_eval.study.specs import ModelSpec
 from care_eval.study.templates import DEFAULT, Template, read_template
@@ -262,9 +261,3 @@ def _changed(entry: ModelEntry, **changes: Any) -> ModelEntry:
     # A pinned revision belongs to its source.
     reset = {"revision": None} if "source" in changes else {}
     return entry.model_copy(update=reset | changes)
-
-
-def absolute(path: str) -> str:
-    if "\0" in path:
-        raise UserError(f"{path!r} holds a null character. In YAML, write a path with backslashes in single quotes.")
-    return str(Path(os.path.expanduser(path)).resolve())  # noqa: PTH111 - pathlib's raises for an unknown user

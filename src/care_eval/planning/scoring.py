@@ -6,7 +6,7 @@ from care_eval.errors import UserError
 from care_eval.planning.registry import Registry
 from care_eval.study.config import Study
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.task import Correction, Task
+from care_eval.study.declarations.task import ScorerCorrection, Task
 from care_eval.study.shards import ScoreShard, Scoring, Shard
 from care_eval.study.specs import ModelSpec, PromptSet
 
@@ -31,7 +31,7 @@ def scorer_of(prompts: PromptSet) -> str:
     return "markov" if prompts.model.family == "markov" else prompts.corpus.task
 
 
-def later_corrections(shard: ScoreShard) -> tuple[Correction, ...]:
+def later_corrections(shard: ScoreShard) -> tuple[ScorerCorrection, ...]:
     """Those that a stored shard's scores do not have."""
     scorer = scorer_of(shard.prompts)
     if shard.scoring.version > scorer_version(scorer):
@@ -53,8 +53,8 @@ def likelihood_draws(prompts: PromptSet, study: Study) -> int:
 
 
 #: By the name of a task, of a family such as lm_eval:, or markov, whose scorer is the same for every corpus.
-CORRECTIONS: dict[str, tuple[Correction, ...]] = {
-    "markov": (Correction("gave no bigram_sq, and its bigram_tv can rank a cold sampler above the truth"),),
+CORRECTIONS: dict[str, tuple[ScorerCorrection, ...]] = {
+    "markov": (ScorerCorrection("gave no bigram_sq, and its bigram_tv can rank a cold sampler above the truth"),),
     **{task.name: task.corrections for task in declared(Task)},
 }
 
@@ -63,10 +63,10 @@ def scorer_version(scorer: str) -> int:
     return 1 + len(corrections_since(scorer, 1))
 
 
-def corrections_since(scorer: str, version: int) -> tuple[Correction, ...]:
+def corrections_since(scorer: str, version: int) -> tuple[ScorerCorrection, ...]:
     family, colon, _ = str(scorer).partition(":")
     return CORRECTIONS.get(family + colon, ())[max(0, version - 1) :]
 
 
-def earlier_scorer(corrections: tuple[Correction, ...]) -> str:
+def earlier_scorer(corrections: tuple[ScorerCorrection, ...]) -> str:
     return f"an earlier scorer, which {'; and '.join(correction.fault for correction in corrections)}"

@@ -8,9 +8,8 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from care_eval.analysis.groups import items_of
 from care_eval.errors import UserError
-from care_eval.metrics.scorers import OwnMetrics, Scorer, Scorers
+from care_eval.metrics.scorers import Scorer, Scorers
 from care_eval.notes import note, note_columns
 from care_eval.stages.listings import prompts_of
 from care_eval.store.samples import samples_hash
@@ -35,7 +34,6 @@ class CellScorer:
     def __init__(self, shard: ScoreShard, store: StorePaths, scorers: Scorers, caveats: Sequence[str] = ()) -> None:
         """`caveats` are notes for every row."""
         self._shard, self._store, self._scorers, self._caveats = shard, store, scorers, caveats
-        self._own = OwnMetrics(shard.scoring.metrics, scorers)
         #: The stored likelihoods and features that the last row rests on.
         self.readings: set[Path] = set()
 
@@ -50,7 +48,6 @@ class CellScorer:
         self._scorers.take_files_used()
         sandbox = partial(self._scorers.executions, cpu_seconds=prompts.corpus.info.cpu_seconds)
         metrics, notes, files = self._score(cell, samples, execute or sandbox)
-        metrics |= self._own_marks(samples) if prompts.corpus.info.asks and scoring.metrics else {}
         self.readings = {*self._scorers.take_files_used(), *files}
         counts, count_notes = _counts(cell, samples)
         notes = [*notes, *count_notes, *sorted({run["note"] for run in runtimes if "note" in run}), *self._caveats]
@@ -73,12 +70,6 @@ class CellScorer:
             "samples_hash": samples_hash(samples),
             **note_columns(notes),
         }
-
-    def _own_marks(self, samples: pa.Table) -> dict[str, Any]:
-        """Of every answer. Those of continued texts come from their scorer, which filters them."""
-        answered = self._shard.prompts.corpus.info.answered
-        values = self._own.values(*answered(self._shard, self._prompts.prompts, samples["text"].to_pylist()))
-        return self._own.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
     @cached_property
     def _prompts(self) -> Prompts:

@@ -177,3 +177,9 @@ def _plain(node: Any, docstrings: bool) -> Any:
 
 def _is_docstring(node: Any) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+
+
+def absolute(path: str) -> str:
+    if "\0" in path:
+        raise UserError(f"{path!r} holds a null character. In YAML, write a path with backslashes in single quotes.")
+    return str(Path(os.path.expanduser(path)).resolve())  # noqa: PTH111 - pathlib's raises for an unknown user

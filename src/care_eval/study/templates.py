@@ -18,7 +18,7 @@ from care_eval.study.keys import digest
 #: Among a grid's templates, the task's own prompt.
 DEFAULT = "default"
 MAX_SHOTS = 100
-# Other braces are text, as LaTeX needs.
+# {{field}} or {{field[2]}}. Other braces are text, as LaTeX needs.
 _PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w -]{0,99}?)(?:\[(\d{1,4})\])? *\}\}")
 
 
@@ -68,7 +68,9 @@ class Template(Section):
 
     @validator(mode="after")
     def _consistent(self) -> Self:
-        roles = [message.role for message in self.messages][self.messages[0].role == "system" :]
+        roles = [message.role for message in self.messages]
+        if roles[0] == "system":
+            del roles[0]
         if roles != ["user", "assistant"] * (len(roles) // 2) + ["user"]:
             raise UserError("After a system message, if any, user and assistant take turns, and the user has the last.")
         if not self.placeholders:
@@ -78,12 +80,12 @@ class Template(Section):
         return self
 
     def __hash__(self) -> int:
-        # Its examples are dicts, which have none.
+        # The usual hash would fail on its examples, which are dicts.
         return hash(self.key)
 
     @property
     def key(self) -> str:
-        """Of the prompts. Stop strings change only the marks."""
+        """A hash of all that shapes the prompts. Stop strings change only the marks."""
         return digest(self.model_dump(mode="json", exclude={"name", "source", "stop"}, exclude_defaults=True))
 
     @property
@@ -92,7 +94,7 @@ class Template(Section):
         return _fields_in(*(message.content for message in self.messages), self.prefill)
 
     def filled(self, text: str, fields: Mapping[str, Any], place: str) -> str:
-        """In one sweep, so that braces in an item stay text. A list has a line for each of its values."""
+        """Fills all placeholders in one sweep, so that braces in an item stay text. A list gets a line per value."""
 
         def value_of(found: re.Match[str]) -> str:
             name, lacks = field_name(found[1]), f"The template {self.name} has {found[0]}, but {place}"
@@ -104,9 +106,13 @@ class Template(Section):
                 if not isinstance(value, list) or int(found[2]) >= len(value):
                     raise UserError(f"{lacks} has no list that long in {name}.")
                 value = value[int(found[2])]
-            return "\n".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+            return "\n".join(map(str, value)) if isinstance(value, list) else _as_text(value)
 
         return _PLACEHOLDER.sub(value_of, text)
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None else str(value)
 
 
 def _fields_in(*texts: str) -> set[str]:
@@ -114,7 +120,7 @@ def _fields_in(*texts: str) -> set[str]:
 
 
 def read_template(path: Path) -> Template:
-    """From YAML or JSON, or from a .txt file that is the prompt itself. What was typed stays as typed."""
+    """Reads YAML or JSON, or a .txt file that is the prompt itself. What was typed stays as typed."""
     if not path.is_file():
         raise UserError(f"The template {path} is no file, and no name from `care-eval list`. Check the path.")
     if path.suffix.lower() == ".txt":
@@ -125,8 +131,8 @@ def read_template(path: Path) -> Template:
         typed, parsed = read_document(path, as_typed=True), read_document(path)
     if not isinstance(typed, Mapping):
         raise UserError(f'{path} is no template. Give it keys, as in prompt: "Q: {{{{question}}}}".')
-    for key in (key for key in parsed if parsed[key] is None):
-        raise UserError(f"The template {path}: {key} has no value. Remove it, or put its text in quotes.")
+    if empty := [key for key in parsed if parsed[key] is None]:
+        raise UserError(f"The template {path}: {empty[0]} has no value. Remove it, or put its text in quotes.")
     try:
         template = Template.model_validate({"name": path.stem, **typed})
     except ValidationError as error:
@@ -148,4 +154,4 @@ def _as_typed(value: Any, typed: Any, place: str) -> Any:
     if isinstance(typed, list):
         return [_as_typed(*pair, place) for pair in zip(value, typed, strict=True)]
     text = json.dumps(typed) if isinstance(typed, bool) else typed or ""
-    return value if text == ("" if value is None else str(value)) else text
+    return value if text == _as_text(value) else text

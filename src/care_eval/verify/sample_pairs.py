@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from care_eval.metrics.readings import Evaluator, is_english
 from care_eval.metrics.scorers import Scorers, StoredReadings
 from care_eval.models.codec import Detokenizer
 from care_eval.protocols.answers.marks import answers_of
-from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
@@ -78,7 +77,7 @@ def measured(
     elif execute is not None and corpus.info.mark:
         docs = [json.loads(prompt.reference) for prompt in prompts]
         answers = [answer.text for answer in answers_of(shard, prompts, texts)]
-        marks = corpus.info.mark(docs, answers, shard if cast(AnswerTask, corpus.info).keeps_marks else execute)
+        marks = corpus.info.mark(docs, answers, shard if corpus.info.keeps_marks else execute)
         measures["score"] = np.asarray(marks["score"], dtype=float)
     return measures
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
 from care_eval.study.declarations.metric import SHARE, Metric
-from care_eval.study.declarations.task import THINKING, Correction
+from care_eval.study.declarations.task import THINKING, ScorerCorrection, Task
 
 with deferred_imports():
+    from care_eval.plugins.loading import LoadedPlugin
     from care_eval.protocols.answers import harness_tasks, hellaswag, matching, maths, programs
     from care_eval.protocols.answers.choices import estimate_likelihoods
+    from care_eval.protocols.answers.marks import answer_scorer
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -21,9 +23,6 @@ if TYPE_CHECKING:
 
 SCORE = Metric("score", "Accuracy", of="answers", higher=True, gap=0.05, anova=True, human="", within=SHARE)
 
-
-#: GSM8K's worked examples.
-SHOTS = 4
 
 HUMANEVAL = AnswerTask(
     name="humaneval",
@@ -40,7 +39,7 @@ HUMANEVAL = AnswerTask(
     takes_template=True,
     secret=("canonical_solution", "test"),
     corrections=(
-        Correction("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),
+        ScorerCorrection("missed code among prose and fences, and ran it without numpy", ("score", "timed_out")),
         THINKING,
     ),
     title="HumanEval pass@1",
@@ -53,7 +52,7 @@ GSM8K = AnswerTask(
     source="openai/gsm8k",
     files="main/*.parquet",
     header="question",
-    shots=SHOTS,
+    shots=4,
     takes_template=True,
     secret=("answer",),
     prompt_tokens=700,
@@ -62,9 +61,9 @@ GSM8K = AnswerTask(
     mark=maths.mark_gsm8k,
     stop=("Question:",),
     corrections=(
-        Correction("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
+        ScorerCorrection("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
         THINKING,
-        Correction("misread powers and mixed numbers", ("score_numeric", "unanswered")),
+        ScorerCorrection("misread powers and mixed numbers", ("score_numeric", "unanswered")),
     ),
     title="GSM8K accuracy with four worked examples",
     caption="score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
@@ -84,9 +83,9 @@ HELLASWAG = AnswerTask(
     estimate=estimate_likelihoods,
     stop=("Which ending",),
     corrections=(
-        Correction("missed some letters and took rejected ones", ("score", "unanswered")),
+        ScorerCorrection("missed some letters and took rejected ones", ("score", "unanswered")),
         THINKING,
-        Correction("missed a letter that stands before a rejected one", ("score", "unanswered")),
+        ScorerCorrection("missed a letter that stands before a rejected one", ("score", "unanswered")),
     ),
     title="HellaSwag accuracy",
     caption="score is that of a generated letter. score_likelihood and score_likelihood_norm are lm-eval's acc and "
@@ -108,7 +107,7 @@ MATH500 = AnswerTask(
     takes_template=True,
     template="lm_eval_minerva",
     secret=("answer", "solution"),
-    corrections=(THINKING, Correction("misread percentages and bare formulas", ("score", "unanswered"))),
+    corrections=(THINKING, ScorerCorrection("misread percentages and bare formulas", ("score", "unanswered"))),
     title="MATH500 accuracy",
     caption="score is math-verify's, which takes any equal form. score_text compares the last box as text.",
     further=("score_text", "unanswered", "unparsed"),
@@ -130,7 +129,7 @@ MBPP = AnswerTask(
     takes_template=True,
     template="lm_eval_mbpp",
     secret=("code",),
-    corrections=(THINKING, Correction("ran a reply's first code, with its trials", ("score", "timed_out"))),
+    corrections=(THINKING, ScorerCorrection("ran a reply's first code, with its trials", ("score", "timed_out"))),
     title="MBPP pass@1",
     further=("unanswered", "timed_out", "missing_module"),
     shown="timed_out missing_module?",
@@ -140,31 +139,18 @@ MBPP = AnswerTask(
 @dataclass(frozen=True, kw_only=True)
 class PluginTask(AnswerTask):
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
-        from care_eval.plugins.loading import LoadedPlugin
-
+        """Each item also keeps the prompt that the corpus's plug-in makes of it."""
         assert corpus.plugin is not None
-        plugin, docs = LoadedPlugin(corpus.plugin, without="score"), []
-        for record in records:
-            prompt = plugin.call("prompt", item := whole_item(record))
+        plugin, docs = LoadedPlugin(corpus.plugin, without="score"), super().docs(records, corpus)
+        for record, doc in zip(records, docs, strict=True):
+            prompt = plugin.call("prompt", doc)
             if not isinstance(prompt, str) or not prompt.strip():
                 raise plugin.file.fault(f"must return a text from prompt, and gave {prompt!r:.60} for {record.place}")
-            docs.append(item | {"_prompt": prompt})
+            doc["_prompt"] = prompt
         return docs
-
-    def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
-        return Question(doc["_prompt"])
-
-
-@dataclass(frozen=True, kw_only=True)
-class HarnessTask(AnswerTask):
-    @property
-    def has_shots(self) -> bool:
-        return True
 
 
 def _mark_by_plugin(docs: Sequence[Doc], answers: Sequence[str], shard: "ScoreShard") -> dict[str, list[float]]:
-    from care_eval.plugins.loading import LoadedPlugin
-
     assert shard.scoring.scorer is not None
     calls = zip(map(own_fields, docs), answers, strict=True)
     return {"score": LoadedPlugin(shard.scoring.scorer).numbers("score", calls, is_share=True)}
@@ -184,7 +170,7 @@ QUESTIONS = AnswerTask(
     template="lm_eval_question",
     secret=("answer",),
     title="Accuracy on your questions",
-    corrections=(THINKING, Correction("misread lists, yes and no, powers and formulas", ("score", "unanswered"))),
+    corrections=(THINKING, ScorerCorrection("misread lists, yes and no, powers and formulas", ("score", "unanswered"))),
     further=("unanswered", "unparsed"),
     shown="unanswered",
 )
@@ -193,22 +179,24 @@ PLUGIN = PluginTask(
     summary="a plug-in's task, with its own prompt and scorer",
     source="plug-in",
     header="",
-    read=list,
+    read=lambda records: [whole_item(record) for record in records],
+    ask=lambda doc, shots, chat: Question(doc["_prompt"]),
     mark=_mark_by_plugin,
     corrections=(THINKING,),
     keeps_marks=True,
     takes_template=True,
 )
-LM_EVAL = HarnessTask(
+LM_EVAL = Task(
     name="lm_eval:",
     summary="any generation task of lm-eval",
     source="lm-eval",
     prompt_tokens=700,
-    read=list,
     prompts=harness_tasks.ask,
+    holds_out=True,
+    draws_shots=True,
+    scorer=answer_scorer,
     mark=harness_tasks.mark,
-    corrections=(THINKING, Correction("let math-verify fail at a percent sign", ("score",))),
-    check=None,
+    corrections=(THINKING, ScorerCorrection("let math-verify fail at a percent sign", ("score",))),
     keeps_marks=True,
     fetches_data=True,
 )

@@ -5,15 +5,13 @@ from matplotlib.figure import SubFigure
 from care_eval.analysis.views import SettingView
 from care_eval.report.look import look
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import (
-    add_legend,
-    draw_by_cost,
-)
+from care_eval.report.style import add_legend, draw_by_cost
 from care_eval.study.declarations.metric import own_metrics
 
 
 def _metrics(view: SettingView) -> list[str]:
-    return [*look().metrics] or [*["score"] * bool(view.means["score"].notna().any()), *own_metrics(view.means)]
+    built_in = ["score"] if view.means["score"].notna().any() else []
+    return [*look().metrics] or [*built_in, *own_metrics(view.means)]
 
 
 def draw(panels: SubFigure, view: SettingView) -> None:

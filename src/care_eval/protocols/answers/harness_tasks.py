@@ -17,7 +17,7 @@ from care_eval.plugins.catalogue import harness_file
 from care_eval.plugins.loading import PluginFile
 from care_eval.plugins.watch import noting_reads
 from care_eval.protocols.answers.expressions import mend_parser_if_used
-from care_eval.protocols.answers.prompts import SHOT_SEED, encode_questions
+from care_eval.protocols.answers.prompts import SHOT_SEED, Items, encode_questions
 from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
 from care_eval.records import read_records
 from care_eval.store.hub import waiting_for_hub
@@ -58,7 +58,7 @@ def ask(prompts: PromptSet, store: StorePaths) -> Prompts:
             questions = [_question(task, doc, chat) for doc in islice(tested, max(docs) + 1)]
         return {number: (doc | added, questions[number]) for number, doc in docs.items()}
 
-    return encode_questions(prompts, store, asked, corpus.fingerprint or digest(len(tested), tested[0]))
+    return encode_questions(prompts, store, Items(asked, corpus.fingerprint or digest(len(tested), tested[0])))
 
 
 def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
@@ -73,7 +73,7 @@ def _marks(code: PluginCode, docs: Sequence[Doc], answers: Sequence[str]) -> dic
     """`score` is the first metric of which more is better, under the first filter. All have a column of their own."""
     from lm_eval.api.instance import Instance
 
-    name, marks, main = code.name, {}, []
+    marks, main = {}, None
     with _blame(code, "to score the answers"):
         task = _task(code, [own_fields(docs[0])], scoring_only=True)
         mend_parser_if_used()
@@ -87,12 +87,15 @@ def _marks(code: PluginCode, docs: Sequence[Doc], answers: Sequence[str]) -> dic
             for metric in (metric for metric in task.aggregation() if metric in results[0]):
                 values = _by_item([result[metric] for result in results], task.aggregation()[metric])
                 is_score = task.higher_is_better().get(metric) is not False
-                column = "_".join(["score" if is_score else "loss", metric, *[way] * (way != "none")])
+                column = f"{'score' if is_score else 'loss'}_{metric}"
+                if way != "none":
+                    column += f"_{way}"
                 marks[re.sub(r"\W+", "_", column.lower())] = values
-                main += [[value / 100 for value in values] if metric in _IN_PERCENT else values] * is_score
-    if not main:
-        raise UserError(f"{name} gives no score of which more is better. Add a metric to its metric_list.")
-    return {"score": main[0], **marks}
+                if is_score and main is None:
+                    main = [value / 100 for value in values] if metric in _IN_PERCENT else values
+    if main is None:
+        raise UserError(f"{code.name} gives no score of which more is better. Add a metric to its metric_list.")
+    return {"score": main, **marks}
 
 
 def _by_item(values: list[Any], aggregate: Callable[[list[Any]], float]) -> list[float]:
@@ -166,6 +169,7 @@ def _task(code: PluginCode, items: Rows, shots: Rows = None, scoring_only: bool 
 
 @contextmanager
 def _blame(code: PluginCode, what: str) -> Iterator[None]:
+    """Turns any fault in a task's own code into a message that names the task."""
     try:
         # lm-eval's own tasks have no file of the user's.
         with PluginFile(code).running() if code.source else nullcontext():

@@ -3,9 +3,9 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, cast
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,11 @@ import pyarrow as pa
 from care_eval.analysis.groups import items_of
 from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS
-from care_eval.metrics.scorers import Scored, Scorer, Scorers
-from care_eval.notes import note
+from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
+from care_eval.notes import Note, note
 from care_eval.planning.scoring import corrections_since, later_corrections
-from care_eval.protocols.answers.questions import AnswerTask, Doc, answers_in_cell, own_fields
+from care_eval.protocols.answers.choices import mark_likelihoods
+from care_eval.protocols.answers.questions import Doc, answers_in_cell, own_fields
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
 from care_eval.store.manifests import read_manifest
@@ -28,36 +29,56 @@ from care_eval.study.specs import PromptSet
 from care_eval.study.templates import Template
 from care_eval.tasks.prompts import Prompt, Prompts
 
-Marker = Callable[[Sequence[Doc], Sequence[str], Executor], dict[str, list[float]]]
+Marks = dict[str, list[float]]
+_LIST_OPENING = re.compile(r"""\[\s*['"]""")
 
 
 def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
-    task = cast(AnswerTask, shard.prompts.corpus.info)
-
-    def kept(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-        scorer = shard.scoring.scorer
-        code = [task.name, str(shard.scoring.version), shard.scoring.match or "", scorer.fingerprint if scorer else ""]
-        basis = [code, [prompt.reference for prompt in prompts.prompts], list(answers)]
-        return scorers.marks(basis, lambda: task.mark(docs, answers, shard))
+    task, own_metrics = shard.prompts.corpus.info, OwnMetrics(shard.scoring.metrics, scorers)
 
     def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         if not later_corrections(shard):
             require_right_examples(shard, prompts.prompts, store)
-        choices = store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples))
         answers = answers_of(shard, prompts.prompts, samples["text"].to_pylist())
-        mark, texts = kept if task.keeps_marks else task.mark, [answer.text for answer in answers]
-        columns, notes = mark_answers(cell, prompts.prompts, texts, execute, choices, mark)
-        return columns | cut_off(cell, samples, answers), notes, choices
+        docs, texts = [json.loads(prompt.reference) for prompt in prompts.prompts], [each.text for each in answers]
+        outcomes: list[str] = []
+
+        def recorded(programs: Sequence[str]) -> list[str]:
+            outcomes.extend(execute(programs))
+            return outcomes
+
+        marks = mark(docs, texts, recorded)
+        if "score" not in marks or any(len(values) != len(docs) for values in marks.values()):
+            raise UserError(f"The scorer of {task.name} must give `score`, and in each column a value for every item.")
+        if choices := store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples)):
+            stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
+            marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
+        columns = marked_columns(texts, marks) | cut_off(cell, samples, answers)
+        columns |= own_metric_columns(own_metrics, shard, prompts.prompts, samples)
+        notes: list[str] = list(_notes(cell.prompts, docs, marks, outcomes))
+        if task.has_choices and not choices:
+            notes.append(note("no_likelihood"))
+        return columns, notes, choices
+
+    def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> Marks:
+        assert task.mark is not None
+        if not task.keeps_marks:
+            return dict(task.mark(docs, answers, execute))
+        scorer = shard.scoring.scorer
+        code = [task.name, str(shard.scoring.version), shard.scoring.match or "", scorer.fingerprint if scorer else ""]
+        basis = [code, [prompt.reference for prompt in prompts.prompts], list(answers)]
+        return scorers.marks(basis, partial(task.mark, docs, answers, shard))
 
     return score
 
 
 def reader_of(task: str, scoring: Scoring) -> Reader:
+    """Scores from before think blocks were read are verified as they were made."""
     return whole_reply if THINKING in corrections_since(task, scoring.version) else answer_in
 
 
 def answers_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[str]) -> list[Answer]:
-    """By the stop strings of the task, of its template, and of its definition in lm-eval."""
+    """An answer ends at a stop string of the task, of its template, or of its definition in lm-eval."""
     task, answers = shard.prompts.corpus.info, []
     read = reader_of(task.name, shard.scoring)
     stops = [*(task.stop if read is answer_in else ()), *shard.scoring.stop]
@@ -66,11 +87,22 @@ def answers_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[s
     return answers
 
 
-def answers_and_items(
-    shard: ScoreShard, prompts: Sequence[Prompt], texts: Sequence[str]
-) -> tuple[list[str], list[Doc]]:
-    answers = [answer.text for answer in answers_of(shard, prompts, texts)]
-    return answers, [own_fields(json.loads(prompt.reference)) for prompt in prompts]
+def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> dict[str, Any]:
+    """Each mark has a value per item, and gets two columns: those values, and their mean."""
+    counts = {"n": len(answers), "n_accepted": len(answers), "n_empty": sum(not answer.strip() for answer in answers)}
+    means = {name: float(np.mean(values)) for name, values in marks.items()}
+    return counts | means | {items_of(name): np.asarray(values, dtype=float).tolist() for name, values in marks.items()}
+
+
+def own_metric_columns(
+    metrics: OwnMetrics, shard: ScoreShard, prompts: Sequence[Prompt], samples: pa.Table
+) -> dict[str, Any]:
+    """What the metrics of plug-ins give for each answer and its item."""
+    if not shard.scoring.metrics:
+        return {}
+    answers = [answer.text for answer in answers_of(shard, prompts, samples["text"].to_pylist())]
+    values = metrics.values(answers, [own_fields(json.loads(prompt.reference)) for prompt in prompts])
+    return metrics.columns(values) | {items_of(name): each.tolist() for name, each in values.items()}
 
 
 def cut_off(cell: Cell, samples: pa.Table, answers: Sequence[Answer]) -> dict[str, float]:
@@ -79,69 +111,30 @@ def cut_off(cell: Cell, samples: pa.Table, answers: Sequence[Answer]) -> dict[st
     return {"cut_off": float(np.mean(is_full & ~np.array([answer.is_stopped for answer in answers])))}
 
 
-def mark_answers(
-    cell: Cell,
-    prompts: Sequence[Prompt],
-    answers: Sequence[str],
-    execute: Executor,
-    choices: Sequence[Path],
-    mark: Marker,
-) -> tuple[dict[str, Any], list[str]]:
-    """The metric columns and the notes. `choices` are the files with the likelihoods of each item's endings."""
-    corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
-    outcomes: list[str] = []
-
-    def recorded(programs: Sequence[str]) -> list[str]:
-        outcomes.extend(execute(programs))
-        return outcomes
-
-    marks = mark(docs, answers, recorded)
-    if "score" not in marks or any(len(values) != len(docs) for values in marks.values()):
-        raise UserError(f"The scorer of {corpus.task} must give `score`, and in each column a value for every item.")
-    if choices:
-        stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
-        marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
-    columns, notes = marked_columns(answers, marks)
+def _notes(asked: PromptSet, docs: Sequence[Doc], marks: Marks, outcomes: Sequence[str]) -> Iterator[Note]:
+    """`outcomes` are those of the programs that the sandbox ran."""
+    yield note("marked")
     if lacking := [outcome.removeprefix(LACKS) for outcome in outcomes if outcome.startswith(LACKS)]:
-        names = ", ".join(sorted(set(lacking)))
-        notes.append(note("missing_modules", programs=len(lacking), items=len(docs), modules=names))
+        yield note("missing_modules", programs=len(lacking), items=len(docs), modules=", ".join(sorted(set(lacking))))
     if unparsed := sum(marks.get("unparsed", ())):
-        notes.append(note("unparsed", answers=int(unparsed), items=len(docs)))
-    if len(docs) < cell.prompts.samples:
-        notes.append(note("all_items", items=len(docs), asked=cell.prompts.samples))
-    template = cell.prompts.template
-    draws_shots = template.shots and not template.examples if template else corpus.info.shots
-    if draws_shots and corpus.data is not None and corpus.shots is None:
-        notes.append(note("drawn_examples" if template and template.random_shots else "own_examples"))
+        yield note("unparsed", answers=int(unparsed), items=len(docs))
+    if len(docs) < asked.samples:
+        yield note("all_items", items=len(docs), asked=asked.samples)
+    template, corpus = asked.template, asked.corpus
+    needs_examples = (template.shots and not template.examples) if template else corpus.info.shots
+    if needs_examples and corpus.data is not None and corpus.shots is None:
+        yield note("drawn_examples" if template and template.random_shots else "own_examples")
     if docs[0].get("_has_items_as_shots"):
-        notes.append(note("drawn_examples"))
+        yield note("drawn_examples")
     if cut := sum("_is_cut" in doc for doc in docs):
-        notes.append(note("cut_prompts", prompts=cut, items=len(docs)))
-    if corpus.info.has_choices and not choices:
-        notes.append(note("no_likelihood"))
-    return columns, notes
-
-
-def mark_likelihoods(docs: Sequence[Doc], likelihoods: Sequence[Sequence[float]]) -> dict[str, list[float]]:
-    """lm-eval's acc, and its acc_norm, which divides by each ending's length in characters."""
-    golds, lengths = [doc["gold"] for doc in docs], [[max(1, len(e)) for e in doc["choices"]] for doc in docs]
-    ranked = {"score_likelihood": np.array(likelihoods), "score_likelihood_norm": np.array(likelihoods) / lengths}
-    return {name: (values.argmax(axis=1) == golds).astype(float).tolist() for name, values in ranked.items()}
-
-
-def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """From a value per item for each column."""
-    counts = {"n": len(answers), "n_accepted": len(answers), "n_empty": sum(not answer.strip() for answer in answers)}
-    columns = counts | {name: float(np.mean(values)) for name, values in marks.items()}
-    items = {items_of(name): np.asarray(values, dtype=float).tolist() for name, values in marks.items()}
-    return columns | items, [note("marked")]
-
-
-_LIST_OPENING = re.compile(r"""\[\s*['"]""")
+        yield note("cut_prompts", prompts=cut, items=len(docs))
 
 
 def require_right_examples(shard: ScoreShard, prompts: Sequence[Prompt], store: StorePaths) -> None:
-    """Only reading the data tells which prompts are affected, so they have the key of their corrected ones."""
+    """Earlier releases could store prompts with wrong worked examples.
+
+    Only reading the data tells which prompts are affected, so they have the key of their corrected ones.
+    """
     if fault := fault_in_examples(shard.prompts, prompts):
         files = [store.prompts(shard.prompts.stem)]
         for stem in shard.shards:

@@ -29,6 +29,7 @@ def ask_gsm8k(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
 
 
 def mark_gsm8k(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
+    """lm-eval's two scorers compare strings, so a comparison of numbers stands beside them."""
     config = task_config("gsm8k", "gsm8k")
     theirs = _exact_matches(config, docs, answers)
     numbers = [_value(until(answer, config["generation_kwargs"]["until"])) for answer in answers]
@@ -45,7 +46,7 @@ def _value(text: str) -> Decimal | None:
 
 
 def _exact_matches(config: Mapping[str, Any], docs: Sequence[Doc], texts: Sequence[str]) -> dict[str, list[float]]:
-    """By the name of each of the task's filters."""
+    """lm-eval's marks, under the name of each of the task's filters."""
     from lm_eval.api.instance import Instance
     from lm_eval.api.metrics import exact_match_hf_evaluate
     from lm_eval.filters import build_filter_ensemble
@@ -72,6 +73,7 @@ def read_math500(records: Sequence[Record]) -> list[Doc]:
 
 
 def mark_math500(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict[str, list[float]]:
+    """math-verify's verdict, and the text match that older papers report."""
     pairs = [(doc["answer"], answer) for doc, answer in zip(docs, answers, strict=True)]
     texts = [float(_is_same_text(*pair)) for pair in pairs]
     return verdict_marks([published_verdict(*pair) for pair in pairs]) | {"score_text": texts}

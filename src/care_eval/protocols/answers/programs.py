@@ -14,13 +14,16 @@ from care_eval.protocols.answers.solutions import Statement, completion
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 
+_DEFINED = re.compile(r"^[ \t]*(?:async +)?def\s+(\w+)", re.MULTILINE)
+_FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
+
 
 def read_humaneval(records: Sequence[Record]) -> list[Doc]:
     for record in records:
         if not record.text("entry_point").isidentifier():
             raise UserError(f"{record.place}: entry_point must be the name of a function.")
         for field in ("prompt", "test"):
-            require_modules(record, field, record.text(field))
+            _require_modules(record, field, record.text(field))
     return [{name: filled_text(record, name) for name in ("prompt", "test", "entry_point")} for record in records]
 
 
@@ -30,26 +33,22 @@ def ask_humaneval(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
 
 
 def mark_humaneval(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-    return outcome_marks(
-        execute([humaneval_program(doc, answer) for doc, answer in zip(docs, answers, strict=True)]), answers
-    )
+    return _outcome_marks(execute(list(map(humaneval_program, docs, answers))), answers)
 
 
 def humaneval_program(doc: Doc, answer: str) -> str:
-    return tested_program(doc["prompt"], answer, doc["entry_point"], doc["test"]) + f"\ncheck({doc['entry_point']})\n"
-
-
-_DEFINED = re.compile(r"^[ \t]*(?:async +)?def\s+(\w+)", re.MULTILINE)
+    return _tested_program(doc["prompt"], answer, doc["entry_point"], doc["test"]) + f"\ncheck({doc['entry_point']})\n"
 
 
 def read_mbpp(records: Sequence[Record]) -> list[Doc]:
+    """Takes the full form of MBPP and the sanitized one."""
     docs: list[Doc] = []
     for record in records:
         text = filled_text(record, "prompt" if "prompt" in record.fields and "text" not in record.fields else "text")
         if not (tests := _statements(record, "test_list")):
             raise UserError(f"{record.place}: test_list must be a list of assertions.")
         imports = _statements(record, "test_imports") if record.fields.get("test_imports") else []
-        require_modules(record, "test_imports", "\n".join(imports))
+        _require_modules(record, "test_imports", "\n".join(imports))
         setup = [line for line in imports if line not in _implied_imports(tests)]
         setup += [record.text("test_setup_code")] if "test_setup_code" in record.fields else []
         each = {f"test_{number}": test for number, test in enumerate(tests)}
@@ -58,9 +57,7 @@ def read_mbpp(records: Sequence[Record]) -> list[Doc]:
 
 
 def mark_mbpp(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-    return outcome_marks(
-        execute([mbpp_program(doc, answer) for doc, answer in zip(docs, answers, strict=True)]), answers
-    )
+    return _outcome_marks(execute(list(map(mbpp_program, docs, answers))), answers)
 
 
 def mbpp_program(doc: Doc, answer: str) -> str:
@@ -70,7 +67,7 @@ def mbpp_program(doc: Doc, answer: str) -> str:
     called = Statement(test).reads
     names = [name for name in _DEFINED.findall(code) if name in called]
     # The tests may call the likes of set too, so such a name is the last choice.
-    return tested_program("", code, min(names, key=lambda name: hasattr(builtins, name), default=""), test)
+    return _tested_program("", code, min(names, key=lambda name: hasattr(builtins, name), default=""), test)
 
 
 def _unquoted(code: str) -> str:
@@ -96,10 +93,7 @@ def _statements(record: Record, field: str) -> list[str]:
     return lines
 
 
-_FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
-
-
-def tested_program(prompt: str, answer: str, name: str, test: str) -> str:
+def _tested_program(prompt: str, answer: str, name: str, test: str) -> str:
     """`prompt` is the code that the answer may continue, if any, and `name` the function that is asked for."""
     code = completion(prompt, answer, name, test)
     # Python takes these only at the top of a file.
@@ -107,7 +101,7 @@ def tested_program(prompt: str, answer: str, name: str, test: str) -> str:
     return f"{futures}{prompt}{code}\n\n{test}\n"
 
 
-def outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str, list[float]]:
+def _outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str, list[float]]:
     return {
         "score": [float(outcome == PASSED) for outcome in outcomes],
         "timed_out": [float(outcome == TIMED_OUT) for outcome in outcomes],
@@ -116,8 +110,8 @@ def outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str, 
     }
 
 
-def require_modules(record: Record, field: str, code: str) -> None:
-    """Without them every answer would fail, and only after it was generated."""
+def _require_modules(record: Record, field: str, code: str) -> None:
+    """Without a module that an item imports every answer would fail, and only after it was generated."""
     tree = Statement(code).tree
     for node in tree.body if tree else ():
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []

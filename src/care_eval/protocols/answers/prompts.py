@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, cast
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
 from care_eval.models.downloads import resolved_revision
+from care_eval.protocols.answers.choices import choice_tokens
 from care_eval.protocols.answers.questions import (
     AnswerTask,
-    Asked,
     Doc,
     Question,
     answers_in_cell,
@@ -33,9 +33,21 @@ from care_eval.study.templates import Template
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
 from care_eval.tasks.prompts import Prompt, Prompts
 
+#: lm-eval's seed, so that `random_shots` draws the examples that it would.
+SHOT_SEED = 1234
+_MOST_EXAMPLES = 100_000
+# Where a larger share of the prompts is too long for the model, they are refused and not cut.
+_MOST_CUT = 0.01
+
+#: A worked example's question and answer.
+Shot = tuple[str, str]
+#: From whether the model has a chat template to each item and its question, by the item's number.
+Asked = Callable[[bool], Mapping[int, tuple[Doc, Question]]]
+
 
 class Items(NamedTuple):
     asked: Asked
+    #: The revision of the data that they come from.
     revision: str
     notes: Sequence[str] = ()
 
@@ -45,7 +57,7 @@ def read_items(prompts: PromptSet, store: StorePaths) -> Items:
     records = select_items(corpus.records(), prompts.samples, prompts.corpus.data or task.name, prompts.part)
     docs = dict(zip(records, task.docs(list(records.values()), prompts.corpus), strict=True))
     if prompts.template:
-        return Items(templated(prompts.template, corpus, records, docs), corpus.revision, sorted(set(corpus.notes)))
+        return Items(_templated(prompts.template, corpus, records, docs), corpus.revision, sorted(set(corpus.notes)))
     # The examples are read only as far as a copy of their iterator gets.
     examples, _ = tee(task.docs([record], prompts.corpus)[0] for record in (corpus.examples() if task.shots else ()))
     shots = {number: _shots(task, prompts.corpus, doc, copy(examples)) for number, doc in docs.items()}
@@ -65,23 +77,21 @@ def _shots(task: AnswerTask, corpus: Corpus, doc: Doc, examples: Iterable[Doc]) 
     others = (example for example in examples if times_asked(task, doc, task.question(doc, [example]).text) == 1)
     shots = list(islice(others, task.shots))
     if len(shots) < task.shots:
-        source = corpus.shots or corpus.data
-        raise UserError(
-            f"{source} has too few rows for {task.shots} worked examples besides an item's own. Give more with --shots."
-        )
+        raise _too_few_examples(corpus, task.shots)
     return shots
 
 
-#: lm-eval's, so that `random_shots` draws the examples that it would.
-SHOT_SEED = 1234
-_MOST_EXAMPLES = 100_000
-Shot = tuple[str, str]
+def _too_few_examples(corpus: Corpus, shots: int) -> UserError:
+    source = corpus.shots or corpus.data or corpus.task
+    return UserError(
+        f"{source} has too few rows for {shots} worked examples besides an item's own. Give more with --shots."
+    )
 
 
-def templated(template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]) -> Asked:
+def _templated(template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]) -> Asked:
     task = cast(AnswerTask, corpus.corpus.info)
-    for name in template.placeholders & {*task.secret}:
-        raise UserError(f"The template {template.name} shows each item's own {name}. Move it to shot_answer.")
+    if secrets := template.placeholders & {*task.secret}:
+        raise UserError(f"The template {template.name} shows each item's own {min(secrets)}. Move it to shot_answer.")
     shots_for, parts = _shot_chooser(template, corpus, max(records)), {}
     for number, record in records.items():
         texts = [*(message.content for message in template.messages), template.prefill]
@@ -95,7 +105,7 @@ def _fields(record: Record, doc: Doc) -> dict[str, Any]:
 
 
 def _example_fields(record: Record, corpus: Corpus) -> dict[str, Any]:
-    """Of several right answers it shows the first."""
+    """Where an example has several right answers, the first is shown."""
     doc = cast(AnswerTask, corpus.info).docs([record], corpus)[0]
     listed = answers_in_cell(doc.get("_answer", ""), corpus.shots or corpus.data)
     return _fields(record, doc | {"_answer": listed[0]} if listed else doc)
@@ -140,43 +150,30 @@ def _shot_chooser(template: Template, corpus: OpenCorpus, last_item: int) -> Cal
         shots = list(islice((each for each in map(shot, order) if bare(each[0]) != bare(question)), template.shots))
         # An item that is among a template's own examples, as in MBPP's whole file, goes without that one.
         if len(shots) < template.shots and not given:
-            source = corpus.corpus.shots or corpus.corpus.data or corpus.corpus.task
-            raise UserError(
-                f"{source} has too few rows for {template.shots} worked examples besides an item's own. "
-                "Give more with --shots."
-            )
+            raise _too_few_examples(corpus.corpus, template.shots)
         return shots
 
     return choose
 
 
-_MOST_CUT = 0.01
-
-
 def ask_questions(prompts: PromptSet, store: StorePaths) -> Prompts:
-    return encode_questions(prompts, store, *read_items(prompts, store))
+    return encode_questions(prompts, store, read_items(prompts, store))
 
 
-def encode_questions(
-    prompts: PromptSet,
-    store: StorePaths,
-    asked: Asked,
-    revision: str,
-    notes: Sequence[str] = (),
-) -> Prompts:
-    """`asked` is told whether the model has a chat template. A prompt's `reference` is its item as JSON."""
+def encode_questions(prompts: PromptSet, store: StorePaths, items: Items) -> Prompts:
+    """A prompt's `reference` is its item as JSON."""
     # It needs torch, so it is imported only once the items have proved sound.
     from care_eval.models.generators import open_model
 
     model = open_model(prompts.model, store)
     made, codec = [], model.codec
-    for number, (doc, question) in asked(model.uses_chat).items():
+    for number, (doc, question) in items.asked(model.uses_chat).items():
         if model.uses_chat:
             chat = codec.encode_chat(question.text, prompts.model.chat_format, question.turns, question.system)
             ids = chat + codec.encode(after_thought(codec.decode(chat), question.opening))
         else:
             ids = codec.encode(as_plain_text(question.text, question.turns))
-        choices = _choices(doc, codec) if prompts.corpus.info.has_choices else {}
+        choices = choice_tokens(doc, codec) if prompts.corpus.info.has_choices else {}
         made.append(Prompt(number, codec.decode(ids), ids, json.dumps(doc | choices), []))
     made = _with_outliers_cut(made, codec, partial(model.require_room, generate_tokens=prompts.generate_tokens))
     longest = max(len(prompt.prefix_ids) for prompt in made)
@@ -185,11 +182,12 @@ def encode_questions(
         "Lower generate_tokens, or use a model with a longer context"
     )
     model.require_room(longest, prompts.generate_tokens, excess)
-    return Prompts(made, [], {"model": resolved_revision(prompts.model, store), "corpus": revision}, notes=list(notes))
+    revisions = {"model": resolved_revision(prompts.model, store), "corpus": items.revision}
+    return Prompts(made, [], revisions, notes=list(items.notes))
 
 
 def _with_outliers_cut(made: list[Prompt], codec: Codec, require_room: Callable[[int], None]) -> list[Prompt]:
-    """They keep their end, as in lm-eval, so that one huge item does not cost a whole task. MBPP has one."""
+    """A few overlong prompts keep their end, as in lm-eval, so that MBPP's one huge item does not cost the task."""
 
     def is_too_long(tokens: int) -> bool:
         try:
@@ -206,9 +204,3 @@ def _with_outliers_cut(made: list[Prompt], codec: Codec, require_room: Callable[
     if sum(len(prompt.prefix_ids) > room for prompt in made) > len(made) * _MOST_CUT:
         return made
     return [cut(prompt) if len(prompt.prefix_ids) > room else prompt for prompt in made]
-
-
-def _choices(doc: Doc, codec: Codec) -> Doc:
-    """For the likelihood estimate: each ending's tokens after the query's, as plain text for every model."""
-    query, endings = codec.encode_choices(doc["query"], [f" {ending}" for ending in doc["choices"]])
-    return {"query_ids": query, "choice_ids": endings}

@@ -6,12 +6,12 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from unicodedata import normalize
 
 from care_eval.deferred import Function, deferred_imports
@@ -21,7 +21,7 @@ from care_eval.study.declarations.task import Task
 from care_eval.study.keys import PARTS, digest, in_part
 
 with deferred_imports():
-    from care_eval.protocols.answers.marks import answer_scorer, answers_and_items
+    from care_eval.protocols.answers.marks import answer_scorer
     from care_eval.protocols.answers.prompts import ask_questions, check_items
 
 if TYPE_CHECKING:
@@ -36,6 +36,13 @@ Row = TypeVar("Row")
 _ADDED = ("_prompt", "_until", "_answer", "_answers", "_numbers", "_is_cut", "_has_items_as_shots")
 # What a line break reads as, where a tokenizer has no token for it.
 _UNKNOWN = re.compile(r"<unk>|\[UNK\]")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# numpy puts no commas between a list's texts, so Python would read them as one. It may also name their type.
+_TEXTS = rf"\s*(?:(?:{_QUOTED}|np\.str_\((?:{_QUOTED})\))[\s,]*)*"
+_LIST = re.compile(
+    rf"(?:c?\(|[\[{{]){_TEXTS}[\])}}]"  # ["a", "b"], ("a", "b"), {"a", "b"} or R's c("a", "b")
+    rf"|array\(\[{_TEXTS}\](?:,\s*dtype=object)?\)"
+)
 
 
 @dataclass(frozen=True)
@@ -48,34 +55,23 @@ class Question:
     system: str = ""
 
 
-#: By an item's number. It is told whether the model has a chat template.
-Asked = Callable[[bool], Mapping[int, tuple[Doc, Question]]]
-
-
-def _left_to_the_subclass(*given: object) -> NoReturn:
-    raise TypeError("This task has no `ask`.")
-
-
 @dataclass(frozen=True, kw_only=True)
 class AnswerTask(Task):
     #: (records) -> docs. Checks the fields, and keeps those that `ask` and `mark` need.
     read: Function
     #: (doc, worked examples, whether it goes into a chat template) -> Question. Not needed with a `template`.
-    ask: Function = _left_to_the_subclass
+    ask: Function | None = None
+    # Unlike in a Task, it has no default.
     mark: Function = field()
-    #: Whether `mark` takes the score shard in place of the sandbox, and its marks are stored: they depend on the
-    #: clock, or on code that the reader of an archive must not run.
-    keeps_marks: bool = False
     #: The fields that give the answer away, which a template may show only in worked examples.
     secret: tuple[str, ...] = ()
     check: Function | None = check_items
     prompts: Function = ask_questions
     scorer: Function = answer_scorer
-    answered: Function = answers_and_items
     prompt_tokens: int = 200
     holds_out: bool = True
 
-    #: Of its table.
+    #: The title and the caption of its table.
     title: str = ""
     caption: str = ""
     #: The marks besides `score` that its table holds.
@@ -83,19 +79,19 @@ class AnswerTask(Task):
     #: Those of them that are printed, written as in `Shown`.
     shown: str = ""
 
-    @property
-    def stores_marks(self) -> bool:
-        return self.runs_code or self.keeps_marks
-
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:
         return cast(list[Doc], self.read(records))
 
     def question(self, doc: Doc, shots: Sequence[Doc] = (), chat: bool = False) -> Question:
+        if self.ask is None:
+            raise TypeError(f"The task {self.name} needs an `ask` or a `template`.")
         return cast(Question, self.ask(doc, shots, chat))
 
     def leaks(self, prompts: Sequence["Prompt"]) -> int:
+        if not self.shots:
+            return 0
         asked = (times_asked(self, json.loads(p.reference), _UNKNOWN.sub(" ", p.prefix)) for p in prompts)
-        return sum(times > 1 for times in asked) if self.shots else 0
+        return sum(times > 1 for times in asked)
 
 
 def times_asked(task: AnswerTask, doc: Doc, prompt: str) -> int:
@@ -108,7 +104,7 @@ def bare(text: str) -> str:
 
 
 def select_items(records: Iterable[Row], samples: int, origin: str, part: str = "") -> dict[int, Row]:
-    """By place in the file. Picked at random, but alike for all seeds, so that items can be paired."""
+    """Picks rows at random and gives them by place in the file. All seeds get the same, so they can be paired."""
     own = (item for item in enumerate(records) if in_part(item[0], part))
     picked = heapq.nsmallest(samples, own, key=lambda item: digest("item", item[0]))
     if not picked:
@@ -152,24 +148,19 @@ def render(template: str, doc: Doc) -> str:
     return str(apply_template(template, dict(doc)))
 
 
-_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-# numpy puts no commas between them, so Python would read them as one text. It may also name their type.
-_ITEMS = rf"\s*(?:(?:{_TEXT}|np\.str_\((?:{_TEXT})\))[\s,]*)*"
-_LIST = re.compile(rf"(?:c?\(|[\[{{]){_ITEMS}[\])}}]|array\(\[{_ITEMS}\](?:,\s*dtype=object)?\)")
-
-
 def answers_in_cell(cell: str, file: str | None) -> list[str]:
-    """Empty unless it is such a list. Other formats have lists of their own, so their texts stay texts."""
+    """The answers that a cell of a CSV or TSV file lists. Other formats have real lists, so texts stay texts."""
     is_table = file is not None and format_suffix(Path(file)) in (".csv", ".tsv")
     return [text.strip() for text in listed_texts(cell) or () if text.strip()] if is_table else []
 
 
 def listed_texts(cell: str) -> list[str] | None:
+    """The texts of a list that pandas, numpy, JSON or R wrote into a table's cell. None if it is no such list."""
     if not _LIST.fullmatch(cell.strip()):
         return None
     # Python does not know all of JSON's escapes.
     with suppress(ValueError):
         return list(json.loads(cell))
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, ValueError):
-        return [ast.literal_eval(text) for text in re.findall(_TEXT, cell)]
+        return [ast.literal_eval(text) for text in re.findall(_QUOTED, cell)]
     return None

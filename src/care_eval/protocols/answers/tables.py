@@ -27,7 +27,7 @@ def downstream_table(task: str, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
-    """Of the tasks of plug-ins and of lm-eval, with every further score that they give."""
+    """The tasks of plug-ins and of lm-eval share one table, with every further score that they give."""
     further = [name for name in cells if name.startswith(("score_", "loss_"))]
     return _table(cells[cells["task"].str.contains(":")], further)
 
@@ -86,19 +86,26 @@ def _beside(row: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     departures, gap = ", ".join(_departures(row, recipe)), row["score"] - published
     # The published score is the claim, so its error is the one to expect of these many items.
     is_met = abs(gap) <= 2 * math.sqrt(published * (1 - published) / row["n"])
-    notes = join_notes(
-        f"not the recipe's {departures}, so the scores do not compare" * bool(departures),
-        "local data is taken for the task's own" * (row["corpus"] != TASKS[recipe.task].source),
-        "the published score is of all 5,000 MATH problems, by an unnamed grader" * (recipe.task == "math500"),
-        "the authors give no script for this task, so its prompt is assumed" * recipe.is_assumed,
-    )
-    met = None if departures else "yes" if is_met else "no"
+    met = ("yes" if is_met else "no") if not departures else None
+    notes = join_notes(*_caveats(row, recipe, departures))
     return {"published": published, "source": recipe.source, "gap_to_published": gap, "met": met, "notes": notes}
+
+
+def _caveats(row: Mapping[str, Any], recipe: Recipe, departures: str) -> Iterator[str]:
+    if departures:
+        yield f"not the recipe's {departures}, so the scores do not compare"
+    if row["corpus"] != TASKS[recipe.task].source:
+        yield "local data is taken for the task's own"
+    if recipe.task == "math500":
+        yield "the published score is of all 5,000 MATH problems, by an unnamed grader"
+    if recipe.is_assumed:
+        yield "the authors give no script for this task, so its prompt is assumed"
 
 
 def _departures(row: Mapping[str, Any], recipe: Recipe) -> Iterator[str]:
     asked = {name: getattr(recipe, name) for name in ("model", "template", "generate_tokens", "token_temp")}
     asked |= {"steps": recipe.generate_tokens, "unmask_temp": 0}
     yield from (name for name, value in asked.items() if row[name] != value)
-    yield from ["samples"] * (row["n"] != recipe.samples)
+    if row["n"] != recipe.samples:
+        yield "samples"
     yield from optional_levels(row)

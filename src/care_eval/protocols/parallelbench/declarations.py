@@ -9,9 +9,9 @@ from care_eval.deferred import Function, deferred_imports
 from care_eval.protocols.parallelbench.names import BUNDLES, HUB, PARTS, TEXT_TASKS, corpus_label, locate
 from care_eval.study.declarations.strategy import Setting, Strategy
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
+from care_eval.study.fingerprints import absolute
 
 with deferred_imports():
-    from care_eval.protocols.answers.marks import answers_and_items
     from care_eval.protocols.parallelbench import methods
     from care_eval.protocols.parallelbench.items import ask_items
     from care_eval.protocols.parallelbench.marks import output_scorer
@@ -27,13 +27,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class ParallelBenchTask(Task):
     def corpus(self, data: str | None, registry: "Registry") -> dict[str, Any]:
-        from care_eval.planning.registry import absolute  # Late, since it imports the tasks.
-
         if data is None or data == GENERATED:
             return {"data": data, "edition": data or "2026"}
         items, found, edition = locate(Path(absolute(data)), self.name)
         templates = None if found is None else str(found)
-        fingerprint = registry.joint_fingerprint(str(items), filter(None, [templates]))
+        fingerprint = registry.joint_fingerprint(str(items), [templates] if templates else [])
         return {"data": str(items), "fingerprint": fingerprint, "templates": templates, "edition": edition}
 
     def label(self, corpus: "Corpus") -> str:
@@ -64,7 +62,6 @@ PARALLELBENCH = tuple(
         prompts=ask_items,
         scorer=output_scorer,
         corrections=(THINKING,),
-        answered=answers_and_items,
         check_server=require_server,
     )
     for task, (group, name) in PARTS.items()

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import Doc, Question
+from care_eval.protocols.answers.prompts import Items, encode_questions
+from care_eval.protocols.answers.questions import Question
 from care_eval.protocols.parallelbench.making import generated_rows, list_item, sudoku_solutions
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, stem_of
 from care_eval.records import Record, read_document, read_records
@@ -31,15 +32,8 @@ _ANSWER_FIELDS = {
 
 
 def ask_items(prompts: PromptSet, store: StorePaths) -> Prompts:
-    items, revision = read_items(prompts.corpus, store, prompts.samples)
-    # Imported late, so that a mistake in the items is reported sooner.
-    from care_eval.protocols.answers.prompts import encode_questions
-
-    return encode_questions(prompts, store, lambda chat: dict(enumerate(items)), revision)
-
-
-def read_items(corpus: Corpus, store: StorePaths, samples: int) -> tuple[list[tuple[Doc, Question]], str]:
-    """The first items, as upstream's `--limit` takes them; and the revision of their source."""
+    """Takes the first items, as upstream's `--limit` does."""
+    corpus, samples = prompts.corpus, prompts.samples
     records, revision = _records(corpus, store)
     # One spare, which may have to serve as the example.
     rows = [(record, _parsed(record, PARTS[corpus.task][1])) for record in islice(records, samples + 1)]
@@ -49,11 +43,12 @@ def read_items(corpus: Corpus, store: StorePaths, samples: int) -> tuple[list[tu
     items = []
     for number, (record, row) in enumerate(rows[:samples]):
         template = shared or record.text("prompt")
-        example = _example(corpus, row, rows[int(number == 0 and len(rows) > 1)][1])
+        _, other = rows[1] if number == 0 and len(rows) > 1 else rows[0]
+        example = _example(corpus, row, other)
         turns = () if example is None else ((_filled(template, example, record), _reply(example)),)
         doc = {"answer": row["answer"], "solutions": _solutions(corpus, row)}
         items.append((doc, Question(_filled(template, row, record), turns=turns)))
-    return items, revision
+    return encode_questions(prompts, store, Items(lambda chat: dict(enumerate(items)), revision))
 
 
 def _records(corpus: Corpus, store: StorePaths) -> tuple[Iterator[Record], str]:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from care_eval.metrics.scorers import Scorer, Scorers
+from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
 from care_eval.notes import note
-from care_eval.protocols.answers.marks import cut_off, marked_columns, reader_of
+from care_eval.protocols.answers.marks import cut_off, marked_columns, own_metric_columns, reader_of
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in
 from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
 from care_eval.protocols.parallelbench.scorers import bertscores, bleu, check_grammar, is_right, rouge
 from care_eval.store.samples import canvas_texts
 from care_eval.study.cells import Cell
+from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import ModelSpec
@@ -30,16 +31,23 @@ def outputs_of(samples: pa.Table, task: str, edition: str | None, read: Reader =
 
 
 def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
-    return lambda cell, samples, execute: (*mark_outputs(cell, prompts.prompts, samples, scorers, shard.scoring), ())
+    own_metrics = OwnMetrics(shard.scoring.metrics, scorers)
+
+    def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
+        columns, notes = _mark_outputs(cell, prompts.prompts, samples, scorers, shard.scoring)
+        return columns | own_metric_columns(own_metrics, shard, prompts.prompts, samples), notes, ()
+
+    return score
 
 
-def mark_outputs(
+def _mark_outputs(
     cell: Cell, prompts: Sequence[Prompt], samples: pa.Table, scorers: Scorers, scoring: Scoring
 ) -> tuple[dict[str, Any], list[str]]:
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
     given = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, scoring))
     outputs, answers = [each.text for each in given], [doc["answer"] for doc in docs]
-    name, further, notes = PARTS[corpus.task][1], {"edition": corpus.edition}, list[str]()
+    name, further = PARTS[corpus.task][1], {"edition": corpus.edition}
+    notes: list[str] = [note("marked")]
     marks: Marks
     if corpus.task not in TEXT_TASKS:
         pairs = list(zip(answers, outputs, strict=True))
@@ -58,8 +66,7 @@ def mark_outputs(
     speeds = cell.prompts.generate_tokens / np.asarray(samples["nfe"])
     marks |= {"tokens_per_step": speeds, "input_length": [len(prompt.prefix_ids) for prompt in prompts]}
     marks["output_length"] = samples["text_tokens"].to_pylist()
-    columns, general = marked_columns(outputs, marks)
-    return columns | further | cut_off(cell, samples, given), general + notes
+    return marked_columns(outputs, marks) | further | cut_off(cell, samples, given), notes
 
 
 def _text_marks(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from care_eval.deferred import Function, deferred_imports
 from care_eval.study.bounds import QUICK_MAUVE_ABOVE
 from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
-from care_eval.study.declarations.task import Correction, Task
+from care_eval.study.declarations.task import ScorerCorrection, Task
 
 with deferred_imports():
     from care_eval.metrics.by_document import (
@@ -19,9 +19,11 @@ with deferred_imports():
     )
     from care_eval.metrics.measure import distinct_of, entropy_of, self_bleu_of
     from care_eval.metrics.readings import bigram_distance, squared_bigram_distance
-    from care_eval.protocols.answers.marks import answers_and_items
+    from care_eval.planning.scoring import resolve_scorers
     from care_eval.protocols.prefix.prompts import check_prompts, cut_prefixes, whole_prompts
     from care_eval.protocols.prefix.scorer import TextScorer, context_notes
+    from care_eval.study.requirements import sweeps_token_temp
+    from care_eval.study.shards import default_buckets
     from care_eval.tasks.corpora import sotu_passages
 
 if TYPE_CHECKING:
@@ -38,15 +40,9 @@ class PrefixTask(Task):
     holds_out: bool = True
     prompts: Function = cut_prefixes
     scorer: Function = TextScorer
-    answered: Function = answers_and_items
     caveats: Function | None = context_notes
 
     def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:
-        # Imported late, since these import the tasks.
-        from care_eval.planning.scoring import resolve_scorers
-        from care_eval.study.requirements import sweeps_token_temp
-        from care_eval.study.shards import default_buckets
-
         prompts = shards[0].prompts
         fields = {
             "mauve_buckets": study.mauve_buckets or default_buckets(prompts.samples),
@@ -89,10 +85,11 @@ PROMPTS = PrefixTask(
     prompt_tokens=100,
     prompts=whole_prompts,
     check=check_prompts,
-    corrections=(Correction("put no space before a reference that begins with a sign or a quote"),),
+    corrections=(ScorerCorrection("put no space before a reference that begins with a sign or a quote"),),
 )
 
 
+# In the order of the cells table. The first that gets verdicts is the main one.
 METRICS = (
     Metric("acceptance", "Accepted", higher=True, verdicts=False, human="", within=SHARE),
     Metric("mauve", "MAUVE", higher=True, gap=0.05, anova=True, moves_with_count=True, within=SHARE),

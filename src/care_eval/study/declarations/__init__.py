@@ -16,20 +16,25 @@ _FIRST = ("prefix", "answers", "parallelbench", "frontiers")
 
 @cache
 def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
-    """All of that class, alone or in a tuple, in the modules that are named after it."""
-    modules = (import_module(name) for name in declaring_modules(kind.__name__.lower()))
-    values = [value for module in modules for value in vars(module).values()]
-    found = (each for value in values for each in (value if type(value) is tuple else [value]))
-    return tuple({id(each): each for each in found if isinstance(each, kind)}.values())
+    """All of that class, alone or in a tuple, in the modules that may declare one."""
+    found: dict[int, Declaration] = {}
+    for name in declaring_modules(kind.__name__.lower()):
+        for value in vars(import_module(name)).values():
+            members = value if type(value) is tuple else [value]
+            found |= {id(each): each for each in members if isinstance(each, kind)}
+    return tuple(found.values())
 
 
 def declaring_modules(*words: str) -> Iterator[str]:
-    """For task, each `tasks.py` and `NAME_task.py` of a protocol, of `report/` and of `strategies/`."""
-    protocols = sorted((_PACKAGE / "protocols").iterdir(), key=lambda p: ((*_FIRST, p.name).index(p.name), p.name))
-    for word, folder in itertools.product(words, (_PACKAGE / "report", _PACKAGE / "strategies", *protocols)):
-        for file in (
-            *folder.glob("declarations.py"),
-            *folder.glob(f"{word}s.py".replace("ys.", "ies.")),
-            *sorted(folder.rglob(f"*_{word}.py")),
-        ):
-            yield ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)
+    """For task, each `declarations.py`, `tasks.py` and `NAME_task.py` of `report/`, `strategies/` or a protocol.
+
+    A `declarations.py` is imported for every kind, so it cannot look any declaration up. Products do look up tasks and
+    metrics, and so have a `products.py`.
+    """
+    protocols = [*_FIRST, *sorted({path.name for path in (_PACKAGE / "protocols").iterdir()} - {*_FIRST})]
+    folders = [_PACKAGE / "report", _PACKAGE / "strategies", *(_PACKAGE / "protocols" / name for name in protocols)]
+    for word, folder in itertools.product(words, folders):
+        plural = "strategies" if word == "strategy" else f"{word}s"
+        for pattern in ("declarations.py", f"{plural}.py", f"**/*_{word}.py"):
+            for file in sorted(folder.glob(pattern)):
+                yield ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)

@@ -15,38 +15,44 @@ if TYPE_CHECKING:
 
 #: Runs programs, and gives "passed" or the reason why not for each.
 Executor = Callable[[Sequence[str]], list[str]]
-#: As `data`, and as an edition: items of our own making.
+#: Stands for items of our own making, both as a grid's `data` and as an edition.
 GENERATED = "generated"
 
 
-class Correction(NamedTuple):
+class ScorerCorrection(NamedTuple):
     #: What was wrong with the scorer before it, to follow "an earlier scorer, which".
     fault: str
     #: The columns whose earlier values can no longer be worked out, and so not verified.
     columns: tuple[str, ...] = ()
 
 
-THINKING = Correction("took a think block for a part of the answer")
+THINKING = ScorerCorrection("took a think block for a part of the answer")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """Its fields are in four groups: its names, its data, its prompts and its scores."""
+
     name: str
     summary: str
     #: Further names, each of which stands for all tasks that have it.
     bundles: tuple[str, ...] = ()
 
+    #: Its dataset on the hub, or else what tables call its data.
     source: str
     #: None where no commit is known: the store then pins the one that its first download finds.
     revision: str | None = None
     #: The hub files to read. Without any, the data is `installed` or the user's.
     files: str = ""
-    #: (min_words) -> documents.
+    #: (min_words) -> documents, for data that comes with a package.
     installed: Function | None = None
+    #: Whether it gets its own data where a grid has none, though it has no `files` and nothing `installed`.
+    fetches_data: bool = False
     #: How the names of its items' files begin.
     split: str = "test"
     #: A field of its rows, by which a file's header is recognized.
     header: str = "text"
+    #: If set, only so many rows at the end of the hub's files are used.
     last_rows: int | None = None
     #: Whether rows are single sentences, which must be joined to make a document.
     joins_rows: bool = False
@@ -61,19 +67,17 @@ class Task:
     check: Function | None = None
     #: Whether a row is a prompt as it stands, so that every seed has the same ones and `prefix_tokens` has no say.
     whole_prompts: bool = True
+    #: Whether a grid's `template` can word its questions.
     takes_template: bool = False
     #: The built-in template that is its prompt, if any.
     template: str = ""
-    #: Whether it gets its own data where a grid has none, though it has no `files` and nothing `installed`.
-    fetches_data: bool = False
-    #: Whether a study's `match` says how its answers are marked.
-    takes_match: bool = False
     #: Whether `prompts` keeps to the `part` of its prompt set, as tuning needs.
     holds_out: bool = False
     #: How many worked examples `--shots` or the training split gives a prompt.
     shots: int = 0
-    #: Where an answer ends under every template, since a base model goes on to make up the next question.
-    stop: tuple[str, ...] = ()
+    #: Whether `prompts` takes worked examples from `--shots` by a count of its own.
+    draws_shots: bool = False
+    #: The temperature of its tokens, unless a grid gives one.
     token_temp: float = 0.0
     #: For estimates of time: how many items it has, and about how long a question is.
     items: int | None = None
@@ -81,36 +85,37 @@ class Task:
 
     #: (shard, prompts, store, scorers) -> a function (cell, samples, execute) -> columns, notes, further files read.
     scorer: Function
-    #: (docs, answers, execute) -> a value per item, for `score` and any further columns. If texts are all it needs.
+    #: (docs, answers, execute) -> a value per item, for `score` and any further columns. A task whose scorer needs
+    #: more than the answers' texts has none.
     mark: Function | None = None
+    #: Whether `mark` takes the score shard in place of the sandbox, and its marks are stored: they depend on the
+    #: clock, or on code that the reader of an archive must not run.
+    keeps_marks: bool = False
+    #: Whether a study's `match` says how its answers are marked.
+    takes_match: bool = False
+    #: Where an answer ends under every template, since a base model goes on to make up the next question.
+    stop: tuple[str, ...] = ()
     #: (shard, prompts, store, model) stores the likelihoods of each item's endings, while the model is loaded.
     estimate: Function | None = None
     #: (shard, store) -> notes for all of a job's cells.
     caveats: Function | None = None
     #: Add at the end, and never remove: the scorer's version is a place in this list.
-    corrections: tuple[Correction, ...] = ()
-
-    #: (score shard, prompts, texts) -> the answers and their items, as a plug-in's metric gets them.
-    answered: Function
+    corrections: tuple[ScorerCorrection, ...] = ()
     #: Whether scoring needs the user's consent and the sandbox.
     runs_code: bool = False
-    #: Of the processor, for each program, where the sandbox's usual limit is too tight.
+    #: The processor time that each program gets, where the sandbox's usual limit is too tight.
     cpu_seconds: int | None = None
     #: (scoring) raises unless a server that the scorer calls answers.
     check_server: Function | None = None
 
     @property
-    def kind(self) -> str:
-        return "answer" if self.asks else "prefix"
-
-    @property
     def has_shots(self) -> bool:
-        return self.shots > 0
+        return self.shots > 0 or self.draws_shots
 
     @property
     def stores_marks(self) -> bool:
-        """Whether its marks follow from stored outcomes, and are not worked out anew by each reader."""
-        return self.runs_code
+        """Whether its marks follow from what is stored, and are not worked out anew by each reader."""
+        return self.runs_code or self.keeps_marks
 
     @property
     def has_choices(self) -> bool:
@@ -121,6 +126,7 @@ class Task:
         return {}
 
     def label(self, corpus: "Corpus") -> str:
+        """What tables call the corpus."""
         return (Path(corpus.data).name if corpus.data else self.source) + corpus.own_examples
 
     def obstacle(self, data: str | None) -> str | None:
