@@ -59,7 +59,7 @@ def test_reversals_between_equal_steps_and_equal_nfe_and_between_metrics():
 def test_the_twins_share():
     noise = np.array([0, 0.01, -0.01])
     sides = {"none": 0.9, "twin:agreement": 0.7 + noise, "random": 0.6 + 2 * noise, "agreement": 0.9 + 9 * noise}
-    table = twin_control_table(joined(*(made_up(name, 8, 8, mauve=value) for name, value in sides.items())))
+    table = twin_control_table(joined(*(made_up(name, 8, 8, mauve=value) for name, value in sides.items())), None)
     rows = table[table["metric"] == "mauve"].set_index("strategy")
     assert rows.loc["random", ["schedule", "remasking", "schedule_share"]].tolist() == pytest.approx(
         [-0.2, -0.1, 2 / 3]
@@ -126,7 +126,7 @@ def test_the_leaderboard_ranks_only_what_is_comparable():
     ]
     parts += [made_up("autoregressive", 128, 128, model="gpt2-xl")]
     parts += [made_up("none", 256, 128, model="weak", task="humaneval", score=0.25)]
-    table = leaderboard_table(joined(*parts))
+    table = leaderboard_table(joined(*parts), None)
     assert table.groupby("n")["model"].agg(list).to_dict() == {
         250: ["strong", "weak", "gpt2-xl", "human"],
         30: ["small", "human"],
@@ -174,7 +174,7 @@ def test_profiles_rise_with_merit():
 
 def test_a_name_stays_text():
     name = r"=1+\input{x}|<b>_"
-    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name)))
+    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name), None))
     assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections).replace(r"\allowbreak{}", "")
     assert r"\|\<b\>" in as_markdown(sections)
     assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
@@ -183,7 +183,7 @@ def test_a_name_stays_text():
 @pytest.mark.parametrize(("strategy", "baseline"), [("random:block=4", "none:block=4"), ("remdm_cap", "ancestral")])
 def test_the_twin_is_set_against_its_own_order_and_blocks(strategy, baseline):
     cells = joined(*(made_up(name, 8, 8) for name in ("none", baseline, strategy, f"twin:{strategy}")))
-    assert set(twin_control_table(cells)["baseline"]) == {baseline}
+    assert set(twin_control_table(cells, None)["baseline"]) == {baseline}
 
 
 def test_no_two_built_in_strategies_look_alike():

@@ -26,7 +26,7 @@ from care_eval.metrics.readings import is_english
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.models import downloads
 from care_eval.planning.registry import Registry
-from care_eval.protocols.frontiers.imports import imported_cells
+from care_eval.protocols.frontiers.imported_texts import imported_cells
 from care_eval.protocols.frontiers.tables import families
 from care_eval.protocols.prefix import packed
 from care_eval.protocols.prefix.packed import Packing

@@ -21,8 +21,8 @@ from care_eval.cli.pb import main
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.protocols.parallelbench import items
-from care_eval.protocols.parallelbench.making import generated_rows
-from care_eval.protocols.parallelbench.names import PARTS, TEXT_TASKS, stem_of
+from care_eval.protocols.parallelbench.generated_items import generated_rows
+from care_eval.protocols.parallelbench.names import PB_TASKS, TEXT_TASKS, stem_of
 from care_eval.protocols.parallelbench.scorers import bertscores, check_grammar
 from care_eval.site.boards import measured_boards
 from care_eval.stages.report.draw import draw_figure
@@ -87,7 +87,7 @@ def made_up_2025(folder):
     text = "The owl sat on a fence."
     answer = {"words": ["owl"], "summary": "An owl sat.", "text": text}
     templates = defaultdict(dict)
-    for task, (_, name) in PARTS.items():
+    for task, (_, name) in PB_TASKS.items():
         file = folder / f"{stem_of(task, '2025')}.jsonl"
         file.parent.mkdir(parents=True, exist_ok=True)
         of_text = [{"input": {"text": text}, "answer": answer, "prompt": "Retell: {text}"}] * 3

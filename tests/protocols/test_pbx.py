@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support.paths import real_data
 
-from care_eval.protocols.parallelbench.names import PARTS
+from care_eval.protocols.parallelbench.names import PB_TASKS
 from care_eval.protocols.parallelbench.pbx import aup, crossing, pb_intervals, pb_scores, usable
 from care_eval.protocols.parallelbench.tables import defects, ranked
 
@@ -61,7 +61,7 @@ def test_the_interval_covers_the_true_pbx(per_item):
             row(1 / speed, speed, 100 * marks.mean(), **({"item_scores": marks} if per_item else {}))
             for speed, marks in zip((2, 10), items, strict=True)
         ]
-        interval = pb_intervals(usable(pd.DataFrame(rows)), [80])
+        interval = pb_intervals(usable(pd.DataFrame(rows)))
         covered.append(interval["PB80_low"] <= 5 <= interval["PB80_high"] < interval["PB80_low"] + 4)
     assert np.mean(covered) >= 0.85
 
@@ -89,7 +89,7 @@ def test_each_defect_is_named_where_it_touches_a_result_and_only_there(extra, wa
     sound = [row(0.9, 2, 95), row(0.5, 10, 55)]
     before, after = ("; ".join(defects(usable(pd.DataFrame(rows)))) for rows in (sound, [*sound, sound[0] | extra]))
     assert warning in after and warning not in before
-    assert f"of the {len(PARTS)} tasks" in after
+    assert f"of the {len(PB_TASKS)} tasks" in after
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,10 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
-from care_eval.protocols.parallelbench.files import PARAMETERS, UPSTREAM_STEPS, read_results, write_results
 from care_eval.protocols.parallelbench.marks import outputs_of
-from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TOP_K, edition_of
+from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, PREFIX, TOP_K, edition_of
 from care_eval.protocols.parallelbench.pbx import curve, usable
+from care_eval.protocols.parallelbench.result_files import PARAMETERS, UPSTREAM_STEPS, read_results, write_results
 from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, parallelbench_table, ranked
 from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.runner.last_study import STUDY
@@ -51,7 +51,7 @@ def eval_command(arguments: Namespace) -> int:
     model, run_name = _model(arguments), arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
     if not stays_inside(run_name) or "/" in run_name:
         raise UserError(f"--run_name must be the name of one folder, not {run_name!r}.")
-    if arguments.num_fewshot not in (None, 1, max(GROUPS[PARTS[task][0]].shots for task in tasks)):
+    if arguments.num_fewshot not in (None, 1, max(GROUPS[PB_TASKS[task][0]].shots for task in tasks)):
         raise UserError(
             "The list and puzzle tasks have one worked example, and the text tasks none. Give --num_fewshot 1."
         )
@@ -63,7 +63,7 @@ def eval_command(arguments: Namespace) -> int:
     limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
     shared |= {"samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit}
     shared |= {"unmask_temp": given.alg_temp, "token_temp": given.temperature}
-    lengths = {task: given.max_tokens or GROUPS[PARTS[task][0]].max_tokens for task in tasks}
+    lengths = {task: given.max_tokens or GROUPS[PB_TASKS[task][0]].max_tokens for task in tasks}
     grids = [
         shared
         | _decoding(given, length, max(lengths.values()), dream_counts)
@@ -114,9 +114,9 @@ def _generation(texts: Any) -> Generation:
 
 def _tasks(texts: Any) -> list[str]:
     names = [name for text in texts for name in re.split(r"[,\s]+", text) if name]
-    for name in (name for name in names or [""] if name not in (*PARTS, *BUNDLES)):
-        raise unknown_name("task", name, [*BUNDLES, *PARTS], "`care-eval list` has them all.")
-    return list(dict.fromkeys(task for name in names for task in BUNDLES.get(name, [name])))
+    for name in (name for name in names or [""] if name not in (*PB_TASKS, *PB_BUNDLES)):
+        raise unknown_name("task", name, [*PB_BUNDLES, *PB_TASKS], "`care-eval list` has them all.")
+    return list(dict.fromkeys(task for name in names for task in PB_BUNDLES.get(name, [name])))
 
 
 def _model(arguments: Namespace) -> str:

@@ -38,6 +38,11 @@ class ModelSpec(ModelEntry, Spec):
         return self.source is not None and self.fingerprint is None
 
     @property
+    def is_chain(self) -> bool:
+        """Whether it is `markov`, whose chain gives its prompts, scores its texts and is their known truth."""
+        return self.family == "markov"
+
+    @property
     def has_blocks(self) -> bool:
         """As far as is declared. Of the family `auto`, only the checkpoint's files tell."""
         return bool(self.block_size or traits_of(self.family).block_size)

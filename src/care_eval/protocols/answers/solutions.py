@@ -20,9 +20,14 @@ _FENCE = re.compile(
 )
 _START = re.compile(r"^(?!(?:else|elif|except|finally)\b.*:)[^\s#]", re.MULTILINE)
 _FUNCTION = re.compile(r"^(?:async\s+)?def\s+(\w+)\s*\(", re.MULTILINE)
-# Of open brackets. A reply that only repeats one would take cubic time.
+_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:\t| {2,})[ \t]*[^\s#]")
+# A comment at the margin, or one space before a word, begins prose; code is indented further.
+_PROSE = re.compile(r"\n(?:#| \S)")
+_MAIN = re.compile(r"if\s+__name__")
+# The most open brackets that a statement may span. A reply that only repeats one would take cubic time.
 _DEEPEST = 10
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SCOPES = (*_FUNCTIONS, ast.ClassDef, ast.Lambda)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +48,7 @@ class Statement:
         if self.tree is None:
             found = _FUNCTION.match(self.text)
             return found[1] if found else None
-        return next((node.name for node in self.tree.body if isinstance(node, _SCOPES[:2])), None)
+        return next((node.name for node in self.tree.body if isinstance(node, _FUNCTIONS)), None)
 
     @cached_property
     def reads(self) -> set[str]:
@@ -65,7 +70,8 @@ class Statement:
         """Its nodes, without those inside functions and classes."""
         nodes: list[ast.AST] = list(self.tree.body) if self.tree else []
         for node in nodes:
-            nodes += [] if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)
+            if not isinstance(node, _SCOPES):
+                nodes += ast.iter_child_nodes(node)
         return nodes
 
     @property
@@ -81,7 +87,10 @@ class Statement:
         return bool(self.is_last and self.function) and not (self.tree and _returns(self.tree.body[-1]))
 
 
-def between_fences(reply: str) -> list[str]:
+Block = list[Statement]
+
+
+def _between_fences(reply: str) -> list[str]:
     """Prose and code alike, since a prompt may have opened the first fence. A fence in a docstring is none."""
     blocks, start = [], 0
     for fence in _FENCE.finditer(reply):
@@ -92,7 +101,7 @@ def between_fences(reply: str) -> list[str]:
     return [*blocks, reply[start:]]
 
 
-def statements(block: str, is_last: bool = False) -> list[Statement]:
+def _statements(block: str, is_last: bool = False) -> list[Statement]:
     """Joined, their texts are the block."""
     edges = sorted({0, *(start.start() for start in _START.finditer(block)), len(block)})
     pieces, found, first = [block[start:end] for start, end in pairwise(edges)], [], 0
@@ -139,7 +148,8 @@ def _changed_by(node: ast.AST) -> Iterator[str]:
         ):
             while isinstance(owner, ast.Subscript | ast.Attribute):
                 owner = owner.value
-            yield from [owner.id] if isinstance(owner, ast.Name) else []
+            if isinstance(owner, ast.Name):
+                yield owner.id
 
 
 def _is_filler(node: ast.stmt) -> bool:
@@ -157,19 +167,12 @@ def _returns(node: ast.stmt) -> bool:
     return isinstance(node, ast.Return | ast.Raise)
 
 
-Block = list[Statement]
-_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:\t| {2,})[ \t]*[^\s#]")
-# A comment at the margin, or one space before a word, begins prose; code is indented further.
-_PROSE = re.compile(r"\n(?:#| \S)")
-_MAIN = re.compile(r"if\s+__name__")
-
-
 def completion(prompt: str, reply: str, name: str, test: str = "") -> str:
     """What is to follow the prompt: the body of its function `name`, or the whole function, which then replaces it.
 
     Without a prompt it is the whole function.
     """
-    texts = between_fences(reply.replace("\r\n", "\n"))
+    texts = _between_fences(reply.replace("\r\n", "\n"))
     blocks = [_unindented(text, is_last=place == len(texts) - 1) for place, text in enumerate(texts)]
     body, signature = None, _last_statement(prompt)
     if prompt and (place := _place_of_body(prompt, texts, blocks, name)) is not None:
@@ -194,7 +197,7 @@ def _is_whole(function: Statement) -> bool:
 def _unindented(text: str, is_last: bool) -> Block:
     """A fence in a list is indented with its code, and a reply's first word often has a space before it."""
     text = text.removeprefix(" ") if re.search(r"^\S", text, re.MULTILINE) else dedent(text)
-    return [_without_prose(each) for each in statements(text, is_last)]
+    return [_without_prose(each) for each in _statements(text, is_last)]
 
 
 def _without_prose(statement: Statement, start: int = 0) -> Statement:
@@ -219,14 +222,14 @@ def _is_body(text: str, block: Block) -> bool:
 
 def _last_statement(prompt: str) -> str:
     """From the prompt's last function on, which may be too unfinished to parse."""
-    found = statements(prompt)
+    found = _statements(prompt)
     start = max((place for place, each in enumerate(found) if each.function), default=0)
     return "".join(each.text for each in found[start:])
 
 
 def _continued(signature: str, text: str, is_last: bool) -> Block:
     """The prompt's function with its body, and the statements after it."""
-    found = statements(signature + text, is_last)
+    found = _statements(signature + text, is_last)
     while len(found[0].text) < len(signature):
         found[:2] = [Statement(found[0].text + found[1].text, found[1].is_last)]
     return [_without_prose(found[0], len(signature)), *map(_without_prose, found[1:])]
@@ -234,7 +237,7 @@ def _continued(signature: str, text: str, is_last: bool) -> Block:
 
 def _needed(blocks: list[Block], final: Statement | None, is_body: bool, name: str, prompt: str, test: str) -> Block:
     """In the reply's order: the function, all that its block sets up before it, and whatever those or the tests use."""
-    given = {each for statement in statements(prompt) for each in statement.changes} | set(dir(builtins))
+    given = {each for statement in _statements(prompt) for each in statement.changes} | set(dir(builtins))
     own = next((block for block in blocks if final in block), [])
     spare = [each for block in blocks for each in block if _is_setup(each, name)]
     firm = {n for each in spare if not (each.is_stub or each.is_cut_off) for n in each.changes} | given

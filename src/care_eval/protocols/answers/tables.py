@@ -34,8 +34,10 @@ def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
     rows, further = [], [*further, "cut_off", *own_metrics(cells)]
+    # Tuning chooses an unmask_temp for each strategy, so there it does not set strategies apart.
+    keys = ["budgeted", "amount"] if is_tuned(cells) else ["unmask_temp", "budgeted", "amount"]
     for setting, group in by_setting(by_level(cells)):
-        for (*_, budgeted, _), level in group.groupby([*["unmask_temp"] * (not is_tuned(cells)), "budgeted", "amount"]):
+        for (*_, budgeted, _), level in group.groupby(keys):
             sides = by_seed(level)
             for strategy, side in sides.items():
                 names = {name: side[name].iloc[0] for name in ("unmask_temp", "level")} | {"strategy": strategy}
@@ -77,16 +79,16 @@ def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
 
 
 def _beside(row: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
-    published = {parse_strategy(name).canonical().text: score for name, score in recipe.scores.items()}.get(
-        row["strategy"]
-    )
+    scores = {parse_strategy(name).canonical().text: score for name, score in recipe.scores.items()}
+    published = scores.get(row["strategy"])
     if published is None:
         unpublished = {"published": math.nan, "source": "", "gap_to_published": math.nan, "met": None}
         return unpublished | {"notes": "no published score for this strategy"}
     departures, gap = ", ".join(_departures(row, recipe)), row["score"] - published
     # The published score is the claim, so its error is the one to expect of these many items.
     is_met = abs(gap) <= 2 * math.sqrt(published * (1 - published) / row["n"])
-    met = ("yes" if is_met else "no") if not departures else None
+    verdict = "yes" if is_met else "no"
+    met = None if departures else verdict
     notes = join_notes(*_caveats(row, recipe, departures))
     return {"published": published, "source": recipe.source, "gap_to_published": gap, "met": met, "notes": notes}
 

@@ -12,6 +12,7 @@ from care_eval.metrics.readings import Likelihoods
 
 
 def frontier_columns(token_ids: Sequence[Sequence[int]], likelihoods: Likelihoods) -> dict[str, Any]:
+    """A frontier's point: the entropy and likelihood of each whole canvas, with no filter."""
     entropies, (nll, tokens) = [unigram_entropy([ids]) or 0.0 for ids in token_ids], likelihoods
     return {
         "canvas_entropy": float(np.mean(entropies)),
@@ -40,14 +41,14 @@ class Curve(NamedTuple):
         return cls(entropy[known][order], ppl[known][order])
 
     def ppl_at(self, entropy: float) -> float:
-        """Linear in perplexity, not in its logarithm. Of points with equal entropy the first counts."""
+        """The curve is linear in perplexity, not in its logarithm. Of points with equal entropy the first counts."""
         for (h0, p0), (h1, p1) in pairwise(zip(self.entropy, self.ppl, strict=True)):
             if h0 <= entropy <= h1:
                 return float(p0 if h0 == h1 else p0 + (entropy - h0) / (h1 - h0) * (p1 - p0))
         return math.nan
 
     def entropies_at(self, ppl: float) -> list[float]:
-        """Every crossing, rising."""
+        """Every entropy at which the curve has that perplexity, from low to high."""
         found = set()
         for (h0, p0), (h1, p1) in pairwise(zip(self.entropy, self.ppl, strict=True)):
             if min(p0, p1) <= ppl <= max(p0, p1):
@@ -76,7 +77,7 @@ class Gaps(NamedTuple):
 
 
 def gaps(a: Curve, b: Curve, band: tuple[float, float] = (-math.inf, math.inf)) -> Gaps:
-    """Exact, since the difference is linear between the points of either curve."""
+    """The bounds are exact, since the difference is linear between the points of either curve."""
     if min(len(a.entropy), len(b.entropy)) > 1:
         start, end = max(band[0], a.entropy[0], b.entropy[0]), min(band[1], a.entropy[-1], b.entropy[-1])
         if start <= end:

@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import cycle
-from pathlib import Path
 from textwrap import fill
 from typing import Any
 
@@ -15,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from care_eval.protocols.frontiers.tables import Family, Frontier, families
-from care_eval.report.pages import new_page, write_pdf
+from care_eval.protocols.frontiers.tables import Frontier, FrontierFamily, families
+from care_eval.report.pages import new_page
 from care_eval.report.style import (
     GREY,
     add_legend,
@@ -33,16 +32,8 @@ _COLUMNS, _PANEL_INCHES = 3, 2.5
 
 
 def pages(cells: pd.DataFrame) -> Iterator[Figure]:
-    return _pages(families(cells))
-
-
-def save(path: Path, families: Sequence[Family], caption: str) -> None:
-    write_pdf(path, _pages(families), caption)
-
-
-def _pages(families: Iterable[Family]) -> Iterator[Figure]:
-    """A page per family, and a panel per level."""
-    for family in families:
+    """A page per family of frontiers, and a panel per level."""
+    for family in families(cells):
         levels = defaultdict(list)
         for frontier in family.frontiers:
             levels[frontier.names["level"]].append(frontier)
@@ -86,13 +77,15 @@ def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
         axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
     model, strategy, unmask_temp = (frontier.names[name] for name in ("model", "strategy", "unmask_temp"))
-    label = f"{model}, {strategy_label(strategy)}" + f", unmask temp. {unmask_temp:g}" * bool(unmask_temp)
+    label = f"{model}, {strategy_label(strategy)}"
+    if unmask_temp:
+        label += f", unmask temp. {unmask_temp:g}"
     return key(label, linestyle=dash, **style)
 
 
-def _finish(axes: Axes, family: Family, leftmost: bool) -> None:
+def _finish(axes: Axes, family: FrontierFamily, leftmost: bool) -> None:
     if math.isfinite(family.human["entropy"]):
         axes.axvspan(*family.band, color=GREY, alpha=0.15, linewidth=0)
         axes.plot(family.human["entropy"], family.human["gen_ppl"], "*", ms=10, color=GREY, mfc="white", zorder=4)
-    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" * leftmost, xmargin=0.1)
+    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" if leftmost else "", xmargin=0.1)
     scale_logarithmically(axes)

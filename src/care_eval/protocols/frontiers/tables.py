@@ -36,7 +36,8 @@ class Frontier:
     @property
     def label(self) -> str:
         model, strategy, unmask_temp, level = (self.names[name] for name in NAMES)
-        return f"{model}, {strategy}, {level}" + f", unmask_temp {unmask_temp:g}" * bool(unmask_temp)
+        label = f"{model}, {strategy}, {level}"
+        return f"{label}, unmask_temp {unmask_temp:g}" if unmask_temp else label
 
     @property
     def nfe(self) -> float:
@@ -48,12 +49,12 @@ class Frontier:
 
     @property
     def notes(self) -> str:
-        spent = self.cells.groupby("token_temp")["nfe"].mean()
-        return join_notes(
-            f"{self.names['model']} is imported, so its NFE is declared and not counted" * self.imported,
-            f"the NFE of {self.names['strategy']} runs from {spent.min():.0f} to {spent.max():.0f} along its curve"
-            * (not equal_nfe(spent.min(), spent.max())),
-        )
+        spent, notes = self.cells.groupby("token_temp")["nfe"].mean(), []
+        if self.imported:
+            notes.append(f"{self.names['model']} is imported, so its NFE is declared and not counted")
+        if not equal_nfe(least := spent.min(), most := spent.max()):
+            notes.append(f"the NFE of {self.names['strategy']} runs from {least:.0f} to {most:.0f} along its curve")
+        return join_notes(*notes)
 
     @cached_property
     def _estimates(self) -> np.ndarray:
@@ -77,7 +78,7 @@ class Frontier:
 
 
 @dataclass(frozen=True)
-class Family:
+class FrontierFamily:
     """Frontiers that may be compared, and the human text of their length and tokenizer."""
 
     setting: dict[str, Any]
@@ -90,12 +91,14 @@ class Family:
         return (-math.inf, math.inf) if math.isnan(low) else (low, high)
 
 
-def families(cells: pd.DataFrame) -> list[Family]:
+def families(cells: pd.DataFrame) -> list[FrontierFamily]:
     swept = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else cells[:0]
     # Imported texts name no axis.
     rows, shared = by_level(swept).fillna(OPTIONAL), [*COMPARABLE, *optional_in(cells)]
-    found = []
-    for key, group in rows.groupby(shared, sort=False, dropna=False) if len(rows) else ():
+    found: list[FrontierFamily] = []
+    if rows.empty:
+        return found
+    for key, group in rows.groupby(shared, sort=False, dropna=False):
         lines = group.sort_values("amount", kind="stable").groupby([*NAMES, "setup"], sort=False)
         frontiers = [Frontier(dict(zip(NAMES, names, strict=False)), own) for names, own in lines]
         # Matched values need one human text for all frontiers. The packed one is the corpus as it is.
@@ -104,7 +107,7 @@ def families(cells: pd.DataFrame) -> list[Family]:
         per_seed = measured.reindex(columns=["seed", *(f"human_{name}" for name in _HUMAN)]).groupby("seed").mean()
         human = {name: float(per_seed[f"human_{name}"].mean()) for name in _HUMAN}
         lines_only = [each for each in frontiers if each.imported or each.cells["token_temp"].nunique() > 1]
-        found.append(Family(dict(zip(shared, key, strict=True)), lines_only or frontiers, human))
+        found.append(FrontierFamily(dict(zip(shared, key, strict=True)), lines_only or frontiers, human))
     return found
 
 
@@ -122,7 +125,7 @@ def frontier_table(cells: pd.DataFrame) -> pd.DataFrame:
 def frontier_matched_table(
     cells: pd.DataFrame, entropies: Sequence[float] = (), perplexities: Sequence[float] = ()
 ) -> pd.DataFrame:
-    """At the given targets, or else at the human text's."""
+    """Reads each frontier at the given targets, or else at the human text's."""
     rows = []
     for family in families(cells):
         targets = [("entropy", value) for value in entropies] + [("gen_ppl", value) for value in perplexities]
@@ -131,15 +134,17 @@ def frontier_matched_table(
         for (matched, target), frontier in product(known, family.frontiers):
             read, other = (Curve.ppl_at, "gen_ppl") if matched == "entropy" else (Curve.entropy_at, "entropy")
             values = np.array([read(curve, target) for curve in frontier.curves])
-            several = matched == "gen_ppl" and len(frontier.curves[0].entropies_at(target)) > 1
-            notes = join_notes(
-                "the target is outside the measured range" * math.isnan(values[0]),
-                "the curve crosses the target more than once, and the highest entropy is given" * several,
-                frontier.notes,
-            )
+            notes = join_notes(*_caveats(frontier.curves[0], matched, target, values[0]), frontier.notes)
             row = {"nfe": frontier.nfe, "matched": matched, "target": target, "reads": other}
             rows.append(family.setting | frontier.names | row | _with_interval("value", values) | {"notes": notes})
     return pd.DataFrame(rows)
+
+
+def _caveats(curve: Curve, matched: str, target: float, value: float) -> Iterator[str]:
+    if math.isnan(value):
+        yield "the target is outside the measured range"
+    if matched == "gen_ppl" and len(curve.entropies_at(target)) > 1:
+        yield "the curve crosses the target more than once, and the highest entropy is given"
 
 
 def frontier_dominance_table(cells: pd.DataFrame, band: tuple[float, float] | None = None) -> pd.DataFrame:
@@ -174,7 +179,7 @@ def _estimate(cells: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
 
 
 def _with_interval(name: str, values: np.ndarray) -> dict[str, float]:
-    """From the measured value and then its resamples."""
+    """`values` has the measured value and then its resamples."""
     known = values[1:][np.isfinite(values[1:])]
     enough = np.isfinite(values[0]) and len(known) >= _DEFINED * RESAMPLES
     low, high = np.quantile(known, [0.025, 0.975]) if enough else (math.nan, math.nan)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.protocols.parallelbench.names import BUNDLES, HUB, PARTS, TEXT_TASKS, corpus_label, locate
+from care_eval.protocols.parallelbench.names import HUB, PB_BUNDLES, PB_TASKS, TEXT_TASKS, corpus_label, locate
 from care_eval.study.declarations.strategy import Setting, Strategy
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
 from care_eval.study.fingerprints import absolute
@@ -44,7 +44,7 @@ class ParallelBenchTask(Task):
         if self.name not in TEXT_TASKS or study.languagetool is None:
             return {}
         fields: dict[str, Any] = {"languagetool": study.languagetool}
-        if (PARTS[self.name][1], shards[0].prompts.corpus.edition) == ("paraphrasing", "2025"):
+        if (PB_TASKS[self.name][1], shards[0].prompts.corpus.edition) == ("paraphrasing", "2025"):
             fields["featurizer"] = registry.resolve(study.bertscore_model, "bertscore_model")
         return fields
 
@@ -53,7 +53,7 @@ PARALLELBENCH = tuple(
     ParallelBenchTask(
         name=task,
         summary=f"ParallelBench's {group}/{name}",
-        bundles=tuple(bundle for bundle in BUNDLES if task in BUNDLES[bundle]),
+        bundles=tuple(bundle for bundle in PB_BUNDLES if task in PB_BUNDLES[bundle]),
         source=HUB,
         files="*",
         has_editions=True,
@@ -64,7 +64,7 @@ PARALLELBENCH = tuple(
         corrections=(THINKING,),
         check_server=require_server,
     )
-    for task, (group, name) in PARTS.items()
+    for task, (group, name) in PB_TASKS.items()
 )
 
 
@@ -73,7 +73,8 @@ def _method(name: str, build: Function, settings: dict[str, Setting], **others: 
 
 
 _FIXED_PACE = {"dream_counts": Setting(False, meaning="whether a step commits as many tokens as Dream's would")}
-STRATEGIES = (
+# methods.py has their code.
+METHODS = (
     _method("random", methods.random, _FIXED_PACE),
     _method("left_to_right", methods.left_to_right, _FIXED_PACE),
     _method("confidence_topk", methods.confidence_topk, _FIXED_PACE),

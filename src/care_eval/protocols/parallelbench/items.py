@@ -11,8 +11,8 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.protocols.answers.prompts import Items, encode_questions
 from care_eval.protocols.answers.questions import Question
-from care_eval.protocols.parallelbench.making import generated_rows, list_item, sudoku_solutions
-from care_eval.protocols.parallelbench.names import GROUPS, PARTS, stem_of
+from care_eval.protocols.parallelbench.generated_items import generated_rows, list_item, sudoku_solutions
+from care_eval.protocols.parallelbench.names import GROUPS, PB_TASKS, stem_of
 from care_eval.records import Record, read_document, read_records
 from care_eval.store.hub import Pin, snapshot
 from care_eval.study.declarations.task import GENERATED
@@ -36,7 +36,7 @@ def ask_items(prompts: PromptSet, store: StorePaths) -> Prompts:
     corpus, samples = prompts.corpus, prompts.samples
     records, revision = _records(corpus, store)
     # One spare, which may have to serve as the example.
-    rows = [(record, _parsed(record, PARTS[corpus.task][1])) for record in islice(records, samples + 1)]
+    rows = [(record, _parsed(record, PB_TASKS[corpus.task][1])) for record in islice(records, samples + 1)]
     if not rows:
         raise UserError(f"{corpus.data or corpus.task} has no rows. Give the task's items.")
     shared = None if corpus.templates is None else _template(Path(corpus.templates), corpus)
@@ -52,7 +52,7 @@ def ask_items(prompts: PromptSet, store: StorePaths) -> Prompts:
 
 
 def _records(corpus: Corpus, store: StorePaths) -> tuple[Iterator[Record], str]:
-    group, name = PARTS[corpus.task]
+    group, name = PB_TASKS[corpus.task]
     if corpus.edition == GENERATED:
         return (Record(f"generated item {n}", row) for n, row in enumerate(generated_rows(name))), GENERATED
     if corpus.data is not None and corpus.fingerprint is not None:
@@ -95,7 +95,7 @@ def _template(file: Path, corpus: Corpus) -> str:
 
 
 def _example(corpus: Corpus, row: Mapping[str, Any], other: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    group, name = PARTS[corpus.task]
+    group, name = PB_TASKS[corpus.task]
     if not GROUPS[group].shots:
         return None
     if corpus.edition == "2026" and group == "waiting_line":
@@ -120,6 +120,6 @@ def _filled(template: str, row: Mapping[str, Any], record: Record) -> str:
 
 
 def _solutions(corpus: Corpus, row: Mapping[str, Any]) -> int | None:
-    if PARTS[corpus.task][1] != "sudoku_n4":
+    if PB_TASKS[corpus.task][1] != "sudoku_n4":
         return None
     return len(sudoku_solutions(str(row["input"].get("puzzle", row["input"].get("sudoku", "")))))

@@ -11,7 +11,7 @@ from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
 from care_eval.notes import note
 from care_eval.protocols.answers.marks import cut_off, marked_columns, own_metric_columns, reader_of
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in
-from care_eval.protocols.parallelbench.names import GROUPS, PARTS, TEXT_TASKS
+from care_eval.protocols.parallelbench.names import GROUPS, PB_TASKS, TEXT_TASKS
 from care_eval.protocols.parallelbench.scorers import bertscores, bleu, check_grammar, is_right, rouge
 from care_eval.store.samples import canvas_texts
 from care_eval.study.cells import Cell
@@ -21,12 +21,11 @@ from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import ModelSpec
 from care_eval.tasks.prompts import Prompt, Prompts
 
-Marks = dict[str, Any]
 _IS_STRICT = {"score": False, "score_strict": True}
 
 
 def outputs_of(samples: pa.Table, task: str, edition: str | None, read: Reader = answer_in) -> list[Answer]:
-    stops = [] if edition == "2025" else [GROUPS[PARTS[task][0]].stop]
+    stops = [] if edition == "2025" else [GROUPS[PB_TASKS[task][0]].stop]
     return [read(*pair, stops) for pair in zip(samples["prefix"].to_pylist(), canvas_texts(samples), strict=True)]
 
 
@@ -46,9 +45,9 @@ def _mark_outputs(
     corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
     given = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, scoring))
     outputs, answers = [each.text for each in given], [doc["answer"] for doc in docs]
-    name, further = PARTS[corpus.task][1], {"edition": corpus.edition}
+    name, further = PB_TASKS[corpus.task][1], {"edition": corpus.edition}
     notes: list[str] = [note("marked")]
-    marks: Marks
+    marks: dict[str, Any]
     if corpus.task not in TEXT_TASKS:
         pairs = list(zip(answers, outputs, strict=True))
         marks = {key: [float(is_right(name, *pair, strict)) for pair in pairs] for key, strict in _IS_STRICT.items()}
@@ -59,7 +58,7 @@ def _mark_outputs(
         if scoring.languagetool is None:
             notes.append(note("no_grammar"))
         else:
-            clean, further["languagetool_version"] = grammar_marks(scorers, scoring.languagetool, outputs)
+            clean, further["languagetool_version"] = _grammar_marks(scorers, scoring.languagetool, outputs)
             marks |= {"grammar_score": clean, "score": (clean * (factor if corpus.edition == "2025" else 1)).tolist()}
     if docs[0]["solutions"] is not None:
         marks["ambiguous"] = [float(doc["solutions"] > 1) for doc in docs]
@@ -71,7 +70,7 @@ def _mark_outputs(
 
 def _text_marks(
     name: str, answers: Sequence[Any], outputs: Sequence[str], scorers: Scorers, scoring: Scoring
-) -> tuple[Marks, np.ndarray]:
+) -> tuple[dict[str, Any], np.ndarray]:
     """All but grammar, and what the 2025 edition multiplies grammar by. An empty output scores 0 throughout."""
     filled, pairs = np.array([bool(output.strip()) for output in outputs]), list(zip(outputs, answers, strict=True))
     if name == "summarization":
@@ -82,13 +81,13 @@ def _text_marks(
         marks = {"inv_bleu_score": filled * np.array([1 - bleu(output, answer["text"]) for output, answer in pairs])}
         if scoring.featurizer.source is not None:
             originals = [answer["text"] for answer in answers]
-            marks["bertscore_score"] = stored_bertscores(scorers, scoring.featurizer, outputs, originals)
+            marks["bertscore_score"] = _stored_bertscores(scorers, scoring.featurizer, outputs, originals)
         return marks, np.prod(list(marks.values()), axis=0)
     included = np.array([float(all(word in output for word in answer["words"])) for output, answer in pairs])
     return {"inclusion_score": included}, included
 
 
-def grammar_marks(scorers: Scorers, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
+def _grammar_marks(scorers: Scorers, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
     """1 for each text that is not empty and has no error; and the server's version."""
 
     def compute() -> dict[str, np.ndarray]:
@@ -100,7 +99,7 @@ def grammar_marks(scorers: Scorers, address: str, texts: Sequence[str]) -> tuple
     return stored["clean"], ", ".join(sorted(set(stored["version"])))
 
 
-def stored_bertscores(
+def _stored_bertscores(
     scorers: Scorers, model: ModelSpec, texts: Sequence[str], references: Sequence[str]
 ) -> np.ndarray:
     def compute() -> dict[str, np.ndarray]:

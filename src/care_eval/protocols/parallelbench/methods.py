@@ -16,10 +16,6 @@ def early_count(step: Step) -> Tensor:
     return -(-step.masked.sum(dim=1) // step.steps_left)
 
 
-class UpstreamFactor(WithinFactor):
-    """ParallelBench's rule is Fast-dLLM's."""
-
-
 def _top_k(order: Callable[[orders.CommitCount], orders.Order], dream_counts: bool = False) -> Policy:
     return Policy(order(orders.dream_count if dream_counts else early_count))
 
@@ -36,4 +32,4 @@ def confidence_threshold(alg_threshold: float) -> Policy:
 
 
 def confidence_factor(alg_factor: float) -> Policy:
-    return Policy(UpstreamFactor(f=alg_factor))
+    return Policy(WithinFactor(f=alg_factor))

@@ -17,7 +17,7 @@ class Group(NamedTuple):
     names: tuple[str, ...]
     max_tokens: int
     shots: int
-    #: Of the 2026 edition.
+    #: Where the 2026 edition cuts an output.
     stop: str
 
 
@@ -28,15 +28,15 @@ GROUPS = {
     ),
     "puzzles": Group(("latin_square_n4", "sudoku_n4"), 64, 1, "\n\n\n"),
 }
-#: The group and the name, by task.
-PARTS = {f"{PREFIX}{group}_{name}": (group, name) for group, info in GROUPS.items() for name in info.names}
+#: Each task's group, and its name within that group.
+PB_TASKS = {f"{PREFIX}{group}_{name}": (group, name) for group, info in GROUPS.items() for name in info.names}
 #: The names that stand for several tasks.
-BUNDLES = {f"{PREFIX}{group}": tuple(task for task in PARTS if PARTS[task][0] == group) for group in GROUPS}
-BUNDLES[f"{PREFIX}all"] = tuple(PARTS)
-TEXT_TASKS = BUNDLES[f"{PREFIX}text_writing"]
+PB_BUNDLES = {f"{PREFIX}{group}": tuple(task for task in PB_TASKS if PB_TASKS[task][0] == group) for group in GROUPS}
+PB_BUNDLES[f"{PREFIX}all"] = tuple(PB_TASKS)
+TEXT_TASKS = PB_BUNDLES[f"{PREFIX}text_writing"]
 
 TOP_K = ("random", "left_to_right", "confidence_topk", "topk_margin", "entropy_topk", "origin")
-#: With the setting that each is swept over.
+#: The adaptive methods, each with the setting that it is swept over.
 ADAPTIVE = {"confidence_threshold": "alg_threshold", "confidence_factor": "alg_factor"}
 
 _STEMS_2025 = {
@@ -56,7 +56,7 @@ class Located(NamedTuple):
 
 
 def stem_of(task: str, edition: str) -> str:
-    group, name = PARTS[task]
+    group, name = PB_TASKS[task]
     return _STEMS_2025[name] if edition == "2025" and name in _STEMS_2025 else f"{group}/{name}"
 
 
@@ -65,7 +65,7 @@ def corpus_label(edition: str) -> str:
 
 
 def edition_of(folder: Path) -> str:
-    """By its subfolders. The list tasks have the same names in both, but only 2025's rows hold their examples."""
+    """Its subfolders tell. The list tasks have the same names in both, but only 2025's rows hold their examples."""
     if any((folder / stem).parent.is_dir() for stem in _STEMS_2025.values()):
         return "2025"
     if file := min(folder.glob("waiting_line/*.jsonl"), default=None):
@@ -75,7 +75,7 @@ def edition_of(folder: Path) -> str:
 
 
 def locate(folder: Path, task: str) -> Located:
-    edition, (group, name) = edition_of(folder), PARTS[task]
+    edition, (group, name) = edition_of(folder), PB_TASKS[task]
     stem = stem_of(task, edition)
     patterns = [f"{stem}.{suffix}" for suffix in ("jsonl", "jsonl.gz", "json", "parquet")] + [f"{group}-{name}/test*"]
     if file := next((found for pattern in patterns for found in sorted(folder.glob(pattern))), None):

@@ -12,6 +12,9 @@ from care_eval.protocols.parallelbench.names import ADAPTIVE, TOP_K
 
 LEVELS = (90, 80, 70, 60)
 RESAMPLES = 1000
+# In percentage points: a point further below the slowest one earns nothing.
+_ALLOWED_DROP = 5
+_PENALTY = 3
 _NUMBERS = ("score", "nfe", "max_tokens", "k", "steps", "tokens_per_step", "n_samples", *ADAPTIVE.values())
 
 
@@ -41,18 +44,18 @@ def usable(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def curve(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of usable rows: a point per setting, with repeats of a task averaged and then tasks weighted alike."""
+    """A point per setting of usable rows, with repeats of a task averaged and then tasks weighted alike."""
     by_task = rows.groupby(["unmasking", "setting", "task"])[["speed", "score"]].mean().groupby(level=[0, 1])
     return by_task.mean().assign(tasks=by_task.size()).reset_index().sort_values("speed", kind="stable")
 
 
-def pb_scores(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[str, float]:
-    """Of one model and method's usable rows."""
+def pb_scores(rows: pd.DataFrame) -> dict[str, float]:
+    """PBx for the usable rows of one model and method: the most tokens a step at which it still scores x."""
     points, interpolate = curve(rows), not rows["top_k"].any()
-    return {f"PB{level}": crossing(points["speed"], points["score"], level, interpolate) for level in levels}
+    return {f"PB{level}": crossing(points["speed"], points["score"], level, interpolate) for level in LEVELS}
 
 
-def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[str, Any]:
+def pb_intervals(rows: pd.DataFrame) -> dict[str, Any]:
     """95% bootstrap intervals over each task's items, in which an undefined PBx counts as 0.
 
     Settings share their resampled items. Rows without per-item scores get independent binomial draws.
@@ -81,23 +84,21 @@ def pb_intervals(rows: pd.DataFrame, levels: Sequence[float] = LEVELS) -> dict[s
         return np.mean(tasks, axis=0)
 
     if not (rows["n_samples"] >= 1).any():
-        return {f"PB{level}_{end}": math.nan for level in levels for end in ("low", "high")}
+        return {f"PB{level}_{end}": math.nan for level in LEVELS for end in ("low", "high")}
     points = np.stack([point(same) for _, same in rows.groupby(["unmasking", "setting"])])  # (settings, 2, resamples)
     intervals: dict[str, Any] = {}
-    for level in levels:
+    for level in LEVELS:
         values = np.nan_to_num([crossing(speeds, scores, level, interpolate) for speeds, scores in points.T.tolist()])
         low, high = np.quantile(values, [0.025, 0.975], method="nearest")
         intervals |= {f"PB{level}_low": low, f"PB{level}_high": high}
     return intervals
 
 
-# In percentage points: a point further below the slowest one earns nothing.
-_ALLOWED_DROP = 5
-_PENALTY = 3
-
-
 def aup(points: Iterable[tuple[float, float]], y_max: float) -> float:
-    """Of one method's (tokens per forward, accuracy in percent). `y_max` is the best accuracy of any method."""
+    """Accuracy under parallelism, as d3LLM (2601.07568) defines it.
+
+    `points` are one method's (tokens per forward, accuracy in percent). `y_max` is the best accuracy of any method.
+    """
     ordered = sorted(points, key=lambda point: (point[0], -point[1]))
     (slowest, first), *_ = ordered
     kept = [(speed, y * _weight(y, y_max)) for speed, y in ordered if y >= first - _ALLOWED_DROP]
@@ -109,7 +110,7 @@ def _weight(accuracy: float, y_max: float) -> float:
 
 
 def aup_points(rows: pd.DataFrame) -> list[tuple[float, float]]:
-    """Of one method's usable rows, with tasks weighted alike. Speed is all the canvases' tokens over all passes."""
+    """Takes one method's usable rows, and weights tasks alike. Speed is all the canvases' tokens over all passes."""
     by_task = rows.groupby(["unmasking", "setting", "task"])[["max_tokens", "nfe", "score"]].mean()
     means = by_task.groupby(level=[0, 1]).mean()
     return list(zip(means["max_tokens"] / means["nfe"], means["score"], strict=True))

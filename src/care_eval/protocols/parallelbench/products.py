@@ -1,7 +1,7 @@
 """ParallelBench's tables and figure."""
 
 from care_eval.deferred import deferred_imports
-from care_eval.protocols.parallelbench.names import PARTS
+from care_eval.protocols.parallelbench.names import PB_TASKS
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Design, unless
 
@@ -11,7 +11,7 @@ with deferred_imports():
 
 
 def parallelbench(design: Design) -> str | None:
-    return unless(any(cell.prompts.corpus.task in PARTS for cell in design.work), "a task of ParallelBench")
+    return unless(any(cell.prompts.corpus.task in PB_TASKS for cell in design.work), "a task of ParallelBench")
 
 
 PRODUCTS = (

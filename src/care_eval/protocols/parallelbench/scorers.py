@@ -16,16 +16,21 @@ if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkFeaturizer
 
 
+# The layer that the bert-score package reads, by the depth of a RoBERTa.
+_BERTSCORE_LAYERS = {24: 17, 12: 10}
+_SECONDS_TO_ANSWER = 120
+
+
 def is_right(name: str, answer: Any, output: str, strict: bool) -> bool:
     if name == "latin_square_n4":
         return _is_latin_square(output, set(answer["symbols"]))
     if name == "sudoku_n4":
         return _sudoku_rows(output, strict) == answer.split()
-    found = parse_list(output, strict)
+    found = _parse_list(output, strict)
     if found is None:
         return False
     if isinstance(answer, str):
-        return found == parse_list(answer, strict=False)
+        return found == _parse_list(answer, strict=False)
     given, word = list(answer["input"]), answer.get("word")
     if name == "shuffle":
         return sorted(found) == sorted(given) and found != given
@@ -36,7 +41,7 @@ def is_right(name: str, answer: Any, output: str, strict: bool) -> bool:
     return any(found == [*given[:place], word, *given[place + 1 :]] for place in range(len(given)))
 
 
-def parse_list(text: str, strict: bool) -> list[str] | None:
+def _parse_list(text: str, strict: bool) -> list[str] | None:
     """What stands between the last `[` and the next `]`."""
     _, opening, rest = text.rpartition("[")
     inside, closing, _ = rest.partition("]")
@@ -65,10 +70,6 @@ def _sudoku_rows(output: str, strict: bool) -> list[str]:
     return [row for row in digits if len(row) == 4]
 
 
-# The layer that the bert-score package reads, by the depth of a RoBERTa.
-_BERTSCORE_LAYERS = {24: 17, 12: 10}
-
-
 def rouge(text: str, reference: str) -> dict[str, float]:
     """F-measures, on stemmed words."""
     from rouge_score.rouge_scorer import RougeScorer
@@ -78,7 +79,7 @@ def rouge(text: str, reference: str) -> dict[str, float]:
 
 
 def bleu(text: str, reference: str) -> float:
-    """Of order 4 on 13a tokens, unsmoothed, from 0 to 1."""
+    """BLEU of order 4 on 13a tokens, unsmoothed, from 0 to 1."""
     from sacrebleu.metrics import BLEU
 
     return min(1.0, float(BLEU(smooth_method="none").corpus_score([text], [[reference]]).score) / 100)
@@ -104,21 +105,18 @@ def bertscores(network: "NetworkFeaturizer", texts: Sequence[str], references: S
     return np.array([f1(a, b) if a.strip() and b.strip() else 0.0 for a, b in zip(texts, references, strict=True)])
 
 
-_SECONDS_TO_ANSWER = 120
-
-
-class Checked(NamedTuple):
+class GrammarCheck(NamedTuple):
     clean: bool
     version: str
 
 
-def check_grammar(address: str, text: str) -> Checked:
-    """By the default rules of en-US. A server that fails is an error, and never a wrong text."""
+def check_grammar(address: str, text: str) -> GrammarCheck:
+    """Asks LanguageTool, by its default rules of en-US. A server that fails is an error, and never a wrong text."""
     url = address.rstrip("/").removesuffix("/check").removesuffix("/v2") + "/v2/check"
     try:
         with urlopen(url, urlencode({"language": "en-US", "text": text}).encode(), _SECONDS_TO_ANSWER) as reply:
             content = json.load(reply)
-        return Checked(len(content["matches"]) == 0, str(content["software"]["version"]))
+        return GrammarCheck(len(content["matches"]) == 0, str(content["software"]["version"]))
     except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
         raise UserError(
             f"{url} did not answer as a LanguageTool server does ({type(error).__name__}: {error}). "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import item_means, join_notes
-from care_eval.protocols.parallelbench.names import ADAPTIVE, BUNDLES, GROUPS, PARTS, PREFIX, TEXT_TASKS
+from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Section, cut_off_notes, readable_table
 from care_eval.study.declarations.axis import optional_in
@@ -29,7 +29,7 @@ _PADDED_BELOW = 0.9
 
 def parallelbench_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell, in upstream's terms."""
-    cells = cells[cells["task"].isin(PARTS)].reset_index(drop=True)
+    cells = cells[cells["task"].isin(PB_TASKS)].reset_index(drop=True)
     percentages = 100 * cells.reindex(columns=list(SCORES)).astype(float)
     rows = cells.reindex(columns=[*_KEPT, *optional_in(cells), *MEASURES]).join(percentages)
     rows = rows.join(pd.DataFrame(map(_method, cells["strategy"])))
@@ -58,7 +58,7 @@ def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, A
 
 
 def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-    """By PB80, with undefined values last, and ties by the keys."""
+    """A row for each value of the keys, sorted by PB80 with undefined values last, and then by the keys."""
     entries, points = [], []
     for key, group in rows.groupby(list(keys), dropna=False):
         if len(counted := usable(group)):
@@ -84,8 +84,8 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "the items are our own, so this is not comparable with ParallelBench"
     if len(editions) > 1:
         yield f"the editions {' and '.join(sorted(editions))} are averaged together, though their numbers differ"
-    if len(covered := tasks & PARTS.keys()) < len(PARTS):
-        yield f"covers {len(covered)} of the {len(PARTS)} tasks"
+    if len(covered := tasks & PB_TASKS.keys()) < len(PB_TASKS):
+        yield f"covers {len(covered)} of the {len(PB_TASKS)} tasks"
     if f"{PREFIX}waiting_line_sort" in tasks and editions != {GENERATED}:
         yield "sort asks for order by last name, but its key sorts by first name"
     if tasks & {*TEXT_TASKS} and "2026" in editions:
@@ -94,11 +94,11 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "the settings cover different tasks, so their means do not compare"
     if merged := [name for name in UNSWEPT if values(name).fillna(0).groupby(rows["task"]).nunique().max() > 1]:
         yield f"runs that differ in {' and '.join(merged)} are averaged together"
-    if counted := sorted(tasks & BUNDLES.keys()):
+    if counted := sorted(tasks & PB_BUNDLES.keys()):
         yield f"the group row {counted[0]} counts as a task, because max_tokens was in gen_kwargs"
     if (share := (values("output_length") / rows["max_tokens"]).mean()) < _PADDED_BELOW:
         yield f"tokens per step count padding: the answers fill {share:.0%} of the canvas"
-    usual = rows["task"].map({task: GROUPS[group].max_tokens for task, (group, _) in PARTS.items()})
+    usual = rows["task"].map({task: GROUPS[group].max_tokens for task, (group, _) in PB_TASKS.items()})
     if (usual.notna() & (usual != rows["max_tokens"])).any():
         yield "max_tokens is not the task's own, which changes tokens per step"
     if (rows["top_k"] & (rows["setting"] < 1)).any():
@@ -125,7 +125,7 @@ def _editions(rows: pd.DataFrame) -> set[str]:
 
 
 def _errors(rows: pd.DataFrame) -> pd.Series:
-    """By setting: the standard error over items of the mean over tasks."""
+    """For each setting, the standard error over items of the mean over tasks."""
 
     def error(repeats: pd.DataFrame) -> float:
         items = repeats["item_scores"] if "item_scores" in repeats else pd.Series([None])
@@ -155,9 +155,9 @@ def _method(strategy: str) -> dict[str, Any]:
 def summarize(cells: pd.DataFrame) -> tuple[list[Section], pd.DataFrame]:
     """Each task is a setting of its own, so these tables say it shorter than the summary would."""
     rows = parallelbench_table(cells)
-    sections = readable_table("parallelbench", rows) if len(rows) <= len(PARTS) else []
+    sections = readable_table("parallelbench", rows) if len(rows) <= len(PB_TASKS) else []
     sections += readable_table("pbx", pbx_table(cells))
-    is_ours = cells["task"].isin(PARTS)
-    for last in sections[-1:]:
-        last.footnotes.extend(cut_off_notes(cells[is_ours]))
+    is_ours = cells["task"].isin(PB_TASKS)
+    if sections:
+        sections[-1].footnotes.extend(cut_off_notes(cells[is_ours]))
     return sections, cells[~is_ours]

@@ -22,9 +22,7 @@ def checklist_table(cells: pd.DataFrame) -> pd.DataFrame:
             status = "met" if met.all() else "partly" if met.any() else "not met"
             if reference and judge in (_sweep, _baseline):
                 status, evidence = "does not apply", "an autoregressive reference has no order to vary"
-            rows.append(
-                {**setting, "point": number, "requirement": requirement, "status": status, "evidence": evidence}
-            )
+            rows.append(setting | {"point": number, "requirement": requirement, "status": status, "evidence": evidence})
     return pd.DataFrame(rows)
 
 
@@ -40,7 +38,8 @@ def _passes(cells: pd.DataFrame) -> Judgement:
 def _metrics(cells: pd.DataFrame) -> Judgement:
     present = cells[["mauve", "ppl", "self_bleu", "distinct_3"]].notna()
     met, lacking = present.all(axis=1), ", ".join(present.columns[~present.all()])
-    return met, f"{_of(met, 'cells')} have all four" + f"; the others lack {lacking}" * bool(lacking)
+    evidence = f"{_of(met, 'cells')} have all four"
+    return met, f"{evidence}; the others lack {lacking}" if lacking else evidence
 
 
 def _sweep(cells: pd.DataFrame) -> Judgement:

@@ -49,7 +49,7 @@ class PrefixTask(Task):
             "quick_mauve": prompts.samples > QUICK_MAUVE_ABOVE if study.quick_mauve is None else study.quick_mauve,
             "frontier": sweeps_token_temp(cell for shard in shards for cell in shard.work),
         }
-        if prompts.model.family == "markov":
+        if prompts.model.is_chain:
             return fields | {"evaluator": prompts.model}
         evaluator, featurizer = resolve_scorers(study.evaluator, study.featurizer, registry)
         return fields | {"evaluator": evaluator, "featurizer": featurizer, "packed": prompts.model.is_packed}

@@ -17,6 +17,11 @@ from care_eval.report.style import GREY, add_legend, draw_by_temperature, strate
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 
+_MOST_PANELS, _ROOMY_COLUMNS = 3, 8
+# The colours span at least this much, so that gaps within the noise of MAUVE stay pale.
+_SMALLEST_RANGE = 0.1
+_SIZES = {"partial_eta2": ("partial η²", "#BBBBBB"), "eta2": ("η², share of\nall variance", "#222255")}
+
 
 def _has_two_temperatures(view: SettingView) -> bool:
     return view.is_text and view.means["unmask_temp"].nunique() > 1
@@ -35,7 +40,7 @@ def _draw_interaction(panels: SubFigure, view: SettingView) -> None:
     add_legend(panels, strategy_keys(means) + human_key)
 
 
-interaction = RowPerSetting(_draw_interaction, _has_two_temperatures, 3.4)
+interaction = RowPerSetting(_draw_interaction, _has_two_temperatures, row_inches=3.4)
 
 
 def _draw_diversity(panels: SubFigure, view: SettingView) -> None:
@@ -49,11 +54,6 @@ def _draw_diversity(panels: SubFigure, view: SettingView) -> None:
 
 
 diversity = RowPerSetting(_draw_diversity, _has_two_temperatures)
-
-
-_MOST_PANELS, _ROOMY_COLUMNS = 3, 8
-# So that gaps within the noise of MAUVE stay pale.
-_SMALLEST_RANGE = 0.1
 
 
 def _has_table(view: SettingView) -> bool:
@@ -71,14 +71,14 @@ def _draw_gap_heatmap(panels: SubFigure, view: SettingView) -> None:
     colours = ScalarMappable(Normalize(-reach, reach), "PuOr_r")
     row = panels.subplots(1, len(widest), sharey=True, squeeze=False)[0]
     for axes, strategy in zip(row, ordered_strategies(gaps), strict=True):
-        _panel(axes, gaps, strategy, colours)
+        _gap_panel(axes, gaps, strategy, colours)
     bar = panels.colorbar(colours, ax=row, label="Baseline's lead in MAUVE", fraction=0.04)
     if bar.solids is not None:
         bar.solids.set_rasterized(False)
         bar.solids.set_edgecolor("face")
 
 
-def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappable) -> None:
+def _gap_panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappable) -> None:
     temperatures, steps = sorted(gaps["unmask_temp"].unique()), sorted(gaps["steps"].unique())
     places = 3 if len(temperatures) * gaps["strategy"].nunique() <= _ROOMY_COLUMNS else 2
     for row in gaps[gaps["strategy"] == strategy].itertuples():
@@ -86,8 +86,10 @@ def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappabl
         text, colour = "no\nMAUVE", "black"
         if pd.notna(row.gap):
             axes.bar(x, 0.96, 0.96, y - 0.48, color=colours.to_rgba(row.gap))
-            text = f"{row.gap:.{places}f}" + "*" * (row.verdict != "inconclusive")
-            text += f"\n±{row.se:.{places}f}" * pd.notna(row.se)
+            star = "" if row.verdict == "inconclusive" else "*"
+            text = f"{row.gap:.{places}f}{star}"
+            if pd.notna(row.se):
+                text += f"\n±{row.se:.{places}f}"
             colour = "white" if abs(row.gap) > 0.5 * colours.get_clim()[1] else "black"
         axes.text(x, y, text, ha="center", va="center", fontsize=6, color=colour)
     axes.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
@@ -100,9 +102,6 @@ def _panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappabl
 gap_heatmap = RowPerSetting(_draw_gap_heatmap, _has_table)
 
 
-_SIZES = {"partial_eta2": ("partial η²", "#BBBBBB"), "eta2": ("η², share of\nall variance", "#222255")}
-
-
 def _draw_effect_sizes(panels: SubFigure, view: SettingView) -> None:
     """Each effect's partial and total eta squared."""
     assert view.table is not None
@@ -112,21 +111,17 @@ def _draw_effect_sizes(panels: SubFigure, view: SettingView) -> None:
     for axes, (metric, effects) in zip(row, metrics, strict=True):
         places = np.arange(len(effects))
         for offset, (column, (_, colour)) in zip((-0.2, 0.2), _SIZES.items(), strict=True):
-            starred = (effects["p_repeated"] <= ALPHA) & (column == "eta2")
-            sizes = zip(effects[column], starred, strict=True)
-            labels = ["" if np.isnan(size) else f"{size:.2f}{'*' * star}" for size, star in sizes]
+            stars = ["*" if column == "eta2" and p <= ALPHA else "" for p in effects["p_repeated"]]
+            sizes = zip(effects[column], stars, strict=True)
+            labels = ["" if np.isnan(size) else f"{size:.2f}{star}" for size, star in sizes]
             bars = axes.barh(places + offset, effects[column].fillna(0), 0.38, color=colour)
             axes.bar_label(bars, labels, fontsize=6, padding=1.5)
         if effects["eta2"].isna().all():
             reason = fill(effects["notes"].iloc[0], 22)
             axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
         axes.set_yticks(places, effects["effect"].str.replace("unmask_temp", "temp.").str.replace("nfe", "NFE"))
-        axes.set(
-            title=fill(metric_named(metric).label, 16),
-            xlim=(0, 1.35),
-            xticks=[0, 0.5, 1],
-            ylim=(len(places) - 0.5, -0.5),
-        )
+        title = fill(metric_named(metric).label, 16)
+        axes.set(title=title, xlim=(0, 1.35), xticks=[0, 0.5, 1], ylim=(len(places) - 0.5, -0.5))
     add_legend(panels, [Patch(color=colour, label=label) for label, colour in _SIZES.values()], f"Grid {grid}")
 
 

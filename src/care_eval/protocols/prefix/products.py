@@ -19,11 +19,7 @@ from care_eval.study.requirements import (
     untuned,
     value_sets,
 )
-from care_eval.study.strategies import (
-    AUTOREGRESSIVE,
-    BASELINE,
-    StrategySpec,
-)
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, StrategySpec
 
 with deferred_imports():
     from care_eval.analysis.paired import by_document_table
@@ -39,6 +35,11 @@ with deferred_imports():
         stochasticity_table,
         twin_control_table,
     )
+
+_MEANS = "Values are means over seeds, with one standard error."
+_HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
+_METRICS = " ".join(f"{name}±?" for name in main_metrics())
+_ADDED = "".join(f" {name}±" for name in added_metrics())
 
 
 def _reported(design: Design) -> str | None:
@@ -86,13 +87,9 @@ def _canvases(design: Design) -> str | None:
 
 
 def _known_truth(design: Design) -> str | None:
-    return unless(any(cell.prompts.model.family == "markov" for cell in design.work), "the model markov")
+    return unless(any(cell.prompts.model.is_chain for cell in design.work), "the model markov")
 
 
-_MEANS = "Values are means over seeds, with one standard error."
-_HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
-_METRICS = " ".join(f"{name}±?" for name in main_metrics())
-_ADDED = "".join(f" {name}±" for name in added_metrics())
 _table = partial(Product, "table", inputs=("text_cells",))
 
 

@@ -47,14 +47,13 @@ def check_prompts(shard: ScoreShard, store: StorePaths) -> None:
 
 
 def whole_prompts(prompts: PromptSet, store: StorePaths) -> Prompts:
-    from care_eval.models.downloads import require_known_packing, resolved_revision
     from care_eval.models.generators import open_model
 
     require_known_packing(prompts.model, store)
     corpus = open_corpus(prompts.corpus, store)
     rows, model, made = _rows(prompts, corpus), open_model(prompts.model, store), []
     for number, (text, reference) in rows.items():
-        # Cut, since MAUVE tells texts apart by their length alone.
+        # The reference is cut, since MAUVE tells texts apart by their length alone.
         ids, reference_ids = model.codec.encode(text), model.codec.encode(reference)[: prompts.generate_tokens]
         excess = f"{prompts.corpus.data}: prompt {number + 1} has {len(ids)} tokens. Shorten it, or generate fewer"
         model.require_room(len(ids), prompts.generate_tokens, excess)
@@ -66,10 +65,9 @@ def whole_prompts(prompts: PromptSet, store: StorePaths) -> Prompts:
 
 
 def _rows(prompts: PromptSet, corpus: OpenCorpus) -> dict[int, tuple[str, str]]:
-    rows = {}
-    for number, record in select_items(
-        corpus.records(), prompts.samples, str(prompts.corpus.data), prompts.part
-    ).items():
+    """Each row's text and its reference, which is empty where the file has none."""
+    records, rows = select_items(corpus.records(), prompts.samples, str(prompts.corpus.data), prompts.part), {}
+    for number, record in records.items():
         text, reference = filled_text(record, "text"), record.text("reference") if "reference" in record.fields else ""
         rows[number] = text, spaced(text, reference)
     return rows

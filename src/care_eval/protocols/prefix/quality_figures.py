@@ -24,6 +24,9 @@ from care_eval.report.style import (
 from care_eval.report.wording import cell_text
 
 _LARGEST_MARKER = 10
+_GROUP_WIDTH = 0.84
+_PAPER_STEPS, _PAPER_TEMPERATURE = 128, 0.25
+_LINEAR_BELOW = 0.01
 
 
 def _draw_pareto(panels: SubFigure, view: SettingView) -> None:
@@ -77,9 +80,6 @@ def _draw_mauve_vs_nfe(panels: SubFigure, view: SettingView) -> None:
 mauve_vs_nfe = RowPerSetting(_draw_mauve_vs_nfe)
 
 
-_GROUP_WIDTH = 0.84
-
-
 def _draw_frontier_overlay(panels: SubFigure, view: SettingView) -> None:
     """At one step count: perplexity against MAUVE, beside MAUVE by strategy and unmask_temp."""
     means = view.at_one_level().sort_values("unmask_temp")
@@ -115,9 +115,6 @@ def _draw_frontier_overlay(panels: SubFigure, view: SettingView) -> None:
 frontier_overlay = RowPerSetting(_draw_frontier_overlay)
 
 
-_PAPER_STEPS, _PAPER_TEMPERATURE = 128, 0.25
-
-
 def _draw_strategy_profiles(panels: SubFigure, view: SettingView) -> None:
     """Five measures per strategy, without noise on the order and with it."""
     level = busiest(view.levels, "level", _PAPER_STEPS)
@@ -144,9 +141,6 @@ def _draw_strategy_profiles(panels: SubFigure, view: SettingView) -> None:
 strategy_profiles = RowPerSetting(_draw_strategy_profiles)
 
 
-_LINEAR_BELOW = 0.01
-
-
 def _has_truth(view: SettingView) -> bool:
     return bool(view.means["ppl_true"].notna().any())
 
@@ -170,4 +164,4 @@ def _draw_truth_distance(panels: SubFigure, view: SettingView) -> None:
     add_legend(panels, strategy_keys(view.levels) + floor_key)
 
 
-truth_distance = RowPerSetting(_draw_truth_distance, _has_truth, 2.5)
+truth_distance = RowPerSetting(_draw_truth_distance, _has_truth, row_inches=2.5)

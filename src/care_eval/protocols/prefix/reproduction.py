@@ -24,9 +24,8 @@ INCONSISTENCIES = {
     7: "the authors' site does not say at which strategy, steps and unmask_temp this was measured",
 }
 _MAIN = {"model": "llada-8b-base", "task": "openwebtext_prefix"}
-_TEXT_SETUP = {"prefix_tokens": 64, "generate_tokens": 128, "token_temp": 1}
+_TEXT_SETUP = {"prefix_tokens": 64, "generate_tokens": 128, "token_temp": 1, "n": 250, "evaluator": "llama-3-8b"}
 _ITEMS = {"humaneval": 100, "gsm8k": 200}
-_EVALUATOR = "llama-3-8b"
 
 
 def reported_numbers() -> pd.DataFrame:
@@ -38,11 +37,9 @@ def reported_numbers() -> pd.DataFrame:
 
 def paper_setting(task: str) -> dict[str, Any]:
     """The columns of a setting, as far as the paper gives them. Its featurizer is not known."""
-    sizes = (
-        _TEXT_SETUP | {"n": 250, "evaluator": _EVALUATOR}
-        if is_text(task)
-        else {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[task], "evaluator": ""}
-    )
+    sizes = _TEXT_SETUP
+    if not is_text(task):
+        sizes = {"generate_tokens": 128, "token_temp": 0, "n": _ITEMS[task], "evaluator": ""}
     return {"task": task, "corpus": TASKS[task].source, "featurizer": "", **sizes}
 
 
@@ -67,14 +64,16 @@ def _beside(
     own = cells if pd.isna(number["budget"]) else budgeted
     rows = np.ones(len(own), dtype=bool)
     for name, value in levels.items():
-        rows &= pd.isna(value) or own[name].to_numpy() == value
+        if pd.notna(value):
+            rows &= own[name].to_numpy() == value
     values = own[number["metric"]][rows].groupby(own["seed"].to_numpy()[rows]).mean().dropna()
     differences = list(_differences(number, setting))
     comparable = len(values) > 0 and not differences and not number["inconsistency"]
-    notes = join_notes(
-        number["inconsistency"] and f"inconsistent: {number['inconsistency']}",
-        f"not comparable: another {', '.join(differences)}" * bool(len(values) and differences),
-    )
+    notes = []
+    if number["inconsistency"]:
+        notes.append(f"inconsistent: {number['inconsistency']}")
+    if len(values) and differences:
+        notes.append(f"not comparable: another {', '.join(differences)}")
     return {
         "source": number["source"],
         **{f"reported_{name}": number[name] for name in ("model", "task")},
@@ -88,7 +87,7 @@ def _beside(
         "seeds": len(values),
         "difference": values.mean() - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
         "inconsistent": bool(number["inconsistency"]),
-        "notes": notes,
+        "notes": join_notes(*notes),
     }
 
 

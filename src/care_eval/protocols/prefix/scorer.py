@@ -45,7 +45,8 @@ class TextScorer:
     def __call__(self, cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
         measurer, texts, scoring = self._measurer, self._texts(samples), self._shard.scoring
         columns, notes = measurer.measure(texts)
-        columns |= self._frontier_point(samples, texts) if scoring.frontier else {}
+        if scoring.frontier:
+            columns |= self._frontier_point(samples, texts)
         if scoring.metrics:
             columns |= self._own.columns(self._own_values(self._prompts.prompts, texts, texts.accepted))
             human = self._own_values(self._human[0], self._references, texts.accepted & self._references.filled)
@@ -57,7 +58,7 @@ class TextScorer:
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
 
     def draw(self, samples: pa.Table) -> Draw:
-        """The cell, for tests by document."""
+        """All that a test by document needs of the cell."""
         prefix_ids, buckets = [prompt.prefix_ids for prompt in self._prompts.prompts], self._shard.scoring.mauve_buckets
         draw = Draw(self._documents, self._texts(samples), self._references, buckets, self._chain, prefix_ids)
         if self._shard.scoring.metrics:
@@ -87,7 +88,7 @@ class TextScorer:
 
     @cached_property
     def _documents(self) -> np.ndarray:
-        """By their text: a corpus may hold one twice, and `markov` numbers each seed's own from 0."""
+        """Documents are named by their text: a corpus may hold one twice, and `markov` numbers each seed's from 0."""
         named = self._prompts.prompts if self._shard.prompts.prefix_tokens else self._human[0]
         return np.array([digest(prompt.prefix, prompt.reference) for prompt in named])
 
@@ -99,7 +100,7 @@ class TextScorer:
     @cached_property
     def _chain(self) -> Chain | None:
         prompts = self._shard.prompts
-        return Chain.load(self._store.chain(prompts.corpus)) if prompts.model.family == "markov" else None
+        return Chain.load(self._store.chain(prompts.corpus)) if prompts.model.is_chain else None
 
     @cached_property
     def _measurer(self) -> Measurer:
@@ -156,7 +157,7 @@ def _packed_note(texts: Texts, references: Texts) -> str:
 
 
 def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:
-    """Told from config.json alone, and in the generator's tokens."""
+    """Notes on a canvas that is longer than a scorer can see, by its config.json and in the generator's tokens."""
     prompts, scoring, notes = shard.prompts, shard.scoring, list[str]()
     canvas, context = prompts.prefix_tokens + prompts.generate_tokens, _context(scoring.evaluator, store)
     if context and canvas > context:

@@ -24,14 +24,13 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.paired import Spreads, paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
-from care_eval.study.strategies import (
-    AUTOREGRESSIVE,
-    BASELINE,
-    HEADLINE,
-    parse_strategy,
-)
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, parse_strategy
 
 NOISY_SE = 0.03
+#: Models are ranked together only where all of these agree.
+COMPARABLE = tuple(column for column in SETTING if column not in ("model", "setup"))
+_PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
+_METRICS = ("mauve", "ppl")
 
 
 def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
@@ -53,9 +52,8 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = by_steps(cells)
     rules = cells[cells["strategy"].map(lambda name: parse_strategy(name).is_protocol_rule)]
-    rules = rules.assign(
-        rule=rules["strategy"].map(lambda text: parse_strategy(text).method), fraction=rules["strategy"].map(_fraction)
-    )
+    methods = rules["strategy"].map(lambda name: parse_strategy(name).method)
+    rules = rules.assign(rule=methods, fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
     table = _means(varied, ["nfe", "remasks"], by_fraction=True)
@@ -88,7 +86,7 @@ def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fraction(strategy: str) -> float:
-    return float("nan") if strategy == "human" else float(parse_strategy(strategy).value_of("fraction"))
+    return math.nan if strategy == "human" else float(parse_strategy(strategy).value_of("fraction"))
 
 
 def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:
@@ -97,27 +95,25 @@ def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False
         metrics = averaged_metrics(group)
         means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
         if by_fraction:
-            means = means.iloc[means["strategy"].map(_fraction).argsort()].sort_values(
-                ["unmask_temp", "steps"], kind="stable"
-            )
+            order = means["strategy"].map(_fraction).argsort()
+            means = means.iloc[order].sort_values(["unmask_temp", "steps"], kind="stable")
         parts += [means, pd.DataFrame(human_row(setting, group, metrics))]
     return pd.concat(parts, ignore_index=True)
 
 
-def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
+def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFrame:
+    """A remasking strategy's effect, split into that of its schedule and that of remasking itself."""
     rows = []
     for setting, group in by_setting(by_steps(cells)):
         for metric in explained_metrics(group):
             for (unmask_temp, steps), level in group.groupby(["unmask_temp", "steps"]):
                 sides = {parse_strategy(name).stored.text: side for name, side in by_seed(level).items()}
-                for strategy in (name for name in sides if not parse_strategy(name).is_twin):
-                    three = (
-                        parse_strategy(strategy).without_remasking.text,
-                        parse_strategy(strategy).twin.text,
-                        strategy,
-                    )
+                for spec in map(parse_strategy, sides):
+                    if spec.is_twin:
+                        continue
+                    three = spec.without_remasking.text, spec.twin.text, spec.text
                     if {*three} <= sides.keys():
-                        names = {"metric": metric, "strategy": strategy, "baseline": three[0]}
+                        names = {"metric": metric, "strategy": spec.text, "baseline": three[0]}
                         names |= {"steps": steps, "unmask_temp": unmask_temp}
                         rows.append({**setting, **names, **_split([sides[name] for name in three], metric, spreads)})
     return pd.DataFrame(rows)
@@ -138,14 +134,8 @@ def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> d
     return row | {"schedule_share": row["schedule"] / row["total"] if clear else math.nan}
 
 
-#: Models are ranked together only where all of these agree.
-COMPARABLE = tuple(column for column in SETTING if column not in ("model", "setup"))
-_PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
-_METRICS = ("mauve", "ppl")
-
-
-def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd.DataFrame:
-    """At the strategy, steps and unmask_temp that the most models have; of several, the nearest to the paper's."""
+def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFrame:
+    """Models meet at the strategy, steps and unmask_temp that most have; of several, the nearest to the paper's."""
     rows, comparable = [], [column for column in COMPARABLE if column in cells]
     for key, group in text_cells(cells).groupby(comparable, sort=False, dropna=False):
         pairs = pd.DataFrame(_pairs(by_steps(group), spreads))
@@ -166,8 +156,9 @@ def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None = None) -> pd
 def _pairs(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, Any]]:
     for (setup, model, steps, unmask_temp), level in cells.groupby(["setup", "model", "steps", "unmask_temp"]):
         sides = by_seed(level)
-        baseline = sides.pop(BASELINE, None)
-        for strategy, side in sides.items() if baseline is not None else ():
+        if (baseline := sides.pop(BASELINE, None)) is None:
+            continue
+        for strategy, side in sides.items():
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
             row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS).items()}
             row |= mean_and_error(side, _METRICS) | {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
@@ -181,17 +172,20 @@ def _merit(same: pd.DataFrame) -> tuple[float, ...]:
 
 
 def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows of a model that the chosen level leaves out."""
     references = by_seed(cells[cells["strategy"].map(lambda text: parse_strategy(text).name) == AUTOREGRESSIVE])
+    if not references:
+        return [{"model": model, "notes": "not run with both strategies at these steps and unmask_temp"}]
     note = "the autoregressive reference, shown in the columns of none"
     return [
         {"model": model, "strategy": strategy, "none_nfe": side["nfe"].mean(), "notes": note}
         | {f"none_{name}": value for name, value in mean_and_error(side, _METRICS).items()}
         for strategy, side in references.items()
-    ] or [{"model": model, "notes": "not run with both strategies at these steps and unmask_temp"}]
+    ]
 
 
 def _pass_at_1(cells: pd.DataFrame, model: str) -> float:
-    """Of the baseline, at its lowest temperatures and most steps."""
+    """The baseline's score on HumanEval, at its lowest temperatures and most steps."""
     rows = cells[(cells["model"] == model) & (cells["task"] == "humaneval") & (cells["strategy"] == BASELINE)]
     for name in optional_in(cells):
         rows = rows[rows[name] == OPTIONAL[name]]

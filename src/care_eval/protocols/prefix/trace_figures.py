@@ -22,6 +22,7 @@ from care_eval.study.strategies import BASELINE, HEADLINE, parse_strategy
 # They differ in lightness too, so the figure survives a print in grey.
 _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
 _MOST_PANELS = 5
+_MARKERS_PER_LINE = 5
 
 
 def _has_traces(view: SettingView) -> bool:
@@ -31,15 +32,7 @@ def _has_traces(view: SettingView) -> bool:
 def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
     """One sample's positions, step by step: without remasking, with it, and under its twin."""
     assert view.traces is not None
-    traces, wanted = view.traces, (BASELINE, HEADLINE, parse_strategy(HEADLINE).twin.text)
-    # A user's own strategies first, and the paper's three, before any other takes the room.
-    ranked = sorted(
-        traces.samples,
-        key=lambda name: (name != BASELINE, not _is_own(name), parse_strategy(name).stored.text not in wanted),
-    )
-    first = [name for name in ranked if _is_own(name) or parse_strategy(name).stored.text in wanted]
-    chosen = (first if len(first) >= len(wanted) and not any(map(_is_own, first)) else ranked)[:_MOST_PANELS]
-    shown = [name for name in traces.samples if name in chosen]
+    traces, shown = view.traces, _shown_strategies(list(view.traces.samples))
     row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
     used = set(range(STATES.index("remasked") + 1))
     for axes, strategy in zip(row, shown, strict=True):
@@ -49,19 +42,25 @@ def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
             axes.add_collection(
                 PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
             )
-        axes.set(
-            title=strategy_label(strategy, 70 // len(shown)),
-            xlabel="Step",
-            ylabel="Position",
-            ylim=(states.shape[1] - 0.5, -0.5),
-        )
+        title = strategy_label(strategy, 70 // len(shown))
+        axes.set(title=title, xlabel="Step", ylabel="Position", ylim=(states.shape[1] - 0.5, -0.5))
         axes.set_xlim(-0.5, max(len(traces.samples[name][0]) for name in shown) - 0.5)
         axes.locator_params(integer=True)
         axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.label_outer()
     keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
     add_legend(panels, keys, f"{traces.level}\n{traces.noise}\nseed {traces.seed}, first sample")
-    _add_caveat(panels, traces.left_out(shown), traces.caveat(shown))
+    _add_caveats(panels, traces, shown)
+
+
+def _shown_strategies(strategies: list[str]) -> list[str]:
+    """A user's own come first, and the paper's three, before any other takes the room."""
+    papers = {BASELINE, HEADLINE, parse_strategy(HEADLINE).twin.text}
+    own = [name for name in strategies if _is_own(name)]
+    main = [name for name in strategies if parse_strategy(name).stored.text in papers]
+    chosen = main if len(main) >= len(papers) and not own else strategies
+    ranked = sorted(chosen, key=lambda name: (name != BASELINE, name not in own, name not in main))
+    return [name for name in strategies if name in ranked[:_MOST_PANELS]]
 
 
 def _is_own(strategy: str) -> bool:
@@ -79,7 +78,8 @@ def write_token_stability(path: Path, warning: str, views: Sequence[SettingView]
     found = _traced(views)
     settings = [about | {"caveat": traces.caveat(list(traces.samples))} for about, traces in found]
     arrays = {"states": np.array(STATES), "settings": np.array([pd.Series(about).to_json() for about in settings])}
-    arrays |= {"partial": np.array(warning)} if warning else {}
+    if warning:
+        arrays["partial"] = np.array(warning)
     for number, (_, traces) in enumerate(found):
         arrays |= {f"{number}/{strategy}": traces.states(strategy) for strategy in traces.samples}
     with path.open("wb") as output:
@@ -87,9 +87,6 @@ def write_token_stability(path: Path, warning: str, views: Sequence[SettingView]
 
 
 token_stability = RowPerSetting(_draw_token_stability, _has_traces)
-
-
-_MARKERS_PER_LINE = 5
 
 
 def _draw_replacement_rate(panels: SubFigure, view: SettingView) -> None:
@@ -112,12 +109,11 @@ def _draw_replacement_rate(panels: SubFigure, view: SettingView) -> None:
     lost.locator_params("x", integer=True)
     title = f"{view.traces.level}\n{view.traces.noise}\n{rates['samples'].min()} samples"
     add_legend(panels, strategy_keys(rates), title)
-    shown = list(view.traces.samples)
-    _add_caveat(panels, view.traces.left_out(shown), view.traces.caveat(shown))
+    _add_caveats(panels, view.traces, list(view.traces.samples))
 
 
-def _add_caveat(panels: SubFigure, *caveats: str) -> None:
-    add_note(panels, " ".join(filter(None, caveats)))
+def _add_caveats(panels: SubFigure, traces: Traces, shown: list[str]) -> None:
+    add_note(panels, f"{traces.left_out(shown)} {traces.caveat(shown)}".strip())
 
 
 def write_replacement_rate(path: Path, warning: str, views: Sequence[SettingView]) -> None:

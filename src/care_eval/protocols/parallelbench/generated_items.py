@@ -30,7 +30,7 @@ _TEMPLATES = {
 
 
 def generated_rows(name: str) -> Iterator[dict[str, Any]]:
-    """In the layout of the 2026 edition, each with a worked example."""
+    """The rows have the layout of the 2026 edition, and each has a worked example."""
     luck = random.Random(name)
     for number in range(ITEMS):
         row, example = (_item(name, 3 + 4 * number // ITEMS, luck) for _ in range(2))
@@ -54,7 +54,7 @@ def list_item(name: str, names: Sequence[str], word: str, index: int, shuffled: 
 
 
 def sudoku_solutions(puzzle: str) -> list[str]:
-    """Of a 4 x 4 grid in which whatever is not 1 to 4 is a blank."""
+    """The puzzle is a 4 x 4 grid, in which whatever is not 1 to 4 is a blank."""
     clues = [(place, digit) for place, digit in enumerate(puzzle.strip()) if digit in "1234"]
     return [grid for grid in _sudokus() if all(grid[place : place + 1] == digit for place, digit in clues)]
 
@@ -64,15 +64,20 @@ def _item(name: str, length: int, luck: random.Random) -> dict[str, Any]:
         symbols = luck.sample("ABCDEFGHJKLMNPQRSTUVWXYZ23456789", 4)
         example = "\n".join(",".join(symbols[shift:] + symbols[:shift]) for shift in luck.sample(range(4), 4))
         return {"input": {"symbols": f"[{', '.join(symbols)}]"}, "answer": {"symbols": symbols, "example": example}}
-    while name == "sudoku_n4":
+    if name == "sudoku_n4":
+        return _sudoku_item(luck)
+    word, *names = (" ".join(pair) for pair in luck.sample(list(product(_GIVEN, _FAMILY)), length + 1))
+    shuffled = luck.choice(list(permutations(names))[1:])
+    return list_item(name, names, word, luck.randrange(length + name.startswith("insert")), shuffled)
+
+
+def _sudoku_item(luck: random.Random) -> dict[str, Any]:
+    while True:
         grid = luck.choice(_sudokus())
         blanks = luck.sample([place for place, digit in enumerate(grid) if digit != "\n"], 6)
         puzzle = "".join("_" if place in blanks else digit for place, digit in enumerate(grid))
         if len(sudoku_solutions(puzzle)) == 1:
             return {"input": {"puzzle": puzzle}, "answer": grid}
-    word, *names = (" ".join(pair) for pair in luck.sample(list(product(_GIVEN, _FAMILY)), length + 1))
-    shuffled = luck.choice(list(permutations(names))[1:])
-    return list_item(name, names, word, luck.randrange(length + name.startswith("insert")), shuffled)
 
 
 @cache
