@@ -11,43 +11,60 @@ from typing import Any, NamedTuple
 from care_eval.protocols.answers.numbers import BOX, DENIALS, SPELLINGS, Rewrites, only_number, rewritten
 
 _SECONDS = 5
-_DELIMITED = re.compile(r"(\$\$.+?\$\$|(?<!\\)\$[^$\n]+(?<!\\)\$|(?<!\\)\\\[.+?\\\]|(?<!\\)\\\(.+?\\\))", re.DOTALL)
+_DELIMITED = re.compile(
+    r"(\$\$.+?\$\$|(?<!\\)\$[^$\n]+(?<!\\)\$"  # $$x$$ or $x$
+    r"|(?<!\\)\\\[.+?\\\]|(?<!\\)\\\(.+?\\\))",  # \[x\] or \(x\)
+    re.DOTALL,
+)
 _BOXED = re.compile(r"\\(?:boxed|fbox)")
 # Letters are a word unless they touch a formula's signs, as in 2ab or \sqrt{xy}.
 _WORD = (
-    r"(?<![^\s(*\"])(?<![+=] )(?!(?:or|and|sin|cos|tan|log|ln)\b)"
-    r"(?:[A-Za-z][A-Za-z']+|[aI](?= [a-z]{2}))(?=[,.:;!?)*\"]*(?:\s|$))"
+    r"(?<![^\s(*\"])(?<![+=] )"  # It follows a space, but no + or =.
+    r"(?!(?:or|and|sin|cos|tan|log|ln)\b)"  # These belong in formulas.
+    r"(?:[A-Za-z][A-Za-z']+|[aI](?= [a-z]{2}))"  # Of single letters, only "a" and "I" before a word count.
+    r"(?=[,.:;!?)*\"]*(?:\s|$))"
 )
 # What parts two formulas: words, tags and full stops, unless they stand in braces, as in \text{ or so}.
-_PROSE = re.compile(rf"((?:{_WORD}(?! *[-+=] )|</?[a-z][a-z]+>|\n|[.,:]\s*$|\.\s)(?![^{{}}]*\}})[\s,.:;!?]*)")
+_PARTING = rf"{_WORD}(?! *[-+=] )|</?[a-z][a-z]+>|\n|[.,:]\s*$|\.\s"
+_PROSE = re.compile(rf"((?:{_PARTING})(?![^{{}}]*\}})[\s,.:;!?]*)")
 # What tells a formula from a plain number, which math-verify finds by itself.
 _FORMULA = re.compile(
-    r"[\\^_=+<>%]|[\d)][a-z(]|[a-z] ?[-/] ?\w|\d ?- ?[a-z]|[(\[].*,|\d (?:or |\d+/)|\d,(?: -?\d|-\d|\d\d?\b)"
+    r"[\\^_=+<>%]"
+    r"|[\d)][a-z(]|[a-z] ?[-/] ?\w|\d ?- ?[a-z]"  # 2x, x/2 or 2 - x
+    r"|[(\[].*,"  # a point or an interval
+    r"|\d (?:or |\d+/)"  # 2 or 3, and 2 1/2
+    r"|\d,(?: -?\d|-\d|\d\d?\b)"  # a list, and not thousands
 )
 _E_NOTATION = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)[eE]([-+]?\d{1,3})(?![\d.]\d)")
 _UNIT = re.compile(
-    r"(?<=[\d}])(?:\\[,; ]|[ ~])*(?:\\(?:text|mbox)\{([^{}\d]*)\}| (m|g|s|[A-Za-z]{2,}))(?:\^\{?([23])\}?)?$"
+    r"(?<=[\d}])(?:\\[,; ]|[ ~])*"  # It follows the value and any spaces.
+    r"(?:\\(?:text|mbox)\{([^{}\d]*)\}| (m|g|s|[A-Za-z]{2,}))"  # \text{ cm}, or cm
+    r"(?:\^\{?([23])\}?)?$"  # It may be squared or cubed.
 )
 # These are units even where they touch their number, as in 5kg, or stand in prose. 2mg and 4t are products.
 _USUAL_UNITS = r"k?m/[sh]|[kcmn]m|kg|m[lL]|lbs?|ft|mph|(?:kilo|centi|milli)?(?:meter|gram|liter)s?|hours?|minutes?"
 _COMMAND = r"\\text\{[^{}]*\}|\\[A-Za-z]+"
+# The 8 of 52_8.
 _BASE = re.compile(r"\d_\{?(\d+)")
 # Other letters, such as xy or mgh, are a product, and may come in any order.
 _IS_WORD = re.compile(r"no|(?=.*[aeiou])[a-z ]{3,}")
 
 _TO_LATEX: Rewrites = (
     *SPELLINGS,
+    # Signs of plain text become LaTeX's commands.
     (r"√ ?(?:\(([^()]*)\)|\{([^{}]*)\}|(\d+(?:\.\d+)?|\w))", r"\\sqrt{\1\2\3}"),
     (r"π|(?<![\\A-Za-z])pi\b", r"\\pi "),
     (r"(?<=[\w)])\*\*(?=[\w(])", "^"),
     ("∞", r"\\infty "),
     ("°", r"^\\circ "),
+    # A box gets its lost backslash, and tags and headings part formulas as a line break does.
     (r"(?<![\\\w])(?=boxed\{)", r"\\"),
     (r"</?[a-z][a-z]+>|#{2,}", "\n"),
+    # A unit is spelt one way, and stands by itself in \text.
     (r"(met|lit)re(?=s?\b)", r"\1er"),
     (r"\\text\{ *(\d[\d.]*) ([A-Za-z/ ]+)\}", r"\1\\text{ \2}"),
     (rf"(?<=\d) ?({_USUAL_UNITS})\b", r"\\text{ \1}"),
-    # Bold print; and 0.0, which would be compared to six places only.
+    # Bold print goes. So does the .0 of 5.0, which would be compared to six places only.
     (r"\*\*|(?<=\d)\.0+(?![\de])", ""),
 )
 
@@ -75,7 +92,7 @@ def mend_parser_if_used() -> None:
 
 
 def published_verdict(gold: str, answer: str) -> Verdict:
-    """math-verify's own. It takes a bare formula for its last number, so that gets dollar signs, as the gold does."""
+    """math-verify's verdict. It takes a bare formula for its last number, so that gets dollar signs, like the gold."""
     bare = answer.strip().removesuffix(".")
     if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):
         answer = _delimited(bare)
@@ -115,7 +132,7 @@ def _corrected(answer: str, gold: str) -> str:
 
 
 def _formulas_delimited(text: str) -> str:
-    """Each formula between the words, so that 7\\sqrt{7} is not taken for 7."""
+    """Puts dollar signs round each formula between the words, so that 7\\sqrt{7} is not taken for 7."""
     bare = text.strip().removesuffix(".")
     if bare.isalpha() or not _PROSE.search(bare):
         return _delimited(bare)

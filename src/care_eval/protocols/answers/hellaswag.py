@@ -8,6 +8,56 @@ from care_eval.protocols.answers.questions import Doc, Question
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 
+LETTERS = "ABCD"
+
+# Markdown and LaTeX, which change no choice.
+_DRESS = re.compile(r"[*_$`{}]|\\(?:text|textbf|mathbf|mathrm)\b|\\[()\[\]]")
+_NOUN = r"(?:option|answer|ending|choice|letter|continuation|one)"
+_GOOD = r"(?:correct|right|best|likeliest|most (?:plausible|likely|logical|natural))"
+_OTHERS = r"(?:other|rest|first|second|third|fourth|last)"
+_VERBS = r"(?:is|isn['’]t|seems|would|fits|makes|does|doesn['’]t|cannot|because|as|since|and|or|nor|not|rather)\b"
+# What may stand just before a letter, as in "option (B)", and what may close it.
+_LEAD_IN = rf"(?:{_NOUN} )?[(\[]?\Z"
+_CLOSE = r"[)\]]?"
+
+# "A" before a word is an article, unless that word is one such as "is". So is "a" before any word.
+_LETTER = re.compile(
+    rf"(?<![\w'’.-])(?:[BCD]|A(?! (?!{_VERBS})\w))(?![\w'’-])"  # a capital by itself
+    rf"|(?i:\b{_NOUN}(?: is| would be)?[:\s(\[]+)(?:[A-Db-d]|a(?! \w))(?![\w'’-]|\.\w)"  # the answer is b
+    r"|(?:\A[(\[]?|\()[a-d](?=[).:\]](?!\w)| *$)",  # (b), or b. at the very start
+    re.MULTILINE,
+)
+
+# These are matched against the text before a letter, or the text after it.
+_FINAL = re.compile(r"(?i:\bfinal (?:answer|choice)(?: is)?|\\boxed)[:\s(\[]*(?i:option )?[(\[]?\Z")
+_CHOSEN_BEFORE = re.compile(
+    rf"(?i)(?:\banswer|{_GOOD}(?: {_NOUN})?|\b(?:choose|pick|go with))(?: is| would be)?[:\s(\[]+{_LEAD_IN}"
+)
+_CHOSEN_AFTER = re.compile(rf"(?i){_CLOSE} (?:(?:is|seems|fits) (?:the )?(?:{_GOOD}|answer)|best fits|makes the most)")
+_DENIAL = r"(?:\b(?:not|neither|nor|than|unlike|except|instead of|rules? out|eliminate)|n['’]t|cannot)"
+_REJECTED_BEFORE = re.compile(rf"(?i){_DENIAL}(?: (?:be|choose|pick))? {_LEAD_IN}")
+_PREFERRED = re.compile(rf"(?i)\b(?:less \w+|worse) than {_LEAD_IN}")
+# The ", C and D" of "A, C and D are wrong". A verb in the singular is about the last of a list alone.
+_REST_OF_LIST = rf"(?:(?:,| and|, and) [(\[]?[A-D]\b{_CLOSE})+(?!{_CLOSE} (?:is|does|seems|makes))"
+_LINKING_VERB = r"[:,]? (?:- )?(?:(?:is|are|does|do|would|can|seems?|makes?) ?)?"
+# The "not" of "B, not A" is about what follows it.
+_OWN_NOT = rf"(?:not|less so)\b(?! (?:{_NOUN}s? )?[(\[]?(?-i:[A-DX])\b| sure| (?:any of )?the {_OTHERS})"
+_REJECTED_AFTER = re.compile(
+    rf"(?i){_CLOSE}(?:{_REST_OF_LIST})?{_LINKING_VERB}"
+    rf"(?:{_OWN_NOT}|n['’]t|no\b(?! doubt| other)|less\b(?! so)"
+    r"|wrong|incorrect|implausible|unlikely|worse|a trap|irrelevant|unrelated)"
+)
+_ALONE_ON_ITS_LINE = re.compile(r"[).:\]]* *(?:\n|\Z)")
+_AT_THE_END = re.compile(r"[).\]]* *$")
+
+# "A or B" and "A/B" choose neither.
+_HEDGE = re.compile(r"(?<![\w'’])(?:[A-D](?:,? or |, |/))+[A-D](?<!, [A-D])(?![\w'’-]| is)")
+_LIST_OF_OPTIONS = re.compile(r"(?m)^ *\(?A\) *\n+ *\(?B\)(?: *\n+ *\(?[CD]\))* *$")
+# An empty line after a colon ends no paragraph.
+_PARAGRAPH_END = re.compile(r"(?<![:\s])\s*\n\s*\n")
+# A base model goes on to make up the next question, letters and all.
+_NEXT_QUESTION = re.compile(r"Which ending|\n\s*(?:Question|Q):|\nA\. [^\n]*\nB\. ")
+
 
 def read(records: Sequence[Record]) -> list[Doc]:
     from datasets import Dataset, disable_progress_bars
@@ -16,11 +66,8 @@ def read(records: Sequence[Record]) -> list[Doc]:
     rows = []
     for record in records:
         endings, label = record.value("endings"), str(record.value("label")).strip()
-        if (
-            not isinstance(endings, list)
-            or len(endings) != len(LETTERS)
-            or not all(isinstance(e, str) for e in endings)
-        ):
+        are_texts = isinstance(endings, list) and all(isinstance(each, str) for each in endings)
+        if not are_texts or len(endings) != len(LETTERS):
             raise UserError(f"{record.place}: endings must be a list of four texts. Use JSON Lines or Parquet.")
         if label not in ("0", "1", "2", "3"):
             raise UserError(f"{record.place}: label must be 0 to 3, not {label!r:.20}. Use the validation split.")
@@ -43,42 +90,6 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
     }
 
 
-LETTERS = "ABCD"
-_DRESS = re.compile(r"[*_$`{}]|\\(?:text|textbf|mathbf|mathrm)\b|\\[()\[\]]")
-_NOUN = r"(?:option|answer|ending|choice|letter|continuation|one)"
-_GOOD = r"(?:correct|right|best|likeliest|most (?:plausible|likely|logical|natural))"
-_OTHERS = r"(?:other|rest|first|second|third|fourth|last)"
-# "A" before a word is an article, unless that word is one such as "is". So is "a" before any word.
-_VERBS = r"(?:is|isn['’]t|seems|would|fits|makes|does|doesn['’]t|cannot|because|as|since|and|or|nor|not|rather)\b"
-_LETTER = re.compile(
-    rf"(?<![\w'’.-])(?:[BCD]|A(?! (?!{_VERBS})\w))(?![\w'’-])"
-    rf"|(?i:\b{_NOUN}(?: is| would be)?[:\s(\[]+)(?:[A-Db-d]|a(?! \w))(?![\w'’-]|\.\w)"
-    r"|(?:\A[(\[]?|\()[a-d](?=[).:\]](?!\w)| *$)",
-    re.MULTILINE,
-)
-_FINAL = re.compile(r"(?i:\bfinal (?:answer|choice)(?: is)?|\\boxed)[:\s(\[]*(?i:option )?[(\[]?\Z")
-_CHOSEN_BEFORE = re.compile(
-    rf"(?i)(?:\banswer|{_GOOD}(?: {_NOUN})?|\b(?:choose|pick|go with))(?: is| would be)?[:\s(\[]+(?:{_NOUN} )?[(\[]?\Z"
-)
-_CHOSEN_AFTER = re.compile(rf"(?i)[)\]]? (?:(?:is|seems|fits) (?:the )?(?:{_GOOD}|answer)|best fits|makes the most)")
-_REJECTED_BEFORE = re.compile(
-    r"(?i)(?:\b(?:not|neither|nor|than|unlike|except|instead of|rules? out|eliminate)|n['’]t|cannot)"
-    rf"(?: (?:be|choose|pick))? (?:{_NOUN} )?[(\[]?\Z"
-)
-_PREFERRED = re.compile(rf"(?i)\b(?:less \w+|worse) than (?:{_NOUN} )?[(\[]?\Z")
-# A verb in the singular is about the last of a list alone, and the "not" of "B, not A" about what follows it.
-_REJECTED_AFTER = re.compile(
-    r"(?i)[)\]]?(?:(?:(?:,| and|, and) [(\[]?[A-D]\b[)\]]?)+(?![)\]]? (?:is|does|seems|makes)))?"
-    r"[:,]? (?:- )?(?:(?:is|are|does|do|would|can|seems?|makes?) ?)?"
-    rf"(?:(?:not|less so)\b(?! (?:{_NOUN}s? )?[(\[]?(?-i:[A-DX])\b| sure| (?:any of )?the {_OTHERS})"
-    r"|n['’]t|no\b(?! doubt| other)|less\b(?! so)"
-    r"|wrong|incorrect|implausible|unlikely|worse|a trap|irrelevant|unrelated)"
-)
-_HEDGE = re.compile(r"(?<![\w'’])(?:[A-D](?:,? or |, |/))+[A-D](?<!, [A-D])(?![\w'’-]| is)")
-# A base model goes on to make up the next question, letters and all.
-_NEXT_QUESTION = re.compile(r"Which ending|\n\s*(?:Question|Q):|\nA\. [^\n]*\nB\. ")
-
-
 def choice_in(answer: str, endings: Sequence[str]) -> int | None:
     """A letter that is called final; else the ending or letter that it begins with; else the one that it settles on."""
     endings = [ending.strip() for ending in endings]
@@ -87,11 +98,11 @@ def choice_in(answer: str, endings: Sequence[str]) -> int | None:
     named = [(at, letter) for at, letter in named if not _is_rejected(text[:at], text[at + 1 :])]
     final = [letter for at, letter in named if _FINAL.search(text[:at])]
     quoted = [letter for ending, letter in _by_length(endings) if answer.strip().startswith(ending)]
-    opening = [letter for at, letter in named if at < 2 and re.match(r"[).:\]]* *(?:\n|\Z)", text[at + 1 :])]
+    opening = [letter for at, letter in named if at < 2 and _ALONE_ON_ITS_LINE.match(text, at + 1)]
     chosen = [letter for at, letter in named if _CHOSEN_BEFORE.search(text[:at]) or _CHOSEN_AFTER.match(text, at + 1)]
     # Later paragraphs may be about something else, unless the letter is stated or stands alone.
-    first_paragraph = len(re.split(r"(?<![:\s])\s*\n\s*\n", text)[0])
-    first = [letter for at, letter in named if at < first_paragraph or re.match(r"[).\]]* *$", text[at + 1 :])]
+    first_paragraph = len(_PARAGRAPH_END.split(text)[0])
+    first = [letter for at, letter in named if at < first_paragraph or _AT_THE_END.match(text, at + 1)]
     cited = [letter for ending, letter in _by_length(endings) if " " in ending and ending.rstrip(".") in text]
     ranked = (final[-1:], quoted, opening, chosen[-1:], first, cited if len(cited) == 1 else [])
     return next((LETTERS.index(letters[0]) for letters in ranked if letters), None)
@@ -108,7 +119,7 @@ def _plain(answer: str, endings: Sequence[str]) -> str:
         words = re.escape(_DRESS.sub("", ending).strip().rstrip("."))
         text = re.sub(rf"(?i)\b{letter}[.):]+ +[\"“(]?{words}(?!\w)\.?[\"”)]?", f"{letter})", text)
     # The options, repeated as a list, choose nothing.
-    text = re.sub(r"(?m)^ *\(?A\) *\n+ *\(?B\)(?: *\n+ *\(?[CD]\))* *$", "", text).strip()
+    text = _LIST_OF_OPTIONS.sub("", text).strip()
     # X is no option, but keeps the place of those that it stands for.
     return _HEDGE.sub("X", _NEXT_QUESTION.split(text)[0]).strip()
 

@@ -15,16 +15,21 @@ from care_eval.records.record import MAYBE_THOUSANDS, decimal_mark
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
 
+# Such as -$1,024.50, 3/4 or 25%.
 _ONE_NUMBER = re.compile(r"[-+−]?[$€£]? ?(?:\d{1,3}(?:,\d{3})+|\d*)(?:\.\d+)?(?:/\d+)? ?[%€]?")
 _EXPONENT = re.compile(r"[+-]?\d+(?:\.\d+)?[eE][+-]?\d{1,2}")
-_DRESS = "\"'`*“”‘ "
+# Such as 1,024, but neither a longer list nor the point (1,024).
 _THOUSANDS = re.compile(r"(?<![\d,.(\[])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_COLLECTION = re.compile(r"""\[.*\]|\{['"].*\}""", re.DOTALL)
+_DRESS = "\"'`*“”‘ "
+
 _TRUTHS = {"yes": True, "no": False, "true": True, "false": False}
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
-# As a clause of its own, unlike the no of "no one knows" or "no. 5".
-_TRUTH = r"(?m:\b(yes|no|true|false)(?=[*\"]*(?:[,.;:!}<](?! ?\d)| [-–(]| ?—| (?:it|they|he|she|there)\b| *$)))"
-_STATED_TRUTH = re.compile(rf"(?:\banswer(?: is|\**:)|<answer>|\\boxed\{{)(?:[\s:*\"]|\\text\w*\{{)*{_TRUTH}")
-_COLLECTION = re.compile(r"""\[.*\]|\{['"].*\}""", re.DOTALL)
+# A yes or no counts only as a clause of its own, unlike the no of "no one knows" or "no. 5".
+_CLAUSE_END = r"[,.;:!}<](?! ?\d)| [-–(]| ?—| (?:it|they|he|she|there)\b| *$"
+_TRUTH = rf"(?m:\b(yes|no|true|false)(?=[*\"]*(?:{_CLAUSE_END})))"
+_ANSWER_IS = r"\banswer(?: is|\**:)|<answer>|\\boxed\{"
+_STATED_TRUTH = re.compile(rf"(?:{_ANSWER_IS})(?:[\s:*\"]|\\text\w*\{{)*{_TRUTH}")
 
 
 def read(records: Sequence[Record]) -> list[Doc]:

@@ -18,12 +18,14 @@ def _exponent(scale: re.Match[str]) -> str:
     return f"e{power}{scale['opening'] or ''}"
 
 
-# Each leaves LaTeX that means the same.
+# Each of these rewrites leaves LaTeX that means the same.
 SPELLINGS: Rewrites = (
+    # x², x₂, ½ and "2 and a half".
     ("[⁺⁻]?[⁰¹²³⁴-⁹]+", lambda power: f"^{{{normalize('NFKC', power[0])}}}"),
     ("[₀-₉]+", lambda index: f"_{{{normalize('NFKC', index[0])}}}"),
     ("[¼-¾⅐-⅞]", lambda sign: r"\frac{{{}}}{{{}}}".format(*normalize("NFKC", sign[0]).split("\u2044"))),
     (r"(?<=\d) and a half\b", r"\\frac{1}{2}"),
+    # Other minus signs and decimal points.
     (r"[−–]|(?<!\d )\b(?i:minus|negative) (?=\d)", "-"),
     (r"(?<=\d)\{\.\}", "."),
     # 10**3, 10^3 and 10^(3) become 10^{3}. Then 2 x 10^{3} and 2 thousand become 2e3.
@@ -36,6 +38,7 @@ DENIALS: Rewrites = ((r"(?i)(?:\bnot|n['’]t) (?:\$[-\d.,/]+\$|\$?-?\d[\d.,/]*+
 _TO_PLAIN_TEXT: Rewrites = (
     # Thousands may be set off by LaTeX's commas, or by any space.
     (r"(?<=\d)(?<!\d{4})(?:\{,\}|,\\!|,?\\[,; ]|[ \u00a0\u2009\u202f]) ?(?=\d{3}(?![\d/]))", ","),
+    # \$ and \% lose their backslash, and 2\frac{1}{2} becomes 2 1/2.
     (r"\\(?=[$%])|\\!", ""),
     (r"(?<=\d)(?:\\[,; ]| )*(?=\\[dt]?frac)", " "),
     (r"\\[dt]?frac *(?:\{(-?[\d.,]+)\}|(\d))(?:\{([\d.,]+)\}|(\d))", r"\1\2/\3\4"),
@@ -44,11 +47,14 @@ _TO_PLAIN_TEXT: Rewrites = (
     (r"(?<=[A-Z])(?<!\dE)_?(?:\{\d\}|\d(?![.,]?\d))", ""),
     (r"(?im)^([#* ]*)step \d+", r"\1step"),
 )
-# A hyphen after a digit or a letter is no sign, and a comma belongs to a number only before three digits.
-_DIGITS = r"(?>(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?(?:\^\{[-+]?\d{1,3}\})?)"
+
+# A comma belongs to a number only before three digits.
+_DECIMAL = r"(?:\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![\w.])\.\d+)"
+_E_POWER, _POWER = r"[eE][-+]?\d{1,3}(?!\d)", r"\^\{[-+]?\d{1,3}\}"
+_DIGITS = rf"(?>{_DECIMAL}(?:{_E_POWER})?(?:{_POWER})?)"
 _NUMBER = re.compile(
-    r"(?>(?:(?<![\w)])(?P<sign>-)[$€£]?)?"
-    r"(?:(?P<whole>\d+) (?=\d+/\d))?"
+    r"(?>(?:(?<![\w)])(?P<sign>-)[$€£]?)?"  # A hyphen after a digit or a letter is no sign.
+    r"(?:(?P<whole>\d+) (?=\d+/\d))?"  # The 2 of 2 1/2.
     rf"(?P<over>{_DIGITS})(?: ?/ ?(?P<under>{_DIGITS}))?"
     r"(?P<percent> ?(?:%|percent\b))?)",
     re.ASCII,
@@ -56,16 +62,24 @@ _NUMBER = re.compile(
 # Beside these a number is a part of an expression or of a hedge, and not its value.
 _OPERATOR_BEFORE = re.compile(r"(?:\\sqrt|√|sqrt|\^|\\[dt]?frac|\}\{|(?:pi|π) ?/|\d or )[ {(-]*\Z")
 _OPERATOR_AFTER = re.compile(rf"(?:{_TIMES}| ?/? ?)(?:\\?(?:sqrt|pi\b)|[√π]|\\[dt]?frac)|\^(?!\{{?\\circ)")
+
+# The markup that may open a result, and that which may close it.
 _DRESS = r"(?:[\s*$€£:<]|\\[(\[]|\\(?:boxed|text|textbf|mathbf)\{)*"
+_CLOSING_DRESS = r"(?:[ \t\r*$%.}>]|\\[)\]])*"
+# A number before an operator begins a sum, and is no result.
 _NO_SUM = r"(?![ ]*(?:[+×÷=/]|[-*x][ ]*\$?\d|\\(?:times|cdot|div)))"
+# "#### 5" or "#### The answer is 5".
 _MARKED = rf"(?<!#)####{_DRESS}(?i:(?:the |final )*answer(?: is)?{_DRESS})?{_NUMBER.pattern}"
-_ALONE = re.compile(rf"{_MARKED}(?:[ \t\r*$%.}}>]|\\[)\]])*$", re.ASCII | re.MULTILINE)
+_ALONE = re.compile(rf"{_MARKED}{_CLOSING_DRESS}$", re.ASCII | re.MULTILINE)
 # With more text below it, "#### 2 apples" or "#### 1. Add" is a heading.
 _WITH_WORDS = re.compile(rf"{_MARKED}{_NO_SUM}.*(?:\n\D*)?\Z", re.ASCII)
 # "Answer:" may also open the working, so it counts only before a number that stands by itself.
 _LABEL = rf"\banswer\**:(?={_DRESS}-?[\d.,/]+[%*$]*(?: \(|\.?$))"
 _STATED = re.compile(rf"(?im:\banswer is|\bfinal answer|{_LABEL}){_DRESS}{_NUMBER.pattern}{_NO_SUM}", re.ASCII)
-BOX = re.compile(r"\\(?:boxed|fbox)\s*\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)(?:\}|\Z)")
+
+# A box holds braces two deep, and the canvas may end before it closes.
+_BRACED = r"\{(?:[^{}]|\{[^{}]*\})*\}"
+BOX = re.compile(rf"\\(?:boxed|fbox)\s*\{{((?:[^{{}}]|{_BRACED})*+)(?:\}}|\Z)")
 
 
 class Number(NamedTuple):
@@ -86,7 +100,7 @@ def rewritten(text: str, rewrites: Rewrites) -> str:
 
 
 def only_number(text: str) -> Number | None:
-    """Of a text that is one number and nothing else."""
+    """None unless the text is one number and nothing else."""
     found = _NUMBER.fullmatch(rewritten(text, SPELLINGS + _TO_PLAIN_TEXT).strip("$ "))
     return _read(found) if found else None
 

@@ -9,7 +9,7 @@ _TAG = r"""(?:(?<!["'`]){0}|{0}(?!["'`]))"""
 _OPENING, _CLOSING = (re.compile(_TAG.format(tag)) for tag in ("<think>", "</think>"))
 # A question may mention the tag too, but within a line.
 _OPENED_BY_PROMPT = re.compile(r"(?:^<think>|<think> *$)(?!.*</think>)", re.MULTILINE | re.DOTALL)
-# Not the indentation of the answer's first line, which code needs.
+# The space after a think block, without the indentation of the answer's first line, which code needs.
 _GAP = re.compile(r"\A(?:\s*\n|[ \t]*)")
 
 
@@ -40,7 +40,7 @@ def after_thought(chat: str, opening: str) -> str:
 
 
 def whole_reply(prompt: str, reply: str, stops: Sequence[str]) -> Answer:
-    """Up to the first stop string. Stored scores from before think blocks were read are verified by this."""
+    """Cuts at the first stop string. Stored scores from before think blocks were read are verified by this."""
     text = until(reply, stops)
     return Answer(text, text != reply)
 
@@ -52,6 +52,6 @@ def until(text: str, stops: Sequence[str]) -> str:
 
 
 def _has_tag(reply: str, stops: Sequence[str]) -> bool:
-    """One after a stop string belongs to a question that the model went on to make up."""
+    """A tag after a stop string belongs to a question that the model went on to make up."""
     own = until(reply, stops)
     return bool(_OPENING.match(reply.lstrip()) or _OPENING.search(own) or _CLOSING.search(own))

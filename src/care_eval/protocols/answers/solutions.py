@@ -16,10 +16,14 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _FENCE = re.compile(
-    r"^[ \t]*(?:(?:`{3,}|~{3,})[\w+-]*|<answer>|<code>)[ \t]*|(?:`{3,}[\w+-]*|</answer>|</code>)[ \t]*$", re.MULTILINE
+    r"^[ \t]*(?:(?:`{3,}|~{3,})[\w+-]*|<answer>|<code>)[ \t]*"  # at a line's start
+    r"|(?:`{3,}[\w+-]*|</answer>|</code>)[ \t]*$",  # or at its end
+    re.MULTILINE,
 )
+# A line at the margin begins a statement, unless it is a comment or goes on with an if or a try.
 _START = re.compile(r"^(?!(?:else|elif|except|finally)\b.*:)[^\s#]", re.MULTILINE)
 _FUNCTION = re.compile(r"^(?:async\s+)?def\s+(\w+)\s*\(", re.MULTILINE)
+# Its first line of code is indented.
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:\t| {2,})[ \t]*[^\s#]")
 # A comment at the margin, or one space before a word, begins prose; code is indented further.
 _PROSE = re.compile(r"\n(?:#| \S)")
