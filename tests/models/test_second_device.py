@@ -22,7 +22,7 @@ from care_eval.errors import UserError
 from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models import devices
 from care_eval.models.diagnosis import diagnose
-from care_eval.protocols.parallelbench.scorers import bertscores
+from care_eval.protocols.parallelbench.marks import bertscores
 from care_eval.store.files import read_table
 from care_eval.study.strategies import STRATEGIES
 

@@ -10,8 +10,8 @@ from support.paths import real_data
 
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.protocols.parallelbench.generated_items import generated_rows, sudoku_solutions
+from care_eval.protocols.parallelbench.marks import bleu, is_right, rouge
 from care_eval.protocols.parallelbench.names import PB_TASKS, TEXT_TASKS, stem_of
-from care_eval.protocols.parallelbench.scorers import bleu, is_right, rouge
 
 NAMES = {stem_of(task, "2025"): name for task, (_, name) in PB_TASKS.items() if task not in TEXT_TASKS}
 

@@ -14,8 +14,7 @@ from care_eval.study.fingerprints import absolute
 with deferred_imports():
     from care_eval.protocols.parallelbench import methods
     from care_eval.protocols.parallelbench.items import ask_items
-    from care_eval.protocols.parallelbench.marks import output_scorer
-    from care_eval.protocols.parallelbench.scorers import require_server
+    from care_eval.protocols.parallelbench.marks import output_scorer, require_server
 
 if TYPE_CHECKING:
     from care_eval.planning.registry import Registry
