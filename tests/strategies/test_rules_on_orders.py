@@ -115,7 +115,7 @@ def test_in_a_study_the_order_is_part_of_the_cell(tmp_path, plugins):
 
 def test_one_spelling():
     assert (
-        parse_strategy("random: on.tau=.90, on=threshold, fraction=0.2").canonical()
+        parse_strategy("random: on.tau=.90, on=threshold, fraction=0.2").canonical().text
         == "random:fraction=0.2,on=threshold"
     )
     assert (
