@@ -3,20 +3,21 @@
 import argparse
 import inspect
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
+import pypdfium2
+from PIL.PngImagePlugin import PngInfo
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from care_eval.cli import main as care_eval
 from care_eval.cli import pb
 from care_eval.study import config, exhibits, templates
-from care_eval.study.declarations.axis import AXES, Axis
 from care_eval.study.declarations.strategy import COMMON, Setting
 from care_eval.study.layout import Layout
+from care_eval.study.options import leaves, meanings
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES
 
 DOCS = Path(__file__).parent
@@ -50,26 +51,21 @@ def _commands() -> Iterator[str]:
         "(first-study.md) shows them in use, and the [glossary](glossary.md) explains the terms.\n"
         "A flag may be spelt with `_` or `-`, and one with `...` takes several values."
     )
-    commands = [each for program in (care_eval, pb) for each in _subcommands(program.build_parser())]
-    rows = [(f"[`{each.prog}`](#{each.prog.replace(' ', '-')})", summary) for each, summary in commands]
+    commands = [each for program in (care_eval, pb) for each in program.build_parser().commands.values()]
+    rows = [(f"[`{each.prog}`](#{each.prog.replace(' ', '-')})", str(each.description)) for each in commands]
     yield _table(("Command", "Does"), rows)
-    for command, summary in commands:
+    for command in commands:
         yield f"## {command.prog}"
-        yield _sentence(summary)
+        yield _sentence(str(command.description))
         if flags := [action for action in command._actions if action.dest != "help"]:
             yield _table(("Argument", "Meaning"), map(_flag, flags))
-
-
-def _subcommands(parser: argparse.ArgumentParser) -> list[tuple[argparse.ArgumentParser, str]]:
-    (commands,) = (action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
-    return [(commands.choices[each.dest], str(each.help)) for each in commands._choices_actions]
 
 
 def _flag(action: argparse.Action) -> tuple[str, str]:
     value = "|".join(action.choices) if action.choices else str(action.metavar or "")
     shapes: dict[Any, str] = {"+": f"{value}...", "*": f"[{value}...]", "?": f"[{value}]", 2: f"{value} {value}"}
     usage = " ".join([*action.option_strings[:1], shapes.get(action.nargs, value)]).strip()
-    needed = " (required)" * (action.required and bool(action.option_strings))
+    needed = " (required)" if action.required and action.option_strings else ""
     return f"`{usage}`", _described(usage, action.help) + needed
 
 
@@ -86,25 +82,11 @@ def _keys() -> Iterator[str]:
         yield f"## {title}"
         place = place if " " in place else f"`{place}`"
         yield f"{inspect.getdoc(section)} Where: {place} ([example]({example}))."
-        meanings = _comments(section) | {axis.name: _axis(axis) for axis in AXES}
         rows = [
-            (f"`{key}`", _default(field), _with_choices(_described(key, meanings.get(key)), field.annotation))
+            (f"`{key}`", _default(field), _with_choices(_described(key, meanings(section).get(key)), field.annotation))
             for key, field in section.model_fields.items()
         ]
         yield _table(("Key", "Default", "Meaning"), rows)
-
-
-def _axis(axis: Axis) -> str:
-    by_task = " By default it is the task's: 1 to continue a text, and 0 to answer." * (axis.default is None)
-    return _sentence(axis.label) + by_task
-
-
-def _comments(section: type[BaseModel]) -> dict[str, str]:
-    """The `#:` comment above each field. The axes of a grid are added by a subclass, which has no source."""
-    module = inspect.getsource(inspect.getmodule(section) or section)
-    body = re.split(r"\n\S", module.partition(f"\nclass {section.__name__}(")[2])[0]
-    found = re.findall(r"((?:^    #: .*\n)+)    (\w+):", body, re.MULTILINE)
-    return {key: " ".join(comment.replace("#:", "").split()) for comment, key in found}
 
 
 def _default(field: FieldInfo) -> str:
@@ -115,10 +97,7 @@ def _default(field: FieldInfo) -> str:
 
 
 def _with_choices(meaning: str, annotation: Any) -> str:
-    def words(of: Any) -> list[str]:
-        return [*get_args(of)] if get_origin(of) is Literal else [word for arg in get_args(of) for word in words(arg)]
-
-    choices = [f"`{word}`" for word in words(annotation)]
+    choices = [f"`{word}`" for word in leaves(annotation) if isinstance(word, str)]
     return meaning if all(each in meaning for each in choices) else f"{meaning} Choose from {', '.join(choices)}."
 
 
@@ -135,7 +114,7 @@ def _strategies() -> Iterator[str]:
         "or shows tokens, as the model's predictions decide. A number under Source is an arXiv id."
     )
     rows = [
-        (f"`{name}`", each.summary, "yes" * each.remasks, "yes" * each.adaptive, each.source)
+        (f"`{name}`", each.summary, "yes" if each.remasks else "", "yes" if each.adaptive else "", each.source)
         for name, each in STRATEGIES.items()
     ]
     yield _table(("Strategy", "Does", "Remasks", "Adaptive", "Source"), rows)
@@ -155,7 +134,7 @@ def _strategies() -> Iterator[str]:
 
 def _setting(key: str, setting: Setting) -> tuple[str, ...]:
     values = {bool: "true or false", str: "a word"}.get(type(setting.default)) or setting.bounds
-    default = f"`{_yaml(setting.default)}`" * (setting.default != "")
+    default = "" if setting.default == "" else f"`{_yaml(setting.default)}`"
     return f"`{key}`", default, values, _described(key, setting.meaning)
 
 
@@ -166,7 +145,7 @@ def _described(name: str, description: str | None) -> str:
 
 
 def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:] + "." * (not text.endswith("?"))
+    return text[0].upper() + text[1:] + ("" if text.endswith("?") else ".")
 
 
 def _yaml(value: Any) -> str:
@@ -188,12 +167,12 @@ def rule_graph(clone: Path) -> str:
 
 def write_picture(clone: Path) -> None:
     """The graph goes into the file too, so that a test need not compare pixels, which depend on the machine."""
-    import pypdfium2
-    from PIL.PngImagePlugin import PngInfo
-
+    figure = Layout().figure(PICTURED, "workflow")
+    if not (clone / figure).is_file() or not (clone / Layout().rule_graph(PICTURED)).is_file():
+        raise SystemExit(f"The pages are written, but {PICTURE.name} needs {figure}. Run `make docs`, which builds it.")
     notes = PngInfo()
     notes.add_text(GRAPH_KEY, rule_graph(clone))
-    page = pypdfium2.PdfDocument(clone / Layout().figure(PICTURED, "workflow"))[0]
+    page = pypdfium2.PdfDocument(clone / figure)[0]
     page.render(scale=1.5).to_pil().save(PICTURE, pnginfo=notes, optimize=True)
 
 

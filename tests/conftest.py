@@ -81,11 +81,11 @@ def jobs_in_process(monkeypatch):
     from care_eval.api import running
     from care_eval.cli import ending
     from care_eval.runner.launch import run_workflow
+    from care_eval.study.options import RescoreOptions
 
     def filling_first(config, arguments):
         study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))
-        # Only `metrics` has no batch size.
-        if hasattr(arguments, "batch_size"):
+        if not isinstance(arguments, RescoreOptions):
             study.generate()
         study.score_samples()
         return run_workflow(config, arguments)

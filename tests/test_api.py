@@ -5,9 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from argparse import _SubParsersAction
 from functools import partial
-from typing import get_type_hints
 
 import pandas as pd
 import pytest
@@ -17,9 +15,9 @@ from support.studies import Study
 import care_eval
 from care_eval import RemaskingStrategy, UserError
 from care_eval.api import texts
-from care_eval.api.options import RunOptions
 from care_eval.cli.main import build_parser
 from care_eval.study.config import Grid
+from care_eval.study.options import RescoreOptions, RunOptions
 
 SIZES = {"samples": 6, "prefix_tokens": 4, "generate_tokens": 12}
 
@@ -81,10 +79,32 @@ def test_pairs_that_are_left_out_are_named_in_one_plain_sentence(small_run, caps
     assert re.fullmatch(r"Left out for unequal NFE: .* adds them\.\n", capsys.readouterr().err)
 
 
-def test_every_flag_of_run_is_a_keyword():
-    (commands,) = (action for action in build_parser()._actions if isinstance(action, _SubParsersAction))
-    flags = {action.dest for action in commands.choices["run"]._actions} - {"help", "dry_run"}
-    assert flags - Grid.model_fields.keys() == get_type_hints(RunOptions).keys() - Grid.model_fields.keys()
+@pytest.mark.parametrize(
+    ("name", "function", "options"),
+    [("run", care_eval.run, RunOptions), ("metrics", care_eval.rescore, RescoreOptions)],
+)
+def test_every_flag_is_a_keyword_with_the_same_help(name, function, options):
+    flags = {action.dest: action.help for action in build_parser().commands[name]._actions if action.dest != "help"}
+    assert flags.keys() == options.model_fields.keys()
+    assert all(f"{flag}: {meaning}" in function.__doc__ for flag, meaning in flags.items())
+
+
+def test_a_keyword_takes_one_value_or_any_iterable_and_has_the_bounds_of_its_key(tmp_path):
+    options = RunOptions.of({"model": tmp_path, "steps": range(4, 6), "flops": 3e14, "seeds": 2, "samples": None})
+    assert options.keys_of(Grid) == {
+        "models": (str(tmp_path),),
+        "steps": (4, 5),
+        "flops": (3 * 10**14,),
+        "seeds": (42, 43),
+    }
+    for keywords, message in (
+        ({"samples": 10**9}, "--samples: Input should be less than or equal to 1000000"),
+        ({"tune_samples": 0}, "--tune_samples: Input should be greater than or equal to 1"),
+        ({"cores": 0}, "--cores: Input should be greater than or equal to 1"),
+        ({"match": "exactly"}, "--match: .* Did you mean 'exact'"),
+    ):
+        with pytest.raises(UserError, match=message):
+            RunOptions.of(keywords)
 
 
 def test_committed_tables_open_from_anywhere_and_draw_their_figures(tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from care_eval.api.options import Many, listed
 from care_eval.errors import UserError
 from care_eval.planning.abilities import require_whole_canvas
 from care_eval.planning.registry import Registry
@@ -15,6 +14,7 @@ from care_eval.planning.scoring import resolve_scorers
 from care_eval.records.boundaries import spelt_out
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
 from care_eval.study.declarations.axis import optional_in
+from care_eval.study.options import Many, listed
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
 

@@ -18,7 +18,7 @@ from care_eval.analysis.groups import FACTORS, SETTING, by_setting, join_notes
 from care_eval.analysis.score_tables import Part, crossed_parts, grids_of, read_score_table
 from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
 from care_eval.api.results import load
-from care_eval.cli.parsing import flags_of
+from care_eval.cli.parsing import keywords_of
 from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
@@ -107,7 +107,7 @@ _OFTEN_EQUAL = (
 
 
 def compare_command(arguments: Namespace) -> None:
-    flags = flags_of(arguments)
+    flags = keywords_of(arguments)
     study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
     table = study.compare(flags.pop("a"), flags.pop("b"), *flags.pop("further", ()), **flags)
     sections = list(map(_narrowed, readable_table("compare", _for_people(table))))

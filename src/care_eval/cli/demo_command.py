@@ -94,7 +94,7 @@ def _one_line(text: object) -> str:
 
 def _parse() -> Namespace:
     parser = Parser(prog="make demo", description=__doc__)
-    parser.flag("cores", "a number, or all", "N", default="all")
+    parser.flag("cores", "how many cores to use", "N", default="all")
     return parser.parse_args(namespace=Namespace(execute=demo_command))
 
 

@@ -1,7 +1,6 @@
 """What a command prints once its workflow has ended."""
 
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 
 from care_eval.planning.record import NOT_BUILT
@@ -9,12 +8,13 @@ from care_eval.runner.last_study import STUDY
 from care_eval.runner.launch import PartialStudy, WorkflowCrashed, from_here, run_workflow
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
+from care_eval.study.options import WorkflowOptions
 
 # A plain study lacks the grid for a dozen kinds of product, which would push its results off the screen.
 _MOST_REASONS = 3
 
 
-def launch(config: Config, arguments: Namespace) -> int:
+def launch(config: Config, arguments: WorkflowOptions) -> int:
     return show_run(lambda: run_workflow(config, arguments), arguments.archive)
 
 

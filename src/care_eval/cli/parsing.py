@@ -1,4 +1,4 @@
-"""What both commands share: flags that take _ or -, and turning a mistake into one message."""
+"""What `care-eval` and `pb` share: flags that take _ or -, and turning a mistake into one message."""
 
 import argparse
 import io
@@ -7,24 +7,57 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from care_eval.errors import UserError, describe_os_error, did_you_mean, unknown_name
+from care_eval.study.options import WorkflowOptions, leaves
 
+#: It may return an exit status.
 Command = Callable[[argparse.Namespace], int | None]
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
-        self._commands: dict[str, argparse.ArgumentParser] = {}
+        self._subparsers_action: Any = None
+        self.commands: dict[str, Parser] = {}
 
-    def add_subparsers(self, **options: Any) -> Any:
-        action = super().add_subparsers(**options)
-        self._commands = action.choices
-        return action
+    def command(self, name: str, execute: Command, summary: str) -> "Parser":
+        if self._subparsers_action is None:
+            self._subparsers_action = self.add_subparsers(dest="command", required=True, metavar="COMMAND")
+        self.commands[name] = self._subparsers_action.add_parser(name, help=summary, description=summary)
+        self.commands[name].set_defaults(execute=execute)
+        return self.commands[name]
+
+    def flag(self, name: str, help: str, metavar: str = "", **options: Any) -> None:
+        """Without a `metavar` it is a switch. `N...` takes a list and may be repeated, and `[N]` may stand alone."""
+        shape: dict[str, Any] = {}
+        if not metavar:
+            shape = {"action": "store_true"}
+        elif metavar.endswith("..."):
+            shape = {"nargs": "+", "action": "extend"}
+        elif metavar.startswith("["):
+            shape = {"nargs": "?", "const": True}
+        if metavar and "choices" not in options:
+            shape["metavar"] = metavar.removesuffix("...").strip("[]")
+        if options.get("default"):
+            help += f" (default {options['default']})"
+        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+        self.add_argument(*spellings, help=help, **shape | options)
+
+    def options(self, model: type[WorkflowOptions], *names: str, **special: dict[str, Any]) -> None:
+        """A flag for each of the model's options, or for those named. `special` has argparse's keywords, by flag."""
+        shared_last = sorted(model.model_fields, key=lambda name: name in WorkflowOptions.model_fields)
+        for name in names or shared_last:
+            metavar, parts = model.option(name).metavar, leaves(model.annotation(name))
+            reading: dict[str, Any] = {}
+            if words := [part for part in parts if isinstance(part, str)]:
+                reading = {"choices": words}
+            elif int in parts or float in parts:
+                reading = {"type": float if float in parts else int}
+            self.flag(name, model.meaning(name), metavar, **special.get(name, reading))
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         arguments, unknown = self.parse_known_args(args, namespace)
         if unknown:
-            command = self._commands.get(getattr(arguments, "command", ""), self)
+            command = self.commands.get(getattr(arguments, "command", ""), self)
             guess = did_you_mean(unknown[0].partition("=")[0], command._option_string_actions)
             raise UserError(f"unrecognized arguments: {' '.join(unknown)}.{guess} See `{command.prog} --help`.")
         return arguments
@@ -36,22 +69,15 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
-    def flag(self, name: str, help: str, metavar: str | None = None, **options: Any) -> None:
-        """A flag that can be spelt with _ or -. One that takes a list may be repeated."""
-        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
-        if metavar is not None:
-            options["metavar"] = metavar.removesuffix("...")
-            options |= {"nargs": "+", "action": "extend"} if metavar.endswith("...") else {}
-        self.add_argument(*spellings, help=help, **options)
 
-
-def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    """As keywords for the Python API."""
-    return {name: value for name, value in vars(arguments).items() if name not in ("command", "execute")}
+def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags that have a value, as keywords for the Python API."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return {name: value for name, value in given.items() if name not in ("command", "execute")}
 
 
 def dispatch(parse: Callable[[], argparse.Namespace]) -> int:
-    """A command's module is imported only when it runs, which keeps `--help` quick."""
+    """Runs the command that the arguments name, and gives the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name with an accent must not cost the result on a terminal that knows only ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -30,6 +30,7 @@ from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import Count, Section, Temperature, describe_mistake
 from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout, stays_inside
+from care_eval.study.options import WorkflowOptions
 
 _ALL_ITEMS, _USUAL_ITEMS = 10_000, 100
 
@@ -73,10 +74,11 @@ def eval_command(arguments: Namespace) -> int:
     batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
     study = {"grids": grids, "languagetool": arguments.languagetool, "products": ["parallelbench", "pbx"]}
     top = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
-    folder = arguments.output_path / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
+    folder = arguments.output_path.expanduser()
+    folder = folder / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
     # One for each setting, so that a sweep can run side by side.
     outputs = folder / "care-eval"
-    options = Namespace(**vars(arguments), outputs=outputs, archive=False, allow_code_execution=False)
+    options = WorkflowOptions.of({"outputs": outputs, "cores": arguments.cores, "profile": arguments.profile})
     if status := launch(parse_config(top, "pb eval"), options):
         return status
 

@@ -42,7 +42,7 @@ def plan_command(arguments: Namespace) -> None:
     if not all(1 <= budget <= MAX_BUDGET for budget in arguments.nfe or ()):
         raise UserError(f"--nfe takes budgets from 1 to {MAX_BUDGET}.")
     if arguments.outputs is None:
-        config = read_config_file(arguments.configfile or DEFAULT_CONFIG)
+        config = read_config_file(arguments.configfile)
     else:
         config = last_study(arguments.outputs, wait=False).model_copy(update={"outputs": str(arguments.outputs)})
     if rate is not None:

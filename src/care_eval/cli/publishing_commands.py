@@ -14,11 +14,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from care_eval.api.model_config import (
-    DEFAULT_OUTPUTS,
     config_run_time,
     last_config,
     local_path,
-    mention,
+    mention_contradictions,
     require_replaceable,
 )
 from care_eval.api.results import load
@@ -32,6 +31,7 @@ from care_eval.stages.listings import is_scored
 from care_eval.study.exhibits import Paper
 from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
+from care_eval.study.options import DEFAULT_OUTPUTS
 from care_eval.verify import score_checks
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.checks import verify_archive, verify_submission
@@ -122,7 +122,7 @@ def bundle_command(arguments: Namespace) -> int:
         print(
             f"  [{'x' if badge.earned else ' '}] {badge.requirement}", *() if badge.earned else badge.evidence, sep="; "
         )
-    mention(submission.contradictions)
+    mention_contradictions(submission.contradictions)
     return 0
 
 

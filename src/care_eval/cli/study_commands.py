@@ -1,11 +1,10 @@
 """The commands that run a study, list what it can hold, and remove its cells."""
 
 from argparse import Namespace
-from pathlib import Path
 
-from care_eval.api.running import rescore, run_study
+from care_eval.api.running import describe_study, rescore_study, run_study
 from care_eval.cli.ending import show_run
-from care_eval.cli.parsing import flags_of
+from care_eval.cli.parsing import keywords_of
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.registry import Registry, builtin_models
@@ -14,20 +13,23 @@ from care_eval.store.samples import evict, matching_files
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.layout import Layout
+from care_eval.study.options import RescoreOptions, RunOptions
 from care_eval.study.recipes import recipes
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.study.tasks import OWN, TASKS
 
 
 def run_command(arguments: Namespace) -> int:
-    if arguments.dry_run:
-        print(run_study(**flags_of(arguments)))
+    options = RunOptions.of(keywords_of(arguments))
+    if options.dry_run:
+        print(describe_study(options))
         return 0
-    return show_run(lambda: Layout.around(Path(run_study(**flags_of(arguments)))), arguments.archive)
+    return show_run(lambda: run_study(options), options.archive)
 
 
 def metrics_command(arguments: Namespace) -> int:
-    return show_run(lambda: rescore(**flags_of(arguments)).layout, arguments.archive)
+    options = RescoreOptions.of(keywords_of(arguments))
+    return show_run(lambda: rescore_study(options), options.archive)
 
 
 def evict_command(arguments: Namespace) -> None:

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from care_eval.api.texts import MASK, Change, sample, score
-from care_eval.cli.parsing import flags_of
+from care_eval.cli.parsing import keywords_of
 from care_eval.report.tables import Section, as_text
 from care_eval.report.wording import cell_text
 from care_eval.study.declarations.metric import metrics_of
@@ -25,8 +25,8 @@ _LEGEND = (
 
 
 def trace_command(arguments: Namespace) -> None:
-    flags = {name: value for name, value in flags_of(arguments).items() if value is not None}
-    (traced,) = sample(flags.pop("model"), flags.pop("strategy"), [flags.pop("prompt", "")], **flags)
+    flags = keywords_of(arguments)
+    (traced,) = sample(flags.pop("model"), flags.pop("strategy"), [flags.pop("prompt")], **flags)
     console = Console(highlight=False, markup=False, emoji=False)
     console.print(_LEGEND, style="dim")
     canvas = [f" {MASK}"] * len(traced.token_ids)

@@ -9,7 +9,6 @@ import sys
 import tempfile
 import threading
 import time
-from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -45,6 +44,7 @@ from care_eval.store.ownership import Ledger, keep_unless
 from care_eval.store.samples import is_generated
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout, pipeline_folder
+from care_eval.study.options import WorkflowOptions
 
 _PROBE_BYTES = 2**20
 # `-m snakemake`, without the second that Python would spend on garbage among the imports and at exit.
@@ -66,7 +66,7 @@ class WorkflowCrashed(RuntimeError):
     """Snakemake failed without a cause of ours. The message is the end of its output."""
 
 
-def run_workflow(config: Config, arguments: Namespace) -> Layout:
+def run_workflow(config: Config, arguments: WorkflowOptions) -> Layout:
     """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
     jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
     layout, plan = jobs.layout, jobs.plan(STUDY)
@@ -167,9 +167,7 @@ def _require_room(folder: Path) -> None:
         raise OSError(error.errno, error.strerror, str(folder.parent)) from None
 
 
-def _command(arguments: Namespace) -> list[str]:
-    if arguments.cores is not None and arguments.cores < 1:
-        raise UserError(f"--cores must be at least 1, but it is {arguments.cores}.")
+def _command(arguments: WorkflowOptions) -> list[str]:
     pipeline = pipeline_folder()
     command = [sys.executable, "-c", _SNAKEMAKE, "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
     command += ["archive"] if arguments.archive else []

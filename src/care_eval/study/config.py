@@ -121,11 +121,11 @@ class Grid(Section):
 
     #: Labels the grid's ANOVA. By default it is the grid's number.
     name: str | None = None
-    #: Names from `care-eval list`, hub ids or folders.
+    #: Names from `care-eval list`, hub ids, folders, or `NAME=FOLDER` for a fine-tune of NAME.
     models: Levels[str]
     #: Names from `care-eval list`, `lm_eval:NAME`, or a plug-in's tasks.
     tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
-    #: Names with any settings, as in `random:fraction=0.1`. A slash sweeps a setting: `fraction=0.1/0.3`.
+    #: Names from `care-eval list` with any settings, as in `random:fraction=0.1`. A slash sweeps: `fraction=0.1/0.3`.
     strategies: Annotated[Levels[str], BeforeValidator(_swept)]
     #: Step counts. A grid needs at least one of `steps`, `nfe` and `flops`.
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
@@ -144,7 +144,7 @@ class Grid(Section):
     prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
     #: How many tokens are generated: the length of the canvas.
     generate_tokens: Annotated[Count, Field(le=MAX_TOKENS)] = 128
-    #: A local file in place of the corpus, or the items, of the grid's one task.
+    #: A local file in place of the corpus (with the field `text`), or the items, of the one task.
     data: str | None = None
     #: A local file with worked examples, in place of the task's training split.
     shots: str | None = None
