@@ -1,18 +1,10 @@
-from contextlib import suppress
-
 from snakemake.utils import min_version
 
 min_version("9.27")
 
 
-# It checks the config, and plans each study's jobs.
+# It reads and checks config.yaml, and plans each study's jobs.
 include: "workflow/rules/common.smk"
-
-
-# Snakemake's reader knows only UTF-8. Ours has read the file by now.
-with suppress(UnicodeError):
-
-    configfile: "config.yaml"
 
 
 # In a clone: results/store, results/{study}, figures/{study}, logs and logs/studies/{study}.
@@ -27,12 +19,6 @@ pathvars:
 report: "workflow/report/workflow.rst"
 
 
-include: "workflow/hooks/start.smk"
-include: "workflow/hooks/nodes.smk"
-include: "workflow/hooks/end.smk"
-include: "workflow/inputs/products.smk"
-include: "workflow/inputs/code.smk"
-include: "workflow/inputs/paper.smk"
 include: "workflow/rules/prepare.smk"
 include: "workflow/rules/canary.smk"
 include: "workflow/rules/generate.smk"
@@ -45,8 +31,20 @@ include: "workflow/rules/site.smk"
 include: "workflow/rules/targets.smk"
 
 
+onstart:
+    before_first_job(RUN)
+
+
+onsuccess:
+    after_success(RUN)
+
+
+onerror:
+    after_failure(RUN)
+
+
 rule all:
     """Build the default study."""
     default_target: True
     input:
-        stage_targets(JOBS.default_study, "report"),
+        INPUTS.target(JOBS.default_study, "report"),

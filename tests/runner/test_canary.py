@@ -16,9 +16,8 @@ from care_eval.metrics import sandbox
 from care_eval.models.families import FAMILIES
 from care_eval.models.network import NetworkDenoiser
 from care_eval.planning.demand import Measured
-from care_eval.runner import canary_job as canary
-from care_eval.runner import slurm
-from care_eval.runner.canary import judge_canaries, measured, plan_flights
+from care_eval.runner import canary_job, slurm
+from care_eval.runner.canary import judge_canaries, measured_speed, plan_canaries
 from care_eval.store.locks import locked
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="simulates a GPU")
@@ -27,15 +26,15 @@ GPU = {"gpu": 1}
 CODE = {"prompt": "def f():\n", "test": "def check(f):\n    assert f() == 1", "entry_point": "f"}
 
 
-def flight_of(study, placement=GPU):
-    (flight,) = plan_flights(study.jobs, "test", lambda job: placement).values()
-    return flight
+def canary_of(study, placement=GPU):
+    (canary,) = plan_canaries(study.jobs, "test", lambda job: placement).values()
+    return canary
 
 
-def fly(study, holding=True):
-    report, planned = study.layout.outputs / "report.json", flight_of(study).canary
+def try_node(study, holding=True):
+    report, planned = study.layout.outputs / "report.json", canary_of(study).canary
     with locked(study.store.lock(planned.held_lock if holding else "another"), "the study"):
-        canary.fly_canary(study.layout, planned, report)
+        canary_job.run_canary(study.layout, planned, report)
     found = json.loads(report.read_text())
     judge_canaries(study.layout, [report], study.layout.outputs / "verdict.json")
     return found
@@ -51,16 +50,16 @@ def study_of(tmp_path, family_folder, masked_lm, gpt2, corpus):
     return make
 
 
-def test_a_passed_trial_is_not_repeated_but_for_a_new_model_or_other_nodes(study_of, masked_lm):
+def test_a_passed_probe_is_not_repeated_but_for_a_new_model_or_other_nodes(study_of, masked_lm):
     study = study_of().prepare()
-    assert len(flight_of(study).untried) == 5
+    assert len(canary_of(study).due) == 5
     with simulated_cuda():
-        assert fly(study)["notes"] == []
+        assert try_node(study)["notes"] == []
     assert f"{NAME} with 80 GB" in next(study.store.root.glob("canary/generate/llada*")).read_text()
     assert not (study.store.root / "samples").exists()
-    assert not flight_of(study_of(seeds=[1, 2], steps=[3], strategies=["random"])).untried
-    assert [trial.name for trial in flight_of(study_of(models=[str(masked_lm)])).canary.trials] == ["tiny-roberta"]
-    assert len(flight_of(study, GPU | {"slurm_partition": "other"}).untried) == 5
+    assert not canary_of(study_of(seeds=[1, 2], steps=[3], strategies=["random"])).due
+    assert [probe.name for probe in canary_of(study_of(models=[str(masked_lm)])).canary.probes] == ["tiny-roberta"]
+    assert len(canary_of(study, GPU | {"slurm_partition": "other"}).due) == 5
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "soft masks", "plugin", "markov", "markov-block"])
@@ -80,15 +79,15 @@ def test_every_family_passes(tmp_path, family, family_folder, masked_lm, gpt2, c
     scorers = {"evaluator": str(gpt2), "featurizer": str(gpt2)}
     study = Study(tmp_path / "out", top, scorers, models=[family], **grid).prepare()
     with simulated_cuda():
-        assert fly(study)["faults"] == []
-    assert not flight_of(study).untried
-    assert all(measured(study.store, job, GPU).seconds_per_token > 0 for job in study.plan.jobs)
+        assert try_node(study)["faults"] == []
+    assert not canary_of(study).due
+    assert all(measured_speed(study.store, job, GPU).seconds_per_token > 0 for job in study.plan.jobs)
 
 
-def test_what_is_stored_needs_no_trial(tmp_path):
+def test_what_is_stored_needs_no_probe(tmp_path):
     study = Study(tmp_path).generate()
-    assert [trial.name for trial in flight_of(study).canary.trials] == ["scoring"]
-    assert not flight_of(study.score_samples()).untried
+    assert [probe.name for probe in canary_of(study).canary.probes] == ["scoring"]
+    assert not canary_of(study.score_samples()).due
 
 
 def test_it_names_everything_that_is_wrong_and_keeps_what_passed(tmp_path, masked_lm, family_folder, monkeypatch):
@@ -107,14 +106,14 @@ def test_it_names_everything_that_is_wrong_and_keeps_what_passed(tmp_path, maske
     monkeypatch.setattr(NetworkDenoiser, "hidden", too_large_for_dream)
     monkeypatch.setattr(sandbox.shutil, "which", lambda name: None)
     with simulated_cuda(gigabytes=16), pytest.raises(UserError) as error:
-        fly(study)
+        try_node(study)
     first, *faults = str(error.value).splitlines()
     assert first.startswith("No job was queued")
     assert len(faults) == 3
     assert f"torn, on {NAME} with 16 GB: Cannot load" in faults[0]
     assert "dream" in faults[1] and "One prompt alone runs out of memory" in faults[1]
     assert "bwrap is not installed" in faults[2]
-    assert [trial.name for trial in flight_of(study).canary.trials] == ["torn", "dream", "the sandbox"]
+    assert [probe.name for probe in canary_of(study).canary.probes] == ["torn", "dream", "the sandbox"]
 
 
 def test_a_node_without_flock_or_a_working_gpu_passes_nothing(study_of, monkeypatch):
@@ -125,21 +124,21 @@ def test_a_node_without_flock_or_a_working_gpu_passes_nothing(study_of, monkeypa
 
     monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    canary.fly_canary(study.layout, flight_of(study).canary, report)
+    canary_job.run_canary(study.layout, canary_of(study).canary, report)
     store, gpu, *_ = json.loads(report.read_text())["faults"]
     assert ("has no flock" in store, "cannot be used" in gpu) == (True, True)
-    assert len(flight_of(study).untried) == 5
+    assert len(canary_of(study).due) == 5
 
 
 def test_a_lock_that_does_not_reach_the_node_is_noted(tmp_path, capsys):
-    fly(Study(tmp_path).prepare(), holding=False)
+    try_node(Study(tmp_path).prepare(), holding=False)
     assert "does not hold across nodes" in capsys.readouterr().err
 
 
 def test_the_measured_rate_and_load_set_the_time_limit(tmp_path, masked_lm, corpus, monkeypatch):
     """On a clock that only the model moves: a quarter of a second a token, and an hour to load."""
     study = Study(tmp_path, None, {"evaluator": "distilgpt2"}, models=[str(masked_lm)], data=str(corpus)).prepare()
-    clock, hidden, load = [0.0], NetworkDenoiser.hidden, canary.load_generator
+    clock, hidden, load = [0.0], NetworkDenoiser.hidden, canary_job.load_generator
 
     def slow_pass(self, canvas, context):
         clock[0] += 0.25 * len(canvas.prompts) * 16
@@ -150,26 +149,28 @@ def test_the_measured_rate_and_load_set_the_time_limit(tmp_path, masked_lm, corp
         return load(*arguments)
 
     monkeypatch.setattr(NetworkDenoiser, "hidden", slow_pass)
-    monkeypatch.setattr(canary, "load_generator", slow_load)
-    monkeypatch.setattr(canary, "_STARTS", 0)
+    monkeypatch.setattr(canary_job, "load_generator", slow_load)
+    monkeypatch.setattr(canary_job, "_STARTS", 0)
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    (shard,), planned = study.plan.shards, flight_of(study).canary
-    canary.fly_canary(study.layout, planned.model_copy(update={"trials": planned.trials[:1]}), tmp_path / "report.json")
+    (shard,), planned = study.plan.shards, canary_of(study).canary
+    canary_job.run_canary(
+        study.layout, planned.model_copy(update={"probes": planned.probes[:1]}), tmp_path / "report.json"
+    )
     # Two passes of the self-check and two steps of six prompts come before the timed batch.
-    assert measured(study.store, shard, GPU) == Measured(0.25, 3600 + 4 * (2 + 12))
+    assert measured_speed(study.store, shard, GPU) == Measured(0.25, 3600 + 4 * (2 + 12))
     # Six prompts of 16 tokens take at most 8 + 17 passes each, which is 600 s.
     assert study.jobs.demand(shard, Measured(0.25, 3600)).minutes(1) == 10 + 2 * (60 + 10)
     assert study.jobs.demand(shard).minutes(1) == 11
 
 
-def test_a_slow_disk_gets_its_time_before_anything_is_measured(tmp_path):
+def test_a_slow_disk_gets_its_time_before_anything_is_measured_speed(tmp_path):
     def minutes(speed):
         study = Study(tmp_path, {"resources": {"disk_mb_per_second": speed}}, models=["llada-8b-base"])
-        return study.jobs.demand(study.plan.shards[0]).minutes(1), flight_of(study).minutes(1)
+        return study.jobs.demand(study.plan.shards[0]).minutes(1), canary_of(study).minutes(1)
 
-    (job, flight), (quick_job, quick_flight) = minutes(10), minutes(10**6)
+    (job, canary), (quick_job, quick_canary) = minutes(10), minutes(10**6)
     assert job - quick_job == pytest.approx(2 * 16_000 / 10 / 60, abs=1)
-    assert flight - quick_flight > job - quick_job
+    assert canary - quick_canary > job - quick_job
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from contextlib import chdir
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -79,12 +80,9 @@ def test_tables_follow_the_grid_through_growth_failure_and_shrinking(tmp_path):
     assert seeds_after([42], "analyze") == [42]
     first = modification_times(store / "samples") | modification_times(store / "scores")
 
-    script = tmp_path / "scripts/generate_shard.py"
-    working = script.read_text()
-    script.write_text("raise SystemExit(1)")
     clone.configure(config_of(None, {"products": ["anova"]}, seeds=[42, 43]))
-    clone.snakemake("analyze", succeeds=False)
-    script.write_text(working)
+    with clone.failing("generate_shard"):
+        clone.snakemake("analyze", succeeds=False)
 
     assert seeds_after([42, 43], "analyze") == [42, 43]
     second = modification_times(store / "samples") | modification_times(store / "scores")
@@ -121,6 +119,9 @@ def test_a_fresh_clone_redraws_a_figure_from_its_tables_and_a_dry_run_changes_no
     before = modification_times(tmp_path / "results")
     assert "generate_shard" not in clone.snakemake(figure, "--dry-run")
     assert "generate_shard" in clone.snakemake("figures/calibration/token_stability.pdf", "--dry-run")
+    # In either order, the table is made again from the samples that one of the two figures needs.
+    for figures in permutations([figure, "figures/calibration/token_stability.pdf"]):
+        assert "rule cells:" in clone.snakemake(*figures, "--dry-run")
     assert modification_times(tmp_path / "results") == before
     contrasts = tmp_path / "results/calibration/tables/contrasts.parquet"
     committed = pd.read_parquet(contrasts)

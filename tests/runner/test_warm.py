@@ -26,7 +26,7 @@ REPORTS = """
 import json, os, sys, tempfile
 warm = "torch" in sys.modules
 import numpy, torch
-found = [sys.argv[1:], sys.stdin.read(), os.getcwd(), os.environ.get("MINE"), tempfile.gettempdir()]
+found = [sys.argv[2:], sys.stdin.read(), os.getcwd(), os.environ.get("MINE"), tempfile.gettempdir()]
 draws = [torch.rand(1).item(), numpy.random.rand()]
 print(json.dumps({"warm": warm, "found": [*found, torch.get_num_threads()], "draws": draws}))
 """
@@ -50,9 +50,9 @@ def warm(tmp_path_factory):
 
 def start(warm, source, *arguments, name="generate_shard", variables=None, **options):
     scripts, address = warm
-    (scripts / f"{name}.py").write_text(source)
+    (scripts / "jobs.py").write_text(source)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command, environment = [sys.executable, scripts / "start.py", name, *arguments], address | (variables or {})
+    command, environment = [sys.executable, scripts / "start.py", "jobs", name, *arguments], address | (variables or {})
     return subprocess.Popen(command, env=os.environ | environment, text=True, **pipes, **options)
 
 

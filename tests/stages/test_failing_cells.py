@@ -103,7 +103,7 @@ def test_killed_jobs_of_either_stage_block_no_table(tmp_path):
     top = {"plugins": [flaky(tmp_path, "os.kill(os.getpid(), 9)")], "shard_by": ["model", "task", "seed", "steps"]}
     config = config_of(top, {"products": ["cells"]}, strategies=["flaky"], steps=[4, 8], seeds=[1, 2])
     clone = Clone(tmp_path, config)
-    script = tmp_path / "scripts/score_shard.py"
+    script = tmp_path / "scripts/jobs.py"
     script.write_text(script.read_text().replace("if __name__", DIES_ON_SEED_2 + "if __name__"))
     output = clone.snakemake(succeeds=False)
     cells = pd.read_parquet(tmp_path / "results/test/tables/cells.parquet")

@@ -243,15 +243,13 @@ def test_a_table_whose_job_fails_stays_and_passes_for_nothing(tmp_path):
     study = {"products": ["acceptance"]}
     clone, table = Clone(tmp_path, config_of(None, study)), tmp_path / "results/test/tables/acceptance.parquet"
     clone.snakemake()
-    before, script = table.read_bytes(), tmp_path / "scripts/table.py"
-    working = script.read_text()
-    script.write_text("raise SystemExit(1)")
+    before = table.read_bytes()
     clone.configure(config_of(None, study, strategies=["none"]))
-    assert "are outdated" in clone.snakemake(succeeds=False)
+    with clone.failing("table"):
+        assert "are outdated" in clone.snakemake(succeeds=False)
     assert table.read_bytes() == before
     with pytest.raises(UserError, match=r"acceptance\.parquet is outdated"):
         care_eval.load(tmp_path / "results/test").table("acceptance")
-    script.write_text(working)
     clone.snakemake()
     assert set(care_eval.load(tmp_path / "results/test").table("acceptance")["strategy"]) == {"none"}
     assert kept_in(tmp_path) == []

@@ -16,7 +16,7 @@ def python_m(module, options=()):
     address = os.environ.get(WARM_VARIABLE, "")
     if set(options) - {"cwd", "timeout", "input"} or not is_usable(address):
         return [sys.executable, "-m", module]
-    return [sys.executable, str(_START), os.path.relpath(SCRIPTS / "module", _START.parent), address, module]
+    return [sys.executable, str(_START), os.path.relpath(SCRIPTS / "module", _START.parent), "module", address, module]
 
 
 def fork_launched_workflows():

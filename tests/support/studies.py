@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from typing import ClassVar
 
 import pandas as pd
@@ -159,6 +160,15 @@ class Clone:
 
     def configure(self, config):
         (self.folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+    @contextmanager
+    def failing(self, rule):
+        """Meanwhile, the jobs of this rule end without a word."""
+        script = self.folder / "scripts/jobs.py"
+        working = script.read_text()
+        script.write_text(f"import sys\nif sys.argv[1] == {rule!r}: sys.exit(1)\n{working}")
+        yield
+        script.write_text(working)
 
     def command(self, *arguments):
         return [sys.executable, "-m", "snakemake", "--cores", "2", *map(str, arguments)]

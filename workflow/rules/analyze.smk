@@ -1,7 +1,7 @@
 rule record:
     """Record the study under a hash of its cells, so that any change to it rebuilds its tables."""
     input:
-        scores=before_replacing,
+        scores=INPUTS.scores_if_replacing,
     output:
         record="<results>/provenance/study-{key}.json",
     log:
@@ -10,15 +10,15 @@ rule record:
     conda:
         environment
     params:
-        study=lambda wildcards: plan(wildcards).record.to_json(),
+        study=lambda wildcards: INPUTS.study(wildcards).to_json(),
     shell:
-        "run_script record --study {params.study:q} --log {log:q}"
+        "run_job record --study {params.study:q} --log {log:q}"
 
 
 rule cells:
     """Join the scores of a study's cells into one table."""
     input:
-        unpack(behind_cells),
+        unpack(INPUTS.of_table),
     output:
         parquet=update("<results>/tables/cells.parquet"),
         tex=update("<results>/tables/cells.tex"),
@@ -32,13 +32,13 @@ rule cells:
     params:
         caption=caption("table", "cells"),
     shell:
-        "run_script cells --record {input.record:q} --log {log:q}"
+        "run_job cells --record {input.record:q} --log {log:q}"
 
 
 rule table:
     """Compute one table from the cells table."""
     input:
-        unpack(behind_table),
+        unpack(INPUTS.of_table),
     output:
         parquet=update("<results>/tables/{name}.parquet"),
         tex=update("<results>/tables/{name}.tex"),
@@ -47,11 +47,11 @@ rule table:
     log:
         "<study_logs>/table-{name}.log",
     wildcard_constraints:
-        name=product_names("table", leave_out=["cells"]),
+        name=any_of(each.name for each in PRODUCTS if each.kind == "table" and each.name != "cells"),
     localrule: True
     conda:
         environment
     params:
         caption=lambda wildcards: caption("table", wildcards.name),
     shell:
-        "run_script table --record {input.record:q} --name {wildcards.name} --log {log:q}"
+        "run_job table --record {input.record:q} --name {wildcards.name} --log {log:q}"

@@ -1,8 +1,8 @@
 rule html_report:
     """Write Snakemake's report of a finished study."""
     input:
-        record=record_file,
-        results=whole_study,
+        record=INPUTS.record,
+        results=INPUTS.whole_study,
         snakefile=Path(workflow.basedir, "Snakefile"),
     output:
         html=update("<results>/report.html"),
@@ -12,17 +12,17 @@ rule html_report:
     conda:
         environment
     params:
-        config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
+        config=lambda wildcards: JOBS.config_of(INPUTS.study(wildcards).name),
     shell:
-        "run_script html_report --record {input.record:q} --config {params.config:q}"
+        "run_job html_report --record {input.record:q} --config {params.config:q}"
         " --snakefile {input.snakefile:q} --log {log:q}"
 
 
 rule zip:
     """Pack a study for reviewers, who check it with `care-eval verify`."""
     input:
-        record=record_file,
-        results=whole_study,
+        record=INPUTS.record,
+        results=INPUTS.whole_study,
         html="<results>/report.html",
     output:
         archive=update("<results>/archive.zip"),
@@ -32,6 +32,6 @@ rule zip:
     conda:
         environment
     params:
-        config=lambda wildcards: JOBS.config_of(plan(wildcards).record.name),
+        config=lambda wildcards: JOBS.config_of(INPUTS.study(wildcards).name),
     shell:
-        "run_script archive --record {input.record:q} --config {params.config:q} --log {log:q}"
+        "run_job zip --record {input.record:q} --config {params.config:q} --log {log:q}"

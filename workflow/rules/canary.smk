@@ -1,7 +1,7 @@
 rule canary_job:
     """On a real node, try the GPU, the store's locks, the sandbox, and each model's load and one batch."""
     input:
-        needs=canary_needs,
+        needs=INPUTS.canary_needs,
     output:
         report="<store>/manifests/canary/{stem}.json",
     log:
@@ -10,21 +10,19 @@ rule canary_job:
         environment
     threads: 4
     resources:
-        **{name: as_its_jobs(name) for name in PLACING},
-        mem_mb=lambda wildcards, attempt: flight(wildcards).memory_mb(attempt),
-        runtime=lambda wildcards, attempt: within_limit(flight(wildcards).minutes(attempt), flight(wildcards).placement),
+        **NODES.canary_resources(),
     params:
-        canary=lambda wildcards: flight(wildcards).canary.to_json(),
+        canary=lambda wildcards: NODES.canary(wildcards).canary.to_json(),
         batch_size=changes_no_result(JOBS.config.batch_size),
     shell:
-        "run_script canary --canary {params.canary:q} --batch_size {params.batch_size}"
+        "run_job canary_job --canary {params.canary:q} --batch_size {params.batch_size}"
         " --report {output.report:q} --log {log:q}"
 
 
 rule canary_verdict:
     """Let a study's jobs be queued, or name all that its canaries found wrong."""
     input:
-        reports=lambda wildcards: due_reports(wildcards.stem.rpartition("-")[0]),
+        reports=lambda wildcards: INPUTS.canary_reports(wildcards.stem.rpartition("-")[0]),
     output:
         verdict="<store>/manifests/canary_verdict/{stem}.json",
     log:
@@ -36,4 +34,4 @@ rule canary_verdict:
     params:
         reports=lambda wildcards, input: json.dumps(list(input.reports)),
     shell:
-        "run_script canary_verdict --reports {params.reports:q} --verdict {output.verdict:q} --log {log:q}"
+        "run_job canary_verdict --reports {params.reports:q} --verdict {output.verdict:q} --log {log:q}"

@@ -1,41 +1,22 @@
-import os
+import json
 import re
-import sys
 
-from snakemake.exceptions import WorkflowError
-
-from care_eval.errors import UserError
-from care_eval.runner.warm import WARM_VARIABLE
+from care_eval.planning.products import PRODUCTS, caption
+from care_eval.runner.hooks import after_failure, after_success, before_first_job
+from care_eval.runner.inputs import DATA_FILES, Inputs, submissions_state
+from care_eval.runner.run import Run
 from care_eval.store.format1 import shard_json
-from care_eval.study.config import PAPER_TARGETS, TARGETS
-from care_eval.planning.config_file import merged_configs
-from care_eval.planning.demand import ALLOW_CPU_VARIABLE
-from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
-from care_eval.planning.jobs import Jobs
+from care_eval.study.config import TARGETS
 
-os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
-try:
-    GIVEN = workflow.config_settings
-    config.update(merged_configs(list(workflow.overwrite_configfiles), GIVEN.replace_workflow_config, GIVEN.config))
-    JOBS = Jobs.of_sound_studies(config)
-except UserError as error:
-    raise WorkflowError(str(error)) from None
-LAYOUT = JOBS.layout
+# It stands for `configfile:`, whose reader would take the seed 042 for 34, pass a repeated key and fail on UTF-16.
+RUN = Run(workflow)
+JOBS, LAYOUT, NODES, INPUTS = RUN.jobs, RUN.layout, RUN.nodes, Inputs(RUN)
+OUTPUTS = f"--outputs={JOBS.config.outputs or ''}"
 
-# `run_script NAME ...` runs scripts/NAME.py, in the Python that runs Snakemake unless conda is to choose it.
+# `run_job NAME ...` calls the function that scripts/jobs.py has for NAME.
 # The arguments go through a pipe, since those of a large study would not fit a command line.
-USES_CONDA = "conda" in map(str, workflow.deployment_settings.deployment_method)
-COMMAND = [
-    "python" if USES_CONDA else sys.executable,
-    str(Path(workflow.basedir, "scripts", "start.py")),
-    f"--outputs={JOBS.config.outputs or ''}",
-]
 shell.prefix(
-    "set -euo pipefail; "
-    # A fork would leave conda's environment, or the allocation of a job that lands on the submitting host.
-    + f"export {WARM_VARIABLE}=off; " * (USES_CONDA or not workflow.is_main_process)
-    + f"export {ALLOW_CPU_VARIABLE}=1; " * JOBS.config.resources.allow_cpu
-    + r"""run_script() {{ printf '%s\0' "${{@:2}}" | {COMMAND[0]:q} {COMMAND[1]:q} "$1" {COMMAND[2]:q} -; }}; """
+    r"""set -euo pipefail; run_job() {{ printf '%s\0' "${{@:2}}" | {RUN.job_command:q} "$1" {OUTPUTS:q} -; }}; """
 )
 
 
@@ -46,6 +27,20 @@ wildcard_constraints:
     key="[0-9a-f]+",
 
 
+def any_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
 def environment(wildcards):
-    """The one that envs/environment.yaml makes. Snakemake would ask conda about it even in a run without conda."""
-    return "care-eval" if USES_CONDA else None
+    """It is made from envs/environment.yaml. Snakemake would ask conda about it even in a run without conda."""
+    return "care-eval" if RUN.uses_conda else None
+
+
+def changes_no_result(setting):
+    """A param whose change reruns nothing: Snakemake tracks none that takes `resources`."""
+    return lambda wildcards, resources: json.dumps(setting)
+
+
+def paper_choices(wildcards, kind):
+    """Only those that this file depends on, so that a change to another leaves it alone."""
+    return INPUTS.paper(wildcards).model_dump_json(include={"names": True, kind: {wildcards.name}})

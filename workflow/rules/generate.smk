@@ -2,7 +2,7 @@ rule generate_shard:
     """Load a model once and generate the cells of a shard that the store lacks."""
     input:
         prompts=lambda wildcards: f"<store>/manifests/prompts/{JOBS.shards[wildcards.stem].prompts.stem}.json",
-        canary=canary_verdict,
+        canary=INPUTS.canary_verdict,
     output:
         manifest="<store>/manifests/generate/{stem}.json",
     # Beside it the job writes {stem}.benchmark.tsv itself: Snakemake could not measure a fork.
@@ -12,39 +12,39 @@ rule generate_shard:
     priority: 1
     conda:
         environment
-    threads: job_threads
+    threads: NODES.threads
     resources:
-        mem_mb=job_memory,
-        runtime=job_minutes,
+        mem_mb=NODES.memory_mb,
+        runtime=NODES.minutes,
     params:
         shard=lambda wildcards: shard_json(JOBS.shards[wildcards.stem]),
         batch_size=changes_no_result(JOBS.config.batch_size),
         cache_mb=changes_no_result(JOBS.config.cache_mb),
     shell:
-        "run_script generate_shard --shard {params.shard:q}"
+        "run_job generate_shard --shard {params.shard:q}"
         " --batch_size {params.batch_size} --cache_mb {params.cache_mb}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
 
 
-place(rules.generate_shard)
+NODES.place(rules.generate_shard)
 
 
 rule time_cells:
     """Time one model's cells in turn, with the device and the machine's cores to itself."""
     input:
-        generated=lambda wildcards: [JOBS.manifest("generate", stem) for stem in JOBS.timings[wildcards.stem].shards],
+        samples=lambda wildcards: expand(
+            "<store>/manifests/generate/{stem}.json", stem=JOBS.timings[wildcards.stem].shards
+        ),
     output:
         manifest="<store>/manifests/time/{stem}.json",
     log:
         "<logs>/time/{stem}.log",
     conda:
         environment
-    threads: workflow.resource_settings.cores or 1
+    threads: NODES.cores
     resources:
-        **{name: as_what_it_times(name) for name in PLACING},
-        mem_mb=lambda wildcards, attempt: JOBS.demand(timed_shards(wildcards)[0]).memory_mb(attempt),
-        runtime=timing_minutes,
+        **NODES.timing_resources(),
     params:
         job=lambda wildcards: JOBS.timings[wildcards.stem].to_json(),
     shell:
-        "run_script time_cells --job {params.job:q} --manifest {output.manifest:q} --log {log:q}"
+        "run_job time_cells --job {params.job:q} --manifest {output.manifest:q} --log {log:q}"

@@ -11,7 +11,7 @@ rule fetch_model:
     params:
         model=lambda wildcards: JOBS.models[wildcards.stem].to_json(),
     shell:
-        "run_script fetch_model --model {params.model:q} --role {wildcards.role}"
+        "run_job fetch_model --model {params.model:q} --role {wildcards.role}"
         " --manifest {output.manifest:q} --log {log:q}"
 
 
@@ -30,4 +30,4 @@ rule prompts:
     params:
         prompts=lambda wildcards: JOBS.prompt_sets[wildcards.stem].to_json(),
     shell:
-        "run_script prompts --prompts {params.prompts:q} --manifest {output.manifest:q} --log {log:q}"
+        "run_job prompts --prompts {params.prompts:q} --manifest {output.manifest:q} --log {log:q}"

@@ -1,50 +1,49 @@
 rule figure:
     """Draw one figure from the study's tables."""
     input:
-        record=record_file,
-        cells=lambda wildcards: cells_for(wildcards, find_product("figure", wildcards.name)),
-        tables=tables_behind("figure"),
-        code=figure_code,
+        record=INPUTS.record,
+        data=INPUTS.figure_data,
+        code=INPUTS.figure_code,
     output:
         pdf=report(update("<figures>/{name}.pdf"), caption="../report/caption.rst", category="Figures"),
         caption=update("<figures>/{name}.caption.tex"),
     log:
         "<study_logs>/figure-{name}.log",
     wildcard_constraints:
-        name=product_names("figure", leave_out=["workflow"]),
+        name=any_of(each.name for each in PRODUCTS if each.kind == "figure" and each.name != "workflow"),
     localrule: True
     conda:
         environment
     params:
         caption=lambda wildcards: caption("figure", wildcards.name),
     shell:
-        "run_script figure --record {input.record:q} --name {wildcards.name} --log {log:q}"
+        "run_job figure --record {input.record:q} --name {wildcards.name} --log {log:q}"
 
 
 rule figure_data:
     """Write the numbers behind a figure of traces."""
     input:
-        record=record_file,
-        cells=lambda wildcards: cells_for(wildcards, DATA_FILES[wildcards.file]),
-        code=figure_data_code,
+        record=INPUTS.record,
+        data=INPUTS.figure_data,
+        code=INPUTS.figure_code,
     output:
         data=update("<results>/tables/{file}"),
     log:
         "<study_logs>/{file}.log",
     wildcard_constraints:
-        file="|".join(map(re.escape, DATA_FILES)),
+        file=any_of(DATA_FILES),
     localrule: True
     conda:
         environment
     shell:
-        "run_script figure_data --record {input.record:q} --file {wildcards.file} --log {log:q}"
+        "run_job figure_data --record {input.record:q} --file {wildcards.file} --log {log:q}"
 
 
 rule workflow_figure:
     """Draw the rules that the study runs."""
     input:
-        record=record_file,
-        code=figure_code,
+        record=INPUTS.record,
+        code=INPUTS.figure_code,
     output:
         pdf=report(update("<figures>/workflow.pdf"), caption="../report/caption.rst", category="Figures"),
         caption=update("<figures>/workflow.caption.tex"),
@@ -55,18 +54,18 @@ rule workflow_figure:
     conda:
         environment
     params:
-        graph=rule_graph,
+        graph=INPUTS.rule_graph,
         caption=caption("figure", "workflow"),
     shell:
-        "run_script workflow_figure --record {input.record:q} --graph {params.graph:q} --log {log:q}"
+        "run_job workflow_figure --record {input.record:q} --graph {params.graph:q} --log {log:q}"
 
 
 rule summary:
     """Write the short result table that ends a run."""
     input:
-        record=record_file,
+        record=INPUTS.record,
         cells="<results>/tables/cells.parquet",
-        code=summary_code,
+        code=INPUTS.summary_code,
     output:
         text=update("<results>/summary.txt"),
     log:
@@ -75,4 +74,4 @@ rule summary:
     conda:
         environment
     shell:
-        "run_script summary --record {input.record:q} --log {log:q}"
+        "run_job summary --record {input.record:q} --log {log:q}"

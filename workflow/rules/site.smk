@@ -1,9 +1,9 @@
 rule site_pages:
     """Write the static site of a finished study, with the submissions and the paper's numbers beside it."""
     input:
-        record=record_file,
-        results=whole_study,
-        code=site_code,
+        record=INPUTS.record,
+        results=INPUTS.whole_study,
+        code=INPUTS.site_code,
     output:
         page=update("<results>/site/index.html"),
     log:
@@ -14,4 +14,4 @@ rule site_pages:
     params:
         submissions=submissions_state,
     shell:
-        "run_script site_pages --record {input.record:q} --log {log:q}"
+        "run_job site_pages --record {input.record:q} --log {log:q}"

@@ -1,17 +1,26 @@
+# `smoke` builds that study, and `smoke_generate` one of its stages.
 for study in JOBS.names:
 
     rule:
         name:
             study
         input:
-            stage_targets(study, "report"),
+            INPUTS.target(study, "report"),
 
-    # `generate` is the default study's stage, and `smoke_generate` the smoke study's.
     for stage in TARGETS:
-        for target in [f"{study}_{stage}"] + [stage] * (study == JOBS.default_study):
 
-            rule:
-                name:
-                    target
-                input:
-                    (paper_files if stage in PAPER_TARGETS else stage_targets)(study, stage),
+        rule:
+            name:
+                f"{study}_{stage}"
+            input:
+                INPUTS.target(study, stage),
+
+
+# `generate` alone is a stage of the default study.
+for stage in TARGETS:
+
+    rule:
+        name:
+            stage
+        input:
+            INPUTS.target(JOBS.default_study, stage),

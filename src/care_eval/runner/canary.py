@@ -1,4 +1,4 @@
-"""What the canary is to try before a study's jobs are queued."""
+"""What a canary must try before a study's jobs are queued, on which kinds of node, and the verdict."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.events import announce
 from care_eval.planning.demand import Demand, Measured, minutes_for, tokens_in
 from care_eval.planning.jobs import Jobs
-from care_eval.records import print_note
-from care_eval.stages.job import report_note
 from care_eval.stages.listings import has_work
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.study.fields import Spec
@@ -20,15 +19,19 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import ScoreShard, Scoring, Shard
 from care_eval.study.specs import PromptSet
 
+#: The resources that decide which nodes a job can get.
+Placement = Mapping[str, Any]
+_SECONDS_PER_BATCH = 30
 
-class Trial(Spec):
+
+class Probe(Spec):
     """A generator's load and one batch of its prompts; with `scoring`, the same for their scorers."""
 
     prompts: PromptSet
     scoring: Scoring | None = None
 
     @classmethod
-    def of(cls, job: Shard | ScoreShard) -> "Trial":
+    def of(cls, job: Shard | ScoreShard) -> "Probe":
         return cls(prompts=job.prompts, scoring=job.scoring if isinstance(job, ScoreShard) else None)
 
     @property
@@ -41,12 +44,14 @@ class Trial(Spec):
             return self.prompts.model.name
         if self.prompts.corpus.info.runs_code:
             return "the sandbox"
-        networks = [model.name for model in self.scoring.networks]
-        return " with ".join(dict.fromkeys(filter(None, [*networks, self.scoring.languagetool]))) or "scoring"
+        scorers = [model.name for model in self.scoring.networks]
+        if self.scoring.languagetool:
+            scorers.append(self.scoring.languagetool)
+        return " with ".join(dict.fromkeys(scorers)) or "scoring"
 
     @cached_property
     def stem(self) -> str:
-        """Equal for jobs that need the same of a node, so that more seeds or strategies need no new trial."""
+        """It is equal for jobs that need the same of a node, so that more seeds or strategies need no new probe."""
         if self.scoring is None:
             return f"generate/{self.prompts.model.stem}"
         networks = [model.key for model in self.scoring.networks]
@@ -54,41 +59,38 @@ class Trial(Spec):
 
 
 class Canary(Spec):
+    """What a canary job is told."""
+
     #: A hash of what its jobs ask Slurm for, such as the partition.
     place: str
-    trials: tuple[Trial, ...]
+    probes: tuple[Probe, ...]
     #: The name of a lock that the submitting host holds meanwhile.
     held_lock: str
 
 
-#: The resources that decide which nodes a job can get.
-Placement = Mapping[str, Any]
-_SECONDS_PER_BATCH = 30
-
-
 @dataclass
-class Flight:
-    """One canary job. It stands for all jobs of its study that have its placement."""
+class CanaryJob:
+    """It stands for all jobs of its study that have its placement."""
 
     study: str
     placement: Placement
-    #: By the stem of each trial that has not passed, the job with the longest canvas that needs it.
-    untried: dict[str, Demand] = field(default_factory=dict)
+    #: By the stem of each probe that has not passed, the job with the longest canvas that needs it.
+    due: dict[str, Demand] = field(default_factory=dict)
 
     @property
     def canary(self) -> Canary:
-        trials = tuple(Trial.of(demand.job) for demand in self.untried.values())
-        return Canary(place=digest(self.placement), trials=trials, held_lock=host_lock(self.study))
+        probes = tuple(Probe.of(demand.job) for demand in self.due.values())
+        return Canary(place=digest(self.placement), probes=probes, held_lock=host_lock(self.study))
 
     @property
     def stem(self) -> str:
-        return f"{self.study}/{digest(self.placement)}-{digest(sorted(self.untried))}"
+        return f"{self.study}/{digest(self.placement)}-{digest(sorted(self.due))}"
 
     def memory_mb(self, attempt: int) -> int:
-        return max((demand.memory_mb(attempt) for demand in self.untried.values()), default=1)
+        return max((demand.memory_mb(attempt) for demand in self.due.values()), default=1)
 
     def minutes(self, attempt: int) -> int:
-        demands = list(self.untried.values())
+        demands = list(self.due.values())
         seconds = sum(demand.load_seconds + _SECONDS_PER_BATCH for demand in demands)
         return minutes_for(seconds, attempt, demands[0].resources) if demands else 1
 
@@ -97,20 +99,22 @@ def host_lock(study: str) -> str:
     return f"submitting-{study}"
 
 
-def plan_flights(jobs: Jobs, study: str, placement_of: Callable[[Shard | ScoreShard], Placement]) -> dict[str, Flight]:
-    """By the hash of their placement."""
-    flights: dict[str, Flight] = {}
-    for job in sorted(jobs.plan(study).jobs, key=lambda job: -Trial.of(job).tokens):
-        placement, stem = placement_of(job), Trial.of(job).stem
-        flight = flights.setdefault(digest(placement), Flight(study, placement))
-        if stem not in flight.untried and not measured(jobs.layout.store, job, placement) and has_work(jobs, job):
-            flight.untried[stem] = jobs.demand(job)
-    return flights
+def plan_canaries(
+    jobs: Jobs, study: str, placement_of: Callable[[Shard | ScoreShard], Placement]
+) -> dict[str, CanaryJob]:
+    """A study has one for each placement, under the hash of that."""
+    canaries: dict[str, CanaryJob] = {}
+    for job in sorted(jobs.plan(study).jobs, key=lambda job: -Probe.of(job).tokens):
+        placement, stem = placement_of(job), Probe.of(job).stem
+        canary = canaries.setdefault(digest(placement), CanaryJob(study, placement))
+        if stem not in canary.due and not measured_speed(jobs.layout.store, job, placement) and has_work(jobs, job):
+            canary.due[stem] = jobs.demand(job)
+    return canaries
 
 
-def measured(store: StorePaths, job: Shard | ScoreShard, placement: Placement) -> Measured | None:
+def measured_speed(store: StorePaths, job: Shard | ScoreShard, placement: Placement) -> Measured | None:
     with suppress(DamagedFile, KeyError):
-        passed = read_json(store.trial(Trial.of(job).stem, digest(placement)))
+        passed = read_json(store.trial(Probe.of(job).stem, digest(placement)))
         return Measured(passed["seconds_per_token"], passed["load_seconds"])
     return None
 
@@ -124,6 +128,5 @@ def judge_canaries(layout: Layout, reports: list[Path], verdict: Path) -> None:
         hosts = " and ".join(dict.fromkeys(report["host"] for report in found))
         raise UserError("\n".join([f"No job was queued, since the canary on {hosts} found:", *dict.fromkeys(faults)]))
     for note in dict.fromkeys(note for report in found for note in report["notes"]):
-        print_note(note)
-        report_note(note)
+        announce(note)
     write_json(verdict, {})

@@ -13,13 +13,14 @@ import psutil
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, describe_error, is_out_of_memory
 from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
 from care_eval.planning.demand import TOKENS_PER_WRITTEN
-from care_eval.runner.canary import Canary, Trial
+from care_eval.runner.canary import Canary, Probe
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
@@ -28,6 +29,9 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Scoring
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
 from care_eval.tasks.prompts import Prompt, Prompts
+
+with deferred_imports():
+    from care_eval.metrics.networks import load_evaluator, load_featurizer
 
 _STEPS, _WRITTEN_TOKENS, _TEXTS = 2, 16, 32
 # A job starts Snakemake twice before it starts itself.
@@ -41,8 +45,8 @@ _LOCAL_LOCKS = (
 Batch = Callable[[], float]
 
 
-def fly_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | None = None) -> None:
-    """Try the store's locks, the device and each trial. Faults go into the report, so that Slurm does not retry."""
+def run_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | None = None) -> None:
+    """Try the store's locks, the device and each probe. Faults go into the report, so that Slurm does not retry."""
     store, faults, notes = layout.store, [], []
     start_seconds = _STARTS * (time.time() - psutil.Process().create_time())
 
@@ -60,35 +64,35 @@ def fly_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | N
             notes.append(_LOCAL_LOCKS)
         lock.release()
     usable_store, device = not faults, None
-    if any(map(_needs_device, canary.trials)):
+    if any(map(_needs_device, canary.probes)):
         with trying("the GPU"):
             device, gigabytes = describe_device(working_device()), accelerator()[1]
             if gigabytes:
                 device += f" with {gigabytes:.0f} GB"
-    for trial in canary.trials:
-        if device is None and _needs_device(trial):
-            faults.append(f"{trial.name} could not be tried without the GPU.")
+    for probe in canary.probes:
+        if device is None and _needs_device(probe):
+            faults.append(f"{probe.name} could not be tried without the GPU.")
             continue
-        with trying(f"{trial.name}, on {device}" if _needs_device(trial) else trial.name):
-            passed = _measure(trial, store, batch_size)
+        with trying(f"{probe.name}, on {device}" if _needs_device(probe) else probe.name):
+            passed = _measure(probe, store, batch_size)
             passed["load_seconds"] += start_seconds
-            log.info("%s passed: %s", trial.name, passed)
+            log.info("%s passed: %s", probe.name, passed)
             if usable_store:
-                write_json(store.trial(trial.stem, canary.place), passed | {"device": device or "cpu"})
+                write_json(store.trial(probe.stem, canary.place), passed | {"device": device or "cpu"})
         release_memory()
     write_json(report, {"host": socket.gethostname(), "faults": faults, "notes": notes})
 
 
-def _needs_device(trial: Trial) -> bool:
-    return bool(trial.scoring.networks if trial.scoring else trial.prompts.model.source)
+def _needs_device(probe: Probe) -> bool:
+    return bool(probe.scoring.networks if probe.scoring else probe.prompts.model.source)
 
 
-def _measure(trial: Trial, store: StorePaths, batch_size: int | None) -> dict[str, Any]:
-    prompts, started = Prompts.load(store.prompts(trial.prompts.stem)).prompts, time.monotonic()
-    if trial.scoring is None:
-        batch = _generation(trial, prompts, store, batch_size)
+def _measure(probe: Probe, store: StorePaths, batch_size: int | None) -> dict[str, Any]:
+    prompts, started = Prompts.load(store.prompts(probe.prompts.stem)).prompts, time.monotonic()
+    if probe.scoring is None:
+        batch = _generation(probe, prompts, store, batch_size)
     else:
-        batch = _scoring(trial, trial.scoring, prompts[:_TEXTS], store)
+        batch = _scoring(probe, probe.scoring, prompts[:_TEXTS], store)
     # The first batch also pays for choosing kernels, and for weights that are read late.
     batch()
     loaded = time.monotonic()
@@ -96,13 +100,13 @@ def _measure(trial: Trial, store: StorePaths, batch_size: int | None) -> dict[st
     return {"load_seconds": loaded - started, "seconds_per_token": (time.monotonic() - loaded) / tokens}
 
 
-def _generation(trial: Trial, prompts: Sequence[Prompt], store: StorePaths, batch_size: int | None) -> Batch:
+def _generation(probe: Probe, prompts: Sequence[Prompt], store: StorePaths, batch_size: int | None) -> Batch:
     by_length = sorted((prompt.prefix_ids for prompt in prompts), key=len, reverse=True)
-    generator, length = load_generator(trial.prompts, store, len(by_length[0])), trial.prompts.generate_tokens
+    generator, length = load_generator(probe.prompts, store, len(by_length[0])), probe.prompts.generate_tokens
     # A model with blocks of its own needs a step for each.
     steps = max(_STEPS, math.ceil(length / (generator.denoiser.block_size or length)))
-    strategy, settings, per_pass = BASELINE, DecodeSettings(length, steps), trial.tokens
-    if trial.prompts.model.family == "autoregressive":
+    strategy, settings, per_pass = BASELINE, DecodeSettings(length, steps), probe.tokens
+    if probe.prompts.model.family == "autoregressive":
         written = min(length, _WRITTEN_TOKENS)
         strategy, settings, per_pass = AUTOREGRESSIVE, DecodeSettings(written, written), TOKENS_PER_WRITTEN
     size = min(len(prompts), batch_size or generator.fitting(3 * length).batch_size)
@@ -129,16 +133,14 @@ def _generation(trial: Trial, prompts: Sequence[Prompt], store: StorePaths, batc
     return batch
 
 
-def _scoring(trial: Trial, scoring: Scoring, prompts: Sequence[Prompt], store: StorePaths) -> Batch:
-    from care_eval.metrics.networks import load_evaluator, load_featurizer
-
-    if trial.prompts.corpus.info.runs_code:
+def _scoring(probe: Probe, scoring: Scoring, prompts: Sequence[Prompt], store: StorePaths) -> Batch:
+    if probe.prompts.corpus.info.runs_code:
         require_sandbox()
-    if check := trial.prompts.corpus.info.check_server:
+    if check := probe.prompts.corpus.info.check_server:
         check(scoring)
     prefixes, texts = [prompt.prefix for prompt in prompts], [prompt.reference for prompt in prompts]
     reads: list[Callable[[], object]] = []
-    # Both at once, as a job holds them.
+    # Both are loaded at once, as a job holds them.
     if (model := scoring.evaluator).source is not None:
         evaluator = load_evaluator(model_folder(model, store), model.name, model.dtype)
         reads.append(lambda: evaluator.likelihoods(prefixes, texts))
@@ -151,6 +153,6 @@ def _scoring(trial: Trial, scoring: Scoring, prompts: Sequence[Prompt], store: S
     def batch() -> float:
         for read in reads:
             read()
-        return len(texts) * (trial.prompts.prefix_tokens + trial.prompts.generate_tokens)
+        return len(texts) * (probe.prompts.prefix_tokens + probe.prompts.generate_tokens)
 
     return batch

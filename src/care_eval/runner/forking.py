@@ -32,7 +32,7 @@ from care_eval.planning.demand import local_gpus
 from care_eval.runner.warm import NETWORKS, ON_DEVICE, TOPICS, WARM_VARIABLE, preload
 from care_eval.study.layout import PACKAGE
 
-# Others are set by the libraries, for their own use.
+# Any other variable was set by a library, for its own use.
 _STARTED_WITH = frozenset(os.environ)
 
 
@@ -44,7 +44,7 @@ class WarmProcess:
         self._unloaded, self._expected = [topic for topic in TOPICS if topic not in self._refused], set[str]()
 
     def serve(self) -> NoReturn:
-        """Until SIGTERM, or the end of standard input."""
+        """Answers requests until SIGTERM, or the end of standard input."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, self._stop)
         while True:
@@ -76,10 +76,11 @@ class WarmProcess:
             with asker.makefile("rb") as rest:
                 request = json.loads(first + rest.readline())
             self._expected.update(request.get("expected", ()))
-            name = Path(request.get("script", "")).stem
+            # A script's first argument is the job's rule.
+            rule = request["argv"][1] if "script" in request else None
             # After an edit a fork would run the old code, and its output would pass for the new one's.
-            if name and name not in self._refused and _edit_times() == self._code:
-                self._load_through(name)
+            if rule and rule not in self._refused and _edit_times() == self._code:
+                self._load_through(rule)
                 if not (keeper := os.fork()):
                     self._listener.close()
                     _keep(asker, request, streams)
@@ -127,7 +128,7 @@ def _keep(asker: socket.socket, request: dict[str, Any], streams: list[int]) -> 
 
 
 def _run(request: dict[str, Any], streams: list[int]) -> NoReturn:
-    """As Python would run the script, but for the seconds that it takes to free all modules at the end."""
+    """Runs the script as Python would, but for the seconds that it takes to free all modules at the end."""
     status = 1
     try:
         _take_over(request, streams)

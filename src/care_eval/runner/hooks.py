@@ -1,54 +1,200 @@
-"""What becomes of a folder's files before a run's first job, and after its last."""
+"""What happens before a run's first job, and after its last."""
 
-from collections.abc import Iterable, Mapping
+import atexit
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from care_eval.events import announce
+from snakemake.exceptions import WorkflowError
+from snakemake.io import is_flagged
+from snakemake.jobs import Job
+from snakemake.logging import logger
+
+from care_eval.deferred import deferred_imports
+from care_eval.errors import UserError, describe_error
+from care_eval.events import send_error, send_totals
 from care_eval.planning.jobs import Jobs
-from care_eval.stages.failures import Failures
-from care_eval.stages.job import files_of_log, is_log
-from care_eval.stages.listings import generated_for, list_samples, list_scores
-from care_eval.stages.record import product_files, record_in, snapshots
+from care_eval.runner.canary import host_lock
+from care_eval.runner.run import SALVAGE_VARIABLE, Run
+from care_eval.runner.slurm import asks_for_gpu, requeue_preempted
+from care_eval.runner.warm import ON_DEVICE, topics_of, warm_process
+from care_eval.stages.failures import Failures, describe_failures, failures_in, partial_note
+from care_eval.stages.job import cause_file, files_of_log, is_log
+from care_eval.stages.listings import generated_for, has_work, list_samples, list_scores
+from care_eval.stages.record import closing_words, mention_outdated, outdated_among, retire_products
 from care_eval.stages.score import current_score
 from care_eval.store.files import is_stamped, read_json
+from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger, keep_unless
-from care_eval.study.layout import Layout
+
+with deferred_imports():
+    from care_eval.paper.parts import rebuild_outdated
+    from care_eval.stages.preflight import preflight
+    from care_eval.stages.score import current_score
+
+_BEFORE_SCORING = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
+_MOST_CAUSES = 10
+_NO_CAUSE = (
+    "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm. If it could "
+    "not even import its code, the error is in Snakemake's own output."
+)
 
 
-def clear_the_way(manifests: Iterable[Path], logs: Iterable[Path]) -> None:
-    """Snakemake deletes these before their jobs start, whoever wrote them."""
-    for manifest in manifests:
-        keep_unless(is_stamped, manifest)
-    for log in logs:
-        for file in files_of_log(log):
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as error:
+        send_error(message := describe_error(error))
+        raise WorkflowError(message) from None
+
+
+@_without_traceback()
+def before_first_job(run: Run) -> None:
+    if run.obstacles:
+        raise UserError("\n".join(run.obstacles))
+    workflow, due = run.workflow, list(run.workflow.dag.needrun_jobs())
+    stems = defaultdict(set)
+    for job in due:
+        stems[job.rule.name].add(job.wildcards_dict.get("stem"))
+        _rescue_foreign_files(job)
+    if not run.uses_conda:
+        _warm_up(run, stems)
+    if not run.is_salvage:
+        products = [job for job in due if job.input.get("record")]
+        send_totals(len(stems["generate_shard"]), len(stems["score_shard"]), len(products))
+        wants_gpus = any(asks_for_gpu(job.resources) for job in due)
+        preflight(run.jobs, stems, on_cluster=workflow.non_local_exec, wants_gpus=wants_gpus)
+    if workflow.non_local_exec:
+        requeue_preempted(Path.cwd(), workflow.remote_execution_settings.seconds_between_status_checks * 3)
+    if stems["canary_job"]:
+        for study in run.open_studies:
+            run.held.enter_context(locked(run.layout.store.lock(host_lock(study)), f"the study {study}"))
+    run.jobs.registry.versions.remember()
+
+
+def _rescue_foreign_files(job: Job) -> None:
+    """Snakemake deletes a job's outputs and logs before it starts, whoever wrote them."""
+    for file in job.output:
+        if not is_flagged(file, "update"):
+            keep_unless(is_stamped, Path(file))
+    for log in job.log:
+        for file in files_of_log(Path(log)):
             keep_unless(is_log, file)
 
 
-def retire_products(layout: Layout, study: str) -> None:
-    """Remove the tables and figures that only an earlier grid had, once the new one has its cells table."""
-    ledger, record = Ledger.of_study(layout, study), record_in(layout.stored_record(study))
-    if record is None or ledger.is_outdated(layout.table(study, "cells")):
+def _warm_up(run: Run, stems: Mapping[str, Collection[str]]) -> None:
+    """Jobs on this machine fork from one process, which imports their libraries once."""
+    rules = [rule for rule in stems if not (run.workflow.non_local_exec and rule in ON_DEVICE)]
+    jobs = [run.nodes.job(stem) for rule in ("generate_shard", "score_shard") if rule in rules for stem in stems[rule]]
+    # The jobs behind a checkpoint are not in the DAG yet.
+    if "choose_settings" in rules:
+        rules += ["cells", "table", "figure"]
+    topics = topics_of(rules, (job for job in jobs if has_work(run.jobs, job)))
+    os.environ.update(run.held.enter_context(warm_process(Path(run.workflow.basedir, "scripts"), topics)))
+    atexit.register(run.held.close)
+
+
+@_without_traceback()
+def after_success(run: Run) -> None:
+    """All jobs have ended well, though cells within them may have failed."""
+    layout, failed_cells = run.layout, _describe_failed_cells(run)
+    for study in run.open_studies:
+        if not failed_cells:
+            retire_products(layout, study)
+        if outdated_among(layout, study, layout.paper(study).glob("*")):
+            rebuild_outdated(layout, study, run.jobs.config.studies[study].paper)
+        mention_outdated(layout, study)
+    for study in run.open_studies:
+        summary = layout.summary(study)
+        if summary.exists() and summary.stat().st_mtime >= run.started and not run.workflow.output_settings.quiet:
+            print(f"\n{closing_words(layout, study, summary.read_text(encoding='utf-8'))}")
+    if failed_cells:
+        raise UserError(failed_cells)
+
+
+def _describe_failed_cells(run: Run) -> str:
+    manifests = (path for study in run.open_studies for path in run.jobs.manifests_of(study) if path.exists())
+    failed = failures_in(map(read_json, manifests))
+    advice = "All else is stored. The same command tries only these again."
+    return f"{partial_note(failed)}\n{describe_failures(failed)}\n{advice}" if failed else ""
+
+
+@_without_traceback()
+def after_failure(run: Run) -> None:
+    scheduler = run.workflow.scheduler
+    # Snakemake puts a failed job's earlier outputs back with a new time, by which they would pass for current.
+    for job in (*scheduler.failed, *scheduler.running):
+        ledger = Ledger.of_study(run.layout, job.wildcards_dict.get("study", run.jobs.default_study))
+        ledger.outdate(Path(file) for file in job.output if is_flagged(file, "update"))
+    # If something could still have run, the run was interrupted.
+    if scheduler.running or scheduler.open_jobs or not scheduler.failed:
         return
-    for file in sorted({*product_files(layout, study)} - {*product_files(layout, study, record)}):
-        if ledger.is_outdated(file):
-            ledger.remove(file)
+    causes = _causes_of_unfinished(run)
+    if _salvage(run, causes):
+        return
+    for study in run.open_studies:
+        mention_outdated(run.layout, study)
+    lines = [f"{_NO_CAUSE} See {job.log[0]}." if causes[job] == _NO_CAUSE else causes[job] for job in scheduler.failed]
+    lines = list(dict.fromkeys(lines))[:_MOST_CAUSES]
+    # Where no cell is left for a table, the causes above say it all.
+    has_table = any(job.rule.name == "cells" for job in run.workflow.dag.finished_jobs)
+    if has_table and (failed_cells := _describe_failed_cells(run)):
+        lines.insert(0, failed_cells)
+    raise UserError("\n".join(lines))
 
 
-def outdated_among(layout: Layout, study: str, files: Iterable[Path]) -> list[Path]:
-    ledger = Ledger.of_study(layout, study)
-    return [file for file in files if file.exists() and ledger.is_outdated(file)]
+def _causes_of_unfinished(run: Run) -> dict[Job, str]:
+    """Each job has its own cause, or that of the first failed job that it waited for."""
+    dag = run.workflow.dag
+    causes = {job: _take_cause(job) for job in run.workflow.scheduler.failed}
+    for job in (job for level in dag.toposorted() for job in level if job not in causes):
+        if behind := [causes[each] for each in dag.job_dependencies(job) if each in causes]:
+            causes[job] = behind[0]
+    return causes
 
 
-def mention_outdated(layout: Layout, study: str) -> None:
-    """So that no file of the study before passes for this one's."""
-    if left := outdated_among(layout, study, product_files(layout, study)):
-        announce(f"{len(left)} files of tables and figures, such as {left[0]}, are outdated until a whole run succeeds")
-    if left := outdated_among(layout, study, snapshots(layout, study)):
-        names = ", ".join(file.relative_to(layout.results(study)).as_posix() for file in left)
-        announce(f"These snapshots still show the study as it was, until you ask for new ones: {names}")
+def _take_cause(job: Job) -> str:
+    file = cause_file(Path(job.log[0]))
+    if not file.exists():
+        return _NO_CAUSE
+    cause = json.loads(file.read_text() or "{}").get("error")
+    file.unlink()
+    return cause or _NO_CAUSE
 
 
-def give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, str]) -> None:
+def _salvage(run: Run, causes: Mapping[Job, str]) -> bool:
+    """Whether a second Snakemake has built the rest. This one cannot, since it drops all that a failed job feeds."""
+    workflow, failed = run.workflow, run.workflow.scheduler.failed
+    if not any(job.rule.name in (*_BEFORE_SCORING, "score_shard") for job in failed):
+        return False
+    if any(job.rule.name == "canary_verdict" for job in causes):
+        return False
+    lost: dict[str, dict[str, str]] = {"generate_shard": {}, "score_shard": {}}
+    for job in (job for job in causes if job.rule.name in lost):
+        # A scoring job that waited only for generation can go on with the samples that there are.
+        waited_for = {each.rule.name for each in workflow.dag.job_dependencies(job) if each in causes}
+        if job in failed or waited_for - {"generate_shard"}:
+            lost[job.rule.name][job.wildcards.stem] = causes[job]
+    _give_up(run.jobs, lost["generate_shard"], lost["score_shard"])
+    if not any(_has_results(run.jobs, study) for study in run.open_studies):
+        return False
+    allowed = [rule.name for rule in workflow.rules if rule.name not in _BEFORE_SCORING]
+    if all(Path(job.output.manifest).exists() for job in causes if job.rule.name == "score_shard"):
+        allowed.remove("score_shard")
+    logger.warning("Going on without the jobs that failed.")
+    command = [sys.executable, "-m", "snakemake", "--allowed-rules", *allowed, "--keep-going", *sys.argv[1:]]
+    folder = os.environ.get("PWD") if workflow.overwrite_workdir else None
+    subprocess.run(command, cwd=folder, env=os.environ | {SALVAGE_VARIABLE: "1"})
+    return True
+
+
+def _give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, str]) -> None:
     """Writes these jobs' manifests from what the store holds. Both map a stem to the cause for its other cells."""
     store = jobs.layout.store
     for stem, cause in generating.items():
@@ -56,12 +202,12 @@ def give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, str
         list_samples(store, job, store.manifest("generate", stem), job.prompts.samples, Failures(otherwise=cause), {})
     for stem, cause in scoring.items():
         shard = jobs.score_shards[stem]
-        made = {cell.key: current_score(store, cell, shard.scoring) for cell in generated_for(shard, store)[0]}
-        scored = {key: provenance for key, provenance in made.items() if provenance is not None}
+        current = {cell.key: current_score(store, cell, shard.scoring) for cell in generated_for(shard, store)[0]}
+        scored = {key: provenance for key, provenance in current.items() if provenance is not None}
         list_scores(store, shard, store.manifest("score", stem), scored, Failures(otherwise=cause), {})
 
 
-def has_results(jobs: Jobs, study: str) -> bool:
+def _has_results(jobs: Jobs, study: str) -> bool:
     """Whether any cell is scored, or is waiting to be."""
     store = jobs.layout.store
     for job in jobs.plan(study).score_shards:

@@ -1,4 +1,4 @@
-"""Running the Snakefile on a study that a command wrote."""
+"""Running the Snakefile on a study that a command wrote, with progress bars in the place of its output."""
 
 import json
 import os
@@ -13,7 +13,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from subprocess import Popen, TimeoutExpired
 from typing import IO, Any
 
 import psutil
@@ -23,9 +22,7 @@ from rich.progress import (
     BarColumn,
     Progress,
     SpinnerColumn,
-    TaskID,
     TaskProgressColumn,
-    TextColumn,
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
@@ -47,7 +44,10 @@ from care_eval.study.layout import Layout, pipeline_folder
 from care_eval.study.options import WorkflowOptions
 
 _PROBE_BYTES = 2**20
-# `-m snakemake`, without the second that Python would spend on garbage among the imports and at exit.
+_SECONDS_BETWEEN_SNAPSHOTS = 60
+# After Ctrl-C the workflow has had the signal already, and a second would cut short its cancelling of Slurm jobs.
+_SECONDS_TO_STOP = 30
+# This is `-m snakemake` without the second that Python would spend on garbage among the imports and at exit.
 _SNAKEMAKE = (
     "import atexit, gc, runpy; gc.set_threshold(200_000, 20, 50); atexit.register(gc.freeze); "
     "runpy.run_module('snakemake', run_name='__main__', alter_sys=True)"
@@ -109,7 +109,7 @@ def run_workflow(config: Config, arguments: WorkflowOptions) -> Layout:
 
 
 def run_target(target: str, cores: str) -> None:
-    """A target of the clone in the working directory, with progress bars in the place of Snakemake's output."""
+    """Builds a target of the clone in the working directory."""
     log = Layout(None).logs / f"snakemake-{target}.log"
     log.parent.mkdir(exist_ok=True)
     succeeded, errors = _follow([sys.executable, "-c", _SNAKEMAKE, target, "--nocolor", "--cores", cores], Path(), log)
@@ -130,9 +130,9 @@ def _follow(
         log.open("a", encoding="utf-8") as output,
         # Started here, it imports while Snakemake plans.
         warm_process(pipeline_folder() / "scripts", expected, folder) as warm,
-        stoppable(command, folder, os.environ | warm | {EVENTS_VARIABLE: str(events)}, output) as snakemake,
+        _stoppable(command, folder, os.environ | warm | {EVENTS_VARIABLE: str(events)}, output) as snakemake,
     ):
-        errors = watch(snakemake, events, noted=noted)
+        errors = _watch(snakemake, events, noted)
     return snakemake.returncode == 0, errors
 
 
@@ -180,18 +180,16 @@ def _command(arguments: WorkflowOptions) -> list[str]:
     return command + (["--cores", str(arguments.cores)] if arguments.cores else [])
 
 
-# After Ctrl-C the workflow has had the signal already, and a second would cut short its cancelling of Slurm jobs.
-_SECONDS_TO_STOP = 30
-
-
 class _Terminated(KeyboardInterrupt):
     pass
 
 
 @contextmanager
-def stoppable(
+def _stoppable(
     command: Sequence[str], folder: Path, environment: Mapping[str, str], output: IO[str]
 ) -> Iterator["subprocess.Popen[bytes]"]:
+    """The workflow stops with the command that started it, whether by Ctrl-C or by `kill`."""
+
     def terminate(*_: object) -> None:
         raise _Terminated
 
@@ -212,7 +210,7 @@ def stoppable(
 
 
 def _interrupt(workflow: "subprocess.Popen[bytes]") -> None:
-    """As a terminal would: the workflow first, so that it takes no job's end for a failure."""
+    """As from a terminal, the workflow has the signal first, so that it takes no job's end for a failure."""
     with suppress(psutil.NoSuchProcess):
         family = [first := psutil.Process(workflow.pid), *first.children(recursive=True)]
         for process in family:
@@ -222,42 +220,19 @@ def _interrupt(workflow: "subprocess.Popen[bytes]") -> None:
         workflow.wait(_SECONDS_TO_STOP)
 
 
-_SECONDS_BETWEEN_SNAPSHOTS = 60
-
-
-def watch(
-    workflow: "Popen[bytes]",
-    events: Path,
-    totals: dict[str, int] | None = None,
-    noted: Callable[[str], None] = print_note,
-) -> list[str]:
-    """Wait for the workflow, showing each stage's `totals` of jobs; by default those that the workflow sends.
-
-    Returns the mistakes that were reported.
-    """
-    errors: list[str] = []
-    shares: dict[str, dict[str, float]] = defaultdict(dict)
+def _watch(workflow: "subprocess.Popen[bytes]", events: Path, noted: Callable[[str], None]) -> list[str]:
+    """Shows a progress bar for each stage until the workflow ends. Returns the mistakes that were reported."""
     console = Console(stderr=True)
     columns = (SpinnerColumn(), "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    remaining = (TimeRemainingColumn(), TextColumn("left"))
-    progress = Progress(*columns, *remaining, console=console, transient=True, speed_estimate_period=600)
-
-    bars: dict[str, TaskID] = {}
-    jobs: Counter[str] = Counter()
-
-    def add_jobs(counts: dict[str, int]) -> None:
-        """A tuned study adds those of its winners when it knows them."""
-        jobs.update(counts)
-        for stage, total in (+jobs).items():
-            bars[stage] = bars[stage] if stage in bars else progress.add_task(stage)
-            progress.update(bars[stage], total=total)
-
-    add_jobs(totals or {})
+    progress = Progress(
+        *columns, TimeRemainingColumn(), "left", console=console, transient=True, speed_estimate_period=600
+    )
+    errors, bars, jobs = [], {}, Counter[str]()
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
     unread, shown = b"", time.monotonic()
-
     with progress if console.is_terminal else nullcontext(), events.open("rb") as file:
         while workflow.returncode is None:
-            with suppress(TimeoutExpired):
+            with suppress(subprocess.TimeoutExpired):
                 workflow.wait(0.2)
             *lines, unread = (unread + file.read()).split(b"\n")
             for event in _parsed(lines):
@@ -266,7 +241,12 @@ def watch(
                 elif "note" in event:
                     noted(event["note"])
                 elif "totals" in event:
-                    add_jobs({} if totals else event["totals"])
+                    # A tuned study adds the jobs of its winners when it knows them.
+                    jobs += event["totals"]
+                    for stage, total in jobs.items():
+                        if stage not in bars:
+                            bars[stage] = progress.add_task(stage)
+                        progress.update(bars[stage], total=total)
                 elif event["stage"] in bars:
                     shares[event["stage"]][event["job"]] = event["share"]
                     progress.update(bars[event["stage"]], completed=sum(shares[event["stage"]].values()))

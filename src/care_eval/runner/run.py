@@ -1,15 +1,119 @@
-"""Files that exist, and must be made again all the same. Snakemake would see only their names and times."""
+"""One run of the Snakefile: its config, the studies that it works on, and their stale files."""
 
+import os
+import sys
+import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from snakemake.exceptions import WorkflowError
+from snakemake.workflow import Workflow
+
+from care_eval.errors import UserError, describe_error
+from care_eval.events import announce, send_totals
+from care_eval.planning.config_file import merged_configs
+from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.planning.jobs import Jobs
+from care_eval.planning.plan import Plan
+from care_eval.runner.canary import plan_canaries
+from care_eval.runner.nodes import Nodes
+from care_eval.runner.slurm import wait_for_earlier_jobs
+from care_eval.runner.warm import WARM_VARIABLE
 from care_eval.stages.record import product_files, record_in, snapshots
 from care_eval.store.files import DamagedFile
+from care_eval.store.locks import locked
 from care_eval.store.manifests import check_manifest
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.metric import added_metrics
+from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
+
+#: Set for the run that builds what is left after jobs have failed. Its parent holds the locks.
+SALVAGE_VARIABLE = "CARE_EVAL_SALVAGE"
+
+
+class Run:
+    """Snakemake has no hook between reading the rules and building the DAG, so a study is opened when a rule first
+    asks for its plan. Only the studies that the targets need are thus locked and checked.
+    """
+
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.started = time.time()
+        self.is_salvage = SALVAGE_VARIABLE in os.environ
+        self.uses_conda = "conda" in map(str, workflow.deployment_settings.deployment_method)
+        self.open_studies: list[str] = []
+        #: Why a study could not be opened. Raised while the DAG is built, an error would come with a traceback.
+        self.obstacles: list[str] = []
+        #: The locks and the warm process, which last as long as the run.
+        self.held = ExitStack()
+        os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
+        given = workflow.config_settings
+        try:
+            config = merged_configs(given.configfiles, given.replace_workflow_config, given.config)
+            self.jobs = Jobs.of_sound_studies(config)
+        except UserError as error:
+            raise WorkflowError(str(error)) from None
+        self.layout = self.jobs.layout
+        self.nodes = Nodes(workflow, self.jobs)
+
+    @property
+    def job_command(self) -> list[str]:
+        """The words of a shell command that starts scripts/jobs.py."""
+        variables = []
+        # A fork would leave conda's environment, or the allocation of a job that lands on the submitting host.
+        if self.uses_conda or not self.workflow.is_main_process:
+            variables.append(f"{WARM_VARIABLE}=off")
+        if self.jobs.config.resources.allow_cpu:
+            variables.append(f"{ALLOW_CPU_VARIABLE}=1")
+        python = "python" if self.uses_conda else sys.executable
+        return [*variables, python, str(Path(self.workflow.basedir, "scripts", "start.py")), "jobs"]
+
+    def plan(self, study: str) -> Plan:
+        """A tuned study has no plan until its settings are chosen, and Snakemake asks again when they are."""
+        self.open(study)
+        if choosing := self.jobs.plan(study).choosing:
+            self.workflow.checkpoints.choose_settings.get(study=study, key=choosing.key)
+            plan = self.jobs.replan(study)
+            self._force_stale_files(study)
+            send_totals(len(plan.shards), len(plan.score_shards), len(plan.record.tables + plan.record.figures))
+        return self.jobs.plan(study)
+
+    def open(self, study: str) -> None:
+        # Neither a job on a node nor a command such as --lint runs the study.
+        runs_studies = self.workflow.is_main_process and self.workflow.executor_plugin is not None
+        if study in self.open_studies or study in self.jobs.faults or not runs_studies:
+            return
+        self.open_studies.append(study)
+        try:
+            if not (self.workflow.dryrun or self.is_salvage):
+                self._wait_for_turn(study)
+            self._force_stale_files(study)
+        except (UserError, OSError) as error:
+            self.obstacles.append(describe_error(error))
+
+    def _wait_for_turn(self, study: str) -> None:
+        # All locks are taken anew and in one order, so that two runs cannot wait for each other.
+        self.held.close()
+        for name in sorted(self.open_studies):
+            self.held.enter_context(locked(self.layout.study_lock(name), f"the study {name}"))
+        if self.workflow.non_local_exec:
+            canaries = plan_canaries(self.jobs, study, self.nodes.placement).values()
+            stems = [job.stem for job in self.jobs.plan(study).jobs] + [job.stem for job in canaries]
+            wait_for_earlier_jobs(Path.cwd(), stems)
+        self.workflow.iocache.clear()
+
+    def _force_stale_files(self, study: str) -> None:
+        forced = self.workflow.dag.forcefiles
+        for stale in stale_files(self.jobs, study, retry_failures=not self.is_salvage):
+            forced.add(str(stale.file))
+            if stale.damaged:
+                announce(f"{stale.damaged} is missing or damaged, and will be made again")
+        # Asked for one figure, Snakemake would not look behind a table that exists.
+        is_outdated = not self.jobs.plan(study).choosing and self.jobs.tables_outdated(study)
+        if is_outdated and not has_only_tables(self.jobs, study):
+            forced.add(str(self.layout.table(study, "cells")))
 
 
 class Stale(NamedTuple):
@@ -19,7 +123,10 @@ class Stale(NamedTuple):
 
 
 def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator[Stale]:
-    """Changes no file, so a dry run can ask too."""
+    """The files that exist and must be made again all the same, since Snakemake sees only their names and times.
+
+    It changes no file, so a dry run can ask too.
+    """
     layout, planned = jobs.layout, jobs.plan(study).record
     for manifest in filter(Path.exists, jobs.manifests_of(study)):
         try:
@@ -46,7 +153,7 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
             yield Stale(file)
 
 
-def stands_alone(jobs: Jobs, study: str) -> bool:
-    """Whether the cells table is this very study's, and the store has none of the scores behind it."""
+def has_only_tables(jobs: Jobs, study: str) -> bool:
+    """Whether the cells table is this very study's, and the store has none of its scores, as in a clone."""
     files = jobs.layout.record(study, jobs.plan(study).record.key), jobs.layout.table(study, "cells")
     return all(map(Path.exists, files)) and not any(Path(file).exists() for file in jobs.targets(study, "score"))

@@ -1,4 +1,4 @@
-"""What the workflow asks Slurm, besides what Snakemake's executor does."""
+"""What the workflow asks Slurm, besides what Snakemake's executor does, and how it spells a request for GPUs."""
 
 import re
 import shutil
@@ -16,9 +16,14 @@ from care_eval.errors import UserError
 
 _SECONDS_TO_ANSWER = 120
 _LONGEST_PAUSE = 60
+_GPU_GRES = re.compile(r"gpu(?::(?!\d+$)(?P<type>[^:]+))?(?::(?P<count>\d+))?")
+# The plugin refuses any other type, such as a100-80gb.
+_PLAIN_TYPE = re.compile(r"[\w.]*", re.ASCII)
+# Slurm's other spelling of --gres=gpu:…, whose value the plugin leaves to Slurm.
+_PER_NODE = "--gpus-per-node"
 
 
-def own_jobs(folder: Path, states: str | None = None) -> dict[str, str]:
+def _own_jobs(folder: Path, states: str | None = None) -> dict[str, str]:
     """The comments, by id, of the jobs that a workflow in `folder` has submitted; by default the unfinished ones."""
     if shutil.which("squeue") is None:
         return {}
@@ -34,7 +39,7 @@ def own_jobs(folder: Path, states: str | None = None) -> dict[str, str]:
 def wait_for_earlier_jobs(folder: Path, stems: Collection[str] | None = None) -> None:
     """Jobs outlive a workflow whose login was lost. They keep their place in the queue, and are not sent again."""
     names, pause = tuple(stem.rpartition("/")[2] for stem in stems or ()), 1.0
-    while ids := [id for id, comment in own_jobs(folder).items() if stems is None or comment.endswith(names)]:
+    while ids := [id for id, comment in _own_jobs(folder).items() if stems is None or comment.endswith(names)]:
         if pause == 1:
             notice = f"Waiting for {len(ids)} jobs that an earlier run left in the queue, and then going on."
             print(notice, f"To give them up: scancel {' '.join(ids)}", file=sys.stderr, flush=True)
@@ -43,21 +48,21 @@ def wait_for_earlier_jobs(folder: Path, stems: Collection[str] | None = None) ->
 
 
 def requeue_preempted(folder: Path, seconds_between: float) -> None:
-    """From now on. Where pre-emption cancels jobs, the executor would wait without end for them to come back."""
+    """It goes on in a thread. Where pre-emption cancels jobs, the executor would wait for them without end."""
 
     def keep_requeueing(earlier: Collection[str]) -> None:
         while True:
             time.sleep(seconds_between)
             with suppress(UserError):
-                for id in own_jobs(folder, "PREEMPTED").keys() - {*earlier}:
+                for id in _own_jobs(folder, "PREEMPTED").keys() - {*earlier}:
                     subprocess.run(["scontrol", "requeue", id], capture_output=True, check=False)
 
-    threading.Thread(target=keep_requeueing, args=[own_jobs(folder, "PREEMPTED")], daemon=True).start()
+    threading.Thread(target=keep_requeueing, args=[_own_jobs(folder, "PREEMPTED")], daemon=True).start()
 
 
 @cache
 def time_limit(partitions: str | None) -> int | None:
-    """In minutes, of these partitions or the default one. A job that asked for more would stay queued for ever."""
+    """The minutes that these partitions allow, or the default one. A job that asked for more would never start."""
     if shutil.which("sinfo") is None:
         return None
     with suppress(UserError):
@@ -81,13 +86,6 @@ def _ask(program: str, *arguments: str) -> list[str]:
     if done.returncode:
         raise UserError(f"{program} failed: {' '.join(done.stderr.split())}. Run again when Slurm is back.")
     return done.stdout.splitlines()
-
-
-_GPU_GRES = re.compile(r"gpu(?::(?!\d+$)(?P<type>[^:]+))?(?::(?P<count>\d+))?")
-# The plugin refuses any other type, such as a100-80gb.
-_PLAIN_TYPE = re.compile(r"[\w.]*", re.ASCII)
-# Slurm's other spelling of --gres=gpu:…, whose value the plugin leaves to Slurm.
-_PER_NODE = "--gpus-per-node"
 
 
 def slurm_request(given: Iterable[tuple[str, Any]]) -> dict[str, Any]:

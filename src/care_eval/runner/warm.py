@@ -1,4 +1,7 @@
-"""Starting the warm process for as long as a run lasts."""
+"""Starting the warm process for as long as a run lasts, and what it imports.
+
+A job imports whatever else it needs, so an omission here only costs time.
+"""
 
 import json
 import os
@@ -16,12 +19,58 @@ from care_eval.planning.products import PRODUCTS
 from care_eval.study.keys import digest
 from care_eval.study.shards import ScoreShard, Shard
 
+with deferred_imports():
+    from care_eval.metrics.mauve_score import import_without_networks
+    from care_eval.report import pages
+    from care_eval.store.files import library_versions
+
 #: Names the socket on which scripts/start.py asks for a fork. With "off", every job starts a Python of its own.
 WARM_VARIABLE = "CARE_EVAL_WARM"
 _OFF = "off"
 _THREADS = [f"{library}_NUM_THREADS" for library in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")]
-# The starts of the names of variables that decide what an import does.
+# Variables whose names start so decide what an import does.
 _READ_BY_IMPORTS = ("PYTHON", "HF_", "CUDA_", "SLURM_", "MPL", "XDG_", "HOME", "PATH")
+
+NETWORKS = "networks"
+#: Rules whose jobs may use a GPU. A fork could not, once any library had asked the driver for one.
+ON_DEVICE = ("generate_shard", "time_cells", "score_shard", "canary_job")
+
+
+def _modules_behind(kind: str) -> list[str]:
+    return [module for product in PRODUCTS if product.kind == kind for module in product.modules]
+
+
+#: The modules to import and the functions to call, in the order of the pipeline. All but NETWORKS are named as rules.
+TOPICS: dict[str, list[str | Function]] = {
+    "record": ["care_eval.stages.record", library_versions],
+    NETWORKS: ["care_eval.models.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
+    "prompts": ["care_eval.stages.prepare", "pyarrow.pandas_compat", "pandas"],
+    "generate_shard": ["care_eval.stages.generate", "pyarrow.pandas_compat", "pandas"],
+    "score_shard": [
+        "care_eval.stages.score",
+        "care_eval.protocols.prefix.scorer",
+        import_without_networks,
+    ],
+    "cells": ["care_eval.stages.report.tabulate", "pyarrow.pandas_compat"],
+    "table": ["care_eval.stages.report.tabulate", "care_eval.stages.report.stored_texts", *_modules_behind("table")],
+    "figure": ["care_eval.stages.report.draw", *_modules_behind("figure"), pages.rehearse],
+}
+
+
+def topics_of(rules: Iterable[str], work: Iterable[Shard | ScoreShard]) -> list[str]:
+    """What these rules need, with `work` to be done on this machine."""
+    has_weights = any(job.prompts.model.source if isinstance(job, Shard) else job.scoring.networks for job in work)
+    return [*rules, NETWORKS] if has_weights else list(rules)
+
+
+def preload(topic: str) -> None:
+    for name in TOPICS[topic]:
+        # The job will meet the same fault, and report it.
+        with suppress(Exception):
+            if isinstance(name, str):
+                import_module(name)
+            else:
+                name()
 
 
 @contextmanager
@@ -73,50 +122,3 @@ def _start(stack: ExitStack, scripts: Path, folder: Path | None) -> str:
     stack.enter_context(process)
     stack.callback(process.terminate)
     return address
-
-
-with deferred_imports():
-    from care_eval.metrics.mauve_score import import_without_networks
-    from care_eval.report import pages
-    from care_eval.store.files import library_versions
-
-NETWORKS = "networks"
-#: Scripts that may use a GPU. A fork could not, once any library had asked the driver for one.
-ON_DEVICE = ("generate_shard", "time_cells", "score_shard", "canary")
-
-
-def _behind(kind: str) -> list[str]:
-    return [module for product in PRODUCTS if product.kind == kind for module in product.modules]
-
-
-#: In the order of the pipeline, and but for the networks under their script's name. A function is called.
-TOPICS: dict[str, list[str | Function]] = {
-    "record": ["care_eval.stages.record", library_versions],
-    NETWORKS: ["care_eval.models.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
-    "prompts": ["care_eval.stages.prepare", "pyarrow.pandas_compat", "pandas"],
-    "generate_shard": ["care_eval.stages.generate", "pyarrow.pandas_compat", "pandas"],
-    "score_shard": [
-        "care_eval.stages.score",
-        "care_eval.protocols.prefix.scorer",
-        import_without_networks,
-    ],
-    "cells": ["care_eval.stages.report.tabulate", "pyarrow.pandas_compat"],
-    "table": ["care_eval.stages.report.tabulate", "care_eval.stages.report.stored_texts", *_behind("table")],
-    "figure": ["care_eval.stages.report.draw", *_behind("figure"), pages.rehearse],
-}
-
-
-def topics_of(rules: Iterable[str], work: Iterable[Shard | ScoreShard]) -> list[str]:
-    """For these rules, with `work` to be done on this machine."""
-    has_weights = any(job.prompts.model.source if isinstance(job, Shard) else job.scoring.networks for job in work)
-    return [*rules, *[NETWORKS] * has_weights]
-
-
-def preload(topic: str) -> None:
-    for name in TOPICS[topic]:
-        # The job will meet the same fault, and report it.
-        with suppress(Exception):
-            if isinstance(name, str):
-                import_module(name)
-            else:
-                name()

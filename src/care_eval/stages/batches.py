@@ -10,10 +10,11 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import Procedure, generate, kept_inputs
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
+from care_eval.events import JobProgress
 from care_eval.models.devices import release_memory
 from care_eval.models.generators import Generator
 from care_eval.stages.failures import Failures
-from care_eval.stages.job import Progress, log
+from care_eval.stages.job import log
 from care_eval.store.samples import CellWriter
 from care_eval.strategies.building import method_of
 from care_eval.study.cells import Cell
@@ -46,7 +47,7 @@ class ShardRun:
                 self._methods[cell.key] = method_of(cell.strategy)
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
-        self._progress, self._steps_done = Progress("generate", shard.stem, steps), 0
+        self._progress, self._steps_done = JobProgress("generate", shard.stem, steps), 0
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from care_eval.deferred import deferred_imports
 from care_eval.errors import SetupError, describe_error
 from care_eval.stages.job import CellsFailed, GpuLost, log
 from care_eval.study.cells import Cell
 
-#: As a manifest has it: the cell's `key`, its name as `cell`, and the `cause`.
+with deferred_imports():
+    from care_eval.models.devices import gpu_is_lost
+
+#: A manifest lists it with the cell's `key`, its name as `cell`, and the `cause`.
 Failure = dict[str, str]
 _NAMED_CAUSES, _NAMED_CELLS = 10, 8
 
@@ -72,13 +76,11 @@ def describe_failures(failures: Sequence[Failure], whole: bool = False) -> str:
         named = cells[: None if whole else _NAMED_CELLS]
         lines += [cause, *(f"  - {cell}" for cell in named)]
         shown += len(named)
-    return "\n".join(lines + [f"And {len(failures) - shown:,} more cells."] * (shown < len(failures)))
+    if shown < len(failures):
+        lines.append(f"And {len(failures) - shown:,} more cells.")
+    return "\n".join(lines)
 
 
 def _gpu_is_lost() -> bool:
     # Scoring `markov` needs no torch.
-    if "torch" not in sys.modules:
-        return False
-    from care_eval.models.devices import gpu_is_lost
-
-    return gpu_is_lost()
+    return "torch" in sys.modules and gpu_is_lost()

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from care_eval.events import JobProgress
 from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.generators import Generator, load_generator
@@ -16,7 +17,7 @@ from care_eval.models.resources import gpu_turn
 from care_eval.stages.batches import ShardRun
 from care_eval.stages.failures import Failures
 from care_eval.stages.find_steps import find_steps
-from care_eval.stages.job import Progress, log
+from care_eval.stages.job import log
 from care_eval.stages.listings import list_samples
 from care_eval.store.hub import require_same_revisions
 from care_eval.store.locks import locked
@@ -108,7 +109,7 @@ def generate_shard(
 
     log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
     lost = list_samples(store, shard, manifest, len(prompts.prompts), failures, {**counts, **timing})
-    Progress("generate", shard.stem, 1).update(1)
+    JobProgress("generate", shard.stem, 1).update(1)
     failures.raise_for(lost, among=len(shard.work))
 
 

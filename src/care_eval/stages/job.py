@@ -1,4 +1,4 @@
-"""What every job shares: its arguments, its log, and its reports of progress and of mistakes."""
+"""What every job shares: its arguments, its log, its benchmark, and the report of its failure."""
 
 import argparse
 import ctypes
@@ -19,16 +19,15 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
-from care_eval.events import send
+from care_eval.events import send_error, send_progress
 from care_eval.plugins.watch import noting_reads
 from care_eval.study.layout import Layout
 
-# How a log, the cause of a failure, a benchmark, a file of events and Snakemake's output begin.
+# This is how a log, the cause of a failure, a benchmark, a file of events and Snakemake's output begin.
 _LOG_START = re.compile(
     rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|totals|stage)": |s\th:m:s\t|Using .*profiles/default '
 )
-_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_EVENTS = 15, 0.5
-_BAR_WIDTH = 20
+_BLOCKS_PER_MB = 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = logging.getLogger("care_eval")
@@ -55,7 +54,7 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
 
     A last argument `-` stands for further ones on standard input, each ended by a null: there they have no limit.
     """
-    parser = argparse.ArgumentParser(description=work.__doc__)
+    parser = argparse.ArgumentParser()
     parser.add_argument("--outputs", default="")
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--benchmark", action="store_true")
@@ -73,12 +72,12 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
         log.setLevel(logging.INFO)
         keep_freed_memory()
-        benchmark = benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
+        benchmark = _benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
         layout = Layout(Path(outputs) if outputs else None)
         with benchmark, _unattended(log_path), noting_reads(layout.store):
             work(layout, **arguments)
         if "record" in arguments:
-            send(stage="report", job=str(log_path), share=1)
+            send_progress("report", str(log_path), 1)
     except Exception as error:
         if isinstance(error, GpuLost) and piped:
             _start_afresh([*piped, "--failed", json.dumps(error.causes)])
@@ -134,7 +133,7 @@ def _end_with(error: Exception, log_path: Path) -> None:
     # The other cells must go on to be scored. The workflow reads the manifest, and fails at its end.
     if isinstance(error, CellsFailed) and error.others_finished:
         return
-    report_mistake(message)
+    send_error(message)
     with suppress(OSError):
         cause_file(log_path).write_text(json.dumps({"error": message}))
     if not isinstance(error, UserError | OSError):
@@ -158,49 +157,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-def report_mistake(message: str) -> None:
-    """Tell the command that started the workflow, which shows this in place of Snakemake's output."""
-    send(error=message)
-
-
-def report_note(text: str) -> None:
-    send(note=text)
-
-
-def report_totals(jobs_by_stage: Mapping[str, int]) -> None:
-    send(totals=jobs_by_stage)
-
-
-def optional_int(text: str) -> int | None:
-    return int(text) if text.isdecimal() else None
-
-
-class Progress:
-    """One job's progress, as events for `care-eval run` and as occasional lines for a terminal or a log."""
-
-    def __init__(self, stage: str, job: str, total: float) -> None:
-        self._stage, self._job, self._total = stage, job, total
-        self._started = self._printed = self._sent = time.monotonic()
-
-    def update(self, done: float) -> None:
-        now, share = time.monotonic(), min(1.0, done / self._total) if self._total else 1.0
-        if share == 1 or now - self._sent >= _SECONDS_BETWEEN_EVENTS:
-            self._sent = now
-            send(stage=self._stage, job=self._job, share=share)
-        if 0 < share < 1 and now - self._printed >= _SECONDS_BETWEEN_LINES:
-            self._printed = now
-            left = timedelta(seconds=round((now - self._started) * (1 - share) / share))
-            bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
-            line = f"{self._stage} [{bar}] {share:4.0%} {left} left  {self._job.rpartition('-')[0]}"
-            print(line, file=sys.stderr, flush=True)
-
-
-_BLOCKS_PER_MB = 2048
-
-
 @contextmanager
-def benchmarked(path: Path) -> Iterator[None]:
-    """Memory and disk are in MB, and the load in percent of a core. Only sampling could give the peaks that are NA."""
+def _benchmarked(path: Path) -> Iterator[None]:
+    """Writes the columns of a Snakemake benchmark. Only sampling could give the peaks that are NA.
+
+    Memory and disk are in MB, and the load is in percent of a core.
+    """
     started, before = time.monotonic(), sum(os.times()[:4])
     yield
     seconds, processor = time.monotonic() - started, sum(os.times()[:4]) - before

@@ -1,9 +1,11 @@
-"""The record of which study a folder's tables and figures belong to."""
+"""The record of which study a folder's tables and figures belong to, and what that makes outdated."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
+from care_eval.events import announce
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import PRODUCTS, figure_files
 from care_eval.planning.record import StudyRecord
@@ -12,6 +14,9 @@ from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
 from care_eval.store.ownership import Ledger, remove
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.layout import Layout, caption_files
+
+# A plain study lacks the grid for a dozen kinds of product, which would push its results off the screen.
+_MOST_REASONS = 3
 
 
 def record_study(layout: Layout, study: StudyRecord) -> None:
@@ -45,7 +50,7 @@ def snapshots(layout: Layout, study: str) -> list[Path]:
 
 
 def outdate_on_request(layout: Layout, study: str) -> None:
-    """The snapshots and the parts of the paper, after a change to the study's cells."""
+    """After a change to the study's cells, marks the files that are built only on request as outdated."""
     ledger = Ledger.of_study(layout, study)
     # An author's own article may be called report.pdf.
     parts = [file for file in layout.paper(study).glob("*") if is_part(ledger, file) and file.name != REPORT]
@@ -82,3 +87,37 @@ def record_in(path: Path) -> StudyRecord | None:
     with suppress(DamagedFile, KeyError, ValueError):
         return read_record(path)
     return None
+
+
+def retire_products(layout: Layout, study: str) -> None:
+    """Remove the tables and figures that only an earlier grid had, once the new one has its cells table."""
+    ledger, record = Ledger.of_study(layout, study), record_in(layout.stored_record(study))
+    if record is None or ledger.is_outdated(layout.table(study, "cells")):
+        return
+    for file in sorted({*product_files(layout, study)} - {*product_files(layout, study, record)}):
+        if ledger.is_outdated(file):
+            ledger.remove(file)
+
+
+def outdated_among(layout: Layout, study: str, files: Iterable[Path]) -> list[Path]:
+    ledger = Ledger.of_study(layout, study)
+    return [file for file in files if file.exists() and ledger.is_outdated(file)]
+
+
+def mention_outdated(layout: Layout, study: str) -> None:
+    """No file of the study before may pass for this one's."""
+    if left := outdated_among(layout, study, product_files(layout, study)):
+        announce(f"{len(left)} files of tables and figures, such as {left[0]}, are outdated until a whole run succeeds")
+    if left := outdated_among(layout, study, snapshots(layout, study)):
+        names = ", ".join(file.relative_to(layout.results(study)).as_posix() for file in left)
+        announce(f"These snapshots still show the study as it was, until you ask for new ones: {names}")
+
+
+def closing_words(layout: Layout, study: str, summary: str) -> str:
+    """What a run prints at its end: the text of its summary, and where its files are."""
+    record = read_record(layout.stored_record(study))
+    if len(record.lacking) > _MOST_REASONS:
+        not_built = record.omissions[-len(record.lacking) :]
+        shown = [line for line in summary.splitlines() if line not in not_built]
+        summary = "\n".join([*shown, f"Not built: what needs another grid. {layout.summary(study)} has the list.\n"])
+    return summary + layout.whereabouts(study)

@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from care_eval.analysis.groups import is_text
+from care_eval.events import JobProgress
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.resources import gpu_turn
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.failures import Failures
-from care_eval.stages.job import Progress, log
+from care_eval.stages.job import log
 from care_eval.stages.listings import generated_for, list_scores
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.hub import require_same_revisions
@@ -48,7 +49,7 @@ def score_shard(
     caveats = shard.prompts.corpus.info.caveats
     provenances: dict[str, dict[str, Any]] = {}
     notes = caveats(shard, store) if caveats else []
-    scorer, progress, scored = CellScorer(shard, store, scorers, notes), Progress("score", shard.stem, len(cells)), 0
+    scorer, progress, scored = CellScorer(shard, store, scorers, notes), JobProgress("score", shard.stem, len(cells)), 0
 
     def score(cell: Cell) -> dict[str, Any]:
         samples, provenance = read_table(store.samples(cell))
