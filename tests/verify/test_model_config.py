@@ -7,7 +7,7 @@ from support.submissions import config_for
 from care_eval.api import running
 from care_eval.planning.plan import plan_study
 from care_eval.runner.launch import WorkflowCrashed
-from care_eval.verify.submissions.contradictions import Run, contradictions_of
+from care_eval.verify.submissions.contradictions import ScoredCell, contradictions_of
 from care_eval.verify.submissions.document import Found, ModelConfig
 
 
@@ -121,7 +121,7 @@ def test_only_a_false_declaration_is_contradicted(run, section, key, true, false
     row = {"n": 250, "prefix_tokens": 4, "generate_tokens": 12, "evaluator": "markov", "saturated": False}
     counts = {"none": {"nfe_max": 8, "remasks": 0}, "high_entropy": {"nfe_max": 15, "remasks": 4}}
     scoring = plan.score_shards[0].scoring
-    runs = [Run(cell, scoring, row | cell.columns | counts[cell.strategy.text]) for cell in plan.cells]
+    runs = [ScoredCell(cell, scoring, row | cell.columns | counts[cell.strategy.text]) for cell in plan.cells]
 
     def contradicted(value):
         return contradictions_of(

@@ -11,7 +11,7 @@ from support.submissions import bundled, edit_table, forge_samples
 
 from care_eval.tasks.prompts import Prompt
 from care_eval.verify import rerun
-from care_eval.verify.sample_pairs import disagreements, misspelt
+from care_eval.verify.rerun_comparisons import disagreements, misspelt
 from care_eval.verify.submissions.entries import Receipts, load_entry
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]

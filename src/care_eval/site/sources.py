@@ -22,7 +22,7 @@ from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import STRATEGIES, parse_strategy
-from care_eval.verify.submissions.entries import MALFORMED, Entry, EvidenceFolder
+from care_eval.verify.submissions.entries import MALFORMED, EvidenceFolder, SubmittedEntry
 
 PAPER_REPORTED, SELF_EVALUATED = "paper-reported", "self-evaluated"
 
@@ -101,7 +101,7 @@ def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(without_path) for name in ("model", "corpus") if name in table})
 
 
-def submission_source(entry: Entry, relative: Path) -> Source:
+def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
     declared, found, receipt = entry.submission.declared, entry.submission.found, entry.receipt
     about, evidence = declared.submission_metadata, EvidenceFolder(entry.file, entry.submission.evidence)
     study = read_record(evidence.path(entry.submission.evidence.record))

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 from care_eval.store.files import read_table, table_bytes
 from care_eval.study.layout import PACKAGE, StorePaths
 
-#: What stands for every local folder.
-LOCAL = "local"
-#: Their values are a user's text, on which keys depend.
+# This stands for every local folder.
+_LOCAL = "local"
+# The values of these keys are a user's text, on which keys depend.
 _VERBATIM = ("template", "stop", "chat_format", "defaults", "names")
 _WHOLE_PATH = re.compile(r"([^=/]+=)?(/.*/)([^/]*)", re.DOTALL)
 _WITHIN_TEXT = re.compile(r"(?<![^\s'\"(=])(?:file://)?/(?:[^/\s'\"]+/)+")
@@ -47,14 +47,14 @@ class Anonymiser:
                 return content if (own := self.value(inner)) == inner else json.dumps(own, separators=(",", ":"))
         if key != "notes" and (path := _WHOLE_PATH.fullmatch(content)):
             self._folders.add(path[2].rstrip("/"))
-            return f"{path[1] or ''}{LOCAL}/{path[3]}"
+            return f"{path[1] or ''}{_LOCAL}/{path[3]}"
         return self.text(content)
 
     def text(self, content: str) -> str:
         # A known folder may have spaces in it.
         for folder in sorted(filter(_is_telling, self._folders), key=len, reverse=True):
-            content = content.replace(f"{folder}/", f"{LOCAL}/")
-        return _WITHIN_TEXT.sub(f"{LOCAL}/", content)
+            content = content.replace(f"{folder}/", f"{_LOCAL}/")
+        return _WITHIN_TEXT.sub(f"{_LOCAL}/", content)
 
     def file(self, path: Path) -> bytes:
         """Rows are never touched: they are prompts and samples."""
@@ -66,7 +66,7 @@ class Anonymiser:
         return path.read_bytes()
 
     def store(self, store: StorePaths, files: Iterator[Path]) -> Iterator[tuple[str, bytes]]:
-        """One at a time, by their names within the store. Manifests vouch for the copies, and tell no times."""
+        """Copies, by their names within the store. The manifests vouch for the copies, and tell no times."""
         copies = {store.relative(path): path for path in files}
         manifests = {name: path for name, path in copies.items() if name.startswith("manifests/")}
         # They are read twice, so that the folders named in any of them are known in all files.
@@ -88,7 +88,7 @@ class Anonymiser:
         folders = [folder for folder in sorted(self._folders) if _is_telling(folder)]
         found = []
         for name, content in code.items():
-            paths = [each for each in folders if f"{each}/".encode() in content] or absolute_paths(name, content)
+            paths = [each for each in folders if f"{each}/".encode() in content] or _absolute_paths(name, content)
             found += [f"{name} names {path}" for path in paths[:_NAMED_PATHS]]
         return found + [f"the address of the LanguageTool server names {host}" for host in sorted(self._hosts)]
 
@@ -109,7 +109,7 @@ _PATH = re.compile(
     rf"(?:/{{1,2}}(?!\d+/)\w[\w.+-]*/\.?[\w{{$%]|/\w[\w-]*\.[a-z]\w+"
     rf"|~[^\W\d][\w.-]*/|[A-Za-z]:[\\/]+\w[\w .-]+[\\/]){_REST}"
 )
-# The same on every machine, or a route of a web service.
+# These paths are the same on every machine, or routes of a web service.
 _NOBODYS = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/|etc/|bin/|usr/(?:local/)?(?:bin|lib|share|cuda)|api/|v\d+/)")
 _HOMES = re.compile(r"/(?:home|Users|scratch)/")
 _ROOT = re.compile(r"/\w[\w.-]*/?")
@@ -117,8 +117,8 @@ _JOINS = ("join", "Path", "PurePath", "PosixPath")
 _MATCHES = ("endswith", "split", "rsplit", "partition", "rpartition", "removesuffix", "urljoin")
 
 
-def absolute_paths(name: str, content: bytes) -> list[str]:
-    """In code or settings, comments included. Data is the corpus's own text, and is not searched."""
+def _absolute_paths(name: str, content: bytes) -> list[str]:
+    """Anyone's paths in code or settings, comments included. Data is the corpus's own text, and is not searched."""
     if (suffix := PurePosixPath(name).suffix) not in _TEXTS:
         return []
     text = content.decode(errors="replace")
@@ -165,6 +165,6 @@ def _strings(node: ast.AST, is_tail: bool = False) -> Iterator[str]:
 
 
 def _joined(head: ast.expr, tail: ast.expr) -> Iterator[str]:
-    """As of `Path("/home") / "name"`, where neither string is a path by itself."""
+    """The path of `Path("/home") / "name"`, where neither string is a path by itself."""
     if isinstance(head, ast.Constant) and _ROOT.fullmatch(root := str(head.value)):
         yield f"{root.rstrip('/')}/{str(tail.value) if isinstance(tail, ast.Constant) else '{}'}"

@@ -39,7 +39,7 @@ CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
 #: An archive unpacks into the folders of `--outputs`.
 INSIDE = Layout(Path())
 _PIPELINE = ("Snakefile", "envs", "profiles", "scripts", "workflow")
-#: Of the files that a plug-in names: modules are copied, and weights are not.
+# Among the files that a plug-in names, this size tells modules and settings from weights, which are not copied.
 _LARGEST_COPIED = 2**20
 _README = """\
 The study {name}, as run by care-eval {version}.
@@ -87,9 +87,9 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
 
 
 def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> Iterator[tuple[str, bytes]]:
-    """One at a time, since a store may not fit the memory. It comes first, and shows `hide` which folders to cut."""
+    """They come one at a time, to spare memory. The store comes first, and shows `hide` which folders to cut."""
     study = read_record(record)
-    yield from ((f"store/{name}", own) for name, own in hide.store(layout.store, stored_files(layout, study)))
+    yield from anonymous_store(layout.store, study, hide)
     inside = INSIDE.record(study.name, study.key).as_posix()
     contents = {
         "format_version": FORMAT_VERSION,
@@ -135,7 +135,7 @@ def _is_caption(file: Path) -> bool:
 
 
 def _page(layout: Layout, study: StudyRecord) -> str:
-    """In the place of Snakemake's report, which is full of paths."""
+    """It takes the place of Snakemake's report, which is full of paths."""
     parts = [
         '<!doctype html><meta charset="utf-8">',
         f"<title>{escape(study.name)}</title><h1>{escape(study.name)}</h1>",
@@ -149,9 +149,12 @@ def _page(layout: Layout, study: StudyRecord) -> str:
     return "\n".join(parts)
 
 
-def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
-    """This study's part of the store, found through its manifests."""
-    store = layout.store
+def anonymous_store(store: StorePaths, study: StudyRecord, hide: Anonymiser) -> Iterator[tuple[str, bytes]]:
+    """The study's part of the store, by its names within an archive or a submission's evidence."""
+    return ((f"store/{name}", content) for name, content in hide.store(store, _stored_files(store, study)))
+
+
+def _stored_files(store: StorePaths, study: StudyRecord) -> Iterator[Path]:
     yield from (store.manifest("time", stem) for stem in study.timings)
     for stem in study.score_shards:
         shard = ScoreShard.model_validate_json(read_manifest(store.manifest("score", stem), store)[1]["shard"])
@@ -167,7 +170,7 @@ def stored_files(layout: Layout, study: StudyRecord) -> Iterator[Path]:
 
 
 def _all_plugins(scored: ScoredShard) -> list[Plugin]:
-    """A task's and the metrics' too."""
+    """The plug-ins of the task and the metrics, as well as those that made the samples."""
     prompts, scoring = scored.shard.prompts, scored.shard.scoring
     return [*scored.plugins, *filter(None, (prompts.corpus.plugin, scoring.scorer, *scoring.metrics))]
 
@@ -179,7 +182,7 @@ def _used_by(plugin: Path) -> list[Path]:
 
 
 def _code() -> Iterator[tuple[str, Path]]:
-    """Laid out as the wheel is, so that it runs where it is unpacked. A cluster's profile would name its account."""
+    """The code is laid out as the wheel is, so that it runs where it is unpacked."""
     roots = {"care_eval": PACKAGE} | {f"care_eval/pipeline/{name}": pipeline_folder() / name for name in _PIPELINE}
     for inside, root in roots.items():
         for file in (root, *root.rglob("*")):
@@ -189,13 +192,14 @@ def _code() -> Iterator[tuple[str, Path]]:
 
 
 def _is_own_profile(name: Path) -> bool:
+    """A cluster's profile would name its account."""
     return name.parts[2:4] == ("pipeline", "slurm") or (
         name.parts[2:4] == ("pipeline", "profiles") and name.parts[4] != "default"
     )
 
 
 def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
-    """Each with the local modules that it imports, and the files that any of its classes names or has read."""
+    """Each plug-in, with the local modules that it imports, and the files that its classes name or have read."""
     named: dict[Path, list[str]] = {Path(file): [] for file in config.plugins}
     for scored in scored_shards(store, study):
         for used in scored.plugins:

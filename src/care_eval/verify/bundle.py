@@ -22,23 +22,31 @@ from care_eval.stages.listings import ScoredShard, prompts_of, require_whole, sc
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.store.files import read_table, write_json, write_table
 from care_eval.store.ownership import Ledger, refuse_unless
-from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.fingerprints import require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import parse_strategy
 from care_eval.verify.anonymity import Anonymiser
-from care_eval.verify.archive import INSIDE, copied_with, stored_files
-from care_eval.verify.submissions.contradictions import Run, contradictions_of
+from care_eval.verify.archive import INSIDE, anonymous_store, copied_with
+from care_eval.verify.submissions.contradictions import ScoredCell, contradictions_of
 from care_eval.verify.submissions.document import Badge, Contradiction, Evidence, Found, ModelConfig, Result, Submission
 from care_eval.verify.submissions.entries import CELLS
 from care_eval.verify.submissions.results import badges_of, results_of
 
+_MARKER = "README.txt"
+_README = """\
+The evidence of a care-eval submission: raw samples, prompts, scores, and the readings behind the scores.
+`care-eval bundle` replaces this folder whole. The prompts are excerpts of their corpus, and stay under its terms.
+"""
+
 
 @dataclass(frozen=True)
 class Claims:
+    """All that a submission says, derived from a store. `bundle` writes it, and `verify` derives it again."""
+
     cells: pd.DataFrame
     found: Found
     contradictions: tuple[Contradiction, ...]
@@ -60,28 +68,27 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
         usual = builtin_template(task.template) if task.template else None
         if ":" in task.name or shard.scoring.match or template != usual:
             raise UserError("A submission has built-in tasks with their usual prompts and marks. Share an archive.")
-    names: dict[str, dict[str, str]] = {}
-    stored: dict[str, tuple[Cell, Scoring]] = {}
-    for shard, own in shards:
-        files = {store.relative(store.samples(cell)): (cell, shard.scoring) for cell in own}
-        names |= dict.fromkeys(files, _names(shard, store))
-        stored |= files
-    cells = cells.assign(**pd.DataFrame([names[file] for file in cells["samples_file"]]))
-    found = _found(shards, store)
-    runs = [Run(*stored[row["samples_file"]], row) for row in cells.to_dict("records")]
+    scored = {store.relative(store.samples(cell)): (cell, shard) for shard, own in shards for cell in own}
+    names = {shard.prompts.key: _names(shard, store) for shard, _ in shards}
+    sources = [scored[file] for file in cells["samples_file"]]
+    cells = cells.assign(**pd.DataFrame([names[shard.prompts.key] for _, shard in sources]))
+    rows = zip(sources, cells.to_dict("records"), strict=True)
+    runs, found = [ScoredCell(cell, shard.scoring, row) for (cell, shard), row in rows], _found(shards, store)
     return Claims(cells, found, contradictions_of(declared, runs, found), badges_of(cells), results_of(cells))
 
 
 def _names(shard: ScoreShard, store: StorePaths) -> dict[str, str]:
-    corpus, revisions = shard.prompts.corpus, prompts_of(shard, store).revisions
-    scorers = {role: getattr(shard.scoring, role) for role in ("evaluator", "featurizer")}
+    """Names that go by content, so that a folder called gpt2-xl does not pass for GPT-2 XL."""
+
+    def named(model: ModelSpec) -> str:
+        return model_name(model, resolved_revision(model, store))
+
+    corpus = shard.prompts.corpus
     return {
-        "model": model_name(shard.prompts.model, resolved_revision(shard.prompts.model, store)),
-        "corpus": corpus_name(corpus, revisions["corpus"]),
-        **{
-            role: "" if corpus.info.asks else model_name(model, resolved_revision(model, store))
-            for role, model in scorers.items()
-        },
+        "model": named(shard.prompts.model),
+        "corpus": corpus_name(corpus, prompts_of(shard, store).revisions["corpus"]),
+        "evaluator": "" if corpus.info.asks else named(shard.scoring.evaluator),
+        "featurizer": "" if corpus.info.asks else named(shard.scoring.featurizer),
     }
 
 
@@ -109,13 +116,6 @@ def _distinct(values: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(sorted(set(values)))
 
 
-_MARKER = "README.txt"
-_README = """\
-The evidence of a care-eval submission: raw samples, prompts, scores, and the readings behind the scores.
-`care-eval bundle` replaces this folder whole. The prompts are excerpts of their corpus, and stay under its terms.
-"""
-
-
 def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, file: Path) -> Submission:
     claims, store = claims_of(layout.store, study, declared), layout.store
     folder = file.with_name(f"{slug(file.stem)}_evidence")
@@ -124,12 +124,11 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
         raise UserError(f"The run's samples lie in {folder}, which a bundle replaces. Give --into another name.")
     hide, record = Anonymiser(), INSIDE.record(study.name, study.key).as_posix()
     plugins = {name: path.read_bytes() for name, path in _plugins(store, study)}
-    stored = ((f"store/{name}", own) for name, own in hide.store(store, stored_files(layout, study)))
     file.parent.mkdir(parents=True, exist_ok=True)
-    # Built aside, so that a failure leaves the last bundle as it was.
+    # It is built aside, so that a failure leaves the last bundle as it was.
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".bundle-") as scratch:
         new = Path(scratch, "new")
-        for name, content in chain(stored, plugins.items()):
+        for name, content in chain(anonymous_store(store, study, hide), plugins.items()):
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         given = declared.model_dump(mode="json", by_alias=True, exclude_unset=True)
@@ -158,7 +157,7 @@ def _is_evidence(folder: Path) -> bool:
 
 
 def _plugins(store: StorePaths, study: StudyRecord) -> Iterator[tuple[str, Path]]:
-    """For whoever verifies to read. Nothing runs them from there unasked."""
+    """These copies are for whoever verifies to read. Nothing runs them from there unasked."""
     for scored in scored_shards(store, study):
         for plugin in scored.plugins:
             path = Path(str(plugin.source))

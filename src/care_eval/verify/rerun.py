@@ -29,8 +29,7 @@ from care_eval.study.cells import other_version
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
-from care_eval.verify.rerun_sources import RerunOptions, Sources
-from care_eval.verify.sample_pairs import (
+from care_eval.verify.rerun_comparisons import (
     FEWEST_PAIRS,
     Rereader,
     Sample,
@@ -40,6 +39,7 @@ from care_eval.verify.sample_pairs import (
     paired,
     unequal,
 )
+from care_eval.verify.rerun_sources import RerunOptions, Sources
 from care_eval.verify.score_checks import Findings, Progress
 from care_eval.verify.submissions.entries import Receipt
 from care_eval.verify.submissions.results import agree
@@ -49,23 +49,8 @@ def rerun_part(
     theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings, progress: Progress
 ) -> Receipt | None:
     """Gives a receipt if all was checked, and all agrees."""
-    sources = Sources(theirs, options)
-    # All that is missing here is reported before any model loads.
-    work = [(scored, sources.own(scored)) for scored in map(_current_part, shards) if scored.cells]
     faults, skipped = len(findings.faults), len(findings.skipped)
-    if names := sorted({cell.strategy.text for scored in shards for cell in scored.cells if other_version(cell)}):
-        findings.skipped.append(
-            f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
-            "Only the release that made them gives the same samples."
-        )
-    outdated = [each for each, own in work if uncorrected(each.shard.prompts, own.shard.prompts.model, theirs)]
-    if models := sorted({each.shard.prompts.model.name for each in outdated}):
-        work = [(each, own) for each, own in work if each not in outdated]
-        findings.skipped.append(
-            f"The rerun of the cells of {', '.join(models)} that an earlier release made, with another chat prompt or "
-            "other special tokens than the checkpoint has. This release gives other samples."
-        )
-    if not work:
+    if not (work := _repeatable(theirs, shards, options, findings)):
         return None
     with tempfile.TemporaryDirectory() as scratch:
         rerun = _Rerun(theirs, Layout(Path(scratch)), options, findings)
@@ -74,16 +59,16 @@ def rerun_part(
             rerun.add(scored, own)
     if rerun.pairs:
         findings.faults += disagreements(pd.DataFrame(rerun.pairs))
-    findings.skipped += sorted(rerun.skipped)
     chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.seed}"
     if len(findings.faults) > faults:
-        findings.remarks.append(f"The rerun took {chosen}.")
+        findings.remark(f"The rerun took {chosen}.")
         return None
     how = "They have the same tokens and NFE"
     if rerun.pairs:
         how = "They are too few to compare" if rerun.too_few else "NFE and metrics agree; tokens were not compared"
     findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
-    findings.passed += [f"All {rerun.texts_read} stored readings were taken again, and agree."] * bool(rerun.texts_read)
+    if rerun.texts_read:
+        findings.passed.append(f"All {rerun.texts_read} stored readings were taken again, and agree.")
     findings.passed.append(f"Generated again: {chosen}. {how}.")
     if len(findings.skipped) > skipped:
         return None
@@ -97,19 +82,38 @@ def rerun_part(
     )
 
 
-def _current_part(scored: ScoredShard) -> ScoredShard:
-    return scored._replace(cells=[cell for cell in scored.cells if other_version(cell) is None])
+def _repeatable(
+    theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings
+) -> list[tuple[ScoredShard, ScoredShard]]:
+    """The shards whose samples this release would make too, each beside the same work on the verifier's own files."""
+    sources = Sources(theirs, options)
+    current = [ScoredShard(shard, [cell for cell in cells if not other_version(cell)]) for shard, cells in shards]
+    # What is missing here is reported before any model loads.
+    work = [(scored, sources.own(scored)) for scored in current if scored.cells]
+    if names := sorted({cell.strategy.text for scored in shards for cell in scored.cells if other_version(cell)}):
+        findings.skip(
+            f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
+            "Only the release that made them gives the same samples."
+        )
+    outdated = [each for each, own in work if uncorrected(each.shard.prompts, own.shard.prompts.model, theirs)]
+    if models := sorted({each.shard.prompts.model.name for each in outdated}):
+        findings.skip(
+            f"The rerun of the cells of {', '.join(models)} that an earlier release made, with another chat prompt or "
+            "other special tokens than the checkpoint has. This release gives other samples."
+        )
+    return [(each, own) for each, own in work if each not in outdated]
 
 
 class _Rerun:
+    """In its methods `scored` is a shard of the checked store, and `own` is the same work in a scratch store."""
+
     def __init__(self, theirs: StorePaths, layout: Layout, options: RerunOptions, findings: Findings) -> None:
         self._theirs, self._layout, self._store = theirs, layout, layout.store
-        self._options, self._faults, self._random = options, findings.faults, random.Random(options.seed)
+        self._options, self._findings, self._random = options, findings, random.Random(options.seed)
         self.regenerated = self.samples = self.texts_read = 0
         self.too_few = False
         self.devices: set[str] = set()
-        self.skipped: set[str] = set()
-        #: For `disagreements`, of the cells whose tokens cannot be compared.
+        #: The rows for `disagreements`, from the cells whose tokens cannot be compared.
         self.pairs: list[dict[str, Any]] = []
 
     def add(self, scored: ScoredShard, own: ScoredShard) -> None:
@@ -118,13 +122,15 @@ class _Rerun:
             if model.on_hub:
                 download_model(model, store)
         if fault_in_examples(prompt_set, prompts_of(scored.shard, self._theirs).prompts):
-            self.skipped.add(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
+            self._findings.skip(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
         prompts = prompts_of(own.shard, store)
         chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.family == "markov" else None
         if not self._same_prompts(scored, own, prompts, chain is not None):
-            self._faults.append(f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give")
+            self._findings.faults.append(
+                f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give"
+            )
             return
         self._compare(scored, own, prompts, self._generate(own, prompts), chain)
 
@@ -147,10 +153,10 @@ class _Rerun:
         can_mark = self._options.run_code or not corpus.info.runs_code
         execute = partial(reader.executions, cpu_seconds=corpus.info.cpu_seconds) if can_mark else None
         if corpus.info.asks and not corpus.info.mark and not exact:
-            self.skipped.add(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
+            self._findings.skip(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
         is_outdated = any(correction.columns for correction in later_corrections(scored.shard))
         if is_outdated:
-            self.skipped.add(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")
+            self._findings.skip(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")
         for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
             rows = all_samples.to_pylist()
             before, after = [rows[place] for place in picked], again.to_pylist()
@@ -169,13 +175,14 @@ class _Rerun:
                 with reader.own_texts():
                     sides = [measured(corpus, chosen, side, evaluator, execute, own.shard) for side in (before, after)]
                 self.pairs += paired(cell, chosen, *sides)
-            self._faults += [f"{cell.stem}: {fault}" for fault in faults]
+            self._findings.faults += [f"{cell.stem}: {fault}" for fault in faults]
             self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)
-        self.skipped |= reader.skipped
+        for what in sorted(reader.skipped):
+            self._findings.skip(what)
         self.texts_read += reader.texts_read
         if len(picked) < (FEWEST_PAIRS if not exact else min(FEWEST_PAIRS, len(prompts.prompts))):
             self.too_few = True
-            self.skipped.add(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
+            self._findings.skip(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
 
     def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:
         theirs = prompts_of(scored.shard, self._theirs)
@@ -183,12 +190,12 @@ class _Rerun:
             theirs = replace(theirs, prompts=list(map(_with_its_space, theirs.prompts, prompts.prompts)))
         if replace(theirs, vocabulary=prompts.vocabulary) != prompts:
             return False
-        # Its chain is its evaluator too.
+        # The chain of `markov` is its evaluator too, so it must be the corpus's own.
         paths = self._theirs.chain(scored.shard.prompts.corpus), self._store.chain(own.shard.prompts.corpus)
         return not is_markov or agree(*(list(read_table(path)[0].to_pydict().values()) for path in paths))
 
     def _generate(self, own: ScoredShard, prompts: Prompts) -> list[int]:
-        """By the ordinary job, from fewer prompts: noise is addressed, so each gets the sample that it got before."""
+        """Runs the ordinary job on a few prompts, and gives their places. Each gets the noise that it got before."""
         prompt_set, store, count = own.shard.prompts, self._store, len(prompts.prompts)
         picked = sorted(self._random.sample(range(count), min(count, self._options.samples)))
         file = store.prompts(prompt_set.stem)

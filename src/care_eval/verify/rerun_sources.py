@@ -34,7 +34,7 @@ Code = TypeVar("Code", bound=PluginCode)
 @dataclass(frozen=True)
 class RerunOptions:
     seed: int
-    #: Of each cell.
+    #: So many of each cell's samples are generated again.
     samples: int = RERUN_SAMPLES
     inexact: bool = False
     local: tuple[str, ...] = ()
@@ -45,6 +45,8 @@ class RerunOptions:
 
 
 class Lacking(UserError):
+    """A rerun needs files that it was not given."""
+
     def __init__(self, faults: list[str]) -> None:
         super().__init__(" ".join(dict.fromkeys(faults)))
         self.faults = faults
@@ -150,7 +152,7 @@ class Sources:
 
 
 def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options: RerunOptions) -> list[str]:
-    """All at once, and before any slow check."""
+    """All that a rerun needs and does not have, so that it is named at once, before any slow check."""
     sources, faults = Sources(theirs, options), []
     for scored in shards:
         try:
@@ -161,7 +163,7 @@ def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options
 
 
 def _fingerprints(own: PluginCode, files: int) -> list[str]:
-    """With only its first `files` too: an earlier release's record lacks those that the code only names."""
+    """An earlier release's record lacks the files that the code only names, so only the first `files` count."""
     if not own.class_name or files >= len(own.files):
         return [own.fingerprint]
     return [fingerprint_of(Path(own.source), own.class_name, own.files[:files], without) for without in ("", "score")]

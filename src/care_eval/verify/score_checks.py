@@ -1,5 +1,6 @@
 """Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.store.files import DamagedFile, read_table
 from care_eval.strategies.building import method_of
-from care_eval.study.cells import Cell
+from care_eval.study.cells import Cell, version_notes
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
@@ -33,11 +34,21 @@ from care_eval.verify.submissions.results import REPORTED, agree
 
 @dataclass
 class Findings:
+    """What a check of an archive or a submission found."""
+
     passed: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    #: What would have been checked, and why it was not.
+    #: Each says what would have been checked, and why it was not.
     skipped: list[str] = field(default_factory=list)
+
+    def remark(self, *remarks: str) -> None:
+        """Many shards can give one remark, which is kept once."""
+        self.remarks = list(dict.fromkeys([*self.remarks, *remarks]))
+
+    def skip(self, what: str) -> None:
+        if what not in self.skipped:
+            self.skipped.append(what)
 
     @contextmanager
     def checking(self, success: str) -> Iterator[None]:
@@ -61,16 +72,16 @@ class Findings:
             raise
         except MALFORMED as error:
             self.faults.append(f"The records are malformed: {type(error).__name__}: {str(error)[:200]}")
-        self.skipped.append("All later checks, since they need those files.")
+        self.skip("All later checks, since they need those files.")
 
 
-#: Is told the share that is done.
+#: It is told the share of the work that is done.
 Progress = Callable[[float], None]
 # On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
 _MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
 _FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
 _SINCE_CORRECTED = ("scorer_version", "bigram_sq")
-# Of steps or tokens. Counting a larger cell's passes would let a file keep its reader busy for hours.
+# Counting the passes of a cell with more steps or tokens would let a file keep its reader busy for hours.
 _LARGEST_COUNTED = 4096
 
 
@@ -84,14 +95,15 @@ def check_scores(
 ) -> None:
     """Unless `exact`, a MAUVE that another processor's k-means could have given is only remarked on."""
     total, done = sum(len(scored.cells) for scored in shards), 0
-    but = ", but for those skipped below" * any(_corrected_columns(scored.shard) for scored in shards)
+    but = ", but for those skipped below" if any(_corrected_columns(scored.shard) for scored in shards) else ""
     unscored = _unscored_metrics(store, shards)
-    findings.remarks += [f"These scores are from before {name}, and lack it." for name in unscored]
+    findings.remark(*version_notes(cell for scored in shards for cell in scored.cells))
+    findings.remark(*(f"These scores are from before {name}, and lack it." for name in unscored))
     with findings.checking(f"The scores of all {total} cells follow from their samples and stored readings{but}."):
         for shard, cells in shards:
             _report_corrections(shard, store, findings)
             if shard.prompts.model.is_packed and not (shard.scoring.packed or shard.prompts.corpus.info.asks):
-                findings.remarks += {f"{note('cut_packed', model=shard.prompts.model.name)}."} - {*findings.remarks}
+                findings.remark(f"{note('cut_packed', model=shard.prompts.model.name)}.")
             scorer = CellScorer(shard, store, StoredReadings(shard.scoring, store))
             prompt_ids = [prompt.prompt_id for prompt in prompts_of(shard, store).prompts]
             for cell in cells:
@@ -112,7 +124,7 @@ def check_scores(
 
 
 def _unscored_metrics(store: StorePaths, shards: list[ScoredShard]) -> list[str]:
-    """Those that no cell has. If any has one, all must."""
+    """The added metrics that no cell has. If any cell has one, all must."""
     scores = (read_table(store.scores(cell, shard.scoring))[0] for shard, cells in shards for cell in cells)
     return added_metrics() and added_metrics(beyond={column for table in scores for column in table.column_names})
 
@@ -127,11 +139,11 @@ def _report_corrections(shard: ScoreShard, store: StorePaths, findings: Findings
     folder, columns = shard.prompts.folder, " and ".join(_corrected_columns(shard))
     if columns:
         said = f"{columns} of {folder}, which are out of date: they are by {earlier_scorer(corrections)}."
-        findings.skipped += {f"The marks behind {said} Score the samples again."} - {*findings.skipped}
+        findings.skip(f"The marks behind {said} Score the samples again.")
     else:
-        findings.remarks += {f"The scores of {folder} are by {earlier_scorer(corrections)}."} - {*findings.remarks}
+        findings.remark(f"The scores of {folder} are by {earlier_scorer(corrections)}.")
     if leaks := shard.prompts.corpus.info.leaks(prompts_of(shard, store).prompts):
-        findings.remarks.append(
+        findings.remark(
             f"{leaks} prompts of {shard.prompts.stem} have the item among their worked examples, as an earlier "
             "release allowed, so its scores may be too high."
         )
@@ -175,18 +187,22 @@ def _compare_scores(
 ) -> None:
     leeway = max(_MAUVE_TOLERANCE, _MAUVE_SPREADS * (computed["mauve_sd"] or 0))
     # A score that is left out would drop its seed from a mean.
-    stored: dict[str, Any] = (
-        dict.fromkeys([*REPORTED, *added_metrics(), *_SINCE_CORRECTED * (computed.get("scorer_version", 1) > 1)]) | row
-    )
-    for column, theirs in stored.items():
-        ours: Any = computed.get(column)
-        if column not in NOTE_COLUMNS and not agree(ours, theirs):
-            numbers = isinstance(ours, float) and isinstance(theirs, float)
-            near = numbers and column in _FROM_KMEANS and abs(ours - theirs) <= leeway
-            said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
-            said += ", within the noise of k-means" * near
-            said += ". If it was scored on another kind of processor, give --inexact" * (near and exact)
-            (findings.remarks if near and not exact else findings.faults).append(said)
+    required = [*REPORTED, *added_metrics()]
+    if computed.get("scorer_version", 1) > 1:
+        required += _SINCE_CORRECTED
+    for column, theirs in (dict.fromkeys(required) | row).items():
+        ours = computed.get(column)
+        if column in NOTE_COLUMNS or agree(ours, theirs):
+            continue
+        said = f"{cell}: {column} is {theirs!s:.200} in the {whose}, but its samples give {ours!s:.200}"
+        gap = abs(ours - theirs) if isinstance(ours, float) and isinstance(theirs, float) else math.inf
+        if not (column in _FROM_KMEANS and gap <= leeway):
+            findings.faults.append(said)
+        elif exact:
+            advice = "If it was scored on another kind of processor, give --inexact"
+            findings.faults.append(f"{said}, within the noise of k-means. {advice}")
+        else:
+            findings.remark(f"{said}, within the noise of k-means")
 
 
 def check_passes(store: StorePaths, shards: list[ScoredShard], findings: Findings) -> list[Cell]:

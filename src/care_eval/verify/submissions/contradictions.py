@@ -21,18 +21,18 @@ _NO_GPU = {"", "none", "cpu", "n/a", "na", "no"}
 # Words by which two different cards could pass for each other.
 _VENDOR_WORDS = {"nvidia", "amd", "gpu", "tesla", "geforce", "rtx", "gb"}
 
-#: The key, its declared value, and what was found instead.
+#: Each is a key, its declared value, and what was found instead.
 Conflicts = Iterator[tuple[str, Any, str]]
 
 
-class Run(NamedTuple):
+class ScoredCell(NamedTuple):
     cell: Cell
     scoring: Scoring
-    #: Of the cells table.
+    #: Its row of the cells table.
     row: dict[Any, Any]
 
 
-def contradictions_of(declared: ModelConfig, runs: list[Run], found: Found) -> tuple[Contradiction, ...]:
+def contradictions_of(declared: ModelConfig, runs: list[ScoredCell], found: Found) -> tuple[Contradiction, ...]:
     """Reads no file, so that it gives the same on any machine."""
     own = [run for run in runs if _is_the_strategy(declared.strategy.name, run.row["strategy"])]
     if len({run.row["strategy"] for run in own}) > 1:
@@ -71,7 +71,7 @@ def _names(declared: str, model: ModelSpec) -> bool:
     return (source or given).lower() == (model.source or model.family).lower()
 
 
-def _of_the_models(declared: ModelConfig, runs: list[Run], found: Found) -> Conflicts:
+def _of_the_models(declared: ModelConfig, runs: list[ScoredCell], found: Found) -> Conflicts:
     model, used = declared.model, {run.row["model"] for run in runs}
     if not all(_names(model.checkpoint_id, run.cell.prompts.model) for run in runs):
         yield "model.checkpoint_id", model.checkpoint_id, f"the samples are of {_shown(used)}"
@@ -90,7 +90,7 @@ def _settings(text: str, cell: Cell) -> dict[str, Any]:
     return replace(parse_strategy(text), plugin=cell.strategy.plugin).settings
 
 
-def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run]) -> Conflicts:
+def _of_the_strategy(strategy: StrategySection, own: list[ScoredCell], runs: list[ScoredCell]) -> Conflicts:
     if not own:
         yield "strategy.name", strategy.name, f"the cells are of {_shown(run.row['strategy'] for run in runs)}"
         return
@@ -118,7 +118,7 @@ def _of_the_strategy(strategy: StrategySection, own: list[Run], runs: list[Run])
         yield "strategy.extra_forward_pass_per_step", stated, fact
 
 
-def _of_the_grid(declared: ModelConfig, runs: list[Run]) -> Conflicts:
+def _of_the_grid(declared: ModelConfig, runs: list[ScoredCell]) -> Conflicts:
     evaluation, rows = declared.evaluation, [run.row for run in runs]
     tasks = {task.name for task in evaluation.tasks}
     sweeps: dict[str, tuple[str, Collection[Any]]] = {
@@ -157,7 +157,7 @@ def _same_card(declared: str, device: str) -> bool:
 
 
 def _same_version(declared: str, versions: Iterable[str]) -> bool:
-    """As far as it is declared: 2.13 stands for 2.13.0+cpu."""
+    """A version is compared as far as it is declared: 2.13 stands for 2.13.0+cpu."""
     parts = re.split(r"[.+]", declared.strip().removeprefix("v"))
     return all(all(a == b for a, b in zip(parts, re.split(r"[.+]", version), strict=False)) for version in versions)
 
@@ -182,7 +182,7 @@ def _of_the_hardware(hardware: Hardware, found: Found) -> Conflicts:
         yield "hardware.torch_version", hardware.torch_version, f"it ran with {_shown(torch)}"
 
 
-def _of_reproducibility(declared: ModelConfig, runs: list[Run], found: Found) -> Conflicts:
+def _of_reproducibility(declared: ModelConfig, runs: list[ScoredCell], found: Found) -> Conflicts:
     seed, seeds = declared.reproducibility.random_seed, {run.row["seed"] for run in runs}
     if seed is not None and seed not in seeds:
         yield "reproducibility.random_seed", seed, f"all noise comes from the seeds {_shown(seeds)}"

@@ -1,4 +1,7 @@
-"""submission.json. `python -m care_eval.verify.submissions.document` prints its JSON Schema."""
+"""submission.json, and within it model_config.json, in the layout of the protocol's authors. Unknown keys are errors.
+
+`python -m care_eval.verify.submissions.document` prints the JSON Schema.
+"""
 
 import json
 from collections.abc import Mapping
@@ -36,8 +39,8 @@ Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
 
 
-class Part(Section):
-    """A section of a config or of a submission."""
+class _Tierless(Section):
+    """A section of a config or of a submission, none of which may declare a tier."""
 
     @validator(mode="before")
     @classmethod
@@ -47,7 +50,7 @@ class Part(Section):
         return given
 
 
-class Metadata(Part):
+class Metadata(_Tierless):
     care_version: Text | None = None
     submission_date: Text | None = None
     submitter: Text | None = None
@@ -56,7 +59,7 @@ class Metadata(Part):
     code_url: Text | None = None
 
 
-class ModelSection(Part):
+class ModelSection(_Tierless):
     name: Text | None = None
     family: Text | None = None
     architecture: Text | None = None
@@ -66,7 +69,7 @@ class ModelSection(Part):
     license: Text | None = None
 
 
-class StrategySection(Part):
+class StrategySection(_Tierless):
     name: Name = Field(description="A strategy from `care-eval list` or a plug-in, with any settings.")
     type: Text | None = None
     description: Text | None = None
@@ -74,7 +77,7 @@ class StrategySection(Part):
     remasking_fraction: Annotated[Amount, Field(le=1)] | None = None
 
 
-class TaskSection(Part):
+class TaskSection(_Tierless):
     name: Annotated[str, AfterValidator(_known_task)]
     prefix_tokens: Natural | None = None
     generate_tokens: Count | None = None
@@ -87,7 +90,7 @@ class TaskSection(Part):
         return {"name": given} if isinstance(given, str) else given
 
 
-class Evaluation(Part):
+class Evaluation(_Tierless):
     tasks: Levels[TaskSection]
     steps_sweep: Levels[Count] = (64, 128, 256)
     unmask_temp_sweep: Levels[Temperature] = tuple(map(float, UNMASK_TEMPS))
@@ -105,26 +108,26 @@ class Evaluation(Part):
         return given
 
 
-class Hardware(Part):
+class Hardware(_Tierless):
     gpu_type: Text | None = None
     num_gpus: Natural | None = None
     cuda_version: Text | None = None
     torch_version: Text | None = None
 
 
-class Reproducibility(Part):
+class Reproducibility(_Tierless):
     deterministic: StrictBool | None = None
     random_seed: Natural | None = None
     notes: Text | None = None
 
 
-class Artifacts(Part):
+class Artifacts(_Tierless):
     raw_outputs_path: Name = "./outputs/"
     metrics_path: Name | None = None
     submission_bundle: Name = "./submission.json"
 
 
-class ModelConfig(Part):
+class ModelConfig(_Tierless):
     """What a submitter declares."""
 
     submission_metadata: Metadata = Metadata()
@@ -160,7 +163,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Number = Annotated[float, Field(strict=True)]
 
 
-class Conditions(Part):
+class Conditions(_Tierless):
     """Results that differ in any of these must not be ranked together."""
 
     task: str
@@ -174,7 +177,7 @@ class Conditions(Part):
     mauve_buckets: int | None
 
 
-class Estimate(Part):
+class Estimate(_Tierless):
     """Over the seeds that have a value or, for a downstream score, over items."""
 
     mean: Number | None
@@ -185,7 +188,7 @@ class Estimate(Part):
     by_seed: tuple[Number | None, ...]
 
 
-class Result(Part):
+class Result(_Tierless):
     conditions: Conditions
     model: str
     strategy: str
@@ -197,14 +200,14 @@ class Result(Part):
     notes: tuple[str, ...]
 
 
-class Badge(Part):
+class Badge(_Tierless):
     point: Annotated[int, Field(ge=1, le=7)]
     requirement: str
     earned: bool
     evidence: tuple[str, ...]
 
 
-class Found(Part):
+class Found(_Tierless):
     """As the jobs recorded it beside the samples, wherever they ran."""
 
     checkpoints: tuple[str, ...] = Field(description="SOURCE@REVISION, or the fingerprint of local files.")
@@ -216,7 +219,7 @@ class Found(Part):
     libraries: dict[str, tuple[str, ...]]
 
 
-class Contradiction(Part):
+class Contradiction(_Tierless):
     key: str
     declared: str
     found: str
@@ -225,14 +228,14 @@ class Contradiction(Part):
         return f"{self.key} is declared as {self.declared}, but {self.found}"
 
 
-class Evidence(Part):
+class Evidence(_Tierless):
     folder: InnerPath = Field(description="Beside submission.json.")
     record: InnerPath
     stage_versions: dict[str, int]
     files: dict[InnerPath, Sha256] = Field(description="The SHA-256 of each file in the folder.")
 
 
-class Submission(Part):
+class Submission(_Tierless):
     """A care-eval submission. It has no tier: that comes from checking its evidence."""
 
     kind: Literal["submission"]

@@ -27,12 +27,14 @@ CELLS = Layout(Path()).table("", "cells").as_posix()
 
 
 class EvidenceFolder:
+    """Opens the files that a submission names. Whoever wrote it is not trusted."""
+
     def __init__(self, submission_file: Path, evidence: Evidence) -> None:
         self._home, self._evidence = submission_file.parent.resolve(), evidence
         self.root = self._home / evidence.folder
 
     def path(self, name: str) -> Path:
-        """Of a file that has a checksum, and that no link leads to."""
+        """The file must have a checksum, and no link may lead to it."""
         if name not in self._evidence.files:
             raise UserError(f"The submission in {self._home} has no checksum for {name!r}. Bundle it anew.")
         path = self.root / name
@@ -58,7 +60,7 @@ class EvidenceFolder:
 
 
 def _is_parquet(path: Path) -> bool:
-    """As a reader of tables would see it, whatever its name."""
+    """A reader of tables goes by the last bytes, whatever the name."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 4))
         return file.read() == b"PAR1"
@@ -82,7 +84,10 @@ class Receipt(Spec):
 
 
 class Receipts:
-    """Each is named by a digest of its submission, which covers the evidence through its checksums."""
+    """Receipts of reruns. They are kept by whoever verifies, apart from all that a submitter ships.
+
+    Each is named by a digest of its submission, which covers the evidence through its checksums.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or user_data_path("care-eval") / "receipts"
@@ -120,10 +125,10 @@ MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 
 
 @dataclass(frozen=True)
-class Entry:
+class SubmittedEntry:
     file: Path
     submission: Submission
-    #: With the columns of a study's cells table.
+    #: It has the columns of a study's cells table.
     cells: pd.DataFrame
     receipt: Receipt | None
 
@@ -136,7 +141,7 @@ class Entry:
         return read_table(EvidenceFolder(self.file, self.submission.evidence).path(f"store/{samples_file}"))[0]
 
 
-def load_entry(file: Path, receipts: Receipts | None = None) -> Entry:
+def load_entry(file: Path, receipts: Receipts | None = None) -> SubmittedEntry:
     """Raises a UserError unless the checksums hold, the results follow from the cells, and those have their samples.
 
     It loads no model and writes nothing. Computing the metrics again is left to `care-eval verify`.
@@ -148,7 +153,9 @@ def load_entry(file: Path, receipts: Receipts | None = None) -> Entry:
     fault = next(evidence.faults(), None)
     if fault is None:
         try:
-            entry = Entry(file, submission, read_table(evidence.path(CELLS))[0].to_pandas(), receipts.find(submission))
+            entry = SubmittedEntry(
+                file, submission, read_table(evidence.path(CELLS))[0].to_pandas(), receipts.find(submission)
+            )
             fault = next(_faults(entry), None)
         except DamagedFile as error:
             fault = f"{error.path} is damaged"
@@ -159,7 +166,7 @@ def load_entry(file: Path, receipts: Receipts | None = None) -> Entry:
     return entry
 
 
-def _faults(entry: Entry) -> Iterator[str]:
+def _faults(entry: SubmittedEntry) -> Iterator[str]:
     yield from untrue_claims(entry.submission, results_of(entry.cells), badges_of(entry.cells))
     for cell in entry.cells.itertuples():
         nfe = entry.samples(cell.samples_file)["nfe"].to_numpy()

@@ -1,4 +1,4 @@
-"""Setting stored samples beside regenerated ones: token by token, or by what can be measured of each."""
+"""Comparing stored samples and readings with those of a rerun: exactly, or by what can be measured of each."""
 
 import json
 import math
@@ -93,8 +93,8 @@ def paired(cell: Cell, prompts: list[Prompt], stored: pd.DataFrame, rerun: pd.Da
             yield place | {"prompt_id": prompt.prompt_id, "metric": metric, "stored": theirs, "rerun": ours}
 
 
-#: The aim for how often an honest run fails, over all of its tests together.
-FALSE_ALARMS = 0.001
+# An honest run is to fail so often, over all of its tests together.
+_FALSE_ALARMS = 0.001
 #: With fewer pairs an interval is too wide to exclude anything.
 FEWEST_PAIRS = 8
 _ROUNDING = 1e-9
@@ -115,7 +115,7 @@ def disagreements(pairs: pd.DataFrame) -> Iterator[str]:
         gaps = units["stored"] - units["rerun"]
         if len(gaps) < FEWEST_PAIRS:
             continue
-        reach = gaps.sem() * special.stdtrit(len(gaps) - 1, 1 - FALSE_ALARMS / len(tests) / 2)
+        reach = gaps.sem() * special.stdtrit(len(gaps) - 1, 1 - _FALSE_ALARMS / len(tests) / 2)
         if abs(gaps.mean()) > reach + _ROUNDING:
             rerun = units["rerun"].mean()
             yield (
@@ -125,7 +125,7 @@ def disagreements(pairs: pd.DataFrame) -> Iterator[str]:
 
 
 Arrays = dict[str, np.ndarray]
-# Relative differences: of any one text's reading, and of the summed log-likelihood, in which rounding averages out.
+# These relative differences are allowed in one text's reading, and in the summed log-likelihood.
 _IN_FLOAT32 = 1e-3, 1e-4
 _IN_ANY_PRECISION = 0.1, 0.01
 
@@ -145,7 +145,7 @@ class Rereader(Scorers):
         self.texts_read = 0
 
     def source_of(self, prompts: PromptSet, store: StorePaths) -> tuple[PromptSet, StorePaths]:
-        """The verifier's own, since no path that the checked files name is opened."""
+        """The source is the verifier's own, since no path that the checked files name is opened."""
         return self._source
 
     @contextmanager
