@@ -186,9 +186,3 @@ def test_plugins_run_on_a_cache(plugin, cache):
     )
     assert torch.equal(plain.tokens, cached.tokens)
     assert cached.work.query_rows < plain.work.query_rows
-
-
-def test_a_plugin_keeps_a_setting_of_its_own_that_is_called_cache():
-    own = type("Own", (Surest,), {"cache": 3})
-    strategy = method_of_class(own, cache=5)
-    assert (strategy.cache, strategy.order.caller.kind.cache) == ("", 5)

@@ -18,6 +18,7 @@ from care_eval.study.fingerprints import code_digest, fingerprint
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 ALONE = """
+from care_eval import RemaskingStrategy
 class Coin(RemaskingStrategy):
     name = "coin"
     def select(self, logits, history, step):

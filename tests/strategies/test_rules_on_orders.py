@@ -27,13 +27,6 @@ class Unlucky(RemaskingStrategy):
     def select(self, logits, history, step):
         assert len(history) == step + 1
         return self.worst(self.uniform())
-
-
-class Switch(RemaskingStrategy):
-    on = True
-
-    def select(self, logits, history, step):
-        return self.worst(self.confidence) & self.on
 """
 
 
@@ -89,10 +82,6 @@ def test_two_plug_ins_share_neither_history_nor_random_numbers(plugins):
     )
     assert for_remasks
     assert not for_commits & for_remasks
-
-
-def test_a_plug_ins_own_setting_of_that_name_stays_its_own(plugins):
-    assert [written(name, plugin=plugins)[0].remasks > 0 for name in ("Switch", "Switch:on=false")] == [True, False]
 
 
 def test_in_a_study_the_order_is_part_of_the_cell(tmp_path, plugins):

@@ -21,9 +21,9 @@ from care_eval.planning.checkpoints import (
     settings_in,
     weight_files,
 )
-from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins, is_harness_file, strategies_in
+from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins, strategies_in
 from care_eval.plugins.classes import plugin_classes
-from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template
+from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template, is_harness_file
 from care_eval.plugins.versions import PluginSpec, PluginVersions
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.declarations.family import has_mdlm_layout

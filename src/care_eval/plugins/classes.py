@@ -1,9 +1,11 @@
-"""Finding the classes in a plug-in file without running it, so that planning needs no torch."""
+"""Finding the classes in a plug-in file without running it, so that planning needs no torch.
+
+Each class gets a *stand-in*, which has only the plain values of its body. So Python itself works out what it inherits.
+"""
 
 import ast
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
@@ -15,36 +17,97 @@ from care_eval import extensions
 from care_eval.errors import UserError
 from care_eval.plugins.imports import local_modules
 
+_ENTRY_POINTS = "care_eval.strategies"
 
-class Body(NamedTuple):
+
+class PluginClass(NamedTuple):
+    name: str
+    class_name: str
+    #: The absolute paths that it lists. A folder's ends in `**`.
+    files: tuple[str, ...]
+    #: The class's other public attributes that are written out as plain values, inherited ones included.
+    attributes: dict[str, Any]
+    #: The attributes that only a second parent gives it.
+    mixed_in: tuple[str, ...]
+
+
+class _Body(NamedTuple):
     file: Path
     values: dict[str, Any]
-    #: The lines of the values that are not written out.
+    #: The line of each value that is not written out.
     computed: dict[str, int]
 
 
-class StandIns:
-    """Of a plug-in and the local modules that it imports. A parent from anywhere else is left out."""
+def plugin_classes(
+    path: Path, base: str, installed: Collection[str] = (), plain: Collection[str] = ()
+) -> list[PluginClass]:
+    """The file's subclasses of `base`, direct or through local classes.
+
+    `installed` names its own packages, and `plain` further attributes that must be written out.
+    """
+    stand_ins = _StandIns(path, getattr(extensions, base), installed)
+    return [_described(path, kind, stand_ins, plain) for kind in stand_ins.subclasses()]
+
+
+def _described(path: Path, kind: type, stand_ins: "_StandIns", plain: Collection[str]) -> PluginClass:
+    bodies = [stand_ins.bodies[each] for each in kind.__mro__ if each in stand_ins.bodies]
+    own = bodies[0]
+    # A name is not inherited.
+    owners = {key: body for body in reversed(bodies) for key in body.values} | {"name": own}
+    for key in ("name", "files", *plain):
+        body = owners.get(key, own)
+        if line := body.computed.get(key):
+            raise UserError(f"{body.file}, line {line}: write {kind.__name__}.{key} out, since it is read unrun.")
+    name, files = own.values.get("name", kind.__name__), getattr(kind, "files", ())
+    if not isinstance(name, str) or not isinstance(files, list | tuple) or not all(isinstance(f, str) for f in files):
+        raise UserError(
+            f"In {path}, {kind.__name__}.name must be a string and {kind.__name__}.files a list of strings."
+        )
+    attributes = {key: getattr(kind, key) for key in owners if key not in ("name", "files")}
+    places: list[Path] = []
+    for file in files:
+        # An inherited list may mean the working directory, which is the plug-in's, or the folder of its own file.
+        meanings = path.parent / file, owners.get("files", own).file.parent / file
+        places += [place for place in meanings if place.exists()] or meanings[:1]
+    # A tokenizer that is no plain string, or no folder here, is made by `load` or comes from the hub.
+    if isinstance(tokenizer := attributes.get("tokenizer"), str) and (path.parent / tokenizer).is_dir():
+        places.append(path.parent / tokenizer)
+    listed = dict.fromkeys(str(place / "**" if place.is_dir() else place) for place in map(Path.resolve, places))
+    direct = _direct_attributes(kind, stand_ins.root)
+    return PluginClass(name, kind.__name__, tuple(listed), attributes, tuple(k for k in attributes if k not in direct))
+
+
+def _direct_attributes(kind: type, root: type) -> set[str]:
+    """Those of the class, and of its first line of ancestors that leads to `root`."""
+    if kind is root:
+        return set(vars(root))
+    parent = next(each for each in kind.__bases__ if issubclass(each, root))
+    return set(vars(kind)) | _direct_attributes(parent, root)
+
+
+class _StandIns:
+    """The stand-ins for a plug-in and its local modules. A parent from anywhere else is left out."""
 
     def __init__(self, plugin: Path, root: type, installed: Collection[str]) -> None:
         self.root, self._plugin, self._installed = root, plugin, installed
-        self.bodies: dict[type, Body] = {}
+        self.bodies: dict[type, _Body] = {}
         self._bindings = cache(_bindings)
         self._made: dict[tuple[Path, int], type | None] = {}
 
-    def defined_in(self, file: Path) -> Iterator[type]:
-        return filter(
-            None, (self._class(file, node) for node in self._bindings(file) if isinstance(node, ast.ClassDef))
-        )
+    def subclasses(self) -> Iterator[type]:
+        for node in self._bindings(self._plugin):
+            kind = self._class(self._plugin, node) if isinstance(node, ast.ClassDef) else None
+            if kind and issubclass(kind, self.root):
+                yield kind
 
     def _class(self, file: Path, node: ast.ClassDef) -> type | None:
         if (place := (file, node.lineno)) not in self._made:
-            # Ends a circle of imports.
+            # This ends a circle of imports.
             self._made[place] = None
             parents = (self._named(file, ast.unparse(parent).split("."), node.lineno) for parent in node.bases)
             body = _body(file, node)
             try:
-                made = self._made[place] = type(node.name, tuple(filter(None, parents)), body.values)
+                made = self._made[place] = type(node.name, tuple(each for each in parents if each), body.values)
             except TypeError as error:
                 raise UserError(f"{file}, line {node.lineno}: {' '.join(str(error).split())}. Mend it.") from None
             self.bodies[made] = body
@@ -65,6 +128,7 @@ class StandIns:
         return None
 
     def _imported(self, file: Path, level: int, parts: list[str], via: tuple[Any, ...]) -> type | None:
+        """The longest start of the name that is a module has the rest. `level` counts a relative import's dots."""
         if parts[-1] == self.root.__name__:
             return self.root
         for cut in reversed(range(len(parts))):
@@ -103,8 +167,8 @@ def _imported_as(node: ast.Import | ast.ImportFrom, parts: list[str]) -> Iterato
             yield [*package, *parts]
 
 
-def _body(file: Path, node: ast.ClassDef) -> Body:
-    body = Body(file, {}, {})
+def _body(file: Path, node: ast.ClassDef) -> _Body:
+    body = _Body(file, {}, {})
     for statement in node.body:
         if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
             continue
@@ -118,68 +182,10 @@ def _body(file: Path, node: ast.ClassDef) -> Body:
     return body
 
 
-ENTRY_POINTS = "care_eval.strategies"
-
-
-@dataclass(frozen=True)
-class PluginClass:
-    name: str
-    class_name: str
-    files: tuple[str, ...]
-    #: The class's other public attributes that are written out as plain values, inherited ones included.
-    attributes: dict[str, Any]
-    #: Those that only a second parent gives it.
-    mixed_in: tuple[str, ...] = ()
-
-
-def plugin_classes(
-    path: Path, base: str, installed: Collection[str] = (), plain: Collection[str] = ()
-) -> list[PluginClass]:
-    """The file's subclasses of `base`, direct or through local classes.
-
-    `installed` names its own packages, and `plain` further attributes that must be written out.
-    """
-    classes = StandIns(path, getattr(extensions, base), installed)
-    own = (kind for kind in classes.defined_in(path) if issubclass(kind, classes.root))
-    return [_described(path, kind, classes, plain) for kind in own]
-
-
-def _described(path: Path, kind: type, classes: StandIns, plain: Collection[str]) -> PluginClass:
-    bodies = [classes.bodies[each] for each in kind.__mro__ if each in classes.bodies]
-    owners = {key: body for body in reversed(bodies) for key in body.values}
-    attributes = {key: getattr(kind, key) for key in owners if key not in ("name", "files")}
-    for key, body in (("name", bodies[0]), *((key, owners.get(key, bodies[0])) for key in ("files", *plain))):
-        if line_number := body.computed.get(key):
-            raise UserError(
-                f"{body.file}, line {line_number}: write {kind.__name__}.{key} out, since it is read unrun."
-            )
-    name, files = bodies[0].values.get("name", kind.__name__), getattr(kind, "files", ())
-    if not isinstance(name, str) or not isinstance(files, list | tuple) or not all(isinstance(f, str) for f in files):
-        raise UserError(
-            f"In {path}, {kind.__name__}.name must be a string and {kind.__name__}.files a list of strings."
-        )
-    # An inherited list may mean the folder of the file that has it, or the working directory, which is the plug-in's.
-    folders = path.parent, owners["files"].file.parent if "files" in owners else path.parent
-    places = [
-        place
-        for file in files
-        for place in [folder / file for folder in folders if (folder / file).exists()] or [path.parent / file]
-    ]
-    # A tokenizer that is no plain string, or no folder here, is made by `load` or comes from the hub.
-    if isinstance(tokenizer := attributes.get("tokenizer"), str) and (path.parent / tokenizer).is_dir():
-        places.append(path.parent / tokenizer)
-    covered = dict.fromkeys(str(place / "**" if place.is_dir() else place) for place in map(Path.resolve, places))
-    line, direct = kind, set(vars(classes.root))
-    while line is not classes.root:
-        direct |= vars(line).keys()
-        line = next(parent for parent in line.__bases__ if issubclass(parent, classes.root))
-    return PluginClass(name, kind.__name__, tuple(covered), attributes, tuple(k for k in attributes if k not in direct))
-
-
 def installed_modules() -> dict[str, str]:
-    """The files of the modules that installed packages offer as plug-ins, by module. Imports none of them."""
+    """The files of the modules that installed packages offer as plug-ins, by module. It imports none of them."""
     files = {}
-    for entry in entry_points(group=ENTRY_POINTS):
+    for entry in entry_points(group=_ENTRY_POINTS):
         package, *inner = entry.module.split(".")
         spec = find_spec(package)
         for name in inner:
@@ -190,8 +196,10 @@ def installed_modules() -> dict[str, str]:
     return files
 
 
-def distribution_names(module: str) -> set[str]:
-    """The top-level modules of the distribution that offers `module` as a plug-in."""
-    offering = (entry.dist for entry in entry_points(group=ENTRY_POINTS) if entry.module == module and entry.dist)
+def distribution_names(module: str | None) -> set[str]:
+    """The top-level modules of the distribution that offers `module`. A plug-in that is not installed has none."""
+    if module is None:
+        return set()
+    offering = (entry.dist for entry in entry_points(group=_ENTRY_POINTS) if entry.module == module and entry.dist)
     files = (file for distribution in offering for file in distribution.files or () if file.suffix == ".py")
     return {module.partition(".")[0], *(file.parts[0].removesuffix(".py") for file in files)}

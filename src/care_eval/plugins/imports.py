@@ -16,10 +16,10 @@ from care_eval.study.layout import PACKAGE, pipeline_folder
 _FILE_NAME_LENGTH = 200
 
 #: A module's name and its file. A file that is named by its path has an empty name.
-Module = tuple[str, Path]
-_Locate = Callable[[list[str]], Iterable[Module]]
+_Module = tuple[str, Path]
+_Locate = Callable[[list[str]], Iterable[_Module]]
 #: What each module names.
-_Read = dict[Module, list[Module]]
+_Read = dict[_Module, list[_Module]]
 
 
 class _Mentions(NamedTuple):
@@ -36,7 +36,7 @@ def code_behind(*modules: str, read: _Read | None = None) -> list[Path]:
     """
     read = {} if read is None else read
 
-    def locate(parts: list[str]) -> Iterable[Module]:
+    def locate(parts: list[str]) -> Iterable[_Module]:
         return _along(PACKAGE.parent, parts) if parts[0] == PACKAGE.name and parts[-1] != "*" else ()
 
     start = [found for module in modules for found in locate(module.split("."))]
@@ -59,13 +59,13 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
     """
     folders = [] if installed else [file.parent]
 
-    def locate(parts: list[str]) -> Iterable[Module]:
+    def locate(parts: list[str]) -> Iterable[_Module]:
         if parts[0] == PACKAGE.name:
             return ()
         beside = [found for folder in folders for found in _along(folder, parts)]
         if beside or parts[0] in sys.stdlib_module_names:
             return beside
-        return [found for found in _on_path(parts) if parts[0] in installed or is_local(found[1])]
+        return [found for found in _on_path(parts) if parts[0] in installed or _is_local(found[1])]
 
     start = [("", path) for path in (file, *listed) if path.suffix == ".py"]
     if installed:
@@ -83,22 +83,18 @@ def local_modules(file: Path, listed: Iterable[Path] = (), installed: Collection
 
 
 def search_folders(file: Path, modules: Iterable[Path]) -> list[Path]:
-    """The plug-in's own, and those that its code adds to `sys.path`."""
+    """The plug-in's own folder, and those that its code adds to `sys.path`."""
     added = (folder for path in (file, *modules) for folder in added_folders(path, file.parent))
     return list(dict.fromkeys([file.parent, *added]))
 
 
 def modules_beside(file: Path, modules: dict[Path, str]) -> dict[str, Path]:
     """The top-level names of those of a plug-in's local modules that lie in its search folders, and the folder."""
-    roots = (
-        (name.partition(".")[0], path.parents[name.count(".") + (path.name == "__init__.py")])
-        for path, name in modules.items()
-        if name
-    )
     folders, found = search_folders(file, modules), dict[str, Path]()
-    for name, root in roots:
-        if root in folders:
-            found.setdefault(name, root)
+    for path, name in modules.items():
+        place = path.parent if path.name == "__init__.py" else path
+        if name and (root := place.parents[name.count(".")]) in folders:
+            found.setdefault(name.partition(".")[0], root)
     return found
 
 
@@ -112,7 +108,8 @@ def has_rival(file: Path, modules: dict[Path, str]) -> bool:
 
 
 def is_library(name: str) -> bool:
-    return name in sys.stdlib_module_names or not all(map(is_local, _places_of(name)))
+    """Whether a top-level module of this name is in the standard library, in site-packages, or care-eval."""
+    return name in sys.stdlib_module_names or not all(map(_is_local, _places_of(name)))
 
 
 def _places_of(name: str) -> list[Path]:
@@ -123,12 +120,13 @@ def _places_of(name: str) -> list[Path]:
     return []
 
 
-def is_local(file: Path) -> bool:
+def _is_local(file: Path) -> bool:
     """Whether a module outside the standard library is one that its user can be expected to edit."""
     return not {"site-packages", "dist-packages"} & set(file.parts) and not file.is_relative_to(PACKAGE)
 
 
-def _closure(start: list[Module], locate: _Locate, suffix: str, read: _Read) -> dict[Path, str]:
+def _closure(start: list[_Module], locate: _Locate, suffix: str, read: _Read) -> dict[Path, str]:
+    """All that `start` leads to, by imports and by the names of files that end in `suffix`."""
     found: dict[Path, str] = {}
     pending = list(start)
     for name, file in pending:
@@ -141,7 +139,7 @@ def _closure(start: list[Module], locate: _Locate, suffix: str, read: _Read) -> 
     return found
 
 
-def _named_in(name: str, file: Path, locate: _Locate, suffix: str) -> Iterator[Module]:
+def _named_in(name: str, file: Path, locate: _Locate, suffix: str) -> Iterator[_Module]:
     with suppress(OSError):
         imports, file_names = _mentions(file.read_bytes())
         for level, parts in imports:
@@ -151,7 +149,7 @@ def _named_in(name: str, file: Path, locate: _Locate, suffix: str) -> Iterator[M
         yield from [("", path.resolve()) for path in named if path.is_file() and (suffix or PACKAGE in path.parents)]
 
 
-def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Iterator[Module]:
+def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Iterator[_Module]:
     """The packages on the way to a module, and the module."""
     names = list(package)
     for part in parts:
@@ -169,15 +167,17 @@ def _along(folder: Path, parts: list[str], package: Iterable[str] = ()) -> Itera
             return
 
 
-def _relative(name: str, file: Path, level: int, parts: list[str]) -> Iterator[Module]:
+def _relative(name: str, file: Path, level: int, parts: list[str]) -> Iterator[_Module]:
+    """What the module `name` finds by an import that begins with `level` dots."""
     if level <= len(file.parents):
-        folder, package = file.parents[level - 1], [*name.split("."), *[""] * (file.name == "__init__.py")][:-level]
+        own = f"{name}.__init__" if file.name == "__init__.py" else name
+        folder, package = file.parents[level - 1], own.split(".")[:-level]
         inside = [*_along(folder.parent, [folder.name], package[:-1]), *_along(folder, parts, package)]
         yield from ((found if name else "", path) for found, path in inside if path.is_relative_to(folder))
 
 
-def _on_path(parts: list[str]) -> Iterator[Module]:
-    """As Python finds it through PYTHONPATH or an installation, which may be an editable one."""
+def _on_path(parts: list[str]) -> Iterator[_Module]:
+    """A module as Python finds it through PYTHONPATH or an installation, which may be an editable one."""
     with suppress(ImportError, ValueError):
         if spec := find_spec(parts[0]):
             if str(spec.origin).endswith(".py"):
@@ -211,13 +211,12 @@ def _mentions(source: bytes) -> _Mentions:
                 args=[name, *_],
             ):
                 text = _known_of(name)
-                found.imports.append(
-                    (len(text) - len(text.lstrip(".")), [p or "*" for p in text.lstrip(".").split(".")])
-                )
+                level = len(text) - len(text.lstrip("."))
+                found.imports.append((level, [part or "*" for part in text[level:].split(".")]))
             case ast.Constant(value=str(text)) if "." in text and text.isprintable() and len(text) < _FILE_NAME_LENGTH:
                 found.file_names.append(text)
         nodes += ast.iter_child_nodes(node)
-    # So that the order is not that of one Python's syntax tree.
+    # They are sorted so that the order, which a fingerprint follows, is not that of one Python's syntax tree.
     return _Mentions(sorted(found.imports), sorted(found.file_names))
 
 

@@ -1,4 +1,4 @@
-"""The task files of the installed lm-eval, read without importing it or running any of its scorers."""
+"""Tasks in lm-eval's format, its own and a user's, read without importing it or running any of their scorers."""
 
 import ast
 import json
@@ -13,9 +13,14 @@ from typing import Any
 import yaml
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.plugins.imports import local_modules
-from care_eval.study.fingerprints import fingerprint
+from care_eval.plugins.imports import has_rival, local_modules
+from care_eval.plugins.named_files import is_covered, named_files
+from care_eval.plugins.noted_reads import as_read
+from care_eval.study.fingerprints import changed_since_planning, fingerprint
 from care_eval.study.keys import digest
+from care_eval.study.layout import StorePaths
+from care_eval.study.specs import PluginCode
+from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
 #: Begins the name of a task of lm-eval.
@@ -24,7 +29,7 @@ _NAMED = re.compile(rb"""^["']?(task|group)["']?: *["']?([\w.+-]+)""", re.MULTIL
 
 
 class _Loader(yaml.SafeLoader):
-    """A `!function` stays its file's name and its own: importing HumanEval's would run code outside any sandbox."""
+    """It keeps a `!function` as its file and its name: importing HumanEval's would run code outside any sandbox."""
 
 
 _Loader.add_constructor(
@@ -32,7 +37,7 @@ _Loader.add_constructor(
 )
 
 
-def tasks_folder() -> Path:
+def _tasks_folder() -> Path:
     spec = find_spec("lm_eval")
     assert spec is not None and spec.origin is not None
     return Path(spec.origin).parent / "tasks"
@@ -40,27 +45,63 @@ def tasks_folder() -> Path:
 
 @cache
 def task_config(folder: str, name: str) -> dict[str, Any]:
-    return whole_config(tasks_folder() / folder / f"{name}.yaml")
+    return _whole_config(_tasks_folder() / folder / f"{name}.yaml")
 
 
-def whole_config(path: Path) -> dict[str, Any]:
+def _whole_config(path: Path) -> dict[str, Any]:
     return {key: value for _, config in _with_includes(path) for key, value in config.items()}
+
+
+def is_harness_file(file: str) -> bool:
+    return file.endswith((".yaml", ".yml"))
+
+
+def task_codes(file: Path, store: StorePaths | None, is_installed: bool = False) -> dict[str, Any]:
+    """The versions of a task's `prompts` and of its `scorer`."""
+    config = _whole_config(file)
+    if (name := f"{HARNESS}{config.get('task', '')}") not in TASKS:
+        raise UserError(f"{file} is no single task of lm-eval: `task` must be a name of letters, digits and _.-")
+    _require_generation(name, config)
+    # An installed one is found by its name, since a job may have an environment of its own.
+    source, files = ("", ()) if is_installed else (str(file), tuple(files_behind(file)))
+    in_doubt = any(_may_read_more(Path(each), files) for each in files if each.endswith(".py"))
+
+    def code(with_scorer: bool) -> PluginCode:
+        version = _task_fingerprint(file, with_scorer)
+        return as_read(PluginCode(name=name, source=source, files=files, fingerprint=version), store, in_doubt)
+
+    return {"prompts": code(with_scorer=False), "scorer": code(with_scorer=True)}
+
+
+def _may_read_more(functions: Path, covered: tuple[str, ...]) -> bool:
+    """Whether a task's Python file may use other files than those that its fingerprint covers."""
+    modules = local_modules(functions)
+    certain, possible = named_files(functions, modules)
+    return not all(is_covered(file, covered) for file in certain + possible) or has_rival(functions, modules)
+
+
+def harness_file(code: PluginCode) -> Path:
+    """The YAML of a task, which must be as it was when the study was planned."""
+    file = Path(code.source) if code.source else installed_task(code.name.removeprefix(HARNESS))
+    if all(_task_fingerprint(file, with_scorer) != (code.code or code.fingerprint) for with_scorer in (True, False)):
+        raise changed_since_planning(f"{file}, or a file that it uses,")
+    return file
 
 
 def files_behind(path: Path) -> list[str]:
     """The files that a task's YAML includes, takes functions from, or names as data."""
-    found = {*(part for part, _ in _with_includes(path)), *_named_files(path)} - {path}
+    found = {*(part for part, _ in _with_includes(path)), *_files_in_values(path)} - {path}
     return sorted(str(file.resolve()) for file in found)
 
 
-def task_fingerprint(path: Path, with_scorer: bool) -> str:
+def _task_fingerprint(path: Path, with_scorer: bool) -> str:
     """Without its scorer it covers the prompts alone, so that mending a metric generates nothing."""
     without = () if with_scorer else ("metric_list", "filter_list", "process_results")
-    config = {key: value for key, value in whole_config(path).items() if key not in without}
-    return digest(json.dumps(config, default=str), list(map(fingerprint, _named_files(path, without))))
+    config = {key: value for key, value in _whole_config(path).items() if key not in without}
+    return digest(json.dumps(config, default=str), list(map(fingerprint, _files_in_values(path, without))))
 
 
-def _named_files(path: Path, without: Container[str] = ()) -> Iterator[Path]:
+def _files_in_values(path: Path, without: Container[str] = ()) -> Iterator[Path]:
     def named(value: Any, folder: Path, is_data: bool) -> Iterator[Path]:
         if isinstance(value, dict | list):
             for each in value.values() if isinstance(value, dict) else value:
@@ -92,22 +133,23 @@ def _with_includes(path: Path, via: tuple[Path, ...] = ()) -> Iterator[tuple[Pat
 
 @cache
 def installed_task(name: str) -> Path:
-    """lm-eval's own index parses every one of its thousands of files."""
+    """Its YAML is found by a quick search, since lm-eval's own index parses every one of thousands of files."""
     found = {
         (kind.decode(), each.decode()): file
-        for file in sorted(tasks_folder().rglob("*.yaml"), reverse=True)
+        for file in sorted(_tasks_folder().rglob("*.yaml"), reverse=True)
         for kind, each in _NAMED.findall(file.read_bytes())
     }
     if ("task", name) not in found:
         tasks = [each for kind, each in found if kind == "task"]
         if ("group", name) in found or any(each.startswith(f"{name}_") for each in tasks):
             some = ", ".join(sorted(each for each in tasks if each.startswith(name))[:4])
-            raise UserError(f"{name} is no single task of lm-eval. Name each one{f', such as {some}' * bool(some)}.")
+            examples = f", such as {some}" if some else ""
+            raise UserError(f"{name} is no single task of lm-eval. Name each one{examples}.")
         raise unknown_name("task of lm-eval", name, tasks, "`lm-eval ls tasks` has them all.")
     return found["task", name]
 
 
-def require_generation(name: str, config: dict[str, Any]) -> None:
+def _require_generation(name: str, config: dict[str, Any]) -> None:
     if config.get("unsafe_code"):
         raise UserError(f"lm-eval would run the code of {name} outside any sandbox. Use the task humaneval or mbpp.")
     if (kind := config.get("output_type", "generate_until")) != "generate_until":
@@ -117,8 +159,8 @@ def require_generation(name: str, config: dict[str, Any]) -> None:
 
 
 def _function(folder: str, name: str) -> Callable[..., Any]:
-    """Without the rest of its module, which loads sympy or tries to run code."""
-    file, scope = tasks_folder() / folder / "utils.py", dict[str, Any]()
+    """One function of a task's `utils.py`, without the rest of that module, which loads sympy or tries to run code."""
+    file, scope = _tasks_folder() / folder / "utils.py", dict[str, Any]()
     body: list[ast.stmt] = [node for node in ast.parse(file.read_bytes()).body if getattr(node, "name", "") == name]
     exec(compile(ast.Module(body, []), file, "exec"), scope)
     return scope[name]

@@ -9,10 +9,11 @@ import glob
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from care_eval.plugins.named_files import Named, is_covered
+from care_eval.plugins.named_files import NamedFiles, is_covered
 from care_eval.study.fingerprints import content_digest
 from care_eval.study.keys import digest, slug
 from care_eval.study.layout import StorePaths, stays_inside
@@ -24,7 +25,7 @@ ABSENT = "absent"
 
 
 class Read(NamedTuple):
-    #: From the plug-in's folder, if it lies there.
+    #: The path is relative to the plug-in's folder, if the file lies there.
     file: str
     #: None for a file that the plug-in itself changes, such as a counter, which therefore never counts.
     digest: str | None
@@ -33,18 +34,20 @@ class Read(NamedTuple):
 
 
 class Reads:
-    """Of one version of a plug-in. Each is a file of its own, so that jobs need no lock."""
+    """What one version of a plug-in has read. Each read is a file of its own in the store, so jobs need no lock."""
 
     def __init__(self, store: StorePaths, name: str, fingerprint: str, source: str | Path) -> None:
         self._of_plugin, self._beside = store.root / "plugins" / slug(name), Path(source).parent
         self.folder = self._of_plugin / slug(fingerprint)
         self._store = store.root.resolve()
 
+    @classmethod
+    def of_plugin(cls, store: StorePaths, plugin: Plugin) -> Self:
+        return cls(store, plugin.name, str(plugin.fingerprint), str(plugin.source))
+
     def digest_now(self, file: Path) -> str:
         """A listing leaves out the store, which grows with every batch, unless the plug-in itself lies there."""
-        if self._beside.resolve().is_relative_to(self._store):
-            return digest_now(file)
-        return digest_now(file, leaving_out=self._store)
+        return digest_now(file, None if self._beside.resolve().is_relative_to(self._store) else self._store)
 
     def name_of(self, file: Path) -> str:
         return (file.relative_to(self._beside) if file.is_relative_to(self._beside) else file).as_posix()
@@ -59,21 +62,17 @@ class Reads:
     def of(self, file: Path) -> Read | None:
         return _parsed(self.entry(file))
 
-    def all(self) -> list[Read]:
+    def _counting(self) -> list[Read]:
         found = map(_parsed, sorted(self.folder.glob("[!.]*.json")))
         return [read for read in found if read and read.digest]
 
-    @classmethod
-    def of_plugin(cls, store: StorePaths, plugin: Plugin) -> Self:
-        return cls(store, plugin.name, str(plugin.fingerprint), str(plugin.source))
-
     def beside(self) -> list[Path]:
-        """The files in the plug-in's own folder. The store may be anyone's."""
-        return [self._beside / read.file for read in self.all() if stays_inside(read.file)]
+        """Only the files in the plug-in's own folder, since someone else's store could name any file."""
+        return [self._beside / read.file for read in self._counting() if stays_inside(read.file)]
 
     def changed(self, only_beside: bool = False) -> Iterator[tuple[str, str]]:
         """The names and today's digests. A file that is gone from elsewhere may have been a temporary one."""
-        for read in (read for read in self.all() if stays_inside(read.file) or not only_beside):
+        for read in (read for read in self._counting() if stays_inside(read.file) or not only_beside):
             now = self.digest_now(self._beside / read.file)
             if now != read.digest and (now != ABSENT or (stays_inside(read.file) and not read.made)):
                 yield read.file, now
@@ -84,7 +83,7 @@ def is_listing(file: Path) -> bool:
 
 
 def pattern_of(listing: Path) -> str:
-    """A folder's own name may have brackets."""
+    """The listing as a pattern for `glob`, which must not take brackets in a folder's name for a choice."""
     start, star, rest = str(listing).partition("*")
     return glob.escape(start) + star + rest
 
@@ -98,31 +97,39 @@ def digest_now(file: Path, leaving_out: Path | None = None) -> str:
     return content_digest(file) if file.is_file() else ABSENT
 
 
-def unlisted_files(store: StorePaths | None, name: str, source: Path, named: Named, listed: list[Path]) -> Named:
-    """Without those that are `listed`, or that the plug-in was seen to write."""
+def unlisted_files(
+    store: StorePaths | None, name: str, source: Path, named: NamedFiles, listed: list[Path]
+) -> NamedFiles:
+    """The named files without those that are `listed`, or that the plug-in was seen to write."""
 
     def counts(file: Path) -> bool:
-        return not is_covered(file, listed) and not (
-            store and Reads(store, name, "", source).written_mark(file).exists()
-        )
+        is_written = store is not None and Reads(store, name, "", source).written_mark(file).exists()
+        return not is_written and not is_covered(file, listed)
 
-    return Named(list(filter(counts, named.certain)), list(filter(counts, named.possible)))
+    return NamedFiles(list(filter(counts, named.certain)), list(filter(counts, named.possible)))
 
 
 def fingerprint_as_read(store: StorePaths | None, name: str, fingerprint: str, source: Path, in_doubt: bool) -> str:
-    """`in_doubt` says that a release which noted nothing may have stored results of other files than today's."""
+    """The fingerprint, or one that is derived from it if a file has changed since the plug-in read it.
+
+    `in_doubt` says that a release which noted nothing may have stored results of other files than today's.
+    """
     if store is None:
         return fingerprint
-
-    def reads(of: str) -> Reads:
-        return Reads(store, name, of, source)
-
-    afresh = digest(fingerprint, "afresh")
+    reads, afresh = partial(Reads, store, name, source=source), digest(fingerprint, "afresh")
     if reads(afresh).folder.exists() or (in_doubt and not reads(fingerprint).folder.exists()):
         fingerprint = afresh
     while changed := dict(reads(fingerprint).changed()):
         fingerprint = digest(fingerprint, changed)
     return fingerprint
+
+
+def as_read(code: PluginCode, store: StorePaths | None, in_doubt: bool) -> PluginCode:
+    """A task or a metric under its `fingerprint_as_read`."""
+    chosen = fingerprint_as_read(store, code.name, code.fingerprint, Path(code.source), in_doubt)
+    if chosen == code.fingerprint:
+        return code
+    return code.model_copy(update={"fingerprint": chosen, "code": code.fingerprint})
 
 
 def _parsed(entry: Path) -> Read | None:

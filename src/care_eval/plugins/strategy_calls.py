@@ -1,8 +1,9 @@
 """A user's RemaskingStrategy or UnmaskingOrder on the one loop."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,115 +12,125 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.remasking import Rule, share_of, share_of_each
 from care_eval.decoding.step import Step
-from care_eval.extensions import RemaskingStrategy, _Strategy
-from care_eval.plugins.loading import PluginFile
+from care_eval.extensions import RemaskingStrategy
+from care_eval.plugins.loading import PluginFile, UsersClass
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.strategies import StrategyPlugin
 
+#: What a kind of strategy finds on `self` besides arrays, from the view and the instance.
 _Extras = Callable[[View, Any], dict[str, Any]]
-_READ_FROM_THE_CLASS = ("warmup", "extra_pass")
 
 
-def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str = "plug-in") -> Policy:
+def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str) -> Policy:
     require_unchanged(Path(plugin.source), plugin.code or plugin.fingerprint, plugin.files)
-    file = PluginFile(plugin, plugin.module)
-    # Only what the name changes, so that `__init__` can use a setting and an inherited value stays the class's.
+    file = PluginFile(plugin)
+    # Only what the name changes is set, so that `__init__` can use a setting and an inherited value stays the class's.
     changed = {key: value for key, value in settings.items() if value != plugin.defaults[key]}
     return strategy_of_class(file, file.load_class(settings=changed.values()), changed, purpose)
 
 
-def strategy_of_class(file: PluginFile, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Policy:
-    remasks = issubclass(own, RemaskingStrategy)
-    if all(getattr(own, name) is getattr(_Strategy, name) for name in ("select", "select_batch")):
-        raise file.fault("defines neither select nor select_batch")
-    caller = _Caller(file, type(own.__name__, (own,), changed), (*changed, *_READ_FROM_THE_CLASS * remasks), purpose)
-    return Policy(ByConfidence(), _PluginRule(caller)) if remasks else Policy(_PluginOrder(caller=caller))
+def strategy_of_class(owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Policy:
+    if all(getattr(own, name) is getattr(RemaskingStrategy, name) for name in ("select", "select_batch")):
+        raise owner.fault("defines neither select nor select_batch")
+    kind = type(own.__name__, (own,), changed)
+    if issubclass(own, RemaskingStrategy):
+        return Policy(ByConfidence(), _PluginRule(_Caller(owner, kind, (*changed, "warmup", "extra_pass"), purpose)))
+    return Policy(_PluginOrder(caller=_Caller(owner, kind, tuple(changed), purpose)))
+
+
+class _Memory:
+    """What is kept for one plug-in during a block. An instance for the whole batch counts as that of row 0."""
+
+    def __init__(self) -> None:
+        self.canvases: list[Canvas] = []
+        self.instances: dict[int, Any] = {}
+        self.histories: dict[int, list[Tensor]] = defaultdict(list)
 
 
 @dataclass(frozen=True)
 class _Caller:
-    file: PluginFile
+    """Calls the `select` or the `select_batch` of a user's class, and checks what it does."""
+
+    owner: UsersClass
     kind: Any
-    #: The attributes that an instance may not change.
+    #: The attributes that an instance may not change, since they are read from the class.
     fixed: tuple[str, ...]
-    #: Of its random numbers.
+    #: It addresses the plug-in's random numbers.
     purpose: str
 
-    def remember(self, step: Step) -> None:
-        """Also tells the views whose turn it is, since a rule and its order can both be plug-ins."""
-        self._memory(step).setdefault("history", []).append(step.canvas)
-        step.memory.update(history=self._memory(step)["history"], purpose=self.purpose)
+    def memory(self, step: Step) -> _Memory:
+        """It is kept under the class, since a rule and its order can both be plug-ins."""
+        return step.memory.setdefault(self.kind, _Memory())
 
-    def _memory(self, step: Step) -> dict[Any, Any]:
-        return step.memory.setdefault(self.kind, {})
+    @cached_property
+    def takes_batch(self) -> bool:
+        """The nearest class that defines either method decides."""
+        return "select" not in next(own for own in map(vars, self.kind.__mro__) if {"select", "select_batch"} & {*own})
 
     def select(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
         """`arrays` and `extras` are what this kind of strategy finds on `self`."""
         arrays = {"visible": step.visible, "masked": step.masked, "confidence": step.confidence} | arrays
-        if self.takes_batch:
-            return self._ask_batch(step, prediction, arrays, extras)
-        # One call per sample, so that batches have no say.
+        ask = self._ask_batch if self.takes_batch else self._ask_each
+        return ask(step, prediction, arrays, extras)
+
+    def _ask_each(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
+        """Each sample gets a call of its own, so that batches have no say."""
         chosen, seeds = torch.zeros_like(step.canvas.masked), step.addresses(f"{self.purpose} seed")[:, 0].tolist()
-        for view, logits in with_logits(self.file, step, prediction):
-            histories = [self._memory(step).setdefault(("sequences", row), []) for row in range(len(seeds))[view.rows]]
-            known = min(map(len, histories))
-            sequences = [each.split(1) for each in view.sequences(known)]
+        memory = self.memory(step)
+        for view, logits in with_logits(self.owner, step, prediction):
+            rows = range(view.rows.start, view.rows.stop)
+            # Arrays are made for all of these rows at once, which is quicker, and then split.
+            known = min(len(memory.histories[row]) for row in rows)
+            sequences = [each.split(1) for each in view.sequences(memory.canvases[known:])]
             widened, answers = {name: each.split(1) for name, each in view.arrays(arrays).items()}, []
-            for place, (own_logits, history) in enumerate(zip(logits, histories, strict=True)):
-                sample, instance = view.only(row := view.rows.start + place), self._instance(step, row)
+            for place, row in enumerate(rows):
+                sample, history = replace(view, rows=slice(row, row + 1)), memory.histories[row]
                 history += [each[place] for each in sequences[len(history) - known :]]
+                instance, shown = self._instance(memory, row), list(history)
                 given = {name: each[place] for name, each in widened.items()}
-                instance._given = sample.attributes() | given | extras(sample, instance)
-                _seed_global_generators(seeds[row] % 2**32, own_logits.device)
-                shown = list(history)
-                with unwritten(self.file, instance, shown, own_logits), self.file.blame("select"):
-                    answer = instance.select(own_logits, shown, step.index)
+                instance._given = sample.attributes(self.purpose) | given | extras(sample, instance)
+                _seed_global_generators(seeds[row] % 2**32, view.device)
+                with unwritten(self.owner, instance, shown, logits[place]), self.owner.blame("select"):
+                    answer = instance.select(logits[place], shown, step.index)
                 chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
                 answers.append(answer.cpu())
-            self._require_prompts_kept(view, torch.cat(answers))
+            if torch.cat(answers)[:, : view.prompt_length].any():
+                raise self.owner.fault(
+                    f"selected the prompt, which is the first {view.prompt_length} positions and must stay. "
+                    "Choose among self.visible or self.masked"
+                )
         return chosen
 
-    def _require_prompts_kept(self, view: View, answers: Tensor) -> None:
-        if answers[:, : view.prompt_length].any():
-            raise self.file.fault(
-                f"selected the prompt, which is the first {view.prompt_length} positions and must stay. "
-                "Choose among self.visible or self.masked"
-            )
-
     def _ask_batch(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
-        view, instance = whole_batch(self.file, step, prediction), self._instance(step, 0)
-        history = self._memory(step).setdefault("sequences", [])
-        history += view.sequences(len(history))
-        instance._given = view.attributes() | view.arrays(arrays) | extras(view, instance)
+        view, memory = whole_batch(self.owner, step, prediction), self.memory(step)
+        instance, history = self._instance(memory, 0), memory.histories[0]
+        history += view.sequences(memory.canvases[len(history) :])
+        instance._given = view.attributes(self.purpose) | view.arrays(arrays) | extras(view, instance)
         before, shown = _global_generators(), list(history)
-        with unwritten(self.file, instance, shown), self.file.blame("select_batch"):
+        with unwritten(self.owner, instance, shown), self.owner.blame("select_batch"):
             answer = instance.select_batch(view.reader(prediction), shown, step.index)
         if _global_generators() != before:
-            raise self.file.fault(
+            raise self.owner.fault(
                 "drew random numbers in select_batch, so its samples would depend on the batch. Use self.uniform"
             )
         return view.narrow(answer, "returned", torch.bool)
 
-    @cached_property
-    def takes_batch(self) -> bool:
-        """By the nearest class that defines either method."""
-        return "select" not in next(own for own in map(vars, self.kind.__mro__) if {"select", "select_batch"} & {*own})
-
-    def _instance(self, step: Step, row: int) -> Any:
-        if ("instance", row) not in self._memory(step):
-            with self.file.blame("__init__"):
-                instance = self._memory(step)["instance", row] = self.kind()
-            for name in (name for name in self.fixed if getattr(instance, name) != getattr(self.kind, name)):
-                raise self.file.fault(
-                    f"sets {name} in __init__, where it cannot be a setting. Move it to the class body"
-                )
-        return self._memory(step)["instance", row]
+    def _instance(self, memory: _Memory, row: int) -> Any:
+        if row not in memory.instances:
+            with self.owner.blame("__init__"):
+                memory.instances[row] = self.kind()
+            for name in self.fixed:
+                if getattr(memory.instances[row], name) != getattr(self.kind, name):
+                    advice = "Move it to the class body"
+                    raise self.owner.fault(f"sets {name} in __init__, where it cannot be a setting. {advice}")
+        return memory.instances[row]
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,7 @@ class _PluginRule(Rule):
 
     def select(self, step: Step) -> Tensor:
         kind, visible = self.caller.kind, step.visible
-        self.caller.remember(step)
+        self.caller.memory(step).canvases.append(step.canvas)
         if step.index < share_of(kind.warmup, step.block.steps):
             return torch.zeros_like(visible)
 
@@ -146,7 +157,7 @@ class _PluginOrder(Order):
     adaptive = True
 
     def choose(self, step: Step) -> Choice:
-        self.caller.remember(step)
+        self.caller.memory(step).canvases.append(step.canvas)
         masked, counts = step.masked, self.count(step)
         candidates: Candidates = step.draw(masked)
         confidence = torch.where(masked, candidates.confidence, step.confidence)
@@ -162,7 +173,7 @@ class _PluginOrder(Order):
 
 
 def _seed_global_generators(seed: int, device: torch.device) -> None:
-    """So that a plug-in that calls torch.rand is reproducible too."""
+    """A plug-in that calls torch.rand must be reproducible too."""
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         getattr(torch, device.type).manual_seed(seed)
@@ -171,7 +182,7 @@ def _seed_global_generators(seed: int, device: torch.device) -> None:
 
 
 def _global_generators() -> tuple[object, ...]:
-    """Their states. That of a GPU can be read without waiting for it."""
+    """The generators' states. That of a GPU can be read without waiting for it."""
     states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
     _, keys, *place = np.random.get_state()
     return *(state.numpy().tobytes() for state in states), np.asarray(keys).tobytes(), place, random.getstate()

@@ -16,13 +16,14 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.plugins.named_files import is_covered, is_of_the_system
-from care_eval.plugins.noted_reads import ABSENT, Read, Reads, digest_now, is_listing, pattern_of
+from care_eval.plugins.noted_reads import ABSENT, Plugin, Read, Reads, digest_now, is_listing, pattern_of
 from care_eval.store.files import is_stamped, write_json
 from care_eval.store.ownership import remove
+from care_eval.study.fingerprints import changed_since_planning
 from care_eval.study.layout import PACKAGE, StorePaths, pipeline_folder
 
-#: Changes whenever a file does.
-Stamp = tuple[int, ...]
+#: It changes whenever its file does.
+_Stamp = tuple[int, ...]
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TRITON_CACHE_DIR", "XDG_CACHE_HOME")
 _OF_LIBRARIES = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
 #: These open a file outside Python, which sends no event. With the place of its argument, and whether they write it.
@@ -36,7 +37,7 @@ _NATIVE = (
 )
 
 #: What each local module has read. It keeps that for the next plug-in which imports it.
-read_by_module: dict[str, dict[Path, Stamp]] = defaultdict(dict)
+read_by_module: dict[str, dict[Path, _Stamp]] = defaultdict(dict)
 _stores: list[StorePaths | None] = [None]
 _watching: list["Watch"] = []
 _thread = threading.local()
@@ -52,7 +53,7 @@ def noting_reads(store: StorePaths | None) -> Iterator[None]:
         _stores.pop()
 
 
-def stamp_of(file: Path) -> Stamp:
+def _stamp_of(file: Path) -> _Stamp:
     if is_listing(file):
         return (hash(digest_now(file)),)
     with suppress(OSError):
@@ -61,47 +62,49 @@ def stamp_of(file: Path) -> Stamp:
     return ()
 
 
-def are_unchanged(stamps: dict[Path, Stamp]) -> bool:
-    return all(stamp_of(file) == stamp for file, stamp in stamps.items())
+def are_unchanged(stamps: dict[Path, _Stamp]) -> bool:
+    return all(_stamp_of(file) == stamp for file, stamp in stamps.items())
 
 
 class Watch:
-    def __init__(
-        self, file: Path, name: str, fingerprint: str, covered: Iterable[str], modules: Iterable[Path]
-    ) -> None:
-        self._file, self._modules = file, set(map(str, modules))
-        self._covered = [str(file), *covered, *self._modules]
-        self._reads = Reads(store, name, fingerprint, file) if (store := _stores[-1]) else None
-        if self._reads:
-            self._reads.folder.mkdir(parents=True, exist_ok=True)
+    """Sees what one plug-in opens, and notes in the store each file of the user's that its fingerprint lacks."""
+
+    def __init__(self, plugin: Plugin, modules: Iterable[Path]) -> None:
+        self._file, self._modules = Path(str(plugin.source)), set(map(str, modules))
+        self._covered = [str(self._file), *plugin.files, *self._modules]
+        self._reads = None
         places = [sys.prefix, sys.base_prefix, PACKAGE, pipeline_folder() / "scripts", *map(os.environ.get, _CACHES)]
-        if store:
-            # It changes with every batch, and would give the plug-in another key in mid-run.
+        if store := _stores[-1]:
+            self._reads = Reads.of_plugin(store, plugin)
+            self._reads.folder.mkdir(parents=True, exist_ok=True)
+            # The store changes with every batch, and would give the plug-in another key in mid-run.
             places.append(store.root)
         roots = (Path(place).resolve() for place in places if place)
-        self._foreign = [root for root in roots if not file.is_relative_to(root)]
+        self._foreign = [root for root in roots if not self._file.is_relative_to(root)]
         self._written: set[Path] = set()
         self._errors: list[Exception] = []
-        #: What it has read.
-        self.stamps: dict[Path, Stamp] = {}
+        #: The files that it has read, as they were then.
+        self.stamps: dict[Path, _Stamp] = {}
         #: The files of the plug-in's other classes, for as long as importing it may read them.
         self.ignored: list[Path] = []
         _listen()
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
-        for native in (each for each in _NATIVE if each[0] in sys.modules):
-            _report_calls(*native)
+        for module, function, place, writes in _NATIVE:
+            if module in sys.modules:
+                _report_calls(module, function, place, writes)
         _watching.append(self)
         try:
             yield
         finally:
             _watching.pop()
-        # Raised only now, or the plug-in could catch it and go on.
+        # An error is raised only now, or the plug-in could catch it and go on.
         if self._errors:
             raise self._errors[0]
 
     def see(self, file: Path, writes: bool) -> None:
+        # Noting a file opens others.
         if getattr(_thread, "is_busy", False):
             return
         _thread.is_busy = True
@@ -116,7 +119,7 @@ class Watch:
             _thread.is_busy = False
 
     def see_listing(self, listing: Path) -> None:
-        """Only the plug-in's own counts, and not one that a run would change, or any new file in its folder."""
+        """It counts if the plug-in's own code lists, unless a run or any new file in its folder would change it."""
         frames = (frame for frame, _ in walk_stack(sys._getframe(2)))
         caller = next(each for each in frames if not each.f_globals.get("__name__", "").startswith(("glob", "pathlib")))
         if caller.f_code.co_filename not in {str(self._file), *self._modules}:
@@ -127,7 +130,7 @@ class Watch:
             self.see(listing, writes=False)
 
     def _is_users(self, file: Path) -> bool:
-        """As against a library's, the system's, or a cache's."""
+        """Whether the file is the user's, and not a library's, the system's or a cache's."""
         is_beside = file.is_relative_to(self._file.parent)
         parts = file.relative_to(self._file.parent).parts if is_beside else file.parts
         if any(part.startswith((".", "torchinductor_")) or part.endswith(_OF_LIBRARIES) for part in parts):
@@ -138,7 +141,7 @@ class Watch:
         is_there = file.is_file() or is_listing(file)
         if not file.is_relative_to(self._file.parent) and (file in self._written or not is_there):
             return
-        stamp = stamp_of(file)
+        stamp = _stamp_of(file)
         for module in self._modules & {frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe())}:
             read_by_module[module][file] = stamp
         if self.stamps.get(file) == stamp or is_covered(file.resolve(), self.ignored):
@@ -149,15 +152,12 @@ class Watch:
         if (noted := self._reads.of(file)) is None:
             self._note(self._reads, file, self._reads.digest_now(file))
         elif noted.digest is not None and noted.digest != self._reads.digest_now(file):
-            if file in self._written:
-                self._note(self._reads, file, None)
-                return
-            raise UserError(
-                f"{file}, which {self._file.name} reads, has changed since this study was planned. "
-                "Restore it, or start the run anew."
-            )
+            if file not in self._written:
+                raise changed_since_planning(f"{file}, which {self._file.name} reads,")
+            self._note(self._reads, file, None)
 
     def _see_write(self, file: Path) -> None:
+        """What the plug-in writes no longer counts as read, and nor does a listing that has it."""
         is_first = file not in self._written
         self._written.add(file)
         for listing in [each for each in self.stamps if is_listing(each) and fnmatch(str(file), pattern_of(each))]:
@@ -200,9 +200,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 def _see(given: object, writes: bool) -> None:
     if not _watching or not isinstance(given, str | bytes | os.PathLike):
         return
-    # With symbolic links kept, since one may come to lead elsewhere.
+    # Symbolic links are kept, since one may come to lead elsewhere.
     name = os.path.abspath(os.fsdecode(given))  # noqa: PTH100
     if "__pycache__" in name:
+        # Reading bytecode stands for reading its source.
         with suppress(ValueError):
             if not writes:
                 _watching[-1].see(Path(source_from_cache(name)), writes)
@@ -219,6 +220,7 @@ def _listen() -> None:
 
 @cache
 def _report_calls(module: str, function: str, place: int, writes: bool) -> None:
+    """Wraps one of the `_NATIVE` functions, also in the libraries that have imported it by name."""
     native = getattr(sys.modules[module], function)
 
     @wraps(native, updated=())

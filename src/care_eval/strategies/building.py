@@ -10,16 +10,21 @@ from care_eval.decoding.procedures import BestOf, Procedure, Twin
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
-from care_eval.plugins.loading import NoFile
+from care_eval.plugins.catalogue import refuse_common_settings
+from care_eval.plugins.loading import UsersClass
 from care_eval.plugins.strategy_calls import load_strategy, strategy_of_class
-from care_eval.study.declarations.strategy import COMMON, RESERVED, Value
+from care_eval.study.declarations.strategy import COMMON, Value
 from care_eval.study.feeding import read_cache
 from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, StrategyPlugin, StrategySpec
 
 
 def method_of(strategy: StrategySpec) -> Procedure:
+    parts = strategy.plugin.parts if strategy.plugin else []
+    for part in parts:
+        refuse_common_settings(f"{part.class_name} in {part.source}", part.defaults)
+
     def build(name: str, own: dict[str, Any]) -> Policy:
-        for place, part in enumerate(strategy.plugin.parts if strategy.plugin else ()):
+        for place, part in enumerate(parts):
             if part.name == name:
                 # Two plug-ins of one strategy must not draw the same numbers.
                 return load_strategy(part, own, "plug-in order" if place else "plug-in")
@@ -34,9 +39,8 @@ def method_of_class(cls: type, /, **settings: Value) -> Procedure:
         raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")
     public = {key: getattr(cls, key) for key in dir(cls) if key[0] != "_" and key != "name"}
     defaults = {key: value for key, value in public.items() if isinstance(value, Value)}
-    remasks, file = issubclass(cls, RemaskingStrategy), NoFile(cls.__name__)
-    if taken := defaults.keys() & RESERVED:
-        raise file.fault(f"has an attribute {taken.pop()}, which every strategy has. Rename it")
+    remasks, owner = issubclass(cls, RemaskingStrategy), UsersClass(cls.__name__)
+    refuse_common_settings(cls.__name__, defaults)
     plugin = StrategyPlugin(
         name=cls.__name__, class_name=cls.__name__, remasks=remasks, defaults=defaults, source="", fingerprint=""
     )
@@ -44,7 +48,7 @@ def method_of_class(cls: type, /, **settings: Value) -> Procedure:
     def build(name: str, own: dict[str, Any]) -> Policy:
         if name != plugin.name:
             return _built_in(name, own)
-        return strategy_of_class(file, cls, {key: value for key, value in own.items() if key in settings})
+        return strategy_of_class(owner, cls, {key: value for key, value in own.items() if key in settings})
 
     return _assembled(StrategySpec(plugin.name, plugin=plugin).with_settings(settings), build)
 
@@ -52,7 +56,7 @@ def method_of_class(cls: type, /, **settings: Value) -> Procedure:
 def _assembled(spec: StrategySpec, build: Callable[[str, dict[str, Any]], Policy]) -> Procedure:
     """Adds what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
     own: dict[str, Any] = {key: spec.settings[key] for key in spec.info.settings}
-    common: dict[str, Any] = {key: value for key, value in spec.settings.items() if key in COMMON and key not in own}
+    common: dict[str, Any] = {key: value for key, value in spec.settings.items() if key in COMMON}
     if "cfg" in common:
         common["guidance"] = common.pop("cfg")
     if "cache" in common:

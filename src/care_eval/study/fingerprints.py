@@ -21,6 +21,9 @@ _REMEMBERED_FROM_BYTES = 16 * 2**20
 _CHECKPOINT_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".jinja", ".py", ".pt", ".pth", ".ckpt"}
 # A trainer's bookkeeping does not change what the model writes.
 _TRAINING_FILES = ("trainer_state", "training_args", "optimizer", "scheduler", "rng_state")
+# These fields of a syntax tree say only how something was written.
+_SPELLING = ("kind", "type_comment")
+_SCORING, _GENERATING = ("QuestionTask", "SampleMetric"), ("RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder")
 
 
 def fingerprint(path: Path) -> str:
@@ -29,12 +32,18 @@ def fingerprint(path: Path) -> str:
 
 
 def code_fingerprint(file: Path, others: Sequence[str]) -> str:
-    """Of a plug-in and the files that it depends on. Python files count by what they do, and not by their bytes."""
+    """A digest of a plug-in and the files that it depends on. Python files count by their code, and not their bytes."""
     return digest("code", [_fingerprint(Path(path), _code_or_file_digest) for path in (str(file), *others)])
 
 
+def fingerprint_of(file: Path, class_name: str, files: tuple[str, ...], without: str = "") -> str:
+    """As `code_fingerprint`, but of one class of the file, and not of its method `without`."""
+    others = code_fingerprint(Path(files[0]), files[1:]) if files else ""
+    return digest(class_name, code_digest(file.read_bytes(), class_name, without), others)
+
+
 def content_digest(file: Path) -> str:
-    """Of one file that a plug-in reads, as `code_fingerprint` would count it."""
+    """A digest of one file that a plug-in reads, as `code_fingerprint` would count it."""
     return _code_or_file_digest(file)[:16]
 
 
@@ -64,12 +73,16 @@ def require_unchanged(path: Path, expected: str, others: Sequence[str] = ()) -> 
     if path.suffix == ".py" and code_fingerprint(path, others) == expected:
         return
     if combined(fingerprint(path), [fingerprint(Path(other)) for other in others]) != expected:
-        what = f"{path}, or a file that it uses," if others else path
-        raise UserError(f"{what} has changed since this study was planned. Restore it, or start the run anew.")
+        raise changed_since_planning(f"{path}, or a file that it uses," if others else str(path))
+
+
+def changed_since_planning(what: str) -> UserError:
+    return UserError(f"{what} has changed since this study was planned. Restore it, or start the run anew.")
 
 
 def _code_or_file_digest(path: Path) -> str:
-    return (path.suffix == ".py" and code_digest(path.read_bytes())) or _file_digest(path)
+    of_code = code_digest(path.read_bytes()) if path.suffix == ".py" else None
+    return of_code or _file_digest(path)
 
 
 def _file_digest(path: Path) -> str:
@@ -100,13 +113,9 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-_SPELLING = ("kind", "type_comment")
-_SCORING, _GENERATING = ("QuestionTask", "SampleMetric"), ("RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder")
-
-
 @lru_cache(maxsize=1024)
 def code_digest(source: bytes, own: str = "", without: str = "") -> str | None:
-    """None for what is no valid Python. See `part_of` for the rest."""
+    """A digest of `part_of` the source, blind to comments, docstrings and layout. None if it is no valid Python."""
     try:
         return digest(_plain(part_of(source, own, without), docstrings=b"__doc__" in source or b"getdoc" in source))
     except (SyntaxError, ValueError, RecursionError):
@@ -119,19 +128,21 @@ def part_of(source: bytes, own: str = "", without: str = "") -> ast.Module:
     So a new metric or a mended scorer leaves the fingerprint of what generates as it was.
     """
     tree = ast.parse(source)
-    apart = {*_SCORING, *_GENERATING * bool(own)}
+    apart = {*_SCORING, *_GENERATING} if own else set(_SCORING)
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     for node in classes:
-        apart |= {node.name} if {ast.unparse(base).rpartition(".")[2] for base in node.bases} & apart else set()
+        if any(ast.unparse(base).rpartition(".")[2] in apart for base in node.bases):
+            apart.add(node.name)
     gone: list[ast.AST] = [node for node in classes if node.name in apart - {own}]
     for node in (node for node in classes if node.name == own):
         methods = [each for each in node.body if getattr(each, "name", None) == without]
         if without not in _names(each for each in node.body if each not in methods):
             node.body = [each for each in node.body if each not in methods]
             gone += methods
+    # A class stays after all if what stays uses it.
     while needed := [node for node in gone if node in classes and node.name in _names_kept(tree, gone)]:
         gone = [node for node in gone if node not in needed]
-    while spare := _only_for(gone, tree):
+    while gone and (spare := _only_for(gone, tree)):
         gone += spare
     for line in (node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)):
         line.names = [alias for alias in line.names if alias not in gone]
@@ -142,13 +153,13 @@ def part_of(source: bytes, own: str = "", without: str = "") -> ast.Module:
 def _only_for(gone: list[ast.AST], tree: ast.Module) -> list[ast.AST]:
     """The imports, plain functions and constants that nothing uses but what is gone."""
     bound: dict[ast.AST, str] = {}
-    for node in tree.body if gone else ():
+    for node in tree.body:
         match node:
             case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
                 bound |= {alias: alias.asname or alias.name.partition(".")[0] for alias in aliases}
             case ast.FunctionDef(name=name, decorator_list=[]) | ast.Assign(targets=[ast.Name(id=name)]):
                 bound[node] = name
-    spare = _names(gone) - _names_kept(tree, gone) if gone else set()
+    spare = _names(gone) - _names_kept(tree, gone)
     return [node for node, name in bound.items() if name in spare and node not in gone]
 
 
@@ -157,13 +168,13 @@ def _names_kept(tree: ast.Module, gone: list[ast.AST]) -> set[str]:
 
 
 def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    """Those that are read, as names or attributes."""
+    """The names and attributes that these nodes read."""
     read = (inner for node in nodes for inner in ast.walk(node) if not isinstance(getattr(inner, "ctx", 0), ast.Store))
     return {getattr(node, "id", "") or getattr(node, "attr", "") for node in read} - {""}
 
 
 def _plain(node: Any, docstrings: bool) -> Any:
-    """Not `ast.dump`, which changes between Pythons. The fields that they add are empty for older syntax."""
+    """The tree as JSON values. `ast.dump` changes between Pythons, whose new fields are empty for older syntax."""
     if isinstance(node, list):
         return [_plain(item, docstrings) for item in node if docstrings or not _is_docstring(item)]
     if not isinstance(node, ast.AST):

@@ -16,9 +16,8 @@ from care_eval.errors import UserError
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import caption, figure_files
 from care_eval.planning.record import StudyRecord
-from care_eval.plugins.catalogue import is_harness_file
 from care_eval.plugins.imports import local_modules
-from care_eval.plugins.lm_eval_tasks import files_behind
+from care_eval.plugins.lm_eval_tasks import files_behind, is_harness_file
 from care_eval.plugins.noted_reads import Plugin, Reads
 from care_eval.report.tables import as_html, readable_table
 from care_eval.stages.listings import ScoredShard, require_whole, scored_shards

@@ -15,12 +15,11 @@ from care_eval.errors import UserError
 from care_eval.models.downloads import resolved_revision
 from care_eval.planning.labels import is_generated_data
 from care_eval.planning.registry import Registry
-from care_eval.plugins.catalogue import fingerprint_of
 from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.plugins.noted_reads import Plugin, Reads
 from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.study.cells import Cell
-from care_eval.study.fingerprints import absolute, combined
+from care_eval.study.fingerprints import absolute, combined, fingerprint_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet

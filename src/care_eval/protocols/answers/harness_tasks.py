@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from care_eval.errors import UserError
-from care_eval.plugins.catalogue import harness_file
+from care_eval.plugins.lm_eval_tasks import harness_file
 from care_eval.plugins.loading import PluginFile
 from care_eval.plugins.watch import noting_reads
 from care_eval.protocols.answers.expressions import mend_parser_if_used

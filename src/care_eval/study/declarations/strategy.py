@@ -108,5 +108,3 @@ COMMON = {
     "cache": Setting("", meaning="prefix, dual or dkv: keeps attention's keys and values within a block"),
     "stop_at_end": Setting(False, meaning="stops after the first block that holds an end token"),
 }
-#: No plug-in can have a setting of these names. One with another of the common names keeps it as its own.
-RESERVED = frozenset({"block", "cfg", "untempered", "ends_last"})
