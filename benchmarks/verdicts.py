@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.cells import with_ppl_distance
-from care_eval.analysis.paired import Spread, Spreads, paired
+from care_eval.analysis.paired import ErrorsByDocument, StandardError, paired
 from care_eval.analysis.rankings import judge_trials
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.mauve_score import clustered, mauve_of, projected, shares
@@ -109,11 +109,11 @@ def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, A
     ]
     first, second = (frame.assign(task="sotu_prefix", setup="") for frame in frames)
 
-    def measure(asked: Sequence[pd.DataFrame], _: str) -> Spread | None:
+    def measure(asked: Sequence[pd.DataFrame], _: str) -> StandardError | None:
         found = spread([sides[int(side["samples_hash"].iloc[0])] for side in asked], name)
-        return found and Spread(*found, 0)
+        return found and StandardError(*found, 0)
 
-    return paired(first, second, name, Spreads(measure=measure))[1]
+    return paired(first, second, name, ErrorsByDocument(measure=measure))[1]
 
 
 #: From a study's number to the draws of its two sides, for each metric.

@@ -3,6 +3,7 @@
 from support.cells import joined, made_up
 
 from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.protocols.prefix.tables import deterministic_table
 
@@ -14,7 +15,7 @@ CELLS = joined(
 
 
 def distance_rows(cells, metrics=None):
-    return contrasts_table(cells, metrics).query("metric.str.startswith('bigram')").to_dict("records")
+    return contrasts_table(cells, BY_SEED, metrics).query("metric.str.startswith('bigram')").to_dict("records")
 
 
 def test_the_unbiased_distance_gets_the_verdict_and_both_get_means():

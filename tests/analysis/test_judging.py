@@ -11,7 +11,7 @@ from support.studies import Study
 
 import care_eval
 from care_eval.analysis.comparison import Side, comparison_table, find_pairs
-from care_eval.analysis.paired import Spread, Spreads
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError
 from care_eval.api.comparing import compare_cells
 from care_eval.site.boards import measured_boards
 from care_eval.site.sources import study_source
@@ -21,8 +21,12 @@ from care_eval.stages.report.tabulate import derive_table
 def verdict(metric, mine, theirs, se=None, joint_gap=np.nan, seeds=(42,)):
     sides = {"random": mine, "none": theirs}
     cells = joined(*(made_up(name, 8, 8, seeds=seeds, **{metric: value}) for name, value in sides.items()))
-    spreads = se and Spreads(measure=lambda sides, _: Spread(se * (1 if sides[1:] else 2**-0.5), 249, -joint_gap, 250))
-    return comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], [metric], None, spreads).iloc[0]
+    by_document = ErrorsByDocument(
+        measure=lambda sides, _: StandardError(se * (1 if sides[1:] else 2**-0.5), 249, -joint_gap, 250)
+    )
+    return comparison_table(
+        find_pairs(cells, Side("random"), Side("none"))[0], by_document if se else BY_SEED, [metric]
+    ).iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +105,7 @@ def test_a_bare_name_finds_its_one_variant_and_a_setting_is_never_replaced():
     cells = joined(*(made_up(name, 8, 8) for name in ("none", "mine:a=1", "mine:a=2", "random:fraction=0.5,on=margin")))
 
     def found(name):
-        return compare_cells(cells, (name, "none"), ["ppl"], [], (False, False), {})["a"].item()
+        return compare_cells(cells, (name, "none"), ["ppl"], [], (False, False), {}, BY_SEED)["a"].item()
 
     assert found("random") == found("random:on=margin") == "random:fraction=0.5,on=margin"
     with pytest.raises(care_eval.UserError, match="2 variants of mine"):
@@ -123,7 +127,7 @@ def test_the_tables_the_site_and_compare_agree_with_and_without_the_store(folder
     matched = pd.read_parquet(folder / "tables/compute_matched.parquet").set_index("strategy").loc["random"]
     assert list(matched[list(expected)]) == list(expected.iloc[0])
     source = study_source(tables)
-    (board,) = measured_boards({"": source.cells}, {"": source.spreads})
+    (board,) = measured_boards({"": source.cells}, {"": source.errors})
     entry = next(entry for entry in board.entries if entry.strategy == "random")
     assert (entry.budgets[0]["se"], entry.budgets[0]["unit"]) == (matched["se"], "document")
     assert entry.metrics["ppl"].low < entry.metrics["ppl"].mean < entry.metrics["ppl"].high

@@ -12,6 +12,7 @@ from support.cells import made_up
 from care_eval.analysis import anova
 from care_eval.analysis.comparison import Side, comparison_table, find_pairs
 from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.verdicts import cautious_deviation, units_needed
 
 SEVEN = ["none", *"abcdef"]
@@ -58,7 +59,7 @@ def test_equal_strategies(simulate, monkeypatch):
     metric = "score" if simulate is per_item else "mauve"
     for _ in range(250):
         cells = simulate(rng).rename(columns={"value": metric})
-        verdicts.append((contrasts_table(cells, [metric])["verdict"] != "inconclusive").any())
+        verdicts.append((contrasts_table(cells, BY_SEED, [metric])["verdict"] != "inconclusive").any())
         p_values = anova.anova_table(cells, metric)["p_repeated"]
         assert p_values.notna().all()
         effects.append((p_values <= 0.05).tolist())
@@ -70,7 +71,7 @@ def test_equal_strategies(simulate, monkeypatch):
 def test_per_item_scores_would_mislead_a_test_over_seeds():
     rng = np.random.default_rng(0)
     tables = (per_item(rng).rename(columns={"value": "score"}).drop(columns="item_scores") for _ in range(100))
-    assert not at_most_five_percent([(contrasts_table(t, ["score"])["p"] <= 0.05).iloc[0] for t in tables])
+    assert not at_most_five_percent([(contrasts_table(t, BY_SEED, ["score"])["p"] <= 0.05).iloc[0] for t in tables])
 
 
 def test_the_published_variance_needs_nineteen_seeds_if_it_is_exact():
@@ -92,7 +93,7 @@ def test_the_advised_seeds_give_the_power_and_a_variance_taken_for_exact_does_no
 def test_compare_advises_for_the_correction_that_it_will_apply():
     values = {"none": [0.5, 0.6, 0.7], "random": [0.55, 0.58, 0.79]}
     cells = pd.concat(made_up(name, 8, 8, mauve=v, unmask_temp=t) for name, v in values.items() for t in (0, 0.25))
-    table = comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], ["mauve"])
+    table = comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], BY_SEED, ["mauve"])
     upper = np.std([0.05, -0.02, 0.09], ddof=1) * math.sqrt(2 / (-2 * math.log(0.8)))
     count = int(table["needed"].iloc[0])
     rng = np.random.default_rng(0)

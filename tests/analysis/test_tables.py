@@ -6,6 +6,7 @@ from support.paths import real_data
 
 from care_eval.analysis.cells import profiles
 from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import reversals_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import setting_views
@@ -33,7 +34,8 @@ def test_a_budget_is_matched_only_if_it_was_spent():
             made_up("random", 127, 128, [128], mauve=[0.6, 0.51, 0.39]),
             made_up("threshold", 128, 40, [128], [128]),
             made_up("t2m", [90, 91, 92], 140, [128]),
-        )
+        ),
+        BY_SEED,
     ).set_index(["budget", "strategy"])
     statuses = {"none": "matched", "random": "matched", "t2m": "missed", "threshold": "saturated"}
     assert table.loc[128, "status"].to_dict() == statuses
@@ -48,18 +50,18 @@ def test_reversals_between_equal_steps_and_equal_nfe_and_between_metrics():
         made_up("agreement", 128, 219, mauve=[0.7, 0.801, 0.899], ppl=[25, 19, 22]),
         made_up("agreement", 74, 127, [128], mauve=[0.4, 0.501, 0.599]),
     )
-    assert reversals_table(cells)[["between", "a", "a_leads", "b_leads", "supported"]].values.tolist() == [
+    assert reversals_table(cells, BY_SEED)[["between", "a", "a_leads", "b_leads", "supported"]].values.tolist() == [
         ["steps and NFE", "none", "mauve at NFE 128 by 0.1*", "mauve at 128 steps by 0.2*", True],
         ["metrics at 128 steps", "none", "ppl by 2", "mauve by 0.2*", False],
     ]
-    agreeing = reversals_table(cells[cells["steps"] == 128].assign(ppl=20.0))
+    agreeing = reversals_table(cells[cells["steps"] == 128].assign(ppl=20.0), BY_SEED)
     assert "no rows" in as_markdown(readable_table("reversals", agreeing))
 
 
 def test_the_twins_share():
     noise = np.array([0, 0.01, -0.01])
     sides = {"none": 0.9, "twin:agreement": 0.7 + noise, "random": 0.6 + 2 * noise, "agreement": 0.9 + 9 * noise}
-    table = twin_control_table(joined(*(made_up(name, 8, 8, mauve=value) for name, value in sides.items())), None)
+    table = twin_control_table(joined(*(made_up(name, 8, 8, mauve=value) for name, value in sides.items())), BY_SEED)
     rows = table[table["metric"] == "mauve"].set_index("strategy")
     assert rows.loc["random", ["schedule", "remasking", "schedule_share"]].tolist() == pytest.approx(
         [-0.2, -0.1, 2 / 3]
@@ -126,7 +128,7 @@ def test_the_leaderboard_ranks_only_what_is_comparable():
     ]
     parts += [made_up("autoregressive", 128, 128, model="gpt2-xl")]
     parts += [made_up("none", 256, 128, model="weak", task="humaneval", score=0.25)]
-    table = leaderboard_table(joined(*parts), None)
+    table = leaderboard_table(joined(*parts), BY_SEED)
     assert table.groupby("n")["model"].agg(list).to_dict() == {
         250: ["strong", "weak", "gpt2-xl", "human"],
         30: ["small", "human"],
@@ -174,7 +176,7 @@ def test_profiles_rise_with_merit():
 
 def test_a_name_stays_text():
     name = r"=1+\input{x}|<b>_"
-    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name), None))
+    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name), BY_SEED))
     assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections).replace(r"\allowbreak{}", "")
     assert r"\|\<b\>" in as_markdown(sections)
     assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
@@ -183,7 +185,7 @@ def test_a_name_stays_text():
 @pytest.mark.parametrize(("strategy", "baseline"), [("random:block=4", "none:block=4"), ("remdm_cap", "ancestral")])
 def test_the_twin_is_set_against_its_own_order_and_blocks(strategy, baseline):
     cells = joined(*(made_up(name, 8, 8) for name in ("none", baseline, strategy, f"twin:{strategy}")))
-    assert set(twin_control_table(cells, None)["baseline"]) == {baseline}
+    assert set(twin_control_table(cells, BY_SEED)["baseline"]) == {baseline}
 
 
 def test_no_two_built_in_strategies_look_alike():

@@ -11,6 +11,7 @@ from support.studies import Study, modification_times
 from care_eval.analysis.comparison import Side, comparison_table, find_pairs
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import explained_metrics
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import reversals_table
 from care_eval.runner.run import stale_files
 from care_eval.site.sources import version_warnings
@@ -50,7 +51,7 @@ def test_stored_scores_that_lack_it_are_scored_again_under_the_same_names(tmp_pa
     manifests = {study.store.manifest("score", job.stem) for job in study.plan.score_shards}
     with added(LETTERS):
         assert manifests <= {stale.file for stale in stale_files(study.jobs, "test")}
-        assert "letters" not in set(contrasts_table(before)["metric"])
+        assert "letters" not in set(contrasts_table(before, BY_SEED)["metric"])
         assert "before letters" in version_warnings(before, study.store.inside)[-1]
         assert study.score().total("cells_scored", "score") == 4
         assert not manifests & {stale.file for stale in stale_files(study.jobs, "test")}
@@ -63,9 +64,9 @@ def test_stored_scores_that_lack_it_are_scored_again_under_the_same_names(tmp_pa
             .equals(before.drop(columns=["budgets", "saturated_budgets", "budget_strategies"]))
         )
         assert (cells[["letters", "letters_human"]] > 12).all(axis=None)
-        assert "letters" in set(contrasts_table(cells)["metric"]) & set(explained_metrics(cells))
+        assert "letters" in set(contrasts_table(cells, BY_SEED)["metric"]) & set(explained_metrics(cells))
         pairs, _ = find_pairs(cells, Side("high_entropy"), Side("none"), unequal_nfe=True)
-        assert comparison_table(pairs).set_index("metric").loc["letters", "smallest_gap"] == 2
+        assert comparison_table(pairs, BY_SEED).set_index("metric").loc["letters", "smallest_gap"] == 2
     assert (modification_times(study.store.root / "samples"), set(tmp_path.rglob("*"))) == (samples, names)
 
 
@@ -73,7 +74,7 @@ def test_stored_scores_that_lack_it_are_scored_again_under_the_same_names(tmp_pa
 def test_it_reverses_a_ranking_only_if_it_has_a_direction(added, higher, flips):
     cells = joined(made_up("none", 8, 8, mauve=0.9, letters=50), made_up("random", 8, 8, mauve=0.5, letters=40))
     with added(replace(LETTERS, higher=higher)):
-        assert reversals_table(cells)["b_leads"].tolist() == flips
+        assert reversals_table(cells, BY_SEED)["b_leads"].tolist() == flips
 
 
 def test_a_null_has_its_reason(tmp_path, added):

@@ -7,11 +7,12 @@ from support.latex import overfull
 from support.paths import ROOT
 
 from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import leaders
 from care_eval.planning.products import PRODUCTS
 from care_eval.report.latex import as_tabular, escaped
 from care_eval.report.look import Look, places_of, strategy_name
-from care_eval.report.tables import Section, readable_table, shown_of
+from care_eval.report.tables import Subtable, readable_table, shown_of
 from care_eval.study.exhibits import COLUMN_INCHES
 from care_eval.study.strategies import STRATEGIES
 
@@ -35,17 +36,18 @@ def test_every_declared_table_fits_with_all_of_its_columns_and_awkward_names(tmp
             for name in AWKWARD
         ]
         files.append(tmp_path / f"{product.name}.tex")
-        files[-1].write_text(as_tabular([Section(AWKWARD[4], columns, rows * 3, AWKWARD)] * 2))
+        files[-1].write_text(as_tabular([Subtable(AWKWARD[4], columns, rows * 3, AWKWARD)] * 2))
     assert overfull(tmp_path, files, "12pt") == []
 
 
 def test_a_table_fits_a_column_and_only_a_long_one_at_full_width_breaks_over_pages(tmp_path):
     rows = readable_table(
-        "compute_matched", compute_matched_table(joined(made_up("none", 8, 8, [8]), made_up("random", 7, 8, [8])))
+        "compute_matched",
+        compute_matched_table(joined(made_up("none", 8, 8, [8]), made_up("random", 7, 8, [8])), BY_SEED),
     )
     (file := tmp_path / "narrow.tex").write_text(as_tabular(rows, COLUMN_INCHES))
     assert overfull(tmp_path, [file], inches=COLUMN_INCHES) == []
-    long = [Section("", ["steps"], [[str(n)] for n in range(90)], [])]
+    long = [Subtable("", ["steps"], [[str(n)] for n in range(90)], [])]
     assert ["longtable" in as_tabular(*given) for given in ((long,), (long, COLUMN_INCHES), (rows,))] == [
         True,
         False,
@@ -58,7 +60,7 @@ def test_text_keeps_its_letters():
 
 
 def test_decimal_points_stand_above_each_other():
-    text = as_tabular([Section("", ["nfe"], [["16"], ["131.9"]], [])])
+    text = as_tabular([Subtable("", ["nfe"], [["16"], ["131.9"]], [])])
     assert r"16\rlap{}\hphantom{.9}" in text
     assert "\n131.9 " in text
 
@@ -70,10 +72,20 @@ def test_the_best_is_bold_with_all_that_no_test_tells_from_it():
         made_up("margin", 8, 8, [8], mauve=[0.48, 0.45, 0.46], ppl=[40, 41, 42.2]),
         made_up("threshold", 8, 4, [8], mauve=0.99, ppl=1),
     )
-    table = compute_matched_table(cells)
-    marks = leaders(table, cells, None)
+    table = compute_matched_table(cells, BY_SEED)
+    marks = leaders(table, cells, BY_SEED)
     assert table.loc[marks["mauve"], "strategy"].tolist() == ["none", "random"]
     assert table.loc[marks["ppl"], "strategy"].tolist() == ["random"]
+
+
+def test_the_best_is_marked_where_answers_have_steps_besides_budgets():
+    def marked(strategy, steps, budgets, items):
+        scores = {"score": sum(items) / len(items), "item_scores": [items] * 3}
+        return made_up(strategy, steps, steps, budgets, task="gsm8k", **scores)
+
+    right, wrong = [1.0] * 19 + [0.0], [0.0] * 20
+    cells = joined(marked("none", 4, [], right), marked("none", 8, [8], wrong), marked("random", 8, [8], right))
+    assert leaders(compute_matched_table(cells, BY_SEED), cells, BY_SEED)["score"].tolist() == [False, True]
 
 
 def test_an_authors_name_goes_before_ours_and_keeps_the_settings():

@@ -10,6 +10,7 @@ from support.sites import MARKUP
 
 import care_eval
 from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.paired import BY_SEED
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -182,7 +183,7 @@ def test_three_models_of_both_tiers_share_a_board_and_each_has_its_own_answer(pa
 
 
 def test_a_budget_of_flops_ranks_and_equalizes_in_flops(page, site):
-    matched = compute_matched_table(site.nets.cells()).query("budget == @sites.FLOPS").set_index("strategy")
+    matched = compute_matched_table(site.nets.cells(), BY_SEED).query("budget == @sites.FLOPS").set_index("strategy")
     page.visit("leaderboard", "nets", "level=6e6 FLOPs")
     expect(page.locator(".finding")).to_contain_text("at a budget of 6e6 FLOPs")
     shown = {strategy_of(row): float(row["FLOPs"]) for row in rows_of(page, "Leaderboard")[1:]}

@@ -9,6 +9,7 @@ from support.studies import Study, care_eval, modification_times
 from care_eval.analysis.anova import study_anova
 from care_eval.analysis.budgets import UNMET, by_budget, unmet_budgets, with_unmet_column
 from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import tuning_table
 from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
@@ -27,12 +28,12 @@ SAID = "high_entropy cannot meet the budget 6"
 
 
 def unmet_rows(study):
-    rows = compute_matched_table(study.cells()).query("status == @UNMET")
+    rows = compute_matched_table(study.cells(), BY_SEED).query("status == @UNMET")
     return {(row.model, row.strategy, row.budget): row.notes for row in rows.itertuples()}
 
 
 def compared(study, *names, **selected):
-    return compare_cells(study.cells(), names, ["ppl"], [], (False, False), selected)
+    return compare_cells(study.cells(), names, ["ppl"], [], (False, False), selected, BY_SEED)
 
 
 @pytest.fixture(scope="module")

@@ -22,17 +22,22 @@ EDITS = {
 }
 GRID = {"seeds": [42, 43], "nfe": [6]}
 WITH_THE_AXIS = f"""
+import json
 import sys
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import pandas as pd
+from pytest import approx
+from scipy import stats
 from support.studies import Study
 
 from care_eval.analysis.comparison import Side, find_pairs
-from care_eval.cli.main import build_parser
+from care_eval.cli.main import build_parser, main
 from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards
-from care_eval.stages.report.draw import write_figure_data
+from care_eval.stages.report.draw import figure_pages, write_figure_data
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.samples import matching_files
@@ -50,7 +55,28 @@ assert all(("_nucleus0.5_" in cell.samples_file) == (cell.nucleus < 1) for cell 
 assert [len(matching_files(new.store, {{"nucleus": [level]}})) for level in (1, 0.5)] == [8, 8]
 for name in set(new.plan.record.tables) - {{"cells"}}:
     derive_table(new.layout, new.record, name)
-    assert {{*read_cells(new.layout, new.plan.record, name)["nucleus"]}} == {{1, 0.5}}, name
+    if name != "anova":
+        assert {{*read_cells(new.layout, new.plan.record, name)["nucleus"]}} == {{1, 0.5}}, name
+for row in read_cells(new.layout, new.plan.record, "contrasts").query("metric == 'ppl'").itertuples():
+    means = cells.query("by_steps and nucleus == @row.nucleus").groupby("strategy")["ppl"].mean()
+    assert row.gap == approx(means["none"] - means["high_entropy"])
+
+# In two levels of two factors with two seeds, an effect's sum of squares is its signed sum squared, over 8.
+stepped = cells[cells["by_steps"]]
+strategy, nucleus = (stepped["strategy"] == "none") * 2 - 1, (stepped["nucleus"] == 1) * 2 - 1
+error = stepped.groupby(["strategy", "nucleus"])["ppl"].var().mean()
+anova = read_cells(new.layout, new.plan.record, "anova").query("metric == 'ppl'")
+assert anova["grid"].tolist() == ["1"] * 3 + ["1, by nfe"] * 3
+for effect, signs in {{"strategy": strategy, "nucleus": nucleus, "strategy × nucleus": strategy * nucleus}}.items():
+    row, signed = anova.query("grid == '1' and effect == @effect").iloc[0], signs * stepped["ppl"]
+    assert (row["F"], row["df"], row["df_residual"]) == (approx(signed.sum() ** 2 / 8 / error), 1, 4)
+    assert row["p_repeated"] == approx(stats.ttest_1samp(signed.groupby(stepped["seed"]).sum(), 0).pvalue)
+with redirect_stdout(StringIO()) as printed:
+    assert main(["anova", str(new.layout.table("test", "cells")), "--metric", "ppl", "--json"]) == 0
+assert [row["F"] for row in json.loads(printed.getvalue())] == approx(anova["F"].tolist())
+assert len(figure_pages(new.layout, new.plan.record, "effect_sizes")) == 2
+assert "anova" in Study(out, strategies=["none"], seeds=[42, 43], nucleus=[1, 0.5]).plan.record.tables
+
 write_figure_data(new.layout, new.record, "replacement_rate_data.csv")
 assert {{*pd.read_csv(next(out.rglob("replacement_rate_data.csv")))["nucleus"]}} == {{1, 0.5}}
 marked = cells.assign(task="parallelbench_waiting_line_copy", strategy="pb_random", score=0.5, edition="2026")
@@ -65,7 +91,7 @@ for command in (["run"], ["compare", "a", "b"], ["evict"]):
 """
 
 
-def test_a_new_axis_takes_two_files_changes_nothing_stored_and_is_never_pooled(tmp_path):
+def test_a_new_axis_takes_two_files_changes_nothing_stored_is_a_factor_of_the_anova_and_is_never_pooled(tmp_path):
     package = shutil.copytree(Path(care_eval.__file__).parent, tmp_path / "src/care_eval")
     for name, edits in EDITS.items():
         text = (package / name).read_text()

@@ -7,6 +7,7 @@ from support.studies import Clone, Study, config_of, modification_times, read_sa
 
 import care_eval
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import judge_trials
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
@@ -74,7 +75,7 @@ def test_winners_are_tested_against_the_baselines_whatever_their_temperature_and
         made_up("none:block=4", 8, 8, [8], mauve=[0.5, 0.51, 0.53], unmask_temp=0.5, trials=4),
         made_up("random", 8, 8, [8], mauve=0.9, trials=2),
     )
-    for table in (contrasts_table(cells, ["mauve"]), compute_matched_table(cells)):
+    for table in (contrasts_table(cells, BY_SEED, ["mauve"]), compute_matched_table(cells, BY_SEED)):
         assert table.dropna(subset="gap")[["strategy", "unmask_temp", "verdict"]].to_numpy().tolist() == [
             ["random", 0, "win"]
         ]

@@ -1,10 +1,8 @@
-"""Strategy x unmask_temp x steps x template: the paper's fixed-effects table, and repeated-measures p values."""
+"""The analysis of variance: the paper's fixed-effects table, and repeated-measures p values."""
 
 import math
-from collections.abc import Iterable
 from functools import reduce
 from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,21 +10,21 @@ from scipy import linalg, stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
-from care_eval.analysis.budgets import by_budget, unmet_budgets
+from care_eval.analysis.budgets import by_budget, limit_of, unmet_budgets
 from care_eval.analysis.groups import (
     FACTORS,
     across_templates,
+    anova_factors,
     explained_metrics,
     is_per_item,
     item_means,
     items_of,
     join_notes,
     judged_metrics,
+    varied_axes,
 )
 from care_eval.planning.grids import FactorialGrid
 from care_eval.planning.record import StudyRecord
-from care_eval.store.format1 import stored_budget
-from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.declarations.metric import metric_named
 
 Effect = tuple[str, ...]
@@ -34,15 +32,47 @@ Effect = tuple[str, ...]
 _NUMBERS = ("df", "df_residual", "F", "p", "partial_eta2", "eta2", "F_repeated", "epsilon", "p_repeated")
 # A sum of squares this far below the values' own is rounding error.
 _NEGLIGIBLE = 1e-22
+_SHARED = "only the budgets that all of its strategies can meet"
 
 
-def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = False) -> pd.DataFrame:
+def study_anova(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
+    """Each grid has its own, since a study as a whole need not be fully crossed. The metrics of texts come first."""
+    of_texts: list[pd.DataFrame] = []
+    further: list[pd.DataFrame] = []
+    budgeted, unmet = by_budget(cells), unmet_budgets(cells)
+    for grid in study.factorials:
+        rows = _at_shared_budgets(_within(budgeted, grid), unmet) if grid.budgeted else _within(cells, grid)
+        for metric in explained_metrics(rows):
+            judged = rows.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
+            table = anova_table(judged, metric).assign(grid=grid.name)
+            if grid.budgeted and len(table) and unmet["budget"].isin(grid.steps).any():
+                table["notes"] = [join_notes(notes, _SHARED) for notes in table["notes"]]
+            (of_texts if metric_named(metric).of == "texts" else further).append(table)
+    return pd.concat(of_texts + further or [pd.DataFrame()], ignore_index=True)
+
+
+def _within(rows: pd.DataFrame, grid: FactorialGrid) -> pd.DataFrame:
+    if grid.budgeted:
+        rows = rows.assign(steps=rows["budget"])
+    levels = {column: values for column, values in grid.levels.items() if column in rows}
+    return rows[rows[list(levels)].isin(levels).all(axis=1)]
+
+
+def _at_shared_budgets(rows: pd.DataFrame, unmet: pd.DataFrame) -> pd.DataFrame:
+    """Without the budgets that one of the rows' strategies cannot meet, since an ANOVA needs every combination."""
+    holes = unmet.merge(rows[["setup", "strategy"]].drop_duplicates())
+    own, left_out = (pd.MultiIndex.from_frame(each[["setup", "budget"]]) for each in (rows, holes))
+    return rows[~own.isin(left_out)]
+
+
+def anova_table(cells: pd.DataFrame, metric: str = "mauve") -> pd.DataFrame:
     """A row per setting and effect. What cannot be computed is NaN, with the reason in `notes`.
 
-    If the cells are `budgeted`, their `steps` are budgets, and the effects say so.
+    Rows of `by_budget` have their budgets in the place of `steps`, and the effects are named after their unit.
     """
-    rows, names = [], {"steps": stored_budget(cells["steps"].max()).unit} if budgeted else {}
-    for setting, group in across_templates(cells):
+    rows = []
+    for setting, group in across_templates(cells, ignoring=varied_axes(cells)):
+        names = {"steps": limit_of(group.nlargest(1, "steps")).unit} if "unit" in group else {}
         for effect, numbers, notes in _anova(group, metric):
             label = " × ".join(names.get(factor, factor) for factor in effect)
             values = {name: float(numbers.get(name, math.nan)) for name in _NUMBERS}
@@ -52,12 +82,12 @@ def anova_table(cells: pd.DataFrame, metric: str = "mauve", budgeted: bool = Fal
 
 def has_anova(cells: pd.DataFrame, metric: str) -> bool:
     """Whether the design of any setting allows one."""
-    return any(not _obstacle(group, metric) for _, group in across_templates(cells))
+    return any(not _obstacle(group, metric) for _, group in across_templates(cells, ignoring=varied_axes(cells)))
 
 
 def _design(cells: pd.DataFrame, metric: str) -> tuple[Effect, pd.DataFrame]:
     """The factors that vary, and the cells that have a `value`."""
-    factors = tuple(factor for factor in (*FACTORS, "template") if factor in cells and cells[factor].nunique() > 1)
+    factors = tuple(name for name in (*anova_factors(cells), "template") if name in cells and cells[name].nunique() > 1)
     return factors, cells.assign(value=cells[metric].astype(float)).dropna(subset="value")
 
 
@@ -74,8 +104,9 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, flo
     notes = [] if is_one_seed else _design_notes(data, factors, len(blocks))
     if is_per_item(data, metric) and len(blocks):
         blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors, items_of(metric))
-        by_seeds = "; F and p, which take seeds, overstate the evidence"
-        notes.append("p_repeated takes the items for blocks" + by_seeds * (not is_one_seed))
+        notes.append("p_repeated takes the items for blocks")
+        if not is_one_seed:
+            notes.append("F and p, which take seeds, overstate the evidence")
     elif metric.startswith("score"):
         notes.append(f"without {items_of(metric)}, every p holds for these very items alone")
     rows = []
@@ -92,11 +123,12 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, flo
 
 
 def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFrame:
-    """(items, cells), averaged over seeds."""
+    """A row for each item and a column for each cell, averaged over seeds."""
     return pd.DataFrame({levels: item_means(same[column]) for levels, same in data.groupby(list(factors))})
 
 
 def _obstacle(cells: pd.DataFrame, metric: str) -> str:
+    """Why there is no ANOVA, or nothing."""
     factors, data = _design(cells, metric)
     if not factors:
         return "no ANOVA: strategy, steps and unmask_temp each have one value; vary at least one"
@@ -141,7 +173,7 @@ def _fixed_effects(data: pd.DataFrame, factors: Effect, effects: list[Effect]) -
 
 
 def _repeated_measures(blocks: pd.DataFrame, data: pd.DataFrame, factors: Effect, effect: Effect) -> dict[str, float]:
-    """With Greenhouse and Geisser's correction. `blocks` is (seeds or items, cells)."""
+    """The test has Greenhouse and Geisser's correction. `blocks` is (seeds or items, cells)."""
     if len(blocks) < 2:
         return {}
     sizes = [data[factor].nunique() for factor in factors]
@@ -175,41 +207,3 @@ def _design_notes(data: pd.DataFrame, factors: Effect, whole_seeds: int) -> list
     if "samples_hash" in data and data.duplicated(["seed", "samples_hash"]).any():
         notes.append("some cells have identical samples, which p counts as independent")
     return notes
-
-
-_SHARED = "only the budgets that all of its strategies can meet"
-
-
-def anova_by_grid(cells: pd.DataFrame, grids: Iterable[FactorialGrid]) -> pd.DataFrame:
-    """The metrics of texts come first."""
-    tables: list[pd.DataFrame] = []
-    further: list[pd.DataFrame] = []
-    budgeted, unmet = by_budget(cells), unmet_budgets(cells)
-    for grid in grids:
-        if grid.budgeted and budgeted.empty:
-            continue
-        levels: dict[str, Any] = {"setup": grid.setups, "strategy": grid.strategies, "seed": grid.seeds}
-        levels |= grid.model_dump(include={"steps", "unmask_temp", "token_temp"})
-        levels |= {name: grid.optional.get(name, [OPTIONAL[name]]) for name in optional_in(cells)}
-        rows = budgeted.assign(steps=budgeted["budget"]) if grid.budgeted else cells
-        within = rows[rows[list(levels)].isin(levels).all(axis=1)]
-        if grid.budgeted:
-            within = _at_shared_budgets(within, unmet)
-        for metric in explained_metrics(within):
-            judged = within.groupby("setup", sort=False).filter(lambda group, m=metric: m in judged_metrics(group))
-            table = anova_table(judged, metric, grid.budgeted).assign(grid=grid.name)
-            if grid.budgeted and len(table) and unmet["budget"].isin(grid.steps).any():
-                table["notes"] = [join_notes(notes, _SHARED) for notes in table["notes"]]
-            (tables if metric_named(metric).of == "texts" else further).append(table)
-    return pd.concat(tables + further or [pd.DataFrame()], ignore_index=True)
-
-
-def _at_shared_budgets(rows: pd.DataFrame, unmet: pd.DataFrame) -> pd.DataFrame:
-    """Without the budgets that one of the rows' strategies cannot meet, since an ANOVA needs every combination."""
-    holes = unmet.merge(rows[["setup", "strategy"]].drop_duplicates())
-    own, left_out = (pd.MultiIndex.from_frame(each[["setup", "budget"]]) for each in (rows, holes))
-    return rows[~own.isin(left_out)]
-
-
-def study_anova(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    return anova_by_grid(cells, study.factorials)

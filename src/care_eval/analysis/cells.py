@@ -1,4 +1,4 @@
-"""The cells table, and what can be seen only with all cells side by side."""
+"""The cells table, and what follows from it without a test: counted passes, seconds, fronts and profiles."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.groups import FACTORS, by_setting, human_row, in_reading_order, is_text, setting_columns
+from care_eval.analysis.groups import (
+    FACTORS,
+    by_setting,
+    human_row,
+    in_reading_order,
+    is_text,
+    setting_columns,
+    strategies_of,
+)
 from care_eval.analysis.paired import interval_reach
 from care_eval.notes import note, note_columns, notes_of
-from care_eval.study.strategies import parse_strategy
 
 
 def partial_of(table: pd.DataFrame) -> str:
@@ -18,7 +25,7 @@ def partial_of(table: pd.DataFrame) -> str:
 
 
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """In reading order, with a note on each cell whose samples are another cell's."""
+    """The rows in reading order, with a note on each cell whose samples are another cell's."""
     cells = with_costs(with_ppl_distance(in_reading_order(rows)))
     notes = [notes_of(cell) for cell in cells.to_dict("records")]
     for _, same in cells.groupby(["setup", "seed", "samples_hash"], sort=False):
@@ -62,12 +69,8 @@ def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
         saturated=("saturated", "all"),
     )
     costs = with_costs(cells).groupby(keys, sort=False, dropna=False)
-    further = [
-        "query_rows",
-        "flops",
-        *(name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()),
-    ]
-    audit = audit.join(costs[further].mean(skipna=False))
+    occurring = [name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()]
+    audit = audit.join(costs[["query_rows", "flops", *occurring]].mean(skipna=False))
     tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]
     audit = in_reading_order(audit.assign(tokens_per_forward=tokens.mean() / audit["nfe"]).reset_index())
     audit.insert(audit.columns.get_loc("remasks"), "nfe_per_step", audit["nfe"] / audit["steps"])
@@ -115,4 +118,4 @@ def seconds_table(cells: pd.DataFrame, timings: Sequence[Mapping[str, Any]]) -> 
     )
     named = cells[[*setting_columns(cells), *FACTORS, "seed", "samples_file"]].merge(table.reset_index())
     learning = "a twin's time includes working out the schedule that it follows"
-    return in_reading_order(named.assign(notes=[learning * parse_strategy(name).is_twin for name in named["strategy"]]))
+    return in_reading_order(named.assign(notes=[learning if each.is_twin else "" for each in strategies_of(named)]))

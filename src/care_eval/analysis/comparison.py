@@ -1,4 +1,4 @@
-"""One strategy against others: a verdict per metric, and what it would take to reach one."""
+"""One strategy against others: which of their cells may be paired, and a verdict for each metric."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,35 +13,43 @@ from care_eval.analysis.budgets import (
     SATURATED,
     by_level,
     equal_nfe,
-    hurried,
+    forced_pace_note,
+    limit_of,
     mean_flops,
     spent,
     told_apart,
     unequal_work,
 )
 from care_eval.analysis.groups import (
+    SETTING_AXES,
+    held_equal,
     is_tuned,
     join_notes,
     judged_metrics,
+    methods_of,
     missed_corrections,
     ordered_strategies,
     setting_columns,
+    strategies_of,
 )
-from care_eval.analysis.paired import Spreads, two_se_rule
-from care_eval.analysis.verdicts import concluded, judged, with_template_verdicts
+from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.verdicts import concluded, judged, two_se_rule, with_template_verdicts
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.scoring import earlier_scorer
-from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.limit import flops_text
 from care_eval.study.strategies import BEST_OF, parse_strategy
 
+_TEMPERATURES = ("unmask_temp", "token_temp")
 #: What can narrow a side, and its column.
 SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
 
 
 @dataclass(frozen=True)
 class Side:
+    """A strategy as a user names it, perhaps narrowed to `only` some values of the `SELECTORS`."""
+
     strategy: str
     only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
     #: Whether it was named without settings, so that it can stand for a variant.
@@ -62,8 +70,8 @@ class Arm:
         return float(self.rows["nfe"].mean())
 
     @property
-    def temperatures(self) -> tuple[float, float]:
-        return self["unmask_temp"], self["token_temp"]
+    def temperatures(self) -> tuple[float, ...]:
+        return tuple(self[name] for name in _TEMPERATURES)
 
     @property
     def axes(self) -> tuple[Any, ...]:
@@ -92,15 +100,11 @@ class Pair:
 
     @property
     def equal_temperatures(self) -> bool:
-        return all(self.a[name] == self.b[name] for name in ("unmask_temp", "token_temp") if self._is_held(name))
-
-    def _is_held(self, axis: str) -> bool:
-        """After tuning, each side has the unmask_temp that suits it."""
-        return axis != "unmask_temp" or not is_tuned(self.a.rows)
+        return all(self.a[name] == self.b[name] for name in (*held_equal(self.a.rows), "token_temp"))
 
     @property
     def unequal_axes(self) -> list[str]:
-        names = (axis.name for axis in AXES if self._is_held(axis.name) and self.a[axis.name] != self.b[axis.name])
+        names = (name for name in (*held_equal(self.a.rows), *SETTING_AXES) if self.a[name] != self.b[name])
         return [f"unequal {name}: {level_text(self.a[name])} against {level_text(self.b[name])}" for name in names]
 
     @property
@@ -111,11 +115,12 @@ class Pair:
         yield from self.unequal_axes
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
-                cost, unit = stored_budget(arm["amount"]).spent_text(spent(arm.rows)).split()
-                yield f"{arm['strategy']} is saturated at {cost} of {stored_budget(arm['amount']).amount_text} {unit}"
+                limit, cost = limit_of(arm.rows), spent(arm.rows)
+                number = flops_text(cost) if limit.unit == "flops" else f"{cost:.0f}"
+                yield f"{arm['strategy']} is saturated at {number} of {limit.amount_text} {limit.unit_text}"
             if parse_strategy(arm["strategy"]).name == BEST_OF:
                 yield f"{arm['strategy']} samples colder"
-            if warning := hurried(arm.rows):
+            if warning := forced_pace_note(arm.rows):
                 yield warning
 
 
@@ -155,25 +160,22 @@ def find_pairs(
             f"({' against '.join(told_apart(unfair[0].a.nfe, unfair[0].b.nfe))} passes at "
             f"{unfair[0].a['level']}). Run both with --nfe {round(unfair[0].a.nfe)}, or add --allow_unequal_nfe."
         )
-    tested = _distinct(fair + unfair * unequal_nfe)
+    tested = _distinct(fair + unfair if unequal_nfe else fair)
     left_out = _distinct(tested + unfair)[len(tested) :]
     return sorted(tested, key=lambda pair: (pair.a.temperatures, pair.a.nfe, pair.b.nfe)), left_out
 
 
 def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    shares_cell = ~levels["budgeted"] & (
-        levels["strategy"].map(lambda text: parse_strategy(text).stored.text)
-        == parse_strategy(side.strategy).stored.text
-    )
+    strategies, stored = strategies_of(levels), parse_strategy(side.strategy).stored.text
+    shares_cell = ~levels["budgeted"] & strategies.map(lambda each: each.stored.text == stored)
     rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
-    variants = levels[levels["strategy"].map(lambda text: parse_strategy(text).method) == side.strategy]
+    variants = levels[methods_of(levels) == side.strategy]
     if variants.empty:
-        variants = levels[
-            levels["strategy"].map(lambda text: parse_strategy(text).method).str.partition(":on=")[0] == side.strategy
-        ]
+        # A rule's name also stands for the rule on another order.
+        variants = levels[strategies.map(lambda each: each.title == side.strategy)]
     if side.is_bare and (rows.empty or is_tuned(levels)) and len(variants):
         rows, names = variants, ordered_strategies(variants)
-        if len({parse_strategy(text).method for text in names} if is_tuned(levels) else names) > 1:
+        if (methods_of(variants).nunique() if is_tuned(levels) else len(names)) > 1:
             raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
     if rows.empty:
         known = ordered_strategies(levels)
@@ -203,15 +205,15 @@ def _distinct(pairs: list[Pair]) -> list[Pair]:
 
 def comparison_table(
     pairs: Sequence[Pair],
+    errors: ErrorsByDocument,
     metrics: Sequence[str] | None = None,
     gaps: Mapping[str, float | None] | None = None,
-    spreads: Spreads | None = None,
 ) -> pd.DataFrame:
     """`gap` is A minus B, and the verdict is A's. Holm's correction runs over one metric's rows.
 
-    `gaps` take the place of the smallest gaps that the metrics declare. Without `spreads`, the unit is the seed.
+    `gaps` take the place of the smallest gaps that the metrics declare.
     """
-    rows = (_row(pair, metric, gaps, spreads) for pair in pairs for metric in metrics or judged_metrics(pair.a.rows))
+    rows = (_row(pair, metric, gaps, errors) for pair in pairs for metric in metrics or judged_metrics(pair.a.rows))
     by_metric = pd.DataFrame(rows).groupby("metric", sort=False)
     table = pd.concat([concluded(same, metric, of_first=True) for metric, same in by_metric], ignore_index=True)
     table = table.assign(two_se=two_se_rule(table), outcome=table.pop("verdict"))
@@ -223,19 +225,17 @@ def comparison_table(
     return with_template_verdicts(table, "outcome", question)
 
 
-def _row(pair: Pair, metric: str, gaps: Mapping[str, float | None] | None, spreads: Spreads | None) -> dict[str, Any]:
+def _row(pair: Pair, metric: str, gaps: Mapping[str, float | None] | None, errors: ErrorsByDocument) -> dict[str, Any]:
     smallest = None if gaps is None else gaps.get(metric, math.nan)
-    seeds, test = judged(pair.a.rows, pair.b.rows, metric, spreads, smallest)
+    seeds, test = judged(pair.a.rows, pair.b.rows, metric, errors, smallest)
     row = {**pair.setting, "metric": metric}
     for name, arm in (("a", pair.a), ("b", pair.b)):
         row |= {name: arm["strategy"], f"{name}_steps": arm.rows["steps"].mean(), f"{name}_nfe": arm.nfe}
-        row |= {
-            f"{name}_{column}": arm[column] for column in ("unmask_temp", "token_temp", "trials") if column in arm.rows
-        }
+        row |= {f"{name}_{column}": arm[column] for column in (*_TEMPERATURES, "trials") if column in arm.rows}
         row[f"{name}_flops"] = mean_flops(arm.rows)
         row[f"{name}_mean"] = arm.rows.loc[seeds, metric].mean()
     row["human"] = pair.a.rows.loc[seeds, f"{metric}_human"].mean() if f"{metric}_human" in pair.a.rows else math.nan
     row["budget"] = pair.a["amount"] if pair.shares_budget else math.nan
     missed = tuple(each for each in missed_corrections(pair.a.rows) if metric in each.columns)
-    stale = f"by {earlier_scorer(missed)}" * bool(missed)
+    stale = f"by {earlier_scorer(missed)}" if missed else ""
     return row | test | {"caveats": join_notes(*pair.caveats, metric_named(metric).caveat, stale)}

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 
 from care_eval.planning.scoring import corrections_since
-from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.declarations.metric import added_metrics, metric_named, metrics_of, own_metrics
+from care_eval.study.declarations.axis import AXES, optional_in
+from care_eval.study.declarations.metric import Subject, added_metrics, metric_named, metrics_of, own_metrics
 from care_eval.study.declarations.task import ScorerCorrection
-from care_eval.study.strategies import strategy_rank
+from care_eval.study.strategies import parse_strategy, strategy_rank
 from care_eval.study.tasks import TASKS
 
+#: What is varied within a setting. Of the axes it has the one along which tables and figures run.
+FACTORS = ("strategy", "unmask_temp", "steps")
+#: The other axes. Each level of one is a setting of its own.
+SETTING_AXES = tuple(axis.name for axis in AXES if axis.name not in FACTORS)
 #: Cells that differ in any of these are never pooled or compared.
 SETTING = (
     "model",
@@ -22,16 +26,14 @@ SETTING = (
     "prefix_tokens",
     "generate_tokens",
     "n",
-    "token_temp",
-    *OPTIONAL,
+    *SETTING_AXES,
     "evaluator",
     "featurizer",
     "setup",
 )
-FACTORS = ("strategy", "unmask_temp", "steps")
 #: The column with a downstream cell's score for each item. All cells of a setting have the same items.
 ITEMS = "item_scores"
-# By the suffix of their columns.
+# What pandas calls each statistic, by the suffix of its column.
 _STATISTICS = {"": "mean", "_se": "sem"}
 
 
@@ -77,7 +79,7 @@ def distance_of(cells: pd.DataFrame) -> list[str]:
 
 
 def missed_corrections(cells: pd.DataFrame) -> tuple[ScorerCorrection, ...]:
-    """Of one setting: what has been corrected since it was scored."""
+    """What has been corrected in the scorer since these cells, which are of one setting, were scored."""
     first = cells.iloc[0]
     scorer, version = "markov" if pd.notna(first.get("ppl_true")) else first.get("task"), first.get("scorer_version")
     return corrections_since(scorer, 1 if pd.isna(version) else int(version))
@@ -85,13 +87,15 @@ def missed_corrections(cells: pd.DataFrame) -> tuple[ScorerCorrection, ...]:
 
 def judged_metrics(cells: pd.DataFrame) -> list[str]:
     """The metrics that get a verdict, the main one first."""
-    kinds = {is_text(task) for task in cells["task"].unique()} if "task" in cells else {True}
     lacking = added_metrics(beyond=cells)
-    texts, answers = (
-        [metric.column for metric in metrics if metric.verdicts and metric.column not in lacking]
-        for metrics in (metrics_of("texts"), metrics_of("answers"))
-    )
-    return [*texts * (True in kinds), *distance_of(cells), *answers * (False in kinds), *own_metrics(cells)]
+
+    def judged(subject: Subject) -> list[str]:
+        return [metric.column for metric in metrics_of(subject) if metric.verdicts and metric.column not in lacking]
+
+    are_texts = [is_text(task) for task in cells["task"].unique()] if "task" in cells else [True]
+    of_texts = judged("texts") if any(are_texts) else []
+    of_answers = [] if all(are_texts) else judged("answers")
+    return [*of_texts, *distance_of(cells), *of_answers, *own_metrics(cells)]
 
 
 def averaged_metrics(cells: pd.DataFrame) -> list[str]:
@@ -118,12 +122,39 @@ def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tu
         yield dict(zip(columns, values, strict=True)), group
 
 
-def across_templates(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+def across_templates(
+    cells: pd.DataFrame, ignoring: Sequence[str] = ()
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     """As `by_setting`, but settings that differ in their template alone, and so have the same items, are one."""
-    for setting, group in by_setting(cells, ignoring=("template", "setup") if "template" in cells else ()):
-        parts = list(by_setting(group))
-        is_family = "template" in group and 1 < group["template"].nunique() == len(parts)
-        yield from [(setting, group)] if is_family else parts
+    if "template" not in cells:
+        yield from by_setting(cells, ignoring)
+        return
+    for setting, group in by_setting(cells, ("template", "setup", *ignoring)):
+        settings = list(by_setting(group, ignoring))
+        if 1 < group["template"].nunique() == len(settings):
+            yield setting, group
+        else:
+            yield from settings
+
+
+def anova_factors(cells: pd.DataFrame) -> list[str]:
+    """An optional axis splits every other table into settings, but the ANOVA asks how much it explains."""
+    return [*FACTORS, *varied_axes(cells)]
+
+
+def varied_axes(cells: pd.DataFrame) -> list[str]:
+    """The optional axes of which the cells have several levels."""
+    return [name for name in optional_in(cells) if cells[name].nunique() > 1]
+
+
+def strategies_of(rows: pd.DataFrame) -> pd.Series:
+    """Each row's `StrategySpec`."""
+    return rows["strategy"].map(parse_strategy)
+
+
+def methods_of(rows: pd.DataFrame) -> pd.Series:
+    """Each row's method, which is its strategy without the settings."""
+    return strategies_of(rows).map(lambda strategy: strategy.method)
 
 
 def ordered_strategies(cells: pd.DataFrame) -> list[str]:
@@ -133,6 +164,16 @@ def ordered_strategies(cells: pd.DataFrame) -> list[str]:
 def by_seed(cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Cells that differ only in strategy and seed: each strategy's, indexed by seed."""
     return {name: cells[cells["strategy"] == name].set_index("seed") for name in ordered_strategies(cells)}
+
+
+def held_equal(cells: pd.DataFrame) -> list[str]:
+    """The axes that one setting's strategies must share to be compared. Tuning gives each a level of its own."""
+    return [] if is_tuned(cells) else ["unmask_temp"]
+
+
+def contests(rows: pd.DataFrame, *compute: str) -> Iterator[dict[str, pd.DataFrame]]:
+    """One setting's strategies `by_seed`, wherever they agree in the `compute` columns and what is `held_equal`."""
+    return (by_seed(same) for _, same in rows.groupby([*held_equal(rows), *compute]))
 
 
 def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:
@@ -155,7 +196,7 @@ def seed_means(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
-    """Over the given rows, which are seeds."""
+    """Each metric's mean and its `_se` over the given rows, which are seeds."""
     return {metric + suffix: cells[metric].agg(how) for metric in metrics for suffix, how in _STATISTICS.items()}
 
 
@@ -172,7 +213,7 @@ def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]
 
 
 def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:
-    """Empty for a downstream task."""
+    """The row of the human reference, or none for a downstream task."""
     return [] if "score" in metrics else [{**setting, "strategy": "human", **human_means(cells, metrics)}]
 
 

@@ -1,4 +1,4 @@
-"""Paired tests: what is paired, the t test, Holm's correction and the verdict."""
+"""Paired tests: standard errors by document, the t test, and Holm's correction."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from scipy import special
 from care_eval.analysis.budgets import by_level, equal_nfe
 from care_eval.analysis.groups import (
     by_setting,
-    higher_is_better,
+    held_equal,
     is_per_item,
     is_text,
     is_tuned,
@@ -22,13 +22,18 @@ from care_eval.analysis.groups import (
 )
 from care_eval.study.bounds import ALPHA
 from care_eval.study.keys import digest
-from care_eval.study.strategies import BASELINE, parse_strategy
+from care_eval.study.strategies import BASELINE, StrategySpec, parse_strategy
 
 #: Up to this many strategies at one level, the table has all their pairs, and not only those with a baseline.
 ALL_PAIRS_UP_TO = 10
+GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
+# The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,
+# simulated intervals between unlike samplers covered nine times in ten.
+_OF_BUCKETS = 0.25
+_UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
 
 
-class Spread(NamedTuple):
+class StandardError(NamedTuple):
     se: float
     df: float
     #: The gap when both sides have as many texts and, for MAUVE, the same buckets. NaN if that changes nothing.
@@ -36,21 +41,23 @@ class Spread(NamedTuple):
     documents: int
 
 
-#: From one or two sides, each with a row for the same seeds, and a metric.
-Measure = Callable[[Sequence[pd.DataFrame], str], Spread | None]
+#: It takes one or two sides, each with a row for the same seeds, and a metric.
+Measure = Callable[[Sequence[pd.DataFrame], str], StandardError | None]
 
 
-class Spreads:
+class ErrorsByDocument:
+    """Standard errors that are looked up in a study's table of them, or else measured from its store."""
+
     def __init__(self, table: pd.DataFrame | None = None, measure: Measure | None = None) -> None:
         self._measure = measure
-        self._found: dict[tuple[str, str], Spread | None] = {}
+        self._found: dict[tuple[str, str], StandardError | None] = {}
         for row in [] if table is None else table.to_dict("records"):
             for metric in (name.removesuffix("_se") for name in row if name.endswith("_se") and pd.notna(row[name])):
                 numbers = row[f"{metric}_se"], row[f"{metric}_df"], row.get(f"{metric}_joint_gap", math.nan)
-                self._found[row["samples"], metric] = Spread(*numbers, row["documents"])
+                self._found[row["samples"], metric] = StandardError(*numbers, row["documents"])
 
-    def of(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
-        """Of one side's mean, or of the first minus the second. Each is indexed by seed."""
+    def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
+        """The error of one side's mean, or of the first minus the second. Each is indexed by seed."""
         if not ((self._found or self._measure) and len(sides[0]) and is_text(sides[0]["task"].iloc[0])):
             return None
         key, ordered = _in_order(sides)
@@ -59,6 +66,10 @@ class Spreads:
             self._found[key, metric] = self._measure([s.loc[seeds] for s in ordered], metric) if len(seeds) else None
         found = self._found.get((key, metric))
         return found._replace(joint_gap=-found.joint_gap) if found and ordered[0] is not sides[0] else found
+
+
+#: It knows no error by document, so texts are tested by seed.
+BY_SEED = ErrorsByDocument()
 
 
 def _in_order(sides: Sequence[pd.DataFrame]) -> tuple[str, list[pd.DataFrame]]:
@@ -71,59 +82,52 @@ def _in_order(sides: Sequence[pd.DataFrame]) -> tuple[str, list[pd.DataFrame]]:
 
 def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     """A row for each strategy at each level, and for each pair that the other tables test."""
-    spreads, rows = Spreads(measure=measure), dict[str, dict[str, Any]]()
+    errors, rows = ErrorsByDocument(measure=measure), dict[str, dict[str, Any]]()
     for setting, group in by_setting(cells):
-        for key, sides in map(_in_order, _planned(group)):
+        for key, sides in map(_in_order, _tested_sides(group)):
             row: dict[str, Any] = setting | {"samples": key, "documents": 0}
             for name, side in zip("ab", sides, strict=False):
                 row |= {name: side["strategy"].iloc[0], f"{name}_unmask_temp": side["unmask_temp"].iloc[0]}
                 row[f"{name}_steps"] = side["steps"].mean()
-            for metric in [*judged_metrics(group), *["acceptance"] * (len(sides) == 1)]:
-                if found := spreads.of(sides, metric):
+            is_pair = len(sides) == 2
+            for metric in judged_metrics(group) if is_pair else [*judged_metrics(group), "acceptance"]:
+                if found := errors.of(sides, metric):
                     row |= {"documents": found.documents, f"{metric}_se": found.se, f"{metric}_df": found.df}
-                    row |= {f"{metric}_joint_gap": found.joint_gap} if sides[1:] and pd.notna(found.joint_gap) else {}
+                    if is_pair and pd.notna(found.joint_gap):
+                        row[f"{metric}_joint_gap"] = found.joint_gap
             rows.setdefault(key, row)
     return pd.DataFrame(rows.values())
 
 
-def _planned(cells: pd.DataFrame) -> Iterator[Sequence[pd.DataFrame]]:
+def _tested_sides(cells: pd.DataFrame) -> Iterator[Sequence[pd.DataFrame]]:
     levels = by_level(cells).set_index("seed")
-    for _, same in levels.groupby([0] * len(levels) if is_tuned(cells) else "unmask_temp"):
+    for same in [levels] if is_tuned(cells) else (rows for _, rows in levels.groupby(held_equal(cells))):
         arms = dict(list(same.groupby(["level", "strategy"], sort=False)))
         sizes, nfe = same.groupby("level")["strategy"].nunique(), {key: arm["nfe"].mean() for key, arm in arms.items()}
         yield from ([arm] for arm in arms.values())
         for one, other in combinations(arms, 2):
-            names = one[1], other[1]
-            if one[0] == other[0]:
-                wanted = sizes[one[0]] <= ALL_PAIRS_UP_TO or _controls(*names) or _controls(*names[::-1])
+            (level, name), (other_level, other_name) = one, other
+            if level == other_level:
+                a, b = parse_strategy(name), parse_strategy(other_name)
+                wanted = sizes[level] <= ALL_PAIRS_UP_TO or _controls(a, b) or _controls(b, a)
             else:
-                wanted = names.count(BASELINE) == 1 and equal_nfe(nfe[one], nfe[other])
-            yield from [(arms[one], arms[other])] * bool(wanted)
+                wanted = [name, other_name].count(BASELINE) == 1 and equal_nfe(nfe[one], nfe[other])
+            if wanted:
+                yield arms[one], arms[other]
 
 
-def _controls(control: str, strategy: str) -> bool:
-    twin = (
-        not parse_strategy(strategy).is_twin
-        and parse_strategy(control).stored.text == parse_strategy(strategy).twin.text
-    )
-    return (
-        twin or parse_strategy(control).name == BASELINE or control == parse_strategy(strategy).without_remasking.text
-    )
+def _controls(control: StrategySpec, strategy: StrategySpec) -> bool:
+    """Whether it is the strategy's twin, the baseline, or the strategy without its remasking."""
+    is_twin = not strategy.is_twin and control.stored.text == strategy.twin.text
+    return is_twin or control.name == BASELINE or control.text == strategy.without_remasking.text
 
 
-GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
-# The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,
-# simulated intervals between unlike samplers covered nine times in ten.
-_OF_BUCKETS = 0.25
-_UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
-
-
-def paired_test(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
+def _test_of_differences(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
     """The mean difference with its standard error, 95% interval and two-sided t test."""
     count, gap = len(differences), float(differences.mean()) if len(differences) else math.nan
     if count < 2:
         return _UNTESTED | {"gap": gap, "notes": f"no test: it needs two {unit}s with both values"}
-    few = "2 seeds, where the protocol asks for three" * (count == 2 and unit == "seed")
+    few = "2 seeds, where the protocol asks for three" if count == 2 and unit == "seed" else ""
     return {"notes": few} | _t_test(gap, float(differences.std(ddof=1)) / math.sqrt(count), count - 1, unit)
 
 
@@ -134,13 +138,13 @@ def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
     return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
 
 
-def _by_document(gap: float, spread: Spread, apart_se: float) -> dict[str, Any]:
+def _by_document(gap: float, error: StandardError, apart_se: float) -> dict[str, Any]:
     """A joint gap is what is tested, but between unlike samplers it lies to one side of the cells' own gap.
 
     So the published one must agree by a one-sided test, and the interval is widened to hold it. `apart_se` is its
     error from each side's own.
     """
-    se, df, joint, documents = spread
+    se, df, joint, documents = error
     test: dict[str, Any] = {"notes": ""} | _t_test(gap if math.isnan(joint) else joint, se, df, "document")
     if not math.isnan(joint + test["p"]):
         own_se = math.hypot(max(se, apart_se), _OF_BUCKETS * (gap - joint))
@@ -151,12 +155,12 @@ def _by_document(gap: float, spread: Spread, apart_se: float) -> dict[str, Any]:
 
 
 def mean_with_interval(
-    cells: pd.DataFrame, metric: str, spread: Spread | None = None
+    cells: pd.DataFrame, metric: str, error: StandardError | None = None
 ) -> tuple[float, float, float, float]:
-    """The mean, its standard error and the ends of its 95% t interval: by the `spread`, or over items or seeds."""
+    """The mean, its standard error and the ends of its 95% t interval: by its `error`, or else over items or seeds."""
     per_item = is_per_item(cells, metric)
     values = pd.Series(item_means(cells[items_of(metric)])) if per_item else cells[metric].astype(float).dropna()
-    mean, (se, df) = float(values.mean()), spread[:2] if spread else (float(values.sem()), len(values) - 1)
+    mean, (se, df) = float(values.mean()), error[:2] if error else (float(values.sem()), len(values) - 1)
     return mean, se, mean - interval_reach(se, df), mean + interval_reach(se, df)
 
 
@@ -165,11 +169,11 @@ def interval_reach(se: float, df: float) -> float:
 
 
 def paired(
-    first: pd.DataFrame, second: pd.DataFrame, metric: str, spreads: Spreads | None = None
+    first: pd.DataFrame, second: pd.DataFrame, metric: str, errors: ErrorsByDocument
 ) -> tuple[pd.Index, dict[str, Any]]:
     """The seeds that both sides have, and the test of `first` minus `second`. Both are indexed by seed.
 
-    The unit is the document wherever `spreads` knows the pair, and otherwise the seed. For a downstream score it is
+    The unit is the document wherever `errors` knows the pair, and otherwise the seed. For a downstream score it is
     the item: all seeds get the same items, so seeds say nothing of others.
     """
     differences = (first[metric].astype(float) - second[metric].astype(float)).dropna()
@@ -177,28 +181,17 @@ def paired(
     if is_per_item(first, metric) and len(seeds):
         one, other = (item_means(side.loc[seeds, items_of(metric)]) for side in (first, second))
         unit, values = "item", one - other
-    test = {"seeds": len(seeds), "unit": unit, "units": len(values), **paired_test(values, unit), "joint_gap": math.nan}
+    test = {"seeds": len(seeds), "unit": unit, "units": len(values), **_test_of_differences(values, unit)}
+    test["joint_gap"] = math.nan
     test["seed_se"] = test["se"]
-    if spreads and (spread := spreads.of((first, second), metric)):
-        alone = [spreads.of([side.loc[seeds]], metric) for side in (first, second) if not math.isnan(spread.joint_gap)]
-        test |= _by_document(test["gap"], spread, math.hypot(*(each.se for each in alone if each)))
+    if error := errors.of((first, second), metric):
+        alone = [errors.of([side.loc[seeds]], metric) for side in (first, second) if not math.isnan(error.joint_gap)]
+        test |= _by_document(test["gap"], error, math.hypot(*(each.se for each in alone if each)))
     return seeds, test
 
 
 def holm(p_values: pd.Series) -> pd.Series:
-    """Over the values that are there. statsmodels' gives the same, after a second of imports."""
+    """Corrects the values that are there. statsmodels gives the same, but takes a second to import."""
     tested = p_values.reset_index(drop=True).dropna().astype(float).sort_values()
     corrected = (tested * np.arange(len(tested), 0, -1)).cummax().clip(upper=1)
     return pd.Series(corrected.reindex(range(len(p_values))).to_numpy(), p_values.index)
-
-
-def verdicts(lead: pd.Series, p_holm: pd.Series, metric: str) -> pd.Series:
-    """Of the side that is `lead` above the other."""
-    above, below = {True: ("win", "loss"), False: ("loss", "win"), None: ("higher", "lower")}[higher_is_better(metric)]
-    return pd.Series(np.where(p_holm <= ALPHA, np.where(lead > 0, above, below), "inconclusive"), lead.index)
-
-
-def two_se_rule(table: pd.DataFrame) -> pd.Series:
-    """What the paper's rule would say. With three seeds it finds a difference in about one null case of five."""
-    se = table.get("seed_se", table["se"])
-    return pd.Series(np.where((se > 0) & (table["gap"].abs() >= 2 * se), "differs", "-"), table.index)

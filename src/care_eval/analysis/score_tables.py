@@ -1,4 +1,4 @@
-"""A user's table of scores, checked and made ready for the statistics."""
+"""A user's table of scores: checked, and cut into the fully crossed parts that an ANOVA needs."""
 
 import math
 import re
@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,15 +13,15 @@ import pandas as pd
 from pydantic import ValidationError
 
 from care_eval.analysis.budgets import MATCHED, by_budget, by_steps, equal_nfe, unspent_notes
-from care_eval.analysis.groups import FACTORS, SETTING, by_setting, items_of
+from care_eval.analysis.groups import FACTORS, SETTING, anova_factors, by_setting, items_of, varied_axes
 from care_eval.errors import UserError, did_you_mean
 from care_eval.planning.grids import parts_of
 from care_eval.records import Record, print_note, read_records
 from care_eval.store.files import read_table
-from care_eval.store.format1 import stored_budget
 from care_eval.study.bounds import MAX_CELLS
 from care_eval.study.config import Grid, Study
-from care_eval.study.declarations.axis import AXES, OPTIONAL
+from care_eval.study.declarations.axis import AXES, OPTIONAL, optional_in
+from care_eval.study.limit import UNITS, Unit
 from care_eval.study.strategies import parse_strategy
 
 _NUMERIC_SETTINGS = ("prefix_tokens", "generate_tokens", "n", *(axis.name for axis in AXES if axis.kind is not str))
@@ -35,7 +34,7 @@ _SUMMARY = (
 # These could also name a strategy.
 _MAYBE_SUMMARY = rf"\b(?:{_SUMMARY}|all|sum|count|min|max|best|Σ)\b"
 
-Cell = dict[str, Any]
+Row = dict[str, Any]
 
 
 def read_score_table(path: Path, metric: str, note: Callable[[str], None] = print_note) -> pd.DataFrame:
@@ -45,7 +44,7 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
     """
     if metric in (*FACTORS, *SETTING, "seed"):
         raise UserError(f"{metric} is a setting, not a metric. Name a column of scores, such as mauve.")
-    rows: dict[tuple[Any, ...], Cell] = {}
+    rows: dict[tuple[Any, ...], Row] = {}
     places, summaries, spellings = [], [], dict[Any, str]()
     for record in read_records(path, (*FACTORS, "seed"), note):
         if label := _summary_label(record, metric):
@@ -55,9 +54,8 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
         cell["strategy"] = spellings.setdefault(parse_strategy(cell["strategy"]).spelling, cell["strategy"])
         key = tuple(sorted((name, value) for name, value in cell.items() if pd.notna(value)))
         if key in rows:
-            levels = ", ".join(
-                f"{name} {cell[name]}" for name in (*FACTORS, "budget", "seed") if pd.notna(cell.get(name))
-            )
+            given = (name for name in (*FACTORS, "budget", "seed") if pd.notna(cell.get(name)))
+            levels = ", ".join(f"{name} {cell[name]}" for name in given)
             advice = "Keep one row per cell and seed, or tell budgets apart by a column `budget`"
             raise UserError(f"{record.place} repeats the cell {levels}. {advice}.")
         if len(rows) == MAX_CELLS:
@@ -80,11 +78,14 @@ def read_score_table(path: Path, metric: str, note: Callable[[str], None] = prin
     return table
 
 
+def _amount_column(record: Record) -> str:
+    return next((name for name in ("steps", "budget", "nfe") if name in record.fields), "steps")
+
+
 def _summary_label(record: Record, metric: str) -> str | None:
-    """Of a row such as Total, or a cell's mean. Its label stands in the place of a level, or it lacks a level."""
+    """The label of a row such as Total, or a cell's mean. It stands in the place of a level, or the row lacks one."""
     texts = {name: "" if value is None else str(value).strip() for name, value in record.fields.items()}
-    amount = next((name for name in ("steps", "budget", "nfe") if name in texts), "steps")
-    levels = [texts[name] for name in (amount, "unmask_temp", "seed") if name in texts]
+    levels = [texts[name] for name in (_amount_column(record), "unmask_temp", "seed") if name in texts]
     is_whole = all(level.strip("-–— ") for level in levels) and texts.get("strategy")
     labels = levels if is_whole else [text for name, text in texts.items() if name not in (metric, "notes")]
     return next((text for text in labels if re.search(_MAYBE_SUMMARY, text, re.IGNORECASE)), None)
@@ -105,11 +106,11 @@ def _refuse_summaries(table: pd.DataFrame, places: list[str]) -> None:
                 )
 
 
-def _cell(record: Record) -> Cell:
+def _cell(record: Record) -> Row:
     if "seeds" in record.fields and "seed" not in record.fields:
         raise UserError(f"{record.place} is a mean over seeds. Give a row for each seed, as a study's cells table has.")
-    cell: Cell = {"strategy": _strategy(record), "seed": _seed(record)}
-    amount = next((name for name in ("steps", "budget", "nfe") if name in record.fields), "steps")
+    cell: Row = {"strategy": _strategy(record), "seed": _seed(record)}
+    amount = _amount_column(record)
     cell |= {name: _level(record, name) for name in (amount, "unmask_temp")}
     if blank := [name for name, value in cell.items() if value == ""]:
         raise UserError(f"{record.place} has no value of {blank[0]}. Fill it in, or remove the row.")
@@ -121,11 +122,12 @@ def _cell(record: Record) -> Cell:
     cell.setdefault("steps", math.nan)
     # In a table made elsewhere, n may be a count of accepted texts, which differs from cell to cell.
     given = [name for name in SETTING if name in record.fields and (name != "n" or "setup" in record.fields)]
-    return {name: (_name if name in _NAMES else _level)(record, name) for name in given} | cell
+    setting = {name: (_name if name in _NAMES else _level)(record, name) for name in given}
+    return setting | {name: OPTIONAL[name] for name in optional_in(setting) if setting[name] == ""} | cell
 
 
-def _scores(record: Record, metric: str) -> Cell:
-    scores: Cell = {name: record.number(name) for name in ("nfe", "flops", f"{metric}_human") if name in record.fields}
+def _scores(record: Record, metric: str) -> Row:
+    scores: Row = {name: record.number(name) for name in ("nfe", "flops", f"{metric}_human") if name in record.fields}
     scores[metric] = record.number(metric)
     if "samples_hash" in record.fields:
         scores["samples_hash"] = _name(record, "samples_hash") or None
@@ -134,7 +136,7 @@ def _scores(record: Record, metric: str) -> Cell:
     return scores
 
 
-def _served_budgets(record: Record) -> Cell:
+def _served_budgets(record: Record) -> Row:
     if not {"by_steps", "budgets", "budget_strategies"} <= record.fields.keys():
         return {}
 
@@ -178,7 +180,7 @@ def _strategy(record: Record) -> str:
     """A built-in strategy gets the name that a study gives it. Others are taken as they are written."""
     text = _name(record, "strategy")
     with suppress(UserError):
-        return parse_strategy(text.lower()).canonical().text if parse_strategy(text.lower()).built_in else text
+        return parse_strategy(text.lower()).canonical().text
     return text
 
 
@@ -194,19 +196,25 @@ def _refuse_stray_names(table: pd.DataFrame, places: list[str]) -> None:
             seeds.setdefault(rest, {}).setdefault(name, set()).add(seed)
         commonest = {name.casefold(): name for name, _ in reversed(counts.most_common())}
         for place, name, rest, seed in rows:
-            meant = [commonest[name.casefold()]] * (commonest[name.casefold()] != name)
+            usual = commonest[name.casefold()]
+            meant = [] if usual == name else [usual]
             if counts[name] == 1:
                 meant += [other for other, has in seeds[rest].items() if seed not in has and counts[other] > 1]
             if guess := did_you_mean(name, meant):
                 raise UserError(f"{place} has the {column} {name!r}, unlike the other rows.{guess} Spell them alike.")
 
 
-class Part(NamedTuple):
-    #: With the budget as `steps`, if it is `budgeted`.
+class Crossing(NamedTuple):
+    """The part of a table that gets one ANOVA. It should have every combination of its factors' levels."""
+
+    #: They are rows of `by_budget`, with the budget as `steps`, if it is `budgeted`.
     cells: pd.DataFrame
-    budgeted: bool
     grid: str | None = None
     note: str = ""
+
+    @property
+    def budgeted(self) -> bool:
+        return "unit" in self.cells
 
     @property
     def notes(self) -> list[str]:
@@ -214,78 +222,85 @@ class Part(NamedTuple):
 
 
 def grids_of(path: Path) -> tuple[Grid, ...]:
-    """Those that a study's own Parquet table says it was made from."""
+    """The grids that a study's own Parquet table says it was made from."""
     if path.suffix == ".parquet":
         with suppress(UserError, ValidationError, KeyError):
             return Study.model_validate(read_table(path)[1]["settings"]).grids
     return ()
 
 
-def crossed_parts(table: pd.DataFrame, grids: Sequence[Grid] = ()) -> Iterator[Part]:
+def crossed_parts(table: pd.DataFrame, grids: Sequence[Grid] = ()) -> Iterator[Crossing]:
     """A table from elsewhere is never cut down, since a cell that it lacks may be a slip."""
-    for _, cells in by_setting(table):
+    for _, cells in by_setting(table, ignoring=varied_axes(table)):
         if "by_steps" not in cells:
             yield _as_a_whole(cells)
             continue
         budgeted = _at_budgets(cells)
-        by_unit = budgeted.groupby(budgeted["budget"].map(lambda amount: stored_budget(amount).unit == "flops"))
-        portions = [Part(by_steps(cells), False), *(Part(same, True) for _, same in by_unit)]
-        for portion in (portion for portion in portions if len(portion.cells)):
-            declared = list(_declared(portion, grids))
-            if declared or all(not _is_varied(other.cells) for other in portions) or _is_varied(portion.cells):
-                yield from declared or [_most_of(portion)]
+        by_unit = {unit: budgeted[budgeted["unit"] == unit] for unit in UNITS}
+        by_unit["steps"] = by_steps(cells)
+        is_any_varied = any(map(_is_varied, by_unit.values()))
+        for unit, rows in by_unit.items():
+            if rows.empty:
+                continue
+            if declared := list(_declared(rows, unit, grids)):
+                yield from declared
+            elif _is_varied(rows) or not is_any_varied:
+                yield _most_of(rows)
 
 
 def _with_budgets(cells: pd.DataFrame, budgets: pd.Series) -> pd.DataFrame:
-    """As a study's cells table lists them."""
+    """Gives each cell its one budget, as a study's cells table would list it."""
     lists = {"budgets": [[budget] for budget in budgets], "budget_strategies": [[name] for name in cells["strategy"]]}
     return _at_budgets(cells.assign(**lists))
 
 
 def _at_budgets(cells: pd.DataFrame) -> pd.DataFrame:
-    defaults = {"nfe": float("nan"), "saturated_budgets": [[]] * len(cells)}
-    rows = by_budget(cells.assign(**{name: value for name, value in defaults.items() if name not in cells}))
+    defaults = {"nfe": math.nan, "saturated_budgets": [[]] * len(cells)}
+    lacking = {name: value for name, value in defaults.items() if name not in cells}
+    rows = by_budget(cells.assign(**lacking))
+    if "nfe" in lacking:
+        del rows["nfe"]
     # A table that lacks what was spent is taken at its word.
-    status = rows["status"].where(
-        rows["budget"].map(lambda amount: stored_budget(amount).unit).isin(cells.columns), MATCHED
-    )
-    return rows.drop(columns=["nfe"] * ("nfe" not in cells)).assign(status=status, steps=rows["budget"], by_steps=True)
+    status = rows["status"].where(rows["unit"].isin(cells.columns), MATCHED)
+    return rows.assign(status=status, steps=rows["budget"], by_steps=True)
 
 
 def _is_varied(cells: pd.DataFrame) -> bool:
-    return len(cells.drop_duplicates(list(FACTORS))) > 1
+    return len(cells.drop_duplicates(anova_factors(cells))) > 1
 
 
 def _is_crossed(cells: pd.DataFrame) -> bool:
-    whole = len(cells.drop_duplicates(list(FACTORS))) == prod(cells[factor].nunique() for factor in FACTORS)
-    return whole and not cells.duplicated([*FACTORS, "seed"]).any()
+    factors = anova_factors(cells)
+    whole = len(cells.drop_duplicates(factors)) == math.prod(cells[factor].nunique() for factor in factors)
+    return whole and not cells.duplicated([*factors, "seed"]).any()
 
 
-def _as_a_whole(cells: pd.DataFrame) -> Part:
+def _as_a_whole(cells: pd.DataFrame) -> Crossing:
     if _is_crossed(cells):
-        return Part(cells, False)
+        return Crossing(cells)
     if "budget" in cells and cells["budget"].notna().all():
-        return Part(_with_budgets(cells, cells["budget"]), True)
+        return Crossing(_with_budgets(cells, cells["budget"]))
     if "nfe" in cells and cells["nfe"].notna().all():
         levels: dict[float, int] = {}
         for nfe in sorted(cells["nfe"].unique(), reverse=True):
             levels[nfe] = next((level for level in levels.values() if equal_nfe(nfe, level)), round(nfe))
         budgeted = _with_budgets(cells, cells["nfe"].map(levels))
         if _is_crossed(budgeted):
-            return Part(budgeted, True, note="budgets are read from nfe, where values within 5% or one pass are one")
-    if cells["steps"].isna().any() or cells.duplicated([*FACTORS, "seed"]).any():
+            return Crossing(budgeted, note="budgets are read from nfe, where values within 5% or one pass are one")
+    if cells["steps"].isna().any() or cells.duplicated([*anova_factors(cells), "seed"]).any():
         raise UserError("Some rows have a budget and others have none, or nfe does not match. Give every row a budget.")
-    return Part(cells, False)
+    return Crossing(cells)
 
 
-def _declared(portion: Part, grids: Sequence[Grid]) -> Iterator[Part]:
-    cells, first = portion.cells, portion.cells.iloc[0]
-    unit = stored_budget(first["budget"]).unit if portion.budgeted else "steps"
+def _declared(cells: pd.DataFrame, unit: Unit, grids: Sequence[Grid]) -> Iterator[Crossing]:
+    """The cells of each of a study's grids, where they are fully crossed."""
+    first = cells.iloc[0]
 
-    def spelling(strategy: str) -> Hashable:
+    def spelling(text: str) -> Hashable:
+        strategy = parse_strategy(text)
         with suppress(UserError):
-            strategy = parse_strategy(strategy).canonical().text
-        return parse_strategy(strategy if portion.budgeted else parse_strategy(strategy).stored.text).spelling
+            strategy = strategy.canonical()
+        return (strategy.stored if unit == "steps" else strategy).spelling
 
     def has_model(grid: Grid) -> bool:
         names = {first["model"], str(first["model"]).partition("@")[0]}
@@ -294,34 +309,27 @@ def _declared(portion: Part, grids: Sequence[Grid]) -> Iterator[Part]:
     for number, grid in enumerate(grids, start=1):
         if (
             first["task"] not in grid.tasks
-            or first["token_temp"] not in grid.token_temps(first["task"])
-            or any(first.get(name, default) not in getattr(grid, name) for name, default in OPTIONAL.items())
             or first["generate_tokens"] != grid.generate_tokens
             or (any(map(has_model, grids)) and not has_model(grid))
         ):
             continue
         label, amounts = parts_of(grid, grid.name or str(number)).get(unit, ("", ()))
-        levels = {"steps": amounts, "unmask_temp": grid.unmask_temp, "seed": grid.seeds}
+        levels = {"steps": amounts, "seed": grid.seeds, **grid.levels(first["task"])}
         named = cells["strategy"].map(spelling).isin(set(map(spelling, grid.strategies)))
-        own = cells[named & cells[list(levels)].isin(levels).all(axis=1)]
+        own = cells[named & cells.reindex(columns=list(levels)).fillna(OPTIONAL).isin(levels).all(axis=1)]
         if _is_varied(own) and _is_crossed(own):
-            yield portion._replace(cells=own, grid=label)
+            yield Crossing(own, label)
 
 
-def _most_of(portion: Part) -> Part:
+def _most_of(whole: pd.DataFrame) -> Crossing:
     """Drops the level with the most gaps until none is left. The scores have no say in it."""
-    cells = portion.cells
-    while not _is_crossed(cells.drop_duplicates(list(FACTORS))):
-        present = cells.drop_duplicates(list(FACTORS))
-        counts = {factor: present[factor].value_counts() for factor in FACTORS}
-        shares = [
-            (n * len(counts[f]), f, level) for f in FACTORS if len(counts[f]) > 1 for level, n in counts[f].items()
-        ]
+    cells, factors = whole, anova_factors(whole)
+    while not _is_crossed(present := cells.drop_duplicates(factors)):
+        counts = {factor: present[factor].value_counts() for factor in factors if present[factor].nunique() > 1}
+        shares = [(n * len(own), factor, level) for factor, own in counts.items() for level, n in own.items()]
         _, factor, level = min(shares)
         cells = cells[cells[factor] != level]
-    if len(cells) == len(portion.cells):
-        return portion
-    kept = ", ".join(f"{factor} {' '.join(map(str, cells[factor].unique()))}" for factor in FACTORS)
-    return portion._replace(
-        cells=cells, note=f"of {len(portion.cells)} rows, the {len(cells)} fully crossed ones: {kept}"
-    )
+    if len(cells) == len(whole):
+        return Crossing(whole)
+    kept = ", ".join(f"{factor} {' '.join(map(str, cells[factor].unique()))}" for factor in factors)
+    return Crossing(cells, note=f"of {len(whole)} rows, the {len(cells)} fully crossed ones: {kept}")

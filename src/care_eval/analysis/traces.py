@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import busiest, by_level
-from care_eval.analysis.groups import is_tuned
-from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
+from care_eval.analysis.groups import is_tuned, methods_of
+from care_eval.study.strategies import AUTOREGRESSIVE
 
-#: As the store has them: `step`, `action`, `position` and `token`.
+#: Each has the fields that the store gives it: `step`, `action`, `position` and `token`.
 Events = Sequence[Mapping[str, Any]]
+STATES = ("masked", "stable", "newly unmasked", "remasked", "committed and remasked", "replaced")
+_PAPER_STEPS = 128
 
 
 def flips(trace: Sequence[str], events: Events | None = None) -> list[list[int]]:
@@ -20,7 +22,9 @@ def flips(trace: Sequence[str], events: Events | None = None) -> list[list[int]]
 
     Without `events`, a position that turns twice within one step goes unseen.
     """
-    lines = ["." * len(trace[0]), *trace, *["#" * len(trace[0])] * ("." in trace[-1])]
+    lines = ["." * len(trace[0]), *trace]
+    if "." in trace[-1]:
+        lines.append("#" * len(trace[0]))
     if events is None:
         canvases = np.frombuffer("".join(lines).encode("ascii"), np.uint8).reshape(len(lines), -1)
         return [np.flatnonzero(changed).tolist() for changed in canvases[1:] != canvases[:-1]]
@@ -36,13 +40,9 @@ def remasked_tokens(events: Events) -> list[int]:
     return [event["token"] for event in events if event["action"] in ("remask", "edit")]
 
 
-STATES = ("masked", "stable", "newly unmasked", "remasked", "committed and remasked", "replaced")
-_PAPER_STEPS = 128
-
-
 @dataclass(frozen=True)
 class Traces:
-    """Of one setting's strategies, at one level, unmask_temp and seed."""
+    """The traces of one setting's strategies, at one level, unmask_temp and seed."""
 
     level: str
     unmask_temp: float
@@ -97,7 +97,7 @@ class Traces:
         return all(events is not None for events in self._events(strategy))
 
     def caveat(self, strategies: Sequence[str]) -> str:
-        """Empty if all that they did is known."""
+        """What a figure must say of samples that were stored without their events."""
         older = [strategy for strategy in strategies if not self.has_events(strategy)]
         if not older:
             return ""
@@ -113,7 +113,7 @@ class Traces:
 
 def traced_cells(cells: pd.DataFrame) -> pd.DataFrame:
     """One setting's cells to show: where it has the most strategies, nearest to 128 steps and unmask_temp 0."""
-    rows = by_level(cells[cells["strategy"].map(lambda text: parse_strategy(text).name) != AUTOREGRESSIVE])
+    rows = by_level(cells[methods_of(cells) != AUTOREGRESSIVE])
     for column, preferred in (("level", _PAPER_STEPS), ("unmask_temp", 0), ("seed", 0)) if len(rows) else ():
         rows = rows if column == "unmask_temp" and is_tuned(cells) else busiest(rows, column, preferred)
     return rows

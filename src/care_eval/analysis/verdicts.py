@@ -9,12 +9,14 @@ import pandas as pd
 from scipy import special
 
 from care_eval.analysis.groups import across_templates, higher_is_better, join_notes
-from care_eval.analysis.paired import GAP_COLUMNS, Spreads, holm, paired, verdicts
+from care_eval.analysis.paired import GAP_COLUMNS, ErrorsByDocument, holm, paired
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 
 EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
 AWAY_FROM_HUMAN = "the winner is further from the human value"
+# What a side is called that lies above the other, and below it, by whether higher is better.
+_WORDS = {True: ("win", "loss"), False: ("loss", "win"), None: ("higher", "lower")}
 #: What `concluded` reads, and a table that shows only the gap must therefore keep.
 JUDGED_COLUMNS = (
     *GAP_COLUMNS,
@@ -27,13 +29,17 @@ JUDGED_COLUMNS = (
     "size",
     "away_from_human",
 )
+POWER = 0.8
+#: The standard deviation is taken at this one-sided upper confidence limit.
+CONFIDENCE = 0.8
+MOST_UNITS = 10**7
 
 
 def judged(
-    first: pd.DataFrame, second: pd.DataFrame, metric: str, spreads: Spreads | None, smallest: float | None = None
+    first: pd.DataFrame, second: pd.DataFrame, metric: str, errors: ErrorsByDocument, smallest: float | None = None
 ) -> tuple[pd.Index, dict[str, Any]]:
     """As `paired`, with the gap's `size` beside the smallest that matters. By default that is the metric's own."""
-    seeds, test = paired(first, second, metric, spreads)
+    seeds, test = paired(first, second, metric, errors)
     declared, means = metric_named(metric), [side[metric][seeds].mean() for side in (first, second)]
     smallest = smallest or declared.gap or (declared.relative_gap or math.nan) * abs(sum(means)) / 2
     low, high, size, away = test["ci_low"], test["ci_high"], None, False
@@ -51,11 +57,11 @@ def judged(
 def concluded(rows: pd.DataFrame, metric: str, of_first: bool) -> pd.DataFrame:
     """One metric's `judged` rows under one correction, with the verdict of the first side or of the second."""
     rows = rows.assign(p_holm=holm(rows["p"]))
-    rows["verdict"] = verdicts(rows["gap"] if of_first else -rows["gap"], rows["p_holm"], metric)
+    lead = rows["gap"] if of_first else -rows["gap"]
+    above, below = _WORDS[higher_is_better(metric)]
+    rows["verdict"] = np.where(rows["p_holm"] <= ALPHA, np.where(lead > 0, above, below), "inconclusive")
     rows["away_from_human"] = rows["away_from_human"].eq(True) & (rows["verdict"] != "inconclusive")
-    rows["notes"] = [
-        join_notes(notes, AWAY_FROM_HUMAN * away) for notes, away in rows[["notes", "away_from_human"]].values
-    ]
+    rows["notes"] = list(map(join_notes, rows["notes"], np.where(rows["away_from_human"], AWAY_FROM_HUMAN, "")))
     # In the worst case, Holm's correction asks this of a lone true effect.
     alpha = ALPHA / max(1, rows["p"].count())
     needed = np.array([_needed(row, alpha) for row in rows.to_dict("records")], dtype=float).reshape(-1, 2)
@@ -83,12 +89,6 @@ def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
     return [count and max(count, int(row["units"]) + 1) for count in counts]
 
 
-POWER = 0.8
-#: The standard deviation is taken at this one-sided upper confidence limit.
-CONFIDENCE = 0.8
-MOST_UNITS = 10**7
-
-
 def units_needed(gap: float, deviation: float, alpha: float) -> int | None:
     """The fewest pairs, from three on, with which a two-sided t test finds `gap` four times in five."""
 
@@ -105,6 +105,12 @@ def units_needed(gap: float, deviation: float, alpha: float) -> int | None:
 def cautious_deviation(deviation: float, df: float) -> float:
     """From three seeds the estimate is too low two times in three, and this is 2.1 times as much."""
     return deviation * math.sqrt(df / special.chdtri(df, CONFIDENCE))
+
+
+def two_se_rule(table: pd.DataFrame) -> pd.Series:
+    """What the paper's rule would say. With three seeds it finds a difference in about one null case of five."""
+    se = table.get("seed_se", table["se"])
+    return pd.Series(np.where((se > 0) & (table["gap"].abs() >= 2 * se), "differs", "-"), table.index)
 
 
 def with_template_verdicts(table: pd.DataFrame, verdict: str, question: pd.DataFrame) -> pd.DataFrame:
@@ -126,4 +132,5 @@ def _summed_up(verdicts: pd.Series, templates: int) -> str:
     alike = decided if len(decided) else verdicts
     share = "all" if len(alike) == templates else f"{len(alike)} of"
     lacking = templates - len(verdicts)
-    return f"{alike.iloc[0]} under {share} {templates}" + f", {lacking} not judged" * bool(lacking)
+    text = f"{alike.iloc[0]} under {share} {templates}"
+    return f"{text}, {lacking} not judged" if lacking else text

@@ -11,8 +11,8 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import SELECTORS, Pair, Side, comparison_table, find_pairs
-from care_eval.analysis.groups import SETTING
-from care_eval.analysis.paired import Spreads
+from care_eval.analysis.groups import SETTING, methods_of
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
@@ -32,7 +32,7 @@ def compare_cells(
     gap: Sequence[str],
     allow_unequal: tuple[bool, bool],
     selected: Mapping[str, Sequence[Any]],
-    spreads: Spreads | None = None,
+    errors: ErrorsByDocument,
 ) -> pd.DataFrame:
     """The first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
     adopt_metrics(cells := with_ppl_distance(cells))
@@ -60,7 +60,7 @@ def compare_cells(
     pairs, left_out = ([pair for each in found for pair in each[side]] for side in (0, 1))
     # None leaves a metric its own.
     gaps = dict.fromkeys(cells.columns) | dict(_gaps(gap, metrics, cells))
-    table = comparison_table(pairs, metrics, gaps, spreads)
+    table = comparison_table(pairs, errors, metrics, gaps)
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
@@ -73,7 +73,7 @@ def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
 
 
 def _rows_of(table: pd.DataFrame, side: Side) -> pd.DataFrame:
-    names = table["strategy"].map(lambda text: parse_strategy(text).method) if side.is_bare else table["strategy"]
+    names = methods_of(table) if side.is_bare else table["strategy"]
     rows = table[(names == side.strategy) | (table["strategy"] == side.strategy)]
     for name, values in side.only.items():
         rows = rows[rows.reindex(columns=[SELECTORS[name]])[SELECTORS[name]].isin(values)]

@@ -119,18 +119,19 @@ class Results:
 
         The keywords are the flags of `care-eval compare`.
         """
+        from care_eval.analysis.paired import BY_SEED
         from care_eval.api.comparing import compare_cells
-        from care_eval.stages.report.stored_texts import study_spreads
+        from care_eval.stages.report.stored_texts import errors_by_document
 
         if unit not in ("document", "seed"):
             raise unknown_name("unit", unit, ["document", "seed"])
         if unit == "document":
             self._require_unchanged()
-        spreads = study_spreads(self.layout, self.name) if unit == "document" else None
+        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         allowed = allow_unequal_nfe, allow_unequal_temp
-        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, spreads)
+        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors)
 
     def _samples_of(self, cell: dict[Any, Any]) -> pa.Table:
         """With the texts that were scored, which for a packed model are its whole canvases."""

@@ -15,7 +15,8 @@ from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import FACTORS, SETTING, by_setting, join_notes
-from care_eval.analysis.score_tables import Part, crossed_parts, grids_of, read_score_table
+from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, read_score_table
 from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
 from care_eval.api.results import load
 from care_eval.cli.parsing import keywords_of
@@ -35,7 +36,7 @@ from care_eval.records.record import field_name
 from care_eval.report.latex import as_latex
 from care_eval.report.pages import warned, write_pdf
 from care_eval.report.products import MEANING, SIZE
-from care_eval.report.tables import Section, as_json, as_text, readable_table
+from care_eval.report.tables import Subtable, as_json, as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
@@ -70,13 +71,13 @@ def anova_command(arguments: Namespace) -> None:
         print("", as_text(sections), "", _CONTRASTS_LEGEND, sep="\n")
 
 
-def _anova_of(part: Part, metric: str) -> pd.DataFrame:
-    table = anova_table(part.cells, metric, part.budgeted)
+def _anova_of(part: Crossing, metric: str) -> pd.DataFrame:
+    table = anova_table(part.cells, metric)
     table["notes"] = [join_notes(notes, *part.notes) for notes in table["notes"]]
     return table if part.grid is None else table.assign(grid=part.grid)
 
 
-def _contrasts(cells: pd.DataFrame, parts: list[Part], metric: str) -> list[Section]:
+def _contrasts(cells: pd.DataFrame, parts: list[Crossing], metric: str) -> list[Subtable]:
     """At equal steps, and then within each budget that was not missed."""
     budgeted = [part.cells[part.cells["status"] != MISSED] for part in parts if part.budgeted]
     stepped = [cells] if "by_steps" in cells else [part.cells for part in parts if not part.budgeted]
@@ -85,7 +86,7 @@ def _contrasts(cells: pd.DataFrame, parts: list[Part], metric: str) -> list[Sect
         if frames:
             rows = pd.concat(frames, ignore_index=True)
             rows = rows.drop_duplicates([name for name in (*SETTING, *FACTORS, "seed") if name in rows])
-            for section in readable_table("contrasts", contrasts_table(rows, [metric])):
+            for section in readable_table("contrasts", contrasts_table(rows, BY_SEED, [metric])):
                 sections.append(replace(section, columns=[level if c == "steps" else c for c in section.columns]))
     return sections
 
@@ -137,11 +138,11 @@ def _for_people(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _narrowed(section: Section) -> Section:
+def _narrowed(section: Subtable) -> Subtable:
     columns = dict(zip(section.columns, zip(*section.rows, strict=True), strict=True))
     equal = {name: columns.pop(name)[0] for name in _OFTEN_EQUAL if len(set(columns.get(name, ()))) == 1}
     title = ".\n".join(filter(None, [section.title, "; ".join(f"{name} {text}" for name, text in equal.items())]))
-    return Section(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), section.footnotes)
+    return Subtable(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), section.footnotes)
 
 
 def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from care_eval.api.texts import MASK, Change, sample, score
 from care_eval.cli.parsing import keywords_of
-from care_eval.report.tables import Section, as_text
+from care_eval.report.tables import Subtable, as_text
 from care_eval.report.wording import cell_text
 from care_eval.study.declarations.metric import metrics_of
 
@@ -70,4 +70,4 @@ def score_command(arguments: Namespace) -> None:
         return
     rows = [[name, cell_text(name, scores[name]), cell_text(name, scores.get(f"{name}_human"))] for name in _SHOWN]
     title = f"evaluator {scores['evaluator']}, featurizer {scores['featurizer']}"
-    print(as_text([Section(title, ["metric", "generated", "human"], rows, [f"Notes: {scores['notes']}."])]))
+    print(as_text([Subtable(title, ["metric", "generated", "human"], rows, [f"Notes: {scores['notes']}."])]))

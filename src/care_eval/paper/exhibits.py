@@ -14,15 +14,15 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption
-from care_eval.report.look import Look, Names, column_name
-from care_eval.report.tables import Section, readable_table, shown_of
+from care_eval.report.look import Look, Names, column_title
+from care_eval.report.tables import Subtable, readable_table, shown_of
 from care_eval.stages.record import read_record
-from care_eval.stages.report.draw import drawn, save_figure
+from care_eval.stages.report.draw import draw_pages, save_figure
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.tabulate import with_leaders
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Shown
-from care_eval.study.exhibits import COLUMN_INCHES, PAGE_INCHES, Exhibit, Paper
+from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
 
@@ -53,25 +53,20 @@ def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Name
     table = chosen_rows(whole, exhibit, strict=True)
     if exhibit.strategies and "strategy" in table:
         order = {name: place for place, name in enumerate(_strategies(exhibit, whole))}
-        levels = table.groupby(
-            [table.get(name, [0] * len(table)) for name in _LEVELS], sort=False, dropna=False
-        ).ngroup()
+        levels = table.reindex(columns=list(_LEVELS)).groupby(list(_LEVELS), sort=False, dropna=False).ngroup()
         places = pd.DataFrame({"level": levels, "strategy": table["strategy"].map(order)})
         table = table.loc[places.sort_values(["level", "strategy"]).index]
-    sections = readable_table(
-        exhibit.of, with_leaders(exhibit.of, table, layout, study, cells), _shown(exhibit, table, is_tuned(cells))
-    )
+    marked = with_leaders(exhibit.of, table, layout, study, cells)
+    subtables = readable_table(exhibit.of, marked, _shown(exhibit, table, is_tuned(cells)))
     warning = partial_of(cells)
-    legend = _legend(exhibit, sections, table)
-    return as_tabular(sections, _inches(exhibit), names, warning), table_caption(
-        sections, f"{warning} {legend}".lstrip(), names
-    )
+    legend = f"{warning} {_legend(exhibit, subtables, table)}".lstrip()
+    return as_tabular(subtables, exhibit.inches, names, warning), table_caption(subtables, legend, names)
 
 
 def write_figure(
     layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, ledger: Ledger, target: Path
 ) -> str:
-    """Gives the caption as plain text."""
+    """Writes the figure and its caption, and gives the caption as plain text."""
     cells = read_cells(layout, study)
     if exhibit.of not in _ANY_METRIC:
         _require_built("figure", exhibit.of, study.figures)
@@ -84,10 +79,10 @@ def write_figure(
         is_cells = "samples_file" in rows and "seed" in rows
         return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, strict=False)
 
-    pages, warning = drawn(layout, study, exhibit.of, Look(_inches(exhibit), names, exhibit.columns or ()), choose)
+    pages, warning = draw_pages(layout, study, exhibit.of, Look(exhibit.inches, names, exhibit.columns or ()), choose)
     if not pages:
         raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
-    metrics = " and ".join(column_name(name, names) for name in exhibit.columns or ())
+    metrics = " and ".join(column_title(name, names) for name in exhibit.columns or ())
     legend = metrics and f"{metrics} against {_ANY_METRIC[exhibit.of]}. Bars are one standard error over seeds."
     return save_figure(ledger, target, exhibit.of, pages, warning, legend)
 
@@ -114,25 +109,19 @@ def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, strict: bool) -> pd.DataF
 
 
 def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
-    """By the spellings that the tables have. A name for something that the study lacks is a slip of the pen."""
+    """The names under the spellings that the tables have. One for something that the study lacks is a slip."""
     strategies = {*by_level(cells)["strategy"], *cells["strategy"]}
-    known = {
-        *strategies,
-        *(parse_strategy(text).name for text in strategies),
-        *cells["model"],
-        *cells["task"],
-        *cells,
-        "gap",
-        "verdict",
-        _HUMAN,
-    }
+    known = strategies | {parse_strategy(text).name for text in strategies}
+    known |= {*cells["model"], *cells["task"], *cells.columns, "gap", "verdict", _HUMAN}
     found: dict[str, str] = {}
     for written, shown in names.items():
         if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
             raise unknown_name("strategy, model, task or column to name", written, known)
         variants = [each for each in strategies if parse_strategy(each).title == name]
+        found[name] = shown
         # Settings are shown only where they tell a strategy's variants apart.
-        found |= dict.fromkeys([name, *variants * (len(variants) == 1)], shown)
+        if len(variants) == 1:
+            found[variants[0]] = shown
     return found
 
 
@@ -157,29 +146,35 @@ def _shown(exhibit: Exhibit, table: pd.DataFrame, tuned: bool) -> Shown:
     if not exhibit.columns:
         return own
     _require_columns(exhibit.columns, table)
-    marks = (
-        name + "±" * (f"{name}_se" in table) + "~" * (f"{name}_low" in table and f"{name}_se" not in table)
-        for name in exhibit.columns
-    )
+    marks = (_with_mark(name, table) for name in exhibit.columns)
     if own.across:
         return own._replace(values=" ".join(marks))
     usual = [name.rstrip("±~?") for name in own.columns.split() if name != "unmask_temp" or not tuned]
-    by_steps = ["steps"] * (not {"level", "budget"} & {*usual} and "steps" in usual)
-    keys = [name for name in usual if name in (*_LEVELS, "strategy", "method", "model", "a", "b", "effect")] + by_steps
+    keys = [name for name in usual if name in (*_LEVELS, "strategy", "method", "model", "a", "b", "effect")]
+    if "steps" in usual and not {"level", "budget"} & {*usual}:
+        keys.append("steps")
     return own._replace(columns=" ".join([*(name for name in keys if name not in exhibit.columns), *marks]))
 
 
-def _legend(exhibit: Exhibit, sections: list[Section], table: pd.DataFrame) -> str:
+def _with_mark(column: str, table: pd.DataFrame) -> str:
+    """Asks `Shown` for the column's standard error or else its interval, where the table has one."""
+    if f"{column}_se" in table:
+        return f"{column}±"
+    return f"{column}~" if f"{column}_low" in table else column
+
+
+def _legend(exhibit: Exhibit, subtables: list[Subtable], table: pd.DataFrame) -> str:
     """A legend explains the usual columns, so a table with others has only its summary."""
     if not exhibit.columns:
         return caption("table", exhibit.of)
     summary = find_product("table", exhibit.of).summary
-    has_errors = any("±" in cell for section in sections for row in section.rows for cell in row)
-    tested = {"verdict", "p_holm"} & {*exhibit.columns}
-    metrics = " or ".join(map(column_name, table.get("metric", pd.Series(["score"])).dropna().unique()))
-    correction = f" Tests are of {metrics} against none, with Holm's correction over all rows, shown or not."
-    correction *= bool(tested)
-    return f"{summary[0].upper()}{summary[1:]}.{' Means have one standard error.' * has_errors}{correction}"
+    legend = f"{summary[0].upper()}{summary[1:]}."
+    if any("±" in cell for subtable in subtables for row in subtable.rows for cell in row):
+        legend += " Means have one standard error."
+    if {"verdict", "p_holm"} & {*exhibit.columns}:
+        metrics = " or ".join(map(column_title, table.get("metric", pd.Series(["score"])).dropna().unique()))
+        legend += f" Tests are of {metrics} against none, with Holm's correction over all rows, shown or not."
+    return legend
 
 
 def _require_columns(columns: Iterable[str], table: pd.DataFrame) -> None:
@@ -190,11 +185,3 @@ def _require_columns(columns: Iterable[str], table: pd.DataFrame) -> None:
 def _require_built(kind: str, name: str, built: tuple[str, ...]) -> None:
     if name not in built:
         raise unknown_name(kind, name, built, f"The study has: {', '.join(built)}.")
-
-
-def _inches(exhibit: Exhibit) -> float:
-    return (
-        {"page": PAGE_INCHES, "column": COLUMN_INCHES}[exhibit.width]
-        if isinstance(exhibit.width, str)
-        else exhibit.width
-    )

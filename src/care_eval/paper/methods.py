@@ -15,10 +15,11 @@ from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
-from care_eval.report.look import Names, column_name, in_prose, strategy_name
+from care_eval.report.look import Names, column_title, in_prose, strategy_name
 from care_eval.report.wording import details
 from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA
+from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import StorePaths
 from care_eval.study.limit import flops_text
 from care_eval.study.strategies import parse_strategy
@@ -33,16 +34,9 @@ class Methods:
         # A clone has a study's tables without the store, which alone knows a plug-in's defaults.
         shards = scored_shards(store, study) if is_scored(store, study) else []
         self._stored = {cell.strategy.text: cell.strategy for shard in shards for cell in shard.cells}
-        sentences = [
-            *self._opening(),
-            *self._strategies(),
-            *self._settings(),
-            *self._tests(),
-            *self._cost(),
-            *self._caveats(),
-        ]
-        #: As LaTeX.
-        self.text = "\n".join(sentences) + "\n"
+        topics = self._opening(), self._strategies(), self._settings(), self._tests(), self._cost(), self._caveats()
+        #: The paragraph in LaTeX.
+        self.text = "".join(f"{sentence}\n" for topic in topics for sentence in topic)
 
     @property
     def bibliography(self) -> str:
@@ -51,12 +45,14 @@ class Methods:
         return "\n\n".join(entries) + "\n"
 
     def _citing(self, words: str, *names: str) -> str:
+        """The words, and a citation of each entry that has one of the names among its keywords."""
+
         def serves(entry: str) -> bool:
             return bool({*names} & {*entry.partition("keywords = {")[2].partition("}")[0].split(", ")})
 
         keys = [key for key, entry in self._entries.items() if serves(entry)]
         self._cited |= dict.fromkeys(keys)
-        return _prose(words) + rf"~\cite{{{','.join(keys)}}}" * bool(keys)
+        return rf"{_prose(words)}~\cite{{{','.join(keys)}}}" if keys else _prose(words)
 
     def _opening(self) -> Iterator[str]:
         yield f"We follow {self._citing('the CaRE protocol', 'care')}, as care-eval {__version__} implements it."
@@ -91,12 +87,12 @@ class Methods:
             first, model, task = group.iloc[0], setting["model"], setting["task"]
             named = [self._citing(self._names.get(name, name), name, name.partition("_")[0]) for name in (model, task)]
             where, revisions = " on ".join(named), first[["model_revision", "corpus_revision"]]
-            made = "model revision {}, data revision {}, {}".format(*revisions, _listed(group["dtype"]))
+            sources = "model revision {}, data revision {}, {}".format(*revisions, _listed(group["dtype"]))
             levels = _listed(group.sort_values(["budgeted", "amount"])["level"])
             temperatures, seeds = (_listed(sorted(group[name])) for name in ("unmask_temp", "seed"))
             grid = f"at {levels}; unmask_temp {temperatures}; seeds {seeds}"
-            yield f"We run {where} {_prose(f'({made}; {details(setting)}) {grid}.')}"
-        metrics = ", ".join(self._citing(column_name(name, self._names), name) for name in judged_metrics(self._cells))
+            yield f"We run {where} {_prose(f'({sources}; {details(setting)}) {grid}.')}"
+        metrics = ", ".join(self._citing(column_title(name, self._names), name) for name in judged_metrics(self._cells))
         texts = self._cells[self._cells["task"].map(is_text)]
         scorers = [self._citing(name, name) for name in dict.fromkeys([*texts["evaluator"], *texts["featurizer"]])]
         yield f"We report {metrics}."
@@ -106,8 +102,11 @@ class Methods:
 
     def _tests(self) -> Iterator[str]:
         has_texts = self._cells["task"].map(is_text)
-        units = ["by document, with jackknife errors"] * bool(has_texts.any() and "by_document" in self._study.tables)
-        units += ["by seed"] * bool(has_texts.any() and not units) + ["by item"] * bool(not has_texts.all())
+        units = []
+        if has_texts.any():
+            units.append("by document, with jackknife errors" if BY_DOCUMENT in self._study.tables else "by seed")
+        if not has_texts.all():
+            units.append("by item")
         correction = self._citing("Holm's correction", "holm")
         yield f"Strategies are compared by two-sided $t$ tests, paired {' or '.join(units)},"
         yield rf"with {correction} over each metric's comparisons at $\alpha = {ALPHA}$."
@@ -118,9 +117,9 @@ class Methods:
     def _cost(self) -> Iterator[str]:
         own = self._cells.drop_duplicates("samples_file")
         flops = (own["n"] * own.get("flops", pd.NA)).sum(skipna=False)
-        passes = f"{(own['n'] * own['nfe']).sum():,.0f} passes" + (
-            f" and {flops_text(flops)} FLOPs" if pd.notna(flops) else ""
-        )
+        passes = f"{(own['n'] * own['nfe']).sum():,.0f} passes"
+        if pd.notna(flops):
+            passes += f" and {flops_text(flops)} FLOPs"
         yield _prose(f"The study has {len(own):,} cells and {own['n'].sum():,} samples, which took {passes}.")
 
     def _caveats(self) -> Iterator[str]:

@@ -10,10 +10,17 @@ from typing import Any, Self
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.groups import averaged_metrics, by_setting, human_means, is_tuned, item_means, setting_columns
+from care_eval.analysis.groups import (
+    ITEMS,
+    averaged_metrics,
+    by_setting,
+    held_equal,
+    human_means,
+    item_means,
+    setting_columns,
+)
 from care_eval.report.latex import escaped
 from care_eval.report.wording import cell_text
-from care_eval.store.format1 import stored_budget
 
 _HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; an unknown key is an error.
 \newcommand{\care}[1]{\ifcsname care:\detokenize{#1}\endcsname\csname care:\detokenize{#1}\endcsname
@@ -21,7 +28,8 @@ _HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; 
 \newcommand{\caredef}[2]{\expandafter\def\csname care:\detokenize{#1}\endcsname{#2}}
 """
 _KEYS_LINE = "% Keys: "
-_OF_A_TEST = ("gap", "se", "p_holm", "verdict")
+# What a key calls each column of a test.
+_OF_A_TEST = {"gap": "gap", "se": "gap_se", "p_holm": "p_holm", "verdict": "verdict"}
 
 
 def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], before: str = "") -> str:
@@ -46,26 +54,21 @@ def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], before:
 def _numbers(keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> dict[str, str]:
     """Of two tables that hold one test, each under its own correction, the later counts: a benchmark's own table."""
     found: dict[str, str] = {}
-    for setting, group in by_setting(by_level(cells)):
+    levels = by_level(cells)
+    for setting, group in by_setting(levels):
         for _, side in group.groupby(["strategy", "level", "unmask_temp"], sort=False):
             found |= {keys.of(side.iloc[0], name): text for name, text in _means(side)}
-        human = human_means(group, averaged_metrics(group))
-        found |= {
-            keys.of_setting(setting, "human", name): cell_text(name.removesuffix("_se"), value)
-            for name, value in human.items()
-            if pd.notna(value)
-        }
+        for name, value in human_means(group, averaged_metrics(group)).items():
+            if pd.notna(value):
+                found[keys.of_setting(setting, "human", name)] = cell_text(name.removesuffix("_se"), value)
+    level_names = levels.set_index(["budgeted", "amount"])["level"].to_dict()
     for table in tests.values():
         for row in table.dropna(subset="gap").to_dict("records"):
-            row["level"] = row.get("level") or (
-                str(stored_budget(row["budget"])) if "budget" in row else f"{row['steps']} steps"
-            )
-            names = (name for name in _OF_A_TEST if pd.notna(row[name]))
-            metric = row.get("metric", "score")
-            found |= {
-                keys.of(row, f"{metric}/{'gap_se' if name == 'se' else name}"): cell_text(name, row[name])
-                for name in names
-            }
+            if "level" not in row:
+                row["level"] = level_names["budget" in row, row.get("budget", row["steps"])]
+            for column, quantity in _OF_A_TEST.items():
+                if pd.notna(row[column]):
+                    found[keys.of(row, f"{row.get('metric', 'score')}/{quantity}")] = cell_text(column, row[column])
     return found
 
 
@@ -84,8 +87,7 @@ class _Keys:
         for name in setting_columns(cells):
             if _count(cells, [*named, name]) > _count(cells, named):
                 named.append(name)
-        if cells["unmask_temp"].nunique() > 1 and not is_tuned(cells):
-            named.append("unmask_temp")
+        named += [name for name in held_equal(cells) if cells[name].nunique() > 1]
         columns = (name for name in _columns(cells) if name != "setup")
         return cls(named, {name: str(cells[name].iloc[0]) for name in columns if _count(cells, [name]) == 1})
 
@@ -121,7 +123,7 @@ class _Keys:
 
 def _columns(cells: pd.DataFrame) -> list[str]:
     """All that a key may have to name. In a tuned study the temperature is a part of each method."""
-    return setting_columns(cells) if is_tuned(cells) else [*setting_columns(cells), "unmask_temp"]
+    return [*setting_columns(cells), *held_equal(cells)]
 
 
 def _count(cells: pd.DataFrame, columns: list[str]) -> int:
@@ -138,16 +140,13 @@ def _totals(cells: pd.DataFrame) -> Iterator[tuple[str, str]]:
 
 
 def _means(side: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """As the tables have them: over seeds, or for a downstream score over items."""
+    """The means as the tables have them: over seeds, or for a downstream score over items."""
     for name in ("steps", "nfe", "flops"):
         if name in side and side[name].notna().all():
             yield name, cell_text(name, side[name].mean())
     for name in averaged_metrics(side):
-        values = (
-            pd.Series(item_means(side["item_scores"]))
-            if name == "score" and side[name].notna().all()
-            else side[name].astype(float)
-        )
+        by_item = name == "score" and side[name].notna().all()
+        values = pd.Series(item_means(side[ITEMS])) if by_item else side[name].astype(float)
         for suffix, value in (("", values.mean()), ("_se", values.sem())):
             if pd.notna(value):
                 yield name + suffix, cell_text(name, value)

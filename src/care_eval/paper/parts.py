@@ -20,6 +20,8 @@ from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, NUMBERS, REPORT, TEXT_FILES, Paper
 from care_eval.study.layout import Layout, caption_file
 
+_BIBTEX_KEY = re.compile(rb"@\w+\s*[{(]\s*([^,\s]+)")
+
 
 def write_chosen(layout: Layout, study: str, paper: Paper, with_report: bool) -> list[Path]:
     """Write the chosen tables and figures, or else the text's files, and remember the choice."""
@@ -59,7 +61,7 @@ def rebuild_outdated(layout: Layout, study: str, configured: Paper) -> None:
 
 
 def _choice(layout: Layout, study: str, configured: Paper, part: str) -> Paper:
-    """The config's if it has one, and else that of the last `care-eval paper`."""
+    """The config's choice if it has one, and else that of the last `care-eval paper`."""
     cells = read_cells(layout, read_record(layout.stored_record(study)))
     if partial_of(cells):
         raise UserError("Some cells have failed.")
@@ -102,9 +104,6 @@ def _write(layout: Layout, study: str, paper: Paper, part: str) -> None:
         write_exhibit(layout, record, paper, part)
 
 
-_KEY = re.compile(rb"@\w+\s*[{(]\s*([^,\s]+)")
-
-
 def write_text_parts(layout: Layout, record: Path, paper: Paper) -> None:
     """Write numbers.tex, methods.tex and references.bib."""
     study = read_record(record)
@@ -126,7 +125,7 @@ def _content(file: Path) -> bytes:
 
 def _extended(present: bytes, cited: str) -> bytes:
     """A bibliography only grows, since the article may cite any entry of it, and the author's own too."""
-    keys = {key.lower() for key in _KEY.findall(present)}
+    keys = {key.lower() for key in _BIBTEX_KEY.findall(present)}
     entries = cited.encode().strip().split(b"\n\n")
-    lacking = [entry + b"\n" for entry in entries if _KEY.findall(entry)[0].lower() not in keys]
+    lacking = [entry + b"\n" for entry in entries if _BIBTEX_KEY.findall(entry)[0].lower() not in keys]
     return b"\n".join([present, *lacking] if present else lacking)

@@ -22,7 +22,7 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
 
-#: As the CaRE paper numbers them. Others follow.
+#: The order in which the CaRE paper numbers them. Others follow.
 _ORDER = {
     "table": (
         *("nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova", "remask_fraction"),
@@ -68,7 +68,7 @@ def write_report(layout: Layout, record: Path, paper: Paper) -> None:
 def compile_tex(file: Path, cites: bool = False) -> str:
     """Gives the last run's log. Tables that break over pages, and citations, settle in later runs."""
     latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", file.name]
-    for command in (latex, *[["bibtex", file.stem], latex] * cites, latex):
+    for command in [latex, ["bibtex", file.stem], latex, latex] if cites else [latex, latex]:
         done = subprocess.run(
             command, cwd=file.parent, capture_output=True, env=os.environ | {"max_print_line": "1000"}
         )

@@ -39,6 +39,13 @@ class FactorialGrid(Spec):
     #: The levels of the optional axes that are off their defaults.
     optional: dict[str, tuple[Any, ...]] = Field(default={}, exclude_if=lambda levels: not levels)
 
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        """The values that its cells have, by the columns of the cells table."""
+        axes = {name: (default,) for name, default in OPTIONAL.items()} | self.optional
+        axes |= {"unmask_temp": self.unmask_temp, "token_temp": self.token_temp}
+        return {"setup": self.setups, "strategy": self.strategies, "steps": self.steps, "seed": self.seeds, **axes}
+
 
 def cells_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Cell]:
     """One model's cells on one task. An autoregressive model has no steps or order to vary, and gets one reference."""
@@ -99,7 +106,8 @@ def factorials_of(
         budgeted = unit != "steps"
         texts = (each.text if budgeted else twin_names.get(each.stored.text, each.text) for each in strategies)
         names = tuple(dict.fromkeys(texts))
-        replicated = len(grid.seeds) > 1 and max(len(names), len(amounts), len(grid.unmask_temp)) > 1
+        factors = (names, amounts, grid.unmask_temp, *shared["optional"].values())
+        replicated = len(grid.seeds) > 1 and max(map(len, factors)) > 1
         # Templates are set against each other by item, for which one seed is enough.
         if names and setups and (replicated or len(grid.template or ()) > 1):
             yield FactorialGrid(name=label, setups=setups, strategies=names, steps=amounts, budgeted=budgeted, **shared)

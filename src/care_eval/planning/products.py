@@ -43,7 +43,7 @@ def chosen_products(names: Sequence[str] | None) -> list[Product]:
         raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
     named = (product for product in PRODUCTS if product.name in {"cells", *(names or known)})
     wanted = [each for product in named for each in with_sources(product)]
-    wanted += [find_product("table", BY_DOCUMENT)] * any(product.needs_spreads for product in wanted)
+    wanted += [find_product("table", BY_DOCUMENT)] * any(product.tests_by_document for product in wanted)
     return [product for product in PRODUCTS if product in wanted]
 
 

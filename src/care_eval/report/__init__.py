@@ -1,1 +1,1 @@
-"""Figures and text: draws, computes nothing."""
+"""Tables and figures for people. The numbers come from `analysis`."""

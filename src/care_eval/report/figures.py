@@ -16,7 +16,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
 from care_eval.analysis.views import SettingView
 from care_eval.planning.record import StudyRecord
-from care_eval.report.look import column_name, look
+from care_eval.report.look import column_title, look
 from care_eval.report.pages import WIDTH_INCHES, RowPerSetting, new_page
 from care_eval.report.style import (
     GREY,
@@ -33,8 +33,7 @@ from care_eval.report.wording import cell_text, details, heading
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
 
-_GROUP_WIDTH = 0.84
-_LEVEL_LABELS_UP_TO = 16
+_GROUP_WIDTH, _LEVEL_LABELS_UP_TO = 0.84, 16
 
 
 def _draw_nfe_audit(panels: SubFigure, view: SettingView) -> None:
@@ -84,13 +83,7 @@ quality_vs_flops = RowPerSetting(
 
 
 _COLUMNS, _ROWS, _ROW_INCHES = 4, 5, 1.6
-_STAR: dict[str, Any] = {
-    "marker": "*",
-    "markersize": 10,
-    "color": "black",
-    "markerfacecolor": "none",
-    "linestyle": "none",
-}
+_STAR: dict[str, Any] = {"marker": "*", "markersize": 10, "color": "black", "markerfacecolor": "none", "linestyle": ""}
 
 
 def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
@@ -99,28 +92,27 @@ def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
         for level, rows in group.groupby("level", sort=False):
             panels = [panel for _, own in rows.groupby("method", sort=False) for panel in _varied(own)]
             for start in range(0, len(panels), _COLUMNS * _ROWS):
-                page = _page(panels[start : start + _COLUMNS * _ROWS])
+                page = _tuning_page(panels[start : start + _COLUMNS * _ROWS])
                 add_title(page, f"{heading(setting)}: tuning at {level}", fill(details(setting), 140))
                 yield page
 
 
 def _varied(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
     """One method's trials, beside each setting that they differ in. One that had no choice is shown all the same."""
-    settings = pd.DataFrame(list(map(json.loads, trials["settings"])), trials.index).assign(
-        unmask_temp=trials["unmask_temp"]
-    )
+    settings = pd.DataFrame(list(map(json.loads, trials["settings"])), trials.index)
+    settings["unmask_temp"] = trials["unmask_temp"]
     names = [name for name in settings if settings[name].nunique(dropna=False) > 1] or ["unmask_temp"]
     return [(trials, settings[name]) for name in names]
 
 
-def _page(panels: list[tuple[pd.DataFrame, pd.Series]]) -> Figure:
+def _tuning_page(panels: list[tuple[pd.DataFrame, pd.Series]]) -> Figure:
     columns = min(_COLUMNS, len(panels))
     rows = -(-len(panels) // columns)
     page = new_page(0.4 + _ROW_INCHES * rows)
     body = page.subfigures(squeeze=False)[0, 0]
     grid = body.subplots(rows, columns, sharey=True, squeeze=False)
     for axes, panel in zip(grid.flat, panels, strict=False):
-        _panel(axes, *panel)
+        _tuning_panel(axes, *panel)
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
@@ -130,7 +122,7 @@ def _page(panels: list[tuple[pd.DataFrame, pd.Series]]) -> Figure:
     return page
 
 
-def _panel(axes: Axes, trials: pd.DataFrame, setting: pd.Series) -> None:
+def _tuning_panel(axes: Axes, trials: pd.DataFrame, setting: pd.Series) -> None:
     """Values stand at equal distances, since sweeps double as often as they add."""
     method, values = trials["method"].iloc[0], trials["value"].astype(float)
     places, levels = pd.factorize(setting, sort=True, use_na_sentinel=False)
@@ -139,7 +131,7 @@ def _panel(axes: Axes, trials: pd.DataFrame, setting: pd.Series) -> None:
     axes.plot(places, values, linestyle="none", markersize=3.5, **strategy_style(method))
     axes.plot(places[trials["chosen"]], values[trials["chosen"]], **_STAR)
     axes.set_xticks(range(len(levels)), ["off" if pd.isna(each) else str(each).removesuffix(".0") for each in levels])
-    axes.set(title=strategy_label(method, 18), xlabel=column_name(str(setting.name)), xlim=(-0.5, len(levels) - 0.5))
+    axes.set(title=strategy_label(method, 18), xlabel=column_title(str(setting.name)), xlim=(-0.5, len(levels) - 0.5))
 
 
 _LAYER_INCHES = 0.52

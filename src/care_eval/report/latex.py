@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import wrap
 
-from care_eval.report.look import Names, column_name, heading_of, in_prose, value_name
-from care_eval.report.tables import EMPTY, Best, Section
+from care_eval.report.look import Names, column_title, heading_of, in_prose, value_name
+from care_eval.report.tables import EMPTY, Best, Subtable
 from care_eval.report.wording import TEXT_COLUMNS, one_line
 from care_eval.study.exhibits import PAGE_INCHES
 
 _POINTS_AN_INCH, _GAP = 72.27, 3
 # Unlike \textbf it is no wider than the plain digits, so a column stays aligned.
 _BOLD = r"{{\fontseries{{b}}\selectfont {}}}"
+_BOLD_MEANS = (
+    "Bold marks the best of the rows at one compute and temperature, and those that no paired test tells from it."
+)
 _MOST_LINES, _HEADING_CHARACTERS = 36, 9
 #: Said once in the caption if all rows agree.
 _OFTEN_EQUAL = ("metric", "unmask_temp", "budget", "level", "seed", "grid", "device", "batch_size", "unit", "source")
@@ -38,68 +41,71 @@ class _Column:
 
 
 def as_tabular(
-    sections: Sequence[Section], inches: float = PAGE_INCHES, names: Names | None = None, warning: str = ""
+    subtables: Sequence[Subtable], inches: float = PAGE_INCHES, names: Names | None = None, warning: str = ""
 ) -> str:
-    """Without a caption. At less than a page's width it is never a longtable, which two columns do not allow."""
-    blocks = [paragraph(text) for text in (warning, "" if sections else EMPTY) if text]
-    for section in sections:
-        blocks += [paragraph(_about(section, names), keeps_next=True)] * (len(sections) > 1)
-        for part in _parts(_columns(section, names), inches * _POINTS_AN_INCH):
+    """It has no caption. At less than a page's width it is never a longtable, which two columns do not allow."""
+    blocks = [_paragraph(text) for text in (warning, "" if subtables else EMPTY) if text]
+    for subtable in subtables:
+        if len(subtables) > 1:
+            blocks.append(_paragraph(_about(subtable, names)) + r"\nopagebreak")
+        for part in _parts(_columns(subtable, names), inches * _POINTS_AN_INCH):
             blocks.append(_tabular(part, may_break=inches >= PAGE_INCHES))
-        blocks += (paragraph(in_prose(note)) for note in section.footnotes)
+        blocks += (_paragraph(in_prose(note)) for note in subtable.footnotes)
     body = "\n".join(blocks)
-    packages = "array,booktabs" + ",longtable" * (r"\begin{longtable}" in body)
+    packages = "array,booktabs,longtable" if r"\begin{longtable}" in body else "array,booktabs"
     size = rf"\fontsize{{{FONT_POINTS}}}{{{1.2 * FONT_POINTS:g}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP}pt}}"
     return f"% Needs \\usepackage{{{packages}}}\n\\begingroup{size}\n{body}\n\\endgroup\n"
 
 
-def table_caption(sections: Sequence[Section], legend: str, names: Names | None = None) -> str:
+def as_latex(subtables: list[Subtable], caption: str = "") -> str:
+    """With the caption as a paragraph above, for a file that stands alone."""
+    needs, _, body = as_tabular(subtables).partition("\n")
+    return f"{needs}\n{_paragraph(table_caption(subtables, caption))}\n{body}"
+
+
+def table_caption(subtables: Sequence[Subtable], legend: str, names: Names | None = None) -> str:
     """As plain text: the legend, what bold means, and the setting if there is only one."""
-    bold = (
-        "Bold marks the best of the rows at one compute and temperature, and those that no paired test tells from it."
-    )
-    has_bold = any(isinstance(cell, Best) for section in sections for row in section.rows for cell in row)
-    about = [_about(section, names) for section in sections if len(sections) == 1]
-    return " ".join(filter(None, [in_prose(legend), bold * has_bold, *about]))
+    sentences = [in_prose(legend)]
+    if any(isinstance(cell, Best) for subtable in subtables for row in subtable.rows for cell in row):
+        sentences.append(_BOLD_MEANS)
+    if len(subtables) == 1:
+        sentences.append(_about(subtables[0], names))
+    return " ".join(filter(None, sentences))
 
 
 def as_caption(text: str, label: str) -> str:
-    """To be input within a float. The short form keeps the text out of the list of tables."""
+    """It is to be input within a float. The short form keeps the text out of the list of tables."""
     return f"\\caption[{escaped(label.partition(':')[2])}]{{{breakable(text)}}}\\label{{{label}}}\n"
 
 
-def paragraph(text: str, keeps_next: bool = False) -> str:
-    return (
-        rf"\par\smallskip{{\raggedright\interlinepenalty=10000 \noindent {breakable(text)}\par}}"
-        + r"\nopagebreak" * keeps_next
-    )
+def _paragraph(text: str) -> str:
+    return rf"\par\smallskip{{\raggedright\interlinepenalty=10000 \noindent {breakable(text)}\par}}"
 
 
-def _constant(section: Section) -> dict[str, str]:
-    values = {name: {row[n] for row in section.rows} - {"-"} for n, name in enumerate(section.columns)}
+def _constant(subtable: Subtable) -> dict[str, str]:
+    values = {name: {row[n] for row in subtable.rows} - {"-"} for n, name in enumerate(subtable.columns)}
     return {name: own.pop() for name, own in values.items() if name in _OFTEN_EQUAL and len(own) == 1}
 
 
-def _about(section: Section, names: Names | None) -> str:
-    title = re.sub(r"^\w+(?= by )", lambda found: column_name(found[0], names), section.title)
+def _about(subtable: Subtable, names: Names | None) -> str:
+    title = re.sub(r"^\w+(?= by )", lambda found: column_title(found[0], names), subtable.title)
     for name, shown in (names or {}).items():
         title = title.replace(f"{name} on ", f"{shown} on ").replace(f" on {name}:", f" on {shown}:")
     shared = (
-        f"{column_name(name, names)}: {value_name(name, value, names)}" for name, value in _constant(section).items()
+        f"{column_title(name, names)}: {value_name(name, value, names)}" for name, value in _constant(subtable).items()
     )
     return "".join(f"{in_prose(part)}. " for part in (title, *shared) if part).strip()
 
 
-def _columns(section: Section, names: Names | None) -> list[_Column]:
-    columns, constant = [], _constant(section)
-    for place, name in enumerate(section.columns):
+def _columns(subtable: Subtable, names: Names | None) -> list[_Column]:
+    columns, constant = [], _constant(subtable)
+    for place, name in enumerate(subtable.columns):
         if name in constant:
             continue
-        texts = [row[place] for row in section.rows]
+        texts = [row[place] for row in subtable.rows]
         title = heading_of(name, names).replace(" ↑", "\0↑").replace(" ↓", "\0↓")
-        heading = [
-            line.replace("\0", " ") for line in wrap(title, _HEADING_CHARACTERS, break_long_words=len(title) > 30)
-        ]
+        lines = wrap(title, _HEADING_CHARACTERS, break_long_words=len(title) > 30)
+        heading = [line.replace("\0", " ") for line in lines]
         is_text = name in TEXT_COLUMNS or any(points(text) > 3 * LONGEST_RUN for text in texts)
         if is_text:
             cells = [one_line(value_name(name, text, names)) for text in texts]
@@ -131,7 +137,8 @@ def _aligned(texts: Sequence[str]) -> tuple[list[str], float]:
 
 def _spaced(tail: str) -> str:
     """`escaped` would drop its first space."""
-    return r"\," * tail.startswith(" ") + escaped(tail).replace(" ", r"\,")
+    gap = r"\," if tail.startswith(" ") else ""
+    return gap + escaped(tail).replace(" ", r"\,")
 
 
 def _parts(columns: list[_Column], room: float) -> Iterator[list[_Column]]:
@@ -202,6 +209,7 @@ FONT_POINTS = 8
 #: No run without a place to break is wider than this, in points.
 LONGEST_RUN = 52
 
+# pylatexenc is no substitute: it leaves | [ * as they are, and its commands for letters such as ą stop pdflatex.
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -266,9 +274,3 @@ def _character(character: str) -> str:
         name = greek[2].lower().replace("lamda", "lambda")
         return f"$\\{name.capitalize() if greek[1] == 'CAPITAL' else name}$"
     return "".join(map(_character, plain)) if plain.isascii() else f"U+{ord(character):04X}"
-
-
-def as_latex(sections: list[Section], caption: str = "") -> str:
-    """With the caption as a paragraph above, for a file that stands alone."""
-    needs, _, body = as_tabular(sections).partition("\n")
-    return f"{needs}\n{paragraph(table_caption(sections, caption))}\n{body}"

@@ -1,4 +1,4 @@
-"""How the figures that are being drawn look: their width, an author's names, and each strategy's colour and marker."""
+"""How a paper shows things: its names for strategies and columns, and a figure's width, colours and markers."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,6 +39,13 @@ _WORDS = {
 }
 _IN_PROSE = {"unmask_temp": "unmasking temperature", "token_temp": "token temperature"}
 _STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
+# Okabe and Ito's colours, then Tol's, with neighbours that differ in lightness. Markers tell all apart in grey.
+_COLOURS = (
+    *("#0072B2", "#E69F00", "#332288", "#CC79A7", "#009E73", "#D55E00", "#56B4E9"),
+    *("#117733", "#999933", "#882255", "#44AA99", "#661100", "#AA4499"),
+)
+# One more than the colours, so that no pair comes twice in 182 strategies.
+_MARKERS = "os^DvPX<>ph*dH"
 
 
 def strategy_name(text: str, names: Names | None = None) -> str:
@@ -51,10 +58,11 @@ def strategy_name(text: str, names: Names | None = None) -> str:
         return f"Twin of {strategy_name(text.removeprefix(TWIN), names)}"
     own = base.removeprefix("pb_").replace("_", " ").capitalize() if base in STRATEGIES else base
     settings = text.partition(":")[2].replace("=true", "").replace("_", " ").replace("=", " ").replace(",", ", ")
-    return names.get(base, _STRATEGIES.get(base, own)) + f" ({settings})" * bool(settings)
+    name = names.get(base, _STRATEGIES.get(base, own))
+    return f"{name} ({settings})" if settings else name
 
 
-def column_name(column: str, names: Names | None = None) -> str:
+def column_title(column: str, names: Names | None = None) -> str:
     metric = metric_named(column)
     label = (metric.short_label or metric.label) if metric.label != column else ""
     words = " ".join(_WORDS.get(word, word) for word in column.split("_"))
@@ -62,14 +70,14 @@ def column_name(column: str, names: Names | None = None) -> str:
 
 
 def heading_of(column: str, names: Names | None = None) -> str:
-    """With an arrow that points to the better side."""
+    """The column's title, with an arrow that points to the better side."""
     known = column not in _COLUMNS or metric_named(column).label != column
     higher = higher_is_better(column) if known and not column.endswith(("_se", "_gap")) else None
-    return column_name(column, names) + {True: " ↑", False: " ↓", None: ""}[higher]
+    return column_title(column, names) + {True: " ↑", False: " ↓", None: ""}[higher]
 
 
 def value_name(column: str, value: str, names: Names | None = None) -> str:
-    """Of a table's cell that holds a code name."""
+    """What stands in a table's cell in the place of a code name."""
     if column in _STRATEGY_COLUMNS:
         return strategy_name(value, names)
     if column == "metric":
@@ -81,20 +89,13 @@ def in_prose(text: str) -> str:
     return re.sub(rf"\b({'|'.join(_IN_PROSE)})\b", lambda found: _IN_PROSE[found[0]], text)
 
 
-# Okabe and Ito's colours, then Tol's, with neighbours that differ in lightness. Markers tell all apart in grey.
-_COLOURS = (
-    *("#0072B2", "#E69F00", "#332288", "#CC79A7", "#009E73", "#D55E00", "#56B4E9"),
-    *("#117733", "#999933", "#882255", "#44AA99", "#661100", "#AA4499"),
-)
-# One more than the colours, so that no pair comes twice in 182 strategies.
-_MARKERS = "os^DvPX<>ph*dH"
-
-
 @dataclass(frozen=True)
 class Look:
+    """What the figures that are being drawn have in common."""
+
     inches: float = PAGE_INCHES
     names: Names = field(default_factory=dict)
-    #: In the place of a figure's own, where it can show any.
+    #: They take the place of a figure's own metrics, if it can show any.
     metrics: tuple[str, ...] = ()
     #: Each strategy's place among the colours. One that is met later gets the next.
     places: dict[str, int] = field(default_factory=dict)
@@ -105,7 +106,7 @@ class Look:
 
 
 def places_of(strategies: Iterable[str]) -> dict[str, int]:
-    """Of all of a study's, so that each looks the same in every figure. `none` is always the first."""
+    """Give it all of a study's strategies, so that each looks the same in every figure. `none` is always the first."""
     ranked = sorted({BASELINE, *(parse_strategy(text).stored.text for text in strategies)}, key=strategy_rank)
     return {strategy: place for place, strategy in enumerate(ranked)}
 

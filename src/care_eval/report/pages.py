@@ -14,11 +14,11 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from care_eval.analysis.groups import SETTING_AXES
 from care_eval.analysis.views import SettingView
 from care_eval.report.look import in_prose, look
 from care_eval.report.style import RC, add_title
 from care_eval.report.wording import details, heading
-from care_eval.study.declarations.axis import optional_in
 from care_eval.study.exhibits import PAGE_INCHES
 
 WIDTH_INCHES, ROW_INCHES = PAGE_INCHES, 2.2
@@ -37,8 +37,7 @@ class RowPerSetting:
     def __call__(self, views: Sequence[SettingView], table: pd.DataFrame | None = None) -> Iterator[Figure]:
         """Each view is given its own rows of the `table`."""
         if table is not None:
-            keys = ["setup", "token_temp", *optional_in(table)]
-            views = [replace(v, table=table[(table[keys] == [v.setting[k] for k in keys]).all(axis=1)]) for v in views]
+            views = [replace(view, table=_rows_about(view, table)) for view in views]
         for view in filter(self.applies, views):
             page = new_page(self.row_inches)
             self.draw(page.subfigures(squeeze=False)[0, 0], view)
@@ -47,13 +46,22 @@ class RowPerSetting:
             yield page
 
 
+def _rows_about(view: SettingView, table: pd.DataFrame) -> pd.DataFrame:
+    """A row without a level of an axis, such as an ANOVA's over that axis, is about each of its levels."""
+    axes = table.filter(SETTING_AXES)
+    is_about = axes.isna() | (axes == [view.setting[name] for name in axes])
+    return table[is_about.all(axis=1) & (table["setup"] == view.setting["setup"])]
+
+
 def new_page(inches_high: float) -> Figure:
     return Figure(figsize=(look().inches, inches_high), layout="constrained")
 
 
 def figure_caption(pages: Sequence[Figure], legend: str) -> str:
-    """As plain text, with what each page has to say."""
-    notes = (f"Page {number}: " * (len(pages) > 1) + str(page.get_label()) for number, page in enumerate(pages, 1))
+    """The legend and what each page has to say, as plain text."""
+    notes = [str(page.get_label()) for page in pages]
+    if len(pages) > 1:
+        notes = [f"Page {number}: {note}" for number, note in enumerate(notes, start=1)]
     return " ".join([in_prose(legend), *notes]).strip()
 
 
@@ -74,7 +82,7 @@ def warned(page: Figure, warning: str) -> Figure:
 
 @contextmanager
 def pdf_pages(path: Path | BytesIO, caption: str = "") -> Iterator[PdfPages]:
-    """Without a date, so that the same pages give the same bytes."""
+    """The file has no date, so that the same pages give the same bytes."""
     with house_style(), _plain_fonts(), PdfPages(path, metadata={"CreationDate": None, "Subject": caption}) as pdf:
         yield pdf
 

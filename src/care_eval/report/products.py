@@ -9,7 +9,7 @@ from care_eval.study.declarations.product import Product, Shown
 with deferred_imports():
     from care_eval.analysis.anova import study_anova
     from care_eval.analysis.cells import nfe_audit_table, seconds_table
-    from care_eval.analysis.contrasts import all_contrasts, compute_matched_table
+    from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
     from care_eval.analysis.rankings import reversals_table, tuning_table
     from care_eval.report import figures
 
@@ -55,7 +55,7 @@ PRODUCTS = (
         f"{HOLM} {MEANING}",
         make=compute_matched_table,
         marks_best=True,
-        inputs=("cells", "spreads"),
+        inputs=("cells", "errors_by_document"),
         shown=Shown(
             "unmask_temp budget strategy steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
@@ -69,8 +69,8 @@ PRODUCTS = (
         needs.baseline,
         f"The gap is none minus the strategy. {HOLM} {MEANING} Equal steps are not equal compute. two_se is "
         "the paper's rule of two standard errors, which finds differences that are not there.",
-        make=all_contrasts,
-        inputs=("cells", "spreads"),
+        make=contrasts_table,
+        inputs=("cells", "errors_by_document"),
         shown=Shown(
             "metric strategy steps unmask_temp baseline_mean mean human gap joint_gap? se unit t df p p_holm verdict "
             "size? more_samples? two_se"
@@ -96,7 +96,7 @@ PRODUCTS = (
         "Each lead is a mean paired difference. A star marks one that passes Holm's correction, and a reversal is "
         "supported if both sides have one. The others may be noise.",
         make=reversals_table,
-        inputs=("cells", "spreads"),
+        inputs=("cells", "errors_by_document"),
         shown=Shown("between unmask_temp a b a_leads b_leads supported unit"),
     ),
     Product(

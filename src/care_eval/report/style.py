@@ -39,7 +39,7 @@ RC: dict[Any, Any] = {
 }
 GREY = "#666666"
 
-# Of a legend: a character's width, and a line's height.
+# The width of a legend's character and of its key, and the height of its line.
 _CHARACTER_INCHES, _KEY_INCHES, _LINE_INCHES = 0.056, 0.4, 0.15
 
 
@@ -64,7 +64,7 @@ def strategy_keys(rows: pd.DataFrame) -> list[Artist]:
 
 
 def add_title(page: Figure | SubFigure, title: str, note: str) -> None:
-    """For the caption: nothing is drawn."""
+    """The title opens the caption, and is not drawn."""
     add_note(page, f"{title}: {note}" if title and note else title or note, first=True)
 
 
@@ -72,12 +72,12 @@ def add_note(page: Figure | SubFigure, note: str, first: bool = False) -> None:
     """A page's label holds what its caption must say."""
     whole, note = page.get_figure(root=True), in_prose(" ".join(note.split()))
     assert whole is not None
-    notes = [str(whole.get_label()), f"{note.rstrip('.')}." * bool(note)]
+    notes = [str(whole.get_label()), f"{note.rstrip('.')}." if note else ""]
     whole.set_label(" ".join(filter(None, notes[::-1] if first else notes)))
 
 
 def add_legend(panels: Figure | SubFigure, keys: Sequence[Artist], title: str | None = None) -> None:
-    """Below the panels, on a page that grows to hold it. The title goes to the caption."""
+    """It stands below the panels, and the page grows to hold it. The title goes to the caption."""
     whole = panels.get_figure(root=True)
     assert whole is not None
     room = int((whole.get_figwidth() - _KEY_INCHES) / _CHARACTER_INCHES)
@@ -134,8 +134,8 @@ def _human_label(view: SettingView) -> str:
     return "Human reference" if view.means["ppl_true"].isna().all() else "True samples"
 
 
-def swept(rows: pd.DataFrame) -> pd.DataFrame:
-    """Without what was run at one temperature only, which would be a lone point on a figure of lines."""
+def at_several_temperatures(rows: pd.DataFrame) -> pd.DataFrame:
+    """Leaves out what was run at one temperature only, which would be a lone point on a figure of lines."""
     lines = rows[rows.groupby(["strategy", "level"])["unmask_temp"].transform("size") > 1]
     return lines if len(lines) else rows
 

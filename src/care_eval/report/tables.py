@@ -1,4 +1,4 @@
-"""Tables for people: Markdown, booktabs LaTeX and plain text. Parquet holds every column, unrounded."""
+"""Tables as people see them: a subtable for each setting, as plain text, Markdown or HTML; and a study's summary."""
 
 import html
 import json
@@ -22,6 +22,11 @@ EMPTY = "The table has no rows."
 _MARKS = "±~?"
 #: A column of this name after a metric's marks the rows that lead in it.
 LEADS = "_leads_in"
+# Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
+_SUMMARY_ROWS = 24
+_SUMMARY_LEVELS = ["strategy", "steps", "unmask_temp"]
+_WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
 
 
 class Best(str):
@@ -29,7 +34,7 @@ class Best(str):
 
 
 @dataclass(frozen=True)
-class Section:
+class Subtable:
     """One setting's rows as text. Notes are numbered and stand below, since they repeat and are long."""
 
     title: str
@@ -49,17 +54,17 @@ def shown_of(name: str, table: pd.DataFrame) -> Shown:
     return own or Shown(" ".join(c for c in table if c not in (*SETTING, "notes")))
 
 
-def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Section]:
+def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Subtable]:
     """`shown` takes the place of the table's own columns."""
-    shown, sections = shown or shown_of(name, table), []
+    shown, subtables = shown or shown_of(name, table), []
     for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
         title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
         if shown.across is None:
-            sections.append(_listed(title, shown, group))
+            subtables.append(_listed(title, shown, group))
         else:
             values = [value for value in shown.values.split() if _has(group, value)] or shown.values.split()[:1]
-            sections += [_spread(title, shown, group, value) for value in values]
-    return sections
+            subtables += [_pivoted(title, shown, group, value) for value in values]
+    return subtables
 
 
 def _has(rows: pd.DataFrame, column: str) -> bool:
@@ -67,6 +72,7 @@ def _has(rows: pd.DataFrame, column: str) -> bool:
 
 
 def _present(rows: pd.DataFrame, columns: str) -> list[str]:
+    """Those of the columns of a `Shown` that the rows have, each with its marks."""
     named = [each for column in columns.split() for each in _meant(rows, column)]
     return [c for c in named if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
 
@@ -91,7 +97,7 @@ def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
     return Best(text) if row.get(name + LEADS) is True else text
 
 
-def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:
+def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Subtable:
     columns = _present(group, shown.columns)
     rows = [[_text(column, row, shown.percent) for column in columns] for row in group.to_dict("records")]
     notes = [cell_text("notes", text) for text in group.get("notes", [])]
@@ -100,10 +106,10 @@ def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Section:
         columns.append("notes")
         rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
     footnotes = [f"({number}) {note}" for note, number in numbers.items()]
-    return Section(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes)
+    return Subtable(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes)
 
 
-def _spread(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Section:
+def _pivoted(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Subtable:
     """A column for each value of `across`. A row without one, as the human reference is, fills them all."""
     assert shown.across is not None
     before, after = _present(group, shown.columns), _present(group, shown.after)
@@ -116,11 +122,7 @@ def _spread(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Sectio
         middle = [found.get(level, default) for level in levels]
         rows.append([*(_text(c, records[0]) for c in before), *middle, *(_text(c, records[0]) for c in after)])
     headers = [*before, *(cell_text(shown.across, level) for level in levels), *after]
-    return Section(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
-
-
-# Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
-_FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
+    return Subtable(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
 
 
 def as_json(table: pd.DataFrame) -> str:
@@ -138,25 +140,28 @@ def as_csv(table: pd.DataFrame) -> str:
     return str(table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n"))
 
 
-def as_text(sections: list[Section]) -> str:
+def as_text(subtables: list[Subtable]) -> str:
     return "\n\n".join(
-        "\n".join(filter(None, [section.title, section.layout("simple", str), *section.footnotes]))
-        for section in sections
+        "\n".join(filter(None, [subtable.title, subtable.layout("simple", str), *subtable.footnotes]))
+        for subtable in subtables
     )
 
 
-def as_markdown(sections: list[Section], caption: str = "") -> str:
-    blocks = [_markdown(text) for text in (caption, "" if sections else EMPTY) if text]
-    for section in sections:
-        blocks += [f"**{_markdown(section.title)}**"] * bool(section.title) + [section.layout("pipe", _markdown)]
-        blocks += map(_markdown, section.footnotes)
+def as_markdown(subtables: list[Subtable], caption: str = "") -> str:
+    blocks = [_markdown(text) for text in (caption, "" if subtables else EMPTY) if text]
+    for subtable in subtables:
+        if subtable.title:
+            blocks.append(f"**{_markdown(subtable.title)}**")
+        blocks += [subtable.layout("pipe", _markdown), *map(_markdown, subtable.footnotes)]
     return "\n\n".join(blocks) + "\n"
 
 
-def as_html(sections: list[Section]) -> str:
-    parts = ([f"<h3>{html.escape(each.title)}</h3>", each.layout("html", str)] for each in sections)
-    notes = ([f"<p>{html.escape(note)}</p>" for note in each.footnotes] for each in sections)
-    return "\n".join(line for part, own in zip(parts, notes, strict=True) for line in part + own)
+def as_html(subtables: list[Subtable]) -> str:
+    lines = []
+    for subtable in subtables:
+        lines += [f"<h3>{html.escape(subtable.title)}</h3>", subtable.layout("html", str)]
+        lines += (f"<p>{html.escape(note)}</p>" for note in subtable.footnotes)
+    return "\n".join(lines)
 
 
 def _markdown(text: str) -> str:
@@ -164,49 +169,47 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", one_line(text))
 
 
-_MAX_ROWS = 24
-_LEVELS = ["strategy", "steps", "unmask_temp"]
-_WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
-
-
-def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Section] = ()) -> str:
+def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Subtable] = ()) -> str:
     closing = [
         "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
         f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
         *study.omissions,
     ]
-    return "\n\n".join([as_text([*map(_section, views), *further]), "\n".join(closing)]) + "\n"
+    return "\n\n".join([as_text([*map(_subtable, views), *further]), "\n".join(closing)]) + "\n"
 
 
 def cut_off_notes(rows: pd.DataFrame) -> list[str]:
     if "cut_off" not in rows or (shares := rows["cut_off"].dropna()).empty:
         return []
-    spread = f" ({_percent(shares.min())} to {_percent(shares.max())} by row)" if shares.nunique() > 1 else ""
+    extent = f" ({_percent(shares.min())} to {_percent(shares.max())} by row)" if shares.nunique() > 1 else ""
     advice = " More generate_tokens would give them room." if shares.any() else ""
-    return [f"The length cut off {_percent(shares.mean())} of the answers{spread}.{advice}"]
+    return [f"The length cut off {_percent(shares.mean())} of the answers{extent}.{advice}"]
 
 
 def _percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def _section(view: SettingView) -> Section:
+def _subtable(view: SettingView) -> Subtable:
     means = view.means
-    metrics = ["nfe", *["acceptance"] * view.is_text, *judged_metrics(means)]
-    human: dict[str, Any] = {"strategy": "human", **view.human}
+    columns, records = [*_SUMMARY_LEVELS, "nfe"], means.head(_SUMMARY_ROWS).to_dict("records")
+    if view.is_text:
+        columns.append("acceptance")
+        records.append({"strategy": "human", **view.human})
+    columns += judged_metrics(means)
     notes = cut_off_notes(means)
     if pd.notna(truth := means["ppl_true"].iloc[0]):
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
-    if len(means) > _MAX_ROWS:
-        notes.append(f"{len(means) - _MAX_ROWS} more rows are in the cells table.")
+    if len(means) > _SUMMARY_ROWS:
+        notes.append(f"{len(means) - _SUMMARY_ROWS} more rows are in the cells table.")
     rows = [
         [
             with_error(column, row[column], row[f"{column}_se"])
             if column in _WITH_ERRORS
             else cell_text(column, row.get(column))
-            for column in _LEVELS + metrics
+            for column in columns
         ]
-        for row in [*means.head(_MAX_ROWS).to_dict("records"), *[human] * view.is_text]
+        for row in records
     ]
     notes += [f"! {warning}" for warning in view.shortfalls + view.flags]
-    return Section(f"{heading(view.setting)}\n{details(view.setting)}", _LEVELS + metrics, rows, notes)
+    return Subtable(f"{heading(view.setting)}\n{details(view.setting)}", columns, rows, notes)

@@ -1,4 +1,4 @@
-"""How settings and numbers are written."""
+"""How settings, columns and numbers are written."""
 
 import re
 import unicodedata
@@ -13,24 +13,12 @@ from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
 
+#: Columns of words, which are set flush left.
 TEXT_COLUMNS = {
-    *("across_templates", "recipe", "met", "device"),
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
-    *(
-        "level",
-        "task",
-        "method",
-        "unmasking",
-        "edition",
-        "matched",
-        "reads",
-        "baseline",
-        "unit",
-        "size",
-        "by",
-        "chosen",
-    ),
+    *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline", "unit", "size", "by"),
+    *("chosen", "across_templates", "recipe", "met", "device"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
 METRIC_VALUES = {
@@ -87,6 +75,7 @@ def cell_text(column: str, value: Any, places: int | None = None) -> str:
     if column in ("saturated", "noisy", "supported", "chosen"):
         return "yes" if value else "no"
     if column == "budget":
+        # A stored table has nothing but the number.
         return stored_budget(value).amount_text
     if column.endswith("flops"):
         return flops_text(value)

@@ -146,7 +146,7 @@ class Inputs:
         for kind, name, reason in study.skipped:
             if (kind, name) == (product.kind, product.name):
                 raise WorkflowError(f"In the study {study.name}, the {kind} {name} {reason}.")
-        tables = [*product.tables, BY_DOCUMENT] if product.needs_spreads else product.tables
+        tables = [*product.tables, BY_DOCUMENT] if product.tests_by_document else product.tables
         return self._tables(study, tables) + self._scores_for(study, product)
 
     def _tables(self, study: StudyRecord, names: Iterable[str]) -> list[str]:
@@ -177,7 +177,7 @@ class Inputs:
             raise WorkflowError(str(error)) from None
         if kind == "figure":
             return self._tables(study, product.tables) + self._scores_for(study, product)
-        return self._tables(study, [product.name, BY_DOCUMENT] if product.needs_spreads else [product.name])
+        return self._tables(study, [product.name, BY_DOCUMENT] if product.tests_by_document else [product.name])
 
     def tables_of_tests(self, wildcards: Wildcards) -> list[str]:
         study = self.study(wildcards)

@@ -11,7 +11,7 @@ import pandas as pd
 from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to, unmet_budgets, unmet_notes
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import is_text
-from care_eval.analysis.paired import Spreads
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
@@ -57,12 +57,14 @@ def is_public(model: str) -> bool:
     return model in builtin_models() or (model.count("/") == 1 and model[0].isalnum())
 
 
-def measured_boards(sources: Mapping[str, pd.DataFrame], spreads: Mapping[str, Spreads] | None = None) -> list[Board]:
+def measured_boards(
+    sources: Mapping[str, pd.DataFrame], errors: Mapping[str, ErrorsByDocument] | None = None
+) -> list[Board]:
     """From each source's cells table, and its errors by document."""
     boards: dict[str, Board] = {}
     held = defaultdict(list)
     for source, cells in sources.items():
-        for setting, group, entries in measured_entries(source, cells, (spreads or {}).get(source)):
+        for setting, group, entries in measured_entries(source, cells, (errors or {}).get(source, BY_SEED)):
             shared = group.reindex(columns=[*COMPARABLE, *_ALSO_COMPARABLE]).head(1).to_dict("records")[0]
             # A column of whole numbers turns to floats where another task leaves gaps in it.
             shared = {name: _whole(value) for name, value in without_defaults(shared).items() if pd.notna(value)}

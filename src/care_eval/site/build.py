@@ -175,7 +175,7 @@ def submission_sources(folder: Path, receipts_folder: Path | None, warn: Callabl
         try:
             source = submission_source(load_entry(file, receipts), file.relative_to(folder))
             # Cells that would stop the site stop only this.
-            for board in measured_boards({source.id: source.cells}, {source.id: source.spreads}):
+            for board in measured_boards({source.id: source.cells}, {source.id: source.errors}):
                 board_content(board)
             sources.append(source)
         except UserError as error:

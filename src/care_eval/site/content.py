@@ -48,7 +48,7 @@ _PAPER = {
 
 def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """`files` has each source's `figures`, `tables` and `sampled` cells, by its id."""
-    measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.spreads for s in sources})
+    measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.errors for s in sources})
     boards = sorted(measured, key=_prominence) + reported_boards()
     strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
     look = Look(places=places_of(strategies))

@@ -11,7 +11,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, mean_flops
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import by_setting, distance_of, human_by_seed, is_per_item, is_tuned, judged_metrics
-from care_eval.analysis.paired import Spreads, mean_with_interval
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
 from care_eval.study.keys import digest
@@ -82,23 +82,23 @@ class Entry:
     of_a_chain: bool = False
 
 
-def estimate(cells: pd.DataFrame, metric: str, spreads: Spreads | None = None) -> Estimate | None:
-    """Over documents where `spreads` has them, and else over seeds or, for a downstream score, over items."""
+def estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument = BY_SEED) -> Estimate | None:
+    """Over documents where `errors` has them, and else over seeds or, for a downstream score, over items."""
     if metric not in cells or cells[metric].isna().all():
         return None
-    spread = spreads.of([cells.set_index("seed")], metric) if spreads and metric != "bigram_tv" else None
-    mean, se, low, high = mean_with_interval(cells, metric, spread)
+    error = errors.of([cells.set_index("seed")], metric) if errors is not BY_SEED and metric != "bigram_tv" else None
+    mean, se, low, high = mean_with_interval(cells, metric, error)
     # Equal values say nothing of the spread, so the page claims no interval.
     ends = (math.nan, math.nan) if math.isclose(low, high, rel_tol=1e-11) else (low, high)
     least, greatest = metric_named(metric).within
     if least <= mean <= greatest:
         ends = max(ends[0], least), min(ends[1], greatest)
-    unit = "document" if spread else "item" if is_per_item(cells, metric) else "seed"
+    unit = "document" if error else "item" if is_per_item(cells, metric) else "seed"
     return Estimate(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
 
 
-def estimates(cells: pd.DataFrame, spreads: Spreads | None = None) -> dict[str, Estimate]:
-    return {metric: found for metric in (*METRICS, *own_metrics(cells)) if (found := estimate(cells, metric, spreads))}
+def estimates(cells: pd.DataFrame, errors: ErrorsByDocument = BY_SEED) -> dict[str, Estimate]:
+    return {metric: found for metric in (*METRICS, *own_metrics(cells)) if (found := estimate(cells, metric, errors))}
 
 
 def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
@@ -114,17 +114,15 @@ def cell_key(samples_file: str) -> str:
 
 
 def measured_entries(
-    source: str, cells: pd.DataFrame, spreads: Spreads | None = None
+    source: str, cells: pd.DataFrame, errors: ErrorsByDocument = BY_SEED
 ) -> Iterator[tuple[dict[str, Any], pd.DataFrame, list[Entry]]]:
     """Each setting with its cells and entries. Holm's correction runs over all of `cells`, as in a study's tables."""
     adopt_metrics(cells)
-    contrasts = contrasts_table(cells, spreads=spreads).to_dict("records")
-    matched = (
-        compute_matched_table(cells, spreads, each_metric=True).to_dict("records") if len(by_budget(cells)) else []
-    )
+    contrasts = contrasts_table(cells, errors).to_dict("records")
+    matched = compute_matched_table(cells, errors, each_metric=True).to_dict("records") if len(by_budget(cells)) else []
     for setting, group in by_setting(cells):
         run = run_key(source, setting)
-        entries = _entries(source, run, group, spreads)
+        entries = _entries(source, run, group, errors)
         at = {
             (entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.amounts.values()
         }
@@ -161,7 +159,7 @@ def _cost_the_same(one: Entry, other: Entry) -> bool:
     return alike or equal_nfe(one.flops, other.flops)
 
 
-def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None) -> list[Entry]:
+def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocument) -> list[Entry]:
     """A step count and a budget that led to the same cells are one entry."""
     entries: dict[str, Entry] = {}
     groups = by_level(cells).groupby(["strategy", "unmask_temp", "level", "amount", "budgeted"], sort=False)
@@ -178,7 +176,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, spreads: Spreads | None
                 unmask_temp=unmask_temp,
                 steps=seeds["steps"].mean(),
                 levels=[],
-                metrics=estimates(seeds, spreads),
+                metrics=estimates(seeds, errors),
                 nfe=seeds["nfe"].mean(),
                 flops=None if math.isnan(flops := mean_flops(seeds)) else flops,
                 of_a_chain=bool(distance_of(seeds)),

@@ -9,11 +9,11 @@ import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import is_text, text_cells
-from care_eval.analysis.paired import Spreads
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.errors import UserError
 from care_eval.notes import note
 from care_eval.stages.record import product_files, read_record, record_in, require_current
-from care_eval.stages.report.stored_texts import StoredTexts, study_spreads
+from care_eval.stages.report.stored_texts import StoredTexts, errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.format1 import stored_cell, stored_prompts, without_path
 from care_eval.store.ownership import Ledger
@@ -49,7 +49,7 @@ class Source:
     figures: list[Path] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
     anova: pd.DataFrame | None = None
-    spreads: Spreads = field(default_factory=Spreads)
+    errors: ErrorsByDocument = field(default_factory=ErrorsByDocument)
 
 
 _CHECKED = "Its checksums hold, its results follow from its cells, and its passes are those of its raw samples."
@@ -93,7 +93,7 @@ def study_source(folder: Path) -> Source:
         figures=[file for file in files if file.suffix == ".pdf"],
         tables=[file for file in files if file.suffixes in ([".tex"], [".md"])],
         anova=tested,
-        spreads=study_spreads(layout, whole.name),
+        errors=errors_by_document(layout, whole.name),
     )
 
 
@@ -134,7 +134,7 @@ def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
         cells=entry.cells,
         locate=lambda file: evidence.path(f"store/{file}"),
         is_own=False,
-        spreads=Spreads(measure=texts and texts.if_readable),
+        errors=ErrorsByDocument(measure=texts and texts.if_readable),
         about=[(label, value) for label, value in facts.items() if value],
         warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
         + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),

@@ -13,12 +13,12 @@ from care_eval.study.fields import Levels, Section
 NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
 TEXT_FILES = (NUMBERS, METHODS, BIBLIOGRAPHY)
 PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
+_INCHES = {"page": PAGE_INCHES, "column": COLUMN_INCHES}
 
 
 def file_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII) or any(
-        file.startswith(f"{name}.") for file in (*TEXT_FILES, REPORT)
-    ):
+    is_taken = any(file.startswith(f"{name}.") for file in (*TEXT_FILES, REPORT))
+    if is_taken or not re.fullmatch(r"[A-Za-z0-9][\w-]{0,63}", name, re.ASCII):
         raise UserError(
             f"{name!r} cannot name a file of the paper. Use letters, digits, - and _, and a name of your own."
         )
@@ -38,6 +38,10 @@ class Exhibit(Section):
     where: dict[str, Levels[Any]] = Field(default_factory=dict)
     #: `page` (5.5 inches), `column` (3.25), or a number of inches.
     width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = "page"
+
+    @property
+    def inches(self) -> float:
+        return _INCHES[self.width] if isinstance(self.width, str) else self.width
 
 
 class Paper(Section):

@@ -9,8 +9,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 from care_eval.analysis.budgets import by_level, mean_flops, unequal_nfe_note, unequal_work
 from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
-from care_eval.analysis.groups import ITEMS, by_seed, by_setting, is_tuned, item_means, join_notes
-from care_eval.analysis.paired import mean_with_interval
+from care_eval.analysis.groups import ITEMS, by_setting, contests, item_means, join_notes
+from care_eval.analysis.paired import BY_SEED, mean_with_interval
 from care_eval.analysis.verdicts import JUDGED_COLUMNS, judged
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.answers.questions import AnswerTask
@@ -34,15 +34,16 @@ def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
     rows, further = [], [*further, "cut_off", *own_metrics(cells)]
-    # Tuning chooses an unmask_temp for each strategy, so there it does not set strategies apart.
-    keys = ["budgeted", "amount"] if is_tuned(cells) else ["unmask_temp", "budgeted", "amount"]
     for setting, group in by_setting(by_level(cells)):
-        for (*_, budgeted, _), level in group.groupby(keys):
-            sides = by_seed(level)
+        for sides in contests(group, "budgeted", "amount"):
+            baseline = baseline_of(sides)
             for strategy, side in sides.items():
                 names = {name: side[name].iloc[0] for name in ("unmask_temp", "level")} | {"strategy": strategy}
-                gap = gap_within_budget if budgeted else _gap_at_equal_steps
-                rows.append(setting | names | _scores(side, further) | gap(baseline_of(sides), side, "score"))
+                if side["budgeted"].iloc[0]:
+                    gap = gap_within_budget(baseline, side, "score", BY_SEED)
+                else:
+                    gap = _gap_at_equal_steps(baseline, side, "score")
+                rows.append(setting | names | _scores(side, further) | gap)
     return with_verdicts(pd.DataFrame(rows).assign(metric="score")).drop(columns="metric")
 
 
@@ -56,7 +57,7 @@ def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
 def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
     if baseline is None or side is baseline:
         return dict.fromkeys(JUDGED_COLUMNS, math.nan) | {"notes": ""}
-    test = judged(baseline, side, metric, None)[1]
+    test = judged(baseline, side, metric, BY_SEED)[1]
     unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
     return {name: test[name] for name in JUDGED_COLUMNS} | {
         "notes": join_notes(unequal, *unequal_work(baseline, side), test["notes"])

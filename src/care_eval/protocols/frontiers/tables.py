@@ -14,7 +14,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
 from care_eval.analysis.groups import join_notes
 from care_eval.protocols.frontiers.curves import Curve, gaps
-from care_eval.report.tables import Section, readable_table
+from care_eval.report.tables import Subtable, readable_table
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 
 #: Frontiers are compared only where all of these agree.
@@ -186,7 +186,7 @@ def _with_interval(name: str, values: np.ndarray) -> dict[str, float]:
     return {name: float(values[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
-def summarize(cells: pd.DataFrame) -> tuple[list[Section], pd.DataFrame]:
+def summarize(cells: pd.DataFrame) -> tuple[list[Subtable], pd.DataFrame]:
     """Each token_temp is a setting of its own, so the summary keeps only the untempered one."""
     rest = cells[cells["canvas_entropy"].isna() | (cells["token_temp"] == 1)]
     return readable_table("frontier_matched", frontier_matched_table(cells)), rest

@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.groups import item_means, join_notes
 from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, PREFIX, TEXT_TASKS
 from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
-from care_eval.report.tables import Section, cut_off_notes, readable_table
+from care_eval.report.tables import Subtable, cut_off_notes, readable_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.strategies import parse_strategy
@@ -152,7 +152,7 @@ def _method(strategy: str) -> dict[str, Any]:
     return {"unmasking": name, "method": method, "block_length": block, **swept}
 
 
-def summarize(cells: pd.DataFrame) -> tuple[list[Section], pd.DataFrame]:
+def summarize(cells: pd.DataFrame) -> tuple[list[Subtable], pd.DataFrame]:
     """Each task is a setting of its own, so these tables say it shorter than the summary would."""
     rows = parallelbench_table(cells)
     sections = readable_table("parallelbench", rows) if len(rows) <= len(PB_TASKS) else []

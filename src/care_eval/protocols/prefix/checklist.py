@@ -5,9 +5,9 @@ from collections.abc import Callable
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.groups import FACTORS, by_setting, is_tuned
+from care_eval.analysis.groups import FACTORS, by_setting, is_tuned, methods_of, strategies_of
 from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
 
 #: For each thing judged, whether it meets the point; and the evidence in words.
 Judgement = tuple[pd.Series, str]
@@ -16,7 +16,7 @@ Judgement = tuple[pd.Series, str]
 def checklist_table(cells: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for setting, group in by_setting(cells):
-        reference = (group["strategy"].map(lambda text: parse_strategy(text).name) == AUTOREGRESSIVE).all()
+        reference = (methods_of(group) == AUTOREGRESSIVE).all()
         for number, (requirement, judge) in enumerate(_POINTS.items(), start=1):
             met, evidence = judge(group)
             status = "met" if met.all() else "partly" if met.any() else "not met"
@@ -58,7 +58,7 @@ def _filter(cells: pd.DataFrame) -> Judgement:
 def _baseline(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
     if is_tuned(cells):
-        levels = levels.assign(strategy=levels["strategy"].map(lambda text: parse_strategy(text).name), unmask_temp=0)
+        levels = levels.assign(strategy=[each.name for each in strategies_of(levels)], unmask_temp=0)
     is_baseline = levels["strategy"] == BASELINE
     beside = is_baseline.groupby([levels[column] for column in ("level", "unmask_temp", "seed")]).transform("any")
     met = beside.groupby([levels[column] for column in (*FACTORS, "seed")]).any()

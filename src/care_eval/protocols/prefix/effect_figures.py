@@ -13,7 +13,14 @@ from matplotlib.patches import Patch
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
 from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import GREY, add_legend, draw_by_temperature, strategy_keys, strategy_label, swept
+from care_eval.report.style import (
+    GREY,
+    add_legend,
+    at_several_temperatures,
+    draw_by_temperature,
+    strategy_keys,
+    strategy_label,
+)
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 
@@ -29,7 +36,7 @@ def _has_two_temperatures(view: SettingView) -> bool:
 
 def _draw_interaction(panels: SubFigure, view: SettingView) -> None:
     """MAUVE and perplexity against unmask_temp: lines that are not parallel show an interaction."""
-    means = swept(view.levels)
+    means = at_several_temperatures(view.levels)
     levels = list(means.groupby("level", sort=False))
     grid = panels.subplots(2, len(levels), sharex=True, sharey="row", squeeze=False)
     for column, (level, rows) in zip(grid.T, levels, strict=True):
@@ -45,7 +52,7 @@ interaction = RowPerSetting(_draw_interaction, _has_two_temperatures, row_inches
 
 def _draw_diversity(panels: SubFigure, view: SettingView) -> None:
     """Self-BLEU and Distinct-3 against unmask_temp."""
-    rows = swept(view.at_one_level())
+    rows = at_several_temperatures(view.at_one_level())
     directions = {"self_bleu": "lower", "distinct_3": "higher"}
     for axes, (metric, direction) in zip(panels.subplots(1, 2), directions.items(), strict=True):
         human_key = draw_by_temperature(axes, view, rows, metric)

@@ -146,7 +146,7 @@ PRODUCTS = (
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
         make=twin_control_table,
-        inputs=("text_cells", "spreads"),
+        inputs=("text_cells", "errors_by_document"),
         shown=Shown(
             "metric strategy baseline steps unmask_temp baseline_mean twin mean schedule schedule_ci remasking "
             "remasking_ci schedule_share unit"
@@ -174,7 +174,7 @@ PRODUCTS = (
         _text_baseline,
         f"The gap is in MAUVE: none minus the strategy, with its standard error by the unit. {_MEANS}",
         make=leaderboard_table,
-        inputs=("cells", "spreads"),
+        inputs=("cells", "errors_by_document"),
         shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± unit pass_at_1?"),
     ),
     _table(

@@ -18,11 +18,13 @@ from care_eval.analysis.groups import (
     human_row,
     in_reading_order,
     mean_and_error,
+    methods_of,
     seed_means,
     setting_columns,
+    strategies_of,
     text_cells,
 )
-from care_eval.analysis.paired import Spreads, paired
+from care_eval.analysis.paired import ErrorsByDocument, paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, parse_strategy
 
@@ -51,9 +53,8 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
     cells = by_steps(cells)
-    rules = cells[cells["strategy"].map(lambda name: parse_strategy(name).is_protocol_rule)]
-    methods = rules["strategy"].map(lambda name: parse_strategy(name).method)
-    rules = rules.assign(rule=methods, fraction=rules["strategy"].map(_fraction))
+    rules = cells[strategies_of(cells).map(lambda strategy: strategy.is_protocol_rule)]
+    rules = rules.assign(rule=methods_of(rules), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
     table = _means(varied, ["nfe", "remasks"], by_fraction=True)
@@ -101,7 +102,7 @@ def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False
     return pd.concat(parts, ignore_index=True)
 
 
-def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFrame:
+def twin_control_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     """A remasking strategy's effect, split into that of its schedule and that of remasking itself."""
     rows = []
     for setting, group in by_setting(by_steps(cells)):
@@ -115,18 +116,18 @@ def twin_control_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataF
                     if {*three} <= sides.keys():
                         names = {"metric": metric, "strategy": spec.text, "baseline": three[0]}
                         names |= {"steps": steps, "unmask_temp": unmask_temp}
-                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric, spreads)})
+                        rows.append({**setting, **names, **_split([sides[name] for name in three], metric, errors)})
     return pd.DataFrame(rows)
 
 
-def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> dict[str, Any]:
+def _split(three: list[pd.DataFrame], metric: str, errors: ErrorsByDocument) -> dict[str, Any]:
     seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
     baseline, twin, own = (side.loc[seeds] for side in three)
     row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
     row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
     units = []
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
-        test = paired(*sides, metric, spreads)[1]
+        test = paired(*sides, metric, errors)[1]
         row |= {name: test["gap"], f"{name}_ci": max(test["ci_high"] - test["gap"], test["gap"] - test["ci_low"])}
         units.append(test["unit"])
     row["unit"] = ", ".join(dict.fromkeys(units))
@@ -134,11 +135,11 @@ def _split(three: list[pd.DataFrame], metric: str, spreads: Spreads | None) -> d
     return row | {"schedule_share": row["schedule"] / row["total"] if clear else math.nan}
 
 
-def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFrame:
+def leaderboard_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     """Models meet at the strategy, steps and unmask_temp that most have; of several, the nearest to the paper's."""
     rows, comparable = [], [column for column in COMPARABLE if column in cells]
     for key, group in text_cells(cells).groupby(comparable, sort=False, dropna=False):
-        pairs = pd.DataFrame(_pairs(by_steps(group), spreads))
+        pairs = pd.DataFrame(_pairs(by_steps(group), errors))
         if pairs.empty:
             continue
         chosen = max((same for _, same in pairs.groupby(["strategy", "steps", "unmask_temp"])), key=_merit)
@@ -153,7 +154,7 @@ def leaderboard_table(cells: pd.DataFrame, spreads: Spreads | None) -> pd.DataFr
     return table.assign(notes=table.pop("notes"))
 
 
-def _pairs(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, Any]]:
+def _pairs(cells: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[dict[str, Any]]:
     for (setup, model, steps, unmask_temp), level in cells.groupby(["setup", "model", "steps", "unmask_temp"]):
         sides = by_seed(level)
         if (baseline := sides.pop(BASELINE, None)) is None:
@@ -162,7 +163,7 @@ def _pairs(cells: pd.DataFrame, spreads: Spreads | None) -> Iterator[dict[str, A
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
             row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS).items()}
             row |= mean_and_error(side, _METRICS) | {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
-            test = paired(baseline, side, "mauve", spreads)[1]
+            test = paired(baseline, side, "mauve", errors)[1]
             yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
 
 
@@ -173,7 +174,7 @@ def _merit(same: pd.DataFrame) -> tuple[float, ...]:
 
 def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows of a model that the chosen level leaves out."""
-    references = by_seed(cells[cells["strategy"].map(lambda text: parse_strategy(text).name) == AUTOREGRESSIVE])
+    references = by_seed(cells[methods_of(cells) == AUTOREGRESSIVE])
     if not references:
         return [{"model": model, "notes": "not run with both strategies at these steps and unmask_temp"}]
     note = "the autoregressive reference, shown in the columns of none"

@@ -16,7 +16,7 @@ from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, looking, places_of
 from care_eval.report.pages import WIDTH_INCHES, figure_caption, house_style, warned, write_pdf
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import beyond_partial, inputs_of, read_cells
+from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells
 from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Product
@@ -27,12 +27,13 @@ Choose = Callable[[pd.DataFrame], pd.DataFrame]
 
 def figure_pages(layout: Layout, study: StudyRecord, name: str) -> list[Figure]:
     """The pages that the figure's PDF holds."""
-    return drawn(layout, study, name)[0]
+    return draw_pages(layout, study, name)[0]
 
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
     study = read_record(record)
-    save_figure(Ledger.of_study(layout, study.name), layout.figure(study.name, name), name, *drawn(layout, study, name))
+    pages, warning = draw_pages(layout, study, name)
+    save_figure(Ledger.of_study(layout, study.name), layout.figure(study.name, name), name, pages, warning)
 
 
 def save_figure(ledger: Ledger, path: Path, name: str, pages: list[Figure], warning: str, legend: str = "") -> str:
@@ -45,7 +46,7 @@ def save_figure(ledger: Ledger, path: Path, name: str, pages: list[Figure], warn
     return words
 
 
-def drawn(
+def draw_pages(
     layout: Layout, study: StudyRecord, name: str, own: Look | None = None, choose: Choose = lambda rows: rows
 ) -> tuple[list[Figure], str]:
     """The pages, and a partial study's warning, which each of them bears. `choose` picks the rows that are shown."""
@@ -60,17 +61,16 @@ def _pages(
     figure: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame, choose: Choose
 ) -> tuple[list[Figure], str]:
     try:
-        inputs = (
-            choose(each) if isinstance(each, pd.DataFrame) else each for each in inputs_of(figure, layout, study, cells)
-        )
-        pages, warning = list(figure.make(*inputs)), partial_of(cells)
+        inputs = inputs_of(figure, layout, study, cells)
+        chosen = (choose(each) if isinstance(each, pd.DataFrame) else each for each in inputs)
+        pages, warning = list(figure.make(*chosen)), partial_of(cells)
         if not pages and warning:
             raise UserError("No setting is left to show.")
         for page in pages if warning else ():
             # Some faults, such as a logarithmic axis without data, show only when a page is rendered.
             page.draw_without_rendering()
     except Exception as error:
-        pages, warning = [Figure(figsize=(WIDTH_INCHES, 1))], beyond_partial(cells, error)
+        pages, warning = [Figure(figsize=(WIDTH_INCHES, 1))], excuse_if_partial(cells, error)
     return [warned(page, warning) for page in pages], warning
 
 

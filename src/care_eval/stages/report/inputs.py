@@ -8,7 +8,7 @@ import pandas as pd
 
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, text_cells
-from care_eval.analysis.paired import Spreads
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
 from care_eval.planning.record import StudyRecord
@@ -18,10 +18,6 @@ from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout, StorePaths
-
-
-def made(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> Any:
-    return product.make(*inputs_of(product, layout, study, cells))
 
 
 def inputs_of(product: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> list[Any]:
@@ -41,12 +37,12 @@ def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFram
             return [replace(view, traces=read_traces(layout.store, group)) for view, (_, group) in pairs]
         case "store":
             return layout.store
-        case "spreads" if BY_DOCUMENT not in study.tables:
-            return Spreads()
-        case "spreads" if layout.table(study.name, BY_DOCUMENT).exists():
-            return Spreads(read_cells(layout, study, BY_DOCUMENT))
-        case "spreads":
-            return Spreads(measure=read_input("stored_texts", layout, study, cells))
+        case "errors_by_document" if BY_DOCUMENT not in study.tables:
+            return BY_SEED
+        case "errors_by_document" if layout.table(study.name, BY_DOCUMENT).exists():
+            return ErrorsByDocument(read_cells(layout, study, BY_DOCUMENT))
+        case "errors_by_document":
+            return ErrorsByDocument(measure=read_input("stored_texts", layout, study, cells))
         case "stored_texts":
             # Imported late, since no other product needs the metrics.
             from care_eval.stages.report.stored_texts import StoredTexts
@@ -62,7 +58,7 @@ def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFram
 
 
 def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
-    """Of one setting; None if it has no canvas to show."""
+    """The traces of one setting, or None if it has no canvas to show."""
     shown = traced_cells(text_cells(cells))
     if shown.empty:
         return None
@@ -76,8 +72,8 @@ def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:
     return Traces(level, math.nan if is_tuned(cells) else unmask_temp, seed, samples, events, absent)
 
 
-def beyond_partial(cells: pd.DataFrame, error: Exception) -> str:
-    """What an empty product says in place of `error`. A whole study's products were all found possible when planned."""
+def excuse_if_partial(cells: pd.DataFrame, error: Exception) -> str:
+    """What a partial study's empty product says. A whole study's were all planned as possible, so it raises `error`."""
     if not partial_of(cells) or isinstance(error, OSError | DamagedFile):
         raise error
     log.error("The cells that are left do not suffice.", exc_info=error)

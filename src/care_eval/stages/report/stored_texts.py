@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.paired import Spread, Spreads
+from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, spread
 from care_eval.metrics.scorers import StoredReadings
@@ -36,16 +36,16 @@ class StoredTexts:
         """A clone has its studies' tables without them."""
         return is_scored(self._store, self._study)
 
-    def __call__(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
+    def __call__(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         if metric_named(metric).of == "passes":
             return None
         columns = ["setup", "samples_file", "samples_hash"]
         draws = [[self._draws(*row) for row in side[columns].itertuples()] for side in sides]
         found = spread(draws, metric)
-        return found and Spread(*found, len({name for draw in draws[0] for name in draw.documents}))
+        return found and StandardError(*found, len({name for draw in draws[0] for name in draw.documents}))
 
-    def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> Spread | None:
-        """For whoever only reads a study, and can go on by seed."""
+    def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
+        """Gives a note in the place of an error, since whoever only reads a study can go on by seed."""
         try:
             return self(sides, metric)
         except UserError as error:
@@ -80,10 +80,10 @@ class StoredTexts:
             raise UserError(f"The readings of {path} are missing or damaged. Run the study again.") from None
 
 
-def study_spreads(layout: Layout, name: str) -> Spreads:
-    """Those of its table, and any others from its store if that is there."""
+def errors_by_document(layout: Layout, name: str) -> ErrorsByDocument:
+    """A study's errors: those of its table, and any others from its store if that is there."""
     table, record = layout.table(name, BY_DOCUMENT), layout.stored_record(name)
     texts = StoredTexts(layout.store, read_record(record)) if record.exists() else None
     measure = texts.if_readable if texts and texts.exist else None
     is_current = table.is_file() and not Ledger.of_study(layout, name).is_outdated(table)
-    return Spreads(read_table(table)[0].to_pandas() if is_current else None, measure)
+    return ErrorsByDocument(read_table(table)[0].to_pandas() if is_current else None, measure)

@@ -1,4 +1,4 @@
-"""The short result table that ends a run."""
+"""The two accounts of a whole study: the summary that ends a run, and Snakemake's HTML report."""
 
 import subprocess
 import sys
@@ -16,7 +16,7 @@ from care_eval.report.tables import summary_text
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import beyond_partial, read_cells
+from care_eval.stages.report.inputs import excuse_if_partial, read_cells
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.config import Config
@@ -30,7 +30,7 @@ def summarize(layout: Layout, record: Path) -> None:
     try:
         text, warning = _summary(study, cells), partial_of(cells)
     except Exception as error:
-        text, warning = "", beyond_partial(cells, error)
+        text, warning = "", excuse_if_partial(cells, error)
     if warning:
         failed = read_table(layout.table(study.name, "cells"))[1]["failed"]
         text = f"{warning}\n{describe_failures(failed, whole=True)}\n\n{text}"
@@ -41,8 +41,8 @@ def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
     further = []
     for table in PRODUCTS:
         if table.summarize and table.name in study.tables:
-            sections, cells = table.summarize(cells)
-            further += sections
+            subtables, cells = table.summarize(cells)
+            further += subtables
     return summary_text(study, setting_views(cells), further)
 
 

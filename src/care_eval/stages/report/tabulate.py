@@ -17,7 +17,7 @@ from care_eval.report.tables import LEADS, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
 from care_eval.stages.record import outdate_on_request, read_record
-from care_eval.stages.report.inputs import beyond_partial, made, read_cells, read_input
+from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells, read_input
 from care_eval.store.files import read_table, table_bytes
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger
@@ -54,7 +54,7 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
     rows["featurizer"] = rows["featurizer"].replace(study.featurizers)
     rows.insert(rows.columns.get_loc("prefix_tokens"), "corpus", rows["setup"].map(study.corpora))
     if study.templates:
-        own = [DEFAULT * TASKS[task].takes_template for task in rows["task"]]
+        own = [DEFAULT if TASKS[task].takes_template else "" for task in rows["task"]]
         names = [study.templates.get(setup, name) for setup, name in zip(rows["setup"], own, strict=True)]
         rows.insert(rows.columns.get_loc("prefix_tokens"), "template", names)
     adopt_metrics(rows)
@@ -83,11 +83,11 @@ def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
 def derive_table(layout: Layout, record: Path, name: str) -> None:
     """Compute one table from the cells table."""
     study = read_record(record)
-    cells = read_cells(layout, study)
+    product, cells = find_product("table", name), read_cells(layout, study)
     try:
-        table, warning = made(find_product("table", name), layout, study, cells), partial_of(cells)
+        table, warning = product.make(*inputs_of(product, layout, study, cells)), partial_of(cells)
     except Exception as error:
-        table, warning = pd.DataFrame(), beyond_partial(cells, error)
+        table, warning = pd.DataFrame(), excuse_if_partial(cells, error)
     marked = with_leaders(name, table, layout, study, cells)
     save_table(layout, study.name, study.settings, name, table, warning, marked=marked, remark=left_out_note(cells))
 
@@ -95,12 +95,11 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
 def with_leaders(
     name: str, table: pd.DataFrame, layout: Layout, study: StudyRecord, cells: pd.DataFrame
 ) -> pd.DataFrame:
-    """With the marks of the values that a paper sets in bold."""
+    """The table with marks on the values that a paper sets in bold."""
     if not find_product("table", name).marks_best:
         return table
-    return table.join(
-        leaders(table, cells, read_input("spreads", layout, study, cells)).add_suffix(LEADS).astype(object)
-    )
+    marks = leaders(table, cells, read_input("errors_by_document", layout, study, cells))
+    return table.join(marks.add_suffix(LEADS).astype(object))
 
 
 def save_table(
@@ -122,12 +121,12 @@ def save_table(
     provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
     provenance |= {"failed": failed} if failed else {}
     stored = table.assign(partial=warning) if warning else table
-    sections = readable_table(name, with_human_rows(table) if name == "cells" else table if marked is None else marked)
+    subtables = readable_table(name, with_human_rows(table) if name == "cells" else table if marked is None else marked)
     contents: dict[str, str | bytes] = {
         "parquet": table_bytes(pa.Table.from_pandas(stored, preserve_index=False), provenance),
-        "md": as_markdown(sections, legend),
-        "tex": as_tabular(sections, warning=warning),
-        "caption.tex": as_caption(table_caption(sections, legend), f"tab:{name}"),
+        "md": as_markdown(subtables, legend),
+        "tex": as_tabular(subtables, warning=warning),
+        "caption.tex": as_caption(table_caption(subtables, legend), f"tab:{name}"),
     }
     for suffix, content in contents.items():
         Ledger.of_study(layout, study).write(layout.table(study, name, suffix), content)

@@ -1,5 +1,6 @@
 """The axes of a grid that decide how any strategy decodes. Each is also a field of `DecodeSettings`."""
 
+import math
 from collections.abc import Container, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Axis:
-    #: Of the config key, the flag and the column.
+    #: It names the config key, the flag and the column.
     name: str
     #: float or int, which cannot be negative, or str.
     kind: type
@@ -29,7 +30,8 @@ AXES = (
     Axis("unmask_temp", float, 0.0, "noise on the unmasking order", always_as="unmask"),
     Axis("token_temp", float, None, "temperature of the token draw", autoregressive=True, always_as="token"),
 )
-#: The defaults of the axes that are in a key, a file or a table only where they have another level.
+#: The defaults of the axes that are in a key, a file or a table only where they have another level. Such an axis is a
+#: factor of the ANOVA of a grid that varies it, and every other table keeps its levels apart.
 OPTIONAL = {axis.name: axis.default for axis in AXES if not axis.always_as}
 #: What tells stored cells apart, with its type.
 CELL_COLUMNS = {"model": str, "task": str, "strategy": str, "steps": int, **{a.name: a.kind for a in AXES}, "seed": int}
@@ -40,8 +42,13 @@ def without_defaults(levels: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def optional_levels(levels: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a cell, or of a table's row, that are off their defaults."""
-    return without_defaults({name: levels[name] for name in optional_in(levels)})
+    """The levels of a cell, or of a table's row, that are off their defaults. An ANOVA's factors have none."""
+    given = (name for name in optional_in(levels) if not _is_missing(levels[name]))
+    return without_defaults({name: levels[name] for name in given})
+
+
+def _is_missing(level: object) -> bool:
+    return level is None or (isinstance(level, float) and math.isnan(level))
 
 
 def optional_in(table: Container[str]) -> list[str]:

@@ -38,13 +38,13 @@ class Metric:
     anova: bool = False
     #: The column of its value for the human references, with {} for its own. Empty if there is none.
     human: str = "{}_human"
-    #: Said beside any test of it.
+    #: What is said beside any test of it.
     caveat: str = ""
     #: What is lacking when it has no value, for a note.
     needs: str = "more text"
-    #: For a column's head, if the label is too long.
+    #: It heads a column where the label is too long.
     short_label: str = ""
-    #: Of its means and gaps in a table that lists several metrics, if the usual ones do not suit.
+    #: The decimals of its means and gaps in a table that lists several metrics, if the usual ones do not suit.
     compared_decimals: int | None = None
     #: The smallest gap that matters as a share of the two sides' mean, for a metric without a natural scale.
     relative_gap: float | None = None
@@ -52,7 +52,7 @@ class Metric:
     human_is_goal: bool = False
     #: Whether it moves with the number of texts alone, so that a test must give both sides as many.
     moves_with_count: bool = False
-    #: From what `compute` takes to its value without each text. Only speed: otherwise `compute` is called for each.
+    #: It takes what `compute` takes, and gives the value without each text in turn, quicker than a call for each.
     without_each: Function | None = None
     #: The values that it can have. An interval that the site shows is cut to them, and covers as often as before.
     within: tuple[float, float] = (-math.inf, math.inf)
@@ -70,7 +70,7 @@ _adopted: dict[str, Metric] = {}
 
 
 def adopt_metrics(cells: Any) -> None:
-    """Makes those that a cells table describes known to `metric_named`. Call it before analysing the table."""
+    """Makes the metrics that a cells table describes known to `metric_named`. Call it before analysing the table."""
     for text in cells[OWN_METRICS].dropna().unique() if OWN_METRICS in cells else ():
         for name, (label, higher, gap) in json.loads(text).items():
             described: dict[str, Any] = {"higher": None if higher is None else bool(higher), "gap": gap and float(gap)}
@@ -93,12 +93,12 @@ def metrics_of(*subjects: Subject) -> list[Metric]:
 
 
 def main_metrics() -> list[str]:
-    """Those that get verdicts, and every distance from the chain."""
+    """The metrics that get verdicts, and every distance from the chain."""
     return [each.column for each in metrics_of("texts", "chain", "answers") if each.verdicts or each.of == "chain"]
 
 
 def added_metrics(beyond: Container[str] = ()) -> list[str]:
-    """Those that a stored score can lack, since no key holds them, but for the columns `beyond`."""
+    """The metrics that a stored score can lack, since no key holds them. Those among `beyond` are left out."""
     computed = (metric.column for metric in declared(Metric) if metric.compute)
     return [column for column in computed if column not in _ALWAYS_STORED and column not in beyond]
 

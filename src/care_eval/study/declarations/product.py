@@ -6,19 +6,19 @@ from typing import Literal, NamedTuple, NoReturn
 from care_eval.deferred import Deferred, Function
 from care_eval.study.requirements import Requirement, nothing
 
-#: The table behind the input "spreads". A study without a prefix task does without it.
+#: The table behind the input "errors_by_document". A study without a prefix task does without it.
 BY_DOCUMENT = "by_document"
 #: What a product's function can be given, besides a table by its name, and the table that each comes from.
 INPUTS = {
-    # Its rows for prefix tasks.
+    # The cells table's rows for prefix tasks.
     "text_cells": "cells",
     # A SettingView for each setting, and the same with the traces of its samples.
     "views": "cells",
     "traced_views": "cells",
     # The StorePaths, in which the column samples_file names each cell's samples.
     "store": "cells",
-    # The study's Spreads, for tests by document, and what measures them from the store.
-    "spreads": "cells",
+    # The study's ErrorsByDocument, and what measures them from the store.
+    "errors_by_document": "cells",
     "stored_texts": "cells",
     # The product's own name, the StudyRecord, and the jobs and edges that the Snakefile found.
     "name": None,
@@ -56,7 +56,7 @@ class Product:
     obstacle: Requirement = nothing
     #: What a reader must know besides the summary.
     legend: str = ""
-    #: From the `inputs` to a table's DataFrame, or to a figure's pages, which are matplotlib Figures.
+    #: It takes the `inputs`, and gives a table's DataFrame or a figure's pages, which are matplotlib Figures.
     make: Function = _made_by_its_command
     inputs: tuple[str, ...] = ("cells",)
     #: The columns that people see; by default all. The Parquet file always holds all.
@@ -64,7 +64,7 @@ class Product:
     #: The file with a figure's numbers, and what writes it from a path, a partial study's warning and the `inputs`.
     data_file: str = ""
     write_data: Function | None = None
-    #: From the cells to this table's sections of the summary, and the cells that the summary has yet to show.
+    #: It takes the cells, and gives its subtables of the summary and the cells that the summary has yet to show.
     summarize: Function | None = None
     #: Whether its rows are strategies' means, of which the best are set in bold.
     marks_best: bool = False
@@ -75,13 +75,13 @@ class Product:
 
     @property
     def tables(self) -> list[str]:
-        """The names of those that it is made from."""
+        """The names of the tables that it is made from."""
         return list(dict.fromkeys(filter(None, (INPUTS.get(name, name) for name in self.inputs))))
 
     @property
-    def needs_spreads(self) -> bool:
-        """For its own tests, or for those that say which of its means are set in bold."""
-        return "spreads" in self.inputs or self.marks_best
+    def tests_by_document(self) -> bool:
+        """Whether it tests by document: for its own rows, or to say which of its means are set in bold."""
+        return "errors_by_document" in self.inputs or self.marks_best
 
     @property
     def reads_samples(self) -> bool:
@@ -89,6 +89,6 @@ class Product:
 
     @property
     def modules(self) -> list[str]:
-        """Those whose import it has deferred."""
+        """The modules whose import it has deferred."""
         functions = self.make, self.write_data, self.summarize
         return list(dict.fromkeys(each.module for each in functions if isinstance(each, Deferred)))
