@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.studies import paper_grid, prepared
-from benchmarks.timing import Clock, Row
-from benchmarks.trees import RELEASE, ROOT, trees
+from benchmarks.timing import ROOT, Clock, Row, python
 from care_eval.store.files import read_table
 from care_eval.store.samples import samples_hash
 
@@ -36,12 +35,11 @@ def plugin_rows() -> Iterator[Row]:
 
 
 def host_rows() -> Iterator[Row]:
-    with trees() as both:
-        runs = [[json.loads(t.python("-P", str(ROOT / "benchmarks/host.py"))) for t in both] for _ in range(ROUNDS)]
-    for strategy in runs[0][0]:
+    runs = [json.loads(python(ROOT, "benchmarks.host")) for _ in range(ROUNDS)]
+    for strategy in runs[0]:
         for key, unit in HOST.items():
-            before, now = (median(run[side][strategy][key] for run in runs) for side in (0, 1))
-            yield Row(f"`{strategy}`: {unit}", f"{now:.3g} against {before:.3g}", f"{now / before:.2f} of {RELEASE}'s")
+            figure = median(run[strategy][key] for run in runs)
+            yield Row(f"`{strategy}`: {unit}", f"median of {ROUNDS} runs", f"{figure:.3g}")
 
 
 def rows() -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """The host's share of decoding: its time, its calls to the device and its waits for it, with a device that is free.
 
-The device is torch's `meta`, whose tensors have LLaDA's shapes and no data. Run as a script, this prints the figures
-of whichever care-eval is on the path.
+The device is torch's `meta`, whose tensors have LLaDA's shapes and no data. `python -m benchmarks.host` prints
+the figures.
 """
 
 import json

@@ -1,6 +1,5 @@
 """Time and memory at ten times the samples and ten times the length, each in a process of its own."""
 
-import json
 import resource
 import sys
 from collections.abc import Iterator
@@ -11,20 +10,13 @@ from typing import Any
 
 from benchmarks.studies import paper_grid, prepared
 from benchmarks.timing import Clock, Row
-from benchmarks.trees import Tree, trees
+from care_eval.metrics.diversity import self_bleu
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.stages.job import keep_freed_memory
 
 SAMPLES, ROUNDS = (250, 2500), 3
 LENGTHS = {"markov": (128, 1280), "roberta-base": (12, 120)}
 UNITS = {"generation": "s", "peak memory": "MB", "scoring": "s"}
-SELF_BLEU = """
-import json, time
-from care_eval.metrics.diversity import self_bleu
-texts = json.load(open("texts.json"))
-started = time.perf_counter()
-print(self_bleu(texts[:{count}]), time.perf_counter() - started)
-"""
 
 
 def measure(grid: dict[str, Any], scores: bool = True) -> dict[str, float]:
@@ -45,25 +37,20 @@ def measure(grid: dict[str, Any], scores: bool = True) -> dict[str, float]:
 
 
 def growth(work: str, name: str, runs: list[dict[str, float]]) -> Row:
-    """Of runs that take turns at the small size and the large one."""
+    """The `runs` take turns at the small size and the large one."""
     before, after = (median(run[name] for run in runs[side::2]) for side in (0, 1))
     return Row(f"{work}: {name}", f"{before:,.4g} to {after:,.4g} {UNITS[name]}", f"{after / before:.2f} times")
 
 
-def self_bleu_rows() -> Iterator[Row]:
+def self_bleu_row() -> Row:
     with prepared(paper_grid("markov", 128, 5000)) as study:
         texts = [prompt.reference for prompt in (*study.prompts.prompts, *study.prompts.others)]
-
-    def timed(tree: Tree, count: int) -> list[float]:
-        (tree.root / "texts.json").write_text(json.dumps(texts))
-        return list(map(float, tree.python("-c", SELF_BLEU.format(count=count)).split()))
-
-    with trees() as (release, today):
-        (expected, before), (found, now), (_, few) = timed(release, 10_000), timed(today, 10_000), timed(today, 1000)
-    if abs(found / expected - 1) > 1e-9:
-        raise SystemExit(f"Self-BLEU is {found}, and the release's {expected}.")
-    yield Row("Self-BLEU of 10,000 texts", f"{now:.3g} s against {before:.3g} s", f"{before / now:.2f} times the speed")
-    yield Row("1,000 to 10,000 texts: Self-BLEU", f"{few:.3g} to {now:.3g} s", f"{now / few:.1f} times")
+    few, many = Clock(), Clock()
+    for count, clock in ((1000, few), (10_000, many)):
+        with clock.running():
+            self_bleu(texts[:count])
+    measured = f"{few.seconds:.3g} to {many.seconds:.3g} s"
+    return Row("1,000 to 10,000 texts: Self-BLEU", measured, f"{many.seconds / few.seconds:.1f} times")
 
 
 def rows() -> Iterator[Row]:
@@ -78,4 +65,4 @@ def rows() -> Iterator[Row]:
             grids = [paper_grid(model, n, samples) | {"steps": [n // 2], "unmask_temp": [0.25]} for n in lengths]
             runs = list(pool.map(measure, grids, [False] * 2))
             yield growth(f"{lengths[0]:,} to {lengths[1]:,} tokens of `{model}`", "peak memory", runs)
-    yield from self_bleu_rows()
+    yield self_bleu_row()

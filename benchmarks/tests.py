@@ -1,20 +1,14 @@
-"""`make test`. Each tree runs its own tests, so their number stands beside the time."""
+"""`make test`, with the number of tests beside the time."""
 
 import re
 from collections.abc import Iterator
 
-from benchmarks.timing import Row
-from benchmarks.trees import Tree, race, trees
-
-PYTEST = ("-m", "pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadgroup")
+from benchmarks.timing import ROOT, Clock, Row, python
 
 
 def rows() -> Iterator[Row]:
-    passed: list[int] = []
-
-    def test(tree: Tree, _: int) -> None:
-        passed.append(int(re.findall(r"(\d+) passed", tree.python(*PYTEST))[-1]))
-
-    with trees() as both:
-        row = race("`make test`", both, test)
-    yield row._replace(measured=f"{row.measured}, for {passed[1]:,} tests against {passed[0]:,}")
+    clock = Clock()
+    with clock.running():
+        output = python(ROOT, "pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadgroup")
+    passed = int(re.findall(r"(\d+) passed", output)[-1])
+    yield Row("`make test`", f"{passed:,} tests", f"{clock.seconds:.0f} s")

@@ -1,11 +1,17 @@
 """Clocks, and the rows that report them."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
 
 
 class Row(NamedTuple):
@@ -33,6 +39,25 @@ class Clock:
                 return function(*arguments, **options)
 
         return timed
+
+
+def python(folder: Path | str, *arguments: str) -> str:
+    """The output of `python -m ARGUMENTS`, run in that folder."""
+    done = subprocess.run([sys.executable, "-m", *arguments], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(arguments)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    return done.stdout
+
+
+def repeated(work: str, run: Callable[[int], object], rounds: int) -> Row:
+    """Times `run(number)` for each number from 1. It first runs with 0, untimed, to fill the caches."""
+    run(0)
+    clocks = [Clock() for _ in range(rounds)]
+    for number, clock in enumerate(clocks, start=1):
+        with clock.running():
+            run(number)
+    times = [clock.seconds for clock in clocks]
+    return Row(work, f"{min(times):.2f} to {max(times):.2f} s in {rounds} runs", f"{median(times):.2f} s")
 
 
 def speed_up(work: str, plain: Clock, ours: Clock) -> Row:

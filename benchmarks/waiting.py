@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Row
-from benchmarks.trees import ROOT, Tree, race, trees
+from benchmarks.timing import ROOT, Row, python, repeated
 
 ROUNDS = 3
 STUDY = (
@@ -18,21 +20,19 @@ TRY = (
 )
 
 
-def small_study(tree: Tree, number: int) -> None:
-    tree.python("-m", "care_eval", *STUDY.split(), "--outputs", f"study{number}")
+def small_study(folder: str, number: int) -> None:
+    python(folder, "care_eval", *STUDY.split(), "--outputs", f"study{number}")
 
 
-def try_plugin(tree: Tree, number: int) -> None:
-    """The tutorial's, with another fraction. The commands are ones that the release has too."""
+def try_plugin(folder: str, number: int) -> None:
+    """The plug-in is the tutorial's, with another fraction each time."""
     plugin = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[0]
-    (tree.root / "regret.py").write_text(plugin.replace("fraction = 0.1 ", f"fraction = 0.1{number + 1} "))
+    Path(folder, "regret.py").write_text(plugin.replace("fraction = 0.1 ", f"fraction = 0.1{number} "))
     for command in TRY:
-        tree.python("-m", "care_eval", *command.split(), "--outputs", "out")
+        python(folder, "care_eval", *command.split(), "--outputs", "out")
 
 
 def rows() -> Iterator[Row]:
-    with trees() as both:
-        for tree in both:
-            try_plugin(tree, -1)
-        yield race("A study of 36 cells, with all tables and figures", both, small_study, ROUNDS)
-        yield race("Edit the tutorial's plug-in, `run`, `compare`", both, try_plugin, ROUNDS)
+    with TemporaryDirectory() as folder:
+        yield repeated("A study of 36 cells, with all tables and figures", partial(small_study, folder), ROUNDS)
+        yield repeated("Edit the tutorial's plug-in, `run`, `compare`", partial(try_plugin, folder), ROUNDS)
