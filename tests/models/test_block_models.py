@@ -15,10 +15,11 @@ from transformers.conversion_mapping import get_checkpoint_conversion_mapping
 
 from care_eval.errors import UserError
 from care_eval.models.checkpoint import require_bidirectional
-from care_eval.models.families import FAMILIES, block_size_in, family_of
+from care_eval.models.families import block_size_in, family_of, translated_config
 from care_eval.paper.methods import Methods
 from care_eval.planning.registry import builtin_models
 from care_eval.stages.listings import scored_shards
+from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.specs import ModelSpec
 from care_eval.verify.score_checks import Findings, check_passes
 
@@ -59,7 +60,9 @@ def test_an_sdar_variant_must_state_the_block_size_in_its_name():
 @pytest.mark.parametrize("change", [{"use_qkv_bias": True}, {"score_function": "softmax"}, {"use_qk_norm": False}])
 def test_llada2_refuses_what_the_stock_class_would_ignore(change, family_folder):
     with pytest.raises(UserError, match=next(iter(change))):
-        FAMILIES["llada2"].translate(json.loads((family_folder("llada2") / "config.json").read_text()) | change)
+        translated_config(
+            FAMILIES["llada2"], json.loads((family_folder("llada2") / "config.json").read_text()) | change
+        )
 
 
 def test_loading_llada2_leaves_transformers_as_it_was(family_folder):
@@ -92,7 +95,7 @@ def test_each_real_config_gives_its_published_parameter_count(name, file, count,
     raw, unknown = json.loads(real_data(f"model-configs/block/{file}.json").read_text()), ModelSpec(name="own")
     found = family_of(unknown, tmp_path, raw)
     with torch.device("meta"):
-        network = getattr(transformers, FAMILIES[found].network)(FAMILIES[found].translate(raw))
+        network = getattr(transformers, FAMILIES[found].network)(translated_config(FAMILIES[found], raw))
     assert network.num_parameters() == count
     assert network.config.rope_parameters["rope_theta"] == raw["rope_theta"]
     if entry := builtin_models().get(name):

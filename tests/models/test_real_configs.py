@@ -15,9 +15,10 @@ from benchmarks.stand_ins import SMOLLM, smollm_as_llada
 from care_eval.models.decoders import BlockDenoiser
 from care_eval.models.diagnosis import diagnose
 from care_eval.models.downloads import download_model
-from care_eval.models.families import FAMILIES
+from care_eval.models.families import translated_config
 from care_eval.models.mdlm import Mdlm, mdlm_config
 from care_eval.planning.registry import Registry, builtin_models
+from care_eval.study.declarations.family import FAMILIES
 
 SIZES = (
     "num_hidden_layers",
@@ -59,7 +60,7 @@ def test_parameter_counts(name):
     (raw, count), entry = REAL[name], builtin_models()[name]
     raw = json.loads(real_data(f"model-configs/{raw}").read_text()) if isinstance(raw, str) else raw
     family = FAMILIES[entry.family]
-    config = family.translate(raw)
+    config = translated_config(family, raw)
     assert parameters(lambda: getattr(transformers, family.network)(config)) == count
     assert entry.mask_id == raw.get("mask_token_id", entry.mask_id) < config.vocab_size
     assert entry.shift == family.shift
@@ -73,7 +74,7 @@ def test_parameter_counts_by_hand(family, tied):
     """Of the families whose real configs may not be at hand."""
     raw = sized(3, 32, 80, 4, 2, 500, tie_word_embeddings=tied, rope_theta=7000.0, rms_norm_eps=3e-5)
     raw |= {"max_position_embeddings": 64}
-    config = FAMILIES[family].translate(llada_json(raw, mask=1, end=2) if family == "llada" else raw)
+    config = translated_config(FAMILIES[family], llada_json(raw, mask=1, end=2) if family == "llada" else raw)
     # Keys and values are half as wide as queries, and Qwen2 gives all three a bias.
     layer = 32 * (32 + 16 + 16 + 32) + (32 + 16 + 16) * (family != "llada") + 3 * 32 * 80 + 2 * 32
     count = 3 * layer + 32 + 500 * 32 * (1 if tied else 2)

@@ -1,7 +1,10 @@
+from typing import get_args
+
 import pytest
 
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.study.config import ModelEntry
+from care_eval.study.declarations.family import FAMILIES
 
 LEADERBOARD = (
     "llada-8b-base llada-8b-instruct llada-1.5 llada-moe-7b-a1b dream-7b-base dream-7b-instruct sm-dream-7b "
@@ -41,3 +44,8 @@ def test_a_config_adds_an_entry_or_changes_one_key():
         "openai-community/gpt2-xl",
         "v1",
     )
+
+
+def test_an_entry_can_name_each_declared_family_and_no_other_that_has_a_checkpoint():
+    named = get_args(ModelEntry.model_fields["family"].annotation)
+    assert set(named) == {*FAMILIES, "auto", "markov", "ngram", "plugin"}

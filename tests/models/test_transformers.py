@@ -16,10 +16,10 @@ from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models.devices import named_device
-from care_eval.models.families import FAMILIES
 from care_eval.models.generators import placement
 from care_eval.planning.registry import Registry
 from care_eval.strategies.building import method_of
+from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.strategies import parse_strategy
 
 
@@ -40,8 +40,8 @@ def test_no_family_uses_what_is_deprecated(family, family_folder, masked_lm, gpt
     for name in ("warning", "warning_once"):
         monkeypatch.setattr(logging.Logger, name, lambda logger, text, *more, **options: said.append(str(text)))
     source = {"masked_lm": masked_lm, "autoregressive": gpt2}.get(family) or family_folder(family)
-    strategy = "autoregressive" if FAMILIES[family].causal else "none"
-    if FAMILIES[family].opens_attention and not FAMILIES[family].block_size:
+    strategy = "autoregressive" if family == "autoregressive" else "none"
+    if FAMILIES[family].kind == "decoder" and not FAMILIES[family].block_size:
         strategy = "none:block=2,cache=dual"
     generate(
         load(source, family=family),

@@ -13,12 +13,12 @@ from support.studies import Study
 
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
-from care_eval.models.families import FAMILIES
 from care_eval.models.network import NetworkDenoiser
 from care_eval.planning.demand import Measured
 from care_eval.runner import canary_job, slurm
 from care_eval.runner.canary import judge_canaries, measured_speed, plan_canaries
 from care_eval.store.locks import locked
+from care_eval.study.declarations.family import FAMILIES
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="simulates a GPU")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from care_eval.decoding.procedures import policy_of
 from care_eval.strategies.building import method_of
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
@@ -19,7 +20,7 @@ def test_a_strategy_is_built_as_it_is_declared(name):
     if declared.remasks:
         assert method.rule.reads_shadow == declared.reads_shadow
         assert method.order.reopens_blocks == declared.reopens_blocks
-    assert parse_strategy(name).has_adaptive_order == getattr(method, "strategy", method).order.adaptive
+    assert parse_strategy(name).has_adaptive_order == policy_of(method).order.adaptive
 
 
 def test_the_docs_define_each_published_method():

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from support.denoisers import Counting, Scripted, random_chain, run, traced
 
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.canvas import trace_of
+from care_eval.decoding.canvas import History
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.models.markov import MarkovDenoiser
 
@@ -31,7 +31,7 @@ class ByStep(Denoiser):
         self.tables, self.seen = [table if torch.is_tensor(table) else rows(table) for table in tables], []
 
     def hidden(self, canvas, context):
-        self.seen.append(trace_of([canvas], 0)[0])
+        self.seen.append(canvas.line(0))
         return self.tables[min(len(self.seen), len(self.tables)) - 1][None]
 
     def head(self, hidden):
@@ -40,7 +40,7 @@ class ByStep(Denoiser):
 
 def trajectory(model, strategy, length, steps):
     decoded, canvases = traced(model, strategy, length, steps, token_temp=0)
-    return [trace_of([canvas], 0)[0] for canvas in canvases], decoded.nfe.item()
+    return [canvas.line(0) for canvas in canvases], decoded.nfe.item()
 
 
 def test_threshold_commits_all_from_tau_on_and_at_least_one():
@@ -278,6 +278,6 @@ def test_noise_on_the_order_makes_no_candidate_confident(strategy, passes):
 
 def test_a_trace_goes_on_past_a_canvas_that_is_remasked_again():
     decoded, canvases = traced(MARKOV, "remdm_loop:eta=0.1", 4, 20, [(1,)] * 20)
-    traces = [trace_of(canvases, row) for row in range(20)]
+    traces = [History([canvas.line(row) for canvas in canvases]).trace for row in range(20)]
     lost = [sum(a + b == "#." for pair in pairwise(trace) for a, b in zip(*pair, strict=True)) for trace in traces]
     assert lost == decoded.remasks.tolist()

@@ -23,7 +23,7 @@ class Block:
     size: int
     first_step: int
     steps: int
-    #: Kept from step to step, for strategies with state.
+    #: A strategy with state keeps it here from step to step.
     memory: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
@@ -33,12 +33,17 @@ class Block:
         return (places >= 0) & (places < self.size)
 
 
-def even_blocks(length: int, steps: int, size: int, reopening: bool = False) -> list[Block]:
-    """Left to right, with the steps spread by size. A `size` of 0 gives one block.
+def blocks_of(
+    model: Denoiser, prompts: Sequence[Sequence[int]], length: int, steps: int, size: int, reopening: bool
+) -> list[Block]:
+    """From left to right. A `size` of 0 gives the model's own blocks, or one block where it has none."""
+    if model.block_size:
+        return _model_blocks(model, prompts, length, steps, size or model.block_size)
+    return _even_blocks(length, steps, size or length, reopening)
 
-    With `reopening`, a block's positions include those of the blocks before it.
-    """
-    size = size or length
+
+def _even_blocks(length: int, steps: int, size: int, reopening: bool) -> list[Block]:
+    """The steps are spread by size. With `reopening`, a block's positions include those of the blocks before it."""
     starts = range(0, length, size)
     if steps < len(starts):
         raise UserError(f"{len(starts)} blocks of {size} tokens need as many steps, not {steps}. Raise one of the two.")
@@ -53,13 +58,12 @@ def even_blocks(length: int, steps: int, size: int, reopening: bool = False) -> 
     ]
 
 
-def model_blocks(model: Denoiser, prompts: Sequence[Sequence[int]], length: int, steps: int, size: int) -> list[Block]:
-    """Of a canvas that is longer than asked for, since cutting the last block short would change its logits.
+def _model_blocks(model: Denoiser, prompts: Sequence[Sequence[int]], length: int, steps: int, size: int) -> list[Block]:
+    """They cover a longer canvas than was asked for, since cutting the last block short would change its logits.
 
     A `size` that divides the model's gives parts of its blocks. Each has the steps of a whole one, in the grid's ratio
     of steps to tokens, so that no sample's pace depends on its batch.
     """
-    size = size or model.block_size
     if model.block_size % size:
         raise UserError(f"The model has blocks of {model.block_size}, so `block` must divide that. It is {size}.")
     if steps < (count := -(-length // size)):
@@ -75,7 +79,9 @@ def model_blocks(model: Denoiser, prompts: Sequence[Sequence[int]], length: int,
 
 
 def blocks_reached(model: Denoiser, prompts: Sequence[Sequence[int]], starts: Tensor) -> Tensor:
-    """(batch,) the model's blocks up to the ones that begin at `starts`."""
+    """(batch,) the model's blocks up to the ones that begin at `starts`; 0 where it has none."""
+    if not model.block_size:
+        return torch.zeros_like(starts)
     return (starts + _offsets(model, prompts)) // model.block_size + 1
 
 

@@ -8,12 +8,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from care_eval.decoding.denoiser import Blank
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, Twin, generate
+from care_eval.decoding.procedures import Procedure, Twin, generate, policy_of
 from care_eval.decoding.step import DecodeSettings
 
-#: Enough for the mean of a strategy whose count is random.
+#: This many are enough for the mean of a strategy whose count is random.
 PILOT_SAMPLES = 16
 # A strategy that reuses passes nears its limit ever more slowly.
 _MOST_STEPS_PER_PASS = 4
@@ -25,7 +24,7 @@ _LONGEST_STRIDE = 4
 class Cost(NamedTuple):
     mean_nfe: float
     max_nfe: int
-    #: By the sample that took the most.
+    #: These are the steps of the sample that took the most.
     steps_used: int
     mean_flops: float = 0
 
@@ -42,21 +41,20 @@ class Affordable(NamedTuple):
 
 
 @cache
-def count_passes(strategy: Procedure, length: int, steps: int) -> Cost:
-    """On a model that knows nothing: right unless the strategy is adaptive."""
+def count_passes(procedure: Procedure, length: int, steps: int) -> Cost:
+    """Counts on a model that knows nothing, which is right unless the strategy is adaptive."""
     settings, noise = DecodeSettings(length, steps, 0, 0), Noise(0, range(PILOT_SAMPLES))
-    decoded = generate(Blank(), [()] * PILOT_SAMPLES, strategy, settings, noise)
+    decoded = generate(Blank(), [()] * PILOT_SAMPLES, procedure, settings, noise)
     return Cost.of(decoded.nfe, decoded.steps_used)
 
 
-def fewest_steps(strategy: Procedure, length: int, model_block: int = 0) -> int:
-    """One for each block."""
-    plain = strategy if isinstance(strategy, Policy) else strategy.strategy
-    return -(-length // (plain.block or model_block or length))
+def fewest_steps(procedure: Procedure, length: int, model_block: int = 0) -> int:
+    """Each block needs a step."""
+    return -(-length // (policy_of(procedure).block or model_block or length))
 
 
 def affordable_steps(
-    strategy: Procedure,
+    procedure: Procedure,
     length: int,
     budget: int,
     measure: Callable[[Procedure, int], Cost] | None = None,
@@ -65,40 +63,42 @@ def affordable_steps(
 ) -> Affordable | None:
     """The most steps that get used and cost at most `budget` passes on average. None if the fewest cost more.
 
-    `measure(strategy, steps)` runs an adaptive strategy on the real model, and any one for a budget `in_flops` or on
+    `measure(procedure, steps)` runs an adaptive strategy on the real model, and any one for a budget `in_flops` or on
     a model with blocks of its own, of the size `model_block`.
     """
 
     @cache
     def cost(steps: int) -> Cost:
-        return count_passes(strategy, length, steps) if measure is None else measure(strategy, steps)
+        return count_passes(procedure, length, steps) if measure is None else measure(procedure, steps)
 
     def spent(steps: int) -> float:
         return cost(steps).mean_flops if in_flops else cost(steps).mean_nfe
 
-    if isinstance(strategy, Twin):
+    if isinstance(procedure, Twin):
         # A control must have the steps of what it controls for, whatever they cost it.
-        found = affordable_steps(strategy.strategy, length, budget, measure, in_flops, model_block)
-        short = found and spent(found.steps) < (budget if in_flops else found.nfe)
-        return found and Affordable(found.steps, cost(found.steps).mean_nfe, bool(short))
+        found = affordable_steps(procedure.policy, length, budget, measure, in_flops, model_block)
+        if found is None:
+            return None
+        falls_short = spent(found.steps) < (budget if in_flops else found.nfe)
+        return Affordable(found.steps, cost(found.steps).mean_nfe, falls_short)
 
-    plain = strategy if isinstance(strategy, Policy) else strategy.strategy
-    fewest = fewest_steps(strategy, length, model_block)
-    # Such an order is meant to finish early, and with a step per token nothing hurries it.
-    unhurried = plain.order.adaptive and (plain.rule is None or plain.rule.keeps_pace)
+    policy = policy_of(procedure)
+    fewest = fewest_steps(procedure, length, model_block)
+    # Such an order is meant to finish early, and with a step per token it sets its own pace.
+    self_paced = policy.order.adaptive and (policy.rule is None or policy.rule.keeps_pace)
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
-    may_leave_steps = unhurried or plain.stop_at_end or bool(model_block)
+    may_leave_steps = self_paced or policy.stop_at_end or bool(model_block)
     limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
-    most = length if unhurried or (may_leave_steps and plain.rule is None) else limit
+    most = length if self_paced or (may_leave_steps and policy.rule is None) else limit
 
     def used(steps: int) -> int:
         return steps if may_leave_steps else cost(steps).steps_used
 
     search = _Search(budget, spent, used, steps=fewest - 1, too_many=most + 1)
     if in_flops:
-        search.by_flops(most if unhurried else fewest)
+        search.by_flops(most if self_paced else fewest)
     else:
-        search.by_passes(most if unhurried else max(fewest, min(budget, length // 2 + 1)))
+        search.by_passes(most if self_paced else max(fewest, min(budget, length // 2 + 1)))
     if (steps := search.steps) < fewest:
         return None
     return Affordable(steps, cost(steps).mean_nfe, spent(steps) < budget and not search.overspends)

@@ -22,7 +22,7 @@ def canvas_keys(canvas: Canvas) -> list[CanvasKey]:
 
 
 def reading_key(canvas: Canvas, settings: Hashable, *arrays: Tensor) -> CanvasKey:
-    """For something read from a whole batch's pass, which depends on `settings` and `arrays` besides."""
+    """The key of something read from a whole batch's pass, which depends on `settings` and `arrays` besides."""
     digest = blake2b(digest_size=32)
     for array in (canvas.tokens, canvas.masked, *arrays):
         digest.update(array.numpy().tobytes())

@@ -1,4 +1,4 @@
-"""The state of a batch being decoded."""
+"""The state of a batch being decoded, and the history of the samples that are traced."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -45,27 +45,13 @@ class Canvas:
         return type(self)(tuple(self.prompts[row] for row in rows), self.tokens[index], self.masked[index])
 
     def cut(self, length: int) -> Self:
-        return (
-            self
-            if length == self.length
-            else type(self)(self.prompts, self.tokens[:, :length], self.masked[:, :length])
-        )
+        if length == self.length:
+            return self
+        return replace(self, tokens=self.tokens[:, :length], masked=self.masked[:, :length])
 
     def line(self, row: int) -> str:
         """`#` for a visible token and `.` for a mask."""
         return self.masked.numpy()[row].tobytes().translate(_MARKS).decode()
-
-
-def trace_of(canvases: Sequence[Canvas], row: int) -> list[str]:
-    """One sample on each of a batch's canvases, until it stays whole."""
-    return until_whole([canvas.line(row) for canvas in canvases])
-
-
-def until_whole(trace: Sequence[str]) -> list[str]:
-    lines = list(trace)
-    while len(lines) > 1 and "." not in lines[-1] + lines[-2]:
-        lines.pop()
-    return lines
 
 
 #: A fill is the commit of the pass that follows a block's last step, or the padding after a stop.
@@ -83,19 +69,24 @@ class Event(TypedDict):
 
 @dataclass
 class History:
+    """What happened to a sample on its way, by its own steps, so that the rest of its batch leaves no mark."""
+
     lines: list[str] = field(default_factory=list)
-    #: In the order in which they happened.
     events: list[Event] = field(default_factory=list)
     #: For each event: its token's probability when it was committed, and the score that chose it, or NaN. Not stored.
     reasons: list[tuple[float, float]] = field(default_factory=list, compare=False)
 
     @property
     def trace(self) -> list[str]:
-        return until_whole(self.lines)
+        """The sample after each step, until it stays whole."""
+        lines = list(self.lines)
+        while len(lines) > 1 and "." not in lines[-1] + lines[-2]:
+            lines.pop()
+        return lines
 
 
 class Recorder:
-    def __init__(self, rows: Iterable[int] = (), length: int | None = None) -> None:
+    def __init__(self, rows: Iterable[int], length: int) -> None:
         """Positions from `length` on are left out."""
         self.histories, self._length = {row: History() for row in rows}, length
 

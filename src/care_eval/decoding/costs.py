@@ -1,4 +1,4 @@
-"""What a pass costs, beyond being one pass."""
+"""What decoding costs besides its passes: rows, FLOPs and seconds."""
 
 import copy
 import time
@@ -19,7 +19,7 @@ class RowTotals:
     query_rows: Tensor
     key_rows: Tensor
     head_rows: Tensor
-    #: Of a query row and a key row in the same pass.
+    #: A pair is a query row and a key row of the same pass.
     pairs: Tensor
 
     @classmethod
@@ -35,12 +35,14 @@ class RowTotals:
             total.numpy()[samples.numpy()] += more
 
     def flops(self, rates: FlopRates) -> list[int]:
-        """In Python's integers: a long sample of a large model passes 2**63."""
+        """Python's integers hold these, since a long sample of a large model passes 2**63."""
         columns = (each.tolist() for each in (self.query_rows, self.pairs, self.head_rows))
         return [sum(rate * rows for rate, rows in zip(rates, own, strict=True)) for own in zip(*columns, strict=True)]
 
 
 class Stopwatch:
+    """Adds up the time that decoding takes, or the model's share of it."""
+
     def __init__(self, wait: Callable[[], None] = lambda: None, clock: Callable[[], float] = time.perf_counter) -> None:
         """`wait` returns when the device has done all that it was given."""
         self._wait, self._clock = wait, clock

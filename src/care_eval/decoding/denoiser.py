@@ -1,4 +1,4 @@
-"""All that decoding knows of a model."""
+"""All that decoding knows of a model, and how tensors get to its device and back with few waits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
 
-Counts = NDArray[np.int64]
+# The CPU needs no copy, and Apple's GPUs have neither pinned memory nor float64.
+_PLAIN = ("cpu", "mps")
 
 
 class FlopRates(NamedTuple):
@@ -25,14 +26,14 @@ class FlopRates(NamedTuple):
 
 
 class PassRows(NamedTuple):
-    """Of each sample in one pass, with its prompt and without padding."""
+    """The rows of each sample in one pass, with its prompt and without padding."""
 
-    #: Sent through the layers.
-    query: Counts
-    #: Attended to, whether kept or fresh.
-    key: Counts
-    #: Turned into logits by the pass itself. Those that a strategy reads are counted as it reads them.
-    head: Counts | int = 0
+    #: These are sent through the layers.
+    query: NDArray[np.int64]
+    #: These are attended to, whether kept or fresh.
+    key: NDArray[np.int64]
+    #: The pass itself turns these into logits. Those that a strategy reads are counted as it reads them.
+    head: NDArray[np.int64] | int = 0
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Denoiser(ABC):
     reads_previous: bool = False
     #: None where the FLOPs do not follow from a known shape.
     rates: FlopRates | None = None
-    #: Of a block-diffusion model, in which a position sees only its own block and the earlier ones. Else 0.
+    #: In a block-diffusion model a position sees only its own block and the earlier ones. Any other has 0 here.
     block_size: int = 0
 
     @abstractmethod
@@ -110,7 +111,8 @@ class Denoiser(ABC):
     def open(self, blank: Canvas, feeding: Feeding) -> OpenModel | None:
         """None if nothing is kept, so that `hidden` serves."""
         if not feeding.plain:
-            raise UserError(f"This model cannot run {f'cache={feeding.cache}' if feeding.cache else 'wino'}.")
+            asked = f"cache={feeding.cache}" if feeding.cache else "wino"
+            raise UserError(f"This model cannot run {asked}.")
         return None
 
     def block_offset(self, prompt: Sequence[int]) -> int:
@@ -144,10 +146,6 @@ class Blank(Denoiser):
         return None
 
 
-# The CPU needs no copy, and Apple's GPUs have neither pinned memory nor float64.
-_PLAIN = ("cpu", "mps")
-
-
 def to_device(values: Tensor, device: torch.device) -> Tensor:
     """A plain copy would wait for all that the device has yet to do."""
     if device.type in _PLAIN:
@@ -161,7 +159,7 @@ def rows_of(chosen: Tensor, device: torch.device) -> Tensor:
 
 
 def to_host(vectors: Sequence[Tensor]) -> list[Tensor]:
-    """In one copy, and so with one wait. float64 holds every id and every float32."""
+    """Takes one copy, and so one wait. float64 holds every id and every float32."""
     if any(vector.device.type in _PLAIN for vector in vectors):
         return [vector.cpu() for vector in vectors]
     parts = torch.cat([vector.double() for vector in vectors]).cpu().split([len(vector) for vector in vectors])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from care_eval.decoding.blocks import blocks_reached, even_blocks, model_blocks
+from care_eval.decoding.blocks import blocks_of, blocks_reached
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas, History, Recorder
 from care_eval.decoding.costs import RowTotals
@@ -20,6 +20,8 @@ from care_eval.decoding.step import DecodeSettings, Step
 
 @dataclass(frozen=True)
 class Policy:
+    """A strategy as the loop runs it: an order that commits, and perhaps a rule that remasks."""
+
     order: Order
     rule: Rule | None = None
     #: Tokens per block; 0 for one block.
@@ -56,7 +58,7 @@ class Decoded:
     steps_used: Tensor  # (batch,)
     tokens_processed: Tensor  # (batch,)
     passes_run: int
-    #: By row, of the samples that were traced.
+    #: The samples that were traced have one, under their row.
     histories: dict[int, History]
     work: RowTotals
     #: (batch,) tokens that were replaced with no mask in between.
@@ -69,7 +71,7 @@ class Decoded:
 def decode(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    strategy: Policy,
+    policy: Policy,
     settings: DecodeSettings,
     noise: Noise,
     *,
@@ -78,20 +80,14 @@ def decode(
     traced: Sequence[int] = (),
 ) -> Decoded:
     """Fill `settings.length` positions after each prompt, and keep the histories of the rows in `traced`."""
-    order, rule, length = strategy.order, strategy.rule, settings.length
-    reading = strategy.guidance, order.reuses_draft, strategy.untempered
-    meter = Meter(denoiser, len(prompts), cache, *reading, strategy.feeding)
-    if denoiser.block_size:
-        stretches = model_blocks(denoiser, prompts, length, settings.steps, strategy.block)
-    else:
-        stretches = even_blocks(length, settings.steps, strategy.block, order.reopens_blocks)
-    blank = Canvas.blank(prompts, stretches[0].positions.shape[-1])
-    step = Step(
-        settings, blank, meter, noise, Recorder(traced, length), deferred_ids=denoiser.end_ids * strategy.ends_last
-    )
-    remasks, steps_used, reached = torch.zeros(3, len(prompts), dtype=torch.long)
+    order, rule, length = policy.order, policy.rule, settings.length
+    meter = Meter(denoiser, len(prompts), cache, policy.guidance, order.reuses_draft, policy.untempered, policy.feeding)
+    blocks = blocks_of(denoiser, prompts, length, settings.steps, policy.block, order.reopens_blocks)
+    blank = Canvas.blank(prompts, blocks[0].positions.shape[-1])
+    step = Step(settings, blank, meter, noise, Recorder(traced, length), denoiser.end_ids if policy.ends_last else ())
+    remasks, steps_used = torch.zeros(2, len(prompts), dtype=torch.long)
 
-    for block in stretches:
+    for block in blocks:
         for index in range(block.steps):
             if not step.begin(block, index, to_the_end=rule is not None and rule.runs_to_the_end):
                 break
@@ -107,10 +103,10 @@ def decode(
         if step.begin(block, block.steps):
             step.run_draft(step.active)
             step.commit(step.masked, step.draw(step.masked))
-        if strategy.stop_at_end:
+        if policy.stop_at_end:
             step.stop_at(denoiser.end_ids)
 
-    reached = blocks_reached(denoiser, prompts, step.reached) if denoiser.block_size else reached
     text = step.canvas.tokens[:, :length], step.confidence[:, :length]
     counts = meter.nfe, remasks, steps_used, meter.nfe * length
+    reached = blocks_reached(denoiser, prompts, step.reached)
     return Decoded(*text, *counts, meter.passes_run, step.recorder.histories, meter.work, step.edits, reached)

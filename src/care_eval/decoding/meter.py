@@ -29,7 +29,7 @@ class Meter:
         self._denoiser, self._guidance, self._untempered = denoiser, guidance, untempered
         self._cache = cache if denoiser.cacheable and cache is not None and cache.max_bytes else None
         self._feeding = feeding or Feeding()
-        # One for each input of a pass, from the first pass on.
+        # From the first pass on, each input of a pass has an opened model here.
         self._opened: list[OpenModel | None] = []
         self._reuses = reuses and denoiser.cacheable
         # Each sample's last draft, if anything will read it: its tokens (-1 for a mask) and hidden states.
@@ -37,8 +37,6 @@ class Meter:
         self._drafts: list[Tensor] = []
         #: Passes that the algorithm asked for, whether or not the cache had them.
         self.nfe = torch.zeros(batch_size, dtype=torch.long)
-        #: Generated positions that those passes covered. Prompts are left out.
-        self.tokens_processed = torch.zeros(batch_size, dtype=torch.long)
         #: The rows of those passes.
         self.work = RowTotals.none(batch_size)
         #: Passes that the model really ran, over all samples.
@@ -71,7 +69,6 @@ class Meter:
             inputs = [each.take(asked.nonzero()[:, 0].tolist()) for each in inputs]
             context = context if context.block is None else replace(context, block=context.block[asked])
         self.nfe += asked * len(inputs)
-        self.tokens_processed += asked * len(inputs) * canvas.length
         for number, (subset, opened) in enumerate(zip(inputs, self._opened, strict=True)):
             if opened is None:
                 own = PassContext(context.step, context.total_steps, self._previous(number, asked))

@@ -28,7 +28,7 @@ class Candidates:
 
     tokens: Tensor
     confidence: Tensor
-    #: Of the distribution that they were drawn from, if one was asked for.
+    #: This measures the distribution that they were drawn from, if a statistic was asked for.
     statistic: Tensor
 
 
@@ -40,10 +40,10 @@ class Prediction:
         denoiser: Denoiser,
         states: Sequence[Tensor],
         active: Tensor,
-        guidance: float = 0,
-        recall: tuple[PassCache, Canvas] | None = None,
-        untempered: bool = False,
-        work: RowTotals | None = None,
+        guidance: float,
+        recall: tuple[PassCache, Canvas] | None,
+        untempered: bool,
+        work: RowTotals,
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 
@@ -124,7 +124,7 @@ class Prediction:
         return drawn
 
     def probability(self, where: Tensor, tokens: Tensor) -> Tensor:
-        """Of each token in its place; in float64, so that subtracting it from 1 keeps tiny values apart."""
+        """Each token's probability in its place. In float64, subtracting it from 1 keeps tiny values apart."""
         return self.read(where, lambda logits, tokens: [pick(logits.softmax(dim=-1), tokens)], tokens)[0].double()
 
     def logits(self, where: Tensor) -> Iterator[Tensor]:
@@ -146,8 +146,7 @@ class Prediction:
             yield logits
 
     def _count(self, where: Tensor) -> None:
-        if self._work is not None:
-            self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
+        self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
         logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)

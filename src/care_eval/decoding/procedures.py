@@ -1,4 +1,4 @@
-"""Methods that run the loop more than once: the twin control, and the best of several samples."""
+"""What a strategy does: one run of the loop, or several, as for a twin and for the best of k samples."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,20 +20,20 @@ from care_eval.decoding.step import DecodeSettings, Step
 
 @dataclass(frozen=True)
 class _Derived:
-    strategy: Policy
+    policy: Policy
 
     @property
     def adaptive(self) -> bool:
-        return self.strategy.adaptive
+        return self.policy.adaptive
 
 
 class Twin(_Derived):
-    """Never remasks, and after each step shows as many tokens as `strategy` does at its fewest from then on."""
+    """Never remasks, and after each step shows as many tokens as `policy` does at its fewest from then on."""
 
 
 @dataclass(frozen=True)
 class BestOf(_Derived):
-    """Of `k` samples, the one whose tokens were likeliest when they were committed."""
+    """Draws `k` samples, and keeps the one whose tokens were likeliest when they were committed."""
 
     k: int
 
@@ -41,17 +41,23 @@ class BestOf(_Derived):
 Procedure = Policy | Twin | BestOf
 
 
-def kept_inputs(method: Procedure) -> int:
-    """Of how many sequences a sample has the keys and values kept by a cache that it asks for."""
-    strategy = method if isinstance(method, Policy) else method.strategy
-    return bool(strategy.cache) * (2 if strategy.guidance else 1)
+def policy_of(procedure: Procedure) -> Policy:
+    return procedure if isinstance(procedure, Policy) else procedure.policy
+
+
+def kept_inputs(procedure: Procedure) -> int:
+    """How many of a sample's sequences have their keys and values kept by the cache that it asks for."""
+    policy = policy_of(procedure)
+    if not policy.cache:
+        return 0
+    return 2 if policy.guidance else 1
 
 
 @torch.inference_mode()
 def generate(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    method: Procedure,
+    procedure: Procedure,
     settings: DecodeSettings,
     noise: Noise,
     *,
@@ -59,17 +65,17 @@ def generate(
     after_step: Callable[[Canvas], None] | None = None,
     traced: Sequence[int] = (),
 ) -> Decoded:
-    """As `decode`, for any method."""
+    """As `decode`, for any procedure."""
     run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
-    if isinstance(method, Policy):
-        return run(method, noise=noise, after_step=after_step)
-    if isinstance(method, Twin):
-        twin, passes_run = _twin_of(denoiser, prompts, method.strategy, settings, noise, cache)
+    if isinstance(procedure, Policy):
+        return run(procedure, noise=noise, after_step=after_step)
+    if isinstance(procedure, Twin):
+        twin, passes_run = _twin_of(denoiser, prompts, procedure.policy, settings, noise, cache)
         decoded = run(twin, noise=noise, after_step=after_step)
         return replace(decoded, passes_run=decoded.passes_run + passes_run)
 
-    seen: list[list[Canvas]] = [[] for _ in range(method.k)]
-    tries = [run(method.strategy, noise=noise.replicate(n), after_step=own.append) for n, own in enumerate(seen)]
+    seen: list[list[Canvas]] = [[] for _ in range(procedure.k)]
+    tries = [run(procedure.policy, noise=noise.replicate(n), after_step=own.append) for n, own in enumerate(seen)]
     best = torch.stack([each.confidence.log().sum(dim=1) for each in tries]).argmax(dim=0)
 
     def of_best(runs: Sequence[object], name: str) -> Tensor:
@@ -109,15 +115,15 @@ class _Watched(Rule):
 def _twin_of(
     denoiser: Denoiser,
     prompts: Sequence[Sequence[int]],
-    strategy: Policy,
+    policy: Policy,
     settings: DecodeSettings,
     noise: Noise,
     cache: PassCache | None,
 ) -> tuple[Policy, int]:
     """The twin, and the model's passes that it took to learn the schedule, which are no part of its NFE."""
-    assert strategy.rule is not None
+    assert policy.rule is not None
     # The twin may end later than what it controls for, so it needs the counts of every block.
-    watched, whole = _Watched(strategy.rule), replace(strategy, stop_at_end=False)
+    watched, whole = _Watched(policy.rule), replace(policy, stop_at_end=False)
     adaptive = whole.adaptive
     model, cache = (denoiser, cache) if adaptive else (Blank.with_blocks_of(denoiser), None)
     original = decode(model, prompts, replace(whole, rule=watched), settings, noise, cache=cache)
@@ -127,4 +133,4 @@ def _twin_of(
     def count(step: Step) -> Tensor:
         return goals[step.number] - (~step.canvas.masked).sum(dim=1)
 
-    return replace(strategy, order=strategy.order.for_twin(count), rule=None), original.passes_run * adaptive
+    return replace(policy, order=policy.order.for_twin(count), rule=None), original.passes_run if adaptive else 0

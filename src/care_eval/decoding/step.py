@@ -36,13 +36,13 @@ class Step:
     canvas: Canvas
     meter: Meter
     noise: Noise
-    recorder: Recorder = field(default_factory=Recorder)
+    recorder: Recorder
+    #: Candidates among these have confidence 0.
+    deferred_ids: tuple[int, ...]
     #: As `memory`, but kept from block to block too.
     lasting: dict[Any, Any] = field(default_factory=dict)
-    #: Candidates among these have confidence 0.
-    deferred_ids: tuple[int, ...] = ()
     block: Block = field(init=False)
-    #: Counted from the start of the block.
+    #: The step's number within its block.
     index: int = field(init=False)
     #: (batch,) the samples that are still being decoded. The others cost nothing and stay as they are.
     active: Tensor = field(init=False)
@@ -75,12 +75,12 @@ class Step:
 
     @property
     def number(self) -> int:
-        """Counted over all blocks."""
+        """The step's number over all blocks."""
         return self.block.first_step + self.index
 
     @property
     def steps_left(self) -> int:
-        """In the block, this step included."""
+        """The steps that the block has left, this one included."""
         return self.block.steps - self.index
 
     @property

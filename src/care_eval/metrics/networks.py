@@ -13,11 +13,11 @@ from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError, is_out_of_memory, setting_up
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods, is_empty
 from care_eval.models.devices import generation_dtype, release_memory, working_device
-from care_eval.models.families import FAMILIES
 from care_eval.models.pretrained import load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork, equal_but_for_rounding
 from care_eval.planning.checkpoints import context_length, require_autoregressive
 from care_eval.records.boundaries import BOUNDARY
+from care_eval.study.declarations.family import FAMILIES
 
 _TOKENS_PER_BATCH = 4096
 
@@ -121,7 +121,7 @@ def end_token(tokenizer: Any) -> str:
 @setting_up()
 def load_evaluator(folder: Path, name: str, dtype: str | None = None) -> NetworkEvaluator:
     require_autoregressive(folder, name)
-    network = _load(AutoModelForCausalLM, folder, FAMILIES["autoregressive"].load_options["spare_tensors"], dtype)
+    network = _load(AutoModelForCausalLM, folder, FAMILIES["autoregressive"].spare_tensors, dtype)
     with torch.inference_mode():
         first = network(input_ids=torch.tensor([[1, 2, 3], [1, 4, 5]], device=network.device)).logits[:, 0].float()
     if not equal_but_for_rounding(first[0], first[1], network.dtype):

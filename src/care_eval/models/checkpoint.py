@@ -1,5 +1,6 @@
 """A checkpoint folder: its tokenizer and limits at once, its weights on demand."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,26 @@ from care_eval.models.adapters import adapted_tensors
 from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.downloads import require_adapter, tokenizer_folder
-from care_eval.models.families import FAMILIES, block_size_in, family_of
-from care_eval.models.network import AutoregressiveDenoiser, Framing, NetworkDenoiser
+from care_eval.models.families import block_size_in, family_of, renamed_tensors, stored_name, translated_config
+from care_eval.models.mdlm import load_mdlm
+from care_eval.models.network import AutoregressiveDenoiser, Footprint, Framing, NetworkDenoiser
 from care_eval.models.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
-from care_eval.models.soft_masking import SoftMaskedDenoiser, read_transparency
-from care_eval.models.split import SplitNetwork
+from care_eval.models.soft_masking import SoftMaskedDenoiser, Transparency, read_transparency
+from care_eval.models.split import SplitNetwork, head_size
 from care_eval.planning.checkpoints import context_length, has_tokenizer, read_config
 from care_eval.planning.conventions import Conventions, thinking_of
-from care_eval.study.declarations.family import traits_of
+from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.specs import ModelSpec
 
 # A masked LM that sees its end token right after the canvas closes its sentence there, while a reference
 # stops anywhere, and MAUVE then measures little else. Masks that are never filled keep the end out of sight.
 _SPARE_MASKS = 4
+# A layer's working memory per token, in hidden states: queries, keys, values and the MLP's wide activations.
+_ACTIVATIONS_PER_STATE = 24
+# The check at load puts a mask between these words and each of these endings.
+_BEFORE = "They all went to"
+_ENDINGS = (" the sea for a long swim", " bed, as it was late at night")
 
 
 class Checkpoint:
@@ -35,18 +42,16 @@ class Checkpoint:
         self._raw = read_config(folder)
         self.family_name = family_of(model, tokenizer_folder(folder, model.adapter), self._raw)
         self.family = FAMILIES[self.family_name]
+        self._causal = self.family.kind == "autoregressive"
         with reading(folder, "config.json"):
-            #: Of a block-diffusion model, and else 0.
             self.block_size = block_size_in(model, self.family_name, self._raw)
-            self.config: Any = self.family.translate(self._raw) if self.family.translate else stock_config(folder)
+            self.config: Any = translated_config(self.family, self._raw) or stock_config(folder)
         self._transparency = self._read_adapter()
         tokenizer = self._tokenizer()
         self.codec = self._codec(tokenizer)
         self.framing = self._framing(tokenizer)
-        #: What a reader of the results should know about the weights; set by `load`.
-        self.note = ""
-        #: How many weights the network has; set by `load`.
-        self.parameters = 0
+        #: `load` sets these: how many weights the network has, and what a reader of the results should know of them.
+        self.parameters, self.note = 0, ""
 
     @property
     def uses_chat(self) -> bool:
@@ -67,50 +72,63 @@ class Checkpoint:
 
     def require_room(self, prefix_tokens: int, generate_tokens: int, excess: str = "") -> None:
         """`excess` tells what is too long and how to mend it, if that is not these two settings."""
-        self.framing.require_context(prefix_tokens or int(self.family.causal))
+        if not self._causal:
+            self.framing.require_context(prefix_tokens)
         limits = [limit for limit in (context_length(self.config), self.family.context) if limit is not None]
         added = len(self.framing.before) + len(self.framing.after) + max(0, self.block_size - 1)
-        if limits and prefix_tokens + generate_tokens > min(limits) - added:
-            excess = (
-                excess or f"prefix_tokens and generate_tokens add up to {prefix_tokens + generate_tokens}. Lower them"
-            )
+        if limits and (total := prefix_tokens + generate_tokens) > min(limits) - added:
+            excess = excess or f"prefix_tokens and generate_tokens add up to {total}. Lower them"
             raise UserError(f"{self.model.name} has a context of {min(limits) - added} tokens of text, but {excess}.")
 
     def load(self, device: torch.device, dtype: torch.dtype) -> Denoiser:
         """Checks that no tensor is missing or left over, that logits are finite, and that attention sees ahead."""
-        if self.family.own_network is not None:
+        if self.family_name == "mdlm":
             tensors = self._adapted({}, device, dtype) if self.model.adapter else stored_tensors(self.folder)
-            own = self.family.own_network(self.folder, tensors, self.config, device, dtype)
+            own = load_mdlm(self.folder, tensors, self.config, device, dtype)
             self.parameters = sum(weights.numel() for weights in own.parameters())
             denoiser = NetworkDenoiser(own, self.framing)
         else:
             network = self._load_stock(device, dtype)
             self.parameters = network.network.num_parameters()
-            if self.family.causal:
+            if self._causal:
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
                 return AutoregressiveDenoiser(network, self.framing, next(t for t in starts if t is not None))
             if self.block_size:
                 denoiser = BlockDenoiser(network, self.framing, self.block_size, self.family.from_prompt_end)
-            elif self._transparency is None:
-                denoiser = (DecoderDenoiser if self.family.opens_attention else NetworkDenoiser)(network, self.framing)
-            else:
+            elif self._transparency is not None:
                 denoiser = SoftMaskedDenoiser(network, self.framing, self._transparency)
+            elif self.family.kind == "decoder":
+                denoiser = DecoderDenoiser(network, self.framing)
+            else:
+                denoiser = NetworkDenoiser(network, self.framing)
         require_bidirectional(denoiser, self.codec, self.model.name)
         return denoiser
 
+    def footprint(self, tokens: int, dtype: torch.dtype) -> Footprint:
+        """What the loaded model takes of the memory, with a sequence of that many tokens."""
+        config, kept = self.config, 0
+        state = config.hidden_size * dtype.itemsize
+        # An autoregressive model holds each layer's keys and values all the while.
+        states = _ACTIVATIONS_PER_STATE + (2 * config.num_hidden_layers if self._causal else 0)
+        if self.family.kind == "decoder":
+            keys = config.num_hidden_layers * config.num_key_value_heads * head_size(config) * dtype.itemsize
+            kept = tokens * (2 * keys + state)
+        return Footprint(tokens * states * state, state, kept, self.parameters * dtype.itemsize)
+
     def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
-        options = self.family.load_options | ({} if self.family.translate is None else {"config": self.config})
-        network_class, config = getattr(transformers, self.family.network), self.config
+        family, config = self.family, self.config
+        is_decoder, as_stored = family.kind == "decoder", partial(stored_name, family)
+        # A decoder has a translated config and one class. The others have an Auto class, which reads config.json.
+        network_class, options = getattr(transformers, family.network), {"config": config} if is_decoder else {}
         if self.model.adapter is not None:
             with torch.device("meta"):
-                blank = network_class(config) if self.family.translate else network_class.from_config(config)
-            stored_name = options.get("stored_name", str)
-            ties = {stored_name(copy): stored_name(original) for copy, original in blank.all_tied_weights_keys.items()}
-            options |= {"state_dict": self._adapted(ties, device, dtype), "config": config}
-            network_class = type(blank)
-        with self.family.while_loading():
+                blank = network_class(config) if is_decoder else network_class.from_config(config)
+            ties = {as_stored(copy): as_stored(original) for copy, original in blank.all_tied_weights_keys.items()}
+            network_class, options = type(blank), {"config": config, "state_dict": self._adapted(ties, device, dtype)}
+        with renamed_tensors(family) as renaming:
+            options |= {"spare_tensors": family.spare_tensors, "stored_name": as_stored, **renaming}
             network = load_network(network_class, self.folder, device, dtype, **options)
-        if self.family.opens_attention and config.tie_word_embeddings:
+        if is_decoder and config.tie_word_embeddings:
             head, embedding = network.get_output_embeddings().weight, network.get_input_embeddings().weight
             if head is not embedding and not torch.equal(head, embedding):
                 self.note = "config.json ties the head to the embedding, but the stored head differs and was used"
@@ -146,13 +164,13 @@ class Checkpoint:
 
     def _codec(self, tokenizer: Any) -> Codec:
         files, thinking = Conventions(self.model, self.folder), thinking_of(self.model, self.family_name, self._raw)
-        ends = stop_ids(tokenizer, [*self.model.stop_ids, *files.ends], traits_of(self.family_name).stop_tokens)
+        ends = stop_ids(tokenizer, [*self.model.stop_ids, *files.ends], self.family.stop_tokens)
         opening = self.family.opens_thought if thinking else ""
         return Codec(tokenizer, ends, self.family.stop_text, files.tags - ends, thinking, opening)
 
     def _framing(self, tokenizer: Any) -> Framing:
         model, family = self.model, self.family
-        mask = None if self.family.causal else self._mask_id()
+        mask = None if self._causal else self._mask_id()
         ends = frozenset() if model.suppress_eos else self.codec.stop_ids
         size, banned = writable(tokenizer, mask, self.codec.tags | ends)
         before: tuple[int, ...] = ()
@@ -166,7 +184,7 @@ class Checkpoint:
         if bos is not None:
             before = (self._within_vocabulary("bos_id", bos),)
         shift = family.shift if model.shift is None else model.shift
-        pad = tokenizer.pad_token_id if not family.opens_attention and tokenizer.pad_token_id else 0
+        pad = tokenizer.pad_token_id if family.kind != "decoder" and tokenizer.pad_token_id else 0
         return Framing(mask or 0, pad, size, banned, before, after, shift, tuple(self.codec.stop_ids))
 
     def _mask_id(self) -> int:
@@ -184,7 +202,7 @@ class Checkpoint:
             )
         return token
 
-    def _read_adapter(self) -> Any:
+    def _read_adapter(self) -> Transparency | None:
         require_adapter(self.model)
         adapter, expected = self.model.adapter, self.model.adapter_fingerprint
         if adapter is None or expected is None:
@@ -193,10 +211,6 @@ class Checkpoint:
         if self.model.soft_masking and self.family_name != "dream":
             raise UserError(f"Soft masking needs a Dream model, and {self.model.source} is {self.family_name}.")
         return read_transparency(Path(adapter)) if self.model.soft_masking else None
-
-
-_BEFORE = "They all went to"
-_ENDINGS = (" the sea for a long swim", " bed, as it was late at night")
 
 
 @torch.inference_mode()

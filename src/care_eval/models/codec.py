@@ -84,7 +84,7 @@ class Codec:
 
     @cached_property
     def vocabulary(self) -> str:
-        """Equal for tokenizers that have the same ordinary tokens."""
+        """A digest that is equal for tokenizers that have the same ordinary tokens."""
         return digest(sorted(self.tokenizer.get_vocab().keys() - self.tokenizer.get_added_vocab().keys()))
 
     def encode_chat(
@@ -92,7 +92,7 @@ class Codec:
     ) -> list[int]:
         """Earlier `turns` and the question, ready for the answer.
 
-        By the tokenizer's template, or else by `fallback_format`, which has one user turn for all of it.
+        They go into the tokenizer's template, or else into `fallback_format`, which has one user turn for all of it.
         """
         earlier = [pair for turn in turns for pair in zip(("user", "assistant"), turn, strict=True)]
         opening = [("system", system)] if system else []
@@ -113,8 +113,9 @@ class Codec:
             roles, texts = ["user"], ["\n\n".join(texts)]
         numbered = [f"{_QUESTION}{number};" for number in range(len(texts))]
         outline = self._render(roles, numbered, fallback_format)
-        for role in (role for role, text in zip(roles, numbered, strict=True) if text not in outline):
-            raise TemplateError(f"it would leave out the {role} turn")
+        for role, text in zip(roles, numbered, strict=True):
+            if text not in outline:
+                raise TemplateError(f"it would leave out the {role} turn")
         if all(self._marked_up(text) == self.encode(text) for text in texts):
             return self._marked_up(self._render(roles, texts, fallback_format))
         # A text spells out a special token, which must stay text.
@@ -152,7 +153,7 @@ class Codec:
 
 
 def packed_text(codec: Codec, prefix_ids: Sequence[int], ids: Sequence[int]) -> str:
-    """A canvas as it is scored."""
+    """A packed model's canvas as it is scored. There an end token parts two documents, and ends nothing."""
     return without_last_boundaries(with_boundaries(codec, prefix_ids, ids))
 
 
@@ -166,7 +167,7 @@ def with_boundaries(codec: Codec, prefix_ids: Sequence[int], ids: Sequence[int])
 def packed_prompt(
     codec: Codec, number: int, documents: Iterable[Sequence[int]], prefix_tokens: int, generate_tokens: int
 ) -> Prompt:
-    """From the documents' tokens, each followed by an end token, as in training."""
+    """Cuts a prompt from the documents' tokens, each followed by an end token, as in training."""
     if not codec.stop_ids:
         raise UserError("A packed model needs an end token, and its tokenizer has none. Give it stop_ids.")
     end = codec.tokenizer.eos_token_id if codec.tokenizer.eos_token_id in codec.stop_ids else min(codec.stop_ids)

@@ -1,4 +1,4 @@
-"""A decoder that was trained for diffusion, with the caches and the shadow block that its class allows."""
+"""A decoder that was trained for diffusion, whose passes can feed some columns and keep the keys of the others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,10 +21,10 @@ class Sight(NamedTuple):
 
     real: Tensor
     masked: Tensor
-    #: Whose kept keys are of another token, or of none.
+    #: These columns' kept keys are of another token, or of none.
     changed: Tensor
     prompt_end: Tensor
-    #: Of the block in hand.
+    #: The block in hand lies between these two.
     start: Tensor
     end: Tensor
 
@@ -57,17 +57,14 @@ class OpenDecoder(OpenModel):
         ids, real, places = self._framing.lay_out(canvas)
         block = torch.ones_like(canvas.masked) if context.block is None else context.block
         start, size = places[:, :1] + block.byte().argmax(dim=1, keepdim=True), block.sum(dim=1, keepdim=True)
-        masked, known = (
-            torch.zeros_like(real).scatter_(1, places, canvas.masked),
-            self._fed_ids[samples, : ids.shape[1]],
-        )
-        fed, attended, ranks = self._choose(
-            samples, Sight(real, masked, ids != known, places[:, :1], start, start + size)
-        )
+        masked = torch.zeros_like(real).scatter_(1, places, canvas.masked)
+        known = self._fed_ids[samples, : ids.shape[1]]
+        sight = Sight(real, masked, ids != known, places[:, :1], start, start + size)
+        fed, attended, ranks = self._choose(samples, sight)
         self._fed_ids[samples, : ids.shape[1]] = ids.where(fed, known).masked_fill(~attended, -1)
 
         # A shadow block stands after the last column that its sample attends to, and padding after that.
-        end, shadows = attended.sum(dim=1, keepdim=True), size * self._feeding.shadow
+        end, shadows = attended.sum(dim=1, keepdim=True), size if self._feeding.shadow else torch.zeros_like(size)
         columns = torch.arange(int((end + shadows).max()))
         own, shadow = columns < end, (columns >= end) & (columns < end + shadows)
         ids, fed, ranks = (each[:, columns.clamp(max=ids.shape[1] - 1)] for each in (ids, fed, ranks))
@@ -101,6 +98,8 @@ class OpenDecoder(OpenModel):
 
 
 class BlockDenoiser(DecoderDenoiser):
+    """A position sees its own block and the earlier ones, so a finished block's keys are final."""
+
     def __init__(self, network: SplitNetwork, framing: Framing, block_size: int, from_prompt_end: bool = False) -> None:
         """Blocks are counted from position 0, unless `from_prompt_end`."""
         # Masks complete a canvas's last block. No pass feeds those beyond it.
@@ -130,7 +129,8 @@ class _OpenBlocks(OpenDecoder):
         self._size, self._from_prompt_end = denoiser.block_size, denoiser.from_prompt_end
 
     def _choose(self, samples: Tensor, sight: Sight) -> tuple[Tensor, Tensor, Tensor]:
-        blocks = (torch.arange(sight.real.shape[1]) - sight.prompt_end * self._from_prompt_end) // self._size
+        origin = sight.prompt_end if self._from_prompt_end else torch.zeros_like(sight.prompt_end)
+        blocks = (torch.arange(sight.real.shape[1]) - origin) // self._size
         attended = blocks <= blocks.gather(1, sight.end - 1)
         first = blocks.where(sight.changed, blocks.gather(1, sight.start)).amin(dim=1, keepdim=True)
         return attended & (blocks >= first.minimum(blocks.gather(1, sight.start))), attended, blocks
@@ -142,7 +142,7 @@ class KeptKeys(Cache):
     Fresh rows are written in place: transformers' own caches append, which copies all the rest at every pass.
     """
 
-    def __init__(self, network: SplitNetwork, batch_size: int, width: int, keeps: bool = True) -> None:
+    def __init__(self, network: SplitNetwork, batch_size: int, width: int, keeps: bool) -> None:
         """Unless it `keeps`, every pass must feed all of its columns."""
         super().__init__(layers=[])
         self._network, self._size, self._keeps = network, (batch_size, width), keeps

@@ -1,4 +1,4 @@
-"""The device, its precision and its memory."""
+"""The device, its precision and its memory; and why torch cannot use a GPU that is there."""
 
 import gc
 import os
@@ -14,12 +14,16 @@ import torch
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.planning.demand import ALLOW_CPU_VARIABLE, given_gpus, local_gpus
 
+# The oldest driver for each major version of CUDA.
+_DRIVERS = {"12": "R525", "13": "R580"}
+_SECONDS_TO_ANSWER = 30
+
 
 def find_device() -> torch.device:
     _keep_attention_from_cudnn()
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
-    refuse_idle_gpu()
+    _refuse_idle_gpu()
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
@@ -27,12 +31,12 @@ def working_device() -> torch.device:
     """As `find_device`, after one sum on it: torch calls a GPU available for which it has no code."""
     device = find_device()
     if (fault := device_fault(device)) is not None:
-        raise unusable_gpu(fault)
+        raise _unusable_gpu(fault)
     return device
 
 
 def named_device(name: str) -> torch.device:
-    """The one that a user asks for, and never another in its place."""
+    """The device that a user asks for, and never another in its place."""
     advice = "Give cpu, cuda, cuda:N or mps, or auto for the best one here."
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
         raise UserError(f"{name!r} is no device. {advice}")
@@ -70,7 +74,7 @@ def gpu_is_lost() -> bool:
 
 
 def forbid_hub_kernels() -> None:
-    """For the loads whose arguments are not ours: a plug-in's, and the kernels that some layers fetch late."""
+    """Reaches the loads whose arguments are not ours: a plug-in's, and the kernels that some layers fetch late."""
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 
@@ -113,20 +117,15 @@ def accelerator() -> tuple[str, float, bool]:
     return device.type, memory / 1e9, generation_dtype(device) == torch.bfloat16
 
 
-# The oldest driver for each major version of CUDA.
-_DRIVERS = {"12": "R525", "13": "R580"}
-_SECONDS_TO_ANSWER = 30
-
-
-def refuse_idle_gpu() -> None:
-    """Call when CUDA is not available. On a CPU, a job would hold its GPU unused until its time ran out."""
+def _refuse_idle_gpu() -> None:
+    """CUDA is not available. On a CPU, a job would hold its GPU unused until its time ran out."""
     if given_gpus() and not os.environ.get(ALLOW_CPU_VARIABLE):
-        raise unusable_gpu(_why_unavailable())
+        raise _unusable_gpu(_why_unavailable())
     if local_gpus():
-        _warn_once(f"Running on the CPU. {unusable_gpu(_why_unavailable())}")
+        _warn_once(f"Running on the CPU. {_unusable_gpu(_why_unavailable())}")
 
 
-def unusable_gpu(cause: str) -> UserError:
+def _unusable_gpu(cause: str) -> UserError:
     cuda = torch.version.cuda
     needs = "was built without CUDA"
     if cuda is not None:

@@ -7,6 +7,7 @@ from care_eval.errors import UserError
 from care_eval.planning.checkpoints import (
     ADAPTER_FILE,
     WEIGHT_FILES,
+    has_mdlm_layout,
     has_tokenizer,
     quantised,
     read_config,
@@ -14,7 +15,6 @@ from care_eval.planning.checkpoints import (
 )
 from care_eval.planning.registry import builtin_models
 from care_eval.store.hub import Pin, snapshot
-from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec
@@ -110,7 +110,7 @@ def require_known_packing(model: ModelSpec, store: StorePaths) -> None:
     config = {}
     # Stored samples outlive their model.
     with suppress(UserError):
-        config = dict(read_config(model_folder(model, store)))
+        config = read_config(model_folder(model, store))
     if has_mdlm_layout(config):
         raise UserError(
             f"{model.name} has MDLM's layout, and so may have learned from packed documents. If it has, write "

@@ -1,7 +1,7 @@
 """From a study's model to a loaded one that can write."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
@@ -21,16 +21,11 @@ if TYPE_CHECKING:
 
 # Larger batches are no faster, and a kill loses one batch.
 _LARGEST_BATCH = {"cpu": 16, "mps": 32, "cuda": 64}
-_MARKOV_BATCH = 128
 # On a CPU the cache takes this much, or half of what the weights take, so that a long canvas costs little more memory.
-_CPU_CACHE, _MARKOV_CACHE = 2**28, 2**27
-# markov's passes are so cheap that in a batch of fewer tokens the loop would cost more than sharing them saves.
-_MARKOV_TOKENS = 2**13
+_CPU_CACHE = 2**28
 # A CPU's free memory may be shared with other jobs or capped by a scheduler, so little of it is claimed.
 _CPU_BUDGET = 4 * 2**30
 _USABLE_SHARE = 0.7
-# A layer's working memory per token, in hidden states: queries, keys, values and the MLP's wide activations.
-_ACTIVATIONS_PER_STATE = 24
 
 
 class Fitting(NamedTuple):
@@ -42,19 +37,20 @@ class Fitting(NamedTuple):
 class Generator:
     denoiser: Denoiser
     detokenizer: Detokenizer
-    #: Recorded with the samples.
+    #: These facts of the device and the weights are recorded with the samples.
     runtime: dict[str, str]
-    #: The memory that may be used, and what one prompt takes of it: in a pass, and per cached canvas.
+    _: KW_ONLY
+    #: The memory that may be used, and the most of it that the cache of passes may take.
     budget_bytes: int
+    most_cached_bytes: int
+    #: One prompt takes this much in a pass, for each cached canvas, and for each sequence whose keys are kept.
     pass_bytes: int
     canvas_bytes: int
+    kept_bytes: int = 0
     largest_batch: int
+    smallest_batch: int = 1
     #: Whether the task's prompts are in the model's chat template.
     takes_chat: bool = False
-    most_cached_bytes: int = 2**62
-    smallest_batch: int = 1
-    #: The keys, values and states of one sequence, where a cache keeps them.
-    kept_bytes: int = 0
 
     def ready(self, chat: bool) -> "Generator":
         """Uses without `chat` must come first, since a model that has its template keeps it."""
@@ -67,10 +63,13 @@ class Generator:
 
         `cache_bytes` is the size that a user has given the cache. `kept` sequences a prompt have their keys kept.
         """
-        pass_bytes = self.pass_bytes + (kept or bool(self.denoiser.block_size)) * self.kept_bytes
+        if self.denoiser.block_size:
+            kept = max(kept, 1)
+        pass_bytes = self.pass_bytes + kept * self.kept_bytes
         most = self.most_cached_bytes if cache_bytes is None else cache_bytes
-        cached = canvases * self.canvas_bytes if self.denoiser.cacheable and most else 0
-        affordable = min(self.budget_bytes // (pass_bytes + cached), most // cached if cached else 2**62)
+        affordable = self.budget_bytes // pass_bytes
+        if self.denoiser.cacheable and most and (cached := canvases * self.canvas_bytes):
+            affordable = min(self.budget_bytes // (pass_bytes + cached), most // cached)
         size = min(self.largest_batch, max(self.smallest_batch, affordable))
         room = max(0, self.budget_bytes - size * pass_bytes)
         return Fitting(size, min(most, room) if cache_bytes is None else cache_bytes)
@@ -89,7 +88,7 @@ def open_model(
 
 
 def block_size_of(model: ModelSpec, store: StorePaths) -> int:
-    """Of a block-diffusion model, and else 0. No weights are read."""
+    """0 for a model with full attention. No weights are read."""
     if model.block_size or not (model.family == "auto" or model.has_blocks):
         return model.block_size or 0
     opened = open_model(model, store)
@@ -104,56 +103,50 @@ def placement(model: ModelSpec, device: torch.device | None = None) -> tuple[tor
 @setting_up()
 def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 0, chat: bool = True) -> Generator:
     """With `chat`, a downstream task's prompts are taken to be in the model's chat template, if it uses one."""
-    length = prompts.generate_tokens
     if prompts.model.family == "markov":
-        chain = Chain.load(store.chain(prompts.corpus))
-        runtime = {"device": "cpu", "dtype": "float32"}
-        # Beside states this small, a canvas's key and its draw count too.
-        memory, fewest = (2**30, 2**12, 16 * length + 1024), max(1, _MARKOV_TOKENS // length)
-        return Generator(
-            MarkovDenoiser(chain, length, prompts.model.block_size or 0),
-            chain,
-            runtime,
-            *memory,
-            _MARKOV_BATCH,
-            False,
-            _MARKOV_CACHE,
-            fewest,
-        )
-
+        return _markov_generator(prompts, store)
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)
     denoiser = opened.load(device, dtype)
-    takes_chat = prompts.corpus.info.asks and opened.uses_chat
-    tokens = max(prompts.prefix_tokens, longest_prompt) + length
-    runtime = {"device": describe_device(device), "dtype": str(dtype).removeprefix("torch.")}
-    if isinstance(opened, PluginModel):
-        runtime["dtype"] = "the plug-in's"
-        # It returns logits for all positions, and both passes of a step are held at once.
-        state_bytes, kept_bytes, pass_bytes = 0, 0, 4 * tokens * opened.framing.vocabulary_size * 4
-    else:
-        runtime["parameters"] = str(opened.parameters)
-        state_bytes = opened.config.hidden_size * dtype.itemsize
-        past = 2 * opened.config.num_hidden_layers if opened.family.causal else 0
-        pass_bytes = tokens * state_bytes * (_ACTIVATIONS_PER_STATE + past)
-        kept_bytes = tokens * dtype.itemsize * kept_width(opened.config) if opened.family.opens_attention else 0
-    runtime |= {"cuda": str(torch.version.cuda)} if device.type == "cuda" else {}
-    runtime |= {"note": opened.note} if opened.note else {}
-    budget = int(_USABLE_SHARE * free_bytes(device))
-    most_cached = budget
+
+    runtime = {"device": describe_device(device), "dtype": "the plug-in's"}
+    if not isinstance(opened, PluginModel):
+        runtime |= {"dtype": str(dtype).removeprefix("torch."), "parameters": str(opened.parameters)}
+    if device.type == "cuda":
+        runtime["cuda"] = str(torch.version.cuda)
+    if opened.note:
+        runtime["note"] = opened.note
+
+    footprint = opened.footprint(max(prompts.prefix_tokens, longest_prompt) + prompts.generate_tokens, dtype)
+    budget = most_cached = int(_USABLE_SHARE * free_bytes(device))
     if device.type == "cpu":
-        weights = 0 if isinstance(opened, PluginModel) else opened.parameters * dtype.itemsize
-        budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, weights // 2)
-    limits = budget, pass_bytes, length * state_bytes, _LARGEST_BATCH[device.type]
-    return Generator(denoiser, opened.codec, runtime, *limits, takes_chat, most_cached, 1, kept_bytes).ready(chat)
+        budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, footprint.weights // 2)
+    return Generator(
+        denoiser,
+        opened.codec,
+        runtime,
+        budget_bytes=budget,
+        most_cached_bytes=most_cached,
+        pass_bytes=footprint.one_pass,
+        canvas_bytes=prompts.generate_tokens * footprint.state,
+        kept_bytes=footprint.kept,
+        largest_batch=_LARGEST_BATCH[device.type],
+        takes_chat=prompts.corpus.info.asks and opened.uses_chat,
+    ).ready(chat)
 
 
-def kept_width(config: Any) -> int:
-    """The numbers that a decoder's cache keeps of one token: each layer's key and value, and the final state."""
-    return (
-        2
-        * config.num_hidden_layers
-        * config.num_key_value_heads
-        * (getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
-        + config.hidden_size
+def _markov_generator(prompts: PromptSet, store: StorePaths) -> Generator:
+    chain, length = Chain.load(store.chain(prompts.corpus)), prompts.generate_tokens
+    return Generator(
+        MarkovDenoiser(chain, length, prompts.model.block_size or 0),
+        chain,
+        {"device": "cpu", "dtype": "float32"},
+        budget_bytes=2**30,
+        most_cached_bytes=2**27,
+        pass_bytes=2**12,
+        # Beside states this small, a canvas's key and its draw count too.
+        canvas_bytes=16 * length + 1024,
+        largest_batch=128,
+        # Passes are so cheap that in a batch of fewer tokens the loop would cost more than sharing them saves.
+        smallest_batch=max(1, 2**13 // length),
     )

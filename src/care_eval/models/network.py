@@ -1,8 +1,8 @@
-"""A transformers network as a Denoiser."""
+"""A network as a Denoiser: how a canvas is laid out for it, and its pass over that layout."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,18 @@ from care_eval.errors import UserError
 
 if TYPE_CHECKING:
     from care_eval.models.split import Network, SplitNetwork
+
+
+class Footprint(NamedTuple):
+    """The bytes that a model takes of its device."""
+
+    #: A pass over one sequence works in this much.
+    one_pass: int
+    #: The cache of passes keeps a state for each generated position.
+    state: int = 0
+    #: A key-value cache keeps this much of one sequence.
+    kept: int = 0
+    weights: int = 0
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,6 @@ class Framing:
         return ids, real.clone(), places.clone()
 
     def rows(self, canvas: Canvas) -> PassRows:
-        """Of a pass over the whole layout."""
         whole = _frame(self, canvas.prompts, canvas.length)[1].numpy().sum(axis=1)
         return PassRows(whole, whole)
 
@@ -102,16 +113,16 @@ def additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
 
 
-class AutoregressiveDenoiser(Denoiser):
-    """Keeps the keys and values of the batch in hand, so that a pass reads one new token."""
+class AutoregressiveDenoiser(NetworkDenoiser):
+    """Predicts only the first mask. It keeps the keys and values of the batch in hand, so a pass reads one token."""
 
+    network: "SplitNetwork"
     cacheable = False
 
-    def __init__(self, network: "SplitNetwork", framing: Framing, start_id: int | None) -> None:
+    def __init__(self, network: "SplitNetwork", framing: Framing, start_id: int) -> None:
         """`start_id` stands before an empty prompt."""
-        self.network, self.framing, self._start = network, framing, () if start_id is None else (start_id,)
-        self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
-        self.rates = network.rates
+        super().__init__(network, framing)
+        self.mask_id, self.end_ids, self._start = None, (), (start_id,)
         self._past: Any = None
         self._attends = torch.empty(0)
 
@@ -137,12 +148,6 @@ class AutoregressiveDenoiser(Denoiser):
         return states[:, -1:].expand(-1, canvas.length, -1)
 
     def rows(self, canvas: Canvas, context: PassContext) -> PassRows:
-        """Of the pass that has just run."""
+        """These are the rows of the pass that has just run."""
         known = self._attends.numpy().sum(axis=1)
         return PassRows(known.clip(max=1) if context.step else known, known)
-
-    def leave_start_to_chat_template(self) -> None:
-        self.framing = replace(self.framing, before=())
-
-    def head(self, hidden: Tensor) -> Tensor:
-        return self.network.head(hidden)

@@ -1,4 +1,4 @@
-"""A user's RemaskingSampler as a Denoiser."""
+"""A user's RemaskingSampler, with what a Checkpoint offers, and as a Denoiser."""
 
 from collections import defaultdict
 from contextlib import chdir, suppress
@@ -13,7 +13,7 @@ from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.extensions import RemaskingSampler
 from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.devices import find_device, forbid_hub_kernels
-from care_eval.models.network import Framing
+from care_eval.models.network import Footprint, Framing
 from care_eval.planning.conventions import Conventions, tags_among, thinking_of
 from care_eval.planning.model_corrections import checkpoint_behind
 from care_eval.plugins.loading import PluginFile
@@ -22,7 +22,7 @@ from care_eval.study.specs import ModelSpec
 
 
 class PluginModel:
-    """Offers what a Checkpoint does. Calls the sampler's `load` early only if that makes its tokenizer."""
+    """Calls the sampler's `load` early only if that makes its tokenizer."""
 
     family_name = "plugin"
     note = ""
@@ -85,6 +85,10 @@ class PluginModel:
         self._load(device)
         return PluginDenoiser(self)
 
+    def footprint(self, tokens: int, dtype: torch.dtype) -> Footprint:
+        """It returns logits for all positions, and both passes of a step are held at once."""
+        return Footprint(one_pass=4 * tokens * self.framing.vocabulary_size * 4)
+
     def _load(self, device: torch.device) -> None:
         if not self._loaded:
             self.sampler.device = device
@@ -98,7 +102,7 @@ class PluginModel:
 
 
 class PluginDenoiser(Denoiser):
-    # It sees the step.
+    # The sampler is told the step, so its logits may depend on more than the canvas.
     cacheable = False
 
     def __init__(self, plugin: PluginModel) -> None:

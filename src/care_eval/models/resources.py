@@ -1,4 +1,4 @@
-"""Giving each job on a machine a GPU of its own."""
+"""What a job takes of its machine: a GPU of its own, and one thread where it must. Importing this needs no torch."""
 
 import os
 import sys
@@ -47,6 +47,7 @@ def gpu_turn(needed: bool = True) -> Iterator[None]:
 
 
 def one_thread() -> AbstractContextManager[object]:
+    """Within it, the last digits of a sum do not depend on the machine's cores."""
     return _controller(len(sys.modules)).limit(limits=1)
 
 

@@ -13,7 +13,7 @@ from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
 from care_eval.errors import UserError
 from care_eval.models.network import Framing, NetworkDenoiser
 from care_eval.models.split import SplitNetwork
-from care_eval.planning.checkpoints import SOFT_MASKING_FILE, read_config
+from care_eval.planning.checkpoints import SOFT_MASKING_FILE, settings_in
 from care_eval.study.fields import Section, describe_mistake
 
 
@@ -31,7 +31,7 @@ class Transparency(Section):
 
 def read_transparency(adapter: Path) -> Transparency | None:
     """None for an adapter that was trained with hard masks, as a control."""
-    raw = read_config(adapter, SOFT_MASKING_FILE)
+    raw = settings_in(adapter, SOFT_MASKING_FILE, required=True)
     try:
         return None if raw.get("transparency_alg") == "none" else Transparency.model_validate(raw)
     except ValidationError as error:
@@ -70,7 +70,7 @@ class SoftMaskedDenoiser(NetworkDenoiser):
         return self.framing.rows(canvas)._replace(head=soft * products)
 
     def _scales(self, canvas: Canvas) -> Tensor:
-        """By each sample's own share of masks, so that its batch has no say."""
+        """A schedule goes by each sample's own share of masks, so that its batch has no say."""
         left = canvas.masked.float().mean(dim=1)
         schedules = {"none": torch.ones_like(left), "linear": left, "stepwise": (left > 0.5).float()}
         return self._settings.transparency_scale * schedules[self._settings.transparency_scheduling]

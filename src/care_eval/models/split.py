@@ -1,4 +1,4 @@
-"""Any transformers language model, taken apart into its body and its vocabulary head."""
+"""Any transformers language model, taken apart into its body and its vocabulary head, with the FLOPs of each."""
 
 import copy
 from collections.abc import Callable
@@ -10,6 +10,14 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 
 from care_eval.decoding.denoiser import FlopRates
 from care_eval.errors import UserError
+
+_MIN_ROWS = 16
+_COLUMNS_PER_THREAD = 512
+#: Networks that use each weight matrix once a row, and attend plainly. The tests hold each to torch's own count.
+COUNTED_TYPES = (
+    *("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "glm4_moe", "gpt2"),
+    *("bert", "distilbert", "roberta", "xlm-roberta", "modernbert"),
+)
 
 
 class Network(Protocol):
@@ -98,13 +106,9 @@ class SplitNetwork:
 
 
 def equal_but_for_rounding(one: Tensor, other: Tensor, dtype: torch.dtype) -> bool:
-    """For logits that were computed in `dtype`. NaN is left for the caller to refuse."""
+    """Compares logits that were computed in `dtype`. NaN is left for the caller to refuse."""
     tolerance = max(1e-4, 4 * torch.finfo(dtype).eps) * float(other.abs().nan_to_num().max())
     return torch.allclose(one, other, rtol=0, atol=tolerance, equal_nan=True)
-
-
-_MIN_ROWS = 16
-_COLUMNS_PER_THREAD = 512
 
 
 def in_steady_rows(head: Callable[[Tensor], Tensor], hidden: Tensor) -> Tensor:
@@ -139,19 +143,12 @@ def band_if_exact(head: nn.Module | None) -> None:
         head.__class__ = BandedLinear
 
 
-#: Networks that use each weight matrix once a row, and attend plainly. The tests hold each to torch's own count.
-COUNTED_TYPES = (
-    *("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "glm4_moe", "gpt2"),
-    *("bert", "distilbert", "roberta", "xlm-roberta", "modernbert"),
-)
-
-
 def flop_rates(network: Any) -> FlopRates | None:
-    """Of a transformers language model. None for a kind whose products the shapes may not tell."""
+    """None for a kind of transformers model whose products the shapes of its weights may not tell."""
     config, body = network.config, network.base_model
     if config.model_type not in COUNTED_TYPES:
         return None
-    attention = 4 * config.num_hidden_layers * config.num_attention_heads * _head_size(config)
+    attention = 4 * config.num_hidden_layers * config.num_attention_heads * head_size(config)
     experts = getattr(config, "num_experts_per_tok", 0)
     rest = [module for module in network.children() if module is not body]
     return FlopRates(products([body], experts), attention, products(rest))
@@ -164,5 +161,5 @@ def products(modules: list[nn.Module], experts: int = 0) -> int:
     return sum(2 * shape[-2:].numel() * (experts if len(shape) == 3 else 1) for shape in shapes)
 
 
-def _head_size(config: Any) -> int:
+def head_size(config: Any) -> int:
     return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads

@@ -1,7 +1,7 @@
 """What a model's family rules out, told before any weights are read."""
 
 from care_eval.errors import UserError
-from care_eval.study.declarations.family import traits_of
+from care_eval.study.declarations.family import family_named
 from care_eval.study.feeding import OWN_CACHE, SHIFTED_SHADOW
 from care_eval.study.limit import Unit
 from care_eval.study.specs import ModelSpec
@@ -18,17 +18,29 @@ def require_whole_canvas(model: ModelSpec, strategy: StrategySpec) -> None:
 
 
 def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
-    family, traits = model.family, traits_of(model.family)
-    reason = "a soft mask's input changes at every pass" if model.soft_masking else traits.whole_passes
+    family, common, refusal = family_named(model.family), strategy.common, f"{model.name} cannot run {strategy}"
     advice = "Choose a decoder, such as llada-8b-base"
-    if "cache" in (common := strategy.common) and traits.block_size:
-        raise UserError(f"{model.name} cannot run {strategy}: {OWN_CACHE}. Remove `cache`.")
+    if "cache" in common and family.block_size:
+        raise UserError(f"{refusal}: {OWN_CACHE}. Remove `cache`.")
     if model.block_size and model.block_size % int(common.get("block", 1)):
         raise UserError(f"{model.name} has blocks of {model.block_size}, so in {strategy} `block` must divide that.")
-    if "cache" in common and (why := "it has no keys" if family == "markov" else reason):
-        raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}, or remove `cache`.")
-    shifted = traits.shift if model.shift is None else model.shift
-    if strategy.info.reads_shadow and (why := reason or SHIFTED_SHADOW * shifted):
-        raise UserError(f"{model.name} cannot run {strategy}: {why}. {advice}.")
-    if unit == "flops" and family in ("markov", "plugin"):
+    if "cache" in common and (why := "it has no keys" if model.family == "markov" else _why_whole_passes(model)):
+        raise UserError(f"{refusal}: {why}. {advice}, or remove `cache`.")
+    if strategy.info.reads_shadow:
+        if why := _why_whole_passes(model):
+            raise UserError(f"{refusal}: {why}. {advice}.")
+        if family.shift if model.shift is None else model.shift:
+            raise UserError(f"{refusal}: {SHIFTED_SHADOW}. {advice}.")
+    if unit == "flops" and model.family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
+
+
+def _why_whole_passes(model: ModelSpec) -> str | None:
+    """Why it can run neither a cache nor a shadow block, if it cannot."""
+    if model.soft_masking:
+        return "a soft mask's input changes at every pass"
+    if model.family == "plugin":
+        return "a plug-in model is given whole sequences"
+    if family_named(model.family).kind == "encoder":
+        return "it is an encoder, whose class takes no kept keys and no further rows"
+    return None

@@ -1,6 +1,7 @@
 """What kind of checkpoint a folder holds, told from its small files and without transformers."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +11,11 @@ from safetensors import SafetensorError, safe_open
 from care_eval.errors import UserError
 
 ADAPTER_FILE, SOFT_MASKING_FILE = "adapter_config.json", "transparency_config.json"
-#: In the order of preference.
+#: Loading takes the first of these that a folder has.
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
-#: Where a tool keeps its settings, if not in config.json.
+#: These quantisers keep their settings in a file of their own, and not in config.json.
 _QUANTISED_BY = {
     "quantize_config.json": "gptq",
     "quant_config.json": "awq",
@@ -24,15 +25,22 @@ _QUANTISED_BY = {
 #: With any of these, what an adapter does is not a change of its layers' weights.
 _NOT_MERGEABLE = ("alora_invocation_tokens", "arrow_config", "layer_replication", "target_parameters")
 
+# These count positions from the padding id on, so they hold fewer tokens than they have embeddings.
+_OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}
 
-def settings_in(folder: Path, name: str) -> dict[str, Any]:
-    """A JSON file that a checkpoint may lack."""
+
+def settings_in(folder: Path, name: str, required: bool = False) -> dict[str, Any]:
+    """A checkpoint's file as plain JSON, so that the code it may name is never imported. Empty if it is missing."""
     try:
         return dict(json.loads((folder / name).read_text(encoding="utf-8-sig")))
-    except FileNotFoundError:
-        return {}
     except (OSError, ValueError, TypeError) as error:
+        if isinstance(error, FileNotFoundError) and not required:
+            return {}
         raise UserError(f"Cannot read {folder / name}: {error}. Check the folder's files.") from None
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    return settings_in(folder, "config.json", required=True)
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -55,7 +63,7 @@ def is_adapter(folder: Path) -> bool:
 
 
 class AdapterFacts(NamedTuple):
-    #: As it was named in training: a hub id, a folder, or nothing.
+    #: The base has the name that it had in training: a hub id, a folder, or nothing.
     base: str
     revision: str | None
     soft_masking: bool
@@ -67,9 +75,10 @@ def adapter_facts(folder: Path) -> AdapterFacts:
     if not config or not any((folder / name).exists() for name in ADAPTER_WEIGHTS):
         raise UserError(f"{folder} lacks {ADAPTER_WEIGHTS[0] if config else ADAPTER_FILE}. Give all that peft saved.")
     kind = config.get("peft_type")
-    if other := next(filter(config.get, _NOT_MERGEABLE), None) if kind == "LORA" else f"the type {kind}":
+    obstacles = [key for key in _NOT_MERGEABLE if config.get(key)] if kind == "LORA" else [f"the type {kind}"]
+    if obstacles:
         raise UserError(
-            f"The adapter in {folder} has {other}, and only LoRA and DoRA on whole layers can be run. "
+            f"The adapter in {folder} has {obstacles[0]}, and only LoRA and DoRA on whole layers can be run. "
             "Merge it into its base with peft and give that folder, or load it through a plug-in."
         )
     base, soft_masking = str(config.get("base_model_name_or_path") or ""), (folder / SOFT_MASKING_FILE).exists()
@@ -86,7 +95,7 @@ def refuse_quantised(folder: Path, name: str) -> None:
         if (settings := config.get(key)) and isinstance(settings, dict):
             unnamed = "bitsandbytes" if "load_in_8bit" in settings else f"{key} in config.json"
             methods.insert(0, settings.get("quant_method") or unnamed)
-    if method := next(iter(methods), None) or _packed_type(folder):
+    if method := methods[0] if methods else _packed_type(folder):
         raise quantised(name, method)
 
 
@@ -96,8 +105,8 @@ def _packed_type(folder: Path) -> str | None:
         # A damaged file is left for loading to name.
         with suppress(OSError, SafetensorError), safe_open(file, "numpy") as tensors:
             weights = (name for name in tensors.keys() if "weight" in name)  # noqa: SIM118 - not a dict
-            for kind in {tensors.get_slice(name).get_dtype() for name in weights} - {"F64", "F32", "F16", "BF16"}:
-                return f"tensors of {kind}"
+            if packed := {tensors.get_slice(name).get_dtype() for name in weights} - {"F64", "F32", "F16", "BF16"}:
+                return f"tensors of {min(packed)}"
     return None
 
 
@@ -108,23 +117,15 @@ def quantised(name: str, method: str) -> UserError:
     )
 
 
-# These count positions from the padding id on, so they hold fewer tokens than they have embeddings.
-_OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}
+def has_mdlm_layout(config: Mapping[str, Any]) -> bool:
+    return config.get("model_type") == "mdlm" or config.get("architectures") == ["MDLM"]
 
 
-def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
-    """As plain JSON, so that the code it may name is never imported."""
-    try:
-        return dict(json.loads((folder / name).read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError, TypeError) as error:
-        raise UserError(f"Cannot read {folder / name}: {error}. Check the folder's files.") from None
-
-
-def descends_from_diffullama(config: dict[str, Any]) -> bool:
+def descends_from_diffullama(config: Mapping[str, Any]) -> bool:
     return config.get("model_type") == "llama" and "diffullama" in str(config.get("_name_or_path")).lower()
 
 
-def is_autoregressive(config: dict[str, Any]) -> bool:
+def is_autoregressive(config: Mapping[str, Any]) -> bool:
     causal = any(kind.endswith(("ForCausalLM", "LMHeadModel")) for kind in config.get("architectures") or ())
     return (
         causal

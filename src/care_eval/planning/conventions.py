@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.planning.checkpoints import has_tokenizer, settings_in
-from care_eval.study.declarations.family import ARCHITECTURES, traits_of
+from care_eval.study.declarations.family import ARCHITECTURES, family_named
 from care_eval.study.specs import ModelSpec
 
 #: Special tokens that frame a text or a chat, or hold a place. With these, Qwen's, LLaDA's and Llama's have no tags.
@@ -25,14 +25,14 @@ _CONTROL = re.compile(
 def named(model: ModelSpec, config: Mapping[str, Any], pattern: str) -> re.Match[str] | None:
     """The first of its names, and of those of what it was trained from, that has the pattern."""
     names = [model.name, str(config.get("_name_or_path")), str(config.get("model_type"))]
-    for source in map(Path, filter(None, (model.adapter, model.source))):
+    for source in (Path(given) for given in (model.adapter, model.source) if given):
         # A trainer saves into RUN/checkpoint-N or RUN/final, and the hub's cache into NAME/snapshots/COMMIT.
         names += source.parts[-3:] if source.parent.name == "snapshots" else source.parts[-2:]
-    return next(filter(None, (re.search(pattern, name, re.IGNORECASE) for name in names)), None)
+    return next((found for name in names if (found := re.search(pattern, name, re.IGNORECASE))), None)
 
 
 def thinking_of(model: ModelSpec, family: str, config: dict[str, Any]) -> bool | None:
-    """None leaves it to the chat template."""
+    """Whether the chat prompt lets the model think. None leaves that to the chat template."""
     if model.thinking is not None:
         return model.thinking
     if family == "plugin":
@@ -40,7 +40,7 @@ def thinking_of(model: ModelSpec, family: str, config: dict[str, Any]) -> bool |
     # TraDo's Thinking model has the files of its others.
     if family == "sdar" and named(model, config, "trado.*thinking"):
         return True
-    return traits_of(family).thinking
+    return family_named(family).thinking
 
 
 def tags_among(added: Mapping[int, str], taken: Collection[object]) -> frozenset[int]:
@@ -55,7 +55,7 @@ def tags_among(added: Mapping[int, str], taken: Collection[object]) -> frozenset
 
 class Conventions:
     def __init__(self, model: ModelSpec, folder: Path) -> None:
-        self._model, self._folders = model, [folder, *map(Path, filter(None, [model.adapter]))]
+        self._model, self._folders = model, [folder, Path(model.adapter)] if model.adapter else [folder]
         self._tokenizer = next(filter(has_tokenizer, reversed(self._folders)), folder)
         self.config = settings_in(folder, "config.json")
         self._settings = self._read("special_tokens_map.json") | self._read("tokenizer_config.json")
@@ -77,7 +77,7 @@ class Conventions:
 
     @cached_property
     def ends(self) -> frozenset[int]:
-        """Those that generation_config.json lists.
+        """The end tokens that generation_config.json lists.
 
         config.json often has a class's default there, so of its own only special tokens without another role count.
         """

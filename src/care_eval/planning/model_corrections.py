@@ -16,7 +16,7 @@ from care_eval.planning.conventions import Conventions, thinking_of
 from care_eval.planning.registry import Registry
 from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.plugins.versions import stored_plugins
-from care_eval.study.declarations.family import ARCHITECTURES, traits_of
+from care_eval.study.declarations.family import ARCHITECTURES, family_named
 from care_eval.study.keys import digest
 from care_eval.study.layout import FOLLOWS_CONVENTIONS, StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
@@ -133,7 +133,7 @@ def _family(model: ModelSpec, files: Conventions) -> str:
 
 def _was_an_end(number: int, model: ModelSpec, family: str, files: Conventions) -> bool:
     own = [files.roles["eos_token"]] if "eos_token" in files.roles else _USUAL_ENDS
-    names = *own, files.roles.get("sep_token"), *traits_of(family).stop_tokens
+    names = *own, files.roles.get("sep_token"), *family_named(family).stop_tokens
     return number in model.stop_ids or files.text_of(number) in names
 
 

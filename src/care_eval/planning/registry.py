@@ -15,6 +15,7 @@ from care_eval.planning.checkpoints import (
     SOFT_MASKING_FILE,
     AdapterFacts,
     adapter_facts,
+    has_mdlm_layout,
     is_adapter,
     quantised,
     refuse_quantised,
@@ -26,7 +27,6 @@ from care_eval.plugins.classes import plugin_classes
 from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template, is_harness_file
 from care_eval.plugins.versions import PluginSpec, PluginVersions
 from care_eval.study.config import Config, ModelEntry
-from care_eval.study.declarations.family import has_mdlm_layout
 from care_eval.study.fingerprints import absolute, combined, fingerprint
 from care_eval.study.layout import Layout
 from care_eval.study.specs import ModelSpec

@@ -96,7 +96,7 @@ def _search(
     limit = f"{cell.limit.amount_text} {cell.limit.unit_text}"
     if found is None:
         # A twin has no steps where the strategy that it controls for has none.
-        limiting, steps = method.strategy if isinstance(method, Twin) else method, fewest_steps(method, length, block)
+        limiting, steps = method.policy if isinstance(method, Twin) else method, fewest_steps(method, length, block)
         least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
         log.info("%s takes more than %s even with its fewest steps.", strategy, limit)
         save_unmet(store, cell, least.mean_flops if by_flops else least.mean_nfe)

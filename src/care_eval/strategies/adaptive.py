@@ -103,7 +103,7 @@ def _divergence(now: Tensor, before: Tensor) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class BeyondThreshold(AdaptiveOrder):
-    """SDAR's and LLaDA2's. Unlike Fast-dLLM's, it needs more than `tau`."""
+    """The order of SDAR and LLaDA2. Unlike Fast-dLLM's, it needs more than `tau`."""
 
     tau: float = 0.9
 
@@ -157,9 +157,8 @@ class Editing(Rule):
         if not among.any():
             return among.any(dim=1)
         candidates = prediction.draw(among, step.addresses(f"edit {number}"), step.settings.token_temp, None, 1)
-        where = (
-            among & (candidates.tokens != step.canvas.tokens) & (step.ranks_by(candidates.confidence) > self.tau_edit)
-        )
+        is_rival = among & (candidates.tokens != step.canvas.tokens)
+        where = is_rival & (step.ranks_by(candidates.confidence) > self.tau_edit)
         step.edit(where, candidates)
         return where.any(dim=1)
 

@@ -61,7 +61,7 @@ class Looped(Schedule):
 
     def sigma(self, step: Step) -> float:
         looping = self.t_off < step.steps_left / step.block.steps <= self.t_on
-        return min(self.eta, self.largest_sigma(step)) * looping
+        return min(self.eta, self.largest_sigma(step)) if looping else 0
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Outranked(Rule):
 
 @dataclass(frozen=True)
 class StoredConfidence(Reranking):
-    """RCR."""
+    """RCR: a visible token competes with the confidence that it had when it was committed."""
 
     running_max: bool = False
     reopens_blocks = True
@@ -59,7 +59,7 @@ class StoredConfidence(Reranking):
 
 @dataclass(frozen=True)
 class SelfPlanning(Reranking):
-    """P2."""
+    """P2: every position competes with the score of a fresh draw."""
 
     eta: float = 1
 

@@ -1,4 +1,4 @@
-"""T2M and CoRe: rules that question visible tokens and leave the schedule to the protocol's order."""
+"""T2M, CoRe and WINO, whose rules question the visible tokens."""
 
 from dataclasses import dataclass
 
@@ -53,12 +53,14 @@ class ContextRobust(Rule):
         return worst
 
 
-# The authors' cap on a pass's commits: this share of the block's masks, kept within these bounds.
+# WINO's authors cap a pass's commits at this share of the block's masks, kept within these bounds.
 _SHARE, _LEAST, _MOST = 0.7, 5, 20
 
 
 @dataclass(frozen=True)
 class WideIn(AdaptiveOrder):
+    """WINO commits generously, since `NarrowOut` takes back what a shadow block then doubts."""
+
     tau: float = 0.6
 
     def choose(self, step: Step) -> Choice:

@@ -1,5 +1,6 @@
 """The built-in strategies, in the order of the tables. Their code needs torch, and has a file for each family."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,36 +9,8 @@ from care_eval.deferred import Function, deferred_imports
 from care_eval.study.declarations.strategy import Correction, Setting, Strategy
 
 with deferred_imports():
-    from care_eval.decoding.orders import (
-        AtRandom,
-        ByMargin,
-        Dilated,
-        Independently,
-        LeftToRight,
-        NextToken,
-        dream_entropy,
-        dream_maskgit,
-    )
-    from care_eval.decoding.remasking import (
-        Agreement,
-        ConfEntropy,
-        HighEntropy,
-        LowConfidence,
-        Random,
-        RunningConfidence,
-    )
-    from care_eval.strategies import remdm, reranking
-    from care_eval.strategies.adaptive import (
-        AboveThreshold,
-        BeyondThreshold,
-        BySubBlocks,
-        EntropyBounded,
-        Stable,
-        WithinFactor,
-        editing,
-    )
-    from care_eval.strategies.remdm import Ancestral
-    from care_eval.strategies.revision import ContextRobust, TokenToMask, wino
+    from care_eval.decoding import orders, remasking
+    from care_eval.strategies import adaptive, remdm, reranking, revision
 
 _ranking = partial(Strategy, can_defer_ends=True)
 
@@ -63,26 +36,24 @@ def _tau(default: float) -> Setting:
 
 
 def _rule(name: str, worst: str, build: Function, **others: Any) -> Strategy:
-    summary, settings = (
-        f"as none, and remasks {worst}",
-        {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")},
-    )
+    summary = f"as none, and remasks {worst}"
+    settings = {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")}
     return _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
 
 
 PROTOCOL = (
     _ranking("none", "commits the most confident candidates and never remasks"),
-    _rule("random", "tokens at random", Random, reads_visible=False),
-    _rule("high_entropy", "where the prediction has the highest entropy", HighEntropy),
-    _rule("low_confidence", "the least probable tokens", LowConfidence),
-    _rule("conf_entropy", "by (1 - probability) x entropy", ConfEntropy),
-    _rule("agreement", "the tokens furthest behind the model's first choice", Agreement),
-    _rule("running_confidence", "by the lowest mean probability since the commit", RunningConfidence),
-    Strategy("origin", "Dream: commits each mask independently", build=Independently),
-    _ranking("maskgit", "Dream: commits the most confident candidates", build=dream_maskgit),
-    _ranking("entropy", "Dream: commits where the entropy is lowest", build=dream_entropy),
-    Strategy("random_order", "commits masks in a random order", build=AtRandom),
-    Strategy("left_to_right", "commits the leftmost masks", build=LeftToRight),
+    _rule("random", "tokens at random", remasking.Random, reads_visible=False),
+    _rule("high_entropy", "where the prediction has the highest entropy", remasking.HighEntropy),
+    _rule("low_confidence", "the least probable tokens", remasking.LowConfidence),
+    _rule("conf_entropy", "by (1 - probability) x entropy", remasking.ConfEntropy),
+    _rule("agreement", "the tokens furthest behind the model's first choice", remasking.Agreement),
+    _rule("running_confidence", "by the lowest mean probability since the commit", remasking.RunningConfidence),
+    Strategy("origin", "Dream: commits each mask independently", build=orders.Independently),
+    _ranking("maskgit", "Dream: commits the most confident candidates", build=orders.dream_maskgit),
+    _ranking("entropy", "Dream: commits where the entropy is lowest", build=orders.dream_entropy),
+    Strategy("random_order", "commits masks in a random order", build=orders.AtRandom),
+    Strategy("left_to_right", "commits the leftmost masks", build=orders.LeftToRight),
 )
 
 _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept the token that crosses top_p", True)
@@ -94,12 +65,16 @@ def _remdm(kind: str, build: Function, how: str, settings: dict[str, Setting], *
     return replace(shared, build=build, source="ReMDM, 2503.00307", reads_visible=False, **others)
 
 
+def _backward_hold(own: Mapping[str, Any]) -> str:
+    return "t_off must be below t_on, since time runs from 1 to 0" if own["t_off"] >= own["t_on"] else ""
+
+
 REMDM = (
     Strategy(
         "ancestral",
         "MDLM: reveals each mask independently, and reuses a pass if none was",
         {"top_p": _top_p(1.0)},
-        build=Ancestral,
+        build=remdm.Ancestral,
         source="MDLM",
         corrections=(_NUCLEUS,),
     ),
@@ -134,7 +109,7 @@ REMDM = (
             "t_on": _inner(0.55, "when the hold begins, as time runs from 1 to 0"),
             "t_off": _inner(0.05, "when it ends"),
         },
-        conflict=lambda own: "t_off must be below t_on, since time runs from 1 to 0" * (own["t_off"] >= own["t_on"]),
+        conflict=_backward_hold,
     ),
 )
 
@@ -173,7 +148,7 @@ REVISION = (
             "rho": _share(0.25, "the largest share of the visible tokens that a step remasks"),
         },
         remasks=True,
-        build=TokenToMask,
+        build=revision.TokenToMask,
         source="T2M, 2604.18738",
         adaptive=True,
     ),
@@ -185,7 +160,7 @@ REVISION = (
             "m": _count(32, "how many tokens are hidden to find the least stable"),
         },
         remasks=True,
-        build=ContextRobust,
+        build=revision.ContextRobust,
         source="CoRe, 2602.04096",
     ),
     Strategy(
@@ -197,7 +172,7 @@ REVISION = (
         },
         remasks=True,
         own_order=True,
-        build=wino,
+        build=revision.wino,
         source="WINO, 2507.18578",
         adaptive=True,
         reads_visible=False,
@@ -209,21 +184,21 @@ PARALLEL = (
     _ranking(
         "margin",
         "commits where the first choice is furthest ahead of the second",
-        build=ByMargin,
+        build=orders.ByMargin,
         source="2502.06768",
     ),
     _ranking(
         "entropy_top_p",
         "Dream: as entropy, within the nucleus of each prediction",
         {"top_p": _top_p(0.95)},
-        build=dream_entropy,
+        build=orders.dream_entropy,
         source="Dream's evaluation",
     ),
     _ranking(
         "threshold",
         "Fast-dLLM: commits every confidence from tau on",
         {"tau": _tau(0.9)},
-        build=AboveThreshold,
+        build=adaptive.AboveThreshold,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
     ),
@@ -231,7 +206,7 @@ PARALLEL = (
         "factor",
         "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
         {"f": Setting(1.0, above=0, meaning="the bound on (n + 1)(1 - confidence); more commits more")},
-        build=WithinFactor,
+        build=adaptive.WithinFactor,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
         corrections=(Correction(lambda use: True, "did not commit the last mask with the one before it"),),
@@ -240,7 +215,7 @@ PARALLEL = (
         "eb_sampler",
         "EB-Sampler: commits while the summed entropy is bounded",
         {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")},
-        build=EntropyBounded,
+        build=adaptive.EntropyBounded,
         source="2505.24857",
         adaptive=True,
     ),
@@ -252,7 +227,7 @@ PARALLEL = (
             "eps": Setting(0.01, above=0, meaning="the KL divergence between steps under which a prediction is steady"),
             "history": _count(2, "for how many steps it must have been steady"),
         },
-        build=Stable,
+        build=adaptive.Stable,
         source="2511.05664",
         adaptive=True,
         corrections=(Correction(lambda use: use.has_blocks, "forgot its last prediction at each new block"),),
@@ -261,7 +236,7 @@ PARALLEL = (
         "dus",
         "DUS: reveals a coarse grid of positions, then finer ones",
         {"base": _count(2, "how many times finer each round's grid is", at_least=2)},
-        build=Dilated,
+        build=orders.Dilated,
         source="2506.19037",
     ),
 )
@@ -271,7 +246,7 @@ BLOCK_SAMPLERS = (
         "sdar",
         "SDAR's own: commits every confidence above tau",
         {"tau": _tau(0.85)},
-        build=BeyondThreshold,
+        build=adaptive.BeyondThreshold,
         source="SDAR's code",
         adaptive=True,
     ),
@@ -279,7 +254,7 @@ BLOCK_SAMPLERS = (
         "llada2",
         "LLaDA2.0's own: commits every confidence above tau",
         {"tau": _tau(0.95)},
-        build=BeyondThreshold,
+        build=adaptive.BeyondThreshold,
         source="LLaDA2.0's code",
         adaptive=True,
     ),
@@ -294,7 +269,7 @@ BLOCK_SAMPLERS = (
         remasks=True,
         own_order=True,
         plain="llada2",
-        build=editing,
+        build=adaptive.editing,
         source="LLaDA2.1's code",
         adaptive=True,
     ),
@@ -302,7 +277,7 @@ BLOCK_SAMPLERS = (
         "fast_dllm_v2",
         "Fast-dLLM v2's own: a block's first token, then every confidence above tau in parts of sub tokens",
         {"tau": _tau(0.9), "sub": _count(8, "the length of a part")},
-        build=BySubBlocks,
+        build=adaptive.BySubBlocks,
         source="Fast-dLLM v2's code",
         adaptive=True,
     ),
@@ -319,6 +294,6 @@ CONTROLS = (
         "autoregressive",
         "the reference: nucleus sampling from an autoregressive model, a pass per token",
         {"top_p": _top_p(0.95)},
-        build=NextToken,
+        build=orders.NextToken,
     ),
 )

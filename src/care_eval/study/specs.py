@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, StrictBool
 
 from care_eval.study import keys
 from care_eval.study.config import ModelEntry, TaskName
-from care_eval.study.declarations.family import traits_of
+from care_eval.study.declarations.family import family_named
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import Spec, unless_set
 from care_eval.study.keys import short, slug
@@ -45,7 +45,7 @@ class ModelSpec(ModelEntry, Spec):
     @property
     def has_blocks(self) -> bool:
         """As far as is declared. Of the family `auto`, only the checkpoint's files tell."""
-        return bool(self.block_size or traits_of(self.family).block_size)
+        return bool(self.block_size or family_named(self.family).block_size)
 
     @property
     def is_packed(self) -> bool:
