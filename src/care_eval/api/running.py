@@ -198,5 +198,5 @@ def _missing_cells(plan: Plan, outputs: Path) -> list[Cell]:
 
 def _mention_ignored_scorers(options: WorkflowOptions, plan: Plan) -> None:
     chosen = options.evaluator not in (None, "markov") or options.featurizer not in (None, "ngram")
-    if chosen and any(shard.prompts.model.family == "markov" for shard in plan.shards):
+    if chosen and any(shard.prompts.model.is_chain for shard in plan.shards):
         print("Note: markov is always scored by its own chain and the ngram featurizer.", file=sys.stderr)

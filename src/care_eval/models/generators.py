@@ -103,7 +103,7 @@ def placement(model: ModelSpec, device: torch.device | None = None) -> tuple[tor
 @setting_up()
 def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 0, chat: bool = True) -> Generator:
     """With `chat`, a downstream task's prompts are taken to be in the model's chat template, if it uses one."""
-    if prompts.model.family == "markov":
+    if prompts.model.is_chain:
         return _markov_generator(prompts, store)
     opened = open_model(prompts.model, store)
     device, dtype = placement(prompts.model)

@@ -24,7 +24,7 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
         raise UserError(f"{refusal}: {OWN_CACHE}. Remove `cache`.")
     if model.block_size and model.block_size % int(common.get("block", 1)):
         raise UserError(f"{model.name} has blocks of {model.block_size}, so in {strategy} `block` must divide that.")
-    if "cache" in common and (why := "it has no keys" if model.family == "markov" else _why_whole_passes(model)):
+    if "cache" in common and (why := "it has no keys" if model.is_chain else _why_whole_passes(model)):
         raise UserError(f"{refusal}: {why}. {advice}, or remove `cache`.")
     if strategy.info.reads_shadow:
         if why := _why_whole_passes(model):

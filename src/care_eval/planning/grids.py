@@ -51,7 +51,7 @@ def cells_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: 
     """One model's cells on one task. An autoregressive model has no steps or order to vary, and gets one reference."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
-    if model.family == "markov" and TASKS[task].whole_prompts:
+    if model.is_chain and TASKS[task].whole_prompts:
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
     written = [registry.strategies.canonical(text) for text in grid.strategies]
     strategies = [strategy for strategy in written if strategy.name != AUTOREGRESSIVE]

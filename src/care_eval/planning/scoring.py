@@ -28,7 +28,7 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
 
 
 def scorer_of(prompts: PromptSet) -> str:
-    return "markov" if prompts.model.family == "markov" else prompts.corpus.task
+    return "markov" if prompts.model.is_chain else prompts.corpus.task
 
 
 def later_corrections(shard: ScoreShard) -> tuple[ScorerCorrection, ...]:

@@ -45,7 +45,7 @@ def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: ScoringPlugins) -> 
     for key, prompts in sets.items():
         _require_tunable(prompts, tuning.metric, tuning.samples or prompts.samples, plugins)
         # markov draws its documents, and there is no end to them.
-        sets[key] = prompts if prompts.model.family == "markov" else _changed(prompts, part="test")
+        sets[key] = prompts if prompts.model.is_chain else _changed(prompts, part="test")
     return [replace(cell, prompts=sets[cell.prompts.key]) for cell in cells]
 
 
@@ -95,7 +95,7 @@ def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugi
     task = prompts.corpus.info
     if not task.holds_out:
         raise UserError(f"{task.name} has no items to set aside for tuning. Sweep its settings without tuning.")
-    subjects = ["answers"] if task.asks else ["texts", "columns", *["chain"] * (prompts.model.family == "markov")]
+    subjects = ["answers"] if task.asks else ["texts", "columns", *["chain"] * (prompts.model.is_chain)]
     known = [each.column for each in declared(Metric) if each.of in subjects and each.higher is not None]
     known += [each.name for each in plugins.metrics_for(task.name) if each.higher is not None]
     if metric is not None and metric not in known:

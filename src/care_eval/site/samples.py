@@ -54,7 +54,7 @@ class SampleReader:
             return None
         prompts = stored_prompts(provenance["settings"])
         references = self._references(prompts)
-        if prompts.model.family == "markov":
+        if prompts.model.is_chain:
             spelling = self._words(prompts.corpus)
         else:
             spelling = self._speller(prompts.model, provenance["revisions"]["model"])

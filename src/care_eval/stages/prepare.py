@@ -31,7 +31,7 @@ def prepare_prompts(layout: Layout, prompts: PromptSet, manifest: Path) -> None:
     """Store the prompts that all cells of one model, task and seed share."""
     store = layout.store
     files = [store.prompts(prompts.stem)]
-    is_markov = prompts.model.family == "markov"
+    is_markov = prompts.model.is_chain
     if is_markov:
         files.append(store.chain(prompts.corpus))
         _fit_chain(prompts, store)

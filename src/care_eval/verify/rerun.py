@@ -126,7 +126,7 @@ class _Rerun:
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
         prompts = prompts_of(own.shard, store)
-        chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.family == "markov" else None
+        chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.is_chain else None
         if not self._same_prompts(scored, own, prompts, chain is not None):
             self._findings.faults.append(
                 f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give"
