@@ -63,7 +63,7 @@ def unused_settings(given: Mapping[str, Any], model_args: Mapping[str, Any]) -> 
 class CareEvalLM(LM):
     """Counted passes are added to the results' `config` as `nfe`, by task and kind of request; `notes` too."""
 
-    #: For the command line, where lm-eval makes the instance.
+    #: The command prints the passes of this instance, which lm-eval makes and does not hand out.
     last: ClassVar["CareEvalLM | None"] = None
 
     def __init__(self, batch_size: int | str = 1, max_batch_size: Any = None, device: Any = None, **given: Any) -> None:
@@ -79,7 +79,7 @@ class CareEvalLM(LM):
         )
         if options["likelihood_draws"] < 1:
             raise UserError("likelihood_draws must be at least 1.")
-        registry = Registry(plugins=filter(None, [options["plugin"]]))
+        registry = Registry(plugins=[options["plugin"]] if options["plugin"] else [])
         # lm-eval splits its arguments at commas, and reads the word none as None.
         strategy = registry.strategies.canonical(str(options["strategy"] or "none").replace(";", ","))
         self._plugin = strategy.plugin
@@ -133,9 +133,7 @@ class CareEvalLM(LM):
             batch = requests[start : start + self._batch_size]
             prompts = [self._encode(request.args[0]) for request in batch]
             self._model.require_room(max(map(len, prompts)), self._settings.length)
-            decoded = generate(
-                self._denoiser, prompts, self._method, self._settings, self._noise(batch, "generate_until")
-            )
+            decoded = generate(self._denoiser, prompts, self._method, self._settings, self._noise(batch, fresh=True))
             for request, prompt, ids, nfe in zip(
                 batch, prompts, decoded.tokens.tolist(), decoded.nfe.tolist(), strict=True
             ):
@@ -143,7 +141,8 @@ class CareEvalLM(LM):
                 reply, tokens = codec.continuation(prompt, ids)
                 answer = answer_in(codec.decode(prompt), reply, [stops] if isinstance(stops, str) else stops)
                 texts.append(answer.text)
-                cut_off += tokens == len(ids) and not answer.is_stopped
+                if tokens == len(ids) and not answer.is_stopped:
+                    cut_off += 1
                 self._nfe[str(request.task_name)]["generate_until"].append(nfe)
         if cut_off:
             self._note(f"the length cut off {cut_off} of {len(texts)} answers: see generate_tokens")
@@ -170,7 +169,7 @@ class CareEvalLM(LM):
         return results
 
     def loglikelihood_rolling(self, requests: Sequence[Instance]) -> list[float]:
-        """In windows of 128 tokens, each after the 128 before it."""
+        """A text is read in windows of 128 tokens, each after the 128 before it."""
         results, half = [], _ROLLING_WINDOW // 2
         for request in requests:
             ids = self._model.codec.encode(request.args[0])
@@ -204,7 +203,7 @@ class CareEvalLM(LM):
             task: {kind: {"mean": mean(counts), "total": sum(counts)} for kind, counts in kinds.items()}
             for task, kinds in self._nfe.items()
         }
-        place = dict(zip(("model_device", "model_dtype"), map(str, self._place), strict=True))
+        place = {"model_device": str(self._place[0]), "model_dtype": str(self._place[1])}
         return {"care_eval": self._options, **place, "nfe": counted, "notes": self._notes}
 
     def _note(self, note: str) -> None:
@@ -244,15 +243,17 @@ class CareEvalLM(LM):
             ) from None
         return ids, after_thought(codec.decode(ids), opening)
 
-    def _noise(self, requests: Sequence[Instance], kind: str) -> Noise:
-        """By the item, so that its choices share their masks. A repeated generation gets fresh noise."""
+    def _noise(self, requests: Sequence[Instance], fresh: bool) -> Noise:
+        """An item decides the noise, so its choices share their masks. With `fresh`, each repeat has its own."""
         addresses = []
         for request in requests:
-            repeat = vars(request)["_repeat"] = vars(request).get("_repeat", -1) + 1
-            addresses.append(int(digest(request.task_name, request.doc_id, repeat * (kind == "generate_until")), 16))
+            repeat = 0
+            if fresh:
+                repeat = vars(request)["_repeat"] = vars(request).get("_repeat", -1) + 1
+            addresses.append(int(digest(request.task_name, request.doc_id, repeat), 16))
         return Noise(self._options["seed"], addresses)
 
     def _likelihood(self, request: Instance, prompt: list[int], ending: list[int]) -> tuple[float, int]:
         self._model.require_room(len(prompt), len(ending))
-        draws, noise = self._options["likelihood_draws"], self._noise([request], "loglikelihood")
+        draws, noise = self._options["likelihood_draws"], self._noise([request], fresh=False)
         return masked_likelihood(self._denoiser, prompt, ending, draws, noise, self._batch_size)

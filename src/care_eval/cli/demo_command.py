@@ -9,10 +9,15 @@ from textwrap import fill
 from typing import TYPE_CHECKING
 
 from care_eval.cli.parsing import Parser, dispatch
+from care_eval.deferred import deferred_imports
 from care_eval.runner.launch import WorkflowCrashed, run_target
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results
+
+# The study starts without waiting for pandas.
+with deferred_imports():
+    from care_eval.api.results import load
 
 _STUDY, _NETWORK, _EXACT = "demo", "roberta-base", "markov"
 _METHOD, _BASELINE = "high_entropy", "none"
@@ -26,8 +31,6 @@ def demo_command(arguments: Namespace) -> int:
     except WorkflowCrashed as error:
         print(error, file=sys.stderr)
         return 1
-    from care_eval.api.results import load
-
     print(*lesson(load(Path("results", _STUDY))), sep="\n")
     return 0
 

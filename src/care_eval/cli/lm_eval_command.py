@@ -28,7 +28,7 @@ def lm_eval_command(arguments: Namespace) -> None:
             "lm-eval would run generated code outside any sandbox. "
             "Use `care-eval run --tasks humaneval --allow_code_execution`."
         )
-    # What its HumanEval scorer asks for before it runs anything.
+    # Without this variable, lm-eval's HumanEval scorer runs nothing.
     os.environ.pop("HF_ALLOW_CODE_EVAL", None)
     sys.argv = ["lm-eval", *arguments.rest]
     flags = vars(HarnessCLI().parse_args())
@@ -36,8 +36,9 @@ def lm_eval_command(arguments: Namespace) -> None:
     given |= {name: value for name, value in flags.items() if value}
     if given.get("model") == "care_eval":
         _require_applied(given)
-        # lm-eval's own default is cuda:0, which would pass for the user's choice.
-        sys.argv += [] if given.get("device") else ["--device", "auto"]
+        if not given.get("device"):
+            # lm-eval's own default is cuda:0, which would pass for the user's choice.
+            sys.argv += ["--device", "auto"]
     with waiting_for_hub():
         cli_evaluate()
     if CareEvalLM.last is not None:

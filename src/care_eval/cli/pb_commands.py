@@ -5,6 +5,7 @@ import re
 import secrets
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ import pandas as pd
 from pydantic import Field, ValidationError
 
 from care_eval.cli.ending import launch
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
 from care_eval.planning.products import caption
@@ -32,10 +34,17 @@ from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout, stays_inside
 from care_eval.study.options import WorkflowOptions
 
+with deferred_imports():
+    from care_eval.protocols.parallelbench import speed_quality
+
 _ALL_ITEMS, _USUAL_ITEMS = 10_000, 100
+_EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
+_LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."
 
 
 class Generation(Section):
+    """The keys of --gen_kwargs."""
+
     unmasking: str = "random"
     k: Count | None = None
     steps: Count | None = None
@@ -48,63 +57,70 @@ class Generation(Section):
 
 
 def eval_command(arguments: Namespace) -> int:
-    registry, given, tasks = Registry(), _generation(arguments.gen_kwargs or ()), _tasks(arguments.tasks)
-    model, run_name = _model(arguments), arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
+    given, tasks, model = _generation(arguments.gen_kwargs or []), _tasks(arguments.tasks), _model(arguments)
+    run_name = arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
     if not stays_inside(run_name) or "/" in run_name:
         raise UserError(f"--run_name must be the name of one folder, not {run_name!r}.")
     if arguments.num_fewshot not in (None, 1, max(GROUPS[PB_TASKS[task][0]].shots for task in tasks)):
         raise UserError(
             "The list and puzzle tasks have one worked example, and the text tasks none. Give --num_fewshot 1."
         )
-    data = arguments.data and (GENERATED if arguments.data == GENERATED else absolute(arguments.data))
-    is_2025 = data not in (None, GENERATED) and edition_of(Path(data)) == "2025"
-    dream_counts = is_2025 and (arguments.model == f"{PREFIX}dream" or registry.resolve(model).family == "dream")
-
-    shared = {"models": [registry.portable(model)], "data": data, "seeds": [arguments.seed.partition(",")[0]]}
-    limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
-    shared |= {"samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit}
-    shared |= {"unmask_temp": given.alg_temp, "token_temp": given.temperature}
-    lengths = {task: given.max_tokens or GROUPS[PB_TASKS[task][0]].max_tokens for task in tasks}
-    grids = [
-        shared
-        | _decoding(given, length, max(lengths.values()), dream_counts)
-        | {"tasks": [task for task in tasks if lengths[task] == length]}
-        for length in dict.fromkeys(lengths.values())
-    ]
-    batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
+    grids = _grids(arguments, model, given, tasks)
     study = {"grids": grids, "languagetool": arguments.languagetool, "products": ["parallelbench", "pbx"]}
-    top = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
-    folder = arguments.output_path.expanduser()
-    folder = folder / model.replace("/", "__").lstrip(".") / given.unmasking / _setting(given, grids)
-    # One for each setting, so that a sweep can run side by side.
-    outputs = folder / "care-eval"
-    options = WorkflowOptions.of({"outputs": outputs, "cores": arguments.cores, "profile": arguments.profile})
-    if status := launch(parse_config(top, "pb eval"), options):
+    batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
+    config = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
+    models_folder = arguments.output_path.expanduser() / model.replace("/", "__").lstrip(".")
+    folder = models_folder / given.unmasking / _setting(given, grids)
+    # Each setting has outputs of its own, so that a sweep can run side by side.
+    layout = Layout(folder / "care-eval")
+    options = WorkflowOptions.of({"outputs": layout.outputs, "cores": arguments.cores, "profile": arguments.profile})
+    if status := launch(parse_config(config, "pb eval"), options):
         return status
 
-    layout = Layout(outputs)
     cells = read_table(layout.table(STUDY, "cells"))[0].to_pandas()
-    rows = parallelbench_table(cells)
     samples = {cell["task"]: _samples(layout, cell) for cell in cells.to_dict("records") if arguments.log_samples}
-    print(f"Results: {write_results(folder / run_name, model, rows, samples)}")
+    print(f"Results: {write_results(folder / run_name, model, parallelbench_table(cells), samples)}")
     return 0
 
 
-def _pairs(texts: Any, flag: str) -> dict[str, str]:
+def _grids(arguments: Namespace, model: str, given: Generation, tasks: list[str]) -> list[dict[str, Any]]:
+    """One for each length that the tasks have."""
+    registry, data, dream_counts = Registry(), arguments.data, False
+    if data and data != GENERATED:
+        data = absolute(data)
+        if edition_of(Path(data)) == "2025":
+            dream_counts = arguments.model == f"{PREFIX}dream" or registry.resolve(model).family == "dream"
+    limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
+    shared = {
+        "models": [registry.portable(model)],
+        "data": data,
+        "seeds": [arguments.seed.partition(",")[0]],
+        "samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit,
+        "unmask_temp": given.alg_temp,
+        "token_temp": given.temperature,
+    }
+    by_length = defaultdict(list)
+    for task in tasks:
+        by_length[given.max_tokens or GROUPS[PB_TASKS[task][0]].max_tokens].append(task)
+    return [
+        shared | _decoding(given, length, max(by_length), dream_counts) | {"tasks": own}
+        for length, own in by_length.items()
+    ]
+
+
+def _pairs(texts: list[str], flag: str) -> dict[str, str]:
     items = [item.strip() for text in texts for item in text.split(",") if item.strip()]
     for item in (item for item in items if "=" not in item):
         raise UserError(f"{flag} takes KEY=VALUE, not {item!r}.")
     return {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in items)}
 
 
-def _generation(texts: Any) -> Generation:
+def _generation(texts: list[str]) -> Generation:
     try:
-        is_json = len(texts) == 1 and texts[0].lstrip().startswith("{")
-        given = (
-            Generation.model_validate_json(texts[0])
-            if is_json
-            else Generation.model_validate(_pairs(texts, "--gen_kwargs"))
-        )
+        if len(texts) == 1 and texts[0].lstrip().startswith("{"):
+            given = Generation.model_validate_json(texts[0])
+        else:
+            given = Generation.model_validate(_pairs(texts, "--gen_kwargs"))
     except ValidationError as error:
         raise UserError(f"--gen_kwargs: {describe_mistake(error)}") from None
     if given.unmasking not in (*TOP_K, *ADAPTIVE):
@@ -114,7 +130,7 @@ def _generation(texts: Any) -> Generation:
     return given
 
 
-def _tasks(texts: Any) -> list[str]:
+def _tasks(texts: list[str]) -> list[str]:
     names = [name for text in texts for name in re.split(r"[,\s]+", text) if name]
     for name in (name for name in names or [""] if name not in (*PB_TASKS, *PB_BUNDLES)):
         raise unknown_name("task", name, [*PB_BUNDLES, *PB_TASKS], "`care-eval list` has them all.")
@@ -126,7 +142,7 @@ def _model(arguments: Namespace) -> str:
     for key in options.keys() - {"model_path", "trust_remote_code", "dtype"}:
         raise unknown_name("key of --model_args", key, ["model_path"])
     if "dtype" in options:
-        print("warning: dtype is not used: a GPU runs in bfloat16, and a CPU in float32.", file=sys.stderr)
+        _warn("dtype is not used: a GPU runs in bfloat16, and a CPU in float32.")
     if "model_path" not in options and arguments.model.startswith(PREFIX):
         raise UserError(f"{arguments.model} needs --model_args model_path=HUB_ID_OR_FOLDER.")
     return options.get("model_path") or str(arguments.model)
@@ -135,14 +151,13 @@ def _model(arguments: Namespace) -> str:
 def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) -> dict[str, Any]:
     block = min(given.block_length or length, length)
     if block != (given.block_length or length):
-        print(
-            f"warning: block_length {given.block_length} exceeds {length} tokens, so there is one block.",
-            file=sys.stderr,
-        )
+        _warn(f"block_length {given.block_length} exceeds {length} tokens, so there is one block.")
     if length % block:
         raise UserError(f"block_length must divide max_tokens, but they are {block} and {length}.")
-    # Alike for all tasks of the run, so that they make one PBx.
-    settings = [f"block={given.block_length}"] * ((given.block_length or longest) < longest)
+    settings = []
+    # The strategy is spelt alike for all tasks of the run, so that they make one PBx.
+    if given.block_length and given.block_length < longest:
+        settings.append(f"block={given.block_length}")
     if given.unmasking in ADAPTIVE:
         steps, name = length, ADAPTIVE[given.unmasking]
         settings.append(f"{name}={getattr(given, name)}")
@@ -152,12 +167,14 @@ def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) 
         steps = given.steps or (UPSTREAM_STEPS if given.k is None else length // given.k)
         if steps % (length // block):
             raise UserError(f"The {length // block} blocks must divide the steps, which are {steps}.")
-        settings += ["dream_counts=true"] * (dream_counts and given.unmasking != "origin")
+        if dream_counts and given.unmasking != "origin":
+            settings.append("dream_counts=true")
     name = given.unmasking if given.unmasking == "origin" else f"pb_{given.unmasking}"
     return {"strategies": [f"{name}:{','.join(settings)}"], "steps": steps, "generate_tokens": length}
 
 
 def _setting(given: Generation, grids: list[dict[str, Any]]) -> str:
+    """The name of a setting's folder, such as k4 or t0.9."""
     if given.unmasking in ADAPTIVE:
         name = ADAPTIVE[given.unmasking]
         return f"{name.removeprefix('alg_')[0]}{getattr(given, name)}"
@@ -177,10 +194,6 @@ def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-_EXPORTED = ("model", "task", *PARAMETERS, "score", "score_strict", *MEASURES, "n_samples", "results_file")
-_LEGEND = "PBx is the most tokens per step at a mean score of x, with its 95% bootstrap interval; - means never."
-
-
 def analyze_command(arguments: Namespace) -> int:
     if not arguments.folder.is_dir():
         raise UserError(f"There is no folder {arguments.folder}. Give the --output_path of `pb eval`.")
@@ -195,11 +208,10 @@ def analyze_command(arguments: Namespace) -> int:
     counted, board = usable(rows), ranked(rows, ("model", "method"))
     if len(counted) < len(rows):
         _warn(f"PBx leaves out {len(rows) - len(counted)} of {len(rows)} rows: groups, unscored or of unknown methods.")
-    board = board.drop_duplicates("model") if arguments.view == "best" else board
+    if arguments.view == "best":
+        board = board.drop_duplicates("model")
 
     if arguments.figure is not None:
-        from care_eval.protocols.parallelbench import speed_quality
-
         with Ledger.beside(arguments.figure).replacing(arguments.figure) as temporary:
             speed_quality.save(temporary, list(curves_of(rows, ["model"])), caption("figure", "speed_quality"))
     if arguments.export is not None:

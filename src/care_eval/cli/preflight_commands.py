@@ -34,6 +34,12 @@ from care_eval.study.limit import Limit
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 
+#: Each is a topic, and what was found about it.
+Checkup = Iterator[tuple[str, str]]
+
+_GATED = ("llama-3-8b",)
+_SLURM_SECONDS = 15
+
 
 def plan_command(arguments: Namespace) -> None:
     rate = arguments.tokens_per_second
@@ -66,7 +72,8 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
     sizes = {model.source: model.memory_gb for model in models if model.on_hub}
     unknown = sum(size is None for size in sizes.values())
     downloads = f"{sum(filter(None, sizes.values())):.1f} GB of models"
-    downloads += f" besides {unknown} of unknown size" if unknown else ""
+    if unknown:
+        downloads += f" besides {unknown} of unknown size"
     lines = [
         f"Study {plan.record.name}: {rows[-1][1]} cells, in {len(plan.shards)} generation "
         f"and {len(scoring)} scoring jobs.\n",
@@ -92,11 +99,9 @@ def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
         found = defaultdict(list)
         for cell in (cell for cell in budgeted if cell.prompts.generate_tokens == length):
             found[cell.strategy.text, cell.limit].append(cell)
-        names, budgets = (
-            sorted({name for name, _ in found}, key=strategy_rank),
-            sorted({limit for _, limit in found}, key=lambda limit: limit.amount),
-        )
-        rows = [[name, *(_entry(found[name, budget]) for budget in budgets)] for name in names]
+        names = sorted({name for name, _ in found}, key=strategy_rank)
+        budgets = sorted({limit for _, limit in found}, key=lambda limit: limit.amount)
+        rows = [[name, *(_steps_text(found[name, budget]) for budget in budgets)] for name in names]
         table = tabulate(rows, ["strategy", *map(str, budgets)], disable_numparse=True)
         tables.append(f"Steps that a budget affords for {length} tokens, with the passes spent:\n\n{table}")
     if {cell.prompts.model.has_blocks for cell in budgeted} == {True, False}:
@@ -104,20 +109,14 @@ def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
     return tables
 
 
-def _entry(cells: list[Cell]) -> str:
-    """Of one strategy and budget."""
+def _steps_text(cells: list[Cell]) -> str:
+    """What the cells of one strategy and budget get, as far as that can be found without their model."""
     if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
         return "needs the model" if cells else "-"
     found = affordable_steps(method_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     if found is None:
         return UNMET
     return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"
-
-
-Findings = Iterator[tuple[str, str]]
-
-_GATED = ("llama-3-8b",)
-_SLURM_SECONDS = 15
 
 
 def doctor_command(arguments: Namespace) -> None:
@@ -135,16 +134,14 @@ def _registry(arguments: Namespace) -> Registry:
     return Registry(config.models, plugins=[*config.plugins, *plugins])
 
 
-def _machine(registry: Registry) -> Findings:
+def _machine(registry: Registry) -> Checkup:
     device = find_device()
     yield "Device", f"{describe_device(device)}, {generation_dtype(device)}, {free_bytes(device) / 1e9:.1f} GB free"
     if device.type == "cpu":
         yield "Note", "No GPU: small models only. An 8B model needs a GPU of 24 GB, and the paper's scorers 32 GB."
     folder, free = cache_space()
-    yield (
-        "Disk",
-        f"{shutil.disk_usage(Path.cwd()).free / 1e9:.0f} GB free here, and {free:.0f} GB for downloads in {folder}",
-    )
+    here = shutil.disk_usage(Path.cwd()).free / 1e9
+    yield "Disk", f"{here:.0f} GB free here, and {free:.0f} GB for downloads in {folder}"
     for model in map(registry.resolve, _GATED):
         try:
             if model.on_hub:
@@ -168,11 +165,12 @@ def _slurm() -> str:
     return "partitions " + ", ".join(answer.stdout.replace("(null)", "none").splitlines())
 
 
-def _model(model: ModelSpec) -> Findings:
+def _model(model: ModelSpec) -> Checkup:
     if model.source is None:
         yield "Model", f"{model.name} is built in: it has no weights or tokens that could be loaded wrongly"
         return
     require_adapter(model)
+    # These import transformers, which `plan` and the check of a machine do not need.
     from care_eval.models.checkpoint import Checkpoint
     from care_eval.models.diagnosis import diagnose
 
@@ -196,5 +194,7 @@ def _model(model: ModelSpec) -> Findings:
     yield "Tokens", f"{mask}start {list(framing.before)}, end {ends}, logits {'' if framing.shift else 'not '}shifted"
     diagnosis = diagnose(opened, denoiser)
     yield "Recovered", f"{diagnosis.recovered} of {diagnosis.hidden} hidden tokens of a known text"
-    for warning in filter(None, [opened.note, *diagnosis.warnings]):
+    if opened.note:
+        yield "Warning", opened.note
+    for warning in diagnosis.warnings:
         yield "Warning", warning

@@ -4,10 +4,11 @@ import secrets
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from rich.console import Console
@@ -21,8 +22,8 @@ from care_eval.api.model_config import (
     require_replaceable,
 )
 from care_eval.api.results import load
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
-from care_eval.paper.parts import write_chosen
 from care_eval.planning.plan import plan_study
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_site
@@ -32,13 +33,22 @@ from care_eval.study.exhibits import Paper
 from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.study.options import DEFAULT_OUTPUTS
-from care_eval.verify import score_checks
 from care_eval.verify.bundle import write_submission
-from care_eval.verify.checks import verify_archive, verify_submission
-from care_eval.verify.rerun_sources import RERUN_SAMPLES, RerunOptions
-from care_eval.verify.score_checks import Findings
 from care_eval.verify.submissions.document import read_model_config
 from care_eval.verify.submissions.entries import Receipts
+
+if TYPE_CHECKING:
+    from care_eval.verify.score_checks import Findings
+
+# These import matplotlib or torch, which the other commands here do not need.
+with deferred_imports():
+    from care_eval.paper.parts import write_chosen
+    from care_eval.verify.checks import verify_archive, verify_submission
+    from care_eval.verify.rerun_sources import RerunOptions
+
+_MOST_LINES = 20
+_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")
+_NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun to show."
 
 
 def paper_command(arguments: Namespace) -> None:
@@ -72,8 +82,8 @@ def site_command(arguments: Namespace) -> None:
     samples = SAMPLES_PER_CELL if arguments.samples is None else arguments.samples
     if samples < 0:
         raise UserError(f"--samples must be at least 0, but it is {samples}.")
-    given = arguments.outputs or arguments.submissions
-    sources = [study_source(folder) for folder in (arguments.outputs or () if given else _studies_here())]
+    folders = arguments.outputs or ([] if arguments.submissions else _studies_here())
+    sources = list(map(study_source, folders))
     if arguments.submissions:
         sources += submission_sources(arguments.submissions, arguments.receipts, _warn)
     for source in write_site(arguments.into, list({source.id: source for source in sources}.values()), samples):
@@ -114,21 +124,16 @@ def bundle_command(arguments: Namespace) -> int:
     submission = write_submission(layout, study, declared, file)
 
     evidence, results = submission.evidence, submission.results
-    print(
-        f"Wrote {file}: {len(results)} results from {sum(len(result.seeds) for result in results)} cells in {outputs}."
-    )
+    cells = sum(len(result.seeds) for result in results)
+    print(f"Wrote {file}: {len(results)} results from {cells} cells in {outputs}.")
     print(f"Send it with {file.with_name(evidence.folder)}, which holds the raw samples.")
     for badge in submission.badges:
-        print(
-            f"  [{'x' if badge.earned else ' '}] {badge.requirement}", *() if badge.earned else badge.evidence, sep="; "
-        )
+        if badge.earned:
+            print(f"  [x] {badge.requirement}")
+        else:
+            print(f"  [ ] {badge.requirement}", *badge.evidence, sep="; ")
     mention_contradictions(submission.contradictions)
     return 0
-
-
-_SHOWN = 20
-_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")
-_NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun to show."
 
 
 def verify_command(arguments: Namespace) -> int:
@@ -140,33 +145,36 @@ def verify_command(arguments: Namespace) -> int:
     with file.open("rb") as opened:
         is_archive = opened.read(2) == b"PK" or file.suffix == ".zip"
     try:
-        return _archive(file, arguments.outputs, rerun) if is_archive else _submission(file, arguments, rerun)
+        if is_archive:
+            return _check_archive(file, arguments.outputs, rerun)
+        return _check_submission(file, arguments, rerun)
     except UserError as error:
         raise UserError(_printable(str(error))) from None
 
 
-def _rerun_options(arguments: Namespace) -> RerunOptions | None:
+def _rerun_options(arguments: Namespace) -> "RerunOptions | None":
+    values = {flag: getattr(arguments, flag) for flag in _RERUN_FLAGS}
+    given = {flag: value for flag, value in values.items() if value is not None and value is not False}
     if not arguments.rerun:
-        values = {flag: getattr(arguments, flag) for flag in _RERUN_FLAGS}
-        if given := [flag for flag, value in values.items() if value is not None and value is not False]:
-            raise UserError(f"--{given[0]} is for a rerun. Add --rerun.")
+        if given:
+            raise UserError(f"--{next(iter(given))} is for a rerun. Add --rerun.")
         return None
     for name in ("rerun_samples", "batch_size"):
-        if getattr(arguments, name) is not None and getattr(arguments, name) < 1:
-            raise UserError(f"--{name} must be at least 1, but it is {getattr(arguments, name)}.")
-    return RerunOptions(
+        if given.get(name, 1) < 1:
+            raise UserError(f"--{name} must be at least 1, but it is {given[name]}.")
+    options = RerunOptions(
         # Whoever made the file must not be able to foresee which samples are taken.
-        seed=secrets.randbits(32) if arguments.rerun_seed is None else arguments.rerun_seed,
-        samples=arguments.rerun_samples or RERUN_SAMPLES,
+        seed=given.get("rerun_seed", secrets.randbits(32)),
         inexact=arguments.inexact,
-        local=tuple(arguments.local or ()),
-        plugins=tuple(arguments.plugin or ()),
+        local=tuple(given.get("local", ())),
+        plugins=tuple(given.get("plugin", ())),
         run_code=arguments.allow_code_execution,
         batch_size=arguments.batch_size,
     )
+    return replace(options, samples=given.get("rerun_samples", options.samples))
 
 
-def _submission(file: Path, arguments: Namespace, rerun: RerunOptions | None) -> int:
+def _check_submission(file: Path, arguments: Namespace, rerun: "RerunOptions | None") -> int:
     if arguments.outputs is not None:
         raise UserError("--outputs keeps an unpacked archive, and this is a submission. Remove it.")
     receipts = Receipts(arguments.receipts)
@@ -181,7 +189,7 @@ def _submission(file: Path, arguments: Namespace, rerun: RerunOptions | None) ->
     return 0
 
 
-def _archive(file: Path, kept: Path | None, rerun: RerunOptions | None) -> int:
+def _check_archive(file: Path, kept: Path | None, rerun: "RerunOptions | None") -> int:
     if kept is not None:
         if kept.exists() and any(kept.iterdir()):
             raise UserError(f"{kept} is not empty. Give --outputs a new folder, so that nothing is overwritten.")
@@ -192,25 +200,25 @@ def _archive(file: Path, kept: Path | None, rerun: RerunOptions | None) -> int:
     if findings.faults:
         return 1
     verdict = "What could be checked is consistent." if findings.skipped else "The archive is consistent."
-    print(verdict, *[_NEEDS_A_RERUN] * (rerun is None))
+    print(f"{verdict} {_NEEDS_A_RERUN}" if rerun is None else verdict)
     if kept is not None:
         print(f"The rebuilt tables and figures are in {kept / 'tables'} and {kept / 'figures'}.")
     return 0
 
 
 @contextmanager
-def _progress() -> Iterator[score_checks.Progress]:
+def _progress() -> Iterator[Callable[[float], None]]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("checking", total=1)
         yield lambda share: progress.update(bar, completed=share)
 
 
-def _print(findings: Findings) -> None:
+def _print(findings: "Findings") -> None:
     kinds = {"ok": findings.passed, "note": findings.remarks, "FAILED": findings.faults, "skipped": findings.skipped}
     for label, lines in kinds.items():
-        more = [f"and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
-        for line in lines[:_SHOWN] + more:
+        more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
+        for line in lines[:_MOST_LINES] + more:
             print(f"{label + ':':8} {_printable(line)}")
 
 

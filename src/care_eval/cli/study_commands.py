@@ -40,11 +40,7 @@ def evict_command(arguments: Namespace) -> None:
     if not wanted:
         raise UserError("Say which cells to evict, with --model, --strategy, --seed or another column.")
     if "strategy" in wanted:
-        wanted["strategy"] = [
-            # A plug-in's name is taken as the tables spell it, since its file may be gone.
-            (strategy.canonical().stored if strategy.built_in else strategy).text
-            for strategy in map(parse_strategy, wanted["strategy"])
-        ]
+        wanted["strategy"] = list(map(_as_stored, wanted["strategy"]))
     paths = matching_files(store, wanted)
     if not paths:
         raise UserError(f"No cell in {store.root} matches. Give values as the cells table has them.")
@@ -53,6 +49,12 @@ def evict_command(arguments: Namespace) -> None:
         if arguments.yes:
             evict(store, path)
     print(f"Evicted {len(paths)} cells." if arguments.yes else f"Add --yes to evict these {len(paths)} cells.")
+
+
+def _as_stored(text: str) -> str:
+    """A plug-in's name is taken as the tables spell it, since its file may be gone."""
+    strategy = parse_strategy(text)
+    return strategy.canonical().stored.text if strategy.built_in else strategy.text
 
 
 def list_command(arguments: Namespace) -> None:
