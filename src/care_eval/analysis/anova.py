@@ -59,7 +59,7 @@ def _within(rows: pd.DataFrame, grid: FactorialGrid) -> pd.DataFrame:
 
 
 def _at_shared_budgets(rows: pd.DataFrame, unmet: pd.DataFrame) -> pd.DataFrame:
-    """Without the budgets that one of the rows' strategies cannot meet, since an ANOVA needs every combination."""
+    """Leaves out the budgets that one of the strategies cannot meet, since an ANOVA needs every combination."""
     holes = unmet.merge(rows[["setup", "strategy"]].drop_duplicates())
     own, left_out = (pd.MultiIndex.from_frame(each[["setup", "budget"]]) for each in (rows, holes))
     return rows[~own.isin(left_out)]

@@ -80,7 +80,7 @@ def without_missed(levels: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_mean_steps(cells: pd.DataFrame) -> pd.DataFrame:
-    """For means over seeds: a budget's cells get the mean of their steps, which can differ from seed to seed."""
+    """A budget's cells get the mean of their steps, which can differ by seed, so that a mean over seeds has one row."""
     rows = by_level(cells)
     keys = [*setting_columns(rows), "strategy", "unmask_temp"]
     steps = rows.groupby([*keys, "level"], dropna=False)["steps"].transform("mean")

@@ -26,7 +26,7 @@ def partial_of(table: pd.DataFrame) -> str:
 
 def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows in reading order, with a note on each cell whose samples are another cell's."""
-    cells = with_costs(with_ppl_distance(in_reading_order(rows)))
+    cells = _with_costs(with_ppl_distance(in_reading_order(rows)))
     notes = [notes_of(cell) for cell in cells.to_dict("records")]
     for _, same in cells.groupby(["setup", "seed", "samples_hash"], sort=False):
         levels = same.head(2)[list(FACTORS)].to_dict("index")
@@ -37,7 +37,7 @@ def cells_table(rows: pd.DataFrame) -> pd.DataFrame:
     return cells.drop(columns=list(columns), errors="ignore").join(columns)
 
 
-def with_costs(cells: pd.DataFrame) -> pd.DataFrame:
+def _with_costs(cells: pd.DataFrame) -> pd.DataFrame:
     """Rows and FLOPs are null where they were not counted. Tokens per forward is a ratio of totals."""
     counts = cells.reindex(columns=["query_rows", "flops", "text_tokens", "nfe"]).astype(float)
     speed = counts["text_tokens"] / counts["nfe"]
@@ -68,7 +68,7 @@ def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
         remasks=("remasks", "mean"),
         saturated=("saturated", "all"),
     )
-    costs = with_costs(cells).groupby(keys, sort=False, dropna=False)
+    costs = _with_costs(cells).groupby(keys, sort=False, dropna=False)
     occurring = [name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()]
     audit = audit.join(costs[["query_rows", "flops", *occurring]].mean(skipna=False))
     tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]

@@ -47,7 +47,7 @@ class Traces:
     level: str
     unmask_temp: float
     seed: int
-    #: By strategy: a list of strings per sample, as the store has them.
+    #: Each strategy's traces. A trace is a list of strings, as the store has it.
     samples: dict[str, list[Sequence[str]]]
     #: Beside each trace its events, or None for a sample that was stored without them.
     events: dict[str, list[Events | None]] = field(default_factory=dict)

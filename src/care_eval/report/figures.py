@@ -17,7 +17,7 @@ from care_eval.analysis.groups import by_setting, higher_is_better, judged_metri
 from care_eval.analysis.views import SettingView
 from care_eval.planning.record import StudyRecord
 from care_eval.report.look import column_title, look
-from care_eval.report.pages import WIDTH_INCHES, RowPerSetting, new_page
+from care_eval.report.pages import RowPerSetting, new_page
 from care_eval.report.style import (
     GREY,
     add_legend,
@@ -31,6 +31,7 @@ from care_eval.report.style import (
 )
 from care_eval.report.wording import cell_text, details, heading
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.exhibits import PAGE_INCHES
 from care_eval.study.limit import flops_text
 
 _GROUP_WIDTH, _LEVEL_LABELS_UP_TO = 0.84, 16
@@ -90,14 +91,14 @@ def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
     """The tuned metric against each setting that was tried, with a page for each model, task and level."""
     for setting, group in by_setting(trials):
         for level, rows in group.groupby("level", sort=False):
-            panels = [panel for _, own in rows.groupby("method", sort=False) for panel in _varied(own)]
+            panels = [panel for _, own in rows.groupby("method", sort=False) for panel in _varied_settings(own)]
             for start in range(0, len(panels), _COLUMNS * _ROWS):
                 page = _tuning_page(panels[start : start + _COLUMNS * _ROWS])
                 add_title(page, f"{heading(setting)}: tuning at {level}", fill(details(setting), 140))
                 yield page
 
 
-def _varied(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
+def _varied_settings(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
     """One method's trials, beside each setting that they differ in. One that had no choice is shown all the same."""
     settings = pd.DataFrame(list(map(json.loads, trials["settings"])), trials.index)
     settings["unmask_temp"] = trials["unmask_temp"]
@@ -158,7 +159,7 @@ def workflow(study: StudyRecord, graph: Mapping[str, Any]) -> Iterator[Figure]:
         layers[layer_of[rule]].append(rule)
     places = {rule: (x, y) for y, same in layers.items() for x, rule in zip(_PLACES_ACROSS, same, strict=False)}
 
-    page = Figure(figsize=(WIDTH_INCHES, _LAYER_INCHES * len(layers) + 0.6), layout="constrained")
+    page = Figure(figsize=(PAGE_INCHES, _LAYER_INCHES * len(layers) + 0.6), layout="constrained")
     axes = page.subplots()
     for rule, (x, y) in places.items():
         colour = "#FBE3CF" if rule in _ON_A_NODE else "#E3EEF7"

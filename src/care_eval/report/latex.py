@@ -29,7 +29,7 @@ class _Column:
     heading: list[str]
     cells: list[str]
     is_text: bool
-    #: As wide as it would like to be; `_fitted` may narrow one of text.
+    #: The width that it needs without wrapping. `_fitted` may narrow a column of text.
     natural: float
     names_rows: bool = False
     width: float = 0
@@ -58,7 +58,7 @@ def as_tabular(
 
 
 def as_latex(subtables: list[Subtable], caption: str = "") -> str:
-    """With the caption as a paragraph above, for a file that stands alone."""
+    """The table with its caption as a paragraph above, for a file that stands alone."""
     needs, _, body = as_tabular(subtables).partition("\n")
     return f"{needs}\n{_paragraph(table_caption(subtables, caption))}\n{body}"
 
@@ -226,7 +226,7 @@ _MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u03
 _ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
 # TeX has no command for the Greek letters that look like Latin ones.
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
-# In ems of Computer Modern at 8 points, which is wider than Times; each class has its widest member.
+# Widths are in ems of Computer Modern at 8 points, which is wider than Times. Each class has that of its widest.
 _WIDTHS = {" ": 0.36, **dict.fromkeys("ijl.,:;!'|", 0.33), **dict.fromkeys("frst()[]-", 0.42)}
 _WIDTHS |= (
     dict.fromkeys("0123456789aceogz/*↑↓", 0.54) | dict.fromkeys("bdhknpquvxy_", 0.6) | dict.fromkeys("mMW@—", 1.1)

@@ -19,9 +19,8 @@ from care_eval.analysis.views import SettingView
 from care_eval.report.look import in_prose, look
 from care_eval.report.style import RC, add_title
 from care_eval.report.wording import details, heading
-from care_eval.study.exhibits import PAGE_INCHES
 
-WIDTH_INCHES, ROW_INCHES = PAGE_INCHES, 2.2
+ROW_INCHES = 2.2
 _LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
 _WARNING_INCHES = 0.2
 
@@ -81,13 +80,6 @@ def warned(page: Figure, warning: str) -> Figure:
 
 
 @contextmanager
-def pdf_pages(path: Path | BytesIO, caption: str = "") -> Iterator[PdfPages]:
-    """The file has no date, so that the same pages give the same bytes."""
-    with house_style(), _plain_fonts(), PdfPages(path, metadata={"CreationDate": None, "Subject": caption}) as pdf:
-        yield pdf
-
-
-@contextmanager
 def _plain_fonts() -> Iterator[None]:
     """A PDF places each glyph itself, and cutting a font's layout tables down would take a third of a figure's time."""
     dropped = getattr(fontTools.subset.Options, "_drop_tables_default", [])
@@ -108,13 +100,13 @@ def rehearse() -> None:
 
 
 def write_pdf(path: Path | BytesIO, pages: Iterable[Figure], caption: str) -> None:
-    """The caption, with the pages' notes, is the file's subject."""
-    with house_style():
+    """The caption, with the pages' notes, is the file's subject. It has no date, so that its bytes never vary."""
+    with house_style(), _plain_fonts():
         pages = list(pages)
-    with pdf_pages(path, figure_caption(pages, caption)) as pdf:
-        for page in pages:
-            _settle(page)
-            pdf.savefig(page)
+        with PdfPages(path, metadata={"CreationDate": None, "Subject": figure_caption(pages, caption)}) as pdf:
+            for page in pages:
+                _settle(page)
+                pdf.savefig(page)
 
 
 def _settle(page: Figure) -> None:

@@ -22,7 +22,7 @@ EMPTY = "The table has no rows."
 _MARKS = "±~?"
 #: A column of this name after a metric's marks the rows that lead in it.
 LEADS = "_leads_in"
-# Also after whatever a spreadsheet may be set to split at, since quotes protect only against the comma.
+# A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
 _SUMMARY_ROWS = 24
 _SUMMARY_LEVELS = ["strategy", "steps", "unmask_temp"]

@@ -11,9 +11,10 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
 from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
-from care_eval.report.pages import ROW_INCHES, WIDTH_INCHES, new_page, write_pdf
+from care_eval.report.pages import ROW_INCHES, new_page, write_pdf
 from care_eval.report.style import GREY, add_legend, add_title, strategy_label, strategy_style
 from care_eval.study.declarations.axis import in_words, optional_levels
+from care_eval.study.exhibits import PAGE_INCHES
 from care_eval.study.strategies import STRATEGIES
 
 
@@ -28,7 +29,7 @@ def save(path: Path, curves: Sequence[tuple[dict[str, Any], pd.DataFrame]], capt
 def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Figure]:
     """A page per model and variant."""
     if not curves:
-        page = Figure(figsize=(WIDTH_INCHES, 1))
+        page = Figure(figsize=(PAGE_INCHES, 1))
         page.text(0.5, 0.5, "No cell has both a score and one of ParallelBench's methods.", ha="center", color=GREY)
         yield page
     for about, points in curves:

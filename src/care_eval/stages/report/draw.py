@@ -14,12 +14,13 @@ from care_eval.planning.products import PRODUCTS, caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, looking, places_of
-from care_eval.report.pages import WIDTH_INCHES, figure_caption, house_style, warned, write_pdf
+from care_eval.report.pages import figure_caption, house_style, warned, write_pdf
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells
 from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Product
+from care_eval.study.exhibits import PAGE_INCHES
 from care_eval.study.layout import Layout, caption_file
 
 Choose = Callable[[pd.DataFrame], pd.DataFrame]
@@ -70,7 +71,7 @@ def _pages(
             # Some faults, such as a logarithmic axis without data, show only when a page is rendered.
             page.draw_without_rendering()
     except Exception as error:
-        pages, warning = [Figure(figsize=(WIDTH_INCHES, 1))], excuse_if_partial(cells, error)
+        pages, warning = [Figure(figsize=(PAGE_INCHES, 1))], excuse_if_partial(cells, error)
     return [warned(page, warning) for page in pages], warning
 
 

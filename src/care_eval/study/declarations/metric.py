@@ -64,7 +64,7 @@ class Metric:
 
 #: The column in which a cell describes its plug-ins' metrics, so that no reader needs their files.
 OWN_METRICS = "own_metrics"
-#: In `Shown`, it stands for each of them.
+#: Among the columns of a `Shown`, this stands for each metric of a plug-in.
 EACH_OWN = "OWN"
 _adopted: dict[str, Metric] = {}
 
