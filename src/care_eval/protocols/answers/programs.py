@@ -112,10 +112,12 @@ def _outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str,
 
 def _require_modules(record: Record, field: str, code: str) -> None:
     """Without a module that an item imports every answer would fail, and only after it was generated."""
-    tree = Statement(code).tree
-    for node in tree.body if tree else ():
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+    if (tree := Statement(code).tree) is None:
+        return
+    for node in tree.body:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
         if lacking := {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, *PACKAGES}:
             raise UserError(
                 f"{record.place}: {field} imports {min(lacking)}, but generated code can import only the standard "
