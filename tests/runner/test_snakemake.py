@@ -135,6 +135,25 @@ def test_a_fresh_clone_redraws_a_figure_from_its_tables_and_a_dry_run_changes_no
     assert set(committed["unit"]) == {"document"}
 
 
+def test_a_clone_still_starts_from_its_tables_when_the_study_gains_a_product_or_has_an_earlier_key(tmp_path):
+    clone, figure = Clone(tmp_path), "figures/calibration/pareto.pdf"
+    shutil.copytree(ROOT / "results/calibration", tmp_path / "results/calibration")
+    (record,) = tmp_path.glob("results/calibration/provenance/study-*.json")
+    stored = json.loads(record.read_text())
+    planned = stored["study"]["skipped"]
+    # As it was before a task, and with it a table, was added to the package.
+    stored["study"]["skipped"] = [[kind, name, f"needs {lack}"] for kind, name, lack in planned[1:]]
+    record.unlink()
+    record.with_name("study-0123456789abcdef.json").write_text(json.dumps(stored))
+    assert "generate_shard" not in clone.snakemake(figure)
+    assert list(record.parent.glob("study-*.json")) == [record]
+    assert json.loads(record.read_text())["study"]["skipped"] == planned
+    record.write_text(json.dumps(stored))
+    assert "generate_shard" not in clone.snakemake(figure)
+    assert json.loads(record.read_text())["study"]["skipped"] == planned
+    assert "outdated" not in (again := clone.snakemake(figure)) and "Nothing to be done" in again
+
+
 def test_one_studys_fault_stops_only_its_own_targets(tmp_path):
     config = config_of({"plugins": ["gone.py"]})
     grid = config["studies"]["test"]["grids"][0]

@@ -114,7 +114,7 @@ def test_shards_hold_each_cell_once():
 def test_products_that_the_grid_cannot_support_are_listed_with_the_reason():
     skipped = {(kind, name): reason for kind, name, reason in plan(strategies=["random"]).record.skipped}
     assert "two or more seeds" in skipped["table", "anova"]
-    assert "needs none" in skipped["table", "contrasts"]
+    assert "none and another strategy" in skipped["table", "contrasts"]
     assert "unmask_temp" in skipped["figure", "interaction"]
 
 

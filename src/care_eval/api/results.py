@@ -161,7 +161,7 @@ class Results:
             )
 
     def _require(self, kind: str, name: str, built: tuple[str, ...]) -> None:
-        for reason in (reason for *product, reason in self.record.skipped if product == [kind, name]):
-            raise UserError(f"In this study, the {kind} {name} {reason}.")
+        for lack in (lack for *product, lack in self.record.skipped if product == [kind, name]):
+            raise UserError(f"In this study, the {kind} {name} needs {lack}.")
         if name not in built:
             raise unknown_name(kind, name, built)

@@ -48,6 +48,9 @@ def rebuild_outdated(layout: Layout, study: str, configured: Paper) -> None:
     ledger, folder = Ledger.of_study(layout, study), layout.paper(study)
     outdated = [file.name for file in folder.iterdir() if ledger.is_outdated(file)]
     parts = {NUMBERS if name in TEXT_FILES else name for name in outdated if not name.endswith(".caption.tex")}
+    # A clone has the report without the text that it is set from.
+    if REPORT in parts and not (folder / METHODS).exists():
+        parts.add(NUMBERS)
     rebuilt = []
     # The report is set from the other parts.
     for part in sorted(parts, key=lambda part: (part == REPORT, part)):

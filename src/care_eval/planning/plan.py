@@ -121,8 +121,7 @@ def _planned(
     timings = timing_jobs(score_shards, study.timing if wanted else None)
     record = StudyRecord(
         name=name,
-        # A setting that stored records lack is left out where it is not set, so that they keep their keys.
-        settings=study.model_dump(mode="json", exclude={"paper", *["quick_mauve"] * (study.quick_mauve is None)}),
+        settings=study.model_dump(mode="json", exclude={"paper"}),
         score_shards=tuple(job.stem for job in score_shards),
         recipes=recipes,
         timings=tuple(job.stem for job in timings),

@@ -8,10 +8,7 @@ from pydantic import Field
 
 from care_eval.planning.grids import FactorialGrid
 from care_eval.study.fields import Spec, unless_set
-from care_eval.study.keys import digest
-from care_eval.study.requirements import NEEDS
-
-NOT_BUILT = "Not built: "
+from care_eval.study.keys import study_key
 
 
 class StudyRecord(Spec):
@@ -20,20 +17,20 @@ class StudyRecord(Spec):
     name: str
     settings: dict[str, Any]
     score_shards: tuple[str, ...]
-    #: By setup key, for models that would share a name.
+    #: By setup key, the names of models that would otherwise share one.
     labels: dict[str, str]
     #: By setup key. A data file counts by its content, and may have had another name when a cell was scored.
     corpora: dict[str, str]
     factorials: tuple[FactorialGrid, ...]
     tables: tuple[str, ...]
     figures: tuple[str, ...]
-    #: (kind, name, reason) of the products that the grid does not support.
+    #: The kind and name of each product that the grid does not support, and what it needs.
     skipped: tuple[tuple[str, str, str], ...]
     #: The reason, by the name of a model or a task.
     not_run: dict[str, str] = Field(default_factory=dict)
     #: The name that the study gave a twin, by the name that it is stored under.
     twin_names: dict[str, str] = Field(default_factory=dict)
-    #: Of a tuned study: the rows of its table `tuning`.
+    #: The rows of the table `tuning`, if the study is tuned.
     trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
     #: By setup key, the name of each template.
     templates: dict[str, str] = unless_set({})
@@ -48,8 +45,8 @@ class StudyRecord(Spec):
     def lacking(self) -> dict[str, list[tuple[str, str]]]:
         """The kind and name of the skipped products, by what the grid lacks for them."""
         found = defaultdict(list)
-        for kind, name, reason in self.skipped:
-            found[reason.removeprefix(NEEDS)].append((kind, name))
+        for kind, name, lack in self.skipped:
+            found[lack].append((kind, name))
         return found
 
     @property
@@ -57,9 +54,9 @@ class StudyRecord(Spec):
         lines = [f"Not run: {model} {reason}." for model, reason in self.not_run.items()]
         for lack, products in self.lacking.items():
             names = ", ".join(f"the {kind} {name}" for kind, name in products)
-            lines.append(f"{NOT_BUILT}{names} {'needs' if len(products) == 1 else 'need'} {lack}.")
+            lines.append(f"Not built: {names} {'needs' if len(products) == 1 else 'need'} {lack}.")
         return lines
 
     @cached_property
     def key(self) -> str:
-        return digest(self.to_json())
+        return study_key(self)

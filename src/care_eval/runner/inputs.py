@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from snakemake.exceptions import WorkflowError
-from snakemake.io import ancient
 from snakemake.iocontainers import Wildcards
 from snakemake.rules import Rule
 
@@ -19,6 +18,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.plugins.imports import code_behind
 from care_eval.runner.run import Run, has_only_tables
 from care_eval.stages.listings import has_work
+from care_eval.stages.record import has_cells_of
 from care_eval.study.config import PAPER_TARGETS
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.exhibits import NUMBERS, REPORT, Paper
@@ -100,14 +100,14 @@ class Inputs:
 
     def scores_if_replacing(self, wildcards: Wildcards) -> list[str]:
         """The results of another grid stay the folder's until this one is scored, and so outlast a run that fails."""
-        study = self.study(wildcards).name
-        replaces = self._layout.table(study, "cells").exists() and not Path(self.record(wildcards)).exists()
-        return self._jobs.targets(study, "score") if replaces else []
+        study = self.study(wildcards)
+        replaces = self._layout.table(study.name, "cells").exists() and not has_cells_of(self._layout, study)
+        return self._jobs.targets(study.name, "score") if replaces else []
 
     def of_table(self, wildcards: Wildcards) -> dict[str, Any]:
         """A clone has its studies' tables without their scores. Asked for one table or figure, it starts from those."""
         if self._can_keep(wildcards) and not self._targets_need_scores(self.study(wildcards).name):
-            return {"record": ancient(self.record(wildcards))}
+            return {}
         return {"record": self.record(wildcards), "sources": self._sources_of_table(wildcards)}
 
     def _sources_of_table(self, wildcards: Wildcards) -> list[str]:
@@ -143,9 +143,9 @@ class Inputs:
 
     def _data_behind(self, study: StudyRecord, product: Product) -> list[str]:
         """The tables that a table or a figure is made from, and the scores if it reads the samples behind those."""
-        for kind, name, reason in study.skipped:
+        for kind, name, lack in study.skipped:
             if (kind, name) == (product.kind, product.name):
-                raise WorkflowError(f"In the study {study.name}, the {kind} {name} {reason}.")
+                raise WorkflowError(f"In the study {study.name}, the {kind} {name} needs {lack}.")
         tables = [*product.tables, BY_DOCUMENT] if product.tests_by_document else product.tables
         return self._tables(study, tables) + self._scores_for(study, product)
 

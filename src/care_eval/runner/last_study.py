@@ -6,6 +6,7 @@ from pathlib import Path
 from care_eval.errors import UserError
 from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
+from care_eval.stages.record import has_cells_of
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import is_generated
@@ -57,6 +58,5 @@ def _has_arrived(outputs: Path, jobs: Jobs | None = None) -> bool:
         layout, plan = jobs.layout, jobs.replan(STUDY)
         if plan.choosing:
             return False
-        has_tables = layout.record(STUDY, plan.record.key).exists() and layout.table(STUDY, "cells").exists()
-        return has_tables or all(is_generated(layout.store, cell) for cell in plan.work)
+        return has_cells_of(layout, plan.record) or all(is_generated(layout.store, cell) for cell in plan.work)
     return False

@@ -21,7 +21,7 @@ from care_eval.runner.canary import plan_canaries
 from care_eval.runner.nodes import Nodes
 from care_eval.runner.slurm import wait_for_earlier_jobs
 from care_eval.runner.warm import WARM_VARIABLE
-from care_eval.stages.record import product_files, record_in, snapshots
+from care_eval.stages.record import has_cells_of, product_files, record_in, snapshots
 from care_eval.store.files import DamagedFile
 from care_eval.store.locks import locked
 from care_eval.store.manifests import check_manifest
@@ -138,8 +138,11 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
         except DamagedFile as error:
             yield Stale(manifest, error.path)
     record = layout.record(study, planned.key)
-    if record.exists() and ((stored := record_in(record)) is None or stored.key != planned.key):
-        yield Stale(record, record)
+    if record.exists():
+        if (stored := record_in(record)) is None or stored.key != planned.key:
+            yield Stale(record, record)
+        elif stored.to_json() != planned.to_json():
+            yield Stale(record)
     ledger = Ledger.of_study(layout, study)
     products = product_files(layout, study, planned)
     for file in filter(Path.exists, [*products, *snapshots(layout, study)]):
@@ -155,5 +158,5 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
 
 def has_only_tables(jobs: Jobs, study: str) -> bool:
     """Whether the cells table is this very study's, and the store has none of its scores, as in a clone."""
-    files = jobs.layout.record(study, jobs.plan(study).record.key), jobs.layout.table(study, "cells")
-    return all(map(Path.exists, files)) and not any(Path(file).exists() for file in jobs.targets(study, "score"))
+    has_scores = any(Path(file).exists() for file in jobs.targets(study, "score"))
+    return not has_scores and has_cells_of(jobs.layout, jobs.plan(study).record)

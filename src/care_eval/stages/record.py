@@ -11,6 +11,7 @@ from care_eval.planning.products import PRODUCTS, figure_files
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import nothing_to_tabulate
 from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
+from care_eval.store.format1 import todays_skipped
 from care_eval.store.ownership import Ledger, remove
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.layout import Layout, caption_files
@@ -22,14 +23,18 @@ _MOST_REASONS = 3
 def record_study(layout: Layout, study: StudyRecord) -> None:
     """Make this the folder's study. What an earlier one left counts as outdated, until it is replaced."""
     path, ledger = layout.record(study.name, study.key), Ledger.of_study(layout, study.name)
-    earlier = {file: other for file in path.parent.glob("study-*.json") if (other := record_in(file)) and file != path}
+    earlier = {file: other for file in path.parent.glob("study-*.json") if (other := record_in(file))}
     manifests = [layout.store.manifest("score", stem) for stem in study.score_shards]
-    if earlier and all(file.exists() and not read_json(file)["cells"] for file in manifests):
+    replaces = any(other.key != study.key for other in earlier.values())
+    if replaces and all(file.exists() and not read_json(file)["cells"] for file in manifests):
         raise nothing_to_tabulate(layout.store, study)
     for file, other in earlier.items():
-        ledger.outdate(product_files(layout, study.name, other))
-        outdate_on_request(layout, study.name)
-        remove(file, is_stamped)
+        still_current = product_files(layout, study.name, study) if other.key == study.key else []
+        ledger.outdate({*product_files(layout, study.name, other)} - {*still_current})
+        if other.model_dump_json(exclude={"skipped"}) != study.model_dump_json(exclude={"skipped"}):
+            outdate_on_request(layout, study.name)
+        if file != path:
+            remove(file, is_stamped)
     write_json(path, {"study": study.model_dump(mode="json")})
 
 
@@ -80,13 +85,20 @@ def require_current(layout: Layout, study: str, file: Path) -> None:
 
 
 def read_record(path: Path) -> StudyRecord:
-    return StudyRecord.model_validate(read_json(path)["study"])
+    record = StudyRecord.model_validate(read_json(path)["study"])
+    return record.model_copy(update={"skipped": tuple(map(todays_skipped, record.skipped))})
 
 
 def record_in(path: Path) -> StudyRecord | None:
     with suppress(DamagedFile, KeyError, ValueError):
         return read_record(path)
     return None
+
+
+def has_cells_of(layout: Layout, study: StudyRecord) -> bool:
+    """Whether the folder's cells table is this study's. An earlier release named its record by another key."""
+    stored = record_in(layout.stored_record(study.name))
+    return stored is not None and stored.key == study.key and layout.table(study.name, "cells").exists()
 
 
 def retire_products(layout: Layout, study: str) -> None:

@@ -107,6 +107,12 @@ def stored_cell(settings: Mapping[str, Any]) -> Cell:
     return Cell(stored_prompts(settings), strategy, limit, axes, settings.get("strategy_version", 1))
 
 
+def todays_skipped(product: tuple[str, str, str]) -> tuple[str, str, str]:
+    """Earlier releases wrote the word "needs" before what a skipped product lacks."""
+    kind, name, lack = product
+    return kind, name, lack.removeprefix("needs ")
+
+
 def uncoded_notes(notes: str) -> list[tuple[str, str | None]]:
     """Each sentence of a row that has no `note_codes`, with its code if it is a flag."""
     sentences = filter(None, notes.split("; "))

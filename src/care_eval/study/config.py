@@ -233,7 +233,7 @@ class Study(Section):
     #: How many clusters MAUVE sorts the texts into. By default it is a tenth of `samples`.
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
     #: Whether MAUVE takes the quick k-means. By default it does for cells of more than 1,000 samples.
-    quick_mauve: bool | None = None
+    quick_mauve: bool | None = unless_set(None)
     #: The tables and figures to build besides `cells`. By default, all that the grids support.
     products: Levels[str] | None = None
     #: How many forward passes estimate the likelihood of each HellaSwag ending.

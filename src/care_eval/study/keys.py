@@ -13,6 +13,7 @@ from care_eval.study.declarations.axis import OPTIONAL, optional_levels
 
 if TYPE_CHECKING:
     from care_eval.study.cells import Cell
+    from care_eval.study.fields import Spec
     from care_eval.study.shards import ScoreShard, Scoring, Shard
     from care_eval.study.specs import Corpus, ModelSpec, PromptSet
 
@@ -93,6 +94,12 @@ def scoring_key(scoring: "Scoring") -> str:
 
 def score_shard_key(shard: "ScoreShard") -> str:
     return digest(shard.scoring.key, sorted(shard.shards))
+
+
+def study_key(record: "Spec") -> str:
+    """It covers a study's cells, with their names and their grouping, and not what is built from them."""
+    beside_the_cells = {"settings", "tables", "figures", "skipped", "not_run"}
+    return digest(record.model_dump_json(exclude=beside_the_cells, exclude_defaults=True))
 
 
 def in_part(document: object, part: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a table or a figure needs of a study's grid. Each function gives the reason why it is lacking, or None."""
+"""What a table or a figure needs of a study's grid. Each function gives what is lacking in words, or None."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -8,8 +8,6 @@ from typing import Any
 
 from care_eval.study.cells import Cell
 from care_eval.study.strategies import BASELINE, StrategySpec, baseline_among
-
-NEEDS = "needs "
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def strategy_sets(cells: Iterable[Cell]) -> list[set[StrategySpec]]:
 
 
 def unless(met: bool, needs: str) -> str | None:
-    return None if met else NEEDS + needs
+    return None if met else needs
 
 
 def nothing(design: Design) -> None:
