@@ -14,10 +14,10 @@ from pydantic.fields import FieldInfo
 
 from care_eval.cli import main as care_eval
 from care_eval.cli import pb
+from care_eval.planning.options import leaves, meanings
 from care_eval.study import config, exhibits, templates
 from care_eval.study.declarations.strategy import COMMON, Setting
 from care_eval.study.layout import Layout
-from care_eval.study.options import leaves, meanings
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES
 
 DOCS = Path(__file__).parent

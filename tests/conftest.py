@@ -80,8 +80,8 @@ def jobs_in_process(monkeypatch):
 
     from care_eval.api import running
     from care_eval.cli import ending
+    from care_eval.planning.options import RescoreOptions
     from care_eval.runner.launch import run_workflow
-    from care_eval.study.options import RescoreOptions
 
     def filling_first(config, arguments):
         study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))

@@ -16,8 +16,8 @@ import care_eval
 from care_eval import RemaskingStrategy, UserError
 from care_eval.api import texts
 from care_eval.cli.main import build_parser
+from care_eval.planning.options import RescoreOptions, RunOptions
 from care_eval.study.config import Grid
-from care_eval.study.options import RescoreOptions, RunOptions
 
 SIZES = {"samples": 6, "prefix_tokens": 4, "generate_tokens": 12}
 

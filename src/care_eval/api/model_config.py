@@ -7,6 +7,7 @@ from typing import Any
 
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
+from care_eval.planning.options import RunOptions, SomeOptions
 from care_eval.planning.plan import plan_study
 from care_eval.planning.registry import Registry
 from care_eval.runner.last_study import STUDY, last_study
@@ -15,7 +16,6 @@ from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.config import Grid
 from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout
-from care_eval.study.options import RunOptions, SomeOptions
 from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import TASKS
 from care_eval.verify.submissions.document import Contradiction, ModelConfig, StrategySection, read_model_config

@@ -11,6 +11,7 @@ import pyarrow as pa
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.options import Many, listed
 from care_eval.planning.record import StudyRecord
 from care_eval.records.boundaries import spelt_out
 from care_eval.stages.record import read_record, require_current
@@ -19,7 +20,6 @@ from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
-from care_eval.study.options import Many, listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

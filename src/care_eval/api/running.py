@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from care_eval.api.model_config import apply_config, conclude, declared_grids
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
+from care_eval.planning.options import RescoreOptions, RunOptions, WorkflowOptions
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
 from care_eval.plugins.catalogue import ScoringPlugins
@@ -25,7 +26,6 @@ from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import describe_mistake
 from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout
-from care_eval.study.options import RescoreOptions, RunOptions, WorkflowOptions
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.templates import DEFAULT
 from care_eval.verify.submissions.document import ModelConfig

@@ -20,13 +20,13 @@ from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model, placement
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.planning.abilities import require_whole_canvas
+from care_eval.planning.options import Many, listed
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
 from care_eval.records.boundaries import spelt_out
 from care_eval.strategies.building import method_of, method_of_class
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
 from care_eval.study.declarations.axis import optional_in
-from care_eval.study.options import Many, listed
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import AUTOREGRESSIVE, parse_strategy
 from care_eval.tasks.corpora import PASSAGE_WORDS, sotu_passages

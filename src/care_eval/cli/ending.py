@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Callable
 
+from care_eval.planning.options import WorkflowOptions
 from care_eval.runner.last_study import STUDY
 from care_eval.runner.launch import PartialStudy, WorkflowCrashed, from_here, run_workflow
 from care_eval.stages.record import closing_words
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
-from care_eval.study.options import WorkflowOptions
 
 
 def launch(config: Config, arguments: WorkflowOptions) -> int:

@@ -12,9 +12,9 @@ from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
 from care_eval.deferred import deferred_imports
 from care_eval.planning.config_file import DEFAULT_CONFIG
+from care_eval.planning.options import DEFAULT_OUTPUTS, RescoreOptions, RunOptions
 from care_eval.study.config import DEFAULT_SCORER
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
-from care_eval.study.options import DEFAULT_OUTPUTS, RescoreOptions, RunOptions
 
 # A command is imported only when it runs, which keeps `--help` quick.
 with deferred_imports():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from care_eval.errors import UserError, describe_os_error, did_you_mean, unknown_name
-from care_eval.study.options import WorkflowOptions, leaves
+from care_eval.planning.options import WorkflowOptions, leaves
 
 #: It may return an exit status.
 Command = Callable[[argparse.Namespace], int | None]

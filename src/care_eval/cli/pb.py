@@ -5,7 +5,7 @@ from pathlib import Path
 
 from care_eval.cli.parsing import Parser, dispatch
 from care_eval.deferred import deferred_imports
-from care_eval.study.options import RunOptions
+from care_eval.planning.options import RunOptions
 
 with deferred_imports():
     from care_eval.cli.pb_commands import analyze_command, eval_command

@@ -17,6 +17,7 @@ from care_eval.cli.ending import launch
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
+from care_eval.planning.options import WorkflowOptions
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
 from care_eval.protocols.parallelbench.marks import outputs_of
@@ -32,7 +33,6 @@ from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import Count, Section, Temperature, describe_mistake
 from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout, stays_inside
-from care_eval.study.options import WorkflowOptions
 
 with deferred_imports():
     from care_eval.protocols.parallelbench import speed_quality

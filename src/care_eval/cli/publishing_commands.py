@@ -24,6 +24,7 @@ from care_eval.api.model_config import (
 from care_eval.api.results import load
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
+from care_eval.planning.options import DEFAULT_OUTPUTS
 from care_eval.planning.plan import plan_study
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_site
@@ -32,7 +33,6 @@ from care_eval.stages.listings import is_scored
 from care_eval.study.exhibits import Paper
 from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
-from care_eval.study.options import DEFAULT_OUTPUTS
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.document import read_model_config
 from care_eval.verify.submissions.entries import Receipts

@@ -6,6 +6,7 @@ from care_eval.api.running import describe_study, rescore_study, run_study
 from care_eval.cli.ending import show_run
 from care_eval.cli.parsing import keywords_of
 from care_eval.errors import UserError
+from care_eval.planning.options import RescoreOptions, RunOptions
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
@@ -13,7 +14,6 @@ from care_eval.store.samples import evict, matching_files
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.layout import Layout
-from care_eval.study.options import RescoreOptions, RunOptions
 from care_eval.study.recipes import recipes
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.study.tasks import OWN, TASKS

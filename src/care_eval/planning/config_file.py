@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,20 @@ from care_eval.study.fields import describe_mistake
 DEFAULT_CONFIG = Path("config.yaml")
 
 
-def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
-    def own_tasks() -> list[str]:
-        plugins = raw["plugins"] if isinstance(raw.get("plugins"), list | tuple) else ()
+def own_tasks_in(plugins: Iterable[object]) -> dict[str, Any]:
+    """The context in which a task's name is checked. The files are read only if a name is unknown."""
+
+    def names() -> list[str]:
         files = (Path(file).expanduser().resolve() for file in map(str, plugins) if file.endswith(".py"))
         return [found.name for file in files for found in plugin_classes(file, "QuestionTask")]
 
+    return {"own_tasks": names}
+
+
+def parse_config(raw: Mapping[str, Any], origin: str = "config.yaml") -> Config:
+    plugins = raw["plugins"] if isinstance(raw.get("plugins"), list | tuple) else ()
     try:
-        return Config.model_validate(dict(raw), context={"own_tasks": own_tasks})
+        return Config.model_validate(dict(raw), context=own_tasks_in(plugins))
     except ValidationError as error:
         raise UserError(f"{origin}: {describe_mistake(error)}") from None
 

@@ -30,6 +30,7 @@ from rich.progress import (
 from care_eval.errors import UserError
 from care_eval.events import EVENTS_VARIABLE
 from care_eval.planning.jobs import Jobs
+from care_eval.planning.options import WorkflowOptions
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end_study
 from care_eval.runner.slurm import wait_for_earlier_jobs
@@ -41,7 +42,6 @@ from care_eval.store.ownership import Ledger, keep_unless
 from care_eval.store.samples import is_generated
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout, pipeline_folder
-from care_eval.study.options import WorkflowOptions
 
 _PROBE_BYTES = 2**20
 _SECONDS_BETWEEN_SNAPSHOTS = 60

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Self, TypeAlias, TypeVar, get_args
 from pydantic import AfterValidator, BaseModel, GetCoreSchemaHandler, ValidationError, create_model
 
 from care_eval.errors import UserError, unknown_name
+from care_eval.planning.config_file import own_tasks_in
 from care_eval.study.bounds import UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED, Config, Grid, Resources, Study, Tuning
 from care_eval.study.declarations.axis import AXES
@@ -107,7 +108,7 @@ class WorkflowOptions(Section):
             if value is not None:
                 given[name] = cls.option(name).read(value)
         try:
-            return cls.model_validate(given, context={"plugins": list(map(str, given.get("plugin", ())))})
+            return cls.model_validate(given, context=own_tasks_in(given.get("plugin", ())))
         except ValidationError as error:
             raise UserError(describe_mistake(error, where=f"--{error.errors()[0]['loc'][0]}")) from None
 
