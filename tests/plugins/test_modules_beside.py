@@ -92,10 +92,10 @@ def test_cells_that_a_rival_may_have_made_are_made_again(tmp_path, monkeypatch, 
 
 def test_in_a_run_it_wins_over_our_scripts_and_pythonpath(tmp_path, rival):
     modules = {
-        "prompts.py": "from utils import CHANCE",
+        "jobs.py": "from utils import CHANCE",
         "utils.py": "CHANCE = float(open(__file__[:-2] + 'txt').read())",
     }
-    file = save(tmp_path / "own", modules | {"utils.txt": "0.5"}, "from prompts import CHANCE")
+    file = save(tmp_path / "own", modules | {"utils.txt": "0.5"}, "from jobs import CHANCE")
     flags = "--model markov --tasks sotu_prefix --samples 4 --prefix_tokens 4 --generate_tokens 8 --unmask_temp 0"
     flags += " --steps 4 --seeds 1 --strategy coin --products cells --cores 1"
     run = ["run", *flags.split(), "--plugin", file, "--outputs", tmp_path / "out"]

@@ -162,7 +162,7 @@ class PluginFile(UsersClass):
         self.path, self._class_name = Path(str(plugin.source)), str(plugin.class_name)
         super().__init__(f"{self._class_name} in {self.path}")
         self._installed_as = plugin.module if isinstance(plugin, StrategyPlugin) else None
-        # A job starts there, and our scripts have such names as `prompts`.
+        # A job starts there, and our scripts have such names as `jobs`.
         with suppress(ValueError):
             sys.path.remove(str(pipeline_folder() / "scripts"))
         # A task of lm-eval has its code in the files that its YAML names.
