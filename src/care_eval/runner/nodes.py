@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from snakemake.iocontainers import Wildcards
 from snakemake.resources import Resources
 from snakemake.rules import RuleProxy
-from snakemake.workflow import Workflow
 
 from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import CanaryJob, Placement, measured_speed, plan_canaries
 from care_eval.runner.slurm import slurm_request, time_limit
 from care_eval.study.shards import ScoreShard, Shard
+
+# Imported before the rest of Snakemake, this module runs into a circle of imports.
+if TYPE_CHECKING:
+    from snakemake.workflow import Workflow
 
 # The resources that decide which nodes a job can get. For large checkpoints, the profile's default-resources can give
 # each of them again, with large_ before its name.
@@ -31,7 +34,7 @@ _PLACING = (
 
 
 class Nodes:
-    def __init__(self, workflow: Workflow, jobs: Jobs) -> None:
+    def __init__(self, workflow: "Workflow", jobs: Jobs) -> None:
         self._workflow, self._jobs = workflow, jobs
         self._canaries: dict[tuple[str, bool], dict[str, CanaryJob]] = {}
         self.cores: int = workflow.resource_settings.cores or 1

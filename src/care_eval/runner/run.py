@@ -6,10 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from snakemake.exceptions import WorkflowError
-from snakemake.workflow import Workflow
 
 from care_eval.errors import UserError, describe_error
 from care_eval.events import announce, send_totals
@@ -29,6 +28,10 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import SHARED_MEMO_VARIABLE
 
+# Imported before the rest of Snakemake, this module runs into a circle of imports.
+if TYPE_CHECKING:
+    from snakemake.workflow import Workflow
+
 #: Set for the run that builds what is left after jobs have failed. Its parent holds the locks.
 SALVAGE_VARIABLE = "CARE_EVAL_SALVAGE"
 
@@ -38,7 +41,7 @@ class Run:
     asks for its plan. Only the studies that the targets need are thus locked and checked.
     """
 
-    def __init__(self, workflow: Workflow) -> None:
+    def __init__(self, workflow: "Workflow") -> None:
         self.workflow = workflow
         self.started = time.time()
         self.is_salvage = SALVAGE_VARIABLE in os.environ
@@ -74,7 +77,7 @@ class Run:
         """A tuned study has no plan until its settings are chosen, and Snakemake asks again when they are."""
         self.open(study)
         if choosing := self.jobs.plan(study).choosing:
-            self.workflow.checkpoints.choose_settings.get(study=study, key=choosing.key)
+            self.workflow.globals["checkpoints"].choose_settings.get(study=study, key=choosing.key)
             plan = self.jobs.replan(study)
             self._force_stale_files(study)
             send_totals(len(plan.shards), len(plan.score_shards), len(plan.record.tables + plan.record.figures))
