@@ -6,8 +6,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
@@ -45,16 +44,20 @@ _NO_CAUSE = (
 )
 
 
-@contextmanager
-def _without_traceback() -> Iterator[None]:
-    try:
-        yield
-    except (UserError, OSError) as error:
-        send_error(message := describe_error(error))
-        raise WorkflowError(message) from None
+def _naming_mistakes(hook: Callable[[Run], None]) -> Callable[[Run], None]:
+    """A mistake that ends the run reaches the user as its message, through Snakemake and through a command."""
+
+    def guarded(run: Run) -> None:
+        try:
+            hook(run)
+        except (UserError, OSError) as error:
+            send_error(message := describe_error(error))
+            raise WorkflowError(message) from None
+
+    return guarded
 
 
-@_without_traceback()
+@_naming_mistakes
 def before_first_job(run: Run) -> None:
     if run.obstacles:
         raise UserError("\n".join(run.obstacles))
@@ -100,7 +103,7 @@ def _warm_up(run: Run, stems: Mapping[str, Collection[str]]) -> None:
     atexit.register(run.held.close)
 
 
-@_without_traceback()
+@_naming_mistakes
 def after_success(run: Run) -> None:
     """All jobs have ended well, though cells within them may have failed."""
     layout, failed_cells = run.layout, _describe_failed_cells(run)
@@ -125,7 +128,7 @@ def _describe_failed_cells(run: Run) -> str:
     return f"{partial_note(failed)}\n{describe_failures(failed)}\n{advice}" if failed else ""
 
 
-@_without_traceback()
+@_naming_mistakes
 def after_failure(run: Run) -> None:
     scheduler = run.workflow.scheduler
     # Snakemake puts a failed job's earlier outputs back with a new time, by which they would pass for current.
