@@ -12,7 +12,7 @@ import pandas as pd
 from care_eval.analysis.cells import with_ppl_distance
 from care_eval.analysis.paired import ErrorsByDocument, StandardError, paired
 from care_eval.analysis.rankings import judge_trials
-from care_eval.metrics.by_document import Draw, spread
+from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.mauve_score import clustered, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts
 from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
@@ -110,7 +110,7 @@ def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, A
     first, second = (frame.assign(task="sotu_prefix", setup="") for frame in frames)
 
     def measure(asked: Sequence[pd.DataFrame], _: str) -> StandardError | None:
-        found = spread([sides[int(side["samples_hash"].iloc[0])] for side in asked], name)
+        found = error_by_document([sides[int(side["samples_hash"].iloc[0])] for side in asked], name)
         return found and StandardError(*found, 0)
 
     return paired(first, second, name, ErrorsByDocument(measure=measure))[1]

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from benchmarks.verdicts import Sampler, Size, draw
-from care_eval.metrics.by_document import spread
+from care_eval.metrics.by_document import error_by_document
 from care_eval.metrics.diversity import unigram_entropy
 from care_eval.metrics.mauve_score import MIXTURES, SCALING, _area, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts
@@ -43,7 +43,7 @@ def test_leaving_each_text_out_equals_computing_the_metric_without_it(metric, pr
 def test_a_mean_over_texts_gets_the_paired_t_test():
     a, b = two()
     differences = np.subtract(*([unigram_entropy([ids]) for ids in own.texts.token_ids] for own in (a, b)))
-    assert spread([[a], [b]], "entropy")[:2] == pytest.approx((stats.sem(differences), 29))
+    assert error_by_document([[a], [b]], "entropy")[:2] == pytest.approx((stats.sem(differences), 29))
 
 
 def test_perplexity_follows_from_each_texts_share_of_the_ratio_and_a_rejected_one_has_none():
@@ -52,7 +52,7 @@ def test_perplexity_follows_from_each_texts_share_of_the_ratio_and_a_rejected_on
         nll, tokens = own.texts.nll * own.texts.accepted, own.texts.tokens * own.texts.accepted
         level = nll.sum() / tokens.sum()
         shares.append(np.exp(level) * (nll - level * tokens) / tokens.sum())
-    se, df, joint_gap = spread([[own] for own in sides], "ppl")
+    se, df, joint_gap = error_by_document([[own] for own in sides], "ppl")
     assert se == pytest.approx(np.linalg.norm(np.subtract(*shares)), rel=0.005)
     assert (df, np.isnan(joint_gap)) == (sides[1].texts.accepted.sum() - 1, True)
 
@@ -60,17 +60,17 @@ def test_perplexity_follows_from_each_texts_share_of_the_ratio_and_a_rejected_on
 @pytest.mark.parametrize("metric", ["ppl", "mauve"])
 def test_a_document_that_several_seeds_drew_counts_once(metric):
     a, b = two()
-    once = spread([[a], [b]], metric)
-    assert spread([[a] * 3, [b] * 3], metric) == pytest.approx(once, nan_ok=True)
+    once = error_by_document([[a], [b]], metric)
+    assert error_by_document([[a] * 3, [b] * 3], metric) == pytest.approx(once, nan_ok=True)
     others = ([replace(own, documents=own.documents + 100 * seed) for seed in range(3)] for own in (a, b))
-    assert spread(list(others), metric)[0] == pytest.approx(once[0] / 3**0.5, rel=0.3)
+    assert error_by_document(list(others), metric)[0] == pytest.approx(once[0] / 3**0.5, rel=0.3)
 
 
 def test_distinct_3_is_compared_on_as_many_texts():
     a = two()[0]
     fewer = draw(Sampler(0.8, rejected=0.4), 0, 0, SMALL)
     assert fewer.texts.accepted.sum() < 25
-    assert spread([[a], [fewer]], "distinct_3")[::2] == (0, 0)
+    assert error_by_document([[a], [fewer]], "distinct_3")[::2] == (0, 0)
 
 
 def test_a_metric_without_a_quick_way_is_computed_without_each_text():
@@ -78,7 +78,7 @@ def test_a_metric_without_a_quick_way_is_computed_without_each_text():
     metric = next(each for each in declared(Metric) if each.column == "self_bleu")
     slow = b.contributions(replace(metric, without_each=None, column="slow"), b.texts.accepted)
     assert slow == pytest.approx(b.contributions(metric, b.texts.accepted))
-    assert spread([[a], [b]], "mauve") is None
+    assert error_by_document([[a], [b]], "mauve") is None
 
 
 def test_the_curve_is_that_of_mauve_text():

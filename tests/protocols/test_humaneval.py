@@ -7,7 +7,7 @@ from support.items import items_file, on_both
 
 from care_eval.errors import UserError
 from care_eval.metrics import sandbox
-from care_eval.metrics.sandbox import Limits, execute, execute_all
+from care_eval.metrics.sandbox import SandboxLimits, execute, execute_all
 from care_eval.protocols.answers import programs
 from care_eval.records import Record, read_records
 
@@ -23,7 +23,7 @@ WHOLE = "def double(x):\n    return 2 * x\n"
 
 def outcome(body, **limits):
     """Of a right solution that first does `body`."""
-    return execute(programs.humaneval_program(DOC, f"    {body}\n    return 2 * x\n"), Limits(**limits))
+    return execute(programs.humaneval_program(DOC, f"    {body}\n    return 2 * x\n"), SandboxLimits(**limits))
 
 
 @pytest.mark.parametrize(("source", "count"), [("made_up", 3), ("real", 164)])

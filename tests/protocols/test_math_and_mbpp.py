@@ -4,7 +4,7 @@ import pytest
 from support.paths import real_data
 
 from care_eval.errors import UserError
-from care_eval.metrics.sandbox import Limits, execute_all
+from care_eval.metrics.sandbox import SandboxLimits, execute_all
 from care_eval.protocols.answers import maths, programs
 from care_eval.protocols.answers.expressions import published_verdict, strict_verdict
 from care_eval.records import read_records
@@ -20,7 +20,7 @@ def marked(gold, answer):
 
 
 def passes(docs, answers):
-    limits = Limits(cpu_seconds=TASKS["mbpp"].cpu_seconds, wall_seconds=90)
+    limits = SandboxLimits(cpu_seconds=TASKS["mbpp"].cpu_seconds, wall_seconds=90)
     return programs.mark_mbpp(docs, answers, lambda sources: execute_all(sources, limits))["score"]
 
 

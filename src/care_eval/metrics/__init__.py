@@ -1,1 +1,1 @@
-"""The English filter, MAUVE, perplexity and diversity."""
+"""Scores from texts: the English filter, MAUVE, perplexity, diversity, and the tests of generated code."""

@@ -16,10 +16,10 @@ from care_eval.models.chain import Chain
 from care_eval.study.bounds import MAUVE_MIN_TEXTS
 from care_eval.study.declarations.metric import Metric, metric_named
 
-#: The features behind each kind of MAUVE.
+# The features behind each kind of MAUVE.
 _MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}
-#: How many times the documents are weighed anew for MAUVE, and by how much each is raised or lowered.
-WEIGHINGS, _STEP = 200, 0.5
+# How many times the documents are weighed anew for MAUVE, and by how much each is raised or lowered.
+_WEIGHINGS, _STEP = 200, 0.5
 # Without a quick way, a metric is computed once for each text.
 _MOST_LEFT_OUT = 1000
 _FEWEST_TEXTS = 3
@@ -83,16 +83,18 @@ def _jackknifed(values: np.ndarray) -> np.ndarray:
     return np.asarray((values.mean() - values) * math.sqrt(1 - 1 / len(values)))
 
 
-def spread(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, float] | None:
-    """Of one side's mean over seeds, or of the first's minus the second's. None if the texts do not suffice.
+def error_by_document(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, float] | None:
+    """The standard error of one side's mean over seeds, or of the first's minus the second's.
 
-    The standard error, its degrees of freedom, and the joint gap if that is not the difference of the cells' values.
+    With it come its degrees of freedom, and the joint gap if that is not the difference of the cells' values, else NaN.
+    None means that the texts do not suffice.
     """
     metric, seeds = metric_named(name), list(zip(*sides, strict=True))
     documents = np.unique(np.concatenate([draw.documents for draw in sides[0]]))
     counted = [[draw.counted(metric) for draw in draws] for draws in seeds]
     thinned = metric.moves_with_count and any(len({rows.sum() for rows in each}) > 1 for each in counted)
-    counted = [_as_many(*each) for each in counted] if thinned else counted
+    if thinned:
+        counted = [_as_many(*each) for each in counted]
     if name in _MAUVES:
         return _of_mauve(seeds, counted, documents, _MAUVES[name])
     totals, present, gap = np.zeros(len(documents)), np.zeros((len(sides), len(documents)), dtype=bool), 0.0
@@ -109,8 +111,11 @@ def spread(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, fl
 
 def _as_many(one: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
     """The side with more texts gives up the surplus, from the documents that the other lacks."""
-    sides = ((one, other), (other, one))
-    return [own & ~(own & ~rest & ((own & ~rest).cumsum() <= own.sum() - rest.sum())) for own, rest in sides]
+    kept = []
+    for own, rest in ((one, other), (other, one)):
+        unpaired, surplus = own & ~rest, own.sum() - rest.sum()
+        kept.append(own & ~(unpaired & (unpaired.cumsum() <= surplus)))
+    return kept
 
 
 def _of_mauve(
@@ -121,7 +126,7 @@ def _of_mauve(
     What changes sign with the mirror is linear in the documents, and what does not is quadratic. The quadratic noise,
     which is nearly all there is where MAUVE is high, shows twice in the linear part, so it is taken off once.
     """
-    signs = np.random.default_rng(0).choice([-_STEP, _STEP], (len(documents), WEIGHINGS))
+    signs = np.random.default_rng(0).choice([-_STEP, _STEP], (len(documents), _WEIGHINGS))
     weights = 1 + np.hstack([np.zeros_like(signs[:, :1]), signs, -signs])
     values = np.zeros(weights.shape[1])
     for draws, rows in zip(seeds, counted, strict=True):
@@ -137,10 +142,11 @@ def _of_mauve(
     raised, lowered = np.split(values[1:], 2)
     linear, quadratic = np.mean(np.square(raised - lowered)) / (2 * _STEP) ** 2, np.var(raised + lowered) / 4 / _STEP**4
     variance = max(linear - quadratic, quadratic)
-    return math.sqrt(variance), min(len(documents) - 1, WEIGHINGS), float(values[0])
+    return math.sqrt(variance), min(len(documents) - 1, _WEIGHINGS), float(values[0])
 
 
 def _ratio_without_each(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    """This and the functions below give a metric with each text left out in turn, in about the metric's own time."""
     return np.asarray((numerators.sum() - numerators) / (denominators.sum() - denominators))
 
 

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -36,7 +37,7 @@ def mauve_score(generated: np.ndarray, human: np.ndarray, buckets: int, quick: b
         return Mauve(None, reason=reason)
     if len(generated) + len(human) < buckets:
         return Mauve(None, reason=note("too_many_buckets", buckets=buckets))
-    # Imports torch and transformers, which takes seconds.
+    # This imports torch and transformers, which takes seconds.
     curve_of = import_module("mauve.compute_mauve").get_divergence_curve_for_multinomials
 
     areas = []
@@ -51,16 +52,20 @@ def _quantised(features: np.ndarray, buckets: int, quick: bool) -> list[np.ndarr
     from sklearn.decomposition import PCA
     from sklearn.preprocessing import normalize
 
-    # Loaded first, or its threads would not be limited.
-    import_module("faiss")
-    # One thread gives the same score on any number of cores.
-    with one_thread(), warnings.catch_warnings():
+    with _on_one_thread(), warnings.catch_warnings():
         # Identical texts have no variance to explain.
         warnings.simplefilter("ignore", RuntimeWarning)
         units, tall = normalize(features), features.shape[0] > features.shape[1]
         axes = PCA(svd_solver="covariance_eigh" if quick and tall else "auto").fit(units)
         kept = int(np.argmax(axes.explained_variance_ratio_.cumsum() >= VARIANCE_KEPT)) + 1
         return clustered(axes.transform(units)[:, :kept].astype(np.float32), buckets, quick)
+
+
+def _on_one_thread() -> AbstractContextManager[object]:
+    """One thread gives the same score on any number of cores."""
+    # The threads of faiss are limited only if it is loaded first.
+    import_module("faiss")
+    return one_thread()
 
 
 def clustered(points: np.ndarray, buckets: int, quick: bool) -> list[np.ndarray]:
@@ -90,15 +95,16 @@ def import_without_networks() -> None:
 
 
 def _area(curve: np.ndarray) -> float:
-    """In curve order. mauve-text sorts the points, misorders ties, and gives equal histograms 0.75."""
+    """It follows the curve's order. mauve-text sorts the points, misorders ties, and gives equal histograms 0.75."""
     return min(1.0, float(abs(np.trapezoid(curve[:, 1], curve[:, 0]))))
 
 
 def joint_buckets(features: Sequence[np.ndarray], buckets: int) -> list[np.ndarray]:
-    """For each set of (texts, features): its texts' buckets, with a row for each k-means seed."""
-    # Loaded first, or its threads would not be limited.
-    import_module("faiss")
-    with one_thread():
+    """For each set of (texts, features): its texts' buckets, with a row for each k-means seed.
+
+    The sets share the buckets, so weighing the texts anew only recounts histograms.
+    """
+    with _on_one_thread():
         labels = np.stack(clustered(projected(np.concatenate(features)), buckets, quick=True))
     return np.split(labels, np.cumsum([len(each) for each in features[:-1]]).astype(int), axis=1)
 

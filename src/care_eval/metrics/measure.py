@@ -11,11 +11,11 @@ import numpy as np
 
 from care_eval.metrics import diversity
 from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
-from care_eval.metrics.mauve_score import KMEANS_SEEDS, Mauve, mauve_score
+from care_eval.metrics.mauve_score import KMEANS_SEEDS, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods, is_empty, is_english
 from care_eval.notes import note
 from care_eval.study.bounds import MAUVE_NOISY_BELOW
-from care_eval.study.declarations.metric import metrics_of
+from care_eval.study.declarations.metric import columns_of, metrics_of
 
 _SENTENCE_END = re.compile(r"""[.!?]['"”’)\]]*\s*$""")
 # A difference in endings is flagged when it is this large and unlikely to be chance.
@@ -107,17 +107,21 @@ class Measurer:
             "ppl_tokens": int(kept.tokens.sum()),
             **human,
         }
-        notes = _count_notes(columns, mauve, unfiltered)
-        notes += [note("quick_mauve")] * (self._quick and unfiltered.value is not None)
-        if not self._references.filled.any():
-            # Every further note on a missing MAUVE or human value would have this one cause.
-            notes = [each for each in notes if each != note("no_mauve", name="MAUVE", reason=mauve.reason)]
-            notes += [note("no_references"), *(_null_notes(columns, human=False) if len(kept) else ())]
-        elif len(kept):
-            notes += _null_notes(columns) + human_notes + _mismatch_notes(kept, references)
+        # Without references, every note on a missing MAUVE or human value would have that one cause.
+        has_references = bool(self._references.filled.any())
+        notes = _count_notes(columns, mauve.reason if has_references else "")
+        if self._quick and unfiltered.value is not None:
+            notes.append(note("quick_mauve"))
+        if not has_references:
+            notes.append(note("no_references"))
+        if len(kept):
+            notes += _null_notes(columns, with_human=has_references)
+        if len(kept) and has_references:
+            notes += human_notes + _mismatch_notes(kept, references)
         return columns, notes
 
     def _own_references(self, rows: np.ndarray) -> np.ndarray:
+        """Marks the references of these texts, or all of them if the texts have none of their own."""
         filled = self._references.filled
         return filled & rows if len(rows) == len(filled) else filled
 
@@ -155,34 +159,36 @@ def _text_columns(texts: Texts, human: bool = False) -> dict[str, float | None]:
         if metric.compute and (column := metric.human_column if human else metric.column):
             value = metric.compute(texts) if len(texts) else None
             columns[column] = None if value is None or math.isnan(value) else float(value)
-    return columns | {"sentence_final" + "_human" * human: _sentence_final(texts) / len(texts) if len(texts) else None}
+    share = _sentence_final(texts) / len(texts) if len(texts) else None
+    return columns | {"sentence_final_human" if human else "sentence_final": share}
 
 
 def _sentence_final(texts: Texts) -> int:
     return sum(bool(_SENTENCE_END.search(text)) for text in texts.text)
 
 
-def _count_notes(columns: dict[str, Any], mauve: Mauve, unfiltered: Mauve) -> list[str]:
+def _count_notes(columns: dict[str, Any], why_no_mauve: str) -> list[str]:
     total, accepted, empty = columns["n"], columns["n_accepted"], columns["n_empty"]
     notes: list[str] = []
     if accepted < total:
         notes.append(note("filtered", accepted=accepted, empty=empty, foreign=total - accepted - empty))
     if accepted == 0:
         notes.append(note("all_rejected"))
-    elif mauve.value is None:
-        notes.append(note("no_mauve", name="MAUVE", reason=mauve.reason))
-    if unfiltered.value is not None and (fewest := min(accepted, columns["n_references"])) < MAUVE_NOISY_BELOW:
+    elif why_no_mauve:
+        notes.append(note("no_mauve", name="MAUVE", reason=why_no_mauve))
+    fewest = min(accepted, columns["n_references"])
+    if columns["mauve_unfiltered"] is not None and fewest < MAUVE_NOISY_BELOW:
         notes.append(note("noisy_mauve", texts=fewest, needed=MAUVE_NOISY_BELOW))
     if accepted > diversity.SELF_BLEU_TEXTS:
         notes.append(note("estimated_self_bleu", texts=diversity.SELF_BLEU_TEXTS))
     return notes
 
 
-def _null_notes(columns: dict[str, Any], human: bool = True) -> list[str]:
+def _null_notes(columns: dict[str, Any], with_human: bool) -> list[str]:
     return [
         note("no_value", column=column, needs=metric.needs)
         for metric in metrics_of("texts")
-        for column in filter(None, (metric.column, metric.human_column if human else None))
+        for column in (columns_of([metric.column]) if with_human else [metric.column])
         if metric.compute and metric.needs and columns[column] is None
     ]
 
@@ -192,8 +198,8 @@ def _mismatch_notes(generated: Texts, references: Texts) -> list[str]:
     if not len(references):
         return []
     notes, sides = list[str](), (generated, references)
-    shares = [_sentence_final(side) / len(side) for side in sides]
     table = [[_sentence_final(side), len(side) - _sentence_final(side)] for side in sides]
+    shares = [row[0] / sum(row) for row in table]
     # Features that weigh all of a text alike, as ngram's do, are not moved by its ending.
     sees_endings = not np.array_equal(generated.last, generated.pooled)
     if sees_endings and abs(shares[0] - shares[1]) >= _ENDING_GAP and _fisher_p(table) < _ENDING_P:
@@ -205,7 +211,7 @@ def _mismatch_notes(generated: Texts, references: Texts) -> list[str]:
 
 
 def _fisher_p(table: list[list[int]]) -> float:
-    # Imported late: it takes a second, and most jobs never get here.
+    # It is imported late, since it takes a second, and most jobs never get here.
     from scipy.stats import fisher_exact
 
     return float(fisher_exact(table).pvalue)

@@ -21,7 +21,7 @@ from care_eval.study.declarations.family import FAMILIES
 
 _TOKENS_PER_BATCH = 4096
 
-Reading = TypeVar("Reading", Likelihoods, Features)
+_Reading = TypeVar("_Reading", Likelihoods, Features)
 
 
 class _Window(NamedTuple):
@@ -29,7 +29,7 @@ class _Window(NamedTuple):
     ids: list[int]
     #: Tokens before this place are context only.
     first_scored: int
-    #: In a packed text, the end token, which is context too. Else -1.
+    #: In a packed text this is the end token, which is context too. Otherwise it is -1.
     unscored: int
 
 
@@ -39,7 +39,7 @@ class NetworkEvaluator:
         self._split = SplitNetwork(network)
 
     def likelihoods(self, prefixes: Sequence[str], texts: Sequence[str]) -> Likelihoods:
-        """Of each text given its prefix. Neither the prefix nor padding is scored."""
+        """The likelihood of each text given its prefix. Neither the prefix nor padding is scored."""
         return _within_memory(lambda batch_tokens: self._likelihoods(prefixes, texts, batch_tokens))
 
     def _likelihoods(self, prefixes: Sequence[str], texts: Sequence[str], batch_tokens: int) -> Likelihoods:
@@ -139,14 +139,14 @@ def load_featurizer(folder: Path, dtype: str | None = None) -> NetworkFeaturizer
 
 
 def _load(model_class: Any, folder: Path, spare_tensors: tuple[str, ...], dtype: str | None) -> Any:
-    """In the checkpoint's own precision where the device has it, so that scores are not rounded further."""
+    """It keeps the checkpoint's own precision where the device has it, so that scores are not rounded further."""
     device = working_device()
     dtype = dtype or ("float32" if generation_dtype(device) == torch.float32 else "auto")
     return load_network(model_class, folder, device, dtype, spare_tensors=spare_tensors)
 
 
 @torch.inference_mode()
-def _within_memory(read: Callable[[int], Reading]) -> Reading:
+def _within_memory(read: Callable[[int], _Reading]) -> _Reading:
     """Call `read(batch_tokens)`, with half as many tokens a batch each time that memory runs out."""
     batch_tokens = _TOKENS_PER_BATCH
     while batch_tokens:

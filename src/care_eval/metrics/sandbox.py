@@ -26,13 +26,13 @@ LACKS = "lacks "
 
 
 @dataclass(frozen=True)
-class Limits:
-    #: Processor time, so that a busy machine fails no correct program.
+class SandboxLimits:
+    #: This is processor time, so that a busy machine fails no correct program.
     cpu_seconds: int = 5
-    #: For a program that waits.
+    #: This ends a program that waits.
     wall_seconds: float = 30
     memory_bytes: int = 2**30
-    #: Of all files together. What it prints is thrown away.
+    #: This is the size of all its files together. What it prints is thrown away.
     file_bytes: int = 2**24
 
 
@@ -82,15 +82,15 @@ def require_sandbox() -> None:
         raise _unavailable("Python does not run in it")
 
 
-def execute_all(programs: Sequence[str], limits: Limits | None = None) -> list[str]:
+def execute_all(programs: Sequence[str], limits: SandboxLimits | None = None) -> list[str]:
     require_sandbox()
     with ThreadPoolExecutor(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 1)) as pool:
         return list(pool.map(lambda program: execute(program, limits), programs))
 
 
-def execute(program: str, limits: Limits | None = None) -> str:
+def execute(program: str, limits: SandboxLimits | None = None) -> str:
     """A sandbox that cannot start is an error, and never a failed program."""
-    limits, secret = limits or Limits(), f"{secrets.token_hex(16)}\n".encode()
+    limits, secret = limits or SandboxLimits(), f"{secrets.token_hex(16)}\n".encode()
     with tempfile.TemporaryFile() as seccomp, tempfile.TemporaryFile() as report, tempfile.TemporaryFile() as errors:
         command = _bubblewrap(seccomp.fileno(), limits)
         seccomp.write(_system_call_filter())
@@ -119,7 +119,7 @@ def execute(program: str, limits: Limits | None = None) -> str:
     return TIMED_OUT if status == 128 + signal.SIGXCPU else FAILED
 
 
-def _bubblewrap(seccomp: int, limits: Limits) -> list[str]:
+def _bubblewrap(seccomp: int, limits: SandboxLimits) -> list[str]:
     if sys.platform != "linux" or platform.machine() not in _FORBIDDEN:
         raise _unavailable("it needs Linux on x86-64 or ARM64")
     if (bwrap := shutil.which("bwrap")) is None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.metrics.readings import Features, Likelihoods, NgramFeaturizer
-from care_eval.metrics.sandbox import PACKAGES, Limits, execute_all, require_consent
+from care_eval.metrics.sandbox import PACKAGES, SandboxLimits, execute_all, require_consent
 from care_eval.models.downloads import model_folder, resolved_revision
 from care_eval.planning.labels import model_name
 from care_eval.plugins.loading import LoadedPlugin
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 Scored = tuple[dict[str, Any], list[str], Sequence[Path]]
 #: What a task's `scorer` makes for one job.
 Scorer = Callable[[Cell, pa.Table, Executor], Scored]
+_Arrays = dict[str, np.ndarray]
+# What no model has read is stored under these names.
 _SANDBOX, _MARKER = ModelSpec(name="sandbox"), ModelSpec(name="marker")
 
 
@@ -55,7 +57,7 @@ class Scorers:
         return prompts, store
 
     def likelihoods(self, prefixes: Sequence[str], texts: Sequence[str]) -> Likelihoods:
-        def compute() -> dict[str, np.ndarray]:
+        def compute() -> _Arrays:
             return self.evaluator.likelihoods(prefixes, texts)._asdict()
 
         return Likelihoods(**self.stored("likelihoods", self._evaluator, [list(prefixes), list(texts)], compute))
@@ -64,15 +66,15 @@ class Scorers:
         if self._featurizer.family == "ngram" or not texts:
             return NgramFeaturizer().features(texts)
 
-        def compute() -> dict[str, np.ndarray]:
+        def compute() -> _Arrays:
             return self.network_featurizer.features(texts)._asdict()
 
         return Features(**self.stored("features", self._featurizer, [list(texts)], compute))
 
     def executions(self, programs: Sequence[str], cpu_seconds: int | None = None) -> list[str]:
-        limits = Limits(cpu_seconds, 6 * cpu_seconds) if cpu_seconds else None
+        limits = SandboxLimits(cpu_seconds, 6 * cpu_seconds) if cpu_seconds else None
 
-        def compute() -> dict[str, np.ndarray]:
+        def compute() -> _Arrays:
             require_consent(self._run_code)
             return {"outcome": np.array(execute_all(programs, limits), dtype=object)}
 
@@ -83,14 +85,14 @@ class Scorers:
     ) -> dict[str, list[float]]:
         """A number for each sample in each column. `basis` names the code, and has all that it is given."""
 
-        def arrays() -> dict[str, np.ndarray]:
+        def arrays() -> _Arrays:
             return {name: np.asarray(values, dtype=float) for name, values in compute().items()}
 
         return {name: values.tolist() for name, values in self.stored("marks", _MARKER, basis, arrays).items()}
 
     @property
     def featurizer_name(self) -> str:
-        """With its commit or fingerprint, so that it means the same weights in any store."""
+        """The name has its commit or fingerprint, so that it means the same weights in any store."""
         return model_name(self._featurizer, resolved_revision(self._featurizer, self._store))
 
     @property
@@ -112,35 +114,25 @@ class Scorers:
             return NetworkFeaturizer(self.evaluator.network.base_model, self.evaluator.tokenizer)
         return load_featurizer(model_folder(self._featurizer, self._store), self._featurizer.dtype)
 
-    def stored(
-        self,
-        kind: str,
-        model: ModelSpec,
-        texts: list[list[str]],
-        compute: Callable[[], dict[str, np.ndarray]],
-    ) -> dict[str, np.ndarray]:
+    def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: Callable[[], _Arrays]) -> _Arrays:
         """What `compute` gives, unless `model` has read these texts before."""
         if self._store is None:
             return compute()
-        path, revision = self._place(kind, model, texts)
+        path = readings_file(self._store, kind, model, texts)
+        self._files_used.append(path)
         # Models that share a tokenizer share their references, and another device would round them otherwise.
         with locked(self._store.lock(f"{kind}-{model.key}-{path.stem}"), f"the {kind} of some texts"):
             if (stored := _read(path)) is not None:
                 return stored
             arrays = compute()
-            provenance = {"settings": model.model_dump(mode="json"), "revisions": {"model": revision}}
+            revisions = {"model": resolved_revision(model, self._store)}
+            provenance = {"settings": model.model_dump(mode="json"), "revisions": revisions}
             write_table(path, pa.table({name: _to_arrow(array) for name, array in arrays.items()}), provenance)
             return arrays
 
-    def _place(self, kind: str, model: ModelSpec, texts: list[list[str]]) -> tuple[Path, str]:
-        assert self._store is not None
-        path = readings_file(self._store, kind, model, texts)
-        self._files_used.append(path)
-        return path, resolved_revision(model, self._store)
-
 
 class StoredReadings(Scorers):
-    """Only reads. Someone else's files must not make their reader load a model, run code or call a server."""
+    """It only reads. Someone else's files must not make their reader load a model, run code or call a server."""
 
     def __init__(self, scoring: Scoring, store: StorePaths) -> None:
         super().__init__(scoring.evaluator, scoring.featurizer, store)
@@ -151,14 +143,17 @@ class StoredReadings(Scorers):
     evaluator = network_featurizer = property(_refuse)
 
     def stored(self, kind: str, model: ModelSpec, texts: list[list[str]], compute: object) -> dict[str, Any]:
-        return _read(self._place(kind, model, texts)[0]) or self._refuse()
+        assert self._store is not None
+        path = readings_file(self._store, kind, model, texts)
+        self._files_used.append(path)
+        return _read(path) or self._refuse()
 
 
 def readings_file(store: StorePaths, kind: str, model: ModelSpec, texts: list[list[str]]) -> Path:
     return store.readings(kind, model.stem, digest(STAGE_VERSIONS["scores"], resolved_revision(model, store), texts))
 
 
-def _read(path: Path) -> dict[str, np.ndarray] | None:
+def _read(path: Path) -> _Arrays | None:
     stored = read_if_whole(path)
     return None if stored is None else {name: _to_numpy(stored[0][name]) for name in stored[0].column_names}
 
@@ -175,6 +170,8 @@ def _to_numpy(column: pa.ChunkedArray) -> np.ndarray:
 
 
 class OwnMetrics:
+    """The metrics of plug-ins: a value for each sample, stored so that no reader has to run their code."""
+
     def __init__(self, metrics: Sequence[MetricPlugin], scorers: Scorers) -> None:
         self._metrics, self._scorers, self._loaded = metrics, scorers, cache(LoadedPlugin)
 
@@ -185,9 +182,8 @@ class OwnMetrics:
         found = {}
         for metric in self._metrics:
             basis = [[metric.fingerprint], list(map(json.dumps, items)), list(texts)]
-            found[metric.name] = np.array(
-                self._scorers.marks(basis, partial(measure, metric))["value"] if texts else []
-            )
+            values = self._scorers.marks(basis, partial(measure, metric))["value"] if texts else []
+            found[metric.name] = np.array(values)
         return found
 
     def columns(self, values: Mapping[str, np.ndarray], suffix: str = "") -> dict[str, Any]:

@@ -27,7 +27,7 @@ from care_eval.study.layout import PACKAGE, SUBMISSIONS
 from care_eval.study.shards import ScoreShard
 
 with deferred_imports():
-    from care_eval.metrics.by_document import spread
+    from care_eval.metrics.by_document import error_by_document
     from care_eval.protocols.prefix.scorer import TextScorer
     from care_eval.site.build import study_site
     from care_eval.stages.report.draw import draw_figure
@@ -114,7 +114,7 @@ class Inputs:
         study, table = self.study(wildcards), find_product("table", wildcards.get("name", "cells"))
         modules = [_module_of(derive_table), *table.modules]
         if table.name == BY_DOCUMENT:
-            modules += [_module_of(TextScorer), _module_of(spread)]
+            modules += [_module_of(TextScorer), _module_of(error_by_document)]
         code = self._code_edited_since(self._layout.table(study.name, table.name), modules)
         if table.name == "cells":
             return self._jobs.targets(study.name, "score") + code

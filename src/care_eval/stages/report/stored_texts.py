@@ -8,7 +8,7 @@ import pandas as pd
 
 from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.errors import UserError
-from care_eval.metrics.by_document import Draw, spread
+from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
@@ -41,7 +41,7 @@ class StoredTexts:
             return None
         columns = ["setup", "samples_file", "samples_hash"]
         draws = [[self._draws(*row) for row in side[columns].itertuples()] for side in sides]
-        found = spread(draws, metric)
+        found = error_by_document(draws, metric)
         return found and StandardError(*found, len({name for draw in draws[0] for name in draw.documents}))
 
     def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
