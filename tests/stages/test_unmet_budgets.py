@@ -22,6 +22,7 @@ from care_eval.stages.listings import failed_cells, has_work, list_samples
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table
+from care_eval.study.limit import Limit
 
 BLOCKS = {"models": ["markov-block"], "steps": None, "generate_tokens": 16}
 SAID = "high_entropy cannot meet the budget 6"
@@ -82,7 +83,7 @@ def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     assert f"{SAID}: its fewest steps take 8 passes." in board.runs[0].warnings
     said = {level: [line.split()[0] for line in lines] for level, lines in board.runs[0].unmet.items()}
     assert (len(said["NFE 6"]), said["NFE 12"]) == (3, ["best_of:5"])
-    assert {entry.strategy for entry in board.entries if "NFE 6" in entry.levels} == {"none"}
+    assert {entry.strategy for entry in board.entries if Limit("nfe", 6) in entry.limits} == {"none"}
 
 
 def test_flops_that_cannot_be_met_are_those_of_the_fewest_steps(tmp_path, family_folder, gpt2, corpus):

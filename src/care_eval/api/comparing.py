@@ -34,7 +34,7 @@ def compare_cells(
     selected: Mapping[str, Sequence[Any]],
     errors: ErrorsByDocument,
 ) -> pd.DataFrame:
-    """The first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
+    """Tests the first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
     adopt_metrics(cells := with_ppl_distance(cells))
     for column in selected.keys() - {*_NAMED, *SELECTORS}:
         raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
@@ -56,8 +56,12 @@ def compare_cells(
             _require_met(unmet, by_level(cells), side)
         if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
             print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
-    found = [find_pairs(cells, a, b, *allow_unequal) for place, b in enumerate(baselines) if b not in baselines[:place]]
-    pairs, left_out = ([pair for each in found for pair in each[side]] for side in (0, 1))
+    pairs, left_out = [], []
+    for place, b in enumerate(baselines):
+        if b not in baselines[:place]:
+            equal, unequal = find_pairs(cells, a, b, *allow_unequal)
+            pairs += equal
+            left_out += unequal
     # None leaves a metric its own.
     gaps = dict.fromkeys(cells.columns) | dict(_gaps(gap, metrics, cells))
     table = comparison_table(pairs, errors, metrics, gaps)
@@ -91,9 +95,8 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
     strategy = parse_strategy(name)
     is_bare = strategy.spelling == parse_strategy(strategy.method).spelling
     # A plug-in's file may be gone, so its name is looked up among the cells'.
-    name = next(
-        (known for known in cells["strategy"].unique() if parse_strategy(known).spelling == strategy.spelling), name
-    )
+    known = {parse_strategy(each).spelling: each for each in reversed(cells["strategy"].unique())}
+    name = known.get(strategy.spelling, name)
     with suppress(UserError):
         name = parse_strategy(name).canonical().text
     return Side(name, only, is_bare)

@@ -10,11 +10,15 @@ import pyarrow as pa
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.paired import BY_SEED
+from care_eval.api.comparing import compare_cells
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.options import Many, listed
 from care_eval.planning.record import StudyRecord
 from care_eval.records.boundaries import spelt_out
 from care_eval.stages.record import read_record, require_current
+from care_eval.stages.report.stored_texts import errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
@@ -23,6 +27,11 @@ from care_eval.study.layout import Layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# Reading a table need not wait for matplotlib.
+with deferred_imports():
+    from care_eval.protocols.prefix.packed import canvases_file
+    from care_eval.stages.report.draw import figure_pages
 
 
 def load(path: str | Path) -> "Results":
@@ -36,6 +45,8 @@ def load(path: str | Path) -> "Results":
 
 
 class Results:
+    """What `run` and `load` give."""
+
     def __init__(self, layout: Layout, name: str, keeping: object = None) -> None:
         """`keeping` is a temporary folder that must last as long."""
         self.layout, self.name, self._keeping = layout, name, keeping
@@ -69,9 +80,7 @@ class Results:
         return read_table(self.layout.table(self.name, name))[0].to_pandas()
 
     def figure(self, name: str, page: int = 0) -> "Figure":
-        """Drawn anew, as in its PDF. A study with many models or tasks has several pages."""
-        from care_eval.stages.report.draw import figure_pages
-
+        """Draws it anew, as in its PDF. A study with many models or tasks has several pages."""
         self._require("figure", name, self.record.figures)
         pages = figure_pages(self.layout, self.record, name)
         if not 0 <= page < len(pages):
@@ -119,27 +128,22 @@ class Results:
 
         The keywords are the flags of `care-eval compare`.
         """
-        from care_eval.analysis.paired import BY_SEED
-        from care_eval.api.comparing import compare_cells
-        from care_eval.stages.report.stored_texts import errors_by_document
-
         if unit not in ("document", "seed"):
             raise unknown_name("unit", unit, ["document", "seed"])
+        errors = BY_SEED
         if unit == "document":
             self._require_unchanged()
-        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
+            errors = errors_by_document(self.layout, self.name)
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         allowed = allow_unequal_nfe, allow_unequal_temp
         return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors)
 
     def _samples_of(self, cell: dict[Any, Any]) -> pa.Table:
-        """With the texts that were scored, which for a packed model are its whole canvases."""
+        """They have the texts that were scored, which for a packed model are its whole canvases."""
         samples = read_scored_samples(self.layout.store, cell["samples_file"], cell["samples_hash"])
         if cell.get("packed") is not True:
             return samples
-        from care_eval.protocols.prefix.packed import canvases_file
-
         file = canvases_file(self.layout.store, cell["setup"], cell["samples_hash"])
         whole: list[Any] = read_table(file)[0]["text"].to_pylist()
         scored = {"text": list(map(spelt_out, whole)), "text_tokens": [cell["generate_tokens"]] * len(whole)}

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from textwrap import fill
+from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.anova import anova_table, has_anova
 from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.contrasts import contrasts_table
@@ -20,11 +20,11 @@ from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, r
 from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
 from care_eval.api.results import load
 from care_eval.cli.parsing import keywords_of
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
-from care_eval.protocols.frontiers import figure as frontier
 from care_eval.protocols.frontiers.imported_texts import imported_cells
 from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
@@ -34,7 +34,6 @@ from care_eval.protocols.frontiers.tables import (
 )
 from care_eval.records.record import field_name
 from care_eval.report.latex import as_latex
-from care_eval.report.pages import warned, write_pdf
 from care_eval.report.products import MEANING, SIZE
 from care_eval.report.tables import Subtable, as_json, as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
@@ -42,6 +41,12 @@ from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
+
+# These import statsmodels or matplotlib, which `compare` does not need.
+with deferred_imports():
+    from care_eval.analysis.anova import anova_table, has_anova
+    from care_eval.protocols.frontiers.figure import pages as frontier_pages
+    from care_eval.report.pages import warned, write_pdf
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
@@ -52,6 +57,20 @@ _CONTRASTS_LEGEND = (
     "gap is none minus the strategy, paired over seeds. The verdict is the strategy's, by p_holm.\n"
     "two_se is the paper's rule of two standard errors, which finds differences that are not there."
 )
+_COMPARE_LEGEND = (
+    "gap is a minus b, paired over {unit}s, with its 95% interval. The verdict is {a}'s, by p_holm: Holm's correction "
+    "over one metric's rows. {meaning}"
+)
+_PPL_WARNING = (
+    "Lower perplexity counts as a win, but repetitive text has it too. --metric ppl_distance judges its distance from "
+    "the human value."
+)
+_WIDTH = 120
+_OFTEN_EQUAL = (
+    *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
+    *("a_flops", "b_flops", "a_trials", "b_trials", "by"),
+)
+_FRONTIER_EVALUATOR = "gpt2-large"
 
 
 def anova_command(arguments: Namespace) -> None:
@@ -91,34 +110,19 @@ def _contrasts(cells: pd.DataFrame, parts: list[Crossing], metric: str) -> list[
     return sections
 
 
-_LEGEND = (
-    "gap is a minus b, paired over {unit}s, with its 95% interval. The verdict is {a}'s, by p_holm: Holm's correction "
-    "over one metric's rows. {meaning}"
-)
-_PPL_WARNING = (
-    "Lower perplexity counts as a win, but repetitive text has it too. --metric ppl_distance judges its distance from "
-    "the human value."
-)
-_WIDTH = 120
-# Said once above the table if all rows agree.
-_OFTEN_EQUAL = (
-    *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
-    *("a_flops", "b_flops", "a_trials", "b_trials", "by"),
-)
-
-
 def compare_command(arguments: Namespace) -> None:
     flags = keywords_of(arguments)
     study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
     table = study.compare(flags.pop("a"), flags.pop("b"), *flags.pop("further", ()), **flags)
     sections = list(map(_narrowed, readable_table("compare", _for_people(table))))
     units = "s or ".join(table["unit"].unique())
-    legend = _LEGEND.format(
+    legend = _COMPARE_LEGEND.format(
         a=parse_strategy(table["a"].iloc[0]).method,
         unit=units,
         meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
     )
-    legend += " two_se is the paper's rule, which finds differences that are not there." * ("seed" in units)
+    if "seed" in units:
+        legend += " two_se is the paper's rule, which finds differences that are not there."
     if latex:
         Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {legend}".lstrip()))
     if prints_json:
@@ -131,17 +135,23 @@ def compare_command(arguments: Namespace) -> None:
 def _for_people(table: pd.DataFrame) -> pd.DataFrame:
     """A verdict's caveats are long, and so stand among the notes."""
     return table.assign(
-        by=[f"{row.units:,} {row.unit}{'s' * (row.units != 1)}" for row in table.itertuples()],
-        verdict=[row.outcome + " (see note)" * bool(row.caveats) for row in table.itertuples()],
+        by=[_counted(row.units, row.unit) for row in table.itertuples()],
+        verdict=[f"{row.outcome} (see note)" if row.caveats else row.outcome for row in table.itertuples()],
         notes=list(map(join_notes, table["caveats"], table["notes"])),
         two_se=table["two_se"].where(table["unit"] == "seed"),
     )
 
 
+def _counted(count: Any, noun: Any) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def _narrowed(section: Subtable) -> Subtable:
+    """A column in which all rows agree is said once, above the table."""
     columns = dict(zip(section.columns, zip(*section.rows, strict=True), strict=True))
     equal = {name: columns.pop(name)[0] for name in _OFTEN_EQUAL if len(set(columns.get(name, ()))) == 1}
-    title = ".\n".join(filter(None, [section.title, "; ".join(f"{name} {text}" for name, text in equal.items())]))
+    shared = "; ".join(f"{name} {text}" for name, text in equal.items())
+    title = ".\n".join(line for line in (section.title, shared) if line)
     return Subtable(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), section.footnotes)
 
 
@@ -152,7 +162,7 @@ def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:
         yield "Rows are by seed where the texts are too few or not stored here, or the metric has no test by document."
     inconclusive = table[table["outcome"] == "inconclusive"]
     for setting, rows in by_setting(inconclusive[inconclusive["size"].notna() & (inconclusive["size"] != EQUIVALENT)]):
-        where = f" on {setting['model']}, {setting['task']}" * (table["setup"].nunique() > 1)
+        where = f" on {setting['model']}, {setting['task']}" if table["setup"].nunique() > 1 else ""
         yield "\n".join(_advice(row, where) for _, row in rows.iterrows())
     untested = inconclusive[inconclusive["p"].isna() & (inconclusive["unit"] != "item")]
     if (untested["smallest_gap"].notna() & untested["seeds"].lt(2)).any():
@@ -164,10 +174,10 @@ def _advice(row: pd.Series, where: str) -> str:
         return f"over {MOST_UNITS:,}" if pd.isna(row[column]) else f"{row[column]:,.0f}"
 
     if row["unit"] == "document" and pd.notna(more := row["more_samples"]):
-        seeds = math.ceil(more / row["n"])
+        seeds = _counted(math.ceil(more / row["n"]), "more seed")
         return (
             f"To settle {row['metric']}{where} against {row['b']} at unmask_temp {row['a_unmask_temp']:g} and NFE "
-            f"{row['a_nfe']:.0f}, add {more:,.0f} samples a side: {seeds:,} more seed{'s' * (seeds > 1)} of {row['n']}."
+            f"{row['a_nfe']:.0f}, add {more:,.0f} samples a side: {seeds} of {row['n']}."
         )
     return (
         f"To detect a gap of {row['smallest_gap']:.3g} in {row['metric']}{where} "
@@ -177,14 +187,11 @@ def _advice(row: pd.Series, where: str) -> str:
     )
 
 
-_BLOGS_EVALUATOR = "gpt2-large"
-
-
 def frontier_command(arguments: Namespace) -> None:
     numbers = [*(arguments.entropy or ()), *(arguments.ppl or ()), *(arguments.band or ())]
     if not all(map(math.isfinite, numbers)) or (arguments.band and arguments.band[0] > arguments.band[1]):
         raise UserError("--entropy, --ppl and --band take finite numbers, and --band the lower one first.")
-    path, cells, evaluator = Layout(arguments.outputs).table("", "cells"), pd.DataFrame(), _BLOGS_EVALUATOR
+    path, cells, evaluator = Layout(arguments.outputs).table("", "cells"), pd.DataFrame(), _FRONTIER_EVALUATOR
     if path.is_file():
         table, provenance = read_table(path)
         cells, evaluator = table.to_pandas(), provenance["settings"]["evaluator"]
@@ -202,17 +209,17 @@ def frontier_command(arguments: Namespace) -> None:
         "frontier_matched": frontier_matched_table(cells, arguments.entropy or (), arguments.ppl or ()),
         "frontier_dominance": frontier_dominance_table(cells, arguments.band and tuple(arguments.band)),
     }
-    # Apart from the study's own, which the workflow keeps.
+    # These files stand apart from the study's own, which the workflow keeps.
     layout = Layout(arguments.outputs / "frontier")
-    settings = {key: str(value) for key, value in vars(arguments).items()}
+    settings = {key: str(value) for key, value in keywords_of(arguments).items()}
     for name, table in tables.items():
         save_table(layout, "frontier", settings, name, table, warning)
     with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary:
-        pages = (warned(page, warning) for page in frontier.pages(cells))
+        pages = (warned(page, warning) for page in frontier_pages(cells))
         write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())
-    print(
-        *(as_text(readable_table(name, table)) for name, table in tables.items() if len(table)), "", sep="\n\n", end=""
-    )
+    for name, table in tables.items():
+        if len(table):
+            print(as_text(readable_table(name, table)), end="\n\n")
     print(f"Tables and figure: {layout.outputs}")
 
 

@@ -85,21 +85,18 @@ def site_command(arguments: Namespace) -> None:
     folders = arguments.outputs or ([] if arguments.submissions else _studies_here())
     sources = list(map(study_source, folders))
     if arguments.submissions:
-        sources += submission_sources(arguments.submissions, arguments.receipts, _warn)
+        sources += submission_sources(arguments.submissions, arguments.receipts)
     for source in write_site(arguments.into, list({source.id: source for source in sources}.values()), samples):
         print(f"{source.name}: {len(source.cells)} cells, {source.tier}.", *source.warnings)
     if not sources:
-        _warn("Note: the site has only the paper's numbers. Add results with --outputs or --submissions.")
+        note = "the site has only the paper's numbers. Add results with --outputs or --submissions"
+        print(f"Note: {note}.", file=sys.stderr)
     print(f"Site: {(arguments.into / 'index.html').resolve().as_uri()}")
 
 
 def _studies_here() -> list[Path]:
     folders = [Path("outputs"), *sorted(Path("results").glob("*"))]
     return [folder for folder in folders if Layout(folder).table("", "cells").is_file()]
-
-
-def _warn(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def bundle_command(arguments: Namespace) -> int:

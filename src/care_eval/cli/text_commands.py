@@ -22,6 +22,8 @@ _LEGEND = (
     "+ is a commit, - a remask and ~ an edit, with the position, the token, its probability when it was committed, and "
     "the score by which the order or the rule ranked it, if that is another."
 )
+_SHOWN = ["n", "n_accepted", *(metric.column for metric in metrics_of("texts"))]
+_SHOWN.insert(_SHOWN.index("mauve") + 1, "mauve_sd")
 
 
 def trace_command(arguments: Namespace) -> None:
@@ -41,24 +43,21 @@ def trace_command(arguments: Namespace) -> None:
         for change in changes:
             console.print(_line(change), style=_MARKS[change.action][1], soft_wrap=True)
     ending = f"\n{_inert(traced.prompt + traced.text)}\nPasses: {traced.nfe}. Remasks: {traced.remasks}."
-    edits = sum(change.action == "edit" for change in traced.changes)
-    ending += f" Edits: {edits}." * bool(edits)
+    if edits := sum(change.action == "edit" for change in traced.changes):
+        ending += f" Edits: {edits}."
     console.print(ending, soft_wrap=True)
 
 
 def _line(change: Change) -> str:
-    has_own = not (math.isnan(change.score) or math.isclose(change.score, change.probability, rel_tol=1e-6))
-    numbers = f"p {change.probability:.3f}" + f"  score {change.score:.4g}" * has_own
+    numbers = f"p {change.probability:.3f}"
+    if not (math.isnan(change.score) or math.isclose(change.score, change.probability, rel_tol=1e-6)):
+        numbers += f"  score {change.score:.4g}"
     return f"  {_MARKS[change.action][0]} {change.position:3} {change.token!r:16} {numbers}"
 
 
 def _inert(text: str) -> str:
     """A model's line break or escape must not act on the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
-_SHOWN = ["n", "n_accepted", *(metric.column for metric in metrics_of("texts"))]
-_SHOWN.insert(_SHOWN.index("mauve") + 1, "mauve_sd")
 
 
 def score_command(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Boards: the entries that may be ranked together."""
+"""Boards, whose entries may be ranked together, and what each strategy on one affords within any budget."""
 
 import math
 from collections import defaultdict
@@ -17,20 +17,22 @@ from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.reproduction import reported_numbers
 from care_eval.protocols.prefix.tables import COMPARABLE
-from care_eval.site.entries import Entry, Estimate, Level, human_estimates, measured_entries, run_key
-from care_eval.store.format1 import stored_budget
+from care_eval.site.entries import Entry, ShownValue, human_estimates, measured_entries, run_key
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
-from care_eval.study.strategies import parse_strategy
+from care_eval.study.limit import Limit
+from care_eval.study.strategies import StrategySpec, parse_strategy
 from care_eval.study.templates import DEFAULT
 
 PAPER = "paper"
 # Two local corpora can share a file name, MAUVE moves with its number of buckets, and BERTScore with its network.
 _ALSO_COMPARABLE = ("corpus_revision", "mauve_buckets", "bertscore_model", "own_setup", "match")
+UNDER = "under budget"
+_MOST_EVEN_STOPS = 64
 
 
 @dataclass(frozen=True)
-class Run:
+class BoardRun:
     """One source's cells of one model on a board."""
 
     id: str
@@ -48,8 +50,8 @@ class Board:
     #: What all of its entries share. A board of the paper's has `task` and `table`.
     setting: dict[str, Any]
     entries: list[Entry] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
-    human: dict[str, Estimate] = field(default_factory=dict)
+    runs: list[BoardRun] = field(default_factory=list)
+    human: dict[str, ShownValue] = field(default_factory=dict)
 
 
 def is_public(model: str) -> bool:
@@ -65,20 +67,8 @@ def measured_boards(
     held = defaultdict(list)
     for source, cells in sources.items():
         for setting, group, entries in measured_entries(source, cells, (errors or {}).get(source, BY_SEED)):
-            shared = group.reindex(columns=[*COMPARABLE, *_ALSO_COMPARABLE]).head(1).to_dict("records")[0]
-            # A column of whole numbers turns to floats where another task leaves gaps in it.
-            shared = {name: _whole(value) for name, value in without_defaults(shared).items() if pd.notna(value)}
-            if shared.get("template") in ("", DEFAULT):
-                del shared["template"]
-            if axes := in_words(optional_levels(shared)):
-                shared["axes"] = ", ".join(axes)
-            scorers = [setting["evaluator"], setting["featurizer"]] * is_text(setting["task"])
-            # Another source's scorer in a folder of the same name may have other weights. NAME@REVISION has not.
-            named = all(is_public(name) or "@" in name for name in scorers)
-            if "bertscore_score" in group and group["bertscore_score"].notna().any():
-                # Scores from before the network was recorded could be any network's.
-                named &= "bertscore_model" in shared
-            key = digest(shared, "" if named else source)
+            shared = _shared_setting(group)
+            key = digest(shared, "" if _has_known_scorers(setting, group) else source)
             board = boards.setdefault(key, Board(key, shared))
             board.entries += entries
             board.runs.append(_run(source, setting, group))
@@ -89,16 +79,36 @@ def measured_boards(
     return list(boards.values())
 
 
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _shared_setting(cells: pd.DataFrame) -> dict[str, Any]:
+    first = cells.reindex(columns=[*COMPARABLE, *_ALSO_COMPARABLE]).head(1).to_dict("records")[0]
+    shared = {}
+    for name, value in without_defaults(first).items():
+        if pd.notna(value):
+            # A column of whole numbers turns to floats where another task leaves gaps in it.
+            shared[name] = int(value) if isinstance(value, float) and value.is_integer() else value
+    if shared.get("template") in ("", DEFAULT):
+        del shared["template"]
+    if axes := in_words(optional_levels(shared)):
+        shared["axes"] = ", ".join(axes)
+    return shared
 
 
-def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame) -> Run:
+def _has_known_scorers(setting: dict[str, Any], cells: pd.DataFrame) -> bool:
+    """Otherwise its cells get a board of their own, since another source's scorers may differ under the same name."""
+    # Scores from before the network was recorded could be any network's.
+    recorded = cells.reindex(columns=["bertscore_score", "bertscore_model"]).notna()
+    if recorded["bertscore_score"].any() and not recorded["bertscore_model"].iloc[0]:
+        return False
+    # A folder's name says nothing of its weights, but NAME@REVISION does.
+    scorers = (setting["evaluator"], setting["featurizer"]) if is_text(setting["task"]) else ()
+    return all(is_public(name) or "@" in name for name in scorers)
+
+
+def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame) -> BoardRun:
     (view,) = setting_views(cells)
     points = checklist_table(cells)[["requirement", "status", "evidence"]].to_dict("records") if view.is_text else []
-    budgets = unmet_budgets(cells).groupby("budget")
-    unmet = {str(stored_budget(budget)): unmet_notes(rows) for budget, rows in budgets}
-    return Run(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags, unmet)
+    unmet = {str(level): unmet_notes(rows) for level, rows in unmet_budgets(cells).groupby("level", sort=False)}
+    return BoardRun(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags, unmet)
 
 
 def reported_boards() -> list[Board]:
@@ -110,7 +120,7 @@ def reported_boards() -> list[Board]:
         board = Board(digest(PAPER, table, task), {"task": task, "table": table})
         levels = rows.groupby(["model", "strategy", "unmask_temp", "steps", "budget"], sort=False, dropna=False)
         board.entries = [_reported_entry(board.id, same.to_dict("records")) for _, same in levels]
-        board.runs = [Run(digest(board.id, model), PAPER, model) for model in rows["model"].unique()]
+        board.runs = [BoardRun(digest(board.id, model), PAPER, model) for model in rows["model"].unique()]
         _mark_fronts(board.entries)
         boards.append(board)
     return sorted(boards, key=lambda board: board.setting["table"] != "leaderboard")
@@ -120,27 +130,26 @@ def _reported_entry(board: str, numbers: list[dict[str, Any]]) -> Entry:
     model, strategy, unmask_temp, steps, budget = (
         numbers[0][name] for name in ("model", "strategy", "unmask_temp", "steps", "budget")
     )
-    amounts = {}
+    limits = []
     if pd.notna(steps):
-        amounts[f"{steps:.0f} steps"] = Level(round(steps), budgeted=False)
+        limits.append(Limit("steps", round(steps)))
     elif pd.notna(budget):
-        amounts[f"NFE {budget:.0f}"] = Level(round(budget), budgeted=True)
+        limits.append(Limit("nfe", round(budget)))
     return Entry(
-        id=digest(board, model, strategy, unmask_temp, list(amounts)),
+        id=digest(board, model, strategy, unmask_temp, list(map(str, limits))),
         source=PAPER,
         model=model,
         run=digest(board, model),
         strategy=strategy,
         unmask_temp=unmask_temp,
         steps=steps if pd.notna(steps) else None,
-        levels=list(amounts),
-        amounts=amounts,
-        metrics={n["metric"]: Estimate(n["value"], up_to=n["up_to"], doubt=n["inconsistency"]) for n in numbers},
+        limits=limits,
+        metrics={n["metric"]: ShownValue(n["value"], up_to=n["up_to"], doubt=n["inconsistency"]) for n in numbers},
     )
 
 
 def _mark_fronts(entries: list[Entry]) -> None:
-    """Among all entries, those of its unmask_temp, those of its model, and those of both."""
+    """An entry can be on the front of all entries, or of those with its unmask_temp, its model, or both."""
     placed = [entry for entry in entries if {"mauve", "ppl"} <= entry.metrics.keys()]
     points = pd.DataFrame(
         [(e.metrics["mauve"].mean, e.metrics["ppl"].mean, e.unmask_temp, e.model, "") for e in placed],
@@ -152,16 +161,15 @@ def _mark_fronts(entries: list[Entry]) -> None:
                 placed[place].fronts.append(scope)
 
 
-UNDER = "under budget"
-_MOST_EVEN_STOPS = 64
-
-
 class Afforded(NamedTuple):
     #: The costliest run within the budget.
     entry: str
     status: str
-    #: Interpolated between that run and the next, unless a job searched this budget's steps. Never extrapolated.
+    #: These are interpolated between that run and the next, unless a job searched this budget's steps.
     estimated_steps: int | None
+
+
+_Series = tuple[str, list[Afforded | None]]
 
 
 class _Counted(NamedTuple):
@@ -175,27 +183,26 @@ class Equalizer:
     #: Any budget between two of them affords the runs of the lower one, with the same status.
     budgets: list[int]
     #: For each run, strategy and unmask_temp: its cheapest entry, and what it affords within each of the budgets.
-    series: list[tuple[str, list[Afforded | None]]]
+    series: list[_Series]
     #: Those of the budgets at which a slider stops.
     stops: list[int] = field(default_factory=list)
 
 
 def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
-    """None if that unit, `nfe` or `flops`, was not counted."""
-    rivals: dict[tuple[str, float | None], dict[str, list[_Counted]]] = defaultdict(lambda: defaultdict(list))
+    """Works from the counts of the runs that were made. Gives None if that unit, `nfe` or `flops`, was not counted."""
+    rivals: dict[tuple[str, float | None], dict[StrategySpec, list[_Counted]]] = {}
     for entry in entries:
         if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
             # Tuning chooses a method's settings and temperature anew for each budget.
-            temperature, name = (
-                (None, parse_strategy(entry.strategy).method) if entry.trials else (entry.unmask_temp, entry.strategy)
+            strategy = parse_strategy(entry.spec.method) if entry.trials else entry.spec
+            temperature = None if entry.trials else entry.unmask_temp
+            rivals.setdefault((entry.run, temperature), defaultdict(list))[strategy].append(
+                _Counted(cost, entry.steps, entry)
             )
-            rivals[entry.run, temperature][name].append(_Counted(cost, entry.steps, entry))
     if not rivals:
         return None
     costs = {run.cost for group in rivals.values() for runs in group.values() for run in runs}
-    declared = {
-        int(each["budget"]) for entry in entries for each in entry.budgets if stored_budget(each["budget"]).unit == unit
-    }
+    declared = {limit.amount for entry in entries for limit in entry.limits if limit.unit == unit}
     stops = _with_even_stops({*map(math.ceil, costs), *declared}, unit)
     # A status can change just past each of these. The page's numbers hold 15 digits.
     ends = {*costs, *map(most_equal_to, costs), *declared}
@@ -209,18 +216,12 @@ def _with_even_stops(stops: set[int], unit: str) -> set[int]:
     return stops | {stop for stop in range(stride, max(stops), stride) if stop > min(stops)}
 
 
-def _series(rivals: dict[str, list[_Counted]], budgets: list[int]) -> Iterator[tuple[str, list[Afforded | None]]]:
-    ordered = {name: sorted(runs, key=lambda run: (run.cost, run.steps)) for name, runs in rivals.items()}
-    for name, runs in ordered.items():
-        controlled = [
-            own
-            for other, own in ordered.items()
-            if not parse_strategy(other).is_twin and parse_strategy(other).twin.text == parse_strategy(name).stored.text
-        ]
-        yield (
-            runs[0].entry.id,
-            [_searched(runs, b) or _beside(controlled, runs, b) or _afforded(runs, b) for b in budgets],
-        )
+def _series(rivals: dict[StrategySpec, list[_Counted]], budgets: list[int]) -> Iterator[_Series]:
+    ordered = {strategy: sorted(runs, key=lambda run: (run.cost, run.steps)) for strategy, runs in rivals.items()}
+    for strategy, runs in ordered.items():
+        controlled = [own for other, own in ordered.items() if not other.is_twin and other.twin == strategy.stored]
+        afforded = [_searched(runs, b) or _beside(controlled, runs, b) or _afforded(runs, b) for b in budgets]
+        yield runs[0].entry.id, afforded
 
 
 def _searched(runs: list[_Counted], budget: int) -> Afforded | None:

@@ -1,7 +1,7 @@
 """All that the page shows, as plain values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from care_eval import __version__
@@ -13,7 +13,7 @@ from care_eval.protocols.prefix.reproduction import CREDIT
 from care_eval.report.look import Look, places_of
 from care_eval.site.boards import PAPER, Board, equalize, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
-from care_eval.site.entries import METRICS, run_key
+from care_eval.site.entries import METRICS, Entry, run_key
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.declarations.metric import metric_named, own_metrics
@@ -44,6 +44,7 @@ _PAPER = {
     "about": [("Reported by", CREDIT)],
     **{key: [] for key in ("warnings", "figures", "tables", "sampled")},
 }
+_OFFERED = {name: strategy for name, strategy in STRATEGIES.items() if name != AUTOREGRESSIVE}
 
 
 def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -70,22 +71,16 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
         "strategies": [_strategy(name, look) for name in strategies],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
-        "offers": offers(),
+        "offers": _offers(),
         "min_flops": MIN_FLOPS,
     }
 
 
 def _prominence(board: Board) -> tuple[int, ...]:
     """The first board is the front page: real networks' texts, within a budget, and of those the most."""
-    setting = board.setting
     unbudgeted = not any(entry.budgets for entry in board.entries)
-    return (
-        not is_text(setting["task"]),
-        board.entries[0].of_a_chain,
-        unbudgeted,
-        -len(board.runs),
-        -len(board.entries),
-    )
+    runs, entries = len(board.runs), len(board.entries)
+    return not is_text(board.setting["task"]), board.entries[0].of_a_chain, unbudgeted, -runs, -entries
 
 
 def board_content(board: Board) -> dict[str, Any]:
@@ -94,15 +89,22 @@ def board_content(board: Board) -> dict[str, Any]:
         asdict(run) | reproduction(board.setting, [entry for entry in board.entries if entry.run == run.id])
         for run in board.runs
     ]
-    return asdict(board) | {"runs": runs, "equalizer": passes, "flops_equalizer": flops, "open": is_open(board.setting)}
+    shown = {"entries": list(map(_entry, board.entries)), "runs": runs, "open": _is_open(board.setting)}
+    return asdict(replace(board, entries=[])) | shown | {"equalizer": passes, "flops_equalizer": flops}
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    """The page knows a limit by its text."""
+    shown = asdict(entry)
+    amounts = {str(limit): {"amount": limit.amount, "budgeted": limit.is_budget} for limit in shown.pop("limits")}
+    return shown | {"levels": list(amounts), "amounts": amounts}
 
 
 def _metric(name: str) -> dict[str, Any]:
     metric = metric_named(name)
-    label = metric.short_label or metric.label
     return {
         "name": name,
-        "label": label,
+        "label": metric.short_label or metric.label,
         "decimals": metric.decimals,
         "higher": metric.higher,
         "within": metric.within,
@@ -116,10 +118,8 @@ def _strategy(name: str, look: Look) -> dict[str, str]:
     return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]], "summary": summary}
 
 
-_OFFERED = {name: strategy for name, strategy in STRATEGIES.items() if name != AUTOREGRESSIVE}
-
-
-def offers() -> dict[str, Any]:
+def _offers() -> dict[str, Any]:
+    """What the Submit form offers: the models, and the strategies with their settings."""
     strategies = [
         {
             "name": name,
@@ -145,7 +145,7 @@ def _model(model: ModelSpec) -> dict[str, Any]:
     return described | {"summary": builtin_models()[model.name].summary, "refused": refused}
 
 
-def is_open(setting: Mapping[str, Any]) -> bool:
+def _is_open(setting: Mapping[str, Any]) -> bool:
     """Whether a config that names no local file gives these conditions. Only a chain can join one that it scores."""
     task, scorers = TASKS.get(setting["task"]), [setting.get(role, "") for role in ("evaluator", "featurizer")]
     if task is None or setting.keys() & {"axes", "own_setup"} or not all(name in builtin_models() for name in scorers):

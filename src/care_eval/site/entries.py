@@ -8,13 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, mean_flops
+from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, limit_of, mean_flops
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import by_setting, distance_of, human_by_seed, is_per_item, is_tuned, judged_metrics
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
 from care_eval.study.keys import digest
+from care_eval.study.limit import Limit
+from care_eval.study.strategies import StrategySpec, parse_strategy
 
 METRICS = (*main_metrics(), "acceptance", "remasks")
 _TEST = (
@@ -25,13 +27,15 @@ _TWO_COSTS = re.compile(r"((?:NFE|FLOPs): [\d.e]+) (?:and|against) ([\d.e]+)")
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ShownValue:
+    """An entry's value in one metric."""
+
     mean: float
     se: float | None = None
     #: The 95% interval, cut to the values that the metric can have.
     low: float | None = None
     high: float | None = None
-    #: Of a reported number: the end of its range, and what is wrong with it.
+    #: A reported number can be a range that ends here, and can have something wrong with it.
     up_to: float | None = None
     doubt: str = ""
     #: How many seeds have a value.
@@ -40,15 +44,10 @@ class Estimate:
     unit: str = ""
 
 
-@dataclass(frozen=True)
-class Level:
-    amount: int
-    #: Whether it is a budget of passes or FLOPs, and no step count.
-    budgeted: bool
-
-
 @dataclass
 class Entry:
+    """A row of a board: one strategy at one unmask_temp and cost, over all seeds."""
+
     id: str
     source: str
     model: str
@@ -58,10 +57,10 @@ class Entry:
     unmask_temp: float
     #: The mean, where a budget afforded the seeds different steps.
     steps: float | None
-    #: The step counts and budgets that it stands for, as `by_level` names them.
-    levels: list[str]
-    metrics: dict[str, Estimate]
-    #: Counted. A reported entry has none.
+    #: The step counts and budgets that it stands for.
+    limits: list[Limit]
+    metrics: dict[str, ShownValue]
+    #: The counted passes. A reported entry has none.
     nfe: float | None = None
     nfe_range: tuple[float, float] | None = None
     saturated: bool = False
@@ -69,21 +68,27 @@ class Entry:
     contrasts: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: For each `budget` that it serves: its `status`, the main metric's test, and the `tests` by metric.
     budgets: list[dict[str, Any]] = field(default_factory=list)
-    #: Of each seed: its `id`, `seed`, `n`, `values` and `notes`.
+    #: Each seed's cell has its `id`, `seed`, `n`, `values` and `notes`.
     cells: list[dict[str, Any]] = field(default_factory=list)
     #: Where it is on the Pareto front, as `boards` names the scopes.
     fronts: list[str] = field(default_factory=list)
-    #: What each of `levels` stands for.
-    amounts: dict[str, Level] = field(default_factory=dict)
     #: If its settings and unmask_temp were tuned: the best of how many it is.
     trials: int | None = None
     flops: float | None = None
     #: Whether its model is a word chain, which scores its own texts.
     of_a_chain: bool = False
 
+    @property
+    def spec(self) -> StrategySpec:
+        return parse_strategy(self.strategy)
 
-def estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument = BY_SEED) -> Estimate | None:
-    """Over documents where `errors` has them, and else over seeds or, for a downstream score, over items."""
+    @property
+    def budget_amounts(self) -> list[int]:
+        return [limit.amount for limit in self.limits if limit.is_budget]
+
+
+def _estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument = BY_SEED) -> ShownValue | None:
+    """The error is over documents where `errors` has them, and else over seeds or a downstream score's items."""
     if metric not in cells or cells[metric].isna().all():
         return None
     error = errors.of([cells.set_index("seed")], metric) if errors is not BY_SEED and metric != "bigram_tv" else None
@@ -94,14 +99,14 @@ def estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument = BY_SEE
     if least <= mean <= greatest:
         ends = max(ends[0], least), min(ends[1], greatest)
     unit = "document" if error else "item" if is_per_item(cells, metric) else "seed"
-    return Estimate(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
+    return ShownValue(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
 
 
-def estimates(cells: pd.DataFrame, errors: ErrorsByDocument = BY_SEED) -> dict[str, Estimate]:
-    return {metric: found for metric in (*METRICS, *own_metrics(cells)) if (found := estimate(cells, metric, errors))}
+def estimates(cells: pd.DataFrame, errors: ErrorsByDocument = BY_SEED) -> dict[str, ShownValue]:
+    return {metric: found for metric in (*METRICS, *own_metrics(cells)) if (found := _estimate(cells, metric, errors))}
 
 
-def human_estimates(cells: pd.DataFrame) -> dict[str, Estimate]:
+def human_estimates(cells: pd.DataFrame) -> dict[str, ShownValue]:
     return estimates(human_by_seed(cells, [*METRICS, *own_metrics(cells)]))
 
 
@@ -109,7 +114,7 @@ def run_key(source: str, setting: Mapping[str, Any]) -> str:
     return digest(source, setting["setup"], float(setting["token_temp"]), *in_words(optional_levels(setting)))
 
 
-def cell_key(samples_file: str) -> str:
+def cell_id(samples_file: str) -> str:
     return digest(samples_file)
 
 
@@ -123,35 +128,31 @@ def measured_entries(
     for setting, group in by_setting(cells):
         run = run_key(source, setting)
         entries = _entries(source, run, group, errors)
-        at = {
-            (entry.strategy, entry.unmask_temp, level): entry for entry in entries for level in entry.amounts.values()
-        }
         for row in (row for row in contrasts if run_key(source, row) == run):
-            level = Level(int(row["steps"]), budgeted=False)
-            entry = at[row["strategy"], row["unmask_temp"], level]
-            entry.contrasts[row["metric"]] = _test(row, entry, level, entries) | {"baseline_nfe": row["baseline_nfe"]}
+            entry, test = _test(row, [e for e in entries if Limit("steps", row["steps"]) in e.limits])
+            entry.contrasts[row["metric"]] = test | {"baseline_nfe": row["baseline_nfe"]}
         for row in (row for row in matched if run_key(source, row) == run and pd.notna(row["nfe"])):
-            level = Level(int(row["budget"]), budgeted=True)
-            entry = at[row["strategy"], row["unmask_temp"], level]
-            test = _test(row, entry, level, entries)
+            entry, test = _test(row, [e for e in entries if row["budget"] in e.budget_amounts])
             if row["metric"] == judged_metrics(group)[0]:
                 entry.budgets.append({"budget": row["budget"], "status": row["status"], "tests": {}} | test)
             entry.budgets[-1]["tests"][row["metric"]] = test
         yield setting, group, entries
 
 
-def _test(row: Mapping[str, Any], entry: Entry, level: Level, rivals: list[Entry]) -> dict[str, Any]:
+def _test(row: Mapping[str, Any], rivals: list[Entry]) -> tuple[Entry, dict[str, Any]]:
+    """The entry that a table's row is about, among those with its limit, and that row's test."""
+    entry = {(e.strategy, e.unmask_temp): e for e in rivals}[row["strategy"], row["unmask_temp"]]
     # A tuned entry has the temperature that suits it, and competes at any.
-    met = (e for e in rivals if level in e.amounts.values() and (e.unmask_temp == entry.unmask_temp or e.trials))
+    met = (e for e in rivals if e.unmask_temp == entry.unmask_temp or e.trials)
     baseline = next((other for other in met if other.strategy == row.get("baseline")), None)
     # A table has the baseline's column first, but the page names the strategy first.
     notes = _TWO_COSTS.sub(r"\1 for the baseline and \2 for the strategy", row["notes"])
     equal = baseline is not None and _cost_the_same(entry, baseline)
-    return {name: row.get(name) for name in _TEST} | {"notes": notes, "equal": equal}
+    return entry, {name: row.get(name) for name in _TEST} | {"notes": notes, "equal": equal}
 
 
 def _cost_the_same(one: Entry, other: Entry) -> bool:
-    """In FLOPs where they were counted, but one more pass of the same cost is allowed, as it is without them."""
+    """FLOPs decide where they were counted, but one more pass of the same cost is allowed, as it is without them."""
     passes = one.nfe or 1, other.nfe or 1
     if one.flops is None or other.flops is None:
         return equal_nfe(*passes)
@@ -162,8 +163,8 @@ def _cost_the_same(one: Entry, other: Entry) -> bool:
 def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocument) -> list[Entry]:
     """A step count and a budget that led to the same cells are one entry."""
     entries: dict[str, Entry] = {}
-    groups = by_level(cells).groupby(["strategy", "unmask_temp", "level", "amount", "budgeted"], sort=False)
-    for (strategy, unmask_temp, level, amount, budgeted), seeds in groups:
+    groups = by_level(cells).groupby(["strategy", "unmask_temp", "level"], sort=False)
+    for (strategy, unmask_temp, _), seeds in groups:
         seeds = seeds.sort_values("seed")
         key = digest(run, strategy, unmask_temp, seeds[["seed", "steps"]].to_numpy().tolist())
         if key not in entries:
@@ -175,7 +176,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
                 strategy=strategy,
                 unmask_temp=unmask_temp,
                 steps=seeds["steps"].mean(),
-                levels=[],
+                limits=[],
                 metrics=estimates(seeds, errors),
                 nfe=seeds["nfe"].mean(),
                 flops=None if math.isnan(flops := mean_flops(seeds)) else flops,
@@ -185,11 +186,10 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
                 trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,
                 cells=[_cell(row, own_metrics(seeds)) for row in seeds.to_dict("records")],
             )
-        entries[key].levels.append(level)
-        entries[key].amounts[level] = Level(int(amount), bool(budgeted))
+        entries[key].limits.append(limit_of(seeds))
     return list(entries.values())
 
 
 def _cell(row: dict[str, Any], own: list[str]) -> dict[str, Any]:
     values = {name: row[name] for name in (*METRICS, *own, "nfe", "steps") if pd.notna(row.get(name))}
-    return {"id": cell_key(row["samples_file"]), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}
+    return {"id": cell_id(row["samples_file"]), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}

@@ -24,13 +24,11 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.specs import Corpus, ModelSpec, PromptSet
 from care_eval.verify.submissions.entries import MALFORMED
 
-Speller = Callable[[Sequence[int], str], list[str]]
-
 
 class _Spelling(NamedTuple):
-    #: Of a sample's ids, given its text.
-    in_place: Speller
-    #: Of a token that was remasked, and so has no place in the text.
+    #: Spells each of a sample's tokens, as it reads among the others.
+    in_place: Callable[[Sequence[int]], list[str]]
+    #: Spells a token that was remasked, and so has no place in the text.
     alone: Callable[[int], str]
 
 
@@ -42,7 +40,7 @@ class SampleReader:
         self._words = cache(self._read_words)
 
     def read(self, cell: dict[str, Any]) -> list[dict[str, Any]] | None:
-        """A cell's first samples. None unless the store has the very ones that its numbers came from."""
+        """Gives a cell's first samples, or None unless the store has the very ones that its numbers came from."""
         try:
             return self._read(cell)
         except MALFORMED:
@@ -91,10 +89,10 @@ class SampleReader:
         except UserError:
             return None
         words = [f" {word}" for word in table["word"].to_pylist()]
-        return _Spelling(lambda ids, text: [words[token] for token in ids], words.__getitem__)
+        return _Spelling(lambda ids: [words[token] for token in ids], words.__getitem__)
 
     def _load_speller(self, model: ModelSpec, revision: str) -> _Spelling | None:
-        """From the tokenizer's files, if this machine has them. Downloads nothing, and runs no plug-in."""
+        """Reads the tokenizer's files, if this machine has them. Downloads nothing, and runs no plug-in."""
         may_open = re.fullmatch("[0-9a-f]{40}", revision) if model.on_hub else self._source.is_own
         if model.family == "plugin" or not may_open:
             return None
@@ -105,15 +103,14 @@ class SampleReader:
             return None
         whole, parts = folder / "tokenizer.json", [folder / "vocab.json", folder / "merges.txt"]
         try:
-            tokenizer = (
-                Tokenizer.from_file(str(whole))
-                if whole.is_file()
-                else Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, parts)).to_str())
-            )
+            if whole.is_file():
+                tokenizer = Tokenizer.from_file(str(whole))
+            else:
+                tokenizer = Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, parts)).to_str())
         except Exception:  # The library raises no narrower class.
             return None
 
-        def spell(ids: Sequence[int], text: str) -> list[str]:
+        def spell(ids: Sequence[int]) -> list[str]:
             stream = DecodeStream(skip_special_tokens=False)
             return [stream.step(tokenizer, token) or "" for token in ids]
 
@@ -121,15 +118,15 @@ class SampleReader:
 
 
 def _replay(row: dict[str, Any], spelling: _Spelling | None) -> dict[str, Any]:
-    events, tokens = row.get("events"), spelling and _tokens(row, spelling.in_place)
+    events, tokens = row.get("events"), spelling and _tokens(row, spelling)
     replay = {"flips": flips(row["trace"], events), "length": len(row["trace"][0]), "tokens": tokens}
     name = spelling.alone if spelling and tokens else "#{}".format
     drafts = list(map(name, remasked_tokens(events))) if events else None
     return replay | {"has_events": events is not None, "drafts": drafts}
 
 
-def _tokens(row: dict[str, Any], spell: Speller) -> list[str] | None:
-    """None unless they spell the sample's text, but for spaces."""
-    tokens = spell(row["token_ids"], row["text"])
+def _tokens(row: dict[str, Any], spelling: _Spelling) -> list[str] | None:
+    """Gives None unless they spell the sample's text, but for spaces."""
+    tokens = spelling.in_place(row["token_ids"])
     spelt, text = ("".join(each.split()) for each in ("".join(tokens), row["text"]))
     return tokens if len(tokens) == len(row["token_ids"]) and spelt.startswith(text) else None

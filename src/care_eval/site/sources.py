@@ -1,4 +1,4 @@
-"""Where a site's results come from."""
+"""The studies and submissions that a site shows, each with the tier that its evidence gives it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,24 +21,29 @@ from care_eval.study.cells import version_notes
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.keys import digest
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import STRATEGIES, parse_strategy
+from care_eval.study.strategies import parse_strategy
 from care_eval.verify.submissions.entries import MALFORMED, EvidenceFolder, SubmittedEntry
 
 PAPER_REPORTED, SELF_EVALUATED = "paper-reported", "self-evaluated"
+_CHECKED = "Its checksums hold, its results follow from its cells, and its passes are those of its raw samples."
+_COMPARED = {
+    "tokens": "their tokens were the same",
+    "metrics": "their passes and metrics agreed within an interval, which proves less than equal tokens",
+}
 
 
 @dataclass(frozen=True)
 class Source:
     """A study or a submission."""
 
-    #: Safe as a file name.
+    #: It is safe as a file name.
     id: str
     name: str
     tier: str
     #: What the tier rests on.
     evidence: str
     cells: pd.DataFrame
-    #: From a path within its store to the file.
+    #: Gives the file for a path within its store.
     locate: Callable[[str], Path]
     #: Whether it was made on this machine, so that the local folders that it names may be opened.
     is_own: bool
@@ -52,15 +57,8 @@ class Source:
     errors: ErrorsByDocument = field(default_factory=ErrorsByDocument)
 
 
-_CHECKED = "Its checksums hold, its results follow from its cells, and its passes are those of its raw samples."
-_COMPARED = {
-    "tokens": "their tokens were the same",
-    "metrics": "their passes and metrics agreed within an interval, which proves less than equal tokens",
-}
-
-
 def study_source(folder: Path) -> Source:
-    """From the folder of a `care-eval run`, or from results/STUDY in a clone. The store may be absent."""
+    """Reads the folder of a `care-eval run`, or results/STUDY in a clone. The store may be absent."""
     layout, whole = Layout.around(folder), folder.resolve()
     path = layout.table(whole.name, "cells")
     if not path.is_file():
@@ -75,7 +73,9 @@ def study_source(folder: Path) -> Source:
         file for file in product_files(layout, whole.name, record) if file.is_file() and not ledger.is_outdated(file)
     ]
     anova = layout.table(whole.name, "anova")
-    warnings = [*filter(None, [partial_of(cells)]), *version_warnings(cells, store.inside)]
+    warnings = version_warnings(cells, store.inside)
+    if partial := partial_of(cells):
+        warnings.insert(0, partial)
     tested = _relabelled(read_table(anova)[0].to_pandas()) if anova in files else None
     if not cells.equals(relabelled := _relabelled(cells)):
         cells, files = relabelled, []
@@ -98,6 +98,7 @@ def study_source(folder: Path) -> Source:
 
 
 def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Earlier releases named a local model or corpus by its whole path."""
     return table.assign(**{name: table[name].map(without_path) for name in ("model", "corpus") if name in table})
 
 
@@ -125,6 +126,11 @@ def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
             f"{receipt.regenerated} of its {receipt.samples} samples were generated again ({receipt.device}, "
             f"{receipt.date}), and {_COMPARED[receipt.compared]}."
         )
+
+    def locate(file: str) -> Path:
+        return evidence.path(f"store/{file}")
+
+    contradictions = [f"{contradiction}." for contradiction in entry.submission.contradictions]
     return Source(
         id=digest(entry.submission.model_dump(mode="json")),
         # The publisher chooses the folder's name, where a submitter could declare anyone's.
@@ -132,21 +138,19 @@ def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
         tier=entry.tier,
         evidence=f"{_CHECKED} {rerun}",
         cells=entry.cells,
-        locate=lambda file: evidence.path(f"store/{file}"),
+        locate=locate,
         is_own=False,
         errors=ErrorsByDocument(measure=texts and texts.if_readable),
         about=[(label, value) for label, value in facts.items() if value],
-        warnings=[f"{contradiction}." for contradiction in entry.submission.contradictions]
-        + version_warnings(entry.cells, lambda file: evidence.path(f"store/{file}")),
+        warnings=contradictions + version_warnings(entry.cells, locate),
     )
 
 
 def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list[str]:
-    """Of the cells whose samples are at hand, and were made by another version of their strategy or metrics."""
-    corrected, stored = {name for name, each in STRATEGIES.items() if each.corrections}, []
-    for file in cells.loc[
-        cells["strategy"].map(lambda text: parse_strategy(text).name).isin(corrected), "samples_file"
-    ].unique():
+    """Names the cells that another version of their strategy or metrics made, where their samples are at hand."""
+    declared = {text: parse_strategy(text).built_in for text in cells["strategy"].unique()}
+    corrected, stored = [text for text, strategy in declared.items() if strategy and strategy.corrections], []
+    for file in cells.loc[cells["strategy"].isin(corrected), "samples_file"].unique():
         with suppress(UserError, *MALFORMED):
             stored.append(stored_cell(read_table(locate(file))[1]["settings"]))
     lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
