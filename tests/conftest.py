@@ -83,12 +83,12 @@ def jobs_in_process(monkeypatch):
     from care_eval.planning.options import RescoreOptions
     from care_eval.runner.launch import run_workflow
 
-    def filling_first(config, arguments):
-        study = Study(None, config=config.model_copy(update={"outputs": str(arguments.outputs)}))
-        if not isinstance(arguments, RescoreOptions):
+    def filling_first(config, options):
+        study = Study(None, config=config.model_copy(update={"outputs": str(options.outputs)}))
+        if not isinstance(options, RescoreOptions):
             study.generate()
         study.score_samples()
-        return run_workflow(config, arguments)
+        return run_workflow(config, options)
 
     for module in (running, ending):
         monkeypatch.setattr(module, "run_workflow", filling_first)

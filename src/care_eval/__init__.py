@@ -17,11 +17,12 @@ __all__ = [
 ]  # fmt: skip
 __version__ = "0.1.0"
 
-# Imported when first used, since every job and every plug-in imports this file.
+# These are imported when first used, since every job and every plug-in imports this file.
 _API = {"results": ("Results", "load"), "running": ("rescore", "run"), "texts": ("Sample", "sample", "score")}
 
 
 def __getattr__(name: str) -> Any:
-    for module in (module for module, names in _API.items() if name in names):
-        return getattr(import_module(f"{__name__}.api.{module}"), name)
+    for module, names in _API.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.api.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,4 +21,4 @@ def python_m(module, options=()):
 
 def fork_launched_workflows():
     cold = launch._command
-    launch._command = lambda arguments: [*python_m("snakemake"), *cold(arguments)[3:]]
+    launch._command = lambda options: [*python_m("snakemake"), *cold(options)[3:]]

@@ -33,7 +33,7 @@ def run(command, tmp_path, monkeypatch):
 
 def test_every_key_of_the_grid_reaches_the_cells(run):
     tasks = [{"name": "sotu_prefix", "prefix_tokens": 5, "generate_tokens": 9, "samples": 7}, "lm1b_prefix"]
-    plan, arguments = run(
+    plan, options = run(
         strategy={"name": "random:block=64", "remasking_fraction": 0.05},
         evaluation={"tasks": tasks, "steps_sweep": [3, 4], "unmask_temp_sweep": [0.5], "seeds": [9, 1]},
         artifacts={"raw_outputs_path": "raw"},
@@ -49,7 +49,7 @@ def test_every_key_of_the_grid_reaches_the_cells(run):
         for steps in (3, 4)
         for seed in (9, 1)
     }
-    assert str(arguments.outputs) == "raw"
+    assert str(options.outputs) == "raw"
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from care_eval.study.config import Config
 from care_eval.study.layout import Layout
 
 
-def launch(config: Config, arguments: WorkflowOptions) -> int:
-    return show_run(lambda: run_workflow(config, arguments), arguments.archive)
+def launch(config: Config, options: WorkflowOptions) -> int:
+    return show_run(lambda: run_workflow(config, options), options.archive)
 
 
 def show_run(work: Callable[[], Layout], archived: bool) -> int:

@@ -66,12 +66,12 @@ class WorkflowCrashed(RuntimeError):
     """Snakemake failed without a cause of ours. The message is the end of its output."""
 
 
-def run_workflow(config: Config, arguments: WorkflowOptions) -> Layout:
+def run_workflow(config: Config, options: WorkflowOptions) -> Layout:
     """Snakemake runs in a folder of its own, because it would merge any config.yaml that it found."""
-    jobs = Jobs(config.model_copy(update={"outputs": str(arguments.outputs)}))
+    jobs = Jobs(config.model_copy(update={"outputs": str(options.outputs)}))
     layout, plan = jobs.layout, jobs.plan(STUDY)
-    folder = arguments.outputs / WORKFLOW_FOLDER
-    command = _command(arguments)
+    folder = options.outputs / WORKFLOW_FOLDER
+    command = _command(options)
     # Consent to run code is given anew each time, and never read from a folder.
     written = config.model_dump(mode="json", exclude_defaults=True, exclude={"allow_code_execution"})
     study = yaml.safe_dump(written, allow_unicode=True)
@@ -79,22 +79,22 @@ def run_workflow(config: Config, arguments: WorkflowOptions) -> Layout:
     layout.logs.mkdir(exist_ok=True)
     log = layout.logs / "snakemake.log"
 
-    with locked(folder / "lock", str(arguments.outputs)):
+    with locked(folder / "lock", str(options.outputs)):
         # What a killed run left running reads the config and writes the log that are about to be replaced.
-        with locked(layout.study_lock(STUDY), str(arguments.outputs)):
-            if arguments.profile:
+        with locked(layout.study_lock(STUDY), str(options.outputs)):
+            if options.profile:
                 wait_for_earlier_jobs(folder)
-        begin_study(arguments.outputs, study, arguments.allow_code_execution)
+        begin_study(options.outputs, study, options.allow_code_execution)
         started = _summary_time(layout)
         unstored = [job for job in plan.shards if not all(is_generated(layout.store, cell) for cell in job.work)]
-        expected = topics_of(TOPICS.keys() - {NETWORKS}, unstored) if unstored and not arguments.profile else []
+        expected = topics_of(TOPICS.keys() - {NETWORKS}, unstored) if unstored and not options.profile else []
         try:
             succeeded, errors = _follow(
                 command, folder, log, expected, lambda note: print_note(from_here(note, layout))
             )
         finally:
             jobs.replan(STUDY)
-            end_study(arguments.outputs, jobs)
+            end_study(options.outputs, jobs)
 
     summarized = _summary_time(layout) not in (None, started)
     for note in job_notes(jobs.manifests()) if succeeded or summarized else ():
@@ -167,17 +167,17 @@ def _require_room(folder: Path) -> None:
         raise OSError(error.errno, error.strerror, str(folder.parent)) from None
 
 
-def _command(arguments: WorkflowOptions) -> list[str]:
+def _command(options: WorkflowOptions) -> list[str]:
     pipeline = pipeline_folder()
     command = [sys.executable, "-c", _SNAKEMAKE, "--snakefile", str(pipeline / "Snakefile"), "--nocolor"]
-    command += ["archive"] if arguments.archive else []
+    command += ["archive"] if options.archive else []
     command += ["--workflow-profile", str(pipeline / "profiles" / "default")]
-    for name in arguments.profile or ():
+    for name in options.profile or ():
         # A name that is no folder here or in the package is left for Snakemake to find among the user's profiles.
         folders = [str(folder.resolve()) for folder in (Path(name), pipeline / name) if folder.is_dir()]
         command += ["--profile", next(iter(folders), name)]
     # The default profile asks for all cores.
-    return command + (["--cores", str(arguments.cores)] if arguments.cores else [])
+    return command + (["--cores", str(options.cores)] if options.cores else [])
 
 
 class _Terminated(KeyboardInterrupt):
