@@ -12,7 +12,7 @@ from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 CACHES = ("", "prefix", "dual", "dkv")
@@ -30,7 +30,7 @@ def race(
     for number in range(rounds + 1):
         settings = DecodeSettings(length, length if number else 3 * -(-length // BLOCK), 0, 0)
         for cache, watch in watches.items():
-            method = method_of(parse_strategy(f"none:block={BLOCK},cache={cache or 'none'}"))
+            method = procedure_of(parse_strategy(f"none:block={BLOCK},cache={cache or 'none'}"))
             decoded = (watch.timed(generate) if number else generate)(model, prompts, method, settings, noise)
             flops[cache] = sum(decoded.work.flops(model.rates))
     plain = watches[""].seconds / rounds

@@ -23,7 +23,7 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 LLADA_8B: dict[str, Any] = {
@@ -70,7 +70,7 @@ def race(shape: dict[str, Any], samples: int, length: int, temperatures: list[fl
     plain_cell = partial(plain_decode, network, inputs, torch.zeros_like(real).scatter_(1, places, True), mask_id)
 
     def our_cell(cache: PassCache | None, strategy: str, steps: int, unmask_temp: float) -> int:
-        method, settings = method_of(parse_strategy(strategy)), DecodeSettings(length, steps, unmask_temp)
+        method, settings = procedure_of(parse_strategy(strategy)), DecodeSettings(length, steps, unmask_temp)
         return int(generate(denoiser, prompts, method, settings, Noise(42, range(samples)), cache=cache).nfe[0])
 
     wait: Callable[[], None] = torch.cuda.synchronize if on_gpu else lambda: None

@@ -27,7 +27,7 @@ from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.expressions import mend_parser_if_used
 from care_eval.protocols.answers.replies import after_thought, answer_in
 from care_eval.records import print_note
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.config import FIRST_SEED, LIKELIHOOD_DRAWS
 from care_eval.study.declarations.axis import AXES, without_defaults
 from care_eval.study.keys import digest
@@ -83,7 +83,7 @@ class CareEvalLM(LM):
         # lm-eval splits its arguments at commas, and reads the word none as None.
         strategy = registry.strategies.canonical(str(options["strategy"] or "none").replace(";", ","))
         self._plugin = strategy.plugin
-        self._method = method_of(strategy)
+        self._method = procedure_of(strategy)
         self._options |= {"strategy": strategy.text, "steps": self._settings.steps}
         self._spec = registry.resolve(str(options["model"]))
         if self._spec.family in ("markov", "ngram", "autoregressive"):

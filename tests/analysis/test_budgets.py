@@ -7,13 +7,13 @@ from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import reversals_table
 from care_eval.decoding.budgets import count_passes
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 
 @pytest.mark.parametrize("strategy", ["high_entropy", "running_confidence:cfg=1", "best_of:3", "none"])
 def test_the_most_steps_that_fit_match_a_budget_and_a_step_or_two_fewer_do_not(strategy):
-    costs = {steps: count_passes(method_of(parse_strategy(strategy)), 16, steps).mean_nfe for steps in range(1, 8)}
+    costs = {steps: count_passes(procedure_of(parse_strategy(strategy)), 16, steps).mean_nfe for steps in range(1, 8)}
     for budget in range(int(costs[3]), int(costs[7])):
         steps = max(steps for steps, cost in costs.items() if cost <= budget)
         rows = joined(*(made_up(strategy, n, costs[n], [budget], unmask_temp=n) for n in (steps, steps - 2)))

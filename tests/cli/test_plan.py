@@ -10,7 +10,7 @@ from support.studies import COMPANIONS, GRID, Study, config_of, levels_of
 from care_eval.decoding.budgets import affordable_steps, count_passes
 from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 
@@ -24,13 +24,13 @@ from care_eval.study.strategies import parse_strategy
     ],
 )
 def test_the_published_steps_for_each_budget(strategy, steps):
-    found = [affordable_steps(method_of(parse_strategy(strategy)), 128, budget) for budget in (128, 256, 512)]
+    found = [affordable_steps(procedure_of(parse_strategy(strategy)), 128, budget) for budget in (128, 256, 512)]
     assert tuple(None if each.saturated else each.steps for each in found) == steps
 
 
 @pytest.mark.parametrize("name", ["none", "random", "agreement", "running_confidence", "maskgit"])
 def test_the_search_agrees_with_trying_every_step_count(name):
-    strategy = method_of(parse_strategy(name))
+    strategy = procedure_of(parse_strategy(name))
     for budget in range(1, 40, 3):
         fitting = [
             steps

@@ -22,7 +22,7 @@ from care_eval.decoding.orders import Order
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models import mdlm, split
 from care_eval.models.split import COUNTED_TYPES, flop_rates
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 LLADA = FlopRates(13_958_643_712, 524_288, 1_035_993_088)
@@ -172,7 +172,7 @@ def test_a_budget_in_flops_affords_what_trying_every_count_finds(strategy):
             tried[steps] = cost._replace(mean_flops=decoded.work.flops(model.rates)[0])
         return tried[steps]
 
-    method = method_of(parse_strategy(strategy))
+    method = procedure_of(parse_strategy(strategy))
     used = {n: cost.mean_flops for n in range(2, 25) if (cost := measure(method, n)).steps_used == n}
     assert affordable_steps(method, 16, used[2] - 1, measure, in_flops=True) is None
     for budget in (used[2], used[5] + 1, used[11] - 1, used[15] + 1):

@@ -12,7 +12,7 @@ from care_eval.decoding.prediction import Prediction
 from care_eval.decoding.step import Step
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, UnmaskingOrder
-from care_eval.strategies.building import method_of_class
+from care_eval.strategies.building import procedure_of_class
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 CACHES = ("prefix", "dual", "dkv")
@@ -180,7 +180,11 @@ def test_plugins_run_on_a_cache(plugin, cache):
 
     plain, cached = (
         generate(
-            decoder(1), prompts_of(5), method_of_class(plugin, block=8, cache=c), DecodeSettings(16, 16), Noise(0, [0])
+            decoder(1),
+            prompts_of(5),
+            procedure_of_class(plugin, block=8, cache=c),
+            DecodeSettings(16, 16),
+            Noise(0, [0]),
         )
         for c in ("none", cache)
     )

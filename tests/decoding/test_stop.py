@@ -11,7 +11,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.stages.listings import scored_shards
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 from care_eval.verify.score_checks import Findings, check_passes
 
@@ -51,7 +51,7 @@ def test_a_budget_counts_the_passes_that_the_stop_leaves():
         decoded = generate(ending_at(10, 32), [()], method, DecodeSettings(32, steps, 0, 0), Noise(0, [0]))
         return Cost.of(decoded.nfe, decoded.steps_used)
 
-    method = method_of(parse_strategy("none:block=8,stop_at_end=true"))
+    method = procedure_of(parse_strategy("none:block=8,stop_at_end=true"))
     assert method.adaptive
     assert affordable_steps(method, 32, 8, measure) == (17, 8, False)
     assert affordable_steps(method, 32, 20, measure) == (32, 16, True)

@@ -18,7 +18,7 @@ from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models.devices import named_device
 from care_eval.models.generators import placement
 from care_eval.planning.registry import Registry
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.strategies import parse_strategy
 
@@ -46,7 +46,7 @@ def test_no_family_uses_what_is_deprecated(family, family_folder, masked_lm, gpt
     generate(
         load(source, family=family),
         [[20, 21]],
-        method_of(parse_strategy(strategy)),
+        procedure_of(parse_strategy(strategy)),
         DecodeSettings(4, 4),
         Noise(0, [0]),
     )

@@ -17,7 +17,6 @@ from care_eval.errors import UserError
 from care_eval.study.declarations.strategy import COMMON
 
 CHANGED = "Own:cache=5,stop_at_end=true,on=false"
-TAKEN_FOR_COMMON = pytest.mark.xfail(strict=True, reason="StrategySpec.common includes a plug-in's own settings")
 PLANNED = (
     '{"name":"Own","class_name":"Own","remasks":true,"defaults":{"fraction":0.15,"warmup":0.3,"extra_pass":true,'
     '"cache":3,"stop_at_end":false,"on":true},"source":"FILE","fingerprint":"be7cff0f4323faf8"}'
@@ -49,7 +48,7 @@ def test_such_a_setting_is_refused_in_a_file_and_in_a_class(tmp_path, name):
         sample("markov", type("Own", (UnmaskingOrder,), {name: 3}), "we must")
 
 
-@pytest.mark.parametrize("strategy", ["Own", pytest.param(CHANGED, marks=TAKEN_FOR_COMMON)])
+@pytest.mark.parametrize("strategy", ["Own", CHANGED])
 def test_its_stored_cells_keep_their_keys_and_no_further_one_is_made(old, strategy):
     study = as_planned(old, strategy, [42, 43])
     assert [study.store.samples(cell).exists() for cell in study.plan.cells] == [True, True]

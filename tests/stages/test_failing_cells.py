@@ -29,6 +29,7 @@ FLAKY = """
 import os
 from pathlib import Path
 
+from care_eval import RemaskingStrategy
 
 
 class Flaky(RemaskingStrategy):

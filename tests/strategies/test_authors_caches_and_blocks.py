@@ -17,7 +17,7 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 #: Every case that differs has blocks of this size.
@@ -54,7 +54,7 @@ def decode():
             denoiser = DecoderDenoiser(network, framing)
         else:
             denoiser = BlockDenoiser(network, framing, model["size"], model.get("from_prompt_end", False))
-        policy = method_of(parse_strategy(case["strategy"]))
+        policy = procedure_of(parse_strategy(case["strategy"]))
         policy = replace(policy, order=order or policy.order)
         settings = DecodeSettings(case["length"], case["steps"], token_temp=0)
         return generate(

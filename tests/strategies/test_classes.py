@@ -9,7 +9,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
-from care_eval.strategies.building import method_of_class
+from care_eval.strategies.building import procedure_of_class
 
 
 class Coin(RemaskingStrategy):
@@ -30,16 +30,18 @@ def decoded(method, **options):
 
 def test_a_class_takes_its_own_settings_and_the_common_ones():
     assert (
-        decoded(method_of_class(Coin, fraction=0)).remasks == 0 < decoded(method_of_class(Coin, fraction=0.5)).remasks
+        decoded(procedure_of_class(Coin, fraction=0)).remasks
+        == 0
+        < decoded(procedure_of_class(Coin, fraction=0.5)).remasks
     )
     seen = []
-    decoded(method_of_class(Rightmost, block=8), after_step=seen.append)
+    decoded(procedure_of_class(Rightmost, block=8), after_step=seen.append)
     assert (~seen[0].masked[0]).nonzero()[:, 0].tolist() == [4, 5, 6, 7]
 
 
 def test_its_exception_keeps_its_type_and_its_traceback():
     with pytest.raises(ZeroDivisionError) as raised:
-        decoded(method_of_class(Rightmost, divisor=0))
+        decoded(procedure_of_class(Rightmost, divisor=0))
     assert raised.traceback[-1].name == "select"
 
 
@@ -49,7 +51,7 @@ def test_its_exception_keeps_its_type_and_its_traceback():
 )
 def test_a_mistake_is_refused(given, settings, message):
     with pytest.raises(UserError, match=message):
-        method_of_class(given, **settings)
+        procedure_of_class(given, **settings)
 
 
 def test_a_setting_of_its_own_cannot_be_taken_for_a_common_one():
@@ -57,4 +59,4 @@ def test_a_setting_of_its_own_cannot_be_taken_for_a_common_one():
         block = 4
 
     with pytest.raises(UserError, match="Wide has an attribute block"):
-        method_of_class(Wide, block=8)
+        procedure_of_class(Wide, block=8)

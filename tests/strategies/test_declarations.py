@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from care_eval.decoding.procedures import policy_of
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
@@ -14,7 +14,7 @@ PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_a_strategy_is_built_as_it_is_declared(name):
-    method, declared = method_of(parse_strategy(name)), STRATEGIES[name]
+    method, declared = procedure_of(parse_strategy(name)), STRATEGIES[name]
     assert method.adaptive == declared.adaptive
     assert (getattr(method, "rule", None) is not None) == declared.remasks
     if declared.remasks:

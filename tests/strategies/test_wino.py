@@ -9,7 +9,7 @@ from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import Feeding, FlopRates, PassContext
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 
@@ -78,6 +78,6 @@ def test_the_known_cost_of_a_pass():
 
 def test_a_large_budget_does_not_hurry_it():
     found = affordable_steps(
-        method_of(parse_strategy("wino:block=8")), 32, 64, lambda method, steps: Cost(min(steps, 9), 12, 12)
+        procedure_of(parse_strategy("wino:block=8")), 32, 64, lambda method, steps: Cost(min(steps, 9), 12, 12)
     )
     assert found == (32, 9, True)

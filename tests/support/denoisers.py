@@ -6,7 +6,7 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.chain import Chain
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
 INFORMED = ["high_entropy", "low_confidence", "conf_entropy", "agreement"]
@@ -94,7 +94,7 @@ def run(denoiser, strategy, length, steps, prompts=((1,),), unmask_temp=0.0, tok
     return generate(
         denoiser,
         prompts,
-        method_of(parse_strategy(strategy)),
+        procedure_of(parse_strategy(strategy)),
         DecodeSettings(length, steps, unmask_temp, token_temp),
         Noise(seed, range(len(prompts)) if ids is None else ids),
         **more,

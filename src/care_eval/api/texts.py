@@ -24,7 +24,7 @@ from care_eval.planning.options import Many, listed
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
 from care_eval.records.boundaries import spelt_out
-from care_eval.strategies.building import method_of, method_of_class
+from care_eval.strategies.building import procedure_of, procedure_of_class
 from care_eval.study.config import DEFAULT_SCORER, FIRST_SEED
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.specs import ModelSpec
@@ -99,15 +99,15 @@ def sample(
             # As in a study, it has no steps to vary: a pass predicts one token.
             spec, steps = spec.as_autoregressive(), generate_tokens
         require_whole_canvas(spec, named)
-        method = method_of(named)
+        procedure = procedure_of(named)
     else:
-        method = method_of_class(strategy, **settings)
+        procedure = procedure_of_class(strategy, **settings)
     decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
     if not texts:
         raise UserError("Give at least one prompt. It may be empty.")
     denoiser, codec, ids = _prepared(spec, texts, generate_tokens)
     rows = range(len(ids))
-    decoded = generate(denoiser, ids, method, decoding, Noise(seed, rows), traced=rows)
+    decoded = generate(denoiser, ids, procedure, decoding, Noise(seed, rows), traced=rows)
 
     samples, packed = [], codec if spec.is_packed and isinstance(codec, Codec) else None
 

@@ -27,7 +27,7 @@ from care_eval.report.wording import cell_text
 from care_eval.runner.last_study import last_study
 from care_eval.stages.estimate import generation_costs, store_bytes
 from care_eval.store.hub import cache_space, require_access
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.bounds import MAX_BUDGET
 from care_eval.study.cells import Cell
 from care_eval.study.limit import Limit
@@ -113,7 +113,7 @@ def _steps_text(cells: list[Cell]) -> str:
     """What the cells of one strategy and budget get, as far as that can be found without their model."""
     if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
         return "needs the model" if cells else "-"
-    found = affordable_steps(method_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
+    found = affordable_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     if found is None:
         return UNMET
     return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"

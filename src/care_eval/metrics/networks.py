@@ -10,9 +10,9 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL
-from care_eval.errors import UserError, is_out_of_memory, setting_up
+from care_eval.errors import UserError, setting_up
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, Features, Likelihoods, is_empty
-from care_eval.models.devices import generation_dtype, release_memory, working_device
+from care_eval.models.devices import generation_dtype, within_memory, working_device
 from care_eval.models.pretrained import load_network, load_tokenizer, stock_config
 from care_eval.models.split import SplitNetwork, equal_but_for_rounding
 from care_eval.planning.checkpoints import context_length, require_autoregressive
@@ -148,16 +148,8 @@ def _load(model_class: Any, folder: Path, spare_tensors: tuple[str, ...], dtype:
 @torch.inference_mode()
 def _within_memory(read: Callable[[int], _Reading]) -> _Reading:
     """Call `read(batch_tokens)`, with half as many tokens a batch each time that memory runs out."""
-    batch_tokens = _TOKENS_PER_BATCH
-    while batch_tokens:
-        try:
-            return read(batch_tokens)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-        release_memory()
-        batch_tokens //= 2
-    raise UserError("Scoring one text runs out of memory. Use a larger device or smaller scorers; samples are kept.")
+    otherwise = "Scoring one text runs out of memory. Use a larger device or smaller scorers; samples are kept."
+    return within_memory(read, _TOKENS_PER_BATCH, otherwise)[0]
 
 
 def _batches(

@@ -6,7 +6,9 @@ import re
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import psutil
 import torch
@@ -17,6 +19,8 @@ from care_eval.planning.demand import ALLOW_CPU_VARIABLE, given_gpus, local_gpus
 # The oldest driver for each major version of CUDA.
 _DRIVERS = {"12": "R525", "13": "R580"}
 _SECONDS_TO_ANSWER = 30
+
+_Result = TypeVar("_Result")
 
 
 def find_device() -> torch.device:
@@ -97,6 +101,19 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
     return int(psutil.virtual_memory().available)
+
+
+def within_memory(attempt: Callable[[int], _Result], size: int, otherwise: str) -> tuple[_Result, int]:
+    """Calls `attempt(size)`, with half the size each time that memory runs out. Also gives the size that fitted."""
+    while size:
+        try:
+            return attempt(size), size
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        release_memory()
+        size //= 2
+    raise UserError(otherwise)
 
 
 def release_memory() -> None:

@@ -15,7 +15,7 @@ from care_eval.planning.checkpoints import has_tokenizer, settings_in
 from care_eval.planning.conventions import Conventions, thinking_of
 from care_eval.planning.registry import Registry
 from care_eval.plugins.lm_eval_tasks import HARNESS
-from care_eval.plugins.versions import stored_plugins
+from care_eval.store.format1 import stored_plugins
 from care_eval.study.declarations.family import ARCHITECTURES, family_named
 from care_eval.study.keys import digest
 from care_eval.study.layout import FOLLOWS_CONVENTIONS, StorePaths

@@ -25,11 +25,11 @@ from care_eval.planning.checkpoints import (
 from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins, strategies_in
 from care_eval.plugins.classes import plugin_classes
 from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template, is_harness_file
-from care_eval.plugins.versions import PluginSpec, PluginVersions
+from care_eval.plugins.versions import PluginVersions
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.fingerprints import absolute, combined, fingerprint
 from care_eval.study.layout import Layout
-from care_eval.study.specs import ModelSpec
+from care_eval.study.specs import ModelSpec, PluginSpec
 from care_eval.study.templates import DEFAULT, Template, read_template
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)

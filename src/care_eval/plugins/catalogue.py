@@ -11,14 +11,14 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.extensions import RemaskingStrategy
 from care_eval.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.plugins.lm_eval_tasks import HARNESS, installed_task, is_harness_file, task_codes
-from care_eval.plugins.versions import PluginSpec, PluginVersions, scoring_code
+from care_eval.plugins.versions import PluginVersions, scoring_code
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.declarations.strategy import COMMON, Strategy, Value
 from care_eval.study.fields import Spec, describe_mistake
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import MetricPlugin, PluginCode
+from care_eval.study.specs import MetricPlugin, PluginCode, PluginSpec
 from care_eval.study.strategies import STRATEGIES, StrategyPlugin, StrategySpec, parse_strategy
 from care_eval.study.tasks import BUNDLES, OWN, TASKS
 

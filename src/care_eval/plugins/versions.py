@@ -8,28 +8,23 @@ be of today's code.
 import ast
 import json
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from care_eval.errors import UserError
 from care_eval.plugins.classes import PluginClass, distribution_names
 from care_eval.plugins.imports import has_rival, local_modules
 from care_eval.plugins.named_files import is_covered, named_files
 from care_eval.plugins.noted_reads import as_read, fingerprint_as_read, unlisted_files
-from care_eval.store.format1 import read_shard, stored_prompts
+from care_eval.store.format1 import has_sound_cells, moved_plugin, plugins_of_jobs
 from care_eval.study.fingerprints import code_fingerprint, combined, fingerprint, fingerprint_of, part_of
 from care_eval.study.keys import slug
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import ModelSpec, PluginCode, PromptSet
+from care_eval.study.specs import ModelSpec, PluginCode, PluginSpec
 from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import OWN
-
-PluginSpec = ModelSpec | StrategyPlugin
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 
 
 def scoring_code(file: Path, found: PluginClass, name: str, store: StorePaths | None, without: str = "") -> PluginCode:
@@ -134,7 +129,7 @@ class PluginVersions:
         with suppress(OSError):
             if re.fullmatch(r"[0-9a-f]{16}", remembered := memo.read_text(errors="replace")):
                 return remembered
-        chosen = of_bytes if _has_sound_cells(self._store, plugin, of_bytes, unlisted) else code
+        chosen = of_bytes if has_sound_cells(self._store, plugin, of_bytes, unlisted) else code
         return self._decided.setdefault(memo, chosen)
 
     @cached_property
@@ -143,8 +138,8 @@ class PluginVersions:
         files = [file for file in self._given if file.endswith(".py")]
         if not files or self._store is None:
             return []
-        stored, found = {plugin.to_json(): plugin for plugin in _plugins_of_jobs(self._store)}, {}
-        for plugin in (_moved(plugin, file) for plugin in stored.values() for file in files):
+        stored, found = {plugin.to_json(): plugin for plugin in plugins_of_jobs(self._store)}, {}
+        for plugin in (moved_plugin(plugin, file) for plugin in stored.values() for file in files):
             if self._given.keys() >= set(plugin.files) and self._bytes(plugin) == plugin.fingerprint:
                 found[plugin.source, plugin.name] = plugin
         return list(found.values())
@@ -155,68 +150,3 @@ def _parsed(key: str, text: str) -> PluginSpec:
         return (StrategyPlugin if "remasks" in json.loads(text) else ModelSpec).model_validate_json(text)
     except ValueError:
         raise UserError(f"The entry {key} under fingerprints is damaged. Remove it.") from None
-
-
-class StoredCell(NamedTuple):
-    path: Path
-    prompts: PromptSet
-    plugin: PluginSpec
-
-
-def stored_plugins(store: StorePaths, like: PluginSpec) -> Iterator[StoredCell]:
-    """The plug-ins of the cells in the folders where those of `like` would be, whether their jobs finished or not."""
-    pattern = f"{slug(like.name)}/*/*" if isinstance(like, ModelSpec) else f"*/*/*{slug(like.name)[:50]}*"
-    for path in sorted((store.root / "samples").glob(f"{pattern}/*.parquet")):
-        # Imported only once there is a cell to ask, since it slows planning down.
-        import pyarrow.parquet
-
-        # A damaged cell is reported by whoever needs it.
-        with suppress(*_UNREADABLE, pyarrow.ArrowException):
-            settings = json.loads(pyarrow.parquet.read_metadata(path).metadata[b"care_eval"])["settings"]
-            prompts = stored_prompts(settings)
-            if prompts.model.family == "plugin":
-                yield StoredCell(path, prompts, prompts.model)
-            if "plugin" in settings:
-                yield StoredCell(path, prompts, StrategyPlugin.model_validate(settings["plugin"]))
-
-
-def _has_sound_cells(store: StorePaths, plugin: PluginSpec, of_bytes: str, unlisted: list[Path]) -> bool:
-    """Whether cells are stored under the plug-in's bytes, and were made with today's `unlisted` files."""
-    cells = [cell for cell in stored_plugins(store, plugin) if cell.plugin.fingerprint == of_bytes]
-    if not cells or not unlisted:
-        return bool(cells)
-    # Nothing was recorded of these files, so only their place and their times can vouch for them.
-    files = (file for path in unlisted for file in (path.parent.rglob("*") if path.name == "**" else [path]))
-    changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files))
-    if all(cell.plugin.source == plugin.source and changed < _begun_after(store, cell) for cell in cells):
-        return True
-    names = ", ".join(path.name for path in unlisted[:3])
-    doubt = f"{len(cells)} stored cells of {plugin.name} may be from another version of {names}"
-    print(f"Note: {doubt}. They are kept, but not used.", file=sys.stderr)
-    return False
-
-
-def _begun_after(store: StorePaths, cell: StoredCell) -> int:
-    """A time in nanoseconds at which no job can have begun the cell: that of its prompts. 0 if it is unknown."""
-    with suppress(*_UNREADABLE):
-        # The time is the manifest's, since a copy of the store may have later ones.
-        prompts = json.loads(store.manifest("prompts", cell.prompts.stem).read_bytes())["files"][0]
-        return min(int(prompts["mtime_ns"]), cell.path.stat().st_mtime_ns)
-    return 0
-
-
-def _plugins_of_jobs(store: StorePaths) -> Iterator[PluginSpec]:
-    """As finished jobs were given them. A cell's own record has lost the order of the settings, which spells names."""
-    for manifest in sorted((store.root / "manifests" / "generate").rglob("*.json")):
-        with suppress(*_UNREADABLE):
-            shard = read_shard(json.loads(manifest.read_bytes())["shard"])
-            yield from shard.plugins
-            if shard.prompts.model.family == "plugin":
-                yield shard.prompts.model
-
-
-def _moved(plugin: PluginSpec, file: str) -> PluginSpec:
-    """As it would be recorded if it lay at `file`, with the files of its folder."""
-    old, new = Path(str(plugin.source)).parent, Path(file).parent
-    files = (str(new / path.relative_to(old) if path.is_relative_to(old) else path) for path in map(Path, plugin.files))
-    return plugin.model_copy(update={"source": file, "files": tuple(files)})

@@ -14,9 +14,9 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.deferred import deferred_imports
-from care_eval.errors import UserError, describe_error, is_out_of_memory
+from care_eval.errors import describe_error
 from care_eval.metrics.sandbox import require_sandbox
-from care_eval.models.devices import accelerator, describe_device, release_memory, working_device
+from care_eval.models.devices import accelerator, describe_device, release_memory, within_memory, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
 from care_eval.planning.demand import TOKENS_PER_WRITTEN
@@ -24,7 +24,7 @@ from care_eval.runner.canary import Canary, Probe
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Scoring
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
@@ -111,24 +111,15 @@ def _generation(probe: Probe, prompts: Sequence[Prompt], store: StorePaths, batc
         strategy, settings, per_pass = AUTOREGRESSIVE, DecodeSettings(written, written), TOKENS_PER_WRITTEN
     size = min(len(prompts), batch_size or generator.fitting(3 * length).batch_size)
 
+    def passes(count: int) -> int:
+        procedure, noise = procedure_of(parse_strategy(strategy)), Noise(0, range(count))
+        return int(generate(generator.denoiser, by_length[:count], procedure, settings, noise).nfe.sum())
+
     def batch() -> float:
         nonlocal size
-        while size:
-            try:
-                decoded = generate(
-                    generator.denoiser,
-                    by_length[:size],
-                    method_of(parse_strategy(strategy)),
-                    settings,
-                    Noise(0, range(size)),
-                )
-                return per_pass * int(decoded.nfe.sum())
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-            release_memory()
-            size //= 2
-        raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
+        otherwise = "One prompt alone runs out of memory. Use a larger device, or shorter lengths."
+        counted, size = within_memory(passes, size, otherwise)
+        return per_pass * counted
 
     return batch
 

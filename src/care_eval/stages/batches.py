@@ -16,7 +16,7 @@ from care_eval.models.generators import Generator
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.samples import CellWriter
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt
@@ -41,10 +41,10 @@ class ShardRun:
         self._generator, self._writers, self._waiting = generator, writers, waiting
         self._failures = failures
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
-        self._methods: dict[str, Procedure] = {}
+        self._procedures: dict[str, Procedure] = {}
         for cell in (writer.cell for writer in writers):
             with self._failures.of(cell):
-                self._methods[cell.key] = method_of(cell.strategy)
+                self._procedures[cell.key] = procedure_of(cell.strategy)
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
         self._progress, self._steps_done = JobProgress("generate", shard.stem, steps), 0
@@ -54,7 +54,7 @@ class ShardRun:
         # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
         canvases = max(2 * c.steps + c.prompts.generate_tokens for c in cells)
-        kept = max(map(kept_inputs, self._methods.values()), default=0)
+        kept = max(map(kept_inputs, self._procedures.values()), default=0)
         fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20, kept)
         full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
@@ -101,7 +101,7 @@ class ShardRun:
         decoded = generate(
             self._generator.denoiser,
             [prompt.prefix_ids for prompt in batch],
-            self._methods[writer.cell.key],
+            self._procedures[writer.cell.key],
             DecodeSettings(cell.prompts.generate_tokens, cell.steps, **cell.axes),
             Noise(writer.cell.prompts.seed, [prompt.prompt_id for prompt in batch]),
             cache=cache,

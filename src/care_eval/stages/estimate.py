@@ -12,7 +12,7 @@ from care_eval.planning.plan import Plan
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.format1 import read_shard
 from care_eval.store.samples import is_generated, known_cell, least_if_unmet
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 
 # Compressed Parquet: a token as id and text, GPT-2 XL's two feature vectors, and a cell's footers and traces.
@@ -52,7 +52,7 @@ def _with_steps(jobs: Jobs, cell: Cell) -> Cell:
     """A budget often leads to a cell that the study has anyway."""
     if (known := known_cell(jobs.layout.store, cell)) or not cell.limit.is_budget or cell.needs_model:
         return known or cell
-    found = _affordable_steps(method_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
+    found = _affordable_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     return cell if found is None else cell.at(found.steps)
 
 
@@ -63,11 +63,11 @@ def _passes(cell: Cell) -> float:
     """For an adaptive strategy or a plug-in, about the most that it can take: a blank model says nothing of that."""
     if cell.strategy.plugin is not None:
         return most_passes(cell)
-    method, length = method_of(cell.strategy), cell.prompts.generate_tokens
-    if not cell.limit.is_budget and not method.adaptive:
-        return count_passes(method, length, cell.steps).mean_nfe
+    procedure, length = procedure_of(cell.strategy), cell.prompts.generate_tokens
+    if not cell.limit.is_budget and not procedure.adaptive:
+        return count_passes(procedure, length, cell.steps).mean_nfe
     slowest = cell.at(length)
-    if method.adaptive and not cell.strategy.info.remasks:
+    if procedure.adaptive and not cell.strategy.info.remasks:
         # Such an order commits a token or more at every step.
         return min(most_passes(cell), most_passes(slowest))
     return most_passes(cell)

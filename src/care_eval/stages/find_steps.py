@@ -18,7 +18,7 @@ from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.locks import locked
 from care_eval.store.samples import Found, least_if_unmet, save_steps, save_unmet, stored_steps
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Shard
@@ -67,36 +67,39 @@ def _search(
 ) -> None:
     strategy, budget, axes = cell.strategy, cell.limit.amount, cell.axes
     length = cell.prompts.generate_tokens
-    method, by_flops = method_of(strategy), cell.limit.unit == "flops"
+    procedure, by_flops = procedure_of(strategy), cell.limit.unit == "flops"
 
     def measure(each: Procedure, steps: int) -> Cost:
         # A twin's search also runs the strategy that it controls for.
-        key = strategy, each is method, *axes.values(), by_flops, steps
+        key = strategy, each is procedure, *axes.values(), by_flops, steps
         if key not in measured:
             measured[key] = run_pilot(each, steps)
         return measured[key]
 
-    def run_pilot(method: Procedure, steps: int) -> Cost:
+    def run_pilot(procedure: Procedure, steps: int) -> Cost:
         rates = generator().denoiser.rates
         if by_flops and rates is None:
             raise UserError(f"The FLOPs of {cell.prompts.model.name}'s kind of network are not counted. Give it nfe.")
-        fitting, runs = generator().fitting(2 * steps, kept=kept_inputs(method)), []
+        fitting, runs = generator().fitting(2 * steps, kept=kept_inputs(procedure)), []
         size = batch_size or fitting.batch_size
         for batch in (pilot[start : start + size] for start in range(0, len(pilot), size)):
             noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
             settings, ids = DecodeSettings(length, steps, **axes), [prompt.prefix_ids for prompt in batch]
-            runs.append(generate(generator().denoiser, ids, method, settings, noise, cache=PassCache(fitting[1])))
+            runs.append(generate(generator().denoiser, ids, procedure, settings, noise, cache=PassCache(fitting[1])))
         log.info("%s at %d steps: %d passes run to count.", strategy, steps, sum(run.passes_run for run in runs))
         cost = Cost.of(torch.cat([run.nfe for run in runs]), torch.cat([run.steps_used for run in runs]))
         return cost._replace(mean_flops=fmean(f for run in runs for f in run.work.flops(rates)) if rates else 0)
 
     block = block_size_of(cell.prompts.model, store)
     on_model = measure if cell.needs_model or block else None
-    found = affordable_steps(method, length, budget, on_model, by_flops, block)
+    found = affordable_steps(procedure, length, budget, on_model, by_flops, block)
     limit = f"{cell.limit.amount_text} {cell.limit.unit_text}"
     if found is None:
         # A twin has no steps where the strategy that it controls for has none.
-        limiting, steps = method.policy if isinstance(method, Twin) else method, fewest_steps(method, length, block)
+        limiting, steps = (
+            procedure.policy if isinstance(procedure, Twin) else procedure,
+            fewest_steps(procedure, length, block),
+        )
         least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
         log.info("%s takes more than %s even with its fewest steps.", strategy, limit)
         save_unmet(store, cell, least.mean_flops if by_flops else least.mean_nfe)

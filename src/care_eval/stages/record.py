@@ -11,9 +11,9 @@ from care_eval.planning.products import PRODUCTS, figure_files
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import nothing_to_tabulate
 from care_eval.store.files import DamagedFile, is_stamped, read_json, write_json
-from care_eval.store.format1 import todays_skipped
+from care_eval.store.format1 import looks_like_a_part, todays_skipped
 from care_eval.store.ownership import Ledger, remove
-from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
+from care_eval.study.exhibits import REPORT
 from care_eval.study.layout import Layout, caption_files
 
 # A plain study lacks the grid for a dozen kinds of product, which would push its results off the screen.
@@ -65,18 +65,7 @@ def outdate_on_request(layout: Layout, study: str) -> None:
 
 def is_part(ledger: Ledger, file: Path) -> bool:
     """Whether care-eval wrote a file of this name into the folder `paper`, where an author keeps others too."""
-    if ledger.lists(file):
-        return True
-    # Where the ledger lacks the paper, its parts show themselves by how they begin.
-    if file.name in (*TEXT_FILES, REPORT):
-        return _begins(file.with_name(NUMBERS), r"% \input this file in the preamble. Then \care{KEY}")
-    name = file.name.partition(".")[0]
-    is_exhibit = file.name.removeprefix(name) in (".tex", ".pdf", ".caption.tex")
-    return is_exhibit and _begins(file.with_name(f"{name}.caption.tex"), rf"\caption[{name}]".replace("_", r"\_"))
-
-
-def _begins(file: Path, text: str) -> bool:
-    return file.is_file() and file.read_bytes().startswith(text.encode())
+    return ledger.lists(file) or looks_like_a_part(file)
 
 
 def require_current(layout: Layout, study: str, file: Path) -> None:

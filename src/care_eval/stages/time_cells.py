@@ -18,7 +18,7 @@ from care_eval.planning.timing import TimingJob
 from care_eval.stages.job import log
 from care_eval.store.format1 import read_shard
 from care_eval.store.manifests import read_manifest, write_manifest
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout
 from care_eval.tasks.prompts import Prompt, Prompts
@@ -46,7 +46,7 @@ def timed_rounds(
     generator: Generator, cells: Sequence[Cell], prompts: Sequence[Prompt], rounds: int, batch_size: int
 ) -> Iterator[tuple[Cell, dict[str, Any]]]:
     """The seconds are per sample. Each round starts with another cell, so that none always follows the same one."""
-    methods, supply = {cell.key: method_of(cell.strategy) for cell in cells}, cycle(prompts)
+    procedures, supply = {cell.key: procedure_of(cell.strategy) for cell in cells}, cycle(prompts)
     wait = torch.accelerator.synchronize if torch.accelerator.is_available() else lambda: None
     # Round 0 is the warm-up.
     for number in range(rounds + 1):
@@ -57,7 +57,7 @@ def timed_rounds(
             settings = DecodeSettings(cell.prompts.generate_tokens, cell.steps, **cell.axes)
             noise = Noise(cell.prompts.seed, [prompt.prompt_id for prompt in batch])
             ids = [prompt.prefix_ids for prompt in batch]
-            decoded = whole.timed(generate)(model.on(generator.denoiser), ids, methods[cell.key], settings, noise)
+            decoded = whole.timed(generate)(model.on(generator.denoiser), ids, procedures[cell.key], settings, noise)
             texts = map(generator.detokenizer.continuation, ids, decoded.tokens.tolist())
             run = {"round": number, "seconds": whole.seconds / batch_size, "model_seconds": model.seconds / batch_size}
             run |= {"nfe": fmean(decoded.nfe.tolist()), "text_tokens": fmean(kept for _, kept in texts)}

@@ -1,23 +1,28 @@
 """How format 1 spells cells and budgets, and how what earlier releases stored is read as today's."""
 
-from collections.abc import Mapping, Sequence
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import GenericAlias
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import PositiveInt, TypeAdapter
 
 from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import AXES, OPTIONAL, optional_levels, without_defaults
+from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.fields import Spec
-from care_eval.study.keys import digest
-from care_eval.study.layout import Layout
+from care_eval.study.keys import digest, slug
+from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.limit import Limit
 from care_eval.study.shards import Shard
-from care_eval.study.specs import PromptSet
+from care_eval.study.specs import ModelSpec, PluginSpec, PromptSet
 from care_eval.study.strategies import StrategyPlugin, parse_strategy
 
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 _ROW_TYPE: Any = GenericAlias(tuple, (str, int, *(axis.kind for axis in AXES)))
 _ROW: TypeAdapter[Any] = TypeAdapter(_ROW_TYPE)
 # How release 0.1.0, which stored no codes, worded the flags. It is history, so it never changes.
@@ -131,3 +136,81 @@ def file_in_ledger(layout: Layout, study: str, name: str) -> Path:
         return layout.figure(study, "").with_name(file)
     others = (layout.summary, layout.archive, layout.report, layout.site, layout.rule_graph)
     return next((place(study) for place in others if place(study).name == file), layout.figure_data(study, file))
+
+
+def looks_like_a_part(file: Path) -> bool:
+    """Where a ledger lacks the paper, its parts show themselves by how they begin."""
+    if file.name in (*TEXT_FILES, REPORT):
+        return _begins(file.with_name(NUMBERS), r"% \input this file in the preamble. Then \care{KEY}")
+    name = file.name.partition(".")[0]
+    is_exhibit = file.name.removeprefix(name) in (".tex", ".pdf", ".caption.tex")
+    return is_exhibit and _begins(file.with_name(f"{name}.caption.tex"), rf"\caption[{name}]".replace("_", r"\_"))
+
+
+def _begins(file: Path, text: str) -> bool:
+    return file.is_file() and file.read_bytes().startswith(text.encode())
+
+
+class StoredCell(NamedTuple):
+    path: Path
+    prompts: PromptSet
+    plugin: PluginSpec
+
+
+def stored_plugins(store: StorePaths, like: PluginSpec) -> Iterator[StoredCell]:
+    """The plug-ins of the cells in the folders where those of `like` would be, whether their jobs finished or not."""
+    pattern = f"{slug(like.name)}/*/*" if isinstance(like, ModelSpec) else f"*/*/*{slug(like.name)[:50]}*"
+    for path in sorted((store.root / "samples").glob(f"{pattern}/*.parquet")):
+        # Imported only once there is a cell to ask, since it slows planning down.
+        import pyarrow.parquet
+
+        # A damaged cell is reported by whoever needs it.
+        with suppress(*_UNREADABLE, pyarrow.ArrowException):
+            settings = json.loads(pyarrow.parquet.read_metadata(path).metadata[b"care_eval"])["settings"]
+            prompts = stored_prompts(settings)
+            if prompts.model.family == "plugin":
+                yield StoredCell(path, prompts, prompts.model)
+            if "plugin" in settings:
+                yield StoredCell(path, prompts, StrategyPlugin.model_validate(settings["plugin"]))
+
+
+def has_sound_cells(store: StorePaths, plugin: PluginSpec, of_bytes: str, unlisted: list[Path]) -> bool:
+    """Whether cells are stored under the plug-in's bytes, and were made with today's `unlisted` files."""
+    cells = [cell for cell in stored_plugins(store, plugin) if cell.plugin.fingerprint == of_bytes]
+    if not cells or not unlisted:
+        return bool(cells)
+    # Nothing was recorded of these files, so only their place and their times can vouch for them.
+    files = (file for path in unlisted for file in (path.parent.rglob("*") if path.name == "**" else [path]))
+    changed = max(max(stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files))
+    if all(cell.plugin.source == plugin.source and changed < _begun_after(store, cell) for cell in cells):
+        return True
+    names = ", ".join(path.name for path in unlisted[:3])
+    doubt = f"{len(cells)} stored cells of {plugin.name} may be from another version of {names}"
+    print(f"Note: {doubt}. They are kept, but not used.", file=sys.stderr)
+    return False
+
+
+def _begun_after(store: StorePaths, cell: StoredCell) -> int:
+    """A time in nanoseconds at which no job can have begun the cell: that of its prompts. 0 if it is unknown."""
+    with suppress(*_UNREADABLE):
+        # The time is the manifest's, since a copy of the store may have later ones.
+        prompts = json.loads(store.manifest("prompts", cell.prompts.stem).read_bytes())["files"][0]
+        return min(int(prompts["mtime_ns"]), cell.path.stat().st_mtime_ns)
+    return 0
+
+
+def plugins_of_jobs(store: StorePaths) -> Iterator[PluginSpec]:
+    """As finished jobs were given them. A cell's own record has lost the order of the settings, which spells names."""
+    for manifest in sorted((store.root / "manifests" / "generate").rglob("*.json")):
+        with suppress(*_UNREADABLE):
+            shard = read_shard(json.loads(manifest.read_bytes())["shard"])
+            yield from shard.plugins
+            if shard.prompts.model.family == "plugin":
+                yield shard.prompts.model
+
+
+def moved_plugin(plugin: PluginSpec, file: str) -> PluginSpec:
+    """As it would be recorded if it lay at `file`, with the files of its folder."""
+    old, new = Path(str(plugin.source)).parent, Path(file).parent
+    files = (str(new / path.relative_to(old) if path.is_relative_to(old) else path) for path in map(Path, plugin.files))
+    return plugin.model_copy(update={"source": file, "files": tuple(files)})

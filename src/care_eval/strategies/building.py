@@ -18,7 +18,7 @@ from care_eval.study.feeding import read_cache
 from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, StrategyPlugin, StrategySpec
 
 
-def method_of(strategy: StrategySpec) -> Procedure:
+def procedure_of(strategy: StrategySpec) -> Procedure:
     parts = strategy.plugin.parts if strategy.plugin else []
     for part in parts:
         refuse_common_settings(f"{part.class_name} in {part.source}", part.defaults)
@@ -33,7 +33,7 @@ def method_of(strategy: StrategySpec) -> Procedure:
     return _assembled(strategy, build)
 
 
-def method_of_class(cls: type, /, **settings: Value) -> Procedure:
+def procedure_of_class(cls: type, /, **settings: Value) -> Procedure:
     """For a class of this process, with the settings that its name could have as a plug-in's."""
     if not (isinstance(cls, type) and issubclass(cls, RemaskingStrategy | UnmaskingOrder)):
         raise UserError(f"{cls!r} is no strategy. Give a subclass of RemaskingStrategy or UnmaskingOrder, uncalled.")

@@ -260,7 +260,7 @@ class Study(Section):
         return self
 
 
-Family = Literal[
+FamilyName = Literal[
     "auto", "markov", "ngram", "plugin", "masked_lm", "autoregressive",
     "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
     "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3",
@@ -275,7 +275,7 @@ class ModelEntry(Section):
     #: A commit on the hub. Without one, a store keeps to the commit that it first downloads.
     revision: str | None = None
     #: Which loader reads the checkpoint; `auto` goes by its files.
-    family: Family = "auto"
+    family: FamilyName = "auto"
     #: The id of the mask token.
     mask_id: Natural | None = None
     #: The id of a token to put before the prompt.

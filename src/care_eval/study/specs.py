@@ -11,6 +11,7 @@ from care_eval.study.declarations.family import family_named
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import Spec, unless_set
 from care_eval.study.keys import short, slug
+from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -62,6 +63,9 @@ class ModelSpec(ModelEntry, Spec):
     @property
     def stem(self) -> str:
         return f"{slug(self.name)}-{self.key}"
+
+
+PluginSpec = ModelSpec | StrategyPlugin
 
 
 class PluginCode(Spec):

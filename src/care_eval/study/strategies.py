@@ -108,7 +108,9 @@ class StrategySpec:
     @property
     def common(self) -> dict[str, str]:
         """Those of the written settings that any strategy can have."""
-        return {key: value for key, value in self.written if key in COMMON}
+        # A stored cell's plug-in may have a setting of its own under one of those names.
+        own = self.plugin.defaults if self.plugin and self.plugin.name == self.name else {}
+        return {key: value for key, value in self.written if key in COMMON and key not in own}
 
     @property
     def built_in(self) -> Strategy | None:
@@ -260,7 +262,6 @@ def _checked_settings(strategy: StrategySpec) -> dict[str, Value]:
     info, keys = strategy.info, [key for key, _ in strategy.written]
     if strategy.is_twin and not info.remasks:
         raise UserError(f"{info.name} never remasks, so it is its own twin. Remove '{strategy}'.")
-    # A stored cell's plug-in may have a setting of its own under a common one's name.
     common = {key: each for key, each in COMMON.items() if key not in info.settings and info.name != AUTOREGRESSIVE}
     allowed = info.settings | common
     given: dict[str, Value] = {}

@@ -24,7 +24,7 @@ from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.stages.prepare import prepare_prompts
 from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import other_version
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
@@ -168,8 +168,8 @@ class _Rerun:
             if exact:
                 faults += unequal(before, after)
             else:
-                method = method_of(own_cell.strategy)
-                faults += unequal(before, after, () if method.adaptive else ("nfe",))
+                procedure = procedure_of(own_cell.strategy)
+                faults += unequal(before, after, () if procedure.adaptive else ("nfe",))
                 if scoring.packed and isinstance(codec, Codec):
                     before, after = (_whole_canvases(codec, chosen, side) for side in (before, after))
                 with reader.own_texts():

@@ -22,7 +22,7 @@ from care_eval.planning.scoring import earlier_scorer, later_corrections
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.store.files import DamagedFile, read_table
-from care_eval.strategies.building import method_of
+from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell, version_notes
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
@@ -231,15 +231,19 @@ def _is_countable(cell: Cell) -> bool:
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     strategy, steps, length, model = cell.strategy, cell.steps, cell.prompts.generate_tokens, cell.prompts.model
-    method, prompt_ids, recorded = method_of(strategy), samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
-    cost = count_passes(method, length, steps)
+    procedure, prompt_ids, recorded = (
+        procedure_of(strategy),
+        samples["prompt_id"].to_pylist(),
+        samples["nfe"].to_pylist(),
+    )
+    cost = count_passes(procedure, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
         return
     # The count may be random, and then it follows from each sample's own noise.
     blank = Blank()
     blank.cacheable = model.family not in ("plugin", "autoregressive") and not model.soft_masking
     settings, noise = DecodeSettings(length, steps, **cell.axes), Noise(cell.prompts.seed, prompt_ids)
-    counted = generate(blank, [()] * len(prompt_ids), method, settings, noise).nfe.tolist()
+    counted = generate(blank, [()] * len(prompt_ids), procedure, settings, noise).nfe.tolist()
     if wrong := [each for each in zip(prompt_ids, recorded, counted, strict=True) if each[1] != each[2]]:
         prompt, theirs, ours = wrong[0]
         yield (
