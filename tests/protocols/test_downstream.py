@@ -12,7 +12,8 @@ from support.studies import Study, config_of
 from care_eval.errors import UserError
 from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
-from care_eval.protocols.answers.questions import AnswerTask, Question
+from care_eval.protocols.answers.items import Question
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.protocols.answers.tables import downstream_table
 from care_eval.stages.preflight import preflight
 from care_eval.stages.report.tabulate import derive_table

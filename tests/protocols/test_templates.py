@@ -14,7 +14,7 @@ from care_eval.analysis.anova import anova_table
 from care_eval.analysis.verdicts import with_template_verdicts
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec
-from care_eval.protocols.answers.questions import Question
+from care_eval.protocols.answers.items import Question
 from care_eval.records import read_records
 from care_eval.study.templates import Template
 

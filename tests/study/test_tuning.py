@@ -11,7 +11,7 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import judge_trials
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import select_items
+from care_eval.protocols.answers.items import select_items
 from care_eval.stages.choose import choose_settings
 from care_eval.study.strategies import swept
 from care_eval.tasks.prompts import Prompts

@@ -43,7 +43,8 @@ def chosen_products(names: Sequence[str] | None) -> list[Product]:
         raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
     named = (product for product in PRODUCTS if product.name in {"cells", *(names or known)})
     wanted = [each for product in named for each in with_sources(product)]
-    wanted += [find_product("table", BY_DOCUMENT)] * any(product.tests_by_document for product in wanted)
+    if any(product.tests_by_document for product in wanted):
+        wanted.append(find_product("table", BY_DOCUMENT))
     return [product for product in PRODUCTS if product in wanted]
 
 

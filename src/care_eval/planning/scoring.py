@@ -49,7 +49,9 @@ def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tupl
 
 
 def likelihood_draws(prompts: PromptSet, study: Study) -> int:
-    return study.likelihood_draws * (prompts.corpus.info.has_choices and prompts.model.family != "autoregressive")
+    if prompts.corpus.info.has_choices and prompts.model.family != "autoregressive":
+        return study.likelihood_draws
+    return 0
 
 
 #: By the name of a task, of a family such as lm_eval:, or markov, whose scorer is the same for every corpus.

@@ -95,7 +95,9 @@ def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugi
     task = prompts.corpus.info
     if not task.holds_out:
         raise UserError(f"{task.name} has no items to set aside for tuning. Sweep its settings without tuning.")
-    subjects = ["answers"] if task.asks else ["texts", "columns", *["chain"] * (prompts.model.is_chain)]
+    subjects = ["answers"] if task.asks else ["texts", "columns"]
+    if prompts.model.is_chain:
+        subjects.append("chain")
     known = [each.column for each in declared(Metric) if each.of in subjects and each.higher is not None]
     known += [each.name for each in plugins.metrics_for(task.name) if each.higher is not None]
     if metric is not None and metric not in known:

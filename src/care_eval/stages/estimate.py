@@ -42,9 +42,14 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)
         run = nfe + prompts.expected_samples * _passes_for_schedule(cell)
-        hours, stored = run * tokens_per_pass(cell) * rate / 3600, is_generated(jobs.layout.store, cell)
-        cost.cells, cost.stored, cost.nfe = cost.cells + 1, cost.stored + stored, cost.nfe + nfe
-        cost.hours, cost.hours_left = cost.hours + hours, cost.hours_left + hours * (not stored)
+        hours = run * tokens_per_pass(cell) * rate / 3600
+        cost.cells += 1
+        cost.nfe += nfe
+        cost.hours += hours
+        if is_generated(jobs.layout.store, cell):
+            cost.stored += 1
+        else:
+            cost.hours_left += hours
     return costs
 
 

@@ -17,7 +17,7 @@ from care_eval.models.generators import Generator, block_size_of
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.locks import locked
-from care_eval.store.samples import Found, least_if_unmet, save_steps, save_unmet, stored_steps
+from care_eval.store.samples import FoundSteps, least_if_unmet, save_steps, save_unmet, stored_steps
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
@@ -33,7 +33,7 @@ def find_steps(
     batch_size: int | None,
     before_waiting: Callable[[], None],
     failures: Failures,
-) -> list[Found]:
+) -> list[FoundSteps]:
     """The model is loaded only if a strategy's count depends on it.
 
     Budgets that cannot be met are left out, and so are those of the `failures`.

@@ -112,7 +112,7 @@ def samples_hash(samples: pa.Table) -> str:
     return digest(samples["prompt_id"].to_pylist(), samples["token_ids"].to_pylist())
 
 
-class Found(NamedTuple):
+class FoundSteps(NamedTuple):
     cell: Cell
     #: The cell with the budget that led to it.
     budgeted: Cell
@@ -138,10 +138,10 @@ def least_if_unmet(store: StorePaths, cell: Cell) -> float | None:
         return None
 
 
-def stored_steps(store: StorePaths, cell: Cell) -> Found | None:
+def stored_steps(store: StorePaths, cell: Cell) -> FoundSteps | None:
     try:
         found = read_json(store.budget(cell))
-        return Found(cell.at(found["steps"]), cell, found["saturated"])
+        return FoundSteps(cell.at(found["steps"]), cell, found["saturated"])
     except (DamagedFile, KeyError):
         return None
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from care_eval.models.codec import Codec
-from care_eval.protocols.answers.questions import Doc
+from care_eval.protocols.answers.items import Doc
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.layout import ITEMS_PER_FILE, StorePaths

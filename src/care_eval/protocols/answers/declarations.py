@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from care_eval.deferred import deferred_imports
-from care_eval.protocols.answers.questions import AnswerTask, Doc, Question, own_fields, whole_item
+from care_eval.protocols.answers.items import Doc, Question, own_fields, whole_item
+from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.metric import SHARE, Metric
 from care_eval.study.declarations.task import THINKING, ScorerCorrection, Task
 

@@ -17,8 +17,8 @@ from care_eval.plugins.lm_eval_tasks import harness_file
 from care_eval.plugins.loading import PluginFile
 from care_eval.plugins.watch import noting_reads
 from care_eval.protocols.answers.expressions import mend_parser_if_used
+from care_eval.protocols.answers.items import Doc, Question, own_fields, select_items, whole_item
 from care_eval.protocols.answers.prompts import SHOT_SEED, Items, encode_questions
-from care_eval.protocols.answers.questions import Doc, Question, own_fields, select_items, whole_item
 from care_eval.records import read_records
 from care_eval.store.hub import waiting_for_hub
 from care_eval.study.fingerprints import require_unchanged

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.questions import Doc, Question
+from care_eval.protocols.answers.items import Doc, Question
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 

@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers.expressions import Verdict, strict_verdict, verdict_marks
+from care_eval.protocols.answers.items import Doc, answer_texts, answers_in_cell, filled_text, whole_item
 from care_eval.protocols.answers.numbers import Number, final_number, only_number
 from care_eval.protocols.answers.prompts import check_items
-from care_eval.protocols.answers.questions import Doc, answer_texts, answers_in_cell, filled_text, whole_item
 from care_eval.records import Record
 from care_eval.records.record import MAYBE_THOUSANDS, decimal_mark
 from care_eval.study.layout import StorePaths

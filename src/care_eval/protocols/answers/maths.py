@@ -7,8 +7,8 @@ from typing import Any
 from care_eval.errors import UserError
 from care_eval.plugins.lm_eval_tasks import task_config
 from care_eval.protocols.answers.expressions import published_verdict, verdict_marks
+from care_eval.protocols.answers.items import Doc, Question, answer_texts, filled_text, render
 from care_eval.protocols.answers.numbers import final_number
-from care_eval.protocols.answers.questions import Doc, Question, answer_texts, filled_text, render
 from care_eval.protocols.answers.replies import until
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS, PACKAGES, PASSED, TIMED_OUT
 from care_eval.plugins.lm_eval_tasks import task_config
-from care_eval.protocols.answers.questions import Doc, Question, filled_text, listed_texts, render
+from care_eval.protocols.answers.items import Doc, Question, filled_text, listed_texts, render
 from care_eval.protocols.answers.solutions import Statement, completion
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor

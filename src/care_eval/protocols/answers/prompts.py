@@ -8,21 +8,13 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, islice, tee
 from random import Random
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
 from care_eval.models.downloads import resolved_revision
 from care_eval.protocols.answers.choices import choice_tokens
-from care_eval.protocols.answers.questions import (
-    AnswerTask,
-    Doc,
-    Question,
-    answers_in_cell,
-    bare,
-    select_items,
-    times_asked,
-)
+from care_eval.protocols.answers.items import Doc, Question, answers_in_cell, bare, select_items, times_asked
 from care_eval.protocols.answers.replies import after_thought
 from care_eval.records import Record
 from care_eval.records.record import as_record
@@ -32,6 +24,9 @@ from care_eval.study.specs import Corpus, PromptSet
 from care_eval.study.templates import Template
 from care_eval.tasks.corpora import OpenCorpus, open_corpus
 from care_eval.tasks.prompts import Prompt, Prompts
+
+if TYPE_CHECKING:
+    from care_eval.protocols.answers.questions import AnswerTask
 
 #: lm-eval's seed, so that `random_shots` draws the examples that it would.
 SHOT_SEED = 1234
@@ -53,7 +48,7 @@ class Items(NamedTuple):
 
 
 def read_items(prompts: PromptSet, store: StorePaths) -> Items:
-    task, corpus = cast(AnswerTask, prompts.corpus.info), open_corpus(prompts.corpus, store)
+    task, corpus = cast("AnswerTask", prompts.corpus.info), open_corpus(prompts.corpus, store)
     records = select_items(corpus.records(), prompts.samples, prompts.corpus.data or task.name, prompts.part)
     docs = dict(zip(records, task.docs(list(records.values()), prompts.corpus), strict=True))
     if prompts.template:
@@ -72,9 +67,11 @@ def check_items(shard: ScoreShard, store: StorePaths) -> list[Doc]:
     return [doc for doc, _ in read_items(shard.prompts, store).asked(False).values()]
 
 
-def _shots(task: AnswerTask, corpus: Corpus, doc: Doc, examples: Iterable[Doc]) -> list[Doc]:
+def _shots(task: "AnswerTask", corpus: Corpus, doc: Doc, examples: Iterable[Doc]) -> list[Doc]:
     """The first examples that do not ask the item's own question, with whatever answer."""
-    others = (example for example in examples if times_asked(task, doc, task.question(doc, [example]).text) == 1)
+    others = (
+        example for example in examples if times_asked(task.question(doc), task.question(doc, [example]).text) == 1
+    )
     shots = list(islice(others, task.shots))
     if len(shots) < task.shots:
         raise _too_few_examples(corpus, task.shots)
@@ -89,7 +86,7 @@ def _too_few_examples(corpus: Corpus, shots: int) -> UserError:
 
 
 def _templated(template: Template, corpus: OpenCorpus, records: Mapping[int, Record], docs: Mapping[int, Doc]) -> Asked:
-    task = cast(AnswerTask, corpus.corpus.info)
+    task = cast("AnswerTask", corpus.corpus.info)
     if secrets := template.placeholders & {*task.secret}:
         raise UserError(f"The template {template.name} shows each item's own {min(secrets)}. Move it to shot_answer.")
     shots_for, parts = _shot_chooser(template, corpus, max(records)), {}
@@ -106,7 +103,7 @@ def _fields(record: Record, doc: Doc) -> dict[str, Any]:
 
 def _example_fields(record: Record, corpus: Corpus) -> dict[str, Any]:
     """Where an example has several right answers, the first is shown."""
-    doc = cast(AnswerTask, corpus.info).docs([record], corpus)[0]
+    doc = cast("AnswerTask", corpus.info).docs([record], corpus)[0]
     listed = answers_in_cell(doc.get("_answer", ""), corpus.shots or corpus.data)
     return _fields(record, doc | {"_answer": listed[0]} if listed else doc)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
+from care_eval.protocols.answers.items import Question
 from care_eval.protocols.answers.prompts import Items, encode_questions
-from care_eval.protocols.answers.questions import Question
 from care_eval.protocols.parallelbench.generated_items import generated_rows, list_item, sudoku_solutions
 from care_eval.protocols.parallelbench.names import GROUPS, PB_TASKS, stem_of
 from care_eval.records import Record, read_document, read_records

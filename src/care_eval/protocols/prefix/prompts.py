@@ -1,7 +1,7 @@
 """The prompts of prefix tasks with their human continuations: cut from a corpus, or a user's whole ones."""
 
 from care_eval.models.downloads import require_known_packing, resolved_revision
-from care_eval.protocols.answers.questions import filled_text, select_items
+from care_eval.protocols.answers.items import filled_text, select_items
 from care_eval.protocols.prefix.packed import packed_prompts
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard

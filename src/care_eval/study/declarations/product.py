@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, NoReturn
 
 from care_eval.deferred import Deferred, Function
-from care_eval.study.requirements import Requirement, nothing
 
 #: The table behind the input "errors_by_document". A study without a prefix task does without it.
 BY_DOCUMENT = "by_document"
@@ -53,7 +52,8 @@ class Product:
     kind: Literal["table", "figure", "printout"]
     name: str
     summary: str
-    obstacle: Requirement = nothing
+    #: One of study/requirements.py, which says what a grid lacks for it. By default any grid will do.
+    obstacle: Function = lambda design: None
     #: What a reader must know besides the summary.
     legend: str = ""
     #: It takes the `inputs`, and gives a table's DataFrame or a figure's pages, which are matplotlib Figures.
