@@ -68,6 +68,11 @@ def test_the_picture_has_the_rules_that_the_workflow_runs(tmp_path):
         assert picture.info[generate.GRAPH_KEY] == generate.rule_graph(tmp_path), "Run `make docs`."
 
 
+def test_the_picture_says_what_it_needs(tmp_path):
+    with pytest.raises(SystemExit, match=r"needs figures/demo/workflow\.pdf\. Run `make docs`"):
+        generate.write_picture(tmp_path)
+
+
 def test_the_architecture_names_every_rule():
     source = "".join(file.read_text() for file in (ROOT / "workflow/rules").glob("*.smk"))
     rules = set(re.findall(r"^(?:rule|checkpoint) (\w+):", source, re.MULTILINE))
