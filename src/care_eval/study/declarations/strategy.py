@@ -1,4 +1,4 @@
-"""What is declared of a strategy. The built-in ones are in `strategies/strategies.py`, and in a protocol's."""
+"""What is declared of a strategy. The built-in ones are in `strategies/declarations.py`, and in a protocol's."""
 
 import math
 from collections.abc import Callable, Mapping
