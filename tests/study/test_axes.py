@@ -17,7 +17,7 @@ EDITS = {
     },
     "decoding/step.py": {
         "    token_temp: float = 1.0\n": "    token_temp: float = 1.0\n    nucleus: float = 1.0\n",
-        "statistic, top_p, at_most)": "statistic, min(top_p, self.settings.nucleus), at_most)",
+        "self.token_temp, top_p, at_most)": "self.token_temp, min(top_p, self.nucleus), at_most)",
     },
 }
 GRID = {"seeds": [42, 43], "nfe": [6]}
@@ -27,6 +27,7 @@ import sys
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 from pytest import approx
@@ -37,6 +38,7 @@ from care_eval.analysis.comparison import Side, find_pairs
 from care_eval.cli.main import build_parser, main
 from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards
+from care_eval.site.content import _effects_on_one_board
 from care_eval.stages.report.draw import figure_pages, write_figure_data
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.report.inputs import read_cells
@@ -74,7 +76,10 @@ for effect, signs in {{"strategy": strategy, "nucleus": nucleus, "strategy × nu
 with redirect_stdout(StringIO()) as printed:
     assert main(["anova", str(new.layout.table("test", "cells")), "--metric", "ppl", "--json"]) == 0
 assert [row["F"] for row in json.loads(printed.getvalue())] == approx(anova["F"].tolist())
-assert len(figure_pages(new.layout, new.plan.record, "effect_sizes")) == 2
+(page,) = figure_pages(new.layout, new.plan.record, "effect_sizes")
+assert "nucleus" not in page.get_label()
+assert _effects_on_one_board(SimpleNamespace(cells=cells, anova=anova)) == []
+assert len(_effects_on_one_board(SimpleNamespace(cells=cells, anova=anova.assign(nucleus=0.5)))) == 6
 assert "anova" in Study(out, strategies=["none"], seeds=[42, 43], nucleus=[1, 0.5]).plan.record.tables
 
 write_figure_data(new.layout, new.record, "replacement_rate_data.csv")

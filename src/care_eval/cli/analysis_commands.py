@@ -39,6 +39,7 @@ from care_eval.report.tables import Subtable, as_json, as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
+from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
 
@@ -163,6 +164,7 @@ def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:
     inconclusive = table[table["outcome"] == "inconclusive"]
     for setting, rows in by_setting(inconclusive[inconclusive["size"].notna() & (inconclusive["size"] != EQUIVALENT)]):
         where = f" on {setting['model']}, {setting['task']}" if table["setup"].nunique() > 1 else ""
+        where += "".join(f" with {level}" for level in in_words(optional_levels(setting)))
         yield "\n".join(_advice(row, where) for _, row in rows.iterrows())
     untested = inconclusive[inconclusive["p"].isna() & (inconclusive["unit"] != "item")]
     if (untested["smallest_gap"].notna() & untested["seeds"].lt(2)).any():

@@ -12,7 +12,7 @@ from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import Denoiser, rows_of, to_device, to_host
-from care_eval.decoding.sampling import draw_from, nucleus, tempered
+from care_eval.decoding.sampling import Shaping, draw_from
 from care_eval.errors import UserError
 
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
@@ -93,19 +93,13 @@ class Prediction:
         return [values.new_zeros(where.shape).masked_scatter_(where, values) for values in results]
 
     def draw(
-        self,
-        where: Tensor,
-        addresses: Tensor,
-        temperature: float,
-        statistic: Statistic | None,
-        top_p: float,
-        at_most: bool = False,
+        self, where: Tensor, addresses: Tensor, shaping: Shaping, statistic: Statistic | None = None
     ) -> Candidates:
         """Cells that share a pass at the same step share its noise too, and so the whole draw."""
 
         def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
-            shaped = nucleus(tempered(logits, temperature), top_p, at_most)
-            tokens, confidence = draw_from(shaped, addresses, greedy=temperature == 0)
+            shaped = shaping.of(logits)
+            tokens, confidence = draw_from(shaped, addresses, greedy=shaping.temperature == 0)
             if self._untempered:
                 shaped, confidence = logits, pick(logits.softmax(dim=-1), tokens)
             return tokens, confidence, torch.zeros_like(confidence) if statistic is None else statistic(shaped)
@@ -113,7 +107,7 @@ class Prediction:
         if self._recall is None:
             return Candidates(*self.read(where, measure, addresses))
         cache, canvas = self._recall
-        settings = temperature, statistic, top_p, at_most, self._guidance, self._untempered
+        settings = shaping, statistic, self._guidance, self._untempered
         key = reading_key(canvas, settings, where & self._active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
             self._count(where)

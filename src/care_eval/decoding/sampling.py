@@ -1,5 +1,6 @@
 """Drawing one token from each row of logits."""
 
+from dataclasses import dataclass
 from math import isqrt
 
 import torch
@@ -9,6 +10,18 @@ from care_eval.decoding.noise import uniform_at
 
 # Bounds the float64 arrays of noise for a whole vocabulary at 8 MB each.
 _NOISE_PER_CALL = 2**20
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """All that changes the logits before a token is drawn. Cells share a draw only where theirs are equal."""
+
+    temperature: float
+    top_p: float = 1
+    at_most: bool = False
+
+    def of(self, logits: Tensor) -> Tensor:
+        return nucleus(tempered(logits, self.temperature), self.top_p, self.at_most)
 
 
 def draw_from(logits: Tensor, addresses: Tensor, greedy: bool = False) -> tuple[Tensor, Tensor]:

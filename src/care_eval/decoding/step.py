@@ -12,6 +12,7 @@ from care_eval.decoding.canvas import Action, Canvas, Recorder
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Candidates, Prediction, Statistic
+from care_eval.decoding.sampling import Shaping
 from care_eval.errors import UserError
 
 
@@ -26,6 +27,10 @@ class DecodeSettings:
         for name, least in (("length", 1), ("steps", 1), ("unmask_temp", 0), ("token_temp", 0)):
             if not least <= getattr(self, name) < float("inf"):
                 raise UserError(f"{name} must be finite and at least {least}, not {getattr(self, name)}.")
+
+    def shaping(self, top_p: float = 1, at_most: bool = False) -> Shaping:
+        """Every draw of a token takes this, with the nucleus of its strategy if that has one."""
+        return Shaping(self.token_temp, top_p, at_most)
 
 
 @dataclass
@@ -110,7 +115,7 @@ class Step:
         self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False
     ) -> Candidates:
         """Candidates from pass A. A position's candidate does not depend on which others are drawn."""
-        drawn = self.draft.draw(where, self.addresses("token"), self.settings.token_temp, statistic, top_p, at_most)
+        drawn = self.draft.draw(where, self.addresses("token"), self.settings.shaping(top_p, at_most), statistic)
         return replace(drawn, confidence=self.deferring(drawn, drawn.confidence, 0))
 
     def deferring(self, candidates: Candidates, score: Tensor, worst: float) -> Tensor:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import fontTools.subset
 import matplotlib.style
@@ -36,7 +37,7 @@ class RowPerSetting:
     def __call__(self, views: Sequence[SettingView], table: pd.DataFrame | None = None) -> Iterator[Figure]:
         """Each view is given its own rows of the `table`."""
         if table is not None:
-            views = [replace(view, table=_rows_about(view, table)) for view in views]
+            views = _with_their_rows(views, table)
         for view in filter(self.applies, views):
             page = new_page(self.row_inches)
             self.draw(page.subfigures(squeeze=False)[0, 0], view)
@@ -45,11 +46,19 @@ class RowPerSetting:
             yield page
 
 
-def _rows_about(view: SettingView, table: pd.DataFrame) -> pd.DataFrame:
-    """A row without a level of an axis, such as an ANOVA's over that axis, is about each of its levels."""
-    axes = table.filter(SETTING_AXES)
-    is_about = axes.isna() | (axes == [view.setting[name] for name in axes])
-    return table[is_about.all(axis=1) & (table["setup"] == view.setting["setup"])]
+def _with_their_rows(views: Sequence[SettingView], table: pd.DataFrame) -> list[SettingView]:
+    """Rows without a level of an axis, as an ANOVA's over that axis, get one view that names no level of it."""
+    found: dict[tuple[Any, ...], SettingView] = {}
+    for view in views:
+        names = [name for name in SETTING_AXES if name in view.setting]
+        axes = table.reindex(columns=names)
+        is_about = (axes.isna() | (axes == [view.setting[name] for name in names])).all(axis=1)
+        rows = table[is_about & (table["setup"] == view.setting["setup"])]
+        for _, own in rows.groupby([axes[name].isna() for name in names]):
+            spanned = [name for name in names if axes.loc[own.index, name].isna().all()]
+            setting = {name: value for name, value in view.setting.items() if name not in spanned}
+            found.setdefault(tuple(setting.items()), replace(view, setting=setting, table=own))
+    return list(found.values())
 
 
 def new_page(inches_high: float) -> Figure:

@@ -16,6 +16,7 @@ from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, Entry, run_key
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.bounds import MIN_FLOPS
+from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.shards import default_buckets
 from care_eval.study.specs import ModelSpec
@@ -63,9 +64,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         "effects": [
             {"run": run_key(source.id, row), **{name: row[name] for name in _EFFECT}}
             for source in sources
-            # One across templates belongs to no single board.
-            if source.anova is not None and "setup" in source.anova
-            for row in source.anova.dropna(subset=["eta2", "setup"]).to_dict("records")
+            for row in _effects_on_one_board(source)
         ],
         "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
@@ -98,6 +97,14 @@ def _entry(entry: Entry) -> dict[str, Any]:
     shown = asdict(entry)
     amounts = {str(limit): {"amount": limit.amount, "budgeted": limit.is_budget} for limit in shown.pop("limits")}
     return shown | {"levels": list(amounts), "amounts": amounts}
+
+
+def _effects_on_one_board(source: Source) -> list[dict[str, Any]]:
+    """An ANOVA across templates, or across the levels of an optional axis, belongs to no single board."""
+    if source.anova is None:
+        return []
+    needed = ["eta2", "setup", *optional_in(source.cells)]
+    return list(source.anova[source.anova.reindex(columns=needed).notna().all(axis=1)].to_dict("records"))
 
 
 def _metric(name: str) -> dict[str, Any]:

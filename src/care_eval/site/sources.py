@@ -15,7 +15,7 @@ from care_eval.notes import note
 from care_eval.stages.record import product_files, read_record, record_in, require_current
 from care_eval.stages.report.stored_texts import StoredTexts, errors_by_document
 from care_eval.store.files import read_table
-from care_eval.store.format1 import stored_cell, stored_prompts, without_path
+from care_eval.store.format1 import stored_cell, stored_prompts, without_paths
 from care_eval.store.ownership import Ledger
 from care_eval.study.cells import version_notes
 from care_eval.study.declarations.metric import added_metrics
@@ -76,8 +76,8 @@ def study_source(folder: Path) -> Source:
     warnings = version_warnings(cells, store.inside)
     if partial := partial_of(cells):
         warnings.insert(0, partial)
-    tested = _relabelled(read_table(anova)[0].to_pandas()) if anova in files else None
-    if not cells.equals(relabelled := _relabelled(cells)):
+    tested = without_paths(read_table(anova)[0].to_pandas()) if anova in files else None
+    if not cells.equals(relabelled := without_paths(cells)):
         cells, files = relabelled, []
         warnings.append("Its tables and figures have paths in them, and are left out until they are built again.")
     return Source(
@@ -95,11 +95,6 @@ def study_source(folder: Path) -> Source:
         anova=tested,
         errors=errors_by_document(layout, whole.name),
     )
-
-
-def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
-    """Earlier releases named a local model or corpus by its whole path."""
-    return table.assign(**{name: table[name].map(without_path) for name in ("model", "corpus") if name in table})
 
 
 def submission_source(entry: SubmittedEntry, relative: Path) -> Source:

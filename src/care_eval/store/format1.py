@@ -124,9 +124,13 @@ def uncoded_notes(notes: str) -> list[tuple[str, str | None]]:
     return [(text, next((code for words, code in _FLAG_WORDS.items() if words in text), None)) for text in sentences]
 
 
-def without_path(label: str) -> str:
-    """Tables exist that tell two models or corpora of one name apart by their paths."""
-    return f"{Path(label).name}@{digest(label)[:8]}" if label.startswith("/") else label
+def without_paths(table: Any) -> Any:
+    """Earlier releases' tables told two models or corpora of one name apart by their paths. Takes a DataFrame."""
+
+    def shown(label: str) -> str:
+        return f"{Path(label).name}@{digest(label)[:8]}" if label.startswith("/") else label
+
+    return table.assign(**{name: table[name].map(shown) for name in ("model", "corpus") if name in table})
 
 
 def file_in_ledger(layout: Layout, study: str, name: str) -> Path:

@@ -13,6 +13,7 @@ from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction, entropy, log_probabilities
 from care_eval.decoding.remasking import Rule
+from care_eval.decoding.sampling import Shaping
 from care_eval.decoding.step import Step, highest
 
 
@@ -124,7 +125,7 @@ class BySubBlocks(AdaptiveOrder):
         first = step.masked & (places == 0)
         # Only a lack of steps makes that pass commit more.
         others = step.masked & ~first & (~first.any(dim=1) | (self.count(step) > 1))[:, None]
-        drawn, likeliest = step.draw(others), step.draft.draw(first, step.addresses("token"), 0, None, 1)
+        drawn, likeliest = step.draw(others), step.draft.draw(first, step.addresses("token"), Shaping(temperature=0))
         tokens, confidence = drawn.tokens + likeliest.tokens, drawn.confidence + likeliest.confidence
         parts = (places // self.sub).masked_fill(first, -1)
         leftmost = parts == parts.masked_fill(~step.masked, step.block.size).amin(dim=1, keepdim=True)
@@ -156,7 +157,7 @@ class Editing(Rule):
         """Gives the samples that changed."""
         if not among.any():
             return among.any(dim=1)
-        candidates = prediction.draw(among, step.addresses(f"edit {number}"), step.settings.token_temp, None, 1)
+        candidates = prediction.draw(among, step.addresses(f"edit {number}"), step.settings.shaping())
         is_rival = among & (candidates.tokens != step.canvas.tokens)
         where = is_rival & (step.ranks_by(candidates.confidence) > self.tau_edit)
         step.edit(where, candidates)

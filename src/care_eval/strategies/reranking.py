@@ -10,7 +10,7 @@ from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
 from care_eval.decoding.prediction import Candidates
 from care_eval.decoding.remasking import Rule
-from care_eval.decoding.sampling import perturbed_score, tempered
+from care_eval.decoding.sampling import perturbed_score
 from care_eval.decoding.step import Step, highest
 
 
@@ -64,13 +64,13 @@ class SelfPlanning(Reranking):
     eta: float = 1
 
     def scores(self, step: Step) -> tuple[Tensor, Candidates]:
-        everything, temperature = step.masked | step.visible, step.settings.token_temp
+        everything, shaping = step.masked | step.visible, step.settings.shaping()
         candidates = step.draw(everything)
 
         def measure(logits: Tensor, tokens: Tensor, addresses: Tensor) -> list[Tensor]:
-            return [perturbed_score(tempered(logits, temperature), tokens, addresses)]
+            return [perturbed_score(shaping.of(logits), tokens, addresses)]
 
-        if temperature:
+        if shaping.temperature:
             (score,) = step.draft.read(everything, measure, candidates.tokens, step.addresses("planning"))
         else:
             score = candidates.confidence.double().log()

@@ -49,7 +49,7 @@ class ContextRobust(Rule):
         perturbed = step.predict(step.canvas.remask(hidden))
         worst = highest(step.ranks_by(-perturbed.probability(hidden, step.canvas.tokens)), hidden, step.active.long())
         step.remask(worst)
-        step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.token_temp, None, 1))
+        step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.shaping()))
         return worst
 
 

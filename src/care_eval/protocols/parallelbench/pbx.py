@@ -34,13 +34,13 @@ def crossing(speeds: Sequence[float], scores: Sequence[float], level: float, int
 def usable(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that count, each with its `setting` and its `speed` in tokens per step."""
     rows = rows.assign(**{name: pd.to_numeric(rows.get(name, math.nan), errors="coerce") for name in _NUMBERS})
-    top_k = rows["unmasking"].isin(TOP_K)
-    setting = rows["k"].fillna(rows["max_tokens"] / rows["steps"]).where(top_k)
+    has_fixed_pace = rows["unmasking"].isin(TOP_K)
+    setting = rows["k"].fillna(rows["max_tokens"] / rows["steps"]).where(has_fixed_pace)
     for method, name in ADAPTIVE.items():
         setting = setting.mask(rows["unmasking"] == method, rows[name])
-    speed = setting.where(top_k, rows["tokens_per_step"].fillna(rows["max_tokens"] / rows["nfe"]))
+    speed = setting.where(has_fixed_pace, rows["tokens_per_step"].fillna(rows["max_tokens"] / rows["nfe"]))
     sound = np.isfinite(setting) & np.isfinite(rows["score"]) & (rows["nfe"] > 0) & (rows["max_tokens"] > 0)
-    return rows.assign(setting=setting, speed=speed, top_k=top_k)[sound]
+    return rows.assign(setting=setting, speed=speed, has_fixed_pace=has_fixed_pace)[sound]
 
 
 def curve(rows: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def curve(rows: pd.DataFrame) -> pd.DataFrame:
 
 def pb_scores(rows: pd.DataFrame) -> dict[str, float]:
     """PBx for the usable rows of one model and method: the most tokens a step at which it still scores x."""
-    points, interpolate = curve(rows), not rows["top_k"].any()
+    points, interpolate = curve(rows), not rows["has_fixed_pace"].any()
     return {f"PB{level}": crossing(points["speed"], points["score"], level, interpolate) for level in LEVELS}
 
 
@@ -60,7 +60,7 @@ def pb_intervals(rows: pd.DataFrame) -> dict[str, Any]:
 
     Settings share their resampled items. Rows without per-item scores get independent binomial draws.
     """
-    rng, interpolate = np.random.default_rng(0), not rows["top_k"].any()
+    rng, interpolate = np.random.default_rng(0), not rows["has_fixed_pace"].any()
     picks: dict[tuple[str, int], np.ndarray] = {}
 
     def resampled(row: pd.Series) -> np.ndarray:
@@ -74,7 +74,7 @@ def pb_intervals(rows: pd.DataFrame) -> dict[str, Any]:
             return np.stack([speeds, 100 * rng.binomial(count, np.clip(row["score"] / 100, 0, 1), RESAMPLES) / count])
         if (key := (row["task"], len(items))) not in picks:
             picks[key] = rng.integers(len(items), size=(RESAMPLES, len(items)))
-        if not row["top_k"] and isinstance(row.get("item_speeds"), list | np.ndarray):
+        if not row["has_fixed_pace"] and isinstance(row.get("item_speeds"), list | np.ndarray):
             speeds = np.asarray(row["item_speeds"])[picks[key]].mean(axis=1)
         return np.stack([speeds, 100 * np.asarray(items)[picks[key]].mean(axis=1)])
 

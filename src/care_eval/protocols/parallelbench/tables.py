@@ -101,9 +101,9 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
     usual = rows["task"].map({task: GROUPS[group].max_tokens for task, (group, _) in PB_TASKS.items()})
     if (usual.notna() & (usual != rows["max_tokens"])).any():
         yield "max_tokens is not the task's own, which changes tokens per step"
-    if (rows["top_k"] & (rows["setting"] < 1)).any():
+    if (rows["has_fixed_pace"] & (rows["setting"] < 1)).any():
         yield "steps exceed max_tokens, so k counts as below 1, though every pass committed a token"
-    if (rows["top_k"] & (values("nfe") > 1.5 * values("steps"))).any():
+    if (rows["has_fixed_pace"] & (values("nfe") > 1.5 * values("steps"))).any():
         yield "a step takes more than one pass, as with guidance, so k overstates the tokens per pass"
     if (ambiguous := values("ambiguous").max()) > 0:
         yield f"{ambiguous:.0%} of the Sudokus have several solutions, of which one is accepted"
@@ -113,7 +113,7 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "block_length exceeds max_tokens, which breaks upstream's rule that it divide them"
     if "languagetool_version" in rows and rows["languagetool_version"].nunique() > 1:
         yield "several versions of LanguageTool scored these"
-    if not rows["top_k"].any() and curve(rows)["score"].iloc[-1] >= min(LEVELS):
+    if not rows["has_fixed_pace"].any() and curve(rows)["score"].iloc[-1] >= min(LEVELS):
         yield "the fastest setting still reaches a level, whose PBx is then only a lower bound"
     if "item_scores" not in rows or rows["item_scores"].isna().any():
         yield "without per-item scores, the intervals take settings for independent and speeds for exact"

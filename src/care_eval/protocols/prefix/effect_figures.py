@@ -114,6 +114,10 @@ def _draw_effect_sizes(panels: SubFigure, view: SettingView) -> None:
     assert view.table is not None
     grid = view.table.fillna({"df_residual": 0}).groupby("grid", sort=False)["df_residual"].max().idxmax()
     metrics = list(view.table[view.table["grid"] == grid].groupby("metric", sort=False))
+    # A row of panels has room for the seven effects of three factors.
+    page = panels.get_figure(root=True)
+    assert page is not None
+    page.set_figheight(page.get_figheight() * max(1, len(metrics[0][1]) / 7))
     row = panels.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, (metric, effects) in zip(row, metrics, strict=True):
         places = np.arange(len(effects))
