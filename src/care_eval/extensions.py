@@ -64,7 +64,7 @@ class _Strategy(ABC):
     #: What stands for a mask in `history`.
     mask_id: int
     prompt_length: int
-    #: Of the block, where there are blocks; `step` counts within it.
+    #: Where there are blocks, these are the block's steps, and `step` counts within it.
     total_steps: int
     #: `uniform("any label")` is (batch, length) draws from (0, 1), which all strategies of a seed share.
     uniform: "Callable[[str], torch.Tensor]"

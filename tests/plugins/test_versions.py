@@ -185,6 +185,6 @@ def test_an_installed_strategy_never_stands_in_for_a_file_that_cannot_be_read(tm
     (site / "mint.py").write_text(ALONE)
     monkeypatch.syspath_prepend(site)
     config = config_of(strategies=["coin"])
-    assert list(Jobs.of_sound_studies(config).plans) == ["test"]
+    assert list(Jobs.despite_mistakes(config).plans) == ["test"]
     with pytest.raises(UserError, match="not valid Python"):
-        Jobs.of_sound_studies(config | {"plugins": [str(save(tmp_path / "own", ALONE + "\n("))]})
+        Jobs.despite_mistakes(config | {"plugins": [str(save(tmp_path / "own", ALONE + "\n("))]})

@@ -159,7 +159,7 @@ def test_one_studys_fault_stops_only_its_own_targets(tmp_path):
     grid = config["studies"]["test"]["grids"][0]
     faults = {"misspelt": {"sampels": 3}, "no_data": {"data": "gone.jsonl"}, "no_plugin": {"strategies": ["mine"]}}
     config["studies"] = {name: {"grids": [grid | fault]} for name, fault in faults.items()} | config["studies"]
-    jobs = Jobs.of_sound_studies(config)
+    jobs = Jobs.despite_mistakes(config)
     assert (list(jobs.plans), jobs.default_study) == (["test"], "misspelt")
     for study, cause in zip(faults, ("Did you mean 'samples'", "gone.jsonl does not exist", "gone.py"), strict=True):
         with pytest.raises(UserError, match=cause):

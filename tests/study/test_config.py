@@ -135,4 +135,4 @@ def test_a_job_without_budgets_is_written_as_in_earlier_releases():
 def test_a_default_study_that_is_no_name_is_refused_beside_a_faulty_study():
     config = config_of({"default_study": ["test"]})
     with pytest.raises(UserError, match="default_study"):
-        Jobs.of_sound_studies(config | {"studies": config["studies"] | {"empty": {}}})
+        Jobs.despite_mistakes(config | {"studies": config["studies"] | {"empty": {}}})

@@ -61,7 +61,7 @@ def _offsets(count: int, device: torch.device) -> Tensor:
 
 
 def _mix(bits: Tensor) -> Tensor:
-    """In place."""
+    """Scrambles the bits in place."""
     if bits.is_cpu:
         # NumPy has unsigned shifts, and its calls cost less.
         unsigned = bits.numpy().view(np.uint64)

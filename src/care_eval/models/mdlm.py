@@ -92,7 +92,7 @@ class Mdlm(nn.Module):
 
     @property
     def rates(self) -> FlopRates:
-        """Without the products of the time, which do not grow with the rows."""
+        """This leaves out the products of the time, which do not grow with the rows."""
         layers = [layer for block in self.blocks for name, layer in block.named_children() if "adaLN" not in name]
         width = self.vocab_embed["embedding"].shape[1]
         return FlopRates(products(layers), 4 * len(self.blocks) * width, products([self.output_layer["linear"]]))

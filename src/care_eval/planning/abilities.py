@@ -9,7 +9,7 @@ from care_eval.study.strategies import StrategySpec
 
 
 def require_whole_canvas(model: ModelSpec, strategy: StrategySpec) -> None:
-    """For a text to continue. An answer ends at its end token under any model."""
+    """This holds for a text to continue. An answer ends at its end token under any model."""
     if model.is_packed and "stop_at_end" in strategy.common:
         raise UserError(
             f"{model.name} learned from packed documents, so its text goes on after an end token, and {strategy} "

@@ -62,7 +62,7 @@ def merged_configs(given: Sequence[Path], replace: bool, settings: Mapping[str, 
     return merged
 
 
-def parse_sound_studies(raw: Mapping[str, Any]) -> tuple[Config, dict[str, str]]:
+def parse_despite_mistakes(raw: Mapping[str, Any]) -> tuple[Config, dict[str, str]]:
     """The config without the studies that have a mistake, and those mistakes by study."""
     studies, faults = raw.get("studies"), {}
     for name, study in studies.items() if isinstance(studies, Mapping) else ():

@@ -20,9 +20,9 @@ from care_eval.study.strategies import AUTOREGRESSIVE, BEST_OF
 RATED_GB = 16
 #: An autoregressive pass reads one token, but a GPU then idles, so it is rated as more.
 TOKENS_PER_WRITTEN = 8
-#: Above two models of GPT-2 XL's size, which a CPU can run for a small study.
+#: This is just above two models of GPT-2 XL's size, which a CPU can run for a small study.
 LARGE_GB = 13
-#: Set for the jobs of a study with `allow_cpu`.
+#: This is set for the jobs of a study with `allow_cpu`.
 ALLOW_CPU_VARIABLE = "CARE_EVAL_ALLOW_CPU"
 # Two jobs with models up to this size fit beside each other on any machine.
 _SMALL_GB = 2
@@ -55,7 +55,7 @@ def tokens_in(prompts: PromptSet) -> int:
 
 
 class Measured(NamedTuple):
-    """By the canary, on the kind of node that the job will get."""
+    """What the canary measured, on the kind of node that the job will get."""
 
     seconds_per_token: float
     #: To start Python and load the models.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.planning.config_file import parse_sound_studies
+from care_eval.planning.config_file import parse_despite_mistakes
 from care_eval.planning.demand import Demand, Measured
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.products import figure_files
@@ -59,16 +59,16 @@ class Jobs:
             }
 
     def replan(self, study: str) -> Plan:
-        """For a tuned study, whose choice may have been made since. The jobs of its trials stay known."""
+        """A tuned study's choice may have been made since it was planned. The jobs of its trials stay known."""
         if self.plan(study).choosing:
             self.plans[study] = plan_study(self.config, study, self.registry)
             self._index(study)
         return self.plans[study]
 
     @classmethod
-    def of_sound_studies(cls, raw: Mapping[str, Any]) -> "Jobs":
-        """From a config as it was read. Raises only if no study is left."""
-        config, faults = parse_sound_studies(raw)
+    def despite_mistakes(cls, raw: Mapping[str, Any]) -> "Jobs":
+        """Plans a config as it was read. A mistake stops only its own study, and is raised if no study is left."""
+        config, faults = parse_despite_mistakes(raw)
         unread: dict[str, str] = {}
         try:
             jobs = cls(config, faults)
@@ -137,7 +137,7 @@ class Jobs:
         return self.layout.table(study, "cells").exists() and not all(path.exists() for path in sources)
 
     def manifests(self) -> list[Path]:
-        """Of every job of every study."""
+        """Lists the manifest of every job of every study."""
         return list(dict.fromkeys(path for study in self.plans for path in self.manifests_of(study)))
 
     def manifests_of(self, study: str) -> list[Path]:

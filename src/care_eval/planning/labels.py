@@ -56,7 +56,7 @@ class Labels:
 
     @property
     def legend(self) -> list[str]:
-        """For the user's own eyes: it has paths."""
+        """It has paths, so it is printed and never stored."""
         return sorted({f"{self._label(thing)} in the tables is {thing.place}" for thing in self._tags})
 
     def _label(self, thing: _Thing) -> str:
@@ -64,7 +64,7 @@ class Labels:
 
 
 def _tags(things: Iterable[_Thing]) -> dict[_Thing, str]:
-    """Of those that share a name. Where two have the same files, their settings tell them apart."""
+    """Only things that share a name get one. Where two have the same files, their settings tell them apart."""
     every = list(things)
     distinct = {thing.key: thing for thing in every}.values()
     names = Counter(thing.name for thing in distinct)

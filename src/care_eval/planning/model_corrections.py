@@ -42,7 +42,7 @@ def uncorrected(prompts: PromptSet, own: ModelSpec, store: StorePaths) -> bool:
 
 
 def reaching(prompts: PromptSet, found: set[str]) -> tuple[str, ...]:
-    """Those that change these prompts' cells."""
+    """Picks the corrections that change these prompts' cells."""
     if not prompts.corpus.info.asks or prompts.model.chat is False:
         return tuple(sorted(found & {*_OF_ALL_TASKS}))
     # A task of lm-eval puts its description into a system turn.

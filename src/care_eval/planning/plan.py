@@ -30,7 +30,7 @@ class Plan:
     record: StudyRecord
     shards: list[Shard]
     score_shards: list[ScoreShard]
-    #: Set while a tuned study waits for its choice. The rest is then the plan of its trials.
+    #: This is set while a tuned study waits for its choice. The rest is then the plan of its trials.
     choosing: Choosing | None = None
     timings: Sequence[TimingJob] = ()
 

@@ -37,7 +37,7 @@ def with_sources(product: Product) -> list[Product]:
 
 
 def chosen_products(names: Sequence[str] | None) -> list[Product]:
-    """Those of the given names, with the tables that they are made from."""
+    """Gives the products of those names, with the tables that they are made from."""
     known = [product.name for product in PRODUCTS]
     for name in (name for name in names or () if name not in known):
         raise unknown_name("table or figure", name, known, "Choose from `care-eval list`.")
@@ -54,7 +54,7 @@ def obstacle(product: Product, design: Design) -> str | None:
 
 
 def tables_of_tests(built: Sequence[str]) -> list[str]:
-    """Those that set each strategy against the baseline."""
+    """Picks the tables that set each strategy against the baseline."""
     shown = {name: (find_product("table", name).shown or Shown("")).columns.split() for name in built}
     return [name for name, columns in shown.items() if {"strategy", "gap", "p_holm"} <= {*columns}]
 

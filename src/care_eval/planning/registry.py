@@ -231,7 +231,7 @@ class Registry:
 
 
 def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
-    """Without their fingerprints."""
+    """They have no fingerprints yet."""
     plugins = strategies_in(file) + [
         ModelSpec(
             name=found.name,

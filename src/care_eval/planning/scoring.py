@@ -32,7 +32,7 @@ def scorer_of(prompts: PromptSet) -> str:
 
 
 def later_corrections(shard: ScoreShard) -> tuple[ScorerCorrection, ...]:
-    """Those that a stored shard's scores do not have."""
+    """Gives the corrections that a stored shard's scores do not have."""
     scorer = scorer_of(shard.prompts)
     if shard.scoring.version > scorer_version(scorer):
         raise UserError(f"A later care-eval scored {shard.prompts.folder}. Upgrade.")

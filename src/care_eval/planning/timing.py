@@ -24,7 +24,7 @@ class TimingJob(Spec):
         return f"{self.prompts.folder}/{digest(self.shards, self.timing.rounds, self.timing.batch_size)}"
 
     def seconds(self, generating: Sequence[Demand]) -> float:
-        """From the demands of the jobs that it times."""
+        """The estimate follows from the demands of the jobs that it times."""
         samples = (self.timing.rounds + 1) * max(self.timing.batch_size, _IDLE_BELOW)
         return (
             generating[0].load_seconds

@@ -27,7 +27,7 @@ class Choosing(Spec):
     """What the rule `choose` is given."""
 
     metric: str | None
-    #: Of the trials, as if they were a study.
+    #: The trials are recorded as if they were a study.
     record: StudyRecord
 
     @cached_property

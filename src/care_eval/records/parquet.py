@@ -88,7 +88,7 @@ def _within_row_limit(path: Path, batch: pa.RecordBatch, rows_before: int) -> It
 
 
 def _size(values: Any) -> int:
-    """In bytes, with every repeat written out."""
+    """Counts bytes, with every repeat written out."""
     if isinstance(values, pa.RecordBatch):
         return sum(map(_size, values.columns))
     if isinstance(values, pa.DictionaryArray):

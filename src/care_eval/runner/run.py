@@ -55,7 +55,7 @@ class Run:
         given = workflow.config_settings
         try:
             config = merged_configs(given.configfiles, given.replace_workflow_config, given.config)
-            self.jobs = Jobs.of_sound_studies(config)
+            self.jobs = Jobs.despite_mistakes(config)
         except UserError as error:
             raise WorkflowError(str(error)) from None
         self.layout = self.jobs.layout

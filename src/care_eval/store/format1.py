@@ -53,7 +53,7 @@ class _StoredShard(Spec):
 
 
 def shard_json(shard: Shard) -> str:
-    """For a job's parameters and its manifest."""
+    """A job gets its shard as this text, and its manifest keeps it."""
     versions = tuple(cell.version for cell in shard.work)
     return _StoredShard(
         prompts=shard.prompts,
@@ -99,12 +99,12 @@ def stored_settings(cell: Cell) -> dict[str, Any]:
 
 
 def stored_prompts(settings: Mapping[str, Any]) -> PromptSet:
-    """From the `stored_settings` of a cell."""
+    """Reads the `stored_settings` of a cell."""
     return PromptSet.model_validate({key: settings[key] for key in PromptSet.model_fields if key in settings})
 
 
 def stored_cell(settings: Mapping[str, Any]) -> Cell:
-    """From the `stored_settings` of a file of samples."""
+    """Reads the `stored_settings` of a file of samples."""
     parts = StrategyPlugin.model_validate(settings["plugin"]).parts if "plugin" in settings else []
     strategy = parse_strategy(settings["strategy"]).with_plugin({part.name: part for part in parts})
     axes = {axis.name: settings.get(axis.name, axis.default) for axis in AXES}
@@ -214,7 +214,7 @@ def plugins_of_jobs(store: StorePaths) -> Iterator[PluginSpec]:
 
 
 def moved_plugin(plugin: PluginSpec, file: str) -> PluginSpec:
-    """As it would be recorded if it lay at `file`, with the files of its folder."""
+    """Gives the plug-in as it would be recorded if it lay at `file`, with the files of its folder."""
     old, new = Path(str(plugin.source)).parent, Path(file).parent
     files = (str(new / path.relative_to(old) if path.is_relative_to(old) else path) for path in map(Path, plugin.files))
     return plugin.model_copy(update={"source": file, "files": tuple(files)})

@@ -50,7 +50,7 @@ def remove(path: Path, is_ours: IsOurs) -> None:
 
 
 def refuse_unless(is_ours: IsOurs, path: Path, advice: str) -> None:
-    """For a name that the user can choose anew, before any work is done."""
+    """Where the user can choose another name, this asks for one before any work is done."""
     if path.exists() and not is_ours(path):
         raise UserError(f"{path} {advice}")
 
@@ -90,7 +90,7 @@ class Ledger:
     file: Path
     #: Names start from here, so that the folder can move.
     root: Path
-    #: For a ledger that jobs write side by side.
+    #: A ledger that jobs write side by side needs one.
     lock: Path | None = None
     #: Finds the file of a name in the ledger of an earlier release.
     file_of: Callable[[str], Path] = Path
@@ -121,7 +121,7 @@ class Ledger:
 
     @contextmanager
     def replacing(self, path: Path) -> Iterator[Path]:
-        """As `atomic`."""
+        """Yields a temporary path, which is put in place and entered only if the block succeeds."""
         with _scratch(path) as temporary:
             yield temporary
             _flush(temporary)
@@ -140,7 +140,7 @@ class Ledger:
                 self._enter(entries, path)
 
     def adopt(self, paths: Iterable[Path]) -> None:
-        """For files that care-eval has just written in another way."""
+        """Enters files that care-eval has just written in another way."""
         with self._changing() as entries:
             for path in paths:
                 self._enter(entries, path)

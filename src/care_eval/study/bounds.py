@@ -2,11 +2,11 @@
 
 MAX_CELLS = 100_000
 MAX_SAMPLES = 1_000_000
-#: Of a prefix, and of a continuation.
+#: This limits a prefix, and a continuation.
 MAX_TOKENS = 2**17
 MAX_STEPS = 1_000_000
 MAX_BUDGET = 8192
-#: Of a budget in FLOPs. The least is above MAX_BUDGET, so that a budget's number also tells its unit.
+#: A budget in FLOPs begins above MAX_BUDGET, since format 1 stores a budget without its unit.
 MIN_FLOPS, MAX_FLOPS = 10**6, 10**18
 
 

@@ -162,7 +162,7 @@ class Grid(Section):
 
     @property
     def size(self) -> int:
-        """Its combinations, of which some may turn out to be one cell."""
+        """Counts its combinations, of which some may turn out to be one cell."""
         levels = (self.models, self.strategies, self.seeds, self.tasks, *(getattr(self, a.name) or [0] for a in AXES))
         return math.prod(map(len, levels)) * len(self.template or [0]) * len(self.limits)
 
@@ -171,7 +171,7 @@ class Grid(Section):
         return [Limit(unit, amount) for unit in UNITS for amount in getattr(self, unit) or ()]
 
     def levels(self, task: str) -> dict[str, tuple[Any, ...]]:
-        """Of each axis."""
+        """Gives each axis's levels, by its name."""
         return {axis.name: getattr(self, axis.name) for axis in AXES} | {"token_temp": self.token_temps(task)}
 
     def token_temps(self, task: str) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ from care_eval.study.shards import Scoring
 from care_eval.study.specs import Corpus, PromptSet
 
 PACKAGE = Path(__file__).resolve().parents[1]
-#: Of the likelihoods of endings: what a kill can lose.
+#: The likelihoods of endings are saved this many items at a time, so a kill loses no more.
 ITEMS_PER_FILE = 16
 #: The submissions that the workflow's sites show.
 SUBMISSIONS = Path("submissions")
@@ -93,7 +93,7 @@ class Layout:
 
     @classmethod
     def around(cls, folder: Path) -> "Layout":
-        """For the folder of a `care-eval run`, or results/STUDY of a clone."""
+        """`folder` is that of a `care-eval run`, or results/STUDY of a clone."""
         whole = folder.resolve()
         in_clone = (
             whole.parent.name == "results" and not (folder / "store").exists() and not (folder / "figures").exists()
@@ -118,7 +118,7 @@ class Layout:
         return self.results(study) / "provenance" / f"study-{key}.json"
 
     def stored_record(self, study: str) -> Path:
-        """Of whichever grid was run last. It does not exist if none was."""
+        """Finds the record of whichever grid was run last. It does not exist if none was."""
         unnamed = self.record(study, "*")
         return max(unnamed.parent.glob(unnamed.name), default=unnamed)
 
@@ -176,5 +176,5 @@ def caption_file(exhibit: Path) -> Path:
 
 
 def caption_files(files: Iterable[Path]) -> list[Path]:
-    """Of those among them that have one."""
+    """Only tables and figures have a caption."""
     return [caption_file(file) for file in files if file.suffix in (".tex", ".pdf")]

@@ -12,7 +12,7 @@ UNITS: tuple[Unit, ...] = ("steps", "nfe", "flops")
 
 class Limit(NamedTuple):
     unit: Unit
-    #: For one sample.
+    #: One sample may spend this much.
     amount: int
 
     def __str__(self) -> str:
@@ -27,7 +27,7 @@ class Limit(NamedTuple):
 
     @property
     def amount_text(self) -> str:
-        """As it can be typed."""
+        """This is how a config or a flag would spell it."""
         return flops_text(self.amount, 12) if self.unit == "flops" else f"{self.amount:.12g}"
 
     @property
@@ -39,7 +39,7 @@ class Limit(NamedTuple):
 
 
 def flops_text(flops: float, digits: int = 3) -> str:
-    """As it can be typed, such as 2.74e14."""
+    """Spells FLOPs as they can be typed, such as 2.74e14."""
     mantissa, exponent = f"{flops:.{digits - 1}e}".split("e")
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 

@@ -17,7 +17,7 @@ _TEST_ITEMS = {"gsm8k": 1319, "math500": 500, "humaneval": 164, "mbpp": 500}
 
 @dataclass(frozen=True)
 class Recipe:
-    """For one task."""
+    """A paper's settings for one task."""
 
     task: str
     model: str
@@ -56,7 +56,7 @@ class Recipe:
 
 @cache
 def recipes() -> dict[str, dict[str, Recipe]]:
-    """By name, and then by task."""
+    """The recipes are keyed by name, and then by task."""
     found = yaml.safe_load(files("care_eval.study").joinpath("recipes.yaml").read_bytes())
     return {
         name: {task: Recipe(task, **shared | own) for task, own in shared.pop("tasks").items()}

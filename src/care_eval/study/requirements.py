@@ -93,7 +93,7 @@ BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatu
 
 
 def untuned(design: Design) -> str | None:
-    """For what sets strategies side by side at one unmask_temp, and would drop the winners at another."""
+    """A product that sets strategies side by side at one unmask_temp would drop the winners at another."""
     return unless(not design.tuned, "a study without tuning")
 
 

@@ -20,7 +20,7 @@ class Shard:
     prompts: PromptSet
     #: Those by steps come first, and then those by a budget.
     work: tuple[Cell, ...] = ()
-    #: Above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
+    #: This is above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
     likelihood_draws: int = 0
 
     @classmethod
@@ -57,7 +57,7 @@ class Scoring(Spec):
     languagetool: str | None = None
     #: Whether whole canvases are scored too, as points of a frontier.
     frontier: bool = False
-    #: Of what marks or measures these cells. A correction raises it, and scores only them again.
+    #: A correction of the scorer raises this, so that only its cells are scored again.
     version: int = 1
     #: Whether MAUVE's k-means makes one short run at each seed, and not mauve-text's five whole ones.
     quick_mauve: bool = False
@@ -65,7 +65,7 @@ class Scoring(Spec):
     packed: bool = unless_set(False)
     #: How the task `questions` marks an answer.
     match: Match | None = unless_set(None)
-    #: Of the template.
+    #: An answer ends at the first of these, which come from its template.
     stop: tuple[str, ...] = unless_set(())
     #: What marks the answers of a user's task, and the user's metrics.
     scorer: PluginCode | None = unless_set(None)

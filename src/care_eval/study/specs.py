@@ -23,15 +23,15 @@ class ModelSpec(ModelEntry, Spec):
     # Neither changes a result, so they stay out of keys and of jobs' arguments.
     memory_gb: float | None = Field(default=None, exclude=True)
     summary: str = Field(default="", exclude=True)
-    #: Set for a model made of local files, whose place on disk then does not matter.
+    #: Only a model made of local files has one, and their place on disk then does not matter.
     fingerprint: str | None = None
     adapter_fingerprint: str | None = None
-    #: For a plug-in: its class, and the files besides its own that the fingerprint covers.
+    #: A plug-in has a class, and lists the files besides its own that the fingerprint covers.
     class_name: str | None = None
     files: tuple[str, ...] = ()
     #: The fingerprint of a plug-in's code, where its cells are stored under another.
     code: str | None = None
-    #: As a plug-in's class spells it. The cells of earlier releases have None.
+    #: A plug-in's class names its tokenizer. The cells of earlier releases have None.
     tokenizer: str | None = None
 
     @property
@@ -86,19 +86,19 @@ class MetricPlugin(PluginCode):
     label: str = Field("", max_length=100)
     higher: StrictBool | None = None
     gap: float | None = Field(None, gt=0, allow_inf_nan=False)
-    #: Empty for all.
+    #: If it is empty, the metric is taken of all tasks.
     tasks: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
 
 
 class Corpus(Spec):
-    #: Checked, since it becomes part of paths and may come from an archive.
+    #: The name is checked, since it becomes part of paths and may come from an archive.
     task: TaskName
     revision: str | None = None
     data: str | None = None
     fingerprint: str | None = None
     shots: str | None = None
     shots_fingerprint: str | None = None
-    #: Of ParallelBench. The fingerprint covers the file of templates too.
+    #: Only ParallelBench has editions. The fingerprint covers the file of templates too.
     edition: str | None = None
     templates: str | None = None
     #: What makes the prompts of a user's task.
@@ -149,7 +149,7 @@ class PromptSet(Spec):
 
     @cached_property
     def setup_key(self) -> str:
-        """Equal for the seeds of one experiment."""
+        """The seeds of one experiment share this key."""
         return keys.setup_key(self)
 
     @cached_property

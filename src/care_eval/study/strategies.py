@@ -47,7 +47,7 @@ class StrategyPlugin(Spec):
     fingerprint: str
     #: The fingerprint of its code, where its cells are stored under another.
     code: str | None = None
-    #: Of a cell's rule: the plug-in of the order that it stands on.
+    #: If a cell's rule stands on the order of another plug-in, this is that one.
     under: "StrategyPlugin | None" = Field(default=None, exclude_if=lambda order: order is None)
 
     @property
@@ -74,7 +74,7 @@ class StrategySpec:
     #: Each setting's key and value, as they were written.
     written: tuple[tuple[str, str], ...] = ()
     is_twin: bool = False
-    #: That of the strategy, of the order that it stands on, or the one with the other under it.
+    #: This declares the strategy, or the order that it stands on, or the one with the other under it.
     plugin: StrategyPlugin | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
@@ -107,7 +107,7 @@ class StrategySpec:
 
     @property
     def common(self) -> dict[str, str]:
-        """Those of the written settings that any strategy can have."""
+        """Picks the written settings that any strategy can have."""
         # A stored cell's plug-in may have a setting of its own under one of those names.
         own = self.plugin.defaults if self.plugin and self.plugin.name == self.name else {}
         return {key: value for key, value in self.written if key in COMMON and key not in own}
@@ -169,7 +169,7 @@ class StrategySpec:
 
     @property
     def spelling(self) -> Hashable:
-        """Equal for texts that agree but for spaces, the order of their settings, and how numbers are written."""
+        """Texts share this if they agree but for spaces, the order of their settings, and how numbers are written."""
         items = ((key.replace(" ", ""), value.replace(" ", "")) for key, value in self.written)
         return self.title, frozenset((k, float(value) if re.fullmatch(_NUMBER, value) else value) for k, value in items)
 
@@ -182,20 +182,20 @@ class StrategySpec:
         return replace(self, written=self.written + tuple((key, str(value)) for key, value in settings.items()))
 
     def with_defaults(self, settings: Mapping[str, Value]) -> "StrategySpec":
-        """With those of the settings that it does not set itself."""
+        """Adds those of the settings that it does not set itself."""
         if self.name == AUTOREGRESSIVE:
             return self
         return self.with_settings({key: value for key, value in settings.items() if key not in dict(self.written)})
 
     def with_plugin(self, plugins: Mapping[str, StrategyPlugin]) -> "StrategySpec":
-        """With the declarations that it needs, from among those by name."""
+        """Attaches the plug-ins that it names, so that `info` and `settings` know them."""
         rule, order = plugins.get(self.name), plugins.get(self.order.name) if self.order else None
         if rule is None or order is None or "on" in rule.defaults:
             return replace(self, plugin=rule or order)
         return replace(self, plugin=rule.model_copy(update={"under": order}))
 
     def canonical(self, plugins: Mapping[str, StrategyPlugin] | None = None) -> "StrategySpec":
-        """Checked, and in its one spelling: with defaults left out, so that equal settings are one cell."""
+        """Checks it, and gives its one spelling. Defaults are left out, so that equal settings are one cell."""
         known = {*STRATEGIES, *(plugins or ())}
         if self.name not in known:
             raise _unknown(self.name, known)

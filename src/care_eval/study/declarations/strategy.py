@@ -18,7 +18,7 @@ class Setting:
     at_least: float = -math.inf
     below: float = math.inf
     whole: bool = False
-    #: For the manual's list of strategies.
+    #: The manual's list of strategies shows this.
     meaning: str = field(default="", compare=False)
 
     def admits(self, number: float) -> bool:
@@ -71,7 +71,7 @@ class Strategy:
     _: KW_ONLY
     #: From the settings to an Order, a Rule on the order of `none`, or the loop's pair of both. None is that order.
     build: Function | None = None
-    #: Of a published method: where it is defined.
+    #: A published method names the paper that defines it.
     source: str = ""
     #: Whether its passes or its counts of visible tokens depend on what the model predicts.
     adaptive: bool = False
