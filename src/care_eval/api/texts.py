@@ -147,7 +147,7 @@ def _drawn(canvas: Sequence[int | None], spell: Callable[[Sequence[int]], str]) 
 
 def _prepared(model: ModelSpec, texts: list[str], length: int) -> tuple[Denoiser, Chain | Codec, list[list[int]]]:
     """The model, what spells its tokens, and the tokens of each prompt."""
-    if model.family == "markov":
+    if model.is_chain:
         return MarkovDenoiser(_chain(), length, model.block_size or 0), _chain(), list(map(_chain().read, texts))
     if model.source is None:
         raise UserError(f"{model.name} writes no text. Choose a model from `care-eval list`.")

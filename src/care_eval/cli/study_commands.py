@@ -59,7 +59,7 @@ def _as_stored(text: str) -> str:
 
 def list_command(arguments: Namespace) -> None:
     registry = Registry(plugins=arguments.plugin or ())
-    plugins = registry.strategies.catalogue(with_installed=True)
+    plugins = registry.strategies.catalogue()
     own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.scoring.tasks.items()}
     sections = {
         "Models (or any hub id or folder)": {

@@ -47,13 +47,14 @@ class FactorialGrid(Spec):
         return {"setup": self.setups, "strategy": self.strategies, "steps": self.steps, "seed": self.seeds, **axes}
 
 
-def cells_of(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> list[Cell]:
+def cells_of(
+    model: ModelSpec, grid: Grid, task: str, written: list[StrategySpec], config: Config, registry: Registry
+) -> list[Cell]:
     """One model's cells on one task. An autoregressive model has no steps or order to vary, and gets one reference."""
     if model.family == "ngram":
         raise UserError("ngram is a featurizer and writes no text. Choose a model from `care-eval list`.")
     if model.is_chain and TASKS[task].whole_prompts:
         raise UserError(f"markov knows 256 words, and cannot answer {task}. Choose a network, such as modernbert-base.")
-    written = [registry.strategies.canonical(text) for text in grid.strategies]
     strategies = [strategy for strategy in written if strategy.name != AUTOREGRESSIVE]
     limits, levels = grid.limits, grid.levels(task)
     if model.family == "autoregressive" or (model.family == "auto" and not strategies):
@@ -87,9 +88,11 @@ def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[s
 def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
     """Steps, passes and FLOPs are three factors, so each that a grid gives has its own ANOVA: its name and levels."""
     given = {unit: amounts for unit in UNITS if (amounts := getattr(grid, unit))}
-    if len(given) == 1:
-        return {unit: (name, amounts) for unit, amounts in given.items()}
-    return {unit: (name if unit == "steps" else f"{name}, by {unit}", amounts) for unit, amounts in given.items()}
+    parts: dict[str, tuple[str, tuple[int, ...]]] = {}
+    for unit, amounts in given.items():
+        needs_its_unit = unit != "steps" and len(given) > 1
+        parts[unit] = f"{name}, by {unit}" if needs_its_unit else name, amounts
+    return parts
 
 
 def factorials_of(

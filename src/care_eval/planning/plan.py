@@ -77,7 +77,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
         grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
         crossed = []
         for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
-            work = cells_of(model, grid, task, config, registry)
+            work = cells_of(model, grid, task, strategies, config, registry)
             _require_distinct(templates, work)
             cells |= {cell.key: cell for cell in work}
             recipes |= {(grid.recipe, c.prompts.setup_key, c.strategy.text): None for c in work if grid.recipe}

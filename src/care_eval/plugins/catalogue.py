@@ -89,19 +89,23 @@ class StrategyPlugins:
                 raise UserError(f"{place} is named {plugin.name!r}. Use only letters, digits and _.- in a name.")
             self._plugins[plugin.name] = plugin
 
-    def catalogue(self, with_installed: bool = False) -> dict[str, Strategy]:
-        if with_installed and not self._searched_installed:
+    def catalogue(self) -> dict[str, Strategy]:
+        self._add_installed()
+        return {name: plugin.info for name, plugin in self._plugins.items()}
+
+    def _add_installed(self) -> None:
+        if not self._searched_installed:
             self._searched_installed = True
             planned = {plugin.module for plugin in self._plugins.values()}
             for module, file in installed_modules().items():
                 if module not in planned:
                     self.add(self._versions.of_file(file, partial(strategies_in, file, module)))
-        return {name: plugin.info for name, plugin in self._plugins.items()}
 
     def canonical(self, strategy: str | StrategySpec) -> StrategySpec:
         strategy = parse_strategy(strategy) if isinstance(strategy, str) else strategy
         names = {strategy.name, (strategy.order or strategy).name}
-        self.catalogue(with_installed=not names <= {*STRATEGIES, *self._plugins})
+        if not names <= {*STRATEGIES, *self._plugins}:
+            self._add_installed()
         return strategy.canonical(self._plugins)
 
     def plugin_named(self, name: str) -> StrategyPlugin | None:

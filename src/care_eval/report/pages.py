@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BytesIO
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,8 @@ def _with_their_rows(views: Sequence[SettingView], table: pd.DataFrame) -> list[
         axes = table.reindex(columns=names)
         is_about = (axes.isna() | (axes == [view.setting[name] for name in names])).all(axis=1)
         rows = table[is_about & (table["setup"] == view.setting["setup"])]
-        for _, own in rows.groupby([axes[name].isna() for name in names]):
-            spanned = [name for name in names if axes.loc[own.index, name].isna().all()]
+        for are_missing, own in rows.groupby([axes[name].isna() for name in names]):
+            spanned = list(compress(names, are_missing))
             setting = {name: value for name, value in view.setting.items() if name not in spanned}
             found.setdefault(tuple(setting.items()), replace(view, setting=setting, table=own))
     return list(found.values())

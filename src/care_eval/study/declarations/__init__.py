@@ -26,7 +26,7 @@ def declared(kind: type[Declaration]) -> tuple[Declaration, ...]:
 
 
 def declaring_modules(*words: str) -> Iterator[str]:
-    """For task, each `declarations.py`, `tasks.py` and `NAME_task.py` of `report/`, `strategies/` or a protocol.
+    """For task, each `declarations.py` and `NAME_task.py` of `report/`, `strategies/` or a protocol.
 
     A `declarations.py` is imported for every kind, so it cannot look any declaration up. Products do look up tasks and
     metrics, and so have a `products.py`.
@@ -34,7 +34,7 @@ def declaring_modules(*words: str) -> Iterator[str]:
     protocols = [*_FIRST, *sorted({path.name for path in (_PACKAGE / "protocols").iterdir()} - {*_FIRST})]
     folders = [_PACKAGE / "report", _PACKAGE / "strategies", *(_PACKAGE / "protocols" / name for name in protocols)]
     for word, folder in itertools.product(words, folders):
-        plural = "strategies" if word == "strategy" else f"{word}s"
-        for pattern in ("declarations.py", f"{plural}.py", f"**/*_{word}.py"):
+        own_files = ("declarations.py", "products.py") if word == "product" else ("declarations.py",)
+        for pattern in (*own_files, f"**/*_{word}.py"):
             for file in sorted(folder.glob(pattern)):
                 yield ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)
