@@ -1,206 +1,24 @@
-"""One strategy against others: which of their cells may be paired, and a verdict for each metric."""
+"""One strategy against others: a verdict for each pair of cells and each metric."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from care_eval.analysis.budgets import (
-    MISSED,
-    SATURATED,
-    by_level,
-    equal_nfe,
-    forced_pace_note,
-    limit_of,
     mean_flops,
-    spent,
-    told_apart,
-    unequal_work,
 )
 from care_eval.analysis.groups import (
-    SETTING_AXES,
-    held_equal,
-    is_tuned,
     join_notes,
     judged_metrics,
-    methods_of,
     missed_corrections,
-    ordered_strategies,
-    setting_columns,
-    strategies_of,
 )
 from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.pairing import TEMPERATURES, Pair
 from care_eval.analysis.verdicts import concluded, judged, two_se_rule, with_template_verdicts
-from care_eval.errors import UserError, unknown_name
 from care_eval.planning.scoring import earlier_scorer
-from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.limit import flops_text
-from care_eval.study.strategies import BEST_OF, parse_strategy
-
-_TEMPERATURES = ("unmask_temp", "token_temp")
-#: What can narrow a side, and its column.
-SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
-
-
-@dataclass(frozen=True)
-class Side:
-    """A strategy as a user names it, perhaps narrowed to `only` some values of the `SELECTORS`."""
-
-    strategy: str
-    only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
-    #: Whether it was named without settings, so that it can stand for a variant.
-    is_bare: bool = field(default=False, compare=False)
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One strategy at one level and temperatures, indexed by seed."""
-
-    rows: pd.DataFrame
-
-    def __getitem__(self, column: str) -> Any:
-        return self.rows[column].iloc[0]
-
-    @property
-    def nfe(self) -> float:
-        return float(self.rows["nfe"].mean())
-
-    @property
-    def temperatures(self) -> tuple[float, ...]:
-        return tuple(self[name] for name in _TEMPERATURES)
-
-    @property
-    def axes(self) -> tuple[Any, ...]:
-        return tuple(self[axis.name] for axis in AXES)
-
-    @property
-    def samples(self) -> tuple[str, ...]:
-        return tuple(self.rows["samples_hash"])
-
-
-@dataclass(frozen=True)
-class Pair:
-    setting: dict[str, Any]
-    a: Arm
-    b: Arm
-
-    @property
-    def shares_budget(self) -> bool:
-        """A strategy that cannot spend a budget takes part with the most that it can spend."""
-        same = self.a["budgeted"] and self.a["level"] == self.b["level"]
-        return bool(same and MISSED not in (self.a["status"], self.b["status"]))
-
-    @property
-    def equal_compute(self) -> bool:
-        return self.shares_budget or equal_nfe(self.a.nfe, self.b.nfe)
-
-    @property
-    def equal_temperatures(self) -> bool:
-        return all(self.a[name] == self.b[name] for name in (*held_equal(self.a.rows), "token_temp"))
-
-    @property
-    def unequal_axes(self) -> list[str]:
-        names = (name for name in (*held_equal(self.a.rows), *SETTING_AXES) if self.a[name] != self.b[name])
-        return [f"unequal {name}: {level_text(self.a[name])} against {level_text(self.b[name])}" for name in names]
-
-    @property
-    def caveats(self) -> Iterator[str]:
-        if not self.equal_compute:
-            yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
-        yield from unequal_work(self.a.rows, self.b.rows)
-        yield from self.unequal_axes
-        for arm in (self.a, self.b):
-            if self.shares_budget and arm["status"] == SATURATED:
-                limit, cost = limit_of(arm.rows), spent(arm.rows)
-                number = flops_text(cost) if limit.unit == "flops" else f"{cost:.0f}"
-                yield f"{arm['strategy']} is saturated at {number} of {limit.amount_text} {limit.unit_text}"
-            if parse_strategy(arm["strategy"]).name == BEST_OF:
-                yield f"{arm['strategy']} samples colder"
-            if warning := forced_pace_note(arm.rows):
-                yield warning
-
-
-def find_pairs(
-    cells: pd.DataFrame, a: Side, b: Side, unequal_nfe: bool = False, unequal_temp: bool = False
-) -> tuple[list[Pair], list[Pair]]:
-    """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
-    levels = by_level(cells).assign(**{name: level for name, level in OPTIONAL.items() if name not in cells})
-    sides = [_selected(levels, side) for side in (a, b)]
-    # Levels of an optional axis meet only where the sides ask for different ones.
-    crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
-    keys = [column for column in setting_columns(cells) if column not in crossed]
-    arms = [{key: _arms(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
-    pairs = [
-        Pair(dict(zip(keys, key, strict=True)), one, other)
-        for key in arms[0]
-        for one, other in product(arms[0][key], arms[1].get(key, ()))
-        if (one["strategy"], one["level"], one.axes) != (other["strategy"], other["level"], other.axes)
-    ]
-    if not pairs:
-        raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
-    if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
-        found = join_notes(*pairs[0].unequal_axes)
-        raise UserError(
-            f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
-            "than strategies do. Run both at one temperature, or add --allow_unequal_temp."
-        )
-    pairs = [pair for pair in pairs if pair.equal_temperatures] or pairs
-    # Of pairs with the same samples, the one that says most is kept: a budget's, and then one at equal steps.
-    pairs.sort(key=lambda pair: (not pair.shares_budget, pair.a["level"] != pair.b["level"]))
-    fair = [pair for pair in pairs if pair.equal_compute]
-    unfair = [pair for pair in pairs if not pair.equal_compute]
-    unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
-    if not fair and not unequal_nfe:
-        raise UserError(
-            f"{a.strategy} and {b.strategy} never have equal NFE "
-            f"({' against '.join(told_apart(unfair[0].a.nfe, unfair[0].b.nfe))} passes at "
-            f"{unfair[0].a['level']}). Run both with --nfe {round(unfair[0].a.nfe)}, or add --allow_unequal_nfe."
-        )
-    tested = _distinct(fair + unfair if unequal_nfe else fair)
-    left_out = _distinct(tested + unfair)[len(tested) :]
-    return sorted(tested, key=lambda pair: (pair.a.temperatures, pair.a.nfe, pair.b.nfe)), left_out
-
-
-def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    strategies, stored = strategies_of(levels), parse_strategy(side.strategy).stored.text
-    shares_cell = ~levels["budgeted"] & strategies.map(lambda each: each.stored.text == stored)
-    rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
-    variants = levels[methods_of(levels) == side.strategy]
-    if variants.empty:
-        # A rule's name also stands for the rule on another order.
-        variants = levels[strategies.map(lambda each: each.title == side.strategy)]
-    if side.is_bare and (rows.empty or is_tuned(levels)) and len(variants):
-        rows, names = variants, ordered_strategies(variants)
-        if (methods_of(variants).nunique() if is_tuned(levels) else len(names)) > 1:
-            raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
-    if rows.empty:
-        known = ordered_strategies(levels)
-        raise unknown_name("strategy", side.strategy, known, f"These cells have: {', '.join(known)}.")
-    for name, values in side.only.items():
-        column = rows.get(SELECTORS[name], pd.Series(index=rows.index, dtype=float))
-        if not column.isin(values).any():
-            there = ", ".join(map(level_text, sorted(column.dropna().unique()))) or "none"
-            raise UserError(f"{side.strategy} has no cell with {name} {level_text(values[0])}. It has: {there}.")
-        rows = rows[column.isin(values)]
-    return rows
-
-
-def _arms(rows: pd.DataFrame) -> list[Arm]:
-    groups = rows.groupby(["budgeted", "amount", *(axis.name for axis in AXES)])
-    return [Arm(group.set_index("seed").sort_index()) for _, group in groups]
-
-
-def _distinct(pairs: list[Pair]) -> list[Pair]:
-    """A saturated cell has the samples of a shorter one, and one test must not count twice."""
-    first: dict[tuple[Any, ...], Pair] = {}
-    for pair in pairs:
-        identity = *pair.setting.values(), pair.a.samples, pair.b.samples, pair.a.axes, pair.b.axes
-        first.setdefault(identity, pair)
-    return list(first.values())
 
 
 def comparison_table(
@@ -231,7 +49,7 @@ def _row(pair: Pair, metric: str, gaps: Mapping[str, float | None] | None, error
     row = {**pair.setting, "metric": metric}
     for name, arm in (("a", pair.a), ("b", pair.b)):
         row |= {name: arm["strategy"], f"{name}_steps": arm.rows["steps"].mean(), f"{name}_nfe": arm.nfe}
-        row |= {f"{name}_{column}": arm[column] for column in (*_TEMPERATURES, "trials") if column in arm.rows}
+        row |= {f"{name}_{column}": arm[column] for column in (*TEMPERATURES, "trials") if column in arm.rows}
         row[f"{name}_flops"] = mean_flops(arm.rows)
         row[f"{name}_mean"] = arm.rows.loc[seeds, metric].mean()
     row["human"] = pair.a.rows.loc[seeds, f"{metric}_human"].mean() if f"{metric}_human" in pair.a.rows else math.nan

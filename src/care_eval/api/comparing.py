@@ -10,9 +10,10 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
-from care_eval.analysis.comparison import SELECTORS, Pair, Side, comparison_table, find_pairs
+from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING, methods_of
 from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
