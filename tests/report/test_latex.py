@@ -94,6 +94,18 @@ def test_an_authors_name_goes_before_ours_and_keeps_the_settings():
     assert shown == ["StaleMask (ours)", "Pair", "Twin of StaleMask (ours) (k 3)", "WINO (block 32, cache dual)"]
 
 
+def test_a_method_has_one_colour_whatever_its_settings_and_one_marker_where_they_are_tuned():
+    own = ["random", "random:fraction=0.3", "random:block=4"]
+    places = places_of([*own, "margin", "random:on=threshold"])
+    plain, tuned = ([Look(places=places, tuned=each).style(name) for name in own] for each in (False, True))
+    assert [len({style[key] for style in plain}) for key in ("color", "marker")] == [1, 3]
+    assert tuned == [plain[0]] * 3
+    assert Look(places=places).style("random:on=threshold")["color"] != plain[0]["color"]
+    assert Look(places=places).style("margin") == Look(
+        places=places_of(["random", "margin", "random:on=threshold"])
+    ).style("margin")
+
+
 def test_no_two_strategies_of_a_study_look_alike():
     styles = [Look(places=places_of(STRATEGIES)).style(name) for name in STRATEGIES]
     assert len({tuple(style.values()) for style in styles}) == len(STRATEGIES)

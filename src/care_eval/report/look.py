@@ -1,6 +1,7 @@
 """How a paper shows things: its names for strategies and columns, and a figure's width, colours and markers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -97,18 +98,29 @@ class Look:
     names: Names = field(default_factory=dict)
     #: They take the place of a figure's own metrics, if it can show any.
     metrics: tuple[str, ...] = ()
-    #: Each strategy's place among the colours. One that is met later gets the next.
-    places: dict[str, int] = field(default_factory=dict)
+    #: The methods in the order of their colours, each with its strategies. One that is met later gets the next colour.
+    places: dict[str, list[str]] = field(default_factory=dict)
+    #: Whether the strategies are the winners of a tuning, each of which is shown as its method.
+    tuned: bool = False
+
+    def shown_as(self, strategy: str) -> str:
+        return parse_strategy(strategy).method if self.tuned else strategy
 
     def style(self, strategy: str) -> dict[str, Any]:
-        place = self.places.setdefault(parse_strategy(strategy).stored.text, len(self.places))
-        return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+        """A method has one colour, and markers tell its settings apart. Its name alone gets the first marker."""
+        spec = parse_strategy(self.shown_as(strategy)).stored
+        variants = self.places.setdefault(spec.method, [])
+        place = list(self.places).index(spec.method)
+        marker = place + (variants.index(spec.text) if spec.text in variants else 0)
+        return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[marker % len(_MARKERS)]}
 
 
-def places_of(strategies: Iterable[str]) -> dict[str, int]:
+def places_of(strategies: Iterable[str]) -> dict[str, list[str]]:
     """Give it all of a study's strategies, so that each looks the same in every figure. `none` is always the first."""
-    ranked = sorted({BASELINE, *(parse_strategy(text).stored.text for text in strategies)}, key=strategy_rank)
-    return {strategy: place for place, strategy in enumerate(ranked)}
+    places = defaultdict[str, list[str]](list, {BASELINE: []})
+    for text in sorted({parse_strategy(text).stored.text for text in strategies}, key=strategy_rank):
+        places[parse_strategy(text).method].append(text)
+    return {method: places[method] for method in sorted(places, key=strategy_rank)}
 
 
 _LOOK: ContextVar[Look] = ContextVar("look", default=Look(places=places_of(())))  # noqa: B039 - it is meant to be shared

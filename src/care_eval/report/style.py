@@ -1,4 +1,4 @@
-"""What all figures share: type, one colour and marker per strategy, and the human reference."""
+"""What all figures share: type, one colour per method, and the human reference."""
 
 import math
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ def strategy_style(strategy: str) -> dict[str, Any]:
 
 
 def strategy_label(strategy: str, characters: int = 1000) -> str:
-    return fill(strategy_name(strategy, look().names), characters)
+    return fill(strategy_name(look().shown_as(strategy), look().names), characters)
 
 
 def temperature_label(unmask_temp: float) -> str:
@@ -60,7 +60,8 @@ def key(label: str, **style: Any) -> Line2D:
 
 
 def strategy_keys(rows: pd.DataFrame) -> list[Artist]:
-    return [key(strategy_label(strategy), **strategy_style(strategy)) for strategy in ordered_strategies(rows)]
+    shown = dict.fromkeys(map(look().shown_as, ordered_strategies(rows)))
+    return [key(strategy_label(strategy), **strategy_style(strategy)) for strategy in shown]
 
 
 def add_title(page: Figure | SubFigure, title: str, note: str) -> None:

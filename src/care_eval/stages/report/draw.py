@@ -54,7 +54,8 @@ def draw_pages(
     figure = find_product("figure", name)
     cells = read_cells(layout, study) if figure.tables else pd.DataFrame()
     served = cells.get("budget_strategies", pd.Series()).explode().dropna()
-    with house_style(), looking(replace(own or Look(), places=places_of([*cells.get("strategy", ()), *served]))):
+    places = places_of([*cells.get("strategy", ()), *served])
+    with house_style(), looking(replace(own or Look(), places=places, tuned=bool(study.trials))):
         return _pages(figure, layout, study, choose(cells), choose)
 
 
