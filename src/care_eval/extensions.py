@@ -54,6 +54,9 @@ class _Strategy(ABC):
     name: str
     #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
     files: tuple[str, ...] | list[str] = ()
+    #: The setting that trades cost for quality, and its range, as in `("tau", 0.0, 1.0)`. A budget is met by searching
+    #: it, unless the name sets it. Without one, a budget is met by the steps.
+    dial: tuple[str, float, float] | None = None
 
     # Available within `select`:
     #: (batch, length) the generated tokens that can be remasked, and the masks that can be committed.

@@ -1,7 +1,8 @@
 """The strategies, tasks and metrics that plug-ins add to those which a study can name."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from care_eval.plugins.versions import PluginVersions, scoring_code
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
-from care_eval.study.declarations.strategy import COMMON, Strategy, Value
+from care_eval.study.declarations.strategy import COMMON, Dial, Strategy, Value
 from care_eval.study.fields import Spec, describe_mistake
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import MetricPlugin, PluginCode, PluginSpec
@@ -43,7 +44,7 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
     """The strategies that a file defines, without their fingerprints. An installed one is imported as `module`."""
     plugins: list[PluginSpec] = []
     for base, inherited in _INHERITED.items():
-        for found in plugin_classes(Path(file), base, distribution_names(module)):
+        for found in plugin_classes(Path(file), base, distribution_names(module), plain=("dial",)):
             defaults = {key: value for key, value in (inherited | found.attributes).items() if isinstance(value, Value)}
             refuse_common_settings(f"{found.class_name} in {file}", defaults)
             plugin = StrategyPlugin(
@@ -52,6 +53,7 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
                 remasks=base == "RemaskingStrategy",
                 defaults=defaults,
                 mixed_in=tuple(key for key in found.mixed_in if key in defaults),
+                dial=checked_dial(f"{found.class_name} in {file}", found.attributes.get("dial"), defaults),
                 source=file,
                 module=module,
                 files=found.files,
@@ -59,6 +61,23 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
             )
             plugins.append(plugin)
     return plugins
+
+
+def checked_dial(owner: str, dial: object, defaults: Mapping[str, Value]) -> Dial | None:
+    """A plug-in's attribute `dial`, given the settings that it has."""
+    if dial is None:
+        return None
+    if not (isinstance(dial, tuple | list) and len(dial) == 3 and isinstance(dial[0], str)):
+        raise UserError(f'{owner} has dial = {dial!r}. Name a setting and its range, as in dial = ("tau", 0.0, 1.0).')
+    setting, low, high = dial
+    numbers = [key for key, value in defaults.items() if type(value) in (int, float)]
+    if setting not in numbers:
+        raise unknown_name(f"dial of {owner}:", setting, numbers, "Give it a number in the class body.")
+    if not all(type(end) in (int, float) and math.isfinite(end) for end in (low, high)) or low >= high:
+        raise UserError(f"{owner} has dial = {dial!r}. Its range must be two finite numbers, the lower one first.")
+    if all(isinstance(number, int) for number in (defaults[setting], low, high)):
+        return Dial(setting, low, high)
+    return Dial(setting, float(low), float(high))
 
 
 def refuse_common_settings(owner: str, settings: Iterable[str]) -> None:

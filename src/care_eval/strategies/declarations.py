@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.study.declarations.strategy import Correction, Setting, Strategy
+from care_eval.study.declarations.strategy import Correction, Dial, Setting, Strategy
 
 with deferred_imports():
     from care_eval.decoding import orders, remasking
@@ -32,7 +32,10 @@ def _top_p(default: float) -> Setting:
 
 
 def _tau(default: float) -> Setting:
-    return _share(default, "the confidence that a commit needs")
+    return Setting(default, at_least=0, at_most=1, meaning="the confidence that a commit needs")
+
+
+_TAU = Dial("tau", 0.0, 1.0)
 
 
 def _rule(name: str, worst: str, build: Function, **others: Any) -> Strategy:
@@ -175,6 +178,7 @@ REVISION = (
         build=revision.wino,
         source="WINO, 2507.18578",
         adaptive=True,
+        dial=_TAU,
         reads_visible=False,
         reads_shadow=True,
     ),
@@ -201,6 +205,7 @@ PARALLEL = (
         build=adaptive.AboveThreshold,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
+        dial=_TAU,
     ),
     _ranking(
         "factor",
@@ -209,6 +214,7 @@ PARALLEL = (
         build=adaptive.WithinFactor,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
+        dial=Dial("f", 0.001, 1000.0),
         corrections=(Correction(lambda use: True, "did not commit the last mask with the one before it"),),
     ),
     Strategy(
@@ -218,6 +224,7 @@ PARALLEL = (
         build=adaptive.EntropyBounded,
         source="2505.24857",
         adaptive=True,
+        dial=Dial("gamma", 0.0001, 10000.0),
     ),
     Strategy(
         "klass",
@@ -230,6 +237,7 @@ PARALLEL = (
         build=adaptive.Stable,
         source="2511.05664",
         adaptive=True,
+        dial=_TAU,
         corrections=(Correction(lambda use: use.has_blocks, "forgot its last prediction at each new block"),),
     ),
     Strategy(
@@ -249,6 +257,7 @@ BLOCK_SAMPLERS = (
         build=adaptive.BeyondThreshold,
         source="SDAR's code",
         adaptive=True,
+        dial=_TAU,
     ),
     _ranking(
         "llada2",
@@ -257,6 +266,7 @@ BLOCK_SAMPLERS = (
         build=adaptive.BeyondThreshold,
         source="LLaDA2.0's code",
         adaptive=True,
+        dial=_TAU,
     ),
     Strategy(
         "llada2_edit",
@@ -272,6 +282,7 @@ BLOCK_SAMPLERS = (
         build=adaptive.editing,
         source="LLaDA2.1's code",
         adaptive=True,
+        dial=_TAU,
     ),
     Strategy(
         "fast_dllm_v2",
@@ -280,6 +291,7 @@ BLOCK_SAMPLERS = (
         build=adaptive.BySubBlocks,
         source="Fast-dLLM v2's code",
         adaptive=True,
+        dial=_TAU,
     ),
     _ranking("bd3lm", "dLLM's own for bd3lm, which is none", source="dLLM's code"),
 )

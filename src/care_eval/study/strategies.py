@@ -12,7 +12,7 @@ from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.strategy import COMMON, Setting, Strategy, Value
+from care_eval.study.declarations.strategy import COMMON, Dial, Setting, Strategy, Value
 from care_eval.study.feeding import with_implied_settings
 from care_eval.study.fields import Spec
 
@@ -39,6 +39,7 @@ class StrategyPlugin(Spec):
     defaults: dict[str, Value]
     #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
     mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    dial: Dial | None = Field(default=None, exclude_if=lambda dial: dial is None)
     source: str
     #: Set for an installed plug-in, which is imported by this name.
     module: str | None = None
@@ -59,7 +60,7 @@ class StrategyPlugin(Spec):
         settings = {key: Setting(value) for key, value in self.defaults.items()}
         for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
             settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
-        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True}
+        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 
@@ -130,6 +131,19 @@ class StrategySpec:
     def settings(self) -> dict[str, Value]:
         """All of its own, defaults included, and then its order's. The common ones are there only if in use."""
         return _checked_settings(self)
+
+    @property
+    def dial(self) -> Dial | None:
+        """Its own, or else that of the order that it stands on, as `on.tau`. None means that the steps are its dial."""
+        if self.info.dial or ON not in self.settings or not self.order:
+            return self.info.dial
+        dial = self.order.info.dial
+        return dial and dial._replace(setting=ON + dial.setting)
+
+    @property
+    def open_dial(self) -> Dial | None:
+        """Its dial, unless the name sets it. A budget is met by searching this, and otherwise the steps."""
+        return self.dial if self.dial and self.dial.setting not in dict(self.written) else None
 
     @property
     def remasks(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from care_eval.deferred import Function, deferred_imports
 from care_eval.protocols.parallelbench.names import HUB, PB_BUNDLES, PB_TASKS, TEXT_TASKS, corpus_label, locate
-from care_eval.study.declarations.strategy import Setting, Strategy
+from care_eval.study.declarations.strategy import Dial, Setting, Strategy
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
 from care_eval.study.fingerprints import absolute
 
@@ -85,6 +85,7 @@ METHODS = (
         methods.confidence_threshold,
         {"alg_threshold": Setting(0.9, at_least=0, at_most=1, meaning="the confidence that a commit needs")},
         adaptive=True,
+        dial=Dial("alg_threshold", 0.0, 1.0),
         own_pace=True,
     ),
     _method(
@@ -92,6 +93,7 @@ METHODS = (
         methods.confidence_factor,
         {"alg_factor": Setting(1.0, above=0, meaning="as f of the strategy factor")},
         adaptive=True,
+        dial=Dial("alg_factor", 0.001, 1000.0),
         own_pace=True,
     ),
 )

@@ -32,6 +32,17 @@ class Setting:
         return f"a whole number, {stated}" if self.whole else stated or "finite"
 
 
+class Dial(NamedTuple):
+    """The one setting that trades cost for quality, and the range in which a budget may set it.
+
+    Ends that are both an `int` allow only whole numbers.
+    """
+
+    setting: str
+    low: int | float
+    high: int | float
+
+
 class Use(NamedTuple):
     """How a cell runs its strategy. The steps are left out, so that a budget has the version of its cell."""
 
@@ -75,7 +86,9 @@ class Strategy:
     source: str = ""
     #: Whether its passes or its counts of visible tokens depend on what the model predicts.
     adaptive: bool = False
-    #: Whether it takes a step per token whatever the grid says, and so no budget.
+    #: None means that the steps are its dial.
+    dial: Dial | None = None
+    #: Whether it takes a step per token whatever the grid says, so that only its dial can meet a budget.
     own_pace: bool = False
     #: Whether its rule and its order are one, so that it cannot stand on another.
     own_order: bool = False
