@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.study.declarations.strategy import Correction, Dial, Setting, Strategy
+from care_eval.study.declarations.strategy import Correction, Dial, NoiseLaw, Setting, Strategy
 
 with deferred_imports():
     from care_eval.decoding import orders, remasking
@@ -52,11 +52,13 @@ PROTOCOL = (
     _rule("conf_entropy", "by (1 - probability) x entropy", remasking.ConfEntropy),
     _rule("agreement", "the tokens furthest behind the model's first choice", remasking.Agreement),
     _rule("running_confidence", "by the lowest mean probability since the commit", remasking.RunningConfidence),
-    Strategy("origin", "Dream: commits each mask independently", build=orders.Independently),
+    Strategy("origin", "Dream: commits each mask independently", build=orders.Independently, noise_law=NoiseLaw.RANDOM),
     _ranking("maskgit", "Dream: commits the most confident candidates", build=orders.dream_maskgit),
-    _ranking("entropy", "Dream: commits where the entropy is lowest", build=orders.dream_entropy),
-    Strategy("random_order", "commits masks in a random order", build=orders.AtRandom),
-    Strategy("left_to_right", "commits the leftmost masks", build=orders.LeftToRight),
+    _ranking(
+        "entropy", "Dream: commits where the entropy is lowest", build=orders.dream_entropy, noise_law=NoiseLaw.ENTROPY
+    ),
+    Strategy("random_order", "commits masks in a random order", build=orders.AtRandom, noise_law=NoiseLaw.RANDOM),
+    Strategy("left_to_right", "commits the leftmost masks", build=orders.LeftToRight, noise_law=NoiseLaw.POSITION),
 )
 
 _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept the token that crosses top_p", True)
@@ -78,6 +80,7 @@ REMDM = (
         "MDLM: reveals each mask independently, and reuses a pass if none was",
         {"top_p": _top_p(1.0)},
         build=remdm.Ancestral,
+        noise_law=NoiseLaw.RANDOM,
         source="MDLM",
         corrections=(_NUCLEUS,),
     ),
@@ -136,6 +139,7 @@ RERANKING = (
         remasks=True,
         own_order=True,
         build=reranking.p2,
+        noise_law=NoiseLaw.LOG_PROBABILITY,
         source="P2 self-planning, 2502.03540",
         corrections=(Correction(lambda use: use.samples_tokens, "scored a draw without its Gumbel noise"),),
     ),
@@ -189,6 +193,7 @@ PARALLEL = (
         "margin",
         "commits where the first choice is furthest ahead of the second",
         build=orders.ByMargin,
+        noise_law=NoiseLaw.MARGIN,
         source="2502.06768",
     ),
     _ranking(
@@ -196,6 +201,7 @@ PARALLEL = (
         "Dream: as entropy, within the nucleus of each prediction",
         {"top_p": _top_p(0.95)},
         build=orders.dream_entropy,
+        noise_law=NoiseLaw.ENTROPY,
         source="Dream's evaluation",
     ),
     _ranking(
@@ -222,6 +228,7 @@ PARALLEL = (
         "EB-Sampler: commits while the summed entropy is bounded",
         {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")},
         build=adaptive.EntropyBounded,
+        noise_law=NoiseLaw.ENTROPY,
         source="2505.24857",
         adaptive=True,
         dial=Dial("gamma", 0.0001, 10000.0),
@@ -245,6 +252,7 @@ PARALLEL = (
         "DUS: reveals a coarse grid of positions, then finer ones",
         {"base": _count(2, "how many times finer each round's grid is", at_least=2)},
         build=orders.Dilated,
+        noise_law=NoiseLaw.DEAF,
         source="2506.19037",
     ),
 )
@@ -307,5 +315,6 @@ CONTROLS = (
         "the reference: nucleus sampling from an autoregressive model, a pass per token",
         {"top_p": _top_p(0.95)},
         build=orders.NextToken,
+        noise_law=NoiseLaw.DEAF,
     ),
 )

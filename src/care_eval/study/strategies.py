@@ -12,7 +12,7 @@ from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.strategy import COMMON, Dial, Setting, Strategy, Value
+from care_eval.study.declarations.strategy import COMMON, Dial, NoiseLaw, Setting, Strategy, Value
 from care_eval.study.feeding import with_implied_settings
 from care_eval.study.fields import Spec
 
@@ -159,6 +159,16 @@ class StrategySpec:
         """Whether a built-in order, its own or the one that it stands on, commits as many masks as the model allows."""
         info = (self.order or self).built_in
         return info is not None and info.adaptive and (info.own_order or not info.remasks)
+
+    @property
+    def noise_law(self) -> NoiseLaw:
+        """What `unmask_temp` does to its order, in words. A plug-in that is not at hand is taken to use `best`."""
+        if self.order:
+            return self.order.noise_law
+        if not self.built_in and not self.plugin:
+            return NoiseLaw.CONFIDENCE
+        has_own_order = not self.info.remasks or (self.info.own_order and not self.is_twin)
+        return (self.info if has_own_order else STRATEGIES[self.info.plain]).noise_law
 
     @property
     def is_protocol_rule(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from care_eval.deferred import Function, deferred_imports
 from care_eval.protocols.parallelbench.names import HUB, PB_BUNDLES, PB_TASKS, TEXT_TASKS, corpus_label, locate
-from care_eval.study.declarations.strategy import Dial, Setting, Strategy
+from care_eval.study.declarations.strategy import Dial, NoiseLaw, Setting, Strategy
 from care_eval.study.declarations.task import GENERATED, THINKING, Task
 from care_eval.study.fingerprints import absolute
 
@@ -74,11 +74,11 @@ def _method(name: str, build: Function, settings: dict[str, Setting], **others: 
 _FIXED_PACE = {"dream_counts": Setting(False, meaning="whether a step commits as many tokens as Dream's would")}
 # methods.py has their code.
 METHODS = (
-    _method("random", methods.random, _FIXED_PACE),
-    _method("left_to_right", methods.left_to_right, _FIXED_PACE),
+    _method("random", methods.random, _FIXED_PACE, noise_law=NoiseLaw.RANDOM),
+    _method("left_to_right", methods.left_to_right, _FIXED_PACE, noise_law=NoiseLaw.POSITION),
     _method("confidence_topk", methods.confidence_topk, _FIXED_PACE),
-    _method("topk_margin", methods.topk_margin, _FIXED_PACE),
-    _method("entropy_topk", methods.entropy_topk, _FIXED_PACE),
+    _method("topk_margin", methods.topk_margin, _FIXED_PACE, noise_law=NoiseLaw.MARGIN),
+    _method("entropy_topk", methods.entropy_topk, _FIXED_PACE, noise_law=NoiseLaw.ENTROPY),
     # Upstream's rules know no limit on steps, and one would pass for speed.
     _method(
         "confidence_threshold",

@@ -3,11 +3,25 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 from care_eval.deferred import Function
 
 Value = bool | int | float | str
+
+
+class NoiseLaw(StrEnum):
+    """What `unmask_temp` does to an order. An equal level is equal noise only under one law."""
+
+    #: That of `none`.
+    CONFIDENCE = "noise on confidence"
+    ENTROPY = "noise on entropy"
+    MARGIN = "noise on the margin"
+    POSITION = "noise on the position"
+    LOG_PROBABILITY = "noise on log probability"
+    RANDOM = "a random order at any unmask_temp"
+    DEAF = "no noise from unmask_temp"
 
 
 @dataclass(frozen=True)
@@ -104,6 +118,8 @@ class Strategy:
     reopens_blocks: bool = False
     #: The same order without remasking, which its twin is set against.
     plain: str = "none"
+    #: What `unmask_temp` does to its own order. A rule has the law of the order that it stands on.
+    noise_law: NoiseLaw = NoiseLaw.CONFIDENCE
     #: What is wrong with settings that are each within their bounds, if anything.
     conflict: Callable[[Mapping[str, Value]], str] = lambda settings: ""
     #: Add at the end and change none: a cell is named by how many reached it. tests/test_golden.py says when.
