@@ -37,4 +37,6 @@ def test_the_six_rules_of_the_protocol_have_one_twin():
 
 
 def test_it_is_none_where_nothing_is_remasked():
-    assert torch.equal(*(run(MODEL, name, 6, 6, PROMPTS, 0.25).tokens for name in ("twin:random", "none")))
+    assert torch.equal(
+        *(run(MODEL, name, 6, 6, PROMPTS, 0.25).tokens for name in ("twin:random:fraction=1e-9", "none"))
+    )

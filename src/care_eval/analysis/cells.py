@@ -71,6 +71,8 @@ def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
     costs = _with_costs(cells).groupby(keys, sort=False, dropna=False)
     occurring = [name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()]
     audit = audit.join(costs[["query_rows", "flops", *occurring]].mean(skipna=False))
+    if "restored" in cells:
+        audit["restored"] = costs["restored"].mean()
     tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]
     audit = in_reading_order(audit.assign(tokens_per_forward=tokens.mean() / audit["nfe"]).reset_index())
     audit.insert(audit.columns.get_loc("remasks"), "nfe_per_step", audit["nfe"] / audit["steps"])

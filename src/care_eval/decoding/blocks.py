@@ -23,6 +23,8 @@ class Block:
     size: int
     first_step: int
     steps: int
+    #: The size of its canvas's blocks, which the last one can fall short of.
+    full_size: int
     #: A strategy with state keeps it here from step to step.
     memory: dict[Any, Any] = field(default_factory=dict)
 
@@ -39,7 +41,7 @@ def blocks_of(
     """From left to right. A `size` of 0 gives the model's own blocks, or one block where it has none."""
     if model.block_size:
         return _model_blocks(model, prompts, length, steps, size or model.block_size)
-    return _even_blocks(length, steps, size or length, reopening)
+    return _even_blocks(length, steps, min(size or length, length), reopening)
 
 
 def _even_blocks(length: int, steps: int, size: int, reopening: bool) -> list[Block]:
@@ -53,7 +55,7 @@ def _even_blocks(length: int, steps: int, size: int, reopening: bool) -> list[Bl
     firsts.append(steps)
     owner, within = torch.arange(length) // size, torch.le if reopening else torch.eq
     return [
-        Block(within(owner, n), start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n])
+        Block(within(owner, n), start, min(size, length - start), firsts[n], firsts[n + 1] - firsts[n], size)
         for n, start in enumerate(starts)
     ]
 
@@ -74,7 +76,7 @@ def _model_blocks(model: Denoiser, prompts: Sequence[Sequence[int]], length: int
     for number, (first, after) in enumerate(pairwise(firsts)):
         start = number * size - offsets
         positions = (places >= start) & (places < start + size) & (start < length)
-        found.append(Block(positions, start, size, first, after - first))
+        found.append(Block(positions, start, size, first, after - first, size))
     return found
 
 

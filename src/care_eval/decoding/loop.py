@@ -65,6 +65,9 @@ class Decoded:
     edits: Tensor
     #: (batch,) the blocks that a block-diffusion model decoded; 0 for any other.
     blocks: Tensor
+    #: (batch,) the remasked positions that were committed again, and those of them that got the same token back.
+    recommits: Tensor
+    restores: Tensor
 
 
 @torch.inference_mode()
@@ -109,4 +112,5 @@ def decode(
     text = step.canvas.tokens[:, :length], step.confidence[:, :length]
     counts = meter.nfe, remasks, steps_used, meter.nfe * length
     reached = blocks_reached(denoiser, prompts, step.reached)
-    return Decoded(*text, *counts, meter.passes_run, step.recorder.histories, meter.work, step.edits, reached)
+    details = step.recorder.histories, meter.work, step.edits, reached, step.recommits, step.restores
+    return Decoded(*text, *counts, meter.passes_run, *details)

@@ -85,7 +85,8 @@ def generate(
         for canvases in zip(*seen, strict=True):
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
     chosen: dict[str, Any] = {
-        name: of_best(tries, name) for name in ("tokens", "confidence", "remasks", "steps_used", "edits")
+        name: of_best(tries, name)
+        for name in ("tokens", "confidence", "remasks", "steps_used", "edits", "recommits", "restores")
     }
     spent: dict[str, Any] = {
         name: reduce(add, (getattr(each, name) for each in tries))

@@ -2,32 +2,26 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from care_eval.decoding.prediction import entropy, pick
 from care_eval.decoding.step import Step, highest
+from care_eval.study.declarations.strategy import share_of
 
 WARM_UP = 0.3
 
 
-def share_of(fraction: float, count: int) -> int:
-    """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
-    numerator, denominator = _as_written(str(fraction))
-    return numerator * count // denominator
-
-
 def share_of_each(fraction: float, among: Tensor) -> Tensor:
-    numerator, denominator = _as_written(str(fraction))
-    return torch.tensor([numerator * count // denominator for count in among.sum(dim=1).tolist()], dtype=torch.long)
+    return torch.tensor([share_of(fraction, count) for count in among.sum(dim=1).tolist()], dtype=torch.long)
 
 
-@lru_cache(maxsize=64)
-def _as_written(fraction: str) -> tuple[int, int]:
-    return Fraction(fraction).as_integer_ratio()
+def remask_counts(fraction: float, step: Step) -> Tensor:
+    """(batch,) that share of the visible tokens: rounded down, or at random where that would always give 0."""
+    if share_of(fraction, step.block.full_size):
+        return share_of_each(fraction, step.visible)
+    return (step.uniform("rounding")[:, 0] < fraction * step.visible.sum(dim=1)).long()
 
 
 class Rule(ABC):
@@ -70,7 +64,7 @@ class RemaskingRule(Rule):
             return torch.zeros_like(step.visible)
         badness = self.badness(step)
         score, ties = badness if isinstance(badness, tuple) else (badness, None)
-        return highest(step.ranks_by(score), step.visible, share_of_each(self.fraction, step.visible), ties)
+        return highest(step.ranks_by(score), step.visible, remask_counts(self.fraction, step), ties)
 
 
 class Random(RemaskingRule):

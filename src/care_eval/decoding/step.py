@@ -15,6 +15,8 @@ from care_eval.decoding.prediction import Candidates, Prediction, Statistic
 from care_eval.decoding.sampling import Shaping
 from care_eval.errors import UserError
 
+_NO_TOKEN = -1
+
 
 @dataclass(frozen=True)
 class DecodeSettings:
@@ -59,6 +61,9 @@ class Step:
     confidence: Tensor = field(init=False)
     #: (batch,) the tokens that were replaced with no mask in between.
     edits: Tensor = field(init=False)
+    #: (batch,) the remasked positions that were committed again, and those of them that got the same token back.
+    recommits: Tensor = field(init=False)
+    restores: Tensor = field(init=False)
     #: (batch,) where the last block that each sample worked on begins.
     reached: Tensor = field(init=False)
 
@@ -66,8 +71,8 @@ class Step:
         self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
         self._scores = torch.full_like(self.confidence, torch.nan)
         self._going = torch.ones(len(self.confidence), dtype=torch.bool)
-        self.edits = torch.zeros(len(self.confidence), dtype=torch.long)
-        self.reached = torch.zeros_like(self.edits)
+        self.edits, self.recommits, self.restores, self.reached = torch.zeros(4, len(self._going), dtype=torch.long)
+        self._taken_back = torch.full_like(self.canvas.tokens, _NO_TOKEN)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
@@ -128,10 +133,15 @@ class Step:
         where = where & self.masked
         self.canvas = self.canvas.commit(where, candidates.tokens)
         self.confidence = torch.where(where, candidates.confidence, self.confidence)
+        if (again := where & (self._taken_back != _NO_TOKEN)).any():
+            self.recommits = self.recommits + again.sum(dim=1)
+            self.restores = self.restores + (again & (self._taken_back == self.canvas.tokens)).sum(dim=1)
+            self._taken_back = self._taken_back.masked_fill(again, _NO_TOKEN)
         self._record("commit" if self.steps_left else "fill", where)
 
     def remask(self, where: Tensor) -> None:
         self._record("remask", where)
+        self._taken_back = torch.where(where & ~self.canvas.masked, self.canvas.tokens, self._taken_back)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
 
     def edit(self, where: Tensor, candidates: Candidates) -> None:

@@ -12,7 +12,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from care_eval.errors import UserError
 from care_eval.models.mdlm import mdlm_config
 from care_eval.planning.checkpoints import descends_from_diffullama, is_autoregressive
-from care_eval.planning.conventions import named
+from care_eval.planning.conventions import block_size_of, named
 from care_eval.study.declarations.family import ARCHITECTURES, FAMILIES, ModelFamily
 from care_eval.study.specs import ModelSpec
 
@@ -127,11 +127,10 @@ def _possible_families(model: ModelSpec, folder: Path, raw: Json) -> list[str]:
 
 def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
     """0 for a family with full attention."""
-    if not (usual := FAMILIES[family].block_size):
+    if not (size := block_size_of(model, family, raw)):
         if model.block_size:
             raise UserError(f"{model.name} is of the family {family}, which has no blocks. Remove its block_size.")
         return 0
-    size = model.block_size or raw.get("block_size") or raw.get("bd_size") or usual
     # SDAR's variants for other block sizes differ from it in their names alone.
     hint = named(model, raw, r"[-_]b(\d+)\b") if family == "sdar" and not model.block_size else None
     if hint and int(hint[1]) != size:
@@ -139,7 +138,7 @@ def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
             f"The name {hint.string!r} suggests blocks of {hint[1]}, but its files give {size}. "
             f"State block_size for {model.name} under `models` in config.yaml."
         )
-    return int(size)
+    return size
 
 
 def translated_config(family: ModelFamily, raw: Json) -> Any:

@@ -43,6 +43,13 @@ def thinking_of(model: ModelSpec, family: str, config: dict[str, Any]) -> bool |
     return family_named(family).thinking
 
 
+def block_size_of(model: ModelSpec, family: str, config: Mapping[str, Any]) -> int:
+    """0 for a family with full attention."""
+    if not (usual := family_named(family).block_size):
+        return 0
+    return int(model.block_size or config.get("block_size") or config.get("bd_size") or usual)
+
+
 def tags_among(added: Mapping[int, str], taken: Collection[object]) -> frozenset[int]:
     """Of the special tokens that were added after the vocabulary, those for the model to write, such as <answer>.
 

@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from care_eval.errors import UserError
 from care_eval.planning.checkpoints import has_tokenizer, settings_in
-from care_eval.planning.conventions import Conventions, thinking_of
+from care_eval.planning.conventions import Conventions, block_size_of, thinking_of
 from care_eval.planning.registry import Registry
 from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.store.format1 import stored_plugins
@@ -26,12 +26,17 @@ _USUAL_ENDS = ("<|endoftext|>", "</s>", "[SEP]")
 
 
 def corrected(prompts: PromptSet, registry: Registry) -> PromptSet:
-    model = prompts.model
-    found = set()
+    model, found, block = prompts.model, set(), 0
     if folder := _folder_to_read(model, registry.layout.store):
         key = f"{model.adapter or model.source}::{digest(model.key, model.chat_format, model.thinking)}"
         found = set(registry.as_planned(key, lambda: departures(model, folder)))
-    return prompts.model_copy(update={"corrections": reaching(prompts, found)})
+        [block] = registry.as_planned(f"{key}::block", lambda: [_stated_block(model, folder)])
+    return prompts.model_copy(update={"corrections": reaching(prompts, found), "stated_block": block})
+
+
+def _stated_block(model: ModelSpec, folder: Path) -> int:
+    files = Conventions(model, folder)
+    return block_size_of(model, _family(model, files), files.config)
 
 
 def uncorrected(prompts: PromptSet, own: ModelSpec, store: StorePaths) -> bool:

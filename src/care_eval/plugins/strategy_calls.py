@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction
-from care_eval.decoding.remasking import Rule, share_of, share_of_each
+from care_eval.decoding.remasking import Rule, remask_counts
 from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy
 from care_eval.plugins.loading import PluginFile, UsersClass
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
+from care_eval.study.declarations.strategy import share_of
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.strategies import StrategyPlugin
 
@@ -144,9 +145,10 @@ class _PluginRule(Rule):
         if step.index < share_of(kind.warmup, step.block.steps):
             return torch.zeros_like(visible)
 
+        counts = cache(partial(remask_counts, step=step))
+
         def extras(view: View, instance: Any) -> dict[str, Any]:
-            rows = view.rows
-            return {"worst": lambda score: view.top(score, visible, share_of_each(instance.fraction, visible[rows]))}
+            return {"worst": lambda score: view.top(score, visible, counts(instance.fraction)[view.rows])}
 
         return self.caller.select(step, step.predict() if kind.extra_pass else step.draft, {}, extras)
 

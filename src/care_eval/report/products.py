@@ -42,7 +42,7 @@ PRODUCTS = (
         make=nfe_audit_table,
         shown=Shown(
             "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? "
-            "nfe_with_writes? remasks edits? saturated"
+            "nfe_with_writes? remasks restored? edits? saturated"
         ),
     ),
     Product(

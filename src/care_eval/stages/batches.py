@@ -23,7 +23,7 @@ from care_eval.tasks.prompts import Prompt
 
 # The protocol's token-stability and replacement-rate figures use up to ten samples.
 TRACED_SAMPLES = 10
-_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed", "edits")
+_COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed", "edits", "recommits", "restores")
 _ROWS = ("query_rows", "key_rows", "head_rows")
 
 

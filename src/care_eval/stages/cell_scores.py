@@ -27,7 +27,7 @@ _IN_EVERY_ROW = (
     "mauve_sd",
     "ppl_true",
 )
-_IF_COUNTED = ("query_rows", "flops", "edits", "blocks")
+_IF_COUNTED = ("query_rows", "flops", "edits", "blocks", "recommits", "restores")
 
 
 class CellScorer:
@@ -112,6 +112,9 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
             "nfe_with_writes": columns["nfe"] + blocks + 1,
             "saturated": columns["saturated"] and cell.steps > length,
         }
+    restores, recommits = means.pop("restores", 0), means.pop("recommits", 0)
+    if recommits:
+        columns["restored"] = restores / recommits
     columns |= means
     notes: list[str] = []
     if columns["saturated"]:

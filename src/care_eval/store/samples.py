@@ -35,7 +35,9 @@ SAMPLE_SCHEMA = pa.schema(
         "trace": pa.list_(pa.string()),
         "events": pa.list_(_EVENT),
         # Null in a sample that was stored without them. FLOPs can pass an int64.
-        **dict.fromkeys(("query_rows", "key_rows", "head_rows", "edits", "blocks"), pa.int64()),
+        **dict.fromkeys(
+            ("query_rows", "key_rows", "head_rows", "edits", "blocks", "recommits", "restores"), pa.int64()
+        ),
         **dict.fromkeys(("flops", "tokens_per_forward"), pa.float64()),
     }
 )

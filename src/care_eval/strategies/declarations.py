@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.study.declarations.strategy import Correction, Dial, NoiseLaw, Setting, Strategy
+from care_eval.study.declarations.strategy import SHORT_BLOCKS, Correction, Dial, NoiseLaw, Setting, Strategy
 
 with deferred_imports():
     from care_eval.decoding import orders, remasking
@@ -41,7 +41,8 @@ _TAU = Dial("tau", 0.0, 1.0)
 def _rule(name: str, worst: str, build: Function, **others: Any) -> Strategy:
     summary = f"as none, and remasks {worst}"
     settings = {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")}
-    return _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
+    rule = _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
+    return replace(rule, corrections=(SHORT_BLOCKS,))
 
 
 PROTOCOL = (

@@ -75,7 +75,7 @@ class Cell:
     @property
     def corrected_faults(self) -> list[str]:
         """What was wrong with version 1, 2 and so on. The current version is the next."""
-        strategy, settings = self.strategy, self.strategy.settings
+        strategy, settings, prompts = self.strategy, self.strategy.settings, self.prompts
         parts = [(strategy.info, settings)]
         if ON in settings and strategy.order:
             parts.append((strategy.order.info, settings | strategy.order.settings))
@@ -84,7 +84,7 @@ class Cell:
             for info, own in parts
             for correction in info.corrections
             if (correction.twin or not strategy.is_twin)
-            and correction.reaches(Use(own, self.axes["token_temp"], self.prompts.generate_tokens))
+            and correction.reaches(Use(own, self.axes["token_temp"], prompts.generate_tokens, prompts.model_block))
         ]
 
 

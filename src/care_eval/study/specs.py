@@ -136,6 +136,12 @@ class PromptSet(Spec):
     template: Template | None = unless_set(None)
     #: The model's conventions that earlier releases did not follow for these prompts.
     corrections: tuple[str, ...] = unless_set(())
+    #: The size of the model's blocks as its files state it, where planning has read them. It is in no key.
+    stated_block: int = unless_set(0)
+
+    @property
+    def model_block(self) -> int:
+        return self.model.block_size or self.stated_block or family_named(self.model.family).block_size
 
     @property
     def expected_samples(self) -> int:

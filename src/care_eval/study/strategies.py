@@ -12,7 +12,7 @@ from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.strategy import COMMON, Dial, NoiseLaw, Setting, Strategy, Value
+from care_eval.study.declarations.strategy import COMMON, SHORT_BLOCKS, Dial, NoiseLaw, Setting, Strategy, Value
 from care_eval.study.feeding import with_implied_settings
 from care_eval.study.fields import Spec
 
@@ -61,6 +61,8 @@ class StrategyPlugin(Spec):
         for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
             settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
         kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
+        if self.remasks:
+            kind["corrections"] = (SHORT_BLOCKS,)
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 

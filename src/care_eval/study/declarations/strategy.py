@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 from care_eval.deferred import Function
@@ -57,12 +59,20 @@ class Dial(NamedTuple):
     high: int | float
 
 
+@lru_cache(maxsize=4096)
+def share_of(fraction: float, count: int) -> int:
+    """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
+    return int(Fraction(str(fraction)) * count)
+
+
 class Use(NamedTuple):
     """How a cell runs its strategy. The steps are left out, so that a budget has the version of its cell."""
 
     settings: Mapping[str, Value]
     token_temp: float
     length: int
+    #: The size of the model's own blocks; 0 where it has none.
+    model_block: int
 
     @property
     def samples_tokens(self) -> bool:
@@ -71,6 +81,13 @@ class Use(NamedTuple):
     @property
     def has_blocks(self) -> bool:
         return int(self.settings.get("block", self.length)) < self.length
+
+    @property
+    def rounds_at_random(self) -> bool:
+        """Whether its `fraction` of a whole block is less than a token."""
+        fraction, block = float(self.settings.get("fraction", 0)), int(self.settings.get("block", 0))
+        size = (block or self.model_block) if self.model_block else min(block or self.length, self.length)
+        return fraction > 0 and not share_of(fraction, size)
 
     @property
     def has_nucleus(self) -> bool:
@@ -85,6 +102,10 @@ class Correction(NamedTuple):
     fault: str
     #: Whether the strategy's twin changes too.
     twin: bool = False
+
+
+#: Of the protocol's rules, and of a plug-in's.
+SHORT_BLOCKS = Correction(lambda use: use.rounds_at_random, "remasked nothing in blocks this short", twin=True)
 
 
 @dataclass(frozen=True)
