@@ -33,7 +33,17 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
     anova = pd.read_parquet(tables / "anova.parquet").dropna(subset="F")
     assert anova.groupby(["grid", "metric"]).size().tolist() == [7, 7, 7, 3, 3, 3]
     assert "strategy × nfe" in set(anova["effect"])
-    elsewhere = *TASKS, *COMPANIONS, "tuning", "own_tasks", "recipes", "metrics_vs_nfe", "seconds", "quality_vs_flops"
+    elsewhere = (
+        *TASKS,
+        *COMPANIONS,
+        "tuning",
+        "own_tasks",
+        "recipes",
+        "metrics_vs_nfe",
+        "seconds",
+        "quality_vs_flops",
+        "pass_at_k",
+    )
     for product in (product for product in PRODUCTS if product.name not in elsewhere):
         if product.kind == "table":
             assert len(pd.read_parquet(tables / f"{product.name}.parquet")), product.name

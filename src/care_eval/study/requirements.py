@@ -85,6 +85,13 @@ def marks_or_own_metrics(design: Design) -> str | None:
     return unless(met, "a task with answers, or a metric of a plug-in")
 
 
+def several_answers(design: Design) -> str | None:
+    seeds = defaultdict(set)
+    for cell in (cell for cell in design.work if cell.prompts.corpus.info.mark):
+        seeds[cell.prompts.setup_key, cell.strategy, cell.limit, *cell.axes.values()].add(cell.prompts.seed)
+    return unless(any(len(each) > 1 for each in seeds.values()), "a task with answers, and two or more seeds")
+
+
 def has_baseline(cells: Iterable[Cell]) -> bool:
     return any(baseline_among(map(str, found)) and len(found) > 1 for found in strategy_sets(cells))
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from care_eval.protocols.answers.numbers import BOX, DENIALS, SPELLINGS, Rewrites, only_number, rewritten
 
 _SECONDS = 5
+_DIGITS = 14
 _DELIMITED = re.compile(
     r"(\$\$.+?\$\$|(?<!\\)\$[^$\n]+(?<!\\)\$"  # $$x$$ or $x$
     r"|(?<!\\)\\\[.+?\\\]|(?<!\\)\\\(.+?\\\))",  # \[x\] or \(x\)
@@ -93,10 +94,7 @@ def mend_parser_if_used() -> None:
 
 def published_verdict(gold: str, answer: str) -> Verdict:
     """math-verify's verdict. It takes a bare formula for its last number, so that gets dollar signs, like the gold."""
-    bare = answer.strip().removesuffix(".")
-    if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):
-        answer = _delimited(bare)
-    answer = _in_digits(answer, gold)
+    answer = _as_published(gold, answer)
     golds, found = _parse(_in_digits(_delimited(gold), gold)), _parse(answer)
     if verdict := _verify(golds, found):
         return Verdict(True, True)
@@ -106,15 +104,58 @@ def published_verdict(gold: str, answer: str) -> Verdict:
 
 def strict_verdict(gold: str, answer: str) -> Verdict:
     """math-verify without its leniency to small numbers, bases, units, letters' order and case, and a broken box."""
-    gold, answer = rewritten(gold, _TO_LATEX), rewritten(answer, _TO_LATEX + DENIALS)
-    gold, answer = _in_digits(gold, gold), _in_digits(answer, gold)
-    golds = _parse_strictly(_delimited(gold))
-    found = _parse_strictly(_corrected(answer, gold) if _BOXED.search(answer) else _formulas_delimited(answer))
+    gold = rewritten(gold, _TO_LATEX)
+    golds, found = _parse_strictly(_delimited(_in_digits(gold, gold))), _found_strictly(gold, answer)
     if not golds or not found:
         return Verdict(False, bool(found), not golds)
     if verdict := _is_strictly_equal(golds, found):
         return Verdict(True, True)
     return Verdict(False, True, verdict is None or _has_failed(golds) or _has_failed(found))
+
+
+def published_value(gold: str, answer: str) -> str | None:
+    """What `published_verdict` finds in the answer, spelt one way. `gold` says only what form is asked for."""
+    return _spelt_one_way(_parse(_as_published(gold, answer)))
+
+
+def strict_value(gold: str, answer: str) -> str | None:
+    """The same for `strict_verdict`. Its unit is left out, as an answer may leave it out."""
+    found = _found_strictly(rewritten(gold, _TO_LATEX), answer)
+    return _spelt_one_way(_value_and_unit(found, set())[0]) if found else None
+
+
+def _as_published(gold: str, answer: str) -> str:
+    bare = answer.strip().removesuffix(".")
+    if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):
+        answer = _delimited(bare)
+    return _in_digits(answer, gold)
+
+
+def _found_strictly(gold: str, answer: str) -> list[Any]:
+    answer = _in_digits(rewritten(answer, _TO_LATEX + DENIALS), _in_digits(gold, gold))
+    return _parse_strictly(_corrected(answer, gold) if _BOXED.search(answer) else _formulas_delimited(answer))
+
+
+def _spelt_one_way(parsed: list[Any]) -> str | None:
+    """Comparing each pair of an item's answers would take hours, so each is multiplied out and put in digits."""
+    from math_verify.errors import TimeoutException
+    from math_verify.utils import timeout
+
+    if not parsed:
+        return None
+    try:
+        return str(timeout(_time_limit())(_evaluated)(parsed[0]))
+    except (Exception, TimeoutException):
+        return str(parsed[-1])
+
+
+def _evaluated(value: Any) -> str:
+    if getattr(value, "is_Equality", False) and value.lhs.is_Symbol:
+        value = value.rhs
+    if hasattr(value, "expand"):
+        return str(value.doit().expand().evalf(_DIGITS))
+    # It is a point, an interval or a set.
+    return f"{type(value).__name__}{list(map(_evaluated, value.args))}"
 
 
 def _delimited(formula: str) -> str:

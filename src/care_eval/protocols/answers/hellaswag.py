@@ -7,6 +7,7 @@ from care_eval.errors import UserError
 from care_eval.protocols.answers.items import Doc, Question
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
+from care_eval.study.shards import ScoreShard
 
 LETTERS = "ABCD"
 
@@ -88,6 +89,10 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
         "score": [float(choice == doc["gold"]) for choice, doc in zip(chosen, docs, strict=True)],
         "unanswered": [float(choice is None) for choice in chosen],
     }
+
+
+def extract(doc: Doc, answer: str, shard: ScoreShard) -> int | None:
+    return choice_in(answer, doc["choices"])
 
 
 def choice_in(answer: str, endings: Sequence[str]) -> int | None:

@@ -1,12 +1,12 @@
 """A user's file of questions, and the three ways to match an answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from unicodedata import normalize
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.expressions import Verdict, strict_verdict, verdict_marks
+from care_eval.protocols.answers.expressions import Verdict, strict_value, strict_verdict, verdict_marks
 from care_eval.protocols.answers.items import Doc, answer_texts, answers_in_cell, filled_text, whole_item
 from care_eval.protocols.answers.numbers import Number, final_number, only_number
 from care_eval.protocols.answers.prompts import check_items
@@ -54,6 +54,24 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard) -> dict
     return verdict_marks(verdicts)
 
 
+def extract(doc: Doc, answer: str, shard: ScoreShard) -> Hashable:
+    """What `_verdict` compares. The first right answer says only what kind of result is asked for."""
+    (gold, number), match = _golds(doc, shard)[0], shard.scoring.match
+    if _plain(gold) in _TRUTHS and (truth := _truth(answer)) is not None:
+        return truth
+    if match == "math":
+        return strict_value(gold, answer)
+    if match == "exact" or number is None:
+        return _first_line(answer) or None
+    return found.value if (found := final_number(answer)) else None
+
+
+def whole_answer(doc: Doc, answer: str, shard: ScoreShard) -> Hashable:
+    """Its value if it is a number, and else its words."""
+    words = _plain(answer)
+    return number.value if (number := only_number(words)) else words or None
+
+
 def _golds(doc: Doc, shard: ScoreShard) -> list[tuple[str, Number | None]]:
     """Each right answer, with its value if it is a number. Stored items are as they were read, so this comes late."""
     golds = dict(zip(doc["_answers"], doc["_numbers"], strict=True))
@@ -69,7 +87,7 @@ def _gold_value(text: str, stored: str | None) -> Number | None:
 
 
 def _verdict(gold: str, number: Number | None, answer: str, match: str | None) -> Verdict:
-    line = _plain(answer.strip().partition("\n")[0])
+    line = _first_line(answer)
     if line and line == _plain(gold) and (match != "math" or gold.strip() in answer or gold.isalpha()):
         return Verdict(True, True)
     if _plain(gold) in _TRUTHS and (truth := _truth(answer)) is not None:
@@ -82,6 +100,10 @@ def _verdict(gold: str, number: Number | None, answer: str, match: str | None) -
     return Verdict(found is not None and found.equals(number), found is not None)
 
 
+def _first_line(answer: str) -> str:
+    return _plain(answer.strip().partition("\n")[0])
+
+
 def _plain(text: str) -> str:
     words = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), normalize("NFKC", text))
     words = " ".join(words.casefold().replace("’", "'").split())
@@ -90,7 +112,7 @@ def _plain(text: str) -> str:
 
 def _truth(answer: str) -> bool | None:
     """The yes, no, true or false that it opens with, unless that line takes it back; else the last it states."""
-    line = _plain(answer.strip().partition("\n")[0])
+    line = _first_line(answer)
     opening = re.match(_TRUTH, line)
     if opening and _OPPOSITES[opening[1]] not in re.findall(_TRUTH, line):
         return _TRUTHS[opening[1]]

@@ -6,7 +6,7 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.plugins.lm_eval_tasks import task_config
-from care_eval.protocols.answers.expressions import published_verdict, verdict_marks
+from care_eval.protocols.answers.expressions import published_value, published_verdict, verdict_marks
 from care_eval.protocols.answers.items import Doc, Question, answer_texts, filled_text, render
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.replies import until
@@ -39,6 +39,10 @@ def mark_gsm8k(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -
         "score_numeric": [float(n == _value(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
         "unanswered": [float(number is None) for number in numbers],
     }
+
+
+def extract_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> Decimal | None:
+    return _value(answer)
 
 
 def _value(text: str) -> Decimal | None:
@@ -77,6 +81,10 @@ def mark_math500(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard)
     pairs = [(doc["answer"], answer) for doc, answer in zip(docs, answers, strict=True)]
     texts = [float(_is_same_text(*pair)) for pair in pairs]
     return verdict_marks([published_verdict(*pair) for pair in pairs]) | {"score_text": texts}
+
+
+def extract_math500(doc: Doc, answer: str, shard: ScoreShard) -> str | None:
+    return published_value(doc["answer"], answer)
 
 
 def _is_same_text(gold: str, answer: str) -> bool:

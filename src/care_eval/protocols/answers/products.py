@@ -10,6 +10,7 @@ from care_eval.study.tasks import TASKS
 
 with deferred_imports():
     from care_eval.protocols.answers import figures
+    from care_eval.protocols.answers.several import pass_at_k_table
     from care_eval.protocols.answers.tables import downstream_table, own_tasks_table, recipes_table
 
 
@@ -59,6 +60,18 @@ PRODUCTS = (
         make=recipes_table,
         inputs=("cells", "study"),
         shown=Shown("recipe strategy steps nfe score~ published gap_to_published met source"),
+    ),
+    Product(
+        "table",
+        "pass_at_k",
+        "what k answers to a question achieve, and what they cost",
+        needs.several_answers,
+        "Each seed gives one answer. pass_at_k is the chance that one of the k is right, and vote the accuracy of the "
+        "commonest result, with ties split. Both are means over all subsets of k seeds, with errors over items. "
+        "Programs have no vote.",
+        make=pass_at_k_table,
+        inputs=("cells", "study", "store"),
+        shown=Shown("unmask_temp level strategy k nfe flops? pass_at_k± vote±?"),
     ),
     Product(
         "figure",

@@ -91,6 +91,9 @@ class Task:
     #: Whether `mark` takes the score shard in place of the sandbox, and its marks are stored: they depend on the
     #: clock, or on code that the reader of an archive must not run.
     keeps_marks: bool = False
+    #: (doc, answer, score shard) -> the result that the answer votes for, or None. It is blind to which is right.
+    #: Without it, the whole answer is the result.
+    extract: Function | None = None
     #: Whether a study's `match` says how its answers are marked.
     takes_match: bool = False
     #: Where an answer ends under every template, since a base model goes on to make up the next question.
