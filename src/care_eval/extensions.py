@@ -120,7 +120,7 @@ class UnmaskingOrder(_Strategy):
     candidates: "torch.Tensor"
     #: How many masks the protocol would commit at this step.
     count: int
-    #: `best(score)` marks the `count` masks with the highest score, after adding the noise of unmask_temp.
+    #: `best(score)` marks the `count` masks with the highest score. unmask_temp perturbs its ranking, in any units.
     best: "Callable[[torch.Tensor], torch.Tensor]"
 
 

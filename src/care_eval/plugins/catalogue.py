@@ -12,6 +12,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.extensions import RemaskingStrategy
 from care_eval.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.plugins.lm_eval_tasks import HARNESS, installed_task, is_harness_file, task_codes
+from care_eval.plugins.traits import traits_of
 from care_eval.plugins.versions import PluginVersions, scoring_code
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
@@ -47,6 +48,7 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
         for found in plugin_classes(Path(file), base, distribution_names(module), plain=("dial",)):
             defaults = {key: value for key, value in (inherited | found.attributes).items() if isinstance(value, Value)}
             refuse_common_settings(f"{found.class_name} in {file}", defaults)
+            traits = traits_of(Path(file), found, distribution_names(module))
             plugin = StrategyPlugin(
                 name=found.name,
                 class_name=found.class_name,
@@ -54,6 +56,7 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
                 defaults=defaults,
                 mixed_in=tuple(key for key in found.mixed_in if key in defaults),
                 dial=checked_dial(f"{found.class_name} in {file}", found.attributes.get("dial"), defaults),
+                ignores_noise=base == "UnmaskingOrder" and traits.ignores_noise,
                 source=file,
                 module=module,
                 files=found.files,

@@ -163,12 +163,12 @@ class _PluginOrder(Order):
         masked, counts = step.masked, self.count(step)
         candidates: Candidates = step.draw(masked)
         confidence = torch.where(masked, candidates.confidence, step.confidence)
-        noise = step.perturb(torch.zeros_like(confidence))
+        noisy = (confidence, step.perturb(torch.zeros_like(confidence))) if step.settings.unmask_temp else None
 
         def extras(view: View, instance: Any) -> dict[str, Any]:
             own = counts[view.rows]
             count = own.clone() if self.caller.takes_batch else int(own)
-            return {"count": count, "best": lambda score: view.top(score, masked, own, noise)}
+            return {"count": count, "best": lambda score: view.top(score, masked, own, noisy)}
 
         arrays = {"candidates": candidates.tokens, "confidence": confidence}
         return self.caller.select(step, step.draft, arrays, extras), candidates

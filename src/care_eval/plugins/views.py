@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -79,12 +80,18 @@ class View:
         generated = (each.tokens[self.rows].masked_fill(each.masked[self.rows], self.mask_id) for each in canvases)
         return [_counting_writes(torch.cat([prompts, tokens], dim=1), self.device) for tokens in generated]
 
-    def top(self, score: Any, among: Tensor, counts: Tensor, noise: Tensor | None = None) -> Tensor:
-        """Marks the highest scores. `score` and `counts` are of these rows, and `among` and `noise` of the batch."""
+    def top(self, score: Any, among: Tensor, counts: Tensor, noisy: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Marks the highest scores. `score` and `counts` are of these rows, and the others of the batch.
+
+        `noisy` is the confidence that stands in for the scores, by their ranks, and the noise that is added to it.
+        """
         own, among = self.narrow(score, "gave as its score").double(), among[self.rows]
         if own.isnan().numpy()[among.numpy()].any():
             raise self.owner.fault("gave a score that is NaN, so nothing could be ranked by it")
-        ranked = self.step.ranks_by(own if noise is None else own + noise[self.rows], self.rows)
+        if noisy is not None:
+            confidence, noise = (each[self.rows] for each in noisy)
+            own = as_confidence(own, confidence, among) + noise
+        ranked = self.step.ranks_by(own, self.rows)
         return pad(highest(ranked, among, counts), (self.prompt_length, 0)).to(self.device)
 
     def reader(self, prediction: Prediction) -> Callable[..., Tensor]:
@@ -102,6 +109,19 @@ class View:
             return prediction.read(where, checked, *(self.narrow(each, "gave `read`") for each in arrays))[0]
 
         return read
+
+
+def as_confidence(score: Tensor, confidence: Tensor, among: Tensor) -> Tensor:
+    """Gives the k-th highest score the k-th highest confidence, so that noise means the same whatever the units.
+
+    Equal scores share the mean of theirs. Minus infinity takes no part, and stays as it is.
+    """
+    scores, levels = score.numpy(), confidence.numpy()
+    within_reach, result = among.numpy() & (scores > -np.inf), np.full(scores.shape, -np.inf)
+    for row, reached in enumerate(within_reach):
+        _, rank, ties = np.unique(scores[row, reached], return_inverse=True, return_counts=True)
+        result[row, reached] = (np.bincount(np.sort(rank), np.sort(levels[row, reached])) / ties)[rank]
+    return torch.from_numpy(result)
 
 
 def whole_batch(owner: UsersClass, step: Step, prediction: Prediction) -> View:

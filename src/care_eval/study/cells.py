@@ -79,12 +79,12 @@ class Cell:
         parts = [(strategy.info, settings)]
         if ON in settings and strategy.order:
             parts.append((strategy.order.info, settings | strategy.order.settings))
+        run = self.axes["token_temp"], prompts.generate_tokens, prompts.model_block, self.axes["unmask_temp"]
         return [
             correction.fault
             for info, own in parts
             for correction in info.corrections
-            if (correction.twin or not strategy.is_twin)
-            and correction.reaches(Use(own, self.axes["token_temp"], prompts.generate_tokens, prompts.model_block))
+            if (correction.twin or not strategy.is_twin) and correction.reaches(Use(own, *run))
         ]
 
 

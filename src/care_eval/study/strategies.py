@@ -12,7 +12,16 @@ from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.strategy import COMMON, SHORT_BLOCKS, Dial, NoiseLaw, Setting, Strategy, Value
+from care_eval.study.declarations.strategy import (
+    COMMON,
+    SHORT_BLOCKS,
+    Correction,
+    Dial,
+    NoiseLaw,
+    Setting,
+    Strategy,
+    Value,
+)
 from care_eval.study.feeding import with_implied_settings
 from care_eval.study.fields import Spec
 
@@ -29,6 +38,7 @@ PROTOCOL_RULES = [name for name, each in STRATEGIES.items() if each.protocol_rul
 ON = "on."
 MAX_SWEPT = 1000
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_NOISE_IN_UNITS = Correction(lambda use: use.unmask_temp > 0, "added the noise to its score, in that score's units")
 
 
 class StrategyPlugin(Spec):
@@ -40,6 +50,8 @@ class StrategyPlugin(Spec):
     #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
     mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
     dial: Dial | None = Field(default=None, exclude_if=lambda dial: dial is None)
+    #: Whether it is an order whose code never calls `best`, which alone hears unmask_temp.
+    ignores_noise: bool = Field(default=False, exclude_if=lambda ignores: not ignores)
     source: str
     #: Set for an installed plug-in, which is imported by this name.
     module: str | None = None
@@ -63,6 +75,10 @@ class StrategyPlugin(Spec):
         kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
         if self.remasks:
             kind["corrections"] = (SHORT_BLOCKS,)
+        if self.ignores_noise:
+            kind["noise_law"] = NoiseLaw.DEAF
+        elif not self.remasks:
+            kind["corrections"] = (_NOISE_IN_UNITS,)
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 

@@ -73,6 +73,7 @@ class Use(NamedTuple):
     length: int
     #: The size of the model's own blocks; 0 where it has none.
     model_block: int
+    unmask_temp: float
 
     @property
     def samples_tokens(self) -> bool:
