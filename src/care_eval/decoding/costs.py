@@ -2,14 +2,20 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import mul, truediv
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from care_eval.decoding.denoiser import Denoiser, FlopRates, PassRows
+from care_eval.decoding.own_work import counting
+
+# A model whose FLOPs are unknown is taken to cost only a vocabulary head of this width, which is BERT-base's.
+_LEAST_WIDTH = 768
 
 
 @dataclass(frozen=True)
@@ -21,23 +27,37 @@ class RowTotals:
     head_rows: Tensor
     #: A pair is a query row and a key row of the same pass.
     pairs: Tensor
+    #: These are no rows, but the FLOPs of the matrix products that a plug-in ran itself.
+    plugin_flops: Tensor
 
     @classmethod
     def none(cls, batch_size: int) -> "RowTotals":
-        return cls(*torch.zeros(4, batch_size, dtype=torch.long))
+        return cls(*torch.zeros(5, batch_size, dtype=torch.long))
 
     def __add__(self, other: "RowTotals") -> "RowTotals":
         return RowTotals(*(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def count(self, samples: Tensor, rows: PassRows) -> None:
         """Add a pass of the marked samples."""
-        for total, more in zip(vars(self).values(), (*rows, rows.query * rows.key), strict=True):
+        for total, more in zip(vars(self).values(), (*rows, rows.query * rows.key, 0), strict=True):
             total.numpy()[samples.numpy()] += more
+
+    @contextmanager
+    def of_plugin(self, row: int) -> Iterator[None]:
+        """Adds the products that are run within it to those of one sample."""
+        with counting() as counter:
+            yield
+        self.plugin_flops.numpy()[row] += counter.flops
 
     def flops(self, rates: FlopRates) -> list[int]:
         """Python's integers hold these, since a long sample of a large model passes 2**63."""
-        columns = (each.tolist() for each in (self.query_rows, self.pairs, self.head_rows))
-        return [sum(rate * rows for rate, rows in zip(rates, own, strict=True)) for own in zip(*columns, strict=True)]
+        columns = (each.tolist() for each in (self.query_rows, self.pairs, self.head_rows, self.plugin_flops))
+        return [sum(map(mul, (*rates, 1), own)) for own in zip(*columns, strict=True)]
+
+    def plugin_shares(self, model: Denoiser) -> list[float]:
+        """The plug-in's share of each sample's FLOPs. Where the model's are unknown, the most that it can well be."""
+        least = FlopRates(2 * _LEAST_WIDTH * (model.vocabulary_size or 1), 0, 0)
+        return list(map(truediv, self.plugin_flops.tolist(), self.flops(model.rates or least)))
 
 
 class Stopwatch:

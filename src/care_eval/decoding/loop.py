@@ -14,6 +14,7 @@ from care_eval.decoding.denoiser import Denoiser, Feeding
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
+from care_eval.decoding.own_work import restartable
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.step import DecodeSettings, Step
 
@@ -70,6 +71,7 @@ class Decoded:
     restores: Tensor
 
 
+@restartable
 @torch.inference_mode()
 def decode(
     denoiser: Denoiser,

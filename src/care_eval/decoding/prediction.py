@@ -12,6 +12,7 @@ from care_eval.decoding.cache import PassCache, reading_key
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import Denoiser, rows_of, to_device, to_host
+from care_eval.decoding.own_work import counted_by_rows
 from care_eval.decoding.sampling import Shaping, draw_from
 from care_eval.errors import UserError
 
@@ -134,7 +135,8 @@ class Prediction:
         # Found on the host: a GPU would have to be waited for.
         places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
-            logits = self._logits([hidden[rows, positions] for hidden in self._states])
+            with counted_by_rows():
+                logits = self._logits([hidden[rows, positions] for hidden in self._states])
             banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits

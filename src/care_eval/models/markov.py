@@ -30,6 +30,7 @@ class MarkovDenoiser(Denoiser):
             powers.append(powers[-1] @ chain.transitions)
         logs = np.log(powers)  # (distance - 1, from, to)
         self._size, self._reach = len(chain.words), len(powers)
+        self.vocabulary_size = self._size
         # The last row of each table stands for "no word on this side".
         self._from_left = _table(logs, np.log(chain.stationary))
         self._from_right = _table(logs.transpose(0, 2, 1), np.zeros(self._size))

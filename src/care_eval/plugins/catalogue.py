@@ -57,6 +57,7 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
                 mixed_in=tuple(key for key in found.mixed_in if key in defaults),
                 dial=checked_dial(f"{found.class_name} in {file}", found.attributes.get("dial"), defaults),
                 ignores_noise=base == "UnmaskingOrder" and traits.ignores_noise,
+                multiplies=traits.multiplies,
                 source=file,
                 module=module,
                 files=found.files,

@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from torch import Tensor
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
+from care_eval.decoding.own_work import StartAgain
 from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.remasking import Rule, remask_counts
 from care_eval.decoding.step import Step
@@ -65,6 +67,8 @@ class _Caller:
     fixed: tuple[str, ...]
     #: It addresses the plug-in's random numbers.
     purpose: str
+    #: It holds True once `select_batch` has run a matrix product.
+    _multiplies: set[bool] = field(default_factory=set, compare=False)
 
     def memory(self, step: Step) -> _Memory:
         """It is kept under the class, since a rule and its order can both be plug-ins."""
@@ -94,11 +98,11 @@ class _Caller:
             for place, row in enumerate(rows):
                 sample, history = replace(view, rows=slice(row, row + 1)), memory.histories[row]
                 history += [each[place] for each in sequences[len(history) - known :]]
-                instance, shown = self._instance(memory, row), list(history)
+                instance, shown = self._instance(step, row), list(history)
                 given = {name: each[place] for name, each in widened.items()}
                 instance._given = sample.attributes(self.purpose) | given | extras(sample, instance)
                 _seed_global_generators(seeds[row] % 2**32, view.device)
-                with unwritten(self.owner, instance, shown, logits[place]), self.owner.blame("select"):
+                with unwritten(self.owner, instance, shown, logits[place]), self._running("select", step, row):
                     answer = instance.select(logits[place], shown, step.index)
                 chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
                 answers.append(answer.cpu())
@@ -110,12 +114,26 @@ class _Caller:
         return chosen
 
     def _ask_batch(self, step: Step, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
-        view, memory = whole_batch(self.owner, step, prediction), self.memory(step)
-        instance, history = self._instance(memory, 0), memory.histories[0]
+        """Whose products they are shows only in a call for one sample, so a plug-in that has any gets such calls."""
+        view, chosen = whole_batch(self.owner, step, prediction), torch.zeros_like(step.canvas.masked)
+        if self._multiplies:
+            for row in step.active.nonzero()[:, 0].tolist():
+                chosen[row] = self._ask_rows(replace(view, rows=slice(row, row + 1)), prediction, arrays, extras)[0]
+            return chosen
+        before = int(step.meter.work.plugin_flops[0])
+        chosen = self._ask_rows(view, prediction, arrays, extras)
+        if len(chosen) > 1 and step.meter.work.plugin_flops[0] > before:
+            self._multiplies.add(True)
+            raise StartAgain
+        return chosen
+
+    def _ask_rows(self, view: View, prediction: Prediction, arrays: dict[str, Tensor], extras: _Extras) -> Tensor:
+        step, row, memory = view.step, view.rows.start, self.memory(view.step)
+        instance, history = self._instance(step, row), memory.histories[row]
         history += view.sequences(memory.canvases[len(history) :])
         instance._given = view.attributes(self.purpose) | view.arrays(arrays) | extras(view, instance)
         before, shown = _global_generators(), list(history)
-        with unwritten(self.owner, instance, shown), self.owner.blame("select_batch"):
+        with unwritten(self.owner, instance, shown), self._running("select_batch", step, row):
             answer = instance.select_batch(view.reader(prediction), shown, step.index)
         if _global_generators() != before:
             raise self.owner.fault(
@@ -123,9 +141,15 @@ class _Caller:
             )
         return view.narrow(answer, "returned", torch.bool)
 
-    def _instance(self, memory: _Memory, row: int) -> Any:
+    @contextmanager
+    def _running(self, part: str, step: Step, row: int) -> Iterator[None]:
+        with self.owner.blame(part), step.meter.work.of_plugin(row):
+            yield
+
+    def _instance(self, step: Step, row: int) -> Any:
+        memory = self.memory(step)
         if row not in memory.instances:
-            with self.owner.blame("__init__"):
+            with self._running("__init__", step, row):
                 memory.instances[row] = self.kind()
             for name in self.fixed:
                 if getattr(memory.instances[row], name) != getattr(self.kind, name):

@@ -106,7 +106,10 @@ class View:
                 return [self._checked(measured, "gave `read` a function that returned", (len(logits),))]
 
             where = self.narrow(where, "gave `read` as its positions", torch.bool)
-            return prediction.read(where, checked, *(self.narrow(each, "gave `read`") for each in arrays))[0]
+            given = [where, *(self.narrow(each, "gave `read`") for each in arrays)]
+            others = 0, 0, self.rows.start, len(self.step.active) - self.rows.stop
+            where, *aligned = (pad(each, others) for each in given)
+            return prediction.read(where, checked, *aligned)[0][self.rows]
 
         return read
 

@@ -113,6 +113,9 @@ class ShardRun:
         costs |= {name: getattr(decoded.work, name).tolist() for name in _ROWS}
         costs |= {"blocks": decoded.blocks.tolist()} if self._generator.denoiser.block_size else {}
         costs |= {"flops": list(map(float, decoded.work.flops(rates)))} if rates else {}
+        if cell.strategy.plugin:
+            costs["plugin_flops"] = decoded.work.plugin_flops.double().tolist()
+            costs["plugin_share"] = decoded.work.plugin_shares(self._generator.denoiser)
         for row, (prompt, ids) in enumerate(zip(batch, decoded.tokens.tolist(), strict=True)):
             text, text_tokens = self._generator.detokenizer.continuation(prompt.prefix_ids, ids)
             texts = {"prefix": prompt.prefix, "text": text, "token_ids": ids, "text_tokens": text_tokens}

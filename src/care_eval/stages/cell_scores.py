@@ -27,7 +27,7 @@ _IN_EVERY_ROW = (
     "mauve_sd",
     "ppl_true",
 )
-_IF_COUNTED = ("query_rows", "flops", "edits", "blocks", "recommits", "restores")
+_IF_COUNTED = ("query_rows", "flops", "plugin_flops", "plugin_share", "edits", "blocks", "recommits", "restores")
 
 
 class CellScorer:

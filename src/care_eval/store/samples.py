@@ -38,7 +38,7 @@ SAMPLE_SCHEMA = pa.schema(
         **dict.fromkeys(
             ("query_rows", "key_rows", "head_rows", "edits", "blocks", "recommits", "restores"), pa.int64()
         ),
-        **dict.fromkeys(("flops", "tokens_per_forward"), pa.float64()),
+        **dict.fromkeys(("flops", "tokens_per_forward", "plugin_flops", "plugin_share"), pa.float64()),
     }
 )
 

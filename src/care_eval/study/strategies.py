@@ -39,6 +39,7 @@ ON = "on."
 MAX_SWEPT = 1000
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _NOISE_IN_UNITS = Correction(lambda use: use.unmask_temp > 0, "added the noise to its score, in that score's units")
+_FREE_PRODUCTS = Correction(lambda use: True, "left its own matrix products out of its FLOPs")
 
 
 class StrategyPlugin(Spec):
@@ -52,6 +53,8 @@ class StrategyPlugin(Spec):
     dial: Dial | None = Field(default=None, exclude_if=lambda dial: dial is None)
     #: Whether it is an order whose code never calls `best`, which alone hears unmask_temp.
     ignores_noise: bool = Field(default=False, exclude_if=lambda ignores: not ignores)
+    #: Whether its code names a matrix product or a network.
+    multiplies: bool = Field(default=False, exclude_if=lambda multiplies: not multiplies)
     source: str
     #: Set for an installed plug-in, which is imported by this name.
     module: str | None = None
@@ -79,6 +82,8 @@ class StrategyPlugin(Spec):
             kind["noise_law"] = NoiseLaw.DEAF
         elif not self.remasks:
             kind["corrections"] = (_NOISE_IN_UNITS,)
+        if self.multiplies:
+            kind["corrections"] = (*kind.get("corrections", ()), _FREE_PRODUCTS)
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 
