@@ -11,7 +11,7 @@ import pandas as pd
 
 from care_eval.analysis.cells import with_ppl_distance
 from care_eval.analysis.paired import ErrorsByDocument, StandardError, paired
-from care_eval.analysis.rankings import judge_trials
+from care_eval.analysis.trials import judge_trials
 from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.mauve_score import clustered, mauve_of, projected, shares
 from care_eval.metrics.measure import Texts

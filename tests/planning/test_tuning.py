@@ -8,11 +8,14 @@ from support.studies import Clone, Study, config_of, modification_times, read_sa
 import care_eval
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.rankings import judge_trials
+from care_eval.analysis.trials import judge_trials
+from care_eval.api.comparing import compare_cells
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
+from care_eval.planning.tuning import with_token_temps
 from care_eval.protocols.answers.items import select_items
 from care_eval.stages.choose import choose_settings
+from care_eval.study.config import Grid
 from care_eval.study.strategies import swept
 from care_eval.tasks.prompts import Prompts
 from care_eval.tasks.selection import select_documents
@@ -66,18 +69,55 @@ def test_each_method_gets_its_best_at_each_level_among_those_that_kept_the_budge
         ["NFE 8", "none", 0.5, 2],
         ["NFE 8", "random", 0, 3],
     ]
-    (valueless,) = judge_trials(made_up("none", 8, 8, mauve=float("nan")), None).to_dict("records")
+    (valueless,) = judge_trials(made_up("none", 8, 8, mauve=float("nan")), "mauve").to_dict("records")
     assert (valueless["chosen"], valueless["notes"]) == (True, "no trial has a mauve, so the first was taken")
+
+
+def test_the_default_aim_is_won_neither_by_a_collapse_nor_by_mauve_alone():
+    # The references have a MAUVE of 0.5, a perplexity of 20, a Self-BLEU of 0.02 and a Distinct-3 of 0.9.
+    cells = joined(
+        made_up("none", 8, 8, ppl=4, distinct_3=0.5),
+        made_up("none", 8, 8, unmask_temp=0.1, mauve=0.99, ppl=60),
+        made_up("none", 8, 8, unmask_temp=0.2, mauve=0.45),
+        made_up("none", 8, 8, unmask_temp=0.3, mauve=[0.5, 0.5, None]),
+    )
+    trials = judge_trials(cells, None)
+    assert list(trials["value"]) == pytest.approx([0.4 / 0.02, 40 / (0.05 * 40), 1, float("nan")], nan_ok=True)
+    assert list(trials["chosen"]) == [False, False, True, False]
+    assert [judge_trials(cells, name)["chosen"].idxmax() for name in ("ppl", "mauve")] == [0, 1]
+    bare = cells.head(9).assign(mauve=float("nan"), ppl_human=float("nan"), distinct_3_human=float("nan"))
+    assert judge_trials(bare, None)["chosen"].idxmax() == 2
+
+
+def test_token_temp_is_chosen_too_and_a_setting_without_effect_is_no_trial():
+    def trial(unmask_temp, token_temp, ppl):
+        rows = made_up("remdm_cap", 8, 8, unmask_temp=unmask_temp, token_temp=token_temp, ppl=ppl)
+        return rows.assign(samples_hash=rows["seed"].astype(str) + str(token_temp))
+
+    trials = judge_trials(joined(trial(0, 1, 30), trial(0, 0.8, 21), trial(1, 1, 30), trial(1, 0.8, 21)), None)
+    assert trials.loc[trials["chosen"], ["unmask_temp", "token_temp", "trials"]].to_numpy().tolist() == [[0, 0.8, 2]]
+    assert list(trials["notes"].str.startswith("not counted")) == [False, False, True, True]
+
+
+def test_texts_are_tried_at_several_token_temps_unless_told_otherwise():
+    def tried(**keys):
+        grid = Grid(models="roberta-base", tasks=["gsm8k", "sotu_prefix"], strategies="none", steps=8, **keys)
+        return {task: each.token_temps(task) for each in with_token_temps(grid) for task in each.tasks}
+
+    assert tried() == {"sotu_prefix": (0.85, 1, 1.15), "gsm8k": (0,)}
+    assert tried(token_temp=1) == {"sotu_prefix": (1,), "gsm8k": (1,)}
 
 
 def test_winners_are_tested_against_the_baselines_whatever_their_temperature_and_settings():
     cells = joined(
         made_up("none:block=4", 8, 8, [8], mauve=[0.5, 0.51, 0.53], unmask_temp=0.5, trials=4),
-        made_up("random", 8, 8, [8], mauve=0.9, trials=2),
-    )
+        made_up("random", 8, 8, [8], mauve=0.9, trials=2, token_temp=0.8),
+    ).assign(tuned_axis="token_temp")
+    compared = compare_cells(cells, ("random", "none"), ["mauve"], [], (False, False), {}, BY_SEED)
+    assert compared[["a_token_temp", "b_token_temp", "verdict"]].to_numpy().tolist() == [[0.8, 1, "win"]]
     for table in (contrasts_table(cells, BY_SEED, ["mauve"]), compute_matched_table(cells, BY_SEED)):
-        assert table.dropna(subset="gap")[["strategy", "unmask_temp", "verdict"]].to_numpy().tolist() == [
-            ["random", 0, "win"]
+        assert table.dropna(subset="gap")[["strategy", "unmask_temp", "token_temp", "verdict"]].to_numpy().tolist() == [
+            ["random", 0, 0.8, "win"]
         ]
 
 
@@ -126,7 +166,7 @@ def test_a_network_is_tuned_on_other_documents_and_more_seeds_keep_the_choice(tm
 
 def test_the_workflow_chooses_and_runs_only_the_winners_at_full_size(tmp_path):
     settings = {"tuning": {"metric": "ppl_distance", "samples": 5}, "products": ["tuning", "compute_matched"]}
-    grid = {"strategies": ["none", "random:fraction=0.2/0.5"], "steps": None, "nfe": [6, 10], "unmask_temp": [0, 1]}
+    grid = {"strategies": ["none", "random:fraction=0.2/0.5"], "steps": None, "nfe": [6, 10], "token_temp": [0.5, 1]}
     clone = Clone(tmp_path, config_of(study=settings, **grid))
     assert "choose_settings" in clone.snakemake("--dry-run")
     assert not (tmp_path / "results").exists()
@@ -137,7 +177,7 @@ def test_the_workflow_chooses_and_runs_only_the_winners_at_full_size(tmp_path):
     assert list(trials.index[trials["chosen"]]) == sorted(winners.index)
     samples = read_samples(tmp_path / "results/store")
     full = samples[samples["seed"] == 42]
-    keys = ["strategy", "steps", "unmask_temp"]
+    keys = ["strategy", "steps", "token_temp"]
     assert full.groupby(keys).size().to_dict() == dict.fromkeys(map(tuple, winners[keys].to_numpy()), 6)
     assert not {*full["prompt_id"]} & {*samples.drop(full.index)["prompt_id"]}
     rows = care_eval.load(tmp_path / "results/test").compare("random", "none", metric="ppl")

@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.groups import SETTING_AXES, by_setting, in_reading_order, setting_columns
+from care_eval.analysis.groups import (
+    SETTING_AXES,
+    TUNED_AXIS,
+    by_setting,
+    in_reading_order,
+    setting_columns,
+    temperatures_in,
+)
 from care_eval.errors import UserError
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import OPTIONAL
@@ -62,7 +69,7 @@ def limit_of(rows: pd.DataFrame) -> Limit:
 def _statuses(rows: pd.DataFrame) -> np.ndarray:
     """A budget is also matched where what is left of it would not pay for one more step."""
     stuck = [budget in among for budget, among in zip(rows["budget"], rows["saturated_budgets"], strict=True)]
-    keys = [*setting_columns(rows), "strategy", "unmask_temp", "budget"]
+    keys = [*setting_columns(rows), "strategy", *temperatures_in(rows), "budget"]
     by_flops = rows["unit"] == "flops"
     cost = rows["nfe"].mask(by_flops, rows.get("flops"))
     seeds = rows.assign(stuck=stuck, cost=cost).groupby(keys, sort=False, dropna=False)
@@ -82,7 +89,7 @@ def without_missed(levels: pd.DataFrame) -> pd.DataFrame:
 def with_mean_steps(cells: pd.DataFrame) -> pd.DataFrame:
     """A budget's cells get the mean of their steps, which can differ by seed, so that a mean over seeds has one row."""
     rows = by_level(cells)
-    keys = [*setting_columns(rows), "strategy", "unmask_temp"]
+    keys = [*setting_columns(rows), "strategy", *temperatures_in(rows)]
     steps = rows.groupby([*keys, "level"], dropna=False)["steps"].transform("mean")
     rows["steps"] = steps.astype(int) if (steps % 1 == 0).all() else steps
     return in_reading_order(rows.drop_duplicates([*keys, "steps", "seed"]))
@@ -214,11 +221,14 @@ def nothing_is_met(unmet: Sequence[Mapping[str, Any]]) -> UserError:
 
 def unmet_budgets(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per setting, strategy, unmask_temp and `budget` that cannot be met, with its `status` and `notes`."""
-    columns, rows = list(dict.fromkeys(["model", "task", "setup", *setting_columns(cells), *_UNMET_FIELDS])), []
-    for setting, group in by_setting(cells) if _UNMET_COLUMN in cells else ():
+    named = ["model", "task", "setup", *setting_columns(cells), *_UNMET_FIELDS, *temperatures_in(cells)]
+    columns, rows = list(dict.fromkeys(named)), []
+    # The lists are those of each token_temp, even where tuning chose it.
+    tuned = {TUNED_AXIS: cells[TUNED_AXIS].iloc[0]} if TUNED_AXIS in cells and len(cells) else {}
+    for setting, group in by_setting(cells.drop(columns=list(tuned))) if _UNMET_COLUMN in cells else ():
         listed = json.loads(next(iter(group[_UNMET_COLUMN].dropna()), "[]"))
         rows += [OPTIONAL | each if "setup" in each else setting | each for each in listed]
-    return _unmet_table(pd.DataFrame(rows, columns=columns).drop_duplicates(ignore_index=True))
+    return _unmet_table(pd.DataFrame(rows, columns=columns).assign(**tuned).drop_duplicates(ignore_index=True))
 
 
 def _unmet_table(rows: pd.DataFrame) -> pd.DataFrame:

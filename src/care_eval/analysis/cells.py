@@ -8,6 +8,7 @@ import pandas as pd
 
 from care_eval.analysis.groups import (
     FACTORS,
+    SETTING,
     by_setting,
     human_row,
     in_reading_order,
@@ -118,6 +119,8 @@ def seconds_table(cells: pd.DataFrame, timings: Sequence[Mapping[str, Any]]) -> 
         sampler_seconds=table["seconds"] - table["model_seconds"],
         tokens_per_second=table.pop("text_tokens") / table["seconds"],
     )
-    named = cells[[*setting_columns(cells), *FACTORS, "seed", "samples_file"]].merge(table.reset_index())
+    named = cells[[*(name for name in SETTING if name in cells), *FACTORS, "seed", "samples_file"]].merge(
+        table.reset_index()
+    )
     learning = "a twin's time includes working out the schedule that it follows"
     return in_reading_order(named.assign(notes=[learning if each.is_twin else "" for each in strategies_of(named)]))

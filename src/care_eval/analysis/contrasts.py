@@ -24,6 +24,7 @@ from care_eval.analysis.budgets import (
 )
 from care_eval.analysis.groups import (
     FACTORS,
+    TUNED_AXIS,
     averaged_metrics,
     by_setting,
     contests,
@@ -34,6 +35,7 @@ from care_eval.analysis.groups import (
     join_notes,
     judged_metrics,
     mean_and_error,
+    temperatures_in,
 )
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.verdicts import JUDGED_COLUMNS, concluded, judged, two_se_rule, with_template_verdicts
@@ -64,14 +66,14 @@ def contrasts_table(cells: pd.DataFrame, errors: ErrorsByDocument, metrics: Sequ
 
 
 def _contrasts(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> Iterator[dict[str, Any]]:
-    read = (*_READ, metric, f"{metric}_human", items_of(metric))
+    read = (*_READ, metric, f"{metric}_human", items_of(metric), TUNED_AXIS, *temperatures_in(cells))
     # Each operation of pandas takes time for each column, however few the rows.
     for sides in contests(cells[[column for column in cells if column in read]], "steps"):
         baseline = baseline_of(sides)
         for side in sides.values():
             if baseline is not None and side is not baseline:
                 names = {"metric": metric, "baseline": baseline["strategy"].iloc[0]}
-                names |= {column: side[column].iloc[0] for column in ("strategy", "steps", "unmask_temp")}
+                names |= {column: side[column].iloc[0] for column in ("strategy", "steps", *temperatures_in(side))}
                 yield names | _contrast(baseline, side, metric, errors)
 
 
@@ -102,7 +104,11 @@ def compute_matched_table(cells: pd.DataFrame, errors: ErrorsByDocument, *, each
             baseline = baseline_of(sides)
             named = {"baseline": baseline["strategy"].iloc[0]} if each_metric and baseline is not None else {}
             for strategy, side in sides.items():
-                row = {**setting, **side[["unmask_temp", "budget"]].to_dict("records")[0], "strategy": strategy}
+                row = {
+                    **setting,
+                    **side[[*temperatures_in(side), "budget"]].to_dict("records")[0],
+                    "strategy": strategy,
+                }
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
                 row |= {"flops": mean_flops(side), "seeds": len(side), **mean_and_error(side, metrics), **named}
                 for metric in judged_metrics(group) if each_metric else metrics[:1]:

@@ -1,6 +1,6 @@
 """Which cells may be compared, and their means over seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from care_eval.study.tasks import TASKS
 FACTORS = ("strategy", "unmask_temp", "steps")
 #: The other axes. Each level of one is a setting of its own.
 SETTING_AXES = tuple(axis.name for axis in AXES if axis.name not in FACTORS)
+#: A table has this column where tuning chose token_temp, which is then each method's own and no part of the setting.
+TUNED_AXIS = "tuned_axis"
 #: Cells that differ in any of these are never pooled or compared.
 SETTING = (
     "model",
@@ -27,6 +29,7 @@ SETTING = (
     "generate_tokens",
     "n",
     *SETTING_AXES,
+    TUNED_AXIS,
     "evaluator",
     "featurizer",
     "setup",
@@ -110,7 +113,12 @@ def explained_metrics(cells: pd.DataFrame) -> list[str]:
 
 
 def setting_columns(cells: pd.DataFrame) -> list[str]:
-    return [column for column in SETTING if column in cells]
+    return [column for column in SETTING if column in cells and column not in temperatures_in(cells)]
+
+
+def temperatures_in(table: Container[str]) -> list[str]:
+    """The temperatures that can differ between the rows of one setting."""
+    return ["unmask_temp", "token_temp"] if TUNED_AXIS in table else ["unmask_temp"]
 
 
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

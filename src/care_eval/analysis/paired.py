@@ -19,6 +19,7 @@ from care_eval.analysis.groups import (
     item_means,
     items_of,
     judged_metrics,
+    temperatures_in,
 )
 from care_eval.study.bounds import ALPHA
 from care_eval.study.keys import digest
@@ -87,7 +88,8 @@ def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
         for key, sides in map(_in_order, _tested_sides(group)):
             row: dict[str, Any] = setting | {"samples": key, "documents": 0}
             for name, side in zip("ab", sides, strict=False):
-                row |= {name: side["strategy"].iloc[0], f"{name}_unmask_temp": side["unmask_temp"].iloc[0]}
+                row[name] = side["strategy"].iloc[0]
+                row |= {f"{name}_{column}": side[column].iloc[0] for column in temperatures_in(side)}
                 row[f"{name}_steps"] = side["steps"].mean()
             is_pair = len(sides) == 2
             for metric in judged_metrics(group) if is_pair else [*judged_metrics(group), "acceptance"]:

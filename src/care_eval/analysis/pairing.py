@@ -92,11 +92,15 @@ class Pair:
 
     @property
     def equal_temperatures(self) -> bool:
-        return all(self.a[name] == self.b[name] for name in (*held_equal(self.a.rows), "token_temp"))
+        return all(self.a[name] == self.b[name] for name in self._held_equal if name in TEMPERATURES)
+
+    @property
+    def _held_equal(self) -> list[str]:
+        return [*held_equal(self.a.rows), *(name for name in SETTING_AXES if name in setting_columns(self.a.rows))]
 
     @property
     def unequal_axes(self) -> list[str]:
-        names = (name for name in (*held_equal(self.a.rows), *SETTING_AXES) if self.a[name] != self.b[name])
+        names = (name for name in self._held_equal if self.a[name] != self.b[name])
         return [f"unequal {name}: {level_text(self.a[name])} against {level_text(self.b[name])}" for name in names]
 
     @property

@@ -1,6 +1,5 @@
-"""Which strategies lead, which rankings flip, and which of a method's trials is its best."""
+"""Which strategies lead, and which rankings flip."""
 
-import json
 import math
 from collections.abc import Iterator
 from itertools import combinations
@@ -8,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, UNMET, by_level, mean_flops, unmet_budgets, without_missed
+from care_eval.analysis.budgets import SATURATED, by_level, mean_flops, without_missed
 from care_eval.analysis.groups import (
     by_seed,
     by_setting,
@@ -16,11 +15,9 @@ from care_eval.analysis.groups import (
     higher_is_better,
     join_notes,
     judged_metrics,
-    methods_of,
     setting_columns,
 )
 from care_eval.analysis.paired import ErrorsByDocument, holm, paired
-from care_eval.planning.record import StudyRecord
 from care_eval.study.bounds import ALPHA
 
 _REVERSAL_COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes", "unit")
@@ -125,50 +122,3 @@ def _flip(between: str, leads: pd.DataFrame, labels: pd.Series) -> Iterator[dict
     supported, paired_by = all(side["clear"].any() for side in sides), ", ".join(leads["paired_by"].unique())
     values = between, *leads[["unmask_temp", "a", "b"]].iloc[0], *listed, supported, notes, paired_by
     yield dict(zip(_REVERSAL_COLUMNS, values, strict=True))
-
-
-def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
-    """A row per candidate and level, with its mean `value` over the seeds, and whether it is `chosen`."""
-    parts, levels = [], by_level(cells)
-    if len(unmet := unmet_budgets(cells).sort_values("least", kind="stable")):
-        levels = pd.concat([levels, unmet], ignore_index=True)
-    for setting, group in by_setting(levels):
-        own = metric or judged_metrics(group)[0]
-        rows = group.assign(method=methods_of(group), status=group.get("status", ""), value=group[own])
-        candidates = rows.groupby([*_LEVEL, "method", "strategy", "unmask_temp"], sort=False)
-        tried = candidates.agg(steps=("steps", "mean"), nfe=("nfe", "mean"), status=("status", "first"))
-        tried = tried.assign(seeds=candidates["nfe"].count(), value=candidates["value"].mean(skipna=False))
-        for _, contest in tried.reset_index().groupby([*_LEVEL, "method"]):
-            met = int((contest["status"] != UNMET).sum())
-            marked = contest.assign(metric=own, trials=met or 1, chosen=contest.index == _best(contest, own), notes="")
-            if not met:
-                marked["notes"] = "no setting can meet the budget, so the cheapest stands for the method"
-            elif contest["value"].isna().all():
-                marked["notes"] = f"no trial has a {own}, so the first was taken"
-            parts.append(pd.DataFrame(setting, marked.index).join(marked))
-    return pd.concat(parts, ignore_index=True)
-
-
-def _best(contest: pd.DataFrame, metric: str) -> int:
-    """A trial that missed its budget wins only if all did. Of equals, the first wins."""
-    valued = contest.dropna(subset="value")
-    if valued.empty:
-        return int(contest.index[0])
-    within = valued[valued["status"] != MISSED]
-    values = (within if len(within) else valued)["value"]
-    return int(values.idxmax() if higher_is_better(metric) else values.idxmin())
-
-
-def tuning_table(study: StudyRecord) -> pd.DataFrame:
-    """`settings` has each candidate's as JSON, defaults included."""
-    table = pd.DataFrame(study.trials)
-    return table.assign(settings=table["settings"].map(json.dumps))
-
-
-def with_trials(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
-    """In a tuned study, each cell says how many candidates its method had."""
-    if not study.trials:
-        return cells
-    counts = tuning_table(study).groupby(["model", "task", "method"])["trials"].max()
-    methods = pd.MultiIndex.from_arrays([cells["model"], cells["task"], methods_of(cells)])
-    return cells.assign(trials=counts.reindex(methods).to_numpy())

@@ -14,6 +14,7 @@ from care_eval.errors import UserError
 from care_eval.planning.options import RescoreOptions, RunOptions, WorkflowOptions
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
+from care_eval.planning.tuning import with_token_temps
 from care_eval.plugins.catalogue import ScoringPlugins
 from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.records import print_note
@@ -107,6 +108,8 @@ def _planned(options: RunOptions, declared: ModelConfig | None) -> tuple[Config,
         keys["tuning"] = {"metric": None if options.tune is True else options.tune, **options.keys_of(Tuning)}
     try:
         grids = [Grid.model_validate(each) for grid in given for each in recipe_grids(_portable(grid, registry))]
+        if options.tune:
+            grids = [each for grid in grids for each in with_token_temps(grid)]
         study = Study(grids=tuple(grids), **keys)
     except ValidationError as error:
         raise UserError(describe_mistake(error)) from None

@@ -69,7 +69,7 @@ _PPL_WARNING = (
 _WIDTH = 120
 _OFTEN_EQUAL = (
     *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
-    *("a_flops", "b_flops", "a_trials", "b_trials", "by"),
+    *("b_token_temp", "a_flops", "b_flops", "a_trials", "b_trials", "by"),
 )
 _FRONTIER_EVALUATOR = "gpt2-large"
 

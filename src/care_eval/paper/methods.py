@@ -10,10 +10,11 @@ import pandas as pd
 from care_eval import __version__
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies
+from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, temperatures_in
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.record import StudyRecord
+from care_eval.planning.tuning import SHORTFALL
 from care_eval.report.latex import breakable
 from care_eval.report.look import Names, column_title, in_prose, strategy_name
 from care_eval.report.wording import details
@@ -80,7 +81,11 @@ class Methods:
             yield "A block-diffusion model, however, decodes in its own blocks, and caches the finished ones exactly."
         if is_tuned(self._cells):
             trials = f"{self._cells['trials'].max():.0f} trials"
-            yield _prose(f"Each method's settings are the best of up to {trials} on other documents than the tests'.")
+            aims = " or ".join(dict.fromkeys(_aim(trial["metric"], self._names) for trial in self._study.trials))
+            yield _prose(
+                f"Each method's settings and temperatures are the best of up to {trials} on other documents than the "
+                f"tests', by {aims}."
+            )
 
     def _settings(self) -> Iterator[str]:
         for setting, group in by_setting(self._levels):
@@ -89,8 +94,8 @@ class Methods:
             where, revisions = " on ".join(named), first[["model_revision", "corpus_revision"]]
             sources = "model revision {}, data revision {}, {}".format(*revisions, _listed(group["dtype"]))
             levels = _listed(group.sort_values(["budgeted", "amount"])["level"])
-            temperatures, seeds = (_listed(sorted(group[name])) for name in ("unmask_temp", "seed"))
-            grid = f"at {levels}; unmask_temp {temperatures}; seeds {seeds}"
+            temperatures = "; ".join(f"{name} {_listed(sorted(group[name]))}" for name in temperatures_in(group))
+            grid = f"at {levels}; {temperatures}; seeds {_listed(sorted(group['seed']))}"
             yield f"We run {where} {_prose(f'({sources}; {details(setting)}) {grid}.')}"
         metrics = ", ".join(self._citing(column_title(name, self._names), name) for name in judged_metrics(self._cells))
         texts = self._cells[self._cells["task"].map(is_text)]
@@ -127,6 +132,12 @@ class Methods:
         lacking = (f"{name} was not run." for name in self._study.not_run)
         if caveats := [*filter(None, dict.fromkeys([partial_of(self._cells), *found, *lacking]))]:
             yield from ("Caveats:", *map(_prose, caveats))
+
+
+def _aim(metric: str, names: Names) -> str:
+    if metric == SHORTFALL:
+        return "how far the worst of the text metrics lies behind the references"
+    return column_title(metric, names)
 
 
 def _prose(text: str) -> str:

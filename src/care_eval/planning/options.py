@@ -178,7 +178,7 @@ class RunOptions(WorkflowOptions):
     token_temp: Annotated[Any, Option("VALUE...", Grid, "token_temp")] = None
     #: How many seeds, from 42; or which: `7 8 9`, or `7,`. By default there are 3.
     seeds: Annotated[Any, Option("N...", Grid, "seeds", _seeds)] = None
-    #: Run only each method's best setting and unmask_temp, chosen on other documents, by default by mauve or score.
+    #: Run only each method's best settings and temperatures, chosen on other documents, by all metrics or by one.
     tune: Annotated[bool | str, Option("[METRIC]")] = False
     #: How many texts each trial of --tune generates. By default it is --samples.
     tune_samples: Annotated[Any, Option("N", Tuning, "samples")] = None

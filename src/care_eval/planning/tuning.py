@@ -10,17 +10,20 @@ from typing import Any
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.record import StudyRecord
 from care_eval.plugins.catalogue import ScoringPlugins
-from care_eval.study.bounds import MAUVE_MIN_TEXTS
+from care_eval.study.bounds import MAUVE_MIN_TEXTS, TUNED_TOKEN_TEMPS
 from care_eval.study.cells import Cell
-from care_eval.study.config import Tuning
+from care_eval.study.config import Grid, Tuning
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import AXES, OPTIONAL
 from care_eval.study.declarations.metric import Metric
 from care_eval.study.fields import Spec
 from care_eval.study.keys import digest
 from care_eval.study.specs import PromptSet
+from care_eval.study.tasks import TASKS
 
 Trial = dict[str, Any]
+#: The default aim for text, which weighs all of the protocol's metrics.
+SHORTFALL = "shortfall"
 
 
 class Choosing(Spec):
@@ -33,6 +36,17 @@ class Choosing(Spec):
     @cached_property
     def key(self) -> str:
         return digest(self.metric, sorted(self.record.score_shards))
+
+
+def with_token_temps(grid: Grid) -> list[Grid]:
+    """Texts are tried at several, so that no method wins by what a temperature gives for free. Answers keep theirs."""
+    texts = tuple(task for task in grid.tasks if not TASKS[task].asks)
+    if grid.token_temp or not texts:
+        return [grid]
+    swept = grid.model_copy(update={"tasks": texts, "token_temp": TUNED_TOKEN_TEMPS})
+    if others := tuple(task for task in grid.tasks if task not in texts):
+        return [swept.model_copy(update={"shots": None}), grid.model_copy(update={"tasks": others})]
+    return [swept]
 
 
 def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: ScoringPlugins) -> list[Cell]:
@@ -100,9 +114,11 @@ def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugi
         subjects.append("chain")
     known = [each.column for each in declared(Metric) if each.of in subjects and each.higher is not None]
     known += [each.name for each in plugins.metrics_for(task.name) if each.higher is not None]
+    if not task.asks:
+        known.append(SHORTFALL)
     if metric is not None and metric not in known:
         raise unknown_name(f"metric to tune {task.name} by:", metric, known)
-    if not task.asks and (metric or "mauve").startswith("mauve") and samples < MAUVE_MIN_TEXTS:
+    if not task.asks and (metric or SHORTFALL).startswith(("mauve", SHORTFALL)) and samples < MAUVE_MIN_TEXTS:
         raise UserError(
             f"MAUVE needs {MAUVE_MIN_TEXTS} texts, and a trial has {samples}. Give more, or another metric."
         )

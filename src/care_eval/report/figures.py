@@ -13,10 +13,10 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics
+from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics, temperatures_in
 from care_eval.analysis.views import SettingView
 from care_eval.planning.record import StudyRecord
-from care_eval.report.look import column_title, look
+from care_eval.report.look import column_title, heading_of, look
 from care_eval.report.pages import RowPerSetting, new_page
 from care_eval.report.style import (
     GREY,
@@ -88,7 +88,7 @@ _STAR: dict[str, Any] = {"marker": "*", "markersize": 10, "color": "black", "mar
 
 
 def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
-    """The tuned metric against each setting that was tried, with a page for each model, task and level."""
+    """The aim against each setting that was tried, with a page for each model, task and level."""
     for setting, group in by_setting(trials):
         for level, rows in group.groupby("level", sort=False):
             panels = [panel for _, own in rows.groupby("method", sort=False) for panel in _varied_settings(own)]
@@ -101,7 +101,7 @@ def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
 def _varied_settings(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
     """One method's trials, beside each setting that they differ in. One that had no choice is shown all the same."""
     settings = pd.DataFrame(list(map(json.loads, trials["settings"])), trials.index)
-    settings["unmask_temp"] = trials["unmask_temp"]
+    settings[temperatures_in(trials)] = trials[temperatures_in(trials)]
     names = [name for name in settings if settings[name].nunique(dropna=False) > 1] or ["unmask_temp"]
     return [(trials, settings[name]) for name in names]
 
@@ -117,7 +117,7 @@ def _tuning_page(panels: list[tuple[pd.DataFrame, pd.Series]]) -> Figure:
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
-        axes.set_ylabel(metric_named(panels[0][0]["metric"].iloc[0]).label)
+        axes.set_ylabel(heading_of(panels[0][0]["metric"].iloc[0]))
     keys = [key("a trial", marker="o"), key("the best at that value", linestyle="-"), key("chosen", **_STAR)]
     body.legend(handles=keys, loc="outside lower center", ncols=len(keys))
     return page

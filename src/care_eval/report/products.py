@@ -10,7 +10,8 @@ with deferred_imports():
     from care_eval.analysis.anova import study_anova
     from care_eval.analysis.cells import nfe_audit_table, seconds_table
     from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
-    from care_eval.analysis.rankings import reversals_table, tuning_table
+    from care_eval.analysis.rankings import reversals_table
+    from care_eval.analysis.trials import tuning_table
     from care_eval.report import figures
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
@@ -105,10 +106,14 @@ PRODUCTS = (
         "every setting that was tried for each method, and the one that was chosen",
         needs.tuning,
         "The values are from documents that the study's tests never see. The chosen ones are the best of several, and "
-        "so too good to report.",
+        "so too good to report. A shortfall is how far the worst of the metrics beside it lies behind the references, "
+        "in smallest gaps that matter.",
         make=tuning_table,
         inputs=("study",),
-        shown=Shown("level method trials strategy unmask_temp steps nfe status? metric value chosen"),
+        shown=Shown(
+            "level method trials strategy unmask_temp steps nfe status? "
+            "mauve? ppl? self_bleu? distinct_3? metric value chosen"
+        ),
     ),
     Product(
         "table",
@@ -164,7 +169,7 @@ PRODUCTS = (
     Product(
         "figure",
         "tuning",
-        "the tuned metric against each setting that was tried",
+        "the aim of tuning against each setting that was tried",
         needs.tuning,
         "The values are from documents that the study's tests never see.",
         make=figures.tuning,

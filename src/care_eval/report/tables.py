@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-from care_eval.analysis.groups import FACTORS, SETTING, by_setting, judged_metrics
+from care_eval.analysis.groups import FACTORS, SETTING, TUNED_AXIS, by_setting, judged_metrics, temperatures_in
 from care_eval.analysis.views import SettingView
 from care_eval.planning.record import StudyRecord
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text, details, heading, one_line, with_error
@@ -25,7 +25,6 @@ LEADS = "_leads_in"
 # A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
 _SUMMARY_ROWS = 24
-_SUMMARY_LEVELS = ["strategy", "steps", "unmask_temp"]
 _WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
 
 
@@ -57,6 +56,8 @@ def shown_of(name: str, table: pd.DataFrame) -> Shown:
 def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Subtable]:
     """`shown` takes the place of the table's own columns."""
     shown, subtables = shown or shown_of(name, table), []
+    if TUNED_AXIS in table:
+        shown = shown._replace(columns=_with_token_temps(shown))
     for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
         title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
         if shown.across is None:
@@ -65,6 +66,13 @@ def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -
             values = [value for value in shown.values.split() if _has(group, value)] or shown.values.split()[:1]
             subtables += [_pivoted(title, shown, group, value) for value in values]
     return subtables
+
+
+def _with_token_temps(shown: Shown) -> str:
+    """Where tuning chose it, each token_temp follows its unmask_temp."""
+    columns = [*shown.columns.split(), *(["token_temp"] if shown.across == "unmask_temp" else [])]
+    both = (each for column in columns for each in (column, column.replace("unmask_temp", "token_temp")))
+    return " ".join(dict.fromkeys(both))
 
 
 def _has(rows: pd.DataFrame, column: str) -> bool:
@@ -115,7 +123,9 @@ def _pivoted(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Subta
     before, after = _present(group, shown.columns), _present(group, shown.after)
     levels = sorted(group[shown.across].dropna().unique())
     rows = []
-    for _, same in group.groupby([column for column in before if column in FACTORS], sort=False, dropna=False):
+    for _, same in group.groupby(
+        [column for column in before if column in (*FACTORS, "token_temp")], sort=False, dropna=False
+    ):
         records = same.to_dict("records")
         found = {row[shown.across]: _text(value, row) for row in records}
         default = _text(value, records[0]) if pd.isna(records[0][shown.across]) else "-"
@@ -192,7 +202,10 @@ def _percent(share: float) -> str:
 
 def _subtable(view: SettingView) -> Subtable:
     means = view.means
-    columns, records = [*_SUMMARY_LEVELS, "nfe"], means.head(_SUMMARY_ROWS).to_dict("records")
+    columns, records = (
+        ["strategy", "steps", *temperatures_in(means), "nfe"],
+        means.head(_SUMMARY_ROWS).to_dict("records"),
+    )
     if view.is_text:
         columns.append("acceptance")
         records.append({"strategy": "human", **view.human})

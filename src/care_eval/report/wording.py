@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.groups import is_text
+from care_eval.analysis.groups import TUNED_AXIS, is_text
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
@@ -36,7 +36,16 @@ _BY_DECIMALS = {
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
     *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "texts", "empty"),
-    *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "a_token_temp", "temperature", "alg_temp"),
+    *(
+        "unmask_temp",
+        "token_temp",
+        "a_unmask_temp",
+        "b_unmask_temp",
+        "a_token_temp",
+        "b_token_temp",
+        "temperature",
+        "alg_temp",
+    ),
     *("rounds", "batch_size", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
     *("documents", "more_samples", "a_trials", "b_trials", "trials"),
 }
@@ -58,6 +67,7 @@ def details(setting: Mapping[str, Any]) -> str:
         "prefix_tokens": "prefix {prefix_tokens}",
         "generate_tokens": "{generate_tokens:g} generated",
         "token_temp": "token_temp {token_temp}",
+        TUNED_AXIS: "{tuned_axis} as tuned",
         "evaluator": "evaluator {evaluator}",
         "featurizer": "featurizer {featurizer}",
     }

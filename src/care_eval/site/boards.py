@@ -10,7 +10,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to, unmet_budgets, unmet_notes
 from care_eval.analysis.cells import pareto_front
-from care_eval.analysis.groups import is_text
+from care_eval.analysis.groups import TUNED_AXIS, is_text
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
@@ -86,6 +86,8 @@ def _shared_setting(cells: pd.DataFrame) -> dict[str, Any]:
         if pd.notna(value):
             # A column of whole numbers turns to floats where another task leaves gaps in it.
             shared[name] = int(value) if isinstance(value, float) and value.is_integer() else value
+    if shared.pop(TUNED_AXIS, None):
+        shared["token_temp"] = "as tuned"
     if shared.get("template") in ("", DEFAULT):
         del shared["template"]
     if axes := in_words(optional_levels(shared)):

@@ -10,7 +10,16 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, limit_of, mean_flops
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
-from care_eval.analysis.groups import by_setting, distance_of, human_by_seed, is_per_item, is_tuned, judged_metrics
+from care_eval.analysis.groups import (
+    TUNED_AXIS,
+    by_setting,
+    distance_of,
+    human_by_seed,
+    is_per_item,
+    is_tuned,
+    judged_metrics,
+    temperatures_in,
+)
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, mean_with_interval
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
@@ -74,6 +83,8 @@ class Entry:
     fronts: list[str] = field(default_factory=list)
     #: If its settings and unmask_temp were tuned: the best of how many it is.
     trials: int | None = None
+    #: It is set where tuning chose it too. Otherwise it is the board's.
+    token_temp: float | None = None
     flops: float | None = None
     #: Whether its model is a word chain, which scores its own texts.
     of_a_chain: bool = False
@@ -111,7 +122,8 @@ def human_estimates(cells: pd.DataFrame) -> dict[str, ShownValue]:
 
 
 def run_key(source: str, setting: Mapping[str, Any]) -> str:
-    return digest(source, setting["setup"], float(setting["token_temp"]), *in_words(optional_levels(setting)))
+    token_temp = "tuned" if TUNED_AXIS in setting else float(setting["token_temp"])
+    return digest(source, setting["setup"], token_temp, *in_words(optional_levels(setting)))
 
 
 def cell_id(samples_file: str) -> str:
@@ -166,7 +178,9 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
     groups = by_level(cells).groupby(["strategy", "unmask_temp", "level"], sort=False)
     for (strategy, unmask_temp, _), seeds in groups:
         seeds = seeds.sort_values("seed")
-        key = digest(run, strategy, unmask_temp, seeds[["seed", "steps"]].to_numpy().tolist())
+        key = digest(
+            run, strategy, *seeds[temperatures_in(seeds)].iloc[0], seeds[["seed", "steps"]].to_numpy().tolist()
+        )
         if key not in entries:
             entries[key] = Entry(
                 id=key,
@@ -184,6 +198,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),
                 trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,
+                token_temp=seeds["token_temp"].iloc[0] if TUNED_AXIS in seeds else None,
                 cells=[_cell(row, own_metrics(seeds)) for row in seeds.to_dict("records")],
             )
         entries[key].limits.append(limit_of(seeds))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from care_eval.analysis.rankings import judge_trials
+from care_eval.analysis.trials import judge_trials
 from care_eval.errors import UserError
 from care_eval.planning.tuning import Choosing
 from care_eval.stages.failures import describe_failures

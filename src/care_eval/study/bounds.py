@@ -19,3 +19,5 @@ MAUVE_NOISY_BELOW = 100
 QUICK_MAUVE_ABOVE = 1000
 MIN_SEEDS = 3
 UNMASK_TEMPS = (0, 0.1, 0.25, 0.5)
+#: What `--tune` tries on texts, unless `--token_temp` is given.
+TUNED_TOKEN_TEMPS = (0.85, 1.0, 1.15)

@@ -197,9 +197,9 @@ class Grid(Section):
 
 
 class Tuning(Section):
-    """Each method runs only with its best settings and unmask_temp, as found on documents that are set aside."""
+    """Each method runs only with its best settings and temperatures, as found on documents that are set aside."""
 
-    #: What decides the best trial. By default it is `mauve`, or a benchmark's `score`.
+    #: What decides the best trial. By default it is a text's `shortfall` in four metrics, or a benchmark's `score`.
     metric: str | None = None
     #: How many texts each trial generates. By default it is the grid's number.
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None

@@ -9,7 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from care_eval.analysis.budgets import by_level, mean_flops, unequal_nfe_note, unequal_work
 from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
-from care_eval.analysis.groups import ITEMS, by_setting, contests, item_means, join_notes
+from care_eval.analysis.groups import ITEMS, by_setting, contests, item_means, join_notes, temperatures_in
 from care_eval.analysis.paired import BY_SEED, mean_with_interval
 from care_eval.analysis.verdicts import JUDGED_COLUMNS, judged
 from care_eval.planning.record import StudyRecord
@@ -38,7 +38,9 @@ def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
         for sides in contests(group, "budgeted", "amount"):
             baseline = baseline_of(sides)
             for strategy, side in sides.items():
-                names = {name: side[name].iloc[0] for name in ("unmask_temp", "level")} | {"strategy": strategy}
+                names = {name: side[name].iloc[0] for name in (*temperatures_in(side), "level")} | {
+                    "strategy": strategy
+                }
                 if side["budgeted"].iloc[0]:
                     gap = gap_within_budget(baseline, side, "score", BY_SEED)
                 else:

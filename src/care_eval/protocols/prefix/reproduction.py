@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_budget
-from care_eval.analysis.groups import by_setting, is_text, join_notes
+from care_eval.analysis.groups import TUNED_AXIS, by_setting, is_text, join_notes
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.tasks import TASKS
 
@@ -46,7 +46,8 @@ def paper_setting(task: str) -> dict[str, Any]:
 def reproduction_table(cells: pd.DataFrame) -> pd.DataFrame:
     """A prefix task's setting that the paper lacks is set beside its main one, and gets no differences."""
     reported, rows = reported_numbers(), []
-    for setting, group in by_setting(cells):
+    # The paper has one token_temp, so tuned ones are kept apart too.
+    for setting, group in by_setting(cells.drop(columns=TUNED_AXIS, errors="ignore")):
         choices = [setting, setting | {"task": _MAIN["task"]}, setting | {"model": _MAIN["model"]}, _MAIN]
         candidates = (
             reported[(reported["model"] == choice["model"]) & (reported["task"] == choice["task"])]

@@ -22,6 +22,7 @@ from care_eval.analysis.groups import (
     seed_means,
     setting_columns,
     strategies_of,
+    temperatures_in,
     text_cells,
 )
 from care_eval.analysis.paired import ErrorsByDocument, paired
@@ -67,7 +68,10 @@ def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
     parts = []
     for setting, group in by_setting(with_mean_steps(cells)):
         human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
-        parts += [group[[*setting, *FACTORS, "seed", "mauve"]], human.assign(**setting, strategy="human")]
+        parts += [
+            group[[*(name for name in SETTING if name in group), *FACTORS, "seed", "mauve"]],
+            human.assign(**setting, strategy="human"),
+        ]
     table = pd.concat(parts, ignore_index=True)
     values = table.groupby([*setting_columns(table), *FACTORS], dropna=False)["mauve"]
     table = table.assign(mean=values.transform("mean"), se=values.transform("sem"))
@@ -75,7 +79,7 @@ def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
-    groups = cells.groupby([*setting_columns(cells), "strategy", "unmask_temp"], sort=False, dropna=False)
+    groups = cells.groupby([*setting_columns(cells), "strategy", *temperatures_in(cells)], sort=False, dropna=False)
     table = groups.agg(
         acceptance=("acceptance", "mean"),
         lowest=("acceptance", "min"),

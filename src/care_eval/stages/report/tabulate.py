@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
-from care_eval.analysis.rankings import leaders, with_trials
+from care_eval.analysis.rankings import leaders
+from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption

@@ -80,7 +80,7 @@ function entryLabel(entry) {
   return h("div.named",
     h("div",
       h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
-      Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`),
+      Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`, isShown(entry.token_temp) && ` and token_temp ${entry.token_temp}`),
       h("div.origin", link("a", "models", { page: entry.model }, entry.model), " ", tierBadge(source.tier),
         entry.cells.length > 0 && [" ", h("span.muted", source.name)])),
     readerButton(entry));
