@@ -70,7 +70,7 @@ def test_seconds_has_every_cell_of_the_first_seed_and_the_figure_every_strategy(
     assert seconds.eval("0 < model_seconds < seconds < seconds_high and seconds_low < seconds and rounds == 2").all()
     axes = small.figure("quality_vs_flops").axes[0]
     assert len(axes.containers) == 17
-    assert "5e6" in [label.get_text() for label in axes.get_xticklabels()]
+    assert "6e6" in [label.get_text() for label in axes.get_xticklabels()]
 
 
 def test_cells_take_turns_after_a_warm_up(tmp_path):

@@ -6,7 +6,7 @@ import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
@@ -15,6 +15,7 @@ from care_eval.planning.config_file import DEFAULT_CONFIG
 from care_eval.planning.options import DEFAULT_OUTPUTS, RescoreOptions, RunOptions
 from care_eval.study.config import DEFAULT_SCORER
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
+from care_eval.study.exhibits import Cost
 
 # A command is imported only when it runs, which keeps `--help` quick.
 with deferred_imports():
@@ -84,10 +85,11 @@ def build_parser() -> Parser:
     paper = command("paper", paper_command, summary)
     paper.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
     paper.flag("table", "the run's table to cut from, such as compute_matched", "NAME")
-    paper.flag("figure", "the run's figure to draw, such as mauve_vs_nfe", "NAME")
+    paper.flag("figure", "the run's figure to draw, such as curves", "NAME")
     paper.flag("into", "the new file's name, without a suffix (default: the table's or figure's)", "NAME")
     paper.flag("strategy", "only these, in this order", "S...")
     paper.flag("columns", "a table's columns, or a figure's metrics", "NAME...")
+    paper.flag("cost", "what the figure curves runs against", "COST", choices=get_args(Cost))
     paper.flag("where", "only rows with these values, as budget=32 or steps=64/128", "KEY=VALUE...")
     paper.flag("width", "page (5.5 inches, the default), column (3.25), or a number of inches", "W")
     paper.flag("names", "what to call strategies, models and columns, as mine='Mine (ours)'", "NAME=SHOWN...")

@@ -59,7 +59,7 @@ def paper_command(arguments: Namespace) -> None:
 def _paper(arguments: Namespace) -> Paper:
     where = {key: value.split("/") for key, value in _pairs(arguments.where, "where", first=True).items()}
     choice = {"strategies": arguments.strategy, "columns": arguments.columns, "where": where, "width": arguments.width}
-    choice = {key: value for key, value in choice.items() if value}
+    choice = {key: value for key, value in (choice | {"cost": arguments.cost}).items() if value}
     given: dict[str, Any] = {"names": _pairs(arguments.names, "names", first=False)}
     for kind, of in (("tables", arguments.table), ("figures", arguments.figure)):
         given[kind] = {arguments.into or of: {"of": of, **choice}} if of else {}

@@ -9,12 +9,14 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.curves import has_cost
 from care_eval.analysis.groups import is_tuned
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption
 from care_eval.report.look import Look, Names, column_title
+from care_eval.report.products import CURVES
 from care_eval.report.tables import Subtable, readable_table, shown_of
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_pages, save_figure
@@ -27,8 +29,8 @@ from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
 
 _HUMAN = "human"
-#: The figures that can show any metric, and against what.
-_ANY_METRIC = {"metrics_vs_nfe": "counted passes", "quality_vs_flops": "FLOPs"}
+#: The figures that can show any metric against any cost, whether or not the study has built them.
+_CURVES = ("curves", "metrics_vs_nfe", "quality_vs_flops")
 #: What tells a strategy's rows apart, and is shown whichever columns are chosen.
 _LEVELS = ("metric", "level", "budget", "unmask_temp", "seed")
 
@@ -49,6 +51,8 @@ def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None
 def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> tuple[str, str]:
     """The LaTeX, and the caption as plain text."""
     _require_built("table", exhibit.of, study.tables)
+    if exhibit.cost:
+        raise UserError("A table has no cost to choose. That is for the figure curves.")
     cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
     table = chosen_rows(whole, exhibit, strict=True)
     if exhibit.strategies and "strategy" in table:
@@ -68,10 +72,14 @@ def write_figure(
 ) -> str:
     """Writes the figure and its caption, and gives the caption as plain text."""
     cells = read_cells(layout, study)
-    if exhibit.of not in _ANY_METRIC:
+    if exhibit.of not in _CURVES:
         _require_built("figure", exhibit.of, study.figures)
-    if exhibit.columns and exhibit.of not in _ANY_METRIC:
-        raise UserError(f"The figure {exhibit.of} has its own metrics. To choose them, use {' or '.join(_ANY_METRIC)}.")
+        if exhibit.columns or exhibit.cost:
+            raise UserError(f"The figure {exhibit.of} has its own metrics and axes. To choose them, use curves.")
+    if exhibit.cost == "seconds" and "seconds" not in study.tables:
+        raise UserError(f"The study {study.name} has no table seconds. Run it with --timing.")
+    if exhibit.cost == "flops" and not has_cost(cells, "flops"):
+        raise UserError(f"The cells of {study.name} have no count of FLOPs. Choose the cost nfe.")
     _require_columns(exhibit.columns or (), cells.dropna(axis="columns", how="all").select_dtypes("number"))
     levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, strict=True)
 
@@ -79,11 +87,12 @@ def write_figure(
         is_cells = "samples_file" in rows and "seed" in rows
         return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, strict=False)
 
-    pages, warning = draw_pages(layout, study, exhibit.of, Look(exhibit.inches, names, exhibit.columns or ()), choose)
+    own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost)
+    pages, warning = draw_pages(layout, study, exhibit.of, own, choose)
     if not pages:
         raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
     metrics = " and ".join(column_title(name, names) for name in exhibit.columns or ())
-    legend = metrics and f"{metrics} against {_ANY_METRIC[exhibit.of]}. Bars are one standard error over seeds."
+    legend = f"{metrics or 'Quality'} against cost. {CURVES}" if metrics or exhibit.cost else ""
     return save_figure(ledger, target, exhibit.of, pages, warning, legend)
 
 

@@ -124,6 +124,7 @@ def _planned(
         settings=study.model_dump(mode="json", exclude={"paper"}),
         score_shards=tuple(job.stem for job in score_shards),
         recipes=recipes,
+        own_dials={each.method: each.dial.setting for each in (c.strategy for c in cells) if each.plugin and each.dial},
         timings=tuple(job.stem for job in timings),
         factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),

@@ -38,6 +38,8 @@ class StudyRecord(Spec):
     featurizers: dict[str, str] = unless_set({})
     #: (name, setup key, strategy) of the cells that a recipe asked for.
     recipes: tuple[tuple[str, str, str], ...] = unless_set(())
+    #: By method, the key that sets its dial, where a plug-in declares that.
+    own_dials: dict[str, str] = unless_set({})
     #: The stems of its timing jobs.
     timings: tuple[str, ...] = unless_set(())
 

@@ -11,18 +11,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import FancyArrowPatch
-from matplotlib.ticker import LogLocator, NullFormatter
 
-from care_eval.analysis.groups import by_setting, higher_is_better, judged_metrics, temperatures_in
+from care_eval.analysis.groups import by_setting, higher_is_better, temperatures_in
 from care_eval.analysis.views import SettingView
 from care_eval.planning.record import StudyRecord
-from care_eval.report.look import column_title, heading_of, look
+from care_eval.report.look import column_title, heading_of
 from care_eval.report.pages import RowPerSetting, new_page
 from care_eval.report.style import (
     GREY,
     add_legend,
     add_title,
-    draw_by_cost,
     key,
     mark_bars,
     strategy_keys,
@@ -30,9 +28,7 @@ from care_eval.report.style import (
     strategy_style,
 )
 from care_eval.report.wording import cell_text, details, heading
-from care_eval.study.declarations.metric import metric_named
 from care_eval.study.exhibits import PAGE_INCHES
-from care_eval.study.limit import flops_text
 
 _GROUP_WIDTH, _LEVEL_LABELS_UP_TO = 0.84, 16
 
@@ -62,25 +58,6 @@ def _draw_nfe_audit(panels: SubFigure, view: SettingView) -> None:
 
 
 nfe_audit = RowPerSetting(_draw_nfe_audit, applies=lambda view: True)
-
-
-_MARGIN, _WIDE = 1.3, 50
-
-
-def _draw_quality_vs_flops(panels: SubFigure, view: SettingView) -> None:
-    metrics = look().metrics or (["mauve", "ppl"] if view.is_text else judged_metrics(view.means)[:1])
-    limits, keys = (view.means["flops"].min() / _MARGIN, view.means["flops"].max() * _MARGIN), []
-    for axes, metric in zip(panels.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
-        axes.set(xlabel=metric_named("flops").label, xlim=limits, xscale="log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1,) if limits[1] > _WIDE * limits[0] else (1, 2, 5)))
-        axes.xaxis.set(major_formatter=lambda flops, _: flops_text(flops), minor_formatter=NullFormatter())
-        keys.append(draw_by_cost(axes, view, "flops", metric))
-    add_legend(panels, max(keys, key=len))
-
-
-quality_vs_flops = RowPerSetting(
-    _draw_quality_vs_flops, applies=lambda view: "flops" in view.means and bool(view.means["flops"].notna().any())
-)
 
 
 _COLUMNS, _ROWS, _ROW_INCHES = 4, 5, 1.6

@@ -10,7 +10,7 @@ from typing import Any
 
 from care_eval.analysis.groups import higher_is_better
 from care_eval.study.declarations.metric import metric_named
-from care_eval.study.exhibits import PAGE_INCHES
+from care_eval.study.exhibits import PAGE_INCHES, Cost
 from care_eval.study.strategies import BASELINE, STRATEGIES, TWIN, parse_strategy, strategy_rank
 
 Names = Mapping[str, str]
@@ -98,6 +98,8 @@ class Look:
     names: Names = field(default_factory=dict)
     #: They take the place of a figure's own metrics, if it can show any.
     metrics: tuple[str, ...] = ()
+    #: It takes the place of the cost that a figure of curves would choose.
+    cost: Cost | None = None
     #: The methods in the order of their colours, each with its strategies. One that is met later gets the next colour.
     places: dict[str, list[str]] = field(default_factory=dict)
     #: Whether the strategies are the winners of a tuning, each of which is shown as its method.

@@ -42,9 +42,14 @@ class RowPerSetting:
         for view in filter(self.applies, views):
             page = new_page(self.row_inches)
             self.draw(page.subfigures(squeeze=False)[0, 0], view)
-            named = {name: look().names.get(view.setting[name], view.setting[name]) for name in ("model", "task")}
-            add_title(page, heading(named), f"{details(view.setting)}. {' '.join(view.shortfalls)}")
+            add_heading(page, view)
             yield page
+
+
+def add_heading(page: Figure, view: SettingView) -> None:
+    """The caption then opens with the page's setting."""
+    named = {name: look().names.get(view.setting[name], view.setting[name]) for name in ("model", "task")}
+    add_title(page, heading(named), f"{details(view.setting)}. {' '.join(view.shortfalls)}")
 
 
 def _with_their_rows(views: Sequence[SettingView], table: pd.DataFrame) -> list[SettingView]:

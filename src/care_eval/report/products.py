@@ -12,7 +12,7 @@ with deferred_imports():
     from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
     from care_eval.analysis.rankings import reversals_table
     from care_eval.analysis.trials import tuning_table
-    from care_eval.report import figures
+    from care_eval.report import curve_figures, figures
 
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 SIZE = (
@@ -21,6 +21,7 @@ SIZE = (
 )
 JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
 MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
+CURVES = "A line joins one method's points along its dial. Bars are one standard error."
 _EVERY_METRIC = " ".join(f"{name}?" for name in (*(metric.column for metric in declared(Metric)), EACH_OWN))
 
 PRODUCTS = (
@@ -159,12 +160,21 @@ PRODUCTS = (
     ),
     Product(
         "figure",
+        "curves",
+        "each method's quality against its cost",
+        needs.curve,
+        CURVES,
+        make=curve_figures.curves,
+        inputs=("cells", "errors_by_document"),
+    ),
+    Product(
+        "figure",
         "quality_vs_flops",
         "quality against the FLOPs of a sample",
         needs.uneven_passes,
-        "FLOPs are those of the matrix products, with the prompt's rows. Bars are standard errors over seeds.",
-        make=figures.quality_vs_flops,
-        inputs=("views",),
+        f"FLOPs are those of the matrix products, with the prompt's rows. {CURVES}",
+        make=curve_figures.quality_vs_flops,
+        inputs=("cells", "errors_by_document"),
     ),
     Product(
         "figure",

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import cycle
 from textwrap import fill
 from typing import Any
 
@@ -167,15 +166,3 @@ def scale_logarithmically(axes: Axes, wide: bool = False) -> None:
     axes.set_yscale("log")
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5)))
     axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-
-
-def draw_by_cost(axes: Axes, view: SettingView, cost: str, metric: str) -> list[Artist]:
-    """A line for each strategy and unmask_temp over a measure of cost. Gives the legend's keys."""
-    means = view.means.dropna(subset=cost)
-    dashes = dict(zip(sorted(means["unmask_temp"].unique()), cycle(("-", "--", ":", "-.")), strict=False))
-    for (_, unmask_temp), rows in means.groupby(["strategy", "unmask_temp"], sort=False):
-        draw_series(axes, rows, cost, metric, linestyle=dashes[unmask_temp])
-    scale_metric(axes, view, metric)
-    human = draw_human(axes, view, metric) if pd.notna(view.human.get(metric)) else []
-    temperatures = [key(temperature_label(each), linestyle=dash) for each, dash in dashes.items() if len(dashes) > 1]
-    return [*strategy_keys(means), *temperatures, *human]

@@ -175,9 +175,12 @@ class Inputs:
             product = find_product(kind, exhibit.of)
         except UserError as error:
             raise WorkflowError(str(error)) from None
-        if kind == "figure":
-            return self._tables(study, product.tables) + self._scores_for(study, product)
-        return self._tables(study, [product.name, BY_DOCUMENT] if product.tests_by_document else [product.name])
+        tables = [BY_DOCUMENT] if product.tests_by_document else []
+        if kind == "table":
+            return self._tables(study, [product.name, *tables])
+        if exhibit.cost == "seconds":
+            tables.append("seconds")
+        return self._tables(study, [*product.tables, *tables]) + self._scores_for(study, product)
 
     def tables_of_tests(self, wildcards: Wildcards) -> list[str]:
         study = self.study(wildcards)

@@ -13,6 +13,8 @@ from care_eval.study.fields import Levels, Section
 NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
 TEXT_FILES = (NUMBERS, METHODS, BIBLIOGRAPHY)
 PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
+#: The column of what a sample costs, against which curves run.
+Cost = Literal["nfe", "flops", "seconds"]
 _INCHES = {"page": PAGE_INCHES, "column": COLUMN_INCHES}
 
 
@@ -32,8 +34,10 @@ class Exhibit(Section):
     of: str
     #: The rows to show; a table has them in this order. The human reference stays.
     strategies: Levels[str] | None = None
-    #: Any columns of the table's Parquet file, or the metrics of `metrics_vs_nfe` or `quality_vs_flops`.
+    #: Any columns of the table's Parquet file, or the metrics of the figure `curves`.
     columns: Levels[str] | None = None
+    #: What the figure `curves` runs against: `nfe`, `flops` or `seconds`.
+    cost: Cost | None = None
     #: Only rows with these values, as in `{budget: 32, model: llada-8b-base}`.
     where: dict[str, Levels[Any]] = Field(default_factory=dict)
     #: `page` (5.5 inches), `column` (3.25), or a number of inches.

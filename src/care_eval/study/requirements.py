@@ -122,6 +122,18 @@ def budgets(design: Design) -> str | None:
     return unless(any(cell.limit.is_budget for cell in design.work), "budgets of passes: give nfe")
 
 
+def curve(design: Design) -> str | None:
+    points = defaultdict(set)
+    for cell in design.work:
+        dial = cell.strategy.dial
+        settings = dict(cell.strategy.written)
+        turned = settings.pop(dial.setting, None) if dial else None
+        rest = () if design.tuned else (*settings.items(), *cell.axes.values())
+        points[cell.prompts.setup_key, cell.strategy.method, rest].add((cell.limit, turned))
+    needs = "one method at two or more step counts, budgets or settings of its dial"
+    return unless(any(len(each) > 1 for each in points.values()), needs)
+
+
 def uneven_passes(design: Design) -> str | None:
     """Elsewhere FLOPs grow with the passes, which have their own figures."""
 

@@ -2,16 +2,16 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.report.products import HOLM, SIZE
+from care_eval.report.products import CURVES, HOLM, SIZE
 from care_eval.study import requirements as needs
 from care_eval.study.declarations.metric import EACH_OWN
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.tasks import TASKS
 
 with deferred_imports():
-    from care_eval.protocols.answers import figures
     from care_eval.protocols.answers.several import pass_at_k_table
     from care_eval.protocols.answers.tables import downstream_table, own_tasks_table, recipes_table
+    from care_eval.report.curve_figures import metrics_vs_nfe
 
 
 _ITEMS = f"The standard error and the test are over items. The gap is none minus the strategy. {HOLM} {SIZE}"
@@ -78,8 +78,8 @@ PRODUCTS = (
         "metrics_vs_nfe",
         "accuracy, and the metrics of plug-ins, against counted passes",
         needs.marks_or_own_metrics,
-        "Bars are one standard error over seeds. The tables have the errors over items.",
-        make=figures.pages,
-        inputs=("views",),
+        CURVES,
+        make=metrics_vs_nfe,
+        inputs=("cells", "errors_by_document"),
     ),
 )

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
 from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
+from care_eval.report.curve_figures import draw_curve, scale_cost
 from care_eval.report.pages import ROW_INCHES, new_page, write_pdf
-from care_eval.report.style import GREY, add_legend, add_title, strategy_label, strategy_style
+from care_eval.report.style import GREY, add_legend, add_title
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.exhibits import PAGE_INCHES
 from care_eval.study.strategies import STRATEGIES
@@ -38,14 +38,11 @@ def _pages(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Fi
         for level in LEVELS:
             axes.axhline(level, color=GREY, linewidth=0.4, linestyle=":")
             axes.annotate(f"PB{level}", (1, level), xycoords=("axes fraction", "data"), va="center", color=GREY, size=6)
-        for method, own in points.groupby("method", sort=False):
-            strategy = f"pb_{method}" if f"pb_{method}" in STRATEGIES else method
-            style, label = strategy_style(strategy), strategy_label(strategy)
-            axes.errorbar(own["speed"], own["score"], own["score_se"], label=label, elinewidth=0.6, **style)
-        axes.set_xscale("log", base=2)
-        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-        axes.set(xlabel="Tokens per step", ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
-        add_legend(page, axes.get_legend_handles_labels()[0])
+        names = [f"pb_{method}" if f"pb_{method}" in STRATEGIES else method for method in points["method"]]
+        lines = points.assign(strategy=names).groupby("strategy", sort=False)
+        add_legend(page, [draw_curve(axes, own, "speed", "score") for _, own in lines])
+        scale_cost(axes, "speed", points["speed"], "Tokens per step")
+        axes.set(ylabel="Score, mean over tasks (%)", ylim=(-3, 103))
         levels = {name: about[name] for name in UNSWEPT if about.get(name)} | optional_levels(about)
         variant = "".join(f", {words}" for words in in_words(levels))
         tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.report.products import JOINT
+from care_eval.report.products import CURVES, JOINT
 from care_eval.study.declarations.metric import added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.requirements import (
@@ -35,6 +35,7 @@ with deferred_imports():
         stochasticity_table,
         twin_control_table,
     )
+    from care_eval.report.curve_figures import mauve_vs_nfe
 
 _MEANS = "Values are means over seeds, with one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
@@ -205,10 +206,11 @@ PRODUCTS = (
     ),
     _figure(
         "mauve_vs_nfe",
-        quality_figures.mauve_vs_nfe,
+        mauve_vs_nfe,
         "quality against counted passes, per unmask_temp",
         text,
-        f"{_MEANS} {_HUMAN}",
+        f"{CURVES} {_HUMAN}",
+        inputs=("text_cells", "errors_by_document"),
     ),
     _figure(
         "token_stability",

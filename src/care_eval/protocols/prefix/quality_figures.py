@@ -14,7 +14,6 @@ from care_eval.report.style import (
     draw_by_temperature,
     draw_human,
     draw_human_point,
-    draw_series,
     key,
     scale_metric,
     strategy_keys,
@@ -61,23 +60,6 @@ def _draw_pareto(panels: SubFigure, view: SettingView) -> None:
 
 
 pareto = RowPerSetting(_draw_pareto)
-
-
-def _draw_mauve_vs_nfe(panels: SubFigure, view: SettingView) -> None:
-    """MAUVE against counted passes, with a panel per unmask_temp."""
-    temperatures = list(view.means.groupby("unmask_temp"))
-    row = panels.subplots(1, len(temperatures), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, (unmask_temp, means) in zip(row, temperatures, strict=True):
-        for _, rows in means.groupby("strategy"):
-            draw_series(axes, rows, "nfe", "mauve")
-        human_key = draw_human(axes, view, "mauve")
-        scale_metric(axes, view, "mauve")
-        axes.set(title=temperature_label(unmask_temp), xlabel="NFE", xlim=(0, 1.06 * view.means["nfe"].max()))
-        axes.label_outer()
-    add_legend(panels, strategy_keys(view.means) + human_key)
-
-
-mauve_vs_nfe = RowPerSetting(_draw_mauve_vs_nfe)
 
 
 def _draw_frontier_overlay(panels: SubFigure, view: SettingView) -> None:

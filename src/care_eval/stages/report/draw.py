@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.curves import with_seconds
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, caption, find_product
 from care_eval.planning.record import StudyRecord
@@ -53,6 +54,8 @@ def draw_pages(
     """The pages, and a partial study's warning, which each of them bears. `choose` picks the rows that are shown."""
     figure = find_product("figure", name)
     cells = read_cells(layout, study) if figure.tables else pd.DataFrame()
+    if own and own.cost == "seconds":
+        cells = with_seconds(cells, read_cells(layout, study, "seconds"))
     served = cells.get("budget_strategies", pd.Series()).explode().dropna()
     places = places_of([*cells.get("strategy", ()), *served])
     with house_style(), looking(replace(own or Look(), places=places, tuned=bool(study.trials))):

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
+from care_eval.analysis.curves import OWN_DIAL
+from care_eval.analysis.groups import methods_of
 from care_eval.analysis.rankings import leaders
 from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
@@ -58,6 +60,8 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
         own = [DEFAULT if TASKS[task].takes_template else "" for task in rows["task"]]
         names = [study.templates.get(setup, name) for setup, name in zip(rows["setup"], own, strict=True)]
         rows.insert(rows.columns.get_loc("prefix_tokens"), "template", names)
+    if study.own_dials:
+        rows[OWN_DIAL] = methods_of(rows).map(study.own_dials)
     adopt_metrics(rows)
     return with_trials(cells_table(with_unmet_column(rows, unmet_in(store, study))), study)
 
