@@ -72,14 +72,46 @@ def _statuses(rows: pd.DataFrame) -> np.ndarray:
     keys = [*setting_columns(rows), "strategy", *temperatures_in(rows), "budget"]
     by_flops = rows["unit"] == "flops"
     cost = rows["nfe"].mask(by_flops, rows.get("flops"))
-    seeds = rows.assign(stuck=stuck, cost=cost).groupby(keys, sort=False, dropna=False)
+    seeds = rows.assign(stuck=stuck, cost=cost, share=_plugin_share(rows)).groupby(keys, sort=False, dropna=False)
     cost, passes, steps = (seeds[column].transform("mean") for column in ("cost", "nfe", "steps"))
     left = rows["budget"] - cost
     saturated = seeds["stuck"].transform("any") & (left > 0)
     # A last pass may fill what the steps left masked, and is part of none of them.
     step_cost = np.ceil((passes - (steps > 1)) / steps) * (cost / passes).where(by_flops, 1)
     near = np.array(list(map(equal_nfe, cost, rows["budget"]))) | ((left > 0) & (left < step_cost))
-    return np.select([saturated, near], [SATURATED, MATCHED], MISSED)
+    uncounted = ~by_flops & (seeds["share"].transform("mean") > _TOLERANCE)
+    return np.select([uncounted, saturated, near], [MISSED, SATURATED, MATCHED], MISSED)
+
+
+def _plugin_share(rows: pd.DataFrame) -> pd.Series:
+    return rows["plugin_share"].astype(float) if "plugin_share" in rows else pd.Series(np.nan, rows.index)
+
+
+def has_own_work(side: pd.DataFrame) -> bool:
+    """Whether its plug-in computes so much itself that passes do not measure its cost."""
+    return bool(_plugin_share(side).mean() > _TOLERANCE)
+
+
+def uncounted_work(*sides: pd.DataFrame) -> list[str]:
+    """A note for each side that `has_own_work`, unless its budget is in FLOPs."""
+    notes = []
+    for side in filter(has_own_work, sides):
+        if "unit" in side and side["unit"].iloc[0] == "flops":
+            continue
+        amount, advice = f"{_plugin_share(side).mean():.0%} of its FLOPs", "use --flops"
+        if np.isnan(mean_flops(side)):
+            amount = f"{flops_text(side['plugin_flops'].mean())} FLOPs"
+            advice += ", on a model whose FLOPs are counted"
+        strategy = side["strategy"].iloc[0]
+        notes.append(f"{strategy} spends {amount} on matrix products of its own, which passes do not count: {advice}")
+    return notes
+
+
+def equal_cost(one: pd.DataFrame, other: pd.DataFrame) -> bool:
+    """Passes decide, unless a plug-in's own work is a real share of either side's cost."""
+    if has_own_work(one) or has_own_work(other):
+        return equal_nfe(mean_flops(one), mean_flops(other))
+    return equal_nfe(one["nfe"].mean(), other["nfe"].mean())
 
 
 def without_missed(levels: pd.DataFrame) -> pd.DataFrame:
@@ -144,7 +176,7 @@ def _passes(mean: float) -> str:
 
 def unequal_work(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
     """What sets two sides' costs apart, though their passes do not show it."""
-    notes, flops = [], (mean_flops(one), mean_flops(other))
+    notes, flops = [] if equal_cost(one, other) else uncounted_work(one, other), (mean_flops(one), mean_flops(other))
     if equal_nfe(one["nfe"].mean(), other["nfe"].mean()) and not np.isnan(sum(flops)) and not equal_nfe(*flops):
         notes.append(f"equal in passes but not in FLOPs: {' against '.join(map(flops_text, flops))}")
     names = (side["strategy"].iloc[0] for side in (one, other))
@@ -167,7 +199,9 @@ def unspent_notes(rows: pd.DataFrame) -> list[str]:
     notes, unspent = [], rows[rows["status"] != MATCHED]
     for (strategy, _, status), own in unspent.groupby(["strategy", "budget", "status"], sort=False):
         limit, cost = limit_of(own), spent(own)
-        if not np.isnan(cost):
+        if uncounted := uncounted_work(own):
+            notes += [note for note in uncounted if note not in notes]
+        elif not np.isnan(cost):
             number = flops_text(cost) if limit.unit == "flops" else _passes(cost)
             notes.append(f"{strategy} spends {number} {limit.unit_text} of the budget {limit.amount_text}: {status}")
     return notes

@@ -18,6 +18,7 @@ from care_eval.analysis.budgets import (
     limit_of,
     mean_flops,
     spent,
+    uncounted_work,
     unequal_nfe_note,
     unequal_work,
     unmet_budgets,
@@ -43,7 +44,20 @@ from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
 from care_eval.study.strategies import BASELINE, BEST_OF, baseline_among, parse_strategy
 
-_READ = (*FACTORS, "seed", "nfe", "flops", "n", "task", "setup", "samples_file", "samples_hash", "trials")
+_READ = (
+    *FACTORS,
+    "seed",
+    "nfe",
+    "flops",
+    "plugin_flops",
+    "plugin_share",
+    "n",
+    "task",
+    "setup",
+    "samples_file",
+    "samples_hash",
+    "trials",
+)
 
 
 def contrasts_table(cells: pd.DataFrame, errors: ErrorsByDocument, metrics: Sequence[str] = ()) -> pd.DataFrame:
@@ -154,7 +168,8 @@ def gap_within_budget(
     elif side is not baseline and side["strategy"].iloc[0] != BASELINE:
         if MISSED in (baseline["status"].iloc[0], side["status"].iloc[0]):
             measured = "FLOPs are" if limit_of(side).unit == "flops" else "NFE is"
-            notes.append(f"no gap: the measured {measured} too far from the budget")
+            reasons = uncounted_work(baseline, side) or [f"the measured {measured} too far from the budget"]
+            notes.append(f"no gap: {join_notes(*reasons)}")
         else:
             found = judged(baseline, side, metric, errors)[1]
             test = {name: found[name] for name in JUDGED_COLUMNS}

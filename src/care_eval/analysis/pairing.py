@@ -11,11 +11,13 @@ from care_eval.analysis.budgets import (
     MISSED,
     SATURATED,
     by_level,
+    equal_cost,
     equal_nfe,
     forced_pace_note,
     limit_of,
     spent,
     told_apart,
+    uncounted_work,
     unequal_work,
 )
 from care_eval.analysis.groups import (
@@ -88,7 +90,7 @@ class Pair:
 
     @property
     def equal_compute(self) -> bool:
-        return self.shares_budget or equal_nfe(self.a.nfe, self.b.nfe)
+        return self.shares_budget or equal_cost(self.a.rows, self.b.rows)
 
     @property
     def equal_temperatures(self) -> bool:
@@ -105,7 +107,7 @@ class Pair:
 
     @property
     def caveats(self) -> Iterator[str]:
-        if not self.equal_compute:
+        if not self.equal_compute and not equal_nfe(self.a.nfe, self.b.nfe):
             yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
         yield from unequal_work(self.a.rows, self.b.rows)
         yield from self.unequal_axes
@@ -151,6 +153,8 @@ def find_pairs(
     unfair = [pair for pair in pairs if not pair.equal_compute]
     unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
     if not fair and not unequal_nfe:
+        if uncounted := uncounted_work(unfair[0].a.rows, unfair[0].b.rows):
+            raise UserError(f"{a.strategy} and {b.strategy} never have equal compute. {join_notes(*uncounted)}.")
         raise UserError(
             f"{a.strategy} and {b.strategy} never have equal NFE "
             f"({' against '.join(told_apart(unfair[0].a.nfe, unfair[0].b.nfe))} passes at "

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, unmet_budgets, unmet_text
+from care_eval.analysis.budgets import by_level, uncounted_work, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.groups import SETTING, methods_of
@@ -129,6 +129,8 @@ def _number(text: str, what: str) -> float:
 
 def _left_out(pairs: Sequence[Pair]) -> str:
     a, b = pairs[0].a, pairs[0].b
+    if uncounted := uncounted_work(a.rows, b.rows):
+        return f"Left out for unequal compute: {len(pairs)}, such as at {a['level']}. {uncounted[0]}."
     return (
         f"Left out for unequal NFE: {len(pairs)} at equal steps, such as {a.nfe:.0f} against {b.nfe:.0f} passes at "
         f"{a['level']}. --allow_unequal_nfe adds them."

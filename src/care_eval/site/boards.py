@@ -194,6 +194,8 @@ def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
     """Works from the counts of the runs that were made. Gives None if that unit, `nfe` or `flops`, was not counted."""
     rivals: dict[tuple[str, float | None], dict[StrategySpec, list[_Counted]]] = {}
     for entry in entries:
+        if unit == "nfe" and entry.has_own_work:
+            continue
         if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
             # Tuning chooses a method's settings and temperature anew for each budget.
             strategy = parse_strategy(entry.spec.method) if entry.trials else entry.spec

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, limit_of, mean_flops
+from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, has_own_work, limit_of, mean_flops
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import (
     TUNED_AXIS,
@@ -88,6 +88,8 @@ class Entry:
     flops: float | None = None
     #: Whether its model is a word chain, which scores its own texts.
     of_a_chain: bool = False
+    #: Whether its plug-in computes so much itself that passes do not measure its cost.
+    has_own_work: bool = False
 
     @property
     def spec(self) -> StrategySpec:
@@ -167,7 +169,7 @@ def _cost_the_same(one: Entry, other: Entry) -> bool:
     """FLOPs decide where they were counted, but one more pass of the same cost is allowed, as it is without them."""
     passes = one.nfe or 1, other.nfe or 1
     if one.flops is None or other.flops is None:
-        return equal_nfe(*passes)
+        return equal_nfe(*passes) and not (one.has_own_work or other.has_own_work)
     alike = equal_nfe(*passes) and equal_nfe(one.flops / passes[0], other.flops / passes[1])
     return alike or equal_nfe(one.flops, other.flops)
 
@@ -195,6 +197,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
                 nfe=seeds["nfe"].mean(),
                 flops=None if math.isnan(flops := mean_flops(seeds)) else flops,
                 of_a_chain=bool(distance_of(seeds)),
+                has_own_work=has_own_work(seeds),
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
                 saturated=bool(seeds["saturated"].all()),
                 trials=int(seeds["trials"].iloc[0]) if is_tuned(seeds) else None,

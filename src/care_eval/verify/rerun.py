@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.budgets import has_own_work
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Codec, packed_text
@@ -165,6 +166,8 @@ class _Rerun:
                 scorer.row(cell, all_samples, made["runtimes"])
             faults = [*misspelt(codec, prompts.prompts, rows), *reader.faults]
             reader.faults.clear()
+            if any(row.get("plugin_flops") is None for row in before) and has_own_work(again.to_pandas()):
+                faults.append("its plug-in runs matrix products of its own, which its recorded cost leaves out")
             if exact:
                 faults += unequal(before, after)
             else:

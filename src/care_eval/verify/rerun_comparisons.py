@@ -25,6 +25,8 @@ from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
 _COMPARED = {"token_ids": "tokens", "nfe": "NFE", "remasks": "remasks"}
+# An earlier release did not count these, and its `flops` lack the plug-in's.
+_WITH_PLUGIN = {"plugin_flops": "plug-in's own FLOPs", "plugin_share": "plug-in's share of the FLOPs", "flops": "FLOPs"}
 
 
 def misspelt(codec: Detokenizer, prompts: list[Prompt], samples: list[Sample]) -> Iterator[str]:
@@ -38,12 +40,13 @@ def misspelt(codec: Detokenizer, prompts: list[Prompt], samples: list[Sample]) -
             return
 
 
-def unequal(before: list[Sample], after: list[Sample], columns: Iterable[str] = tuple(_COMPARED)) -> Iterator[str]:
-    for column in columns:
+def unequal(before: list[Sample], after: list[Sample], columns: Iterable[str] | None = None) -> Iterator[str]:
+    names = _COMPARED | (_WITH_PLUGIN if all(old.get("plugin_flops") is not None for old in before) else {})
+    for column in names if columns is None else columns:
         if wrong := [(old, new) for old, new in zip(before, after, strict=True) if old[column] != new[column]]:
             (old, new), count = wrong[0], f"{len(wrong)} of {len(after)} regenerated samples"
             values = "" if column == "token_ids" else f", with {old[column]} stored and {new[column]} counted"
-            yield f"{count} differ in their {_COMPARED[column]}, the first at prompt {old['prompt_id']}{values}"
+            yield f"{count} differ in their {names[column]}, the first at prompt {old['prompt_id']}{values}"
 
 
 def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
@@ -51,6 +54,7 @@ def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
     return {
         "NFE": sample["nfe"],
         "remasks": sample["remasks"],
+        "the plug-in's own FLOPs": sample.get("plugin_flops"),
         "length": len(tokens),
         "entropy": unigram_entropy([tokens]),
         "Distinct-3": distinct([sample["text"]]),
