@@ -88,7 +88,7 @@ def folder(tmp_path_factory):
 
 
 def test_one_method_meets_several_baselines_under_one_correction(folder, command, tmp_path):
-    arguments = "compare", "high_entropy", "none", "random_order", "random", "--outputs", folder
+    arguments = "compare", "high_entropy", "none", "random_order", "random:fraction=0.15", "--outputs", folder
     rows = pd.DataFrame(json.loads(command(*arguments, "--json")[1]))
     assert ({*rows["a"]}, {*rows["unit"]}, {*rows["units"]}) == ({"high_entropy:fraction=0.3"}, {"document"}, {40})
     for _, same in rows.groupby("metric"):
@@ -102,17 +102,18 @@ def test_one_method_meets_several_baselines_under_one_correction(folder, command
     assert {(row["unit"], row["p"]) for row in by_seed} == {("seed", None)}
 
 
-def test_a_bare_name_finds_its_one_variant_and_a_setting_is_never_replaced():
+def test_a_methods_name_finds_all_of_its_settings_and_a_setting_is_never_replaced():
     cells = joined(*(made_up(name, 8, 8) for name in ("none", "mine:a=1", "mine:a=2", "random:fraction=0.5,on=margin")))
 
-    def found(name):
-        return compare_cells(cells, (name, "none"), ["ppl"], [], (False, False), {}, BY_SEED)["a"].item()
+    def found(*names):
+        return compare_cells(cells, names, ["ppl"], [], (False, False), {}, BY_SEED)[["a", "b"]].to_numpy().tolist()
 
-    assert found("random") == found("random:on=margin") == "random:fraction=0.5,on=margin"
-    with pytest.raises(care_eval.UserError, match="2 variants of mine"):
-        found("mine")
+    assert found("random", "none") == found("random:on=margin", "none") == [["random:fraction=0.5,on=margin", "none"]]
+    assert found("mine", "none") == [["mine:a=1", "none"], ["mine:a=2", "none"]]
+    assert found("mine", "mine:a=2") == [["mine:a=1", "mine:a=2"]]
+    assert found("none", "mine:a=2", "mine") == [["none", "mine:a=2"], ["none", "mine:a=1"]]
     with pytest.raises(care_eval.UserError, match="Unknown strategy"):
-        found("random:fraction=0.15")
+        found("random:fraction=0.15", "none")
 
 
 def test_the_tables_the_site_and_compare_agree_with_and_without_the_store(folder, tmp_path):

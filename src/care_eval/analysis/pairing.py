@@ -1,4 +1,4 @@
-"""Which cells a name selects, and which cells of two strategies may be paired."""
+"""Which cells of two strategies may be paired."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -25,15 +25,13 @@ from care_eval.analysis.groups import (
     held_equal,
     is_tuned,
     join_notes,
-    methods_of,
-    ordered_strategies,
     setting_columns,
-    strategies_of,
 )
-from care_eval.errors import UserError, unknown_name
+from care_eval.analysis.selection import Plugins, require_named
+from care_eval.errors import UserError
 from care_eval.study.declarations.axis import AXES, OPTIONAL, level_text
 from care_eval.study.limit import flops_text
-from care_eval.study.strategies import BEST_OF, parse_strategy
+from care_eval.study.strategies import BEST_OF, parse_strategy, strategy_rank
 
 TEMPERATURES = ("unmask_temp", "token_temp")
 #: What can narrow a side, and its column.
@@ -42,12 +40,11 @@ SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name:
 
 @dataclass(frozen=True)
 class Side:
-    """A strategy as a user names it, perhaps narrowed to `only` some values of the `SELECTORS`."""
+    """A method or a strategy as a user names it, perhaps narrowed to `only` some values of the `SELECTORS`."""
 
     strategy: str
     only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
-    #: Whether it was named without settings, so that it can stand for a variant.
-    is_bare: bool = field(default=False, compare=False)
+    plugins: Plugins = field(default=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -70,6 +67,11 @@ class Arm:
     @property
     def axes(self) -> tuple[Any, ...]:
         return tuple(self[axis.name] for axis in AXES)
+
+    @property
+    def name(self) -> tuple[Any, ...]:
+        """It tells the arms of one setting apart."""
+        return self["strategy"], self["level"], self.axes
 
     @property
     def samples(self) -> tuple[str, ...]:
@@ -128,6 +130,8 @@ def find_pairs(
     """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
     levels = by_level(cells).assign(**{name: level for name, level in OPTIONAL.items() if name not in cells})
     sides = [_selected(levels, side) for side in (a, b)]
+    if sides[0].index.equals(sides[1].index):
+        raise UserError(f"Both sides are {a.strategy}. Name two strategies, or narrow one as in none@steps=64.")
     # Levels of an optional axis meet only where the sides ask for different ones.
     crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
     keys = [column for column in setting_columns(cells) if column not in crossed]
@@ -136,7 +140,7 @@ def find_pairs(
         Pair(dict(zip(keys, key, strict=True)), one, other)
         for key in arms[0]
         for one, other in product(arms[0][key], arms[1].get(key, ()))
-        if (one["strategy"], one["level"], one.axes) != (other["strategy"], other["level"], other.axes)
+        if one.name != other.name
     ]
     if not pairs:
         raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
@@ -162,24 +166,16 @@ def find_pairs(
         )
     tested = _distinct(fair + unfair if unequal_nfe else fair)
     left_out = _distinct(tested + unfair)[len(tested) :]
-    return sorted(tested, key=lambda pair: (pair.a.temperatures, pair.a.nfe, pair.b.nfe)), left_out
+    return sorted(tested, key=_reading_order), left_out
+
+
+def _reading_order(pair: Pair) -> tuple[Any, ...]:
+    temperatures = () if is_tuned(pair.a.rows) else pair.a.temperatures
+    return temperatures, pair.a.nfe, pair.b.nfe, strategy_rank(pair.a["strategy"]), strategy_rank(pair.b["strategy"])
 
 
 def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    strategies, stored = strategies_of(levels), parse_strategy(side.strategy).stored.text
-    shares_cell = ~levels["budgeted"] & strategies.map(lambda each: each.stored.text == stored)
-    rows = levels[shares_cell | (levels["strategy"] == side.strategy)]
-    variants = levels[methods_of(levels) == side.strategy]
-    if variants.empty:
-        # A rule's name also stands for the rule on another order.
-        variants = levels[strategies.map(lambda each: each.title == side.strategy)]
-    if side.is_bare and (rows.empty or is_tuned(levels)) and len(variants):
-        rows, names = variants, ordered_strategies(variants)
-        if (methods_of(variants).nunique() if is_tuned(levels) else len(names)) > 1:
-            raise UserError(f"These cells have {len(names)} variants of {side.strategy}. Name one: {', '.join(names)}.")
-    if rows.empty:
-        known = ordered_strategies(levels)
-        raise unknown_name("strategy", side.strategy, known, f"These cells have: {', '.join(known)}.")
+    rows = levels[require_named(side.strategy, levels, side.plugins)]
     for name, values in side.only.items():
         column = rows.get(SELECTORS[name], pd.Series(index=rows.index, dtype=float))
         if not column.isin(values).any():
@@ -190,7 +186,7 @@ def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
 
 
 def _arms(rows: pd.DataFrame) -> list[Arm]:
-    groups = rows.groupby(["budgeted", "amount", *(axis.name for axis in AXES)])
+    groups = rows.groupby(["strategy", "budgeted", "amount", *(axis.name for axis in AXES)])
     return [Arm(group.set_index("seed").sort_index()) for _, group in groups]
 
 

@@ -11,14 +11,14 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level, uncounted_work, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
-from care_eval.analysis.groups import SETTING, methods_of
+from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
+from care_eval.analysis.selection import Plugins, named_by
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import adopt_metrics
-from care_eval.study.strategies import parse_strategy
 from care_eval.study.tasks import OWN
 
 #: The metrics that a gap without a name is for.
@@ -34,6 +34,7 @@ def compare_cells(
     allow_unequal: tuple[bool, bool],
     selected: Mapping[str, Sequence[Any]],
     errors: ErrorsByDocument,
+    plugins: Plugins = dict,
 ) -> pd.DataFrame:
     """Tests the first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
     adopt_metrics(cells := with_ppl_distance(cells))
@@ -48,9 +49,7 @@ def compare_cells(
         cells, unmet = (rows[rows[column].isin(wanted)] for rows in (cells, unmet))
     if cells.empty and len(unmet):
         raise UserError(f"There is nothing to compare. {unmet_text(unmet)}")
-    a, *baselines = (_side(name, selected, cells) for name in names)
-    if a in baselines:
-        raise UserError(f"Both sides are {names[0]}. Name two strategies, or narrow one as in none@steps=64.")
+    a, *baselines = (_side(name, selected, plugins) for name in names)
     metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
     if len(unmet):
         for side in (a, *baselines):
@@ -58,17 +57,22 @@ def compare_cells(
         if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
             print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
     pairs, left_out = [], []
-    for place, b in enumerate(baselines):
-        if b not in baselines[:place]:
-            equal, unequal = find_pairs(cells, a, b, *allow_unequal)
-            pairs += equal
-            left_out += unequal
+    for b in baselines:
+        equal, unequal = find_pairs(cells, a, b, *allow_unequal)
+        pairs += equal
+        left_out += unequal
+    pairs, left_out = _once_each(pairs), _once_each(left_out)
     # None leaves a metric its own.
     gaps = dict.fromkeys(cells.columns) | dict(_gaps(gap, metrics, cells))
     table = comparison_table(pairs, errors, metrics, gaps)
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def _once_each(pairs: Sequence[Pair]) -> list[Pair]:
+    """Two names may stand for the same rival."""
+    return list({(pair.a["setup"], pair.a.name, pair.b.name): pair for pair in pairs}.values())
 
 
 def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
@@ -78,14 +82,13 @@ def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
 
 
 def _rows_of(table: pd.DataFrame, side: Side) -> pd.DataFrame:
-    names = methods_of(table) if side.is_bare else table["strategy"]
-    rows = table[(names == side.strategy) | (table["strategy"] == side.strategy)]
+    rows = table[named_by(side.strategy, table, side.plugins)]
     for name, values in side.only.items():
         rows = rows[rows.reindex(columns=[SELECTORS[name]])[SELECTORS[name]].isin(values)]
     return rows
 
 
-def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame) -> Side:
+def _side(text: str, selected: Mapping[str, Sequence[Any]], plugins: Plugins) -> Side:
     name, _, written = text.partition("@")
     only = {key: tuple(values) for key in SELECTORS if (values := selected.get(key))}
     for item in written.split(",") if written else ():
@@ -93,14 +96,7 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], cells: pd.DataFrame)
         if key not in SELECTORS:
             raise unknown_name("selector", key, SELECTORS)
         only[key] = (value if CELL_COLUMNS.get(key) is str else _number(value, f"In {text!r}, {key}"),)
-    strategy = parse_strategy(name)
-    is_bare = strategy.spelling == parse_strategy(strategy.method).spelling
-    # A plug-in's file may be gone, so its name is looked up among the cells'.
-    known = {parse_strategy(each).spelling: each for each in reversed(cells["strategy"].unique())}
-    name = known.get(strategy.spelling, name)
-    with suppress(UserError):
-        name = parse_strategy(name).canonical().text
-    return Side(name, only, is_bare)
+    return Side(name.strip(), only, plugins)
 
 
 def _metric(name: str, cells: pd.DataFrame) -> str:

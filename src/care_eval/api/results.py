@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,12 +12,14 @@ import pyarrow as pa
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.selection import require_named
 from care_eval.api.comparing import compare_cells
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.options import Many, listed
 from care_eval.planning.record import StudyRecord
 from care_eval.records.boundaries import spelt_out
+from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record, require_current
 from care_eval.stages.report.stored_texts import errors_by_document
 from care_eval.store.files import read_table
@@ -24,6 +27,7 @@ from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
+from care_eval.study.strategies import StrategyPlugin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,12 +94,15 @@ class Results:
     def samples(self, **where: Any) -> pd.DataFrame:
         """A row for each sample of the cells whose columns have these values, as in `strategy="none"`.
 
-        `nfe` and `flops` name budgets, as they do for `run` and `compare`.
+        As for `compare`, a method's name stands for all of its settings, and `nfe` and `flops` name budgets.
         """
         cells = candidates = self._by_budget() if where.keys() & {"nfe", "flops"} else self.cells
         for column, values in where.items():
             if column not in cells:
                 raise unknown_name("column", column, cells.columns, "Choose a column of `cells`.")
+            if column == "strategy":
+                cells = cells[cells.index.isin(self._of_strategies(list(map(str, listed(values))), candidates))]
+                continue
             if lacking := [value for value in listed(values) if value not in set(candidates[column])]:
                 raise unknown_name(column, str(lacking[0]), map(str, candidates[column].unique()))
             cells = cells[cells[column].isin(listed(values))]
@@ -137,7 +144,18 @@ class Results:
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         allowed = allow_unequal_nfe, allow_unequal_temp
-        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors)
+        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors, self._plugins)
+
+    def _plugins(self) -> dict[str, StrategyPlugin]:
+        is_recorded = self.layout.stored_record(self.name).exists()
+        return strategy_plugins(self.layout.store, self.record) if is_recorded else {}
+
+    def _of_strategies(self, names: Sequence[str], cells: pd.DataFrame) -> pd.Series:
+        """Gives their cells' places. One that serves a budget also goes by the name that asked for the budget."""
+        rows = cells.assign(place=cells.index)
+        if "budget" not in rows and len(budgets := by_budget(rows)):
+            rows = pd.concat([rows, budgets], ignore_index=True)
+        return pd.concat([rows.loc[require_named(name, rows, self._plugins), "place"] for name in names])
 
     def _samples_of(self, cell: dict[Any, Any]) -> pa.Table:
         """They have the texts that were scored, which for a packed model are its whole canvases."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.curves import has_cost
-from care_eval.analysis.groups import is_tuned
+from care_eval.analysis.groups import is_tuned, strategies_of
+from care_eval.analysis.selection import Plugins, is_method, named_by
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption, as_tabular, table_caption
-from care_eval.report.look import Look, Names, column_title
+from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, column_title
 from care_eval.report.products import CURVES
 from care_eval.report.tables import Subtable, readable_table, shown_of
+from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_pages, save_figure
 from care_eval.stages.report.inputs import read_cells
@@ -39,7 +42,7 @@ def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None
     """`file` is a table's name with .tex, or a figure's with .pdf."""
     study, path = read_record(record), Path(file)
     target, cells = layout.paper(study.name, file), read_cells(layout, study)
-    names, ledger = checked_names(paper.names, cells), Ledger.of_study(layout, study.name)
+    names, ledger = checked_names(paper.names, cells, plugins_of(layout, study)), Ledger.of_study(layout, study.name)
     if path.suffix == ".pdf":
         write_figure(layout, study, paper.figures[path.stem], names, ledger, target)
         return
@@ -54,11 +57,12 @@ def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Name
     if exhibit.cost:
         raise UserError("A table has no cost to choose. That is for the figure curves.")
     cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
-    table = chosen_rows(whole, exhibit, strict=True)
+    table = chosen_rows(whole, exhibit, plugins := plugins_of(layout, study), strict=True)
     if exhibit.strategies and "strategy" in table:
-        order = {name: place for place, name in enumerate(_strategies(exhibit, whole))}
-        levels = table.reindex(columns=list(_LEVELS)).groupby(list(_LEVELS), sort=False, dropna=False).ngroup()
-        places = pd.DataFrame({"level": levels, "strategy": table["strategy"].map(order)})
+        columns = [name for name in _LEVELS if name != "unmask_temp" or not is_tuned(cells)]
+        places = table.reindex(columns=columns).groupby(columns, sort=False, dropna=False).ngroup().to_frame("level")
+        for place, name in reversed(list(enumerate(exhibit.strategies))):
+            places.loc[named_by(name, table, plugins), "strategy"] = place
         table = table.loc[places.sort_values(["level", "strategy"]).index]
     marked = with_leaders(exhibit.of, table, layout, study, cells)
     subtables = readable_table(exhibit.of, marked, _shown(exhibit, table, is_tuned(cells)))
@@ -81,11 +85,12 @@ def write_figure(
     if exhibit.cost == "flops" and not has_cost(cells, "flops"):
         raise UserError(f"The cells of {study.name} have no count of FLOPs. Choose the cost nfe.")
     _require_columns(exhibit.columns or (), cells.dropna(axis="columns", how="all").select_dtypes("number"))
-    levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, strict=True)
+    plugins = plugins_of(layout, study)
+    levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, plugins, strict=True)
 
     def choose(rows: pd.DataFrame) -> pd.DataFrame:
         is_cells = "samples_file" in rows and "seed" in rows
-        return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, strict=False)
+        return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, plugins, strict=False)
 
     own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost)
     pages, warning = draw_pages(layout, study, exhibit.of, own, choose)
@@ -96,58 +101,66 @@ def write_figure(
     return save_figure(ledger, target, exhibit.of, pages, warning, legend)
 
 
-def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, strict: bool) -> pd.DataFrame:
+def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, plugins: Plugins, strict: bool) -> pd.DataFrame:
     """The human reference stays. Unless `strict`, a choice that the table has no column for is passed over."""
     rows, wanted = table, dict(exhibit.where)
     if exhibit.strategies:
-        wanted["strategy"] = tuple(_strategies(exhibit, table)) if strict else exhibit.strategies
+        wanted["strategy"] = exhibit.strategies
     for column, values in wanted.items():
         if column not in table:
             if strict:
                 raise unknown_name(f"column of {exhibit.of}", column, table.columns)
             continue
-        known = table[column].dropna().unique()
-        kept = [each for each in known if any(_same(each, value) for value in values)]
-        for value in (value for value in values if strict and not any(_same(each, value) for each in known)):
-            raise unknown_name(column, str(value), map(str, known), f"There are: {', '.join(map(str, known))}.")
+        is_kept = pd.Series(False, table.index)
+        for value in values:
+            is_kept |= (found := _having(table, column, value, plugins))
+            if strict and not found.any():
+                known = list(map(str, table[column].dropna().unique()))
+                raise unknown_name(column, str(value), known, f"There are: {', '.join(known)}.")
         is_human = rows.get("strategy", pd.Series("", rows.index)) == _HUMAN
-        rows = rows[rows[column].isin(kept) | (is_human & (rows[column].isna() | (column == "strategy")))]
+        rows = rows[is_kept[rows.index] | (is_human & (rows[column].isna() | (column == "strategy")))]
     if strict and (rows.get("strategy", pd.Series("", rows.index)) == _HUMAN).all() and wanted:
         raise UserError(f"No row of {exhibit.of} has all of {wanted}.")
     return rows
 
 
-def checked_names(names: Names, cells: pd.DataFrame) -> dict[str, str]:
-    """The names under the spellings that the tables have. One for something that the study lacks is a slip."""
-    strategies = {*by_level(cells)["strategy"], *cells["strategy"]}
-    known = strategies | {parse_strategy(text).name for text in strategies}
-    known |= {*cells["model"], *cells["task"], *cells.columns, "gap", "verdict", _HUMAN}
-    found: dict[str, str] = {}
-    for written, shown in names.items():
-        if (name := next((each for each in sorted(known) if _same(each, written)), None)) is None:
-            raise unknown_name("strategy, model, task or column to name", written, known)
-        variants = [each for each in strategies if parse_strategy(each).title == name]
-        found[name] = shown
-        # Settings are shown only where they tell a strategy's variants apart.
-        if len(variants) == 1:
-            found[variants[0]] = shown
-    return found
-
-
-def _strategies(exhibit: Exhibit, table: pd.DataFrame) -> list[str]:
-    known = table.get("strategy", pd.Series()).unique()
-    return [next((each for each in known if _same(each, name)), name) for name in exhibit.strategies or ()]
+def _having(table: pd.DataFrame, column: str, written: Any, plugins: Plugins) -> pd.Series:
+    if column in STRATEGY_COLUMNS:
+        return named_by(str(written), table.assign(strategy=table[column].fillna("")), plugins)
+    return table[column].isin([each for each in table[column].dropna().unique() if _same(each, written)])
 
 
 def _same(known: Any, written: Any) -> bool:
-    if not isinstance(known, str):
-        with suppress(ValueError, TypeError):
-            return float(known) == float(written)
-        return False
-    strategy = parse_strategy(str(written))
-    with suppress(UserError):
-        strategy = strategy.canonical()
-    return parse_strategy(known).spelling == strategy.spelling
+    if isinstance(known, str):
+        return known == str(written).strip()
+    with suppress(ValueError, TypeError):
+        return float(known) == float(written)
+    return False
+
+
+def plugins_of(layout: Layout, study: StudyRecord) -> Plugins:
+    return cache(partial(strategy_plugins, layout.store, study))
+
+
+def checked_names(names: Names, cells: pd.DataFrame, plugins: Plugins) -> dict[str, str]:
+    """The names under the spellings that the tables have. One for something that the study lacks is a slip."""
+    levels = by_level(cells)
+    known = {each.name for each in strategies_of(levels)} | {*cells["model"], *cells["task"], *cells.columns}
+    known |= {"gap", "verdict", _HUMAN}
+    found: dict[str, str] = {}
+    # A name for some settings goes before one for their method.
+    for written in sorted(names, key=is_method, reverse=True):
+        variants = levels.loc[named_by(written, levels, plugins), "strategy"].unique()
+        if not len(variants) and written not in known:
+            raise unknown_name("strategy, model, task or column to name", written, known | {*levels["strategy"]})
+        if not len(variants):
+            found[written] = names[written]
+        elif is_method(written):
+            found[parse_strategy(written).method] = names[written]
+        # Settings are shown only where they tell a method's rows apart.
+        if len(variants) == 1 or is_tuned(cells) or not is_method(written):
+            found |= dict.fromkeys(variants, names[written])
+    return found
 
 
 def _shown(exhibit: Exhibit, table: pd.DataFrame, tuned: bool) -> Shown:

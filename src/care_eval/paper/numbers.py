@@ -16,11 +16,13 @@ from care_eval.analysis.groups import (
     by_setting,
     held_equal,
     human_means,
+    is_tuned,
     item_means,
     setting_columns,
 )
 from care_eval.report.latex import escaped
 from care_eval.report.wording import cell_text
+from care_eval.study.strategies import parse_strategy
 
 _HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; an unknown key is an error.
 \newcommand{\care}[1]{\ifcsname care:\detokenize{#1}\endcsname\csname care:\detokenize{#1}\endcsname
@@ -42,7 +44,7 @@ def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], before:
     kept, found = [own], dict(_totals(cells)) | _numbers(own, cells, tests)
     for keys in _Keys.listed_in(before):
         rows = keys.rows_meant(cells, cells)
-        if keys.named != own.named and keys.tell_apart(rows):
+        if (keys.named, keys.by_method) != (own.named, own.by_method) and keys.tell_apart(rows):
             kept.append(keys)
             earlier = _numbers(keys, rows, {name: keys.rows_meant(table, cells) for name, table in tests.items()})
             found |= {key: text for key, text in earlier.items() if key not in found}
@@ -79,6 +81,8 @@ class _Keys:
     named: list[str]
     #: What all cells had in common, and so went without saying.
     shared: dict[str, str]
+    #: A tuned study's keys name the method, and so stay when another of its settings wins.
+    by_method: bool = False
 
     @classmethod
     def for_cells(cls, cells: pd.DataFrame) -> Self:
@@ -89,7 +93,8 @@ class _Keys:
                 named.append(name)
         named += [name for name in held_equal(cells) if cells[name].nunique() > 1]
         columns = (name for name in _columns(cells) if name != "setup")
-        return cls(named, {name: str(cells[name].iloc[0]) for name in columns if _count(cells, [name]) == 1})
+        shared = {name: str(cells[name].iloc[0]) for name in columns if _count(cells, [name]) == 1}
+        return cls(named, shared, is_tuned(cells))
 
     @classmethod
     def listed_in(cls, text: str) -> Iterator[Self]:
@@ -105,7 +110,7 @@ class _Keys:
         return rows
 
     def tell_apart(self, cells: pd.DataFrame) -> bool:
-        if cells.empty or not {*self.named} <= {*cells}:
+        if cells.empty or not {*self.named} <= {*cells} or (self.by_method and not is_tuned(cells)):
             return False
         return _count(cells, self.named) == _count(cells, _columns(cells))
 
@@ -118,7 +123,8 @@ class _Keys:
 
     def of(self, row: Any, quantity: str) -> str:
         temperature = [f"temp={row['unmask_temp']:g}"] if "unmask_temp" in self.named else []
-        return self.of_setting(row, row["strategy"], row["level"].lower(), *temperature, quantity)
+        strategy = parse_strategy(row["strategy"]).method if self.by_method else row["strategy"]
+        return self.of_setting(row, strategy, row["level"].lower(), *temperature, quantity)
 
 
 def _columns(cells: pd.DataFrame) -> list[str]:
@@ -141,6 +147,8 @@ def _totals(cells: pd.DataFrame) -> Iterator[tuple[str, str]]:
 
 def _means(side: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """The means as the tables have them: over seeds, or for a downstream score over items."""
+    for name in ("strategy", "unmask_temp", "token_temp") if is_tuned(side) else ():
+        yield name, cell_text(name, side[name].iloc[0])
     for name in ("steps", "nfe", "flops"):
         if name in side and side[name].notna().all():
             yield name, cell_text(name, side[name].mean())

@@ -8,7 +8,7 @@ from pathlib import Path
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.events import announce
-from care_eval.paper.exhibits import checked_names, write_exhibit
+from care_eval.paper.exhibits import checked_names, plugins_of, write_exhibit
 from care_eval.paper.methods import Methods
 from care_eval.paper.numbers import numbers_text
 from care_eval.paper.typeset import write_report
@@ -65,7 +65,7 @@ def rebuild_outdated(layout: Layout, study: str, configured: Paper) -> None:
 
 def _choice(layout: Layout, study: str, configured: Paper, part: str) -> Paper:
     """The config's choice if it has one, and else that of the last `care-eval paper`."""
-    cells = read_cells(layout, read_record(layout.stored_record(study)))
+    cells = read_cells(layout, record := read_record(layout.stored_record(study)))
     if partial_of(cells):
         raise UserError("Some cells have failed.")
     is_text = part in (NUMBERS, REPORT)
@@ -81,7 +81,7 @@ def _choice(layout: Layout, study: str, configured: Paper, part: str) -> Paper:
     names = {}
     for name, shown in paper.names.items():
         with suppress(UserError):
-            checked_names({name: shown}, cells)
+            checked_names({name: shown}, cells, plugins_of(layout, record))
             names[name] = shown
     return paper.model_copy(update={"names": names})
 
@@ -112,7 +112,7 @@ def write_text_parts(layout: Layout, record: Path, paper: Paper) -> None:
     study = read_record(record)
     cells = read_cells(layout, study)
     tests = {name: table for name in tables_of_tests(study.tables) if len(table := read_cells(layout, study, name))}
-    methods = Methods(layout.store, study, cells, checked_names(paper.names, cells))
+    methods = Methods(layout.store, study, cells, checked_names(paper.names, cells, plugins_of(layout, study)))
     parts: dict[str, str | bytes] = {
         NUMBERS: numbers_text(cells, tests, _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")),
         METHODS: methods.text,

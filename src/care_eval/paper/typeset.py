@@ -10,7 +10,7 @@ from pathlib import Path
 
 from care_eval.analysis.groups import judged_metrics
 from care_eval.errors import UserError
-from care_eval.paper.exhibits import checked_names, table_text, write_figure
+from care_eval.paper.exhibits import checked_names, plugins_of, table_text, write_figure
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
@@ -51,7 +51,7 @@ def write_report(layout: Layout, record: Path, paper: Paper) -> None:
             "On Debian or Ubuntu: apt install texlive-latex-recommended. Elsewhere, install TeX Live or MacTeX."
         )
     study = read_record(record)
-    names = checked_names(paper.names, read_cells(layout, study))
+    names = checked_names(paper.names, read_cells(layout, study), plugins_of(layout, study))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for file in (METHODS, BIBLIOGRAPHY):

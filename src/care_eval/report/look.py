@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from care_eval.analysis.groups import higher_is_better
@@ -39,7 +39,7 @@ _WORDS = {
     **{"a": "A", "b": "B", "bleu": "BLEU"},
 }
 _IN_PROSE = {"unmask_temp": "unmasking temperature", "token_temp": "token temperature"}
-_STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
+STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
 # Okabe and Ito's colours, then Tol's, with neighbours that differ in lightness. Markers tell all apart in grey.
 _COLOURS = (
     *("#0072B2", "#E69F00", "#332288", "#CC79A7", "#009E73", "#D55E00", "#56B4E9"),
@@ -50,7 +50,7 @@ _MARKERS = "os^DvPX<>ph*dH"
 
 
 def strategy_name(text: str, names: Names | None = None) -> str:
-    """An author's name for just these settings comes first, and then one for the strategy."""
+    """An author's name for just these settings comes first, and then one for the method."""
     names, strategy = names or {}, parse_strategy(text)
     base = strategy.name
     if text in names:
@@ -58,8 +58,11 @@ def strategy_name(text: str, names: Names | None = None) -> str:
     if strategy.is_twin:
         return f"Twin of {strategy_name(text.removeprefix(TWIN), names)}"
     own = base.removeprefix("pb_").replace("_", " ").capitalize() if base in STRATEGIES else base
-    settings = text.partition(":")[2].replace("=true", "").replace("_", " ").replace("=", " ").replace(",", ", ")
     name = names.get(base, _STRATEGIES.get(base, own))
+    if strategy.order and strategy.method in names:
+        name = names[strategy.method]
+        text = replace(strategy, written=tuple(item for item in strategy.written if item[0] != "on")).text
+    settings = text.partition(":")[2].replace("=true", "").replace("_", " ").replace("=", " ").replace(",", ", ")
     return f"{name} ({settings})" if settings else name
 
 
@@ -79,7 +82,7 @@ def heading_of(column: str, names: Names | None = None) -> str:
 
 def value_name(column: str, value: str, names: Names | None = None) -> str:
     """What stands in a table's cell in the place of a code name."""
-    if column in _STRATEGY_COLUMNS:
+    if column in STRATEGY_COLUMNS:
         return strategy_name(value, names)
     if column == "metric":
         return heading_of(value, names)

@@ -197,8 +197,7 @@ def equalize(entries: Sequence[Entry], unit: str = "nfe") -> Equalizer | None:
         if unit == "nfe" and entry.has_own_work:
             continue
         if (cost := getattr(entry, unit)) is not None and entry.steps is not None:
-            # Tuning chooses a method's settings and temperature anew for each budget.
-            strategy = parse_strategy(entry.spec.method) if entry.trials else entry.spec
+            strategy = parse_strategy(entry.line)
             temperature = None if entry.trials else entry.unmask_temp
             rivals.setdefault((entry.run, temperature), defaultdict(list))[strategy].append(
                 _Counted(cost, entry.steps, entry)

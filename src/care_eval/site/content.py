@@ -52,7 +52,9 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     """`files` has each source's `figures`, `tables` and `sampled` cells, by its id."""
     measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.errors for s in sources})
     boards = sorted(measured, key=_prominence) + reported_boards()
-    strategies = sorted({entry.strategy for board in boards for entry in board.entries}, key=strategy_rank)
+    strategies = sorted(
+        {name for board in boards for e in board.entries for name in (e.strategy, e.line)}, key=strategy_rank
+    )
     look = Look(places=places_of(strategies))
     described = ("id", "name", "tier", "evidence", "about", "warnings", "is_own")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
@@ -96,7 +98,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
     """The page knows a limit by its text."""
     shown = asdict(entry)
     amounts = {str(limit): {"amount": limit.amount, "budgeted": limit.is_budget} for limit in shown.pop("limits")}
-    return shown | {"levels": list(amounts), "amounts": amounts}
+    return shown | {"levels": list(amounts), "amounts": amounts, "line": entry.line}
 
 
 def _effects_on_one_board(source: Source) -> list[dict[str, Any]]:
@@ -121,8 +123,9 @@ def _metric(name: str) -> dict[str, Any]:
 
 def _strategy(name: str, look: Look) -> dict[str, str]:
     style = look.style(name)
-    summary = getattr(parse_strategy(name).built_in, "summary", "")
-    return {"name": name, "color": style["color"], "symbol": _SYMBOLS[style["marker"]], "summary": summary}
+    strategy = parse_strategy(name)
+    described = {"name": name, "method": strategy.method, "summary": getattr(strategy.built_in, "summary", "")}
+    return described | {"color": style["color"], "symbol": _SYMBOLS[style["marker"]]}
 
 
 def _offers() -> dict[str, Any]:

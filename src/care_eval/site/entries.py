@@ -96,6 +96,11 @@ class Entry:
         return parse_strategy(self.strategy)
 
     @property
+    def line(self) -> str:
+        """What a chart joins it to. Tuning chooses a method's settings anew for each budget."""
+        return self.spec.method if self.trials else self.strategy
+
+    @property
     def budget_amounts(self) -> list[int]:
         return [limit.amount for limit in self.limits if limit.is_budget]
 

@@ -1,6 +1,7 @@
 """The manifests of generation and scoring: the cells that a job has finished, and those that it lacks."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -114,6 +115,17 @@ def _if_any(**lists: list[Any]) -> dict[str, Any]:
 
 def is_scored(store: StorePaths, study: StudyRecord) -> bool:
     return all(store.manifest("score", stem).exists() for stem in study.score_shards)
+
+
+def strategy_plugins(store: StorePaths, study: StudyRecord) -> dict[str, StrategyPlugin]:
+    """The plug-ins as they were when they wrote, by name. A clone has a study's tables without them."""
+    found: dict[str, StrategyPlugin] = {}
+    for stem in study.score_shards:
+        with suppress(DamagedFile):
+            for job in ScoreShard.model_validate_json(read_json(store.manifest("score", stem))["shard"]).shards:
+                shard = read_shard(read_json(store.manifest("generate", job))["shard"])
+                found |= {plugin.name: plugin for plugin in shard.plugins}
+    return found
 
 
 def failed_cells(store: StorePaths, study: StudyRecord) -> list[Failure]:

@@ -32,7 +32,7 @@ class Exhibit(Section):
 
     #: The name of the study's table or figure.
     of: str
-    #: The rows to show; a table has them in this order. The human reference stays.
+    #: The methods or strategies to show; a table has them in this order. The human reference stays.
     strategies: Levels[str] | None = None
     #: Any columns of the table's Parquet file, or the metrics of the figure `curves`.
     columns: Levels[str] | None = None

@@ -16,6 +16,7 @@ const TIERS = {
 
 const unique = (values) => [...new Set(values)];
 const ascending = (values) => unique(values).sort((a, b) => a - b);
+const methodOf = (strategy) => STRATEGIES.get(strategy).method;
 const sourceOf = (item) => SOURCES.get(item.source);
 const entriesOf = (board, run) => board.entries.filter((entry) => entry.run === run.id);
 const inFlops = (budget) => budget >= SITE.min_flops;
@@ -41,9 +42,9 @@ function levelsOf(entries) {
   return unique(entries.flatMap((entry) => entry.levels)).sort((a, b) => order(LEVELS.get(a), LEVELS.get(b)));
 }
 
-/** Pairs of a strategy and its entries, in the protocol's order. */
+/** Pairs of a strategy and its entries, in the protocol's order. A tuned method's winners are one. */
 function byStrategy(entries) {
-  const groups = SITE.strategies.map(({ name }) => [name, entries.filter((entry) => entry.strategy === name)]);
+  const groups = SITE.strategies.map(({ name }) => [name, entries.filter((entry) => entry.line === name)]);
   return groups.filter(([, own]) => own.length);
 }
 

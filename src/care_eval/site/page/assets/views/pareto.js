@@ -6,7 +6,7 @@ function paretoView() {
   if (!placed.length) return [panel, card(null, empty(noParetoText(board)))];
   const [temp, tempControl] = pickTemperature(placed, { orAll: true });
   const [model, modelControl] = pickFilter("model", "Model", unique(placed.map((entry) => entry.model)));
-  const [lit, litControl] = pickFilter("highlight", "Highlight", byStrategy(placed).map(([name]) => name), "Nothing");
+  const [lit, litControl] = pickFilter("highlight", "Highlight", unique(byStrategy(placed).map(([name]) => methodOf(name))), "Nothing");
   const [bars, barsControl] = pickBars(board);
   const scale = chosen("scale", ["linear", "log"]);
   const scaleControl = segments("scale", METRICS.get("ppl").label, [["linear", "Linear"], ["log", "Log"]], scale);
@@ -61,7 +61,7 @@ function paretoTraces(board, entries, front, lit, bars) {
     const text = own.map((entry) => (namesModels && front.includes(entry) ? inert(entry.model) : ""));
     // Nothing lies above the front or to its left.
     const textposition = own.map((entry) => (entry === front.at(-1) ? "top right" : "top left"));
-    const look = { cliponaxis: true, mode: "markers+text", marker, text, textposition, opacity: [strategy, ""].includes(lit) ? 1 : 0.15 };
+    const look = { cliponaxis: true, mode: "markers+text", marker, text, textposition, opacity: [methodOf(strategy), ""].includes(lit) ? 1 : 0.15 };
     return { ...points(strategy, own), ...place(own, `${color}66`), ...look };
   });
   const human = board.human.mauve && board.human.ppl && {
