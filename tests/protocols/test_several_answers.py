@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations
@@ -11,11 +12,14 @@ from support.downstream import saved
 from support.own import unloaded, written
 from support.studies import Study
 
+from care_eval.analysis.several_answers import pass_at_k_table
+from care_eval.analysis.subsets import pass_at_k, vote
+from care_eval.protocols.answers.marks import results_of
 from care_eval.protocols.answers.prompts import read_items
-from care_eval.protocols.answers.several import pass_at_k_table
-from care_eval.protocols.answers.subsets import pass_at_k, vote
+from care_eval.stages.report.draw import figure_pages
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.tasks import TASKS
+from care_eval.tasks.prompts import Prompt
 
 DIE = """
 import torch
@@ -100,22 +104,27 @@ def test_a_vote_of_many_has_its_closed_forms(n):
     assert vote(range(n), marks) == pytest.approx([right / n] * n)
 
 
-def sizes_of_votes(task, doc, answers, shard=None):
-    results = Counter(TASKS[task].extract(doc, answer, shard) for answer in answers)
+def sizes_of_votes(shard, doc, answers):
+    results = Counter(results_of(shard, [Prompt(0, "", [], json.dumps(doc), [])] * len(answers), answers))
     return [count for result, count in results.items() if result is not None]
 
 
 @pytest.mark.parametrize(
     ("task", "doc", "answers", "sizes"),
     [
-        ("gsm8k", {}, ["#### 18", "It is 18.0.", "$18.00", "1,000", "1000.0", "no idea"], [3, 2]),
+        (
+            "gsm8k",
+            {},
+            ["#### 18", "So 18.0.", "$18", "1,000", "1000.0\nQuestion: 3?", "0", "-0.0", "no"],
+            [3, 2, 2],
+        ),
         ("math500", {"answer": "7"}, [r"So \boxed{\frac12}.", "0.5", "$x=1/2$", r"\sqrt8", r"2\sqrt2", ""], [3, 2]),
         ("math500", {"answer": "7"}, ["(x+1)^2", "1+2x+x^2", "(3, 0.5)", "(3,1/2)", "(0.5, 3)"], [2, 2, 1]),
         ("hellaswag", {"choices": ["w", "x", "y", "z"]}, ["A", "The answer is (a)", "B.", "B or C"], [2, 1]),
     ],
 )
-def test_equal_results_vote_together_whether_right_or_wrong(task, doc, answers, sizes):
-    assert sizes_of_votes(task, doc, answers) == sizes
+def test_equal_results_vote_together_whether_right_or_wrong(tmp_path, task, doc, answers, sizes):
+    assert sizes_of_votes(unloaded(tmp_path, task, None).plan.score_shards[0], doc, answers) == sizes
 
 
 @pytest.mark.parametrize(
@@ -133,7 +142,7 @@ def test_own_questions_vote_as_they_are_matched(tmp_path, match, gold, answers, 
     study = unloaded(tmp_path, "questions", [{"question": "What?", "answer": gold}], study={"match": match})
     shard = study.plan.score_shards[0]
     [(doc, _)] = read_items(shard.prompts, study.store).asked(False).values()
-    assert sizes_of_votes("questions", doc, answers, shard) == sizes
+    assert sizes_of_votes(shard, doc, answers) == sizes
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +184,7 @@ def test_the_table_follows_from_the_stored_texts(study):
 def test_seeds_with_identical_texts_are_said_to_be_no_independent_answers(study):
     rows = rows_of(study, "questions", token_temp=0)
     assert rows["pass_at_k"].tolist() == rows["vote"].tolist() == [0.5] * 5
-    assert rows["notes"].str.startswith("5 of 5 seeds gave identical texts, which are not independent").all()
+    assert rows["notes"].str.startswith("5 of 5 seeds gave identical texts, and are no independent").all()
 
 
 def test_a_plugins_answers_vote_by_their_text_and_not_by_their_mark(study):
@@ -193,8 +202,19 @@ def test_answers_that_cannot_be_pooled_stay_single(study, task, said):
 
 def test_code_has_no_vote(study, monkeypatch):
     monkeypatch.setitem(TASKS, "questions", replace(TASKS["questions"], runs_code=True))
-    table = pass_at_k_table(study.cells().query("task == 'questions'"), study.plan.record, study.store)
+    table = pass_at_k_table(study.cells().query("task == 'questions'"))
     assert table["vote"].isna().all() and table["pass_at_k"].notna().sum() == 10
+
+
+def test_a_cells_table_of_an_earlier_release_is_said_to_lack_the_answers(study):
+    table = pass_at_k_table(study.cells().drop(columns=["prompts_hash", "texts_hash", "item_results"]))
+    assert set(table["k"]) == {1} and table["notes"].str.contains("lacks the answers").all()
+
+
+def test_the_figure_has_each_doubling_of_k_at_its_cost(study):
+    page, rows = figure_pages(study.layout, study.plan.record, "pass_at_k")[1], rows_of(study, "questions")
+    for axes, column in zip(page.axes, ("pass_at_k", "vote"), strict=True):
+        assert axes.lines[0].get_xydata().tolist() == rows.query("k != 3")[["nfe", column]].values.tolist()
 
 
 def test_one_seed_gives_no_such_table(tmp_path):

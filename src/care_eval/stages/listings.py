@@ -175,6 +175,13 @@ class ScoredShard(NamedTuple):
         return [part for cell in self.cells if cell.strategy.plugin for part in cell.strategy.plugin.parts]
 
 
+def shards_by_seed(store: StorePaths, study: StudyRecord) -> dict[tuple[str, int], ScoreShard]:
+    """The study's scoring jobs, by the `setup` and `seed` of their cells."""
+    manifests = (read_json(store.manifest("score", stem)) for stem in study.score_shards)
+    shards = (ScoreShard.model_validate_json(manifest["shard"]) for manifest in manifests)
+    return {(shard.prompts.setup_key, shard.prompts.seed): shard for shard in shards}
+
+
 def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
     """The manifests may be anyone's, so each must be the one that its own settings lead to."""
     found: dict[str, ScoredShard] = {}

@@ -87,7 +87,7 @@ def marks_or_own_metrics(design: Design) -> str | None:
 
 def several_answers(design: Design) -> str | None:
     seeds = defaultdict(set)
-    for cell in (cell for cell in design.work if cell.prompts.corpus.info.mark):
+    for cell in (cell for cell in design.work if cell.prompts.corpus.info.results):
         seeds[cell.prompts.setup_key, cell.strategy, cell.limit, *cell.axes.values()].add(cell.prompts.seed)
     return unless(any(len(each) > 1 for each in seeds.values()), "a task with answers, and two or more seeds")
 

@@ -14,7 +14,7 @@ with deferred_imports():
     from care_eval.plugins.loading import LoadedPlugin
     from care_eval.protocols.answers import harness_tasks, hellaswag, matching, maths, programs
     from care_eval.protocols.answers.choices import estimate_likelihoods
-    from care_eval.protocols.answers.marks import answer_scorer
+    from care_eval.protocols.answers.marks import answer_scorer, results_of
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -201,6 +201,7 @@ LM_EVAL = Task(
     draws_shots=True,
     scorer=answer_scorer,
     mark=harness_tasks.mark,
+    results=results_of,
     corrections=(THINKING, ScorerCorrection("let math-verify fail at a percent sign", ("score",))),
     keeps_marks=True,
     fetches_data=True,

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -18,11 +19,13 @@ from care_eval.notes import Note, note
 from care_eval.planning.scoring import corrections_since, later_corrections
 from care_eval.protocols.answers.choices import mark_likelihoods
 from care_eval.protocols.answers.items import Doc, answers_in_cell, own_fields
+from care_eval.protocols.answers.matching import whole_answer
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
 from care_eval.store.manifests import read_manifest
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.task import THINKING, Executor
+from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import PromptSet
@@ -85,6 +88,19 @@ def answers_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[s
     for prompt, reply in zip(prompts, replies, strict=True):
         answers.append(read(prompt.prefix, reply, [*stops, *json.loads(prompt.reference).get("_until", ())]))
     return answers
+
+
+def results_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[str]) -> list[str | None] | None:
+    """Replies with equal hashes vote together, and one with None casts no vote. Programs cannot be compared."""
+    task, hashes = shard.prompts.corpus.info, []
+    if task.runs_code:
+        return None
+    for prompt, answer in zip(prompts, answers_of(shard, prompts, replies), strict=True):
+        result = (task.extract or whole_answer)(json.loads(prompt.reference), answer.text, shard)
+        # Adding 0 makes one number of 0 and -0.
+        spelt = (result + 0).normalize() if isinstance(result, Decimal) else result
+        hashes.append(None if result is None else digest(repr(spelt)))
+    return hashes
 
 
 def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.tasks import TASKS
 
 with deferred_imports():
-    from care_eval.protocols.answers.several import pass_at_k_table
+    from care_eval.analysis.several_answers import pass_at_k_table
+    from care_eval.protocols.answers import figures
     from care_eval.protocols.answers.tables import downstream_table, own_tasks_table, recipes_table
     from care_eval.report.curve_figures import metrics_vs_nfe
 
@@ -70,8 +71,17 @@ PRODUCTS = (
         "commonest result, with ties split. Both are means over all subsets of k seeds, with errors over items. "
         "Programs have no vote.",
         make=pass_at_k_table,
-        inputs=("cells", "study", "store"),
         shown=Shown("unmask_temp level strategy k nfe flops? pass_at_k± vote±?"),
+    ),
+    Product(
+        "figure",
+        "pass_at_k",
+        "pass@k and the accuracy of a vote, against the cost of k answers",
+        needs.several_answers,
+        "A line begins at one answer, and has a point for each doubling of k and for all seeds. Bars are one standard "
+        "error over items.",
+        make=figures.pass_at_k,
+        inputs=("views", "pass_at_k"),
     ),
     Product(
         "figure",

@@ -12,9 +12,9 @@ from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
-from care_eval.stages.listings import is_scored
+from care_eval.stages.listings import is_scored, shards_by_seed
 from care_eval.stages.record import read_record
-from care_eval.store.files import read_json, read_table
+from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import read_scored_samples
 from care_eval.study.declarations.metric import metric_named
@@ -56,9 +56,7 @@ class StoredTexts:
 
     @cached_property
     def _shards(self) -> dict[tuple[str, int], ScoreShard]:
-        manifests = (read_json(self._store.manifest("score", stem)) for stem in self._study.score_shards)
-        shards = (ScoreShard.model_validate_json(manifest["shard"]) for manifest in manifests)
-        return {(shard.prompts.setup_key, shard.prompts.seed): shard for shard in shards}
+        return shards_by_seed(self._store, self._study)
 
     @cached_property
     def _draws(self) -> Any:

@@ -21,6 +21,7 @@ from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
 from care_eval.stages.record import outdate_on_request, read_record
 from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells, read_input
+from care_eval.stages.report.stored_answers import with_results
 from care_eval.store.files import read_table, table_bytes
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger
@@ -36,7 +37,7 @@ def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
     study = read_record(record)
     failed = failed_cells(layout.store, study)
-    cells = joined_cells(layout.store, study)
+    cells = with_results(joined_cells(layout.store, study), layout.store, study)
     table = layout.table(study.name, "cells")
     before = sha256(table) if table.exists() else None
     save_table(

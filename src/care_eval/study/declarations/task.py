@@ -94,6 +94,8 @@ class Task:
     #: (doc, answer, score shard) -> the result that the answer votes for, or None. It is blind to which is right.
     #: Without it, the whole answer is the result.
     extract: Function | None = None
+    #: (shard, prompts, replies) -> a hash of each reply's result. Without it, the task's seeds are not pooled.
+    results: Function | None = None
     #: Whether a study's `match` says how its answers are marked.
     takes_match: bool = False
     #: Where an answer ends under every template, since a base model goes on to make up the next question.
