@@ -248,6 +248,22 @@ studies:
         nfe: null
         flops: [2e14]
 
+  # Does any remasking method beat threshold's curve? Needs GPUs, the hub and allow_code_execution.
+  # docs/downstream.md has its cost, and the command that gives the answer.
+  remasking:
+    shard_by: [model, task, seed, strategy]
+    grids:
+      - recipe: fast-dllm
+        tasks: [gsm8k, humaneval]
+        strategies:
+          - "threshold:block=32/128"
+          - "wino:block=32/128"
+          - "t2m:on=threshold,block=32/128"
+          - "low_confidence:on=threshold,block=32/128"
+          - "rcr:block=32/128"
+          - "core:block=32/128"
+        nfe: [32, 64, 128]
+
   # ParallelBench's standard sweeps: k from 1 to 32, six thresholds and five factors. Needs GPUs and the hub.
   # Its five text tasks are scored only with a server: add `languagetool: http://HOST:8081` beside `grids`.
   parallelbench:

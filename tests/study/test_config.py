@@ -49,6 +49,7 @@ def keys(*arguments, **grid):
         (config_of(data="a.txt", tasks=["sotu_prefix", "lm1b_prefix"]), "one task"),
         (config_of(study={"evaluator": "roberta-base"}, models=["roberta-base"]), "autoregressive"),
         (config_of({"shard_by": ["model"]}), "must hold model, task and seed"),
+        (config_of(study={"shard_by": ["model"]}), "must hold model, task and seed"),
         ({"studies": {"store": {"grids": [GRID]}}}, "cannot be called 'store'"),
         ({"studies": {name: {"grids": [GRID]} for name in ("a", "a_pdf")}}, "another study's target"),
     ],
@@ -107,6 +108,8 @@ def test_shards_hold_each_cell_once():
     assert [len(shard.cells) for shard in plan(**grid).shards] == [4] * 4
     finest = plan({"shard_by": ["model", "task", "seed", "unmask_temp", "strategy", "steps"]}, **grid)
     assert [len(shard.cells) for shard in finest.shards] == [1] * 16
+    own = plan(None, {"shard_by": ["model", "task", "seed", "strategy"]}, **grid)
+    assert [len({cell.strategy for cell in shard.cells}) for shard in own.shards] == [1] * 4
     overlapping = Jobs(parse_config({"studies": {"test": {"grids": [GRID, GRID | {"steps": [8, 9]}]}}}))
     assert len(overlapping.plans["test"].cells) == 4
 

@@ -137,11 +137,11 @@ def _planned(
 
 
 def _shards(cells: list[Cell], config: Config, study: Study) -> list[Shard]:
-    groups = defaultdict(list)
+    groups, shard_by = defaultdict(list), study.shard_by or config.shard_by
     for cell in cells:
         # A budget stands where a cell's steps do.
         levels = {"strategy": cell.strategy, "steps": cell.limit.amount, **cell.axes}
-        groups[cell.prompts.key, *(level for name, level in levels.items() if name in config.shard_by)].append(cell)
+        groups[cell.prompts.key, *(level for name, level in levels.items() if name in shard_by)].append(cell)
     shards, estimated = [], set()
     for work in groups.values():
         prompts = work[0].prompts

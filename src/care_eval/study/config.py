@@ -221,6 +221,16 @@ class Timing(Section):
     batch_size: Annotated[Count, Field(le=1024)] = 1
 
 
+def _keeps_prompts_apart(columns: tuple[str, ...]) -> tuple[str, ...]:
+    if not {"model", "task", "seed"} <= set(columns):
+        raise UserError("shard_by must hold model, task and seed, since a job reads one set of prompts.")
+    return columns
+
+
+ShardColumn = Literal[*CELL_COLUMNS]  # type: ignore[valid-type]
+ShardBy = Annotated[Levels[ShardColumn], AfterValidator(_keeps_prompts_apart)]
+
+
 class Study(Section):
     """Grids of cells, and how they are scored and reported."""
 
@@ -246,6 +256,8 @@ class Study(Section):
     match: Match | None = unless_set(None)
     #: `true`, or the keys of a tuning. Then only each method's best setting runs at full size.
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
+    #: It takes the place of the top level's, for this study.
+    shard_by: ShardBy | None = unless_set(None)
     #: Your own names, tables and figures for a paper.
     paper: Paper = unless_set(Paper())
     #: `true`, or the keys of a timing. Then the strategies are timed, for the table `seconds`.
@@ -324,9 +336,6 @@ class Resources(Section):
     allow_cpu: bool = False
 
 
-ShardColumn = Literal[*CELL_COLUMNS]  # type: ignore[valid-type]
-
-
 class Config(Section):
     """The studies, and what they share."""
 
@@ -342,7 +351,7 @@ class Config(Section):
     corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
     #: Cells that agree in these share a job. More names give smaller jobs, down to one cell, at the price of more
     #: model loads and fewer shared passes.
-    shard_by: Levels[ShardColumn] = ("model", "task", "unmask_temp", "seed")
+    shard_by: ShardBy = ("model", "task", "unmask_temp", "seed")
     #: What jobs' time and memory are estimated from.
     resources: Resources = Resources()
     #: Lets code that a model wrote run, in the sandbox.
@@ -367,8 +376,6 @@ class Config(Section):
         targets = (f"{name}_{target}" for name in self.studies for target in TARGETS)
         if taken := [target for target in targets if target in self.studies]:
             raise UserError(f"A study cannot be called {taken[0]!r}, which is another study's target. Rename it.")
-        if not {"model", "task", "seed"} <= set(self.shard_by):
-            raise UserError("shard_by must hold model, task and seed, since a job reads one set of prompts.")
         if self.outputs is not None and len(self.studies) > 1:
             raise UserError("outputs holds the tables of one study. Remove it, or the other studies.")
         return self
