@@ -64,7 +64,7 @@ rule summary:
     """Write the short result table that ends a run."""
     input:
         record=INPUTS.record,
-        cells="<results>/tables/cells.parquet",
+        tables=INPUTS.summary_data,
         code=INPUTS.summary_code,
     output:
         text=update("<results>/summary.txt"),

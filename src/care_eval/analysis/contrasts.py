@@ -74,7 +74,7 @@ def contrasts_table(cells: pd.DataFrame, errors: ErrorsByDocument, metrics: Sequ
             for row in _contrasts(group, metric, errors)
         ]
         if rows:
-            table = concluded(pd.DataFrame(rows), metric, of_first=False)
+            table = concluded(pd.DataFrame(rows), of_first=False)
             tables.append(table.assign(two_se=two_se_rule(table), notes=table.pop("notes")))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
@@ -148,7 +148,7 @@ def baseline_of(sides: Mapping[str, pd.DataFrame]) -> pd.DataFrame | None:
 
 def with_verdicts(table: pd.DataFrame) -> pd.DataFrame:
     """Each row has the baseline's gap in its `metric`, or has no gap and gets no verdict."""
-    tested = [concluded(same, metric, of_first=False) for metric, same in table.dropna(subset="gap").groupby("metric")]
+    tested = [concluded(same, of_first=False) for _, same in table.dropna(subset="gap").groupby("metric")]
     untested = table[table["gap"].isna()].assign(p_holm=math.nan, verdict=None, more_samples=math.nan)
     table = pd.concat([*tested, untested.assign(away_from_human=False)]).sort_index()
     question = table.filter(["strategy", "unmask_temp", "level", "budget", "metric"])

@@ -68,6 +68,22 @@ class ErrorsByDocument:
         found = self._found.get((key, metric))
         return found._replace(joint_gap=-found.joint_gap) if found and ordered[0] is not sides[0] else found
 
+    def unpaired(self) -> "ErrorsByDocument":
+        """It takes a gap's error from each side's own. That is cautious, and any table of errors has those."""
+        return _Unpaired(self)
+
+
+class _Unpaired(ErrorsByDocument):
+    def __init__(self, errors: ErrorsByDocument) -> None:
+        self._errors = errors
+
+    def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
+        alone = [error for side in sides if (error := self._errors.of([side], metric))]
+        if len(alone) < len(sides):
+            return None
+        se, df = math.hypot(*(error.se for error in alone)), min(error.df for error in alone)
+        return StandardError(se, df, math.nan, alone[0].documents)
+
 
 #: It knows no error by document, so texts are tested by seed.
 BY_SEED = ErrorsByDocument()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -54,11 +55,18 @@ class Arm:
     rows: pd.DataFrame
 
     def __getitem__(self, column: str) -> Any:
-        return self.rows[column].iloc[0]
+        return self._first[column]
 
-    @property
+    @cached_property
+    def _first(self) -> dict[Any, Any]:
+        return self.rows.head(1).to_dict("records")[0]
+
+    def mean(self, column: str) -> float:
+        return float(self.rows[column].mean())
+
+    @cached_property
     def nfe(self) -> float:
-        return float(self.rows["nfe"].mean())
+        return self.mean("nfe")
 
     @property
     def temperatures(self) -> tuple[float, ...]:
@@ -85,10 +93,13 @@ class Pair:
     b: Arm
 
     @property
+    def asks_one_budget(self) -> bool:
+        return bool(self.a["budgeted"] and self.a["level"] == self.b["level"])
+
+    @property
     def shares_budget(self) -> bool:
         """A strategy that cannot spend a budget takes part with the most that it can spend."""
-        same = self.a["budgeted"] and self.a["level"] == self.b["level"]
-        return bool(same and MISSED not in (self.a["status"], self.b["status"]))
+        return self.asks_one_budget and MISSED not in (self.a["status"], self.b["status"])
 
     @property
     def equal_compute(self) -> bool:
@@ -111,6 +122,11 @@ class Pair:
     def caveats(self) -> Iterator[str]:
         if not self.equal_compute and not equal_nfe(self.a.nfe, self.b.nfe):
             yield f"unequal NFE: {' against '.join(told_apart(self.a.nfe, self.b.nfe))}"
+        yield from self.conditions
+
+    @property
+    def conditions(self) -> Iterator[str]:
+        """What sets the sides apart besides their passes."""
         yield from unequal_work(self.a.rows, self.b.rows)
         yield from self.unequal_axes
         for arm in (self.a, self.b):
@@ -135,7 +151,7 @@ def find_pairs(
     # Levels of an optional axis meet only where the sides ask for different ones.
     crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
     keys = [column for column in setting_columns(cells) if column not in crossed]
-    arms = [{key: _arms(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
+    arms = [{key: arms_of(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
     pairs = [
         Pair(dict(zip(keys, key, strict=True)), one, other)
         for key in arms[0]
@@ -153,8 +169,9 @@ def find_pairs(
     pairs = [pair for pair in pairs if pair.equal_temperatures] or pairs
     # Of pairs with the same samples, the one that says most is kept: a budget's, and then one at equal steps.
     pairs.sort(key=lambda pair: (not pair.shares_budget, pair.a["level"] != pair.b["level"]))
-    fair = [pair for pair in pairs if pair.equal_compute]
-    unfair = [pair for pair in pairs if not pair.equal_compute]
+    # A pair in which a side missed the budget is kept, so that its conclusion says so.
+    fair = [pair for pair in pairs if pair.equal_compute or pair.asks_one_budget]
+    unfair = [pair for pair in pairs if not (pair.equal_compute or pair.asks_one_budget)]
     unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
     if not fair and not unequal_nfe:
         if uncounted := uncounted_work(unfair[0].a.rows, unfair[0].b.rows):
@@ -185,8 +202,9 @@ def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
     return rows
 
 
-def _arms(rows: pd.DataFrame) -> list[Arm]:
-    groups = rows.groupby(["strategy", "budgeted", "amount", *(axis.name for axis in AXES)])
+def arms_of(rows: pd.DataFrame) -> list[Arm]:
+    """The rows are of one setup, `by_level`."""
+    groups = rows.groupby(["strategy", "budgeted", "amount", *(axis.name for axis in AXES if axis.name in rows)])
     return [Arm(group.set_index("seed").sort_index()) for _, group in groups]
 
 

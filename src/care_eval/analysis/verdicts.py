@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from care_eval.analysis.groups import across_templates, higher_is_better, join_notes
+from care_eval.analysis.groups import across_templates, higher_is_better
 from care_eval.analysis.paired import GAP_COLUMNS, ErrorsByDocument, holm, paired
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 
 EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
-AWAY_FROM_HUMAN = "the winner is further from the human value"
 # What a side is called that lies above the other, and below it, by whether higher is better.
 _WORDS = {True: ("win", "loss"), False: ("loss", "win"), None: ("higher", "lower")}
 #: What `concluded` reads, and a table that shows only the gap must therefore keep.
@@ -54,14 +53,21 @@ def judged(
     return seeds, test | {"samples": drawn, "smallest_gap": smallest, "size": size, "away_from_human": away}
 
 
-def concluded(rows: pd.DataFrame, metric: str, of_first: bool) -> pd.DataFrame:
-    """One metric's `judged` rows under one correction, with the verdict of the first side or of the second."""
+def judged_pair(
+    a: pd.DataFrame, b: pd.DataFrame, metric: str, errors: ErrorsByDocument, smallest: float | None
+) -> dict[str, Any]:
+    """The test as `judged` gives it, with its `metric` and both sides' means over the seeds that they share."""
+    seeds, test = judged(a, b, metric, errors, smallest)
+    return {"metric": metric, "a_mean": a[metric][seeds].mean(), "b_mean": b[metric][seeds].mean(), **test}
+
+
+def concluded(rows: pd.DataFrame, of_first: bool) -> pd.DataFrame:
+    """The `judged` rows under one correction, with the verdict of the first side or of the second in their `metric`."""
     rows = rows.assign(p_holm=holm(rows["p"]))
     lead = rows["gap"] if of_first else -rows["gap"]
-    above, below = _WORDS[higher_is_better(metric)]
+    above, below = zip(*(_WORDS[higher_is_better(metric)] for metric in rows["metric"]), strict=True)
     rows["verdict"] = np.where(rows["p_holm"] <= ALPHA, np.where(lead > 0, above, below), "inconclusive")
     rows["away_from_human"] = rows["away_from_human"].eq(True) & (rows["verdict"] != "inconclusive")
-    rows["notes"] = list(map(join_notes, rows["notes"], np.where(rows["away_from_human"], AWAY_FROM_HUMAN, "")))
     # In the worst case, Holm's correction asks this of a lone true effect.
     alpha = ALPHA / max(1, rows["p"].count())
     needed = np.array([_needed(row, alpha) for row in rows.to_dict("records")], dtype=float).reshape(-1, 2)

@@ -62,9 +62,7 @@ def compare_cells(
         pairs += equal
         left_out += unequal
     pairs, left_out = _once_each(pairs), _once_each(left_out)
-    # None leaves a metric its own.
-    gaps = dict.fromkeys(cells.columns) | dict(_gaps(gap, metrics, cells))
-    table = comparison_table(pairs, errors, metrics, gaps)
+    table = comparison_table(pairs, cells, errors, metrics, dict(_gaps(gap, metrics, cells)))
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table

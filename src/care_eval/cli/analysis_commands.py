@@ -3,7 +3,6 @@
 import math
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from textwrap import fill
@@ -14,10 +13,9 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.groups import FACTORS, SETTING, by_setting, join_notes
+from care_eval.analysis.groups import FACTORS, SETTING, join_notes
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, read_score_table
-from care_eval.analysis.verdicts import EQUIVALENT, MOST_UNITS
 from care_eval.api.results import load
 from care_eval.cli.parsing import keywords_of
 from care_eval.deferred import deferred_imports
@@ -35,11 +33,10 @@ from care_eval.protocols.frontiers.tables import (
 from care_eval.records.record import field_name
 from care_eval.report.latex import as_latex
 from care_eval.report.products import MEANING, SIZE
-from care_eval.report.tables import Subtable, as_json, as_text, readable_table
+from care_eval.report.tables import Subtable, as_json, as_text, conclusions_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
-from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
 
@@ -59,13 +56,10 @@ _CONTRASTS_LEGEND = (
     "two_se is the paper's rule of two standard errors, which finds differences that are not there."
 )
 _COMPARE_LEGEND = (
-    "gap is a minus b, paired over {unit}s, with its 95% interval. The verdict is {a}'s, by p_holm: Holm's correction "
-    "over one metric's rows. {meaning}"
+    "Each gap is paired over {unit}s, and has its 95% interval. A verdict is {a}'s in that metric alone, by p_holm: "
+    "Holm's correction over the metric's rows. {meaning}"
 )
-_PPL_WARNING = (
-    "Lower perplexity counts as a win, but repetitive text has it too. --metric ppl_distance judges its distance from "
-    "the human value."
-)
+_BY_SEED = "Rows are by seed where the texts are too few or not stored here, or the metric has no test by document."
 _WIDTH = 120
 _OFTEN_EQUAL = (
     *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
@@ -124,13 +118,15 @@ def compare_command(arguments: Namespace) -> None:
     )
     if "seed" in units:
         legend += " two_se is the paper's rule, which finds differences that are not there."
+    if "seed" in units and flags.get("unit") != "seed":
+        legend += f" {_BY_SEED}"
     if latex:
-        Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {legend}".lstrip()))
+        sentences = " ".join(table.drop_duplicates("pair")["sentence"])
+        Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {sentences} {legend}".lstrip()))
     if prints_json:
         print(as_json(table))
     else:
-        remarks = _remarks(table, flags.get("unit") != "seed")
-        print(as_text(sections), fill(legend, _WIDTH), *remarks, sep="\n\n")
+        print(conclusions_text(table.drop_duplicates("pair")), as_text(sections), fill(legend, _WIDTH), sep="\n\n")
 
 
 def _for_people(table: pd.DataFrame) -> pd.DataFrame:
@@ -153,39 +149,8 @@ def _narrowed(section: Subtable) -> Subtable:
     equal = {name: columns.pop(name)[0] for name in _OFTEN_EQUAL if len(set(columns.get(name, ()))) == 1}
     shared = "; ".join(f"{name} {text}" for name, text in equal.items())
     title = ".\n".join(line for line in (section.title, shared) if line)
-    return Subtable(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), section.footnotes)
-
-
-def _remarks(table: pd.DataFrame, wants_documents: bool) -> Iterator[str]:
-    if ((table["metric"] == "ppl") & (table["outcome"] != "inconclusive")).any():
-        yield fill(_PPL_WARNING, _WIDTH)
-    if wants_documents and (table["unit"] == "seed").any():
-        yield "Rows are by seed where the texts are too few or not stored here, or the metric has no test by document."
-    inconclusive = table[table["outcome"] == "inconclusive"]
-    for setting, rows in by_setting(inconclusive[inconclusive["size"].notna() & (inconclusive["size"] != EQUIVALENT)]):
-        where = f" on {setting['model']}, {setting['task']}" if table["setup"].nunique() > 1 else ""
-        where += "".join(f" with {level}" for level in in_words(optional_levels(setting)))
-        yield "\n".join(_advice(row, where) for _, row in rows.iterrows())
-    untested = inconclusive[inconclusive["p"].isna() & (inconclusive["unit"] != "item")]
-    if (untested["smallest_gap"].notna() & untested["seeds"].lt(2)).any():
-        yield "One seed gives no variance, so no test and no advice. Run three or more."
-
-
-def _advice(row: pd.Series, where: str) -> str:
-    def count(column: str) -> str:
-        return f"over {MOST_UNITS:,}" if pd.isna(row[column]) else f"{row[column]:,.0f}"
-
-    if row["unit"] == "document" and pd.notna(more := row["more_samples"]):
-        seeds = _counted(math.ceil(more / row["n"]), "more seed")
-        return (
-            f"To settle {row['metric']}{where} against {row['b']} at unmask_temp {row['a_unmask_temp']:g} and NFE "
-            f"{row['a_nfe']:.0f}, add {more:,.0f} samples a side: {seeds} of {row['n']}."
-        )
-    return (
-        f"To detect a gap of {row['smallest_gap']:.3g} in {row['metric']}{where} "
-        f"at unmask_temp {row['a_unmask_temp']:g}, token_temp {row['a_token_temp']:g} "
-        f"and NFE {row['a_nfe']:.0f} with 80% power, run {count('needed')} {row['unit']}s in all "
-        f"({count('needed_if_variance_exact')} if the variance of these {row['units']} were exact)."
+    return replace(
+        section, title=title, columns=list(columns), rows=list(map(list, zip(*columns.values(), strict=True)))
     )
 
 

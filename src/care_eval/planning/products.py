@@ -9,9 +9,19 @@ from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.layout import Layout
 from care_eval.study.requirements import Design
 
-# A record's key covers the order of its tables, so these keep the paper's. Others follow as they are declared.
+# These come in the paper's order. Others follow as they are declared.
 _FIRST_TABLES = (
-    *("cells", BY_DOCUMENT, "nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova"),
+    *(
+        "cells",
+        BY_DOCUMENT,
+        "conclusions",
+        "nfe_audit",
+        "compute_matched",
+        "deterministic",
+        "stochasticity",
+        "contrasts",
+        "anova",
+    ),
     *("remask_fraction", "twin_control", "seeds", "acceptance", "leaderboard", "reversals"),
     *("humaneval", "gsm8k", "hellaswag"),
 )

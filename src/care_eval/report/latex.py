@@ -103,7 +103,8 @@ def _columns(subtable: Subtable, names: Names | None) -> list[_Column]:
         if name in constant:
             continue
         texts = [row[place] for row in subtable.rows]
-        title = heading_of(name, names).replace(" ↑", "\0↑").replace(" ↓", "\0↓")
+        title = subtable.signed(name, heading_of(name, names)).replace(" - ", " − ")
+        title = title.replace(" ↑", "\0↑").replace(" ↓", "\0↓")
         lines = wrap(title, _HEADING_CHARACTERS, break_long_words=len(title) > 30)
         heading = [line.replace("\0", " ") for line in lines]
         is_text = name in TEXT_COLUMNS or any(points(text) > 3 * LONGEST_RUN for text in texts)

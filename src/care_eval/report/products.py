@@ -7,6 +7,7 @@ from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import Product, Shown
 
 with deferred_imports():
+    from care_eval.analysis.against_baseline import conclusions_table
     from care_eval.analysis.anova import study_anova
     from care_eval.analysis.cells import nfe_audit_table, seconds_table
     from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
@@ -14,6 +15,13 @@ with deferred_imports():
     from care_eval.analysis.trials import tuning_table
     from care_eval.report import curve_figures, figures
 
+CONCLUSION = (
+    "The conclusion is the strategy's against the baseline. For text it rests on MAUVE, perplexity, Self-BLEU and "
+    "Distinct-3 together."
+)
+#: The columns of a table that `is_concluded`.
+CONCLUDED = "conclusion? free_at?"
+LESS_STRATEGY = dict.fromkeys(("gap", "joint_gap"), "baseline - strategy")
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 SIZE = (
     "size says whether the 95% interval lies within the smallest gap that matters (equivalent), beyond it (matters) or "
@@ -36,6 +44,17 @@ PRODUCTS = (
     ),
     Product(
         "table",
+        "conclusions",
+        "whether each strategy is better than the baseline at equal compute",
+        needs.baseline_and_another,
+        f"{CONCLUSION} A strategy is better if it has a significant win, after Holm's correction over all rows and "
+        "metrics, and no estimated loss that matters.",
+        make=conclusions_table,
+        inputs=("cells", "errors_by_document"),
+        shown=Shown("conclusion sentence"),
+    ),
+    Product(
+        "table",
         "nfe_audit",
         "nominal steps against counted passes",
         needs.nothing,
@@ -53,15 +72,16 @@ PRODUCTS = (
         "each strategy within each budget",
         needs.budgets,
         "A strategy is matched if its measured cost is within 5% or one step of the budget, saturated if it cannot "
-        f"spend that much, and missed otherwise. The gap is none minus the strategy, in MAUVE or in a task's score. "
-        f"{HOLM} {MEANING}",
+        f"spend that much, and missed otherwise. {CONCLUSION} The gap and the verdict are in MAUVE alone, or "
+        f"in a task's score. {HOLM} {MEANING}",
         make=compute_matched_table,
         marks_best=True,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            "unmask_temp budget strategy steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+            f"unmask_temp budget strategy {CONCLUDED} steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
-            + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?"
+            + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
+            signs=LESS_STRATEGY,
         ),
     ),
     Product(
@@ -69,13 +89,14 @@ PRODUCTS = (
         "contrasts",
         "each strategy against none at equal steps",
         needs.baseline,
-        f"The gap is none minus the strategy. {HOLM} {MEANING} Equal steps are not equal compute. two_se is "
+        f"{CONCLUSION} More passes count as a loss. {HOLM} {MEANING} two_se is "
         "the paper's rule of two standard errors, which finds differences that are not there.",
         make=contrasts_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            "metric strategy steps unmask_temp baseline_mean mean human gap joint_gap? se unit t df p p_holm verdict "
-            "size? more_samples? two_se"
+            f"metric strategy steps unmask_temp {CONCLUDED} baseline_nfe? nfe? baseline_mean mean human gap joint_gap? "
+            "se unit t df p p_holm verdict size? more_samples? two_se",
+            signs=LESS_STRATEGY,
         ),
     ),
     Product(
@@ -137,7 +158,8 @@ PRODUCTS = (
         shown=Shown(
             "metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
             "a_flops? b_flops? a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? "
-            "verdict size? more_samples? across_templates? by"
+            "verdict size? more_samples? across_templates? by",
+            signs=dict.fromkeys(("gap", "joint_gap"), "a - b"),
         ),
     ),
     Product(

@@ -3,8 +3,9 @@
 import html
 import json
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from textwrap import TextWrapper
 from typing import Any
 
 import pandas as pd
@@ -24,7 +25,9 @@ _MARKS = "±~?"
 LEADS = "_leads_in"
 # A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
-_SUMMARY_ROWS = 24
+_SUMMARY_ROWS, _SUMMARY_CONCLUSIONS = 24, 8
+_WORD_WIDTH = 12
+_SENTENCES = TextWrapper(120, subsequent_indent=" " * _WORD_WIDTH, break_long_words=False, break_on_hyphens=False)
 _WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
 
 
@@ -40,11 +43,16 @@ class Subtable:
     columns: list[str]
     rows: list[list[str]]
     footnotes: list[str]
+    #: As in `Shown`.
+    signs: Mapping[str, str] = field(default_factory=dict)
+
+    def signed(self, column: str, heading: str) -> str:
+        return f"{heading} ({self.signs[column]})" if column in self.signs else heading
 
     def layout(self, style: str, escape: Callable[[str], str]) -> str:
         rows = [[escape(one_line(cell)) for cell in row] for row in self.rows]
         aligned = ["left" if column in TEXT_COLUMNS else "right" for column in self.columns]
-        headers = [escape(column) for column in self.columns]
+        headers = [escape(self.signed(column, column)) for column in self.columns]
         return str(tabulate(rows, headers, style, colalign=aligned, disable_numparse=True))
 
 
@@ -114,7 +122,7 @@ def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Subtable:
         columns.append("notes")
         rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
     footnotes = [f"({number}) {note}" for note, number in numbers.items()]
-    return Subtable(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes)
+    return Subtable(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes, shown.signs)
 
 
 def _pivoted(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Subtable:
@@ -179,13 +187,29 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", one_line(text))
 
 
-def summary_text(study: StudyRecord, views: Sequence[SettingView], further: Sequence[Subtable] = ()) -> str:
+def conclusions_text(conclusions: pd.DataFrame, most: int | None = None) -> str:
+    """Each setting's conclusions, or its first `most`, with the word before each sentence."""
+    blocks, settings = [], list(by_setting(conclusions))
+    for setting, rows in settings:
+        lines = [f"{heading(setting)}: {details(setting)}"] if len(settings) > 1 else []
+        for word, sentence in rows[["conclusion", "sentence"]].to_numpy()[:most]:
+            lines.append(_SENTENCES.fill(f"{word:{_WORD_WIDTH}}{one_line(sentence)}"))
+        if most is not None and len(rows) > most:
+            lines.append(f"{len(rows) - most} more are in the table conclusions.")
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def summary_text(
+    study: StudyRecord, conclusions: pd.DataFrame, views: Sequence[SettingView], further: Sequence[Subtable]
+) -> str:
     closing = [
-        "Values are means over seeds, ± one standard error. A gap is a finding only if `care-eval compare` says so.",
+        "Values are means over seeds, ± one standard error.",
         f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
         *study.omissions,
     ]
-    return "\n\n".join([as_text([*map(_subtable, views), *further]), "\n".join(closing)]) + "\n"
+    opening = [conclusions_text(conclusions, _SUMMARY_CONCLUSIONS)] if len(conclusions) else []
+    return "\n\n".join([*opening, as_text([*map(_subtable, views), *further]), "\n".join(closing)]) + "\n"
 
 
 def cut_off_notes(rows: pd.DataFrame) -> list[str]:

@@ -132,6 +132,9 @@ class Inputs:
             output = self._layout.figure(study, figure.name)
         return self._code_edited_since(output, [_module_of(draw_figure), *figure.modules])
 
+    def summary_data(self, wildcards: Wildcards) -> list[str]:
+        return self._tables(self.study(wildcards), ["conclusions", BY_DOCUMENT])
+
     def summary_code(self, wildcards: Wildcards) -> list[str]:
         modules = [module for product in PRODUCTS if product.summarize for module in product.modules]
         summary = self._layout.summary(self.study(wildcards).name)

@@ -111,6 +111,11 @@ def baseline(design: Design) -> str | None:
     return unless(has_baseline(cell for cell in design.work if not cell.limit.is_budget), BESIDE_BASELINE)
 
 
+def baseline_and_another(design: Design) -> str | None:
+    names = {cell.strategy.name for cell in design.work}
+    return unless(BASELINE in names and len(names) > 1, f"{BASELINE} and another strategy")
+
+
 def two_strategies(design: Design) -> str | None:
     # A downstream task has one metric, so only a budget can flip its rankings.
     found = strategy_sets([*design.text_work, *(cell for cell in design.work if cell.limit.is_budget)])

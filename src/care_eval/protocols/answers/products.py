@@ -2,7 +2,7 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.report.products import CURVES, HOLM, SIZE
+from care_eval.report.products import CONCLUDED, CURVES, HOLM, LESS_STRATEGY, SIZE
 from care_eval.study import requirements as needs
 from care_eval.study.declarations.metric import EACH_OWN
 from care_eval.study.declarations.product import Product, Shown
@@ -20,8 +20,9 @@ _ITEMS = f"The standard error and the test are over items. The gap is none minus
 
 def _shown(further: str) -> Shown:
     return Shown(
-        f"unmask_temp level strategy nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict size? "
-        "more_samples? across_templates?"
+        f"unmask_temp level strategy {CONCLUDED} nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict size? "
+        "more_samples? across_templates?",
+        signs=LESS_STRATEGY,
     )
 
 
@@ -60,7 +61,10 @@ PRODUCTS = (
         "measure. A recipe is met if the two lie within two standard errors.",
         make=recipes_table,
         inputs=("cells", "study"),
-        shown=Shown("recipe strategy steps nfe score~ published gap_to_published met source"),
+        shown=Shown(
+            "recipe strategy steps nfe score~ published gap_to_published met source",
+            signs={"gap_to_published": "ours - published"},
+        ),
     ),
     Product(
         "table",

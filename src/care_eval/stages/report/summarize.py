@@ -28,7 +28,7 @@ def summarize(layout: Layout, record: Path) -> None:
     study = read_record(record)
     cells = read_cells(layout, study)
     try:
-        text, warning = _summary(study, cells), partial_of(cells)
+        text, warning = _summary(layout, study, cells), partial_of(cells)
     except Exception as error:
         text, warning = "", excuse_if_partial(cells, error)
     if warning:
@@ -37,13 +37,16 @@ def summarize(layout: Layout, record: Path) -> None:
     Ledger.of_study(layout, study.name).write(layout.summary(study.name), text)
 
 
-def _summary(study: StudyRecord, cells: pd.DataFrame) -> str:
-    further = []
+def _summary(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> str:
+    further, conclusions = (
+        [],
+        read_cells(layout, study, "conclusions") if "conclusions" in study.tables else pd.DataFrame(),
+    )
     for table in PRODUCTS:
         if table.summarize and table.name in study.tables:
             subtables, cells = table.summarize(cells)
             further += subtables
-    return summary_text(study, setting_views(cells), further)
+    return summary_text(study, conclusions, setting_views(cells), further)
 
 
 def write_html_report(layout: Layout, record: Path, config: Config, snakefile: Path) -> None:

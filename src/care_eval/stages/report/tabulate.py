@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from care_eval.analysis.against_baseline import with_conclusions
 from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.curves import OWN_DIAL
@@ -92,6 +93,8 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
     product, cells = find_product("table", name), read_cells(layout, study)
     try:
         table, warning = product.make(*inputs_of(product, layout, study, cells)), partial_of(cells)
+        if product.is_concluded:
+            table = with_conclusions(table, cells, read_input("errors_by_document", layout, study, cells))
     except Exception as error:
         table, warning = pd.DataFrame(), excuse_if_partial(cells, error)
     marked = with_leaders(name, table, layout, study, cells)

@@ -1,6 +1,8 @@
 """A table or a figure. Its target, its reason when skipped, and its place in `list`, report and site follow."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Literal, NamedTuple, NoReturn
 
 from care_eval.deferred import Deferred, Function
@@ -40,6 +42,8 @@ class Shown(NamedTuple):
     values: str = ""
     after: str = ""
     percent: bool = False
+    #: For each column that is a difference, what is subtracted from what. Its heading says so.
+    signs: Mapping[str, str] = MappingProxyType({})
 
 
 def _made_by_its_command(*inputs: object) -> NoReturn:
@@ -79,9 +83,14 @@ class Product:
         return list(dict.fromkeys(filter(None, (INPUTS.get(name, name) for name in self.inputs))))
 
     @property
+    def is_concluded(self) -> bool:
+        """Whether its rows set strategies against the baseline, and are given the study's conclusions."""
+        return self.shown is not None and "conclusion?" in self.shown.columns.split()
+
+    @property
     def tests_by_document(self) -> bool:
-        """Whether it tests by document: for its own rows, or to say which of its means are set in bold."""
-        return "errors_by_document" in self.inputs or self.marks_best
+        """Whether it needs the errors by document: for its own rows, its conclusions or its bold."""
+        return "errors_by_document" in self.inputs or self.marks_best or self.is_concluded
 
     @property
     def reads_samples(self) -> bool:

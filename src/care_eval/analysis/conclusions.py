@@ -1,0 +1,173 @@
+"""One conclusion from the tests of several metrics, and the sentence that says it.
+
+No metric is safe alone: a collapse has the best perplexity, and MAUVE hardly sees impossible pairs of words. So a side
+is better only if it clearly wins in one metric and may not be worse in any.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from care_eval.analysis.groups import higher_is_better, is_text
+from care_eval.analysis.verdicts import EQUIVALENT
+from care_eval.study.declarations.metric import metric_named, own_metrics
+
+BETTER, WORSE, TRADE_OFF, OPEN, VOID = "better", "worse", "trade-off", "open", "void"
+#: The protocol's four metrics, the main one first.
+_OF_TEXT = ("mauve", "ppl", "self_bleu", "distinct_3")
+_IN_PROSE = {"ppl": "perplexity", "score": "accuracy"}
+
+#: One metric's test of A minus B, as `verdicts.concluded` gives it. These of its columns are read: `metric`, `a_mean`,
+#: `b_mean`, `gap`, `smallest_gap`, `size`, `verdict`, `p`, `unit` and `more_samples`.
+Test = Mapping[Any, Any]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms on which A met B, in words."""
+
+    a: str
+    b: str
+    #: It opens the sentence, as in "At 128 passes".
+    where: str
+    #: What a side gives up that needs no test, as in "compute (219 passes against 128)". That side cannot be the better one.
+    a_pays: tuple[str, ...] = ()
+    b_pays: tuple[str, ...] = ()
+    #: Clauses that end the sentence.
+    remarks: tuple[str, ...] = ()
+    #: Why the question was not asked, if it was not.
+    void: str = ""
+    #: Whether both sides wrote the same texts, which leaves nothing to test.
+    identical: bool = False
+
+
+class Conclusion(NamedTuple):
+    word: str
+    sentence: str
+
+
+def deciding_metrics(cells: pd.DataFrame) -> list[str]:
+    """The metrics behind a conclusion on one setting's cells. A task with only a plug-in's metrics goes by those."""
+    usual = _OF_TEXT if is_text(cells["task"].iloc[0]) else ("score",)
+    measured = [metric for metric in usual if metric in cells and cells[metric].notna().any()]
+    return measured or [metric for metric in own_metrics(cells) if higher_is_better(metric) is not None] or [usual[0]]
+
+
+def lead_of(metric: str, gap: float) -> float:
+    """A gap of A minus B, turned so that it is above zero where A is the better."""
+    return gap if higher_is_better(metric) else -gap
+
+
+def clear(tests: Sequence[Test], verdict: str) -> list[Test]:
+    """The significant wins, or losses, that are not known to be too small to matter."""
+    return [test for test in tests if test["verdict"] == verdict and test["size"] != EQUIVALENT]
+
+
+def _doubts(tests: Sequence[Test], sign: int) -> list[Test]:
+    """What keeps A from being better, or with a `sign` of -1 B: an estimated loss that matters, or no estimate."""
+    return [test for test in tests if not sign * lead_of(test["metric"], test["gap"]) > -_smallest(test)]
+
+
+def _smallest(test: Test) -> float:
+    return float(test["smallest_gap"]) if test["smallest_gap"] > 0 else 1e-12
+
+
+def word_for(tests: Sequence[Test], terms: Terms) -> str:
+    """The `tests` are those of the `deciding_metrics`, under one correction."""
+    if terms.void:
+        return VOID
+    wins, losses = clear(tests, "win"), clear(tests, "loss")
+    if (wins and (losses or terms.a_pays)) or (losses and terms.b_pays):
+        return TRADE_OFF
+    if wins and not _doubts(tests, 1):
+        return BETTER
+    if losses and not _doubts(tests, -1):
+        return WORSE
+    if terms.identical or all(test["size"] == EQUIVALENT for test in tests):
+        return EQUIVALENT
+    return OPEN
+
+
+def conclude(tests: Sequence[Test], terms: Terms) -> Conclusion:
+    word = word_for(tests, terms)
+    clauses = [_claim(word, tests, terms), *(() if word == VOID else terms.remarks)]
+    return Conclusion(word, f"{terms.where}, {'; '.join(clauses)}.")
+
+
+def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
+    a, b = terms.a, terms.b
+    wins, losses = (list(map(with_values, clear(tests, verdict))) for verdict in ("win", "loss"))
+    if word == VOID:
+        return f"nothing follows about {a} and {b}, since {terms.void}"
+    if word == TRADE_OFF:
+        return f"{a} trades {listed([*losses, *terms.a_pays])} for {listed([*wins, *terms.b_pays])}, compared with {b}"
+    if word in (BETTER, WORSE):
+        rest = f", and no {WORSE if word == BETTER else BETTER} in the other metrics by a gap that matters"
+        return f"{a} is {word} than {b} in {listed(wins or losses)}{rest if len(wins or losses) < len(tests) else ''}"
+    if word == OPEN:
+        return _open_claim(tests, terms)
+    if terms.identical:
+        return f"{a} and {b} write the same texts"
+    return f"{a} and {b} are equivalent: any gap in {listed(list(map(with_values, tests)))} is too small to matter"
+
+
+def _open_claim(tests: Sequence[Test], terms: Terms) -> str:
+    for verdict, sign, leads, other in (("win", 1, "leads", WORSE), ("loss", -1, "trails", BETTER)):
+        if found := clear(tests, verdict):
+            doubts = _doubts(tests, sign)
+            sure, unsure = (listed(list(map(with_values, each))) for each in (found, doubts))
+            return f"{terms.a} {leads} {terms.b} in {sure}, but may be {other} in {unsure}; {_to_settle(doubts)}"
+    unsettled = [test for test in tests if test["size"] != EQUIVALENT]
+    metrics = listed(list(map(with_values, unsettled)))
+    return f"it is open whether {terms.a} differs from {terms.b} in {metrics}; {_to_settle(unsettled)}"
+
+
+def _to_settle(tests: Sequence[Test]) -> str:
+    if lacking := [test for test in tests if pd.isna(test["gap"])]:
+        return f"a side has too little text for {listed([metric_name(test['metric']) for test in lacking])}"
+    things = "items" if tests[0]["unit"] == "item" else "samples a side"
+    counts = [test["more_samples"] for test in tests if pd.notna(test["more_samples"])]
+    if len(counts) == len(tests):
+        return f"about {_rounded_up(max(counts)):,} more {things} would settle it"
+    if counts:
+        return f"settling it would take at least {_rounded_up(max(counts)):,} more {things}"
+    if all(pd.isna(test["p"]) for test in tests):
+        return f"a test needs more {'items' if things == 'items' else 'samples or seeds'}"
+    return f"no number of {things} can be advised"
+
+
+def _rounded_up(count: float) -> int:
+    """Two digits are more than the estimate deserves."""
+    step = 10 ** max(0, len(str(int(count))) - 2)
+    return int(-(-count // step) * step)
+
+
+def metric_name(metric: str) -> str:
+    declared = metric_named(metric)
+    return _IN_PROSE.get(metric) or declared.short_label or declared.label
+
+
+def value_text(value: float, digits: int = 2) -> str:
+    """It has that many significant digits, and all of its whole part."""
+    if pd.isna(value):
+        return "no value"
+    size = math.floor(math.log10(abs(value))) if abs(value) >= 1e-4 else 0
+    return f"{value:.{max(0, digits - 1 - size)}f}"
+
+
+def against(one: float, other: float) -> str:
+    """Both values, with more digits where rounding would distort their gap."""
+    digits = 3 if abs(one - other) < 0.05 * max(abs(one), abs(other)) else 2
+    return f"{value_text(one, digits)} against {value_text(other, digits)}"
+
+
+def with_values(test: Test) -> str:
+    """As in "MAUVE (0.94 against 0.86)", with A's value first."""
+    return f"{metric_name(test['metric'])} ({against(test['a_mean'], test['b_mean'])})"
+
+
+def listed(phrases: Sequence[str]) -> str:
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"

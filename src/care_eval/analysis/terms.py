@@ -1,0 +1,80 @@
+"""The terms on which two strategies met: what each spent, and whatever else a reader of the conclusion must know."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from care_eval.analysis.budgets import MISSED, equal_nfe, limit_of, mean_flops, spent, told_apart
+from care_eval.analysis.conclusions import Terms, deciding_metrics, listed
+from care_eval.analysis.groups import distance_of, held_equal, is_text
+from care_eval.analysis.pairing import Arm, Pair
+from care_eval.notes import notes_of
+from care_eval.study.declarations.metric import metric_named
+from care_eval.study.declarations.strategy import NoiseLaw
+from care_eval.study.limit import flops_text
+from care_eval.study.strategies import parse_strategy
+
+#: Only the accepted texts are scored, so a side that loses this much more of its texts to the filter has paid for it.
+_ACCEPTANCE_GAP = 0.1
+
+
+def terms_of(pair: Pair) -> Terms:
+    a, b = pair.a, pair.b
+    costs = list(_costs(pair))
+    return Terms(
+        a["strategy"],
+        b["strategy"],
+        _where(pair),
+        a_pays=tuple(phrase for payer, phrase in costs if payer is a),
+        b_pays=tuple(phrase for payer, phrase in costs if payer is b),
+        remarks=(*_remarks(pair), *pair.conditions),
+        void=" and ".join(_void_reasons(pair)),
+        identical=a.samples == b.samples,
+    )
+
+
+def _where(pair: Pair) -> str:
+    a, b = pair.a, pair.b
+    if pair.asks_one_budget:
+        compute = limit_of(a.rows).spent_text(a["amount"])
+    elif f"{a.nfe:.0f}" == f"{b.nfe:.0f}":
+        compute = f"{a.nfe:.0f} passes"
+    else:
+        compute = f"{' against '.join(told_apart(a.nfe, b.nfe))} passes"
+    shared = [f"{name} {a[name]:g}" for name in held_equal(a.rows) if a[name] == b[name]]
+    return f"At {listed([compute, *shared])}"
+
+
+def _costs(pair: Pair) -> Iterator[tuple[Arm, str]]:
+    """Each cost with the side that pays it."""
+    a, b = pair.a, pair.b
+    if not pair.equal_compute:
+        flops = mean_flops(a.rows), mean_flops(b.rows)
+        if equal_nfe(a.nfe, b.nfe):
+            yield a if flops[0] > flops[1] else b, f"compute ({' FLOPs against '.join(map(flops_text, flops))})"
+        else:
+            yield a if a.nfe > b.nfe else b, f"compute ({' passes against '.join(told_apart(a.nfe, b.nfe))})"
+    shares = [arm.mean("acceptance") for arm in (a, b) if "acceptance" in arm.rows]
+    if shares and abs(shares[0] - shares[1]) >= _ACCEPTANCE_GAP:
+        yield a if shares[0] < shares[1] else b, f"accepted texts ({shares[0]:.0%} against {shares[1]:.0%})"
+
+
+def _remarks(pair: Pair) -> Iterator[str]:
+    a, b = pair.a, pair.b
+    for metric in distance_of(a.rows)[:1]:
+        if metric_named(metric).verdicts:
+            yield f"the distance from the known truth is {a.mean(metric):.3f} against {b.mean(metric):.3f}"
+    if is_text(a["task"]) and "mauve" not in deciding_metrics(pd.concat([a.rows, b.rows])):
+        yield "MAUVE was not measured"
+    laws = [parse_strategy(arm["strategy"]).noise_law for arm in (a, b)]
+    if laws[0] != laws[1] and (a["unmask_temp"] or b["unmask_temp"] or NoiseLaw.RANDOM in laws):
+        yield f"their laws of noise differ ({laws[0]}, against {laws[1]})"
+
+
+def _void_reasons(pair: Pair) -> Iterator[str]:
+    for arm in (pair.a, pair.b):
+        if pair.asks_one_budget and arm["status"] == MISSED:
+            yield f"{arm['strategy']} missed the budget with {limit_of(arm.rows).spent_text(spent(arm.rows))}"
+        cells = arm.rows.filter(["notes", "note_codes"]).to_dict("records")
+        if all("nothing_remasked" in (each.code for each in notes_of(cell)) for cell in cells):
+            yield f"{arm['strategy']} remasked nothing"
