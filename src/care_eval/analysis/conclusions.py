@@ -33,7 +33,7 @@ class Terms:
     b: str
     #: It opens the sentence, as in "At 128 passes".
     where: str
-    #: What a side gives up that needs no test, as in "compute (219 passes against 128)". That side cannot be the better one.
+    #: What a side gives up that needs no test, as in "compute (219 passes against 128)". It cannot then be better.
     a_pays: tuple[str, ...] = ()
     b_pays: tuple[str, ...] = ()
     #: Clauses that end the sentence.

@@ -72,13 +72,14 @@ PRODUCTS = (
         "each strategy within each budget",
         needs.budgets,
         "A strategy is matched if its measured cost is within 5% or one step of the budget, saturated if it cannot "
-        f"spend that much, and missed otherwise. {CONCLUSION} The gap and the verdict are in MAUVE alone, or "
-        f"in a task's score. {HOLM} {MEANING}",
+        f"spend that much, and missed otherwise. {CONCLUSION} The gap and the verdict are in MAUVE alone, "
+        f"or in a task's score. {HOLM} {MEANING}",
         make=compute_matched_table,
         marks_best=True,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"unmask_temp budget strategy {CONCLUDED} steps nfe flops? status ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
+            f"unmask_temp budget strategy {CONCLUDED} steps nfe flops? status "
+            "ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
             + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
             signs=LESS_STRATEGY,
