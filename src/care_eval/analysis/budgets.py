@@ -6,10 +6,12 @@ the `unit` and `amount` of its limit, whether that is `budgeted`, and its name f
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from care_eval.analysis.groups import (
     SETTING_AXES,
@@ -47,12 +49,36 @@ def by_steps(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
-    """A row per cell and `budget`. Its `status` goes by the NFE or the FLOPs measured over all seeds."""
+    """A row per cell and `budget`. Its `status` goes by the NFE or the FLOPs measured over all seeds.
+
+    Where some budget was met by a dial, the column `dial` has the setting that was found, as in `tau=0.6`, or null.
+    """
     listed = cells.reindex(columns=["budgets", "budget_strategies"])
     rows = cells.assign(budget=listed["budgets"], strategy=listed["budget_strategies"])
-    rows = rows.explode(["budget", "strategy"]).dropna(subset="budget").reset_index(drop=True)
+    exploded = ["budget", "strategy"]
+    if "budget_dials" in cells:
+        rows["dial"] = [[dial or None for dial in _dials(cell)] for cell in cells.to_dict("records")]
+        exploded.append("dial")
+    rows = rows.explode(exploded).dropna(subset="budget").reset_index(drop=True)
     rows = _with_limits(rows.astype({"budget": int, "strategy": str}), map(stored_budget, rows["budget"]))
     return rows.assign(status=_statuses(rows) if len(rows) else pd.Series(dtype=str))
+
+
+def _dials(cell: Mapping[Any, Any]) -> list[str]:
+    """For each of a cell's budgets, the setting that was found. It is empty where the steps were searched."""
+    listed = cell.get("budget_dials")
+    return list(listed) if is_list_like(listed) else [""] * len(cell["budgets"])
+
+
+def found_dial(side: pd.DataFrame) -> dict[str, str]:
+    """The column `dial` for one strategy's seeds at one level, if it was searched: `tau=0.6`, or `tau=0.6 to 0.62`."""
+    if not (found := sorted(set(side.get("dial", pd.Series()).dropna()), key=_dial_value)):
+        return {}
+    return {"dial": found[0] if len(found) == 1 else f"{found[0]} to {found[-1].partition('=')[2]}"}
+
+
+def _dial_value(dial: str) -> float:
+    return float(dial.partition("=")[2])
 
 
 def _with_limits(rows: pd.DataFrame, limits: Iterable[Limit]) -> pd.DataFrame:
@@ -119,11 +145,19 @@ def without_missed(levels: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_mean_steps(cells: pd.DataFrame) -> pd.DataFrame:
-    """A budget's cells get the mean of their steps, which can differ by seed, so that a mean over seeds has one row."""
+    """A budget's cells get the mean of their steps, which can differ by seed, so that a mean over seeds has one row.
+
+    All budgets that a dial meets have the same steps, so those cells are named by the setting of their middle seed.
+    """
     rows = by_level(cells)
     keys = [*setting_columns(rows), "strategy", *temperatures_in(rows)]
     steps = rows.groupby([*keys, "level"], dropna=False)["steps"].transform("mean")
     rows["steps"] = steps.astype(int) if (steps % 1 == 0).all() else steps
+    if "dial" in rows:
+        for _, seeds in rows.dropna(subset="dial").groupby([*keys, "level"], dropna=False):
+            setting, _, value = sorted(seeds["dial"], key=_dial_value)[len(seeds) // 2].partition("=")
+            named = parse_strategy(seeds["strategy"].iloc[0]).with_settings({setting: value})
+            rows.loc[seeds.index, "strategy"] = named.text
     return in_reading_order(rows.drop_duplicates([*keys, "steps", "seed"]))
 
 
@@ -239,12 +273,10 @@ def _asked(row: Mapping[str, Any]) -> tuple[Any, ...]:
 
 def _without(cell: dict[str, Any], unmet: Mapping[tuple[Any, ...], Any]) -> dict[str, Any]:
     served = zip(cell["budget_strategies"], cell["budgets"], strict=True)
-    met = [
-        (name, budget) for name, budget in served if _asked(cell | {"strategy": name, "budget": budget}) not in unmet
-    ]
-    budgets = [budget for _, budget in met]
-    saturated = [budget for budget in cell["saturated_budgets"] if budget in budgets]
-    return cell | {"budgets": budgets, "budget_strategies": [name for name, _ in met], "saturated_budgets": saturated}
+    met = [_asked(cell | {"strategy": name, "budget": budget}) not in unmet for name, budget in served]
+    lists = (name for name in ("budgets", "budget_strategies", "budget_dials") if is_list_like(cell.get(name)))
+    cell = cell | {name: list(compress(cell[name], met)) for name in lists}
+    return cell | {"saturated_budgets": [each for each in cell["saturated_budgets"] if each in cell["budgets"]]}
 
 
 def nothing_is_met(unmet: Sequence[Mapping[str, Any]]) -> UserError:

@@ -15,6 +15,7 @@ from care_eval.analysis.budgets import (
     by_steps,
     equal_nfe,
     forced_pace_note,
+    found_dial,
     limit_of,
     mean_flops,
     spent,
@@ -124,6 +125,7 @@ def compute_matched_table(cells: pd.DataFrame, errors: ErrorsByDocument, *, each
                     "strategy": strategy,
                 }
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
+                row |= found_dial(side)
                 row |= {"flops": mean_flops(side), "seeds": len(side), **mean_and_error(side, metrics), **named}
                 for metric in judged_metrics(group) if each_metric else metrics[:1]:
                     rows.append(row | {"metric": metric} | gap_within_budget(baseline, side, metric, errors))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, UNMET, by_level, unmet_budgets
+from care_eval.analysis.budgets import found_dial, MISSED, UNMET, by_level, unmet_budgets
 from care_eval.analysis.groups import TUNED_AXIS, by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.record import StudyRecord
 from care_eval.planning.tuning import SHORTFALL
@@ -36,6 +36,8 @@ def _tried(levels: pd.DataFrame, aim: str) -> pd.DataFrame:
     candidates = rows.groupby([*_LEVEL, "method", "strategy", *temperatures_in(rows)], sort=False)
     tried = candidates.agg(steps=("steps", "mean"), nfe=("nfe", "mean"), status=("status", "first"))
     tried = tried.assign(seeds=candidates["nfe"].count(), texts=candidates["samples_hash"].agg(tuple))
+    if "dial" in rows:
+        tried["dial"] = [found_dial(seeds).get("dial") for _, seeds in candidates]
     if aim != SHORTFALL:
         return tried.assign(value=candidates[aim].mean(skipna=False)).reset_index()
     metrics = [

@@ -186,7 +186,7 @@ def _with_scorers(config: Config, files: list[str], layout: Layout) -> Config:
 def _launch(
     config: Config, plan: Plan, registry: Registry, options: WorkflowOptions, declared: ModelConfig | None
 ) -> Layout:
-    for line in plan.legend:
+    for line in (*plan.legend, *plan.out_of_reach):
         print_note(line)
     layout = run_workflow(config.model_copy(update={"fingerprints": registry.fingerprints}), options)
     if declared is not None and options.config is not None:

@@ -84,6 +84,8 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
         f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",
     ]
+    if any(cell.searched_dial for cell in plan.work):
+        lines.append("The hours include the search of each open dial, whose passes are no part of NFE.")
     if any(cell.prompts.model.has_blocks for cell in plan.work):
         lines.append("A block-diffusion model is costed as one without blocks, so its real passes can differ.")
     return "\n".join(lines + plan.remarks)
@@ -111,8 +113,14 @@ def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
 
 def _steps_text(cells: list[Cell]) -> str:
     """What the cells of one strategy and budget get, as far as that can be found without their model."""
+    if not cells:
+        return "-"
+    if all(cell.is_out_of_reach for cell in cells):
+        return UNMET
+    if dial := cells[0].searched_dial:
+        return f"{cells[0].prompts.generate_tokens} (jobs find {dial.setting})"
     if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
-        return "needs the model" if cells else "-"
+        return "needs the model"
     found = affordable_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     if found is None:
         return UNMET

@@ -59,6 +59,12 @@ class Order(ABC):
     def best(self, step: Step, score: Tensor) -> Tensor:
         return highest(step.ranks_by(score), step.masked, self.count(step))
 
+    def at_least_count(self, step: Step, allowed: Tensor, score: Tensor) -> Tensor:
+        """The `allowed` masks, and the best others if those are fewer than the step must commit."""
+        allowed = allowed & step.masked
+        count = torch.maximum(allowed.sum(dim=1), self.count(step))
+        return highest(step.ranks_by(step.perturb(score)).masked_fill(allowed, torch.inf), step.masked, count)
+
     def for_twin(self, count: CommitCount) -> "Order":
         """The same ranking of masks, committed in other counts."""
         return replace(self, count=count, rests=True)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval import __version__
-from care_eval.analysis.budgets import by_level
+from care_eval.analysis.budgets import found_dial, by_level
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, temperatures_in
 from care_eval.analysis.views import setting_views
@@ -60,15 +60,21 @@ class Methods:
         yield "Forward passes (NFE) are counted for each sample."
 
     def _strategies(self) -> Iterator[str]:
+        plugins = {part.name: part for each in self._stored.values() if each.plugin for part in each.plugin.parts}
+
         def described(text: str) -> str:
-            strategy = self._stored.get(text) or parse_strategy(text)
+            strategy = self._stored.get(text) or parse_strategy(text).with_plugin(plugins)
             cache = re.sub(r"\d", "", strategy.common.get("cache", ""))
             order = strategy.order.name if strategy.order else ""
             name = self._citing(strategy_name(text, self._names), strategy.name, order, f"cache={cache}")
             try:
-                base, settings = strategy.title, strategy.settings
+                base, settings = strategy.title, dict(strategy.settings)
             except UserError:
                 return f"{name} {_prose(f'[{text}, with the defaults of its plug-in]')}"
+            own = self._levels[self._levels["strategy"] == text]
+            if (dial := strategy.open_dial) and (found := found_dial(own)):
+                at_steps = "" if own["budgeted"].all() else f", and {settings[dial.setting]} at fixed steps"
+                settings[dial.setting] = f"{found['dial'].partition('=')[2]} as each budget sets it{at_steps}"
             written = (
                 f"{key.removesuffix('.')}={str(value).lower().removesuffix('.0')}" for key, value in settings.items()
             )
@@ -118,6 +124,8 @@ class Methods:
         if self._levels["budgeted"].any():
             yield "Within a budget, each strategy has the most steps that it affords, and counts as matched"
             yield r"if its measured cost is within 5\% or one step of the budget."
+        if "dial" in self._levels:
+            yield "Where a budget sets a strategy's dial instead, that strategy has a step for each token."
 
     def _cost(self) -> Iterator[str]:
         own = self._cells.drop_duplicates("samples_file")

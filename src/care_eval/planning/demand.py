@@ -32,6 +32,8 @@ _BASE_MB, _MB_PER_MODEL_GB, _CACHE_MB = 2500, 1300, 4000
 _START_MINUTES, _SAFETY = 10, 2
 _MAUVE_SECONDS_PER_SAMPLE, _SECONDS_PER_PROGRAM = 0.04, 0.3
 _ENDINGS = 4
+# A search tries a few settings on all samples of a small cell, and on a few hundred of a large one.
+_MOST_SEARCHED, _SEARCHED_SAMPLES = 2, 500
 # A pass of a few rows waits for memory, so a cache saves less time than FLOPs.
 _CACHED_SLOWNESS = 3
 
@@ -87,7 +89,7 @@ class Demand:
         rate = rate if self.measured is None else self.measured.seconds_per_token
         if isinstance(self.job, Shard):
             endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
-            decoded = sum(most_passes(cell) * tokens_per_pass(cell) for cell in self.cells)
+            decoded = sum(most_passes(cell) * (1 + searched_share(cell)) * tokens_per_pass(cell) for cell in self.cells)
             return rate * prompts.expected_samples * (endings + decoded)
         if prompts.corpus.info.runs_code:
             return _SECONDS_PER_PROGRAM * prompts.expected_samples * len(self.cells)
@@ -135,6 +137,11 @@ def most_passes(cell: Cell) -> int:
     if strategy.name == BEST_OF:
         passes *= int(strategy.settings["k"])
     return 2 * passes if "cfg" in strategy.settings else passes
+
+
+def searched_share(cell: Cell) -> float:
+    """About what the search of its dial spends on other settings, as a share of the cell's own cost."""
+    return min(_MOST_SEARCHED, _SEARCHED_SAMPLES / cell.prompts.expected_samples) if cell.searched_dial else 0
 
 
 def given_gpus() -> int | None:

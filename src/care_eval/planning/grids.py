@@ -69,9 +69,13 @@ def cells_of(
 
 
 def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[str, Any]) -> Cell:
-    if strategy.info.own_pace:
+    if limit.is_budget and (dial := strategy.open_dial):
+        # A range that its setting does not allow is refused here, and not by a job.
+        for end in (dial.low, dial.high):
+            _ = strategy.with_dial(end).settings
+    elif strategy.info.own_pace:
         if limit.is_budget:
-            raise UserError(f"{strategy} sets its own pace, and takes no nfe. Use threshold or factor.")
+            raise UserError(f"{strategy} sets its own pace, and takes no nfe. Leave that setting to the budget.")
         limit = Limit("steps", prompts.generate_tokens)
     require_able(prompts.model, strategy, limit.unit)
     if not prompts.corpus.info.asks:
@@ -82,7 +86,7 @@ def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[s
     size = int(strategy.settings.get("block", prompts.model.block_size or prompts.generate_tokens))
     if limit.amount < (blocks := math.ceil(prompts.generate_tokens / size)):
         raise UserError(f"{strategy} has {blocks} blocks, so steps must be at least that, not {limit.amount}.")
-    return Cell(prompts, strategy.stored, limit, axes)
+    return Cell(prompts, strategy.at_steps, limit, axes)
 
 
 def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
@@ -107,7 +111,7 @@ def factorials_of(
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for unit, (label, amounts) in parts_of(grid, name).items():
         budgeted = unit != "steps"
-        texts = (each.text if budgeted else twin_names.get(each.stored.text, each.text) for each in strategies)
+        texts = (each.text if budgeted else twin_names.get(each.at_steps.text, each.at_steps.text) for each in strategies)
         names = tuple(dict.fromkeys(texts))
         factors = (names, amounts, grid.unmask_temp, *shared["optional"].values())
         replicated = len(grid.seeds) > 1 and max(map(len, factors)) > 1

@@ -14,11 +14,12 @@ from care_eval.planning.record import StudyRecord
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import likelihood_draws, scoring_of
 from care_eval.planning.timing import TimingJob, timing_jobs
-from care_eval.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners
+from care_eval.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners, with_settings
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Study
 from care_eval.study.requirements import Design
 from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.strategies import PROTOCOL_RULES
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -37,12 +38,23 @@ class Plan:
     @property
     def remarks(self) -> list[str]:
         later = "These are the trials of its tuning. Each method's winners follow at full size, and then the tables."
-        return [f"{line}." for line in self.legend] + ([later] if self.choosing else self.record.omissions)
+        return [f"{line}." for line in (*self.legend, *self.out_of_reach)] + ([later] if self.choosing else self.record.omissions)
 
     @property
     def legend(self) -> list[str]:
         """Which is which, of things that share a name."""
         return Labels(self.score_shards).legend
+
+    @property
+    def out_of_reach(self) -> list[str]:
+        """The budgets that cannot be met, as far as that is known without a model."""
+        lines = (
+            f"{cell.strategy} cannot meet the budget {cell.limit.amount} with {cell.prompts.model.name}: "
+            f"its blocks take at least {cell.fewest_passes} passes"
+            for cell in self.work
+            if cell.is_out_of_reach
+        )
+        return list(dict.fromkeys(lines))
 
     @property
     def jobs(self) -> list[Shard | ScoreShard]:
@@ -69,7 +81,8 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     templates: dict[str, Template] = {}
     for number, grid in enumerate(study.grids, start=1):
         strategies = list(dict.fromkeys(map(registry.strategies.canonical, grid.strategies)))
-        twin_names = {each.stored.text: each.text for each in reversed(strategies) if each.is_twin} | twin_names
+        sharing = (each for each in reversed(strategies) if each.is_twin and each.name in PROTOCOL_RULES)
+        twin_names = {each.stored.text: each.text for each in sharing} | twin_names
         models = [registry.resolve(name) for name in grid.models]
         not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
         lacking = {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
@@ -80,7 +93,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
             work = cells_of(model, grid, task, strategies, config, registry)
             _require_distinct(templates, work)
             cells |= {cell.key: cell for cell in work}
-            recipes |= {(grid.recipe, c.prompts.setup_key, c.strategy.text): None for c in work if grid.recipe}
+            recipes |= {(grid.recipe, c.prompts.setup_key, c.strategy.at_steps.text): None for c in work if grid.recipe}
             crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
         factorials += factorials_of(grid, grid.name or str(number), strategies, crossed, twin_names)
 
@@ -97,7 +110,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     choosing = Choosing(metric=study.tuning.metric, record=trying.record)
     if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
         return replace(trying, choosing=choosing)
-    trials = tuple(trial | {"settings": registry.strategies.canonical(trial["strategy"]).settings} for trial in trials)
+    trials = with_settings(trials, candidates, registry.strategies)
     return _planned(winners(candidates, study.tuning, trials), config, name, registry, trials=trials, **known)
 
 

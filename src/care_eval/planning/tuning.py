@@ -9,7 +9,8 @@ from typing import Any
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.record import StudyRecord
-from care_eval.plugins.catalogue import ScoringPlugins
+from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins
+from care_eval.store.format1 import capped
 from care_eval.study.bounds import MAUVE_MIN_TEXTS, TUNED_TOKEN_TEMPS
 from care_eval.study.cells import Cell
 from care_eval.study.config import Grid, Tuning
@@ -79,6 +80,18 @@ def winners(candidates: Iterable[Cell], tuning: Tuning, trials: Iterable[Trial])
         in chosen
     )
     return list({cell.key: cell for cell in won}.values())
+
+
+def with_settings(trials: Iterable[Trial], candidates: Iterable[Cell], known: StrategyPlugins) -> tuple[Trial, ...]:
+    """Each trial gets all settings of its strategy, but for a dial that its budget has set."""
+    budgeted, described = {cell.strategy.text for cell in candidates if cell.limit.is_budget}, []
+    for trial in trials:
+        is_earlier = trial["budgeted"] and trial["strategy"] not in budgeted
+        strategy = known.canonical(capped(trial["strategy"]) if is_earlier else trial["strategy"])
+        searched = strategy.open_dial.setting if trial["budgeted"] and strategy.open_dial else None
+        settings = {key: value for key, value in strategy.settings.items() if key != searched}
+        described.append(trial | {"strategy": strategy.text, "settings": settings})
+    return tuple(described)
 
 
 def stored_trials(path: Path) -> tuple[Trial, ...] | None:

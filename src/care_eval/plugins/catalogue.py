@@ -37,7 +37,7 @@ _TAKEN_COLUMNS = re.compile(
     r"|.*_(?:se|df|human|gap|tokens|revision|version|low|high)|[a-z]|se|df|gap|size|unit|units|seeds|level|amount|status"
     r"|metric|value|mean|human|verdict|corpus|template|setup|evaluator|featurizer|dtype|trials|partial|remasks|by_steps"
     r"|suppress_eos|unanswered|timed_out|missing_module|on_front|baseline|documents|fraction|method|needed|edition"
-    r"|cut_off|unparsed|match|recipe|published|met|source|loss_.*|across_templates"
+    r"|dial|cut_off|unparsed|match|recipe|published|met|source|loss_.*|across_templates"
 )
 
 
@@ -129,7 +129,7 @@ class StrategyPlugins:
         names = {strategy.name, (strategy.order or strategy).name}
         if not names <= {*STRATEGIES, *self._plugins}:
             self._add_installed()
-        return strategy.canonical(self._plugins)
+        return strategy.canonical(self._plugins, keep_dial=True)
 
     def plugin_named(self, name: str) -> StrategyPlugin | None:
         return self._plugins.get(name)

@@ -195,7 +195,11 @@ class _PluginOrder(Order):
             return {"count": count, "best": lambda score: view.top(score, masked, own, noisy)}
 
         arrays = {"candidates": candidates.tokens, "confidence": confidence}
-        return self.caller.select(step, step.draft, arrays, extras), candidates
+        chosen = self.caller.select(step, step.draft, arrays, extras)
+        # An order with a dial sets its own pace, so without a floor its last pass would write all that is left.
+        if self.caller.kind.dial is not None:
+            chosen = self.at_least_count(step, chosen, candidates.confidence)
+        return chosen, candidates
 
 
 def _seed_global_generators(seed: int, device: torch.device) -> None:

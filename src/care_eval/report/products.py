@@ -78,7 +78,7 @@ PRODUCTS = (
         marks_best=True,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"unmask_temp budget strategy {CONCLUDED} steps nfe flops? status "
+            f"unmask_temp budget strategy {CONCLUDED} dial? steps nfe flops? status "
             "ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
             + "".join(f"{name}±? " for name in added_metrics())
             + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
@@ -134,7 +134,7 @@ PRODUCTS = (
         make=tuning_table,
         inputs=("study",),
         shown=Shown(
-            "level method trials strategy unmask_temp steps nfe status? "
+            "level method trials strategy dial? unmask_temp steps nfe status? "
             "mauve? ppl? self_bleu? distinct_3? metric value chosen"
         ),
     ),

@@ -18,7 +18,7 @@ TEXT_COLUMNS = {
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
     *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline", "unit", "size", "by"),
-    *("chosen", "across_templates", "recipe", "met", "device", "conclusion", "sentence", "free_at"),
+    *("chosen", "across_templates", "recipe", "met", "device", "conclusion", "sentence", "free_at", "dial"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
 METRIC_VALUES = {

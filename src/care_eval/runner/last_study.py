@@ -7,6 +7,7 @@ from care_eval.errors import UserError
 from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.record import has_cells_of
+from care_eval.store.format1 import before_dials
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import is_generated
@@ -16,6 +17,8 @@ from care_eval.study.layout import Layout
 STUDY = "run"
 WORKFLOW_FOLDER = ".workflow"
 _LAST, _BEGUN, _COPY = "study.yaml", f"{WORKFLOW_FOLDER}/study.yaml", f"{WORKFLOW_FOLDER}/config.yaml"
+# It heads a study whose budgets search each open dial. Earlier releases capped the steps of the same names.
+_HAS_DIALS = "# care-eval study, version 2\n"
 
 
 def last_study(outputs: Path, wait: bool = True) -> Config:
@@ -26,7 +29,12 @@ def last_study(outputs: Path, wait: bool = True) -> Config:
     path = outputs / (_BEGUN if _has_arrived(outputs) else _LAST)
     if not path.is_file():
         raise UserError(f"{outputs} holds no finished samples. Give the --outputs folder of a `care-eval run`.")
-    return read_config_file(path)
+    return _read(path)
+
+
+def _read(path: Path) -> Config:
+    config = read_config_file(path)
+    return config if _HAS_DIALS.encode() in path.read_bytes() else before_dials(config)
 
 
 def begin_study(outputs: Path, study: str, may_run_code: bool) -> None:
@@ -36,6 +44,7 @@ def begin_study(outputs: Path, study: str, may_run_code: bool) -> None:
     if copy.is_file() and not ledger.lists(copy) and b'\noutputs: ".."\n' in (text := copy.read_bytes()):
         ledger.adopt([copy, last] if last.is_file() and text.startswith(last.read_bytes()) else [copy])
     end_study(outputs)
+    study = _HAS_DIALS + study
     ledger.write(outputs / _BEGUN, study)
     # Relative, so that nothing in the folder's name is taken for a wildcard, and the folder can move.
     ledger.write(copy, f'{study}outputs: ".."\nallow_code_execution: {may_run_code}\n')
@@ -54,7 +63,7 @@ def _has_arrived(outputs: Path, jobs: Jobs | None = None) -> bool:
     if not (outputs / _BEGUN).is_file():
         return False
     with suppress(UserError):
-        jobs = jobs or Jobs(read_config_file(outputs / _BEGUN).model_copy(update={"outputs": str(outputs)}))
+        jobs = jobs or Jobs(_read(outputs / _BEGUN).model_copy(update={"outputs": str(outputs)}))
         layout, plan = jobs.layout, jobs.replan(STUDY)
         if plan.choosing:
             return False

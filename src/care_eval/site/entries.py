@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, has_own_work, limit_of, mean_flops
+from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, found_dial, has_own_work, limit_of, mean_flops
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import (
     TUNED_AXIS,
@@ -184,10 +184,10 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
     entries: dict[str, Entry] = {}
     groups = by_level(cells).groupby(["strategy", "unmask_temp", "level"], sort=False)
     for (strategy, unmask_temp, _), seeds in groups:
-        seeds = seeds.sort_values("seed")
-        key = digest(
-            run, strategy, *seeds[temperatures_in(seeds)].iloc[0], seeds[["seed", "steps"]].to_numpy().tolist()
-        )
+        seeds, temperatures = seeds.sort_values("seed"), seeds[temperatures_in(seeds)].iloc[0]
+        # All budgets that a dial meets have the same steps.
+        found = seeds[["seed", "steps"]].to_numpy().tolist(), *found_dial(seeds).values()
+        key = digest(run, strategy, *temperatures, *found)
         if key not in entries:
             entries[key] = Entry(
                 id=key,

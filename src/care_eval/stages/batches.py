@@ -1,5 +1,6 @@
 """Taking batches of prompts through a shard's cells, within the memory that there is."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -35,9 +36,10 @@ class ShardRun:
         writers: Sequence[CellWriter],
         prompts: Sequence[Prompt],
         failures: Failures,
+        pilot: Sequence[Prompt] = (),
     ) -> None:
-        """A cell that fails is noted in `failures`, and the others go on."""
-        waiting = [prompt for prompt in prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
+        """A cell that fails is noted in `failures`, and the others go on. A `pilot` decodes only some of the prompts."""
+        waiting = [prompt for prompt in pilot or prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
         self._generator, self._writers, self._waiting = generator, writers, waiting
         self._failures = failures
         self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
@@ -47,7 +49,8 @@ class ShardRun:
                 self._procedures[cell.key] = procedure_of(cell.strategy)
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
-        self._progress, self._steps_done = JobProgress("generate", shard.stem, steps), 0
+        # How long a search takes is not known beforehand.
+        self._progress, self._steps_done = JobProgress("generate", shard.stem, math.inf if pilot else steps), 0
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""

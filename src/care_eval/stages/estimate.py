@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from care_eval.decoding.budgets import affordable_steps, count_passes
-from care_eval.planning.demand import most_passes, seconds_per_token, tokens_per_pass
+from care_eval.planning.demand import most_passes, searched_share, seconds_per_token, tokens_in, tokens_per_pass
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.store.files import DamagedFile, read_json
@@ -36,12 +36,12 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
     for cell in {cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values():
         prompts = cell.prompts
         cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
-        if least_if_unmet(jobs.layout.store, cell) is not None:
+        if cell.is_out_of_reach or least_if_unmet(jobs.layout.store, cell) is not None:
             continue
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)
-        run = nfe + prompts.expected_samples * _passes_for_schedule(cell)
+        run = nfe * (1 + searched_share(cell)) + prompts.expected_samples * _passes_for_schedule(cell)
         hours = run * tokens_per_pass(cell) * rate / 3600
         cost.cells += 1
         cost.nfe += nfe
@@ -102,8 +102,10 @@ def _measured_rates(jobs: Jobs) -> dict[str, tuple[float, str]]:
             manifest = read_json(path)
             if manifest.get("seconds") and manifest["nfe"]:
                 shard = read_shard(manifest["shard"])
+                # A job whose budgets cannot be met has spent passes, and has no cell.
+                tokens = tokens_per_pass(shard.cells[0]) if shard.cells else tokens_in(shard.prompts)
                 totals = work[shard.prompts.model.key][manifest["device"]]
-                totals[0] += manifest["nfe"] * tokens_per_pass(shard.cells[0])
+                totals[0] += manifest["nfe"] * tokens
                 totals[1] += manifest["seconds"]
     busiest = {key: max(devices.items(), key=lambda item: item[1]) for key, devices in work.items()}
     return {key: (seconds / tokens, f"measured on {device}") for key, (device, (tokens, seconds)) in busiest.items()}

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from care_eval.errors import UserError
 from care_eval.events import JobProgress
 from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
@@ -16,17 +17,17 @@ from care_eval.models.generators import Generator, load_generator
 from care_eval.models.resources import gpu_turn
 from care_eval.stages.batches import ShardRun
 from care_eval.stages.failures import Failures
-from care_eval.stages.find_steps import find_steps
+from care_eval.stages.find_steps import COUNTS, find_steps
 from care_eval.stages.job import log
 from care_eval.stages.listings import list_samples
 from care_eval.store.hub import require_same_revisions
 from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest
-from care_eval.store.samples import CellWriter, is_stored
+from care_eval.store.samples import CellWriter, is_stored, saved_rows
 from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
-from care_eval.tasks.prompts import Prompts
+from care_eval.tasks.prompts import Prompt, Prompts
 
 # Each cell in hand keeps a lock file open, and a process may be allowed as few as 256.
 _CELLS_IN_HAND = 200
@@ -82,17 +83,29 @@ def generate_shard(
     counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
     timing: dict[str, Any] = {}
 
-    def fill(writers: Sequence[CellWriter]) -> None:
+    def fill(writers: Sequence[CellWriter], pilot: Sequence[Prompt] = ()) -> None:
         with loaded.model() as generator:
             started = time.monotonic()
-            counts.update(ShardRun(generator, shard, writers, prompts.prompts, failures).fill(batch_size, cache_mb))
+            run = ShardRun(generator, shard, writers, prompts.prompts, failures, pilot)
+            counts.update(run.fill(batch_size, cache_mb))
             seconds = timing.get("seconds", 0) + time.monotonic() - started
             timing.update(seconds=seconds, device=generator.runtime["device"])
+
+    def try_on(cell: Cell, pilot: Sequence[Prompt], into: StorePaths) -> list[dict[str, Any]]:
+        # These samples are saved as any others, so a search resumes, and the cell that it finds is partly done.
+        with ExitStack() as held:
+            writers = _take_in_hand([cell], into, prompts, held, loaded)
+            if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in pilot):
+                fill(writers, pilot)
+            rows = saved_rows(into, cell, COUNTS)
+        if cell in failures:
+            raise UserError(failures.entry(cell)["cause"])
+        return [rows[prompt.prompt_id] for prompt in pilot]
 
     try:
         if shard.likelihood_draws and (estimate := shard.prompts.corpus.info.estimate):
             estimate(shard, prompts, store, lambda: loaded.model(chat=False))
-        found = find_steps(shard, prompts.prompts, store, loaded.model, batch_size, loaded.leave, failures)
+        found = find_steps(shard, prompts.prompts, store, try_on, loaded.leave, failures)
         known = [*shard.cells, *(each.cell for each in found)]
         cells = Shard.of(shard.prompts, known).cells
         missing = [cell for cell in cells if cell not in failures and not is_stored(store, cell, prompts.revisions)]

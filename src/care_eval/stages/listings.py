@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,8 @@ def list_samples(
     budgets = [
         {"cell": cell.key, "strategy": budgeted.strategy.text, "nfe": budgeted.limit.amount, "saturated": saturated}
         | {"by_steps": cell.key in whole}
-        for cell, budgeted, saturated in found
+        | ({"dial": dial} if dial else {})
+        for cell, budgeted, saturated, dial in found
     ]
     unmet = [
         {"strategy": cell.strategy.text, "budget": cell.limit.amount, "least": least} | without_defaults(cell.axes)
@@ -199,13 +201,23 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             or unmet_for(shard, store) != details.get("unmet", [])
             or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
             or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
-            or any(parse_strategy(budget["strategy"]).stored != cells[budget["cell"]].strategy for budget in budgets)
+            or not all(_leads_to(budget, cells[budget["cell"]]) for budget in budgets)
         ):
             raise DamagedFile(manifest, "it lists other cells than were generated")
         found[shard.prompts.key] = scored = ScoredShard(shard, cells)
         if any(plugin.name in STRATEGIES for plugin in scored.strategy_plugins):
             raise DamagedFile(manifest, "a plug-in has the name of a built-in strategy")
     return list(found.values())
+
+
+def _leads_to(budget: Mapping[str, Any], cell: Cell) -> bool:
+    """Whether a manifest's budget names the strategy of its cell, and the setting that the cell has."""
+    asked = replace(parse_strategy(budget["strategy"]), plugin=cell.strategy.plugin)
+    if "dial" not in budget:
+        return cell.strategy in (asked.stored, asked.at_steps)
+    setting, _, value = budget["dial"].partition("=")
+    is_searched = asked.open_dial and asked.open_dial.setting == setting and cell.steps == cell.prompts.generate_tokens
+    return bool(is_searched) and asked.with_dial(value).at_steps == cell.strategy
 
 
 def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:

@@ -12,6 +12,7 @@ from pydantic import PositiveInt, TypeAdapter
 
 from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.cells import Cell
+from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL, optional_levels, without_defaults
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.fields import Spec
@@ -20,7 +21,7 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.limit import Limit
 from care_eval.study.shards import Shard
 from care_eval.study.specs import ModelSpec, PluginSpec, PromptSet
-from care_eval.study.strategies import StrategyPlugin, parse_strategy
+from care_eval.study.strategies import ON, StrategyPlugin, parse_strategy
 
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 _ROW_TYPE: Any = GenericAlias(tuple, (str, int, *(axis.kind for axis in AXES)))
@@ -110,6 +111,31 @@ def stored_cell(settings: Mapping[str, Any]) -> Cell:
     axes = {axis.name: settings.get(axis.name, axis.default) for axis in AXES}
     limit = Limit("steps", settings["steps"])
     return Cell(stored_prompts(settings), strategy, limit, axes, settings.get("strategy_version", 1))
+
+
+def capped(text: str) -> str:
+    """Today's name for what a strategy meant at a budget before there were dials: its default, with capped steps."""
+    strategy = parse_strategy(text)
+    info = (strategy.order or strategy).built_in
+    if info is None or info.dial is None:
+        return text
+    setting = ON + info.dial.setting if strategy.order else info.dial.setting
+    default = str(info.settings[info.dial.setting].default).removesuffix(".0")
+    return strategy.with_defaults({setting: default}).text
+
+
+def before_dials(config: Config) -> Config:
+    """The config that asks today for the cells which an earlier release made of this one."""
+
+    def todays(grid: Grid) -> Grid:
+        has_budgets = grid.nfe or grid.flops
+        return grid.model_copy(update={"strategies": tuple(map(capped, grid.strategies))}) if has_budgets else grid
+
+    studies = {
+        name: study.model_copy(update={"grids": tuple(map(todays, study.grids))})
+        for name, study in config.studies.items()
+    }
+    return config.model_copy(update={"studies": studies})
 
 
 def todays_skipped(product: tuple[str, str, str]) -> tuple[str, str, str]:

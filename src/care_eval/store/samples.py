@@ -1,4 +1,4 @@
-"""A cell's files: its samples, which are saved a batch at a time, and the steps that a job has found for its budget."""
+"""A cell's files: its samples, which are saved a batch at a time, and what a job has found for its budget."""
 
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -95,6 +95,14 @@ def is_stored(store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> bo
     return stored is not None
 
 
+def saved_rows(store: StorePaths, cell: Cell, columns: Sequence[str]) -> dict[int, dict[str, Any]]:
+    """The samples that a cell has so far, whether it is whole or not, by their prompt's id. Use under its lock."""
+    whole = read_if_whole(store.samples(cell))
+    tables = [whole] if whole else filter(None, map(read_if_whole, store.parts(cell).glob("*.parquet")))
+    present = (table.select([c for c in ("prompt_id", *columns) if c in table.column_names]) for table, _ in tables)
+    return {row["prompt_id"]: dict.fromkeys(columns) | row for table in present for row in table.to_pylist()}
+
+
 def read_scored_samples(store: StorePaths, file: str, scored_hash: str) -> pa.Table:
     """Behind a row of a cells table. A cell that was computed anew on another device may hold others by now."""
     samples = read_table(path := store.inside(file))[0]
@@ -118,12 +126,20 @@ class FoundSteps(NamedTuple):
     cell: Cell
     #: The cell with the budget that led to it.
     budgeted: Cell
-    #: More steps would not spend the rest of the budget.
+    #: No other steps, or no other setting of its dial, would spend the rest of the budget.
     saturated: bool
+    #: The setting that was found, as in `tau=0.6`. Empty where the steps were searched.
+    dial: str = ""
 
 
 def save_steps(store: StorePaths, cell: Cell, steps: int, counted_nfe: float, saturated: bool) -> None:
     found = {"steps": steps, "counted_nfe": counted_nfe, "saturated": saturated}
+    write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
+
+
+def save_dial(store: StorePaths, cell: Cell, value: float, counted: float, saturated: bool) -> None:
+    """`counted` is what the samples that were tried cost, in the budget's unit."""
+    found = {"dial": value, "counted": counted, "saturated": saturated}
     write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
 
 
@@ -143,6 +159,9 @@ def least_if_unmet(store: StorePaths, cell: Cell) -> float | None:
 def stored_steps(store: StorePaths, cell: Cell) -> FoundSteps | None:
     try:
         found = read_json(store.budget(cell))
+        if cell.searched_dial:
+            setting = "=".join(cell.strategy.with_dial(found["dial"]).written[-1])
+            return FoundSteps(cell.dialled(found["dial"]), cell, found["saturated"], setting)
         return FoundSteps(cell.at(found["steps"]), cell, found["saturated"])
     except (DamagedFile, KeyError):
         return None

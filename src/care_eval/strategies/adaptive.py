@@ -20,11 +20,6 @@ from care_eval.decoding.step import Step, highest
 class AdaptiveOrder(Order):
     adaptive = True
 
-    def at_least_count(self, step: Step, allowed: Tensor, score: Tensor) -> Tensor:
-        allowed = allowed & step.masked
-        count = torch.maximum(allowed.sum(dim=1), self.count(step))
-        return highest(step.ranks_by(step.perturb(score)).masked_fill(allowed, torch.inf), step.masked, count)
-
 
 def ranked(step: Step, score: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """`values` with the masks first, by falling score; and which places are masks."""

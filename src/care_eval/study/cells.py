@@ -1,5 +1,6 @@
 """A cell: the samples that one strategy writes for one set of prompts, within one limit."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from care_eval.study.declarations.axis import AXES, level_text, optional_levels, without_defaults
-from care_eval.study.declarations.strategy import Use
+from care_eval.study.declarations.strategy import Dial, Use
 from care_eval.study.keys import cell_key, slug
 from care_eval.study.limit import Limit
 from care_eval.study.specs import PromptSet
@@ -16,7 +17,7 @@ from care_eval.study.strategies import ON, StrategySpec
 
 @dataclass(frozen=True)
 class Cell:
-    """One whose limit is a budget has no samples of its own: a job finds the steps, and `at` gives their cell."""
+    """One whose limit is a budget has no samples of its own: a job searches its dial or its steps for a cell."""
 
     prompts: PromptSet
     strategy: StrategySpec
@@ -41,7 +42,29 @@ class Cell:
         return self.limit.amount
 
     def at(self, steps: int) -> "Cell":
-        return replace(self, strategy=self.strategy.stored, limit=Limit("steps", steps))
+        return replace(self, strategy=self.strategy.at_steps, limit=Limit("steps", steps))
+
+    @property
+    def searched_dial(self) -> Dial | None:
+        """The dial by which its budget is met. None for a budget that is met by the steps, and for steps."""
+        return self.strategy.open_dial if self.limit.is_budget else None
+
+    def dialled(self, value: float) -> "Cell":
+        """The cell at that setting of its open dial, with a step for each token."""
+        return replace(self, strategy=self.strategy.with_dial(value), version=0).at(self.prompts.generate_tokens)
+
+    @property
+    def fewest_passes(self) -> int:
+        """No setting and no steps take fewer, whatever the model predicts: each block needs a pass."""
+        settings, length = self.strategy.settings, self.prompts.generate_tokens
+        size = int(settings.get("block", self.prompts.model.block_size or length))
+        blocks = 1 if "stop_at_end" in self.strategy.common else math.ceil(length / size)
+        return 2 * blocks if "cfg" in self.strategy.common else blocks
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Whether its budget is known to be too small without a look at the model."""
+        return self.limit.unit == "nfe" and self.limit.amount < self.fewest_passes
 
     @cached_property
     def key(self) -> str:

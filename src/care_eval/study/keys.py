@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 #: Raise a stage's version when the same inputs give other outputs; tests/test_golden.py says when.
 STAGE_VERSIONS = {"prompts": 1, "samples": 1, "scores": 1}
-#: Raise it when a budget would get other steps.
-BUDGET_SEARCH_VERSION = 1
+#: Raise these when a budget would get other steps, or another setting of its dial.
+BUDGET_SEARCH_VERSION, DIAL_SEARCH_VERSION = 1, 1
 #: What a name or a message adds for each part of a corpus.
 PARTS = {"": "", "tuning": " in the fifth for tuning", "test": " outside the fifth for tuning"}
 
@@ -70,6 +70,8 @@ def cell_key(cell: "Cell") -> str:
     numbers = [cell.limit.amount, *(level for name, level in cell.axes.items() if name not in OPTIONAL)]
     parts = [cell.prompts.key, [cell.strategy.title, settings, *code], numbers]
     parts += _given(_version(cell.version), optional_levels(cell.axes))
+    if dial := cell.searched_dial:
+        return digest("dial", (STAGE_VERSIONS["samples"], DIAL_SEARCH_VERSION), dial, *parts)
     if cell.limit.is_budget:
         return digest("budget", (STAGE_VERSIONS["samples"], BUDGET_SEARCH_VERSION), *parts)
     return digest(STAGE_VERSIONS["samples"], *parts)

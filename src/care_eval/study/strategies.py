@@ -202,6 +202,13 @@ class StrategySpec:
         """What its cells are stored as: the protocol's six rules have one schedule, and so one twin."""
         return replace(self, name=HEADLINE) if self.is_twin and self.name in PROTOCOL_RULES else self
 
+    @cached_property
+    def at_steps(self) -> "StrategySpec":
+        """As `stored`, and without a dial at its default, which says something only at a budget."""
+        if self.dial is None:
+            return self.stored
+        return self.canonical({part.name: part for part in self.plugin.parts} if self.plugin else None)
+
     @property
     def twin(self) -> "StrategySpec":
         return replace(self, is_twin=True).stored
@@ -228,6 +235,12 @@ class StrategySpec:
     def with_settings(self, settings: Mapping[str, object]) -> "StrategySpec":
         return replace(self, written=self.written + tuple((key, str(value)) for key, value in settings.items()))
 
+    def with_dial(self, value: Value | None = None) -> "StrategySpec":
+        """Sets its open dial, by default to that setting's own default."""
+        assert self.open_dial is not None
+        setting = self.open_dial.setting
+        return self.with_settings({setting: _spelt(self.settings[setting] if value is None else value)})
+
     def with_defaults(self, settings: Mapping[str, Value]) -> "StrategySpec":
         """Adds those of the settings that it does not set itself."""
         if self.name == AUTOREGRESSIVE:
@@ -241,8 +254,11 @@ class StrategySpec:
             return replace(self, plugin=rule or order)
         return replace(self, plugin=rule.model_copy(update={"under": order}))
 
-    def canonical(self, plugins: Mapping[str, StrategyPlugin] | None = None) -> "StrategySpec":
-        """Checks it, and gives its one spelling. Defaults are left out, so that equal settings are one cell."""
+    def canonical(self, plugins: Mapping[str, StrategyPlugin] | None = None, keep_dial: bool = False) -> "StrategySpec":
+        """Checks it, and gives its one spelling. Defaults are left out, so that equal settings are one cell.
+
+        A budget needs `keep_dial`, since a dial that is written is not searched.
+        """
         known = {*STRATEGIES, *(plugins or ())}
         if self.name not in known:
             raise _unknown(self.name, known)
@@ -252,8 +268,10 @@ class StrategySpec:
             defaults |= {ON + key: setting.default for key, setting in strategy.order.info.settings.items()}
         if self.name == BEST_OF:
             del defaults["k"]
+        if keep_dial and strategy.dial and not strategy.open_dial:
+            del defaults[strategy.dial.setting]
         written = tuple(
-            (key.removesuffix("."), value if isinstance(value, str) else str(value).lower().removesuffix(".0"))
+            (key.removesuffix("."), _spelt(value))
             for key, value in strategy.settings.items()
             if key not in defaults or value != defaults[key]
         )
@@ -296,6 +314,10 @@ def strategy_rank(text: str) -> tuple[bool, int, str]:
     """A sort key that puts strategies in the protocol's order, then unknown ones, then twins."""
     strategy = parse_strategy(text)
     return strategy.is_twin, [*STRATEGIES, strategy.name].index(strategy.name), text
+
+
+def _spelt(value: Value) -> str:
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def _unknown(name: str, known: Iterable[str]) -> UserError:

@@ -20,8 +20,8 @@ _ITEMS = f"The standard error and the test are over items. The gap is none minus
 
 def _shown(further: str) -> Shown:
     return Shown(
-        f"unmask_temp level strategy {CONCLUDED} nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict size? "
-        "more_samples? across_templates?",
+        f"unmask_temp level strategy {CONCLUDED} dial? nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict "
+        "size? more_samples? across_templates?",
         signs=LESS_STRATEGY,
     )
 

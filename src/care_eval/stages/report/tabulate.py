@@ -81,6 +81,8 @@ def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
             "saturated_budgets": pa.array([[budget["nfe"] for budget in served if budget["saturated"]]], numbers),
             "budget_strategies": pa.array([[budget["strategy"] for budget in served]], pa.list_(pa.string())),
         }
+        if any("dial" in budget for budget in served):
+            columns["budget_dials"] = pa.array([[budget.get("dial", "") for budget in served]])
         row = read_table(file)[0]
         for name, column in columns.items():
             row = row.append_column(name, column)

@@ -98,6 +98,9 @@ def _of_the_strategy(strategy: StrategySection, own: list[ScoredCell], runs: lis
     for run in {run.row["strategy"]: run for run in own}.values():
         name, settings = run.row["strategy"], run.cell.strategy.settings
         ignored = {} if fraction is None else {"fraction": None}
+        if (dial := run.cell.strategy.dial) and not run.row.get("by_steps", True):
+            # A budget may set a dial that the config leaves open.
+            ignored |= {} if dial.setting in dict(parse_strategy(strategy.name).written) else {dial.setting: None}
         if _settings(strategy.name, run.cell) | ignored != settings | ignored:
             yield "strategy.name", strategy.name, f"the cells are of {name}"
         if fraction is not None and "fraction" in settings and settings["fraction"] != fraction:
