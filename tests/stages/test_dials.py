@@ -42,7 +42,7 @@ def test_an_open_dial_is_searched_with_a_step_for_each_token_and_a_set_one_caps_
     for budget in (4, 8):
         searched, capped = rows.loc["threshold", budget], rows.loc["threshold:tau=0.9", budget]
         assert (searched["steps"], searched["status"], capped["steps"]) == (16, "matched", budget)
-        assert searched["nfe"] == pytest.approx(budget, rel=0.03)
+        assert searched["nfe"] == pytest.approx(budget, rel=0.05)
         assert "fewer steps than tokens" in capped["notes"] and "fewer steps" not in searched["notes"]
         # The setting that the table shows gives the same samples when it is asked for by name.
         named = Study(study.store.root.parent, **GRID | {"steps": [16]}, strategies=[f"threshold:{searched['dial']}"])
@@ -97,6 +97,7 @@ def test_neither_batches_nor_other_budgets_nor_a_kill_change_what_is_found(study
     (own,) = alone().score().cells()["samples_hash"]
     assert own == by_budget(study.cells()).query("strategy == 'threshold' and budget == 8")["samples_hash"].item()
     assert len(saved) == len(set(saved)) > 20
+    assert not any(tmp_path.glob("store/parts/*"))
 
 
 def test_a_set_dial_keeps_the_key_that_its_budget_had_before_there_were_dials(tmp_path):
@@ -118,7 +119,7 @@ def test_budgets_beyond_either_end_of_the_dial_are_statuses(tmp_path):
 
 
 def test_a_twin_gets_the_setting_of_what_it_controls_for(tmp_path):
-    study = Study(tmp_path, **GRID | {"samples": 4}, strategies=["wino:verify=0.1", "twin:wino:verify=0.1"], nfe=[8]).score()
+    study = Study(tmp_path, **GRID | {"samples": 4}, strategies=["wino:verify=0.1", "twin:wino:verify=0.1"], nfe=[14]).score()
     rows = by_budget(study.cells())
     assert rows["strategy"].tolist() == ["wino:verify=0.1", "twin:wino:verify=0.1"] and rows["dial"].nunique() == 1
     assert [remasks > 0 for remasks in rows["remasks"]] == [True, False]

@@ -23,7 +23,7 @@ from care_eval.stages.listings import list_samples
 from care_eval.store.hub import require_same_revisions
 from care_eval.store.locks import locked
 from care_eval.store.manifests import read_manifest
-from care_eval.store.samples import CellWriter, is_stored, saved_rows
+from care_eval.store.samples import CellWriter, drop_pilot, is_stored, saved_rows
 from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
@@ -82,6 +82,7 @@ def generate_shard(
     )
     counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
     timing: dict[str, Any] = {}
+    pilots: dict[str, tuple[Cell, set[int]]] = {}
 
     def fill(writers: Sequence[CellWriter], pilot: Sequence[Prompt] = ()) -> None:
         with loaded.model() as generator:
@@ -93,6 +94,7 @@ def generate_shard(
 
     def try_on(cell: Cell, pilot: Sequence[Prompt], into: StorePaths) -> list[dict[str, Any]]:
         # These samples are saved as any others, so a search resumes, and the cell that it finds is partly done.
+        pilots.setdefault(cell.key, (cell, set()))[1].update(prompt.prompt_id for prompt in pilot)
         with ExitStack() as held:
             writers = _take_in_hand([cell], into, prompts, held, loaded)
             if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in pilot):
@@ -108,6 +110,9 @@ def generate_shard(
         found = find_steps(shard, prompts.prompts, store, try_on, loaded.leave, failures)
         known = [*shard.cells, *(each.cell for each in found)]
         cells = Shard.of(shard.prompts, known).cells
+        if not any(cell in failures for cell in shard.budget_cells):
+            for key in pilots.keys() - {cell.key for cell in cells}:
+                drop_pilot(store, *pilots[key])
         missing = [cell for cell in cells if cell not in failures and not is_stored(store, cell, prompts.revisions)]
         for start in range(0, len(missing), _CELLS_IN_HAND):
             with ExitStack() as held:

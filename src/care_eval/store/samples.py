@@ -11,7 +11,7 @@ from care_eval.errors import UserError
 from care_eval.store.files import DamagedFile, is_whole, read_if_whole, read_json, read_table, write_json, write_table
 from care_eval.store.format1 import stored_settings
 from care_eval.store.hub import require_same_revisions
-from care_eval.store.locks import locked
+from care_eval.store.locks import locked, native_lock, take
 from care_eval.study.cells import Cell, other_version
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL
 from care_eval.study.keys import digest
@@ -101,6 +101,16 @@ def saved_rows(store: StorePaths, cell: Cell, columns: Sequence[str]) -> dict[in
     tables = [whole] if whole else filter(None, map(read_if_whole, store.parts(cell).glob("*.parquet")))
     present = (table.select([c for c in ("prompt_id", *columns) if c in table.column_names]) for table, _ in tables)
     return {row["prompt_id"]: dict.fromkeys(columns) | row for table in present for row in table.to_pylist()}
+
+
+def drop_pilot(store: StorePaths, cell: Cell, prompt_ids: Collection[int]) -> None:
+    """Removes what a search tried in vain, unless another run has the cell in hand or has added to it."""
+    if take(lock := native_lock(store.lock(cell.key)), 0):
+        try:
+            if saved_rows(store, cell, ()).keys() <= {*prompt_ids}:
+                shutil.rmtree(store.parts(cell), ignore_errors=True)
+        finally:
+            lock.release()
 
 
 def read_scored_samples(store: StorePaths, file: str, scored_hash: str) -> pa.Table:
