@@ -119,7 +119,9 @@ def test_budgets_beyond_either_end_of_the_dial_are_statuses(tmp_path):
 
 
 def test_a_twin_gets_the_setting_of_what_it_controls_for(tmp_path):
-    study = Study(tmp_path, **GRID | {"samples": 4}, strategies=["wino:verify=0.1", "twin:wino:verify=0.1"], nfe=[14]).score()
+    study = Study(
+        tmp_path, **GRID | {"samples": 4}, strategies=["wino:verify=0.1", "twin:wino:verify=0.1"], nfe=[14]
+    ).score()
     rows = by_budget(study.cells())
     assert rows["strategy"].tolist() == ["wino:verify=0.1", "twin:wino:verify=0.1"] and rows["dial"].nunique() == 1
     assert [remasks > 0 for remasks in rows["remasks"]] == [True, False]

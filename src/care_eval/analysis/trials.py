@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import found_dial, MISSED, UNMET, by_level, unmet_budgets
+from care_eval.analysis.budgets import MISSED, UNMET, by_level, found_dial, unmet_budgets
 from care_eval.analysis.groups import TUNED_AXIS, by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.record import StudyRecord
 from care_eval.planning.tuning import SHORTFALL

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval import __version__
-from care_eval.analysis.budgets import found_dial, by_level
+from care_eval.analysis.budgets import by_level, found_dial
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, temperatures_in
 from care_eval.analysis.views import setting_views

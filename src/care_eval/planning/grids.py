@@ -111,7 +111,9 @@ def factorials_of(
     shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
     for unit, (label, amounts) in parts_of(grid, name).items():
         budgeted = unit != "steps"
-        texts = (each.text if budgeted else twin_names.get(each.at_steps.text, each.at_steps.text) for each in strategies)
+        texts = (
+            each.text if budgeted else twin_names.get(each.at_steps.text, each.at_steps.text) for each in strategies
+        )
         names = tuple(dict.fromkeys(texts))
         factors = (names, amounts, grid.unmask_temp, *shared["optional"].values())
         replicated = len(grid.seeds) > 1 and max(map(len, factors)) > 1

@@ -38,7 +38,9 @@ class Plan:
     @property
     def remarks(self) -> list[str]:
         later = "These are the trials of its tuning. Each method's winners follow at full size, and then the tables."
-        return [f"{line}." for line in (*self.legend, *self.out_of_reach)] + ([later] if self.choosing else self.record.omissions)
+        return [f"{line}." for line in (*self.legend, *self.out_of_reach)] + (
+            [later] if self.choosing else self.record.omissions
+        )
 
     @property
     def legend(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import pandas as pd
 from statsmodels.stats.proportion import proportion_confint
 
-from care_eval.analysis.budgets import found_dial, by_level, mean_flops, unequal_nfe_note, unequal_work
+from care_eval.analysis.budgets import by_level, found_dial, mean_flops, unequal_nfe_note, unequal_work
 from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
 from care_eval.analysis.groups import ITEMS, by_setting, contests, item_means, join_notes, temperatures_in
 from care_eval.analysis.paired import BY_SEED, mean_with_interval
