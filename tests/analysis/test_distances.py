@@ -18,11 +18,19 @@ def distance_rows(cells, metrics=None):
     return contrasts_table(cells, BY_SEED, metrics).query("metric.str.startswith('bigram')").to_dict("records")
 
 
-def test_the_unbiased_distance_gets_the_verdict_and_both_get_means():
+def test_without_the_divergence_the_unbiased_distance_gets_the_verdict_and_both_get_means():
     (row,) = distance_rows(CELLS)
     assert (row["metric"], row["verdict"], row["human"]) == ("bigram_sq", "loss", 0)
     assert deterministic_table(CELLS).iloc[-1][["bigram_sq", "bigram_tv"]].round(3).tolist() == [0, 0.468]
     assert [(view.distance, view.flags) for view in setting_views(CELLS)] == [("bigram_sq", [])]
+
+
+def test_the_divergence_takes_the_verdict_wherever_a_table_has_it():
+    cells = CELLS.assign(bigram_kl=[0.4, 0.41, 0.43, 0.1, 0.12, 0.11], bigram_kl_human=0.0)
+    (row,) = distance_rows(cells)
+    assert (row["metric"], row["verdict"], row["human"]) == ("bigram_kl", "win", 0)
+    assert [view.distance for view in setting_views(cells)] == ["bigram_kl"]
+    assert [row["metric"] for row in distance_rows(cells.assign(bigram_kl=None))] == ["bigram_sq"]
 
 
 def test_the_total_variation_is_judged_only_on_request_or_in_an_old_table_and_with_its_caveat():

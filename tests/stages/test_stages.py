@@ -124,7 +124,7 @@ def test_one_load_scores_all_cells_and_another_evaluator_reuses_samples_and_feat
     ppl, store = first.cells()["ppl"], first.store.root
     kept = modification_times(store / "samples") | modification_times(store / "features")
     assert len(loads) == 1
-    assert len(modification_times(store / "features")) == 4 + 2, "each cell, the references and the other documents"
+    assert len(modification_times(store / "features")) == 4 + 2 + 3, "each cell, both sets of references, each decoy"
 
     second = network_study(tmp_path / "out", evaluator=save_gpt2(tmp_path / "other", seed=1), steps=[4, 8]).score()
     assert len(loads) == 2

@@ -75,10 +75,9 @@ def item_means(per_seed: pd.Series) -> np.ndarray:
 
 
 def distance_of(cells: pd.DataFrame) -> list[str]:
-    """The distances from a known truth that are judged. A table from before `bigram_sq` has only a worse one."""
-    held = [metric for metric in metrics_of("chain") if metric.column in cells]
-    judged = [metric for metric in held if metric.verdicts] or held
-    return [metric.column for metric in judged if cells[metric.column].notna().any()]
+    """The distances from a known truth that are judged. A table of an earlier release has only worse ones."""
+    held = [metric for metric in metrics_of("chain") if metric.column in cells and cells[metric.column].notna().any()]
+    return [metric.column for metric in [metric for metric in held if metric.verdicts] or held[:1]]
 
 
 def missed_corrections(cells: pd.DataFrame) -> tuple[ScorerCorrection, ...]:

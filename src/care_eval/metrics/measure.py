@@ -120,6 +120,17 @@ class Measurer:
             notes += human_notes + _mismatch_notes(kept, references)
         return columns, notes
 
+    def measure_decoy(self, decoy: Texts) -> dict[str, float | None]:
+        """Text i is made from reference i, which would flatter its MAUVE. So that is against other documents, as the
+        references' own is, wherever there are as many.
+        """
+        own = self._own_references(decoy.accepted)
+        human = self._references.last[own]
+        if self._others is not None and len(self._others) >= len(human):
+            human = self._others[: len(human)]
+        mauve = self._mauve(human, decoy.last[own])
+        return {"mauve": mauve.value, "mauve_sd": mauve.spread, **_text_columns(decoy[own])}
+
     def _own_references(self, rows: np.ndarray) -> np.ndarray:
         """Marks the references of these texts, or all of them if the texts have none of their own."""
         filled = self._references.filled

@@ -28,7 +28,7 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
 _SUMMARY_ROWS, _SUMMARY_CONCLUSIONS = 24, 8
 _WORD_WIDTH = 12
 _SENTENCES = TextWrapper(120, subsequent_indent=" " * _WORD_WIDTH, break_long_words=False, break_on_hyphens=False)
-_WITH_ERRORS = ("mauve", "ppl", "bigram_sq")
+_WITH_ERRORS = ("mauve", "ppl", "bigram_kl", "bigram_sq")
 
 
 class Best(str):

@@ -19,6 +19,7 @@ TEXT_COLUMNS = {
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
     *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline", "unit", "size", "by"),
     *("chosen", "across_templates", "recipe", "met", "device", "conclusion", "sentence", "free_at", "dial"),
+    *("decoy", "fools", "caught_by"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
 METRIC_VALUES = {
@@ -31,7 +32,7 @@ METRIC_VALUES = {
 _BY_DECIMALS = {
     1: "ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60 AUP y_max tokens_per_second",
     2: "F F_repeated t epsilon nfe_per_step schedule_share tokens_per_step tokens_per_forward speed least most support",
-    4: "gap joint_gap se ci_low ci_high mauve_joint_gap self_bleu_se bigram_sq_se",
+    4: "gap joint_gap se ci_low ci_high mauve_joint_gap self_bleu_se bigram_kl_se bigram_sq_se",
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {

@@ -136,7 +136,7 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
             details = check_manifest(manifest, layout.store)[1]
             lacking = added_metrics(beyond=details.get("metrics", ()))
             unscored = lacking and str(manifest) in jobs.targets(study, "score")
-            if unscored or (details.get("failed") and retry_failures):
+            if unscored or (retry_failures and (details.get("failed") or details.get("lacks_decoys"))):
                 yield Stale(manifest)
         except DamagedFile as error:
             yield Stale(manifest, error.path)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.groups import is_text, text_cells
+from care_eval.analysis.groups import distance_of, is_text, text_cells
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.errors import UserError
 from care_eval.notes import note
@@ -148,7 +148,7 @@ def version_warnings(cells: pd.DataFrame, locate: Callable[[str], Path]) -> list
     for file in cells.loc[cells["strategy"].isin(corrected), "samples_file"].unique():
         with suppress(UserError, *MALFORMED):
             stored.append(stored_cell(read_table(locate(file))[1]["settings"]))
-    lacking = added_metrics(beyond=cells) if cells["task"].map(is_text).any() else []
+    lacking = added_metrics(cells, has_chain=bool(distance_of(cells))) if cells["task"].map(is_text).any() else []
     before = [f"These scores are from before {name}, and lack it." for name in lacking]
     return version_notes(stored) + before + _cut_warnings(cells, locate)
 

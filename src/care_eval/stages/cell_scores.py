@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,9 @@ from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
 from care_eval.tasks.prompts import Prompts
+
+if TYPE_CHECKING:
+    from care_eval.protocols.prefix.scorer import TextScorer
 
 # Null where a task's scorer does not give them.
 _IN_EVERY_ROW = (
@@ -70,6 +73,13 @@ class CellScorer:
             "samples_hash": samples_hash(samples),
             **note_columns(notes),
         }
+
+    def decoy_rows(self) -> list[dict[str, Any]]:
+        """Only for a shard that `has_decoys`."""
+        self._scorers.take_files_used()
+        rows, files = cast("TextScorer", self._score).decoys()
+        self.readings = {*self._scorers.take_files_used(), *files}
+        return rows
 
     @cached_property
     def _prompts(self) -> Prompts:

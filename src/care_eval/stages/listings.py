@@ -1,6 +1,6 @@
 """The manifests of generation and scoring: the cells that a job has finished, and those that it lacks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from care_eval.errors import UserError
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
-from care_eval.store.files import DamagedFile, read_json
+from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.store.format1 import read_shard, shard_json
 from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.store.samples import is_generated, known_cell, least_if_unmet, stored_steps
@@ -33,7 +33,7 @@ def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
             or not (store.samples(cell) if isinstance(job, Shard) else store.scores(cell, job.scoring)).exists()
         ):
             return True
-    return False
+    return isinstance(job, ScoreShard) and job.has_decoys and not store.decoys(job.prompts, job.scoring).exists()
 
 
 def list_samples(
@@ -94,6 +94,7 @@ def list_scores(
     provenances: Mapping[str, Mapping[str, Any]],
     failures: Failures,
     details: Mapping[str, Any],
+    decoy_files: Sequence[Path] = (),
 ) -> list[Failure]:
     """Returns the cells that have no entry among the `provenances`. The manifest adds generation's failures."""
     cells, budgets = generated_for(shard, store)
@@ -104,8 +105,10 @@ def list_scores(
     earlier = failures_in(read_json(store.manifest("generate", stem)) for stem in shard.shards)
     readings = sorted({file for provenance in provenances.values() for file in provenance["readings"]})
     files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
+    files += [file for file in decoy_files if file not in files]
     listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
     listed |= {"metrics": added} if (added := added_metrics()) else {}
+    listed |= {"lacks_decoys": True} if shard.has_decoys and scored and not decoy_files else {}
     listed |= {**details, **_if_any(failed=earlier + lost, unmet=unmet_for(shard, store))}
     write_manifest(manifest, store, files, listed)
     return lost
@@ -218,6 +221,13 @@ def _leads_to(budget: Mapping[str, Any], cell: Cell) -> bool:
     setting, _, value = budget["dial"].partition("=")
     is_searched = asked.open_dial and asked.open_dial.setting == setting and cell.steps == cell.prompts.generate_tokens
     return bool(is_searched) and asked.with_dial(value).at_steps == cell.strategy
+
+
+def stored_decoys(shard: ScoreShard, store: StorePaths) -> list[dict[str, Any]]:
+    """A row of scores for each decoy. There is none if an earlier release scored the shard, or if they failed."""
+    file = store.decoys(shard.prompts, shard.scoring)
+    listed = [entry["path"] for entry in read_json(store.manifest("score", shard.stem))["files"]]
+    return read_table(file)[0].to_pylist() if store.relative(file) in listed else []
 
 
 def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:

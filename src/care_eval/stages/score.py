@@ -26,6 +26,7 @@ from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
+from care_eval.study.specs import PromptSet
 
 
 def score_in_own_process(layout: Layout, shard: ScoreShard, **options: Any) -> None:
@@ -54,13 +55,26 @@ def score_shard(
     def score(cell: Cell) -> dict[str, Any]:
         samples, provenance = read_table(store.samples(cell))
         row = scorer.row(cell, samples, provenance["runtimes"])
+        return save(store.scores(cell, scoring), [row], provenance)
+
+    def save(file: Path, rows: list[dict[str, Any]], source: dict[str, Any]) -> dict[str, Any]:
         provenance = {
-            "settings": {**provenance["settings"], **scoring.model_dump(mode="json")},
-            "revisions": provenance["revisions"] | revisions,
+            "settings": {**source["settings"], **scoring.model_dump(mode="json")},
+            "revisions": source["revisions"] | revisions,
             "readings": {store.relative(file): sha256(file) for file in scorer.readings},
         }
-        write_table(store.scores(cell, scoring), _one_row(row), provenance)
+        write_table(file, pa.concat_tables(map(_one_row, rows)), provenance)
         return provenance
+
+    def score_decoys(file: Path) -> list[Path]:
+        """Gives the files that hold them. They only inform, so a failure costs the study nothing else."""
+        try:
+            stored = _if_current(store, file, shard.prompts)
+            provenance = stored[1] if stored else save(file, scorer.decoy_rows(), {"settings": {}, "revisions": {}})
+        except Exception:
+            log.exception("The decoys could not be scored.")
+            return []
+        return [file, *map(store.inside, provenance["readings"])]
 
     networks = bool(scoring.networks)
     with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(needed=networks):
@@ -73,24 +87,31 @@ def score_shard(
                     provenances[cell.key] = score(cell)
                     scored += 1
             progress.update(number)
+        decoys = score_decoys(store.decoys(shard.prompts, scoring)) if shard.has_decoys and provenances else []
 
     log.info("%d of %d cells scored.", scored, len(cells))
-    lost = list_scores(store, shard, manifest, provenances, failures, {"cells_scored": scored, "notes": notes})
+    lost = list_scores(store, shard, manifest, provenances, failures, {"cells_scored": scored, "notes": notes}, decoys)
     failures.raise_for(lost, among=len(cells))
 
 
 def current_score(store: StorePaths, cell: Cell, scoring: Scoring) -> dict[str, Any] | None:
     """The provenance of the cell's stored score, unless its samples or readings have changed or it lacks a metric."""
-    if (stored := read_if_whole(store.scores(cell, scoring))) is None:
+    if (stored := _if_current(store, store.scores(cell, scoring), cell.prompts)) is None:
         return None
     row, provenance = stored
-    if is_text(cell.prompts.corpus.task) and added_metrics(beyond=row.column_names):
-        return None
     # A cell that was computed anew on another device may hold other samples under the same name.
     same_samples = row["samples_hash"][0].as_py() == samples_hash(read_table(store.samples(cell))[0])
+    return provenance if same_samples else None
+
+
+def _if_current(store: StorePaths, scores: Path, prompts: PromptSet) -> tuple[pa.Table, dict[str, Any]] | None:
+    if (stored := read_if_whole(scores)) is None:
+        return None
+    rows, provenance = stored
+    if is_text(prompts.corpus.task) and added_metrics(rows.column_names, prompts.model.is_chain):
+        return None
     readings = {store.inside(file): digest for file, digest in provenance["readings"].items()}
-    same_readings = all(file.exists() and sha256(file) == digest for file, digest in readings.items())
-    return provenance if same_samples and same_readings else None
+    return stored if all(file.exists() and sha256(file) == digest for file, digest in readings.items()) else None
 
 
 def _one_row(row: dict[str, Any]) -> pa.Table:

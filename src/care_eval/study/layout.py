@@ -73,6 +73,9 @@ class StorePaths:
     def scores(self, cell: Cell, scoring: Scoring) -> Path:
         return self.root / "scores" / f"{cell.stem}-{scoring.key}.parquet"
 
+    def decoys(self, prompts: PromptSet, scoring: Scoring) -> Path:
+        return self.root / "decoys" / f"{prompts.stem}-{scoring.key}.parquet"
+
     def samples_behind(self, scores: Path) -> Path:
         name = f"{scores.stem.rpartition('-')[0]}.parquet"
         return self.root / "samples" / scores.relative_to(self.root / "scores").with_name(name)

@@ -95,6 +95,11 @@ class ScoreShard(Spec):
     #: The stems of the shards that generate them.
     shards: tuple[str, ...]
 
+    @property
+    def has_decoys(self) -> bool:
+        """No table would show those of a tuned study's trials."""
+        return not self.prompts.corpus.info.asks and self.prompts.part != "tuning"
+
     @cached_property
     def stem(self) -> str:
         return f"{self.prompts.folder}/seed{self.prompts.seed}-{keys.score_shard_key(self)}"

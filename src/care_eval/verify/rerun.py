@@ -21,7 +21,7 @@ from care_eval.planning.scoring import later_corrections
 from care_eval.protocols.answers.marks import fault_in_examples
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.generate import generate_shard
-from care_eval.stages.listings import ScoredShard, prompts_of
+from care_eval.stages.listings import ScoredShard, prompts_of, stored_decoys
 from care_eval.stages.prepare import prepare_prompts
 from care_eval.store.files import read_table
 from care_eval.store.manifests import write_manifest
@@ -158,6 +158,9 @@ class _Rerun:
         is_outdated = any(correction.columns for correction in later_corrections(scored.shard))
         if is_outdated:
             self._findings.skip(f"A rerun of the marks of {scored.shard.prompts.folder}, which an earlier scorer made.")
+        if stored_decoys(scored.shard, self._theirs):
+            # The reader takes their readings again, and any fault is reported with the first cell.
+            scorer.decoy_rows()
         for cell, own_cell, (all_samples, made), (again, _) in zip(scored.cells, own.cells, stored, fresh, strict=True):
             rows = all_samples.to_pylist()
             before, after = [rows[place] for place in picked], again.to_pylist()

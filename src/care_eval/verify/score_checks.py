@@ -20,7 +20,7 @@ from care_eval.metrics.scorers import StoredReadings
 from care_eval.notes import NOTE_COLUMNS, note
 from care_eval.planning.scoring import earlier_scorer, later_corrections
 from care_eval.stages.cell_scores import CellScorer
-from care_eval.stages.listings import ScoredShard, prompts_of
+from care_eval.stages.listings import ScoredShard, prompts_of, stored_decoys
 from care_eval.store.files import DamagedFile, read_table
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell, version_notes
@@ -121,12 +121,22 @@ def check_scores(
                     findings.faults.append(f"{cell.stem}: {error}")
                 done += 1
                 progress(done / total)
+            if decoys := stored_decoys(shard, store):
+                try:
+                    for theirs, ours in zip(decoys, scorer.decoy_rows(), strict=True):
+                        where = f"{shard.stem}, decoy {ours['decoy']}"
+                        _compare_scores(
+                            where, theirs, {name: ours.get(name) for name in theirs}, findings, whose, exact
+                        )
+                except (LookupError, UserError) as error:
+                    findings.faults.append(f"{shard.stem}, decoys: {error}")
 
 
 def _unscored_metrics(store: StorePaths, shards: list[ScoredShard]) -> list[str]:
     """The added metrics that no cell has. If any cell has one, all must."""
     scores = (read_table(store.scores(cell, shard.scoring))[0] for shard, cells in shards for cell in cells)
-    return added_metrics() and added_metrics(beyond={column for table in scores for column in table.column_names})
+    has_chain = any(scored.shard.prompts.model.is_chain for scored in shards)
+    return added_metrics({column for table in scores for column in table.column_names}, has_chain)
 
 
 def _corrected_columns(shard: ScoreShard) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
 from care_eval.report.products import CURVES, JOINT
-from care_eval.study.declarations.metric import added_metrics, main_metrics
+from care_eval.study.declarations.metric import EACH_OWN, added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.requirements import (
     BESIDE_BASELINE,
@@ -25,6 +25,7 @@ with deferred_imports():
     from care_eval.analysis.paired import by_document_table
     from care_eval.protocols.prefix import effect_figures, quality_figures, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
+    from care_eval.protocols.prefix.decoy_table import decoys_table
     from care_eval.protocols.prefix.reproduction import reproduction_table
     from care_eval.protocols.prefix.tables import (
         acceptance_table,
@@ -128,7 +129,7 @@ PRODUCTS = (
         _MEANS,
         make=stochasticity_table,
         marks_best=True,
-        shown=Shown("strategy steps", "unmask_temp", "mauve± ppl± bigram_sq± bigram_tv±" + _ADDED),
+        shown=Shown("strategy steps", "unmask_temp", f"mauve± ppl±{_ADDED} bigram_sq± bigram_tv±"),
     ),
     _table(
         "remask_fraction",
@@ -177,6 +178,18 @@ PRODUCTS = (
         make=leaderboard_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± unit pass_at_1?"),
+    ),
+    _table(
+        "decoys",
+        "the metrics that plainly bad texts fool",
+        text,
+        "Each decoy has its reference's length. It is the references' 32 commonest words at random, the reference's "
+        "first half twice, or its first 4 words over and over. A metric catches a decoy if it rates it worse than the "
+        "human text by more than the smallest gap that matters, and is fooled otherwise. Values are means over seeds, "
+        "and are not tested.",
+        make=decoys_table,
+        inputs=("text_cells", "stored_texts"),
+        shown=Shown(f"decoy {'? '.join(main_metrics())}? {EACH_OWN}? fools caught_by"),
     ),
     _table(
         "checklist",
@@ -281,6 +294,6 @@ PRODUCTS = (
         quality_figures.truth_distance,
         "each sampler's distance from the true distribution",
         _known_truth,
-        f"The distance between distributions of word pairs, beside that of as many true texts. {_MEANS}",
+        f"It is measured on pairs of neighbouring words, and is shown beside that of as many true texts. {_MEANS}",
     ),
 )

@@ -136,7 +136,7 @@ def _draw_truth_distance(panels: SubFigure, view: SettingView) -> None:
         floor_key = draw_by_temperature(axes, view, rows, distance)
         axes.set_title(level)
         axes.label_outer()
-    if distance == "bigram_sq":
+    if distance != "bigram_tv":
         # It spans several powers of ten, and true samples lie on both sides of zero.
         row[0].set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.5)
         row[0].yaxis.set_major_formatter("{x:g}")

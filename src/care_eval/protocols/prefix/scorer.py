@@ -21,6 +21,7 @@ from care_eval.notes import note
 from care_eval.planning.checkpoints import context_length, read_config
 from care_eval.planning.labels import scorer_name
 from care_eval.protocols.frontiers.curves import frontier_columns, human_band
+from care_eval.protocols.prefix.decoys import DECOYS, decoy_texts
 from care_eval.protocols.prefix.packed import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.store.samples import canvas_texts
@@ -64,6 +65,18 @@ class TextScorer:
         if self._shard.scoring.metrics:
             draw.own.update(self._own_values(self._prompts.prompts, draw.texts, draw.texts.accepted))
         return draw
+
+    def decoys(self) -> tuple[list[dict[str, Any]], list[Path]]:
+        """A row of metrics for each decoy, and the stored files that they rest on besides those read just now."""
+        rows = [{"decoy": name, "seed": self._shard.prompts.seed, **self._decoy(name)} for name in DECOYS]
+        return rows, self._human_readings
+
+    def _decoy(self, name: str) -> dict[str, Any]:
+        human, references = self._human[0], self._references
+        ids = DECOYS[name](references.token_ids.tolist())
+        texts = self._read(human, decoy_texts(name, references.text.tolist()), ids)
+        columns = self._measurer.measure_decoy(texts) | self._truth(ids)
+        return columns | self._own.columns(self._own_values(human, texts, texts.accepted))
 
     def _own_values(self, prompts: list[Prompt], texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:
         pairs = compress(zip(prompts, self._human[0], strict=True), rows)

@@ -12,7 +12,7 @@ from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
-from care_eval.stages.listings import is_scored, shards_by_seed
+from care_eval.stages.listings import is_scored, shards_by_seed, stored_decoys
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
@@ -53,6 +53,9 @@ class StoredTexts:
                 print_note(f"Some tests are by seed: {error}".rstrip("."))
             self._warned = True
             return None
+
+    def decoys(self, setup: str, seed: int) -> list[dict[str, Any]]:
+        return stored_decoys(self._shards[setup, seed], self._store)
 
     @cached_property
     def _shards(self) -> dict[tuple[str, int], ScoreShard]:

@@ -97,9 +97,9 @@ def main_metrics() -> list[str]:
     return [each.column for each in metrics_of("texts", "chain", "answers") if each.verdicts or each.of == "chain"]
 
 
-def added_metrics(beyond: Container[str] = ()) -> list[str]:
+def added_metrics(beyond: Container[str] = (), has_chain: bool = True) -> list[str]:
     """The metrics that a stored score can lack, since no key holds them. Those among `beyond` are left out."""
-    computed = (metric.column for metric in declared(Metric) if metric.compute)
+    computed = (each.column for each in declared(Metric) if each.compute and (has_chain or each.of != "chain"))
     return [column for column in computed if column not in _ALWAYS_STORED and column not in beyond]
 
 
