@@ -14,6 +14,7 @@ from care_eval.analysis.budgets import by_budget, unspent_notes
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.terms import terms_of
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.own_work import counting
 from care_eval.decoding.procedures import generate
@@ -140,8 +141,9 @@ def test_on_markov_only_a_real_share_misses_a_budget_of_passes(tmp_path):
     assert rows["status"].tolist() == ["matched"] * 3 + ["missed"]
     (note,) = unspent_notes(rows.reset_index(drop=True))
     assert note.startswith("Busy:size=200 spends 6.4e7 FLOPs on matrix products of its own")
-    with pytest.raises(UserError, match=r"never have equal compute.*--flops, on a model whose FLOPs are counted"):
-        find_pairs(study.cells(), Side(names[-1]), Side("none"))
+    (pair,), _ = find_pairs(study.cells(), Side(names[-1]), Side("none"))
+    assert not pair.equal_compute and terms_of(pair).a_pays == ("compute (matrix products of its own)",)
+    assert terms_of(pair).void.endswith("use --flops, on a model whose FLOPs are counted")
 
 
 def test_a_budget_of_flops_pays_for_them(tmp_path, masked_lm, corpus):
@@ -160,10 +162,13 @@ def test_equal_passes_are_not_equal_compute_but_equal_flops_are(budgets):
         return joined(made_up("none", 16, 16, budgets, flops=16e8), heavy)
 
     sides = Side("mine"), Side("none")
-    with pytest.raises(UserError, match=r"mine spends 50% of its FLOPs on matrix products.*use --flops"):
-        find_pairs(cells(16, budgets), *sides)
+    if not budgets:
+        with pytest.raises(UserError, match=r"mine spends 50% of its FLOPs on matrix products.*use --flops"):
+            find_pairs(cells(16, budgets), *sides)
     (pair,), _ = find_pairs(cells(16, budgets), *sides, unequal_nfe=True)
     assert not pair.equal_compute and "use --flops" in " ".join(pair.caveats)
+    assert terms_of(pair).a_pays == ("compute (3.2e9 FLOPs against 1.6e9)",)
+    assert ("use --flops" in terms_of(pair).void) == bool(budgets)
     (pair,), _ = find_pairs(cells(8, [1_600_000_000] if budgets else []), *sides)
     assert pair.equal_compute and not list(pair.caveats)
     if budgets:

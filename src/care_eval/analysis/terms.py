@@ -1,10 +1,20 @@
 """The terms on which two strategies met: what each spent, and whatever else a reader of the conclusion must know."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, equal_nfe, limit_of, mean_flops, spent, told_apart
+from care_eval.analysis.budgets import (
+    MISSED,
+    equal_nfe,
+    has_own_work,
+    limit_of,
+    mean_flops,
+    spent,
+    told_apart,
+    uncounted_work,
+)
 from care_eval.analysis.conclusions import Terms, deciding_metrics, listed
 from care_eval.analysis.groups import distance_of, held_equal, is_text
 from care_eval.analysis.pairing import Arm, Pair
@@ -50,13 +60,22 @@ def _costs(pair: Pair) -> Iterator[tuple[Arm, str]]:
     a, b = pair.a, pair.b
     if not pair.equal_compute:
         flops = mean_flops(a.rows), mean_flops(b.rows)
-        if equal_nfe(a.nfe, b.nfe):
+        uncounted = has_own_work(a.rows) or has_own_work(b.rows)
+        if uncounted and math.isnan(sum(flops)):
+            yield from ((arm, "compute (matrix products of its own)") for arm in (a, b) if has_own_work(arm.rows))
+            if not equal_nfe(a.nfe, b.nfe):
+                yield _more_passes(a, b)
+        elif uncounted or equal_nfe(a.nfe, b.nfe):
             yield a if flops[0] > flops[1] else b, f"compute ({' FLOPs against '.join(map(flops_text, flops))})"
         else:
-            yield a if a.nfe > b.nfe else b, f"compute ({' passes against '.join(told_apart(a.nfe, b.nfe))})"
+            yield _more_passes(a, b)
     shares = [arm.mean("acceptance") for arm in (a, b) if "acceptance" in arm.rows]
     if shares and abs(shares[0] - shares[1]) >= _ACCEPTANCE_GAP:
         yield a if shares[0] < shares[1] else b, f"accepted texts ({shares[0]:.0%} against {shares[1]:.0%})"
+
+
+def _more_passes(a: Arm, b: Arm) -> tuple[Arm, str]:
+    return a if a.nfe > b.nfe else b, f"compute ({' passes against '.join(told_apart(a.nfe, b.nfe))})"
 
 
 def _remarks(pair: Pair) -> Iterator[str]:
@@ -74,7 +93,8 @@ def _remarks(pair: Pair) -> Iterator[str]:
 def _void_reasons(pair: Pair) -> Iterator[str]:
     for arm in (pair.a, pair.b):
         if pair.asks_one_budget and arm["status"] == MISSED:
-            yield f"{arm['strategy']} missed the budget with {limit_of(arm.rows).spent_text(spent(arm.rows))}"
+            cost = limit_of(arm.rows).spent_text(spent(arm.rows))
+            yield from uncounted_work(arm.rows) or [f"{arm['strategy']} missed the budget with {cost}"]
         cells = arm.rows.filter(["notes", "note_codes"]).to_dict("records")
         if all("nothing_remasked" in (each.code for each in notes_of(cell)) for cell in cells):
             yield f"{arm['strategy']} remasked nothing"
