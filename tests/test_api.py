@@ -39,7 +39,7 @@ def test_a_study_runs_from_keywords_and_gives_what_the_commands_do(tmp_path, com
         (lambda: study.compare("high_entropy", "none", unmask_tmp=0), "Did you mean 'unmask_temp'"),
         (lambda: care_eval.run(model="markov", step=3), "Did you mean 'steps'"),
         (lambda: care_eval.run(model="markov", seeds="42"), "is a count"),
-        (lambda: care_eval.run(model="markov", strategy=Doubting), "Save a class in a file"),
+        (lambda: care_eval.run(model="markov", strategy=Doubting()), "Give the class uncalled"),
     ):
         with pytest.raises(UserError, match=message):
             mistake()

@@ -94,9 +94,9 @@ class _Strategy(ABC):
         """Define this in the place of `select` to take the whole batch at once, at a built-in strategy's speed.
 
         One instance serves the batch, unless it runs matrix products: then each sample is a batch of its own.
-        Positions are the generated ones alone. `read(measure, where, *arrays)`
-        calls `measure(logits, *arrays)` on the (rows, vocabulary) logits at the positions `where`, some rows at a
-        time, and gives its numbers as a (batch, length) array. No sample's choice may depend on another's.
+        Positions are the generated ones alone. `read(measure, where, *arrays)` calls `measure(logits, *arrays)` on
+        the (rows, vocabulary) logits at the positions `where`, some rows at a time, and gives its numbers as a
+        (batch, length) array. No sample's choice may depend on another's.
         """
         raise NotImplementedError
 

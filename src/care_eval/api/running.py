@@ -2,8 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pydantic import ValidationError
@@ -11,7 +13,7 @@ from pydantic import ValidationError
 from care_eval.api.model_config import apply_config, conclude, declared_grids
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
-from care_eval.planning.options import RescoreOptions, RunOptions, WorkflowOptions
+from care_eval.planning.options import RescoreOptions, RunOptions, WorkflowOptions, listed
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
 from care_eval.planning.tuning import with_token_temps
@@ -37,6 +39,9 @@ if TYPE_CHECKING:
 # A command need not wait for pandas.
 with deferred_imports():
     from care_eval.api.results import load
+    from care_eval.plugins.live_classes import save_class
+
+_TAKE_CLASSES = ("strategy", "model", "tasks", "plugin")
 
 
 @overload
@@ -46,10 +51,12 @@ def run(*, dry_run: Literal[True], **keywords: Any) -> str: ...
 def run(**keywords: Any) -> "Results | str":
     """Generate, score and analyse a grid of cells. If cells fail it raises, and `load` gives the others.
 
-    The keywords are the flags of `care-eval run`, and a list may be given as its one value:
+    The keywords are the flags of `care-eval run`, and a list may be given as its one value. A plug-in's class can
+    stand for its name, or for its file:
     """
-    options = RunOptions.of(keywords)
-    return describe_study(options) if options.dry_run else load(run_study(options).results(STUDY))
+    with _classes_as_files(keywords) as plain:
+        options = RunOptions.of(plain)
+        return describe_study(options) if options.dry_run else load(run_study(options).results(STUDY))
 
 
 def rescore(**keywords: Any) -> "Results":
@@ -57,7 +64,25 @@ def rescore(**keywords: Any) -> "Results":
 
     The keywords are the flags of `care-eval metrics`:
     """
-    return load(rescore_study(RescoreOptions.of(keywords)).results(STUDY))
+    with _classes_as_files(keywords) as plain:
+        return load(rescore_study(RescoreOptions.of(plain)).results(STUDY))
+
+
+@contextmanager
+def _classes_as_files(keywords: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Gives the keywords with each class's name in its place, and its file among the plug-ins."""
+    lists = {key: listed(keywords[key]) for key in _TAKE_CLASSES if keywords.get(key) is not None}
+    classes = dict.fromkeys(each for given in lists.values() for each in given if isinstance(each, type))
+    if not classes:
+        yield keywords | lists
+        return
+    files = [each for each in lists.pop("plugin", ()) if not isinstance(each, type)]
+    for given in lists.values():
+        given[:] = (vars(each).get("name", each.__name__) if isinstance(each, type) else each for each in given)
+    outputs = WorkflowOptions.of({"outputs": keywords.get("outputs")}).outputs
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch) if keywords.get("dry_run") else outputs / "classes"
+        yield keywords | lists | {"plugin": [*files, *(save_class(each, folder) for each in classes)]}
 
 
 def _document(function: Callable[..., Any], options: type[WorkflowOptions]) -> None:

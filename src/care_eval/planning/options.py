@@ -62,7 +62,9 @@ def listed(given: Any) -> list[Any]:
 def _strategy_names(given: Any) -> list[str]:
     names = listed(given)
     if not all(isinstance(name, str) for name in names):
-        raise UserError("A study takes strategies by name. Save a class in a file, and give that as `plugin`.")
+        raise UserError(
+            'A strategy is a name or a class. Give the class uncalled, and settings in its name: "Mine:a=1".'
+        )
     return names
 
 

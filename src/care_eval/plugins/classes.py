@@ -18,6 +18,8 @@ from care_eval.errors import UserError
 from care_eval.plugins.imports import local_modules
 
 _ENTRY_POINTS = "care_eval.strategies"
+#: A class whose body sets this is not offered.
+ONLY_A_PARENT = "_only_a_parent"
 
 
 class PluginClass(NamedTuple):
@@ -97,7 +99,8 @@ class _StandIns:
     def subclasses(self) -> Iterator[type]:
         for node in self._bindings(self._plugin):
             kind = self._class(self._plugin, node) if isinstance(node, ast.ClassDef) else None
-            if kind and issubclass(kind, self.root):
+            is_offered = all(getattr(each, "id", "") != ONLY_A_PARENT for each in ast.walk(node))
+            if kind and is_offered and issubclass(kind, self.root):
                 yield kind
 
     def _class(self, file: Path, node: ast.ClassDef) -> type | None:
