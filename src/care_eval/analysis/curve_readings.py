@@ -1,0 +1,170 @@
+"""Two curves as numbers: their gap, their ratio of costs and where they cross, each with its uncertainty.
+
+A curve is straight between its points in the logarithm of cost, and ends with them. An array of curves has a row for
+the measured one, and then a row for each resample.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from care_eval.study.bounds import ALPHA
+
+RESAMPLES = 2000
+# Noise below this share of a value is only rounding.
+_ROUNDING = 1e-9
+
+
+class Points(NamedTuple):
+    costs: np.ndarray
+    scores: np.ndarray
+    #: (points, units): what each item, document or seed adds to each point's error. Both curves have the same units.
+    cost_noise: np.ndarray
+    score_noise: np.ndarray
+
+
+class Lines(NamedTuple):
+    """(rows, points), with `x` rising along each row."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        """Of several points at one x, the first counts."""
+        after = (self.x[:, None, :] < x[:, :, None]).sum(axis=2).clip(1, self.x.shape[1] - 1)
+        x0, x1, y0, y1 = (np.take_along_axis(each, after - back, axis=1) for each in self for back in (1, 0))
+        share = np.divide(x - x0, x1 - x0, out=np.zeros_like(x), where=x1 > x0).clip(0, 1)
+        return np.asarray(y0 + share * (y1 - y0))
+
+
+class Crossing(NamedTuple):
+    cost: float
+    #: Whether A has the higher score beyond that cost.
+    a_rises: bool
+
+
+class Reading(NamedTuple):
+    #: The costs that both curves cover, and each curve's mean score over them. All are NaN if they share none.
+    start: float
+    end: float
+    a_mean: float
+    b_mean: float
+    #: Each way to read the gap, with its standard error. The first is the gap itself.
+    gaps: list[tuple[float, float]]
+    #: A's cost over B's at equal scores, and the ends of its interval. An end that nothing bounds is NaN.
+    ratio: tuple[float, float, float]
+    crossings: list[Crossing]
+
+
+def read_curves(
+    versions: Sequence[tuple[Points, Points]], df: float, higher: bool | None, alpha: float = ALPHA
+) -> Reading:
+    """The first of the `versions` gives the estimates, and the intervals hold for all. `alpha` is for crossings."""
+    # Resamples are widened by this much, so that their quantiles are those of a t distribution.
+    widening = float(special.stdtrit(df, 1 - ALPHA / 2) / special.ndtri(1 - ALPHA / 2)) if df >= 1 else 1.0
+    drawn = [_resampled(a, b, widening) for a, b in versions]
+    a, b = drawn[0]
+    ratio = (math.nan,) * 3 if higher is None else _cost_ratio(drawn, 1 if higher else -1)
+    start, end = (float(each[0, 0]) for each in _shared(a, b))
+    if not start < end:
+        return Reading(math.nan, math.nan, math.nan, math.nan, [(math.nan, math.nan)], ratio, [])
+    gaps = [(float(each[0]), float(each[1:].std()) / widening) for pair in drawn for each in _mean_differences(*pair)]
+    means = (float(_mean(each, _knots(a, b, a, b))[0]) for each in (a, b))
+    crossings = _crossings(drawn, alpha) if df >= 1 else []
+    return Reading(math.exp(start), math.exp(end), next(means), next(means), gaps, ratio, crossings)
+
+
+def _resampled(a: Points, b: Points, widening: float) -> tuple[Lines, Lines]:
+    """All costs and scores move at once, by the normal law that the units' contributions give them.
+
+    Drawing texts with replacement would not do, since Self-BLEU and Distinct-3 would see the copies.
+    """
+    costs, count = np.concatenate([a.costs, b.costs]), len(a.costs)
+    values = np.concatenate([np.log(costs), a.scores, b.scores])
+    noise = np.vstack([np.vstack([a.cost_noise, b.cost_noise]) / costs[:, None], a.score_noise, b.score_noise])
+    # In this order, A against B mirrors B against A.
+    order = np.lexsort([np.square(noise).sum(axis=1), values])
+    directions, spreads, _ = np.linalg.svd(noise[order], full_matrices=False)
+    # Mirrored draws with orthogonal columns have exactly the mean and the covariance that are asked for.
+    draws = np.linalg.qr(np.random.default_rng(0).standard_normal((RESAMPLES // 2, len(spreads)))).Q
+    moves = widening * math.sqrt(len(draws)) * draws @ (directions * spreads).T[:, order.argsort()]
+    moves[:, ~noise.any(axis=1)] = 0
+    x, y = np.hsplit(np.vstack([values, values + moves, values - moves]), 2)
+    return _rising(x[:, :count], y[:, :count]), _rising(x[:, count:], y[:, count:])
+
+
+def _rising(x: np.ndarray, y: np.ndarray) -> Lines:
+    order = x.argsort(axis=1, kind="stable")
+    return Lines(np.take_along_axis(x, order, axis=1), np.take_along_axis(y, order, axis=1))
+
+
+def _shared(a: Lines, b: Lines) -> tuple[np.ndarray, np.ndarray]:
+    return np.maximum(a.x[:, :1], b.x[:, :1]), np.minimum(a.x[:, -1:], b.x[:, -1:])
+
+
+def _knots(a: Lines, b: Lines, *bending: Lines) -> np.ndarray:
+    """The x of the `bending` curves' points, with those outside the shared range moved to its ends."""
+    return np.sort(np.hstack([each.x for each in bending]).clip(*_shared(a, b)), axis=1)
+
+
+def _mean(lines: Lines, knots: np.ndarray) -> np.ndarray:
+    """Exact if the lines are straight between the knots. Over a range of one x, it is their value there."""
+    widths = np.diff(knots, axis=1)
+    widths[~widths.any(axis=1)] = 1
+    return np.asarray(np.average(lines.at((knots[:, 1:] + knots[:, :-1]) / 2), axis=1, weights=widths))
+
+
+def _differences(a: Lines, b: Lines) -> list[Lines]:
+    """A minus B at the points of both, at those of A, and at those of B.
+
+    A straight line cuts the corner of a bent curve, so each of two equal curves seems to lead at its own points. A
+    true lead shows at the rival's points too.
+    """
+    return [Lines(x, a.at(x) - b.at(x)) for x in (_knots(a, b, *bending) for bending in ((a, b), (a,), (b,)))]
+
+
+def _mean_differences(a: Lines, b: Lines) -> np.ndarray:
+    """(3, rows): the exact mean of A minus B over the shared range, and its means at either's points."""
+    both, *either = _differences(a, b)
+    return np.stack([_mean(a, both.x) - _mean(b, both.x), *(_mean(each, each.x) for each in either)])
+
+
+def _cost_ratio(drawn: Sequence[tuple[Lines, Lines]], sign: int) -> tuple[float, float, float]:
+    """Where a curve starts above its rival's best score, it may reach that score at any lower cost."""
+    estimates, lows, highs = [], [], []
+    for pair in drawn:
+        a, b = (Lines(np.maximum.accumulate(sign * each.y, axis=1), each.x) for each in pair)
+        logs, a_is_above, b_is_above = _mean_differences(a, b), a.x[:, 0] > b.x[:, -1], b.x[:, 0] > a.x[:, -1]
+        estimates.append(math.nan if a_is_above[0] or b_is_above[0] else logs[0, 0])
+        lows.append(np.quantile(np.where(a_is_above, -np.inf, logs)[:, 1:], ALPHA / 2, axis=1, method="lower"))
+        highs.append(np.quantile(np.where(b_is_above, np.inf, logs)[:, 1:], 1 - ALPHA / 2, axis=1, method="higher"))
+    estimate = estimates[0]
+    # Scores that never vary, as where every answer is wrong, would pass for exact.
+    if math.isnan(estimate) or not any(np.ptp(each.y, axis=0).any() for each in drawn[0]):
+        return math.exp(estimate), math.nan, math.nan
+    low, high = (math.exp(end) if math.isfinite(end) else math.nan for end in (np.min(lows), np.max(highs)))
+    return math.exp(estimate), min(low, math.exp(estimate)), max(high, math.exp(estimate))
+
+
+def _crossings(drawn: Sequence[tuple[Lines, Lines]], alpha: float) -> list[Crossing]:
+    """They lie between costs at which each curve leads by more than a band that holds for all costs at once."""
+    measured = _differences(*drawn[0])[0]
+    x, gaps = measured.x[0], measured.y[0]
+    places = np.broadcast_to(x, measured.x.shape)
+    leads = np.stack([each.at(places) for pair in drawn for each in _differences(*pair)])  # (ways, rows, costs)
+    moves = leads[:, 1:] - leads[:, :1]
+    errors = moves.std(axis=1)
+    errors[errors <= _ROUNDING * np.abs(drawn[0][0].y[0]).max()] = np.inf
+    reach = np.quantile(np.abs(moves[0] / errors[0]).max(axis=1), 1 - alpha)
+    clear = (np.sign(gaps) * leads[:, 0] / errors > reach).all(axis=0)
+    crossings, shown = [], np.flatnonzero(clear)
+    for before, after in zip(shown, shown[1:], strict=False):
+        turns = [i for i in range(before, after) if (gaps[i] > 0) != (gaps[i + 1] > 0)]
+        if gaps[before] * gaps[after] < 0:
+            i = turns[len(turns) // 2]
+            cost = math.exp(x[i] + (x[i + 1] - x[i]) * gaps[i] / (gaps[i] - gaps[i + 1]))
+            crossings.append(Crossing(cost, bool(gaps[after] > 0)))
+    return crossings
