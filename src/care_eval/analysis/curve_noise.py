@@ -20,6 +20,12 @@ class Sampled(NamedTuple):
     samples: int
     notes: str = ""
 
+    def split(self, count: int) -> list[tuple[Points, Points]]:
+        """Each version as two curves, of which the first has `count` points."""
+        parts = slice(count), slice(count, None)
+        a, b = ([Points(*(field[part] for field in points)) for points in self.versions] for part in parts)
+        return list(zip(a, b, strict=True))
+
 
 #: It takes points that have the same seeds, the cost and the metric.
 Sample = Callable[[Sequence[pd.DataFrame], str, str], Sampled]

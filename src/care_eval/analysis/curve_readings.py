@@ -46,14 +46,25 @@ class Crossing(NamedTuple):
     a_rises: bool
 
 
+class Gap(NamedTuple):
+    """The mean of A minus B. There are several ways to read it, and the interval and the test hold for all."""
+
+    gap: float = math.nan
+    se: float = math.nan
+    ci_low: float = math.nan
+    ci_high: float = math.nan
+    p: float = math.nan
+    #: The reading that lies furthest from `gap`.
+    joint_gap: float = math.nan
+
+
 class Reading(NamedTuple):
     #: The costs that both curves cover, and each curve's mean score over them. All are NaN if they share none.
     start: float
     end: float
     a_mean: float
     b_mean: float
-    #: Each way to read the gap, with its standard error. The first is the gap itself.
-    gaps: list[tuple[float, float]]
+    gap: Gap
     #: A's cost over B's at equal scores, and the ends of its interval. An end that nothing bounds is NaN.
     ratio: tuple[float, float, float]
     crossings: list[Crossing]
@@ -70,11 +81,20 @@ def read_curves(
     ratio = (math.nan,) * 3 if higher is None else _cost_ratio(drawn, 1 if higher else -1)
     start, end = (float(each[0, 0]) for each in _shared(a, b))
     if not start < end:
-        return Reading(math.nan, math.nan, math.nan, math.nan, [(math.nan, math.nan)], ratio, [])
-    gaps = [(float(each[0]), float(each[1:].std()) / widening) for pair in drawn for each in _mean_differences(*pair)]
-    means = (float(_mean(each, _knots(a, b, a, b))[0]) for each in (a, b))
-    crossings = _crossings(drawn, alpha) if df >= 1 else []
-    return Reading(math.exp(start), math.exp(end), next(means), next(means), gaps, ratio, crossings)
+        return Reading(math.nan, math.nan, math.nan, math.nan, Gap(), ratio, [])
+    a_mean, b_mean = (float(_mean(each, _knots(a, b, a, b))[0]) for each in (a, b))
+    ways = np.vstack([_mean_differences(*pair) for pair in drawn])
+    gaps, errors = ways[:, 0], ways[:, 1:].std(axis=1) / widening
+    gap, crossings = Gap(a_mean - b_mean), []
+    if df >= 1 and errors[0] > _ROUNDING * np.abs(a.y[0]).max():
+        gap, crossings = _tested(gaps, np.maximum(errors, _ROUNDING * errors[0]), df), _crossings(drawn, alpha)
+    return Reading(math.exp(start), math.exp(end), a_mean, b_mean, gap, ratio, crossings)
+
+
+def _tested(gaps: np.ndarray, errors: np.ndarray, df: float) -> Gap:
+    reach, weakest = errors * special.stdtrit(df, 1 - ALPHA / 2), (np.sign(gaps[0]) * gaps / errors).min()
+    p, furthest = min(1, 2 * special.stdtr(df, -weakest)), gaps[np.abs(gaps - gaps[0]).argmax()]
+    return Gap(*map(float, (gaps[0], errors[0], (gaps - reach).min(), (gaps + reach).max(), p, furthest)))
 
 
 def _resampled(a: Points, b: Points, widening: float) -> tuple[Lines, Lines]:

@@ -17,7 +17,7 @@ from care_eval.study.bounds import MAUVE_MIN_TEXTS
 from care_eval.study.declarations.metric import Metric, metric_named
 
 # The features behind each kind of MAUVE.
-_MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}
+MAUVES = {"mauve": "last", "mauve_pooled": "pooled", "mauve_unfiltered": "last"}
 # How many times the documents are weighed anew for MAUVE, and by how much each is raised or lowered.
 _WEIGHINGS, _STEP = 200, 0.5
 # Without a quick way, a metric is computed once for each text.
@@ -51,7 +51,7 @@ class Draw:
         if (key := (metric.column, rows.tobytes())) not in self._contributions:
             with np.errstate(all="ignore"):
                 values = self._without_each(metric, rows) if _FEWEST_TEXTS <= rows.sum() <= SELF_BLEU_TEXTS else None
-            self._contributions[key] = None if values is None or not np.isfinite(values).all() else _jackknifed(values)
+            self._contributions[key] = None if values is None or not np.isfinite(values).all() else jackknifed(values)
         return self._contributions[key]
 
     def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
@@ -77,7 +77,7 @@ class Draw:
         return np.array([metric.compute(*arguments(kept[kept != row])) for row in kept], dtype=float)
 
 
-def _jackknifed(values: np.ndarray) -> np.ndarray:
+def jackknifed(values: np.ndarray) -> np.ndarray:
     # Equal values must give zeros, and not the rounding of their mean.
     values = values - values[0]
     return np.asarray((values.mean() - values) * math.sqrt(1 - 1 / len(values)))
@@ -95,8 +95,8 @@ def error_by_document(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float
     thinned = metric.moves_with_count and any(len({rows.sum() for rows in each}) > 1 for each in counted)
     if thinned:
         counted = [_as_many(*each) for each in counted]
-    if name in _MAUVES:
-        return _of_mauve(seeds, counted, documents, _MAUVES[name])
+    if name in MAUVES:
+        return _of_mauve(seeds, counted, documents, MAUVES[name])
     totals, present, gap = np.zeros(len(documents)), np.zeros((len(sides), len(documents)), dtype=bool), 0.0
     for draws, marks in zip(seeds, counted, strict=True):
         for side, (draw, rows) in enumerate(zip(draws, marks, strict=True)):

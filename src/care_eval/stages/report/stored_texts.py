@@ -39,10 +39,13 @@ class StoredTexts:
     def __call__(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         if metric_named(metric).of == "passes":
             return None
-        columns = ["setup", "samples_file", "samples_hash"]
-        draws = [[self._draws(*row) for row in side[columns].itertuples()] for side in sides]
+        draws = list(map(self.draws, sides))
         found = error_by_document(draws, metric)
         return found and StandardError(*found, len({name for draw in draws[0] for name in draw.documents}))
+
+    def draws(self, side: pd.DataFrame) -> list[Draw]:
+        """One for each row of cells that are indexed by seed."""
+        return [self._draws(*row) for row in side[["setup", "samples_file", "samples_hash"]].itertuples()]
 
     def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         """Gives a note in the place of an error, since whoever only reads a study can go on by seed."""
