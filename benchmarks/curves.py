@@ -49,7 +49,7 @@ def true_values(a: Method, b: Method) -> tuple[float, float]:
     lines = [(np.log(each.costs), each.accuracy(np.array(each.costs, dtype=float))) for each in (a, b)]
 
     def mean_difference(one: Sequence[np.ndarray], other: Sequence[np.ndarray]) -> float:
-        grid = np.linspace(max(one[0][0], other[0][0]), min(one[0][-1], other[0][-1]), 10_000)
+        grid = np.linspace(max(one[0][0], other[0][0]), min(one[0][-1], other[0][-1]), 2000)
         return float(np.mean(np.interp(grid, one[0], one[1]) - np.interp(grid, other[0], other[1])))
 
     return mean_difference(*lines), math.exp(mean_difference(*(line[::-1] for line in lines)))
@@ -132,5 +132,5 @@ def results(studies: int, studies_of_texts: int) -> Iterator[tuple[str, pd.DataF
 
 if __name__ == "__main__":
     given = list(map(int, sys.argv[1:]))
-    for title, table in results(*given, *(1000, 100)[len(given) :]):
+    for title, table in results(*given, *(500, 100)[len(given) :]):
         print(title, table.round(3).to_string(), "", sep="\n", flush=True)

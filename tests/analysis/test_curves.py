@@ -3,18 +3,20 @@
 import pytest
 from support.cells import joined, made_up
 
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.curves import OWN_DIAL, curves_of, fair_cost
 
 
 def lines(*parts):
-    found = curves_of(joined(*parts))
+    found = curves_of(by_level(joined(*parts)))
     return {(each.name, *each.levels.values()): sorted(p["nfe"].mean() for p in each.points) for each in found}
 
 
 def searched(name, stored, budget, nfe, **columns):
     """Each seed's search may end at another setting."""
     cells = made_up(name, 128, nfe, budgets=[budget], by_steps=False, **columns)
-    return cells.assign(strategy=[f"{stored}{seed}" for seed in cells["seed"]])
+    found = [f"{stored}{seed}" for seed in cells["seed"]]
+    return cells.assign(strategy=found, budget_dials=[[each.partition(":")[2]] for each in found])
 
 
 def test_steps_and_budgets_make_one_curve_in_which_a_saturated_cell_counts_once():

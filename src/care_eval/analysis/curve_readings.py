@@ -6,6 +6,7 @@ the measured one, and then a row for each resample.
 
 import math
 from collections.abc import Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,16 +35,21 @@ class Lines(NamedTuple):
 
     def at(self, x: np.ndarray) -> np.ndarray:
         """Of several points at one x, the first counts."""
-        after = (self.x[:, None, :] < x[:, :, None]).sum(axis=2).clip(1, self.x.shape[1] - 1)
-        x0, x1, y0, y1 = (np.take_along_axis(each, after - back, axis=1) for each in self for back in (1, 0))
+        rows, points = self.x.shape
+        # For each x, the place in the flat arrays of the point that begins its stretch.
+        places = np.repeat(points * np.arange(rows)[:, None], x.shape[1], axis=1)
+        for point in range(1, points - 1):
+            places += self.x[:, point, None] < x
+        x0, x1, y0, y1 = (each.take(places + step) for each in self for step in (0, 1))
         share = np.divide(x - x0, x1 - x0, out=np.zeros_like(x), where=x1 > x0).clip(0, 1)
         return np.asarray(y0 + share * (y1 - y0))
 
 
 class Crossing(NamedTuple):
     cost: float
-    #: Whether A has the higher score beyond that cost.
-    a_rises: bool
+    #: A's score and B's where they lie furthest apart, below that cost and above it.
+    below: list[float]
+    above: list[float]
 
 
 class Gap(NamedTuple):
@@ -70,6 +76,9 @@ class Reading(NamedTuple):
     crossings: list[Crossing]
 
 
+NO_READING = Reading(math.nan, math.nan, math.nan, math.nan, Gap(), (math.nan, math.nan, math.nan), [])
+
+
 def read_curves(
     versions: Sequence[tuple[Points, Points]], df: float, higher: bool | None, alpha: float = ALPHA
 ) -> Reading:
@@ -78,10 +87,10 @@ def read_curves(
     widening = float(special.stdtrit(df, 1 - ALPHA / 2) / special.ndtri(1 - ALPHA / 2)) if df >= 1 else 1.0
     drawn = [_resampled(a, b, widening) for a, b in versions]
     a, b = drawn[0]
-    ratio = (math.nan,) * 3 if higher is None else _cost_ratio(drawn, 1 if higher else -1)
+    ratio = NO_READING.ratio if higher is None else _cost_ratio(drawn, 1 if higher else -1)
     start, end = (float(each[0, 0]) for each in _shared(a, b))
     if not start < end:
-        return Reading(math.nan, math.nan, math.nan, math.nan, Gap(), ratio, [])
+        return NO_READING._replace(ratio=ratio)
     a_mean, b_mean = (float(_mean(each, _knots(a, b, a, b))[0]) for each in (a, b))
     ways = np.vstack([_mean_differences(*pair) for pair in drawn])
     gaps, errors = ways[:, 0], ways[:, 1:].std(axis=1) / widening
@@ -95,6 +104,12 @@ def _tested(gaps: np.ndarray, errors: np.ndarray, df: float) -> Gap:
     reach, weakest = errors * special.stdtrit(df, 1 - ALPHA / 2), (np.sign(gaps[0]) * gaps / errors).min()
     p, furthest = min(1, 2 * special.stdtr(df, -weakest)), gaps[np.abs(gaps - gaps[0]).argmax()]
     return Gap(*map(float, (gaps[0], errors[0], (gaps - reach).min(), (gaps + reach).max(), p, furthest)))
+
+
+def mean_between(costs: np.ndarray, values: np.ndarray, start: float, end: float) -> float:
+    """The mean of one measured curve over a range of cost."""
+    lines, ends = _rising(np.log([costs]), np.array([values])), np.log([start, end])
+    return float(_mean(lines, lines.x.clip(*ends))[0])
 
 
 def _resampled(a: Points, b: Points, widening: float) -> tuple[Lines, Lines]:
@@ -111,7 +126,9 @@ def _resampled(a: Points, b: Points, widening: float) -> tuple[Lines, Lines]:
     # Mirrored draws with orthogonal columns have exactly the mean and the covariance that are asked for.
     draws = np.linalg.qr(np.random.default_rng(0).standard_normal((RESAMPLES // 2, len(spreads)))).Q
     moves = widening * math.sqrt(len(draws)) * draws @ (directions * spreads).T[:, order.argsort()]
-    moves[:, ~noise.any(axis=1)] = 0
+    # Values with the same noise must move alike, and those without any must stay.
+    rows = [row.tobytes() for row in noise]
+    moves = moves[:, list(map(rows.index, rows))] * noise.any(axis=1)
     x, y = np.hsplit(np.vstack([values, values + moves, values - moves]), 2)
     return _rising(x[:, :count], y[:, :count]), _rising(x[:, count:], y[:, count:])
 
@@ -157,7 +174,10 @@ def _cost_ratio(drawn: Sequence[tuple[Lines, Lines]], sign: int) -> tuple[float,
     estimates, lows, highs = [], [], []
     for pair in drawn:
         a, b = (Lines(np.maximum.accumulate(sign * each.y, axis=1), each.x) for each in pair)
-        logs, a_is_above, b_is_above = _mean_differences(a, b), a.x[:, 0] > b.x[:, -1], b.x[:, 0] > a.x[:, -1]
+        knots, a_is_above, b_is_above = _knots(a, b, a, b), a.x[:, 0] > b.x[:, -1], b.x[:, 0] > a.x[:, -1]
+        # At a dip the cost leaps, which a reading at the points would take for a cut corner.
+        corners = _mean_differences(_without_leaps(a), _without_leaps(b))
+        logs = _mean(a, knots) - _mean(b, knots) + corners - corners[0]
         estimates.append(math.nan if a_is_above[0] or b_is_above[0] else logs[0, 0])
         lows.append(np.quantile(np.where(a_is_above, -np.inf, logs)[:, 1:], ALPHA / 2, axis=1, method="lower"))
         highs.append(np.quantile(np.where(b_is_above, np.inf, logs)[:, 1:], 1 - ALPHA / 2, axis=1, method="higher"))
@@ -167,6 +187,12 @@ def _cost_ratio(drawn: Sequence[tuple[Lines, Lines]], sign: int) -> tuple[float,
         return math.exp(estimate), math.nan, math.nan
     low, high = (math.exp(end) if math.isfinite(end) else math.nan for end in (np.min(lows), np.max(highs)))
     return math.exp(estimate), min(low, math.exp(estimate)), max(high, math.exp(estimate))
+
+
+def _without_leaps(lines: Lines) -> Lines:
+    """Of several points at one x, all take the place of the first."""
+    is_new = np.diff(lines.x, axis=1, prepend=-np.inf) > 0
+    return Lines(lines.x, np.maximum.accumulate(np.where(is_new, lines.y, -np.inf), axis=1))
 
 
 def _crossings(drawn: Sequence[tuple[Lines, Lines]], alpha: float) -> list[Crossing]:
@@ -180,11 +206,12 @@ def _crossings(drawn: Sequence[tuple[Lines, Lines]], alpha: float) -> list[Cross
     errors[errors <= _ROUNDING * np.abs(drawn[0][0].y[0]).max()] = np.inf
     reach = np.quantile(np.abs(moves[0] / errors[0]).max(axis=1), 1 - alpha)
     clear = (np.sign(gaps) * leads[:, 0] / errors > reach).all(axis=0)
-    crossings, shown = [], np.flatnonzero(clear)
-    for before, after in zip(shown, shown[1:], strict=False):
-        turns = [i for i in range(before, after) if (gaps[i] > 0) != (gaps[i + 1] > 0)]
-        if gaps[before] * gaps[after] < 0:
-            i = turns[len(turns) // 2]
-            cost = math.exp(x[i] + (x[i + 1] - x[i]) * gaps[i] / (gaps[i] - gaps[i + 1]))
-            crossings.append(Crossing(cost, bool(gaps[after] > 0)))
+    scores = np.column_stack([each.at(places)[0] for each in drawn[0]]).tolist()
+    runs = [list(run) for _, run in groupby(np.flatnonzero(clear), key=lambda place: gaps[place] > 0)]
+    crossings = []
+    for before, after in pairwise(runs):
+        turns = [i for i in range(before[-1], after[0]) if (gaps[i] > 0) != (gaps[i + 1] > 0)]
+        i = turns[len(turns) // 2]
+        cost = math.exp(x[i] + (x[i + 1] - x[i]) * gaps[i] / (gaps[i] - gaps[i + 1]))
+        crossings.append(Crossing(cost, *(scores[run[np.abs(gaps[run]).argmax()]] for run in (before, after))))
     return crossings

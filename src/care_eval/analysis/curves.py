@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import held_equal, is_tuned
 from care_eval.analysis.paired import ErrorsByDocument, mean_with_interval
 from care_eval.study.declarations.axis import AXES
@@ -41,15 +40,15 @@ class Curve:
         return f"{self.strategy} {self.restriction}".strip()
 
 
-def curves_of(cells: pd.DataFrame) -> list[Curve]:
-    """The curves of one setting. A cell that joins no other is a curve of one point."""
-    rows, held = by_level(cells.assign(stored_as=cells["strategy"])), held_equal(cells)
+def curves_of(rows: pd.DataFrame) -> list[Curve]:
+    """The curves among one setting's cells, `by_level`. A cell that joins no other is a curve of one point."""
+    held = held_equal(rows)
     keys = ["strategy", "budgeted", "amount", *(axis.name for axis in AXES if axis.name in rows)]
     curves = []
     for _, same in rows.groupby(held) if held else [((), rows)]:
         points = [point.set_index("seed").sort_index() for _, point in same.groupby(keys, dropna=False)]
         lines = defaultdict(list)
-        for line, point in _by_method(points) if is_tuned(cells) else _along_dials(_distinct(points, "strategy")):
+        for line, point in _by_method(points) if is_tuned(rows) else _along_dials(_distinct(points, "strategy")):
             lines[line].append(point)
         for strategy, restriction in sorted(lines, key=lambda line: (strategy_rank(line[0]), line[1])):
             own = _distinct(lines[strategy, restriction])
@@ -70,29 +69,43 @@ def _along_dials(points: Sequence[pd.DataFrame]) -> Iterator[_Placed]:
     """
     runs, turned = Counter(map(_name, points)), defaultdict(list)
     for point in points:
-        if not (dial := _dial_of(point)):
+        if not _dial_of(_name(point), _own_dials(point)[0]):
             yield (_name(point), ""), point
         elif _has_all_steps(point) or (runs[_name(point)] == 1 and not point["budgeted"].iloc[0]):
-            strategy = parse_strategy(_name(point))
-            rest = replace(strategy, written=tuple(item for item in strategy.written if item[0] != dial))
-            turned[rest.text, _steps_in_words(point)].append(point)
+            turned[without_dials(point)[0], _steps_in_words(point)].append(point)
         else:
             yield (_name(point), _CAPPED), point
     for line, own in turned.items():
-        was_searched = (own[0]["stored_as"] != _name(own[0])).any()
         for point in own:
-            yield line if len(own) > 1 or was_searched else (_name(point), _CAPPED), point
+            yield line if len(own) > 1 or _was_searched(point) else (_name(point), _CAPPED), point
 
 
 def _name(point: pd.DataFrame) -> str:
     return str(point["strategy"].iloc[0])
 
 
-def _dial_of(point: pd.DataFrame) -> str | None:
+def _was_searched(point: pd.DataFrame) -> bool:
+    return "dial" in point and bool(point["dial"].notna().any())
+
+
+def without_dials(rows: pd.DataFrame) -> list[str]:
+    """Each row's strategy with its dial left open."""
+    names = []
+    for name, own_dial in zip(rows["strategy"], _own_dials(rows), strict=True):
+        strategy, dial = parse_strategy(name), _dial_of(name, own_dial)
+        names.append(replace(strategy, written=tuple(item for item in strategy.written if item[0] != dial)).text)
+    return names
+
+
+def _own_dials(rows: pd.DataFrame) -> list[str]:
+    return rows[OWN_DIAL].fillna("").tolist() if OWN_DIAL in rows else [""] * len(rows)
+
+
+def _dial_of(name: str, own_dial: str) -> str | None:
     """The key that sets the dial in the strategy's name. None means that the steps are its dial."""
-    if OWN_DIAL in point and pd.notna(own := point[OWN_DIAL].iloc[0]):
-        return str(own)
-    strategy = parse_strategy(_name(point))
+    if own_dial:
+        return own_dial
+    strategy = parse_strategy(name)
     for prefix, part in (("", strategy), (ON, strategy.order)):
         if part and part.built_in and part.built_in.dial:
             return prefix + part.built_in.dial.setting

@@ -24,7 +24,7 @@ from care_eval.analysis.pairing import TEMPERATURES, Arm, Pair, arms_of
 from care_eval.analysis.verdicts import EQUIVALENT, concluded, judged_pair
 from care_eval.study.declarations.axis import optional_in
 
-_AS_A_RESULT = {WORSE: "is worse", TRADE_OFF: "is a trade-off", EQUIVALENT: "is equivalent", OPEN: "has no clear lead"}
+AS_A_RESULT = {WORSE: "is worse", TRADE_OFF: "is a trade-off", EQUIVALENT: "is equivalent", OPEN: "has no clear lead"}
 
 
 class FreeGain(NamedTuple):
@@ -66,7 +66,7 @@ class OtherTemperatures:
             gained = [f"{metric_name(t['metric'])} {value_text(t['b_mean'])}" for t in best.matched]
             return FreeGain(at, f"but {baseline} gets {listed(gained)} for free, at {at}")
         if word == BETTER:
-            return FreeGain(at, f"but against {baseline} at {at} it {_AS_A_RESULT[best.word]}")
+            return FreeGain(at, f"but against {baseline} at {at} it {AS_A_RESULT[best.word]}")
         return FreeGain()
 
     def _others(self, pair: Pair) -> list[Arm]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -140,17 +140,18 @@ class Pair:
                 yield warning
 
 
+AnyPair = TypeVar("AnyPair", bound=Pair)
+
+
 def find_pairs(
     cells: pd.DataFrame, a: Side, b: Side, unequal_nfe: bool = False, unequal_temp: bool = False
 ) -> tuple[list[Pair], list[Pair]]:
     """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
     levels = by_level(cells).assign(**{name: level for name, level in OPTIONAL.items() if name not in cells})
-    sides = [_selected(levels, side) for side in (a, b)]
+    sides = [narrowed(levels[require_named(side.strategy, levels, side.plugins)], side) for side in (a, b)]
     if sides[0].index.equals(sides[1].index):
         raise UserError(f"Both sides are {a.strategy}. Name two strategies, or narrow one as in none@steps=64.")
-    # Levels of an optional axis meet only where the sides ask for different ones.
-    crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
-    keys = [column for column in setting_columns(cells) if column not in crossed]
+    keys = shared_columns(cells, a, b)
     arms = [{key: arms_of(rows) for key, rows in side.groupby(keys, sort=False, dropna=False)} for side in sides]
     pairs = [
         Pair(dict(zip(keys, key, strict=True)), one, other)
@@ -158,15 +159,7 @@ def find_pairs(
         for one, other in product(arms[0][key], arms[1].get(key, ()))
         if one.name != other.name
     ]
-    if not pairs:
-        raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
-    if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
-        found = join_notes(*pairs[0].unequal_axes)
-        raise UserError(
-            f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
-            "than strategies do. Run both at one temperature, or add --allow_unequal_temp."
-        )
-    pairs = [pair for pair in pairs if pair.equal_temperatures] or pairs
+    pairs = at_equal_temperatures(pairs, a, b, unequal_temp)
     # Of pairs with the same samples, the one that says most is kept: a budget's, and then one at equal steps.
     pairs.sort(key=lambda pair: (not pair.shares_budget, pair.a["level"] != pair.b["level"]))
     # A pair in which a side missed the budget is kept, so that its conclusion says so.
@@ -186,13 +179,31 @@ def find_pairs(
     return sorted(tested, key=_reading_order), left_out
 
 
+def shared_columns(cells: pd.DataFrame, a: Side, b: Side) -> list[str]:
+    """Levels of an optional axis meet only where the sides ask for different ones."""
+    crossed = ["token_temp", *(name for name in OPTIONAL if a.only.get(name) != b.only.get(name))]
+    return [column for column in setting_columns(cells) if column not in crossed]
+
+
+def at_equal_temperatures(pairs: list[AnyPair], a: Side, b: Side, unequal_temp: bool) -> list[AnyPair]:
+    """If there are no such pairs, it gives all or raises."""
+    if not pairs:
+        raise UserError(f"{a.strategy} and {b.strategy} have no two cells of one model and task. Run them together.")
+    if not any(pair.equal_temperatures for pair in pairs) and not unequal_temp:
+        found = join_notes(*pairs[0].unequal_axes)
+        raise UserError(
+            f"{a.strategy} and {b.strategy} share no temperature ({found}), and temperature moves the scores more "
+            "than strategies do. Run both at one temperature, or add --allow_unequal_temp."
+        )
+    return [pair for pair in pairs if pair.equal_temperatures] or pairs
+
+
 def _reading_order(pair: Pair) -> tuple[Any, ...]:
     temperatures = () if is_tuned(pair.a.rows) else pair.a.temperatures
     return temperatures, pair.a.nfe, pair.b.nfe, strategy_rank(pair.a["strategy"]), strategy_rank(pair.b["strategy"])
 
 
-def _selected(levels: pd.DataFrame, side: Side) -> pd.DataFrame:
-    rows = levels[require_named(side.strategy, levels, side.plugins)]
+def narrowed(rows: pd.DataFrame, side: Side) -> pd.DataFrame:
     for name, values in side.only.items():
         column = rows.get(SELECTORS[name], pd.Series(index=rows.index, dtype=float))
         if not column.isin(values).any():

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,17 +41,27 @@ def judged(
     """As `paired`, with the gap's `size` beside the smallest that matters. By default that is the metric's own."""
     seeds, test = paired(first, second, metric, errors)
     declared, means = metric_named(metric), [side[metric][seeds].mean() for side in (first, second)]
+    human = math.nan
+    if declared.human_column in first:
+        human = sum(side[declared.human_column][seeds].mean() for side in (first, second)) / 2
+    drawn = test["units"] if test["unit"] == "item" else first["n"][seeds].sum() if "n" in first else math.nan
+    return seeds, test | {"samples": drawn} | sized(metric, test, means, human, smallest)
+
+
+def sized(
+    metric: str, test: Mapping[str, Any], means: Sequence[float], human: float, smallest: float | None
+) -> dict[str, Any]:
+    """What a test's interval and the two sides' `means` say beside the smallest gap and the human value."""
+    declared = metric_named(metric)
     smallest = smallest or declared.gap or (declared.relative_gap or math.nan) * abs(sum(means)) / 2
     low, high, size, away = test["ci_low"], test["ci_high"], None, False
     if pd.notna(low) and smallest > 0:
         within, beyond = -smallest < low and high < smallest, low > smallest or high < -smallest
         size = EQUIVALENT if within else MATTERS if beyond else UNCLEAR
-    if declared.human_is_goal and declared.human_column in first:
-        human = sum(side[declared.human_column][seeds].mean() for side in (first, second)) / 2
+    if declared.human_is_goal:
         better, worse = sorted(means, reverse=bool(higher_is_better(metric)))
         away = abs(better - human) > abs(worse - human)
-    drawn = test["units"] if test["unit"] == "item" else first["n"][seeds].sum() if "n" in first else math.nan
-    return seeds, test | {"samples": drawn, "smallest_gap": smallest, "size": size, "away_from_human": away}
+    return {"smallest_gap": smallest, "size": size, "away_from_human": away}
 
 
 def judged_pair(

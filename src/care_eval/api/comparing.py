@@ -11,6 +11,9 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level, uncounted_work, unmet_budgets, unmet_text
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
+from care_eval.analysis.curve_comparison import curve_table
+from care_eval.analysis.curve_noise import Sample
+from care_eval.analysis.curve_pairing import find_curve_pairs
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
@@ -19,6 +22,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import adopt_metrics
+from care_eval.study.exhibits import Cost
 from care_eval.study.tasks import OWN
 
 #: The metrics that a gap without a name is for.
@@ -37,6 +41,47 @@ def compare_cells(
     plugins: Plugins = dict,
 ) -> pd.DataFrame:
     """Tests the first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
+    cells, (a, *baselines), metrics = _asked(cells, names, metric, selected, plugins)
+    pairs, left_out = [], []
+    for b in baselines:
+        equal, unequal = find_pairs(cells, a, b, *allow_unequal)
+        pairs += equal
+        left_out += unequal
+    pairs, left_out = _once_each(pairs), _once_each(left_out)
+    table = comparison_table(pairs, cells, errors, metrics, dict(_gaps(gap, metrics, cells)))
+    if left_out:
+        print(_left_out(left_out), file=sys.stderr)
+    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def compare_curves(
+    cells: pd.DataFrame,
+    names: Sequence[str],
+    metric: Sequence[str],
+    gap: Sequence[str],
+    allow_unequal_temp: bool,
+    selected: Mapping[str, Sequence[Any]],
+    cost: Cost | None,
+    sample: Sample,
+    plugins: Plugins = dict,
+) -> pd.DataFrame:
+    """As `compare_cells`, for whole curves."""
+    cells, (a, *baselines), metrics = _asked(cells, names, metric, selected, plugins)
+    found = (pair for b in baselines for pair in find_curve_pairs(cells, a, b, cost, allow_unequal_temp))
+    # Two names may stand for the same rival.
+    once = {(pair.a["setup"], pair.a.axes, pair.b.axes, *(each.name for each in pair.curves)): pair for pair in found}
+    table = curve_table(list(once.values()), sample, metrics, dict(_gaps(gap, metrics, cells)))
+    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def _asked(
+    cells: pd.DataFrame,
+    names: Sequence[str],
+    metric: Sequence[str],
+    selected: Mapping[str, Sequence[Any]],
+    plugins: Plugins,
+) -> tuple[pd.DataFrame, list[Side], list[str] | None]:
+    """The cells of the selected models and tasks, the sides and the metrics, all checked."""
     adopt_metrics(cells := with_ppl_distance(cells))
     for column in selected.keys() - {*_NAMED, *SELECTORS}:
         raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
@@ -56,16 +101,7 @@ def compare_cells(
             _require_met(unmet, by_level(cells), side)
         if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
             print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
-    pairs, left_out = [], []
-    for b in baselines:
-        equal, unequal = find_pairs(cells, a, b, *allow_unequal)
-        pairs += equal
-        left_out += unequal
-    pairs, left_out = _once_each(pairs), _once_each(left_out)
-    table = comparison_table(pairs, cells, errors, metrics, dict(_gaps(gap, metrics, cells)))
-    if left_out:
-        print(_left_out(left_out), file=sys.stderr)
-    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+    return cells, [a, *baselines], metrics
 
 
 def _once_each(pairs: Sequence[Pair]) -> list[Pair]:

@@ -13,7 +13,7 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.selection import require_named
-from care_eval.api.comparing import compare_cells
+from care_eval.api.comparing import compare_cells, compare_curves
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.options import Many, listed
@@ -21,6 +21,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.records.boundaries import spelt_out
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record, require_current
+from care_eval.stages.report.stored_curves import curve_noise
 from care_eval.stages.report.stored_texts import errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.samples import read_scored_samples
@@ -129,6 +130,8 @@ class Results:
         gap: Many[str | float] | None = None,
         allow_unequal_nfe: bool = False,
         allow_unequal_temp: bool = False,
+        curve: bool = False,
+        cost: Literal["nfe", "flops"] | None = None,
         **only: Any,
     ) -> pd.DataFrame:
         """Whether `a` beats `b`, and any further baselines, at equal compute: by metric, under one correction.
@@ -137,12 +140,19 @@ class Results:
         """
         if unit not in ("document", "seed"):
             raise unknown_name("unit", unit, ["document", "seed"])
-        errors = BY_SEED
-        if unit == "document":
+        if cost not in (None, "nfe", "flops"):
+            raise unknown_name("cost", cost, ["nfe", "flops"])
+        if (cost and not curve) or (curve and allow_unequal_nfe):
+            raise UserError("--cost goes with --curve, and --allow_unequal_nfe does not. Remove one.")
+        if unit == "document" or curve:
             self._require_unchanged()
-            errors = errors_by_document(self.layout, self.name)
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
+        if curve:
+            sample, names = curve_noise(self.layout, self.name, unit == "document"), (a, b, *further)
+            given = metrics, gaps, allow_unequal_temp, selected
+            return compare_curves(self.cells, names, *given, cost, sample, self._plugins)
+        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
         allowed = allow_unequal_nfe, allow_unequal_temp
         return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors, self._plugins)
 

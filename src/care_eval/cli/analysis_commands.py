@@ -17,6 +17,7 @@ from care_eval.analysis.groups import FACTORS, SETTING, join_notes
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, read_score_table
 from care_eval.api.results import load
+from care_eval.cli.curve_printout import curve_printout
 from care_eval.cli.parsing import keywords_of
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
@@ -63,7 +64,7 @@ _BY_SEED = "Rows are by seed where the texts are too few or not stored here, or 
 _WIDTH = 120
 _OFTEN_EQUAL = (
     *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
-    *("b_token_temp", "a_flops", "b_flops", "a_trials", "b_trials", "by"),
+    *("b_token_temp", "a_flops", "b_flops", "a_trials", "b_trials", "a_points", "b_points", "by"),
 )
 _FRONTIER_EVALUATOR = "gpt2-large"
 
@@ -109,16 +110,9 @@ def compare_command(arguments: Namespace) -> None:
     flags = keywords_of(arguments)
     study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
     table = study.compare(flags.pop("a"), flags.pop("b"), *flags.pop("further", ()), **flags)
-    sections = list(map(_narrowed, readable_table("compare", _for_people(table))))
-    units = "s or ".join(table["unit"].unique())
-    legend = _COMPARE_LEGEND.format(
-        a=parse_strategy(table["a"].iloc[0]).method,
-        unit=units,
-        meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
-    )
-    if "seed" in units:
-        legend += " two_se is the paper's rule, which finds differences that are not there."
-    if "seed" in units and flags.get("unit") != "seed":
+    subtables, legend = curve_printout(table) if flags["curve"] else _printout(table)
+    sections = list(map(_narrowed, subtables))
+    if (table["unit"] == "seed").any() and flags.get("unit") != "seed":
         legend += f" {_BY_SEED}"
     if latex:
         sentences = " ".join(table.drop_duplicates("pair")["sentence"])
@@ -127,6 +121,18 @@ def compare_command(arguments: Namespace) -> None:
         print(as_json(table))
     else:
         print(conclusions_text(table.drop_duplicates("pair")), as_text(sections), fill(legend, _WIDTH), sep="\n\n")
+
+
+def _printout(table: pd.DataFrame) -> tuple[list[Subtable], str]:
+    units = "s or ".join(table["unit"].unique())
+    legend = _COMPARE_LEGEND.format(
+        a=parse_strategy(table["a"].iloc[0]).method,
+        unit=units,
+        meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
+    )
+    if "seed" in units:
+        legend += " two_se is the paper's rule, which finds differences that are not there."
+    return readable_table("compare", _for_people(table)), legend
 
 
 def _for_people(table: pd.DataFrame) -> pd.DataFrame:

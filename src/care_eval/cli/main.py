@@ -28,6 +28,7 @@ with deferred_imports():
 
 _STUDY_FOLDER = "a run's folder, or results/STUDY"
 _RECEIPTS = "where `verify --rerun` keeps its receipts (default: your data folder)"
+_COSTS = ("nfe", "flops")
 _JSON = "print JSON and nothing else"
 
 
@@ -106,6 +107,8 @@ def build_parser() -> Parser:
         compare.add_argument(side, metavar=side.upper(), help="a strategy; NAME@steps=128,unmask_temp=0.25 narrows it")
     compare.add_argument("further", nargs="*", metavar="MORE", help="further baselines, under the same correction")
     compare.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
+    compare.flag("curve", "test whole curves of quality against cost, and not each budget")
+    compare.flag("cost", "what curves run against (default: flops only if passes differ)", "COST", choices=_COSTS)
     compare.flag("unit", "what is paired", "UNIT", choices=("document", "seed"), default="document")
     compare.flag("metric", "columns of the cells table (default: the protocol's four, or score)", "NAME...")
     compare.flag("gap", "the smallest gaps that matter, as 0.03 or ppl=2 (default: each metric's own)", "GAP...")

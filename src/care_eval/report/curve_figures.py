@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.curves import Curve, curve_means, curves_of, fair_cost, has_cost
 from care_eval.analysis.groups import by_setting, judged_metrics
 from care_eval.analysis.paired import ErrorsByDocument
@@ -86,7 +87,7 @@ def curves(
         usual = of_texts(own) if view.is_text else [name for name in judged_metrics(own) if name in valued]
         shown = [name for name in look().metrics if name in valued] if look().metrics else usual
         if shown and has_cost(own, unit):
-            page = _page(curves_of(own), replace(view, means=own), unit, shown, errors)
+            page = _page(curves_of(by_level(own)), replace(view, means=own), unit, shown, errors)
             add_heading(page, view)
             yield page
 

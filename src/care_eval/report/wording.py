@@ -48,7 +48,7 @@ _AS_GIVEN = {
         "alg_temp",
     ),
     *("rounds", "batch_size", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
-    *("documents", "more_samples", "a_trials", "b_trials", "trials"),
+    *("documents", "more_samples", "a_trials", "b_trials", "trials", "a_points", "b_points"),
 }
 _MEAN_COUNTS = {
     *("nfe", "baseline_nfe", "nfe_min", "nfe_max", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"),
