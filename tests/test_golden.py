@@ -43,7 +43,8 @@ PROMPT_SET = PromptSet(
     prefix_tokens=1,
     generate_tokens=LENGTH,
 )
-TWINS = dict.fromkeys(parse_strategy(f"twin:{name}").stored.text for name, info in STRATEGIES.items() if info.remasks)
+RULES = [name for name, info in STRATEGIES.items() if info.remasks and not info.sampler]
+TWINS = dict.fromkeys(parse_strategy(f"twin:{name}").stored.text for name in RULES)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from care_eval.errors import UserError
-from care_eval.extensions import QuestionTask, RemaskingSampler, RemaskingStrategy, SampleMetric, UnmaskingOrder
+from care_eval.extensions import (
+    QuestionTask,
+    RemaskingSampler,
+    RemaskingStrategy,
+    SampleMetric,
+    Sampler,
+    UnmaskingOrder,
+)
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results, load
@@ -12,8 +19,8 @@ if TYPE_CHECKING:
     from care_eval.api.texts import Sample, sample, score
 
 __all__ = [
-    "QuestionTask", "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "SampleMetric", "UnmaskingOrder",
-    "UserError", "load", "rescore", "run", "sample", "score",
+    "QuestionTask", "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "SampleMetric", "Sampler",
+    "UnmaskingOrder", "UserError", "load", "rescore", "run", "sample", "score",
 ]  # fmt: skip
 __version__ = "0.1.0"
 

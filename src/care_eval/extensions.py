@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Generator
 
     import torch
 
@@ -43,9 +43,8 @@ class RemaskingSampler(ABC):
 
 
 class _Strategy(ABC):
-    """What both kinds of strategy share.
+    """What all kinds of strategy share.
 
-    For `select`, every sample gets an instance of its own, so state can live on `self`, and the batch has size 1.
     A position is a place in the whole sequence: the prompt, then the generated tokens.
     A number, a word or True or False in the class body is a setting, which `--strategy NAME:KEY=VALUE` changes.
     """
@@ -57,6 +56,46 @@ class _Strategy(ABC):
     #: The setting that trades cost for quality, and its range, as in `("tau", 0.0, 1.0)`. A budget is met by searching
     #: it, unless the name sets it. Without one, a budget is met by the steps.
     dial: tuple[str, float, float] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        # A fallback, so that nothing that a strategy finds on `self` overwrites an attribute of the subclass's own.
+        given = vars(self).get("_given", {})
+        if name not in given:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return given[name]
+
+
+class Sampler(_Strategy):
+    """Decodes one sample in any way, and asks for each pass by yielding its canvas. Every sample gets an instance."""
+
+    #: Above 0, a pass has `attention`, averaged over the heads and that many last layers.
+    attention_layers: int = 0
+    #: It multiplies the requests and the seconds after which a sampler is taken never to end.
+    patience: float = 1
+
+    # Available within `decode`:
+    #: The generated positions by block, from left to right, and each block's share of `total_steps`.
+    blocks: list[slice]
+    block_steps: list[int]
+    total_steps: int
+    mask_id: int
+    prompt_length: int
+    #: `uniform("any label")` is a draw from (0, 1) for each position, and a fresh one after each yield.
+    uniform: "Callable[[object], torch.Tensor]"
+    #: `show(ids)` tells the trace, and the count of remasks, how the text stands. Without it they go by the canvases.
+    show: "Callable[[torch.Tensor], None]"
+
+    def decode(self, ids: "torch.Tensor") -> "Generator[Any, Any, torch.Tensor]":
+        """From the (length,) ids of the prompt and then masks, to the same with every mask filled.
+
+        `view = yield ids` runs one counted pass, and `views = yield [ids, other_ids]` one for each canvas.
+        `care_eval.decoding.pass_view.PassView` says what a view has.
+        """
+        raise NotImplementedError
+
+
+class _Selecting(_Strategy):
+    """For `select`, every sample gets an instance of its own, so state can live on `self`, and the batch has size 1."""
 
     # Available within `select`:
     #: (batch, length) the generated tokens that can be remasked, and the masks that can be committed.
@@ -71,13 +110,6 @@ class _Strategy(ABC):
     total_steps: int
     #: `uniform("any label")` is (batch, length) draws from (0, 1), which all strategies of a seed share.
     uniform: "Callable[[str], torch.Tensor]"
-
-    def __getattr__(self, name: str) -> Any:
-        # A fallback, so that none of the above overwrites an attribute of the subclass's own.
-        given = vars(self).get("_given", {})
-        if name not in given:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return given[name]
 
     def select(self, logits: "torch.Tensor", history: "list[torch.Tensor]", step: int) -> "torch.Tensor":
         """A boolean (batch, length) mask, from (batch, length, vocabulary) logits.
@@ -101,7 +133,7 @@ class _Strategy(ABC):
         raise NotImplementedError
 
 
-class RemaskingStrategy(_Strategy):
+class RemaskingStrategy(_Selecting):
     """Chooses the visible tokens to remask, after `none` has committed the step's tokens."""
 
     #: The share of the steps in which `select` is not yet called.
@@ -114,7 +146,7 @@ class RemaskingStrategy(_Strategy):
     worst: "Callable[[torch.Tensor], torch.Tensor]"
 
 
-class UnmaskingOrder(_Strategy):
+class UnmaskingOrder(_Selecting):
     """Chooses the masks to commit. Their tokens are drawn for it, at token_temp."""
 
     #: (batch, length) the token that each mask would get. For reading only.

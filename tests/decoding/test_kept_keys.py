@@ -18,6 +18,7 @@ from care_eval.study.strategies import STRATEGIES, parse_strategy
 CACHES = ("prefix", "dual", "dkv")
 ONE, BLOCK = torch.tensor([True]), ((torch.arange(12) >= 4) & (torch.arange(12) < 8))[None]
 DECODED = [name for name in STRATEGIES if name != "autoregressive" and not name.startswith("pb_")]
+DECODED = [name for name in DECODED if not STRATEGIES[name].sampler]
 
 
 def with_tokens(canvas, *places):

@@ -103,7 +103,8 @@ def test_blocks_of_one_are_causal_and_one_block_is_full_attention():
     assert torch.allclose(states(block_decoder(12), tokens), states(decoder(3, 32), tokens), atol=1e-4)
 
 
-NAMES = [name for name in STRATEGIES if name != "autoregressive"]
+# Saber's definition reopens earlier blocks, and DAWN is refused.
+NAMES = [name for name in STRATEGIES if name not in ("autoregressive", "saber", "dawn")]
 
 
 @pytest.mark.parametrize("strategy", [*NAMES, "twin:random", "twin:t2m", "random:block=2,cfg=1", "p2:stop_at_end=true"])
@@ -175,7 +176,7 @@ def test_the_block_markov_samples_its_chain_in_random_order_a_token_a_pass(steps
 def test_the_block_markov_sees_no_later_block():
     whole, blocked = (MarkovDenoiser(random_chain(10), 8, size) for size in (0, 4))
     canvas = Canvas.blank([(1, 2, 3)], 8).commit(torch.tensor([[0, 0, 0, 1, 0, 1, 0, 0]]).bool(), torch.full((1, 8), 7))
-    same = (whole.hidden(canvas, None) == blocked.hidden(canvas, None)).all(dim=-1)[0]
+    same = (whole.hidden(canvas, PassContext(0, 1)) == blocked.hidden(canvas, PassContext(0, 1))).all(dim=-1)[0]
     assert same.tolist() == [False, True, True, False, False, True, True, True]
 
 

@@ -9,8 +9,7 @@ from support.studies import Study
 from care_eval import UnmaskingOrder
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import generate
-from care_eval.decoding.step import DecodeSettings
-from care_eval.plugins.views import as_confidence
+from care_eval.decoding.step import DecodeSettings, as_confidence
 from care_eval.strategies.building import procedure_of_class
 
 LENGTH, STEPS = 12, 4

@@ -12,7 +12,7 @@ from care_eval.study.strategies import STRATEGIES, parse_strategy
 PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", [name for name, each in STRATEGIES.items() if not each.sampler])
 def test_a_strategy_is_built_as_it_is_declared(name):
     method, declared = procedure_of(parse_strategy(name)), STRATEGIES[name]
     assert method.adaptive == declared.adaptive

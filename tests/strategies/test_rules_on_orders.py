@@ -9,7 +9,8 @@ from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.verify.rerun_sources import RerunOptions, Sources
 
 RULES = [name for name, each in STRATEGIES.items() if each.remasks and not each.own_order]
-ORDERS = [name for name, each in STRATEGIES.items() if not each.remasks and name not in ("best_of", "autoregressive")]
+ORDERS = [name for name, each in STRATEGIES.items() if not each.remasks and not each.sampler]
+ORDERS = [name for name in ORDERS if name not in ("best_of", "autoregressive")]
 PLUGINS = """
 from care_eval import RemaskingStrategy, UnmaskingOrder
 

@@ -13,6 +13,8 @@ NAMES = sorted(STRATEGIES.keys() - {"remdm_loop", "autoregressive"})
 def values_of(setting):
     if isinstance(setting.default, bool):
         return st.booleans()
+    if setting.default == "info_gain":
+        return st.sampled_from(["info_gain", "lookum"])
     if setting.whole:
         return st.integers(setting.at_least, setting.at_most)
     low, high = max(setting.above, setting.at_least), min(setting.below, setting.at_most, 1e30)
@@ -28,6 +30,8 @@ def strategies(draw):
     values["cache"] = st.sampled_from(["prefix", "dual"] * (not info.reopens_blocks) + delayed)
     if info.reopens_blocks or name == "best_of":
         values["stop_at_end"] = st.just(False)
+    if info.sampler:
+        del values["cache"]
     if not info.can_defer_ends:
         del values["ends_last"]
     chosen = draw(st.fixed_dictionaries({}, optional=values))

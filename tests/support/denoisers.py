@@ -25,6 +25,8 @@ LIVELY = {
     "klass": "tau=0.2,eps=0.5,history=1",
     "wino": "tau=0.3",
     "llada2_edit": "tau=0.4,tau_edit=0.3,passes=2",
+    "info_gain": "candidates=3",
+    "dawn": "tau_sink=1,tau_induce=0.3,tau_low=0.2",
 }
 
 
@@ -35,7 +37,7 @@ class Scripted(Denoiser):
         self.logits, self.banned_ids, self.vocabulary_size = logits, banned_ids, vocabulary_size
 
     def hidden(self, canvas, context):
-        return self.logits.expand(len(canvas.prompts), canvas.length, -1)
+        return self.logits.expand(len(canvas.prompts), context.lead + canvas.length, -1)
 
     def head(self, hidden):
         return hidden.clone()
@@ -43,6 +45,8 @@ class Scripted(Denoiser):
 
 class Mixing(Denoiser):
     """Logits that depend on the prompt and on every position of the canvas, and are never tied."""
+
+    has_attention = True
 
     def __init__(self, length, vocabulary=11):
         generator = torch.Generator().manual_seed(0)
@@ -59,7 +63,11 @@ class Mixing(Denoiser):
 
     def hidden(self, canvas, context):
         rows = zip(canvas.prompts, canvas.tokens.tolist(), canvas.masked.tolist(), strict=True)
-        return torch.stack([self.logits(p, [None if m else t for t, m in zip(*row, strict=True)]) for p, *row in rows])
+        own = torch.stack([self.logits(p, [None if m else t for t, m in zip(*row, strict=True)]) for p, *row in rows])
+        if context.tap is not None:
+            places = torch.arange(context.lead + canvas.length)
+            context.tap.weights = [(places[:, None] - places == 2).float()] * len(own)
+        return torch.cat([own[:, :1].expand(-1, context.lead, -1), own], dim=1)
 
     def head(self, hidden):
         return hidden.clone()
@@ -71,6 +79,7 @@ class Counting(Denoiser):
     def __init__(self, inner):
         self.inner, self.passes, self.head_rows = inner, {}, 0
         self.banned_ids, self.vocabulary_size = inner.banned_ids, inner.vocabulary_size
+        self.has_attention = inner.has_attention
 
     def open(self, blank, feeding):
         return self.inner.open(blank, feeding)

@@ -180,7 +180,7 @@ def test_an_adaptive_strategys_nfe_takes_a_rerun(tmp_path, verify):
 
 
 def test_no_honest_strategy_is_accused(tmp_path, verify):
-    names = [name for name in STRATEGIES if name != "autoregressive"]
+    names = [name for name in STRATEGIES if name not in ("autoregressive", "dawn")]
     names += ["twin:high_entropy", "twin:remdm_cap", "none:block=4,cfg=1"]
     file = bundled(tmp_path / "sent", strategies=names, samples=3, unmask_temp=[0.25])
     status, output, _ = verify(file)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from care_eval.decoding.denoiser import Blank
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, Twin, generate, policy_of
+from care_eval.decoding.procedures import Procedure, Programmed, Twin, generate, policy_of
 from care_eval.decoding.step import DecodeSettings
 
 #: This many are enough for the mean of a strategy whose count is random.
@@ -86,6 +86,7 @@ def affordable_steps(
     fewest = fewest_steps(procedure, length, model_block)
     # Such an order is meant to finish early, and with a step per token it sets its own pace.
     self_paced = policy.order.adaptive and (policy.rule is None or policy.rule.keeps_pace)
+    self_paced |= isinstance(procedure, Programmed)
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
     may_leave_steps = self_paced or policy.stop_at_end or bool(model_block)
     limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)

@@ -16,9 +16,9 @@ CanvasKey = tuple[Hashable, bytes]
 _ENTRY_OVERHEAD = 1024
 
 
-def canvas_keys(canvas: Canvas) -> list[CanvasKey]:
+def canvas_keys(canvas: Canvas, lead: int = 0) -> list[CanvasKey]:
     rows = canvas.tokens.masked_fill(canvas.masked, -1).to(torch.int32).numpy()
-    return [(prompt, row.tobytes()) for prompt, row in zip(canvas.prompts, rows, strict=True)]
+    return [((prompt, lead), row.tobytes()) for prompt, row in zip(canvas.prompts, rows, strict=True)]
 
 
 def reading_key(canvas: Canvas, settings: Hashable, *arrays: Tensor) -> CanvasKey:

@@ -37,6 +37,10 @@ class RowTotals:
     def __add__(self, other: "RowTotals") -> "RowTotals":
         return RowTotals(*(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True)))
 
+    def take(self, row: int) -> "RowTotals":
+        """One sample's totals. What is added to them is added to these."""
+        return RowTotals(*(total[row : row + 1] for total in vars(self).values()))
+
     def count(self, samples: Tensor, rows: PassRows) -> None:
         """Add a pass of the marked samples."""
         for total, more in zip(vars(self).values(), (*rows, rows.query * rows.key, 0), strict=True):

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from care_eval.decoding.attention import AttentionTap
 from care_eval.decoding.canvas import Canvas
 from care_eval.errors import UserError
 
@@ -47,6 +48,10 @@ class PassContext:
     previous: tuple[Tensor, Tensor] | None = None
     #: (batch, length) the block in hand, for an opened model.
     block: Tensor | None = None
+    #: The states begin with this many for the end of the prompt. Where that is shorter, the first ones mean nothing.
+    lead: int = 0
+    #: A denoiser that `has_attention` leaves the weights among those same positions here.
+    tap: AttentionTap | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,9 @@ class Denoiser(ABC):
     #: Whether `hidden` depends on the canvas alone.
     cacheable: bool = True
     reads_previous: bool = False
+    #: Whether `hidden` gives a network's states, and not logits or a stand-in, and whether it can show attention.
+    has_states: bool = False
+    has_attention: bool = False
     #: None where the FLOPs do not follow from a known shape.
     rates: FlopRates | None = None
     #: In a block-diffusion model a position sees only its own block and the earlier ones. Any other has 0 here.
@@ -97,7 +105,7 @@ class Denoiser(ABC):
 
     @abstractmethod
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
-        """One forward pass: (batch, length, width), where row i predicts generated position i."""
+        """One forward pass: (batch, lead + length, width), where row lead + i predicts generated position i."""
 
     @abstractmethod
     def head(self, hidden: Tensor) -> Tensor:
@@ -137,7 +145,7 @@ class Blank(Denoiser):
         return blank
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
-        return torch.zeros(*canvas.masked.shape, 2)
+        return torch.zeros(len(canvas.prompts), context.lead + canvas.length, 2)
 
     def head(self, hidden: Tensor) -> Tensor:
         return hidden.clone()

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from care_eval.decoding.attention import AttentionTap
 from care_eval.decoding.cache import PassCache, canvas_keys
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.costs import RowTotals
@@ -24,8 +25,14 @@ class Meter:
         reuses: bool = False,
         untempered: bool = False,
         feeding: Feeding | None = None,
+        lead: int = 0,
+        attention_layers: int = 0,
     ) -> None:
-        """`guidance` adds a pass without the prompt to each. With `reuses`, an unchanged canvas keeps its draft."""
+        """`guidance` adds a pass without the prompt to each. With `reuses`, an unchanged canvas keeps its draft.
+
+        A prediction begins `lead` positions before the generated ones, and has the attention of that many last layers.
+        """
+        self._lead, self._attention_layers = lead, attention_layers
         self._denoiser, self._guidance, self._untempered = denoiser, guidance, untempered
         self._cache = cache if denoiser.cacheable and cache is not None and cache.max_bytes else None
         self._feeding = feeding or Feeding()
@@ -52,13 +59,16 @@ class Meter:
         asked, reusing = active, drafts and self._reuses
         if reusing and self._drafted is not None:
             asked = active & (self._drafted != canvas.tokens.masked_fill(canvas.masked, -1)).any(dim=1)
-        states = self._passes(canvas, asked, PassContext(step, total_steps, block=block)) if asked.any() else []
+        tap = AttentionTap(self._attention_layers) if self._attention_layers else None
+        context = PassContext(step, total_steps, block=block, lead=self._lead, tap=tap)
+        states = self._passes(canvas, asked, context) if asked.any() else []
         if states and (reusing or (drafts and self._denoiser.reads_previous)):
             self._keep(canvas, asked, states)
         if reusing:
             states = [kept[rows_of(active, kept.device)] for kept in self._drafts]
         recall = None if self._cache is None or any(self._opened) else (self._cache, canvas)
-        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered, self.work)
+        weights = () if tap is None else tap.weights
+        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered, self.work, weights)
 
     def _passes(self, canvas: Canvas, asked: Tensor, context: PassContext) -> list[Tensor]:
         inputs, states = [canvas], []
@@ -71,7 +81,9 @@ class Meter:
         self.nfe += asked * len(inputs)
         for number, (subset, opened) in enumerate(zip(inputs, self._opened, strict=True)):
             if opened is None:
-                own = PassContext(context.step, context.total_steps, self._previous(number, asked))
+                # The attention is that of the pass with the prompt.
+                previous, tap = self._previous(number, asked), None if number else context.tap
+                own = PassContext(context.step, context.total_steps, previous, lead=context.lead, tap=tap)
                 hidden, rows = self._hidden(subset, own), self._denoiser.rows(subset, own)
             else:
                 hidden, rows = opened.run(subset, asked, context)
@@ -95,10 +107,10 @@ class Meter:
         return kept[rows_of(asked, kept.device)], self._drafted[asked] == -1
 
     def _hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
-        if self._cache is None:
+        if self._cache is None or context.tap is not None:
             self.passes_run += len(canvas.prompts)
             return self._denoiser.hidden(canvas, context)
-        keys = canvas_keys(canvas)
+        keys = canvas_keys(canvas, context.lead)
         states = {row: state for row, key in enumerate(keys) if (state := self._cache.get(key)) is not None}
         missing = [row for row in range(len(keys)) if row not in states]
         if missing:

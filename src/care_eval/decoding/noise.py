@@ -4,6 +4,7 @@ A draw is a pure function of (seed, prompt, replicate, step, position, purpose),
 and resuming change nothing, and all cells of a seed share their noise.
 """
 
+import copy
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
@@ -27,6 +28,12 @@ class Noise:
     def replicate(self, number: int) -> "Noise":
         """Independent noise for another sample of the same prompts. Number 0 is a cell's own."""
         return Noise(self._seed, self._prompt_ids, number)
+
+    def take(self, row: int) -> "Noise":
+        """The same numbers, for one sample of the batch."""
+        own = copy.copy(self)
+        own._prompt_ids, own._rows = self._prompt_ids[row : row + 1], self._rows[row : row + 1]
+        return own
 
     def addresses(self, step: int, purpose: str, length: int) -> Tensor:
         """A (batch, length) array of addresses, to be turned into draws by `uniform_at`."""

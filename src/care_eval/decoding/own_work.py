@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, wraps
 from itertools import count
@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode_temporarily
 
 _Decode = TypeVar("_Decode", bound=Callable[..., Any])
 _is_models: ContextVar[bool] = ContextVar("is_models", default=False)
@@ -92,8 +92,11 @@ def counting() -> Iterator[ProductCounter]:
 def counted_by_rows() -> Iterator[None]:
     """The model's head runs within this, since a plug-in that reads logits can set it off."""
     token = _is_models.set(True)
+    # Within the counter, each small operator takes many times as long.
+    is_on_top = isinstance(_get_current_dispatch_mode(), ProductCounter)
     try:
-        yield
+        with _pop_mode_temporarily() if is_on_top else nullcontext():
+            yield
     finally:
         _is_models.reset(token)
 

@@ -18,6 +18,8 @@ from care_eval.errors import UserError
 
 # Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
 ROWS_PER_HEAD_CALL = 512
+#: For a plug-in it stands for minus infinity, which would turn an entropy that is written out by hand into NaN.
+IMPOSSIBLE = -1e4
 
 #: From (rows, vocabulary) logits to one number per row.
 Statistic = Callable[[Tensor], Tensor]
@@ -45,6 +47,7 @@ class Prediction:
         recall: tuple[PassCache, Canvas] | None,
         untempered: bool,
         work: RowTotals,
+        attention: Sequence[Tensor] = (),
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 
@@ -54,6 +57,8 @@ class Prediction:
         """
         self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
         self._recall, self._untempered, self._work = recall, untempered, work
+        #: Each active sample's (query, key) weights, if the pass was asked for them.
+        self.attention = attention
 
     @property
     def mask_id(self) -> int | None:
@@ -62,6 +67,20 @@ class Prediction:
     @property
     def device(self) -> torch.device:
         return self._states[0].device
+
+    @property
+    def hidden(self) -> Tensor:
+        if not self._denoiser.has_states:
+            raise UserError("This model has no hidden states to read, only logits. Choose a network's checkpoint.")
+        return self._states[0]
+
+    def of_sample(self, row: int, positions: slice) -> "Prediction":
+        """As a batch of one, with these of its positions."""
+        place = int(self._active[:row].sum())
+        states = [hidden[place : place + 1, positions] for hidden in self._states]
+        attention = [weights[positions, positions] for weights in self.attention[place : place + 1]]
+        active, work = self._active[row : row + 1], self._work.take(row)
+        return Prediction(self._denoiser, states, active, self._guidance, None, self._untempered, work, attention)
 
     def over(self, earlier: "Prediction") -> "Prediction":
         """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""

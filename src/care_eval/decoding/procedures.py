@@ -1,4 +1,4 @@
-"""What a strategy does: one run of the loop, or several, as for a twin and for the best of k samples."""
+"""What a strategy does: one run of the loop, several as for a twin and for the best of k, or a Sampler's own code."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +15,7 @@ from care_eval.decoding.denoiser import Blank, Denoiser
 from care_eval.decoding.loop import Decoded, Policy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.remasking import Rule
+from care_eval.decoding.requests import Program, serve
 from care_eval.decoding.step import DecodeSettings, Step
 
 
@@ -38,7 +39,16 @@ class BestOf(_Derived):
     k: int
 
 
-Procedure = Policy | Twin | BestOf
+@dataclass(frozen=True)
+class Programmed:
+    """A Sampler. Its `policy` has only the settings that all strategies share."""
+
+    policy: Policy
+    program: Program
+    adaptive = True
+
+
+Procedure = Policy | Twin | BestOf | Programmed
 
 
 def policy_of(procedure: Procedure) -> Policy:
@@ -66,6 +76,9 @@ def generate(
     traced: Sequence[int] = (),
 ) -> Decoded:
     """As `decode`, for any procedure."""
+    if isinstance(procedure, Programmed):
+        program, policy = procedure.program, procedure.policy
+        return serve(denoiser, prompts, program, policy, settings, noise, cache, after_step, traced)
     run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
     if isinstance(procedure, Policy):
         return run(procedure, noise=noise, after_step=after_step)

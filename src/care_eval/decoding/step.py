@@ -184,6 +184,19 @@ class Step:
         return score + self.settings.unmask_temp * self.noise.gumbel(self.number, "order", self.canvas.length)
 
 
+def as_confidence(score: Tensor, confidence: Tensor, among: Tensor) -> Tensor:
+    """Gives the k-th highest score the k-th highest confidence, so that noise means the same whatever the units.
+
+    Equal scores share the mean of theirs. Minus infinity takes no part, and stays as it is.
+    """
+    scores, levels = score.numpy(), confidence.numpy()
+    within_reach, result = among.numpy() & (scores > -np.inf), np.full(scores.shape, -np.inf)
+    for row, reached in enumerate(within_reach):
+        _, rank, ties = np.unique(scores[row, reached], return_inverse=True, return_counts=True)
+        result[row, reached] = (np.bincount(np.sort(rank), np.sort(levels[row, reached])) / ties)[rank]
+    return torch.from_numpy(result)
+
+
 def highest(score: Tensor, among: Tensor, count: Tensor, ties: Tensor | None = None) -> Tensor:
     """Mark each row's `count` highest scores `among` some positions. Ties go by `ties`, then leftmost."""
     if ties is not None:

@@ -11,7 +11,7 @@ from transformers import Cache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Feeding, OpenModel, PassContext, PassRows, rows_of, to_device
 from care_eval.errors import UserError
-from care_eval.models.network import Framing, NetworkDenoiser, additive
+from care_eval.models.network import Framing, NetworkDenoiser, additive, with_lead
 from care_eval.models.split import SplitNetwork
 from care_eval.study.feeding import OWN_CACHE, SHIFTED_SHADOW
 
@@ -73,6 +73,7 @@ class OpenDecoder(OpenModel):
         read = places - int(self._framing.shift)
         if self._feeding.shadow:
             read = torch.where(block & ~canvas.masked, places - start + end, read)
+        read = with_lead(read, context.lead)
 
         if self._keys is None:
             batch_size, width = self._fed_ids.shape
@@ -99,6 +100,9 @@ class OpenDecoder(OpenModel):
 
 class BlockDenoiser(DecoderDenoiser):
     """A position sees its own block and the earlier ones, so a finished block's keys are final."""
+
+    # A pass feeds only some of the rows.
+    has_attention = False
 
     def __init__(self, network: SplitNetwork, framing: Framing, block_size: int, from_prompt_end: bool = False) -> None:
         """Blocks are counted from position 0, unless `from_prompt_end`."""

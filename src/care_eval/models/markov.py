@@ -36,13 +36,17 @@ class MarkovDenoiser(Denoiser):
         self._from_right = _table(logs.transpose(0, 2, 1), np.zeros(self._size))
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
-        words = canvas.tokens.masked_fill(canvas.masked, -1)
-        before = torch.tensor([prompt[-1] if prompt else -1 for prompt in canvas.prompts])
+        known = context.lead + 1
+        ends = torch.tensor([(-1,) * (known - len(prompt)) + prompt[-known:] for prompt in canvas.prompts])
+        # A Sampler may mask the prompt, with the id after the last word's.
+        ends = ends.masked_fill(ends >= self._size, -1)
+        before, words = ends[:, 0], torch.cat([ends[:, 1:], canvas.tokens.masked_fill(canvas.masked, -1)], dim=1)
         left = self._rows_for_nearest(before, words)
         right = self._rows_for_nearest(torch.full_like(before, -1), words.flip(1)).flip(1)
         if self.block_size:
-            places = torch.arange(canvas.length) + torch.tensor([[len(prompt)] for prompt in canvas.prompts])
-            later = torch.where(canvas.masked, places[:, -1:] + self.block_size, places).roll(-1, dims=1)
+            starts = torch.tensor([[len(prompt)] for prompt in canvas.prompts])
+            places = torch.arange(-context.lead, canvas.length) + starts
+            later = torch.where(words < 0, places[:, -1:] + self.block_size, places).roll(-1, dims=1)
             later[:, -1] = places[:, -1] + self.block_size
             unseen = later.flip(1).cummin(dim=1).values.flip(1) // self.block_size > places // self.block_size
             right = right.masked_fill(unseen, self._reach * self._size)

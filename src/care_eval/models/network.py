@@ -1,5 +1,6 @@
 """A network as a Denoiser: how a canvas is laid out for it, and its pass over that layout."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,18 +75,31 @@ def _frame(framing: Framing, prompts: tuple[tuple[int, ...], ...], length: int) 
     return ids, torch.arange(width) < lengths[:, None], starts[:, None] + torch.arange(length)
 
 
+def with_lead(places: Tensor, lead: int) -> Tensor:
+    """(batch, length) columns, after that many columns before them. None goes below the first."""
+    if not lead:
+        return places
+    return torch.cat([places[:, :1] + torch.arange(-lead, 0, device=places.device), places], dim=1).clamp(min=0)
+
+
 class NetworkDenoiser(Denoiser):
+    has_attention = True
+
     def __init__(self, network: "Network", framing: Framing, opens_attention: bool = False) -> None:
         self.network, self.framing, self._opens_attention = network, framing, opens_attention
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
         self.end_ids = framing.end_ids
         self.mask_id, self.rates = framing.mask_id, getattr(network, "rates", None)
+        self.has_states = getattr(network, "is_split", True)
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         ids, real, places = (to_device(tensor, self.network.device) for tensor in self.framing.lay_out(canvas))
         inputs = self.inputs(ids, places, canvas, context)
-        states = self.network.body(**inputs, attention_mask=self._attention_mask(real))
-        return states.take_along_dim(places[:, :, None] - int(self.framing.shift), dim=1)
+        with context.tap or nullcontext():
+            states = self.network.body(**inputs, attention_mask=self._attention_mask(real))
+        if context.tap is not None:
+            context.tap.keep(with_lead(places, context.lead))
+        return states.take_along_dim(with_lead(places - int(self.framing.shift), context.lead)[:, :, None], dim=1)
 
     def head(self, hidden: Tensor) -> Tensor:
         return self.network.head(hidden)

@@ -136,4 +136,5 @@ class PluginDenoiser(Denoiser):
             raise self._plugin.file.fault(
                 f"returned {found} from step. Return logits of shape {(*ids.shape, 'vocabulary')}"
             )
-        return logits.roll(1, dims=1)[:, -canvas.length :] if self.framing.shift else logits[:, -canvas.length :]
+        lacking = context.lead + canvas.length - ids.shape[1]
+        return torch.nn.functional.pad(logits, (0, 0, lacking, 0)) if lacking > 0 else logits[:, -lacking:]

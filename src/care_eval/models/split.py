@@ -67,8 +67,12 @@ class SplitNetwork:
         return self.network.dtype
 
     @property
+    def is_split(self) -> bool:
+        return self._bodiless is not None
+
+    @property
     def rates(self) -> FlopRates | None:
-        return None if self._bodiless is None else flop_rates(self.network)
+        return flop_rates(self.network) if self.is_split else None
 
     def body(self, **inputs: Any) -> Tensor:
         """(batch, length, width) final hidden states; or the logits, for a model that cannot be split."""

@@ -31,8 +31,25 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
             raise UserError(f"{refusal}: {why}. {advice}.")
         if family.shift if model.shift is None else model.shift:
             raise UserError(f"{refusal}: {SHIFTED_SHADOW}. {advice}.")
+    require_able_to_serve(model, strategy)
     if unit == "flops" and model.family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
+
+
+def require_able_to_serve(model: ModelSpec, strategy: StrategySpec) -> None:
+    """What a Sampler's requests need."""
+    if (requests := strategy.info.sampler) is None:
+        return
+    refusal = f"{model.name} cannot run {strategy}"
+    advice = "Choose a network with full attention, such as roberta-base"
+    if model.soft_masking:
+        raise UserError(f"{refusal}: a soft mask needs one pass to follow another, and a sampler's need not. {advice}.")
+    if not strategy.settings.get(requests.attention):
+        return
+    if model.family in ("markov", "plugin"):
+        raise UserError(f"{refusal}: it gives only logits, and has no attention to read. {advice}.")
+    if model.has_blocks:
+        raise UserError(f"{refusal}: its passes feed a block at a time, so they have no whole attention. {advice}.")
 
 
 def _why_whole_passes(model: ModelSpec) -> str | None:

@@ -36,6 +36,8 @@ _ENDINGS = 4
 _MOST_SEARCHED, _SEARCHED_SAMPLES = 2, 500
 # A pass of a few rows waits for memory, so a cache saves less time than FLOPs.
 _CACHED_SLOWNESS = 3
+# Nothing tells how many canvases a user's Sampler yields in a step. Info-Gain has this many.
+_PLUGIN_CANVASES = 8
 
 
 def size_gb(model: ModelSpec, resources: Resources) -> float:
@@ -134,6 +136,8 @@ def most_passes(cell: Cell) -> int:
         return amount
     # A plug-in's twin is taken to cost as much as the plug-in.
     passes = 2 * amount + 1 if strategy.remasks or (strategy.plugin and strategy.info.remasks) else amount
+    if requests := strategy.info.sampler:
+        passes = amount * int(strategy.settings.get(requests.canvases, _PLUGIN_CANVASES if strategy.plugin else 1))
     if strategy.name == BEST_OF:
         passes *= int(strategy.settings["k"])
     return 2 * passes if "cfg" in strategy.settings else passes

@@ -247,8 +247,8 @@ def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
     ]
     if not plugins and not has_others:
         raise UserError(
-            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy, UnmaskingOrder, QuestionTask or "
-            "SampleMetric. Add one at the top level of the file."
+            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy, UnmaskingOrder, Sampler, "
+            "QuestionTask or SampleMetric. Add one at the top level of the file."
         )
     return plugins
 

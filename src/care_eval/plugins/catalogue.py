@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from care_eval.errors import UserError, unknown_name
-from care_eval.extensions import RemaskingStrategy
+from care_eval.extensions import RemaskingStrategy, Sampler
 from care_eval.plugins.classes import distribution_names, installed_modules, plugin_classes
 from care_eval.plugins.lm_eval_tasks import HARNESS, installed_task, is_harness_file, task_codes
 from care_eval.plugins.traits import traits_of
@@ -28,6 +28,7 @@ from care_eval.study.tasks import BUNDLES, OWN, TASKS
 _INHERITED = {
     "RemaskingStrategy": {name: getattr(RemaskingStrategy, name) for name in ("fraction", "warmup", "extra_pass")},
     "UnmaskingOrder": {},
+    "Sampler": {name: getattr(Sampler, name) for name in ("attention_layers", "patience")},
 }
 # `twin` begins the name of a control, and `human` is a row of every table.
 _NO_STRATEGY_NAMES = ("twin", "human")
@@ -53,10 +54,11 @@ def strategies_in(file: str, module: str | None = None) -> list[PluginSpec]:
                 name=found.name,
                 class_name=found.class_name,
                 remasks=base == "RemaskingStrategy",
+                is_sampler=base == "Sampler",
                 defaults=defaults,
                 mixed_in=tuple(key for key in found.mixed_in if key in defaults),
                 dial=checked_dial(f"{found.class_name} in {file}", found.attributes.get("dial"), defaults),
-                ignores_noise=base == "UnmaskingOrder" and traits.ignores_noise,
+                ignores_noise=base != "RemaskingStrategy" and traits.ignores_noise,
                 multiplies=traits.multiplies,
                 source=file,
                 module=module,

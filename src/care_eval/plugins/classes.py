@@ -118,7 +118,7 @@ class _StandIns:
 
     def _named(self, file: Path, parts: list[str], before: float = math.inf, via: tuple[Any, ...] = ()) -> type | None:
         """What a dotted name means at a line of a file. `via` has the imports that led here."""
-        if parts[-1] == self.root.__name__:
+        if self._is_root(parts):
             return self.root
         for node in reversed([node for node in self._bindings(file) if node.lineno < before]):
             if isinstance(node, ast.ClassDef):
@@ -130,9 +130,13 @@ class _StandIns:
                         return found
         return None
 
+    def _is_root(self, parts: list[str]) -> bool:
+        """torch and many users have a class called Sampler too."""
+        return parts[-1] == self.root.__name__ and (self.root is not extensions.Sampler or parts[0] == "care_eval")
+
     def _imported(self, file: Path, level: int, parts: list[str], via: tuple[Any, ...]) -> type | None:
         """The longest start of the name that is a module has the rest. `level` counts a relative import's dots."""
-        if parts[-1] == self.root.__name__:
+        if self._is_root(parts):
             return self.root
         for cut in reversed(range(len(parts))):
             near = file.parent.joinpath(*[".."] * (level - 1), *parts[:cut]).resolve()

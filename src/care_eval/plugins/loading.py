@@ -214,7 +214,7 @@ class PluginFile(UsersClass):
             try:
                 yield
             except Exception as error:
-                if is_out_of_memory(error) and part in ("step", "select", "select_batch"):
+                if is_out_of_memory(error) and part in ("step", "select", "select_batch", "decode"):
                     # The job tries again with a smaller batch.
                     raise
                 place = part + self._line_of(error)

@@ -1,6 +1,5 @@
 """A user's RemaskingStrategy or UnmaskingOrder on the one loop."""
 
-import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,10 +16,13 @@ from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.own_work import StartAgain
 from care_eval.decoding.prediction import Candidates, Prediction
+from care_eval.decoding.procedures import Programmed
 from care_eval.decoding.remasking import Rule, remask_counts
 from care_eval.decoding.step import Step
-from care_eval.extensions import RemaskingStrategy
+from care_eval.extensions import RemaskingStrategy, Sampler
+from care_eval.plugins.instances import global_generators, instance_of, seed_global_generators
 from care_eval.plugins.loading import PluginFile, UsersClass
+from care_eval.plugins.sampler_calls import sampler_of_class
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
 from care_eval.study.declarations.strategy import share_of
 from care_eval.study.fingerprints import require_unchanged
@@ -31,7 +32,7 @@ from care_eval.study.strategies import StrategyPlugin
 _Extras = Callable[[View, Any], dict[str, Any]]
 
 
-def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str) -> Policy:
+def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str) -> Policy | Programmed:
     require_unchanged(Path(plugin.source), plugin.code or plugin.fingerprint, plugin.files)
     file = PluginFile(plugin)
     # Only what the name changes is set, so that `__init__` can use a setting and an inherited value stays the class's.
@@ -39,7 +40,11 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str
     return strategy_of_class(file, file.load_class(settings=changed.values()), changed, purpose)
 
 
-def strategy_of_class(owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Policy:
+def strategy_of_class(
+    owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in"
+) -> Policy | Programmed:
+    if issubclass(own, Sampler):
+        return sampler_of_class(owner, own, changed)
     if all(getattr(own, name) is getattr(RemaskingStrategy, name) for name in ("select", "select_batch")):
         raise owner.fault("defines neither select nor select_batch")
     kind = type(own.__name__, (own,), changed)
@@ -101,7 +106,7 @@ class _Caller:
                 instance, shown = self._instance(step, row), list(history)
                 given = {name: each[place] for name, each in widened.items()}
                 instance._given = sample.attributes(self.purpose) | given | extras(sample, instance)
-                _seed_global_generators(seeds[row] % 2**32, view.device)
+                seed_global_generators(seeds[row] % 2**32, view.device)
                 with unwritten(self.owner, instance, shown, logits[place]), self._running("select", step, row):
                     answer = instance.select(logits[place], shown, step.index)
                 chosen[sample.rows] = sample.narrow(answer, "returned", torch.bool)
@@ -132,10 +137,10 @@ class _Caller:
         instance, history = self._instance(step, row), memory.histories[row]
         history += view.sequences(memory.canvases[len(history) :])
         instance._given = view.attributes(self.purpose) | view.arrays(arrays) | extras(view, instance)
-        before, shown = _global_generators(), list(history)
+        before, shown = global_generators(), list(history)
         with unwritten(self.owner, instance, shown), self._running("select_batch", step, row):
             answer = instance.select_batch(view.reader(prediction), shown, step.index)
-        if _global_generators() != before:
+        if global_generators() != before:
             raise self.owner.fault(
                 "drew random numbers in select_batch, so its samples would depend on the batch. Use self.uniform"
             )
@@ -149,12 +154,8 @@ class _Caller:
     def _instance(self, step: Step, row: int) -> Any:
         memory = self.memory(step)
         if row not in memory.instances:
-            with self._running("__init__", step, row):
-                memory.instances[row] = self.kind()
-            for name in self.fixed:
-                if getattr(memory.instances[row], name) != getattr(self.kind, name):
-                    advice = "Move it to the class body"
-                    raise self.owner.fault(f"sets {name} in __init__, where it cannot be a setting. {advice}")
+            with step.meter.work.of_plugin(row):
+                memory.instances[row] = instance_of(self.owner, self.kind, self.fixed)
         return memory.instances[row]
 
 
@@ -200,19 +201,3 @@ class _PluginOrder(Order):
         if self.caller.kind.dial is not None:
             chosen = self.at_least_count(step, chosen, candidates.confidence)
         return chosen, candidates
-
-
-def _seed_global_generators(seed: int, device: torch.device) -> None:
-    """A plug-in that calls torch.rand must be reproducible too."""
-    torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        getattr(torch, device.type).manual_seed(seed)
-    np.random.seed(seed)
-    random.seed(seed)
-
-
-def _global_generators() -> tuple[object, ...]:
-    """The generators' states. That of a GPU can be read without waiting for it."""
-    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
-    _, keys, *place = np.random.get_state()
-    return *(state.numpy().tobytes() for state in states), np.asarray(keys).tobytes(), place, random.getstate()

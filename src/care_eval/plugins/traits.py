@@ -33,7 +33,7 @@ def traits_of(file: Path, found: PluginClass, installed: Collection[str]) -> Tra
         with suppress(OSError, SyntaxError, ValueError):
             words |= _words(ast.parse(module.read_bytes()))
     # A library's class may select for it, and nothing is known of that one.
-    selects = not words.isdisjoint({"select", "select_batch"})
+    selects = not words.isdisjoint({"select", "select_batch", "decode"})
     return Traits(selects and "best" not in words, any(map(_OF_PRODUCTS.fullmatch, words)))
 
 

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.prediction import ROWS_PER_HEAD_CALL, Prediction
-from care_eval.decoding.step import Step, highest
+from care_eval.decoding.prediction import IMPOSSIBLE, ROWS_PER_HEAD_CALL, Prediction
+from care_eval.decoding.step import Step, as_confidence, highest
 from care_eval.plugins.loading import UsersClass
 
-# It stands for minus infinity, which would turn an entropy that is written out by hand into NaN.
-_IMPOSSIBLE = -1e4
 # What an array has at the prompt's positions, if not 0.
 _IN_PROMPT = {"confidence": 1}
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -100,7 +97,7 @@ class View:
         def read(measure: Callable[..., Tensor], where: Tensor, *arrays: Tensor) -> Tensor:
             def checked(logits: Tensor, *values: Tensor) -> list[Tensor]:
                 with torch.inference_mode(False):
-                    logits = logits.clamp(min=_IMPOSSIBLE)
+                    logits = logits.clamp(min=IMPOSSIBLE)
                 with unwritten(self.owner, None, [], logits):
                     measured = measure(logits, *values)
                 return [self._checked(measured, "gave `read` a function that returned", (len(logits),))]
@@ -112,19 +109,6 @@ class View:
             return prediction.read(where, checked, *aligned)[0][self.rows]
 
         return read
-
-
-def as_confidence(score: Tensor, confidence: Tensor, among: Tensor) -> Tensor:
-    """Gives the k-th highest score the k-th highest confidence, so that noise means the same whatever the units.
-
-    Equal scores share the mean of theirs. Minus infinity takes no part, and stays as it is.
-    """
-    scores, levels = score.numpy(), confidence.numpy()
-    within_reach, result = among.numpy() & (scores > -np.inf), np.full(scores.shape, -np.inf)
-    for row, reached in enumerate(within_reach):
-        _, rank, ties = np.unique(scores[row, reached], return_inverse=True, return_counts=True)
-        result[row, reached] = (np.bincount(np.sort(rank), np.sort(levels[row, reached])) / ties)[rank]
-    return torch.from_numpy(result)
 
 
 def whole_batch(owner: UsersClass, step: Step, prediction: Prediction) -> View:
@@ -156,8 +140,8 @@ def _after_prompts(view: View, generated: Tensor) -> list[Tensor]:
     # They are wide enough that every id of `history` can index them.
     widths = [max(vocabulary - 1, view.mask_id, *prompt) + 1 for prompt in view.step.canvas.prompts[view.rows]]
     with torch.inference_mode(False):
-        logits = generated.new_full((samples, view.prompt_length + length, max(widths)), _IMPOSSIBLE)
-    logits[:, view.prompt_length :, :vocabulary] = generated.clamp_(min=_IMPOSSIBLE)
+        logits = generated.new_full((samples, view.prompt_length + length, max(widths)), IMPOSSIBLE)
+    logits[:, view.prompt_length :, :vocabulary] = generated.clamp_(min=IMPOSSIBLE)
     logits.scatter_(2, view.prompts[:, :, None].to(logits.device), 0)
     trimmed = (own[..., :width].contiguous() for own, width in zip(logits.split(1), widths, strict=True))
     return [_counting_writes(own, own.device) for own in trimmed]

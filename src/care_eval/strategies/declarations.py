@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.study.declarations.strategy import SHORT_BLOCKS, Correction, Dial, NoiseLaw, Setting, Strategy
+from care_eval.study.declarations.strategy import SHORT_BLOCKS, Correction, Dial, NoiseLaw, Requests, Setting, Strategy
 
 with deferred_imports():
     from care_eval.decoding import orders, remasking
-    from care_eval.strategies import adaptive, remdm, reranking, revision
+    from care_eval.strategies import adaptive, remdm, reranking, revision, samplers
 
 _ranking = partial(Strategy, can_defer_ends=True)
 
@@ -255,6 +255,74 @@ PARALLEL = (
         build=orders.Dilated,
         noise_law=NoiseLaw.DEAF,
         source="2506.19037",
+    ),
+)
+
+_sampler = partial(Strategy, adaptive=True, can_defer_ends=True)
+
+
+def _bar(default: float, meaning: str) -> Setting:
+    return Setting(default, at_least=0, at_most=1, meaning=meaning)
+
+
+def _unknown_variant(own: Mapping[str, Any]) -> str:
+    return "" if own["variant"] in ("info_gain", "lookum") else "variant must be info_gain or lookum"
+
+
+SAMPLERS = (
+    _sampler(
+        "saber",
+        "Saber: commits what beats the mean confidence so far, and remasks where confidence fell most",
+        {"n": _count(2, "the fewest masks that a step commits")},
+        remasks=True,
+        own_order=True,
+        build=samplers.Saber,
+        sampler=Requests(),
+        source="Saber's code",
+        dial=Dial("n", 1, 256),
+        own_pace=True,
+        reopens_blocks=True,
+    ),
+    _sampler(
+        "info_gain",
+        "Info-Gain: tries several sets of commits, and keeps the one that costs and leaves the least entropy",
+        {
+            "candidates": _count(8, "how many sets are proposed, at a pass for each distinct one", 1, 1024),
+            "position_temp": Setting(0.2, above=0, meaning="how far the proposals stray from the most confident set"),
+            "tau": _bar(0.8, "the confidence from which a commit needs no look-ahead; 0 is off"),
+            "variant": Setting("info_gain", meaning="lookum judges a set only by the entropy that it leaves"),
+            "standalone": Setting(False, meaning="whether it follows the authors' other code, with a token a step"),
+        },
+        build=samplers.InfoGain,
+        sampler=Requests(canvases="candidates"),
+        source="Info-Gain's code",
+        conflict=_unknown_variant,
+    ),
+    _sampler(
+        "soar",
+        "SOAR: a beam search over the order, which narrows where the model is sure",
+        {"beam": _count(2, "how many canvases are kept, at a pass each", 1, 1024)},
+        build=samplers.Soar,
+        sampler=Requests(canvases="beam"),
+        source="SOAR's code",
+        dial=Dial("beam", 1, 16),
+        own_pace=True,
+    ),
+    _sampler(
+        "dawn",
+        "DAWN: commits together the confident masks that do not attend to one another",
+        {
+            "tau_sink": _bar(0.01, "the mean attention above which a position is a sink, on which none leans"),
+            "tau_edge": _bar(0.07, "the attention from which one position leans on another"),
+            "tau_induce": _bar(0.7, "the confidence that a mask needs if it leans on a sure token"),
+            "tau_low": _bar(0.7, "the confidence that a mask needs if it is linked to no other commit"),
+            "layers": _count(4, "the last layers over which attention is averaged"),
+        },
+        build=samplers.Dawn,
+        sampler=Requests(attention="layers"),
+        source="DAWN's code",
+        dial=Dial("tau_low", 0.0, 0.9),
+        own_pace=True,
     ),
 )
 

@@ -33,6 +33,8 @@ def with_implied_settings(text: str, info: Strategy, common: Mapping[str, Value]
 
 def _undefined(info: Strategy, given: Mapping[str, Value]) -> str:
     cache, name = str(given.get("cache", "")), info.name
+    if cache and info.sampler:
+        return f"{name} makes canvases of its own, for which a cache is not defined. Remove `cache`"
     if cache and not given["block"]:
         return "a cache lasts for one block. For a single block, write the canvas's length in the place of block=0"
     if cache.startswith("dkv") and info.remasks and info.reads_visible:

@@ -23,7 +23,8 @@ _CHECKPOINT_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".jin
 _TRAINING_FILES = ("trainer_state", "training_args", "optimizer", "scheduler", "rng_state")
 # These fields of a syntax tree say only how something was written.
 _SPELLING = ("kind", "type_comment")
-_SCORING, _GENERATING = ("QuestionTask", "SampleMetric"), ("RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder")
+_SCORING = ("QuestionTask", "SampleMetric")
+_GENERATING = ("RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder", "Sampler")
 
 
 def fingerprint(path: Path) -> str:

@@ -18,6 +18,7 @@ from care_eval.study.declarations.strategy import (
     Correction,
     Dial,
     NoiseLaw,
+    Requests,
     Setting,
     Strategy,
     Value,
@@ -45,8 +46,9 @@ _FREE_PRODUCTS = Correction(lambda use: True, "left its own matrix products out 
 class StrategyPlugin(Spec):
     name: str
     class_name: str
-    #: Whether it is a RemaskingStrategy, and not an UnmaskingOrder.
+    #: Whether it is a RemaskingStrategy, and whether a Sampler. If neither, it is an UnmaskingOrder.
     remasks: bool
+    is_sampler: bool = Field(default=False, exclude_if=lambda is_sampler: not is_sampler)
     defaults: dict[str, Value]
     #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
     mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
@@ -78,11 +80,14 @@ class StrategyPlugin(Spec):
         kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
         if self.remasks:
             kind["corrections"] = (SHORT_BLOCKS,)
+        if self.is_sampler:
+            settings["patience"] = Setting(self.defaults.get("patience", 1), above=0)
+            kind["sampler"] = Requests(attention="attention_layers")
         if self.ignores_noise:
             kind["noise_law"] = NoiseLaw.DEAF
-        elif not self.remasks:
+        elif not self.remasks and not self.is_sampler:
             kind["corrections"] = (_NOISE_IN_UNITS,)
-        if self.multiplies:
+        if self.multiplies and not self.is_sampler:
             kind["corrections"] = (*kind.get("corrections", ()), _FREE_PRODUCTS)
         return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
@@ -329,6 +334,8 @@ def _unknown(name: str, known: Iterable[str]) -> UserError:
 
 def _checked_settings(strategy: StrategySpec) -> dict[str, Value]:
     info, keys = strategy.info, [key for key, _ in strategy.written]
+    if info.sampler and (strategy.is_twin or (strategy.order and "on" not in info.settings)):
+        raise UserError(f"{info.name} is a whole sampler, so it has no twin and takes no `on`. Remove '{strategy}'.")
     if strategy.is_twin and not info.remasks:
         raise UserError(f"{info.name} never remasks, so it is its own twin. Remove '{strategy}'.")
     common = {key: each for key, each in COMMON.items() if key not in info.settings and info.name != AUTOREGRESSIVE}
@@ -360,7 +367,7 @@ def _order_settings(strategy: StrategySpec, own: Mapping[str, Value]) -> dict[st
         why = "decides its commits and its remasks together" if rule.remasks else "never remasks"
         raise UserError(f"{rule.name} {why}, so it is its own order and cannot stand on another. Remove `on`.")
     settings = order.settings
-    if order.info.remasks or order.name in (BEST_OF, AUTOREGRESSIVE):
+    if order.info.remasks or order.info.sampler or order.name in (BEST_OF, AUTOREGRESSIVE):
         raise UserError(
             f"In '{strategy}', {order.name} is no order. Name one that never remasks, such as threshold or margin."
         )

@@ -109,6 +109,15 @@ class Correction(NamedTuple):
 SHORT_BLOCKS = Correction(lambda use: use.rounds_at_random, "remasked nothing in blocks this short", twin=True)
 
 
+class Requests(NamedTuple):
+    """What planning knows of a Sampler's requests: the names of the settings that decide them, where it has such."""
+
+    #: The most canvases of a step.
+    canvases: str = ""
+    #: The layers whose attention it reads.
+    attention: str = ""
+
+
 @dataclass(frozen=True)
 class Strategy:
     name: str
@@ -118,6 +127,8 @@ class Strategy:
     _: KW_ONLY
     #: From the settings to an Order, a Rule on the order of `none`, or the loop's pair of both. None is that order.
     build: Function | None = None
+    #: Set for a Sampler, whose `build` is its class.
+    sampler: Requests | None = None
     #: A published method names the paper that defines it.
     source: str = ""
     #: Whether its passes or its counts of visible tokens depend on what the model predicts.

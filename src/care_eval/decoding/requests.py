@@ -1,0 +1,275 @@
+"""Serving the requests of a Sampler: plain code for one sample, which yields canvases and gets their passes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from care_eval.decoding.blocks import Block, blocks_of, blocks_reached
+from care_eval.decoding.cache import PassCache
+from care_eval.decoding.canvas import Canvas, Recorder
+from care_eval.decoding.costs import RowTotals
+from care_eval.decoding.course import MASKED, Course, retrace
+from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.loop import Decoded, Policy
+from care_eval.decoding.meter import Meter
+from care_eval.decoding.noise import Noise
+from care_eval.decoding.own_work import counted_by_rows
+from care_eval.decoding.pass_view import PassView, SamplePass
+from care_eval.decoding.prediction import Prediction
+from care_eval.decoding.step import DecodeSettings, Step
+from care_eval.errors import UserError
+
+#: For each token or step, at a patience of 1. The built-in samplers make at most two.
+REQUESTS_PER_TOKEN = 16
+
+
+class Program(ABC):
+    """A Sampler's class with its settings."""
+
+    attention_layers: int
+    patience: float
+
+    @abstractmethod
+    def start(self, ids: Tensor, given: dict[str, Any], seed: int) -> Generator[Any, Any, Any]:
+        """One sample's `decode`, which finds `given` on `self`."""
+
+    @abstractmethod
+    def running(self, seed: int, device: torch.device) -> AbstractContextManager[None]:
+        """All of its code runs within this, with random numbers that follow from the seed."""
+
+    @abstractmethod
+    def fault(self, what: str) -> UserError: ...
+
+
+@dataclass(frozen=True)
+class _Setup:
+    denoiser: Denoiser
+    program: Program
+    policy: Policy
+    settings: DecodeSettings
+    blocks: Sequence[Block]
+    work: RowTotals
+
+
+def serve(
+    denoiser: Denoiser,
+    prompts: Sequence[Sequence[int]],
+    program: Program,
+    policy: Policy,
+    settings: DecodeSettings,
+    noise: Noise,
+    cache: PassCache | None,
+    after_step: Callable[[Canvas], None] | None,
+    traced: Sequence[int],
+) -> Decoded:
+    """As `decode`. Each call of the model has every unfinished sample's next canvas, so a batch never grows."""
+    _require_able(denoiser, program)
+    length, blocks = settings.length, blocks_of(denoiser, prompts, settings.length, settings.steps, policy.block, False)
+    blank, lead = Canvas.blank(prompts, blocks[0].positions.shape[-1]), max(map(len, prompts))
+    meter = Meter(
+        denoiser, len(prompts), cache, policy.guidance, False, policy.untempered, None, lead, program.attention_layers
+    )
+    setup = _Setup(denoiser, program, policy, settings, blocks, meter.work)
+    samples = [_Sample(setup, row, prompt, noise.take(row), row in traced) for row, prompt in enumerate(blank.prompts)]
+    reported = 0
+
+    while waiting := [sample for sample in samples if not sample.course.has_ended]:
+        number = min(sample.step for sample in waiting)
+        # A model that is told the step is told one for its whole batch.
+        served = waiting if denoiser.cacheable else [sample for sample in waiting if sample.step == number]
+        canvas, active, in_hand = _gathered(blank, served)
+        prediction = meter.run(canvas, active, number, settings.steps, drafts=False, block=in_hand)
+        for sample in served:
+            sample.receive(prediction.of_sample(sample.row, slice(lead - sample.start, lead + sample.length)))
+        if after_step is not None and reported <= number < settings.steps:
+            reported = number + 1
+            after_step(canvas.cut(length))
+
+    step = Step(settings, blank, meter, noise, Recorder(traced, length), ())
+    remasks = retrace(step, [each.course for each in samples])
+    text = step.canvas.tokens[:, :length], step.confidence[:, :length]
+    counts = meter.nfe, remasks, torch.tensor([len(each.course.asked) for each in samples]), meter.nfe * length
+    reached = blocks_reached(denoiser, prompts, torch.tensor([each.furthest for each in samples]))
+    details = step.recorder.histories, meter.work, step.edits, reached, step.recommits, step.restores
+    return Decoded(*text, *counts, meter.passes_run, *details)
+
+
+def _require_able(denoiser: Denoiser, program: Program) -> None:
+    """Planning refuses these too, where it can tell the kind of model."""
+    if denoiser.reads_previous:
+        raise program.fault("cannot run with soft masks, which need one pass to follow another")
+    if program.attention_layers and not denoiser.has_attention:
+        raise program.fault("reads attention, which this model cannot show. Choose a network with full attention")
+
+
+def _gathered(blank: Canvas, served: Sequence["_Sample"]) -> tuple[Canvas, Tensor, Tensor]:
+    """The batch's canvas, the samples that are on it, and a position of the block that each has in hand."""
+    prompts, states = list(blank.prompts), torch.full_like(blank.tokens, MASKED)
+    in_hand = torch.zeros_like(blank.masked)
+    for sample in served:
+        ids, row = sample.next_canvas, sample.row
+        prompts[row], states[row, : sample.length] = tuple(ids[: sample.start].tolist()), sample.state(ids)
+        in_hand[row, sample.front(ids)] = True
+    return Canvas(tuple(prompts), states.clamp(min=0), states == MASKED), in_hand.any(dim=1), in_hand
+
+
+class _Sample:
+    """One sample's code, and the request that it waits on. A step is one request."""
+
+    def __init__(self, setup: _Setup, row: int, prompt: tuple[int, ...], noise: Noise, is_traced: bool) -> None:
+        self._setup, self._noise, self._is_traced, model = setup, noise, is_traced, setup.denoiser
+        self._prompt, self._device = torch.tensor(prompt, dtype=torch.long), torch.device("cpu")
+        self.row, self.start, self.course, self.furthest = row, len(prompt), Course(), 0
+        self._mask_id = (model.vocabulary_size or MASKED) if model.mask_id is None else model.mask_id
+        self._blocks, steps = [], []
+        for block in setup.blocks:
+            own = block.positions if block.positions.dim() == 1 else block.positions[row]
+            if places := (own.nonzero()[:, 0] + self.start).tolist():
+                self._blocks.append(slice(places[0], places[-1] + 1))
+                steps.append(block.steps)
+        #: A block-diffusion model's last block may go beyond the tokens that were asked for.
+        self.length = self._blocks[-1].stop - self.start
+        self._views: list[PassView] = []
+        given = {
+            "blocks": list(self._blocks),
+            "block_steps": steps,
+            "mask_id": self._mask_id,
+            "prompt_length": self.start,
+            "total_steps": setup.settings.steps,
+            "uniform": self._uniform,
+            "show": self._show,
+        }
+        ids = pad(self._prompt, (0, self.length), value=self._mask_id)
+        seed = self._seed("start")
+        with setup.work.of_plugin(row):
+            self._code = setup.program.start(ids, given, seed)
+        self._resume(None)
+
+    @property
+    def step(self) -> int:
+        return len(self.course.asked) - 1
+
+    @property
+    def next_canvas(self) -> Tensor:
+        return self._canvases[len(self._views)]
+
+    def state(self, ids: Tensor) -> Tensor:
+        generated = ids[..., self.start :].int()
+        return generated.masked_fill(generated == self._mask_id, MASKED)
+
+    def front(self, ids: Tensor) -> int:
+        """The first mask or, if that is later, the last token. A block-diffusion model is fed up to its block."""
+        masked = ids.numpy()[self.start :] == self._mask_id
+        return 0 if masked.all() else max(int(masked.argmax()), self.length - 1 - int(masked[::-1].argmin()))
+
+    def receive(self, prediction: Prediction) -> None:
+        """Takes the pass of `next_canvas`, and goes on once the request has all of its passes."""
+        ids, settings, model = self.next_canvas, self._setup.settings, self._setup.denoiser
+        self._device, reach = prediction.device, len(ids)
+        if model.block_size:
+            front, offset = self.front(ids), model.block_offset(self._prompt.tolist())
+            self.furthest = max(self.furthest, front)
+            reach = self.start + front + model.block_size - (front + offset) % model.block_size
+        # The first canvas has the draws that a built-in order has at this step, and each further one has its own.
+        purpose = f"token {len(self._views)}" if self._views else "token"
+        parts = (f"prompt {purpose}", self.start), (purpose, self.length)
+        addresses = torch.cat([self._noise.addresses(self.step, *part)[0] for part in parts])
+        luck = torch.zeros(len(ids), dtype=torch.float64)
+        if settings.unmask_temp:
+            luck[self.start :] = settings.unmask_temp * self._noise.gumbel(self.step, "order", self.length)[0]
+        deferred = model.end_ids if self._setup.policy.ends_last else ()
+        state = self.state(ids)
+
+        def on_commit(made: Tensor) -> None:
+            self.course.note_descent(state, self.state(made))
+
+        own = SamplePass(
+            ids, self._mask_id, prediction, settings.shaping(), deferred, addresses, luck, reach, on_commit
+        )
+        if self._is_traced and ids[: self.start].equal(self._prompt):
+            self.course.note_draws(state, own.tokens[self.start :], own.confidence[self.start :])
+        self._views.append(PassView(own, torch.arange(len(ids))))
+        if len(self._views) == len(self._canvases):
+            views, self._views = self._views, []
+            self._resume(views[0] if self._is_single else views)
+
+    def _resume(self, answer: Any) -> None:
+        program, settings = self._setup.program, self._setup.settings
+        with program.running(self._seed("seed"), self._device), self._setup.work.of_plugin(self.row):
+            try:
+                given, has_ended = self._code.send(answer), False
+            except StopIteration as end:
+                given, has_ended = end.value, True
+        if has_ended:
+            self.course.end(self._finished(given))
+            return
+        self._is_single = isinstance(given, Tensor) and given.dim() == 1
+        canvases = given if isinstance(given, list | tuple | Tensor) and not self._is_single else [given]
+        if isinstance(canvases, Tensor) and not canvases.dim():
+            canvases = [canvases]
+        if not len(canvases):
+            raise program.fault("yielded no canvas. Yield only where there is one")
+        self._canvases = torch.stack([self._checked(each, "yielded") for each in canvases])
+        states = self.state(self._canvases[(self._canvases[:, : self.start] == self._prompt).all(dim=1)])
+        if self._setup.policy.stop_at_end and (stopped := self._stopped(states)) is not None and self.course.asked:
+            self.course.end(stopped)
+            return
+        if len(self.course.asked) >= program.patience * REQUESTS_PER_TOKEN * max(settings.length, settings.steps):
+            raise program.fault(
+                f"has not returned after {len(self.course.asked):,} requests for {settings.length} tokens, so it "
+                "seems never to end. If it does need more, raise its setting `patience`"
+            )
+        self.course.asked.append(states)
+
+    def _checked(self, ids: Any, verb: str) -> Tensor:
+        fault, shape = self._setup.program.fault, (self.start + self.length,)
+        if not isinstance(ids, Tensor) or ids.shape != shape or ids.dtype not in (torch.int64, torch.int32):
+            found = f"a {ids.dtype} tensor of shape {tuple(ids.shape)}" if isinstance(ids, Tensor) else f"{ids!r:.40}"
+            raise fault(f"{verb} {found}. A canvas is a tensor of ids like the one that it got, of shape {shape}")
+        ids, size = ids.to("cpu", torch.long, copy=True), self._setup.denoiser.vocabulary_size or torch.inf
+        is_unknown = ((ids < 0) | (ids >= size)) & (ids != self._mask_id)
+        is_unknown[: self.start] &= ids[: self.start] != self._prompt
+        if is_unknown.any():
+            raise fault(f"{verb} a canvas with the id {int(ids[is_unknown][0])}, which is no token of this model")
+        return ids
+
+    def _finished(self, ids: Any) -> Tensor:
+        ids, fault = self._checked(ids, "returned"), self._setup.program.fault
+        state = self.state(ids)
+        if not ids[: self.start].equal(self._prompt):
+            raise fault(f"returned a changed prompt. The first {self.start} positions must stay as they are")
+        if masks := int((state == MASKED).sum()):
+            raise fault(f"returned masks at {masks} of its {self.length} positions. It must fill them all")
+        if banned := set(state.tolist()) & set(self._setup.denoiser.banned_ids):
+            raise fault(f"returned the special token {min(banned)}, which no strategy may write with this model")
+        if not self.course.asked:
+            raise fault("returned without a pass. Yield a canvas to get the model's predictions")
+        return state
+
+    def _stopped(self, states: Tensor) -> Tensor | None:
+        """The result, if the canvases agree in whole blocks up to one that holds an end token."""
+        for block in self._blocks if len(states) else ():
+            own = states[:, : block.stop - self.start]
+            if (own == MASKED).any() or (own != own[0]).any():
+                break
+            if ends := [token for token in own[0].tolist() if token in self._setup.denoiser.end_ids]:
+                return pad(own[0], (0, self.length - len(own[0])), value=ends[0])
+        return None
+
+    @counted_by_rows()
+    def _show(self, ids: Any) -> None:
+        self.course.states.append((max(0, self.step), self.state(self._checked(ids, "showed"))))
+
+    @counted_by_rows()
+    def _uniform(self, label: object = "") -> Tensor:
+        in_prompt = self._noise.uniform(self.step, f"prompt plug-in {label}", self.start)
+        return torch.cat([in_prompt[0], self._noise.uniform(self.step, f"plug-in {label}", self.length)[0]])
+
+    def _seed(self, purpose: str) -> int:
+        return int(self._noise.addresses(self.step, f"plug-in {purpose}", 1)) % 2**32
