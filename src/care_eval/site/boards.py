@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from care_eval.analysis.against_baseline import all_conclusions
 from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to, unmet_budgets, unmet_notes
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import TUNED_AXIS, is_text
@@ -17,6 +19,7 @@ from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.reproduction import reported_numbers
 from care_eval.protocols.prefix.tables import COMPARABLE
+from care_eval.site.conclusions import ShownConclusion, count_for_budget, shown_conclusion
 from care_eval.site.entries import Entry, ShownValue, human_estimates, measured_entries, run_key
 from care_eval.study.declarations.axis import in_words, optional_levels, without_defaults
 from care_eval.study.keys import digest
@@ -42,6 +45,7 @@ class BoardRun:
     warnings: list[str] = field(default_factory=list)
     #: By level, why strategies of the study have no entry there.
     unmet: dict[str, list[str]] = field(default_factory=dict)
+    conclusions: list[ShownConclusion] = field(default_factory=list)
 
 
 @dataclass
@@ -66,16 +70,24 @@ def measured_boards(
     boards: dict[str, Board] = {}
     held = defaultdict(list)
     for source, cells in sources.items():
-        for setting, group, entries in measured_entries(source, cells, (errors or {}).get(source, BY_SEED)):
+        own_errors = (errors or {}).get(source, BY_SEED)
+        settings = list(measured_entries(source, cells, own_errors))
+        concluded = all_conclusions(cells, own_errors).to_dict("records")
+        for setting, group, entries in settings:
             shared = _shared_setting(group)
             key = digest(shared, "" if _has_known_scorers(setting, group) else source)
             board = boards.setdefault(key, Board(key, shared))
             board.entries += entries
-            board.runs.append(_run(source, setting, group))
+            run = _run(source, setting, group)
+            run.conclusions.extend(shown_conclusion(row, entries) for row in concluded if run_key(source, row) == run.id)
+            board.runs.append(run)
             held[key].append(group)
     for key, board in boards.items():
         board.human = human_estimates(pd.concat(held[key]))
         _mark_fronts(board.entries)
+        budgets = dict.fromkeys(limit for entry in board.entries for limit in entry.limits if limit.is_budget)
+        for run, budget in product(board.runs, budgets):
+            count_for_budget(budget, [entry for entry in board.entries if entry.run == run.id], run.conclusions)
     return list(boards.values())
 
 

@@ -95,8 +95,11 @@ def board_content(board: Board) -> dict[str, Any]:
 
 
 def _entry(entry: Entry) -> dict[str, Any]:
-    """The page knows a limit by its text."""
+    """The page knows a limit by its text, and takes a budget that the entry meets for one of its own."""
     shown = asdict(entry)
+    for budget, spent in shown.pop("meets"):
+        shown["limits"].append(budget)
+        shown["budgets"].append(spent)
     amounts = {str(limit): {"amount": limit.amount, "budgeted": limit.is_budget} for limit in shown.pop("limits")}
     return shown | {"levels": list(amounts), "amounts": amounts, "line": entry.line}
 
@@ -118,6 +121,7 @@ def _metric(name: str) -> dict[str, Any]:
         "higher": metric.higher,
         "within": metric.within,
         "judged": metric.verdicts,
+        "caveat": metric.caveat,
     }
 
 

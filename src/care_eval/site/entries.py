@@ -1,7 +1,6 @@
 """A leaderboard's entries: each strategy's results over seeds, with intervals and verdicts."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,7 +31,6 @@ _TEST = (
     *("baseline", "gap", "joint_gap", "se", "ci_low", "ci_high", "p", "p_holm", "verdict", "notes", "unit", "size"),
     *("more_samples", "across_templates"),
 )
-_TWO_COSTS = re.compile(r"((?:NFE|FLOPs): [\d.e]+) (?:and|against) ([\d.e]+)")
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,8 @@ class Entry:
     contrasts: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: For each `budget` that it serves: its `status`, the main metric's test, and the `tests` by metric.
     budgets: list[dict[str, Any]] = field(default_factory=list)
+    #: The board's budgets that it spends, though it was run by steps, each with a record like those in `budgets`.
+    meets: list[tuple[Limit, dict[str, Any]]] = field(default_factory=list)
     #: Each seed's cell has its `id`, `seed`, `n`, `values` and `notes`.
     cells: list[dict[str, Any]] = field(default_factory=list)
     #: Where it is on the Pareto front, as `boards` names the scopes.
@@ -164,10 +164,8 @@ def _test(row: Mapping[str, Any], rivals: list[Entry]) -> tuple[Entry, dict[str,
     # A tuned entry has the temperature that suits it, and competes at any.
     met = (e for e in rivals if e.unmask_temp == entry.unmask_temp or e.trials)
     baseline = next((other for other in met if other.strategy == row.get("baseline")), None)
-    # A table has the baseline's column first, but the page names the strategy first.
-    notes = _TWO_COSTS.sub(r"\1 for the baseline and \2 for the strategy", row["notes"])
     equal = baseline is not None and _cost_the_same(entry, baseline)
-    return entry, {name: row.get(name) for name in _TEST} | {"notes": notes, "equal": equal}
+    return entry, {name: row.get(name) for name in _TEST} | {"equal": equal}
 
 
 def _cost_the_same(one: Entry, other: Entry) -> bool:

@@ -2,7 +2,7 @@
 "use strict";
 
 const VIEWS = new Map(Object.entries({
-  leaderboard: { tab: "Leaderboard", draw: leaderboardView, lead: "Which way of decoding wins, when all get the same compute and the same randomness?" },
+  leaderboard: { tab: "Leaderboard", draw: leaderboardView, lead: "Is a way of decoding better than the baseline, at the same compute and the same randomness?" },
   pareto: { tab: "Pareto explorer", draw: paretoView, lead: "Fluency against closeness to human text. A low perplexity alone can mean repetition." },
   stochasticity: { tab: "Stochasticity lab", draw: stochasticityView, lead: "What noise on the unmasking order does, beside what the strategy does." },
   compute: { tab: "Compute audit", draw: computeView, lead: "Equal steps are not equal compute. Every cost here was counted while the samples were made." },

@@ -1,4 +1,4 @@
-// Exporting a ranking, unrounded, with its verdicts, its warnings and its conditions in every row.
+// Exporting a ranking, unrounded, with its conclusions, its verdicts, its warnings and its conditions in every row.
 "use strict";
 
 /** As `as_csv` in report/tables.py: what a spreadsheet would take for a formula gets an apostrophe. */
@@ -15,8 +15,8 @@ function metricFields(board, row, level, metric) {
     const test = (row.id && testAt(row, level, metric)) || {};
     const { verdict, p, p_holm, size, gap, more_samples, across_templates, notes } = test;
     Object.assign(fields, {
-      verdict, p, p_holm, size, baseline: isTested(test) ? test.baseline : null, equal_compute: isTested(test) ? test.equal : null,
-      gap, gap_ci_low: test.ci_low, gap_ci_high: test.ci_high, more_samples, across_templates, notes,
+      verdict: isTested(test) ? verdict : null, p, p_holm, size, baseline: isTested(test) ? test.baseline : null, equal_compute: isTested(test) ? test.equal : null,
+      gap_of: isShown(gap) ? `${test.baseline} minus ${row.strategy}` : null, gap, gap_ci_low: test.ci_low, gap_ci_high: test.ci_high, more_samples, across_templates, notes,
     });
   }
   return [[metric.name, mean], ...Object.entries(fields).map(([suffix, value]) => [`${metric.name}_${suffix}`, value])];
@@ -25,17 +25,22 @@ function metricFields(board, row, level, metric) {
 function entryFields(row, level) {
   const { model, strategy = "human", steps, unmask_temp, nfe, flops } = row;
   const [source, judged] = row.id ? [sourceOf(row), judgedLevel(row, level)] : [];
+  const { word, sentence, free_at } = (row.id && conclusionAt(row, level)) ?? {};
   return {
-    tier: source?.tier, source: source?.name, model, strategy, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
-    seeds: row.cells?.length || null, judged_at: judged, status: judged && budgetOf(row, judged)?.status,
+    tier: source?.tier, source: source?.name, model, strategy, conclusion: word, sentence, free_at, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
+    seeds: row.cells?.length || null, judged_at: judged, status: (judged && budgetOf(row, judged)?.status) ?? (row.saturated ? "saturated" : null),
     cautions: row.id && runWarnings(RUNS.get(row.run)).join(" "),
   };
 }
 
-function exportCsv({ board, level, temp, metric, warning }, rows, rankOf) {
+/** A rank is among all of `ranked`, and in the main metric whatever sorts the rows, since perplexity would reward a collapse. */
+function exportCsv({ board, level, temp, metric, warning }, rows, ranked) {
   const metrics = metricsOf(rows);
+  const first = METRICS.get(board.entries.some((entry) => "score" in entry.metrics) ? "score" : "mauve");
+  const placed = ranked.filter((entry) => isPlaced(entry, level, first));
+  const rankOf = (row) => (placed.includes(row) ? 1 + placed.filter((other) => merit(other, first) > merit(row, first)).length : null);
   const records = rows.map((row) => ({
-    rank: rankOf(row), ranked_by: metric.name, warning, ...entryFields(row, level),
+    rank: rankOf(row), ranked_by: first.name, warning, ...entryFields(row, level),
     ...Object.fromEntries(metrics.flatMap((own) => metricFields(board, row, level, own))), ...board.setting,
   }));
   const lines = [Object.keys(records[0]), ...records.map(Object.values)].map((row) => row.map(csvField).join(","));

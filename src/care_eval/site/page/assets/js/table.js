@@ -50,8 +50,12 @@ function flopsColumn(entries) {
   return entries.some((entry) => isShown(entry.flops)) && { head: "FLOPs", terms: ["flops"], cell: (entry) => flopsText(entry.flops) };
 }
 
-function verdictColumn(cell) {
-  return { head: "Verdict", kind: "verdict", terms: ["verdict", "size"], cell };
+function conclusionColumn(cell) {
+  return { head: "Conclusion", kind: "conclusion", terms: ["conclusion"], cell };
+}
+
+function verdictColumn(metric, cell) {
+  return { head: `Verdict in ${metric.label} alone`, kind: "verdict", terms: ["verdict", "size"], cell };
 }
 
 /** Each row's mean and 95% interval on one scale, with the human reference's mean as a line. */

@@ -18,7 +18,8 @@ const TERMS = new Map(Object.entries({
   bigram_kl: ["Distance from truth", "For markov, a toy model whose truth is known: a lower bound on the KL divergence of the samples from it, in nats a word. Lower is better, and true samples scatter round 0."],
   bigram_sq: ["Bigram squared", "The squared distance of the samples' word pairs from the truth. It hardly sees impossible pairs, so do not rank by it."],
   bigram_tv: ["Bigram TV", "The total variation of the same word pairs. With few samples it favours cold samplers, so do not rank by it."],
-  verdict: ["Verdict", "Win or loss: a paired t test tells the strategy from its own study's baseline. Inconclusive: it cannot. Holm's p allows for the number of tests, and decides at 0.05. A rank is no verdict."],
+  conclusion: ["Conclusion", "What all metrics together say of a strategy against its own study's baseline. Better: it wins in one, and is behind in none by a gap that matters. Worse: the reverse. Trade-off: it wins in one and loses in another. Equivalent: no gap matters. Open: the samples do not settle it. Void: a side missed its budget or remasked nothing."],
+  verdict: ["Verdict", "It is about one metric, and is no conclusion. Win or loss: a paired t test tells the strategy from its own study's baseline. Inconclusive: it cannot. Holm's p allows for the whole study's tests of that metric, and decides at 0.05."],
   size: ["Size of a gap", "A gap matters if its whole interval lies beyond the smallest gap worth having, such as 0.05 in MAUVE. It is equivalent if the interval lies within that, even for a win."],
   interval: ["± and intervals", "One standard error, and the 95% t interval, over the documents that were continued or a task's items. For the human reference, and a study that has only its seeds' values, they are over seeds. An interval is cut to the values that the metric can have."],
   human: ["Human reference", "The prompts' own continuations. Their MAUVE sets them against other documents: a yardstick, and no ceiling."],
@@ -26,9 +27,9 @@ const TERMS = new Map(Object.entries({
   evaluator: ["Evaluator", "The language model that gives perplexity."],
   featurizer: ["Featurizer", "The model that turns texts into the vectors that MAUVE compares."],
   saturated: ["Saturated", "It cannot spend more: all masks were filled before the steps or the budget ran out."],
-  status: ["Status", "Matched: within 5% or one pass of the budget. Saturated: it cannot spend more. Under budget: no run was made nearer to it. Missed: the run for this budget spent something else, and gets no rank or verdict."],
+  status: ["Status", "Matched: within 5% or one pass of the budget. Saturated: it cannot spend more. Under budget: no run was made nearer to it. Missed: the run for this budget spent something else, so its conclusion is void."],
   twin: ["Twin", "A control that never remasks, but fills as many masks at each step as a remasking strategy keeps. It shows what the pace alone does."],
-  front: ["Pareto front", "The results that no other beats in both MAUVE and perplexity, by their means."],
+  front: ["Pareto front", "The results that no other beats in both MAUVE and perplexity, by their means. A collapse is on it too, by its low perplexity."],
   eta: ["η²", "The share of the variation between runs that a factor explains, by an analysis of variance (ANOVA). Partial η² sets it against the noise alone."],
 }));
 

@@ -1,27 +1,27 @@
-// The leaderboard's first card: for each study and model, who wins at equal compute.
+// The leaderboard's first card: for each study and model, its conclusions, as the study's tables have them.
 "use strict";
 
-function answerCard(board, runs, entries, level, temp, metric) {
+function answerCard(board, runs, entries, level, temp) {
   if (isReported(board)) {
-    return h("section.card.answer", h("h2", "No verdict"), h("p", "These are a paper's numbers. They come without samples and without counted passes, so nothing can be tested."));
+    return h("section.card.answer", h("h2", "No conclusion"), h("p", "These are a paper's numbers. They come without samples and without counted passes, so nothing can be tested."));
   }
   const answers = runs.map((run) => {
     const own = entries.filter((entry) => entry.run === run.id);
-    const judged = level === ANY ? fairestLevel(own, metricsOf(own)[0] ?? metric) : level;
+    const judged = level === ANY ? fairestLevel(own) : level;
     return { run, judged, rivals: own.filter((entry) => entry.levels.includes(judged)) };
   });
   const [given, absent] = [true, false].map((has) => answers.filter(({ rivals }) => rivals.length > 0 === has));
   const missing = listed(absent.map(({ run }) => `${run.model} (${sourceOf(run).name})`));
   const lacksMauve = board.setting.evaluator && !board.entries.some(({ metrics }) => metrics.mauve);
   return h("section.card.answer",
-    given.map(({ run, rivals, judged }) => runAnswer(run, rivals, judged, metric)),
+    given.map(({ run, rivals, judged }) => runAnswer(run, rivals, judged, temp)),
     absent.length > 0 && h("p.note", `Not run at ${levelText(level)} and unmask_temp ${temp}: ${missing}. `,
       level !== ANY && link("a", "leaderboard", { level: ANY }, "Show all results")),
     Boolean(lacksMauve) && h("p.warning", lackingText(board.entries, METRICS.get("mauve"))),
-    h("p.asked", question(entries, unique(given.map(({ judged }) => judged)), temp, metric)));
+    h("p.asked", question(board, entries, unique(given.map(({ judged }) => judged)), temp)));
 }
 
-function question(entries, levels, temp, metric) {
+function question(board, entries, levels, temp) {
   const { amount, budgeted } = LEVELS.get(levels[0]) ?? {};
   const cost = inFlops(amount) ? `${budgetText(amount)} of arithmetic` : `${amount} forward passes of the model (NFE)`;
   let compute = "gets the steps, or the budget of forward passes of the model (NFE), that its answer names";
@@ -29,54 +29,47 @@ function question(entries, levels, temp, metric) {
   const noise = isTuned(entries)
     ? "with the settings that were best for it on other documents"
     : `with the same randomness in the order of filling masks (unmask_temp ${temp})`;
-  const meaning = meaningOf(metric.name);
+  const metrics = "A conclusion weighs four metrics: likeness to human text (MAUVE), fluency (perplexity) and variety (Self-BLEU and Distinct-3).";
   return [`Each strategy ${compute}, ${noise}. The baseline, `, h("b", "none"), ", never takes a token back. ",
-    meaning && [h("b", metric.label), `: ${meaning[0].toLowerCase()}${meaning.slice(1)}`]];
+    Boolean(board.setting.evaluator) && [metrics, help("mauve", "ppl", "self_bleu", "distinct_3"), " "], CORRECTION];
 }
 
-function runAnswer(run, entries, level, metric) {
-  const testOf = (entry) => testAt(entry, level, metric);
-  const tested = entries.filter((entry) => isTested(testOf(entry))).sort((a, b) => merit(b, metric) - merit(a, metric));
-  const untested = entries.filter((entry) => !tested.includes(entry) && !isBaseline(entry));
-  const [fair, unequal] = [tested.filter((entry) => isFair(testOf(entry), level)), tested.filter((entry) => !testOf(entry).equal)];
-  const best = fair.find((entry) => testOf(entry).verdict === "win") ?? fair[0] ?? tested[0];
-  const baselineOf = (entry) => entries.find(({ strategy }) => strategy === testOf(entry).baseline);
-  const cost = (entry) => plural(Number(count(entry.nfe)), "pass", "passes") + (isShown(entry.flops) ? ` (${flopsText(entry.flops)} FLOPs)` : "");
-  const costs = unequal.map((entry) => `${entry.strategy} spends ${cost(entry)}`);
-  const value = (entry) => meanText(entry.metrics[metric.name], metric);
-  const equally = fair.some((entry) => unequal.includes(entry)) ? "within the same budget" : "at equal compute";
+function runAnswer(run, entries, level, temp) {
+  // A strategy that costs more than the baseline at these steps may cost the same as the baseline at others.
+  const fairest = entries.map((entry) => most(conclusionsAt(entry, level), (each) => each.equal_compute)).filter(Boolean);
+  const unmet = run.conclusions.filter((each) => !each.entry && each.level === level && (isTuned(entries) || each.unmask_temp === temp));
+  const [fair, unfair] = [true, false].map((equal) => [...fairest, ...unmet].filter((each) => each.equal_compute === equal));
+  const alone = entries.filter((entry) => !isBaseline(entry) && !conclusionsAt(entry, level).length).map(({ strategy }) => strategy);
   const source = sourceOf(run);
   return h("div.finding",
-    h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), ", model ", h("b", run.model), `, by ${metric.label} at ${levelText(level)} `, tierBadge(source.tier)),
-    h("h2", headline(fair.map((entry) => [entry.strategy, testOf(entry)]), tested.length, equally)),
-    best ? h("p", verdictBadge(testOf(best)), " ", h("b", best.strategy), ` has ${value(best)}, against ${value(baselineOf(best))} for `, h("b", testOf(best).baseline),
-      fair.length ? ". " : ", at equal steps. ", h("span.muted", `${capitalised(verdictDetails(testOf(best)))}.`))
-      : h("p", untestedText(entries, level, metric)),
-    Boolean(best) && untested.length > 0 && h("p.note", `Not tested: ${listed(untested.map(({ strategy }) => strategy))}. ${untestedText(untested, level, metric)}`),
-    unequal.length > 0 && h("p.warning", `Not at equal compute: the baseline spends ${cost(baselineOf(unequal[0]))}, but ${listed(costs)}.`,
-      !fair.length && " A run with a budget, care-eval run --nfe, would give the answer."));
+    h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), ", model ", h("b", run.model), `, at ${levelText(level)} `, tierBadge(source.tier)),
+    Object.keys(CONCLUSIONS).map((word) => conclusionGroup(word, fair.filter((each) => each.word === word))),
+    !fair.length && h("h2", unfair.length ? "No answer at equal compute" : "No conclusion"),
+    entries.every(isBaseline) && !unmet.length && h("p", "Only the baseline was run here."),
+    alone.length > 0 && h("p.note", `No baseline was run beside ${listed(alone)}.`),
+    costWarning(entries.filter((entry) => fair.some((each) => each.entry === entry.id && each.same_level)), entries, level),
+    unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, care-eval run --nfe, would give the answer.`),
+    unfair.map((each) => h("p.note", conclusionBadge(each), " ", each.sentence)));
 }
 
-/** From the pairs of a strategy and its test at equal compute, the best first. */
-function headline(fair, tested, equally) {
-  if (!tested) return "No verdict";
-  if (!fair.length) return "No answer at equal compute";
-  const having = (...verdicts) => fair.filter(([, test]) => verdicts.includes(test.verdict)).map(([name]) => name);
-  const [wins, losses, differing] = [having("win"), having("loss"), having("higher", "lower")];
-  const verb = (names, one, many) => `${listed(names)} ${names.length > 1 ? many : one}`;
-  const slight = fair.every(([, test]) => test.verdict !== "win" || test.size === "equivalent") ? ", by too little to matter" : "";
-  if (wins.length) return `${verb(wins, "beats", "beat")} the baseline ${equally}${slight}`;
-  if (losses.length === fair.length) return `The baseline beats ${listed(losses)} ${equally}`;
-  if (losses.length) return `No strategy is shown to beat the baseline ${equally}, and ${verb(losses, "loses", "lose")} to it`;
-  if (differing.length) return `${verb(differing, "differs", "differ")} from the baseline ${equally}`;
-  if (fair.every(([, test]) => test.size === "equivalent")) return `A tie: ${equally} no gap to the baseline is large enough to matter`;
-  return `No winner yet: ${equally} no strategy is shown to differ from the baseline`;
+/** The strategies that came to one conclusion, and then the sentence of each. */
+function conclusionGroup(word, conclusions) {
+  const names = (own) => listed(own.map(({ strategy }) => strategy));
+  const caution = (at) => {
+    const own = conclusions.filter((each) => each.free_at === at);
+    return h("p.warning", `The gain of ${names(own)} does not hold against ${own[0].baseline} at ${at}, which costs no more.`);
+  };
+  return conclusions.length > 0 && h("div.concluded",
+    h("h2", h(`span.word.${word}`, CONCLUSIONS[word]), " ", names(conclusions), help("conclusion")),
+    unique(conclusions.map((each) => each.free_at)).filter(Boolean).map(caution),
+    conclusions.map(({ sentence }) => h("p.sentence", sentence)));
 }
 
-function untestedText(entries, level, metric) {
-  const others = entries.filter((entry) => !isBaseline(entry));
-  if (!others.length) return "Only the baseline was run here.";
-  if (!entries.some((entry) => metric.name in entry.metrics)) return lackingText(entries, metric);
-  const reasons = others.flatMap((entry) => notesIn(testAt(entry, level, metric)?.notes || untestedReason(entry, metric)));
-  return `${capitalised(unique(reasons).join("; "))}.`;
+/** One budget, or equal passes, can still leave two sides with different costs. */
+function costWarning(concluded, entries, level) {
+  const testOf = (entry) => Object.values(testsAt(entry, level)).find(isTested);
+  const unequal = concluded.filter((entry) => testOf(entry)?.equal === false);
+  const baselines = entries.filter(({ strategy }) => unequal.some((entry) => testOf(entry).baseline === strategy));
+  const cost = (entry) => plural(Number(count(entry.nfe)), "pass", "passes") + (isShown(entry.flops) ? ` (${flopsText(entry.flops)} FLOPs)` : "");
+  return unequal.length > 0 && h("p.warning", `They do not spend the same: ${listed([...baselines, ...unequal].map((entry) => `${entry.strategy} spends ${cost(entry)}`))}.`);
 }

@@ -18,7 +18,7 @@ function computeView() {
   const [metric, metricControl] = pickMetric(own);
   const [bars, barsControl] = pickBars(board);
   const entries = own.filter((entry) => isAt(entry, temp)).sort((a, b) => a.steps - b.steps);
-  const budget = pickBudget(board, entries, metric);
+  const budget = pickBudget(board, entries);
   const unit = unitOf(budget);
   const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), `temp ${temp}`] };
 

@@ -14,13 +14,13 @@ function budgetFault(text, entries) {
 }
 
 /** The address's budget; else the compute that was chosen in another view, where steps stand for the baseline's passes. */
-function pickBudget(board, entries, metric) {
+function pickBudget(board, entries) {
   const asked = state.choices.get("budget");
   if (asked !== null && !budgetFault(asked, entries)) return Number(asked);
   const level = chosen("level", [...levelsOf(board.entries), ANY], { fallback: null });
   const { amount, budgeted } = LEVELS.get(level) ?? {};
   const baseline = entries.find((entry) => isBaseline(entry) && entry.levels.includes(level));
-  const fairest = LEVELS.get(fairestLevel(entries, metric));
+  const fairest = LEVELS.get(fairestLevel(entries));
   let budget = fairest.budgeted ? fairest.amount : fullestStop(board, entries, UNITS.nfe);
   if (budgeted && unitsOf(entries).includes(unitOf(amount))) budget = amount;
   else if (baseline) budget = Math.ceil(baseline.nfe);
@@ -78,8 +78,8 @@ function equalizer(board, entries, metric, first) {
   show(first);
   const units = unitsOf(entries).map((own) => [own.name, own.plural]);
   const tested = searched.size
-    ? `Verdicts stand at the budgets that were run for the purpose: ${listed([...searched.keys()].map(budgetText))}.`
-    : "There are no verdicts here, since no budget was run for the purpose: care-eval run --nfe does that.";
+    ? `Conclusions stand at the budgets that were run for the purpose: ${listed([...searched.keys()].map(budgetText))}. ${CORRECTION}`
+    : "There are no conclusions here, since no budget was run for the purpose: care-eval run --nfe does that.";
   return [
     h("div.slider",
       units.length > 1 && segments("unit", "Counted in", units, unit.name, (name) => changes(fullestStop(board, entries, UNITS[name]))),
@@ -97,14 +97,15 @@ function equalizerColumns(budget, level, metric) {
     ? meter(entry[name] / budget, text(entry[name]), STRATEGIES.get(entry.strategy).color)
     : h("span.muted", `cheapest run: ${text(cheapest[name])}`));
   const estimated = ({ estimate, estimatedAt }) => (isShown(estimate) ? `≈ ${estimate} steps${estimatedAt === budget ? "" : ` at ${text(estimatedAt)}`}` : NONE);
-  const verdict = (entry) => (entry.levels.includes(level) ? verdictLabel(entry, level, metric) : h("span.error", "not run for this budget"));
+  const conclusion = (entry) => (entry.levels.includes(level) ? conclusionLabel(entry, level) : h("span.error", "not run for this budget"));
   return [
     { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel((entry ?? cheapest).strategy), entry && readerButton(entry)) },
     { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },
     { head: `${head} spent`, kind: "plot", cell: spent },
-    { head: "Status", terms: ["status"], cell: ({ status }) => h(status === "matched" ? "span.badge.win" : "span.badge", status ?? "no run fits") },
+    { head: "Status", terms: ["status"], cell: ({ status }) => h(status === "matched" ? "span.badge.matched" : "span.badge", status ?? "no run fits") },
     { head: "Estimate", cell: estimated },
+    conclusionColumn(ifRun(conclusion)),
     { ...metricColumn(metric), cell: ifRun(metricColumn(metric).cell) },
-    verdictColumn(ifRun(verdict)),
+    verdictColumn(metric, ifRun((entry) => entry.levels.includes(level) && verdictLabel(entry, level, metric))),
   ];
 }

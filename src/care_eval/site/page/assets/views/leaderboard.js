@@ -10,7 +10,7 @@ function leaderboardView() {
   const isKept = (item) => [item.model, ""].includes(model) && [sourceOf(item).tier, ""].includes(tier);
   const narrowed = [rivals.filter(isKept), rivals].find((entries) => entries.length);
   const asked = narrowed.filter((entry) => isAt(entry, Number(state.choices.get("temp") ?? NaN)));
-  const fairest = isReported(board) ? ANY : fairestLevel(asked.length ? asked : narrowed, metricsOf(board.entries)[0] ?? metric);
+  const fairest = isReported(board) ? ANY : fairestLevel(asked.length ? asked : narrowed);
   const [level, levelControl] = pickLevel(rivals, fairest, true);
   const [temp, tempControl] = pickTemperature(rivals, { likely: narrowed.filter((entry) => isAtLevel(entry, level)) });
   const atTemp = decoded.filter((entry) => isAt(entry, temp));
@@ -30,7 +30,7 @@ function leaderboardView() {
   });
   return [
     panel,
-    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level, temp, metric),
+    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level, temp),
     card(null, toolbar(levelControl, tempControl, metricControl, modelControl, tierControl, field("Search", search)), show()),
   ];
 }
@@ -44,52 +44,51 @@ function noRanking({ level, temp }, entries, ranked) {
   return empty(`Nothing was run at ${levelText(level)} and unmask_temp ${temp}. That compute has results at unmask_temp ${listed(temps.map(String))}.`);
 }
 
-/** Ranks are among all of `ranked`, so that a filter changes none. */
+const isPlaced = (entry, level, metric) => metric.name in entry.metrics && budgetOf(entry, level)?.status !== "missed";
+
+/** The rows are sorted, and have no places: by one metric, a collapse or a trade-off would come first. */
 function ranking(view, ranked, shown) {
   const { board, level, metric, warning } = view;
-  const placed = ranked.filter((entry) => metric.name in entry.metrics && budgetOf(entry, level)?.status !== "missed");
-  const ranks = new Map(placed.map((entry) => [entry, 1 + placed.filter((other) => merit(other, metric) > merit(entry, metric)).length]));
-  const rankOf = (row) => (metric.higher === null ? undefined : ranks.get(row));
-  const { compare, sortable } = sorting(metric, ranks);
+  const { compare, sortable } = sorting(metric, level);
   const human = Object.keys(board.human).length > 0 ? [{ metrics: board.human }] : [];
   const references = [...human, ...board.entries.filter(isAutoregressive)];
   const rows = [...references, ...shown.toSorted(compare)];
   const measured = !isReported(board);
-  const verdicts = verdictColumn((row) => !references.includes(row) && verdictLabel(row, level, metric));
+  const ifJudged = (label) => (row) => !references.includes(row) && label(row, level, metric);
   const columns = [
-    { head: "#", kind: "rank", cell: (row) => rankOf(row)?.toString() },
     sortable("name", { ...entryColumn, cell: (row) => (row.id ? entryLabel(row) : h("b", term(humanName(board), meaningOf("human")))) }),
-    measured && [sortable("nfe", nfeColumn(rows, level)), flopsColumn(rows)],
-    sortable(metric.name, metricColumn(metric)), intervalColumn(rows, metric, board.human[metric.name]), measured && verdicts,
+    measured && [conclusionColumn(ifJudged(conclusionLabel)), sortable("nfe", nfeColumn(rows, level)), flopsColumn(rows)],
+    sortable(metric.name, metricColumn(metric)), intervalColumn(rows, metric, board.human[metric.name]),
+    measured && verdictColumn(metric, ifJudged(verdictLabel)),
     qualityMetricsOf(board.entries).filter((own) => own !== metric).map((own) => sortable(own.name, metricColumn(own))),
   ];
-  const meaning = measured ? " Values are means ± one standard error. A strategy is tested only against its own study's baseline, and a rank is no verdict." : "";
+  const meaning = measured ? ` Values are means ± one standard error. A strategy is tested only against its own study's baseline. ${CORRECTION}` : "";
   return [
     Boolean(warning) && h("p.warning", warning),
     table("Leaderboard", columns, rows, (row) => references.includes(row) && "reference"),
-    unique(board.runs.flatMap((run) => run.unmet[level] ?? [])).map((line) => h("p.note", `Not ranked: ${line}.`)),
+    unique(board.runs.flatMap((run) => run.unmet[level] ?? [])).map((line) => h("p.note", `Not listed: ${line}.`)),
     h("div.foot",
-      h("p.note", { role: "status" }, `${shown.length} of this board's ${plural(board.entries.length, "result")}, by ${metric.label}.${meaning}`),
-      h("button", { id: "export", onclick: () => exportCsv(view, rows, rankOf) }, "Export CSV")),
+      h("p.note", { role: "status" }, `${shown.length} of this board's ${plural(board.entries.length, "result")}. The order of one metric names no winner.${meaning}`),
+      h("button", { id: "export", onclick: () => exportCsv(view, rows, ranked) }, "Export CSV")),
     doubtNotes(rows),
   ];
 }
 
-/** A metric's heading ranks by it, best first; the others only sort. A second press reverses the order. */
-function sorting(metric, ranks) {
-  const byRank = (a, b) => ranks.get(a) - ranks.get(b) || 0;
+/** A metric's heading chooses it, and sorts by it. A second press reverses the order. */
+function sorting(metric, level) {
+  const byMerit = (a, b) => merit(b, metric) - merit(a, metric) || 0;
   const others = {
     name: (a, b) => a.model.localeCompare(b.model) || a.strategy.localeCompare(b.strategy) || a.steps - b.steps,
-    nfe: (a, b) => a.nfe - b.nfe || byRank(a, b),
+    nfe: (a, b) => a.nfe - b.nfe || byMerit(a, b),
   };
   const key = chosen("sort", Object.keys(others), { fallback: metric.name });
   const reversed = state.choices.has("reversed");
-  const lacks = (entry) => key === metric.name && !ranks.has(entry);
+  const lacks = (entry) => key === metric.name && !isPlaced(entry, level, metric);
   const falls = (key === metric.name && metric.higher !== false) !== reversed;
   const sortable = (own, column) => {
     const choice = own in others ? { sort: own } : { sort: null, metric: own };
     const apply = () => choose({ ...choice, reversed: own === key && !reversed ? "" : null });
     return { ...column, sort: { key: own, apply, direction: own === key && (falls ? "descending" : "ascending") } };
   };
-  return { sortable, compare: (a, b) => lacks(a) - lacks(b) || (others[key] ?? byRank)(a, b) * (reversed ? -1 : 1) };
+  return { sortable, compare: (a, b) => lacks(a) - lacks(b) || (others[key] ?? byMerit)(a, b) * (reversed ? -1 : 1) };
 }

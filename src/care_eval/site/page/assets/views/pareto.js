@@ -23,14 +23,14 @@ function paretoView() {
   const wholeTicks = { type: scale, minorloglabels: "complete", exponentformat: "none", nticks: innerWidth > PHONE ? 0 : 4 };
   const layout = { xaxis: axis(across, { ...wholeTicks, fixedrange: false }), yaxis: axis(up, { fixedrange: false }) };
   const origin = { sources: shown.map(sourceOf), words: [...boardWords(board), temp !== null && `temp ${temp}`, model] };
-  const frontColumn = { head: "Front", terms: ["front"], cell: (entry) => onFront(entry) && h("span.badge.win", "on the front") };
+  const frontColumn = { head: "Front", terms: ["front"], cell: (entry) => onFront(entry) && "on the front" };
   const sized = isReported(board) ? "" : " A marker's area grows with its NFE, and a click on it opens its numbers. The points differ in compute.";
   return [
     panel,
     card(null,
       controls,
       chart("MAUVE against perplexity", origin, traces, layout, { height: 520, zoom: true }),
-      h("p.note", help("mauve", "ppl", "front"), ` The front joins the means that no other beats in both. Markers are filled at unmask_temp 0.${sized}`,
+      h("p.note", help("mauve", "ppl", "front"), ` The front joins the means that no other beats in both. That is no merit by itself: a collapse has the lowest perplexity, and so is on it. Markers are filled at unmask_temp 0.${sized}`,
         " Drag a box to zoom into it; after Zoom in, dragging moves the chart.")),
     card("The points", entriesTable("The points", shown, frontColumn)),
   ];

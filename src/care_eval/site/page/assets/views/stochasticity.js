@@ -9,7 +9,7 @@ function stochasticityView() {
   }
   const at = (level) => own.filter((entry) => isAtLevel(entry, level));
   const tempsAt = (level) => ascending(at(level).map((entry) => entry.unmask_temp));
-  const fairest = fairestLevel(own, metricsOf(own)[0] ?? SITE.metrics[0]);
+  const fairest = fairestLevel(own);
   const swept = most(levelsOf(own).toReversed(), (each) => tempsAt(each).length > 1, (each) => each === fairest && !isReported(board), (each) => at(each).length);
   const [level, levelControl] = pickLevel(own, swept ?? ANY);
   const entries = at(level);
@@ -34,7 +34,7 @@ function stochasticityView() {
     card([`${metric.label} at ${levelText(level)} `, tierBadge(sourceOf(run).tier)],
       byTemperature("The sweep", entries, (entry) => number(entry, estimateLabel(entry.metrics[metric.name], metric), 0)),
       doubtNotes(entries)),
-    card(`The gap in ${metric.label} at ${levelText(level)}: none minus the strategy`, gaps(board, entries, level, metric)),
+    card(`The gap in ${metric.label} at ${levelText(level)}: the baseline minus the strategy`, gaps(board, entries, level, metric)),
     card([`What explains ${metric.label} `, help("eta")], effects(board, run, metric)),
   ];
 }
@@ -47,9 +47,9 @@ function standings(entries, level, metric) {
 }
 
 /** A row for each strategy, and a column for each temperature. */
-function byTemperature(label, entries, cell) {
+function byTemperature(label, entries, cell, what = "") {
   const column = (temp) => ({
-    head: `unmask_temp ${temp}`,
+    head: `${what}unmask_temp ${temp}`,
     cell: ([, own]) => own.filter((entry) => entry.unmask_temp === temp).map(cell)[0] ?? NONE,
   });
   const temps = ascending(entries.map((entry) => entry.unmask_temp));
@@ -64,16 +64,18 @@ function gaps(board, entries, level, metric) {
   const widest = Math.max(...tested.map((entry) => Math.abs(testOf(entry).gap))) || 1;
   const cell = (entry) => {
     const test = testOf(entry);
-    const hue = test.gap > 0 === metric.higher ? "213 94 0" : "0 114 178";
-    return h("div.heat", { style: { background: `rgb(${hue} / ${(0.4 * Math.abs(test.gap)) / widest})` } },
-      isTested(test) && verdictBadge(test),
+    const conclusion = conclusionAt(entry, level);
+    return h("div.heat", { style: { background: `rgb(91 101 124 / ${(0.2 * Math.abs(test.gap)) / widest})` } },
+      conclusion && conclusionBadge(conclusion),
+      isTested(test) && h("span.error", `${test.verdict} in ${metric.label}`),
       h("span", number(entry, estimateLabel({ mean: test.gap, se: test.se, unit: test.unit }, metric), 0)));
   };
   const unequal = unique(tested.filter((entry) => isTested(testOf(entry)) && !testOf(entry).equal).map((entry) => entry.strategy));
   return [
-    byTemperature("Gaps to none", tested, cell),
+    byTemperature("Gaps to none", tested, cell, "Baseline − strategy at "),
     unequal.length > 0 && h("p.warning", `Not at equal compute: ${listed(unequal)}.`),
-    h("p.note", "Orange is where none is ahead. A win or a loss is the strategy's. ", help("verdict")),
+    h("p.note", metric.higher !== null && `The strategy is ahead where the gap is ${metric.higher ? "below" : "above"} zero. `,
+      `The conclusion weighs all metrics, and a win or a loss is the strategy's in this one. ${CORRECTION} `, help("conclusion", "verdict")),
   ];
 }
 
