@@ -9,7 +9,10 @@ from playwright.sync_api import expect
 from support.browser import at_both_widths, drawn, open_tab, rows_of, saved, tab_to
 from support.sites import MARKUP
 
+from care_eval.analysis.against_baseline import with_conclusions
+from care_eval.analysis.comparison import CONCLUSION_COLUMNS
 from care_eval.models.chain import Chain
+from care_eval.site.sources import study_source
 
 pytestmark = pytest.mark.xdist_group("browser")
 TABS = [
@@ -176,20 +179,31 @@ def test_the_log_axis_writes_whole_numbers_and_zoom_keeps_points_in_view(page):
 
 def test_the_stochasticity_lab_shows_the_studys_own_gaps_at_the_chosen_compute(page, site):
     def gaps():
-        return {row["Strategy"]: row["unmask_temp 0.25"].replace("−", "-") for row in rows_of(page, "Gaps to none")}
+        column = "Baseline − strategy at unmask_temp 0.25"
+        return {row["Strategy"]: row[column].replace("−", "-") for row in rows_of(page, "Gaps to none")}
+
+    def expected(table, label, decimals):
+        return {
+            row.strategy: f"{row.conclusion}{row.verdict} in {label}{row.gap:.{decimals}f} ± {row.se:.{decimals}f}"
+            for row in with_conclusions(
+                table.drop(columns=CONCLUSION_COLUMNS, errors="ignore"), source.cells, source.errors
+            ).itertuples()
+        }
+
+    source = study_source(site.folder / "results/roberta")
 
     page.visit("leaderboard", further="metric=ppl")
     page.locator("#level").select_option("8 steps")
     open_tab(page, "Stochasticity lab")
     contrasts = site.table("contrasts").query("metric == 'ppl' and unmask_temp == 0.25 and steps == 8")
-    assert gaps() == {row.strategy: f"{row.verdict}{row.gap:.1f} ± {row.se:.1f}" for row in contrasts.itertuples()}
+    assert gaps() == expected(contrasts, "Perplexity", 1)
     anova = site.table("anova").query("metric == 'ppl' and grid == 'sweep'").dropna(subset="eta2")
     shares = {row["Effect"]: row["Share of all variance (η²)"] for row in rows_of(page, "Effect sizes")}
     assert shares == {row.effect: f"{row.eta2:.1%}" for row in anova.itertuples()}
     page.locator("#level").select_option("NFE 16")
     page.locator("#metric").select_option("mauve")
     matched = site.table("compute_matched").query("unmask_temp == 0.25").dropna(subset="gap")
-    assert gaps() == {row.strategy: f"{row.verdict}{row.gap:.3f} ± {row.se:.3f}" for row in matched.itertuples()}
+    assert gaps() == expected(matched, "MAUVE", 3)
     at_quarter = rows_of(page, "Standings at this temperature")
     page.locator("[name=temp]:checked").press("ArrowLeft")
     expect(page.get_by_role("heading", name="At unmask_temp 0", exact=True)).to_be_visible()

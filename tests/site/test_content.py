@@ -23,6 +23,7 @@ from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.site.boards import equalize, measured_boards, reported_boards
 from care_eval.site.build import write_site
 from care_eval.site.commands import reproduction
+from care_eval.site.content import board_content
 from care_eval.site.entries import measured_entries
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import study_source
@@ -122,6 +123,20 @@ def test_a_verdict_is_at_equal_compute_by_what_both_sides_spent_also_within_a_bu
     ((_, _, entries),) = measured_entries("a", cells)
     (budget,) = next(entry for entry in entries if entry.strategy == "random").budgets
     assert [test["equal"] for test in budget["tests"].values()] == [equal] * 4
+
+
+def test_a_run_by_steps_stands_at_a_budget_that_it_spends_unless_its_strategy_was_run_for_it():
+    cells = committed("calibration").query("unmask_temp == 0 and steps in (74, 127, 128)")
+    (board,) = measured_boards({"a": cells.query("strategy in ('none', 'random', 'random_order', 'high_entropy')")})
+    shown = board_content(board)
+    at_budget = {entry["id"]: entry for entry in shown["entries"] if "NFE 128" in entry["levels"]}
+    steps = sorted((entry["strategy"], entry["steps"]) for entry in at_budget.values())
+    assert steps == [("high_entropy", 74), ("none", 128), ("random", 127), ("random_order", 128)]
+    concluded = {(each["strategy"], each["level"]): each for each in shown["runs"][0]["conclusions"]}
+    counted = concluded["random_order", "NFE 128"]
+    assert counted == concluded["random_order", "128 steps"] | {"level": "NFE 128"}
+    assert at_budget[counted["entry"]]["budgets"][0]["tests"]["mauve"]["verdict"] == "win"
+    assert not [line for line in shown["runs"][0]["commands"] if "random_order" in line and "--nfe" in line]
 
 
 def test_the_equalizer_gives_a_tuned_method_one_row_whatever_settings_won_each_budget():

@@ -9,8 +9,10 @@ from support.browser import at_both_widths, exported, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 import care_eval
+from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
+from care_eval.site.sources import study_source
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -19,17 +21,26 @@ def strategy_of(row):
     return row["Strategy and model"].split()[0]
 
 
+def verdict_of(row):
+    return next(text for head, text in row.items() if head.startswith("Verdict in"))
+
+
+@pytest.fixture(scope="module")
+def concluded(site):
+    source = study_source(site.folder / "results/roberta")
+    return conclusions_table(source.cells, source.errors).query("unmask_temp == 0.25 and budget == 16")
+
+
 @at_both_widths
-def test_it_opens_on_the_verdict_at_equal_compute_of_a_named_study(page, site):
+def test_it_opens_on_the_conclusions_at_equal_compute_of_a_named_study(page, concluded):
     page.visit("leaderboard")
-    matched = site.table("compute_matched").query("unmask_temp == 0.25").set_index("strategy")
-    assert set(matched["verdict"].dropna()) == {"inconclusive"}
     answer = page.locator(".finding")
     expect(answer).to_be_in_viewport(ratio=1)
-    expect(answer).to_contain_text("Study roberta, model roberta-base, by MAUVE at a budget of 16 passes")
-    expect(answer.locator("h2")).to_contain_text("No winner yet")
-    best, baseline = matched.loc[["high_entropy", "none"], "mauve"]
-    expect(answer).to_contain_text(f"inconclusive high_entropy has {best:.3f}, against {baseline:.3f} for none")
+    expect(answer).to_contain_text("Study roberta, model roberta-base, at a budget of 16 passes")
+    assert dict(concluded[["strategy", "conclusion"]].to_numpy()) == {"random": "worse", "high_entropy": "open"}
+    expect(answer.locator("h2")).to_have_text(["Worse than the baseline: random", "Still open: high_entropy"])
+    expect(answer.locator(".sentence")).to_have_text(list(concluded["sentence"]))
+    expect(page.locator(".asked")).to_contain_text("correction runs over the whole study")
     assert page.locator("#board option:checked").text_content().startswith("roberta · roberta-base · sotu_prefix")
     assert [row["NFE"] for row in rows_of(page, "Leaderboard")[1:]] == ["15", "16", "16"]
     assert page.locator(".warning").count() == 0
@@ -46,7 +57,7 @@ def test_every_metric_has_its_verdicts_within_a_budget_as_compare_gives_them(pag
     study = care_eval.load(site.folder / "results/roberta")
     for metric in ("ppl", "self_bleu", "distinct_3"):
         page.visit("leaderboard", further=f"metric={metric}")
-        shown = {strategy_of(row): row["Verdict"] for row in rows_of(page, "Leaderboard")[1:]}
+        shown = {strategy_of(row): verdict_of(row) for row in rows_of(page, "Leaderboard")[1:]}
         # The baseline against both others at both temperatures is the same family of tests.
         tests = study.compare("none", "random", "high_entropy", metric=[metric], nfe=16).query("a_unmask_temp == 0.25")
         mirrored = {"win": "loss", "loss": "win", "inconclusive": "inconclusive"}
@@ -54,32 +65,44 @@ def test_every_metric_has_its_verdicts_within_a_budget_as_compare_gives_them(pag
         for test in tests.itertuples():
             p = "< 0.001" if test.p_holm < 0.001 else f"{test.p_holm:.3f}"
             assert shown[test.b].startswith(f"{mirrored[test.verdict]}Holm's p {p} by document")
-    page.visit("leaderboard", further="metric=ppl")
-    expect(page.locator(".finding h2")).to_contain_text("and random loses to it")
     page.visit("leaderboard", further="metric=acceptance")
-    expect(page.locator(".finding")).to_contain_text("No verdictAccepted is not tested.")
+    assert "Accepted is not tested" in map(verdict_of, rows_of(page, "Leaderboard"))
 
 
-def test_the_headline_says_what_the_verdicts_are(page):
-    def headline(*verdicts, size="matters"):
-        fair = [[f"s{place}", {"verdict": verdict, "size": size}] for place, verdict in enumerate(verdicts)]
-        return page.evaluate("fair => headline(fair, 1, 'fairly')", fair).replace(" fairly", "")
+def test_no_metric_changes_the_answer_or_the_ranks_and_a_conclusion_stands_before_each_verdict(page, concluded):
+    words = dict(concluded[["strategy", "conclusion"]].to_numpy())
+    answers, ranks = set(), set()
+    for metric in ("mauve", "ppl", "distinct_3"):
+        page.visit("leaderboard", further=f"metric={metric}")
+        answers.add(page.locator(".answer").text_content())
+        ranks.add(frozenset((row["strategy"], row["rank"], row["ranked_by"]) for row in exported(page)))
+    assert (len(answers), len(ranks)) == (1, 1)
+    for view, table in (("leaderboard", "Leaderboard"), ("compute", "What each strategy affords")):
+        page.visit(view)
+        rows = [row for row in rows_of(page, table) if "Holm's p" in verdict_of(row)]
+        heads = list(rows[0])
+        assert heads.index("Conclusion") < heads.index("Verdict in MAUVE alone")
+        assert {row["Conclusion"] for row in rows} == set(words.values())
+        assert "#" not in heads
 
-    assert headline("win", "loss", "win") == "s0 and s2 beat the baseline"
-    assert headline("win", size="equivalent") == "s0 beats the baseline, by too little to matter"
-    assert headline("loss", "loss") == "The baseline beats s0 and s1"
-    assert headline("inconclusive", "higher") == "s1 differs from the baseline"
-    assert headline("inconclusive", size="equivalent").startswith("A tie")
+
+def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_answer(page):
+    page.visit("leaderboard", further="temp=0")
+    group = page.locator(".concluded", has_text="A trade-off, and no win: random")
+    expect(group.locator(".warning")).to_contain_text("does not fully hold against none at unmask_temp 0.25")
+    expect(group.locator(".sentence")).to_contain_text("random trades perplexity (")
 
 
 def test_equal_steps_give_no_answer_where_they_cost_more(page):
     page.visit("leaderboard", further="level=16 steps")
     answer = page.locator(".finding")
-    expect(answer.locator(".warning")).to_contain_text("12 passes, high_entropy spends 29 passes")
-    assert "random" not in answer.locator(".warning").text_content(), "17 passes are within one of 16"
-    verdicts = {strategy_of(row): row["Verdict"] for row in rows_of(page, "Leaderboard")[1:]}
-    assert ("unequal compute" in verdicts["high_entropy"], "unequal compute" in verdicts["random"]) == (True, False)
-    assert "unequal NFE: 16 for the baseline and 29 for the strategy" in verdicts["high_entropy"]
+    expect(answer.locator(".warning")).to_contain_text("Not at equal compute: high_entropy")
+    expect(answer).to_contain_text("At 29 against 16 passes and unmask_temp 0.25, high_entropy ")
+    expect(answer.locator("h2"), "17 passes are within one of 16").to_have_text("Worse than the baseline: random")
+    shown = {strategy_of(row): row["Conclusion"] for row in rows_of(page, "Leaderboard")[1:]}
+    assert ("unequal compute" in shown["high_entropy"], "unequal compute" in shown["random"]) == (True, False)
+    page.visit("leaderboard", further="level=8 steps")
+    expect(answer.locator(".sentence", has_text="high_entropy")).to_contain_text("At 15 against 16 passes")
     page.visit("leaderboard", "marked")
     expect(page.locator(".finding h2")).to_have_text("No answer at equal compute")
 
@@ -100,7 +123,7 @@ def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     seeds = site.table("cells").groupby("seed")["mauve_human"].mean()
     reach = 4.3027 * seeds.std() / math.sqrt(3)
     assert human["95% interval"] == f"{seeds.mean() - reach:.3f} to {seeds.mean() + reach:.3f}"
-    assert (human["#"], best["#"], "self-evaluated" in best["Strategy and model"]) == ("", "1", True)
+    assert "self-evaluated" in best["Strategy and model"]
     assert shown("MAUVE") == expected(0.25, "mauve", 3, rising=False)
 
     page.locator("#skip").press("Enter")
@@ -111,7 +134,7 @@ def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     page.keyboard.press("Enter")
     assert shown("Perplexity") == expected(0, "ppl", 1, rising=True)
     page.keyboard.press("Enter")
-    assert (shown("Perplexity"), shown("#")[-1]) == (expected(0, "ppl", 1, rising=False), "1")
+    assert shown("Perplexity") == expected(0, "ppl", 1, rising=False)
     tab_to(page, "#sort-nfe", "Shift+Tab")
     page.keyboard.press("Space")
     assert shown("NFE") == ["8", "9", "12", "15", "16", "16", "17", "29"]
@@ -124,7 +147,7 @@ def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     (matched,) = site.table("compute_matched").query("strategy == 'random' and unmask_temp == 0").itertuples()
     page.locator("#sort-mauve").press("Enter")
     open_question = f"by document; the gap may matter; {matched.more_samples:,.0f} more samples would settle it"
-    assert shown("Verdict") == [f"{matched.verdict}Holm's p {matched.p_holm:.3f} {open_question}"]
+    assert shown("Verdict in MAUVE alone") == [f"{matched.verdict}Holm's p {matched.p_holm:.3f} {open_question}"]
     page.reload()
     assert shown("NFE") == ["16"], "the address holds what was chosen"
     page.locator("#search").fill("nobody")
@@ -133,7 +156,7 @@ def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     assert len(shown("NFE")) == 3
 
 
-def test_the_export_has_ranks_verdicts_the_human_row_and_the_warning(page, site):
+def test_the_export_has_ranks_conclusions_verdicts_the_human_row_and_the_warning(page, site, concluded):
     page.visit("leaderboard")
     human, *rows = exported(page)
     matched = site.table("compute_matched").query("unmask_temp == 0.25").sort_values("mauve", ascending=False)
@@ -144,6 +167,10 @@ def test_the_export_has_ranks_verdicts_the_human_row_and_the_warning(page, site)
     ]
     for name in ("p", "p_holm", "gap"):
         assert [float(row[f"mauve_{name}"] or "nan") for row in rows] == pytest.approx(list(matched[name]), nan_ok=True)
+    assert {(row["conclusion"], row["sentence"], row["mauve_gap_of"]) for row in rows if row["conclusion"]} == {
+        (row.conclusion, row.sentence, f"none minus {row.strategy}") for row in concluded.itertuples()
+    }
+    assert list(human).index("conclusion") < list(human).index("mauve_verdict")
     assert {row["ppl_verdict"] for row in rows} == {"", "inconclusive", "loss"}
     name = "roberta-sotu_prefix-leaderboard-NFE-16-temp-0.25-mauve.csv"
     assert saved(page, "#export").suggested_filename == name
@@ -161,10 +188,14 @@ def test_three_models_of_both_tiers_share_a_board_and_each_has_its_own_answer(pa
     assert site.boards["nets"] == site.boards["lab-a"] == site.boards["lab-b"]
     page.visit("leaderboard", "nets")
     assert page.locator("#board option:checked").text_content().startswith("nets, lab-a, lab-b · first net, second@")
-    expect(page.locator(".answer")).to_contain_text("(lab-a) and third@")
+    # Their baselines and lab-b's random were run by steps, and spend the study's budget.
+    expect(page.locator(".finding > .note:first-child > b:first-child")).to_have_text(["nets", "lab-a", "lab-b"])
+    expect(page.locator(".finding").last).to_contain_text("At 9 against 8 passes")
+    page.locator("#level").select_option("8 steps")
+    expect(page.locator(".answer")).to_contain_text("unmask_temp 0.25: first net (nets).")
     page.get_by_role("link", name="Show all results").click()
     expect(page.locator("#level")).to_have_value("any")
-    expect(page.locator(".finding > .note b:first-child")).to_have_text(["nets", "lab-a", "lab-b"])
+    expect(page.locator(".finding > .note:first-child > b:first-child")).to_have_text(["nets", "lab-a", "lab-b"])
     rows = exported(page)[1:]
     origins = {(row["source"], row["model"].partition("@")[0], row["tier"]) for row in rows}
     own = "self-evaluated"
@@ -173,12 +204,12 @@ def test_three_models_of_both_tiers_share_a_board_and_each_has_its_own_answer(pa
     assert [int(row["rank"]) for row in rows] == [1 + sum(other > mean for other in means) for mean in means]
     assert "A pass of one model may cost more" in rows[0]["warning"]
     page.locator("#level").select_option("8 steps")
-    expect(page.locator(".finding > .note b:first-child")).to_have_text(["lab-a", "lab-b"])
+    expect(page.locator(".finding > .note:first-child > b:first-child")).to_have_text(["lab-a", "lab-b"])
     expect(page.locator(".finding h2").first).to_have_text("No answer at equal compute")
     page.locator("#tier").select_option("verified")
     assert set(page.locator("tbody .tier, .finding .tier").all_text_contents()) == {"verified"}
     page.visit("leaderboard", "CaRE paper")
-    expect(page.locator(".answer h2")).to_have_text("No verdict")
+    expect(page.locator(".answer h2")).to_have_text("No conclusion")
     assert {row["tier"] for row in exported(page)} == {"paper-reported"}
 
 
@@ -194,7 +225,7 @@ def test_a_budget_of_flops_ranks_and_equalizes_in_flops(page, site):
     assert [(float(row["Steps"]), row["Status"]) for row in rows] == list(
         zip(matched["steps"], matched["status"], strict=True)
     )
-    assert "Holm's p" in rows[1]["Verdict"]
+    assert "Holm's p" in verdict_of(rows[1])
     page.get_by_label("Passes", exact=True).check()
     expect(page.locator("#budget-typed")).to_have_value("9")
 

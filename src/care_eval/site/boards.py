@@ -79,7 +79,9 @@ def measured_boards(
             board = boards.setdefault(key, Board(key, shared))
             board.entries += entries
             run = _run(source, setting, group)
-            run.conclusions.extend(shown_conclusion(row, entries) for row in concluded if run_key(source, row) == run.id)
+            run.conclusions.extend(
+                shown_conclusion(row, entries) for row in concluded if run_key(source, row) == run.id
+            )
             board.runs.append(run)
             held[key].append(group)
     for key, board in boards.items():

@@ -60,7 +60,8 @@ function pickMetric(entries) {
   const metrics = metricsOf(entries);
   const metric = chosen("metric", metrics, { fallback: metrics[0] ?? SITE.metrics[0], keyOf: ({ name }) => name, textOf: ({ label }) => label });
   const options = metrics.map(({ name, label }) => [name, label]);
-  return [metric, select("metric", "Metric", options, metric.name, { terms: [metric.name], changes: (own) => ({ metric: own, sort: null, reversed: null }) })];
+  const control = select("metric", "Metric", options, metric.name, { terms: [metric.name], changes: (own) => ({ metric: own, sort: null, reversed: null }) });
+  return [metric, [control, Boolean(metric.caveat) && h("p.warning", `${metric.caveat}.`)]];
 }
 
 /** At first that of the model which the leaderboard was narrowed to. */

@@ -11,7 +11,7 @@ function csvField(value) {
 function metricFields(board, row, level, metric) {
   const { mean, se, low, high, up_to, doubt, seeds, unit } = row.metrics[metric.name] ?? {};
   const fields = isReported(board) ? { up_to, inconsistency: doubt } : { se, ci_low: low, ci_high: high, seeds, unit };
-  if (metric.judged && !isReported(board)) {
+  if (!isReported(board) && (metric.judged || board.entries.some((entry) => testAt(entry, level, metric)))) {
     const test = (row.id && testAt(row, level, metric)) || {};
     const { verdict, p, p_holm, size, gap, more_samples, across_templates, notes } = test;
     Object.assign(fields, {

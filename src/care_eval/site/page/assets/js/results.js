@@ -31,9 +31,9 @@ function metricsOf(entries) {
   return SITE.metrics.filter((metric) => entries.some((entry) => metric.name in entry.metrics));
 }
 
-/** Without the remasks of measured entries, which the compute audit has. */
+/** Without the remasks of measured entries, which the compute audit has, and without metrics that are known to mislead. */
 function qualityMetricsOf(entries) {
-  return metricsOf(entries).filter(({ name }) => name !== "remasks" || !entries[0].cells.length);
+  return metricsOf(entries).filter(({ name, caveat }) => !caveat && (name !== "remasks" || !entries[0].cells.length));
 }
 
 /** Step counts, then budgets. */

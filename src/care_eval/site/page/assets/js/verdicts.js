@@ -69,14 +69,14 @@ function conclusionLabel(entry, level) {
   return [
     conclusionBadge(found), unequal && [" ", h("span.badge.caution", "unequal compute")],
     level === ANY && h("span.error", `at ${levelText(found.level)}`),
-    Boolean(found.free_at) && h("span.error", `no gain on ${found.baseline} at ${found.free_at}`),
+    Boolean(found.free_at) && h("span.error", `but see ${found.baseline} at ${found.free_at}`),
   ];
 }
 
 /** A test's own notes are shown where they say why there is none. What they say of a tested pair, its conclusion says. */
-function verdictDetails(test, metric) {
+function verdictDetails(test) {
   const more = isShown(test.more_samples) && `${test.more_samples.toLocaleString("en")} more samples would settle it`;
-  const parts = isTested(test) ? [`Holm's p ${pValue(test.p_holm)} by ${test.unit}`, SIZES[test.size], more, metric.caveat] : [test.notes];
+  const parts = isTested(test) ? [`Holm's p ${pValue(test.p_holm)} by ${test.unit}`, SIZES[test.size], more] : [test.notes];
   return [...parts, test.across_templates && `across prompt templates: ${test.across_templates}`].filter(Boolean).join("; ");
 }
 
@@ -98,8 +98,8 @@ function untestedText(entries, level, metric) {
 /** It has no colour, since a collapse wins in perplexity. */
 function verdictLabel(entry, level, metric) {
   const test = testAt(entry, level, metric);
-  if (!isTested(test)) return h("span.error", (test && verdictDetails(test, metric)) || (!isBaseline(entry) && untestedReason(entry, metric)));
-  return [test.verdict, h("span.error", verdictDetails(test, metric))];
+  if (!isTested(test)) return h("span.error", (test && verdictDetails(test)) || (!isBaseline(entry) && untestedReason(entry, metric)));
+  return [test.verdict, h("span.error", verdictDetails(test))];
 }
 
 /** What keeps these entries from being at equal compute; "" if nothing does. */

@@ -57,7 +57,7 @@ function conclusionGroup(word, conclusions) {
   const names = (own) => listed(own.map(({ strategy }) => strategy));
   const caution = (at) => {
     const own = conclusions.filter((each) => each.free_at === at);
-    return h("p.warning", `The gain of ${names(own)} does not hold against ${own[0].baseline} at ${at}, which costs no more.`);
+    return h("p.warning", `The gain of ${names(own)} does not fully hold against ${own[0].baseline} at ${at}, which costs no more.`);
   };
   return conclusions.length > 0 && h("div.concluded",
     h("h2", h(`span.word.${word}`, CONCLUSIONS[word]), " ", names(conclusions), help("conclusion")),

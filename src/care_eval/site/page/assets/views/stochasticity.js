@@ -42,7 +42,10 @@ function stochasticityView() {
 function standings(entries, level, metric) {
   const rows = entries.filter((entry) => metric.name in entry.metrics).sort((a, b) => merit(b, metric) - merit(a, metric));
   if (!rows.length) return empty(lackingText(entries, metric));
-  const columns = [{ head: "Strategy", kind: "text", cell: (entry) => strategyLabel(entry.strategy) }, nfeColumn(rows, level), metricColumn(metric), intervalColumn(rows, metric)];
+  const columns = [
+    { head: "Strategy", kind: "text", cell: (entry) => strategyLabel(entry.strategy) },
+    rows[0].cells.length > 0 && conclusionColumn((entry) => conclusionLabel(entry, level)), nfeColumn(rows, level), metricColumn(metric), intervalColumn(rows, metric),
+  ];
   return table("Standings at this temperature", columns, rows);
 }
 
