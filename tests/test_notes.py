@@ -4,6 +4,7 @@ import pytest
 from support.cells import made_up
 
 from care_eval.analysis.cells import cells_table
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.notes import FLAGS, WORDING, note, note_columns, notes_of
 
@@ -20,7 +21,9 @@ RELEASED = {
 
 
 def flags(**columns):
-    return setting_views(made_up("none", 8, 8, nfe_min=8, nfe_max=8, **columns).assign(saturated=False))[0].flags
+    return setting_views(made_up("none", 8, 8, nfe_min=8, nfe_max=8, **columns).assign(saturated=False), BY_SEED)[
+        0
+    ].flags
 
 
 @pytest.mark.parametrize("code", RELEASED)

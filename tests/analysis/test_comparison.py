@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from support.cells import joined, made_up
 
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.store.files import write_table
 
@@ -43,10 +44,11 @@ def test_a_verdict_at_each_budget_with_holm_over_one_metric(compare):
     assert compare(BUDGETS, "none", "high_entropy", "--nfe", 128, "--json")[0]["verdict"] == "win"
 
 
-def test_the_text_has_the_advice_the_papers_rule_beside_the_test_and_what_was_left_out(compare):
+def test_the_text_opens_with_the_conclusions_and_has_the_papers_rule_beside_the_test_and_what_was_left_out(compare):
     text = compare(BUDGETS, "high_entropy", "none", "--gap", "0.02", "ppl=1")
-    assert "To detect a gap of 0.02 in mauve at unmask_temp 0, token_temp 1 and NFE 256" in text
-    assert "To detect a gap of 1 in ppl" in text
+    assert text.startswith("trade-off   At 128 passes and unmask_temp 0, high_entropy trades MAUVE (0.62 against 0.92)")
+    assert "open        At 256 passes" in text
+    assert "gap (a - b)" in text
     assert "p_holm  two_se    verdict" in text
     assert "Left out for unequal NFE: 1 at equal steps, such as 219 against 128" in text
 
@@ -73,7 +75,9 @@ def test_other_steps_with_equal_nfe_are_a_match_and_identical_cells_count_once(c
 
 def test_a_budget_that_was_missed_is_no_match(compare):
     cells = joined(made_up("none", 64, 64, [64]), made_up("threshold", 70, [66, 80, 75], [64]))
-    assert "never have equal NFE" in compare(cells, "threshold", "none")[1]
+    row = compare(cells, "threshold", "none", "--json")[0]
+    assert (row["conclusion"], row["gap"], row["outcome"]) == ("void", None, "inconclusive")
+    assert "threshold missed the budget with 74 passes" in row["sentence"]
 
 
 def test_models_are_never_pooled_and_best_of_is_called_colder(compare):
@@ -117,7 +121,10 @@ def test_a_mistake_is_one_message(compare, arguments, message):
 
 def test_one_seed_and_no_run(compare, command, tmp_path):
     assert "care-eval run" in command("compare", "a", "b", "--outputs", tmp_path)[2]
-    assert "One seed gives no variance" in compare(BUDGETS[BUDGETS["seed"] == 42], "high_entropy", "none")
+    assert (
+        "more samples or seeds"
+        in compare(BUDGETS[BUDGETS["seed"] == 42], "high_entropy", "none", "--json")[0]["sentence"]
+    )
 
 
 def test_steps_that_differ_between_seeds_still_make_one_comparison(compare):
@@ -125,7 +132,7 @@ def test_steps_that_differ_between_seeds_still_make_one_comparison(compare):
     cells = joined(made_up("none", 24, 24, [24], mauve=NONE), own)
     for sides in (("t2m", "none"), ("none@steps=24", "t2m@nfe=24"), ("t2m@nfe=24", "none@steps=24")):
         assert [row["seeds"] for row in compare(cells, *sides, "--metric", "mauve", "--json")] == [3]
-    (view,) = setting_views(cells.assign(nfe_min=24, nfe_max=24, saturated=False))
+    (view,) = setting_views(cells.assign(nfe_min=24, nfe_max=24, saturated=False), BY_SEED)
     assert (view.means["seeds"].tolist(), view.shortfalls) == ([3, 3], [])
 
 

@@ -21,8 +21,8 @@ def distance_rows(cells, metrics=None):
 def test_without_the_divergence_the_unbiased_distance_gets_the_verdict_and_both_get_means():
     (row,) = distance_rows(CELLS)
     assert (row["metric"], row["verdict"], row["human"]) == ("bigram_sq", "loss", 0)
-    assert deterministic_table(CELLS).iloc[-1][["bigram_sq", "bigram_tv"]].round(3).tolist() == [0, 0.468]
-    assert [(view.distance, view.flags) for view in setting_views(CELLS)] == [("bigram_sq", [])]
+    assert deterministic_table(CELLS, BY_SEED).iloc[-1][["bigram_sq", "bigram_tv"]].round(3).tolist() == [0, 0.468]
+    assert [(view.distance, view.flags) for view in setting_views(CELLS, BY_SEED)] == [("bigram_sq", [])]
 
 
 def test_the_divergence_takes_the_verdict_wherever_a_table_has_it():
@@ -37,5 +37,5 @@ def test_the_total_variation_is_judged_only_on_request_or_in_an_old_table_and_wi
     old = CELLS.drop(columns=["bigram_sq", "bigram_sq_human", "scorer_version"])
     for (row,) in (distance_rows(old), distance_rows(CELLS, ["bigram_tv"])):
         assert (row["metric"], "biased" in row["notes"]) == ("bigram_tv", True)
-    (view,) = setting_views(old)
+    (view,) = setting_views(old, BY_SEED)
     assert view.distance == "bigram_tv" and "gave no bigram_sq" in view.flags[0]

@@ -94,7 +94,7 @@ def test_the_advised_seeds_give_the_power_and_a_variance_taken_for_exact_does_no
 def test_compare_advises_for_the_correction_that_it_will_apply():
     values = {"none": [0.5, 0.6, 0.7], "random": [0.55, 0.58, 0.79]}
     cells = pd.concat(made_up(name, 8, 8, mauve=v, unmask_temp=t) for name, v in values.items() for t in (0, 0.25))
-    table = comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], BY_SEED, ["mauve"])
+    table = comparison_table(find_pairs(cells, Side("random"), Side("none"))[0], cells, BY_SEED, ["mauve"])
     upper = np.std([0.05, -0.02, 0.09], ddof=1) * math.sqrt(2 / (-2 * math.log(0.8)))
     count = int(table["needed"].iloc[0])
     rng = np.random.default_rng(0)

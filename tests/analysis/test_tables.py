@@ -109,12 +109,17 @@ def test_reported_numbers_agree_with_the_published_seeds():
 
 def test_reproduction_never_fills_a_result_and_takes_a_difference_only_where_it_means_something():
     cells = joined(made_up("none", 128, 128, [256], [256], mauve=0.6), made_up("none", 128, 128, model="other"))
-    table = reproduction_table(cells).query("metric == 'mauve' and strategy == 'none' and unmask_temp == 0")
+    table = reproduction_table(cells, BY_SEED).query("metric == 'mauve' and strategy == 'none' and unmask_temp == 0")
     own, other = (rows.set_index("source") for _, rows in table.dropna(subset="ours").groupby("model"))
     assert own["ours"].to_dict() == {"sweep": 0.6, "seven strategies": 0.6, "matched NFE": 0.6}
     assert own["difference"].dropna().to_dict() == {"sweep": pytest.approx(0.6 - 0.632)}
     assert other["difference"].isna().all()
-    assert reproduction_table(cells.assign(featurizer="ngram")).query("metric == 'mauve'")["difference"].isna().all()
+    assert (
+        reproduction_table(cells.assign(featurizer="ngram"), BY_SEED)
+        .query("metric == 'mauve'")["difference"]
+        .isna()
+        .all()
+    )
     assert "not comparable: another model" in other.loc["sweep", "notes"]
     assert table.query("steps == 64")[["ours", "reported"]].isna().values.tolist() == [[True, False]] * 2
 
@@ -149,9 +154,9 @@ def test_seeds_fractions_and_acceptance():
         made_up("random:fraction=0.05", 8, 9),
         made_up("agreement", 8, 15),
     )
-    assert remask_fraction_table(cells)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
-    assert set(seeds_table(cells).query("noisy")["strategy"]) == {"random:fraction=0.3"}
-    assert readable_table("seeds", seeds_table(cells))[0].rows[2][3:] == [
+    assert remask_fraction_table(cells, BY_SEED)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
+    assert set(seeds_table(cells, BY_SEED).query("noisy")["strategy"]) == {"random:fraction=0.3"}
+    assert readable_table("seeds", seeds_table(cells, BY_SEED))[0].rows[2][4:] == [
         "0.500",
         "0.600",
         "0.700",
@@ -197,7 +202,7 @@ def test_figures_name_a_budget_that_was_not_spent():
     cells = joined(
         made_up("none", 128, 128, [256], [256], by_steps=False), made_up("rcr", 256, 255, [256], by_steps=False)
     )
-    (view,) = setting_views(cells.assign(nfe_min=0, nfe_max=0, saturated=False))
+    (view,) = setting_views(cells.assign(nfe_min=0, nfe_max=0, saturated=False), BY_SEED)
     assert (set(view.levels["level"]), view.shortfalls) == (
         {"NFE 256"},
         ["none spends 128 passes of the budget 256: saturated."],
@@ -207,7 +212,7 @@ def test_figures_name_a_budget_that_was_not_spent():
 def test_a_budget_that_affords_other_steps_at_each_temperature_stays_in_the_sweep():
     swept = [made_up("none", 64, 64, unmask_temp=t) for t in (0, 0.25)]
     swept += [made_up("t2m", steps, 64, [64], unmask_temp=t, by_steps=False) for t, steps in ((0, 50), (0.25, 40))]
-    assert stochasticity_table(joined(*swept)).query("strategy == 't2m'")["steps"].tolist() == [50, 40]
+    assert stochasticity_table(joined(*swept), BY_SEED).query("strategy == 't2m'")["steps"].tolist() == [50, 40]
 
 
 def test_the_checklist_counts_each_twin_of_a_budget():

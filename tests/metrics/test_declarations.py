@@ -67,7 +67,7 @@ def test_stored_scores_that_lack_it_are_scored_again_under_the_same_names(tmp_pa
         assert (cells[["letters", "letters_human"]] > 12).all(axis=None)
         assert "letters" in set(contrasts_table(cells, BY_SEED)["metric"]) & set(explained_metrics(cells))
         pairs, _ = find_pairs(cells, Side("high_entropy"), Side("none"), unequal_nfe=True)
-        assert comparison_table(pairs, BY_SEED).set_index("metric").loc["letters", "smallest_gap"] == 2
+        assert comparison_table(pairs, cells, BY_SEED).set_index("metric").loc["letters", "smallest_gap"] == 2
     assert (modification_times(study.store.root / "samples"), set(tmp_path.rglob("*"))) == (samples, names)
 
 

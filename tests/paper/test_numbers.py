@@ -19,7 +19,7 @@ def tuned(winner, ppl, token_temp=1.0):
 
 
 def macros(cells, before=""):
-    text = numbers_text(cells, {"compute_matched": compute_matched_table(cells, BY_SEED)}, before)
+    text = numbers_text(cells, {"compute_matched": compute_matched_table(cells, BY_SEED)}, BY_SEED, before)
     return text, dict(re.findall(r"^\\caredef\{(.*?)\}\{(.*)\}$", text, re.MULTILINE))
 
 

@@ -7,8 +7,8 @@ from support.latex import overfull
 from support.paths import ROOT
 
 from care_eval.analysis.contrasts import compute_matched_table
+from care_eval.analysis.leaders import leaders
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.rankings import leaders
 from care_eval.planning.products import PRODUCTS
 from care_eval.report.latex import as_tabular, escaped
 from care_eval.report.look import Look, places_of, strategy_name
@@ -65,7 +65,7 @@ def test_decimal_points_stand_above_each_other():
     assert "\n131.9 " in text
 
 
-def test_the_best_is_bold_with_all_that_no_test_tells_from_it():
+def test_a_row_that_is_worse_than_another_is_bold_in_no_metric():
     cells = joined(
         made_up("none", 8, 8, [8], mauve=[0.80, 0.90, 0.85], ppl=[30, 31, 32.1]),
         made_up("random", 8, 8, [8], mauve=[0.88, 0.84, 0.86], ppl=[20, 21.1, 22]),
@@ -74,7 +74,7 @@ def test_the_best_is_bold_with_all_that_no_test_tells_from_it():
     )
     table = compute_matched_table(cells, BY_SEED)
     marks = leaders(table, cells, BY_SEED)
-    assert table.loc[marks["mauve"], "strategy"].tolist() == ["none", "random"]
+    assert table.loc[marks["mauve"], "strategy"].tolist() == ["random"]
     assert table.loc[marks["ppl"], "strategy"].tolist() == ["random"]
 
 

@@ -9,6 +9,7 @@ from support.downstream import ITEMS, SUMS, save_long_model, saved, study_of
 from support.studies import Study, modification_times
 from support.submissions import bundled, edit_table, fit_checksums
 
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.scoring import CORRECTIONS
@@ -53,7 +54,7 @@ def test_a_correction_scores_only_its_own_cells_again_and_generates_nothing(tmp_
     markov, sums = run()
     assert [each.total("cells_scored", "score") for each in (markov, sums)] == [2, 2]
     assert old["score_numeric"].min() == 1 > sums.cells()["score_numeric"].max()
-    flagged = ["an earlier scorer" in str(setting_views(cells)[0].flags) for cells in (old, sums.cells())]
+    flagged = ["an earlier scorer" in str(setting_views(cells, BY_SEED)[0].flags) for cells in (old, sums.cells())]
     assert flagged == [True, False]
 
     monkeypatch.setitem(CORRECTIONS, "gsm8k", (*CORRECTIONS["gsm8k"], ScorerCorrection("erred")))

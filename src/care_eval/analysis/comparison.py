@@ -11,7 +11,7 @@ from care_eval.analysis.budgets import by_level, mean_flops
 from care_eval.analysis.conclusions import conclude, deciding_metrics, word_for
 from care_eval.analysis.free_gains import OtherTemperatures
 from care_eval.analysis.groups import join_notes, judged_metrics, missed_corrections
-from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.paired import GAP_COLUMNS, ErrorsByDocument
 from care_eval.analysis.pairing import TEMPERATURES, Pair
 from care_eval.analysis.terms import terms_of
 from care_eval.analysis.verdicts import concluded, judged_pair, two_se_rule, with_template_verdicts
@@ -80,6 +80,8 @@ def comparison_table(
 
 def _row(pair: Pair, metric: str, gaps: Gaps | None, errors: ErrorsByDocument) -> dict[str, Any]:
     test = judged_pair(pair.a.rows, pair.b.rows, metric, errors, (gaps or {}).get(metric))
+    if pair.asks_one_budget and not pair.equal_compute:
+        test |= dict.fromkeys((*GAP_COLUMNS, "joint_gap"), math.nan) | {"size": None, "notes": "no test: unequal cost"}
     row = {**pair.setting, "metric": metric}
     for name, arm in (("a", pair.a), ("b", pair.b)):
         row |= {name: arm["strategy"], f"{name}_steps": arm.mean("steps"), f"{name}_nfe": arm.nfe}

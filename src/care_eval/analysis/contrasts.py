@@ -36,9 +36,9 @@ from care_eval.analysis.groups import (
     items_of,
     join_notes,
     judged_metrics,
-    mean_and_error,
     temperatures_in,
 )
+from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.verdicts import JUDGED_COLUMNS, concluded, judged, two_se_rule, with_template_verdicts
 from care_eval.study.declarations.metric import metric_named
@@ -126,7 +126,7 @@ def compute_matched_table(cells: pd.DataFrame, errors: ErrorsByDocument, *, each
                 }
                 row |= {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "status": side["status"].iloc[0]}
                 row |= found_dial(side)
-                row |= {"flops": mean_flops(side), "seeds": len(side), **mean_and_error(side, metrics), **named}
+                row |= {"flops": mean_flops(side), "seeds": len(side), **mean_and_error(side, metrics, errors), **named}
                 for metric in judged_metrics(group) if each_metric else metrics[:1]:
                     rows.append(row | {"metric": metric} | gap_within_budget(baseline, side, metric, errors))
         rows += human_row(setting, group, metrics)

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import held_equal, is_tuned
-from care_eval.analysis.paired import ErrorsByDocument, mean_with_interval
+from care_eval.analysis.means import estimate
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.study.declarations.axis import AXES
 from care_eval.study.exhibits import Cost
 from care_eval.study.strategies import ON, parse_strategy, strategy_rank
@@ -149,6 +150,6 @@ def curve_means(curve: Curve, cost: Cost, metric: str, errors: ErrorsByDocument)
     """A row for each point, with its `strategy`, its mean cost, and the metric's mean and `_se`."""
     rows = []
     for point in curve.points:
-        mean, se, *_ = mean_with_interval(point, metric, errors.of([point], metric))
+        mean, se, *_ = estimate(point, metric, errors)
         rows.append({"strategy": _name(point), metric: mean, f"{metric}_se": se, cost: point[cost].mean()})
     return pd.DataFrame(rows)

@@ -1,4 +1,4 @@
-"""Which cells may be compared, and their means over seeds."""
+"""Which cells may be compared, and in which metrics."""
 
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
@@ -194,19 +194,6 @@ def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(groups, ignore_index=True)
 
 
-def seed_means(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
-    """A row per setting and factor levels: the number of `seeds`, and each metric's mean and its `_se`."""
-    groups = cells.groupby([c for c in (*SETTING, *FACTORS) if c in cells], sort=False, dropna=False)
-    found = {suffix: groups[list(dict.fromkeys(metrics))].agg(how) for suffix, how in _STATISTICS.items()}
-    columns = {metric + suffix: found[suffix][metric] for metric in metrics for suffix in found}
-    return pd.DataFrame({"seeds": groups.size(), **columns}).reset_index()
-
-
-def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
-    """Each metric's mean and its `_se` over the given rows, which are seeds."""
-    return {metric + suffix: cells[metric].agg(how) for metric in metrics for suffix, how in _STATISTICS.items()}
-
-
 def human_by_seed(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """A row per seed with the human reference, of those metrics that have one."""
     columns = {metric_named(metric).human_column: metric for metric in metrics}
@@ -216,7 +203,7 @@ def human_by_seed(cells: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
 def human_means(cells: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     """One setting's human reference: the mean of each metric and its `_se` over seeds."""
     by_seed = human_by_seed(cells, metrics)
-    return mean_and_error(by_seed, list(by_seed))
+    return {name + suffix: by_seed[name].agg(how) for name in by_seed for suffix, how in _STATISTICS.items()}
 
 
 def human_row(setting: dict[str, Any], cells: pd.DataFrame, metrics: Sequence[str]) -> list[dict[str, Any]]:

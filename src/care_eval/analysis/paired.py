@@ -172,16 +172,6 @@ def _by_document(gap: float, error: StandardError, apart_se: float) -> dict[str,
     return test | {"gap": gap, "joint_gap": joint, "unit": "document", "units": documents}
 
 
-def mean_with_interval(
-    cells: pd.DataFrame, metric: str, error: StandardError | None = None
-) -> tuple[float, float, float, float]:
-    """The mean, its standard error and the ends of its 95% t interval: by its `error`, or else over items or seeds."""
-    per_item = is_per_item(cells, metric)
-    values = pd.Series(item_means(cells[items_of(metric)])) if per_item else cells[metric].astype(float).dropna()
-    mean, (se, df) = float(values.mean()), error[:2] if error else (float(values.sem()), len(values) - 1)
-    return mean, se, mean - interval_reach(se, df), mean + interval_reach(se, df)
-
-
 def interval_reach(se: float, df: float) -> float:
     return float(se * special.stdtrit(df, 1 - ALPHA / 2))
 

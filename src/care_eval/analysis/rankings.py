@@ -1,4 +1,4 @@
-"""Which strategies lead, and which rankings flip."""
+"""Rankings that flip between ways to count compute, or between metrics."""
 
 import math
 from collections.abc import Iterator
@@ -11,11 +11,9 @@ from care_eval.analysis.budgets import SATURATED, by_level, mean_flops, without_
 from care_eval.analysis.groups import (
     by_seed,
     by_setting,
-    held_equal,
     higher_is_better,
     join_notes,
     judged_metrics,
-    setting_columns,
 )
 from care_eval.analysis.paired import ErrorsByDocument, holm, paired
 from care_eval.study.bounds import ALPHA
@@ -23,32 +21,6 @@ from care_eval.study.bounds import ALPHA
 _REVERSAL_COLUMNS = ("between", "unmask_temp", "a", "b", "a_leads", "b_leads", "supported", "notes", "unit")
 _UNIT_NAMES = {"steps": "steps", "nfe": "NFE", "flops": "FLOPs"}
 _LEVEL = ["budgeted", "amount", "level"]
-
-
-def leaders(table: pd.DataFrame, cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
-    """For a table of means, a column for each metric that marks the best row and those that no test tells from it.
-
-    Rows compete at one compute and temperature.
-    """
-    compute = next((name for name in ("level", "budget", "steps") if name in table), None)
-    metrics = [name for name in _ranked_metrics(cells) if name in table]
-    if compute is None or "strategy" not in table or "seed" in table or table.empty or not metrics:
-        return pd.DataFrame(index=table.index)
-    keys = [name for name in (*setting_columns(table), *held_equal(cells), compute) if name in table]
-    levels = without_missed(by_level(cells)).drop_duplicates([*keys, "strategy", "seed"])
-    rivals = {key: by_seed(rows) for key, rows in levels.groupby(keys)}
-    marks = pd.DataFrame(False, table.index, metrics)
-    for key, rows in table.groupby(keys):
-        sides = rivals.get(key, {})
-        for metric in metrics:
-            valued = rows[rows["strategy"].isin(sides)].dropna(subset=metric)
-            ranked = valued.sort_values(metric, ascending=not higher_is_better(metric))["strategy"]
-            if len(ranked) > 1:
-                best, *others = (sides[name] for name in ranked)
-                p_values = pd.Series([paired(best, other, metric, errors)[1]["p"] for other in others], dtype=float)
-                # A pair that cannot be tested is not told apart.
-                marks.loc[ranked.index, metric] = [True, *(not p <= ALPHA for p in holm(p_values))]
-    return marks
 
 
 def _ranked_metrics(cells: pd.DataFrame) -> list[str]:

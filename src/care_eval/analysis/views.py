@@ -16,14 +16,9 @@ from care_eval.analysis.budgets import (
     with_mean_steps,
 )
 from care_eval.analysis.cells import nfe_audit_table, pareto_front
-from care_eval.analysis.groups import (
-    by_setting,
-    distance_of,
-    human_means,
-    is_text,
-    missed_corrections,
-    seed_means,
-)
+from care_eval.analysis.groups import by_setting, distance_of, human_means, is_text, missed_corrections
+from care_eval.analysis.means import seed_means
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.traces import Traces
 from care_eval.notes import FLAGS, notes_of
 from care_eval.planning.scoring import earlier_scorer
@@ -67,10 +62,10 @@ class SettingView:
         return busiest(self.levels[sizes == sizes.max()], "level", preferred)
 
 
-def setting_views(cells: pd.DataFrame) -> list[SettingView]:
+def setting_views(cells: pd.DataFrame, errors: ErrorsByDocument) -> list[SettingView]:
     views = []
     for setting, group in by_setting(cells):
-        means = _means(with_mean_steps(group))
+        means = _means(with_mean_steps(group), errors)
         means["on_front"] = pareto_front(means)
         counts = Counter(code for cell in group.to_dict("records") for code in {each.code for each in notes_of(cell)})
         flags = [f"{counts[code]} of {len(group)} cells {advice}." for code, advice in FLAGS.items() if counts[code]]
@@ -78,21 +73,22 @@ def setting_views(cells: pd.DataFrame) -> list[SettingView]:
             flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
         human = human_means(group, [*_METRICS, *own_metrics(group)])
         shortfalls = _shortfalls(group, means)
-        views.append(SettingView(setting, means, nfe_audit_table(group), human, shortfalls, flags, _levels(group)))
+        levels = _levels(group, errors)
+        views.append(SettingView(setting, means, nfe_audit_table(group), human, shortfalls, flags, levels))
     return views
 
 
-def _means(cells: pd.DataFrame) -> pd.DataFrame:
-    return seed_means(cells, [metric for metric in (*_METRICS, *own_metrics(cells)) if metric in cells])
+def _means(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
+    return seed_means(cells, [metric for metric in (*_METRICS, *own_metrics(cells)) if metric in cells], errors)
 
 
-def _levels(cells: pd.DataFrame) -> pd.DataFrame:
+def _levels(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     rows = by_level(cells)
     strategies = rows.groupby(["budgeted", "level"])["strategy"].nunique()
     rows = rows[rows["budgeted"] == strategies.groupby("budgeted").max().idxmax()].sort_values("amount", kind="stable")
     shared = rows.groupby("level")["strategy"].transform("nunique")
     rows = rows[shared >= min(2, shared.max())]
-    means = _means(rows.assign(steps=rows["amount"])).rename(columns={"steps": "amount"})
+    means = _means(rows.assign(steps=rows["amount"]), errors).rename(columns={"steps": "amount"})
     return means.merge(rows[["amount", "budgeted", "level"]].drop_duplicates(), on="amount")
 
 

@@ -114,5 +114,5 @@ def decode(
     text = step.canvas.tokens[:, :length], step.confidence[:, :length]
     counts = meter.nfe, remasks, steps_used, meter.nfe * length
     reached = blocks_reached(denoiser, prompts, step.reached)
-    details = step.recorder.histories, meter.work, step.edits, reached, step.recommits, step.restores
-    return Decoded(*text, *counts, meter.passes_run, *details)
+    changes = step.edits, reached, step.recommits, step.restores
+    return Decoded(*text, *counts, meter.passes_run, step.recorder.histories, meter.work, *changes)

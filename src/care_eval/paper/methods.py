@@ -11,6 +11,7 @@ from care_eval import __version__
 from care_eval.analysis.budgets import by_level, found_dial
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, temperatures_in
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.record import StudyRecord
@@ -136,7 +137,7 @@ class Methods:
         yield _prose(f"The study has {len(own):,} cells and {own['n'].sum():,} samples, which took {passes}.")
 
     def _caveats(self) -> Iterator[str]:
-        found = (line for view in setting_views(self._cells) for line in (*view.shortfalls, *view.flags))
+        found = (line for view in setting_views(self._cells, BY_SEED) for line in (*view.shortfalls, *view.flags))
         lacking = (f"{name} was not run." for name in self._study.not_run)
         if caveats := [*filter(None, dict.fromkeys([partial_of(self._cells), *found, *lacking]))]:
             yield from ("Caveats:", *map(_prose, caveats))

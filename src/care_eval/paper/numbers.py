@@ -11,15 +11,15 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import (
-    ITEMS,
     averaged_metrics,
     by_setting,
     held_equal,
     human_means,
     is_tuned,
-    item_means,
     setting_columns,
 )
+from care_eval.analysis.means import mean_and_error
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.report.latex import escaped
 from care_eval.report.wording import cell_text
 from care_eval.study.strategies import parse_strategy
@@ -34,32 +34,38 @@ _KEYS_LINE = "% Keys: "
 _OF_A_TEST = {"gap": "gap", "se": "gap_se", "p_holm": "p_holm", "verdict": "verdict"}
 
 
-def numbers_text(cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], before: str = "") -> str:
+def numbers_text(
+    cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], errors: ErrorsByDocument, before: str = ""
+) -> str:
     """`tests` are the study's tables that set each strategy against the baseline.
 
     A second model or temperature makes every key longer. An article may use the keys of the file `before`, so those
     go on giving the numbers of the settings that they stood for.
     """
     own = _Keys.for_cells(cells)
-    kept, found = [own], dict(_totals(cells)) | _numbers(own, cells, tests)
+    kept, found = [own], dict(_totals(cells)) | _numbers(own, cells, tests, errors)
     for keys in _Keys.listed_in(before):
         rows = keys.rows_meant(cells, cells)
         if (keys.named, keys.by_method) != (own.named, own.by_method) and keys.tell_apart(rows):
             kept.append(keys)
-            earlier = _numbers(keys, rows, {name: keys.rows_meant(table, cells) for name, table in tests.items()})
+            earlier = _numbers(
+                keys, rows, {name: keys.rows_meant(table, cells) for name, table in tests.items()}, errors
+            )
             found |= {key: text for key, text in earlier.items() if key not in found}
     lines = [rf"\caredef{{{key}}}{{{_typeset(text)}}}" for key, text in found.items()]
     lines += [_KEYS_LINE + json.dumps(asdict(keys)) for keys in kept]
     return _HEAD + "".join(f"{line}\n" for line in lines)
 
 
-def _numbers(keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame]) -> dict[str, str]:
+def _numbers(
+    keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], errors: ErrorsByDocument
+) -> dict[str, str]:
     """Of two tables that hold one test, each under its own correction, the later counts: a benchmark's own table."""
     found: dict[str, str] = {}
     levels = by_level(cells)
     for setting, group in by_setting(levels):
         for _, side in group.groupby(["strategy", "level", "unmask_temp"], sort=False):
-            found |= {keys.of(side.iloc[0], name): text for name, text in _means(side)}
+            found |= {keys.of(side.iloc[0], name): text for name, text in _means(side, errors)}
         for name, value in human_means(group, averaged_metrics(group)).items():
             if pd.notna(value):
                 found[keys.of_setting(setting, "human", name)] = cell_text(name.removesuffix("_se"), value)
@@ -145,19 +151,15 @@ def _totals(cells: pd.DataFrame) -> Iterator[tuple[str, str]]:
     yield from {"cells": len(own), "samples": own["n"].sum(), "passes": round((own["n"] * own["nfe"]).sum())}.items()
 
 
-def _means(side: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """The means as the tables have them: over seeds, or for a downstream score over items."""
+def _means(side: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[tuple[str, str]]:
     for name in ("strategy", "unmask_temp", "token_temp") if is_tuned(side) else ():
         yield name, cell_text(name, side[name].iloc[0])
     for name in ("steps", "nfe", "flops"):
         if name in side and side[name].notna().all():
             yield name, cell_text(name, side[name].mean())
-    for name in averaged_metrics(side):
-        by_item = name == "score" and side[name].notna().all()
-        values = pd.Series(item_means(side[ITEMS])) if by_item else side[name].astype(float)
-        for suffix, value in (("", values.mean()), ("_se", values.sem())):
-            if pd.notna(value):
-                yield name + suffix, cell_text(name, value)
+    for name, value in mean_and_error(side, averaged_metrics(side), errors).items():
+        if pd.notna(value):
+            yield name, cell_text(name.removesuffix("_se"), value)
 
 
 def _typeset(text: object) -> str:

@@ -14,7 +14,7 @@ from care_eval.paper.numbers import numbers_text
 from care_eval.paper.typeset import write_report
 from care_eval.planning.products import tables_of_tests
 from care_eval.stages.record import is_part, read_record
-from care_eval.stages.report.inputs import read_cells
+from care_eval.stages.report.inputs import read_cells, read_input
 from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.ownership import Ledger, refuse_unless
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, NUMBERS, REPORT, TEXT_FILES, Paper
@@ -112,9 +112,12 @@ def write_text_parts(layout: Layout, record: Path, paper: Paper) -> None:
     study = read_record(record)
     cells = read_cells(layout, study)
     tests = {name: table for name in tables_of_tests(study.tables) if len(table := read_cells(layout, study, name))}
+    errors = read_input("errors_by_document", layout, study, cells)
     methods = Methods(layout.store, study, cells, checked_names(paper.names, cells, plugins_of(layout, study)))
     parts: dict[str, str | bytes] = {
-        NUMBERS: numbers_text(cells, tests, _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")),
+        NUMBERS: numbers_text(
+            cells, tests, errors, _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")
+        ),
         METHODS: methods.text,
         BIBLIOGRAPHY: _extended(_content(layout.paper(study.name, BIBLIOGRAPHY)), methods.bibliography),
     }

@@ -16,7 +16,7 @@ from matplotlib.ticker import NullLocator
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.curves import Curve, curve_means, curves_of, fair_cost, has_cost
 from care_eval.analysis.groups import by_setting, judged_metrics
-from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.views import SettingView, setting_views
 from care_eval.report.look import look
 from care_eval.report.pages import ROW_INCHES, add_heading, new_page
@@ -81,7 +81,7 @@ def curves(
     of_texts: Callable[[pd.DataFrame], Sequence[str]] = judged_metrics,
 ) -> Iterator[Figure]:
     """A page for each setting. An author's cost and metrics come before those that are given here."""
-    for view, (_, own) in zip(setting_views(cells), by_setting(cells), strict=True):
+    for view, (_, own) in zip(setting_views(cells, BY_SEED), by_setting(cells), strict=True):
         unit, valued = look().cost or cost or fair_cost(own), own.dropna(axis="columns", how="all")
         # A metric of texts keeps its panel without values, which then says why it is empty.
         usual = of_texts(own) if view.is_text else [name for name in judged_metrics(own) if name in valued]

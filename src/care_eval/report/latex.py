@@ -16,7 +16,8 @@ _POINTS_AN_INCH, _GAP = 72.27, 3
 # Unlike \textbf it is no wider than the plain digits, so a column stays aligned.
 _BOLD = r"{{\fontseries{{b}}\selectfont {}}}"
 _BOLD_MEANS = (
-    "Bold marks the best of the rows at one compute and temperature, and those that no paired test tells from it."
+    "Bold marks a row that is better than another at equal compute and temperature, by all metrics together, and worse "
+    "than no other, in each metric in which no test finds one ahead of it."
 )
 _MOST_LINES, _HEADING_CHARACTERS = 36, 9
 #: Said once in the caption if all rows agree.

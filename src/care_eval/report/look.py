@@ -32,7 +32,7 @@ _COLUMNS = {
     **{"baseline_mean": "Baseline", "size": "Size of gap", "pass_at_1": "Pass@1", "y_max": "Best score"},
     **{"seconds_low": "95% low", "seconds_high": "95% high", "notes": "Note", "gen_ppl": "Perplexity"},
     **{"none_mauve": "Baseline MAUVE", "none_ppl": "Baseline perplexity", "acceptance": "Accepted"},
-    **{"ppl_distance": "Log PPL distance"},
+    **{"ppl_distance": "Log PPL distance", "none_nfe": "Baseline NFE", "free_at": "Baseline gets the gain at"},
 }
 _WORDS = {
     **{"nfe": "NFE", "flops": "FLOPs", "mauve": "MAUVE", "ppl": "PPL", "se": "SE", "ci": "interval", "temp": "temp."},

@@ -138,9 +138,19 @@ def _pivoted(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Subta
         found = {row[shown.across]: _text(value, row) for row in records}
         default = _text(value, records[0]) if pd.isna(records[0][shown.across]) else "-"
         middle = [found.get(level, default) for level in levels]
-        rows.append([*(_text(c, records[0]) for c in before), *middle, *(_text(c, records[0]) for c in after)])
-    headers = [*before, *(cell_text(shown.across, level) for level in levels), *after]
+        rows.append([*(_range(c, records) for c in before), *middle, *(_text(c, records[0]) for c in after)])
+    headers = [
+        *(column.rstrip(_MARKS) for column in before),
+        *(cell_text(shown.across, level) for level in levels),
+        *after,
+    ]
     return Subtable(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
+
+
+def _range(column: str, records: list[dict[Any, Any]]) -> str:
+    """What stands once for several levels, such as an adaptive strategy's passes at each temperature."""
+    ends = (_text(column, pick(records, key=lambda row: row[column.rstrip(_MARKS)])) for pick in (min, max))
+    return " to ".join(dict.fromkeys(ends))
 
 
 def as_json(table: pd.DataFrame) -> str:

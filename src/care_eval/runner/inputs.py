@@ -187,7 +187,7 @@ class Inputs:
 
     def tables_of_tests(self, wildcards: Wildcards) -> list[str]:
         study = self.study(wildcards)
-        return self._tables(study, tables_of_tests(study.tables))
+        return self._tables(study, [*tables_of_tests(study.tables), BY_DOCUMENT])
 
     def report_data(self, wildcards: Wildcards) -> list[str]:
         """The report draws its figures itself, with the author's names, so it needs only what they are drawn from."""

@@ -121,7 +121,7 @@ def _has_known_scorers(setting: dict[str, Any], cells: pd.DataFrame) -> bool:
 
 
 def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame) -> BoardRun:
-    (view,) = setting_views(cells)
+    (view,) = setting_views(cells, BY_SEED)
     points = checklist_table(cells)[["requirement", "status", "evidence"]].to_dict("records") if view.is_text else []
     unmet = {str(level): unmet_notes(rows) for level, rows in unmet_budgets(cells).groupby("level", sort=False)}
     return BoardRun(run_key(source, setting), source, setting["model"], points, view.shortfalls + view.flags, unmet)

@@ -14,12 +14,12 @@ from care_eval.analysis.groups import (
     by_setting,
     distance_of,
     human_by_seed,
-    is_per_item,
     is_tuned,
     judged_metrics,
     temperatures_in,
 )
-from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, mean_with_interval
+from care_eval.analysis.means import estimate
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import adopt_metrics, main_metrics, metric_named, own_metrics
 from care_eval.study.keys import digest
@@ -106,17 +106,14 @@ class Entry:
 
 
 def _estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument = BY_SEED) -> ShownValue | None:
-    """The error is over documents where `errors` has them, and else over seeds or a downstream score's items."""
     if metric not in cells or cells[metric].isna().all():
         return None
-    error = errors.of([cells.set_index("seed")], metric) if errors is not BY_SEED and metric != "bigram_tv" else None
-    mean, se, low, high = mean_with_interval(cells, metric, error)
+    mean, se, low, high, unit = estimate(cells, metric, errors)
     # Equal values say nothing of the spread, so the page claims no interval.
     ends = (math.nan, math.nan) if math.isclose(low, high, rel_tol=1e-11) else (low, high)
     least, greatest = metric_named(metric).within
     if least <= mean <= greatest:
         ends = max(ends[0], least), min(ends[1], greatest)
-    unit = "document" if error else "item" if is_per_item(cells, metric) else "seed"
     return ShownValue(mean, se, *ends, seeds=int(cells[metric].count()), unit=unit)
 
 

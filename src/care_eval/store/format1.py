@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import GenericAlias
@@ -34,6 +34,15 @@ _FLAG_WORDS = {
     "for want of a module": "missing_modules",
     "samples identical": "identical_samples",
 }
+
+
+def restated(table: str, columns: Iterable[str]) -> list[str]:
+    """The columns that an archive's tables of version 1 computed otherwise: the errors of means were by seed."""
+    if table == "seeds":
+        return ["se", "noisy"]
+    if table in ("compute_matched", "deterministic", "stochasticity", "remask_fraction", "leaderboard", "reproduction"):
+        return [name for name in columns if name.endswith("_se") and name != "gap_se"]
+    return []
 
 
 def stored_budget(amount: float) -> Limit:

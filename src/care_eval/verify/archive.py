@@ -35,6 +35,8 @@ from care_eval.study.shards import ScoreShard
 from care_eval.verify.anonymity import Anonymiser
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
+#: It rises when a column of a table is computed otherwise. `format1.restated` has the columns that version 2 changed.
+TABLES_VERSION = 2
 #: An archive unpacks into the folders of `--outputs`.
 INSIDE = Layout(Path())
 _PIPELINE = ("Snakefile", "envs", "profiles", "scripts", "workflow")
@@ -95,6 +97,7 @@ def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> 
         "kind": "archive",
         "care_eval": __version__,
         "stage_versions": STAGE_VERSIONS,
+        "tables_version": TABLES_VERSION,
         "record": inside,
     }
     installed = sorted({f"{package.name}=={package.version}\n" for package in distributions()}, key=str.lower)

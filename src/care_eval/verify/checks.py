@@ -22,6 +22,7 @@ from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table, gather_cells, save_table
 from care_eval.store.files import read_json, read_table, write_json
+from care_eval.store.format1 import restated
 from care_eval.store.ownership import Ledger
 from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.product import BY_DOCUMENT
@@ -71,7 +72,7 @@ def verify_archive(file: Path, folder: Path, progress: Progress, rerun: RerunOpt
         if findings.faults:
             findings.skip("The tables and figures, which were not rebuilt, since their scores are at fault.")
         else:
-            _check_products(layout, record, study, findings, same_code=_same_code(folder))
+            _check_products(layout, record, study, findings, _same_code(folder), contents.get("tables_version", 1))
     if rerun is not None:
         _rerun_if_sound(folder, shards, rerun, findings, progress)
     return findings
@@ -106,7 +107,9 @@ def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:
         findings.faults += [f"{name} does not match its checksum" for name in changed]
 
 
-def _check_products(layout: Layout, record: Path, study: StudyRecord, findings: Findings, same_code: bool) -> None:
+def _check_products(
+    layout: Layout, record: Path, study: StudyRecord, findings: Findings, same_code: bool, version: int
+) -> None:
     """Builds every table and figure again in the place of the archived one, and compares the two."""
     name = study.name
     tables = {table: _frame(layout.table(name, table)) for table in study.tables}
@@ -135,6 +138,9 @@ def _check_products(layout: Layout, record: Path, study: StudyRecord, findings: 
 
     for table, before in tables.items():
         rebuilt = _frame(layout.table(name, table))
+        if version == 1 and (earlier := restated(table, before.columns)):
+            before = before.drop(columns=earlier)
+            findings.skip("The standard errors of means in its tables, which that release took over seeds.")
         # A later release may add rows at the end.
         for column in differing_columns(before, rebuilt if same_code else rebuilt.head(len(before))):
             findings.faults.append(f"The table {table} does not follow from the scores in {column}")

@@ -9,8 +9,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 from care_eval.analysis.budgets import by_level, found_dial, mean_flops, unequal_nfe_note, unequal_work
 from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
-from care_eval.analysis.groups import ITEMS, by_setting, contests, item_means, join_notes, temperatures_in
-from care_eval.analysis.paired import BY_SEED, mean_with_interval
+from care_eval.analysis.groups import by_setting, contests, join_notes, temperatures_in
+from care_eval.analysis.means import estimate, mean_and_error
+from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.verdicts import JUDGED_COLUMNS, judged
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.answers.questions import AnswerTask
@@ -50,9 +51,8 @@ def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
 
 
 def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
-    items = pd.Series(item_means(side[ITEMS]))
     row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "flops": mean_flops(side), "seeds": len(side)}
-    row |= {"status": side.iloc[0].get("status"), "score": items.mean(), "score_se": items.sem()}
+    row |= {"status": side.iloc[0].get("status"), **mean_and_error(side, ["score"], BY_SEED)}
     return row | {name: side[name].mean() for name in further if name in side and side[name].notna().any()}
 
 
@@ -73,7 +73,7 @@ def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:
             for (steps, unmask_temp), seeds in group.groupby(["steps", "unmask_temp"]):
                 row = setting | {"recipe": name, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
                 row |= {"nfe": seeds["nfe"].mean(), "seeds": len(seeds)}
-                score, se, *_ = mean_with_interval(seeds, "score")
+                score, se, *_ = estimate(seeds, "score", BY_SEED)
                 # Wilson's, which does not shrink to a point where every answer is wrong.
                 low, high = proportion_confint(score * setting["n"], setting["n"], method="wilson")
                 row |= {"score": score, "score_se": se, "score_low": low, "score_high": high}

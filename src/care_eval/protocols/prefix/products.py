@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.report.products import CURVES, JOINT
+from care_eval.report.products import CONCLUDED, CONCLUSION, CURVES, JOINT, LESS_STRATEGY
 from care_eval.study.declarations.metric import EACH_OWN, added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
 from care_eval.study.requirements import (
@@ -38,7 +38,7 @@ with deferred_imports():
     )
     from care_eval.report.curve_figures import mauve_vs_nfe
 
-_MEANS = "Values are means over seeds, with one standard error."
+_MEANS = "Values are means over seeds, with one standard error, which is by document wherever the tests are."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _METRICS = " ".join(f"{name}±?" for name in main_metrics())
 _ADDED = "".join(f" {name}±" for name in added_metrics())
@@ -92,7 +92,7 @@ def _known_truth(design: Design) -> str | None:
     return unless(any(cell.prompts.model.is_chain for cell in design.work), "the model markov")
 
 
-_table = partial(Product, "table", inputs=("text_cells",))
+_table = partial(Product, "table", inputs=("text_cells", "errors_by_document"))
 
 
 def _figure(name: str, make: Function, summary: str, obstacle: Requirement, legend: str, **rest: Any) -> Product:
@@ -110,7 +110,8 @@ PRODUCTS = (
         inputs=("text_cells", "stored_texts"),
         shown=Shown(
             "a a_steps a_unmask_temp b? b_steps? b_unmask_temp? documents mauve_joint_gap? "
-            + " ".join(f"{name}_se?" for name in main_metrics())
+            + " ".join(f"{name}_se?" for name in main_metrics()),
+            signs={"mauve_joint_gap": "a - b"},
         ),
     ),
     _table(
@@ -129,7 +130,7 @@ PRODUCTS = (
         _MEANS,
         make=stochasticity_table,
         marks_best=True,
-        shown=Shown("strategy steps", "unmask_temp", f"mauve± ppl±{_ADDED} bigram_sq± bigram_tv±"),
+        shown=Shown("strategy steps nfe", "unmask_temp", f"mauve± ppl±{_ADDED} bigram_sq± bigram_tv±"),
     ),
     _table(
         "remask_fraction",
@@ -148,10 +149,10 @@ PRODUCTS = (
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
         make=twin_control_table,
-        inputs=("text_cells", "errors_by_document"),
         shown=Shown(
-            "metric strategy baseline steps unmask_temp baseline_mean twin mean schedule schedule_ci remasking "
-            "remasking_ci schedule_share unit"
+            "metric strategy baseline steps unmask_temp baseline_nfe? twin_nfe nfe? baseline_mean twin mean schedule "
+            "schedule_ci remasking remasking_ci schedule_share unit",
+            signs={"schedule": "twin - baseline", "remasking": "strategy - twin"},
         ),
     ),
     _table(
@@ -160,7 +161,7 @@ PRODUCTS = (
         text,
         "A row is noisy if its standard error is 0.03 or more.",
         make=seeds_table,
-        shown=Shown("strategy steps unmask_temp", "seed", "mauve", "mean se noisy"),
+        shown=Shown("strategy steps nfe? unmask_temp", "seed", "mauve", "mean se noisy"),
     ),
     _table(
         "acceptance",
@@ -168,16 +169,21 @@ PRODUCTS = (
         text,
         "Over all steps and seeds.",
         make=acceptance_table,
+        inputs=("text_cells",),
         shown=Shown("strategy", "unmask_temp", "acceptance"),
     ),
     _table(
         "leaderboard",
         "models side by side, with and without remasking",
         _text_baseline,
-        f"The gap is in MAUVE: none minus the strategy, with its standard error by the unit. {_MEANS}",
+        f"Both sides have equal steps, which cost unequal passes. {CONCLUSION} The gap is in MAUVE alone. {_MEANS}",
         make=leaderboard_table,
         inputs=("cells", "errors_by_document"),
-        shown=Shown("model strategy steps unmask_temp none_mauve± mauve± none_ppl± ppl± gap± unit pass_at_1?"),
+        shown=Shown(
+            f"model strategy steps unmask_temp {CONCLUDED} none_nfe nfe none_mauve± mauve± none_ppl± ppl± gap± unit "
+            "pass_at_1?",
+            signs=LESS_STRATEGY,
+        ),
     ),
     _table(
         "decoys",
@@ -196,6 +202,7 @@ PRODUCTS = (
         "the protocol's seven points, judged from the cells",
         text,
         make=checklist_table,
+        inputs=("text_cells",),
         shown=Shown("point requirement status evidence"),
     ),
     _table(
@@ -205,9 +212,10 @@ PRODUCTS = (
         "A difference is given only where the model, task, sizes and scorers are theirs, and the reported number "
         "has no known inconsistency.",
         make=reproduction_table,
-        inputs=("cells",),
+        inputs=("cells", "errors_by_document"),
         shown=Shown(
-            "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference"
+            "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference",
+            signs={"difference": "ours - reported"},
         ),
     ),
     _figure(

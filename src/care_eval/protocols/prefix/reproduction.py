@@ -10,6 +10,8 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.groups import TUNED_AXIS, by_setting, is_text, join_notes
+from care_eval.analysis.means import estimate
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.tasks import TASKS
 
@@ -43,7 +45,7 @@ def paper_setting(task: str) -> dict[str, Any]:
     return {"task": task, "corpus": TASKS[task].source, "featurizer": "", **sizes}
 
 
-def reproduction_table(cells: pd.DataFrame) -> pd.DataFrame:
+def reproduction_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     """A prefix task's setting that the paper lacks is set beside its main one, and gets no differences."""
     reported, rows = reported_numbers(), []
     # The paper has one token_temp, so tuned ones are kept apart too.
@@ -54,12 +56,16 @@ def reproduction_table(cells: pd.DataFrame) -> pd.DataFrame:
             for choice in (choices if is_text(setting["task"]) else choices[:1])
         )
         theirs, budgeted = next(filter(len, candidates), reported[:0]), by_budget(group)
-        rows += [setting | _beside(number, setting, group, budgeted) for number in theirs.to_dict("records")]
+        rows += [setting | _beside(number, setting, group, budgeted, errors) for number in theirs.to_dict("records")]
     return pd.DataFrame(rows)
 
 
 def _beside(
-    number: dict[str, Any], setting: dict[str, Any], cells: pd.DataFrame, budgeted: pd.DataFrame
+    number: dict[str, Any],
+    setting: dict[str, Any],
+    cells: pd.DataFrame,
+    budgeted: pd.DataFrame,
+    errors: ErrorsByDocument,
 ) -> dict[str, Any]:
     levels = {name: number[name] for name in ("strategy", "steps", "budget", "unmask_temp")}
     own = cells if pd.isna(number["budget"]) else budgeted
@@ -68,6 +74,9 @@ def _beside(
         if pd.notna(value):
             rows &= own[name].to_numpy() == value
     values = own[number["metric"]][rows].groupby(own["seed"].to_numpy()[rows]).mean().dropna()
+    # A number for any steps is set beside a mean over several cells of each seed, whose error is by seed.
+    is_one_level = len(values) > 0 and own["seed"][rows].is_unique
+    se = estimate(own[rows], number["metric"], errors).se if is_one_level else values.sem()
     differences = list(_differences(number, setting))
     comparable = len(values) > 0 and not differences and not number["inconsistency"]
     notes = []
@@ -84,7 +93,7 @@ def _beside(
         "reported": number["value"],
         "reported_up_to": number["up_to"],
         "ours": values.mean(),
-        "ours_se": values.sem(),
+        "ours_se": se,
         "seeds": len(values),
         "difference": values.mean() - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
         "inconsistent": bool(number["inconsistency"]),

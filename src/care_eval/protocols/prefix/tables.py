@@ -14,17 +14,17 @@ from care_eval.analysis.groups import (
     by_seed,
     by_setting,
     explained_metrics,
+    human_by_seed,
     human_means,
     human_row,
     in_reading_order,
-    mean_and_error,
     methods_of,
-    seed_means,
     setting_columns,
     strategies_of,
     temperatures_in,
     text_cells,
 )
+from care_eval.analysis.means import mean_and_error, seed_means
 from care_eval.analysis.paired import ErrorsByDocument, paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, parse_strategy
@@ -36,11 +36,11 @@ _PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
 _METRICS = ("mauve", "ppl")
 
 
-def deterministic_table(cells: pd.DataFrame) -> pd.DataFrame:
-    return _means(with_mean_steps(cells[cells["unmask_temp"] == 0]), ["nfe"])
+def deterministic_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
+    return _means(with_mean_steps(cells[cells["unmask_temp"] == 0]), ["nfe"], errors)
 
 
-def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
+def stochasticity_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     cells = with_mean_steps(cells)
     keys = [*setting_columns(cells), "strategy"]
     # A budget may afford a strategy other steps at each temperature.
@@ -49,32 +49,30 @@ def stochasticity_table(cells: pd.DataFrame) -> pd.DataFrame:
         for column in ("steps", "level")
     )
     swept = cells[(at_steps > 1) | (at_level > 1)]
-    return _means(swept if len(swept) else cells, ["nfe"])
+    return _means(swept if len(swept) else cells, ["nfe"], errors)
 
 
-def remask_fraction_table(cells: pd.DataFrame) -> pd.DataFrame:
+def remask_fraction_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     cells = by_steps(cells)
     rules = cells[strategies_of(cells).map(lambda strategy: strategy.is_protocol_rule)]
     rules = rules.assign(rule=methods_of(rules), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
-    table = _means(varied, ["nfe", "remasks"], by_fraction=True)
+    table = _means(varied, ["nfe", "remasks"], errors, by_fraction=True)
     table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
     return table
 
 
-def seeds_table(cells: pd.DataFrame) -> pd.DataFrame:
+def seeds_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     """A row per cell, with the mean and standard error of its row in the readable table."""
     parts = []
     for setting, group in by_setting(with_mean_steps(cells)):
-        human = group.groupby("seed", as_index=False)["mauve_human"].mean().rename(columns={"mauve_human": "mauve"})
-        parts += [
-            group[[*(name for name in SETTING if name in group), *FACTORS, "seed", "mauve"]],
-            human.assign(**setting, strategy="human"),
-        ]
+        keys = [name for name in (*SETTING, *FACTORS) if name in group]
+        means = seed_means(group, ["mauve", "nfe"], errors).rename(columns={"mauve": "mean", "mauve_se": "se"})
+        parts.append(group[[*keys, "seed", "mauve"]].merge(means[[*keys, "nfe", "mean", "se"]], "left", keys))
+        human = human_by_seed(group, ["mauve"]).reset_index()
+        parts.append(human.assign(**setting, strategy="human", mean=human["mauve"].mean(), se=human["mauve"].sem()))
     table = pd.concat(parts, ignore_index=True)
-    values = table.groupby([*setting_columns(table), *FACTORS], dropna=False)["mauve"]
-    table = table.assign(mean=values.transform("mean"), se=values.transform("sem"))
     return table.assign(noisy=table["se"] >= NOISY_SE)
 
 
@@ -94,11 +92,13 @@ def _fraction(strategy: str) -> float:
     return math.nan if strategy == "human" else float(parse_strategy(strategy).value_of("fraction"))
 
 
-def _means(cells: pd.DataFrame, counts: Sequence[str], by_fraction: bool = False) -> pd.DataFrame:
+def _means(
+    cells: pd.DataFrame, counts: Sequence[str], errors: ErrorsByDocument, by_fraction: bool = False
+) -> pd.DataFrame:
     parts = []
     for setting, group in by_setting(cells):
         metrics = averaged_metrics(group)
-        means = seed_means(group, [*counts, *metrics]).drop(columns=[f"{count}_se" for count in counts])
+        means = seed_means(group, [*counts, *metrics], errors).drop(columns=[f"{count}_se" for count in counts])
         if by_fraction:
             order = means["strategy"].map(_fraction).argsort()
             means = means.iloc[order].sort_values(["unmask_temp", "steps"], kind="stable")
@@ -128,6 +128,7 @@ def _split(three: list[pd.DataFrame], metric: str, errors: ErrorsByDocument) -> 
     seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
     baseline, twin, own = (side.loc[seeds] for side in three)
     row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
+    row |= {"baseline_nfe": baseline["nfe"].mean(), "nfe": own["nfe"].mean()}
     row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
     units = []
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
@@ -150,7 +151,7 @@ def leaderboard_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
         entries = chosen.sort_values("none_mauve", ascending=False).to_dict("records")
         entries = [entry | {"pass_at_1": _pass_at_1(cells, entry["model"])} for entry in entries]
         for setting, own in by_setting(group[~group["setup"].isin(chosen["setup"])]):
-            entries += _outsider(setting["model"], own)
+            entries += _outsider(setting["model"], own, errors)
         human = {f"none_{name}": value for name, value in human_means(group, _METRICS).items()}
         entries.append({"model": "human", **human})
         rows += [dict(zip(comparable, key, strict=True)) | {"notes": ""} | entry for entry in entries]
@@ -165,8 +166,9 @@ def _pairs(cells: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[dict[str, 
             continue
         for strategy, side in sides.items():
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
-            row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS).items()}
-            row |= mean_and_error(side, _METRICS) | {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
+            row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS, errors).items()}
+            row |= mean_and_error(side, _METRICS, errors)
+            row |= {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
             test = paired(baseline, side, "mauve", errors)[1]
             yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
 
@@ -176,7 +178,7 @@ def _merit(same: pd.DataFrame) -> tuple[float, ...]:
     return len(same), strategy == HEADLINE, -abs(steps - _PAPER_STEPS), -abs(unmask_temp - _PAPER_TEMPERATURE)
 
 
-def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
+def _outsider(model: str, cells: pd.DataFrame, errors: ErrorsByDocument) -> list[dict[str, Any]]:
     """The rows of a model that the chosen level leaves out."""
     references = by_seed(cells[methods_of(cells) == AUTOREGRESSIVE])
     if not references:
@@ -184,7 +186,7 @@ def _outsider(model: str, cells: pd.DataFrame) -> list[dict[str, Any]]:
     note = "the autoregressive reference, shown in the columns of none"
     return [
         {"model": model, "strategy": strategy, "none_nfe": side["nfe"].mean(), "notes": note}
-        | {f"none_{name}": value for name, value in mean_and_error(side, _METRICS).items()}
+        | {f"none_{name}": value for name, value in mean_and_error(side, _METRICS, errors).items()}
         for strategy, side in references.items()
     ]
 

@@ -31,9 +31,9 @@ def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFram
         case "text_cells":
             return text_cells(cells)
         case "views":
-            return setting_views(cells)
+            return setting_views(cells, read_input("errors_by_document", layout, study, cells))
         case "traced_views":
-            pairs = zip(setting_views(cells), by_setting(cells), strict=True)
+            pairs = zip(read_input("views", layout, study, cells), by_setting(cells), strict=True)
             return [replace(view, traces=read_traces(layout.store, group)) for view, (_, group) in pairs]
         case "store":
             return layout.store

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.record import StudyRecord
@@ -16,7 +15,7 @@ from care_eval.report.tables import summary_text
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import excuse_if_partial, read_cells
+from care_eval.stages.report.inputs import excuse_if_partial, read_cells, read_input
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.config import Config
@@ -46,7 +45,7 @@ def _summary(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> str:
         if table.summarize and table.name in study.tables:
             subtables, cells = table.summarize(cells)
             further += subtables
-    return summary_text(study, conclusions, setting_views(cells), further)
+    return summary_text(study, conclusions, read_input("views", layout, study, cells), further)
 
 
 def write_html_report(layout: Layout, record: Path, config: Config, snakefile: Path) -> None:

@@ -12,7 +12,7 @@ from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.curves import OWN_DIAL
 from care_eval.analysis.groups import methods_of
-from care_eval.analysis.rankings import leaders
+from care_eval.analysis.leaders import leaders
 from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord

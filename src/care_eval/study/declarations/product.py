@@ -89,8 +89,9 @@ class Product:
 
     @property
     def tests_by_document(self) -> bool:
-        """Whether it needs the errors by document: for its own rows, its conclusions or its bold."""
-        return "errors_by_document" in self.inputs or self.marks_best or self.is_concluded
+        """Whether it needs the errors by document: for its means, its tests, its conclusions or its bold."""
+        reads_them = {"errors_by_document", "views", "traced_views"} & {*self.inputs}
+        return bool(reads_them) or self.marks_best or self.is_concluded
 
     @property
     def reads_samples(self) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import FACTORS, ITEMS, by_setting, is_per_item, is_text, text_cells
-from care_eval.analysis.paired import mean_with_interval
+from care_eval.analysis.means import estimate
+from care_eval.analysis.paired import BY_SEED
 from care_eval.notes import NOTE_COLUMNS, notes_of
 from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
 from care_eval.study.declarations.metric import added_metrics, columns_of, metrics_of
@@ -48,7 +49,7 @@ def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
 
 
 def _estimate(seeds: pd.DataFrame, metric: str) -> Estimate:
-    numbers = dict(zip(("mean", "se", "ci_low", "ci_high"), mean_with_interval(seeds, metric), strict=True))
+    numbers = dict(zip(("mean", "se", "ci_low", "ci_high"), estimate(seeds, metric, BY_SEED)[:4], strict=True))
     return Estimate(
         **{name: _number(value) for name, value in numbers.items()},
         unit="item" if is_per_item(seeds, metric) else "seed",
