@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, mean_flops
+from care_eval.analysis.cheap_votes import CheapVotes
 from care_eval.analysis.conclusions import conclude, deciding_metrics, word_for
 from care_eval.analysis.free_gains import OtherTemperatures
 from care_eval.analysis.groups import join_notes, judged_metrics, missed_corrections
@@ -20,20 +21,22 @@ from care_eval.study.declarations.metric import metric_named
 
 #: They take the place of the smallest gaps that the metrics declare.
 Gaps = Mapping[str, float]
-CONCLUSION_COLUMNS = ["conclusion", "sentence", "free_at"]
+CONCLUSION_COLUMNS = ["conclusion", "sentence", "free_at", "rival_vote"]
 
 
 def conclusions_of(
     pairs: Sequence[Pair], cells: pd.DataFrame, errors: ErrorsByDocument, gaps: Gaps | None = None
 ) -> list[dict[str, Any]]:
     """The `CONCLUSION_COLUMNS` of each pair. Holm's correction runs over all deciding metrics of all pairs."""
-    others, found = OtherTemperatures(by_level(cells), errors), []
+    levels = by_level(cells)
+    others, votes, found = OtherTemperatures(levels, errors), CheapVotes(levels), []
     for pair, tests in zip(pairs, deciding_tests(pairs, errors, gaps), strict=True):
         terms = terms_of(pair)
-        free = others.against(pair, tests, word_for(tests, terms))
-        if free.clause:
-            terms = replace(terms, remarks=(free.clause, *terms.remarks))
-        found.append(dict(zip(CONCLUSION_COLUMNS, (*conclude(tests, terms), free.at or None), strict=True)))
+        word = word_for(tests, terms)
+        free, vote = others.against(pair, tests, word), votes.against(pair, tests, word)
+        terms = replace(terms, remarks=(*filter(None, (free.clause, vote.clause)), *terms.remarks))
+        values = *conclude(tests, terms), free.at or None, vote.name or None
+        found.append(dict(zip(CONCLUSION_COLUMNS, values, strict=True)))
     return found
 
 

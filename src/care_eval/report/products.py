@@ -20,7 +20,7 @@ CONCLUSION = (
     "Distinct-3 together."
 )
 #: The columns of a table that `is_concluded`.
-CONCLUDED = "conclusion? free_at?"
+CONCLUDED = "conclusion? free_at? rival_vote?"
 LESS_STRATEGY = dict.fromkeys(("gap", "joint_gap"), "baseline - strategy")
 HOLM = "The verdict is the strategy's, by a paired t test with Holm's correction over one metric's rows."
 SIZE = (

@@ -19,6 +19,7 @@ TEXT_COLUMNS = {
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
     *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline", "unit", "size", "by"),
     *("chosen", "across_templates", "recipe", "met", "device", "conclusion", "sentence", "free_at", "dial"),
+    "rival_vote",
     *("decoy", "fools", "caught_by"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
