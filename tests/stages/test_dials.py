@@ -3,15 +3,19 @@
 import json
 
 import pytest
+import yaml
 from support.plugins import save_strategies
-from support.studies import Study
+from support.studies import Study, config_of
 
 from care_eval.analysis.budgets import UNMET, by_budget, unmet_budgets, with_mean_steps
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.trials import tuning_table
 from care_eval.errors import UserError
+from care_eval.runner.last_study import begin_study, end_study, last_study
 from care_eval.site.boards import measured_boards
 from care_eval.stages import generate
+from care_eval.stages.choose import choose_settings
 from care_eval.stages.listings import scored_shards
 from care_eval.store.files import DamagedFile
 
@@ -100,16 +104,46 @@ def test_neither_batches_nor_other_budgets_nor_a_kill_change_what_is_found(study
     assert not any(tmp_path.glob("store/parts/*"))
 
 
-def test_a_set_dial_keeps_the_key_that_its_budget_had_before_there_were_dials(tmp_path):
+def test_a_set_dial_keeps_the_file_that_its_budget_had_before_there_were_dials(tmp_path):
     (cell,) = Study(tmp_path, **GRID, strategies=["threshold:tau=0.90"], nfe=[8]).plan.work
-    assert (cell.strategy.text, cell.key) == ("threshold:tau=0.9", "656f7aa80c4b8a08")
+    assert cell.strategy.text == "threshold:tau=0.9"
+    assert cell.stem == "markov/sotu_prefix/threshold/nfe8_unmask0_token1_seed42-656f7aa80c4b8a08"
 
 
-def test_fewer_passes_than_blocks_are_a_status_that_needs_no_model(tmp_path, monkeypatch, command):
+def test_the_folder_of_an_earlier_release_still_means_its_capped_cells(tmp_path):
+    study = yaml.safe_dump(config_of(strategies=["none", "factor", "mine:on=threshold", "wino:tau=0.5"], nfe=[8]))
+    (tmp_path / "study.yaml").write_text(study)
+    (grid,) = last_study(tmp_path).studies["test"].grids
+    assert grid.strategies == ("none", "factor:f=1", "mine:on=threshold,on.tau=0.9", "wino:tau=0.5")
+
+
+def test_the_folder_of_this_release_means_its_dials(study):
+    written = config_of({"plugins": list(study.jobs.config.plugins)}, **GRID, strategies=["threshold"], nfe=[8])
+    outputs, text = study.store.root.parent, yaml.safe_dump(written).replace("test:", "run:")
+    begin_study(outputs, text, may_run_code=False)
+    end_study(outputs)
+    assert last_study(outputs).studies["run"].grids[0].strategies == ("threshold",)
+
+
+def test_tuning_searches_the_dial_of_each_trial_and_of_the_winner(tmp_path):
+    tuned = {"tuning": {"metric": "ppl", "seeds": [5]}}
+    grid = GRID | {"samples": 4, "strategies": ["eb_sampler:block=8/16"], "nfe": [6], "token_temp": [1]}
+    trying = Study(tmp_path, None, tuned, **grid).generate().score_samples()
+    choose_settings(trying.layout, trying.plan.choosing, trying.layout.choice("test", trying.plan.choosing.key))
+    study = Study(tmp_path, None, tuned, **grid).score()
+    trials = tuning_table(study.plan.record)
+    assert trials["dial"].str.startswith("gamma=").all() and not trials["settings"].str.contains("gamma").any()
+    (winner,) = by_budget(study.cells()).itertuples()
+    assert (winner.strategy, winner.status) == (trials.query("chosen")["strategy"].item(), "matched")
+    assert winner.dial.startswith("gamma=")
+
+
+def test_fewer_passes_than_blocks_are_a_status_that_needs_no_model(tmp_path, monkeypatch):
     monkeypatch.setattr(generate, "load_generator", lambda *given, **more: pytest.fail("loaded"))
     study = Study(tmp_path, **GRID, strategies=["threshold:block=4,cfg=1"], nfe=[7]).generate()
     (record,) = study.store.root.glob("budgets/**/*.json")
     assert json.loads(record.read_text())["least"] == 8
+    assert "cannot meet the budget 7 with markov: its blocks take at least 8 passes." in study.plan.remarks[0]
 
 
 def test_budgets_beyond_either_end_of_the_dial_are_statuses(tmp_path):

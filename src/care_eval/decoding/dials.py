@@ -19,7 +19,7 @@ _NEAR, _MATCHED = 0.03, 0.05
 # In standard errors: how sure a setting must be to be taken, and to be ruled out.
 _SURE_TO_TAKE, _SURE_TO_DROP = 2, 2.5
 _FIRST_SAMPLES, _FEWEST_TO_TAKE = 8, 16
-_MOST_GUESSES, _MOST_DIGITS = 14, 6
+_MOST_GUESSES, _MOST_DIGITS, _FINEST = 14, 6, 0.005
 # A guess keeps this share of the interval from either end, so that each one narrows it.
 _MARGIN = 0.1
 
@@ -119,6 +119,9 @@ def _between(dial: Dial, one: float, other: float, share: float) -> float | None
     low, high = sorted((one, other))
     if is_whole:
         return min(max(round(guess), low + 1), high - 1) if high - low > 1 else None
+    # Cost that still changes over so little of the way to the nearer end has a jump there.
+    if high - low < _FINEST * min(guess - dial.low, dial.high - guess):
+        return None
     for digits in range(1, _MOST_DIGITS + 1):
         short = float(f"{guess:.{digits}g}")
         if low < short < high and abs(scale(short) - scale(guess)) <= (scale(high) - scale(low)) * _MARGIN / 4:

@@ -38,7 +38,7 @@ class ShardRun:
         failures: Failures,
         pilot: Sequence[Prompt] = (),
     ) -> None:
-        """A cell that fails is noted in `failures`, and the others go on. A `pilot` is the only prompts to decode."""
+        """A cell that fails is noted in `failures`, and the others go on. With a `pilot`, only that is decoded."""
         waiting = [prompt for prompt in pilot or prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
         self._generator, self._writers, self._waiting = generator, writers, waiting
         self._failures = failures

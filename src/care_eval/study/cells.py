@@ -75,7 +75,9 @@ class Cell:
         named = without_defaults(self.axes)
         axes = "_".join(f"{a.always_as or a.name}{level_text(named[a.name])}" for a in AXES if a.name in named)
         name = f"{self.limit.unit}{self.limit.amount_text}_{axes}_seed{self.prompts.seed}"
-        return f"{self.prompts.folder}/{slug(self.strategy.text)}/{name}-{self.key}"
+        # A dial at its default does not move a budget to another folder.
+        strategy = self.strategy.at_steps if self.limit.is_budget and self.strategy.dial else self.strategy
+        return f"{self.prompts.folder}/{slug(strategy.text)}/{name}-{self.key}"
 
     @property
     def columns(self) -> dict[str, Any]:
