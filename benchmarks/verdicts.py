@@ -140,7 +140,8 @@ def tuned(sampler: Sampler, size: Size, trial_seed: int = 1000) -> Case:
             # Entropy has no better direction, so it follows the choice by perplexity.
             by = "ppl" if name == "entropy" else name
             cells = pd.DataFrame({"unmask_temp": range(CANDIDATES), by: [value(trial, by) for trial in trials]})
-            chosen = judge_trials(cells.assign(strategy="none", steps=1, nfe=1, seed=0), by)["chosen"]
+            cells = cells.assign(setup="", strategy="none", token_temp=1, steps=1, nfe=1, seed=0)
+            chosen = judge_trials(cells.assign(samples_hash=cells.index), by)["chosen"]
             return [side(int(chosen.argmax())), side(CANDIDATES)]
 
         return sides

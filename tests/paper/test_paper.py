@@ -114,10 +114,13 @@ def test_a_macro_gives_the_tables_number_and_a_wrong_key_stops_latex(clone, pape
     assert rf"\caredef{{stale/nfe-12/ppl}}{{\ensuremath{{{row['ppl']:.1f}}}}}" in numbers
     assert rf"\caredef{{stale/nfe-12/ppl_se}}{{\ensuremath{{{row['ppl_se']:.1f}}}}}" in numbers
     assert r"\caredef{stale/8-steps/ppl/verdict}" in numbers
+    assert rf"\caredef{{stale/nfe-12/conclusion}}{{{row['conclusion']}}}" in numbers
+    assert "Stale (ours)" in numbers.partition("{stale/nfe-12/sentence}")[2].splitlines()[0]
     require_latex()
     for key in ("stale/nfe-12/ppl_se", "stale/nfe-13/ppl"):
         (tmp_path / "a.tex").write_text(
-            rf"\documentclass{{article}}{numbers}\begin{{document}}\care{{{key}}}\end{{document}}"
+            rf"\documentclass{{article}}{numbers}\begin{{document}}\care{{{key}}}"
+            r"\care{stale/nfe-12/sentence}\end{document}"
         )
         if "13" not in key:
             compile_tex(tmp_path / "a.tex")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, mean_flops, unmet_budgets
-from care_eval.analysis.comparison import CONCLUSION_COLUMNS, conclusions_of
+from care_eval.analysis.comparison import CONCLUSION_COLUMNS, Called, conclusions_of
 from care_eval.analysis.conclusions import VOID
 from care_eval.analysis.contrasts import baseline_of
 from care_eval.analysis.groups import by_setting, contests, held_equal, setting_columns
@@ -15,7 +15,7 @@ from care_eval.analysis.pairing import Arm, Pair
 from care_eval.study.limit import Limit
 
 
-def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
+def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, called: Called = str) -> pd.DataFrame:
     """A row for each strategy against the baseline at its own `level`, and at any other level that costs the same.
 
     The rows at `equal_compute` are the study's question, so the others do not count in their correction.
@@ -23,7 +23,7 @@ def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFra
     pairs, rows = list(_pairs(cells)), []
     for is_equal in (True, False):
         family = [pair for pair in pairs if (pair.equal_compute or pair.asks_one_budget) == is_equal]
-        found = conclusions_of(family, cells, errors)
+        found = conclusions_of(family, cells, errors, called=called)
         rows += [
             _described(pair) | {"equal_compute": is_equal} | each for pair, each in zip(family, found, strict=True)
         ]

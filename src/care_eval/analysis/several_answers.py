@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, mean_flops
-from care_eval.analysis.groups import ITEMS, by_setting, contests
+from care_eval.analysis.groups import ITEMS, by_setting, contests, temperatures_in
 from care_eval.analysis.subsets import MOST_ANSWERS, pass_at_k, vote
 from care_eval.study.tasks import TASKS
 
@@ -52,7 +52,7 @@ def _rows(seeds: pd.DataFrame) -> Iterator[dict[str, Any]]:
     else:
         passed, notes = np.array([pass_at_k(item) for item in marks]), "; ".join(_caveats(seeds))
         voted = votes_by_item(seeds) if has_vote else passed
-    names = seeds[["unmask_temp", "level", "strategy"]].iloc[0].to_dict() | {"seeds": len(seeds)}
+    names = seeds[[*temperatures_in(seeds), "level", "strategy"]].iloc[0].to_dict() | {"seeds": len(seeds)}
     nfe, flops = seeds["nfe"].mean(), mean_flops(seeds)
     by_k = pd.DataFrame({"k": np.arange(passed.shape[1]) + 1})
     by_k = by_k.assign(nfe=by_k["k"] * nfe, flops=by_k["k"] * flops)

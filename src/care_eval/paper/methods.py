@@ -122,6 +122,8 @@ class Methods:
         correction = self._citing("Holm's correction", "holm")
         yield f"Strategies are compared by two-sided $t$ tests, paired {' or '.join(units)},"
         yield rf"with {correction} over each metric's comparisons at $\alpha = {ALPHA}$."
+        yield "A strategy is called better if it has a significant win, after correction over all metrics together,"
+        yield "that is not known to be too small to matter, and in no metric an estimated loss that matters."
         if self._levels["budgeted"].any():
             yield "Within a budget, each strategy has the most steps that it affords, and counts as matched"
             yield r"if its measured cost is within 5\% or one step of the budget."

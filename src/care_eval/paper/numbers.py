@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import pandas as pd
 
+from care_eval.analysis.against_baseline import all_conclusions
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import (
     averaged_metrics,
@@ -21,10 +22,11 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.report.latex import escaped
+from care_eval.report.look import Names, in_prose, strategy_name
 from care_eval.report.wording import cell_text
 from care_eval.study.strategies import parse_strategy
 
-_HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a number; an unknown key is an error.
+_HEAD = r"""% \input this file in the preamble. Then \care{KEY} gives a result; an unknown key is an error.
 \newcommand{\care}[1]{\ifcsname care:\detokenize{#1}\endcsname\csname care:\detokenize{#1}\endcsname
   \else\errmessage{numbers.tex has no \detokenize{#1}}\fi}
 \newcommand{\caredef}[2]{\expandafter\def\csname care:\detokenize{#1}\endcsname{#2}}
@@ -35,30 +37,39 @@ _OF_A_TEST = {"gap": "gap", "se": "gap_se", "p_holm": "p_holm", "verdict": "verd
 
 
 def numbers_text(
-    cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], errors: ErrorsByDocument, before: str = ""
+    cells: pd.DataFrame, tests: Sequence[pd.DataFrame], errors: ErrorsByDocument, names: Names, before: str = ""
 ) -> str:
     """`tests` are the study's tables that set each strategy against the baseline.
 
     A second model or temperature makes every key longer. An article may use the keys of the file `before`, so those
     go on giving the numbers of the settings that they stood for.
     """
-    own = _Keys.for_cells(cells)
+    own, tests = _Keys.for_cells(cells), [*tests, _conclusions(cells, errors, names)]
     kept, found = [own], dict(_totals(cells)) | _numbers(own, cells, tests, errors)
     for keys in _Keys.listed_in(before):
         rows = keys.rows_meant(cells, cells)
         if (keys.named, keys.by_method) != (own.named, own.by_method) and keys.tell_apart(rows):
             kept.append(keys)
-            earlier = _numbers(
-                keys, rows, {name: keys.rows_meant(table, cells) for name, table in tests.items()}, errors
-            )
+            earlier = _numbers(keys, rows, [keys.rows_meant(table, cells) for table in tests], errors)
             found |= {key: text for key, text in earlier.items() if key not in found}
     lines = [rf"\caredef{{{key}}}{{{_typeset(text)}}}" for key, text in found.items()]
     lines += [_KEYS_LINE + json.dumps(asdict(keys)) for keys in kept]
     return _HEAD + "".join(f"{line}\n" for line in lines)
 
 
+def _conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, names: Names) -> pd.DataFrame:
+    """Their sentences have the author's names. Of two with one key, that at equal compute comes last, and counts."""
+
+    def called(strategy: str) -> str:
+        is_named = strategy in names or parse_strategy(strategy).method in names
+        return strategy_name(strategy, names) if is_named else strategy
+
+    table = all_conclusions(cells, errors, called)
+    return table.sort_values("equal_compute", kind="stable") if len(table) else table
+
+
 def _numbers(
-    keys: "_Keys", cells: pd.DataFrame, tests: Mapping[str, pd.DataFrame], errors: ErrorsByDocument
+    keys: "_Keys", cells: pd.DataFrame, tests: Sequence[pd.DataFrame], errors: ErrorsByDocument
 ) -> dict[str, str]:
     """Of two tables that hold one test, each under its own correction, the later counts: a benchmark's own table."""
     found: dict[str, str] = {}
@@ -70,14 +81,22 @@ def _numbers(
             if pd.notna(value):
                 found[keys.of_setting(setting, "human", name)] = cell_text(name.removesuffix("_se"), value)
     level_names = levels.set_index(["budgeted", "amount"])["level"].to_dict()
-    for table in tests.values():
-        for row in table.dropna(subset="gap").to_dict("records"):
-            if "level" not in row:
-                row["level"] = level_names["budget" in row, row.get("budget", row["steps"])]
-            for column, quantity in _OF_A_TEST.items():
-                if pd.notna(row[column]):
-                    found[keys.of(row, f"{row.get('metric', 'score')}/{quantity}")] = cell_text(column, row[column])
+    for table in tests:
+        for row in table.to_dict("records"):
+            for quantity, text in _results(row):
+                if "level" not in row:
+                    row["level"] = level_names["budget" in row, row.get("budget", row["steps"])]
+                found[keys.of(row, quantity)] = text
     return found
+
+
+def _results(row: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    if "gap" not in row:
+        yield from (("conclusion", row["conclusion"]), ("sentence", in_prose(row["sentence"])))
+    elif pd.notna(row["gap"]):
+        for column, quantity in _OF_A_TEST.items():
+            if pd.notna(row[column]):
+                yield f"{row.get('metric', 'score')}/{quantity}", cell_text(column, row[column])
 
 
 @dataclass(frozen=True)

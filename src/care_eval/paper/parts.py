@@ -111,13 +111,13 @@ def write_text_parts(layout: Layout, record: Path, paper: Paper) -> None:
     """Write numbers.tex, methods.tex and references.bib."""
     study = read_record(record)
     cells = read_cells(layout, study)
-    tests = {name: table for name in tables_of_tests(study.tables) if len(table := read_cells(layout, study, name))}
+    tests = [read_cells(layout, study, name) for name in tables_of_tests(study.tables)]
     errors = read_input("errors_by_document", layout, study, cells)
-    methods = Methods(layout.store, study, cells, checked_names(paper.names, cells, plugins_of(layout, study)))
+    names = checked_names(paper.names, cells, plugins_of(layout, study))
+    methods = Methods(layout.store, study, cells, names)
+    before = _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")
     parts: dict[str, str | bytes] = {
-        NUMBERS: numbers_text(
-            cells, tests, errors, _content(layout.paper(study.name, NUMBERS)).decode(errors="replace")
-        ),
+        NUMBERS: numbers_text(cells, tests, errors, names, before),
         METHODS: methods.text,
         BIBLIOGRAPHY: _extended(_content(layout.paper(study.name, BIBLIOGRAPHY)), methods.bibliography),
     }
