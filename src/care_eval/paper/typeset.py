@@ -22,9 +22,10 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
 
-#: The order in which the CaRE paper numbers them. Others follow.
+#: After the conclusions, the order in which the CaRE paper numbers them. Others follow.
 _ORDER = {
     "table": (
+        "conclusions",
         *("nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova", "remask_fraction"),
         *("humaneval", "seeds", "gsm8k", "hellaswag", "acceptance", "leaderboard"),
     ),
