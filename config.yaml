@@ -258,6 +258,7 @@ studies:
         strategies:
           - "threshold:block=32/128"
           - "wino:block=32/128"
+          - "saber:block=32/128"
           - "t2m:on=threshold,block=32/128"
           - "low_confidence:on=threshold,block=32/128"
           - "rcr:block=32/128"

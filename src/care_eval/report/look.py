@@ -33,6 +33,8 @@ _COLUMNS = {
     **{"seconds_low": "95% low", "seconds_high": "95% high", "notes": "Note", "gen_ppl": "Perplexity"},
     **{"none_mauve": "Baseline MAUVE", "none_ppl": "Baseline perplexity", "acceptance": "Accepted"},
     **{"ppl_distance": "Log PPL distance", "none_nfe": "Baseline NFE", "free_at": "Baseline gets the gain at"},
+    "rival_vote": "Unbeaten vote",
+    "pass_at_k": "pass@k",
 }
 _WORDS = {
     **{"nfe": "NFE", "flops": "FLOPs", "mauve": "MAUVE", "ppl": "PPL", "se": "SE", "ci": "interval", "temp": "temp."},
