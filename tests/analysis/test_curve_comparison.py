@@ -1,5 +1,7 @@
 """From names to a conclusion on whole curves."""
 
+import re
+
 import numpy as np
 import pytest
 from support.cells import joined, made_up
@@ -53,6 +55,7 @@ def test_a_copy_that_wastes_every_other_pass_has_ratio_2():
 def test_curves_that_cross_are_a_trade_off_though_their_mean_gap_is_nothing():
     (row,) = compare(answered("margin", {8: 0.4, 32: 0.6}), answered("none", {8: 0.2, 32: 0.8})).itertuples()
     assert row.conclusion == "trade-off" and row.crossings == pytest.approx([16], rel=0.15)
+    assert re.search(r"margin trades accuracy at 32 passes \(.*\) for accuracy at 8 passes", row.sentence)
     assert "cross at about 1" in row.sentence and "beyond which none leads" in row.sentence
 
 

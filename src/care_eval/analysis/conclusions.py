@@ -165,8 +165,8 @@ def against(one: float, other: float) -> str:
 
 
 def with_values(test: Test) -> str:
-    """As in "MAUVE (0.94 against 0.86)", with A's value first."""
-    return f"{metric_name(test['metric'])} ({against(test['a_mean'], test['b_mean'])})"
+    """As in "MAUVE (0.94 against 0.86)", with A's value first. A test of one part of two curves has an `at`."""
+    return f"{metric_name(test['metric'])}{test.get('at', '')} ({against(test['a_mean'], test['b_mean'])})"
 
 
 def listed(phrases: Sequence[str]) -> str:

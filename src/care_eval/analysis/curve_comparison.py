@@ -143,12 +143,15 @@ def _by_stretch(tests: Sequence[Test]) -> list[Test]:
     found: list[Test] = []
     for test in tests:
         peaks = [each for crossing in test["crossings"][:1] for each in (crossing.below, crossing.above)]
-        if not peaks or any(abs(a - b) < test["smallest_gap"] for a, b in peaks):
+        if not peaks or any(abs(a - b) < test["smallest_gap"] for _, a, b in peaks):
             found.append(test)
             continue
-        for a, b in peaks:
+        for cost, a, b in peaks:
+            at = f" at {_amount(cost, test['cost'])} {COST_NAMES[test['cost']]}"
             verdict = "win" if lead_of(test["metric"], a - b) > 0 else "loss"
-            found.append({**test, "a_mean": a, "b_mean": b, "gap": a - b, "size": UNCLEAR, "verdict": verdict})
+            found.append(
+                {**test, "a_mean": a, "b_mean": b, "gap": a - b, "size": UNCLEAR, "verdict": verdict, "at": at}
+            )
     return found
 
 
@@ -169,7 +172,7 @@ def _savings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
 def _crossings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
     for test in (test for test in tests if test["crossings"]):
         costs = listed([_amount(crossing.cost, pair.cost) for crossing in test["crossings"]])
-        a, b = test["crossings"][-1].above
+        _, a, b = test["crossings"][-1].above
         leader = pair.curves[0 if lead_of(test["metric"], a - b) > 0 else 1].name
         curves = f"the curves of {metric_name(test['metric'])}"
         yield f"{curves} cross at about {costs} {COST_NAMES[pair.cost]}, beyond which {leader} leads"

@@ -45,11 +45,17 @@ class Lines(NamedTuple):
         return np.asarray(y0 + share * (y1 - y0))
 
 
+class Lead(NamedTuple):
+    cost: float
+    a: float
+    b: float
+
+
 class Crossing(NamedTuple):
     cost: float
-    #: A's score and B's where they lie furthest apart, below that cost and above it.
-    below: list[float]
-    above: list[float]
+    #: Where the curves lie furthest apart, below that cost and above it.
+    below: Lead
+    above: Lead
 
 
 class Gap(NamedTuple):
@@ -206,12 +212,13 @@ def _crossings(drawn: Sequence[tuple[Lines, Lines]], alpha: float) -> list[Cross
     errors[errors <= _ROUNDING * np.abs(drawn[0][0].y[0]).max()] = np.inf
     reach = np.quantile(np.abs(moves[0] / errors[0]).max(axis=1), 1 - alpha)
     clear = (np.sign(gaps) * leads[:, 0] / errors > reach).all(axis=0)
-    scores = np.column_stack([each.at(places)[0] for each in drawn[0]]).tolist()
+    scores = np.column_stack([np.exp(x), *(each.at(places)[0] for each in drawn[0])]).tolist()
     runs = [list(run) for _, run in groupby(np.flatnonzero(clear), key=lambda place: gaps[place] > 0)]
     crossings = []
     for before, after in pairwise(runs):
         turns = [i for i in range(before[-1], after[0]) if (gaps[i] > 0) != (gaps[i + 1] > 0)]
         i = turns[len(turns) // 2]
         cost = math.exp(x[i] + (x[i + 1] - x[i]) * gaps[i] / (gaps[i] - gaps[i + 1]))
-        crossings.append(Crossing(cost, *(scores[run[np.abs(gaps[run]).argmax()]] for run in (before, after))))
+        below, above = (Lead(*scores[run[np.abs(gaps[run]).argmax()]]) for run in (before, after))
+        crossings.append(Crossing(cost, below, above))
     return crossings
