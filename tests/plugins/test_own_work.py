@@ -123,6 +123,10 @@ class Free(UnmaskingOrder):
     def select(self, logits, history, step):
         return self.best(self.confidence)
 
+class Deaf(UnmaskingOrder):
+    def select(self, logits, history, step):
+        return self.masked
+
 class Busy(Free):
     size = 1
 
@@ -134,8 +138,8 @@ class Busy(Free):
 
 def test_on_markov_only_a_real_share_misses_a_budget_of_passes(tmp_path):
     top, names = {"plugins": [str(save_strategies(tmp_path, SOURCE))]}, ["none", "Free", "Busy", "Busy:size=200"]
-    study = Study(tmp_path / "out", top, strategies=names, steps=None, nfe=[4], unmask_temp=[0]).score()
-    assert [cell.version for cell in study.plan.work] == [1, 1, 2, 2]
+    study = Study(tmp_path / "out", top, strategies=[*names, "Deaf"], steps=None, nfe=[4], unmask_temp=[0.1]).score()
+    assert [cell.version for cell in study.plan.work] == [1, 2, 3, 3, 1]
     rows = by_budget(study.cells()).set_index("strategy", drop=False).loc[names]
     assert rows["plugin_flops"].tolist()[1:] == [0, 4 * 2, 4 * 2 * 200**3]
     assert rows["status"].tolist() == ["matched"] * 3 + ["missed"]
@@ -144,6 +148,9 @@ def test_on_markov_only_a_real_share_misses_a_budget_of_passes(tmp_path):
     (pair,), _ = find_pairs(study.cells(), Side(names[-1]), Side("none"))
     assert not pair.equal_compute and terms_of(pair).a_pays == ("compute (matrix products of its own)",)
     assert terms_of(pair).void.endswith("use --flops, on a model whose FLOPs are counted")
+    # The same study shows that a conclusion knows a plug-in's law of noise from the table alone.
+    remarks = (terms_of(find_pairs(study.cells(), Side(name), Side("none"))[0][0]).remarks for name in ("Free", "Deaf"))
+    assert ["laws of noise differ" in " ".join(each) for each in remarks] == [False, True]
 
 
 def test_a_budget_of_flops_pays_for_them(tmp_path, masked_lm, corpus):

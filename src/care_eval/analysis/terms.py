@@ -24,6 +24,8 @@ from care_eval.study.declarations.strategy import NoiseLaw
 from care_eval.study.limit import flops_text
 from care_eval.study.strategies import parse_strategy
 
+#: The column that has a plug-in's law of noise, so that no reader needs its file.
+OWN_NOISE_LAW = "own_noise_law"
 #: Only the accepted texts are scored, so a side that loses this much more of its texts to the filter has paid for it.
 _ACCEPTANCE_GAP = 0.1
 
@@ -85,9 +87,15 @@ def _remarks(pair: Pair) -> Iterator[str]:
             yield f"the distance from the known truth is {a.mean(metric):.3f} against {b.mean(metric):.3f}"
     if is_text(a["task"]) and "mauve" not in deciding_metrics(pd.concat([a.rows, b.rows])):
         yield "MAUVE was not measured"
-    laws = [parse_strategy(arm["strategy"]).noise_law for arm in (a, b)]
+    laws = _noise_law(a), _noise_law(b)
     if laws[0] != laws[1] and (a["unmask_temp"] or b["unmask_temp"] or NoiseLaw.RANDOM in laws):
         yield f"their laws of noise differ ({laws[0]}, against {laws[1]})"
+
+
+def _noise_law(arm: Arm) -> str:
+    if OWN_NOISE_LAW in arm.rows and pd.notna(arm[OWN_NOISE_LAW]):
+        return str(arm[OWN_NOISE_LAW])
+    return parse_strategy(arm["strategy"]).noise_law
 
 
 def _void_reasons(pair: Pair) -> Iterator[str]:

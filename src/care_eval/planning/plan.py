@@ -19,7 +19,7 @@ from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Study
 from care_eval.study.requirements import Design
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.strategies import PROTOCOL_RULES
+from care_eval.study.strategies import PROTOCOL_RULES, parse_strategy
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -140,6 +140,11 @@ def _planned(
         score_shards=tuple(job.stem for job in score_shards),
         recipes=recipes,
         own_dials={each.method: each.dial.setting for each in (c.strategy for c in cells) if each.plugin and each.dial},
+        own_noise_laws={
+            each.method: each.noise_law.value
+            for each in (cell.strategy for cell in cells)
+            if each.plugin and each.noise_law != parse_strategy(each.text).noise_law
+        },
         timings=tuple(job.stem for job in timings),
         factorials=factorials,
         tables=tuple(item.name for item, reason in obstacles if item.kind == "table" and not reason),

@@ -40,6 +40,8 @@ class StudyRecord(Spec):
     recipes: tuple[tuple[str, str, str], ...] = unless_set(())
     #: By method, the key that sets its dial, where a plug-in declares that.
     own_dials: dict[str, str] = unless_set({})
+    #: By method, the law of noise of a plug-in's order, where that is not the law of `none`.
+    own_noise_laws: dict[str, str] = unless_set({})
     #: The stems of its timing jobs.
     timings: tuple[str, ...] = unless_set(())
 

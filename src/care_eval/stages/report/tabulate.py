@@ -13,6 +13,7 @@ from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.curves import OWN_DIAL
 from care_eval.analysis.groups import methods_of
 from care_eval.analysis.leaders import leaders
+from care_eval.analysis.terms import OWN_NOISE_LAW
 from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
@@ -64,6 +65,8 @@ def joined_cells(store: StorePaths, study: StudyRecord) -> pd.DataFrame:
         rows.insert(rows.columns.get_loc("prefix_tokens"), "template", names)
     if study.own_dials:
         rows[OWN_DIAL] = methods_of(rows).map(study.own_dials)
+    if study.own_noise_laws:
+        rows[OWN_NOISE_LAW] = methods_of(rows).map(study.own_noise_laws)
     adopt_metrics(rows)
     return with_trials(cells_table(with_unmet_column(rows, unmet_in(store, study))), study)
 
