@@ -17,6 +17,7 @@ from care_eval.errors import UserError
 from care_eval.planning.registry import Registry
 from care_eval.plugins.live_classes import save_class
 from care_eval.strategies.building import procedure_of, procedure_of_class
+from care_eval.study.strategies import parse_strategy
 
 
 def notebook(*cells):
@@ -186,3 +187,20 @@ def test_at_pythons_own_prompt_the_source_is_in_the_history(tmp_path, monkeypatc
     )
     monkeypatch.setitem(sys.modules, "readline", history)
     assert "return self.masked" in save_class(names["Mine"], tmp_path).read_text()
+
+
+SAMPLER = """
+class Mine(care_eval.Sampler):
+    def decode(self, ids):
+        while (ids == self.mask_id).any():
+            masks = (yield ids).masks
+            ids = masks.best(3, masks.confidence[:, None] @ torch.ones(1)).commit()
+        return ids
+"""
+
+
+def test_a_sampler_and_its_products_get_there_too(tmp_path):
+    mine, settings = notebook(SAMPLER)["Mine"], DecodeSettings(12, 4, 0.1)
+    decoded = generate(Mixing(12), [(1,), (2,)], procedure_of(in_a_job(mine, tmp_path)), settings, Noise(0, [0, 1]))
+    assert decoded.tokens.tolist() == tokens(procedure_of(parse_strategy("none")))
+    assert decoded.work.plugin_flops.tolist() == [2 * (12 + 9 + 6 + 3)] * 2

@@ -90,7 +90,7 @@ def counting() -> Iterator[ProductCounter]:
 
 @contextmanager
 def counted_by_rows() -> Iterator[None]:
-    """The model's head runs within this, since a plug-in that reads logits can set it off."""
+    """Our own code runs within this where a plug-in can set it off, and above all the model's head."""
     token = _is_models.set(True)
     # Within the counter, each small operator takes many times as long.
     is_on_top = isinstance(_get_current_dispatch_mode(), ProductCounter)

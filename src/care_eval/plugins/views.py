@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.own_work import counted_by_rows
 from care_eval.decoding.prediction import IMPOSSIBLE, ROWS_PER_HEAD_CALL, Prediction
 from care_eval.decoding.step import Step, as_confidence, highest
 from care_eval.plugins.loading import UsersClass
@@ -46,8 +47,12 @@ class View:
             "mask_id": self.mask_id,
             "prompt_length": self.prompt_length,
             "total_steps": self.step.block.steps,
-            "uniform": lambda label="": self._widen(self.step.uniform(f"{purpose} {label}"), 0.5),
+            "uniform": lambda label="": self._uniform(f"{purpose} {label}"),
         }
+
+    @counted_by_rows()
+    def _uniform(self, purpose: str) -> Tensor:
+        return self._widen(self.step.uniform(purpose), 0.5)
 
     def arrays(self, of_batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: self._widen(values, _IN_PROMPT.get(name, 0)) for name, values in of_batch.items()}
@@ -77,6 +82,7 @@ class View:
         generated = (each.tokens[self.rows].masked_fill(each.masked[self.rows], self.mask_id) for each in canvases)
         return [_counting_writes(torch.cat([prompts, tokens], dim=1), self.device) for tokens in generated]
 
+    @counted_by_rows()
     def top(self, score: Any, among: Tensor, counts: Tensor, noisy: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """Marks the highest scores. `score` and `counts` are of these rows, and the others of the batch.
 
