@@ -16,7 +16,7 @@ from care_eval.cli import main as care_eval
 from care_eval.cli import pb
 from care_eval.planning.options import leaves, meanings
 from care_eval.study import config, exhibits, templates
-from care_eval.study.declarations.strategy import COMMON, Setting
+from care_eval.study.declarations.strategy import COMMON, Dial, Setting
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import AUTOREGRESSIVE, STRATEGIES
 
@@ -111,13 +111,14 @@ def _strategies() -> Iterator[str]:
     yield "## Names"
     yield (
         "A strategy that remasks also has a [twin](strategies.md#controls), `twin:NAME`. An adaptive one takes passes, "
-        "or shows tokens, as the model's predictions decide. A number under Source is an arXiv id."
+        "or shows tokens, as the model's predictions decide. A [budget](compute.md#budgets) searches the dial, or "
+        "the steps where there is none. A number under Source is an arXiv id."
     )
     rows = [
-        (f"`{name}`", each.summary, "yes" if each.remasks else "", "yes" if each.adaptive else "", each.source)
+        (f"`{name}`", each.summary, _yes(each.remasks), _yes(each.adaptive), _dial(each.dial), each.source)
         for name, each in STRATEGIES.items()
     ]
-    yield _table(("Strategy", "Does", "Remasks", "Adaptive", "Source"), rows)
+    yield _table(("Strategy", "Does", "Remasks", "Adaptive", "Dial", "Source"), rows)
 
     header = "Setting", "Default", "Values", "Meaning"
     yield "## Settings of all strategies"
@@ -130,6 +131,14 @@ def _strategies() -> Iterator[str]:
         for key, setting in each.settings.items():
             takers.setdefault(_setting(key, setting), []).append(f"`{name}`")
     yield _table(("Strategy", *header), ((", ".join(names), *row) for row, names in takers.items()))
+
+
+def _yes(holds: bool) -> str:
+    return "yes" if holds else ""
+
+
+def _dial(dial: Dial | None) -> str:
+    return f"`{dial.setting}`, {dial.low:g} to {dial.high:g}" if dial else ""
 
 
 def _setting(key: str, setting: Setting) -> tuple[str, ...]:

@@ -70,6 +70,6 @@ def test_a_name_leaves_its_dial_open_or_sets_it(name, dial, is_open):
 
 def test_each_adaptive_order_has_a_dial_whose_ends_are_allowed():
     for name, declared in STRATEGIES.items():
-        assert (declared.dial is not None) == parse_strategy(name).has_adaptive_order
+        assert declared.sampler or (declared.dial is not None) == parse_strategy(name).has_adaptive_order
         for end in declared.dial[1:] if declared.dial else ():
             assert declared.settings[declared.dial.setting].admits(end)

@@ -48,6 +48,7 @@ def test_an_open_dial_is_searched_with_a_step_for_each_token_and_a_set_one_caps_
         assert (searched["steps"], searched["status"], capped["steps"]) == (16, "matched", budget)
         assert searched["nfe"] == pytest.approx(budget, rel=0.05)
         assert "fewer steps than tokens" in capped["notes"] and "fewer steps" not in searched["notes"]
+        assert "fewer steps than tokens" in rows.loc[("copy:tau=0.9", budget), "notes"]
         # The setting that the table shows gives the same samples when it is asked for by name.
         named = Study(study.store.root.parent, **GRID | {"steps": [16]}, strategies=[f"threshold:{searched['dial']}"])
         assert named.store.samples(named.plan.cells[0]).exists()

@@ -66,7 +66,7 @@ def by_budget(cells: pd.DataFrame) -> pd.DataFrame:
 
 def _dials(cell: Mapping[Any, Any]) -> list[str]:
     """For each of a cell's budgets, the setting that was found. It is empty where the steps were searched."""
-    listed = cell.get("budget_dials")
+    listed = cell["budget_dials"]
     return list(listed) if is_list_like(listed) else [""] * len(cell["budgets"])
 
 
@@ -223,7 +223,8 @@ def unequal_work(one: pd.DataFrame, other: pd.DataFrame) -> list[str]:
 def forced_pace_note(side: pd.DataFrame) -> str:
     """A warning for an adaptive order whose steps, and not its own rule, may have set the pace."""
     strategy = side["strategy"].iloc[0]
-    if parse_strategy(strategy).has_adaptive_order and (side["steps"] < side["generate_tokens"]).any():
+    is_adaptive = parse_strategy(strategy).has_adaptive_order or pd.notna(side.iloc[0].get("adaptive_order"))
+    if is_adaptive and (side["steps"] < side["generate_tokens"]).any():
         return f"{strategy} has fewer steps than tokens, so it commits at least as fast as none"
     return ""
 

@@ -38,7 +38,7 @@ _TAKEN_COLUMNS = re.compile(
     r"|.*_(?:se|df|human|gap|tokens|revision|version|low|high)|[a-z]|se|df|gap|size|unit|units|seeds|level|amount|status"
     r"|metric|value|mean|human|verdict|corpus|template|setup|evaluator|featurizer|dtype|trials|partial|remasks|by_steps"
     r"|suppress_eos|unanswered|timed_out|missing_module|on_front|baseline|documents|fraction|method|needed|edition"
-    r"|dial|cut_off|unparsed|match|recipe|published|met|source|loss_.*|across_templates"
+    r"|dial|adaptive_order|cut_off|unparsed|match|recipe|published|met|source|loss_.*|across_templates"
 )
 
 

@@ -19,6 +19,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
+from care_eval.study.strategies import ON
 from care_eval.tasks.prompts import Prompts
 
 if TYPE_CHECKING:
@@ -126,6 +127,10 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
     if recommits:
         columns["restored"] = restores / recommits
     columns |= means
+    # A table cannot tell from a plug-in's name that its commits have a floor.
+    order = cell.strategy.order if cell.strategy.order and ON in cell.strategy.settings else cell.strategy
+    if not order.built_in and order.info.dial and not order.info.remasks and not order.info.sampler:
+        columns["adaptive_order"] = True
     notes: list[str] = []
     if columns["saturated"]:
         notes.append(note("saturated", nfe=columns["nfe"], steps=cell.steps))

@@ -129,7 +129,7 @@ class Grid(Section):
     strategies: Annotated[Levels[str], BeforeValidator(_swept)]
     #: Step counts. A grid needs at least one of `steps`, `nfe` and `flops`.
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
-    #: Budgets of forward passes per sample. Each strategy gets the steps that a budget affords.
+    #: Budgets of forward passes per sample. Each strategy's dial is set so that it spends one.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     #: Budgets of FLOPs per sample, as in `4e14`.
     flops: Levels[Annotated[int, BeforeValidator(read_flops)]] | None = unless_set(None)
