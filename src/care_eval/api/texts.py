@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from care_eval.decoding.canvas import History
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
+from care_eval.decoding.procedures import Programmed, generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
@@ -99,10 +99,12 @@ def sample(
             # As in a study, it has no steps to vary: a pass predicts one token.
             spec, steps = spec.as_autoregressive(), generate_tokens
         require_whole_canvas(spec, named)
-        require_able_to_serve(spec, named)
         procedure = procedure_of(named)
     else:
         procedure = procedure_of_class(strategy, **settings)
+    if isinstance(procedure, Programmed):
+        name = strategy if isinstance(strategy, str) else strategy.__name__
+        require_able_to_serve(spec, name, bool(procedure.program.attention_layers))
     decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)
     if not texts:
         raise UserError("Give at least one prompt. It may be empty.")

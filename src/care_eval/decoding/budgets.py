@@ -86,9 +86,9 @@ def affordable_steps(
     fewest = fewest_steps(procedure, length, model_block)
     # Such an order is meant to finish early, and with a step per token it sets its own pace.
     self_paced = policy.order.adaptive and (policy.rule is None or policy.rule.keeps_pace)
-    self_paced |= isinstance(procedure, Programmed)
+    is_sampler = isinstance(procedure, Programmed)
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
-    may_leave_steps = self_paced or policy.stop_at_end or bool(model_block)
+    may_leave_steps = self_paced or is_sampler or policy.stop_at_end or bool(model_block)
     limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
     most = length if self_paced or (may_leave_steps and policy.rule is None) else limit
 
@@ -96,10 +96,14 @@ def affordable_steps(
         return steps if may_leave_steps else cost(steps).steps_used
 
     search = _Search(budget, spent, used, steps=fewest - 1, too_many=most + 1)
-    if in_flops:
-        search.by_flops(most if self_paced else fewest)
+    if in_flops or is_sampler:
+        search.by_slope(most if self_paced else fewest)
     else:
         search.by_passes(most if self_paced else max(fewest, min(budget, length // 2 + 1)))
+    # Only a run tells whether a Sampler has a use for more steps than tokens.
+    if is_sampler and search.steps == length and spent(length) < budget and spent(2 * length) > spent(length):
+        search.too_many = limit + 1
+        search.by_slope(2 * length)
     if (steps := search.steps) < fewest:
         return None
     return Affordable(steps, cost(steps).mean_nfe, spent(steps) < budget and not search.overspends)
@@ -124,8 +128,8 @@ class _Search:
             all_used = self._narrow(guess)
             guess = self._near(int(guess * self.budget / self.spent(guess))) if all_used else self._middle()
 
-    def by_flops(self, guess: int) -> None:
-        """A block's first pass costs more than the others, so the line goes through the last two guesses."""
+    def by_slope(self, guess: int) -> None:
+        """A block's first step may cost more or less than the others, so the line goes through the last two guesses."""
         last, last_spent, most = 0, 0.0, self.too_many - 1
         while self.steps + 1 < self.too_many:
             slope = (self.spent(guess) - last_spent) / (guess - last)

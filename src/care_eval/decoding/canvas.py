@@ -78,9 +78,9 @@ class History:
 
     @property
     def trace(self) -> list[str]:
-        """The sample after each step, until it stays whole."""
-        lines = list(self.lines)
-        while len(lines) > 1 and "." not in lines[-1] + lines[-2]:
+        """The sample after each step, until it stays whole and as it is."""
+        lines, changing = list(self.lines), self.events[-1]["step"] + 1 if self.events else 1
+        while len(lines) > changing and "." not in lines[-1] + lines[-2]:
             lines.pop()
         return lines
 

@@ -21,6 +21,7 @@ class SamplePass:
     """One canvas's pass. The head runs at a position when it is first read."""
 
     ids: Tensor
+    prompt_length: int
     mask_id: int
     #: It is of this sample alone, and has a row for each of `ids`.
     prediction: Prediction
@@ -88,8 +89,9 @@ class PassView:
     @property
     @counted_by_rows()
     def masks(self) -> "PassView":
-        """Those of its positions that are masked on the pass's canvas."""
-        return self[self._source.ids[self.positions] == self._source.mask_id]
+        """Those of its generated positions that are masked on the pass's canvas."""
+        source = self._source
+        return self[(source.ids[self.positions] == source.mask_id) & (self.positions >= source.prompt_length)]
 
     @property
     @counted_by_rows()

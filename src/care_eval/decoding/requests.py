@@ -47,6 +47,16 @@ class Program(ABC):
     def fault(self, what: str) -> UserError: ...
 
 
+class _Given(dict[str, Any]):
+    """What a sample's code finds on `self`."""
+
+    has_read_blocks = False
+
+    def __getitem__(self, name: str) -> Any:
+        self.has_read_blocks |= name == "blocks"
+        return super().__getitem__(name)
+
+
 @dataclass(frozen=True)
 class _Setup:
     denoiser: Denoiser
@@ -136,19 +146,19 @@ class _Sample:
         #: A block-diffusion model's last block may go beyond the tokens that were asked for.
         self.length = self._blocks[-1].stop - self.start
         self._views: list[PassView] = []
-        given = {
-            "blocks": list(self._blocks),
-            "block_steps": steps,
-            "mask_id": self._mask_id,
-            "prompt_length": self.start,
-            "total_steps": setup.settings.steps,
-            "uniform": self._uniform,
-            "show": self._show,
-        }
+        self._given = _Given(
+            blocks=list(self._blocks),
+            block_steps=steps,
+            mask_id=self._mask_id,
+            prompt_length=self.start,
+            total_steps=setup.settings.steps,
+            uniform=self._uniform,
+            show=self._show,
+        )
         ids = pad(self._prompt, (0, self.length), value=self._mask_id)
         seed = self._seed("start")
         with setup.work.of_plugin(row):
-            self._code = setup.program.start(ids, given, seed)
+            self._code = setup.program.start(ids, self._given, seed)
         self._resume(None)
 
     @property
@@ -190,7 +200,7 @@ class _Sample:
             self.course.note_descent(state, self.state(made))
 
         own = SamplePass(
-            ids, self._mask_id, prediction, settings.shaping(), deferred, addresses, luck, reach, on_commit
+            ids, self.start, self._mask_id, prediction, settings.shaping(), deferred, addresses, luck, reach, on_commit
         )
         if self._is_traced and ids[: self.start].equal(self._prompt):
             self.course.note_draws(state, own.tokens[self.start :], own.confidence[self.start :])
@@ -250,6 +260,8 @@ class _Sample:
             raise fault(f"returned the special token {min(banned)}, which no strategy may write with this model")
         if not self.course.asked:
             raise fault("returned without a pass. Yield a canvas to get the model's predictions")
+        if self._setup.policy.block and len(self._blocks) > 1 and not self._given.has_read_blocks:
+            raise fault("never reads self.blocks, so `block` would have no effect. Decode them in turn, or remove it")
         return state
 
     def _stopped(self, states: Tensor) -> Tensor | None:

@@ -31,20 +31,18 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
             raise UserError(f"{refusal}: {why}. {advice}.")
         if family.shift if model.shift is None else model.shift:
             raise UserError(f"{refusal}: {SHIFTED_SHADOW}. {advice}.")
-    require_able_to_serve(model, strategy)
+    if requests := strategy.info.sampler:
+        require_able_to_serve(model, strategy.text, bool(strategy.settings.get(requests.attention)))
     if unit == "flops" and model.family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
 
 
-def require_able_to_serve(model: ModelSpec, strategy: StrategySpec) -> None:
-    """What a Sampler's requests need."""
-    if (requests := strategy.info.sampler) is None:
-        return
-    refusal = f"{model.name} cannot run {strategy}"
+def require_able_to_serve(model: ModelSpec, sampler: str, reads_attention: bool) -> None:
+    refusal = f"{model.name} cannot run {sampler}"
     advice = "Choose a network with full attention, such as roberta-base"
     if model.soft_masking:
         raise UserError(f"{refusal}: a soft mask needs one pass to follow another, and a sampler's need not. {advice}.")
-    if not strategy.settings.get(requests.attention):
+    if not reads_attention:
         return
     if model.family in ("markov", "plugin"):
         raise UserError(f"{refusal}: it gives only logits, and has no attention to read. {advice}.")

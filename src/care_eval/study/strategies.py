@@ -82,6 +82,7 @@ class StrategyPlugin(Spec):
             kind["corrections"] = (SHORT_BLOCKS,)
         if self.is_sampler:
             settings["patience"] = Setting(self.defaults.get("patience", 1), above=0)
+            settings["attention_layers"] = Setting(self.defaults.get("attention_layers", 0), at_least=0, whole=True)
             kind["sampler"] = Requests(attention="attention_layers")
         if self.ignores_noise:
             kind["noise_law"] = NoiseLaw.DEAF
@@ -186,7 +187,7 @@ class StrategySpec:
     def has_adaptive_order(self) -> bool:
         """Whether a built-in order, its own or the one that it stands on, commits as many masks as the model allows."""
         info = (self.order or self).built_in
-        return info is not None and info.adaptive and (info.own_order or not info.remasks)
+        return info is not None and info.adaptive and not info.sampler and (info.own_order or not info.remasks)
 
     @property
     def noise_law(self) -> NoiseLaw:
