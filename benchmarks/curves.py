@@ -126,6 +126,11 @@ def results(studies: int, studies_of_texts: int) -> Iterator[tuple[str, pd.DataF
     for items in (164, 1319) if studies else ():
         rows = {name: of_items(a, b, items, studies) for name, (a, b) in (EQUAL | UNEQUAL).items()}
         yield f"{items} items", pd.DataFrame(rows).T
+    if studies:
+        yield (
+            "164 items: equal, with six times the studies",
+            of_items(Method(), Method(), 164, 6 * studies).to_frame().T,
+        )
     for name, case in TEXT_CASES.items() if studies_of_texts else ():
         yield f"250 texts: {name}", of_texts(*case, studies_of_texts, Size(seeds=1), METRICS)
 

@@ -108,6 +108,8 @@ def test_the_tutorial_leads_from_the_strategy_through_tuning_to_one_table_agains
     assert len(re.findall(r"& (win|loss|inconclusive)", (tmp_path / "verdicts.tex").read_text())) == 4
     assert (tmp_path / "out/figures/tuning.pdf").is_file()
     assert blocks(page, "text")[0] in printed
+    assert_printed(blocks(page, "text")[-1], printed)
+    assert "by 250 documents" in printed and (tmp_path / "curve/figures/curves.pdf").is_file()
     rows = re.findall(r"^\| (\S+ \| 0\.\d+ .*) \|$", prose(ROOT / page), re.MULTILINE)
     assert len(rows) == 4
     assert_printed("\n".join(rows).replace("|", "..."), printed)

@@ -118,7 +118,7 @@ def _conclusion(pair: CurvePair, tests: list[Test], rivals: Iterator[tuple[Curve
     word = word_for(judged, terms)
     # Of several metrics, one's saving may be quoted only where the others do not speak against it.
     quoted = tests if len(tests) == 1 else {BETTER: clear(tests, "win"), WORSE: clear(tests, "loss")}.get(word, [])
-    remarks = [*_savings(pair, quoted if word != TRADE_OFF else []), *_crossings(pair, tests)]
+    remarks = [*_savings(pair, [] if word == TRADE_OFF or terms.identical else quoted), *_crossings(pair, tests)]
     if word == BETTER and (free := _at_other_temperatures(pair, tests[0], rivals)):
         remarks.append(free)
     return conclude(judged, replace(terms, remarks=(*remarks, *terms.remarks)))

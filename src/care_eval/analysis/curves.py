@@ -143,7 +143,8 @@ def fair_cost(cells: pd.DataFrame) -> Cost:
 
 def with_seconds(cells: pd.DataFrame, seconds: pd.DataFrame) -> pd.DataFrame:
     """Only one seed's cells are timed, so the others have none."""
-    return cells.assign(seconds=cells["samples_file"].map(seconds.groupby("samples_file")["seconds"].mean()))
+    timed = seconds.groupby("samples_file")[["seconds", "device", "batch_size"]].first()
+    return cells.join(timed, on="samples_file")
 
 
 def curve_means(curve: Curve, cost: Cost, metric: str, errors: ErrorsByDocument) -> pd.DataFrame:

@@ -142,8 +142,10 @@ class Results:
             raise unknown_name("unit", unit, ["document", "seed"])
         if cost not in (None, "nfe", "flops"):
             raise unknown_name("cost", cost, ["nfe", "flops"])
-        if (cost and not curve) or (curve and allow_unequal_nfe):
-            raise UserError("--cost goes with --curve, and --allow_unequal_nfe does not. Remove one.")
+        if cost and not curve:
+            raise UserError("--cost says what curves run against. Add --curve.")
+        if curve and allow_unequal_nfe:
+            raise UserError("Curves are compared at every cost that they share. Remove --allow_unequal_nfe.")
         if unit == "document" or curve:
             self._require_unchanged()
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))

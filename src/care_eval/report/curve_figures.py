@@ -22,6 +22,7 @@ from care_eval.report.look import look
 from care_eval.report.pages import ROW_INCHES, add_heading, new_page
 from care_eval.report.style import (
     add_legend,
+    add_note,
     draw_human,
     key,
     scale_metric,
@@ -29,7 +30,7 @@ from care_eval.report.style import (
     strategy_style,
     temperature_label,
 )
-from care_eval.study.declarations.metric import own_metrics
+from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.exhibits import Cost
 from care_eval.study.limit import flops_text
 from care_eval.study.strategies import strategy_rank
@@ -89,6 +90,9 @@ def curves(
         if shown and has_cost(own, unit):
             page = _page(curves_of(by_level(own)), replace(view, means=own), unit, shown, errors)
             add_heading(page, view)
+            if unit == "seconds":
+                device, batch_size = own[["device", "batch_size"]].dropna().iloc[0]
+                add_note(page, f"Timed on {device}, in batches of {batch_size:g}")
             yield page
 
 
@@ -120,7 +124,7 @@ def _page(
                     axes, points, cost, metric, label, linestyle=dashes
                 )
             human = (draw_human(axes, view, metric) if metric in view.human else []) or human
-            scale_metric(axes, view, metric)
+            _scale_quality(axes, view, metric)
             scale_cost(axes, cost, costs)
             if len(temperatures) > 1:
                 axes.set_title(temperature_label(temperature) if metric == metrics[0] else "")
@@ -132,3 +136,12 @@ def _page(
         page, [*(keys[each] for each in sorted(keys)), *human], temperature_label(temperatures[0]) if is_one else None
     )
     return page
+
+
+def _scale_quality(axes: Axes, view: SettingView, metric: str) -> None:
+    scale_metric(axes, view, metric)
+    if metric not in look().names and (short := metric_named(metric).short_label):
+        axes.set_ylabel(short)
+    if metric == "score" and view.means[metric].between(0, 0.05).all():
+        # The axis would stretch a model that gets next to nothing right.
+        axes.set_ylim(-0.01, 0.1)
