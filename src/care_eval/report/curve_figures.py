@@ -105,7 +105,7 @@ def _page(
     lines: list[Curve], view: SettingView, cost: Cost, metrics: Sequence[str], errors: ErrorsByDocument
 ) -> Figure:
     """Several temperatures get a column each, and the metrics a row each."""
-    temperatures = list(dict.fromkeys(line.levels.get("unmask_temp") for line in lines))
+    temperatures: list[Any] = list(dict.fromkeys(line.levels.get("unmask_temp") for line in lines))
     columns = len(temperatures)
     if columns == 1:
         rows = math.ceil(len(metrics) / max(1, look().inches // _LEAST_PANEL_INCHES))
