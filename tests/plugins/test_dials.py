@@ -72,4 +72,4 @@ def test_each_adaptive_order_has_a_dial_whose_ends_are_allowed():
     for name, declared in STRATEGIES.items():
         assert declared.sampler or (declared.dial is not None) == parse_strategy(name).has_adaptive_order
         for end in declared.dial[1:] if declared.dial else ():
-            assert declared.settings[declared.dial.setting].admits(end)
+            assert declared.settings[declared.dial.setting].admits(float(end))
