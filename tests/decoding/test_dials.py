@@ -37,7 +37,7 @@ def test_it_meets_the_budget_whichever_way_cost_goes(name, budget):
     dial, curve = CURVES[name]
     cell = Cell(curve)
     found = search_dial(dial, budget, cell.costs, cell.samples)
-    assert curve(found.value) == pytest.approx(budget, rel=0.03)
+    assert 0.95 * budget < curve(found.value) <= budget
     assert len(cell.generated) <= 12 and max(cell.generated.values()) == 16
 
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 #: From a setting and a count to the costs of that many samples. A larger count begins with the same samples.
 Costs = Callable[[float, int], Sequence[float]]
 
-# As shares of the budget: how near a setting is meant to come, and how far a cell may lie and still be matched.
-_NEAR, _MATCHED = 0.03, 0.05
+# A cell is matched within this share of its budget. A budget is a limit, so the search aims at the half below it.
+_MATCHED = 0.05
+_AIM = 1 - _MATCHED / 2
 # In standard errors: how sure a setting must be to be taken, and to be ruled out.
 _SURE_TO_TAKE, _SURE_TO_DROP = 2, 2.5
 _FIRST_SAMPLES, _FEWEST_TO_TAKE = 8, 16
@@ -40,11 +41,11 @@ class Tried(NamedTuple):
 
     @property
     def is_near(self) -> bool:
-        return self.miss <= _NEAR
+        return self.is_affordable and self.miss < _MATCHED
 
     @property
     def is_affordable(self) -> bool:
-        return self.cost <= self.budget or self.is_near
+        return self.cost <= self.budget
 
     @property
     def falls_short(self) -> bool:
@@ -63,7 +64,7 @@ def tried(value: float, budget: int, costs: Costs, samples: int) -> Tried:
         if found.is_near and count >= _FEWEST_TO_TAKE and found.miss + _SURE_TO_TAKE * error <= _MATCHED:
             return found
         # The spread of a few samples is itself in doubt.
-        if not found.is_near and found.miss > _SURE_TO_DROP * (1 + 5 / count) * error:
+        if not found.is_near and abs(found.cost / budget - _AIM) > _SURE_TO_DROP * (1 + 5 / count) * error:
             return found
         count *= 2
     return Tried(value, fmean(costs(value, samples)), budget)
@@ -98,7 +99,7 @@ def _next_setting(dial: Range, trials: list[Tried]) -> float | None:
     # The line through both, in the logarithm of cost. An end that stays counts half as much each time, or a bent curve
     # would be approached from one side alone.
     stayed = min(len(trials) - trials.index(other), len(trials) - 1) - 2
-    near, far = (abs(math.log(max(each.cost, 1) / each.budget)) for each in (last, other))
+    near, far = (abs(math.log(max(each.cost, 1) / (_AIM * each.budget))) for each in (last, other))
     return _between(dial, last.value, other.value, near / (near + far / 2 ** max(stayed, 0)))
 
 
