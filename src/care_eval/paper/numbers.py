@@ -10,7 +10,7 @@ from typing import Any, Self
 import pandas as pd
 
 from care_eval.analysis.against_baseline import all_conclusions
-from care_eval.analysis.budgets import by_level
+from care_eval.analysis.budgets import by_level, found_dial
 from care_eval.analysis.groups import (
     averaged_metrics,
     by_setting,
@@ -173,6 +173,7 @@ def _totals(cells: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def _means(side: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[tuple[str, str]]:
     for name in ("strategy", "unmask_temp", "token_temp") if is_tuned(side) else ():
         yield name, cell_text(name, side[name].iloc[0])
+    yield from found_dial(side).items()
     for name in ("steps", "nfe", "flops"):
         if name in side and side[name].notna().all():
             yield name, cell_text(name, side[name].mean())
