@@ -55,7 +55,8 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     strategies = sorted(
         {name for board in boards for e in board.entries for name in (e.strategy, e.line)}, key=strategy_rank
     )
-    look = Look(places=places_of(strategies))
+    # Measured methods take the first colours, which for one study are those of its PDFs.
+    look = Look(places=places_of(e.strategy for board in measured for e in board.entries) | places_of(strategies))
     described = ("id", "name", "tier", "evidence", "about", "warnings", "is_own")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
     own = (name for source in sources for name in own_metrics(source.cells))
