@@ -260,7 +260,7 @@ studies:
           - "wino:block=32/128"
           - "saber:block=32/128"
           - "t2m:on=threshold,block=32/128"
-          - "low_confidence:on=threshold,block=32/128"
+          - "low_confidence:block=32/128"
           - "rcr:block=32/128"
           - "core:block=32/128"
         nfe: [32, 64, 128]
