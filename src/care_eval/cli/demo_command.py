@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 # The study starts without waiting for pandas.
 with deferred_imports():
     from care_eval.api.results import load
+    from care_eval.report.tables import conclusions_text
 
 _STUDY, _NETWORK, _EXACT = "demo", "roberta-base", "markov"
 _METHOD, _BASELINE = "high_entropy", "none"
+_SHOWN = {"mauve": "MAUVE", "ppl": "perplexity", "bigram_kl": "distance from the truth"}
 _PROMPTS_SHOWN, _WIDTH = 2, 100
 
 
@@ -40,10 +42,10 @@ def lesson(study: "Results") -> Iterator[str]:
     yield from _finding(study)
     layout, name = study.layout, study.name
     places = {
-        layout.figure(name, "interaction"): "this finding",
+        layout.figure(name, "interaction"): "the effect of the noise",
         layout.figure(name, "nfe_audit"): "the passes behind the steps",
         layout.figure(name, "pareto").parent: "all figures",
-        layout.summary(name): "all means",
+        layout.summary(name): "all conclusions and means",
         layout.table(name, "cells").parent: "all tables, as Markdown, LaTeX and Parquet",
         layout.store.root / "samples": "all samples",
         Path("docs/tutorial.md"): "how to test a strategy of your own",
@@ -68,27 +70,31 @@ def _continuations(study: "Results") -> Iterator[str]:
 
 def _finding(study: "Results") -> Iterator[str]:
     budget = study.cells["budgets"].explode().dropna().max()
-    rows = study.compare(_METHOD, _BASELINE, model=_EXACT, nfe=budget, metric="mauve")
+    rows = study.compare(_METHOD, _BASELINE, model=_EXACT, nfe=budget, metric=list(_SHOWN))
     first = rows.iloc[0]
     yield "\n" + fill(
-        f"2. A finding. Does remasking help at an equal {first['budget']:.0f} passes? That takes more texts, so we ask "
-        f"{_EXACT}, a perfect model of a simple language: {first['seeds']} seeds of {first['n']}. MAUVE says how like "
-        f"true text they are, from 0 to 1. True text itself gets {first['human']:.2f}.",
+        f"2. A conclusion. Does remasking help at an equal {first['budget']:.0f} passes? That takes more texts, so we "
+        f"ask {_EXACT}, a perfect model of a simple language: {first['seeds']} seeds of {first['n']}.",
         _WIDTH,
     )
-    yield f"\n     unmask_temp  {_BASELINE:>5}  {_METHOD}  gap (95% interval)       verdict for {_METHOD}"
-    for row in rows.itertuples():
-        gap = f"{row.gap:+.2f} ({row.ci_low:+.2f} to {row.ci_high:+.2f})"
-        yield f"     {row.a_unmask_temp:<11g}  {row.b_mean:5.2f}  {row.a_mean:12.2f}  {gap:23}  {row.verdict}"
-    last = rows.iloc[-1]
+    yield "\n" + conclusions_text(rows.drop_duplicates("pair"), width=_WIDTH)
+    yield f"\n     {'':29}" + "".join(f"  {heading}" for heading in _SHOWN.values())
+    for temperature, own in rows.groupby("a_unmask_temp"):
+        for strategy, means in ((_BASELINE, own["b_mean"]), (_METHOD, own["a_mean"])):
+            yield _line(f"{strategy:12} unmask_temp {temperature:g}", means)
+    yield _line("true text", rows.drop_duplicates("metric")["human"])
     yield "\n" + fill(
-        f"Without noise, remasking moves MAUVE by {first['gap']:+.2f}. Noise alone, which costs no pass, moves it by "
-        f"{last['b_mean'] - first['b_mean']:+.2f}, and leaves {last['gap']:+.2f} to remasking. "
-        "So compare strategies only at equal passes and equal noise.",
+        "MAUVE says how like true text the samples are, from 0 to 1, and perplexity how surprising. Each can be "
+        "fooled alone, and noise moves both at no cost. So a conclusion takes four metrics, at equal passes and noise.",
         _WIDTH,
         initial_indent="   ",
         subsequent_indent="   ",
     )
+
+
+def _line(name: str, means: Iterable[float]) -> str:
+    values = zip(_SHOWN.values(), means, strict=True)
+    return f"     {name:29}" + "".join(f"  {mean:{len(heading)}.2f}" for heading, mean in values)
 
 
 def _one_line(text: object) -> str:

@@ -27,7 +27,6 @@ LEADS = "_leads_in"
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
 _SUMMARY_ROWS, _SUMMARY_CONCLUSIONS = 24, 8
 _WORD_WIDTH = 12
-_SENTENCES = TextWrapper(120, subsequent_indent=" " * _WORD_WIDTH, break_long_words=False, break_on_hyphens=False)
 _WITH_ERRORS = ("mauve", "ppl", "bigram_kl", "bigram_sq")
 
 
@@ -197,13 +196,14 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*|<>\[\]$&~]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"\\{found[0]}", one_line(text))
 
 
-def conclusions_text(conclusions: pd.DataFrame, most: int | None = None) -> str:
+def conclusions_text(conclusions: pd.DataFrame, most: int | None = None, width: int = 120) -> str:
     """Each setting's conclusions, or its first `most`, with the word before each sentence."""
     blocks, settings = [], list(by_setting(conclusions))
+    wrapper = TextWrapper(width, subsequent_indent=" " * _WORD_WIDTH, break_long_words=False, break_on_hyphens=False)
     for setting, rows in settings:
         lines = [f"{heading(setting)}: {details(setting)}"] if len(settings) > 1 else []
         for word, sentence in rows[["conclusion", "sentence"]].to_numpy()[:most]:
-            lines.append(_SENTENCES.fill(f"{word:{_WORD_WIDTH}}{one_line(sentence)}"))
+            lines.append(wrapper.fill(f"{word:{_WORD_WIDTH}}{one_line(sentence)}"))
         if most is not None and len(rows) > most:
             lines.append(f"{len(rows) - most} more are in the table conclusions.")
         blocks.append("\n".join(lines))
