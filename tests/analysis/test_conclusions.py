@@ -6,6 +6,7 @@ import pytest
 from support.cells import joined, made_up
 
 from care_eval.analysis.against_baseline import conclusions_table, with_conclusions
+from care_eval.analysis.budgets import with_unmet_column
 from care_eval.analysis.conclusions import Terms, word_for
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.leaders import leaders
@@ -193,3 +194,11 @@ def test_the_heading_of_every_gap_says_which_side_is_subtracted():
         columns = {name.rstrip("±~?") for name in table.shown.columns.split()}
         gaps = {name for name in columns if "gap" in name.split("_") or name == "difference"}
         assert gaps <= table.shown.signs.keys(), table.name
+
+
+def test_a_budget_that_cannot_be_met_is_void_in_a_study_without_the_baseline():
+    cells = cell("threshold")
+    unmet = cells.iloc[0].to_dict() | {"strategy": "wino", "budget": 64, "least": 70}
+    cells = with_unmet_column(cells, [unmet])
+    table = with_conclusions(compute_matched_table(cells, BY_SEED), cells, BY_SEED).set_index("strategy")
+    assert table["conclusion"].dropna().to_dict() == {"wino": "void"}

@@ -98,4 +98,5 @@ def _unmet(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
         budget = Limit(row["unit"], row["amount"]).spent_text(row["amount"])
         sentence = f"At {budget}, nothing follows about {row['strategy']}, since {row['notes']}."
         named = {name: row[name] for name in (*setting_columns(cells), "strategy", "unmask_temp", "level", "budget")}
-        yield named | {"baseline_level": row["level"], "equal_compute": True, "conclusion": VOID, "sentence": sentence}
+        void = dict.fromkeys(CONCLUSION_COLUMNS) | {"conclusion": VOID, "sentence": sentence}
+        yield named | {"baseline_level": row["level"], "equal_compute": True} | void

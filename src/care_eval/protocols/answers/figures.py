@@ -36,4 +36,4 @@ def _draw(panels: SubFigure, view: SettingView) -> None:
         add_note(panels, f"For some or all lines, {notes}")
 
 
-pass_at_k = RowPerSetting(_draw, applies=lambda view: True)
+pass_at_k = RowPerSetting(_draw, applies=lambda view: view.table is not None and view.table["seeds"].max() > 1)
