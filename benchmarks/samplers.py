@@ -20,7 +20,7 @@ from care_eval.planning.registry import Registry
 from care_eval.strategies.building import procedure_of, procedure_of_class
 from care_eval.study.strategies import parse_strategy
 
-SAMPLES, PROMPT, LENGTH, STEPS, ROUNDS = 8, 32, 32, 8, 3
+SAMPLES, PROMPT, LENGTH, STEPS, ROUNDS = 8, 16, 16, 8, 3
 
 
 class CopyOfNone(Sampler):

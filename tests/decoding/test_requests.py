@@ -251,6 +251,15 @@ def test_a_fault_is_named(decode, settings, message):
         served(CHAIN, decode, **settings)
 
 
+def test_a_wrong_guess_at_what_will_be_read_is_not_counted():
+    def decode(self, ids):
+        ids = (yield ids).masks.best(1).commit()
+        ids = (yield ids).masks[:1].commit()
+        return (yield ids).masks.commit()
+
+    assert served(CHAIN, decode).work.head_rows == 4 + 1 + 2
+
+
 def test_a_special_token_is_not_returned():
     model = decoder(1, 16)
     model.banned_ids = (MASK, 5)

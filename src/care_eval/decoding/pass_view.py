@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from care_eval.decoding.own_work import counted_by_rows
-from care_eval.decoding.prediction import IMPOSSIBLE, Prediction, entropy
+from care_eval.decoding.prediction import IMPOSSIBLE, Candidates, Prediction, entropy
 from care_eval.decoding.sampling import Shaping
 from care_eval.decoding.step import as_confidence
 from care_eval.errors import UserError
@@ -18,7 +18,7 @@ from care_eval.errors import UserError
 
 @dataclass
 class SamplePass:
-    """One canvas's pass. The head runs at a position when it is first read."""
+    """One canvas's pass. A position's row of the head counts when it is first read."""
 
     ids: Tensor
     prompt_length: int
@@ -39,18 +39,35 @@ class SamplePass:
     def __post_init__(self) -> None:
         self.tokens, (self.confidence, self.entropy) = self.ids.clone(), torch.zeros(2, len(self.ids))
         self._unread = torch.arange(len(self.ids)) < self.reach
+        self._undrawn = self._unread.clone()
+        #: The positions that will probably be read. A wrong guess costs time, and changes no token and no count.
+        self.expected = torch.zeros_like(self._unread)
+
+    def expect_reading_like(self, last: "SamplePass") -> None:
+        """The masks within the stretch that was read of the `last` pass, or all of it if it was read tokens and all."""
+        if len(read := (~last._unread[: last.reach]).nonzero()[:, 0]):
+            stretch = slice(int(read[0]), min(int(read[-1]) + 1, self.reach))
+            is_whole = read[-1] - read[0] < len(read) and (last.ids[read] != self.mask_id).any()
+            self.expected[stretch] = True if is_whole else self.ids[stretch] == self.mask_id
+
+    def keep(self, where: Tensor, drawn: Candidates, place: int | tuple[int, slice]) -> None:
+        """`place` is that of this sample's positions among the `drawn`."""
+        torch.where(where, drawn.tokens[place], self.tokens, out=self.tokens)
+        # What was not drawn is 0 on both sides.
+        self.confidence += drawn.confidence[place]
+        self.entropy += drawn.statistic[place]
+        if self.deferred_ids:
+            self.confidence[torch.isin(self.tokens, torch.tensor(self.deferred_ids))] = 0
+        self._undrawn &= ~where
 
     def read(self, positions: Tensor) -> "SamplePass":
         if self._unread.numpy()[positions.numpy()].any():
             fresh = self._marked(positions) & self._unread
-            drawn = self.prediction.draw(fresh[None], self.addresses[None], self.shaping, entropy)
-            torch.where(fresh, drawn.tokens[0], self.tokens, out=self.tokens)
-            # What was not read is 0 on both sides.
-            self.confidence += drawn.confidence[0]
-            self.entropy += drawn.statistic[0]
-            if self.deferred_ids:
-                self.confidence[torch.isin(self.tokens, torch.tensor(self.deferred_ids))] = 0
+            self.prediction.count(fresh[None])
             self._unread &= ~fresh
+            if (where := fresh & self._undrawn).any():
+                drawn = self.prediction.uncounted().draw(where[None], self.addresses[None], self.shaping, entropy)
+                self.keep(where, drawn, 0)
         return self
 
     @counted_by_rows()
@@ -89,9 +106,10 @@ class PassView:
     @property
     @counted_by_rows()
     def masks(self) -> "PassView":
-        """Those of its generated positions that are masked on the pass's canvas."""
+        """Those of its generated positions that are masked on the pass's canvas, and that the pass predicts."""
         source = self._source
-        return self[(source.ids[self.positions] == source.mask_id) & (self.positions >= source.prompt_length)]
+        is_predicted = (self.positions >= source.prompt_length) & (self.positions < source.reach)
+        return self[(source.ids[self.positions] == source.mask_id) & is_predicted]
 
     @property
     @counted_by_rows()

@@ -82,6 +82,11 @@ class Prediction:
         active, work = self._active[row : row + 1], self._work.take(row)
         return Prediction(self._denoiser, states, active, self._guidance, None, self._untempered, work, attention)
 
+    def uncounted(self) -> "Prediction":
+        """The same pass, for a reader that calls `count` itself."""
+        scratch = RowTotals.none(len(self._active))
+        return Prediction(self._denoiser, self._states, self._active, self._guidance, None, self._untempered, scratch)
+
     def over(self, earlier: "Prediction") -> "Prediction":
         """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""
         if self._active.all():
@@ -130,7 +135,7 @@ class Prediction:
         settings = shaping, statistic, self._guidance, self._untempered
         key = reading_key(canvas, settings, where & self._active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
-            self._count(where)
+            self.count(where)
             return Candidates(kept[0].long(), kept[1].clone(), kept[2].clone())
         drawn = Candidates(*self.read(where, measure, addresses))
         # float32 holds every id of a vocabulary under 2**24.
@@ -150,7 +155,7 @@ class Prediction:
     def _unchecked_logits(self, where: Tensor, peaks: list[Tensor]) -> Iterator[Tensor]:
         """Adds each row's largest logit to `peaks`."""
         device = self.device
-        self._count(where)
+        self.count(where)
         # Found on the host: a GPU would have to be waited for.
         places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
@@ -160,7 +165,7 @@ class Prediction:
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
 
-    def _count(self, where: Tensor) -> None:
+    def count(self, where: Tensor) -> None:
         self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:

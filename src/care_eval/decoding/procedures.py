@@ -15,7 +15,8 @@ from care_eval.decoding.denoiser import Blank, Denoiser
 from care_eval.decoding.loop import Decoded, Policy, decode
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.remasking import Rule
-from care_eval.decoding.requests import Program, serve
+from care_eval.decoding.requests import Program
+from care_eval.decoding.serving import serve
 from care_eval.decoding.step import DecodeSettings, Step
 
 

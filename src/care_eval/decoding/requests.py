@@ -1,7 +1,7 @@
-"""Serving the requests of a Sampler: plain code for one sample, which yields canvases and gets their passes."""
+"""A Sampler's requests: plain code for one sample, which yields canvases and gets their passes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from care_eval.decoding.blocks import Block, blocks_of, blocks_reached
-from care_eval.decoding.cache import PassCache
-from care_eval.decoding.canvas import Canvas, Recorder
+from care_eval.decoding.blocks import Block
 from care_eval.decoding.costs import RowTotals
-from care_eval.decoding.course import MASKED, Course, retrace
+from care_eval.decoding.course import MASKED, Course
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.loop import Decoded, Policy
-from care_eval.decoding.meter import Meter
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.own_work import counted_by_rows
 from care_eval.decoding.pass_view import PassView, SamplePass
 from care_eval.decoding.prediction import Prediction
-from care_eval.decoding.step import DecodeSettings, Step
+from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 
 #: For each token or step, at a patience of 1. The built-in samplers make at most two.
@@ -58,7 +55,7 @@ class _Given(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class _Setup:
+class Setup:
     denoiser: Denoiser
     program: Program
     policy: Policy
@@ -67,72 +64,10 @@ class _Setup:
     work: RowTotals
 
 
-def serve(
-    denoiser: Denoiser,
-    prompts: Sequence[Sequence[int]],
-    program: Program,
-    policy: Policy,
-    settings: DecodeSettings,
-    noise: Noise,
-    cache: PassCache | None,
-    after_step: Callable[[Canvas], None] | None,
-    traced: Sequence[int],
-) -> Decoded:
-    """As `decode`. Each call of the model has every unfinished sample's next canvas, so a batch never grows."""
-    _require_able(denoiser, program)
-    length, blocks = settings.length, blocks_of(denoiser, prompts, settings.length, settings.steps, policy.block, False)
-    blank, lead = Canvas.blank(prompts, blocks[0].positions.shape[-1]), max(map(len, prompts))
-    meter = Meter(
-        denoiser, len(prompts), cache, policy.guidance, False, policy.untempered, None, lead, program.attention_layers
-    )
-    setup = _Setup(denoiser, program, policy, settings, blocks, meter.work)
-    samples = [_Sample(setup, row, prompt, noise.take(row), row in traced) for row, prompt in enumerate(blank.prompts)]
-    reported = 0
-
-    while waiting := [sample for sample in samples if not sample.course.has_ended]:
-        number = min(sample.step for sample in waiting)
-        # A model that is told the step is told one for its whole batch.
-        served = waiting if denoiser.cacheable else [sample for sample in waiting if sample.step == number]
-        canvas, active, in_hand = _gathered(blank, served)
-        prediction = meter.run(canvas, active, number, settings.steps, drafts=False, block=in_hand)
-        for sample in served:
-            sample.receive(prediction.of_sample(sample.row, slice(lead - sample.start, lead + sample.length)))
-        if after_step is not None and reported <= number < settings.steps:
-            reported = number + 1
-            after_step(canvas.cut(length))
-
-    step = Step(settings, blank, meter, noise, Recorder(traced, length), ())
-    remasks = retrace(step, [each.course for each in samples])
-    text = step.canvas.tokens[:, :length], step.confidence[:, :length]
-    counts = meter.nfe, remasks, torch.tensor([len(each.course.asked) for each in samples]), meter.nfe * length
-    reached = blocks_reached(denoiser, prompts, torch.tensor([each.furthest for each in samples]))
-    details = step.recorder.histories, meter.work, step.edits, reached, step.recommits, step.restores
-    return Decoded(*text, *counts, meter.passes_run, *details)
-
-
-def _require_able(denoiser: Denoiser, program: Program) -> None:
-    """Planning refuses these too, where it can tell the kind of model."""
-    if denoiser.reads_previous:
-        raise program.fault("cannot run with soft masks, which need one pass to follow another")
-    if program.attention_layers and not denoiser.has_attention:
-        raise program.fault("reads attention, which this model cannot show. Choose a network with full attention")
-
-
-def _gathered(blank: Canvas, served: Sequence["_Sample"]) -> tuple[Canvas, Tensor, Tensor]:
-    """The batch's canvas, the samples that are on it, and a position of the block that each has in hand."""
-    prompts, states = list(blank.prompts), torch.full_like(blank.tokens, MASKED)
-    in_hand = torch.zeros_like(blank.masked)
-    for sample in served:
-        ids, row = sample.next_canvas, sample.row
-        prompts[row], states[row, : sample.length] = tuple(ids[: sample.start].tolist()), sample.state(ids)
-        in_hand[row, sample.front(ids)] = True
-    return Canvas(tuple(prompts), states.clamp(min=0), states == MASKED), in_hand.any(dim=1), in_hand
-
-
-class _Sample:
+class Requester:
     """One sample's code, and the request that it waits on. A step is one request."""
 
-    def __init__(self, setup: _Setup, row: int, prompt: tuple[int, ...], noise: Noise, is_traced: bool) -> None:
+    def __init__(self, setup: Setup, row: int, prompt: tuple[int, ...], noise: Noise, is_traced: bool) -> None:
         self._setup, self._noise, self._is_traced, model = setup, noise, is_traced, setup.denoiser
         self._prompt, self._device = torch.tensor(prompt, dtype=torch.long), torch.device("cpu")
         self.row, self.start, self.course, self.furthest = row, len(prompt), Course(), 0
@@ -146,6 +81,7 @@ class _Sample:
         #: A block-diffusion model's last block may go beyond the tokens that were asked for.
         self.length = self._blocks[-1].stop - self.start
         self._views: list[PassView] = []
+        self._last: SamplePass | None = None
         self._given = _Given(
             blocks=list(self._blocks),
             block_steps=steps,
@@ -178,8 +114,8 @@ class _Sample:
         masked = ids.numpy()[self.start :] == self._mask_id
         return 0 if masked.all() else max(int(masked.argmax()), self.length - 1 - int(masked[::-1].argmin()))
 
-    def receive(self, prediction: Prediction) -> None:
-        """Takes the pass of `next_canvas`, and goes on once the request has all of its passes."""
+    def pass_of(self, prediction: Prediction) -> SamplePass:
+        """For `next_canvas`."""
         ids, settings, model = self.next_canvas, self._setup.settings, self._setup.denoiser
         self._device, reach = prediction.device, len(ids)
         if model.block_size:
@@ -204,9 +140,15 @@ class _Sample:
         )
         if self._is_traced and ids[: self.start].equal(self._prompt):
             self.course.note_draws(state, own.tokens[self.start :], own.confidence[self.start :])
-        self._views.append(PassView(own, torch.arange(len(ids))))
+        if self._last is not None:
+            own.expect_reading_like(self._last)
+        return own
+
+    def receive(self, own: SamplePass) -> None:
+        """The code goes on once the request has all of its passes."""
+        self._views.append(PassView(own, torch.arange(len(own.ids))))
         if len(self._views) == len(self._canvases):
-            views, self._views = self._views, []
+            views, self._views, self._last = self._views, [], own
             self._resume(views[0] if self._is_single else views)
 
     def _resume(self, answer: Any) -> None:
