@@ -14,19 +14,21 @@ import pytest
 from support import sites
 from support.paths import ROOT
 from support.sites import MARKUP, read_script
-from support.studies import Study
-from support.submissions import edit_table
+from support.studies import GRID, Study
+from support.submissions import config_for, edit_table
 from transformers import AutoTokenizer
 
 from care_eval.report.latex import as_tabular
 from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.site.boards import equalize, measured_boards, reported_boards
-from care_eval.site.build import write_site
+from care_eval.site.build import submission_sources, write_site
 from care_eval.site.commands import reproduction
 from care_eval.site.content import board_content
 from care_eval.site.entries import measured_entries
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import study_source
+from care_eval.verify.bundle import write_submission
+from care_eval.verify.submissions.document import ModelConfig
 
 pytestmark = pytest.mark.xdist_group("site")
 
@@ -157,6 +159,23 @@ def test_two_studies_in_folders_of_one_name_are_told_apart(study, tmp_path):
     one = study_source(study.layout.outputs)
     shown = write_site(tmp_path, [one, replace(one, id="other")], samples=0)
     assert [source.name for source in shown] == [one.name, f"{one.name} (2)"]
+
+
+def test_a_submission_has_the_error_bars_and_conclusions_of_its_study_or_says_why_not(study, tmp_path):
+    def shown(source):
+        (board,) = measured_boards({"a": source.cells}, {"a": source.errors})
+        errors = [(entry.metrics["ppl"].unit, entry.metrics["ppl"].se) for entry in board.entries]
+        return errors, [each.sentence for each in board.runs[0].conclusions]
+
+    declared = ModelConfig.model_validate(config_for(GRID))
+    write_submission(study.layout, study.plan.record, declared, tmp_path / "sent/submission.json")
+    (submitted,) = submission_sources(tmp_path / "sent", tmp_path / "receipts")
+    errors, sentences = shown(submitted)
+    assert (errors, sentences) == shown(study_source(study.layout.outputs))
+    assert ({unit for unit, _ in errors}, len(sentences) > 0) == ({"document"}, True)
+    (tmp_path / "sent/submission_evidence/store/unlisted").touch()
+    (unread,) = submission_sources(tmp_path / "sent", tmp_path / "receipts")
+    assert [line for line in unread.warnings if "only over seeds" in line]
 
 
 def test_a_models_commands_name_exactly_the_cells_that_were_run(study, command):

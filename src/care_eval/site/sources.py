@@ -125,7 +125,9 @@ def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
     def locate(file: str) -> Path:
         return evidence.path(f"store/{file}")
 
-    contradictions = [f"{contradiction}." for contradiction in entry.submission.contradictions]
+    warnings = [f"{contradiction}." for contradiction in entry.submission.contradictions]
+    if texts is None:
+        warnings.append("Its store holds files that it does not list, so its errors and tests are only over seeds.")
     return Source(
         id=digest(entry.submission.model_dump(mode="json")),
         # The publisher chooses the folder's name, where a submitter could declare anyone's.
@@ -137,7 +139,7 @@ def submission_source(entry: SubmittedEntry, relative: Path) -> Source:
         is_own=False,
         errors=ErrorsByDocument(measure=texts and texts.if_readable),
         about=[(label, value) for label, value in facts.items() if value],
-        warnings=contradictions + version_warnings(entry.cells, locate),
+        warnings=warnings + version_warnings(entry.cells, locate),
     )
 
 

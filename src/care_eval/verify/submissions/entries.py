@@ -44,9 +44,9 @@ class EvidenceFolder:
 
     @property
     def has_nothing_else(self) -> bool:
-        """Whether all within it may be opened without asking `path`."""
-        found = (path for path in self.root.rglob("*") if path.is_symlink() or not path.is_dir())
-        return all(path.relative_to(self.root).as_posix() in self._evidence.files for path in found)
+        """Whether all within its store may be opened without asking `path`."""
+        found = (path.relative_to(self.root) for path in self.root.rglob("*") if path.is_symlink() or not path.is_dir())
+        return all(path.as_posix() in self._evidence.files for path in found if path.parts[0].lower() == "store")
 
     def faults(self) -> Iterator[str]:
         for name, expected in self._evidence.files.items():
