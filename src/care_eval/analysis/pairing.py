@@ -148,6 +148,7 @@ def find_pairs(
 ) -> tuple[list[Pair], list[Pair]]:
     """The pairs to test, and those at one level that were left out for unequal NFE. Raises if there are none."""
     levels = by_level(cells).assign(**{name: level for name, level in OPTIONAL.items() if name not in cells})
+    levels = levels.reset_index(drop=True)
     sides = [narrowed(levels[require_named(side.strategy, levels, side.plugins)], side) for side in (a, b)]
     if sides[0].index.equals(sides[1].index):
         raise UserError(f"Both sides are {a.strategy}. Name two strategies, or narrow one as in none@steps=64.")
