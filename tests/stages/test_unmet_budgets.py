@@ -80,7 +80,8 @@ def test_compare_says_so_and_keeps_to_the_other_budgets(study, capsys):
 
 def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     (board,) = measured_boards({"mine": study.cells()})
-    assert f"{SAID}: its fewest steps take 8 passes." in board.runs[0].warnings
+    least = unmet_budgets(study.cells()).query("strategy == 'high_entropy'")["least"].min()
+    assert f"{SAID}: its fewest steps take {round(least, 2):g} passes." in board.runs[0].warnings
     said = {level: [line.split()[0] for line in lines] for level, lines in board.runs[0].unmet.items()}
     assert (len(said["NFE 6"]), said["NFE 12"]) == (3, ["best_of:5"])
     unrun = {(each.strategy, each.level, each.word) for each in board.runs[0].conclusions if each.entry is None}

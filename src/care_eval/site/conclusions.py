@@ -38,7 +38,8 @@ def shown_conclusion(row: Mapping[Any, Any], entries: Sequence[Entry]) -> ShownC
         same_level=row["level"] == row["baseline_level"],
         word=row["conclusion"],
         **{name: row[name] for name in ("strategy", "unmask_temp", "level", "equal_compute", "sentence")},
-        **{name: row[name] if pd.notna(row.get(name)) else None for name in ("baseline", "free_at")},
+        baseline=row["baseline"] if pd.notna(row.get("baseline")) else None,
+        free_at=row["free_at"] if pd.notna(row.get("free_at")) else None,
     )
 
 
