@@ -1,8 +1,10 @@
 """A Sampler in a plug-in file has what a built-in strategy has."""
 
 import inspect
+import shlex
 
 import pytest
+from support.manual import assert_printed, blocks
 from support.plugins import save_strategies
 from support.studies import Study
 
@@ -96,3 +98,13 @@ def test_another_class_called_sampler_is_no_strategy(tmp_path):
     source = "import care_eval as ce\nfrom torch.utils.data import Sampler\n"
     source += "class Batches(Sampler): ...\nclass Mine(ce.Sampler): ...\n"
     assert [each.name for each in strategies_in(str(save_strategies(tmp_path, source)))] == ["Mine"]
+
+
+def test_the_manuals_sampler_prints_the_trace_that_its_page_shows(tmp_path, command, monkeypatch):
+    """Its study takes minutes, and is not run."""
+    page = "docs/samplers.md"
+    monkeypatch.chdir(tmp_path)
+    save_strategies(tmp_path, blocks(page, "python")[0], "look_ahead.py")
+    status, output, _ = command(*shlex.split(blocks(page, "sh")[0])[1:])
+    assert status == 0
+    assert_printed(blocks(page, "text")[0], output)
