@@ -2,15 +2,22 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from care_eval.decoding.prediction import entropy, pick
 from care_eval.decoding.step import Step, highest
-from care_eval.study.declarations.strategy import share_of
 
 WARM_UP = 0.3
+
+
+@lru_cache(maxsize=4096)
+def share_of(fraction: float, count: int) -> int:
+    """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
+    return int(Fraction(str(fraction)) * count)
 
 
 def share_of_each(fraction: float, among: Tensor) -> Tensor:

@@ -17,14 +17,13 @@ from care_eval.decoding.orders import ByConfidence, Choice, Order
 from care_eval.decoding.own_work import StartAgain
 from care_eval.decoding.prediction import Candidates, Prediction
 from care_eval.decoding.procedures import Programmed
-from care_eval.decoding.remasking import Rule, remask_counts
+from care_eval.decoding.remasking import Rule, remask_counts, share_of
 from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy, Sampler
 from care_eval.plugins.instances import global_generators, instance_of, seed_global_generators
 from care_eval.plugins.loading import PluginFile, UsersClass
 from care_eval.plugins.sampler_calls import sampler_of_class
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
-from care_eval.study.declarations.strategy import share_of
 from care_eval.study.fingerprints import require_unchanged
 from care_eval.study.strategies import StrategyPlugin
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from care_eval.deferred import Function
@@ -59,12 +58,6 @@ class Dial(NamedTuple):
     high: int | float
 
 
-@lru_cache(maxsize=4096)
-def share_of(fraction: float, count: int) -> int:
-    """Rounded down, exactly: in floating point, 0.29 * 100 would give 28."""
-    return int(Fraction(str(fraction)) * count)
-
-
 class Use(NamedTuple):
     """How a cell runs its strategy. The steps are left out, so that a budget has the version of its cell."""
 
@@ -88,7 +81,7 @@ class Use(NamedTuple):
         """Whether its `fraction` of a whole block is less than a token."""
         fraction, block = float(self.settings.get("fraction", 0)), int(self.settings.get("block", 0))
         size = (block or self.model_block) if self.model_block else min(block or self.length, self.length)
-        return fraction > 0 and not share_of(fraction, size)
+        return 0 < Fraction(str(fraction)) * size < 1
 
     @property
     def has_nucleus(self) -> bool:
