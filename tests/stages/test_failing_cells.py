@@ -181,14 +181,14 @@ def test_every_product_of_a_partial_study_is_built_and_says_so(tmp_path, monkeyp
 def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path, monkeypatch):
     grid = {"strategies": ["none", "high_entropy"], "steps": None, "nfe": [1, 6, 8]}
     fail_in(monkeypatch, lambda cell: levels_of(cell)[:2] == ("none", 6), ValueError("bug"))
-    row, search = CellScorer.row, find_steps._search
+    row, search = CellScorer.row, find_steps._search_steps
 
     def search_or_fail(cell, *rest):
         if levels_of(cell)[:2] == ("high_entropy", 1):
             raise KeyError("bug")
         search(cell, *rest)
 
-    monkeypatch.setattr(find_steps, "_search", search_or_fail)
+    monkeypatch.setattr(find_steps, "_search_steps", search_or_fail)
     monkeypatch.setattr(CellScorer, "row", lambda self, cell, *rest: 1 / (cell.steps - 1) and row(self, cell, *rest))
     study = partly(Study(tmp_path, **grid))
     cells = study.cells()
