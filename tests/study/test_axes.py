@@ -57,7 +57,8 @@ assert all(("_nucleus0.5_" in cell.samples_file) == (cell.nucleus < 1) for cell 
 assert [len(matching_files(new.store, {{"nucleus": [level]}})) for level in (1, 0.5)] == [8, 8]
 for name in set(new.plan.record.tables) - {{"cells"}}:
     derive_table(new.layout, new.record, name)
-    if name != "anova":
+    # Decoys are made from the references, which no axis changes.
+    if name not in ("anova", "decoys"):
         assert {{*read_cells(new.layout, new.plan.record, name)["nucleus"]}} == {{1, 0.5}}, name
 for row in read_cells(new.layout, new.plan.record, "contrasts").query("metric == 'ppl'").itertuples():
     means = cells.query("by_steps and nucleus == @row.nucleus").groupby("strategy")["ppl"].mean()

@@ -21,7 +21,7 @@ from care_eval.analysis.pairing import Arm, Pair
 from care_eval.notes import notes_of
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.strategy import NoiseLaw
-from care_eval.study.limit import flops_text
+from care_eval.study.limit import Limit, flops_text
 from care_eval.study.strategies import parse_strategy
 
 #: The column that has a plug-in's law of noise, so that no reader needs its file.
@@ -50,7 +50,7 @@ def _where(pair: Pair) -> str:
     if pair.asks_one_budget:
         compute = limit_of(a.rows).spent_text(a["amount"])
     elif f"{a.nfe:.0f}" == f"{b.nfe:.0f}":
-        compute = f"{a.nfe:.0f} passes"
+        compute = Limit("nfe", 0).spent_text(a.nfe)
     else:
         compute = f"{' against '.join(told_apart(a.nfe, b.nfe))} passes"
     shared = [f"{name} {a[name]:g}" for name in held_equal(a.rows) if a[name] == b[name]]

@@ -35,7 +35,8 @@ class Limit(NamedTuple):
         return {"steps": "steps", "nfe": "passes", "flops": "FLOPs"}[self.unit]
 
     def spent_text(self, spent: float) -> str:
-        return f"{flops_text(spent) if self.unit == 'flops' else f'{spent:.0f}'} {self.unit_text}"
+        number = flops_text(spent) if self.unit == "flops" else f"{spent:.0f}"
+        return "1 pass" if (number, self.unit) == ("1", "nfe") else f"{number} {self.unit_text}"
 
 
 def flops_text(flops: float, digits: int = 3) -> str:
