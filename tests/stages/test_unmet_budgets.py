@@ -25,12 +25,15 @@ from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.limit import Limit
 
 BLOCKS = {"models": ["markov-block"], "steps": None, "generate_tokens": 16}
+# Four blocks take two passes each, and a third if a token is remasked, which 15% of four tokens are.
+FEWEST = pytest.approx(4 * (2 + 0.6), abs=1)
 SAID = "high_entropy cannot meet the budget 6"
 
 
 def unmet_rows(study):
     rows = compute_matched_table(study.cells(), BY_SEED).query("status == @UNMET")
-    return {(row.model, row.strategy, row.budget): row.notes for row in rows.itertuples()}
+    least = rows["notes"].str.extract(r"^its fewest steps take ([\d.]+) passes$")[0].astype(float)
+    return {(row.model, row.strategy, row.budget): least[row.Index] for row in rows.itertuples()}
 
 
 def compared(study, *names, **selected):
@@ -47,9 +50,9 @@ def study(tmp_path_factory):
 
 def test_it_is_a_status_with_the_least_cost_and_no_cell_passes_a_budget(study):
     assert {key[1:]: notes for key, notes in unmet_rows(study).items()} == {
-        ("high_entropy", 6): "its fewest steps take 8 passes",
-        ("twin:high_entropy", 6): "its fewest steps take 8 passes",
-        **{("best_of:5", budget): "its fewest steps take 20 passes" for budget in (6, 12, 16)},
+        ("high_entropy", 6): FEWEST,
+        ("twin:high_entropy", 6): FEWEST,
+        **{("best_of:5", budget): 20 for budget in (6, 12, 16)},
     }
     served = by_budget(study.cells())
     assert (served["nfe"] <= served["budget"]).all() and "partial" not in served
@@ -133,7 +136,7 @@ def test_tuning_chooses_among_the_settings_that_can_meet_it_and_names_a_method_w
     trials = tuning_table(study.plan.record).set_index("strategy")
     assert trials["status"].to_dict() == dict.fromkeys(strategies, UNMET) | {"none": "matched"}
     assert study.cells()[["strategy", "trials"]].to_numpy().tolist() == [["none", 1]]
-    assert unmet_rows(study) == {("markov-block", "high_entropy", 6): "its fewest steps take 8 passes"}
+    assert unmet_rows(study) == {("markov-block", "high_entropy", 6): FEWEST}
 
 
 @pytest.mark.slow

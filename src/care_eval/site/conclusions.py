@@ -37,7 +37,11 @@ def shown_conclusion(row: Mapping[Any, Any], entries: Sequence[Entry]) -> ShownC
         entry=ids.get((row["strategy"], row["unmask_temp"])),
         same_level=row["level"] == row["baseline_level"],
         word=row["conclusion"],
-        **{name: row[name] for name in ("strategy", "unmask_temp", "level", "equal_compute", "sentence")},
+        strategy=row["strategy"],
+        unmask_temp=row["unmask_temp"],
+        level=row["level"],
+        equal_compute=row["equal_compute"],
+        sentence=row["sentence"],
         baseline=row["baseline"] if pd.notna(row.get("baseline")) else None,
         free_at=row["free_at"] if pd.notna(row.get("free_at")) else None,
     )
