@@ -64,7 +64,7 @@ class Size:
     shared: bool = False
 
 
-def _read(starts: np.ndarray, walks: np.ndarray, blank: np.ndarray) -> Texts:
+def read(starts: np.ndarray, walks: np.ndarray, blank: np.ndarray) -> Texts:
     ids: list[list[int]] = [[] if empty else walk for walk, empty in zip(walks.tolist(), blank, strict=True)]
     prefixes, texts = [chain().words[start] for start in starts], [chain().whole([], each) for each in ids]
     return Texts.read(prefixes, texts, ids, ChainEvaluator(chain()), NgramFeaturizer())
@@ -74,8 +74,8 @@ def draw(sampler: Sampler, study: int, seed: int, size: Size) -> Draw:
     corpus = 0 if size.shared else seed
     starts = np.random.default_rng([study, corpus, 10**7]).choice(len(chain().words), size.texts, p=chain().stationary)
     blank = np.random.default_rng([study, seed, 10**8]).random(size.texts) < sampler.rejected
-    texts = _read(starts, sampler.walks(starts, study, seed), blank)
-    human = _read(starts, Sampler(noise=10**9).walks(starts, study, corpus), np.zeros_like(blank))
+    texts = read(starts, sampler.walks(starts, study, seed), blank)
+    human = read(starts, Sampler(noise=10**9).walks(starts, study, corpus), np.zeros_like(blank))
     documents = corpus * size.texts + np.arange(size.texts)
     return Draw(documents, texts, human, default_buckets(size.texts), chain(), starts[:, None].tolist())
 

@@ -1,8 +1,9 @@
-"""Short runs of `python -m benchmarks.verdicts`. Each bound is one that the stated rate passes 199 times in 200."""
+"""Short runs of the benchmarks' simulations. Each bound is one that the stated rate passes 199 times in 200."""
 
 import pytest
 from scipy import stats
 
+from benchmarks.conclusions import equal_samplers
 from benchmarks.verdicts import EQUAL_SCORES, GAPS, UNLIKE, Sampler, Size, null_cases, simulate, tuned, two
 
 SMALL, STUDIES = Size(seeds=2, texts=40), 30
@@ -17,6 +18,11 @@ def test_equal_samplers_seldom_get_a_verdict_and_their_intervals_cover(case):
     rates = simulate(null_cases(SMALL)[case], STUDIES)
     assert rates["verdicts"].max() <= most(0.05, STUDIES)
     assert 1 - rates["cover"].min() <= most(0.05, STUDIES)
+
+
+def test_one_strategy_with_independent_noise_is_seldom_better_or_worse_than_itself():
+    conclusions = equal_samplers(12, Size(seeds=1, texts=24))["conclusion"]
+    assert conclusions.isin(["better", "worse", "trade-off"]).mean() <= most(0.05, 12)
 
 
 @pytest.mark.parametrize("metric", EQUAL_SCORES)
