@@ -63,7 +63,8 @@ class CheapVotes:
         voters = _described(vote.voters, pair.b)
         named = f"a vote of {vote.k} answers of {voters} (accuracy {accuracy} in {vote.cost})"
         if not unbeaten:
-            return RivalVote(clause=f"it beats the study's best vote within that compute, {named}")
+            clause = f"it beats the study's best vote within that compute, {named}"
+            return RivalVote(clause=clause if word == BETTER else "")
         clause = f"against {named} it {AS_A_RESULT[words[best]]}"
         return RivalVote(f"{vote.k} × {voters}", f"but {clause}" if word == BETTER else clause)
 

@@ -132,7 +132,7 @@ def _as_published(gold: str, answer: str) -> str:
 
 
 def _found_strictly(gold: str, answer: str) -> list[Any]:
-    answer = _in_digits(rewritten(answer, _TO_LATEX + DENIALS), _in_digits(gold, gold))
+    answer = _in_digits(rewritten(answer, _TO_LATEX + DENIALS), gold)
     return _parse_strictly(_corrected(answer, gold) if _BOXED.search(answer) else _formulas_delimited(answer))
 
 
