@@ -107,7 +107,7 @@ def test_flops_that_cannot_be_met_are_those_of_the_fewest_steps(tmp_path, family
 )
 def test_every_product_is_made_of_what_is_left(tmp_path, grid):
     study = Study(tmp_path, **BLOCKS | grid, nfe=[2], seeds=[1, 2]).score()
-    assert unmet_rows(study) == {("markov-block", "none", 2): "its fewest steps take 4 passes"}
+    assert unmet_rows(study) == {("markov-block", "none", 2): 4}
     for name in study.plan.record.tables[1:]:
         derive_table(study.layout, study.record, name)
         assert "its strategy has no result: none at NFE 2" in study.layout.table("test", name, "md").read_text()
