@@ -1,3 +1,4 @@
+import json
 import re
 from itertools import product
 
@@ -57,7 +58,8 @@ def concluded(*parts, metric=(), allow=(False, False), **sizes):
         ({"mauve": 0.53}, {"mauve": 0.03}, "open", "more samples a side would settle it"),
         ({"mauve": 0.7, "ppl": 22}, {"ppl": 3}, "open", "but may be worse in perplexity (22 against 20); about"),
         ({"mauve": 0.7, "acceptance": 0.6}, {}, "trade-off", "trades accepted texts (60% against 100%) for MAUVE"),
-        ({"ppl": 10, "mauve": float("nan")}, {}, "open", "a side has too little text for MAUVE"),
+        ({"acceptance": 0.3}, {}, "worse", "in accepted texts (30% against 100%), at an equivalent quality"),
+        ({"ppl": 10, "mauve": float("nan")}, {}, "open", "too little text, or no seed in common, for MAUVE"),
         ({"mauve": 0.7, **note_columns([note("nothing_remasked")])}, {}, "void", "since random remasked nothing"),
         ({"mauve": 0.7, "nfe": 80}, {}, "void", "since random missed the budget with 80 passes"),
     ],
@@ -110,6 +112,31 @@ def test_more_passes_are_a_loss():
     assert "trades compute (128 passes against 64) for MAUVE" in row["sentence"]
 
 
+def test_equal_passes_are_no_equal_compute_at_three_times_the_flops():
+    row = concluded(cell("none", flops=1e12), cell("random", flops=3e12, mauve=0.7))
+    assert row["conclusion"] == "trade-off" and "compute (3e12 FLOPs against 1e12)" in row["sentence"]
+
+
+@pytest.mark.parametrize(("items", "word"), [(20, "open"), (100, "equivalent")])
+def test_equal_marks_on_enough_items_are_equivalent(items, word):
+    marks = {"task": "gsm8k", "score": 0.5, "item_scores": [[1.0, 0.0] * (items // 2)] * 3}
+    assert concluded(cell("none", **marks), cell("random", **marks))["conclusion"] == word
+
+
+@pytest.mark.parametrize("also_by_steps", [False, True])
+def test_a_budget_that_cannot_be_met_is_void_and_hides_no_other_conclusion(also_by_steps):
+    parts = [made_up("none", 8, 8, [8]), made_up("random", 8, 15, ppl=30)][: 1 + also_by_steps]
+    unmet = {"strategy": "random", "unmask_temp": 0.0, "budget": 8, "least": 10}
+    cells = joined(*parts).assign(budgets_unmet=json.dumps([unmet]))
+    assert conclusions_table(cells, errors())["conclusion"].tolist() == ["void", "worse"][: 1 + also_by_steps]
+    assert with_conclusions(compute_matched_table(cells, errors()), cells, errors())["conclusion"].count() == 1
+
+
+def test_a_collapse_is_no_free_gain():
+    cold = cell("none", token_temp=0.1, ppl=3, distinct_3=0.1)
+    assert "for free" not in concluded(cell("none"), cold, cell("random", ppl=15))["sentence"]
+
+
 def test_equal_texts_are_equivalent_without_a_test():
     cells = joined(cell("none", seeds=[42]), cell("random", seeds=[42])).assign(samples_hash="same")
     assert conclusions_table(cells, BY_SEED)["conclusion"].tolist() == ["equivalent"]
@@ -118,11 +145,23 @@ def test_equal_texts_are_equivalent_without_a_test():
 @pytest.mark.parametrize(
     ("other", "free_at", "words"),
     [
-        ({"unmask_temp": 0.5, "mauve": 0.69}, "unmask_temp 0.5", "but none gets MAUVE 0.69 for free, at unmask_temp"),
-        ({"token_temp": 0.85, "mauve": 0.75}, "token_temp 0.85", "but none gets MAUVE 0.75 for free, at token_temp"),
-        ({"token_temp": 0.85, "ppl": 12}, "token_temp 0.85", "against none at token_temp 0.85 it is a trade-off"),
-        ({"unmask_temp": 0.5, "mauve": 0.55}, None, "that holds against none's best temperature too"),
-        ({"unmask_temp": 0.5, **COLLAPSE}, None, "that holds against none's best temperature too"),
+        (
+            {"unmask_temp": 0.5, "mauve": 0.69},
+            "unmask_temp 0.5",
+            "but the baseline gets MAUVE 0.69 for free, at unmask_temp",
+        ),
+        (
+            {"token_temp": 0.85, "mauve": 0.75},
+            "token_temp 0.85",
+            "but the baseline gets MAUVE 0.75 for free, at token_temp",
+        ),
+        (
+            {"token_temp": 0.85, "ppl": 12},
+            "token_temp 0.85",
+            "against the baseline at token_temp 0.85 it is a trade-off",
+        ),
+        ({"unmask_temp": 0.5, "mauve": 0.55}, None, "that holds against the baseline's best temperature too"),
+        ({"unmask_temp": 0.5, **COLLAPSE}, None, "that holds against the baseline's best temperature too"),
     ],
 )
 def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named(other, free_at, words):

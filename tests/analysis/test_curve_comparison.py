@@ -59,6 +59,23 @@ def test_curves_that_cross_are_a_trade_off_though_their_mean_gap_is_nothing():
     assert "cross at about 1" in row.sentence and "beyond which none leads" in row.sentence
 
 
+def test_a_loss_after_a_second_crossing_counts():
+    flat = answered("none", dict.fromkeys((8, 16, 32, 64, 128), 0.5))
+    (row,) = compare(answered("margin", {8: 0.46, 16: 0.8, 32: 0.9, 64: 0.8, 128: 0.2}), flat).itertuples()
+    assert row.conclusion == "trade-off" and "trades accuracy at 128 passes" in row.sentence
+
+
+def test_a_curve_is_not_better_over_costs_at_which_it_lacks_a_metric():
+    dearest = (made_up(name, 64, 64, mauve=mauve) for name, mauve in (("margin", np.nan), ("none", 0.8)))
+    assert compare(written("margin", 0.42, 60), written("none", 0.36, 60), *dearest)["conclusion"][0] == "open"
+
+
+def test_a_model_on_which_a_side_has_no_curve_is_named(capsys):
+    lone = answered("margin", {8: 0.2}, model="other"), answered("none", RISING, model="other")
+    compare(answered("margin", RISING), answered("none", RISING), *lone)
+    assert "Not compared: other on gsm8k" in capsys.readouterr().err
+
+
 def test_curves_without_a_shared_cost_are_open_and_give_their_ratio():
     (row,) = compare(answered("margin", {4: 0.2, 8: 0.8}), answered("none", {16: 0.2, 32: 0.8})).itertuples()
     assert row.conclusion == "open"

@@ -27,7 +27,7 @@ def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, called: Calle
         rows += [
             _described(pair) | {"equal_compute": is_equal} | each for pair, each in zip(family, found, strict=True)
         ]
-    return pd.DataFrame([*rows, *_unmet(cells)])
+    return pd.DataFrame([*rows, *_unmet(cells, called)])
 
 
 def conclusions_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
@@ -35,8 +35,9 @@ def conclusions_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
     table = all_conclusions(cells, errors)
     if table.empty:
         return table
-    strategy = table.groupby([*setting_columns(table), "strategy"], dropna=False)
-    table = table[table["equal_compute"] | ~strategy["equal_compute"].transform("any")]
+    is_answer = table["equal_compute"] & (table["conclusion"] != VOID)
+    has_answer = is_answer.groupby([table[name] for name in (*setting_columns(table), "strategy")], dropna=False)
+    table = table[table["equal_compute"] | ~has_answer.transform("any")]
     table = table.assign(by_steps=table["budget"].isna(), unequal=~table["equal_compute"])
     order = ["unequal", "by_steps", *held_equal(cells), "budget"]
     table = pd.concat([rows.sort_values(order, kind="stable") for _, rows in by_setting(table)])
@@ -93,10 +94,11 @@ def _described(pair: Pair) -> dict[str, Any]:
     return row | {"baseline_nfe": b.nfe, "baseline_flops": mean_flops(b.rows), "samples": (a.samples, b.samples)}
 
 
-def _unmet(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _unmet(cells: pd.DataFrame, called: Called) -> Iterator[dict[str, Any]]:
     for row in unmet_budgets(cells).to_dict("records"):
         budget = Limit(row["unit"], row["amount"]).spent_text(row["amount"])
-        sentence = f"At {budget}, nothing follows about {row['strategy']}, since {row['notes']}."
+        sentence = f"At {budget}, nothing follows about {called(row['strategy'])}, since {row['notes']}."
         named = {name: row[name] for name in (*setting_columns(cells), "strategy", "unmask_temp", "level", "budget")}
         void = dict.fromkeys(CONCLUSION_COLUMNS) | {"conclusion": VOID, "sentence": sentence}
+        named |= dict.fromkeys(("steps", "nfe", "baseline", "samples", *CONCLUSION_COLUMNS))
         yield named | {"baseline_level": row["level"], "equal_compute": True} | void

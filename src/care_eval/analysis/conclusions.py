@@ -75,19 +75,27 @@ def _smallest(test: Test) -> float:
     return float(test["smallest_gap"]) if test["smallest_gap"] > 0 else 1e-12
 
 
+def _is_equivalent(test: Test) -> bool:
+    """Where all of n items got equal marks there is no interval, but under 3 in n would differ, with 95% confidence."""
+    marks_agree = test.get("unit") == "item" and test["gap"] == test.get("se") == 0
+    return bool(test["size"] == EQUIVALENT or (marks_agree and 3 / test["units"] < test["smallest_gap"]))
+
+
 def word_for(tests: Sequence[Test], terms: Terms) -> str:
     """The `tests` are those of the `deciding_metrics`, under one correction."""
     if terms.void:
         return VOID
     wins, losses = clear(tests, "win"), clear(tests, "loss")
+    if terms.identical or all(map(_is_equivalent, tests)):
+        # What a side pays for the same quality then decides.
+        by_payer = {(False, False): EQUIVALENT, (True, False): WORSE, (False, True): BETTER, (True, True): TRADE_OFF}
+        return by_payer[bool(terms.a_pays), bool(terms.b_pays)]
     if (wins and (losses or terms.a_pays)) or (losses and terms.b_pays):
         return TRADE_OFF
     if wins and not _doubts(tests, 1):
         return BETTER
     if losses and not _doubts(tests, -1):
         return WORSE
-    if terms.identical or all(test["size"] == EQUIVALENT for test in tests):
-        return EQUIVALENT
     return OPEN
 
 
@@ -104,11 +112,14 @@ def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
         return f"nothing follows about {a} and {b}, since {terms.void}"
     if word == TRADE_OFF:
         return f"{a} trades {listed([*losses, *terms.a_pays])} for {listed([*wins, *terms.b_pays])}, compared with {b}"
+    if word in (BETTER, WORSE) and not (wins or losses):
+        return f"{a} is {word} than {b} in {listed(terms.a_pays or terms.b_pays)}, at an equivalent quality"
     if word in (BETTER, WORSE):
         rest = f", and no {WORSE if word == BETTER else BETTER} in the other metrics by a gap that matters"
         return f"{a} is {word} than {b} in {listed(wins or losses)}{rest if len(wins or losses) < len(tests) else ''}"
     if word == OPEN:
-        return _open_claim(tests, terms)
+        paid = (f"{name} pays in {listed(costs)}" for name, costs in ((a, terms.a_pays), (b, terms.b_pays)) if costs)
+        return "; ".join([_open_claim(tests, terms), *paid])
     if terms.identical:
         return f"{a} and {b} write the same texts"
     return f"{a} and {b} are equivalent: any gap in {listed(list(map(with_values, tests)))} is too small to matter"
@@ -120,14 +131,14 @@ def _open_claim(tests: Sequence[Test], terms: Terms) -> str:
             doubts = _doubts(tests, sign)
             sure, unsure = (listed(list(map(with_values, each))) for each in (found, doubts))
             return f"{terms.a} {leads} {terms.b} in {sure}, but may be {other} in {unsure}; {_to_settle(doubts)}"
-    unsettled = [test for test in tests if test["size"] != EQUIVALENT]
+    unsettled = [test for test in tests if not _is_equivalent(test)]
     metrics = listed(list(map(with_values, unsettled)))
     return f"it is open whether {terms.a} differs from {terms.b} in {metrics}; {_to_settle(unsettled)}"
 
 
 def _to_settle(tests: Sequence[Test]) -> str:
     if lacking := [test for test in tests if pd.isna(test["gap"])]:
-        return f"a side has too little text for {listed([metric_name(test['metric']) for test in lacking])}"
+        return f"some cells have too little text, or no seed in common, for {listed([metric_name(test['metric']) for test in lacking])}"
     things = "items" if tests[0]["unit"] == "item" else "samples a side"
     counts = [test["more_samples"] for test in tests if pd.notna(test["more_samples"])]
     if len(counts) == len(tests):
@@ -160,6 +171,8 @@ def value_text(value: float, digits: int = 2) -> str:
 
 def against(one: float, other: float) -> str:
     """Both values, with more digits where rounding would distort their gap."""
+    if pd.isna(one) and pd.isna(other):
+        return "no values"
     digits = 3 if abs(one - other) < 0.05 * max(abs(one), abs(other)) else 2
     return f"{value_text(one, digits)} against {value_text(other, digits)}"
 

@@ -30,7 +30,7 @@ from care_eval.analysis.curve_noise import Sample
 from care_eval.analysis.curve_pairing import CurvePair
 from care_eval.analysis.curve_readings import NO_READING, mean_between, read_curves
 from care_eval.analysis.curves import COST_NAMES, Curve
-from care_eval.analysis.free_gains import AS_A_RESULT
+from care_eval.analysis.free_gains import AS_A_RESULT, HOLDS
 from care_eval.analysis.groups import distance_of, higher_is_better, join_notes, judged_metrics
 from care_eval.analysis.pairing import TEMPERATURES, Arm, Pair
 from care_eval.analysis.terms import terms_of
@@ -38,6 +38,9 @@ from care_eval.analysis.verdicts import UNCLEAR, concluded, sized
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
+
+# A test takes its costs from the seeds that all points share, so its range can differ by this share.
+_SAME_COST = 0.05
 
 
 def curve_table(
@@ -114,6 +117,7 @@ def _conclusion(pair: CurvePair, tests: list[Test], rivals: Iterator[tuple[Curve
     levels = pair.curves[0].levels.items() & pair.curves[1].levels.items()
     where = f"From {_span(start, end, pair.cost)}" + "".join(f" at {name} {level:g}" for name, level in levels)
     terms = replace(terms, a=a, b=b, where=where, identical=terms.identical and ranges[0] == ranges[1])
+    tests = [_over_whole_range(test, start, end) for test in tests]
     judged = _by_stretch(tests)
     word = word_for(judged, terms)
     # Of several metrics, one's saving may be quoted only where the others do not speak against it.
@@ -122,6 +126,13 @@ def _conclusion(pair: CurvePair, tests: list[Test], rivals: Iterator[tuple[Curve
     if word == BETTER and (free := _at_other_temperatures(pair, tests[0], rivals)):
         remarks.append(free)
     return conclude(judged, replace(terms, remarks=(*remarks, *terms.remarks)))
+
+
+def _over_whole_range(test: Test, start: float, end: float) -> Test:
+    """A metric that lacks a value at an end of the range may be lost there, as where the filter rejects most texts."""
+    if test["start"] <= start * (1 + _SAME_COST) and test["end"] >= end * (1 - _SAME_COST):
+        return test
+    return {**test, "gap": math.nan, "verdict": "inconclusive", "size": None, "crossings": []}
 
 
 def _mean_arm(curve: Curve, cost: str, start: float, end: float) -> Arm:
@@ -142,7 +153,8 @@ def _by_stretch(tests: Sequence[Test]) -> list[Test]:
     """Where curves cross and each leads by a gap that matters, those leads take the place of their mean."""
     found: list[Test] = []
     for test in tests:
-        peaks = [each for crossing in test["crossings"][:1] for each in (crossing.below, crossing.above)]
+        leads = [each for crossing in test["crossings"] for each in (crossing.below, crossing.above)]
+        peaks = sorted(pick(leads, key=lambda lead: lead.a - lead.b) for pick in (min, max)) if leads else []
         if not peaks or any(abs(a - b) < test["smallest_gap"] for _, a, b in peaks):
             found.append(test)
             continue
@@ -180,14 +192,14 @@ def _crossings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
 
 def _at_other_temperatures(pair: CurvePair, main: Test, rivals: Iterator[tuple[CurvePair, list[Test]]]) -> str:
     """A temperature at which the baseline falls behind itself in the main metric is not its best."""
-    baseline, said = pair.curves[1].name, ""
+    said = ""
     for rival, tests in rivals:
         if not math.isnan(tests[0]["gap"]):
             word = word_for(_by_stretch(tests), Terms("", "", ""))
             if word != BETTER and lead_of(main["metric"], tests[0]["gap"] - main["gap"]) < main["smallest_gap"]:
                 at = listed([f"{name} {rival.b[name]:g}" for name in TEMPERATURES if rival.b[name] != pair.b[name]])
-                return f"but against {baseline} at {at} it {AS_A_RESULT[word]}"
-            said = f"that holds against {baseline}'s best temperature too"
+                return f"but against the baseline at {at} it {AS_A_RESULT[word]}"
+            said = HOLDS
     return said
 
 

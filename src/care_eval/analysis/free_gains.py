@@ -25,6 +25,7 @@ from care_eval.analysis.verdicts import EQUIVALENT, concluded, judged_pair
 from care_eval.study.declarations.axis import optional_in
 
 AS_A_RESULT = {WORSE: "is worse", TRADE_OFF: "is a trade-off", EQUIVALENT: "is equivalent", OPEN: "has no clear lead"}
+HOLDS = "that holds against the baseline's best temperature too"
 
 
 class FreeGain(NamedTuple):
@@ -57,16 +58,15 @@ class OtherTemperatures:
         behind = (lead_of(main["metric"], main["b_mean"] - arm.mean(main["metric"])) for arm in others)
         others = [arm for arm, by in zip(others, behind, strict=True) if not by >= main["smallest_gap"]]
         unbeaten = [rival for arm in others if (rival := self._rival(pair.a, arm, tests, gains)).word != BETTER]
-        baseline = pair.b["strategy"]
         if not unbeaten:
-            return FreeGain(clause=f"that holds against {baseline}'s best temperature too" if word == BETTER else "")
+            return FreeGain(clause=HOLDS if word == BETTER else "")
         best = max(unbeaten, key=lambda rival: (len(rival.matched), -rival.lead))
         at = listed([f"{name} {best.arm[name]:g}" for name in TEMPERATURES if best.arm[name] != pair.b[name]])
         if best.matched:
             gained = [f"{metric_name(t['metric'])} {value_text(t['b_mean'])}" for t in best.matched]
-            return FreeGain(at, f"but {baseline} gets {listed(gained)} for free, at {at}")
+            return FreeGain(at, f"but the baseline gets {listed(gained)} for free, at {at}")
         if word == BETTER:
-            return FreeGain(at, f"but against {baseline} at {at} it {AS_A_RESULT[best.word]}")
+            return FreeGain(at, f"but against the baseline at {at} it {AS_A_RESULT[best.word]}")
         return FreeGain()
 
     def _others(self, pair: Pair) -> list[Arm]:
@@ -89,4 +89,9 @@ class OtherTemperatures:
         matched = [
             t for t, lead in zip(against, leads, strict=True) if t["metric"] in gains and lead < t["smallest_gap"]
         ]
+        # What costs the baseline another metric, as a collapse does, is not free.
+        for test, other, lead in zip(tests, against, leads, strict=True):
+            behind_itself = lead_of(test["metric"], test["b_mean"] - other["b_mean"])
+            if min(lead, behind_itself) >= test["smallest_gap"]:
+                matched = []
         return _Rival(arm, word_for(against, Terms("", "", "")), matched, leads[0])

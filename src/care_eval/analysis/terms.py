@@ -28,6 +28,8 @@ from care_eval.study.strategies import parse_strategy
 OWN_NOISE_LAW = "own_noise_law"
 #: Only the accepted texts are scored, so a side that loses this much more of its texts to the filter has paid for it.
 _ACCEPTANCE_GAP = 0.1
+#: Equal passes differ a little in FLOPs by the rows that they read. Beyond this ratio, as with a cache, a side pays.
+_FLOPS_RATIO = 1.5
 
 
 def terms_of(pair: Pair) -> Terms:
@@ -60,20 +62,27 @@ def _where(pair: Pair) -> str:
 def _costs(pair: Pair) -> Iterator[tuple[Arm, str]]:
     """Each cost with the side that pays it."""
     a, b = pair.a, pair.b
+    flops = mean_flops(a.rows), mean_flops(b.rows)
     if not pair.equal_compute:
-        flops = mean_flops(a.rows), mean_flops(b.rows)
         uncounted = has_own_work(a.rows) or has_own_work(b.rows)
         if uncounted and math.isnan(sum(flops)):
             yield from ((arm, "compute (matrix products of its own)") for arm in (a, b) if has_own_work(arm.rows))
             if not equal_nfe(a.nfe, b.nfe):
                 yield _more_passes(a, b)
         elif uncounted or equal_nfe(a.nfe, b.nfe):
-            yield a if flops[0] > flops[1] else b, f"compute ({' FLOPs against '.join(map(flops_text, flops))})"
+            yield _more_flops(a, b)
         else:
             yield _more_passes(a, b)
+    elif limit_of(a.rows).unit != "flops" and equal_nfe(a.nfe, b.nfe) and max(flops) > _FLOPS_RATIO * min(flops):
+        yield _more_flops(a, b)
     shares = [arm.mean("acceptance") for arm in (a, b) if "acceptance" in arm.rows]
     if shares and abs(shares[0] - shares[1]) >= _ACCEPTANCE_GAP:
         yield a if shares[0] < shares[1] else b, f"accepted texts ({shares[0]:.0%} against {shares[1]:.0%})"
+
+
+def _more_flops(a: Arm, b: Arm) -> tuple[Arm, str]:
+    flops = mean_flops(a.rows), mean_flops(b.rows)
+    return a if flops[0] > flops[1] else b, f"compute ({' FLOPs against '.join(map(flops_text, flops))})"
 
 
 def _more_passes(a: Arm, b: Arm) -> tuple[Arm, str]:

@@ -70,6 +70,10 @@ def compare_curves(
     found = (pair for b in baselines for pair in find_curve_pairs(cells, a, b, cost, allow_unequal_temp))
     # Two names may stand for the same rival.
     once = {(pair.a["setup"], pair.a.axes, pair.b.axes, *(each.name for each in pair.curves)): pair for pair in found}
+    met = {pair.a["setup"] for pair in once.values()}
+    own = cells[~cells["setup"].isin(met) & named_by(a.strategy, cells, plugins)]
+    for model, task in own[["model", "task"]].drop_duplicates().to_numpy():
+        print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
     table = curve_table(list(once.values()), sample, metrics, dict(_gaps(gap, metrics, cells)))
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
 
