@@ -90,7 +90,7 @@ def test_a_saving_in_one_metric_of_text_is_quoted_only_if_no_other_speaks_agains
 
 def test_a_gain_that_the_baseline_has_at_another_temperature_is_named():
     cells = written("margin", 0.42, 60), written("none", 0.36, 60), written("none", 0.42, 60, unmask_temp=0.5)
-    assert "but against none at unmask_temp 0.5 it is equivalent" in compare(*cells)["sentence"][0]
+    assert "but against the baseline at unmask_temp 0.5 it is equivalent" in compare(*cells)["sentence"][0]
     crossed = compare(*cells, names=("margin", "none@unmask_temp=0.5"), unequal_temp=True)
     assert "unequal unmask_temp: 0 against 0.5" in crossed["sentence"][0]
 

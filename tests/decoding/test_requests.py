@@ -58,12 +58,29 @@ def test_a_copy_of_none_has_its_tokens_costs_and_trace(model, settings):
     theirs = run(model, f"none:{written}", 10, 5, prompts, 0.01, 0.7, traced=range(2))
     ours = served(model, CopyOfNone, prompts, 10, 5, (0.01, 0.7), **settings)
     assert ours.tokens.equal(theirs.tokens)
+    if "stop_at_end" in settings:
+        # It is stopped once it has gone on to the next block.
+        assert set((ours.nfe - theirs.nfe).tolist()) - {0} == {1}
+        return
     assert ours.blocks.equal(theirs.blocks)
     # The built-in one does not read a mask that the noise has put out of reach.
     assert costs(ours) | {"head_rows": 0} == costs(theirs) | {"head_rows": 0}
-    if "stop_at_end" not in settings:
-        assert ours.histories == theirs.histories
-        assert torch.allclose(ours.confidence, theirs.confidence)
+    assert ours.histories == theirs.histories
+    assert torch.allclose(ours.confidence, theirs.confidence)
+
+
+def test_a_draft_with_an_end_token_does_not_stop_its_sample():
+    class Revises(Sampler):
+        def decode(self, ids):
+            for block in self.blocks:
+                ids[block] = ENDS[0]
+                yield ids
+                ids[block] = word
+            return ids
+
+    word = next(token for token in range(3, 9) if token not in (*ENDS, MASK))
+    decoded = served(decoder(1, 16, end_ids=ENDS), Revises, prompts_of(1, 4), 8, 8, block=4, stop_at_end=True)
+    assert decoded.tokens.tolist() == [[word] * 8]
 
 
 def test_the_head_runs_once_where_a_pass_is_read_and_nowhere_else():

@@ -138,7 +138,8 @@ def _open_claim(tests: Sequence[Test], terms: Terms) -> str:
 
 def _to_settle(tests: Sequence[Test]) -> str:
     if lacking := [test for test in tests if pd.isna(test["gap"])]:
-        return f"some cells have too little text, or no seed in common, for {listed([metric_name(test['metric']) for test in lacking])}"
+        names = listed([metric_name(test["metric"]) for test in lacking])
+        return f"some cells have too little text, or no seed in common, for {names}"
     things = "items" if tests[0]["unit"] == "item" else "samples a side"
     counts = [test["more_samples"] for test in tests if pd.notna(test["more_samples"])]
     if len(counts) == len(tests):

@@ -36,6 +36,8 @@ _FURTHER: dict[str, Callable[..., int]] = {
     **dict.fromkeys(("linear", "linear_dynamic", "_int_mm", "_grouped_mm"), _product(0)),
     **dict.fromkeys(("addmv", "addmv_", "addmm_", "baddbmm_", "_addmm_activation"), _product(1)),
     **dict.fromkeys(("addbmm", "addbmm_"), lambda _, left, right, **__: 2 * left.numel() * right.shape[-1]),
+    **dict.fromkeys(("_weight_int8pack_mm", "_weight_int4pack_mm", "_weight_int4pack_mm_for_cpu"), _product(0)),
+    "linalg_vecdot": lambda left, right, **_: 2 * prod(torch.broadcast_shapes(left.shape, right.shape)),
     "_trilinear": lambda left, weight, *_, **__: 2 * len(left) * weight.numel(),
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "mkldnn_rnn_layer": lambda rows, first, second, *_, **__: _recurrent(rows, [first, second]),

@@ -207,10 +207,14 @@ class Requester:
         return state
 
     def _stopped(self, states: Tensor) -> Tensor | None:
-        """The result, if the canvases agree in whole blocks up to one that holds an end token."""
+        """The result, if the canvases agree in whole blocks up to one that holds an end token.
+
+        They must all have gone on to a later block, since a full block may be a draft that is still to be revised.
+        """
         for block in self._blocks if len(states) else ():
             own = states[:, : block.stop - self.start]
-            if (own == MASKED).any() or (own != own[0]).any():
+            has_gone_on = (states[:, block.stop - self.start :] != MASKED).any(dim=1).all()
+            if (own == MASKED).any() or (own != own[0]).any() or not has_gone_on:
                 break
             if ends := [token for token in own[0].tolist() if token in self._setup.denoiser.end_ids]:
                 return pad(own[0], (0, self.length - len(own[0])), value=ends[0])

@@ -12,7 +12,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 from care_eval.errors import UserError
 from care_eval.models.mdlm import mdlm_config
 from care_eval.planning.checkpoints import descends_from_diffullama, is_autoregressive
-from care_eval.planning.conventions import block_size_of, named
+from care_eval.planning.conventions import named, stated_block_size
 from care_eval.study.declarations.family import ARCHITECTURES, FAMILIES, ModelFamily
 from care_eval.study.specs import ModelSpec
 
@@ -127,7 +127,7 @@ def _possible_families(model: ModelSpec, folder: Path, raw: Json) -> list[str]:
 
 def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
     """0 for a family with full attention."""
-    if not (size := block_size_of(model, family, raw)):
+    if not (size := stated_block_size(model, family, raw)):
         if model.block_size:
             raise UserError(f"{model.name} is of the family {family}, which has no blocks. Remove its block_size.")
         return 0

@@ -43,7 +43,7 @@ def thinking_of(model: ModelSpec, family: str, config: dict[str, Any]) -> bool |
     return family_named(family).thinking
 
 
-def block_size_of(model: ModelSpec, family: str, config: Mapping[str, Any]) -> int:
+def stated_block_size(model: ModelSpec, family: str, config: Mapping[str, Any]) -> int:
     """0 for a family with full attention."""
     if not (usual := family_named(family).block_size):
         return 0

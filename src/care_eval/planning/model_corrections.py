@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from care_eval.errors import UserError
 from care_eval.planning.checkpoints import has_tokenizer, settings_in
-from care_eval.planning.conventions import Conventions, block_size_of, thinking_of
+from care_eval.planning.conventions import Conventions, stated_block_size, thinking_of
 from care_eval.planning.registry import Registry
 from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.store.format1 import stored_plugins
@@ -36,7 +36,7 @@ def corrected(prompts: PromptSet, registry: Registry) -> PromptSet:
 
 def _stated_block(model: ModelSpec, folder: Path) -> int:
     files = Conventions(model, folder)
-    return block_size_of(model, _family(model, files), files.config)
+    return stated_block_size(model, _family(model, files), files.config)
 
 
 def uncorrected(prompts: PromptSet, own: ModelSpec, store: StorePaths) -> bool:

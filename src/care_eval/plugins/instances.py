@@ -24,6 +24,9 @@ def seed_global_generators(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         getattr(torch, device.type).manual_seed(seed)
+    elif torch.cuda.is_initialized():
+        # Before its first pass a Sampler has seen no device, and may name one itself.
+        torch.cuda.manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
 

@@ -31,8 +31,12 @@ def _top_p(default: float) -> Setting:
     return _share(default, "the probability mass of the likeliest tokens, among which the draw is made")
 
 
+def _bar(default: float, meaning: str) -> Setting:
+    return Setting(default, at_least=0, at_most=1, meaning=meaning)
+
+
 def _tau(default: float) -> Setting:
-    return Setting(default, at_least=0, at_most=1, meaning="the confidence that a commit needs")
+    return _bar(default, "the confidence that a commit needs")
 
 
 _TAU = Dial("tau", 0.0, 1.0)
@@ -259,10 +263,6 @@ PARALLEL = (
 )
 
 _sampler = partial(Strategy, adaptive=True, can_defer_ends=True)
-
-
-def _bar(default: float, meaning: str) -> Setting:
-    return Setting(default, at_least=0, at_most=1, meaning=meaning)
 
 
 def _unknown_variant(own: Mapping[str, Any]) -> str:

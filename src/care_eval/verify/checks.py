@@ -141,7 +141,9 @@ def _check_products(
         if version == 1 and (earlier := restated(table, before.columns)):
             before = before.drop(columns=earlier)
             findings.skip("The standard errors of means in its tables, which that release took over seeds.")
-        # A later release may add rows at the end.
+        if not same_code:
+            before = before.drop(columns="sentence", errors="ignore")
+        # A later release may reword its sentences, and add rows at the end.
         for column in differing_columns(before, rebuilt if same_code else rebuilt.head(len(before))):
             findings.faults.append(f"The table {table} does not follow from the scores in {column}")
     changed = [path for path, content in archived.items() if path.read_bytes() != content]

@@ -118,8 +118,8 @@ def agree(one: Any, other: Any) -> bool:
 
 
 def differing_columns(stated: pd.DataFrame, rebuilt: pd.DataFrame) -> Iterator[str]:
-    """A later release may add columns, so only the stated table's are compared. It may also word them otherwise."""
-    for column in (column for column in stated if column not in (*NOTE_COLUMNS, "sentence")):
+    """A later release may add columns, so only the stated table's are compared."""
+    for column in (column for column in stated if column not in NOTE_COLUMNS):
         try:
             pd.testing.assert_series_equal(stated[column], rebuilt[column], rtol=_RELATIVE_TOLERANCE, check_dtype=False)
         except (AssertionError, KeyError):
