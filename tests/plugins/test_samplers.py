@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 from support.manual import assert_printed, blocks
-from support.plugins import save_strategies
+from support.plugins import save_plugin, save_strategies
 from support.studies import Study
+from transformers import AutoModelForMaskedLM
 
 import care_eval
 from care_eval.errors import UserError
@@ -92,6 +93,21 @@ def test_the_built_in_samplers_are_a_plug_in_file_as_they_are(tmp_path):
     copy, built_in = (care_eval.sample("markov", name, "we must", plugin=file, n=3) for name in ("Saber", "saber"))
     assert copy == built_in
     assert copy[0].remasks
+
+
+def test_a_plug_in_model_gives_it_the_prompts_rows_too(tmp_path, masked_lm):
+    class Reading(care_eval.Sampler):
+        def decode(self, ids):
+            view = yield ids
+            seen.append((ids, view.token))
+            return view.masks.commit()
+
+    seen, stock = [], AutoModelForMaskedLM.from_pretrained(masked_lm)
+    options = {"plugin": save_plugin(tmp_path, masked_lm), "generate_tokens": 2, "token_temp": 0}
+    care_eval.sample("mine", Reading, ["we", "the state of the union"], **options)
+    assert len({len(ids) for ids, _ in seen}) == 2
+    for ids, tokens in seen:
+        assert tokens.tolist() == stock(ids[None].clone()).logits[0].argmax(dim=-1).tolist()
 
 
 def test_another_class_called_sampler_is_no_strategy(tmp_path):
