@@ -219,7 +219,7 @@ def test_a_mean_has_one_standard_error_in_tables_views_and_macros():
     (view,) = setting_views(cells, known)
     found = [table.query("strategy == 'none'")["mauve_se"].item() for table in (*tables, view.means, view.levels)]
     assert {*found, *seeds_table(cells, known).query("strategy == 'none'")["se"]} == {0.011}
-    assert set(re.findall(r"none/\S*mauve_se\}\{(.*)\}", numbers_text(cells, [], known, {}))) == {"0.011"}
+    assert set(re.findall(r"none/\S*mauve_se\}\{(.*)\}", numbers_text(cells, [], known, {}))) == {r"\ensuremath{0.011}"}
 
 
 def test_a_benchmarks_error_is_by_item_though_its_seeds_agree():
