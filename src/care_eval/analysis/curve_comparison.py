@@ -39,7 +39,7 @@ from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
 
-# A test takes its costs from the seeds that all points share, so its range can differ by this share.
+# Costs within this share count as one.
 _SAME_COST = 0.05
 
 
@@ -109,9 +109,9 @@ def _conclusion(pair: CurvePair, tests: list[Test], rivals: Iterator[tuple[Curve
     a, b = (curve.name for curve in pair.curves)
     ranges = [[point[pair.cost].mean() for point in curve.points] for curve in pair.curves]
     start, end = max(map(min, ranges)), min(map(max, ranges))
-    if not start < end:
+    if not start * (1 + _SAME_COST) < end:
         apart = " against ".join(_span(min(costs), max(costs), pair.cost) for costs in ranges)
-        clauses = [f"The curves of {a} and {b} share no cost ({apart}), so run both at the same budgets"]
+        clauses = [f"The curves of {a} and {b} share no range of cost ({apart}), so run both at the same budgets"]
         return Conclusion(OPEN, f"{'; '.join([*clauses, *_savings(pair, tests if len(tests) == 1 else [])])}.")
     terms = terms_of(Pair(pair.setting, *(_mean_arm(curve, pair.cost, start, end) for curve in pair.curves)))
     levels = pair.curves[0].levels.items() & pair.curves[1].levels.items()

@@ -1,6 +1,7 @@
 """Quality against cost, with a line for each method."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,7 +34,7 @@ from care_eval.report.style import (
 from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.exhibits import Cost
 from care_eval.study.limit import flops_text
-from care_eval.study.strategies import strategy_rank
+from care_eval.study.strategies import parse_strategy, strategy_rank
 
 _COST_LABELS = {"nfe": "Passes per sample", "flops": "FLOPs per sample", "seconds": "Seconds per sample"}
 _LEAST_PANEL_INCHES, _STACKED_ROW_INCHES, _CHARACTER_INCHES = 1.6, 1.5, 0.058
@@ -104,20 +105,20 @@ quality_vs_flops = partial(curves, cost="flops", of_texts=lambda cells: ["mauve"
 def _page(
     lines: list[Curve], view: SettingView, cost: Cost, metrics: Sequence[str], errors: ErrorsByDocument
 ) -> Figure:
-    """Several temperatures get a column each, and the metrics a row each."""
-    temperatures: list[Any] = list(dict.fromkeys(line.levels.get("unmask_temp") for line in lines))
-    columns = len(temperatures)
+    """Several contests get a column each, and the metrics a row each."""
+    contests = _contests(lines)
+    columns = len(contests)
     if columns == 1:
         rows = math.ceil(len(metrics) / max(1, look().inches // _LEAST_PANEL_INCHES))
         columns = math.ceil(len(metrics) / rows)
-    rows = math.ceil(len(metrics) * len(temperatures) / columns)
+    rows = math.ceil(len(metrics) * len(contests) / columns)
     page = new_page(max(ROW_INCHES, _STACKED_ROW_INCHES * rows))
-    grid = page.subplots(rows, columns, sharey="row" if len(temperatures) > 1 else False, squeeze=False)
+    grid = page.subplots(rows, columns, sharey="row" if len(contests) > 1 else False, squeeze=False)
     panels, keys, human = iter(grid.flat), dict[tuple[Any, ...], Artist](), list[Artist]()
     costs = pd.Series([point[cost].mean() for line in lines for point in line.points])
     for metric in metrics:
-        for temperature, axes in zip(temperatures, panels, strict=False):
-            for line in (line for line in lines if line.levels.get("unmask_temp") == temperature):
+        for title, axes in zip(contests, panels, strict=False):
+            for line in contests[title]:
                 label = f"{strategy_label(line.strategy)} {line.restriction}".strip()
                 points, dashes = curve_means(line, cost, metric, errors), "--" if line.restriction else "-"
                 keys[strategy_rank(line.strategy), line.restriction] = draw_curve(
@@ -126,16 +127,27 @@ def _page(
             human = (draw_human(axes, view, metric) if metric in view.human else []) or human
             _scale_quality(axes, view, metric)
             scale_cost(axes, cost, costs)
-            if len(temperatures) > 1:
-                axes.set_title(temperature_label(temperature) if metric == metrics[0] else "")
+            if len(contests) > 1:
+                axes.set_title(title if metric == metrics[0] else "")
                 axes.label_outer()
     for axes in panels:
         axes.remove()
-    is_one = len(temperatures) == 1 and temperatures[0] is not None
-    add_legend(
-        page, [*(keys[each] for each in sorted(keys)), *human], temperature_label(temperatures[0]) if is_one else None
-    )
+    shared = next(iter(contests)) if len(contests) == 1 else ""
+    add_legend(page, [*(keys[each] for each in sorted(keys)), *human], shared or None)
     return page
+
+
+def _contests(lines: Sequence[Curve]) -> dict[str, list[Curve]]:
+    """The lines by the title of their panel: their temperature, and their blocks if each size has several lines."""
+    blocks = [parse_strategy(line.strategy).common.get("block") for line in lines]
+    by_blocks = len(set(blocks)) > 1 and all(blocks) and min(map(blocks.count, blocks)) > 1
+    contests = defaultdict(list)
+    for line, block in zip(lines, blocks, strict=True):
+        titles = [temperature_label(line.levels["unmask_temp"])] if "unmask_temp" in line.levels else []
+        if by_blocks:
+            titles.append(f"blocks of {block}")
+        contests[", ".join(titles)].append(line)
+    return contests
 
 
 def _scale_quality(axes: Axes, view: SettingView, metric: str) -> None:
