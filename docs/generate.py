@@ -142,7 +142,7 @@ def _dial(dial: Dial | None) -> str:
 
 
 def _setting(key: str, setting: Setting) -> tuple[str, ...]:
-    values = {bool: "true or false", str: "a word"}.get(type(setting.default)) or setting.bounds
+    values = "true or false" if isinstance(setting.default, bool) else setting.bounds
     default = "" if setting.default == "" else f"`{_yaml(setting.default)}`"
     return f"`{key}`", default, values, _described(key, setting.meaning)
 

@@ -127,6 +127,12 @@ def test_a_verdict_is_at_equal_compute_by_what_both_sides_spent_also_within_a_bu
     assert [test["equal"] for test in budget["tests"].values()] == [equal] * 4
 
 
+def test_a_conclusion_brings_the_temperature_at_which_the_baseline_gets_its_gain():
+    cells = committed("calibration").query("strategy == 'none' or (strategy == 'high_entropy' and steps == 74)")
+    (run,) = board_content(measured_boards({"a": cells})[0])["runs"]
+    assert {(each["word"], each["free_at"]) for each in run["conclusions"]} == {("trade-off", "unmask_temp 0.5")}
+
+
 def test_a_run_by_steps_stands_at_a_budget_that_it_spends_unless_its_strategy_was_run_for_it():
     cells = committed("calibration").query("unmask_temp == 0 and steps in (74, 127, 128)")
     (board,) = measured_boards({"a": cells.query("strategy in ('none', 'random', 'random_order', 'high_entropy')")})

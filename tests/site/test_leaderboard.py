@@ -89,8 +89,15 @@ def test_no_metric_changes_the_answer_or_the_ranks_and_a_conclusion_stands_befor
 def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_answer(page):
     page.visit("leaderboard", further="temp=0")
     group = page.locator(".concluded", has_text="A trade-off, and no win: random")
-    expect(group.locator(".warning")).to_contain_text("does not fully hold against none at unmask_temp 0.25")
     expect(group.locator(".sentence")).to_contain_text("random trades perplexity (")
+    # In this study the other temperature costs the baseline its perplexity, so a free gain must be made up.
+    expect(group.locator(".warning")).to_have_count(0)
+    name_it = "at => [...RUNS.values()].flatMap(run => run.conclusions).forEach(each => each.free_at = at)"
+    page.evaluate(name_it, "unmask_temp 0.25")
+    page.visit("leaderboard", further="temp=0")
+    warnings = group.locator(".warning").all_text_contents()
+    page.evaluate(name_it, None)
+    assert "does not fully hold against none at unmask_temp 0.25" in warnings[0]
 
 
 def test_equal_steps_give_no_answer_where_they_cost_more(page):

@@ -265,10 +265,6 @@ PARALLEL = (
 _sampler = partial(Strategy, adaptive=True, can_defer_ends=True)
 
 
-def _unknown_variant(own: Mapping[str, Any]) -> str:
-    return "" if own["variant"] in ("info_gain", "lookum") else "variant must be info_gain or lookum"
-
-
 SAMPLERS = (
     _sampler(
         "saber",
@@ -290,13 +286,16 @@ SAMPLERS = (
             "candidates": _count(8, "how many sets are proposed, at a pass for each distinct one", 1, 1024),
             "position_temp": Setting(0.2, above=0, meaning="how far the proposals stray from the most confident set"),
             "tau": _bar(0.8, "the confidence from which a commit needs no look-ahead; 0 is off"),
-            "variant": Setting("info_gain", meaning="lookum judges a set only by the entropy that it leaves"),
+            "variant": Setting(
+                "info_gain",
+                choices=("info_gain", "lookum"),
+                meaning="lookum judges a set only by the entropy that it leaves",
+            ),
             "standalone": Setting(False, meaning="whether it follows the authors' other code, with a token a step"),
         },
         build=samplers.InfoGain,
         sampler=Requests(canvases="candidates"),
         source="Info-Gain's code",
-        conflict=_unknown_variant,
     ),
     _sampler(
         "soar",

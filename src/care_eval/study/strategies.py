@@ -393,8 +393,8 @@ def _value(strategy: StrategySpec, key: str, value: str, setting: Setting) -> Va
             raise refuse("must be true or false")
         return value.lower() in ("true", "1")
     if isinstance(setting.default, str):
-        if not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
-            raise refuse("must be one word")
+        if not re.fullmatch(r"[\w.+-]+", value, re.ASCII) or (setting.choices and value not in setting.choices):
+            raise refuse(f"must be {setting.bounds}")
         return value
     try:
         # Adding 0.0 turns -0.0 into 0.0.

@@ -33,6 +33,8 @@ class Setting:
     at_least: float = -math.inf
     below: float = math.inf
     whole: bool = False
+    #: The words that it can be, if it is a word and not any will do.
+    choices: tuple[str, ...] = ()
     #: The manual's list of strategies shows this.
     meaning: str = field(default="", compare=False)
 
@@ -42,6 +44,8 @@ class Setting:
 
     @property
     def bounds(self) -> str:
+        if isinstance(self.default, str):
+            return " or ".join(self.choices) or "one word"
         limits = {"above": self.above, "at least": self.at_least, "at most": self.at_most, "below": self.below}
         stated = " and ".join(f"{words} {limit}" for words, limit in limits.items() if math.isfinite(limit))
         return f"a whole number, {stated}" if self.whole else stated or "finite"

@@ -56,9 +56,9 @@ function boardFault(board, checkpoint, model) {
 }
 
 /** As `Setting.admits`, with null for no limit. */
-function settingFault({ name, default: usual, bounds, above, below, at_least, at_most, whole }, text) {
+function settingFault({ name, default: usual, bounds, above, below, at_least, at_most, whole, choices }, text) {
   if (typeof usual === "boolean") return !/^(true|false|0|1)$/i.test(text) && `${name} must be true or false.`;
-  if (typeof usual === "string") return !/^[\w.+-]+$/.test(text) && `${name} must be one word.`;
+  if (typeof usual === "string") return !(choices.length ? choices.includes(text) : /^[\w.+-]+$/.test(text)) && `${name} must be ${bounds}.`;
   if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text)) return `${name} needs a number, as in ${usual}.`;
   const value = Number(text);
   const within = value > (above ?? -Infinity) && value < (below ?? Infinity) && value >= (at_least ?? -Infinity) && value <= (at_most ?? Infinity);
