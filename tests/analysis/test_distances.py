@@ -29,7 +29,7 @@ def test_the_divergence_takes_the_verdict_wherever_a_table_has_it():
     cells = CELLS.assign(bigram_kl=[0.4, 0.41, 0.43, 0.1, 0.12, 0.11], bigram_kl_human=0.0)
     (row,) = distance_rows(cells)
     assert (row["metric"], row["verdict"], row["human"]) == ("bigram_kl", "win", 0)
-    assert [view.distance for view in setting_views(cells)] == ["bigram_kl"]
+    assert [view.distance for view in setting_views(cells, BY_SEED)] == ["bigram_kl"]
     assert [row["metric"] for row in distance_rows(cells.assign(bigram_kl=None))] == ["bigram_sq"]
 
 
