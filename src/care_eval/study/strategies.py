@@ -130,7 +130,7 @@ class StrategySpec:
     @cached_property
     def order(self) -> "StrategySpec | None":
         """The order that `on` names, with its own settings."""
-        if not (name := dict(self.written).get("on")):
+        if not (name := dict(self.written).get("on")) or "on" in self._plugins_settings:
             return None
         own = tuple((key.removeprefix(ON), value) for key, value in self.written if key.startswith(ON))
         return StrategySpec(name, own, plugin=self.plugin)
@@ -138,9 +138,12 @@ class StrategySpec:
     @property
     def common(self) -> dict[str, str]:
         """Picks the written settings that any strategy can have."""
-        # A stored cell's plug-in may have a setting of its own under one of those names.
-        own = self.plugin.defaults if self.plugin and self.plugin.name == self.name else {}
-        return {key: value for key, value in self.written if key in COMMON and key not in own}
+        return {key: value for key, value in self.written if key in COMMON and key not in self._plugins_settings}
+
+    @property
+    def _plugins_settings(self) -> Mapping[str, Value]:
+        """A stored cell's plug-in may have a setting of its own under a name that any strategy has now."""
+        return self.plugin.defaults if self.plugin and self.plugin.name == self.name else {}
 
     @property
     def built_in(self) -> Strategy | None:
