@@ -180,7 +180,8 @@ def test_a_paper_follows_its_study_and_an_archive_stays(out, here):
 def test_a_key_gives_the_same_number_when_the_study_gains_a_temperature(out, here):
     def numbers():
         found = re.findall(r"^\\caredef\{(.*?/.*?)\}(.*)", (out / "paper/numbers.tex").read_text(), re.MULTILINE)
-        return dict(found)
+        # A sentence rightly changes, since the correction and the baseline's other temperatures do.
+        return {key: text for key, text in found if not key.endswith("/sentence")}
 
     before = numbers()
     here(f"{BOTH} --seeds 1 --unmask_temp 0.5 0 --token_temp 0.8 1")

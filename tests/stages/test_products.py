@@ -28,7 +28,7 @@ def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_n
 
 def test_only_the_errors_by_document_the_seconds_the_decoys_and_figures_of_traces_read_the_store():
     reading = [product.name for product in PRODUCTS if product.reads_samples]
-    assert reading == ["by_document", "decoys", "seconds", "token_stability", "replacement_rate"]
+    assert reading == ["by_document", "seconds", "decoys", "token_stability", "replacement_rate"]
 
 
 def test_a_product_brings_its_tables_and_is_skipped_with_them():
