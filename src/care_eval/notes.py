@@ -51,6 +51,7 @@ WORDING = {
 FLAGS = {
     "endings_differ": "end a sentence more or less often than their references, which moves mauve: see mauve_pooled",
     "lengths_differ": "are shorter or longer than their references, which moves MAUVE",
+    "nothing_remasked": "use a remasking strategy but remasked nothing",
     "missing_modules": "have programs that import a module which the sandbox lacks: see their notes",
     "unparsed": "have answers that math-verify could not read, which count as wrong: see the column unparsed",
     "identical_samples": "have the same samples as another cell",

@@ -12,7 +12,7 @@ from support.studies import Clone, read_samples
 
 
 @pytest.mark.slow
-def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_verdict_and_files_that_exist(tmp_path):
+def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_conclusions_and_files_that_exist(tmp_path):
     config = yaml.safe_load((ROOT / "config.yaml").read_text())
     config["studies"] = {name: config["studies"][name] for name in ("paper", "calibration", "demo")}
     study = config["studies"]["demo"]
@@ -31,19 +31,20 @@ def test_the_readmes_commands_run_and_the_demo_shows_stored_texts_the_tables_ver
     used = follow("".join(uses), tmp_path)
     assert "canary_job" in used and (tmp_path / "figures/calibration/pareto.pdf").is_file()
     # This smaller demo has other prompts, texts and numbers, and so breaks its paragraphs elsewhere.
-    shown = re.sub(r"(?m)^ .* \.\.\.$", "", "".join(blocks("README.md", "text")))
+    shown = re.sub(r"(?m)^.* \.\.\.$", "", "".join(blocks("README.md", "text")))
     unwrapped = re.sub(r"(?<=\S)\n(?=\S)", " ", printed)
-    assert_printed(shown, unwrapped + used, varying=r"[(+-]*[\d.]+\)?|win|inconclusive")
+    assert_printed(shown, unwrapped + used, varying=r"[(+-]*[\d.]+\)?")
 
     samples = read_samples(tmp_path / "results/store").query("model == 'roberta-base'")
     assert len(samples) == 8
     for row in samples.itertuples():
         assert f"{row.nfe} passes  {' '.join(row.text.split())}\n" in printed
     matched = pd.read_parquet(tmp_path / "results/demo/tables/compute_matched.parquet").dropna(subset="budget")
-    for temperature, rows in matched.groupby("unmask_temp"):
-        means = " +".join(f"{mean:.2f}" for mean in rows.set_index("strategy")["mauve"][["none", "high_entropy"]])
-        gap = re.escape(f"{-rows['gap'].max():+.2f}")
-        assert re.search(rf"^ +{temperature:g} +{means} +{gap} .* (win|loss|inconclusive)$", printed, re.MULTILINE)
+    for row in matched.itertuples():
+        means = f"{row.mauve:.2f} +{row.ppl:.2f} +{row.bigram_kl:z.2f}"
+        assert re.search(rf"^ +{row.strategy} +unmask_temp {row.unmask_temp:g} +{means}$", printed, re.MULTILINE)
+    for row in matched.dropna(subset="conclusion").itertuples():
+        assert f"{row.conclusion} {row.sentence}" in " ".join(printed.split())
     paths = re.findall(r"^ +((?:figures|results)/\S+)", printed, re.MULTILINE)
     assert [(tmp_path / path).exists() for path in paths] == [True] * 6
 

@@ -53,7 +53,7 @@ def test_every_rule_runs_on_every_order_which_makes_the_first_commits(order):
 
 def test_a_rule_that_takes_nothing_back_leaves_its_order_as_it_is_and_pays_for_its_passes():
     pairs = zip(
-        written("high_entropy:fraction=0.01,on=threshold,on.tau=0.08"), written("threshold:tau=0.08"), strict=True
+        written("high_entropy:fraction=0.0000001,on=threshold,on.tau=0.08"), written("threshold:tau=0.08"), strict=True
     )
     for both, alone in pairs:
         assert (both.text, both.nfe) == (alone.text, 2 * alone.nfe - 3)

@@ -27,6 +27,9 @@ def leaders(table: pd.DataFrame, cells: pd.DataFrame, errors: ErrorsByDocument) 
         return marks
     shared = [name for name in (*setting_columns(table), *held_equal(cells)) if name in table]
     levels = without_missed(with_mean_steps(cells) if compute == "steps" else by_level(cells))
+    if compute not in levels:
+        # No budget could be met.
+        return marks
     seeds = dict(list(levels.groupby([*shared, "strategy", compute])))
     for _, rows in table.groupby(shared):
         keys = zip(rows.index, rows[[*shared, "strategy", compute]].itertuples(index=False, name=None), strict=True)

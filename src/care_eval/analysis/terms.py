@@ -93,7 +93,7 @@ def _remarks(pair: Pair) -> Iterator[str]:
     a, b = pair.a, pair.b
     for metric in distance_of(a.rows)[:1]:
         if metric_named(metric).verdicts:
-            yield f"the distance from the known truth is {a.mean(metric):.3f} against {b.mean(metric):.3f}"
+            yield f"the distance from the known truth is {a.mean(metric):z.3f} against {b.mean(metric):z.3f}"
     if is_text(a["task"]) and "mauve" not in deciding_metrics(pd.concat([a.rows, b.rows])):
         yield "MAUVE was not measured"
     laws = _noise_law(a), _noise_law(b)

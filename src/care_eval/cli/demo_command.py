@@ -94,7 +94,7 @@ def _finding(study: "Results") -> Iterator[str]:
 
 def _line(name: str, means: Iterable[float]) -> str:
     values = zip(_SHOWN.values(), means, strict=True)
-    return f"     {name:29}" + "".join(f"  {mean:{len(heading)}.2f}" for heading, mean in values)
+    return f"     {name:29}" + "".join(f"  {mean:z{len(heading)}.2f}" for heading, mean in values)
 
 
 def _one_line(text: object) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
@@ -23,7 +24,7 @@ from care_eval.study.layout import Layout
 
 
 def summarize(layout: Layout, record: Path) -> None:
-    """Write the study's means, what they rest on, and what was and was not built."""
+    """Write the study's conclusions and means, what they rest on, and what was and was not built."""
     study = read_record(record)
     cells = read_cells(layout, study)
     try:
@@ -37,10 +38,11 @@ def summarize(layout: Layout, record: Path) -> None:
 
 
 def _summary(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> str:
-    further, conclusions = (
-        [],
-        read_cells(layout, study, "conclusions") if "conclusions" in study.tables else pd.DataFrame(),
-    )
+    if "conclusions" in study.tables:
+        conclusions = read_cells(layout, study, "conclusions")
+    else:
+        conclusions = conclusions_table(cells, read_input("errors_by_document", layout, study, cells))
+    further = []
     for table in PRODUCTS:
         if table.summarize and table.name in study.tables:
             subtables, cells = table.summarize(cells)
