@@ -232,6 +232,7 @@ def test_the_equalizer_shows_the_counted_runs_within_a_dragged_or_typed_budget(p
     assert rows_of(page, "What each strategy affords")[-1]["Status"] == "saturated", "the twin of a matched run"
     type_in("1000")
     assert afforded()[2] == ("16", "29", "under budget")
+    page.visit("compute", "marked")
     for budget, said in {"1,5": "Write a whole number", "3e14": "stands for FLOPs, and these runs have none"}.items():
         type_in(budget)
         expect(page.locator("#budget-typed-fault")).to_contain_text(said)
