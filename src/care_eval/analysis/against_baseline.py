@@ -22,7 +22,7 @@ def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, called: Calle
     """
     pairs, rows = list(_pairs(cells)), []
     for is_equal in (True, False):
-        family = [pair for pair in pairs if (pair.equal_compute or pair.asks_one_budget) == is_equal]
+        family = [pair for pair in pairs if pair.is_fair_question == is_equal]
         found = conclusions_of(family, cells, errors, called=called)
         rows += [
             _described(pair) | {"equal_compute": is_equal} | each for pair, each in zip(family, found, strict=True)
@@ -80,7 +80,7 @@ def _pairs(cells: pd.DataFrame) -> Iterator[Pair]:
             for arm in (Arm(side) for side in sides.values() if side is not baseline):
                 own = [] if baseline is None else [Pair(setting, arm, Arm(baseline))]
                 yield from own
-                if not any(pair.equal_compute or pair.asks_one_budget for pair in own):
+                if not any(pair.is_fair_question for pair in own):
                     others = (Pair(setting, arm, other) for other in baselines)
                     equal = [pair for pair in others if pair.equal_compute and pair.equal_temperatures]
                     yield from equal[:1]
@@ -99,6 +99,5 @@ def _unmet(cells: pd.DataFrame, called: Called) -> Iterator[dict[str, Any]]:
         budget = Limit(row["unit"], row["amount"]).spent_text(row["amount"])
         sentence = f"At {budget}, nothing follows about {called(row['strategy'])}, since {row['notes']}."
         named = {name: row[name] for name in (*setting_columns(cells), "strategy", "unmask_temp", "level", "budget")}
-        void = dict.fromkeys(CONCLUSION_COLUMNS) | {"conclusion": VOID, "sentence": sentence}
         named |= dict.fromkeys(("steps", "nfe", "baseline", "samples", *CONCLUSION_COLUMNS))
-        yield named | {"baseline_level": row["level"], "equal_compute": True} | void
+        yield named | {"baseline_level": row["level"], "equal_compute": True, "conclusion": VOID, "sentence": sentence}

@@ -26,11 +26,15 @@ def estimate(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> Esti
     if is_per_item(cells, metric):
         unit, values = "item", pd.Series(item_means(cells[items_of(metric)]))
     mean, se, df = float(values.mean()), float(values.sem()), float(len(values) - 1)
-    # A study's table of errors has only these, so no other may have one that depends on whether the store is at hand.
-    is_tabulated = (metric_named(metric).verdicts or metric == "acceptance") and "samples_hash" in cells
-    if is_tabulated and (error := errors.of([cells.set_index("seed") if "seed" in cells else cells], metric)):
+    by_document = _is_tabulated(metric) and "samples_hash" in cells
+    if by_document and (error := errors.of([cells.set_index("seed") if "seed" in cells else cells], metric)):
         unit, se, df = "document", error.se, error.df
     return Estimate(mean, se, mean - interval_reach(se, df), mean + interval_reach(se, df), unit)
+
+
+def _is_tabulated(metric: str) -> bool:
+    """A study's table of errors has only these. Any other's error would depend on whether the store is at hand."""
+    return metric_named(metric).verdicts or metric == "acceptance"
 
 
 def mean_and_error(cells: pd.DataFrame, metrics: Sequence[str], errors: ErrorsByDocument) -> dict[str, float]:
@@ -47,7 +51,7 @@ def seed_means(cells: pd.DataFrame, metrics: Sequence[str], errors: ErrorsByDocu
     groups = cells.groupby(keys, sort=False, dropna=False)
     means, by_seed = groups[metrics].mean(), groups[metrics].sem()
     # Only these can have an error over documents or items, and the others are quicker to do at once.
-    finer = [name for name in metrics if metric_named(name).verdicts or name == "acceptance" or items_of(name) in cells]
+    finer = [name for name in metrics if _is_tabulated(name) or items_of(name) in cells]
     finer = [name for name in finer if cells[name].notna().any()]
     read = cells.filter([*keys, "seed", "samples_file", "samples_hash", *finer, *map(items_of, finer)])
     for place, (_, own) in enumerate(read.groupby(groups.ngroup())):

@@ -106,6 +106,11 @@ class Pair:
         return self.shares_budget or equal_cost(self.a.rows, self.b.rows)
 
     @property
+    def is_fair_question(self) -> bool:
+        """A pair in which a side missed the budget counts too, so that its conclusion says so."""
+        return self.equal_compute or self.asks_one_budget
+
+    @property
     def equal_temperatures(self) -> bool:
         return all(self.a[name] == self.b[name] for name in self._held_equal if name in TEMPERATURES)
 
@@ -163,9 +168,8 @@ def find_pairs(
     pairs = at_equal_temperatures(pairs, a, b, unequal_temp)
     # Of pairs with the same samples, the one that says most is kept: a budget's, and then one at equal steps.
     pairs.sort(key=lambda pair: (not pair.shares_budget, pair.a["level"] != pair.b["level"]))
-    # A pair in which a side missed the budget is kept, so that its conclusion says so.
-    fair = [pair for pair in pairs if pair.equal_compute or pair.asks_one_budget]
-    unfair = [pair for pair in pairs if not (pair.equal_compute or pair.asks_one_budget)]
+    fair = [pair for pair in pairs if pair.is_fair_question]
+    unfair = [pair for pair in pairs if not pair.is_fair_question]
     unfair = [pair for pair in unfair if pair.a["level"] == pair.b["level"]] or ([] if fair else unfair)
     if not fair and not unequal_nfe:
         if uncounted := uncounted_work(unfair[0].a.rows, unfair[0].b.rows):
