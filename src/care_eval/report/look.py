@@ -5,24 +5,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from care_eval.analysis.groups import higher_is_better
+from care_eval.planning.registry import builtin_models
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.exhibits import PAGE_INCHES, Cost
 from care_eval.study.strategies import BASELINE, STRATEGIES, TWIN, parse_strategy, strategy_rank
+from care_eval.study.tasks import TASKS
 
 Names = Mapping[str, str]
 
-# Any other built-in strategy is its name with spaces.
+# Any other strategy is its name with spaces.
 _STRATEGIES = {
     **{"none": "No remasking", "random": "Random remasking", "conf_entropy": "Confidence × entropy"},
     **{"maskgit": "MaskGIT", "entropy": "Entropy order", "entropy_top_p": "Entropy order, nucleus", "core": "CoRe"},
     **{f"remdm_{kind}": f"ReMDM-{kind}" for kind in ("cap", "rescale", "conf", "loop")},
     **{name: name.upper() for name in ("rcr", "p2", "t2m", "wino", "klass", "dus", "sdar", "bd3lm")},
     **{"eb_sampler": "EB-Sampler", "llada2": "LLaDA2.0", "llada2_edit": "LLaDA2.1", "fast_dllm_v2": "Fast-dLLM v2"},
-    "human": "Human",
+    **{"human": "Human", "info_gain": "Info-Gain", "soar": "SOAR", "dawn": "DAWN", "best_of": "Best of k"},
+    **{"pb_random": "Random", "pb_left_to_right": "Left-to-right", "pb_confidence_topk": "Confidence top-k"},
+    **{"pb_topk_margin": "Margin top-k", "pb_entropy_topk": "Entropy top-k"},
+    **{"pb_confidence_threshold": "Confidence threshold", "pb_confidence_factor": "Confidence factor"},
 }
 _COLUMNS = {
     **{"nfe": "NFE", "nfe_min": "Least NFE", "nfe_max": "Most NFE", "flops": "FLOPs", "unmask_temp": "Unmask temp."},
@@ -34,13 +39,40 @@ _COLUMNS = {
     **{"none_mauve": "Baseline MAUVE", "none_ppl": "Baseline perplexity", "acceptance": "Accepted"},
     **{"ppl_distance": "Log PPL distance", "none_nfe": "Baseline NFE", "free_at": "Baseline gets the gain at"},
     "rival_vote": "Unbeaten vote",
-    "pass_at_k": "pass@k",
+    **{"pass_at_k": "pass@k", "token_temp": "Token temp.", "shortfall": "Shortfall"},
 }
 _WORDS = {
     **{"nfe": "NFE", "flops": "FLOPs", "mauve": "MAUVE", "ppl": "PPL", "se": "SE", "ci": "interval", "temp": "temp."},
     **{"a": "A", "b": "B", "bleu": "BLEU"},
 }
-_IN_PROSE = {"unmask_temp": "unmasking temperature", "token_temp": "token temperature"}
+_IN_PROSE = {"unmask_temp": "unmasking temperature", "token_temp": "token temperature", "ppl": "perplexity"}
+_SETTINGS = {
+    **{"tau": "τ", "eta": "η", "gamma": "γ", "alpha": "α", "rho": "ρ", "eps": "ε", "top_p": "top-p", "cfg": "guidance"},
+    **{f"tau_{kind}": f"{kind} τ" for kind in ("edit", "sink", "edge", "induce", "low")},
+    **{"alg_threshold": "threshold", "alg_factor": "factor", "t_on": "hold from", "t_off": "hold until"},
+}
+_MODELS = {
+    **{"markov": "Markov chain", "markov-block": "Markov chain in blocks", "ngram": "hashed bigram counts"},
+    **{"gpt2-large": "GPT-2 Large", "gpt2-xl": "GPT-2 XL", "llada2.0-mini": "LLaDA2.0-mini"},
+    **{"llada2.1-mini": "LLaDA2.1-mini"},
+}
+_MODEL_WORDS = {
+    **{
+        word.lower(): word for word in ("LLaDA", "MoE", "A1B", "SM", "DiffuLLaMA", "A2D", "SDAR", "TraDo", "dLLM", "v2")
+    },
+    **{word.lower(): word for word in ("BD3LM", "BERT", "MDLM", "OWT", "RoBERTa", "ModernBERT", "DistilGPT2")},
+    **{"gpt2": "GPT-2", "06b": "0.6B", "05b": "0.5B", "diffusiongemma": "DiffusionGemma"},
+}
+_TASKS = {
+    **{"openwebtext_prefix": "OpenWebText", "lm1b_prefix": "LM1B", "sotu_prefix": "State of the Union"},
+    **{name.lower(): name for name in ("HumanEval", "GSM8K", "HellaSwag", "MBPP")},
+    "math500": "MATH-500",
+}
+# A strategy with its settings, a dial, or a name. A flag, a path and a file's name are left as they are.
+_WORD = re.compile(
+    r"(?<![\w/.-])(?>(?:twin:)?[a-z](?:[\w-]|\.\d)*(?::\d+|:[\w.]+=[\w.+-]*\w(?:,[\w.]+=[\w.+-]*\w)*|=[\d.]*\d)?)"
+    r"(?!/|\.[a-z])"
+)
 STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
 # Okabe and Ito's colours, then Tol's, with neighbours that differ in lightness. Markers tell all apart in grey.
 _COLOURS = (
@@ -54,25 +86,70 @@ _MARKERS = "os^DvPX<>ph*dH"
 def strategy_name(text: str, names: Names | None = None) -> str:
     """An author's name for just these settings comes first, and then one for the method."""
     names, strategy = names or {}, parse_strategy(text)
-    base = strategy.name
     if text in names:
         return names[text]
     if strategy.is_twin:
         return f"Twin of {strategy_name(text.removeprefix(TWIN), names)}"
-    own = base.removeprefix("pb_").replace("_", " ").capitalize() if base in STRATEGIES else base
-    name = names.get(base, _STRATEGIES.get(base, own))
-    if strategy.order and strategy.method in names:
-        name = names[strategy.method]
-        text = replace(strategy, written=tuple(item for item in strategy.written if item[0] != "on")).text
-    settings = text.partition(":")[2].replace("=true", "").replace("_", " ").replace("=", " ").replace(",", ", ")
-    return f"{name} ({settings})" if settings else name
+    written = (item for item in strategy.written if item[0] != "on" or not strategy.order)
+    settings = ", ".join(setting_text(*item) for item in written)
+    return f"{method_name(text, names)} ({settings})" if settings else method_name(text, names)
+
+
+def method_name(text: str, names: Names | None = None) -> str:
+    """The name of a strategy without its settings, which is how a tuned one is shown."""
+    names, strategy = names or {}, parse_strategy(text)
+    if strategy.method in names:
+        return names[strategy.method]
+    if strategy.is_twin:
+        return f"Twin of {method_name(text.removeprefix(TWIN), names)}"
+    name = names.get(strategy.name) or _STRATEGIES.get(strategy.name) or _capitalised(_spaced(strategy.name))
+    return f"{name} on {method_name(strategy.order.text, names)}" if strategy.order else name
+
+
+def setting_name(key: str) -> str:
+    """What a strategy's setting or a temperature is called within a sentence."""
+    order, _, own = key.removesuffix(".").rpartition(".")
+    name = _SETTINGS.get(own) or _IN_PROSE.get(own) or _spaced(own)
+    return f"the order's {name}" if order else name
+
+
+def setting_text(key: str, value: object) -> str:
+    """As in "τ 0.9". A switch that is on is only its name."""
+    text = str(value).removesuffix(".0")
+    switch = {"true": setting_name(key), "false": f"no {setting_name(key)}"}
+    return switch.get(text.lower()) or f"{setting_name(key)} {_spaced(text)}"
+
+
+def dial_text(dial: str) -> str:
+    """A value of the column `dial`, such as `tau=0.6 to 0.62`."""
+    key, _, found = dial.partition("=")
+    return setting_text(key, found) if found else dial
+
+
+def model_name(model: str, names: Names | None = None) -> str:
+    """A user's own model has the name that the user gave it."""
+    words = (_MODEL_WORDS.get(word) or _capitalised(re.sub(r"(?<=\d)b$", "B", word)) for word in model.split("-"))
+    usual = "-".join(words) if model in builtin_models() else _spaced(model)
+    return (names or {}).get(model) or _MODELS.get(model) or usual
+
+
+def task_name(task: str, names: Names | None = None) -> str:
+    own = task.rpartition(":")[2].removeprefix("parallelbench_")
+    return (names or {}).get(task) or _TASKS.get(own) or _capitalised(_spaced(own))
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def column_title(column: str, names: Names | None = None) -> str:
     metric = metric_named(column)
     label = (metric.short_label or metric.label) if metric.label != column else ""
-    words = " ".join(_WORDS.get(word, word) for word in column.split("_"))
-    return (names or {}).get(column) or _COLUMNS.get(column) or label or words[:1].upper() + words[1:]
+    return (names or {}).get(column) or _COLUMNS.get(column) or label or _capitalised(_in_words(column))
 
 
 def heading_of(column: str, names: Names | None = None) -> str:
@@ -86,13 +163,45 @@ def value_name(column: str, value: str, names: Names | None = None) -> str:
     """What stands in a table's cell in the place of a code name."""
     if column in STRATEGY_COLUMNS:
         return strategy_name(value, names)
+    if column in ("model", "reported_model", "evaluator", "featurizer"):
+        return model_name(value, names)
+    if column == "task":
+        return task_name(value, names)
     if column == "metric":
         return heading_of(value, names)
-    return in_prose(value) if column == "effect" else (names or {}).get(value, value)
+    if column == "dial":
+        return dial_text(value)
+    return (names or {}).get(value) or in_prose(value, names)
 
 
-def in_prose(text: str) -> str:
-    return re.sub(rf"\b({'|'.join(_IN_PROSE)})\b", lambda found: _IN_PROSE[found[0]], text)
+def in_prose(text: str, names: Names | None = None, strategies: Iterable[str] = ()) -> str:
+    """A stored note or a legend, with a paper's names in the place of code names.
+
+    `none` and `random` are also plain words, so such a name is replaced only if it is among the `strategies`.
+    """
+    known = {parse_strategy(each).name for each in strategies}
+    known |= {name for name in STRATEGIES if "_" in name}
+
+    def printed(found: re.Match[str]) -> str:
+        word, name = found[0], parse_strategy(found[0]).name
+        if name in known or (name in STRATEGIES and word != name):
+            return strategy_name(word, names)
+        if word in builtin_models():
+            return model_name(word, names)
+        if word in TASKS and word not in ("prompts", "questions"):
+            return task_name(word, names)
+        if word in _IN_PROSE or "=" in word:
+            return _IN_PROSE.get(word) or dial_text(word)
+        if "_" not in word and word not in ("nfe", "mauve", "ppl", "flops", "eta2"):
+            return word
+        is_titled = word in (names or {}) or word in _COLUMNS or metric_named(word).label != word
+        return column_title(word, names) if is_titled else _in_words(word)
+
+    return _WORD.sub(printed, text)
+
+
+def _in_words(column: str) -> str:
+    return " ".join(_WORDS.get(word, word) for word in column.split("_"))
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
 from care_eval.analysis.groups import TUNED_AXIS, is_text
+from care_eval.report.look import Names, model_name, setting_name, setting_text, task_name
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import flops_text
+from care_eval.study.tasks import TASKS
 
 #: Columns of words, which are set flush left.
 TEXT_COLUMNS = {
@@ -77,6 +81,69 @@ def details(setting: Mapping[str, Any]) -> str:
     unused += tuple(name for name in ("prefix_tokens", "template") if setting.get(name) in (0, ""))
     given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)) and name not in unused)
     return ", ".join([*(phrase.format_map(setting) for phrase in given), *in_words(optional_levels(setting))])
+
+
+def printed_settings(settings: Sequence[Mapping[str, Any]], names: Names | None = None) -> tuple[list[str], str]:
+    """For a paper: the shortest titles that tell the settings apart, and sentences for the caption with all else."""
+    phrases = [_phrases(setting, names) for setting in settings]
+    varied = [name for name in dict.fromkeys(chain(*phrases)) if len({own.get(name) for own in phrases}) > 1]
+    telling = [name for name in varied if name in ("model", "task")]
+    for name in varied:
+        if _distinct(phrases, [*telling, name]) > _distinct(phrases, telling):
+            telling.append(name)
+    titles = [_joined(own, telling) for own in phrases]
+    shared = _joined(phrases[0], [name for name in phrases[0] if name not in varied]) if phrases else ""
+    # What goes with a model or a task, such as its number of items, is said once for all that have it.
+    others = defaultdict(list)
+    for title, own in zip(titles, phrases, strict=True):
+        others[_joined(own, [name for name in varied if name not in telling])].append(title)
+    sentences = [shared, *(f"{in_a_list(own)}: {words}" for words, own in others.items() if words)]
+    return titles, " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
+
+
+def _phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
+    given = {name: value for name, value in setting.items() if pd.notna(value) and value != ""}
+    task = given.get("task", "")
+    phrases = {
+        "model": model_name(given.get("model", ""), names),
+        "task": task_name(task, names),
+        "corpus": "data {corpus}",
+        "template": "template {template}",
+        "n": "{n:g} samples" if is_text(task) else "{n:g} items",
+        "generate_tokens": "{generate_tokens:g} generated tokens",
+        "prefix_tokens": "a prefix of {prefix_tokens:g}",
+        "token_temp": "token temperature {token_temp:g}",
+        TUNED_AXIS: f"{setting_name(given.get(TUNED_AXIS, ''))} as tuned",
+        "evaluator": f"perplexity by {model_name(given.get('evaluator', ''), names)}",
+        "featurizer": f"MAUVE on {model_name(given.get('featurizer', ''), names)}",
+    }
+    unused = [] if is_text(task) else ["prefix_tokens", "evaluator", "featurizer"]
+    if not given.get("prefix_tokens"):
+        unused.append("prefix_tokens")
+    if task in TASKS and given.get("corpus") == TASKS[task].source:
+        unused.append("corpus")
+    given["template"] = given.get("template", "").replace("_", " ")
+    return {
+        name: phrase if name in ("model", "task", "evaluator", "featurizer") else phrase.format_map(given)
+        for name, phrase in phrases.items()
+        if given.get(name, "") != "" and name not in unused
+    } | {name: setting_text(name, level) for name, level in optional_levels(setting).items()}
+
+
+def _distinct(phrases: Sequence[Mapping[str, str]], names: Sequence[str]) -> int:
+    return len({tuple(map(own.get, names)) for own in phrases})
+
+
+def _joined(phrases: Mapping[str, str], names: Sequence[str]) -> str:
+    chosen = {name: phrase for name, phrase in phrases.items() if name in names}
+    where = " on ".join(chosen.pop(name) for name in ("model", "task") if name in chosen)
+    return ", ".join(filter(None, [where, *chosen.values()]))
+
+
+def in_a_list(words: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def cell_text(column: str, value: Any, places: int | None = None) -> str:
