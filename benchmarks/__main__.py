@@ -10,7 +10,19 @@ from pathlib import Path
 
 from care_eval.stages.job import keep_freed_memory
 
-NAMES = ("waiting", "demo", "tests", "generation", "decoding", "samplers", "caches", "scoring", "scaling", "start_up")
+NAMES = (
+    "waiting",
+    "demo",
+    "tests",
+    "generation",
+    "decoding",
+    "samplers",
+    "caches",
+    "memory",
+    "scoring",
+    "scaling",
+    "start_up",
+)
 
 
 def machine() -> str:

@@ -56,14 +56,6 @@ def policy_of(procedure: Procedure) -> Policy:
     return procedure if isinstance(procedure, Policy) else procedure.policy
 
 
-def kept_inputs(procedure: Procedure) -> int:
-    """How many of a sample's sequences have their keys and values kept by the cache that it asks for."""
-    policy = policy_of(procedure)
-    if not policy.cache:
-        return 0
-    return 2 if policy.guidance else 1
-
-
 @torch.inference_mode()
 def generate(
     denoiser: Denoiser,

@@ -15,11 +15,12 @@ from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.downloads import require_adapter, tokenizer_folder
 from care_eval.models.families import block_size_in, family_of, renamed_tensors, stored_name, translated_config
+from care_eval.models.footprint import footprint_of
 from care_eval.models.mdlm import load_mdlm
 from care_eval.models.network import AutoregressiveDenoiser, Footprint, Framing, NetworkDenoiser
 from care_eval.models.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
 from care_eval.models.soft_masking import SoftMaskedDenoiser, Transparency, read_transparency
-from care_eval.models.split import SplitNetwork, head_size
+from care_eval.models.split import SplitNetwork
 from care_eval.planning.checkpoints import context_length, has_tokenizer, read_config
 from care_eval.planning.conventions import Conventions, thinking_of
 from care_eval.study.declarations.family import FAMILIES
@@ -29,8 +30,6 @@ from care_eval.study.specs import ModelSpec
 # A masked LM that sees its end token right after the canvas closes its sentence there, while a reference
 # stops anywhere, and MAUVE then measures little else. Masks that are never filled keep the end out of sight.
 _SPARE_MASKS = 4
-# A layer's working memory per token, in hidden states: queries, keys, values and the MLP's wide activations.
-_ACTIVATIONS_PER_STATE = 24
 # The check at load puts a mask between these words and each of these endings.
 _BEFORE = "They all went to"
 _ENDINGS = (" the sea for a long swim", " bed, as it was late at night")
@@ -106,14 +105,7 @@ class Checkpoint:
 
     def footprint(self, tokens: int, dtype: torch.dtype) -> Footprint:
         """What the loaded model takes of the memory, with a sequence of that many tokens."""
-        config, kept = self.config, 0
-        state = config.hidden_size * dtype.itemsize
-        # An autoregressive model holds each layer's keys and values all the while.
-        states = _ACTIVATIONS_PER_STATE + (2 * config.num_hidden_layers if self._causal else 0)
-        if self.family.kind == "decoder":
-            keys = config.num_hidden_layers * config.num_key_value_heads * head_size(config) * dtype.itemsize
-            kept = tokens * (2 * keys + state)
-        return Footprint(tokens * states * state, state, kept, self.parameters * dtype.itemsize)
+        return footprint_of(self.config, self.family.kind, tokens, dtype, self.parameters)
 
     def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
         family, config = self.family, self.config

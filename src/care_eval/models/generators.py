@@ -1,17 +1,20 @@
 """From a study's model to a loaded one that can write."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.procedures import Procedure, policy_of
 from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
 from care_eval.models.devices import describe_device, free_bytes, generation_dtype, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.markov import MarkovDenoiser
+from care_eval.models.network import Footprint
 from care_eval.models.plugin import PluginModel
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PromptSet
@@ -26,6 +29,8 @@ _CPU_CACHE = 2**28
 # A CPU's free memory may be shared with other jobs or capped by a scheduler, so little of it is claimed.
 _CPU_BUDGET = 4 * 2**30
 _USABLE_SHARE = 0.7
+# A cell that shares with no other still returns to a canvas that it has just seen.
+_RECENT_CANVASES = 8
 
 
 class Fitting(NamedTuple):
@@ -58,13 +63,32 @@ class Generator:
             self.denoiser.leave_start_to_chat_template()
         return self
 
+    @property
+    def _always_keeps_keys(self) -> bool:
+        return bool(self.denoiser.block_size and self.kept_bytes)
+
+    def fitting_of(
+        self, cells: Sequence[tuple[Procedure, int]], length: int, cache_bytes: int | None = None
+    ) -> Fitting:
+        """For a batch that goes through these cells, each a procedure with its steps."""
+        policies = [(policy_of(procedure), steps) for procedure, steps in cells]
+        keeping = [policy for policy, _ in policies if policy.cache or self._always_keeps_keys]
+        kept = max((2 if policy.guidance else 1 for policy in keeping), default=0)
+        # A model that is opened for its batch makes no use of the cache of passes.
+        sharing = [steps for policy, steps in policies if policy.feeding.plain]
+        canvases = _RECENT_CANVASES if sharing else 0
+        if len(sharing) > 1:
+            # What cells share must outlast one whole cell, which runs up to two passes a step.
+            canvases = 2 * max(sharing) + length
+        return self.fitting(canvases, cache_bytes, kept)
+
     def fitting(self, canvases: int, cache_bytes: int | None = None, kept: int = 0) -> Fitting:
         """The largest batch for which the cache can keep that many `canvases` of every prompt.
 
         `cache_bytes` is the size that a user has given the cache. `kept` sequences a prompt have their keys kept.
         """
-        if self.denoiser.block_size:
-            kept = max(kept, 1)
+        if self._always_keeps_keys:
+            canvases, kept = 0, max(kept, 1)
         pass_bytes = self.pass_bytes + kept * self.kept_bytes
         most = self.most_cached_bytes if cache_bytes is None else cache_bytes
         affordable = self.budget_bytes // pass_bytes
@@ -118,21 +142,36 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
         runtime["note"] = opened.note
 
     footprint = opened.footprint(max(prompts.prefix_tokens, longest_prompt) + prompts.generate_tokens, dtype)
-    budget = most_cached = int(_USABLE_SHARE * free_bytes(device))
-    if device.type == "cpu":
+    generator = fitted_generator(
+        denoiser, opened.codec, runtime, footprint, prompts.generate_tokens, device.type, free_bytes(device)
+    )
+    return replace(generator, takes_chat=prompts.corpus.info.asks and opened.uses_chat).ready(chat)
+
+
+def fitted_generator(
+    denoiser: Denoiser,
+    detokenizer: Detokenizer,
+    runtime: dict[str, str],
+    footprint: Footprint,
+    length: int,
+    device_type: str,
+    free: int,
+) -> Generator:
+    """For canvases of that `length`, on a device that has `free` bytes left beside the weights."""
+    budget = most_cached = int(_USABLE_SHARE * free)
+    if device_type == "cpu":
         budget, most_cached = min(budget, _CPU_BUDGET), max(_CPU_CACHE, footprint.weights // 2)
     return Generator(
         denoiser,
-        opened.codec,
+        detokenizer,
         runtime,
         budget_bytes=budget,
         most_cached_bytes=most_cached,
         pass_bytes=footprint.one_pass,
-        canvas_bytes=prompts.generate_tokens * footprint.state,
+        canvas_bytes=length * footprint.state,
         kept_bytes=footprint.kept,
-        largest_batch=_LARGEST_BATCH[device.type],
-        takes_chat=prompts.corpus.info.asks and opened.uses_chat,
-    ).ready(chat)
+        largest_batch=_LARGEST_BATCH[device_type],
+    )
 
 
 def _markov_generator(prompts: PromptSet, store: StorePaths) -> Generator:

@@ -8,7 +8,7 @@ from typing import Any
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, generate, kept_inputs
+from care_eval.decoding.procedures import Procedure, generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.events import JobProgress
@@ -54,11 +54,10 @@ class ShardRun:
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
-        # What cells share must outlast one whole cell, which runs up to two passes a step.
         cells = [writer.cell for writer in self._writers]
-        canvases = max(2 * c.steps + c.prompts.generate_tokens for c in cells)
-        kept = max(map(kept_inputs, self._procedures.values()), default=0)
-        fitting = self._generator.fitting(canvases, None if cache_mb is None else cache_mb * 2**20, kept)
+        runs = [(self._procedures[cell.key], cell.steps) for cell in cells if cell.key in self._procedures]
+        cache_bytes = None if cache_mb is None else cache_mb * 2**20
+        fitting = self._generator.fitting_of(runs, cells[0].prompts.generate_tokens, cache_bytes)
         full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
         while waiting:
