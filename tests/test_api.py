@@ -10,6 +10,7 @@ from functools import partial
 import pandas as pd
 import pytest
 from support.paths import ROOT
+from support.samples import checked_samples
 from support.studies import Study
 
 import care_eval
@@ -123,7 +124,7 @@ def test_an_archive_of_format_1_opens(tmp_path):
         old.extractall(tmp_path, filter="data")
     (archive,) = tmp_path.rglob("archive.zip")
     packed, plain = care_eval.load(archive), care_eval.load(archive.parent)
-    pd.testing.assert_frame_equal(packed.samples(), plain.samples())
+    pd.testing.assert_frame_equal(checked_samples(packed), plain.samples())
     assert len(packed.samples()) == packed.cells["n"].sum()
 
 

@@ -7,6 +7,7 @@ from support.checkpoints import save_masked_lm
 from support.downstream import SUMS, save_long_model, saved, study_of
 from support.items import items_file
 from support.loading import checkpoint
+from support.samples import checked_samples
 from support.studies import Study, config_of
 
 from care_eval.errors import UserError
@@ -42,6 +43,7 @@ def test_a_model_runs_all_three_tasks_and_their_tables_are_built(tmp_path, sourc
     cells = study.cells()
     assert cells[["task", "nfe", "token_temp"]].values.tolist() == [[task, nfe, 0] for task in files for nfe in (1, 3)]
     assert cells["score"].between(0, 1).all() and cells["mauve"].isna().all()
+    assert checked_samples(study, "unanswered", "score_numeric", "score_likelihood")["right_answer"].notna().all()
     assert {*files, "contrasts", "nfe_audit"} <= set(study.plan.record.tables)
     for table in study.plan.record.tables[1:]:
         derive_table(study.layout, study.record, table)

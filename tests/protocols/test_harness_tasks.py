@@ -7,6 +7,7 @@ import pytest
 import sacrebleu
 from support.downstream import SUMS, save_long_model, saved
 from support.own import CAPITALS, marks_of, own_study, unloaded, written
+from support.samples import checked_samples
 
 from care_eval.errors import UserError
 from care_eval.plugins.watch import noting_reads
@@ -75,6 +76,7 @@ def test_an_installed_task_runs_on_local_items_within_a_budget_and_never_shows_a
     (cell,) = study.cells().to_dict("records")
     assert cell["nfe"] == 2 and len(cell["item_scores"]) == 9 and "score_exact_match_flexible_extract" in cell
     assert "drawn from the data file" in cell["notes"]
+    assert checked_samples(study)["right_answer"].tolist() == [row["answer"] for row in SUMS]
     for row, prompt in zip(SUMS, study.samples()["prefix"], strict=True):
         assert prompt.count(row["question"]) == 1 and prompt.count("Question:") == 6
 

@@ -15,6 +15,7 @@ from support.checkpoints import sotu_texts
 from support.downstream import saved
 from support.families import END, save_mdlm
 from support.own import CAPITALS, own_study
+from support.samples import checked_samples
 from support.studies import Study, modification_times
 from support.submissions import bundled
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
@@ -90,6 +91,7 @@ def test_every_metric_sees_the_whole_canvas_and_packed_references(tmp_path, mdlm
         PreTrainedTokenizerFast.from_pretrained(mdlm).decode,
     )
     assert sum(END in ids[1:-1] for ids in canvases) > 3
+    checked_samples(study, "text_tokens")
     assert (cell["text_tokens"], cell["ended_early"], cell["n_accepted"]) == (LENGTH, 0, 12)
     assert cell["ppl"] == cell["gen_ppl"] == pytest.approx(perplexity(gpt2, map(decode, canvases)), rel=1e-4)
     assert cell["entropy"] == pytest.approx(np.mean([entropy(list(Counter(ids).values())) for ids in canvases]))

@@ -15,6 +15,7 @@ from support.downstream import saved
 from support.items import on_both
 from support.loading import checkpoint
 from support.paths import real_data
+from support.samples import checked_samples
 from support.studies import Study
 
 from care_eval.cli.pb import main
@@ -106,6 +107,7 @@ def test_all_17_tasks_of_2025_without_a_server_and_with_one(tmp_path, model, lan
     rows = table_of(study, "parallelbench")
     assert set(rows[rows["score"].isna()]["task"]) == set(TEXT_TASKS)
     assert (len(rows), set(rows["tokens_per_step"]), set(rows["edition"])) == (17, {4}, {"2025"})
+    assert checked_samples(study, "tokens_per_step")[["answer", "right_answer"]].notna().all(axis=None)
     assert "covers 12 of the 17 tasks" in table_of(study, "pbx")["notes"][0]
     draw_figure(study.layout, study.record, "speed_quality")
 

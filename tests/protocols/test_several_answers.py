@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 from support.downstream import saved
 from support.own import unloaded, written
+from support.samples import checked_samples
 from support.studies import Study
 
 from care_eval.analysis.several_answers import pass_at_k_table
@@ -167,6 +168,12 @@ def rows_of(study, task, token_temp=1):
 def texts_by_item(study, task):
     samples = study.samples().query("task == @task and token_temp == 1")
     return samples.groupby("prompt_id")["text"].agg(list).tolist()
+
+
+def test_a_sample_is_right_where_its_answer_is_the_right_one(study):
+    samples = checked_samples(study).query("task == 'questions'")
+    assert 0 < samples["score"].mean() < 1
+    assert samples["score"].eq(samples["answer"] == samples["right_answer"]).all()
 
 
 def test_the_table_follows_from_the_stored_texts(study):

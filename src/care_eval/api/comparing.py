@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.curve_comparison import curve_table
 from care_eval.analysis.curve_noise import Sample
 from care_eval.analysis.curve_pairing import find_curve_pairs
+from care_eval.analysis.examples import examples_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
@@ -41,17 +42,27 @@ def compare_cells(
     plugins: Plugins = dict,
 ) -> pd.DataFrame:
     """Tests the first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
-    cells, (a, *baselines), metrics = _asked(cells, names, metric, selected, plugins)
-    pairs, left_out = [], []
-    for b in baselines:
-        equal, unequal = find_pairs(cells, a, b, *allow_unequal)
-        pairs += equal
-        left_out += unequal
-    pairs, left_out = _once_each(pairs), _once_each(left_out)
+    cells, sides, metrics = _asked(cells, names, metric, selected, plugins)
+    pairs, left_out = _pairs(cells, sides, allow_unequal)
     table = comparison_table(pairs, cells, errors, metrics, dict(_gaps(gap, metrics, cells)))
     if left_out:
         print(_left_out(left_out), file=sys.stderr)
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+
+
+def compare_samples(
+    cells: pd.DataFrame,
+    names: Sequence[str],
+    metric: Sequence[str],
+    allow_unequal: tuple[bool, bool],
+    selected: Mapping[str, Sequence[Any]],
+    samples_of: Callable[[pd.DataFrame], pd.DataFrame],
+    count: int,
+    plugins: Plugins = dict,
+) -> pd.DataFrame:
+    """Examples of the pairs that `compare_cells` tests, which have the same numbers in `pair`."""
+    cells, sides, metrics = _asked(cells, names, metric, selected, plugins)
+    return examples_table(_pairs(cells, sides, allow_unequal)[0], samples_of, metrics or (), count)
 
 
 def compare_curves(
@@ -106,6 +117,18 @@ def _asked(
         if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
             print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
     return cells, [a, *baselines], metrics
+
+
+def _pairs(
+    cells: pd.DataFrame, sides: Sequence[Side], allow_unequal: tuple[bool, bool]
+) -> tuple[list[Pair], list[Pair]]:
+    """Those to test, and those that were left out for unequal compute."""
+    pairs, left_out = [], []
+    for b in sides[1:]:
+        equal, unequal = find_pairs(cells, sides[0], b, *allow_unequal)
+        pairs += equal
+        left_out += unequal
+    return _once_each(pairs), _once_each(left_out)
 
 
 def _once_each(pairs: Sequence[Pair]) -> list[Pair]:

@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
-import pyarrow as pa
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.selection import require_named
-from care_eval.api.comparing import compare_cells, compare_curves
+from care_eval.api.comparing import compare_cells, compare_curves, compare_samples
+from care_eval.api.stored_samples import StoredSamples
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.options import Many, listed
 from care_eval.planning.record import StudyRecord
-from care_eval.records.boundaries import spelt_out
 from care_eval.stages.listings import strategy_plugins
-from care_eval.stages.record import read_record, require_current
+from care_eval.stages.record import read_record, record_in, require_current
 from care_eval.stages.report.stored_curves import curve_noise
 from care_eval.stages.report.stored_texts import errors_by_document
 from care_eval.store.files import read_table
-from care_eval.store.samples import read_scored_samples
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
@@ -35,7 +33,6 @@ if TYPE_CHECKING:
 
 # Reading a table need not wait for matplotlib.
 with deferred_imports():
-    from care_eval.protocols.prefix.packed import canvases_file
     from care_eval.stages.report.draw import figure_pages
 
 
@@ -61,6 +58,8 @@ class Results:
         #: A row for each cell, with all of its metrics.
         self.cells: pd.DataFrame = read_table(path)[0].to_pandas()
         self._checksum = sha256(path)
+        # It is taken now, since the samples outlast a later run in the folder, and the record does not.
+        self._stored = StoredSamples(layout.store, record_in(layout.stored_record(name)))
         if warning := partial_of(self.cells):
             print(warning, file=sys.stderr)
 
@@ -93,7 +92,7 @@ class Results:
         return pages[page]
 
     def samples(self, **where: Any) -> pd.DataFrame:
-        """A row for each sample of the cells whose columns have these values, as in `strategy="none"`.
+        """A row for each sample, with its scores, of the cells whose columns have these values: `strategy="none"`.
 
         As for `compare`, a method's name stands for all of its settings, and `nfe` and `flops` name budgets.
         """
@@ -109,16 +108,8 @@ class Results:
             cells = cells[cells[column].isin(listed(values))]
         if cells.empty:
             raise UserError(f"No cell has all of {where}.")
-        if not self.layout.store.root.exists():
-            raise UserError(f"{self.name} has its tables but not its samples. Run the study to get them.")
         # A cell can serve several budgets.
-        cells = cells.drop_duplicates(["samples_file", "strategy"])
-        tables = list(map(self._samples_of, cells.to_dict("records")))
-        samples = pa.concat_tables(tables, promote_options="default").to_pandas()
-        # A table may tell apart models of one name, and call a shared twin by the study's name for it.
-        for column in ("model", "strategy"):
-            samples[column] = cells[column].repeat([len(table) for table in tables]).to_numpy()
-        return samples
+        return self._stored.of(cells.drop_duplicates(["samples_file", "strategy"]))
 
     def compare(
         self,
@@ -132,11 +123,13 @@ class Results:
         allow_unequal_temp: bool = False,
         curve: bool = False,
         cost: Literal["nfe", "flops"] | None = None,
+        examples: int | None = None,
         **only: Any,
     ) -> pd.DataFrame:
         """Whether `a` beats `b`, and any further baselines, at equal compute: by metric, under one correction.
 
-        The keywords are the flags of `care-eval compare`.
+        The keywords are the flags of `care-eval compare`. With `examples`, the rows are not the verdicts, but the texts
+        on which the sides differ most: up to so many in each direction, for each pair that is compared.
         """
         if unit not in ("document", "seed"):
             raise unknown_name("unit", unit, ["document", "seed"])
@@ -146,17 +139,26 @@ class Results:
             raise UserError("--cost says what curves run against. Add --curve.")
         if curve and allow_unequal_nfe:
             raise UserError("Curves are compared at every cost that they share. Remove --allow_unequal_nfe.")
+        if examples is not None and (type(examples) is not int or examples < 1):
+            raise UserError(f"--examples takes a whole number above 0, not {examples!r}.")
+        if curve and examples:
+            raise UserError("Examples come from two cells at one cost, and a curve has many. Remove --curve.")
         if unit == "document" or curve:
             self._require_unchanged()
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
+        names = a, b, *further
         if curve:
-            sample, names = curve_noise(self.layout, self.name, unit == "document"), (a, b, *further)
+            sample = curve_noise(self.layout, self.name, unit == "document")
             given = metrics, gaps, allow_unequal_temp, selected
             return compare_curves(self.cells, names, *given, cost, sample, self._plugins)
-        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
         allowed = allow_unequal_nfe, allow_unequal_temp
-        return compare_cells(self.cells, (a, b, *further), metrics, gaps, allowed, selected, errors, self._plugins)
+        if examples:
+            return compare_samples(
+                self.cells, names, metrics, allowed, selected, self._stored.of, examples, self._plugins
+            )
+        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
+        return compare_cells(self.cells, names, metrics, gaps, allowed, selected, errors, self._plugins)
 
     def _plugins(self) -> dict[str, StrategyPlugin]:
         is_recorded = self.layout.stored_record(self.name).exists()
@@ -168,18 +170,6 @@ class Results:
         if "budget" not in rows and len(budgets := by_budget(rows)):
             rows = pd.concat([rows, budgets], ignore_index=True)
         return pd.concat([rows.loc[require_named(name, rows, self._plugins), "place"] for name in names])
-
-    def _samples_of(self, cell: dict[Any, Any]) -> pa.Table:
-        """They have the texts that were scored, which for a packed model are its whole canvases."""
-        samples = read_scored_samples(self.layout.store, cell["samples_file"], cell["samples_hash"])
-        if cell.get("packed") is not True:
-            return samples
-        file = canvases_file(self.layout.store, cell["setup"], cell["samples_hash"])
-        whole: list[Any] = read_table(file)[0]["text"].to_pylist()
-        scored = {"text": list(map(spelt_out, whole)), "text_tokens": [cell["generate_tokens"]] * len(whole)}
-        for name, values in scored.items():
-            samples = samples.set_column(samples.column_names.index(name), name, pa.array(values))
-        return samples
 
     def _by_budget(self) -> pd.DataFrame:
         if (cells := by_budget(self.cells)).empty:

@@ -1,9 +1,10 @@
 """The commands that test results which are already there."""
 
+import io
 import math
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from textwrap import fill
 from typing import Any
@@ -18,6 +19,7 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, read_score_table
 from care_eval.api.results import load
 from care_eval.cli.curve_printout import curve_printout
+from care_eval.cli.example_printout import examples_printout
 from care_eval.cli.parsing import keywords_of
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
@@ -109,7 +111,11 @@ def _contrasts(cells: pd.DataFrame, parts: list[Crossing], metric: str) -> list[
 def compare_command(arguments: Namespace) -> None:
     flags = keywords_of(arguments)
     study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
-    table = study.compare(flags.pop("a"), flags.pop("b"), *flags.pop("further", ()), **flags)
+    names, count = (flags.pop("a"), flags.pop("b"), *flags.pop("further", ())), flags.pop("examples", None)
+    # The verdicts bring the same notes.
+    with redirect_stderr(io.StringIO()):
+        examples = None if count is None else study.compare(*names, examples=count, **flags)
+    table = study.compare(*names, **flags)
     subtables, legend = curve_printout(table) if flags["curve"] else _printout(table)
     sections = list(map(_narrowed, subtables))
     if (table["unit"] == "seed").any() and flags.get("unit") != "seed":
@@ -118,9 +124,11 @@ def compare_command(arguments: Namespace) -> None:
         sentences = " ".join(table.drop_duplicates("pair")["sentence"])
         Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {sentences} {legend}".lstrip()))
     if prints_json:
-        print(as_json(table))
-    else:
-        print(conclusions_text(table.drop_duplicates("pair")), as_text(sections), fill(legend, _WIDTH), sep="\n\n")
+        print(as_json(table if examples is None else examples))
+        return
+    print(conclusions_text(table.drop_duplicates("pair")), as_text(sections), fill(legend, _WIDTH), sep="\n\n")
+    if examples is not None:
+        print(f"\n{examples_printout(examples)}")
 
 
 def _printout(table: pd.DataFrame) -> tuple[list[Subtable], str]:

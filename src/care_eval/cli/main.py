@@ -117,6 +117,7 @@ def build_parser() -> Parser:
         compare.flag(name, f"only cells with these values of {name}", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps; the verdict says so")
     compare.flag("allow_unequal_temp", "compare though no temperature is shared; the verdict says so")
+    compare.flag("examples", "also show the texts that differ most: so many in each direction", "N", type=int)
     compare.flag("latex", "also write the table to this file", "FILE.tex", type=Path)
     compare.flag("json", _JSON)
 

@@ -76,6 +76,11 @@ def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in ("command", "execute")}
 
 
+def printable(line: str) -> str:
+    """Text from a file or a model could otherwise add lines to the output, or steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+
 def dispatch(parse: Callable[[], argparse.Namespace]) -> int:
     """Runs the command that the arguments name, and gives the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -14,7 +14,7 @@ with deferred_imports():
     from care_eval.plugins.loading import LoadedPlugin
     from care_eval.protocols.answers import harness_tasks, hellaswag, matching, maths, programs
     from care_eval.protocols.answers.choices import estimate_likelihoods
-    from care_eval.protocols.answers.marks import answer_scorer, results_of
+    from care_eval.protocols.answers.marks import answer_scorer, answers_by_sample, results_of
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -36,6 +36,7 @@ HUMANEVAL = AnswerTask(
     read=programs.read_humaneval,
     ask=programs.ask_humaneval,
     mark=programs.mark_humaneval,
+    read_out=programs.read_out_humaneval,
     runs_code=True,
     takes_template=True,
     secret=("canonical_solution", "test"),
@@ -61,6 +62,7 @@ GSM8K = AnswerTask(
     ask=maths.ask_gsm8k,
     mark=maths.mark_gsm8k,
     extract=maths.extract_gsm8k,
+    read_out=maths.read_out_gsm8k,
     stop=("Question:",),
     corrections=(
         ScorerCorrection("misread headings, boxes and LaTeX's numbers", ("score_numeric", "unanswered")),
@@ -83,6 +85,7 @@ HELLASWAG = AnswerTask(
     ask=hellaswag.ask,
     mark=hellaswag.mark,
     extract=hellaswag.extract,
+    read_out=hellaswag.read_out,
     estimate=estimate_likelihoods,
     stop=("Which ending",),
     corrections=(
@@ -107,6 +110,7 @@ MATH500 = AnswerTask(
     read=maths.read_math500,
     mark=maths.mark_math500,
     extract=maths.extract_math500,
+    read_out=maths.read_out_math500,
     keeps_marks=True,
     takes_template=True,
     template="lm_eval_minerva",
@@ -127,6 +131,7 @@ MBPP = AnswerTask(
     prompt_tokens=750,
     read=programs.read_mbpp,
     mark=programs.mark_mbpp,
+    read_out=programs.read_out_mbpp,
     runs_code=True,
     # The reference solution of task 123 takes about four.
     cpu_seconds=15,
@@ -168,6 +173,7 @@ QUESTIONS = AnswerTask(
     read=matching.read,
     mark=matching.mark,
     extract=matching.extract,
+    read_out=matching.read_out,
     check=matching.check,
     keeps_marks=True,
     takes_template=True,
@@ -200,6 +206,7 @@ LM_EVAL = Task(
     holds_out=True,
     draws_shots=True,
     scorer=answer_scorer,
+    by_sample=answers_by_sample,
     mark=harness_tasks.mark,
     results=results_of,
     corrections=(THINKING, ScorerCorrection("let math-verify fail at a percent sign", ("score",))),

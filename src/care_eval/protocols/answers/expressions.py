@@ -124,6 +124,15 @@ def strict_value(gold: str, answer: str) -> str | None:
     return _spelt_one_way(_value_and_unit(found, set())[0]) if found else None
 
 
+def published_text(gold: str, answer: str) -> str | None:
+    """What `published_verdict` finds in the answer, as it is written there."""
+    return str(found[-1]) if (found := _parse(_as_published(gold, answer))) else None
+
+
+def strict_text(gold: str, answer: str) -> str | None:
+    return str(found[-1]) if (found := _found_strictly(rewritten(gold, _TO_LATEX), answer)) else None
+
+
 def _as_published(gold: str, answer: str) -> str:
     bare = answer.strip().removesuffix(".")
     if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.items import Doc, Question
+from care_eval.protocols.answers.items import Doc, Question, ReadOut
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 from care_eval.study.shards import ScoreShard
@@ -93,6 +93,11 @@ def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict
 
 def extract(doc: Doc, answer: str, shard: ScoreShard) -> int | None:
     return choice_in(answer, doc["choices"])
+
+
+def read_out(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    choice = choice_in(answer, doc["choices"])
+    return None if choice is None else LETTERS[choice], LETTERS[doc["gold"]]
 
 
 def choice_in(answer: str, endings: Sequence[str]) -> int | None:

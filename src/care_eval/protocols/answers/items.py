@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 #: An item as it is stored. Keys that begin with _ are added to its own fields.
 Doc = dict[str, Any]
+#: What was taken from an answer, or None if it gives nothing; and the right answer, or None if that is not known.
+ReadOut = tuple[Any, Any]
 Row = TypeVar("Row")
 _ADDED = ("_prompt", "_until", "_answer", "_answers", "_numbers", "_is_cut", "_has_items_as_shots")
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

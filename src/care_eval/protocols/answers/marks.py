@@ -18,7 +18,7 @@ from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
 from care_eval.notes import Note, note
 from care_eval.planning.scoring import corrections_since, later_corrections
 from care_eval.protocols.answers.choices import mark_likelihoods
-from care_eval.protocols.answers.items import Doc, answers_in_cell, own_fields
+from care_eval.protocols.answers.items import Doc, ReadOut, answers_in_cell, own_fields
 from care_eval.protocols.answers.matching import whole_answer
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply
 from care_eval.store.files import read_table
@@ -101,6 +101,28 @@ def results_of(shard: ScoreShard, prompts: Sequence[Prompt], replies: Sequence[s
         spelt = (result + 0).normalize() if isinstance(result, Decimal) else result
         hashes.append(None if result is None else digest(repr(spelt)))
     return hashes
+
+
+def answers_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, store: StorePaths) -> dict[str, Any]:
+    """Their marks are in the cells table."""
+    read_out, docs = shard.prompts.corpus.info.read_out, [json.loads(each.reference) for each in prompts.prompts]
+    answers = answers_of(shard, prompts.prompts, samples["text"].to_pylist())
+    found = [(read_out or read_out_whole)(doc, each.text, shard) for doc, each in zip(docs, answers, strict=True)]
+    return answer_columns(docs, found)
+
+
+def read_out_whole(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    """Only a task's own code knows which field is its right answer, and no reader runs that. These are the usual."""
+    extract = shard.prompts.corpus.info.extract
+    return extract(doc, answer, shard) if extract else answer.strip() or None, doc.get("answer", doc.get("target"))
+
+
+def answer_columns(docs: Sequence[Doc], found: Sequence[ReadOut]) -> dict[str, Any]:
+    def as_text(value: Any) -> str | None:
+        return value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False, default=str)
+
+    answers, right = (pa.array(map(as_text, values), pa.string()) for values in zip(*found, strict=True))
+    return {"reference": [as_text(own_fields(doc)) for doc in docs], "answer": answers, "right_answer": right}
 
 
 def marked_columns(answers: Sequence[str], marks: Mapping[str, Any]) -> dict[str, Any]:

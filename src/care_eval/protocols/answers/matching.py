@@ -6,8 +6,8 @@ from decimal import Decimal
 from unicodedata import normalize
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.expressions import Verdict, strict_value, strict_verdict, verdict_marks
-from care_eval.protocols.answers.items import Doc, answer_texts, answers_in_cell, filled_text, whole_item
+from care_eval.protocols.answers.expressions import Verdict, strict_text, strict_value, strict_verdict, verdict_marks
+from care_eval.protocols.answers.items import Doc, ReadOut, answer_texts, answers_in_cell, filled_text, whole_item
 from care_eval.protocols.answers.numbers import Number, final_number, only_number
 from care_eval.protocols.answers.prompts import check_items
 from care_eval.records import Record
@@ -64,6 +64,17 @@ def extract(doc: Doc, answer: str, shard: ScoreShard) -> Hashable:
     if match == "exact" or number is None:
         return _first_line(answer) or None
     return found.value if (found := final_number(answer)) else None
+
+
+def read_out(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    found, golds = extract(doc, answer, shard), doc["_answers"]
+    if isinstance(found, bool):
+        found = _plain(golds[0]) if found == _TRUTHS[_plain(golds[0])] else _OPPOSITES[_plain(golds[0])]
+    elif isinstance(found, Decimal):
+        found = str(found)
+    elif shard.scoring.match == "math":
+        found = strict_text(golds[0], answer)
+    return found, golds if len(golds) > 1 else golds[0]
 
 
 def whole_answer(doc: Doc, answer: str, shard: ScoreShard) -> Hashable:

@@ -1,13 +1,14 @@
 """GSM8K and MATH500: lm-eval's prompts and scorers, so that numbers compare with other papers, and fairer marks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.plugins.lm_eval_tasks import task_config
-from care_eval.protocols.answers.expressions import published_value, published_verdict, verdict_marks
-from care_eval.protocols.answers.items import Doc, Question, answer_texts, filled_text, render
+from care_eval.protocols.answers.expressions import published_text, published_value, published_verdict, verdict_marks
+from care_eval.protocols.answers.items import Doc, Question, ReadOut, answer_texts, filled_text, render
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.replies import until
 from care_eval.records import Record
@@ -43,6 +44,16 @@ def mark_gsm8k(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -
 
 def extract_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> Decimal | None:
     return _value(answer)
+
+
+def read_out_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    """What lm-eval's flexible-extract finds, since that decides `score`. It is not always what `extract` finds."""
+    config = task_config("gsm8k", "gsm8k")
+    (step, *_) = next(each["filter"] for each in config["filter_list"] if each["name"] == "flexible-extract")
+    found = [
+        each[0] for each in re.finditer(step["regex_pattern"], until(answer, config["generation_kwargs"]["until"]))
+    ]
+    return found[step["group_select"]] if found else None, doc["answer"].rpartition("####")[2].strip()
 
 
 def _value(text: str) -> Decimal | None:
@@ -85,6 +96,10 @@ def mark_math500(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard)
 
 def extract_math500(doc: Doc, answer: str, shard: ScoreShard) -> str | None:
     return published_value(doc["answer"], answer)
+
+
+def read_out_math500(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    return published_text(doc["answer"], answer), doc["answer"]
 
 
 def _is_same_text(gold: str, answer: str) -> bool:

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from care_eval.errors import UserError
 from care_eval.metrics.sandbox import LACKS, PACKAGES, PASSED, TIMED_OUT
 from care_eval.plugins.lm_eval_tasks import task_config
-from care_eval.protocols.answers.items import Doc, Question, filled_text, listed_texts, render
+from care_eval.protocols.answers.items import Doc, Question, ReadOut, filled_text, listed_texts, render
 from care_eval.protocols.answers.solutions import Statement, completion
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
+from care_eval.study.shards import ScoreShard
 
 _DEFINED = re.compile(r"^[ \t]*(?:async +)?def\s+(\w+)", re.MULTILINE)
 _FUTURE = re.compile(r"^from __future__ import .*\n", re.MULTILINE)
@@ -40,6 +41,11 @@ def humaneval_program(doc: Doc, answer: str) -> str:
     return _tested_program(doc["prompt"], answer, doc["entry_point"], doc["test"]) + f"\ncheck({doc['entry_point']})\n"
 
 
+def read_out_humaneval(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    """Whatever passes the tests is right."""
+    return completion(doc["prompt"], answer, doc["entry_point"], doc["test"]), doc["test"]
+
+
 def read_mbpp(records: Sequence[Record]) -> list[Doc]:
     """Takes the full form of MBPP and the sanitized one."""
     docs: list[Doc] = []
@@ -61,13 +67,21 @@ def mark_mbpp(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) ->
 
 
 def mbpp_program(doc: Doc, answer: str) -> str:
-    """The setup code comes second, since it may use the answer's classes."""
+    return _tested_program("", *_mbpp_parts(doc, answer))
+
+
+def read_out_mbpp(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    return completion("", *_mbpp_parts(doc, answer)), "\n".join(doc["test_list"])
+
+
+def _mbpp_parts(doc: Doc, answer: str) -> tuple[str, str, str]:
+    """The code, its function's name and the test. The setup is in the test, since it may use the answer's classes."""
     test = "\n".join([*_implied_imports(doc["test_list"]), doc["test_setup_code"], *doc["test_list"]])
     code = "\n```\n".join(map(_unquoted, answer.partition("[DONE]")[0].split("[BEGIN]")))
     called = Statement(test).reads
     names = [name for name in _DEFINED.findall(code) if name in called]
     # The tests may call the likes of set too, so such a name is the last choice.
-    return _tested_program("", code, min(names, key=lambda name: hasattr(builtins, name), default=""), test)
+    return code, min(names, key=lambda name: hasattr(builtins, name), default=""), test
 
 
 def _unquoted(code: str) -> str:

@@ -11,7 +11,7 @@ from care_eval.protocols.answers.items import Doc, Question, times_asked
 from care_eval.study.declarations.task import Task
 
 with deferred_imports():
-    from care_eval.protocols.answers.marks import answer_scorer, results_of
+    from care_eval.protocols.answers.marks import answer_scorer, answers_by_sample, results_of
     from care_eval.protocols.answers.prompts import ask_questions, check_items
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class AnswerTask(Task):
     check: Function | None = check_items
     prompts: Function = ask_questions
     scorer: Function = answer_scorer
+    by_sample: Function = answers_by_sample
     results: Function | None = results_of
     prompt_tokens: int = 200
     holds_out: bool = True

@@ -14,7 +14,7 @@ from care_eval.study.fingerprints import absolute
 with deferred_imports():
     from care_eval.protocols.parallelbench import methods
     from care_eval.protocols.parallelbench.items import ask_items
-    from care_eval.protocols.parallelbench.marks import output_scorer, require_server
+    from care_eval.protocols.parallelbench.marks import output_scorer, outputs_by_sample, require_server
 
 if TYPE_CHECKING:
     from care_eval.planning.registry import Registry
@@ -60,6 +60,7 @@ PARALLELBENCH = tuple(
         prompt_tokens=200,
         prompts=ask_items,
         scorer=output_scorer,
+        by_sample=outputs_by_sample,
         corrections=(THINKING,),
         check_server=require_server,
     )

@@ -13,7 +13,7 @@ import pyarrow as pa
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
 from care_eval.notes import note
-from care_eval.protocols.answers.marks import cut_off, marked_columns, own_metric_columns, reader_of
+from care_eval.protocols.answers.marks import answer_columns, cut_off, marked_columns, own_metric_columns, reader_of
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in
 from care_eval.protocols.parallelbench.names import GROUPS, PB_TASKS, TEXT_TASKS
 from care_eval.store.samples import canvas_texts
@@ -47,6 +47,12 @@ def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
         return columns | own_metric_columns(own_metrics, shard, prompts.prompts, samples), notes, ()
 
     return score
+
+
+def outputs_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, store: StorePaths) -> dict[str, Any]:
+    corpus, docs = shard.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts.prompts]
+    outputs = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, shard.scoring))
+    return answer_columns(docs, [(each.text, doc["answer"]) for each, doc in zip(outputs, docs, strict=True)])
 
 
 def _mark_outputs(

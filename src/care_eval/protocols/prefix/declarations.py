@@ -22,7 +22,7 @@ with deferred_imports():
     from care_eval.metrics.readings import bigram_distance, squared_bigram_distance
     from care_eval.planning.scoring import resolve_scorers
     from care_eval.protocols.prefix.prompts import check_prompts, cut_prefixes, whole_prompts
-    from care_eval.protocols.prefix.scorer import TextScorer, context_notes
+    from care_eval.protocols.prefix.scorer import TextScorer, context_notes, texts_by_sample
     from care_eval.study.requirements import sweeps_token_temp
     from care_eval.study.shards import default_buckets
     from care_eval.tasks.corpora import sotu_passages
@@ -41,6 +41,7 @@ class PrefixTask(Task):
     holds_out: bool = True
     prompts: Function = cut_prefixes
     scorer: Function = TextScorer
+    by_sample: Function = texts_by_sample
     caveats: Function | None = context_notes
 
     def scoring(self, shards: Sequence["Shard"], study: "Study", registry: "Registry") -> dict[str, Any]:

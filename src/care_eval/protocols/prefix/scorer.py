@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw
+from care_eval.metrics.diversity import unigram_entropy
 from care_eval.metrics.measure import Measurer, Texts
 from care_eval.metrics.readings import MAX_FEATURE_TOKENS, ChainEvaluator, Evaluator
-from care_eval.metrics.scorers import OwnMetrics, Scored, Scorers
+from care_eval.metrics.scorers import OwnMetrics, Scored, Scorers, StoredReadings
 from care_eval.models.chain import Chain
 from care_eval.models.downloads import model_folder
 from care_eval.notes import note
@@ -23,7 +24,7 @@ from care_eval.planning.labels import scorer_name
 from care_eval.protocols.frontiers.curves import frontier_columns, human_band
 from care_eval.protocols.prefix.decoys import DECOYS, decoy_texts
 from care_eval.protocols.prefix.packed import Packing
-from care_eval.records.boundaries import BOUNDARY
+from care_eval.records.boundaries import BOUNDARY, spelt_out
 from care_eval.store.samples import canvas_texts
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.metric import Metric, metrics_of
@@ -162,6 +163,23 @@ class TextScorer:
     def _distance(self, metric: Metric, samples: list[list[int]]) -> float | None:
         assert metric.compute is not None
         return metric.compute(self._chain, [prompt.prefix_ids for prompt in self._prompts.prompts], samples)
+
+
+def texts_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, store: StorePaths) -> dict[str, Any]:
+    """A cell's metrics are of the accepted texts alone, and a plug-in's metric is asked about no others."""
+    draw = TextScorer(shard, prompts, store, StoredReadings(shard.scoring, store)).draw(samples)
+    texts = draw.texts
+    columns = {
+        "reference": list(map(spelt_out, draw.references.text)),
+        "accepted": texts.accepted,
+        "ppl": np.exp(texts.nll / np.where(texts.tokens, texts.tokens, np.nan)),
+        "ppl_tokens": texts.tokens,
+        "entropy": np.array([unigram_entropy([ids]) for ids in texts.token_ids], dtype=float),
+    }
+    for name, values in draw.own.items():
+        columns[name] = each = np.full(len(texts), np.nan)
+        each[texts.accepted] = values
+    return columns
 
 
 def _packed_note(texts: Texts, references: Texts) -> str:

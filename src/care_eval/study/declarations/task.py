@@ -94,6 +94,10 @@ class Task:
     #: (doc, answer, score shard) -> the result that the answer votes for, or None. It is blind to which is right.
     #: Without it, the whole answer is the result.
     extract: Function | None = None
+    #: (shard, prompts, samples, store) -> columns with a value for each sample, from what is stored.
+    by_sample: Function
+    #: (doc, answer, score shard) -> for people to read: what `score` took from the answer, and the right answer.
+    read_out: Function | None = None
     #: (shard, prompts, replies) -> a hash of each reply's result. Without it, the task's seeds are not pooled.
     results: Function | None = None
     #: Whether a study's `match` says how its answers are marked.
