@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from statsmodels.stats.anova import AnovaRM
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import AnovaRM, anova_lm
 from support.paths import real_data
 
 from care_eval.analysis.anova import anova_table
@@ -67,6 +68,32 @@ def test_repeated_measures_equal_statsmodels_in_any_row_order():
     for effect, row in expected.iterrows():
         assert table.loc[effect.replace(":", " × "), "F_repeated"] == pytest.approx(row["F Value"])
     assert table.loc["steps", "p_repeated"] == pytest.approx(expected.loc["steps", "Pr > F"])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        {"strategies": "abcdefg"},
+        {"strategies": "ab", "temperatures": (0, 0.1, 0.2, 0.5)},
+        {"strategies": "abc", "steps": [8]},
+        {"strategies": "abc", "steps": [8], "temperatures": [0]},
+    ],
+)
+def test_unbalanced_cells_have_the_type_two_table_of_statsmodels(levels):
+    cells = grid(**levels)
+    cells = cells[(cells["seed"] == 0) | (np.random.default_rng(1).random(len(cells)) < 0.6)]
+    cells = cells.sample(frac=1, random_state=0)
+    factors = [f"C({name}, Sum)" for name in ("strategy", "unmask_temp", "steps") if cells[name].nunique() > 1]
+    expected = anova_lm(ols(f"mauve ~ {' * '.join(factors)}", cells).fit(), typ=2)
+    expected.index = expected.index.str.replace(r"C\(|, Sum\)", "", regex=True).str.replace(":", " × ")
+    table, residual = anova_table(cells).set_index("effect"), expected.loc["Residual"]
+    expected = expected.loc[table.index]
+    assert table[["df", "F", "p"]].to_numpy() == pytest.approx(expected[["df", "F", "PR(>F)"]].to_numpy(), rel=1e-9)
+    assert set(table["df_residual"]) == {residual["df"]}
+    shares = expected["sum_sq"] / (expected["sum_sq"] + residual["sum_sq"])
+    assert table["partial_eta2"].tolist() == pytest.approx(shares.tolist(), rel=1e-9)
+    total = cells["mauve"].var(ddof=0) * len(cells)
+    assert (table["eta2"] * total).tolist() == pytest.approx(expected["sum_sq"].tolist(), rel=1e-9)
 
 
 def test_one_factor_against_scipy_and_the_textbook_epsilon():

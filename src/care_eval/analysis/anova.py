@@ -1,14 +1,11 @@
 """The analysis of variance: the paper's fixed-effects table, and repeated-measures p values."""
 
 import math
-from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
-from statsmodels.formula.api import ols
-from statsmodels.stats.anova import anova_lm
+from scipy import special
 
 from care_eval.analysis.budgets import by_budget, limit_of, unmet_budgets
 from care_eval.analysis.groups import (
@@ -23,6 +20,7 @@ from care_eval.analysis.groups import (
     judged_metrics,
     varied_axes,
 )
+from care_eval.analysis.sums_of_squares import contrasts_of, type_two_sum
 from care_eval.planning.grids import FactorialGrid
 from care_eval.planning.record import StudyRecord
 from care_eval.study.declarations.metric import metric_named
@@ -150,46 +148,44 @@ def _fixed_effects(data: pd.DataFrame, factors: Effect, effects: list[Effect]) -
     total = float(((values - values.mean()) ** 2).sum())
     if total <= floor:
         return {effect: {} for effect in effects}
-    # Coded, because a formula would evaluate odd level names; scaled, because statsmodels tests ranks.
-    coded = pd.DataFrame({factor: pd.factorize(data[factor])[0] for factor in factors})
-    coded["value"] = (values - values.mean()).to_numpy() / math.sqrt(total)
-    terms = {effect: ":".join(f"C({factor}, Sum)" for factor in effect) for effect in effects}
-    fit = ols(f"value ~ {' + '.join(terms.values())}", coded).fit()
-    if fit.ssr * total <= floor:
+    by_cell = (values - values.mean()).groupby([data[factor] for factor in factors])
+    residual = float(((values - values.mean() - by_cell.transform("mean")) ** 2).sum())
+    if residual <= floor:
         return {effect: {} for effect in effects}
-    # Type II equals the paper's table when cells are balanced, and does not depend on the order when not.
-    table = anova_lm(fit, typ=2)
-    return {
-        effect: {
-            "df": table.loc[term, "df"],
-            "df_residual": fit.df_resid,
-            "F": table.loc[term, "F"],
-            "p": table.loc[term, "PR(>F)"],
-            "partial_eta2": table.loc[term, "sum_sq"] / (table.loc[term, "sum_sq"] + fit.ssr),
-            "eta2": table.loc[term, "sum_sq"],
+    sizes = [data[factor].nunique() for factor in factors]
+    means, counts = (each.to_numpy().reshape(sizes) for each in (by_cell.mean(), by_cell.size()))
+    df_residual, found = len(data) - means.size, {}
+    for effect in effects:
+        axes = [factors.index(factor) for factor in effect]
+        # Type II equals the paper's table when cells are balanced, and does not depend on the order when not.
+        own, df = type_two_sum(means, counts, axes), math.prod(sizes[axis] - 1 for axis in axes)
+        f_value = own / df / (residual / df_residual)
+        found[effect] = {
+            "df": df,
+            "df_residual": df_residual,
+            "F": f_value,
+            "p": special.fdtrc(df, df_residual, f_value),
+            "partial_eta2": own / (own + residual),
+            "eta2": own / total,
         }
-        for effect, term in terms.items()
-    }
+    return found
 
 
 def _repeated_measures(blocks: pd.DataFrame, data: pd.DataFrame, factors: Effect, effect: Effect) -> dict[str, float]:
     """The test has Greenhouse and Geisser's correction. `blocks` is (seeds or items, cells)."""
-    if len(blocks) < 2:
+    if (count := len(blocks)) < 2:
         return {}
-    sizes = [data[factor].nunique() for factor in factors]
-    bases = [
-        linalg.helmert(size) if factor in effect else np.full((1, size), size**-0.5)
-        for factor, size in zip(factors, sizes, strict=True)
-    ]
-    contrasts = blocks.to_numpy() @ reduce(np.kron, bases).T  # (seeds, df)
-    seeds, df = contrasts.shape
-    covariance = np.atleast_2d(np.cov(contrasts, rowvar=False))
+    sizes, axes = [data[factor].nunique() for factor in factors], [factors.index(factor) for factor in effect]
+    contrasts = contrasts_of(blocks.to_numpy().reshape(count, *sizes), axes)
+    spread, df = contrasts - contrasts.mean(axis=0), math.prod(sizes[axis] - 1 for axis in axes)
+    # Either product has the covariance's eigenvalues, so the smaller one is taken.
+    covariance = (spread @ spread.T if count < spread.shape[1] else spread.T @ spread) / (count - 1)
     error = np.trace(covariance)
     if error <= _NEGLIGIBLE * (blocks.to_numpy() ** 2).sum():
         return {}
-    f_value = seeds * (contrasts.mean(axis=0) ** 2).sum() / error
+    f_value = count * (contrasts.mean(axis=0) ** 2).sum() / error
     epsilon = error**2 / (df * (covariance**2).sum())
-    p_value = stats.f.sf(f_value, epsilon * df, epsilon * df * (seeds - 1))
+    p_value = special.fdtrc(epsilon * df, epsilon * df * (count - 1), f_value)
     return {"F_repeated": f_value, "epsilon": epsilon, "p_repeated": p_value}
 
 

@@ -31,6 +31,8 @@ GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
 # The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,
 # simulated intervals between unlike samplers covered nine times in ten.
 _OF_BUCKETS = 0.25
+#: An error this far below its gap is rounding.
+NO_SPREAD = 1e-12
 _UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
 
 
@@ -68,6 +70,13 @@ class ErrorsByDocument:
         found = self._found.get((key, metric))
         return found._replace(joint_gap=-found.joint_gap) if found and ordered[0] is not sides[0] else found
 
+    def may_know(self, sides: Sequence[pd.DataFrame]) -> list[bool]:
+        """For each two of these sides, whether `of` could give an error."""
+        if self._measure or not self._found:
+            return [bool(self._measure)] * math.comb(len(sides), 2)
+        known, setup = {key for key, _ in self._found}, sides[0]["setup"].iloc[0]
+        return [_named(setup, pair)[0] in known for pair in combinations(map(_hashes, sides), 2)]
+
     def unpaired(self) -> "ErrorsByDocument":
         """It takes a gap's error from each side's own. That is cautious, and any table of errors has those."""
         return _Unpaired(self)
@@ -76,6 +85,9 @@ class ErrorsByDocument:
 class _Unpaired(ErrorsByDocument):
     def __init__(self, errors: ErrorsByDocument) -> None:
         self._errors = errors
+
+    def may_know(self, sides: Sequence[pd.DataFrame]) -> list[bool]:
+        return [True] * math.comb(len(sides), 2)
 
     def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         alone = [error for side in sides if (error := self._errors.of([side], metric))]
@@ -91,10 +103,18 @@ BY_SEED = ErrorsByDocument()
 
 def _in_order(sides: Sequence[pd.DataFrame]) -> tuple[str, list[pd.DataFrame]]:
     """A name for the samples of the seeds that they share, and one order, so that A against B mirrors B against A."""
-    seeds = sorted(set.intersection(*(set(side.index.tolist()) for side in sides)))
-    hashes = [[own[seed] for seed in seeds] for own in (side["samples_hash"].to_dict() for side in sides)]
-    order = sorted(range(len(sides)), key=hashes.__getitem__)
-    return digest(sides[0]["setup"].iloc[0], seeds, sorted(hashes)), [sides[place] for place in order]
+    name, order = _named(sides[0]["setup"].iloc[0], list(map(_hashes, sides)))
+    return name, [sides[place] for place in order]
+
+
+def _hashes(side: pd.DataFrame) -> dict[int, str]:
+    return dict(zip(side.index.tolist(), side["samples_hash"].tolist(), strict=True))
+
+
+def _named(setup: str, sides: Sequence[dict[int, str]]) -> tuple[str, list[int]]:
+    seeds = sorted(set.intersection(*map(set, sides)))
+    hashes = [[own[seed] for seed in seeds] for own in sides]
+    return digest(setup, seeds, sorted(hashes)), sorted(range(len(sides)), key=hashes.__getitem__)
 
 
 def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
@@ -150,7 +170,7 @@ def _test_of_differences(differences: np.ndarray, unit: str = "seed") -> dict[st
 
 
 def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
-    if se <= 1e-12 * abs(gap) or df < 1:
+    if se <= NO_SPREAD * abs(gap) or df < 1:
         return _UNTESTED | {"gap": gap, "se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
     reach, p = interval_reach(se, df), 2 * special.stdtr(df, -abs(gap / se))
     return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
