@@ -7,7 +7,7 @@ import yaml
 from support.plugins import save_strategies
 from support.studies import Study, config_of
 
-from care_eval.analysis.budgets import UNMET, by_budget, unmet_budgets, with_mean_steps
+from care_eval.analysis.budgets import by_budget, unmet_budgets, with_mean_steps
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import tuning_table
@@ -18,6 +18,7 @@ from care_eval.stages import generate
 from care_eval.stages.choose import choose_settings
 from care_eval.stages.listings import scored_shards
 from care_eval.store.files import DamagedFile
+from care_eval.study.limit import UNMET
 
 COPY = """
 from care_eval import UnmaskingOrder

@@ -7,7 +7,7 @@ import pytest
 from support.studies import Study, care_eval, modification_times
 
 from care_eval.analysis.anova import study_anova
-from care_eval.analysis.budgets import UNMET, by_budget, unmet_budgets, with_unmet_column
+from care_eval.analysis.budgets import by_budget, unmet_budgets, with_unmet_column
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import tuning_table
@@ -22,7 +22,7 @@ from care_eval.stages.listings import failed_cells, has_work, list_samples
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.report.tabulate import derive_table
-from care_eval.study.limit import Limit
+from care_eval.study.limit import UNMET, Limit
 
 BLOCKS = {"models": ["markov-block"], "steps": None, "generate_tokens": 16}
 # Four blocks take two passes each, and a third if a token is remasked, which 15% of four tokens are.

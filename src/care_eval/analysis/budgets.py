@@ -24,10 +24,10 @@ from care_eval.analysis.groups import (
 from care_eval.errors import UserError
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.limit import Limit, flops_text
+from care_eval.study.limit import UNMET, Limit, flops_text
 from care_eval.study.strategies import parse_strategy
 
-MATCHED, SATURATED, MISSED, UNMET = "matched", "saturated", "missed", "cannot be met"
+MATCHED, SATURATED, MISSED = "matched", "saturated", "missed"
 #: What rows are given of their limits. A table that is stored must leave out those that it does not document.
 LIMIT_COLUMNS = ["unit", "amount", "budgeted", "level"]
 _TOLERANCE = 0.05

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, UNMET, by_level, found_dial, unmet_budgets
+from care_eval.analysis.budgets import MISSED, by_level, found_dial, unmet_budgets
 from care_eval.analysis.groups import TUNED_AXIS, by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.record import StudyRecord
 from care_eval.planning.tuning import SHORTFALL
 from care_eval.study.declarations.metric import Metric, metrics_of
+from care_eval.study.limit import UNMET
 
 _LEVEL = ["budgeted", "amount", "level"]
 

@@ -11,8 +11,7 @@ from pathlib import Path
 import torch
 from tabulate import tabulate
 
-from care_eval.analysis.budgets import UNMET
-from care_eval.decoding.budgets import affordable_steps
+from care_eval.decoding.foresight import foreseen_steps
 from care_eval.errors import UserError
 from care_eval.models.devices import describe_device, find_device, free_bytes, generation_dtype
 from care_eval.models.downloads import download_model, require_adapter
@@ -23,14 +22,13 @@ from care_eval.planning.demand import RATED_GB
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.planning.registry import Registry
-from care_eval.report.wording import cell_text
 from care_eval.runner.last_study import last_study
 from care_eval.stages.estimate import generation_costs, store_bytes
 from care_eval.store.hub import cache_space, require_access
 from care_eval.strategies.building import procedure_of
 from care_eval.study.bounds import MAX_BUDGET
 from care_eval.study.cells import Cell
-from care_eval.study.limit import Limit
+from care_eval.study.limit import UNMET, Limit
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import AUTOREGRESSIVE, strategy_rank
 
@@ -57,8 +55,11 @@ def plan_command(arguments: Namespace) -> None:
         )
     # Counting runs on tiny tensors, where more threads only wait for each other.
     torch.set_num_threads(1)
+    study = arguments.study or config.default_study or next(iter(config.studies))
+    if study in config.studies:
+        config = config.model_copy(update={"studies": {study: config.studies[study]}})
     jobs = Jobs(config, faults={})
-    plan = jobs.plan(arguments.study or jobs.default_study)
+    plan = jobs.plan(study)
     print(_costs(jobs, plan, use_measured=rate is None), *_budgets(plan, arguments.nfe), sep="\n\n")
 
 
@@ -121,10 +122,11 @@ def _steps_text(cells: list[Cell]) -> str:
         return f"{cells[0].prompts.generate_tokens} (jobs find {dial.setting})"
     if (cell := next((cell for cell in cells if not cell.needs_model), None)) is None:
         return "needs the model"
-    found = affordable_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
+    found = foreseen_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     if found is None:
         return UNMET
-    return f"{found.steps} ({cell_text('nfe', found.nfe)}{', saturated' if found.saturated else ''})"
+    passes = f"{found.nfe:.1f}".removesuffix(".0")
+    return f"{found.steps} ({passes}{', saturated' if found.saturated else ''})"
 
 
 def doctor_command(arguments: Namespace) -> None:

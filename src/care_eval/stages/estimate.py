@@ -3,9 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 
-from care_eval.decoding.budgets import affordable_steps, count_passes
+from care_eval.decoding.foresight import foreseen_cost, foreseen_steps
 from care_eval.planning.demand import most_passes, searched_share, seconds_per_token, tokens_in, tokens_per_pass
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
@@ -57,11 +56,8 @@ def _with_steps(jobs: Jobs, cell: Cell) -> Cell:
     """A budget often leads to a cell that the study has anyway."""
     if (known := known_cell(jobs.layout.store, cell)) or not cell.limit.is_budget or cell.needs_model:
         return known or cell
-    found = _affordable_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
+    found = foreseen_steps(procedure_of(cell.strategy), cell.prompts.generate_tokens, cell.limit.amount)
     return cell if found is None else cell.at(found.steps)
-
-
-_affordable_steps = cache(affordable_steps)
 
 
 def _passes(cell: Cell) -> float:
@@ -70,7 +66,7 @@ def _passes(cell: Cell) -> float:
         return most_passes(cell)
     procedure, length = procedure_of(cell.strategy), cell.prompts.generate_tokens
     if not cell.limit.is_budget and not procedure.adaptive:
-        return count_passes(procedure, length, cell.steps).mean_nfe
+        return foreseen_cost(procedure, length, cell.steps).mean_nfe
     slowest = cell.at(length)
     if procedure.adaptive and not cell.strategy.info.remasks:
         # Such an order commits a token or more at every step.
