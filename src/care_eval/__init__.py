@@ -15,17 +15,17 @@ from care_eval.extensions import (
 
 if TYPE_CHECKING:
     from care_eval.api.results import Results, load
-    from care_eval.api.running import rescore, run
+    from care_eval.api.running import merge, rescore, run
     from care_eval.api.texts import Sample, sample, score
 
 __all__ = [
     "QuestionTask", "RemaskingSampler", "RemaskingStrategy", "Results", "Sample", "SampleMetric", "Sampler",
-    "UnmaskingOrder", "UserError", "load", "rescore", "run", "sample", "score",
+    "UnmaskingOrder", "UserError", "load", "merge", "rescore", "run", "sample", "score",
 ]  # fmt: skip
 __version__ = "0.1.0"
 
 # These are imported when first used, since every job and every plug-in imports this file.
-_API = {"results": ("Results", "load"), "running": ("rescore", "run"), "texts": ("Sample", "sample", "score")}
+_API = {"results": ("Results", "load"), "running": ("merge", "rescore", "run"), "texts": ("Sample", "sample", "score")}
 
 
 def __getattr__(name: str) -> Any:

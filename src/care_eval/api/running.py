@@ -3,34 +3,31 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pydantic import ValidationError
 
+from care_eval.api.adding import grown_study
 from care_eval.api.model_config import apply_config, conclude, declared_grids
 from care_eval.deferred import deferred_imports
-from care_eval.errors import UserError
-from care_eval.planning.options import RescoreOptions, RunOptions, WorkflowOptions, listed
+from care_eval.errors import UserError, unknown_name
+from care_eval.planning.given import grids_of, portable, study_keys
+from care_eval.planning.options import MERGE_OPTIONS, RescoreOptions, RunOptions, WorkflowOptions, listed
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
-from care_eval.planning.tuning import with_token_temps
 from care_eval.plugins.catalogue import ScoringPlugins
-from care_eval.plugins.lm_eval_tasks import TEMPLATES
 from care_eval.records import print_note
-from care_eval.runner.last_study import STUDY, last_study
+from care_eval.runner.last_study import STUDY, growing, last_study
 from care_eval.runner.launch import run_workflow
 from care_eval.store.samples import is_generated
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Resources, Study, Tuning
-from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fields import describe_mistake
 from care_eval.study.fingerprints import absolute
 from care_eval.study.layout import Layout
-from care_eval.study.recipes import recipe_grids
-from care_eval.study.templates import DEFAULT
 from care_eval.verify.submissions.document import ModelConfig
 
 if TYPE_CHECKING:
@@ -38,6 +35,7 @@ if TYPE_CHECKING:
 
 # A command need not wait for pandas.
 with deferred_imports():
+    from care_eval.api.merging import merged_study
     from care_eval.api.results import load
     from care_eval.plugins.live_classes import save_class
 
@@ -55,7 +53,7 @@ def run(**keywords: Any) -> "Results | str":
     stand for its name, or for its file:
     """
     with _classes_as_files(keywords) as plain:
-        options = RunOptions.of(plain)
+        options = run_options(plain)
         return describe_study(options) if options.dry_run else load(run_study(options).results(STUDY))
 
 
@@ -66,6 +64,16 @@ def rescore(**keywords: Any) -> "Results":
     """
     with _classes_as_files(keywords) as plain:
         return load(rescore_study(RescoreOptions.of(plain)).results(STUDY))
+
+
+def merge(other: str | Path, **keywords: Any) -> "Results":
+    """Take the study of another folder, or of an archive, into the one in `outputs`. Generates nothing.
+
+    The keywords are the flags of `care-eval merge`.
+    """
+    if unknown := sorted(keywords.keys() - {*MERGE_OPTIONS}):
+        raise unknown_name("keyword", unknown[0], MERGE_OPTIONS)
+    return load(merge_study(Path(other), WorkflowOptions.of(keywords)).results(STUDY))
 
 
 @contextmanager
@@ -94,11 +102,20 @@ _document(run, RunOptions)
 _document(rescore, RescoreOptions)
 
 
+def run_options(keywords: dict[str, Any]) -> RunOptions:
+    """With `add`, a task may be one of the plug-ins that the study has."""
+    if not keywords.get("add"):
+        return RunOptions.of(keywords)
+    plugins = last_study(WorkflowOptions.of({"outputs": keywords.get("outputs")}).outputs, wait=False).plugins
+    return RunOptions.of(keywords, [file for file in plugins if Path(file).is_file()])
+
+
 def run_study(options: RunOptions) -> Layout:
     options, declared = apply_config(_consistent(options))
-    config, plan, registry = _planned(options, declared)
-    registry.versions.remember()
-    return _launch(config, plan, registry, options, declared)
+    with growing(options.outputs) if options.add else nullcontext():
+        config, plan, registry = _planned(options, declared)
+        registry.versions.remember()
+        return _launch(config, plan, registry, options, declared)
 
 
 def describe_study(options: RunOptions) -> str:
@@ -113,6 +130,10 @@ def describe_study(options: RunOptions) -> str:
 
 
 def _consistent(options: RunOptions) -> RunOptions:
+    if options.add and options.config is not None:
+        raise UserError("--add cannot be given with --config. Edit that file and run it: only new cells are generated.")
+    if options.add:
+        return options
     if options.config is not None and (options.recipe or options.template or options.match):
         raise UserError("A submission uses each task's own prompt and marks. Remove --recipe, --template and --match.")
     if options.config is not None and options.tune:
@@ -125,24 +146,26 @@ def _consistent(options: RunOptions) -> RunOptions:
 
 
 def _planned(options: RunOptions, declared: ModelConfig | None) -> tuple[Config, Plan, Registry]:
+    try:
+        config, plan, registry = grown_study(options) if options.add else _new_study(options, declared)
+    except ValidationError as error:
+        raise UserError(describe_mistake(error)) from None
+    _mention_ignored_scorers(options, plan)
+    return config, plan, registry
+
+
+def _new_study(options: RunOptions, declared: ModelConfig | None) -> tuple[Config, Plan, Registry]:
     plugins = tuple(map(absolute, options.plugin))
     registry = Registry(plugins=plugins, layout=Layout(options.outputs))
     given = [_grid(options)] if declared is None else declared_grids(declared, options, registry)
-    keys = _study_keys(options, registry)
+    keys = study_keys(options, registry)
     if options.tune:
         keys["tuning"] = {"metric": None if options.tune is True else options.tune, **options.keys_of(Tuning)}
-    try:
-        grids = [Grid.model_validate(each) for grid in given for each in recipe_grids(_portable(grid, registry))]
-        if options.tune:
-            grids = [each for grid in grids for each in with_token_temps(grid)]
-        study = Study(grids=tuple(grids), **keys)
-    except ValidationError as error:
-        raise UserError(describe_mistake(error)) from None
+    grids = grids_of([portable(grid, registry) for grid in given], registry, bool(options.tune))
+    study = Study(grids=tuple(grids), **keys)
     resources = Resources(allow_cpu=options.allow_cpu)
     config = Config(studies={STUDY: study}, plugins=plugins, resources=resources, batch_size=options.batch_size)
-    plan = plan_study(config, STUDY, registry)
-    _mention_ignored_scorers(options, plan)
-    return config, plan, registry
+    return config, plan_study(config, STUDY, registry), registry
 
 
 def _grid(options: RunOptions) -> dict[str, Any]:
@@ -152,35 +175,22 @@ def _grid(options: RunOptions) -> dict[str, Any]:
     return grid
 
 
-def _portable(given: dict[str, Any], registry: Registry) -> dict[str, Any]:
-    """With names that hold in the workflow's own working directory, and each strategy in its one spelling."""
-    grid = dict(given)
-    if "models" in grid:
-        grid["models"] = list(map(registry.portable, grid["models"]))
-    if "template" in grid:
-        grid["template"] = [each if each in (DEFAULT, *TEMPLATES) else absolute(each) for each in grid["template"]]
-    for key in ("data", "shots"):
-        if grid.get(key) not in (None, GENERATED):
-            grid[key] = absolute(grid[key])
-    if "strategies" in grid:
-        try:
-            grid["strategies"] = [registry.strategies.canonical(text).text for text in grid["strategies"]]
-        except UserError as error:
-            raise UserError(f"--strategy: {error}") from None
-    return grid
-
-
-def _study_keys(options: WorkflowOptions, registry: Registry) -> dict[str, Any]:
-    keys = options.keys_of(Study)
-    return keys | {role: registry.portable(keys[role]) for role in ("evaluator", "featurizer") if role in keys}
+def merge_study(other: Path, options: WorkflowOptions) -> Layout:
+    other = other.expanduser()
+    if not other.exists():
+        raise UserError(f"There is no {other}. Give the folder of a `care-eval run`, or an archive.zip.")
+    if options.outputs.resolve().is_relative_to(other.resolve()):
+        raise UserError(f"--outputs is {other} or lies in it, and a merge leaves that as it is. Give your own folder.")
+    with growing(options.outputs):
+        return _launch(*merged_study(other, options.outputs), options, None)
 
 
 def rescore_study(options: RescoreOptions) -> Layout:
     options, declared = apply_config(options)
     layout = Layout(options.outputs)
     config = _with_scorers(last_study(options.outputs), list(map(absolute, options.plugin)), layout)
-    registry = Registry.of(config.model_copy(update={"outputs": str(options.outputs)}))
-    study = config.studies[STUDY].model_copy(update=_study_keys(options, registry))
+    registry = Registry.of(config, options.outputs)
+    study = config.studies[STUDY].model_copy(update=study_keys(options, registry))
     # The generator is as it was when it wrote, but a scorer's folder may hold other weights by now.
     for scorer in map(registry.resolve, (study.evaluator, study.featurizer)):
         if scorer.fingerprint is not None and Path(str(scorer.source)).is_dir():

@@ -12,7 +12,7 @@ from care_eval import __version__
 from care_eval.cli.parsing import Parser, dispatch
 from care_eval.deferred import deferred_imports
 from care_eval.planning.config_file import DEFAULT_CONFIG
-from care_eval.planning.options import DEFAULT_OUTPUTS, RescoreOptions, RunOptions
+from care_eval.planning.options import DEFAULT_OUTPUTS, MERGE_OPTIONS, RescoreOptions, RunOptions, WorkflowOptions
 from care_eval.study.config import DEFAULT_SCORER
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS
 from care_eval.study.exhibits import Cost
@@ -23,7 +23,7 @@ with deferred_imports():
     from care_eval.cli.lm_eval_command import lm_eval_command
     from care_eval.cli.preflight_commands import doctor_command, plan_command
     from care_eval.cli.publishing_commands import bundle_command, paper_command, site_command, verify_command
-    from care_eval.cli.study_commands import evict_command, list_command, metrics_command, run_command
+    from care_eval.cli.study_commands import evict_command, list_command, merge_command, metrics_command, run_command
     from care_eval.cli.text_commands import score_command, trace_command
 
 _STUDY_FOLDER = "a run's folder, or results/STUDY"
@@ -69,6 +69,10 @@ def build_parser() -> Parser:
     trace.flag("plugin", "Python files that define models or strategies; print and breakpoint() work", "FILE.py...")
 
     command("metrics", metrics_command, "score the last run's samples again; generates nothing").options(RescoreOptions)
+
+    merge = command("merge", merge_command, "take another folder's or an archive's study in; generates nothing")
+    merge.add_argument("other", type=Path, metavar="OTHER", help=f"{_STUDY_FOLDER}, or an archive.zip")
+    merge.options(WorkflowOptions, *MERGE_OPTIONS)
 
     bundle = command("bundle", bundle_command, "write submission.json, with the samples and scores that back it")
     bundle.flag("config", "the submission's config (default: the last run's, or model_config.json)", "FILE", type=Path)

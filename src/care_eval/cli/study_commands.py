@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from care_eval.api.running import describe_study, rescore_study, run_study
+from care_eval.api.running import describe_study, merge_study, rescore_study, run_options, run_study
 from care_eval.cli.ending import show_run
 from care_eval.cli.parsing import keywords_of
 from care_eval.errors import UserError
-from care_eval.planning.options import RescoreOptions, RunOptions
+from care_eval.planning.options import RescoreOptions, WorkflowOptions
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
@@ -20,7 +20,7 @@ from care_eval.study.tasks import OWN, TASKS
 
 
 def run_command(arguments: Namespace) -> int:
-    options = RunOptions.of(keywords_of(arguments))
+    options = run_options(keywords_of(arguments))
     if options.dry_run:
         print(describe_study(options))
         return 0
@@ -30,6 +30,12 @@ def run_command(arguments: Namespace) -> int:
 def metrics_command(arguments: Namespace) -> int:
     options = RescoreOptions.of(keywords_of(arguments))
     return show_run(lambda: rescore_study(options), options.archive)
+
+
+def merge_command(arguments: Namespace) -> int:
+    keywords = keywords_of(arguments)
+    other, options = keywords.pop("other"), WorkflowOptions.of(keywords)
+    return show_run(lambda: merge_study(other, options), options.archive)
 
 
 def evict_command(arguments: Namespace) -> None:

@@ -68,6 +68,12 @@ def cells_of(
     return [_cell(prompts, *run) for prompts in _prompt_sets(model, grid, task, config, registry) for run in runs]
 
 
+def cells_in(grid: Grid, config: Config, registry: Registry) -> list[Cell]:
+    strategies, models = list(map(registry.strategies.canonical, grid.strategies)), map(registry.resolve, grid.models)
+    runs = product(models, (task for task in grid.tasks if not TASKS[task].obstacle(grid.data)))
+    return [cell for model, task in runs for cell in cells_of(model, grid, task, strategies, config, registry)]
+
+
 def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[str, Any]) -> Cell:
     if limit.is_budget and (dial := strategy.open_dial):
         # A range that its setting does not allow is refused here, and not by a job.

@@ -27,11 +27,18 @@ _USUAL_ENDS = ("<|endoftext|>", "</s>", "[SEP]")
 
 def corrected(prompts: PromptSet, registry: Registry) -> PromptSet:
     model, found, block = prompts.model, set(), 0
-    if folder := _folder_to_read(model, registry.layout.store):
-        key = f"{model.adapter or model.source}::{digest(model.key, model.chat_format, model.thinking)}"
+    # What a merged study had read of its model is kept, though that model is not here.
+    is_recorded = model.fingerprint and key_of_departures(model) in registry.fingerprints
+    if folder := Path(str(model.source)) if is_recorded else _folder_to_read(model, registry.layout.store):
+        key = key_of_departures(model)
         found = set(registry.as_planned(key, lambda: departures(model, folder)))
         [block] = registry.as_planned(f"{key}::block", lambda: [_stated_block(model, folder)])
     return prompts.model_copy(update={"corrections": reaching(prompts, found), "stated_block": block})
+
+
+def key_of_departures(model: ModelSpec) -> str:
+    """Where a study's fingerprints keep them."""
+    return f"{model.adapter or model.source}::{digest(model.key, model.chat_format, model.thinking)}"
 
 
 def _stated_block(model: ModelSpec, folder: Path) -> int:

@@ -25,6 +25,8 @@ Many: TypeAlias = T | Sequence[T]
 SomeOptions = TypeVar("SomeOptions", bound="WorkflowOptions")
 
 DEFAULT_OUTPUTS = Path("outputs")
+#: Those of `WorkflowOptions` that a merge takes.
+MERGE_OPTIONS = ("outputs", "cores", "archive")
 _MAX_SEEDS = 1000
 _File = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -101,8 +103,8 @@ class WorkflowOptions(Section):
     archive: Annotated[bool, Option()] = False
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """A keyword that is None counts as not given."""
+    def of(cls, keywords: Mapping[str, Any], known_plugins: Iterable[str] = ()) -> Self:
+        """A keyword that is None counts as not given. The tasks of `known_plugins` can be named too."""
         given = {}
         for name, value in keywords.items():
             if name not in cls.model_fields:
@@ -110,7 +112,7 @@ class WorkflowOptions(Section):
             if value is not None:
                 given[name] = cls.option(name).read(value)
         try:
-            return cls.model_validate(given, context=own_tasks_in(given.get("plugin", ())))
+            return cls.model_validate(given, context=own_tasks_in([*given.get("plugin", ()), *known_plugins]))
         except ValidationError as error:
             raise UserError(describe_mistake(error, where=f"--{error.errors()[0]['loc'][0]}")) from None
 
@@ -166,6 +168,8 @@ def _with_axes(options: type[SomeOptions]) -> type[SomeOptions]:
 class RunOptions(WorkflowOptions):
     """The defaults that make a grid are the paper's protocol. A recipe or a submission's config replaces them."""
 
+    #: Add what is named to the study in --outputs, which remembers all else.
+    add: Annotated[bool, Option()] = False
     model: Annotated[Any, Option("M...", Grid, "models")] = None
     #: A paper's model, prompt and decoding, from `care-eval list`. Flags override it.
     recipe: Annotated[Any, Option("NAME", Grid, "recipe")] = None

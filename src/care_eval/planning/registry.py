@@ -73,8 +73,8 @@ class Registry:
         self.strategies.add(self.versions.installed())
 
     @classmethod
-    def of(cls, config: Config) -> Self:
-        layout = Layout(None if config.outputs is None else Path(config.outputs))
+    def of(cls, config: Config, outputs: Path | None = None) -> Self:
+        layout = Layout(outputs if config.outputs is None else Path(config.outputs))
         return cls(config.models, config.fingerprints, config.plugins, layout)
 
     def fingerprint(self, path: str) -> str:
@@ -98,6 +98,9 @@ class Registry:
         return absolute(given) if given not in self.entries and self._is_local(given) else given
 
     def resolve(self, given: str, role: str = "model") -> ModelSpec:
+        if recorded := self.fingerprints.get(f"{given}::model"):
+            # It came by a merge, and is known only as the other study described it.
+            return ModelSpec.model_validate_json(recorded[1:-1])
         name, entry = self._look_up(given, role)
         if isinstance(entry, ModelSpec):
             return entry

@@ -98,13 +98,13 @@ class StrategyPlugins:
 
     def __init__(self, versions: PluginVersions) -> None:
         self._versions = versions
-        self._plugins: dict[str, StrategyPlugin] = {}
+        self.plugins: dict[str, StrategyPlugin] = {}
         self._searched_installed = False
 
     def add(self, plugins: Iterable[PluginSpec]) -> None:
         """A file that is given by its path goes before an installed strategy of its name."""
         for plugin in (plugin for plugin in plugins if isinstance(plugin, StrategyPlugin)):
-            known = self._plugins.get(plugin.name)
+            known = self.plugins.get(plugin.name)
             if known is not None and plugin.module is not None and known.module is None:
                 continue
             place = f"{plugin.class_name} in {plugin.source}"
@@ -112,16 +112,16 @@ class StrategyPlugins:
                 raise UserError(f"{place} is named {plugin.name!r}, which is taken. Rename it.")
             if not re.fullmatch(r"\w[\w.-]*", plugin.name):
                 raise UserError(f"{place} is named {plugin.name!r}. Use only letters, digits and _.- in a name.")
-            self._plugins[plugin.name] = plugin
+            self.plugins[plugin.name] = plugin
 
     def catalogue(self) -> dict[str, Strategy]:
         self._add_installed()
-        return {name: plugin.info for name, plugin in self._plugins.items()}
+        return {name: plugin.info for name, plugin in self.plugins.items()}
 
     def _add_installed(self) -> None:
         if not self._searched_installed:
             self._searched_installed = True
-            planned = {plugin.module for plugin in self._plugins.values()}
+            planned = {plugin.module for plugin in self.plugins.values()}
             for module, file in installed_modules().items():
                 if module not in planned:
                     self.add(self._versions.of_file(file, partial(strategies_in, file, module)))
@@ -129,12 +129,12 @@ class StrategyPlugins:
     def canonical(self, strategy: str | StrategySpec) -> StrategySpec:
         strategy = parse_strategy(strategy) if isinstance(strategy, str) else strategy
         names = {strategy.name, (strategy.order or strategy).name}
-        if not names <= {*STRATEGIES, *self._plugins}:
+        if not names <= {*STRATEGIES, *self.plugins}:
             self._add_installed()
-        return strategy.canonical(self._plugins, keep_dial=True)
+        return strategy.canonical(self.plugins, keep_dial=True)
 
     def plugin_named(self, name: str) -> StrategyPlugin | None:
-        return self._plugins.get(name)
+        return self.plugins.get(name)
 
 
 class TaskPlugin(Spec):
@@ -145,6 +145,11 @@ class TaskPlugin(Spec):
 
 
 _TASKS_AND_METRICS = TypeAdapter(list[TaskPlugin | MetricPlugin])
+
+
+def scoring_entry(plugins: list[TaskPlugin | MetricPlugin]) -> str:
+    """How a study's fingerprints keep the tasks and metrics of one file."""
+    return _TASKS_AND_METRICS.dump_json(plugins).decode()
 
 
 class ScoringPlugins:
@@ -163,7 +168,7 @@ class ScoringPlugins:
             found = self._read(file)
             self._fingerprints.pop(key, None)
             if found:
-                self._fingerprints[key] = _TASKS_AND_METRICS.dump_json(found).decode()
+                self._fingerprints[key] = scoring_entry(found)
         try:
             found = _TASKS_AND_METRICS.validate_json(self._fingerprints.get(key, "[]"))
         except ValidationError:

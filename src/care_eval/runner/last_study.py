@@ -1,6 +1,6 @@
 """Which study a folder of `care-eval run` holds. A run may be killed at any moment, so that is read off the folder."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from care_eval.errors import UserError
@@ -30,6 +30,15 @@ def last_study(outputs: Path, wait: bool = True) -> Config:
     if not path.is_file():
         raise UserError(f"{outputs} holds no finished samples. Give the --outputs folder of a `care-eval run`.")
     return _read(path)
+
+
+def has_study(outputs: Path) -> bool:
+    return (outputs / _LAST).is_file() or _has_arrived(outputs)
+
+
+def growing(outputs: Path) -> AbstractContextManager[None]:
+    """Held from reading a study until the larger one has run, so that two additions cannot drop each other."""
+    return locked(Layout(outputs).store.lock("growing"), str(outputs))
 
 
 def _read(path: Path) -> Config:

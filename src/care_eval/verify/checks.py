@@ -46,7 +46,7 @@ _KMEANS_SHARE, _KMEANS_ERRORS = 0.4, 2
 def verify_archive(file: Path, folder: Path, progress: Progress, rerun: RerunOptions | None) -> Findings:
     """Unpacks into the empty `folder`, and leaves the rebuilt tables and figures there. Runs none of its code."""
     findings = Findings()
-    _check_sums(folder, unpack_zip(file, folder, required=(CONTENTS, CHECKSUMS)), findings)
+    check_sums(folder, unpack_zip(file, folder, required=(CONTENTS, CHECKSUMS)), findings)
     if findings.faults:
         findings.skip("The scores, tables and figures, since the checksums do not hold.")
         return findings
@@ -95,7 +95,7 @@ def _same_code(folder: Path) -> bool:
     return all(archived.is_file() and archived.read_bytes() == own.read_bytes() for own, archived in pairs)
 
 
-def _check_sums(folder: Path, names: list[str], findings: Findings) -> None:
+def check_sums(folder: Path, names: list[str], findings: Findings) -> None:
     lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
     listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
     present = set(names) - {CHECKSUMS}

@@ -28,10 +28,14 @@ class ParallelBenchTask(Task):
     def corpus(self, data: str | None, registry: "Registry") -> dict[str, Any]:
         if data is None or data == GENERATED:
             return {"data": data, "edition": data or "2026"}
-        items, found, edition = locate(Path(absolute(data)), self.name)
-        templates = None if found is None else str(found)
-        fingerprint = registry.joint_fingerprint(str(items), [templates] if templates else [])
-        return {"data": str(items), "fingerprint": fingerprint, "templates": templates, "edition": edition}
+
+        def read() -> list[dict[str, Any]]:
+            items, found, edition = locate(Path(absolute(data)), self.name)
+            templates = None if found is None else str(found)
+            fingerprint = registry.joint_fingerprint(str(items), [templates] if templates else [])
+            return [{"data": str(items), "fingerprint": fingerprint, "templates": templates, "edition": edition}]
+
+        return dict(registry.as_planned(f"{absolute(data)}::{self.name}", read)[0])
 
     def label(self, corpus: "Corpus") -> str:
         return super().label(corpus) if corpus.edition is None else corpus_label(corpus.edition)

@@ -1,0 +1,147 @@
+"""`run --add`: the study of a folder, with what the options name added to it.
+
+What the options name is read as it is now. All else stays as it was planned, so that its cells stay the study's.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError
+from care_eval.planning.given import portable, study_keys
+from care_eval.planning.grids import cells_in
+from care_eval.planning.growth import grown
+from care_eval.planning.options import RunOptions
+from care_eval.planning.plan import Plan, plan_study
+from care_eval.planning.registry import Registry
+from care_eval.planning.remembered import Plugins, is_elsewhere, plugins_in, relocated, version_of, with_plugins
+from care_eval.planning.union import narrowed, union, with_keys
+from care_eval.records import print_note
+from care_eval.runner.last_study import STUDY, last_study
+from care_eval.store.samples import is_generated
+from care_eval.study.cells import Cell
+from care_eval.study.config import Config, Grid, Study, Tuning
+from care_eval.study.fingerprints import absolute, require_unchanged
+from care_eval.study.layout import Layout
+from care_eval.study.specs import MetricPlugin, ModelSpec
+from care_eval.study.strategies import StrategyPlugin, parse_strategy
+
+
+def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
+    before = last_study(options.outputs, wait=not options.dry_run)
+    old = Registry.of(before, options.outputs)
+    earlier = plan_study(before, STUDY, old)
+    config = _read_anew(before.model_copy(update={"fingerprints": old.fingerprints}), plugins_in(old), options)
+    registry, study = Registry.of(config, options.outputs), config.studies[STUDY]
+    given = portable(options.keys_of(Grid), registry)
+    keys = _study_keys(study, options, registry)
+    grids = relocated(study.grids, [given], registry)
+    larger = grown(grids, given, registry, study.tuning is not None)
+    study = with_keys(study, keys | {"grids": _without_absent(grids, larger, config, registry)})
+    resources = config.resources.model_copy(update={"allow_cpu": options.allow_cpu or config.resources.allow_cpu})
+    shared = {"resources": resources, "batch_size": options.batch_size or config.batch_size}
+    config = config.model_copy(update={"studies": {STUDY: study}, **shared})
+    plan = plan_study(config, STUDY, registry)
+    _require_files(plan, registry)
+    if plan.record == earlier.record:
+        print_note(f"The study in {options.outputs} has all of that already")
+    return config, plan, registry
+
+
+def _read_anew(config: Config, plugins: Plugins, options: RunOptions) -> Config:
+    """A plug-in that is not named keeps its version, though its file is given, and moves there if that is the same."""
+    strategies = [each for text in options.keys_of(Grid).get("strategies", ()) for each in _with_order(text)]
+    named = {("strategies", name) for name in strategies}
+    named |= {("models", name) for name in options.model or ()}
+    named |= {("tasks", name) for name in options.keys_of(Grid).get("tasks", ())}
+    layout, now = Layout(options.outputs), dict(plugins)
+    installed = Registry(layout=layout)
+    if any(kind == "strategies" for kind, _ in plugins):
+        installed.strategies.catalogue()
+    own = plugins_in(installed)
+    for file in config.plugins if named else ():
+        # It may be gone, or half edited, and is not needed for the cells that are stored.
+        with suppress(UserError):
+            own |= plugins_in(Registry(plugins=[file], layout=layout))
+    given = plugins_in(Registry(plugins=options.plugin, layout=layout))
+    for key, plugin in (own | given).items():
+        is_same = key in plugins and version_of(plugin) == version_of(plugins[key])
+        is_offered = key in given and (key not in plugins or is_same or isinstance(plugin, MetricPlugin))
+        if key in named or is_offered or (is_same and is_elsewhere(getattr(plugins[key], "source", ""))):
+            now[key] = plugin
+            if key in plugins and not is_same:
+                print_note(f"{key[1]} has changed, and the study now has it as it is. Its earlier results stay stored")
+    config = with_plugins(config, now)
+    texts = [*(options.model or ()), *(options.template or ()), options.data, options.shots]
+    places = (text.rpartition("=")[2] for text in (*texts, options.evaluator, options.featurizer) if text)
+    paths = {path for path in map(absolute, places) if Path(path).exists()}
+    kept = {key: text for key, text in config.fingerprints.items() if key.partition("::")[0] not in paths}
+    return config.model_copy(update={"fingerprints": kept})
+
+
+def _with_order(text: str) -> list[str]:
+    strategy = parse_strategy(text)
+    return [strategy.name, (strategy.order or strategy).name]
+
+
+def _study_keys(study: Study, options: RunOptions, registry: Registry) -> dict[str, Any]:
+    """A switch that is off was not given."""
+    keys = {key: value for key, value in study_keys(options, registry).items() if value}
+    if "products" in keys:
+        keys["products"] = study.products and (*study.products, *keys["products"])
+    if study.tuning is not None:
+        metric = {"metric": options.tune} if isinstance(options.tune, str) else {}
+        keys["tuning"] = dict(study.tuning) | metric | options.keys_of(Tuning)
+    elif options.tune or options.tune_samples:
+        raise UserError("This study is not tuned, and a tuned one runs on other documents. Give it its own --outputs.")
+    return keys
+
+
+def _without_absent(grids: list[Grid], larger: list[Grid], config: Config, registry: Registry) -> list[Grid]:
+    """What came by a merge, and whose files were not given since, stays as it is."""
+    absent: dict[str, None] = {}
+
+    def is_here(part: Grid) -> bool:
+        files = [file for cell in cells_in(part, config, registry) for file in _files_of(cell) if is_elsewhere(file)]
+        if files and union([*grids, part]) != grids:
+            absent.update(dict.fromkeys(Path(str(file)).name for file in files))
+        return not files
+
+    possible = [part for grid in larger for part in narrowed(grid, is_here, ("models", "tasks", "strategies"))]
+    if not absent:
+        return larger
+    advice = f"{', '.join(absent)}, which came by a merge. Give your copy with --plugin, --model, --data or --shots"
+    if (kept := union([*grids, *possible])) == grids:
+        raise UserError(f"Nothing can be added without {advice}.")
+    print_note(f"Nothing is added that needs {advice}")
+    return kept
+
+
+def _files_of(cell: Cell) -> Iterator[str | None]:
+    model, corpus = cell.prompts.model, cell.prompts.corpus
+    yield from (model.source, model.adapter, corpus.data, corpus.shots, corpus.plugin.source if corpus.plugin else None)
+    yield from (part.source for part in (cell.strategy.plugin.parts if cell.strategy.plugin else ()))
+
+
+def _require_files(plan: Plan, registry: Registry) -> None:
+    """New cells must be made by the code and the weights that made the old ones. Their jobs would only fail."""
+    new = [cell for cell in plan.work if not is_generated(registry.layout.store, cell)]
+    unscored = {cell.prompts.key for cell in new}
+    for scoring in (job.scoring for job in plan.score_shards if job.prompts.key in unscored):
+        for source in filter(is_elsewhere, (each.source for each in (*scoring.networks, *scoring.metrics))):
+            raise UserError(
+                f"New cells are scored by {Path(str(source)).name}, which came by a merge. Give your copy with "
+                "--evaluator, --featurizer or --plugin."
+            )
+    needed: list[ModelSpec | StrategyPlugin] = [cell.prompts.model for cell in new if cell.prompts.model.fingerprint]
+    needed += [part for cell in new if cell.strategy.plugin for part in cell.strategy.plugin.parts]
+    for each in {(each.name, each.fingerprint): each for each in needed}.values():
+        try:
+            require_unchanged(Path(str(each.source)), str(each.code or each.fingerprint), each.files)
+        except UserError:
+            flag = "--model" if isinstance(each, ModelSpec) else "--strategy"
+            raise UserError(
+                f"{each.source} is gone, or has changed since it made the cells of {each.name}. Restore it, or give "
+                f"its new place. To generate all of them again as it is now, name it with {flag}."
+            ) from None

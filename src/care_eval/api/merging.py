@@ -1,0 +1,210 @@
+"""`merge`: the union of a folder's study and someone else's, of which every cell is stored."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from care_eval.api.other_study import SCORERS, OtherStudy, opened
+from care_eval.errors import UserError
+from care_eval.planning.grids import cells_in
+from care_eval.planning.plan import Plan, plan_study
+from care_eval.planning.registry import Registry
+from care_eval.planning.remembered import Plugins, plugins_in, relocated, version_of, with_plugins
+from care_eval.planning.tuning import Trial
+from care_eval.planning.union import narrowed, union, with_keys
+from care_eval.records import print_note
+from care_eval.runner.last_study import STUDY, has_study, last_study
+from care_eval.store.files import write_json
+from care_eval.store.locks import locked
+from care_eval.store.manifests import write_manifest
+from care_eval.store.merging import require_same_sources, take_in
+from care_eval.store.samples import is_generated, known_cell
+from care_eval.study.cells import Cell, other_version
+from care_eval.study.config import Config, Grid
+from care_eval.study.declarations.axis import AXES
+from care_eval.study.layout import Layout
+from care_eval.study.specs import PromptSet
+from care_eval.study.tasks import TASKS
+
+_SCORING_KEYS = (*SCORERS, "mauve_buckets", "quick_mauve", "likelihood_draws", "languagetool", "match")
+
+
+def merged_study(other: Path, outputs: Path) -> tuple[Config, Plan, Registry]:
+    """It only adds files to the folder. The union becomes the folder's study when it is run."""
+    layout, ours = Layout(outputs), last_study(outputs) if has_study(outputs) else None
+    if ours is None and layout.stored_record(STUDY).exists():
+        raise UserError(f"{outputs} is no folder of a `care-eval run`. Merge both studies into a new one.")
+    with opened(other) as theirs, locked(layout.study_lock(STUDY), str(outputs)):
+        if ours and ours.studies[STUDY].tuning != theirs.study.tuning:
+            raise UserError("The two studies are not tuned alike, so their cells cannot be compared.")
+        require_same_sources(layout.store, theirs.store)
+        for own, kept in take_in(layout.store, theirs.store):
+            print_note(f"{own} differs in {other}. Yours counts, and theirs is kept beside it as {kept.name}")
+        config, trials = _union(ours, theirs, outputs)
+        registry = Registry.of(config, outputs)
+        if choosing := plan_study(config, STUDY, registry).choosing:
+            write_json(layout.choice(STUDY, choosing.key), {"trials": trials})
+        plan = plan_study(config, STUDY, registry)
+        if not all(layout.store.manifest("time", job.stem).exists() for job in plan.timings):
+            print_note("The union is not timed, since seconds must come from one machine: `run --add --timing` does it")
+            config = _with_keys(config, {"timing": None})
+            plan = plan_study(config, STUDY, registry)
+        _require_stored(plan, layout)
+        _mention_left_out(theirs, plan, registry)
+        _spare_downloads(plan, layout)
+    return config, plan, registry
+
+
+def _union(ours: Config | None, theirs: OtherStudy, outputs: Path) -> tuple[Config, list[Trial]]:
+    """With the trials of its tuning. Where both have a plug-in of one name, or a way of scoring, ours counts."""
+    own_grids: tuple[Grid, ...] = ()
+    plugins: Plugins = {}
+    trials: Iterable[Trial] = ()
+    if ours is None:
+        config = with_plugins(Config(studies={STUDY: theirs.study}, fingerprints=theirs.fingerprints), theirs.plugins)
+        config = config.model_copy(update={"corpus_revisions": theirs.corpus_revisions})
+    else:
+        registry = Registry.of(ours, outputs)
+        trials = plan_study(ours, STUDY, registry).record.trials
+        own_grids, plugins = ours.studies[STUDY].grids, plugins_in(registry)
+        config = ours.model_copy(update={"fingerprints": theirs.fingerprints | registry.fingerprints})
+        config = _with_what_it_needs(config, plugins, theirs, outputs)
+    registry = Registry.of(config, outputs)
+
+    def is_stored(part: Grid) -> bool:
+        try:
+            return all(is_generated(registry.layout.store, cell) for cell in cells_in(part, config, registry))
+        except UserError:
+            return False
+
+    grids = relocated(theirs.study.grids, map(dict, own_grids), registry)
+    # A tuned study's grids are its candidates, of which only the winners are stored.
+    if theirs.study.tuning is None:
+        grids = [part for grid in grids for part in narrowed(grid, is_stored)]
+    if not (own_grids or grids):
+        raise UserError("None of the other study's cells is finished as this release would make it.")
+    products = [config.studies[STUDY].products, theirs.study.products]
+    keys = {"grids": union([*own_grids, *grids]), "products": products[0] and products[1] and products[0] + products[1]}
+    return _with_keys(config, keys), _trials_of_both(trials, theirs.record.trials)
+
+
+def _with_what_it_needs(config: Config, plugins: Plugins, theirs: OtherStudy, outputs: Path) -> Config:
+    """Our config with the other's plug-ins, and with those of its metrics and scorers that change no score of ours."""
+
+    def scores(of: Config) -> list[str]:
+        untuned = _with_keys(of, {"tuning": None, "match": None})
+        return sorted(plan_study(untuned, STUDY, Registry.of(untuned, outputs)).record.score_shards)
+
+    plugins = {key: each for key, each in theirs.plugins.items() if key[0] != "metrics"} | plugins
+    config, study = with_plugins(config, plugins), config.studies[STUDY]
+    own_tasks = {task for grid in study.grids for task in grid.tasks}
+    revisions = {task: commit for task, commit in theirs.corpus_revisions.items() if task not in own_tasks}
+    config, before = config.model_copy(update={"corpus_revisions": revisions | config.corpus_revisions}), scores(config)
+    for kind, name in sorted(theirs.plugins.keys() - plugins.keys()):
+        more = plugins | {(kind, name): theirs.plugins[kind, name]}
+        if scores(with_plugins(config, more)) == before:
+            config, plugins = with_plugins(config, more), more
+        else:
+            print_note(f"The metric {name} is left out, since it is their code: give it to `metrics --plugin`")
+    for key in _SCORING_KEYS:
+        if (value := getattr(theirs.study, key)) != getattr(study, key) and _is_used(key, theirs):
+            is_free = key != "match" or not any(TASKS[task].takes_match for task in own_tasks)
+            if is_free and scores(with_key := _with_keys(config, {key: value})) == before:
+                # The same scorer may have another path here.
+                config = config if _is_same_scorer(key, value, config, outputs) else with_key
+            else:
+                print_note(f"The other study has another {key}. Its cells are scored again, as yours are")
+    return config
+
+
+def _is_used(key: str, theirs: OtherStudy) -> bool:
+    """A scorer that it has not used stands at its default, and must not take the place of ours."""
+    if key in ("evaluator", "featurizer"):
+        return any(not (each.prompts.corpus.info.asks or each.prompts.model.is_chain) for each in theirs.shards)
+    if key == "match":
+        return any(each.prompts.corpus.info.takes_match for each in theirs.shards)
+    return True
+
+
+def _is_same_scorer(key: str, value: Any, config: Config, outputs: Path) -> bool:
+    registry = Registry.of(config, outputs)
+    return key in SCORERS and registry.resolve(value).key == registry.resolve(getattr(config.studies[STUDY], key)).key
+
+
+def _with_keys(config: Config, keys: dict[str, Any]) -> Config:
+    return config.model_copy(update={"studies": {STUDY: with_keys(config.studies[STUDY], keys)}})
+
+
+def _trials_of_both(ours: Iterable[Trial], theirs: Iterable[Trial]) -> list[Trial]:
+    """A method's winner at a budget is that of the study which has tried all of the other's candidates."""
+    contests: dict[tuple[Any, ...], tuple[list[Trial], list[Trial]]] = defaultdict(lambda: ([], []))
+    for side, trials in enumerate((ours, theirs)):
+        for trial in trials:
+            contests[trial["setup"], trial["budgeted"], trial["amount"], trial["method"]][side].append(trial)
+    kept = []
+    for (*_, method), sides in contests.items():
+        own, other = ({(each["strategy"], *(each.get(axis.name) for axis in AXES)) for each in s} for s in sides)
+        if not (other <= own or own <= other):
+            raise UserError(
+                f"Each study has tuned {method} over candidates that the other has not tried, so no winner is known. "
+                "Give yours the other's with `run --add`, and merge again."
+            )
+        kept += sides[0] if other <= own else sides[1]
+    return kept
+
+
+def _require_stored(plan: Plan, layout: Layout) -> None:
+    """The workflow would generate whatever is missing."""
+    store = layout.store
+    missing = [str(cell) for cell in plan.work if not is_generated(store, cell)]
+    for shard in plan.shards:
+        if not all(file.exists() for file in store.choices(shard.prompts, shard.likelihood_draws, 1)):
+            missing.append(f"the likelihoods of {shard.prompts.folder} at {shard.likelihood_draws} draws")
+    if missing:
+        raise UserError(
+            f"Neither study has finished {missing[0]}, and a merge generates nothing. The study is as it was, and its "
+            "store has the other's files. Finish that first, and merge again."
+        )
+
+
+def _mention_left_out(theirs: OtherStudy, plan: Plan, registry: Registry) -> None:
+    """A cell that a budget led to counts as taken, whichever steps our own search has found for that budget."""
+    stores = (registry.layout.store, theirs.store)
+    taken = {_but_for_samples(known) for cell in plan.work for store in stores if (known := known_cell(store, cell))}
+    plugins, reasons = plugins_in(registry), Counter[str]()
+    rivals = {key[1] for key, each in theirs.plugins.items() if version_of(plugins.get(key, each)) != version_of(each)}
+    for cell in (cell for cell in theirs.cells if _but_for_samples(cell) not in taken):
+        if names := rivals & {
+            cell.strategy.name,
+            (cell.strategy.order or cell.strategy).name,
+            cell.prompts.corpus.task,
+        }:
+            reasons[f"your plug-in {min(names)} has other code than theirs"] += 1
+        elif version := other_version(cell):
+            reasons[f"they were made by {version}"] += 1
+        elif theirs.study.tuning:
+            reasons[f"another setting of {cell.strategy.method} has won"] += 1
+        else:
+            reasons[f"they are damaged, or {cell.strategy} on {cell.prompts.folder} now gives others"] += 1
+    for reason, count in reasons.items():
+        print_note(f"{count} of the other's cells are not in the tables: {reason}")
+    if theirs.failures:
+        print_note(f"{theirs.failures} of the other's cells had failed, and are left out")
+
+
+def _but_for_samples(cell: Cell) -> str:
+    """A study that has more samples of a cell has that cell."""
+    prompts = PromptSet.model_validate(cell.prompts.model_dump() | {"samples": 1})
+    return replace(cell, prompts=prompts).key
+
+
+def _spare_downloads(plan: Plan, layout: Layout) -> None:
+    """The workflow then takes each model for fetched. One that a job turns out to need is fetched all the same."""
+    for job in plan.score_shards:
+        models = {"generator": job.prompts.model, "evaluator": job.scoring.evaluator}
+        for role, model in (models | {"featurizer": job.scoring.featurizer}).items():
+            manifest = layout.store.manifest("fetch", f"{role}/{model.stem}")
+            if model.source is not None and not manifest.exists():
+                write_manifest(manifest, layout.store, [], {"model": model.model_dump(mode="json")})
