@@ -44,7 +44,7 @@ def counted(monkeypatch):
 
 
 def of_rows(rates, query, key, head):
-    return RowTotals(*torch.tensor([[query], [key], [head], [query * key], [0]])).flops(rates)[0]
+    return RowTotals(*torch.tensor([[query], [key], [head], [query * key], [0], [0]])).flops(rates)[0]
 
 
 def test_the_tiny_llama_has_its_known_counts():

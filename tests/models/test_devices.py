@@ -105,6 +105,17 @@ def test_a_gpu_gives_the_cpus_logits_and_decodes_in_its_own_precision(family_fol
 
 
 @needs_gpu
+def test_a_gpu_decodes_diffusion_gemma_as_the_cpu_does_and_in_its_own_precision(family_folder):
+    opened, prompts = checkpoint(family_folder("diffusion_gemma")), [[20], [*range(20, 35)]]
+    on_cpu, on_gpu, native = (
+        run(opened.load(*place), "diffusion_gemma", 16, 4, prompts)
+        for place in ((torch.device("cpu"), torch.float32), (GPU, torch.float32), (GPU, devices.generation_dtype(GPU)))
+    )
+    assert torch.equal(on_cpu.tokens, on_gpu.tokens)
+    assert native.nfe.tolist() == (2 * native.blocks).tolist()
+
+
+@needs_gpu
 @pytest.mark.parametrize("strategy", ALL_STRATEGIES[:2] + ALL_STRATEGIES[-2:])
 def test_a_gpu_draws_the_cpus_tokens(strategy):
     logits = torch.randn(16, 500, generator=torch.Generator().manual_seed(0))

@@ -72,7 +72,7 @@ def test_a_shadow_is_blind_to_its_token_unless_another_row_relays_it(layers):
 
 def test_the_known_cost_of_a_pass():
     rows = 1280 + 32
-    work = RowTotals(*torch.tensor([[rows], [rows], [64], [rows * rows], [0]]))
+    work = RowTotals(*torch.tensor([[rows], [rows], [64], [rows * rows], [0], [0]]))
     assert work.flops(FlopRates(13_958_643_712, 524_288, 1_035_993_088)) == [19_282_524_110_848]
 
 

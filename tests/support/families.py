@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerFast
 
 from benchmarks.stand_ins import in_llada_names, llada_json
 from support.checkpoints import VOCABULARY, save_masked_lm, sotu_texts, trained
+from support.gemma import save_gemma
 
 WIDTH, HEADS, LAYERS, MLP, EXPERTS = 32, 4, 2, 48, 4
 #: More than the tokenizers have tokens, as in the real models.
@@ -193,7 +194,9 @@ def save_block_family(family, folder):
 
 
 def save_family(family, folder):
-    if family in BLOCK_FAMILIES:
+    if family == "diffusion_gemma":
+        save_gemma(folder)
+    elif family in BLOCK_FAMILIES:
         save_block_family(family, folder)
     elif family == "llada":
         write(folder, REMOTE | llada_json(DECODER, MASK, END), in_llada_names(random_tensors(decoder_shapes(DECODER))))

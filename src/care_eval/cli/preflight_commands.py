@@ -199,7 +199,7 @@ def _model(model: ModelSpec) -> Checkup:
         yield "Loaded", f"on {describe_device(device)} in {dtype}: all tensors fit, logits are finite{attention}"
         if opened.uses_chat:
             yield "Chat", repr(opened.codec.decode(opened.codec.encode_chat("QUESTION", model.chat_format)))
-    mask = "" if causal else f"mask {framing.mask_id}, "
+    mask = "" if causal or not denoiser.has_masks else f"mask {framing.mask_id}, "
     ends = sorted(opened.codec.stop_ids)
     yield "Tokens", f"{mask}start {list(framing.before)}, end {ends}, logits {'' if framing.shift else 'not '}shifted"
     diagnosis = diagnose(opened, denoiser)

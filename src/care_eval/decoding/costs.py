@@ -29,10 +29,12 @@ class RowTotals:
     pairs: Tensor
     #: These are no rows, but the FLOPs of the matrix products that a plug-in ran itself.
     plugin_flops: Tensor
+    #: The model's FLOPs that its rates leave out.
+    further_flops: Tensor
 
     @classmethod
     def none(cls, batch_size: int) -> "RowTotals":
-        return cls(*torch.zeros(5, batch_size, dtype=torch.long))
+        return cls(*torch.zeros(6, batch_size, dtype=torch.long))
 
     def __add__(self, other: "RowTotals") -> "RowTotals":
         return RowTotals(*(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -43,7 +45,8 @@ class RowTotals:
 
     def count(self, samples: Tensor, rows: PassRows) -> None:
         """Add a pass of the marked samples."""
-        for total, more in zip(vars(self).values(), (*rows, rows.query * rows.key, 0), strict=True):
+        added = rows.query, rows.key, rows.head, rows.query * rows.key, 0, rows.further_flops
+        for total, more in zip(vars(self).values(), added, strict=True):
             total.numpy()[samples.numpy()] += more
 
     @contextmanager
@@ -55,7 +58,8 @@ class RowTotals:
 
     def flops(self, rates: FlopRates) -> list[int]:
         """Python's integers hold these, since a long sample of a large model passes 2**63."""
-        columns = (each.tolist() for each in (self.query_rows, self.pairs, self.head_rows, self.plugin_flops))
+        others = self.plugin_flops + self.further_flops
+        columns = (each.tolist() for each in (self.query_rows, self.pairs, self.head_rows, others))
         return [sum(map(mul, (*rates, 1), own)) for own in zip(*columns, strict=True)]
 
     def plugin_shares(self, model: Denoiser) -> list[float]:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from care_eval.decoding.attention import AttentionTap
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.noise import Noise
 from care_eval.errors import UserError
 
 # The CPU needs no copy, and Apple's GPUs have neither pinned memory nor float64.
@@ -35,6 +36,8 @@ class PassRows(NamedTuple):
     key: NDArray[np.int64]
     #: The pass itself turns these into logits. Those that a strategy reads are counted as it reads them.
     head: NDArray[np.int64] | int = 0
+    #: These are no rows, but the FLOPs of the products that the model's rates leave out.
+    further_flops: NDArray[np.int64] | int = 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,14 @@ class PassContext:
     lead: int = 0
     #: A denoiser that `has_attention` leaves the weights among those same positions here.
     tap: AttentionTap | None = None
+    #: For an opened model: the whole batch's noise, and the temperature at which candidates are drawn, if any are.
+    noise: Noise | None = None
+    temperature: float | None = None
+
+    def uniform(self, samples: Tensor, length: int) -> Tensor:
+        """(samples, length) draws for the model's own use. A draft's differ from those of the step's other passes."""
+        noise = self.noise or Noise(0, range(len(samples)))
+        return noise.uniform(self.step, "model" if self.temperature is None else "model draft", length)[samples]
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,9 @@ class Feeding:
 class OpenModel(ABC):
     """A model that serves one batch, and may keep keys and values from pass to pass."""
 
+    #: Set by a model whose passes run the head on one block and give its logits as states: where the last one's begins.
+    start: int | None = None
+
     @abstractmethod
     def run(self, canvas: Canvas, samples: Tensor, context: PassContext) -> tuple[Tensor, PassRows]:
         """As `Denoiser.hidden`, on the canvas of the batch's marked `samples`.
@@ -92,6 +106,10 @@ class Denoiser(ABC):
     end_ids: tuple[int, ...] = ()
     #: None for a model that has no token for a mask.
     mask_id: int | None = None
+    #: False for a model that learned to mend random tokens, and is given those in the place of masks.
+    has_masks: bool = True
+    #: Whether nothing follows a block that holds an end token, so that every strategy stops there.
+    stops_at_end: bool = False
     #: Whether `hidden` depends on the canvas alone.
     cacheable: bool = True
     reads_previous: bool = False

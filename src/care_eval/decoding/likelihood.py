@@ -11,6 +11,7 @@ from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import log_probabilities, pick
 from care_eval.decoding.step import highest
+from care_eval.errors import UserError
 
 
 @torch.inference_mode()
@@ -23,6 +24,8 @@ def masked_likelihood(
     over 1 to L, from a random start, which keeps the mean and lowers the variance. A block-diffusion model has
     that many draws for each block, with the earlier ones whole.
     """
+    if not denoiser.has_masks:
+        raise UserError("This model has no masks, so hiding tokens gives no bound on a likelihood. Let it generate.")
     parts = [
         _of_one_block(
             denoiser, [*prompt, *continuation[: own.start]], continuation[own], draws, noise.replicate(n), batch_size

@@ -98,7 +98,7 @@ def decode(
                 break
             steps_used += step.active
             if (drafting := order.drafting(step)).any():
-                step.run_draft(drafting)
+                step.run_draft(drafting, order.temperature(step))
                 step.commit(*order.choose(step))
             if rule is not None:
                 remasks += rule.apply(step).sum(dim=1)
@@ -106,7 +106,7 @@ def decode(
             if after_step is not None:
                 after_step(step.canvas.cut(length))
         if step.begin(block, block.steps):
-            step.run_draft(step.active)
+            step.run_draft(step.active, settings.token_temp)
             step.commit(step.masked, step.draw(step.masked))
         if policy.stop_at_end:
             step.stop_at(denoiser.end_ids)

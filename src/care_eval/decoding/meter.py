@@ -10,6 +10,7 @@ from care_eval.decoding.cache import PassCache, canvas_keys
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import Denoiser, Feeding, OpenModel, PassContext, rows_of
+from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Prediction
 
 
@@ -50,17 +51,27 @@ class Meter:
         self.passes_run = 0
 
     def run(
-        self, canvas: Canvas, active: Tensor, step: int, total_steps: int, drafts: bool, block: Tensor | None = None
+        self,
+        canvas: Canvas,
+        active: Tensor,
+        step: int,
+        total_steps: int,
+        drafts: bool,
+        block: Tensor | None = None,
+        noise: Noise | None = None,
+        temperature: float | None = None,
     ) -> Prediction:
         """One pass for each `active` sample. `drafts` marks the pass that candidates are drawn from.
 
-        `block` is (batch, length), and the whole canvas unless given.
+        `block` is (batch, length), and the whole canvas unless given. It and the rest are for the `PassContext`.
         """
         asked, reusing = active, drafts and self._reuses
         if reusing and self._drafted is not None:
             asked = active & (self._drafted != canvas.tokens.masked_fill(canvas.masked, -1)).any(dim=1)
         tap = AttentionTap(self._attention_layers) if self._attention_layers else None
-        context = PassContext(step, total_steps, block=block, lead=self._lead, tap=tap)
+        context = PassContext(
+            step, total_steps, block=block, lead=self._lead, tap=tap, noise=noise, temperature=temperature
+        )
         states = self._passes(canvas, asked, context) if asked.any() else []
         if states and (reusing or (drafts and self._denoiser.reads_previous)):
             self._keep(canvas, asked, states)
@@ -68,7 +79,10 @@ class Meter:
             states = [kept[rows_of(active, kept.device)] for kept in self._drafts]
         recall = None if self._cache is None or any(self._opened) else (self._cache, canvas)
         weights = () if tap is None else tap.weights
-        return Prediction(self._denoiser, states, active, self._guidance, recall, self._untempered, self.work, weights)
+        start = next((opened.start for opened in self._opened if opened), None)
+        return Prediction(
+            self._denoiser, states, active, self._guidance, recall, self._untempered, self.work, weights, start
+        )
 
     def _passes(self, canvas: Canvas, asked: Tensor, context: PassContext) -> list[Tensor]:
         inputs, states = [canvas], []

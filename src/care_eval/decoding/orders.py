@@ -56,6 +56,10 @@ class Order(ABC):
         unfinished = step.masked.any(dim=1)
         return unfinished & (self.count(step) > 0) if self.rests else unfinished
 
+    def temperature(self, step: Step) -> float:
+        """That of the step's draws, which a model may condition its next pass on."""
+        return step.settings.token_temp
+
     def best(self, step: Step, score: Tensor) -> Tensor:
         return highest(step.ranks_by(score), step.masked, self.count(step))
 

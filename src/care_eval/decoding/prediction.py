@@ -48,17 +48,19 @@ class Prediction:
         untempered: bool,
         work: RowTotals,
         attention: Sequence[Tensor] = (),
+        start: int | None = None,
     ) -> None:
         """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
 
         `recall` is a cache for draws, and the canvas that alone decides the states.
         With `untempered`, a draw's confidence and statistic come from the logits as the model gave them.
         The rows that go through the head are added to `work`.
+        With a `start`, the states are the logits of the block that begins there, whose rows the pass has counted.
         """
         self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
-        self._recall, self._untempered, self._work = recall, untempered, work
+        self._recall, self.untempered, self._work = recall, untempered, work
         #: Each active sample's (query, key) weights, if the pass was asked for them.
-        self.attention = attention
+        self.attention, self._start = attention, start
 
     @property
     def mask_id(self) -> int | None:
@@ -80,12 +82,12 @@ class Prediction:
         states = [hidden[place : place + 1, positions] for hidden in self._states]
         attention = [weights[positions, positions] for weights in self.attention[place : place + 1]]
         active, work = self._active[row : row + 1], self._work.take(row)
-        return Prediction(self._denoiser, states, active, self._guidance, None, self._untempered, work, attention)
+        return Prediction(self._denoiser, states, active, self._guidance, None, self.untempered, work, attention)
 
     def uncounted(self) -> "Prediction":
         """The same pass, for a reader that calls `count` itself."""
         scratch = RowTotals.none(len(self._active))
-        return Prediction(self._denoiser, self._states, self._active, self._guidance, None, self._untempered, scratch)
+        return Prediction(self._denoiser, self._states, self._active, self._guidance, None, self.untempered, scratch)
 
     def over(self, earlier: "Prediction") -> "Prediction":
         """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""
@@ -93,7 +95,8 @@ class Prediction:
             return self
         pairs = zip(earlier._states, self._states, strict=True)
         states = [old.index_put((rows_of(self._active, old.device),), new) for old, new in pairs]
-        return Prediction(self._denoiser, states, earlier._active, self._guidance, None, self._untempered, self._work)
+        shared = self._guidance, None, self.untempered, self._work
+        return Prediction(self._denoiser, states, earlier._active, *shared, start=self._start)
 
     def read(
         self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: "Tensor | Prediction"
@@ -125,14 +128,14 @@ class Prediction:
         def measure(logits: Tensor, addresses: Tensor) -> Sequence[Tensor]:
             shaped = shaping.of(logits)
             tokens, confidence = draw_from(shaped, addresses, greedy=shaping.temperature == 0)
-            if self._untempered:
+            if self.untempered:
                 shaped, confidence = logits, pick(logits.softmax(dim=-1), tokens)
             return tokens, confidence, torch.zeros_like(confidence) if statistic is None else statistic(shaped)
 
         if self._recall is None:
             return Candidates(*self.read(where, measure, addresses))
         cache, canvas = self._recall
-        settings = shaping, statistic, self._guidance, self._untempered
+        settings = shaping, statistic, self._guidance, self.untempered
         key = reading_key(canvas, settings, where & self._active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
             self.count(where)
@@ -160,13 +163,21 @@ class Prediction:
         places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
             with counted_by_rows():
-                logits = self._logits([hidden[rows, positions] for hidden in self._states])
+                logits = self._logits([self._at(hidden, rows, positions) for hidden in self._states])
             banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
 
+    def _at(self, hidden: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
+        if self._start is None:
+            return hidden[rows, positions]
+        # Outside its block, such a pass finds all tokens equally likely.
+        within = (positions - self._start).clamp(0, hidden.shape[1] - 1)
+        return hidden[rows, within].masked_fill_((within + self._start != positions)[:, None], 0)
+
     def count(self, where: Tensor) -> None:
-        self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
+        if self._start is None:
+            self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
         logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)

@@ -72,6 +72,10 @@ def generate(
     if isinstance(procedure, Programmed):
         program, policy = procedure.program, procedure.policy
         return serve(denoiser, prompts, program, policy, settings, noise, cache, after_step, traced)
+    # The best of k is chosen by all of its tokens, so its samples go on.
+    if denoiser.stops_at_end and not isinstance(procedure, BestOf):
+        stopping = replace(policy_of(procedure), stop_at_end=True)
+        procedure = Twin(stopping) if isinstance(procedure, Twin) else stopping
     run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
     if isinstance(procedure, Policy):
         return run(procedure, noise=noise, after_step=after_step)

@@ -84,6 +84,8 @@ def _require_able(denoiser: Denoiser, program: Program) -> None:
     """Planning refuses these too, where it can tell the kind of model."""
     if denoiser.reads_previous:
         raise program.fault("cannot run with soft masks, which need one pass to follow another")
+    if not denoiser.has_masks:
+        raise program.fault("cannot run with self-conditioning, which needs one pass to follow another")
     if program.attention_layers and not denoiser.has_attention:
         raise program.fault("reads attention, which this model cannot show. Choose a network with full attention")
 

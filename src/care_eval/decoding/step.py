@@ -71,13 +71,16 @@ class Step:
         self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
         self._scores = torch.full_like(self.confidence, torch.nan)
         self._going = torch.ones(len(self.confidence), dtype=torch.bool)
+        self._has_left = ~self._going
         self.edits, self.recommits, self.restores, self.reached = torch.zeros(4, len(self._going), dtype=torch.long)
         self._taken_back = torch.full_like(self.canvas.tokens, _NO_TOKEN)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
         self.block, self.index = block, index
-        self.active = self._going & block.positions.any(dim=-1) if to_the_end else self.masked.any(dim=1)
+        if not index:
+            self._has_left = ~self._going
+        self.active = ~self._has_left & block.positions.any(dim=-1) if to_the_end else self.masked.any(dim=1)
         if not index:
             self.reached = torch.where(self.active, torch.as_tensor(block.start).flatten(), self.reached)
         self.earlier = self.visible
@@ -105,16 +108,21 @@ class Step:
     def visible(self) -> Tensor:
         return ~self.canvas.masked & self.block.positions & self.active[:, None]
 
-    def run_draft(self, samples: Tensor) -> None:
-        self.draft = self._run(self.canvas, samples, drafts=True)
+    def leave_block(self, samples: Tensor) -> None:
+        """This step is their last in the block, though the strategy runs to the end. It must leave them no mask."""
+        self._has_left = self._has_left | samples
+
+    def run_draft(self, samples: Tensor, temperature: float) -> None:
+        self.draft = self._run(self.canvas, samples, temperature)
 
     def predict(self, canvas: Canvas | None = None, samples: Tensor | None = None) -> Prediction:
         """Pass B: one more counted pass, on the canvas as it stands unless another is given."""
-        return self._run(canvas or self.canvas, self.active if samples is None else samples, drafts=False)
+        return self._run(canvas or self.canvas, self.active if samples is None else samples, None)
 
-    def _run(self, canvas: Canvas, samples: Tensor, drafts: bool) -> Prediction:
-        own = self.block.span.expand_as(canvas.masked)
-        return self.meter.run(canvas, samples, self.number, self.settings.steps, drafts, own)
+    def _run(self, canvas: Canvas, samples: Tensor, temperature: float | None) -> Prediction:
+        """Only a draft has a temperature."""
+        own, drafts = self.block.span.expand_as(canvas.masked), temperature is not None
+        return self.meter.run(canvas, samples, self.number, self.settings.steps, drafts, own, self.noise, temperature)
 
     def draw(
         self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False

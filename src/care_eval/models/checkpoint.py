@@ -1,5 +1,6 @@
 """A checkpoint folder: its tokenizer and limits at once, its weights on demand."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from care_eval.errors import UserError
 from care_eval.models.adapters import adapted_tensors
 from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
+from care_eval.models.diffusion_gemma import GemmaDenoiser, gemma_footprint
 from care_eval.models.downloads import require_adapter, tokenizer_folder
 from care_eval.models.families import block_size_in, family_of, renamed_tensors, stored_name, translated_config
 from care_eval.models.footprint import footprint_of
@@ -41,10 +43,11 @@ class Checkpoint:
         self._raw = read_config(folder)
         self.family_name = family_of(model, tokenizer_folder(folder, model.adapter), self._raw)
         self.family = FAMILIES[self.family_name]
-        self._causal = self.family.kind == "autoregressive"
+        self._causal, self._maskless = self.family.kind == "autoregressive", self.family.kind == "maskless"
         with reading(folder, "config.json"):
             self.block_size = block_size_in(model, self.family_name, self._raw)
-            self.config: Any = translated_config(self.family, self._raw) or stock_config(folder)
+            self._whole_config = translated_config(self.family, self._raw) or stock_config(folder)
+        self.config: Any = self._whole_config.text_config if self._maskless else self._whole_config
         self._transparency = self._read_adapter()
         tokenizer = self._tokenizer()
         self.codec = self._codec(tokenizer)
@@ -86,8 +89,11 @@ class Checkpoint:
             own = load_mdlm(self.folder, tensors, self.config, device, dtype)
             self.parameters = sum(weights.numel() for weights in own.parameters())
             denoiser = NetworkDenoiser(own, self.framing)
+        elif self._maskless:
+            whole = self._load_stock(device, dtype)
+            self.parameters, denoiser = whole.num_parameters(), GemmaDenoiser(whole, self.framing)
         else:
-            network = self._load_stock(device, dtype)
+            network = SplitNetwork(self._load_stock(device, dtype))
             self.parameters = network.network.num_parameters()
             if self._causal:
                 starts = (self.codec.tokenizer.bos_token_id, self.codec.tokenizer.eos_token_id, 0)
@@ -105,16 +111,17 @@ class Checkpoint:
 
     def footprint(self, tokens: int, dtype: torch.dtype) -> Footprint:
         """What the loaded model takes of the memory, with a sequence of that many tokens."""
-        return footprint_of(self.config, self.family.kind, tokens, dtype, self.parameters)
+        plain = footprint_of(self.config, self.family.kind, tokens, dtype, self.parameters)
+        return gemma_footprint(self.config, self.block_size, tokens, dtype, plain) if self._maskless else plain
 
-    def _load_stock(self, device: torch.device, dtype: torch.dtype) -> SplitNetwork:
-        family, config = self.family, self.config
+    def _load_stock(self, device: torch.device, dtype: torch.dtype) -> Any:
+        family, config = self.family, self._whole_config
         is_decoder, as_stored = family.kind == "decoder", partial(stored_name, family)
-        # A decoder has a translated config and one class. The others have an Auto class, which reads config.json.
+        # A decoder has a translated config and one class. The others' classes read config.json.
         network_class, options = getattr(transformers, family.network), {"config": config} if is_decoder else {}
         if self.model.adapter is not None:
             with torch.device("meta"):
-                blank = network_class(config) if is_decoder else network_class.from_config(config)
+                blank = network_class(config) if is_decoder or self._maskless else network_class.from_config(config)
             ties = {as_stored(copy): as_stored(original) for copy, original in blank.all_tied_weights_keys.items()}
             network_class, options = type(blank), {"config": config, "state_dict": self._adapted(ties, device, dtype)}
         with renamed_tensors(family) as renaming:
@@ -126,13 +133,16 @@ class Checkpoint:
                 self.note = "config.json ties the head to the embedding, but the stored head differs and was used"
         if self.model.soft_masking and self._transparency is None:
             self.note = "the adapter turns soft masking off"
-        return SplitNetwork(network)
+        return network
 
     def _adapted(self, ties: dict[str, str], device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]:
         """The base's tensors with the adapter merged in. The config follows, where that has resized or untied them."""
         adapter, base, rows = Path(str(self.model.adapter)), stored_tensors(self.folder), self.config.vocab_size
         tensors, still_tied = adapted_tensors(base, ties, adapter, device, dtype)
-        if not still_tied:
+        if self._maskless:
+            # Its encoder and decoder share their weights. All that the adapter leaves alike must be loaded only once.
+            tensors = {name: t for name, t in tensors.items() if name not in ties or t is not tensors[ties[name]]}
+        elif not still_tied:
             self.config.tie_word_embeddings = False
         resized = (len(tensors[name]) for name, tensor in base.items() if tensor.shape[:1] == (rows,))
         if (size := next((size for size in resized if size != rows), rows)) != rows:
@@ -158,13 +168,18 @@ class Checkpoint:
         files, thinking = Conventions(self.model, self.folder), thinking_of(self.model, self.family_name, self._raw)
         ends = stop_ids(tokenizer, [*self.model.stop_ids, *files.ends], self.family.stop_tokens)
         opening = self.family.opens_thought if thinking else ""
-        return Codec(tokenizer, ends, self.family.stop_text, files.tags - ends, thinking, opening)
+        own_tags = {number for text, number in tokenizer.get_added_vocab().items() if text in self.family.tags}
+        codec = Codec(tokenizer, ends, self.family.stop_text, (files.tags | own_tags) - ends, thinking, opening)
+        return replace(codec, silent=frozenset(writable(tokenizer, None, codec.tags)[1])) if self._maskless else codec
 
     def _framing(self, tokenizer: Any) -> Framing:
         model, family = self.model, self.family
-        mask = None if self._causal else self._mask_id()
+        mask = None if self._causal or self._maskless else self._mask_id()
         ends = frozenset() if model.suppress_eos else self.codec.stop_ids
         size, banned = writable(tokenizer, mask, self.codec.tags | ends)
+        if self._maskless and not model.suppress_eos:
+            # Its own sampler draws from the whole head, and could not settle on a block without writing its padding.
+            size, banned = max(size, self.config.vocab_size), ()
         before: tuple[int, ...] = ()
         after: tuple[int, ...] = ()
         if family.framed:

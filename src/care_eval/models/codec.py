@@ -42,6 +42,8 @@ class Codec:
     thinking: bool | None = False
     #: What a chat prompt ends with, right after the assistant's name.
     opens_thought: str = ""
+    #: Special tokens that the model may write, such as padding, and that are no part of its text.
+    silent: frozenset[int] = frozenset()
 
     def encode(self, text: str) -> list[int]:
         """A document that spells out a special token keeps it as plain text, unless all that it has are tags."""
@@ -72,7 +74,8 @@ class Codec:
 
     def continuation(self, prefix_ids: Sequence[int], ids: Sequence[int]) -> tuple[str, int]:
         end = next((place for place, token in enumerate(ids) if token in self.stop_ids), len(ids))
-        text, stop = self._added_text(prefix_ids, ids[:end]), self.stop_text
+        written = [token for token in ids[:end] if token not in self.silent]
+        text, stop = self._added_text(prefix_ids, written), self.stop_text
         if stop is not None and stop in text:
             text = text.partition(stop)[0]
             end = bisect_left(range(end), len(text), key=lambda count: len(self._added_text(prefix_ids, ids[:count])))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from care_eval.decoding.blocks import block_spans
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser
 from care_eval.decoding.meter import Meter
@@ -47,7 +48,7 @@ def diagnose(opened: Checkpoint | PluginModel, denoiser: Denoiser) -> Diagnosis:
 
 
 def _rivals(opened: Checkpoint | PluginModel, denoiser: Denoiser) -> dict[str, Denoiser]:
-    if isinstance(denoiser, AutoregressiveDenoiser):
+    if isinstance(denoiser, AutoregressiveDenoiser) or not denoiser.has_masks:
         return {}
     framing = getattr(denoiser, "framing", opened.framing)
 
@@ -82,16 +83,21 @@ def _other_attention(opened: Checkpoint, denoiser: Denoiser) -> dict[str, Denois
 
 
 def _recovered(denoiser: Denoiser, ids: list[int]) -> int:
+    prompt, text = ids[:_PROMPT_TOKENS], ids[_PROMPT_TOKENS:]
+    # A pass of a model without masks predicts only one block.
+    spans = [slice(0, None)] if denoiser.has_masks else block_spans(denoiser, prompt, len(text))
+    return sum(_recovered_after(denoiser, prompt + text[: span.start], text[span]) for span in spans)
+
+
+def _recovered_after(denoiser: Denoiser, prompt: list[int], text: list[int]) -> int:
     """Each token is hidden once: with every sixth other one, or with all later ones for an autoregressive model."""
-    tokens = torch.tensor([ids[_PROMPT_TOKENS:]])
+    tokens = torch.tensor([text])
     places = torch.arange(tokens.shape[1])[None]
     causal = isinstance(denoiser, AutoregressiveDenoiser)
     steps, recovered = tokens.shape[1] if causal else _HIDE_EVERY, 0
     for step in range(steps):
         asked = places == step if causal else places % _HIDE_EVERY == step
-        canvas = Canvas.blank([ids[:_PROMPT_TOKENS]], tokens.shape[1]).commit(
-            places < step if causal else ~asked, tokens
-        )
+        canvas = Canvas.blank([prompt], len(text)).commit(places < step if causal else ~asked, tokens)
         prediction = Meter(denoiser, 1).run(canvas, torch.tensor([True]), step, steps, drafts=True)
         guesses = prediction.read(asked, lambda logits: [logits.argmax(dim=-1)])[0]
         recovered += int((guesses == tokens)[asked].sum())

@@ -131,6 +131,8 @@ def block_size_in(model: ModelSpec, family: str, raw: Json) -> int:
         if model.block_size:
             raise UserError(f"{model.name} is of the family {family}, which has no blocks. Remove its block_size.")
         return 0
+    if model.block_size not in (None, size):
+        raise UserError(f"{model.name} has a canvas_length of {size}. State that as its block_size, or none.")
     # SDAR's variants for other block sizes differ from it in their names alone.
     hint = named(model, raw, r"[-_]b(\d+)\b") if family == "sdar" and not model.block_size else None
     if hint and int(hint[1]) != size:

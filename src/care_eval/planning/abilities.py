@@ -2,7 +2,7 @@
 
 from care_eval.errors import UserError
 from care_eval.study.declarations.family import family_named
-from care_eval.study.feeding import OWN_CACHE, SHIFTED_SHADOW
+from care_eval.study.feeding import NO_EMPTY_PROMPT, NO_SHADOW, OWN_CACHE, SHIFTED_SHADOW
 from care_eval.study.limit import Unit
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import StrategySpec
@@ -20,6 +20,7 @@ def require_whole_canvas(model: ModelSpec, strategy: StrategySpec) -> None:
 def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
     family, common, refusal = family_named(model.family), strategy.common, f"{model.name} cannot run {strategy}"
     advice = "Choose a decoder, such as llada-8b-base"
+    require_defined_without_masks(model, strategy)
     if "cache" in common and family.block_size:
         raise UserError(f"{refusal}: {OWN_CACHE}. Remove `cache`.")
     if model.block_size and model.block_size % int(common.get("block", 1)):
@@ -37,11 +38,26 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
 
 
+def require_defined_without_masks(model: ModelSpec, strategy: StrategySpec) -> None:
+    if not model.is_maskless:
+        return
+    refusal, advice = f"{model.name} cannot run {strategy}", "Choose a model with masks, such as llada-8b-base"
+    if "cfg" in strategy.settings:
+        raise UserError(f"{refusal}: {NO_EMPTY_PROMPT}. Remove `cfg`.")
+    if strategy.info.reads_shadow:
+        raise UserError(f"{refusal}: {NO_SHADOW}. {advice}.")
+    if strategy.info.hides_tokens:
+        raise UserError(f"{refusal}: self-conditioning would give away the tokens that it hides. {advice}.")
+
+
 def require_able_to_serve(model: ModelSpec, sampler: str, reads_attention: bool) -> None:
     refusal = f"{model.name} cannot run {sampler}"
     advice = "Choose a network with full attention, such as roberta-base"
     if model.soft_masking:
         raise UserError(f"{refusal}: a soft mask needs one pass to follow another, and a sampler's need not. {advice}.")
+    if model.is_maskless:
+        why = "self-conditioning needs one pass to follow another, and a sampler's need not"
+        raise UserError(f"{refusal}: {why}. {advice}.")
     if not reads_attention:
         return
     if model.family in ("markov", "plugin"):

@@ -47,6 +47,8 @@ def stated_block_size(model: ModelSpec, family: str, config: Mapping[str, Any]) 
     """0 for a family with full attention."""
     if not (usual := family_named(family).block_size):
         return 0
+    if family_named(family).kind == "maskless":
+        return int(config.get("canvas_length") or usual)
     return int(model.block_size or config.get("block_size") or config.get("bd_size") or usual)
 
 

@@ -197,6 +197,17 @@ bd3lm-qwen-05b:
   memory_gb: 1.3
   summary: Tiny-A2D from Qwen2.5-Coder 0.5B, in blocks of 32
 
+diffusiongemma-26b:
+  source: google/diffusiongemma-26B-A4B-it
+  # No commit is known, so the store pins the one that it first downloads. Its chat template has changed before.
+  family: diffusion_gemma
+  stop_ids: [1, 50, 106]
+  shift: false
+  chat: true
+  block_size: 256
+  memory_gb: 51.7
+  summary: DiffusionGemma 26B-A4B, without masks, in blocks of 256
+
 bert-chat:
   source: dllm-hub/ModernBERT-base-chat-v0.1
   family: bert_chat

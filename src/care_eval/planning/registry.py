@@ -27,6 +27,7 @@ from care_eval.plugins.classes import plugin_classes
 from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template, is_harness_file
 from care_eval.plugins.versions import PluginVersions
 from care_eval.study.config import Config, ModelEntry
+from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.fingerprints import absolute, combined, fingerprint
 from care_eval.study.layout import Layout
 from care_eval.study.specs import ModelSpec, PluginSpec
@@ -35,6 +36,7 @@ from care_eval.study.templates import DEFAULT, Template, read_template
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _CACHED_FROM_HUB = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/([0-9a-f]{40})/?", re.ASCII)
 _BUILT_IN_FAMILIES = ("markov", "ngram")
+_GEMMA = "diffusion_gemma"
 
 
 @cache
@@ -126,6 +128,11 @@ class Registry:
             local["memory_gb"] = _weights_gb(Path(folder)) or entry.memory_gb
             if entry.family == "auto" and entry.packed is None and self._has_mdlm_layout(folder):
                 local["packed"] = True
+            if entry.family in ("auto", _GEMMA) and (size := self._canvas_length(folder)):
+                # What it cannot run is then refused before any job.
+                local["family"] = _GEMMA
+                if entry.block_size in (None, FAMILIES[_GEMMA].block_size):
+                    local["block_size"] = size
         elif not _HUB_ID.fullmatch(entry.source):
             raise UserError(f"The source {entry.source!r} of {name!r} is neither a folder nor a hub id. Correct it.")
         return ModelSpec.model_validate(entry.model_dump(exclude_defaults=True) | local | {"name": name})
@@ -169,6 +176,13 @@ class Registry:
         if has_mdlm_layout(settings_in(Path(folder), "config.json")):
             self.as_planned(f"{folder}::packed", lambda: [True])
         return f"{folder}::packed" in self.fingerprints
+
+    def _canvas_length(self, folder: str) -> int:
+        """0 unless the folder has a DiffusionGemma."""
+        key, config = f"{folder}::canvas", settings_in(Path(folder), "config.json")
+        if config.get("model_type") != _GEMMA and key not in self.fingerprints:
+            return 0
+        return int(self.as_planned(key, lambda: [config.get("canvas_length") or FAMILIES[_GEMMA].block_size])[0])
 
     def _holds_adapter(self, source: str) -> bool:
         folder = absolute(source)

@@ -49,7 +49,8 @@ def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tupl
 
 
 def likelihood_draws(prompts: PromptSet, study: Study) -> int:
-    if prompts.corpus.info.has_choices and prompts.model.family != "autoregressive":
+    model = prompts.model
+    if prompts.corpus.info.has_choices and model.family != "autoregressive" and not model.is_maskless:
         return study.likelihood_draws
     return 0
 

@@ -24,6 +24,7 @@ _STRATEGIES = {
     **{f"remdm_{kind}": f"ReMDM-{kind}" for kind in ("cap", "rescale", "conf", "loop")},
     **{name: name.upper() for name in ("rcr", "p2", "t2m", "wino", "klass", "dus", "sdar", "bd3lm")},
     **{"eb_sampler": "EB-Sampler", "llada2": "LLaDA2.0", "llada2_edit": "LLaDA2.1", "fast_dllm_v2": "Fast-dLLM v2"},
+    "diffusion_gemma": "DiffusionGemma's sampler",
     **{"human": "Human", "info_gain": "Info-Gain", "soar": "SOAR", "dawn": "DAWN", "best_of": "Best of k"},
     **{"pb_random": "Random", "pb_left_to_right": "Left-to-right", "pb_confidence_topk": "Confidence top-k"},
     **{"pb_topk_margin": "Margin top-k", "pb_entropy_topk": "Entropy top-k"},

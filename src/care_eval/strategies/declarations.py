@@ -10,7 +10,7 @@ from care_eval.study.declarations.strategy import SHORT_BLOCKS, Correction, Dial
 
 with deferred_imports():
     from care_eval.decoding import orders, remasking
-    from care_eval.strategies import adaptive, remdm, reranking, revision, samplers
+    from care_eval.strategies import adaptive, remdm, renoising, reranking, revision, samplers
 
 _ranking = partial(Strategy, can_defer_ends=True)
 
@@ -174,6 +174,7 @@ REVISION = (
         remasks=True,
         build=revision.ContextRobust,
         source="CoRe, 2602.04096",
+        hides_tokens=True,
     ),
     Strategy(
         "wino",
@@ -370,6 +371,25 @@ BLOCK_SAMPLERS = (
         dial=_TAU,
     ),
     _ranking("bd3lm", "dLLM's own for bd3lm, which is none", source="dLLM's code"),
+    Strategy(
+        "diffusion_gemma",
+        "DiffusionGemma's own: draws a whole block anew at every step, and keeps what has the least entropy",
+        {
+            "gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy of what is kept, in nats"),
+            "passes": _count(48, "the most passes of a block, if it has that many steps"),
+            "t_max": Setting(0.8, above=0, meaning="the temperature of a block's first pass, whatever token_temp is"),
+            "t_min": Setting(0.4, at_least=0, meaning="the temperature that it falls towards"),
+            "stability": _count(1, "for how many passes the argmax must stay the same to end a block", at_least=0),
+            "confidence": Setting(0.005, at_least=0, meaning="the mean entropy under which a stable block ends"),
+        },
+        remasks=True,
+        own_order=True,
+        build=renoising.diffusion_gemma,
+        noise_law=NoiseLaw.DEAF,
+        source="transformers' code",
+        adaptive=True,
+        dial=Dial("gamma", 0.0001, 10000.0),
+    ),
 )
 
 CONTROLS = (

@@ -58,9 +58,9 @@ class Cell:
         """No setting and no steps take fewer, whatever the model predicts: each block needs a pass."""
         settings, length = self.strategy.settings, self.prompts.generate_tokens
         size = int(settings.get("block", self.prompts.model.block_size or length))
+        stops = "stop_at_end" in self.strategy.common or self.prompts.model.is_maskless
         # A whole sampler need not keep to its blocks.
-        may_skip_blocks = "stop_at_end" in self.strategy.common or self.strategy.info.sampler
-        blocks = 1 if may_skip_blocks else math.ceil(length / size)
+        blocks = 1 if stops or self.strategy.info.sampler else math.ceil(length / size)
         return 2 * blocks if "cfg" in self.strategy.common else blocks
 
     @property

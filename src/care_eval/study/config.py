@@ -275,7 +275,7 @@ class Study(Section):
 FamilyName = Literal[
     "auto", "markov", "ngram", "plugin", "masked_lm", "autoregressive",
     "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
-    "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3",
+    "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3", "diffusion_gemma",
 ]  # fmt: skip
 
 

@@ -10,6 +10,8 @@ from care_eval.study.declarations.strategy import Strategy, Value
 CACHE_BLOCK, REFRESH = 32, 8
 _CACHE = re.compile(r"(prefix|dual|dkv)(?:(?<=dkv)([1-9]\d{0,5}))?")
 OWN_CACHE = "a block-diffusion model always keeps the keys of its finished blocks, which is exact"
+NO_SHADOW = "it has no mask token, of which WINO's shadow block is made"
+NO_EMPTY_PROMPT = "it has no mask token to hide the prompt with, and its encoder cannot do without a prompt"
 SHIFTED_SHADOW = "its rows predict the next position, for which WINO's shadow block is not defined"
 
 

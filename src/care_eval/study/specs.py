@@ -49,6 +49,10 @@ class ModelSpec(ModelEntry, Spec):
         return bool(self.block_size or family_named(self.family).block_size)
 
     @property
+    def is_maskless(self) -> bool:
+        return family_named(self.family).kind == "maskless"
+
+    @property
     def is_packed(self) -> bool:
         """Whether a text that it continues goes on after an end token. If those are suppressed, it has none."""
         return (self.family == "mdlm" if self.packed is None else self.packed) and not self.suppress_eos

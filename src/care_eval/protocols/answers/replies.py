@@ -24,6 +24,7 @@ Reader = Callable[[str, str, Sequence[str]], Answer]
 
 def answer_in(prompt: str, reply: str, stops: Sequence[str]) -> Answer:
     """What follows the think block, up to the first stop string. A block that never closes holds no answer."""
+    prompt, reply = _with_think_tags(prompt), _with_think_tags(reply)
     closing = _CLOSING.search(reply)
     began_inside = closing is not None and not _OPENING.search(reply, 0, closing.start())
     is_thinking = began_inside or bool(_OPENED_BY_PROMPT.search(prompt))
@@ -49,6 +50,11 @@ def until(text: str, stops: Sequence[str]) -> str:
     for stop in filter(None, stops):
         text = text.partition(stop)[0]
     return text
+
+
+def _with_think_tags(text: str) -> str:
+    """Gemma's thoughts stand in a channel."""
+    return text.replace("<|channel>thought", "<think>").replace("<channel|>", "</think>")
 
 
 def _has_tag(reply: str, stops: Sequence[str]) -> bool:

@@ -19,7 +19,8 @@ class ModelFamily:
     architectures: tuple[str, ...] = ()
     _: KW_ONLY
     #: A decoder's class is causal until it is given a full attention mask. Only a decoder can keep keys.
-    kind: Literal["decoder", "encoder", "autoregressive", "unknown"] = "decoder"
+    #: A maskless one is given random tokens for masks, and conditions each pass on the last.
+    kind: Literal["decoder", "encoder", "maskless", "autoregressive", "unknown"] = "decoder"
     #: The model_type of the stock decoder whose config keys and tensors it has. A fine-tune may be saved as that.
     stock_type: str | None = None
     #: Tensors with one of these in their names may be stored though the class has no use for them.
@@ -48,6 +49,8 @@ class ModelFamily:
     thinking: bool | None = None
     #: What its authors end a prompt with, right after the assistant's name, for a model that thinks.
     opens_thought: str = ""
+    #: Special tokens that belong to its text, though its files do not show that.
+    tags: tuple[str, ...] = ()
 
 
 _llada = partial(ModelFamily, remote_tokenizer="PreTrainedTokenizerFast")
@@ -87,6 +90,17 @@ _DECLARED = (
     # dLLM saves these two with the architectures of its a2d models.
     _qwen2("bd3lm_qwen2", block_size=32, from_prompt_end=True),
     _qwen3("bd3lm_qwen3", block_size=32, from_prompt_end=True, thinking=False),
+    ModelFamily(
+        "diffusion_gemma",
+        "DiffusionGemmaForBlockDiffusion",
+        ("DiffusionGemmaForBlockDiffusion",),
+        kind="maskless",
+        block_size=256,
+        starts_with_bos=True,
+        stop_tokens=("<turn|>",),
+        thinking=False,
+        tags=("<|channel>", "<channel|>"),
+    ),
     _masked_lm("bert_chat", stop_tokens=("[PAD]",), stop_text="[/Answer]"),
     _masked_lm("masked_lm", framed=True),
     ModelFamily(
