@@ -13,7 +13,7 @@ from care_eval.stages.job import run_job
 from care_eval.store.format1 import read_shard
 from care_eval.study.config import Config
 from care_eval.study.exhibits import Paper
-from care_eval.study.shards import ScoreShard
+from care_eval.study.shards import Piece, ScoreShard
 from care_eval.study.specs import ModelSpec, PromptSet
 
 # A job imports only the function that it calls.
@@ -35,6 +35,10 @@ with deferred_imports():
     from care_eval.verify.archive import write_archive
 
 
+def _read_piece(text: str) -> Piece | None:
+    return None if text == "null" else Piece.model_validate_json(text)
+
+
 def run(rule: str) -> None:
     match rule:
         case "fetch_model":
@@ -46,7 +50,8 @@ def run(rule: str) -> None:
         case "canary_verdict":
             run_job(judge_canaries, reports=lambda text: list(map(Path, json.loads(text))), verdict=Path)
         case "generate_shard":
-            run_job(generate_shard, shard=read_shard, manifest=Path, batch_size=json.loads, cache_mb=json.loads)
+            sizes = {"batch_size": json.loads, "cache_mb": json.loads}
+            run_job(generate_shard, shard=read_shard, piece=_read_piece, manifest=Path, **sizes)
         case "time_cells":
             run_job(time_cells, job=TimingJob.model_validate_json, manifest=Path)
         case "score_shard":

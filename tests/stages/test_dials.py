@@ -1,6 +1,7 @@
 """Budgets that are met by a dial, on markov."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -103,7 +104,9 @@ def test_neither_batches_nor_other_budgets_nor_a_kill_change_what_is_found(study
     (own,) = alone().score().cells()["samples_hash"]
     assert own == by_budget(study.cells()).query("strategy == 'threshold' and budget == 8")["samples_hash"].item()
     assert len(saved) == len(set(saved)) > 20
-    assert not any(tmp_path.glob("store/parts/*"))
+    # What was tried in vain is kept, so a search that is repeated generates nothing.
+    shutil.rmtree(tmp_path / "store/budgets")
+    assert alone().generate().total("nfe") == 0
 
 
 def test_a_set_dial_keeps_the_file_that_its_budget_had_before_there_were_dials(tmp_path):

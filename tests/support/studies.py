@@ -87,12 +87,17 @@ class Study:
 
     def generate(self, **options):
         self.prepare()
-        for shard in self.plan.shards:
+        for shard in self.generation:
             self.generate_one(shard, **options)
         return self
 
     def generate_one(self, shard, **options):
-        generate_shard(self.layout, as_sent(shard), self.store.manifest("generate", shard.stem), **options)
+        manifest = self.store.manifest("generate", shard.stem)
+        generate_shard(self.layout, as_sent(shard), manifest, piece=shard.piece and as_sent(shard.piece), **options)
+
+    @property
+    def generation(self):
+        return self.jobs.generation(self.jobs.default_study)
 
     def score_samples(self):
         for job in self.plan.score_shards:
@@ -121,7 +126,7 @@ class Study:
         return pd.read_parquet(self.layout.table("test", "cells"))
 
     def total(self, count, stage="generate"):
-        jobs = self.plan.shards if stage == "generate" else self.plan.score_shards
+        jobs = self.generation if stage == "generate" else self.plan.score_shards
         return sum(json.loads(self.store.manifest(stage, job.stem).read_text())[count] for job in jobs)
 
     def _fetch(self, **models):

@@ -41,6 +41,12 @@ def changes_no_result(setting):
     return lambda wildcards, resources: json.dumps(setting)
 
 
+def piece_of_shard(wildcards, resources):
+    """It takes `resources` too, since another split must rerun nothing."""
+    piece = JOBS.shards[wildcards.stem].piece
+    return piece.to_json() if piece else "null"
+
+
 def paper_choices(wildcards, kind):
     """Only those that this file depends on, so that a change to another leaves it alone."""
     return INPUTS.paper(wildcards).model_dump_json(include={"names": True, kind: {wildcards.name}})

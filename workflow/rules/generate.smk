@@ -1,7 +1,8 @@
 rule generate_shard:
-    """Load a model once and generate the cells of a shard that the store lacks."""
+    """Load a model once and generate the samples of a shard that the store lacks. A long one is several jobs."""
     input:
         prompts=lambda wildcards: f"<store>/manifests/prompts/{JOBS.shards[wildcards.stem].prompts.stem}.json",
+        pieces=INPUTS.pieces_before,
         canary=INPUTS.canary_verdict,
     output:
         manifest="<store>/manifests/generate/{stem}.json",
@@ -18,10 +19,11 @@ rule generate_shard:
         runtime=NODES.minutes,
     params:
         shard=lambda wildcards: shard_json(JOBS.shards[wildcards.stem]),
+        piece=piece_of_shard,
         batch_size=changes_no_result(JOBS.config.batch_size),
         cache_mb=changes_no_result(JOBS.config.cache_mb),
     shell:
-        "run_job generate_shard --shard {params.shard:q}"
+        "run_job generate_shard --shard {params.shard:q} --piece {params.piece:q}"
         " --batch_size {params.batch_size} --cache_mb {params.cache_mb}"
         " --manifest {output.manifest:q} --log {log:q} --benchmark"
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -34,6 +34,9 @@ _MAUVE_SECONDS_PER_SAMPLE, _SECONDS_PER_PROGRAM = 0.04, 0.3
 _ENDINGS = 4
 # A search tries a few settings on all samples of a small cell, and on a few hundred of a large one.
 _MOST_SEARCHED, _SEARCHED_SAMPLES = 2, 500
+# A search of the steps tries about five counts, each on 16 samples.
+_STEPS_TRIED_ON = 80
+_SECONDS_TO_JOIN = 2
 # A pass of a few rows waits for memory, so a cache saves less time than FLOPs.
 _CACHED_SLOWNESS = 3
 # Nothing tells how many canvases a user's Sampler yields in a step. Info-Gain has this many.
@@ -78,7 +81,7 @@ class Demand:
     @property
     def models(self) -> list[ModelSpec]:
         if isinstance(self.job, Shard):
-            return [self.job.prompts.model]
+            return [self.job.prompts.model] if self.job.loads_model else []
         return list({model.key: model for model in (self.job.scoring.evaluator, self.job.scoring.featurizer)}.values())
 
     @property
@@ -90,9 +93,7 @@ class Demand:
         prompts, rate = self.job.prompts, sum(seconds_per_token(model, self.resources) for model in self.models)
         rate = rate if self.measured is None else self.measured.seconds_per_token
         if isinstance(self.job, Shard):
-            endings = _ENDINGS * self.job.likelihood_draws * prompts.corpus.info.prompt_tokens
-            decoded = sum(most_passes(cell) * (1 + searched_share(cell)) * tokens_per_pass(cell) for cell in self.cells)
-            return rate * prompts.expected_samples * (endings + decoded)
+            return _SECONDS_TO_JOIN * len(self.cells) if self.job.stage == "join" else rate * _tokens_fed(self.job)
         if prompts.corpus.info.runs_code:
             return _SECONDS_PER_PROGRAM * prompts.expected_samples * len(self.cells)
         per_sample = rate * (prompts.prefix_tokens + prompts.generate_tokens) + _MAUVE_SECONDS_PER_SAMPLE
@@ -109,6 +110,13 @@ class Demand:
         assumed = 1000 * self.weights_gb / self.resources.disk_mb_per_second
         return assumed if self.measured is None else max(assumed, self.measured.load_seconds)
 
+    @property
+    def longest_seconds(self) -> float:
+        """The most work for which it need not ask for more than `max_runtime_minutes`."""
+        limit = 60 * self.resources.max_runtime_minutes
+        # Under a very short limit the margin for starting would leave no time at all.
+        return max(limit / 4, (limit - 60 * _START_MINUTES) / _SAFETY - self.load_seconds)
+
     def minutes(self, attempt: int) -> int:
         return minutes_for(self.load_seconds + self.seconds, attempt, self.resources)
 
@@ -118,6 +126,26 @@ class Demand:
             return 1
         at_once = local_gpus() or (2 if self.weights_gb <= _SMALL_GB else 1)
         return cores if self.alone else max(1, cores // at_once)
+
+
+def _tokens_fed(job: Shard) -> float:
+    samples = job.prompts.expected_samples
+    searched = sum(_samples_tried(cell) * _tokens_per_sample(cell) for cell in job.searched)
+    if job.stage == "search":
+        return searched
+    endings = _ENDINGS * job.likelihood_draws * job.prompts.corpus.info.prompt_tokens
+    own = math.ceil(samples / job.piece.of) if job.piece else samples
+    return searched + own * (endings + sum(map(_tokens_per_sample, job.work)))
+
+
+def _tokens_per_sample(cell: Cell) -> int:
+    return (most_passes(cell) + passes_for_schedule(cell)) * tokens_per_pass(cell)
+
+
+def _samples_tried(cell: Cell) -> float:
+    if cell.searched_dial:
+        return searched_share(cell) * cell.prompts.expected_samples
+    return min(_STEPS_TRIED_ON, _MOST_SEARCHED * cell.prompts.expected_samples) if cell.needs_model else 0
 
 
 def minutes_for(seconds: float, attempt: int, resources: Resources) -> int:
@@ -141,6 +169,13 @@ def most_passes(cell: Cell) -> int:
     if strategy.name == BEST_OF:
         passes *= int(strategy.settings["k"])
     return 2 * passes if "cfg" in strategy.settings else passes
+
+
+def passes_for_schedule(cell: Cell) -> int:
+    """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
+    if not cell.strategy.is_twin or not cell.strategy.is_adaptive:
+        return 0
+    return most_passes(replace(cell, strategy=replace(cell.strategy, is_twin=False)))
 
 
 def searched_share(cell: Cell) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_despite_mistakes
 from care_eval.planning.demand import Demand, Measured
+from care_eval.planning.pieces import split
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.products import figure_files
 from care_eval.planning.registry import Registry
@@ -38,6 +39,7 @@ class Jobs:
                     raise
                 faults[name] = str(error)
         self.default_study = config.default_study or next(iter(config.studies))
+        #: The generation jobs. Under the stem of a split shard is the job that joins its pieces.
         self.shards: dict[str, Shard] = {}
         self.score_shards: dict[str, ScoreShard] = {}
         self.timings: dict[str, TimingJob] = {}
@@ -49,9 +51,9 @@ class Jobs:
 
     def _index(self, study: str) -> None:
         plan = self.plans[study]
-        self.shards |= {job.stem: job for job in plan.shards}
+        self.shards |= {job.stem: job for shard in plan.shards for job in split(shard, self.config.resources)}
         self.timings |= {job.stem: job for job in plan.timings}
-        self._stems.setdefault(study, set()).update(job.stem for job in plan.jobs)
+        self._stems.setdefault(study, set()).update(job.stem for job in (*self.generation(study), *plan.score_shards))
         for job in plan.score_shards:
             self.score_shards[job.stem], self.prompt_sets[job.prompts.stem] = job, job.prompts
             self.models |= {
@@ -92,6 +94,14 @@ class Jobs:
         if study not in self.plans:
             raise unknown_name("study", study, self.plans)
         return self.plans[study]
+
+    def generation(self, study: str) -> list[Shard]:
+        """Its generation jobs: one for each shard, or several for one that is split."""
+        last = [self.shards[shard.stem] for shard in self.plan(study).shards]
+        return [job for each in last for job in (*self.waited_for(each), each)]
+
+    def waited_for(self, job: Shard) -> list[Shard]:
+        return [self.shards[stem] for stem in job.piece.after] if job.piece else []
 
     def studies_with(self, stem: str) -> list[str]:
         return [name for name, stems in self._stems.items() if stem in stems]

@@ -29,10 +29,14 @@ class Probe(Spec):
 
     prompts: PromptSet
     scoring: Scoring | None = None
+    #: This is false for a job of a split shard that needs only the store.
+    loads: bool = True
 
     @classmethod
     def of(cls, job: Shard | ScoreShard) -> "Probe":
-        return cls(prompts=job.prompts, scoring=job.scoring if isinstance(job, ScoreShard) else None)
+        if isinstance(job, ScoreShard):
+            return cls(prompts=job.prompts, scoring=job.scoring)
+        return cls(prompts=job.prompts, loads=job.loads_model)
 
     @property
     def tokens(self) -> int:
@@ -41,7 +45,7 @@ class Probe(Spec):
     @property
     def name(self) -> str:
         if self.scoring is None:
-            return self.prompts.model.name
+            return self.prompts.model.name if self.loads else "joining"
         if self.prompts.corpus.info.runs_code:
             return "the sandbox"
         scorers = [model.name for model in self.scoring.networks]
@@ -53,7 +57,7 @@ class Probe(Spec):
     def stem(self) -> str:
         """It is equal for jobs that need the same of a node, so that more seeds or strategies need no new probe."""
         if self.scoring is None:
-            return f"generate/{self.prompts.model.stem}"
+            return f"generate/{self.prompts.model.stem}" if self.loads else "join"
         networks = [model.key for model in self.scoring.networks]
         return f"score/{slug(self.name)}-{digest(networks, self.scoring.languagetool)}"
 
@@ -104,7 +108,8 @@ def plan_canaries(
 ) -> dict[str, CanaryJob]:
     """A study has one for each placement, under the hash of that."""
     canaries: dict[str, CanaryJob] = {}
-    for job in sorted(jobs.plan(study).jobs, key=lambda job: -Probe.of(job).tokens):
+    planned: list[Shard | ScoreShard] = [*jobs.generation(study), *jobs.plan(study).score_shards]
+    for job in sorted(planned, key=lambda job: -Probe.of(job).tokens):
         placement, stem = placement_of(job), Probe.of(job).stem
         canary = canaries.setdefault(digest(placement), CanaryJob(study, placement))
         if stem not in canary.due and not measured_speed(jobs.layout.store, job, placement) and has_work(jobs, job):

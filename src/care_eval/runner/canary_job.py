@@ -84,11 +84,13 @@ def run_canary(layout: Layout, canary: Canary, report: Path, batch_size: int | N
 
 
 def _needs_device(probe: Probe) -> bool:
-    return bool(probe.scoring.networks if probe.scoring else probe.prompts.model.source)
+    return probe.loads and bool(probe.scoring.networks if probe.scoring else probe.prompts.model.source)
 
 
 def _measure(probe: Probe, store: StorePaths, batch_size: int | None) -> dict[str, Any]:
     prompts, started = Prompts.load(store.prompts(probe.prompts.stem)).prompts, time.monotonic()
+    if not probe.loads:
+        return {"load_seconds": 0, "seconds_per_token": 0}
     if probe.scoring is None:
         batch = _generation(probe, prompts, store, batch_size)
     else:

@@ -73,6 +73,16 @@ class Inputs:
         given_up = set(self._jobs.targets(study, "prepare")) if self._run.is_salvage else set()
         return [file for file in self._jobs.targets_up_to(study, target) if file not in given_up]
 
+    def pieces_before(self, wildcards: Wildcards) -> list[str]:
+        """The jobs of a split shard that this one waits for. None is queued for a shard whose cells are stored."""
+        job = self._jobs.shards[wildcards.stem]
+        # On a node they have ended, and must not be taken for due again.
+        if job.piece is None or not self._workflow.is_main_process:
+            return []
+        if not job.likelihood_draws and not has_work(self._jobs, job):
+            return []
+        return [self._jobs.manifest("generate", stem) for stem in job.piece.after]
+
     def canary_verdict(self, wildcards: Wildcards) -> list[str]:
         """On a cluster, a job that has work to do waits for it."""
         run, job = self._run, self._run.nodes.job(wildcards.stem)
@@ -231,6 +241,9 @@ class Inputs:
             if (job := self._job_that_makes(file)) is None or job[0].name.startswith("canary_"):
                 return None
             rule, values = job
+            # How a shard is split depends on the config's `resources`, which change no result.
+            if rule.name == "generate_shard" and not self._jobs.shards[values["stem"]].finishes_cells:
+                return None
             jobs.add((rule.name, *sorted(values.items())))
             if rule.name != "record":
                 sources = {rule_behind(source) for source in self._inputs_of(rule, values)} - {None, rule.name}

@@ -1,6 +1,7 @@
 """What each job asks for: a kind of node, cores, memory and time. A rule's `resources` call the methods of `Nodes`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from snakemake.rules import RuleProxy
 from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import CanaryJob, Placement, measured_speed, plan_canaries
-from care_eval.runner.slurm import slurm_request, time_limit
+from care_eval.runner.slurm import asks_for_gpu, slurm_request, time_limit
 from care_eval.study.shards import ScoreShard, Shard
 
 # Imported before the rest of Snakemake, this module runs into a circle of imports.
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from snakemake.workflow import Workflow
 
 # The resources that decide which nodes a job can get. For large checkpoints, the profile's default-resources can give
-# each of them again, with large_ before its name.
+# each of them again, with large_ before its name; and with cpu_ for jobs that load no network.
 _PLACING = (
     "slurm_partition",
     "slurm_account",
@@ -43,21 +44,25 @@ class Nodes:
         return self._jobs.shards.get(stem) or self._jobs.score_shards[stem]
 
     def placement(self, job: Shard | ScoreShard) -> Placement:
-        """What it asks Slurm for: the profile's defaults, then those for large models, then those for its rule."""
+        """What it asks Slurm for: the profile's defaults, then those for large models, then those for its rule.
+
+        A job that loads no network then gives up its GPU, and takes the defaults for such jobs.
+        """
         # This rule has no resources of its own, and so shows the defaults.
         defaults = self._workflow.get_rule("canary_verdict").resources
         layers = [(defaults, "")]
         large_from_gb = _evaluate(defaults, "large_from_gb", job)
-        if self._jobs.demand(job).weights_gb >= float(LARGE_GB if large_from_gb is None else large_from_gb):
+        weights_gb = self._jobs.demand(job).weights_gb
+        if weights_gb >= float(LARGE_GB if large_from_gb is None else large_from_gb):
             layers.append((defaults, "large_"))
         rule = "generate_shard" if isinstance(job, Shard) else "score_shard"
         layers.append((Resources.from_mapping(self._workflow.resource_settings.overwrite_resources.get(rule, {})), ""))
-        return slurm_request(
-            (name, _evaluate(resources, prefix + name, job))
-            for resources, prefix in layers
-            for name in _PLACING
-            if prefix + name in resources.keys()  # noqa: SIM118
-        )
+        given = [pair for resources, prefix in layers for pair in _placing(resources, prefix, job)]
+        if not weights_gb:
+            # A constraint names the kind of GPU as a rule, and no node of another partition would meet it.
+            given += [("gpu", 0), ("constraint", None)] if asks_for_gpu(slurm_request(given)) else []
+            given += _placing(defaults, "cpu_", job)
+        return slurm_request(given)
 
     def place(self, rule: RuleProxy) -> None:
         """Call it after the rule. Snakemake lays set-resources over a rule's own, and `placement` has those already."""
@@ -79,7 +84,7 @@ class Nodes:
         """A timing job goes where the jobs that it times have gone."""
 
         def shards(wildcards: Wildcards) -> list[Shard]:
-            return [self._jobs.shards[stem] for stem in self._jobs.timings[wildcards.stem].shards]
+            return [replace(self._jobs.shards[stem], piece=None) for stem in self._jobs.timings[wildcards.stem].shards]
 
         def minutes(wildcards: Wildcards, attempt: int) -> int:
             seconds = self._jobs.timings[wildcards.stem].seconds(list(map(self._jobs.demand, shards(wildcards))))
@@ -128,6 +133,11 @@ def _as_resources(placement_of: Callable[[Wildcards], Placement]) -> dict[str, C
         return lambda wildcards: placement_of(wildcards).get(name)
 
     return {name: resource(name) for name in _PLACING}
+
+
+def _placing(resources: Resources, prefix: str, job: Shard | ScoreShard) -> list[tuple[str, Any]]:
+    names = (name for name in _PLACING if prefix + name in resources.keys())  # noqa: SIM118
+    return [(name, _evaluate(resources, prefix + name, job)) for name in names]
 
 
 def _evaluate(resources: Resources, name: str, job: Shard | ScoreShard) -> Any:

@@ -20,6 +20,7 @@ from care_eval.runner.canary import plan_canaries
 from care_eval.runner.nodes import Nodes
 from care_eval.runner.slurm import wait_for_earlier_jobs
 from care_eval.runner.warm import WARM_VARIABLE
+from care_eval.stages.listings import is_piece_done
 from care_eval.stages.record import has_cells_of, product_files, record_in, snapshots
 from care_eval.store.files import DamagedFile
 from care_eval.store.locks import locked
@@ -80,7 +81,8 @@ class Run:
             self.workflow.globals["checkpoints"].choose_settings.get(study=study, key=choosing.key)
             plan = self.jobs.replan(study)
             self._force_stale_files(study)
-            send_totals(len(plan.shards), len(plan.score_shards), len(plan.record.tables + plan.record.figures))
+            products = plan.record.tables + plan.record.figures
+            send_totals(len(self.jobs.generation(study)), len(plan.score_shards), len(products))
         return self.jobs.plan(study)
 
     def open(self, study: str) -> None:
@@ -131,15 +133,14 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
     It changes no file, so a dry run can ask too.
     """
     layout, planned = jobs.layout, jobs.plan(study).record
-    for manifest in filter(Path.exists, jobs.manifests_of(study)):
-        try:
-            details = check_manifest(manifest, layout.store)[1]
-            lacking = added_metrics(beyond=details.get("metrics", ()))
-            unscored = lacking and str(manifest) in jobs.targets(study, "score")
-            if unscored or (retry_failures and (details.get("failed") or details.get("lacks_decoys"))):
-                yield Stale(manifest)
-        except DamagedFile as error:
-            yield Stale(manifest, error.path)
+    stale = list(_stale_manifests(jobs, study, retry_failures))
+    yield from stale
+    for job in (jobs.shards[shard.stem] for shard in jobs.plan(study).shards):
+        # Joining removes what the pieces saved, so they are looked at only while the shard is unfinished.
+        manifest = layout.store.manifest("generate", job.stem)
+        if job.piece and (not manifest.exists() or any(each.file == manifest for each in stale)):
+            pieces = (layout.store.manifest("generate", stem) for stem in job.piece.after)
+            yield from (Stale(file) for file in pieces if file.exists() and not is_piece_done(layout.store, file))
     record = layout.record(study, planned.key)
     if record.exists():
         if (stored := record_in(record)) is None or stored.key != planned.key:
@@ -157,6 +158,18 @@ def stale_files(jobs: Jobs, study: str, retry_failures: bool = True) -> Iterator
     for file in layout.paper(study).glob("*"):
         if ledger.is_outdated(file) or not ledger.lists(file):
             yield Stale(file)
+
+
+def _stale_manifests(jobs: Jobs, study: str, retry_failures: bool) -> Iterator[Stale]:
+    for manifest in filter(Path.exists, jobs.manifests_of(study)):
+        try:
+            details = check_manifest(manifest, jobs.layout.store)[1]
+            lacking = added_metrics(beyond=details.get("metrics", ()))
+            unscored = lacking and str(manifest) in jobs.targets(study, "score")
+            if unscored or (retry_failures and (details.get("failed") or details.get("lacks_decoys"))):
+                yield Stale(manifest)
+        except DamagedFile as error:
+            yield Stale(manifest, error.path)
 
 
 def has_only_tables(jobs: Jobs, study: str) -> bool:

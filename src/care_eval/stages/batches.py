@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, generate
+from care_eval.decoding.procedures import Procedure, generate, policy_of
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.events import JobProgress
@@ -22,10 +22,25 @@ from care_eval.study.cells import Cell
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt
 
-# The protocol's token-stability and replacement-rate figures use up to ten samples.
-TRACED_SAMPLES = 10
+# A batch may be padded by this share of its rows, or by so many rows as one more pass would cost a GPU anyway.
+_MOST_PADDING, _FREE_ROWS = 0.05, 256
 _COUNTED = ("nfe", "remasks", "steps_used", "tokens_processed", "edits", "recommits", "restores")
 _ROWS = ("query_rows", "key_rows", "head_rows")
+
+
+def longest_first(prompts: Iterable[Prompt]) -> list[Prompt]:
+    """A pass pads its rows to the longest, and a batch that is too large for the memory should show at once."""
+    return sorted(prompts, key=lambda prompt: -len(prompt.prefix_ids))
+
+
+def of_similar_length(prompts: Sequence[Prompt], generate_tokens: int) -> Sequence[Prompt]:
+    """As many of these, which are `longest_first`, as make a batch with little padding."""
+    needed, width = 0, len(prompts[0].prefix_ids) + generate_tokens
+    for count, prompt in enumerate(prompts, start=1):
+        needed += len(prompt.prefix_ids) + generate_tokens
+        if count * width - needed > max(_FREE_ROWS, _MOST_PADDING * needed):
+            return prompts[: count - 1]
+    return prompts
 
 
 class ShardRun:
@@ -34,15 +49,15 @@ class ShardRun:
         generator: Generator,
         shard: Shard,
         writers: Sequence[CellWriter],
-        prompts: Sequence[Prompt],
+        waiting: Sequence[Prompt],
+        traced: Sequence[Prompt],
         failures: Failures,
-        pilot: Sequence[Prompt] = (),
+        is_pilot: bool = False,
     ) -> None:
-        """A cell that fails is noted in `failures`, and the others go on. With a `pilot`, only that is decoded."""
-        waiting = [prompt for prompt in pilot or prompts if any(writer.lacks(prompt.prompt_id) for writer in writers)]
-        self._generator, self._writers, self._waiting = generator, writers, waiting
+        """A cell that fails is noted in `failures`, and the others go on."""
+        self._generator, self._writers, self._waiting = generator, writers, longest_first(waiting)
         self._failures = failures
-        self._traced = {prompt.prompt_id for prompt in prompts[:TRACED_SAMPLES]}
+        self._traced = {prompt.prompt_id for prompt in traced}
         self._procedures: dict[str, Procedure] = {}
         for cell in (writer.cell for writer in writers):
             with self._failures.of(cell):
@@ -50,7 +65,7 @@ class ShardRun:
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
         # How long a search takes is not known beforehand.
-        self._progress, self._steps_done = JobProgress("generate", shard.stem, math.inf if pilot else steps), 0
+        self._progress, self._steps_done = JobProgress("generate", shard.stem, math.inf if is_pilot else steps), 0
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
@@ -61,12 +76,13 @@ class ShardRun:
         full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
         while waiting:
-            too_large = self._first_too_large(waiting[:size], PassCache(cache_bytes))
+            batch = self._batch_of(waiting[:size])
+            too_large = self._first_too_large(batch, PassCache(cache_bytes))
             if too_large is None:
-                waiting = waiting[size:]
+                waiting = waiting[len(batch) :]
                 continue
             release_memory()
-            tried = min(size, len(waiting))
+            tried = len(batch)
             if tried == 1 and cache_bytes == 0:
                 with self._failures.of(too_large):
                     raise UserError("One prompt alone runs out of memory. Use a larger device, or shorter lengths.")
@@ -76,6 +92,14 @@ class ShardRun:
             size, cache_bytes = (tried // 2, cache_bytes // 2) if tried > 1 else (1, 0)
             log.info("Out of memory: going on with batches of %d.", size)
         return self._counts
+
+    def _batch_of(self, fitting: Sequence[Prompt]) -> Sequence[Prompt]:
+        """Where keys are kept, few passes feed the prompt, and a full batch gains more than its padding costs."""
+        prompts = self._writers[0].cell.prompts
+        model_keeps_keys = self._generator.denoiser.block_size or prompts.model.family == "autoregressive"
+        if model_keeps_keys or all(policy_of(each).cache for each in self._procedures.values()):
+            return fitting
+        return of_similar_length(fitting, prompts.generate_tokens)
 
     def _first_too_large(self, prompts: Sequence[Prompt], cache: PassCache) -> Cell | None:
         """Decodes the prompts in each cell, up to the one that runs out of memory."""

@@ -2,15 +2,23 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from care_eval.decoding.foresight import foreseen_cost, foreseen_steps
-from care_eval.planning.demand import most_passes, searched_share, seconds_per_token, tokens_in, tokens_per_pass
+from care_eval.planning.demand import (
+    most_passes,
+    passes_for_schedule,
+    searched_share,
+    seconds_per_token,
+    tokens_in,
+    tokens_per_pass,
+)
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
+from care_eval.stages.reuse import held_samples
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.format1 import read_shard
-from care_eval.store.samples import is_generated, known_cell, least_if_unmet
+from care_eval.store.samples import known_cell, least_if_unmet
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 
@@ -32,7 +40,9 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
     """By model. A stated rate takes no credit for passes that the cache saves; a measured one includes them."""
     costs: dict[str, ModelCost] = defaultdict(ModelCost)
     measured = _measured_rates(jobs) if use_measured else {}
-    for cell in {cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values():
+    cells = list({cell.key: cell for cell in (_with_steps(jobs, cell) for cell in plan.work)}.values())
+    held = held_samples(jobs.layout.store, cells)
+    for cell in cells:
         prompts = cell.prompts
         cost = costs[plan.record.labels.get(prompts.setup_key, prompts.model.name)]
         if cell.is_out_of_reach or least_if_unmet(jobs.layout.store, cell) is not None:
@@ -40,15 +50,14 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
         stated = seconds_per_token(prompts.model, jobs.config.resources), "stated"
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)
-        run = nfe * (1 + searched_share(cell)) + prompts.expected_samples * _passes_for_schedule(cell)
+        run = nfe * (1 + searched_share(cell)) + prompts.expected_samples * passes_for_schedule(cell)
         hours = run * tokens_per_pass(cell) * rate / 3600
         cost.cells += 1
         cost.nfe += nfe
         cost.hours += hours
-        if is_generated(jobs.layout.store, cell):
-            cost.stored += 1
-        else:
-            cost.hours_left += hours
+        stored, lacking = held[cell.key]
+        cost.stored += not lacking
+        cost.hours_left += hours * lacking / (stored + lacking)
     return costs
 
 
@@ -72,13 +81,6 @@ def _passes(cell: Cell) -> float:
         # Such an order commits a token or more at every step.
         return min(most_passes(cell), most_passes(slowest))
     return most_passes(cell)
-
-
-def _passes_for_schedule(cell: Cell) -> float:
-    """An adaptive strategy's twin first runs the strategy itself, which takes time and is no part of its NFE."""
-    if not cell.strategy.is_twin or not cell.strategy.is_adaptive:
-        return 0
-    return most_passes(replace(cell, strategy=replace(cell.strategy, is_twin=False)))
 
 
 def store_bytes(jobs: Jobs, plan: Plan) -> float:

@@ -16,7 +16,7 @@ from care_eval.models.generators import block_size_of
 from care_eval.stages.failures import Failures
 from care_eval.stages.job import log
 from care_eval.store.locks import locked
-from care_eval.store.samples import FoundSteps, least_if_unmet, save_dial, save_steps, save_unmet, stored_steps
+from care_eval.store.samples import least_if_unmet, save_dial, save_steps, save_unmet, stored_steps
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.strategy import Dial
@@ -38,10 +38,9 @@ def find_steps(
     try_on: TryOn,
     before_waiting: Callable[[], None],
     failures: Failures,
-) -> list[FoundSteps]:
-    """Budgets that cannot be met are left out, and so are those of the `failures`."""
-    found = []
-    for cell in (cell for cell in shard.budget_cells if cell not in failures):
+) -> None:
+    """Stores a result for each of the job's budgets that has none, unless it is among the `failures`."""
+    for cell in (cell for cell in shard.searched if cell not in failures):
         with locked(store.lock(cell.key), cell.stem, before_waiting), failures.of(cell):
             if stored_steps(store, cell) is None and least_if_unmet(store, cell) is None:
                 if dial := cell.searched_dial:
@@ -49,8 +48,6 @@ def find_steps(
                 else:
                     pilot = _of_every_length(prompts) if cell.limit.unit == "flops" else prompts[:PILOT_SAMPLES]
                     _search_steps(cell, pilot, store, try_on)
-            found.append(stored_steps(store, cell))
-    return [each for each in found if each is not None]
 
 
 def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:

@@ -1,9 +1,11 @@
-"""Generating a shard's missing cells with one load of the model."""
+"""Assembling a shard's cells from stored samples, and generating the others with one load of the model."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +21,20 @@ from care_eval.stages.batches import ShardRun
 from care_eval.stages.failures import Failures
 from care_eval.stages.find_steps import COUNTS, find_steps
 from care_eval.stages.job import log
-from care_eval.stages.listings import list_samples
+from care_eval.stages.listings import failures_before, list_piece, list_samples
+from care_eval.stages.reuse import Lender
 from care_eval.store.hub import require_same_revisions
-from care_eval.store.locks import locked
+from care_eval.store.locks import locked, shared
 from care_eval.store.manifests import read_manifest
-from care_eval.store.samples import CellWriter, drop_pilot, is_stored, saved_rows
+from care_eval.store.samples import CellWriter, is_stored, known_cell, saved_rows
+from care_eval.study.bounds import TRACED_SAMPLES
 from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout, StorePaths
-from care_eval.study.shards import Shard
+from care_eval.study.shards import Piece, Shard
 from care_eval.tasks.prompts import Prompt, Prompts
 
-# Each cell in hand keeps a lock file open, and a process may be allowed as few as 256.
-_CELLS_IN_HAND = 200
+# Each cell in hand keeps a lock file open, or two in a piece, and a process may be allowed as few as 256.
+_OPEN_LOCKS = 200
 
 
 class LoadedModel:
@@ -66,77 +70,115 @@ def generate_shard(
     batch_size: int | None = None,
     cache_mb: int | None = None,
     failed: Mapping[str, str] | None = None,
+    piece: Piece | None = None,
 ) -> None:
-    """Generate the cells of a shard that the store lacks, and list them all in its manifest.
+    """Generate the samples of a shard that the store lacks, or a `piece` of that, and write the job's manifest.
 
     A cell that fails stops no other, and is raised at the end. `failed` has the causes, by key, of cells to leave out.
     """
-    store, failures = layout.store, Failures(failed)
-    prompts_file = read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0]
-    prompts = Prompts.load(prompts_file)
-    require_same_revisions(prompts_file, prompts.revisions, {"model": resolved_revision(shard.prompts.model, store)})
+    shard, store = replace(shard, piece=piece or shard.piece), layout.store
+    job = _Job(store, shard, Failures(failed), batch_size, cache_mb)
+    try:
+        job.estimate_likelihoods()
+        find_steps(shard, job.prompts.prompts, store, job.try_on, job.loaded.leave, job.failures)
+        if shard.stage != "search":
+            job.fill_cells()
+    finally:
+        job.loaded.leave()
 
-    longest = max(len(prompt.prefix_ids) for prompt in prompts.prompts)
-    loaded = LoadedModel(
-        lambda: load_generator(shard.prompts, store, longest, chat=False), shard.prompts.model.source is not None
-    )
-    counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
-    timing: dict[str, Any] = {}
-    pilots: dict[str, tuple[Cell, set[int]]] = {}
+    log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", job.counts)
+    items, details, lost = len(job.prompts.prompts), {**job.counts, **job.timing}, []
+    if shard.finishes_cells:
+        failures = failures_before(store, shard.piece) if shard.piece else job.failures
+        lost = list_samples(store, shard, manifest, items, failures, details)
+    else:
+        list_piece(store, shard, manifest, items, job.failures, details)
+    JobProgress("generate", shard.stem, 1).update(1)
+    Failures.raise_for(lost, among=len(shard.work))
 
-    def fill(writers: Sequence[CellWriter], pilot: Sequence[Prompt] = ()) -> None:
-        with loaded.model() as generator:
-            started = time.monotonic()
-            run = ShardRun(generator, shard, writers, prompts.prompts, failures, pilot)
-            counts.update(run.fill(batch_size, cache_mb))
-            seconds = timing.get("seconds", 0) + time.monotonic() - started
-            timing.update(seconds=seconds, device=generator.runtime["device"])
 
-    def try_on(cell: Cell, pilot: Sequence[Prompt], into: StorePaths) -> list[dict[str, Any]]:
-        # These samples are saved as any others, so a search resumes, and the cell that it finds is partly done.
-        pilots.setdefault(cell.key, (cell, set()))[1].update(prompt.prompt_id for prompt in pilot)
-        with ExitStack() as held:
-            writers = _take_in_hand([cell], into, prompts, held, loaded)
-            if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in pilot):
-                fill(writers, pilot)
+class _Job:
+    def __init__(
+        self, store: StorePaths, shard: Shard, failures: Failures, batch_size: int | None, cache_mb: int | None
+    ) -> None:
+        self._store, self._shard, self.failures, self._sizes = store, shard, failures, (batch_size, cache_mb)
+        file, model = read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0], shard.prompts.model
+        self.prompts = Prompts.load(file)
+        require_same_revisions(file, self.prompts.revisions, {"model": resolved_revision(model, store)})
+        self._lender = Lender(store, shard.prompts, self.prompts)
+        longest = max(len(prompt.prefix_ids) for prompt in self.prompts.prompts)
+        self.loaded = LoadedModel(
+            lambda: load_generator(shard.prompts, store, longest, chat=False), model.source is not None
+        )
+        self.counts: Counter[str] = Counter(cells_computed=0, nfe=0, passes_run=0)
+        self.timing: dict[str, Any] = {}
+
+    def estimate_likelihoods(self) -> None:
+        shard, estimate = self._shard, self._shard.prompts.corpus.info.estimate
+        if estimate and shard.likelihood_draws and shard.stage in ("whole", "piece"):
+            known = self._lender.likelihoods(shard.likelihood_draws)
+            estimate(shard, self.prompts, self._store, known, lambda: self.loaded.model(chat=False))
+
+    def try_on(self, cell: Cell, pilot: Sequence[Prompt], into: StorePaths) -> list[dict[str, Any]]:
+        """These samples are saved and kept as any others, so neither this search nor a later one repeats them."""
+        with self._in_hand([cell], into) as writers:
+            # A scratch store is for counts that the stored samples lack, so it borrows none of those.
+            self._fill(writers, pilot, borrows=into == self._store, is_pilot=True)
             rows = saved_rows(into, cell, COUNTS)
-        if cell in failures:
-            raise UserError(failures.entry(cell)["cause"])
+        if cell in self.failures:
+            raise UserError(self.failures.entry(cell)["cause"])
         return [rows[prompt.prompt_id] for prompt in pilot]
 
-    try:
-        if shard.likelihood_draws and (estimate := shard.prompts.corpus.info.estimate):
-            estimate(shard, prompts, store, lambda: loaded.model(chat=False))
-        found = find_steps(shard, prompts.prompts, store, try_on, loaded.leave, failures)
-        known = [*shard.cells, *(each.cell for each in found)]
-        cells = Shard.of(shard.prompts, known).cells
-        if not any(cell in failures for cell in shard.budget_cells):
-            for key in pilots.keys() - {cell.key for cell in cells}:
-                drop_pilot(store, *pilots[key])
-        missing = [cell for cell in cells if cell not in failures and not is_stored(store, cell, prompts.revisions)]
-        for start in range(0, len(missing), _CELLS_IN_HAND):
-            with ExitStack() as held:
-                writers = _take_in_hand(missing[start : start + _CELLS_IN_HAND], store, prompts, held, loaded)
-                if any(writer.lacks(prompt.prompt_id) for writer in writers for prompt in prompts.prompts):
-                    fill(writers)
-                for writer in (writer for writer in writers if writer.cell not in failures):
-                    writer.join([prompt.prompt_id for prompt in prompts.prompts])
-                    counts["cells_computed"] += 1
-    finally:
-        loaded.leave()
+    def fill_cells(self) -> None:
+        shard, store, revisions = self._shard, self._store, self.prompts.revisions
+        known = filter(None, (known_cell(store, cell) for cell in shard.work if cell not in self.failures))
+        cells = Shard.of(shard.prompts, list(known)).cells
+        missing = [cell for cell in cells if cell not in self.failures and not is_stored(store, cell, revisions)]
+        ids, at_once = [prompt.prompt_id for prompt in self.prompts.prompts], _OPEN_LOCKS // (2 if shard.piece else 1)
+        for start in range(0, len(missing), at_once):
+            with self._in_hand(missing[start : start + at_once], store) as writers:
+                self._fill(writers, prompts_of_job(shard, self.prompts.prompts))
+                for writer in writers if shard.finishes_cells else ():
+                    if not any(map(writer.lacks, ids)):
+                        writer.join(ids)
+                        self.counts["cells_computed"] += 1
 
-    log.info("%(cells_computed)d cells computed; %(passes_run)d passes run for an NFE of %(nfe)d.", counts)
-    lost = list_samples(store, shard, manifest, len(prompts.prompts), failures, {**counts, **timing})
-    JobProgress("generate", shard.stem, 1).update(1)
-    failures.raise_for(lost, among=len(shard.work))
+    def _fill(
+        self, writers: Sequence[CellWriter], wanted: Sequence[Prompt], borrows: bool = True, is_pilot: bool = False
+    ) -> None:
+        for writer in writers if borrows else ():
+            self._lender.lend(writer, wanted)
+        waiting = [prompt for prompt in wanted if any(writer.lacks(prompt.prompt_id) for writer in writers)]
+        if not waiting:
+            return
+        with self.loaded.model() as generator:
+            started, traced = time.monotonic(), self.prompts.prompts[:TRACED_SAMPLES]
+            run = ShardRun(generator, self._shard, writers, waiting, traced, self.failures, is_pilot)
+            self.counts.update(run.fill(*self._sizes))
+            seconds = self.timing.get("seconds", 0) + time.monotonic() - started
+            self.timing.update(seconds=seconds, device=generator.runtime["device"])
+
+    @contextmanager
+    def _in_hand(self, cells: Sequence[Cell], store: StorePaths) -> Iterator[list[CellWriter]]:
+        """Locks the cells, and gives those that no other run has finished meanwhile."""
+        piece, revisions = self._shard.piece, self.prompts.revisions
+        with ExitStack() as held:
+            # In one order for all jobs, so that two cannot wait for each other.
+            for cell in sorted(cells, key=lambda cell: cell.key):
+                name = cell.key
+                if piece and piece.stage == "piece":
+                    held.enter_context(shared(store.lock(cell.key), self.loaded.leave))
+                    name = f"{cell.key}-{piece.name}"
+                held.enter_context(locked(store.lock(name), cell.stem, self.loaded.leave))
+            yield [CellWriter(store, cell, revisions) for cell in cells if not is_stored(store, cell, revisions)]
 
 
-def _take_in_hand(
-    cells: Sequence[Cell], store: StorePaths, prompts: Prompts, held: ExitStack, loaded: LoadedModel
-) -> list[CellWriter]:
-    """Locks the cells, and gives those that no other run has finished meanwhile."""
-    # In one order for all jobs, so that two cannot wait for each other.
-    for cell in sorted(cells, key=lambda cell: cell.key):
-        held.enter_context(locked(store.lock(cell.key), cell.stem, loaded.leave))
-    revisions = prompts.revisions
-    return [CellWriter(store, cell, revisions) for cell in cells if not is_stored(store, cell, revisions)]
+def prompts_of_job(shard: Shard, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+    """A piece decodes prompts of similar lengths, and all pieces about as many tokens."""
+    if (piece := shard.piece) is None:
+        return prompts
+    if piece.stage != "piece":
+        return []
+    ranked = sorted(prompts, key=lambda prompt: len(prompt.prefix_ids))
+    ends = list(accumulate(len(prompt.prefix_ids) + shard.prompts.generate_tokens for prompt in ranked))
+    return [each for each, end in zip(ranked, ends, strict=True) if (end - 1) * piece.of // ends[-1] == piece.number]

@@ -12,13 +12,13 @@ from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.store.format1 import read_shard, shard_json
-from care_eval.store.manifests import read_manifest, write_manifest
-from care_eval.store.samples import is_generated, known_cell, least_if_unmet, stored_steps
+from care_eval.store.manifests import check_manifest, read_manifest, write_manifest
+from care_eval.store.samples import is_generated, known_cell, least_if_unmet, saved_files, stored_steps
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.layout import StorePaths
-from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.shards import Piece, ScoreShard, Shard
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
 from care_eval.tasks.prompts import Prompts
@@ -62,6 +62,36 @@ def list_samples(
     listed = {"shard": shard_json(resolved), "budgets": budgets, **details, **_if_any(failed=lost, unmet=unmet)}
     write_manifest(manifest, store, files, listed)
     return lost
+
+
+def list_piece(
+    store: StorePaths, shard: Shard, manifest: Path, items: int, failures: Failures, details: Mapping[str, Any]
+) -> None:
+    """The manifest of a search or a piece lists the files that hold its work, so it is done again if one is lost."""
+    is_search = shard.stage == "search"
+    work = shard.searched if is_search else shard.work
+    found = [(cell, known_cell(store, cell)) for cell in work if least_if_unmet(store, cell) is None]
+    lost = [failures.entry(cell, known) for cell, known in found if known is None or known in failures]
+    files = [store.budget(cell) for cell in work if cell.limit.is_budget]
+    resolved = Shard.of(shard.prompts, [known for _, known in found if known])
+    if not is_search:
+        files += [file for cell in resolved.cells for file in saved_files(store, cell)]
+        files += store.choices(shard.prompts, shard.likelihood_draws, items)
+    listed = {"shard": shard_json(resolved), **details, **_if_any(failed=lost)}
+    write_manifest(manifest, store, list(filter(Path.exists, files)), listed)
+
+
+def is_piece_done(store: StorePaths, manifest: Path) -> bool:
+    try:
+        return not check_manifest(manifest, store, trust_times=True)[1].get("failed")
+    except DamagedFile:
+        return False
+
+
+def failures_before(store: StorePaths, join: Piece) -> Failures:
+    """The causes that a split shard's other jobs have met. Its searches come last, so their causes count."""
+    manifests = filter(Path.exists, (store.manifest("generate", stem) for stem in join.after))
+    return Failures({failure["key"]: failure["cause"] for failure in failures_in(map(read_json, manifests))})
 
 
 def unmet_for(shard: ScoreShard, store: StorePaths) -> list[dict[str, Any]]:

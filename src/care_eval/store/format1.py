@@ -122,6 +122,11 @@ def stored_cell(settings: Mapping[str, Any]) -> Cell:
     return Cell(stored_prompts(settings), strategy, limit, axes, settings.get("strategy_version", 1))
 
 
+def stored_runtimes(provenance: Mapping[str, Any]) -> list[dict[str, str]]:
+    """What a cell or a part of one was made on. The parts of earlier releases name only one."""
+    return [provenance["runtime"]] if "runtime" in provenance else list(provenance["runtimes"])
+
+
 def capped(text: str) -> str:
     """Today's name for what a strategy meant at a budget before there were dials: its default, with capped steps."""
     strategy = parse_strategy(text)

@@ -1,6 +1,7 @@
 """Locks that die with their process."""
 
 import errno
+import fcntl
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,3 +49,17 @@ def locked(path: Path, what: str, before_waiting: Callable[[], None] | None = No
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def shared(path: Path, before_waiting: Callable[[], None]) -> Iterator[None]:
+    """Hold `path` together with others who share it, and apart from whoever has it `locked`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # filelock has no shared flock.
+    with path.open("a+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            before_waiting()
+            fcntl.flock(file, fcntl.LOCK_SH)
+        yield

@@ -1,7 +1,7 @@
 """A cell's files: its samples, which are saved a batch at a time, and what a job has found for its budget."""
 
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from care_eval.errors import UserError
 from care_eval.store.files import DamagedFile, is_whole, read_if_whole, read_json, read_table, write_json, write_table
-from care_eval.store.format1 import stored_settings
+from care_eval.store.format1 import stored_runtimes, stored_settings
 from care_eval.store.hub import require_same_revisions
-from care_eval.store.locks import locked, native_lock, take
+from care_eval.store.locks import locked
 from care_eval.study.cells import Cell, other_version
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL
 from care_eval.study.keys import digest
@@ -44,7 +44,7 @@ SAMPLE_SCHEMA = pa.schema(
 
 
 class CellWriter:
-    """Use under the cell's lock."""
+    """Saves samples as parts, by prompt. Use under the cell's lock, which may be shared until `join`."""
 
     def __init__(self, store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> None:
         if (version := other_version(cell)) is not None:
@@ -56,7 +56,7 @@ class CellWriter:
         for part in self._parts.glob("*.parquet"):
             stored = read_if_whole(part)
             if stored is None:
-                part.unlink()
+                part.unlink(missing_ok=True)
                 continue
             require_same_revisions(part, stored[1]["revisions"], revisions)
             self._saved.update(stored[0]["prompt_id"].to_pylist())
@@ -64,11 +64,11 @@ class CellWriter:
     def lacks(self, prompt_id: int) -> bool:
         return prompt_id not in self._saved
 
-    def save(self, rows: Sequence[Mapping[str, Any]], runtime: Mapping[str, str]) -> None:
+    def save(self, rows: Sequence[Mapping[str, Any]], *runtimes: Mapping[str, str]) -> None:
         ids = [row["prompt_id"] for row in rows]
-        table = pa.Table.from_pylist([{**self.cell.columns, **row} for row in rows], SAMPLE_SCHEMA)
+        table = pa.Table.from_pylist([{**row, **self.cell.columns} for row in rows], SAMPLE_SCHEMA)
         table = table.drop_columns([name for name in OPTIONAL if name not in self.cell.columns])
-        provenance = {"revisions": self._revisions, "runtime": runtime}
+        provenance = {"revisions": self._revisions, "runtimes": runtimes}
         write_table(self._parts / f"{digest(ids)}.parquet", table, provenance)
         self._saved.update(ids)
 
@@ -77,7 +77,7 @@ class CellWriter:
         parts = [read_table(part) for part in sorted(self._parts.glob("*.parquet"))]
         table = pa.concat_tables((rows for rows, _ in parts), promote_options="default")
         row_of = {prompt_id: row for row, prompt_id in enumerate(table["prompt_id"].to_pylist())}
-        runtimes = {digest(provenance["runtime"]): provenance["runtime"] for _, provenance in parts}
+        runtimes = {digest(runtime): runtime for _, provenance in parts for runtime in stored_runtimes(provenance)}
         write_table(
             self._path,
             table.take([row_of[prompt_id] for prompt_id in prompt_ids]).combine_chunks(),
@@ -95,22 +95,21 @@ def is_stored(store: StorePaths, cell: Cell, revisions: Mapping[str, str]) -> bo
     return stored is not None
 
 
+def saved_files(store: StorePaths, cell: Cell) -> list[Path]:
+    """The cell's file, or else the parts that it has so far."""
+    return [store.samples(cell)] if is_whole(store.samples(cell)) else sorted(store.parts(cell).glob("*.parquet"))
+
+
+def saved_tables(store: StorePaths, cell: Cell) -> Iterator[tuple[pa.Table, dict[str, Any]]]:
+    """The rows and the provenance of those of its `saved_files` that are undamaged."""
+    return filter(None, map(read_if_whole, saved_files(store, cell)))
+
+
 def saved_rows(store: StorePaths, cell: Cell, columns: Sequence[str]) -> dict[int, dict[str, Any]]:
-    """The samples that a cell has so far, whether it is whole or not, by their prompt's id. Use under its lock."""
-    whole = read_if_whole(store.samples(cell))
-    tables = [whole] if whole else filter(None, map(read_if_whole, store.parts(cell).glob("*.parquet")))
-    present = (table.select([c for c in ("prompt_id", *columns) if c in table.column_names]) for table, _ in tables)
+    """The samples that a cell has so far, whether it is whole or not, by their prompt's id."""
+    tables = (table for table, _ in saved_tables(store, cell))
+    present = (table.select([c for c in ("prompt_id", *columns) if c in table.column_names]) for table in tables)
     return {row["prompt_id"]: dict.fromkeys(columns) | row for table in present for row in table.to_pylist()}
-
-
-def drop_pilot(store: StorePaths, cell: Cell, prompt_ids: Collection[int]) -> None:
-    """Removes what a search tried in vain, unless another run has the cell in hand or has added to it."""
-    if take(lock := native_lock(store.lock(cell.key)), 0):
-        try:
-            if saved_rows(store, cell, ()).keys() <= {*prompt_ids}:
-                shutil.rmtree(store.parts(cell), ignore_errors=True)
-        finally:
-            lock.release()
 
 
 def read_scored_samples(store: StorePaths, file: str, scored_hash: str) -> pa.Table:

@@ -21,3 +21,5 @@ MIN_SEEDS = 3
 UNMASK_TEMPS = (0, 0.1, 0.25, 0.5)
 #: What `--tune` tries on texts, unless `--token_temp` is given.
 TUNED_TOKEN_TEMPS = (0.85, 1.0, 1.15)
+#: The protocol's token-stability and replacement-rate figures use a cell's first samples, up to so many.
+TRACED_SAMPLES = 10

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from care_eval.study import keys
 from care_eval.study.cells import Cell
@@ -13,15 +14,33 @@ from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode, PromptSet
 from care_eval.study.strategies import StrategyPlugin
 
 
+class Piece(Spec):
+    """What one of the jobs of a split shard does."""
+
+    #: It searches some of the budgets, decodes some of the prompts in every cell, or joins what was decoded.
+    stage: Literal["search", "piece", "join"]
+    #: Its place among the jobs of its stage, from 0.
+    number: int = 0
+    of: int = 1
+    #: The stems of the jobs that it waits for.
+    after: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}{self.number + 1}of{self.of}"
+
+
 @dataclass(frozen=True)
 class Shard:
-    """The cells that one job generates with one load of the model."""
+    """The cells that one job generates with one load of the model, unless it takes so long that it is split."""
 
     prompts: PromptSet
     #: Those by steps come first, and then those by a budget.
     work: tuple[Cell, ...] = ()
     #: This is above 0 for the one shard of its prompts that also estimates the likelihoods of their endings.
     likelihood_draws: int = 0
+    #: It is set for each job of a split shard. It is in no key.
+    piece: Piece | None = None
 
     @classmethod
     def of(cls, prompts: PromptSet, work: Sequence[Cell], likelihood_draws: int = 0) -> "Shard":
@@ -38,6 +57,31 @@ class Shard:
     def budget_cells(self) -> list[Cell]:
         return [cell for cell in self.work if cell.limit.is_budget]
 
+    @property
+    def stage(self) -> str:
+        return self.piece.stage if self.piece else "whole"
+
+    @property
+    def finishes_cells(self) -> bool:
+        """Whether this job writes the cells' files and the shard's manifest."""
+        return self.stage in ("whole", "join")
+
+    @property
+    def searched(self) -> list[Cell]:
+        """The budgets that this job searches. Neighbours stay together, since they try the same cells."""
+        cells = self.budget_cells
+        if self.piece is None:
+            return cells
+        own = (cell for place, cell in enumerate(cells) if place * self.piece.of // len(cells) == self.piece.number)
+        return list(own) if self.stage == "search" else []
+
+    @property
+    def loads_model(self) -> bool:
+        if self.stage == "search":
+            # Of the family `auto`, only the checkpoint's files tell whether it has blocks.
+            return self.prompts.model.family == "auto" or any(cell.needs_model for cell in self.searched)
+        return self.stage != "join"
+
     @cached_property
     def plugins(self) -> tuple[StrategyPlugin, ...]:
         used = (cell.strategy.plugin for cell in self.work)
@@ -46,7 +90,11 @@ class Shard:
     @cached_property
     def stem(self) -> str:
         temperatures = "_".join(sorted({f"{cell.axes['unmask_temp']:g}" for cell in self.work})[:4])
-        return f"{self.prompts.folder}/{slug(f'unmask{temperatures}_seed{self.prompts.seed}')}-{keys.shard_key(self)}"
+        name = f"{slug(f'unmask{temperatures}_seed{self.prompts.seed}')}-{keys.shard_key(self)}"
+        # All jobs of a shard end in its name, so a run knows those in Slurm's queue however they were split.
+        if self.piece is None or self.finishes_cells:
+            return f"{self.prompts.folder}/{name}"
+        return f"{self.prompts.folder}/{self.piece.name}/{name}"
 
 
 class Scoring(Spec):

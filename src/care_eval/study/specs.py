@@ -151,6 +151,10 @@ class PromptSet(Spec):
     def expected_samples(self) -> int:
         return min(self.samples, self.corpus.info.items or self.samples)
 
+    def with_samples(self, samples: int) -> "PromptSet":
+        # `model_copy` would keep the cached keys.
+        return PromptSet(**{name: getattr(self, name) for name in PromptSet.model_fields} | {"samples": samples})
+
     @property
     def declared_corrections(self) -> tuple[str, ...]:
         """Those that are known without the checkpoint's files."""

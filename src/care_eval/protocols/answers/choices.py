@@ -1,7 +1,7 @@
 """The likelihood of each of an item's endings, which no strategy changes, stored a few items at a time."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from care_eval.protocols.answers.items import Doc
 from care_eval.store.files import read_if_whole, write_table
 from care_eval.store.locks import locked
 from care_eval.study.layout import ITEMS_PER_FILE, StorePaths
-from care_eval.study.shards import Shard
+from care_eval.study.shards import Piece, Shard
 from care_eval.tasks.prompts import Prompt, Prompts
 
 if TYPE_CHECKING:
@@ -21,20 +21,27 @@ if TYPE_CHECKING:
 
 
 def estimate_likelihoods(
-    shard: Shard, prompts: Prompts, store: StorePaths, model: Callable[[], AbstractContextManager["Generator"]]
+    shard: Shard,
+    prompts: Prompts,
+    store: StorePaths,
+    known: Mapping[int, dict[str, Any]],
+    model: Callable[[], AbstractContextManager["Generator"]],
 ) -> None:
-    draws, seed = shard.likelihood_draws, shard.prompts.seed
+    """`known` has the rows, by prompt id, that need no model. The pieces of a split shard take the files in turn."""
+    draws, piece = shard.likelihood_draws, shard.piece or Piece(stage="piece")
     provenance = {"settings": shard.prompts.model_dump(mode="json") | {"draws": draws}, "revisions": prompts.revisions}
-    with locked(store.lock(f"choices-{shard.prompts.key}"), f"the endings of {shard.prompts.stem}"):
-        files = store.choices(shard.prompts, draws, len(prompts.prompts))
-        missing = {number: file for number, file in enumerate(files) if read_if_whole(file) is None}
-        if not missing:
-            return
+
+    def row(prompt: Prompt) -> dict[str, Any]:
+        if prompt.prompt_id in known:
+            return known[prompt.prompt_id]
         with model() as generator:
-            for number, file in missing.items():
+            return _likelihoods(generator, prompt, draws, shard.prompts.seed)
+
+    with locked(store.lock(f"choices-{shard.prompts.key}-{piece.name}"), f"the endings of {shard.prompts.stem}"):
+        for number, file in enumerate(store.choices(shard.prompts, draws, len(prompts.prompts))):
+            if number % piece.of == piece.number and read_if_whole(file) is None:
                 items = prompts.prompts[number * ITEMS_PER_FILE :][:ITEMS_PER_FILE]
-                rows = [_likelihoods(generator, prompt, draws, seed) for prompt in items]
-                write_table(file, pa.Table.from_pylist(rows), provenance)
+                write_table(file, pa.Table.from_pylist(list(map(row, items))), provenance)
 
 
 def _likelihoods(generator: "Generator", prompt: Prompt, draws: int, seed: int) -> dict[str, Any]:

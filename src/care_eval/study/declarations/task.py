@@ -104,7 +104,7 @@ class Task:
     takes_match: bool = False
     #: Where an answer ends under every template, since a base model goes on to make up the next question.
     stop: tuple[str, ...] = ()
-    #: (shard, prompts, store, model) stores the likelihoods of each item's endings, while the model is loaded.
+    #: (shard, prompts, store, known, model) stores the likelihoods of each item's endings, while the model is loaded.
     estimate: Function | None = None
     #: (shard, store) -> notes for all of a job's cells.
     caveats: Function | None = None
