@@ -21,7 +21,7 @@ from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.store.samples import is_generated
 from care_eval.study.cells import Cell
-from care_eval.study.config import Config, Grid, Study, Tuning
+from care_eval.study.config import Config, Grid, Resources, Study, Tuning
 from care_eval.study.fingerprints import absolute, require_unchanged
 from care_eval.study.layout import Layout
 from care_eval.study.specs import MetricPlugin, ModelSpec
@@ -39,7 +39,8 @@ def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
     grids = relocated(study.grids, [given], registry)
     larger = grown(grids, given, registry, study.tuning is not None)
     study = with_keys(study, keys | {"grids": _without_absent(grids, larger, config, registry)})
-    resources = config.resources.model_copy(update={"allow_cpu": options.allow_cpu or config.resources.allow_cpu})
+    changed = {key: value for key, value in options.keys_of(Resources).items() if value}
+    resources = config.resources.model_copy(update=changed)
     shared = {"resources": resources, "batch_size": options.batch_size or config.batch_size}
     config = config.model_copy(update={"studies": {STUDY: study}, **shared})
     plan = plan_study(config, STUDY, registry)

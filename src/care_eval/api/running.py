@@ -22,6 +22,7 @@ from care_eval.plugins.catalogue import ScoringPlugins
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, growing, last_study
 from care_eval.runner.launch import run_workflow
+from care_eval.stages.reuse import held_samples
 from care_eval.store.samples import is_generated
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Resources, Study, Tuning
@@ -121,8 +122,11 @@ def run_study(options: RunOptions) -> Layout:
 def describe_study(options: RunOptions) -> str:
     options, declared = apply_config(_consistent(options))
     _, plan, _ = _planned(options, declared)
-    missing = _missing_cells(plan, options.outputs)
+    held = held_samples(Layout(options.outputs).store, plan.work)
+    missing = [each for each in held.values() if each.lacking]
     lines = [f"{len(plan.work)} cells: {len(plan.work) - len(missing)} stored, {len(missing)} to generate."]
+    if stored := sum(each.stored for each in missing):
+        lines[0] += f" Those have {stored:,} of their samples, and lack {sum(each.lacking for each in missing):,}."
     if not plan.choosing:
         lines.append(f"Would write to {options.outputs} the tables {', '.join(plan.record.tables)}")
         lines.append(f"and the figures {', '.join(plan.record.figures)}.")
@@ -163,7 +167,7 @@ def _new_study(options: RunOptions, declared: ModelConfig | None) -> tuple[Confi
         keys["tuning"] = {"metric": None if options.tune is True else options.tune, **options.keys_of(Tuning)}
     grids = grids_of([portable(grid, registry) for grid in given], registry, bool(options.tune))
     study = Study(grids=tuple(grids), **keys)
-    resources = Resources(allow_cpu=options.allow_cpu)
+    resources = Resources(**options.keys_of(Resources))
     config = Config(studies={STUDY: study}, plugins=plugins, resources=resources, batch_size=options.batch_size)
     return config, plan_study(config, STUDY, registry), registry
 

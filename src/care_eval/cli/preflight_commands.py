@@ -68,6 +68,7 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
     rows = [[name, c.cells, c.stored, round(c.nfe), c.hours, c.hours_left, c.rate] for name, c in costs.items()]
     rows.append(["all", *(sum(column) for column in list(zip(*rows, strict=True))[1:-1]), ""])
     headers = ["model", "cells", "stored", "NFE", "GPU-hours", "left", "rate"]
+    generation = [jobs.demand(job) for job in jobs.generation(plan.record.name)]
     scoring = [jobs.demand(job) for job in plan.score_shards]
     models = [model for job in plan.score_shards for model in (job.prompts.model, *jobs.demand(job).models)]
     sizes = {model.source: model.memory_gb for model in models if model.on_hub}
@@ -76,13 +77,14 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
     if unknown:
         downloads += f" besides {unknown} of unknown size"
     lines = [
-        f"Study {plan.record.name}: {rows[-1][1]} cells, in {len(plan.shards)} generation "
+        f"Study {plan.record.name}: {rows[-1][1]} cells, in {len(generation)} generation "
         f"and {len(scoring)} scoring jobs.\n",
         tabulate(rows, headers, intfmt=",", floatfmt=".2f", disable_numparse=[0]),
         "\nNFE is counted over all samples; for an adaptive strategy or a plug-in it is about the most.\n"
         f"The stated rate is {jobs.config.resources.tokens_per_second:g} tokens a "
         f"second for a {RATED_GB} GB model, with no credit for passes that the cache saves.",
-        f"Scoring adds about {sum(demand.seconds for demand in scoring) / 3600:.2f} GPU-hours at that rate.",
+        f"At that rate the longest generation job takes up to {max(job.seconds for job in generation) / 3600:.2f} "
+        f"hours, and scoring adds about {sum(job.seconds for job in scoring if job.weights_gb) / 3600:.2f} GPU-hours.",
         f"Disk: about {store_bytes(jobs, plan) / 1e9:.2f} GB of results, and {downloads}.",
     ]
     if any(cell.searched_dial for cell in plan.work):

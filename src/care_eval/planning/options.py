@@ -199,6 +199,7 @@ class RunOptions(WorkflowOptions):
     generate_tokens: Annotated[Any, Option("N", Grid, "generate_tokens")] = None
     products: Annotated[Any, Option("NAME...", Study, "products")] = None
     batch_size: Annotated[Any, Option("N", Config, "batch_size")] = None
+    max_runtime_minutes: Annotated[Any, Option("N", Resources, "max_runtime_minutes")] = None
     allow_cpu: Annotated[Any, Option("", Resources, "allow_cpu")] = False
     #: Say what would be computed, and write nothing.
     dry_run: Annotated[bool, Option()] = False

@@ -19,7 +19,7 @@ def split(shard: Shard, resources: Resources) -> list[Shard]:
     searches = _fewest(shard, Piece(stage="search"), len(shard.budget_cells), resources)
     after_searches = Piece(stage="piece", after=tuple(job.stem for job in searches))
     pieces = _fewest(shard, after_searches, shard.prompts.expected_samples, resources)
-    join = Piece(stage="join", after=tuple(job.stem for job in (*pieces, *searches)))
+    join = Piece(stage="join", after=tuple(job.stem for job in (*searches, *pieces)))
     return [*searches, *pieces, replace(shard, piece=join)]
 
 

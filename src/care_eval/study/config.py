@@ -330,7 +330,7 @@ class Resources(Section):
     unknown_model_gb: Annotated[float, Field(gt=0)] = 16
     #: The slowest that the nodes are taken to read weights, which many jobs do at once.
     disk_mb_per_second: Annotated[float, Field(gt=0)] = 50
-    #: No job asks for more time, nor for more than its partition allows.
+    #: No job asks for more time, and generation that would need more is split into jobs that run side by side.
     max_runtime_minutes: Count = 1440
     #: Runs a large model on a machine without a GPU that is fit for it.
     allow_cpu: bool = False
@@ -358,7 +358,7 @@ class Config(Section):
     allow_code_execution: bool = False
     #: Lets an archive hold a path or a host that cannot be taken out of it.
     allow_named_archive: bool = False
-    #: How many prompts are decoded together. By default it is fitted to the memory. A change reruns nothing.
+    #: The most prompts that are decoded together. By default it is fitted to the memory. A change reruns nothing.
     batch_size: Count | None = None
     #: The memory for passes that cells share; 0 turns that off. By default it is fitted: on a CPU, 256 MB or half the
     #: size of the weights. A change reruns nothing.
