@@ -15,6 +15,7 @@ NAMES = (
     "demo",
     "tests",
     "generation",
+    "padding",
     "decoding",
     "samplers",
     "caches",

@@ -3,14 +3,16 @@ executor: slurm
 jobs: 50
 local-cores: 2
 
-# Your account and partition go here, and nowhere else. A key with large_ is for jobs that load 13 GB or more.
+# Your account and partition go here, and nowhere else. A key with large_ is for jobs that load 13 GB or more,
+# and one with cpu_ for those that load no network and so ask for no GPU.
 # default-resources:
 #   slurm_account: my-lab
 #   slurm_partition: gpu
+#   cpu_slurm_partition: cpu
 #   large_slurm_partition: big-gpu
 #   large_gpu_model: a100    # or, where GPUs are asked for by --gres: large_gres: gpu:a100:1
 
-# The canary and the timing jobs ask for what these do. A GPU in gres takes the place of this one.
+# For jobs with a network. The canary and the timing jobs ask for what these do. A GPU in gres takes the place of this one.
 set-resources:
   generate_shard:
     gpu: 1

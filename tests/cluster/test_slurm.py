@@ -117,13 +117,11 @@ def test_the_tables_equal_a_local_runs(on_slurm, tmp_path):
         pd.testing.assert_frame_equal(theirs, pd.read_parquet(table), check_exact=True)
 
 
-def test_the_canary_generation_and_scoring_get_one_gpu_and_nothing_else_is_submitted(on_slurm):
+def test_the_canary_generation_and_scoring_of_markov_get_no_gpu_and_nothing_else_is_submitted(on_slurm):
     submissions = on_slurm[2]
     assert submissions.rules[0] == "canary_job"
     assert sorted(submissions.rules[1:]) == ["generate_shard"] * 5 + ["score_shard"] * 2
-    for call in submissions.calls:
-        assert re.findall(r"--(?:gpus|gres)\S*", call) == ["--gpus=1"]
-        assert "--ntasks-per-gpu" not in call
+    assert not any(re.search("--gpus|--gres", call) for call in submissions.calls)
 
 
 def test_a_lora_and_a_block_model_go_from_web_pages_to_an_archive_once_the_nodes_can_use_their_gpus(
@@ -148,6 +146,9 @@ def test_a_lora_and_a_block_model_go_from_web_pages_to_an_archive_once_the_nodes
     output = clone.snakemake("archive", *PROFILES, env=with_cuda(offline))
     assert "flock" not in output
     assert sorted(submissions.rules[1:]) == ["canary_job", *["generate_shard"] * 2, *["score_shard"] * 2]
+    for call in submissions.calls:
+        assert re.findall(r"--(?:gpus|gres)\S*", call) == ["--gpus=1"]
+        assert "--ntasks-per-gpu" not in call
     results = tmp_path / "results"
     cells = pd.read_parquet(results / "test/tables/cells.parquet")
     assert (set(cells["model"]), set(cells["dtype"])) == ({"lora", "sdar"}, {"bfloat16"})
@@ -216,14 +217,25 @@ def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(t
     Clone(tmp_path, config).snakemake("generate", *PROFILES, "--profile", "site", env=environment)
     (samples,) = tmp_path.glob("results/store/samples/large*/**/*.parquet")
     assert read_table(samples)[1]["runtimes"][0]["device"] == NAME
-    assert all(len(re.findall("--gpus|--gres", call)) == 1 for call in submissions.calls)
-    asked = [re.search(r"-p (\w+) .*-t (\d+) .*--g\S*=(\S+)", call).groups() for call in submissions.calls]
+    assert all(len(re.findall("--gpus|--gres", call)) <= 1 for call in submissions.calls)
+    asked = [re.search(r"-p (\w+) .*-t (\d+) (?:.*--g\S*=(\S+))?", call).groups() for call in submissions.calls]
     assert sorted(zip(submissions.rules, [(partition, gpus) for partition, _, gpus in asked], strict=True)) == [
         (rule, place)
         for rule in ("canary_job", "generate_shard")
-        for place in (("big", "dummy-80gb:1"), ("main", "gpu:dummy:1"))
+        for place in (("big", "dummy-80gb:1"), ("main", None))
     ]
     assert max(int(minutes) for partition, minutes, _ in asked if partition == "big") == 12
+
+
+def test_a_split_shard_is_searched_decoded_and_joined_by_jobs_of_their_own(tmp_path, submissions):
+    grid = {"strategies": ["high_entropy"], "steps": None, "nfe": [8], "samples": 12}
+    resources = {"tokens_per_second": 0.01, "max_runtime_minutes": 30}
+    Clone(tmp_path, config_of({"resources": resources}, **grid)).snakemake(
+        "generate", *PROFILES, env=submissions.environment
+    )
+    assert submissions.rules == ["canary_job", *["generate_shard"] * 4]
+    whole = Study(tmp_path / "whole", **grid).generate()
+    pd.testing.assert_frame_equal(read_samples(tmp_path / "results/store"), whole.samples())
 
 
 def test_a_really_full_disk_stops_the_run_and_a_rerun_finishes(tmp_path):

@@ -51,18 +51,27 @@ def test_gpus_are_asked_for_once_and_in_a_form_that_the_plugin_takes(given, flag
     assert asks_for_gpu(request) == ("gpu" in flags)
 
 
-def test_gres_takes_the_place_of_the_profiles_gpu_in_every_rule_that_has_one(tmp_path):
-    clone = Clone(tmp_path, config_of(None, {"timing": True}, models=["llada-8b-base"], tasks=["openwebtext_prefix"]))
+def test_gres_takes_the_place_of_the_profiles_gpu_and_jobs_without_a_network_get_none(tmp_path):
+    # At this rate LLaDA's shard is split, and its join loads no network.
+    top, models = {"resources": {"tokens_per_second": 0.04}}, ["llada-8b-base", "markov"]
+    clone = Clone(tmp_path, config_of(top, {"timing": True}, models=models, tasks=["openwebtext_prefix"]))
     (tmp_path / "site").mkdir()
     site = {"default-resources": {"gres": "gpu:t4:1", "large_gres": "gpu:a100-80gb:1"}}
+    site["default-resources"] |= {"slurm_partition": "gpu", "constraint": "ampere", "cpu_slurm_partition": "cpu"}
     (tmp_path / "site/config.yaml").write_text(yaml.safe_dump(site))
     output = clone.snakemake("--dry-run", "--profile", "slurm", "--profile", "site")
-    asked = set()
+    asked = []
     for rule, resources in re.findall(r"rule (\w+):\n(?:    .*\n)*?    resources: (.*)", output):
         if rule in ("canary_job", "generate_shard", "time_cells", "score_shard"):
-            asked.add((rule, flags_of(dict(pair.split("=", 1) for pair in resources.split(", ")))))
+            request = dict(pair.split("=", 1) for pair in resources.split(", "))
+            request["gpu"] = int(request.get("gpu", 0))
+            asked.append((rule, flags_of(request)))
+            place = request["slurm_partition"], request.get("constraint")
+            assert place == (("gpu", "ampere") if flags_of(request) else ("cpu", None))
     small, large = "--gres=gpu:t4:1", "--gpus-per-node=a100-80gb:1"
-    assert asked == {
+    assert (asked.count(("generate_shard", large)), asked.count(("generate_shard", ""))) == (2, 2)
+    assert set(asked) == {
+        *((rule, "") for rule in ("canary_job", "generate_shard", "time_cells", "score_shard")),
         *(("canary_job", small), ("score_shard", small)),
         *((rule, large) for rule in ("canary_job", "generate_shard", "time_cells")),
     }

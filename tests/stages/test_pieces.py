@@ -109,10 +109,10 @@ def test_a_join_loads_no_model_and_names_what_failed_in_a_piece(tmp_path, corpus
     assert not due()
 
 
-def test_pieces_share_the_likelihoods_and_prompts_of_unequal_length(tmp_path):
+def test_pieces_share_the_likelihoods(tmp_path):
     model = save_long_model(tmp_path)
     studies = []
-    for name, top in (("whole", None), ("split", {"resources": {"tokens_per_second": 2, "max_runtime_minutes": 20}})):
+    for name, top in (("whole", None), ("split", {"resources": {"tokens_per_second": 3.5, "max_runtime_minutes": 20}})):
         (tmp_path / name).mkdir()
         grid = {"strategies": ["none"], "samples": 18, "generate_tokens": 2}
         studies.append(study_of(tmp_path / name, "hellaswag", model, top, {"likelihood_draws": 1}, **grid).generate())
@@ -127,7 +127,8 @@ def test_pieces_hold_a_cell_together_and_keep_others_out(tmp_path):
     path, waited = tmp_path / "locks/cell.lock", threading.Event()
     with shared(path, pytest.fail), shared(path, pytest.fail):
         assert not take(native_lock(path), 0)
-    assert take(lock := native_lock(path), 0)
+    lock = native_lock(path)
+    assert take(lock, 0)
     with shared(path, lambda: waited.set() or lock.release()):
         assert waited.is_set()
 

@@ -89,7 +89,7 @@ def is_piece_done(store: StorePaths, manifest: Path) -> bool:
 
 
 def failures_before(store: StorePaths, join: Piece) -> Failures:
-    """The causes that a split shard's other jobs have met. A search's counts before that of a piece, which only missed it."""
+    """The causes that a split shard's other jobs have met. A search knows why a budget failed, and a piece does not."""
     manifests = filter(Path.exists, (store.manifest("generate", stem) for stem in reversed(join.after)))
     return Failures({failure["key"]: failure["cause"] for failure in failures_in(map(read_json, manifests))})
 
