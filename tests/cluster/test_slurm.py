@@ -189,10 +189,16 @@ def test_a_job_outlives_pre_emption_and_a_lost_login_and_is_submitted_once(tmp_p
     with started(clone, submissions.environment, "generate") as workflow:
         (part,) = until(lambda: list(tmp_path.glob("results/store/parts/*/*.parquet")), workflow)
         (job,), saved = running_generation(), read_table(part)[0]["nfe"][0].as_py()
+        said = care_eval("status", cwd=tmp_path).stdout
+        assert said.startswith("results/test: running.") and "0 of 1 cells, 1 of 6 samples" in said
+        assert re.search(rf"Running:\n  generate markov/.*Slurm job {job}\n", said), said
         urgent = ["--partition=urgent", "--cpus-per-task=8", "--mem=100", "--output=/dev/null", "--wrap=true"]
         subprocess.run(["sbatch", *urgent], check=True)
         until(lambda: "Restarts=1" in subprocess.check_output(["scontrol", "show", "job", job], text=True), workflow)
         workflow.send_signal(signal.SIGHUP)
+    said = care_eval("status", cwd=tmp_path).stdout
+    assert "its workflow is gone, but the jobs below go on" in said and f"Slurm job {job}" in said, said
+    assert "snakemake --cores 2 generate --profile slurm" in said
     with started(clone, submissions.environment, "generate") as workflow:
         until(lambda: f"scancel {job}" in (tmp_path / "output").read_text(), workflow)
         # A file that the plug-in names would count for its results, and a plain folder does not.

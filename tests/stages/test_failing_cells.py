@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,9 @@ def test_a_failing_cell_is_named_the_rest_is_tabulated_and_a_rerun_tries_only_it
         assert "flaky on markov, sotu_prefix, steps 4, unmask_temp 0, token_temp 1, seed 42" in text
     cells = pd.read_parquet(out / "tables/cells.parquet")
     assert cells[["strategy", "steps"]].to_numpy().tolist() == [["none", 4], ["none", 8], ["flaky", 8]]
+    said = command("status", "--outputs", out)[1]
+    assert "ended with failures" in said and "line 13: ValueError: bug" in said and "3 of 4 cells" in said
+    assert "ValueError: bug" in Path(said.partition("Log: ")[2].splitlines()[0]).read_text()
     assert "PARTIAL" in command("compare", "flaky", "none", "--outputs", out, "--allow_unequal_nfe")[2]
 
     before = modification_times(out / "store/samples") | modification_times(out / "store/scores")
@@ -98,9 +102,10 @@ def test_a_failing_cell_is_named_the_rest_is_tabulated_and_a_rerun_tries_only_it
     assert (status, before.items() <= after.items(), len(after) - len(before)) == (0, True, 2)
     assert "PARTIAL" not in output + errors + (out / "tables/nfe_audit.md").read_text()
     assert "partial" not in pd.read_parquet(out / "tables/cells.parquet")
+    assert command("status", "--outputs", out)[1].startswith(f"{out}: finished.\n")
 
 
-def test_killed_jobs_of_either_stage_block_no_table(tmp_path):
+def test_killed_jobs_of_either_stage_block_no_table(tmp_path, command):
     top = {"plugins": [flaky(tmp_path, "os.kill(os.getpid(), 9)")], "shard_by": ["model", "task", "seed", "steps"]}
     config = config_of(top, {"products": ["cells"]}, strategies=["flaky"], steps=[4, 8], seeds=[1, 2])
     clone = Clone(tmp_path, config)
@@ -111,7 +116,9 @@ def test_killed_jobs_of_either_stage_block_no_table(tmp_path):
     assert cells[["steps", "seed", "partial"]].to_numpy().tolist() == [
         [8, 1, "PARTIAL: 3 cells failed and are left out."]
     ]
-    for text in (output, (tmp_path / "results/test/summary.txt").read_text()):
+    said = command("status", "--outputs", tmp_path / "results/test")[1]
+    assert "ended with failures" in said and f"cd {tmp_path} && snakemake --cores 2" in said
+    for text in (output, (tmp_path / "results/test/summary.txt").read_text(), said):
         assert "it was killed, ran out of memory or time" in text
         assert "steps 8, unmask_temp 0, token_temp 1, seed 2" in text
     planned = clone.snakemake("--dry-run", "--quiet", "rules").split()

@@ -37,6 +37,11 @@ def old(tmp_path, monkeypatch):
     return Layout(Path("outputs"))
 
 
+def test_its_status_is_finished(old, command):
+    said = command("status")[1]
+    assert said.startswith("outputs: finished"), said
+
+
 def test_every_stored_file_is_read_and_vouched_for(old):
     root = old.store.root
     manifests = set(root.glob("manifests/**/*.json"))

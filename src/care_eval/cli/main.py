@@ -23,6 +23,7 @@ with deferred_imports():
     from care_eval.cli.lm_eval_command import lm_eval_command
     from care_eval.cli.preflight_commands import doctor_command, plan_command
     from care_eval.cli.publishing_commands import bundle_command, paper_command, site_command, verify_command
+    from care_eval.cli.status_command import status_command
     from care_eval.cli.study_commands import evict_command, list_command, merge_command, metrics_command, run_command
     from care_eval.cli.text_commands import score_command, trace_command
 
@@ -54,6 +55,10 @@ def build_parser() -> Parser:
 
     summary = "generate, score and analyse every combination of the given models, strategies and settings"
     command("run", run_command, summary).options(RunOptions, seeds={"action": _Seeds}, flops={"type": float})
+
+    status = command("status", status_command, "say what is done, running, queued and failed, and when it will end")
+    status.add_argument("study", nargs="?", metavar="STUDY", help="a study of this clone (default: all that were run)")
+    status.flag("outputs", f"{_STUDY_FOLDER} (default: what was run in this folder)", "DIR", type=Path)
 
     summary = "continue one prompt here, and show each step's commits and remasks; stores nothing"
     trace = command("trace", trace_command, summary)

@@ -1,7 +1,6 @@
 """What happens before a run's first job, and after its last."""
 
 import atexit
-import json
 import os
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from care_eval.runner.run import SALVAGE_VARIABLE, Run
 from care_eval.runner.slurm import asks_for_gpu, requeue_preempted
 from care_eval.runner.warm import ON_DEVICE, topics_of, warm_process
 from care_eval.stages.failures import Failures, describe_failures, failures_in, partial_note
-from care_eval.stages.job import cause_file, files_of_log, is_log
+from care_eval.stages.job import NO_CAUSE, cause_file, files_of_log, is_log, save_cause, saved_cause
 from care_eval.stages.listings import generated_for, has_work, list_samples, list_scores
 from care_eval.stages.record import closing_words, mention_outdated, outdated_among, retire_products
 from care_eval.stages.score import current_score
@@ -38,10 +37,6 @@ with deferred_imports():
 
 _BEFORE_SCORING = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
 _MOST_CAUSES = 10
-_NO_CAUSE = (
-    "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm. If it could "
-    "not even import its code, the error is in Snakemake's own output."
-)
 
 
 def _naming_mistakes(hook: Callable[[Run], None]) -> Callable[[Run], None]:
@@ -52,6 +47,7 @@ def _naming_mistakes(hook: Callable[[Run], None]) -> Callable[[Run], None]:
             hook(run)
         except (UserError, OSError) as error:
             send_error(message := describe_error(error))
+            run.note(error=message)
             raise WorkflowError(message) from None
 
     return guarded
@@ -66,6 +62,9 @@ def before_first_job(run: Run) -> None:
     for job in due:
         stems[job.rule.name].add(job.wildcards_dict.get("stem"))
         _rescue_foreign_files(job)
+        for log in job.log:
+            cause_file(Path(log)).unlink(missing_ok=True)
+    run.note(rules=list(stems))
     if not run.uses_conda:
         _warm_up(run, stems)
     if not run.is_salvage:
@@ -119,6 +118,7 @@ def after_success(run: Run) -> None:
             print(f"\n{closing_words(layout, study, summary.read_text(encoding='utf-8'))}")
     if failed_cells:
         raise UserError(failed_cells)
+    run.note(succeeded=True)
 
 
 def _describe_failed_cells(run: Run) -> str:
@@ -143,7 +143,7 @@ def after_failure(run: Run) -> None:
         return
     for study in run.open_studies:
         mention_outdated(run.layout, study)
-    lines = [f"{_NO_CAUSE} See {job.log[0]}." if causes[job] == _NO_CAUSE else causes[job] for job in scheduler.failed]
+    lines = [f"{NO_CAUSE} See {job.log[0]}." if causes[job] == NO_CAUSE else causes[job] for job in scheduler.failed]
     lines = list(dict.fromkeys(lines))[:_MOST_CAUSES]
     # Where no cell is left for a table, the causes above say it all.
     has_table = any(job.rule.name == "cells" for job in run.workflow.dag.finished_jobs)
@@ -155,20 +155,18 @@ def after_failure(run: Run) -> None:
 def _causes_of_unfinished(run: Run) -> dict[Job, str]:
     """Each job has its own cause, or that of the first failed job that it waited for."""
     dag = run.workflow.dag
-    causes = {job: _take_cause(job) for job in run.workflow.scheduler.failed}
+    causes = {job: _cause_of(Path(job.log[0])) for job in run.workflow.scheduler.failed}
     for job in (job for level in dag.toposorted() for job in level if job not in causes):
         if behind := [causes[each] for each in dag.job_dependencies(job) if each in causes]:
             causes[job] = behind[0]
     return causes
 
 
-def _take_cause(job: Job) -> str:
-    file = cause_file(Path(job.log[0]))
-    if not file.exists():
-        return _NO_CAUSE
-    cause = json.loads(file.read_text() or "{}").get("error")
-    file.unlink()
-    return cause or _NO_CAUSE
+def _cause_of(log: Path) -> str:
+    """A job that could leave none gets one, or `status` would take it for interrupted."""
+    if not (cause := saved_cause(log)):
+        save_cause(log, cause := NO_CAUSE)
+    return cause
 
 
 def _salvage(run: Run, causes: Mapping[Job, str]) -> bool:

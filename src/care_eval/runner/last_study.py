@@ -41,6 +41,11 @@ def growing(outputs: Path) -> AbstractContextManager[None]:
     return locked(Layout(outputs).store.lock("growing"), str(outputs))
 
 
+def launched_study(outputs: Path) -> Config | None:
+    """The last study that was begun here, however far it got."""
+    return next((_read(outputs / name) for name in (_COPY, _LAST) if (outputs / name).is_file()), None)
+
+
 def _read(path: Path) -> Config:
     config = read_config_file(path)
     return config if _HAS_DIALS.encode() in path.read_bytes() else before_dials(config)

@@ -1,6 +1,5 @@
 """Running the Snakefile on a study that a command wrote, with progress bars in the place of its output."""
 
-import json
 import os
 import re
 import signal
@@ -13,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import psutil
 import yaml
@@ -29,9 +28,11 @@ from rich.progress import (
 
 from care_eval.errors import UserError
 from care_eval.events import EVENTS_VARIABLE
+from care_eval.journal import json_lines
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.options import WorkflowOptions
 from care_eval.records import print_note
+from care_eval.runner.last_run import command_journal
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, begin_study, end_study
 from care_eval.runner.slurm import wait_for_earlier_jobs
 from care_eval.runner.warm import NETWORKS, TOPICS, topics_of, warm_process
@@ -79,7 +80,7 @@ def run_workflow(config: Config, options: WorkflowOptions) -> Layout:
     layout.logs.mkdir(exist_ok=True)
     log = layout.logs / "snakemake.log"
 
-    with locked(folder / "lock", str(options.outputs)):
+    with locked(folder / "lock", str(options.outputs)), command_journal(layout):
         # What a killed run left running reads the config and writes the log that are about to be replaced.
         with locked(layout.study_lock(STUDY), str(options.outputs)):
             if options.profile:
@@ -235,7 +236,7 @@ def _watch(workflow: "subprocess.Popen[bytes]", events: Path, noted: Callable[[s
             with suppress(subprocess.TimeoutExpired):
                 workflow.wait(0.2)
             *lines, unread = (unread + file.read()).split(b"\n")
-            for event in _parsed(lines):
+            for event in json_lines(lines):
                 if "error" in event:
                     errors.append(event["error"])
                 elif "note" in event:
@@ -255,10 +256,3 @@ def _watch(workflow: "subprocess.Popen[bytes]", events: Path, noted: Callable[[s
                 console.print(progress.get_renderable())
                 shown = time.monotonic()
     return errors
-
-
-def _parsed(lines: list[bytes]) -> Iterator[dict[str, Any]]:
-    for line in lines:
-        # Appends from several nodes can garble a line on a network file system.
-        with suppress(ValueError):
-            yield json.loads(line)

@@ -6,17 +6,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from snakemake.exceptions import WorkflowError
 
 from care_eval.errors import UserError, describe_error
 from care_eval.events import announce, send_totals
+from care_eval.journal import Journal
 from care_eval.planning.config_file import merged_configs
 from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.runner.canary import plan_canaries
+from care_eval.runner.last_run import workflow_journal
 from care_eval.runner.nodes import Nodes
 from care_eval.runner.slurm import wait_for_earlier_jobs
 from care_eval.runner.warm import WARM_VARIABLE
@@ -52,6 +54,7 @@ class Run:
         self.obstacles: list[str] = []
         #: The locks and the warm process, which last as long as the run.
         self.held = ExitStack()
+        self._journals: list[Journal] = []
         os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
         given = workflow.config_settings
         try:
@@ -103,11 +106,20 @@ class Run:
         self.held.close()
         for name in sorted(self.open_studies):
             self.held.enter_context(locked(self.layout.study_lock(name), f"the study {name}"))
-        if self.workflow.non_local_exec:
+        on_cluster = self.workflow.non_local_exec
+        typed_in = os.environ.get("PWD") if self.workflow.overwrite_workdir else None
+        journals = (workflow_journal(self.jobs, name, on_cluster, typed_in) for name in self.open_studies)
+        self._journals = list(map(self.held.enter_context, journals))
+        if on_cluster:
             canaries = plan_canaries(self.jobs, study, self.nodes.placement).values()
             stems = [job.stem for job in self.jobs.plan(study).jobs] + [job.stem for job in canaries]
             wait_for_earlier_jobs(Path.cwd(), stems)
         self.workflow.iocache.clear()
+
+    def note(self, **facts: Any) -> None:
+        """Tells `care-eval status`."""
+        for journal in self._journals:
+            journal.note(**facts)
 
     def _force_stale_files(self, study: str) -> None:
         forced = self.workflow.dag.forcefiles

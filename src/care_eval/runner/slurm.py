@@ -1,5 +1,6 @@
 """What the workflow asks Slurm, besides what Snakemake's executor does, and how it spells a request for GPUs."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from care_eval.errors import UserError
 
@@ -23,23 +24,34 @@ _PLAIN_TYPE = re.compile(r"[\w.]*", re.ASCII)
 _PER_NODE = "--gpus-per-node"
 
 
-def _own_jobs(folder: Path, states: str | None = None) -> dict[str, str]:
-    """The comments, by id, of the jobs that a workflow in `folder` has submitted; by default the unfinished ones."""
+class SlurmJob(NamedTuple):
+    id: str
+    state: str
+    #: Why it waits, and when Slurm expects it to start, which is N/A if it cannot tell.
+    reason: str
+    start: str
+    #: Snakemake's, as in rule_RULE_wildcards_STEM, with _ for each slash of the stem.
+    comment: str
+
+    @property
+    def has_node(self) -> bool:
+        return self.state in ("RUNNING", "CONFIGURING", "COMPLETING")
+
+
+def own_jobs(folder: Path, states: str | None = None, seconds: float = _SECONDS_TO_ANSWER) -> dict[str, SlurmJob]:
+    """By id, the jobs that a workflow in `folder` has submitted; by default the unfinished ones."""
     if shutil.which("squeue") is None:
         return {}
-    listing = _ask("squeue", "--me", "--all", "--format=%i|%k|%Z", *([f"--states={states}"] if states else []))
-    rows = (row for line in listing if len(row := line.split("|", 2)) == 3)
-    return {
-        id: comment
-        for id, comment, place in rows
-        if comment.startswith("rule_") and Path(place).resolve() == folder.resolve()
-    }
+    flags = "--me", "--all", "--format=%i|%T|%r|%S|%k|%Z", *([f"--states={states}"] if states else [])
+    rows = (row for line in _ask("squeue", *flags, seconds=seconds) if len(row := line.split("|", 5)) == 6)
+    jobs = (SlurmJob(*fields) for *fields, place in rows if Path(place).resolve() == folder.resolve())
+    return {job.id: job for job in jobs if job.comment.startswith("rule_")}
 
 
 def wait_for_earlier_jobs(folder: Path, stems: Collection[str] | None = None) -> None:
     """Jobs outlive a workflow whose login was lost. They keep their place in the queue, and are not sent again."""
     names, pause = tuple(stem.rpartition("/")[2] for stem in stems or ()), 1.0
-    while ids := [id for id, comment in _own_jobs(folder).items() if stems is None or comment.endswith(names)]:
+    while ids := [id for id, job in own_jobs(folder).items() if stems is None or job.comment.endswith(names)]:
         if pause == 1:
             notice = f"Waiting for {len(ids)} jobs that an earlier run left in the queue, and then going on."
             print(notice, f"To give them up: scancel {' '.join(ids)}", file=sys.stderr, flush=True)
@@ -54,10 +66,10 @@ def requeue_preempted(folder: Path, seconds_between: float) -> None:
         while True:
             time.sleep(seconds_between)
             with suppress(UserError):
-                for id in _own_jobs(folder, "PREEMPTED").keys() - {*earlier}:
+                for id in own_jobs(folder, "PREEMPTED").keys() - {*earlier}:
                     subprocess.run(["scontrol", "requeue", id], capture_output=True, check=False)
 
-    threading.Thread(target=keep_requeueing, args=[_own_jobs(folder, "PREEMPTED")], daemon=True).start()
+    threading.Thread(target=keep_requeueing, args=[own_jobs(folder, "PREEMPTED")], daemon=True).start()
 
 
 @cache
@@ -77,12 +89,14 @@ def time_limit(partitions: str | None) -> int | None:
     return None
 
 
-def _ask(program: str, *arguments: str) -> list[str]:
+def _ask(program: str, *arguments: str, seconds: float = _SECONDS_TO_ANSWER) -> list[str]:
+    # With variables such as SQUEUE_PARTITION, a user's own defaults would hide jobs.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(f"{program.upper()}_")}
     try:
         command = [program, "--noheader", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
-        raise UserError(f"{program} gave no answer in {_SECONDS_TO_ANSWER} s. Run again when Slurm is back.") from None
+        raise UserError(f"{program} gave no answer in {seconds} s. Run again when Slurm is back.") from None
     if done.returncode:
         raise UserError(f"{program} failed: {' '.join(done.stderr.split())}. Run again when Slurm is back.")
     return done.stdout.splitlines()

@@ -8,6 +8,7 @@ from typing import Any
 
 from care_eval.deferred import deferred_imports
 from care_eval.errors import SetupError, describe_error
+from care_eval.events import note_in_journal
 from care_eval.stages.job import CellsFailed, GpuLost, log
 from care_eval.study.cells import Cell
 
@@ -40,6 +41,7 @@ class Failures:
                 raise
             log.exception("%s failed.", cell)
             self._causes[cell.key] = cause = describe_error(error)
+            note_in_journal(failed=self.entry(cell))
             if _gpu_is_lost():
                 raise GpuLost(f"{cell}: {cause}", self._causes) from error
 

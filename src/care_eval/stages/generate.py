@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from care_eval.errors import UserError
-from care_eval.events import JobProgress
+from care_eval.events import send_progress
 from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.generators import Generator, load_generator
@@ -93,7 +93,7 @@ def generate_shard(
         lost = list_samples(store, shard, manifest, items, failures, details)
     else:
         list_piece(store, shard, manifest, items, job.failures, details)
-    JobProgress("generate", shard.stem, 1).update(1)
+    send_progress("generate", shard.stem, 1)
     Failures.raise_for(lost, among=len(shard.work))
 
 

@@ -19,13 +19,18 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import SetupError, UserError, describe_error
-from care_eval.events import send_error, send_progress
+from care_eval.events import job_journal, send_error, send_progress
 from care_eval.plugins.watch import noting_reads
 from care_eval.study.layout import Layout
 
-# This is how a log, the cause of a failure, a benchmark, a file of events and Snakemake's output begin.
+# This is how a log, the cause of a failure, a benchmark, a journal, events and Snakemake's output begin.
 _LOG_START = re.compile(
-    rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|totals|stage)": |s\th:m:s\t|Using .*profiles/default '
+    rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|totals|stage|started)": |s\th:m:s\t'
+    rb"|Using .*profiles/default "
+)
+NO_CAUSE = (
+    "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm. If it could "
+    "not even import its code, the error is in Snakemake's own output."
 )
 _BLOCKS_PER_MB = 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -74,7 +79,7 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         keep_freed_memory()
         benchmark = _benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
         layout = Layout(Path(outputs) if outputs else None)
-        with benchmark, _unattended(log_path), noting_reads(layout.store):
+        with job_journal(journal_file(log_path)), benchmark, _unattended(log_path), noting_reads(layout.store):
             work(layout, **arguments)
         if "record" in arguments:
             send_progress("report", str(log_path), 1)
@@ -103,8 +108,23 @@ def _unattended(log_path: Path) -> Iterator[None]:
 
 
 def cause_file(log_path: Path) -> Path:
-    """Where a job that fails leaves its cause, for the workflow to name."""
+    """Where a job that fails leaves its cause, for the workflow and `care-eval status` to name."""
     return log_path.with_suffix(".error")
+
+
+def save_cause(log_path: Path, cause: str) -> None:
+    with suppress(OSError):
+        cause_file(log_path).write_text(json.dumps({"error": cause}))
+
+
+def saved_cause(log_path: Path) -> str | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads(cause_file(log_path).read_bytes())["error"])
+    return None
+
+
+def journal_file(log_path: Path) -> Path:
+    return log_path.with_suffix(".jsonl")
 
 
 def _benchmark_file(log_path: Path) -> Path:
@@ -112,7 +132,7 @@ def _benchmark_file(log_path: Path) -> Path:
 
 
 def files_of_log(log_path: Path) -> list[Path]:
-    return [log_path, cause_file(log_path), _benchmark_file(log_path)]
+    return [log_path, cause_file(log_path), journal_file(log_path), _benchmark_file(log_path)]
 
 
 def start_log(path: Path) -> None:
@@ -134,8 +154,7 @@ def _end_with(error: Exception, log_path: Path) -> None:
     if isinstance(error, CellsFailed) and error.others_finished:
         return
     send_error(message)
-    with suppress(OSError):
-        cause_file(log_path).write_text(json.dumps({"error": message}))
+    save_cause(log_path, message)
     if not isinstance(error, UserError | OSError):
         raise error
     sys.exit(2)

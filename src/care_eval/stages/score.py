@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from care_eval.analysis.groups import is_text
-from care_eval.events import JobProgress
+from care_eval.events import JobProgress, send_progress
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import resolved_revision
@@ -50,7 +50,7 @@ def score_shard(
     caveats = shard.prompts.corpus.info.caveats
     provenances: dict[str, dict[str, Any]] = {}
     notes = caveats(shard, store) if caveats else []
-    scorer, progress, scored = CellScorer(shard, store, scorers, notes), JobProgress("score", shard.stem, len(cells)), 0
+    scorer, scored = CellScorer(shard, store, scorers, notes), 0
 
     def score(cell: Cell) -> dict[str, Any]:
         samples, provenance = read_table(store.samples(cell))
@@ -78,17 +78,21 @@ def score_shard(
 
     networks = bool(scoring.networks)
     with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(needed=networks):
-        for number, cell in enumerate(cells, start=1):
+        for cell in cells:
             if (stored := current_score(store, cell, scoring)) is not None:
                 require_same_revisions(store.scores(cell, scoring), stored["revisions"], revisions)
                 provenances[cell.key] = stored
-            elif cell not in failures:
-                with failures.of(cell):
-                    provenances[cell.key] = score(cell)
-                    scored += 1
+        # Stored scores take no time, and would make the others seem quick.
+        due = [cell for cell in cells if cell.key not in provenances and cell not in failures]
+        progress = JobProgress("score", shard.stem, len(due))
+        for number, cell in enumerate(due, start=1):
+            with failures.of(cell):
+                provenances[cell.key] = score(cell)
+                scored += 1
             progress.update(number)
         decoys = score_decoys(store.decoys(shard.prompts, scoring)) if shard.has_decoys and provenances else []
 
+    send_progress("score", shard.stem, 1)
     log.info("%d of %d cells scored.", scored, len(cells))
     lost = list_scores(store, shard, manifest, provenances, failures, {"cells_scored": scored, "notes": notes}, decoys)
     failures.raise_for(lost, among=len(cells))

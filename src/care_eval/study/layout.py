@@ -117,6 +117,10 @@ class Layout:
     def study_logs(self, study: str) -> Path:
         return self.logs / "study" if self.outputs else self.logs / "studies" / study
 
+    def journal(self, study: str, of: str) -> Path:
+        """That of the study's last `workflow`, or of the `command` that started it."""
+        return self.study_logs(study) / f"last-{of}.jsonl"
+
     def record(self, study: str, key: str) -> Path:
         return self.results(study) / "provenance" / f"study-{key}.json"
 

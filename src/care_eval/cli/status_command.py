@@ -1,0 +1,233 @@
+"""`care-eval status`: where each study stands, in words."""
+
+import os
+import time
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import chdir
+from datetime import datetime
+from pathlib import Path
+from textwrap import indent
+
+from tabulate import tabulate
+
+from care_eval.cli.parsing import printable
+from care_eval.errors import UserError
+from care_eval.planning.options import DEFAULT_OUTPUTS
+from care_eval.runner.changed_plugins import changed_plugins, planned_plugins, plugins_of_tables
+from care_eval.runner.forecast import forecast, own_seconds_left
+from care_eval.runner.last_run import configured_outputs, last_run
+from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER
+from care_eval.runner.launch import from_here
+from care_eval.runner.status import JobStatus, StudyStatus
+from care_eval.stages.failures import describe_failures
+from care_eval.study.layout import Layout
+
+_STATES = ("running", "queued", "waiting", "failed")
+_WORK = {"generate": "generation", "score": "scoring"}
+_UNTIMED = {"fetch": "downloads", "time": "timing"}
+_MOST_JOBS = 10
+
+
+def status_command(arguments: Namespace) -> None:
+    here, texts = Path.cwd(), []
+    for layout, study in _studies(arguments.outputs, arguments.study):
+        run = last_run(layout, study)
+        command = run.command
+        with chdir(run.folder if run.folder.is_dir() else here):
+            lines = _Printout(StudyStatus(run), here).lines(command)
+            texts.append("\n".join(printable(line) for each in lines for line in each.split("\n")))
+    print("\n\n\n".join(texts))
+
+
+def _studies(outputs: Path | None, study: str | None) -> list[tuple[Layout, str]]:
+    if outputs is not None and study is not None:
+        raise UserError("Give a STUDY or --outputs, and not both.")
+    if outputs is not None:
+        return [(Layout.around(outputs), outputs.resolve().name)]
+    if configured := configured_outputs():
+        return [(Layout(configured), study or STUDY)]
+    if study:
+        return [(Layout(), study)]
+    found = [(Layout(), logs.name) for logs in sorted(Layout().study_logs("").glob("*/"))]
+    found += [(Layout(folder), STUDY) for folder in (Path(), DEFAULT_OUTPUTS) if (folder / WORKFLOW_FOLDER).is_dir()]
+    if not found:
+        raise UserError("No run has begun in this folder. Give --outputs the folder of a run, or a clone's STUDY.")
+    return found
+
+
+class _Printout:
+    def __init__(self, study: StudyStatus, here: Path) -> None:
+        self._study, self._run, self._here = study, study.run, here
+        self._active = [job for job in study.of_jobs if job.state in ("running", "queued")]
+        self._failed = [job for job in study.of_jobs if job.failures or job.cause]
+        self._error = None if self._run.is_alive else self._run.facts.get("error")
+        # Only an earlier release leaves no journal.
+        is_whole = all(study.products.values()) or (not self._run.started and study.is_tabulated)
+        self._is_finished = is_whole and not (self._run.is_alive or self._active or self._failed or self._error)
+
+    def lines(self, command: str) -> Iterator[str]:
+        study = self._study
+        yield f"{self._path(study.layout.results(self._run.study))}: {self._state()}"
+        if self._run.is_alive or self._active:
+            yield self._end()
+        if study.slurm_fault:
+            yield f"Slurm's jobs may be missing below, since {study.slurm_fault}"
+        yield f"\n{self._table()}"
+        for state in ("running", "queued"):
+            if jobs := [job for job in self._active if job.state == state]:
+                yield f"\n{state.capitalize()}:"
+                yield from map(self._job_line, jobs[:_MOST_JOBS])
+                yield from [f"  and {len(jobs) - _MOST_JOBS:,} more"] if len(jobs) > _MOST_JOBS else []
+        yield from self._failures()
+        yield from self._changes()
+        if not (self._run.is_alive or self._is_finished):
+            yield f"\n{self._way_on(command)}"
+
+    def _state(self) -> str:
+        study, facts = self._study, self._run.facts
+        began = f"on {facts['host']} at {_clock(self._run.started)}" if "host" in facts else ""
+        if self._run.is_alive:
+            return f"running. It began {began}."
+        if self._active:
+            return "its workflow is gone, but the jobs below go on. No others will follow."
+        if self._is_finished:
+            if not all(study.products.values()):
+                return (
+                    "finished by an earlier release. A new run would add what is lacking below, and generate nothing."
+                )
+            is_stored = len(study.scored) == len(study.plan.work)
+            return "finished." if is_stored else "finished, but the store lacks cells that its tables rest on."
+        how = "ended with failures" if self._error or self._failed else "not running, and not finished"
+        if began:
+            return f"{how}. Its last run began {began}."
+        if study.layout.summary(self._run.study).exists() and not self._failed:
+            return "not running. Its tables are out of date, since its config, a plug-in or care-eval has changed."
+        return f"{how}."
+
+    def _end(self) -> str:
+        study, found = self._study, forecast(self._study)
+        left = {job.stage for job in study.of_jobs if job.state in ("running", "queued", "waiting")}
+        if found is None:
+            return "No generation or scoring is left. The time of its other jobs is not estimated."
+        end = f"in {_duration(found.seconds)}, at {_clock(time.time() + found.seconds)}"
+        pace = f"with {found.at_a_time} {'job' if found.at_a_time == 1 else 'jobs'} at a time"
+        not_begun = [
+            job
+            for job in study.of_jobs
+            if job.state == "queued" or (job.state == "waiting" and self._run.is_alive and job.job)
+        ]
+        if any(job.slurm or self._run.facts.get("on_cluster") for job in not_begun):
+            text = f"Its end is unknown, as is the wait in Slurm's queue. Without that, and {pace}, it ends {end}."
+        else:
+            text = f"It ends {end}, {pace}."
+        guessed = sum(found.estimated.values())
+        if not found.measured and guessed:
+            text += "\nThat is only the plan's estimate, since no job has measured its speed yet."
+        elif guessed:
+            share, stages = guessed / (guessed + sum(found.measured.values())), map(_WORK.__getitem__, found.estimated)
+            text += f"\nThat is {1 - share:.0%} by the measured speed, and the rest by the plan's estimate"
+            text += f" of {' and '.join(stages)}."
+        else:
+            text += "\nThat is by the measured speed."
+        later = [name for stage, name in _UNTIMED.items() if stage in left]
+        later += ["the winners of its tuning"] if study.plan.choosing else []
+        return f"{text} Not counted: {', '.join([*later, 'tables and figures'])}." if self._run.is_alive else text
+
+    def _table(self) -> str:
+        study, cells = self._study, len(self._study.plan.work)
+        stored, lacking = map(sum, zip(*study.held.values(), strict=True))
+        of_cells = f"of {cells:,} {'trials' if study.plan.choosing else 'cells'}"
+        done = {
+            "generate": f"{len(study.generated):,} {of_cells}, {stored:,} of {stored + lacking:,} samples",
+            "score": f"{len(study.scored):,} {of_cells}",
+            "report": f"{sum(study.products.values())} of {len(study.products)} tables, figures and summary",
+        }
+        counts = Counter((job.stage, job.state) for job in study.of_jobs)
+        rows = [[stage, text, *(counts[stage, state] or "" for state in _STATES)] for stage, text in done.items()]
+        shown = 2 if self._is_finished else None
+        headers = ["stage", "done", f"jobs {_STATES[0]}", *_STATES[1:]]
+        return tabulate(
+            [row[:shown] for row in rows],
+            headers[:shown],
+            "plain",
+            colalign=["left", "left", *["right"] * len(_STATES)][:shown],
+        )
+
+    def _job_line(self, job: JobStatus) -> str:
+        details, facts = [], job.journal.facts
+        if (seconds := own_seconds_left(job)) is not None:
+            details.append(f"{facts['done'] / facts['total']:.0%}, {_duration(seconds)} left")
+        elif job.journal.is_alive:
+            details.append(f"since {_clock(facts.get('started', time.time()))}")
+        if slurm := job.slurm:
+            details.append(f"Slurm job {slurm.id}")
+            if job.state == "queued":
+                details.append(f"{slurm.state.lower()} ({slurm.reason})")
+                details.append(
+                    "start unknown" if slurm.start == "N/A" else f"Slurm expects it to start at {slurm.start}"
+                )
+        return f"  {job.stage} {job.name}: {', '.join(details)}"
+
+    def _failures(self) -> Iterator[str]:
+        # A later job's manifest repeats the failures that it had to do without.
+        cells, logs, seen = [], defaultdict(list), set()
+        for job in self._failed:
+            own = [failure for failure in job.failures if failure["key"] not in seen]
+            seen.update(failure["key"] for failure in own)
+            cells += own
+            for cause in dict.fromkeys([job.cause] if job.cause else [failure["cause"] for failure in own]):
+                logs[cause].append(job.log)
+        if logs or self._error:
+            yield "\nFailed:"
+        for cause, files in list(logs.items())[:_MOST_JOBS]:
+            text = describe_failures([failure for failure in cells if failure["cause"] == cause]) or cause
+            more = f", and {len(files) - 1:,} more" if len(files) > 1 else ""
+            yield indent(f"{self._paths_in(text)}\n  Log: {self._path(files[0])}{more}", "  ")
+        if len(logs) > _MOST_JOBS:
+            yield f"  and {len(logs) - _MOST_JOBS:,} more causes"
+        if self._error and not logs:
+            yield indent(self._paths_in(self._error), "  ")
+
+    def _changes(self) -> Iterator[str]:
+        study, plugins = self._study, planned_plugins(self._study.plan)
+        # Without a journal, a clone's study was planned just now, with today's plug-ins.
+        if "config" not in self._run.facts and not study.layout.outputs:
+            plugins = plugins_of_tables(study.layout, self._run.study)
+        for (name, file), fault in changed_plugins(plugins, study.layout).items():
+            plugin = f"\nThe plug-in {name} in {self._path(Path(file))}"
+            if fault:
+                yield f"{plugin} cannot be checked against its results: {fault}"
+            elif self._run.is_alive:
+                yield f"{plugin} has changed since this run began. Restore it, or jobs that load it from now on fail."
+            else:
+                yield f"{plugin} has changed since its results. They are kept, and a new run makes new ones."
+
+    def _way_on(self, command: str) -> str:
+        if self._run.folder.name != WORKFLOW_FOLDER and (self._run.succeeded or not command):
+            return f"To build the rest, give Snakemake the target {self._run.study}."
+        step = f"run again:\n  {command}" if command else "repeat the command or the call that began it."
+        return (
+            f"What is stored is kept. To go on, {'mend the cause, and ' if self._error or self._failed else ''}{step}"
+        )
+
+    def _path(self, path: Path) -> str:
+        return os.path.relpath(path, self._here) if path.absolute().is_relative_to(self._here) else str(path.absolute())
+
+    def _paths_in(self, message: str) -> str:
+        return from_here(message, self._study.layout) if self._run.folder.name == WORKFLOW_FOLDER else message
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 60:
+        return "under a minute"
+    if minutes < 100:
+        return f"about {minutes} min"
+    return f"about {minutes / 60:.1f} hours" if minutes < 48 * 60 else f"about {minutes / 60 / 24:.1f} days"
+
+
+def _clock(timestamp: float) -> str:
+    moment = datetime.fromtimestamp(timestamp)
+    return f"{moment:%H:%M}" if moment.date() == datetime.now().date() else f"{moment:%Y-%m-%d %H:%M}"

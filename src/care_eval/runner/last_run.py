@@ -1,0 +1,108 @@
+"""What the last run of a study was, and whether it still goes on: the journals that it keeps, and how they are read."""
+
+import os
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from care_eval.errors import UserError, unknown_name
+from care_eval.journal import Journal, read_journal
+from care_eval.planning.config_file import DEFAULT_CONFIG, parse_despite_mistakes, read_yaml
+from care_eval.planning.jobs import Jobs
+from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, launched_study
+from care_eval.stages.job import is_log
+from care_eval.store.ownership import keep_unless
+from care_eval.study.config import Config
+from care_eval.study.layout import PACKAGE, Layout
+
+
+def workflow_journal(jobs: Jobs, study: str, on_cluster: bool, typed_in: str | None) -> Journal:
+    """It has the study as it was planned, since its config and its plug-ins may be edited afterwards."""
+    keep_unless(is_log, path := jobs.layout.journal(study, "workflow"))
+    return Journal(
+        path,
+        config=jobs.config_of(study),
+        on_cluster=on_cluster,
+        # It is relative, so that the folder can move.
+        folder=os.path.relpath(Path.cwd(), (jobs.layout.outputs or Path()).resolve()),
+        command=["snakemake", *sys.argv[1:]],
+        typed_in=typed_in or str(Path.cwd()),
+    )
+
+
+def command_journal(layout: Layout) -> Journal:
+    """A call from Python has no command to repeat."""
+    keep_unless(is_log, path := layout.journal(STUDY, "command"))
+    program = Path(sys.argv[0])
+    name = "care-eval" if program.resolve() == PACKAGE / "__main__.py" else program.name
+    return Journal(path, command=[name, *sys.argv[1:]] if name in ("care-eval", "pb") else [], typed_in=str(Path.cwd()))
+
+
+@dataclass(frozen=True)
+class LastRun:
+    study: str
+    config: Config
+    #: The workflow's working directory, from which the config's paths start.
+    folder: Path
+    is_alive: bool
+    #: What its journals say. An earlier release kept none.
+    facts: dict[str, Any]
+
+    @property
+    def started(self) -> float:
+        return float(self.facts.get("started", 0))
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.facts.get("succeeded"))
+
+    def is_due(self, rule: str) -> bool:
+        """Whether its targets need jobs of that rule. Those behind a tuned study's choice are not known beforehand."""
+        return "rules" not in self.facts or bool({rule, "choose_settings"} & {*self.facts["rules"]})
+
+    @property
+    def command(self) -> str:
+        """What starts it again from here. It is empty if that is not known."""
+        words, place = self.facts.get("command"), self.facts.get("typed_in", "")
+        if not words:
+            return ""
+        return shlex.join(words) if Path(place) == Path.cwd() else f"cd {shlex.quote(place)} && {shlex.join(words)}"
+
+
+def last_run(layout: Layout, study: str) -> LastRun:
+    """A folder of `outputs` holds one study, whatever its name."""
+    root = (layout.outputs or layout.clone).resolve()
+    workflow, command = (read_journal(layout.journal(study, of)) for of in ("workflow", "command"))
+    facts = workflow.facts
+    # A command that has not got as far as its workflow finds the journal of the one before.
+    if not workflow.is_alive and command.facts.get("started", 0) > facts.get("started", 0):
+        facts = {}
+    if "config" in facts:
+        config, folder = Config.model_validate_json(facts["config"]), (root / facts["folder"]).resolve()
+    elif layout.outputs and (launched := launched_study(root)):
+        config, folder = launched, root / WORKFLOW_FOLDER
+    elif layout.outputs and configured_outputs() != root:
+        raise UserError(f"No run has begun in {layout.outputs}. Give --outputs the folder of a run, or results/STUDY.")
+    else:
+        config, folder = _config_of_clone(layout.clone, study), layout.clone.resolve()
+    if folder == root / WORKFLOW_FOLDER:
+        facts = command.facts | facts | {name: command.facts.get(name) for name in ("command", "typed_in")}
+    config = config.model_copy(update={"outputs": layout.outputs and str(root)})
+    return LastRun(next(iter(config.studies)), config, folder, workflow.is_alive or command.is_alive, facts)
+
+
+def configured_outputs() -> Path | None:
+    """The folder that config.yaml names for the results, if it names one."""
+    outputs = read_yaml(DEFAULT_CONFIG).get("outputs") if DEFAULT_CONFIG.exists() else None
+    return Path(str(outputs)).resolve() if outputs else None
+
+
+def _config_of_clone(clone: Path, study: str) -> Config:
+    config, faults = parse_despite_mistakes(read_yaml(clone / DEFAULT_CONFIG))
+    if config.outputs and study not in config.studies:
+        study = config.default_study or next(iter(config.studies))
+    if study not in config.studies:
+        raise UserError(faults[study]) if study in faults else unknown_name("study", study, config.studies)
+    return config.model_copy(update={"studies": {study: config.studies[study]}, "default_study": None})

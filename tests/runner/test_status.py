@@ -1,0 +1,242 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+from support.plugins import STRATEGIES, save_strategies
+from support.studies import Study, modification_times
+
+from care_eval.events import job_journal
+from care_eval.journal import Journal
+from care_eval.runner.forecast import forecast
+from care_eval.runner.last_run import last_run, workflow_journal
+from care_eval.runner.status import StudyStatus
+from care_eval.stages import batches
+from care_eval.stages.job import CellsFailed, journal_file, save_cause
+from care_eval.stages.report.summarize import summarize
+from care_eval.store.locks import locked
+
+HOLDER = """
+import sys
+from pathlib import Path
+from care_eval.journal import Journal
+with Journal(Path(sys.argv[1]), config=sys.argv[2], folder=".", command=["snakemake", "my study"], typed_in="/a b"):
+    with Journal(Path(sys.argv[3])):
+        print(flush=True)
+        sys.stdin.read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def status(command):
+    """What the command prints, with single spaces."""
+
+    def ask():
+        code, printed, errors = command("status", "--outputs", "out")
+        assert (code, errors) == (0, "")
+        return re.sub(" +", " ", printed)
+
+    return ask
+
+
+@pytest.fixture
+def alive():
+    with ExitStack() as stack:
+        yield stack
+
+
+def study_in(folder, top=None, **grid):
+    return Study(folder / "out", top, {"products": ["cells"]}, **grid)
+
+
+def run_of(study, on_cluster=False):
+    return workflow_journal(study.jobs, "test", on_cluster, None)
+
+
+def log_of(study, job, stage="generate"):
+    return study.layout.logs / stage / f"{job.stem}.log"
+
+
+def at_work(study, job, alive, done, total, seconds, loading=0):
+    """The journal of a job that has just reported its progress."""
+    journal = alive.enter_context(Journal(journal_file(log_of(study, job))))
+    journal.note(started=time.time() - seconds - loading, done=done, total=total, seconds=seconds, at=time.time())
+
+
+def forecast_of(study):
+    return forecast(StudyStatus(last_run(study.layout, "test")))
+
+
+def test_it_counts_cells_and_saved_samples_up_to_the_end_and_changes_nothing(tmp_path, status, monkeypatch):
+    study, decode, seen = study_in(tmp_path, seeds=[1, 2]).prepare(), batches.ShardRun._decode, []
+    first, second = study.plan.shards
+
+    def decode_and_look(*arguments):
+        decode(*arguments)
+        before = modification_times(tmp_path)
+        seen.append(status())
+        assert modification_times(tmp_path) == before
+
+    with run_of(study), locked(study.layout.study_lock("test"), "the study"):
+        study.generate_one(first)
+        with job_journal(journal_file(log_of(study, second))), monkeypatch.context() as patch:
+            patch.setattr(batches.ShardRun, "_decode", decode_and_look)
+            study.generate_one(second, batch_size=4)
+    for text, samples in zip(seen, (16, 20, 22, 24), strict=True):
+        assert text.startswith("out: running.") and "To go on" not in text
+        assert f"generate 2 of 4 cells, {samples} of 24 samples 1" in text
+        assert "Running:\n generate markov/sotu_prefix/" in text
+    assert "out: not running, and not finished" in status() and "score 0 of 4 cells" in status()
+    summarize(study.score().layout, study.record)
+    assert status().startswith("out: finished.\n") and "score 4 of 4 cells" in status()
+    shutil.rmtree(study.store.root / "scores")
+    assert "the store lacks cells" in status()
+
+
+def test_after_a_kill_nothing_runs_and_it_says_how_to_go_on(tmp_path, status):
+    study = study_in(tmp_path)
+    paths = study.layout.journal("test", "workflow"), journal_file(log_of(study, study.plan.shards[0]))
+    command = [sys.executable, "-c", HOLDER, paths[0], study.jobs.config_of("test"), paths[1]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        assert "out: running" in status() and "only the plan's estimate, since no job" in status()
+        holder.kill()
+    text = status()
+    assert "out: not running" in text and "Running" not in text and "It ends" not in text and "Failed" not in text
+    assert text.endswith("run again:\n cd '/a b' && snakemake 'my study'\n")
+
+
+def test_the_end_follows_from_the_measured_speed_of_jobs_with_the_same_model(tmp_path, status, alive):
+    study = study_in(tmp_path, seeds=[1, 2, 3, 4, 5])
+    journal = alive.enter_context(run_of(study))
+    # Each job has 2 cells of 6 samples at 8 steps. The second had half of those stored when it began.
+    at_work(study, study.plan.shards[0], alive, done=24, total=96, seconds=900, loading=600)
+    at_work(study, study.plan.shards[1], alive, done=32, total=48, seconds=1200, loading=600)
+    assert "25%, about 45 min left" in status() and "of scoring" in status()
+    journal.note(rules=["generate_shard"])
+    found = forecast_of(study)
+    # Three jobs of 600 + 3,600 s follow those that have 2,700 and 600 s left.
+    assert (found.seconds, found.at_a_time, found.estimated) == (pytest.approx(9000, abs=5), 2, {})
+    assert "It ends in about 2.5 hours" in status() and "That is by the measured speed. Not" in status()
+
+
+def test_the_pieces_of_a_split_job_share_what_is_left(tmp_path, alive):
+    study = study_in(tmp_path, {"resources": {"max_runtime_minutes": 60, "tokens_per_second": 0.004}})
+    *pieces, _ = study.jobs.generation("test")
+    assert len(pieces) == 3
+    alive.enter_context(run_of(study)).note(rules=["generate_shard"])
+    at_work(study, pieces[0], alive, done=8, total=32, seconds=100)
+    assert forecast_of(study).seconds == pytest.approx(300 + 2 * 400, abs=5)
+
+
+def test_failures_have_their_cause_and_log_while_the_run_goes_on(tmp_path, status, alive, monkeypatch):
+    study, decode = study_in(tmp_path, seeds=[1, 2, 3, 4]).prepare(), batches.ShardRun._decode
+    partial, mistaken, killed, earlier = study.plan.shards
+    monkeypatch.setattr(
+        batches.ShardRun, "_decode", lambda *given: 1 / 0 if given[1].cell.strategy.remasks else decode(*given)
+    )
+    log_of(study, earlier).parent.mkdir(parents=True)
+    save_cause(log_of(study, earlier), "Of an earlier run.")
+    os.utime(log_of(study, earlier).with_suffix(".error"), (1, 1))
+    alive.enter_context(run_of(study))
+    with job_journal(journal_file(log_of(study, partial))):
+        with pytest.raises(CellsFailed):
+            study.generate_one(partial)
+        during = status()
+    save_cause(log_of(study, mistaken), "No \x1b[2Jroom.")
+    journal_file(log_of(study, killed)).write_text(json.dumps({"started": time.time()}) + '\n{"do')
+    for text in (during, after := status()):
+        assert "ZeroDivisionError: division by zero\n - high_entropy on markov" in text
+        assert f"seed 1\n Log: out/logs/generate/{partial.stem}.log" in text
+    assert f"No \\x1b[2Jroom.\n Log: out/logs/generate/{mistaken.stem}.log" in after
+    assert re.search(f"it was killed.*\n Log: out/logs/generate/{killed.stem}.log", after)
+    assert "earlier run" not in after
+    alive.close()
+    assert "out: ended with failures" in status() and "mend the cause" in status()
+
+
+@pytest.fixture
+def squeue(tmp_path, monkeypatch):
+    """Sets the queue of an squeue that knows the flags and fields of Slurm's manual, and hides jobs as that does."""
+    program = tmp_path / "bin/squeue"
+    program.parent.mkdir()
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+
+    def holding(*jobs, fails=False):
+        program.write_text(
+            f"""#!{sys.executable} -IS
+import os, re, sys
+if {fails}: sys.exit("slurm_load_jobs error: Unable to contact slurm controller")
+*flags, form = sys.argv[1:]
+assert sorted(flags) == ["--all", "--me", "--noheader"]
+for job in [] if "SQUEUE_PARTITION" in os.environ else {jobs!r}:
+    print(re.sub("%(.)", lambda field: job[field[1]], form.removeprefix("--format=")))
+"""
+        )
+        program.chmod(0o755)
+
+    return holding
+
+
+def slurm_job(number, stem, folder, state="PENDING", reason="Priority", start="N/A", rule="generate_shard"):
+    comment = f"rule_{rule}_wildcards_{stem.replace('/', '_')}"
+    return {"i": str(number), "T": state, "r": reason, "S": start, "k": comment, "Z": str(folder)}
+
+
+def test_slurms_jobs_are_running_or_queued_also_once_the_workflow_is_gone(tmp_path, status, alive, squeue):
+    study = study_in(tmp_path, seeds=[1, 2, 3, 4])
+    stems = [job.stem for job in study.plan.shards]
+    alive.enter_context(run_of(study, on_cluster=True))
+    squeue(slurm_job(9, "test/0a-0b", tmp_path, rule="canary_job"))
+    assert "Queued:\n canary test/0a: Slurm job 9" in status() and "Its end is unknown" in status()
+    squeue(
+        slurm_job(11, stems[0], tmp_path, "RUNNING", "None", "2030-01-01T09:00:00"),
+        slurm_job(12, stems[1], tmp_path, start="2030-01-02T10:00:00"),
+        slurm_job(13, stems[2], tmp_path, reason="ReqNodeNotAvail, UnavailableNodes:n[1-2]"),
+        slurm_job(14, stems[3], tmp_path / "another|clone"),
+    )
+    text = status()
+    assert "generate 0 of 8 cells, 0 of 48 samples 1 2 1" in text and "Slurm job 14" not in text
+    assert re.search("Running:\n generate .*seed1: Slurm job 11\n", text)
+    assert "Slurm job 12, pending (Priority), Slurm expects it to start at 2030-01-02T10:00:00" in text
+    assert "Slurm job 13, pending (ReqNodeNotAvail, UnavailableNodes:n[1-2]), start unknown" in text
+    alive.close()
+    assert "its workflow is gone, but the jobs below go on" in status() and "To go on" in status()
+    squeue(fails=True)
+    assert "Unable to contact slurm controller" in status() and "0 of 8 cells" in status()
+
+
+def test_a_plugin_counts_as_changed_where_a_new_run_would_not_find_its_cells(tmp_path, status):
+    file = save_strategies(tmp_path)
+    study = study_in(tmp_path, {"plugins": [str(file)]}, strategies=["unsure"])
+    with run_of(study):
+        study.generate()
+    file.write_text(f"# A comment.\n{STRATEGIES}")
+    assert "plug-in" not in status()
+    file.write_text(f"{STRATEGIES}\nraise SystemExit('It must not be run.')")
+    assert f"The plug-in unsure in {file.name} has changed since its results" in status()
+    file.unlink()
+    assert status().count("cannot be checked") == 1 and "generate 1 of 1 cells" in status()
+
+
+def test_a_folder_without_a_run_is_a_clear_error(tmp_path, command):
+    for flags in ((), ("--outputs", "nowhere")):
+        code, _, errors = command("status", *flags)
+        assert code == 2 and "No run has begun" in errors
+    assert not any(tmp_path.iterdir())
+
+
+def test_it_imports_nothing_heavy():
+    heavy = "{'torch', 'pandas', 'snakemake', 'transformers'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", f"import sys, care_eval.cli.status_command; assert not {heavy}"], check=True)
