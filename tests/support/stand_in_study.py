@@ -32,7 +32,8 @@ def stand_in_paper(outputs, tables=None):
     shutil.copyfile(ROOT / "results/calibration/provenance/rule_graph.json", layout.rule_graph(study.name))
     traces = [["#" * (2 * step + 2) + "." * (126 - 2 * step) for step in range(64)]] * 10
     write_table(layout.store.inside(_TRACED), pa.table({"trace": traces}), {})
-    save_table(layout, study.name, study.settings, "cells", cells_table(_cells(plan.work)))
+    cells = cells_table(_cells(plan.work))
+    save_table(layout, study.name, study.settings, "cells", cells, cells)
     for name in built[1:]:
         derive_table(layout, record, name)
     return layout, record
@@ -62,7 +63,12 @@ def _row(cell, nfe):
     row = OTHERS | dict.fromkeys(NULLS, np.nan) | cell.columns | {"token_temp": cell.axes["token_temp"]}
     row |= {"nfe": float(nfe), "nfe_min": int(nfe), "nfe_max": int(nfe), "saturated": nfe < cell.steps}
     row |= {"n": prompts.samples, "prefix_tokens": prompts.prefix_tokens, "generate_tokens": prompts.generate_tokens}
-    row |= {"corpus": prompts.corpus.task, "setup": prompts.setup_key, "remasks": 300.0 * remasks, "dtype": "bfloat16"}
+    row |= {
+        "corpus": prompts.corpus.info.source,
+        "setup": prompts.setup_key,
+        "remasks": 300.0 * remasks,
+        "dtype": "bfloat16",
+    }
     row |= {"model_revision": "stand-in", "corpus_revision": "stand-in", "text_tokens": 128.0, "note_codes": "[]"}
     row |= {"samples_hash": cell.key, "samples_file": _TRACED, "by_steps": False}
     row |= {"budgets": [], "budget_strategies": [], "saturated_budgets": []}

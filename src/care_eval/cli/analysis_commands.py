@@ -34,7 +34,7 @@ from care_eval.protocols.frontiers.tables import (
     frontier_table,
 )
 from care_eval.records.record import field_name
-from care_eval.report.latex import as_latex
+from care_eval.report.printed import printed_comparison
 from care_eval.report.products import MEANING, SIZE
 from care_eval.report.tables import Subtable, as_json, as_text, conclusions_text, readable_table
 from care_eval.stages.report.tabulate import save_table
@@ -121,8 +121,7 @@ def compare_command(arguments: Namespace) -> None:
     if (table["unit"] == "seed").any() and flags.get("unit") != "seed":
         legend += f" {_BY_SEED}"
     if latex:
-        sentences = " ".join(table.drop_duplicates("pair")["sentence"])
-        Ledger.beside(latex).write(latex, as_latex(sections, f"{partial_of(table)} {sentences} {legend}".lstrip()))
+        Ledger.beside(latex).write(latex, printed_comparison(table, study.cells))
     if prints_json:
         print(as_json(table if examples is None else examples))
         return
@@ -194,7 +193,7 @@ def frontier_command(arguments: Namespace) -> None:
     layout = Layout(arguments.outputs / "frontier")
     settings = {key: str(value) for key, value in keywords_of(arguments).items()}
     for name, table in tables.items():
-        save_table(layout, "frontier", settings, name, table, warning)
+        save_table(layout, "frontier", settings, name, table, cells, warning)
     with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary:
         pages = (warned(page, warning) for page in frontier_pages(cells))
         write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())

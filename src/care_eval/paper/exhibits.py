@@ -14,19 +14,18 @@ from care_eval.analysis.curves import has_cost
 from care_eval.analysis.groups import is_tuned, strategies_of
 from care_eval.analysis.selection import Plugins, is_method, named_by
 from care_eval.errors import UserError, unknown_name
-from care_eval.planning.products import caption, find_product
+from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
-from care_eval.report.latex import as_caption, as_tabular, table_caption
+from care_eval.report.latex import as_caption
 from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, column_title
+from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
-from care_eval.report.tables import Subtable, readable_table, shown_of
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_pages, save_figure
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.tabulate import with_leaders
 from care_eval.store.ownership import Ledger
-from care_eval.study.declarations.product import Shown
 from care_eval.study.exhibits import Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
@@ -34,8 +33,6 @@ from care_eval.study.strategies import parse_strategy
 _HUMAN = "human"
 #: The figures that can show any metric against any cost, whether or not the study has built them.
 _CURVES = ("curves", "metrics_vs_nfe", "quality_vs_flops")
-#: What tells a strategy's rows apart, and is shown whichever columns are chosen.
-_LEVELS = ("metric", "level", "budget", "unmask_temp", "seed")
 
 
 def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None:
@@ -46,29 +43,21 @@ def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None
     if path.suffix == ".pdf":
         write_figure(layout, study, paper.figures[path.stem], names, ledger, target)
         return
-    tabular, words = table_text(layout, study, paper.tables[path.stem], names)
-    ledger.write(target, tabular)
-    ledger.write(caption_file(target), as_caption(words, f"tab:{path.stem}"))
+    printed = chosen_table(layout, study, paper.tables[path.stem], names)
+    ledger.write(target, printed.latex)
+    ledger.write(caption_file(target), as_caption(printed.caption, f"tab:{path.stem}"))
 
 
-def table_text(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> tuple[str, str]:
-    """The LaTeX, and the caption as plain text."""
+def chosen_table(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> PrintedTable:
     _require_built("table", exhibit.of, study.tables)
     if exhibit.cost:
         raise UserError("A table has no cost to choose. That is for the figure curves.")
     cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
+    _require_columns(exhibit.columns or (), whole)
     table = chosen_rows(whole, exhibit, plugins := plugins_of(layout, study), strict=True)
-    if exhibit.strategies and "strategy" in table:
-        columns = [name for name in _LEVELS if name != "unmask_temp" or not is_tuned(cells)]
-        places = table.reindex(columns=columns).groupby(columns, sort=False, dropna=False).ngroup().to_frame("level")
-        for place, name in reversed(list(enumerate(exhibit.strategies))):
-            places.loc[named_by(name, table, plugins), "strategy"] = place
-        table = table.loc[places.sort_values(["level", "strategy"]).index]
+    order = [text for name in exhibit.strategies or () for text in table["strategy"][named_by(name, table, plugins)]]
     marked = with_leaders(exhibit.of, table, layout, study, cells)
-    subtables = readable_table(exhibit.of, marked, _shown(exhibit, table, is_tuned(cells)))
-    warning = partial_of(cells)
-    legend = f"{warning} {_legend(exhibit, subtables, table)}".lstrip()
-    return as_tabular(subtables, exhibit.inches, names, warning), table_caption(subtables, legend, names)
+    return printed_table(find_product("table", exhibit.of), marked, cells, exhibit, names, order, partial_of(cells))
 
 
 def write_figure(
@@ -161,42 +150,6 @@ def checked_names(names: Names, cells: pd.DataFrame, plugins: Plugins) -> dict[s
         if len(variants) == 1 or is_tuned(cells) or not is_method(written):
             found |= dict.fromkeys(variants, names[written])
     return found
-
-
-def _shown(exhibit: Exhibit, table: pd.DataFrame, tuned: bool) -> Shown:
-    own = shown_of(exhibit.of, table)
-    if not exhibit.columns:
-        return own
-    _require_columns(exhibit.columns, table)
-    marks = (_with_mark(name, table) for name in exhibit.columns)
-    if own.across:
-        return own._replace(values=" ".join(marks))
-    usual = [name.rstrip("±~?") for name in own.columns.split() if name != "unmask_temp" or not tuned]
-    keys = [name for name in usual if name in (*_LEVELS, "strategy", "method", "model", "a", "b", "effect")]
-    if "steps" in usual and not {"level", "budget"} & {*usual}:
-        keys.append("steps")
-    return own._replace(columns=" ".join([*(name for name in keys if name not in exhibit.columns), *marks]))
-
-
-def _with_mark(column: str, table: pd.DataFrame) -> str:
-    """Asks `Shown` for the column's standard error or else its interval, where the table has one."""
-    if f"{column}_se" in table:
-        return f"{column}±"
-    return f"{column}~" if f"{column}_low" in table else column
-
-
-def _legend(exhibit: Exhibit, subtables: list[Subtable], table: pd.DataFrame) -> str:
-    """A legend explains the usual columns, so a table with others has only its summary."""
-    if not exhibit.columns:
-        return caption("table", exhibit.of)
-    summary = find_product("table", exhibit.of).summary
-    legend = f"{summary[0].upper()}{summary[1:]}."
-    if any("±" in cell for subtable in subtables for row in subtable.rows for cell in row):
-        legend += " Means have one standard error."
-    if {"verdict", "p_holm"} & {*exhibit.columns}:
-        metrics = " or ".join(map(column_title, table.get("metric", pd.Series(["score"])).dropna().unique()))
-        legend += f" Tests are of {metrics} against none, with Holm's correction over all rows, shown or not."
-    return legend
 
 
 def _require_columns(columns: Iterable[str], table: pd.DataFrame) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from care_eval.analysis.groups import judged_metrics
 from care_eval.errors import UserError
-from care_eval.paper.exhibits import checked_names, plugins_of, table_text, write_figure
+from care_eval.paper.exhibits import checked_names, chosen_table, plugins_of, write_figure
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
@@ -87,7 +87,7 @@ def in_order(kind: str, built: tuple[str, ...]) -> list[str]:
 def _tables(layout: Layout, study: StudyRecord, paper: Paper, names: Names) -> Iterator[str]:
     exhibits = [*paper.tables.values(), *(_short(layout, study, name) for name in in_order("table", study.tables))]
     for number, exhibit in enumerate(exhibits, start=1):
-        tabular, caption = table_text(layout, study, exhibit, names)
+        tabular, caption = chosen_table(layout, study, exhibit, names)
         yield from (r"\par\bigskip\pagebreak[2]" + _captioned(f"Table {number}", caption) + r"\nopagebreak", tabular)
 
 

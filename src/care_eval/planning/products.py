@@ -14,6 +14,7 @@ _FIRST_TABLES = (
     *(
         "cells",
         BY_DOCUMENT,
+        "main",
         "conclusions",
         "nfe_audit",
         "compute_matched",

@@ -4,13 +4,14 @@ from care_eval.deferred import deferred_imports
 from care_eval.study import requirements as needs
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
-from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.declarations.product import FIRST, Printed, Product, Shown
 
 with deferred_imports():
     from care_eval.analysis.against_baseline import conclusions_table
     from care_eval.analysis.anova import study_anova
     from care_eval.analysis.cells import nfe_audit_table, seconds_table
     from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
+    from care_eval.analysis.main_table import main_table
     from care_eval.analysis.rankings import reversals_table
     from care_eval.analysis.trials import tuning_table
     from care_eval.report import curve_figures, figures
@@ -29,6 +30,7 @@ SIZE = (
 )
 JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
 MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
+COUNTED = "NFE is the counted forward passes of a sample."
 CURVES = "A line joins one method's points along its dial. Bars are one standard error."
 _EVERY_METRIC = " ".join(f"{name}?" for name in (*(metric.column for metric in declared(Metric)), EACH_OWN))
 
@@ -41,6 +43,24 @@ PRODUCTS = (
         "The Parquet file has all columns, unrounded.",
         inputs=(),
         shown=Shown(f"strategy steps unmask_temp seed {_EVERY_METRIC}"),
+        printed=Printed("strategy steps unmask_temp seed", f"nfe mauve ppl self_bleu distinct_3 score {EACH_OWN}"),
+    ),
+    Product(
+        "table",
+        "main",
+        "each method's score and cost",
+        needs.nothing,
+        f"It has the study's budgets, or its step counts if it has none. {CONCLUSION} A mean over tasks weighs them "
+        "alike, and is not tested.",
+        make=main_table,
+        marks_best=True,
+        inputs=("cells", "errors_by_document"),
+        shown=Shown(
+            f"unmask_temp level strategy {CONCLUDED} dial? nfe flops? status? mauve±? ppl±? score±? {EACH_OWN}±?"
+        ),
+        printed=Printed(
+            "strategy", f"mauve ppl score nfe flops {EACH_OWN}", "model level task", "unmask_temp", legend=COUNTED
+        ),
     ),
     Product(
         "table",
@@ -52,6 +72,7 @@ PRODUCTS = (
         make=conclusions_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown("conclusion sentence"),
+        printed=Printed("strategy level", "nfe baseline_nfe conclusion", sections="unmask_temp", legend=CONCLUSION),
     ),
     Product(
         "table",
@@ -65,6 +86,7 @@ PRODUCTS = (
             "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? "
             "nfe_with_writes? remasks restored? edits? saturated"
         ),
+        printed=Printed("strategy", "nfe flops", "steps", at_asked_steps=True, legend=COUNTED),
     ),
     Product(
         "table",
@@ -84,6 +106,9 @@ PRODUCTS = (
             + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
             signs=LESS_STRATEGY,
         ),
+        printed=Printed(
+            "strategy", "ppl mauve score gap", "budget", "unmask_temp", legend="The gap is in MAUVE, or in the score."
+        ),
     ),
     Product(
         "table",
@@ -99,6 +124,15 @@ PRODUCTS = (
             "se unit t df p p_holm verdict size? more_samples? two_se",
             signs=LESS_STRATEGY,
         ),
+        printed=Printed(
+            "strategy steps",
+            "gap",
+            "unmask_temp",
+            "metric",
+            beside="baseline_nfe nfe",
+            where={"metric": FIRST},
+            legend="More passes count as a loss.",
+        ),
     ),
     Product(
         "table",
@@ -111,6 +145,14 @@ PRODUCTS = (
         make=study_anova,
         inputs=("cells", "study"),
         shown=Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
+        printed=Printed(
+            "effect",
+            "df F p partial_eta2 p_repeated notes",
+            sections="grid metric",
+            where={"grid": FIRST, "metric": FIRST},
+            legend="p takes seeds for independent replicates. p (repeated) takes them for blocks, with the "
+            "Greenhouse-Geisser correction, and is the one to trust.",
+        ),
     ),
     Product(
         "table",
@@ -122,6 +164,13 @@ PRODUCTS = (
         make=reversals_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown("between unmask_temp a b a_leads b_leads supported unit"),
+        printed=Printed(
+            "a b",
+            "a_leads b_leads",
+            sections="between unmask_temp",
+            where={"supported": True},
+            legend="Each lead is a mean paired difference, and a star marks one that passes Holm's correction.",
+        ),
     ),
     Product(
         "table",
@@ -137,6 +186,13 @@ PRODUCTS = (
             "level method trials strategy dial? unmask_temp steps nfe status? "
             "mauve? ppl? self_bleu? distinct_3? metric value chosen"
         ),
+        printed=Printed(
+            "method",
+            "strategy unmask_temp token_temp trials value",
+            sections="metric level",
+            where={"chosen": True},
+            legend="Only the chosen ones are shown. Each is the best of its trials, on documents that no test sees.",
+        ),
     ),
     Product(
         "table",
@@ -151,6 +207,12 @@ PRODUCTS = (
             "device batch_size strategy steps unmask_temp nfe flops? seconds seconds_low seconds_high model_seconds "
             "sampler_seconds tokens_per_second"
         ),
+        printed=Printed(
+            "strategy steps",
+            "nfe flops seconds model_seconds tokens_per_second",
+            sections="device batch_size unmask_temp",
+            legend="Cells took turns on one device, after a warm-up. The interval is over rounds with other prompts.",
+        ),
     ),
     Product(
         "printout",
@@ -161,6 +223,11 @@ PRODUCTS = (
             "a_flops? b_flops? a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? "
             "verdict size? more_samples? across_templates? by",
             signs=dict.fromkeys(("gap", "joint_gap"), "a - b"),
+        ),
+        printed=Printed(
+            "b metric",
+            "a_nfe b_nfe a_mean b_mean gap p_holm verdict cost_ratio notes",
+            sections="a budget a_unmask_temp b_unmask_temp a_token_temp",
         ),
     ),
     Product(

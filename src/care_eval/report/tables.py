@@ -30,10 +30,6 @@ _WORD_WIDTH = 12
 _WITH_ERRORS = ("mauve", "ppl", "bigram_kl", "bigram_sq")
 
 
-class Best(str):
-    """A value that a paper would set in bold."""
-
-
 @dataclass(frozen=True)
 class Subtable:
     """One setting's rows as text. Notes are numbered and stand below, since they repeat and are long."""
@@ -88,8 +84,11 @@ def _has(rows: pd.DataFrame, column: str) -> bool:
 
 def _present(rows: pd.DataFrame, columns: str) -> list[str]:
     """Those of the columns of a `Shown` that the rows have, each with its marks."""
-    named = [each for column in columns.split() for each in _meant(rows, column)]
-    return [c for c in named if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
+    return [c for c in meant_columns(rows, columns) if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
+
+
+def meant_columns(rows: pd.DataFrame, columns: str) -> list[str]:
+    return [each for column in columns.split() for each in _meant(rows, column)]
 
 
 def _meant(rows: pd.DataFrame, column: str) -> list[str]:
@@ -108,8 +107,7 @@ def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
     style = "percent" if percent and name.startswith("score") else name
     if "~" in column and pd.notna(row[f"{name}_low"]):
         return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
-    text = with_error(style, row[name], row.get(f"{name}_se") if "±" in column else None, places)
-    return Best(text) if row.get(name + LEADS) is True else text
+    return with_error(style, row[name], row.get(f"{name}_se") if "±" in column else None, places)
 
 
 def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Subtable:

@@ -36,6 +36,8 @@ class Exhibit(Section):
     strategies: Levels[str] | None = None
     #: Any columns of the table's Parquet file, or the metrics of the figure `curves`.
     columns: Levels[str] | None = None
+    #: What a table's columns are grouped by, such as `task`, `model` or `budget`. By default as much as fits.
+    across: Levels[str] | None = None
     #: What the figure `curves` runs against: `nfe`, `flops` or `seconds`.
     cost: Cost | None = None
     #: Only rows with these values, as in `{budget: 32, model: llada-8b-base}`.
@@ -46,6 +48,10 @@ class Exhibit(Section):
     @property
     def inches(self) -> float:
         return _INCHES[self.width] if isinstance(self.width, str) else self.width
+
+    @property
+    def shapes_a_table(self) -> bool:
+        return bool(self.columns or self.across) or self.inches != PAGE_INCHES
 
 
 class Paper(Section):

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.budgets import left_out_note
 from care_eval.errors import UserError
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import PRODUCTS, find_product
@@ -187,8 +186,7 @@ def _allow_for_kmeans(layout: Layout, study: StudyRecord, archived: pd.DataFrame
         reach = {"mauve_se": _KMEANS_SHARE * se, "mauve_joint_gap": _KMEANS_ERRORS * se}
         if all(np.allclose(archived[c], rebuilt[c], 0, reach[c].fillna(0), equal_nan=True) for c in differing):
             findings.remark("MAUVE's errors by document differ, within the noise of k-means.")
-            remark = left_out_note(read_cells(layout, study))
-            save_table(layout, study.name, study.settings, BY_DOCUMENT, archived, remark=remark)
+            save_table(layout, study.name, study.settings, BY_DOCUMENT, archived, read_cells(layout, study))
 
 
 def _producer(pdf: bytes) -> list[bytes]:

@@ -2,10 +2,10 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.answers.questions import AnswerTask
-from care_eval.report.products import CONCLUDED, CURVES, HOLM, LESS_STRATEGY, SIZE
+from care_eval.report.products import CONCLUDED, COUNTED, CURVES, HOLM, LESS_STRATEGY, SIZE
 from care_eval.study import requirements as needs
 from care_eval.study.declarations.metric import EACH_OWN
-from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.declarations.product import Printed, Product, Shown
 from care_eval.study.tasks import TASKS
 
 with deferred_imports():
@@ -26,6 +26,8 @@ def _shown(further: str) -> Shown:
     )
 
 
+_PRINTED = Printed("strategy", f"score nfe flops {EACH_OWN}", "unmask_temp level", legend=COUNTED)
+
 PRODUCTS = (
     *(
         Product(
@@ -38,6 +40,7 @@ PRODUCTS = (
             marks_best=True,
             inputs=("name", "cells"),
             shown=_shown(task.shown),
+            printed=_PRINTED,
         )
         for task in TASKS.values()
         if isinstance(task, AnswerTask)
@@ -51,6 +54,7 @@ PRODUCTS = (
         make=own_tasks_table,
         marks_best=True,
         shown=_shown("score_*? loss_*?"),
+        printed=_PRINTED,
     ),
     Product(
         "table",
@@ -65,6 +69,12 @@ PRODUCTS = (
             "recipe strategy steps nfe score~ published gap_to_published met source",
             signs={"gap_to_published": "ours - published"},
         ),
+        printed=Printed(
+            "task strategy",
+            "nfe score published met notes",
+            sections="recipe",
+            legend="The published score is its source's own. A recipe is met within two standard errors of it.",
+        ),
     ),
     Product(
         "table",
@@ -76,6 +86,13 @@ PRODUCTS = (
         "Programs have no vote.",
         make=pass_at_k_table,
         shown=Shown("unmask_temp level strategy k nfe flops? pass_at_k± vote±?"),
+        printed=Printed(
+            "strategy",
+            "pass_at_k vote nfe",
+            "k",
+            "unmask_temp level",
+            legend="The vote is the accuracy of the commonest of the k results. NFE is that of all k.",
+        ),
     ),
     Product(
         "figure",

@@ -1,7 +1,7 @@
 """The tables and the figure of Generative Frontiers."""
 
 from care_eval.deferred import deferred_imports
-from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.declarations.product import Printed, Product, Shown
 from care_eval.study.requirements import Design, sweeps_token_temp, unless, untuned
 
 with deferred_imports():
@@ -28,6 +28,7 @@ PRODUCTS = (
         make=frontier_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
+        printed=Printed("strategy token_temp", "entropy gen_ppl", "level", "unmask_temp"),
         summarize=tables.summarize,
     ),
     Product(
@@ -39,6 +40,7 @@ PRODUCTS = (
         make=frontier_matched_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level nfe matched target reads value~"),
+        printed=Printed("strategy level", "nfe reads value", sections="unmask_temp matched target"),
     ),
     Product(
         "table",
@@ -50,6 +52,9 @@ PRODUCTS = (
         make=frontier_dominance_table,
         inputs=("text_cells",),
         shown=Shown("a b start end least~ most~ verdict support supported"),
+        printed=Printed(
+            "a b", "least most verdict support", legend="The least and the most bound A's perplexity minus B's."
+        ),
     ),
     Product(
         "figure",

@@ -2,7 +2,7 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.parallelbench.names import PB_TASKS
-from care_eval.study.declarations.product import Product, Shown
+from care_eval.study.declarations.product import Printed, Product, Shown
 from care_eval.study.requirements import Design, unless
 
 with deferred_imports():
@@ -27,6 +27,12 @@ PRODUCTS = (
             "score score_strict nfe tokens_per_step",
             percent=True,
         ),
+        printed=Printed(
+            "method k steps alg_threshold alg_factor block_length temperature alg_temp seed",
+            "score score_strict nfe tokens_per_step",
+            sections="edition",
+            legend="Scores are percentages.",
+        ),
     ),
     Product(
         "table",
@@ -39,6 +45,12 @@ PRODUCTS = (
         make=pbx_table,
         shown=Shown(
             "model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~ AUP y_max"
+        ),
+        printed=Printed(
+            "method block_length temperature alg_temp",
+            "PB90 PB80 PB70 PB60 AUP",
+            sections="edition tasks",
+            legend="AUP is d3LLM's accuracy under parallelism.",
         ),
         summarize=tables.summarize,
     ),

@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
-from care_eval.report.products import CONCLUDED, CONCLUSION, CURVES, JOINT, LESS_STRATEGY
+from care_eval.report.products import CONCLUDED, CONCLUSION, COUNTED, CURVES, JOINT, LESS_STRATEGY
 from care_eval.study.declarations.metric import EACH_OWN, added_metrics, main_metrics
-from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
+from care_eval.study.declarations.product import BY_DOCUMENT, FIRST, Printed, Product, Shown
 from care_eval.study.requirements import (
     BESIDE_BASELINE,
     Design,
@@ -41,6 +41,7 @@ with deferred_imports():
 _MEANS = "Values are means over seeds, with one standard error, which is by document wherever the tests are."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _METRICS = " ".join(f"{name}±?" for name in main_metrics())
+_FOUR = "ppl mauve self_bleu distinct_3"
 _ADDED = "".join(f" {name}±" for name in added_metrics())
 
 
@@ -113,6 +114,7 @@ PRODUCTS = (
             + " ".join(f"{name}_se?" for name in main_metrics()),
             signs={"mauve_joint_gap": "a - b"},
         ),
+        printed=Printed("a a_steps b", "mauve_se ppl_se self_bleu_se distinct_3_se", sections="a_unmask_temp"),
     ),
     _table(
         "deterministic",
@@ -122,6 +124,7 @@ PRODUCTS = (
         make=deterministic_table,
         marks_best=True,
         shown=Shown(f"strategy steps nfe {_METRICS}"),
+        printed=Printed("strategy", f"nfe {_FOUR} bigram_kl", sections="steps", at_asked_steps=True, legend=COUNTED),
     ),
     _table(
         "stochasticity",
@@ -131,6 +134,7 @@ PRODUCTS = (
         make=stochasticity_table,
         marks_best=True,
         shown=Shown("strategy steps nfe", "unmask_temp", f"mauve± ppl±{_ADDED} bigram_sq± bigram_tv±"),
+        printed=Printed("strategy steps", "mauve ppl", "unmask_temp", beside="nfe", at_asked_steps=True),
     ),
     _table(
         "remask_fraction",
@@ -140,6 +144,7 @@ PRODUCTS = (
         make=remask_fraction_table,
         marks_best=True,
         shown=Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
+        printed=Printed("strategy", "fraction nfe remasks mauve ppl distinct_3", sections="steps unmask_temp"),
     ),
     _table(
         "twin_control",
@@ -154,6 +159,14 @@ PRODUCTS = (
             "schedule_ci remasking remasking_ci schedule_share unit",
             signs={"schedule": "twin - baseline", "remasking": "strategy - twin"},
         ),
+        printed=Printed(
+            "strategy steps",
+            "schedule remasking",
+            "unmask_temp",
+            "metric",
+            where={"metric": FIRST},
+            legend="The twin never remasks, but drains the canvas alike.",
+        ),
     ),
     _table(
         "seeds",
@@ -162,6 +175,7 @@ PRODUCTS = (
         "A row is noisy if its standard error is 0.03 or more.",
         make=seeds_table,
         shown=Shown("strategy steps nfe? unmask_temp", "seed", "mauve", "mean se noisy"),
+        printed=Printed("strategy steps", "mauve", "unmask_temp seed", at_asked_steps=True),
     ),
     _table(
         "acceptance",
@@ -171,6 +185,7 @@ PRODUCTS = (
         make=acceptance_table,
         inputs=("text_cells",),
         shown=Shown("strategy", "unmask_temp", "acceptance"),
+        printed=Printed("strategy", "acceptance", "unmask_temp", legend="Over all steps and seeds."),
     ),
     _table(
         "leaderboard",
@@ -184,6 +199,12 @@ PRODUCTS = (
             "pass_at_1?",
             signs=LESS_STRATEGY,
         ),
+        printed=Printed(
+            "model",
+            "none_mauve mauve none_ppl ppl none_nfe nfe gap pass_at_1",
+            sections="strategy steps unmask_temp",
+            legend="The gap is in MAUVE. More passes count as a loss.",
+        ),
     ),
     _table(
         "decoys",
@@ -196,6 +217,11 @@ PRODUCTS = (
         make=decoys_table,
         inputs=("text_cells", "stored_texts"),
         shown=Shown(f"decoy {'? '.join(main_metrics())}? {EACH_OWN}? fools caught_by"),
+        printed=Printed(
+            "decoy",
+            f"{_FOUR} fools",
+            legend="A decoy fools a metric unless that rates it worse than the human text by a gap that matters.",
+        ),
     ),
     _table(
         "checklist",
@@ -204,6 +230,7 @@ PRODUCTS = (
         make=checklist_table,
         inputs=("text_cells",),
         shown=Shown("point requirement status evidence"),
+        printed=Printed("requirement", "status evidence"),
     ),
     _table(
         "reproduction",
@@ -216,6 +243,12 @@ PRODUCTS = (
         shown=Shown(
             "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference",
             signs={"difference": "ours - reported"},
+        ),
+        printed=Printed(
+            "strategy steps unmask_temp",
+            "reported ours difference",
+            sections="source reported_model metric budget",
+            legend="A difference is given only where the model, task, sizes and scorers are theirs.",
         ),
     ),
     _figure(

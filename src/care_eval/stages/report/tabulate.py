@@ -17,7 +17,8 @@ from care_eval.analysis.terms import OWN_NOISE_LAW
 from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
-from care_eval.report.latex import as_caption, as_tabular, table_caption
+from care_eval.report.latex import as_caption
+from care_eval.report.printed import printed_table
 from care_eval.report.tables import LEADS, as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
 from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
@@ -42,9 +43,7 @@ def gather_cells(layout: Layout, record: Path) -> None:
     cells = with_results(joined_cells(layout.store, study), layout.store, study)
     table = layout.table(study.name, "cells")
     before = sha256(table) if table.exists() else None
-    save_table(
-        layout, study.name, study.settings, "cells", cells, partial_note(failed), failed, remark=left_out_note(cells)
-    )
+    save_table(layout, study.name, study.settings, "cells", cells, cells, partial_note(failed), failed)
     if sha256(table) != before:
         outdate_on_request(layout, study.name)
 
@@ -103,7 +102,7 @@ def derive_table(layout: Layout, record: Path, name: str) -> None:
     except Exception as error:
         table, warning = pd.DataFrame(), excuse_if_partial(cells, error)
     marked = with_leaders(name, table, layout, study, cells)
-    save_table(layout, study.name, study.settings, name, table, warning, marked=marked, remark=left_out_note(cells))
+    save_table(layout, study.name, study.settings, name, table, cells, warning, marked=marked)
 
 
 def with_leaders(
@@ -122,25 +121,26 @@ def save_table(
     settings: dict[str, Any],
     name: str,
     table: pd.DataFrame,
+    cells: pd.DataFrame,
     warning: str = "",
     failed: Sequence[Failure] = (),
     marked: pd.DataFrame | None = None,
-    remark: str = "",
 ) -> None:
     """A partial study's `warning` opens the caption, and is a column too, since pandas shows no caption.
 
-    `marked` is the table `with_leaders`. `remark` closes the caption.
+    `marked` is the table `with_leaders`.
     """
-    legend = f"{warning} {caption('table', name)} {remark}".strip()
+    legend = f"{warning} {caption('table', name)} {left_out_note(cells)}".strip()
     provenance: dict[str, Any] = {"study": study, "table": name, "caption": legend, "settings": settings}
     provenance |= {"failed": failed} if failed else {}
     stored = table.assign(partial=warning) if warning else table
-    subtables = readable_table(name, with_human_rows(table) if name == "cells" else table if marked is None else marked)
+    shown = with_human_rows(table) if name == "cells" else table
+    printed = printed_table(find_product("table", name), shown if marked is None else marked, cells, warning=warning)
     contents: dict[str, str | bytes] = {
         "parquet": table_bytes(pa.Table.from_pandas(stored, preserve_index=False), provenance),
-        "md": as_markdown(subtables, legend),
-        "tex": as_tabular(subtables, warning=warning),
-        "caption.tex": as_caption(table_caption(subtables, legend), f"tab:{name}"),
+        "md": as_markdown(readable_table(name, shown), legend),
+        "tex": printed.latex,
+        "caption.tex": as_caption(printed.caption, f"tab:{name}"),
     }
     for suffix, content in contents.items():
         Ledger.of_study(layout, study).write(layout.table(study, name, suffix), content)

@@ -46,6 +46,36 @@ class Shown(NamedTuple):
     signs: Mapping[str, str] = MappingProxyType({})
 
 
+#: In `Printed.where` it stands for each setting's first value.
+FIRST = object()
+
+
+class Printed(NamedTuple):
+    """A table's shape in a paper. Its keys name the `rows`, group the columns (`across`), and open `sections`.
+
+    A key in which all rows agree goes to the caption. Each model and task is a section, unless it is named elsewhere.
+    """
+
+    rows: str
+    #: Each has its standard error or its interval, where there is room. A name that ends in * is as in `Shown`.
+    values: str
+    #: Where the table would be too wide, these become sections, from the first on.
+    across: str = ""
+    sections: str = ""
+    #: Values that stand once, before the groups.
+    beside: str = ""
+    #: The rows that are printed, unless an author chooses others by these columns.
+    where: Mapping[str, object] = MappingProxyType({})
+    #: Whether it leaves out the step counts that only a budget led to.
+    at_asked_steps: bool = False
+    #: What a paper's reader must know besides the summary.
+    legend: str = ""
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.rows.split(), *self.across.split(), *self.sections.split()}
+
+
 def _made_by_its_command(*inputs: object) -> NoReturn:
     raise TypeError("This product has no `make`.")
 
@@ -65,6 +95,8 @@ class Product:
     inputs: tuple[str, ...] = ("cells",)
     #: The columns that people see; by default all. The Parquet file always holds all.
     shown: Shown | None = None
+    #: What of them its LaTeX has; by default as many as fit.
+    printed: Printed | None = None
     #: The file with a figure's numbers, and what writes it from a path, a partial study's warning and the `inputs`.
     data_file: str = ""
     write_data: Function | None = None

@@ -1,0 +1,237 @@
+"""A table's rows in a paper's shape: some columns name rows or sections, and others group the values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from care_eval.analysis.budgets import MISSED, SATURATED, UNMET
+from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
+from care_eval.analysis.verdicts import EQUIVALENT
+from care_eval.report.look import STRATEGY_COLUMNS, Names, column_title, heading_of, in_prose, method_name, value_name
+from care_eval.report.tables import LEADS
+from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
+from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
+from care_eval.store.format1 import stored_budget
+from care_eval.study.declarations.metric import metric_named
+
+Row = Mapping[str, Any]
+#: The columns that hold a row's model and the rest of its setting, as they are printed.
+MODEL, WHERE = "printed_model", "printed_setting"
+SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPEN: "?", VOID: "×"}
+#: The column of those symbols.
+SYMBOL = "symbol"
+_PROSE = ("sentence", "requirement", "evidence", "rival_vote")
+_TITLES = {MODEL: "Model", WHERE: "Task", SYMBOL: "", "notes": "", "strategy": "Method", "method": "Method"}
+_TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL"}
+
+
+class Flag(NamedTuple):
+    sign: str
+    meaning: str
+    column: str
+    #: The values that raise it; by default any that is true.
+    values: tuple[str, ...] = ()
+    #: The value that bears it, if that is shown, and otherwise the last.
+    beside: str = "nfe"
+
+    def is_on(self, row: Row) -> bool:
+        value = row.get(self.column)
+        return value in self.values if self.values else pd.notna(value) and bool(value)
+
+
+FLAGS = (
+    Flag("†", "it cannot spend the whole budget", "status", (SATURATED,)),
+    Flag("†", "it fills the canvas before its steps run out", "saturated"),
+    Flag("‡", "it misses the budget", "status", (MISSED, UNMET)),
+    Flag("*", "the standard error is 0.03 or more", "noisy"),
+    Flag("*", "the baseline does as well at another temperature", "free_at", beside=SYMBOL),
+    Flag("§", "it does not beat a vote of several cheaper answers", "rival_vote", beside=SYMBOL),
+)
+
+
+class Shape(NamedTuple):
+    """As a product's `Printed`, with only columns that the table has. Its keys are those that vary."""
+
+    sections: list[str]
+    rows: list[str]
+    across: list[str]
+    beside: list[str]
+    values: list[str]
+    #: The values that have their standard error or their interval.
+    with_spread: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Words:
+    """What one table calls things."""
+
+    names: Names
+    tuned: bool = False
+    #: The strategies that come first, and the study's levels, each in their order.
+    order: Sequence[str] = ()
+    levels: Sequence[str] = ()
+    #: All of the study's strategies, which a note may name.
+    strategies: Sequence[str] = ()
+    #: By its text, the letter of each footnote.
+    notes: dict[str, str] = field(default_factory=dict)
+    percent: bool = False
+
+    def key(self, column: str, row: Row) -> Any:
+        """What tells a row from others in that column, or None."""
+        value = row.get(column)
+        if pd.isna(value):
+            return None
+        if self.tuned and column in STRATEGY_COLUMNS:
+            return self.names.get(value) or method_name(value, self.names)
+        return self.text(column, row) if isinstance(value, str) else value
+
+    def text(self, column: str, row: Row, suffix: str = "") -> str:
+        value = row.get(column + suffix)
+        if isinstance(value, str):
+            return self._name(column, value)
+        if pd.isna(value):
+            return ABSENT
+        if column.endswith("nfe") and value >= 100:
+            return f"{value:.0f}"
+        metric = row["metric"] if isinstance(row.get("metric"), str) else "mauve"
+        places = metric_named(metric).decimals if column in METRIC_VALUES else None
+        return cell_text("percent" if self.percent and column.startswith("score") else column, value, places)
+
+    def _name(self, column: str, value: str) -> str:
+        if column in (MODEL, WHERE):
+            return value
+        if column == "metric":
+            return column_title(value, self.names)
+        if column in _PROSE:
+            return in_prose(value, self.names, self.strategies)
+        return value_name(column, value, self.names)
+
+    def label(self, column: str, key: Any, is_narrow: bool = False) -> str:
+        """A key where no heading says what it is."""
+        if key is None or (isinstance(key, str) and column not in ("grid", "unit", "edition", "recipe")):
+            return key or ""
+        if column == "budget":
+            return str(stored_budget(key))
+        if column == "steps":
+            return f"{cell_text(column, key)} steps"
+        if column == "unmask_temp" and is_narrow:
+            return f"t = {key:g}"
+        title = in_prose(column) if column.endswith("_temp") else column_title(column, self.names)
+        return f"{title[0].upper()}{title[1:]} {cell_text(column, key)}"
+
+    def title(self, column: str) -> str:
+        if column in _TITLES and column not in self.names:
+            return _TITLES[column]
+        return heading_of(column, self.names).replace(" ↑", "↑").replace(" ↓", "↓")
+
+
+def pivoted(rows: Sequence[Row], shape: Shape, words: Words) -> tuple[Sheet, float]:
+    """The sheet, and the share of its places that have a row."""
+    down = [*shape.sections, *shape.rows]
+    keyed = [(_keys(row, down, words), _keys(row, shape.across, words), row) for row in rows]
+    groups = _in_order((group for _, group, _ in keyed if None not in group), words) or [()]
+    found, seen = defaultdict[tuple[Any, ...], dict[tuple[Any, ...], Row]](dict), Counter[tuple[Any, ...]]()
+    for line, own, row in keyed:
+        # Rows that no key tells apart get a line each. One without a key, as the human one is, fills every group.
+        seen[line, own] += 1
+        for group in groups:
+            if all(key in (None, other) for key, other in zip(own, group, strict=False)):
+                found[*line, seen[line, own]][group] = row
+    lines = _in_order(found, words)
+    columns = [*_row_names(lines, shape, words)]
+    for name in shape.beside:
+        entries = [Entry(_range(name, found[line].values(), words)) for line in lines]
+        columns.append(Column((words.title(name),), entries, name in TEXT_COLUMNS))
+    for group in groups:
+        columns += _group(group, [found[line].get(group) for line in lines], shape, words)
+    depth = max(len(column.headings) for column in columns)
+    columns = [Column(("",) * (depth - len(c.headings)) + c.headings, c.entries, c.is_text) for c in columns]
+    filled = sum(map(len, found.values())) / (len(lines) * len(groups))
+    return Sheet(columns, _sections(lines, shape, words)), filled
+
+
+def _keys(row: Row, columns: Sequence[str], words: Words) -> tuple[Any, ...]:
+    return tuple(words.key(column, row) for column in columns)
+
+
+def _in_order(keys: Iterable[tuple[Any, ...]], words: Words) -> list[tuple[Any, ...]]:
+    """Numbers rise, and words come as they first appear. The human reference and what has no key come last."""
+    keys = list(dict.fromkeys(keys))
+    first = [*(words.key("strategy", {"strategy": name}) for name in words.order), *words.levels]
+    human = words.key("strategy", {"strategy": "human"})
+    places = {key: place for place, key in enumerate(dict.fromkeys([*first, *(each for own in keys for each in own)]))}
+
+    def rank(key: Any) -> float:
+        if key is None or key == human:
+            return float("inf")
+        return places[key] if isinstance(key, str) else float(key)
+
+    return sorted(keys, key=lambda own: list(map(rank, own)))
+
+
+def _sections(lines: Sequence[tuple[Any, ...]], shape: Shape, words: Words) -> dict[int, str]:
+    sections, count = {}, len(shape.sections)
+    for place, line in enumerate(lines):
+        before = lines[place - 1][:count] if place else (object(),) * count
+        # A row that lacks a key, as the human one lacks a temperature, stays in the section above.
+        if any(key not in (None, other) for key, other in zip(line, before, strict=False)):
+            first, *rest = [*filter(None, map(words.label, shape.sections, line))]
+            common = (f"{each[0].lower()}{each[1:]}" if each.startswith(("Unmask", "Token")) else each for each in rest)
+            sections[place] = ", ".join([first, *common])
+    return sections
+
+
+def _row_names(lines: Sequence[tuple[Any, ...]], shape: Shape, words: Words) -> Iterable[Column]:
+    """A name that the line above has too is not repeated."""
+    for place, name in enumerate(shape.rows, start=len(shape.sections)):
+        entries = []
+        for line, before in zip(lines, [(), *lines], strict=False):
+            key, is_last = line[place], name == shape.rows[-1]
+            is_said = key is None or (line[: place + 1] == before[: place + 1] and not is_last)
+            entries.append(Entry("" if is_said else cell_text(name, key)))
+        yield Column((words.title(name),), entries, any(isinstance(line[place], str) for line in lines))
+
+
+def _range(column: str, rows: Iterable[Row], words: Words) -> str:
+    """What stands once for several groups, such as an adaptive strategy's passes at each temperature."""
+    having = [row for row in rows if pd.notna(row.get(column))] or [{column: None}]
+    ends = (words.text(column, pick(having, key=lambda row: row[column] or 0)) for pick in (min, max))
+    return "–".join(dict.fromkeys(ends))
+
+
+def _group(group: tuple[Any, ...], rows: Sequence[Row | None], shape: Shape, words: Words) -> Iterable[Column]:
+    labels = tuple(words.label(name, key, is_narrow=True) for name, key in zip(shape.across, group, strict=False))
+    values = [name for name in shape.values if any(row and pd.notna(row.get(name)) for row in rows)]
+    values = values or shape.values[:1]
+    for name in values:
+        entries = [_entry(name, row, values, shape, words) if row else Entry(_absent(name)) for row in rows]
+        title = words.title(name)
+        headings = (title, *labels) if len(shape.values) == 1 else (*labels, title)
+        yield Column(headings, entries, name in (*TEXT_COLUMNS, SYMBOL))
+
+
+def _absent(column: str) -> str:
+    return "" if column in (SYMBOL, "notes") else ABSENT
+
+
+def _entry(column: str, row: Row, values: list[str], shape: Shape, words: Words) -> Entry:
+    bearers = {flag: flag.beside if flag.beside in values else values[-1] for flag in FLAGS}
+    marks = "".join(flag.sign for flag in FLAGS if bearers[flag] == column and flag.is_on(row))
+    if column == "notes":
+        return Entry("", marks=words.notes.get(row.get(column, ""), "") + marks)
+    if pd.isna(row.get(column)):
+        return Entry(_absent(column), marks=marks)
+    spread, error = "", error_column(column, row)
+    if column in shape.with_spread and pd.notna(row.get(error)):
+        spread = "±" + words.text(column, {**row, column: row[error]})
+    elif column in shape.with_spread and pd.notna(row.get(f"{column}_low")):
+        spread = f"[{words.text(column, row, '_low')}, {words.text(column, row, '_high')}]"
+    return Entry(words.text(column, row), spread, marks, row.get(column + LEADS) is True)
+
+
+def error_column(column: str, table: Any) -> str:
+    """A test's gap has its error in `se`."""
+    return "se" if column == "gap" and "gap_se" not in table else f"{column}_se"
