@@ -91,9 +91,13 @@ def strategy_name(text: str, names: Names | None = None) -> str:
         return names[text]
     if strategy.is_twin:
         return f"Twin of {strategy_name(text.removeprefix(TWIN), names)}"
-    written = (item for item in strategy.written if item[0] != "on" or not strategy.order)
-    settings = ", ".join(setting_text(*item) for item in written)
+    settings = settings_text(text)
     return f"{method_name(text, names)} ({settings})" if settings else method_name(text, names)
+
+
+def settings_text(text: str) -> str:
+    strategy = parse_strategy(text)
+    return ", ".join(setting_text(*item) for item in strategy.written if item[0] != "on" or not strategy.order)
 
 
 def method_name(text: str, names: Names | None = None) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, SATURATED, UNMET
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.verdicts import EQUIVALENT
-from care_eval.report.look import STRATEGY_COLUMNS, Names, column_title, heading_of, in_prose, method_name, value_name
+from care_eval.report.look import Names, column_title, heading_of, in_prose, value_name
 from care_eval.report.tables import LEADS
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
@@ -25,7 +25,7 @@ SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPE
 SYMBOL = "symbol"
 _PROSE = ("sentence", "requirement", "evidence", "rival_vote")
 _TITLES = {MODEL: "Model", WHERE: "Task", SYMBOL: "", "notes": "", "strategy": "Method", "method": "Method"}
-_TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL"}
+_TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL", "remasking": "Remask"}
 
 
 class Flag(NamedTuple):
@@ -43,12 +43,12 @@ class Flag(NamedTuple):
 
 
 FLAGS = (
-    Flag("†", "it cannot spend the whole budget", "status", (SATURATED,)),
-    Flag("†", "it fills the canvas before its steps run out", "saturated"),
-    Flag("‡", "it misses the budget", "status", (MISSED, UNMET)),
-    Flag("*", "the standard error is 0.03 or more", "noisy"),
-    Flag("*", "the baseline does as well at another temperature", "free_at", beside=SYMBOL),
-    Flag("§", "it does not beat a vote of several cheaper answers", "rival_vote", beside=SYMBOL),
+    Flag("†", "It cannot spend the whole budget", "status", (SATURATED,)),
+    Flag("†", "It fills the canvas before its steps run out", "saturated"),
+    Flag("‡", "It misses the budget", "status", (MISSED, UNMET)),
+    Flag("*", "The standard error is 0.03 or more", "noisy"),
+    Flag("*", "The gain does not hold against the baseline at another temperature", "free_at", beside=SYMBOL),
+    Flag("§", "It does not beat a vote of several cheaper answers", "rival_vote", beside=SYMBOL),
 )
 
 
@@ -69,7 +69,6 @@ class Words:
     """What one table calls things."""
 
     names: Names
-    tuned: bool = False
     #: The strategies that come first, and the study's levels, each in their order.
     order: Sequence[str] = ()
     levels: Sequence[str] = ()
@@ -84,8 +83,6 @@ class Words:
         value = row.get(column)
         if pd.isna(value):
             return None
-        if self.tuned and column in STRATEGY_COLUMNS:
-            return self.names.get(value) or method_name(value, self.names)
         return self.text(column, row) if isinstance(value, str) else value
 
     def text(self, column: str, row: Row, suffix: str = "") -> str:
@@ -98,10 +95,11 @@ class Words:
             return f"{value:.0f}"
         metric = row["metric"] if isinstance(row.get("metric"), str) else "mauve"
         places = metric_named(metric).decimals if column in METRIC_VALUES else None
-        return cell_text("percent" if self.percent and column.startswith("score") else column, value, places)
+        text = cell_text("percent" if self.percent and column.startswith("score") else column, value, places)
+        return text if text.strip("-0.") else text.removeprefix("-")
 
     def _name(self, column: str, value: str) -> str:
-        if column in (MODEL, WHERE):
+        if column in (MODEL, WHERE, "settings"):
             return value
         if column == "metric":
             return column_title(value, self.names)
@@ -210,7 +208,7 @@ def _group(group: tuple[Any, ...], rows: Sequence[Row | None], shape: Shape, wor
         entries = [_entry(name, row, values, shape, words) if row else Entry(_absent(name)) for row in rows]
         title = words.title(name)
         headings = (title, *labels) if len(shape.values) == 1 else (*labels, title)
-        yield Column(headings, entries, name in (*TEXT_COLUMNS, SYMBOL))
+        yield Column(headings, entries, name in (*TEXT_COLUMNS, SYMBOL, "settings"))
 
 
 def _absent(column: str) -> str:

@@ -1,19 +1,18 @@
 """A table as a paper prints it: what a reader needs, in a shape that fits, with its caption."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from string import ascii_lowercase
 from typing import NamedTuple
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, by_steps, left_out_note
+from care_eval.analysis.budgets import by_level, by_steps, left_out_note, unmet_budgets
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import FACTORS, is_text, is_tuned, setting_columns, temperatures_in
 from care_eval.analysis.main_table import MEAN
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import find_product
-from care_eval.report.look import Names, column_title, in_prose, model_name
+from care_eval.report.look import Names, in_prose, method_name, model_name, settings_text
 from care_eval.report.pivot import FLAGS, MODEL, SYMBOL, SYMBOLS, WHERE, Row, Shape, Words, error_column, pivoted
 from care_eval.report.tables import meant_columns, shown_of
 from care_eval.report.tabular import MOST_LINES, Sheet, as_tabular, paragraph
@@ -28,6 +27,7 @@ _BOLD_MEANS = (
 )
 #: With more settings than this, those with under a third of the largest one's cells are left out.
 _FEW_SETTINGS = 3
+_MEAN = "Mean"
 #: Columns are grouped only if this share of the places then has a value.
 _LEAST_FILLED = 0.5
 
@@ -53,7 +53,7 @@ def printed_table(
     warning: str = "",
 ) -> PrintedTable:
     """The table has only the rows that the `exhibit` chooses, and `order` their strategies as it lists them."""
-    exhibit, names = exhibit or Exhibit(of=product.name), names or {}
+    exhibit, names = exhibit or Exhibit(of=product.name), one_name_each(cells, names or {})
     printed, shown = product.printed or _plain(product, table), shown_of(product.name, table)
     table, left_out = _for_a_reader(table, cells, printed, exhibit)
     opening = f"{warning} {in_prose(product.summary[0].upper() + product.summary[1:], names, [BASELINE])}.".strip()
@@ -62,12 +62,14 @@ def printed_table(
     table, setting = _with_settings(table, printed, names)
     if "conclusion" in table:
         table[SYMBOL] = table["conclusion"].map(SYMBOLS)
+    if "settings" in printed.values.split():
+        table["settings"] = [settings_text(name) or None for name in table["strategy"]]
     shape = _shape(table, printed, exhibit, is_tuned(cells))
     notes = dict.fromkeys(filter(None, table["notes"].dropna())) if "notes" in shape.values else {}
     letters = {note: ascii_lowercase[n % 26] * (1 + n // 26) for n, note in enumerate(notes)}
     levels = by_level(cells).sort_values(["budgeted", "unit", "amount"])["level"].unique() if "level" in table else ()
     strategies = [*cells["strategy"].unique(), BASELINE]
-    words = Words(names, is_tuned(cells), order, list(levels), strategies, letters, shown.percent)
+    words = Words(names, [*order, BASELINE], list(levels), strategies, letters, shown.percent)
     # Texts and benchmarks have other metrics, and so headings of their own.
     kinds = table["task"].map(lambda task: task != MEAN and is_text(task)) if "task" in table else [0] * len(table)
     rows = [own.to_dict("records") for _, own in table.groupby(pd.Series(kinds, table.index), sort=False)]
@@ -75,13 +77,13 @@ def printed_table(
     _require_short(sheets, exhibit)
     footnotes = [f"({letter}) {in_prose(note, names, strategies)}." for note, letter in letters.items()]
     values = [name for name in shape.values if any(name in own.values for own in shapes)]
-    differences = (f"{column_title(n, names)} is {shown.signs[n].replace(' - ', ' minus ')}." for n in shown.signs)
+    signs = {name: sign.replace(" - ", " minus ") for name, sign in shown.signs.items() if name in values}
     sentences = [
         opening,
         "" if exhibit.columns else printed.legend,
-        *(text for name, text in zip(shown.signs, differences, strict=True) if name in values),
+        *(f"{words.title(name)} is {sign}." for name, sign in signs.items()),
         *_legend(table, sheets, shapes, words),
-        *_shared(table, printed, shape, words),
+        *_shared(table, printed, shape, words, is_tuned(cells)),
         in_prose(left_out_note(cells), names, strategies),
         left_out,
     ]
@@ -91,13 +93,30 @@ def printed_table(
 
 def printed_comparison(table: pd.DataFrame, cells: pd.DataFrame) -> str:
     """What `compare` found, for a file that stands alone: its sentences, its caption and then its table."""
-    sentences = in_prose(" ".join(table["sentence"].unique()), None, {*table["a"], *table["b"]})
+    sentences = " ".join(printed_sentences(table.drop_duplicates("pair"), cells, {}))
     rows = table.drop(columns="conclusion")
     if "outcome" in table:
         rows = rows.assign(verdict=table["outcome"], notes=table["caveats"])
     printed = printed_table(find_product("printout", "compare"), rows, cells, warning=partial_of(table))
     needs, _, body = printed.latex.partition("\n")
     return "\n".join([needs, paragraph(sentences), paragraph(printed.caption), body])
+
+
+def printed_sentences(conclusions: pd.DataFrame, cells: pd.DataFrame, names: Names) -> list[str]:
+    """Each row's sentence, with a paper's names."""
+    names, sides = one_name_each(cells, names), conclusions.filter(["strategy", "baseline", "a", "b"])
+    return [
+        in_prose(sentence, names, [BASELINE, *own.dropna()])
+        for sentence, (_, own) in zip(conclusions["sentence"], sides.iterrows(), strict=True)
+    ]
+
+
+def one_name_each(cells: pd.DataFrame, names: Names) -> Names:
+    """A tuned method has other settings at each budget, and is shown without them."""
+    if not is_tuned(cells):
+        return names
+    winners = {*cells["strategy"], *by_level(cells)["strategy"], *unmet_budgets(cells)["strategy"]}
+    return {strategy: method_name(strategy, names) for strategy in winners} | {**names}
 
 
 def _plain(product: Product, table: pd.DataFrame) -> Printed:
@@ -129,22 +148,16 @@ def _for_a_reader(
 
 def _with_settings(table: pd.DataFrame, printed: Printed, names: Names) -> tuple[pd.DataFrame, str]:
     """Gives each row its `MODEL` and `WHERE`, and says in words what the settings have besides."""
-    columns = [name for name in setting_columns(table) if name == "task" or name not in printed.keys or name == "model"]
+    columns = [name for name in setting_columns(table) if name == "task" or name not in printed.rows.split()]
+    models = [model_name(name, names) if name != "human" else "Human" for name in table.get("model", [""] * len(table))]
     if not columns:
-        return table.assign(**{MODEL: "", WHERE: ""}), ""
-    is_mean = table["task"].eq(MEAN) if "task" in table else pd.Series(False, table.index)
+        return table.assign(**{MODEL: models, WHERE: ""}), ""
+    is_mean = table.reindex(columns=["task"])["task"].eq(MEAN)
     groups = table[~is_mean].groupby(columns, sort=False, dropna=False)
     settings = [dict(zip(columns, key, strict=True)) for key, _ in groups]
-    titles, _ = printed_settings([setting | {"model": ""} for setting in settings], names)
-    if "model" in printed.rows.split():
-        settings = [setting | {"model": ""} for setting in settings]
-    where = groups.ngroup().map(titles.__getitem__).reindex(table.index).fillna("Mean")
-    models = (
-        table["model"].map(lambda name: "Human" if name == "human" else model_name(name, names))
-        if "model" in table
-        else ""
-    )
-    return table.assign(**{MODEL: models, WHERE: where}), printed_settings(settings, names)[1]
+    titles, shared = printed_settings(settings, names, with_model=False)
+    where = groups.ngroup().map(titles.__getitem__).reindex(table.index).fillna(_MEAN)
+    return table.assign(**{MODEL: models, WHERE: where}), shared
 
 
 def _shape(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: bool) -> Shape:
@@ -255,13 +268,13 @@ def _legend(table: pd.DataFrame, sheets: Sequence[Sheet], shapes: Sequence[Shape
     spreads, values = {entry.spread[:1] for entry in entries}, {name for shape in shapes for name in shape.values}
     if any("unmask_temp" in shape.across for shape in shapes):
         yield "t is the unmasking temperature."
-    if table[WHERE].eq("Mean").any():
+    if table[WHERE].eq(_MEAN).any():
         yield "The mean weighs all tasks alike, and is not tested."
     yield "± is one standard error." if "±" in spreads else ""
     yield "Brackets hold 95% intervals." if "[" in spreads else ""
     if SYMBOL in values:
-        baseline = replace(words, tuned=True).key("strategy", {"strategy": _baseline(table)})
-        found = ", ".join(f"{sign} {word}" for word, sign in SYMBOLS.items() if table[SYMBOL].eq(sign).any())
+        baseline = words.key("strategy", {"strategy": _baseline(table)})
+        found = ", ".join(f"{word} ({sign})" for word, sign in SYMBOLS.items() if table[SYMBOL].eq(sign).any())
         has_text = any(task != MEAN and is_text(task) for task in table.get("task", ()))
         metrics = ", for text by MAUVE, perplexity, Self-BLEU and Distinct-3 together" if has_text else ""
         yield f"Against {baseline}{metrics}, with Holm's correction: {found}."
@@ -270,9 +283,7 @@ def _legend(table: pd.DataFrame, sheets: Sequence[Sheet], shapes: Sequence[Shape
     if any(entry.bold for entry in entries):
         yield _BOLD_MEANS
     rows = table.to_dict("records")
-    yield from (
-        f"{flag.sign} {flag.meaning[0].upper()}{flag.meaning[1:]}." for flag in FLAGS if any(map(flag.is_on, rows))
-    )
+    yield from (f"{flag.sign}{flag.meaning}." for flag in FLAGS if any(map(flag.is_on, rows)))
 
 
 def _baseline(table: pd.DataFrame) -> str:
@@ -280,9 +291,9 @@ def _baseline(table: pd.DataFrame) -> str:
     return str(next(named, BASELINE))
 
 
-def _shared(table: pd.DataFrame, printed: Printed, shape: Shape, words: Words) -> Iterator[str]:
+def _shared(table: pd.DataFrame, printed: Printed, shape: Shape, words: Words, tuned: bool) -> Iterator[str]:
     """A key that all rows have in common."""
     for name in sorted(printed.keys - {"model", "task", *shape.sections, *shape.rows, *shape.across}):
-        if name in table and table[name].nunique() == 1 and not (words.tuned and name in temperatures_in(table)):
+        if name in table and table[name].nunique() == 1 and not (tuned and name in temperatures_in(table)):
             label = words.label(name, words.key(name, table.dropna(subset=name).to_dict("records")[0]))
             yield f"{words.title(name)}: {label}." if name in ("metric", "strategy", "a", "between") else f"{label}."

@@ -188,10 +188,10 @@ PRODUCTS = (
         ),
         printed=Printed(
             "method",
-            "strategy unmask_temp token_temp trials value",
+            "settings unmask_temp token_temp trials value",
             sections="metric level",
             where={"chosen": True},
-            legend="Only the chosen ones are shown. Each is the best of its trials, on documents that no test sees.",
+            legend="Only the chosen ones are shown, with the aim's value on documents that no test sees.",
         ),
     ),
     Product(

@@ -95,13 +95,15 @@ class Sheet:
             yield headings[-1], list(places)
 
     def widths(self, inches: float) -> tuple[list[float], float]:
-        """Each column's width, and the gap. What is spare goes first to the text that lacks the least."""
+        """Each column's width, and the gap. What is spare goes to the gaps and to the text that lacks the least."""
         widths, spare = list(self._least_widths), max(0, inches - self.least_inches) * POINTS_AN_INCH
+        for_gaps = min(spare / 3, 2 * (_EASY_GAP - _LEAST_GAP) * len(widths))
+        spare -= for_gaps
         lacks = {place: column.natural - widths[place] for place, column in enumerate(self.columns)}
         for served, place in enumerate(sorted(lacks, key=lacks.__getitem__)):
             given = max(0, min(lacks[place], spare / (len(lacks) - served)))
             widths[place], spare = widths[place] + given, spare - given
-        return widths, min(_MOST_GAP, _LEAST_GAP + spare / (2 * len(widths)))
+        return widths, min(_MOST_GAP, _LEAST_GAP + (for_gaps + spare) / (2 * len(widths)))
 
     def lines(self, inches: float) -> int:
         wrapped = [

@@ -83,7 +83,9 @@ def details(setting: Mapping[str, Any]) -> str:
     return ", ".join([*(phrase.format_map(setting) for phrase in given), *in_words(optional_levels(setting))])
 
 
-def printed_settings(settings: Sequence[Mapping[str, Any]], names: Names | None = None) -> tuple[list[str], str]:
+def printed_settings(
+    settings: Sequence[Mapping[str, Any]], names: Names | None = None, with_model: bool = True
+) -> tuple[list[str], str]:
     """For a paper: the shortest titles that tell the settings apart, and sentences for the caption with all else."""
     phrases = [_phrases(setting, names) for setting in settings]
     varied = [name for name in dict.fromkeys(chain(*phrases)) if len({own.get(name) for own in phrases}) > 1]
@@ -98,6 +100,8 @@ def printed_settings(settings: Sequence[Mapping[str, Any]], names: Names | None 
     for title, own in zip(titles, phrases, strict=True):
         others[_joined(own, [name for name in varied if name not in telling])].append(title)
     sentences = [shared, *(f"{in_a_list(own)}: {words}" for words, own in others.items() if words)]
+    if not with_model:
+        titles = [_joined(own, [name for name in telling if name != "model"]) for own in phrases]
     return titles, " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
 
 
