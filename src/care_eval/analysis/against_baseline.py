@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, mean_flops, unmet_budgets
-from care_eval.analysis.comparison import CONCLUSION_COLUMNS, Called, conclusions_of
+from care_eval.analysis.comparison import CONCLUSION_COLUMNS, conclusions_of
 from care_eval.analysis.conclusions import VOID
 from care_eval.analysis.contrasts import baseline_of
 from care_eval.analysis.groups import by_setting, contests, held_equal, setting_columns
@@ -15,7 +15,7 @@ from care_eval.analysis.pairing import Arm, Pair
 from care_eval.study.limit import Limit
 
 
-def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, called: Called = str) -> pd.DataFrame:
+def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
     """A row for each strategy against the baseline at its own `level`, and at any other level that costs the same.
 
     The rows at `equal_compute` are the study's question, so the others do not count in their correction.
@@ -23,11 +23,11 @@ def all_conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, called: Calle
     pairs, rows = list(_pairs(cells)), []
     for is_equal in (True, False):
         family = [pair for pair in pairs if pair.is_fair_question == is_equal]
-        found = conclusions_of(family, cells, errors, called=called)
+        found = conclusions_of(family, cells, errors)
         rows += [
             _described(pair) | {"equal_compute": is_equal} | each for pair, each in zip(family, found, strict=True)
         ]
-    return pd.DataFrame([*rows, *_unmet(cells, called)])
+    return pd.DataFrame([*rows, *_unmet(cells)])
 
 
 def conclusions_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
@@ -94,10 +94,10 @@ def _described(pair: Pair) -> dict[str, Any]:
     return row | {"baseline_nfe": b.nfe, "baseline_flops": mean_flops(b.rows), "samples": (a.samples, b.samples)}
 
 
-def _unmet(cells: pd.DataFrame, called: Called) -> Iterator[dict[str, Any]]:
+def _unmet(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for row in unmet_budgets(cells).to_dict("records"):
         budget = Limit(row["unit"], row["amount"]).spent_text(row["amount"])
-        sentence = f"At {budget}, nothing follows about {called(row['strategy'])}, since {row['notes']}."
+        sentence = f"At {budget}, nothing follows about {row['strategy']}, since {row['notes']}."
         named = {name: row[name] for name in (*setting_columns(cells), "strategy", "unmask_temp", "level", "budget")}
         named |= dict.fromkeys(("steps", "nfe", "baseline", "samples", *CONCLUSION_COLUMNS))
         yield named | {"baseline_level": row["level"], "equal_compute": True, "conclusion": VOID, "sentence": sentence}

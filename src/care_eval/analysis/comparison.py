@@ -1,7 +1,7 @@
 """One strategy against others: a verdict for each metric, and from those a conclusion for each pair of cells."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,19 +21,17 @@ from care_eval.study.declarations.metric import metric_named
 
 #: They take the place of the smallest gaps that the metrics declare.
 Gaps = Mapping[str, float]
-#: Gives what a sentence calls a strategy.
-Called = Callable[[str], str]
 CONCLUSION_COLUMNS = ["conclusion", "sentence", "free_at", "rival_vote"]
 
 
 def conclusions_of(
-    pairs: Sequence[Pair], cells: pd.DataFrame, errors: ErrorsByDocument, gaps: Gaps | None = None, called: Called = str
+    pairs: Sequence[Pair], cells: pd.DataFrame, errors: ErrorsByDocument, gaps: Gaps | None = None
 ) -> list[dict[str, Any]]:
     """The `CONCLUSION_COLUMNS` of each pair. Holm's correction runs over all deciding metrics of all pairs."""
     levels = by_level(cells)
     others, votes, found = OtherTemperatures(levels, errors), CheapVotes(levels), []
     for pair, tests in zip(pairs, deciding_tests(pairs, errors, gaps), strict=True):
-        terms = replace(terms_of(pair), a=called(pair.a["strategy"]), b=called(pair.b["strategy"]))
+        terms = terms_of(pair)
         word = word_for(tests, terms)
         free, vote = others.against(pair, tests, word), votes.against(pair, tests, word)
         terms = replace(terms, remarks=(*filter(None, (free.clause, vote.clause)), *terms.remarks))

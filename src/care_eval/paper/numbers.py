@@ -22,7 +22,8 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.report.latex import escaped
-from care_eval.report.look import Names, in_prose, strategy_name
+from care_eval.report.look import Names
+from care_eval.report.printed import printed_sentences
 from care_eval.report.wording import cell_text
 from care_eval.study.strategies import parse_strategy
 
@@ -58,14 +59,11 @@ def numbers_text(
 
 
 def _conclusions(cells: pd.DataFrame, errors: ErrorsByDocument, names: Names) -> pd.DataFrame:
-    """Their sentences have the author's names. Of two with one key, that at equal compute comes last, and counts."""
-
-    def called(strategy: str) -> str:
-        is_named = strategy in names or parse_strategy(strategy).method in names
-        return strategy_name(strategy, names) if is_named else strategy
-
-    table = all_conclusions(cells, errors, called)
-    return table.sort_values("equal_compute", kind="stable") if len(table) else table
+    """Their sentences have a paper's names. Of two with one key, that at equal compute comes last, and counts."""
+    table = all_conclusions(cells, errors)
+    if table.empty:
+        return table
+    return table.assign(sentence=printed_sentences(table, cells, names)).sort_values("equal_compute", kind="stable")
 
 
 def _numbers(
@@ -92,7 +90,7 @@ def _numbers(
 
 def _results(row: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
     if "gap" not in row:
-        yield from (("conclusion", row["conclusion"]), ("sentence", in_prose(row["sentence"])))
+        yield from (("conclusion", row["conclusion"]), ("sentence", row["sentence"]))
     elif pd.notna(row["gap"]):
         for column, quantity in _OF_A_TEST.items():
             if pd.notna(row[column]):

@@ -1,31 +1,34 @@
-"""A study as one PDF: its methods, tables, figures and references, set by pdflatex."""
+"""A study as one PDF: its conclusions, methods, tables, figures and references, set by pdflatex."""
 
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from care_eval.analysis.groups import judged_metrics
+from care_eval.analysis.against_baseline import conclusions_table
+from care_eval.analysis.groups import by_setting
 from care_eval.errors import UserError
 from care_eval.paper.exhibits import checked_names, chosen_table, plugins_of, write_figure
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
-from care_eval.report.look import Names, in_prose
+from care_eval.report.look import in_prose
+from care_eval.report.printed import printed_sentences
+from care_eval.report.wording import printed_settings
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import read_cells
+from care_eval.stages.report.inputs import read_cells, read_input
 from care_eval.store.ownership import Ledger
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
 
-#: After the conclusions, the order in which the CaRE paper numbers them. Others follow.
+#: The order in which the CaRE paper numbers them. Others follow.
 _ORDER = {
     "table": (
-        "conclusions",
         *("nfe_audit", "compute_matched", "deterministic", "stochasticity", "contrasts", "anova", "remask_fraction"),
         *("humaneval", "seeds", "gsm8k", "hellaswag", "acceptance", "leaderboard"),
     ),
@@ -34,13 +37,19 @@ _ORDER = {
         *("replacement_rate", "diversity", "strategy_profiles"),
     ),
 }
-# Each has a row for every cell, every pair of them, or every number of the paper.
-_TOO_LONG = ("cells", "by_document", "reversals", "reproduction")
+#: The first of these that a study has is its main figure.
+_MAIN_FIGURES = ("speed_quality", "frontier", "curves", "pareto", "metrics_vs_nfe")
+# These have a row for every cell, pair of cells or reported number, or show again what the report has already.
+_LEFT_OUT = ("cells", "by_document", "reversals", "reproduction", "conclusions", "gap_heatmap", "effect_sizes")
+_MOST_CONCLUSIONS = 12
 _PREAMBLE = rf"""\documentclass{{article}}
-\usepackage[textwidth={PAGE_INCHES}in,textheight=9in]{{geometry}}
+\usepackage[textwidth={PAGE_INCHES}in,textheight=9.6in]{{geometry}}
 \usepackage{{array,booktabs,longtable,graphicx}}
 \pdfsuppressptexinfo=-1 \pdftrailerid{{}} \pdfinfoomitdate=1
 \raggedbottom\raggedright
+\renewcommand{{\topfraction}}{{1}}\renewcommand{{\bottomfraction}}{{1}}\renewcommand{{\textfraction}}{{0}}
+\renewcommand{{\floatpagefraction}}{{0.9}}\extrafloats{{100}}
+\setcounter{{topnumber}}{{9}}\setcounter{{bottomnumber}}{{9}}\setcounter{{totalnumber}}{{9}}
 """
 
 
@@ -52,14 +61,11 @@ def write_report(layout: Layout, record: Path, paper: Paper) -> None:
             "On Debian or Ubuntu: apt install texlive-latex-recommended. Elsewhere, install TeX Live or MacTeX."
         )
     study = read_record(record)
-    names = checked_names(paper.names, read_cells(layout, study), plugins_of(layout, study))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for file in (METHODS, BIBLIOGRAPHY):
             shutil.copyfile(layout.paper(study.name, file), folder / file)
-        body = [rf"\section*{{The study {breakable(study.name)}}}", r"\input{methods}"]
-        body += [*_tables(layout, study, paper, names), *_figures(layout, study, paper, names, folder)]
-        body += [r"\bibliographystyle{unsrt}", r"\bibliography{references}"]
+        body = _Report(layout, study, paper, folder).body()
         document = "\n".join([_PREAMBLE, r"\begin{document}", *body, r"\end{document}", ""])
         (folder / "report.tex").write_text(document, encoding="utf-8")
         compile_tex(folder / "report.tex", cites=True)
@@ -80,39 +86,73 @@ def compile_tex(file: Path, cites: bool = False) -> str:
     return said
 
 
-def in_order(kind: str, built: tuple[str, ...]) -> list[str]:
-    return sorted((name for name in built if name not in _TOO_LONG), key=lambda name: (*_ORDER[kind], name).index(name))
+def in_order(kind: str, built: Iterable[str]) -> list[str]:
+    return sorted((name for name in built if name not in _LEFT_OUT), key=lambda name: (*_ORDER[kind], name).index(name))
 
 
-def _tables(layout: Layout, study: StudyRecord, paper: Paper, names: Names) -> Iterator[str]:
-    exhibits = [*paper.tables.values(), *(_short(layout, study, name) for name in in_order("table", study.tables))]
-    for number, exhibit in enumerate(exhibits, start=1):
-        tabular, caption = chosen_table(layout, study, exhibit, names)
-        yield from (r"\par\bigskip\pagebreak[2]" + _captioned(f"Table {number}", caption) + r"\nopagebreak", tabular)
+class _Report:
+    def __init__(self, layout: Layout, study: StudyRecord, paper: Paper, folder: Path) -> None:
+        self._layout, self._study, self._paper, self._folder = layout, study, paper, folder
+        self._cells = read_cells(layout, study)
+        self._names = checked_names(paper.names, self._cells, plugins_of(layout, study))
+        self._counts = Counter[str]()
+        self._last_setting = ""
 
+    def body(self) -> Iterator[str]:
+        study, paper = self._study, self._paper
+        tables = [name for name in study.tables if name == "main"]
+        figures = [name for name in _MAIN_FIGURES if name in study.figures][:1]
+        yield rf"\section*{{The study {breakable(study.name)}}}"
+        yield from self._conclusions()
+        yield from (self._table(Exhibit(of=name)) for name in tables)
+        yield from (self._figure(Exhibit(of=name)) for name in figures)
+        yield r"\subsection*{Methods}{\small\input{methods}\par}"
+        yield from (*map(self._table, paper.tables.values()), *map(self._figure, paper.figures.values()))
+        yield from (self._table(Exhibit(of=name)) for name in in_order("table", study.tables) if name not in tables)
+        yield from (self._figure(Exhibit(of=name)) for name in in_order("figure", study.figures) if name not in figures)
+        yield r"\clearpage{\small\bibliographystyle{unsrt}\bibliography{references}}"
 
-def _short(layout: Layout, study: StudyRecord, name: str) -> Exhibit:
-    """A table that repeats its rows for each metric has those of each task's main one."""
-    table, cells = read_cells(layout, study, name), read_cells(layout, study)
-    main = {judged_metrics(group)[0] for _, group in cells.groupby("task")} & {*table.get("metric", ())}
-    return Exhibit(of=name, where={"metric": tuple(sorted(main))} if main and name != "tuning" else {})
+    def _conclusions(self) -> Iterator[str]:
+        """Those of the rows that the table `main` has."""
+        errors = read_input("errors_by_document", self._layout, self._study, self._cells)
+        table = conclusions_table(self._cells, errors)
+        if table.empty:
+            return
+        budgeted = table[table["budget"].notna()]
+        settings, groups = zip(*by_setting(budgeted if len(budgeted) else table), strict=True)
+        for title, rows in zip(printed_settings(settings, self._names)[0], groups, strict=True):
+            shown = rows.head(_MOST_CONCLUSIONS)
+            yield rf"\subsection*{{{breakable(f'Conclusions: {title}' if title else 'Conclusions')}}}{{\small"
+            for word, sentence in zip(
+                shown["conclusion"], printed_sentences(shown, self._cells, self._names), strict=True
+            ):
+                yield rf"\textbf{{{word.capitalize()}.}} {breakable(sentence)}\par\smallskip"
+            if len(rows) > len(shown):
+                yield rf"{len(rows) - len(shown)} more are in the study's table of conclusions.\par"
+            yield "}"
 
+    def _table(self, exhibit: Exhibit) -> str:
+        printed = chosen_table(self._layout, self._study, exhibit, self._names)
+        # Most tables have the models, tasks and sizes of the one before.
+        caption = printed.legend if printed.setting == self._last_setting else printed.caption
+        self._last_setting = printed.setting
+        parts = rf"{self._captioned('Table', caption)}\nopagebreak" + "\n" + printed.latex
+        if printed.is_long:
+            return rf"\clearpage {parts}"
+        return rf"\begin{{table}}[!htbp]{parts}\end{{table}}"
 
-def _figures(layout: Layout, study: StudyRecord, paper: Paper, names: Names, folder: Path) -> Iterator[str]:
-    exhibits = [*paper.figures.values(), *(Exhibit(of=name) for name in in_order("figure", study.figures))]
-    has_samples = is_scored(layout.store, study)
-    for number, exhibit in enumerate(exhibits, start=1):
-        figure, file = find_product("figure", exhibit.of), folder / f"figure{number}.pdf"
-        if figure.reads_samples and not has_samples:
+    def _figure(self, exhibit: Exhibit) -> str:
+        layout, study = self._layout, self._study
+        figure, file = find_product("figure", exhibit.of), self._folder / f"figure{self._counts['Figure']}.pdf"
+        if figure.reads_samples and not is_scored(layout.store, study):
             # A clone has such a figure, and not the samples to draw it again.
             shutil.copyfile(layout.figure(study.name, figure.name), file)
             caption = in_prose(figure.caption)
         else:
-            caption = write_figure(layout, study, exhibit, names, Ledger.beside(file), file)
-        for page in range(1, len(re.findall(rb"/Type /Page\b", file.read_bytes())) + 1):
-            yield rf"\par\bigskip\centerline{{\includegraphics[page={page}]{{{file.stem}}}}}"
-        yield r"\nopagebreak" + _captioned(f"Figure {number}", caption)
+            caption = write_figure(layout, study, exhibit, self._names, Ledger.beside(file), file)
+        picture = rf"\centerline{{\includegraphics{{{file.stem}}}}}"
+        return rf"\begin{{figure}}[!htbp]{picture}{self._captioned('Figure', caption)}\end{{figure}}"
 
-
-def _captioned(label: str, caption: str) -> str:
-    return rf"{{\small\interlinepenalty=10000 \noindent\textbf{{{label}.}} {breakable(caption)}\par}}"
+    def _captioned(self, kind: str, caption: str) -> str:
+        self._counts[kind] += 1
+        return rf"{{\footnotesize\raggedright\textbf{{{kind} {self._counts[kind]}.}} {breakable(caption)}\par}}"

@@ -15,7 +15,7 @@ from care_eval.planning.products import find_product
 from care_eval.report.look import Names, in_prose, method_name, model_name, settings_text
 from care_eval.report.pivot import FLAGS, MODEL, SYMBOL, SYMBOLS, WHERE, Row, Shape, Words, error_column, pivoted
 from care_eval.report.tables import meant_columns, shown_of
-from care_eval.report.tabular import MOST_LINES, Sheet, as_tabular, paragraph
+from care_eval.report.tabular import Sheet, as_tabular, paragraph
 from care_eval.report.wording import in_a_list, printed_settings
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.product import FIRST, Printed, Product
@@ -28,6 +28,8 @@ _BOLD_MEANS = (
 #: With more settings than this, those with under a third of the largest one's cells are left out.
 _FEW_SETTINGS = 3
 _MEAN = "Mean"
+#: A table of more lines does not fit a page with its caption.
+_MOST_LINES = 56
 #: Columns are grouped only if this share of the places then has a value.
 _LEAST_FILLED = 0.5
 
@@ -37,6 +39,8 @@ class PrintedTable(NamedTuple):
     #: As plain text: what the table shows, and the models, tasks and sizes.
     legend: str
     setting: str = ""
+    #: Whether it goes on over pages, and so cannot stand in a float.
+    is_long: bool = False
 
     @property
     def caption(self) -> str:
@@ -74,7 +78,7 @@ def printed_table(
     kinds = table["task"].map(lambda task: task != MEAN and is_text(task)) if "task" in table else [0] * len(table)
     rows = [own.to_dict("records") for _, own in table.groupby(pd.Series(kinds, table.index), sort=False)]
     sheets, shapes = zip(*(_fitted(own, shape, words, exhibit) for own in rows), strict=True)
-    _require_short(sheets, exhibit)
+    is_long = _is_long(sheets, exhibit)
     footnotes = [f"({letter}) {in_prose(note, names, strategies)}." for note, letter in letters.items()]
     values = [name for name in shape.values if any(name in own.values for own in shapes)]
     signs = {name: sign.replace(" - ", " minus ") for name, sign in shown.signs.items() if name in values}
@@ -87,8 +91,8 @@ def printed_table(
         in_prose(left_out_note(cells), names, strategies),
         left_out,
     ]
-    latex = as_tabular(sheets, exhibit.inches, warning, footnotes)
-    return PrintedTable(latex, " ".join(filter(None, sentences)), setting)
+    latex = as_tabular(sheets, exhibit.inches, warning, footnotes, is_long)
+    return PrintedTable(latex, " ".join(filter(None, sentences)), setting, is_long)
 
 
 def printed_comparison(table: pd.DataFrame, cells: pd.DataFrame) -> str:
@@ -252,14 +256,15 @@ def _too_wide(exhibit: Exhibit, advice: str) -> UserError:
     )
 
 
-def _require_short(sheets: Sequence[Sheet], exhibit: Exhibit) -> None:
+def _is_long(sheets: Sequence[Sheet], exhibit: Exhibit) -> bool:
     """Only a table at a page's width can go on over pages."""
     lines = sum(sheet.lines(exhibit.inches) for sheet in sheets)
-    if lines > MOST_LINES and exhibit.inches < PAGE_INCHES:
+    if lines > _MOST_LINES and exhibit.inches < PAGE_INCHES:
         raise UserError(
-            f"The table {exhibit.of} has {lines} lines at this width, and a column holds {MOST_LINES}. "
+            f"The table {exhibit.of} has {lines} lines at this width, and a column holds {_MOST_LINES}. "
             "Choose fewer rows with --where or --strategy."
         )
+    return lines > _MOST_LINES
 
 
 def _legend(table: pd.DataFrame, sheets: Sequence[Sheet], shapes: Sequence[Shape], words: Words) -> Iterator[str]:

@@ -12,8 +12,6 @@ from care_eval.report.latex import FONT_POINTS, breakable, escaped, points, wide
 from care_eval.report.tables import EMPTY
 
 POINTS_AN_INCH = 72.27
-#: A table of more lines does not fit a page with its caption.
-MOST_LINES = 52
 # The space on each side of a column, in points.
 _LEAST_GAP, _EASY_GAP, _MOST_GAP = 2, 3, 5
 # Text wraps sooner than a table changes its shape, but not into a narrower column than this.
@@ -115,9 +113,10 @@ class Sheet:
         return sum(map(max, heights)) + math.ceil(1.5 * len(self.sections)) + self.depth + 1
 
 
-def as_tabular(sheets: Sequence[Sheet], inches: float, warning: str = "", footnotes: Sequence[str] = ()) -> str:
-    """It has no caption. One that is too long for a page is a longtable, which stands outside a float."""
-    is_long = sum(sheet.lines(inches) for sheet in sheets) > MOST_LINES
+def as_tabular(
+    sheets: Sequence[Sheet], inches: float, warning: str = "", footnotes: Sequence[str] = (), is_long: bool = False
+) -> str:
+    """It has no caption. One that `is_long` is a longtable, which stands outside a float."""
     blocks = [paragraph(text) for text in (warning, "" if sheets else EMPTY) if text]
     blocks += [*(_tabular(sheet, inches, is_long) for sheet in sheets), *map(paragraph, footnotes)]
     packages = "array,booktabs,longtable" if is_long else "array,booktabs"
