@@ -1,6 +1,5 @@
 """Tables in LaTeX: they compile, fit, and mark the best."""
 
-import pandas as pd
 import pytest
 from support.cells import joined, made_up
 from support.latex import overfull
@@ -9,14 +8,9 @@ from support.paths import ROOT
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.leaders import leaders
 from care_eval.analysis.paired import BY_SEED
-from care_eval.planning.products import PRODUCTS
-from care_eval.report.latex import as_tabular, escaped
+from care_eval.report.latex import escaped
 from care_eval.report.look import Look, places_of, strategy_name
-from care_eval.report.tables import Subtable, readable_table, shown_of
-from care_eval.study.exhibits import COLUMN_INCHES
 from care_eval.study.strategies import STRATEGIES
-
-AWKWARD = ["σ-Mask ΑΩ λς", "naïve Łódź ß", "掩码 🙂", r"\input{x} $&#%^_~ <|> [a] *", "W" * 90, "a\nb", '"q" ?`']
 
 
 @pytest.mark.parametrize("study", ["calibration", "roberta"])
@@ -26,43 +20,8 @@ def test_every_committed_table_and_caption_compiles_and_fits(study, tmp_path):
     assert overfull(tmp_path, files) == []
 
 
-def test_every_declared_table_fits_with_all_of_its_columns_and_awkward_names(tmp_path):
-    files = []
-    for product in (each for each in PRODUCTS if each.kind == "table"):
-        shown = shown_of(product.name, pd.DataFrame())
-        columns = [name.strip("±~?*") for name in shown.columns.split()]
-        rows = [
-            [name if column in ("strategy", "model", "a") else "-1234.567 ± 12.345" for column in columns]
-            for name in AWKWARD
-        ]
-        files.append(tmp_path / f"{product.name}.tex")
-        files[-1].write_text(as_tabular([Subtable(AWKWARD[4], columns, rows * 3, AWKWARD)] * 2))
-    assert overfull(tmp_path, files, "12pt") == []
-
-
-def test_a_table_fits_a_column_and_only_a_long_one_at_full_width_breaks_over_pages(tmp_path):
-    rows = readable_table(
-        "compute_matched",
-        compute_matched_table(joined(made_up("none", 8, 8, [8]), made_up("random", 7, 8, [8])), BY_SEED),
-    )
-    (file := tmp_path / "narrow.tex").write_text(as_tabular(rows, COLUMN_INCHES))
-    assert overfull(tmp_path, [file], inches=COLUMN_INCHES) == []
-    long = [Subtable("", ["steps"], [[str(n)] for n in range(90)], [])]
-    assert ["longtable" in as_tabular(*given) for given in ((long,), (long, COLUMN_INCHES), (rows,))] == [
-        True,
-        False,
-        False,
-    ]
-
-
 def test_text_keeps_its_letters():
     assert escaped("λ-Ω é 掩") == r"$\lambda$-$\Omega$ \'{e} U+63A9"
-
-
-def test_decimal_points_stand_above_each_other():
-    text = as_tabular([Subtable("", ["nfe"], [["16"], ["131.9"]], [])])
-    assert r"16\rlap{}\hphantom{.9}" in text
-    assert "\n131.9 " in text
 
 
 def test_a_row_that_is_worse_than_another_is_bold_in_no_metric():

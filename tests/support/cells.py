@@ -40,3 +40,11 @@ def made_up(strategy, steps, nfe, budgets=(), saturated=(), seeds=(42, 43, 44), 
 
 def joined(*parts):
     return pd.concat(parts, ignore_index=True)
+
+
+def answered(strategy, task, marks, budget=8, nfe=None, **columns):
+    """One seed's marks on a benchmark, within a budget."""
+    scores = {"score": sum(marks) / len(marks), "item_scores": [list(map(float, marks))], "n": len(marks)}
+    given = {"task": task, "corpus": task, "by_steps": False, **dict.fromkeys(VALUES, float("nan")), **scores}
+    rows = made_up(strategy, budget, nfe or budget, [budget], seeds=(42,), **given | columns)
+    return rows.assign(samples_hash=rows["samples_hash"] + task)

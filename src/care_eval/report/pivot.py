@@ -20,11 +20,10 @@ from care_eval.study.declarations.metric import metric_named
 Row = Mapping[str, Any]
 #: The columns that hold a row's model and the rest of its setting, as they are printed.
 MODEL, WHERE = "printed_model", "printed_setting"
+MEAN_TITLE = "Mean"
 SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPEN: "?", VOID: "×"}
-#: The column of those symbols.
-SYMBOL = "symbol"
 _PROSE = ("sentence", "requirement", "evidence", "rival_vote")
-_TITLES = {MODEL: "Model", WHERE: "Task", SYMBOL: "", "notes": "", "strategy": "Method", "method": "Method"}
+_TITLES = {MODEL: "Model", WHERE: "Task", "notes": "", "strategy": "Method", "method": "Method"}
 _TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL", "remasking": "Remask"}
 
 
@@ -34,8 +33,8 @@ class Flag(NamedTuple):
     column: str
     #: The values that raise it; by default any that is true.
     values: tuple[str, ...] = ()
-    #: The value that bears it, if that is shown, and otherwise the last.
-    beside: str = "nfe"
+    #: Whether it follows the conclusion's symbol. Others follow the NFE.
+    qualifies: bool = False
 
     def is_on(self, row: Row) -> bool:
         value = row.get(self.column)
@@ -47,8 +46,8 @@ FLAGS = (
     Flag("†", "It fills the canvas before its steps run out", "saturated"),
     Flag("‡", "It misses the budget", "status", (MISSED, UNMET)),
     Flag("*", "The standard error is 0.03 or more", "noisy"),
-    Flag("*", "The gain does not hold against the baseline at another temperature", "free_at", beside=SYMBOL),
-    Flag("§", "It does not beat a vote of several cheaper answers", "rival_vote", beside=SYMBOL),
+    Flag("*", "The gain does not hold against the baseline at another temperature", "free_at", qualifies=True),
+    Flag("§", "It does not beat a vote of several cheaper answers", "rival_vote", qualifies=True),
 )
 
 
@@ -208,26 +207,34 @@ def _group(group: tuple[Any, ...], rows: Sequence[Row | None], shape: Shape, wor
         entries = [_entry(name, row, values, shape, words) if row else Entry(_absent(name)) for row in rows]
         title = words.title(name)
         headings = (title, *labels) if len(shape.values) == 1 else (*labels, title)
-        yield Column(headings, entries, name in (*TEXT_COLUMNS, SYMBOL, "settings"))
+        yield Column(headings, entries, name in (*TEXT_COLUMNS, "settings"))
 
 
 def _absent(column: str) -> str:
-    return "" if column in (SYMBOL, "notes") else ABSENT
+    return "" if column == "notes" else ABSENT
 
 
 def _entry(column: str, row: Row, values: list[str], shape: Shape, words: Words) -> Entry:
-    bearers = {flag: flag.beside if flag.beside in values else values[-1] for flag in FLAGS}
-    marks = "".join(flag.sign for flag in FLAGS if bearers[flag] == column and flag.is_on(row))
     if column == "notes":
-        return Entry("", marks=words.notes.get(row.get(column, ""), "") + marks)
-    if pd.isna(row.get(column)):
-        return Entry(_absent(column), marks=marks)
+        return Entry("", marks=words.notes.get(row.get(column, ""), ""))
+    flags, marks, symbol = [flag for flag in FLAGS if flag.is_on(row)], "", ""
+    if column == _bearer("nfe", values):
+        marks = "".join(flag.sign for flag in flags if not flag.qualifies)
+    if column == _bearer("gap", values):
+        symbol = "" if "conclusion" in values else SYMBOLS.get(row.get("conclusion", ""), "")
+        symbol += "".join(flag.sign for flag in flags if flag.qualifies)
     spread, error = "", error_column(column, row)
     if column in shape.with_spread and pd.notna(row.get(error)):
         spread = "±" + words.text(column, {**row, column: row[error]})
     elif column in shape.with_spread and pd.notna(row.get(f"{column}_low")):
         spread = f"[{words.text(column, row, '_low')}, {words.text(column, row, '_high')}]"
-    return Entry(words.text(column, row), spread, marks, row.get(column + LEADS) is True)
+    return Entry(words.text(column, row), spread, marks, row.get(column + LEADS) is True, symbol)
+
+
+def _bearer(preferred: str, values: list[str]) -> str:
+    """The value that a sign follows."""
+    numbers = [name for name in values if name not in TEXT_COLUMNS] or values
+    return preferred if preferred in values else numbers[-1]
 
 
 def error_column(column: str, table: Any) -> str:

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     #: Signs that are raised after it.
     marks: str = ""
     bold: bool = False
+    #: It stands at the column's right edge.
+    symbol: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,15 @@ class Column:
     def natural(self) -> float:
         """Its width if no entry wraps."""
         if self.is_text:
-            widest = max(points(entry.text + entry.marks) for entry in self.entries)
+            widest = max(points(entry.text + entry.marks + entry.symbol) for entry in self.entries)
         else:
             heads = (points(_parts(entry)[0].replace("-", "+")) for entry in self.entries)
-            widest = max(heads) + max(map(_tail_points, self.entries))
+            widest = max(heads) + max(map(_tail_points, self.entries)) + self.symbol_points
         return max(widest, *(points(word.strip()) for word in _words(self.headings[-1])))
+
+    @cached_property
+    def symbol_points(self) -> float:
+        return max(points(f" {entry.symbol}") if entry.symbol else 0 for entry in self.entries)
 
     @cached_property
     def least(self) -> float:
@@ -175,7 +181,7 @@ def _headings(sheet: Sheet, widths: list[float], gap: float) -> Iterator[str]:
     cells = []
     for place, (column, width) in enumerate(zip(sheet.columns, widths, strict=True)):
         heading = _stacked(column.headings[-1], width, "l" if column.is_text else "c")
-        has_spread = any(entry.spread for entry in column.entries)
+        has_spread = any(entry.spread or entry.symbol for entry in column.entries)
         cells.append(rf"\multicolumn{{1}}{{c{'@{}' if place == last else ''}}}{{{heading}}}" if has_spread else heading)
     yield " & ".join(cells) + r" \\"
 
@@ -202,18 +208,21 @@ def _stacked(heading: str, width: float, side: str) -> str:
 def _cells(column: Column, edge: str) -> Iterator[str]:
     """Numbers are padded on the right, so that their decimal points stand above each other."""
     if column.is_text:
-        yield from (breakable(entry.text) + _raised(entry.marks) for entry in column.entries)
+        yield from (breakable(entry.text) + _raised(entry.marks) + escaped(entry.symbol) for entry in column.entries)
         return
     longest = _tail(max(column.entries, key=_tail_points)._replace(bold=False))
     widest = max(map(_tail_points, column.entries))
     for entry in column.entries:
         head = _weighted(entry, re.sub(r"^-(?=\d)", "$-$", escaped(_parts(entry)[0])))
-        if entry == Entry(ABSENT) and widest:
+        symbol = (
+            rf"\makebox[{column.symbol_points:.0f}pt][l]{{\ {escaped(entry.symbol)}}}" if column.symbol_points else ""
+        )
+        if entry == Entry(ABSENT) and (widest or symbol):
             yield rf"\multicolumn{{1}}{{c{edge}}}{{{head}}}"
         elif _tail_points(entry) < widest:
-            yield rf"{head}\rlap{{{_tail(entry)}}}\hphantom{{{longest}}}"
+            yield rf"{head}\rlap{{{_tail(entry)}}}\hphantom{{{longest}}}{symbol}"
         else:
-            yield head + _tail(entry)
+            yield head + _tail(entry) + symbol
 
 
 def _parts(entry: Entry) -> tuple[str, str]:
