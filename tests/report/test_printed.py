@@ -48,9 +48,7 @@ def lines_of(printed):
         "",
         printed.latex,
     )
-    text = re.sub(
-        r"\\(rlap|itshape|midrule|fontsize\{6\}\{0\}|selectfont|,|makebox\[\d+pt\]\[l\]\{\\ )|[{}$]", "", text
-    )
+    text = re.sub(r"\\(rlap|itshape|midrule|fontsize\{6\}\{0\}|selectfont|,|makebox\S*\\ )|[{}$]", "", text)
     return [[cell.strip() for cell in line.split(r" \\")[0].split("&")] for line in text.splitlines() if r" \\" in line]
 
 
@@ -75,10 +73,10 @@ def test_groups_that_do_not_fit_become_sections_and_no_number_moves():
 
 
 def test_an_author_can_choose_the_groups_and_insist_on_errors():
-    budgets, _, task, baseline, *_ = lines_of(
+    _, budgets, task, baseline, *_ = lines_of(
         main_of(benchmarks((8, 16)), across="budget", columns=["score", "score_se"])
     )
-    assert (budgets, task) == (["", "NFE 8", "NFE 16"], ["GSM8K"])
+    assert (budgets, task) == (["Method", "NFE 8", "NFE 16"], ["GSM8K"])
     assert baseline[1] == r"0.500\pm0.080"
 
 

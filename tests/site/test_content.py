@@ -18,8 +18,8 @@ from support.studies import GRID, Study
 from support.submissions import config_for, edit_table
 from transformers import AutoTokenizer
 
-from care_eval.report.latex import as_tabular
 from care_eval.report.tables import as_csv, as_markdown, readable_table
+from care_eval.report.tabular import as_tabular
 from care_eval.site.boards import equalize, measured_boards, reported_boards
 from care_eval.site.build import submission_sources, write_site
 from care_eval.site.commands import reproduction

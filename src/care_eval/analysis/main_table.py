@@ -6,15 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import (
-    LIMIT_COLUMNS,
-    MISSED,
-    UNMET,
-    by_level,
-    found_dial,
-    mean_flops,
-    unmet_budgets,
-)
+from care_eval.analysis.budgets import LIMIT_COLUMNS, MISSED, by_level, found_dial, mean_flops, unmet_budgets
 from care_eval.analysis.contrasts import baseline_of
 from care_eval.analysis.groups import (
     SETTING_AXES,
@@ -34,6 +26,7 @@ from care_eval.analysis.groups import (
 )
 from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.study.limit import UNMET
 
 #: The task of the rows that average a model's benchmarks.
 MEAN = "mean over tasks"

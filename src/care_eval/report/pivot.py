@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, SATURATED, UNMET
+from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.verdicts import EQUIVALENT
 from care_eval.report.look import Names, column_title, heading_of, in_prose, value_name
@@ -16,6 +16,7 @@ from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.limit import UNMET
 
 Row = Mapping[str, Any]
 #: The columns that hold a row's model and the rest of its setting, as they are printed.
