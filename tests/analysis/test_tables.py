@@ -10,6 +10,7 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.rankings import reversals_table
 from care_eval.analysis.traces import Traces
 from care_eval.analysis.views import setting_views
+from care_eval.planning.products import find_product
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.protocols.prefix.reproduction import reported_numbers, reproduction_table
@@ -21,7 +22,7 @@ from care_eval.protocols.prefix.tables import (
     stochasticity_table,
     twin_control_table,
 )
-from care_eval.report.latex import as_latex
+from care_eval.report.printed import printed_table
 from care_eval.report.style import strategy_style
 from care_eval.report.tables import as_csv, as_markdown, readable_table
 from care_eval.study.strategies import STRATEGIES, parse_strategy
@@ -181,8 +182,12 @@ def test_profiles_rise_with_merit():
 
 def test_a_name_stays_text():
     name = r"=1+\input{x}|<b>_"
-    sections = readable_table("leaderboard", leaderboard_table(sweep(model=name), BY_SEED))
-    assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in as_latex(sections).replace(r"\allowbreak{}", "")
+    table = leaderboard_table(cells := sweep(model=name), BY_SEED)
+    sections, printed = (
+        readable_table("leaderboard", table),
+        printed_table(find_product("table", "leaderboard"), table, cells),
+    )
+    assert r"=1+\textbackslash{}input\{x\}\textbar{}\textless{}b" in printed.latex.replace(r"\allowbreak{}", "")
     assert r"\|\<b\>" in as_markdown(sections)
     assert as_csv(pd.DataFrame({"model": [name], "gap": [-1]})) == f"model,gap\n'{name},-1\n"
 
