@@ -146,6 +146,15 @@ def test_nothing_is_taken_from_a_cell_that_differs_in_more(tmp_path, corpus, dec
     assert sum(decoded) == 6
 
 
+@pytest.mark.parametrize(("budget", "counted"), [({}, 1), ({"flops": [1e12]}, 3)])
+def test_samples_without_flops_are_taken_unless_a_budget_needs_those(tmp_path, model, corpus, budget, counted):
+    grid = {"models": [model], "strategies": ["none"], "steps": [2], "generate_tokens": 2, "data": str(corpus)}
+    earlier = Study(tmp_path, **grid, samples=2).generate()
+    table, provenance = read_table(path := earlier.store.samples(earlier.plan.cells[0]))
+    write_table(path, table.drop_columns(["flops", "events"]), provenance)
+    assert len(stored(Study(tmp_path, **grid | budget, samples=3).generate())["flops"].drop_null()) == counted
+
+
 def test_the_dry_run_and_the_plan_count_what_will_be_generated(tmp_path, corpus, command):
     Study(tmp_path, data=str(corpus), steps=None, nfe=[6], unmask_temp=[0]).generate()
     flags = f"run --model markov --tasks sotu_prefix --data {corpus} --nfe 6 --unmask_temp 0 --seeds 1 --dry_run"

@@ -105,7 +105,7 @@ class _Job:
         file, model = read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0], shard.prompts.model
         self.prompts = Prompts.load(file)
         require_same_revisions(file, self.prompts.revisions, {"model": resolved_revision(model, store)})
-        self._lender = Lender(store, shard.prompts, self.prompts)
+        self._lender = Lender(store, shard, self.prompts)
         longest = max(len(prompt.prefix_ids) for prompt in self.prompts.prompts)
         self.loaded = LoadedModel(
             lambda: load_generator(shard.prompts, store, longest, chat=False), model.source is not None

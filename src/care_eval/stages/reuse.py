@@ -19,6 +19,7 @@ from care_eval.store.samples import CellWriter, is_generated, known_cell, saved_
 from care_eval.study.bounds import TRACED_SAMPLES
 from care_eval.study.cells import Cell
 from care_eval.study.layout import StorePaths
+from care_eval.study.shards import Shard
 from care_eval.study.specs import PromptSet
 from care_eval.tasks.prompts import Prompt, Prompts
 
@@ -43,11 +44,14 @@ def other_sizes(store: StorePaths, own: PromptSet) -> list[OtherSize]:
 class Lender:
     """Gives a job the samples and likelihoods that it need not compute."""
 
-    def __init__(self, store: StorePaths, own: PromptSet, prompts: Prompts) -> None:
+    def __init__(self, store: StorePaths, shard: Shard, prompts: Prompts) -> None:
+        own = shard.prompts
         self._store, self._prompts, self._others = store, prompts, other_sizes(store, own)
         self._traced = {prompt.prompt_id for prompt in prompts.prompts[:TRACED_SAMPLES]}
         # Figures draw the traces of texts. None draws an answer's, so that is not worth loading a model for.
         self._needing_traces = set() if own.corpus.info.asks else self._traced
+        # The first release counted no FLOPs, and a budget of them cannot be checked without.
+        self._needs_flops = any(cell.limit.unit == "flops" for cell in shard.work)
 
     def lend(self, writer: CellWriter, wanted: Sequence[Prompt]) -> None:
         """Saves those of the `wanted` samples that are stored under another size as parts of the writer's cell."""
@@ -62,6 +66,8 @@ class Lender:
     def _as_own(self, samples: pa.Table) -> Iterator[dict[str, Any]]:
         """Items are kept in their file's order, so the first ten, which are traced, change with their number."""
         for row in samples.to_pylist():
+            if self._needs_flops and row.get("flops") is None:
+                continue
             if row["prompt_id"] not in self._traced:
                 yield row | {"trace": None, "events": None}
             elif row["trace"] is not None or row["prompt_id"] not in self._needing_traces:
