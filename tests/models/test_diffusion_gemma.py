@@ -23,6 +23,7 @@ from care_eval.models.diagnosis import KNOWN_TEXT, Diagnosis, diagnose
 from care_eval.models.diffusion_gemma import GemmaDenoiser, gemma_footprint
 from care_eval.models.network import Footprint, Framing
 from care_eval.planning.abilities import require_able
+from care_eval.planning.demand import most_passes
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.protocols.answers.replies import answer_in
 from care_eval.study.layout import StorePaths
@@ -154,6 +155,13 @@ def test_the_rest_is_refused_when_a_study_is_planned(tmp_path, folder, strategy)
     for given in (str(folder), "google/diffusiongemma-26B-A4B-it", "diffusiongemma-26b=someone/tuned"):
         with pytest.raises(UserError, match=r"no mask token|self-conditioning|always keeps|must divide"):
             _ = Study(tmp_path, models=[given], strategies=[strategy]).plan
+
+
+def test_a_plan_asks_for_no_likelihoods_and_knows_the_passes_that_flops_buy(tmp_path):
+    grid = {"tasks": ["hellaswag"], "strategies": ["none"], "generate_tokens": 256, "flops": [1e14]}
+    (shard,) = Study(tmp_path, models=["diffusiongemma-26b"], seeds=[1], unmask_temp=[0], **grid).plan.shards
+    a_pass = 256 * (6_167_265_280 + 2 * 1_476_395_008)
+    assert (shard.likelihood_draws, most_passes(shard.budget_cells[0])) == (0, pytest.approx(1e14 / a_pass, rel=0.1))
 
 
 def test_without_a_plan_the_model_refuses_them_itself(model):

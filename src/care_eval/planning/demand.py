@@ -41,6 +41,8 @@ _SECONDS_TO_JOIN = 2
 _CACHED_SLOWNESS = 3
 # Nothing tells how many canvases a user's Sampler yields in a step. Info-Gain has this many.
 _PLUGIN_CANVASES = 8
+# A pass of DiffusionGemma feeds one block, whose rows meet about this share of its weights.
+_MASKLESS_SHARE = 0.18
 
 
 def size_gb(model: ModelSpec, resources: Resources) -> float:
@@ -157,7 +159,9 @@ def most_passes(cell: Cell) -> int:
     strategy, (unit, amount) = cell.strategy, cell.limit
     if unit == "flops":
         # A row costs two FLOPs a weight, and a weight takes two bytes.
-        per_pass = 1e9 * (cell.prompts.model.memory_gb or _FASTEST_GB) * tokens_in(cell.prompts)
+        model = cell.prompts.model
+        rows = _MASKLESS_SHARE * cell.prompts.model_block if model.is_maskless else tokens_in(cell.prompts)
+        per_pass = 1e9 * (model.memory_gb or _FASTEST_GB) * rows
         slowness = _CACHED_SLOWNESS if "cache" in strategy.common else 1
         return min(MAX_BUDGET, math.ceil(slowness * amount / per_pass))
     if unit == "nfe":
