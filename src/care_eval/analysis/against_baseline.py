@@ -78,7 +78,7 @@ def _pairs(cells: pd.DataFrame) -> Iterator[Pair]:
         baselines = [Arm(baseline) for baseline, _ in levels if baseline is not None]
         for baseline, sides in levels:
             for arm in (Arm(side) for side in sides.values() if side is not baseline):
-                own = [] if baseline is None else [Pair(setting, arm, Arm(baseline))]
+                own = [Pair(setting, arm, other) for other in baselines if other.rows is baseline]
                 yield from own
                 if not any(pair.is_fair_question for pair in own):
                     others = (Pair(setting, arm, other) for other in baselines)

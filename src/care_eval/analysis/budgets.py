@@ -38,9 +38,13 @@ _UNMET_FIELDS = ["strategy", "unmask_temp", "budget", "least"]
 
 def by_level(cells: pd.DataFrame) -> pd.DataFrame:
     """A row per cell and limit that it serves, be that a step count or a budget."""
-    steps, budgets = by_steps(cells), by_budget(cells)
+    steps = by_steps(cells)
     steps = _with_limits(steps, (Limit("steps", amount) for amount in steps["steps"]))
-    return pd.concat([steps, budgets], ignore_index=True) if len(budgets) else steps
+    return pd.concat([steps, by_budget(cells)], ignore_index=True) if has_budgets(cells) else steps
+
+
+def has_budgets(cells: pd.DataFrame) -> bool:
+    return "budgets" in cells and bool(cells["budgets"].explode().notna().any())
 
 
 def by_steps(cells: pd.DataFrame) -> pd.DataFrame:

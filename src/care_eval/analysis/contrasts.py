@@ -27,6 +27,7 @@ from care_eval.analysis.budgets import (
 from care_eval.analysis.groups import (
     FACTORS,
     TUNED_AXIS,
+    at_seeds,
     averaged_metrics,
     by_setting,
     contests,
@@ -94,7 +95,7 @@ def _contrasts(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> It
 
 def _contrast(baseline: pd.DataFrame, side: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> dict[str, Any]:
     seeds, test = judged(baseline, side, metric, errors)
-    baseline, side = baseline.loc[seeds], side.loc[seeds]
+    baseline, side = at_seeds(baseline, seeds), at_seeds(side, seeds)
     row = {"baseline_mean": baseline[metric].mean(), "mean": side[metric].mean()}
     if f"{metric}_human" in baseline:
         row["human"] = baseline[f"{metric}_human"].mean()

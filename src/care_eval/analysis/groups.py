@@ -173,6 +173,11 @@ def by_seed(cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: cells[cells["strategy"] == name].set_index("seed") for name in ordered_strategies(cells)}
 
 
+def at_seeds(side: pd.DataFrame, seeds: pd.Index) -> pd.DataFrame:
+    """They are nearly always all that it has, and a copy of its many columns would take longer than a test."""
+    return side if side.index.equals(seeds) else side.loc[seeds]
+
+
 def held_equal(cells: pd.DataFrame) -> list[str]:
     """The axes that one setting's strategies must share to be compared. Tuning gives each a level of its own."""
     return [] if is_tuned(cells) else ["unmask_temp"]

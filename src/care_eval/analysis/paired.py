@@ -11,6 +11,7 @@ from scipy import special
 
 from care_eval.analysis.budgets import by_level, equal_nfe
 from care_eval.analysis.groups import (
+    at_seeds,
     by_setting,
     held_equal,
     is_per_item,
@@ -61,14 +62,21 @@ class ErrorsByDocument:
 
     def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         """The error of one side's mean, or of the first minus the second. Each is indexed by seed."""
-        if not ((self._found or self._measure) and len(sides[0]) and is_text(sides[0]["task"].iloc[0])):
-            return None
-        key, ordered = _in_order(sides)
-        if (key, metric) not in self._found and self._measure:
-            seeds = pd.concat([side[metric] for side in ordered], axis=1).dropna().index
-            self._found[key, metric] = self._measure([s.loc[seeds] for s in ordered], metric) if len(seeds) else None
-        found = self._found.get((key, metric))
-        return found._replace(joint_gap=-found.joint_gap) if found and ordered[0] is not sides[0] else found
+        return self.of_each(sides, [metric]).get(metric)
+
+    def of_each(self, sides: Sequence[pd.DataFrame], metrics: Sequence[str]) -> dict[str, StandardError]:
+        """As `of`, for those of the metrics that have an error."""
+        if not ((self._found or self._measure) and metrics and len(sides[0]) and is_text(sides[0]["task"].array[0])):
+            return {}
+        (key, ordered), errors = _in_order(sides), {}
+        for metric in metrics:
+            if (key, metric) not in self._found and self._measure:
+                seeds = pd.concat([side[metric] for side in ordered], axis=1).dropna().index
+                shared = [at_seeds(side, seeds) for side in ordered]
+                self._found[key, metric] = self._measure(shared, metric) if len(seeds) else None
+            if found := self._found.get((key, metric)):
+                errors[metric] = found if ordered[0] is sides[0] else found._replace(joint_gap=-found.joint_gap)
+        return errors
 
     def may_know(self, sides: Sequence[pd.DataFrame]) -> list[bool]:
         """For each two of these sides, whether `of` could give an error."""
@@ -89,12 +97,13 @@ class _Unpaired(ErrorsByDocument):
     def may_know(self, sides: Sequence[pd.DataFrame]) -> list[bool]:
         return [True] * math.comb(len(sides), 2)
 
-    def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
-        alone = [error for side in sides if (error := self._errors.of([side], metric))]
-        if len(alone) < len(sides):
-            return None
-        se, df = math.hypot(*(error.se for error in alone)), min(error.df for error in alone)
-        return StandardError(se, df, math.nan, alone[0].documents)
+    def of_each(self, sides: Sequence[pd.DataFrame], metrics: Sequence[str]) -> dict[str, StandardError]:
+        known, errors = [self._errors.of_each([side], metrics) for side in sides], {}
+        for metric in (metric for metric in metrics if all(metric in own for own in known)):
+            alone = [own[metric] for own in known]
+            se, df = math.hypot(*(error.se for error in alone)), min(error.df for error in alone)
+            errors[metric] = StandardError(se, df, math.nan, alone[0].documents)
+        return errors
 
 
 #: It knows no error by document, so texts are tested by seed.
@@ -103,7 +112,7 @@ BY_SEED = ErrorsByDocument()
 
 def _in_order(sides: Sequence[pd.DataFrame]) -> tuple[str, list[pd.DataFrame]]:
     """A name for the samples of the seeds that they share, and one order, so that A against B mirrors B against A."""
-    name, order = _named(sides[0]["setup"].iloc[0], list(map(_hashes, sides)))
+    name, order = _named(sides[0]["setup"].array[0], list(map(_hashes, sides)))
     return name, [sides[place] for place in order]
 
 
@@ -121,6 +130,7 @@ def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     """A row for each strategy at each level, and for each pair that the other tables test."""
     errors, rows = ErrorsByDocument(measure=measure), dict[str, dict[str, Any]]()
     for setting, group in by_setting(cells):
+        metrics = judged_metrics(group)
         for key, sides in map(_in_order, _tested_sides(group)):
             row: dict[str, Any] = setting | {"samples": key, "documents": 0}
             for name, side in zip("ab", sides, strict=False):
@@ -128,11 +138,10 @@ def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
                 row |= {f"{name}_{column}": side[column].iloc[0] for column in temperatures_in(side)}
                 row[f"{name}_steps"] = side["steps"].mean()
             is_pair = len(sides) == 2
-            for metric in judged_metrics(group) if is_pair else [*judged_metrics(group), "acceptance"]:
-                if found := errors.of(sides, metric):
-                    row |= {"documents": found.documents, f"{metric}_se": found.se, f"{metric}_df": found.df}
-                    if is_pair and pd.notna(found.joint_gap):
-                        row[f"{metric}_joint_gap"] = found.joint_gap
+            for metric, found in errors.of_each(sides, metrics if is_pair else [*metrics, "acceptance"]).items():
+                row |= {"documents": found.documents, f"{metric}_se": found.se, f"{metric}_df": found.df}
+                if is_pair and pd.notna(found.joint_gap):
+                    row[f"{metric}_joint_gap"] = found.joint_gap
             rows.setdefault(key, row)
     return pd.DataFrame(rows.values())
 
@@ -204,8 +213,7 @@ def paired(
     The unit is the document wherever `errors` knows the pair, and otherwise the seed. For a downstream score it is
     the item: all seeds get the same items, so seeds say nothing of others.
     """
-    differences = (first[metric].astype(float) - second[metric].astype(float)).dropna()
-    seeds, unit, values = differences.index, "seed", differences.to_numpy()
+    (seeds, values), unit = _differences(first[metric], second[metric]), "seed"
     if is_per_item(first, metric) and len(seeds):
         one, other = (item_means(side.loc[seeds, items_of(metric)]) for side in (first, second))
         unit, values = "item", one - other
@@ -213,9 +221,19 @@ def paired(
     test["joint_gap"] = math.nan
     test["seed_se"] = test["se"]
     if error := errors.of((first, second), metric):
-        alone = [errors.of([side.loc[seeds]], metric) for side in (first, second) if not math.isnan(error.joint_gap)]
+        alone = [
+            errors.of([at_seeds(side, seeds)], metric) for side in (first, second) if not math.isnan(error.joint_gap)
+        ]
         test |= _by_document(test["gap"], error, math.hypot(*(each.se for each in alone if each)))
     return seeds, test
+
+
+def _differences(first: pd.Series, second: pd.Series) -> tuple[pd.Index, np.ndarray]:
+    """At the seeds where both have a value."""
+    if not first.index.equals(second.index):
+        first, second = first.align(second)
+    values = first.to_numpy(float, na_value=np.nan) - second.to_numpy(float, na_value=np.nan)
+    return first.index[~np.isnan(values)], values[~np.isnan(values)]
 
 
 def holm(p_values: pd.Series) -> pd.Series:

@@ -55,11 +55,14 @@ class Arm:
     rows: pd.DataFrame
 
     def __getitem__(self, column: str) -> Any:
+        if column not in self._first:
+            self._first[column] = self.rows[column].tolist()[0]
         return self._first[column]
 
     @cached_property
-    def _first(self) -> dict[Any, Any]:
-        return self.rows.head(1).to_dict("records")[0]
+    def _first(self) -> dict[str, Any]:
+        """The first row, as far as it has been read."""
+        return {}
 
     def mean(self, column: str) -> float:
         return float(self.rows[column].mean())
@@ -101,7 +104,7 @@ class Pair:
         """A strategy that cannot spend a budget takes part with the most that it can spend."""
         return self.asks_one_budget and MISSED not in (self.a["status"], self.b["status"])
 
-    @property
+    @cached_property
     def equal_compute(self) -> bool:
         return self.shares_budget or equal_cost(self.a.rows, self.b.rows)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from care_eval.analysis.groups import across_templates, higher_is_better
+from care_eval.analysis.groups import across_templates, at_seeds, higher_is_better
 from care_eval.analysis.paired import GAP_COLUMNS, ErrorsByDocument, holm, paired
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named
@@ -40,11 +40,12 @@ def judged(
 ) -> tuple[pd.Index, dict[str, Any]]:
     """As `paired`, with the gap's `size` beside the smallest that matters. By default that is the metric's own."""
     seeds, test = paired(first, second, metric, errors)
-    declared, means = metric_named(metric), [side[metric][seeds].mean() for side in (first, second)]
+    first, second = at_seeds(first, seeds), at_seeds(second, seeds)
+    declared, means = metric_named(metric), [first[metric].mean(), second[metric].mean()]
     human = math.nan
     if declared.human_column in first:
-        human = sum(side[declared.human_column][seeds].mean() for side in (first, second)) / 2
-    drawn = test["units"] if test["unit"] == "item" else first["n"][seeds].sum() if "n" in first else math.nan
+        human = sum(side[declared.human_column].mean() for side in (first, second)) / 2
+    drawn = test["units"] if test["unit"] == "item" else first["n"].sum() if "n" in first else math.nan
     return seeds, test | {"samples": drawn} | sized(metric, test, means, human, smallest)
 
 
@@ -69,7 +70,8 @@ def judged_pair(
 ) -> dict[str, Any]:
     """The test as `judged` gives it, with its `metric` and both sides' means over the seeds that they share."""
     seeds, test = judged(a, b, metric, errors, smallest)
-    return {"metric": metric, "a_mean": a[metric][seeds].mean(), "b_mean": b[metric][seeds].mean(), **test}
+    a_mean, b_mean = (at_seeds(side, seeds)[metric].mean() for side in (a, b))
+    return {"metric": metric, "a_mean": a_mean, "b_mean": b_mean, **test}
 
 
 def concluded(rows: pd.DataFrame, of_first: bool) -> pd.DataFrame:

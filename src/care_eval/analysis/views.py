@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,7 @@ from care_eval.analysis.budgets import (
     busiest,
     by_budget,
     by_level,
+    has_budgets,
     unmet_budgets,
     unmet_notes,
     unspent_notes,
@@ -34,18 +36,40 @@ class SettingView:
     setting: dict[str, Any]
     #: A row per strategy, unmask_temp and steps: means, `_se` columns and `on_front`.
     means: pd.DataFrame
-    #: A row per steps and strategy, with the counted passes.
-    passes: pd.DataFrame
-    human: dict[str, float]
+    #: The setting's cells, from which the rest is worked out only if it is read.
+    cells: pd.DataFrame
+    errors: ErrorsByDocument
     #: Where the numbers rest on too little, or a budget was not spent or cannot be met.
     shortfalls: list[str]
-    flags: list[str]
-    #: As `means`, with a `level` in place of the steps: a step count or, if more strategies share one, a budget.
-    #: Steps that only one of several strategies has are left out.
-    levels: pd.DataFrame
     #: The setting's rows of the table that a figure is drawn from, if it is not the cells table.
     table: pd.DataFrame | None = None
     traces: Traces | None = None
+
+    @cached_property
+    def passes(self) -> pd.DataFrame:
+        """A row per steps and strategy, with the counted passes."""
+        return nfe_audit_table(self.cells)
+
+    @cached_property
+    def human(self) -> dict[str, float]:
+        return human_means(self.cells, [*_METRICS, *own_metrics(self.cells)])
+
+    @cached_property
+    def flags(self) -> list[str]:
+        cells = self.cells
+        counts = Counter(code for cell in cells.to_dict("records") for code in {each.code for each in notes_of(cell)})
+        flags = [f"{counts[code]} of {len(cells)} cells {advice}." for code, advice in FLAGS.items() if counts[code]]
+        if missed := missed_corrections(cells):
+            flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
+        return flags
+
+    @cached_property
+    def levels(self) -> pd.DataFrame:
+        """As `means`, with a `level` in place of the steps: a step count or, if more strategies share one, a budget.
+
+        Steps that only one of several strategies has are left out.
+        """
+        return _levels(self.cells, self.errors)
 
     @property
     def is_text(self) -> bool:
@@ -67,14 +91,7 @@ def setting_views(cells: pd.DataFrame, errors: ErrorsByDocument) -> list[Setting
     for setting, group in by_setting(cells):
         means = _means(with_mean_steps(group), errors)
         means["on_front"] = pareto_front(means)
-        counts = Counter(code for cell in group.to_dict("records") for code in {each.code for each in notes_of(cell)})
-        flags = [f"{counts[code]} of {len(group)} cells {advice}." for code, advice in FLAGS.items() if counts[code]]
-        if missed := missed_corrections(group):
-            flags.append(f"These scores are by {earlier_scorer(missed)}. Score the samples again.")
-        human = human_means(group, [*_METRICS, *own_metrics(group)])
-        shortfalls = _shortfalls(group, means)
-        levels = _levels(group, errors)
-        views.append(SettingView(setting, means, nfe_audit_table(group), human, shortfalls, flags, levels))
+        views.append(SettingView(setting, means, group, errors, _shortfalls(group, means)))
     return views
 
 
@@ -106,5 +123,6 @@ def _shortfalls(cells: pd.DataFrame, means: pd.DataFrame) -> list[str]:
         )
     if (seeds := means["seeds"].min()) < MIN_SEEDS:
         shortfalls.append(f"Too few seeds: {seeds}, where the protocol asks for {MIN_SEEDS}.")
-    budgets = [*unspent_notes(by_budget(cells)), *unmet_notes(unmet_budgets(cells), cells["setup"].iloc[0])]
+    unspent = unspent_notes(by_budget(cells)) if has_budgets(cells) else []
+    budgets = [*unspent, *unmet_notes(unmet_budgets(cells), cells["setup"].iloc[0])]
     return shortfalls + [f"{each}." for each in budgets]

@@ -28,12 +28,12 @@ class MarkovDenoiser(Denoiser):
         powers = [chain.transitions]
         while len(powers) < length and np.abs(powers[-1] / chain.stationary - 1).max() > _MIXED:
             powers.append(powers[-1] @ chain.transitions)
-        logs = np.log(powers)  # (distance - 1, from, to)
+        logs = [np.log(power).astype(np.float32) for power in powers]  # (from, to) at each distance
         self._size, self._reach = len(chain.words), len(powers)
         self.vocabulary_size = self._size
         # The last row of each table stands for "no word on this side".
         self._from_left = _table(logs, np.log(chain.stationary))
-        self._from_right = _table(logs.transpose(0, 2, 1), np.zeros(self._size))
+        self._from_right = _table([each.T for each in logs], np.zeros(self._size))
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         known = context.lead + 1
@@ -69,5 +69,5 @@ class MarkovDenoiser(Denoiser):
         return rows.masked_fill(nearest < 0, self._reach * self._size)
 
 
-def _table(logs: np.ndarray, last_row: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.vstack([logs.reshape(-1, len(last_row)), last_row])).float()
+def _table(logs: list[np.ndarray], last_row: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(np.vstack([*logs, last_row], dtype=np.float32)))

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 from care_eval.deferred import Function, deferred_imports
 from care_eval.planning.products import PRODUCTS
+from care_eval.planning.registry import builtin_models
 from care_eval.study.keys import digest
 from care_eval.study.shards import ScoreShard, Shard
 
@@ -42,7 +43,7 @@ def _modules_behind(kind: str) -> list[str]:
 
 #: The modules to import and the functions to call, in the order of the pipeline. All but NETWORKS are named as rules.
 TOPICS: dict[str, list[str | Function]] = {
-    "record": ["care_eval.stages.record", library_versions],
+    "record": ["care_eval.stages.record", "care_eval.runner.canary", library_versions, builtin_models],
     NETWORKS: ["care_eval.models.checkpoint", "care_eval.metrics.networks", "transformers.modeling_utils"],
     "prompts": ["care_eval.stages.prepare", "pyarrow.pandas_compat", "pandas"],
     "generate_shard": ["care_eval.stages.generate", "pyarrow.pandas_compat", "pandas"],

@@ -73,16 +73,13 @@ def _beside(
     for name, value in levels.items():
         if pd.notna(value):
             rows &= own[name].to_numpy() == value
-    values = own[number["metric"]][rows].groupby(own["seed"].to_numpy()[rows]).mean().dropna()
-    # A number for any steps is set beside a mean over several cells of each seed, whose error is by seed.
-    is_one_level = len(values) > 0 and own["seed"][rows].is_unique
-    se = estimate(own[rows], number["metric"], errors).se if is_one_level else values.sem()
+    mean, se, seeds = _ours(own[rows], number["metric"], errors) if rows.any() else (math.nan, math.nan, 0)
     differences = list(_differences(number, setting))
-    comparable = len(values) > 0 and not differences and not number["inconsistency"]
+    comparable = seeds > 0 and not differences and not number["inconsistency"]
     notes = []
     if number["inconsistency"]:
         notes.append(f"inconsistent: {number['inconsistency']}")
-    if len(values) and differences:
+    if seeds and differences:
         notes.append(f"not comparable: another {', '.join(differences)}")
     return {
         "source": number["source"],
@@ -92,13 +89,21 @@ def _beside(
         "metric": number["metric"],
         "reported": number["value"],
         "reported_up_to": number["up_to"],
-        "ours": values.mean(),
+        "ours": mean,
         "ours_se": se,
-        "seeds": len(values),
-        "difference": values.mean() - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
+        "seeds": seeds,
+        "difference": mean - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
         "inconsistent": bool(number["inconsistency"]),
         "notes": join_notes(*notes),
     }
+
+
+def _ours(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> tuple[float, float, int]:
+    """The mean, its standard error, and the seeds."""
+    values = cells.groupby("seed")[metric].mean().dropna()
+    # A number for any steps is set beside a mean over several cells of each seed, whose error is by seed.
+    is_one_level = len(values) > 0 and cells["seed"].is_unique
+    return values.mean(), estimate(cells, metric, errors).se if is_one_level else values.sem(), len(values)
 
 
 def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[str]:
