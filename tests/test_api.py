@@ -113,7 +113,7 @@ def test_committed_tables_open_from_anywhere_and_draw_their_figures(tmp_path, mo
     study = care_eval.load(ROOT / "results/calibration")
     assert len(study.cells) == 201
     figure = study.figure("pareto")
-    assert "MAUVE (higher is closer to human text)" in {axes.get_xlabel() for axes in figure.axes}
+    assert "MAUVE" in {axes.get_xlabel() for axes in figure.axes}
     figure.savefig(io.BytesIO(), format="png", dpi=20)
     with pytest.raises(UserError, match="the table gsm8k needs"):
         study.table("gsm8k")

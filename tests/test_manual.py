@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 from PIL import Image
+from support.figures import faults
 from support.manual import PAGES, assert_printed, blocks, follow
 from support.paths import ROOT
 from support.studies import Clone
@@ -106,7 +107,7 @@ def test_the_tutorial_leads_from_the_strategy_through_tuning_to_one_table_agains
     assert trials["steps"].max()[["none", "regret"]].tolist() == [16, 8]
     assert len(pd.read_parquet(tmp_path / "out/tables/cells.parquet")) == 5
     assert len(re.findall(r"& (win|loss|inconclusive)", (tmp_path / "verdicts.tex").read_text())) == 4
-    assert (tmp_path / "out/figures/tuning.pdf").is_file()
+    assert faults(tmp_path / "out/figures/tuning.pdf") == []
     assert blocks(page, "text")[0] in printed
     assert_printed(blocks(page, "text")[-1], printed)
     assert "by 250 documents" in printed and (tmp_path / "curve/figures/curves.pdf").is_file()

@@ -10,12 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from support.checkpoints import sotu_texts
+from support.figures import faults
 from support.latex import overfull, require_latex
 from support.paths import ROOT
 from support.studies import GRID, Clone, modification_times
 
+import care_eval
 from care_eval.errors import UserError
 from care_eval.paper.typeset import compile_tex, in_order, write_report
+from care_eval.report.pages import write_pdf
 from care_eval.study.layout import PACKAGE
 from care_eval.verify.anonymity import Anonymiser
 
@@ -89,6 +92,7 @@ def test_the_chosen_table_has_its_rows_names_and_columns_and_fits_a_column(paper
     assert "Budget: 12" in (paper / "main.caption.tex").read_text()
     assert overfull(tmp_path, [paper / "main.tex", paper / "main.caption.tex"], inches=3.25) == []
     assert b"/MediaBox [ 0 0 234 " in (paper / "curve.pdf").read_bytes()
+    assert faults(paper / "curve.pdf") == []
 
 
 def test_another_choice_rebuilds_its_own_file_and_nothing_else(clone, paper):
@@ -130,7 +134,9 @@ def test_a_macro_gives_the_tables_number_and_a_wrong_key_stops_latex(clone, pape
 
 def test_the_methods_have_every_default_and_cite_just_what_the_study_used(paper):
     text = (paper / "methods.tex").read_text().replace(r"\allowbreak{}", "")
-    assert all(words in text for words in ("patience=3", "random, fraction=0.15", "seeds 42, 43", "Too few seeds"))
+    assert all(
+        words in text for words in ("patience 3", "remasking (fraction 0.15)", "seeds 42 and 43", "Too few seeds")
+    )
     cited = {key for keys in re.findall(r"\\cite\{(.*?)\}", text) for key in keys.split(",")}
     bibliography = (paper / "references.bib").read_text()
     assert cited == set(re.findall(r"^@\w+\{(.*),", bibliography, re.MULTILINE))
@@ -187,6 +193,22 @@ def test_the_command_line_makes_the_same_table(paper, command):
     ]
     assert command("paper", "--outputs", paper.parent, "--table", "compute_matched", "--into", "again", *flags)[0] == 0
     assert (paper / "again.tex").read_text() == (paper / "main.tex").read_text()
+
+
+def test_python_makes_the_same_files_and_the_same_figure(paper):
+    study, names = care_eval.load(paper.parent), PAPER["names"]
+    choices = {"strategy": ["stale", "none"], "columns": ["ppl", "verdict"], "width": "column", "names": names}
+    assert study.paper(table="compute_matched", into="python", **choices) == [paper / "python.tex"]
+    assert (paper / "python.tex").read_text() == (paper / "main.tex").read_text()
+    choices |= {"columns": "ppl", "where": {"seed": 42}}
+    figure, (file,) = study.figure("curves", **choices), study.paper(figure="curves", into="drawn", **choices)
+    assert [text.get_text() for text in figure.legends[0].texts][:2] == ["No remasking", "σ-Stale (ours)"]
+    write_pdf(written := io.BytesIO(), figure)
+    assert written.getvalue() == file.read_bytes()
+    with pytest.raises(UserError, match="columns"):
+        study.figure("curves", colums="ppl")
+    with pytest.raises(UserError, match="is an archive"):
+        care_eval.load(paper.parent / "archive.zip").paper()
 
 
 def readable(name, content):

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 from support.checkpoints import sotu_texts
+from support.figures import faults
 from support.studies import Study
 
 from care_eval.errors import UserError
@@ -17,6 +18,7 @@ def frontier_of(study):
     for name in ("frontier", "frontier_matched", "frontier_dominance"):
         derive_table(study.layout, study.record, name)
     draw_figure(study.layout, study.record, "frontier")
+    assert faults(study.layout.figure("test", "frontier")) == []
     return pd.read_parquet(study.layout.table("test", "frontier"))
 
 

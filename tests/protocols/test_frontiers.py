@@ -9,7 +9,7 @@ from support.cells import made_up
 
 from care_eval.metrics.readings import Likelihoods
 from care_eval.protocols.frontiers.curves import Curve, frontier_columns, gaps
-from care_eval.protocols.frontiers.figure import pages
+from care_eval.protocols.frontiers.figure import page as frontier_page
 from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_table
 
 ENTROPY = {
@@ -103,5 +103,5 @@ def test_cells_that_share_their_samples_share_their_resamples():
 
 def test_the_legend_names_a_frontier_whatever_its_model_is_called():
     cells = sweep("none", 0, np.random.default_rng(0), model="MDLM, 8 steps distilled", unmask_temp=0.5)
-    (page,) = pages(cells.reset_index())
+    (page,) = frontier_page(cells.reset_index())
     assert page.legends[0].texts[0].get_text() == "MDLM, 8 steps distilled, No remasking, unmask temp. 0.5"

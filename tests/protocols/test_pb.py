@@ -12,6 +12,7 @@ import pytest
 import torch
 from support.checkpoints import save_masked_lm
 from support.downstream import saved
+from support.figures import faults
 from support.items import on_both
 from support.loading import checkpoint
 from support.paths import real_data
@@ -110,6 +111,7 @@ def test_all_17_tasks_of_2025_without_a_server_and_with_one(tmp_path, model, lan
     assert checked_samples(study, "tokens_per_step")[["answer", "right_answer"]].notna().all(axis=None)
     assert "covers 12 of the 17 tasks" in table_of(study, "pbx")["notes"][0]
     draw_figure(study.layout, study.record, "speed_quality")
+    assert faults(study.layout.figure("test", "speed_quality")) == []
 
     options = {"languagetool": languagetool, "bertscore_model": model}
     scored = study_of(tmp_path, model, data, ["parallelbench_all"], options).score()

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from support.downstream import saved
+from support.figures import faults
 from support.own import unloaded, written
 from support.samples import checked_samples
 from support.studies import Study
@@ -17,7 +18,7 @@ from care_eval.analysis.several_answers import pass_at_k_table
 from care_eval.analysis.subsets import pass_at_k, vote
 from care_eval.protocols.answers.marks import results_of
 from care_eval.protocols.answers.prompts import read_items
-from care_eval.stages.report.draw import figure_pages
+from care_eval.stages.report.draw import draw_page
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.tasks import TASKS
 from care_eval.tasks.prompts import Prompt
@@ -219,9 +220,10 @@ def test_a_cells_table_of_an_earlier_release_is_said_to_lack_the_answers(study):
 
 
 def test_the_figure_has_each_doubling_of_k_at_its_cost(study):
-    page, rows = figure_pages(study.layout, study.plan.record, "pass_at_k")[1], rows_of(study, "questions")
-    for axes, column in zip(page.axes, ("pass_at_k", "vote"), strict=True):
+    page, rows = draw_page(study.layout, study.plan.record, "pass_at_k"), rows_of(study, "questions")
+    for axes, column in zip(page.axes[-2:], ("pass_at_k", "vote"), strict=True):
         assert axes.lines[0].get_xydata().tolist() == rows.query("k != 3")[["nfe", column]].values.tolist()
+    assert faults(page) == []
 
 
 def test_one_seed_gives_no_such_table(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.figures import faults
 from support.paths import ROOT
 from support.studies import COMPANIONS, Clone, config_of, modification_times
 
@@ -52,6 +53,7 @@ def test_the_smoke_study_builds_everything_the_same_twice_and_a_second_run_does_
         else:
             pdf = (figures / f"{product.name}.pdf").read_bytes()
             assert (pdf[:4], b"/FontFile2" in pdf, b"/Subtype /Image" in pdf) == (b"%PDF", True, False), product.name
+            assert faults(figures / f"{product.name}.pdf") == [], product.name
     assert (np.load(tables / "heatmap_data.npz")["0/none"] == 1).sum() == 16 * 15 / 2
     rates = pd.read_csv(tables / "replacement_rate_data.csv")
     assert set(rates[rates["rate"] > 0]["strategy"]) == {"high_entropy", "high_entropy:fraction=0.3"}

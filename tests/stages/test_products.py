@@ -3,12 +3,14 @@ from importlib.util import find_spec
 
 import pypdfium2
 import pytest
+from support.figures import CODE_NAME, faults
 from support.studies import Study
 
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, chosen_products, find_product, obstacle
 from care_eval.plugins.imports import code_behind
-from care_eval.stages.report.draw import draw_figure, figure_pages
+from care_eval.report.look import in_prose
+from care_eval.stages.report.draw import draw_figure, draw_page
 from care_eval.study.requirements import Design, nothing
 
 
@@ -17,6 +19,7 @@ def test_a_product_names_code_and_tables_that_exist(product):
     assert product.modules and all(map(find_spec, product.modules))
     assert bool(product.data_file) == bool(product.write_data)
     assert all(find_product("table", table) for table in product.tables)
+    assert product.kind != "figure" or not CODE_NAME.findall(in_prose(product.caption))
 
 
 def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_no_other_file_of_figures():
@@ -38,14 +41,16 @@ def test_a_product_brings_its_tables_and_is_skipped_with_them():
     assert "two or more seeds" in obstacle(undemanding, Design([], set()))
 
 
-def test_the_pages_of_a_figure_are_those_of_its_pdf(tmp_path):
+def test_a_figure_has_all_settings_on_the_one_page_of_its_pdf(tmp_path):
     study = Study(tmp_path, token_temp=[0.7, 0.8, 0.9, 1], strategies=["none"])
     study.score()
-    pages = figure_pages(study.layout, study.plan.record, "nfe_audit")
+    page = draw_page(study.layout, study.plan.record, "nfe_audit")
     assert not study.layout.figure("test", "nfe_audit").exists()
     draw_figure(study.layout, study.record, "nfe_audit")
     written = [page.get_size() for page in pypdfium2.PdfDocument(study.layout.figure("test", "nfe_audit"))]
-    assert [size for page in pages for size in page.get_size_inches() * 72] == pytest.approx(sum(written, ()))
-    assert [width for width, _ in written] == [5.5 * 72] * 4
+    assert written == [pytest.approx((5.5 * 72, page.get_figheight() * 72))]
+    titles = [" ".join(axes.get_title("left").split()) for axes in page.axes]
+    assert titles == [f"({a}) token temperature {t}" for a, t in zip("abcd", (0.7, 0.8, 0.9, 1), strict=True)]
+    assert faults(study.layout.figure("test", "nfe_audit")) == []
     with pytest.raises(UserError, match="pareto"):
-        figure_pages(study.layout, study.plan.record, "paretto")
+        draw_page(study.layout, study.plan.record, "paretto")

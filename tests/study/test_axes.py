@@ -39,7 +39,7 @@ from care_eval.cli.main import build_parser, main
 from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards
 from care_eval.site.content import _effects_on_one_board
-from care_eval.stages.report.draw import figure_pages, write_figure_data
+from care_eval.stages.report.draw import draw_page, write_figure_data
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.stages.report.inputs import read_cells
 from care_eval.store.samples import matching_files
@@ -77,7 +77,7 @@ for effect, signs in {{"strategy": strategy, "nucleus": nucleus, "strategy × nu
 with redirect_stdout(StringIO()) as printed:
     assert main(["anova", str(new.layout.table("test", "cells")), "--metric", "ppl", "--json"]) == 0
 assert [row["F"] for row in json.loads(printed.getvalue())] == approx(anova["F"].tolist())
-(page,) = figure_pages(new.layout, new.plan.record, "effect_sizes")
+page = draw_page(new.layout, new.plan.record, "effect_sizes")
 assert "nucleus" not in page.get_label()
 assert _effects_on_one_board(SimpleNamespace(cells=cells, anova=anova)) == []
 assert len(_effects_on_one_board(SimpleNamespace(cells=cells, anova=anova.assign(nucleus=0.5)))) == 6
@@ -86,7 +86,8 @@ assert "anova" in Study(out, strategies=["none"], seeds=[42, 43], nucleus=[1, 0.
 write_figure_data(new.layout, new.record, "replacement_rate_data.csv")
 assert {{*pd.read_csv(next(out.rglob("replacement_rate_data.csv")))["nucleus"]}} == {{1, 0.5}}
 marked = cells.assign(task="parallelbench_waiting_line_copy", strategy="pb_random", score=0.5, edition="2026")
-assert [page.get_label().endswith(", nucleus 0.5.") for page in speed_quality.pages(marked)] == [False, True]
+(page,) = speed_quality.page(marked)
+assert [axes.get_title("left").split()[-2:] == ["nucleus", "0.5"] for axes in page.axes] == [False, True]
 assert [board.setting.get("axes") for board in measured_boards({{"run": cells}})] == [None, "nucleus 0.5"]
 
 assert not any(pair.unequal_axes for pair in find_pairs(cells, Side("none"), Side("high_entropy"))[0])

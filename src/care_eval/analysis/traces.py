@@ -54,18 +54,6 @@ class Traces:
     #: The setting's strategies that have no cell there.
     absent: Sequence[str] = ()
 
-    @property
-    def noise(self) -> str:
-        return "unmask_temp as tuned" if np.isnan(self.unmask_temp) else f"unmask_temp {self.unmask_temp:g}"
-
-    def left_out(self, shown: Sequence[str]) -> str:
-        """Names each strategy of the setting that a figure of these lacks."""
-        lacking = {
-            "for want of room": [name for name in self.samples if name not in shown],
-            "not run here": self.absent,
-        }
-        return " ".join(f"Left out, {why}: {', '.join(names)}." for why, names in lacking.items() if names)
-
     def states(self, strategy: str) -> np.ndarray:
         """(steps, positions) indices into STATES, for the first sample."""
         trace = self.samples[strategy][0]

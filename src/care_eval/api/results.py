@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.selection import require_named
+from care_eval.api.choices import Choices, chosen_paper
 from care_eval.api.comparing import compare_cells, compare_curves, compare_samples
 from care_eval.api.stored_samples import StoredSamples
 from care_eval.deferred import deferred_imports
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 
 # Reading a table need not wait for matplotlib.
 with deferred_imports():
-    from care_eval.stages.report.draw import figure_pages
+    from care_eval.paper.parts import chosen_figure, write_chosen
+    from care_eval.stages.report.draw import draw_page
 
 
 def load(path: str | Path) -> "Results":
@@ -83,13 +85,29 @@ class Results:
         require_current(self.layout, self.name, self.layout.table(self.name, name))
         return read_table(self.layout.table(self.name, name))[0].to_pandas()
 
-    def figure(self, name: str, page: int = 0) -> "Figure":
-        """Draws it anew, as in its PDF. A study with many models or tasks has several pages."""
-        self._require("figure", name, self.record.figures)
-        pages = figure_pages(self.layout, self.record, name)
-        if not 0 <= page < len(pages):
-            raise UserError(f"The figure {name} has the pages 0 to {len(pages) - 1}, and no page {page}.")
-        return pages[page]
+    def figure(self, name: str, **choices: Unpack[Choices]) -> "Figure":
+        """Draws it anew: as in its PDF or, with choices, as `paper` would write it. Its label is its caption."""
+        if not choices:
+            self._require("figure", name, self.record.figures)
+            return draw_page(self.layout, self.record, name)
+        return chosen_figure(self.layout, self.record, chosen_paper(None, name, "chosen", choices))
+
+    def paper(
+        self,
+        *,
+        table: str | None = None,
+        figure: str | None = None,
+        into: str | None = None,
+        report: bool = False,
+        **choices: Unpack[Choices],
+    ) -> list[Path]:
+        """Writes a table, a figure, or else the numbers, methods and references, and gives the files.
+
+        The keywords are the flags of `care-eval paper`.
+        """
+        if self._keeping is not None:
+            raise UserError(f"{self.name} is an archive, which is not written to. Unzip it, and give its folder.")
+        return write_chosen(self.layout, self.record.name, chosen_paper(table, figure, into, choices), report)
 
     def samples(self, **where: Any) -> pd.DataFrame:
         """A row for each sample, with its scores, of the cells whose columns have these values: `strategy="none"`.

@@ -46,8 +46,9 @@ from care_eval.study.strategies import parse_strategy
 # These import statsmodels or matplotlib, which `compare` does not need.
 with deferred_imports():
     from care_eval.analysis.anova import anova_table, has_anova
-    from care_eval.protocols.frontiers.figure import pages as frontier_pages
-    from care_eval.report.pages import warned, write_pdf
+    from care_eval.protocols.frontiers.figure import page as frontier_page
+    from care_eval.report.look import in_prose
+    from care_eval.report.pages import captioned, house_style, write_pdf
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
@@ -194,9 +195,9 @@ def frontier_command(arguments: Namespace) -> None:
     settings = {key: str(value) for key, value in keywords_of(arguments).items()}
     for name, table in tables.items():
         save_table(layout, "frontier", settings, name, table, cells, warning)
-    with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary:
-        pages = (warned(page, warning) for page in frontier_pages(cells))
-        write_pdf(temporary, pages, f"{warning} {caption('figure', 'frontier')}".lstrip())
+    with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary, house_style():
+        (page,) = frontier_page(cells)
+        write_pdf(temporary, captioned(page, in_prose(caption("figure", "frontier")), warning))
     for name, table in tables.items():
         if len(table):
             print(as_text(readable_table(name, table)), end="\n\n")

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
@@ -30,8 +29,6 @@ from care_eval.runner.last_study import STUDY, last_study
 from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_site
 from care_eval.site.sources import study_source
 from care_eval.stages.listings import is_scored
-from care_eval.study.exhibits import Paper
-from care_eval.study.fields import describe_mistake
 from care_eval.study.layout import Layout
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.document import read_model_config
@@ -40,9 +37,8 @@ from care_eval.verify.submissions.entries import Receipts
 if TYPE_CHECKING:
     from care_eval.verify.score_checks import Findings
 
-# These import matplotlib or torch, which the other commands here do not need.
+# These import torch, which the other commands here do not need.
 with deferred_imports():
-    from care_eval.paper.parts import write_chosen
     from care_eval.verify.checks import verify_archive, verify_submission
     from care_eval.verify.rerun_sources import RerunOptions
 
@@ -52,23 +48,11 @@ _NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun
 
 
 def paper_command(arguments: Namespace) -> None:
-    results, paper = load(arguments.outputs), _paper(arguments)
-    print(*write_chosen(results.layout, results.record.name, paper, arguments.report), sep="\n")
-
-
-def _paper(arguments: Namespace) -> Paper:
     where = {key: value.split("/") for key, value in _pairs(arguments.where, "where", first=True).items()}
-    choice = {"strategies": arguments.strategy, "columns": arguments.columns, "where": where, "width": arguments.width}
-    choice = {key: value for key, value in (choice | {"cost": arguments.cost}).items() if value}
-    given: dict[str, Any] = {"names": _pairs(arguments.names, "names", first=False)}
-    for kind, of in (("tables", arguments.table), ("figures", arguments.figure)):
-        given[kind] = {arguments.into or of: {"of": of, **choice}} if of else {}
-    if bool(arguments.table) == bool(arguments.figure) and (choice or arguments.into or arguments.table):
-        raise UserError("Give either --table or --figure, for the other flags to apply to.")
-    try:
-        return Paper.model_validate(given)
-    except ValidationError as error:
-        raise UserError(describe_mistake(error)) from None
+    flags = ("table", "figure", "into", "report", "strategy", "columns", "cost", "width")
+    given = {flag: getattr(arguments, flag) for flag in flags}
+    names = _pairs(arguments.names, "names", first=False)
+    print(*load(arguments.outputs).paper(where=where or None, names=names, **given), sep="\n")
 
 
 def _pairs(texts: list[str] | None, flag: str, first: bool) -> dict[str, str]:

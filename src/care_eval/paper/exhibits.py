@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
@@ -20,17 +21,19 @@ from care_eval.report.latex import as_caption
 from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, column_title
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
+from care_eval.report.wording import whole_corpus
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record
-from care_eval.stages.report.draw import draw_pages, save_figure
+from care_eval.stages.report.draw import draw_page, save_figure
 from care_eval.stages.report.inputs import read_cells
 from care_eval.stages.report.tabulate import with_leaders
 from care_eval.store.ownership import Ledger
-from care_eval.study.exhibits import Exhibit, Paper
+from care_eval.study.exhibits import TALLEST_INCHES, Exhibit, Paper
 from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
 
 _HUMAN = "human"
+_TRIMMED_INCHES = 6
 #: The figures that can show any metric against any cost, whether or not the study has built them.
 _CURVES = ("curves", "metrics_vs_nfe", "quality_vs_flops")
 
@@ -61,9 +64,21 @@ def chosen_table(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Na
 
 
 def write_figure(
-    layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, ledger: Ledger, target: Path
+    layout: Layout,
+    study: StudyRecord,
+    exhibit: Exhibit,
+    names: Names,
+    ledger: Ledger,
+    target: Path,
+    trims: bool = False,
 ) -> str:
     """Writes the figure and its caption, and gives the caption as plain text."""
+    save_figure(ledger, target, page := chosen_page(layout, study, exhibit, names, trims))
+    return str(page.get_label())
+
+
+def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, trims: bool = False) -> Figure:
+    """A figure that fits no page is refused, unless it `trims`: its caption then says how many settings it lacks."""
     cells = read_cells(layout, study)
     if exhibit.of not in _CURVES:
         _require_built("figure", exhibit.of, study.figures)
@@ -81,13 +96,11 @@ def write_figure(
         is_cells = "samples_file" in rows and "seed" in rows
         return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, plugins, strict=False)
 
-    own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost)
-    pages, warning = draw_pages(layout, study, exhibit.of, own, choose)
-    if not pages:
-        raise UserError(f"The figure {exhibit.of} has nothing to show of the chosen rows. Choose more of them.")
+    tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
+    own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost, tallest=tallest, trims=trims)
     metrics = " and ".join(column_title(name, names) for name in exhibit.columns or ())
     legend = f"{metrics or 'Quality'} against cost. {CURVES}" if metrics or exhibit.cost else ""
-    return save_figure(ledger, target, exhibit.of, pages, warning, legend)
+    return draw_page(layout, study, exhibit.of, own, choose, legend)
 
 
 def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, plugins: Plugins, strict: bool) -> pd.DataFrame:
@@ -134,7 +147,8 @@ def plugins_of(layout: Layout, study: StudyRecord) -> Plugins:
 def checked_names(names: Names, cells: pd.DataFrame, plugins: Plugins) -> dict[str, str]:
     """The names under the spellings that the tables have. One for something that the study lacks is a slip."""
     levels = by_level(cells)
-    known = {each.name for each in strategies_of(levels)} | {*cells["model"], *cells["task"], *cells.columns}
+    known = {each.name for each in strategies_of(levels)} | {*cells.columns}
+    known |= {*cells["model"], *cells["task"], *map(whole_corpus, cells.get("corpus", ()))}
     known |= {"gap", "verdict", _HUMAN}
     found: dict[str, str] = {}
     # A name for some settings goes before one for their method.

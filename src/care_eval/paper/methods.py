@@ -1,44 +1,69 @@
-"""The paragraph that says how a study was run, and the works that it must cite."""
+"""The paragraphs that say how a study was run, so that a reviewer can check it, and the works that they must cite."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import pandas as pd
 
 from care_eval import __version__
-from care_eval.analysis.budgets import by_level, found_dial
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, temperatures_in
+from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, text_cells
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
+from care_eval.paper.method_settings import (
+    Clause,
+    fixed_settings,
+    for_each_setting,
+    level_clauses,
+    limits_text,
+    metric_name,
+    swept,
+    tuning_clauses,
+    values_text,
+)
 from care_eval.planning.record import StudyRecord
-from care_eval.planning.tuning import SHORTFALL
-from care_eval.report.latex import breakable
-from care_eval.report.look import Names, column_title, in_prose, strategy_name
-from care_eval.report.wording import details
+from care_eval.protocols.prefix.checklist import checklist_table
+from care_eval.report.latex import escaped
+from care_eval.report.look import Names, in_prose, method_name, model_name, setting_name, task_name
+from care_eval.report.wording import in_a_list, setting_phrases
 from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import StorePaths
 from care_eval.study.limit import flops_text
-from care_eval.study.strategies import parse_strategy
+from care_eval.study.strategies import StrategySpec, parse_strategy
+from care_eval.study.tasks import TASKS
+
+_DIGEST = re.compile(r"([0-9a-f]{8})[0-9a-f]+")
 
 
 class Methods:
     def __init__(self, store: StorePaths, study: StudyRecord, cells: pd.DataFrame, names: Names) -> None:
         self._study, self._cells, self._names, self._levels = study, cells, names, by_level(cells)
+        self._trials = pd.DataFrame(study.trials)
         text = files("care_eval.paper").joinpath("references.bib").read_text(encoding="utf-8")
         self._entries = {re.split("[{,]", entry)[1]: entry for entry in text.strip().split("\n\n")}
         self._cited: dict[str, None] = {}
         # A clone has a study's tables without the store, which alone knows a plug-in's defaults.
         shards = scored_shards(store, study) if is_scored(store, study) else []
         self._stored = {cell.strategy.text: cell.strategy for shard in shards for cell in shard.cells}
-        topics = self._opening(), self._strategies(), self._settings(), self._tests(), self._cost(), self._caveats()
-        #: The paragraph in LaTeX.
-        self.text = "".join(f"{sentence}\n" for topic in topics for sentence in topic)
+        paragraphs = [
+            [*self._runs(), *self._strategies()],
+            [*self._tuning()],
+            [*self._compute()],
+            [*self._metrics(), *self._tests()],
+            [*self._protocol(), *self._provenance(), *self._caveats()],
+        ]
+        #: In LaTeX.
+        self.text = "\n\n".join("\n".join(sentences) for sentences in paragraphs if sentences) + "\n"
 
     @property
     def bibliography(self) -> str:
@@ -47,70 +72,110 @@ class Methods:
         return "\n\n".join(entries) + "\n"
 
     def _citing(self, words: str, *names: str) -> str:
-        """The words, and a citation of each entry that has one of the names among its keywords."""
+        """The words, and a citation of each entry that has one of the names among its keywords and is not yet cited."""
 
         def serves(entry: str) -> bool:
             return bool({*names} & {*entry.partition("keywords = {")[2].partition("}")[0].split(", ")})
 
-        keys = [key for key, entry in self._entries.items() if serves(entry)]
+        keys = [key for key, entry in self._entries.items() if serves(entry) and key not in self._cited]
         self._cited |= dict.fromkeys(keys)
-        return rf"{_prose(words)}~\cite{{{','.join(keys)}}}" if keys else _prose(words)
+        return rf"{escaped(words)}~\cite{{{','.join(keys)}}}" if keys else escaped(words)
 
-    def _opening(self) -> Iterator[str]:
-        yield f"We follow {self._citing('the CaRE protocol', 'care')}, as care-eval {__version__} implements it."
-        yield "Forward passes (NFE) are counted for each sample."
+    def _model(self, name: str) -> str:
+        return self._citing(model_name(name, self._names), name, name.partition("_")[0])
+
+    def _runs(self) -> Iterator[str]:
+        """Models that ran a task alike share a sentence, and so do tasks that the same models ran alike."""
+        models, tasks = defaultdict(list), defaultdict(list)
+        for setting, rows in by_setting(self._levels):
+            phrases = setting_phrases(setting, self._names)
+            sizes = (
+                words for name, words in phrases.items() if name not in ("model", "task", "evaluator", "featurizer")
+            )
+            grid = [f"at {limits_text(own)}" for _, own in rows.sort_values("budgeted").groupby("unit", sort=False)]
+            if not is_tuned(rows):
+                grid.append(f"at {setting_name('unmask_temp')} {values_text(rows['unmask_temp'])}")
+            seeds = f"{'each of the seeds' if rows['seed'].nunique() > 1 else 'seed'} {values_text(rows['seed'])}"
+            how = f"({', '.join(sizes)}) {', '.join(grid)}, with {seeds}."
+            models[setting["task"], phrases["task"], how].append(setting["model"])
+        for (task, shown, how), own in models.items():
+            tasks[tuple(own), how].append((shown, task, task.partition("_")[0]))
+        for (own_models, how), own_tasks in tasks.items():
+            who, where = in_a_list(map(self._model, own_models)), in_a_list(self._citing(*each) for each in own_tasks)
+            yield f"We run {who} on {where} {escaped(how)}"
+        axes = ["strategy", "level", "unmask_temp"]
+        groups = (rows[axes].drop_duplicates() for _, rows in by_setting(self._levels))
+        if not is_tuned(self._cells) and any(len(rows) < rows.nunique().prod() for rows in groups):
+            yield "Not every method runs in every combination of these."
+
+    def _spec(self, text: str) -> StrategySpec:
+        plugins = {part.name: part for each in self._stored.values() if each.plugin for part in each.plugin.parts}
+        return self._stored.get(text) or parse_strategy(text).with_plugin(plugins)
+
+    def _settings(self, text: str) -> Mapping[str, Any]:
+        """A winner of the tuning has its settings in the record, even where its plug-in is not at hand."""
+        with suppress(UserError):
+            return self._spec(text).settings
+        return next((trial["settings"] for trial in self._study.trials if trial["strategy"] == text), {})
 
     def _strategies(self) -> Iterator[str]:
-        plugins = {part.name: part for each in self._stored.values() if each.plugin for part in each.plugin.parts}
-
-        def described(text: str) -> str:
-            strategy = self._stored.get(text) or parse_strategy(text).with_plugin(plugins)
-            cache = re.sub(r"\d", "", strategy.common.get("cache", ""))
-            order = strategy.order.name if strategy.order else ""
-            name = self._citing(strategy_name(text, self._names), strategy.name, order, f"cache={cache}")
+        methods, described = defaultdict(list), []
+        for text in ordered_strategies(self._levels):
+            methods[parse_strategy(text).method].append(self._spec(text))
+        for method, variants in methods.items():
+            rows = self._levels[self._levels["strategy"].isin([each.text for each in variants])]
+            # These have a value at each level, which the later paragraphs give.
+            left_out = [*swept(self._trials[self._trials["method"] == method])] if len(self._trials) else []
+            if "dial" in rows and rows["dial"].notna().all():
+                left_out.append(rows["dial"].iloc[0].partition("=")[0])
             try:
-                base, settings = strategy.title, dict(strategy.settings)
+                settings = fixed_settings(variants, left_out)
             except UserError:
-                return f"{name} {_prose(f'[{text}, with the defaults of its plug-in]')}"
-            own = self._levels[self._levels["strategy"] == text]
-            if (dial := strategy.open_dial) and (found := found_dial(own)):
-                at_steps = "" if own["budgeted"].all() else f", and {settings[dial.setting]} at fixed steps"
-                settings[dial.setting] = f"{found['dial'].partition('=')[2]} as each budget sets it{at_steps}"
-            written = (
-                f"{key.removesuffix('.')}={str(value).lower().removesuffix('.0')}" for key, value in settings.items()
-            )
-            return f"{name} {_prose('[' + ', '.join([base, *written]) + ']')}"
-
-        listed = "; ".join(map(described, ordered_strategies(self._levels)))
-        yield f"The strategies, with all of their settings, are: {listed}."
-        yield "Unless stated there, decoding uses one block, and no guidance, cache or early stop."
+                settings = "with the defaults of its plug-in, unless stated"
+            caches = ("cache=" + re.sub(r"\d", "", each.common.get("cache", "")) for each in variants)
+            order = variants[0].order.name if variants[0].order else ""
+            name = self._citing(method_name(method, self._names), variants[0].name, order, *caches)
+            described.append(f"{name} ({escaped(settings)})" if settings else name)
+        yield f"The method{'s are' if described[1:] else ' is'} {in_a_list(described)}."
+        specs = [each for variants in methods.values() for each in variants]
+        if any(each.is_protocol_rule for each in specs):
+            yield f"In the rules of {self._citing('CaRE', 'care')}, the fraction is that of the visible tokens"
+            yield "which a step remasks."
+        if any(each.is_twin for each in specs):
+            yield "A twin fills the canvas at the pace of its method, but never remasks."
+        yield "Unless stated, decoding uses one block, and no guidance, cache or early stop."
         if "nfe_with_writes" in self._cells and self._cells["nfe_with_writes"].notna().any():
             yield "A block-diffusion model, however, decodes in its own blocks, and caches the finished ones exactly."
-        if is_tuned(self._cells):
-            trials = f"{self._cells['trials'].max():.0f} trials"
-            aims = " or ".join(dict.fromkeys(_aim(trial["metric"], self._names) for trial in self._study.trials))
-            yield _prose(
-                f"Each method's settings and temperatures are the best of up to {trials} on other documents than the "
-                f"tests', by {aims}."
-            )
 
-    def _settings(self) -> Iterator[str]:
-        for setting, group in by_setting(self._levels):
-            first, model, task = group.iloc[0], setting["model"], setting["task"]
-            named = [self._citing(self._names.get(name, name), name, name.partition("_")[0]) for name in (model, task)]
-            where, revisions = " on ".join(named), first[["model_revision", "corpus_revision"]]
-            sources = "model revision {}, data revision {}, {}".format(*revisions, _listed(group["dtype"]))
-            levels = _listed(group.sort_values(["budgeted", "amount"])["level"])
-            temperatures = "; ".join(f"{name} {_listed(sorted(group[name]))}" for name in temperatures_in(group))
-            grid = f"at {levels}; {temperatures}; seeds {_listed(sorted(group['seed']))}"
-            yield f"We run {where} {_prose(f'({sources}; {details(setting)}) {grid}.')}"
-        metrics = ", ".join(self._citing(column_title(name, self._names), name) for name in judged_metrics(self._cells))
-        texts = self._cells[self._cells["task"].map(is_text)]
-        scorers = [self._citing(name, name) for name in dict.fromkeys([*texts["evaluator"], *texts["featurizer"]])]
-        yield f"We report {metrics}."
-        if scorers:
-            buckets = _listed(texts["mauve_buckets"].dropna())
-            yield f"Texts are scored with {' and '.join(scorers)}, and MAUVE has {buckets} buckets."
+    def _tuning(self) -> Iterator[str]:
+        if not len(self._trials):
+            return
+        yield "Each method is tuned anew for each model, task and level of compute, and only its best trial is tested."
+        yield from map(escaped, for_each_setting(self._trials, partial(tuning_clauses, names=self._names), self._names))
+        if (
+            self._trials.groupby(["setup", "level", "method"])["trials"].transform("size") > self._trials["trials"]
+        ).any():
+            yield "A setting that cannot meet the budget, or that repeats the texts of another, counts as no trial."
+
+    def _compute(self) -> Iterator[str]:
+        yield "Forward passes (NFE) are counted for each sample."
+        if self._levels["budgeted"].any():
+            yield "Within a budget, a method has the most steps that it affords, and counts as matched"
+            yield r"if its measured cost is within 5\% or one step of the budget. What it affords can vary by seed."
+        if "dial" in self._levels:
+            yield "Where a budget sets a method's own parameter instead, that method may take a step for each token."
+        describe = partial(level_clauses, trials=self._trials, settings_of=self._settings, names=self._names)
+        yield from map(escaped, for_each_setting(self._levels, describe, self._names))
+
+    def _metrics(self) -> Iterator[str]:
+        metrics = (self._citing(metric_name(name, self._names), name) for name in judged_metrics(self._cells))
+        yield f"We report {in_a_list(metrics)}."
+        if len(texts := text_cells(self._cells)):
+            evaluators, featurizers = (map(self._model, texts[name].unique()) for name in ("evaluator", "featurizer"))
+            is_own = (texts["evaluator"] == texts["model"]).all()
+            yield f"Perplexity is measured by {'the generating model itself' if is_own else in_a_list(evaluators)}."
+            if len(buckets := texts.get("mauve_buckets", pd.Series()).dropna()):
+                yield f"MAUVE takes its features from {in_a_list(featurizers)}, in {values_text(buckets)} buckets."
 
     def _tests(self) -> Iterator[str]:
         has_texts = self._cells["task"].map(is_text)
@@ -120,40 +185,65 @@ class Methods:
         if not has_texts.all():
             units.append("by item")
         correction = self._citing("Holm's correction", "holm")
-        yield f"Strategies are compared by two-sided $t$ tests, paired {' or '.join(units)},"
+        yield f"Methods are compared by two-sided $t$ tests, paired {' or '.join(units)},"
         yield rf"with {correction} over each metric's comparisons at $\alpha = {ALPHA}$."
-        yield "A strategy is called better if it has a significant win, after correction over all metrics together,"
+        yield "A method is called better if it has a significant win, after correction over all metrics together,"
         yield "that is not known to be too small to matter, and in no metric an estimated loss that matters."
-        if self._levels["budgeted"].any():
-            yield "Within a budget, each strategy has the most steps that it affords, and counts as matched"
-            yield r"if its measured cost is within 5\% or one step of the budget."
-        if "dial" in self._levels:
-            yield "Where a budget sets a strategy's dial instead, that strategy has a step for each token."
+        gaps = []
+        for metric in map(metric_named, judged_metrics(self._cells)):
+            if metric.gap or metric.relative_gap:
+                size = f"{metric.gap:g}" if metric.gap else f"{metric.relative_gap:.0%}"
+                gaps.append(f"{size} in {metric_name(metric.column, self._names)}")
+        if gaps:
+            yield escaped(f"The smallest gap that matters is {in_a_list(gaps)}.")
 
-    def _cost(self) -> Iterator[str]:
-        own = self._cells.drop_duplicates("samples_file")
-        flops = (own["n"] * own.get("flops", pd.NA)).sum(skipna=False)
-        passes = f"{(own['n'] * own['nfe']).sum():,.0f} passes"
-        if pd.notna(flops):
-            passes += f" and {flops_text(flops)} FLOPs"
-        yield _prose(f"The study has {len(own):,} cells and {own['n'].sum():,} samples, which took {passes}.")
+    def _protocol(self) -> Iterator[str]:
+        """The protocol is claimed only as far as its checklist is met."""
+        protocol, texts = self._citing("the CaRE protocol", "care"), text_cells(self._cells)
+        if texts.empty:
+            yield f"Passes are counted as in {protocol}, whose checklist is for open-ended text, and not claimed."
+            return
+        checklist = checklist_table(texts)
+        missed, partly = list[str](), list[str]()
+        for (point, requirement), rows in checklist.groupby(["point", "requirement"]):
+            if (statuses := {*rows["status"]} - {"does not apply"}) - {"met"}:
+                words = f"point {point} ({in_prose(str(requirement), self._names, ['none'])})"
+                (missed if statuses == {"not met"} else partly).append(words)
+        study = "The study" if len(texts) == len(self._cells) else "On open-ended text, the study"
+        points, lacking = checklist["point"].nunique(), len(missed + partly)
+        if not lacking:
+            yield f"{study} follows {protocol}, and meets all {points} points of its checklist."
+            return
+        yield f"{study} meets {points - lacking} of the {points} points of the checklist of {protocol}."
+        if missed:
+            yield escaped(f"It misses {in_a_list(missed)}.")
+        if partly:
+            yield escaped(f"It meets {in_a_list(partly)} only in part.")
 
     def _caveats(self) -> Iterator[str]:
-        found = (line for view in setting_views(self._cells, BY_SEED) for line in (*view.shortfalls, *view.flags))
-        lacking = (f"{name} was not run." for name in self._study.not_run)
-        if caveats := [*filter(None, dict.fromkeys([partial_of(self._cells), *found, *lacking]))]:
-            yield from ("Caveats:", *map(_prose, caveats))
+        def found(cells: pd.DataFrame) -> Iterator[Clause]:
+            (view,) = setting_views(cells, BY_SEED)
+            return (("", in_prose(line, self._names, strategies)) for line in (*view.shortfalls, *view.flags))
 
+        strategies = [*self._levels["strategy"], *self._trials.get("strategy", ())]
+        yield from map(escaped, filter(None, [partial_of(self._cells)]))
+        yield from map(escaped, for_each_setting(self._cells, found, self._names))
+        for name in self._study.not_run:
+            yield escaped(f"{(task_name if name in TASKS else model_name)(name, self._names)} was not run.")
 
-def _aim(metric: str, names: Names) -> str:
-    if metric == SHORTFALL:
-        return "how far the worst of the text metrics lies behind the references"
-    return column_title(metric, names)
-
-
-def _prose(text: str) -> str:
-    return breakable(in_prose(text))
-
-
-def _listed(values: Iterable[Any]) -> str:
-    return ", ".join(each if isinstance(each, str) else f"{each:.12g}" for each in dict.fromkeys(values))
+    def _provenance(self) -> Iterator[str]:
+        own, revisions = self._cells.drop_duplicates(["samples_file", "samples_hash"]), defaultdict(list)
+        flops = (own["n"] * own.get("flops", pd.NA)).sum(skipna=False)
+        cost = f"{(own['n'] * own['nfe']).sum():,.0f} passes"
+        if pd.notna(flops):
+            cost += f" and {flops_text(flops)} FLOPs"
+        trials = " without the trials" if len(self._trials) else ""
+        yield f"A cell is one run of a method with one seed. The study has {len(own):,}{trials},"
+        yield f"whose {own['n'].sum():,} samples took {cost}."
+        for setting, rows in by_setting(own):
+            phrases = setting_phrases(setting, self._names)
+            for name, column in (("model", "model_revision"), ("task", "corpus_revision")):
+                revisions[_DIGEST.sub(r"\1", str(rows[column].iloc[0]))].append(phrases[name])
+        listed = (f"{revision} ({in_a_list(of)})" for revision, of in revisions.items())
+        yield escaped(f"We used care-eval {__version__} in {in_a_list(own['dtype'])}.")
+        yield escaped(f"The revisions of the models and the data are {in_a_list(listed)}.")

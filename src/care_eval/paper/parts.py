@@ -5,14 +5,17 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.events import announce
-from care_eval.paper.exhibits import checked_names, plugins_of, write_exhibit
+from care_eval.paper.exhibits import checked_names, chosen_page, plugins_of, write_exhibit
 from care_eval.paper.methods import Methods
 from care_eval.paper.numbers import numbers_text
 from care_eval.paper.typeset import write_report
 from care_eval.planning.products import tables_of_tests
+from care_eval.planning.record import StudyRecord
 from care_eval.stages.record import is_part, read_record
 from care_eval.stages.report.inputs import read_cells, read_input
 from care_eval.store.files import DamagedFile, read_json, write_json
@@ -41,6 +44,13 @@ def write_chosen(layout: Layout, study: str, paper: Paper, with_report: bool) ->
         _write(layout, study, paper, part)
         write_json(layout.paper_choice(study, part), {"paper": paper.model_dump(mode="json")})
     return [file for file in files if not file.name.endswith(".caption.tex")]
+
+
+def chosen_figure(layout: Layout, study: StudyRecord, paper: Paper) -> Figure:
+    """Draws the one figure of `paper`, and writes nothing."""
+    (exhibit,) = paper.figures.values()
+    names = checked_names(paper.names, read_cells(layout, study), plugins_of(layout, study))
+    return chosen_page(layout, study, exhibit, names)
 
 
 def rebuild_outdated(layout: Layout, study: str, configured: Paper) -> None:

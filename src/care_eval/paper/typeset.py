@@ -149,7 +149,8 @@ class _Report:
             shutil.copyfile(layout.figure(study.name, figure.name), file)
             caption = in_prose(figure.caption)
         else:
-            caption = write_figure(layout, study, exhibit, self._names, Ledger.beside(file), file)
+            trims = exhibit not in self._paper.figures.values()
+            caption = write_figure(layout, study, exhibit, self._names, Ledger.beside(file), file, trims)
         picture = rf"\centerline{{\includegraphics{{{file.stem}}}}}"
         return rf"\begin{{figure}}[!htbp]{picture}{self._captioned('Figure', caption)}\end{{figure}}"
 

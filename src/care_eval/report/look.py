@@ -1,5 +1,6 @@
 """How a paper shows things: its names for strategies and columns, and a figure's width, colours and markers."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,7 +51,13 @@ _IN_PROSE = {"unmask_temp": "unmasking temperature", "token_temp": "token temper
 _SETTINGS = {
     **{"tau": "τ", "eta": "η", "gamma": "γ", "alpha": "α", "rho": "ρ", "eps": "ε", "top_p": "top-p", "cfg": "guidance"},
     **{f"tau_{kind}": f"{kind} τ" for kind in ("edit", "sink", "edge", "induce", "low")},
-    **{"alg_threshold": "threshold", "alg_factor": "factor", "t_on": "hold from", "t_off": "hold until"},
+    **{
+        "alg_threshold": "threshold",
+        "alg_factor": "factor",
+        "alg_temp": "unmasking temperature",
+        "t_on": "hold from",
+        "t_off": "hold until",
+    },
 }
 _MODELS = {
     **{"markov": "Markov chain", "markov-block": "Markov chain in blocks", "ngram": "hashed bigram counts"},
@@ -71,7 +78,7 @@ _TASKS = {
 }
 # A strategy with its settings, a dial, or a name. A flag, a path and a file's name are left as they are.
 _WORD = re.compile(
-    r"(?<![\w/.-])(?>(?:twin:)?[a-z](?:[\w-]|\.\d)*(?::\d+|:[\w.]+=[\w.+-]*\w(?:,[\w.]+=[\w.+-]*\w)*|=[\d.]*\d)?)"
+    r"(?<![\w/.-])(?>(?:twin:)?[A-Za-z](?:[\w-]|\.\d)*(?::\d+|:[\w.]+=[\w.+-]*\w(?:,[\w.]+=[\w.+-]*\w)*|=[\d.]*\d)?)"
     r"(?!/|\.[a-z])"
 )
 STRATEGY_COLUMNS = ("strategy", "a", "b", "baseline", "method")
@@ -134,13 +141,18 @@ def dial_text(dial: str) -> str:
 def model_name(model: str, names: Names | None = None) -> str:
     """A user's own model has the name that the user gave it."""
     words = (_MODEL_WORDS.get(word) or _capitalised(re.sub(r"(?<=\d)b$", "B", word)) for word in model.split("-"))
-    usual = "-".join(words) if model in builtin_models() else _spaced(model)
+    usual = "-".join(words) if model in builtin_models() else model
     return (names or {}).get(model) or _MODELS.get(model) or usual
 
 
 def task_name(task: str, names: Names | None = None) -> str:
     own = task.rpartition(":")[2].removeprefix("parallelbench_")
     return (names or {}).get(task) or _TASKS.get(own) or _capitalised(_spaced(own))
+
+
+def data_name(corpus: str, names: Names | None = None) -> str:
+    """A user's file goes by its name without the ending."""
+    return (names or {}).get(corpus) or _capitalised(_spaced(re.sub(r"(\.[a-z]+)+(?=$|[+@ ])", "", corpus)))
 
 
 def _spaced(name: str) -> str:
@@ -223,6 +235,9 @@ class Look:
     places: dict[str, list[str]] = field(default_factory=dict)
     #: Whether the strategies are the winners of a tuning, each of which is shown as its method.
     tuned: bool = False
+    #: The height that a figure may have. One that needs more is refused, or else `trims` its last settings off.
+    tallest: float = math.inf
+    trims: bool = False
 
     def shown_as(self, strategy: str) -> str:
         return parse_strategy(strategy).method if self.tuned else strategy

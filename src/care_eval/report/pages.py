@@ -1,82 +1,20 @@
-"""Laying a figure's panels out on pages, and writing those as a vector PDF."""
+"""Writing a figure as a vector PDF of one page."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from io import BytesIO
-from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import fontTools.subset
 import matplotlib.style
-import pandas as pd
-from matplotlib.backends.backend_pdf import FigureCanvasPdf, PdfPages
-from matplotlib.figure import Figure, SubFigure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from care_eval.analysis.groups import SETTING_AXES
-from care_eval.analysis.views import SettingView
-from care_eval.report.look import in_prose, look
-from care_eval.report.style import RC, add_title
-from care_eval.report.wording import details, heading
+from care_eval.report.style import RC, fit
 
-ROW_INCHES = 2.2
+_LINE_INCHES = 0.16
 _LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
-_WARNING_INCHES = 0.2
-
-
-@dataclass(frozen=True)
-class RowPerSetting:
-    """Makes a figure's pages, one for each setting that it applies to."""
-
-    draw: Callable[[SubFigure, SettingView], None]
-    applies: Callable[[SettingView], bool] = lambda view: view.is_text
-    row_inches: float = ROW_INCHES
-
-    def __call__(self, views: Sequence[SettingView], table: pd.DataFrame | None = None) -> Iterator[Figure]:
-        """Each view is given its own rows of the `table`."""
-        if table is not None:
-            views = _with_their_rows(views, table)
-        for view in filter(self.applies, views):
-            page = new_page(self.row_inches)
-            self.draw(page.subfigures(squeeze=False)[0, 0], view)
-            add_heading(page, view)
-            yield page
-
-
-def add_heading(page: Figure, view: SettingView) -> None:
-    """The caption then opens with the page's setting."""
-    named = {name: look().names.get(view.setting[name], view.setting[name]) for name in ("model", "task")}
-    add_title(page, heading(named), f"{details(view.setting)}. {' '.join(view.shortfalls)}")
-
-
-def _with_their_rows(views: Sequence[SettingView], table: pd.DataFrame) -> list[SettingView]:
-    """Rows without a level of an axis, as an ANOVA's over that axis, get one view that names no level of it."""
-    found: dict[tuple[Any, ...], SettingView] = {}
-    for view in views:
-        names = [name for name in SETTING_AXES if name in view.setting]
-        axes = table.reindex(columns=names)
-        is_about = (axes.isna() | (axes == [view.setting[name] for name in names])).all(axis=1)
-        rows = table[is_about & (table["setup"] == view.setting["setup"])]
-        for are_missing, own in rows.groupby([axes[name].isna() for name in names]):
-            spanned = list(compress(names, are_missing))
-            setting = {name: value for name, value in view.setting.items() if name not in spanned}
-            found.setdefault(tuple(setting.items()), replace(view, setting=setting, table=own))
-    return list(found.values())
-
-
-def new_page(inches_high: float) -> Figure:
-    return Figure(figsize=(look().inches, inches_high), layout="constrained")
-
-
-def figure_caption(pages: Sequence[Figure], legend: str) -> str:
-    """The legend and what each page has to say, as plain text."""
-    notes = [str(page.get_label()) for page in pages]
-    if len(pages) > 1:
-        notes = [f"Page {number}: {note}" for number, note in enumerate(notes, start=1)]
-    return " ".join([in_prose(legend), *notes]).strip()
 
 
 @contextmanager
@@ -86,11 +24,13 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def warned(page: Figure, warning: str) -> Figure:
+def captioned(page: Figure, legend: str, warning: str = "") -> Figure:
+    """Its label becomes its whole caption. A partial study's warning opens that, and stands on the page too."""
+    page.set_label(" ".join(filter(None, [warning, legend, str(page.get_label())])))
     if warning:
-        page.text(0.5, 0.995, warning, ha="center", va="top", color="firebrick", fontweight="bold")
-        if isinstance(engine := page.get_layout_engine(), ConstrainedLayoutEngine):
-            engine.set(rect=(0, 0, 1, 1 - _WARNING_INCHES / page.get_figheight()))
+        text = page.suptitle(warning, color="firebrick", fontweight="bold", fontsize=RC["font.size"])
+        fit(text, 0.95 * page.get_figwidth())
+        page.set_figheight(page.get_figheight() + _LINE_INCHES * len(text.get_text().splitlines()))
     return page
 
 
@@ -111,17 +51,14 @@ def rehearse() -> None:
         page = Figure(layout="constrained")
         page.subplots().semilogy([1, 100], label="line")
         page.legend()
-    write_pdf(BytesIO(), [page], "")
+    write_pdf(BytesIO(), page)
 
 
-def write_pdf(path: Path | BytesIO, pages: Iterable[Figure], caption: str) -> None:
-    """The caption, with the pages' notes, is the file's subject. It has no date, so that its bytes never vary."""
+def write_pdf(path: Path | BytesIO, page: Figure) -> None:
+    """The caption is the file's subject. It has no date, so that its bytes never vary."""
     with house_style(), _plain_fonts():
-        pages = list(pages)
-        with PdfPages(path, metadata={"CreationDate": None, "Subject": figure_caption(pages, caption)}) as pdf:
-            for page in pages:
-                _settle(page)
-                pdf.savefig(page)
+        _settle(page)
+        page.savefig(path, format="pdf", metadata={"CreationDate": None, "Subject": page.get_label()})
 
 
 def _settle(page: Figure) -> None:

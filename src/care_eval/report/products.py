@@ -31,7 +31,7 @@ SIZE = (
 JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE's buckets."
 MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
 COUNTED = "NFE is the counted forward passes of a sample."
-CURVES = "A line joins one method's points along its dial. Bars are one standard error."
+CURVES = "A line joins one method's points, and costs are per sample. Bars are one standard error."
 _EVERY_METRIC = " ".join(f"{name}?" for name in (*(metric.column for metric in declared(Metric)), EACH_OWN))
 
 PRODUCTS = (
@@ -237,7 +237,7 @@ PRODUCTS = (
         needs.nothing,
         "Each has its number of jobs.",
         make=figures.workflow,
-        inputs=("study", "rule_graph"),
+        inputs=("rule_graph",),
     ),
     Product(
         "figure",
@@ -271,7 +271,8 @@ PRODUCTS = (
         "tuning",
         "the aim of tuning against each setting that was tried",
         needs.tuning,
-        "The values are from documents that the study's tests never see.",
+        "A point is a trial, and a line joins the best at each value. The trials are on documents that the study's "
+        "tests never see.",
         make=figures.tuning,
         inputs=("tuning",),
     ),

@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.groups import TUNED_AXIS, is_text
-from care_eval.report.look import Names, model_name, setting_name, setting_text, task_name
+from care_eval.report.look import Names, data_name, model_name, setting_name, setting_text, task_name
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
+from care_eval.study.keys import PARTS
 from care_eval.study.limit import flops_text
 from care_eval.study.tasks import TASKS
 
@@ -87,7 +88,7 @@ def printed_settings(
     settings: Sequence[Mapping[str, Any]], names: Names | None = None, with_model: bool = True
 ) -> tuple[list[str], str]:
     """For a paper: the shortest titles that tell the settings apart, and sentences for the caption with all else."""
-    phrases = [_phrases(setting, names) for setting in settings]
+    phrases = [setting_phrases(setting, names) for setting in settings]
     varied = [name for name in dict.fromkeys(chain(*phrases)) if len({own.get(name) for own in phrases}) > 1]
     telling = [name for name in varied if name in ("model", "task")]
     for name in varied:
@@ -95,22 +96,28 @@ def printed_settings(
             telling.append(name)
     titles = [_joined(own, telling) for own in phrases]
     shared = _joined(phrases[0], [name for name in phrases[0] if name not in varied]) if phrases else ""
+    if shared and "model" in varied:
+        shared = shared[0].upper() + shared[1:]
     # What goes with a model or a task, such as its number of items, is said once for all that have it.
-    others = defaultdict(list)
-    for title, own in zip(titles, phrases, strict=True):
-        others[_joined(own, [name for name in varied if name not in telling])].append(title)
+    rest, others = [name for name in varied if name not in telling], defaultdict(list)
+    causes = (cause for cause in (["task"], ["model"]) if _distinct(phrases, cause + rest) == _distinct(phrases, cause))
+    cause = next(causes, telling)
+    for own in phrases:
+        others[_joined(own, rest)].append(_joined(own, cause))
     sentences = [shared, *(f"{in_a_list(own)}: {words}" for words, own in others.items() if words)]
     if not with_model:
         titles = [_joined(own, [name for name in telling if name != "model"]) for own in phrases]
-    return titles, " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences if each)
+    return titles, " ".join(f"{each}." for each in sentences if each)
 
 
-def _phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
+def setting_phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
+    """By column, the words for each part of a setting that applies to its task."""
     given = {name: value for name, value in setting.items() if pd.notna(value) and value != ""}
     task = given.get("task", "")
     phrases = {
         "model": model_name(given.get("model", ""), names),
         "task": task_name(task, names),
+        "variant": "{variant}",
         "corpus": "data {corpus}",
         "template": "template {template}",
         "n": "{n:g} samples" if is_text(task) else "{n:g} items",
@@ -121,17 +128,29 @@ def _phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
         "evaluator": f"perplexity by {model_name(given.get('evaluator', ''), names)}",
         "featurizer": f"MAUVE on {model_name(given.get('featurizer', ''), names)}",
     }
+    if given.get("evaluator") == given.get("model"):
+        phrases["evaluator"] = "perplexity by the model itself"
     unused = [] if is_text(task) else ["prefix_tokens", "evaluator", "featurizer"]
     if not given.get("prefix_tokens"):
         unused.append("prefix_tokens")
-    if task in TASKS and given.get("corpus") == TASKS[task].source:
+    corpus = whole_corpus(given.get("corpus", ""))
+    if task in TASKS and corpus in (task, TASKS[task].source):
         unused.append("corpus")
-    given["template"] = given.get("template", "").replace("_", " ")
+    elif task in ("questions", "prompts") and corpus:
+        # These tasks are nothing but the user's file.
+        phrases["task"] = data_name(corpus, names)
+        unused.append("corpus")
+    given |= {"corpus": data_name(corpus, names), "template": given.get("template", "").replace("_", " ")}
     return {
         name: phrase if name in ("model", "task", "evaluator", "featurizer") else phrase.format_map(given)
         for name, phrase in phrases.items()
         if given.get(name, "") != "" and name not in unused
     } | {name: setting_text(name, level) for name, level in optional_levels(setting).items()}
+
+
+def whole_corpus(label: str) -> str:
+    """A corpus's label, without the part of it that tuning or the tests have."""
+    return label.removesuffix(PARTS["tuning"]).removesuffix(PARTS["test"])
 
 
 def _distinct(phrases: Sequence[Mapping[str, str]], names: Sequence[str]) -> int:

@@ -13,6 +13,8 @@ from care_eval.study.fields import Levels, Section
 NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
 TEXT_FILES = (NUMBERS, METHODS, BIBLIOGRAPHY)
 PAGE_INCHES, COLUMN_INCHES = 5.5, 3.25
+#: A page of nine inches then has room for the caption too.
+TALLEST_INCHES = 8
 #: The column of what a sample costs, against which curves run.
 Cost = Literal["nfe", "flops", "seconds"]
 _INCHES = {"page": PAGE_INCHES, "column": COLUMN_INCHES}

@@ -107,7 +107,7 @@ PRODUCTS = (
     Product(
         "figure",
         "metrics_vs_nfe",
-        "accuracy, and the metrics of plug-ins, against counted passes",
+        "each task's own metrics against counted passes",
         needs.marks_or_own_metrics,
         CURVES,
         make=metrics_vs_nfe,

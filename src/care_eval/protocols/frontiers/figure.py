@@ -1,10 +1,9 @@
 """Perplexity against entropy over token_temp, with the human band."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -15,47 +14,50 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from care_eval.protocols.frontiers.tables import Frontier, FrontierFamily, families
-from care_eval.report.pages import new_page
+from care_eval.report.look import look, model_name
+from care_eval.report.panels import Group, one_page
 from care_eval.report.style import (
     GREY,
-    add_legend,
-    add_title,
     key,
     scale_logarithmically,
     strategy_label,
     strategy_style,
 )
-from care_eval.report.wording import details
 
 _DASHES = ("-", "--", ":", "-.")
-_COLUMNS, _PANEL_INCHES = 3, 2.5
+_PANEL_INCHES = 1.5
 
 
-def pages(cells: pd.DataFrame) -> Iterator[Figure]:
-    """A page per family of frontiers, and a panel per level."""
-    for family in families(cells):
-        levels = defaultdict(list)
-        for frontier in family.frontiers:
-            levels[frontier.names["level"]].append(frontier)
-        variants = dict.fromkeys((each.names["model"], each.names["unmask_temp"]) for each in family.frontiers)
-        dashes = dict(zip(variants, cycle(_DASHES)))
-        columns, rows = min(_COLUMNS, len(levels)), math.ceil(len(levels) / _COLUMNS)
-        page = new_page(_PANEL_INCHES * rows)
-        keys: dict[str, Artist] = {}
-        for place, (level, frontiers) in enumerate(levels.items(), start=1):
-            first = page.axes[0] if page.axes else None
-            axes = page.add_subplot(rows, columns, place, title=level, sharex=first, sharey=first)
-            for frontier in frontiers:
-                line = _draw(axes, frontier, dashes[frontier.names["model"], frontier.names["unmask_temp"]])
-                keys[str(line.get_label())] = line
-            _finish(axes, family, leftmost=(place - 1) % columns == 0)
-        if math.isfinite(family.human["entropy"]):
-            keys["band"] = Patch(color=GREY, alpha=0.15, linewidth=0, label="human entropy,\nmiddle half")
-            keys["human"] = key("human reference", marker="*", markersize=10, markerfacecolor="white")
-        add_legend(page, list(keys.values()))
-        note = f"{details(family.setting)}. Labels are token_temp; bars are 95% bootstrap intervals."
-        add_title(page, f"Frontiers on {family.setting['task']}", fill(note, 140))
-        yield page
+def page(cells: pd.DataFrame) -> Iterator[Figure]:
+    """A group per family of frontiers, and a panel per level."""
+    found, groups = families(cells), []
+    variants = dict.fromkeys(_variant(each) for family in found for each in family.frontiers)
+    dashes = dict(zip(variants, cycle(_DASHES)))
+    for family in found:
+        levels = dict.fromkeys(each.names["level"] for each in family.frontiers)
+        panels = [partial(_draw_level, family=family, level=level, dashes=dashes) for level in levels]
+        groups.append(Group(family.setting, [panels], least_width=_PANEL_INCHES, least_height=_PANEL_INCHES))
+    return one_page(groups)
+
+
+def _variant(frontier: Frontier) -> tuple[str, float]:
+    return frontier.names["model"], frontier.names["unmask_temp"]
+
+
+def _draw_level(axes: Axes, family: FrontierFamily, level: str, dashes: dict[tuple[str, float], str]) -> list[Artist]:
+    keys = [_draw(axes, each, dashes[_variant(each)]) for each in family.frontiers if each.names["level"] == level]
+    if math.isfinite(family.human["entropy"]):
+        star: dict[str, Any] = {"marker": "*", "markersize": 10, "color": GREY, "markerfacecolor": "white"}
+        axes.axvspan(*family.band, color=GREY, alpha=0.15, linewidth=0)
+        axes.plot(family.human["entropy"], family.human["gen_ppl"], zorder=4, **star)
+        band = Patch(color=GREY, alpha=0.15, linewidth=0, label="Human entropy, middle half")
+        keys += [band, key("Human reference", **star)]
+    # All of a family's panels span the same entropies.
+    entropies = [point["entropy"] for each in family.frontiers for point in each.points()]
+    axes.update_datalim([(entropy, 1) for entropy in entropies], updatey=False)
+    axes.set(title=level, xlabel="Unigram entropy (nats)", ylabel="Generative perplexity", xmargin=0.15)
+    scale_logarithmically(axes)
+    return keys
 
 
 def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
@@ -75,17 +77,9 @@ def _draw(axes: Axes, frontier: Frontier, dash: str) -> Artist:
     scored = list(points.dropna(subset="gen_ppl").itertuples())
     for point in scored[:1] + scored[-1:]:
         place: dict[str, Any] = {"xy": (point.entropy, point.gen_ppl), "xytext": (-3, 3), "textcoords": "offset points"}
-        axes.annotate(f"{point.token_temp:g}", size=5.5, ha="right", color=style["color"], **place)
+        axes.annotate(f"{point.token_temp:g}", size=6, ha="right", color=style["color"], **place)
     model, strategy, unmask_temp = (frontier.names[name] for name in ("model", "strategy", "unmask_temp"))
-    label = f"{model}, {strategy_label(strategy)}"
+    label = f"{model_name(model, look().names)}, {strategy_label(strategy)}"
     if unmask_temp:
         label += f", unmask temp. {unmask_temp:g}"
-    return key(label, linestyle=dash, **style)
-
-
-def _finish(axes: Axes, family: FrontierFamily, leftmost: bool) -> None:
-    if math.isfinite(family.human["entropy"]):
-        axes.axvspan(*family.band, color=GREY, alpha=0.15, linewidth=0)
-        axes.plot(family.human["entropy"], family.human["gen_ppl"], "*", ms=10, color=GREY, mfc="white", zorder=4)
-    axes.set(xlabel="Unigram entropy (nats)", ylabel="Generative perplexity" if leftmost else "", xmargin=0.1)
-    scale_logarithmically(axes)
+    return key(label, gid=strategy, linestyle=dash, **style)

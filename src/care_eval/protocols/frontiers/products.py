@@ -61,7 +61,8 @@ PRODUCTS = (
         "frontier",
         "generative perplexity against entropy, over token_temp",
         frontier,
-        f"The band holds the middle half of human texts of the same length and tokenizer. {_RESAMPLED}",
-        make=figure.pages,
+        "Labels are token temperatures. The band holds the middle half of human texts of the same length and "
+        f"tokenizer. {_RESAMPLED}",
+        make=figure.page,
     ),
 )

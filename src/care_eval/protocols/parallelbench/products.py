@@ -66,6 +66,6 @@ PRODUCTS = (
         "ParallelBench's mean score against tokens per step",
         parallelbench,
         "Bars are one standard error over items.",
-        make=speed_quality.pages,
+        make=speed_quality.page,
     ),
 )

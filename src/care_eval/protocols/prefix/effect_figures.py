@@ -1,139 +1,130 @@
 """Figures of what unmask_temp, steps and the strategy each do to the texts."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from textwrap import fill
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.figure import SubFigure
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
-from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import (
-    GREY,
-    add_legend,
-    at_several_temperatures,
-    draw_by_temperature,
-    strategy_keys,
-    strategy_label,
-)
+from care_eval.report.look import column_title, look
+from care_eval.report.panels import SHARING_INCHES, Group, GroupPerSetting, one_page, shortfalls, with_their_rows
+from care_eval.report.style import GREY, at_several_temperatures, draw_by_temperature, printed, strategy_label
+from care_eval.report.wording import cell_text, in_a_list
 from care_eval.study.bounds import ALPHA
-from care_eval.study.declarations.metric import metric_named
 
-_MOST_PANELS, _ROOMY_COLUMNS = 3, 8
+_MOST_PANELS = 3
 # The colours span at least this much, so that gaps within the noise of MAUVE stay pale.
 _SMALLEST_RANGE = 0.1
-_SIZES = {"partial_eta2": ("partial η²", "#BBBBBB"), "eta2": ("η², share of\nall variance", "#222255")}
+# The room for a gap with its error, and for an effect's two bars.
+_CELL_WIDTH, _CELL_HEIGHT, _EFFECT_INCHES = 0.36, 0.28, 0.22
+_SIZES = {"partial_eta2": ("Partial η²", "#BBBBBB"), "eta2": ("η², share of all variance", "#222255")}
 
 
 def _has_two_temperatures(view: SettingView) -> bool:
     return view.is_text and view.means["unmask_temp"].nunique() > 1
 
 
-def _draw_interaction(panels: SubFigure, view: SettingView) -> None:
+def _interaction(view: SettingView) -> Group:
     """MAUVE and perplexity against unmask_temp: lines that are not parallel show an interaction."""
-    means = at_several_temperatures(view.levels)
-    levels = list(means.groupby("level", sort=False))
-    grid = panels.subplots(2, len(levels), sharex=True, sharey="row", squeeze=False)
-    for column, (level, rows) in zip(grid.T, levels, strict=True):
-        for axes, metric in zip(column, ("mauve", "ppl"), strict=True):
-            human_key = draw_by_temperature(axes, view, rows, metric)
-            axes.label_outer()
-        column[0].set_title(level)
-    add_legend(panels, strategy_keys(means) + human_key)
+    levels = list(at_several_temperatures(view.levels).groupby("level", sort=False))
+    rows = [
+        [partial(draw_by_temperature, view=view, rows=own, metric=metric, title=level) for level, own in levels]
+        for metric in ("mauve", "ppl")
+    ]
+    return Group(view.setting, rows, shortfalls(view), SHARING_INCHES)
 
 
-interaction = RowPerSetting(_draw_interaction, _has_two_temperatures, row_inches=3.4)
+interaction = GroupPerSetting(_interaction, _has_two_temperatures)
 
 
-def _draw_diversity(panels: SubFigure, view: SettingView) -> None:
+def _diversity(view: SettingView) -> Group:
     """Self-BLEU and Distinct-3 against unmask_temp."""
     rows = at_several_temperatures(view.at_one_level())
-    directions = {"self_bleu": "lower", "distinct_3": "higher"}
-    for axes, (metric, direction) in zip(panels.subplots(1, 2), directions.items(), strict=True):
-        human_key = draw_by_temperature(axes, view, rows, metric)
-        axes.set_title(f"{direction.capitalize()} is more diverse")
-    add_legend(panels, strategy_keys(rows) + human_key, rows["level"].iloc[0])
+    panels = [partial(draw_by_temperature, view=view, rows=rows, metric=name) for name in ("self_bleu", "distinct_3")]
+    return Group(view.setting, [panels], [f"At {rows['level'].iloc[0]}", *shortfalls(view)])
 
 
-diversity = RowPerSetting(_draw_diversity, _has_two_temperatures)
+diversity = GroupPerSetting(_diversity, _has_two_temperatures)
 
 
-def _has_table(view: SettingView) -> bool:
-    return view.is_text and view.table is not None and len(view.table) > 0
-
-
-def _draw_gap_heatmap(panels: SubFigure, view: SettingView) -> None:
+def gap_heatmap(views: Sequence[SettingView], contrasts: pd.DataFrame) -> Iterator[Figure]:
     """The baseline's lead in MAUVE over steps and unmask_temp, with a panel per strategy."""
-    assert view.table is not None
-    gaps = view.table[view.table["metric"] == "mauve"]
-    sizes = gaps["strategy"].value_counts()
-    widest = sorted(ordered_strategies(gaps), key=lambda name: -sizes[name])[:_MOST_PANELS]
-    gaps = gaps[gaps["strategy"].isin(widest)]
-    reach = np.nanmax([_SMALLEST_RANGE, *gaps["gap"].abs()])
+    contrasts, groups = contrasts[contrasts["metric"] == "mauve"], []
+    reach = np.nanmax([_SMALLEST_RANGE, *contrasts["gap"].abs()])
     colours = ScalarMappable(Normalize(-reach, reach), "PuOr_r")
-    row = panels.subplots(1, len(widest), sharey=True, squeeze=False)[0]
-    for axes, strategy in zip(row, ordered_strategies(gaps), strict=True):
-        _gap_panel(axes, gaps, strategy, colours)
-    bar = panels.colorbar(colours, ax=row, label="Baseline's lead in MAUVE", fraction=0.04)
-    if bar.solids is not None:
-        bar.solids.set_rasterized(False)
-        bar.solids.set_edgecolor("face")
+    for view in with_their_rows(views, contrasts):
+        gaps = cast(pd.DataFrame, view.table)
+        sizes, notes = gaps["strategy"].value_counts(), shortfalls(view)
+        widest = sorted(ordered_strategies(gaps), key=lambda name: -sizes[name])
+        if widest[_MOST_PANELS:]:
+            notes.insert(0, f"Left out, for want of room: {in_a_list(map(strategy_label, widest[_MOST_PANELS:]))}")
+        gaps = gaps[gaps["strategy"].isin(widest[:_MOST_PANELS])]
+        panels = [partial(_draw_gaps, gaps=gaps, strategy=name, colours=colours) for name in ordered_strategies(gaps)]
+        width = max(SHARING_INCHES, _CELL_WIDTH * gaps["unmask_temp"].nunique())
+        groups.append(Group(view.setting, [panels], notes, width, _CELL_HEIGHT * gaps["steps"].nunique()))
+    return one_page(groups)
 
 
-def _gap_panel(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappable) -> None:
-    temperatures, steps = sorted(gaps["unmask_temp"].unique()), sorted(gaps["steps"].unique())
-    places = 3 if len(temperatures) * gaps["strategy"].nunique() <= _ROOMY_COLUMNS else 2
+def _draw_gaps(axes: Axes, gaps: pd.DataFrame, strategy: str, colours: ScalarMappable) -> list[Artist]:
+    temperatures, steps, reach = sorted({*gaps["unmask_temp"]}), sorted({*gaps["steps"]}), colours.get_clim()[1]
     for row in gaps[gaps["strategy"] == strategy].itertuples():
         x, y = temperatures.index(row.unmask_temp), steps.index(row.steps)
         text, colour = "no\nMAUVE", "black"
         if pd.notna(row.gap):
             axes.bar(x, 0.96, 0.96, y - 0.48, color=colours.to_rgba(row.gap))
             star = "" if row.verdict == "inconclusive" else "*"
-            text = f"{row.gap:.{places}f}{star}"
+            text = f"{row.gap:z.2f}{star}".replace("-", "−")
             if pd.notna(row.se):
-                text += f"\n±{row.se:.{places}f}"
-            colour = "white" if abs(row.gap) > 0.5 * colours.get_clim()[1] else "black"
+                text += f"\n±{row.se:.2f}"
+            colour = "white" if abs(row.gap) > 0.5 * reach else "black"
         axes.text(x, y, text, ha="center", va="center", fontsize=6, color=colour)
     axes.set_xticks(range(len(temperatures)), [f"{temperature:g}" for temperature in temperatures])
-    axes.set_yticks(range(len(steps)), [str(count) for count in steps])
+    axes.set_yticks(range(len(steps)), [cell_text("steps", count) for count in steps])
     axes.set(xlim=(-0.5, len(temperatures) - 0.5), ylim=(-0.5, len(steps) - 0.5))
-    axes.set(title=strategy_label(strategy, 22), xlabel="Unmask temp.", ylabel="Steps")
-    axes.label_outer()
+    axes.set(title=strategy_label(strategy), xlabel="Unmask temp.", ylabel="Steps")
+    leaders = {"Baseline ahead": 0.8, "Strategy ahead": 0.2}
+    return [Patch(color=colours.cmap(place), label=label) for label, place in leaders.items()]
 
 
-gap_heatmap = RowPerSetting(_draw_gap_heatmap, _has_table)
-
-
-def _draw_effect_sizes(panels: SubFigure, view: SettingView) -> None:
+def _effect_sizes(view: SettingView) -> Group:
     """Each effect's partial and total eta squared."""
-    assert view.table is not None
-    grid = view.table.fillna({"df_residual": 0}).groupby("grid", sort=False)["df_residual"].max().idxmax()
-    metrics = list(view.table[view.table["grid"] == grid].groupby("metric", sort=False))
-    # A row of panels has room for the seven effects of three factors.
-    page = panels.get_figure(root=True)
-    assert page is not None
-    page.set_figheight(page.get_figheight() * max(1, len(metrics[0][1]) / 7))
-    row = panels.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
-    for axes, (metric, effects) in zip(row, metrics, strict=True):
-        places = np.arange(len(effects))
-        for offset, (column, (_, colour)) in zip((-0.2, 0.2), _SIZES.items(), strict=True):
-            stars = ["*" if column == "eta2" and p <= ALPHA else "" for p in effects["p_repeated"]]
-            sizes = zip(effects[column], stars, strict=True)
-            labels = ["" if np.isnan(size) else f"{size:.2f}{star}" for size, star in sizes]
-            bars = axes.barh(places + offset, effects[column].fillna(0), 0.38, color=colour)
-            axes.bar_label(bars, labels, fontsize=6, padding=1.5)
-        if effects["eta2"].isna().all():
-            reason = fill(effects["notes"].iloc[0], 22)
-            axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
-        axes.set_yticks(places, effects["effect"].str.replace("unmask_temp", "temp.").str.replace("nfe", "NFE"))
-        title = fill(metric_named(metric).label, 16)
-        axes.set(title=title, xlim=(0, 1.35), xticks=[0, 0.5, 1], ylim=(len(places) - 0.5, -0.5))
-    add_legend(panels, [Patch(color=colour, label=label) for label, colour in _SIZES.values()], f"Grid {grid}")
+    table = cast(pd.DataFrame, view.table)
+    grid = table.fillna({"df_residual": 0}).groupby("grid", sort=False)["df_residual"].max().idxmax()
+    metrics = [effects for _, effects in table[table["grid"] == grid].groupby("metric", sort=False)]
+    panels = [partial(_draw_effects, effects=effects) for effects in metrics]
+    notes = [f"The grid is “{grid}”", *shortfalls(view)]
+    # The effects' names take the room of a panel, so no other group stands beside this one.
+    width = max(1.5, (look().inches - 0.5) / len(panels))
+    return Group(view.setting, [panels], notes, width, _EFFECT_INCHES * len(metrics[0]))
 
 
-effect_sizes = RowPerSetting(_draw_effect_sizes, _has_table)
+def _draw_effects(axes: Axes, effects: pd.DataFrame) -> list[Artist]:
+    places = np.arange(len(effects))
+    for offset, (column, (_, colour)) in zip((-0.22, 0.22), _SIZES.items(), strict=True):
+        stars = ["*" if column == "eta2" and p <= ALPHA else "" for p in effects["p_repeated"]]
+        sizes = zip(effects[column], stars, strict=True)
+        labels = ["" if np.isnan(size) else f"{size:.2f}{star}" for size, star in sizes]
+        bars = axes.barh(places + offset, effects[column].fillna(0), 0.4, color=colour)
+        axes.bar_label(bars, labels, fontsize=6, padding=1.5)
+    if effects["eta2"].isna().all():
+        reason = fill(printed(effects["notes"].iloc[0]), 18, break_long_words=False)
+        axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, fontsize=7, transform=axes.transAxes)
+    axes.set_yticks(places, effects["effect"].str.replace("unmask_temp", "temp.").map(printed))
+    axes.set(
+        title=column_title(effects["metric"].iloc[0], look().names), xlim=(0, 1.35), ylim=(len(places) - 0.5, -0.5)
+    )
+    axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
+    return [Patch(color=colour, label=label) for label, colour in _SIZES.values()]
+
+
+effect_sizes = GroupPerSetting(_effect_sizes)

@@ -39,6 +39,7 @@ with deferred_imports():
     from care_eval.report.curve_figures import mauve_vs_nfe
 
 _MEANS = "Values are means over seeds, with one standard error, which is by document wherever the tests are."
+_BARS = "Points are means over seeds, and bars one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
 _METRICS = " ".join(f"{name}±?" for name in main_metrics())
 _FOUR = "ppl mauve self_bleu distinct_3"
@@ -256,12 +257,12 @@ PRODUCTS = (
         quality_figures.pareto,
         "perplexity against MAUVE, with the front",
         text,
-        f"Markers are filled at unmask_temp 0, and their area grows with NFE. {_MEANS} {_HUMAN}",
+        f"A marker's area grows with its passes (NFE). {_BARS} {_HUMAN}",
     ),
     _figure(
         "mauve_vs_nfe",
         mauve_vs_nfe,
-        "quality against counted passes, per unmask_temp",
+        "MAUVE against counted passes",
         text,
         f"{CURVES} {_HUMAN}",
         inputs=("text_cells", "errors_by_document"),
@@ -281,14 +282,14 @@ PRODUCTS = (
         quality_figures.frontier_overlay,
         "perplexity against MAUVE, beside MAUVE by strategy and unmask_temp",
         text,
-        f"At one step count. {_MEANS} {_HUMAN}",
+        f"Lines follow unmask_temp. {_BARS} {_HUMAN}",
     ),
     _figure(
         "interaction",
         effect_figures.interaction,
         "the effect of unmask_temp on MAUVE and perplexity",
         _two_temperatures,
-        f"Lines that are not parallel show an interaction. {_MEANS} {_HUMAN}",
+        f"Lines that are not parallel show an interaction. {_BARS} {_HUMAN}",
     ),
     _figure(
         "replacement_rate",
@@ -305,21 +306,21 @@ PRODUCTS = (
         effect_figures.diversity,
         "diversity against unmask_temp",
         _two_temperatures,
-        f"At one step count. {_MEANS}",
+        f"Lower Self-BLEU and higher Distinct-3 are more diverse. {_BARS}",
     ),
     _figure(
         "strategy_profiles",
         quality_figures.strategy_profiles,
         "each strategy's profile over five measures",
         text,
-        "Each axis runs from the lowest to the highest value in the figure, so a small difference can fill it.",
+        "Each axis runs from a setting's lowest value, inside, to its highest, so a small difference can fill it.",
     ),
     _figure(
         "gap_heatmap",
         effect_figures.gap_heatmap,
         "the MAUVE gap over steps and unmask_temp",
         _text_baseline,
-        "The gap is none minus the strategy, with one standard error. A star marks a verdict of the contrasts table.",
+        "The gap is the baseline minus the strategy, with one standard error. A star marks one that is significant.",
         inputs=("views", "contrasts"),
     ),
     _figure(
@@ -327,7 +328,7 @@ PRODUCTS = (
         effect_figures.effect_sizes,
         "the ANOVA's effect sizes",
         _text_factor,
-        "Of the largest grid. A star marks p_repeated of at most 0.05.",
+        "A star marks p ≤ 0.05, with seeds as blocks.",
         inputs=("views", "anova"),
     ),
     _figure(
@@ -335,6 +336,6 @@ PRODUCTS = (
         quality_figures.truth_distance,
         "each sampler's distance from the true distribution",
         _known_truth,
-        f"It is measured on pairs of neighbouring words, and is shown beside that of as many true texts. {_MEANS}",
+        f"It is measured on pairs of neighbouring words, and is shown beside that of as many true texts. {_BARS}",
     ),
 )

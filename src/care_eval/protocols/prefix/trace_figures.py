@@ -1,56 +1,57 @@
 """Figures of how a canvas changes from step to step, and the files with their numbers."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.figure import SubFigure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from care_eval.analysis.traces import STATES, Traces
 from care_eval.analysis.views import SettingView
-from care_eval.report.pages import RowPerSetting
-from care_eval.report.style import add_legend, add_note, strategy_keys, strategy_label, strategy_style
+from care_eval.report.panels import SHARING_INCHES, Group, GroupPerSetting
+from care_eval.report.style import printed, strategy_keys, strategy_label, strategy_style
 from care_eval.report.tables import as_csv
+from care_eval.report.wording import in_a_list
 from care_eval.study.declarations.axis import OPTIONAL
-from care_eval.study.strategies import BASELINE, HEADLINE, parse_strategy
+from care_eval.study.strategies import BASELINE, HEADLINE, parse_strategy, strategy_rank
 
 # They differ in lightness too, so the figure survives a print in grey.
 _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
 _MOST_PANELS = 5
 _MARKERS_PER_LINE = 5
+_BY_STEP = {"rate": "Remasks per visible token", "visible": "Visible tokens"}
 
 
 def _has_traces(view: SettingView) -> bool:
     return view.traces is not None
 
 
-def _draw_token_stability(panels: SubFigure, view: SettingView) -> None:
+def _token_stability(view: SettingView) -> Group:
     """One sample's positions, step by step: without remasking, with it, and under its twin."""
-    assert view.traces is not None
-    traces, shown = view.traces, _shown_strategies(list(view.traces.samples))
-    row = panels.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
-    used = set(range(STATES.index("remasked") + 1))
-    for axes, strategy in zip(row, shown, strict=True):
-        states = traces.states(strategy)
-        used |= set(np.unique(states))
-        for number, colour in enumerate(_COLOURS):
-            axes.add_collection(
-                PolyCollection(_runs(np.equal(states, number)), color=colour, linewidth=0, antialiased=False)
-            )
-        title = strategy_label(strategy, 70 // len(shown))
-        axes.set(title=title, xlabel="Step", ylabel="Position", ylim=(states.shape[1] - 0.5, -0.5))
-        axes.set_xlim(-0.5, max(len(traces.samples[name][0]) for name in shown) - 0.5)
-        axes.locator_params(integer=True)
-        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.label_outer()
-    keys = [Patch(facecolor=_COLOURS[n], edgecolor="#999999", linewidth=0.3, label=STATES[n]) for n in sorted(used)]
-    add_legend(panels, keys, f"{traces.level}\n{traces.noise}\nseed {traces.seed}, first sample")
-    _add_caveats(panels, traces, shown)
+    traces = cast(Traces, view.traces)
+    shown = _shown_strategies(list(traces.samples))
+    steps = max(len(traces.samples[name][0]) for name in shown)
+    panels = [partial(_draw_states, traces=traces, strategy=strategy, steps=steps) for strategy in shown]
+    notes = _notes(traces, shown, f"the first sample of seed {traces.seed}")
+    return Group(view.setting, [panels], notes, SHARING_INCHES, least_height=1.2)
+
+
+def _draw_states(axes: Axes, traces: Traces, strategy: str, steps: int) -> list[Artist]:
+    states = traces.states(strategy)
+    for number, colour in enumerate(_COLOURS):
+        runs = _runs(np.equal(states, number))
+        axes.add_collection(PolyCollection(runs, color=colour, linewidth=0, antialiased=False))
+    axes.set(title=strategy_label(strategy), xlabel="Step", ylabel="Position")
+    axes.set(xlim=(-0.5, steps - 0.5), ylim=(states.shape[1] - 0.5, -0.5))
+    axes.locator_params(integer=True)
+    used = sorted({*range(STATES.index("remasked") + 1), *np.unique(states)})
+    return [Patch(fc=_COLOURS[n], ec="#999999", linewidth=0.3, label=STATES[n].capitalize()) for n in used]
 
 
 def _shown_strategies(strategies: list[str]) -> list[str]:
@@ -60,7 +61,7 @@ def _shown_strategies(strategies: list[str]) -> list[str]:
     main = [name for name in strategies if parse_strategy(name).stored.text in papers]
     chosen = main if len(main) >= len(papers) and not own else strategies
     ranked = sorted(chosen, key=lambda name: (name != BASELINE, name not in own, name not in main))
-    return [name for name in strategies if name in ranked[:_MOST_PANELS]]
+    return sorted(ranked[:_MOST_PANELS], key=strategy_rank)
 
 
 def _is_own(strategy: str) -> bool:
@@ -86,34 +87,42 @@ def write_token_stability(path: Path, warning: str, views: Sequence[SettingView]
         np.savez_compressed(output, allow_pickle=False, **arrays)
 
 
-token_stability = RowPerSetting(_draw_token_stability, _has_traces)
+token_stability = GroupPerSetting(_token_stability, _has_traces)
 
 
-def _draw_replacement_rate(panels: SubFigure, view: SettingView) -> None:
+def _replacement_rate(view: SettingView) -> Group:
     """How many tokens each step takes back for each that was visible, and how many stay visible."""
-    assert view.traces is not None
-    rates = view.traces.replacement_rates()
-    lost, visible = panels.subplots(1, 2, sharex=True)
+    traces = cast(Traces, view.traces)
+    rates = traces.replacement_rates()
+    panels = [partial(_draw_by_step, rates=rates, column=column) for column in _BY_STEP]
+    return Group(view.setting, [panels], _notes(traces, list(traces.samples), f"{rates['samples'].min()} samples"))
+
+
+def _draw_by_step(axes: Axes, rates: pd.DataFrame, column: str) -> list[Artist]:
     strategies, every = list(rates.groupby("strategy", sort=False)), max(1, rates["step"].max() // _MARKERS_PER_LINE)
     for number, (strategy, rows) in enumerate(strategies):
         # Strategies with one schedule lie on one line, so their markers take turns.
-        style = strategy_style(strategy) | {"markevery": (number * every // len(strategies), every), "markersize": 3.5}
-        error = rows["rate_se"].fillna(0)
-        lost.plot(rows["step"], rows["rate"], linewidth=0.7, **style)
-        lost.fill_between(
-            rows["step"], rows["rate"] - error, rows["rate"] + error, color=style["color"], alpha=0.2, lw=0
-        )
-        visible.plot(rows["step"], rows["visible"], linewidth=0.7, **style)
-    lost.set(xlabel="Step", ylabel="Remasks per visible token")
-    visible.set(xlabel="Step", ylabel="Visible tokens", ylim=(0, 1.03 * view.setting["generate_tokens"]))
-    lost.locator_params("x", integer=True)
-    title = f"{view.traces.level}\n{view.traces.noise}\n{rates['samples'].min()} samples"
-    add_legend(panels, strategy_keys(rates), title)
-    _add_caveats(panels, view.traces, list(view.traces.samples))
+        style = strategy_style(strategy, markevery=(number * every // len(strategies), every), markersize=3)
+        axes.plot(rows["step"], rows[column], linewidth=0.7, **style)
+        if column == "rate":
+            low, high = (rows["rate"] + side * rows["rate_se"].fillna(0) for side in (-1, 1))
+            axes.fill_between(rows["step"], low, high, color=style["color"], alpha=0.2, linewidth=0)
+    axes.set(xlabel="Step", ylabel=_BY_STEP[column])
+    axes.locator_params("x", integer=True)
+    return strategy_keys(rates)
 
 
-def _add_caveats(panels: SubFigure, traces: Traces, shown: list[str]) -> None:
-    add_note(panels, f"{traces.left_out(shown)} {traces.caveat(shown)}".strip())
+def _notes(traces: Traces, shown: list[str], samples: str) -> list[str]:
+    """Says what is shown, and names each strategy of the setting that is not."""
+    noise = "as tuned" if np.isnan(traces.unmask_temp) else f"{traces.unmask_temp:g}"
+    # A tuned method has another setting at another budget, and is shown all the same.
+    present = set(map(strategy_label, traces.samples))
+    lacking = {
+        "for want of room": [strategy_label(name) for name in traces.samples if name not in shown],
+        "not run here": [label for label in map(strategy_label, traces.absent) if label not in present],
+    }
+    left_out = (f"Left out, {why}: {in_a_list(names)}" for why, names in lacking.items() if names)
+    return [f"At {traces.level} and unmasking temperature {noise}; {samples}", *left_out, printed(traces.caveat(shown))]
 
 
 def write_replacement_rate(path: Path, warning: str, views: Sequence[SettingView]) -> None:
@@ -132,4 +141,4 @@ def _traced(views: Sequence[SettingView]) -> list[tuple[dict[str, Any], Traces]]
     return [(setting | {"level": t.level, "unmask_temp": t.unmask_temp, "seed": t.seed}, t) for setting, t in found]
 
 
-replacement_rate = RowPerSetting(_draw_replacement_rate, _has_traces)
+replacement_rate = GroupPerSetting(_replacement_rate, _has_traces)

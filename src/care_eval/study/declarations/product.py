@@ -90,7 +90,7 @@ class Product:
     obstacle: Function = lambda design: None
     #: What a reader must know besides the summary.
     legend: str = ""
-    #: It takes the `inputs`, and gives a table's DataFrame or a figure's pages, which are matplotlib Figures.
+    #: It takes the `inputs`, and gives a table's DataFrame or yields a figure's one matplotlib Figure.
     make: Function = _made_by_its_command
     inputs: tuple[str, ...] = ("cells",)
     #: The columns that people see; by default all. The Parquet file always holds all.
