@@ -117,7 +117,7 @@ def test_what_came_by_a_merge_grows_once_its_file_is_given(tmp_path, capsys):
     add(ours, seeds=2)
     assert strategies(ours) == ["coin", "none", "none"]
     assert "Nothing is added that needs strategies.py" in capsys.readouterr().err
-    with pytest.raises(UserError, match="Nothing can be added without strategies.py"):
+    with pytest.raises(UserError, match="Nothing can be added without strategies"):
         add(ours, seeds=2)
     add(ours, seeds=2, plugin=shutil.copy(file, tmp_path / "copy.py"))
     assert strategies(ours) == ["coin", "coin", "none", "none"] and len(contents(ours / "store/samples")) == 4

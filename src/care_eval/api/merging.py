@@ -53,6 +53,7 @@ def merged_study(other: Path, outputs: Path) -> tuple[Config, Plan, Registry]:
             plan = plan_study(config, STUDY, registry)
         _require_stored(plan, layout)
         _mention_left_out(theirs, plan, registry)
+        _mention_kept_apart(plan)
         _spare_downloads(plan, layout)
     return config, plan, registry
 
@@ -192,6 +193,19 @@ def _mention_left_out(theirs: OtherStudy, plan: Plan, registry: Registry) -> Non
         print_note(f"{count} of the other's cells are not in the tables: {reason}")
     if theirs.failures:
         print_note(f"{theirs.failures} of the other's cells had failed, and are left out")
+
+
+def _mention_kept_apart(plan: Plan) -> None:
+    """The tables compare strategies only within one model's name and one number of samples."""
+    names, sizes = defaultdict(set), defaultdict(set)
+    for prompts in (job.prompts for job in plan.score_shards):
+        sizes[prompts.model.key, prompts.corpus.key, prompts.generate_tokens].add(prompts.samples)
+        if prompts.model.fingerprint and prompts.model.family != "plugin":
+            names[prompts.model.fingerprint, prompts.model.adapter_fingerprint].add(prompts.model.name)
+    for same in (same for same in names.values() if len(same) > 1):
+        print_note(f"{' and '.join(sorted(same))} have the same weights, but count as two models by their names")
+    if most := max((max(each) for each in sizes.values() if len(each) > 1), default=0):
+        print_note(f"Cells of different --samples are not compared. `run --add --samples {most}` evens them out")
 
 
 def _but_for_samples(cell: Cell) -> str:

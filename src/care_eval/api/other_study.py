@@ -49,7 +49,7 @@ def opened(other: Path) -> Iterator["OtherStudy"]:
             study = OtherStudy(layout, record)
         except DamagedFile as error:
             raise UserError(
-                f"{other} lacks {error.path.name}. Have its study run to the end, and get it anew."
+                f"{other} lacks its stored scores, such as {error.path.name}. Get it whole, once its run has ended."
             ) from None
         except (ValueError, LookupError, TypeError) as error:
             raise UserError(f"The study of {other} cannot be read: {error!s:.300}") from None

@@ -26,7 +26,7 @@ SomeOptions = TypeVar("SomeOptions", bound="WorkflowOptions")
 
 DEFAULT_OUTPUTS = Path("outputs")
 #: Those of `WorkflowOptions` that a merge takes.
-MERGE_OPTIONS = ("outputs", "cores", "archive")
+MERGE_OPTIONS = ("outputs", "cores", "profile", "archive")
 _MAX_SEEDS = 1000
 _File = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -189,6 +189,7 @@ class RunOptions(WorkflowOptions):
     #: How many texts each trial of --tune generates. By default it is --samples.
     tune_samples: Annotated[Any, Option("N", Tuning, "samples")] = None
     tasks: Annotated[Any, Option("TASK...", Grid, "tasks")] = ("openwebtext_prefix",)
+    #: A local file with the texts or the items of the one task. Among several, it is for the task that has no data.
     data: Annotated[Any, Option("FILE", Grid, "data")] = None
     shots: Annotated[Any, Option("FILE", Grid, "shots")] = None
     template: Annotated[Any, Option("T...", Grid, "template")] = None
