@@ -19,6 +19,7 @@ from care_eval.stages import generate
 from care_eval.stages.choose import choose_settings
 from care_eval.stages.listings import scored_shards
 from care_eval.store.files import DamagedFile
+from care_eval.store.samples import matching_files
 from care_eval.study.limit import UNMET
 
 COPY = """
@@ -107,6 +108,7 @@ def test_neither_batches_nor_other_budgets_nor_a_kill_change_what_is_found(study
     # What was tried in vain is kept, so a search that is repeated generates nothing.
     shutil.rmtree(tmp_path / "store/budgets")
     assert alone().generate().total("nfe") == 0
+    assert {*matching_files(alone().store, {"strategy": ["threshold"]})} == {*tmp_path.glob("store/parts/*")} != set()
 
 
 def test_a_set_dial_keeps_the_file_that_its_budget_had_before_there_were_dials(tmp_path):

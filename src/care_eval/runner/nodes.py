@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from snakemake.iocontainers import Wildcards
 from snakemake.resources import Resources
 from snakemake.rules import RuleProxy
 
+from care_eval.events import announce
 from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import CanaryJob, Placement, measured_speed, plan_canaries
@@ -78,7 +80,11 @@ class Nodes:
         job = self.job(wildcards.stem)
         placement = self.placement(job)
         speed = measured_speed(self._jobs.layout.store, job, placement)
-        return self._within_limit(self._jobs.demand(job, speed).minutes(attempt), placement)
+        demand = self._jobs.demand(job, speed)
+        minutes = self._within_limit(wanted := demand.minutes(attempt), placement)
+        if isinstance(job, Shard) and minutes < min(wanted, demand.seconds / 60):
+            _advise_splitting(minutes)
+        return minutes
 
     def timing_resources(self) -> dict[str, Callable[..., Any]]:
         """A timing job goes where the jobs that it times have gone."""
@@ -126,6 +132,12 @@ class Nodes:
         if self._workflow.is_main_process and self._workflow.non_local_exec and "clusters" not in placement:
             return min(minutes, time_limit(str(placement.get("slurm_partition", "")) or None) or minutes)
         return minutes
+
+
+@cache
+def _advise_splitting(minutes: int) -> None:
+    """It is said once. A node cannot be told another split, so the config must state the partition's limit."""
+    announce(f"Some jobs will outlast their partition. To split them, set max_runtime_minutes to {minutes}")
 
 
 def _as_resources(placement_of: Callable[[Wildcards], Placement]) -> dict[str, Callable[..., Any]]:
