@@ -30,7 +30,8 @@ PANEL_INCHES, SHARING_INCHES = 1.25, 0.9
 _ASPECT, _LOWEST, _HIGHEST, _LOWEST_FIGURE, _HIGHEST_FIGURE = 0.58, 0.85, 1.8, 1.25, 3.6
 # About what the first vertical axis and the labels of a row take.
 _AXIS_INCHES, _LABELS_INCHES = 0.45, 0.5
-_PAD_INCHES = 0.04
+_PAD_INCHES, _OUTDENT_INCHES = 0.04, 0.15
+_FULL_ENOUGH = 0.8
 
 
 class TooLarge(UserError):
@@ -137,14 +138,14 @@ def _drawn(every: Sequence[Group], count: int) -> Figure:
 
 
 def _arranged(groups: Sequence[Group]) -> dict[_Spot, Panel]:
-    """Of the widest arrangements that wrap no row needlessly, the one with the fewest holes."""
+    """The widest arrangement that wraps no row needlessly, and has few holes."""
     room = look().inches - _AXIS_INCHES
     most = max(1, int(room / min(group.least_width for group in groups)))
 
     def merit(panels: Mapping[_Spot, Panel]) -> tuple[int, float]:
         rows, columns, _ = _measures(groups, panels)
         lines = len({(spot.group, spot.row) for spot in panels})
-        return -lines, sum(spot.span for spot in panels) / (rows * columns)
+        return -lines, min(_FULL_ENOUGH, sum(spot.span for spot in panels) / (rows * columns))
 
     return max((_in_lines(groups, across, room) for across in range(most, most // 2, -1)), key=merit)
 
@@ -229,8 +230,10 @@ def _fit_texts(group: Sequence[Axes], title: str) -> None:
         thin_out_ticks(axes)
     if title:
         top = [axes.get_title() for axes, box in zip(group, boxes, strict=True) if box.y1 > boxes[0].y0]
-        heading = group[0].set_title(title, loc="left", fontweight="bold")
-        fit(heading, max(box.x1 for box in boxes) - boxes[0].x0)
+        heading = group[0].set_title(title, loc="left", x=-_OUTDENT_INCHES / boxes[0].width, fontweight="bold")
+        fit(heading, max(box.x1 for box in boxes) - boxes[0].x0 + _OUTDENT_INCHES)
+        # A round panel would shrink towards its middle, and take the title with it.
+        group[0].set_anchor("W")
         # Empty lines lift it above the panels' own titles.
         heading.set_text(heading.get_text() + "\n" * max(len(each.splitlines()) for each in top))
 
