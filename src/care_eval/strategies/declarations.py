@@ -373,7 +373,7 @@ BLOCK_SAMPLERS = (
     _ranking("bd3lm", "dLLM's own for bd3lm, which is none", source="dLLM's code"),
     Strategy(
         "diffusion_gemma",
-        "DiffusionGemma's own: draws a whole block anew at every step, and keeps what has the least entropy",
+        "DiffusionGemma's own: redraws its block at temperatures of its own, and keeps what has the least entropy",
         {
             "gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy of what is kept, in nats"),
             "passes": _count(48, "the most passes of a block, if it has that many steps"),
