@@ -8,6 +8,8 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from support.own import unloaded
+from support.paths import ROOT
 from support.plugins import STRATEGIES, save_strategies
 from support.studies import Study, modification_times
 
@@ -228,6 +230,16 @@ def test_a_plugin_counts_as_changed_where_a_new_run_would_not_find_its_cells(tmp
     assert f"The plug-in unsure in {file.name} has changed since its results" in status()
     file.unlink()
     assert status().count("cannot be checked") == 1 and "generate 1 of 1 cells" in status()
+
+
+def test_so_do_a_task_and_a_metric_each_by_itself(tmp_path, status):
+    manual = (ROOT / "docs/own-tasks.md").read_text()
+    file = tmp_path / "own.py"
+    file.write_text("\n".join(re.findall("```python\n(.*?)```", manual, re.DOTALL)))
+    with run_of(unloaded(tmp_path, "backwards", [{"word": "sun"}], top={"plugins": [str(file)]})):
+        assert "plug-in" not in status()
+        file.write_text(file.read_text().replace("answer.lower()", "answer"))
+        assert re.findall(r"The plug-in (\S+) in own.py has changed since this run", status()) == ["plugin:backwards"]
 
 
 def test_a_folder_without_a_run_is_a_clear_error(tmp_path, command):

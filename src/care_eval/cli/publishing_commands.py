@@ -21,6 +21,7 @@ from care_eval.api.model_config import (
     require_replaceable,
 )
 from care_eval.api.results import load
+from care_eval.cli.parsing import printable
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
 from care_eval.planning.options import DEFAULT_OUTPUTS
@@ -130,7 +131,7 @@ def verify_command(arguments: Namespace) -> int:
             return _check_archive(file, arguments.outputs, rerun)
         return _check_submission(file, arguments, rerun)
     except UserError as error:
-        raise UserError(_printable(str(error))) from None
+        raise UserError(printable(str(error))) from None
 
 
 def _rerun_options(arguments: Namespace) -> "RerunOptions | None":
@@ -200,9 +201,4 @@ def _print(findings: "Findings") -> None:
     for label, lines in kinds.items():
         more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []
         for line in lines[:_MOST_LINES] + more:
-            print(f"{label + ':':8} {_printable(line)}")
-
-
-def _printable(line: str) -> str:
-    """Names come from the checked file, and could otherwise add lines to the verdict or steer the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+            print(f"{label + ':':8} {printable(line)}")

@@ -20,11 +20,11 @@ from care_eval.runner.forecast import forecast, own_seconds_left
 from care_eval.runner.last_run import configured_outputs, last_run
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER
 from care_eval.runner.launch import from_here
-from care_eval.runner.status import JobStatus, StudyStatus
+from care_eval.runner.status import JobStatus, State, StudyStatus
 from care_eval.stages.failures import describe_failures
 from care_eval.study.layout import Layout
 
-_STATES = ("running", "queued", "waiting", "failed")
+_STATES: tuple[State, ...] = ("running", "queued", "waiting", "failed")
 _WORK = {"generate": "generation", "score": "scoring"}
 _UNTIMED = {"fetch": "downloads", "time": "timing"}
 _MOST_JOBS = 10
@@ -172,7 +172,7 @@ class _Printout:
 
     def _failures(self) -> Iterator[str]:
         # A later job's manifest repeats the failures that it had to do without.
-        cells, logs, seen = [], defaultdict(list), set()
+        cells, logs, seen = [], defaultdict(list), set[str]()
         for job in self._failed:
             own = [failure for failure in job.failures if failure["key"] not in seen]
             seen.update(failure["key"] for failure in own)
@@ -213,7 +213,8 @@ class _Printout:
         )
 
     def _path(self, path: Path) -> str:
-        return os.path.relpath(path, self._here) if path.absolute().is_relative_to(self._here) else str(path.absolute())
+        is_below = path.absolute().is_relative_to(self._here) and self._here != self._here.parent
+        return os.path.relpath(path, self._here) if is_below else str(path.absolute())
 
     def _paths_in(self, message: str) -> str:
         return from_here(message, self._study.layout) if self._run.folder.name == WORKFLOW_FOLDER else message

@@ -1,5 +1,6 @@
 """What the last run of a study was, and whether it still goes on: the journals that it keeps, and how they are read."""
 
+import json
 import os
 import shlex
 import sys
@@ -9,7 +10,7 @@ from typing import Any
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.journal import Journal, read_journal
-from care_eval.planning.config_file import DEFAULT_CONFIG, parse_despite_mistakes, read_yaml
+from care_eval.planning.config_file import DEFAULT_CONFIG, parse_config, parse_despite_mistakes, read_yaml
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, launched_study
 from care_eval.stages.job import is_log
@@ -80,7 +81,8 @@ def last_run(layout: Layout, study: str) -> LastRun:
     if not workflow.is_alive and command.facts.get("started", 0) > facts.get("started", 0):
         facts = {}
     if "config" in facts:
-        config, folder = Config.model_validate_json(facts["config"]), (root / facts["folder"]).resolve()
+        config = parse_config(json.loads(facts["config"]), str(layout.journal(study, "workflow")))
+        folder = (root / facts["folder"]).resolve()
     elif layout.outputs and (launched := launched_study(root)):
         config, folder = launched, root / WORKFLOW_FOLDER
     elif layout.outputs and configured_outputs() != root:
