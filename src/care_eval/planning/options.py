@@ -86,13 +86,14 @@ def _seeds(given: Any) -> list[int]:
 class WorkflowOptions(Section):
     """What every command that starts the workflow takes. A `#:` comment is an option's help, in place of its key's."""
 
-    #: A submission's model_config.json, in place of --model and its grid. Its metrics_path is written.
+    #: A submission's model_config.json, in place of --model and its grid. --outputs goes before its folder. Its
+    #: metrics_path is written.
     config: Annotated[_File | None, Option("FILE")] = None
     plugin: Annotated[Any, Option("FILE...", Config, "plugins")] = ()
     match: Annotated[Any, Option("HOW", Study, "match")] = None
     evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = None
     featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = None
-    #: The folder for samples, tables and figures. It goes before that of --config.
+    #: The folder for samples, tables and figures.
     outputs: Annotated[_File, Option("DIR")] = DEFAULT_OUTPUTS
     #: How many cores to use. By default it is all.
     cores: Annotated[Count | None, Option("N")] = None

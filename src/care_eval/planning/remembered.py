@@ -89,7 +89,9 @@ def _named(grid: Mapping[str, Any], key: str) -> list[str]:
 
 def _content(key: str, name: str, registry: Registry) -> Hashable:
     if key == "models":
-        return identity_of(registry.resolve(name))
+        # A checkpoint that has written from left to right is recorded as autoregressive.
+        model = registry.resolve(name)
+        return identity_of(model.as_autoregressive() if model.family == "auto" else model)
     if key == "template":
         return template.key if (template := registry.template(name)) else None
     # ParallelBench's data is a folder, or a word.
