@@ -130,9 +130,10 @@ def _require_files(plan: Plan, registry: Registry) -> None:
     new = [cell for cell in plan.work if not is_generated(registry.layout.store, cell)]
     unscored = {cell.prompts.key for cell in new}
     for scoring in (job.scoring for job in plan.score_shards if job.prompts.key in unscored):
-        for source in filter(is_elsewhere, (each.source for each in (*scoring.networks, *scoring.metrics))):
+        sources = [str(model.source) for model in scoring.networks] + [metric.source for metric in scoring.metrics]
+        if absent := list(filter(is_elsewhere, sources)):
             raise UserError(
-                f"New cells are scored by {Path(str(source)).name}, which came by a merge. Give your copy with "
+                f"New cells are scored by {Path(absent[0]).name}, which came by a merge. Give your copy with "
                 "--evaluator, --featurizer or --plugin."
             )
     needed: list[ModelSpec | StrategyPlugin] = [cell.prompts.model for cell in new if cell.prompts.model.fingerprint]
