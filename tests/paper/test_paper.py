@@ -170,6 +170,7 @@ def test_the_report_has_the_papers_order():
         (["--figure", "curves", "--cost", "flops"], "no count of FLOPs"),
         (["--table", "contrasts", "--cost", "nfe"], "A table has no cost"),
         (["--names", "stael=Ours"], "stale"),
+        (["--figure", "curves", "--width", "1"], "from 2 to 12 inches"),
         (["--width", "column"], "either --table or --figure"),
     ],
 )

@@ -221,7 +221,8 @@ def test_a_cells_table_of_an_earlier_release_is_said_to_lack_the_answers(study):
 
 def test_the_figure_has_each_doubling_of_k_at_its_cost(study):
     page, rows = draw_page(study.layout, study.plan.record, "pass_at_k"), rows_of(study, "questions")
-    for axes, column in zip(page.axes[-2:], ("pass_at_k", "vote"), strict=True):
+    first = next(n for n, axes in enumerate(page.axes) if axes.get_title("left").startswith("(b)"))
+    for axes, column in zip(page.axes[first : first + 2], ("pass_at_k", "vote"), strict=True):
         assert axes.lines[0].get_xydata().tolist() == rows.query("k != 3")[["nfe", column]].values.tolist()
     assert faults(page) == []
 

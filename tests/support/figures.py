@@ -32,8 +32,8 @@ def faults(figure):
                 found.append(f"{letter!r} of {around!r} is cut off")
             if pypdfium2.raw.FPDFText_GetFontSize(text, place) < _SMALLEST_POINTS:
                 found.append(f"{letter!r} of {around!r} is too small")
-    # Kerning lets the boxes of neighbouring letters overlap a little.
+    # Kerning lets the boxes of neighbouring letters overlap a little, and those of a ligature are one.
     for a, b in combinations(boxes, 2):
-        if min(a[2], b[2]) - max(a[0], b[0]) > 1.5 and min(a[3], b[3]) - max(a[1], b[1]) > 1.5:
+        if a[:4] != b[:4] and min(a[2], b[2]) - max(a[0], b[0]) > 1.5 and min(a[3], b[3]) - max(a[1], b[1]) > 1.5:
             found.append(f"{a[4]!r} runs into {b[4]!r}")
     return found

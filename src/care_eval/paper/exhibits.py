@@ -21,7 +21,7 @@ from care_eval.report.latex import as_caption
 from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, column_title
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
-from care_eval.report.wording import whole_corpus
+from care_eval.report.wording import in_a_list, whole_corpus
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_page, save_figure
@@ -98,8 +98,8 @@ def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Nam
 
     tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
     own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost, tallest=tallest, trims=trims)
-    metrics = " and ".join(column_title(name, names) for name in exhibit.columns or ())
-    legend = f"{metrics or 'Quality'} against cost. {CURVES}" if metrics or exhibit.cost else ""
+    metrics = [column_title(name, names) for name in exhibit.columns or ()]
+    legend = f"{in_a_list(metrics or ['Quality'])} against cost. {CURVES}" if metrics or exhibit.cost else ""
     return draw_page(layout, study, exhibit.of, own, choose, legend)
 
 

@@ -13,7 +13,7 @@ from care_eval.analysis.budgets import found_dial
 from care_eval.analysis.groups import by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.tuning import SHORTFALL
 from care_eval.report.look import Names, column_title, method_name, setting_name, setting_text, strategy_name
-from care_eval.report.wording import in_a_list, printed_settings, setting_phrases
+from care_eval.report.wording import LEAST_SHORTFALL, in_a_list, printed_settings, setting_phrases
 from care_eval.study.limit import Limit
 from care_eval.study.strategies import ON, StrategySpec, strategy_rank
 
@@ -21,10 +21,6 @@ from care_eval.study.strategies import ON, StrategySpec, strategy_rank
 Clause = tuple[str, str]
 #: From a strategy to all of its settings.
 SettingsOf = Callable[[str], Mapping[str, Any]]
-_AIM_OF_TEXTS = (
-    "the least shortfall, which is how far the worst of the text metrics lies behind the references, in smallest gaps "
-    "that matter"
-)
 
 
 def for_each_setting(
@@ -98,7 +94,7 @@ def tuning_clauses(trials: pd.DataFrame, names: Names) -> Iterator[Clause]:
         f"{first['n']:g} {units} that the tests do not use, and {seeds:g} seed{'s' if seeds > 1 else ''}",
     )
     aim = f"the {'highest' if higher_is_better(first['metric']) else 'lowest'} {metric_name(first['metric'], names)}"
-    yield "the aim is", _AIM_OF_TEXTS if first["metric"] == SHORTFALL else aim
+    yield "the aim is", LEAST_SHORTFALL if first["metric"] == SHORTFALL else aim
     methods, tried, counts = sorted({*trials["method"]}, key=strategy_rank), defaultdict(list), []
     for method in methods:
         own = trials[trials["method"] == method]

@@ -60,8 +60,10 @@ class Methods:
             [*self._tuning()],
             [*self._compute()],
             [*self._metrics(), *self._tests()],
-            [*self._protocol(), *self._provenance(), *self._caveats()],
+            [*self._protocol(), *self._provenance()],
         ]
+        if caveats := list(self._caveats()):
+            paragraphs.append([r"\emph{Caveats.}", *caveats])
         #: In LaTeX.
         self.text = "\n\n".join("\n".join(sentences) for sentences in paragraphs if sentences) + "\n"
 

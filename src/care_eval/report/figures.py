@@ -17,10 +17,11 @@ from matplotlib.patches import FancyArrowPatch
 
 from care_eval.analysis.groups import by_setting, higher_is_better, temperatures_in
 from care_eval.analysis.views import SettingView
+from care_eval.planning.tuning import SHORTFALL
 from care_eval.report.look import column_title, heading_of, look, setting_name
 from care_eval.report.panels import PANEL_INCHES, SHARING_INCHES, Group, GroupPerSetting, one_page
 from care_eval.report.style import GREY, fit, key, mark_bars, strategy_keys, strategy_label, strategy_style
-from care_eval.report.wording import cell_text
+from care_eval.report.wording import LEAST_SHORTFALL, cell_text
 from care_eval.study.strategies import strategy_rank
 
 # A bar is as wide as its upright label.
@@ -69,7 +70,8 @@ def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
         methods = sorted(rows["method"].unique(), key=strategy_rank)
         varied = (each for method in methods for each in _varied_settings(rows[rows["method"] == method]))
         panels = [partial(_draw_trials, trials=own, setting=values, levels=levels) for own, values in varied]
-        groups.append(Group(setting, [panels], least_width=SHARING_INCHES))
+        notes = [f"The aim is {LEAST_SHORTFALL}"] if rows["metric"].iloc[0] == SHORTFALL else []
+        groups.append(Group(setting, [panels], notes, SHARING_INCHES))
     return one_page(groups)
 
 
@@ -137,7 +139,7 @@ def workflow(graph: Mapping[str, Any]) -> Iterator[Figure]:
         fit(label, look().inches / (max(across) - min(across) + 1) - _BOX_INCHES)
     for source, rule in ((parent, child) for child in parents for parent in parents[child]):
         (x0, y0), (x1, y1) = places[source], places[rule]
-        arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY}
+        arrow: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.6, "color": GREY, "zorder": 4}
         axes.add_patch(FancyArrowPatch((x0, y0 + 0.2), (x1, y1 - 0.2), shrinkA=0, shrinkB=0, **arrow))
     axes.set(xlim=(min(across) - 0.5, max(across) + 0.5), ylim=(len(layers) - 0.6, -0.4))
     axes.axis("off")

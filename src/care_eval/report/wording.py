@@ -18,6 +18,10 @@ from care_eval.study.keys import PARTS
 from care_eval.study.limit import flops_text
 from care_eval.study.tasks import TASKS
 
+LEAST_SHORTFALL = (
+    "the least shortfall, which is how far the worst of the text metrics lies behind the references, in smallest gaps "
+    "that matter"
+)
 #: Columns of words, which are set flush left.
 TEXT_COLUMNS = {
     *("strategy", "grid", "metric", "effect", "verdict", "saturated", "notes", "status", "two_se", "noisy", "model"),

@@ -1,9 +1,10 @@
 """What an author chooses of a paper's tables and figures. None of it changes a cell or a study's own tables."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationError, field_validator
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError
@@ -46,6 +47,14 @@ class Exhibit(Section):
     where: dict[str, Levels[Any]] = Field(default_factory=dict)
     #: `page` (5.5 inches), `column` (3.25), or a number of inches.
     width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = "page"
+
+    @field_validator("width", mode="wrap")
+    @classmethod
+    def _a_width(cls, given: Any, validated: Callable[[Any], Any]) -> Any:
+        try:
+            return validated(given)
+        except ValidationError:
+            raise UserError(f"A width is page, column, or from 2 to 12 inches, and not {given}.") from None
 
     @property
     def inches(self) -> float:

@@ -25,7 +25,7 @@ from care_eval.report.style import (
 )
 
 _DASHES = ("-", "--", ":", "-.")
-_PANEL_INCHES = 1.5
+_PANEL_INCHES = 1.35
 
 
 def page(cells: pd.DataFrame) -> Iterator[Figure]:

@@ -48,7 +48,7 @@ def _page(curves: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> Iterator[Fig
         variant = [" and ".join(map(corpus_label, about["editions"])), *starmap(setting_text, levels.items())]
         tasks = " to ".join(map(str, dict.fromkeys([points["tasks"].min(), points["tasks"].max()])))
         setting, panel = {"model": str(about["model"]), "variant": ", ".join(variant)}, partial(_draw, points=points)
-        groups.append(Group(setting, [[panel]], [f"Means are over {tasks} tasks"], _PANEL_INCHES, _PANEL_INCHES))
+        groups.append(Group(setting, [[panel]], [f"Tasks in each mean: {tasks}"], _PANEL_INCHES, _PANEL_INCHES))
     yield from one_page(groups)
 
 

@@ -56,7 +56,10 @@ def draw_page(
     places = places_of([*cells.get("strategy", ()), *served])
     with house_style(), looking(replace(own or Look(), places=places, tuned=bool(study.trials))):
         page, warning = _page(figure, layout, study, choose(cells), choose)
-        return captioned(page, legend or in_prose(figure.caption), warning)
+        legend = legend or in_prose(figure.caption)
+        if study.trials and "cells" in figure.tables:
+            legend += " Each method has its tuned settings."
+        return captioned(page, legend, warning)
 
 
 def _page(
