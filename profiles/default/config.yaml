@@ -4,5 +4,7 @@ ignore-incomplete: true
 nolock: true
 # All that decides a stored file is in its name, and the code behind a table is among its inputs.
 rerun-triggers: [mtime, params]
+# The default starts a solver for each choice of jobs, which pays only where there are temporary files.
+scheduler: greedy
 keep-going: true
 cores: all

@@ -122,9 +122,41 @@ def test_after_an_edit_of_the_package_jobs_run_the_new_code(tmp_path, monkeypatc
         assert start((tmp_path, variables), source, name="plain").communicate()[0] == "True\n"
 
 
+LOGS = """
+import logging, os, sys
+logging.basicConfig(filename=sys.argv[2], format="%(message)s")
+logging.warning(text := input())
+print(os.getpid())
+sys.exit(text == "fail")
+"""
+
+
+def test_tables_share_a_fork_until_one_fails_or_has_other_variables_and_each_has_its_own_log(warm, tmp_path):
+    def process_of(text, name="summary", **variables):
+        job = start(warm, LOGS, tmp_path / text, name=name, variables=variables)
+        process = int(job.communicate(text, timeout=60)[0])
+        assert job.returncode == (text == "fail")
+        return process
+
+    first, failing, after = (process_of(text) for text in ("first", "fail", "after"))
+    other = process_of("other", MINE="1")
+    assert first == failing != after != other != process_of("generation", "plain", MINE="1")
+    assert [file.read_text() for file in tmp_path.iterdir()] == [f"{file.name}\n" for file in tmp_path.iterdir()]
+    wait_for_end(*(psutil.Process(each) for each in (first, after) if psutil.pid_exists(each)))
+
+
+def test_a_table_does_not_wait_for_a_fork_that_is_busy(warm):
+    busy = start(warm, WAITS, name="summary")
+    fork = int(busy.stdout.readline())
+    assert int(start(warm, "import os; print(os.getpid())", name="summary").communicate(timeout=30)[0]) != fork
+    busy.kill()
+    busy.communicate()
+
+
+@pytest.mark.parametrize("name", ["plain", "summary"])
 @pytest.mark.parametrize(("number", "rest"), [(signal.SIGINT, "cleaned up\n"), (signal.SIGKILL, "")])
-def test_a_signal_for_the_job_reaches_its_fork(warm, number, rest):
-    job = start(warm, WAITS, name="plain")
+def test_a_signal_for_the_job_reaches_its_fork(warm, number, rest, name):
+    job = start(warm, WAITS, name=name)
     fork = psutil.Process(int(job.stdout.readline()))
     assert fork.pid != job.pid
     job.send_signal(number)
@@ -146,6 +178,8 @@ def test_nothing_outlives_a_run_that(tmp_path, ending):
         [sys.executable, "-c", holder], cwd=own_scripts(tmp_path), env=alone, text=True, **pipes
     ) as run:
         address = run.stdout.readline().strip()
+        # This leaves a fork that waits for another table.
+        start((tmp_path, {WARM_VARIABLE: address}), "pass", name="summary").communicate()
         job = start((tmp_path, {WARM_VARIABLE: address}), WAITS, name="plain")
         fork, family = int(job.stdout.readline()), psutil.Process(run.pid).children(recursive=True)
         assert fork in [process.pid for process in family]

@@ -324,6 +324,8 @@ def unmet_text(unmet: pd.DataFrame) -> str:
 
 def left_out_note(cells: pd.DataFrame) -> str:
     """What the caption of anything that is made from the cells says of budgets that cannot be met."""
+    if _UNMET_COLUMN not in cells:
+        return ""
     pairs = unmet_budgets(cells)[["strategy", "level"]].drop_duplicates().to_numpy()
     named = ", ".join(f"{strategy} at {level}" for strategy, level in pairs)
     return f"Where a budget cannot be met, its strategy has no result: {named}." if named else ""

@@ -2,9 +2,13 @@
 
 A request is a line of JSON with the asker's three standard streams. The answers are the job's process id, which the
 asker confirms with a byte, and its exit status. A request that gets no answer is for the asker to run itself.
+
+A table or a figure takes hardly longer than those two forks, and runs no code of a user's. So such jobs go to a worker:
+a fork that reports for itself, and then waits for the next.
 """
 
 import atexit
+import fcntl
 import gc
 import io
 import json
@@ -21,25 +25,34 @@ import tempfile
 import threading
 import traceback
 import weakref
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import psutil
 from threadpoolctl import threadpool_limits
 
 from care_eval.planning.demand import local_gpus
-from care_eval.runner.warm import NETWORKS, ON_DEVICE, TOPICS, WARM_VARIABLE, preload
+from care_eval.runner.warm import NETWORKS, ON_DEVICE, REPORTING, TOPICS, WARM_VARIABLE, preload
 from care_eval.study.layout import PACKAGE
 
 # Any other variable was set by a library, for its own use.
 _STARTED_WITH = frozenset(os.environ)
 
 
+class _Worker(NamedTuple):
+    #: Requests go out on it, and a byte comes back whenever the worker is free.
+    channel: socket.socket
+    #: A job's folder and variables, and the topics that were not loaded. It takes only jobs that have the same.
+    conditions: tuple[str, dict[str, str], list[str]]
+
+
 class WarmProcess:
     def __init__(self, listener: socket.socket) -> None:
         self._listener, self._keepers = listener, set[int]()
-        self._code = _edit_times()
+        self._workers: list[_Worker] = []
+        self._code = _edit_times(PACKAGE.rglob("*.py"))
         self._refused = {NETWORKS, *ON_DEVICE} if local_gpus() else set()
         self._unloaded, self._expected = [topic for topic in TOPICS if topic not in self._refused], set[str]()
 
@@ -73,21 +86,45 @@ class WarmProcess:
     def _answer(self, asker: socket.socket) -> None:
         first, streams, *_ = socket.recv_fds(asker, 1, 3)
         try:
-            with asker.makefile("rb") as rest:
-                request = json.loads(first + rest.readline())
+            request = _request(first, asker)
             self._expected.update(request.get("expected", ()))
             # A script's first argument is the job's rule.
             rule = request["argv"][1] if "script" in request else None
             # After an edit a fork would run the old code, and its output would pass for the new one's.
-            if rule and rule not in self._refused and _edit_times() == self._code:
+            if rule and rule not in self._refused and _edit_times(self._code) == self._code:
                 self._load_through(rule)
-                if not (keeper := os.fork()):
-                    self._listener.close()
+                if rule in REPORTING:
+                    self._give_to_worker(asker, request, streams)
+                elif self._is_new_fork():
                     _keep(asker, request, streams)
-                self._keepers.add(keeper)
         finally:
             for stream in streams:
                 os.close(stream)
+
+    def _is_new_fork(self) -> bool:
+        """Forks, and gives True in the child."""
+        if child := os.fork():
+            self._keepers.add(child)
+            return False
+        for inherited in (self._listener, *(worker.channel for worker in self._workers)):
+            inherited.close()
+        return True
+
+    def _give_to_worker(self, asker: socket.socket, request: dict[str, Any], streams: list[int]) -> None:
+        conditions = request["folder"], request["environment"], list(self._unloaded)
+        free = select.select([worker.channel for worker in self._workers], [], [], 0)[0]
+        for worker in [worker for worker in self._workers if worker.channel in free]:
+            with suppress(OSError):
+                if worker.channel.recv(1) and worker.conditions == conditions:
+                    socket.send_fds(worker.channel, [b" "], [asker.fileno(), *streams])
+                    return worker.channel.sendall(json.dumps(request).encode() + b"\n")
+            self._workers.remove(worker)
+            worker.channel.close()
+        ours, theirs = socket.socketpair()
+        self._workers.append(_Worker(ours, conditions))
+        with theirs:
+            if self._is_new_fork():
+                _work(theirs, asker, request, streams)
 
     def _stop(self, *_: object) -> NoReturn:
         for keeper in self._keepers:
@@ -98,8 +135,55 @@ class WarmProcess:
         os._exit(0)
 
 
-def _edit_times() -> dict[Path, int]:
-    return {file: file.stat().st_mtime_ns for file in PACKAGE.rglob("*.py")}
+def _edit_times(files: Iterable[Path]) -> dict[Path, int]:
+    return {file: file.stat().st_mtime_ns for file in files}
+
+
+def _request(first: bytes, connection: socket.socket) -> dict[str, Any]:
+    with connection.makefile("rb") as rest:
+        return dict(json.loads(first + rest.readline()))
+
+
+def _work(channel: socket.socket, asker: socket.socket, request: dict[str, Any], streams: list[int]) -> NoReturn:
+    """Ends with a job that fails or is abandoned, and when the warm process closes the channel."""
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        while _is_confirmed(asker):
+            # If the asker hangs up from here on, the kernel sends SIGIO, which ends this process.
+            fcntl.fcntl(asker, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(asker, fcntl.F_SETFL, os.O_ASYNC)
+            if select.select([asker], [], [], 0)[0]:
+                break
+            status = _status_of(request, streams)
+            _let_go()
+            fcntl.fcntl(asker, fcntl.F_SETFL, 0)
+            # It says first that it is free, since the next job may ask as soon as this one has its answer.
+            channel.sendall(b"" if status else b"\n")
+            with asker:
+                asker.sendall(b"%d\n" % status)
+            if status or not (received := socket.recv_fds(channel, 1, 4))[0]:
+                break
+            first, (number, *streams), *_ = received
+            asker, request = socket.socket(fileno=number), _request(first, channel)
+    finally:
+        os._exit(0)
+
+
+def _let_go() -> None:
+    """Closes a finished job's log and streams, whose readers would otherwise wait for the worker's end."""
+    for handler in list(logging.root.handlers):
+        logging.root.removeHandler(handler)
+        handler.close()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with Path(os.devnull).open("r+b") as nothing:
+        for number in range(3):
+            os.dup2(nothing.fileno(), number)
+
+
+def _is_confirmed(asker: socket.socket) -> bool:
+    asker.sendall(b"%d\n" % os.getpid())
+    return bool(asker.recv(1))
 
 
 def _keep(asker: socket.socket, request: dict[str, Any], streams: list[int]) -> NoReturn:
@@ -107,8 +191,7 @@ def _keep(asker: socket.socket, request: dict[str, Any], streams: list[int]) -> 
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if not (job := os.fork()):
-            asker.sendall(b"%d\n" % os.getpid())
-            if not asker.recv(1):
+            if not _is_confirmed(asker):
                 os._exit(1)
             asker.close()
             _run(request, streams)
@@ -131,16 +214,7 @@ def _run(request: dict[str, Any], streams: list[int]) -> NoReturn:
     """Runs the script as Python would, but for the seconds that it takes to free all modules at the end."""
     status = 1
     try:
-        _take_over(request, streams)
-        runpy.run_path(request["script"], run_name="__main__")
-        status = 0
-    except SystemExit as end:
-        if isinstance(end.code, int | None):
-            status = end.code or 0
-        else:
-            print(end.code, file=sys.stderr)
-    except BaseException:
-        traceback.print_exc()
+        status = _status_of(request, streams)
     finally:
         # A plug-in may have threads or pools, and may keep a file open.
         with suppress(KeyboardInterrupt):
@@ -151,6 +225,21 @@ def _run(request: dict[str, Any], streams: list[int]) -> NoReturn:
                 with suppress(OSError, ValueError):
                     file.flush()
         os._exit(status)
+
+
+def _status_of(request: dict[str, Any], streams: list[int]) -> int:
+    try:
+        _take_over(request, streams)
+        runpy.run_path(request["script"], run_name="__main__")
+    except SystemExit as end:
+        if isinstance(end.code, int | None):
+            return end.code or 0
+        print(end.code, file=sys.stderr)
+        return 1
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    return 0
 
 
 def _take_over(request: dict[str, Any], streams: list[int]) -> None:

@@ -25,7 +25,6 @@ from care_eval.stages.failures import Failures, describe_failures, failures_in, 
 from care_eval.stages.job import NO_CAUSE, cause_file, files_of_log, is_log, save_cause, saved_cause
 from care_eval.stages.listings import generated_for, has_work, list_samples, list_scores
 from care_eval.stages.record import closing_words, mention_outdated, outdated_among, retire_products
-from care_eval.stages.score import current_score
 from care_eval.store.files import is_stamped, read_json
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger, keep_unless

@@ -94,6 +94,10 @@ class Run:
         if study in self.open_studies or study in self.jobs.faults or not runs_studies:
             return
         self.open_studies.append(study)
+        if self.workflow.local_exec:
+            # The limit is there to spare a cluster's scheduler. With it, each job that ends adds a round of scheduling
+            # to every later second, and the run's end waits for the last of its timers.
+            self.workflow.scheduling_settings.max_jobs_per_timespan = None
         try:
             if not (self.workflow.dryrun or self.is_salvage):
                 self._wait_for_turn(study)

@@ -35,6 +35,8 @@ _READ_BY_IMPORTS = ("PYTHON", "HF_", "CUDA_", "SLURM_", "MPL", "XDG_", "HOME", "
 NETWORKS = "networks"
 #: Rules whose jobs may use a GPU. A fork could not, once any library had asked the driver for one.
 ON_DEVICE = ("generate_shard", "time_cells", "score_shard", "canary_job")
+#: Rules whose jobs are short and run no plug-in, so that one process may take several in turn.
+REPORTING = ("cells", "table", "figure", "figure_data", "workflow_figure", "summary")
 
 
 def _modules_behind(kind: str) -> list[str]:
