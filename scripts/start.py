@@ -6,7 +6,6 @@ Every job starts this file, so it imports next to nothing.
 import gc
 import json
 import os
-import runpy
 import signal
 import socket
 import sys
@@ -46,6 +45,8 @@ if __name__ == "__main__":
     script = f"{__file__.removesuffix('start.py')}{sys.argv.pop(1)}.py"
     if (status := run_warm(script)) is not None:
         sys.exit(status)
+    import runpy
+
     # Importing torch or pandas makes millions of objects that live to the end. By default the collector walks them
     # again and again, and once more at exit.
     gc.set_threshold(200_000, 20, 50)

@@ -45,7 +45,8 @@ class StoredTexts:
 
     def draws(self, side: pd.DataFrame) -> list[Draw]:
         """One for each row of cells that are indexed by seed."""
-        return [self._draws(*row) for row in side[["setup", "samples_file", "samples_hash"]].itertuples()]
+        columns = (side[name].tolist() for name in ("setup", "samples_file", "samples_hash"))
+        return list(map(self._draws, side.index.tolist(), *columns))
 
     def if_readable(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
         """Gives a note in the place of an error, since whoever only reads a study can go on by seed."""
