@@ -157,7 +157,9 @@ def test_failures_have_their_cause_and_log_while_the_run_goes_on(tmp_path, statu
         during = status()
     save_cause(log_of(study, mistaken), "No \x1b[2Jroom.")
     journal_file(log_of(study, killed)).write_text(json.dumps({"started": time.time()}) + '\n{"do')
-    for text in (during, after := status()):
+    after = status()
+    study.store.manifest("generate", partial.stem).unlink()
+    for text in (during, after, status()):
         assert "ZeroDivisionError: division by zero\n - high_entropy on markov" in text
         assert f"seed 1\n Log: out/logs/generate/{partial.stem}.log" in text
     assert f"No \\x1b[2Jroom.\n Log: out/logs/generate/{mistaken.stem}.log" in after

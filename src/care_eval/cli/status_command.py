@@ -177,7 +177,7 @@ class _Printout:
             own = [failure for failure in job.failures if failure["key"] not in seen]
             seen.update(failure["key"] for failure in own)
             cells += own
-            for cause in dict.fromkeys([job.cause] if job.cause else [failure["cause"] for failure in own]):
+            for cause in dict.fromkeys(filter(None, (job.cause, *(failure["cause"] for failure in own)))):
                 logs[cause].append(job.log)
         if logs or self._error:
             yield "\nFailed:"

@@ -167,13 +167,17 @@ class StudyStatus:
         if self.run.is_alive and journal.lines and "ended" not in journal.facts and not self.slurm_fault:
             cause = cause or NO_CAUSE
         state: State = "done" if is_done else "waiting"
+        # Until a job has written its manifest, only its journal names the cells that failed.
+        so_far = [line["failed"] for line in journal.lines if "failed" in line]
         if journal.is_alive or slurm:
             state, cause = "running" if journal.is_alive or (slurm and slurm.has_node) else "queued", None
-            failures = [line["failed"] for line in journal.lines if "failed" in line]
-        elif failures or cause:
-            state = "failed"
+            failures = so_far
+        elif failures:
+            state, cause = "failed", None
+        elif so_far or cause:
+            state, failures = "failed", so_far
         name = stem if stage == "report" else stem.rpartition("-")[0]
-        return JobStatus(stage, name, log, state, journal, slurm, list(failures), None if failures else cause, job)
+        return JobStatus(stage, name, log, state, journal, slurm, list(failures), cause, job)
 
 
 def _is_newer(file: Path, since: float) -> bool:

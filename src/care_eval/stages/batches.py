@@ -106,6 +106,8 @@ class ShardRun:
         for writer in self._writers:
             batch = [prompt for prompt in prompts if writer.lacks(prompt.prompt_id)]
             if not batch or writer.cell in self._failures:
+                # A failed cell leaves no work, so it must not put off the estimated end.
+                self._steps_done += writer.cell.steps * len(batch)
                 continue
             with self._failures.of(writer.cell):
                 try:
