@@ -7,8 +7,9 @@ import pytest
 import yaml
 from snakemake_executor_plugin_slurm.utils import set_gres_string
 from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
-from support.studies import Clone, config_of
+from support.studies import Clone, Study, config_of
 
+from care_eval.runner import nodes
 from care_eval.runner.slurm import asks_for_gpu, slurm_request
 
 
@@ -49,6 +50,16 @@ def test_gpus_are_asked_for_once_and_in_a_form_that_the_plugin_takes(given, flag
     request = slurm_request((name, int(value) if value.isdecimal() else value) for name, value in pairs)
     assert flags_of(request) == flags
     assert asks_for_gpu(request) == ("gpu" in flags)
+
+
+@pytest.mark.parametrize(("limit", "is_advised"), [(1440, False), (30, True)])
+def test_a_partition_that_is_too_short_for_a_job_gets_advice(tmp_path, monkeypatch, capsys, limit, is_advised):
+    study = Study(tmp_path, {"resources": {"tokens_per_second": 0.002}})
+    workflow = SimpleNamespace(resource_settings=SimpleNamespace(cores=1), is_main_process=True, non_local_exec=True)
+    monkeypatch.setattr(nodes.Nodes, "placement", lambda self, job: {})
+    monkeypatch.setattr(nodes, "time_limit", lambda partition: limit)
+    assert nodes.Nodes(workflow, study.jobs).minutes(study.plan.shards[0], attempt=1) <= limit
+    assert (f"set max_runtime_minutes to {limit}" in capsys.readouterr().err) == is_advised
 
 
 def test_gres_takes_the_place_of_the_profiles_gpu_and_jobs_without_a_network_get_none(tmp_path):

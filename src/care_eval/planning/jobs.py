@@ -53,7 +53,8 @@ class Jobs:
         plan = self.plans[study]
         self.shards |= {job.stem: job for shard in plan.shards for job in split(shard, self.config.resources)}
         self.timings |= {job.stem: job for job in plan.timings}
-        self._stems.setdefault(study, set()).update(job.stem for job in (*self.generation(study), *plan.score_shards))
+        stems = [job.stem for job in self.generation(study)] + [job.stem for job in plan.score_shards]
+        self._stems.setdefault(study, set()).update(stems)
         for job in plan.score_shards:
             self.score_shards[job.stem], self.prompt_sets[job.prompts.stem] = job, job.prompts
             self.models |= {

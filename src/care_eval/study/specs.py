@@ -153,7 +153,8 @@ class PromptSet(Spec):
 
     def with_samples(self, samples: int) -> "PromptSet":
         # `model_copy` would keep the cached keys.
-        return PromptSet(**{name: getattr(self, name) for name in PromptSet.model_fields} | {"samples": samples})
+        fields = {name: getattr(self, name) for name in PromptSet.model_fields}
+        return PromptSet.model_validate(fields | {"samples": samples})
 
     @property
     def declared_corrections(self) -> tuple[str, ...]:
