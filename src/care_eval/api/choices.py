@@ -14,6 +14,7 @@ from care_eval.study.fields import describe_mistake
 class Choices(TypedDict, total=False):
     strategy: Many[str] | None
     columns: Many[str] | None
+    across: Many[str] | None
     cost: Cost | None
     #: By column, the value or the values to keep.
     where: Mapping[str, Any] | None

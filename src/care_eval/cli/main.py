@@ -94,11 +94,12 @@ def build_parser() -> Parser:
     summary = "write a run's numbers, methods and references; or one table or figure, as you choose"
     paper = command("paper", paper_command, summary)
     paper.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
-    paper.flag("table", "the run's table to cut from, such as compute_matched", "NAME")
+    paper.flag("table", "the run's table to cut from, such as main", "NAME")
     paper.flag("figure", "the run's figure to draw, such as curves", "NAME")
     paper.flag("into", "the new file's name, without a suffix (default: the table's or figure's)", "NAME")
     paper.flag("strategy", "only these, in this order", "S...")
     paper.flag("columns", "a table's columns, or a figure's metrics", "NAME...")
+    paper.flag("across", "what a table's columns are grouped by: task, model or budget", "NAME...")
     paper.flag("cost", "what the figure curves runs against", "COST", choices=get_args(Cost))
     paper.flag("where", "only rows with these values, as budget=32 or steps=64/128", "KEY=VALUE...")
     paper.flag("width", "page (5.5 inches, the default), column (3.25), or a number of inches", "W")

@@ -50,7 +50,7 @@ _NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun
 
 def paper_command(arguments: Namespace) -> None:
     where = {key: value.split("/") for key, value in _pairs(arguments.where, "where", first=True).items()}
-    flags = ("table", "figure", "into", "report", "strategy", "columns", "cost", "width")
+    flags = ("table", "figure", "into", "report", "strategy", "columns", "across", "cost", "width")
     given = {flag: getattr(arguments, flag) for flag in flags}
     names = _pairs(arguments.names, "names", first=False)
     print(*load(arguments.outputs).paper(where=where or None, names=names, **given), sep="\n")

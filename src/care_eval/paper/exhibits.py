@@ -80,6 +80,8 @@ def write_figure(
 def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, trims: bool = False) -> Figure:
     """A figure that fits no page is refused, unless it `trims`: its caption then says how many settings it lacks."""
     cells = read_cells(layout, study)
+    if exhibit.across:
+        raise UserError("A figure has no columns to group. `across` is for tables.")
     if exhibit.of not in _CURVES:
         _require_built("figure", exhibit.of, study.figures)
         if exhibit.columns or exhibit.cost:
