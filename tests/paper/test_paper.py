@@ -83,13 +83,13 @@ def paper(clone):
 def test_the_chosen_table_has_its_rows_names_and_columns_and_fits_a_column(paper, tmp_path):
     text = (paper / "main.tex").read_text()
     assert re.findall(r"^(.*?) &", text, re.MULTILINE) == [
-        "Strategy",
+        "Method",
         r"$\sigma$-Stale (ours)",
         "No remasking",
         "Human",
     ]
     assert r"$\downarrow$" in text
-    assert "Budget: 12" in (paper / "main.caption.tex").read_text()
+    assert "NFE 12." in (paper / "main.caption.tex").read_text()
     assert overfull(tmp_path, [paper / "main.tex", paper / "main.caption.tex"], inches=3.25) == []
     assert b"/MediaBox [ 0 0 234 " in (paper / "curve.pdf").read_bytes()
     assert faults(paper / "curve.pdf") == []
@@ -154,7 +154,7 @@ def test_the_report_compiles_and_without_latex_says_what_to_install(clone, paper
 
 
 def test_the_report_has_the_papers_order():
-    assert in_order("table", ("cells", "checklist", "anova", "nfe_audit")) == ["nfe_audit", "anova", "checklist"]
+    assert in_order("table", ("cells", "decoys", "anova", "nfe_audit")) == ["nfe_audit", "anova", "decoys"]
 
 
 @pytest.mark.parametrize(

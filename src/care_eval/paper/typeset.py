@@ -40,13 +40,17 @@ _ORDER = {
 #: The first of these that a study has is its main figure.
 _MAIN_FIGURES = ("speed_quality", "frontier", "curves", "pareto", "metrics_vs_nfe")
 # These have a row for every cell, pair of cells or reported number, or show again what the report has already.
-_LEFT_OUT = ("cells", "by_document", "reversals", "reproduction", "conclusions", "gap_heatmap", "effect_sizes")
+_LEFT_OUT = (
+    *("cells", "by_document", "reversals", "reproduction"),
+    *("conclusions", "checklist", "gap_heatmap", "effect_sizes"),
+)
 _MOST_CONCLUSIONS = 12
+_MARGIN_INCHES = 2
 _PREAMBLE = rf"""\documentclass{{article}}
-\usepackage[textwidth={PAGE_INCHES}in,textheight=9.6in]{{geometry}}
-\usepackage{{array,booktabs,longtable,graphicx}}
+\usepackage[textwidth={PAGE_INCHES + _MARGIN_INCHES}in,textheight=10in,footskip=0.3in]{{geometry}}
+\usepackage{{array,booktabs,longtable,graphicx,multicol}}
 \pdfsuppressptexinfo=-1 \pdftrailerid{{}} \pdfinfoomitdate=1
-\raggedbottom\raggedright
+\raggedbottom\raggedright\renewcommand{{\refname}}{{\large References}}
 \renewcommand{{\topfraction}}{{1}}\renewcommand{{\bottomfraction}}{{1}}\renewcommand{{\textfraction}}{{0}}
 \renewcommand{{\floatpagefraction}}{{0.9}}\extrafloats{{100}}
 \setcounter{{topnumber}}{{9}}\setcounter{{bottomnumber}}{{9}}\setcounter{{totalnumber}}{{9}}
@@ -96,21 +100,22 @@ class _Report:
         self._cells = read_cells(layout, study)
         self._names = checked_names(paper.names, self._cells, plugins_of(layout, study))
         self._counts = Counter[str]()
-        self._last_setting = ""
+        self._setting = printed_settings([setting for setting, _ in by_setting(self._cells)], self._names)[1]
 
     def body(self) -> Iterator[str]:
         study, paper = self._study, self._paper
         tables = [name for name in study.tables if name == "main"]
         figures = [name for name in _MAIN_FIGURES if name in study.figures][:1]
         yield rf"\section*{{The study {breakable(study.name)}}}"
-        yield from self._conclusions()
+        yield _in_columns(*self._conclusions())
         yield from (self._table(Exhibit(of=name)) for name in tables)
         yield from (self._figure(Exhibit(of=name)) for name in figures)
-        yield r"\subsection*{Methods}{\small\input{methods}\par}"
+        yield _in_columns(
+            r"\subsection*{Methods}\input{methods}", r"\bibliographystyle{unsrt}\bibliography{references}"
+        )
         yield from (*map(self._table, paper.tables.values()), *map(self._figure, paper.figures.values()))
         yield from (self._table(Exhibit(of=name)) for name in in_order("table", study.tables) if name not in tables)
         yield from (self._figure(Exhibit(of=name)) for name in in_order("figure", study.figures) if name not in figures)
-        yield r"\clearpage{\small\bibliographystyle{unsrt}\bibliography{references}}"
 
     def _conclusions(self) -> Iterator[str]:
         """Those of the rows that the table `main` has."""
@@ -121,25 +126,19 @@ class _Report:
         budgeted = table[table["budget"].notna()]
         settings, groups = zip(*by_setting(budgeted if len(budgeted) else table), strict=True)
         for title, rows in zip(printed_settings(settings, self._names)[0], groups, strict=True):
-            shown = rows.head(_MOST_CONCLUSIONS)
-            yield rf"\subsection*{{{breakable(f'Conclusions: {title}' if title else 'Conclusions')}}}{{\small"
-            for word, sentence in zip(
-                shown["conclusion"], printed_sentences(shown, self._cells, self._names), strict=True
-            ):
-                yield rf"\textbf{{{word.capitalize()}.}} {breakable(sentence)}\par\smallskip"
-            if len(rows) > len(shown):
-                yield rf"{len(rows) - len(shown)} more are in the study's table of conclusions.\par"
-            yield "}"
+            yield rf"\subsection*{{{breakable(f'Conclusions: {title}' if title else 'Conclusions')}}}"
+            sentences = printed_sentences(rows.head(_MOST_CONCLUSIONS), self._cells, self._names)
+            for word, sentence in zip(rows["conclusion"], sentences, strict=False):
+                yield rf"\textbf{{{word.capitalize()}.}} {breakable(sentence)}\par"
+            if len(rows) > len(sentences):
+                yield rf"{len(rows) - len(sentences)} more are in the study's table of conclusions.\par"
 
     def _table(self, exhibit: Exhibit) -> str:
         printed = chosen_table(self._layout, self._study, exhibit, self._names)
-        # Most tables have the models, tasks and sizes of the one before.
-        caption = printed.legend if printed.setting == self._last_setting else printed.caption
-        self._last_setting = printed.setting
-        parts = rf"{self._captioned('Table', caption)}\nopagebreak" + "\n" + printed.latex
-        if printed.is_long:
-            return rf"\clearpage {parts}"
-        return rf"\begin{{table}}[!htbp]{parts}\end{{table}}"
+        caption = self._captioned("Table", printed.caption)
+        if printed.is_long or exhibit.inches > PAGE_INCHES:
+            return f"\\clearpage {caption}\n{printed.latex}"
+        return _beside("table", caption, printed.latex)
 
     def _figure(self, exhibit: Exhibit) -> str:
         layout, study = self._layout, self._study
@@ -151,9 +150,23 @@ class _Report:
         else:
             trims = exhibit not in self._paper.figures.values()
             caption = write_figure(layout, study, exhibit, self._names, Ledger.beside(file), file, trims)
-        picture = rf"\centerline{{\includegraphics{{{file.stem}}}}}"
-        return rf"\begin{{figure}}[!htbp]{picture}{self._captioned('Figure', caption)}\end{{figure}}"
+        picture = rf"\centering\includegraphics[width={min(exhibit.inches, PAGE_INCHES)}in]{{{file.stem}}}"
+        return _beside("figure", self._captioned("Figure", caption), picture)
 
     def _captioned(self, kind: str, caption: str) -> str:
+        """What holds for the whole study is said in the first caption alone."""
+        if self._counts.total():
+            caption = caption.replace(self._setting, "")
         self._counts[kind] += 1
-        return rf"{{\footnotesize\raggedright\textbf{{{kind} {self._counts[kind]}.}} {breakable(caption)}\par}}"
+        return rf"{{\scriptsize\textbf{{{kind} {self._counts[kind]}.}} {breakable(caption)}\par}}"
+
+
+def _in_columns(*texts: str) -> str:
+    return "\n".join([r"\begin{multicols}{2}\footnotesize\parskip=3pt", *texts, r"\end{multicols}"])
+
+
+def _beside(kind: str, caption: str, content: str) -> str:
+    """A float with its caption in the margin, so that a page holds several."""
+    left = rf"\begin{{minipage}}[t]{{{_MARGIN_INCHES - 0.15:g}in}}\vspace{{0pt}}\raggedright {caption}\end{{minipage}}"
+    right = rf"\begin{{minipage}}[t]{{{PAGE_INCHES}in}}\vspace{{0pt}}{content}\end{{minipage}}"
+    return rf"\begin{{{kind}}}[!htbp]{left}\hfill{right}\end{{{kind}}}"

@@ -78,6 +78,10 @@ class Words:
     notes: dict[str, str] = field(default_factory=dict)
     percent: bool = False
 
+    @property
+    def human(self) -> str:
+        return value_name("strategy", "human", self.names)
+
     def key(self, column: str, row: Row) -> Any:
         """What tells a row from others in that column, or None."""
         value = row.get(column)
@@ -159,11 +163,10 @@ def _in_order(keys: Iterable[tuple[Any, ...]], words: Words) -> list[tuple[Any, 
     """Numbers rise, and words come as they first appear. The human reference and what has no key come last."""
     keys = list(dict.fromkeys(keys))
     first = [*(words.key("strategy", {"strategy": name}) for name in words.order), *words.levels]
-    human = words.key("strategy", {"strategy": "human"})
     places = {key: place for place, key in enumerate(dict.fromkeys([*first, *(each for own in keys for each in own)]))}
 
     def rank(key: Any) -> float:
-        if key is None or key == human:
+        if key is None or key == words.human:
             return float("inf")
         return places[key] if isinstance(key, str) else float(key)
 
@@ -174,9 +177,10 @@ def _sections(lines: Sequence[tuple[Any, ...]], shape: Shape, words: Words) -> d
     sections, count = {}, len(shape.sections)
     for place, line in enumerate(lines):
         before = lines[place - 1][:count] if place else (object(),) * count
-        # A row that lacks a key, as the human one lacks a temperature, stays in the section above.
-        if any(key not in (None, other) for key, other in zip(line, before, strict=False)):
-            first, *rest = [*filter(None, map(words.label, shape.sections, line))]
+        # The human reference has no temperature or budget, and stays in the section above.
+        same = [key == other or (key is None and words.human in line) for key, other in zip(line, before, strict=False)]
+        if not all(same):
+            first, *rest = [*filter(None, map(words.label, shape.sections, line))] or ["Others"]
             common = (f"{each[0].lower()}{each[1:]}" if each.startswith(("Unmask", "Token")) else each for each in rest)
             sections[place] = ", ".join([first, *common])
     return sections

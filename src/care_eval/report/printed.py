@@ -14,10 +14,10 @@ from care_eval.analysis.groups import FACTORS, is_text, is_tuned, setting_column
 from care_eval.analysis.main_table import MEAN
 from care_eval.planning.products import find_product
 from care_eval.report.legends import shared_keys, signs_explained
-from care_eval.report.look import Names, in_prose, method_name, model_name, settings_text
+from care_eval.report.look import Names, in_prose, method_name, settings_text, value_name
 from care_eval.report.pivot import MEAN_TITLE, MODEL, WHERE, Words
 from care_eval.report.shapes import fitted, is_long, shape_of
-from care_eval.report.tables import shown_of
+from care_eval.report.tables import meant_columns, shown_of
 from care_eval.report.tabular import as_tabular, paragraph
 from care_eval.report.wording import printed_settings
 from care_eval.study.declarations.product import FIRST, Printed, Product
@@ -31,15 +31,10 @@ _FEW_SETTINGS = 3
 
 class PrintedTable(NamedTuple):
     latex: str
-    #: As plain text: what the table shows, and the models, tasks and sizes.
-    legend: str
-    setting: str = ""
+    #: As plain text.
+    caption: str
     #: Whether it goes on over pages, and so cannot stand in a float.
     is_long: bool = False
-
-    @property
-    def caption(self) -> str:
-        return f"{self.legend} {self.setting}".strip()
 
 
 def printed_table(
@@ -56,7 +51,7 @@ def printed_table(
     printed, shown = product.printed or _plain(product, table), shown_of(product.name, table)
     table, left_out = _for_a_reader(table, cells, printed, exhibit)
     opening = f"{warning} {in_prose(product.summary[0].upper() + product.summary[1:], names, [BASELINE])}.".strip()
-    if table.empty:
+    if table.empty or not {*(exhibit.columns or meant_columns(table, printed.values))} & {*table}:
         return PrintedTable(as_tabular([], exhibit.inches, warning), opening)
     table, setting = _with_settings(table, printed, names)
     if "settings" in printed.values.split():
@@ -82,10 +77,11 @@ def printed_table(
         *signs_explained(table, sheets, shapes, words),
         *shared_keys(table, printed, shape, words, is_tuned(cells)),
         in_prose(left_out_note(cells), names, strategies),
+        setting,
         left_out,
     ]
     latex = as_tabular(sheets, exhibit.inches, warning, footnotes, goes_on)
-    return PrintedTable(latex, " ".join(filter(None, sentences)), setting, goes_on)
+    return PrintedTable(latex, " ".join(filter(None, sentences)), goes_on)
 
 
 def printed_comparison(table: pd.DataFrame, cells: pd.DataFrame) -> str:
@@ -120,7 +116,7 @@ def one_name_each(cells: pd.DataFrame, names: Names) -> Names:
 
 
 def _plain(product: Product, table: pd.DataFrame) -> Printed:
-    columns = shown_of(product.name, table).columns.replace("?", "").split()
+    columns = shown_of(product.name, table).columns.translate(str.maketrans("", "", "±~?")).split()
     keys = [name for name in columns if name in (*FACTORS, "seed", "level", "budget", "metric")]
     return Printed(" ".join(keys), " ".join(name for name in columns if name not in keys), legend=product.legend)
 
@@ -149,7 +145,10 @@ def _for_a_reader(
 def _with_settings(table: pd.DataFrame, printed: Printed, names: Names) -> tuple[pd.DataFrame, str]:
     """Gives each row its `MODEL` and `WHERE`, and says in words what the settings have besides."""
     columns = [name for name in setting_columns(table) if name == "task" or name not in printed.rows.split()]
-    models = [model_name(name, names) if name != "human" else "Human" for name in table.get("model", [""] * len(table))]
+    models = [
+        value_name("strategy" if name == "human" else "model", name, names)
+        for name in table.get("model", [""] * len(table))
+    ]
     if not columns:
         return table.assign(**{MODEL: models, WHERE: ""}), ""
     is_mean = table.reindex(columns=["task"])["task"].eq(MEAN)

@@ -25,8 +25,9 @@ def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: boo
         return [{"model": MODEL, "task": WHERE}.get(name, name) for name in columns.split()]
 
     def varied(columns: list[str]) -> list[str]:
-        return [name for name in dict.fromkeys(columns) if name in table and table[name].nunique() > 1]
+        return [name for name in dict.fromkeys(columns) if name in table and measured[name].nunique(dropna=False) > 1]
 
+    measured = table[~table.filter(["strategy", "model"]).eq("human").any(axis="columns")]
     # Tuning gives each method a temperature of its own.
     sections = [name for name in listed(printed.sections) if not (tuned and name in temperatures_in(table))]
     rows, across = listed(printed.rows), listed(printed.across)
