@@ -15,10 +15,11 @@ from care_eval.analysis.curves import has_cost
 from care_eval.analysis.groups import is_tuned, strategies_of
 from care_eval.analysis.selection import Plugins, is_method, named_by
 from care_eval.errors import UserError, unknown_name
+from care_eval.paper.method_settings import metric_name
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
-from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, column_title
+from care_eval.report.look import STRATEGY_COLUMNS, Look, Names
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
 from care_eval.report.wording import in_a_list, whole_corpus
@@ -100,8 +101,8 @@ def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Nam
 
     tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
     own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost, tallest=tallest, trims=trims)
-    metrics = [column_title(name, names) for name in exhibit.columns or ()]
-    legend = f"{in_a_list(metrics or ['Quality'])} against cost. {CURVES}" if metrics or exhibit.cost else ""
+    metrics = in_a_list([metric_name(name, names) for name in exhibit.columns or ()] or ["quality"])
+    legend = f"{metrics[0].upper()}{metrics[1:]} against cost. {CURVES}" if exhibit.columns or exhibit.cost else ""
     return draw_page(layout, study, exhibit.of, own, choose, legend)
 
 

@@ -90,7 +90,7 @@ class Words:
         return self.text(column, row) if isinstance(value, str) else value
 
     def text(self, column: str, row: Row, suffix: str = "") -> str:
-        value = row.get(column + suffix)
+        value: Any = row.get(column + suffix)
         if isinstance(value, str):
             return self._name(column, value)
         if pd.isna(value):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import by_level, by_steps, left_out_note, unmet_budgets
 from care_eval.analysis.cells import partial_of
-from care_eval.analysis.groups import FACTORS, is_text, is_tuned, setting_columns
+from care_eval.analysis.groups import FACTORS, by_setting, is_text, is_tuned, setting_columns
 from care_eval.analysis.main_table import MEAN
 from care_eval.planning.products import find_product
 from care_eval.report.legends import shared_keys, signs_explained
@@ -76,7 +76,8 @@ def printed_table(
         *(f"{words.title(name)} is {sign}." for name, sign in signs.items()),
         *signs_explained(table, sheets, shapes, words),
         *shared_keys(table, printed, shape, words, is_tuned(cells)),
-        in_prose(left_out_note(cells), names, strategies),
+        "" if "status" in table else in_prose(left_out_note(_cells_of(table, cells)), names, strategies),
+        "Each method has its tuned settings." if is_tuned(cells) and "chosen" not in table else "",
         setting,
         left_out,
     ]
@@ -86,13 +87,17 @@ def printed_table(
 
 def printed_comparison(table: pd.DataFrame, cells: pd.DataFrame) -> str:
     """What `compare` found, for a file that stands alone: its sentences, its caption and then its table."""
-    sentences = " ".join(printed_sentences(table.drop_duplicates("pair"), cells, {}))
+    settings, pairs = zip(*by_setting(table.drop_duplicates("pair")), strict=True)
+    paragraphs = [
+        paragraph(" ".join([f"{title}:" if title else "", *printed_sentences(own, cells, {})]))
+        for title, own in zip(printed_settings(settings)[0], pairs, strict=True)
+    ]
     rows = table.drop(columns="conclusion")
     if "outcome" in table:
         rows = rows.assign(verdict=table["outcome"], notes=table["caveats"])
     printed = printed_table(find_product("printout", "compare"), rows, cells, warning=partial_of(table))
     needs, _, body = printed.latex.partition("\n")
-    return "\n".join([needs, paragraph(sentences), paragraph(printed.caption), body])
+    return "\n".join([needs, *paragraphs, paragraph(printed.caption), body])
 
 
 def printed_sentences(conclusions: pd.DataFrame, cells: pd.DataFrame, names: Names) -> list[str]:
@@ -113,6 +118,10 @@ def one_name_each(cells: pd.DataFrame, names: Names) -> Names:
         return names
     winners = {*cells["strategy"], *by_level(cells)["strategy"], *unmet_budgets(cells)["strategy"]}
     return {strategy: method_name(strategy, names) for strategy in winners} | {**names}
+
+
+def _cells_of(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[cells["setup"].isin(table["setup"])] if "setup" in table else cells
 
 
 def _plain(product: Product, table: pd.DataFrame) -> Printed:

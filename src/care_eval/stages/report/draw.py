@@ -17,6 +17,7 @@ from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, in_prose, look, looking, places_of
 from care_eval.report.pages import captioned, house_style, write_pdf
 from care_eval.report.panels import TooLarge
+from care_eval.report.printed import one_name_each
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells
 from care_eval.store.files import json_bytes
@@ -54,7 +55,11 @@ def draw_page(
         cells = with_seconds(cells, read_cells(layout, study, "seconds"))
     served = cells.get("budget_strategies", pd.Series()).explode().dropna()
     places = places_of([*cells.get("strategy", ()), *served])
-    with house_style(), looking(replace(own or Look(), places=places, tuned=bool(study.trials))):
+    own = own or Look()
+    with (
+        house_style(),
+        looking(replace(own, names=one_name_each(cells, own.names), places=places, tuned=bool(study.trials))),
+    ):
         page, warning = _page(figure, layout, study, choose(cells), choose)
         legend = legend or in_prose(figure.caption)
         if study.trials and "cells" in figure.tables:
