@@ -35,6 +35,8 @@ WORDING = {
     "packed": "packed: {texts:.0%} of the texts and {references:.0%} of the references go on after an end token",
     "cut_packed": "{model} is packed, but these scores are of its texts up to the first end token. Score them again",
     "suppressed_eos": "end-of-text tokens were suppressed",
+    "own_temperatures": "drawn at temperatures of its own, from {first:g} towards {last:g}, and ended by argmax",
+    "stops_at_end": "this model stops after the block that holds an end token",
     "identical_samples": "samples identical to {strategy} at {steps} steps and unmask_temp {unmask_temp:g}",
     "marked": "no text metrics: answers are marked, and none is filtered",
     "missing_modules": "{programs} of {items} programs fail for want of a module in the sandbox: {modules}",
@@ -44,7 +46,7 @@ WORDING = {
     "drawn_examples": "the worked examples are drawn from the data file, not from the training split",
     "cut_prompts": "{prompts} of {items} prompts exceed the model's context, and lost their beginning",
     "no_references": "no MAUVE and no human values: the prompts have no references",
-    "no_likelihood": "no score_likelihood: the masked estimate needs a diffusion model",
+    "no_likelihood": "no score_likelihood: the masked estimate needs a model with masks",
     "no_grammar": "not scored: grammar needs the address of a LanguageTool server",
 }
 #: The notes that change how a whole table is read, worded to follow "3 of 12 cells".
@@ -54,6 +56,7 @@ FLAGS = {
     "nothing_remasked": "use a remasking strategy but remasked nothing",
     "missing_modules": "have programs that import a module which the sandbox lacks: see their notes",
     "unparsed": "have answers that math-verify could not read, which count as wrong: see the column unparsed",
+    "own_temperatures": "are drawn at their strategy's own temperatures, not at the one given: see their notes",
     "identical_samples": "have the same samples as another cell",
 }
 NOTE_COLUMNS = ("note_codes", "notes")

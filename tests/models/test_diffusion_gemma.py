@@ -8,6 +8,7 @@ import torch
 import transformers
 from support.decoders import costs
 from support.denoisers import LIVELY, replayed, run
+from support.downstream import study_of
 from support.gemma import BOS, CANVAS, ENDS, generated, to_first_end
 from support.loading import checkpoint, load
 from support.plugins import save_strategies
@@ -16,23 +17,27 @@ from support.studies import Study
 from torch.utils.flop_counter import FlopCounterMode
 
 from care_eval.decoding.likelihood import masked_likelihood
+from care_eval.decoding.loop import Policy
 from care_eval.decoding.noise import Noise
+from care_eval.decoding.orders import ByConfidence
+from care_eval.decoding.procedures import generate
+from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models import downloads
 from care_eval.models.diagnosis import KNOWN_TEXT, Diagnosis, diagnose
 from care_eval.models.diffusion_gemma import GemmaDenoiser, gemma_footprint
 from care_eval.models.network import Footprint, Framing
+from care_eval.paper.methods import Methods
 from care_eval.planning.abilities import require_able
 from care_eval.planning.demand import most_passes
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.protocols.answers.replies import answer_in
-from care_eval.study.layout import StorePaths
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 # The window is 6, so two of these stay within it and two pass it.
 PROMPTS = [[20, 21], [], [*range(30, 45)], [50, 12, 33, 14, 15, 16, 40]]
 SAMPLERS = [name for name, each in STRATEGIES.items() if each.sampler]
-REFUSED = ["wino", "core", "twin:core", "none:cfg=1", "none:cache=dual,block=4", "none:block=3", *SAMPLERS]
+REFUSED = ["wino", "none:cfg=1", "none:cache=dual,block=4", "none:block=3", *SAMPLERS]
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +89,39 @@ def test_each_setting_is_that_of_generate_alone_and_in_a_batch(model, stock, str
     assert (tokens, passes) == generated(stock, PROMPTS, range(4), 12, steps, **options)
     assert ([tokens[2]], [passes[2]]) == generated(stock, PROMPTS[2:3], [2], 12, steps, **options)
     assert decoded.steps_used.tolist() == passes
+
+
+def test_token_temp_multiplies_its_temperatures(model, stock):
+    decoded = run(model, "diffusion_gemma", 8, 6, PROMPTS, token_temp=2)
+    expected = generated(stock, PROMPTS, range(4), 8, 6, max_denoising_steps=6, t_max=1.6, t_min=0.8)
+    assert (to_first_end(decoded.tokens), decoded.nfe.tolist()) == expected
+
+
+def test_in_bfloat16_it_has_the_tokens_of_generate(folder):
+    model = checkpoint(folder).load(torch.device("cpu"), torch.bfloat16)
+    decoded = run(model, "diffusion_gemma", 16, 8, PROMPTS[2:3])
+    expected = generated(model.network, PROMPTS[2:3], [0], 16, 4, max_denoising_steps=4)
+    assert (to_first_end(decoded.tokens), decoded.nfe.tolist()) == expected
+
+
+def test_its_twin_differs_from_it_only_once_it_takes_a_token_back(model):
+    names = "diffusion_gemma:gamma=2,passes=3", "twin:diffusion_gemma:gamma=2,passes=3"
+    histories = (run(model, name, 8, 8, PROMPTS[:1], 0.5, traced=[0]).histories[0] for name in names)
+    own, twins = ({(e["position"], e["token"]) for e in each.events if e["step"] == 0} for each in histories)
+    assert twins
+    assert twins <= own
+    assert parse_strategy(names[1]).noise_law == parse_strategy(names[0]).noise_law
+    # With one pass nothing is taken back, and both give its argmax.
+    own, twins = (run(model, name.replace("=3", "=1"), 8, 8, PROMPTS).tokens for name in names)
+    assert torch.equal(own, twins)
+
+
+def test_the_best_of_k_pays_for_no_block_after_an_end(model):
+    none, noise = Policy(ByConfidence()), Noise(42, range(4))
+    tries = [generate(model, PROMPTS, none, DecodeSettings(32, 8), noise.replicate(n)) for n in (0, 1)]
+    best = run(model, "best_of:2", 32, 8, PROMPTS, after_step=[].append)
+    assert best.nfe.tolist() == (tries[0].nfe + tries[1].nfe).tolist()
+    assert best.nfe.min() < 2 * 8
 
 
 def counted(function):
@@ -172,13 +210,6 @@ def test_without_a_plan_the_model_refuses_them_itself(model):
         masked_likelihood(model, [20], [21], 1, Noise(0, [0]), 1)
 
 
-def test_a_study_must_be_told_that_a_hub_id_is_one(tmp_path, folder, monkeypatch):
-    monkeypatch.setattr(downloads, "snapshot", lambda *args, **options: folder)
-    with pytest.raises(UserError, match="diffusiongemma-26b=someone/tuned"):
-        downloads.download_model(Registry().resolve("someone/tuned"), StorePaths(tmp_path))
-    assert downloads.download_model(Registry().resolve("someone/tuned"), None) == folder
-
-
 def test_a_study_meets_budgets_with_plug_ins_too_and_its_batch_size_changes_nothing(tmp_path, folder, corpus):
     grid = {"models": [str(folder)], "strategies": ["diffusion_gemma:gamma=0.1", "unsure", "confident"], "samples": 2}
     grid |= {"data": str(corpus), "generate_tokens": 8, "steps": [2], "nfe": [3]}
@@ -186,6 +217,20 @@ def test_a_study_meets_budgets_with_plug_ins_too_and_its_batch_size_changes_noth
     one, two = (Study(tmp_path / str(n), top, **grid).generate(batch_size=n).samples() for n in (1, 2))
     assert one.equals(two)
     assert set(one[one["strategy"] == "diffusion_gemma"]["nfe"]) == {2, 3}
+
+
+def test_a_fine_tune_runs_by_its_hub_id_and_the_report_says_how(tmp_path, folder, monkeypatch):
+    monkeypatch.setattr(downloads, "snapshot", lambda *args, **options: folder)
+    grid = {"strategies": ["none", "diffusion_gemma"], "samples": 2, "generate_tokens": 8, "token_temp": [0.5]}
+    study = study_of(tmp_path, "hellaswag", "someone/tuned", **grid).score()
+    cells = study.cells().set_index("strategy", drop=False).rename_axis(None)
+    assert cells["score"].notna().all()
+    assert cells["notes"].str.contains("no score_likelihood").all()
+    assert "from 0.4 towards 0.2" in cells.loc["diffusion_gemma", "notes"]
+    assert "towards" not in cells.loc["none", "notes"]
+    text = Methods(study.store, study.plan.record, study.cells(), {}).text
+    assert "always draws at its own temperatures" in text
+    assert "every method stops after the block" in text
 
 
 def test_its_chat_prompt_with_and_without_thinking(folder):

@@ -32,7 +32,7 @@ SAID = "high_entropy cannot meet the budget 6"
 
 def unmet_rows(study):
     rows = compute_matched_table(study.cells(), BY_SEED).query("status == @UNMET")
-    least = rows["notes"].str.extract(r"^its fewest steps take ([\d.]+) passes$")[0].astype(float)
+    least = rows["notes"].str.extract(r"^it takes at least ([\d.]+) passes$")[0].astype(float)
     return {(row.model, row.strategy, row.budget): least[row.Index] for row in rows.itertuples()}
 
 
@@ -84,7 +84,7 @@ def test_compare_says_so_and_keeps_to_the_other_budgets(study, capsys):
 def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     (board,) = measured_boards({"mine": study.cells()})
     least = unmet_budgets(study.cells()).query("strategy == 'high_entropy'")["least"].min()
-    assert f"{SAID}: its fewest steps take {round(least, 2):g} passes." in board.runs[0].warnings
+    assert f"{SAID}: it takes at least {round(least, 2):g} passes." in board.runs[0].warnings
     said = {level: [line.split()[0] for line in lines] for level, lines in board.runs[0].unmet.items()}
     assert (len(said["NFE 6"]), said["NFE 12"]) == (3, ["best_of:5"])
     unrun = {(each.strategy, each.level, each.word) for each in board.runs[0].conclusions if each.entry is None}

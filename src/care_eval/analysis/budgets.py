@@ -333,4 +333,4 @@ def left_out_note(cells: pd.DataFrame) -> str:
 
 def _least_text(least: float, limit: Limit) -> str:
     number = flops_text(least, 4) if limit.unit == "flops" else f"{round(least, 2):g}"
-    return f"its fewest steps take {number} {limit.unit_text}"
+    return f"it takes at least {number} {limit.unit_text}"

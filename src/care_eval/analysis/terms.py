@@ -96,9 +96,17 @@ def _remarks(pair: Pair) -> Iterator[str]:
             yield f"the distance from the known truth is {a.mean(metric):z.3f} against {b.mean(metric):z.3f}"
     if is_text(a["task"]) and "mauve" not in deciding_metrics(pd.concat([a.rows, b.rows])):
         yield "MAUVE was not measured"
+    tempering = [arm["strategy"] for arm in (a, b) if _has_own_temperatures(arm)]
+    if len(tempering) == 1:
+        yield f"{tempering[0]} draws at temperatures of its own"
     laws = _noise_law(a), _noise_law(b)
     if laws[0] != laws[1] and (a["unmask_temp"] or b["unmask_temp"] or NoiseLaw.RANDOM in laws):
         yield f"their laws of noise differ ({laws[0]}, against {laws[1]})"
+
+
+def _has_own_temperatures(arm: Arm) -> bool:
+    declared = parse_strategy(arm["strategy"]).built_in
+    return declared is not None and declared.own_temperatures
 
 
 def _noise_law(arm: Arm) -> str:

@@ -16,7 +16,7 @@ from care_eval.decoding.own_work import counted_by_rows
 from care_eval.decoding.sampling import Shaping, draw_from
 from care_eval.errors import UserError
 
-# Positions per call of the head: bounds the logits at 0.3 GB for the largest vocabularies.
+# Positions per call of the head: bounds the logits at 0.5 GB for the largest vocabularies.
 ROWS_PER_HEAD_CALL = 512
 #: For a plug-in it stands for minus infinity, which would turn an entropy that is written out by hand into NaN.
 IMPOSSIBLE = -1e4

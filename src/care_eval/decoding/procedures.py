@@ -72,10 +72,9 @@ def generate(
     if isinstance(procedure, Programmed):
         program, policy = procedure.program, procedure.policy
         return serve(denoiser, prompts, program, policy, settings, noise, cache, after_step, traced)
-    # The best of k is chosen by all of its tokens, so its samples go on.
-    if denoiser.stops_at_end and not isinstance(procedure, BestOf):
+    if denoiser.stops_at_end:
         stopping = replace(policy_of(procedure), stop_at_end=True)
-        procedure = Twin(stopping) if isinstance(procedure, Twin) else stopping
+        procedure = stopping if isinstance(procedure, Policy) else replace(procedure, policy=stopping)
     run = partial(decode, denoiser, prompts, settings=settings, cache=cache, traced=traced)
     if isinstance(procedure, Policy):
         return run(procedure, noise=noise, after_step=after_step)
@@ -92,7 +91,9 @@ def generate(
         return torch.stack([getattr(run, name) for run in runs])[best, torch.arange(len(prompts))]
 
     if after_step is not None:
-        for canvases in zip(*seen, strict=True):
+        for number in range(max(map(len, seen))):
+            # A try that has stopped at its end keeps its last canvas.
+            canvases = [own[min(number, len(own) - 1)] for own in seen]
             after_step(Canvas(canvases[0].prompts, of_best(canvases, "tokens"), of_best(canvases, "masked")))
     chosen: dict[str, Any] = {
         name: of_best(tries, name)

@@ -12,7 +12,6 @@ from care_eval.planning.checkpoints import (
     quantised,
     read_config,
     refuse_quantised,
-    settings_in,
 )
 from care_eval.planning.registry import builtin_models
 from care_eval.store.hub import Pin, snapshot
@@ -32,15 +31,10 @@ def download_model(model: ModelSpec, store: StorePaths | None) -> Path:
     return folder
 
 
-def require_runnable(source: str, revision: str | None, planned_as: str = "") -> None:
+def require_runnable(source: str, revision: str | None) -> None:
     """Refuses a repository of the hub by its settings, before any weights are downloaded."""
     folder = snapshot(source, revision, ["*config.json", "quantization_map.json"])
     refuse_quantised(folder, source)
-    if planned_as == "auto" and settings_in(folder, "config.json").get("model_type") == "diffusion_gemma":
-        raise UserError(
-            f"{source} is a DiffusionGemma, which a study must know before its files are here, since it cannot run "
-            f"every strategy. Write diffusiongemma-26b={source}, or give its entry family: diffusion_gemma."
-        )
     if (folder / "config.json").exists():
         return
     if "gguf" in source.lower():
@@ -72,7 +66,7 @@ def _gpt2_tokenizer(offline: bool) -> Path:
 
 def _download(model: ModelSpec, store: StorePaths | None) -> Path:
     def fetch(revision: str | None) -> Path:
-        require_runnable(str(model.source), revision, "" if store is None else model.family)
+        require_runnable(str(model.source), revision)
         for weights in WEIGHT_FILES:
             folder = snapshot(str(model.source), revision, [*_SMALL_FILES, weights])
             if any(folder.glob(weights)):

@@ -138,6 +138,8 @@ def load_generator(prompts: PromptSet, store: StorePaths, longest_prompt: int = 
         runtime |= {"dtype": str(dtype).removeprefix("torch."), "parameters": str(opened.parameters)}
     if device.type == "cuda":
         runtime["cuda"] = str(torch.version.cuda)
+    if denoiser.stops_at_end:
+        runtime["stops_at_end"] = "always"
     if opened.note:
         runtime["note"] = opened.note
 

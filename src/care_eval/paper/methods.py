@@ -17,6 +17,7 @@ from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metr
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
+from care_eval.notes import notes_of
 from care_eval.paper.method_settings import (
     Clause,
     fixed_settings,
@@ -145,9 +146,15 @@ class Methods:
             yield "which a step remasks."
         if any(each.is_twin for each in specs):
             yield "A twin fills the canvas at the pace of its method, but never remasks."
+        if any(each.built_in and each.built_in.own_temperatures for each in specs):
+            yield "DiffusionGemma's sampler always draws at its own temperatures, which a token temperature above 0"
+            yield "multiplies, and ends a block by argmax."
         yield "Unless stated, decoding uses one block, and no guidance, cache or early stop."
         if "nfe_with_writes" in self._cells and self._cells["nfe_with_writes"].notna().any():
             yield "A block-diffusion model, however, decodes in its own blocks, and caches the finished ones exactly."
+        noted = ((cell["model"], each.code) for cell in self._cells.to_dict("records") for each in notes_of(cell))
+        if stopping := [model_name(model, self._names) for model, code in noted if code == "stops_at_end"]:
+            yield escaped(f"On {in_a_list(stopping)}, every method stops after the block that holds an end token.")
 
     def _tuning(self) -> Iterator[str]:
         if not len(self._trials):

@@ -41,13 +41,11 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
 def require_defined_without_masks(model: ModelSpec, strategy: StrategySpec) -> None:
     if not model.is_maskless:
         return
-    refusal, advice = f"{model.name} cannot run {strategy}", "Choose a model with masks, such as llada-8b-base"
+    refusal = f"{model.name} cannot run {strategy}"
     if "cfg" in strategy.settings:
         raise UserError(f"{refusal}: {NO_EMPTY_PROMPT}. Remove `cfg`.")
     if strategy.info.reads_shadow:
-        raise UserError(f"{refusal}: {NO_SHADOW}. {advice}.")
-    if strategy.info.hides_tokens:
-        raise UserError(f"{refusal}: self-conditioning would give away the tokens that it hides. {advice}.")
+        raise UserError(f"{refusal}: {NO_SHADOW}. Choose a model with masks, such as llada-8b-base.")
 
 
 def require_able_to_serve(model: ModelSpec, sampler: str, reads_attention: bool) -> None:

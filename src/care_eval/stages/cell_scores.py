@@ -54,6 +54,8 @@ class CellScorer:
         metrics, notes, files = self._score(cell, samples, execute or sandbox)
         self.readings = {*self._scorers.take_files_used(), *files}
         counts, count_notes = _counts(cell, samples)
+        if any("stops_at_end" in run for run in runtimes):
+            count_notes.append(note("stops_at_end"))
         notes = [*notes, *count_notes, *sorted({run["note"] for run in runtimes if "note" in run}), *self._caveats]
         names = {role: metrics.pop(role, "") for role in ("evaluator", "featurizer")}
         return {
@@ -136,6 +138,11 @@ def _counts(cell: Cell, samples: pa.Table) -> tuple[dict[str, Any], list[str]]:
         notes.append(note("saturated", nfe=columns["nfe"], steps=cell.steps))
     if cell.strategy.remasks and not remasks.any() and not means.get("edits"):
         notes.append(note("nothing_remasked"))
+    if cell.strategy.built_in and cell.strategy.built_in.own_temperatures:
+        first, last = (
+            float(cell.strategy.settings[key]) * (cell.axes["token_temp"] or 1) for key in ("t_max", "t_min")
+        )
+        notes.append(note("own_temperatures", first=first, last=last))
     if cell.prompts.model.suppress_eos:
         notes.append(note("suppressed_eos"))
     return columns, notes

@@ -153,7 +153,7 @@ def save_dial(store: StorePaths, cell: Cell, value: float, counted: float, satur
 
 
 def save_unmet(store: StorePaths, cell: Cell, least: float) -> None:
-    """`least` is what the strategy's fewest steps cost, in the budget's unit."""
+    """`least` is the cost of the strategy's fewest steps or its cheapest setting, in the budget's unit."""
     write_json(store.budget(cell), {"settings": stored_settings(cell), "least": least})
 
 

@@ -174,7 +174,6 @@ REVISION = (
         remasks=True,
         build=revision.ContextRobust,
         source="CoRe, 2602.04096",
-        hides_tokens=True,
     ),
     Strategy(
         "wino",
@@ -377,13 +376,16 @@ BLOCK_SAMPLERS = (
         {
             "gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy of what is kept, in nats"),
             "passes": _count(48, "the most passes of a block, if it has that many steps"),
-            "t_max": Setting(0.8, above=0, meaning="the temperature of a block's first pass, whatever token_temp is"),
+            "t_max": Setting(
+                0.8, above=0, meaning="the temperature of a block's first pass; a token_temp above 0 multiplies it"
+            ),
             "t_min": Setting(0.4, at_least=0, meaning="the temperature that it falls towards"),
             "stability": _count(1, "for how many passes the argmax must stay the same to end a block", at_least=0),
             "confidence": Setting(0.005, at_least=0, meaning="the mean entropy under which a stable block ends"),
         },
         remasks=True,
         own_order=True,
+        own_temperatures=True,
         build=renoising.diffusion_gemma,
         noise_law=NoiseLaw.DEAF,
         source="transformers' code",

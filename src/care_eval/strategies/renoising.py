@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.loop import Policy
-from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
+from care_eval.decoding.orders import Choice, CommitCount, Order
 from care_eval.decoding.prediction import Candidates, entropy, pick
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.sampling import draw_from, tempered
@@ -29,41 +29,63 @@ class Renoising(Order):
         return min(self.passes, step.block.steps)
 
     def temperature(self, step: Step) -> float:
-        return self.t_max - (self.t_max - self.t_min) * step.index / self.passes_in(step)
+        """token_temp multiplies its own. It has no greedy mode, so 0 leaves them as they are."""
+        own = self.t_max - (self.t_max - self.t_min) * step.index / self.passes_in(step)
+        return own * (step.settings.token_temp or 1)
 
     def drafting(self, step: Step) -> Tensor:
         """A block without masks goes on until it has settled."""
         return step.active
 
     def choose(self, step: Step) -> Choice:
-        block, temperature = step.visible | (step.masked & step.active[:, None]), self.temperature(step)
+        block = step.visible | (step.masked & step.active[:, None])
+        drawn, likeliest = self.read(step, block)
+        last = self._has_settled(step, block, likeliest) | (step.index + 1 == self.passes_in(step))
+        step.leave_block(last)
+        rising = drawn.statistic.double().masked_fill(~block, torch.inf).sort(dim=1).values
+        count = 1 + (rising.cumsum(dim=1)[:, :-1] <= self.gamma).sum(dim=1)
+        accepted = highest(step.ranks_by(-drawn.statistic), block, count) | (block & last[:, None])
+        step.memory["choice"] = choice = accepted, _either(last, likeliest, drawn)
+        return choice
+
+    def read(self, step: Step, where: Tensor) -> tuple[Candidates, Candidates]:
+        """The draws and the argmax, both with the entropies."""
 
         def measure(logits: Tensor, addresses: Tensor) -> list[Tensor]:
-            shaped = tempered(logits, temperature)
+            shaped = tempered(logits, self.temperature(step))
             judged = logits if step.draft.untempered else shaped
             drawn, likeliest = draw_from(shaped, addresses)[0], logits.argmax(dim=-1)
             probabilities = judged.softmax(dim=-1)
             return [drawn, pick(probabilities, drawn), likeliest, pick(probabilities, likeliest), entropy(judged)]
 
-        drawn, of_drawn, likeliest, of_likeliest, entropies = step.draft.read(block, measure, step.addresses("token"))
-        last = self._has_settled(step, block, likeliest, entropies) | (step.index + 1 == self.passes_in(step))
-        step.leave_block(last)
-        rising = entropies.double().masked_fill(~block, torch.inf).sort(dim=1).values
-        count = 1 + (rising.cumsum(dim=1)[:, :-1] <= self.gamma).sum(dim=1)
-        accepted = highest(step.ranks_by(-entropies), block, count) | (block & last[:, None])
-        tokens, confidence = likeliest.where(last[:, None], drawn), of_likeliest.where(last[:, None], of_drawn)
-        step.memory["choice"] = choice = accepted, Candidates(tokens, confidence, entropies)
-        return choice
+        drawn, of_drawn, likeliest, of_likeliest, entropies = step.draft.read(where, measure, step.addresses("token"))
+        return Candidates(drawn, of_drawn, entropies), Candidates(likeliest, of_likeliest, entropies)
 
-    def _has_settled(self, step: Step, block: Tensor, likeliest: Tensor, entropies: Tensor) -> Tensor:
+    def _has_settled(self, step: Step, block: Tensor, likeliest: Candidates) -> Tensor:
         """(batch,) whether the argmax has stayed the same for long enough, and the mean entropy is low."""
-        is_same = (likeliest == step.memory.get("likeliest", -1)).all(dim=1)
+        is_same = (likeliest.tokens == step.memory.get("likeliest", -1)).all(dim=1)
         stable_for = (step.memory.get("stable_for", 0) + 1) * is_same
-        step.memory.update(likeliest=likeliest, stable_for=stable_for)
-        return (stable_for >= self.stability) & (entropies.sum(dim=1) < self.confidence * block.sum(dim=1))
+        step.memory.update(likeliest=likeliest.tokens, stable_for=stable_for)
+        return (stable_for >= self.stability) & (likeliest.statistic.sum(dim=1) < self.confidence * block.sum(dim=1))
 
     def for_twin(self, count: CommitCount) -> Order:
-        return ByConfidence(count, rests=True)
+        return _Keeping(**vars(self) | {"count": count, "rests": True})
+
+
+class _Keeping(Renoising):
+    """The twin has the same temperatures, ranking and last argmax, or their effect would pass for that of remasking."""
+
+    drafting = Order.drafting
+
+    def choose(self, step: Step) -> Choice:
+        drawn, likeliest = self.read(step, step.masked)
+        last = self.count(step) >= step.masked.sum(dim=1)
+        return self.best(step, -drawn.statistic), _either(last, likeliest, drawn)
+
+
+def _either(samples: Tensor, theirs: Candidates, others: Candidates) -> Candidates:
+    pairs = zip(vars(theirs).values(), vars(others).values(), strict=True)
+    return Candidates(*(own.where(samples[:, None], other) for own, other in pairs))
 
 
 class Unaccepted(Rule):

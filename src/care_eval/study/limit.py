@@ -8,7 +8,7 @@ from care_eval.study.bounds import MAX_FLOPS, MIN_FLOPS
 #: Each is a key of a grid, and the column of the cells table that it limits.
 Unit = Literal["steps", "nfe", "flops"]
 UNITS: tuple[Unit, ...] = ("steps", "nfe", "flops")
-#: What a budget is called that a strategy overspends in its fewest steps.
+#: What a budget is called that a strategy overspends in its fewest steps, or at its cheapest setting.
 UNMET = "cannot be met"
 
 

@@ -199,8 +199,9 @@ class StrategySpec:
             return self.order.noise_law
         if not self.built_in and not self.plugin:
             return NoiseLaw.CONFIDENCE
-        has_own_order = not self.info.remasks or (self.info.own_order and not self.is_twin)
-        return (self.info if has_own_order else STRATEGIES[self.info.plain]).noise_law
+        info = self.info
+        has_own_order = not info.remasks or info.own_temperatures or (info.own_order and not self.is_twin)
+        return (info if has_own_order else STRATEGIES[info.plain]).noise_law
 
     @property
     def is_protocol_rule(self) -> bool:

@@ -55,11 +55,12 @@ def answer_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorer
             raise UserError(f"The scorer of {task.name} must give `score`, and in each column a value for every item.")
         if choices := store.choices(shard.prompts, shard.scoring.likelihood_draws, len(samples)):
             stored = pa.concat_tables(read_table(file)[0] for file in choices).to_pydict()
-            marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
+            if None not in stored["likelihoods"]:
+                marks |= mark_likelihoods(docs, stored["likelihoods"]) | {"nfe_likelihood": stored["nfe"]}
         columns = marked_columns(texts, marks) | cut_off(cell, samples, answers)
         columns |= own_metric_columns(own_metrics, shard, prompts.prompts, samples)
         notes: list[str] = list(_notes(cell.prompts, docs, marks, outcomes))
-        if task.has_choices and not choices:
+        if task.has_choices and "nfe_likelihood" not in marks:
             notes.append(note("no_likelihood"))
         return columns, notes, choices
 

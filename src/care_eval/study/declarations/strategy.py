@@ -144,8 +144,8 @@ class Strategy:
     reads_visible: bool = True
     #: Whether each of its passes has a shadow block, which costs rows and which not every model can run.
     reads_shadow: bool = False
-    #: Whether it judges tokens by a pass in which they are hidden.
-    hides_tokens: bool = False
+    #: Whether it draws at temperatures of its own, which `token_temp` only multiplies. Its twin then keeps its order.
+    own_temperatures: bool = False
     #: Whether it takes back tokens of earlier blocks.
     reopens_blocks: bool = False
     #: The same order without remasking, which its twin is set against.
