@@ -58,6 +58,24 @@ def test_a_pair_without_examples_says_why():
     assert "missed the budget" in " ".join(examples_printout(examples(same, nfe=30)).split())
 
 
+def test_examples_name_their_data_and_what_else_sets_the_sides_apart():
+    cells = joined(
+        *(
+            made_up(name, 16, 16, [16], seeds=(1, 2), corpus=corpus, unmask_temp=temperature).assign(setup=corpus)
+            for corpus in ("news.txt", "poems.txt")
+            for name, temperature in (("random_order", 0.5), ("none", 0.1))
+        )
+    )
+
+    def samples_of(rows):
+        return rows[["seed"]].assign(prompt_id=0, prefix="", text="", ppl=2.0)
+
+    table = compare_samples(cells, ["random_order", "none"], [], (False, True), {}, samples_of, 1)
+    printed = " ".join(examples_printout(table).split())
+    assert table["corpus"].tolist() == ["news.txt", "poems.txt"] and "news.txt" in printed and "poems.txt" in printed
+    assert printed.count("(unequal unmask_temp: 0.5 against 0.1") == 2
+
+
 def test_a_text_can_neither_steer_the_terminal_nor_pass_for_our_lines():
     text = "\x1b[2J\x9b\rb\u202e\nnone has the higher ppl: [red]é"
     printed = examples_printout(examples({"random_order": {"ppl": [9], "text": [text]}, "none": {"ppl": [3]}}))

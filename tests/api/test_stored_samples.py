@@ -90,6 +90,12 @@ def test_a_benchmarks_sample_has_the_answer_that_was_marked_and_the_right_one(tm
     assert (answer and answer.strip(), right) == expected
 
 
+def test_a_place_among_choices_does_not_pass_for_the_right_answer(tmp_path):
+    shard = unloaded(tmp_path, "lm_eval:gsm8k", None).plan.score_shards[0]
+    assert read_out(shard, {"choices": ["2", "4", "6"], "answer": 2}, "C") == ("C", None)
+    assert read_out(shard, {"question": "1 + 1", "answer": 2, "_until": ["."]}, "2") == ("2", "2")
+
+
 @pytest.mark.parametrize(
     ("match", "gold", "reply", "expected"),
     [

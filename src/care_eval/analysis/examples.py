@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.conclusions import deciding_metrics
+from care_eval.analysis.groups import join_notes
 from care_eval.analysis.pairing import Pair
 from care_eval.analysis.terms import terms_of
 from care_eval.errors import UserError
@@ -21,17 +22,17 @@ def examples_table(
     """`higher` is the side with the higher value. A pair that never differs has one row, with no text."""
     tables = []
     for place, pair in enumerate(pairs):
-        terms, setting = terms_of(pair), pair.setting
+        terms = terms_of(pair)
         names = (terms.a, terms.b) if terms.a != terms.b else (f"{terms.a} (a)", f"{terms.b} (b)")
-        head = {"pair": place, "model": setting["model"], "task": setting["task"], "a": names[0], "b": names[1]}
-        head |= {name: setting[name] for name in ("template",) if setting.get(name)}
+        head = {"pair": place, **pair.setting, "a": names[0], "b": names[1], "where": terms.where}
+        head["caveats"] = join_notes(*pair.caveats, terms.void)
         if pair.asks_one_budget and not pair.equal_compute:
             rows = pd.DataFrame({"chosen": [f"There are no examples, since {terms.void}."]})
         else:
             a, b = (samples_of(arm.rows.reset_index()).set_index(_SAME_PROMPT) for arm in (pair.a, pair.b))
             a, b = a.align(b, join="inner", axis="index")
             rows = _most_different(a, b, _ranking_metric(pair, a, metrics), count, names)
-        tables.append(pd.DataFrame(head | {"where": terms.where}, index=rows.index).join(rows))
+        tables.append(pd.DataFrame(head, index=rows.index).join(rows))
     return pd.concat(tables, ignore_index=True)
 
 

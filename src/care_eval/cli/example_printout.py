@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.groups import by_setting
 from care_eval.cli.parsing import printable
+from care_eval.report.wording import details, heading
 
 _WIDTH = 120
 # A prompt's worked examples come first, and its question last.
@@ -15,12 +17,14 @@ _PROMPT_CHARACTERS = 400
 
 def examples_printout(table: pd.DataFrame) -> str:
     blocks = []
-    for _, rows in table.astype(object).where(table.notna(), None).groupby("pair"):
-        first, *_ = examples = rows.to_dict("records")
-        setting = ", ".join(filter(None, (first["model"], first["task"], first.get("template"))))
-        title = f"{first['where']}: examples of {first['a']} against {first['b']} ({setting}). {first['chosen']}"
-        blocks.append(fill(printable(title), _WIDTH))
-        blocks += ["\n".join(_lines(example)) for example in examples if example.get("higher")]
+    for setting, pairs in by_setting(table):
+        blocks.append(printable(f"Examples for {heading(setting)}: {details(setting)}"))
+        for _, rows in pairs.astype(object).where(pairs.notna(), None).groupby("pair"):
+            first, *_ = examples = rows.to_dict("records")
+            caveats = f" ({first['caveats']})" if first["caveats"] else ""
+            title = f"{first['where']}: {first['a']} against {first['b']}{caveats}. {first['chosen']}"
+            blocks.append(fill(printable(title), _WIDTH))
+            blocks += ["\n".join(_lines(example)) for example in examples if example.get("higher")]
     return "\n\n".join(blocks)
 
 

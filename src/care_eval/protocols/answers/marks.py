@@ -114,8 +114,11 @@ def answers_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, st
 
 def read_out_whole(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
     """Only a task's own code knows which field is its right answer, and no reader runs that. These are the usual."""
-    extract = shard.prompts.corpus.info.extract
-    return extract(doc, answer, shard) if extract else answer.strip() or None, doc.get("answer", doc.get("target"))
+    extract, right = shard.prompts.corpus.info.extract, doc.get("answer", doc.get("target"))
+    # It may be a place among choices, as in MMLU, whose 2 means C.
+    if type(right) is int and any(isinstance(value, list | dict) for value in own_fields(doc).values()):
+        right = None
+    return extract(doc, answer, shard) if extract else answer.strip() or None, right
 
 
 def answer_columns(docs: Sequence[Doc], found: Sequence[ReadOut]) -> dict[str, Any]:
