@@ -32,7 +32,7 @@ class Journal:
                 file.truncate(0)
             else:
                 file.close()
-        self.note(started=time.time(), host=socket.gethostname(), **self._facts)
+        self.note(started=time.time(), host=socket.gethostname(), file=str(self._path.resolve()), **self._facts)
         return self
 
     def note(self, **facts: Any) -> None:
@@ -69,6 +69,11 @@ class Entries(NamedTuple):
     def facts(self) -> dict[str, Any]:
         """The latest of each."""
         return {name: value for line in self.lines for name, value in line.items()}
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Its process was killed, or else lives on a host whose locks do not show here."""
+        return bool(self.lines) and not self.is_alive and "ended" not in self.facts
 
 
 def read_journal(path: Path) -> Entries:

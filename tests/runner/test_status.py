@@ -2,23 +2,27 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 
 import pytest
+import yaml
 from support.own import unloaded
 from support.paths import ROOT
 from support.plugins import STRATEGIES, save_strategies
 from support.studies import Study, modification_times
 
+from care_eval import events
 from care_eval.events import job_journal
-from care_eval.journal import Journal
+from care_eval.journal import Journal, read_journal
+from care_eval.planning.jobs import Jobs
 from care_eval.runner.forecast import forecast
 from care_eval.runner.last_run import last_run, workflow_journal
 from care_eval.runner.status import StudyStatus
-from care_eval.stages import batches
+from care_eval.stages import batches, generate
 from care_eval.stages.job import CellsFailed, journal_file, save_cause
 from care_eval.stages.report.summarize import summarize
 from care_eval.store.locks import locked
@@ -111,11 +115,66 @@ def test_after_a_kill_nothing_runs_and_it_says_how_to_go_on(tmp_path, status):
     command = [sys.executable, "-c", HOLDER, paths[0], study.jobs.config_of("test"), paths[1]]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        assert "out: running" in status() and "only the plan's estimate, since no job" in status()
+        assert "out: running" in status() and "0% by measured speed, and 100% by the plan's" in status()
         holder.kill()
     text = status()
     assert "out: not running" in text and "Running" not in text and "It ends" not in text and "Failed" not in text
     assert text.endswith("run again:\n cd '/a b' && snakemake 'my study'\n")
+
+
+def test_a_run_on_another_host_is_not_called_dead_for_want_of_its_lock(tmp_path, status, monkeypatch):
+    study = study_in(tmp_path)
+    with run_of(study):
+        unended = (path := study.layout.journal("test", "workflow")).read_text()
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    assert "out: not running" in status()
+    path.write_text(unended)
+    assert re.match("out: unknown. Its last run began on .* Ask there", status())
+
+
+def test_a_copy_does_not_get_the_command_of_its_original(tmp_path, status, command):
+    with run_of(study_in(tmp_path)):
+        pass
+    shutil.copytree("out", "copy")
+    assert "run again" in status() and "run again" not in command("status", "--outputs", "copy")[1]
+
+
+def test_a_clones_study_may_have_been_edited_or_removed_since_its_run(tmp_path, command):
+    grid = {"models": ["markov"], "tasks": ["sotu_prefix"], "strategies": ["none"], "steps": [4]}
+    studies = {name: {"grids": [grid]} for name in ("edited", "kept", "older", "removed")}
+    jobs = Jobs.despite_mistakes({"studies": studies})
+    for name in studies:
+        with workflow_journal(jobs, name, False, None):
+            pass
+    jobs.layout.journal("older", "workflow").unlink()
+    today = {"edited": {"grids": [grid | {"steps": [4, 8]}]}, "kept": studies["kept"]}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"studies": today}))
+    edited, kept, older, removed = command("status")[1].split("\n\n\n")
+    assert ["not as config.yaml has it now" in text for text in (edited, kept, removed)] == [True, False, True]
+    assert "0 of 3 cells" in kept and older.startswith("results/older: unknown. config.yaml has no study")
+
+
+def test_a_finished_study_stays_so_when_another_of_its_run_fails(tmp_path, status):
+    study = study_in(tmp_path, nfe=[1]).score()
+    summarize(study.layout, study.record)
+    with run_of(study) as journal:
+        journal.note(rules=["cells"], tabulates=["other"], error="The other failed.")
+    assert status().startswith("out: finished.") and "this error:\n The other failed." in status()
+    assert "generate 3 of 3 cells, 18 of 18 samples\nscore 3 of 3 cells" in status() and "cannot be met: 1." in status()
+    with run_of(study) as journal:
+        journal.note(started=time.time() + 1, tabulates=["test"])
+    assert "not finished" in status()
+
+
+def test_a_jobs_progress_covers_all_of_its_rounds_and_a_strategy_that_ends_early(tmp_path, monkeypatch):
+    monkeypatch.setattr(generate, "_OPEN_LOCKS", 1)
+    monkeypatch.setattr(events, "_SECONDS_BETWEEN_EVENTS", 0)
+    study = study_in(tmp_path, strategies=["none", "threshold:tau=0.001"]).prepare()
+    with job_journal(path := tmp_path / "journal"):
+        study.generate()
+    first, *_, last = ((line["done"], line["total"]) for line in read_journal(path).lines if "done" in line)
+    # Each cell has 6 samples at 8 steps.
+    assert (first, last) == ((6, 96), (48, 48))
 
 
 def test_the_end_follows_from_the_measured_speed_of_jobs_with_the_same_model(tmp_path, status, alive):
@@ -124,12 +183,12 @@ def test_the_end_follows_from_the_measured_speed_of_jobs_with_the_same_model(tmp
     # Each job has 2 cells of 6 samples at 8 steps. The second had half of those stored when it began.
     at_work(study, study.plan.shards[0], alive, done=24, total=96, seconds=900, loading=600)
     at_work(study, study.plan.shards[1], alive, done=32, total=48, seconds=1200, loading=600)
-    assert "25%, about 45 min left" in status() and "of scoring" in status()
+    assert "25%, about 45 min left" in status() and 0 < forecast_of(study).measured < 1
     journal.note(rules=["generate_shard"])
     found = forecast_of(study)
     # Three jobs of 600 + 3,600 s follow those that have 2,700 and 600 s left.
-    assert (found.seconds, found.at_a_time, found.estimated) == (pytest.approx(9000, abs=5), 2, {})
-    assert "It ends in about 2.5 hours" in status() and "That is by the measured speed. Not" in status()
+    assert (found.seconds, found.at_a_time, found.measured) == (pytest.approx(9000, abs=5), 2, 1)
+    assert "It ends in about 2.5 hours" in status() and "That is 100% by measured speed, and 0%" in status()
 
 
 def test_the_pieces_of_a_split_job_share_what_is_left(tmp_path, alive):

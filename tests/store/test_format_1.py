@@ -5,6 +5,7 @@ For size, its archive lacks code/, report.html and installed.txt.
 """
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -37,9 +38,10 @@ def old(tmp_path, monkeypatch):
     return Layout(Path("outputs"))
 
 
-def test_its_status_is_finished(old, command):
+def test_its_status_has_all_of_its_samples(old, command):
     said = command("status")[1]
-    assert said.startswith("outputs: finished"), said
+    assert said.startswith("outputs: not running. It has tables, but"), said
+    assert re.search(r"generate +(\d+) of \1 cells, (\d+) of \2 samples", said), said
 
 
 def test_every_stored_file_is_read_and_vouched_for(old):

@@ -15,7 +15,7 @@ from tabulate import tabulate
 from care_eval.cli.parsing import printable
 from care_eval.errors import UserError
 from care_eval.planning.options import DEFAULT_OUTPUTS
-from care_eval.runner.changed_plugins import changed_plugins, planned_plugins, plugins_of_tables
+from care_eval.runner.changed_plugins import changed_plugins
 from care_eval.runner.forecast import forecast, own_seconds_left
 from care_eval.runner.last_run import configured_outputs, last_run
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER
@@ -25,20 +25,27 @@ from care_eval.stages.failures import describe_failures
 from care_eval.study.layout import Layout
 
 _STATES: tuple[State, ...] = ("running", "queued", "waiting", "failed")
-_WORK = {"generate": "generation", "score": "scoring"}
-_UNTIMED = {"fetch": "downloads", "time": "timing"}
 _MOST_JOBS = 10
 
 
 def status_command(arguments: Namespace) -> None:
-    here, texts = Path.cwd(), []
-    for layout, study in _studies(arguments.outputs, arguments.study):
-        run = last_run(layout, study)
-        command = run.command
-        with chdir(run.folder if run.folder.is_dir() else here):
-            lines = _Printout(StudyStatus(run), here).lines(command)
-            texts.append("\n".join(printable(line) for each in lines for line in each.split("\n")))
+    studies, texts = _studies(arguments.outputs, arguments.study), []
+    for layout, study in studies:
+        try:
+            lines = _lines(layout, study)
+        except UserError as error:
+            if len(studies) == 1:
+                raise
+            lines = [f"{layout.results(study)}: unknown. {error}"]
+        texts.append("\n".join(map(printable, "\n".join(lines).split("\n"))))
     print("\n\n\n".join(texts))
+
+
+def _lines(layout: Layout, study: str) -> list[str]:
+    run, here = last_run(layout, study), Path.cwd()
+    command = run.command
+    with chdir(run.folder if run.folder.is_dir() else here):
+        return list(_Printout(StudyStatus(run), here).lines(command))
 
 
 def _studies(outputs: Path | None, study: str | None) -> list[tuple[Layout, str]]:
@@ -63,18 +70,21 @@ class _Printout:
         self._active = [job for job in study.of_jobs if job.state in ("running", "queued")]
         self._failed = [job for job in study.of_jobs if job.failures or job.cause]
         self._error = None if self._run.is_alive else self._run.facts.get("error")
-        # Only an earlier release leaves no journal.
-        is_whole = all(study.products.values()) or (not self._run.started and study.is_tabulated)
-        self._is_finished = is_whole and not (self._run.is_alive or self._active or self._failed or self._error)
+        # The run's error may be another study's.
+        self._is_finished = all(study.products.values()) and not (self._run.is_alive or self._active or self._failed)
 
     def lines(self, command: str) -> Iterator[str]:
-        study = self._study
-        yield f"{self._path(study.layout.results(self._run.study))}: {self._state()}"
-        if self._run.is_alive or self._active:
+        study, run = self._study, self._run
+        yield f"{self._path(study.layout.results(run.study))}: {self._state()}"
+        if run.is_superseded:
+            yield "That is the study as its last run planned it, and not as config.yaml has it now."
+        if run.is_alive or self._active:
             yield self._end()
         if study.slurm_fault:
             yield f"Slurm's jobs may be missing below, since {study.slurm_fault}"
         yield f"\n{self._table()}"
+        if study.unmet:
+            yield f"Cells that are left out, since their budgets cannot be met: {len(study.unmet):,}."
         for state in ("running", "queued"):
             if jobs := [job for job in self._active if job.state == state]:
                 yield f"\n{state.capitalize()}:"
@@ -82,92 +92,69 @@ class _Printout:
                 yield from [f"  and {len(jobs) - _MOST_JOBS:,} more"] if len(jobs) > _MOST_JOBS else []
         yield from self._failures()
         yield from self._changes()
-        if not (self._run.is_alive or self._is_finished):
+        if not (run.is_alive or self._is_finished):
             yield f"\n{self._way_on(command)}"
 
     def _state(self) -> str:
-        study, facts = self._study, self._run.facts
-        began = f"on {facts['host']} at {_clock(self._run.started)}" if "host" in facts else ""
-        if self._run.is_alive:
-            return f"running. It began {began}."
+        study, run = self._study, self._run
+        began = f"began on {run.facts.get('host')} at {_clock(run.started)}"
+        if run.is_alive:
+            return f"running. It {began}." if run.started else "starting."
+        if run.is_out_of_sight and not self._is_finished:
+            return f"unknown. Its last run {began} and was killed, unless this host cannot see its locks. Ask there."
         if self._active:
             return "its workflow is gone, but the jobs below go on. No others will follow."
         if self._is_finished:
-            if not all(study.products.values()):
-                return (
-                    "finished by an earlier release. A new run would add what is lacking below, and generate nothing."
-                )
-            is_stored = len(study.scored) == len(study.plan.work)
+            is_stored = len(study.scored) == len(study.held)
             return "finished." if is_stored else "finished, but the store lacks cells that its tables rest on."
         how = "ended with failures" if self._error or self._failed else "not running, and not finished"
-        if began:
-            return f"{how}. Its last run began {began}."
-        if study.layout.summary(self._run.study).exists() and not self._failed:
-            return "not running. Its tables are out of date, since its config, a plug-in or care-eval has changed."
+        if run.started:
+            return f"{how}. Its last run {began}."
+        if study.layout.summary(run.study).exists() and not self._failed:
+            return "not running. It has tables, but its config, a plug-in or care-eval has changed since."
         return f"{how}."
 
     def _end(self) -> str:
-        study, found = self._study, forecast(self._study)
-        left = {job.stage for job in study.of_jobs if job.state in ("running", "queued", "waiting")}
-        if found is None:
+        if (found := forecast(self._study)) is None:
             return "No generation or scoring is left. The time of its other jobs is not estimated."
         end = f"in {_duration(found.seconds)}, at {_clock(time.time() + found.seconds)}"
-        pace = f"with {found.at_a_time} {'job' if found.at_a_time == 1 else 'jobs'} at a time"
-        not_begun = [
-            job
-            for job in study.of_jobs
-            if job.state == "queued" or (job.state == "waiting" and self._run.is_alive and job.job)
-        ]
-        if any(job.slurm or self._run.facts.get("on_cluster") for job in not_begun):
-            text = f"Its end is unknown, as is the wait in Slurm's queue. Without that, and {pace}, it ends {end}."
+        end += f", with {found.at_a_time} {'job' if found.at_a_time == 1 else 'jobs'} at a time"
+        states = {job.state for job in self._study.of_jobs if job.job or job.slurm}
+        if "queued" in states or ("waiting" in states and self._run.is_alive and self._run.facts.get("on_cluster")):
+            text = f"Its end is unknown, as is the wait in Slurm's queue. Without that, it ends {end}."
         else:
-            text = f"It ends {end}, {pace}."
-        guessed = sum(found.estimated.values())
-        if not found.measured and guessed:
-            text += "\nThat is only the plan's estimate, since no job has measured its speed yet."
-        elif guessed:
-            share, stages = guessed / (guessed + sum(found.measured.values())), map(_WORK.__getitem__, found.estimated)
-            text += f"\nThat is {1 - share:.0%} by the measured speed, and the rest by the plan's estimate"
-            text += f" of {' and '.join(stages)}."
-        else:
-            text += "\nThat is by the measured speed."
-        later = [name for stage, name in _UNTIMED.items() if stage in left]
-        later += ["the winners of its tuning"] if study.plan.choosing else []
-        return f"{text} Not counted: {', '.join([*later, 'tables and figures'])}." if self._run.is_alive else text
+            text = f"It ends {end}."
+        winners = "the winners of its tuning, " if self._study.plan.choosing else ""
+        return (
+            f"{text}\nThat is {found.measured:.0%} by measured speed, and {1 - found.measured:.0%} by the plan's "
+            f"estimate. Not counted: {winners}downloads, timing, tables and figures."
+        )
 
     def _table(self) -> str:
-        study, cells = self._study, len(self._study.plan.work)
+        study, unmet = self._study, self._study.unmet
         stored, lacking = map(sum, zip(*study.held.values(), strict=True))
-        of_cells = f"of {cells:,} {'trials' if study.plan.choosing else 'cells'}"
+        of_cells = f"of {len(study.held) - len(unmet):,} {'trials' if study.plan.choosing else 'cells'}"
         done = {
-            "generate": f"{len(study.generated):,} {of_cells}, {stored:,} of {stored + lacking:,} samples",
-            "score": f"{len(study.scored):,} {of_cells}",
+            "generate": f"{len(study.generated - unmet):,} {of_cells}, {stored:,} of {stored + lacking:,} samples",
+            "score": f"{len(study.scored - unmet):,} {of_cells}",
             "report": f"{sum(study.products.values())} of {len(study.products)} tables, figures and summary",
         }
-        counts = Counter((job.stage, job.state) for job in study.of_jobs)
-        rows = [[stage, text, *(counts[stage, state] or "" for state in _STATES)] for stage, text in done.items()]
-        shown = 2 if self._is_finished else None
-        headers = ["stage", "done", f"jobs {_STATES[0]}", *_STATES[1:]]
-        return tabulate(
-            [row[:shown] for row in rows],
-            headers[:shown],
-            "plain",
-            colalign=["left", "left", *["right"] * len(_STATES)][:shown],
-        )
+        counts, states = Counter((job.stage, job.state) for job in study.of_jobs), () if self._is_finished else _STATES
+        rows = [[stage, text, *(counts[stage, state] or "" for state in states)] for stage, text in done.items()]
+        headers = ["stage", "done", *(f"jobs {state}" if state == "running" else state for state in states)]
+        return tabulate(rows, headers, "plain", colalign=["left", "left", *["right"] * len(states)])
 
     def _job_line(self, job: JobStatus) -> str:
         details, facts = [], job.journal.facts
         if (seconds := own_seconds_left(job)) is not None:
             details.append(f"{facts['done'] / facts['total']:.0%}, {_duration(seconds)} left")
-        elif job.journal.is_alive:
-            details.append(f"since {_clock(facts.get('started', time.time()))}")
+        elif job.state == "running" and "started" in facts and "ended" not in facts:
+            details.append(f"since {_clock(facts['started'])}")
         if slurm := job.slurm:
             details.append(f"Slurm job {slurm.id}")
             if job.state == "queued":
-                details.append(f"{slurm.state.lower()} ({slurm.reason})")
-                details.append(
-                    "start unknown" if slurm.start == "N/A" else f"Slurm expects it to start at {slurm.start}"
-                )
+                start = "start unknown" if slurm.start == "N/A" else f"Slurm expects it to start at {slurm.start}"
+                details += [f"{slurm.state.lower()} ({slurm.reason})", start]
         return f"  {job.stage} {job.name}: {', '.join(details)}"
 
     def _failures(self) -> Iterator[str]:
@@ -179,7 +166,7 @@ class _Printout:
             cells += own
             for cause in dict.fromkeys(filter(None, (job.cause, *(failure["cause"] for failure in own)))):
                 logs[cause].append(job.log)
-        if logs or self._error:
+        if logs:
             yield "\nFailed:"
         for cause, files in list(logs.items())[:_MOST_JOBS]:
             text = describe_failures([failure for failure in cells if failure["cause"] == cause]) or cause
@@ -188,14 +175,10 @@ class _Printout:
         if len(logs) > _MOST_JOBS:
             yield f"  and {len(logs) - _MOST_JOBS:,} more causes"
         if self._error and not logs:
-            yield indent(self._paths_in(self._error), "  ")
+            yield f"\nIts last run ended with this error:\n{indent(self._paths_in(self._error), '  ')}"
 
     def _changes(self) -> Iterator[str]:
-        study, plugins = self._study, planned_plugins(self._study.plan)
-        # Without a journal, a clone's study was planned just now, with today's plug-ins.
-        if "config" not in self._run.facts and not study.layout.outputs:
-            plugins = plugins_of_tables(study.layout, self._run.study)
-        for (name, file), fault in changed_plugins(plugins, study.layout).items():
+        for (name, file), fault in changed_plugins(self._study.plan, self._study.layout).items():
             plugin = f"\nThe plug-in {name} in {self._path(Path(file))}"
             if fault:
                 yield f"{plugin} cannot be checked against its results: {fault}"
@@ -205,7 +188,7 @@ class _Printout:
                 yield f"{plugin} has changed since its results. They are kept, and a new run makes new ones."
 
     def _way_on(self, command: str) -> str:
-        if self._run.folder.name != WORKFLOW_FOLDER and (self._run.succeeded or not command):
+        if self._run.folder.name != WORKFLOW_FOLDER and (self._run.facts.get("succeeded") or not command):
             return f"To build the rest, give Snakemake the target {self._run.study}."
         step = f"run again:\n  {command}" if command else "repeat the command or the call that began it."
         return (

@@ -13,7 +13,6 @@ from care_eval.store.samples import known_cell
 from care_eval.study.shards import ScoreShard, Shard
 
 Job = Shard | ScoreShard
-_RULES = {"generate": "generate_shard", "score": "score_shard"}
 
 
 class Pace(NamedTuple):
@@ -27,9 +26,8 @@ class Forecast(NamedTuple):
     #: Until the last job ends, if so many run at a time and none waits in a queue.
     seconds: float
     at_a_time: int
-    #: The jobs' seconds by stage, as far as they rest on a measured speed, and as far as on the plan's estimate.
-    measured: dict[str, float]
-    estimated: dict[str, float]
+    #: The share of the jobs' seconds that rests on a measured speed, and not on the plan's estimate.
+    measured: float
 
 
 def own_seconds_left(status: JobStatus) -> float | None:
@@ -42,13 +40,13 @@ def own_seconds_left(status: JobStatus) -> float | None:
 
 def forecast(study: StudyStatus) -> Forecast | None:
     """None if no generation or scoring is left."""
-    active = [each for each in study.of_jobs if each.state in ("running", "queued")]
-    waiting = [each for each in study.of_jobs if each.state == "waiting" and study.run.is_alive]
-    due = [each for each in (*active, *waiting) if each.job and study.run.is_due(_RULES[each.stage])]
+    left = ("running", "queued", "waiting") if study.run.is_alive else ("running", "queued")
+    due = [
+        each for each in study.of_jobs if each.state in left and each.job and study.run.is_due(f"{each.stage}_shard")
+    ]
     if not due:
         return None
-    paces, by_stage = _paces(study), defaultdict(list)
-    measured, estimated = defaultdict[str, float](float), defaultdict[str, float](float)
+    paces, by_stage, estimated = _paces(study), defaultdict(list), 0.0
     # Those that run have their places already.
     for status in sorted(due, key=lambda status: status.state != "running"):
         assert status.job is not None
@@ -56,14 +54,14 @@ def forecast(study: StudyStatus) -> Forecast | None:
         if (seconds := own_seconds_left(status)) is None:
             start_seconds, slowness = pace or Pace(demand.load_seconds, 1)
             work = slowness * demand.seconds * _share_left(study, status.job)
-            spent = time.time() - status.journal.facts["started"] if status.journal.is_alive else 0
-            seconds = work and work + max(0, start_seconds - spent)
+            began = status.journal.facts.get("started") if status.state == "running" else None
+            seconds = work and work + max(0, start_seconds - (time.time() - began if began else 0))
         by_stage[status.stage].append(seconds)
-        if seconds:
-            (measured if pace else estimated)[status.stage] += seconds
+        estimated += 0 if pace else seconds
     states = [status.state for status in due]
     at_a_time = states.count("running") or states.count("queued") or 1
-    return Forecast(sum(_in_turn(each, at_a_time) for each in by_stage.values()), at_a_time, measured, estimated)
+    measured = 1 - estimated / sum(map(sum, by_stage.values())) if estimated else 1
+    return Forecast(sum(_in_turn(each, at_a_time) for each in by_stage.values()), at_a_time, measured)
 
 
 def _in_turn(jobs: Iterable[float], at_a_time: int) -> float:
@@ -85,7 +83,9 @@ def _paces(study: StudyStatus) -> dict[tuple[str, ...], Pace]:
     for status in study.of_jobs:
         if status.job is not None and "done" in (facts := status.journal.facts):
             whole = facts["seconds"] / facts["done"] * _units(study, status.job)
-            start_seconds = facts["at"] - facts["seconds"] - facts["started"]
+            # A job with very many cells takes them in rounds, and times each anew.
+            start_seconds = min(line["at"] - line["seconds"] for line in status.journal.lines if "done" in line)
+            start_seconds -= facts.get("started", start_seconds)
             found[_kind(status.job)].append(Pace(start_seconds, whole / study.jobs.demand(status.job).seconds))
     return {kind: Pace(*map(fmean, zip(*paces, strict=True))) for kind, paces in found.items()}
 

@@ -1,6 +1,5 @@
 """What happens before a run's first job, and after its last."""
 
-import atexit
 import os
 import subprocess
 import sys
@@ -63,7 +62,8 @@ def before_first_job(run: Run) -> None:
         _rescue_foreign_files(job)
         for log in job.log:
             cause_file(Path(log)).unlink(missing_ok=True)
-    run.note(rules=list(stems))
+    tabulated = [job.wildcards_dict.get("study", run.jobs.default_study) for job in due if job.rule.name == "cells"]
+    run.note(rules=list(stems), tabulates=tabulated)
     if not run.uses_conda:
         _warm_up(run, stems)
     if not run.is_salvage:
@@ -98,7 +98,6 @@ def _warm_up(run: Run, stems: Mapping[str, Collection[str]]) -> None:
         rules += ["cells", "table", "figure"]
     topics = topics_of(rules, (job for job in jobs if has_work(run.jobs, job)))
     os.environ.update(run.held.enter_context(warm_process(Path(run.workflow.basedir, "scripts"), topics)))
-    atexit.register(run.held.close)
 
 
 @_naming_mistakes

@@ -3,12 +3,14 @@
 import json
 import os
 import shlex
+import socket
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from care_eval.errors import UserError, unknown_name
+from care_eval.errors import UserError
 from care_eval.journal import Journal, read_journal
 from care_eval.planning.config_file import DEFAULT_CONFIG, parse_config, parse_despite_mistakes, read_yaml
 from care_eval.planning.jobs import Jobs
@@ -48,16 +50,16 @@ class LastRun:
     #: The workflow's working directory, from which the config's paths start.
     folder: Path
     is_alive: bool
+    #: It began on another host, and neither a lock nor a last line says what became of it.
+    is_out_of_sight: bool
+    #: A clone's config.yaml has another study of this name by now, or none.
+    is_superseded: bool
     #: What its journals say. An earlier release kept none.
     facts: dict[str, Any]
 
     @property
     def started(self) -> float:
         return float(self.facts.get("started", 0))
-
-    @property
-    def succeeded(self) -> bool:
-        return bool(self.facts.get("succeeded"))
 
     def is_due(self, rule: str) -> bool:
         """Whether its targets need jobs of that rule. Those behind a tuned study's choice are not known beforehand."""
@@ -75,24 +77,35 @@ class LastRun:
 def last_run(layout: Layout, study: str) -> LastRun:
     """A folder of `outputs` holds one study, whatever its name."""
     root = (layout.outputs or layout.clone).resolve()
-    workflow, command = (read_journal(layout.journal(study, of)) for of in ("workflow", "command"))
-    facts = workflow.facts
+    paths = [layout.journal(study, of) for of in ("workflow", "command")]
+    workflow, command = map(read_journal, paths)
     # A command that has not got as far as its workflow finds the journal of the one before.
-    if not workflow.is_alive and command.facts.get("started", 0) > facts.get("started", 0):
-        facts = {}
+    is_earlier = not workflow.is_alive and command.facts.get("started", 0) > workflow.facts.get("started", 0)
+    facts = {} if is_earlier else workflow.facts
     if "config" in facts:
-        config = parse_config(json.loads(facts["config"]), str(layout.journal(study, "workflow")))
-        folder = (root / facts["folder"]).resolve()
+        config, folder = parse_config(json.loads(facts["config"]), str(paths[0])), (root / facts["folder"]).resolve()
     elif layout.outputs and (launched := launched_study(root)):
         config, folder = launched, root / WORKFLOW_FOLDER
-    elif layout.outputs and configured_outputs() != root:
+    elif (not layout.outputs or configured_outputs() == root) and (today := _in_config(layout.clone, study)):
+        config, folder = today, layout.clone.resolve()
+    elif layout.outputs:
         raise UserError(f"No run has begun in {layout.outputs}. Give --outputs the folder of a run, or results/STUDY.")
     else:
-        config, folder = _config_of_clone(layout.clone, study), layout.clone.resolve()
+        raise UserError(f"{layout.clone / DEFAULT_CONFIG} has no study {study!r}, and no run of it has left a journal.")
+    name, is_superseded = next(iter(config.studies)), False
     if folder == root / WORKFLOW_FOLDER:
-        facts = command.facts | facts | {name: command.facts.get(name) for name in ("command", "typed_in")}
+        facts = command.facts | facts | {key: command.facts.get(key) for key in ("command", "typed_in")}
+    elif (folder / DEFAULT_CONFIG).exists():
+        is_superseded = True
+        with suppress(UserError):
+            is_superseded = not (today := _in_config(folder, name)) or today.studies != config.studies
+    # In a copy, the command would go on with the original.
+    if facts.get("file") not in (str(path.resolve()) for path in paths):
+        facts["command"] = None
+    is_alive = workflow.is_alive or command.is_alive
+    is_elsewhere = any(each.is_cut_short for each in (workflow, command)) and facts.get("host") != socket.gethostname()
     config = config.model_copy(update={"outputs": layout.outputs and str(root)})
-    return LastRun(next(iter(config.studies)), config, folder, workflow.is_alive or command.is_alive, facts)
+    return LastRun(name, config, folder, is_alive, is_elsewhere and not is_alive, is_superseded, facts)
 
 
 def configured_outputs() -> Path | None:
@@ -101,10 +114,14 @@ def configured_outputs() -> Path | None:
     return Path(str(outputs)).resolve() if outputs else None
 
 
-def _config_of_clone(clone: Path, study: str) -> Config:
+def _in_config(clone: Path, study: str) -> Config | None:
+    """The clone's config with that study alone."""
+    if not (clone / DEFAULT_CONFIG).exists():
+        return None
     config, faults = parse_despite_mistakes(read_yaml(clone / DEFAULT_CONFIG))
+    if study in faults:
+        raise UserError(faults[study])
     if config.outputs and study not in config.studies:
         study = config.default_study or next(iter(config.studies))
-    if study not in config.studies:
-        raise UserError(faults[study]) if study in faults else unknown_name("study", study, config.studies)
-    return config.model_copy(update={"studies": {study: config.studies[study]}, "default_study": None})
+    only = {"studies": {study: config.studies.get(study)}, "default_study": None}
+    return config.model_copy(update=only) if study in config.studies else None

@@ -1,5 +1,6 @@
 """One run of the Snakefile: its config, the studies that it works on, and their stale files."""
 
+import atexit
 import os
 import sys
 import time
@@ -54,6 +55,7 @@ class Run:
         self.obstacles: list[str] = []
         #: The locks and the warm process, which last as long as the run.
         self.held = ExitStack()
+        atexit.register(self.held.close)
         self._journals: list[Journal] = []
         os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
         given = workflow.config_settings

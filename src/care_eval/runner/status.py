@@ -17,7 +17,7 @@ from care_eval.stages.job import NO_CAUSE, cause_file, journal_file, saved_cause
 from care_eval.stages.listings import is_piece_done
 from care_eval.stages.record import has_cells_of
 from care_eval.stages.reuse import Held, held_samples
-from care_eval.store.files import DamagedFile, read_if_whole, read_json
+from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import is_generated, known_cell, least_if_unmet
 from care_eval.study.cells import Cell
@@ -58,18 +58,10 @@ class StudyStatus:
             self._queue = {job.comment.partition("_wildcards_")[2]: job for job in found.values()}
         except UserError as error:
             self.slurm_fault = str(error)
-
-    @cached_property
-    def held(self) -> dict[str, Held]:
-        """By the key of each cell. A budget that cannot be met has no samples."""
-        cells = self.plan.work
-        unmet = {cell.key: Held(0, 0) for cell in cells if least_if_unmet(self._store, cell) is not None}
-        return held_samples(self._store, cells) | unmet
-
-    @cached_property
-    def generated(self) -> set[str]:
-        cells = (cell for cell in self.plan.work if not self.held[cell.key].lacking)
-        return {cell.key for cell in cells if is_generated(self._store, cell)}
+        #: Cells are known by their keys. Those whose budgets cannot be met get no samples, and leave nothing to do.
+        self.unmet = {cell.key for cell in self.plan.work if least_if_unmet(self._store, cell) is not None}
+        self.held = held_samples(self._store, self.plan.work) | dict.fromkeys(self.unmet, Held(0, 0))
+        self.generated = {cell.key for cell in self.plan.work if is_generated(self._store, cell)}
 
     @cached_property
     def scored(self) -> set[str]:
@@ -88,20 +80,10 @@ class StudyStatus:
         if self.plan.choosing or not has_cells_of(layout, record):
             return dict.fromkeys(files, False)
         # A run that makes the cells table again makes all others again.
-        since = self.run.started if "cells" in self.run.facts.get("rules", ()) and not self.run.succeeded else 0
+        facts = self.run.facts
+        since = self.run.started if study in facts.get("tabulates", ()) and not facts.get("succeeded") else 0
         ledger = Ledger.of_study(layout, study)
         return {file: _is_newer(file, since) and not ledger.is_outdated(file) for file in files}
-
-    @cached_property
-    def is_tabulated(self) -> bool:
-        """Whether a run got to its summary on these very cells, be it with an earlier release's scores and products."""
-        layout, study = self.layout, self.run.study
-        table, summary = read_if_whole(layout.table(study, "cells")), layout.summary(study)
-        if table is None or not summary.exists() or Ledger.of_study(layout, study).is_outdated(summary):
-            return False
-        known = filter(None, (known_cell(self._store, cell) for cell in self.plan.work))
-        files = {self._store.relative(self._store.samples(cell)) for cell in known}
-        return len(self.generated) == len(self.plan.work) and files == {*table[0]["samples_file"].to_pylist()}
 
     @cached_property
     def of_jobs(self) -> list[JobStatus]:
@@ -113,13 +95,9 @@ class StudyStatus:
             if stage not in ("generate", "score"):
                 found.append(self._of_job(stage, stem))
         found += (self._of_job("canary", stem) for stem in self._canaries())
-        logs = {file.with_suffix(".log") for file in self.layout.study_logs(self.run.study).glob("*")}
-        reports = (
-            self._status("report", log.stem, log, True)
-            for log in sorted(logs)
-            if cause_file(log).exists() or log.exists()
-        )
-        return [*found, *reports]
+        files = self.layout.study_logs(self.run.study).glob("*")
+        logs = {file.with_suffix(".log") for file in files if file.suffix in (".log", ".error")}
+        return [*found, *(self._status("report", log.stem, log, True) for log in sorted(logs))]
 
     def _canaries(self) -> Iterator[str]:
         study = self.run.study
@@ -164,7 +142,7 @@ class StudyStatus:
             journal = Entries(False, [])
         cause = saved_cause(log) if _is_newer(cause_file(log), self.run.started) else None
         # The workflow will say the same at its end, which may be days away.
-        if self.run.is_alive and journal.lines and "ended" not in journal.facts and not self.slurm_fault:
+        if self.run.is_alive and journal.is_cut_short and not self.slurm_fault:
             cause = cause or NO_CAUSE
         state: State = "done" if is_done else "waiting"
         # Until a job has written its manifest, only its journal names the cells that failed.

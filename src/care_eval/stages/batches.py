@@ -1,6 +1,5 @@
 """Taking batches of prompts through a shard's cells, within the memory that there is."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -52,9 +51,9 @@ class ShardRun:
         waiting: Sequence[Prompt],
         traced: Sequence[Prompt],
         failures: Failures,
-        is_pilot: bool = False,
+        later_steps: float = 0,
     ) -> None:
-        """A cell that fails is noted in `failures`, and the others go on."""
+        """A cell that fails is noted in `failures`, and the others go on. `later_steps` are the job's after these."""
         self._generator, self._writers, self._waiting = generator, writers, longest_first(waiting)
         self._failures = failures
         self._traced = {prompt.prompt_id for prompt in traced}
@@ -64,8 +63,7 @@ class ShardRun:
                 self._procedures[cell.key] = procedure_of(cell.strategy)
         self._counts: Counter[str] = Counter()
         steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
-        # How long a search takes is not known beforehand.
-        self._progress, self._steps_done = JobProgress("generate", shard.stem, math.inf if is_pilot else steps), 0
+        self._progress, self._steps_done = JobProgress("generate", shard.stem, steps + later_steps), 0
 
     def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
@@ -157,3 +155,5 @@ class ShardRun:
         writer.save(rows, self._generator.runtime)
         self._counts.update(nfe=int(decoded.nfe.sum()), passes_run=decoded.passes_run)
         self._steps_done += cell.steps * len(batch)
+        # An adaptive strategy may have ended long before its last step.
+        self._progress.update(self._steps_done)

@@ -1,5 +1,6 @@
 """Assembling a shard's cells from stored samples, and generating the others with one load of the model."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -123,7 +124,8 @@ class _Job:
         """These samples are saved and kept as any others, so neither this search nor a later one repeats them."""
         with self._in_hand([cell], into) as writers:
             # A scratch store is for counts that the stored samples lack, so it borrows none of those.
-            self._fill(writers, pilot, borrows=into == self._store, is_pilot=True)
+            # How long a search takes is not known beforehand.
+            self._fill(writers, pilot, math.inf, borrows=into == self._store)
             rows = saved_rows(into, cell, COUNTS)
         if cell in self.failures:
             raise UserError(self.failures.entry(cell)["cause"])
@@ -135,16 +137,17 @@ class _Job:
         cells = Shard.of(shard.prompts, list(known)).cells
         missing = [cell for cell in cells if cell not in self.failures and not is_stored(store, cell, revisions)]
         ids, at_once = [prompt.prompt_id for prompt in self.prompts.prompts], _OPEN_LOCKS // (2 if shard.piece else 1)
+        wanted = prompts_of_job(shard, self.prompts.prompts)
         for start in range(0, len(missing), at_once):
             with self._in_hand(missing[start : start + at_once], store) as writers:
-                self._fill(writers, prompts_of_job(shard, self.prompts.prompts))
+                self._fill(writers, wanted, len(wanted) * sum(cell.steps for cell in missing[start + at_once :]))
                 for writer in writers if shard.finishes_cells else ():
                     if not any(map(writer.lacks, ids)):
                         writer.join(ids)
                         self.counts["cells_computed"] += 1
 
     def _fill(
-        self, writers: Sequence[CellWriter], wanted: Sequence[Prompt], borrows: bool = True, is_pilot: bool = False
+        self, writers: Sequence[CellWriter], wanted: Sequence[Prompt], later_steps: float, borrows: bool = True
     ) -> None:
         for writer in writers if borrows else ():
             self._lender.lend(writer, wanted)
@@ -153,7 +156,7 @@ class _Job:
             return
         with self.loaded.model() as generator:
             started, traced = time.monotonic(), self.prompts.prompts[:TRACED_SAMPLES]
-            run = ShardRun(generator, self._shard, writers, waiting, traced, self.failures, is_pilot)
+            run = ShardRun(generator, self._shard, writers, waiting, traced, self.failures, later_steps)
             self.counts.update(run.fill(*self._sizes))
             seconds = self.timing.get("seconds", 0) + time.monotonic() - started
             self.timing.update(seconds=seconds, device=generator.runtime["device"])
