@@ -25,7 +25,8 @@ FIGURES = [
 @pytest.mark.slow
 def test_it_opens_with_the_conclusions_and_has_the_papers_tables_and_figures_in_order(tmp_path):
     require_latex()
-    stand_in_paper(tmp_path)
+    # Its other models and its second corpus add only further rows and panels.
+    stand_in_paper(tmp_path, lambda own: own.model.name.startswith("llada-8b") and own.corpus.task != "lm1b_prefix")
     report = pypdfium2.PdfDocument(care_eval.load(tmp_path).paper(report=True)[-1])
     text = " ".join(word for page in report for word in page.get_textpage().get_text_range().split())
     assert text.startswith("The study paper Conclusions")

@@ -22,21 +22,20 @@ _TRACED = "samples/traced.parquet"
 _OF_TEXTS = ("by_document", "decoys")
 
 
-def stand_in_paper(outputs, tables=None):
-    """Writes the record and the tables into `outputs`, and gives the layout and the record's file."""
+def stand_in_paper(outputs, is_kept=lambda prompts: True):
+    """Writes the record and the tables into `outputs`."""
     plan, layout = plan_study(parse_config(read_yaml(ROOT / "config.yaml")), "paper"), Layout(outputs)
-    built = tuple(name for name in plan.record.tables if name not in _OF_TEXTS and name in (tables or [name]))
+    built = tuple(name for name in plan.record.tables if name not in _OF_TEXTS)
     study = plan.record.model_copy(update={"tables": built, "score_shards": ()})
     record_study(layout, study)
     record = layout.record(study.name, study.key)
     shutil.copyfile(ROOT / "results/calibration/provenance/rule_graph.json", layout.rule_graph(study.name))
     traces = [["#" * (2 * step + 2) + "." * (126 - 2 * step) for step in range(64)]] * 10
     write_table(layout.store.inside(_TRACED), pa.table({"trace": traces}), {})
-    cells = cells_table(_cells(plan.work))
+    cells = cells_table(_cells(cell for cell in plan.work if is_kept(cell.prompts)))
     save_table(layout, study.name, study.settings, "cells", cells, cells)
     for name in built[1:]:
         derive_table(layout, record, name)
-    return layout, record
 
 
 def _cells(work):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from care_eval.analysis.conclusions import OPEN, VOID
 from care_eval.analysis.groups import is_text, temperatures_in
 from care_eval.analysis.main_table import MEAN
 from care_eval.report.pivot import (
@@ -18,6 +19,7 @@ from care_eval.report.tabular import Sheet
 from care_eval.study.declarations.product import Printed
 from care_eval.study.strategies import BASELINE
 
+_FOR_A_READER = {OPEN: "undecided", VOID: "no conclusion"}
 _BOLD_MEANS = (
     "Bold marks a row that beats another at equal compute and loses to no other, where no test finds a rival ahead."
 )
@@ -38,7 +40,9 @@ def signs_explained(
     symbols = {entry.symbol[:1] for entry in entries}
     if symbols & {*SYMBOLS.values()}:
         baseline = words.key("strategy", {"strategy": _baseline(table)})
-        found = ", ".join(f"{word} ({sign})" for word, sign in SYMBOLS.items() if sign in symbols)
+        found = ", ".join(
+            f"{_FOR_A_READER.get(word, word)} ({sign})" for word, sign in SYMBOLS.items() if sign in symbols
+        )
         has_text = any(task != MEAN and is_text(task) for task in table.get("task", ()))
         metrics = ", for text by MAUVE, perplexity, Self-BLEU and Distinct-3 together" if has_text else ""
         yield f"Against {baseline}{metrics}, with Holm's correction: {found}."
