@@ -25,6 +25,7 @@ from care_eval.runner.status import StudyStatus
 from care_eval.stages import batches, generate
 from care_eval.stages.job import CellsFailed, journal_file, save_cause
 from care_eval.stages.report.summarize import summarize
+from care_eval.stages.score import score_shard
 from care_eval.store.locks import locked
 
 HOLDER = """
@@ -198,6 +199,24 @@ def test_the_pieces_of_a_split_job_share_what_is_left(tmp_path, alive):
     alive.enter_context(run_of(study)).note(rules=["generate_shard"])
     at_work(study, pieces[0], alive, done=8, total=32, seconds=100)
     assert forecast_of(study).seconds == pytest.approx(300 + 2 * 400, abs=5)
+
+
+def test_jobs_that_ended_without_a_failed_cell_are_not_waiting_for_this_run(tmp_path, status, alive, monkeypatch):
+    study = study_in(tmp_path, {"resources": {"max_runtime_minutes": 60, "tokens_per_second": 0.004}}).prepare()
+    (first, *others), decode = study.jobs.generation("test"), batches.ShardRun._decode
+    alive.enter_context(run_of(study)).note(started=time.time() - 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            batches.ShardRun, "_decode", lambda *given: 1 / 0 if given[1].cell.strategy.remasks else decode(*given)
+        )
+        study.generate_one(first)
+    assert "generate 0 of 2 cells, 2 of 12 samples" in status()
+    with pytest.raises(CellsFailed):
+        for job in others:
+            study.generate_one(job)
+    score_shard(study.layout, job := study.plan.score_shards[0], study.store.manifest("score", job.stem))
+    assert "generate 1 of 2 cells, 10 of 12 samples" in status() and "No generation or scoring is left" in status()
+    assert status().count("- high_entropy on markov") == 1
 
 
 def test_failures_have_their_cause_and_log_while_the_run_goes_on(tmp_path, status, alive, monkeypatch):

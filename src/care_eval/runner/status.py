@@ -115,8 +115,9 @@ class StudyStatus:
         if job is not None:
             keys = {cell.key for cell in self.jobs.cells_in(job)}
             is_done = keys <= self.scored and is_done if isinstance(job, ScoreShard) else self._has_generated(job)
-            # A run tries again the cells that failed before it.
+            # A run tries again the cells that failed before it, but takes up no job twice for one that fails in it.
             if _is_newer(manifest, self.run.started if self.run.is_alive else 0):
+                is_done |= self.run.is_alive
                 with suppress(DamagedFile):
                     failures = read_json(manifest).get("failed", [])
             if isinstance(job, ScoreShard):
