@@ -45,6 +45,11 @@ def test_each_text_has_its_scores_and_only_the_accepted_ones_make_the_cells(stud
     assert samples["ppl"].notna().all() and samples["reference"].str.split().str.len().eq(12).all()
 
 
+def test_samples_name_their_data_and_setup(study):
+    named = ["corpus", "setup"]
+    assert study.samples()[named].drop_duplicates().equals(study.cells[named].drop_duplicates())
+
+
 def test_texts_outlast_their_scores(study, capsys):
     shutil.rmtree(study.layout.store.root / "marks")
     samples = study.samples()

@@ -24,6 +24,8 @@ with deferred_imports():
     from care_eval.protocols.prefix.packed import canvases_file
 
 Row = dict[Any, Any]
+# Without the last three, the samples of two files of questions could not be told apart.
+_OF_CELL = ("model", "strategy", "corpus", "template", "setup")
 
 
 class StoredSamples:
@@ -44,14 +46,15 @@ class StoredSamples:
         scores = self._by_sample(cell, samples) | marks
         columns = scores | dict(zip(samples.column_names, samples.columns, strict=True))
         # A table may tell apart models of one name, and call a shared twin by the study's name for it.
-        columns |= {name: [cell[name]] * len(samples) for name in ("model", "strategy")}
+        named = {name: [cell[name]] * len(samples) for name in _OF_CELL if pd.notna(cell.get(name))}
+        columns |= named
         if cell.get("packed") is True:
             # It was scored on its whole canvases.
             whole: list[Any] = read_table(canvases_file(self._store, cell["setup"], cell["samples_hash"]))[0][
                 "text"
             ].to_pylist()
             columns |= {"text": list(map(spelt_out, whole)), "text_tokens": [cell["generate_tokens"]] * len(whole)}
-        return pa.table({name: columns[name] for name in (*samples.column_names, *scores)})
+        return pa.table({name: columns[name] for name in (*samples.column_names, *named, *scores)})
 
     def _by_sample(self, cell: Row, samples: pa.Table) -> dict[str, Any]:
         """The texts are worth having without these."""

@@ -100,7 +100,7 @@ def last_run(layout: Layout, study: str) -> LastRun:
         with suppress(UserError):
             is_superseded = not (today := _in_config(folder, name)) or today.studies != config.studies
     # In a copy, the command would go on with the original.
-    if facts.get("file") not in (str(path.resolve()) for path in paths):
+    if facts.get("file") not in [str(path.resolve()) for path in paths]:
         facts["command"] = None
     is_alive = workflow.is_alive or command.is_alive
     is_elsewhere = any(each.is_cut_short for each in (workflow, command)) and facts.get("host") != socket.gethostname()
