@@ -6,7 +6,7 @@ from contextlib import chdir
 import pytest
 from support import growing
 from support.downstream import saved
-from support.growing import FLAGS, add, cells, contents, run, written_down
+from support.growing import FLAGS, WORDS, add, cells, contents, run, written_down
 from support.own import CAPITALS, written
 from support.plugins import STRATEGIES, save_strategies
 
@@ -29,7 +29,8 @@ def planned(outputs, **flags):
 
 def begun(outputs, **flags):
     """A folder with the study, and none of its cells."""
-    written_down(planned(outputs, **FLAGS | flags)[0], outputs)
+    config, _, registry = running._planned(running.run_options(FLAGS | flags | {"outputs": outputs}), None)
+    written_down(config.model_copy(update={"fingerprints": registry.fingerprints}), outputs)
     shutil.move(outputs / ".workflow/study.yaml", outputs)
     return outputs
 
@@ -106,6 +107,32 @@ def test_a_folder_without_a_study_is_refused_and_not_made(tmp_path, command):
     status, _, errors = command("run", "--add", "--strategy", "margin", "--outputs", tmp_path / "misspelt")
     assert status == 2 and "holds no finished samples" in errors
     assert not (tmp_path / "misspelt").exists()
+
+
+def test_a_study_of_a_cluster_generates_here_only_if_told_to(tmp_path, monkeypatch):
+    launched = []
+    monkeypatch.setattr(running, "run_workflow", lambda _, options: launched.append(options.profile))
+    run(begun(tmp_path), profile="slurm")
+    for said in ({"cores": 1}, {"profile": "slurm"}):
+        with pytest.raises(UserError, match="ran with --profile slurm"):
+            add(tmp_path, strategy="margin")
+        add(tmp_path, strategy="margin", **said)
+    run(tmp_path)
+    add(tmp_path, strategy="margin")
+    assert launched == [("slurm",), (), ("slurm",), (), ()]
+
+
+@pytest.mark.parametrize("flag", ["plugin", "data", "evaluator"])
+def test_nothing_is_generated_that_a_changed_file_would_fail(tmp_path, corpus, gpt2, flag):
+    metric, data = written(tmp_path / "words.py", WORDS), shutil.copy(corpus, tmp_path)
+    files = {"plugin": metric, "data": data, "evaluator": shutil.copytree(gpt2, tmp_path / "judge")}
+    out = begun(tmp_path / "out", model="roberta-base", **files)
+    planned(out, add=True, seeds=2)
+    with (tmp_path / ("judge/model.safetensors" if flag == "evaluator" else files[flag])).open("a") as file:
+        file.write("\nchanged = True\n")
+    with pytest.raises(UserError, match=f"has changed .* with --{flag}"):
+        planned(out, add=True, seeds=2)
+    planned(out, add=True, seeds=2, **{flag: files[flag]})
 
 
 def test_a_plug_in_is_remembered_and_keeps_its_version_until_it_is_named(tmp_path, capsys):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from support import growing
 from support.downstream import saved
-from support.growing import add, cells, computed, contents, merge, run, written_down
+from support.growing import FLAGS, WORDS, add, cells, computed, contents, merge, run, written_down
 from support.own import CAPITALS, written
 from support.paths import ROOT
 from support.plugins import STRATEGIES, save_strategies
@@ -19,14 +19,15 @@ from support.plugins import STRATEGIES, save_strategies
 import care_eval
 from care_eval import UserError
 from care_eval.api import running
+from care_eval.planning.options import WorkflowOptions
 from care_eval.runner.last_study import end_study, last_study
 from care_eval.runner.launch import run_workflow
 from care_eval.store.files import read_table, write_json, write_table
 from care_eval.study.layout import Layout
 from care_eval.verify.archive import write_archive
 
-OWN_CODE = """
-from care_eval import QuestionTask, SampleMetric
+OWN_CODE = f"""{WORDS}
+from care_eval import QuestionTask
 
 class Capital(QuestionTask):
     name = "capital"
@@ -36,12 +37,6 @@ class Capital(QuestionTask):
 
     def score(self, item, answer):
         return item["answer"] in answer
-
-class Words(SampleMetric):
-    name = "words"
-
-    def measure(self, text, item):
-        return len(text.split())
 """
 
 
@@ -117,6 +112,8 @@ def test_what_came_by_a_merge_grows_once_its_file_is_given(tmp_path, capsys):
     add(ours, seeds=2)
     assert strategies(ours) == ["coin", "none", "none"]
     assert "Nothing is added that needs strategies.py" in capsys.readouterr().err
+    archived(ours)
+    assert "The archive lacks the code of strategies.py" in capsys.readouterr().err
     with pytest.raises(UserError, match="Nothing can be added without strategies"):
         add(ours, seeds=2)
     add(ours, seeds=2, plugin=shutil.copy(file, tmp_path / "copy.py"))
@@ -166,6 +163,43 @@ def test_tuned_studies_keep_their_winners_though_an_archive_has_no_trials(tmp_pa
         merge(run(tmp_path / "rival", strategy="random:fraction=0.5", **tuned), ours)
     with pytest.raises(UserError, match="not tuned alike"):
         merge(run(tmp_path / "untuned"), ours)
+
+
+def test_trials_of_other_code_never_choose_our_settings(tmp_path):
+    tuned = {"tune": "ppl", "token_temp": 1, "strategy": "coin"}
+    edited = save_strategies(tmp_path, STRATEGIES.replace("< self.chance", "> self.chance"), "edited.py")
+    ours = run(tmp_path / "ours", plugin=save_strategies(tmp_path), **tuned)
+    with pytest.raises(UserError, match="Their plug-in coin has other code"):
+        merge(run(tmp_path / "theirs", plugin=edited, **tuned), ours)
+    config = last_study(ours)
+    studies = {"run": config.studies["run"].model_copy(update={"mauve_buckets": 3})}
+    options = WorkflowOptions(outputs=tmp_path / "scored")
+    growing.workflow_in_process(config.model_copy(update={"studies": studies}), options)
+    with pytest.raises(UserError, match="another mauve_buckets"):
+        merge(tmp_path / "scored", ours)
+
+
+def test_a_second_merge_asks_for_the_metric_of_the_first(tmp_path, capsys):
+    metric, ours = written(tmp_path / "words.py", WORDS), tmp_path / "ours"
+    merge(run(tmp_path / "first", plugin=metric), ours)
+    second, before = run(tmp_path / "second", strategy="margin", steps=6), last_study(ours)
+    with pytest.raises(UserError, match=r"scored by words\.py, which came by a merge"):
+        merge(second, ours)
+    assert last_study(ours) == before
+    add(ours, plugin=metric)
+    merge(second, ours)
+    assert strategies(ours) == ["margin", "none"] and cells(ours)["words"].notna().all()
+    assert "cells of margin have no baseline" in capsys.readouterr().err
+
+
+def test_a_first_run_that_is_unfinished_is_kept_and_may_be_finished_by_the_merge(tmp_path):
+    ours, options = tmp_path / "ours", running.run_options(FLAGS | {"strategy": "margin", "outputs": tmp_path / "ours"})
+    written_down(running._planned(options, None)[0], ours)
+    with pytest.raises(UserError, match="Neither study has finished margin"):
+        merge(theirs := run(tmp_path / "theirs"), ours)
+    add(theirs, strategy="margin")
+    merge(theirs, ours)
+    assert strategies(ours) == ["margin", "none"] and last_study(ours).outputs is None
 
 
 def test_a_merge_that_ends_at_any_write_loses_nothing_and_finishes_when_repeated(tmp_path, monkeypatch):

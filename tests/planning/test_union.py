@@ -58,3 +58,9 @@ def test_more_samples_take_the_place_of_fewer_only_where_all_cells_have_them():
     narrow = Grid.model_validate(GRID | {"samples": 9, "strategies": ["none"]})
     assert union([small, large]) == [large]
     assert union([small, narrow]) == [small, narrow]
+    # The smaller baseline stays for a strategy that has no more samples, unless that is on another task.
+    baseline = Grid.model_validate(GRID | {"strategies": ["none"]})
+    margin = Grid.model_validate(GRID | {"strategies": ["margin"], "steps": [4, 8]})
+    assert union([baseline, narrow, margin]) == [baseline, narrow, margin]
+    apart = margin.model_copy(update={"tasks": ("lm1b_prefix",)})
+    assert union([baseline, narrow, apart]) == [narrow, apart]

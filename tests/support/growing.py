@@ -34,6 +34,17 @@ class _Study(Study):
                 super()._fetch(**{role: model})
 
 
+WORDS = """
+from care_eval import SampleMetric
+
+class Words(SampleMetric):
+    name = "words"
+
+    def measure(self, text, item):
+        return len(text.split())
+"""
+
+
 def written_down(config, outputs):
     begin_study(outputs, yaml.safe_dump(config.model_dump(mode="json", exclude_defaults=True)), False)
 

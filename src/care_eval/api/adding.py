@@ -3,8 +3,10 @@
 What the options name is read as it is now. All else stays as it was planned, so that its cells stay the study's.
 """
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +20,16 @@ from care_eval.planning.registry import Registry
 from care_eval.planning.remembered import Plugins, is_elsewhere, plugins_in, relocated, version_of, with_plugins
 from care_eval.planning.union import narrowed, union, with_keys
 from care_eval.records import print_note
-from care_eval.runner.last_study import STUDY, last_study
+from care_eval.runner.changed_plugins import changed_plugins
+from care_eval.runner.last_study import STUDY, last_profile, last_study
 from care_eval.store.samples import is_generated
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Resources, Study, Tuning
 from care_eval.study.fingerprints import absolute, require_unchanged
 from care_eval.study.layout import Layout
-from care_eval.study.specs import MetricPlugin, ModelSpec
-from care_eval.study.strategies import StrategyPlugin, parse_strategy
+from care_eval.study.shards import ScoreShard, Shard
+from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode
+from care_eval.study.strategies import parse_strategy
 
 
 def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
@@ -44,7 +48,8 @@ def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
     shared = {"resources": resources, "batch_size": options.batch_size or config.batch_size}
     config = config.model_copy(update={"studies": {STUDY: study}, **shared})
     plan = plan_study(config, STUDY, registry)
-    _require_files(plan, registry)
+    _require_files(plan, registry.layout)
+    _require_profile(plan, options)
     if plan.record == earlier.record:
         print_note(f"The study in {options.outputs} has all of that already")
     return config, plan, registry
@@ -125,25 +130,62 @@ def _files_of(cell: Cell) -> Iterator[str | None]:
     yield from (part.source for part in (cell.strategy.plugin.parts if cell.strategy.plugin else ()))
 
 
-def _require_files(plan: Plan, registry: Registry) -> None:
-    """New cells must be made by the code and the weights that made the old ones. Their jobs would only fail."""
-    new = [cell for cell in plan.work if not is_generated(registry.layout.store, cell)]
-    unscored = {cell.prompts.key for cell in new}
-    for scoring in (job.scoring for job in plan.score_shards if job.prompts.key in unscored):
-        sources = [str(model.source) for model in scoring.networks] + [metric.source for metric in scoring.metrics]
-        if absent := list(filter(is_elsewhere, sources)):
+def _require_profile(plan: Plan, options: RunOptions) -> None:
+    """A profile can run commands, so none is taken from a folder. Forgotten, it would put the jobs on a login node."""
+    if options.profile or options.cores or options.dry_run or not (profile := last_profile(options.outputs)):
+        return
+    if not all(is_generated(Layout(options.outputs).store, cell) for cell in plan.work):
+        raise UserError(
+            f"This study ran with --profile {shlex.join(profile)}. Give that again, or --cores N to generate here."
+        )
+
+
+def require_scorers(jobs: Iterable[ScoreShard], but_for: Iterable[ScoreShard] = ()) -> None:
+    """One that came by a merge is not here. Those of the jobs `but_for` need not be."""
+    spared = {scorer.fingerprint for job in but_for for scorer in _scorers_of(job)}
+    for scorer in (scorer for job in jobs for scorer in _scorers_of(job)):
+        if is_elsewhere(scorer.source) and scorer.fingerprint not in spared:
             raise UserError(
-                f"New cells are scored by {Path(absent[0]).name}, which came by a merge. Give your copy with "
-                "--evaluator, --featurizer or --plugin."
+                f"New cells are scored by {Path(str(scorer.source)).name}, which came by a merge. Give your copy to "
+                "`run --add`, with --evaluator, --featurizer or --plugin."
             )
-    needed: list[ModelSpec | StrategyPlugin] = [cell.prompts.model for cell in new if cell.prompts.model.fingerprint]
-    needed += [part for cell in new if cell.strategy.plugin for part in cell.strategy.plugin.parts]
-    for each in {(each.name, each.fingerprint): each for each in needed}.values():
+
+
+def _scorers_of(job: ScoreShard) -> list[ModelSpec | PluginCode]:
+    return [*job.scoring.networks, *job.scoring.metrics, *filter(None, [job.scoring.scorer])]
+
+
+def _require_files(plan: Plan, layout: Layout) -> None:
+    """New cells must be made and scored by the files behind the old ones. Their jobs would only fail."""
+    new = [cell for cell in plan.work if not is_generated(layout.store, cell)]
+    unscored = {cell.prompts.key for cell in new}
+    jobs = [job for job in plan.score_shards if job.prompts.key in unscored]
+    require_scorers(jobs)
+    needed = replace(plan, shards=[Shard.of(cell.prompts, [cell]) for cell in new], score_shards=jobs)
+    if changed := changed_plugins(needed, layout):
+        name, file = min(changed)
+        raise _changed(file, name, "--strategy, --model or --tasks, or a metric's file with --plugin")
+    files = {each: job.prompts.folder for job in jobs for each in _read_by(job, layout)}
+    for (file, fingerprint, flag), name in files.items():
         try:
-            require_unchanged(Path(str(each.source)), str(each.code or each.fingerprint), each.files)
+            require_unchanged(Path(file), fingerprint)
         except UserError:
-            flag = "--model" if isinstance(each, ModelSpec) else "--strategy"
-            raise UserError(
-                f"{each.source} is gone, or has changed since it made the cells of {each.name}. Restore it, or give "
-                f"its new place. To generate all of them again as it is now, name it with {flag}."
-            ) from None
+            raise _changed(file, name, flag) from None
+
+
+def _read_by(job: ScoreShard, layout: Layout) -> list[tuple[str, str, str]]:
+    """The weights and the data that the cells need, each with its fingerprint and its flag."""
+    model, corpus, scoring = job.prompts.model, job.prompts.corpus, job.scoring
+    models = {"--model": model, "--evaluator": scoring.evaluator, "--featurizer": scoring.featurizer}
+    files = [(each.source, each.fingerprint, flag) for flag, each in models.items() if each.family != "plugin"]
+    files.append((model.adapter, model.adapter_fingerprint, "--model"))
+    if not (layout.store.prompts(job.prompts.stem).exists() or model.is_chain or corpus.info.has_editions):
+        files.append((corpus.data, corpus.fingerprint, "--data"))
+    return [(file, fingerprint, flag) for file, fingerprint, flag in files if file and fingerprint]
+
+
+def _changed(file: str, name: str, flag: str) -> UserError:
+    return UserError(
+        f"{file} is gone, or has changed since it made the cells of {name}. Restore it, or give its new place. To "
+        f"make all of its results again as it is now, name it with {flag}."
+    )

@@ -1,21 +1,23 @@
 """`merge`: the union of a folder's study and someone else's, of which every cell is stored."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from care_eval.api.adding import require_scorers
 from care_eval.api.other_study import SCORERS, OtherStudy, opened
 from care_eval.errors import UserError
 from care_eval.planning.grids import cells_in
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
-from care_eval.planning.remembered import Plugins, plugins_in, relocated, version_of, with_plugins
+from care_eval.planning.remembered import Plugin, Plugins, plugins_in, relocated, with_plugins
 from care_eval.planning.tuning import Trial
 from care_eval.planning.union import narrowed, union, with_keys
+from care_eval.plugins.catalogue import TaskPlugin
 from care_eval.records import print_note
-from care_eval.runner.last_study import STUDY, has_study, last_study
+from care_eval.runner.last_study import STUDY, has_study, last_study, launched_study
 from care_eval.store.files import write_json
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
@@ -25,70 +27,93 @@ from care_eval.study.cells import Cell, other_version
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES
 from care_eval.study.layout import Layout
-from care_eval.study.specs import PromptSet
+from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
 
 _SCORING_KEYS = (*SCORERS, "mauve_buckets", "quick_mauve", "likelihood_draws", "languagetool", "match")
+_OTHER_WINNERS = "So their tuning may have chosen other settings than yours would, and nothing was merged."
 
 
 def merged_study(other: Path, outputs: Path) -> tuple[Config, Plan, Registry]:
     """It only adds files to the folder. The union becomes the folder's study when it is run."""
-    layout, ours = Layout(outputs), last_study(outputs) if has_study(outputs) else None
-    if ours is None and layout.stored_record(STUDY).exists():
-        raise UserError(f"{outputs} is no folder of a `care-eval run`. Merge both studies into a new one.")
+    layout = Layout(outputs)
     with opened(other) as theirs, locked(layout.study_lock(STUDY), str(outputs)):
-        if ours and ours.studies[STUDY].tuning != theirs.study.tuning:
-            raise UserError("The two studies are not tuned alike, so their cells cannot be compared.")
+        # It is read once a run that is under way has ended. A first run that was killed is the folder's study too.
+        ours = last_study(outputs, wait=False) if has_study(outputs) else launched_study(outputs)
+        if ours is None and layout.stored_record(STUDY).exists():
+            raise UserError(f"{outputs} is no folder of a `care-eval run`. Merge both studies into a new one.")
+        config, trials = _settings_of_both(ours, theirs, outputs)
         require_same_sources(layout.store, theirs.store)
         for own, kept in take_in(layout.store, theirs.store):
             print_note(f"{own} differs in {other}. Yours counts, and theirs is kept beside it as {kept.name}")
-        config, trials = _union(ours, theirs, outputs)
         registry = Registry.of(config, outputs)
-        if choosing := plan_study(config, STUDY, registry).choosing:
-            write_json(layout.choice(STUDY, choosing.key), {"trials": trials})
+        config = _with_their_grids(config, ours.studies[STUDY].grids if ours else (), theirs, registry)
         plan = plan_study(config, STUDY, registry)
+        if plan.choosing:
+            setups = {job.prompts.setup_key for job in plan.score_shards}
+            trials = [trial for trial in trials if trial["setup"] in setups]
+            write_json(layout.choice(STUDY, plan.choosing.key), {"trials": trials})
+            plan = plan_study(config, STUDY, registry)
         if not all(layout.store.manifest("time", job.stem).exists() for job in plan.timings):
             print_note("The union is not timed, since seconds must come from one machine: `run --add --timing` does it")
             config = _with_keys(config, {"timing": None})
             plan = plan_study(config, STUDY, registry)
         _require_stored(plan, layout)
+        # What has scored their cells has left its readings, and is not needed again.
+        prompts = {job.prompts.key for job in theirs.shards}
+        require_scorers((job for job in plan.score_shards if job.prompts.key in prompts), but_for=theirs.shards)
         _mention_left_out(theirs, plan, registry)
         _mention_kept_apart(plan)
         _spare_downloads(plan, layout)
+    server = config.studies[STUDY].languagetool
+    if server and server != (ours and ours.studies[STUDY].languagetool):
+        print_note(f"The study now has their LanguageTool server, {server}, and sends it the texts that it scores")
     return config, plan, registry
 
 
-def _union(ours: Config | None, theirs: OtherStudy, outputs: Path) -> tuple[Config, list[Trial]]:
+def _settings_of_both(ours: Config | None, theirs: OtherStudy, outputs: Path) -> tuple[Config, list[Trial]]:
     """With the trials of its tuning. Where both have a plug-in of one name, or a way of scoring, ours counts."""
-    own_grids: tuple[Grid, ...] = ()
-    plugins: Plugins = {}
-    trials: Iterable[Trial] = ()
     if ours is None:
-        config = with_plugins(Config(studies={STUDY: theirs.study}, fingerprints=theirs.fingerprints), theirs.plugins)
-        config = config.model_copy(update={"corpus_revisions": theirs.corpus_revisions})
-    else:
-        registry = Registry.of(ours, outputs)
-        trials = plan_study(ours, STUDY, registry).record.trials
-        own_grids, plugins = ours.studies[STUDY].grids, plugins_in(registry)
-        config = ours.model_copy(update={"fingerprints": theirs.fingerprints | registry.fingerprints})
-        config = _with_what_it_needs(config, plugins, theirs, outputs)
-    registry = Registry.of(config, outputs)
+        config = Config(
+            studies={STUDY: theirs.study}, fingerprints=theirs.fingerprints, corpus_revisions=theirs.corpus_revisions
+        )
+        return with_plugins(config, theirs.plugins), list(theirs.record.trials)
+    registry = Registry.of(ours, outputs)
+    plan, plugins = plan_study(ours, STUDY, registry), plugins_in(registry)
+    if ours.studies[STUDY].tuning != theirs.study.tuning:
+        raise UserError("The two studies are not tuned alike, so their cells cannot be compared.")
+    if theirs.study.tuning and (rivals := _rivals(plugins, theirs)):
+        raise UserError(f"Their plug-in {min(rivals)} has other code than yours. {_OTHER_WINNERS}")
+    config = ours.model_copy(update={"fingerprints": theirs.fingerprints | registry.fingerprints})
+    config = _with_what_it_needs(config, plugins, theirs, outputs)
+    return config, _trials_of_both(plan.record.trials, theirs.record.trials)
 
+
+def _rivals(plugins: Plugins, theirs: OtherStudy) -> set[str]:
+    """The names that both have given to plug-ins with other code."""
+
+    def code(plugin: Plugin) -> str | None:
+        return (plugin.scorer if isinstance(plugin, TaskPlugin) else plugin).fingerprint
+
+    return {key[1] for key, each in theirs.plugins.items() if code(plugins.get(key, each)) != code(each)}
+
+
+def _with_their_grids(config: Config, own: Sequence[Grid], theirs: OtherStudy, registry: Registry) -> Config:
     def is_stored(part: Grid) -> bool:
         try:
             return all(is_generated(registry.layout.store, cell) for cell in cells_in(part, config, registry))
         except UserError:
             return False
 
-    grids = relocated(theirs.study.grids, map(dict, own_grids), registry)
+    grids = relocated(theirs.study.grids, map(dict, own), registry)
     # A tuned study's grids are its candidates, of which only the winners are stored.
     if theirs.study.tuning is None:
         grids = [part for grid in grids for part in narrowed(grid, is_stored)]
-    if not (own_grids or grids):
+    if not (own or grids):
         raise UserError("None of the other study's cells is finished as this release would make it.")
     products = [config.studies[STUDY].products, theirs.study.products]
-    keys = {"grids": union([*own_grids, *grids]), "products": products[0] and products[1] and products[0] + products[1]}
-    return _with_keys(config, keys), _trials_of_both(trials, theirs.record.trials)
+    keys = {"grids": union([*own, *grids]), "products": products[0] and products[1] and products[0] + products[1]}
+    return _with_keys(config, keys)
 
 
 def _with_what_it_needs(config: Config, plugins: Plugins, theirs: OtherStudy, outputs: Path) -> Config:
@@ -115,6 +140,8 @@ def _with_what_it_needs(config: Config, plugins: Plugins, theirs: OtherStudy, ou
             if is_free and scores(with_key := _with_keys(config, {key: value})) == before:
                 # The same scorer may have another path here.
                 config = config if _is_same_scorer(key, value, config, outputs) else with_key
+            elif study.tuning:
+                raise UserError(f"The other study has another {key}. {_OTHER_WINNERS}")
             else:
                 print_note(f"The other study has another {key}. Its cells are scored again, as yours are")
     return config
@@ -126,7 +153,7 @@ def _is_used(key: str, theirs: OtherStudy) -> bool:
         return any(not (each.prompts.corpus.info.asks or each.prompts.model.is_chain) for each in theirs.shards)
     if key == "match":
         return any(each.prompts.corpus.info.takes_match for each in theirs.shards)
-    return True
+    return key != "languagetool" or any(each.scoring.languagetool for each in theirs.shards)
 
 
 def _is_same_scorer(key: str, value: Any, config: Config, outputs: Path) -> bool:
@@ -166,7 +193,7 @@ def _require_stored(plan: Plan, layout: Layout) -> None:
     if missing:
         raise UserError(
             f"Neither study has finished {missing[0]}, and a merge generates nothing. The study is as it was, and its "
-            "store has the other's files. Finish that first, and merge again."
+            "store has the other's files. Repeat your run to finish that, and merge again."
         )
 
 
@@ -174,8 +201,7 @@ def _mention_left_out(theirs: OtherStudy, plan: Plan, registry: Registry) -> Non
     """A cell that a budget led to counts as taken, whichever steps our own search has found for that budget."""
     stores = (registry.layout.store, theirs.store)
     taken = {_but_for_samples(known) for cell in plan.work for store in stores if (known := known_cell(store, cell))}
-    plugins, reasons = plugins_in(registry), Counter[str]()
-    rivals = {key[1] for key, each in theirs.plugins.items() if version_of(plugins.get(key, each)) != version_of(each)}
+    rivals, reasons = _rivals(plugins_in(registry), theirs), Counter[str]()
     for cell in (cell for cell in theirs.cells if _but_for_samples(cell) not in taken):
         if names := rivals & {
             cell.strategy.name,
@@ -206,12 +232,23 @@ def _mention_kept_apart(plan: Plan) -> None:
         print_note(f"{' and '.join(sorted(same))} have the same weights, but count as two models by their names")
     if most := max((max(each) for each in sizes.values() if len(each) > 1), default=0):
         print_note(f"Cells of different --samples are not compared. `run --add --samples {most}` evens them out")
+    at_limits = [cell for cell in plan.work if cell.limit.is_budget or not cell.strategy.info.own_pace]
+    strategies = defaultdict(set)
+    for cell in (cell for cell in at_limits if cell.prompts.model.family != "autoregressive"):
+        # Each method of a tuned study has temperatures of its own.
+        axes = () if plan.record.trials else cell.axes.values()
+        strategies[cell.prompts.key, cell.limit, *axes].add(cell.strategy.name)
+    alone = [names for names in strategies.values() if BASELINE not in names]
+    if 0 < len(alone) < len(strategies):
+        print_note(
+            f"Some cells of {', '.join(sorted(set().union(*alone)))} have no baseline at their seed and settings. "
+            f"`run --add --strategy {BASELINE}` generates it"
+        )
 
 
 def _but_for_samples(cell: Cell) -> str:
     """A study that has more samples of a cell has that cell."""
-    prompts = PromptSet.model_validate(cell.prompts.model_dump() | {"samples": 1})
-    return replace(cell, prompts=prompts).key
+    return replace(cell, prompts=cell.prompts.with_samples(1)).key
 
 
 def _spare_downloads(plan: Plan, layout: Layout) -> None:

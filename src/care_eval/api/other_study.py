@@ -13,7 +13,7 @@ from care_eval.planning.registry import Registry, builtin_models
 from care_eval.planning.remembered import Plugins, elsewhere, identity_of
 from care_eval.planning.union import changed, union
 from care_eval.plugins.catalogue import TaskPlugin
-from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template
+from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_json
 from care_eval.store.format1 import before_dials, read_shard
@@ -160,7 +160,8 @@ class OtherStudy:
 
 def _away(code: Code) -> Code:
     """An installed task of lm-eval has no file."""
-    keys: dict[str, Any] = {"source": code.source and elsewhere(code.source, code.fingerprint), "files": ()}
+    is_installed = not code.source and code.name.startswith(HARNESS)
+    keys: dict[str, Any] = {"source": "" if is_installed else elsewhere(code.source, code.fingerprint), "files": ()}
     return code.model_copy(update=keys)  # type: ignore[return-value]
 
 

@@ -20,7 +20,7 @@ from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
 from care_eval.plugins.catalogue import ScoringPlugins
 from care_eval.records import print_note
-from care_eval.runner.last_study import STUDY, growing, last_study
+from care_eval.runner.last_study import STUDY, growing, last_study, note_profile
 from care_eval.runner.launch import run_workflow
 from care_eval.stages.reuse import held_samples
 from care_eval.store.samples import is_generated
@@ -116,6 +116,8 @@ def run_study(options: RunOptions) -> Layout:
     with growing(options.outputs) if options.add else nullcontext():
         config, plan, registry = _planned(options, declared)
         registry.versions.remember()
+        if options.profile or not options.add:
+            note_profile(options.outputs, options.profile)
         return _launch(config, plan, registry, options, declared)
 
 

@@ -52,11 +52,20 @@ def union(grids: Iterable[Grid]) -> list[Grid]:
             first, second, joined = join
             kept[first] = joined
             del kept[second]
-    return kept
+    return [grid for grid in kept if not _is_outgrown(grid, kept)]
+
+
+def _is_outgrown(grid: Grid, grids: list[Grid]) -> bool:
+    """A cell with more samples has those of the smaller one, which stays while another of its size may need it."""
+    same_size = (each for each in grids if each.samples == grid.samples)
+    peers = (each for each in same_size if {*each.models} & {*grid.models} and {*each.tasks} & {*grid.tasks})
+    return all(any(each.samples > grid.samples and _covers(each, peer) for each in grids) for peer in peers)
 
 
 def _first_join(grids: list[Grid]) -> tuple[int, int, Grid] | None:
     for one, other in sorted(permutations(range(len(grids)), 2), key=sorted):
+        if grids[one].samples != grids[other].samples:
+            continue
         if _covers(grids[one], grids[other]):
             return min(one, other), max(one, other), grids[one]
         if one < other and (joined := _side_by_side(grids[one], grids[other])):
@@ -65,15 +74,15 @@ def _first_join(grids: list[Grid]) -> tuple[int, int, Grid] | None:
 
 
 def _covers(one: Grid, other: Grid) -> bool:
-    """A cell with more samples has those of the smaller one."""
+    """Whatever their numbers of samples."""
     has_levels = all({*levels_of(other, factor)} <= {*levels_of(one, factor)} for factor in FACTORS)
-    return has_levels and one.samples >= other.samples and _setting(one) == _setting(other)
+    return has_levels and _setting(one) == _setting(other)
 
 
 def _side_by_side(one: Grid, other: Grid) -> Grid | None:
     """Two grids that differ in a single list are one."""
     differing = [factor for factor in FACTORS if {*levels_of(one, factor)} != {*levels_of(other, factor)}]
-    if len(differing) != 1 or one.samples != other.samples or _setting(one) != _setting(other):
+    if len(differing) != 1 or _setting(one) != _setting(other):
         return None
     [factor] = differing
     if factor == "tasks" and one.recipe:

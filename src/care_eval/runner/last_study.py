@@ -1,5 +1,6 @@
 """Which study a folder of `care-eval run` holds. A run may be killed at any moment, so that is read off the folder."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from care_eval.errors import UserError
 from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.record import has_cells_of
+from care_eval.store.files import DamagedFile, read_json, write_json
 from care_eval.store.format1 import before_dials
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger
@@ -17,6 +19,7 @@ from care_eval.study.layout import Layout
 STUDY = "run"
 WORKFLOW_FOLDER = ".workflow"
 _LAST, _BEGUN, _COPY = "study.yaml", f"{WORKFLOW_FOLDER}/study.yaml", f"{WORKFLOW_FOLDER}/config.yaml"
+_PROFILE = f"{WORKFLOW_FOLDER}/profile.json"
 # It heads a study whose budgets search each open dial. Earlier releases capped the steps of the same names.
 _HAS_DIALS = "# care-eval study, version 2\n"
 
@@ -43,7 +46,20 @@ def growing(outputs: Path) -> AbstractContextManager[None]:
 
 def launched_study(outputs: Path) -> Config | None:
     """The last study that was begun here, however far it got."""
-    return next((_read(outputs / name) for name in (_COPY, _LAST) if (outputs / name).is_file()), None)
+    config = next((_read(outputs / name) for name in (_COPY, _LAST) if (outputs / name).is_file()), None)
+    return config and config.model_copy(update={"outputs": None})
+
+
+def last_profile(outputs: Path) -> list[str]:
+    """That of the run which last generated here."""
+    with suppress(DamagedFile):
+        return list(read_json(outputs / _PROFILE)["profile"])
+    return []
+
+
+def note_profile(outputs: Path, profile: Sequence[str]) -> None:
+    if list(profile) != last_profile(outputs):
+        write_json(outputs / _PROFILE, {"profile": profile})
 
 
 def _read(path: Path) -> Config:

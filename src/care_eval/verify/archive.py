@@ -13,9 +13,11 @@ import yaml
 
 from care_eval import __version__
 from care_eval.errors import UserError
+from care_eval.events import announce
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import caption, figure_files
 from care_eval.planning.record import StudyRecord
+from care_eval.planning.remembered import is_elsewhere
 from care_eval.plugins.imports import local_modules
 from care_eval.plugins.lm_eval_tasks import files_behind, is_harness_file
 from care_eval.plugins.noted_reads import Plugin, Reads
@@ -211,6 +213,8 @@ def _plugins(config: Config, store: StorePaths, study: StudyRecord) -> Iterator[
             # A task of lm-eval has no class, and its files hold its data.
             files = [*(each.files if each.class_name else ()), *map(str, Reads.of_plugin(store, each).beside())]
             named.setdefault(Path(str(each.source)), []).extend(files)
+    if absent := ", ".join(dict.fromkeys(file.name for file in named if is_elsewhere(file))):
+        announce(f"The archive lacks the code of {absent}, which came by a merge. Give your copy: `run --add --plugin`")
     for number, plugin in enumerate(filter(Path.is_file, named), start=1):
         yield f"plugins/{number}/{slug(plugin.stem)}{plugin.suffix}", plugin
         for other in copied_with(plugin, [*_used_by(plugin), *named[plugin]]):
