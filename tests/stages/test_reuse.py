@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from support.downstream import STORY, save_long_model, saved
+from support.plugins import save_strategies
 from support.studies import Study
 
 from care_eval.stages import batches, generate
@@ -13,6 +14,7 @@ from care_eval.stages.estimate import generation_costs
 from care_eval.stages.reuse import held_samples
 from care_eval.store.files import read_table, write_table
 from care_eval.store.manifests import write_manifest
+from care_eval.store.samples import saved_rows
 from care_eval.tasks.prompts import Prompts
 
 WORDS = ["the", "people", "of", "our", "nation", "and", "world"]
@@ -107,6 +109,16 @@ def test_budgets_are_searched_as_in_a_fresh_store_and_no_trial_is_repeated(tmp_p
         assert grown.store.inside(fresh.store.relative(file)).read_bytes() == file.read_bytes()
 
 
+@pytest.mark.parametrize("task", ["markov", "gsm8k"])
+def test_a_dial_is_tried_on_the_same_prompts_at_any_size(tmp_path, task, model, corpus):
+    grid = {"strategies": ["threshold"], "steps": None, "nfe": [3], "generate_tokens": 6, "data": str(corpus)}
+    if task in ROWS:
+        grid |= {"models": [model], "tasks": [task], "data": saved(tmp_path / "rows.jsonl", ROWS[task])}
+    studies = (Study(tmp_path, **grid, samples=samples).generate() for samples in (10, 17))
+    fewer, more = (saved_rows(each.store, each.plan.work[0].dialled(0.0), ()).keys() for each in studies)
+    assert len(fewer) == 8 and fewer == more
+
+
 def other_tokens(study):
     file = study.store.prompts(study.plan.cells[0].prompts.stem)
     prompts, settings = Prompts.load(file), read_table(file)[1]["settings"]
@@ -153,6 +165,17 @@ def test_samples_without_flops_are_taken_unless_a_budget_needs_those(tmp_path, m
     table, provenance = read_table(path := earlier.store.samples(earlier.plan.cells[0]))
     write_table(path, table.drop_columns(["flops", "events"]), provenance)
     assert len(stored(Study(tmp_path, **grid | budget, samples=3).generate())["flops"].drop_null()) == counted
+
+
+def test_a_plug_ins_samples_are_not_taken_without_its_own_flops(tmp_path, corpus, decoded):
+    top, grid = {"plugins": [str(save_strategies(tmp_path))]}, {"strategies": ["unsure"], "data": str(corpus)}
+    earlier = Study(tmp_path, top, **grid, samples=2).generate()
+    table, provenance = read_table(path := earlier.store.samples(earlier.plan.cells[0]))
+    write_table(path, table.drop_columns(["plugin_flops", "plugin_share"]), provenance)
+    assert stored(Study(tmp_path, top, **grid, samples=3).generate())["plugin_flops"].null_count == 0
+    decoded.clear()
+    Study(tmp_path, top, **grid, samples=4).generate()
+    assert decoded == [1]
 
 
 def test_the_dry_run_and_the_plan_count_what_will_be_generated(tmp_path, corpus, command):

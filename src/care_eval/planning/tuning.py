@@ -60,7 +60,7 @@ def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: ScoringPlugins) -> 
     for key, prompts in sets.items():
         _require_tunable(prompts, tuning.metric, tuning.samples or prompts.samples, plugins)
         # markov draws its documents, and there is no end to them.
-        sets[key] = prompts if prompts.model.is_chain else _changed(prompts, part="test")
+        sets[key] = prompts if prompts.model.is_chain else prompts.changed(part="test")
     return [replace(cell, prompts=sets[cell.prompts.key]) for cell in cells]
 
 
@@ -109,13 +109,8 @@ def _trials(candidates: Iterable[Cell], tuning: Tuning) -> Iterator[tuple[Cell, 
     for cell in candidates:
         if (setup := cell.prompts.setup_key) not in sets:
             samples = tuning.samples or cell.prompts.samples
-            sets[setup] = [_changed(cell.prompts, part="tuning", samples=samples, seed=seed) for seed in tuning.seeds]
+            sets[setup] = [cell.prompts.changed(part="tuning", samples=samples, seed=seed) for seed in tuning.seeds]
         yield from ((cell, replace(cell, prompts=prompts)) for prompts in sets[setup])
-
-
-def _changed(prompts: PromptSet, **changes: Any) -> PromptSet:
-    """A copy would keep the keys that are cached."""
-    return PromptSet(**{name: getattr(prompts, name) for name in PromptSet.model_fields} | changes)
 
 
 def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugins: ScoringPlugins) -> None:

@@ -20,6 +20,7 @@ from care_eval.store.samples import least_if_unmet, save_dial, save_steps, save_
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.strategy import Dial
+from care_eval.study.keys import item_rank
 from care_eval.study.layout import StorePaths
 from care_eval.study.limit import Unit
 from care_eval.study.shards import Shard
@@ -44,7 +45,7 @@ def find_steps(
         with locked(store.lock(cell.key), cell.stem, before_waiting), failures.of(cell):
             if stored_steps(store, cell) is None and least_if_unmet(store, cell) is None:
                 if dial := cell.searched_dial:
-                    _search_dial(cell, dial, _spread(prompts), store, try_on)
+                    _search_dial(cell, dial, _as_drawn(cell, prompts), store, try_on)
                 else:
                     pilot = _of_every_length(prompts) if cell.limit.unit == "flops" else prompts[:PILOT_SAMPLES]
                     _search_steps(cell, pilot, store, try_on)
@@ -56,10 +57,11 @@ def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:
     return [ranked[(2 * place + 1) * len(ranked) // (2 * size)] for place in range(size)]
 
 
-def _spread(prompts: Sequence[Prompt]) -> list[Prompt]:
-    """All prompts, so that any first few are spread over their lengths: by their ranks with the bits reversed."""
-    ranked = enumerate(sorted(prompts, key=lambda prompt: len(prompt.prefix_ids)), start=1)
-    return [prompt for _, prompt in sorted(ranked, key=lambda pair: f"{pair[0]:032b}"[::-1])]
+def _as_drawn(cell: Cell, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+    """With more samples a search then begins on the same prompts, and as a rule ends at the setting that is stored."""
+    if cell.prompts.corpus.info.whole_prompts:
+        return sorted(prompts, key=lambda prompt: item_rank(prompt.prompt_id))
+    return prompts
 
 
 def _controlled(cell: Cell) -> Cell:

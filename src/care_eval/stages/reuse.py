@@ -35,7 +35,7 @@ def other_sizes(store: StorePaths, own: PromptSet) -> list[OtherSize]:
     found, own_file = [], store.prompts(own.stem)
     for file in {*own_file.parent.glob(f"seed{own.seed}-*.parquet")} - {own_file}:
         with suppress(DamagedFile, KeyError):
-            declared = own.with_samples(read_table(file)[1]["settings"]["samples"])
+            declared = own.changed(samples=read_table(file)[1]["settings"]["samples"])
             if store.prompts(declared.stem) == file:
                 found.append(OtherSize(declared, {prompt.prompt_id: prompt for prompt in Prompts.load(file).prompts}))
     return sorted(found, key=lambda other: -other.declared.samples)
@@ -50,23 +50,25 @@ class Lender:
         self._traced = {prompt.prompt_id for prompt in prompts.prompts[:TRACED_SAMPLES]}
         # Figures draw the traces of texts. None draws an answer's, so that is not worth loading a model for.
         self._needing_traces = set() if own.corpus.info.asks else self._traced
-        # The first release counted no FLOPs, and a budget of them cannot be checked without.
-        self._needs_flops = any(cell.limit.unit == "flops" for cell in shard.work)
+        self._has_flops_budget = any(cell.limit.unit == "flops" for cell in shard.work)
 
     def lend(self, writer: CellWriter, wanted: Sequence[Prompt]) -> None:
         """Saves those of the `wanted` samples that are stored under another size as parts of the writer's cell."""
+        # Earlier releases did not store all counts, and these decide whether a budget is met.
+        needed = ["flops"] if self._has_flops_budget else []
+        needed += ["plugin_flops"] if writer.cell.strategy.plugin else []
         for other in self._others:
             same = {prompt.prompt_id for prompt in wanted if _reads_alike(prompt, other.prompts.get(prompt.prompt_id))}
             for table, provenance in saved_tables(self._store, replace(writer.cell, prompts=other.declared)):
                 lacking = pa.array(filter(writer.lacks, same), pa.int64())
-                rows = list(self._as_own(table.filter(pc.is_in(table["prompt_id"], lacking))))
+                rows = list(self._as_own(table.filter(pc.is_in(table["prompt_id"], lacking)), needed))
                 if rows and provenance["revisions"] == self._prompts.revisions:
                     writer.save(rows, *stored_runtimes(provenance))
 
-    def _as_own(self, samples: pa.Table) -> Iterator[dict[str, Any]]:
+    def _as_own(self, samples: pa.Table, needed: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Items are kept in their file's order, so the first ten, which are traced, change with their number."""
         for row in samples.to_pylist():
-            if self._needs_flops and row.get("flops") is None:
+            if any(row.get(count) is None for count in needed):
                 continue
             if row["prompt_id"] not in self._traced:
                 yield row | {"trace": None, "events": None}

@@ -109,6 +109,11 @@ def in_part(document: object, part: str) -> bool:
     return not part or (int(digest("part", document), 16) % 5 == 0) == (part == "tuning")
 
 
+def item_rank(number: int) -> str:
+    """A task takes the items of its file that rank first, so that more samples include fewer."""
+    return digest("item", number)
+
+
 def _given(*parts: Any) -> list[Any]:
     return [part for part in parts if part]
 

@@ -1,7 +1,7 @@
 """What is declared about models, corpora and prompts."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool
 
@@ -151,10 +151,9 @@ class PromptSet(Spec):
     def expected_samples(self) -> int:
         return min(self.samples, self.corpus.info.items or self.samples)
 
-    def with_samples(self, samples: int) -> "PromptSet":
-        # `model_copy` would keep the cached keys.
-        fields = {name: getattr(self, name) for name in PromptSet.model_fields}
-        return PromptSet.model_validate(fields | {"samples": samples})
+    def changed(self, **changes: Any) -> "PromptSet":
+        """`model_copy` would keep the keys that are cached."""
+        return PromptSet(**{name: getattr(self, name) for name in PromptSet.model_fields} | changes)
 
     @property
     def declared_corrections(self) -> tuple[str, ...]:

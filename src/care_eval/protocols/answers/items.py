@@ -16,7 +16,7 @@ from unicodedata import normalize
 
 from care_eval.errors import UserError
 from care_eval.records.files import format_suffix
-from care_eval.study.keys import PARTS, digest, in_part
+from care_eval.study.keys import PARTS, in_part, item_rank
 
 if TYPE_CHECKING:
     from care_eval.records import Record
@@ -59,7 +59,7 @@ def bare(text: str) -> str:
 def select_items(records: Iterable[Row], samples: int, origin: str, part: str = "") -> dict[int, Row]:
     """Picks rows at random and gives them by place in the file. All seeds get the same, so they can be paired."""
     own = (item for item in enumerate(records) if in_part(item[0], part))
-    picked = heapq.nsmallest(samples, own, key=lambda item: digest("item", item[0]))
+    picked = heapq.nsmallest(samples, own, key=lambda item: item_rank(item[0]))
     if not picked:
         raise UserError(f"{origin} has no rows{PARTS[part]}. Give the task's items.")
     return dict(sorted(picked))
