@@ -108,7 +108,9 @@ def test_neither_batches_nor_other_budgets_nor_a_kill_change_what_is_found(study
     # What was tried in vain is kept, so a search that is repeated generates nothing.
     shutil.rmtree(tmp_path / "store/budgets")
     assert alone().generate().total("nfe") == 0
-    assert {*matching_files(alone().store, {"strategy": ["threshold"]})} == {*tmp_path.glob("store/parts/*")} != set()
+    assert {*matching_files(alone().store, {"seed": [42]})} > {*tmp_path.glob("store/parts/*")} != set()
+    # The parts of another setting may as well be those of an unfinished cell.
+    assert not matching_files(alone().store, {"strategy": ["threshold"]})
 
 
 def test_a_set_dial_keeps_the_file_that_its_budget_had_before_there_were_dials(tmp_path):

@@ -199,9 +199,6 @@ def matching_files(store: StorePaths, wanted: Mapping[str, Collection[Any]]) -> 
             if (stored := read_if_whole(file)) is None:
                 continue
             cell = OPTIONAL | stored[0].slice(0, 1).to_pylist()[0]
-            # No table names the settings that the search of a dial has tried, so they go with their method.
-            if folder == "parts" and (method := cell["strategy"].partition(":")[0]) in wanted.get("strategy", ()):
-                cell["strategy"] = method
             if all(cell[column] in values for column, values in wanted.items()):
                 found[file if folder == "samples" else file.parent] = None
     return list(found)
