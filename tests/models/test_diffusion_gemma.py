@@ -32,6 +32,7 @@ from care_eval.planning.abilities import require_able
 from care_eval.planning.demand import most_passes
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.protocols.answers.replies import answer_in
+from care_eval.stages.estimate import generation_costs
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 # The window is 6, so two of these stay within it and two pass it.
@@ -197,9 +198,13 @@ def test_the_rest_is_refused_when_a_study_is_planned(tmp_path, folder, strategy)
 
 def test_a_plan_asks_for_no_likelihoods_and_knows_the_passes_that_flops_buy(tmp_path):
     grid = {"tasks": ["hellaswag"], "strategies": ["none"], "generate_tokens": 256, "flops": [1e14]}
-    (shard,) = Study(tmp_path, models=["diffusiongemma-26b"], seeds=[1], unmask_temp=[0], **grid).plan.shards
+    study = Study(tmp_path, models=["diffusiongemma-26b"], seeds=[1], unmask_temp=[0], **grid | {"steps": None})
+    (shard,) = study.plan.shards
     a_pass = 256 * (6_167_265_280 + 2 * 1_476_395_008)
     assert (shard.likelihood_draws, most_passes(shard.budget_cells[0])) == (0, pytest.approx(1e14 / a_pass, rel=0.1))
+    # The stated speed is 8,000 tokens a second through 8 billion weights, and so as many FLOPs for any model.
+    (cost,) = generation_costs(study.jobs, study.plan, use_measured=False).values()
+    assert 3600 * cost.hours == pytest.approx(shard.prompts.samples * 1e14 / (8000 * 16e9), rel=0.1)
 
 
 def test_without_a_plan_the_model_refuses_them_itself(model):

@@ -52,14 +52,35 @@ def test_gpus_are_asked_for_once_and_in_a_form_that_the_plugin_takes(given, flag
     assert asks_for_gpu(request) == ("gpu" in flags)
 
 
-@pytest.mark.parametrize(("limit", "is_advised"), [(1440, False), (30, True)])
-def test_a_partition_that_is_too_short_for_a_job_gets_advice(tmp_path, monkeypatch, capsys, limit, is_advised):
-    study = Study(tmp_path, {"resources": {"tokens_per_second": 0.002}})
-    workflow = SimpleNamespace(resource_settings=SimpleNamespace(cores=1), is_main_process=True, non_local_exec=True)
-    monkeypatch.setattr(nodes.Nodes, "placement", lambda self, job: {})
-    monkeypatch.setattr(nodes, "time_limit", lambda partition: limit)
-    assert nodes.Nodes(workflow, study.jobs).minutes(study.plan.shards[0], attempt=1) <= limit
-    assert (f"set max_runtime_minutes to {limit}" in capsys.readouterr().err) == is_advised
+def nodes_of(study, monkeypatch, **defaults):
+    """As on a submitting host, whose profile has these default-resources, and whose partitions are named by minutes."""
+    one_gpu = {"generate_shard": {"gpu": 1}, "score_shard": {"gpu": 1}}
+    workflow = SimpleNamespace(is_main_process=True, non_local_exec=True)
+    workflow.resource_settings = SimpleNamespace(cores=1, overwrite_resources=one_gpu)
+    workflow.get_rule = lambda name: SimpleNamespace(resources=nodes.Resources.from_mapping(defaults))
+    monkeypatch.setattr(nodes, "time_limit", lambda partition: int(partition.removeprefix("m")))
+    return nodes.Nodes(workflow, study.jobs)
+
+
+def test_each_models_jobs_are_split_to_fit_its_own_partition(tmp_path, monkeypatch):
+    grid = {"models": ["llada-8b-base", "bert-chat"], "tasks": ["gsm8k"], "samples": 100}
+    study = Study(tmp_path, {"resources": {"tokens_per_second": 100}}, **grid)
+    cluster = nodes_of(study, monkeypatch, slurm_partition="m9000", large_slurm_partition="m240")
+    large, small = study.plan.shards
+    assert len(study.generation) == 2 and study.jobs.demand(large).seconds > 240 * 60
+    study.jobs.split_within(cluster.time_limits())
+    *pieces, join, whole = study.generation
+    assert (join.stem, whole) == (large.stem, small)
+    assert all(2 * study.jobs.demand(job).seconds < 60 * cluster.minutes(job, attempt=1) <= 60 * 240 for job in pieces)
+
+
+@pytest.mark.parametrize(
+    ("own", "flags"), [({}, ""), ({"cpu_gpu": 1}, "--gpus=1"), ({"cpu_gres": "gpu:t4:1"}, "--gres=gpu:t4:1")]
+)
+def test_a_job_without_a_network_has_a_gpu_only_if_its_own_keys_ask_for_one(tmp_path, monkeypatch, own, flags):
+    study = Study(tmp_path)
+    request = nodes_of(study, monkeypatch, constraint="ampere", **own).placement(study.plan.shards[0])
+    assert (flags_of(request), "constraint" in request) == (flags, bool(flags))
 
 
 def test_gres_takes_the_place_of_the_profiles_gpu_and_jobs_without_a_network_get_none(tmp_path):

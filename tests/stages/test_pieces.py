@@ -61,6 +61,9 @@ def test_through_the_workflow_a_split_cell_equals_the_whole_one(tmp_path, corpus
 
     clone.configure(config_of(slow(20), data=str(corpus), **GRID))
     assert "Nothing to be done" in clone.snakemake("generate", "--dry-run")
+    # A join alone could not make a damaged cell again.
+    next(store.glob("samples/**/*.parquet")).write_bytes(b"PAR1")
+    assert "piece4of4" in clone.snakemake("generate", "--dry-run")
 
 
 def test_another_split_loses_and_repeats_nothing_and_searches_once(tmp_path, corpus, whole, monkeypatch):

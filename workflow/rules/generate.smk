@@ -2,8 +2,9 @@ rule generate_shard:
     """Load a model once and generate the samples of a shard that the store lacks. A long one is several jobs."""
     input:
         prompts=lambda wildcards: f"<store>/manifests/prompts/{JOBS.shards[wildcards.stem].prompts.stem}.json",
-        pieces=INPUTS.pieces_before,
+        # This opens the study, which settles its split.
         canary=INPUTS.canary_verdict,
+        pieces=INPUTS.pieces_before,
     output:
         manifest="<store>/manifests/generate/{stem}.json",
     # Beside it the job writes {stem}.benchmark.tsv itself: Snakemake could not measure a fork.

@@ -14,12 +14,10 @@ from care_eval.study.cells import Cell
 from care_eval.study.config import Resources
 from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import ModelSpec, PromptSet
-from care_eval.study.strategies import AUTOREGRESSIVE, BEST_OF
+from care_eval.study.strategies import BEST_OF
 
 #: The model size that `tokens_per_second` is stated for.
 RATED_GB = 16
-#: An autoregressive pass reads one token, but a GPU then idles, so it is rated as more.
-TOKENS_PER_WRITTEN = 8
 #: This is just above two models of GPT-2 XL's size, which a CPU can run for a small study.
 LARGE_GB = 13
 #: This is set for the jobs of a study with `allow_cpu`.
@@ -41,6 +39,8 @@ _SECONDS_TO_JOIN = 2
 _CACHED_SLOWNESS = 3
 # Nothing tells how many canvases a user's Sampler yields in a step. Info-Gain has this many.
 _PLUGIN_CANVASES = 8
+# An autoregressive pass reads one token, but a GPU then idles, so it is rated as more.
+_TOKENS_PER_WRITTEN = 8
 # A pass of DiffusionGemma feeds one block, whose rows meet about this share of its weights.
 _MASKLESS_SHARE = 0.18
 
@@ -55,8 +55,11 @@ def seconds_per_token(model: ModelSpec, resources: Resources) -> float:
     return (max(size, _FASTEST_GB) if size else _FASTEST_GB / 10) / RATED_GB / resources.tokens_per_second
 
 
-def tokens_per_pass(cell: Cell) -> int:
-    return TOKENS_PER_WRITTEN if cell.strategy.name == AUTOREGRESSIVE else tokens_in(cell.prompts)
+def tokens_per_pass(prompts: PromptSet) -> float:
+    """The tokens that a pass is rated as, each of which meets all weights."""
+    if prompts.model.family == "autoregressive":
+        return _TOKENS_PER_WRITTEN
+    return _MASKLESS_SHARE * prompts.model_block if prompts.model.is_maskless else tokens_in(prompts)
 
 
 def tokens_in(prompts: PromptSet) -> int:
@@ -140,8 +143,8 @@ def _tokens_fed(job: Shard) -> float:
     return searched + own * (endings + sum(map(_tokens_per_sample, job.work)))
 
 
-def _tokens_per_sample(cell: Cell) -> int:
-    return (most_passes(cell) + passes_for_schedule(cell)) * tokens_per_pass(cell)
+def _tokens_per_sample(cell: Cell) -> float:
+    return (most_passes(cell) + passes_for_schedule(cell)) * tokens_per_pass(cell.prompts)
 
 
 def _samples_tried(cell: Cell) -> float:
@@ -159,9 +162,7 @@ def most_passes(cell: Cell) -> int:
     strategy, (unit, amount) = cell.strategy, cell.limit
     if unit == "flops":
         # A row costs two FLOPs a weight, and a weight takes two bytes.
-        model = cell.prompts.model
-        rows = _MASKLESS_SHARE * cell.prompts.model_block if model.is_maskless else tokens_in(cell.prompts)
-        per_pass = 1e9 * (model.memory_gb or _FASTEST_GB) * rows
+        per_pass = 1e9 * (cell.prompts.model.memory_gb or _FASTEST_GB) * tokens_per_pass(cell.prompts)
         slowness = _CACHED_SLOWNESS if "cache" in strategy.common else 1
         return min(MAX_BUDGET, math.ceil(slowness * amount / per_pass))
     if unit == "nfe":

@@ -46,12 +46,16 @@ class Jobs:
         self.prompt_sets: dict[str, PromptSet] = {}
         self.models: dict[str, ModelSpec] = {}
         self._stems: dict[str, set[str]] = {}
+        #: By a model's key, the minutes that its partition allows, if they are fewer than `max_runtime_minutes`.
+        self.time_limits: dict[str, int] = {}
         for name in self.plans:
             self._index(name)
 
     def _index(self, study: str) -> None:
         plan = self.plans[study]
-        self.shards |= {job.stem: job for shard in plan.shards for job in split(shard, self.config.resources)}
+        for shard in plan.shards:
+            minutes = self.time_limits.get(shard.prompts.model.key, self.config.resources.max_runtime_minutes)
+            self.shards |= {job.stem: job for job in split(shard, self.config.resources, minutes)}
         self.timings |= {job.stem: job for job in plan.timings}
         stems = [job.stem for job in self.generation(study)] + [job.stem for job in plan.score_shards]
         self._stems.setdefault(study, set()).update(stems)
@@ -60,6 +64,12 @@ class Jobs:
             self.models |= {
                 each.stem: each for each in (job.prompts.model, job.scoring.evaluator, job.scoring.featurizer)
             }
+
+    def split_within(self, time_limits: dict[str, int]) -> None:
+        if time_limits != self.time_limits:
+            self.time_limits = time_limits
+            for study in self.plans:
+                self._index(study)
 
     def replan(self, study: str) -> Plan:
         """A tuned study's choice may have been made since it was planned. The jobs of its trials stay known."""

@@ -1,6 +1,6 @@
-"""Splitting a shard that would outlast `max_runtime_minutes` among several jobs.
+"""Splitting a shard that would outlast its time limit among several jobs.
 
-The split follows from the config alone, so a job on a node finds the same one. Nothing that is stored depends on it.
+No measured speed has a say, so a job on a node finds the same split. Nothing that is stored depends on it.
 """
 
 import math
@@ -11,8 +11,9 @@ from care_eval.study.config import Resources
 from care_eval.study.shards import Piece, Shard
 
 
-def split(shard: Shard, resources: Resources) -> list[Shard]:
+def split(shard: Shard, resources: Resources, minutes: int) -> list[Shard]:
     """The jobs that generate it: its searches, its pieces, and last the one that writes its manifest."""
+    resources = resources.model_copy(update={"max_runtime_minutes": minutes})
     whole = Demand(shard, shard.work, resources, alone=False)
     if whole.seconds <= whole.longest_seconds:
         return [shard]

@@ -39,10 +39,6 @@ class Probe(Spec):
         return cls(prompts=job.prompts, loads=job.loads_model)
 
     @property
-    def tokens(self) -> int:
-        return tokens_in(self.prompts)
-
-    @property
     def name(self) -> str:
         if self.scoring is None:
             return self.prompts.model.name if self.loads else "joining"
@@ -109,7 +105,7 @@ def plan_canaries(
     """A study has one for each placement, under the hash of that."""
     canaries: dict[str, CanaryJob] = {}
     planned: list[Shard | ScoreShard] = [*jobs.generation(study), *jobs.plan(study).score_shards]
-    for job in sorted(planned, key=lambda job: -Probe.of(job).tokens):
+    for job in sorted(planned, key=lambda job: -tokens_in(job.prompts)):
         placement, stem = placement_of(job), Probe.of(job).stem
         canary = canaries.setdefault(digest(placement), CanaryJob(study, placement))
         if stem not in canary.due and not measured_speed(jobs.layout.store, job, placement) and has_work(jobs, job):

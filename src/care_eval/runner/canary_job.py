@@ -19,7 +19,7 @@ from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, within_memory, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
-from care_eval.planning.demand import TOKENS_PER_WRITTEN
+from care_eval.planning.demand import tokens_per_pass
 from care_eval.runner.canary import Canary, Probe
 from care_eval.stages.job import log
 from care_eval.store.files import write_json
@@ -107,10 +107,10 @@ def _generation(probe: Probe, prompts: Sequence[Prompt], store: StorePaths, batc
     generator, length = load_generator(probe.prompts, store, len(by_length[0])), probe.prompts.generate_tokens
     # A model with blocks of its own needs a step for each.
     steps = max(_STEPS, math.ceil(length / (generator.denoiser.block_size or length)))
-    strategy, settings, per_pass = BASELINE, DecodeSettings(length, steps), probe.tokens
+    strategy, settings = BASELINE, DecodeSettings(length, steps)
     if probe.prompts.model.family == "autoregressive":
         written = min(length, _WRITTEN_TOKENS)
-        strategy, settings, per_pass = AUTOREGRESSIVE, DecodeSettings(written, written), TOKENS_PER_WRITTEN
+        strategy, settings = AUTOREGRESSIVE, DecodeSettings(written, written)
     size = min(len(prompts), batch_size or generator.fitting(3 * length).batch_size)
 
     def passes(count: int) -> int:
@@ -121,7 +121,7 @@ def _generation(probe: Probe, prompts: Sequence[Prompt], store: StorePaths, batc
         nonlocal size
         otherwise = "One prompt alone runs out of memory. Use a larger device, or shorter lengths."
         counted, size = within_memory(passes, size, otherwise)
-        return per_pass * counted
+        return tokens_per_pass(probe.prompts) * counted
 
     return batch
 

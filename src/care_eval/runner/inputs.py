@@ -19,6 +19,7 @@ from care_eval.plugins.imports import code_behind
 from care_eval.runner.run import Run, has_only_tables
 from care_eval.stages.listings import has_work
 from care_eval.stages.record import has_cells_of
+from care_eval.store.samples import is_generated
 from care_eval.study.config import PAPER_TARGETS
 from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.exhibits import NUMBERS, REPORT, Paper
@@ -79,7 +80,9 @@ class Inputs:
         # On a node they have ended, and must not be taken for due again.
         if job.piece is None or not self._workflow.is_main_process:
             return []
-        if not job.likelihood_draws and not has_work(self._jobs, job):
+        # A join generates nothing, so a damaged file must count as a missing one.
+        is_stored = job.finishes_cells and all(is_generated(self._layout.store, cell) for cell in job.work)
+        if is_stored and not job.likelihood_draws:
             return []
         return [self._jobs.manifest("generate", stem) for stem in job.piece.after]
 
@@ -89,7 +92,7 @@ class Inputs:
         studies = self._jobs.studies_with(job.stem)
         study = next((name for name in studies if name in run.open_studies), studies[0])
         run.open(study)
-        submits = self._workflow.non_local_exec or (self._workflow.dryrun and run.nodes.placement(job))
+        submits = run.nodes.submits(run.nodes.placement(job))
         if study not in run.open_studies or not submits or run.is_salvage or not has_work(self._jobs, job):
             return []
         reports = self.canary_reports(study)

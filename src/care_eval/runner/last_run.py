@@ -28,6 +28,7 @@ def workflow_journal(jobs: Jobs, study: str, on_cluster: bool, typed_in: str | N
         path,
         config=jobs.config_of(study),
         on_cluster=on_cluster,
+        time_limits=jobs.time_limits,
         # It is relative, so that the folder can move.
         folder=os.path.relpath(Path.cwd(), (jobs.layout.outputs or Path()).resolve()),
         command=["snakemake", *sys.argv[1:]],

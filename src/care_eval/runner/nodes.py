@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from snakemake.iocontainers import Wildcards
 from snakemake.resources import Resources
 from snakemake.rules import RuleProxy
 
-from care_eval.events import announce
 from care_eval.planning.demand import LARGE_GB, minutes_for
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import CanaryJob, Placement, measured_speed, plan_canaries
@@ -61,9 +59,11 @@ class Nodes:
         layers.append((Resources.from_mapping(self._workflow.resource_settings.overwrite_resources.get(rule, {})), ""))
         given = [pair for resources, prefix in layers for pair in _placing(resources, prefix, job)]
         if not weights_gb:
-            # A constraint names the kind of GPU as a rule, and no node of another partition would meet it.
-            given += [("gpu", 0), ("constraint", None)] if asks_for_gpu(slurm_request(given)) else []
-            given += _placing(defaults, "cpu_", job)
+            own = _placing(defaults, "cpu_", job)
+            if asks_for_gpu(slurm_request(given)) and not asks_for_gpu(slurm_request(own)):
+                # A constraint names the kind of GPU as a rule, and no node of another partition would meet it.
+                given += [("gpu", 0), ("constraint", None)]
+            given += own
         return slurm_request(given)
 
     def place(self, rule: RuleProxy) -> None:
@@ -80,11 +80,18 @@ class Nodes:
         job = self.job(wildcards.stem)
         placement = self.placement(job)
         speed = measured_speed(self._jobs.layout.store, job, placement)
-        demand = self._jobs.demand(job, speed)
-        minutes = self._within_limit(wanted := demand.minutes(attempt), placement)
-        if isinstance(job, Shard) and minutes < min(wanted, demand.seconds / 60):
-            _advise_splitting(minutes)
-        return minutes
+        return self._within_limit(self._jobs.demand(job, speed).minutes(attempt), placement)
+
+    def submits(self, placement: Placement) -> bool:
+        """Whether such a job goes to a cluster, or would if this were no dry run."""
+        return bool(self._workflow.non_local_exec or (self._workflow.dryrun and placement))
+
+    def time_limits(self) -> dict[str, int]:
+        """By a model's key, the minutes that its partition allows, if they are fewer than `max_runtime_minutes`."""
+        most = self._jobs.config.resources.max_runtime_minutes
+        shards = {shard.prompts.model.key: shard for plan in self._jobs.plans.values() for shard in plan.shards}
+        limits = {model: self._within_limit(most, self.placement(shard)) for model, shard in shards.items()}
+        return {model: minutes for model, minutes in limits.items() if minutes < most}
 
     def timing_resources(self) -> dict[str, Callable[..., Any]]:
         """A timing job goes where the jobs that it times have gone."""
@@ -129,15 +136,9 @@ class Nodes:
 
     def _within_limit(self, minutes: int, placement: Placement) -> int:
         # `sinfo` knows only this cluster's partitions.
-        if self._workflow.is_main_process and self._workflow.non_local_exec and "clusters" not in placement:
+        if self._workflow.is_main_process and self.submits(placement) and "clusters" not in placement:
             return min(minutes, time_limit(str(placement.get("slurm_partition", "")) or None) or minutes)
         return minutes
-
-
-@cache
-def _advise_splitting(minutes: int) -> None:
-    """It is said once. A node cannot be told another split, so the config must state the partition's limit."""
-    announce(f"Some jobs will outlast their partition. To split them, set max_runtime_minutes to {minutes}")
 
 
 def _as_resources(placement_of: Callable[[Wildcards], Placement]) -> dict[str, Callable[..., Any]]:

@@ -1,6 +1,7 @@
 """One run of the Snakefile: its config, the studies that it works on, and their stale files."""
 
 import atexit
+import json
 import os
 import sys
 import time
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 #: Set for the run that builds what is left after jobs have failed. Its parent holds the locks.
 SALVAGE_VARIABLE = "CARE_EVAL_SALVAGE"
+#: A job on a node plans the study again, and learns by this how the submitting host has split it.
+TIME_LIMITS_VARIABLE = "CARE_EVAL_TIME_LIMITS"
 
 
 class Run:
@@ -64,6 +67,7 @@ class Run:
             self.jobs = Jobs.despite_mistakes(config)
         except UserError as error:
             raise WorkflowError(str(error)) from None
+        self.jobs.split_within(json.loads(os.environ.get(TIME_LIMITS_VARIABLE, "{}")))
         self.layout = self.jobs.layout
         self.nodes = Nodes(workflow, self.jobs)
 
@@ -96,6 +100,8 @@ class Run:
         if study in self.open_studies or study in self.jobs.faults or not runs_studies:
             return
         self.open_studies.append(study)
+        self.jobs.split_within(self.nodes.time_limits())
+        os.environ[TIME_LIMITS_VARIABLE] = json.dumps(self.jobs.time_limits)
         if self.workflow.local_exec:
             # The limit is there to spare a cluster's scheduler. With it, each job that ends adds a round of scheduling
             # to every later second, and the run's end waits for the last of its timers.

@@ -49,6 +49,7 @@ class StudyStatus:
 
     def __init__(self, run: LastRun) -> None:
         self.run, self.jobs = run, Jobs(run.config)
+        self.jobs.split_within(run.facts.get("time_limits", {}))
         self.plan, self.layout, self._store = self.jobs.plan(run.study), self.jobs.layout, self.jobs.layout.store
         #: By stem, as Snakemake spells that in a comment.
         self._queue: dict[str, SlurmJob] = {}

@@ -10,7 +10,6 @@ from care_eval.planning.demand import (
     passes_for_schedule,
     searched_share,
     seconds_per_token,
-    tokens_in,
     tokens_per_pass,
 )
 from care_eval.planning.jobs import Jobs
@@ -51,7 +50,7 @@ def generation_costs(jobs: Jobs, plan: Plan, use_measured: bool) -> dict[str, Mo
         rate, cost.rate = measured.get(prompts.model.key, stated)
         nfe = prompts.expected_samples * _passes(cell)
         run = nfe * (1 + searched_share(cell)) + prompts.expected_samples * passes_for_schedule(cell)
-        hours = run * tokens_per_pass(cell) * rate / 3600
+        hours = run * tokens_per_pass(prompts) * rate / 3600
         cost.cells += 1
         cost.nfe += nfe
         cost.hours += hours
@@ -99,11 +98,9 @@ def _measured_rates(jobs: Jobs) -> dict[str, tuple[float, str]]:
         with suppress(DamagedFile):
             manifest = read_json(path)
             if manifest.get("seconds") and manifest["nfe"]:
-                shard = read_shard(manifest["shard"])
-                # A job whose budgets cannot be met has spent passes, and has no cell.
-                tokens = tokens_per_pass(shard.cells[0]) if shard.cells else tokens_in(shard.prompts)
-                totals = work[shard.prompts.model.key][manifest["device"]]
-                totals[0] += manifest["nfe"] * tokens
+                prompts = read_shard(manifest["shard"]).prompts
+                totals = work[prompts.model.key][manifest["device"]]
+                totals[0] += manifest["nfe"] * tokens_per_pass(prompts)
                 totals[1] += manifest["seconds"]
     busiest = {key: max(devices.items(), key=lambda item: item[1]) for key, devices in work.items()}
     return {key: (seconds / tokens, f"measured on {device}") for key, (device, (tokens, seconds)) in busiest.items()}
