@@ -1,6 +1,6 @@
 """DiffusionGemma's own sampler, which judges every position of a block anew at every step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -69,7 +69,7 @@ class Renoising(Order):
         return (stable_for >= self.stability) & (likeliest.statistic.sum(dim=1) < self.confidence * block.sum(dim=1))
 
     def for_twin(self, count: CommitCount) -> Order:
-        return _Keeping(**vars(self) | {"count": count, "rests": True})
+        return _Keeping(**vars(replace(self, count=count, rests=True)))
 
 
 class _Keeping(Renoising):
