@@ -3,27 +3,16 @@
 import argparse
 import os
 import platform
+import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks.timing import Clock
 from care_eval.stages.job import keep_freed_memory
 
-NAMES = (
-    "waiting",
-    "demo",
-    "tests",
-    "generation",
-    "padding",
-    "decoding",
-    "samplers",
-    "caches",
-    "memory",
-    "scoring",
-    "scaling",
-    "start_up",
-)
+NAMES = "waiting analysis generation padding caches memory decoding samplers scoring scaling".split()  # noqa: SIM905
 
 
 def machine() -> str:
@@ -45,8 +34,10 @@ def main() -> None:
     keep_freed_memory()
     print(machine(), "", "| Work | Measured | Result |", "|---|---|---|", sep="\n")
     for name in names:
-        for row in import_module(f"benchmarks.{name}").rows():
-            print(f"| {' | '.join(row)} |", flush=True)
+        with (clock := Clock()).running():
+            for row in import_module(f"benchmarks.{name}").rows():
+                print(f"| {' | '.join(row)} |", flush=True)
+        print(f"{name} took {clock.seconds:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ The networks have their real shapes on torch's `meta` device, whose tensors have
 
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -15,12 +14,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks.caches import first_steps
 from benchmarks.gpu import LLADA_8B
 from benchmarks.host import FreeDevice
 from benchmarks.timing import Row
-from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
-from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.footprint import footprint_of
 from care_eval.models.generators import fitted_generator
@@ -80,10 +77,6 @@ class Fit(NamedTuple):
     weights: int
 
 
-class _Enough(Exception):
-    pass
-
-
 def fit(config: Any, strategy: str, block_size: int = 0, prompt: int = PROMPT, length: int = LENGTH) -> Fit:
     with torch.device("meta"):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
@@ -93,17 +86,11 @@ def fit(config: Any, strategy: str, block_size: int = 0, prompt: int = PROMPT, l
         split = SplitNetwork(network)
     denoiser = BlockDenoiser(split, framing, block_size) if block_size else DecoderDenoiser(split, framing)
     footprint = footprint_of(config, "decoder", prompt + length, torch.bfloat16)
-    generator = fitted_generator(denoiser, None, {}, footprint, length, "cuda", int(CARD_BYTES) - weights)
-    procedure, steps = procedure_of(parse_strategy(strategy)), iter(range(1, length))
-    size = generator.fitting_of([(procedure, length)], length).batch_size
-
-    def stop_early(canvas: object) -> None:
-        if next(steps) == _STEPS:
-            raise _Enough
-
-    with FusedAttention(), HeldBytes() as held, suppress(_Enough):
-        settings, noise = DecodeSettings(length, length), Noise(42, range(size))
-        generate(denoiser, [[7] * prompt] * size, procedure, settings, noise, after_step=stop_early)
+    no_text: Any = None
+    generator = fitted_generator(denoiser, no_text, {}, footprint, length, "cuda", int(CARD_BYTES) - weights)
+    size = generator.fitting_of([(procedure_of(parse_strategy(strategy)), length)], length).batch_size
+    with FusedAttention(), HeldBytes() as held:
+        first_steps(denoiser, [[7] * prompt] * size, length, strategy, _STEPS)
     return Fit(size, size * (footprint.one_pass + footprint.kept), held.peak, weights)
 
 
@@ -113,7 +100,6 @@ def rows() -> Iterator[Row]:
         "LLaDA-8B with `dual`": (transformers.LlamaConfig(**LLADA_8B, use_cache=False), "none:block=32,cache=dual", 0),
     }
     for name, model in models.items():
-        for length in (256, LENGTH):
-            size, reserved, held, weights = fit(*model, length=length)
-            measured = f"{reserved / 1e9:.1f} GB reserved, {held / 1e9:.1f} held, beside {weights / 1e9:.1f} of weights"
-            yield Row(f"The batch of {name} at {PROMPT:,} + {length:,} tokens on 80 GB", measured, str(size))
+        size, reserved, held, weights = fit(*model)
+        measured = f"{reserved / 1e9:.1f} GB reserved, {held / 1e9:.1f} held, beside {weights / 1e9:.1f} of weights"
+        yield Row(f"The batch of {name} at {PROMPT:,} + {LENGTH:,} tokens on 80 GB", measured, str(size))

@@ -3,6 +3,9 @@
 One batch, one cell at a time, logits at every position, and float64 Gumbel noise over the whole vocabulary.
 """
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -22,10 +25,21 @@ def plain_decode(
     steps: int,
     unmask_temp: float,
     token_temp: float = 1,
+    timed: dict[str, list[float]] | None = None,
 ) -> tuple[Tensor, int]:
-    """The finished ids, and the passes that each sample took. `generated` marks the positions to fill."""
+    """The finished ids, and the passes that each sample took. `generated` marks the positions to fill.
+
+    `timed` gets the seconds of each pass, with the work on its logits, under `commit` or `remask`.
+    """
     ids, masked, passes = inputs["input_ids"].clone(), generated.clone(), 0
     length = masks = int(generated[0].sum())
+
+    @contextmanager
+    def timing(kind: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        if timed is not None:
+            timed[kind].append(time.perf_counter() - started)
 
     def forward() -> Tensor:
         nonlocal passes
@@ -34,6 +48,7 @@ def plain_decode(
         logits[..., mask_id] = -torch.inf
         return logits
 
+    @timing("commit")
     def commit(count: int) -> None:
         logits = forward()
         noisy = logits
@@ -48,6 +63,14 @@ def plain_decode(
         ids.scatter_(1, best, drawn.gather(1, best))
         masked.scatter_(1, best, False)
 
+    @timing("remask")
+    def remask(count: int) -> None:
+        logs = forward().log_softmax(dim=-1).clamp_(min=-80)
+        entropy = -(logs.exp() * logs).sum(dim=-1)
+        worst = entropy.masked_fill(masked | ~generated, -torch.inf).topk(count).indices
+        ids.scatter_(1, worst, mask_id)
+        masked.scatter_(1, worst, True)
+
     for step in range(steps):
         if not masks:
             break
@@ -55,12 +78,8 @@ def plain_decode(
         commit(count)
         masks -= count
         if strategy == "high_entropy" and step >= 3 * steps // 10:
-            logs = forward().log_softmax(dim=-1).clamp_(min=-80)
-            entropy = -(logs.exp() * logs).sum(dim=-1)
             count = 15 * (length - masks) // 100
-            worst = entropy.masked_fill(masked | ~generated, -torch.inf).topk(count).indices
-            ids.scatter_(1, worst, mask_id)
-            masked.scatter_(1, worst, True)
+            remask(count)
             masks += count
     if masks:
         commit(masks)

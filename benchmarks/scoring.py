@@ -27,7 +27,7 @@ SCORER, SAMPLES, LENGTH, BUCKETS = "distilgpt2", 32, 32, 3
 
 
 def bleu_row() -> Row:
-    with prepared(paper_grid("markov", length=128, samples=250)) as study:
+    with prepared(paper_grid("markov", length=128, samples=100)) as study:
         texts = [prompt.reference for prompt in study.prompts.prompts]
     plain, ours, smoothing = Clock(), Clock(), SmoothingFunction().method1
     with plain.running():
@@ -37,7 +37,7 @@ def bleu_row() -> Row:
         found = self_bleu(texts)
     if found is None or not math.isclose(found, expected, rel_tol=1e-12):
         raise SystemExit(f"Self-BLEU is {found}, and NLTK's {expected}.")
-    return speed_up("Self-BLEU, 250 texts of 128 words", plain, ours)
+    return speed_up("Self-BLEU, 100 texts of 128 words", plain, ours)
 
 
 @torch.inference_mode()
@@ -61,7 +61,7 @@ def plain_scores(
 
 def study_row() -> Row:
     """The texts are `markov`'s, scored as a network's would be. Ours includes its loading and its further metrics."""
-    with prepared(paper_grid("markov", LENGTH, SAMPLES)) as study:
+    with prepared(paper_grid("markov", LENGTH, SAMPLES) | {"unmask_temp": [0.25]}) as study:
         study.generate()
         cells = [read_table(study.store.samples(cell))[0].to_pydict() for cell in study.plan.cells]
         prompts, model = study.prompts.prompts, Registry().resolve(SCORER)

@@ -63,3 +63,8 @@ def repeated(work: str, run: Callable[[int], object], rounds: int) -> Row:
 def speed_up(work: str, plain: Clock, ours: Clock) -> Row:
     measured = f"{ours.seconds:,.4g} s against {plain.seconds:,.4g} s"
     return Row(work, measured, f"{plain.seconds / ours.seconds:.3g} times the speed")
+
+
+def slow_down(work: str, built_in: Clock, own: Clock) -> Row:
+    measured = f"{own.seconds:.2f} s against {built_in.seconds:.2f} s"
+    return Row(work, measured, f"{own.seconds / built_in.seconds:.2f} times the built-in's time")

@@ -1,4 +1,4 @@
-"""What a researcher waits for: a small study, and each try of a plug-in."""
+"""What a researcher waits for: a small study, each try of a plug-in, and the plan of the paper."""
 
 import re
 from collections.abc import Iterator
@@ -35,4 +35,7 @@ def try_plugin(folder: str, number: int) -> None:
 def rows() -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         yield repeated("A study of 36 cells, with all tables and figures", partial(small_study, folder), ROUNDS)
+        yield repeated("The same command again", lambda _: small_study(folder, 0), ROUNDS)
         yield repeated("Edit the tutorial's plug-in, `run`, `compare`", partial(try_plugin, folder), ROUNDS)
+        plan = "care_eval", "plan", "--configfile", str(ROOT / "config.yaml")
+        yield repeated("`care-eval plan` for the paper", lambda _: python(folder, *plan), ROUNDS)

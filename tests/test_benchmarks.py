@@ -53,7 +53,7 @@ def test_the_free_device_counts_reads_and_blocking_copies_as_waits():
 
 def test_the_caches_benchmark_sets_each_time_beside_the_counted_flops():
     model = decoder(1, 16)
-    dual = list(caches.race("a tiny model", model, samples=2, prompt=8, length=32, rounds=1))[1]
+    dual = list(caches.race("a tiny model", model, samples=2, prompt=8, length=32))[1]
     query, pair, head = model.rates
     plain, cached = ((query + 40 * pair) * rows + head * 528 for rows in (32 * 40, 40 + 31 * 32))
     assert dual.work.startswith("cache=dual")
