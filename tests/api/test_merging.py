@@ -22,6 +22,7 @@ from care_eval.api import running
 from care_eval.planning.options import WorkflowOptions
 from care_eval.runner.last_study import end_study, last_study
 from care_eval.runner.launch import run_workflow
+from care_eval.stages.record import read_record
 from care_eval.store.files import read_table, write_json, write_table
 from care_eval.study.layout import Layout
 from care_eval.verify.archive import write_archive
@@ -79,7 +80,7 @@ def test_a_study_whose_files_are_all_elsewhere_is_merged_from_its_archive(tmp_pa
     there = tmp_path / "there"
     model, evaluator = shutil.copytree(masked_lm, there / "final"), shutil.copytree(gpt2, there / "judge")
     plugins = [save_strategies(there), written(there / "own.py", OWN_CODE)]
-    shared = {"evaluator": evaluator, "featurizer": "ngram", "products": "nfe_audit"}
+    shared = {"evaluator": evaluator, "featurizer": "ngram", "products": "anova"}
     flags = {"model": model, "plugin": plugins, "data": shutil.copy(corpus, there), "strategy": ["none", "coin"]}
     theirs = run(tmp_path / "theirs", **shared | flags)
     template = written(there / "short.yaml", 'prompt: "{{question}}"')
@@ -190,6 +191,17 @@ def test_a_second_merge_asks_for_the_metric_of_the_first(tmp_path, capsys):
     merge(second, ours)
     assert strategies(ours) == ["margin", "none"] and cells(ours)["words"].notna().all()
     assert "cells of margin have no baseline" in capsys.readouterr().err
+
+
+def test_their_seconds_are_left_out_since_the_workflow_would_decode_their_cells_again(tmp_path, capsys):
+    theirs = run(tmp_path / "theirs", plugin=save_strategies(tmp_path), strategy="coin", timing=True)
+    layout, ours = Layout(theirs), tmp_path / "ours"
+    [stem] = read_record(layout.stored_record("run")).timings
+    write_json(layout.store.manifest("time", stem), {"files": []})
+    merge(theirs, ours)
+    assert last_study(ours).studies["run"].timing is None and "is not timed" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"cannot be timed without strategies\.py"):
+        add(ours, timing=True)
 
 
 def test_a_first_run_that_is_unfinished_is_kept_and_may_be_finished_by_the_merge(tmp_path):

@@ -31,6 +31,8 @@ from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode
 from care_eval.study.strategies import parse_strategy
 
+_GIVE_A_COPY = "which came by a merge. Give your copy with --plugin, --model, --data or --shots"
+
 
 def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
     before = last_study(options.outputs, wait=not options.dry_run)
@@ -49,6 +51,7 @@ def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
     config = config.model_copy(update={"studies": {STUDY: study}, **shared})
     plan = plan_study(config, STUDY, registry)
     _require_files(plan, registry.layout)
+    _require_timeable(plan, registry.layout)
     _require_profile(plan, options)
     if plan.record == earlier.record:
         print_note(f"The study in {options.outputs} has all of that already")
@@ -117,7 +120,7 @@ def _without_absent(grids: list[Grid], larger: list[Grid], config: Config, regis
     possible = [part for grid in larger for part in narrowed(grid, is_here, ("models", "tasks", "strategies"))]
     if not absent:
         return larger
-    advice = f"{', '.join(absent)}, which came by a merge. Give your copy with --plugin, --model, --data or --shots"
+    advice = f"{', '.join(absent)}, {_GIVE_A_COPY}"
     if (kept := union([*grids, *possible])) == grids:
         raise UserError(f"Nothing can be added without {advice}.")
     print_note(f"Nothing is added that needs {advice}")
@@ -130,11 +133,21 @@ def _files_of(cell: Cell) -> Iterator[str | None]:
     yield from (part.source for part in (cell.strategy.plugin.parts if cell.strategy.plugin else ()))
 
 
+def _require_timeable(plan: Plan, layout: Layout) -> None:
+    """A timing decodes every cell again."""
+    due = {stem for job in plan.timings if not layout.store.manifest("time", job.stem).exists() for stem in job.shards}
+    files = (file for shard in plan.shards if shard.stem in due for cell in shard.work for file in _files_of(cell))
+    if absent := next(filter(is_elsewhere, files), None):
+        raise UserError(f"The study cannot be timed without {Path(absent).name}, {_GIVE_A_COPY}.")
+
+
 def _require_profile(plan: Plan, options: RunOptions) -> None:
     """A profile can run commands, so none is taken from a folder. Forgotten, it would put the jobs on a login node."""
     if options.profile or options.cores or options.dry_run or not (profile := last_profile(options.outputs)):
         return
-    if not all(is_generated(Layout(options.outputs).store, cell) for cell in plan.work):
+    store = Layout(options.outputs).store
+    is_timed = all(store.manifest("time", job.stem).exists() for job in plan.timings)
+    if not (is_timed and all(is_generated(store, cell) for cell in plan.work)):
         raise UserError(
             f"This study ran with --profile {shlex.join(profile)}. Give that again, or --cores N to generate here."
         )

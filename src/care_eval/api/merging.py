@@ -18,7 +18,7 @@ from care_eval.planning.union import narrowed, union, with_keys
 from care_eval.plugins.catalogue import TaskPlugin
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, has_study, last_study, launched_study
-from care_eval.store.files import write_json
+from care_eval.store.files import read_if_whole, write_json
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
 from care_eval.store.merging import require_same_sources, take_in
@@ -54,7 +54,8 @@ def merged_study(other: Path, outputs: Path) -> tuple[Config, Plan, Registry]:
             trials = [trial for trial in trials if trial["setup"] in setups]
             write_json(layout.choice(STUDY, plan.choosing.key), {"trials": trials})
             plan = plan_study(config, STUDY, registry)
-        if not all(layout.store.manifest("time", job.stem).exists() for job in plan.timings):
+        is_timed = plan.timings and all(layout.store.manifest("time", job.stem).exists() for job in plan.timings)
+        if not is_timed and (plan.timings or theirs.record.timings):
             print_note("The union is not timed, since seconds must come from one machine: `run --add --timing` does it")
             config = _with_keys(config, {"timing": None})
             plan = plan_study(config, STUDY, registry)
@@ -187,8 +188,10 @@ def _require_stored(plan: Plan, layout: Layout) -> None:
     """The workflow would generate whatever is missing."""
     store = layout.store
     missing = [str(cell) for cell in plan.work if not is_generated(store, cell)]
-    for shard in plan.shards:
-        if not all(file.exists() for file in store.choices(shard.prompts, shard.likelihood_draws, 1)):
+    for shard in (shard for shard in plan.shards if shard.likelihood_draws):
+        prompts = read_if_whole(store.prompts(shard.prompts.stem))
+        files = store.choices(shard.prompts, shard.likelihood_draws, len(prompts[0]) if prompts else 1)
+        if not all(map(Path.exists, files)):
             missing.append(f"the likelihoods of {shard.prompts.folder} at {shard.likelihood_draws} draws")
     if missing:
         raise UserError(

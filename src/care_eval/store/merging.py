@@ -45,8 +45,7 @@ def require_same_sources(ours: StorePaths, theirs: StorePaths) -> None:
 def take_in(ours: StorePaths, theirs: StorePaths) -> list[Difference]:
     """Where both have a file, ours counts. A damaged one counts as missing."""
     differences = []
-    folders = [folder.name for folder in sorted(theirs.root.iterdir()) if folder.name not in _NOT_SHARED]
-    for folder in (*folders, "manifests/time"):
+    for folder in (each.name for each in sorted(theirs.root.iterdir()) if each.name not in _NOT_SHARED):
         for file, own in _files(ours, theirs, folder):
             with locked(ours.lock(own.stem.rpartition("-")[2]), str(own)) if folder in _LOCKED else nullcontext():
                 if not _is_sound(own):
