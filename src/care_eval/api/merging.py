@@ -18,7 +18,7 @@ from care_eval.planning.union import narrowed, union, with_keys
 from care_eval.plugins.catalogue import TaskPlugin
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, has_study, last_study, launched_study
-from care_eval.store.files import read_if_whole, write_json
+from care_eval.store.files import write_json
 from care_eval.store.locks import locked
 from care_eval.store.manifests import write_manifest
 from care_eval.store.merging import require_same_sources, take_in
@@ -29,6 +29,7 @@ from care_eval.study.declarations.axis import AXES
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
+from care_eval.tasks.prompts import Prompts
 
 _SCORING_KEYS = (*SCORERS, "mauve_buckets", "quick_mauve", "likelihood_draws", "languagetool", "match")
 _OTHER_WINNERS = "So their tuning may have chosen other settings than yours would, and nothing was merged."
@@ -189,9 +190,8 @@ def _require_stored(plan: Plan, layout: Layout) -> None:
     store = layout.store
     missing = [str(cell) for cell in plan.work if not is_generated(store, cell)]
     for shard in (shard for shard in plan.shards if shard.likelihood_draws):
-        prompts = read_if_whole(store.prompts(shard.prompts.stem))
-        files = store.choices(shard.prompts, shard.likelihood_draws, len(prompts[0]) if prompts else 1)
-        if not all(map(Path.exists, files)):
+        items = 1 if missing else len(Prompts.load(store.prompts(shard.prompts.stem)).prompts)
+        if not all(map(Path.exists, store.choices(shard.prompts, shard.likelihood_draws, items))):
             missing.append(f"the likelihoods of {shard.prompts.folder} at {shard.likelihood_draws} draws")
     if missing:
         raise UserError(
@@ -251,7 +251,7 @@ def _mention_kept_apart(plan: Plan) -> None:
 
 def _but_for_samples(cell: Cell) -> str:
     """A study that has more samples of a cell has that cell."""
-    return replace(cell, prompts=cell.prompts.with_samples(1)).key
+    return replace(cell, prompts=cell.prompts.changed(samples=1)).key
 
 
 def _spare_downloads(plan: Plan, layout: Layout) -> None:
