@@ -25,7 +25,7 @@ def test_a_two_pass_step_may_leave_more_than_a_pass_and_the_table_says_so():
     table = compute_matched_table(cells, BY_SEED).set_index("strategy")
     assert table.loc[["t2m", "threshold"], "status"].tolist() == ["matched", "missed"]
     assert "unequal NFE: 16 and 14.9, since one more step would pass the budget" in table.loc["t2m", "notes"]
-    assert unspent_notes(by_budget(cells)) == ["threshold spends 14.9 passes of the budget 16: missed"]
+    assert unspent_notes(by_budget(cells)) == ["threshold spends 14.9 of a budget of 16 passes, and so misses it"]
 
 
 def test_no_mean_is_rounded_to_a_match():
@@ -40,7 +40,7 @@ def test_a_budget_in_flops_is_matched_saturated_or_missed_by_the_flops():
     table = compute_matched_table(cells, BY_SEED).set_index("strategy")
     assert table.loc[["none", "margin", "threshold"], "status"].tolist() == ["matched", "saturated", "missed"]
     assert table["gap"].dropna().index.tolist() == ["margin"]
-    assert unspent_notes(by_budget(cells))[1] == "threshold spends 8e13 FLOPs of the budget 1e14: missed"
+    assert unspent_notes(by_budget(cells))[1] == "threshold spends 8e13 of a budget of 1e14 FLOPs, and so misses it"
 
 
 def test_a_ranking_that_flips_between_passes_and_flops_is_listed():

@@ -26,7 +26,7 @@ def test_a_studys_cells_give_its_own_anova_for_each_grid(anova, tmp_path):
     expected = pd.read_parquet(TABLES / "anova.parquet").query("metric == 'mauve'").set_index(keys)[NUMBERS]
     found = anova(TABLES / "cells.parquet").set_index(keys)
     pd.testing.assert_frame_equal(found[NUMBERS].sort_index(), expected.sort_index(), check_index_type=False)
-    assert "none spends 128 passes of the budget 256: saturated" in found.loc[("matched budgets", "nfe"), "notes"]
+    assert "none spends 128 of a budget of 256 passes, and cannot" in found.loc[("matched budgets", "nfe"), "notes"]
 
     # A copy has lost the grids, and gets the largest.
     pd.read_parquet(TABLES / "cells.parquet").to_csv(tmp_path / "cells.csv")
@@ -59,4 +59,4 @@ def test_budgets_in_flops_are_analysed_with_or_without_what_was_spent(anova, tmp
     rows.assign(unmask_temp=0, mauve=np.random.default_rng(0).random(12), **spent).to_csv(tmp_path / "scores.csv")
     found = anova(tmp_path / "scores.csv")
     assert found["effect"].tolist() == ["strategy", "flops", "strategy × flops"]
-    assert ("spends 1e14 FLOPs of the budget 2e14" in found["notes"][0]) == ("flops" in spent)
+    assert ("spends 1e14 of a budget of 2e14 FLOPs" in found["notes"][0]) == ("flops" in spent)

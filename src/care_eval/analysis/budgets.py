@@ -242,7 +242,9 @@ def unspent_notes(rows: pd.DataFrame) -> list[str]:
             notes += [note for note in uncounted if note not in notes]
         elif not np.isnan(cost):
             number = flops_text(cost) if limit.unit == "flops" else _passes(cost)
-            notes.append(f"{strategy} spends {number} {limit.unit_text} of the budget {limit.amount_text}: {status}")
+            fate = "cannot spend more" if status == SATURATED else "so misses it"
+            budget = limit.spent_text(limit.amount)
+            notes.append(f"{strategy} spends {number} of a budget of {budget}, and {fate}")
     return notes
 
 
@@ -326,8 +328,9 @@ def left_out_note(cells: pd.DataFrame) -> str:
     """What the caption of anything that is made from the cells says of budgets that cannot be met."""
     if _UNMET_COLUMN not in cells:
         return ""
-    pairs = unmet_budgets(cells)[["strategy", "level"]].drop_duplicates().to_numpy()
-    named = ", ".join(f"{strategy} at {level}" for strategy, level in pairs)
+    unmet = unmet_budgets(cells)
+    where = " with {model} on {task}" if len({*cells["setup"], *unmet["setup"]}) > 1 else ""
+    named = ", ".join(dict.fromkeys(map(f"{{strategy}} at {{level}}{where}".format_map, unmet.to_dict("records"))))
     return f"Where a budget cannot be met, its strategy has no result: {named}." if named else ""
 
 

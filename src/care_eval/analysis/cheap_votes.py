@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import limit_of
-from care_eval.analysis.conclusions import BETTER, VOID, Terms, Test, listed, value_text, word_for
+from care_eval.analysis.conclusions import BETTER, VOID, Terms, Test, in_a_list, value_text, word_for
 from care_eval.analysis.free_gains import AS_A_RESULT
 from care_eval.analysis.groups import ITEMS, item_means, strategies_of
 from care_eval.analysis.paired import BY_SEED
@@ -98,4 +98,4 @@ def _as_one_seed(scores: np.ndarray) -> pd.DataFrame:
 
 def _described(voters: Arm, baseline: Arm) -> str:
     temperatures = [f"{name} {voters[name]:g}" for name in TEMPERATURES if voters[name] != baseline[name]]
-    return f"{voters['strategy']} at {listed([voters['level'], *temperatures])}"
+    return f"{voters['strategy']} at {in_a_list([voters['level'], *temperatures])}"

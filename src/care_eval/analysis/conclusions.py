@@ -5,7 +5,7 @@ is better only if it clearly wins in one metric and may not be worse in any.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -111,34 +111,37 @@ def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
     if word == VOID:
         return f"nothing follows about {a} and {b}, since {terms.void}"
     if word == TRADE_OFF:
-        return f"{a} trades {listed([*losses, *terms.a_pays])} for {listed([*wins, *terms.b_pays])}, compared with {b}"
+        paid, gained = in_a_list([*losses, *terms.a_pays]), in_a_list([*wins, *terms.b_pays])
+        return f"{a} trades {paid} for {gained}, compared with {b}"
     if word in (BETTER, WORSE) and not (wins or losses):
-        return f"{a} is {word} than {b} in {listed(terms.a_pays or terms.b_pays)}, at an equivalent quality"
+        return f"{a} is {word} than {b} in {in_a_list(terms.a_pays or terms.b_pays)}, at an equivalent quality"
     if word in (BETTER, WORSE):
         rest = f", and no {WORSE if word == BETTER else BETTER} in the other metrics by a gap that matters"
-        return f"{a} is {word} than {b} in {listed(wins or losses)}{rest if len(wins or losses) < len(tests) else ''}"
+        return (
+            f"{a} is {word} than {b} in {in_a_list(wins or losses)}{rest if len(wins or losses) < len(tests) else ''}"
+        )
     if word == OPEN:
-        paid = (f"{name} pays in {listed(costs)}" for name, costs in ((a, terms.a_pays), (b, terms.b_pays)) if costs)
+        paid = (f"{name} pays in {in_a_list(costs)}" for name, costs in ((a, terms.a_pays), (b, terms.b_pays)) if costs)
         return "; ".join([_open_claim(tests, terms), *paid])
     if terms.identical:
         return f"{a} and {b} write the same texts"
-    return f"{a} and {b} are equivalent: any gap in {listed(list(map(with_values, tests)))} is too small to matter"
+    return f"{a} and {b} are equivalent: any gap in {in_a_list(map(with_values, tests))} is too small to matter"
 
 
 def _open_claim(tests: Sequence[Test], terms: Terms) -> str:
     for verdict, sign, leads, other in (("win", 1, "leads", WORSE), ("loss", -1, "trails", BETTER)):
         if found := clear(tests, verdict):
             doubts = _doubts(tests, sign)
-            sure, unsure = (listed(list(map(with_values, each))) for each in (found, doubts))
+            sure, unsure = (in_a_list(map(with_values, each)) for each in (found, doubts))
             return f"{terms.a} {leads} {terms.b} in {sure}, but may be {other} in {unsure}; {_to_settle(doubts)}"
     unsettled = [test for test in tests if not _is_equivalent(test)]
-    metrics = listed(list(map(with_values, unsettled)))
+    metrics = in_a_list(map(with_values, unsettled))
     return f"it is open whether {terms.a} differs from {terms.b} in {metrics}; {_to_settle(unsettled)}"
 
 
 def _to_settle(tests: Sequence[Test]) -> str:
     if lacking := [test for test in tests if pd.isna(test["gap"])]:
-        names = listed([metric_name(test["metric"]) for test in lacking])
+        names = in_a_list([metric_name(test["metric"]) for test in lacking])
         return f"some cells have too little text, or no seed in common, for {names}"
     things = "items" if tests[0]["unit"] == "item" else "samples a side"
     counts = [test["more_samples"] for test in tests if pd.notna(test["more_samples"])]
@@ -183,5 +186,7 @@ def with_values(test: Test) -> str:
     return f"{metric_name(test['metric'])}{test.get('at', '')} ({against(test['a_mean'], test['b_mean'])})"
 
 
-def listed(phrases: Sequence[str]) -> str:
-    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+def in_a_list(words: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -21,8 +21,8 @@ from care_eval.analysis.conclusions import (
     clear,
     conclude,
     deciding_metrics,
+    in_a_list,
     lead_of,
-    listed,
     metric_name,
     word_for,
 )
@@ -183,7 +183,7 @@ def _savings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
 
 def _crossings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
     for test in (test for test in tests if test["crossings"]):
-        costs = listed([_amount(crossing.cost, pair.cost) for crossing in test["crossings"]])
+        costs = in_a_list([_amount(crossing.cost, pair.cost) for crossing in test["crossings"]])
         _, a, b = test["crossings"][-1].above
         leader = pair.curves[0 if lead_of(test["metric"], a - b) > 0 else 1].name
         curves = f"the curves of {metric_name(test['metric'])}"
@@ -197,7 +197,7 @@ def _at_other_temperatures(pair: CurvePair, main: Test, rivals: Iterator[tuple[C
         if not math.isnan(tests[0]["gap"]):
             word = word_for(_by_stretch(tests), Terms("", "", ""))
             if word != BETTER and lead_of(main["metric"], tests[0]["gap"] - main["gap"]) < main["smallest_gap"]:
-                at = listed([f"{name} {rival.b[name]:g}" for name in TEMPERATURES if rival.b[name] != pair.b[name]])
+                at = in_a_list([f"{name} {rival.b[name]:g}" for name in TEMPERATURES if rival.b[name] != pair.b[name]])
                 return f"but against the baseline at {at} it {AS_A_RESULT[word]}"
             said = HOLDS
     return said

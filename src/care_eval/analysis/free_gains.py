@@ -13,8 +13,8 @@ from care_eval.analysis.conclusions import (
     Terms,
     Test,
     clear,
+    in_a_list,
     lead_of,
-    listed,
     metric_name,
     value_text,
     word_for,
@@ -61,10 +61,10 @@ class OtherTemperatures:
         if not unbeaten:
             return FreeGain(clause=HOLDS if word == BETTER else "")
         best = max(unbeaten, key=lambda rival: (len(rival.matched), -rival.lead))
-        at = listed([f"{name} {best.arm[name]:g}" for name in TEMPERATURES if best.arm[name] != pair.b[name]])
+        at = in_a_list([f"{name} {best.arm[name]:g}" for name in TEMPERATURES if best.arm[name] != pair.b[name]])
         if best.matched:
             gained = [f"{metric_name(t['metric'])} {value_text(t['b_mean'])}" for t in best.matched]
-            return FreeGain(at, f"but the baseline gets {listed(gained)} for free, at {at}")
+            return FreeGain(at, f"but the baseline gets {in_a_list(gained)} for free, at {at}")
         if word == BETTER:
             return FreeGain(at, f"but against the baseline at {at} it {AS_A_RESULT[best.word]}")
         return FreeGain()

@@ -15,7 +15,7 @@ from care_eval.analysis.budgets import (
     told_apart,
     uncounted_work,
 )
-from care_eval.analysis.conclusions import Terms, deciding_metrics, listed
+from care_eval.analysis.conclusions import Terms, deciding_metrics, in_a_list
 from care_eval.analysis.groups import distance_of, held_equal, is_text
 from care_eval.analysis.pairing import Arm, Pair
 from care_eval.notes import notes_of
@@ -56,7 +56,7 @@ def _where(pair: Pair) -> str:
     else:
         compute = f"{' against '.join(told_apart(a.nfe, b.nfe))} passes"
     shared = [f"{name} {a[name]:g}" for name in held_equal(a.rows) if a[name] == b[name]]
-    return f"At {listed([compute, *shared])}"
+    return f"At {in_a_list([compute, *shared])}"
 
 
 def _costs(pair: Pair) -> Iterator[tuple[Arm, str]]:

@@ -17,7 +17,7 @@ from care_eval.analysis.budgets import (
     unspent_notes,
     with_mean_steps,
 )
-from care_eval.analysis.cells import nfe_audit_table, pareto_front
+from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import by_setting, distance_of, human_means, is_text, missed_corrections
 from care_eval.analysis.means import seed_means
 from care_eval.analysis.paired import ErrorsByDocument
@@ -44,11 +44,6 @@ class SettingView:
     #: The setting's rows of the table that a figure is drawn from, if it is not the cells table.
     table: pd.DataFrame | None = None
     traces: Traces | None = None
-
-    @cached_property
-    def passes(self) -> pd.DataFrame:
-        """A row per steps and strategy, with the counted passes."""
-        return nfe_audit_table(self.cells)
 
     @cached_property
     def human(self) -> dict[str, float]:

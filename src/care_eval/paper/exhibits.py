@@ -8,9 +8,11 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from pandas.api.types import is_bool, is_list_like
 
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.curves import has_cost
 from care_eval.analysis.groups import is_tuned, strategies_of
 from care_eval.analysis.selection import Plugins, is_method, named_by
@@ -22,7 +24,7 @@ from care_eval.report.latex import as_caption
 from care_eval.report.look import STRATEGY_COLUMNS, Look, Names
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
-from care_eval.report.wording import in_a_list, whole_corpus
+from care_eval.report.wording import whole_corpus
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record
 from care_eval.stages.report.draw import draw_page, save_figure
@@ -57,6 +59,9 @@ def chosen_table(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Na
     if exhibit.cost:
         raise UserError("A table has no cost to choose. That is for the figure curves.")
     cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
+    for column in (name for name in (*(exhibit.columns or ()), *exhibit.where) if name in whole):
+        if whole[column].map(is_list_like).any():
+            raise UserError(f"The column {column} holds lists, which a printed table can neither show nor choose by.")
     _require_columns(exhibit.columns or (), whole)
     table = chosen_rows(whole, exhibit, plugins := plugins_of(layout, study), strict=True)
     order = [text for name in exhibit.strategies or () for text in table["strategy"][named_by(name, table, plugins)]]
@@ -138,6 +143,8 @@ def _having(table: pd.DataFrame, column: str, written: Any, plugins: Plugins) ->
 def _same(known: Any, written: Any) -> bool:
     if isinstance(known, str):
         return known == str(written).strip()
+    if is_bool(known):
+        return str(written).lower() in (("true", "yes", "1") if known else ("false", "no", "0"))
     with suppress(ValueError, TypeError):
         return float(known) == float(written)
     return False

@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.budgets import found_dial
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.tuning import SHORTFALL
 from care_eval.report.look import Names, column_title, method_name, setting_name, setting_text, strategy_name
-from care_eval.report.wording import LEAST_SHORTFALL, in_a_list, printed_settings, setting_phrases
+from care_eval.report.wording import LEAST_SHORTFALL, printed_settings, setting_phrases
 from care_eval.study.limit import Limit
 from care_eval.study.strategies import ON, StrategySpec, strategy_rank
 

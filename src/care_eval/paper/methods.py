@@ -13,6 +13,7 @@ import pandas as pd
 from care_eval import __version__
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import by_setting, is_text, is_tuned, judged_metrics, ordered_strategies, text_cells
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
@@ -33,7 +34,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.report.latex import escaped
 from care_eval.report.look import Names, in_prose, method_name, model_name, setting_name, task_name
-from care_eval.report.wording import in_a_list, setting_phrases
+from care_eval.report.wording import setting_phrases
 from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA
 from care_eval.study.declarations.metric import metric_named

@@ -15,6 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
+from care_eval.analysis.budgets import by_steps
+from care_eval.analysis.cells import nfe_audit_table
 from care_eval.analysis.groups import by_setting, higher_is_better, temperatures_in
 from care_eval.analysis.views import SettingView
 from care_eval.planning.tuning import SHORTFALL
@@ -29,12 +31,17 @@ _BAR_INCHES, _GAP_IN_BARS = 0.115, 0.8
 
 
 def _nfe_audit(view: SettingView) -> Group:
-    shared = view.passes.groupby("steps")["strategy"].transform("size") > 1
-    # Steps that were found for one strategy's budget say nothing of equal steps.
-    passes = view.passes[shared] if shared.any() else view.passes
+    # Steps that were found for one strategy's budget say nothing of equal steps, nor do those that a dial leaves idle.
+    cells = view.cells
+    dials = cells.get("budget_dials", pd.Series(index=cells.index)).explode().fillna("").ne("").groupby(level=0).any()
+    kept = cells[~dials | cells.index.isin(by_steps(cells).index)]
+    passes = nfe_audit_table(kept if len(kept) else cells)
+    shared = passes.groupby("steps")["strategy"].transform("size") > 1
+    passes = passes[shared] if shared.any() else passes
+    notes = ["Runs whose budget set a method's own parameter are left out"] if 0 < len(kept) < len(cells) else []
     width = _BAR_INCHES * (len(passes) + _GAP_IN_BARS * passes["steps"].nunique())
     panel = partial(_draw_passes, passes=passes)
-    return Group(view.setting, [[panel]], least_width=max(PANEL_INCHES, width), least_height=1.1)
+    return Group(view.setting, [[panel]], notes, least_width=max(PANEL_INCHES, width), least_height=1.1)
 
 
 def _draw_passes(axes: Axes, passes: pd.DataFrame) -> list[Artist]:

@@ -42,6 +42,7 @@ _COLUMNS = {
     **{"ppl_distance": "Log PPL distance", "none_nfe": "Baseline NFE", "free_at": "Baseline gets the gain at"},
     "rival_vote": "Unbeaten vote",
     **{"pass_at_k": "pass@k", "token_temp": "Token temp.", "shortfall": "Shortfall"},
+    **{"n_samples": "Items", "alg_temp": "Unmask temp.", "alg_threshold": "Threshold", "alg_factor": "Factor"},
 }
 _WORDS = {
     **{"nfe": "NFE", "flops": "FLOPs", "mauve": "MAUVE", "ppl": "PPL", "se": "SE", "ci": "interval", "temp": "temp."},

@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.verdicts import EQUIVALENT
-from care_eval.report.look import Names, column_title, heading_of, in_prose, value_name
+from care_eval.report.look import STRATEGY_COLUMNS, Names, column_title, heading_of, in_prose, value_name
 from care_eval.report.tables import LEADS
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
@@ -21,10 +21,9 @@ from care_eval.study.limit import UNMET
 Row = Mapping[str, Any]
 #: The columns that hold a row's model and the rest of its setting, as they are printed.
 MODEL, WHERE = "printed_model", "printed_setting"
-MEAN_TITLE = "Mean"
 SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPEN: "?", VOID: "×"}
 _PROSE = ("sentence", "requirement", "evidence", "rival_vote")
-_TITLES = {MODEL: "Model", WHERE: "Task", "notes": "", "strategy": "Method", "method": "Method"}
+_TITLES = {MODEL: "Model", WHERE: "Task", "strategy": "Method", "method": "Method"}
 _TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL", "remasking": "Remask"}
 
 
@@ -45,7 +44,7 @@ class Flag(NamedTuple):
 FLAGS = (
     Flag("†", "It cannot spend the whole budget", "status", (SATURATED,)),
     Flag("†", "It fills the canvas before its steps run out", "saturated"),
-    Flag("‡", "It misses the budget", "status", (MISSED, UNMET)),
+    Flag("‡", "It misses the budget, or cannot meet it", "status", (MISSED, UNMET)),
     Flag("*", "The standard error is 0.03 or more", "noisy"),
     Flag("*", "The gain does not hold against the baseline at another temperature", "free_at", qualifies=True),
     Flag("§", "It does not beat a vote of several cheaper answers", "rival_vote", qualifies=True),
@@ -107,18 +106,21 @@ class Words:
             return value
         if column == "metric":
             return column_title(value, self.names)
-        if column in _PROSE:
+        # A frontier's label stands where other tables have a strategy, which has no spaces.
+        if column in _PROSE or (column in STRATEGY_COLUMNS and " " in value):
             return in_prose(value, self.names, self.strategies)
         return value_name(column, value, self.names)
 
     def label(self, column: str, key: Any, is_narrow: bool = False) -> str:
         """A key where no heading says what it is."""
-        if key is None or (isinstance(key, str) and column not in ("grid", "unit", "edition", "recipe")):
+        if key is None or (isinstance(key, str) and column not in ("grid", "unit", "recipe")):
             return key or ""
         if column == "budget":
             return str(stored_budget(key))
         if column == "steps":
-            return f"{cell_text(column, key)} steps"
+            return f"{cell_text(column, key)} step{'' if key == 1 else 's'}"
+        if column == "k":
+            return f"k = {key:g}"
         if column == "unmask_temp" and is_narrow:
             return f"t = {key:g}"
         title = in_prose(column) if column.endswith("_temp") else column_title(column, self.names)
@@ -209,23 +211,17 @@ def _group(group: tuple[Any, ...], rows: Sequence[Row | None], shape: Shape, wor
     values = [name for name in shape.values if any(row and pd.notna(row.get(name)) for row in rows)]
     values = values or shape.values[:1]
     for name in values:
-        entries = [_entry(name, row, values, shape, words) if row else Entry(_absent(name)) for row in rows]
+        entries = [_entry(name, row, values, shape, words) if row else Entry(ABSENT) for row in rows]
         title = words.title(name)
         headings = (title, *labels) if len(shape.values) == 1 else (*labels, title)
         yield Column(headings, entries, name in (*TEXT_COLUMNS, "settings"))
 
 
-def _absent(column: str) -> str:
-    return "" if column == "notes" else ABSENT
-
-
 def _entry(column: str, row: Row, values: list[str], shape: Shape, words: Words) -> Entry:
-    if column == "notes":
-        return Entry("", marks=words.notes.get(row.get(column, ""), ""))
     flags, marks, symbol = [flag for flag in FLAGS if flag.is_on(row)], "", ""
     if column == _bearer("nfe", values):
-        marks = "".join(flag.sign for flag in flags if not flag.qualifies)
-    if column == _bearer("gap", values):
+        marks = "".join(flag.sign for flag in flags if not flag.qualifies) + words.notes.get(row.get("notes", ""), "")
+    if column == _bearer("gap", values) and row.get("status") != UNMET:
         symbol = "" if "conclusion" in values else SYMBOLS.get(row.get("conclusion", ""), "")
         symbol += "".join(flag.sign for flag in flags if flag.qualifies)
     spread, error = "", error_column(column, row)

@@ -14,7 +14,7 @@ with deferred_imports():
     from care_eval.analysis.main_table import main_table
     from care_eval.analysis.rankings import reversals_table
     from care_eval.analysis.trials import tuning_table
-    from care_eval.report import curve_figures, figures
+    from care_eval.report import curve_figures, figures, wording
 
 CONCLUSION = (
     "The conclusion is the strategy's against the baseline. For text it rests on MAUVE, perplexity, Self-BLEU and "
@@ -107,7 +107,11 @@ PRODUCTS = (
             signs=LESS_STRATEGY,
         ),
         printed=Printed(
-            "strategy", "ppl mauve score gap", "budget", "unmask_temp", legend="The gap is in MAUVE, or in the score."
+            "strategy",
+            "ppl mauve score flops gap",
+            "budget",
+            "unmask_temp",
+            legend="The gap is in MAUVE, or in the score.",
         ),
     ),
     Product(
@@ -131,7 +135,6 @@ PRODUCTS = (
             "metric",
             beside="baseline_nfe nfe",
             where={"metric": FIRST},
-            legend="More passes count as a loss.",
         ),
     ),
     Product(
@@ -191,7 +194,8 @@ PRODUCTS = (
             "settings unmask_temp token_temp trials value",
             sections="metric level",
             where={"chosen": True},
-            legend="Only the chosen ones are shown, with the aim's value on documents that no test sees.",
+            legend="The value is the aim's, on documents that no test sees.",
+            prepare=wording.with_settings_in_words,
         ),
     ),
     Product(
@@ -209,7 +213,7 @@ PRODUCTS = (
         ),
         printed=Printed(
             "strategy steps",
-            "nfe flops seconds model_seconds tokens_per_second",
+            "nfe flops seconds model_seconds tokens_per_second notes",
             sections="device batch_size unmask_temp",
             legend="Cells took turns on one device, after a warm-up. The interval is over rounds with other prompts.",
         ),
@@ -228,6 +232,7 @@ PRODUCTS = (
             "b metric",
             "a_nfe b_nfe a_mean b_mean gap p_holm verdict cost_ratio notes",
             sections="a budget a_unmask_temp b_unmask_temp a_token_temp",
+            legend="The verdict is A's.",
         ),
     ),
     Product(

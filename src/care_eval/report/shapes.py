@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import temperatures_in
 from care_eval.errors import UserError, unknown_name
 from care_eval.report.pivot import MODEL, WHERE, Row, Shape, Words, error_column, pivoted
 from care_eval.report.tables import meant_columns
 from care_eval.report.tabular import Sheet
-from care_eval.report.wording import in_a_list
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.product import Printed
 from care_eval.study.exhibits import PAGE_INCHES, Exhibit
@@ -27,7 +27,7 @@ def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: boo
     def varied(columns: list[str]) -> list[str]:
         return [name for name in dict.fromkeys(columns) if name in table and measured[name].nunique(dropna=False) > 1]
 
-    measured = table[~table.filter(["strategy", "model"]).eq("human").any(axis="columns")]
+    measured = table[~table.filter(["strategy"]).eq("human").any(axis="columns")]
     # Tuning gives each method a temperature of its own.
     sections = [name for name in listed(printed.sections) if not (tuned and name in temperatures_in(table))]
     rows, across = listed(printed.rows), listed(printed.across)
@@ -45,7 +45,8 @@ def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: boo
         beside, values = [], [name for name in exhibit.columns if name not in (*sections, *rows, *varied(across))]
     elif not _flops_matter(table):
         values = [name for name in values if name != "flops"]
-    errors = {error_column(name, table) for name in values if name != "se"} - {"se"}
+    # These stand beside other values.
+    errors = {error_column(name, table) for name in values if name != "se"} - {"se"} | {"notes"}
     beside, values = ([name for name in own if name in table and name not in errors] for own in (beside, values))
     if not values:
         raise UserError(f"Choose a column with values too: {in_a_list(exhibit.columns or ())} only names the rows.")

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import TUNED_AXIS, is_text
-from care_eval.report.look import Names, data_name, model_name, setting_name, setting_text, task_name
+from care_eval.report.look import Names, data_name, model_name, setting_name, setting_text, settings_text, task_name
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
@@ -46,7 +47,20 @@ _BY_DECIMALS = {
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
-    *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "texts", "empty"),
+    *(
+        "seed",
+        "seeds",
+        "n",
+        "n_accepted",
+        "n_samples",
+        "df",
+        "df_residual",
+        "point",
+        "tasks",
+        "max_tokens",
+        "texts",
+        "empty",
+    ),
     *(
         "unmask_temp",
         "token_temp",
@@ -93,6 +107,11 @@ def printed_settings(
 ) -> tuple[list[str], str]:
     """For a paper: the shortest titles that tell the settings apart, and sentences for the caption with all else."""
     phrases = [setting_phrases(setting, names) for setting in settings]
+    # Two files can be called alike but for their endings.
+    alike = [tuple(own.items()) for own in phrases]
+    for setting, own, key in zip(settings, phrases, alike, strict=True):
+        if len({other.get("corpus") for other, its in zip(settings, alike, strict=True) if its == key}) > 1:
+            own["corpus"] = f"data {setting['corpus']}"
     varied = [name for name in dict.fromkeys(chain(*phrases)) if len({own.get(name) for own in phrases}) > 1]
     telling = [name for name in varied if name in ("model", "task")]
     for name in varied:
@@ -167,10 +186,8 @@ def _joined(phrases: Mapping[str, str], names: Sequence[str]) -> str:
     return ", ".join(filter(None, [where, *chosen.values()]))
 
 
-def in_a_list(words: Iterable[str]) -> str:
-    """As in "a, b and c"."""
-    *first, last = dict.fromkeys(words)
-    return f"{', '.join(first)} and {last}" if first else last
+def with_settings_in_words(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials.assign(settings=[settings_text(name) or None for name in trials["strategy"]])
 
 
 def cell_text(column: str, value: Any, places: int | None = None) -> str:
@@ -178,7 +195,7 @@ def cell_text(column: str, value: Any, places: int | None = None) -> str:
         return value
     if pd.isna(value):
         return "" if column == "notes" else "-"
-    if column in ("saturated", "noisy", "supported", "chosen"):
+    if isinstance(value, bool) or column in ("saturated", "noisy", "supported", "chosen"):
         return "yes" if value else "no"
     if column == "budget":
         # A stored table has nothing but the number.

@@ -70,7 +70,7 @@ PRODUCTS = (
             signs={"gap_to_published": "ours - published"},
         ),
         printed=Printed(
-            "task strategy",
+            "task strategy steps unmask_temp",
             "nfe score published met notes",
             sections="recipe",
             legend="The published score is its source's own. A recipe is met within two standard errors of it.",
@@ -88,7 +88,7 @@ PRODUCTS = (
         shown=Shown("unmask_temp level strategy k nfe flops? pass_at_k± vote±?"),
         printed=Printed(
             "strategy",
-            "pass_at_k vote nfe",
+            "pass_at_k vote nfe notes",
             "k",
             "unmask_temp level",
             legend="The vote is the accuracy of the commonest of the k results. NFE is that of all k.",

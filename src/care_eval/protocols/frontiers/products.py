@@ -28,7 +28,13 @@ PRODUCTS = (
         make=frontier_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
-        printed=Printed("strategy token_temp", "entropy gen_ppl", "level", "unmask_temp"),
+        printed=Printed(
+            "strategy token_temp",
+            "entropy gen_ppl nfe notes",
+            "level",
+            "unmask_temp",
+            prepare=tables.with_human_strategy,
+        ),
         summarize=tables.summarize,
     ),
     Product(
@@ -40,7 +46,7 @@ PRODUCTS = (
         make=frontier_matched_table,
         inputs=("text_cells",),
         shown=Shown("model strategy unmask_temp level nfe matched target reads value~"),
-        printed=Printed("strategy level", "nfe reads value", sections="unmask_temp matched target"),
+        printed=Printed("strategy level", "nfe reads value notes", sections="unmask_temp matched target"),
     ),
     Product(
         "table",
@@ -53,7 +59,10 @@ PRODUCTS = (
         inputs=("text_cells",),
         shown=Shown("a b start end least~ most~ verdict support supported"),
         printed=Printed(
-            "a b", "least most verdict support", legend="The least and the most bound A's perplexity minus B's."
+            "a b",
+            "start end least most verdict support notes",
+            legend="Over the entropies from start to end, the least and the most bound A's perplexity minus B's. The "
+            "support is the share of resamples with the same verdict.",
         ),
     ),
     Product(

@@ -122,6 +122,13 @@ def frontier_table(cells: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def with_human_strategy(table: pd.DataFrame) -> pd.DataFrame:
+    """The human text follows the models that it is for, and is printed with the last of them."""
+    is_human = table["model"] == "human"
+    model = table["model"].mask(is_human).ffill().fillna("human")
+    return table.assign(strategy=table["strategy"].mask(is_human, "human"), model=model)
+
+
 def frontier_matched_table(
     cells: pd.DataFrame, entropies: Sequence[float] = (), perplexities: Sequence[float] = ()
 ) -> pd.DataFrame:

@@ -29,9 +29,10 @@ PRODUCTS = (
         ),
         printed=Printed(
             "method k steps alg_threshold alg_factor block_length temperature alg_temp seed",
-            "score score_strict nfe tokens_per_step",
-            sections="edition",
+            "score score_strict nfe tokens_per_step notes",
+            sections="edition n_samples max_tokens",
             legend="Scores are percentages.",
+            prepare=tables.in_our_terms,
         ),
     ),
     Product(
@@ -48,9 +49,10 @@ PRODUCTS = (
         ),
         printed=Printed(
             "method block_length temperature alg_temp",
-            "PB90 PB80 PB70 PB60 AUP",
+            "PB90 PB80 PB70 PB60 AUP notes",
             sections="edition tasks",
             legend="AUP is d3LLM's accuracy under parallelism.",
+            prepare=tables.in_our_terms,
         ),
         summarize=tables.summarize,
     ),

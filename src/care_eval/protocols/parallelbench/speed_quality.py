@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS
-from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves
+from care_eval.protocols.parallelbench.tables import UNSWEPT, speed_quality_curves, strategy_of
 from care_eval.report.curve_figures import draw_curve, scale_cost
 from care_eval.report.look import setting_text
 from care_eval.report.pages import captioned, house_style, write_pdf
@@ -21,7 +21,6 @@ from care_eval.report.panels import Group, one_page
 from care_eval.report.style import GREY
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.exhibits import PAGE_INCHES
-from care_eval.study.strategies import STRATEGIES
 
 _PANEL_INCHES = 1.6
 
@@ -56,8 +55,7 @@ def _draw(axes: Axes, points: pd.DataFrame) -> list[Artist]:
     for level in LEVELS:
         axes.axhline(level, color=GREY, linewidth=0.4, linestyle=":")
         axes.annotate(f"PB{level}", (1, level), xycoords=("axes fraction", "data"), va="center", color=GREY, size=6)
-    names = [f"pb_{method}" if f"pb_{method}" in STRATEGIES else method for method in points["method"]]
-    lines = points.assign(strategy=names).groupby("strategy", sort=False)
+    lines = points.assign(strategy=points["method"].map(strategy_of)).groupby("strategy", sort=False)
     keys = [draw_curve(axes, own, "speed", "score") for _, own in lines]
     scale_cost(axes, "speed", points["speed"], "Tokens per step")
     axes.set(ylabel="Mean score (%)", ylim=(-4, 104))

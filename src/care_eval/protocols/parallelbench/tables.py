@@ -8,12 +8,20 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import item_means, join_notes
-from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, PREFIX, TEXT_TASKS
+from care_eval.protocols.parallelbench.names import (
+    ADAPTIVE,
+    GROUPS,
+    PB_BUNDLES,
+    PB_TASKS,
+    PREFIX,
+    TEXT_TASKS,
+    corpus_label,
+)
 from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Subtable, cut_off_notes, readable_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.task import GENERATED
-from care_eval.study.strategies import parse_strategy
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 #: Upstream gives these as percentages.
 SCORES = (
@@ -150,6 +158,27 @@ def _method(strategy: str) -> dict[str, Any]:
     block = settings.pop("block", 0)
     method = ":".join([name, *(f"{key}={value}" for key, value in settings.items() if value)])
     return {"unmasking": name, "method": method, "block_length": block, **swept}
+
+
+def strategy_of(method: str) -> str:
+    """Our name for one of upstream's methods, whose `random` is not ours."""
+    name, *settings = method.split(":")
+    name = f"pb_{name}" if f"pb_{name}" in STRATEGIES else name
+    return f"{name}:{','.join(settings)}" if settings else name
+
+
+def in_our_terms(table: pd.DataFrame) -> pd.DataFrame:
+    """A setting that no row uses goes unsaid."""
+    is_ours = table.get("unmasking", pd.Series("", table.index)).str.startswith("care-eval ")
+    unused = [name for name in UNSWEPT if name in table and not table[name].any()]
+    return (
+        table.drop(columns=unused)
+        .replace({"block_length": {0: math.nan}})
+        .assign(
+            method=table["method"].where(is_ours, table["method"].map(strategy_of)),
+            **({"edition": table["edition"].map(corpus_label, na_action="ignore")} if "edition" in table else {}),
+        )
+    )
 
 
 def summarize(cells: pd.DataFrame) -> tuple[list[Subtable], pd.DataFrame]:

@@ -115,7 +115,9 @@ PRODUCTS = (
             + " ".join(f"{name}_se?" for name in main_metrics()),
             signs={"mauve_joint_gap": "a - b"},
         ),
-        printed=Printed("a a_steps b", "mauve_se ppl_se self_bleu_se distinct_3_se", sections="a_unmask_temp"),
+        printed=Printed(
+            "a a_steps b b_steps b_unmask_temp", "mauve_se ppl_se self_bleu_se distinct_3_se", sections="a_unmask_temp"
+        ),
     ),
     _table(
         "deterministic",
@@ -204,7 +206,7 @@ PRODUCTS = (
             "model",
             "none_mauve mauve none_ppl ppl none_nfe nfe gap pass_at_1",
             sections="strategy steps unmask_temp",
-            legend="The gap is in MAUVE. More passes count as a loss.",
+            legend="The gap is in MAUVE.",
         ),
     ),
     _table(

@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
+from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.traces import STATES, Traces
 from care_eval.analysis.views import SettingView
 from care_eval.report.panels import SHARING_INCHES, Group, GroupPerSetting
 from care_eval.report.style import printed, strategy_keys, strategy_label, strategy_style
 from care_eval.report.tables import as_csv
-from care_eval.report.wording import in_a_list
 from care_eval.study.declarations.axis import OPTIONAL
 from care_eval.study.strategies import BASELINE, HEADLINE, parse_strategy, strategy_rank
 

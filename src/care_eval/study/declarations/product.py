@@ -70,6 +70,8 @@ class Printed(NamedTuple):
     at_asked_steps: bool = False
     #: What a paper's reader must know besides the summary.
     legend: str = ""
+    #: From the stored table to the one that is printed, where a column must be put in a reader's terms.
+    prepare: Function | None = None
 
     @property
     def keys(self) -> set[str]:
