@@ -120,6 +120,11 @@ def temperatures_in(table: Container[str]) -> list[str]:
     return ["unmask_temp", "token_temp"] if TUNED_AXIS in table else ["unmask_temp"]
 
 
+def is_temperature(column: str, table: Container[str]) -> bool:
+    """Whether it has one of the `temperatures_in` the table, for its row or for one side of it."""
+    return column.endswith(tuple(temperatures_in(table)))
+
+
 def by_setting(cells: pd.DataFrame, ignoring: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     columns = [column for column in setting_columns(cells) if column not in ignoring]
     if not columns:

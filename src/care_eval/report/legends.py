@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from care_eval.analysis.conclusions import OPEN, VOID, in_a_list
-from care_eval.analysis.groups import is_text, temperatures_in
+from care_eval.analysis.groups import is_temperature, is_text
 from care_eval.analysis.main_table import MEAN
 from care_eval.report.look import strategy_name
 from care_eval.report.pivot import FLAGS, SYMBOLS, Shape, Words
@@ -43,6 +43,8 @@ def signs_explained(
         yield f"Against {baseline}{metrics}, with Holm's correction, and more compute as a loss: {found}."
     if {"verdict", "p_holm"} & values and "p_holm" in table:
         yield "Tests of one metric have Holm's correction over all rows, shown or not."
+        if "joint_gap" not in values and table.get("joint_gap", pd.Series()).notna().any():
+            yield "A test of MAUVE must also hold for the gap when both sides share their buckets."
     if any(entry.bold for entry in entries):
         yield _BOLD_MEANS
     rows = table.to_dict("records")
@@ -52,6 +54,6 @@ def signs_explained(
 def shared_keys(table: pd.DataFrame, printed: Printed, shape: Shape, words: Words, tuned: bool) -> Iterator[str]:
     """A key that all rows have in common."""
     for name in sorted(printed.keys - {"model", "task", *shape.sections, *shape.rows, *shape.across}):
-        if name in table and table[name].nunique() == 1 and not (tuned and name in temperatures_in(table)):
+        if name in table and table[name].nunique() == 1 and not (tuned and is_temperature(name, table)):
             label = words.label(name, key := words.key(name, table.dropna(subset=name).to_dict("records")[0]))
             yield f"{words.title(name)}: {label}." if label == key and name != "level" else f"{label}."

@@ -15,10 +15,10 @@ from care_eval.analysis.groups import (
     FACTORS,
     SETTING_AXES,
     by_setting,
+    is_temperature,
     is_text,
     is_tuned,
     setting_columns,
-    temperatures_in,
 )
 from care_eval.analysis.main_table import MEAN
 from care_eval.planning.products import find_product
@@ -144,7 +144,8 @@ def one_name_each(cells: pd.DataFrame, names: Names) -> Names:
 
 def _told_apart(table: pd.DataFrame, printed: Printed, names: Names, tuned: bool) -> Names:
     """Strategies that would stand in one place under one name, as a tuned one's dials do, keep their settings."""
-    keys = {*setting_columns(table), *printed.keys} & {*table} - {*(temperatures_in(table) if tuned else ())}
+    keys = {*setting_columns(table), *printed.keys} & {*table}
+    keys = {name for name in keys if not (tuned and is_temperature(name, table))}
     merged = set[str]()
     for column in printed.keys & keys & {*STRATEGY_COLUMNS}:
         places = [table[name] for name in keys - {column}]

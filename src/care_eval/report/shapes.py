@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from care_eval.analysis.conclusions import in_a_list
-from care_eval.analysis.groups import temperatures_in
+from care_eval.analysis.groups import is_temperature
 from care_eval.errors import UserError, unknown_name
 from care_eval.report.pivot import MODEL, WHERE, Row, Shape, Words, error_column, pivoted
 from care_eval.report.tables import meant_columns
@@ -29,7 +29,7 @@ def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: boo
 
     measured = table[~table.filter(["strategy"]).eq("human").any(axis="columns")]
     # Tuning gives each method a temperature of its own.
-    sections = [name for name in listed(printed.sections) if not (tuned and name in temperatures_in(table))]
+    sections = [name for name in listed(printed.sections) if not (tuned and is_temperature(name, table))]
     rows, across = listed(printed.rows), listed(printed.across)
     keys = [MODEL, WHERE, *across, *sections, *rows]
     if exhibit.across is not None:

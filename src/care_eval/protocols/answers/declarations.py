@@ -69,7 +69,7 @@ GSM8K = AnswerTask(
         THINKING,
         ScorerCorrection("misread powers and mixed numbers", ("score_numeric", "unanswered")),
     ),
-    title="GSM8K accuracy with four worked examples",
+    title="GSM8K accuracy, by default with four worked examples",
     caption="score is lm-eval's flexible-extract and score_strict its strict-match, which compare strings; "
     "score_numeric compares numbers.",
     further=("score_strict", "score_numeric", "unanswered"),
