@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from support import growing
-from support.downstream import saved
+from support.downstream import ITEMS, save_long_model, saved
 from support.growing import FLAGS, WORDS, add, cells, computed, contents, merge, run, written_down
 from support.own import CAPITALS, written
 from support.paths import ROOT
@@ -18,13 +18,15 @@ from support.plugins import STRATEGIES, save_strategies
 
 import care_eval
 from care_eval import UserError
-from care_eval.api import running
+from care_eval.api import other_study, running
 from care_eval.planning.options import WorkflowOptions
+from care_eval.planning.remembered import is_elsewhere
 from care_eval.runner.last_study import end_study, last_study
 from care_eval.runner.launch import run_workflow
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_table, write_json, write_table
 from care_eval.study.layout import Layout
+from care_eval.study.specs import PluginCode
 from care_eval.verify.archive import write_archive
 
 OWN_CODE = f"""{WORDS}
@@ -202,6 +204,20 @@ def test_their_seconds_are_left_out_since_the_workflow_would_decode_their_cells_
     assert last_study(ours).studies["run"].timing is None and "is not timed" in capsys.readouterr().err
     with pytest.raises(UserError, match=r"cannot be timed without strategies\.py"):
         add(ours, timing=True)
+
+
+def test_a_merge_estimates_no_likelihood(tmp_path):
+    data, model = saved(tmp_path / "stories.jsonl", ITEMS["hellaswag"]), save_long_model(tmp_path / "model")
+    theirs = run(tmp_path / "theirs", model=model, tasks="hellaswag", data=data, samples=17, likelihood_draws=1)
+    merge(theirs, tmp_path / "whole")
+    next((theirs / "store/choices").rglob("16.parquet")).unlink()
+    with pytest.raises(UserError, match="Neither study has finished the likelihoods"):
+        merge(theirs, tmp_path / "ours")
+
+
+def test_a_record_cannot_make_a_file_of_ours_a_plug_in(tmp_path):
+    own = written(tmp_path / "secret.py", "")
+    assert is_elsewhere(other_study._away(PluginCode(name=own, source="", fingerprint="0")).source)
 
 
 def test_a_first_run_that_is_unfinished_is_kept_and_may_be_finished_by_the_merge(tmp_path):
