@@ -29,7 +29,7 @@ from care_eval.study.strategies import parse_strategy
 CARD_BYTES, PROMPT, LENGTH = 80e9, 1000, 1024
 # The first pass feeds the most rows, and from the second on the one before is still held.
 _STEPS = 3
-SDAR_8B = LLADA_8B | {"num_hidden_layers": 36, "num_key_value_heads": 8, "vocab_size": 151936}
+SDAR_8B: dict[str, Any] = LLADA_8B | {"num_hidden_layers": 36, "num_key_value_heads": 8, "vocab_size": 151936}
 
 
 class HeldBytes(TorchDispatchMode):

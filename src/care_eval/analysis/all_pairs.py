@@ -35,7 +35,7 @@ def all_paired(sides: Sequence[pd.DataFrame], metrics: Sequence[str], errors: Er
 
 def _item_means(sides: Sequence[pd.DataFrame], whole: np.ndarray, metric: str) -> np.ndarray:
     """(sides, items), with NaN for the sides that are not `whole`."""
-    means = {place: item_means(sides[place][items_of(metric)]) for place in np.flatnonzero(whole)}
+    means = {place: item_means(sides[place][items_of(metric)]) for place in np.flatnonzero(whole).tolist()}
     values = np.full((len(sides), max(map(len, means.values()), default=1)), np.nan)
     for place, own in means.items():
         values[place] = own

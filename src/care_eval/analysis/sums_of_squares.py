@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -23,15 +22,11 @@ def _residuals(means: np.ndarray, counts: np.ndarray, terms: list[frozenset[int]
     """
     longest = int(np.argmax(means.shape))
     values, weights = (np.moveaxis(each, longest, 0).reshape(means.shape[longest], -1, 1) for each in (means, counts))
-    weights = np.sqrt(weights)
+    weights, sizes = np.sqrt(weights), {axis: size for axis, size in enumerate(means.shape) if axis != longest}
 
     def design(chosen: list[frozenset[int]]) -> np.ndarray:
         """(levels, the other axes' cells, columns)"""
-        sizes = [(size, axis) for axis, size in enumerate(means.shape) if axis != longest]
-        columns = [
-            reduce(np.kron, (np.eye(n)[:, 1:] if axis in term else np.ones((n, 1)) for n, axis in sizes), np.eye(1))
-            for term in chosen
-        ]
+        columns = (_columns(term, sizes) for term in chosen)
         return weights * np.hstack([np.empty((values.shape[1], 0)), *columns])
 
     own = np.linalg.qr(design([term for term in terms if longest in term])).Q
@@ -39,6 +34,14 @@ def _residuals(means: np.ndarray, counts: np.ndarray, terms: list[frozenset[int]
     rest = (joined - own @ (own.swapaxes(1, 2) @ joined)).reshape(means.size, -1)
     shared = np.linalg.qr(rest[:, 1:]).Q
     return np.asarray(rest[:, 0] - shared @ (shared.T @ rest[:, 0]))
+
+
+def _columns(term: frozenset[int], sizes: dict[int, int]) -> np.ndarray:
+    """A row for each cell of these axes, and a column for each of the term's degrees of freedom."""
+    columns: np.ndarray = np.ones((1, 1))
+    for axis, size in sizes.items():
+        columns = np.kron(columns, np.eye(size)[:, 1:] if axis in term else np.ones((size, 1)))
+    return columns
 
 
 def contrasts_of(blocks: np.ndarray, effect: Collection[int]) -> np.ndarray:

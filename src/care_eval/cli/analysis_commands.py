@@ -43,7 +43,7 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
 from care_eval.study.strategies import parse_strategy
 
-# These import statsmodels or matplotlib, which `compare` does not need.
+# These import matplotlib or further analyses, which `compare` does not need.
 with deferred_imports():
     from care_eval.analysis.anova import anova_table, has_anova
     from care_eval.protocols.frontiers.figure import page as frontier_page
