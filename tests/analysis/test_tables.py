@@ -210,7 +210,7 @@ def test_figures_name_a_budget_that_was_not_spent():
     (view,) = setting_views(cells.assign(nfe_min=0, nfe_max=0, saturated=False), BY_SEED)
     assert (set(view.levels["level"]), view.shortfalls) == (
         {"NFE 256"},
-        ["none spends 128 of a budget of 256 passes, and cannot spend more."],
+        ["none spends 128 of a budget of 256 passes, and cannot use the rest."],
     )
 
 

@@ -82,3 +82,17 @@ def test_the_protocol_is_claimed_only_as_far_as_the_checklist_is_met(text_of, ce
 def test_a_method_is_listed_once_with_its_default_and_its_other_settings(text_of):
     text = text_of(joined(*(sweep(name, [0]) for name in ("random", "random:fraction=0.3", "random:block=32"))))
     assert "Random remasking (fraction 0.15, or 0.3 where stated; block 32 where stated)" in text
+
+
+def test_token_temperatures_share_a_sentence_and_cut_off_answers_are_a_caveat(text_of):
+    answers = {"task": "gsm8k", "score": 0.5, "item_scores": [[0.0, 1.0]] * 3, "cut_off": 0.25}
+    text = text_of(joined(*(made_up("none", 8, 8, token_temp=temp, **answers) for temp in (0.5, 1.0))))
+    assert text.count("We run") == 1 and "token temperature 0.5 and 1)" in text
+    assert "The length cut off 25\\% of the answers." in text
+    assert "Methods are compared" not in text
+
+
+def test_a_setting_that_a_budget_may_set_is_not_given_as_fixed(text_of):
+    dialled = made_up("threshold", 128, 16, [16], budget_dials=[["tau=0.6"]] * 3, by_steps=False)
+    text = text_of(joined(dialled, made_up("threshold", 64, 40, budget_dials=[[]] * 3)))
+    assert r"($\tau$ 0.9; where a budget sets $\tau$, its value is given below)" in text

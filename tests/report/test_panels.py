@@ -3,9 +3,12 @@
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from support.cells import SETTING
+from support.cells import SETTING, joined, made_up
 from support.figures import faults
 
+from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.views import setting_views
+from care_eval.report.figures import nfe_audit
 from care_eval.report.look import Look, looking
 from care_eval.report.pages import house_style
 from care_eval.report.panels import Group, TooLarge, one_page
@@ -80,3 +83,15 @@ def test_what_fits_no_page_is_refused_with_what_to_choose_or_else_trimmed():
         drawn(groups_of(MODELS[:1], panel("none"), least_width=4), inches=3.25, tallest=8)
     page = drawn(groups, inches=2, tallest=4, trims=True)
     assert (len(page.axes), page.get_figheight() < 4, "no room for 3 more" in page.get_label()) == (1, True, True)
+
+
+def test_the_audit_of_passes_has_no_bars_for_what_a_dial_found():
+    dialled = (
+        made_up(f"threshold:tau={tau}", 32, nfe, [nfe], budget_dials=[[f"tau={tau}"]] * 3, by_steps=False)
+        for tau, nfe in ((0.2, 8), (0.6, 16))
+    )
+    cells = joined(made_up("none", 32, 32, budget_dials=[[]] * 3), *dialled)
+    with house_style():
+        (page,) = nfe_audit(setting_views(cells.assign(nfe_min=1, nfe_max=1, saturated=False), BY_SEED))
+    assert [bar.get_height() for bar in page.axes[0].patches] == [32]
+    assert "own parameter are left out" in page.get_label()

@@ -242,7 +242,7 @@ def unspent_notes(rows: pd.DataFrame) -> list[str]:
             notes += [note for note in uncounted if note not in notes]
         elif not np.isnan(cost):
             number = flops_text(cost) if limit.unit == "flops" else _passes(cost)
-            fate = "cannot spend more" if status == SATURATED else "so misses it"
+            fate = "cannot use the rest" if status == SATURATED else "so misses it"
             budget = limit.spent_text(limit.amount)
             notes.append(f"{strategy} spends {number} of a budget of {budget}, and {fate}")
     return notes

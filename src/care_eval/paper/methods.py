@@ -89,19 +89,21 @@ class Methods:
         return self._citing(model_name(name, self._names), name, name.partition("_")[0])
 
     def _runs(self) -> Iterator[str]:
-        """Models that ran a task alike share a sentence, and so do tasks that the same models ran alike."""
-        models, tasks = defaultdict(list), defaultdict(list)
+        """Token temperatures that ran alike share a sentence. So do models, and then tasks."""
+        temperatures, models, tasks = defaultdict(list), defaultdict(list), defaultdict(list)
+        apart = ("model", "task", "token_temp", "evaluator", "featurizer")
         for setting, rows in by_setting(self._levels):
             phrases = setting_phrases(setting, self._names)
-            sizes = (
-                words for name, words in phrases.items() if name not in ("model", "task", "evaluator", "featurizer")
-            )
+            sizes = ", ".join(words for name, words in phrases.items() if name not in apart)
             grid = [f"at {limits_text(own)}" for _, own in rows.sort_values("budgeted").groupby("unit", sort=False)]
             if not is_tuned(rows):
                 grid.append(f"at {setting_name('unmask_temp')} {values_text(rows['unmask_temp'])}")
             seeds = f"{'each of the seeds' if rows['seed'].nunique() > 1 else 'seed'} {values_text(rows['seed'])}"
-            how = f"({', '.join(sizes)}) {', '.join(grid)}, with {seeds}."
-            models[setting["task"], phrases["task"], how].append(setting["model"])
+            run = setting["model"], setting["task"], phrases["task"], sizes, f"{', '.join(grid)}, with {seeds}"
+            temperatures[run] += [setting["token_temp"]] if "token_temp" in phrases else []
+        for (model, task, shown, sizes, how), own in temperatures.items():
+            drawn = f", {setting_name('token_temp')} {values_text(own)}" if own else ""
+            models[task, shown, f"({sizes}{drawn}) {how}."].append(model)
         for (task, shown, how), own in models.items():
             tasks[tuple(own), how].append((shown, task, task.partition("_")[0]))
         for (own_models, how), own_tasks in tasks.items():
@@ -130,12 +132,15 @@ class Methods:
             rows = self._levels[self._levels["strategy"].isin([each.text for each in variants])]
             # These have a value at each level, which the later paragraphs give.
             left_out = [*swept(self._trials[self._trials["method"] == method])] if len(self._trials) else []
-            if "dial" in rows and rows["dial"].notna().all():
-                left_out.append(rows["dial"].iloc[0].partition("=")[0])
+            dials = rows.get("dial", pd.Series()).dropna()
+            dialled = [dial.partition("=")[0] for dial in dials.head(1)]
+            left_out += dialled if len(dials) == len(rows) else []
             try:
                 settings = fixed_settings(variants, left_out)
             except UserError:
                 settings = "with the defaults of its plug-in, unless stated"
+            if 0 < len(dials) < len(rows):
+                settings += f"; where a budget sets {setting_name(dialled[0])}, its value is given below"
             caches = ("cache=" + re.sub(r"\d", "", each.common.get("cache", "")) for each in variants)
             order = variants[0].order.name if variants[0].order else ""
             name = self._citing(method_name(method, self._names), variants[0].name, order, *caches)
@@ -188,6 +193,8 @@ class Methods:
                 yield f"MAUVE takes its features from {in_a_list(featurizers)}, in {values_text(buckets)} buckets."
 
     def _tests(self) -> Iterator[str]:
+        if self._levels["strategy"].nunique() == 1:
+            return
         has_texts = self._cells["task"].map(is_text)
         units = []
         if has_texts.any():
@@ -233,7 +240,10 @@ class Methods:
     def _caveats(self) -> Iterator[str]:
         def found(cells: pd.DataFrame) -> Iterator[Clause]:
             (view,) = setting_views(cells, BY_SEED)
-            return (("", in_prose(line, self._names, strategies)) for line in (*view.shortfalls, *view.flags))
+            lines = [*view.shortfalls, *view.flags]
+            if (share := cells.get("cut_off", pd.Series(dtype=float)).mean()) > 0:
+                lines.append(f"The length cut off {100 * share:.3g}% of the answers.")
+            return (("", in_prose(line, self._names, strategies)) for line in lines)
 
         strategies = [*self._levels["strategy"], *self._trials.get("strategy", ())]
         yield from map(escaped, filter(None, [partial_of(self._cells)]))

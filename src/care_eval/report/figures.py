@@ -37,7 +37,7 @@ def _nfe_audit(view: SettingView) -> Group:
     kept = cells[~dials | cells.index.isin(by_steps(cells).index)]
     passes = nfe_audit_table(kept if len(kept) else cells)
     shared = passes.groupby("steps")["strategy"].transform("size") > 1
-    passes = passes[shared] if shared.any() else passes
+    passes = passes[shared] if shared.any() and not look().tuned else passes
     notes = ["Runs whose budget set a method's own parameter are left out"] if 0 < len(kept) < len(cells) else []
     width = _BAR_INCHES * (len(passes) + _GAP_IN_BARS * passes["steps"].nunique())
     panel = partial(_draw_passes, passes=passes)
