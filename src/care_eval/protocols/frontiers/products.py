@@ -59,10 +59,11 @@ PRODUCTS = (
         inputs=("text_cells",),
         shown=Shown("a b start end least~ most~ verdict support supported"),
         printed=Printed(
-            "a b",
+            "b",
             "start end least most verdict support notes",
-            legend="Over the entropies from start to end, the least and the most bound A's perplexity minus B's. The "
-            "support is the share of resamples with the same verdict.",
+            sections="a",
+            legend="Each B stands under its A. Over the entropies from start to end, the least and the most bound A's "
+            "perplexity minus B's. The support is the share of resamples with the same verdict.",
         ),
     ),
     Product(
