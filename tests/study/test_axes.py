@@ -54,7 +54,10 @@ new = Study(out, {{"shard_by": ["model", "task", "seed", "nucleus"]}}, nucleus=[
 cells = new.cells()
 assert cells["nucleus"].value_counts().to_dict() == {{1: 8, 0.5: 8}} and cells["samples_hash"].nunique() == 16
 assert all(("_nucleus0.5_" in cell.samples_file) == (cell.nucleus < 1) for cell in cells.itertuples())
-assert [len(matching_files(new.store, {{"nucleus": [level]}})) for level in (1, 0.5)] == [8, 8]
+for level in (1, 0.5):
+    # The folders are those of a budget's trials.
+    whole = [new.store.relative(path) for path in matching_files(new.store, {{"nucleus": [level]}}) if path.is_file()]
+    assert sorted(whole) == sorted(cells.loc[cells["nucleus"] == level, "samples_file"])
 for name in set(new.plan.record.tables) - {{"cells"}}:
     derive_table(new.layout, new.record, name)
     # Decoys are made from the references, which no axis changes.

@@ -111,8 +111,8 @@ def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
     if word == VOID:
         return f"nothing follows about {a} and {b}, since {terms.void}"
     if word == TRADE_OFF:
-        paid, gained = in_a_list([*losses, *terms.a_pays]), in_a_list([*wins, *terms.b_pays])
-        return f"{a} trades {paid} for {gained}, compared with {b}"
+        lost, gained = in_a_list([*losses, *terms.a_pays]), in_a_list([*wins, *terms.b_pays])
+        return f"{a} trades {lost} for {gained}, compared with {b}"
     if word in (BETTER, WORSE) and not (wins or losses):
         return f"{a} is {word} than {b} in {in_a_list(terms.a_pays or terms.b_pays)}, at an equivalent quality"
     if word in (BETTER, WORSE):

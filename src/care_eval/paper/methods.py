@@ -90,7 +90,11 @@ class Methods:
 
     def _runs(self) -> Iterator[str]:
         """Token temperatures that ran alike share a sentence. So do models, and then tasks."""
-        temperatures, models, tasks = defaultdict(list), defaultdict(list), defaultdict(list)
+        temperatures, models, tasks = (
+            defaultdict[tuple[str, ...], list[float]](list),
+            defaultdict(list),
+            defaultdict(list),
+        )
         apart = ("model", "task", "token_temp", "evaluator", "featurizer")
         for setting, rows in by_setting(self._levels):
             phrases = setting_phrases(setting, self._names)
@@ -101,8 +105,8 @@ class Methods:
             seeds = f"{'each of the seeds' if rows['seed'].nunique() > 1 else 'seed'} {values_text(rows['seed'])}"
             run = setting["model"], setting["task"], phrases["task"], sizes, f"{', '.join(grid)}, with {seeds}"
             temperatures[run] += [setting["token_temp"]] if "token_temp" in phrases else []
-        for (model, task, shown, sizes, how), own in temperatures.items():
-            drawn = f", {setting_name('token_temp')} {values_text(own)}" if own else ""
+        for (model, task, shown, sizes, how), values in temperatures.items():
+            drawn = f", {setting_name('token_temp')} {values_text(values)}" if values else ""
             models[task, shown, f"({sizes}{drawn}) {how}."].append(model)
         for (task, shown, how), own in models.items():
             tasks[tuple(own), how].append((shown, task, task.partition("_")[0]))

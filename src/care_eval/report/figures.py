@@ -14,6 +14,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
+from pandas.api.types import is_list_like
 
 from care_eval.analysis.budgets import by_steps
 from care_eval.analysis.cells import nfe_audit_table
@@ -33,7 +34,7 @@ _BAR_INCHES, _GAP_IN_BARS = 0.115, 0.8
 def _nfe_audit(view: SettingView) -> Group:
     # Steps that were found for one strategy's budget say nothing of equal steps, nor do those that a dial leaves idle.
     cells = view.cells
-    dials = cells.get("budget_dials", pd.Series(index=cells.index)).explode().fillna("").ne("").groupby(level=0).any()
+    dials = cells.reindex(columns=["budget_dials"])["budget_dials"].map(lambda own: is_list_like(own) and any(own))
     kept = cells[~dials | cells.index.isin(by_steps(cells).index)]
     passes = nfe_audit_table(kept if len(kept) else cells)
     shared = passes.groupby("steps")["strategy"].transform("size") > 1
