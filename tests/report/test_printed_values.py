@@ -13,6 +13,7 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.planning.products import find_product
 from care_eval.report import printed
 from care_eval.report.tabular import ABSENT
+from care_eval.report.wording import printed_settings
 from care_eval.study.exhibits import Exhibit
 
 METHODS = {
@@ -108,6 +109,9 @@ def test_a_caption_says_which_runs_are_missing_and_for_which_model(read):
     unmet = cells.iloc[3][["model", "task", "setup", "token_temp", "unmask_temp"]].to_dict()
     cells = with_unmet_column(cells, [unmet | {"strategy": "random", "budget": 8, "least": 9}])
     assert "Random remasking at NFE 8 with two on OpenWebText" in read("acceptance", cells)[1]
+    # A benchmark's table has a status, and yet no row for such a budget.
+    met = table_of("main", cells).query("nfe > 0")
+    assert "Random remasking at NFE 8 with two" in read("main", cells, met)[1]
     assert "Runs at a given number of steps are left out" in read("main", cells)[1]
 
 
@@ -136,3 +140,14 @@ def test_a_frontiers_human_row_is_named_and_its_dominance_claims_no_correction(r
     _, text = read("frontier_dominance", cells, table)
     assert "m, Random remasking (fraction 0.3), 8 steps, unmasking temperature 0.5" in text
     assert "Holm" not in text
+
+
+def test_a_caption_gives_each_size_by_what_it_goes_with():
+    settings = [
+        {"model": model, "task": task, "n": n, "token_temp": 0.2 * (model == "two" and task == "mbpp")}
+        for model in ("one", "two")
+        for task, n in (("gsm8k", 1319), ("mbpp", 500))
+    ]
+    assert printed_settings(settings)[1] == (
+        "GSM8K: 1319 items. MBPP: 500 items. two on MBPP: token temperature 0.2. Otherwise token temperature 0."
+    )

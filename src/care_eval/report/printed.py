@@ -41,6 +41,7 @@ from care_eval.report.wording import printed_settings
 from care_eval.study.declarations.product import FIRST, Printed, Product
 from care_eval.study.declarations.strategy import NoiseLaw
 from care_eval.study.exhibits import Exhibit
+from care_eval.study.limit import UNMET
 from care_eval.study.strategies import BASELINE
 
 #: With more settings than this, those with under a third of the largest one's cells are left out.
@@ -97,7 +98,9 @@ def printed_table(
         *(f"{words.title(name)} is {sign.replace(' - ', ' minus ')}." for name, sign in signs.items()),
         *signs_explained(table, sheets, shapes, words),
         *shared_keys(table, printed, shape, words, is_tuned(cells)),
-        "" if "status" in table else in_prose(left_out_note(_cells_of(table, cells)), names, strategies),
+        ""
+        if UNMET in list(table.get("status", ()))
+        else in_prose(left_out_note(_cells_of(table, cells)), names, strategies),
         "Each method has its tuned settings." if is_tuned(cells) and "chosen" not in table else "",
         setting,
         *left_out,

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -121,16 +121,25 @@ def printed_settings(
     shared = _joined(phrases[0], [name for name in phrases[0] if name not in varied]) if phrases else ""
     if shared and "model" in varied:
         shared = shared[0].upper() + shared[1:]
-    # What goes with a model or a task, such as its number of items, is said once for all that have it.
-    rest, others = [name for name in varied if name not in telling], defaultdict(list)
-    causes = (cause for cause in (["task"], ["model"]) if _distinct(phrases, cause + rest) == _distinct(phrases, cause))
-    cause = next(causes, telling)
-    for own in phrases:
-        others[_joined(own, rest)].append(_joined(own, cause))
-    sentences = [shared, *(f"{in_a_list(own)}: {words}" for words, own in others.items() if words)]
+    sentences = [shared, *_further(phrases, [name for name in varied if name not in telling], telling)]
     if not with_model:
         titles = [_joined(own, [name for name in telling if name != "model"]) for own in phrases]
     return titles, " ".join(f"{each}." for each in sentences if each)
+
+
+def _further(phrases: Sequence[Mapping[str, str]], rest: Sequence[str], telling: Sequence[str]) -> Iterator[str]:
+    """What goes with a model or a task, such as its number of items, is said once for all that have it."""
+    by_cause = defaultdict(list)
+    for name in rest:
+        causes = (own for own in (["task"], ["model"]) if _distinct(phrases, [*own, name]) == _distinct(phrases, own))
+        by_cause[tuple(next(causes, telling))].append(name)
+    for cause, names in by_cause.items():
+        having = defaultdict(list)
+        for own in phrases:
+            having[_joined(own, names)].append(_joined(own, cause))
+        usual = max(having, key=lambda words: len(having[words])) if len(cause) > 1 and "" not in having else ""
+        yield from (f"{in_a_list(own)}: {words}" for words, own in having.items() if words not in ("", usual))
+        yield f"Otherwise {usual}" if usual else ""
 
 
 def setting_phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
