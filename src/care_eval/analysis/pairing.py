@@ -140,7 +140,7 @@ class Pair:
         for arm in (self.a, self.b):
             if self.shares_budget and arm["status"] == SATURATED:
                 limit, cost = limit_of(arm.rows), spent(arm.rows)
-                number = flops_text(cost) if limit.unit == "flops" else f"{cost:.0f}"
+                number = flops_text(cost) if limit.unit == "flops" else f"{cost:.1f}".removesuffix(".0")
                 yield f"{arm['strategy']} is saturated at {number} of {limit.amount_text} {limit.unit_text}"
             if parse_strategy(arm["strategy"]).name == BEST_OF:
                 yield f"{arm['strategy']} samples colder"
