@@ -41,7 +41,7 @@ def test_both_directions_get_their_largest_ratios_among_the_accepted_texts():
         ["b", 3, 50, 60],
     ]
     (chosen,) = set(table["chosen"])
-    assert "Of 16 pairs" in chosen and "random_order has the higher ppl in 6 and none in 4; 2 are equal" in chosen
+    assert "Of 16 pairs" in chosen and "random_order has the higher ppl in 6 and none in 4; it is equal in 2" in chosen
     assert "4 are left out" in chosen and "2 of random_order and 2 of none" in chosen
 
 
@@ -54,7 +54,7 @@ def test_ties_go_by_lot_and_a_side_that_never_wins_gets_no_example():
 
 def test_a_pair_without_examples_says_why():
     same = {"random_order": {"ppl": [3, 4]}, "none": {"ppl": [3, 4]}}
-    assert "4 are equal" in " ".join(examples_printout(examples(same)).split())
+    assert "it is equal in 4" in " ".join(examples_printout(examples(same)).split())
     assert "missed the budget" in " ".join(examples_printout(examples(same, nfe=30)).split())
 
 

@@ -43,7 +43,7 @@ def test_a_conclusion_is_that_at_equal_compute_and_its_sentence_has_the_authors_
     found = macros(cells, names={"random": "R&D"})[1]
     assert found["random/8-steps/conclusion"] == "worse"
     assert found["random/8-steps/sentence"].startswith(
-        r"At 16 passes and unmasking temperature 0.5, R\&D is worse than none in MAUVE (0.50"
+        r"At 16 passes and unmasking temperature 0.5, R\&D is worse than No remasking in MAUVE (0.50"
     )
     assert "none/8-steps/conclusion" not in macros(cells[cells["strategy"] == "none"])[1]
 

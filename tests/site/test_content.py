@@ -18,8 +18,10 @@ from support.studies import GRID, Study
 from support.submissions import config_for, edit_table
 from transformers import AutoTokenizer
 
+from care_eval.planning.products import find_product
+from care_eval.report.latex import as_caption
+from care_eval.report.printed import printed_table
 from care_eval.report.tables import as_csv, as_markdown, readable_table
-from care_eval.report.tabular import as_tabular
 from care_eval.site.boards import equalize, measured_boards, reported_boards
 from care_eval.site.build import submission_sources, write_site
 from care_eval.site.commands import reproduction
@@ -27,6 +29,7 @@ from care_eval.site.content import board_content
 from care_eval.site.entries import measured_entries
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import study_source
+from care_eval.study.exhibits import Exhibit
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.document import ModelConfig
 
@@ -269,15 +272,16 @@ def test_no_field_of_an_exported_csv_is_a_formula_however_it_is_split(delimiter)
 
 def test_markup_stays_text_in_latex_and_markdown(few):
     text = "\\input{x} $a^^5c$ 5% #1 & _~\n\n# [a](javascript:b) <b>\x1b"
-    sections = readable_table("cells", few.assign(model=text, strategy=text, notes=text))
-    latex, markdown = as_tabular(sections * 2).replace(r"\allowbreak{}", ""), as_markdown(sections)
+    cells = few.assign(model=text, strategy=text, notes=text)
+    printed = printed_table(find_product("table", "cells"), cells, cells, Exhibit(of="cells", columns=["nfe", "notes"]))
+    latex = (as_caption(printed.caption, "tab:cells") + printed.latex).replace(r"\allowbreak{}", "")
+    markdown = as_markdown(readable_table("cells", cells))
     plain = (
         r"\textbackslash{}input\{x\} \$a\textasciicircum{}\textasciicircum{}5c\$ 5\% \#1 \& \_\textasciitilde{} "
         r"\# {[}a](javascript:b) \textless{}b\textgreater{}"
     )
     assert (r"\input" in latex, "^" in latex, "\x1b" in latex) == (False, False, False)
-    # A strategy's name is reworded from its colon on.
-    assert latex.count(plain.partition(r" \& ")[0]) == latex.count("javascript") > latex.count(plain) > 0
+    assert latex.count(plain) == latex.count("javascript") == 3
     assert markdown.count(r" # \[a\](javascript:b) \<b\>") == markdown.count("javascript") == 5
 
 

@@ -41,7 +41,7 @@ def test_a_job_may_have_any_number_of_cells(tmp_path):
 
 
 def test_a_job_keeps_few_files_open(tmp_path, monkeypatch):
-    monkeypatch.setattr(generate, "_CELLS_IN_HAND", 20)
+    monkeypatch.setattr(generate, "_OPEN_LOCKS", 20)
     study = Study(
         tmp_path, strategies=["none"], steps=[1], token_temp=[n / 100 for n in range(90)], samples=1
     ).prepare()

@@ -55,7 +55,7 @@ def _most_different(a: pd.DataFrame, b: pd.DataFrame, metric: str, count: int, n
     gaps = np.log(rows["a_value"] / rows["b_value"]) if metric == "ppl" else rows["a_value"] - rows["b_value"]
     chosen = (
         f"Of {len(rows):,} pairs of texts with the same prompt and seed, {names[0]} has the higher {metric} in "
-        f"{(gaps > 0).sum():,} and {names[1]} in {(gaps < 0).sum():,}; {(gaps == 0).sum():,} are equal."
+        f"{(gaps > 0).sum():,} and {names[1]} in {(gaps < 0).sum():,}; it is equal in {(gaps == 0).sum():,}."
     )
     if unscored := gaps.isna().sum():
         lacking = " and ".join(

@@ -185,6 +185,6 @@ def _needs_local(what: str, theirs: str, fingerprint: str | None) -> UserError:
 def _needs_plugin(name: str, theirs: str | None, fingerprint: str | None) -> UserError:
     return UserError(
         f"{name!r:.100} is a plug-in, so a rerun runs its author's code: {Path(str(theirs)).name!r:.100}, with the "
-        f"fingerprint {fingerprint!r:.40}. A copy is in the evidence's plugins, or the archive's code/plugins. "
+        f"fingerprint {fingerprint!r:.40}. Look for a copy in the evidence's plugins, or the archive's code/plugins. "
         "If you have read it and trust it, give that file with --plugin."
     )
