@@ -224,11 +224,14 @@ def test_large_checkpoints_go_to_their_own_nodes_within_those_nodes_time_limit(t
     (samples,) = tmp_path.glob("results/store/samples/large*/**/*.parquet")
     assert read_table(samples)[1]["runtimes"][0]["device"] == NAME
     assert all(len(re.findall("--gpus|--gres", call)) <= 1 for call in submissions.calls)
-    asked = [re.search(r"-p (\w+) .*-t (\d+) (?:.*--g\S*=(\S+))?", call).groups() for call in submissions.calls]
+    asked = [re.search(r"-p (\w+) .*-t (\d+) (?:.*--g\S*=(\S+))?", call).groups("") for call in submissions.calls]
     assert sorted(zip(submissions.rules, [(partition, gpus) for partition, _, gpus in asked], strict=True)) == [
-        (rule, place)
-        for rule in ("canary_job", "generate_shard")
-        for place in (("big", "dummy-80gb:1"), ("main", None))
+        ("canary_job", ("big", "dummy-80gb:1")),
+        ("canary_job", ("main", "")),
+        # This one tries the evaluator.
+        ("canary_job", ("main", "gpu:dummy:1")),
+        ("generate_shard", ("big", "dummy-80gb:1")),
+        ("generate_shard", ("main", "")),
     ]
     assert max(int(minutes) for partition, minutes, _ in asked if partition == "big") == 12
 

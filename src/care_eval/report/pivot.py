@@ -194,8 +194,10 @@ def _row_names(lines: Sequence[tuple[Any, ...]], shape: Shape, words: Words) -> 
         entries = []
         for line, before in zip(lines, [(), *lines], strict=False):
             key, is_last = line[place], name == shape.rows[-1]
-            is_said = key is None or (line[: place + 1] == before[: place + 1] and not is_last)
-            entries.append(Entry("" if is_said else cell_text(name, key)))
+            if line[: place + 1] == before[: place + 1] and not is_last:
+                entries.append(Entry(""))
+            else:
+                entries.append(Entry(ABSENT if key is None else cell_text(name, key)))
         yield Column((words.title(name),), entries, any(isinstance(line[place], str) for line in lines))
 
 

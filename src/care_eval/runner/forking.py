@@ -170,7 +170,8 @@ def _work(channel: socket.socket, asker: socket.socket, request: dict[str, Any],
 
 
 def _let_go() -> None:
-    """Closes a finished job's log and streams, whose readers would otherwise wait for the worker's end."""
+    """Leaves a finished job's folder, and closes its log and streams, whose readers would wait for the worker's end."""
+    os.chdir("/")
     for handler in list(logging.root.handlers):
         logging.root.removeHandler(handler)
         handler.close()

@@ -249,7 +249,7 @@ PRODUCTS = (
         ),
         printed=Printed(
             "strategy steps unmask_temp",
-            "reported ours difference",
+            "reported ours difference notes",
             sections="source reported_model metric budget",
             legend="A difference is given only where the model, task, sizes and scorers are theirs.",
         ),
