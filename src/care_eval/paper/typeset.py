@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.groups import by_setting
 from care_eval.errors import UserError
 from care_eval.paper.exhibits import checked_names, chosen_table, plugins_of, write_figure
@@ -21,7 +20,7 @@ from care_eval.report.printed import printed_sentences
 from care_eval.report.wording import printed_settings
 from care_eval.stages.listings import is_scored
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import read_cells, read_input
+from care_eval.stages.report.inputs import read_cells, read_conclusions
 from care_eval.store.ownership import Ledger
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
 from care_eval.study.layout import Layout
@@ -119,8 +118,7 @@ class _Report:
 
     def _conclusions(self) -> Iterator[str]:
         """Those of the rows that the table `main` has."""
-        errors = read_input("errors_by_document", self._layout, self._study, self._cells)
-        table = conclusions_table(self._cells, errors)
+        table = read_conclusions(self._layout, self._study, self._cells)
         if table.empty:
             return
         budgeted = table[table["budget"].notna()]

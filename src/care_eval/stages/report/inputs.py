@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, text_cells
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
@@ -55,6 +56,13 @@ def read_input(name: str, layout: Layout, study: StudyRecord, cells: pd.DataFram
         case "rule_graph":
             return read_json(layout.rule_graph(study.name))
     return read_cells(layout, study, name)
+
+
+def read_conclusions(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> pd.DataFrame:
+    """They are worked out only for a study that has no table of them."""
+    if "conclusions" in study.tables:
+        return read_cells(layout, study, "conclusions")
+    return conclusions_table(cells, read_input("errors_by_document", layout, study, cells))
 
 
 def read_traces(store: StorePaths, cells: pd.DataFrame) -> Traces | None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.cells import partial_of
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
@@ -16,7 +15,7 @@ from care_eval.report.tables import summary_text
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import excuse_if_partial, read_cells, read_input
+from care_eval.stages.report.inputs import excuse_if_partial, read_cells, read_conclusions, read_input
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.config import Config
@@ -38,10 +37,7 @@ def summarize(layout: Layout, record: Path) -> None:
 
 
 def _summary(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> str:
-    if "conclusions" in study.tables:
-        conclusions = read_cells(layout, study, "conclusions")
-    else:
-        conclusions = conclusions_table(cells, read_input("errors_by_document", layout, study, cells))
+    conclusions = read_conclusions(layout, study, cells)
     further = []
     for table in PRODUCTS:
         if table.summarize and table.name in study.tables:
