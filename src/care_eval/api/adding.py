@@ -133,9 +133,14 @@ def _files_of(cell: Cell) -> Iterator[str | None]:
     yield from (part.source for part in (cell.strategy.plugin.parts if cell.strategy.plugin else ()))
 
 
+def untimed_shards(plan: Plan, layout: Layout) -> set[str]:
+    """The stems of those whose timing is asked for, and is not stored."""
+    return {stem for job in plan.timings if not layout.store.manifest("time", job.stem).exists() for stem in job.shards}
+
+
 def _require_timeable(plan: Plan, layout: Layout) -> None:
     """A timing decodes every cell again."""
-    due = {stem for job in plan.timings if not layout.store.manifest("time", job.stem).exists() for stem in job.shards}
+    due = untimed_shards(plan, layout)
     files = (file for shard in plan.shards if shard.stem in due for cell in shard.work for file in _files_of(cell))
     if absent := next(filter(is_elsewhere, files), None):
         raise UserError(f"The study cannot be timed without {Path(absent).name}, {_GIVE_A_COPY}.")
@@ -145,9 +150,8 @@ def _require_profile(plan: Plan, options: RunOptions) -> None:
     """A profile can run commands, so none is taken from a folder. Forgotten, it would put the jobs on a login node."""
     if options.profile or options.cores or options.dry_run or not (profile := last_profile(options.outputs)):
         return
-    store = Layout(options.outputs).store
-    is_timed = all(store.manifest("time", job.stem).exists() for job in plan.timings)
-    if not (is_timed and all(is_generated(store, cell) for cell in plan.work)):
+    layout = Layout(options.outputs)
+    if untimed_shards(plan, layout) or not all(is_generated(layout.store, cell) for cell in plan.work):
         raise UserError(
             f"This study ran with --profile {shlex.join(profile)}. Give that again, or --cores N to generate here."
         )

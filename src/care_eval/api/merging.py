@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from care_eval.api.adding import require_scorers
+from care_eval.api.adding import require_scorers, untimed_shards
 from care_eval.api.other_study import SCORERS, OtherStudy, opened
 from care_eval.errors import UserError
 from care_eval.planning.grids import cells_in
@@ -55,7 +55,7 @@ def merged_study(other: Path, outputs: Path) -> tuple[Config, Plan, Registry]:
             trials = [trial for trial in trials if trial["setup"] in setups]
             write_json(layout.choice(STUDY, plan.choosing.key), {"trials": trials})
             plan = plan_study(config, STUDY, registry)
-        is_timed = plan.timings and all(layout.store.manifest("time", job.stem).exists() for job in plan.timings)
+        is_timed = plan.timings and not untimed_shards(plan, layout)
         if not is_timed and (plan.timings or theirs.record.timings):
             print_note("The union is not timed, since seconds must come from one machine: `run --add --timing` does it")
             config = _with_keys(config, {"timing": None})
