@@ -11,7 +11,7 @@ from care_eval.analysis.views import setting_views
 from care_eval.report.figures import nfe_audit
 from care_eval.report.look import Look, looking
 from care_eval.report.pages import house_style
-from care_eval.report.panels import Group, TooLarge, one_page
+from care_eval.report.panels import FitsNoPage, Group, one_page
 from care_eval.report.style import key, strategy_label, wrapped
 
 MODELS = ("llada-8b-instruct", "tiny-a2d-qwen-06b", "dream-7b-base", "llada-moe-7b-a1b")
@@ -77,9 +77,9 @@ def test_a_scale_is_shared_within_a_setting_and_a_note_names_its_settings():
 
 def test_what_fits_no_page_is_refused_with_what_to_choose_or_else_trimmed():
     groups = groups_of(MODELS, panel("none"), least_height=2)
-    with pytest.raises(TooLarge, match="4 settings, as with --where model=llada-8b-instruct;"):
+    with pytest.raises(FitsNoPage, match="4 settings, as with --where model=llada-8b-instruct;"):
         drawn(groups, inches=2, tallest=4)
-    with pytest.raises(TooLarge, match=r"needs a width of 4\.5 inches"):
+    with pytest.raises(FitsNoPage, match=r"needs a width of 4\.5 inches"):
         drawn(groups_of(MODELS[:1], panel("none"), least_width=4), inches=3.25, tallest=8)
     page = drawn(groups, inches=2, tallest=4, trims=True)
     assert (len(page.axes), page.get_figheight() < 4, "no room for 3 more" in page.get_label()) == (1, True, True)

@@ -21,7 +21,7 @@ from care_eval.paper.method_settings import metric_name
 from care_eval.planning.products import find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
-from care_eval.report.look import STRATEGY_COLUMNS, Look, Names
+from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, capitalised
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
 from care_eval.report.wording import whole_corpus
@@ -107,7 +107,7 @@ def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Nam
     tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
     own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost, tallest=tallest, trims=trims)
     metrics = in_a_list([metric_name(name, names) for name in exhibit.columns or ()] or ["quality"])
-    legend = f"{metrics[0].upper()}{metrics[1:]} against cost. {CURVES}" if exhibit.columns or exhibit.cost else ""
+    legend = f"{capitalised(metrics)} against cost. {CURVES}" if exhibit.columns or exhibit.cost else ""
     return draw_page(layout, study, exhibit.of, own, choose, legend)
 
 

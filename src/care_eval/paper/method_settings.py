@@ -13,7 +13,15 @@ from care_eval.analysis.budgets import found_dial
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.tuning import SHORTFALL
-from care_eval.report.look import Names, column_title, method_name, setting_name, setting_text, strategy_name
+from care_eval.report.look import (
+    Names,
+    capitalised,
+    column_title,
+    method_name,
+    setting_name,
+    setting_text,
+    strategy_name,
+)
 from care_eval.report.wording import LEAST_SHORTFALL, printed_settings, setting_phrases
 from care_eval.study.limit import Limit
 from care_eval.study.strategies import ON, StrategySpec, strategy_rank
@@ -41,7 +49,7 @@ def for_each_setting(
         sentences["" if len(numbers) == len(groups) else where, opening].append(words)
     for where, opening in sorted(sentences, key=lambda start: bool(start[0])):
         if opening:
-            start = f"For {where}, {opening}" if where else opening[0].upper() + opening[1:]
+            start = f"For {where}, {opening}" if where else capitalised(opening)
             yield f"{start} {'; '.join(sentences[where, opening])}."
         else:
             yield " ".join([f"For {where}:" if where else "", *sentences[where, opening]]).strip()

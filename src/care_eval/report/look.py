@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from string import ascii_lowercase
 from typing import Any
 
 from care_eval.analysis.groups import higher_is_better
@@ -115,7 +116,7 @@ def method_name(text: str, names: Names | None = None) -> str:
         return names[strategy.method]
     if strategy.is_twin:
         return f"Twin of {method_name(text.removeprefix(TWIN), names)}"
-    name = names.get(strategy.name) or _STRATEGIES.get(strategy.name) or _capitalised(_spaced(strategy.name))
+    name = names.get(strategy.name) or _STRATEGIES.get(strategy.name) or capitalised(_spaced(strategy.name))
     return f"{name} on {method_name(strategy.order.text, names)}" if strategy.order else name
 
 
@@ -141,33 +142,38 @@ def dial_text(dial: str) -> str:
 
 def model_name(model: str, names: Names | None = None) -> str:
     """A user's own model has the name that the user gave it."""
-    words = (_MODEL_WORDS.get(word) or _capitalised(re.sub(r"(?<=\d)b$", "B", word)) for word in model.split("-"))
+    words = (_MODEL_WORDS.get(word) or capitalised(re.sub(r"(?<=\d)b$", "B", word)) for word in model.split("-"))
     usual = "-".join(words) if model in builtin_models() else model
     return (names or {}).get(model) or _MODELS.get(model) or usual
 
 
 def task_name(task: str, names: Names | None = None) -> str:
     own = task.rpartition(":")[2].removeprefix("parallelbench_")
-    return (names or {}).get(task) or _TASKS.get(own) or _capitalised(_spaced(own))
+    return (names or {}).get(task) or _TASKS.get(own) or capitalised(_spaced(own))
 
 
 def data_name(corpus: str, names: Names | None = None) -> str:
     """A user's file goes by its name without the ending."""
-    return (names or {}).get(corpus) or _capitalised(_spaced(re.sub(r"(\.[a-z]+)+(?=$|[+@ ])", "", corpus)))
+    return (names or {}).get(corpus) or capitalised(_spaced(re.sub(r"(\.[a-z]+)+(?=$|[+@ ])", "", corpus)))
 
 
 def _spaced(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _capitalised(text: str) -> str:
+def letter(place: int) -> str:
+    """What names a panel or a footnote, counted from 0. After z comes aa."""
+    return ascii_lowercase[place % 26] * (place // 26 + 1)
+
+
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
 def column_title(column: str, names: Names | None = None) -> str:
     metric = metric_named(column)
     label = (metric.short_label or metric.label) if metric.label != column else ""
-    return (names or {}).get(column) or _COLUMNS.get(column) or label or _capitalised(_in_words(column))
+    return (names or {}).get(column) or _COLUMNS.get(column) or label or capitalised(_in_words(column))
 
 
 def heading_of(column: str, names: Names | None = None) -> str:

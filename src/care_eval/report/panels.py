@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, groupby
-from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -18,7 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from care_eval.analysis.groups import SETTING_AXES
 from care_eval.analysis.views import SettingView
 from care_eval.errors import UserError
-from care_eval.report.look import look
+from care_eval.report.look import capitalised, letter, look
 from care_eval.report.style import add_legend, fit, printed, thin_out_ticks
 from care_eval.report.wording import printed_settings
 
@@ -34,8 +33,8 @@ _PAD_INCHES, _OUTDENT_INCHES = 0.04, 0.15
 _FULL_ENOUGH = 0.8
 
 
-class TooLarge(UserError):
-    """The chosen figure fits no page."""
+class FitsNoPage(UserError):
+    """The chosen figure is too high, or its panels too wide."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +180,7 @@ def _least_inches(groups: Sequence[Group]) -> float:
 def _require_room(groups: Sequence[Group], inches_high: float) -> None:
     widest = max(group.least_width for group in groups) + _AXIS_INCHES
     if math.isfinite(look().tallest) and widest > look().inches:
-        raise TooLarge(
+        raise FitsNoPage(
             f"A panel of this figure needs a width of {math.ceil(10 * widest) / 10:g} inches, and has "
             f"{look().inches:g}. Give a greater --width, or choose less with --strategy or --where."
         )
@@ -192,7 +191,7 @@ def _require_room(groups: Sequence[Group], inches_high: float) -> None:
             if len(same := [group for group in kept if group.setting.get(name) == first[name]]) < len(kept):
                 kept, example = same, [*example, f"{name}={first[name]}"]
         choice = f"some of its {len(groups)} settings, as with --where {' '.join(example)}"
-        raise TooLarge(
+        raise FitsNoPage(
             f"At a width of {look().inches:g} inches this figure is at least {inches_high:.1f} high, and a page has "
             f"room for {look().tallest:g}. Choose {choice if example else 'fewer temperatures or steps with --where'}; "
             "for curves, fewer metrics with --columns; or a greater --width."
@@ -253,14 +252,14 @@ def _notes(groups: Sequence[Group]) -> Iterator[str]:
     having, about = defaultdict(list), defaultdict(list)
     for number, group in enumerate(groups):
         for note in dict.fromkeys(filter(None, group.notes)):
-            having[f"{note[0].upper()}{note[1:].rstrip('.')}."].append(number)
+            having[f"{capitalised(note.rstrip('.'))}."].append(number)
     for note, numbers in having.items():
         about["" if len(numbers) == len(groups) else _lettered(numbers)].append(note)
     return (" ".join([where, *about[where]]).strip() for where in sorted(about, key=bool))
 
 
 def _lettered(numbers: Sequence[int]) -> str:
-    """As in "(a, c–f)". After z comes aa."""
+    """As in "(a, c–f)"."""
     runs = (list(run) for _, run in groupby(numbers, lambda number: number - numbers.index(number)))
-    ends = ([ascii_lowercase[n % 26] * (n // 26 + 1) for n in sorted({run[0], run[-1]})] for run in runs)
+    ends = (map(letter, sorted({run[0], run[-1]})) for run in runs)
     return f"({', '.join(map('–'.join, ends))})"

@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.verdicts import EQUIVALENT
-from care_eval.report.look import STRATEGY_COLUMNS, Names, column_title, heading_of, in_prose, value_name
+from care_eval.report.look import STRATEGY_COLUMNS, Names, capitalised, column_title, heading_of, in_prose, value_name
 from care_eval.report.tables import LEADS
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
@@ -124,7 +124,7 @@ class Words:
         if column == "unmask_temp" and is_narrow:
             return f"t = {key:g}"
         title = in_prose(column) if column.endswith("_temp") else column_title(column, self.names)
-        return f"{title[0].upper()}{title[1:]} {cell_text(column, key)}"
+        return f"{capitalised(title)} {cell_text(column, key)}"
 
     def title(self, column: str) -> str:
         if column in _TITLES and column not in self.names:

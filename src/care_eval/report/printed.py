@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from itertools import repeat
-from string import ascii_lowercase
 from typing import NamedTuple
 
 import pandas as pd
@@ -26,8 +25,10 @@ from care_eval.report.legends import shared_keys, signs_explained
 from care_eval.report.look import (
     STRATEGY_COLUMNS,
     Names,
+    capitalised,
     column_title,
     in_prose,
+    letter,
     method_name,
     model_name,
     setting_text,
@@ -69,7 +70,7 @@ def printed_table(
     exhibit, names = exhibit or Exhibit(of=product.name), one_name_each(cells, names or {})
     printed, shown = product.printed or _plain(product, table), shown_of(product.name, table)
     table, left_out = _for_a_reader(table, cells, printed, exhibit)
-    opening = f"{warning} {in_prose(product.summary[0].upper() + product.summary[1:], names, [BASELINE])}.".strip()
+    opening = f"{warning} {in_prose(capitalised(product.summary), names, [BASELINE])}.".strip()
     if table.empty or not {*(exhibit.columns or meant_columns(table, printed.values))} & {*table}:
         return PrintedTable(as_tabular([], exhibit.inches, warning), " ".join([opening, *left_out]))
     table = printed.prepare(table) if printed.prepare else table
@@ -78,7 +79,7 @@ def printed_table(
     shape = shape_of(table, printed, exhibit, is_tuned(cells))
     has_notes = "notes" in table and "notes" in (exhibit.columns or printed.values.split())
     notes = dict.fromkeys(filter(None, table["notes"].dropna())) if has_notes else {}
-    letters = {note: ascii_lowercase[n % 26] * (1 + n // 26) for n, note in enumerate(notes)}
+    letters = {note: letter(place) for place, note in enumerate(notes)}
     levels = by_level(cells).sort_values(["budgeted", "unit", "amount"])["level"].unique() if "level" in table else ()
     strategies = [*cells["strategy"].unique(), BASELINE]
     words = Words(names, [*order, BASELINE], list(levels), strategies, letters, shown.percent)
@@ -87,7 +88,7 @@ def printed_table(
     rows = [own.to_dict("records") for _, own in table.groupby(pd.Series(kinds, table.index), sort=False)]
     sheets, shapes = zip(*(fitted(own, shape, words, exhibit) for own in rows), strict=True)
     goes_on = is_long(sheets, exhibit)
-    footnotes = [f"({letter}) {in_prose(note, names, strategies)}." for note, letter in letters.items()]
+    footnotes = [f"({mark}) {in_prose(note, names, strategies)}." for note, mark in letters.items()]
     values = [name for name in shape.values if any(name in own.values for own in shapes)]
     if cut := [column_title(name, names) for name in shape.values if name not in values]:
         left_out.append(f"There is no room for {in_a_list(cut)}.")
@@ -98,9 +99,7 @@ def printed_table(
         *(f"{words.title(name)} is {sign.replace(' - ', ' minus ')}." for name, sign in signs.items()),
         *signs_explained(table, sheets, shapes, words),
         *shared_keys(table, printed, shape, words, is_tuned(cells)),
-        ""
-        if UNMET in list(table.get("status", ()))
-        else in_prose(left_out_note(_cells_of(table, cells)), names, strategies),
+        in_prose(_unmet_note(table, cells), names, strategies),
         "Each method has its tuned settings." if is_tuned(cells) and "chosen" not in table else "",
         setting,
         *left_out,
@@ -157,8 +156,11 @@ def _told_apart(table: pd.DataFrame, printed: Printed, names: Names, tuned: bool
     return {text: name for text, name in names.items() if text not in merged or not settings_text(text)}
 
 
-def _cells_of(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
-    return cells[cells["setup"].isin(table["setup"])] if "setup" in table else cells
+def _unmet_note(table: pd.DataFrame, cells: pd.DataFrame) -> str:
+    """The budgets that cannot be met in the table's settings, unless it has rows for those."""
+    if UNMET in list(table.get("status", ())):
+        return ""
+    return left_out_note(cells[cells["setup"].isin(table["setup"])] if "setup" in table else cells)
 
 
 def _plain(product: Product, table: pd.DataFrame) -> Printed:

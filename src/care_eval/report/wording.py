@@ -11,7 +11,16 @@ import pandas as pd
 
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import TUNED_AXIS, is_text
-from care_eval.report.look import Names, data_name, model_name, setting_name, setting_text, settings_text, task_name
+from care_eval.report.look import (
+    Names,
+    capitalised,
+    data_name,
+    model_name,
+    setting_name,
+    setting_text,
+    settings_text,
+    task_name,
+)
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.axis import in_words, optional_levels
 from care_eval.study.declarations.metric import metric_named
@@ -120,7 +129,7 @@ def printed_settings(
     titles = [_joined(own, telling) for own in phrases]
     shared = _joined(phrases[0], [name for name in phrases[0] if name not in varied]) if phrases else ""
     if shared and "model" in varied:
-        shared = shared[0].upper() + shared[1:]
+        shared = capitalised(shared)
     sentences = [shared, *_further(phrases, [name for name in varied if name not in telling], telling)]
     if not with_model:
         titles = [_joined(own, [name for name in telling if name != "model"]) for own in phrases]

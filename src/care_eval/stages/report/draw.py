@@ -16,7 +16,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, in_prose, look, looking, places_of
 from care_eval.report.pages import captioned, house_style, write_pdf
-from care_eval.report.panels import TooLarge
+from care_eval.report.panels import FitsNoPage
 from care_eval.report.printed import one_name_each
 from care_eval.stages.record import read_record
 from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells
@@ -80,7 +80,7 @@ def _page(
         if warning := partial_of(cells):
             # Some faults, such as a logarithmic axis without data, show only when a page is rendered.
             page.draw_without_rendering()
-    except TooLarge:
+    except FitsNoPage:
         raise
     except Exception as error:
         return Figure(figsize=(look().inches, 1)), excuse_if_partial(cells, error)
