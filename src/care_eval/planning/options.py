@@ -86,21 +86,20 @@ def _seeds(given: Any) -> list[int]:
 class WorkflowOptions(Section):
     """What every command that starts the workflow takes. A `#:` comment is an option's help, in place of its key's."""
 
-    #: A submission's model_config.json, in place of --model and its grid. --outputs goes before its folder. Its
-    #: metrics_path is written.
+    #: A submission's model_config.json, in place of a grid.
     config: Annotated[_File | None, Option("FILE")] = None
     plugin: Annotated[Any, Option("FILE...", Config, "plugins")] = ()
     match: Annotated[Any, Option("HOW", Study, "match")] = None
     evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = None
     featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = None
-    #: The folder for samples, tables and figures.
+    #: The run's folder.
     outputs: Annotated[_File, Option("DIR")] = DEFAULT_OUTPUTS
-    #: How many cores to use. By default it is all.
+    #: Cores to use (default: all).
     cores: Annotated[Count | None, Option("N")] = None
-    #: Snakemake profiles, such as slurm. Later ones override.
+    #: Snakemake profiles, such as slurm.
     profile: Annotated[tuple[str, ...], Option("NAME...")] = ()
     allow_code_execution: Annotated[Any, Option("", Config, "allow_code_execution")] = False
-    #: Also write archive.zip, for `care-eval verify`.
+    #: Also write archive.zip.
     archive: Annotated[bool, Option()] = False
 
     @classmethod
@@ -134,7 +133,7 @@ class WorkflowOptions(Section):
             text = meanings(option.section)[option.key]
             default = default or option.section.model_fields[option.key].default
         shown = " ".join(map(str, listed(default))) if default and isinstance(default, str | int | tuple | Path) else ""
-        return f"{text} The default is `{shown}`." if shown else str(text)
+        return f"{str(text).removesuffix('.')} (default `{shown}`)." if shown else str(text)
 
     def keys_of(self, section: type[Section], with_defaults: bool = False) -> dict[str, Any]:
         """Those that were given, as that part of a config spells them."""
@@ -147,11 +146,11 @@ class WorkflowOptions(Section):
 
 
 class RescoreOptions(WorkflowOptions):
-    #: Python files with further metrics, or with a task's mended scorer.
+    #: Files with metrics or a task's scorer.
     plugin: Annotated[Any, Option("FILE.py...", Config, "plugins")] = ()
-    #: The model that gives perplexity. By default it is the run's.
+    #: The model for perplexity (default: the run's).
     evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = None
-    #: The model that gives MAUVE's features, or `ngram`. By default it is the run's.
+    #: The model for MAUVE's features (default: the run's).
     featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = None
 
 
@@ -169,28 +168,26 @@ def _with_axes(options: type[SomeOptions]) -> type[SomeOptions]:
 class RunOptions(WorkflowOptions):
     """The defaults that make a grid are the paper's protocol. A recipe or a submission's config replaces them."""
 
-    #: Add what is named to the study in --outputs, which remembers all else.
+    #: Add to the study in --outputs.
     add: Annotated[bool, Option()] = False
     model: Annotated[Any, Option("M...", Grid, "models")] = None
-    #: A paper's model, prompt and decoding, from `care-eval list`. Flags override it.
+    #: A published setup. Flags override it.
     recipe: Annotated[Any, Option("NAME", Grid, "recipe")] = None
     strategy: Annotated[Any, Option("S...", Grid, "strategies", _strategy_names)] = (BASELINE, HEADLINE)
-    #: Decoding steps per sample. With a budget, only those that are given are run.
     steps: Annotated[Any, Option("N...", Grid, "steps")] = (64, 128, 256)
     nfe: Annotated[Any, Option("N...", Grid, "nfe")] = None
     flops: Annotated[Any, Option("N...", Grid, "flops")] = None
-    #: Also time each strategy on one device, for the table `seconds`.
+    #: Also time each strategy.
     timing: Annotated[Any, Option("", Study, "timing")] = None
     unmask_temp: Annotated[Any, Option("VALUE...", Grid, "unmask_temp")] = UNMASK_TEMPS
     token_temp: Annotated[Any, Option("VALUE...", Grid, "token_temp")] = None
-    #: How many seeds, from 42; or which: `7 8 9`, or `7,`. By default there are 3.
+    #: A count from 42 (default 3), or a list: `7 8 9`, or `7,`.
     seeds: Annotated[Any, Option("N...", Grid, "seeds", _seeds)] = None
-    #: Run only each method's best settings and temperatures, chosen on other documents, by all metrics or by one.
+    #: Run each method only at its best settings.
     tune: Annotated[bool | str, Option("[METRIC]")] = False
-    #: How many texts each trial of --tune generates. By default it is --samples.
+    #: Texts per trial (default: --samples).
     tune_samples: Annotated[Any, Option("N", Tuning, "samples")] = None
     tasks: Annotated[Any, Option("TASK...", Grid, "tasks")] = ("openwebtext_prefix",)
-    #: A local file with the texts or the items of the one task. Among several, it is for the task that has no data.
     data: Annotated[Any, Option("FILE", Grid, "data")] = None
     shots: Annotated[Any, Option("FILE", Grid, "shots")] = None
     template: Annotated[Any, Option("T...", Grid, "template")] = None
@@ -203,7 +200,7 @@ class RunOptions(WorkflowOptions):
     batch_size: Annotated[Any, Option("N", Config, "batch_size")] = None
     max_runtime_minutes: Annotated[Any, Option("N", Resources, "max_runtime_minutes")] = None
     allow_cpu: Annotated[Any, Option("", Resources, "allow_cpu")] = False
-    #: Say what would be computed, and write nothing.
+    #: Only say what would be computed.
     dry_run: Annotated[bool, Option()] = False
 
 
@@ -218,9 +215,8 @@ def meanings(model: type[BaseModel]) -> dict[str, str]:
         for comment, name in re.findall(r"((?:^    #: .*\n)+)    (\w+):", body, re.MULTILINE):
             found[name] = " ".join(comment.replace("#:", "").split())
     for axis in AXES if model is Grid else ():
-        found[axis.name] = f"{axis.label[0].upper()}{axis.label[1:]}."
-        if axis.default is None:
-            found[axis.name] += " By default it is the task's: 1 to continue a text, and 0 to answer."
+        default = " (default: 1 for texts, 0 for answers)" if axis.default is None else ""
+        found[axis.name] = f"{axis.label[0].upper()}{axis.label[1:]}{default}."
     return found
 
 

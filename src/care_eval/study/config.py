@@ -117,40 +117,40 @@ def _with_axes(grid: type[Section]) -> type[Section]:
 
 @_with_axes
 class Grid(Section):
-    """Lists of models, tasks, strategies and so on. Every combination of them is a cell."""
+    """Every combination of its lists is a cell. It needs `steps`, `nfe` or `flops`."""
 
-    #: Labels the grid's ANOVA. By default it is the grid's number.
+    #: Labels the grid's ANOVA.
     name: str | None = None
-    #: Names from `care-eval list`, hub ids, folders, or `NAME=FOLDER` for a fine-tune of NAME.
+    #: Listed names, hub ids, folders, or `NAME=FOLDER` for a fine-tune.
     models: Levels[str]
-    #: Names from `care-eval list`, `lm_eval:NAME`, or a plug-in's tasks.
+    #: Listed names, `lm_eval:NAME`, or a plug-in's.
     tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
-    #: Names from `care-eval list` with any settings, as in `random:fraction=0.1`. A slash sweeps: `fraction=0.1/0.3`.
+    #: Names with settings; a slash sweeps, as in `random:fraction=0.1/0.3`.
     strategies: Annotated[Levels[str], BeforeValidator(_swept)]
-    #: Step counts. A grid needs at least one of `steps`, `nfe` and `flops`.
+    #: Decoding steps per sample.
     steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
-    #: Budgets of forward passes per sample. Each strategy's dial is set so that it spends one.
+    #: Budgets of forward passes per sample.
     nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
     #: Budgets of FLOPs per sample, as in `4e14`.
     flops: Levels[Annotated[int, BeforeValidator(read_flops)]] | None = unless_set(None)
     # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
     unmask_temp: tuple[float, ...] = ()
     token_temp: tuple[float, ...] | None = None
-    #: Always a list. A seed decides the prompts and the random numbers.
+    #: The seeds of prompts and random numbers.
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
-    #: How many texts each cell generates.
+    #: Texts per cell.
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
-    #: The length of a prompt that is cut from a corpus.
+    #: Tokens in a corpus's prompt.
     prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
-    #: How many tokens are generated: the length of the canvas.
+    #: Tokens to generate.
     generate_tokens: Annotated[Count, Field(le=MAX_TOKENS)] = 128
-    #: A local file in place of the corpus (with the field `text`), or the items, of the one task.
+    #: A local file of the task's texts or items.
     data: str | None = None
-    #: A local file with worked examples, in place of the task's training split.
+    #: A local file of worked examples.
     shots: str | None = None
-    #: Prompt templates: files, names from `care-eval list`, or `default` for the task's own prompt.
+    #: Prompt templates: files, listed names or `default`.
     template: Levels[str] | None = unless_set(None)
-    #: A published setup from `care-eval list`. It fills in the keys that the grid leaves out.
+    #: A published setup, which fills in the other keys.
     recipe: str | None = unless_set(None)
 
     @model_serializer(mode="wrap")
@@ -197,13 +197,13 @@ class Grid(Section):
 
 
 class Tuning(Section):
-    """Each method runs only with its best settings and temperatures, as found on documents that are set aside."""
+    """Finds each method's best settings, on documents that are set aside."""
 
-    #: What decides the best trial. By default it is a text's `shortfall` in four metrics, or a benchmark's `score`.
+    #: What decides (default: `shortfall`, or a benchmark's `score`).
     metric: str | None = None
-    #: How many texts each trial generates. By default it is the grid's number.
+    #: Texts per trial (default: the grid's).
     samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
-    #: The seeds of the trials.
+    #: The trials' seeds.
     seeds: Annotated[Levels[Natural], Field(max_length=100)] = (0,)
 
     @validator(mode="before")
@@ -215,9 +215,9 @@ class Tuning(Section):
 class Timing(Section):
     """Each round times every cell on one batch of prompts."""
 
-    #: How often each cell is timed.
+    #: Timings of each cell.
     rounds: Annotated[int, Field(ge=2, le=1000)] = 8
-    #: How many prompts are decoded together.
+    #: Prompts decoded together.
     batch_size: Annotated[Count, Field(le=1024)] = 1
 
 
@@ -234,33 +234,33 @@ ShardBy = Annotated[Levels[ShardColumn], AfterValidator(_keeps_prompts_apart)]
 class Study(Section):
     """Grids of cells, and how they are scored and reported."""
 
-    #: One or more grids. A cell that several share is computed once.
+    #: One or more grids.
     grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes), Field(min_length=1)]
-    #: The autoregressive model that gives perplexity. A change scores again, and generates nothing.
+    #: The model for perplexity.
     evaluator: str = DEFAULT_SCORER
-    #: The model that turns a text into MAUVE's features, or `ngram` for counts of word pairs.
+    #: The model for MAUVE's features, or `ngram`.
     featurizer: str = DEFAULT_SCORER
-    #: How many clusters MAUVE sorts the texts into. By default it is a tenth of `samples`.
+    #: MAUVE's clusters (default: a tenth of `samples`).
     mauve_buckets: Annotated[int, Field(ge=2)] | None = None
-    #: Whether MAUVE takes the quick k-means. By default it does for cells of more than 1,000 samples.
+    #: Use MAUVE's quick k-means (default: above 1,000 samples).
     quick_mauve: bool | None = unless_set(None)
-    #: The tables and figures to build besides `cells`. By default, all that the grids support.
+    #: The tables and figures to build (default: all).
     products: Levels[str] | None = None
-    #: How many forward passes estimate the likelihood of each HellaSwag ending.
+    #: Forward passes per HellaSwag ending.
     likelihood_draws: Count = LIKELIHOOD_DRAWS
-    #: The address of a LanguageTool server, which marks the grammar of ParallelBench's text tasks.
+    #: A LanguageTool server, for ParallelBench's grammar.
     languagetool: Annotated[str, AfterValidator(_address)] | None = None
-    #: The network behind the paraphrase score of ParallelBench's 2025 edition.
+    #: The model for ParallelBench 2025's paraphrase score.
     bertscore_model: str = "FacebookAI/roberta-large"
-    #: How the task `questions` is marked. By default a number is compared as a number, and any other answer exactly.
+    #: How the task `questions` is marked.
     match: Match | None = unless_set(None)
-    #: `true`, or the keys of a tuning. Then only each method's best setting runs at full size.
+    #: `true`, or the keys of a tuning.
     tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
-    #: It takes the place of the top level's, for this study.
+    #: Overrides the top level's.
     shard_by: ShardBy | None = unless_set(None)
-    #: Your own names, tables and figures for a paper.
+    #: Names, tables and figures for a paper.
     paper: Paper = unless_set(Paper())
-    #: `true`, or the keys of a timing. Then the strategies are timed, for the table `seconds`.
+    #: `true`, or the keys of a timing.
     timing: Annotated[
         Timing | None, BeforeValidator(lambda on: ({} if on else None) if isinstance(on, bool) else on)
     ] = unless_set(None)
@@ -280,93 +280,89 @@ FamilyName = Literal[
 
 
 class ModelEntry(Section):
-    """One entry of the model registry. What it leaves out is read from the checkpoint, or is the family's."""
+    """What it leaves out is read from the checkpoint."""
 
     #: A hub id or a folder.
     source: str | None = None
-    #: A commit on the hub. Without one, a store keeps to the commit that it first downloads.
+    #: A hub commit (default: the first downloaded).
     revision: str | None = None
-    #: Which loader reads the checkpoint; `auto` goes by its files.
+    #: The loader.
     family: FamilyName = "auto"
-    #: The id of the mask token.
+    #: The mask token.
     mask_id: Natural | None = None
-    #: The id of a token to put before the prompt.
+    #: A token to put before the prompt.
     bos_id: Natural | None = None
-    #: The ids of further end tokens, besides the tokenizer's own and those of `generation_config.json`.
+    #: Further end tokens.
     stop_ids: tuple[Natural, ...] = ()
-    #: Whether output row i predicts token i + 1, as in models adapted from autoregressive ones.
+    #: Output row i predicts token i + 1.
     shift: bool | None = None
-    #: Whether a question goes into a chat template. A text to continue never does.
+    #: Put questions in a chat template.
     chat: bool | None = None
-    #: One user turn, with `{question}` in it, for a checkpoint that ships no chat template.
+    #: A user turn with `{question}`, as the chat template.
     chat_format: str | None = None
-    #: Whether the chat prompt lets the model think before it answers. By default it is as the model's authors have it.
+    #: Let the model think before it answers.
     thinking: bool | None = unless_set(None)
-    #: The block length of a block-diffusion model, or of `markov` as one.
+    #: A block-diffusion model's block length.
     block_size: Annotated[Count, Field(le=MAX_TOKENS)] | None = unless_set(None)
-    #: Whether the model needs a soft-masking adapter, as SM-Dream does.
+    #: The model needs a soft-masking adapter.
     soft_masking: bool = False
-    #: The folder of a LoRA or DoRA adapter. It goes on `source`, or else on the model that it was trained on.
+    #: A LoRA or DoRA adapter's folder.
     adapter: str | None = None
-    #: The precision, in place of the device's choice.
+    #: The precision.
     dtype: Literal["float32", "bfloat16"] | None = None
-    #: Forbids end tokens, for a model that floods the canvas with them. Each cell records it.
+    #: Forbid end tokens.
     suppress_eos: bool = False
-    #: Whether it learned from documents that run on after an end token, as any model in MDLM's layout is taken to have.
-    #: Its whole canvas is then scored. A change scores again, and generates nothing.
+    #: Score the text after an end token too (default: for MDLM).
     packed: bool | None = unless_set(None)
-    #: The size of the weights, from which jobs' memory and time are estimated. A folder's is measured.
+    #: The weights' size, for estimates.
     memory_gb: Annotated[float, Field(gt=0)] | None = None
-    #: A description, for lists of models.
+    #: A description.
     summary: str = ""
 
 
 class Resources(Section):
-    """What jobs' time and memory are estimated from. Nothing here changes a result."""
+    """What jobs' time and memory are estimated from."""
 
-    #: The speed of a 16 GB model, until one is measured. Smaller models are taken to be faster in proportion.
+    #: A 16 GB model's speed, until measured.
     tokens_per_second: Annotated[float, Field(gt=0)] = 8000
-    #: The size assumed for a hub model whose entry has no `memory_gb`.
+    #: The size of a hub model without `memory_gb`.
     unknown_model_gb: Annotated[float, Field(gt=0)] = 16
-    #: The slowest that the nodes are taken to read weights, which many jobs do at once.
+    #: How fast nodes read weights.
     disk_mb_per_second: Annotated[float, Field(gt=0)] = 50
-    #: No job asks for more time, and generation that would need more is split into jobs that run side by side.
+    #: Longer generation is split into several jobs.
     max_runtime_minutes: Count = 1440
-    #: Runs a large model on a machine without a GPU that is fit for it.
+    #: Run a large model without a GPU.
     allow_cpu: bool = False
 
 
 class Config(Section):
     """The studies, and what they share."""
 
-    #: The studies, by name. Each name is a Snakemake target.
+    #: The studies; each name is a target.
     studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
-    #: What `snakemake` builds without a target. By default it is the first study.
+    #: The default target (default: the first study).
     default_study: str | None = None
-    #: New or changed entries of the model registry, by name.
+    #: New or changed models, by name.
     models: dict[str, ModelEntry] = Field(default_factory=dict)
-    #: Python files that define models, strategies, tasks or metrics, and tasks in lm-eval's format.
+    #: Your Python files, and lm-eval task files.
     plugins: tuple[str, ...] = ()
-    #: Commits of corpora on the hub, by task, as in `lm1b_prefix: COMMIT`.
+    #: Hub commits by task, as in `lm1b_prefix: COMMIT`.
     corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
-    #: Cells that agree in these share a job. More names give smaller jobs, down to one cell, at the price of more
-    #: model loads and fewer shared passes.
+    #: Cells that agree in these share a job.
     shard_by: ShardBy = ("model", "task", "unmask_temp", "seed")
-    #: What jobs' time and memory are estimated from.
+    #: What estimates assume.
     resources: Resources = Resources()
-    #: Lets code that a model wrote run, in the sandbox.
+    #: Run code that a model wrote, in the sandbox.
     allow_code_execution: bool = False
-    #: Lets an archive hold a path or a host that cannot be taken out of it.
+    #: Let an archive name a path or a host.
     allow_named_archive: bool = False
-    #: The most prompts that are decoded together. By default it is fitted to the memory. A change reruns nothing.
+    #: The most prompts decoded together (default: what fits).
     batch_size: Count | None = None
-    #: The memory for passes that cells share; 0 turns that off. By default it is fitted: on a CPU, 256 MB or half the
-    #: size of the weights. A change reruns nothing.
+    #: Memory for shared passes; 0 for none (default: what fits).
     cache_mb: Natural | None = None
-    #: One folder for the store, tables and figures of a lone study.
+    #: One folder for all of a lone study.
     outputs: str | None = None
-    #: Digests of local files and plug-ins, which care-eval writes into `study.yaml` and archives so that results
-    #: outlive the files. Remove the key from a config that you reuse.
+    #: Digests that care-eval writes. Remove them to reuse a config.
     fingerprints: dict[str, str] = Field(default_factory=dict)
 
     @validator(mode="after")

@@ -30,26 +30,25 @@ class Message(Section):
 class Template(Section):
     """The wording of a benchmark's prompts."""
 
-    #: What tables call it. A file that gives none lends its own name. A change recomputes nothing.
+    #: What tables call it (default: the file's name).
     name: Annotated[str, Field(min_length=1, max_length=100)]
-    #: Where it comes from. A change recomputes nothing.
+    #: Where it comes from.
     source: str = ""
-    #: Each has a `role` and a `content`: perhaps a `system` message, then turns that end on the `user`'s. The last is
-    #: the question, and the form of each worked example's too. `prompt: TEXT` is short for one user turn.
+    #: Turns with `role` and `content`; the last asks. `prompt: TEXT` is one user turn.
     messages: Annotated[tuple[Message, ...], Field(min_length=1)]
-    #: What the answer is made to begin with. It is no part of the text that is marked.
+    #: The answer's given opening.
     prefill: str = ""
-    #: An answer is marked up to the first of these. A change marks the stored answers again, and generates nothing.
+    #: Strings that end an answer.
     stop: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
-    #: How many worked examples come before the question, at most 100.
+    #: How many worked examples.
     shots: Annotated[Natural, Field(le=MAX_SHOTS)] = 0
-    #: What follows the question in a worked example.
+    #: The answer in a worked example.
     shot_answer: str = " {{answer}}"
-    #: The worked examples' fields. Without any, they come from `--shots`, the training split or the data file.
+    #: The worked examples (default: from `--shots` or the task).
     examples: tuple[dict[str, Any], ...] = ()
-    #: Whether each item draws its own worked examples, as lm-eval does, and does not take the first.
+    #: Draw examples for each item.
     random_shots: bool = False
-    #: Whether a chat model gets each worked example as a pair of turns.
+    #: Give examples as chat turns.
     shots_as_turns: bool = False
 
     @validator(mode="before")
