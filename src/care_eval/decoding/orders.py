@@ -21,7 +21,10 @@ _PAST_ANY = 100
 
 
 def even_count(step: Step) -> Tensor:
-    """The protocol's count: the masks spread evenly over the steps left, and at least one."""
+    """The protocol's count: the masks spread evenly over the steps left, and at least one.
+
+    So the remainder goes to the last steps, where LLaDA has it on the first ones and dLLM rounds.
+    """
     return (step.masked.sum(dim=1) // step.steps_left).clamp(min=1)
 
 
@@ -96,6 +99,8 @@ class ByEntropy(Order):
 
 
 class ByMargin(Order):
+    """The top probability less the second, as recalled from the paper. Dream's topk_margin has `dream_count`."""
+
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked, margin)
         return self.best(step, step.perturb(step.deferring(candidates, candidates.statistic, -1))), candidates
@@ -143,7 +148,11 @@ class NextToken(BlindOrder):
 
 @dataclass(frozen=True)
 class Dilated(BlindOrder):
-    """DUS: round r reveals the block's positions on a stride of its size over base^r."""
+    """DUS: round r reveals the block's positions on a stride of its size over base^r.
+
+    This is the authors' remasking="none". By default they remask tokens under a confidence of 0.3 and never refill
+    them. They also merge a last round that is smaller than the one before, and their guidance hides generated tokens.
+    """
 
     base: int = 2
 

@@ -32,18 +32,22 @@ def leading(holds: Tensor) -> Tensor:
     return holds.long().cumprod(dim=1).sum(dim=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AboveThreshold(AdaptiveOrder):
-    tau: float = 0.9
+    """Fast-dLLM. The authors' code ignores the steps."""
+
+    tau: float
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
         return self.at_least_count(step, candidates.confidence >= self.tau, candidates.confidence), candidates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WithinFactor(AdaptiveOrder):
-    f: float = 1
+    """Fast-dLLM's code, which differs from the paper's rule in the last step."""
+
+    f: float
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
@@ -52,14 +56,16 @@ class WithinFactor(AdaptiveOrder):
         return self.at_least_count(step, allowed, score), candidates
 
     def allowed(self, confidence: Tensor, is_mask: Tensor) -> Tensor:
-        """As Fast-dLLM's code: never tests the first rank, and takes the last mask along with the one before it."""
+        """Never tests the first rank, and takes the last mask along with the one before it."""
         rank, masks = torch.arange(1, confidence.shape[1] + 1), is_mask.sum(dim=1, keepdim=True)
         return leading(is_mask & ((confidence >= 1 - self.f / (rank + 1)) | (rank == 1) | (rank == masks)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EntropyBounded(AdaptiveOrder):
-    gamma: float = 0.1
+    """EB-Sampler. `gamma` is in nats, where the third party's port that it was compared with has bits."""
+
+    gamma: float
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked, entropy)
@@ -71,13 +77,16 @@ class EntropyBounded(AdaptiveOrder):
         return self.at_least_count(step, allowed, -candidates.statistic), candidates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stable(AdaptiveOrder):
-    """KLASS: confident candidates whose distribution has stopped moving."""
+    """KLASS: confidence above `tau`, and a KL from the step before under `eps` for `history` steps of the block.
 
-    tau: float = 0.9
-    eps: float = 0.01
-    history: int = 2
+    The authors' code takes both from noisy logits when it samples, and may leave masks unfilled if steps are few.
+    """
+
+    tau: float
+    eps: float
+    history: int
 
     def choose(self, step: Step) -> Choice:
         calm_steps = torch.zeros_like(step.canvas.tokens)
@@ -97,23 +106,23 @@ def _divergence(now: Tensor, before: Tensor) -> list[Tensor]:
     return [(logs.exp() * (logs - log_probabilities(before))).sum(dim=-1)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BeyondThreshold(AdaptiveOrder):
-    """The order of SDAR and LLaDA2. Unlike Fast-dLLM's, it needs more than `tau`."""
+    """The order of SDAR and LLaDA2. Unlike Fast-dLLM's, it needs more than `tau`. TraDo uses 0.9."""
 
-    tau: float = 0.9
+    tau: float
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
         return self.at_least_count(step, candidates.confidence > self.tau, candidates.confidence), candidates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BySubBlocks(AdaptiveOrder):
-    """Fast-dLLM v2: a block's first token by argmax, and then one part after another."""
+    """Fast-dLLM v2: a block's first token by argmax, in a pass of its own, and then one part after another."""
 
-    tau: float = 0.9
-    sub: int = 8
+    tau: float
+    sub: int
 
     def choose(self, step: Step) -> Choice:
         places = (torch.arange(step.canvas.length) - step.block.start).expand_as(step.masked)
@@ -135,8 +144,8 @@ class BySubBlocks(AdaptiveOrder):
 class Editing(Rule):
     """LLaDA2.1: replaces visible tokens of the block, and goes on with a full block until a pass replaces none."""
 
-    tau_edit: float = 0.9
-    passes: int = 16
+    tau_edit: float
+    passes: int
     adaptive = keeps_pace = True
 
     def select(self, step: Step) -> Tensor:
@@ -159,5 +168,5 @@ class Editing(Rule):
         return where.any(dim=1)
 
 
-def editing(tau: float = 0.95, tau_edit: float = 0.9, passes: int = 16) -> Policy:
+def editing(tau: float, tau_edit: float, passes: int) -> Policy:
     return Policy(BeyondThreshold(tau=tau), Editing(tau_edit, passes))

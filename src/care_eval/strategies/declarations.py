@@ -1,6 +1,5 @@
-"""The built-in strategies, in the order of the tables. Their code needs torch, and has a file for each family."""
+"""The built-in strategies, in the order of the tables. The docstring of each one's class has its exact rule."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,54 +12,55 @@ with deferred_imports():
     from care_eval.strategies import adaptive, remdm, renoising, reranking, revision, samplers
 
 _ranking = partial(Strategy, can_defer_ends=True)
+_with_own_order = partial(Strategy, remasks=True, own_order=True)
+_sampler = partial(Strategy, adaptive=True, can_defer_ends=True)
 
 
 def _share(default: float, meaning: str) -> Setting:
     return Setting(default, above=0, at_most=1, meaning=meaning)
 
 
-def _inner(default: float, meaning: str) -> Setting:
-    return Setting(default, above=0, below=1, meaning=meaning)
+def _bar(default: float, meaning: str = "the confidence that a commit needs") -> Setting:
+    return Setting(default, at_least=0, at_most=1, meaning=meaning)
 
 
 def _count(default: int, meaning: str, at_least: int = 1, at_most: int = 10**6) -> Setting:
     return Setting(default, at_least=at_least, at_most=at_most, whole=True, meaning=meaning)
 
 
-def _top_p(default: float) -> Setting:
-    return _share(default, "the probability mass of the likeliest tokens, among which the draw is made")
-
-
-def _bar(default: float, meaning: str) -> Setting:
-    return Setting(default, at_least=0, at_most=1, meaning=meaning)
-
-
-def _tau(default: float) -> Setting:
-    return _bar(default, "the confidence that a commit needs")
-
-
-_TAU = Dial("tau", 0.0, 1.0)
+def _top_p(default: float) -> dict[str, Setting]:
+    return {"top_p": _share(default, "the probability mass of the nucleus")}
 
 
 def _rule(name: str, worst: str, build: Function, **others: Any) -> Strategy:
-    summary = f"as none, and remasks {worst}"
     settings = {"fraction": _share(0.15, "the share of the visible tokens that a step remasks")}
-    rule = _ranking(name, summary, settings, remasks=True, build=build, protocol_rule=True, **others)
-    return replace(rule, corrections=(SHORT_BLOCKS,))
+    rule = _ranking(name, f"commits as none, and remasks {worst}", settings, remasks=True, build=build, **others)
+    return replace(rule, protocol_rule=True, corrections=(SHORT_BLOCKS,))
+
+
+def _by_tau(name: str, summary: str, tau: float, settings: dict[str, Setting] | None = None, **others: Any) -> Strategy:
+    """An adaptive order, whose dial is the confidence that a commit needs."""
+    settings = {"tau": _bar(tau), **(settings or {})}
+    return Strategy(name, summary, settings, adaptive=True, dial=Dial("tau", 0.0, 1.0), **others)
+
+
+def _threshold(name: str, author: str, tau: float) -> Strategy:
+    summary = f"{author} commits every candidate whose confidence is above tau"
+    return _by_tau(name, summary, tau, build=adaptive.BeyondThreshold, source=f"{author}'s code", can_defer_ends=True)
 
 
 PROTOCOL = (
     _ranking("none", "commits the most confident candidates and never remasks"),
     _rule("random", "tokens at random", remasking.Random, reads_visible=False),
-    _rule("high_entropy", "where the prediction has the highest entropy", remasking.HighEntropy),
+    _rule("high_entropy", "the tokens whose prediction has the highest entropy", remasking.HighEntropy),
     _rule("low_confidence", "the least probable tokens", remasking.LowConfidence),
-    _rule("conf_entropy", "by (1 - probability) x entropy", remasking.ConfEntropy),
+    _rule("conf_entropy", "the tokens with the highest (1 - probability) x entropy", remasking.ConfEntropy),
     _rule("agreement", "the tokens furthest behind the model's first choice", remasking.Agreement),
-    _rule("running_confidence", "by the lowest mean probability since the commit", remasking.RunningConfidence),
-    Strategy("origin", "Dream: commits each mask independently", build=orders.Independently, noise_law=NoiseLaw.RANDOM),
-    _ranking("maskgit", "Dream: commits the most confident candidates", build=orders.dream_maskgit),
+    _rule("running_confidence", "the tokens least probable on average since their commit", remasking.RunningConfidence),
+    Strategy("origin", "Dream commits each mask by chance", build=orders.Independently, noise_law=NoiseLaw.RANDOM),
+    _ranking("maskgit", "Dream commits the most confident candidates, at its own pace", build=orders.dream_maskgit),
     _ranking(
-        "entropy", "Dream: commits where the entropy is lowest", build=orders.dream_entropy, noise_law=NoiseLaw.ENTROPY
+        "entropy", "Dream commits where the entropy is lowest", build=orders.dream_entropy, noise_law=NoiseLaw.ENTROPY
     ),
     Strategy("random_order", "commits masks in a random order", build=orders.AtRandom, noise_law=NoiseLaw.RANDOM),
     Strategy("left_to_right", "commits the leftmost masks", build=orders.LeftToRight, noise_law=NoiseLaw.POSITION),
@@ -70,41 +70,34 @@ _NUCLEUS = Correction(lambda use: use.has_nucleus and use.samples_tokens, "kept 
 
 
 def _remdm(kind: str, build: Function, how: str, settings: dict[str, Setting], **others: Any) -> Strategy:
-    summary, settings = f"ReMDM: as ancestral, and remasks {how}", settings | {"top_p": _top_p(1.0)}
+    summary, settings = f"ReMDM commits as ancestral, and remasks {how}", settings | _top_p(1.0)
     shared = Strategy(f"remdm_{kind}", summary, settings, remasks=True, plain="ancestral", corrections=(_NUCLEUS,))
     return replace(shared, build=build, source="ReMDM, 2503.00307", reads_visible=False, **others)
-
-
-def _backward_hold(own: Mapping[str, Any]) -> str:
-    return "t_off must be below t_on, since time runs from 1 to 0" if own["t_off"] >= own["t_on"] else ""
 
 
 REMDM = (
     Strategy(
         "ancestral",
-        "MDLM: reveals each mask independently, and reuses a pass if none was",
-        {"top_p": _top_p(1.0)},
+        "MDLM commits each mask by chance, on a linear schedule, and reuses a pass while the canvas is unchanged",
+        _top_p(1.0),
         build=remdm.Ancestral,
         noise_law=NoiseLaw.RANDOM,
         source="MDLM",
         corrections=(_NUCLEUS,),
     ),
     _remdm(
-        "cap",
-        remdm.cap,
-        "at a capped rate",
-        {"eta": _share(0.008, "the cap on a token's chance to be remasked in a step")},
+        "cap", remdm.cap, "each token with a chance of at most eta", {"eta": _share(0.008, "the cap on the chance")}
     ),
     _remdm(
         "rescale",
         remdm.rescale,
-        "at a share of the largest rate",
-        {"eta": _share(0.015, "the share of the largest rate of remasking that is used")},
+        "each token with eta times the largest chance that the schedule allows",
+        {"eta": _share(0.015, "the share of the largest chance")},
     ),
     _remdm(
         "conf",
         remdm.conf,
-        "more often where a commit was unconfident",
+        "a token more often the less confident its commit was",
         {},
         adaptive=True,
         # It reads the confidences, which the nucleus changes for a greedy draw too.
@@ -113,47 +106,42 @@ REMDM = (
     _remdm(
         "loop",
         remdm.loop,
-        "while the schedule is held",
+        "at random while it holds the visible share at alpha",
         {
             "eta": _share(0.02, "a token's chance to be remasked in a step of the hold"),
-            "alpha": _inner(0.9, "the share that is visible during the hold"),
-            "t_on": _inner(0.55, "when the hold begins, as time runs from 1 to 0"),
-            "t_off": _inner(0.05, "when it ends"),
+            "alpha": Setting(0.9, above=0, below=1, meaning="the visible share during the hold"),
+            "t_on": Setting(0.55, above=0, below=1, meaning="when the hold begins, as time runs from 1 to 0"),
+            "t_off": Setting(0.05, above=0, below=1, meaning="when the hold ends"),
         },
-        conflict=_backward_hold,
+        conflict=lambda own: (
+            "t_off must be below t_on, since time runs from 1 to 0" if own["t_off"] >= own["t_on"] else ""
+        ),
     ),
 )
 
-RERANKING = (
-    Strategy(
+REVISION = (
+    _with_own_order(
         "rcr",
-        "MDPO's RCR: keeps the highest stored confidences",
-        {"running_max": Setting(False, meaning="whether a position keeps its highest confidence when it is refilled")},
-        remasks=True,
-        own_order=True,
+        "RCR keeps the tokens and candidates that were drawn most confidently, and masks the rest",
+        {"running_max": Setting(False, meaning="whether a refilled position keeps its highest confidence")},
         build=reranking.rcr,
         source="MDPO, 2508.13148",
         reads_visible=False,
         reopens_blocks=True,
         corrections=(Correction(lambda use: use.has_blocks, "never remasked a token of an earlier block"),),
     ),
-    Strategy(
+    _with_own_order(
         "p2",
-        "P2 self-planning: keeps the likeliest fresh draws",
-        {"eta": Setting(1.0, at_least=0, meaning="multiplies a visible token's score; more remasks more")},
-        remasks=True,
-        own_order=True,
+        "P2 draws at every position, and masks those whose draws are least probable",
+        {"eta": Setting(1.0, at_least=0, meaning="the factor on a visible token's score; more remasks more")},
         build=reranking.p2,
         noise_law=NoiseLaw.LOG_PROBABILITY,
         source="P2 self-planning, 2502.03540",
         corrections=(Correction(lambda use: use.samples_tokens, "scored a draw without its Gumbel noise"),),
     ),
-)
-
-REVISION = (
     Strategy(
         "t2m",
-        "T2M: as none, and remasks tokens that have become improbable",
+        "T2M commits as none, and remasks the tokens whose probability is under tau",
         {
             "tau": _share(0.5, "the probability under which a token is remasked"),
             "limit": _count(3, "how often one position may be remasked"),
@@ -166,62 +154,57 @@ REVISION = (
     ),
     Strategy(
         "core",
-        "CoRe: as none, and replaces the least stable token now and then",
-        {
-            "every": _count(8, "the steps from one replacement to the next"),
-            "m": _count(32, "how many tokens are hidden to find the least stable"),
-        },
+        "CoRe commits as none, and now and then hides m tokens for a pass and redraws the least probable",
+        {"every": _count(8, "the steps between two redraws"), "m": _count(32, "how many tokens are hidden")},
         remasks=True,
         build=revision.ContextRobust,
         source="CoRe, 2602.04096",
     ),
-    Strategy(
+    _by_tau(
         "wino",
-        "WINO: commits every confidence above tau, and remasks what a shadow block doubts",
-        {
-            "tau": _tau(0.6),
-            "verify": Setting(0.9, at_least=0, at_most=1, meaning="the probability under which a token is remasked"),
-        },
+        "WINO commits every confidence above tau, and remasks the tokens that the rest of the text makes improbable",
+        0.6,
+        {"verify": _bar(0.9, "the probability under which a token is remasked")},
         remasks=True,
         own_order=True,
         build=revision.wino,
         source="WINO, 2507.18578",
-        adaptive=True,
-        dial=_TAU,
         reads_visible=False,
         reads_shadow=True,
     ),
 )
 
+_GAMMA = {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")}
+_GAMMA_DIAL = Dial("gamma", 0.0001, 10000.0)
+
 PARALLEL = (
     _ranking(
         "margin",
-        "commits where the first choice is furthest ahead of the second",
+        "commits where the model's first choice is furthest ahead of its second",
         build=orders.ByMargin,
         noise_law=NoiseLaw.MARGIN,
         source="2502.06768",
     ),
     _ranking(
         "entropy_top_p",
-        "Dream: as entropy, within the nucleus of each prediction",
-        {"top_p": _top_p(0.95)},
+        "Dream commits where the entropy within the nucleus is lowest",
+        _top_p(0.95),
         build=orders.dream_entropy,
         noise_law=NoiseLaw.ENTROPY,
         source="Dream's evaluation",
     ),
-    _ranking(
+    _by_tau(
         "threshold",
-        "Fast-dLLM: commits every confidence from tau on",
-        {"tau": _tau(0.9)},
+        "Fast-dLLM commits every candidate whose confidence is at least tau",
+        0.9,
         build=adaptive.AboveThreshold,
         source="Fast-dLLM, 2505.22618",
-        adaptive=True,
-        dial=_TAU,
+        can_defer_ends=True,
     ),
     _ranking(
         "factor",
-        "Fast-dLLM: commits the top n while (n + 1)(1 - confidence) <= f",
-        {"f": Setting(1.0, above=0, meaning="the bound on (n + 1)(1 - confidence); more commits more")},
+        "Fast-dLLM commits the n most confident candidates while (n + 1)(1 - confidence) is at most f",
+        {"f": Setting(1.0, above=0, meaning="the bound; more commits more")},
         build=adaptive.WithinFactor,
         source="Fast-dLLM, 2505.22618",
         adaptive=True,
@@ -230,45 +213,40 @@ PARALLEL = (
     ),
     Strategy(
         "eb_sampler",
-        "EB-Sampler: commits while the summed entropy is bounded",
-        {"gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy, in nats")},
+        "EB-Sampler commits by rising entropy, while the entropies' sum less the largest is at most gamma",
+        _GAMMA,
         build=adaptive.EntropyBounded,
         noise_law=NoiseLaw.ENTROPY,
         source="2505.24857",
         adaptive=True,
-        dial=Dial("gamma", 0.0001, 10000.0),
+        dial=_GAMMA_DIAL,
     ),
-    Strategy(
+    _by_tau(
         "klass",
-        "KLASS: commits confident candidates whose prediction is steady",
+        "KLASS commits every confidence above tau whose prediction has been steady",
+        0.9,
         {
-            "tau": _tau(0.9),
-            "eps": Setting(0.01, above=0, meaning="the KL divergence between steps under which a prediction is steady"),
-            "history": _count(2, "for how many steps it must have been steady"),
+            "eps": Setting(0.01, above=0, meaning="the KL divergence between steps that still counts as steady"),
+            "history": _count(2, "how many steady steps a commit needs"),
         },
         build=adaptive.Stable,
         source="2511.05664",
-        adaptive=True,
-        dial=_TAU,
         corrections=(Correction(lambda use: use.has_blocks, "forgot its last prediction at each new block"),),
     ),
     Strategy(
         "dus",
-        "DUS: reveals a coarse grid of positions, then finer ones",
-        {"base": _count(2, "how many times finer each round's grid is", at_least=2)},
+        "DUS commits a coarse grid of positions, and then ever finer ones",
+        {"base": _count(2, "how many times finer each grid is", at_least=2)},
         build=orders.Dilated,
         noise_law=NoiseLaw.DEAF,
         source="2506.19037",
     ),
 )
 
-_sampler = partial(Strategy, adaptive=True, can_defer_ends=True)
-
-
 SAMPLERS = (
     _sampler(
         "saber",
-        "Saber: commits what beats the mean confidence so far, and remasks where confidence fell most",
+        "Saber commits what beats the mean confidence so far, and remasks the tokens whose confidence fell most",
         {"n": _count(2, "the fewest masks that a step commits")},
         remasks=True,
         own_order=True,
@@ -281,17 +259,13 @@ SAMPLERS = (
     ),
     _sampler(
         "info_gain",
-        "Info-Gain: tries several sets of commits, and keeps the one that costs and leaves the least entropy",
+        "Info-Gain tries several sets of commits, and keeps the one that costs and leaves the least entropy",
         {
-            "candidates": _count(8, "how many sets are proposed, at a pass for each distinct one", 1, 1024),
-            "position_temp": Setting(0.2, above=0, meaning="how far the proposals stray from the most confident set"),
-            "tau": _bar(0.8, "the confidence from which a commit needs no look-ahead; 0 is off"),
-            "variant": Setting(
-                "info_gain",
-                choices=("info_gain", "lookum"),
-                meaning="lookum judges a set only by the entropy that it leaves",
-            ),
-            "standalone": Setting(False, meaning="whether it follows the authors' other code, with a token a step"),
+            "candidates": _count(8, "how many sets are tried, at a pass each", 1, 1024),
+            "position_temp": Setting(0.2, above=0, meaning="how far the sets stray from the most confident one"),
+            "tau": _bar(0.8, "the confidence that needs no look-ahead; 0 is off"),
+            "variant": Setting("info_gain", choices=("info_gain", "lookum"), meaning="lookum counts only what is left"),
+            "standalone": Setting(False, meaning="the authors' other version, with a token a step"),
         },
         build=samplers.InfoGain,
         sampler=Requests(canvases="candidates"),
@@ -299,7 +273,7 @@ SAMPLERS = (
     ),
     _sampler(
         "soar",
-        "SOAR: a beam search over the order, which narrows where the model is sure",
+        "SOAR runs a beam search over the order of commits, which narrows to one canvas where the model is sure",
         {"beam": _count(2, "how many canvases are kept, at a pass each", 1, 1024)},
         build=samplers.Soar,
         sampler=Requests(canvases="beam"),
@@ -309,13 +283,13 @@ SAMPLERS = (
     ),
     _sampler(
         "dawn",
-        "DAWN: commits together the confident masks that do not attend to one another",
+        "DAWN commits together the confident candidates that do not attend to one another",
         {
-            "tau_sink": _bar(0.01, "the mean attention above which a position is a sink, on which none leans"),
-            "tau_edge": _bar(0.07, "the attention from which one position leans on another"),
-            "tau_induce": _bar(0.7, "the confidence that a mask needs if it leans on a sure token"),
-            "tau_low": _bar(0.7, "the confidence that a mask needs if it is linked to no other commit"),
-            "layers": _count(4, "the last layers over which attention is averaged"),
+            "tau_sink": _bar(0.01, "the mean attention above which a position is ignored as a sink"),
+            "tau_edge": _bar(0.07, "the attention that links two positions"),
+            "tau_induce": _bar(0.7, "the confidence needed with a link to a sure token"),
+            "tau_low": _bar(0.7, "the confidence needed with no link to another commit"),
+            "layers": _count(4, "how many last layers' attention is averaged"),
         },
         build=samplers.Dawn,
         sampler=Requests(attention="layers"),
@@ -325,31 +299,16 @@ SAMPLERS = (
     ),
 )
 
+#: These come with block-diffusion models, and run on any other too.
 BLOCK_SAMPLERS = (
-    _ranking(
-        "sdar",
-        "SDAR's own: commits every confidence above tau",
-        {"tau": _tau(0.85)},
-        build=adaptive.BeyondThreshold,
-        source="SDAR's code",
-        adaptive=True,
-        dial=_TAU,
-    ),
-    _ranking(
-        "llada2",
-        "LLaDA2.0's own: commits every confidence above tau",
-        {"tau": _tau(0.95)},
-        build=adaptive.BeyondThreshold,
-        source="LLaDA2.0's code",
-        adaptive=True,
-        dial=_TAU,
-    ),
-    Strategy(
+    _threshold("sdar", "SDAR", 0.85),
+    _threshold("llada2", "LLaDA2.0", 0.95),
+    _by_tau(
         "llada2_edit",
-        "LLaDA2.1's own: as llada2, and replaces a token whose rival is above tau_edit",
+        "LLaDA2.1 commits as llada2, and replaces each token whose rival has a confidence above tau_edit",
+        0.95,
         {
-            "tau": _tau(0.95),
-            "tau_edit": Setting(0.9, at_least=0, at_most=1, meaning="the confidence that a replacement needs"),
+            "tau_edit": _bar(0.9, "the confidence that a replacement needs"),
             "passes": _count(16, "the most passes that only edit a full block", 0, 1024),
         },
         remasks=True,
@@ -357,53 +316,46 @@ BLOCK_SAMPLERS = (
         plain="llada2",
         build=adaptive.editing,
         source="LLaDA2.1's code",
-        adaptive=True,
-        dial=_TAU,
     ),
-    Strategy(
+    _by_tau(
         "fast_dllm_v2",
-        "Fast-dLLM v2's own: a block's first token, then every confidence above tau in parts of sub tokens",
-        {"tau": _tau(0.9), "sub": _count(8, "the length of a part")},
+        "Fast-dLLM v2 commits a block's first token, and then every confidence above tau, one part after another",
+        0.9,
+        {"sub": _count(8, "the length of a part")},
         build=adaptive.BySubBlocks,
         source="Fast-dLLM v2's code",
-        adaptive=True,
-        dial=_TAU,
     ),
-    _ranking("bd3lm", "dLLM's own for bd3lm, which is none", source="dLLM's code"),
-    Strategy(
+    _ranking("bd3lm", "dLLM decodes its bd3lm models exactly as none does", source="dLLM's code"),
+    _with_own_order(
         "diffusion_gemma",
-        "DiffusionGemma's own: redraws its block at temperatures of its own, and keeps what has the least entropy",
+        "DiffusionGemma redraws its whole block as it cools, and keeps the draws that eb_sampler would commit",
         {
-            "gamma": Setting(0.1, at_least=0, meaning="the bound on the summed entropy of what is kept, in nats"),
-            "passes": _count(48, "the most passes of a block, if it has that many steps"),
-            "t_max": Setting(
-                0.8, above=0, meaning="the temperature of a block's first pass; a token_temp above 0 multiplies it"
-            ),
+            **_GAMMA,
+            "passes": _count(48, "the most passes of a block"),
+            "t_max": Setting(0.8, above=0, meaning="the first temperature, times a token_temp above 0"),
             "t_min": Setting(0.4, at_least=0, meaning="the temperature that it falls towards"),
-            "stability": _count(1, "for how many passes the argmax must stay the same to end a block", at_least=0),
+            "stability": _count(1, "how many passes with the same argmax end a block", at_least=0),
             "confidence": Setting(0.005, at_least=0, meaning="the mean entropy under which a stable block ends"),
         },
-        remasks=True,
-        own_order=True,
         own_temperatures=True,
         build=renoising.diffusion_gemma,
         noise_law=NoiseLaw.DEAF,
         source="transformers' code",
         adaptive=True,
-        dial=Dial("gamma", 0.0001, 10000.0),
+        dial=_GAMMA_DIAL,
     ),
 )
 
 CONTROLS = (
     Strategy(
         "best_of",
-        "best_of:k is the likeliest of k samples of none; it samples colder",
+        "draws k samples of none and keeps the most probable, which acts like a lower temperature",
         {"k": _count(2, "how many samples are drawn", 2, 1024)},
     ),
     Strategy(
         "autoregressive",
-        "the reference: nucleus sampling from an autoregressive model, a pass per token",
-        {"top_p": _top_p(0.95)},
+        "draws from the nucleus of an autoregressive model, at a pass per token",
+        _top_p(0.95),
         build=orders.NextToken,
         noise_law=NoiseLaw.DEAF,
     ),

@@ -1,4 +1,8 @@
-"""MDLM's ancestral sampler, and ReMDM, which remasks at random and reveals more to make up for it."""
+"""MDLM's ancestral sampler, and ReMDM, which remasks at random and reveals more to make up for it.
+
+The authors' code ends with one more denoising pass, and goes on running the model on a canvas without masks. Their
+defaults were tuned for 1,024 steps and top_p=0.9. On another order, nothing makes up for what is remasked.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -48,7 +52,10 @@ class Rescaled(Schedule):
 
 @dataclass(frozen=True)
 class Looped(Schedule):
-    """Time runs from 1 to 0. From `t_on` to `t_off` the visible share stays at `alpha`, and tokens are remasked."""
+    """Time runs from 1 to 0. From `t_on` to `t_off` the visible share stays at `alpha`, and tokens are remasked.
+
+    The authors' loop overshoots `alpha` in the step that crosses `t_on`, and so remasks more at few steps.
+    """
 
     eta: float
     alpha: float
@@ -89,15 +96,16 @@ class Forget(Rule):
 
 
 class ForgetUnconfident(Rule):
-    adaptive = True
-    runs_to_the_end = True
+    """Shares the largest sigma among the visible tokens, by a softmax of minus their confidence at the commit."""
+
+    adaptive = runs_to_the_end = True
 
     def select(self, step: Step) -> Tensor:
         weights = (-step.confidence).masked_fill(~step.earlier, -torch.inf).softmax(dim=1)
         return step.earlier & (step.uniform("remask") < Schedule().largest_sigma(step) * weights)
 
 
-def _forgetting(kind: Callable[..., Schedule], top_p: float = 1, **settings: float) -> Policy:
+def _forgetting(kind: Callable[..., Schedule], top_p: float, **settings: float) -> Policy:
     schedule = kind(**settings)
     return Policy(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
 
@@ -105,5 +113,5 @@ def _forgetting(kind: Callable[..., Schedule], top_p: float = 1, **settings: flo
 cap, rescale, loop = (partial(_forgetting, kind) for kind in (Capped, Rescaled, Looped))
 
 
-def conf(top_p: float = 1) -> Policy:
+def conf(top_p: float) -> Policy:
     return Policy(Ancestral(top_p=top_p), ForgetUnconfident())

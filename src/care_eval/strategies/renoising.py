@@ -1,6 +1,7 @@
 """DiffusionGemma's own sampler, which judges every position of a block anew at every step."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +16,10 @@ from care_eval.decoding.step import Step, highest
 
 @dataclass(frozen=True, kw_only=True)
 class Renoising(Order):
-    """Accepts the draws of the lowest entropy, at masks and tokens alike. A block ends as its last pass's argmax."""
+    """Accepts the draws of the lowest entropy, at masks and tokens alike. A block ends as its last pass's argmax.
+
+    The defaults are transformers', whatever generation_config.json says. `gamma` is its entropy_bound.
+    """
 
     gamma: float
     passes: int
@@ -101,6 +105,5 @@ class Unaccepted(Rule):
         return step.earlier & ~accepted
 
 
-def diffusion_gemma(gamma: float, passes: int, t_max: float, t_min: float, stability: int, confidence: float) -> Policy:
-    order = Renoising(gamma=gamma, passes=passes, t_max=t_max, t_min=t_min, stability=stability, confidence=confidence)
-    return Policy(order, Unaccepted())
+def diffusion_gemma(**settings: Any) -> Policy:
+    return Policy(Renoising(**settings), Unaccepted())

@@ -42,11 +42,16 @@ class Outranked(Rule):
         return torch.as_tensor(step.memory.pop("outranked", torch.zeros_like(step.visible)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredConfidence(Reranking):
-    """RCR: a visible token competes with the confidence that it had when it was committed."""
+    """RCR: a visible token competes with the confidence that it had when it was committed.
 
-    running_max: bool = False
+    A refill overwrites that, as in the authors' code; `running_max` is the paper's reading, recalled and unchecked.
+    Their schedule rounds in floating point, so it is a mask off at some steps for lengths such as 36 and 100, and with
+    blocks it drops the steps that do not divide among them.
+    """
+
+    running_max: bool
     reopens_blocks = True
 
     def scores(self, step: Step) -> tuple[Tensor, Candidates]:
@@ -57,11 +62,11 @@ class StoredConfidence(Reranking):
         return stored, candidates
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SelfPlanning(Reranking):
-    """P2: every position competes with the score of a fresh draw."""
+    """P2: every position of the block competes with a fresh draw's log-softmax of the Gumbel-perturbed logits."""
 
-    eta: float = 1
+    eta: float
 
     def scores(self, step: Step) -> tuple[Tensor, Candidates]:
         everything, shaping = step.masked | step.visible, step.settings.shaping()
@@ -78,9 +83,9 @@ class SelfPlanning(Reranking):
         return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates
 
 
-def rcr(running_max: bool = False) -> Policy:
+def rcr(running_max: bool) -> Policy:
     return Policy(StoredConfidence(running_max=running_max), Outranked())
 
 
-def p2(eta: float = 1) -> Policy:
+def p2(eta: float) -> Policy:
     return Policy(SelfPlanning(eta=eta), Outranked())

@@ -15,6 +15,8 @@ from care_eval.strategies.adaptive import AdaptiveOrder
 
 @dataclass(frozen=True)
 class TokenToMask(Rule):
+    """T2M reads the step's own pass. The defaults are those of the authors' code, whose outputs were not compared."""
+
     tau: float
     limit: int
     rho: float
@@ -31,6 +33,11 @@ class TokenToMask(Rule):
 
 @dataclass(frozen=True)
 class ContextRobust(Rule):
+    """CoRe hides the `m` tokens of the smallest margin for one more pass, and redraws the least probable of them.
+
+    It follows a third party's description. That it acts only in the middle half of the steps is recalled and unchecked.
+    """
+
     every: int
     m: int
 
@@ -57,11 +64,11 @@ class ContextRobust(Rule):
 _SHARE, _LEAST, _MOST = 0.7, 5, 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WideIn(AdaptiveOrder):
-    """WINO commits generously, since `NarrowOut` takes back what a shadow block then doubts."""
+    """WINO commits generously, since `NarrowOut` takes back what is doubted. Its authors use block=128."""
 
-    tau: float = 0.6
+    tau: float
 
     def choose(self, step: Step) -> Choice:
         candidates, cap = step.draw(step.masked), share_of_each(_SHARE, step.masked).clamp(_LEAST, _MOST)
@@ -74,9 +81,13 @@ class WideIn(AdaptiveOrder):
 
 @dataclass(frozen=True)
 class NarrowOut(Rule):
-    verify: float = 0.9
-    adaptive = True
-    reads_shadow = keeps_pace = True
+    """After two or more commits, remasks the earlier tokens that their shadow, a mask that sees all but them, doubts.
+
+    They are at most one fewer than the pass before committed.
+    """
+
+    verify: float
+    adaptive = reads_shadow = keeps_pace = True
 
     def select(self, step: Step) -> Tensor:
         commits = (step.visible & ~step.earlier).sum(dim=1)
@@ -88,5 +99,5 @@ class NarrowOut(Rule):
         return highest(step.ranks_by(-probability), checked & (probability < self.verify), before - 1)
 
 
-def wino(tau: float = 0.6, verify: float = 0.9) -> Policy:
+def wino(tau: float, verify: float) -> Policy:
     return Policy(WideIn(tau=tau), NarrowOut(verify))

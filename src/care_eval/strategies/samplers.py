@@ -13,7 +13,10 @@ Decoding = Generator[Any, Any, Tensor]
 
 
 class Saber(Sampler):
-    """Commits what beats the mean confidence so far, and remasks the tokens whose confidence has fallen most."""
+    """Commits what beats the mean confidence so far, and remasks the tokens whose confidence has fallen most.
+
+    With fewer than `n` masks left it commits just those, where the authors' code writes to arbitrary positions.
+    """
 
     n = 2
 
@@ -40,7 +43,11 @@ class Saber(Sampler):
 
 
 class InfoGain(Sampler):
-    """Tries several sets of commits, and keeps the one that costs and leaves the least entropy."""
+    """Tries several sets of commits, and keeps the one that costs and leaves the least entropy. Its pass is reused.
+
+    The authors use block=32. Their code also keeps a prefix cache, lowers the logits of end tokens and fills what
+    follows one. It returns masks if the commits above `tau` fall behind the steps, where this takes further steps.
+    """
 
     candidates = 8
     position_temp = 0.2
@@ -105,7 +112,10 @@ class Soar(Sampler):
 
 
 class Dawn(Sampler):
-    """Reads from attention which position leans on which, and commits together only those that are unlinked."""
+    """Reads from attention which position leans on which, and commits together only those that are unlinked.
+
+    The authors use block=32. Their code overwrites the prompt's first token when it rejects a mask, and this does not.
+    """
 
     tau_sink = 0.01
     tau_edge = 0.07

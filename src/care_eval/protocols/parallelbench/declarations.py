@@ -72,21 +72,24 @@ PARALLELBENCH = tuple(
 )
 
 
-def _method(name: str, build: Function, settings: dict[str, Setting], **others: Any) -> Strategy:
-    return Strategy(f"pb_{name}", f"ParallelBench's {name}", settings, build=build, **others)
+def _method(name: str, like: str, build: Function, settings: dict[str, Setting], **others: Any) -> Strategy:
+    return Strategy(
+        f"pb_{name}", f"ParallelBench commits as {like} does, at its own pace", settings, build=build, **others
+    )
 
 
-_FIXED_PACE = {"dream_counts": Setting(False, meaning="whether a step commits as many tokens as Dream's would")}
+_FIXED_PACE = {"dream_counts": Setting(False, meaning="Dream's pace, in place of LLaDA's")}
 # methods.py has their code.
 METHODS = (
-    _method("random", methods.random, _FIXED_PACE, noise_law=NoiseLaw.RANDOM),
-    _method("left_to_right", methods.left_to_right, _FIXED_PACE, noise_law=NoiseLaw.POSITION),
-    _method("confidence_topk", methods.confidence_topk, _FIXED_PACE),
-    _method("topk_margin", methods.topk_margin, _FIXED_PACE, noise_law=NoiseLaw.MARGIN),
-    _method("entropy_topk", methods.entropy_topk, _FIXED_PACE, noise_law=NoiseLaw.ENTROPY),
+    _method("random", "random_order", methods.random, _FIXED_PACE, noise_law=NoiseLaw.RANDOM),
+    _method("left_to_right", "left_to_right", methods.left_to_right, _FIXED_PACE, noise_law=NoiseLaw.POSITION),
+    _method("confidence_topk", "none", methods.confidence_topk, _FIXED_PACE),
+    _method("topk_margin", "margin", methods.topk_margin, _FIXED_PACE, noise_law=NoiseLaw.MARGIN),
+    _method("entropy_topk", "entropy", methods.entropy_topk, _FIXED_PACE, noise_law=NoiseLaw.ENTROPY),
     # Upstream's rules know no limit on steps, and one would pass for speed.
     _method(
         "confidence_threshold",
+        "threshold",
         methods.confidence_threshold,
         {"alg_threshold": Setting(0.9, at_least=0, at_most=1, meaning="the confidence that a commit needs")},
         adaptive=True,
@@ -95,6 +98,7 @@ METHODS = (
     ),
     _method(
         "confidence_factor",
+        "factor",
         methods.confidence_factor,
         {"alg_factor": Setting(1.0, above=0, meaning="as f of the strategy factor")},
         adaptive=True,

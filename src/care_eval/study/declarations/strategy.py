@@ -160,9 +160,7 @@ class Strategy:
 
 #: Any strategy can have these. Each is off by default, and then in no key.
 COMMON = {
-    "block": Setting(
-        0, at_least=0, at_most=10**6, whole=True, meaning="decodes blocks of this many tokens, left to right"
-    ),
+    "block": Setting(0, at_least=0, at_most=10**6, whole=True, meaning="decodes in blocks of this many tokens"),
     "cfg": Setting(0.0, at_least=0, meaning="the strength of classifier-free guidance, which doubles the passes"),
     "untempered": Setting(False, meaning="judges a candidate by its probability before token_temp and top_p"),
     "ends_last": Setting(False, meaning="commits end tokens after all others"),
