@@ -229,8 +229,8 @@ def test_a_benchmarks_error_is_by_item_though_its_seeds_agree():
 
 
 def test_the_heading_of_every_gap_says_which_side_is_subtracted():
-    for table in (each for each in declared(Product) if each.shown):
-        columns = {name.rstrip("±~?") for name in table.shown.columns.split()}
+    for table in declared(Product):
+        columns = {name.rstrip("?") for name in f"{table.shown.values} {table.shown.more} {table.shown.listed}".split()}
         gaps = {name for name in columns if "gap" in name.split("_") or name == "difference"}
         assert gaps <= table.shown.signs.keys(), table.name
 

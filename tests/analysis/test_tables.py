@@ -157,14 +157,9 @@ def test_seeds_fractions_and_acceptance():
     )
     assert remask_fraction_table(cells, BY_SEED)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
     assert set(seeds_table(cells, BY_SEED).query("noisy")["strategy"]) == {"random:fraction=0.3"}
-    assert readable_table("seeds", seeds_table(cells, BY_SEED))[0].rows[2][4:] == [
-        "0.500",
-        "0.600",
-        "0.700",
-        "0.600",
-        "0.0577",
-        "yes",
-    ]
+    (listed,) = readable_table("seeds", seeds_table(cells, BY_SEED))
+    noisy = [row[4:] for row in listed.rows if row[0] == "random:fraction=0.3"]
+    assert noisy == [["9", mauve, "0.600", "0.0577", "yes"] for mauve in ("0.500", "0.600", "0.700")]
     accepted = acceptance_table(cells).set_index("strategy").loc["random:fraction=0.3"]
     assert accepted[["acceptance", "lowest", "texts"]].tolist() == pytest.approx([0.9, 0.8, 750])
 

@@ -128,7 +128,7 @@ def test_rows_that_no_key_tells_apart_are_both_printed():
 
 
 def test_tables_fit_with_awkward_names_and_all_built_in_ones_have_a_shape(tmp_path):
-    assert [each.name for each in PRODUCTS if each.kind == "table" and each.printed is None] == []
+    assert [each.name for each in PRODUCTS if each.kind == "table" and not each.shown.rows] == []
     folder, files = ROOT / "results/roberta/tables", []
     cells = pd.read_parquet(folder / "cells.parquet")
     names = dict(zip(("none", "random", "high_entropy", "roberta-base", "mauve"), AWKWARD[2:], strict=True))

@@ -6,8 +6,8 @@ from care_eval.report.tables import Subtable, readable_table
 from care_eval.study.declarations.product import Shown
 
 _SHOWN = Shown(
-    "metric a b a_unmask_temp? b_unmask_temp? a_token_temp? a_points b_points a_mean b_mean gap ci_low ci_high p_holm "
-    "verdict size? cost_ratio by",
+    listed="metric a b a_unmask_temp? b_unmask_temp? a_token_temp? a_points b_points a_mean b_mean gap ci_low ci_high "
+    "p_holm verdict size? cost_ratio by",
     signs={"gap": "a - b", "cost_ratio": "a / b"},
 )
 _LEGEND = (

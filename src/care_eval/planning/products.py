@@ -5,7 +5,7 @@ from pathlib import Path
 
 from care_eval.errors import unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.product import BY_DOCUMENT, Product, Shown
+from care_eval.study.declarations.product import BY_DOCUMENT, Product
 from care_eval.study.layout import Layout
 from care_eval.study.requirements import Design
 
@@ -66,7 +66,7 @@ def obstacle(product: Product, design: Design) -> str | None:
 
 def tables_of_tests(built: Sequence[str]) -> list[str]:
     """Picks the tables that set each strategy against the baseline."""
-    shown = {name: (find_product("table", name).shown or Shown("")).columns.split() for name in built}
+    shown = {name: find_product("table", name).shown.listed.split() for name in built}
     return [name for name, columns in shown.items() if {"strategy", "gap", "p_holm"} <= {*columns}]
 
 

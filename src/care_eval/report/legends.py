@@ -10,7 +10,7 @@ from care_eval.analysis.main_table import MEAN
 from care_eval.report.look import strategy_name
 from care_eval.report.pivot import FLAGS, SYMBOLS, Shape, Words
 from care_eval.report.tabular import Sheet
-from care_eval.study.declarations.product import Printed
+from care_eval.study.declarations.product import Shown
 from care_eval.study.strategies import BASELINE
 
 _FOR_A_READER = {OPEN: "undecided", VOID: "no conclusion"}
@@ -51,9 +51,9 @@ def signs_explained(
     yield from (f"{flag.sign}{flag.meaning}." for flag in FLAGS if any(map(flag.is_on, rows)))
 
 
-def shared_keys(table: pd.DataFrame, printed: Printed, shape: Shape, words: Words, tuned: bool) -> Iterator[str]:
+def shared_keys(table: pd.DataFrame, printed: Shown, shape: Shape, words: Words, tuned: bool) -> Iterator[str]:
     """A key that all rows have in common."""
-    for name in sorted(printed.keys - {"model", "task", *shape.sections, *shape.rows, *shape.across}):
+    for name in sorted({*printed.keys} - {"model", "task", *shape.sections, *shape.rows, *shape.across}):
         if name in table and table[name].nunique() == 1 and not (tuned and is_temperature(name, table)):
             label = words.label(name, key := words.key(name, table.dropna(subset=name).to_dict("records")[0]))
             yield f"{words.title(name)}: {label}." if label == key and name != "level" else f"{label}."

@@ -52,7 +52,7 @@ FLAGS = (
 
 
 class Shape(NamedTuple):
-    """As a product's `Printed`, with only columns that the table has. Its keys are those that vary."""
+    """As a product's `Shown`, with only columns that the table has. Its keys are those that vary."""
 
     sections: list[str]
     rows: list[str]

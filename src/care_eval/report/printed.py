@@ -11,7 +11,6 @@ from care_eval.analysis.budgets import by_level, by_steps, left_out_note, unmet_
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import (
-    FACTORS,
     SETTING_AXES,
     by_setting,
     is_temperature,
@@ -39,7 +38,7 @@ from care_eval.report.shapes import fitted, is_long, shape_of
 from care_eval.report.tables import meant_columns, shown_of
 from care_eval.report.tabular import as_tabular, paragraph
 from care_eval.report.wording import printed_settings
-from care_eval.study.declarations.product import FIRST, Printed, Product
+from care_eval.study.declarations.product import FIRST, Product, Shown
 from care_eval.study.declarations.strategy import NoiseLaw
 from care_eval.study.exhibits import Exhibit
 from care_eval.study.limit import UNMET
@@ -68,10 +67,10 @@ def printed_table(
 ) -> PrintedTable:
     """The table has only the rows that the `exhibit` chooses, and `order` their strategies as it lists them."""
     exhibit, names = exhibit or Exhibit(of=product.name), one_name_each(cells, names or {})
-    printed, shown = product.printed or _plain(product, table), shown_of(product.name, table)
+    printed = shown_of(product, table)
     table, left_out = _for_a_reader(table, cells, printed, exhibit)
     opening = f"{warning} {in_prose(capitalised(product.summary), names, [BASELINE])}.".strip()
-    if table.empty or not {*(exhibit.columns or meant_columns(table, printed.values))} & {*table}:
+    if table.empty or not meant_columns(table, " ".join(exhibit.columns or [printed.values])):
         return PrintedTable(as_tabular([], exhibit.inches, warning), " ".join([opening, *left_out]))
     table = printed.prepare(table) if printed.prepare else table
     names = _told_apart(table, printed, names, is_tuned(cells))
@@ -82,7 +81,7 @@ def printed_table(
     letters = {note: letter(place) for place, note in enumerate(notes)}
     levels = by_level(cells).sort_values(["budgeted", "unit", "amount"])["level"].unique() if "level" in table else ()
     strategies = [*cells["strategy"].unique(), BASELINE]
-    words = Words(names, [*order, BASELINE], list(levels), strategies, letters, shown.percent)
+    words = Words(names, [*order, BASELINE], list(levels), strategies, letters, printed.percent)
     # Texts and benchmarks have other metrics, and so headings of their own.
     kinds = table["task"].map(lambda task: task != MEAN and is_text(task)) if "task" in table else [0] * len(table)
     rows = [own.to_dict("records") for _, own in table.groupby(pd.Series(kinds, table.index), sort=False)]
@@ -92,7 +91,7 @@ def printed_table(
     values = [name for name in shape.values if any(name in own.values for own in shapes)]
     if cut := [column_title(name, names) for name in shape.values if name not in values]:
         left_out.append(f"There is no room for {in_a_list(cut)}.")
-    signs = {name: sign.replace("a - b", "A - B") for name, sign in shown.signs.items() if name in values}
+    signs = {name: sign.replace("a - b", "A - B") for name, sign in printed.signs.items() if name in values}
     sentences = [
         opening,
         printed.legend,
@@ -144,12 +143,12 @@ def one_name_each(cells: pd.DataFrame, names: Names) -> Names:
     return {strategy: method_name(strategy, names) for strategy in winners} | {**names}
 
 
-def _told_apart(table: pd.DataFrame, printed: Printed, names: Names, tuned: bool) -> Names:
+def _told_apart(table: pd.DataFrame, printed: Shown, names: Names, tuned: bool) -> Names:
     """Strategies that would stand in one place under one name, as a tuned one's dials do, keep their settings."""
     keys = {*setting_columns(table), *printed.keys} & {*table}
     keys = {name for name in keys if not (tuned and is_temperature(name, table))}
     merged = set[str]()
-    for column in printed.keys & keys & {*STRATEGY_COLUMNS}:
+    for column in {*printed.keys} & keys & {*STRATEGY_COLUMNS}:
         places = [table[name] for name in keys - {column}]
         same = table[column].groupby([table[column].map(lambda text: names.get(text, text)), *places], dropna=False)
         merged |= {*table.loc[same.transform("nunique") > 1, column]}
@@ -163,14 +162,8 @@ def _unmet_note(table: pd.DataFrame, cells: pd.DataFrame) -> str:
     return left_out_note(cells[cells["setup"].isin(table["setup"])] if "setup" in table else cells)
 
 
-def _plain(product: Product, table: pd.DataFrame) -> Printed:
-    columns = shown_of(product.name, table).columns.translate(str.maketrans("", "", "±~?")).split()
-    keys = [name for name in columns if name in (*FACTORS, "seed", "level", "budget", "metric")]
-    return Printed(" ".join(keys), " ".join(name for name in columns if name not in keys), legend=product.legend)
-
-
 def _for_a_reader(
-    table: pd.DataFrame, cells: pd.DataFrame, printed: Printed, exhibit: Exhibit
+    table: pd.DataFrame, cells: pd.DataFrame, printed: Shown, exhibit: Exhibit
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows that are printed unless an author chooses others, and what the caption says of the rest."""
     said = []
@@ -198,7 +191,7 @@ def _for_a_reader(
     return table[~table["setup"].isin(small)].copy(), said
 
 
-def _with_settings(table: pd.DataFrame, printed: Printed, names: Names) -> tuple[pd.DataFrame, str]:
+def _with_settings(table: pd.DataFrame, printed: Shown, names: Names) -> tuple[pd.DataFrame, str]:
     """Gives each row its `MODEL` and `WHERE`, and says in words what the settings have besides."""
     columns = [name for name in setting_columns(table) if name == "task" or name not in printed.rows.split()]
     models = [model_name(name, names) for name in table.get("model", [""] * len(table))]

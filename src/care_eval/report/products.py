@@ -4,7 +4,7 @@ from care_eval.deferred import deferred_imports
 from care_eval.study import requirements as needs
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
-from care_eval.study.declarations.product import FIRST, Printed, Product, Shown
+from care_eval.study.declarations.product import FIRST, Product, Shown
 
 with deferred_imports():
     from care_eval.analysis.against_baseline import conclusions_table
@@ -32,7 +32,7 @@ JOINT = "joint_gap is the gap when both sides have as many texts and share MAUVE
 MEANING = f"{SIZE} {JOINT} The test and the interval hold for both gaps."
 COUNTED = "NFE is the counted forward passes of a sample."
 CURVES = "A line joins one method's points, and costs are per sample. Bars are one standard error."
-_EVERY_METRIC = " ".join(f"{name}?" for name in (*(metric.column for metric in declared(Metric)), EACH_OWN))
+_EVERY_METRIC = " ".join([*(metric.column for metric in declared(Metric)), EACH_OWN])
 
 PRODUCTS = (
     Product(
@@ -42,8 +42,11 @@ PRODUCTS = (
         needs.nothing,
         "The Parquet file has all columns, unrounded.",
         inputs=(),
-        shown=Shown(f"strategy steps unmask_temp seed {_EVERY_METRIC}"),
-        printed=Printed("strategy steps unmask_temp seed", f"nfe mauve ppl self_bleu distinct_3 score {EACH_OWN}"),
+        shown=Shown(
+            "strategy steps unmask_temp seed",
+            f"nfe mauve ppl self_bleu distinct_3 score {EACH_OWN}",
+            more=_EVERY_METRIC,
+        ),
     ),
     Product(
         "table",
@@ -56,10 +59,12 @@ PRODUCTS = (
         marks_best=True,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"unmask_temp level strategy {CONCLUDED} dial? nfe flops? status? mauve±? ppl±? score±? {EACH_OWN}±?"
-        ),
-        printed=Printed(
-            "strategy", f"mauve ppl score nfe flops {EACH_OWN}", "model level task", "unmask_temp", legend=COUNTED
+            "strategy",
+            f"mauve ppl score nfe flops {EACH_OWN}",
+            "model level task",
+            "unmask_temp",
+            listed=f"unmask_temp level strategy {CONCLUDED} dial? nfe flops? status? mauve? ppl? score? {EACH_OWN}?",
+            legend=COUNTED,
         ),
     ),
     Product(
@@ -71,8 +76,13 @@ PRODUCTS = (
         "metrics, and no estimated loss that matters.",
         make=conclusions_table,
         inputs=("cells", "errors_by_document"),
-        shown=Shown("conclusion sentence"),
-        printed=Printed("strategy level", "nfe baseline_nfe conclusion", sections="unmask_temp", legend=CONCLUSION),
+        shown=Shown(
+            "strategy level",
+            "nfe baseline_nfe conclusion",
+            sections="unmask_temp",
+            listed="conclusion sentence",
+            legend=CONCLUSION,
+        ),
     ),
     Product(
         "table",
@@ -83,10 +93,14 @@ PRODUCTS = (
         "end token, over the passes.",
         make=nfe_audit_table,
         shown=Shown(
-            "strategy steps nfe nfe_min nfe_max nfe_per_step query_rows? flops? tokens_per_forward? "
-            "nfe_with_writes? remasks restored? edits? saturated"
+            "strategy",
+            "nfe flops",
+            "steps",
+            more="nfe_min nfe_max nfe_per_step query_rows tokens_per_forward nfe_with_writes remasks restored edits "
+            "saturated",
+            at_asked_steps=True,
+            legend=COUNTED,
         ),
-        printed=Printed("strategy", "nfe flops", "steps", at_asked_steps=True, legend=COUNTED),
     ),
     Product(
         "table",
@@ -100,17 +114,15 @@ PRODUCTS = (
         marks_best=True,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"unmask_temp budget strategy {CONCLUDED} dial? steps nfe flops? status "
-            "ppl±? mauve±? bigram_sq±? bigram_tv±? score±? "
-            + "".join(f"{name}±? " for name in added_metrics())
-            + f"{EACH_OWN}±? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
-            signs=LESS_STRATEGY,
-        ),
-        printed=Printed(
             "strategy",
             "ppl mauve score flops gap",
             "budget",
             "unmask_temp",
+            listed=f"unmask_temp budget strategy {CONCLUDED} dial? steps nfe flops? status "
+            "ppl? mauve? bigram_sq? bigram_tv? score? "
+            + "".join(f"{name}? " for name in added_metrics())
+            + f"{EACH_OWN}? gap joint_gap? se unit p_holm verdict size more_samples? across_templates?",
+            signs=LESS_STRATEGY,
             legend="The gap is in MAUVE, or in the score.",
         ),
     ),
@@ -124,16 +136,15 @@ PRODUCTS = (
         make=contrasts_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"metric strategy steps unmask_temp {CONCLUDED} baseline_nfe? nfe? baseline_mean mean human gap joint_gap? "
-            "se unit t df p p_holm verdict size? more_samples? two_se",
-            signs=LESS_STRATEGY,
-        ),
-        printed=Printed(
             "strategy steps",
             "gap",
             "unmask_temp",
             "metric",
             beside="baseline_nfe nfe",
+            listed=f"metric strategy steps unmask_temp {CONCLUDED} baseline_nfe? nfe? baseline_mean mean human gap "
+            "joint_gap? "
+            "se unit t df p p_holm verdict size? more_samples? two_se",
+            signs=LESS_STRATEGY,
             where={"metric": FIRST},
         ),
     ),
@@ -147,11 +158,11 @@ PRODUCTS = (
         "Greenhouse-Geisser correction, and is the one to trust.",
         make=study_anova,
         inputs=("cells", "study"),
-        shown=Shown("grid metric effect df df_residual F p partial_eta2 eta2 p_repeated"),
-        printed=Printed(
+        shown=Shown(
             "effect",
             "df F p partial_eta2 p_repeated notes",
             sections="grid metric",
+            listed="grid metric effect df df_residual F p partial_eta2 eta2 p_repeated",
             where={"grid": FIRST, "metric": FIRST},
             legend="p takes seeds for independent replicates. p (repeated) takes them for blocks, with the "
             "Greenhouse-Geisser correction, and is the one to trust.",
@@ -166,11 +177,11 @@ PRODUCTS = (
         "supported if both sides have one. The others may be noise.",
         make=reversals_table,
         inputs=("cells", "errors_by_document"),
-        shown=Shown("between unmask_temp a b a_leads b_leads supported unit"),
-        printed=Printed(
+        shown=Shown(
             "a b",
             "a_leads b_leads",
             sections="between unmask_temp",
+            more="supported unit",
             where={"supported": True},
             legend="Each lead is a mean paired difference, and a star marks one that passes Holm's correction.",
         ),
@@ -186,13 +197,11 @@ PRODUCTS = (
         make=tuning_table,
         inputs=("study",),
         shown=Shown(
-            "level method trials strategy dial? unmask_temp steps nfe status? "
-            "mauve? ppl? self_bleu? distinct_3? metric value chosen"
-        ),
-        printed=Printed(
             "method",
             "settings unmask_temp token_temp trials value",
             sections="metric level",
+            listed="level method trials strategy dial? unmask_temp steps nfe status? "
+            "mauve? ppl? self_bleu? distinct_3? metric value chosen",
             where={"chosen": True},
             legend="The value is the aim's, on documents that no test sees.",
             prepare=wording.with_settings_in_words,
@@ -208,13 +217,10 @@ PRODUCTS = (
         make=seconds_table,
         inputs=("cells", "timings"),
         shown=Shown(
-            "device batch_size strategy steps unmask_temp nfe flops? seconds seconds_low seconds_high model_seconds "
-            "sampler_seconds tokens_per_second"
-        ),
-        printed=Printed(
             "strategy steps",
             "nfe flops seconds model_seconds tokens_per_second notes",
             sections="device batch_size unmask_temp",
+            more="seconds_low seconds_high model_seconds sampler_seconds tokens_per_second",
             legend="Cells took turns on one device, after a warm-up. The interval is over rounds with other prompts.",
         ),
     ),
@@ -223,15 +229,13 @@ PRODUCTS = (
         "compare",
         "one strategy beside others",
         shown=Shown(
-            "metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
-            "a_flops? b_flops? a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? "
-            "verdict size? more_samples? across_templates? by",
-            signs=dict.fromkeys(("gap", "joint_gap"), "a - b"),
-        ),
-        printed=Printed(
             "b metric",
             "a_nfe b_nfe a_mean b_mean gap p_holm verdict cost_ratio notes",
             sections="a budget a_unmask_temp b_unmask_temp a_token_temp",
+            listed="metric a b budget? a_unmask_temp b_unmask_temp a_token_temp a_steps b_steps a_nfe b_nfe "
+            "a_flops? b_flops? a_trials? b_trials? a_mean b_mean human? gap joint_gap? ci_low ci_high p_holm two_se? "
+            "verdict size? more_samples? across_templates? by",
+            signs=dict.fromkeys(("gap", "joint_gap"), "a - b"),
             legend="The verdict is A's.",
         ),
     ),

@@ -11,7 +11,7 @@ from care_eval.report.pivot import MODEL, WHERE, Row, Shape, Words, error_column
 from care_eval.report.tables import meant_columns
 from care_eval.report.tabular import Sheet
 from care_eval.store.format1 import stored_budget
-from care_eval.study.declarations.product import Printed
+from care_eval.study.declarations.product import Shown
 from care_eval.study.exhibits import PAGE_INCHES, Exhibit
 
 #: A table of more lines does not fit a page with its caption.
@@ -20,7 +20,7 @@ _MOST_LINES = 56
 _LEAST_FILLED = 0.5
 
 
-def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: bool) -> Shape:
+def shape_of(table: pd.DataFrame, printed: Shown, exhibit: Exhibit, tuned: bool) -> Shape:
     def listed(columns: str) -> list[str]:
         return [{"model": MODEL, "task": WHERE}.get(name, name) for name in columns.split()]
 
@@ -35,7 +35,7 @@ def shape_of(table: pd.DataFrame, printed: Printed, exhibit: Exhibit, tuned: boo
     if exhibit.across is not None:
         across = listed(" ".join(exhibit.across).replace("budget", "level" if "level" in keys else "budget"))
         for name in (name for name in across if name not in keys):
-            known = printed.keys | {"model", "task"}
+            known = {*printed.keys, "model", "task"}
             raise unknown_name("column to group by", name, known, f"There are: {', '.join(sorted(known))}.")
     names = [name for name in rows[:1] if name in table and name not in across]
     rows = list(dict.fromkeys([*names, *varied([name for name in rows if name not in across])]))

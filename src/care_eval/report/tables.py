@@ -20,7 +20,6 @@ from care_eval.study.declarations.metric import EACH_OWN, metric_named, own_metr
 from care_eval.study.declarations.product import Product, Shown
 
 EMPTY = "The table has no rows."
-_MARKS = "±~?"
 #: A column of this name after a metric's marks the rows that lead in it.
 LEADS = "_leads_in"
 # A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
@@ -51,103 +50,68 @@ class Subtable:
         return str(tabulate(rows, headers, style, colalign=aligned, disable_numparse=True))
 
 
-def shown_of(name: str, table: pd.DataFrame) -> Shown:
-    own = {product.name: product.shown for product in declared(Product) if product.kind != "figure"}[name]
-    return own or Shown(" ".join(c for c in table if c not in (*SETTING, "notes")))
+def shown_of(product: Product, table: pd.DataFrame) -> Shown:
+    """A table that declares no shape shows all of its columns."""
+    if product.shown != Shown():
+        return product.shown
+    keys = [name for name in table if name in (*FACTORS, "seed", "level", "budget", "metric")]
+    values = [name for name in table if name not in (*keys, *SETTING, "notes")]
+    return Shown(" ".join(keys), " ".join(values), legend=product.legend)
 
 
 def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Subtable]:
-    """`shown` takes the place of the table's own columns."""
-    shown, subtables = shown or shown_of(name, table), []
+    """`shown` takes the place of the table's own."""
+    product = next(each for each in declared(Product) if each.name == name and each.kind != "figure")
+    shown = shown or shown_of(product, table)
+    columns, subtables = shown.listed.split(), []
+    if not columns:
+        more = shown.more.split()
+        own = (each for each in (*shown.keys, *shown.beside.split(), *shown.values.split()) if each not in more)
+        columns = [f"{each}?" for each in (*own, *more) if each != "notes"]
     if TUNED_AXIS in table:
-        shown = shown._replace(columns=_with_token_temps(shown))
-    for setting, group in by_setting(table, ignoring=shown.columns.split()) if len(table) else ():
-        title = " ".join(": ".join(filter(None, [heading(setting), details(setting)])).split())
-        if shown.across is None:
-            subtables.append(_listed(title, shown, group))
-        else:
-            values = [value for value in shown.values.split() if _has(group, value)] or shown.values.split()[:1]
-            subtables += [_pivoted(title, shown, group, value) for value in values]
+        # Where tuning chose it, each token_temp follows its unmask_temp.
+        columns = [each for column in columns for each in (column, column.replace("unmask_temp", "token_temp"))]
+    for setting, rows in by_setting(table, ignoring=columns) if len(table) else ():
+        present = dict.fromkeys(
+            each
+            for column in columns
+            for each in meant_columns(rows, column.removesuffix("?"))
+            if not column.endswith("?") or rows[each].notna().any()
+        )
+        title = one_line(": ".join(filter(None, [heading(setting), details(setting)])))
+        subtables.append(_subtable(title, list(present), rows, shown))
     return subtables
 
 
-def _with_token_temps(shown: Shown) -> str:
-    """Where tuning chose it, each token_temp follows its unmask_temp."""
-    columns = [*shown.columns.split(), *(["token_temp"] if shown.across == "unmask_temp" else [])]
-    both = (each for column in columns for each in (column, column.replace("unmask_temp", "token_temp")))
-    return " ".join(dict.fromkeys(both))
-
-
-def _has(rows: pd.DataFrame, column: str) -> bool:
-    return column.rstrip(_MARKS) in rows and bool(rows[column.rstrip(_MARKS)].notna().any())
-
-
-def _present(rows: pd.DataFrame, columns: str) -> list[str]:
-    """Those of the columns of a `Shown` that the rows have, each with its marks."""
-    return [c for c in meant_columns(rows, columns) if (_has(rows, c) if c.endswith("?") else c.rstrip(_MARKS) in rows)]
-
-
 def meant_columns(rows: pd.DataFrame, columns: str) -> list[str]:
-    return [each for column in columns.split() for each in _meant(rows, column)]
+    """Those of the rows' columns that a `Shown` means by these."""
+    meant = []
+    for name in columns.split():
+        if name.endswith("*"):
+            meant += [each for each in rows.columns if each.startswith(name[:-1]) and not each.endswith(("_se", LEADS))]
+        else:
+            meant += own_metrics(rows) if name == EACH_OWN else [name]
+    return [name for name in meant if name in rows]
 
 
-def _meant(rows: pd.DataFrame, column: str) -> list[str]:
-    name = column.rstrip(_MARKS)
-    if name.endswith("*"):
-        names = [each for each in rows.columns if each.startswith(name[:-1]) and not each.endswith(("_se", LEADS))]
-    else:
-        names = own_metrics(rows) if name == EACH_OWN else [name]
-    return [each + column.removeprefix(name) for each in names]
+def _subtable(title: str, columns: list[str], table: pd.DataFrame, shown: Shown) -> Subtable:
+    def text(name: str, row: dict[Any, Any]) -> str:
+        if pd.notna(row.get(f"{name}_low")) and f"{name}_low" not in columns:
+            return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
+        # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
+        places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
+        style = "percent" if shown.percent and name.startswith("score") else name
+        return with_error(style, row[name], row.get(f"{name}_se"), places)
 
-
-def _text(column: str, row: dict[str, Any], percent: bool = False) -> str:
-    name = column.rstrip(_MARKS)
-    # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
-    places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
-    style = "percent" if percent and name.startswith("score") else name
-    if "~" in column and pd.notna(row[f"{name}_low"]):
-        return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
-    return with_error(style, row[name], row.get(f"{name}_se") if "±" in column else None, places)
-
-
-def _listed(title: str, shown: Shown, group: pd.DataFrame) -> Subtable:
-    columns = _present(group, shown.columns)
-    rows = [[_text(column, row, shown.percent) for column in columns] for row in group.to_dict("records")]
-    notes = [cell_text("notes", text) for text in group.get("notes", [])]
-    numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
+    rows = [[text(name, row) for name in columns] for row in table.to_dict("records")]
+    notes = [cell_text("notes", note) for note in table.get("notes", [])]
+    numbers = {note: str(n) for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
     if numbers:
-        columns.append("notes")
-        rows = [[*row, str(numbers.get(note, ""))] for row, note in zip(rows, notes, strict=True)]
-    footnotes = [f"({number}) {note}" for note, number in numbers.items()]
-    return Subtable(title, [column.rstrip(_MARKS) for column in columns], rows, footnotes, shown.signs)
-
-
-def _pivoted(title: str, shown: Shown, group: pd.DataFrame, value: str) -> Subtable:
-    """A column for each value of `across`. A row without one, as the human reference is, fills them all."""
-    assert shown.across is not None
-    before, after = _present(group, shown.columns), _present(group, shown.after)
-    levels = sorted(group[shown.across].dropna().unique())
-    rows = []
-    for _, same in group.groupby(
-        [column for column in before if column in (*FACTORS, "token_temp")], sort=False, dropna=False
-    ):
-        records = same.to_dict("records")
-        found = {row[shown.across]: _text(value, row) for row in records}
-        default = _text(value, records[0]) if pd.isna(records[0][shown.across]) else "-"
-        middle = [found.get(level, default) for level in levels]
-        rows.append([*(_range(c, records) for c in before), *middle, *(_text(c, records[0]) for c in after)])
-    headers = [
-        *(column.rstrip(_MARKS) for column in before),
-        *(cell_text(shown.across, level) for level in levels),
-        *after,
-    ]
-    return Subtable(f"{value.rstrip('±')} by {shown.across}; {title}", headers, rows, [])
-
-
-def _range(column: str, records: list[dict[Any, Any]]) -> str:
-    """What stands once for several levels, such as an adaptive strategy's passes at each temperature."""
-    ends = (_text(column, pick(records, key=lambda row: row[column.rstrip(_MARKS)])) for pick in (min, max))
-    return " to ".join(dict.fromkeys(ends))
+        columns, rows = (
+            [*columns, "notes"],
+            [[*row, numbers.get(note, "")] for row, note in zip(rows, notes, strict=True)],
+        )
+    return Subtable(title, columns, rows, [f"({number}) {note}" for note, number in numbers.items()], shown.signs)
 
 
 def as_json(table: pd.DataFrame) -> str:
@@ -217,7 +181,7 @@ def summary_text(
         *study.omissions,
     ]
     opening = [conclusions_text(conclusions, _SUMMARY_CONCLUSIONS)] if len(conclusions) else []
-    return "\n\n".join([*opening, as_text([*map(_subtable, views), *further]), "\n".join(closing)]) + "\n"
+    return "\n\n".join([*opening, as_text([*map(_means, views), *further]), "\n".join(closing)]) + "\n"
 
 
 def cut_off_notes(rows: pd.DataFrame) -> list[str]:
@@ -232,7 +196,7 @@ def _percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def _subtable(view: SettingView) -> Subtable:
+def _means(view: SettingView) -> Subtable:
     means = view.means
     columns, records = (
         ["strategy", "steps", *temperatures_in(means), "nfe"],

@@ -5,7 +5,7 @@ from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.report.products import CONCLUDED, COUNTED, CURVES, HOLM, LESS_STRATEGY, SIZE
 from care_eval.study import requirements as needs
 from care_eval.study.declarations.metric import EACH_OWN
-from care_eval.study.declarations.product import Printed, Product, Shown
+from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.tasks import TASKS
 
 with deferred_imports():
@@ -20,13 +20,15 @@ _ITEMS = f"The standard error and the test are over items. The gap is none minus
 
 def _shown(further: str) -> Shown:
     return Shown(
-        f"unmask_temp level strategy {CONCLUDED} dial? nfe status? score± {further} {EACH_OWN}? gap se p_holm verdict "
-        "size? more_samples? across_templates?",
+        "strategy",
+        f"score nfe flops {EACH_OWN}",
+        "unmask_temp level",
+        listed=f"unmask_temp level strategy {CONCLUDED} dial? nfe status? score {further} {EACH_OWN}? gap se p_holm "
+        "verdict size? more_samples? across_templates?",
         signs=LESS_STRATEGY,
+        legend=COUNTED,
     )
 
-
-_PRINTED = Printed("strategy", f"score nfe flops {EACH_OWN}", "unmask_temp level", legend=COUNTED)
 
 PRODUCTS = (
     *(
@@ -40,7 +42,6 @@ PRODUCTS = (
             marks_best=True,
             inputs=("name", "cells"),
             shown=_shown(task.shown),
-            printed=_PRINTED,
         )
         for task in TASKS.values()
         if isinstance(task, AnswerTask)
@@ -54,7 +55,6 @@ PRODUCTS = (
         make=own_tasks_table,
         marks_best=True,
         shown=_shown("score_*? loss_*?"),
-        printed=_PRINTED,
     ),
     Product(
         "table",
@@ -66,13 +66,11 @@ PRODUCTS = (
         make=recipes_table,
         inputs=("cells", "study"),
         shown=Shown(
-            "recipe strategy steps nfe score~ published gap_to_published met source",
-            signs={"gap_to_published": "ours - published"},
-        ),
-        printed=Printed(
             "task strategy steps unmask_temp",
             "nfe score published met notes",
             sections="recipe",
+            listed="recipe strategy steps nfe score published gap_to_published met source",
+            signs={"gap_to_published": "ours - published"},
             legend="The published score is its source's own. A recipe is met within two standard errors of it.",
         ),
     ),
@@ -85,12 +83,12 @@ PRODUCTS = (
         "commonest result, with ties split. Both are means over all subsets of k seeds, with errors over items. "
         "Programs have no vote.",
         make=pass_at_k_table,
-        shown=Shown("unmask_temp level strategy k nfe flops? pass_at_k± vote±?"),
-        printed=Printed(
+        shown=Shown(
             "strategy",
             "pass_at_k vote nfe notes",
             "k",
             "unmask_temp level",
+            more="flops",
             legend="The vote is the accuracy of the commonest of the k results. NFE is that of all k.",
         ),
     ),

@@ -47,7 +47,7 @@ class AnswerTask(Task):
     caption: str = ""
     #: The marks besides `score` that its table holds.
     further: tuple[str, ...] = ()
-    #: Those of them that are printed, written as in `Shown`.
+    #: Those of them that are printed, written as in `Shown.listed`.
     shown: str = ""
 
     def docs(self, records: Sequence["Record"], corpus: "Corpus") -> list[Doc]:

@@ -1,7 +1,7 @@
 """The tables and the figure of Generative Frontiers."""
 
 from care_eval.deferred import deferred_imports
-from care_eval.study.declarations.product import Printed, Product, Shown
+from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Design, sweeps_token_temp, unless, untuned
 
 with deferred_imports():
@@ -27,12 +27,12 @@ PRODUCTS = (
         _RESAMPLED,
         make=frontier_table,
         inputs=("text_cells",),
-        shown=Shown("model strategy unmask_temp level token_temp nfe entropy~ gen_ppl~"),
-        printed=Printed(
+        shown=Shown(
             "strategy token_temp",
             "entropy gen_ppl nfe notes",
             "level",
             "unmask_temp",
+            listed="model strategy unmask_temp level token_temp nfe entropy gen_ppl",
             prepare=tables.with_human_strategy,
         ),
         summarize=tables.summarize,
@@ -45,8 +45,12 @@ PRODUCTS = (
         f"The targets are the human text's, unless others were asked for. Nothing is extrapolated. {_RESAMPLED}",
         make=frontier_matched_table,
         inputs=("text_cells",),
-        shown=Shown("model strategy unmask_temp level nfe matched target reads value~"),
-        printed=Printed("strategy level", "nfe reads value notes", sections="unmask_temp matched target"),
+        shown=Shown(
+            "strategy level",
+            "nfe reads value notes",
+            sections="unmask_temp matched target",
+            listed="model strategy unmask_temp level nfe matched target reads value",
+        ),
     ),
     Product(
         "table",
@@ -57,11 +61,11 @@ PRODUCTS = (
         f"same verdict, which is supported if the interval of the nearer bound excludes zero. {_RESAMPLED}",
         make=frontier_dominance_table,
         inputs=("text_cells",),
-        shown=Shown("a b start end least~ most~ verdict support supported"),
-        printed=Printed(
+        shown=Shown(
             "b",
             "start end least most verdict support notes",
             sections="a",
+            listed="a b start end least most verdict support supported",
             legend="Each B stands under its A. Over the entropies from start to end, the least and the most bound A's "
             "perplexity minus B's. The support is the share of resamples with the same verdict.",
         ),

@@ -2,7 +2,7 @@
 
 from care_eval.deferred import deferred_imports
 from care_eval.protocols.parallelbench.names import PB_TASKS
-from care_eval.study.declarations.product import Printed, Product, Shown
+from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Design, unless
 
 with deferred_imports():
@@ -23,14 +23,12 @@ PRODUCTS = (
         "Scores are percentages. tokens_per_step is the mean over items of max_tokens over the counted passes.",
         make=parallelbench_table,
         shown=Shown(
-            "task edition? method k? steps? alg_threshold? alg_factor? block_length? temperature? alg_temp? seed? "
-            "score score_strict nfe tokens_per_step",
-            percent=True,
-        ),
-        printed=Printed(
             "method k steps alg_threshold alg_factor block_length temperature alg_temp seed",
             "score score_strict nfe tokens_per_step notes",
             sections="edition n_samples max_tokens",
+            listed="task edition? method k? steps? alg_threshold? alg_factor? block_length? temperature? alg_temp? "
+            "seed? score score_strict nfe tokens_per_step",
+            percent=True,
             legend="Scores are percentages.",
             prepare=tables.in_our_terms,
         ),
@@ -45,12 +43,10 @@ PRODUCTS = (
         "score of any row with the same tasks, so adding a method can lower the others'.",
         make=pbx_table,
         shown=Shown(
-            "model edition? method block_length? temperature? alg_temp? tasks PB90~ PB80~ PB70~ PB60~ AUP y_max"
-        ),
-        printed=Printed(
             "method block_length temperature alg_temp",
             "PB90 PB80 PB70 PB60 AUP notes",
             sections="edition tasks",
+            listed="model edition? method block_length? temperature? alg_temp? tasks PB90 PB80 PB70 PB60 AUP y_max",
             legend="AUP is d3LLM's accuracy under parallelism.",
             prepare=tables.in_our_terms,
         ),
@@ -60,7 +56,7 @@ PRODUCTS = (
         "printout",
         "pb_means",
         "each setting's mean score and speed",
-        shown=Shown("unmasking setting tasks speed score", percent=True),
+        shown=Shown(listed="unmasking setting tasks speed score", percent=True),
     ),
     Product(
         "figure",

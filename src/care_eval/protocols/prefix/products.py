@@ -6,7 +6,7 @@ from typing import Any
 from care_eval.deferred import Function, deferred_imports
 from care_eval.report.products import CONCLUDED, CONCLUSION, COUNTED, CURVES, JOINT, LESS_STRATEGY
 from care_eval.study.declarations.metric import EACH_OWN, added_metrics, main_metrics
-from care_eval.study.declarations.product import BY_DOCUMENT, FIRST, Printed, Product, Shown
+from care_eval.study.declarations.product import BY_DOCUMENT, FIRST, Product, Shown
 from care_eval.study.requirements import (
     BESIDE_BASELINE,
     Design,
@@ -41,9 +41,10 @@ with deferred_imports():
 _MEANS = "Values are means over seeds, with one standard error, which is by document wherever the tests are."
 _BARS = "Points are means over seeds, and bars one standard error."
 _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets them against other documents."
-_METRICS = " ".join(f"{name}±?" for name in main_metrics())
+_METRICS = " ".join(main_metrics())
+_ERRORS = " ".join(f"{name}_se?" for name in main_metrics())
 _FOUR = "ppl mauve self_bleu distinct_3"
-_ADDED = "".join(f" {name}±" for name in added_metrics())
+_ADDED = " ".join(added_metrics())
 
 
 def _reported(design: Design) -> str | None:
@@ -111,12 +112,11 @@ PRODUCTS = (
         make=by_document_table,
         inputs=("text_cells", "stored_texts"),
         shown=Shown(
-            "a a_steps a_unmask_temp b? b_steps? b_unmask_temp? documents mauve_joint_gap? "
-            + " ".join(f"{name}_se?" for name in main_metrics()),
+            "a a_steps b b_steps b_unmask_temp",
+            "mauve_se ppl_se self_bleu_se distinct_3_se",
+            sections="a_unmask_temp",
+            listed=f"a a_steps a_unmask_temp b? b_steps? b_unmask_temp? documents mauve_joint_gap? {_ERRORS}",
             signs={"mauve_joint_gap": "a - b"},
-        ),
-        printed=Printed(
-            "a a_steps b b_steps b_unmask_temp", "mauve_se ppl_se self_bleu_se distinct_3_se", sections="a_unmask_temp"
         ),
     ),
     _table(
@@ -126,8 +126,9 @@ PRODUCTS = (
         _MEANS,
         make=deterministic_table,
         marks_best=True,
-        shown=Shown(f"strategy steps nfe {_METRICS}"),
-        printed=Printed("strategy", f"nfe {_FOUR} bigram_kl", sections="steps", at_asked_steps=True, legend=COUNTED),
+        shown=Shown(
+            "strategy", f"nfe {_FOUR} bigram_kl", sections="steps", more=_METRICS, at_asked_steps=True, legend=COUNTED
+        ),
     ),
     _table(
         "stochasticity",
@@ -136,8 +137,14 @@ PRODUCTS = (
         _MEANS,
         make=stochasticity_table,
         marks_best=True,
-        shown=Shown("strategy steps nfe", "unmask_temp", f"mauve± ppl±{_ADDED} bigram_sq± bigram_tv±"),
-        printed=Printed("strategy steps", "mauve ppl", "unmask_temp", beside="nfe", at_asked_steps=True),
+        shown=Shown(
+            "strategy steps",
+            "mauve ppl",
+            "unmask_temp",
+            beside="nfe",
+            more=f"{_ADDED} bigram_sq bigram_tv",
+            at_asked_steps=True,
+        ),
     ),
     _table(
         "remask_fraction",
@@ -146,8 +153,9 @@ PRODUCTS = (
         _MEANS,
         make=remask_fraction_table,
         marks_best=True,
-        shown=Shown(f"strategy fraction steps unmask_temp nfe remasks {_METRICS}"),
-        printed=Printed("strategy", "fraction nfe remasks mauve ppl distinct_3", sections="steps unmask_temp"),
+        shown=Shown(
+            "strategy", "fraction nfe remasks mauve ppl distinct_3", sections="steps unmask_temp", more=_METRICS
+        ),
     ),
     _table(
         "twin_control",
@@ -158,15 +166,13 @@ PRODUCTS = (
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
         make=twin_control_table,
         shown=Shown(
-            "metric strategy baseline steps unmask_temp baseline_nfe? twin_nfe nfe? baseline_mean twin mean schedule "
-            "schedule_ci remasking remasking_ci schedule_share unit",
-            signs={"schedule": "twin - baseline", "remasking": "strategy - twin"},
-        ),
-        printed=Printed(
             "strategy steps",
             "schedule remasking",
             "unmask_temp",
             "metric",
+            listed="metric strategy baseline steps unmask_temp baseline_nfe? twin_nfe nfe? baseline_mean twin mean "
+            "schedule schedule_ci remasking remasking_ci schedule_share unit",
+            signs={"schedule": "twin - baseline", "remasking": "strategy - twin"},
             where={"metric": FIRST},
             legend="The twin never remasks, but drains the canvas alike.",
         ),
@@ -175,10 +181,9 @@ PRODUCTS = (
         "seeds",
         "each seed's MAUVE",
         text,
-        "A row is noisy if its standard error is 0.03 or more.",
+        "mean and se are those of all seeds together, which are noisy if that standard error is 0.03 or more.",
         make=seeds_table,
-        shown=Shown("strategy steps nfe? unmask_temp", "seed", "mauve", "mean se noisy"),
-        printed=Printed("strategy steps", "mauve", "unmask_temp seed", at_asked_steps=True),
+        shown=Shown("strategy steps", "mauve", "unmask_temp seed", more="nfe mauve mean se noisy", at_asked_steps=True),
     ),
     _table(
         "acceptance",
@@ -187,8 +192,7 @@ PRODUCTS = (
         "Over all steps and seeds.",
         make=acceptance_table,
         inputs=("text_cells",),
-        shown=Shown("strategy", "unmask_temp", "acceptance"),
-        printed=Printed("strategy", "acceptance", "unmask_temp", legend="Over all steps and seeds."),
+        shown=Shown("strategy", "acceptance", "unmask_temp", legend="Over all steps and seeds."),
     ),
     _table(
         "leaderboard",
@@ -198,14 +202,12 @@ PRODUCTS = (
         make=leaderboard_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            f"model strategy steps unmask_temp {CONCLUDED} none_nfe nfe none_mauve± mauve± none_ppl± ppl± gap± unit "
-            "pass_at_1?",
-            signs=LESS_STRATEGY,
-        ),
-        printed=Printed(
             "model",
             "none_mauve mauve none_ppl ppl none_nfe nfe gap pass_at_1",
             sections="strategy steps unmask_temp",
+            listed=f"model strategy steps unmask_temp {CONCLUDED} none_nfe nfe none_mauve mauve none_ppl ppl gap unit "
+            "pass_at_1?",
+            signs=LESS_STRATEGY,
             legend="The gap is in MAUVE.",
         ),
     ),
@@ -219,10 +221,10 @@ PRODUCTS = (
         "and are not tested.",
         make=decoys_table,
         inputs=("text_cells", "stored_texts"),
-        shown=Shown(f"decoy {'? '.join(main_metrics())}? {EACH_OWN}? fools caught_by"),
-        printed=Printed(
+        shown=Shown(
             "decoy",
             f"{_FOUR} fools",
+            more=f"{_METRICS} {EACH_OWN} fools caught_by",
             legend="A decoy fools a metric unless that rates it worse than the human text by a gap that matters.",
         ),
     ),
@@ -232,8 +234,7 @@ PRODUCTS = (
         text,
         make=checklist_table,
         inputs=("text_cells",),
-        shown=Shown("point requirement status evidence"),
-        printed=Printed("requirement", "status evidence"),
+        shown=Shown("requirement", "status evidence", listed="point requirement status evidence"),
     ),
     _table(
         "reproduction",
@@ -244,13 +245,12 @@ PRODUCTS = (
         make=reproduction_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
-            "source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours± difference",
-            signs={"difference": "ours - reported"},
-        ),
-        printed=Printed(
             "strategy steps unmask_temp",
             "reported ours difference notes",
             sections="source reported_model metric budget",
+            listed="source reported_model strategy steps budget? unmask_temp metric reported reported_up_to? ours "
+            "difference",
+            signs={"difference": "ours - reported"},
             legend="A difference is given only where the model, task, sizes and scorers are theirs.",
         ),
     ),

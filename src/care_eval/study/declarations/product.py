@@ -28,54 +28,44 @@ INPUTS = {
     "timings": None,
     "rule_graph": None,
 }
-
-
-class Shown(NamedTuple):
-    """A column marked ± has its standard error beside it, and one marked ~ its interval.
-
-    One marked ? is left out where it is empty. A name that ends in * stands for all that begin so.
-    """
-
-    columns: str
-    #: A column whose values become columns, which then hold each of `values` in turn, followed by `after`.
-    across: str | None = None
-    values: str = ""
-    after: str = ""
-    percent: bool = False
-    #: For each column that is a difference, what is subtracted from what. Its heading says so.
-    signs: Mapping[str, str] = MappingProxyType({})
-
-
-#: In `Printed.where` it stands for each setting's first value.
+#: In `Shown.where` it stands for each setting's first value.
 FIRST = object()
 
 
-class Printed(NamedTuple):
-    """A table's shape in a paper. Its keys name the `rows`, group the columns (`across`), and open `sections`.
+class Shown(NamedTuple):
+    """What people see of a table. In a paper its keys name the `rows`, group the columns `across`, and open `sections`.
 
     A key in which all rows agree goes to the caption. Each model and task is a section, unless it is named elsewhere.
+    Markdown and a terminal have a column for each key. Without any of these, all columns are shown.
     """
 
-    rows: str
-    #: Each has its standard error or its interval, where there is room. A name that ends in * is as in `Shown`.
-    values: str
+    rows: str = ""
+    #: Each has its standard error or its interval. A name that ends in * stands for all that begin so.
+    values: str = ""
     #: Where the table would be too wide, these become sections, from the first on.
     across: str = ""
     sections: str = ""
     #: Values that stand once, before the groups.
     beside: str = ""
-    #: The rows that are printed, unless an author chooses others by these columns.
+    #: The further values for which only Markdown has room. Any that is empty is left out.
+    more: str = ""
+    #: Or all of the Markdown's columns, where their order matters. One marked ? is left out where it is empty.
+    listed: str = ""
+    #: For each column that is a difference, what is subtracted from what.
+    signs: Mapping[str, str] = MappingProxyType({})
+    percent: bool = False
+    #: The rows that a paper has, unless an author chooses others by these columns.
     where: Mapping[str, object] = MappingProxyType({})
-    #: Whether it leaves out the step counts that only a budget led to.
+    #: Whether a paper leaves out the step counts that only a budget led to.
     at_asked_steps: bool = False
     #: What a paper's reader must know besides the summary.
     legend: str = ""
-    #: From the stored table to the one that is printed, where a column must be put in a reader's terms.
+    #: From the stored table to a paper's, where a column must be put in a reader's terms.
     prepare: Function | None = None
 
     @property
-    def keys(self) -> set[str]:
-        return {*self.rows.split(), *self.across.split(), *self.sections.split()}
+    def keys(self) -> list[str]:
+        return f"{self.rows} {self.sections} {self.across}".split()
 
 
 def _made_by_its_command(*inputs: object) -> NoReturn:
@@ -95,10 +85,8 @@ class Product:
     #: It takes the `inputs`, and gives a table's DataFrame or yields a figure's one matplotlib Figure.
     make: Function = _made_by_its_command
     inputs: tuple[str, ...] = ("cells",)
-    #: The columns that people see; by default all. The Parquet file always holds all.
-    shown: Shown | None = None
-    #: What of them its LaTeX has; by default as many as fit.
-    printed: Printed | None = None
+    #: The Parquet file always holds all columns.
+    shown: Shown = Shown()  # noqa: RUF009 - a tuple cannot change
     #: The file with a figure's numbers, and what writes it from a path, a partial study's warning and the `inputs`.
     data_file: str = ""
     write_data: Function | None = None
@@ -119,7 +107,7 @@ class Product:
     @property
     def is_concluded(self) -> bool:
         """Whether its rows set strategies against the baseline, and are given the study's conclusions."""
-        return self.shown is not None and "conclusion?" in self.shown.columns.split()
+        return "conclusion?" in self.shown.listed.split()
 
     @property
     def tests_by_document(self) -> bool:
