@@ -12,7 +12,7 @@ from transformers import AutoModelForMaskedLM
 import care_eval
 from care_eval.errors import UserError
 from care_eval.plugins.catalogue import strategies_in
-from care_eval.stages.job import CellsFailed
+from care_eval.stages.failures import CellsFailed
 from care_eval.strategies import samplers
 
 SAMPLERS = """

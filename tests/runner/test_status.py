@@ -16,14 +16,14 @@ from support.plugins import STRATEGIES, save_strategies
 from support.studies import Study, modification_times
 
 from care_eval import events
-from care_eval.events import job_journal
-from care_eval.journal import Journal, read_journal
+from care_eval.events import Journal, read_journal
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.forecast import forecast
 from care_eval.runner.last_run import last_run, workflow_journal
 from care_eval.runner.status import StudyStatus
 from care_eval.stages import batches, generate
-from care_eval.stages.job import CellsFailed, journal_file, save_cause
+from care_eval.stages.failures import CellsFailed
+from care_eval.stages.job import journal_file, save_cause
 from care_eval.stages.report.summarize import summarize
 from care_eval.stages.score import score_shard
 from care_eval.store.locks import locked
@@ -31,7 +31,7 @@ from care_eval.store.locks import locked
 HOLDER = """
 import sys
 from pathlib import Path
-from care_eval.journal import Journal
+from care_eval.events import Journal
 with Journal(Path(sys.argv[1]), config=sys.argv[2], folder=".", command=["snakemake", "my study"], typed_in="/a b"):
     with Journal(Path(sys.argv[3])):
         print(flush=True)
@@ -96,7 +96,7 @@ def test_it_counts_cells_and_saved_samples_up_to_the_end_and_changes_nothing(tmp
 
     with run_of(study), locked(study.layout.study_lock("test"), "the study"):
         study.generate_one(first)
-        with job_journal(journal_file(log_of(study, second))), monkeypatch.context() as patch:
+        with Journal(journal_file(log_of(study, second))), monkeypatch.context() as patch:
             patch.setattr(batches.ShardRun, "_decode", decode_and_look)
             study.generate_one(second, batch_size=4)
     for text, samples in zip(seen, (16, 20, 22, 24), strict=True):
@@ -171,7 +171,7 @@ def test_a_jobs_progress_covers_all_of_its_rounds_and_a_strategy_that_ends_early
     monkeypatch.setattr(generate, "_OPEN_LOCKS", 1)
     monkeypatch.setattr(events, "_SECONDS_BETWEEN_EVENTS", 0)
     study = study_in(tmp_path, strategies=["none", "threshold:tau=0.001"]).prepare()
-    with job_journal(path := tmp_path / "journal"):
+    with Journal(path := tmp_path / "journal"):
         study.generate()
     first, *_, last = ((line["done"], line["total"]) for line in read_journal(path).lines if "done" in line)
     # Each cell has 6 samples at 8 steps.
@@ -229,7 +229,7 @@ def test_failures_have_their_cause_and_log_while_the_run_goes_on(tmp_path, statu
     save_cause(log_of(study, earlier), "Of an earlier run.")
     os.utime(log_of(study, earlier).with_suffix(".error"), (1, 1))
     alive.enter_context(run_of(study))
-    with job_journal(journal_file(log_of(study, partial))):
+    with Journal(journal_file(log_of(study, partial))):
         with pytest.raises(CellsFailed):
             study.generate_one(partial)
         during = status()

@@ -19,7 +19,7 @@ from care_eval.planning.products import PRODUCTS
 from care_eval.site.sources import study_source
 from care_eval.stages import batches, find_steps
 from care_eval.stages.cell_scores import CellScorer
-from care_eval.stages.job import CellsFailed
+from care_eval.stages.failures import CellsFailed
 from care_eval.stages.record import record_study
 from care_eval.stages.report.draw import draw_figure, write_figure_data
 from care_eval.stages.report.summarize import summarize

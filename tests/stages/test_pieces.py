@@ -17,7 +17,7 @@ from care_eval.runner.canary import plan_canaries
 from care_eval.runner.run import stale_files
 from care_eval.stages import batches, find_steps, generate
 from care_eval.stages.batches import longest_first, of_similar_length
-from care_eval.stages.job import CellsFailed
+from care_eval.stages.failures import CellsFailed
 from care_eval.store.locks import native_lock, shared, take
 from care_eval.tasks.prompts import Prompt
 

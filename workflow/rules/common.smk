@@ -16,7 +16,7 @@ OUTPUTS = f"--outputs={JOBS.config.outputs or ''}"
 # `run_job NAME ...` calls the function that scripts/jobs.py has for NAME.
 # The arguments go through a pipe, since those of a large study would not fit a command line.
 shell.prefix(
-    r"""set -euo pipefail; run_job() {{ printf '%s\0' "${{@:2}}" | {RUN.job_command:q} "$1" {OUTPUTS:q} -; }}; """
+    r"""set -euo pipefail; run_job() {{ printf '%s\0' "${{@:2}}" | {RUN.job_command:q} "$1" {OUTPUTS:q}; }}; """
 )
 
 

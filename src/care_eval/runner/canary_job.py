@@ -15,13 +15,13 @@ from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.deferred import deferred_imports
 from care_eval.errors import describe_error
+from care_eval.events import log
 from care_eval.metrics.sandbox import require_sandbox
 from care_eval.models.devices import accelerator, describe_device, release_memory, within_memory, working_device
 from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
 from care_eval.planning.demand import tokens_per_pass
 from care_eval.runner.canary import Canary, Probe
-from care_eval.stages.job import log
 from care_eval.store.files import write_json
 from care_eval.store.locks import native_lock, take
 from care_eval.strategies.building import procedure_of

@@ -14,7 +14,7 @@ from snakemake.logging import logger
 
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, describe_error
-from care_eval.events import send_error, send_totals
+from care_eval.events import tell
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import host_lock
 from care_eval.runner.run import SALVAGE_VARIABLE, Run
@@ -44,8 +44,7 @@ def _naming_mistakes(hook: Callable[[Run], None]) -> Callable[[Run], None]:
         try:
             hook(run)
         except (UserError, OSError) as error:
-            send_error(message := describe_error(error))
-            run.note(error=message)
+            tell(error=(message := describe_error(error)))
             raise WorkflowError(message) from None
 
     return guarded
@@ -63,12 +62,12 @@ def before_first_job(run: Run) -> None:
         for log in job.log:
             cause_file(Path(log)).unlink(missing_ok=True)
     tabulated = [job.wildcards_dict.get("study", run.jobs.default_study) for job in due if job.rule.name == "cells"]
-    run.note(rules=list(stems), tabulates=tabulated)
+    tell(rules=list(stems), tabulates=tabulated)
     if not run.uses_conda:
         _warm_up(run, stems)
     if not run.is_salvage:
-        products = [job for job in due if job.input.get("record")]
-        send_totals(len(stems["generate_shard"]), len(stems["score_shard"]), len(products))
+        totals = {stage: len(stems[f"{stage}_shard"]) for stage in ("generate", "score")}
+        tell(totals=totals | {"report": sum(bool(job.input.get("record")) for job in due)})
         wants_gpus = any(asks_for_gpu(job.resources) for job in due)
         preflight(run.jobs, stems, on_cluster=workflow.non_local_exec, wants_gpus=wants_gpus)
     if workflow.non_local_exec:
@@ -116,7 +115,7 @@ def after_success(run: Run) -> None:
             print(f"\n{closing_words(layout, study, summary.read_text(encoding='utf-8'))}")
     if failed_cells:
         raise UserError(failed_cells)
-    run.note(succeeded=True)
+    tell(succeeded=True)
 
 
 def _describe_failed_cells(run: Run) -> str:

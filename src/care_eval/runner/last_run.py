@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.journal import Journal, read_journal
+from care_eval.events import Journal, read_journal
 from care_eval.planning.config_file import DEFAULT_CONFIG, parse_config, parse_despite_mistakes, read_yaml
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.last_study import STUDY, WORKFLOW_FOLDER, launched_study

@@ -27,8 +27,7 @@ from rich.progress import (
 )
 
 from care_eval.errors import UserError
-from care_eval.events import EVENTS_VARIABLE
-from care_eval.journal import json_lines
+from care_eval.events import EVENTS_VARIABLE, json_lines
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.options import WorkflowOptions
 from care_eval.records import print_note
@@ -248,7 +247,7 @@ def _watch(workflow: "subprocess.Popen[bytes]", events: Path, noted: Callable[[s
                         if stage not in bars:
                             bars[stage] = progress.add_task(stage)
                         progress.update(bars[stage], total=total)
-                elif event["stage"] in bars:
+                elif event.get("stage") in bars:
                     shares[event["stage"]][event["job"]] = event["share"]
                     progress.update(bars[event["stage"]], completed=sum(shares[event["stage"]].values()))
             # A log file cannot be redrawn, so it gets a still picture now and then.

@@ -8,13 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from snakemake.exceptions import WorkflowError
 
 from care_eval.errors import UserError, describe_error
-from care_eval.events import announce, send_totals
-from care_eval.journal import Journal
+from care_eval.events import announce, tell
 from care_eval.planning.config_file import merged_configs
 from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.planning.jobs import Jobs
@@ -59,7 +58,6 @@ class Run:
         #: The locks and the warm process, which last as long as the run.
         self.held = ExitStack()
         atexit.register(self.held.close)
-        self._journals: list[Journal] = []
         os.environ[SHARED_MEMO_VARIABLE] = str(Path(".snakemake", "fingerprints").resolve())
         given = workflow.config_settings
         try:
@@ -90,8 +88,8 @@ class Run:
             self.workflow.globals["checkpoints"].choose_settings.get(study=study, key=choosing.key)
             plan = self.jobs.replan(study)
             self._force_stale_files(study)
-            products = plan.record.tables + plan.record.figures
-            send_totals(len(self.jobs.generation(study)), len(plan.score_shards), len(products))
+            generating, products = self.jobs.generation(study), plan.record.tables + plan.record.figures
+            tell(totals={"generate": len(generating), "score": len(plan.score_shards), "report": len(products)})
         return self.jobs.plan(study)
 
     def open(self, study: str) -> None:
@@ -120,18 +118,13 @@ class Run:
             self.held.enter_context(locked(self.layout.study_lock(name), f"the study {name}"))
         on_cluster = self.workflow.non_local_exec
         typed_in = os.environ.get("PWD") if self.workflow.overwrite_workdir else None
-        journals = (workflow_journal(self.jobs, name, on_cluster, typed_in) for name in self.open_studies)
-        self._journals = list(map(self.held.enter_context, journals))
+        for name in self.open_studies:
+            self.held.enter_context(workflow_journal(self.jobs, name, on_cluster, typed_in))
         if on_cluster:
             canaries = plan_canaries(self.jobs, study, self.nodes.placement).values()
             stems = [job.stem for job in self.jobs.plan(study).jobs] + [job.stem for job in canaries]
             wait_for_earlier_jobs(Path.cwd(), stems)
         self.workflow.iocache.clear()
-
-    def note(self, **facts: Any) -> None:
-        """Tells `care-eval status`."""
-        for journal in self._journals:
-            journal.note(**facts)
 
     def _force_stale_files(self, study: str) -> None:
         forced = self.workflow.dag.forcefiles

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from care_eval.errors import UserError
-from care_eval.journal import Entries, read_journal
+from care_eval.events import Entries, read_journal
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.last_run import LastRun
 from care_eval.runner.slurm import SlurmJob, own_jobs

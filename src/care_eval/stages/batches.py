@@ -10,11 +10,10 @@ from care_eval.decoding.noise import Noise
 from care_eval.decoding.procedures import Procedure, generate, policy_of
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
-from care_eval.events import JobProgress
+from care_eval.events import JobProgress, log
 from care_eval.models.devices import release_memory
 from care_eval.models.generators import Generator
 from care_eval.stages.failures import Failures
-from care_eval.stages.job import log
 from care_eval.store.samples import CellWriter
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from care_eval.deferred import deferred_imports
-from care_eval.errors import SetupError, describe_error
-from care_eval.events import note_in_journal
-from care_eval.stages.job import CellsFailed, GpuLost, log
+from care_eval.errors import SetupError, UserError, describe_error
+from care_eval.events import log, tell
 from care_eval.study.cells import Cell
 
 with deferred_imports():
@@ -18,6 +17,23 @@ with deferred_imports():
 #: A manifest lists it with the cell's `key`, its name as `cell`, and the `cause`.
 Failure = dict[str, str]
 _NAMED_CAUSES, _NAMED_CELLS = 10, 8
+
+
+class CellsFailed(UserError):
+    """The job has done all else, and its manifest names the cells."""
+
+    def __init__(self, lost: Sequence[Failure], among: int) -> None:
+        self.others_finished = len(lost) < among
+        causes = list(dict.fromkeys(failure["cause"] for failure in lost))[:_NAMED_CAUSES]
+        super().__init__(describe_failures(lost) if self.others_finished else "\n".join(causes))
+
+
+class GpuLost(SetupError):
+    """A cell's failure has left the GPU unusable for this process. `causes` has all failures so far, by key."""
+
+    def __init__(self, message: str, causes: Mapping[str, str]) -> None:
+        super().__init__(message)
+        self.causes = causes
 
 
 class Failures:
@@ -36,26 +52,20 @@ class Failures:
         """Notes an error as the cell's, unless it is the disk's or a model's."""
         try:
             yield
+        except (OSError, SetupError):
+            raise
         except Exception as error:
-            if isinstance(error, OSError | SetupError):
-                raise
             log.exception("%s failed.", cell)
             self._causes[cell.key] = cause = describe_error(error)
-            note_in_journal(failed=self.entry(cell))
-            if _gpu_is_lost():
+            tell(failed=self.entry(cell))
+            # Scoring `markov` needs no torch.
+            if "torch" in sys.modules and gpu_is_lost():
                 raise GpuLost(f"{cell}: {cause}", self._causes) from error
 
     def entry(self, cell: Cell, behind: Cell | None = None) -> Failure:
         """`behind` is the cell that a budget led to."""
         cause = self._causes.get(cell.key) or self._causes.get((behind or cell).key) or self._otherwise
         return {"key": cell.key, "cell": str(cell), "cause": cause}
-
-    @staticmethod
-    def raise_for(lost: Sequence[Failure], among: int) -> None:
-        if lost:
-            everything = len(lost) == among
-            causes = "\n".join(list(dict.fromkeys(failure["cause"] for failure in lost))[:_NAMED_CAUSES])
-            raise CellsFailed(causes if everything else describe_failures(lost), others_finished=not everything)
 
 
 def failures_in(manifests: Iterable[Mapping[str, Any]]) -> list[Failure]:
@@ -81,8 +91,3 @@ def describe_failures(failures: Sequence[Failure], whole: bool = False) -> str:
     if shown < len(failures):
         lines.append(f"And {len(failures) - shown:,} more cells.")
     return "\n".join(lines)
-
-
-def _gpu_is_lost() -> bool:
-    # Scoring `markov` needs no torch.
-    return "torch" in sys.modules and gpu_is_lost()

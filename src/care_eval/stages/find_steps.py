@@ -12,9 +12,9 @@ from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps, co
 from care_eval.decoding.dials import Range, search_dial, tried
 from care_eval.decoding.procedures import Procedure, Twin
 from care_eval.errors import UserError
+from care_eval.events import log
 from care_eval.models.generators import block_size_of
 from care_eval.stages.failures import Failures
-from care_eval.stages.job import log
 from care_eval.store.locks import locked
 from care_eval.store.samples import least_if_unmet, save_dial, save_steps, save_unmet, stored_steps
 from care_eval.strategies.building import procedure_of

@@ -13,15 +13,14 @@ from typing import Any
 import torch
 
 from care_eval.errors import UserError
-from care_eval.events import send_progress
+from care_eval.events import log, tell
 from care_eval.models.devices import release_memory
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.generators import Generator, load_generator
 from care_eval.models.resources import gpu_turn
 from care_eval.stages.batches import ShardRun
-from care_eval.stages.failures import Failures
+from care_eval.stages.failures import CellsFailed, Failures
 from care_eval.stages.find_steps import COUNTS, find_steps
-from care_eval.stages.job import log
 from care_eval.stages.listings import failures_before, list_piece, list_samples
 from care_eval.stages.reuse import Lender
 from care_eval.store.hub import require_same_revisions
@@ -94,8 +93,9 @@ def generate_shard(
         lost = list_samples(store, shard, manifest, items, failures, details)
     else:
         list_piece(store, shard, manifest, items, job.failures, details)
-    send_progress("generate", shard.stem, 1)
-    Failures.raise_for(lost, among=len(shard.work))
+    tell(stage="generate", job=shard.stem, share=1)
+    if lost:
+        raise CellsFailed(lost, among=len(shard.work))
 
 
 class _Job:

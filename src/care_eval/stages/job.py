@@ -12,63 +12,45 @@ import sys
 import tempfile
 import time
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from care_eval.errors import SetupError, UserError, describe_error
-from care_eval.events import job_journal, send_error, send_progress
+from care_eval.errors import UserError, describe_error
+from care_eval.events import Journal, log, tell
 from care_eval.plugins.watch import noting_reads
+from care_eval.stages.failures import CellsFailed, GpuLost
 from care_eval.study.layout import Layout
 
 # This is how a log, the cause of a failure, a benchmark, a journal, events and Snakemake's output begin.
 _LOG_START = re.compile(
-    rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|totals|stage|started)": |s\th:m:s\t'
+    rb'\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3} |\{"(error|note|rules|totals|stage|started)": |s\th:m:s\t'
     rb"|Using .*profiles/default "
 )
 NO_CAUSE = (
     "The job ended without a message: it was killed, ran out of memory or time, or was refused by Slurm. If it could "
     "not even import its code, the error is in Snakemake's own output."
 )
-_BLOCKS_PER_MB = 2048
+_BENCHMARK, _BLOCKS_PER_MB = ".benchmark.tsv", 2048
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
-log = logging.getLogger("care_eval")
 
+def run_job(work: Callable[..., None], **readers: Callable[[str], Any]) -> None:
+    """Calls `work(layout, **arguments)`, with each argument as its reader gives it. A user's mistake has status 2.
 
-class CellsFailed(UserError):
-    """The job has done all else, and its manifest names the cells."""
-
-    def __init__(self, message: str, others_finished: bool) -> None:
-        super().__init__(message)
-        self.others_finished = others_finished
-
-
-class GpuLost(SetupError):
-    """A cell's failure has left the GPU unusable for this process. `causes` has all failures so far, by key."""
-
-    def __init__(self, message: str, causes: Mapping[str, str]) -> None:
-        super().__init__(message)
-        self.causes = causes
-
-
-def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -> None:
-    """Parse the command line and call `work(layout, **arguments)`. A user's mistake exits with status 2.
-
-    A last argument `-` stands for further ones on standard input, each ended by a null: there they have no limit.
+    The flags come on standard input, each word ended by a null: there they have no limit.
     """
     parser = argparse.ArgumentParser()
     parser.add_argument("--outputs", default="")
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--benchmark", action="store_true")
     parser.add_argument("--failed", type=json.loads, default=argparse.SUPPRESS)
-    for name, parse in argument_types.items():
-        parser.add_argument(f"--{name}", type=parse, required=True)
-    given = sys.argv[1:]
-    piped = os.fsdecode(sys.stdin.buffer.read()).split("\0")[:-1] if given[-1:] == ["-"] else []
-    arguments = vars(parser.parse_args([*given[:-1], *piped] if piped else given))
+    for name, read in readers.items():
+        parser.add_argument(f"--{name}", type=read, required=True)
+    words = os.fsdecode(sys.stdin.buffer.read()).split("\0")[:-1]
+    arguments = vars(parser.parse_args([*sys.argv[1:], *words]))
     outputs, log_path, benchmarks = (arguments.pop(name) for name in ("outputs", "log", "benchmark"))
     try:
         log_path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,15 +59,15 @@ def run_job(work: Callable[..., None], **argument_types: Callable[[str], Any]) -
         logging.basicConfig(filename=log_path, format="%(asctime)s %(message)s", encoding="utf-8")
         log.setLevel(logging.INFO)
         keep_freed_memory()
-        benchmark = _benchmarked(_benchmark_file(log_path)) if benchmarks else nullcontext()
+        benchmark = _benchmarked(log_path.with_suffix(_BENCHMARK)) if benchmarks else nullcontext()
         layout = Layout(Path(outputs) if outputs else None)
-        with job_journal(journal_file(log_path)), benchmark, _unattended(log_path), noting_reads(layout.store):
+        with Journal(journal_file(log_path)), benchmark, _unattended(log_path), noting_reads(layout.store):
             work(layout, **arguments)
         if "record" in arguments:
-            send_progress("report", str(log_path), 1)
+            tell(stage="report", job=str(log_path), share=1)
+    except GpuLost as error:
+        _start_afresh([*words, "--failed", json.dumps(error.causes)])
     except Exception as error:
-        if isinstance(error, GpuLost) and piped:
-            _start_afresh([*piped, "--failed", json.dumps(error.causes)])
         _end_with(error, log_path)
 
 
@@ -127,12 +109,8 @@ def journal_file(log_path: Path) -> Path:
     return log_path.with_suffix(".jsonl")
 
 
-def _benchmark_file(log_path: Path) -> Path:
-    return log_path.with_suffix(".benchmark.tsv")
-
-
 def files_of_log(log_path: Path) -> list[Path]:
-    return [log_path, cause_file(log_path), journal_file(log_path), _benchmark_file(log_path)]
+    return [log_path, cause_file(log_path), journal_file(log_path), log_path.with_suffix(_BENCHMARK)]
 
 
 def start_log(path: Path) -> None:
@@ -153,17 +131,17 @@ def _end_with(error: Exception, log_path: Path) -> None:
     # The other cells must go on to be scored. The workflow reads the manifest, and fails at its end.
     if isinstance(error, CellsFailed) and error.others_finished:
         return
-    send_error(message)
+    tell(error=message)
     save_cause(log_path, message)
     if not isinstance(error, UserError | OSError):
         raise error
     sys.exit(2)
 
 
-def _start_afresh(piped: list[str]) -> None:
+def _start_afresh(words: list[str]) -> None:
     log.info("The GPU takes no more work from this process. Going on in a new one.")
     with tempfile.TemporaryFile() as file:
-        file.write(os.fsencode("".join(f"{argument}\0" for argument in piped)))
+        file.write(os.fsencode("".join(f"{word}\0" for word in words)))
         file.seek(0)
         os.dup2(file.fileno(), 0)
     os.execv(sys.executable, sys.orig_argv)

@@ -7,14 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from care_eval.analysis.groups import is_text
-from care_eval.events import JobProgress, send_progress
+from care_eval.events import JobProgress, log, tell
 from care_eval.metrics.mauve_score import import_without_networks
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import resolved_revision
 from care_eval.models.resources import gpu_turn
 from care_eval.stages.cell_scores import CellScorer
-from care_eval.stages.failures import Failures
-from care_eval.stages.job import log
+from care_eval.stages.failures import CellsFailed, Failures
 from care_eval.stages.listings import generated_for, list_scores
 from care_eval.store.files import read_if_whole, read_table, write_table
 from care_eval.store.hub import require_same_revisions
@@ -92,10 +91,11 @@ def score_shard(
             progress.update(number)
         decoys = score_decoys(store.decoys(shard.prompts, scoring)) if shard.has_decoys and provenances else []
 
-    send_progress("score", shard.stem, 1)
+    tell(stage="score", job=shard.stem, share=1)
     log.info("%d of %d cells scored.", scored, len(cells))
     lost = list_scores(store, shard, manifest, provenances, failures, {"cells_scored": scored, "notes": notes}, decoys)
-    failures.raise_for(lost, among=len(cells))
+    if lost:
+        raise CellsFailed(lost, among=len(cells))
 
 
 def current_score(store: StorePaths, cell: Cell, scoring: Scoring) -> dict[str, Any] | None:

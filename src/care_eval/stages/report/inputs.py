@@ -12,8 +12,8 @@ from care_eval.analysis.groups import by_setting, is_tuned, ordered_strategies, 
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views
+from care_eval.events import log
 from care_eval.planning.record import StudyRecord
-from care_eval.stages.job import log
 from care_eval.stages.record import require_current
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.study.declarations.metric import adopt_metrics
