@@ -82,7 +82,7 @@ class CareEvalLM(LM):
             raise UserError("likelihood_draws must be at least 1.")
         registry = Registry(plugins=[options["plugin"]] if options["plugin"] else [])
         # lm-eval splits its arguments at commas, and reads the word none as None.
-        strategy = registry.strategies.canonical(str(options["strategy"] or "none").replace(";", ","))
+        strategy = registry.plugins.strategy(str(options["strategy"] or "none").replace(";", ","))
         self._plugin = strategy.plugin
         self._method = procedure_of(strategy)
         self._options |= {"strategy": strategy.text, "steps": self._settings.steps}

@@ -20,11 +20,11 @@ import care_eval
 from care_eval import UserError
 from care_eval.api import other_study, running
 from care_eval.planning.options import WorkflowOptions
-from care_eval.planning.remembered import is_elsewhere
 from care_eval.runner.last_study import end_study, last_study
 from care_eval.runner.launch import run_workflow
 from care_eval.stages.record import read_record
 from care_eval.store.files import read_table, write_json, write_table
+from care_eval.study.fingerprints import is_elsewhere
 from care_eval.study.layout import Layout
 from care_eval.study.specs import PluginCode
 from care_eval.verify.archive import write_archive

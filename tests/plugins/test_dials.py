@@ -4,7 +4,7 @@ import pytest
 from support.plugins import save_strategies
 
 from care_eval.errors import UserError
-from care_eval.plugins.catalogue import strategies_in
+from care_eval.plugins.definitions import generators_in
 from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
 
 SOURCE = """
@@ -20,7 +20,7 @@ class Mine(RemaskingStrategy):
 
 
 def plugin_with(folder, dial):
-    return strategies_in(str(save_strategies(folder, SOURCE.format(dial))))[0]
+    return generators_in(str(save_strategies(folder, SOURCE.format(dial))))[0]
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def train(path, chance):
 
 
 def fingerprint(file, name="coin"):
-    return Registry(plugins=[str(file)]).strategies.plugin_named(name).fingerprint
+    return Registry(plugins=[str(file)]).plugins.strategies.get(name).fingerprint
 
 
 @pytest.mark.parametrize(

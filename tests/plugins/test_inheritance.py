@@ -21,7 +21,7 @@ def saved(folder, **sources):
 
 
 def planned(folder, **sources):
-    return Registry(plugins=[saved(folder, **sources)]).strategies
+    return Registry(plugins=[saved(folder, **sources)]).plugins
 
 
 def tokens_by(column, study):
@@ -45,10 +45,10 @@ def tokens_by(column, study):
 def test_a_parent_and_its_settings_are_found_without_running_anything(tmp_path, imports, parent):
     child = f"{imports}\nclass Child({parent}):\n    shared = False{UNRUN}"
     sources = {"lab_in_base": STRATEGIES + UNRUN, "lab_in___init__": "from .base import Coin" + UNRUN}
-    strategies = planned(tmp_path, child=child, **sources)
-    assert list(strategies.catalogue()) == ["Child"]
+    plugins = planned(tmp_path, child=child, **sources)
+    assert list(plugins.strategies) == ["Child"]
     expected = {"fraction": 0.15, "warmup": 0.3, "extra_pass": True, "chance": 0.2, "shared": False}
-    assert strategies.canonical("Child").settings == expected
+    assert plugins.strategy("Child").settings == expected
 
 
 def test_a_child_decodes_as_its_parent_does_and_follows_its_edits(tmp_path):
@@ -66,10 +66,9 @@ def test_a_child_decodes_as_its_parent_does_and_follows_its_edits(tmp_path):
 def test_settings_follow_pythons_order_of_parents_and_a_mixin_changes_no_key(tmp_path):
     mixins = "class Shy:\n    fraction = 0.05\n    chance = 0.9\n    floor = 1"
     child = "from coins import Coin\nfrom mixins import Shy\nclass First(Shy, Coin): ...\nclass Last(Coin, Shy): ..."
-    strategies = planned(tmp_path, coins=STRATEGIES, mixins=mixins, child=child)
+    plugins = planned(tmp_path, coins=STRATEGIES, mixins=mixins, child=child)
     found = [
-        [strategies.canonical(name).settings[key] for key in ("fraction", "chance", "floor")]
-        for name in ("First", "Last")
+        [plugins.strategy(name).settings[key] for key in ("fraction", "chance", "floor")] for name in ("First", "Last")
     ]
     assert found == [[0.05, 0.9, 1], [0.15, 0.2, 1]]
 

@@ -32,7 +32,7 @@ def notebook(*cells):
 
 def in_a_job(kind, folder, settings=""):
     name = vars(kind).get("name", kind.__name__)
-    return Registry(plugins=[str(save_class(kind, folder))]).strategies.canonical(name + settings)
+    return Registry(plugins=[str(save_class(kind, folder))]).plugins.strategy(name + settings)
 
 
 def tokens(procedure):

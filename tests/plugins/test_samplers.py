@@ -11,7 +11,7 @@ from transformers import AutoModelForMaskedLM
 
 import care_eval
 from care_eval.errors import UserError
-from care_eval.plugins.catalogue import strategies_in
+from care_eval.plugins.definitions import generators_in
 from care_eval.stages.failures import CellsFailed
 from care_eval.strategies import samplers
 
@@ -113,7 +113,7 @@ def test_a_plug_in_model_gives_it_the_prompts_rows_too(tmp_path, masked_lm):
 def test_another_class_called_sampler_is_no_strategy(tmp_path):
     source = "import care_eval as ce\nfrom torch.utils.data import Sampler\n"
     source += "class Batches(Sampler): ...\nclass Mine(ce.Sampler): ...\n"
-    assert [each.name for each in strategies_in(str(save_strategies(tmp_path, source)))] == ["Mine"]
+    assert [each.name for each in generators_in(str(save_strategies(tmp_path, source)))] == ["Mine"]
 
 
 def test_the_manuals_sampler_prints_the_trace_that_its_page_shows(tmp_path, command, monkeypatch):

@@ -51,7 +51,7 @@ def study_of(outputs, *files, by_bytes=False, strategies=("coin",), **top):
 
 
 def computed(study):
-    study.jobs.registry.versions.remember()
+    study.jobs.registry.plugins.versions.remember()
     return study.generate().total("cells_computed")
 
 

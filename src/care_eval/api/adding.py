@@ -11,21 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.planning.given import portable, study_keys
+from care_eval.planning.given import grown, portable, relocated, study_keys
 from care_eval.planning.grids import cells_in
-from care_eval.planning.growth import grown
 from care_eval.planning.options import RunOptions
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
-from care_eval.planning.remembered import Plugins, is_elsewhere, plugins_in, relocated, version_of, with_plugins
 from care_eval.planning.union import narrowed, union, with_keys
+from care_eval.plugins.catalogue import Plugins, version_of, with_plugins
 from care_eval.records import print_note
 from care_eval.runner.changed_plugins import changed_plugins
 from care_eval.runner.last_study import STUDY, last_profile, last_study
 from care_eval.store.samples import is_generated
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Resources, Study, Tuning
-from care_eval.study.fingerprints import absolute, require_unchanged
+from care_eval.study.fingerprints import absolute, is_elsewhere, require_unchanged
 from care_eval.study.layout import Layout
 from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode
@@ -38,7 +37,7 @@ def grown_study(options: RunOptions) -> tuple[Config, Plan, Registry]:
     before = last_study(options.outputs, wait=not options.dry_run)
     old = Registry.of(before, options.outputs)
     earlier = plan_study(before, STUDY, old)
-    config = _read_anew(before.model_copy(update={"fingerprints": old.fingerprints}), plugins_in(old), options)
+    config = _read_anew(before.model_copy(update={"fingerprints": old.fingerprints}), old.plugins.by_kind, options)
     registry, study = Registry.of(config, options.outputs), config.studies[STUDY]
     given = portable(options.keys_of(Grid), registry)
     keys = _study_keys(study, options, registry)
@@ -67,13 +66,13 @@ def _read_anew(config: Config, plugins: Plugins, options: RunOptions) -> Config:
     layout, now = Layout(options.outputs), dict(plugins)
     installed = Registry(layout=layout)
     if any(kind == "strategies" for kind, _ in plugins):
-        installed.strategies.catalogue()
-    own = plugins_in(installed)
+        installed.plugins.add_installed()
+    own = installed.plugins.by_kind
     for file in config.plugins if named else ():
         # It may be gone, or half edited, and is not needed for the cells that are stored.
         with suppress(UserError):
-            own |= plugins_in(Registry(plugins=[file], layout=layout))
-    given = plugins_in(Registry(plugins=options.plugin, layout=layout))
+            own |= Registry(plugins=[file], layout=layout).plugins.by_kind
+    given = Registry(plugins=options.plugin, layout=layout).plugins.by_kind
     for key, plugin in (own | given).items():
         is_same = key in plugins and version_of(plugin) == version_of(plugins[key])
         is_offered = key in given and (key not in plugins or is_same or isinstance(plugin, MetricPlugin))

@@ -9,13 +9,13 @@ from typing import Any
 from care_eval.api.adding import require_scorers, untimed_shards
 from care_eval.api.other_study import SCORERS, OtherStudy, opened
 from care_eval.errors import UserError
+from care_eval.planning.given import relocated
 from care_eval.planning.grids import cells_in
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
-from care_eval.planning.remembered import Plugin, Plugins, plugins_in, relocated, with_plugins
 from care_eval.planning.tuning import Trial
 from care_eval.planning.union import narrowed, union, with_keys
-from care_eval.plugins.catalogue import TaskPlugin
+from care_eval.plugins.catalogue import Plugin, Plugins, with_plugins
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, has_study, last_study, launched_study
 from care_eval.store.files import write_json
@@ -27,6 +27,7 @@ from care_eval.study.cells import Cell, other_version
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES
 from care_eval.study.layout import Layout
+from care_eval.study.specs import TaskPlugin
 from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
 from care_eval.tasks.prompts import Prompts
@@ -81,7 +82,7 @@ def _settings_of_both(ours: Config | None, theirs: OtherStudy, outputs: Path) ->
         )
         return with_plugins(config, theirs.plugins), list(theirs.record.trials)
     registry = Registry.of(ours, outputs)
-    plan, plugins = plan_study(ours, STUDY, registry), plugins_in(registry)
+    plan, plugins = plan_study(ours, STUDY, registry), registry.plugins.by_kind
     if ours.studies[STUDY].tuning != theirs.study.tuning:
         raise UserError("The two studies are not tuned alike, so their cells cannot be compared.")
     if theirs.study.tuning and (rivals := _rivals(plugins, theirs)):
@@ -204,7 +205,7 @@ def _mention_left_out(theirs: OtherStudy, plan: Plan, registry: Registry) -> Non
     """A cell that a budget led to counts as taken, whichever steps our own search has found for that budget."""
     stores = (registry.layout.store, theirs.store)
     taken = {_but_for_samples(known) for cell in plan.work for store in stores if (known := known_cell(store, cell))}
-    rivals, reasons = _rivals(plugins_in(registry), theirs), Counter[str]()
+    rivals, reasons = _rivals(registry.plugins.by_kind, theirs), Counter[str]()
     for cell in (cell for cell in theirs.cells if _but_for_samples(cell) not in taken):
         if names := rivals & {
             cell.strategy.name,

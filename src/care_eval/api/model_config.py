@@ -71,7 +71,7 @@ def declared_grids(declared: ModelConfig, options: RunOptions, registry: Registr
     try:
         registry.resolve(registry.portable(declared.model.checkpoint_id))
         key = "evaluation.baselines"
-        strategies = [registry.strategies.canonical(name).text for name in evaluation.baselines]
+        strategies = [registry.plugins.strategy(name).text for name in evaluation.baselines]
         key = "strategy"
         strategies.append(_with_fraction(declared.strategy, registry))
     except UserError as error:
@@ -98,9 +98,9 @@ def declared_grids(declared: ModelConfig, options: RunOptions, registry: Registr
 def _with_fraction(strategy: StrategySection, registry: Registry) -> str:
     """A fraction that the strategy cannot take, or that its name sets otherwise, is left to be contradicted."""
     written = parse_strategy(strategy.name)
-    if strategy.remasking_fraction is not None and "fraction" in registry.strategies.canonical(written).settings:
+    if strategy.remasking_fraction is not None and "fraction" in registry.plugins.strategy(written).settings:
         written = written.with_defaults({"fraction": strategy.remasking_fraction})
-    return registry.strategies.canonical(written).text
+    return registry.plugins.strategy(written).text
 
 
 def conclude(declared: ModelConfig, file: Path, outputs: Path) -> None:

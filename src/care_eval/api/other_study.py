@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 from care_eval.errors import UserError
 from care_eval.planning.model_corrections import key_of_departures
 from care_eval.planning.registry import Registry, builtin_models
-from care_eval.planning.remembered import Plugins, elsewhere, identity_of
 from care_eval.planning.union import changed, union
-from care_eval.plugins.catalogue import TaskPlugin
+from care_eval.plugins.catalogue import Plugins
 from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
 from care_eval.stages.record import read_record
 from care_eval.store.files import DamagedFile, read_json
@@ -21,10 +20,11 @@ from care_eval.store.zips import unpack_zip
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Study
 from care_eval.study.declarations.task import GENERATED
+from care_eval.study.fingerprints import elsewhere
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import Layout
 from care_eval.study.shards import ScoreShard
-from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet
+from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet, TaskPlugin
 from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.templates import DEFAULT
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
@@ -122,9 +122,9 @@ class OtherStudy:
     def _model(self, model: ModelSpec, prompts: PromptSet | None = None) -> str:
         if model.name in builtin_models():
             usual = Registry().resolve(model.name)
-            if identity_of(model) in (identity_of(usual), identity_of(usual.as_autoregressive())):
+            if model.identity in (usual.identity, usual.as_autoregressive().identity):
                 return model.name
-        place = elsewhere(model.name, digest(identity_of(model)))
+        place = elsewhere(model.name, digest(model.identity))
         own = {"source": place if model.fingerprint else model.source, "adapter": model.adapter and place, "files": ()}
         model = model.model_copy(update=own)
         self.fingerprints[f"{place}::model"] = f"[{model.to_json()}]"

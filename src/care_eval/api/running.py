@@ -18,7 +18,7 @@ from care_eval.planning.given import grids_of, portable, study_keys
 from care_eval.planning.options import MERGE_OPTIONS, RescoreOptions, RunOptions, WorkflowOptions, listed
 from care_eval.planning.plan import Plan, plan_study
 from care_eval.planning.registry import Registry
-from care_eval.plugins.catalogue import ScoringPlugins
+from care_eval.plugins.catalogue import read_scorers
 from care_eval.records import print_note
 from care_eval.runner.last_study import STUDY, growing, last_study, note_profile
 from care_eval.runner.launch import run_workflow
@@ -115,7 +115,7 @@ def run_study(options: RunOptions) -> Layout:
     options, declared = apply_config(_consistent(options))
     with growing(options.outputs) if options.add else nullcontext():
         config, plan, registry = _planned(options, declared)
-        registry.versions.remember()
+        registry.plugins.versions.remember()
         if options.profile or not options.add:
             note_profile(options.outputs, options.profile)
         return _launch(config, plan, registry, options, declared)
@@ -218,7 +218,7 @@ def _with_scorers(config: Config, files: list[str], layout: Layout) -> Config:
     """The files' tasks and metrics are taken as they are now. Their strategies stay as they were when they wrote."""
     fingerprints = dict(config.fingerprints)
     for file in files:
-        if not ScoringPlugins(fingerprints, layout.store).add_file(file, afresh=True):
+        if not read_scorers(file, fingerprints, layout.store):
             raise UserError(f"{file} defines no subclass of SampleMetric or QuestionTask. Add one.")
     plugins = tuple(dict.fromkeys([*config.plugins, *files]))
     return config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})

@@ -92,7 +92,7 @@ def sample(
     axes = {name: settings.pop(name) for name in optional_in(settings)}
     spec = registry.resolve(str(model))
     if isinstance(strategy, str):
-        named = registry.strategies.canonical(parse_strategy(strategy).with_settings(settings))
+        named = registry.plugins.strategy(parse_strategy(strategy).with_settings(settings))
         if named.name == AUTOREGRESSIVE:
             if spec.family not in ("auto", "autoregressive"):
                 raise UserError(f"{spec.name} is not autoregressive. Give it a strategy such as none or left_to_right.")

@@ -65,8 +65,9 @@ def _as_stored(text: str) -> str:
 
 def list_command(arguments: Namespace) -> None:
     registry = Registry(plugins=arguments.plugin or ())
-    plugins = registry.strategies.catalogue()
-    own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.scoring.tasks.items()}
+    registry.plugins.add_installed()
+    plugins = {name: plugin.info for name, plugin in registry.plugins.strategies.items()}
+    own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.plugins.tasks.items()}
     sections = {
         "Models (or any hub id or folder)": {
             name: entry.summary + (f" [{entry.source}]" if entry.source else "")

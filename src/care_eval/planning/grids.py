@@ -69,7 +69,7 @@ def cells_of(
 
 
 def cells_in(grid: Grid, config: Config, registry: Registry) -> list[Cell]:
-    strategies, models = list(map(registry.strategies.canonical, grid.strategies)), map(registry.resolve, grid.models)
+    strategies, models = list(map(registry.plugins.strategy, grid.strategies)), map(registry.resolve, grid.models)
     runs = product(models, (task for task in grid.tasks if not TASKS[task].obstacle(grid.data)))
     return [cell for model, task in runs for cell in cells_of(model, grid, task, strategies, config, registry)]
 
@@ -141,7 +141,7 @@ def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corp
             raise UserError(f"The data file {given} does not exist or is no file. Check the path.")
         return absolute(given), registry.fingerprint(absolute(given))
 
-    info, plugin = TASKS[task], registry.scoring.task(task)
+    info, plugin = TASKS[task], registry.plugins.task(task)
     data = plugin.data if plugin and grid.data is None else grid.data
     fields: dict[str, Any] = info.corpus(data, registry) | ({"plugin": plugin.prompts} if plugin else {})
     if data is None:

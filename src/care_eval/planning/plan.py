@@ -82,7 +82,7 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     recipes: dict[tuple[str, str, str], None] = {}
     templates: dict[str, Template] = {}
     for number, grid in enumerate(study.grids, start=1):
-        strategies = list(dict.fromkeys(map(registry.strategies.canonical, grid.strategies)))
+        strategies = list(dict.fromkeys(map(registry.plugins.strategy, grid.strategies)))
         sharing = (each for each in reversed(strategies) if each.is_twin and each.name in PROTOCOL_RULES)
         twin_names = {each.stored.text: each.text for each in sharing} | twin_names
         models = [registry.resolve(name) for name in grid.models]
@@ -107,12 +107,12 @@ def plan_study(config: Config, name: str, registry: Registry | None = None) -> P
     known: dict[str, Any] = {"not_run": not_run, "twin_names": renamed}
     if study.tuning is None:
         return _planned(list(cells.values()), config, name, registry, tuple(factorials), tuple(recipes), **known)
-    candidates = held_out(cells.values(), study.tuning, registry.scoring)
+    candidates = held_out(cells.values(), study.tuning, registry.plugins)
     trying = _planned(trials_of(candidates, study.tuning), config, name, registry, **known)
     choosing = Choosing(metric=study.tuning.metric, record=trying.record)
     if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
         return replace(trying, choosing=choosing)
-    trials = with_settings(trials, candidates, registry.strategies)
+    trials = with_settings(trials, candidates, registry.plugins)
     return _planned(winners(candidates, study.tuning, trials), config, name, registry, trials=trials, **known)
 
 

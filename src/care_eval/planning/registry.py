@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
@@ -22,15 +22,13 @@ from care_eval.planning.checkpoints import (
     settings_in,
     weight_files,
 )
-from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins, strategies_in
-from care_eval.plugins.classes import plugin_classes
-from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template, is_harness_file
-from care_eval.plugins.versions import PluginVersions
+from care_eval.plugins.catalogue import Catalogue
+from care_eval.plugins.lm_eval_tasks import TEMPLATES, builtin_template
 from care_eval.study.config import Config, ModelEntry
 from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.fingerprints import absolute, combined, fingerprint
 from care_eval.study.layout import Layout
-from care_eval.study.specs import ModelSpec, PluginSpec
+from care_eval.study.specs import ModelSpec
 from care_eval.study.templates import DEFAULT, Template, read_template
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -67,12 +65,8 @@ class Registry:
             self.entries[name] = _changed(self.entries.get(name, entry), **entry.model_dump(exclude_unset=True))
         self.layout = layout or Layout()
         store = None if layout is None else layout.store
-        self.versions = PluginVersions(self.fingerprints, store)
-        self.strategies = StrategyPlugins(self.versions)
-        self.scoring = ScoringPlugins(self.fingerprints, store)
-        for file in dict.fromkeys(map(absolute, plugins)):
-            self._add_plugin(file)
-        self.strategies.add(self.versions.installed())
+        self.plugins = Catalogue(dict.fromkeys(map(absolute, plugins)), self.fingerprints, store, self.entries)
+        self.entries |= self.plugins.models
 
     @classmethod
     def of(cls, config: Config, outputs: Path | None = None) -> Self:
@@ -228,46 +222,11 @@ class Registry:
     def _is_source(self, text: str) -> bool:
         return self._is_local(text) or bool(_HUB_ID.fullmatch(text))
 
-    def _add_plugin(self, file: str) -> None:
-        planned = [key for key in self.fingerprints if key.partition("::")[0] == file]
-        scores = self.scoring.add_file(file)
-        if is_harness_file(file) or planned == [f"{file}::scoring"]:
-            return
-        plugins = self.versions.of_file(file, partial(_classes_in, file, scores))
-        self.strategies.add(plugins)
-        for model in (plugin for plugin in plugins if isinstance(plugin, ModelSpec)):
-            if model.name in self.entries:
-                raise UserError(f"{model.class_name} in {file} is named {model.name!r}, which is taken. Rename it.")
-            self.entries[model.name] = model
-
     def joint_fingerprint(self, file: str, others: Iterable[str]) -> str:
         return combined(self.fingerprint(file), [self.fingerprint(other) for other in others])
 
     def _is_local(self, source: str) -> bool:
         return bool(source) and (absolute(source) in self.fingerprints or Path(absolute(source)).is_dir())
-
-
-def _classes_in(file: str, has_others: bool) -> list[PluginSpec]:
-    """They have no fingerprints yet."""
-    plugins = strategies_in(file) + [
-        ModelSpec(
-            name=found.name,
-            class_name=found.class_name,
-            files=found.files,
-            source=file,
-            family="plugin",
-            packed=True if found.attributes.get("packed") else None,
-            thinking=thinking if isinstance(thinking := found.attributes.get("thinking"), bool) else None,
-            tokenizer=str(found.attributes.get("tokenizer") or ""),
-        )
-        for found in plugin_classes(Path(file), "RemaskingSampler", plain=["packed"])
-    ]
-    if not plugins and not has_others:
-        raise UserError(
-            f"{file} defines no subclass of RemaskingSampler, RemaskingStrategy, UnmaskingOrder, Sampler, "
-            "QuestionTask or SampleMetric. Add one at the top level of the file."
-        )
-    return plugins
 
 
 def _weights_gb(folder: Path) -> float:

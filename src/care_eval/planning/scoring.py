@@ -15,13 +15,13 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
     prompts, ngram = shards[0].prompts, registry.resolve("ngram")
     # ngram stands for no model, since there is nothing of it to fetch.
     fields: dict[str, Any] = {"evaluator": ngram, "featurizer": ngram, "mauve_buckets": 0}
-    task, plugin = prompts.corpus.info, registry.scoring.task(prompts.corpus.task)
+    task, plugin = prompts.corpus.info, registry.plugins.task(prompts.corpus.task)
     return Scoring(
         **fields | task.scoring(shards, study, registry),
         match=study.match if task.takes_match else None,
         stop=prompts.template.stop if prompts.template else (),
         scorer=plugin.scorer if plugin else None,
-        metrics=registry.scoring.metrics_for(task.name),
+        metrics=registry.plugins.metrics_for(task.name),
         likelihood_draws=likelihood_draws(prompts, study),
         version=scorer_version(scorer_of(prompts)),
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.record import StudyRecord
-from care_eval.plugins.catalogue import ScoringPlugins, StrategyPlugins
+from care_eval.plugins.catalogue import Catalogue
 from care_eval.store.format1 import capped
 from care_eval.study.bounds import MAUVE_MIN_TEXTS, TUNED_TOKEN_TEMPS
 from care_eval.study.cells import Cell
@@ -50,7 +50,7 @@ def with_token_temps(grid: Grid) -> list[Grid]:
     return [swept]
 
 
-def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: ScoringPlugins) -> list[Cell]:
+def held_out(cells: Iterable[Cell], tuning: Tuning, plugins: Catalogue) -> list[Cell]:
     """The candidates at full size, on the documents that tuning never sees."""
     cells = list(cells)
     for cell in cells:
@@ -82,12 +82,12 @@ def winners(candidates: Iterable[Cell], tuning: Tuning, trials: Iterable[Trial])
     return list({cell.key: cell for cell in won}.values())
 
 
-def with_settings(trials: Iterable[Trial], candidates: Iterable[Cell], known: StrategyPlugins) -> tuple[Trial, ...]:
+def with_settings(trials: Iterable[Trial], candidates: Iterable[Cell], plugins: Catalogue) -> tuple[Trial, ...]:
     """Each trial gets all settings of its strategy, but for a dial that its budget has set."""
     budgeted, described = {cell.strategy.text for cell in candidates if cell.limit.is_budget}, []
     for trial in trials:
         is_earlier = trial["budgeted"] and trial["strategy"] not in budgeted
-        strategy = known.canonical(capped(trial["strategy"]) if is_earlier else trial["strategy"])
+        strategy = plugins.strategy(capped(trial["strategy"]) if is_earlier else trial["strategy"])
         searched = strategy.open_dial.setting if trial["budgeted"] and strategy.open_dial else None
         settings = {key: value for key, value in strategy.settings.items() if key != searched}
         described.append(trial | {"strategy": strategy.text, "settings": settings})
@@ -113,7 +113,7 @@ def _trials(candidates: Iterable[Cell], tuning: Tuning) -> Iterator[tuple[Cell, 
         yield from ((cell, replace(cell, prompts=prompts)) for prompts in sets[setup])
 
 
-def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugins: ScoringPlugins) -> None:
+def _require_tunable(prompts: PromptSet, metric: str | None, samples: int, plugins: Catalogue) -> None:
     task = prompts.corpus.info
     if not task.holds_out:
         raise UserError(f"{task.name} has no items to set aside for tuning. Sweep its settings without tuning.")

@@ -19,7 +19,7 @@ from care_eval.plugins.noted_reads import as_read
 from care_eval.study.fingerprints import changed_since_planning, fingerprint
 from care_eval.study.keys import digest
 from care_eval.study.layout import StorePaths
-from care_eval.study.specs import PluginCode
+from care_eval.study.specs import PluginCode, TaskPlugin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 
@@ -56,8 +56,7 @@ def is_harness_file(file: str) -> bool:
     return file.endswith((".yaml", ".yml"))
 
 
-def task_codes(file: Path, store: StorePaths | None, is_installed: bool = False) -> dict[str, Any]:
-    """The versions of a task's `prompts` and of its `scorer`."""
+def task_plugin(file: Path, store: StorePaths | None, is_installed: bool = False) -> TaskPlugin:
     config = _whole_config(file)
     if (name := f"{HARNESS}{config.get('task', '')}") not in TASKS:
         raise UserError(f"{file} is no single task of lm-eval: `task` must be a name of letters, digits and _.-")
@@ -70,7 +69,7 @@ def task_codes(file: Path, store: StorePaths | None, is_installed: bool = False)
         version = _task_fingerprint(file, with_scorer)
         return as_read(PluginCode(name=name, source=source, files=files, fingerprint=version), store, in_doubt)
 
-    return {"prompts": code(with_scorer=False), "scorer": code(with_scorer=True)}
+    return TaskPlugin(prompts=code(with_scorer=False), scorer=code(with_scorer=True))
 
 
 def _may_read_more(functions: Path, covered: tuple[str, ...]) -> bool:

@@ -26,11 +26,10 @@ from care_eval.errors import UserError, is_out_of_memory
 from care_eval.plugins.classes import distribution_names
 from care_eval.plugins.imports import is_library, local_modules, modules_beside, search_folders
 from care_eval.plugins.named_files import named_files
-from care_eval.plugins.noted_reads import Plugin
 from care_eval.plugins.watch import Watch, are_unchanged, read_by_module
 from care_eval.study.fingerprints import changed_since_planning, fingerprint_of, sha256
 from care_eval.study.layout import pipeline_folder
-from care_eval.study.specs import PluginCode
+from care_eval.study.specs import AnyCode, PluginCode
 from care_eval.study.strategies import StrategyPlugin
 
 _RENAMED = "beside_plugin__"
@@ -158,7 +157,7 @@ class UsersClass:
 class PluginFile(UsersClass):
     """All of a plug-in's code runs within `running`, where it has its own modules and its reads are noted."""
 
-    def __init__(self, plugin: Plugin) -> None:
+    def __init__(self, plugin: AnyCode) -> None:
         self.path, self._class_name = Path(str(plugin.source)), str(plugin.class_name)
         super().__init__(f"{self._class_name} in {self.path}")
         self._installed_as = plugin.module if isinstance(plugin, StrategyPlugin) else None

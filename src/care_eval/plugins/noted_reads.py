@@ -17,10 +17,8 @@ from care_eval.plugins.named_files import NamedFiles, is_covered
 from care_eval.study.fingerprints import content_digest
 from care_eval.study.keys import digest, slug
 from care_eval.study.layout import StorePaths, stays_inside
-from care_eval.study.specs import ModelSpec, PluginCode
-from care_eval.study.strategies import StrategyPlugin
+from care_eval.study.specs import AnyCode, PluginCode
 
-Plugin = ModelSpec | PluginCode | StrategyPlugin
 ABSENT = "absent"
 
 
@@ -42,7 +40,7 @@ class Reads:
         self._store = store.root.resolve()
 
     @classmethod
-    def of_plugin(cls, store: StorePaths, plugin: Plugin) -> Self:
+    def of_plugin(cls, store: StorePaths, plugin: AnyCode) -> Self:
         return cls(store, plugin.name, str(plugin.fingerprint), str(plugin.source))
 
     def digest_now(self, file: Path) -> str:

@@ -16,11 +16,12 @@ from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.plugins.named_files import is_covered, is_of_the_system
-from care_eval.plugins.noted_reads import ABSENT, Plugin, Read, Reads, digest_now, is_listing, pattern_of
+from care_eval.plugins.noted_reads import ABSENT, Read, Reads, digest_now, is_listing, pattern_of
 from care_eval.store.files import is_stamped, write_json
 from care_eval.store.ownership import remove
 from care_eval.study.fingerprints import changed_since_planning
 from care_eval.study.layout import PACKAGE, StorePaths, pipeline_folder
+from care_eval.study.specs import AnyCode
 
 #: It changes whenever its file does.
 _Stamp = tuple[int, ...]
@@ -69,7 +70,7 @@ def are_unchanged(stamps: dict[Path, _Stamp]) -> bool:
 class Watch:
     """Sees what one plug-in opens, and notes in the store each file of the user's that its fingerprint lacks."""
 
-    def __init__(self, plugin: Plugin, modules: Iterable[Path]) -> None:
+    def __init__(self, plugin: AnyCode, modules: Iterable[Path]) -> None:
         self._file, self._modules = Path(str(plugin.source)), set(map(str, modules))
         self._covered = [str(self._file), *plugin.files, *self._modules]
         self._reads = None

@@ -3,18 +3,15 @@
 from care_eval.errors import UserError, describe_error
 from care_eval.planning.plan import Plan
 from care_eval.planning.registry import Registry
-from care_eval.planning.remembered import is_elsewhere, plugins_in
-from care_eval.plugins.catalogue import TaskPlugin
+from care_eval.study.fingerprints import is_elsewhere
 from care_eval.study.layout import Layout
-from care_eval.study.specs import ModelSpec, PluginCode
+from care_eval.study.specs import AnyCode, TaskPlugin
 from care_eval.study.strategies import StrategyPlugin
-
-Plugin = ModelSpec | PluginCode | StrategyPlugin
 
 
 def changed_plugins(plan: Plan, layout: Layout) -> dict[tuple[str, str], str]:
     """By name and file: why it cannot be read, or nothing if it can. It counts as changed where a new run's keys do."""
-    plugins: list[Plugin | None] = [plugin for shard in plan.shards for plugin in shard.plugins]
+    plugins: list[AnyCode | None] = [plugin for shard in plan.shards for plugin in shard.plugins]
     for job in plan.score_shards:
         plugins += [job.prompts.corpus.plugin, job.scoring.scorer, *job.scoring.metrics]
         plugins += [job.prompts.model] if job.prompts.model.family == "plugin" else []
@@ -30,11 +27,11 @@ def changed_plugins(plan: Plan, layout: Layout) -> dict[tuple[str, str], str]:
     return changed
 
 
-def _fingerprints_today(plugin: Plugin, layout: Layout) -> set[str | None]:
+def _fingerprints_today(plugin: AnyCode, layout: Layout) -> set[str | None]:
     is_installed = isinstance(plugin, StrategyPlugin) and plugin.module
     registry = Registry(plugins=[] if is_installed else [str(plugin.source)], layout=layout)
     if is_installed:
-        registry.strategies.catalogue()
-    found = plugins_in(registry).values()
+        registry.plugins.add_installed()
+    found = registry.plugins.by_kind.values()
     parts = ((each.prompts, each.scorer) if isinstance(each, TaskPlugin) else (each,) for each in found)
     return {part.fingerprint for each in parts for part in each}

@@ -75,7 +75,7 @@ def before_first_job(run: Run) -> None:
     if stems["canary_job"]:
         for study in run.open_studies:
             run.held.enter_context(locked(run.layout.store.lock(host_lock(study)), f"the study {study}"))
-    run.jobs.registry.versions.remember()
+    run.jobs.registry.plugins.versions.remember()
 
 
 def _rescue_foreign_files(job: Job) -> None:

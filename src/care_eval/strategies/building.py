@@ -10,7 +10,7 @@ from care_eval.decoding.procedures import BestOf, Procedure, Programmed, Twin, p
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, Sampler, UnmaskingOrder
-from care_eval.plugins.catalogue import refuse_common_settings
+from care_eval.plugins.definitions import refuse_common_settings
 from care_eval.plugins.loading import UsersClass
 from care_eval.plugins.strategy_calls import load_strategy, strategy_of_class
 from care_eval.study.declarations.strategy import COMMON, Value

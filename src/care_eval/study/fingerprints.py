@@ -13,7 +13,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from care_eval.errors import UserError
-from care_eval.study.keys import digest
+from care_eval.study.keys import digest, slug
 
 #: Names a second folder of remembered digests, for compute nodes that cannot read the user's own.
 SHARED_MEMO_VARIABLE = "CARE_EVAL_FINGERPRINTS"
@@ -25,6 +25,8 @@ _TRAINING_FILES = ("trainer_state", "training_args", "optimizer", "scheduler", "
 _SPELLING = ("kind", "type_comment")
 _SCORING = ("QuestionTask", "SampleMetric")
 _GENERATING = ("RemaskingSampler", "RemaskingStrategy", "UnmaskingOrder", "Sampler")
+# A merged study's files are said to lie here, where there is nothing, so that none is read or run unless it is given.
+_ELSEWHERE = "/elsewhere/"
 
 
 def fingerprint(path: Path) -> str:
@@ -195,3 +197,13 @@ def absolute(path: str) -> str:
     if "\0" in path:
         raise UserError(f"{path!r} holds a null character. In YAML, write a path with backslashes in single quotes.")
     return str(Path(os.path.expanduser(path)).resolve())  # noqa: PTH111 - pathlib's raises for an unknown user
+
+
+def elsewhere(path: object, fingerprint: object) -> str:
+    """The name stays, since tables show it."""
+    name = Path(str(path)).name
+    return f"{_ELSEWHERE}{slug(str(fingerprint))}/{name if name.strip('.') else slug(name)}"
+
+
+def is_elsewhere(path: object) -> bool:
+    return str(path).startswith(_ELSEWHERE)

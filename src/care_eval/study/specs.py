@@ -65,6 +65,11 @@ class ModelSpec(ModelEntry, Spec):
         return keys.model_key(self)
 
     @property
+    def identity(self) -> tuple[Any, ...]:
+        """Models that agree in this give the same cells and scores, wherever their files lie."""
+        return self.key, self.chat, self.chat_format, self.thinking, self.is_packed
+
+    @property
     def stem(self) -> str:
         return f"{slug(self.name)}-{self.key}"
 
@@ -85,6 +90,10 @@ class PluginCode(Spec):
     code: str | None = unless_set(None)
 
 
+#: What has a name, a source and a fingerprint, and can be run.
+AnyCode = ModelSpec | PluginCode | StrategyPlugin
+
+
 class MetricPlugin(PluginCode):
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")
     label: str = Field("", max_length=100)
@@ -92,6 +101,13 @@ class MetricPlugin(PluginCode):
     gap: float | None = Field(None, gt=0, allow_inf_nan=False)
     #: If it is empty, the metric is taken of all tasks.
     tasks: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+
+
+class TaskPlugin(Spec):
+    #: The same code without its scorer, so that mending that generates nothing.
+    prompts: PluginCode
+    scorer: PluginCode
+    data: str | None = None
 
 
 class Corpus(Spec):

@@ -17,10 +17,9 @@ from care_eval.events import announce
 from care_eval.planning.jobs import TABLE_SUFFIXES
 from care_eval.planning.products import caption, figure_files
 from care_eval.planning.record import StudyRecord
-from care_eval.planning.remembered import is_elsewhere
 from care_eval.plugins.imports import local_modules
 from care_eval.plugins.lm_eval_tasks import files_behind, is_harness_file
-from care_eval.plugins.noted_reads import Plugin, Reads
+from care_eval.plugins.noted_reads import Reads
 from care_eval.report.tables import as_html, readable_table
 from care_eval.stages.listings import ScoredShard, require_whole, scored_shards
 from care_eval.stages.record import read_record
@@ -30,10 +29,11 @@ from care_eval.store.hub import Pin
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger, set_aside
 from care_eval.study.config import Config
-from care_eval.study.fingerprints import require_unchanged
+from care_eval.study.fingerprints import is_elsewhere, require_unchanged
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, caption_files, pipeline_folder
 from care_eval.study.shards import ScoreShard
+from care_eval.study.specs import AnyCode
 from care_eval.verify.anonymity import Anonymiser
 
 CHECKSUMS, CONTENTS = "SHA256SUMS", "archive.json"
@@ -173,7 +173,7 @@ def _stored_files(store: StorePaths, study: StudyRecord) -> Iterator[Path]:
             yield from map(reads.entry, reads.beside())
 
 
-def _all_plugins(scored: ScoredShard) -> list[Plugin]:
+def _all_plugins(scored: ScoredShard) -> list[AnyCode]:
     """The plug-ins of the task and the metrics, as well as those that made the samples."""
     prompts, scoring = scored.shard.prompts, scored.shard.scoring
     return [*scored.plugins, *filter(None, (prompts.corpus.plugin, scoring.scorer, *scoring.metrics))]

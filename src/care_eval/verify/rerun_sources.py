@@ -16,13 +16,13 @@ from care_eval.models.downloads import resolved_revision
 from care_eval.planning.labels import is_generated_data
 from care_eval.planning.registry import Registry
 from care_eval.plugins.lm_eval_tasks import HARNESS
-from care_eval.plugins.noted_reads import Plugin, Reads
+from care_eval.plugins.noted_reads import Reads
 from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.study.cells import Cell
 from care_eval.study.fingerprints import absolute, combined, fingerprint_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet
+from care_eval.study.specs import AnyCode, Corpus, ModelSpec, PluginCode, PromptSet
 from care_eval.study.strategies import StrategyPlugin
 
 RERUN_SAMPLES = 8
@@ -87,7 +87,7 @@ class Sources:
     def _model(self, model: ModelSpec) -> ModelSpec:
         if model.family == "plugin":
             own = self._registry.entries.get(model.name)
-            if not isinstance(own, ModelSpec) or not (same := self._registry.versions.as_recorded(own, model)):
+            if not isinstance(own, ModelSpec) or not (same := self._registry.plugins.versions.as_recorded(own, model)):
                 raise _needs_plugin(model.name, model.source, model.fingerprint)
             self._require_same_reads(own, model)
             return own.model_copy(update=same)
@@ -101,8 +101,8 @@ class Sources:
         return ModelSpec.model_validate(fields)
 
     def _strategy(self, plugin: StrategyPlugin) -> StrategyPlugin:
-        own = self._registry.strategies.plugin_named(plugin.name)
-        if own is None or not (same := self._registry.versions.as_recorded(own, plugin)):
+        own = self._registry.plugins.strategies.get(plugin.name)
+        if own is None or not (same := self._registry.plugins.versions.as_recorded(own, plugin)):
             raise _needs_plugin(plugin.name, plugin.source, plugin.fingerprint)
         self._require_same_reads(own, plugin)
         if own.info.settings != plugin.info.settings:
@@ -111,17 +111,17 @@ class Sources:
 
     def _code(self, theirs: Code) -> Code:
         """The verifier's own copy of a task or a metric. A file that the run names is never loaded."""
-        scoring = self._registry.scoring
+        scoring = self._registry.plugins
         task = scoring.task(theirs.name) if theirs.name.startswith(HARNESS) and not theirs.source else None
         tasks = [task] if task else scoring.tasks.values()
-        for own in (*scoring.metrics, *(code for each in tasks for code in (each.prompts, each.scorer))):
+        for own in (*scoring.metrics.values(), *(code for each in tasks for code in (each.prompts, each.scorer))):
             if own.name == theirs.name and (theirs.code or theirs.fingerprint) in _fingerprints(own, len(theirs.files)):
                 self._require_same_reads(own, theirs)
                 files = own.files[: len(theirs.files)] if own.class_name else own.files
                 return theirs.model_copy(update=own.model_dump(include={"source", "class_name"}) | {"files": files})
         raise _needs_plugin(theirs.name, theirs.source, theirs.fingerprint)
 
-    def _require_same_reads(self, own: Plugin, theirs: Plugin) -> None:
+    def _require_same_reads(self, own: AnyCode, theirs: AnyCode) -> None:
         reads = Reads(self._theirs, theirs.name, str(theirs.fingerprint), str(own.source))
         for name, _ in reads.changed(only_beside=True):
             raise UserError(f"In the run, {own.name} read another {name!r:.100}. Put an identical copy beside it.")
