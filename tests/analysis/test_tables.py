@@ -219,3 +219,11 @@ def test_the_checklist_counts_each_twin_of_a_budget():
     shared = made_up("twin:random", 64, 20, [64], by_steps=False).assign(budget_strategies=[["twin:agreement"]] * 3)
     swept = [made_up("twin:random", 63, 20, [64], by_steps=False, unmask_temp=t) for t in (0, 0.1, 0.25, 0.5)]
     assert checklist_table(joined(shared, *swept)).iloc[2]["status"] == "partly"
+
+
+def test_none_with_the_settings_that_all_share_is_the_baseline_of_the_leaderboard_and_the_checklist():
+    baseline, rule = made_up("none:block=8", 16, 16, mauve=0.75), made_up("random:block=8", 16, 30, mauve=0.5)
+    row = leaderboard_table(joined(baseline, rule), BY_SEED).iloc[0]
+    assert row[["strategy", "none_nfe", "nfe", "gap"]].tolist() == ["random:block=8", 16, 30, 0.25]
+    for rival, status in ((rule, "met"), (made_up("random", 16, 30), "not met")):
+        assert checklist_table(joined(baseline, rival)).set_index("point")["status"][5] == status

@@ -9,7 +9,7 @@ from support.items import items_file, on_both
 
 from care_eval.errors import UserError
 from care_eval.protocols.answers import hellaswag, maths
-from care_eval.protocols.answers.choices import mark_likelihoods
+from care_eval.protocols.answers.hellaswag import mark_likelihoods
 from care_eval.protocols.answers.numbers import Number, final_number
 from care_eval.records import Record, read_records
 

@@ -10,8 +10,7 @@ from support.cells import made_up
 from support.studies import Study, modification_times
 
 from care_eval.models.chain import Chain
-from care_eval.protocols.prefix.decoy_table import decoys_table
-from care_eval.protocols.prefix.decoys import DECOYS, decoy_texts
+from care_eval.protocols.prefix.decoys import DECOYS, decoy_texts, decoys_table
 from care_eval.protocols.prefix.scorer import TextScorer
 from care_eval.runner.run import stale_files
 from care_eval.stages.listings import has_work, prompts_of, scored_shards

@@ -75,7 +75,7 @@ def test_an_example_with_the_items_question_is_passed_over_whatever_its_answer(t
 
 
 def test_a_module_that_the_sandbox_lacks_is_named(tmp_path, model, needs_sandbox, monkeypatch):
-    monkeypatch.setattr("care_eval.protocols.answers.programs.humaneval_program", lambda doc, answer: "import sympy")
+    monkeypatch.setattr("care_eval.protocols.answers.programs.program", lambda doc, answer: "import sympy")
     cell = study_of(tmp_path, "humaneval", model, {"allow_code_execution": True}).score().cells().iloc[0]
     assert (cell["score"], cell["missing_module"]) == (0, 1)
     assert "2 of 2 programs fail for want of a module in the sandbox: sympy" in cell["notes"]

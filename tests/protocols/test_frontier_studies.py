@@ -9,7 +9,7 @@ from support.studies import Study
 from care_eval.errors import UserError
 from care_eval.metrics.diversity import unigram_entropy
 from care_eval.planning.registry import Registry
-from care_eval.protocols.frontiers.imported_texts import imported_cells
+from care_eval.protocols.frontiers.points import imported_cells
 from care_eval.stages.report.draw import draw_figure
 from care_eval.stages.report.tabulate import derive_table
 

@@ -8,9 +8,9 @@ import pytest
 from support.cells import made_up
 
 from care_eval.metrics.readings import Likelihoods
-from care_eval.protocols.frontiers.curves import Curve, frontier_columns, gaps
 from care_eval.protocols.frontiers.figure import page as frontier_page
-from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_table
+from care_eval.protocols.frontiers.points import frontier_columns
+from care_eval.protocols.frontiers.tables import Curve, frontier_dominance_table, frontier_table, gaps
 
 ENTROPY = {
     "MDLM": [5.7346, 5.6467, 5.5593, 5.4571, 5.3788, 5.2670, 5.1570, 5.0259, 4.8906],

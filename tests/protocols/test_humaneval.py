@@ -23,15 +23,15 @@ WHOLE = "def double(x):\n    return 2 * x\n"
 
 def outcome(body, **limits):
     """Of a right solution that first does `body`."""
-    return execute(programs.humaneval_program(DOC, f"    {body}\n    return 2 * x\n"), SandboxLimits(**limits))
+    return execute(programs.program(DOC, f"    {body}\n    return 2 * x\n"), SandboxLimits(**limits))
 
 
 @pytest.mark.parametrize(("source", "count"), [("made_up", 3), ("real", 164)])
 def test_all_canonical_solutions_pass_and_all_empty_bodies_fail(tmp_path, source, count):
     records = list(read_records(items_file(source, "humaneval/test", tmp_path)))
     docs, solutions = programs.read_humaneval(records), [record.text("canonical_solution") for record in records]
-    assert programs.mark_humaneval(docs, solutions, execute_all)["score"] == [1] * count
-    assert programs.mark_humaneval(docs, [""] * count, execute_all)["score"] == [0] * count
+    assert programs.mark(docs, solutions, execute_all)["score"] == [1] * count
+    assert programs.mark(docs, [""] * count, execute_all)["score"] == [0] * count
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_all_canonical_solutions_pass_and_all_empty_bodies_fail(tmp_path, source
 )
 def test_a_right_solution_passes_in_any_dress_and_a_wrong_one_in_none(answer):
     wrong = answer.replace("return 2", "return 3").replace("return two()", "return 3")
-    assert programs.mark_humaneval([DOC] * 2, [answer, wrong], execute_all)["score"] == [1, 0]
+    assert programs.mark([DOC] * 2, [answer, wrong], execute_all)["score"] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_right_solution_passes_in_any_dress_and_a_wrong_one_in_none(answer):
     ],
 )
 def test_a_withdrawn_or_broken_solution_fails(answer):
-    assert programs.mark_humaneval([DOC], [answer], execute_all)["score"] == [0]
+    assert programs.mark([DOC], [answer], execute_all)["score"] == [0]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_all_canonical_solutions_give_their_own_code_in_a_chat(tmp_path, source,
         (doc,), body = programs.read_humaneval([record]), record.text("canonical_solution")
         reply = form.format(prompt=doc["prompt"], body=body, whole=doc["prompt"] + body)
         canonical = f"{doc['prompt']}{body}\n{doc['test']}\ncheck({doc['entry_point']})"
-        assert definitions(programs.humaneval_program(doc, reply)) == definitions(canonical)
+        assert definitions(programs.program(doc, reply)) == definitions(canonical)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_all_canonical_solutions_give_their_own_code_in_a_chat(tmp_path, source,
     [("def double(x):\n", WHOLE), ("def double(x):", " return 2 * x\nSo."), ("def double(x):\n    return", " 2 * x")],
 )
 def test_a_prompt_may_end_anywhere(prompt, answer):
-    assert programs.mark_humaneval([DOC | {"prompt": prompt}], [answer], execute_all)["score"] == [1]
+    assert programs.mark([DOC | {"prompt": prompt}], [answer], execute_all)["score"] == [1]
 
 
 def test_numpy_can_be_imported_and_any_other_module_is_named():

@@ -21,7 +21,7 @@ def marked(gold, answer):
 
 def passes(docs, answers):
     limits = SandboxLimits(cpu_seconds=TASKS["mbpp"].cpu_seconds, wall_seconds=90)
-    return programs.mark_mbpp(docs, answers, lambda sources: execute_all(sources, limits))["score"]
+    return programs.mark(docs, answers, lambda sources: execute_all(sources, limits))["score"]
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,9 @@ from care_eval.metrics.readings import is_english
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.models import downloads
 from care_eval.planning.registry import Registry
-from care_eval.protocols.frontiers.imported_texts import imported_cells
+from care_eval.protocols.frontiers.points import imported_cells
 from care_eval.protocols.frontiers.tables import families
-from care_eval.protocols.prefix import packed
-from care_eval.protocols.prefix.packed import Packing
+from care_eval.protocols.prefix.prompts import Packing
 from care_eval.records.boundaries import BOUNDARY
 from care_eval.site.sources import version_warnings
 from care_eval.stages.listings import prompts_of, scored_shards
@@ -191,7 +190,7 @@ def test_a_submission_verifies_without_the_model_and_a_rerun_finds_forged_texts(
         assert command("verify", honest)[0] == 0
     assert command("verify", honest, *rerun)[0] == command("verify", honest, *rerun, "--inexact")[0] == 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(packed, "packed_text", lambda *_: "We will rise again")
+        patch.setattr("care_eval.protocols.prefix.prompts.packed_text", lambda *_: "We will rise again")
         forged = bundled(tmp_path / "forged", **grid)
     status, output, _ = command("verify", forged, *rerun)
     assert status == 1 and "the stored canvases (text) of 8 of 8 texts are not what a rerun gives" in output

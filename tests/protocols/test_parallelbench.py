@@ -9,7 +9,7 @@ from support.items import on_both
 from support.paths import real_data
 
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.protocols.parallelbench.generated_items import generated_rows, sudoku_solutions
+from care_eval.protocols.parallelbench.items import generated_rows, sudoku_solutions
 from care_eval.protocols.parallelbench.marks import bleu, is_right, rouge
 from care_eval.protocols.parallelbench.names import PB_TASKS, TEXT_TASKS, stem_of
 

@@ -23,7 +23,7 @@ from care_eval.cli.pb import main
 from care_eval.errors import UserError
 from care_eval.metrics.networks import load_featurizer
 from care_eval.protocols.parallelbench import items
-from care_eval.protocols.parallelbench.generated_items import generated_rows
+from care_eval.protocols.parallelbench.items import generated_rows
 from care_eval.protocols.parallelbench.marks import bertscores, check_grammar
 from care_eval.protocols.parallelbench.names import PB_TASKS, TEXT_TASKS, stem_of
 from care_eval.site.boards import measured_boards

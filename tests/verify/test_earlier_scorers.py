@@ -33,7 +33,7 @@ def earlier(monkeypatch):
                 patch.delitem(CORRECTIONS, scorer)
             patch.setattr(maths, "_value", lambda text: 1)
             patch.setattr(hellaswag, "choice_in", lambda answer, endings: 1)
-            patch.setattr(programs, "humaneval_program", lambda doc, answer: "pass")
+            patch.setattr(programs, "program", lambda doc, answer: "pass")
             patch.setattr("care_eval.protocols.answers.prompts.times_asked", lambda *given: 1)
             patch.setattr("care_eval.protocols.answers.marks.require_right_examples", lambda *given: None)
             yield

@@ -21,7 +21,7 @@ from care_eval.study.shards import ScoreShard
 from care_eval.tasks.prompts import Prompts
 
 with deferred_imports():
-    from care_eval.protocols.prefix.packed import canvases_file
+    from care_eval.protocols.prefix.prompts import canvases_file
 
 Row = dict[Any, Any]
 # Without the last three, the samples of two files of questions could not be told apart.

@@ -26,7 +26,7 @@ from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
-from care_eval.protocols.frontiers.imported_texts import imported_cells
+from care_eval.protocols.frontiers.points import imported_cells
 from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
     frontier_dominance_table,

@@ -24,7 +24,7 @@ from care_eval.protocols.parallelbench.marks import outputs_of
 from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, PREFIX, TOP_K, edition_of
 from care_eval.protocols.parallelbench.pbx import curve, usable
 from care_eval.protocols.parallelbench.result_files import PARAMETERS, UPSTREAM_STEPS, read_results, write_results
-from care_eval.protocols.parallelbench.tables import MEASURES, curves_of, parallelbench_table, ranked
+from care_eval.protocols.parallelbench.tables import MEASURES, parallelbench_table, ranked
 from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.runner.last_study import STUDY
 from care_eval.store.files import read_table
@@ -213,7 +213,7 @@ def analyze_command(arguments: Namespace) -> int:
 
     if arguments.figure is not None:
         with Ledger.beside(arguments.figure).replacing(arguments.figure) as temporary:
-            speed_quality.save(temporary, list(curves_of(rows, ["model"])), caption("figure", "speed_quality"))
+            speed_quality.save(temporary, rows, caption("figure", "speed_quality"))
     if arguments.export is not None:
         detail = rows.assign(block_length=rows["block_length"].fillna(rows["max_tokens"]))[list(_EXPORTED)]
         Ledger.beside(arguments.export).write(arguments.export, as_csv(detail if arguments.view == "detail" else board))

@@ -14,7 +14,7 @@ from care_eval.analysis.traces import flips, remasked_tokens
 from care_eval.errors import UserError
 from care_eval.metrics.readings import is_english
 from care_eval.models.downloads import model_folder, tokenizer_folder
-from care_eval.protocols.prefix.packed import canvases_file
+from care_eval.protocols.prefix.prompts import canvases_file
 from care_eval.records.boundaries import spelt_out
 from care_eval.site.sources import Source
 from care_eval.store.files import read_table

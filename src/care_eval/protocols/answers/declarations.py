@@ -13,7 +13,6 @@ from care_eval.study.declarations.task import THINKING, ScorerCorrection, Task
 with deferred_imports():
     from care_eval.plugins.loading import LoadedPlugin
     from care_eval.protocols.answers import harness_tasks, hellaswag, matching, maths, programs
-    from care_eval.protocols.answers.choices import estimate_likelihoods
     from care_eval.protocols.answers.marks import answer_scorer, answers_by_sample, results_of
 
 if TYPE_CHECKING:
@@ -35,8 +34,8 @@ HUMANEVAL = AnswerTask(
     prompt_tokens=250,
     read=programs.read_humaneval,
     ask=programs.ask_humaneval,
-    mark=programs.mark_humaneval,
-    read_out=programs.read_out_humaneval,
+    mark=programs.mark,
+    read_out=programs.read_out,
     runs_code=True,
     takes_template=True,
     secret=("canonical_solution", "test"),
@@ -86,7 +85,7 @@ HELLASWAG = AnswerTask(
     mark=hellaswag.mark,
     extract=hellaswag.extract,
     read_out=hellaswag.read_out,
-    estimate=estimate_likelihoods,
+    estimate=hellaswag.estimate_likelihoods,
     stop=("Which ending",),
     corrections=(
         ScorerCorrection("missed some letters and took rejected ones", ("score", "unanswered")),
@@ -130,8 +129,8 @@ MBPP = AnswerTask(
     items=500,
     prompt_tokens=750,
     read=programs.read_mbpp,
-    mark=programs.mark_mbpp,
-    read_out=programs.read_out_mbpp,
+    mark=programs.mark,
+    read_out=programs.read_out,
     runs_code=True,
     # The reference solution of task 123 takes about four.
     cpu_seconds=15,

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from care_eval.protocols.answers.numbers import BOX, DENIALS, SPELLINGS, Rewrites, only_number, rewritten
 
+#: An expression, if it could be read, and then its text. It is empty where none was found.
+Parsed = list[Any]
 _SECONDS = 5
 _DIGITS = 14
 _DELIMITED = re.compile(
@@ -93,19 +95,18 @@ def mend_parser_if_used() -> None:
 
 
 def published_verdict(gold: str, answer: str) -> Verdict:
-    """math-verify's verdict. It takes a bare formula for its last number, so that gets dollar signs, like the gold."""
-    answer = _as_published(gold, answer)
-    golds, found = _parse(_in_digits(_delimited(gold), gold)), _parse(answer)
+    """math-verify's own verdict."""
+    golds, found = _parse(_in_digits(_delimited(gold), gold)), parse_answer(gold, answer)
     if verdict := _verify(golds, found):
         return Verdict(True, True)
-    best = _parse(answer, extraction_mode="first_match")
+    best = parse_answer(gold, answer, extraction_mode="first_match")
     return Verdict(False, bool(found), verdict is None or _has_failed(golds) or _has_failed(best))
 
 
 def strict_verdict(gold: str, answer: str) -> Verdict:
     """math-verify without its leniency to small numbers, bases, units, letters' order and case, and a broken box."""
-    gold = rewritten(gold, _TO_LATEX)
-    golds, found = _parse_strictly(_delimited(_in_digits(gold, gold))), _found_strictly(gold, answer)
+    found, gold = parse_answer_strictly(gold, answer), rewritten(gold, _TO_LATEX)
+    golds = _parse_strictly(_delimited(_in_digits(gold, gold)))
     if not golds or not found:
         return Verdict(False, bool(found), not golds)
     if verdict := _is_strictly_equal(golds, found):
@@ -113,49 +114,37 @@ def strict_verdict(gold: str, answer: str) -> Verdict:
     return Verdict(False, True, verdict is None or _has_failed(golds) or _has_failed(found))
 
 
-def published_value(gold: str, answer: str) -> str | None:
-    """What `published_verdict` finds in the answer, spelt one way. `gold` says only what form is asked for."""
-    return _spelt_one_way(_parse(_as_published(gold, answer)))
-
-
-def strict_value(gold: str, answer: str) -> str | None:
-    """The same for `strict_verdict`. Its unit is left out, as an answer may leave it out."""
-    found = _found_strictly(rewritten(gold, _TO_LATEX), answer)
-    return _spelt_one_way(_value_and_unit(found, set())[0]) if found else None
-
-
-def published_text(gold: str, answer: str) -> str | None:
-    """What `published_verdict` finds in the answer, as it is written there."""
-    return str(found[-1]) if (found := _parse(_as_published(gold, answer))) else None
-
-
-def strict_text(gold: str, answer: str) -> str | None:
-    return str(found[-1]) if (found := _found_strictly(rewritten(gold, _TO_LATEX), answer)) else None
-
-
-def _as_published(gold: str, answer: str) -> str:
+def parse_answer(gold: str, answer: str, **options: Any) -> Parsed:
+    """`gold` says only what form is asked for. A bare formula gets dollar signs, or its last number would be read."""
     bare = answer.strip().removesuffix(".")
     if bare == gold or not (_PROSE.search(bare) or _has_failed(_parse(_delimited(bare)))):
         answer = _delimited(bare)
-    return _in_digits(answer, gold)
+    return _parse(_in_digits(answer, gold), **options)
 
 
-def _found_strictly(gold: str, answer: str) -> list[Any]:
+def parse_answer_strictly(gold: str, answer: str) -> Parsed:
+    gold = rewritten(gold, _TO_LATEX)
     answer = _in_digits(rewritten(answer, _TO_LATEX + DENIALS), gold)
     return _parse_strictly(_corrected(answer, gold) if _BOXED.search(answer) else _formulas_delimited(answer))
 
 
-def _spelt_one_way(parsed: list[Any]) -> str | None:
+def as_written(parsed: Parsed) -> str | None:
+    return str(parsed[-1]) if parsed else None
+
+
+def without_unit(parsed: Parsed) -> Parsed:
+    return parsed and _value_and_unit(parsed, set())[0]
+
+
+def spelt_one_way(parsed: Parsed) -> str | None:
     """Comparing each pair of an item's answers would take hours, so each is multiplied out and put in digits."""
     from math_verify.errors import TimeoutException
     from math_verify.utils import timeout
 
-    if not parsed:
-        return None
     try:
-        return str(timeout(_time_limit())(_evaluated)(parsed[0]))
+        return str(timeout(_time_limit())(_evaluated)(parsed[0])) if parsed else None
     except (Exception, TimeoutException):
-        return str(parsed[-1])
+        return as_written(parsed)
 
 
 def _evaluated(value: Any) -> str:
@@ -199,7 +188,7 @@ def _in_digits(text: str, gold: str) -> str:
     return _E_NOTATION.sub(lambda number: format(Decimal(number[0]), "f"), text)
 
 
-def _is_strictly_equal(golds: list[Any], found: list[Any]) -> bool | None:
+def _is_strictly_equal(golds: Parsed, found: Parsed) -> bool | None:
     gold, text = (re.sub(r"\\text\{([A-Za-z ]+)\}", r"\1", side[-1]).strip().lower() for side in (golds, found))
     if _IS_WORD.fullmatch(gold) and text.replace(" ", "").isalpha():
         return gold == text
@@ -220,7 +209,7 @@ def _is_strictly_equal(golds: list[Any], found: list[Any]) -> bool | None:
     return _verify(golds, found, float_rounding=max([6, *places]), numeric_precision=1000)
 
 
-def _value_and_unit(parsed: list[Any], capitals: set[str]) -> tuple[list[Any], str]:
+def _value_and_unit(parsed: Parsed, capitals: set[str]) -> tuple[Parsed, str]:
     """The parser ignores case, so the `capitals` get a subscript to tell M from m."""
     value, unit = parsed[-1], ""
     if found := _UNIT.search(value):
@@ -239,15 +228,14 @@ def _is_same_unit(one: str, other: str) -> bool:
     return short in ("", long) or (len(long) > 3 and bool(re.match(letters, long)))
 
 
-def _parse(text: str, **options: Any) -> list[Any]:
-    """The expression, if it could be read, and then its text."""
+def _parse(text: str, **options: Any) -> Parsed:
     from math_verify import parse
 
     mend_parser_if_used()
     return list(parse(text, parsing_timeout=_time_limit(), **options))
 
 
-def _parse_strictly(text: str) -> list[Any]:
+def _parse_strictly(text: str) -> Parsed:
     """By default it would drop the t of 2t as a unit, and go on to the working if the result cannot be read."""
     from math_verify import ExprExtractionConfig, LatexExtractionConfig
 
@@ -257,11 +245,11 @@ def _parse_strictly(text: str) -> list[Any]:
     return _parse(text, extraction_config=[latex, ExprExtractionConfig()], extraction_mode="first_match")
 
 
-def _has_failed(parsed: list[Any]) -> bool:
+def _has_failed(parsed: Parsed) -> bool:
     return bool(parsed) and isinstance(parsed[0], str)
 
 
-def _verify(golds: list[Any], found: list[Any], **options: Any) -> bool | None:
+def _verify(golds: Parsed, found: Parsed, **options: Any) -> bool | None:
     """None if the comparison fails or runs out of time, unless the texts are the same."""
     from math_verify import verify
     from math_verify.errors import TimeoutException

@@ -17,7 +17,7 @@ from care_eval.metrics.sandbox import LACKS
 from care_eval.metrics.scorers import OwnMetrics, Scored, Scorer, Scorers
 from care_eval.notes import Note, note
 from care_eval.planning.scoring import corrections_since, later_corrections
-from care_eval.protocols.answers.choices import mark_likelihoods
+from care_eval.protocols.answers.hellaswag import mark_likelihoods
 from care_eval.protocols.answers.items import Doc, ReadOut, answers_in_cell, own_fields
 from care_eval.protocols.answers.matching import whole_answer
 from care_eval.protocols.answers.replies import Answer, Reader, answer_in, whole_reply

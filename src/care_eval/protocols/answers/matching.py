@@ -6,7 +6,8 @@ from decimal import Decimal
 from unicodedata import normalize
 
 from care_eval.errors import UserError
-from care_eval.protocols.answers.expressions import Verdict, strict_text, strict_value, strict_verdict, verdict_marks
+from care_eval.protocols.answers import expressions
+from care_eval.protocols.answers.expressions import Verdict, parse_answer_strictly, strict_verdict, verdict_marks
 from care_eval.protocols.answers.items import Doc, ReadOut, answer_texts, answers_in_cell, filled_text, whole_item
 from care_eval.protocols.answers.numbers import Number, final_number, only_number
 from care_eval.protocols.answers.prompts import check_items
@@ -60,7 +61,8 @@ def extract(doc: Doc, answer: str, shard: ScoreShard) -> Hashable:
     if _plain(gold) in _TRUTHS and (truth := _truth(answer)) is not None:
         return truth
     if match == "math":
-        return strict_value(gold, answer)
+        # An answer may leave its unit out.
+        return expressions.spelt_one_way(expressions.without_unit(parse_answer_strictly(gold, answer)))
     if match == "exact" or number is None:
         return _first_line(answer) or None
     return found.value if (found := final_number(answer)) else None
@@ -73,7 +75,7 @@ def read_out(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
     elif isinstance(found, Decimal):
         found = str(found)
     elif shard.scoring.match == "math":
-        found = strict_text(golds[0], answer)
+        found = expressions.as_written(parse_answer_strictly(golds[0], answer))
     return found, golds if len(golds) > 1 else golds[0]
 
 

@@ -1,19 +1,27 @@
 """GSM8K and MATH500: lm-eval's prompts and scorers, so that numbers compare with other papers, and fairer marks."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
 
 from care_eval.errors import UserError
 from care_eval.plugins.lm_eval_tasks import task_config
-from care_eval.protocols.answers.expressions import published_text, published_value, published_verdict, verdict_marks
+from care_eval.protocols.answers.expressions import (
+    as_written,
+    parse_answer,
+    published_verdict,
+    spelt_one_way,
+    verdict_marks,
+)
 from care_eval.protocols.answers.items import Doc, Question, ReadOut, answer_texts, filled_text, render
 from care_eval.protocols.answers.numbers import final_number
 from care_eval.protocols.answers.replies import until
 from care_eval.records import Record
 from care_eval.study.declarations.task import Executor
 from care_eval.study.shards import ScoreShard
+
+_GSM8K = task_config("gsm8k", "gsm8k")
+_NOT_FOUND = "[invalid]"
 
 
 def read_gsm8k(records: Sequence[Record]) -> list[Doc]:
@@ -24,22 +32,24 @@ def read_gsm8k(records: Sequence[Record]) -> list[Doc]:
 
 
 def ask_gsm8k(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
-    config = task_config("gsm8k", "gsm8k")
-    worked = (f"{render(config['doc_to_text'], shot)} {render(config['doc_to_target'], shot)}" for shot in shots)
-    return Question("\n\n".join([*worked, render(config["doc_to_text"], doc)]))
+    worked = (f"{render(_GSM8K['doc_to_text'], shot)} {shot['answer']}" for shot in shots)
+    return Question("\n\n".join([*worked, render(_GSM8K["doc_to_text"], doc)]))
 
 
 def mark_gsm8k(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
     """lm-eval's two scorers compare strings, so a comparison of numbers stands beside them."""
-    config = task_config("gsm8k", "gsm8k")
-    theirs = _exact_matches(config, docs, answers)
-    numbers = [_value(until(answer, config["generation_kwargs"]["until"])) for answer in answers]
-    return {
-        "score": theirs["flexible-extract"],
-        "score_strict": theirs["strict-match"],
-        "score_numeric": [float(n == _value(doc["answer"])) for n, doc in zip(numbers, docs, strict=True)],
-        "unanswered": [float(number is None) for number in numbers],
-    }
+    from lm_eval.api.metrics import exact_match_hf_evaluate
+
+    options = {k: v for k, v in _GSM8K["metric_list"][0].items() if k.startswith(("ignore_", "regexes_"))}
+    marks = defaultdict(list)
+    for doc, answer in zip(docs, answers, strict=True):
+        for column, way in (("score", "flexible-extract"), ("score_strict", "strict-match")):
+            result = exact_match_hf_evaluate([_filtered(answer, way)], [doc["answer"]], **options)
+            marks[column].append(float(result["exact_match"]))
+        number = _value(until(answer, _GSM8K["generation_kwargs"]["until"]))
+        marks["score_numeric"].append(float(number == _value(doc["answer"])))
+        marks["unanswered"].append(float(number is None))
+    return marks
 
 
 def extract_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> Decimal | None:
@@ -48,38 +58,22 @@ def extract_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> Decimal | None:
 
 def read_out_gsm8k(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
     """What lm-eval's flexible-extract finds, since that decides `score`. It is not always what `extract` finds."""
-    config = task_config("gsm8k", "gsm8k")
-    (step, *_) = next(each["filter"] for each in config["filter_list"] if each["name"] == "flexible-extract")
-    found = [
-        each[0] for each in re.finditer(step["regex_pattern"], until(answer, config["generation_kwargs"]["until"]))
-    ]
-    return found[step["group_select"]] if found else None, doc["answer"].rpartition("####")[2].strip()
+    found = _filtered(answer, "flexible-extract")
+    return None if found == _NOT_FOUND else found, doc["answer"].rpartition("####")[2].strip()
 
 
 def _value(text: str) -> Decimal | None:
     return number.value if (number := final_number(text)) else None
 
 
-def _exact_matches(config: Mapping[str, Any], docs: Sequence[Doc], texts: Sequence[str]) -> dict[str, list[float]]:
-    """lm-eval's marks, under the name of each of the task's filters."""
-    from lm_eval.api.instance import Instance
-    from lm_eval.api.metrics import exact_match_hf_evaluate
-    from lm_eval.filters import build_filter_ensemble
+def _filtered(answer: str, way: str) -> str:
+    """What lm-eval's filter of that name takes from the answer."""
+    from lm_eval.filters.extraction import RegexFilter
 
-    stops, targets = config["generation_kwargs"]["until"], [render(config["doc_to_target"], doc) for doc in docs]
-    requests = [
-        Instance("generate_until", doc, (), 0, resps=[until(t, stops)]) for doc, t in zip(docs, texts, strict=True)
-    ]
-    options = {k: v for k, v in config["metric_list"][0].items() if k.startswith(("ignore_", "regexes_"))}
-    scores = {}
-    for each in config["filter_list"]:
-        steps = [(step["function"], {k: v for k, v in step.items() if k != "function"}) for step in each["filter"]]
-        build_filter_ensemble(each["name"], steps).apply(requests)
-        scores[each["name"]] = [
-            float(exact_match_hf_evaluate([request.filtered_resps[each["name"]]], [target], **options)["exact_match"])
-            for request, target in zip(requests, targets, strict=True)
-        ]
-    return scores
+    step = next(each["filter"][0] for each in _GSM8K["filter_list"] if each["name"] == way)
+    pattern = RegexFilter(step["regex_pattern"], step.get("group_select", 0), _NOT_FOUND)
+    ((found,),) = pattern.apply([[until(answer, _GSM8K["generation_kwargs"]["until"])]], [])
+    return str(found)
 
 
 def read_math500(records: Sequence[Record]) -> list[Doc]:
@@ -95,11 +89,11 @@ def mark_math500(docs: Sequence[Doc], answers: Sequence[str], shard: ScoreShard)
 
 
 def extract_math500(doc: Doc, answer: str, shard: ScoreShard) -> str | None:
-    return published_value(doc["answer"], answer)
+    return spelt_one_way(parse_answer(doc["answer"], answer))
 
 
 def read_out_math500(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
-    return published_text(doc["answer"], answer), doc["answer"]
+    return as_written(parse_answer(doc["answer"], answer)), doc["answer"]
 
 
 def _is_same_text(gold: str, answer: str) -> bool:

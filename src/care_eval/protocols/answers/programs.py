@@ -33,19 +33,6 @@ def ask_humaneval(doc: Doc, shots: Sequence[Doc], chat: bool) -> Question:
     return Question(render(config["doc_to_text"], doc), render(config.get("gen_prefix", ""), doc))
 
 
-def mark_humaneval(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-    return _outcome_marks(execute(list(map(humaneval_program, docs, answers))), answers)
-
-
-def humaneval_program(doc: Doc, answer: str) -> str:
-    return _tested_program(doc["prompt"], answer, doc["entry_point"], doc["test"]) + f"\ncheck({doc['entry_point']})\n"
-
-
-def read_out_humaneval(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
-    """Whatever passes the tests is right."""
-    return completion(doc["prompt"], answer, doc["entry_point"], doc["test"]), doc["test"]
-
-
 def read_mbpp(records: Sequence[Record]) -> list[Doc]:
     """Takes the full form of MBPP and the sanitized one."""
     docs: list[Doc] = []
@@ -62,26 +49,39 @@ def read_mbpp(records: Sequence[Record]) -> list[Doc]:
     return docs
 
 
-def mark_mbpp(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
-    return _outcome_marks(execute(list(map(mbpp_program, docs, answers))), answers)
+def mark(docs: Sequence[Doc], answers: Sequence[str], execute: Executor) -> dict[str, list[float]]:
+    outcomes = execute(list(map(program, docs, answers)))
+    return {
+        "score": [float(outcome == PASSED) for outcome in outcomes],
+        "timed_out": [float(outcome == TIMED_OUT) for outcome in outcomes],
+        "missing_module": [float(outcome.startswith(LACKS)) for outcome in outcomes],
+        "unanswered": [float(not answer.strip()) for answer in answers],
+    }
 
 
-def mbpp_program(doc: Doc, answer: str) -> str:
-    return _tested_program("", *_mbpp_parts(doc, answer))
+def read_out(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
+    """Whatever passes the tests is right."""
+    return _code_and_test(doc, answer)[0], doc.get("test") or "\n".join(doc["test_list"])
 
 
-def read_out_mbpp(doc: Doc, answer: str, shard: ScoreShard) -> ReadOut:
-    return completion("", *_mbpp_parts(doc, answer)), "\n".join(doc["test_list"])
+def program(doc: Doc, answer: str) -> str:
+    code, test = _code_and_test(doc, answer)
+    # Python takes these only at the top of a file.
+    futures, code = "".join(_FUTURE.findall(code)), _FUTURE.sub("", code)
+    return f"{futures}{doc.get('prompt', '')}{code}\n\n{test}\n"
 
 
-def _mbpp_parts(doc: Doc, answer: str) -> tuple[str, str, str]:
-    """The code, its function's name and the test. The setup is in the test, since it may use the answer's classes."""
+def _code_and_test(doc: Doc, answer: str) -> tuple[str, str]:
+    """An item of HumanEval names its function and has a prompt to continue. One of MBPP has only its assertions."""
+    if name := doc.get("entry_point"):
+        return completion(doc["prompt"], answer, name, doc["test"]), f"{doc['test']}\n\ncheck({name})"
+    # The setup is in the test, since it may use the answer's classes.
     test = "\n".join([*_implied_imports(doc["test_list"]), doc["test_setup_code"], *doc["test_list"]])
     code = "\n```\n".join(map(_unquoted, answer.partition("[DONE]")[0].split("[BEGIN]")))
     called = Statement(test).reads
     names = [name for name in _DEFINED.findall(code) if name in called]
     # The tests may call the likes of set too, so such a name is the last choice.
-    return code, min(names, key=lambda name: hasattr(builtins, name), default=""), test
+    return completion("", code, min(names, key=lambda name: hasattr(builtins, name), default=""), test), test
 
 
 def _unquoted(code: str) -> str:
@@ -107,28 +107,10 @@ def _statements(record: Record, field: str) -> list[str]:
     return lines
 
 
-def _tested_program(prompt: str, answer: str, name: str, test: str) -> str:
-    """`prompt` is the code that the answer may continue, if any, and `name` the function that is asked for."""
-    code = completion(prompt, answer, name, test)
-    # Python takes these only at the top of a file.
-    futures, code = "".join(_FUTURE.findall(code)), _FUTURE.sub("", code)
-    return f"{futures}{prompt}{code}\n\n{test}\n"
-
-
-def _outcome_marks(outcomes: Sequence[str], answers: Sequence[str]) -> dict[str, list[float]]:
-    return {
-        "score": [float(outcome == PASSED) for outcome in outcomes],
-        "timed_out": [float(outcome == TIMED_OUT) for outcome in outcomes],
-        "missing_module": [float(outcome.startswith(LACKS)) for outcome in outcomes],
-        "unanswered": [float(not answer.strip()) for answer in answers],
-    }
-
-
 def _require_modules(record: Record, field: str, code: str) -> None:
     """Without a module that an item imports every answer would fail, and only after it was generated."""
-    if (tree := Statement(code).tree) is None:
-        return
-    for node in tree.body:
+    tree = Statement(code).tree
+    for node in tree.body if tree else ():
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from care_eval.errors import UserError
 from care_eval.models.codec import Codec, as_plain_text
 from care_eval.models.downloads import resolved_revision
-from care_eval.protocols.answers.choices import choice_tokens
+from care_eval.protocols.answers.hellaswag import choice_tokens
 from care_eval.protocols.answers.items import Doc, Question, answers_in_cell, bare, select_items, times_asked
 from care_eval.protocols.answers.replies import after_thought
 from care_eval.records import Record

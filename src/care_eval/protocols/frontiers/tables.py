@@ -5,15 +5,14 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product
-from typing import Any
+from itertools import combinations, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from care_eval.analysis.budgets import by_level, equal_nfe, unequal_nfe_note
 from care_eval.analysis.groups import join_notes
-from care_eval.protocols.frontiers.curves import Curve, gaps
 from care_eval.report.tables import Subtable, readable_table
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
 
@@ -25,6 +24,65 @@ RESAMPLES = 500
 # An interval is given only if nearly every resample has a value.
 _DEFINED = 0.95
 _HUMAN = ("entropy", "entropy_q1", "entropy_q3", "gen_ppl")
+
+
+class Curve(NamedTuple):
+    """The piecewise-linear curve through a frontier's points, which is never extrapolated."""
+
+    entropy: np.ndarray
+    ppl: np.ndarray
+
+    @classmethod
+    def through(cls, entropy: np.ndarray, ppl: np.ndarray) -> "Curve":
+        known = np.isfinite(entropy) & np.isfinite(ppl)
+        order = np.argsort(entropy[known], kind="stable")
+        return cls(entropy[known][order], ppl[known][order])
+
+    def ppl_at(self, entropy: float) -> float:
+        """The curve is linear in perplexity, not in its logarithm. Of points with equal entropy the first counts."""
+        for (h0, p0), (h1, p1) in pairwise(zip(self.entropy, self.ppl, strict=True)):
+            if h0 <= entropy <= h1:
+                return float(p0 if h0 == h1 else p0 + (entropy - h0) / (h1 - h0) * (p1 - p0))
+        return math.nan
+
+    def entropies_at(self, ppl: float) -> list[float]:
+        """Every entropy at which the curve has that perplexity, from low to high."""
+        found = set()
+        for (h0, p0), (h1, p1) in pairwise(zip(self.entropy, self.ppl, strict=True)):
+            if min(p0, p1) <= ppl <= max(p0, p1):
+                found.add(float(h1 if ppl == p1 else h0 + (ppl - p0) / (p1 - p0) * (h1 - h0)))
+        return sorted(found)
+
+    def entropy_at(self, ppl: float) -> float:
+        return max(self.entropies_at(ppl), default=math.nan)
+
+
+class Gaps(NamedTuple):
+    """A's perplexity minus B's, over the entropies that both reach within a band."""
+
+    start: float
+    end: float
+    least: float
+    most: float
+
+    @property
+    def verdict(self) -> str:
+        if math.isnan(self.start):
+            return "no overlap"
+        if self.least == self.most == 0:
+            return "tie"
+        return "a dominates" if self.most < 0 else "b dominates" if self.least > 0 else "neither"
+
+
+def gaps(a: Curve, b: Curve, band: tuple[float, float] = (-math.inf, math.inf)) -> Gaps:
+    """The bounds are exact, since the difference is linear between the points of either curve."""
+    if min(len(a.entropy), len(b.entropy)) > 1:
+        start, end = max(band[0], a.entropy[0], b.entropy[0]), min(band[1], a.entropy[-1], b.entropy[-1])
+        if start <= end:
+            places = [start, end, *(h for h in (*a.entropy, *b.entropy) if start < h < end)]
+            differences = [a.ppl_at(h) - b.ppl_at(h) for h in places]
+            return Gaps(float(start), float(end), min(differences), max(differences))
+    return Gaps(math.nan, math.nan, math.nan, math.nan)
 
 
 @dataclass(frozen=True)

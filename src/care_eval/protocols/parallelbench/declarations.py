@@ -30,10 +30,9 @@ class ParallelBenchTask(Task):
             return {"data": data, "edition": data or "2026"}
 
         def read() -> list[dict[str, Any]]:
-            items, found, edition = locate(Path(absolute(data)), self.name)
-            templates = None if found is None else str(found)
-            fingerprint = registry.joint_fingerprint(str(items), [templates] if templates else [])
-            return [{"data": str(items), "fingerprint": fingerprint, "templates": templates, "edition": edition}]
+            items, templates, edition = locate(Path(absolute(data)), self.name)
+            fingerprint = registry.joint_fingerprint(items, [templates] if templates else [])
+            return [{"data": items, "fingerprint": fingerprint, "templates": templates, "edition": edition}]
 
         return dict(registry.as_planned(f"{absolute(data)}::{self.name}", read)[0])
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from http.client import HTTPException
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -22,7 +22,7 @@ from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import ModelSpec
-from care_eval.tasks.prompts import Prompt, Prompts
+from care_eval.tasks.prompts import Prompts
 
 if TYPE_CHECKING:
     from care_eval.metrics.networks import NetworkFeaturizer
@@ -39,53 +39,45 @@ def outputs_of(samples: pa.Table, task: str, edition: str | None, read: Reader =
     return [read(*pair, stops) for pair in zip(samples["prefix"].to_pylist(), canvas_texts(samples), strict=True)]
 
 
-def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
-    own_metrics = OwnMetrics(shard.scoring.metrics, scorers)
-
-    def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
-        columns, notes = _mark_outputs(cell, prompts.prompts, samples, scorers, shard.scoring)
-        return columns | own_metric_columns(own_metrics, shard, prompts.prompts, samples), notes, ()
-
-    return score
-
-
 def outputs_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, store: StorePaths) -> dict[str, Any]:
     corpus, docs = shard.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts.prompts]
     outputs = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, shard.scoring))
     return answer_columns(docs, [(each.text, doc["answer"]) for each, doc in zip(outputs, docs, strict=True)])
 
 
-def _mark_outputs(
-    cell: Cell, prompts: Sequence[Prompt], samples: pa.Table, scorers: Scorers, scoring: Scoring
-) -> tuple[dict[str, Any], list[str]]:
-    corpus, docs = cell.prompts.corpus, [json.loads(prompt.reference) for prompt in prompts]
-    given = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, scoring))
-    outputs, answers = [each.text for each in given], [doc["answer"] for doc in docs]
-    name, further = PB_TASKS[corpus.task][1], {"edition": corpus.edition}
-    notes: list[str] = [note("marked")]
-    marks: dict[str, Any]
-    if corpus.task not in TEXT_TASKS:
-        pairs = list(zip(answers, outputs, strict=True))
-        marks = {key: [float(is_right(name, *pair, strict)) for pair in pairs] for key, strict in _IS_STRICT.items()}
-    else:
-        marks, factor = _text_marks(name, answers, outputs, scorers, scoring)
-        if "bertscore_score" in marks:
-            further["bertscore_model"] = scorers.featurizer_name
-        if scoring.languagetool is None:
-            notes.append(note("no_grammar"))
+def output_scorer(shard: ScoreShard, prompts: Prompts, store: StorePaths, scorers: Scorers) -> Scorer:
+    corpus, scoring, own_metrics = shard.prompts.corpus, shard.scoring, OwnMetrics(shard.scoring.metrics, scorers)
+    name, docs = PB_TASKS[corpus.task][1], [json.loads(prompt.reference) for prompt in prompts.prompts]
+    answers = [doc["answer"] for doc in docs]
+
+    def score(cell: Cell, samples: pa.Table, execute: Executor) -> Scored:
+        given = outputs_of(samples, corpus.task, corpus.edition, reader_of(corpus.task, scoring))
+        outputs, further, notes = [each.text for each in given], {"edition": corpus.edition}, list[str]()
+        if corpus.task in TEXT_TASKS:
+            marks, factor = _text_marks(name, answers, outputs, scorers, scoring)
+            if "bertscore_score" in marks:
+                further["bertscore_model"] = scorers.featurizer_name
+            if scoring.languagetool is None:
+                notes.append(note("no_grammar"))
+            else:
+                clean, further["languagetool_version"] = _grammar_marks(scorers, scoring.languagetool, outputs)
+                marks |= {"grammar_score": clean, "score": clean * factor if corpus.edition == "2025" else clean}
         else:
-            clean, further["languagetool_version"] = _grammar_marks(scorers, scoring.languagetool, outputs)
-            marks |= {"grammar_score": clean, "score": (clean * (factor if corpus.edition == "2025" else 1)).tolist()}
-    if docs[0]["solutions"] is not None:
-        marks["ambiguous"] = [float(doc["solutions"] > 1) for doc in docs]
-    speeds = cell.prompts.generate_tokens / np.asarray(samples["nfe"])
-    marks |= {"tokens_per_step": speeds, "input_length": [len(prompt.prefix_ids) for prompt in prompts]}
-    marks["output_length"] = samples["text_tokens"].to_pylist()
-    return marked_columns(outputs, marks) | further | cut_off(cell, samples, given), notes
+            pairs = list(zip(answers, outputs, strict=True))
+            marks = {key: [is_right(name, *pair, strict) for pair in pairs] for key, strict in _IS_STRICT.items()}
+        if docs[0]["solutions"] is not None:
+            marks["ambiguous"] = [doc["solutions"] > 1 for doc in docs]
+        marks["tokens_per_step"] = cell.prompts.generate_tokens / np.asarray(samples["nfe"])
+        marks["input_length"] = [len(prompt.prefix_ids) for prompt in prompts.prompts]
+        marks["output_length"] = samples["text_tokens"].to_pylist()
+        columns = marked_columns(outputs, marks) | further | cut_off(cell, samples, given)
+        return columns | own_metric_columns(own_metrics, shard, prompts.prompts, samples), [note("marked"), *notes], ()
+
+    return score
 
 
 def _text_marks(
-    name: str, answers: Sequence[Any], outputs: Sequence[str], scorers: Scorers, scoring: Scoring
+    name: str, answers: Sequence[Any], outputs: list[str], scorers: Scorers, scoring: Scoring
 ) -> tuple[dict[str, Any], np.ndarray]:
     """All but grammar, and what the 2025 edition multiplies grammar by. An empty output scores 0 throughout."""
     filled, pairs = np.array([bool(output.strip()) for output in outputs]), list(zip(outputs, answers, strict=True))
@@ -96,32 +88,25 @@ def _text_marks(
     if name == "paraphrasing":
         marks = {"inv_bleu_score": filled * np.array([1 - bleu(output, answer["text"]) for output, answer in pairs])}
         if scoring.featurizer.source is not None:
-            originals = [answer["text"] for answer in answers]
-            marks["bertscore_score"] = _stored_bertscores(scorers, scoring.featurizer, outputs, originals)
+            texts = [outputs, [answer["text"] for answer in answers]]
+            marks["bertscore_score"] = scorers.stored(
+                "bertscore", scoring.featurizer, texts, lambda: {"f1": bertscores(scorers.network_featurizer, *texts)}
+            )["f1"]
         return marks, np.prod(list(marks.values()), axis=0)
     included = np.array([float(all(word in output for word in answer["words"])) for output, answer in pairs])
     return {"inclusion_score": included}, included
 
 
-def _grammar_marks(scorers: Scorers, address: str, texts: Sequence[str]) -> tuple[np.ndarray, str]:
+def _grammar_marks(scorers: Scorers, address: str, texts: list[str]) -> tuple[np.ndarray, str]:
     """1 for each text that is not empty and has no error; and the server's version."""
 
     def compute() -> dict[str, np.ndarray]:
-        replies = [check_grammar(address, text.strip() or "Empty.") for text in texts]
-        clean = [float(reply.clean and bool(text.strip())) for reply, text in zip(replies, texts, strict=True)]
-        return {"clean": np.array(clean), "version": np.array([reply.version for reply in replies], dtype=object)}
+        are_clean, versions = zip(*(check_grammar(address, text.strip() or "Empty.") for text in texts), strict=True)
+        clean = [float(is_clean and bool(text.strip())) for is_clean, text in zip(are_clean, texts, strict=True)]
+        return {"clean": np.array(clean), "version": np.array(versions, dtype=object)}
 
-    stored = scorers.stored("grammar", ModelSpec(name="languagetool"), [[address], list(texts)], compute)
+    stored = scorers.stored("grammar", ModelSpec(name="languagetool"), [[address], texts], compute)
     return stored["clean"], ", ".join(sorted(set(stored["version"])))
-
-
-def _stored_bertscores(
-    scorers: Scorers, model: ModelSpec, texts: Sequence[str], references: Sequence[str]
-) -> np.ndarray:
-    def compute() -> dict[str, np.ndarray]:
-        return {"f1": bertscores(scorers.network_featurizer, texts, references)}
-
-    return scorers.stored("bertscore", model, [list(texts), list(references)], compute)["f1"]
 
 
 def is_right(name: str, answer: Any, output: str, strict: bool) -> bool:
@@ -195,9 +180,7 @@ def bertscores(network: "NetworkFeaturizer", texts: Sequence[str], references: S
     @torch.inference_mode()
     def states(text: str) -> torch.Tensor:
         ids = network.tokenizer(text.strip(), truncation=True, max_length=network.max_tokens, return_tensors="pt")
-        layers = network.body(
-            input_ids=ids["input_ids"].to(network.body.device), output_hidden_states=True
-        ).hidden_states
+        layers = network.body(input_ids=ids.input_ids.to(network.body.device), output_hidden_states=True).hidden_states
         return torch.nn.functional.normalize(layers[_BERTSCORE_LAYERS.get(len(layers) - 1, -1)][0].float(), dim=-1)
 
     def f1(text: str, reference: str) -> float:
@@ -208,18 +191,13 @@ def bertscores(network: "NetworkFeaturizer", texts: Sequence[str], references: S
     return np.array([f1(a, b) if a.strip() and b.strip() else 0.0 for a, b in zip(texts, references, strict=True)])
 
 
-class GrammarCheck(NamedTuple):
-    clean: bool
-    version: str
-
-
-def check_grammar(address: str, text: str) -> GrammarCheck:
-    """Asks LanguageTool, by its default rules of en-US. A server that fails is an error, and never a wrong text."""
+def check_grammar(address: str, text: str) -> tuple[bool, str]:
+    """Whether LanguageTool finds no error in en-US, and its version. A server that fails never makes a text wrong."""
     url = address.rstrip("/").removesuffix("/check").removesuffix("/v2") + "/v2/check"
     try:
         with urlopen(url, urlencode({"language": "en-US", "text": text}).encode(), _SECONDS_TO_ANSWER) as reply:
             content = json.load(reply)
-        return GrammarCheck(len(content["matches"]) == 0, str(content["software"]["version"]))
+        return len(content["matches"]) == 0, str(content["software"]["version"])
     except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
         raise UserError(
             f"{url} did not answer as a LanguageTool server does ({type(error).__name__}: {error}). "

@@ -48,13 +48,6 @@ _STEMS_2025 = {
 }
 
 
-class Located(NamedTuple):
-    items: Path
-    #: The file with the prompt's template, unless the rows hold it.
-    templates: Path | None
-    edition: str
-
-
 def stem_of(task: str, edition: str) -> str:
     group, name = PB_TASKS[task]
     return _STEMS_2025[name] if edition == "2025" and name in _STEMS_2025 else f"{group}/{name}"
@@ -74,13 +67,14 @@ def edition_of(folder: Path) -> str:
     return "2026"
 
 
-def locate(folder: Path, task: str) -> Located:
+def locate(folder: Path, task: str) -> tuple[str, str | None, str]:
+    """The file of items, that of the prompt's template unless the rows hold it, and the edition."""
     edition, (group, name) = edition_of(folder), PB_TASKS[task]
     stem = stem_of(task, edition)
     patterns = [f"{stem}.{suffix}" for suffix in ("jsonl", "jsonl.gz", "json", "parquet")] + [f"{group}-{name}/test*"]
     if file := next((found for pattern in patterns for found in sorted(folder.glob(pattern))), None):
         templates = file.with_name("task_config.yaml")
-        return Located(file, templates if templates.is_file() else None, edition)
+        return str(file), str(templates) if templates.is_file() else None, edition
     raise UserError(
         f"{folder} has neither {stem}.jsonl nor {group}-{name}/test*.parquet. Give the folder that holds "
         f"waiting_line, or `{GENERATED}` for items of our own."

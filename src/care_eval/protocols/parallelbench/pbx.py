@@ -45,7 +45,8 @@ def usable(rows: pd.DataFrame) -> pd.DataFrame:
 
 def curve(rows: pd.DataFrame) -> pd.DataFrame:
     """A point per setting of usable rows, with repeats of a task averaged and then tasks weighted alike."""
-    by_task = rows.groupby(["unmasking", "setting", "task"])[["speed", "score"]].mean().groupby(level=[0, 1])
+    repeats = rows.groupby(["unmasking", "setting", "task"])[["speed", "score", "max_tokens", "nfe"]]
+    by_task = repeats.mean().groupby(level=[0, 1])
     return by_task.mean().assign(tasks=by_task.size()).reset_index().sort_values("speed", kind="stable")
 
 
@@ -99,18 +100,11 @@ def aup(points: Iterable[tuple[float, float]], y_max: float) -> float:
 
     `points` are one method's (tokens per forward, accuracy in percent). `y_max` is the best accuracy of any method.
     """
+
+    def weight(accuracy: float) -> float:
+        return min(1, math.exp(-_PENALTY * (1 - accuracy / y_max))) if y_max else 1
+
     ordered = sorted(points, key=lambda point: (point[0], -point[1]))
     (slowest, first), *_ = ordered
-    kept = [(speed, y * _weight(y, y_max)) for speed, y in ordered if y >= first - _ALLOWED_DROP]
+    kept = [(speed, y * weight(y)) for speed, y in ordered if y >= first - _ALLOWED_DROP]
     return slowest * first + sum((right - left) * (a + b) / 2 for (left, a), (right, b) in pairwise(kept))
-
-
-def _weight(accuracy: float, y_max: float) -> float:
-    return min(1, math.exp(-_PENALTY * (1 - accuracy / y_max))) if y_max else 1
-
-
-def aup_points(rows: pd.DataFrame) -> list[tuple[float, float]]:
-    """Takes one method's usable rows, and weights tasks alike. Speed is all the canvases' tokens over all passes."""
-    by_task = rows.groupby(["unmasking", "setting", "task"])[["max_tokens", "nfe", "score"]].mean()
-    means = by_task.groupby(level=[0, 1]).mean()
-    return list(zip(means["max_tokens"] / means["nfe"], means["score"], strict=True))

@@ -22,14 +22,14 @@ _TIMESTAMP = re.compile(r"\d{8}_\d{6}")
 
 def write_results(folder: Path, model: str, rows: pd.DataFrame, samples: Mapping[str, Sequence[Any]]) -> Path:
     """`rows` has one for each task. What upstream has no place for stands under `care_eval`."""
-    by_task = {row["task"]: {k: v for k, v in row.items() if _is_there(v)} for row in rows.to_dict("records")}
+    by_task = {row["task"]: row.dropna().to_dict() for _, row in rows.iterrows()}
     results, configs, counts, own = {}, {}, {}, {}
     for task, row in by_task.items():
         parameters = {name: row[name] for name in PARAMETERS if name in row}
         parameters["block_length"] = row["block_length"] or row["max_tokens"]
         results[task] = {"alias": task} | {f"{name},none": row[name] for name in (*SCORES, *MEASURES) if name in row}
         configs[task], counts[task] = {"generation_kwargs": parameters}, {"effective": row["n_samples"]}
-        own[task] = {name: _plain(row[name]) for name in (*_OWN, "item_scores", "item_speeds") if name in row}
+        own[task] = {name: row[name] for name in (*_OWN, "item_scores", "item_speeds") if name in row}
     content = {
         "model_name": model,
         "results": results,
@@ -44,7 +44,7 @@ def write_results(folder: Path, model: str, rows: pd.DataFrame, samples: Mapping
     words = zip(*(task.split("_") for task in by_task), strict=False)
     shared = "_".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
     path = folder / f"results_{shared}.json"
-    Ledger.beside(path).write(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+    Ledger.beside(path).write(path, json.dumps(content, indent=2, allow_nan=False, default=list) + "\n")
     return path
 
 
@@ -87,11 +87,3 @@ def _number(value: Any) -> float:
         return math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         return math.nan
-
-
-def _is_there(value: Any) -> bool:
-    return hasattr(value, "__len__") or bool(pd.notna(value))
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value

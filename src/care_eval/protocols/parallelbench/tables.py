@@ -4,20 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from care_eval.analysis.groups import item_means, join_notes
-from care_eval.protocols.parallelbench.names import (
-    ADAPTIVE,
-    GROUPS,
-    PB_BUNDLES,
-    PB_TASKS,
-    PREFIX,
-    TEXT_TASKS,
-    corpus_label,
-)
-from care_eval.protocols.parallelbench.pbx import LEVELS, aup, aup_points, curve, pb_intervals, pb_scores, usable
+from care_eval.analysis.groups import join_notes
+from care_eval.protocols.parallelbench.names import ADAPTIVE, GROUPS, PB_BUNDLES, PB_TASKS, TEXT_TASKS, corpus_label
+from care_eval.protocols.parallelbench.pbx import LEVELS, aup, curve, pb_intervals, pb_scores, usable
 from care_eval.report.tables import Subtable, cut_off_notes, readable_table
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.task import GENERATED
@@ -53,37 +44,26 @@ def pbx_table(cells: pd.DataFrame) -> pd.DataFrame:
     return ranked(parallelbench_table(cells), ("model", "edition", "method", *UNSWEPT, *optional_in(cells)))
 
 
-def speed_quality_curves(cells: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """For each model, edition and variant: every method's points."""
-    return curves_of(parallelbench_table(cells), ["model", "edition", *UNSWEPT, *optional_in(cells)])
-
-
-def curves_of(rows: pd.DataFrame, keys: list[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    for key, same in usable(rows).groupby(keys, sort=False, dropna=False):
-        methods = same.groupby("method", sort=False)
-        points = [curve(own).assign(method=method).join(_errors(own), on="setting") for method, own in methods]
-        yield dict(zip(keys, key, strict=True)) | {"editions": sorted(_editions(same))}, pd.concat(points)
-
-
 def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """A row for each value of the keys, sorted by PB80 with undefined values last, and then by the keys."""
-    entries, points = [], []
-    for key, group in rows.groupby(list(keys), dropna=False):
-        if len(counted := usable(group)):
-            numbers = {"tasks": counted["task"].nunique(), **pb_scores(counted), **pb_intervals(counted)}
-            entries.append(dict(zip(keys, key, strict=True)) | numbers | {"notes": join_notes(*defects(counted))})
-            points.append(((frozenset(counted["task"]), frozenset(_editions(counted))), aup_points(counted)))
-    for entry, (items, own) in zip(entries, points, strict=True):
-        y_max = max(score for others, theirs in points if others == items for _, score in theirs)
-        entry |= {"AUP": aup(own, y_max), "y_max": y_max, "notes": entry.pop("notes")}
+    groups, entries = dict(iter(usable(rows).groupby(list(keys), dropna=False))), []
+    curves = {key: curve(own) for key, own in groups.items()}
+    items = {key: (set(own["task"]), editions_in(own)) for key, own in groups.items()}
+    for key, own in groups.items():
+        y_max = max(curves[other]["score"].max() for other in groups if items[other] == items[key])
+        # For AUP, speed is all the canvases' tokens over all passes.
+        points = zip(curves[key]["max_tokens"] / curves[key]["nfe"], curves[key]["score"], strict=True)
+        entry = (
+            dict(zip(keys, key, strict=True)) | {"tasks": own["task"].nunique()} | pb_scores(own) | pb_intervals(own)
+        )
+        entries.append(entry | {"AUP": aup(points, y_max), "y_max": y_max, "notes": join_notes(*defects(own))})
     table = pd.DataFrame(entries) if entries else pd.DataFrame(columns=[*keys, *(f"PB{level}" for level in LEVELS)])
     return table.sort_values("PB80", ascending=False, kind="stable", ignore_index=True)
 
 
 def defects(rows: pd.DataFrame) -> Iterator[str]:
     """What a reader of one PBx should know, from the usable rows behind it."""
-    tasks = set(rows["task"])
-    editions = _editions(rows)
+    tasks, editions = set(rows["task"]), editions_in(rows)
 
     def values(column: str) -> pd.Series:
         return pd.to_numeric(rows.get(column, pd.Series(math.nan, rows.index)), errors="coerce")
@@ -94,7 +74,7 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield f"the editions {' and '.join(sorted(editions))} are averaged together, though their numbers differ"
     if len(covered := tasks & PB_TASKS.keys()) < len(PB_TASKS):
         yield f"covers {len(covered)} of the {len(PB_TASKS)} tasks"
-    if f"{PREFIX}waiting_line_sort" in tasks and editions != {GENERATED}:
+    if "parallelbench_waiting_line_sort" in tasks and editions != {GENERATED}:
         yield "sort asks for order by last name, but its key sorts by first name"
     if tasks & {*TEXT_TASKS} and "2026" in editions:
         yield "in the 2026 edition, any grammatical sentence earns a text task's full score"
@@ -115,7 +95,7 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "a step takes more than one pass, as with guidance, so k overstates the tokens per pass"
     if (ambiguous := values("ambiguous").max()) > 0:
         yield f"{ambiguous:.0%} of the Sudokus have several solutions, of which one is accepted"
-    elif math.isnan(ambiguous) and f"{PREFIX}puzzles_sudoku_n4" in tasks:
+    elif math.isnan(ambiguous) and "parallelbench_puzzles_sudoku_n4" in tasks:
         yield "a 2026 Sudoku may have several solutions, of which one is accepted"
     if (values("block_length") > rows["max_tokens"]).any():
         yield "block_length exceeds max_tokens, which breaks upstream's rule that it divide them"
@@ -127,23 +107,9 @@ def defects(rows: pd.DataFrame) -> Iterator[str]:
         yield "without per-item scores, the intervals take settings for independent and speeds for exact"
 
 
-def _editions(rows: pd.DataFrame) -> set[str]:
+def editions_in(rows: pd.DataFrame) -> set[str]:
     """Upstream's own files name none, and only the 2026 edition writes them."""
     return set(rows["edition"].fillna("2026")) if "edition" in rows else {"2026"}
-
-
-def _errors(rows: pd.DataFrame) -> pd.Series:
-    """For each setting, the standard error over items of the mean over tasks."""
-
-    def error(repeats: pd.DataFrame) -> float:
-        items = repeats["item_scores"] if "item_scores" in repeats else pd.Series([None])
-        if items.notna().all() and items.map(len).nunique() == 1:
-            return float(100 * pd.Series(item_means(items)).sem())
-        score = repeats["score"].mean()
-        return float(np.sqrt(score * (100 - score) / repeats["n_samples"].max()))
-
-    errors = rows.groupby(["setting", "task"]).apply(error)
-    return ((errors**2).groupby("setting").sum() ** 0.5 / errors.groupby("setting").size()).rename("score_se")
 
 
 def _method(strategy: str) -> dict[str, Any]:
@@ -171,14 +137,10 @@ def in_our_terms(table: pd.DataFrame) -> pd.DataFrame:
     """A setting that no row uses goes unsaid."""
     is_ours = table.get("unmasking", pd.Series("", table.index)).str.startswith("care-eval ")
     unused = [name for name in UNSWEPT if name in table and not table[name].any()]
-    return (
-        table.drop(columns=unused)
-        .replace({"block_length": {0: math.nan}})
-        .assign(
-            method=table["method"].where(is_ours, table["method"].map(strategy_of)),
-            **({"edition": table["edition"].map(corpus_label, na_action="ignore")} if "edition" in table else {}),
-        )
-    )
+    table = table.drop(columns=unused).replace({"block_length": {0: math.nan}})
+    if "edition" in table:
+        table["edition"] = table["edition"].map(corpus_label, na_action="ignore")
+    return table.assign(method=table["method"].where(is_ours, table["method"].map(strategy_of)))
 
 
 def summarize(cells: pd.DataFrame) -> tuple[list[Subtable], pd.DataFrame]:

@@ -7,7 +7,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import FACTORS, by_setting, is_tuned, methods_of, strategies_of
 from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, baseline_among
 
 #: For each thing judged, whether it meets the point; and the evidence in words.
 Judgement = tuple[pd.Series, str]
@@ -59,16 +59,16 @@ def _baseline(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
     if is_tuned(cells):
         levels = levels.assign(strategy=[each.name for each in strategies_of(levels)], unmask_temp=0)
-    is_baseline = levels["strategy"] == BASELINE
-    beside = is_baseline.groupby([levels[column] for column in ("level", "unmask_temp", "seed")]).transform("any")
-    met = beside.groupby([levels[column] for column in (*FACTORS, "seed")]).any()
+    rivals = levels.groupby(["level", "unmask_temp", "seed"])["strategy"]
+    levels["beside"] = rivals.transform(lambda strategies: baseline_among(strategies) is not None).astype(bool)
+    met = levels.groupby([*FACTORS, "seed"])["beside"].any()
     return met, f"{_of(met, 'cells')} have {BASELINE} at their steps or budget, unmask_temp and seed"
 
 
 def _seeds(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
-    count = levels.groupby(["strategy", "level", "unmask_temp"])["seed"].transform("nunique")
-    seeds = count.groupby([levels[column] for column in (*FACTORS, "seed")]).max()
+    levels["seeds"] = levels.groupby(["strategy", "level", "unmask_temp"])["seed"].transform("nunique")
+    seeds = levels.groupby([*FACTORS, "seed"])["seeds"].max()
     met = seeds >= MIN_SEEDS
     return met, f"{_of(met, 'cells')} are among {MIN_SEEDS} or more seeds; the fewest is {seeds.min()}"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from care_eval.deferred import Function, deferred_imports
@@ -91,14 +92,14 @@ PROMPTS = PrefixTask(
 )
 
 
+_mauve_variant = partial(Metric, higher=True, gap=0.05, verdicts=False, human="", moves_with_count=True)
+_distance = partial(Metric, of="chain", higher=False, anova=True)
 # In the order of the cells table. The first that gets verdicts is the main one.
 METRICS = (
     Metric("acceptance", "Accepted", higher=True, verdicts=False, human="", within=SHARE),
     Metric("mauve", "MAUVE", higher=True, gap=0.05, anova=True, moves_with_count=True, within=SHARE),
-    Metric("mauve_pooled", "MAUVE, pooled", higher=True, gap=0.05, verdicts=False, human="", moves_with_count=True),
-    Metric(
-        "mauve_unfiltered", "MAUVE, unfiltered", higher=True, gap=0.05, verdicts=False, human="", moves_with_count=True
-    ),
+    _mauve_variant("mauve_pooled", "MAUVE, pooled"),
+    _mauve_variant("mauve_unfiltered", "MAUVE, unfiltered"),
     Metric(
         "ppl",
         "Perplexity",
@@ -149,42 +150,33 @@ METRICS = (
         without_each=entropy_without_each,
     ),
     # Of these distances, the first that a table has gets the verdicts. Tables of earlier releases lack the first ones.
-    Metric(
+    _distance(
         "bigram_kl",
         "Distance from the truth (KL, nats a word)",
         bigram_divergence,
-        of="chain",
-        higher=False,
         decimals=4,
         compared_decimals=4,
-        anova=True,
         short_label="Distance from truth",
         gap=0.02,
         without_each=bigram_divergence_without_each,
     ),
-    Metric(
+    _distance(
         "bigram_sq",
         "Squared distance of word pairs",
         squared_bigram_distance,
-        of="chain",
-        higher=False,
         decimals=4,
         compared_decimals=4,
         verdicts=False,
-        anova=True,
         caveat="bigram_sq hardly sees impossible pairs: judge by bigram_kl",
         short_label="Bigram squared",
         gap=0.01,
         without_each=squared_bigram_distance_without_each,
     ),
-    Metric(
+    _distance(
         "bigram_tv",
         "Total variation of word pairs (biased)",
         lambda chain, prefixes, samples: bigram_distance(chain, samples),
-        of="chain",
-        higher=False,
         verdicts=False,
-        anova=True,
         human="{}_floor",
         caveat="bigram_tv is biased towards cold samplers: judge by bigram_kl",
         short_label="Bigram TV",

@@ -25,7 +25,7 @@ with deferred_imports():
     from care_eval.analysis.paired import by_document_table
     from care_eval.protocols.prefix import effect_figures, quality_figures, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
-    from care_eval.protocols.prefix.decoy_table import decoys_table
+    from care_eval.protocols.prefix.decoys import decoys_table
     from care_eval.protocols.prefix.reproduction import reproduction_table
     from care_eval.protocols.prefix.tables import (
         acceptance_table,

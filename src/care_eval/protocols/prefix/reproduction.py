@@ -15,6 +15,7 @@ from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.study.declarations.axis import optional_levels
 from care_eval.study.tasks import TASKS
 
+Row = dict[str, Any]
 CREDIT = "Shah, Chakraborty and Gupta, arXiv 2607.24763"
 INCONSISTENCIES = {
     1: "none cannot spend more than 128 passes on 128 tokens, by the paper's own count",
@@ -37,7 +38,7 @@ def reported_numbers() -> pd.DataFrame:
     return table.assign(inconsistency=table["inconsistency"].map(INCONSISTENCIES).fillna(""), reported_by=CREDIT)
 
 
-def paper_setting(task: str) -> dict[str, Any]:
+def paper_setting(task: str) -> Row:
     """The columns of a setting, as far as the paper gives them. Its featurizer is not known."""
     sizes = _TEXT_SETUP
     if not is_text(task):
@@ -55,36 +56,26 @@ def reproduction_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.Data
             reported[(reported["model"] == choice["model"]) & (reported["task"] == choice["task"])]
             for choice in (choices if is_text(setting["task"]) else choices[:1])
         )
-        theirs, budgeted = next(filter(len, candidates), reported[:0]), by_budget(group)
-        rows += [setting | _beside(number, setting, group, budgeted, errors) for number in theirs.to_dict("records")]
+        budgeted = by_budget(group)
+        for number in next(filter(len, candidates), reported[:0]).to_dict("records"):
+            rows.append(setting | _beside(number, setting, group if pd.isna(number["budget"]) else budgeted, errors))
     return pd.DataFrame(rows)
 
 
-def _beside(
-    number: dict[str, Any],
-    setting: dict[str, Any],
-    cells: pd.DataFrame,
-    budgeted: pd.DataFrame,
-    errors: ErrorsByDocument,
-) -> dict[str, Any]:
+def _beside(number: Row, setting: Row, cells: pd.DataFrame, errors: ErrorsByDocument) -> Row:
     levels = {name: number[name] for name in ("strategy", "steps", "budget", "unmask_temp")}
-    own = cells if pd.isna(number["budget"]) else budgeted
-    rows = np.ones(len(own), dtype=bool)
-    for name, value in levels.items():
-        if pd.notna(value):
-            rows &= own[name].to_numpy() == value
-    mean, se, seeds = _ours(own[rows], number["metric"], errors) if rows.any() else (math.nan, math.nan, 0)
-    differences = list(_differences(number, setting))
-    comparable = seeds > 0 and not differences and not number["inconsistency"]
-    notes = []
+    are_equal = [cells[name].to_numpy() == value for name, value in levels.items() if pd.notna(value)]
+    mean, se, seeds = _ours(cells[np.all(are_equal, axis=0)], number["metric"], errors)
+    differences, notes = ", ".join(_differences(number, setting)), []
     if number["inconsistency"]:
         notes.append(f"inconsistent: {number['inconsistency']}")
     if seeds and differences:
-        notes.append(f"not comparable: another {', '.join(differences)}")
+        notes.append(f"not comparable: another {differences}")
     return {
         "source": number["source"],
-        **{f"reported_{name}": number[name] for name in ("model", "task")},
-        "reported_by": number["reported_by"],
+        "reported_model": number["model"],
+        "reported_task": number["task"],
+        "reported_by": CREDIT,
         **levels,
         "metric": number["metric"],
         "reported": number["value"],
@@ -92,7 +83,7 @@ def _beside(
         "ours": mean,
         "ours_se": se,
         "seeds": seeds,
-        "difference": mean - number["value"] if comparable and pd.isna(number["up_to"]) else math.nan,
+        "difference": math.nan if notes or pd.notna(number["up_to"]) else mean - number["value"],
         "inconsistent": bool(number["inconsistency"]),
         "notes": join_notes(*notes),
     }
@@ -100,13 +91,13 @@ def _beside(
 
 def _ours(cells: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> tuple[float, float, int]:
     """The mean, its standard error, and the seeds."""
-    values = cells.groupby("seed")[metric].mean().dropna()
+    if cells.empty or (values := cells.groupby("seed")[metric].mean().dropna()).empty:
+        return math.nan, math.nan, 0
     # A number for any steps is set beside a mean over several cells of each seed, whose error is by seed.
-    is_one_level = len(values) > 0 and cells["seed"].is_unique
-    return values.mean(), estimate(cells, metric, errors).se if is_one_level else values.sem(), len(values)
+    return values.mean(), estimate(cells, metric, errors).se if cells["seed"].is_unique else values.sem(), len(values)
 
 
-def _differences(number: dict[str, Any], setting: dict[str, Any]) -> Iterator[str]:
+def _differences(number: Row, setting: Row) -> Iterator[str]:
     expected = {"model": number["model"], **paper_setting(number["task"])}
     del expected["featurizer"]
     if number["metric"] != "ppl":

@@ -21,9 +21,9 @@ from care_eval.models.downloads import model_folder
 from care_eval.notes import note
 from care_eval.planning.checkpoints import context_length, read_config
 from care_eval.planning.labels import scorer_name
-from care_eval.protocols.frontiers.curves import frontier_columns, human_band
+from care_eval.protocols.frontiers.points import frontier_columns
 from care_eval.protocols.prefix.decoys import DECOYS, decoy_texts
-from care_eval.protocols.prefix.packed import Packing
+from care_eval.protocols.prefix.prompts import Packing
 from care_eval.records.boundaries import BOUNDARY, spelt_out
 from care_eval.store.samples import canvas_texts
 from care_eval.study.cells import Cell
@@ -55,7 +55,8 @@ class TextScorer:
             columns |= self._own.columns(human, "_human")
         if self._packing:
             columns |= {"packed": True, "text_tokens": float(cell.prompts.generate_tokens), "ended_early": 0.0}
-            notes.append(_packed_note(texts, self._references))
+            ours, theirs = (np.mean([BOUNDARY in text for text in side.text]) for side in (texts, self._references))
+            notes.append(note("packed", texts=float(ours), references=float(theirs)))
         names = {"evaluator": scorer_name(scoring.evaluator), "featurizer": scorer_name(scoring.featurizer)}
         return columns | {"score": None} | self._truth(texts.token_ids.tolist()) | names, notes, self._human_readings
 
@@ -143,7 +144,10 @@ class TextScorer:
         band: dict[str, Any] = {}
         if prompts := [prompt for prompt in self._human[0] if prompt.reference_ids]:
             likelihoods = self._evaluator.likelihoods([p.prefix for p in prompts], [p.reference for p in prompts])
-            band = human_band([prompt.reference_ids for prompt in prompts], likelihoods)
+            point = frontier_columns([prompt.reference_ids for prompt in prompts], likelihoods)
+            low, high = np.quantile(point["sample_entropy"], [0.25, 0.75]).tolist()
+            band = {"human_entropy": point["canvas_entropy"], "human_entropy_q1": low, "human_entropy_q3": high}
+            band["human_gen_ppl"] = point["gen_ppl"]
         return band | {"vocabulary": self._prompts.vocabulary or self._shard.prompts.model.key}
 
     def _truth(self, token_ids: list[list[int]]) -> dict[str, float | None]:
@@ -180,11 +184,6 @@ def texts_by_sample(shard: ScoreShard, prompts: Prompts, samples: pa.Table, stor
         columns[name] = each = np.full(len(texts), np.nan)
         each[texts.accepted] = values
     return columns
-
-
-def _packed_note(texts: Texts, references: Texts) -> str:
-    ours, theirs = (np.mean([BOUNDARY in text for text in side.text]) for side in (texts, references))
-    return note("packed", texts=float(ours), references=float(theirs))
 
 
 def context_notes(shard: ScoreShard, store: StorePaths) -> list[str]:

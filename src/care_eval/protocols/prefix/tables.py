@@ -1,7 +1,7 @@
 """The paper's tables: means over seeds, the twin control, and models side by side."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -27,7 +27,7 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.means import mean_and_error, seed_means
 from care_eval.analysis.paired import ErrorsByDocument, paired
 from care_eval.study.declarations.axis import OPTIONAL, optional_in
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, parse_strategy
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, HEADLINE, baseline_among, parse_strategy
 
 NOISY_SE = 0.03
 #: Models are ranked together only where all of these agree.
@@ -58,9 +58,7 @@ def remask_fraction_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.D
     rules = rules.assign(rule=methods_of(rules), fraction=rules["strategy"].map(_fraction))
     levels = rules.groupby([*setting_columns(rules), "rule", "steps", "unmask_temp"], dropna=False)
     varied = rules[levels["fraction"].transform("nunique") > 1]
-    table = _means(varied, ["nfe", "remasks"], errors, by_fraction=True)
-    table.insert(table.columns.get_loc("strategy") + 1, "fraction", table["strategy"].map(_fraction))
-    return table
+    return _means(varied, ["nfe", "remasks"], errors, by_fraction=True)
 
 
 def seeds_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
@@ -89,19 +87,17 @@ def acceptance_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fraction(strategy: str) -> float:
-    return math.nan if strategy == "human" else float(parse_strategy(strategy).value_of("fraction"))
+    return float(parse_strategy(strategy).value_of("fraction"))
 
 
-def _means(
-    cells: pd.DataFrame, counts: Sequence[str], errors: ErrorsByDocument, by_fraction: bool = False
-) -> pd.DataFrame:
+def _means(cells: pd.DataFrame, counts: list[str], errors: ErrorsByDocument, by_fraction: bool = False) -> pd.DataFrame:
     parts = []
     for setting, group in by_setting(cells):
         metrics = averaged_metrics(group)
         means = seed_means(group, [*counts, *metrics], errors).drop(columns=[f"{count}_se" for count in counts])
         if by_fraction:
-            order = means["strategy"].map(_fraction).argsort()
-            means = means.iloc[order].sort_values(["unmask_temp", "steps"], kind="stable")
+            means.insert(means.columns.get_loc("strategy") + 1, "fraction", means["strategy"].map(_fraction))
+            means = means.sort_values(["unmask_temp", "steps", "fraction"])
         parts += [means, pd.DataFrame(human_row(setting, group, metrics))]
     return pd.concat(parts, ignore_index=True)
 
@@ -152,8 +148,7 @@ def leaderboard_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
         entries = [entry | {"pass_at_1": _pass_at_1(cells, entry["model"])} for entry in entries]
         for setting, own in by_setting(group[~group["setup"].isin(chosen["setup"])]):
             entries += _outsider(setting["model"], own, errors)
-        human = {f"none_{name}": value for name, value in human_means(group, _METRICS).items()}
-        entries.append({"model": "human", **human})
+        entries.append({"model": "human", **_as_none(human_means(group, _METRICS))})
         rows += [dict(zip(comparable, key, strict=True)) | {"notes": ""} | entry for entry in entries]
     table = pd.DataFrame(rows).drop(columns="setup")
     return table.assign(notes=table.pop("notes"))
@@ -162,15 +157,19 @@ def leaderboard_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
 def _pairs(cells: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[dict[str, Any]]:
     for (setup, model, steps, unmask_temp), level in cells.groupby(["setup", "model", "steps", "unmask_temp"]):
         sides = by_seed(level)
-        if (baseline := sides.pop(BASELINE, None)) is None:
+        if (name := baseline_among(sides)) is None:
             continue
+        baseline = sides.pop(name)
         for strategy, side in sides.items():
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
-            row |= {f"none_{name}": value for name, value in mean_and_error(baseline, _METRICS, errors).items()}
-            row |= mean_and_error(side, _METRICS, errors)
+            row |= _as_none(mean_and_error(baseline, _METRICS, errors)) | mean_and_error(side, _METRICS, errors)
             row |= {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
             test = paired(baseline, side, "mauve", errors)[1]
             yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
+
+
+def _as_none(values: dict[str, float]) -> dict[str, float]:
+    return {f"none_{name}": value for name, value in values.items()}
 
 
 def _merit(same: pd.DataFrame) -> tuple[float, ...]:
@@ -186,7 +185,7 @@ def _outsider(model: str, cells: pd.DataFrame, errors: ErrorsByDocument) -> list
     note = "the autoregressive reference, shown in the columns of none"
     return [
         {"model": model, "strategy": strategy, "none_nfe": side["nfe"].mean(), "notes": note}
-        | {f"none_{name}": value for name, value in mean_and_error(side, _METRICS, errors).items()}
+        | _as_none(mean_and_error(side, _METRICS, errors))
         for strategy, side in references.items()
     ]
 

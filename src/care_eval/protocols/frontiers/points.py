@@ -1,4 +1,4 @@
-"""Texts or published points from elsewhere, as cells of a frontier."""
+"""A frontier's points: measured on a study's canvases or on texts from elsewhere, or taken as published."""
 
 import math
 import re
@@ -10,10 +10,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from care_eval.errors import UserError
+from care_eval.metrics.diversity import unigram_entropy
+from care_eval.metrics.readings import Likelihoods
 from care_eval.metrics.scorers import Scorers
 from care_eval.models.downloads import download_model
-from care_eval.protocols.frontiers.curves import frontier_columns
 from care_eval.records import Record, print_note, read_records
 from care_eval.records.boundaries import BOUNDARY, Leftovers, without_last_boundaries
 from care_eval.study.specs import ModelSpec
@@ -21,6 +24,18 @@ from care_eval.study.specs import ModelSpec
 # Tokenizing a text anew changes its length a little. A tenth would move perplexity as much as models differ.
 _LENGTH_TOLERANCE = 0.02
 _LEFTOVERS = Leftovers()
+
+
+def frontier_columns(token_ids: Sequence[Sequence[int]], likelihoods: Likelihoods) -> dict[str, Any]:
+    """A frontier's point: the entropy and likelihood of each whole canvas, with no filter."""
+    entropies, (nll, tokens) = [unigram_entropy([ids]) or 0.0 for ids in token_ids], likelihoods
+    return {
+        "canvas_entropy": float(np.mean(entropies)),
+        "gen_ppl": likelihoods.perplexity,
+        "sample_entropy": entropies,
+        "sample_nll": nll.tolist(),
+        "sample_tokens": tokens.tolist(),
+    }
 
 
 def imported_cells(
@@ -63,10 +78,8 @@ def imported_cells(
         pairs = zip(rows, ids[point], strict=True)
         texts = [row.text("text") if len(own) <= length else codec().decode(own[:length]) for row, own in pairs]
         texts = [_as_scored(text, codec().tokenizer) for text in texts]
-        point_columns = frontier_columns(
-            [row[:length] for row in ids[point]], scorers.likelihoods([""] * len(rows), texts)
-        )
-        yield cell | point_columns | {"evaluator": evaluator.name, "vocabulary": codec().vocabulary}
+        measured = frontier_columns([row[:length] for row in ids[point]], scorers.likelihoods([""] * len(rows), texts))
+        yield cell | measured | {"evaluator": evaluator.name, "vocabulary": codec().vocabulary}
 
 
 def _point(record: Record) -> tuple[str, str, int, float]:
