@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 
 from care_eval.cli import main as care_eval
 from care_eval.cli import pb
-from care_eval.planning.options import leaves, meanings
+from care_eval.planning.options import leaves
 from care_eval.study import config, exhibits, templates
 from care_eval.study.declarations.strategy import COMMON, Dial, Setting
 from care_eval.study.layout import Layout
@@ -83,7 +83,7 @@ def _keys() -> Iterator[str]:
         place = place if " " in place else f"`{place}`"
         yield f"{inspect.getdoc(section)} Where: {place} ([example]({example}))."
         rows = [
-            (f"`{key}`", _default(field), _with_choices(_described(key, meanings(section).get(key)), field.annotation))
+            (f"`{key}`", _default(field), _with_choices(_described(key, field.description), field.annotation))
             for key, field in section.model_fields.items()
         ]
         yield _table(("Key", "Default", "Meaning"), rows)

@@ -1,23 +1,21 @@
 """The options of a run. Each field is a flag, a Python keyword and a row of docs/commands.md."""
 
-import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, GetCoreSchemaHandler, ValidationError, create_model
+from pydantic import AfterValidator, GetCoreSchemaHandler, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import own_tasks_in
 from care_eval.study.bounds import UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED, Config, Grid, Resources, Study, Tuning
 from care_eval.study.declarations.axis import AXES
-from care_eval.study.fields import Count, Section, describe_mistake
+from care_eval.study.fields import Count, Section, about, describe_mistake
 from care_eval.study.strategies import BASELINE, HEADLINE
 
 T = TypeVar("T")
@@ -84,23 +82,18 @@ def _seeds(given: Any) -> list[int]:
 
 
 class WorkflowOptions(Section):
-    """What every command that starts the workflow takes. A `#:` comment is an option's help, in place of its key's."""
+    """What every command that starts the workflow takes."""
 
-    #: A submission's model_config.json, in place of a grid.
-    config: Annotated[_File | None, Option("FILE")] = None
+    config: Annotated[_File | None, Option("FILE")] = about(None, "A submission's model_config.json.")
     plugin: Annotated[Any, Option("FILE...", Config, "plugins")] = ()
     match: Annotated[Any, Option("HOW", Study, "match")] = None
     evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = None
     featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = None
-    #: The run's folder.
-    outputs: Annotated[_File, Option("DIR")] = DEFAULT_OUTPUTS
-    #: Cores to use (default: all).
-    cores: Annotated[Count | None, Option("N")] = None
-    #: Snakemake profiles, such as slurm.
-    profile: Annotated[tuple[str, ...], Option("NAME...")] = ()
+    outputs: Annotated[_File, Option("DIR")] = about(DEFAULT_OUTPUTS, "The run's folder.")
+    cores: Annotated[Count | None, Option("N")] = about(None, "Cores to use (default: all).")
+    profile: Annotated[tuple[str, ...], Option("NAME...")] = about((), "Snakemake profiles, such as slurm.")
     allow_code_execution: Annotated[Any, Option("", Config, "allow_code_execution")] = False
-    #: Also write archive.zip.
-    archive: Annotated[bool, Option()] = False
+    archive: Annotated[bool, Option()] = about(False, "Also write archive.zip.")
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], known_plugins: Iterable[str] = ()) -> Self:
@@ -121,19 +114,25 @@ class WorkflowOptions(Section):
         return next(each for each in cls.model_fields[name].metadata if isinstance(each, Option))
 
     @classmethod
-    def annotation(cls, name: str) -> Any:
+    def _key_of(cls, name: str) -> FieldInfo:
+        """The config's key that an option stands for, or else its own field."""
         option = cls.option(name)
-        return (option.section.model_fields[option.key] if option.section else cls.model_fields[name]).annotation
+        return option.section.model_fields[option.key] if option.section else cls.model_fields[name]
+
+    @classmethod
+    def annotation(cls, name: str) -> Any:
+        return cls._key_of(name).annotation
 
     @classmethod
     def meaning(cls, name: str) -> str:
         """Its help, with the default."""
-        option, text, default = cls.option(name), meanings(cls).get(name), cls.model_fields[name].default
-        if text is None and option.section is not None:
-            text = meanings(option.section)[option.key]
-            default = default or option.section.model_fields[option.key].default
-        shown = " ".join(map(str, listed(default))) if default and isinstance(default, str | int | tuple | Path) else ""
-        return f"{str(text).removesuffix('.')} (default `{shown}`)." if shown else str(text)
+        own, key = cls.model_fields[name], cls._key_of(name)
+        text, default = own.description, own.default
+        if text is None:
+            text, default = str(key.description), default or key.default
+        if not default or not isinstance(default, str | int | tuple | Path):
+            return text
+        return f"{text.removesuffix('.')} (default `{' '.join(map(str, listed(default)))}`)."
 
     def keys_of(self, section: type[Section], with_defaults: bool = False) -> dict[str, Any]:
         """Those that were given, as that part of a config spells them."""
@@ -146,12 +145,9 @@ class WorkflowOptions(Section):
 
 
 class RescoreOptions(WorkflowOptions):
-    #: Files with metrics or a task's scorer.
-    plugin: Annotated[Any, Option("FILE.py...", Config, "plugins")] = ()
-    #: The model for perplexity (default: the run's).
-    evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = None
-    #: The model for MAUVE's features (default: the run's).
-    featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = None
+    plugin: Annotated[Any, Option("FILE.py...", Config, "plugins")] = about((), "Files with metrics or scorers.")
+    evaluator: Annotated[Any, Option("ID", Study, "evaluator")] = about(None, "Another model for perplexity.")
+    featurizer: Annotated[Any, Option("ID", Study, "featurizer")] = about(None, "Another model for MAUVE's features.")
 
 
 def _with_axes(options: type[SomeOptions]) -> type[SomeOptions]:
@@ -168,25 +164,21 @@ def _with_axes(options: type[SomeOptions]) -> type[SomeOptions]:
 class RunOptions(WorkflowOptions):
     """The defaults that make a grid are the paper's protocol. A recipe or a submission's config replaces them."""
 
-    #: Add to the study in --outputs.
-    add: Annotated[bool, Option()] = False
+    add: Annotated[bool, Option()] = about(False, "Add to the study in --outputs.")
     model: Annotated[Any, Option("M...", Grid, "models")] = None
-    #: A published setup. Flags override it.
-    recipe: Annotated[Any, Option("NAME", Grid, "recipe")] = None
+    recipe: Annotated[Any, Option("NAME", Grid, "recipe")] = about(None, "A published setup. Flags override it.")
     strategy: Annotated[Any, Option("S...", Grid, "strategies", _strategy_names)] = (BASELINE, HEADLINE)
     steps: Annotated[Any, Option("N...", Grid, "steps")] = (64, 128, 256)
     nfe: Annotated[Any, Option("N...", Grid, "nfe")] = None
     flops: Annotated[Any, Option("N...", Grid, "flops")] = None
-    #: Also time each strategy.
-    timing: Annotated[Any, Option("", Study, "timing")] = None
+    timing: Annotated[Any, Option("", Study, "timing")] = about(None, "Also time each strategy.")
     unmask_temp: Annotated[Any, Option("VALUE...", Grid, "unmask_temp")] = UNMASK_TEMPS
     token_temp: Annotated[Any, Option("VALUE...", Grid, "token_temp")] = None
-    #: A count from 42 (default 3), or a list: `7 8 9`, or `7,`.
-    seeds: Annotated[Any, Option("N...", Grid, "seeds", _seeds)] = None
-    #: Run each method only at its best settings.
-    tune: Annotated[bool | str, Option("[METRIC]")] = False
-    #: Texts per trial (default: --samples).
-    tune_samples: Annotated[Any, Option("N", Tuning, "samples")] = None
+    seeds: Annotated[Any, Option("N...", Grid, "seeds", _seeds)] = about(
+        None, "How many seeds, from 42 (default 3); or which: `7 8 9`, or `7,`."
+    )
+    tune: Annotated[bool | str, Option("[METRIC]")] = about(False, "Run each method only at its best settings.")
+    tune_samples: Annotated[Any, Option("N", Tuning, "samples")] = about(None, "Texts per trial of --tune.")
     tasks: Annotated[Any, Option("TASK...", Grid, "tasks")] = ("openwebtext_prefix",)
     data: Annotated[Any, Option("FILE", Grid, "data")] = None
     shots: Annotated[Any, Option("FILE", Grid, "shots")] = None
@@ -200,24 +192,7 @@ class RunOptions(WorkflowOptions):
     batch_size: Annotated[Any, Option("N", Config, "batch_size")] = None
     max_runtime_minutes: Annotated[Any, Option("N", Resources, "max_runtime_minutes")] = None
     allow_cpu: Annotated[Any, Option("", Resources, "allow_cpu")] = False
-    #: Only say what would be computed.
-    dry_run: Annotated[bool, Option()] = False
-
-
-@cache
-def meanings(model: type[BaseModel]) -> dict[str, str]:
-    """The `#:` comment above each field, and what each axis of a grid declares."""
-    found = {}
-    for base in reversed([base for base in model.__mro__ if issubclass(base, Section)]):
-        # By name, since the subclass that adds the axes has no source.
-        module = inspect.getsource(inspect.getmodule(base) or base)
-        body = re.split(r"\n\S", module.partition(f"\nclass {base.__name__}(")[2])[0]
-        for comment, name in re.findall(r"((?:^    #: .*\n)+)    (\w+):", body, re.MULTILINE):
-            found[name] = " ".join(comment.replace("#:", "").split())
-    for axis in AXES if model is Grid else ():
-        default = " (default: 1 for texts, 0 for answers)" if axis.default is None else ""
-        found[axis.name] = f"{axis.label[0].upper()}{axis.label[1:]}{default}."
-    return found
+    dry_run: Annotated[bool, Option()] = about(False, "Only say what would be computed.")
 
 
 def leaves(annotation: Any) -> list[Any]:

@@ -2,27 +2,19 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SerializationInfo,
-    SerializerFunctionWrapHandler,
-    ValidationInfo,
-    create_model,
-    model_serializer,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, model_serializer
 from pydantic import model_validator as validator
 from pydantic_core import to_jsonable_python
+from pydantic_core.core_schema import SerializationInfo
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.bounds import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
 from care_eval.study.exhibits import Paper
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, unless_set
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, about, as_list, unless_set
 from care_eval.study.limit import UNITS, Limit, read_flops
 from care_eval.study.recipes import recipe_grids
 from care_eval.study.strategies import swept
@@ -70,16 +62,21 @@ def _swept(given: Any) -> Any:
     return [each for name in as_list(given) for each in (swept(name) if isinstance(name, str) else [name])]
 
 
-def _require_listed_seeds(given: Any) -> Any:
-    if isinstance(given, Mapping) and isinstance(given.get("seeds"), int | float | str):
+def _listed_seeds(given: Any) -> Any:
+    if isinstance(given, int | float | str):
         raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
     return given
+
+
+def _switched(given: Any) -> Any:
+    """`true` stands for a section with its defaults."""
+    return {} if given is True else None if given is False else given
 
 
 def _tuning(given: Any) -> Any:
     if given is None:
         raise UserError("tuning is empty. Write true, false, or its keys, as in {metric: mauve}.")
-    return {} if given is True else None if given is False else given
+    return _switched(given)
 
 
 def _address(url: str) -> str:
@@ -100,15 +97,21 @@ def _study_name(name: str) -> str:
 
 TaskName = Annotated[str, AfterValidator(_known_task)]
 Match = Literal["exact", "numeric", "math"]
+_Tasks = Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
+_Strategies = Annotated[Levels[str], BeforeValidator(_swept)]
+_Seeds = Annotated[Levels[Natural], BeforeValidator(_listed_seeds)]
+_Flops = Annotated[int, BeforeValidator(read_flops)]
+_Address = Annotated[str, AfterValidator(_address)]
+_StudyName = Annotated[str, AfterValidator(_study_name)]
 
 
 def _axis_field(axis: Axis) -> Any:
     number: Any = Annotated[Temperature if axis.kind is float else Natural, Field(le=axis.at_most)]
     levels = Levels[Literal[axis.choices] if axis.kind is str else number]  # type: ignore
+    meaning = axis.label[0].upper() + axis.label[1:]
     if axis.default is None:
-        return levels | None, None
-    # Left out of a study's record at its default, which keeps the record's key.
-    return levels, Field((axis.default,), exclude_if=lambda given: axis.name in OPTIONAL and given == (axis.default,))
+        return levels | None, about(None, f"{meaning} (default: 1 for texts, 0 for answers).")
+    return levels, (unless_set if axis.name in OPTIONAL else about)((axis.default,), f"{meaning}.")
 
 
 def _with_axes(grid: type[Section]) -> type[Section]:
@@ -119,42 +122,27 @@ def _with_axes(grid: type[Section]) -> type[Section]:
 class Grid(Section):
     """Every combination of its lists is a cell. It needs `steps`, `nfe` or `flops`."""
 
-    #: Labels the grid's ANOVA.
-    name: str | None = None
-    #: Listed names, hub ids, folders, or `NAME=FOLDER` for a fine-tune.
-    models: Levels[str]
-    #: Listed names, `lm_eval:NAME`, or a plug-in's.
-    tasks: Annotated[Levels[TaskName], BeforeValidator(_unbundled)]
-    #: Names with settings; a slash sweeps, as in `random:fraction=0.1/0.3`.
-    strategies: Annotated[Levels[str], BeforeValidator(_swept)]
-    #: Decoding steps per sample.
-    steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = None
-    #: Budgets of forward passes per sample.
-    nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = None
-    #: Budgets of FLOPs per sample, as in `4e14`.
-    flops: Levels[Annotated[int, BeforeValidator(read_flops)]] | None = unless_set(None)
+    name: str | None = about(None, "Labels the grid's ANOVA.")
+    models: Levels[str] = about(..., "Listed names, hub ids, folders, or `NAME=FOLDER` for a fine-tune.")
+    tasks: _Tasks = about(..., "Listed names, `lm_eval:NAME`, or a plug-in's.")
+    strategies: _Strategies = about(..., "Names with settings; a slash sweeps, as in `random:fraction=0.1/0.3`.")
+    steps: Levels[Annotated[Count, Field(le=MAX_STEPS)]] | None = about(None, "Decoding steps per sample.")
+    nfe: Levels[Annotated[Count, Field(le=MAX_BUDGET)]] | None = about(None, "Budgets of forward passes per sample.")
+    flops: Levels[_Flops] | None = unless_set(None, "Budgets of FLOPs per sample, as in `4e14`.")
     # Each axis is a key, with the bounds and the default that it declares. These two are here for type checkers.
     unmask_temp: tuple[float, ...] = ()
     token_temp: tuple[float, ...] | None = None
-    #: The seeds of prompts and random numbers.
-    seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
-    #: Texts per cell.
-    samples: Annotated[Count, Field(le=MAX_SAMPLES)] = 250
-    #: Tokens in a corpus's prompt.
-    prefix_tokens: Annotated[Natural, Field(le=MAX_TOKENS)] = 64
-    #: Tokens to generate.
-    generate_tokens: Annotated[Count, Field(le=MAX_TOKENS)] = 128
-    #: A local file of the task's texts or items.
-    data: str | None = None
-    #: A local file of worked examples.
-    shots: str | None = None
-    #: Prompt templates: files, listed names or `default`.
-    template: Levels[str] | None = unless_set(None)
-    #: A published setup, which fills in the other keys.
-    recipe: str | None = unless_set(None)
+    seeds: _Seeds = about((FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2), "The seeds of prompts and random numbers.")
+    samples: Count = about(250, "Texts per cell.", le=MAX_SAMPLES)
+    prefix_tokens: Natural = about(64, "Tokens in a corpus's prompt.", le=MAX_TOKENS)
+    generate_tokens: Count = about(128, "Tokens to generate.", le=MAX_TOKENS)
+    data: str | None = about(None, "A local file of the task's texts or items.")
+    shots: str | None = about(None, "A local file of worked examples.")
+    template: Levels[str] | None = unless_set(None, "Prompt templates: files, listed names or `default`.")
+    recipe: str | None = unless_set(None, "A published setup, which fills in the other keys.")
 
     @model_serializer(mode="wrap")
-    def _whole_under_a_recipe(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
+    def _whole_under_a_recipe(self, dump: Callable[[Any], Any], info: SerializationInfo) -> dict[str, Any]:
         """A value that is left out as the default would be read back as the recipe's."""
         names = ("samples", "generate_tokens", "seeds", "unmask_temp", "strategies")
         kept = names if self.recipe and info.exclude_defaults else ()
@@ -190,35 +178,20 @@ class Grid(Section):
             raise UserError(f"Only {able} can be given worked examples without a template. Remove shots, or add one.")
         return self
 
-    @validator(mode="before")
-    @classmethod
-    def _seeds_are_listed(cls, given: Any) -> Any:
-        return _require_listed_seeds(given)
-
 
 class Tuning(Section):
     """Finds each method's best settings, on documents that are set aside."""
 
-    #: What decides (default: `shortfall`, or a benchmark's `score`).
-    metric: str | None = None
-    #: Texts per trial (default: the grid's).
-    samples: Annotated[Count, Field(le=MAX_SAMPLES)] | None = None
-    #: The trials' seeds.
-    seeds: Annotated[Levels[Natural], Field(max_length=100)] = (0,)
-
-    @validator(mode="before")
-    @classmethod
-    def _seeds_are_listed(cls, given: Any) -> Any:
-        return _require_listed_seeds(given)
+    metric: str | None = about(None, "What decides (default: `shortfall`, or a benchmark's `score`).")
+    samples: Count | None = about(None, "Texts per trial (default: the grid's).", le=MAX_SAMPLES)
+    seeds: _Seeds = about((0,), "The trials' seeds.", max_length=100)
 
 
 class Timing(Section):
     """Each round times every cell on one batch of prompts."""
 
-    #: Timings of each cell.
-    rounds: Annotated[int, Field(ge=2, le=1000)] = 8
-    #: Prompts decoded together.
-    batch_size: Annotated[Count, Field(le=1024)] = 1
+    rounds: int = about(8, "Timings of each cell.", ge=2, le=1000)
+    batch_size: Count = about(1, "Prompts decoded together.", le=1024)
 
 
 def _keeps_prompts_apart(columns: tuple[str, ...]) -> tuple[str, ...]:
@@ -234,36 +207,20 @@ ShardBy = Annotated[Levels[ShardColumn], AfterValidator(_keeps_prompts_apart)]
 class Study(Section):
     """Grids of cells, and how they are scored and reported."""
 
-    #: One or more grids.
-    grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes), Field(min_length=1)]
-    #: The model for perplexity.
-    evaluator: str = DEFAULT_SCORER
-    #: The model for MAUVE's features, or `ngram`.
-    featurizer: str = DEFAULT_SCORER
-    #: MAUVE's clusters (default: a tenth of `samples`).
-    mauve_buckets: Annotated[int, Field(ge=2)] | None = None
-    #: Use MAUVE's quick k-means (default: above 1,000 samples).
-    quick_mauve: bool | None = unless_set(None)
-    #: The tables and figures to build (default: all).
-    products: Levels[str] | None = None
-    #: Forward passes per HellaSwag ending.
-    likelihood_draws: Count = LIKELIHOOD_DRAWS
-    #: A LanguageTool server, for ParallelBench's grammar.
-    languagetool: Annotated[str, AfterValidator(_address)] | None = None
-    #: The model for ParallelBench 2025's paraphrase score.
-    bertscore_model: str = "FacebookAI/roberta-large"
-    #: How the task `questions` is marked.
-    match: Match | None = unless_set(None)
-    #: `true`, or the keys of a tuning.
-    tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = Field(None, exclude_if=lambda tuning: tuning is None)
-    #: Overrides the top level's.
-    shard_by: ShardBy | None = unless_set(None)
-    #: Names, tables and figures for a paper.
-    paper: Paper = unless_set(Paper())
-    #: `true`, or the keys of a timing.
-    timing: Annotated[
-        Timing | None, BeforeValidator(lambda on: ({} if on else None) if isinstance(on, bool) else on)
-    ] = unless_set(None)
+    grids: Annotated[tuple[Grid, ...], BeforeValidator(_with_recipes)] = about(..., "One or more grids.", min_length=1)
+    evaluator: str = about(DEFAULT_SCORER, "The model for perplexity.")
+    featurizer: str = about(DEFAULT_SCORER, "The model for MAUVE's features, or `ngram`.")
+    mauve_buckets: int | None = about(None, "MAUVE's clusters (default: a tenth of `samples`).", ge=2)
+    quick_mauve: bool | None = unless_set(None, "Use MAUVE's quick k-means (default: above 1,000 samples).")
+    products: Levels[str] | None = about(None, "The tables and figures to build (default: all).")
+    likelihood_draws: Count = about(LIKELIHOOD_DRAWS, "Forward passes per HellaSwag ending.")
+    languagetool: _Address | None = about(None, "A LanguageTool server, for ParallelBench's grammar.")
+    bertscore_model: str = about("FacebookAI/roberta-large", "The model for ParallelBench 2025's paraphrase score.")
+    match: Match | None = unless_set(None, "How the task `questions` is marked.")
+    tuning: Annotated[Tuning | None, BeforeValidator(_tuning)] = unless_set(None, "`true`, or the keys of a tuning.")
+    shard_by: ShardBy | None = unless_set(None, "Overrides the top level's.")
+    paper: Paper = unless_set(Paper(), "Names, tables and figures for a paper.")
+    timing: Annotated[Timing | None, BeforeValidator(_switched)] = unless_set(None, "`true`, or the keys of a timing.")
 
     @validator(mode="after")
     def _not_too_large(self) -> Self:
@@ -282,88 +239,52 @@ FamilyName = Literal[
 class ModelEntry(Section):
     """What it leaves out is read from the checkpoint."""
 
-    #: A hub id or a folder.
-    source: str | None = None
-    #: A hub commit (default: the first downloaded).
-    revision: str | None = None
-    #: The loader.
-    family: FamilyName = "auto"
-    #: The mask token.
-    mask_id: Natural | None = None
-    #: A token to put before the prompt.
-    bos_id: Natural | None = None
-    #: Further end tokens.
-    stop_ids: tuple[Natural, ...] = ()
-    #: Output row i predicts token i + 1.
-    shift: bool | None = None
-    #: Put questions in a chat template.
-    chat: bool | None = None
-    #: A user turn with `{question}`, as the chat template.
-    chat_format: str | None = None
-    #: Let the model think before it answers.
-    thinking: bool | None = unless_set(None)
-    #: A block-diffusion model's block length.
-    block_size: Annotated[Count, Field(le=MAX_TOKENS)] | None = unless_set(None)
-    #: The model needs a soft-masking adapter.
-    soft_masking: bool = False
-    #: A LoRA or DoRA adapter's folder.
-    adapter: str | None = None
-    #: The precision.
-    dtype: Literal["float32", "bfloat16"] | None = None
-    #: Forbid end tokens.
-    suppress_eos: bool = False
-    #: Score the text after an end token too (default: for MDLM).
-    packed: bool | None = unless_set(None)
-    #: The weights' size, for estimates.
-    memory_gb: Annotated[float, Field(gt=0)] | None = None
-    #: A description.
-    summary: str = ""
+    source: str | None = about(None, "A hub id or a folder.")
+    revision: str | None = about(None, "A hub commit (default: the first downloaded).")
+    family: FamilyName = about("auto", "The loader.")
+    mask_id: Natural | None = about(None, "The mask token.")
+    bos_id: Natural | None = about(None, "A token to put before the prompt.")
+    stop_ids: tuple[Natural, ...] = about((), "Further end tokens.")
+    shift: bool | None = about(None, "Output row i predicts token i + 1.")
+    chat: bool | None = about(None, "Put questions in a chat template.")
+    chat_format: str | None = about(None, "A user turn with `{question}`, as the chat template.")
+    thinking: bool | None = unless_set(None, "Let the model think before it answers.")
+    block_size: Count | None = unless_set(None, "A block-diffusion model's block length.", le=MAX_TOKENS)
+    soft_masking: bool = about(False, "The model needs a soft-masking adapter.")
+    adapter: str | None = about(None, "A LoRA or DoRA adapter's folder.")
+    dtype: Literal["float32", "bfloat16"] | None = about(None, "The precision.")
+    suppress_eos: bool = about(False, "Forbid end tokens.")
+    packed: bool | None = unless_set(None, "Score the text after an end token too (default: for MDLM).")
+    memory_gb: float | None = about(None, "The weights' size, for estimates.", gt=0)
+    summary: str = about("", "A description.")
 
 
 class Resources(Section):
     """What jobs' time and memory are estimated from."""
 
-    #: A 16 GB model's speed, until measured.
-    tokens_per_second: Annotated[float, Field(gt=0)] = 8000
-    #: The size of a hub model without `memory_gb`.
-    unknown_model_gb: Annotated[float, Field(gt=0)] = 16
-    #: How fast nodes read weights.
-    disk_mb_per_second: Annotated[float, Field(gt=0)] = 50
-    #: Longer generation is split into several jobs.
-    max_runtime_minutes: Count = 1440
-    #: Run a large model without a GPU.
-    allow_cpu: bool = False
+    tokens_per_second: float = about(8000, "A 16 GB model's speed, until measured.", gt=0)
+    unknown_model_gb: float = about(16, "The size of a hub model without `memory_gb`.", gt=0)
+    disk_mb_per_second: float = about(50, "How fast nodes read weights.", gt=0)
+    max_runtime_minutes: Count = about(1440, "Longer generation is split into several jobs.")
+    allow_cpu: bool = about(False, "Run a large model without a GPU.")
 
 
 class Config(Section):
     """The studies, and what they share."""
 
-    #: The studies; each name is a target.
-    studies: Annotated[dict[Annotated[str, AfterValidator(_study_name)], Study], Field(min_length=1)]
-    #: The default target (default: the first study).
-    default_study: str | None = None
-    #: New or changed models, by name.
-    models: dict[str, ModelEntry] = Field(default_factory=dict)
-    #: Your Python files, and lm-eval task files.
-    plugins: tuple[str, ...] = ()
-    #: Hub commits by task, as in `lm1b_prefix: COMMIT`.
-    corpus_revisions: dict[TaskName, str] = Field(default_factory=dict)
-    #: Cells that agree in these share a job.
-    shard_by: ShardBy = ("model", "task", "unmask_temp", "seed")
-    #: What estimates assume.
-    resources: Resources = Resources()
-    #: Run code that a model wrote, in the sandbox.
-    allow_code_execution: bool = False
-    #: Let an archive name a path or a host.
-    allow_named_archive: bool = False
-    #: The most prompts decoded together (default: what fits).
-    batch_size: Count | None = None
-    #: Memory for shared passes; 0 for none (default: what fits).
-    cache_mb: Natural | None = None
-    #: One folder for all of a lone study.
-    outputs: str | None = None
-    #: Digests that care-eval writes. Remove them to reuse a config.
-    fingerprints: dict[str, str] = Field(default_factory=dict)
+    studies: dict[_StudyName, Study] = about(..., "The studies; each name is a target.", min_length=1)
+    default_study: str | None = about(None, "The default target (default: the first study).")
+    models: dict[str, ModelEntry] = about({}, "New or changed models, by name.")
+    plugins: tuple[str, ...] = about((), "Your Python files, and lm-eval task files.")
+    corpus_revisions: dict[TaskName, str] = about({}, "Hub commits by task, as in `lm1b_prefix: COMMIT`.")
+    shard_by: ShardBy = about(("model", "task", "unmask_temp", "seed"), "Cells that agree in these share a job.")
+    resources: Resources = about(Resources(), "What estimates assume.")
+    allow_code_execution: bool = about(False, "Run code that a model wrote, in the sandbox.")
+    allow_named_archive: bool = about(False, "Let an archive name a path or a host.")
+    batch_size: Count | None = about(None, "The most prompts decoded together (default: what fits).")
+    cache_mb: Natural | None = about(None, "Memory for shared passes; 0 for none (default: what fits).")
+    outputs: str | None = about(None, "One folder for all of a lone study.")
+    fingerprints: dict[str, str] = about({}, "Digests that care-eval writes. Remove them to reuse a config.")
 
     @validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError
-from care_eval.study.fields import Levels, Section
+from care_eval.study.fields import Levels, Section, about
 
 #: The other files of the folder `paper`.
 NUMBERS, METHODS, BIBLIOGRAPHY, REPORT = "numbers.tex", "methods.tex", "references.bib", "report.pdf"
@@ -30,23 +30,23 @@ def file_name(name: str) -> str:
     return name
 
 
+_FileName = Annotated[str, AfterValidator(file_name)]
+
+
 class Exhibit(Section):
     """A table or figure that you cut from one of the study's."""
 
-    #: The name of the study's table or figure.
-    of: str
-    #: The methods or strategies to show; a table has them in this order. The human reference stays.
-    strategies: Levels[str] | None = None
-    #: Any columns of the table's Parquet file, or the metrics of the figure `curves`.
-    columns: Levels[str] | None = None
-    #: What a table's columns are grouped by, such as `task`, `model` or `budget`. By default as much as fits.
-    across: Levels[str] | None = None
-    #: What the figure `curves` runs against: `nfe`, `flops` or `seconds`.
-    cost: Cost | None = None
-    #: Only rows with these values, as in `{budget: 32, model: llada-8b-base}`.
-    where: dict[str, Levels[Any]] = Field(default_factory=dict)
-    #: `page` (5.5 inches), `column` (3.25), or a number of inches.
-    width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = "page"
+    of: str = about(..., "The name of the study's table or figure.")
+    strategies: Levels[str] | None = about(None, "The methods or strategies to show, in this order.")
+    columns: Levels[str] | None = about(None, "Columns of the table, or metrics of the figure `curves`.")
+    across: Levels[str] | None = about(None, "What groups a table's columns, such as `task` or `budget`.")
+    cost: Cost | None = about(None, "What the figure `curves` runs against.")
+    where: dict[str, Levels[Any]] = about(
+        {}, "Only rows with these values, as in `{budget: 32, model: llada-8b-base}`."
+    )
+    width: Literal["page", "column"] | Annotated[float, Field(ge=2, le=12)] = about(
+        "page", "`page`, `column`, or inches."
+    )
 
     @field_validator("width", mode="wrap")
     @classmethod
@@ -68,12 +68,9 @@ class Exhibit(Section):
 class Paper(Section):
     """What goes into the folder `paper`. None of it changes a cell."""
 
-    #: What to call strategies, models, tasks and columns, as in `{regret: Regret (ours)}`.
-    names: dict[str, str] = Field(default_factory=dict)
-    #: Your tables, by the name of the file to write.
-    tables: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
-    #: Your figures, by the name of the file to write.
-    figures: dict[Annotated[str, AfterValidator(file_name)], Exhibit] = Field(default_factory=dict)
+    names: dict[str, str] = about({}, "Names to print, as in `{regret: Regret (ours)}`.")
+    tables: dict[_FileName, Exhibit] = about({}, "Your tables, by the name of the file to write.")
+    figures: dict[_FileName, Exhibit] = about({}, "Your figures, by the name of the file to write.")
 
     @validator(mode="after")
     def _one_caption_each(self) -> Self:

@@ -33,9 +33,14 @@ class Spec(BaseModel):
         return self.model_dump_json(exclude_defaults=True)
 
 
-def unless_set(default: Any) -> Any:
+def about(default: Any, meaning: str, **bounds: Any) -> Any:
+    """A field with its line in the manual and in the help. One that is required has `...` as its default."""
+    return Field(default, description=meaning, **bounds)
+
+
+def unless_set(default: Any, meaning: str | None = None, **bounds: Any) -> Any:
     """A field that is left out of records at its default, so that those from before it keep their keys."""
-    return Field(default, exclude_if=lambda value: value == default)
+    return Field(default, description=meaning, exclude_if=lambda value: value == default, **bounds)
 
 
 def as_list(given: Any) -> list[Any]:
@@ -53,6 +58,7 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**63)]
 # Adding 0.0 turns -0.0 into 0.0, which would otherwise be a cell of its own.
 Temperature = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0), AfterValidator(lambda t: t + 0.0)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 #: One value or a list of them, without repeats.
 Levels = Annotated[
     tuple[T, ...],

@@ -1,15 +1,15 @@
 """What is declared about models, corpora and prompts."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from care_eval.study import keys
 from care_eval.study.config import ModelEntry, TaskName
 from care_eval.study.declarations.family import family_named
 from care_eval.study.declarations.task import Task
-from care_eval.study.fields import Spec, unless_set
+from care_eval.study.fields import Spec, Texts, unless_set
 from care_eval.study.keys import short, slug
 from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import TASKS
@@ -100,7 +100,7 @@ class MetricPlugin(PluginCode):
     higher: StrictBool | None = None
     gap: float | None = Field(None, gt=0, allow_inf_nan=False)
     #: If it is empty, the metric is taken of all tasks.
-    tasks: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
+    tasks: Texts = ()
 
 
 class TaskPlugin(Spec):
@@ -152,7 +152,7 @@ class PromptSet(Spec):
     prefix_tokens: int
     generate_tokens: int
     #: In a tuned study: the documents that are set aside for tuning, or the others.
-    part: Part = Field(default="", exclude_if=lambda part: not part)
+    part: Part = unless_set("")
     template: Template | None = unless_set(None)
     #: The model's conventions that earlier releases did not follow for these prompts.
     corrections: tuple[str, ...] = unless_set(())

@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import ValidationError
 from pydantic import model_validator as validator
 
 from care_eval.errors import UserError, did_you_mean
 from care_eval.records.documents import read_document, read_whole_text
 from care_eval.records.record import field_name
-from care_eval.study.fields import Natural, Section, describe_mistake
+from care_eval.study.fields import Natural, Section, Texts, about, describe_mistake
 from care_eval.study.keys import digest
 
 #: Among a grid's templates, the task's own prompt.
@@ -30,26 +30,16 @@ class Message(Section):
 class Template(Section):
     """The wording of a benchmark's prompts."""
 
-    #: What tables call it (default: the file's name).
-    name: Annotated[str, Field(min_length=1, max_length=100)]
-    #: Where it comes from.
-    source: str = ""
-    #: Turns with `role` and `content`; the last asks. `prompt: TEXT` is one user turn.
-    messages: Annotated[tuple[Message, ...], Field(min_length=1)]
-    #: The answer's given opening.
-    prefill: str = ""
-    #: Strings that end an answer.
-    stop: Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = ()
-    #: How many worked examples.
-    shots: Annotated[Natural, Field(le=MAX_SHOTS)] = 0
-    #: The answer in a worked example.
-    shot_answer: str = " {{answer}}"
-    #: The worked examples (default: from `--shots` or the task).
-    examples: tuple[dict[str, Any], ...] = ()
-    #: Draw examples for each item.
-    random_shots: bool = False
-    #: Give examples as chat turns.
-    shots_as_turns: bool = False
+    name: str = about(..., "What tables call it (default: the file's name).", min_length=1, max_length=100)
+    source: str = about("", "Where it comes from.")
+    messages: tuple[Message, ...] = about(..., "Turns with `role` and `content`; or `prompt: TEXT`.", min_length=1)
+    prefill: str = about("", "The answer's given opening.")
+    stop: Texts = about((), "Strings that end an answer.")
+    shots: Natural = about(0, "How many worked examples.", le=MAX_SHOTS)
+    shot_answer: str = about(" {{answer}}", "The answer in a worked example.")
+    examples: tuple[dict[str, Any], ...] = about((), "The worked examples (default: from `--shots` or the task).")
+    random_shots: bool = about(False, "Draw examples for each item.")
+    shots_as_turns: bool = about(False, "Give examples as chat turns.")
 
     @validator(mode="before")
     @classmethod
