@@ -14,7 +14,7 @@ from benchmarks.verdicts import Sampler, Size, draw, value
 from care_eval.analysis.curve_noise import contributions
 from care_eval.analysis.curve_readings import Points, Reading, read_curves
 from care_eval.analysis.groups import higher_is_better
-from care_eval.stages.report.stored_curves import of_documents
+from care_eval.stages.report.stored_texts import of_documents
 from care_eval.study.bounds import ALPHA
 
 DOUBLING = (8, 16, 32, 64, 128)

@@ -18,9 +18,7 @@ from care_eval.study.specs import ModelSpec, PromptSet
 
 # A job imports only the function that it calls.
 with deferred_imports():
-    from care_eval.paper.exhibits import write_exhibit
-    from care_eval.paper.parts import write_text_parts
-    from care_eval.paper.typeset import write_report
+    from care_eval.paper.parts import write_part
     from care_eval.runner.canary_job import run_canary
     from care_eval.site.build import study_site
     from care_eval.stages.choose import choose_settings
@@ -72,12 +70,8 @@ def run(rule: str) -> None:
             run_job(draw_workflow, record=Path, graph=str)
         case "summary":
             run_job(summarize, record=Path)
-        case "chosen_table" | "chosen_figure":
-            run_job(write_exhibit, record=Path, paper=Paper.model_validate_json, file=str)
-        case "text_parts":
-            run_job(write_text_parts, record=Path, paper=Paper.model_validate_json)
-        case "typeset":
-            run_job(write_report, record=Path, paper=Paper.model_validate_json)
+        case "chosen_table" | "chosen_figure" | "text_parts" | "typeset":
+            run_job(write_part, record=Path, paper=Paper.model_validate_json, file=str)
         case "html_report":
             run_job(write_html_report, record=Path, config=Config.model_validate_json, snakefile=Path)
         case "zip":

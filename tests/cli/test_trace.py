@@ -6,6 +6,7 @@ from support.studies import Study, care_eval
 from care_eval import sample
 from care_eval.api.texts import _chain
 from care_eval.stages.report.draw import draw_page
+from care_eval.stages.report.inputs import StudyTables
 
 TALKER = """
 import pdb
@@ -75,7 +76,7 @@ def test_figures_of_traces_show_a_users_strategy_and_name_what_they_leave_out(tm
     grids = [{"strategies": strategies}, {"strategies": ["Talker:fraction=0.5"], "steps": [4]}]
     base = Study(tmp_path).jobs.config.studies["test"].grids[0].model_dump(exclude_none=True)
     study = Study(tmp_path, {"plugins": [str(talker)]}, {"grids": [base | grid for grid in grids]}).score()
-    page = draw_page(study.layout, study.plan.record, figure)
+    page = draw_page(StudyTables(study.layout, study.plan.record), figure)
     texts = [" ".join(each.get_text().split()) for each in page.findobj(lambda each: hasattr(each, "get_text"))]
     assert "Talker" in texts
     assert "not run here: Talker (fraction 0.5)." in page.get_label()

@@ -17,7 +17,7 @@ from support.studies import GRID, Clone, modification_times
 
 import care_eval
 from care_eval.errors import UserError
-from care_eval.paper.typeset import compile_tex, in_order, write_report
+from care_eval.paper.typeset import compile_tex, in_order, report_pdf
 from care_eval.report.pages import write_pdf
 from care_eval.study.layout import PACKAGE
 from care_eval.verify.anonymity import Anonymiser
@@ -150,7 +150,7 @@ def test_the_report_compiles_and_without_latex_says_what_to_install(clone, paper
     assert PLANTED[0].encode() not in (paper / "report.pdf").read_bytes()
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UserError, match="apt install texlive"):
-        write_report(None, None, None)
+        report_pdf(None)
 
 
 def test_the_report_has_the_papers_order():

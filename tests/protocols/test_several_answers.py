@@ -19,6 +19,7 @@ from care_eval.analysis.subsets import pass_at_k, vote
 from care_eval.protocols.answers.marks import results_of
 from care_eval.protocols.answers.prompts import read_items
 from care_eval.stages.report.draw import draw_page
+from care_eval.stages.report.inputs import StudyTables
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.tasks import TASKS
 from care_eval.tasks.prompts import Prompt
@@ -220,7 +221,7 @@ def test_a_cells_table_of_an_earlier_release_is_said_to_lack_the_answers(study):
 
 
 def test_the_figure_has_each_doubling_of_k_at_its_cost(study):
-    page, rows = draw_page(study.layout, study.plan.record, "pass_at_k"), rows_of(study, "questions")
+    page, rows = draw_page(StudyTables(study.layout, study.plan.record), "pass_at_k"), rows_of(study, "questions")
     first = next(n for n, axes in enumerate(page.axes) if axes.get_title("left").startswith("(b)"))
     for axes, column in zip(page.axes[first : first + 2], ("pass_at_k", "vote"), strict=True):
         assert axes.lines[0].get_xydata().tolist() == rows.query("k != 3")[["nfe", column]].values.tolist()

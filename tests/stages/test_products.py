@@ -11,6 +11,7 @@ from care_eval.planning.products import PRODUCTS, chosen_products, find_product,
 from care_eval.plugins.imports import code_behind
 from care_eval.report.look import in_prose
 from care_eval.stages.report.draw import draw_figure, draw_page
+from care_eval.stages.report.inputs import StudyTables
 from care_eval.study.requirements import Design, nothing
 
 
@@ -44,7 +45,7 @@ def test_a_product_brings_its_tables_and_is_skipped_with_them():
 def test_a_figure_has_all_settings_on_the_one_page_of_its_pdf(tmp_path):
     study = Study(tmp_path, token_temp=[0.7, 0.8, 0.9, 1], strategies=["none"])
     study.score()
-    page = draw_page(study.layout, study.plan.record, "nfe_audit")
+    page = draw_page(StudyTables(study.layout, study.plan.record), "nfe_audit")
     assert not study.layout.figure("test", "nfe_audit").exists()
     draw_figure(study.layout, study.record, "nfe_audit")
     written = [page.get_size() for page in pypdfium2.PdfDocument(study.layout.figure("test", "nfe_audit"))]
@@ -53,4 +54,4 @@ def test_a_figure_has_all_settings_on_the_one_page_of_its_pdf(tmp_path):
     assert titles == [f"({a}) token temperature {t}" for a, t in zip("abcd", (0.7, 0.8, 0.9, 1), strict=True)]
     assert faults(study.layout.figure("test", "nfe_audit")) == []
     with pytest.raises(UserError, match="pareto"):
-        draw_page(study.layout, study.plan.record, "paretto")
+        draw_page(StudyTables(study.layout, study.plan.record), "paretto")

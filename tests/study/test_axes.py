@@ -41,7 +41,7 @@ from care_eval.site.boards import measured_boards
 from care_eval.site.content import _effects_on_one_board
 from care_eval.stages.report.draw import draw_page, write_figure_data
 from care_eval.stages.report.tabulate import derive_table
-from care_eval.stages.report.inputs import read_cells
+from care_eval.stages.report.inputs import StudyTables, read_cells
 from care_eval.store.samples import matching_files
 from care_eval.store.format1 import shard_json
 
@@ -80,7 +80,7 @@ for effect, signs in {{"strategy": strategy, "nucleus": nucleus, "strategy × nu
 with redirect_stdout(StringIO()) as printed:
     assert main(["anova", str(new.layout.table("test", "cells")), "--metric", "ppl", "--json"]) == 0
 assert [row["F"] for row in json.loads(printed.getvalue())] == approx(anova["F"].tolist())
-page = draw_page(new.layout, new.plan.record, "effect_sizes")
+page = draw_page(StudyTables(new.layout, new.plan.record), "effect_sizes")
 assert "nucleus" not in page.get_label()
 assert _effects_on_one_board(SimpleNamespace(cells=cells, anova=anova)) == []
 assert len(_effects_on_one_board(SimpleNamespace(cells=cells, anova=anova.assign(nucleus=0.5)))) == 6

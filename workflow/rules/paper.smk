@@ -57,7 +57,7 @@ rule text_parts:
     params:
         paper=lambda wildcards: INPUTS.paper(wildcards).model_dump_json(include={"names"}),
     shell:
-        "run_job text_parts --record {input.record:q} --paper {params.paper:q} --log {log:q}"
+        "run_job text_parts --record {input.record:q} --paper {params.paper:q} --file numbers.tex --log {log:q}"
 
 
 rule typeset:
@@ -77,4 +77,4 @@ rule typeset:
     params:
         paper=lambda wildcards: INPUTS.paper(wildcards).model_dump_json(),
     shell:
-        "run_job typeset --record {input.record:q} --paper {params.paper:q} --log {log:q}"
+        "run_job typeset --record {input.record:q} --paper {params.paper:q} --file report.pdf --log {log:q}"

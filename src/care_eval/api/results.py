@@ -21,8 +21,7 @@ from care_eval.planning.options import Many, listed
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.listings import strategy_plugins
 from care_eval.stages.record import read_record, record_in, require_current
-from care_eval.stages.report.stored_curves import curve_noise
-from care_eval.stages.report.stored_texts import errors_by_document
+from care_eval.stages.report.stored_texts import curve_noise, errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.zips import unpack_zip
 from care_eval.study.fingerprints import sha256
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
 with deferred_imports():
     from care_eval.paper.parts import chosen_figure, write_chosen
     from care_eval.stages.report.draw import draw_page
+    from care_eval.stages.report.inputs import StudyTables
 
 
 def load(path: str | Path) -> "Results":
@@ -89,7 +89,7 @@ class Results:
         """Draws it anew: as in its PDF or, with choices, as `paper` would write it. Its label is its caption."""
         if not choices:
             self._require("figure", name, self.record.figures)
-            return draw_page(self.layout, self.record, name)
+            return draw_page(StudyTables(self.layout, self.record), name)
         return chosen_figure(self.layout, self.record, chosen_paper(None, name, "chosen", choices))
 
     def paper(

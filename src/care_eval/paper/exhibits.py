@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, partial
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -17,22 +17,15 @@ from care_eval.analysis.curves import has_cost
 from care_eval.analysis.groups import is_tuned, strategies_of
 from care_eval.analysis.selection import Plugins, is_method, named_by
 from care_eval.errors import UserError, unknown_name
-from care_eval.paper.method_settings import metric_name
 from care_eval.planning.products import find_product
-from care_eval.planning.record import StudyRecord
-from care_eval.report.latex import as_caption
-from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, capitalised
+from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, capitalised, title_in_prose
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
 from care_eval.report.wording import whole_corpus
 from care_eval.stages.listings import strategy_plugins
-from care_eval.stages.record import read_record
-from care_eval.stages.report.draw import draw_page, save_figure
-from care_eval.stages.report.inputs import read_cells
-from care_eval.stages.report.tabulate import with_leaders
-from care_eval.store.ownership import Ledger
+from care_eval.stages.report.draw import draw_page
+from care_eval.stages.report.inputs import StudyTables
 from care_eval.study.exhibits import TALLEST_INCHES, Exhibit, Paper
-from care_eval.study.layout import Layout, caption_file
 from care_eval.study.strategies import parse_strategy
 
 _HUMAN = "human"
@@ -41,74 +34,63 @@ _TRIMMED_INCHES = 6
 _CURVES = ("curves", "metrics_vs_nfe", "quality_vs_flops")
 
 
-def write_exhibit(layout: Layout, record: Path, paper: Paper, file: str) -> None:
-    """`file` is a table's name with .tex, or a figure's with .pdf."""
-    study, path = read_record(record), Path(file)
-    target, cells = layout.paper(study.name, file), read_cells(layout, study)
-    names, ledger = checked_names(paper.names, cells, plugins_of(layout, study)), Ledger.of_study(layout, study.name)
-    if path.suffix == ".pdf":
-        write_figure(layout, study, paper.figures[path.stem], names, ledger, target)
-        return
-    printed = chosen_table(layout, study, paper.tables[path.stem], names)
-    ledger.write(target, printed.latex)
-    ledger.write(caption_file(target), as_caption(printed.caption, f"tab:{path.stem}"))
+@dataclass(frozen=True)
+class Exhibits(StudyTables):
+    """Cuts tables and figures from a study's, with the names of one `paper`."""
 
+    paper: Paper = field(default_factory=Paper)
 
-def chosen_table(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names) -> PrintedTable:
-    _require_built("table", exhibit.of, study.tables)
-    if exhibit.cost:
-        raise UserError("A table has no cost to choose. That is for the figure curves.")
-    cells, whole = read_cells(layout, study), read_cells(layout, study, exhibit.of)
-    for column in (name for name in (*(exhibit.columns or ()), *exhibit.where) if name in whole):
-        if whole[column].map(is_list_like).any():
-            raise UserError(f"The column {column} holds lists, which a printed table can neither show nor choose by.")
-    _require_columns(exhibit.columns or (), whole)
-    table = chosen_rows(whole, exhibit, plugins := plugins_of(layout, study), strict=True)
-    order = [text for name in exhibit.strategies or () for text in table["strategy"][named_by(name, table, plugins)]]
-    marked = with_leaders(exhibit.of, table, layout, study, cells)
-    return printed_table(find_product("table", exhibit.of), marked, cells, exhibit, names, order, partial_of(cells))
+    @cached_property
+    def plugins(self) -> Plugins:
+        return cache(partial(strategy_plugins, self.layout.store, self.study))
 
+    @cached_property
+    def names(self) -> Names:
+        return checked_names(self.paper.names, self.cells, self.plugins)
 
-def write_figure(
-    layout: Layout,
-    study: StudyRecord,
-    exhibit: Exhibit,
-    names: Names,
-    ledger: Ledger,
-    target: Path,
-    trims: bool = False,
-) -> str:
-    """Writes the figure and its caption, and gives the caption as plain text."""
-    save_figure(ledger, target, page := chosen_page(layout, study, exhibit, names, trims))
-    return str(page.get_label())
+    def printed(self, exhibit: Exhibit) -> PrintedTable:
+        _require_built("table", exhibit.of, self.study.tables)
+        if exhibit.cost:
+            raise UserError("A table has no cost to choose. That is for the figure curves.")
+        product, whole = find_product("table", exhibit.of), self.table(exhibit.of)
+        for column in (*(exhibit.columns or ()), *exhibit.where):
+            if column in whole and whole[column].map(is_list_like).any():
+                raise UserError(
+                    f"The column {column} holds lists, which a printed table can neither show nor choose by."
+                )
+        _require_columns(exhibit.columns or (), whole)
+        rows = self.with_leaders(product, chosen_rows(whole, exhibit, self.plugins, strict=True))
+        order = [
+            text for name in exhibit.strategies or () for text in rows["strategy"][named_by(name, rows, self.plugins)]
+        ]
+        return printed_table(product, rows, self.cells, exhibit, self.names, order, partial_of(self.cells))
 
+    def page(self, exhibit: Exhibit, trims: bool = False) -> Figure:
+        """One that fits no page is refused, unless it `trims`: its caption then says how many settings it lacks."""
+        study, cells, columns = self.study, self.cells, exhibit.columns or ()
+        if exhibit.across:
+            raise UserError("A figure has no columns to group. `across` is for tables.")
+        if exhibit.of not in _CURVES:
+            _require_built("figure", exhibit.of, study.figures)
+            if columns or exhibit.cost:
+                raise UserError(f"The figure {exhibit.of} has its own metrics and axes. To choose them, use curves.")
+        if exhibit.cost == "seconds" and "seconds" not in study.tables:
+            raise UserError(f"The study {study.name} has no table seconds. Run it with --timing.")
+        if exhibit.cost == "flops" and not has_cost(cells, "flops"):
+            raise UserError(f"The cells of {study.name} have no count of FLOPs. Choose the cost nfe.")
+        _require_columns(columns, cells.dropna(axis="columns", how="all").select_dtypes("number"))
+        levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, self.plugins, strict=True)
 
-def chosen_page(layout: Layout, study: StudyRecord, exhibit: Exhibit, names: Names, trims: bool = False) -> Figure:
-    """A figure that fits no page is refused, unless it `trims`: its caption then says how many settings it lacks."""
-    cells = read_cells(layout, study)
-    if exhibit.across:
-        raise UserError("A figure has no columns to group. `across` is for tables.")
-    if exhibit.of not in _CURVES:
-        _require_built("figure", exhibit.of, study.figures)
-        if exhibit.columns or exhibit.cost:
-            raise UserError(f"The figure {exhibit.of} has its own metrics and axes. To choose them, use curves.")
-    if exhibit.cost == "seconds" and "seconds" not in study.tables:
-        raise UserError(f"The study {study.name} has no table seconds. Run it with --timing.")
-    if exhibit.cost == "flops" and not has_cost(cells, "flops"):
-        raise UserError(f"The cells of {study.name} have no count of FLOPs. Choose the cost nfe.")
-    _require_columns(exhibit.columns or (), cells.dropna(axis="columns", how="all").select_dtypes("number"))
-    plugins = plugins_of(layout, study)
-    levels = chosen_rows(by_level(cells.assign(place=cells.index)), exhibit, plugins, strict=True)
+        def choose(rows: pd.DataFrame) -> pd.DataFrame:
+            if "samples_file" in rows and "seed" in rows:
+                return rows[rows.index.isin(levels["place"])]
+            return chosen_rows(rows, exhibit, self.plugins, strict=False)
 
-    def choose(rows: pd.DataFrame) -> pd.DataFrame:
-        is_cells = "samples_file" in rows and "seed" in rows
-        return rows[rows.index.isin(levels["place"])] if is_cells else chosen_rows(rows, exhibit, plugins, strict=False)
-
-    tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
-    own = Look(exhibit.inches, names, exhibit.columns or (), exhibit.cost, tallest=tallest, trims=trims)
-    metrics = in_a_list([metric_name(name, names) for name in exhibit.columns or ()] or ["quality"])
-    legend = f"{capitalised(metrics)} against cost. {CURVES}" if exhibit.columns or exhibit.cost else ""
-    return draw_page(layout, study, exhibit.of, own, choose, legend)
+        tallest = _TRIMMED_INCHES if trims else TALLEST_INCHES
+        own = Look(exhibit.inches, self.names, columns, exhibit.cost, tallest=tallest, trims=trims)
+        metrics = in_a_list([title_in_prose(name, self.names) for name in columns] or ["quality"])
+        legend = f"{capitalised(metrics)} against cost. {CURVES}" if columns or exhibit.cost else ""
+        return draw_page(self, exhibit.of, own, choose, legend)
 
 
 def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, plugins: Plugins, strict: bool) -> pd.DataFrame:
@@ -148,10 +130,6 @@ def _same(known: Any, written: Any) -> bool:
     with suppress(ValueError, TypeError):
         return float(known) == float(written)
     return False
-
-
-def plugins_of(layout: Layout, study: StudyRecord) -> Plugins:
-    return cache(partial(strategy_plugins, layout.store, study))
 
 
 def checked_names(names: Names, cells: pd.DataFrame, plugins: Plugins) -> dict[str, str]:

@@ -16,11 +16,11 @@ from care_eval.planning.tuning import SHORTFALL
 from care_eval.report.look import (
     Names,
     capitalised,
-    column_title,
     method_name,
     setting_name,
     setting_text,
     strategy_name,
+    title_in_prose,
 )
 from care_eval.report.wording import LEAST_SHORTFALL, printed_settings, setting_phrases
 from care_eval.study.limit import Limit
@@ -87,7 +87,7 @@ def fixed_settings(variants: Sequence[StrategySpec], left_out: Iterable[str]) ->
     return "; ".join(phrases) if any("," in phrase for phrase in phrases) else ", ".join(phrases)
 
 
-def swept(trials: pd.DataFrame) -> dict[str, list[Any]]:
+def tried_values(trials: pd.DataFrame) -> dict[str, list[Any]]:
     """The values of each setting that one method's trials differ in."""
     keys = dict.fromkeys(key for settings in trials["settings"] for key in settings)
     values = {key: list(dict.fromkeys(settings.get(key, False) for settings in trials["settings"])) for key in keys}
@@ -102,23 +102,17 @@ def tuning_clauses(trials: pd.DataFrame, names: Names) -> Iterator[Clause]:
         "a trial has",
         f"{first['n']:g} {units} that the tests do not use, and {seeds:g} seed{'s' if seeds > 1 else ''}",
     )
-    aim = f"the {'highest' if higher_is_better(first['metric']) else 'lowest'} {metric_name(first['metric'], names)}"
+    aim = f"the {'highest' if higher_is_better(first['metric']) else 'lowest'} {title_in_prose(first['metric'], names)}"
     yield "the aim is", LEAST_SHORTFALL if first["metric"] == SHORTFALL else aim
     methods, tried, counts = sorted({*trials["method"]}, key=strategy_rank), defaultdict(list), []
     for method in methods:
         own = trials[trials["method"] == method]
-        for key, values in ({name: own[name] for name in temperatures_in(own)} | swept(own)).items():
+        for key, values in ({name: own[name] for name in temperatures_in(own)} | tried_values(own)).items():
             tried[f"{setting_name(key)} {values_text(values)}"].append(method_name(method, names))
         counts.append(f"{_range(own['trials'])} for {method_name(method, names)}")
     for values, having in tried.items():
         yield "the grid has", f"{values} for {'every method' if len(having) == len(methods) else in_a_list(having)}"
     yield "the number of trials at each level of compute is", in_a_list(counts)
-
-
-def metric_name(metric: str, names: Names) -> str:
-    """Within a sentence, a word that is no proper name loses its capital."""
-    title = column_title(metric, names)
-    return title.lower() if metric not in names and title.split()[0][1:].isalpha() and title[1:].islower() else title
 
 
 def level_clauses(
@@ -131,7 +125,7 @@ def level_clauses(
         opening = f"at {limits_text(rows)}{' in turn' if rows['amount'].nunique() > 1 else ''},"
         for shown in sorted(rows["shown"].unique(), key=strategy_rank):
             own = rows[rows["shown"] == shown]
-            chosen = swept(trials[trials["method"] == shown]) if is_tuned else {}
+            chosen = tried_values(trials[trials["method"] == shown]) if is_tuned else {}
             each = [_used(same, settings_of, chosen, is_tuned) for _, same in own.groupby("amount")]
             values = {name: [used.get(name, "off") for used in each] for used in each for name in used}
             first, *rest = (_in_turn(name, found) for name, found in values.items())

@@ -25,15 +25,14 @@ from care_eval.paper.method_settings import (
     for_each_setting,
     level_clauses,
     limits_text,
-    metric_name,
-    swept,
+    tried_values,
     tuning_clauses,
     values_text,
 )
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.report.latex import escaped
-from care_eval.report.look import Names, in_prose, method_name, model_name, setting_name, task_name
+from care_eval.report.look import Names, in_prose, method_name, model_name, setting_name, task_name, title_in_prose
 from care_eval.report.wording import setting_phrases
 from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA
@@ -135,7 +134,7 @@ class Methods:
         for method, variants in methods.items():
             rows = self._levels[self._levels["strategy"].isin([each.text for each in variants])]
             # These have a value at each level, which the later paragraphs give.
-            left_out = [*swept(self._trials[self._trials["method"] == method])] if len(self._trials) else []
+            left_out = [*tried_values(self._trials[self._trials["method"] == method])] if len(self._trials) else []
             dials = rows.get("dial", pd.Series()).dropna()
             dialled = [dial.partition("=")[0] for dial in dials.head(1)]
             left_out += dialled if len(dials) == len(rows) else []
@@ -187,7 +186,7 @@ class Methods:
         yield from map(escaped, for_each_setting(self._levels, describe, self._names))
 
     def _metrics(self) -> Iterator[str]:
-        metrics = (self._citing(metric_name(name, self._names), name) for name in judged_metrics(self._cells))
+        metrics = (self._citing(title_in_prose(name, self._names), name) for name in judged_metrics(self._cells))
         yield f"We report {in_a_list(metrics)}."
         if len(texts := text_cells(self._cells)):
             evaluators, featurizers = (map(self._model, texts[name].unique()) for name in ("evaluator", "featurizer"))
@@ -214,7 +213,7 @@ class Methods:
         for metric in map(metric_named, judged_metrics(self._cells)):
             if metric.gap or metric.relative_gap:
                 size = f"{metric.gap:g}" if metric.gap else f"{metric.relative_gap:.0%}"
-                gaps.append(f"{size} in {metric_name(metric.column, self._names)}")
+                gaps.append(f"{size} in {title_in_prose(metric.column, self._names)}")
         if gaps:
             yield escaped(f"The smallest gap that matters is {in_a_list(gaps)}.")
 

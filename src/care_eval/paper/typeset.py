@@ -11,19 +11,15 @@ from pathlib import Path
 
 from care_eval.analysis.groups import by_setting
 from care_eval.errors import UserError
-from care_eval.paper.exhibits import checked_names, chosen_table, plugins_of, write_figure
+from care_eval.paper.exhibits import Exhibits
 from care_eval.planning.products import find_product
-from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import breakable
 from care_eval.report.look import in_prose
+from care_eval.report.pages import write_pdf
 from care_eval.report.printed import printed_sentences
 from care_eval.report.wording import printed_settings
 from care_eval.stages.listings import is_scored
-from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import read_cells, read_conclusions
-from care_eval.store.ownership import Ledger
-from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit, Paper
-from care_eval.study.layout import Layout
+from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit
 
 #: The order in which the CaRE paper numbers them. Others follow.
 _ORDER = {
@@ -56,23 +52,21 @@ _PREAMBLE = rf"""\documentclass{{article}}
 """
 
 
-def write_report(layout: Layout, record: Path, paper: Paper) -> None:
-    """Needs the files of `write_text_parts`."""
+def report_pdf(exhibits: Exhibits) -> bytes:
+    """Needs the study's methods.tex and references.bib."""
     if not all(map(shutil.which, ("pdflatex", "bibtex"))):
         raise UserError(
             "The report needs pdflatex and bibtex; all else in the folder `paper` builds without them. "
             "On Debian or Ubuntu: apt install texlive-latex-recommended. Elsewhere, install TeX Live or MacTeX."
         )
-    study = read_record(record)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for file in (METHODS, BIBLIOGRAPHY):
-            shutil.copyfile(layout.paper(study.name, file), folder / file)
-        body = _Report(layout, study, paper, folder).body()
-        document = "\n".join([_PREAMBLE, r"\begin{document}", *body, r"\end{document}", ""])
-        (folder / "report.tex").write_text(document, encoding="utf-8")
+            shutil.copyfile(exhibits.layout.paper(exhibits.study.name, file), folder / file)
+        lines = [_PREAMBLE, r"\begin{document}", *_Report(exhibits, folder).body(), r"\end{document}", ""]
+        (folder / "report.tex").write_text("\n".join(lines), encoding="utf-8")
         compile_tex(folder / "report.tex", cites=True)
-        Ledger.of_study(layout, study.name).write(layout.paper(study.name, REPORT), (folder / REPORT).read_bytes())
+        return (folder / REPORT).read_bytes()
 
 
 def compile_tex(file: Path, cites: bool = False) -> str:
@@ -94,15 +88,12 @@ def in_order(kind: str, built: Iterable[str]) -> list[str]:
 
 
 class _Report:
-    def __init__(self, layout: Layout, study: StudyRecord, paper: Paper, folder: Path) -> None:
-        self._layout, self._study, self._paper, self._folder = layout, study, paper, folder
-        self._cells = read_cells(layout, study)
-        self._names = checked_names(paper.names, self._cells, plugins_of(layout, study))
-        self._counts = Counter[str]()
-        self._setting = printed_settings([setting for setting, _ in by_setting(self._cells)], self._names)[1]
+    def __init__(self, exhibits: Exhibits, folder: Path) -> None:
+        self._exhibits, self._folder, self._counts = exhibits, folder, Counter[str]()
+        self._setting = printed_settings([setting for setting, _ in by_setting(exhibits.cells)], exhibits.names)[1]
 
     def body(self) -> Iterator[str]:
-        study, paper = self._study, self._paper
+        study, paper = self._exhibits.study, self._exhibits.paper
         tables = [name for name in study.tables if name == "main"]
         figures = [name for name in _MAIN_FIGURES if name in study.figures][:1]
         yield rf"\section*{{The study {breakable(study.name)}}}"
@@ -118,36 +109,37 @@ class _Report:
 
     def _conclusions(self) -> Iterator[str]:
         """Those of the rows that the table `main` has."""
-        table = read_conclusions(self._layout, self._study, self._cells)
+        table, names = self._exhibits.conclusions(), self._exhibits.names
         if table.empty:
             return
         budgeted = table[table["budget"].notna()]
         settings, groups = zip(*by_setting(budgeted if len(budgeted) else table), strict=True)
-        for title, rows in zip(printed_settings(settings, self._names)[0], groups, strict=True):
+        for title, rows in zip(printed_settings(settings, names)[0], groups, strict=True):
             yield rf"\subsection*{{{breakable(f'Conclusions: {title}' if title else 'Conclusions')}}}"
-            sentences = printed_sentences(rows.head(_MOST_CONCLUSIONS), self._cells, self._names)
+            sentences = printed_sentences(rows.head(_MOST_CONCLUSIONS), self._exhibits.cells, names)
             for word, sentence in zip(rows["conclusion"], sentences, strict=False):
                 yield rf"\textbf{{{word.capitalize()}.}} {breakable(sentence)}\par"
             if len(rows) > len(sentences):
                 yield rf"{len(rows) - len(sentences)} more are in the study's table of conclusions.\par"
 
     def _table(self, exhibit: Exhibit) -> str:
-        printed = chosen_table(self._layout, self._study, exhibit, self._names)
+        printed = self._exhibits.printed(exhibit)
         caption = self._captioned("Table", printed.caption)
         if printed.is_long or exhibit.inches > PAGE_INCHES:
             return f"\\clearpage {caption}\n{printed.latex}"
         return _beside("table", caption, printed.latex)
 
     def _figure(self, exhibit: Exhibit) -> str:
-        layout, study = self._layout, self._study
+        layout, study = self._exhibits.layout, self._exhibits.study
         figure, file = find_product("figure", exhibit.of), self._folder / f"figure{self._counts['Figure']}.pdf"
         if figure.reads_samples and not is_scored(layout.store, study):
             # A clone has such a figure, and not the samples to draw it again.
             shutil.copyfile(layout.figure(study.name, figure.name), file)
             caption = in_prose(figure.caption)
         else:
-            trims = exhibit not in self._paper.figures.values()
-            caption = write_figure(layout, study, exhibit, self._names, Ledger.beside(file), file, trims)
+            page = self._exhibits.page(exhibit, trims=exhibit not in self._exhibits.paper.figures.values())
+            write_pdf(file, page)
+            caption = str(page.get_label())
         picture = rf"\centering\includegraphics[width={min(exhibit.inches, PAGE_INCHES)}in]{{{file.stem}}}"
         return _beside("figure", self._captioned("Figure", caption), picture)
 

@@ -176,6 +176,12 @@ def column_title(column: str, names: Names | None = None) -> str:
     return (names or {}).get(column) or _COLUMNS.get(column) or label or capitalised(_in_words(column))
 
 
+def title_in_prose(metric: str, names: Names) -> str:
+    """Within a sentence, a word that is no proper name loses its capital."""
+    title = column_title(metric, names)
+    return title.lower() if metric not in names and title.split()[0][1:].isalpha() and title[1:].islower() else title
+
+
 def heading_of(column: str, names: Names | None = None) -> str:
     """The column's title, with an arrow that points to the better side."""
     known = column not in _COLUMNS or metric_named(column).label != column

@@ -1,9 +1,9 @@
-"""Tables as people see them: a subtable for each setting, as plain text, Markdown or HTML; and a study's summary."""
+"""Tables as people see them: a subtable for each setting, as plain text, Markdown or HTML."""
 
 import html
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from textwrap import TextWrapper
 from typing import Any
@@ -13,7 +13,6 @@ from tabulate import tabulate
 
 from care_eval.analysis.groups import FACTORS, SETTING, TUNED_AXIS, by_setting, judged_metrics, temperatures_in
 from care_eval.analysis.views import SettingView
-from care_eval.planning.record import StudyRecord
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text, details, heading, one_line, with_error
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, metric_named, own_metrics
@@ -24,7 +23,7 @@ EMPTY = "The table has no rows."
 LEADS = "_leads_in"
 # A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
-_SUMMARY_ROWS, _SUMMARY_CONCLUSIONS = 24, 8
+_SUMMARY_ROWS = 24
 _WORD_WIDTH = 12
 _WITH_ERRORS = ("mauve", "ppl", "bigram_kl", "bigram_sq")
 
@@ -172,18 +171,6 @@ def conclusions_text(conclusions: pd.DataFrame, most: int | None = None, width: 
     return "\n\n".join(blocks)
 
 
-def summary_text(
-    study: StudyRecord, conclusions: pd.DataFrame, views: Sequence[SettingView], further: Sequence[Subtable]
-) -> str:
-    closing = [
-        "Values are means over seeds, ± one standard error.",
-        f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
-        *study.omissions,
-    ]
-    opening = [conclusions_text(conclusions, _SUMMARY_CONCLUSIONS)] if len(conclusions) else []
-    return "\n\n".join([*opening, as_text([*map(_means, views), *further]), "\n".join(closing)]) + "\n"
-
-
 def cut_off_notes(rows: pd.DataFrame) -> list[str]:
     if "cut_off" not in rows or (shares := rows["cut_off"].dropna()).empty:
         return []
@@ -196,29 +183,19 @@ def _percent(share: float) -> str:
     return f"{100 * share:.3g}%"
 
 
-def _means(view: SettingView) -> Subtable:
-    means = view.means
-    columns, records = (
-        ["strategy", "steps", *temperatures_in(means), "nfe"],
-        means.head(_SUMMARY_ROWS).to_dict("records"),
-    )
+def means_subtable(view: SettingView) -> Subtable:
+    """A setting in the study's summary."""
+    means, notes = view.means, cut_off_notes(view.means)
+    columns, rows = ["strategy", "steps", *temperatures_in(means), "nfe"], means.head(_SUMMARY_ROWS).to_dict("records")
     if view.is_text:
         columns.append("acceptance")
-        records.append({"strategy": "human", **view.human})
+        rows.append({"strategy": "human", **view.human})
     columns += judged_metrics(means)
-    notes = cut_off_notes(means)
     if pd.notna(truth := means["ppl_true"].iloc[0]):
         notes.append(f'The true perplexity is {truth:.1f}; "human" is text drawn from the chain itself.')
     if len(means) > _SUMMARY_ROWS:
         notes.append(f"{len(means) - _SUMMARY_ROWS} more rows are in the cells table.")
-    rows = [
-        [
-            with_error(column, row[column], row[f"{column}_se"])
-            if column in _WITH_ERRORS
-            else cell_text(column, row.get(column))
-            for column in columns
-        ]
-        for row in records
-    ]
     notes += [f"! {warning}" for warning in view.shortfalls + view.flags]
-    return Subtable(f"{heading(view.setting)}\n{details(view.setting)}", columns, rows, notes)
+    errors = {name: f"{name}_se" for name in _WITH_ERRORS}
+    texts = [[with_error(name, row.get(name), row.get(errors.get(name))) for name in columns] for row in rows]
+    return Subtable(f"{heading(view.setting)}\n{details(view.setting)}", columns, texts, notes)

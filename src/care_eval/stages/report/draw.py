@@ -12,14 +12,12 @@ from care_eval.analysis.cells import partial_of
 from care_eval.analysis.curves import with_seconds
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, find_product
-from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
 from care_eval.report.look import Look, in_prose, look, looking, places_of
 from care_eval.report.pages import captioned, house_style, write_pdf
 from care_eval.report.panels import FitsNoPage
 from care_eval.report.printed import one_name_each
-from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells
+from care_eval.stages.report.inputs import StudyTables, excuse_if_partial
 from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import Product
@@ -29,8 +27,8 @@ Choose = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 def draw_figure(layout: Layout, record: Path, name: str) -> None:
-    study = read_record(record)
-    save_figure(Ledger.of_study(layout, study.name), layout.figure(study.name, name), draw_page(layout, study, name))
+    tables = StudyTables.at(layout, record)
+    save_figure(tables.ledger, layout.figure(tables.study.name, name), draw_page(tables, name))
 
 
 def save_figure(ledger: Ledger, path: Path, page: Figure) -> None:
@@ -41,39 +39,27 @@ def save_figure(ledger: Ledger, path: Path, page: Figure) -> None:
 
 
 def draw_page(
-    layout: Layout,
-    study: StudyRecord,
-    name: str,
-    own: Look | None = None,
-    choose: Choose = lambda rows: rows,
-    legend: str = "",
+    tables: StudyTables, name: str, own: Look | None = None, choose: Choose = lambda rows: rows, legend: str = ""
 ) -> Figure:
     """Its label is its caption. `choose` picks the rows that are shown, and `legend` replaces the figure's own."""
-    figure = find_product("figure", name)
-    cells = read_cells(layout, study) if figure.tables else pd.DataFrame()
-    if own and own.cost == "seconds":
-        cells = with_seconds(cells, read_cells(layout, study, "seconds"))
+    figure, own, tuned = find_product("figure", name), own or Look(), bool(tables.study.trials)
+    cells = tables.cells if figure.tables else pd.DataFrame()
+    if own.cost == "seconds":
+        cells = with_seconds(cells, tables.table("seconds"))
     served = cells.get("budget_strategies", pd.Series()).explode().dropna()
     places = places_of([*cells.get("strategy", ()), *served])
-    own = own or Look()
-    with (
-        house_style(),
-        looking(replace(own, names=one_name_each(cells, own.names), places=places, tuned=bool(study.trials))),
-    ):
-        page, warning = _page(figure, layout, study, choose(cells), choose)
-        legend = legend or in_prose(figure.caption)
-        if study.trials and "cells" in figure.tables:
-            legend += " Each method has its tuned settings."
+    legend = legend or in_prose(figure.caption)
+    if tuned and "cells" in figure.tables:
+        legend += " Each method has its tuned settings."
+    with house_style(), looking(replace(own, names=one_name_each(cells, own.names), places=places, tuned=tuned)):
+        page, warning = _page(tables, figure, choose(cells), choose)
         return captioned(page, legend, warning)
 
 
-def _page(
-    figure: Product, layout: Layout, study: StudyRecord, cells: pd.DataFrame, choose: Choose
-) -> tuple[Figure, str]:
+def _page(tables: StudyTables, figure: Product, cells: pd.DataFrame, choose: Choose) -> tuple[Figure, str]:
     try:
-        inputs = inputs_of(figure, layout, study, cells)
-        pages = list(figure.make(*(choose(each) if isinstance(each, pd.DataFrame) else each for each in inputs)))
-        if not pages:
+        inputs = (choose(each) if isinstance(each, pd.DataFrame) else each for each in tables.inputs(figure, cells))
+        if not (pages := list(figure.make(*inputs))):
             raise UserError(f"The figure {figure.name} has nothing to show of these rows. Choose more of them.")
         # LaTeX would show only the first of several pages.
         (page,) = pages
@@ -89,14 +75,13 @@ def _page(
 
 def draw_workflow(layout: Layout, record: Path, graph: str) -> None:
     """Keep the rule graph that the Snakefile found, so that an archive can draw it again, and draw it."""
-    study = read_record(record).name
-    Ledger.of_study(layout, study).write(layout.rule_graph(study), json_bytes(json.loads(graph)))
+    tables = StudyTables.at(layout, record)
+    tables.ledger.write(layout.rule_graph(tables.study.name), json_bytes(json.loads(graph)))
     draw_figure(layout, record, "workflow")
 
 
 def write_figure_data(layout: Layout, record: Path, file: str) -> None:
     """Write the numbers behind the figure that declares this file."""
-    study, figure = read_record(record), next(product for product in PRODUCTS if product.data_file == file)
-    cells = read_cells(layout, study)
-    with Ledger.of_study(layout, study.name).replacing(layout.figure_data(study.name, file)) as temporary:
-        figure.write_data(temporary, partial_of(cells), *inputs_of(figure, layout, study, cells))
+    tables, figure = StudyTables.at(layout, record), next(each for each in PRODUCTS if each.data_file == file)
+    with tables.ledger.replacing(layout.figure_data(tables.study.name, file)) as temporary:
+        figure.write_data(temporary, partial_of(tables.cells), *tables.inputs(figure, tables.cells))

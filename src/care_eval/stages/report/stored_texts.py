@@ -1,14 +1,19 @@
-"""A study's texts with their stored readings, for standard errors by document. Loads no model and writes nothing."""
+"""A study's texts and stored readings, for the noise of means and curves. Loads no model and writes nothing."""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from care_eval.analysis.curve_noise import Sample, Sampled, by_item_or_seed, by_seed_of, contributions
+from care_eval.analysis.curve_readings import Points
+from care_eval.analysis.groups import is_per_item, is_text
 from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.errors import UserError
 from care_eval.metrics.by_document import Draw, error_by_document
+from care_eval.metrics.many_cells import document_places, noise_by_document
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
@@ -85,10 +90,49 @@ class StoredTexts:
             raise UserError(f"The readings of {path} are missing or damaged. Run the study again.") from None
 
 
+def _texts_of(layout: Layout, name: str) -> StoredTexts | None:
+    """A clone has its studies' tables without their stores, and so tests texts by seed."""
+    record = layout.stored_record(name)
+    texts = StoredTexts(layout.store, read_record(record)) if record.exists() else None
+    return texts if texts and texts.exist else None
+
+
 def errors_by_document(layout: Layout, name: str) -> ErrorsByDocument:
     """A study's errors: those of its table, and any others from its store if that is there."""
-    table, record = layout.table(name, BY_DOCUMENT), layout.stored_record(name)
-    texts = StoredTexts(layout.store, read_record(record)) if record.exists() else None
-    measure = texts.if_readable if texts and texts.exist else None
+    table, texts = layout.table(name, BY_DOCUMENT), _texts_of(layout, name)
     is_current = table.is_file() and not Ledger.of_study(layout, name).is_outdated(table)
-    return ErrorsByDocument(read_table(table)[0].to_pandas() if is_current else None, measure)
+    return ErrorsByDocument(
+        read_table(table)[0].to_pandas() if is_current else None, texts.if_readable if texts else None
+    )
+
+
+def curve_noise(layout: Layout, name: str, by_document: bool) -> Sample:
+    """The noise of curves' points. The store has each sample's cost, which the tables lack."""
+    if (texts := _texts_of(layout, name)) is None:
+        return by_item_or_seed
+
+    def sample_costs(points: Sequence[pd.DataFrame], cost: str) -> np.ndarray:
+        cells = (point[["samples_file", "samples_hash"]].to_numpy() for point in points)
+        return np.array([[read_scored_samples(layout.store, *cell)[cost] for cell in own] for own in cells], float)
+
+    def sample(points: Sequence[pd.DataFrame], cost: str, metric: str) -> Sampled:
+        if is_per_item(points[0], metric):
+            return by_item_or_seed(points, cost, metric, sample_costs(points, cost).mean(axis=1))
+        if by_document and is_text(points[0]["task"].iloc[0]) and metric_named(metric).of != "passes":
+            scores = by_seed_of(points, metric).mean(axis=1)
+            if found := of_documents(list(map(texts.draws, points)), metric, scores, sample_costs(points, cost)):
+                return found
+        return by_item_or_seed(points, cost, metric)
+
+    return sample
+
+
+def of_documents(draws: Sequence[Sequence[Draw]], metric: str, scores: np.ndarray, costs: np.ndarray) -> Sampled | None:
+    """`draws` and `costs` are by point and seed, and `costs` then by sample."""
+    if (found := noise_by_document(draws, metric)) is None:
+        return None
+    cost_noise, places = np.zeros_like(found[0][1]), np.concatenate(document_places(draws[0]))
+    for own, values in zip(cost_noise, contributions(costs) / costs.shape[1], strict=True):
+        np.add.at(own, places, values.ravel())
+    versions = [Points(costs.mean(axis=(1, 2)), scores + shift, cost_noise, noise) for shift, noise in found]
+    return Sampled(versions, "document", cost_noise.shape[1], len(places))

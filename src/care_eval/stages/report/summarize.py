@@ -5,45 +5,50 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pandas as pd
-
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.views import setting_views
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS
-from care_eval.planning.record import StudyRecord
-from care_eval.report.tables import summary_text
+from care_eval.report.tables import as_text, conclusions_text, means_subtable
 from care_eval.stages.failures import describe_failures
 from care_eval.stages.listings import require_whole
 from care_eval.stages.record import read_record
-from care_eval.stages.report.inputs import excuse_if_partial, read_cells, read_conclusions, read_input
+from care_eval.stages.report.inputs import StudyTables, excuse_if_partial
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.config import Config
 from care_eval.study.layout import Layout
 
+_MOST_CONCLUSIONS = 8
+
 
 def summarize(layout: Layout, record: Path) -> None:
     """Write the study's conclusions and means, what they rest on, and what was and was not built."""
-    study = read_record(record)
-    cells = read_cells(layout, study)
+    tables = StudyTables.at(layout, record)
     try:
-        text, warning = _summary(layout, study, cells), partial_of(cells)
+        text, warning = _summary(tables), partial_of(tables.cells)
     except Exception as error:
-        text, warning = "", excuse_if_partial(cells, error)
+        text, warning = "", excuse_if_partial(tables.cells, error)
     if warning:
-        failed = read_table(layout.table(study.name, "cells"))[1]["failed"]
+        failed = read_table(layout.table(tables.study.name, "cells"))[1]["failed"]
         text = f"{warning}\n{describe_failures(failed, whole=True)}\n\n{text}"
-    Ledger.of_study(layout, study.name).write(layout.summary(study.name), text)
+    tables.ledger.write(layout.summary(tables.study.name), text)
 
 
-def _summary(layout: Layout, study: StudyRecord, cells: pd.DataFrame) -> str:
-    conclusions = read_conclusions(layout, study, cells)
-    further = []
-    for table in PRODUCTS:
-        if table.summarize and table.name in study.tables:
-            subtables, cells = table.summarize(cells)
+def _summary(tables: StudyTables) -> str:
+    study, cells, conclusions, further = tables.study, tables.cells, tables.conclusions(), []
+    for product in PRODUCTS:
+        if product.summarize and product.name in study.tables:
+            subtables, cells = product.summarize(cells)
             further += subtables
-    return summary_text(study, conclusions, read_input("views", layout, study, cells), further)
+    opening = [conclusions_text(conclusions, _MOST_CONCLUSIONS)] if len(conclusions) else []
+    means = as_text([*map(means_subtable, setting_views(cells, tables.errors)), *further])
+    closing = [
+        "Values are means over seeds, ± one standard error.",
+        f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
+        *study.omissions,
+    ]
+    return "\n\n".join([*opening, means, "\n".join(closing)]) + "\n"
 
 
 def write_html_report(layout: Layout, record: Path, config: Config, snakefile: Path) -> None:

@@ -12,35 +12,37 @@ from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
 from care_eval.analysis.curves import OWN_DIAL
 from care_eval.analysis.groups import methods_of
-from care_eval.analysis.leaders import leaders
+from care_eval.analysis.several_answers import PROMPTS, RESULTS, TEXTS
 from care_eval.analysis.terms import OWN_NOISE_LAW
 from care_eval.analysis.trials import with_trials
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
 from care_eval.report.printed import printed_table
-from care_eval.report.tables import LEADS, as_markdown, readable_table
+from care_eval.report.tables import as_markdown, readable_table
 from care_eval.stages.failures import Failure, partial_note
-from care_eval.stages.listings import failed_cells, nothing_to_tabulate, unmet_in
+from care_eval.stages.listings import failed_cells, nothing_to_tabulate, shards_by_seed, unmet_in
 from care_eval.stages.record import outdate_on_request, read_record
-from care_eval.stages.report.inputs import excuse_if_partial, inputs_of, read_cells, read_input
-from care_eval.stages.report.stored_answers import with_results
+from care_eval.stages.report.inputs import StudyTables, excuse_if_partial
 from care_eval.store.files import read_table, table_bytes
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger
+from care_eval.store.samples import read_scored_samples
 from care_eval.study.declarations.axis import CELL_COLUMNS, OPTIONAL, optional_in
 from care_eval.study.declarations.metric import adopt_metrics
 from care_eval.study.fingerprints import sha256
+from care_eval.study.keys import digest
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import DEFAULT
+from care_eval.tasks.prompts import Prompts
 
 
 def gather_cells(layout: Layout, record: Path) -> None:
     """Join the scores that the study's manifests list into its cells table."""
     study = read_record(record)
     failed = failed_cells(layout.store, study)
-    cells = with_results(joined_cells(layout.store, study), layout.store, study)
+    cells = _with_results(joined_cells(layout.store, study), layout.store, study)
     table = layout.table(study.name, "cells")
     before = sha256(table) if table.exists() else None
     save_table(layout, study.name, study.settings, "cells", cells, cells, partial_note(failed), failed)
@@ -91,28 +93,38 @@ def _scores(store: StorePaths, stem: str) -> Iterator[pa.Table]:
         yield row
 
 
+def _with_results(cells: pd.DataFrame, store: StorePaths, study: StudyRecord) -> pd.DataFrame:
+    """Adds what pools several seeds' answers without the store. No user's code runs, as `verify` does this too."""
+    has_seeds = cells.groupby("setup")["seed"].transform("nunique") > 1
+    pooled = cells[has_seeds & cells["task"].map(lambda task: TASKS[task].results is not None)]
+    if pooled.empty:
+        return cells
+    shards, rows, results = shards_by_seed(store, study), {}, dict[tuple[str, str, str], Any]()
+    for (setup, seed), same in pooled.groupby(["setup", "seed"]):
+        shard = shards[setup, seed]
+        read, prompts = shard.prompts.corpus.info.results, Prompts.load(store.prompts(shard.prompts.stem)).prompts
+        assert read is not None
+        asked = digest([(prompt.prefix, prompt.reference) for prompt in prompts])
+        for place, file, scored_hash in same[["samples_file", "samples_hash"]].itertuples():
+            texts = read_scored_samples(store, file, scored_hash)["text"].to_pylist()
+            if (key := (setup, asked, digest(texts))) not in results:
+                results[key] = read(shard, prompts, texts)
+            rows[place] = {PROMPTS: asked, TEXTS: digest(texts), RESULTS: results[key]}
+    return cells.join(pd.DataFrame.from_dict(rows, orient="index"))
+
+
 def derive_table(layout: Layout, record: Path, name: str) -> None:
     """Compute one table from the cells table."""
-    study = read_record(record)
-    product, cells = find_product("table", name), read_cells(layout, study)
+    tables, product = StudyTables.at(layout, record), find_product("table", name)
+    study, cells = tables.study, tables.cells
     try:
-        table, warning = product.make(*inputs_of(product, layout, study, cells)), partial_of(cells)
+        table, warning = product.make(*tables.inputs(product, cells)), partial_of(cells)
         if product.is_concluded:
-            table = with_conclusions(table, cells, read_input("errors_by_document", layout, study, cells))
+            table = with_conclusions(table, cells, tables.errors)
     except Exception as error:
         table, warning = pd.DataFrame(), excuse_if_partial(cells, error)
-    marked = with_leaders(name, table, layout, study, cells)
+    marked = tables.with_leaders(product, table)
     save_table(layout, study.name, study.settings, name, table, cells, warning, marked=marked)
-
-
-def with_leaders(
-    name: str, table: pd.DataFrame, layout: Layout, study: StudyRecord, cells: pd.DataFrame
-) -> pd.DataFrame:
-    """The table with marks on the values that a paper sets in bold."""
-    if not find_product("table", name).marks_best:
-        return table
-    marks = leaders(table, cells, read_input("errors_by_document", layout, study, cells))
-    return table.join(marks.add_suffix(LEADS).astype(object))
 
 
 def save_table(
