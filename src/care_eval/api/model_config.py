@@ -22,14 +22,15 @@ from care_eval.verify.submissions.document import Contradiction, ModelConfig, St
 
 # This needs pandas, which a run without a config does not.
 with deferred_imports():
-    pass
+    from care_eval.verify.bundle import claims_of
 
 _USUAL_CONFIG, _LAST_CONFIG = Path("model_config.json"), "last_config.json"
 _CONFIG_KEY_OF = {
     "model": "model.checkpoint_id",
     "strategy": "strategy.name",
     "steps": "evaluation.steps_sweep",
-    "nfe": "evaluation.steps_sweep",
+    "nfe": "evaluation.nfe_sweep",
+    "flops": "evaluation.flops_sweep",
     "unmask_temp": "evaluation.unmask_temp_sweep",
     "seeds": "evaluation.seeds",
     "tasks": "evaluation.tasks",
@@ -81,7 +82,7 @@ def declared_grids(declared: ModelConfig, options: RunOptions, registry: Registr
     shared = options.keys_of(Grid) | {
         "models": [declared.model.checkpoint_id],
         "strategies": strategies,
-        "steps": evaluation.steps_sweep,
+        **{unit: amounts for unit, amounts in evaluation.limits.items() if amounts},
         "unmask_temp": evaluation.unmask_temp_sweep,
         "seeds": evaluation.seeds,
     }
@@ -105,8 +106,6 @@ def _with_fraction(strategy: StrategySection, registry: Registry) -> str:
 
 def conclude(declared: ModelConfig, file: Path, outputs: Path) -> None:
     """After a run: writes the metrics, says what the run contradicts, and leaves a trail for a bare `bundle`."""
-    from care_eval.verify.bundle import claims_of
-
     write_json(outputs / _LAST_CONFIG, {"config": str(file.resolve())})
     study = plan_study(last_study(outputs, wait=False), STUDY).record
     claims = claims_of(Layout(outputs).store, study, declared)

@@ -12,6 +12,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from care_eval.analysis.budgets import unmet_budgets
+from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.errors import UserError
 from care_eval.models.downloads import resolved_revision
 from care_eval.planning.labels import checkpoint_name, corpus_name, model_name
@@ -19,6 +21,7 @@ from care_eval.planning.record import StudyRecord
 from care_eval.plugins.lm_eval_tasks import builtin_template
 from care_eval.plugins.noted_reads import Reads
 from care_eval.stages.listings import ScoredShard, prompts_of, require_whole, scored_shards
+from care_eval.stages.report.stored_texts import StoredTexts
 from care_eval.stages.report.tabulate import joined_cells
 from care_eval.store.files import read_table, write_json, write_table
 from care_eval.store.ownership import Ledger, refuse_unless
@@ -32,7 +35,15 @@ from care_eval.study.strategies import parse_strategy
 from care_eval.verify.anonymity import Anonymiser
 from care_eval.verify.archive import INSIDE, anonymous_store, copied_with
 from care_eval.verify.submissions.contradictions import ScoredCell, contradictions_of
-from care_eval.verify.submissions.document import Badge, Contradiction, Evidence, Found, ModelConfig, Result, Submission
+from care_eval.verify.submissions.document import (
+    FORMAT_VERSION,
+    Contradiction,
+    Evidence,
+    Found,
+    ModelConfig,
+    Result,
+    Submission,
+)
 from care_eval.verify.submissions.entries import CELLS
 from care_eval.verify.submissions.results import badges_of, results_of
 
@@ -50,8 +61,11 @@ class Claims:
     cells: pd.DataFrame
     found: Found
     contradictions: tuple[Contradiction, ...]
-    badges: tuple[Badge, ...]
-    results: tuple[Result, ...]
+    errors: ErrorsByDocument
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        return results_of(self.cells, self.errors, FORMAT_VERSION)
 
 
 def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> Claims:
@@ -74,7 +88,8 @@ def claims_of(store: StorePaths, study: StudyRecord, declared: ModelConfig) -> C
     cells = cells.assign(**pd.DataFrame([names[shard.prompts.key] for _, shard in sources]))
     rows = zip(sources, cells.to_dict("records"), strict=True)
     runs, found = [ScoredCell(cell, shard.scoring, row) for (cell, shard), row in rows], _found(shards, store)
-    return Claims(cells, found, contradictions_of(declared, runs, found), badges_of(cells), results_of(cells))
+    contradictions = contradictions_of(declared, runs, found, unmet_budgets(cells).to_dict("records"))
+    return Claims(cells, found, contradictions, ErrorsByDocument(measure=StoredTexts(store, study).if_readable))
 
 
 def _names(shard: ScoreShard, store: StorePaths) -> dict[str, str]:
@@ -144,8 +159,16 @@ def write_submission(layout: Layout, study: StudyRecord, declared: ModelConfig, 
             stage_versions=STAGE_VERSIONS,
             files={path.relative_to(new).as_posix(): sha256(path) for path in sorted(new.rglob("*")) if path.is_file()},
         )
-        stated = {name: getattr(claims, name) for name in ("found", "contradictions", "badges", "results")}
-        submission = Submission(kind="submission", format_version=1, declared=declared, evidence=evidence, **stated)
+        submission = Submission(
+            kind="submission",
+            format_version=FORMAT_VERSION,
+            declared=declared,
+            found=claims.found,
+            contradictions=claims.contradictions,
+            badges=badges_of(claims.cells),
+            results=claims.results,
+            evidence=evidence,
+        )
         document = Path(scratch, "submission.json")
         document.write_text(submission.model_dump_json(indent=1) + "\n", encoding="utf-8")
         Ledger.within(folder).put({folder: new, file: document})

@@ -34,7 +34,7 @@ from care_eval.verify.bundle import Claims, claims_of
 from care_eval.verify.rerun import rerun_part
 from care_eval.verify.rerun_sources import Lacking, RerunOptions, lacking_for_rerun
 from care_eval.verify.score_checks import Findings, Progress, check_passes, check_scores
-from care_eval.verify.submissions.document import Submission, read_submission
+from care_eval.verify.submissions.document import Estimate, Submission, read_submission
 from care_eval.verify.submissions.entries import CELLS, EvidenceFolder, Receipt, Receipts, Tier
 from care_eval.verify.submissions.results import differences, differing_columns, untrue_claims
 
@@ -220,8 +220,8 @@ def verify_submission(
                 names = ", ".join(sorted({cell.strategy.text for cell in uncounted}))
                 findings.skip(f"The NFE of {names}, which only --rerun can count.")
             claims = claims_of(store, study, submission.declared)
-            with findings.checking(f"All {len(claims.results)} results and the badges follow from the scores."):
-                findings.faults += _untrue(submission, claims, _frame(folder / CELLS))
+            with findings.checking(f"All {len(submission.results)} results and the badges follow from the scores."):
+                findings.faults += _untrue(submission, claims, _frame(folder / CELLS), inexact)
             findings.remark(*map(str, claims.contradictions))
         if rerun is not None:
             was_sound = not findings.faults
@@ -242,8 +242,17 @@ def _copy(evidence: EvidenceFolder, names: list[str], folder: Path) -> None:
         shutil.copyfile(evidence.path(name), folder / name)
 
 
-def _untrue(submission: Submission, claims: Claims, cells: pd.DataFrame) -> Iterator[str]:
-    yield from untrue_claims(submission, claims.results, claims.badges)
+def _is_kmeans_noise(metric: str, stated: Estimate, derived: Estimate) -> bool:
+    if metric != "mauve" or not stated.unit == derived.unit == "document":
+        return False
+    theirs, ours = (np.array([each.mean, each.se, each.ci_low, each.ci_high], float) for each in (stated, derived))
+    from_mean = np.array([0, 0, ours[0], ours[0]])
+    return np.allclose(theirs - from_mean, ours - from_mean, rtol=_KMEANS_SHARE, atol=0)
+
+
+def _untrue(submission: Submission, claims: Claims, cells: pd.DataFrame, inexact: bool) -> Iterator[str]:
+    excuse = _is_kmeans_noise if inexact else lambda *_: False
+    yield from untrue_claims(submission, claims.cells, claims.errors, excuse)
     yield from differences("found", submission.found.model_dump(), claims.found.model_dump())
     stated, true = submission.contradictions, claims.contradictions
     yield from (f"It leaves out that {each}" for each in true if each not in stated)

@@ -2,18 +2,28 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from care_eval.planning.registry import builtin_models
+from care_eval.store.format1 import stored_budget
 from care_eval.study.cells import Cell
+from care_eval.study.limit import Limit
 from care_eval.study.shards import Scoring
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import parse_strategy
-from care_eval.verify.submissions.document import Contradiction, Found, Hardware, ModelConfig, StrategySection
+from care_eval.verify.submissions.document import (
+    Contradiction,
+    Evaluation,
+    Found,
+    Hardware,
+    ModelConfig,
+    StrategySection,
+)
 
 # Sizes are quoted loosely: "7B" has 7.6 billion parameters.
 _SIZE_TOLERANCE = 0.2
@@ -23,17 +33,20 @@ _VENDOR_WORDS = {"nvidia", "amd", "gpu", "tesla", "geforce", "rtx", "gb"}
 
 #: Each is a key, its declared value, and what was found instead.
 Conflicts = Iterator[tuple[str, Any, str]]
+Row = dict[Any, Any]
 
 
 class ScoredCell(NamedTuple):
     cell: Cell
     scoring: Scoring
     #: Its row of the cells table.
-    row: dict[Any, Any]
+    row: Row
 
 
-def contradictions_of(declared: ModelConfig, runs: list[ScoredCell], found: Found) -> tuple[Contradiction, ...]:
-    """Reads no file, so that it gives the same on any machine."""
+def contradictions_of(
+    declared: ModelConfig, runs: list[ScoredCell], found: Found, unmet: Sequence[Row] = ()
+) -> tuple[Contradiction, ...]:
+    """`unmet` has the budgets that cannot be met. Reads no file, so that it gives the same on any machine."""
     own = [run for run in runs if _is_the_strategy(declared.strategy.name, run.row["strategy"])]
     if len({run.row["strategy"] for run in own}) > 1:
         # The others are baselines at other settings.
@@ -41,7 +54,8 @@ def contradictions_of(declared: ModelConfig, runs: list[ScoredCell], found: Foun
     conflicts = [
         *_of_the_models(declared, runs, found),
         *_of_the_strategy(declared.strategy, own, runs),
-        *_of_the_grid(declared, own or runs),
+        *_of_the_grid(declared.evaluation, list(_places(declared.evaluation, own or runs, unmet))),
+        *_of_the_sizes(declared.evaluation, own or runs),
         *_of_the_hardware(declared.hardware, found),
         *_of_reproducibility(declared, runs, found),
     ]
@@ -121,25 +135,47 @@ def _of_the_strategy(strategy: StrategySection, own: list[ScoredCell], runs: lis
         yield "strategy.extra_forward_pass_per_step", stated, fact
 
 
-def _of_the_grid(declared: ModelConfig, runs: list[ScoredCell]) -> Conflicts:
-    evaluation, rows = declared.evaluation, [run.row for run in runs]
-    tasks = {task.name for task in evaluation.tasks}
-    sweeps: dict[str, tuple[str, Collection[Any]]] = {
-        "task": ("tasks", tasks),
-        "steps": ("steps_sweep", evaluation.steps_sweep),
-        "unmask_temp": ("unmask_temp_sweep", evaluation.unmask_temp_sweep),
-        "seed": ("seeds", evaluation.seeds),
-    }
-    unlike = [column for column, (_, levels) in sweeps.items() if {row[column] for row in rows} != set(levels)]
-    for column in unlike:
-        key, levels = sweeps[column]
-        yield f"evaluation.{key}", levels, f"the cells have {_shown(row[column] for row in rows)}"
-    expected = math.prod(len(levels) for _, levels in sweeps.values())
-    for strategy in dict.fromkeys(row["strategy"] for row in rows) if not unlike else ():
-        present = len({tuple(row[column] for column in sweeps) for row in rows if row["strategy"] == strategy})
-        if present < expected:
+class _Place(NamedTuple):
+    """A place in the declared grid."""
+
+    strategy: str
+    task: str
+    limit: Limit
+    unmask_temp: float
+    seed: int
+
+
+def _places(evaluation: Evaluation, runs: list[ScoredCell], unmet: Sequence[Row]) -> Iterator[_Place]:
+    """A cell may fill several. To a config without budgets, each cell stands at its steps."""
+    has_budgets = evaluation.nfe_sweep or evaluation.flops_sweep
+    for _, _, row in runs:
+        served = [(row["strategy"], Limit("steps", row["steps"]))] if not has_budgets or row["by_steps"] else []
+        if has_budgets:
+            served += zip(row["budget_strategies"], map(stored_budget, row["budgets"]), strict=True)
+        yield from (_Place(name, row["task"], limit, row["unmask_temp"], row["seed"]) for name, limit in served)
+    titles = {run.cell.strategy.title for run in runs} if has_budgets else set()
+    for row, seed in product(unmet, evaluation.seeds):
+        if parse_strategy(row["strategy"]).title in titles:
+            yield _Place(row["strategy"], row["task"], stored_budget(row["budget"]), row["unmask_temp"], seed)
+
+
+def _of_the_grid(evaluation: Evaluation, places: list[_Place]) -> Conflicts:
+    tasks, limits = {task.name for task in evaluation.tasks}, {place.limit for place in places}
+    sweeps: dict[str, tuple[Collection[Any], set[Any]]] = {"tasks": (tasks, {place.task for place in places})}
+    for unit, amounts in evaluation.limits.items():
+        sweeps[f"{unit}_sweep"] = amounts, {limit.amount for limit in limits if limit.unit == unit}
+    sweeps["unmask_temp_sweep"] = evaluation.unmask_temp_sweep, {place.unmask_temp for place in places}
+    sweeps["seeds"] = evaluation.seeds, {place.seed for place in places}
+    unlike = {key: (levels, found) for key, (levels, found) in sweeps.items() if set(levels) != found}
+    for key, (levels, found) in unlike.items():
+        yield f"evaluation.{key}", levels or "empty", f"the cells have {_shown(found) or 'none'}"
+    expected = len(tasks) * len(limits) * len(evaluation.unmask_temp_sweep) * len(evaluation.seeds)
+    for strategy, present in Counter(place.strategy for place in dict.fromkeys(places)).items():
+        if present < expected and not unlike:
             yield "evaluation", f"a grid of {expected} cells", f"{strategy} has {present} of them"
 
+
+def _of_the_sizes(evaluation: Evaluation, runs: list[ScoredCell]) -> Conflicts:
     for task in evaluation.tasks:
         of_task = [run for run in runs if run.row["task"] == task.name]
         sizes = {"generate_tokens": "generate_tokens", "samples": "n"}

@@ -6,7 +6,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationError
 from pydantic import model_validator as validator
@@ -15,8 +15,9 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.records import read_document
 from care_eval.study.bounds import UNMASK_TEMPS
 from care_eval.study.config import FIRST_SEED
-from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, describe_mistake
+from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, as_list, describe_mistake
 from care_eval.study.layout import stays_inside
+from care_eval.study.limit import Unit, read_flops
 from care_eval.study.strategies import BASELINE
 from care_eval.study.tasks import TASKS
 
@@ -37,6 +38,10 @@ def _known_task(name: str) -> str:
 Text = Annotated[str, Field(max_length=10_000), BeforeValidator(_as_text)]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
+Flops = Annotated[int, BeforeValidator(read_flops)]
+T = TypeVar("T")
+#: As `Levels`, but it may be empty.
+Sweep = Annotated[tuple[T, ...], BeforeValidator(as_list), AfterValidator(lambda given: tuple(dict.fromkeys(given)))]
 
 
 class _Tierless(Section):
@@ -92,7 +97,9 @@ class TaskSection(_Tierless):
 
 class Evaluation(_Tierless):
     tasks: Levels[TaskSection]
-    steps_sweep: Levels[Count] = (64, 128, 256)
+    steps_sweep: Sweep[Count] = (64, 128, 256)
+    nfe_sweep: Sweep[Count] = Field((), description="care-eval's own key: budgets of forward passes per sample.")
+    flops_sweep: Sweep[Flops] = Field((), description="care-eval's own key: budgets of FLOPs per sample.")
     unmask_temp_sweep: Levels[Temperature] = tuple(map(float, UNMASK_TEMPS))
     seeds: Levels[Natural] = (FIRST_SEED, FIRST_SEED + 1, FIRST_SEED + 2)
     harness_commit: Text | None = None
@@ -102,10 +109,21 @@ class Evaluation(_Tierless):
 
     @validator(mode="before")
     @classmethod
-    def _seeds_are_listed(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and isinstance(given.get("seeds"), int):
+    def _as_meant(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        if isinstance(given.get("seeds"), int):
             raise UserError("seeds could be a count or one seed. Write a list, as in [42, 43, 44].")
+        if given.get("nfe_sweep") or given.get("flops_sweep"):
+            # As with the flags of a run, steps are run beside a budget only if they are given.
+            return {"steps_sweep": (), **given}
+        if given.get("steps_sweep") in ([], ()):
+            raise UserError("steps_sweep is empty, and there is no budget. Add steps, nfe_sweep or flops_sweep.")
         return given
+
+    @property
+    def limits(self) -> dict[Unit, tuple[int, ...]]:
+        return {"steps": self.steps_sweep, "nfe": self.nfe_sweep, "flops": self.flops_sweep}
 
 
 class Hardware(_Tierless):
@@ -149,7 +167,8 @@ def read_model_config(path: Path) -> ModelConfig:
         raise UserError(f"{path}: {describe_mistake(error)}") from None
 
 
-FORMAT_VERSION = 1
+#: In format 1 every error is over seeds or items, and a budget's cells are listed by their steps.
+FORMAT_VERSION: Final = 2
 
 
 def _inside(name: str) -> str:
@@ -178,21 +197,28 @@ class Conditions(_Tierless):
 
 
 class Estimate(_Tierless):
-    """Over the seeds that have a value or, for a downstream score, over items."""
+    """The mean of the seeds that have a value. Its error is the one in the study's tables, over each `unit`."""
 
     mean: Number | None
     se: Number | None
     ci_low: Number | None = Field(description="Of the 95% t interval.")
     ci_high: Number | None
-    unit: Literal["seed", "item"]
+    unit: Literal["document", "item", "seed"]
     by_seed: tuple[Number | None, ...]
+
+
+class Budget(_Tierless):
+    unit: Literal["nfe", "flops"]
+    amount: int
+    status: str = Field(description="matched, saturated or missed, by what the samples spent.")
 
 
 class Result(_Tierless):
     conditions: Conditions
     model: str
     strategy: str
-    steps: int
+    budget: Budget | None = Field(None, description="Null for a run by steps.")
+    steps: int | Number = Field(description="Within a budget, the mean over the seeds.")
     unmask_temp: Number
     seeds: tuple[int, ...]
     metrics: dict[str, Estimate] = Field(description="By column of the cells table; `nfe` is counted per sample.")
@@ -239,7 +265,7 @@ class Submission(_Tierless):
     """A care-eval submission. It has no tier: that comes from checking its evidence."""
 
     kind: Literal["submission"]
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     declared: ModelConfig
     found: Found
     contradictions: tuple[Contradiction, ...]

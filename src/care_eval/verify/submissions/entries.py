@@ -12,6 +12,7 @@ import pyarrow as pa
 from platformdirs import user_data_path
 from pydantic import ValidationError
 
+from care_eval.analysis.paired import BY_SEED
 from care_eval.errors import UserError
 from care_eval.records.files import is_gzipped
 from care_eval.records.parquet import unpacked_bytes
@@ -20,7 +21,7 @@ from care_eval.study.fields import Spec
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
 from care_eval.verify.submissions.document import Evidence, Submission, read_submission
-from care_eval.verify.submissions.results import agree, badges_of, results_of, untrue_claims
+from care_eval.verify.submissions.results import agree, untrue_claims
 
 #: The evidence is laid out as the folder of `--outputs` is.
 CELLS = Layout(Path()).table("", "cells").as_posix()
@@ -167,7 +168,8 @@ def load_entry(file: Path, receipts: Receipts | None = None) -> SubmittedEntry:
 
 
 def _faults(entry: SubmittedEntry) -> Iterator[str]:
-    yield from untrue_claims(entry.submission, results_of(entry.cells), badges_of(entry.cells))
+    # Errors by document take the texts, and a site measures its own.
+    yield from untrue_claims(entry.submission, entry.cells, BY_SEED, lambda _, stated, __: stated.unit == "document")
     for cell in entry.cells.itertuples():
         nfe = entry.samples(cell.samples_file)["nfe"].to_numpy()
         if len(nfe) != cell.n:

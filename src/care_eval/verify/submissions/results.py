@@ -1,18 +1,20 @@
 """The part of a submission that follows from its cells table: results with their uncertainty, and badges."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.groups import FACTORS, ITEMS, by_setting, is_per_item, is_text, text_cells
+from care_eval.analysis.budgets import by_level
+from care_eval.analysis.groups import ITEMS, by_setting, is_text, text_cells
 from care_eval.analysis.means import estimate
-from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.notes import NOTE_COLUMNS, notes_of
 from care_eval.protocols.prefix.checklist import REQUIREMENTS, checklist_table
 from care_eval.study.declarations.metric import added_metrics, columns_of, metrics_of
-from care_eval.verify.submissions.document import Badge, Conditions, Estimate, Result, Submission
+from care_eval.study.limit import Limit
+from care_eval.verify.submissions.document import Badge, Budget, Conditions, Estimate, Result, Submission
 
 _JUDGED = [metric for metric in metrics_of("texts") if metric.verdicts]
 _OF_TEXT = (
@@ -23,41 +25,47 @@ _OF_TEXT = (
 #: The columns of a cell's scores that results and badges rest on.
 REPORTED = ("n", "nfe", "nfe_max", "remasks", *_OF_TEXT, "ppl_true", "score", ITEMS)
 _RELATIVE_TOLERANCE = 1e-6
+_ERROR = {"se", "ci_low", "ci_high", "unit"}
 
 
-def results_of(cells: pd.DataFrame) -> tuple[Result, ...]:
+def results_of(cells: pd.DataFrame, errors: ErrorsByDocument, version: int) -> tuple[Result, ...]:
+    """One for each strategy, unmask_temp, and step count or budget, as that version of the format has them."""
+    if version == 1:
+        rows, errors = cells.assign(level=cells["steps"], budgeted=False), BY_SEED
+    else:
+        rows = by_level(cells)
     return tuple(
-        _result(setting, seeds.sort_values("seed"))
-        for setting, group in by_setting(cells)
-        for _, seeds in group.groupby(list(FACTORS), sort=False)
+        _result(seeds.sort_values("seed"), errors)
+        for _, group in by_setting(rows)
+        for _, seeds in group.groupby(["strategy", "unmask_temp", "level"], sort=False)
     )
 
 
-def _result(setting: dict[str, Any], seeds: pd.DataFrame) -> Result:
-    first = seeds.reindex(columns=["model", *FACTORS, *Conditions.model_fields]).to_dict("records")[0]
-    plain: dict[str, Any] = {name: None if pd.isna(value) else value for name, value in first.items()}
-    metrics = ("nfe", "remasks", *(_OF_TEXT if is_text(setting["task"]) else ["score"]))
-    lacking = columns_of(added_metrics(beyond=seeds))
+def _result(seeds: pd.DataFrame, errors: ErrorsByDocument) -> Result:
+    columns = ["model", "strategy", "unmask_temp", "budgeted", *Conditions.model_fields, *Budget.model_fields]
+    row = seeds.reindex(columns=columns).to_dict("records")[0]
+    first: dict[Any, Any] = {name: None if pd.isna(value) else value for name, value in row.items()}
+    metrics = ("nfe", "remasks", *(_OF_TEXT if is_text(first["task"]) else ["score"]))
+    lacking, steps = columns_of(added_metrics(beyond=seeds)), float(seeds["steps"].mean())
     return Result(
-        conditions=Conditions(**{name: plain.pop(name) for name in Conditions.model_fields}),
-        **plain,
+        conditions=Conditions(**{name: first[name] for name in Conditions.model_fields}),
+        **{name: first[name] for name in ("model", "strategy", "unmask_temp")},
+        budget=Budget(**{name: first[name] for name in Budget.model_fields}) if first["budgeted"] else None,
+        steps=int(steps) if steps.is_integer() else steps,
         seeds=seeds["seed"].tolist(),
-        metrics={metric: _estimate(seeds, metric) for metric in metrics if metric not in lacking},
+        metrics={metric: _estimate(seeds, metric, errors) for metric in metrics if metric not in lacking},
         samples=tuple(f"store/{file}" for file in seeds["samples_file"]),
         notes=tuple(dict.fromkeys(str(each) for cell in seeds.to_dict("records") for each in notes_of(cell))),
     )
 
 
-def _estimate(seeds: pd.DataFrame, metric: str) -> Estimate:
-    numbers = dict(zip(("mean", "se", "ci_low", "ci_high"), estimate(seeds, metric, BY_SEED)[:4], strict=True))
-    return Estimate(
-        **{name: _number(value) for name, value in numbers.items()},
-        unit="item" if is_per_item(seeds, metric) else "seed",
-        by_seed=tuple(map(_number, seeds[metric].astype(float))),
-    )
+def _estimate(seeds: pd.DataFrame, metric: str, errors: ErrorsByDocument) -> Estimate:
+    *numbers, unit = estimate(seeds, metric, errors)
+    named = dict(zip(("mean", "se", "ci_low", "ci_high"), map(_number, numbers), strict=True))
+    return Estimate.model_validate(named | {"unit": unit, "by_seed": list(map(_number, seeds[metric].astype(float)))})
 
 
-def _number(value: float) -> float | None:
+def _number(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
@@ -74,18 +82,29 @@ def badges_of(cells: pd.DataFrame) -> tuple[Badge, ...]:
     return tuple(badges)
 
 
-def untrue_claims(submission: Submission, results: tuple[Result, ...], badges: tuple[Badge, ...]) -> Iterator[str]:
-    """Each way in which a submission's results and badges differ from these, which its cells give."""
+#: It takes a metric with its stated and its derived estimate, and says whether the stated error may stand.
+Excuse = Callable[[str, Estimate, Estimate], bool]
+
+
+def untrue_claims(
+    submission: Submission, cells: pd.DataFrame, errors: ErrorsByDocument, excuse: Excuse
+) -> Iterator[str]:
+    """Each way in which a submission's results and badges differ from those that its cells give."""
+    results = results_of(cells, errors, submission.format_version)
     stated, derived = ({_label(result): result for result in side} for side in (submission.results, results))
     if len(stated) < len(submission.results):
         yield "A result is listed twice"
     yield from (f"{label} is left out of the results" for label in derived if label not in stated)
     yield from (f"{label} has no samples" for label in stated if label not in derived)
     for label in (label for label in stated if label in derived):
+        theirs, ours = stated[label], derived[label]
         # With other seeds every number differs, and would hide the cause.
-        keys = None if stated[label].seeds == derived[label].seeds else {"seeds"}
-        yield from differences(f"{label}:", *(side[label].model_dump(include=keys) for side in (stated, derived)))
-    for badge, earned in zip(submission.badges, badges, strict=True):
+        keys = None if theirs.seeds == ours.seeds else {"seeds"}
+        shared = theirs.metrics.keys() & ours.metrics.keys()
+        excused = {name: _ERROR for name in shared if excuse(name, theirs.metrics[name], ours.metrics[name])}
+        sides = (side.model_dump(include=keys, exclude={"metrics": excused}) for side in (theirs, ours))
+        yield from differences(f"{label}:", *sides)
+    for badge, earned in zip(submission.badges, badges_of(cells), strict=True):
         where = f"Badge {earned.point} ({earned.requirement}):"
         yield from differences(where, badge.model_dump(), earned.model_dump())
 
@@ -94,7 +113,8 @@ def _label(result: Result) -> str:
     made = result.conditions
     task = f"{made.task} ({made.corpus}, {made.n} of {made.prefix_tokens}+{made.generate_tokens} tokens)"
     temperatures = f"unmask_temp {result.unmask_temp!r}, token_temp {made.token_temp!r}"
-    return f"{result.model}, {task}, {result.strategy} at {result.steps} steps, {temperatures}"
+    limit = Limit(result.budget.unit, result.budget.amount) if result.budget else f"{result.steps} steps"
+    return f"{result.model}, {task}, {result.strategy} at {limit}, {temperatures}"
 
 
 def differences(where: str, stated: Any, derived: Any) -> Iterator[str]:

@@ -1,6 +1,8 @@
 // What is wrong with the Submit form's fields. The names and bounds come from the build, in SITE.offers.
 "use strict";
 
+const SETTING_KEY = "set.";
+const settingKey = ({ name }) => SETTING_KEY + name;
 const OFFERED_MODELS = indexBy("name", SITE.offers.models);
 const writesByMasks = ({ family }) => !["autoregressive", "ngram"].includes(family);
 /** A folder or a hub id. */
@@ -8,20 +10,33 @@ const isSource = (text) => /^(\.{0,2}|~)\/|^\w[\w.-]*\/\w[\w.-]*$/.test(text);
 const isChain = (name) => OFFERED_MODELS.get(name)?.family === "markov";
 
 /** By the fields' ids. */
-function submitFaults(board, strategy) {
-  const [checkpoint, plugin, code] = ["checkpoint", "plugin", "code"].map((key) => typed(key));
+function submitFaults({ board, strategy, text, list }) {
+  const [checkpoint, plugin, code] = ["checkpoint", "plugin", "code"].map(text);
   const isOwn = strategy.name === OWN_STRATEGY;
   // A hub id stands for the first entry that has it.
   const model = OFFERED_MODELS.get(checkpoint.split("=")[0]) ?? SITE.offers.models.find(({ source }) => source?.toLowerCase() === checkpoint.toLowerCase());
+  const filled = strategy.settings.filter((setting) => text(settingKey(setting)));
   return {
     checkpoint: checkpointFault(checkpoint, model, plugin),
     strategy: model?.refused[strategy.name],
-    own_name: isOwn && !/^\w/.test(typed("own_name")) && "Give the name that your class declares.",
+    own_name: isOwn && !/^\w/.test(text("own_name")) && "Give the name that your class declares.",
     plugin: plugin ? !plugin.endsWith(".py") && "A plug-in is a Python file, as in my_strategy.py." : isOwn && "Name the file that holds your strategy.",
     code: code && !isWebAddress(code) && "Give a whole address, which begins with https://.",
     join: checkpoint && boardFault(board, checkpoint, model),
-    ...Object.fromEntries(strategy.settings.map((setting) => [SETTING_KEY + setting.name, settingFault(setting, settingText(setting))])),
+    ...Object.fromEntries(Object.keys(LIMIT_FIELDS).map((unit) => [unit, limitFault(unit, list(unit), board, model)])),
+    ...(!Object.keys(LIMIT_FIELDS).some((unit) => list(unit).length) && { nfe: "Give a budget, or step counts." }),
+    ...Object.fromEntries(filled.map((setting) => [settingKey(setting), settingFault(setting, text(settingKey(setting)))])),
   };
+}
+
+function limitFault(unit, texts, board, model) {
+  const [least, greatest] = SITE.offers.limits[unit];
+  const amounts = texts.map(Number);
+  if (!amounts.every((amount) => Number.isInteger(amount) && amount >= least && amount <= greatest)) {
+    return unit === "flops" ? `Give FLOPs from ${flopsText(least)} to ${flopsText(greatest)}, as in 3e14.` : `Give whole numbers from ${least} to ${greatest}, as in 16, 32.`;
+  }
+  const blocks = model?.block_size ? Math.ceil(board.setting.generate_tokens / model.block_size) : 1;
+  return amounts.some((amount) => amount < blocks) && `${model.name} needs a step and a pass for each of its ${blocks} blocks.`;
 }
 
 function checkpointFault(text, model, plugin) {
@@ -48,11 +63,9 @@ function nearest(text, names) {
 }
 
 function boardFault(board, checkpoint, model) {
-  const { evaluator, generate_tokens } = board.setting;
+  const { evaluator } = board.setting;
   if (isChain(evaluator) && model?.name !== evaluator) return `Only ${evaluator} can join this board, since it scores its own texts.`;
-  if (model?.family === "markov" && model.name !== evaluator) return `${checkpoint} scores its own texts, so it would land on another board than this one. Choose one that is scored by ${checkpoint}, or for it alone.`;
-  const blocks = model?.block_size ? Math.ceil(generate_tokens / model.block_size) : 1;
-  return blocks > stepsOf(board)[0] && `${model.name} needs a step for each of its ${blocks} blocks, and this board has runs of ${stepsOf(board)[0]}.`;
+  return model?.family === "markov" && model.name !== evaluator && `${checkpoint} scores its own texts, so it would land on another board than this one. Choose one that is scored by ${checkpoint}, or for it alone.`;
 }
 
 /** As `Setting.admits`, with null for no limit. */
