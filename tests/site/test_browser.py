@@ -129,7 +129,6 @@ def test_what_the_address_names_in_vain_is_said(page):
         "leaderboard?entry=gone": "There is no result “gone” here.",
         "compute?budget=many": "There is no budget “many” here, so this shows ",
         "models?page=gone": "There is no model “gone” here.",
-        "submit?join=gone": "There is no board “gone” here, so this shows The protocol's",
     }
     for address, said in mistakes.items():
         page.go(address)

@@ -7,7 +7,7 @@ from contextlib import chdir
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import at_both_widths, copied, saved
+from support.browser import at_both_widths, copied, open_tab, saved
 
 from care_eval.errors import UserError
 from care_eval.study.strategies import parse_strategy
@@ -21,6 +21,13 @@ def arguments_of(command):
     script = f"care-eval() {{ printf '%s\\0' \"$@\"; echo; }}\n{command}"
     (line,) = subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.splitlines()
     return line.split("\0")[:-1]
+
+
+def open_form(page, study="roberta"):
+    """Gives the config that it starts with. The tests share one tab, which keeps what was typed."""
+    page.evaluate("draft.fields.clear()")
+    page.visit("submit", study)
+    return json.loads(copied(page)[0])
 
 
 def fault(page, field):
@@ -55,7 +62,7 @@ def test_a_command_asks_for_the_authors_files_and_then_names_the_stored_cells(pa
 
 @at_both_widths
 def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_mended(page, site):
-    page.visit("submit")
+    open_form(page)
     mistakes = [
         ("checkpoint", "", "checkpoint", "Name a checkpoint"),
         ("checkpoint", "markvo", "checkpoint", "Did you mean markov?"),
@@ -65,6 +72,8 @@ def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_
         ("checkpoint", "markov", "join", "would land on another board"),
         ("set.fraction", "7", "set.fraction", "must be above 0 and at most 1"),
         ("set.fraction", "0,2", "set.fraction", "needs a number"),
+        ("nfe", "16.5", "nfe", "whole numbers from 1 to 8192"),
+        ("flops", "300", "flops", "from 1e6 to 1e18"),
         ("code", "example.org", "code", "https://"),
     ]
     for field, text, marked, said in mistakes:
@@ -87,8 +96,23 @@ def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_
     assert (task.name, task.prefix_tokens, task.generate_tokens, task.samples) == ("sotu_prefix", 10, 16, 108)
     assert (scorers, config.submission_metadata.submitter) == (("distilgpt2",) * 2, 'A "quoted" [1, 2]')
     assert config.strategy.name == "random:fraction=0.3"
+    assert (config.evaluation.nfe_sweep, config.evaluation.steps_sweep) == ((16,), (8, 16))
     page.locator(".code button").first.press("Enter")
     assert '"checkpoint_id"' in page.evaluate("String(getSelection())")
+
+
+def test_the_form_suits_the_board_takes_a_typed_name_and_keeps_names_out_of_the_address(page):
+    config = open_form(page, "checked")
+    # This board has only a step count, which costs its baseline as many passes.
+    assert (config["model"]["checkpoint_id"], config["evaluation"]["nfe_sweep"]) == ("markov", [8])
+    page.locator("#strategy").press_sequentially("threshold")
+    expect(page.locator(".field:has([id='set.tau'])")).to_contain_text("Left empty, a budget chooses it")
+    page.locator("#submitter").fill("Ada")
+    page.reload()
+    config = json.loads(copied(page)[0])
+    assert (config["strategy"]["name"], config["submission_metadata"]["submitter"]) == ("threshold", "Ada")
+    open_tab(page, "Leaderboard")
+    assert "Ada" not in page.url
 
 
 def test_the_form_admits_just_the_settings_that_the_program_does(page):
@@ -107,14 +131,15 @@ def test_the_form_admits_just_the_settings_that_the_program_does(page):
         assert is_admitted == (not refusal or "t_off must be below" in refusal), text
 
 
-def test_its_config_and_commands_put_a_submission_on_the_chosen_board(page, site, command, tmp_path, jobs_in_process):
-    page.visit("submit", "checked", "checkpoint=markov&strategy=random")
+@pytest.mark.usefixtures("jobs_in_process")
+def test_its_config_and_commands_lead_to_a_conclusion_at_equal_compute(page, chromium, site, command, tmp_path):
+    open_form(page, "checked")
     text, *commands = copied(page)
     config = json.loads(text)
     # Neither decides the board.
     config["evaluation"] |= {"unmask_temp_sweep": [0.25], "seeds": [42]}
     (tmp_path / "model_config.json").write_text(json.dumps(config))
-    folder = tmp_path / "submissions/markov-random"
+    folder = tmp_path / "submissions/markov-high_entropy"
     with chdir(tmp_path):
         for words in map(arguments_of, commands):
             if words[0] == "verify":
@@ -126,5 +151,15 @@ def test_its_config_and_commands_put_a_submission_on_the_chosen_board(page, site
             )
             status, output, errors = command(*words, *further)
             assert status == 0, (words, output, errors)
-    assert "markov-random: 2 cells, verified" in output
-    assert site.boards["checked"] in (tmp_path / "site/assets/data.js").read_text()
+            assert "Contradiction" not in errors
+    assert "markov-high_entropy: 3 cells, verified" in output
+    results = json.loads((folder / "submission.json").read_text())["results"]
+    spent = {result["strategy"]: result["metrics"]["nfe"]["mean"] for result in results if result["budget"]}
+    # 2T - W + 1 passes, at the 4 steps that fit.
+    assert spent == {"none": 8, "high_entropy": 8}
+    with chromium.new_page(offline=True) as built:
+        built.goto(f"{(tmp_path / 'site/index.html').as_uri()}#leaderboard?board={site.boards['checked']}")
+        answer = built.locator(".answer")
+        expect(answer).to_contain_text("a budget of 8 passes")
+        expect(answer.locator(".concluded")).to_contain_text("high_entropy")
+        expect(answer).not_to_contain_text("at equal compute:")

@@ -16,6 +16,7 @@ def config_for(grid, **sections):
     """A config in the authors' layout that says what `grid` does; `sections` are laid over it key by key."""
     task = {"name": grid["tasks"][0], **{key: grid[key] for key in ("prefix_tokens", "generate_tokens")}}
     sweeps = {"steps_sweep": grid["steps"], "unmask_temp_sweep": grid.get("unmask_temp", [0]), "seeds": grid["seeds"]}
+    sweeps |= {"nfe_sweep": grid["nfe"]} if grid.get("nfe") else {}
     config = {
         "model": {"checkpoint_id": str(grid["models"][0])},
         "strategy": {"name": grid["strategies"][-1]},

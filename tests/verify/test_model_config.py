@@ -8,7 +8,7 @@ from care_eval.api import running
 from care_eval.planning.plan import plan_study
 from care_eval.runner.launch import WorkflowCrashed
 from care_eval.verify.submissions.contradictions import ScoredCell, contradictions_of
-from care_eval.verify.submissions.document import Found, ModelConfig
+from care_eval.verify.submissions.document import Evaluation, Found, ModelConfig
 
 
 @pytest.fixture
@@ -52,10 +52,21 @@ def test_every_key_of_the_grid_reaches_the_cells(run):
     assert str(options.outputs) == "raw"
 
 
+def test_steps_are_run_beside_budgets_only_if_they_are_given(run):
+    plan, _ = run(evaluation={"nfe_sweep": [6, 9]})
+    assert {str(cell.limit) for cell in plan.work} == {"8 steps", "NFE 6", "NFE 9"}
+    evaluation = Evaluation(tasks=["sotu_prefix"], flops_sweep="3e14")
+    assert evaluation.limits == {"steps": (), "nfe": (), "flops": (3 * 10**14,)}
+    assert Evaluation.model_validate_json(evaluation.model_dump_json()) == evaluation
+
+
 @pytest.mark.parametrize(
     ("flags", "sections", "message"),
     [
         (["--steps", 4], {}, "Set evaluation.steps_sweep"),
+        (["--nfe", 4], {}, "Set evaluation.nfe_sweep"),
+        ([], {"evaluation": {"steps_sweep": []}}, "Add steps, nfe_sweep or flops_sweep"),
+        ([], {"evaluation": {"flops_sweep": [5]}}, "as in 3e14"),
         ([], {"evaluation": {"step_sweep": [4]}}, "Did you mean 'steps_sweep'"),
         ([], {"evaluation": {"seeds": 3}}, "Write a list"),
         ([], {"evaluation": {"tasks": [{"name": "sotu"}]}}, "Unknown task"),
@@ -103,6 +114,7 @@ ON_A_GPU = Found(
         ("strategy", "remasking_fraction", 0.15, 0.3),
         ("strategy", "extra_forward_pass_per_step", True, False),
         ("evaluation", "steps_sweep", [8], [8, 16]),
+        ("evaluation", "nfe_sweep", [], [8]),
         ("evaluation", "unmask_temp_sweep", [0], [0.25]),
         ("evaluation", "seeds", [42], [42, 43, 44]),
         ("evaluation", "evaluator", "markov", "llama-3-8b"),
@@ -119,6 +131,7 @@ ON_A_GPU = Found(
 def test_only_a_false_declaration_is_contradicted(run, section, key, true, false):
     plan, _ = run()
     row = {"n": 250, "prefix_tokens": 4, "generate_tokens": 12, "evaluator": "markov", "saturated": False}
+    row |= {"by_steps": True, "budgets": [], "budget_strategies": []}
     counts = {"none": {"nfe_max": 8, "remasks": 0}, "high_entropy": {"nfe_max": 15, "remasks": 4}}
     scoring = plan.score_shards[0].scoring
     runs = [ScoredCell(cell, scoring, row | cell.columns | counts[cell.strategy.text]) for cell in plan.cells]

@@ -1,21 +1,25 @@
 import json
 import shutil
 import socket
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pytest import approx
 from scipy import stats
 from support.paths import ROOT
 from support.studies import GRID, Study
 from support.submissions import bundled, config_for, edit_json, edit_table, fit_checksums, forge_samples
 
 from care_eval.errors import UserError
+from care_eval.stages.report.tabulate import derive_table
 from care_eval.store.files import read_table, write_table
 from care_eval.study.strategies import STRATEGIES
 from care_eval.verify.bundle import write_submission
 from care_eval.verify.submissions.document import ModelConfig, json_schema
 from care_eval.verify.submissions.entries import Receipt, Receipts, find_submissions, load_entry
+from care_eval.verify.submissions.results import results_of
 
 pytestmark = [pytest.mark.xdist_group("submissions"), pytest.mark.usefixtures("quickly")]
 SAMPLES, SCORES = (f"store/{kind}/markov/*/high_entropy/*seed1-*.parquet" for kind in ("samples", "scores"))
@@ -52,14 +56,36 @@ def test_the_published_schema_is_that_of_the_models():
     assert json.loads((ROOT / "schema/submission.schema.json").read_text()) == json_schema()
 
 
-def test_intervals_are_scipys(honest, tmp_path):
+def test_a_budget_has_one_result_over_its_seeds_with_the_errors_of_the_studys_table(tmp_path, verify):
+    grid = {"strategies": ["none", "threshold"], "nfe": [6], "seeds": [1, 2], "samples": 20}
+    run = Study(tmp_path / "outputs", **grid).score()
+    for name in ("by_document", "compute_matched"):
+        derive_table(run.layout, run.record, name)
+    table = read_table(run.layout.table("test", "compute_matched"))[0].to_pandas().set_index("strategy")
+    declared, file = ModelConfig.model_validate(config_for(GRID | grid)), tmp_path / "sent/submission.json"
+    submission = write_submission(run.layout, run.plan.record, declared, file)
+    assert submission.contradictions == ()
+    budgeted = [result for result in submission.results if result.budget]
+    assert [(each.strategy, each.budget.amount, each.seeds) for each in budgeted] == [
+        (name, 6, (1, 2)) for name in grid["strategies"]
+    ]
+    for result, name in product(budgeted, ("mauve", "ppl")):
+        stated, row = result.metrics[name], table.loc[result.strategy]
+        assert (stated.unit, stated.mean, stated.se) == ("document", approx(row[name]), approx(row[f"{name}_se"]))
+
+    assert verify(file)[0] == 0
+    error = submission.results[1].metrics["mauve"].se
+    for share, statuses in ((0.9, [1, 0]), (0.5, [1, 1])):
+        edit_json(file, metric("mauve", se=share * error))
+        assert [verify(file, *flags)[0] for flags in ([], ["--inexact"])] == statuses
+
+
+def test_intervals_of_format_1_are_scipys_over_seeds(honest, tmp_path):
     entry = load_entry(honest, Receipts(tmp_path))
-    for result in entry.submission.results:
+    for result in results_of(entry.cells, None, version=1):
         values = entry.cells.query("strategy == @result.strategy")["ppl"]
         ppl, interval = result.metrics["ppl"], stats.ttest_1samp(values, 0).confidence_interval()
-        assert (ppl.mean, ppl.se, ppl.ci_low, ppl.ci_high) == pytest.approx(
-            (values.mean(), stats.sem(values), *interval)
-        )
+        assert (ppl.mean, ppl.se, ppl.ci_low, ppl.ci_high) == approx((values.mean(), stats.sem(values), *interval))
     assert [badge.point for badge in entry.submission.badges if badge.earned] == [1, 4, 5, 6]
     assert entry.samples(entry.cells["samples_file"][0]).num_rows == 10
 

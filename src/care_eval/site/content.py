@@ -15,7 +15,7 @@ from care_eval.site.boards import PAPER, Board, equalize, measured_boards, repor
 from care_eval.site.commands import reproduction
 from care_eval.site.entries import METRICS, Entry, run_key
 from care_eval.site.sources import PAPER_REPORTED, Source
-from care_eval.study.bounds import MIN_FLOPS
+from care_eval.study.bounds import MAX_BUDGET, MAX_FLOPS, MAX_STEPS, MIN_FLOPS
 from care_eval.study.declarations.axis import optional_in
 from care_eval.study.declarations.metric import metric_named, own_metrics
 from care_eval.study.shards import default_buckets
@@ -139,6 +139,7 @@ def _offers() -> dict[str, Any]:
         {
             "name": name,
             "summary": strategy.summary,
+            "dial": strategy.dial and strategy.dial.setting,
             "settings": [
                 {"name": key, "bounds": each.bounds, **asdict(each)} for key, each in strategy.settings.items()
             ],
@@ -146,7 +147,9 @@ def _offers() -> dict[str, Any]:
         for name, strategy in _OFFERED.items()
     ]
     registry = Registry()
-    return {"models": [_model(registry.resolve(name)) for name in builtin_models()], "strategies": strategies}
+    limits = {"steps": (1, MAX_STEPS), "nfe": (1, MAX_BUDGET), "flops": (MIN_FLOPS, MAX_FLOPS)}
+    models = [_model(registry.resolve(name)) for name in builtin_models()]
+    return {"models": models, "strategies": strategies, "limits": limits}
 
 
 def _model(model: ModelSpec) -> dict[str, Any]:

@@ -16,7 +16,7 @@ const main = document.getElementById("main");
 function drawPage() {
   const view = VIEWS.get(state.view) ?? VIEWS.get("leaderboard");
   if (!VIEWS.has(state.view)) notice("page", state.view, "the leaderboard");
-  for (const key of state.choices.keys()) if (!Object.hasOwn(KEYS, key) && !isSubmitKey(key)) notice("choice", key);
+  for (const key of state.choices.keys()) if (!Object.hasOwn(KEYS, key)) notice("choice", key);
   const place = `${view.tab} ${state.choices.get("page")}`;
   const scrolled = place === state.place ? [...main.querySelectorAll(".scroll")].map(({ scrollLeft }) => scrollLeft) : [];
   const tab = ([name, own]) => Object.assign(link("a", name, {}, own.tab), { id: `view-${name}`, ariaCurrent: own === view ? "page" : null });

@@ -9,7 +9,7 @@ const OF_A_BOARD = {
 const OF_THE_READER = { entry: "result", seed: "seed", sample: "sample", step: "step" };
 const KEYS = {
   ...OF_A_BOARD, ...OF_THE_READER, board: "board", page: "model", sort: "order", reversed: "order",
-  bars: "error bar", scale: "scale", strategy: "strategy", join: "board",
+  bars: "error bar", scale: "scale",
 };
 const state = { view: "", choices: new URLSearchParams(), notices: new Set() };
 

@@ -48,7 +48,7 @@ function runAnswer(run, entries, level, temp) {
     entries.every(isBaseline) && !unmet.length && h("p", "Only the baseline was run here."),
     alone.length > 0 && h("p.note", `No baseline was run beside ${listed(alone)}.`),
     costWarning(entries.filter((entry) => fair.some((each) => each.entry === entry.id && each.same_level)), entries, level),
-    unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, care-eval run --nfe, would give the answer.`),
+    unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, ${source.is_own ? "care-eval run --nfe" : "nfe_sweep in its config"}, would give the answer.`),
     unfair.map((each) => h("p.note", conclusionBadge(each), " ", each.sentence)));
 }
 

@@ -79,7 +79,7 @@ function equalizer(board, entries, metric, first) {
   const units = unitsOf(entries).map((own) => [own.name, own.plural]);
   const tested = searched.size
     ? `Conclusions stand at the budgets that were run for the purpose: ${listed([...searched.keys()].map(budgetText))}. ${CORRECTION}`
-    : "There are no conclusions here, since no budget was run for the purpose: care-eval run --nfe does that.";
+    : "There are no conclusions here, since no budget was run for the purpose: care-eval run --nfe does that, or nfe_sweep in a submission's config.";
   return [
     h("div.slider",
       units.length > 1 && segments("unit", "Counted in", units, unit.name, (name) => changes(fullestStop(board, entries, UNITS[name]))),

@@ -84,7 +84,7 @@ function submitView() {
     fill(ofBoard,
       isLeft && h("p.warning", "The board that you were looking at cannot be joined: a config cannot name its data, its scorers or its settings."),
       text("checkpoint", "Checkpoint", "A name from the list, a hub id, or a folder as in ./my-model.", { list: "checkpoints" }),
-      Object.entries(LIMIT_FIELDS).filter(([key]) => key !== "flops" || !isChain(board.setting.evaluator)).map(([key, said]) => text(key, ...said)));
+      Object.entries(LIMIT_FIELDS).map(([key, said]) => text(key, ...said)));
     fill(ofStrategy,
       h("p.note", `${asSentence(strategy.summary)} The baseline none is run beside it.`),
       strategy.name === OWN_STRATEGY && text("own_name", "Your strategy's name, with any settings"),

@@ -35,6 +35,7 @@ function limitFault(unit, texts, board, model) {
   if (!amounts.every((amount) => Number.isInteger(amount) && amount >= least && amount <= greatest)) {
     return unit === "flops" ? `Give FLOPs from ${flopsText(least)} to ${flopsText(greatest)}, as in 3e14.` : `Give whole numbers from ${least} to ${greatest}, as in 16, 32.`;
   }
+  if (unit === "flops") return amounts.length > 0 && model?.family === "markov" && `${model.name} is no network, and has no FLOPs.`;
   const blocks = model?.block_size ? Math.ceil(board.setting.generate_tokens / model.block_size) : 1;
   return amounts.some((amount) => amount < blocks) && `${model.name} needs a step and a pass for each of its ${blocks} blocks.`;
 }
