@@ -12,9 +12,9 @@ import torch
 from benchmarks.timing import Row
 from care_eval.decoding.costs import Stopwatch
 from care_eval.decoding.denoiser import Blank, Denoiser
+from care_eval.decoding.generation import generate
 from care_eval.decoding.loop import Decoded
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy

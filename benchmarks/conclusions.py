@@ -22,8 +22,8 @@ from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.analysis.pairing import Arm, Pair, arms_of
 from care_eval.analysis.terms import terms_of
 from care_eval.analysis.verdicts import concluded
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.metrics.by_document import Draw, error_by_document
 from care_eval.metrics.measure import Measurer

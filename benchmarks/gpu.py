@@ -17,8 +17,8 @@ from benchmarks.plain_loop import STRATEGIES, UNMASK_TEMPS, plain_decode
 from benchmarks.timing import Clock, speed_up
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.network import Framing

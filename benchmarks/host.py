@@ -14,15 +14,16 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from care_eval.decoding.cache import PassCache
-from care_eval.decoding.loop import Policy, decode
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import ByConfidence
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import HighEntropy
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.network import Framing, NetworkDenoiser
 
 VOCABULARY, WIDTH, BATCH, PREFIX, LENGTH = 126_464, 4096, 32, 64, 128
-STRATEGIES = {"none": Policy(ByConfidence()), "high_entropy": Policy(ByConfidence(), HighEntropy(0.15))}
+STRATEGIES = {"none": Procedure(ByConfidence()), "high_entropy": Procedure(ByConfidence(), HighEntropy(0.15))}
 _READS = ("cpu", "item", "tolist", "__bool__", "__int__", "__float__")
 
 
@@ -68,13 +69,13 @@ class FreeDevice(TorchFunctionMode):
         return getattr(torch.rand(tensor.shape, generator=self._numbers).add(1).to(tensor.dtype), name)()
 
 
-def measure(strategy: Policy, steps: int = LENGTH) -> dict[str, float]:
+def measure(strategy: Procedure, steps: int = LENGTH) -> dict[str, float]:
     denoiser = NetworkDenoiser(FreeNetwork(), Framing(5, 0, VOCABULARY, (5,)), opens_attention=True)
     prompts = [[10 + row] * PREFIX for row in range(BATCH)]
     settings, noise = DecodeSettings(LENGTH, steps, unmask_temp=0.25), Noise(42, range(BATCH))
     with FreeDevice() as device:
         started = time.perf_counter()
-        decoded = decode(denoiser, prompts, strategy, settings, noise, cache=PassCache(2**34))
+        decoded = generate(denoiser, prompts, strategy, settings, noise, cache=PassCache(2**34))
         seconds = time.perf_counter() - started - device.stopped
     passes = int(decoded.nfe.max())
     return {"ms": 1000 * seconds / passes, "calls": device.calls / passes, "waits": device.waits / steps}

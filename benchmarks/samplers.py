@@ -8,8 +8,8 @@ from torch import Tensor
 
 from benchmarks.timing import Clock, Row, slow_down
 from care_eval import Sampler
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model

@@ -14,9 +14,9 @@ from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import register_model
 
 from care_eval import __version__
+from care_eval.decoding.generation import generate
 from care_eval.decoding.likelihood import is_greedy, masked_likelihood
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, unknown_name
 from care_eval.models.devices import named_device

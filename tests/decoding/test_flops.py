@@ -16,9 +16,10 @@ from care_eval.decoding.budgets import Cost, affordable_steps
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.costs import RowTotals
 from care_eval.decoding.denoiser import FlopRates
-from care_eval.decoding.loop import Policy, decode
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import Order
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models import mdlm, split
 from care_eval.models.split import COUNTED_TYPES, flop_rates
@@ -139,9 +140,9 @@ class ReadsTheBlock(Order):
 )
 def test_the_known_answers_for_llada(steps, cache, rows, flops):
     model = decoder(1, 8, num_attention_heads=1, num_key_value_heads=1)
-    strategy, fed = Policy(ReadsTheBlock(), block=32, cache=cache), []
+    strategy, fed = Procedure(ReadsTheBlock(), block=32, cache=cache), []
     model.network.network.model.embed_tokens.register_forward_hook(lambda _, ids, out: fed.append(ids[0].numel()))
-    decoded = decode(model, prompts_of(1024), strategy, DecodeSettings(256, steps), Noise(0, [0]))
+    decoded = generate(model, prompts_of(1024), strategy, DecodeSettings(256, steps), Noise(0, [0]))
     assert (int(decoded.nfe), int(decoded.work.query_rows), decoded.work.flops(LLADA)) == (steps, rows, [flops])
     assert sum(fed) == rows
     assert int(decoded.tokens_processed) == steps * 256
@@ -167,7 +168,7 @@ def test_a_budget_in_flops_affords_what_trying_every_count_finds(strategy):
 
     def measure(method, steps):
         if steps not in tried:
-            decoded = decode(model, prompts_of(20), method, DecodeSettings(16, steps), Noise(0, [0]))
+            decoded = generate(model, prompts_of(20), method, DecodeSettings(16, steps), Noise(0, [0]))
             cost = Cost.of(decoded.nfe, decoded.steps_used)
             tried[steps] = cost._replace(mean_flops=decoded.work.flops(model.rates)[0])
         return tried[steps]

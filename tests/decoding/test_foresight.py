@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from support.denoisers import PROTOCOL
@@ -6,7 +7,6 @@ from support.denoisers import PROTOCOL
 from care_eval.decoding import foresight
 from care_eval.decoding.budgets import count_passes
 from care_eval.decoding.foresight import foreseen_cost
-from care_eval.decoding.procedures import Twin
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
@@ -17,8 +17,8 @@ def test_the_foreseen_cost_is_what_the_loop_counts(name):
     for _ in range(12):
         length = luck.choice([1, 2, 3, 7, 10, 16])
         steps, fraction = luck.randint(1, 4 * length), luck.choice([0.05, 0.15, 0.3, 0.5, 1])
-        policy = procedure_of(parse_strategy(name if name == "none" else f"{name}:fraction={fraction}"))
-        for procedure in [policy] if name == "none" else [policy, Twin(policy)]:
+        built = procedure_of(parse_strategy(name if name == "none" else f"{name}:fraction={fraction}"))
+        for procedure in [built] if name == "none" else [built, replace(built, is_twin=True)]:
             assert foreseen_cost(procedure, length, steps) == count_passes(procedure, length, steps), (length, steps)
 
 

@@ -175,8 +175,8 @@ class Surest(UnmaskingOrder):
 
 @pytest.mark.parametrize(("plugin", "cache"), [(Doubting, "prefix"), (Doubting, "dual"), (Surest, "dkv")])
 def test_plugins_run_on_a_cache(plugin, cache):
+    from care_eval.decoding.generation import generate
     from care_eval.decoding.noise import Noise
-    from care_eval.decoding.procedures import generate
     from care_eval.decoding.step import DecodeSettings
 
     plain, cached = (

@@ -11,8 +11,8 @@ from benchmarks.samplers import CopyOfNone
 from care_eval import Sampler
 from care_eval.analysis.traces import flips
 from care_eval.decoding.cache import PassCache
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models.markov import MarkovDenoiser

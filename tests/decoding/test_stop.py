@@ -7,8 +7,8 @@ from support.denoisers import Scripted, run
 from support.studies import Study
 
 from care_eval.decoding.budgets import Cost, affordable_steps
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.stages.listings import scored_shards
 from care_eval.strategies.building import procedure_of

@@ -16,11 +16,11 @@ from support.simulated_cuda import CUDA, simulated_cuda
 from support.studies import Study
 from torch.utils.flop_counter import FlopCounterMode
 
+from care_eval.decoding.generation import generate
 from care_eval.decoding.likelihood import masked_likelihood
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import ByConfidence
-from care_eval.decoding.procedures import generate
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models import downloads
@@ -118,7 +118,7 @@ def test_its_twin_differs_from_it_only_once_it_takes_a_token_back(model):
 
 
 def test_the_best_of_k_pays_for_no_block_after_an_end(model):
-    none, noise = Policy(ByConfidence()), Noise(42, range(4))
+    none, noise = Procedure(ByConfidence()), Noise(42, range(4))
     tries = [generate(model, PROMPTS, none, DecodeSettings(32, 8), noise.replicate(n)) for n in (0, 1)]
     best = run(model, "best_of:2", 32, 8, PROMPTS, after_step=[].append)
     assert best.nfe.tolist() == (tries[0].nfe + tries[1].nfe).tolist()

@@ -11,8 +11,8 @@ from packaging.version import Version
 from support.loading import load
 from support.paths import ROOT
 
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.metrics.networks import load_evaluator, load_featurizer
 from care_eval.models.devices import named_device

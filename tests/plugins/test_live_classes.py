@@ -10,8 +10,8 @@ import torch
 from support.denoisers import Mixing
 
 import care_eval
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.planning.registry import Registry

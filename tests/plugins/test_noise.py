@@ -7,8 +7,8 @@ from support.plugins import save_strategies
 from support.studies import Study
 
 from care_eval import UnmaskingOrder
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings, as_confidence
 from care_eval.strategies.building import procedure_of_class
 

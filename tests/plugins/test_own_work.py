@@ -15,9 +15,9 @@ from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.analysis.terms import terms_of
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.own_work import counting
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.strategies.building import procedure_of_class

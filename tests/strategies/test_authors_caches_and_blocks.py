@@ -10,9 +10,9 @@ from dataclasses import replace
 import pytest
 from support.paths import real_data
 
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.orders import ByConfidence
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
 from care_eval.models.network import Framing

@@ -7,8 +7,8 @@ import pytest
 import torch
 from support.paths import real_data
 
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.decoders import DecoderDenoiser
 from care_eval.models.network import Framing

@@ -5,8 +5,8 @@ import torch
 
 from care_eval import RemaskingStrategy, UnmaskingOrder
 from care_eval.decoding.denoiser import Blank
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.strategies.building import procedure_of_class

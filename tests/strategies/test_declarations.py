@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from care_eval.decoding.procedures import policy_of
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 
@@ -16,11 +15,11 @@ PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 def test_a_strategy_is_built_as_it_is_declared(name):
     method, declared = procedure_of(parse_strategy(name)), STRATEGIES[name]
     assert method.adaptive == declared.adaptive
-    assert (getattr(method, "rule", None) is not None) == declared.remasks
+    assert (method.rule is not None) == declared.remasks
     if declared.remasks:
         assert method.rule.reads_shadow == declared.reads_shadow
         assert method.order.reopens_blocks == declared.reopens_blocks
-    assert parse_strategy(name).has_adaptive_order == policy_of(method).order.adaptive
+    assert parse_strategy(name).has_adaptive_order == method.order.adaptive
 
 
 def test_the_docs_define_each_published_method():

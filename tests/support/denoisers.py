@@ -2,8 +2,8 @@ import numpy as np
 import torch
 
 from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.models.chain import Chain
 from care_eval.strategies.building import procedure_of

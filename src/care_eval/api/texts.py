@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from care_eval.decoding.canvas import History
 from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Programmed, generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
@@ -103,7 +103,7 @@ def sample(
         procedure = procedure_of(named)
     else:
         procedure = procedure_of_class(strategy, **settings)
-    if isinstance(procedure, Programmed):
+    if procedure.program is not None:
         name = strategy if isinstance(strategy, str) else strategy.__name__
         require_able_to_serve(spec, name, bool(procedure.program.attention_layers))
     decoding = DecodeSettings(generate_tokens, steps, unmask_temp, token_temp, **axes)

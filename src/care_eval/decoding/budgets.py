@@ -1,15 +1,16 @@
 """What a strategy costs, and the steps that a budget affords it: both counted by running it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from torch import Tensor
 
 from care_eval.decoding.denoiser import Blank
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, Programmed, Twin, generate, policy_of
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.step import DecodeSettings
 
 #: This many are enough for the mean of a strategy whose count is random.
@@ -50,7 +51,7 @@ def count_passes(procedure: Procedure, length: int, steps: int) -> Cost:
 
 def fewest_steps(procedure: Procedure, length: int, model_block: int = 0) -> int:
     """Each block needs a step."""
-    return -(-length // (policy_of(procedure).block or model_block or length))
+    return -(-length // (procedure.block or model_block or length))
 
 
 def affordable_steps(
@@ -74,23 +75,22 @@ def affordable_steps(
     def spent(steps: int) -> float:
         return cost(steps).mean_flops if in_flops else cost(steps).mean_nfe
 
-    if isinstance(procedure, Twin):
+    if procedure.is_twin:
         # A control must have the steps of what it controls for, whatever they cost it.
-        found = affordable_steps(procedure.policy, length, budget, measure, in_flops, model_block)
+        found = affordable_steps(replace(procedure, is_twin=False), length, budget, measure, in_flops, model_block)
         if found is None:
             return None
         falls_short = spent(found.steps) < (budget if in_flops else found.nfe)
         return Affordable(found.steps, cost(found.steps).mean_nfe, falls_short)
 
-    policy = policy_of(procedure)
     fewest = fewest_steps(procedure, length, model_block)
     # Such an order is meant to finish early, and with a step per token it sets its own pace.
-    self_paced = policy.order.adaptive and (policy.rule is None or policy.rule.keeps_pace)
-    is_sampler = isinstance(procedure, Programmed)
+    self_paced = procedure.order.adaptive and (procedure.rule is None or procedure.rule.keeps_pace)
+    is_sampler = procedure.program is not None
     # A sample that stops at its end leaves steps unused, however few it has; so does one whose first block is short.
-    may_leave_steps = self_paced or is_sampler or policy.stop_at_end or bool(model_block)
+    may_leave_steps = self_paced or is_sampler or procedure.stop_at_end or bool(model_block)
     limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
-    most = length if self_paced or (may_leave_steps and policy.rule is None) else limit
+    most = length if self_paced or (may_leave_steps and procedure.rule is None) else limit
 
     def used(steps: int) -> int:
         return steps if may_leave_steps else cost(steps).steps_used

@@ -17,7 +17,7 @@ _ENTRY_OVERHEAD = 1024
 
 
 def canvas_keys(canvas: Canvas, lead: int = 0) -> list[CanvasKey]:
-    rows = canvas.tokens.masked_fill(canvas.masked, -1).to(torch.int32).numpy()
+    rows = canvas.ids.to(torch.int32).numpy()
     return [((prompt, lead), row.tobytes()) for prompt, row in zip(canvas.prompts, rows, strict=True)]
 
 

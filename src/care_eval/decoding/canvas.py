@@ -7,6 +7,7 @@ from typing import Literal, Self, TypedDict
 import torch
 from torch import Tensor
 
+MASKED = -1
 _MARKS = bytes.maketrans(b"\0\1", b"#.")
 
 
@@ -27,6 +28,11 @@ class Canvas:
     @property
     def length(self) -> int:
         return self.tokens.shape[1]
+
+    @property
+    def ids(self) -> Tensor:
+        """The tokens, with MASKED at the masks."""
+        return self.tokens.masked_fill(self.masked, MASKED)
 
     @property
     def unfinished(self) -> Tensor:

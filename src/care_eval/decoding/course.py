@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.blocks import Block
+from care_eval.decoding.canvas import MASKED
 from care_eval.decoding.prediction import Candidates
 from care_eval.decoding.step import Step
 
-#: What stands for a mask in a *state*, which is a canvas's generated positions.
-MASKED = -1
-
 
 class Course:
+    """A *state* has the ids of a canvas's generated positions."""
+
     def __init__(self) -> None:
         #: For each request, the (canvases, length) states that it had after the sample's own prompt.
         self.asked: list[Tensor] = []
@@ -70,16 +70,15 @@ def _digest(*states: Tensor) -> int:
     return hash(tuple(state.numpy().tobytes() for state in states))
 
 
-def retrace(step: Step, courses: Sequence[Course]) -> Tensor:
-    """Takes a blank batch along its samples' courses, as the loop would. Gives each sample's remasks."""
+def retrace(step: Step, courses: Sequence[Course]) -> None:
+    """Takes a blank batch along its samples' courses, as the loop would."""
     moves: dict[int, dict[int, list[tuple[Tensor, Tensor]]]] = defaultdict(lambda: defaultdict(list))
     for row, course in enumerate(courses):
         numbers, states = zip(*course.states, strict=True)
         for number, state, known in zip(numbers, states, course.probabilities(states), strict=True):
             moves[number][row].append((state, known))
 
-    requests, remasks = torch.tensor([len(each.asked) for each in courses]), torch.zeros_like(step.edits)
-    length = step.canvas.length
+    requests, length = torch.tensor([len(each.asked) for each in courses]), step.canvas.length
     whole = Block(torch.ones(length, dtype=torch.bool), 0, length, 0, int(requests.max()), length)
     goal, confidence = torch.full_like(step.canvas.tokens, MASKED), torch.zeros_like(step.confidence)
     for number in range(whole.steps):
@@ -92,6 +91,4 @@ def retrace(step: Step, courses: Sequence[Course]) -> Tensor:
             step.edit(step.visible & ~gone & (goal != step.canvas.tokens), drawn)
             step.commit(goal != MASKED, drawn)
             step.remask(gone)
-            remasks += gone.sum(dim=1)
-        step.recorder.end_step(step.canvas, number < requests)
-    return remasks
+        step.end(number < requests)

@@ -40,8 +40,7 @@ class PassRows(NamedTuple):
     further_flops: NDArray[np.int64] | int = 0
 
 
-@dataclass(frozen=True)
-class PassContext:
+class PassContext(NamedTuple):
     """What a pass may depend on besides the canvas. A denoiser that reads it is not `cacheable`."""
 
     step: int
@@ -55,8 +54,9 @@ class PassContext:
     lead: int = 0
     #: A denoiser that `has_attention` leaves the weights among those same positions here.
     tap: AttentionTap | None = None
-    #: For an opened model: the whole batch's noise, and the temperature at which candidates are drawn, if any are.
+    #: The whole batch's noise, for an opened model.
     noise: Noise | None = None
+    #: Only a *draft* has one: the pass that candidates are drawn from.
     temperature: float | None = None
 
     def uniform(self, samples: Tensor, length: int) -> Tensor:
@@ -125,9 +125,9 @@ class Denoiser(ABC):
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         """One forward pass: (batch, lead + length, width), where row lead + i predicts generated position i."""
 
-    @abstractmethod
     def head(self, hidden: Tensor) -> Tensor:
-        """(rows, width) to (rows, vocabulary) logits, in a tensor that the caller may overwrite."""
+        """(rows, width) to (rows, vocabulary) logits that the caller may overwrite. By default the states are those."""
+        return hidden.clone()
 
     def rows(self, canvas: Canvas, context: PassContext) -> PassRows:
         """What `hidden` feeds for this canvas."""
@@ -164,9 +164,6 @@ class Blank(Denoiser):
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         return torch.zeros(len(canvas.prompts), context.lead + canvas.length, 2)
-
-    def head(self, hidden: Tensor) -> Tensor:
-        return hidden.clone()
 
     def open(self, blank: Canvas, feeding: Feeding) -> None:
         return None

@@ -8,9 +8,7 @@ from functools import cache
 from itertools import accumulate
 
 from care_eval.decoding.budgets import Affordable, Cost, affordable_steps, count_passes
-from care_eval.decoding.loop import Policy
-from care_eval.decoding.orders import ByConfidence
-from care_eval.decoding.procedures import Procedure, Twin, policy_of
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import WARM_UP, RemaskingRule, share_of
 
 # The fewest steps of which one is a warm-up.
@@ -25,35 +23,35 @@ def foreseen_steps(procedure: Procedure, length: int, budget: int) -> Affordable
 @cache
 def foreseen_cost(procedure: Procedure, length: int, steps: int) -> Cost:
     """Equal to `count_passes`."""
-    policy = policy_of(procedure)
-    if not (isinstance(procedure, Policy | Twin) and _is_of_protocol(policy, length)):
+    if not _is_of_protocol(procedure, length):
         return count_passes(procedure, length, steps)
-    visible = _visible_after_each_step(policy, length, steps)
-    if isinstance(procedure, Twin):
+    visible = _visible_after_each_step(procedure, length, steps)
+    if procedure.is_twin:
         goals = list(accumulate(reversed(visible), min))
         # It has a pass for each goal that it rises to, and one that fills.
         nfe = len({*goals, length} - {0})
     else:
-        nfe = _drafts(visible, length) + _passes_of_rule(policy, length, steps, len(visible))
+        nfe = _drafts(visible, length) + _passes_of_rule(procedure, length, steps, len(visible))
     return Cost(float(nfe), nfe, len(visible))
 
 
-def _is_of_protocol(policy: Policy, length: int) -> bool:
-    rule = policy.rule
+def _is_of_protocol(procedure: Procedure, length: int) -> bool:
+    rule = procedure.rule
+    is_plain = procedure == Procedure(rule=rule, is_twin=procedure.is_twin)
     # Under one token's share of the canvas, a rule remasks at random.
     is_steady = rule is None or (isinstance(rule, RemaskingRule) and share_of(rule.fraction, length) > 0)
     # A canvas of one token is whole before a warm-up ends, so short runs would not show the later steps.
-    return length > 1 and is_steady and policy == Policy(ByConfidence(), rule) and not policy.adaptive
+    return length > 1 and is_steady and is_plain and not procedure.adaptive
 
 
-def _visible_after_each_step(policy: Policy, length: int, steps: int) -> list[int]:
+def _visible_after_each_step(procedure: Procedure, length: int, steps: int) -> list[int]:
     counts, visible = [], 0
     for index in range(steps):
         if visible == length:
             break
         visible += max(1, (length - visible) // (steps - index))
-        if isinstance(policy.rule, RemaskingRule) and index >= share_of(WARM_UP, steps):
-            visible -= share_of(policy.rule.fraction, visible)
+        if isinstance(procedure.rule, RemaskingRule) and index >= share_of(WARM_UP, steps):
+            visible -= share_of(procedure.rule.fraction, visible)
         counts.append(visible)
     return counts
 
@@ -63,12 +61,12 @@ def _drafts(visible: list[int], length: int) -> int:
     return len(visible) + (visible[-1] < length)
 
 
-def _passes_of_rule(policy: Policy, length: int, steps: int, used: int) -> int:
+def _passes_of_rule(procedure: Procedure, length: int, steps: int, used: int) -> int:
     """What a rule asks for in a step of the warm-up, and in a later one, is counted in two short runs."""
 
     def counted(few: int) -> int:
-        drafts = _drafts(_visible_after_each_step(policy, length, few), length)
-        return count_passes(policy, length, few).max_nfe - drafts
+        drafts = _drafts(_visible_after_each_step(procedure, length, few), length)
+        return count_passes(procedure, length, few).max_nfe - drafts
 
     later = counted(1)
     warming = counted(_WITH_WARM_UP) - (_WITH_WARM_UP - 1) * later

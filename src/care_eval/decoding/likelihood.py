@@ -6,7 +6,7 @@ import torch
 
 from care_eval.decoding.blocks import block_spans
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import log_probabilities, pick
@@ -47,7 +47,7 @@ def _of_one_block(
         masked = highest(luck, torch.ones_like(luck, dtype=torch.bool), counts[numbers])
         tokens = torch.tensor(continuation).expand_as(masked)
         canvas, meter = Canvas((tuple(prompt),) * len(numbers), tokens * ~masked, masked), Meter(denoiser, len(numbers))
-        prediction = meter.run(canvas, canvas.unfinished, 0, 1, drafts=False)
+        prediction = meter.run(canvas, canvas.unfinished, PassContext(0, 1))
         logs = prediction.read(masked, lambda logits, own: [pick(log_probabilities(logits), own)], tokens)[0]
         total += float((logs.double().sum(dim=1) * length / counts[numbers]).sum())
         passes += int(meter.nfe.sum())
@@ -61,7 +61,7 @@ def is_greedy(denoiser: Denoiser, prompt: Sequence[int], continuation: Sequence[
     ends = [own.stop for own in block_spans(denoiser, prompt, len(continuation))]
     for step in range(len(continuation)):
         among = canvas.masked & (torch.arange(canvas.length) < next(end for end in ends if step < end))
-        prediction = meter.run(canvas, canvas.unfinished, step, len(continuation), drafts=True)
+        prediction = meter.run(canvas, canvas.unfinished, PassContext(step, len(continuation), temperature=0))
         confidence, best = prediction.read(among, lambda logits: logits.softmax(dim=-1).max(dim=-1))
         where = highest(confidence, among, torch.tensor([1]))
         if best[where] != tokens[where]:

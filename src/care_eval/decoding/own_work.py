@@ -4,16 +4,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache, wraps
-from itertools import count
+from functools import cache
 from math import prod
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode_temporarily
 
-_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 _is_models: ContextVar[bool] = ContextVar("is_models", default=False)
 
 
@@ -105,25 +103,3 @@ def counted_by_rows() -> Iterator[None]:
 
 class StartAgain(Exception):
     """A plug-in has multiplied for several samples at once, and from now on will be called for each alone."""
-
-
-def restartable(decode: _Decode) -> _Decode:
-    """The steps that are taken again give the same canvases, and `after_step` sees each of them once."""
-
-    @wraps(decode)
-    def run(*args: Any, after_step: Callable[[Any], None] | None = None, **options: Any) -> Any:
-        told, steps = 0, count()
-
-        def tell(canvas: Any) -> None:
-            nonlocal told
-            if after_step is not None and next(steps) == told:
-                told += 1
-                after_step(canvas)
-
-        while True:
-            try:
-                return decode(*args, after_step=after_step and tell, **options)
-            except StartAgain:
-                steps = count()
-
-    return cast(_Decode, run)

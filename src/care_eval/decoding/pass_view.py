@@ -136,7 +136,9 @@ class PassView:
     @cached_property
     def hidden(self) -> Tensor:
         """(positions, width): the last layer's states, from which the head makes `logits`."""
-        return self._source.prediction.hidden[0][self.positions].to(torch.float32, copy=True)
+        if not self._source.prediction.denoiser.has_states:
+            raise UserError("This model has no hidden states to read, only logits. Choose a network's checkpoint.")
+        return self._source.prediction.states[0][0][self.positions].to(torch.float32, copy=True)
 
     @cached_property
     def attention(self) -> Tensor:

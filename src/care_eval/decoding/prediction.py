@@ -1,7 +1,7 @@
 """The result of one pass, read lazily."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -35,68 +35,53 @@ class Candidates:
     statistic: Tensor
 
 
+@dataclass(eq=False)
 class Prediction:
     """Holds a pass's hidden states, and runs the vocabulary head only at the positions asked for."""
 
-    def __init__(
-        self,
-        denoiser: Denoiser,
-        states: Sequence[Tensor],
-        active: Tensor,
-        guidance: float,
-        recall: tuple[PassCache, Canvas] | None,
-        untempered: bool,
-        work: RowTotals,
-        attention: Sequence[Tensor] = (),
-        start: int | None = None,
-    ) -> None:
-        """`states` are (active samples, length, width): with the prompt and, under `guidance`, without it.
-
-        `recall` is a cache for draws, and the canvas that alone decides the states.
-        With `untempered`, a draw's confidence and statistic come from the logits as the model gave them.
-        The rows that go through the head are added to `work`.
-        With a `start`, the states are the logits of the block that begins there, whose rows the pass has counted.
-        """
-        self._denoiser, self._states, self._active, self._guidance = denoiser, states, active, guidance
-        self._recall, self.untempered, self._work = recall, untempered, work
-        #: Each active sample's (query, key) weights, if the pass was asked for them.
-        self.attention, self._start = attention, start
+    denoiser: Denoiser
+    #: (active samples, length, width): with the prompt and, under `guidance`, without it.
+    states: Sequence[Tensor]
+    active: Tensor
+    guidance: float
+    #: Whether a draw's confidence and statistic come from the logits as the model gave them.
+    untempered: bool
+    #: The rows that go through the head are added to it.
+    work: RowTotals
+    #: A cache for draws, and the canvas that alone decides the states.
+    recall: tuple[PassCache, Canvas] | None
+    #: Each active sample's (query, key) weights, if the pass was asked for them.
+    attention: Sequence[Tensor]
+    #: If set, the states are the logits of the block that begins there, whose rows the pass has counted.
+    start: int | None
 
     @property
     def mask_id(self) -> int | None:
-        return self._denoiser.mask_id
+        return self.denoiser.mask_id
 
     @property
     def device(self) -> torch.device:
-        return self._states[0].device
-
-    @property
-    def hidden(self) -> Tensor:
-        if not self._denoiser.has_states:
-            raise UserError("This model has no hidden states to read, only logits. Choose a network's checkpoint.")
-        return self._states[0]
+        return self.states[0].device
 
     def of_sample(self, row: int, positions: slice) -> "Prediction":
         """As a batch of one, with these of its positions."""
-        place = int(self._active[:row].sum())
-        states = [hidden[place : place + 1, positions] for hidden in self._states]
+        place = int(self.active[:row].sum())
+        states = [hidden[place : place + 1, positions] for hidden in self.states]
         attention = [weights[positions, positions] for weights in self.attention[place : place + 1]]
-        active, work = self._active[row : row + 1], self._work.take(row)
-        return Prediction(self._denoiser, states, active, self._guidance, None, self.untempered, work, attention)
+        active, work = self.active[row : row + 1], self.work.take(row)
+        return replace(self, states=states, active=active, work=work, recall=None, attention=attention)
 
     def uncounted(self) -> "Prediction":
         """The same pass, for a reader that calls `count` itself."""
-        scratch = RowTotals.none(len(self._active))
-        return Prediction(self._denoiser, self._states, self._active, self._guidance, None, self.untempered, scratch)
+        return replace(self, work=RowTotals.none(len(self.active)), recall=None)
 
     def over(self, earlier: "Prediction") -> "Prediction":
         """Each sample's latest pass: this one if it took part, and else `earlier`, which must cover them all."""
-        if self._active.all():
+        if self.active.all():
             return self
-        pairs = zip(earlier._states, self._states, strict=True)
-        states = [old.index_put((rows_of(self._active, old.device),), new) for old, new in pairs]
-        shared = self._guidance, None, self.untempered, self._work
-        return Prediction(self._denoiser, states, earlier._active, *shared, start=self._start)
+        pairs = zip(earlier.states, self.states, strict=True)
+        states = [old.index_put((rows_of(self.active, old.device),), new) for old, new in pairs]
+        return replace(self, states=states, active=earlier.active, recall=None)
 
     def read(
         self, where: Tensor, measure: Callable[..., Sequence[Tensor]], *aligned: "Tensor | Prediction"
@@ -106,7 +91,7 @@ class Prediction:
         `where`, each of `aligned` and each result is (batch, length). Results are zero where not read.
         An earlier prediction among `aligned` gives its logits.
         """
-        where = where & self._active[:, None]
+        where = where & self.active[:, None]
         peaks: list[Tensor] = []
         columns = [
             values._unchecked_logits(where, peaks)
@@ -132,11 +117,11 @@ class Prediction:
                 shaped, confidence = logits, pick(logits.softmax(dim=-1), tokens)
             return tokens, confidence, torch.zeros_like(confidence) if statistic is None else statistic(shaped)
 
-        if self._recall is None:
+        if self.recall is None:
             return Candidates(*self.read(where, measure, addresses))
-        cache, canvas = self._recall
-        settings = shaping, statistic, self._guidance, self.untempered
-        key = reading_key(canvas, settings, where & self._active[:, None], addresses)
+        cache, canvas = self.recall
+        settings = shaping, statistic, self.guidance, self.untempered
+        key = reading_key(canvas, settings, where & self.active[:, None], addresses)
         if (kept := cache.get(key)) is not None:
             self.count(where)
             return Candidates(kept[0].long(), kept[1].clone(), kept[2].clone())
@@ -160,29 +145,29 @@ class Prediction:
         device = self.device
         self.count(where)
         # Found on the host: a GPU would have to be waited for.
-        places = to_device(torch.from_numpy(np.array(where.numpy()[self._active.numpy()].nonzero())), device)
+        places = to_device(torch.from_numpy(np.array(where.numpy()[self.active.numpy()].nonzero())), device)
         for rows, positions in places.split(ROWS_PER_HEAD_CALL, dim=1):
             with counted_by_rows():
-                logits = self._logits([self._at(hidden, rows, positions) for hidden in self._states])
-            banned = _indices(tuple(self._denoiser.banned_ids), logits.shape[1], device)
+                logits = self._logits([self._at(hidden, rows, positions) for hidden in self.states])
+            banned = _indices(tuple(self.denoiser.banned_ids), logits.shape[1], device)
             peaks.append(logits.index_fill_(1, banned, -torch.inf).amax(dim=-1))
             yield logits
 
     def _at(self, hidden: Tensor, rows: Tensor, positions: Tensor) -> Tensor:
-        if self._start is None:
+        if self.start is None:
             return hidden[rows, positions]
         # Outside its block, such a pass finds all tokens equally likely.
-        within = (positions - self._start).clamp(0, hidden.shape[1] - 1)
-        return hidden[rows, within].masked_fill_((within + self._start != positions)[:, None], 0)
+        within = (positions - self.start).clamp(0, hidden.shape[1] - 1)
+        return hidden[rows, within].masked_fill_((within + self.start != positions)[:, None], 0)
 
     def count(self, where: Tensor) -> None:
-        if self._start is None:
-            self._work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self._active.numpy() * len(self._states)
+        if self.start is None:
+            self.work.head_rows.numpy()[:] += where.numpy().sum(axis=1) * self.active.numpy() * len(self.states)
 
     def _logits(self, states: Sequence[Tensor]) -> Tensor:
-        logits, *unprompted = (self._denoiser.head(h)[:, : self._denoiser.vocabulary_size].float() for h in states)
+        logits, *unprompted = (self.denoiser.head(h)[:, : self.denoiser.vocabulary_size].float() for h in states)
         if unprompted:
-            logits = logits + self._guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
+            logits = logits + self.guidance * (logits - unprompted[0]).where(logits.isfinite(), 0)
         return logits
 
 

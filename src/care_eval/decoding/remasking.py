@@ -45,11 +45,8 @@ class Rule(ABC):
     def select(self, step: Step) -> Tensor:
         """(batch, length) the tokens to remask. Called at every step, after the commit."""
 
-    def apply(self, step: Step) -> Tensor:
-        """Change the canvas, and give the tokens that were taken back."""
-        worst = self.select(step) & step.visible
-        step.remask(worst)
-        return worst
+    def apply(self, step: Step) -> None:
+        step.remask(self.select(step) & step.visible)
 
 
 @dataclass(frozen=True)

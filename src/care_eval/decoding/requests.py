@@ -1,9 +1,6 @@
 """A Sampler's requests: plain code for one sample, which yields canvases and gets their passes."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,37 +8,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from care_eval.decoding.blocks import Block
-from care_eval.decoding.costs import RowTotals
-from care_eval.decoding.course import MASKED, Course
-from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.loop import Policy
-from care_eval.decoding.noise import Noise
+from care_eval.decoding.canvas import MASKED
+from care_eval.decoding.course import Course
 from care_eval.decoding.own_work import counted_by_rows
 from care_eval.decoding.pass_view import PassView, SamplePass
 from care_eval.decoding.prediction import Prediction
-from care_eval.decoding.step import DecodeSettings
-from care_eval.errors import UserError
+from care_eval.decoding.procedures import Procedure, Program
+from care_eval.decoding.step import Step
 
 #: For each token or step, at a patience of 1. The built-in samplers make at most two.
 REQUESTS_PER_TOKEN = 16
-
-
-class Program(ABC):
-    """A Sampler's class with its settings."""
-
-    attention_layers: int
-    patience: float
-
-    @abstractmethod
-    def start(self, ids: Tensor, given: dict[str, Any], seed: int) -> Generator[Any, Any, Any]:
-        """One sample's `decode`, which finds `given` on `self`."""
-
-    @abstractmethod
-    def running(self, seed: int, device: torch.device) -> AbstractContextManager[None]:
-        """All of its code runs within this, with random numbers that follow from the seed."""
-
-    @abstractmethod
-    def fault(self, what: str) -> UserError: ...
 
 
 class _Given(dict[str, Any]):
@@ -54,26 +30,18 @@ class _Given(dict[str, Any]):
         return super().__getitem__(name)
 
 
-@dataclass(frozen=True)
-class Setup:
-    denoiser: Denoiser
-    program: Program
-    policy: Policy
-    settings: DecodeSettings
-    blocks: Sequence[Block]
-    work: RowTotals
-
-
 class Requester:
     """One sample's code, and the request that it waits on. A step is one request."""
 
-    def __init__(self, setup: Setup, row: int, prompt: tuple[int, ...], noise: Noise, is_traced: bool) -> None:
-        self._setup, self._noise, self._is_traced, model = setup, noise, is_traced, setup.denoiser
+    def __init__(self, procedure: Procedure, program: Program, batch: Step, blocks: Sequence[Block], row: int) -> None:
+        self._procedure, self._program, self._batch, self._noise = procedure, program, batch, batch.noise.take(row)
+        model, prompt = batch.meter.denoiser, batch.canvas.prompts[row]
+        self._model, self._settings = model, batch.settings
         self._prompt, self._device = torch.tensor(prompt, dtype=torch.long), torch.device("cpu")
         self.row, self.start, self.course, self.furthest = row, len(prompt), Course(), 0
         self._mask_id = (model.vocabulary_size or MASKED) if model.mask_id is None else model.mask_id
         self._blocks, steps = [], []
-        for block in setup.blocks:
+        for block in blocks:
             own = block.positions if block.positions.dim() == 1 else block.positions[row]
             if places := (own.nonzero()[:, 0] + self.start).tolist():
                 self._blocks.append(slice(places[0], places[-1] + 1))
@@ -87,14 +55,14 @@ class Requester:
             block_steps=steps,
             mask_id=self._mask_id,
             prompt_length=self.start,
-            total_steps=setup.settings.steps,
+            total_steps=batch.settings.steps,
             uniform=self._uniform,
             show=self._show,
         )
         ids = pad(self._prompt, (0, self.length), value=self._mask_id)
         seed = self._seed("start")
-        with setup.work.of_plugin(row):
-            self._code = setup.program.start(ids, self._given, seed)
+        with batch.meter.work.of_plugin(row):
+            self._code = program.start(ids, self._given, seed)
         self._resume(None)
 
     @property
@@ -116,7 +84,7 @@ class Requester:
 
     def pass_of(self, prediction: Prediction) -> SamplePass:
         """For `next_canvas`."""
-        ids, settings, model = self.next_canvas, self._setup.settings, self._setup.denoiser
+        ids, settings, model = self.next_canvas, self._settings, self._model
         self._device, reach = prediction.device, len(ids)
         if model.block_size:
             front, offset = self.front(ids), model.block_offset(self._prompt.tolist())
@@ -129,8 +97,7 @@ class Requester:
         luck = torch.zeros(len(ids), dtype=torch.float64)
         if settings.unmask_temp:
             luck[self.start :] = settings.unmask_temp * self._noise.gumbel(self.step, "order", self.length)[0]
-        deferred = model.end_ids if self._setup.policy.ends_last else ()
-        state = self.state(ids)
+        state, deferred = self.state(ids), self._batch.deferred_ids
 
         def on_commit(made: Tensor) -> None:
             self.course.note_descent(state, self.state(made))
@@ -138,7 +105,7 @@ class Requester:
         own = SamplePass(
             ids, self.start, self._mask_id, prediction, settings.shaping(), deferred, addresses, luck, reach, on_commit
         )
-        if self._is_traced and ids[: self.start].equal(self._prompt):
+        if self.row in self._batch.recorder.histories and ids[: self.start].equal(self._prompt):
             self.course.note_draws(state, own.tokens[self.start :], own.confidence[self.start :])
         if self._last is not None:
             own.expect_reading_like(self._last)
@@ -152,8 +119,8 @@ class Requester:
             self._resume(views[0] if self._is_single else views)
 
     def _resume(self, answer: Any) -> None:
-        program, settings = self._setup.program, self._setup.settings
-        with program.running(self._seed("seed"), self._device), self._setup.work.of_plugin(self.row):
+        program, settings = self._program, self._settings
+        with program.running(self._seed("seed"), self._device), self._batch.meter.work.of_plugin(self.row):
             try:
                 given, has_ended = self._code.send(answer), False
             except StopIteration as end:
@@ -169,7 +136,7 @@ class Requester:
             raise program.fault("yielded no canvas. Yield only where there is one")
         self._canvases = torch.stack([self._checked(each, "yielded") for each in canvases])
         states = self.state(self._canvases[(self._canvases[:, : self.start] == self._prompt).all(dim=1)])
-        if self._setup.policy.stop_at_end and (stopped := self._stopped(states)) is not None and self.course.asked:
+        if self._procedure.stop_at_end and (stopped := self._stopped(states)) is not None and self.course.asked:
             self.course.end(stopped)
             return
         if len(self.course.asked) >= program.patience * REQUESTS_PER_TOKEN * max(settings.length, settings.steps):
@@ -180,11 +147,11 @@ class Requester:
         self.course.asked.append(states)
 
     def _checked(self, ids: Any, verb: str) -> Tensor:
-        fault, shape = self._setup.program.fault, (self.start + self.length,)
+        fault, shape = self._program.fault, (self.start + self.length,)
         if not isinstance(ids, Tensor) or ids.shape != shape or ids.dtype not in (torch.int64, torch.int32):
             found = f"a {ids.dtype} tensor of shape {tuple(ids.shape)}" if isinstance(ids, Tensor) else f"{ids!r:.40}"
             raise fault(f"{verb} {found}. A canvas is a tensor of ids like the one that it got, of shape {shape}")
-        ids, size = ids.to("cpu", torch.long, copy=True), self._setup.denoiser.vocabulary_size or torch.inf
+        ids, size = ids.to("cpu", torch.long, copy=True), self._model.vocabulary_size or torch.inf
         is_unknown = ((ids < 0) | (ids >= size)) & (ids != self._mask_id)
         is_unknown[: self.start] &= ids[: self.start] != self._prompt
         if is_unknown.any():
@@ -192,17 +159,17 @@ class Requester:
         return ids
 
     def _finished(self, ids: Any) -> Tensor:
-        ids, fault = self._checked(ids, "returned"), self._setup.program.fault
+        ids, fault = self._checked(ids, "returned"), self._program.fault
         state = self.state(ids)
         if not ids[: self.start].equal(self._prompt):
             raise fault(f"returned a changed prompt. The first {self.start} positions must stay as they are")
         if masks := int((state == MASKED).sum()):
             raise fault(f"returned masks at {masks} of its {self.length} positions. It must fill them all")
-        if banned := set(state.tolist()) & set(self._setup.denoiser.banned_ids):
+        if banned := set(state.tolist()) & set(self._model.banned_ids):
             raise fault(f"returned the special token {min(banned)}, which no strategy may write with this model")
         if not self.course.asked:
             raise fault("returned without a pass. Yield a canvas to get the model's predictions")
-        if self._setup.policy.block and len(self._blocks) > 1 and not self._given.has_read_blocks:
+        if self._procedure.block and len(self._blocks) > 1 and not self._given.has_read_blocks:
             raise fault("never reads self.blocks, so `block` would have no effect. Decode them in turn, or remove it")
         return state
 
@@ -216,7 +183,7 @@ class Requester:
             has_gone_on = (states[:, block.stop - self.start :] != MASKED).any(dim=1).all()
             if (own == MASKED).any() or (own != own[0]).any() or not has_gone_on:
                 break
-            if ends := [token for token in own[0].tolist() if token in self._setup.denoiser.end_ids]:
+            if ends := [token for token in own[0].tolist() if token in self._model.end_ids]:
                 return pad(own[0], (0, self.length - len(own[0])), value=ends[0])
         return None
 

@@ -1,70 +1,47 @@
 """Serving the requests of a batch of Samplers, through the one meter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from care_eval.decoding.blocks import blocks_of, blocks_reached
-from care_eval.decoding.cache import PassCache
-from care_eval.decoding.canvas import Canvas, Recorder
-from care_eval.decoding.course import MASKED, retrace
-from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.loop import Decoded, Policy
-from care_eval.decoding.meter import Meter
-from care_eval.decoding.noise import Noise
+from care_eval.decoding.attention import AttentionTap
+from care_eval.decoding.canvas import MASKED, Canvas
+from care_eval.decoding.course import retrace
+from care_eval.decoding.denoiser import Denoiser, PassContext
+from care_eval.decoding.loop import AfterStep, Batch, Decoded
 from care_eval.decoding.pass_view import SamplePass
 from care_eval.decoding.prediction import Prediction, entropy
-from care_eval.decoding.requests import Program, Requester, Setup
-from care_eval.decoding.step import DecodeSettings, Step
+from care_eval.decoding.procedures import Procedure, Program
+from care_eval.decoding.requests import Requester
 
 
-def serve(
-    denoiser: Denoiser,
-    prompts: Sequence[Sequence[int]],
-    program: Program,
-    policy: Policy,
-    settings: DecodeSettings,
-    noise: Noise,
-    cache: PassCache | None,
-    after_step: Callable[[Canvas], None] | None,
-    traced: Sequence[int],
-) -> Decoded:
+def serve(batch: Batch, procedure: Procedure, program: Program, after_step: AfterStep) -> Decoded:
     """As `decode`. Each call of the model has every unfinished sample's next canvas, so a batch never grows."""
-    _require_able(denoiser, program)
-    length, blocks = settings.length, blocks_of(denoiser, prompts, settings.length, settings.steps, policy.block, False)
-    blank, lead = Canvas.blank(prompts, blocks[0].positions.shape[-1]), max(map(len, prompts))
-    meter = Meter(
-        denoiser, len(prompts), cache, policy.guidance, False, policy.untempered, None, lead, program.attention_layers
-    )
-    setup = Setup(denoiser, program, policy, settings, blocks, meter.work)
-    samples = [
-        Requester(setup, row, prompt, noise.take(row), row in traced) for row, prompt in enumerate(blank.prompts)
-    ]
-    reported = 0
+    _require_able(batch.denoiser, program)
+    step, blocks = batch.start(procedure)
+    samples = [Requester(procedure, program, step, blocks, row) for row in range(len(batch.prompts))]
+    steps, lead, reported = batch.settings.steps, max(map(len, batch.prompts)), 0
 
     while waiting := [sample for sample in samples if not sample.course.has_ended]:
         number = min(sample.step for sample in waiting)
         # A model that is told the step is told one for its whole batch.
-        served = waiting if denoiser.cacheable else [sample for sample in waiting if sample.step == number]
-        canvas, active, in_hand = _gathered(blank, served)
-        prediction = meter.run(canvas, active, number, settings.steps, drafts=False, block=in_hand)
+        served = waiting if batch.denoiser.cacheable else [sample for sample in waiting if sample.step == number]
+        canvas, active, in_hand = _gathered(step.canvas, served)
+        tap = AttentionTap(program.attention_layers) if program.attention_layers else None
+        prediction = step.meter.run(canvas, active, PassContext(number, steps, block=in_hand, lead=lead, tap=tap))
         places = [(sample.row, slice(lead - sample.start, lead + sample.length)) for sample in served]
         passes = [sample.pass_of(prediction.of_sample(*place)) for sample, place in zip(served, places, strict=True)]
-        _draw_ahead(prediction, passes, places, (len(prompts), lead + blank.length))
+        _draw_ahead(prediction, passes, places, (len(samples), lead + canvas.length))
         for sample, own in zip(served, passes, strict=True):
             sample.receive(own)
-        if after_step is not None and reported <= number < settings.steps:
+        if reported <= number < steps:
             reported = number + 1
-            after_step(canvas.cut(length))
+            after_step(number, canvas)
 
-    step = Step(settings, blank, meter, noise, Recorder(traced, length), ())
-    remasks = retrace(step, [each.course for each in samples])
-    text = step.canvas.tokens[:, :length], step.confidence[:, :length]
-    counts = meter.nfe, remasks, torch.tensor([len(each.course.asked) for each in samples]), meter.nfe * length
-    reached = blocks_reached(denoiser, prompts, torch.tensor([each.furthest for each in samples]))
-    changes = step.edits, reached, step.recommits, step.restores
-    return Decoded(*text, *counts, meter.passes_run, step.recorder.histories, meter.work, *changes)
+    retrace(step, [each.course for each in samples])
+    step.reached = torch.tensor([each.furthest for each in samples])
+    return batch.result(step)
 
 
 def _draw_ahead(

@@ -1,6 +1,7 @@
 """What a strategy sees of one step."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from care_eval.decoding.blocks import Block
 from care_eval.decoding.canvas import Action, Canvas, Recorder
+from care_eval.decoding.denoiser import PassContext
 from care_eval.decoding.meter import Meter
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.prediction import Candidates, Prediction, Statistic
@@ -16,6 +18,7 @@ from care_eval.decoding.sampling import Shaping
 from care_eval.errors import UserError
 
 _NO_TOKEN = -1
+Ids = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -35,45 +38,38 @@ class DecodeSettings:
         return Shaping(self.token_temp, top_p, at_most)
 
 
-@dataclass
 class Step:
     """One batch's state, which the loop moves from step to step."""
 
-    settings: DecodeSettings
-    canvas: Canvas
-    meter: Meter
-    noise: Noise
-    recorder: Recorder
-    #: Candidates among these have confidence 0.
-    deferred_ids: tuple[int, ...]
-    #: As `memory`, but kept from block to block too.
-    lasting: dict[Any, Any] = field(default_factory=dict)
-    block: Block = field(init=False)
+    block: Block
     #: The step's number within its block.
-    index: int = field(init=False)
+    index: int
     #: (batch,) the samples that are still being decoded. The others cost nothing and stay as they are.
-    active: Tensor = field(init=False)
+    active: Tensor
     #: (batch, length) the block's tokens that were visible when the step began.
-    earlier: Tensor = field(init=False)
+    earlier: Tensor
     #: Pass A: the prediction for the canvas as the step found it.
-    draft: Prediction = field(init=False)
-    #: (batch, length) each token's probability when it was committed; 0 at a mask.
-    confidence: Tensor = field(init=False)
-    #: (batch,) the tokens that were replaced with no mask in between.
-    edits: Tensor = field(init=False)
-    #: (batch,) the remasked positions that were committed again, and those of them that got the same token back.
-    recommits: Tensor = field(init=False)
-    restores: Tensor = field(init=False)
-    #: (batch,) where the last block that each sample worked on begins.
-    reached: Tensor = field(init=False)
+    draft: Prediction
 
-    def __post_init__(self) -> None:
-        self.confidence = torch.zeros(self.canvas.tokens.shape, dtype=torch.float64)
+    def __init__(
+        self, settings: DecodeSettings, blank: Canvas, meter: Meter, noise: Noise, traced: Iterable[int], deferred: Ids
+    ) -> None:
+        """Candidates among the `deferred` ids have confidence 0."""
+        self.settings, self.canvas, self.meter, self.noise, self.deferred_ids = settings, blank, meter, noise, deferred
+        self.recorder = Recorder(traced, settings.length)
+        #: As `memory`, but kept from block to block too.
+        self.lasting: dict[Any, Any] = {}
+        #: (batch, length) each token's probability when it was committed; 0 at a mask.
+        self.confidence = torch.zeros(blank.tokens.shape, dtype=torch.float64)
+        #: Each sample's counts. An edit replaces a token with no mask in between. A recommit fills a position that
+        #: was remasked, and a restore gives it the same token back.
+        counts = torch.zeros(5, len(blank.prompts), dtype=torch.long)
+        self.steps_used, self.remasks, self.edits, self.recommits, self.restores = counts
+        #: (batch,) where the last block that each sample worked on begins.
+        self.reached = torch.zeros_like(self.edits)
         self._scores = torch.full_like(self.confidence, torch.nan)
-        self._going = torch.ones(len(self.confidence), dtype=torch.bool)
-        self._has_left = ~self._going
-        self.edits, self.recommits, self.restores, self.reached = torch.zeros(4, len(self._going), dtype=torch.long)
-        self._taken_back = torch.full_like(self.canvas.tokens, _NO_TOKEN)
+        self._going = torch.ones_like(self.edits, dtype=torch.bool)
+        self._taken_back = torch.full_like(blank.tokens, _NO_TOKEN)
 
     def begin(self, block: Block, index: int, to_the_end: bool = False) -> bool:
         """Whether any sample has work left. With `to_the_end`, one without masks has too."""
@@ -85,6 +81,11 @@ class Step:
             self.reached = torch.where(self.active, torch.as_tensor(block.start).flatten(), self.reached)
         self.earlier = self.visible
         return bool(self.active.any())
+
+    def end(self, samples: Tensor) -> None:
+        """These have taken the step."""
+        self.steps_used += samples
+        self.recorder.end_step(self.canvas, samples)
 
     @property
     def number(self) -> int:
@@ -120,9 +121,9 @@ class Step:
         return self._run(canvas or self.canvas, self.active if samples is None else samples, None)
 
     def _run(self, canvas: Canvas, samples: Tensor, temperature: float | None) -> Prediction:
-        """Only a draft has a temperature."""
-        own, drafts = self.block.span.expand_as(canvas.masked), temperature is not None
-        return self.meter.run(canvas, samples, self.number, self.settings.steps, drafts, own, self.noise, temperature)
+        own = self.block.span.expand_as(canvas.masked)
+        context = PassContext(self.number, self.settings.steps, block=own, noise=self.noise, temperature=temperature)
+        return self.meter.run(canvas, samples, context)
 
     def draw(
         self, where: Tensor, statistic: Statistic | None = None, top_p: float = 1, at_most: bool = False
@@ -142,13 +143,14 @@ class Step:
         self.canvas = self.canvas.commit(where, candidates.tokens)
         self.confidence = torch.where(where, candidates.confidence, self.confidence)
         if (again := where & (self._taken_back != _NO_TOKEN)).any():
-            self.recommits = self.recommits + again.sum(dim=1)
-            self.restores = self.restores + (again & (self._taken_back == self.canvas.tokens)).sum(dim=1)
+            self.recommits += again.sum(dim=1)
+            self.restores += (again & (self._taken_back == self.canvas.tokens)).sum(dim=1)
             self._taken_back = self._taken_back.masked_fill(again, _NO_TOKEN)
         self._record("commit" if self.steps_left else "fill", where)
 
     def remask(self, where: Tensor) -> None:
         self._record("remask", where)
+        self.remasks += where.sum(dim=1)
         self._taken_back = torch.where(where & ~self.canvas.masked, self.canvas.tokens, self._taken_back)
         self.canvas, self.confidence = self.canvas.remask(where), self.confidence.masked_fill(where, 0)
 
@@ -158,7 +160,7 @@ class Step:
         self.canvas, self.edits = self.canvas.remask(where), self.edits + where.sum(dim=1)
         self.commit(where, candidates)
 
-    def stop_at(self, end_ids: tuple[int, ...]) -> None:
+    def stop_at(self, end_ids: Ids) -> None:
         """Where the finished block holds an end token, fill the rest of the canvas with the first of them."""
         ends = torch.isin(self.canvas.tokens, torch.tensor(end_ids)) & self.block.positions & ~self.canvas.masked
         first = self.canvas.tokens.gather(1, ends.byte().argmax(dim=1, keepdim=True))

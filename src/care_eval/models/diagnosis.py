@@ -8,7 +8,7 @@ import torch
 
 from care_eval.decoding.blocks import block_spans
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Denoiser
+from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.decoding.meter import Meter
 from care_eval.models.checkpoint import Checkpoint
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
@@ -98,7 +98,7 @@ def _recovered_after(denoiser: Denoiser, prompt: list[int], text: list[int]) -> 
     for step in range(steps):
         asked = places == step if causal else places % _HIDE_EVERY == step
         canvas = Canvas.blank([prompt], len(text)).commit(places < step if causal else ~asked, tokens)
-        prediction = Meter(denoiser, 1).run(canvas, torch.tensor([True]), step, steps, drafts=True)
+        prediction = Meter(denoiser, 1).run(canvas, torch.tensor([True]), PassContext(step, steps))
         guesses = prediction.read(asked, lambda logits: [logits.argmax(dim=-1)])[0]
         recovered += int((guesses == tokens)[asked].sum())
     return recovered

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from transformers import DynamicCache
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.denoiser import Feeding, FlopRates, OpenModel, PassContext, PassRows, to_device
+from care_eval.decoding.denoiser import Denoiser, Feeding, FlopRates, OpenModel, PassContext, PassRows, to_device
 from care_eval.errors import UserError
 from care_eval.models.network import Footprint, Framing, NetworkDenoiser, additive
 from care_eval.models.split import products
@@ -50,8 +50,7 @@ class GemmaDenoiser(NetworkDenoiser):
         """A first pass, on the first block alone."""
         return self.open(canvas, Feeding()).run(canvas, torch.ones(len(canvas.prompts), dtype=torch.bool), context)[0]
 
-    def head(self, hidden: Tensor) -> Tensor:
-        return hidden.clone()
+    head = Denoiser.head
 
     def open(self, blank: Canvas, feeding: Feeding) -> OpenModel:
         if feeding.cache:
@@ -107,7 +106,7 @@ class _OpenGemma(OpenModel):
             self._joined_for, self._joined = (own, start), self._join(own)
 
         # A block is always fed whole, so what a canvas lacks of it is taken to be masked.
-        ids = canvas.tokens.masked_fill(canvas.masked, -1)[:, start : start + size]
+        ids = canvas.ids[:, start : start + size]
         ids = pad(ids, (0, size - ids.shape[1]), value=-1)
         fillers = (context.uniform(samples, start + size)[:, start:] * self._model.config.vocab_size).long()
         ids = to_device(fillers.where(ids < 0, ids), network.device)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from care_eval.decoding.denoiser import Denoiser
-from care_eval.decoding.procedures import Procedure, policy_of
+from care_eval.decoding.procedures import Procedure
 from care_eval.errors import setting_up
 from care_eval.models.chain import Chain
 from care_eval.models.codec import Detokenizer
@@ -71,11 +71,10 @@ class Generator:
         self, cells: Sequence[tuple[Procedure, int]], length: int, cache_bytes: int | None = None
     ) -> Fitting:
         """For a batch that goes through these cells, each a procedure with its steps."""
-        policies = [(policy_of(procedure), steps) for procedure, steps in cells]
-        keeping = [policy for policy, _ in policies if policy.cache or self._always_keeps_keys]
-        kept = max((2 if policy.guidance else 1 for policy in keeping), default=0)
+        keeping = [procedure for procedure, _ in cells if procedure.cache or self._always_keeps_keys]
+        kept = max((2 if procedure.cfg else 1 for procedure in keeping), default=0)
         # A model that is opened for its batch makes no use of the cache of passes.
-        sharing = [steps for policy, steps in policies if policy.feeding.plain]
+        sharing = [steps for procedure, steps in cells if procedure.feeding.plain]
         canvases = _RECENT_CANVASES if sharing else 0
         if len(sharing) > 1:
             # What cells share must outlast one whole cell, which runs up to two passes a step.

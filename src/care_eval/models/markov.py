@@ -40,7 +40,7 @@ class MarkovDenoiser(Denoiser):
         ends = torch.tensor([(-1,) * (known - len(prompt)) + prompt[-known:] for prompt in canvas.prompts])
         # A Sampler may mask the prompt, with the id after the last word's.
         ends = ends.masked_fill(ends >= self._size, -1)
-        before, words = ends[:, 0], torch.cat([ends[:, 1:], canvas.tokens.masked_fill(canvas.masked, -1)], dim=1)
+        before, words = ends[:, 0], torch.cat([ends[:, 1:], canvas.ids], dim=1)
         left = self._rows_for_nearest(before, words)
         right = self._rows_for_nearest(torch.full_like(before, -1), words.flip(1)).flip(1)
         if self.block_size:

@@ -121,9 +121,6 @@ class PluginDenoiser(Denoiser):
             logits.update(zip(rows, self._step(canvas.take(rows), context), strict=True))
         return torch.stack([logits[row] for row in range(len(logits))])
 
-    def head(self, hidden: Tensor) -> Tensor:
-        return hidden.clone()
-
     def _step(self, canvas: Canvas, context: PassContext) -> Tensor:
         ids, sampler = self.framing.lay_out(canvas)[0], self._plugin.sampler
         with self._plugin.file.blame("step"):

@@ -9,10 +9,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
-from care_eval.decoding.orders import ByConfidence
-from care_eval.decoding.procedures import Programmed
-from care_eval.decoding.requests import Program
+from care_eval.decoding.procedures import Procedure, Program
 from care_eval.errors import UserError
 from care_eval.extensions import Sampler
 from care_eval.plugins.instances import instance_of, seed_global_generators
@@ -26,9 +23,9 @@ class _Stuck(BaseException):
     """No Exception, which the code that it interrupts might catch."""
 
 
-def sampler_of_class(owner: UsersClass, own: type, changed: dict[str, Any]) -> Programmed:
+def sampler_of_class(owner: UsersClass, own: type, changed: dict[str, Any]) -> Procedure:
     """`changed` are the settings that differ from the class's."""
-    return Programmed(Policy(ByConfidence()), _SamplerProgram(owner, own, changed))
+    return Procedure(program=_SamplerProgram(owner, own, changed))
 
 
 class _SamplerProgram(Program):

@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 
 from care_eval.decoding.canvas import Canvas
-from care_eval.decoding.loop import Policy
-from care_eval.decoding.orders import ByConfidence, Choice, Order
+from care_eval.decoding.orders import Choice, Order
 from care_eval.decoding.own_work import StartAgain
 from care_eval.decoding.prediction import Candidates, Prediction
-from care_eval.decoding.procedures import Programmed
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule, remask_counts, share_of
 from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy, Sampler
@@ -31,7 +30,7 @@ from care_eval.study.strategies import StrategyPlugin
 _Extras = Callable[[View, Any], dict[str, Any]]
 
 
-def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str) -> Policy | Programmed:
+def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str) -> Procedure:
     require_unchanged(Path(plugin.source), plugin.code or plugin.fingerprint, plugin.files)
     file = PluginFile(plugin)
     # Only what the name changes is set, so that `__init__` can use a setting and an inherited value stays the class's.
@@ -39,17 +38,15 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str
     return strategy_of_class(file, file.load_class(settings=changed.values()), changed, purpose)
 
 
-def strategy_of_class(
-    owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in"
-) -> Policy | Programmed:
+def strategy_of_class(owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Procedure:
     if issubclass(own, Sampler):
         return sampler_of_class(owner, own, changed)
     if all(getattr(own, name) is getattr(RemaskingStrategy, name) for name in ("select", "select_batch")):
         raise owner.fault("defines neither select nor select_batch")
     kind = type(own.__name__, (own,), changed)
     if issubclass(own, RemaskingStrategy):
-        return Policy(ByConfidence(), _PluginRule(_Caller(owner, kind, (*changed, "warmup", "extra_pass"), purpose)))
-    return Policy(_PluginOrder(caller=_Caller(owner, kind, tuple(changed), purpose)))
+        return Procedure(rule=_PluginRule(_Caller(owner, kind, (*changed, "warmup", "extra_pass"), purpose)))
+    return Procedure(_PluginOrder(caller=_Caller(owner, kind, tuple(changed), purpose)))
 
 
 class _Memory:

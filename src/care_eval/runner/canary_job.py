@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.deferred import deferred_imports
 from care_eval.errors import describe_error

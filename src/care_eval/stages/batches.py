@@ -6,8 +6,9 @@ from typing import Any
 
 from care_eval.decoding.cache import PassCache
 from care_eval.decoding.canvas import Canvas
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import Procedure, generate, policy_of
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError, is_out_of_memory
 from care_eval.events import JobProgress, log
@@ -94,7 +95,7 @@ class ShardRun:
         """Where keys are kept, few passes feed the prompt, and a full batch gains more than its padding costs."""
         prompts = self._writers[0].cell.prompts
         model_keeps_keys = self._generator.denoiser.block_size or prompts.model.family == "autoregressive"
-        if model_keeps_keys or all(policy_of(each).cache for each in self._procedures.values()):
+        if model_keeps_keys or all(each.cache for each in self._procedures.values()):
             return fitting
         return of_similar_length(fitting, prompts.generate_tokens)
 

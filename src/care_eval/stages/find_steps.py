@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps, count_passes, fewest_steps
-from care_eval.decoding.dials import Range, search_dial, tried
-from care_eval.decoding.procedures import Procedure, Twin
+from care_eval.decoding.dials import search_dial, tried
+from care_eval.decoding.procedures import Procedure
 from care_eval.errors import UserError
 from care_eval.events import log
 from care_eval.models.generators import block_size_of
@@ -91,7 +91,7 @@ def _search_dial(cell: Cell, dial: Dial, prompts: Sequence[Prompt], store: Store
     def costs(of: Cell, value: float, count: int) -> list[float]:
         return [row[unit] for row in _counts(of.dialled(value), prompts[:count], unit, store, try_on)]
 
-    found = search_dial(Range(dial.low, dial.high), budget, partial(costs, _controlled(cell)), len(prompts))
+    found = search_dial(dial, budget, partial(costs, _controlled(cell)), len(prompts))
     if not found.is_affordable:
         _note_unmet(store, cell, found.cost)
         return
@@ -114,7 +114,7 @@ def _search_steps(cell: Cell, pilot: Sequence[Prompt], store: StorePaths, try_on
     on_model = measure if cell.needs_model or block else None
     found = affordable_steps(procedure, length, budget, on_model, by_flops, block)
     if found is None:
-        limiting = procedure.policy if isinstance(procedure, Twin) else procedure
+        limiting = replace(procedure, is_twin=False) if procedure.is_twin else procedure
         steps = fewest_steps(procedure, length, block)
         least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
         _note_unmet(store, cell, least.mean_flops if by_flops else least.mean_nfe)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from care_eval.decoding.costs import Stopwatch
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.events import log
 from care_eval.models.generators import Generator, load_generator

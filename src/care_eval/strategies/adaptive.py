@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import Choice, Order
 from care_eval.decoding.prediction import Candidates, Prediction, entropy, log_probabilities
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.sampling import Shaping
 from care_eval.decoding.step import Step, highest
@@ -168,5 +168,5 @@ class Editing(Rule):
         return where.any(dim=1)
 
 
-def editing(tau: float, tau_edit: float, passes: int) -> Policy:
-    return Policy(BeyondThreshold(tau=tau), Editing(tau_edit, passes))
+def editing(tau: float, tau_edit: float, passes: int) -> Procedure:
+    return Procedure(BeyondThreshold(tau=tau), Editing(tau_edit, passes))

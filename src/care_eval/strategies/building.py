@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from care_eval.decoding.loop import Policy
-from care_eval.decoding.orders import ByConfidence, Order
-from care_eval.decoding.procedures import BestOf, Procedure, Programmed, Twin, policy_of
+from care_eval.decoding.orders import Order
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule
 from care_eval.errors import UserError
 from care_eval.extensions import RemaskingStrategy, Sampler, UnmaskingOrder
@@ -23,7 +22,7 @@ def procedure_of(strategy: StrategySpec) -> Procedure:
     for part in parts:
         refuse_common_settings(f"{part.class_name} in {part.source}", part.defaults)
 
-    def build(name: str, own: dict[str, Any]) -> Policy | Programmed:
+    def build(name: str, own: dict[str, Any]) -> Procedure:
         for place, part in enumerate(parts):
             if part.name == name:
                 # Two plug-ins of one strategy must not draw the same numbers.
@@ -52,7 +51,7 @@ def procedure_of_class(cls: type, /, **settings: Value) -> Procedure:
         fingerprint="",
     )
 
-    def build(name: str, own: dict[str, Any]) -> Policy | Programmed:
+    def build(name: str, own: dict[str, Any]) -> Procedure:
         if name != plugin.name:
             return _built_in(name, own)
         return strategy_of_class(owner, cls, {key: value for key, value in own.items() if key in settings})
@@ -60,30 +59,24 @@ def procedure_of_class(cls: type, /, **settings: Value) -> Procedure:
     return _assembled(StrategySpec(plugin.name, plugin=plugin).with_settings(settings), build)
 
 
-def _assembled(spec: StrategySpec, build: Callable[[str, dict[str, Any]], Policy | Programmed]) -> Procedure:
+def _assembled(spec: StrategySpec, build: Callable[[str, dict[str, Any]], Procedure]) -> Procedure:
     """Adds what any strategy can have to the one that `build` makes: blocks, guidance, an order, a twin and so on."""
     own: dict[str, Any] = {key: spec.settings[key] for key in spec.info.settings}
     common: dict[str, Any] = {key: value for key, value in spec.settings.items() if key in COMMON}
-    if "cfg" in common:
-        common["guidance"] = common.pop("cfg")
     if "cache" in common:
         common["cache"], common["refresh"] = read_cache(common["cache"])
     if spec.name == BEST_OF:
-        return BestOf(Policy(ByConfidence(), **common), **own)
-    built = build(spec.name, own)
-    strategy = replace(policy_of(built), **common)
-    if isinstance(built, Programmed):
-        return replace(built, policy=strategy)
+        return Procedure(tries=own["k"], **common)
     if spec.order and ON in spec.settings:
-        strategy = replace(strategy, order=policy_of(build(spec.order.name, spec.order.settings)).order)
-    return Twin(strategy) if spec.is_twin else strategy
+        common["order"] = build(spec.order.name, spec.order.settings).order
+    return replace(build(spec.name, own), is_twin=spec.is_twin, **common)
 
 
-def _built_in(name: str, settings: dict[str, Any]) -> Policy | Programmed:
+def _built_in(name: str, settings: dict[str, Any]) -> Procedure:
     declared = STRATEGIES[name]
-    built = (declared.build or ByConfidence)(**({} if declared.sampler else settings))
+    built = (declared.build or Procedure)(**({} if declared.sampler else settings))
     if isinstance(built, Sampler):
         return strategy_of_class(UsersClass(name), type(built), settings)
     if isinstance(built, Rule):
-        return Policy(ByConfidence(), built)
-    return Policy(built) if isinstance(built, Order) else built
+        return Procedure(rule=built)
+    return Procedure(built) if isinstance(built, Order) else built

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import AtRandom, BlindOrder, CommitCount, Order
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.step import Step
 
@@ -105,13 +105,13 @@ class ForgetUnconfident(Rule):
         return step.earlier & (step.uniform("remask") < Schedule().largest_sigma(step) * weights)
 
 
-def _forgetting(kind: Callable[..., Schedule], top_p: float, **settings: float) -> Policy:
+def _forgetting(kind: Callable[..., Schedule], top_p: float, **settings: float) -> Procedure:
     schedule = kind(**settings)
-    return Policy(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
+    return Procedure(Ancestral(schedule=schedule, top_p=top_p), Forget(schedule))
 
 
 cap, rescale, loop = (partial(_forgetting, kind) for kind in (Capped, Rescaled, Looped))
 
 
-def conf(top_p: float) -> Policy:
-    return Policy(Ancestral(top_p=top_p), ForgetUnconfident())
+def conf(top_p: float) -> Procedure:
+    return Procedure(Ancestral(top_p=top_p), ForgetUnconfident())

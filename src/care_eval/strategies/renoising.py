@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import Choice, CommitCount, Order
 from care_eval.decoding.prediction import Candidates, entropy, pick
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.sampling import draw_from, tempered
 from care_eval.decoding.step import Step, highest
@@ -105,5 +105,5 @@ class Unaccepted(Rule):
         return step.earlier & ~accepted
 
 
-def diffusion_gemma(**settings: Any) -> Policy:
-    return Policy(Renoising(**settings), Unaccepted())
+def diffusion_gemma(**settings: Any) -> Procedure:
+    return Procedure(Renoising(**settings), Unaccepted())

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
 from care_eval.decoding.prediction import Candidates
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule
 from care_eval.decoding.sampling import perturbed_score
 from care_eval.decoding.step import Step, highest
@@ -83,9 +83,9 @@ class SelfPlanning(Reranking):
         return torch.where(step.visible, self.eta * score if self.eta else torch.inf, score), candidates
 
 
-def rcr(running_max: bool) -> Policy:
-    return Policy(StoredConfidence(running_max=running_max), Outranked())
+def rcr(running_max: bool) -> Procedure:
+    return Procedure(StoredConfidence(running_max=running_max), Outranked())
 
 
-def p2(eta: float) -> Policy:
-    return Policy(SelfPlanning(eta=eta), Outranked())
+def p2(eta: float) -> Procedure:
+    return Procedure(SelfPlanning(eta=eta), Outranked())

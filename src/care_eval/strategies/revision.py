@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from care_eval.decoding.loop import Policy
 from care_eval.decoding.orders import ByConfidence, Choice, CommitCount, Order
 from care_eval.decoding.prediction import margin
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule, share_of_each
 from care_eval.decoding.step import Step, highest
 from care_eval.strategies.adaptive import AdaptiveOrder
@@ -49,15 +49,14 @@ class ContextRobust(Rule):
         margins = step.draft.read(step.visible, lambda logits: [margin(logits)])[0]
         return highest(-margins, step.visible, step.active * self.m)
 
-    def apply(self, step: Step) -> Tensor:
+    def apply(self, step: Step) -> None:
         hidden = self.select(step)
         if not hidden.any():
-            return hidden
+            return
         perturbed = step.predict(step.canvas.remask(hidden))
         worst = highest(step.ranks_by(-perturbed.probability(hidden, step.canvas.tokens)), hidden, step.active.long())
         step.remask(worst)
         step.commit(worst, perturbed.draw(worst, step.addresses("revision"), step.settings.shaping()))
-        return worst
 
 
 # WINO's authors cap a pass's commits at this share of the block's masks, kept within these bounds.
@@ -99,5 +98,5 @@ class NarrowOut(Rule):
         return highest(step.ranks_by(-probability), checked & (probability < self.verify), before - 1)
 
 
-def wino(tau: float, verify: float) -> Policy:
-    return Policy(WideIn(tau=tau), NarrowOut(verify))
+def wino(tau: float, verify: float) -> Procedure:
+    return Procedure(WideIn(tau=tau), NarrowOut(verify))

@@ -12,8 +12,8 @@ import pyarrow as pa
 from care_eval.analysis.groups import items_of
 from care_eval.decoding.budgets import count_passes
 from care_eval.decoding.denoiser import Blank
+from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
-from care_eval.decoding.procedures import generate
 from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.metrics.scorers import StoredReadings

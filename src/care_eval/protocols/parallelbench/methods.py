@@ -6,7 +6,7 @@ from functools import partial
 from torch import Tensor
 
 from care_eval.decoding import orders
-from care_eval.decoding.loop import Policy
+from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.step import Step
 from care_eval.strategies.adaptive import AboveThreshold, WithinFactor
 
@@ -16,8 +16,8 @@ def early_count(step: Step) -> Tensor:
     return -(-step.masked.sum(dim=1) // step.steps_left)
 
 
-def _top_k(order: Callable[[orders.CommitCount], orders.Order], dream_counts: bool = False) -> Policy:
-    return Policy(order(orders.dream_count if dream_counts else early_count))
+def _top_k(order: Callable[[orders.CommitCount], orders.Order], dream_counts: bool = False) -> Procedure:
+    return Procedure(order(orders.dream_count if dream_counts else early_count))
 
 
 random = partial(_top_k, orders.AtRandom)
@@ -27,9 +27,9 @@ topk_margin = partial(_top_k, orders.ByMargin)
 entropy_topk = partial(_top_k, orders.ByEntropy)
 
 
-def confidence_threshold(alg_threshold: float) -> Policy:
-    return Policy(AboveThreshold(tau=alg_threshold))
+def confidence_threshold(alg_threshold: float) -> Procedure:
+    return Procedure(AboveThreshold(tau=alg_threshold))
 
 
-def confidence_factor(alg_factor: float) -> Policy:
-    return Policy(WithinFactor(f=alg_factor))
+def confidence_factor(alg_factor: float) -> Procedure:
+    return Procedure(WithinFactor(f=alg_factor))
