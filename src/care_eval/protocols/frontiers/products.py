@@ -1,32 +1,31 @@
 """The tables and the figure of Generative Frontiers."""
 
+from functools import partial
+
 from care_eval.deferred import deferred_imports
 from care_eval.study.declarations.product import Product, Shown
 from care_eval.study.requirements import Design, sweeps_token_temp, unless, untuned
 
 with deferred_imports():
     from care_eval.protocols.frontiers import figure, tables
-    from care_eval.protocols.frontiers.tables import frontier_dominance_table, frontier_matched_table, frontier_table
 
 
 _RESAMPLED = "Intervals are 95%, from resampling whole samples at each temperature."
+_table = partial(Product, "table", inputs=("text_cells",))
 
 
 def frontier(design: Design) -> str | None:
-    return untuned(design) or unless(
-        sweeps_token_temp(design.text_work), "a prefix task at two or more token_temp values"
-    )
+    is_swept = sweeps_token_temp(design.text_work)
+    return untuned(design) or unless(is_swept, "a prefix task at two or more token_temp values")
 
 
 PRODUCTS = (
-    Product(
-        "table",
+    _table(
         "frontier",
         "entropy and generative perplexity at each token_temp",
         frontier,
         _RESAMPLED,
-        make=frontier_table,
-        inputs=("text_cells",),
+        make=tables.frontier_table,
         shown=Shown(
             "strategy token_temp",
             "entropy gen_ppl nfe notes",
@@ -37,14 +36,12 @@ PRODUCTS = (
         ),
         summarize=tables.summarize,
     ),
-    Product(
-        "table",
+    _table(
         "frontier_matched",
         "perplexity at matched entropy, and entropy at matched perplexity",
         frontier,
         f"The targets are the human text's, unless others were asked for. Nothing is extrapolated. {_RESAMPLED}",
-        make=frontier_matched_table,
-        inputs=("text_cells",),
+        make=tables.frontier_matched_table,
         shown=Shown(
             "strategy level",
             "nfe reads value notes",
@@ -52,15 +49,13 @@ PRODUCTS = (
             listed="model strategy unmask_temp level nfe matched target reads value",
         ),
     ),
-    Product(
-        "table",
+    _table(
         "frontier_dominance",
         "whether one frontier lies below another over the band of entropies",
         frontier,
         "least and most bound a's perplexity minus b's from start to end. support is the share of resamples with the "
         f"same verdict, which is supported if the interval of the nearer bound excludes zero. {_RESAMPLED}",
-        make=frontier_dominance_table,
-        inputs=("text_cells",),
+        make=tables.frontier_dominance_table,
         shown=Shown(
             "b",
             "start end least most verdict support notes",

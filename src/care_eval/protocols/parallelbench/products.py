@@ -7,7 +7,6 @@ from care_eval.study.requirements import Design, unless
 
 with deferred_imports():
     from care_eval.protocols.parallelbench import speed_quality, tables
-    from care_eval.protocols.parallelbench.tables import parallelbench_table, pbx_table
 
 
 def parallelbench(design: Design) -> str | None:
@@ -21,7 +20,7 @@ PRODUCTS = (
         "ParallelBench's scores and speeds, by task and setting",
         parallelbench,
         "Scores are percentages. tokens_per_step is the mean over items of max_tokens over the counted passes.",
-        make=parallelbench_table,
+        make=tables.parallelbench_table,
         shown=Shown(
             "method k steps alg_threshold alg_factor block_length temperature alg_temp seed",
             "score score_strict nfe tokens_per_step notes",
@@ -41,7 +40,7 @@ PRODUCTS = (
         "Each has a 95% bootstrap interval over items, in which never reaching the level counts as 0. AUP is "
         "d3LLM's accuracy under parallelism, over the canvas's tokens per pass. It is weighted by y_max, the best "
         "score of any row with the same tasks, so adding a method can lower the others'.",
-        make=pbx_table,
+        make=tables.pbx_table,
         shown=Shown(
             "method block_length temperature alg_temp",
             "PB90 PB80 PB70 PB60 AUP notes",

@@ -1,41 +1,21 @@
-"""The tables and figures of prefix tasks, and what each needs of a study's grid."""
+"""The tables and figures of prefix tasks."""
 
 from functools import partial
 from typing import Any
 
 from care_eval.deferred import Function, deferred_imports
+from care_eval.protocols.prefix import needs
 from care_eval.report.products import CONCLUDED, CONCLUSION, COUNTED, CURVES, JOINT, LESS_STRATEGY
 from care_eval.study.declarations.metric import EACH_OWN, added_metrics, main_metrics
 from care_eval.study.declarations.product import BY_DOCUMENT, FIRST, Product, Shown
-from care_eval.study.requirements import (
-    BESIDE_BASELINE,
-    Design,
-    Requirement,
-    has_baseline,
-    replicated_factor,
-    strategy_sets,
-    text,
-    unless,
-    untuned,
-    value_sets,
-)
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, StrategySpec
+from care_eval.study.requirements import Requirement, text
 
 with deferred_imports():
     from care_eval.analysis.paired import by_document_table
-    from care_eval.protocols.prefix import effect_figures, quality_figures, trace_figures
+    from care_eval.protocols.prefix import effect_figures, quality_figures, tables, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
     from care_eval.protocols.prefix.decoys import decoys_table
     from care_eval.protocols.prefix.reproduction import reproduction_table
-    from care_eval.protocols.prefix.tables import (
-        acceptance_table,
-        deterministic_table,
-        leaderboard_table,
-        remask_fraction_table,
-        seeds_table,
-        stochasticity_table,
-        twin_control_table,
-    )
     from care_eval.report.curve_figures import mauve_vs_nfe
 
 _MEANS = "Values are means over seeds, with one standard error, which is by document wherever the tests are."
@@ -45,62 +25,11 @@ _METRICS = " ".join(main_metrics())
 _ERRORS = " ".join(f"{name}_se?" for name in main_metrics())
 _FOUR = "ppl mauve self_bleu distinct_3"
 _ADDED = " ".join(added_metrics())
-
-
-def _reported(design: Design) -> str | None:
-    met = design.text_work or any(cell.prompts.corpus.task in ("humaneval", "gsm8k") for cell in design.work)
-    return unless(bool(met), "a task that the paper reports on")
-
-
-def _text_factor(design: Design) -> str | None:
-    met = any(cell.prompts.setup_key in design.crossed for cell in design.text_work)
-    return replicated_factor(design) or unless(met, "an ANOVA of a prefix task")
-
-
-def _text_baseline(design: Design) -> str | None:
-    return text(design) or untuned(design) or unless(has_baseline(design.text_cells), BESIDE_BASELINE)
-
-
-def _two_temperatures(design: Design) -> str | None:
-    met = any(len(found) > 1 for found in value_sets(design.text_work, "unmask_temp"))
-    return text(design) or unless(met, "one strategy and step count at two or more unmask_temp values")
-
-
-def _no_order_noise(design: Design) -> str | None:
-    return text(design) or unless(any(c.axes["unmask_temp"] == 0 for c in design.text_work), "cells at unmask_temp 0")
-
-
-def _two_fractions(design: Design) -> str | None:
-    def varies(strategies: set[StrategySpec]) -> bool:
-        fractions = {(each.method, each.settings["fraction"]) for each in strategies if each.is_protocol_rule}
-        return len(fractions) > len({rule for rule, _ in fractions})
-
-    needs = "one remasking strategy at two fractions, as in high_entropy and high_entropy:fraction=0.05"
-    return unless(any(map(varies, strategy_sets(design.text_cells))), needs)
-
-
-def _twins(design: Design) -> str | None:
-    found = strategy_sets(design.text_cells)
-    met = any({each.twin, each.without_remasking} <= group for group in found for each in group if not each.is_twin)
-    needs = f"a remasking strategy, its twin and {BASELINE} (for ReMDM, ancestral) at the same steps and settings"
-    return unless(met, needs)
-
-
-def _canvases(design: Design) -> str | None:
-    met = any(cell.strategy.name != AUTOREGRESSIVE for cell in design.text_work)
-    return unless(met, "a diffusion model on a prefix task")
-
-
-def _known_truth(design: Design) -> str | None:
-    return unless(any(cell.prompts.model.is_chain for cell in design.work), "the model markov")
-
-
 _table = partial(Product, "table", inputs=("text_cells", "errors_by_document"))
 
 
 def _figure(name: str, make: Function, summary: str, obstacle: Requirement, legend: str, **rest: Any) -> Product:
-    defaults: dict[str, Any] = {"make": make, "inputs": ("views",)}
-    return Product("figure", name, summary, obstacle, legend, **defaults | rest)
+    return Product("figure", name, summary, obstacle, legend, make, rest.pop("inputs", ("views",)), **rest)
 
 
 PRODUCTS = (
@@ -122,9 +51,9 @@ PRODUCTS = (
     _table(
         "deterministic",
         "all strategies and metrics at unmask_temp 0",
-        _no_order_noise,
+        needs.no_order_noise,
         _MEANS,
-        make=deterministic_table,
+        make=tables.deterministic_table,
         marks_best=True,
         shown=Shown(
             "strategy", f"nfe {_FOUR} bigram_kl", sections="steps", more=_METRICS, at_asked_steps=True, legend=COUNTED
@@ -133,9 +62,9 @@ PRODUCTS = (
     _table(
         "stochasticity",
         "quality by strategy, steps and unmask_temp",
-        _two_temperatures,
+        needs.two_temperatures,
         _MEANS,
-        make=stochasticity_table,
+        make=tables.stochasticity_table,
         marks_best=True,
         shown=Shown(
             "strategy steps",
@@ -149,9 +78,9 @@ PRODUCTS = (
     _table(
         "remask_fraction",
         "quality against the share of tokens remasked",
-        _two_fractions,
+        needs.two_fractions,
         _MEANS,
-        make=remask_fraction_table,
+        make=tables.remask_fraction_table,
         marks_best=True,
         shown=Shown(
             "strategy", "fraction nfe remasks mauve ppl distinct_3", sections="steps unmask_temp", more=_METRICS
@@ -160,11 +89,11 @@ PRODUCTS = (
     _table(
         "twin_control",
         "how much of a remasking strategy's effect its schedule alone has",
-        _twins,
+        needs.twins,
         "The twin never remasks but drains the canvas alike. The schedule's effect is the twin minus the baseline, and "
         "remasking's is the strategy minus the twin, each with half of its 95% interval. The share is the "
         "schedule's part of their sum, given only where that sum's interval excludes zero.",
-        make=twin_control_table,
+        make=tables.twin_control_table,
         shown=Shown(
             "strategy steps",
             "schedule remasking",
@@ -182,7 +111,7 @@ PRODUCTS = (
         "each seed's MAUVE",
         text,
         "mean and se are those of all seeds together, which are noisy if that standard error is 0.03 or more.",
-        make=seeds_table,
+        make=tables.seeds_table,
         shown=Shown("strategy steps", "mauve", "unmask_temp seed", more="nfe mauve mean se noisy", at_asked_steps=True),
     ),
     _table(
@@ -190,16 +119,16 @@ PRODUCTS = (
         "the share of texts that pass the English filter",
         text,
         "Over all steps and seeds.",
-        make=acceptance_table,
+        make=tables.acceptance_table,
         inputs=("text_cells",),
         shown=Shown("strategy", "acceptance", "unmask_temp", legend="Over all steps and seeds."),
     ),
     _table(
         "leaderboard",
         "models side by side, with and without remasking",
-        _text_baseline,
+        needs.text_baseline,
         f"Both sides have equal steps, which cost unequal passes. {CONCLUSION} The gap is in MAUVE alone. {_MEANS}",
-        make=leaderboard_table,
+        make=tables.leaderboard_table,
         inputs=("cells", "errors_by_document"),
         shown=Shown(
             "model",
@@ -239,7 +168,7 @@ PRODUCTS = (
     _table(
         "reproduction",
         "this study's results beside the numbers reported by Shah, Chakraborty and Gupta (arXiv 2607.24763)",
-        _reported,
+        needs.reported_task,
         "A difference is given only where the model, task, sizes and scorers are theirs, and the reported number "
         "has no known inconsistency.",
         make=reproduction_table,
@@ -273,7 +202,7 @@ PRODUCTS = (
         "token_stability",
         trace_figures.token_stability,
         "the state of each position after each step, for one sample",
-        _canvases,
+        needs.canvases,
         "A token can be committed and remasked, or replaced, within one step.",
         inputs=("traced_views",),
         data_file="heatmap_data.npz",
@@ -290,14 +219,14 @@ PRODUCTS = (
         "interaction",
         effect_figures.interaction,
         "the effect of unmask_temp on MAUVE and perplexity",
-        _two_temperatures,
+        needs.two_temperatures,
         f"Lines that are not parallel show an interaction. {_BARS} {_HUMAN}",
     ),
     _figure(
         "replacement_rate",
         trace_figures.replacement_rate,
         "each step's remasks, per token that was visible before it",
-        _canvases,
+        needs.canvases,
         "Beside it, the tokens that are visible. Means over up to ten samples, with one standard error.",
         inputs=("traced_views",),
         data_file="replacement_rate_data.csv",
@@ -307,7 +236,7 @@ PRODUCTS = (
         "diversity",
         effect_figures.diversity,
         "diversity against unmask_temp",
-        _two_temperatures,
+        needs.two_temperatures,
         f"Lower Self-BLEU and higher Distinct-3 are more diverse. {_BARS}",
     ),
     _figure(
@@ -321,7 +250,7 @@ PRODUCTS = (
         "gap_heatmap",
         effect_figures.gap_heatmap,
         "the MAUVE gap over steps and unmask_temp",
-        _text_baseline,
+        needs.text_baseline,
         "The gap is the baseline minus the strategy, with one standard error. A star marks one that is significant.",
         inputs=("views", "contrasts"),
     ),
@@ -329,7 +258,7 @@ PRODUCTS = (
         "effect_sizes",
         effect_figures.effect_sizes,
         "the ANOVA's effect sizes",
-        _text_factor,
+        needs.text_factor,
         "A star marks p ≤ 0.05, with seeds as blocks.",
         inputs=("views", "anova"),
     ),
@@ -337,7 +266,7 @@ PRODUCTS = (
         "truth_distance",
         quality_figures.truth_distance,
         "each sampler's distance from the true distribution",
-        _known_truth,
+        needs.known_truth,
         f"It is measured on pairs of neighbouring words, and is shown beside that of as many true texts. {_BARS}",
     ),
 )
