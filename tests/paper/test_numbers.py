@@ -6,7 +6,7 @@ from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.paper.exhibits import checked_names, chosen_rows
 from care_eval.paper.numbers import numbers_text
-from care_eval.report.look import strategy_name
+from care_eval.report.names import strategy_name
 from care_eval.study.exhibits import Exhibit
 
 

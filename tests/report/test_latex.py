@@ -9,7 +9,8 @@ from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.leaders import leaders
 from care_eval.analysis.paired import BY_SEED
 from care_eval.report.latex import escaped
-from care_eval.report.look import Look, places_of, strategy_name
+from care_eval.report.look import Look, places_of
+from care_eval.report.names import strategy_name
 from care_eval.study.strategies import STRATEGIES
 
 

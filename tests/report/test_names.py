@@ -5,7 +5,7 @@ from support.cells import SETTING
 from support.figures import CODE_NAME
 
 from care_eval.planning.registry import builtin_models
-from care_eval.report.look import in_prose, model_name, setting_name, strategy_name, task_name
+from care_eval.report.names import in_prose, model_name, setting_name, strategy_name, task_name
 from care_eval.report.wording import printed_settings
 from care_eval.study.strategies import STRATEGIES
 from care_eval.study.tasks import TASKS

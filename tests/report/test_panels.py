@@ -10,9 +10,9 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.views import setting_views
 from care_eval.report.figures import nfe_audit
 from care_eval.report.look import Look, looking
-from care_eval.report.pages import house_style
+from care_eval.report.pages import house_style, wrapped
 from care_eval.report.panels import FitsNoPage, Group, one_page
-from care_eval.report.style import key, strategy_label, wrapped
+from care_eval.report.style import key, strategy_label
 
 MODELS = ("llada-8b-instruct", "tiny-a2d-qwen-06b", "dream-7b-base", "llada-moe-7b-a1b")
 NAMES = {"random": "A method with a name that is far longer than one column of a paper is wide (ours)"}

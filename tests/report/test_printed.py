@@ -14,7 +14,8 @@ from care_eval.analysis.paired import BY_SEED
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, find_product
 from care_eval.report.latex import as_caption, breakable
-from care_eval.report.printed import printed_sentences, printed_table
+from care_eval.report.names import OURS, printed_sentences
+from care_eval.report.printed import printed_table
 from care_eval.report.tabular import Column, Entry, Sheet, as_tabular
 from care_eval.study.exhibits import COLUMN_INCHES, Exhibit
 
@@ -36,7 +37,7 @@ def benchmarks(budgets=(8,)):
     )
 
 
-def main_of(cells, names=None, **choices):
+def main_of(cells, names=OURS, **choices):
     table = with_conclusions(main_table(cells, BY_SEED), cells, BY_SEED)
     return printed_table(MAIN, table, cells, Exhibit(of="main", **choices), names)
 

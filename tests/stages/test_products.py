@@ -9,7 +9,7 @@ from support.studies import Study
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, chosen_products, find_product, obstacle
 from care_eval.plugins.imports import code_behind
-from care_eval.report.look import in_prose
+from care_eval.report.names import in_prose
 from care_eval.stages.report.draw import draw_figure, draw_page
 from care_eval.stages.report.inputs import StudyTables
 from care_eval.study.requirements import Design, nothing

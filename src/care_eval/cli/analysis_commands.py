@@ -47,7 +47,7 @@ from care_eval.study.strategies import parse_strategy
 with deferred_imports():
     from care_eval.analysis.anova import anova_table, has_anova
     from care_eval.protocols.frontiers.figure import page as frontier_page
-    from care_eval.report.look import in_prose
+    from care_eval.report.names import in_prose
     from care_eval.report.pages import captioned, house_style, write_pdf
 
 _ANOVA_LEGEND = (

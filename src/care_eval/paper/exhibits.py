@@ -18,7 +18,8 @@ from care_eval.analysis.groups import is_tuned, strategies_of
 from care_eval.analysis.selection import Plugins, is_method, named_by
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.products import find_product
-from care_eval.report.look import STRATEGY_COLUMNS, Look, Names, capitalised, title_in_prose
+from care_eval.report.look import Look
+from care_eval.report.names import STRATEGY_COLUMNS, Names, capitalised, title_in_prose
 from care_eval.report.printed import PrintedTable, printed_table
 from care_eval.report.products import CURVES
 from care_eval.report.wording import whole_corpus
@@ -95,25 +96,23 @@ class Exhibits(StudyTables):
 
 def chosen_rows(table: pd.DataFrame, exhibit: Exhibit, plugins: Plugins, strict: bool) -> pd.DataFrame:
     """The human reference stays. Unless `strict`, a choice that the table has no column for is passed over."""
-    rows, wanted = table, dict(exhibit.where)
-    if exhibit.strategies:
-        wanted["strategy"] = exhibit.strategies
+    wanted = exhibit.where | ({"strategy": exhibit.strategies} if exhibit.strategies else {})
+    is_kept, is_human = pd.Series(True, table.index), table.get("strategy", pd.Series("", table.index)) == _HUMAN
     for column, values in wanted.items():
         if column not in table:
             if strict:
                 raise unknown_name(f"column of {exhibit.of}", column, table.columns)
             continue
-        is_kept = pd.Series(False, table.index)
+        is_chosen = pd.Series(False, table.index)
         for value in values:
-            is_kept |= (found := _having(table, column, value, plugins))
+            is_chosen |= (found := _having(table, column, value, plugins))
             if strict and not found.any():
                 known = list(map(str, table[column].dropna().unique()))
                 raise unknown_name(column, str(value), known, f"There are: {', '.join(known)}.")
-        is_human = rows.get("strategy", pd.Series("", rows.index)) == _HUMAN
-        rows = rows[is_kept[rows.index] | (is_human & (rows[column].isna() | (column == "strategy")))]
-    if strict and (rows.get("strategy", pd.Series("", rows.index)) == _HUMAN).all() and wanted:
+        is_kept &= is_chosen | (is_human & (table[column].isna() | (column == "strategy")))
+    if strict and wanted and is_human[is_kept].all():
         raise UserError(f"No row of {exhibit.of} has all of {wanted}.")
-    return rows
+    return table[is_kept]
 
 
 def _having(table: pd.DataFrame, column: str, written: Any, plugins: Plugins) -> pd.Series:

@@ -13,7 +13,7 @@ from care_eval.analysis.budgets import found_dial
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import by_setting, higher_is_better, is_text, methods_of, temperatures_in
 from care_eval.planning.tuning import SHORTFALL
-from care_eval.report.look import (
+from care_eval.report.names import (
     Names,
     capitalised,
     method_name,

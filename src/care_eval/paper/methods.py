@@ -32,7 +32,7 @@ from care_eval.paper.method_settings import (
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.prefix.checklist import checklist_table
 from care_eval.report.latex import escaped
-from care_eval.report.look import Names, in_prose, method_name, model_name, setting_name, task_name, title_in_prose
+from care_eval.report.names import Names, in_prose, method_name, model_name, setting_name, task_name, title_in_prose
 from care_eval.report.wording import setting_phrases
 from care_eval.stages.listings import is_scored, scored_shards
 from care_eval.study.bounds import ALPHA

@@ -22,8 +22,7 @@ from care_eval.analysis.groups import (
 from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.report.latex import escaped
-from care_eval.report.look import Names
-from care_eval.report.printed import printed_sentences
+from care_eval.report.names import Names, printed_sentences
 from care_eval.report.wording import cell_text
 from care_eval.study.strategies import parse_strategy
 

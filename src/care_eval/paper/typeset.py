@@ -14,9 +14,8 @@ from care_eval.errors import UserError
 from care_eval.paper.exhibits import Exhibits
 from care_eval.planning.products import find_product
 from care_eval.report.latex import breakable
-from care_eval.report.look import in_prose
+from care_eval.report.names import in_prose, printed_sentences
 from care_eval.report.pages import write_pdf
-from care_eval.report.printed import printed_sentences
 from care_eval.report.wording import printed_settings
 from care_eval.stages.listings import is_scored
 from care_eval.study.exhibits import BIBLIOGRAPHY, METHODS, PAGE_INCHES, REPORT, Exhibit

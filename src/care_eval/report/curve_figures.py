@@ -20,16 +20,9 @@ from care_eval.analysis.groups import by_setting, judged_metrics
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.views import SettingView, setting_views
 from care_eval.report.look import look
+from care_eval.report.pages import RC
 from care_eval.report.panels import Group, one_page, shortfalls
-from care_eval.report.style import (
-    RC,
-    draw_human,
-    key,
-    scale_metric,
-    strategy_label,
-    strategy_style,
-    temperature_label,
-)
+from care_eval.report.style import draw_human, key, scale_metric, strategy_label, strategy_style, temperature_label
 from care_eval.study.declarations.metric import own_metrics
 from care_eval.study.exhibits import Cost
 from care_eval.study.limit import flops_text

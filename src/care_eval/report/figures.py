@@ -21,9 +21,11 @@ from care_eval.analysis.cells import nfe_audit_table
 from care_eval.analysis.groups import by_setting, higher_is_better, temperatures_in
 from care_eval.analysis.views import SettingView
 from care_eval.planning.tuning import SHORTFALL
-from care_eval.report.look import column_title, heading_of, look, setting_name
+from care_eval.report.look import look
+from care_eval.report.names import column_title, heading_of, setting_name
+from care_eval.report.pages import fit
 from care_eval.report.panels import PANEL_INCHES, SHARING_INCHES, Group, GroupPerSetting, one_page
-from care_eval.report.style import GREY, fit, key, mark_bars, strategy_keys, strategy_label, strategy_style
+from care_eval.report.style import GREY, key, strategy_keys, strategy_label, strategy_style
 from care_eval.report.wording import LEAST_SHORTFALL, cell_text
 from care_eval.study.strategies import strategy_rank
 
@@ -53,13 +55,16 @@ def _draw_passes(axes: Axes, passes: pd.DataFrame) -> list[Artist]:
         colours = [strategy_style(strategy)["color"] for strategy in group["strategy"]]
         bars = axes.bar(places, group["nfe"], 0.86, color=colours)
         for bar, strategy in zip(places, group["strategy"], strict=True):
-            mark_bars(axes, [bar], strategy)
+            # With a marker at their foot, bars do not depend on colour either.
+            style = strategy_style(strategy, linestyle="none", markersize=3.5, clip_on=False)
+            axes.plot(bar, -0.025, transform=axes.get_xaxis_transform(), **style)
         labels = [cell_text("nfe", nfe if nfe < 100 else round(nfe)) for nfe in group["nfe"]]
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.2}
         axes.bar_label(bars, labels, fontsize=6, padding=2.5, rotation=90, bbox=backing)
         axes.hlines(steps, places[0] - 0.6, places[-1] + 0.6, colors="black", linestyles="--", lw=0.8)
         ticks[places.mean()], start = cell_text("steps", steps), places[-1] + 1 + _GAP_IN_BARS
     axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.tick_params("x", length=0, pad=9)
     axes.set(xlabel="Nominal steps", ylabel="Counted passes", xmargin=0.01, ymargin=0.3)
     return [*strategy_keys(passes), key("Nominal count", color="black", linestyle="--")]
 
@@ -76,19 +81,22 @@ def tuning(trials: pd.DataFrame) -> Iterator[Figure]:
     levels, groups = list(trials.sort_values(["budgeted", "amount"])["level"].unique()), []
     for setting, rows in by_setting(trials):
         methods = sorted(rows["method"].unique(), key=strategy_rank)
-        varied = (each for method in methods for each in _varied_settings(rows[rows["method"] == method]))
-        panels = [partial(_draw_trials, trials=own, setting=values, levels=levels) for own, values in varied]
+        panels = [
+            partial(_draw_trials, trials=own, setting=values, levels=levels)
+            for own in (rows[rows["method"] == method] for method in methods)
+            for values in _varied_settings(own)
+        ]
         notes = [f"The aim is {LEAST_SHORTFALL}"] if rows["metric"].iloc[0] == SHORTFALL else []
         groups.append(Group(setting, [panels], notes, SHARING_INCHES))
     return one_page(groups)
 
 
-def _varied_settings(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.Series]]:
-    """One method's trials, beside each setting that they differ in. One that had no choice is shown all the same."""
+def _varied_settings(trials: pd.DataFrame) -> list[pd.Series]:
+    """Each setting that one method's trials differ in. One that had no choice is shown all the same."""
     settings = pd.DataFrame(list(map(json.loads, trials["settings"])), trials.index)
     settings[temperatures_in(trials)] = trials[temperatures_in(trials)]
     names = [name for name in settings if settings[name].nunique(dropna=False) > 1] or ["unmask_temp"]
-    return [(trials, settings[name]) for name in names]
+    return [settings[name] for name in names]
 
 
 def _draw_trials(axes: Axes, trials: pd.DataFrame, setting: pd.Series, levels: list[str]) -> list[Artist]:

@@ -16,13 +16,10 @@ _SPECIAL = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "`": "{`}", '"': "''"},
     **{"×": r"$\times$", "±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "→": r"$\rightarrow$"},
     **{"≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$", "−": "$-$", "²": "$^2$", "†": r"$\dagger$", "·": r"$\cdot$"},
-    **{"△": r"$\bigtriangleup$", "▽": r"$\bigtriangledown$", "⇌": r"$\rightleftharpoons$"},
-    **{"‡": r"$\ddagger$", "§": r"$\mathsection$"},
-    **{"–": "--", "—": "---", "‘": "{`}", "’": "'", "“": "``", "”": "''"},
-    **{
-        letter: f"{{\\{name}}}"
-        for letter, name in zip("ßøØłŁæÆœŒı", ["ss", "o", "O", "l", "L", "ae", "AE", "oe", "OE", "i"], strict=True)
-    },
+    **{"△": r"$\bigtriangleup$", "▽": r"$\bigtriangledown$", "⇌": r"$\rightleftharpoons$", "‡": r"$\ddagger$"},
+    **{"§": r"$\mathsection$", "–": "--", "—": "---", "‘": "{`}", "’": "'", "“": "``", "”": "''"},
+    **{"ß": r"{\ss}", "ø": r"{\o}", "Ø": r"{\O}", "ł": r"{\l}", "Ł": r"{\L}", "ı": r"{\i}"},
+    **{"æ": r"{\ae}", "Æ": r"{\AE}", "œ": r"{\oe}", "Œ": r"{\OE}"},
 }
 _MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
@@ -42,10 +39,8 @@ def escaped(text: str) -> str:
 
 def breakable(text: str) -> str:
     """As `escaped`. It breaks at spaces and hyphens, and within a word only where no column could hold that."""
-    return "".join(
-        r"\allowbreak{}".join(map(_character, word)) if points(word) > LONGEST_WORD else "".join(map(_character, word))
-        for word in _pieces(text)
-    )
+    joints = ((r"\allowbreak{}" if points(word) > LONGEST_WORD else "", word) for word in _pieces(text))
+    return "".join(joint.join(map(_character, word)) for joint, word in joints)
 
 
 def widest_word(text: str) -> float:

@@ -17,8 +17,10 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from care_eval.analysis.groups import SETTING_AXES
 from care_eval.analysis.views import SettingView
 from care_eval.errors import UserError
-from care_eval.report.look import capitalised, letter, look
-from care_eval.report.style import add_legend, fit, printed, thin_out_ticks
+from care_eval.report.look import look
+from care_eval.report.names import capitalised, letter
+from care_eval.report.pages import add_legend, fit, thin_out_ticks
+from care_eval.report.style import printed
 from care_eval.report.wording import printed_settings
 
 #: It draws on the axes, and gives its keys for the legend.

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.verdicts import EQUIVALENT
-from care_eval.report.look import STRATEGY_COLUMNS, Names, capitalised, column_title, heading_of, in_prose, value_name
+from care_eval.report.names import Names, capitalised, column_title, heading_of, in_prose, value_name
 from care_eval.report.tables import LEADS
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
@@ -22,7 +22,6 @@ Row = Mapping[str, Any]
 #: The columns that hold a row's model and the rest of its setting, as they are printed.
 MODEL, WHERE = "printed_model", "printed_setting"
 SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPEN: "?", VOID: "×"}
-_PROSE = ("sentence", "requirement", "evidence", "rival_vote")
 _TITLES = {MODEL: "Model", WHERE: "Task", "strategy": "Method", "method": "Method"}
 _TITLES |= {"ppl": "PPL↓", "gen_ppl": "PPL↓", "none_ppl": "Baseline PPL", "remasking": "Remask"}
 
@@ -60,7 +59,7 @@ class Shape(NamedTuple):
     beside: list[str]
     values: list[str]
     #: The values that have their standard error or their interval.
-    with_spread: frozenset[str] = frozenset()
+    with_spread: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,13 @@ class Words:
 
     names: Names
     #: The strategies that come first, and the study's levels, each in their order.
-    order: Sequence[str] = ()
-    levels: Sequence[str] = ()
+    order: Sequence[str]
+    levels: Sequence[str]
     #: All of the study's strategies, which a note may name.
-    strategies: Sequence[str] = ()
+    strategies: Sequence[str]
     #: By its text, the letter of each footnote.
-    notes: dict[str, str] = field(default_factory=dict)
-    percent: bool = False
+    notes: dict[str, str]
+    percent: bool
 
     @property
     def human(self) -> str:
@@ -91,7 +90,8 @@ class Words:
     def text(self, column: str, row: Row, suffix: str = "") -> str:
         value: Any = row.get(column + suffix)
         if isinstance(value, str):
-            return self._name(column, value)
+            is_printed = column in (MODEL, WHERE, "settings")
+            return value if is_printed else value_name(column, value, self.names, self.strategies)
         if pd.isna(value):
             return ABSENT
         if column.endswith("nfe") and value >= 100:
@@ -100,16 +100,6 @@ class Words:
         places = metric_named(metric).decimals if column in METRIC_VALUES else None
         text = cell_text("percent" if self.percent and column.startswith("score") else column, value, places)
         return text if text.strip("-0.") else text.removeprefix("-")
-
-    def _name(self, column: str, value: str) -> str:
-        if column in (MODEL, WHERE, "settings"):
-            return value
-        if column == "metric":
-            return column_title(value, self.names)
-        # A frontier's label stands where other tables have a strategy, which has no spaces.
-        if column in _PROSE or (column in STRATEGY_COLUMNS and " " in value):
-            return in_prose(value, self.names, self.strategies)
-        return value_name(column, value, self.names)
 
     def label(self, column: str, key: Any, is_narrow: bool = False) -> str:
         """A key where no heading says what it is."""

@@ -14,7 +14,7 @@ with deferred_imports():
     from care_eval.analysis.main_table import main_table
     from care_eval.analysis.rankings import reversals_table
     from care_eval.analysis.trials import tuning_table
-    from care_eval.report import curve_figures, figures, wording
+    from care_eval.report import curve_figures, figures, names
 
 CONCLUSION = (
     "The conclusion is the strategy's against the baseline. For text it rests on MAUVE, perplexity, Self-BLEU and "
@@ -204,7 +204,7 @@ PRODUCTS = (
             "mauve? ppl? self_bleu? distinct_3? metric value chosen",
             where={"chosen": True},
             legend="The value is the aim's, on documents that no test sees.",
-            prepare=wording.with_settings_in_words,
+            prepare=names.with_settings_in_words,
         ),
     ),
     Product(

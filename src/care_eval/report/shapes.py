@@ -20,7 +20,7 @@ _MOST_LINES = 56
 _LEAST_FILLED = 0.5
 
 
-def shape_of(table: pd.DataFrame, printed: Shown, exhibit: Exhibit, tuned: bool) -> Shape:
+def shape_of(table: pd.DataFrame, shown: Shown, exhibit: Exhibit, tuned: bool) -> Shape:
     def listed(columns: str) -> list[str]:
         return [{"model": MODEL, "task": WHERE}.get(name, name) for name in columns.split()]
 
@@ -29,18 +29,18 @@ def shape_of(table: pd.DataFrame, printed: Shown, exhibit: Exhibit, tuned: bool)
 
     measured = table[~table.filter(["strategy"]).eq("human").any(axis="columns")]
     # Tuning gives each method a temperature of its own.
-    sections = [name for name in listed(printed.sections) if not (tuned and is_temperature(name, table))]
-    rows, across = listed(printed.rows), listed(printed.across)
+    sections = [name for name in listed(shown.sections) if not (tuned and is_temperature(name, table))]
+    rows, across = listed(shown.rows), listed(shown.across)
     keys = [MODEL, WHERE, *across, *sections, *rows]
     if exhibit.across is not None:
         across = listed(" ".join(exhibit.across).replace("budget", "level" if "level" in keys else "budget"))
         for name in (name for name in across if name not in keys):
-            known = {*printed.keys, "model", "task"}
+            known = {*shown.keys, "model", "task"}
             raise unknown_name("column to group by", name, known, f"There are: {', '.join(sorted(known))}.")
     names = [name for name in rows[:1] if name in table and name not in across]
     rows = list(dict.fromkeys([*names, *varied([name for name in rows if name not in across])]))
     sections = varied([name for name in keys if name not in (*across, *rows)])
-    beside, values = printed.beside.split(), meant_columns(table, printed.values)
+    beside, values = shown.beside.split(), meant_columns(table, shown.values)
     if exhibit.columns:
         beside, values = [], [name for name in exhibit.columns if name not in (*sections, *rows, *varied(across))]
     elif not _flops_matter(table):

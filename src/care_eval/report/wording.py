@@ -11,14 +11,14 @@ import pandas as pd
 
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import TUNED_AXIS, is_text
-from care_eval.report.look import (
+from care_eval.report.names import (
+    OURS,
     Names,
     capitalised,
     data_name,
     model_name,
     setting_name,
     setting_text,
-    settings_text,
     task_name,
 )
 from care_eval.store.format1 import stored_budget
@@ -38,16 +38,13 @@ TEXT_COLUMNS = {
     *("between", "a", "b", "a_leads", "b_leads", "supported", "requirement", "evidence", "source", "reported_model"),
     *("level", "task", "method", "unmasking", "edition", "matched", "reads", "baseline", "unit", "size", "by"),
     *("chosen", "across_templates", "recipe", "met", "device", "conclusion", "sentence", "free_at", "dial"),
-    "rival_vote",
-    *("decoy", "fools", "caught_by"),
+    *("rival_vote", "decoy", "fools", "caught_by"),
 }
 #: Columns whose values are in the unit of their row's `metric`.
 METRIC_VALUES = {
     *("baseline_mean", "mean", "human", "gap", "se", "ci_low", "ci_high", "reported", "ours", "difference"),
     *("twin", "schedule", "schedule_ci", "remasking", "remasking_ci", "a_mean", "b_mean", "value"),
 }
-
-
 # The columns that are no metric, and have other than three decimals.
 _BY_DECIMALS = {
     1: "ppl_human ppl_true none_ppl gen_ppl percent PB90 PB80 PB70 PB60 AUP y_max tokens_per_second",
@@ -56,36 +53,26 @@ _BY_DECIMALS = {
 }
 _DECIMALS = {column: decimals for decimals, columns in _BY_DECIMALS.items() for column in columns.split()}
 _AS_GIVEN = {
-    *(
-        "seed",
-        "seeds",
-        "n",
-        "n_accepted",
-        "n_samples",
-        "df",
-        "df_residual",
-        "point",
-        "tasks",
-        "max_tokens",
-        "texts",
-        "empty",
-    ),
-    *(
-        "unmask_temp",
-        "token_temp",
-        "a_unmask_temp",
-        "b_unmask_temp",
-        "a_token_temp",
-        "b_token_temp",
-        "temperature",
-        "alg_temp",
-    ),
-    *("rounds", "batch_size", "fraction", "k", "alg_threshold", "alg_factor", "block_length", "setting"),
-    *("documents", "more_samples", "a_trials", "b_trials", "trials", "a_points", "b_points"),
+    *("seed", "seeds", "n", "n_accepted", "n_samples", "df", "df_residual", "point", "tasks", "max_tokens", "texts"),
+    *("unmask_temp", "token_temp", "a_unmask_temp", "b_unmask_temp", "a_token_temp", "b_token_temp", "temperature"),
+    *("rounds", "batch_size", "fraction", "k", "alg_temp", "alg_threshold", "alg_factor", "block_length", "setting"),
+    *("documents", "more_samples", "a_trials", "b_trials", "trials", "a_points", "b_points", "empty"),
 }
 _MEAN_COUNTS = {
     *("nfe", "baseline_nfe", "nfe_min", "nfe_max", "none_nfe", "twin_nfe", "a_nfe", "b_nfe"),
     *("query_rows", "nfe_with_writes", "edits", "remasks", "steps", "a_steps", "b_steps"),
+}
+# The words for each part of a setting, in a terminal and in a paper.
+_DETAILS = {
+    **{"corpus": "corpus {}", "template": "template {}", "n": "{} samples", "prefix_tokens": "prefix {}"},
+    **{"generate_tokens": "{:g} generated", "token_temp": "token_temp {}", TUNED_AXIS: "{} as tuned"},
+    **{"evaluator": "evaluator {}", "featurizer": "featurizer {}"},
+}
+_PHRASES = {
+    **{"model": "{}", "task": "{}", "variant": "{}", "corpus": "data {}", "template": "template {}"},
+    **{"n": "{:g} {units}", "generate_tokens": "{:g} generated tokens", "prefix_tokens": "a prefix of {:g}"},
+    **{"token_temp": "token temperature {:g}", TUNED_AXIS: "{} as tuned"},
+    **{"evaluator": "perplexity by {}", "featurizer": "MAUVE on {}"},
 }
 
 
@@ -94,25 +81,21 @@ def heading(setting: Mapping[str, Any]) -> str:
 
 
 def details(setting: Mapping[str, Any]) -> str:
-    phrases = {
-        "corpus": "corpus {corpus}",
-        "template": "template {template}",
-        "n": "{n} samples",
-        "prefix_tokens": "prefix {prefix_tokens}",
-        "generate_tokens": "{generate_tokens:g} generated",
-        "token_temp": "token_temp {token_temp}",
-        TUNED_AXIS: "{tuned_axis} as tuned",
-        "evaluator": "evaluator {evaluator}",
-        "featurizer": "featurizer {featurizer}",
-    }
-    unused: tuple[str, ...] = () if is_text(setting.get("task", "")) else ("prefix_tokens", "evaluator", "featurizer")
-    unused += tuple(name for name in ("prefix_tokens", "template") if setting.get(name) in (0, ""))
-    given = (phrase for name, phrase in phrases.items() if pd.notna(setting.get(name)) and name not in unused)
-    return ", ".join([*(phrase.format_map(setting) for phrase in given), *in_words(optional_levels(setting))])
+    given = _applying(setting)
+    phrases = (phrase.format(given[name]) for name, phrase in _DETAILS.items() if name in given)
+    return ", ".join([*phrases, *in_words(optional_levels(setting))])
+
+
+def _applying(setting: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts of a setting that have a value, and a meaning for its task."""
+    unused = [] if is_text(setting.get("task", "")) else ["prefix_tokens", "evaluator", "featurizer"]
+    if setting.get("prefix_tokens") == 0:
+        unused.append("prefix_tokens")
+    return {name: value for name, value in setting.items() if pd.notna(value) and value != "" and name not in unused}
 
 
 def printed_settings(
-    settings: Sequence[Mapping[str, Any]], names: Names | None = None, with_model: bool = True
+    settings: Sequence[Mapping[str, Any]], names: Names = OURS, with_model: bool = True
 ) -> tuple[list[str], str]:
     """For a paper: the shortest titles that tell the settings apart, and sentences for the caption with all else."""
     phrases = [setting_phrases(setting, names) for setting in settings]
@@ -151,42 +134,25 @@ def _further(phrases: Sequence[Mapping[str, str]], rest: Sequence[str], telling:
         yield f"Otherwise {usual}" if usual else ""
 
 
-def setting_phrases(setting: Mapping[str, Any], names: Names | None) -> dict[str, str]:
-    """By column, the words for each part of a setting that applies to its task."""
-    given = {name: value for name, value in setting.items() if pd.notna(value) and value != ""}
-    task = given.get("task", "")
-    phrases = {
-        "model": model_name(given.get("model", ""), names),
-        "task": task_name(task, names),
-        "variant": "{variant}",
-        "corpus": "data {corpus}",
-        "template": "template {template}",
-        "n": "{n:g} samples" if is_text(task) else "{n:g} items",
-        "generate_tokens": "{generate_tokens:g} generated tokens",
-        "prefix_tokens": "a prefix of {prefix_tokens:g}",
-        "token_temp": "token temperature {token_temp:g}",
-        TUNED_AXIS: f"{setting_name(given.get(TUNED_AXIS, ''))} as tuned",
-        "evaluator": f"perplexity by {model_name(given.get('evaluator', ''), names)}",
-        "featurizer": f"MAUVE on {model_name(given.get('featurizer', ''), names)}",
-    }
+def setting_phrases(setting: Mapping[str, Any], names: Names) -> dict[str, str]:
+    """By column, a paper's words for each part of a setting that applies to its task."""
+    given = _applying(setting)
+    task, corpus = given.get("task", ""), whole_corpus(given.get("corpus", ""))
+    words = given | {name: model_name(given.get(name, ""), names) for name in ("model", "evaluator", "featurizer")}
+    words |= {"task": task_name(task, names), "corpus": data_name(corpus, names)}
+    words["template"] = given.get("template", "").replace("_", " ")
+    words[TUNED_AXIS] = setting_name(given.get(TUNED_AXIS, ""))
     if given.get("evaluator") == given.get("model"):
-        phrases["evaluator"] = "perplexity by the model itself"
-    unused = [] if is_text(task) else ["prefix_tokens", "evaluator", "featurizer"]
-    if not given.get("prefix_tokens"):
-        unused.append("prefix_tokens")
-    corpus = whole_corpus(given.get("corpus", ""))
+        words["evaluator"] = "the model itself"
     if task in TASKS and corpus in (task, TASKS[task].source):
-        unused.append("corpus")
+        given.pop("corpus", None)
     elif task in ("questions", "prompts") and corpus:
         # These tasks are nothing but the user's file.
-        phrases["task"] = data_name(corpus, names)
-        unused.append("corpus")
-    given |= {"corpus": data_name(corpus, names), "template": given.get("template", "").replace("_", " ")}
-    return {
-        name: phrase if name in ("model", "task", "evaluator", "featurizer") else phrase.format_map(given)
-        for name, phrase in phrases.items()
-        if given.get(name, "") != "" and name not in unused
-    } | {name: setting_text(name, level) for name, level in optional_levels(setting).items()}
+        words["task"] = words["corpus"]
+        del given["corpus"]
+    units = "samples" if is_text(task) else "items"
+    phrases = {name: phrase.format(words[name], units=units) for name, phrase in _PHRASES.items() if name in given}
+    return phrases | {name: setting_text(name, level) for name, level in optional_levels(setting).items()}
 
 
 def whole_corpus(label: str) -> str:
@@ -202,10 +168,6 @@ def _joined(phrases: Mapping[str, str], names: Sequence[str]) -> str:
     chosen = {name: phrase for name, phrase in phrases.items() if name in names}
     where = " on ".join(chosen.pop(name) for name in ("model", "task") if name in chosen)
     return ", ".join(filter(None, [where, *chosen.values()]))
-
-
-def with_settings_in_words(trials: pd.DataFrame) -> pd.DataFrame:
-    return trials.assign(settings=[settings_text(name) or None for name in trials["strategy"]])
 
 
 def cell_text(column: str, value: Any, places: int | None = None) -> str:
@@ -226,11 +188,8 @@ def cell_text(column: str, value: Any, places: int | None = None) -> str:
         return f"{value:.1f}".removesuffix(".0")
     if column == "p" or column.startswith("p_"):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return f"{value:.{decimals(column) if places is None else places}f}"
-
-
-def decimals(column: str) -> int:
-    return _DECIMALS.get(column, metric_named(column).decimals)
+    usual = _DECIMALS.get(column, metric_named(column).decimals)
+    return f"{value:.{usual if places is None else places}f}"
 
 
 def with_error(column: str, mean: float, error: float | None, places: int | None = None) -> str:

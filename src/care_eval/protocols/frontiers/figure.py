@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from care_eval.protocols.frontiers.tables import Frontier, FrontierFamily, families
-from care_eval.report.look import look, model_name
+from care_eval.report.look import look
+from care_eval.report.names import model_name
 from care_eval.report.panels import Group, one_page
 from care_eval.report.style import (
     GREY,

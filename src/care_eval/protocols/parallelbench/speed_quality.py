@@ -15,7 +15,7 @@ from care_eval.protocols.parallelbench.names import corpus_label
 from care_eval.protocols.parallelbench.pbx import LEVELS, curve, usable
 from care_eval.protocols.parallelbench.tables import UNSWEPT, editions_in, parallelbench_table, strategy_of
 from care_eval.report.curve_figures import draw_curve, scale_cost
-from care_eval.report.look import setting_text
+from care_eval.report.names import setting_text
 from care_eval.report.pages import captioned, house_style, write_pdf
 from care_eval.report.panels import Group, one_page
 from care_eval.report.style import GREY

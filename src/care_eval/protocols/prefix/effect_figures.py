@@ -17,7 +17,8 @@ from matplotlib.patches import Patch
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import ordered_strategies
 from care_eval.analysis.views import SettingView
-from care_eval.report.look import column_title, look
+from care_eval.report.look import look
+from care_eval.report.names import column_title
 from care_eval.report.panels import SHARING_INCHES, Group, GroupPerSetting, one_page, shortfalls, with_their_rows
 from care_eval.report.style import GREY, at_several_temperatures, draw_by_temperature, printed, strategy_label
 from care_eval.report.wording import cell_text

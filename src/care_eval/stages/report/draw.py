@@ -13,10 +13,10 @@ from care_eval.analysis.curves import with_seconds
 from care_eval.errors import UserError
 from care_eval.planning.products import PRODUCTS, find_product
 from care_eval.report.latex import as_caption
-from care_eval.report.look import Look, in_prose, look, looking, places_of
+from care_eval.report.look import Look, look, looking, places_of
+from care_eval.report.names import in_prose, one_name_each
 from care_eval.report.pages import captioned, house_style, write_pdf
 from care_eval.report.panels import FitsNoPage
-from care_eval.report.printed import one_name_each
 from care_eval.stages.report.inputs import StudyTables, excuse_if_partial
 from care_eval.store.files import json_bytes
 from care_eval.store.ownership import Ledger
