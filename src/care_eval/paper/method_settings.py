@@ -98,10 +98,8 @@ def tuning_clauses(trials: pd.DataFrame, names: Names) -> Iterator[Clause]:
     """One setting's aim, grid and numbers of trials."""
     first, seeds = trials.iloc[0], trials["seeds"].max()
     units = "documents" if is_text(first["task"]) else "items"
-    yield (
-        "a trial has",
-        f"{first['n']:g} {units} that the tests do not use, and {seeds:g} seed{'s' if seeds > 1 else ''}",
-    )
+    size = f"{first['n']:g} {units} that the tests do not use, and {seeds:g} seed{'s' if seeds > 1 else ''}"
+    yield "a trial has", size
     aim = f"the {'highest' if higher_is_better(first['metric']) else 'lowest'} {title_in_prose(first['metric'], names)}"
     yield "the aim is", LEAST_SHORTFALL if first["metric"] == SHORTFALL else aim
     methods, tried, counts = sorted({*trials["method"]}, key=strategy_rank), defaultdict(list), []

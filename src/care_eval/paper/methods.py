@@ -46,6 +46,10 @@ from care_eval.study.tasks import TASKS
 _DIGEST = re.compile(r"([0-9a-f]{8})[0-9a-f]+")
 
 
+def _keywords(entry: str) -> set[str]:
+    return {*entry.partition("keywords = {")[2].partition("}")[0].split(", ")}
+
+
 class Methods:
     def __init__(self, store: StorePaths, study: StudyRecord, cells: pd.DataFrame, names: Names) -> None:
         self._study, self._cells, self._names, self._levels = study, cells, names, by_level(cells)
@@ -76,11 +80,7 @@ class Methods:
 
     def _citing(self, words: str, *names: str) -> str:
         """The words, and a citation of each entry that has one of the names among its keywords and is not yet cited."""
-
-        def serves(entry: str) -> bool:
-            return bool({*names} & {*entry.partition("keywords = {")[2].partition("}")[0].split(", ")})
-
-        keys = [key for key, entry in self._entries.items() if serves(entry) and key not in self._cited]
+        keys = [key for key, entry in self._entries.items() if _keywords(entry) & {*names} and key not in self._cited]
         self._cited |= dict.fromkeys(keys)
         return rf"{escaped(words)}~\cite{{{','.join(keys)}}}" if keys else escaped(words)
 
@@ -89,11 +89,8 @@ class Methods:
 
     def _runs(self) -> Iterator[str]:
         """Token temperatures that ran alike share a sentence. So do models, and then tasks."""
-        temperatures, models, tasks = (
-            defaultdict[tuple[str, ...], list[float]](list),
-            defaultdict(list),
-            defaultdict(list),
-        )
+        temperatures = defaultdict[tuple[str, ...], list[float]](list)
+        models, tasks = defaultdict(list), defaultdict(list)
         apart = ("model", "task", "token_temp", "evaluator", "featurizer")
         for setting, rows in by_setting(self._levels):
             phrases = setting_phrases(setting, self._names)
@@ -170,9 +167,8 @@ class Methods:
             return
         yield "Each method is tuned anew for each model, task and level of compute, and only its best trial is tested."
         yield from map(escaped, for_each_setting(self._trials, partial(tuning_clauses, names=self._names), self._names))
-        if (
-            self._trials.groupby(["setup", "level", "method"])["trials"].transform("size") > self._trials["trials"]
-        ).any():
+        tried = self._trials.groupby(["setup", "level", "method"])["trials"].transform("size")
+        if (tried > self._trials["trials"]).any():
             yield "A setting that cannot meet the budget, or that repeats the texts of another, counts as no trial."
 
     def _compute(self) -> Iterator[str]:
