@@ -26,8 +26,8 @@ def test_a_product_names_code_and_tables_that_exist(product):
 def test_a_product_depends_on_its_declaration_its_function_and_the_metrics_and_no_other_file_of_figures():
     files = code_behind(*find_product("figure", "pareto").modules)
     names = {f"{file.parent.name}/{file.name}" for file in files}
-    assert {"prefix/products.py", "prefix/quality_figures.py", "report/style.py", "prefix/declarations.py"} <= names
-    assert "prefix/effect_figures.py" not in names
+    assert {"prefix/products.py", "prefix/figures.py", "report/style.py", "prefix/declarations.py"} <= names
+    assert "prefix/trace_figures.py" not in names
 
 
 def test_only_the_errors_by_document_the_seconds_the_decoys_and_figures_of_traces_read_the_store():

@@ -145,7 +145,7 @@ def test_a_copied_store_is_still_whole(tmp_path, undisturbed):
 @pytest.mark.slow
 def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, command, monkeypatch):
     clone, samples = (
-        Clone(tmp_path, config_of(None, {"products": ["pareto", "interaction"]}, **GRID)),
+        Clone(tmp_path, config_of(None, {"products": ["pareto", "mauve_vs_nfe"]}, **GRID)),
         tmp_path / "results/store/samples",
     )
     shutil.copytree(ROOT / "src", tmp_path / "src")
@@ -162,9 +162,9 @@ def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, comman
     changed_by()
     (tmp_path / "figures/test/pareto.pdf").unlink()
     assert changed_by("figures/test/pareto.pdf") == ["figures/test/pareto.pdf"]
-    with (tmp_path / "src/care_eval/protocols/prefix/effect_figures.py").open("a") as code:
+    with (tmp_path / "src/care_eval/report/curve_figures.py").open("a") as code:
         code.write("# edited\n")
-    assert changed_by() == ["figures/test/interaction.pdf"]
+    assert changed_by() == ["figures/test/mauve_vs_nfe.pdf"]
     # No rule names this module, and only figures import it.
     with (tmp_path / "src/care_eval/report/style.py").open("a") as code:
         code.write("# edited\n")

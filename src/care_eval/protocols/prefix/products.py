@@ -12,7 +12,7 @@ from care_eval.study.requirements import Requirement, text
 
 with deferred_imports():
     from care_eval.analysis.paired import by_document_table
-    from care_eval.protocols.prefix import effect_figures, quality_figures, tables, trace_figures
+    from care_eval.protocols.prefix import figures, tables, trace_figures
     from care_eval.protocols.prefix.checklist import checklist_table
     from care_eval.protocols.prefix.decoys import decoys_table
     from care_eval.protocols.prefix.reproduction import reproduction_table
@@ -185,7 +185,7 @@ PRODUCTS = (
     ),
     _figure(
         "pareto",
-        quality_figures.pareto,
+        figures.pareto,
         "perplexity against MAUVE, with the front",
         text,
         f"A marker's area grows with its passes (NFE). {_BARS} {_HUMAN}",
@@ -210,14 +210,14 @@ PRODUCTS = (
     ),
     _figure(
         "frontier_overlay",
-        quality_figures.frontier_overlay,
+        figures.frontier_overlay,
         "perplexity against MAUVE, beside MAUVE by strategy and unmask_temp",
         text,
         f"Lines follow unmask_temp. {_BARS} {_HUMAN}",
     ),
     _figure(
         "interaction",
-        effect_figures.interaction,
+        figures.interaction,
         "the effect of unmask_temp on MAUVE and perplexity",
         needs.two_temperatures,
         f"Lines that are not parallel show an interaction. {_BARS} {_HUMAN}",
@@ -234,21 +234,21 @@ PRODUCTS = (
     ),
     _figure(
         "diversity",
-        effect_figures.diversity,
+        figures.diversity,
         "diversity against unmask_temp",
         needs.two_temperatures,
         f"Lower Self-BLEU and higher Distinct-3 are more diverse. {_BARS}",
     ),
     _figure(
         "strategy_profiles",
-        quality_figures.strategy_profiles,
+        figures.strategy_profiles,
         "each strategy's profile over five measures",
         text,
         "Each axis runs from a setting's lowest value, inside, to its highest, so a small difference can fill it.",
     ),
     _figure(
         "gap_heatmap",
-        effect_figures.gap_heatmap,
+        figures.gap_heatmap,
         "the MAUVE gap over steps and unmask_temp",
         needs.text_baseline,
         "The gap is the baseline minus the strategy, with one standard error. A star marks one that is significant.",
@@ -256,7 +256,7 @@ PRODUCTS = (
     ),
     _figure(
         "effect_sizes",
-        effect_figures.effect_sizes,
+        figures.effect_sizes,
         "the ANOVA's effect sizes",
         needs.text_factor,
         "A star marks p ≤ 0.05, with seeds as blocks.",
@@ -264,7 +264,7 @@ PRODUCTS = (
     ),
     _figure(
         "truth_distance",
-        quality_figures.truth_distance,
+        figures.truth_distance,
         "each sampler's distance from the true distribution",
         needs.known_truth,
         f"It is measured on pairs of neighbouring words, and is shown beside that of as many true texts. {_BARS}",

@@ -26,13 +26,11 @@ _COLOURS = ("#F4F4F4", "#9CC3E0", "#000000", "#D55E00", "#F0C419", "#7B3294")
 _MOST_PANELS = 5
 _MARKERS_PER_LINE = 5
 _BY_STEP = {"rate": "Remasks per visible token", "visible": "Visible tokens"}
+_where_traced = partial(GroupPerSetting, applies=lambda view: view.traces is not None)
 
 
-def _has_traces(view: SettingView) -> bool:
-    return view.traces is not None
-
-
-def _token_stability(view: SettingView) -> Group:
+@_where_traced
+def token_stability(view: SettingView) -> Group:
     """One sample's positions, step by step: without remasking, with it, and under its twin."""
     traces = cast(Traces, view.traces)
     shown = _shown_strategies(list(traces.samples))
@@ -57,7 +55,7 @@ def _draw_states(axes: Axes, traces: Traces, strategy: str, steps: int) -> list[
 def _shown_strategies(strategies: list[str]) -> list[str]:
     """A user's own come first, and the paper's three, before any other takes the room."""
     papers = {BASELINE, HEADLINE, parse_strategy(HEADLINE).twin.text}
-    own = [name for name in strategies if _is_own(name)]
+    own = list(filter(_is_own, strategies))
     main = [name for name in strategies if parse_strategy(name).stored.text in papers]
     chosen = main if len(main) >= len(papers) and not own else strategies
     ranked = sorted(chosen, key=lambda name: (name != BASELINE, name not in own, name not in main))
@@ -87,10 +85,8 @@ def write_token_stability(path: Path, warning: str, views: Sequence[SettingView]
         np.savez_compressed(output, allow_pickle=False, **arrays)
 
 
-token_stability = GroupPerSetting(_token_stability, _has_traces)
-
-
-def _replacement_rate(view: SettingView) -> Group:
+@_where_traced
+def replacement_rate(view: SettingView) -> Group:
     """How many tokens each step takes back for each that was visible, and how many stay visible."""
     traces = cast(Traces, view.traces)
     rates = traces.replacement_rates()
@@ -139,6 +135,3 @@ def _traced(views: Sequence[SettingView]) -> list[tuple[dict[str, Any], Traces]]
     """Each setting's traces, after what they are of."""
     found = ((view.setting, view.traces) for view in views if view.traces is not None)
     return [(setting | {"level": t.level, "unmask_temp": t.unmask_temp, "seed": t.seed}, t) for setting, t in found]
-
-
-replacement_rate = GroupPerSetting(_replacement_rate, _has_traces)
