@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from care_eval.deferred import deferred_imports
+from care_eval.planning.plan import TimingJob
 from care_eval.planning.record import StudyRecord
-from care_eval.planning.timing import TimingJob
 from care_eval.planning.tuning import Choosing
 from care_eval.runner.canary import Canary, judge_canaries
 from care_eval.stages.job import run_job

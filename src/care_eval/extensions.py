@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     import torch
 
 
-class RemaskingSampler(ABC):
+class _Plugin(ABC):
+    #: What flags and tables call it; a plain string in the class body. The default is the class's name.
+    name: str
+    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
+    files: tuple[str, ...] | list[str] = ()
+
+
+class RemaskingSampler(_Plugin):
     """A model of your own. Save a subclass in a file, and run it with `--plugin FILE.py --model NAME`.
 
     The file is imported, and `load` is called, with its own folder as the working directory.
     """
 
-    #: What `--model` calls it; a plain string in the class body. The default is the class's name.
-    name: str
     #: A hub id or a folder. Or leave it out, and have `load` set it to a transformers tokenizer.
     tokenizer: Any = None
     #: The default is the tokenizer's mask token.
@@ -25,8 +30,6 @@ class RemaskingSampler(ABC):
     packed: bool = False
     #: The chat template's `enable_thinking`, as a plain value. The default is that of the tokenizer's checkpoint.
     thinking: bool | None = None
-    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
-    files: tuple[str, ...] | list[str] = ()
     #: Set before `load`: where the model belongs, and where `step` gets its input.
     device: "torch.device"
 
@@ -42,17 +45,13 @@ class RemaskingSampler(ABC):
         """
 
 
-class _Strategy(ABC):
+class _Strategy(_Plugin):
     """What all kinds of strategy share.
 
     A position is a place in the whole sequence: the prompt, then the generated tokens.
     A number, a word or True or False in the class body is a setting, which `--strategy NAME:KEY=VALUE` changes.
     """
 
-    #: What `--strategy` calls it; a plain string in the class body. The default is the class's name.
-    name: str
-    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
-    files: tuple[str, ...] | list[str] = ()
     #: The setting that trades cost for quality, and its range, as in `("tau", 0.0, 1.0)`. A budget is met by searching
     #: it, unless the name sets it. Without one, a budget is met by the steps.
     dial: tuple[str, float, float] | None = None
@@ -157,18 +156,14 @@ class UnmaskingOrder(_Selecting):
     best: "Callable[[torch.Tensor], torch.Tensor]"
 
 
-class QuestionTask(ABC):
+class QuestionTask(_Plugin):
     """A task of your own. Save a subclass in a file, and run it with `--plugin FILE.py --tasks NAME --data ITEMS`.
 
     An `item` is a row of the data file, as a dict.
     """
 
-    #: What `--tasks` calls it; a plain string in the class body. The default is the class's name.
-    name: str
     #: The file of items, from the plug-in's folder, for when `--data` is not given.
     data: str | None = None
-    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
-    files: tuple[str, ...] | list[str] = ()
 
     @abstractmethod
     def prompt(self, item: dict[str, Any]) -> str:
@@ -179,11 +174,12 @@ class QuestionTask(ABC):
         """From 0 to 1, or True or False."""
 
 
-class SampleMetric(ABC):
-    """A number for each sample, whose mean becomes a column. Save a subclass in a file, and give it to `--plugin`."""
+class SampleMetric(_Plugin):
+    """A number for each sample, whose mean becomes a column. Save a subclass in a file, and give it to `--plugin`.
 
-    #: Of the column, in lower case. The default is the class's name. Write this and the rest out as plain values.
-    name: str
+    Its column has its name in lower case. Write its attributes out as plain values.
+    """
+
     #: For figures and the site. The default is the name.
     label: str = ""
     #: Whether more is better. With None, a verdict says higher or lower.
@@ -192,8 +188,6 @@ class SampleMetric(ABC):
     gap: float | None = None
     #: The tasks that it is measured on. The default is all.
     tasks: tuple[str, ...] | list[str] = ()
-    #: Files that the results depend on, as a plain list, if it neither imports, names nor opens them itself.
-    files: tuple[str, ...] | list[str] = ()
 
     @abstractmethod
     def measure(self, text: str, item: dict[str, Any]) -> float:

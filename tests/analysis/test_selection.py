@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from care_eval.analysis.selection import named_by
-from care_eval.study.strategies import StrategyPlugin
+from care_eval.study.declarations.strategy import StrategyPlugin
 
 MINE = StrategyPlugin(
     name="mine", class_name="Mine", remasks=True, defaults={"a": 1, "b": 0.5}, source="mine.py", fingerprint="0"

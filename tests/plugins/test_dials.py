@@ -5,7 +5,8 @@ from support.plugins import save_strategies
 
 from care_eval.errors import UserError
 from care_eval.plugins.definitions import generators_in
-from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
+from care_eval.study.declarations.strategy import StrategyPlugin
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 
 SOURCE = """
 from care_eval import RemaskingStrategy
@@ -72,4 +73,4 @@ def test_each_adaptive_order_has_a_dial_whose_ends_are_allowed():
     for name, declared in STRATEGIES.items():
         assert declared.sampler or (declared.dial is not None) == parse_strategy(name).has_adaptive_order
         for end in declared.dial[1:] if declared.dial else ():
-            assert declared.settings[declared.dial.setting].admits(float(end))
+            assert declared.settings[declared.dial.setting].read(str(end), declared.dial.setting, declared.name) == end

@@ -8,7 +8,8 @@ import pandas as pd
 
 from care_eval.analysis.groups import ordered_strategies, strategies_of
 from care_eval.errors import UserError, unknown_name
-from care_eval.study.strategies import StrategyPlugin, StrategySpec, parse_strategy
+from care_eval.study.declarations.strategy import StrategyPlugin
+from care_eval.study.strategies import StrategySpec, parse_strategy
 
 #: Gives a study's plug-ins by name. It reads the store, so it is called only where their defaults are needed.
 Plugins = Callable[[], Mapping[str, StrategyPlugin]]

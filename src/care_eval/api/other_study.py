@@ -19,13 +19,13 @@ from care_eval.store.format1 import before_dials, read_shard
 from care_eval.store.zips import unpack_zip
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Study
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.declarations.task import GENERATED
 from care_eval.study.fingerprints import elsewhere
 from care_eval.study.keys import STAGE_VERSIONS, digest
 from care_eval.study.layout import Layout
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet, TaskPlugin
-from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.templates import DEFAULT
 from care_eval.verify.archive import CHECKSUMS, CONTENTS
 from care_eval.verify.checks import check_sums

@@ -24,9 +24,9 @@ from care_eval.stages.record import read_record, record_in, require_current
 from care_eval.stages.report.stored_texts import curve_noise, errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.zips import unpack_zip
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import StrategyPlugin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -23,6 +23,8 @@ from care_eval.study.strategies import AUTOREGRESSIVE, StrategySpec
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import DEFAULT, Template
 
+_NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
+
 
 class FactorialGrid(Spec):
     """A fully crossed part of a study: what one ANOVA is run on."""
@@ -47,7 +49,21 @@ class FactorialGrid(Spec):
         return {"setup": self.setups, "strategy": self.strategies, "steps": self.steps, "seed": self.seeds, **axes}
 
 
-def cells_of(
+def left_out(grid: Grid, registry: Registry) -> dict[str, str]:
+    """The models and tasks that a grid goes on without, each with its reason."""
+    models = map(registry.resolve, grid.models)
+    reasons = {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
+    return reasons | {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
+
+
+def cells_in(grid: Grid, config: Config, registry: Registry) -> list[Cell]:
+    strategies, lacking = list(dict.fromkeys(map(registry.plugins.strategy, grid.strategies))), left_out(grid, registry)
+    models = (model for model in map(registry.resolve, grid.models) if model.name not in lacking)
+    runs = product(models, (task for task in grid.tasks if task not in lacking))
+    return [cell for model, task in runs for cell in _cells_of(model, grid, task, strategies, config, registry)]
+
+
+def _cells_of(
     model: ModelSpec, grid: Grid, task: str, written: list[StrategySpec], config: Config, registry: Registry
 ) -> list[Cell]:
     """One model's cells on one task. An autoregressive model has no steps or order to vary, and gets one reference."""
@@ -65,13 +81,15 @@ def cells_of(
         raise UserError(f"{model.name} is not autoregressive. Give it a strategy such as none or left_to_right.")
     axes = [dict(zip(levels, each, strict=True)) for each in product(*levels.values())]
     runs = sorted(product(strategies, limits, axes), key=lambda run: run[1].is_budget)
-    return [_cell(prompts, *run) for prompts in _prompt_sets(model, grid, task, config, registry) for run in runs]
-
-
-def cells_in(grid: Grid, config: Config, registry: Registry) -> list[Cell]:
-    strategies, models = list(map(registry.plugins.strategy, grid.strategies)), map(registry.resolve, grid.models)
-    runs = product(models, (task for task in grid.tasks if not TASKS[task].obstacle(grid.data)))
-    return [cell for model, task in runs for cell in cells_of(model, grid, task, strategies, config, registry)]
+    templates = _templates_of(grid, task, registry)
+    corpus = _corpus_of(grid, task, templates, config, registry)
+    sizes = grid.model_dump(include={"samples", "generate_tokens"})
+    sizes["prefix_tokens"] = 0 if corpus.info.whole_prompts else grid.prefix_tokens
+    sets = (
+        corrected(PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes), registry)
+        for template, seed in product(templates, grid.seeds)
+    )
+    return [_cell(prompts, *run) for prompts in sets for run in runs]
 
 
 def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[str, Any]) -> Cell:
@@ -98,23 +116,24 @@ def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[s
 def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:
     """Steps, passes and FLOPs are three factors, so each that a grid gives has its own ANOVA: its name and levels."""
     given = {unit: amounts for unit in UNITS if (amounts := getattr(grid, unit))}
-    parts: dict[str, tuple[str, tuple[int, ...]]] = {}
-    for unit, amounts in given.items():
-        needs_its_unit = unit != "steps" and len(given) > 1
-        parts[unit] = f"{name}, by {unit}" if needs_its_unit else name, amounts
-    return parts
+    return {
+        unit: (name if unit == "steps" or len(given) == 1 else f"{name}, by {unit}", amounts)
+        for unit, amounts in given.items()
+    }
 
 
 def factorials_of(
-    grid: Grid, name: str, strategies: list[StrategySpec], crossed: list[PromptSet], twin_names: dict[str, str]
+    grid: Grid, name: str, work: list[Cell], twin_names: dict[str, str], registry: Registry
 ) -> Iterator[FactorialGrid]:
     # A strategy that sets its own pace has one cell, which is at the grid's steps only if they are the length.
     paced = grid.steps == (grid.generate_tokens,)
-    strategies = [each for each in strategies if each.name != AUTOREGRESSIVE and (paced or not each.info.own_pace)]
+    written = map(registry.plugins.strategy, grid.strategies)
+    strategies = [each for each in written if each.name != AUTOREGRESSIVE and (paced or not each.info.own_pace)]
+    crossed = [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
     setups = tuple(dict.fromkeys(prompts.setup_key for prompts in crossed))
     shared: dict[str, Any] = grid.model_dump(include={"unmask_temp", "seeds"})
     shared["optional"] = grid.model_dump(include=set(OPTIONAL))
-    shared["token_temp"] = tuple(dict.fromkeys(t for task in grid.tasks for t in grid.token_temps(task)))
+    shared["token_temp"] = tuple(dict.fromkeys(t for each in crossed for t in grid.token_temps(each.corpus.task)))
     for unit, (label, amounts) in parts_of(grid, name).items():
         budgeted = unit != "steps"
         texts = (
@@ -128,14 +147,7 @@ def factorials_of(
             yield FactorialGrid(name=label, setups=setups, strategies=names, steps=amounts, budgeted=budgeted, **shared)
 
 
-def _prompt_sets(model: ModelSpec, grid: Grid, task: str, config: Config, registry: Registry) -> Iterator[PromptSet]:
-    corpus, sizes = corpus_of(grid, task, config, registry), grid.model_dump(include={"samples", "generate_tokens"})
-    sizes["prefix_tokens"] = 0 if corpus.info.whole_prompts else grid.prefix_tokens
-    for template, seed in product(templates_of(grid, task, registry), grid.seeds):
-        yield corrected(PromptSet(model=model, corpus=corpus, seed=seed, template=template, **sizes), registry)
-
-
-def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corpus:
+def _corpus_of(grid: Grid, task: str, templates: list[Template | None], config: Config, registry: Registry) -> Corpus:
     def local(given: str) -> tuple[str, str]:
         if absolute(given) not in registry.fingerprints and not Path(absolute(given)).is_file():
             raise UserError(f"The data file {given} does not exist or is no file. Check the path.")
@@ -150,7 +162,7 @@ def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corp
         fields["revision"] = config.corpus_revisions.get(task, info.revision)
     elif "data" not in fields:
         fields["data"], fields["fingerprint"] = local(data)
-    draws = any(each and each.shots and not each.examples for each in templates_of(grid, task, registry))
+    draws = any(each and each.shots and not each.examples for each in templates)
     if grid.shots is not None and (info.has_shots or draws):
         fields["shots"], fields["shots_fingerprint"] = local(grid.shots)
     elif grid.shots is not None and grid.template and not any(TASKS[each].has_shots for each in grid.tasks):
@@ -158,7 +170,7 @@ def corpus_of(grid: Grid, task: str, config: Config, registry: Registry) -> Corp
     return Corpus(task=task, **fields)
 
 
-def templates_of(grid: Grid, task: str, registry: Registry) -> list[Template | None]:
+def _templates_of(grid: Grid, task: str, registry: Registry) -> list[Template | None]:
     """None stands for a task's own way of asking."""
     own = TASKS[task].template or DEFAULT
     return [registry.template(own if given == DEFAULT else given) for given in grid.template or [DEFAULT]]

@@ -1,29 +1,50 @@
 """From a config to each study's cells, jobs and products."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 from care_eval.errors import UserError
-from care_eval.planning.grids import FactorialGrid, cells_of, factorials_of
+from care_eval.planning.demand import Demand
+from care_eval.planning.grids import FactorialGrid, cells_in, factorials_of, left_out
 from care_eval.planning.labels import Labels
 from care_eval.planning.products import chosen_products, obstacle
 from care_eval.planning.record import StudyRecord
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import likelihood_draws, scoring_of
-from care_eval.planning.timing import TimingJob, timing_jobs
 from care_eval.planning.tuning import Choosing, held_out, stored_trials, trials_of, winners, with_settings
 from care_eval.study.cells import Cell
-from care_eval.study.config import Config, Study
+from care_eval.study.config import Config, Study, Timing
+from care_eval.study.fields import Spec
+from care_eval.study.keys import digest
 from care_eval.study.requirements import Design
 from care_eval.study.shards import ScoreShard, Shard
-from care_eval.study.strategies import PROTOCOL_RULES, parse_strategy
-from care_eval.study.tasks import TASKS
+from care_eval.study.specs import PromptSet
+from care_eval.study.strategies import parse_strategy
 from care_eval.study.templates import Template
 
-_NO_ADAPTER = "has no published weights: give the folder of an adapter that you trained (docs/models.md)"
+# A smaller batch leaves a GPU idle, and takes about as long.
+_IDLE_BELOW = 4
+
+
+class TimingJob(Spec):
+    """A job behind the table `seconds`."""
+
+    prompts: PromptSet
+    #: The stems of the generation jobs whose cells it times.
+    shards: tuple[str, ...]
+    timing: Timing
+
+    @property
+    def stem(self) -> str:
+        return f"{self.prompts.folder}/{digest(self.shards, self.timing.rounds, self.timing.batch_size)}"
+
+    def seconds(self, generating: Sequence[Demand]) -> float:
+        """The estimate follows from the demands of the jobs that it times."""
+        samples = (self.timing.rounds + 1) * max(self.timing.batch_size, _IDLE_BELOW)
+        share = samples / self.prompts.expected_samples
+        return generating[0].load_seconds + share * sum(job.seconds for job in generating)
 
 
 @dataclass(frozen=True)
@@ -75,39 +96,24 @@ class Plan:
 def plan_study(config: Config, name: str, registry: Registry | None = None) -> Plan:
     registry = registry or Registry.of(config)
     study = config.studies[name]
-    cells: dict[str, Cell] = {}
-    factorials: list[FactorialGrid] = []
-    not_run: dict[str, str] = {}
-    twin_names: dict[str, str] = {}
-    recipes: dict[tuple[str, str, str], None] = {}
-    templates: dict[str, Template] = {}
-    for number, grid in enumerate(study.grids, start=1):
-        strategies = list(dict.fromkeys(map(registry.plugins.strategy, grid.strategies)))
-        sharing = (each for each in reversed(strategies) if each.is_twin and each.name in PROTOCOL_RULES)
-        twin_names = {each.stored.text: each.text for each in sharing} | twin_names
-        models = [registry.resolve(name) for name in grid.models]
-        not_run |= {model.name: _NO_ADAPTER for model in models if model.soft_masking and model.adapter is None}
-        lacking = {task: reason for task in grid.tasks if (reason := TASKS[task].obstacle(grid.data))}
-        not_run |= lacking
-        grid = grid.model_copy(update={"tasks": tuple(task for task in grid.tasks if task not in lacking)})
-        crossed = []
-        for model, task in product((model for model in models if model.name not in not_run), grid.tasks):
-            work = cells_of(model, grid, task, strategies, config, registry)
-            _require_distinct(templates, work)
-            cells |= {cell.key: cell for cell in work}
-            recipes |= {(grid.recipe, c.prompts.setup_key, c.strategy.at_steps.text): None for c in work if grid.recipe}
-            crossed += [cell.prompts for cell in work if cell.prompts.model.family != "autoregressive"]
-        factorials += factorials_of(grid, grid.name or str(number), strategies, crossed, twin_names)
-
+    grids = [(grid, cells_in(grid, config, registry)) for grid in study.grids]
+    _require_distinct_templates(cell.prompts for _, work in grids for cell in work)
+    cells = list({cell.key: cell for _, work in grids for cell in work}.values())
+    not_run = {name: reason for grid in study.grids for name, reason in left_out(grid, registry).items()}
     if not cells:
         raise UserError(f"Nothing is left to run: {' '.join(next(iter(not_run.items())))}.")
-    if study.match and not any(cell.prompts.corpus.info.takes_match for cell in cells.values()):
+    if study.match and not any(cell.prompts.corpus.info.takes_match for cell in cells):
         raise UserError("match is for the task questions, which this study does not have. Remove it.")
-    renamed = {stored: text for stored, text in twin_names.items() if stored != text}
-    known: dict[str, Any] = {"not_run": not_run, "twin_names": renamed}
+    twin_names = _twin_names(study, registry)
+    known: dict[str, Any] = {"not_run": not_run, "twin_names": twin_names}
     if study.tuning is None:
-        return _planned(list(cells.values()), config, name, registry, tuple(factorials), tuple(recipes), **known)
-    candidates = held_out(cells.values(), study.tuning, registry.plugins)
+        factorials: list[FactorialGrid] = []
+        recipes = []
+        for number, (grid, work) in enumerate(grids, start=1):
+            factorials += factorials_of(grid, grid.name or str(number), work, twin_names, registry)
+            recipes += [(grid.recipe, c.prompts.setup_key, c.strategy.at_steps.text) for c in work if grid.recipe]
+        return _planned(cells, config, name, registry, tuple(factorials), tuple(dict.fromkeys(recipes)), **known)
+    candidates = held_out(cells, study.tuning, registry.plugins)
     trying = _planned(trials_of(candidates, study.tuning), config, name, registry, **known)
     choosing = Choosing(metric=study.tuning.metric, record=trying.record)
     if (trials := stored_trials(registry.layout.choice(name, choosing.key))) is None:
@@ -133,7 +139,7 @@ def _planned(
     design = Design(cells, crossed, study.tuning is not None, bool(recipes), has_own, study.timing is not None)
     obstacles = [(item, obstacle(item, design)) for item in chosen_products(study.products)]
     wanted = any(item.name == "seconds" for item, _ in obstacles) and (study.tuning is None or "trials" in recorded)
-    timings = timing_jobs(score_shards, study.timing if wanted else None)
+    timings = _timing_jobs(score_shards, study.timing) if study.timing and wanted else []
     record = StudyRecord(
         name=name,
         settings=study.model_dump(mode="json", exclude={"paper"}),
@@ -184,8 +190,26 @@ def _score_shards(shards: list[Shard], study: Study, registry: Registry) -> list
     ]
 
 
-def _require_distinct(seen: dict[str, Template], work: list[Cell]) -> None:
+def _timing_jobs(scored: Sequence[ScoreShard], timing: Timing) -> list[TimingJob]:
+    """One for each model and task, at its first seed."""
+    firsts: dict[str, TimingJob] = {}
+    for job in scored:
+        firsts.setdefault(job.prompts.setup_key, TimingJob(prompts=job.prompts, shards=job.shards, timing=timing))
+    return list(firsts.values())
+
+
+def _twin_names(study: Study, registry: Registry) -> dict[str, str]:
+    """The protocol's rules share one stored twin, which a study calls by the first name that it gives it."""
+    names: dict[str, str] = {}
+    for grid in study.grids:
+        strategies = reversed(dict.fromkeys(map(registry.plugins.strategy, grid.strategies)))
+        names = {each.stored.text: each.text for each in strategies} | names
+    return {stored: text for stored, text in names.items() if stored != text}
+
+
+def _require_distinct_templates(sets: Iterable[PromptSet]) -> None:
     """Two templates with the same prompts would be one cell."""
-    for prompts in (cell.prompts for cell in work):
+    seen: dict[str, Template] = {}
+    for prompts in sets:
         if (own := prompts.template) and (other := seen.setdefault(prompts.setup_key, own)) != own:
             raise UserError(f"The templates {other.name} and {own.name} give the same prompts. Keep one in a study.")

@@ -11,21 +11,10 @@ from care_eval.study.requirements import Design
 
 # These come in the paper's order. Others follow as they are declared.
 _FIRST_TABLES = (
-    *(
-        "cells",
-        BY_DOCUMENT,
-        "main",
-        "conclusions",
-        "nfe_audit",
-        "compute_matched",
-        "deterministic",
-        "stochasticity",
-        "contrasts",
-        "anova",
-    ),
-    *("remask_fraction", "twin_control", "seeds", "acceptance", "leaderboard", "reversals"),
-    *("humaneval", "gsm8k", "hellaswag"),
-)
+    "cells", BY_DOCUMENT, "main", "conclusions", "nfe_audit", "compute_matched", "deterministic", "stochasticity",
+    "contrasts", "anova", "remask_fraction", "twin_control", "seeds", "acceptance", "leaderboard", "reversals",
+    "humaneval", "gsm8k", "hellaswag",
+)  # fmt: skip
 _TABLES = (product for product in declared(Product) if product.kind == "table")
 PRODUCTS = (
     *sorted(_TABLES, key=lambda table: (*_FIRST_TABLES, table.name).index(table.name)),

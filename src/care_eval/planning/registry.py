@@ -113,23 +113,30 @@ class Registry:
             if entry.family not in _BUILT_IN_FAMILIES:
                 raise UserError(f"The model {name!r} has no source. Give its hub id or folder.")
         elif self._is_local(entry.source):
-            folder = absolute(entry.source)
-            if folder not in self.fingerprints:
-                refuse_quantised(Path(folder), folder)
-                if not Path(folder, "config.json").is_file():
-                    raise UserError(f"{folder} has no config.json. Give the folder that save_pretrained wrote.")
-            local |= {"source": folder, "revision": None, "fingerprint": self.fingerprint(folder)}
-            local["memory_gb"] = _weights_gb(Path(folder)) or entry.memory_gb
-            if entry.family == "auto" and entry.packed is None and self._has_mdlm_layout(folder):
-                local["packed"] = True
-            if entry.family in ("auto", _GEMMA) and (size := self._canvas_length(folder)):
-                # What it cannot run is then refused before any job.
-                local["family"] = _GEMMA
-                if entry.block_size in (None, FAMILIES[_GEMMA].block_size):
-                    local["block_size"] = size
+            local |= self._of_folder(entry, absolute(entry.source))
         elif not _HUB_ID.fullmatch(entry.source):
             raise UserError(f"The source {entry.source!r} of {name!r} is neither a folder nor a hub id. Correct it.")
         return ModelSpec.model_validate(entry.model_dump(exclude_defaults=True) | local | {"name": name})
+
+    def _of_folder(self, entry: ModelEntry, folder: str) -> dict[str, Any]:
+        """The fields of a local checkpoint. With its family, what it cannot run is refused before any job."""
+        if folder not in self.fingerprints:
+            refuse_quantised(Path(folder), folder)
+            if not Path(folder, "config.json").is_file():
+                raise UserError(f"{folder} has no config.json. Give the folder that save_pretrained wrote.")
+        fields: dict[str, Any] = {"source": folder, "revision": None, "fingerprint": self.fingerprint(folder)}
+        fields["memory_gb"] = sum(file.stat().st_size for file in weight_files(Path(folder))) / 1e9 or entry.memory_gb
+        if entry.family not in ("auto", _GEMMA):
+            return fields
+        config, usual = settings_in(Path(folder), "config.json"), FAMILIES[_GEMMA].block_size
+        if entry.family == "auto" and entry.packed is None:
+            fields["packed"] = self._once_stated(f"{folder}::packed", has_mdlm_layout(config))
+        canvas = config.get("model_type") == _GEMMA and (config.get("canvas_length") or usual)
+        if size := self._once_stated(f"{folder}::canvas", canvas):
+            fields["family"] = _GEMMA
+            if entry.block_size in (None, usual):
+                fields["block_size"] = size
+        return fields
 
     def _look_up(self, given: str, role: str) -> tuple[str, ModelEntry]:
         if given in self.entries:
@@ -166,17 +173,9 @@ class Registry:
             self.fingerprints[key] = json.dumps(read())
         return list(json.loads(self.fingerprints[key]))
 
-    def _has_mdlm_layout(self, folder: str) -> bool:
-        if has_mdlm_layout(settings_in(Path(folder), "config.json")):
-            self.as_planned(f"{folder}::packed", lambda: [True])
-        return f"{folder}::packed" in self.fingerprints
-
-    def _canvas_length(self, folder: str) -> int:
-        """0 unless the folder has a DiffusionGemma."""
-        key, config = f"{folder}::canvas", settings_in(Path(folder), "config.json")
-        if config.get("model_type") != _GEMMA and key not in self.fingerprints:
-            return 0
-        return int(self.as_planned(key, lambda: [config.get("canvas_length") or FAMILIES[_GEMMA].block_size])[0])
+    def _once_stated(self, key: str, value: Any) -> Any:
+        """As `as_planned`, for what few checkpoints state. Nothing is kept of the others."""
+        return self.as_planned(key, lambda: [value])[0] if value or key in self.fingerprints else None
 
     def _holds_adapter(self, source: str) -> bool:
         folder = absolute(source)
@@ -227,10 +226,6 @@ class Registry:
 
     def _is_local(self, source: str) -> bool:
         return bool(source) and (absolute(source) in self.fingerprints or Path(absolute(source)).is_dir())
-
-
-def _weights_gb(folder: Path) -> float:
-    return sum(file.stat().st_size for file in weight_files(folder)) / 1e9
 
 
 def _changed(entry: ModelEntry, **changes: Any) -> ModelEntry:

@@ -16,9 +16,10 @@ from care_eval.plugins.definitions import generators_in, scorers_in
 from care_eval.plugins.lm_eval_tasks import HARNESS, is_harness_file
 from care_eval.plugins.versions import PluginVersions
 from care_eval.study.config import Config
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import AnyCode, MetricPlugin, ModelSpec, TaskPlugin
-from care_eval.study.strategies import STRATEGIES, StrategyPlugin, StrategySpec, parse_strategy
+from care_eval.study.strategies import STRATEGIES, StrategySpec, parse_strategy
 from care_eval.study.tasks import OWN, TASKS
 
 Plugin = StrategyPlugin | ModelSpec | TaskPlugin | MetricPlugin

@@ -18,12 +18,11 @@ from care_eval.plugins.versions import scoring_code
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.metric import Metric
-from care_eval.study.declarations.strategy import COMMON, Dial, Value
+from care_eval.study.declarations.strategy import COMMON, Dial, StrategyPlugin, Value
 from care_eval.study.fields import describe_mistake
 from care_eval.study.fingerprints import part_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import MetricPlugin, ModelSpec, PluginSpec, TaskPlugin
-from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import BUNDLES, OWN, TASKS
 
 #: The settings that a strategy has from its base class.

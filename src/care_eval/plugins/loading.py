@@ -27,10 +27,10 @@ from care_eval.plugins.classes import distribution_names
 from care_eval.plugins.imports import is_library, local_modules, modules_beside, search_folders
 from care_eval.plugins.named_files import named_files
 from care_eval.plugins.watch import Watch, are_unchanged, read_by_module
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import changed_since_planning, fingerprint_of, sha256
 from care_eval.study.layout import pipeline_folder
 from care_eval.study.specs import AnyCode, PluginCode
-from care_eval.study.strategies import StrategyPlugin
 
 _RENAMED = "beside_plugin__"
 # The readers of these send no audit event, so each file that a built name could mean counts.
@@ -153,6 +153,15 @@ class UsersClass:
     def blame(self, part: str) -> Iterator[None]:
         yield
 
+    def instance(self, kind: Any, fixed: Iterable[str]) -> Any:
+        """The `fixed` attributes are read from the class, so the instance may not change them."""
+        with self.blame("__init__"):
+            instance = kind()
+        for name in fixed:
+            if getattr(instance, name) != getattr(kind, name):
+                raise self.fault(f"sets {name} in __init__, where it cannot be a setting. Move it to the class body")
+        return instance
+
 
 class PluginFile(UsersClass):
     """All of a plug-in's code runs within `running`, where it has its own modules and its reads are noted."""
@@ -271,9 +280,7 @@ class LoadedPlugin:
         if not path.is_file() or fingerprint_of(path, code.class_name, code.files, without) != expected:
             raise changed_since_planning(f"{code.class_name} in {path}, or a file that it uses,")
         self.file = PluginFile(code)
-        made = self.file.load_class(without)
-        with self.file.blame("__init__"):
-            self._instance = made()
+        self._instance = self.file.instance(self.file.load_class(without), fixed=())
 
     def call(self, method: str, *arguments: Any) -> Any:
         with self.file.blame(method):

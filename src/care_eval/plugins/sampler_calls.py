@@ -1,18 +1,19 @@
 """A Sampler's class, a user's or a built-in one, as the program that decoding serves."""
 
+import random
 import signal
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from care_eval.decoding.procedures import Procedure, Program
+from care_eval.decoding.procedures import Program
 from care_eval.errors import UserError
 from care_eval.extensions import Sampler
-from care_eval.plugins.instances import instance_of, seed_global_generators
 from care_eval.plugins.loading import UsersClass
 
 #: The processor time that one sample's code may take between two requests, at a patience of 1.
@@ -23,18 +24,14 @@ class _Stuck(BaseException):
     """No Exception, which the code that it interrupts might catch."""
 
 
-def sampler_of_class(owner: UsersClass, own: type, changed: dict[str, Any]) -> Procedure:
-    """`changed` are the settings that differ from the class's."""
-    return Procedure(program=_SamplerProgram(owner, own, changed))
-
-
-class _SamplerProgram(Program):
+class SamplerProgram(Program):
     def __init__(self, owner: UsersClass, own: Any, changed: dict[str, Any]) -> None:
+        """`changed` are the settings that differ from the class's."""
         if own.decode is Sampler.decode:
             raise owner.fault("does not define decode")
         self._owner, self._kind = owner, type(own.__name__, (own,), changed)
         # They are read from an instance, since either may be a property.
-        instance = instance_of(owner, self._kind, tuple(changed))
+        instance = owner.instance(self._kind, fixed=changed)
         self.attention_layers, self.patience = instance.attention_layers, instance.patience
         if not isinstance(self.attention_layers, int) or self.attention_layers < 0 or not self.patience > 0:
             raise owner.fault("must have a whole number from 0 as its attention_layers, and a patience above 0")
@@ -82,3 +79,15 @@ def _at_most(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, handler)
+
+
+def seed_global_generators(seed: int, device: torch.device) -> None:
+    """A plug-in that calls torch.rand must be reproducible too."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        getattr(torch, device.type).manual_seed(seed)
+    elif torch.cuda.is_initialized():
+        # Before its first pass a Sampler has seen no device, and may name one itself.
+        torch.cuda.manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)

@@ -1,5 +1,6 @@
 """A user's RemaskingStrategy or UnmaskingOrder on the one loop."""
 
+import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,12 +21,11 @@ from care_eval.decoding.procedures import Procedure
 from care_eval.decoding.remasking import Rule, remask_counts, share_of
 from care_eval.decoding.step import Step
 from care_eval.extensions import RemaskingStrategy, Sampler
-from care_eval.plugins.instances import global_generators, instance_of, seed_global_generators
 from care_eval.plugins.loading import PluginFile, UsersClass
-from care_eval.plugins.sampler_calls import sampler_of_class
+from care_eval.plugins.sampler_calls import SamplerProgram, seed_global_generators
 from care_eval.plugins.views import View, unwritten, whole_batch, with_logits
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import require_unchanged
-from care_eval.study.strategies import StrategyPlugin
 
 #: What a kind of strategy finds on `self` besides arrays, from the view and the instance.
 _Extras = Callable[[View, Any], dict[str, Any]]
@@ -40,7 +41,7 @@ def load_strategy(plugin: StrategyPlugin, settings: dict[str, Any], purpose: str
 
 def strategy_of_class(owner: UsersClass, own: type, changed: dict[str, Any], purpose: str = "plug-in") -> Procedure:
     if issubclass(own, Sampler):
-        return sampler_of_class(owner, own, changed)
+        return Procedure(program=SamplerProgram(owner, own, changed))
     if all(getattr(own, name) is getattr(RemaskingStrategy, name) for name in ("select", "select_batch")):
         raise owner.fault("defines neither select nor select_batch")
     kind = type(own.__name__, (own,), changed)
@@ -133,10 +134,10 @@ class _Caller:
         instance, history = self._instance(step, row), memory.histories[row]
         history += view.sequences(memory.canvases[len(history) :])
         instance._given = view.attributes(self.purpose) | view.arrays(arrays) | extras(view, instance)
-        before, shown = global_generators(), list(history)
+        before, shown = _global_generators(), list(history)
         with unwritten(self.owner, instance, shown), self._running("select_batch", step, row):
             answer = instance.select_batch(view.reader(prediction), shown, step.index)
-        if global_generators() != before:
+        if _global_generators() != before:
             raise self.owner.fault(
                 "drew random numbers in select_batch, so its samples would depend on the batch. Use self.uniform"
             )
@@ -151,7 +152,7 @@ class _Caller:
         memory = self.memory(step)
         if row not in memory.instances:
             with step.meter.work.of_plugin(row):
-                memory.instances[row] = instance_of(self.owner, self.kind, self.fixed)
+                memory.instances[row] = self.owner.instance(self.kind, self.fixed)
         return memory.instances[row]
 
 
@@ -197,3 +198,10 @@ class _PluginOrder(Order):
         if self.caller.kind.dial is not None:
             chosen = self.at_least_count(step, chosen, candidates.confidence)
         return chosen, candidates
+
+
+def _global_generators() -> tuple[object, ...]:
+    """The generators' states. That of a GPU can be read without waiting for it."""
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+    _, keys, *place = np.random.get_state()
+    return *(state.numpy().tobytes() for state in states), np.asarray(keys).tobytes(), place, random.getstate()

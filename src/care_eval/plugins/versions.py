@@ -19,11 +19,11 @@ from care_eval.plugins.imports import has_rival, local_modules
 from care_eval.plugins.named_files import is_covered, named_files
 from care_eval.plugins.noted_reads import as_read, fingerprint_as_read, unlisted_files
 from care_eval.store.format1 import has_sound_cells, moved_plugin, plugins_of_jobs
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import code_fingerprint, combined, fingerprint, fingerprint_of, part_of
 from care_eval.study.keys import slug
 from care_eval.study.layout import StorePaths
 from care_eval.study.specs import ModelSpec, PluginCode, PluginSpec
-from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import OWN
 
 

@@ -3,10 +3,10 @@
 from care_eval.errors import UserError, describe_error
 from care_eval.planning.plan import Plan
 from care_eval.planning.registry import Registry
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import is_elsewhere
 from care_eval.study.layout import Layout
 from care_eval.study.specs import AnyCode, TaskPlugin
-from care_eval.study.strategies import StrategyPlugin
 
 
 def changed_plugins(plan: Plan, layout: Layout) -> dict[tuple[str, str], str]:

@@ -17,10 +17,11 @@ from care_eval.store.samples import is_generated, known_cell, least_if_unmet, sa
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import Piece, ScoreShard, Shard
 from care_eval.study.specs import ModelSpec
-from care_eval.study.strategies import STRATEGIES, StrategyPlugin, parse_strategy
+from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.tasks.prompts import Prompts
 
 

@@ -15,7 +15,7 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.events import log
 from care_eval.models.generators import Generator, load_generator
 from care_eval.models.resources import gpu_turn
-from care_eval.planning.timing import TimingJob
+from care_eval.planning.plan import TimingJob
 from care_eval.store.format1 import read_shard
 from care_eval.store.manifests import read_manifest, write_manifest
 from care_eval.strategies.building import procedure_of

@@ -14,6 +14,7 @@ from care_eval.study.bounds import MIN_FLOPS
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL, optional_levels, without_defaults
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.exhibits import NUMBERS, REPORT, TEXT_FILES
 from care_eval.study.fields import Spec
 from care_eval.study.keys import digest, slug
@@ -21,7 +22,7 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.limit import Limit
 from care_eval.study.shards import Shard
 from care_eval.study.specs import ModelSpec, PluginSpec, PromptSet
-from care_eval.study.strategies import ON, StrategyPlugin, parse_strategy
+from care_eval.study.strategies import ON, parse_strategy
 
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, RecursionError)
 _ROW_TYPE: Any = GenericAlias(tuple, (str, int, *(axis.kind for axis in AXES)))

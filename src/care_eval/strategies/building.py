@@ -12,9 +12,9 @@ from care_eval.extensions import RemaskingStrategy, Sampler, UnmaskingOrder
 from care_eval.plugins.definitions import refuse_common_settings
 from care_eval.plugins.loading import UsersClass
 from care_eval.plugins.strategy_calls import load_strategy, strategy_of_class
-from care_eval.study.declarations.strategy import COMMON, Value
+from care_eval.study.declarations.strategy import COMMON, StrategyPlugin, Value
 from care_eval.study.feeding import read_cache
-from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, StrategyPlugin, StrategySpec
+from care_eval.study.strategies import BEST_OF, ON, STRATEGIES, StrategySpec
 
 
 def procedure_of(strategy: StrategySpec) -> Procedure:

@@ -21,6 +21,10 @@ class Design:
     timed: bool = False
 
     @cached_property
+    def tasks(self) -> set[str]:
+        return {cell.prompts.corpus.task for cell in self.work}
+
+    @cached_property
     def text_work(self) -> list[Cell]:
         """What gets MAUVE and perplexity."""
         return [cell for cell in self.work if not cell.prompts.corpus.info.asks]
@@ -51,29 +55,26 @@ def unless(met: bool, needs: str) -> str | None:
     return None if met else needs
 
 
-def nothing(design: Design) -> None:
-    return None
-
-
-def text(design: Design) -> str | None:
-    return unless(bool(design.text_work), "a prefix task")
-
-
-def replicated_factor(design: Design) -> str | None:
-    needs = "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values"
-    return unless(bool(design.crossed), needs)
-
-
-def tuning(design: Design) -> str | None:
-    return unless(design.tuned, "tuning: give --tune")
+def _needs(what: str, is_met: Callable[[Design], object]) -> Requirement:
+    return lambda design: unless(bool(is_met(design)), what)
 
 
 def task(name: str) -> Requirement:
-    return lambda design: unless(any(cell.prompts.corpus.task == name for cell in design.work), "the task of that name")
+    return _needs("the task of that name", lambda design: name in design.tasks)
 
 
-def named_task(design: Design) -> str | None:
-    return unless(any(":" in cell.prompts.corpus.task for cell in design.work), "a task of a plug-in or of lm-eval")
+nothing = _needs("", lambda design: True)
+text = _needs("a prefix task", lambda design: design.text_work)
+named_task = _needs("a task of a plug-in or of lm-eval", lambda design: any(":" in name for name in design.tasks))
+budgets = _needs("budgets of passes: give nfe", lambda design: any(cell.limit.is_budget for cell in design.work))
+timing = _needs("timing: give --timing", lambda design: design.timed)
+tuning = _needs("tuning: give --tune", lambda design: design.tuned)
+#: A product that sets strategies side by side at one unmask_temp would drop the winners at another.
+untuned = _needs("a study without tuning", lambda design: not design.tuned)
+replicated_factor = _needs(
+    "a grid with two or more seeds, and two or more strategies, step counts or unmask_temp values",
+    lambda design: design.crossed,
+)
 
 
 def recipe(design: Design) -> str | None:
@@ -99,11 +100,6 @@ def has_baseline(cells: Iterable[Cell]) -> bool:
 BESIDE_BASELINE = f"{BASELINE} and another strategy at the same steps, temperatures and seed"
 
 
-def untuned(design: Design) -> str | None:
-    """A product that sets strategies side by side at one unmask_temp would drop the winners at another."""
-    return unless(not design.tuned, "a study without tuning")
-
-
 def baseline(design: Design) -> str | None:
     if design.tuned:
         names = {cell.strategy.name for cell in design.work if not cell.limit.is_budget}
@@ -123,10 +119,6 @@ def two_strategies(design: Design) -> str | None:
     return untuned(design) or unless(any(len(each) > 1 for each in found), needs)
 
 
-def budgets(design: Design) -> str | None:
-    return unless(any(cell.limit.is_budget for cell in design.work), "budgets of passes: give nfe")
-
-
 def curve(design: Design) -> str | None:
     points = defaultdict(set)
     for cell in design.work:
@@ -141,15 +133,8 @@ def curve(design: Design) -> str | None:
 
 def uneven_passes(design: Design) -> str | None:
     """Elsewhere FLOPs grow with the passes, which have their own figures."""
-
-    def uneven(cell: Cell) -> bool:
-        return cell.limit.unit == "flops" or "cache" in cell.strategy.common or cell.strategy.info.reads_shadow
-
-    return unless(any(map(uneven, design.work)), "flops, a cache or wino")
-
-
-def timing(design: Design) -> str | None:
-    return unless(design.timed, "timing: give --timing")
+    has_uneven = any("cache" in cell.strategy.common or cell.strategy.info.reads_shadow for cell in design.work)
+    return unless(has_uneven or any(cell.limit.unit == "flops" for cell in design.work), "flops, a cache or wino")
 
 
 def sweeps_token_temp(cells: Iterable[Cell]) -> bool:

@@ -8,10 +8,10 @@ from typing import Literal
 from care_eval.study import keys
 from care_eval.study.cells import Cell
 from care_eval.study.config import Match
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fields import Spec, unless_set
 from care_eval.study.keys import digest, slug
 from care_eval.study.specs import MetricPlugin, ModelSpec, PluginCode, PromptSet
-from care_eval.study.strategies import StrategyPlugin
 
 
 class Piece(Spec):

@@ -8,10 +8,10 @@ from pydantic import Field, StrictBool
 from care_eval.study import keys
 from care_eval.study.config import ModelEntry, TaskName
 from care_eval.study.declarations.family import family_named
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.declarations.task import Task
 from care_eval.study.fields import Spec, Texts, unless_set
 from care_eval.study.keys import short, slug
-from care_eval.study.strategies import StrategyPlugin
 from care_eval.study.tasks import TASKS
 from care_eval.study.templates import Template
 

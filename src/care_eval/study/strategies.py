@@ -6,25 +6,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Any
-
-from pydantic import Field
 
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.declarations import declared
-from care_eval.study.declarations.strategy import (
-    COMMON,
-    SHORT_BLOCKS,
-    Correction,
-    Dial,
-    NoiseLaw,
-    Requests,
-    Setting,
-    Strategy,
-    Value,
-)
+from care_eval.study.declarations.strategy import COMMON, Dial, NoiseLaw, Strategy, StrategyPlugin, Value
 from care_eval.study.feeding import with_implied_settings
-from care_eval.study.fields import Spec
 
 BASELINE = "none"
 #: The paper's main remasking strategy.
@@ -39,58 +25,6 @@ PROTOCOL_RULES = [name for name, each in STRATEGIES.items() if each.protocol_rul
 ON = "on."
 MAX_SWEPT = 1000
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_NOISE_IN_UNITS = Correction(lambda use: use.unmask_temp > 0, "added the noise to its score, in that score's units")
-_FREE_PRODUCTS = Correction(lambda use: True, "left its own matrix products out of its FLOPs")
-
-
-class StrategyPlugin(Spec):
-    name: str
-    class_name: str
-    #: Whether it is a RemaskingStrategy, and whether a Sampler. If neither, it is an UnmaskingOrder.
-    remasks: bool
-    is_sampler: bool = Field(default=False, exclude_if=lambda is_sampler: not is_sampler)
-    defaults: dict[str, Value]
-    #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
-    mixed_in: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
-    dial: Dial | None = Field(default=None, exclude_if=lambda dial: dial is None)
-    #: Whether it is an order whose code never calls `best`, which alone hears unmask_temp.
-    ignores_noise: bool = Field(default=False, exclude_if=lambda ignores: not ignores)
-    #: Whether its code names a matrix product or a network.
-    multiplies: bool = Field(default=False, exclude_if=lambda multiplies: not multiplies)
-    source: str
-    #: Set for an installed plug-in, which is imported by this name.
-    module: str | None = None
-    #: The files besides its own that the fingerprint covers.
-    files: tuple[str, ...] = ()
-    fingerprint: str
-    #: The fingerprint of its code, where its cells are stored under another.
-    code: str | None = None
-    #: If a cell's rule stands on the order of another plug-in, this is that one.
-    under: "StrategyPlugin | None" = Field(default=None, exclude_if=lambda order: order is None)
-
-    @property
-    def parts(self) -> list["StrategyPlugin"]:
-        return [self] if self.under is None else [self.model_copy(update={"under": None}), self.under]
-
-    @property
-    def info(self) -> Strategy:
-        settings = {key: Setting(value) for key, value in self.defaults.items()}
-        for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
-            settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
-        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
-        if self.remasks:
-            kind["corrections"] = (SHORT_BLOCKS,)
-        if self.is_sampler:
-            settings["patience"] = Setting(self.defaults.get("patience", 1), above=0)
-            settings["attention_layers"] = Setting(self.defaults.get("attention_layers", 0), at_least=0, whole=True)
-            kind["sampler"] = Requests(attention="attention_layers")
-        if self.ignores_noise:
-            kind["noise_law"] = NoiseLaw.DEAF
-        elif not self.remasks and not self.is_sampler:
-            kind["corrections"] = (_NOISE_IN_UNITS,)
-        if self.multiplies and not self.is_sampler:
-            kind["corrections"] = (*kind.get("corrections", ()), _FREE_PRODUCTS)
-        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
 
 
 @dataclass(frozen=True)
@@ -240,7 +174,7 @@ class StrategySpec:
     def value_of(self, key: str) -> Value:
         """One setting of its own. Unlike `settings`, this does not need the declaration of its order."""
         setting = self.info.settings[key]
-        return _value(self, key, dict(self.written).get(key, str(setting.default)), setting)
+        return setting.read(dict(self.written).get(key, str(setting.default)), key, self.text)
 
     def with_settings(self, settings: Mapping[str, object]) -> "StrategySpec":
         return replace(self, written=self.written + tuple((key, str(value)) for key, value in settings.items()))
@@ -350,7 +284,7 @@ def _checked_settings(strategy: StrategySpec) -> dict[str, Value]:
         if keys.count(key) > 1:
             raise UserError(f"'{strategy}' sets {key} twice. Keep one.")
         if key in allowed:
-            given[key] = _value(strategy, key, value, allowed[key])
+            given[key] = allowed[key].read(value, key, strategy.text)
         elif not f"{key}.".startswith(ON):
             raise unknown_name(f"setting of {info.name}", key, [*allowed, "on"] if info.remasks else allowed)
     settings = {key: given.get(key, setting.default) for key, setting in info.settings.items()}
@@ -386,25 +320,3 @@ def _order_settings(strategy: StrategySpec, own: Mapping[str, Value]) -> dict[st
     if strategy.is_twin:
         raise UserError(f"'{strategy}' has no twin: only a rule's own order can be made to follow its counts.")
     return {ON: order.name} | {ON + key: value for key, value in settings.items()}
-
-
-def _value(strategy: StrategySpec, key: str, value: str, setting: Setting) -> Value:
-    def refuse(needed: str) -> UserError:
-        return UserError(f"In '{strategy}', {key} {needed}.")
-
-    if isinstance(setting.default, bool):
-        if value.lower() not in ("true", "false", "1", "0"):
-            raise refuse("must be true or false")
-        return value.lower() in ("true", "1")
-    if isinstance(setting.default, str):
-        if not re.fullmatch(r"[\w.+-]+", value, re.ASCII) or (setting.choices and value not in setting.choices):
-            raise refuse(f"must be {setting.bounds}")
-        return value
-    try:
-        # Adding 0.0 turns -0.0 into 0.0.
-        number = float(value) + 0.0
-    except ValueError:
-        raise refuse(f"needs a number, as in {key}={setting.default}") from None
-    if not setting.admits(number) or not math.isfinite(number):
-        raise refuse(f"must be {setting.bounds}")
-    return int(number) if isinstance(setting.default, int) and number.is_integer() else number

@@ -19,11 +19,11 @@ from care_eval.plugins.lm_eval_tasks import HARNESS
 from care_eval.plugins.noted_reads import Reads
 from care_eval.stages.listings import ScoredShard, prompts_of
 from care_eval.study.cells import Cell
+from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.fingerprints import absolute, combined, fingerprint_of
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import AnyCode, Corpus, ModelSpec, PluginCode, PromptSet
-from care_eval.study.strategies import StrategyPlugin
 
 RERUN_SAMPLES = 8
 

@@ -1,13 +1,16 @@
-"""What is declared of a strategy. The built-in ones are in `strategies/declarations.py`, and in a protocol's."""
+"""What is declared of a strategy. That is in `strategies/declarations.py`, in a protocol's, or in a plug-in."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from care_eval.deferred import Function
+from care_eval.errors import UserError
+from care_eval.study.fields import Spec, unless_set
 
 Value = bool | int | float | str
 
@@ -38,9 +41,26 @@ class Setting:
     #: The manual's list of strategies shows this.
     meaning: str = field(default="", compare=False)
 
-    def admits(self, number: float) -> bool:
+    def read(self, written: str, key: str, strategy: str) -> Value:
+        """Gives what was written for it, in the type of its default."""
+        refusal = f"In '{strategy}', {key}"
+        if isinstance(self.default, bool):
+            if written.lower() not in ("true", "false", "1", "0"):
+                raise UserError(f"{refusal} must be true or false.")
+            return written.lower() in ("true", "1")
+        if isinstance(self.default, str):
+            if not re.fullmatch(r"[\w.+-]+", written, re.ASCII) or (self.choices and written not in self.choices):
+                raise UserError(f"{refusal} must be {self.bounds}.")
+            return written
+        try:
+            # Adding 0.0 turns -0.0 into 0.0.
+            number = float(written) + 0.0
+        except ValueError:
+            raise UserError(f"{refusal} needs a number, as in {key}={self.default}.") from None
         within = self.above < number < self.below and self.at_least <= number <= self.at_most
-        return within and (number.is_integer() or not self.whole)
+        if not within or (self.whole and not number.is_integer()):
+            raise UserError(f"{refusal} must be {self.bounds}.")
+        return int(number) if isinstance(self.default, int) and number.is_integer() else number
 
     @property
     def bounds(self) -> str:
@@ -167,3 +187,57 @@ COMMON = {
     "cache": Setting("", meaning="prefix, dual or dkv: keeps attention's keys and values within a block"),
     "stop_at_end": Setting(False, meaning="stops after the first block that holds an end token"),
 }
+
+
+_NOISE_IN_UNITS = Correction(lambda use: use.unmask_temp > 0, "added the noise to its score, in that score's units")
+_FREE_PRODUCTS = Correction(lambda use: True, "left its own matrix products out of its FLOPs")
+
+
+class StrategyPlugin(Spec):
+    name: str
+    class_name: str
+    #: Whether it is a RemaskingStrategy, and whether a Sampler. If neither, it is an UnmaskingOrder.
+    remasks: bool
+    is_sampler: bool = unless_set(False)
+    defaults: dict[str, Value]
+    #: The settings from a second parent. Cells were stored without them, so a key has only those that are changed.
+    mixed_in: tuple[str, ...] = unless_set(())
+    dial: Dial | None = unless_set(None)
+    #: Whether it is an order whose code never calls `best`, which alone hears unmask_temp.
+    ignores_noise: bool = unless_set(False)
+    #: Whether its code names a matrix product or a network.
+    multiplies: bool = unless_set(False)
+    source: str
+    #: Set for an installed plug-in, which is imported by this name.
+    module: str | None = None
+    #: The files besides its own that the fingerprint covers.
+    files: tuple[str, ...] = ()
+    fingerprint: str
+    #: The fingerprint of its code, where its cells are stored under another.
+    code: str | None = None
+    #: If a cell's rule stands on the order of another plug-in, this is that one.
+    under: "StrategyPlugin | None" = unless_set(None)
+
+    @property
+    def parts(self) -> list["StrategyPlugin"]:
+        return [self] if self.under is None else [self.model_copy(update={"under": None}), self.under]
+
+    @property
+    def info(self) -> Strategy:
+        settings = {key: Setting(value) for key, value in self.defaults.items()}
+        for share in settings.keys() & {"fraction", "warmup"} if self.remasks else ():
+            settings[share] = Setting(self.defaults[share], at_least=0, at_most=1)
+        kind: dict[str, Any] = {"adaptive": True, "can_defer_ends": True, "dial": self.dial}
+        if self.remasks:
+            kind["corrections"] = (SHORT_BLOCKS,)
+        if self.is_sampler:
+            settings["patience"] = Setting(self.defaults.get("patience", 1), above=0)
+            settings["attention_layers"] = Setting(self.defaults.get("attention_layers", 0), at_least=0, whole=True)
+            kind["sampler"] = Requests(attention="attention_layers")
+        if self.ignores_noise:
+            kind["noise_law"] = NoiseLaw.DEAF
+        elif not self.remasks and not self.is_sampler:
+            kind["corrections"] = (_NOISE_IN_UNITS,)
+        if self.multiplies and not self.is_sampler:
+            kind["corrections"] = (*kind.get("corrections", ()), _FREE_PRODUCTS)
+        return Strategy(self.name, f"{self.class_name} in {self.source}", settings, self.remasks, **kind)
