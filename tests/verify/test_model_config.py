@@ -7,7 +7,7 @@ from support.submissions import config_for
 from care_eval.api import running
 from care_eval.planning.plan import plan_study
 from care_eval.runner.launch import WorkflowCrashed
-from care_eval.verify.submissions.contradictions import ScoredCell, contradictions_of
+from care_eval.verify.submissions.contradictions import ScoredCell, _names, contradictions_of
 from care_eval.verify.submissions.document import Evaluation, Found, ModelConfig
 
 
@@ -90,6 +90,11 @@ def test_what_is_missing_is_named(command, tmp_path, monkeypatch):
     (tmp_path / "model_config.json").write_text(json.dumps(config_for(GRID)))
     assert "holds no finished samples" in command("bundle")[2]
     assert "is no submission file" in command("bundle", "--into", "model_config.json")[2]
+
+
+def test_a_chain_with_blocks_is_not_taken_for_another_model(run):
+    plan, _ = run(model={"checkpoint_id": "markov-block"})
+    assert _names("markov-block", plan.cells[0].prompts.model)
 
 
 ON_A_GPU = Found(

@@ -255,6 +255,9 @@ def _untrue(submission: Submission, claims: Claims, cells: pd.DataFrame, inexact
     yield from untrue_claims(submission, claims.cells, claims.errors, excuse)
     yield from differences("found", submission.found.model_dump(), claims.found.model_dump())
     stated, true = submission.contradictions, claims.contradictions
+    if submission.format_version == 1:
+        # Its release took markov-block for another model than markov-block.
+        stated = tuple(each for each in stated if each in true or each.declared != "markov-block")
     yield from (f"It leaves out that {each}" for each in true if each not in stated)
     yield from (f"It lists a contradiction that the run does not show: {each}" for each in stated if each not in true)
     if columns := list(differing_columns(cells, claims.cells)):

@@ -81,8 +81,10 @@ def _names(declared: str, model: ModelSpec) -> bool:
     if model.fingerprint is not None or model.adapter is not None:
         return Path(given).name in (model.name, "", "..") or declared.partition("=")[0] == model.name
     entry = builtin_models().get(given)
+    if model.source is None:
+        return given.lower() in (model.name.lower(), model.family)
     source = given if entry is None else entry.source
-    return (source or given).lower() == (model.source or model.family).lower()
+    return (source or given).lower() == model.source.lower()
 
 
 def _of_the_models(declared: ModelConfig, runs: list[ScoredCell], found: Found) -> Conflicts:

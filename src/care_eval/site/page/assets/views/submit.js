@@ -88,7 +88,7 @@ function submitView() {
     fill(ofStrategy,
       h("p.note", `${asSentence(strategy.summary)} The baseline none is run beside it.`),
       strategy.name === OWN_STRATEGY && text("own_name", "Your strategy's name, with any settings"),
-      strategy.settings.map((setting) => text(settingKey(setting), setting.name, settingNote(setting, strategy), { placeholder: String(setting.default) })));
+      strategy.settings.map((setting) => text(settingKey(setting), setting.name, settingNote(setting, strategy), { placeholder: setting.name === strategy.dial ? "" : String(setting.default) })));
     showConfig();
   }
 
