@@ -22,7 +22,7 @@ from care_eval.errors import UserError, unknown_name
 from care_eval.models.devices import named_device
 from care_eval.models.downloads import download_model, resolved_revision
 from care_eval.models.generators import open_model, placement
-from care_eval.planning.abilities import require_defined_without_masks
+from care_eval.planning.abilities import require_able
 from care_eval.planning.model_corrections import checkpoint_behind, departures
 from care_eval.planning.registry import Registry
 from care_eval.protocols.answers.expressions import mend_parser_if_used
@@ -91,7 +91,7 @@ class CareEvalLM(LM):
             raise UserError(
                 f"{self._spec.name} cannot fill masks in any text. Choose a diffusion model or a masked LM."
             )
-        require_defined_without_masks(self._spec, strategy)
+        require_able(self._spec, strategy)
         self._place = placement(self._spec, None if device in (None, "auto") else named_device(str(device)))
         self._folder = download_model(self._spec, None)
         self._model = open_model(self._spec, None, self._place[0])

@@ -19,7 +19,7 @@ from care_eval.models.codec import Codec, packed_text, with_boundaries
 from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model, placement
 from care_eval.models.markov import MarkovDenoiser
-from care_eval.planning.abilities import require_able_to_serve, require_defined_without_masks, require_whole_canvas
+from care_eval.planning.abilities import require_able, require_able_to_serve, require_whole_canvas
 from care_eval.planning.options import Many, listed
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
@@ -99,7 +99,7 @@ def sample(
             # As in a study, it has no steps to vary: a pass predicts one token.
             spec, steps = spec.as_autoregressive(), generate_tokens
         require_whole_canvas(spec, named)
-        require_defined_without_masks(spec, named)
+        require_able(spec, named)
         procedure = procedure_of(named)
     else:
         procedure = procedure_of_class(strategy, **settings)

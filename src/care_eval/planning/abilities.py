@@ -17,10 +17,11 @@ def require_whole_canvas(model: ModelSpec, strategy: StrategySpec) -> None:
         )
 
 
-def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
+def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit = "steps") -> None:
     family, common, refusal = family_named(model.family), strategy.common, f"{model.name} cannot run {strategy}"
     advice = "Choose a decoder, such as llada-8b-base"
-    require_defined_without_masks(model, strategy)
+    if model.is_maskless and "cfg" in strategy.settings:
+        raise UserError(f"{refusal}: {NO_EMPTY_PROMPT}. Remove `cfg`.")
     if "cache" in common and family.block_size:
         raise UserError(f"{refusal}: {OWN_CACHE}. Remove `cache`.")
     if model.block_size and model.block_size % int(common.get("block", 1)):
@@ -28,24 +29,15 @@ def require_able(model: ModelSpec, strategy: StrategySpec, unit: Unit) -> None:
     if "cache" in common and (why := "it has no keys" if model.is_chain else _why_whole_passes(model)):
         raise UserError(f"{refusal}: {why}. {advice}, or remove `cache`.")
     if strategy.info.reads_shadow:
-        if why := _why_whole_passes(model):
+        if model.is_maskless:
+            raise UserError(f"{refusal}: {NO_SHADOW}. Choose a model with masks, such as llada-8b-base.")
+        is_shifted = family.shift if model.shift is None else model.shift
+        if why := _why_whole_passes(model) or (SHIFTED_SHADOW if is_shifted else None):
             raise UserError(f"{refusal}: {why}. {advice}.")
-        if family.shift if model.shift is None else model.shift:
-            raise UserError(f"{refusal}: {SHIFTED_SHADOW}. {advice}.")
     if requests := strategy.info.sampler:
         require_able_to_serve(model, strategy.text, bool(strategy.settings.get(requests.attention)))
     if unit == "flops" and model.family in ("markov", "plugin"):
         raise UserError(f"{model.name} has no network of a known shape, and so no FLOPs. Give it nfe or steps.")
-
-
-def require_defined_without_masks(model: ModelSpec, strategy: StrategySpec) -> None:
-    if not model.is_maskless:
-        return
-    refusal = f"{model.name} cannot run {strategy}"
-    if "cfg" in strategy.settings:
-        raise UserError(f"{refusal}: {NO_EMPTY_PROMPT}. Remove `cfg`.")
-    if strategy.info.reads_shadow:
-        raise UserError(f"{refusal}: {NO_SHADOW}. Choose a model with masks, such as llada-8b-base.")
 
 
 def require_able_to_serve(model: ModelSpec, sampler: str, reads_attention: bool) -> None:

@@ -6,8 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from care_eval.errors import UserError
 from care_eval.planning.abilities import require_able, require_whole_canvas
 from care_eval.planning.model_corrections import corrected
@@ -15,7 +13,7 @@ from care_eval.planning.registry import Registry
 from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid
 from care_eval.study.declarations.axis import AXES, OPTIONAL
-from care_eval.study.fields import Spec
+from care_eval.study.fields import Spec, unless_set
 from care_eval.study.fingerprints import absolute
 from care_eval.study.limit import UNITS, Limit
 from care_eval.study.specs import Corpus, ModelSpec, PromptSet
@@ -39,7 +37,7 @@ class FactorialGrid(Spec):
     token_temp: tuple[float, ...]
     seeds: tuple[int, ...]
     #: The levels of the optional axes that are off their defaults.
-    optional: dict[str, tuple[Any, ...]] = Field(default={}, exclude_if=lambda levels: not levels)
+    optional: dict[str, tuple[Any, ...]] = unless_set({})
 
     @property
     def levels(self) -> dict[str, tuple[Any, ...]]:

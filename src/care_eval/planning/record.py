@@ -4,8 +4,6 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field
-
 from care_eval.planning.grids import FactorialGrid
 from care_eval.study.fields import Spec, unless_set
 from care_eval.study.keys import study_key
@@ -27,11 +25,11 @@ class StudyRecord(Spec):
     #: The kind and name of each product that the grid does not support, and what it needs.
     skipped: tuple[tuple[str, str, str], ...]
     #: The reason, by the name of a model or a task.
-    not_run: dict[str, str] = Field(default_factory=dict)
+    not_run: dict[str, str] = unless_set({})
     #: The name that the study gave a twin, by the name that it is stored under.
-    twin_names: dict[str, str] = Field(default_factory=dict)
+    twin_names: dict[str, str] = unless_set({})
     #: The rows of the table `tuning`, if the study is tuned.
-    trials: tuple[dict[str, Any], ...] = Field(default=(), exclude_if=lambda trials: not trials)
+    trials: tuple[dict[str, Any], ...] = unless_set(())
     #: By setup key, the name of each template.
     templates: dict[str, str] = unless_set({})
     #: By its name, the label of a featurizer that would pass for another model.

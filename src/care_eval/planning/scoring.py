@@ -23,20 +23,21 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
         scorer=plugin.scorer if plugin else None,
         metrics=registry.plugins.metrics_for(task.name),
         likelihood_draws=likelihood_draws(prompts, study),
-        version=scorer_version(scorer_of(prompts)),
+        version=1 + len(_all_corrections(prompts)),
     )
 
 
-def scorer_of(prompts: PromptSet) -> str:
-    return "markov" if prompts.model.is_chain else prompts.corpus.task
+def _all_corrections(prompts: PromptSet) -> tuple[ScorerCorrection, ...]:
+    """A scorer's version is one more than their number."""
+    return corrections_since("markov" if prompts.model.is_chain else prompts.corpus.task, 1)
 
 
 def later_corrections(shard: ScoreShard) -> tuple[ScorerCorrection, ...]:
     """Gives the corrections that a stored shard's scores do not have."""
-    scorer = scorer_of(shard.prompts)
-    if shard.scoring.version > scorer_version(scorer):
+    corrections, known = _all_corrections(shard.prompts), max(0, shard.scoring.version - 1)
+    if known > len(corrections):
         raise UserError(f"A later care-eval scored {shard.prompts.folder}. Upgrade.")
-    return corrections_since(scorer, shard.scoring.version)
+    return corrections[known:]
 
 
 def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:
@@ -60,10 +61,6 @@ CORRECTIONS: dict[str, tuple[ScorerCorrection, ...]] = {
     "markov": (ScorerCorrection("gave no bigram_sq, and its bigram_tv can rank a cold sampler above the truth"),),
     **{task.name: task.corrections for task in declared(Task)},
 }
-
-
-def scorer_version(scorer: str) -> int:
-    return 1 + len(corrections_since(scorer, 1))
 
 
 def corrections_since(scorer: str, version: int) -> tuple[ScorerCorrection, ...]:

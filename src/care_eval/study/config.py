@@ -13,6 +13,7 @@ from pydantic_core.core_schema import SerializationInfo
 from care_eval.errors import UserError, unknown_name
 from care_eval.study.bounds import MAX_BUDGET, MAX_CELLS, MAX_SAMPLES, MAX_STEPS, MAX_TOKENS
 from care_eval.study.declarations.axis import AXES, CELL_COLUMNS, OPTIONAL, Axis
+from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.exhibits import Paper
 from care_eval.study.fields import Count, Levels, Natural, Section, Temperature, about, as_list, unless_set
 from care_eval.study.limit import UNITS, Limit, read_flops
@@ -229,11 +230,7 @@ class Study(Section):
         return self
 
 
-FamilyName = Literal[
-    "auto", "markov", "ngram", "plugin", "masked_lm", "autoregressive",
-    "llada", "llada_moe", "dream", "diffullama", "a2d_qwen2", "a2d_qwen3", "bert_chat", "mdlm",
-    "sdar", "llada2", "fast_dllm_v2", "bd3lm_qwen2", "bd3lm_qwen3", "diffusion_gemma",
-]  # fmt: skip
+FamilyName = Literal["auto", "markov", "ngram", "plugin", *FAMILIES]  # type: ignore[valid-type]
 
 
 class ModelEntry(Section):
