@@ -15,11 +15,11 @@ from scipy import stats
 
 from benchmarks.studies import prepared
 from benchmarks.verdicts import WORDS, Sampler, Size, chain, draw, read
+from care_eval.analysis.arms import Arm, Pair, arms_of
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.comparison import deciding_tests
-from care_eval.analysis.conclusions import BETTER, WORSE, Terms, Test, word_for
-from care_eval.analysis.paired import ErrorsByDocument, StandardError
-from care_eval.analysis.pairing import Arm, Pair, arms_of
+from care_eval.analysis.conclusions import BETTER, WORSE, Terms, word_for
+from care_eval.analysis.paired import ErrorsByDocument, StandardError, Test
 from care_eval.analysis.terms import terms_of
 from care_eval.analysis.verdicts import concluded
 from care_eval.decoding.generation import generate

@@ -11,8 +11,7 @@ import pandas as pd
 from scipy import special
 
 from benchmarks.verdicts import Sampler, Size, draw, value
-from care_eval.analysis.curve_noise import contributions
-from care_eval.analysis.curve_readings import Points, Reading, read_curves
+from care_eval.analysis.curve_readings import Points, Reading, contributions, read_curves
 from care_eval.analysis.groups import higher_is_better
 from care_eval.stages.report.stored_texts import of_documents
 from care_eval.study.bounds import ALPHA

@@ -113,7 +113,7 @@ def test(sides: Sequence[Sequence[Draw]], name: str, quick: bool) -> dict[str, A
         found = error_by_document([sides[int(side["samples_hash"].iloc[0])] for side in asked], name)
         return found and StandardError(*found, 0)
 
-    return paired(first, second, name, ErrorsByDocument(measure=measure))[1]
+    return paired(first, second, name, ErrorsByDocument(measure=measure))
 
 
 #: From a study's number to the draws of its two sides, for each metric.

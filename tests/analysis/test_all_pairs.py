@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from care_eval.analysis.all_pairs import all_paired
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError, by_document_table, paired
+from care_eval.analysis.rankings import all_paired
 
 
 def sides_of(seeds, task="sotu_prefix"):
@@ -32,7 +32,7 @@ def test_all_pairs_have_the_tests_that_each_has_alone(by_document):
     metrics = ["mauve", "ppl", "score"]
     found = all_paired(sides[5:] + sides[:5], metrics, errors)
     pairs = combinations(sides[5:] + sides[:5], 2)
-    expected = pd.DataFrame(paired(*pair, metric, errors)[1] for pair in pairs for metric in metrics)
+    expected = pd.DataFrame(paired(*pair, metric, errors) for pair in pairs for metric in metrics)
     pd.testing.assert_frame_equal(found[["gap", "p", "unit"]], expected[["gap", "p", "unit"]])
     assert set(found["unit"]) == ({"seed", "item", "document"} if by_document else {"seed", "item"})
 

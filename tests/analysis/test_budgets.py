@@ -1,11 +1,12 @@
 import pytest
 from support.cells import joined, made_up
 
-from care_eval.analysis.budgets import by_budget, unequal_nfe_note, unspent_notes
+from care_eval.analysis.budgets import by_budget, unequal_nfe_note
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.analysis.rankings import reversals_table
+from care_eval.analysis.selection import Side, find_pairs
+from care_eval.analysis.unspent import unspent_notes
 from care_eval.decoding.budgets import count_passes
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy

@@ -5,7 +5,7 @@ from support.cells import joined, made_up
 
 from care_eval.analysis.comparison import conclusions_of
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.analysis.several_answers import votes_by_item
 
 ITEMS = 400

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 from support.cells import joined, made_up
 
-from care_eval.analysis.against_baseline import conclusions_table, with_conclusions
-from care_eval.analysis.budgets import with_unmet_column
+from care_eval.analysis.comparison import conclusions_table, with_conclusions
 from care_eval.analysis.conclusions import Terms, word_for
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
-from care_eval.analysis.leaders import leaders
+from care_eval.analysis.main_table import leaders
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError
+from care_eval.analysis.unspent import with_unmet_column
 from care_eval.analysis.views import setting_views
 from care_eval.api.comparing import compare_cells
 from care_eval.notes import note, note_columns

@@ -7,7 +7,8 @@ from support.paths import real_data
 
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.contrasts import contrasts_table
-from care_eval.analysis.paired import BY_SEED, holm
+from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.verdicts import holm
 
 
 def cells_of(metric="mauve", **strategies):

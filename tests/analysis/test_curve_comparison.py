@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.cells import joined, made_up
 
-from care_eval.analysis.curve_noise import by_item_or_seed
+from care_eval.analysis.curve_readings import by_item_or_seed
 from care_eval.api.comparing import compare_curves
 from care_eval.errors import UserError
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.curves import EQUAL, UNEQUAL, Method, of_items, true_values
-from care_eval.analysis.curve_noise import contributions
-from care_eval.analysis.curve_readings import Points, read_curves
+from care_eval.analysis.curve_readings import Points, contributions, read_curves
 
 
 def points(costs, scores, se=0.0, units=slice(0, 8)):

@@ -13,7 +13,7 @@ from care_eval.analysis import anova
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.analysis.verdicts import cautious_deviation, units_needed
 
 SEVEN = ["none", *"abcdef"]

@@ -12,7 +12,7 @@ from support.studies import Study
 import care_eval
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError
-from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.api.comparing import compare_cells
 from care_eval.site.boards import measured_boards
 from care_eval.site.sources import study_source

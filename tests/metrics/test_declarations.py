@@ -12,8 +12,8 @@ from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.contrasts import contrasts_table
 from care_eval.analysis.groups import explained_metrics
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.pairing import Side, find_pairs
 from care_eval.analysis.rankings import reversals_table
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.runner.run import stale_files
 from care_eval.site.sources import version_warnings
 from care_eval.stages.listings import scored_shards

@@ -10,11 +10,12 @@ from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from care_eval import RemaskingStrategy, UnmaskingOrder
-from care_eval.analysis.budgets import by_budget, unspent_notes
+from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.analysis.terms import terms_of
+from care_eval.analysis.unspent import unspent_notes
 from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.own_work import counting

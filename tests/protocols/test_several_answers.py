@@ -14,8 +14,7 @@ from support.own import unloaded, written
 from support.samples import checked_samples
 from support.studies import Study
 
-from care_eval.analysis.several_answers import pass_at_k_table
-from care_eval.analysis.subsets import pass_at_k, vote
+from care_eval.analysis.several_answers import pass_at_k, pass_at_k_table, vote
 from care_eval.protocols.answers.marks import results_of
 from care_eval.protocols.answers.prompts import read_items
 from care_eval.stages.report.draw import draw_page

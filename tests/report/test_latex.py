@@ -6,7 +6,7 @@ from support.latex import overfull
 from support.paths import ROOT
 
 from care_eval.analysis.contrasts import compute_matched_table
-from care_eval.analysis.leaders import leaders
+from care_eval.analysis.main_table import leaders
 from care_eval.analysis.paired import BY_SEED
 from care_eval.report.latex import escaped
 from care_eval.report.look import Look, places_of

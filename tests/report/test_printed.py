@@ -8,7 +8,7 @@ from support.cells import answered, joined, made_up
 from support.latex import overfull
 from support.paths import ROOT
 
-from care_eval.analysis.against_baseline import with_conclusions
+from care_eval.analysis.comparison import with_conclusions
 from care_eval.analysis.main_table import main_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.errors import UserError

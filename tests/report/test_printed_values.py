@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from support.cells import answered, joined, made_up
 
-from care_eval.analysis.against_baseline import with_conclusions
-from care_eval.analysis.budgets import with_unmet_column
+from care_eval.analysis.comparison import with_conclusions
 from care_eval.analysis.paired import BY_SEED
+from care_eval.analysis.unspent import with_unmet_column
 from care_eval.planning.products import find_product
 from care_eval.report import printed
 from care_eval.report.tabular import ABSENT

@@ -9,8 +9,7 @@ from playwright.sync_api import expect
 from support.browser import at_both_widths, drawn, open_tab, rows_of, saved, tab_to
 from support.sites import MARKUP
 
-from care_eval.analysis.against_baseline import with_conclusions
-from care_eval.analysis.comparison import CONCLUSION_COLUMNS
+from care_eval.analysis.comparison import CONCLUSION_COLUMNS, with_conclusions
 from care_eval.models.chain import Chain
 from care_eval.site.sources import study_source
 

@@ -9,7 +9,7 @@ from support.browser import at_both_widths, exported, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 import care_eval
-from care_eval.analysis.against_baseline import conclusions_table
+from care_eval.analysis.comparison import conclusions_table
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.site.sources import study_source

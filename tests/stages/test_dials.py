@@ -8,10 +8,11 @@ import yaml
 from support.plugins import save_strategies
 from support.studies import Study, config_of
 
-from care_eval.analysis.budgets import by_budget, unmet_budgets, with_mean_steps
+from care_eval.analysis.budgets import by_budget, with_mean_steps
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import tuning_table
+from care_eval.analysis.unspent import unmet_budgets
 from care_eval.errors import UserError
 from care_eval.runner.last_study import begin_study, end_study, last_study
 from care_eval.site.boards import measured_boards

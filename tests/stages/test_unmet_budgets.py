@@ -7,10 +7,11 @@ import pytest
 from support.studies import Study, care_eval, modification_times
 
 from care_eval.analysis.anova import study_anova
-from care_eval.analysis.budgets import by_budget, unmet_budgets, with_unmet_column
+from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import tuning_table
+from care_eval.analysis.unspent import unmet_budgets, with_unmet_column
 from care_eval.api.comparing import compare_cells
 from care_eval.errors import UserError
 from care_eval.runner.run import stale_files

@@ -34,7 +34,7 @@ from pytest import approx
 from scipy import stats
 from support.studies import Study
 
-from care_eval.analysis.pairing import Side, find_pairs
+from care_eval.analysis.selection import Side, find_pairs
 from care_eval.cli.main import build_parser, main
 from care_eval.protocols.parallelbench import speed_quality
 from care_eval.site.boards import measured_boards

@@ -1,13 +1,14 @@
 """The analysis of variance: the paper's fixed-effects table, and repeated-measures p values."""
 
 import math
+from collections.abc import Collection
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from care_eval.analysis.budgets import by_budget, limit_of, unmet_budgets
+from care_eval.analysis.budgets import by_budget, limit_of
 from care_eval.analysis.groups import (
     FACTORS,
     across_templates,
@@ -20,7 +21,7 @@ from care_eval.analysis.groups import (
     judged_metrics,
     varied_axes,
 )
-from care_eval.analysis.sums_of_squares import contrasts_of, type_two_sum
+from care_eval.analysis.unspent import unmet_budgets
 from care_eval.planning.grids import FactorialGrid
 from care_eval.planning.record import StudyRecord
 from care_eval.study.declarations.metric import metric_named
@@ -96,20 +97,21 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, flo
     if obstacle := _obstacle(cells, metric):
         return [(effect, {}, obstacle) for effect in effects or [FACTORS[:1]]]
 
-    is_one_seed = not data.duplicated(list(factors)).any()
-    fixed = {effect: {} for effect in effects} if is_one_seed else _fixed_effects(data, factors, effects)
+    is_one_seed, sizes = not data.duplicated(list(factors)).any(), [data[factor].nunique() for factor in factors]
+    axes = [[factors.index(factor) for factor in effect] for effect in effects]
     blocks = data.pivot(index="seed", columns=list(factors), values="value").sort_index(axis=1).dropna()
     notes = [] if is_one_seed else _design_notes(data, factors, len(blocks))
     if is_per_item(data, metric) and len(blocks):
-        blocks = _item_blocks(data[data["seed"].isin(blocks.index)], factors, items_of(metric))
+        whole = data[data["seed"].isin(blocks.index)].groupby(list(factors))
+        blocks = pd.DataFrame({levels: item_means(same[items_of(metric)]) for levels, same in whole})
         notes.append("p_repeated takes the items for blocks")
         if not is_one_seed:
             notes.append("F and p, which take seeds, overstate the evidence")
     elif metric.startswith("score"):
         notes.append(f"without {items_of(metric)}, every p holds for these very items alone")
     rows = []
-    for effect in effects:
-        numbers = fixed[effect] | _repeated_measures(blocks, data, factors, effect)
+    for effect, own, fixed in zip(effects, axes, _fixed_effects(data, factors, sizes, axes), strict=True):
+        numbers = fixed | _repeated_measures(blocks.to_numpy(), sizes, own)
         lacking = ""
         if "F" not in numbers:
             cause = "each cell has one seed" if is_one_seed else "the seeds do not differ"
@@ -118,11 +120,6 @@ def _anova(cells: pd.DataFrame, metric: str) -> list[tuple[Effect, dict[str, flo
             lacking = "no p_repeated: the effect is the same for every seed"
         rows.append((effect, numbers, join_notes(lacking, *notes)))
     return rows
-
-
-def _item_blocks(data: pd.DataFrame, factors: Effect, column: str) -> pd.DataFrame:
-    """A row for each item and a column for each cell, averaged over seeds."""
-    return pd.DataFrame({levels: item_means(same[column]) for levels, same in data.groupby(list(factors))})
 
 
 def _obstacle(cells: pd.DataFrame, metric: str) -> str:
@@ -142,46 +139,41 @@ def _obstacle(cells: pd.DataFrame, metric: str) -> str:
     return ""
 
 
-def _fixed_effects(data: pd.DataFrame, factors: Effect, effects: list[Effect]) -> dict[Effect, dict[str, float]]:
-    values = data["value"]
-    floor = _NEGLIGIBLE * float((values**2).sum())
-    total = float(((values - values.mean()) ** 2).sum())
-    if total <= floor:
-        return {effect: {} for effect in effects}
-    by_cell = (values - values.mean()).groupby([data[factor] for factor in factors])
-    residual = float(((values - values.mean() - by_cell.transform("mean")) ** 2).sum())
-    if residual <= floor:
-        return {effect: {} for effect in effects}
-    sizes = [data[factor].nunique() for factor in factors]
+def _fixed_effects(
+    data: pd.DataFrame, factors: Effect, sizes: list[int], effects: list[list[int]]
+) -> list[dict[str, float]]:
+    """Each effect is given by its factors' places. Without an error variance, none has numbers."""
+    centred = data["value"] - data["value"].mean()
+    by_cell = centred.groupby([data[factor] for factor in factors])
+    total, residual = float((centred**2).sum()), float(((centred - by_cell.transform("mean")) ** 2).sum())
+    if residual <= _NEGLIGIBLE * float((data["value"] ** 2).sum()):
+        return [{} for _ in effects]
     means, counts = (each.to_numpy().reshape(sizes) for each in (by_cell.mean(), by_cell.size()))
-    df_residual, found = len(data) - means.size, {}
-    for effect in effects:
-        axes = [factors.index(factor) for factor in effect]
+    df_residual, found = len(data) - means.size, []
+    for axes in effects:
         # Type II equals the paper's table when cells are balanced, and does not depend on the order when not.
-        own, df = type_two_sum(means, counts, axes), math.prod(sizes[axis] - 1 for axis in axes)
+        own, df = _type_two_sum(means, counts, axes), math.prod(sizes[axis] - 1 for axis in axes)
         f_value = own / df / (residual / df_residual)
-        found[effect] = {
-            "df": df,
-            "df_residual": df_residual,
-            "F": f_value,
-            "p": special.fdtrc(df, df_residual, f_value),
-            "partial_eta2": own / (own + residual),
-            "eta2": own / total,
-        }
+        test = {"df": df, "df_residual": df_residual, "F": f_value, "p": special.fdtrc(df, df_residual, f_value)}
+        found.append(test | {"partial_eta2": own / (own + residual), "eta2": own / total})
     return found
 
 
-def _repeated_measures(blocks: pd.DataFrame, data: pd.DataFrame, factors: Effect, effect: Effect) -> dict[str, float]:
+def _repeated_measures(blocks: np.ndarray, sizes: list[int], axes: list[int]) -> dict[str, float]:
     """The test has Greenhouse and Geisser's correction. `blocks` is (seeds or items, cells)."""
     if (count := len(blocks)) < 2:
         return {}
-    sizes, axes = [data[factor].nunique() for factor in factors], [factors.index(factor) for factor in effect]
-    contrasts = contrasts_of(blocks.to_numpy().reshape(count, *sizes), axes)
+    # Of each block's cells, only the part that belongs to the effect is kept.
+    contrasts = blocks.reshape(count, *sizes)
+    for axis, size in enumerate(sizes):
+        mean = contrasts.mean(axis=axis + 1, keepdims=True)
+        contrasts = contrasts - mean if axis in axes else mean * math.sqrt(size)
+    contrasts = contrasts.reshape(count, -1)
     spread, df = contrasts - contrasts.mean(axis=0), math.prod(sizes[axis] - 1 for axis in axes)
     # Either product has the covariance's eigenvalues, so the smaller one is taken.
     covariance = (spread @ spread.T if count < spread.shape[1] else spread.T @ spread) / (count - 1)
     error = np.trace(covariance)
-    if error <= _NEGLIGIBLE * (blocks.to_numpy() ** 2).sum():
+    if error <= _NEGLIGIBLE * (blocks**2).sum():
         return {}
     f_value = count * (contrasts.mean(axis=0) ** 2).sum() / error
     epsilon = error**2 / (df * (covariance**2).sum())
@@ -203,3 +195,43 @@ def _design_notes(data: pd.DataFrame, factors: Effect, whole_seeds: int) -> list
     if "samples_hash" in data and data.duplicated(["seed", "samples_hash"]).any():
         notes.append("some cells have identical samples, which p counts as independent")
     return notes
+
+
+def _type_two_sum(means: np.ndarray, counts: np.ndarray, effect: Collection[int]) -> float:
+    """What the effect of these axes adds to all effects that do not contain it. Every cell needs a value or more.
+
+    The arrays have an axis for each factor. The time grows only as the number of cells.
+    """
+    terms = [frozenset(np.flatnonzero(chosen).tolist()) for chosen in product((False, True), repeat=means.ndim)]
+    others = [term for term in terms if not term.issuperset(effect)]
+    added = _residuals(means, counts, others) - _residuals(means, counts, [*others, frozenset(effect)])
+    return float((added**2).sum())
+
+
+def _residuals(means: np.ndarray, counts: np.ndarray, terms: list[frozenset[int]]) -> np.ndarray:
+    """Of the weighted least squares over the cells. With each term, `terms` has all of its parts.
+
+    The terms that hold the longest axis are fitted for each of its levels alone, so no matrix grows with its square.
+    """
+    longest = int(np.argmax(means.shape))
+    values, weights = (np.moveaxis(each, longest, 0).reshape(means.shape[longest], -1, 1) for each in (means, counts))
+    weights, sizes = np.sqrt(weights), {axis: size for axis, size in enumerate(means.shape) if axis != longest}
+
+    def design(chosen: list[frozenset[int]]) -> np.ndarray:
+        """(levels, the other axes' cells, columns)"""
+        columns = (_columns(term, sizes) for term in chosen)
+        return weights * np.hstack([np.empty((values.shape[1], 0)), *columns])
+
+    own = np.linalg.qr(design([term for term in terms if longest in term])).Q
+    joined = np.concatenate([weights * values, design([t for t in terms if t | {longest} not in terms])], axis=2)
+    rest = (joined - own @ (own.swapaxes(1, 2) @ joined)).reshape(means.size, -1)
+    shared = np.linalg.qr(rest[:, 1:]).Q
+    return np.asarray(rest[:, 0] - shared @ (shared.T @ rest[:, 0]))
+
+
+def _columns(term: frozenset[int], sizes: dict[int, int]) -> np.ndarray:
+    """A row for each cell of these axes, and a column for each of the term's degrees of freedom."""
+    columns: np.ndarray = np.ones((1, 1))
+    for axis, size in sizes.items():
+        columns = np.kron(columns, np.eye(size)[:, 1:] if axis in term else np.ones((size, 1)))
+    return columns

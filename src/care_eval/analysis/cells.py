@@ -62,20 +62,14 @@ def with_human_rows(cells: pd.DataFrame) -> pd.DataFrame:
 
 def nfe_audit_table(cells: pd.DataFrame) -> pd.DataFrame:
     """Nominal steps against counted passes per sample, over all temperatures and seeds."""
-    audit = cells.groupby(keys := [*setting_columns(cells), "steps", "strategy"], sort=False, dropna=False).agg(
-        nfe=("nfe", "mean"),
-        nfe_min=("nfe_min", "min"),
-        nfe_max=("nfe_max", "max"),
-        remasks=("remasks", "mean"),
-        saturated=("saturated", "all"),
-    )
-    costs = _with_costs(cells).groupby(keys, sort=False, dropna=False)
+    counted = _with_costs(cells).assign(text_tokens=cells.get("text_tokens", np.nan))
+    groups = counted.groupby([*setting_columns(cells), "steps", "strategy"], sort=False, dropna=False)
+    audit = groups.agg({"nfe": "mean", "nfe_min": "min", "nfe_max": "max", "remasks": "mean", "saturated": "all"})
     occurring = [name for name in ("edits", "nfe_with_writes") if name in cells and cells[name].any()]
-    audit = audit.join(costs[["query_rows", "flops", *occurring]].mean(skipna=False))
+    audit = audit.join(groups[["query_rows", "flops", *occurring]].mean(skipna=False))
     if "restored" in cells:
-        audit["restored"] = costs["restored"].mean()
-    tokens = cells.reindex(columns=[*keys, "text_tokens"]).groupby(keys, sort=False, dropna=False)["text_tokens"]
-    audit = in_reading_order(audit.assign(tokens_per_forward=tokens.mean() / audit["nfe"]).reset_index())
+        audit["restored"] = groups["restored"].mean()
+    audit = in_reading_order(audit.assign(tokens_per_forward=groups["text_tokens"].mean() / audit["nfe"]).reset_index())
     audit.insert(audit.columns.get_loc("remasks"), "nfe_per_step", audit["nfe"] / audit["steps"])
     return audit
 

@@ -5,14 +5,14 @@ is better only if it clearly wins in one metric and may not be worse in any.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
+from care_eval.analysis.arms import Arm
 from care_eval.analysis.groups import higher_is_better, is_text
-from care_eval.analysis.verdicts import EQUIVALENT
+from care_eval.analysis.paired import EQUIVALENT, Test
 from care_eval.study.declarations.metric import metric_named, own_metrics
 
 BETTER, WORSE, TRADE_OFF, OPEN, VOID = "better", "worse", "trade-off", "open", "void"
@@ -20,19 +20,14 @@ BETTER, WORSE, TRADE_OFF, OPEN, VOID = "better", "worse", "trade-off", "open", "
 _OF_TEXT = ("mauve", "ppl", "self_bleu", "distinct_3")
 _IN_PROSE = {"ppl": "perplexity", "score": "accuracy"}
 
-#: One metric's test of A minus B, as `verdicts.concluded` gives it. These of its columns are read: `metric`, `a_mean`,
-#: `b_mean`, `gap`, `smallest_gap`, `size`, `verdict`, `p`, `unit` and `more_samples`.
-Test = Mapping[Any, Any]
 
-
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """The terms on which A met B, in words."""
 
-    a: str
-    b: str
+    a: str = ""
+    b: str = ""
     #: It opens the sentence, as in "At 128 passes".
-    where: str
+    where: str = ""
     #: What a side gives up that needs no test, as in "compute (219 passes against 128)". It cannot then be better.
     a_pays: tuple[str, ...] = ()
     b_pays: tuple[str, ...] = ()
@@ -44,16 +39,12 @@ class Terms:
     identical: bool = False
 
 
-class Conclusion(NamedTuple):
-    word: str
-    sentence: str
-
-
-def deciding_metrics(cells: pd.DataFrame) -> list[str]:
-    """The metrics behind a conclusion on one setting's cells. A task with only a plug-in's metrics goes by those."""
-    usual = _OF_TEXT if is_text(cells["task"].iloc[0]) else ("score",)
-    measured = [metric for metric in usual if metric in cells and cells[metric].notna().any()]
-    return measured or [metric for metric in own_metrics(cells) if higher_is_better(metric) is not None] or [usual[0]]
+def deciding_metrics(*arms: Arm) -> list[str]:
+    """The metrics behind a conclusion on these arms. A task with only a plug-in's metrics goes by those."""
+    usual = _OF_TEXT if is_text(arms[0]["task"]) else ("score",)
+    measured = [metric for metric in usual if any(pd.notna(arm.mean(metric)) for arm in arms)]
+    own = sorted({metric for arm in arms for metric in own_metrics(arm.rows) if higher_is_better(metric) is not None})
+    return measured or own or [usual[0]]
 
 
 def lead_of(metric: str, gap: float) -> float:
@@ -99,10 +90,10 @@ def word_for(tests: Sequence[Test], terms: Terms) -> str:
     return OPEN
 
 
-def conclude(tests: Sequence[Test], terms: Terms) -> Conclusion:
-    word = word_for(tests, terms)
-    clauses = [_claim(word, tests, terms), *(() if word == VOID else terms.remarks)]
-    return Conclusion(word, f"{terms.where}, {'; '.join(clauses)}.")
+def sentence_for(word: str, tests: Sequence[Test], terms: Terms, *remarks: str) -> str:
+    """The `remarks` go before those of the terms. Empty ones are left out."""
+    clauses = [] if word == VOID else filter(None, (*remarks, *terms.remarks))
+    return f"{terms.where}, {'; '.join([_claim(word, tests, terms), *clauses])}."
 
 
 def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
@@ -116,10 +107,9 @@ def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
     if word in (BETTER, WORSE) and not (wins or losses):
         return f"{a} is {word} than {b} in {in_a_list(terms.a_pays or terms.b_pays)}, at an equivalent quality"
     if word in (BETTER, WORSE):
-        rest = f", and no {WORSE if word == BETTER else BETTER} in the other metrics by a gap that matters"
-        return (
-            f"{a} is {word} than {b} in {in_a_list(wins or losses)}{rest if len(wins or losses) < len(tests) else ''}"
-        )
+        found, other = (wins, WORSE) if word == BETTER else (losses, BETTER)
+        rest = f", and no {other} in the other metrics by a gap that matters" if len(found) < len(tests) else ""
+        return f"{a} is {word} than {b} in {in_a_list(found)}{rest}"
     if word == OPEN:
         paid = (f"{name} pays in {in_a_list(costs)}" for name, costs in ((a, terms.a_pays), (b, terms.b_pays)) if costs)
         return "; ".join([_open_claim(tests, terms), *paid])

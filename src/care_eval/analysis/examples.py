@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from care_eval.analysis.arms import Pair
 from care_eval.analysis.conclusions import deciding_metrics
 from care_eval.analysis.groups import join_notes
-from care_eval.analysis.pairing import Pair
 from care_eval.analysis.terms import terms_of
 from care_eval.errors import UserError
 from care_eval.study.keys import digest
@@ -38,7 +38,7 @@ def examples_table(
 
 def _ranking_metric(pair: Pair, samples: pd.DataFrame, asked: Sequence[str]) -> str:
     """The first that a single text has a value of, which MAUVE is not."""
-    for metric in (*asked, *deciding_metrics(pair.a.rows)):
+    for metric in (*asked, *deciding_metrics(pair.a)):
         if metric in samples and samples[metric].notna().any():
             return metric
     raise UserError(f"The samples of {pair.a['task']} have no stored score to choose by. Run again, or give --metric.")

@@ -47,6 +47,12 @@ def higher_is_better(metric: str) -> bool | None:
     return True if declared is None and is_score else declared
 
 
+def smallest_gap(metric: str, scale: Any) -> Any:
+    """The smallest gap that matters between values of about this size. It is NaN if the metric declares none."""
+    declared = metric_named(metric)
+    return declared.gap or (declared.relative_gap or np.nan) * scale
+
+
 def is_text(task: str) -> bool:
     return task not in TASKS or not TASKS[task].asks
 
@@ -178,19 +184,17 @@ def by_seed(cells: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: cells[cells["strategy"] == name].set_index("seed") for name in ordered_strategies(cells)}
 
 
-def at_seeds(side: pd.DataFrame, seeds: pd.Index) -> pd.DataFrame:
-    """They are nearly always all that it has, and a copy of its many columns would take longer than a test."""
-    return side if side.index.equals(seeds) else side.loc[seeds]
+def at_shared_seeds(sides: Sequence[pd.DataFrame], metric: str) -> list[pd.DataFrame]:
+    """Each side, which is indexed by seed, at the seeds where all of them have a value."""
+    shared = set.intersection(*(set(side.index[side[metric].notna().to_numpy()]) for side in sides))
+    seeds = [seed for seed in sides[0].index if seed in shared]
+    # They are nearly always all that a side has, and a copy of its many columns would take longer than a test.
+    return [side if side.index.tolist() == seeds else side.loc[seeds] for side in sides]
 
 
 def held_equal(cells: pd.DataFrame) -> list[str]:
     """The axes that one setting's strategies must share to be compared. Tuning gives each a level of its own."""
     return [] if is_tuned(cells) else ["unmask_temp"]
-
-
-def contests(rows: pd.DataFrame, *compute: str) -> Iterator[dict[str, pd.DataFrame]]:
-    """One setting's strategies `by_seed`, wherever they agree in the `compute` columns and what is `held_equal`."""
-    return (by_seed(same) for _, same in rows.groupby([*held_equal(rows), *compute]))
 
 
 def in_reading_order(cells: pd.DataFrame) -> pd.DataFrame:

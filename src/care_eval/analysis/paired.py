@@ -1,4 +1,4 @@
-"""Paired tests: standard errors by document, the t test, and Holm's correction."""
+"""The paired test of two strategies in one metric, and the standard errors by document that it rests on."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,23 +11,27 @@ from scipy import special
 
 from care_eval.analysis.budgets import by_level, equal_nfe
 from care_eval.analysis.groups import (
-    at_seeds,
+    at_shared_seeds,
     by_setting,
     held_equal,
+    higher_is_better,
     is_per_item,
     is_text,
     is_tuned,
     item_means,
     items_of,
     judged_metrics,
+    smallest_gap,
     temperatures_in,
 )
 from care_eval.study.bounds import ALPHA
+from care_eval.study.declarations.metric import metric_named
 from care_eval.study.keys import digest
 from care_eval.study.strategies import BASELINE, StrategySpec, parse_strategy
 
 #: Up to this many strategies at one level, the table has all their pairs, and not only those with a baseline.
 ALL_PAIRS_UP_TO = 10
+EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
 GAP_COLUMNS = ("gap", "se", "ci_low", "ci_high", "p")
 # The further the two gaps lie apart, the more the buckets matter. Without this share of their distance in the error,
 # simulated intervals between unlike samplers covered nine times in ten.
@@ -35,6 +39,9 @@ _OF_BUCKETS = 0.25
 #: An error this far below its gap is rounding.
 NO_SPREAD = 1e-12
 _UNTESTED: dict[str, Any] = dict.fromkeys(("gap", "se", "ci_low", "ci_high", "t", "df", "p"), math.nan)
+
+#: One metric's test of A minus B, as `paired` gives it. `verdicts.concluded` adds its `verdict` and `more_samples`.
+Test = dict[Any, Any]
 
 
 class StandardError(NamedTuple):
@@ -71,9 +78,8 @@ class ErrorsByDocument:
         (key, ordered), errors = _in_order(sides), {}
         for metric in metrics:
             if (key, metric) not in self._found and self._measure:
-                seeds = pd.concat([side[metric] for side in ordered], axis=1).dropna().index
-                shared = [at_seeds(side, seeds) for side in ordered]
-                self._found[key, metric] = self._measure(shared, metric) if len(seeds) else None
+                shared = at_shared_seeds(ordered, metric)
+                self._found[key, metric] = self._measure(shared, metric) if len(shared[0]) else None
             if found := self._found.get((key, metric)):
                 errors[metric] = found if ordered[0] is sides[0] else found._replace(joint_gap=-found.joint_gap)
         return errors
@@ -85,25 +91,18 @@ class ErrorsByDocument:
         known, setup = {key for key, _ in self._found}, sides[0]["setup"].iloc[0]
         return [_named(setup, pair)[0] in known for pair in combinations(map(_hashes, sides), 2)]
 
-    def unpaired(self) -> "ErrorsByDocument":
-        """It takes a gap's error from each side's own. That is cautious, and any table of errors has those."""
-        return _Unpaired(self)
 
+class UnpairedErrors(ErrorsByDocument):
+    """It takes a gap's error from each side's own. That is cautious, and any table of errors has those."""
 
-class _Unpaired(ErrorsByDocument):
     def __init__(self, errors: ErrorsByDocument) -> None:
         self._errors = errors
 
-    def may_know(self, sides: Sequence[pd.DataFrame]) -> list[bool]:
-        return [True] * math.comb(len(sides), 2)
-
-    def of_each(self, sides: Sequence[pd.DataFrame], metrics: Sequence[str]) -> dict[str, StandardError]:
-        known, errors = [self._errors.of_each([side], metrics) for side in sides], {}
-        for metric in (metric for metric in metrics if all(metric in own for own in known)):
-            alone = [own[metric] for own in known]
-            se, df = math.hypot(*(error.se for error in alone)), min(error.df for error in alone)
-            errors[metric] = StandardError(se, df, math.nan, alone[0].documents)
-        return errors
+    def of(self, sides: Sequence[pd.DataFrame], metric: str) -> StandardError | None:
+        one, other = (self._errors.of([side], metric) for side in sides)
+        if one and other:
+            return StandardError(math.hypot(one.se, other.se), min(one.df, other.df), math.nan, one.documents)
+        return None
 
 
 #: It knows no error by document, so texts are tested by seed.
@@ -169,20 +168,12 @@ def _controls(control: StrategySpec, strategy: StrategySpec) -> bool:
     return is_twin or control.name == BASELINE or control.text == strategy.without_remasking.text
 
 
-def _test_of_differences(differences: np.ndarray, unit: str = "seed") -> dict[str, Any]:
-    """The mean difference with its standard error, 95% interval and two-sided t test."""
-    count, gap = len(differences), float(differences.mean()) if len(differences) else math.nan
-    if count < 2:
-        return _UNTESTED | {"gap": gap, "notes": f"no test: it needs two {unit}s with both values"}
-    few = "2 seeds, where the protocol asks for three" if count == 2 and unit == "seed" else ""
-    return {"notes": few} | _t_test(gap, float(differences.std(ddof=1)) / math.sqrt(count), count - 1, unit)
-
-
 def _t_test(gap: float, se: float, df: float, unit: str) -> dict[str, Any]:
     if se <= NO_SPREAD * abs(gap) or df < 1:
         return _UNTESTED | {"gap": gap, "se": 0.0, "notes": f"no test: the gap is the same for every {unit}"}
     reach, p = interval_reach(se, df), 2 * special.stdtr(df, -abs(gap / se))
-    return {"gap": gap, "se": se, "ci_low": gap - reach, "ci_high": gap + reach, "t": gap / se, "df": df, "p": p}
+    interval = {"ci_low": gap - reach, "ci_high": gap + reach}
+    return {"notes": "", "gap": gap, "se": se, **interval, "t": gap / se, "df": df, "p": p}
 
 
 def _by_document(gap: float, error: StandardError, apart_se: float) -> dict[str, Any]:
@@ -192,7 +183,7 @@ def _by_document(gap: float, error: StandardError, apart_se: float) -> dict[str,
     error from each side's own.
     """
     se, df, joint, documents = error
-    test: dict[str, Any] = {"notes": ""} | _t_test(gap if math.isnan(joint) else joint, se, df, "document")
+    test = _t_test(gap if math.isnan(joint) else joint, se, df, "document")
     if not math.isnan(joint + test["p"]):
         own_se = math.hypot(max(se, apart_se), _OF_BUCKETS * (gap - joint))
         reach, agreeing = own_se * special.stdtrit(df, 1 - ALPHA), special.stdtr(df, -gap * np.sign(joint) / own_se)
@@ -206,38 +197,47 @@ def interval_reach(se: float, df: float) -> float:
 
 
 def paired(
-    first: pd.DataFrame, second: pd.DataFrame, metric: str, errors: ErrorsByDocument
-) -> tuple[pd.Index, dict[str, Any]]:
-    """The seeds that both sides have, and the test of `first` minus `second`. Both are indexed by seed.
+    first: pd.DataFrame, second: pd.DataFrame, metric: str, errors: ErrorsByDocument, smallest: float | None = None
+) -> Test:
+    """The test of `first` minus `second`, which are indexed by seed, over the seeds that both have.
 
     The unit is the document wherever `errors` knows the pair, and otherwise the seed. For a downstream score it is
     the item: all seeds get the same items, so seeds say nothing of others.
     """
-    (seeds, values), unit = _differences(first[metric], second[metric]), "seed"
-    if is_per_item(first, metric) and len(seeds):
-        one, other = (item_means(side.loc[seeds, items_of(metric)]) for side in (first, second))
-        unit, values = "item", one - other
-    test = {"seeds": len(seeds), "unit": unit, "units": len(values), **_test_of_differences(values, unit)}
-    test["joint_gap"] = math.nan
-    test["seed_se"] = test["se"]
+    a, b = at_shared_seeds((first, second), metric)
+    unit, gaps = "seed", a[metric].to_numpy(float) - b[metric].to_numpy(float)
+    if is_per_item(first, metric) and len(a):
+        unit, gaps = "item", item_means(a[items_of(metric)]) - item_means(b[items_of(metric)])
+    test: Test = {"metric": metric, "a_mean": a[metric].mean(), "b_mean": b[metric].mean()}
+    test |= {"seeds": len(a), "unit": unit, "units": len(gaps), **_test_of_gaps(gaps, unit)}
+    test |= {"joint_gap": math.nan, "seed_se": test["se"]}
     if error := errors.of((first, second), metric):
-        alone = [
-            errors.of([at_seeds(side, seeds)], metric) for side in (first, second) if not math.isnan(error.joint_gap)
-        ]
+        alone = [errors.of([side], metric) for side in (a, b) if not math.isnan(error.joint_gap)]
         test |= _by_document(test["gap"], error, math.hypot(*(each.se for each in alone if each)))
-    return seeds, test
+    test["samples"] = len(gaps) if test["unit"] == "item" else a["n"].sum() if "n" in a else math.nan
+    human = metric_named(metric).human_column
+    return sized(test, (a[human].mean() + b[human].mean()) / 2 if human in a else math.nan, smallest)
 
 
-def _differences(first: pd.Series, second: pd.Series) -> tuple[pd.Index, np.ndarray]:
-    """At the seeds where both have a value."""
-    if not first.index.equals(second.index):
-        first, second = first.align(second)
-    values = first.to_numpy(float, na_value=np.nan) - second.to_numpy(float, na_value=np.nan)
-    return first.index[~np.isnan(values)], values[~np.isnan(values)]
+def _test_of_gaps(gaps: np.ndarray, unit: str) -> dict[str, Any]:
+    """Their mean with its standard error, 95% interval and two-sided t test."""
+    count, gap = len(gaps), float(gaps.mean()) if len(gaps) else math.nan
+    if count < 2:
+        return _UNTESTED | {"gap": gap, "notes": f"no test: it needs two {unit}s with both values"}
+    test = _t_test(gap, float(gaps.std(ddof=1)) / math.sqrt(count), count - 1, unit)
+    few = "2 seeds, where the protocol asks for three" if count == 2 and unit == "seed" else ""
+    return test | {"notes": test["notes"] or few}
 
 
-def holm(p_values: pd.Series) -> pd.Series:
-    """Corrects the values that are there. statsmodels gives the same, but takes a second to import."""
-    tested = p_values.reset_index(drop=True).dropna().astype(float).sort_values()
-    corrected = (tested * np.arange(len(tested), 0, -1)).cummax().clip(upper=1)
-    return pd.Series(corrected.reindex(range(len(p_values))).to_numpy(), p_values.index)
+def sized(test: Test, human: float, smallest: float | None) -> Test:
+    """Adds what its interval and means say beside the human value and the smallest gap, by default the metric's."""
+    metric, means = test["metric"], (test["a_mean"], test["b_mean"])
+    smallest = smallest or smallest_gap(metric, abs(sum(means)) / 2)
+    low, high, size, away = test["ci_low"], test["ci_high"], None, False
+    if pd.notna(low) and smallest > 0:
+        within, beyond = -smallest < low and high < smallest, low > smallest or high < -smallest
+        size = EQUIVALENT if within else MATTERS if beyond else UNCLEAR
+    if metric_named(metric).human_is_goal:
+        better, worse = sorted(means, reverse=bool(higher_is_better(metric)))
+        away = abs(better - human) > abs(worse - human)
+    return test | {"smallest_gap": smallest, "size": size, "away_from_human": away}

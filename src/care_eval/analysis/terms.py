@@ -5,19 +5,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from care_eval.analysis.budgets import (
-    MISSED,
-    equal_nfe,
-    has_own_work,
-    limit_of,
-    mean_flops,
-    spent,
-    told_apart,
-    uncounted_work,
-)
+from care_eval.analysis.arms import Arm, Pair, uncounted_work
+from care_eval.analysis.budgets import MISSED, equal_nfe, told_apart
 from care_eval.analysis.conclusions import Terms, deciding_metrics, in_a_list
 from care_eval.analysis.groups import distance_of, held_equal, is_text
-from care_eval.analysis.pairing import Arm, Pair
 from care_eval.notes import notes_of
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.strategy import NoiseLaw
@@ -36,8 +27,8 @@ def terms_of(pair: Pair) -> Terms:
     a, b = pair.a, pair.b
     costs = list(_costs(pair))
     return Terms(
-        a["strategy"],
-        b["strategy"],
+        a.strategy,
+        b.strategy,
         _where(pair),
         a_pays=tuple(phrase for payer, phrase in costs if payer is a),
         b_pays=tuple(phrase for payer, phrase in costs if payer is b),
@@ -50,11 +41,11 @@ def terms_of(pair: Pair) -> Terms:
 def _where(pair: Pair) -> str:
     a, b = pair.a, pair.b
     if pair.asks_one_budget:
-        compute = limit_of(a.rows).spent_text(a["amount"])
+        compute = a.limit.spent_text(a["amount"])
     elif f"{a.nfe:.0f}" == f"{b.nfe:.0f}":
         compute = Limit("nfe", 0).spent_text(a.nfe)
     else:
-        compute = f"{' against '.join(told_apart(a.nfe, b.nfe))} passes"
+        compute = f"{told_apart(a.nfe, b.nfe)} passes"
     shared = [f"{name} {a[name]:g}" for name in held_equal(a.rows) if a[name] == b[name]]
     return f"At {in_a_list([compute, *shared])}"
 
@@ -62,31 +53,21 @@ def _where(pair: Pair) -> str:
 def _costs(pair: Pair) -> Iterator[tuple[Arm, str]]:
     """Each cost with the side that pays it."""
     a, b = pair.a, pair.b
-    flops = mean_flops(a.rows), mean_flops(b.rows)
-    if not pair.equal_compute:
-        uncounted = has_own_work(a.rows) or has_own_work(b.rows)
-        if uncounted and math.isnan(sum(flops)):
-            yield from ((arm, "compute (matrix products of its own)") for arm in (a, b) if has_own_work(arm.rows))
-            if not equal_nfe(a.nfe, b.nfe):
-                yield _more_passes(a, b)
-        elif uncounted or equal_nfe(a.nfe, b.nfe):
-            yield _more_flops(a, b)
-        else:
-            yield _more_passes(a, b)
-    elif limit_of(a.rows).unit != "flops" and equal_nfe(a.nfe, b.nfe) and max(flops) > _FLOPS_RATIO * min(flops):
-        yield _more_flops(a, b)
-    shares = [arm.mean("acceptance") for arm in (a, b) if "acceptance" in arm.rows]
-    if shares and abs(shares[0] - shares[1]) >= _ACCEPTANCE_GAP:
+    equal_passes, has_flops = equal_nfe(a.nfe, b.nfe), not math.isnan(a.flops + b.flops)
+    if pair.equal_compute:
+        uneven = max(a.flops, b.flops) > _FLOPS_RATIO * min(a.flops, b.flops)
+        pays_in_flops = a["unit"] != "flops" and equal_passes and uneven
+    else:
+        pays_in_flops = has_flops and (a.has_own_work or b.has_own_work)
+    if pays_in_flops:
+        yield a if a.flops > b.flops else b, f"compute ({flops_text(a.flops)} FLOPs against {flops_text(b.flops)})"
+    elif not pair.equal_compute:
+        yield from ((arm, "compute (matrix products of its own)") for arm in (a, b) if arm.has_own_work)
+        if not equal_passes:
+            yield a if a.nfe > b.nfe else b, f"compute ({told_apart(a.nfe, b.nfe, ' passes against ')})"
+    shares = a.mean("acceptance"), b.mean("acceptance")
+    if abs(shares[0] - shares[1]) >= _ACCEPTANCE_GAP:
         yield a if shares[0] < shares[1] else b, f"accepted texts ({shares[0]:.0%} against {shares[1]:.0%})"
-
-
-def _more_flops(a: Arm, b: Arm) -> tuple[Arm, str]:
-    flops = mean_flops(a.rows), mean_flops(b.rows)
-    return a if flops[0] > flops[1] else b, f"compute ({' FLOPs against '.join(map(flops_text, flops))})"
-
-
-def _more_passes(a: Arm, b: Arm) -> tuple[Arm, str]:
-    return a if a.nfe > b.nfe else b, f"compute ({' passes against '.join(told_apart(a.nfe, b.nfe))})"
 
 
 def _remarks(pair: Pair) -> Iterator[str]:
@@ -94,32 +75,23 @@ def _remarks(pair: Pair) -> Iterator[str]:
     for metric in distance_of(a.rows)[:1]:
         if metric_named(metric).verdicts:
             yield f"the distance from the known truth is {a.mean(metric):z.3f} against {b.mean(metric):z.3f}"
-    if is_text(a["task"]) and "mauve" not in deciding_metrics(pd.concat([a.rows, b.rows])):
+    if is_text(a["task"]) and "mauve" not in deciding_metrics(a, b):
         yield "MAUVE was not measured"
-    tempering = [arm["strategy"] for arm in (a, b) if _has_own_temperatures(arm)]
+    specs = {arm: parse_strategy(arm.strategy) for arm in (a, b)}
+    tempering = [arm.strategy for arm, spec in specs.items() if spec.built_in and spec.built_in.own_temperatures]
     if len(tempering) == 1:
         yield f"{tempering[0]} draws at temperatures of its own"
-    laws = _noise_law(a), _noise_law(b)
+    laws = [specs[arm].noise_law if pd.isna(arm[OWN_NOISE_LAW]) else arm[OWN_NOISE_LAW] for arm in (a, b)]
     if laws[0] != laws[1] and (a["unmask_temp"] or b["unmask_temp"] or NoiseLaw.RANDOM in laws):
         yield f"their laws of noise differ ({laws[0]}, against {laws[1]})"
-
-
-def _has_own_temperatures(arm: Arm) -> bool:
-    declared = parse_strategy(arm["strategy"]).built_in
-    return declared is not None and declared.own_temperatures
-
-
-def _noise_law(arm: Arm) -> str:
-    if OWN_NOISE_LAW in arm.rows and pd.notna(arm[OWN_NOISE_LAW]):
-        return str(arm[OWN_NOISE_LAW])
-    return parse_strategy(arm["strategy"]).noise_law
 
 
 def _void_reasons(pair: Pair) -> Iterator[str]:
     for arm in (pair.a, pair.b):
         if pair.asks_one_budget and arm["status"] == MISSED:
-            cost = limit_of(arm.rows).spent_text(spent(arm.rows))
-            yield from uncounted_work(arm.rows) or [f"{arm['strategy']} missed the budget with {cost}"]
+            yield from uncounted_work(arm) or [
+                f"{arm.strategy} missed the budget with {arm.limit.spent_text(arm.spent)}"
+            ]
         cells = arm.rows.filter(["notes", "note_codes"]).to_dict("records")
         if all("nothing_remasked" in (each.code for each in notes_of(cell)) for cell in cells):
-            yield f"{arm['strategy']} remasked nothing"
+            yield f"{arm.strategy} remasked nothing"

@@ -1,20 +1,27 @@
 """Which of a method's trials is its best, and how many it had."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import MISSED, by_level, found_dial, unmet_budgets
-from care_eval.analysis.groups import TUNED_AXIS, by_setting, higher_is_better, is_text, methods_of, temperatures_in
+from care_eval.analysis.arms import LEVEL
+from care_eval.analysis.budgets import MISSED, by_level, found_dial
+from care_eval.analysis.groups import (
+    TUNED_AXIS,
+    by_setting,
+    higher_is_better,
+    is_text,
+    methods_of,
+    smallest_gap,
+    temperatures_in,
+)
+from care_eval.analysis.unspent import unmet_budgets
 from care_eval.planning.record import StudyRecord
 from care_eval.planning.tuning import SHORTFALL
 from care_eval.study.declarations.metric import Metric, metrics_of
 from care_eval.study.limit import UNMET
-
-_LEVEL = ["budgeted", "amount", "level"]
 
 
 def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
@@ -26,7 +33,7 @@ def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
         levels[TUNED_AXIS] = "token_temp"
     for setting, group in by_setting(levels):
         aim = metric or (SHORTFALL if is_text(setting["task"]) else "score")
-        for _, contest in _tried(group, aim).groupby([*_LEVEL, "method"]):
+        for _, contest in _tried(group, aim).groupby([*LEVEL, "level", "method"]):
             parts.append(pd.DataFrame(setting, contest.index).join(_marked(contest, aim)))
     return pd.concat(parts, ignore_index=True)
 
@@ -34,7 +41,7 @@ def judge_trials(cells: pd.DataFrame, metric: str | None) -> pd.DataFrame:
 def _tried(levels: pd.DataFrame, aim: str) -> pd.DataFrame:
     """One setting's candidates, with their means over the seeds."""
     rows = levels.assign(method=methods_of(levels), status=levels.get("status", "")).sort_values("seed", kind="stable")
-    candidates = rows.groupby([*_LEVEL, "method", "strategy", *temperatures_in(rows)], sort=False)
+    candidates = rows.groupby([*LEVEL, "level", "method", "strategy", *temperatures_in(rows)], sort=False)
     tried = candidates.agg(steps=("steps", "mean"), nfe=("nfe", "mean"), status=("status", "first"))
     tried = tried.assign(seeds=candidates["nfe"].count(), texts=candidates["samples_hash"].agg(tuple))
     if "dial" in rows:
@@ -60,7 +67,7 @@ def _shortfall(means: pd.DataFrame, metrics: Sequence[Metric], cells: pd.DataFra
         human = cells.reindex(columns=[metric.human_column])[metric.human_column].mean()
         # A corpus of bare prompts has no references, and the middling trial stands in.
         goal = values.median() if pd.isna(human) else human
-        smallest = metric.gap or (metric.relative_gap or math.nan) * (values + goal) / 2
+        smallest = smallest_gap(metric.column, (values + goal) / 2)
         gap = goal - values if metric.higher else values - goal
         behind[metric.column] = (gap / smallest).mask(gap == 0, 0)
     # A metric that no trial has is left out, but a trial that alone lacks one cannot win.

@@ -1,81 +1,36 @@
-"""What a test means: its verdict, whether the gap matters, and the samples that would settle an open question."""
+"""What tests mean under Holm's correction: their verdicts, and the samples that would settle an open question."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from care_eval.analysis.groups import across_templates, at_seeds, higher_is_better
-from care_eval.analysis.paired import GAP_COLUMNS, ErrorsByDocument, holm, paired
+from care_eval.analysis.groups import across_templates, higher_is_better
+from care_eval.analysis.paired import MATTERS, UNCLEAR, Test
 from care_eval.study.bounds import ALPHA
-from care_eval.study.declarations.metric import metric_named
 
-EQUIVALENT, MATTERS, UNCLEAR = "equivalent", "matters", "unclear"
 # What a side is called that lies above the other, and below it, by whether higher is better.
 _WORDS = {True: ("win", "loss"), False: ("loss", "win"), None: ("higher", "lower")}
-#: What `concluded` reads, and a table that shows only the gap must therefore keep.
-JUDGED_COLUMNS = (
-    *GAP_COLUMNS,
-    "joint_gap",
-    "df",
-    "unit",
-    "units",
-    "samples",
-    "smallest_gap",
-    "size",
-    "away_from_human",
-)
 POWER = 0.8
 #: The standard deviation is taken at this one-sided upper confidence limit.
 CONFIDENCE = 0.8
 MOST_UNITS = 10**7
 
 
-def judged(
-    first: pd.DataFrame, second: pd.DataFrame, metric: str, errors: ErrorsByDocument, smallest: float | None = None
-) -> tuple[pd.Index, dict[str, Any]]:
-    """As `paired`, with the gap's `size` beside the smallest that matters. By default that is the metric's own."""
-    seeds, test = paired(first, second, metric, errors)
-    first, second = at_seeds(first, seeds), at_seeds(second, seeds)
-    declared, means = metric_named(metric), [first[metric].mean(), second[metric].mean()]
-    human = math.nan
-    if declared.human_column in first:
-        human = sum(side[declared.human_column].mean() for side in (first, second)) / 2
-    drawn = test["units"] if test["unit"] == "item" else first["n"].sum() if "n" in first else math.nan
-    return seeds, test | {"samples": drawn} | sized(metric, test, means, human, smallest)
-
-
-def sized(
-    metric: str, test: Mapping[str, Any], means: Sequence[float], human: float, smallest: float | None
-) -> dict[str, Any]:
-    """What a test's interval and the two sides' `means` say beside the smallest gap and the human value."""
-    declared = metric_named(metric)
-    smallest = smallest or declared.gap or (declared.relative_gap or math.nan) * abs(sum(means)) / 2
-    low, high, size, away = test["ci_low"], test["ci_high"], None, False
-    if pd.notna(low) and smallest > 0:
-        within, beyond = -smallest < low and high < smallest, low > smallest or high < -smallest
-        size = EQUIVALENT if within else MATTERS if beyond else UNCLEAR
-    if declared.human_is_goal:
-        better, worse = sorted(means, reverse=bool(higher_is_better(metric)))
-        away = abs(better - human) > abs(worse - human)
-    return {"smallest_gap": smallest, "size": size, "away_from_human": away}
-
-
-def judged_pair(
-    a: pd.DataFrame, b: pd.DataFrame, metric: str, errors: ErrorsByDocument, smallest: float | None
-) -> dict[str, Any]:
-    """The test as `judged` gives it, with its `metric` and both sides' means over the seeds that they share."""
-    seeds, test = judged(a, b, metric, errors, smallest)
-    a_mean, b_mean = (at_seeds(side, seeds)[metric].mean() for side in (a, b))
-    return {"metric": metric, "a_mean": a_mean, "b_mean": b_mean, **test}
+def holm(p_values: pd.Series) -> pd.Series:
+    """Corrects the values that are there. statsmodels gives the same, but takes a second to import."""
+    tested = p_values.reset_index(drop=True).dropna().astype(float).sort_values()
+    corrected = (tested * np.arange(len(tested), 0, -1)).cummax().clip(upper=1)
+    return pd.Series(corrected.reindex(range(len(p_values))).to_numpy(), p_values.index)
 
 
 def concluded(rows: pd.DataFrame, of_first: bool) -> pd.DataFrame:
-    """The `judged` rows under one correction, with the verdict of the first side or of the second in their `metric`."""
+    """The `paired` rows under one correction, with the verdict of the first side or of the second in their `metric`."""
     rows = rows.assign(p_holm=holm(rows["p"]))
     lead = rows["gap"] if of_first else -rows["gap"]
     above, below = zip(*(_WORDS[higher_is_better(metric)] for metric in rows["metric"]), strict=True)
@@ -87,6 +42,13 @@ def concluded(rows: pd.DataFrame, of_first: bool) -> pd.DataFrame:
     rows["needed"], rows["needed_if_variance_exact"] = needed.T
     rows["more_samples"] = np.ceil((rows["needed"] - rows["units"]) * rows["samples"] / rows["units"])
     return rows
+
+
+def concluded_together(groups: Sequence[Sequence[Test]]) -> list[list[Test]]:
+    """All tests of all groups under one correction, with A's verdicts."""
+    rows = pd.DataFrame(chain(*groups))
+    tests = iter(concluded(rows, of_first=True).to_dict("records") if len(rows) else ())
+    return [list(islice(tests, len(group))) for group in groups]
 
 
 def _needed(row: dict[str, Any], alpha: float) -> list[int | None]:
@@ -128,7 +90,7 @@ def cautious_deviation(deviation: float, df: float) -> float:
 
 def two_se_rule(table: pd.DataFrame) -> pd.Series:
     """What the paper's rule would say. With three seeds it finds a difference in about one null case of five."""
-    se = table.get("seed_se", table["se"])
+    se = table["seed_se"]
     return pd.Series(np.where((se > 0) & (table["gap"].abs() >= 2 * se), "differs", "-"), table.index)
 
 

@@ -7,21 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import (
-    busiest,
-    by_budget,
-    by_level,
-    has_budgets,
-    unmet_budgets,
-    unmet_notes,
-    unspent_notes,
-    with_mean_steps,
-)
+from care_eval.analysis.budgets import busiest, by_budget, by_level, has_budgets, with_mean_steps
 from care_eval.analysis.cells import pareto_front
 from care_eval.analysis.groups import by_setting, distance_of, human_means, is_text, missed_corrections
 from care_eval.analysis.means import seed_means
 from care_eval.analysis.paired import ErrorsByDocument
 from care_eval.analysis.traces import Traces
+from care_eval.analysis.unspent import unmet_budgets, unmet_notes, unspent_notes
 from care_eval.notes import FLAGS, notes_of
 from care_eval.planning.scoring import earlier_scorer
 from care_eval.study.bounds import MAUVE_MIN_TEXTS, MAUVE_NOISY_BELOW, MIN_SEEDS

@@ -8,17 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, uncounted_work, unmet_budgets, unmet_text
+from care_eval.analysis.arms import Pair, uncounted_work
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.cells import partial_of, with_ppl_distance
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.curve_comparison import curve_table
-from care_eval.analysis.curve_noise import Sample
-from care_eval.analysis.curve_pairing import find_curve_pairs
+from care_eval.analysis.curve_readings import Sample
+from care_eval.analysis.curves import find_curve_pairs
 from care_eval.analysis.examples import examples_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
-from care_eval.analysis.pairing import SELECTORS, Pair, Side, find_pairs
-from care_eval.analysis.selection import Plugins, named_by
+from care_eval.analysis.selection import SELECTORS, AnyPair, Plugins, Side, find_pairs, named_by
+from care_eval.analysis.unspent import unmet_budgets, unmet_text
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
 from care_eval.study.declarations.axis import CELL_COLUMNS
@@ -78,14 +79,12 @@ def compare_curves(
 ) -> pd.DataFrame:
     """As `compare_cells`, for whole curves."""
     cells, (a, *baselines), metrics = _asked(cells, names, metric, selected, plugins)
-    found = (pair for b in baselines for pair in find_curve_pairs(cells, a, b, cost, allow_unequal_temp))
-    # Two names may stand for the same rival.
-    once = {(pair.a["setup"], pair.a.axes, pair.b.axes, *(each.name for each in pair.curves)): pair for pair in found}
-    met = {pair.a["setup"] for pair in once.values()}
+    pairs = _once_each([pair for b in baselines for pair in find_curve_pairs(cells, a, b, cost, allow_unequal_temp)])
+    met = {pair.a["setup"] for pair in pairs}
     own = cells[~cells["setup"].isin(met) & named_by(a.strategy, cells, plugins)]
     for model, task in own[["model", "task"]].drop_duplicates().to_numpy():
         print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
-    table = curve_table(list(once.values()), sample, metrics, dict(_gaps(gap, metrics, cells)))
+    table = curve_table(pairs, sample, metrics, dict(_gaps(gap, metrics, cells)))
     return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
 
 
@@ -131,9 +130,9 @@ def _pairs(
     return _once_each(pairs), _once_each(left_out)
 
 
-def _once_each(pairs: Sequence[Pair]) -> list[Pair]:
+def _once_each(pairs: Sequence[AnyPair]) -> list[AnyPair]:
     """Two names may stand for the same rival."""
-    return list({(pair.a["setup"], pair.a.name, pair.b.name): pair for pair in pairs}.values())
+    return list({(pair.a.identity, pair.b.identity): pair for pair in pairs}.values())
 
 
 def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
@@ -186,7 +185,7 @@ def _number(text: str, what: str) -> float:
 
 def _left_out(pairs: Sequence[Pair]) -> str:
     a, b = pairs[0].a, pairs[0].b
-    if uncounted := uncounted_work(a.rows, b.rows):
+    if uncounted := uncounted_work(a, b):
         return f"Left out for unequal compute: {len(pairs)}, such as at {a['level']}. {uncounted[0]}."
     return (
         f"Left out for unequal NFE: {len(pairs)} at equal steps, such as {a.nfe:.0f} against {b.nfe:.0f} passes at "

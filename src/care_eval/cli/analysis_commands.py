@@ -14,9 +14,10 @@ import pandas as pd
 from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.contrasts import contrasts_table
+from care_eval.analysis.crossed_parts import CrossedPart, crossed_parts, grids_of
 from care_eval.analysis.groups import FACTORS, SETTING, join_notes
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.score_tables import Crossing, crossed_parts, grids_of, read_score_table
+from care_eval.analysis.score_tables import read_score_table
 from care_eval.api.results import load
 from care_eval.cli.curve_printout import curve_printout
 from care_eval.cli.example_printout import examples_printout
@@ -89,13 +90,13 @@ def anova_command(arguments: Namespace) -> None:
         print("", as_text(sections), "", _CONTRASTS_LEGEND, sep="\n")
 
 
-def _anova_of(part: Crossing, metric: str) -> pd.DataFrame:
+def _anova_of(part: CrossedPart, metric: str) -> pd.DataFrame:
     table = anova_table(part.cells, metric)
     table["notes"] = [join_notes(notes, *part.notes) for notes in table["notes"]]
     return table if part.grid is None else table.assign(grid=part.grid)
 
 
-def _contrasts(cells: pd.DataFrame, parts: list[Crossing], metric: str) -> list[Subtable]:
+def _contrasts(cells: pd.DataFrame, parts: list[CrossedPart], metric: str) -> list[Subtable]:
     """At equal steps, and then within each budget that was not missed."""
     budgeted = [part.cells[part.cells["status"] != MISSED] for part in parts if part.budgeted]
     stepped = [cells] if "by_steps" in cells else [part.cells for part in parts if not part.budgeted]

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from care_eval.analysis.against_baseline import all_conclusions
 from care_eval.analysis.budgets import by_level, found_dial
+from care_eval.analysis.comparison import all_conclusions
 from care_eval.analysis.groups import averaged_metrics, by_setting, held_equal, human_means, is_tuned, setting_columns
 from care_eval.analysis.means import mean_and_error
 from care_eval.analysis.paired import ErrorsByDocument

@@ -8,8 +8,9 @@ from types import MappingProxyType
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, unmet_budgets
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import higher_is_better, is_tuned
+from care_eval.analysis.unspent import unmet_budgets
 from care_eval.planning.registry import builtin_models
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.declarations.strategy import NoiseLaw

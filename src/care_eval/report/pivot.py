@@ -9,7 +9,7 @@ import pandas as pd
 
 from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
-from care_eval.analysis.verdicts import EQUIVALENT
+from care_eval.analysis.paired import EQUIVALENT
 from care_eval.report.names import Names, capitalised, column_title, heading_of, in_prose, value_name
 from care_eval.report.tables import LEADS
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_level, by_steps, left_out_note
+from care_eval.analysis.budgets import by_level, by_steps
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.conclusions import OPEN, VOID, in_a_list
 from care_eval.analysis.groups import SETTING_AXES, by_setting, is_temperature, is_text, is_tuned, setting_columns
 from care_eval.analysis.main_table import MEAN
+from care_eval.analysis.unspent import left_out_note
 from care_eval.planning.products import find_product
 from care_eval.report.names import (
     OURS,

@@ -7,9 +7,9 @@ from care_eval.study.declarations.metric import EACH_OWN, Metric, added_metrics
 from care_eval.study.declarations.product import FIRST, Product, Shown
 
 with deferred_imports():
-    from care_eval.analysis.against_baseline import conclusions_table
     from care_eval.analysis.anova import study_anova
     from care_eval.analysis.cells import nfe_audit_table, seconds_table
+    from care_eval.analysis.comparison import conclusions_table
     from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
     from care_eval.analysis.main_table import main_table
     from care_eval.analysis.rankings import reversals_table

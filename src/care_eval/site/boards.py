@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from care_eval.analysis.against_baseline import all_conclusions
-from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to, unmet_budgets, unmet_notes
+from care_eval.analysis.budgets import MATCHED, SATURATED, equal_nfe, most_equal_to
 from care_eval.analysis.cells import pareto_front
+from care_eval.analysis.comparison import all_conclusions
 from care_eval.analysis.groups import TUNED_AXIS, is_text
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
+from care_eval.analysis.unspent import unmet_budgets, unmet_notes
 from care_eval.analysis.views import setting_views
 from care_eval.planning.registry import builtin_models
 from care_eval.protocols.prefix.checklist import checklist_table

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, found_dial, has_own_work, limit_of, mean_flops
+from care_eval.analysis.arms import Arm
+from care_eval.analysis.budgets import by_budget, by_level, equal_nfe, found_dial, has_own_work, limit_of
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import (
     TUNED_AXIS,
@@ -195,7 +196,7 @@ def _entries(source: str, run: str, cells: pd.DataFrame, errors: ErrorsByDocumen
                 limits=[],
                 metrics=estimates(seeds, errors),
                 nfe=seeds["nfe"].mean(),
-                flops=None if math.isnan(flops := mean_flops(seeds)) else flops,
+                flops=None if math.isnan(flops := Arm(seeds).flops) else flops,
                 of_a_chain=bool(distance_of(seeds)),
                 has_own_work=has_own_work(seeds),
                 nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),

@@ -183,7 +183,7 @@ def unmet_in(store: StorePaths, study: StudyRecord) -> list[dict[str, Any]]:
 
 def nothing_to_tabulate(store: StorePaths, study: StudyRecord) -> UserError:
     # Imported late, since the Snakefile must not wait for pandas.
-    from care_eval.analysis.budgets import nothing_is_met
+    from care_eval.analysis.unspent import nothing_is_met
 
     if (unmet := unmet_in(store, study)) and not failed_cells(store, study):
         return nothing_is_met(unmet)

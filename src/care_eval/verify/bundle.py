@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from care_eval.analysis.budgets import unmet_budgets
 from care_eval.analysis.paired import ErrorsByDocument
+from care_eval.analysis.unspent import unmet_budgets
 from care_eval.errors import UserError
 from care_eval.models.downloads import resolved_revision
 from care_eval.planning.labels import checkpoint_name, corpus_name, model_name

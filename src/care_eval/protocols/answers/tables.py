@@ -7,12 +7,12 @@ from typing import Any, cast
 import pandas as pd
 from statsmodels.stats.proportion import proportion_confint
 
-from care_eval.analysis.budgets import by_level, found_dial, mean_flops, unequal_nfe_note, unequal_work
-from care_eval.analysis.contrasts import baseline_of, gap_within_budget, with_verdicts
-from care_eval.analysis.groups import by_setting, contests, join_notes, temperatures_in
+from care_eval.analysis.arms import contests
+from care_eval.analysis.budgets import by_level
+from care_eval.analysis.contrasts import gap_to_baseline, with_verdicts
+from care_eval.analysis.groups import by_setting, join_notes
 from care_eval.analysis.means import estimate, mean_and_error
 from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.verdicts import JUDGED_COLUMNS, judged
 from care_eval.planning.record import StudyRecord
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.study.declarations.axis import optional_levels
@@ -36,34 +36,11 @@ def own_tasks_table(cells: pd.DataFrame) -> pd.DataFrame:
 def _table(cells: pd.DataFrame, further: Sequence[str]) -> pd.DataFrame:
     rows, further = [], [*further, "cut_off", *own_metrics(cells)]
     for setting, group in by_setting(by_level(cells)):
-        for sides in contests(group, "budgeted", "amount"):
-            baseline = baseline_of(sides)
-            for strategy, side in sides.items():
-                names = {name: side[name].iloc[0] for name in (*temperatures_in(side), "level")} | {
-                    "strategy": strategy
-                }
-                if side["budgeted"].iloc[0]:
-                    gap = gap_within_budget(baseline, side, "score", BY_SEED)
-                else:
-                    gap = _gap_at_equal_steps(baseline, side, "score")
-                rows.append(setting | names | found_dial(side) | _scores(side, further) | gap)
+        for arm, baseline in contests(group):
+            row = setting | arm.described("level") | mean_and_error(arm.rows, ["score"], BY_SEED)
+            row |= {name: arm.mean(name) for name in further if pd.notna(arm.mean(name))}
+            rows.append(row | gap_to_baseline(arm, baseline, "score", BY_SEED))
     return with_verdicts(pd.DataFrame(rows).assign(metric="score")).drop(columns="metric")
-
-
-def _scores(side: pd.DataFrame, further: Sequence[str]) -> dict[str, Any]:
-    row = {"steps": side["steps"].mean(), "nfe": side["nfe"].mean(), "flops": mean_flops(side), "seeds": len(side)}
-    row |= {"status": side.iloc[0].get("status"), **mean_and_error(side, ["score"], BY_SEED)}
-    return row | {name: side[name].mean() for name in further if name in side and side[name].notna().any()}
-
-
-def _gap_at_equal_steps(baseline: pd.DataFrame | None, side: pd.DataFrame, metric: str) -> dict[str, Any]:
-    if baseline is None or side is baseline:
-        return dict.fromkeys(JUDGED_COLUMNS, math.nan) | {"notes": ""}
-    test = judged(baseline, side, metric, BY_SEED)[1]
-    unequal = unequal_nfe_note(baseline["nfe"].mean(), side["nfe"].mean())
-    return {name: test[name] for name in JUDGED_COLUMNS} | {
-        "notes": join_notes(unequal, *unequal_work(baseline, side), test["notes"])
-    }
 
 
 def recipes_table(cells: pd.DataFrame, study: StudyRecord) -> pd.DataFrame:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from care_eval.analysis.groups import SETTING_AXES, by_setting, higher_is_better, human_by_seed, judged_metrics
-from care_eval.analysis.paired import BY_SEED
-from care_eval.analysis.verdicts import judged
+from care_eval.analysis.paired import BY_SEED, paired
 
 if TYPE_CHECKING:
     from care_eval.stages.report.stored_texts import StoredTexts
@@ -67,7 +66,7 @@ def _outcome(decoy: pd.DataFrame, human: pd.DataFrame) -> dict[str, str]:
     """Both sides are indexed by seed. A metric without a value on either is in neither list."""
     found: dict[str, list[str]] = {"fools": [], "caught_by": []}
     for metric in human:
-        test, higher = judged(decoy, human, metric, BY_SEED)[1], higher_is_better(metric)
+        test, higher = paired(decoy, human, metric, BY_SEED), higher_is_better(metric)
         if pd.isna(gap := test["gap"]):
             continue
         worse_by = abs(gap) if higher is None else -gap if higher else gap

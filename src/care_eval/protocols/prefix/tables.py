@@ -128,7 +128,7 @@ def _split(three: list[pd.DataFrame], metric: str, errors: ErrorsByDocument) -> 
     row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
     units = []
     for name, sides in {"total": (own, baseline), "schedule": (twin, baseline), "remasking": (own, twin)}.items():
-        test = paired(*sides, metric, errors)[1]
+        test = paired(*sides, metric, errors)
         row |= {name: test["gap"], f"{name}_ci": max(test["ci_high"] - test["gap"], test["gap"] - test["ci_low"])}
         units.append(test["unit"])
     row["unit"] = ", ".join(dict.fromkeys(units))
@@ -164,7 +164,7 @@ def _pairs(cells: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[dict[str, 
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
             row |= _as_none(mean_and_error(baseline, _METRICS, errors)) | mean_and_error(side, _METRICS, errors)
             row |= {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
-            test = paired(baseline, side, "mauve", errors)[1]
+            test = paired(baseline, side, "mauve", errors)
             yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
 
 

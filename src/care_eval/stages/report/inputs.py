@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from care_eval.analysis.against_baseline import conclusions_table
 from care_eval.analysis.cells import partial_of
+from care_eval.analysis.comparison import conclusions_table
 from care_eval.analysis.groups import is_tuned, ordered_strategies, text_cells
-from care_eval.analysis.leaders import leaders
+from care_eval.analysis.main_table import leaders
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument
 from care_eval.analysis.traces import Traces, traced_cells
 from care_eval.analysis.views import setting_views

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from care_eval.analysis.curve_noise import Sample, Sampled, by_item_or_seed, by_seed_of, contributions
-from care_eval.analysis.curve_readings import Points
+from care_eval.analysis.curve_readings import Points, Sample, Sampled, by_item_or_seed, by_seed_of, contributions
 from care_eval.analysis.groups import is_per_item, is_text
 from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.errors import UserError

@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from care_eval.analysis.against_baseline import with_conclusions
-from care_eval.analysis.budgets import left_out_note, with_unmet_column
 from care_eval.analysis.cells import cells_table, partial_of, with_human_rows
+from care_eval.analysis.comparison import with_conclusions
 from care_eval.analysis.curves import OWN_DIAL
 from care_eval.analysis.groups import methods_of
 from care_eval.analysis.several_answers import PROMPTS, RESULTS, TEXTS
 from care_eval.analysis.terms import OWN_NOISE_LAW
 from care_eval.analysis.trials import with_trials
+from care_eval.analysis.unspent import left_out_note, with_unmet_column
 from care_eval.planning.products import caption, find_product
 from care_eval.planning.record import StudyRecord
 from care_eval.report.latex import as_caption
