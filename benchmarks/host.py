@@ -70,7 +70,8 @@ class FreeDevice(TorchFunctionMode):
 
 
 def measure(strategy: Procedure, steps: int = LENGTH) -> dict[str, float]:
-    denoiser = NetworkDenoiser(FreeNetwork(), Framing(5, 0, VOCABULARY, (5,)), opens_attention=True)
+    denoiser = NetworkDenoiser(FreeNetwork(), Framing(5, 0, VOCABULARY, (5,)))
+    denoiser.opens_attention = True
     prompts = [[10 + row] * PREFIX for row in range(BATCH)]
     settings, noise = DecodeSettings(LENGTH, steps, unmask_temp=0.25), Noise(42, range(BATCH))
     with FreeDevice() as device:

@@ -19,8 +19,7 @@ from benchmarks.gpu import LLADA_8B
 from benchmarks.host import FreeDevice
 from benchmarks.timing import Row
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
-from care_eval.models.footprint import footprint_of
-from care_eval.models.generators import fitted_generator
+from care_eval.models.memory import Memory, footprint_of
 from care_eval.models.network import Framing
 from care_eval.models.split import SplitNetwork
 from care_eval.strategies.building import procedure_of
@@ -86,9 +85,8 @@ def fit(config: Any, strategy: str, block_size: int = 0, prompt: int = PROMPT, l
         split = SplitNetwork(network)
     denoiser = BlockDenoiser(split, framing, block_size) if block_size else DecoderDenoiser(split, framing)
     footprint = footprint_of(config, "decoder", prompt + length, torch.bfloat16)
-    no_text: Any = None
-    generator = fitted_generator(denoiser, no_text, {}, footprint, length, "cuda", int(CARD_BYTES) - weights)
-    size = generator.fitting_of([(procedure_of(parse_strategy(strategy)), length)], length).batch_size
+    memory = Memory.on("cuda", int(CARD_BYTES) - weights, denoiser, footprint, length)
+    size = memory.fitting_of([(procedure_of(parse_strategy(strategy)), length)], length).batch_size
     with FusedAttention(), HeldBytes() as held:
         first_steps(denoiser, [[7] * prompt] * size, length, strategy, _STEPS)
     return Fit(size, size * (footprint.one_pass + footprint.kept), held.peak, weights)

@@ -46,9 +46,9 @@ def test_the_batch_grows_with_the_memory_and_stays_within_it(tmp_path, masked_lm
     study, sizes = Study(tmp_path, models=[str(masked_lm)]).prepare(), []
     for free in (10**4, 10**6, 10**10):
         monkeypatch.setattr(generators, "free_bytes", lambda device, free=free: free)
-        generator = generators.load_generator(study.plan.shards[0].prompts, study.store)
-        size, cache = generator.fitting(canvases=40)
-        assert size == 1 or (size * generator.pass_bytes + cache < free and cache >= size * 40 * generator.canvas_bytes)
+        memory = generators.load_generator(study.plan.shards[0].prompts, study.store).memory
+        size, cache = memory.fitting(canvases=40)
+        assert size == 1 or (size * memory.pass_bytes + cache < free and cache >= size * 40 * memory.canvas_bytes)
         sizes.append(size)
     assert 1 == sizes[0] < sizes[1] < sizes[2]
 
@@ -56,11 +56,11 @@ def test_the_batch_grows_with_the_memory_and_stays_within_it(tmp_path, masked_lm
 @pytest.mark.parametrize("network", [False, True])
 def test_on_a_cpu_a_longer_canvas_gets_a_smaller_batch_and_no_larger_cache(tmp_path, masked_lm, network):
     study = Study(tmp_path, models=[str(masked_lm) if network else "markov"], generate_tokens=128 - 100 * network)
-    generator = generators.load_generator(study.prepare().plan.shards[0].prompts, study.store)
-    short, long = generator.fitting(canvases=100), generator.fitting(canvases=100_000)
+    memory = generators.load_generator(study.prepare().plan.shards[0].prompts, study.store).memory
+    short, long = memory.fitting(canvases=100), memory.fitting(canvases=100_000)
     assert long.batch_size < short.batch_size
     assert long.cache_bytes <= short.cache_bytes <= 2**28
-    assert generator.fitting(100_000, cache_bytes=0) == (generator.largest_batch, 0)
+    assert memory.fitting(100_000, cache_bytes=0) == (memory.largest_batch, 0)
 
 
 def run_out_of_memory(monkeypatch, above, after_passes=0):

@@ -25,8 +25,9 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.errors import UserError
 from care_eval.models import downloads
 from care_eval.models.diagnosis import KNOWN_TEXT, Diagnosis, diagnose
-from care_eval.models.diffusion_gemma import GemmaDenoiser, gemma_footprint
-from care_eval.models.network import Footprint, Framing
+from care_eval.models.diffusion_gemma import GemmaDenoiser
+from care_eval.models.memory import Footprint, gemma_footprint
+from care_eval.models.network import Framing
 from care_eval.paper.methods import Methods
 from care_eval.planning.abilities import require_able
 from care_eval.planning.demand import most_passes

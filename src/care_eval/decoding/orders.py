@@ -134,6 +134,8 @@ class LeftToRight(BlindOrder):
 
 
 class Independently(BlindOrder):
+    """Dream's origin. Its own code goes on running the model on a canvas without masks."""
+
     def positions(self, step: Step) -> Tensor:
         numerator, denominator = dream_share(step)
         return step.masked & (step.uniform("order") < numerator / denominator)

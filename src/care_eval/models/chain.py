@@ -69,15 +69,9 @@ class Chain:
         """The true distribution of neighbouring pairs."""
         return self.stationary[:, None] * self.transitions
 
+    @lru_cache(maxsize=8)  # noqa: B019 - a chain is small
     def visits(self, steps: int) -> NDArray[np.float64]:
         """(start, word): how often a word is expected among the first `steps` words of a walk, the start included."""
-        return self._visits(steps)
-
-    @cached_property
-    def _visits(self) -> Callable[[int], NDArray[np.float64]]:
-        return lru_cache(maxsize=8)(self._solve_visits)
-
-    def _solve_visits(self, steps: int) -> NDArray[np.float64]:
         # The sum S of the first powers of P solves (I - P + pi) S = I - P^steps + steps * pi.
         identity, limit = np.eye(len(self.words)), self.stationary
         with one_thread():

@@ -14,12 +14,12 @@ from care_eval.errors import UserError
 from care_eval.models.adapters import adapted_tensors
 from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.decoders import BlockDenoiser, DecoderDenoiser
-from care_eval.models.diffusion_gemma import GemmaDenoiser, gemma_footprint
+from care_eval.models.diffusion_gemma import GemmaDenoiser
 from care_eval.models.downloads import require_adapter, tokenizer_folder
 from care_eval.models.families import block_size_in, family_of, renamed_tensors, stored_name, translated_config
-from care_eval.models.footprint import footprint_of
 from care_eval.models.mdlm import load_mdlm
-from care_eval.models.network import AutoregressiveDenoiser, Footprint, Framing, NetworkDenoiser
+from care_eval.models.memory import Footprint, footprint_of, gemma_footprint
+from care_eval.models.network import AutoregressiveDenoiser, Framing, NetworkDenoiser
 from care_eval.models.pretrained import load_network, load_tokenizer, reading, stock_config, stored_tensors
 from care_eval.models.soft_masking import SoftMaskedDenoiser, Transparency, read_transparency
 from care_eval.models.split import SplitNetwork

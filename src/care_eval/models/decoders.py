@@ -31,16 +31,17 @@ class Sight(NamedTuple):
 
 class DecoderDenoiser(NetworkDenoiser):
     network: SplitNetwork
-
-    def __init__(self, network: SplitNetwork, framing: Framing) -> None:
-        super().__init__(network, framing, opens_attention=True)
+    opens_attention = True
 
     def open(self, blank: Canvas, feeding: Feeding) -> OpenModel | None:
         return None if feeding.plain else OpenDecoder(self, blank, feeding)
 
 
 class OpenDecoder(OpenModel):
-    """Decides which columns each pass feeds. A sample's own passes decide it, so that its batch has no say."""
+    """Decides which columns each pass feeds. A sample's own passes decide it, so that its batch has no say.
+
+    Fast-dLLM at commit 24cc59e also takes a second pass over a block that its first pass has filled.
+    """
 
     def __init__(self, denoiser: DecoderDenoiser, blank: Canvas, feeding: Feeding) -> None:
         self._framing, self._feeding, self._network = denoiser.framing, feeding, denoiser.network
@@ -99,7 +100,12 @@ class OpenDecoder(OpenModel):
 
 
 class BlockDenoiser(DecoderDenoiser):
-    """A position sees its own block and the earlier ones, so a finished block's keys are final."""
+    """A position sees its own block and the earlier ones, so a finished block's keys are final.
+
+    The prompt is fed with the first pass, and a finished block with the next one's first, so no pass only writes keys.
+    Departures: SDAR's script has top_k=1, which makes every greedy confidence 1. Fast-dLLM v2 does not feed a block's
+    masks in its first pass, and has an approximate use_block_cache. dLLM shortens a last block that passes the end.
+    """
 
     # A pass feeds only some of the rows.
     has_attention = False

@@ -1,6 +1,8 @@
 """DiffusionGemma: an encoder keeps the keys of all that is finished, and a decoder denoises the block after it.
 
 It has no mask token. A masked position holds a random one, and each pass is conditioned on the last draft's logits.
+That holds under any strategy, so a token that is remasked still shows in the conditioning, and greedy seeds differ.
+NFE counts the decoder's passes; FLOPs add the encoder, the conditioning and the head on the whole block.
 """
 
 from collections.abc import Sequence
@@ -14,12 +16,9 @@ from transformers import DynamicCache
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import Denoiser, Feeding, FlopRates, OpenModel, PassContext, PassRows, to_device
 from care_eval.errors import UserError
-from care_eval.models.network import Footprint, Framing, NetworkDenoiser, additive
+from care_eval.models.network import Framing, NetworkDenoiser, additive
 from care_eval.models.split import products
 from care_eval.study.feeding import NO_EMPTY_PROMPT, NO_SHADOW, OWN_CACHE
-
-# A pass holds a block's logits this many times in float32: the drafts that are kept, and the head's intermediate ones.
-_COPIES_OF_LOGITS = 6
 
 
 class GemmaDenoiser(NetworkDenoiser):
@@ -146,11 +145,3 @@ def _padded(kept: Sequence[Tensor]) -> Tensor:
     """Joins arrays of (1, heads, keys, size) that differ in their keys."""
     most = max(each.shape[2] for each in kept)
     return torch.cat([pad(each, (0, 0, most - each.shape[2], 0)) for each in kept])
-
-
-def gemma_footprint(config: Any, block_size: int, tokens: int, dtype: torch.dtype, plain: Footprint) -> Footprint:
-    """Adds a block's logits to the `plain` one, and the keys and values: a sample's own, and their copy for a pass."""
-    layers = (config.per_layer_config[layer] for layer in range(config.num_hidden_layers))
-    keys = tokens * sum(layer.num_key_value_heads * layer.head_dim for layer in layers) * dtype.itemsize
-    logits = block_size * config.vocab_size * torch.float32.itemsize
-    return plain._replace(one_pass=plain.one_pass + _COPIES_OF_LOGITS * logits, kept=4 * keys)

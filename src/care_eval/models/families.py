@@ -1,4 +1,7 @@
-"""Telling a checkpoint's family from its files, and translating those for the transformers class that runs it."""
+"""Telling a checkpoint's family from its files, and translating those for the transformers class that runs it.
+
+No checkpoint's own code is ever run: LLaDA's and Dream's no longer load on transformers 5.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -156,6 +159,7 @@ def translated_config(family: ModelFamily, raw: Json) -> Any:
 
 
 def _llada_config(raw: Json) -> Any:
+    """LLaDA's own code rotates queries and keys in float32, so in bfloat16 near ties can fall differently here."""
     _require_keys(raw, _LLADA_NEEDS, _LLADA_LACKS)
     return transformers.LlamaConfig(
         **{stock: raw[own] for own, stock in _LLADA_KEYS.items()},

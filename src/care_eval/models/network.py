@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,18 +15,6 @@ from care_eval.errors import UserError
 
 if TYPE_CHECKING:
     from care_eval.models.split import Network, SplitNetwork
-
-
-class Footprint(NamedTuple):
-    """The bytes that a model takes of its device."""
-
-    #: A pass over one sequence works in this much.
-    one_pass: int
-    #: The cache of passes keeps a state for each generated position.
-    state: int = 0
-    #: A key-value cache keeps this much of one sequence.
-    kept: int = 0
-    weights: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,12 +72,13 @@ def with_lead(places: Tensor, lead: int) -> Tensor:
 
 class NetworkDenoiser(Denoiser):
     has_attention = True
+    #: Whether its class is causal until it is given a full mask.
+    opens_attention = False
 
-    def __init__(self, network: "Network", framing: Framing, opens_attention: bool = False) -> None:
-        self.network, self.framing, self._opens_attention = network, framing, opens_attention
+    def __init__(self, network: "Network", framing: Framing) -> None:
+        self.network, self.framing, self.rates = network, framing, getattr(network, "rates", None)
         self.vocabulary_size, self.banned_ids = framing.vocabulary_size, framing.banned_ids
-        self.end_ids = framing.end_ids
-        self.mask_id, self.rates = framing.mask_id, getattr(network, "rates", None)
+        self.end_ids, self.mask_id = framing.end_ids, framing.mask_id
         self.has_states = getattr(network, "is_split", True)
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
@@ -115,7 +104,7 @@ class NetworkDenoiser(Denoiser):
         return {"input_ids": ids}
 
     def _attention_mask(self, real: Tensor) -> Tensor:
-        if not self._opens_attention:
+        if not self.opens_attention:
             return real.long()
         # A decoder stays causal under a 2D mask, and eager attention misreads a boolean one. Only columns
         # are blocked: a row with nothing to attend to would give NaN.

@@ -13,7 +13,8 @@ from care_eval.decoding.denoiser import Denoiser, PassContext
 from care_eval.extensions import RemaskingSampler
 from care_eval.models.codec import Codec, stop_ids, writable
 from care_eval.models.devices import find_device, forbid_hub_kernels
-from care_eval.models.network import Footprint, Framing
+from care_eval.models.memory import Footprint
+from care_eval.models.network import Framing
 from care_eval.planning.conventions import Conventions, tags_among, thinking_of
 from care_eval.planning.model_corrections import checkpoint_behind
 from care_eval.plugins.loading import PluginFile
@@ -108,8 +109,7 @@ class PluginDenoiser(Denoiser):
     def __init__(self, plugin: PluginModel) -> None:
         self._plugin, self.framing = plugin, plugin.framing
         self.vocabulary_size, self.banned_ids = self.framing.vocabulary_size, self.framing.banned_ids
-        self.end_ids = self.framing.end_ids
-        self.mask_id = self.framing.mask_id
+        self.end_ids, self.mask_id = self.framing.end_ids, self.framing.mask_id
 
     def hidden(self, canvas: Canvas, context: PassContext) -> Tensor:
         """`step` gets no attention mask, so prompts of different lengths go in separate calls."""

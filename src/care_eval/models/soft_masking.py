@@ -45,10 +45,10 @@ class SoftMaskedDenoiser(NetworkDenoiser):
     """
 
     cacheable = False
-    reads_previous = True
+    reads_previous = opens_attention = True
 
     def __init__(self, network: SplitNetwork, framing: Framing, transparency: Transparency) -> None:
-        super().__init__(network, framing, opens_attention=True)
+        super().__init__(network, framing)
         self._table, self._settings = network.network.get_input_embeddings().weight, transparency
 
     def inputs(self, ids: Tensor, places: Tensor, canvas: Canvas, context: PassContext) -> dict[str, Tensor]:

@@ -10,6 +10,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttenti
 
 from care_eval.decoding.denoiser import FlopRates
 from care_eval.errors import UserError
+from care_eval.models.memory import head_size
 
 _MIN_ROWS = 16
 _COLUMNS_PER_THREAD = 512
@@ -48,31 +49,17 @@ class SplitNetwork:
     """Heads go by many names and may scale their logits, so the head is the model with its body left out."""
 
     def __init__(self, network: Any) -> None:
-        self.network = network
+        self.network, self.device, self.dtype = network, network.device, network.dtype
         band_if_exact(network.get_output_embeddings())
         self._bodiless = copy.copy(network)
         self._bodiless._modules = {
             name: _Passthrough() if module is network.base_model else module
             for name, module in network._modules.items()
         }
-        if not self._splits():
-            self._bodiless = None
-
-    @property
-    def device(self) -> torch.device:
-        return self.network.device
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.network.dtype
-
-    @property
-    def is_split(self) -> bool:
-        return self._bodiless is not None
-
-    @property
-    def rates(self) -> FlopRates | None:
-        return flop_rates(self.network) if self.is_split else None
+        # The probe runs the two parts.
+        self.is_split = True
+        self.is_split = self._splits()
+        self.rates = flop_rates(network) if self.is_split else None
 
     def body(self, **inputs: Any) -> Tensor:
         """(batch, length, width) final hidden states; or the logits, for a model that cannot be split."""
@@ -84,7 +71,7 @@ class SplitNetwork:
         return states, output.cache
 
     def _run(self, **inputs: Any) -> tuple[Tensor, Any]:
-        if self._bodiless is None:
+        if not self.is_split:
             output = self.network(**inputs)
             return output.logits, output
         output = self.network.base_model(**inputs)
@@ -92,7 +79,7 @@ class SplitNetwork:
 
     def head(self, hidden: Tensor) -> Tensor:
         """(rows, width) to (rows, vocabulary)."""
-        if self._bodiless is None:
+        if not self.is_split:
             return hidden.clone()
         return in_steady_rows(lambda rows: self._bodiless(inputs_embeds=rows[None]).logits[0], hidden)
 
@@ -163,7 +150,3 @@ def products(modules: list[nn.Module], experts: int = 0) -> int:
     layers = (layer for module in modules for layer in module.modules() if not isinstance(layer, nn.Embedding))
     shapes = [weights.shape for layer in layers for weights in layer.parameters(recurse=False) if weights.dim() > 1]
     return sum(2 * shape[-2:].numel() * (experts if len(shape) == 3 else 1) for shape in shapes)
-
-
-def head_size(config: Any) -> int:
-    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads

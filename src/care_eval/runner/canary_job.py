@@ -111,7 +111,7 @@ def _generation(probe: Probe, prompts: Sequence[Prompt], store: StorePaths, batc
     if probe.prompts.model.family == "autoregressive":
         written = min(length, _WRITTEN_TOKENS)
         strategy, settings = AUTOREGRESSIVE, DecodeSettings(written, written)
-    size = min(len(prompts), batch_size or generator.fitting(3 * length).batch_size)
+    size = min(len(prompts), batch_size or generator.memory.fitting(3 * length).batch_size)
 
     def passes(count: int) -> int:
         procedure, noise = procedure_of(parse_strategy(strategy)), Noise(0, range(count))

@@ -70,7 +70,7 @@ class ShardRun:
         cells = [writer.cell for writer in self._writers]
         runs = [(self._procedures[cell.key], cell.steps) for cell in cells if cell.key in self._procedures]
         cache_bytes = None if cache_mb is None else cache_mb * 2**20
-        fitting = self._generator.fitting_of(runs, cells[0].prompts.generate_tokens, cache_bytes)
+        fitting = self._generator.memory.fitting_of(runs, cells[0].prompts.generate_tokens, cache_bytes)
         full = batch_size or fitting.batch_size, fitting.cache_bytes
         (size, cache_bytes), waiting = full, self._waiting
         while waiting:

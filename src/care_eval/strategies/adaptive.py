@@ -5,6 +5,7 @@ with fewer, it makes the steps a limit. Noise on the order decides only which fu
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -34,13 +35,18 @@ def leading(holds: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class AboveThreshold(AdaptiveOrder):
-    """Fast-dLLM. The authors' code ignores the steps."""
+    """Fast-dLLM, whose code ignores the steps. SDAR and LLaDA2 need `strictly` more than `tau`; TraDo uses 0.9."""
 
     tau: float
+    strictly: bool = False
 
     def choose(self, step: Step) -> Choice:
         candidates = step.draw(step.masked)
-        return self.at_least_count(step, candidates.confidence >= self.tau, candidates.confidence), candidates
+        sure = candidates.confidence > self.tau if self.strictly else candidates.confidence >= self.tau
+        return self.at_least_count(step, sure, candidates.confidence), candidates
+
+
+beyond_threshold = partial(AboveThreshold, strictly=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,17 +113,6 @@ def _divergence(now: Tensor, before: Tensor) -> list[Tensor]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BeyondThreshold(AdaptiveOrder):
-    """The order of SDAR and LLaDA2. Unlike Fast-dLLM's, it needs more than `tau`. TraDo uses 0.9."""
-
-    tau: float
-
-    def choose(self, step: Step) -> Choice:
-        candidates = step.draw(step.masked)
-        return self.at_least_count(step, candidates.confidence > self.tau, candidates.confidence), candidates
-
-
-@dataclass(frozen=True, kw_only=True)
 class BySubBlocks(AdaptiveOrder):
     """Fast-dLLM v2: a block's first token by argmax, in a pass of its own, and then one part after another."""
 
@@ -169,4 +164,4 @@ class Editing(Rule):
 
 
 def editing(tau: float, tau_edit: float, passes: int) -> Procedure:
-    return Procedure(BeyondThreshold(tau=tau), Editing(tau_edit, passes))
+    return Procedure(beyond_threshold(tau=tau), Editing(tau_edit, passes))

@@ -46,7 +46,7 @@ def _by_tau(name: str, summary: str, tau: float, settings: dict[str, Setting] | 
 
 def _threshold(name: str, author: str, tau: float) -> Strategy:
     summary = f"{author} commits every candidate whose confidence is above tau"
-    return _by_tau(name, summary, tau, build=adaptive.BeyondThreshold, source=f"{author}'s code", can_defer_ends=True)
+    return _by_tau(name, summary, tau, build=adaptive.beyond_threshold, source=f"{author}'s code", can_defer_ends=True)
 
 
 PROTOCOL = (

@@ -1,4 +1,7 @@
-"""RCR and P2: masks and visible tokens compete, and the lowest scores are the next step's masks."""
+"""RCR and P2: masks and visible tokens compete, and the lowest scores are the next step's masks.
+
+The authors' code goes on running the model on a canvas without masks, so the count of passes can be a few lower here.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass

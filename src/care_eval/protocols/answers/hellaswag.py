@@ -188,7 +188,7 @@ def _likelihoods(generator: "Generator", prompt: Prompt, draws: int, seed: int) 
     if not generator.denoiser.has_masks:
         # Planning cannot tell that of a fine-tune on the hub.
         return {"prompt_id": prompt.prompt_id, "likelihoods": None, "nfe": 0}
-    doc, noise, size = json.loads(prompt.reference), Noise(seed, [prompt.prompt_id]), generator.fitting(0)[0]
+    doc, noise, size = json.loads(prompt.reference), Noise(seed, [prompt.prompt_id]), generator.memory.fitting(0)[0]
     found = [
         masked_likelihood(generator.denoiser, doc["query_ids"], ending, draws, noise, size)
         for ending in doc["choice_ids"]

@@ -7,8 +7,7 @@ from transformers import LlamaConfig, Qwen3Config, Qwen3MoeConfig
 
 from benchmarks.gpu import LLADA_8B
 from benchmarks.memory import SDAR_8B, HeldBytes, fit
-from care_eval.models.footprint import footprint_of
-from care_eval.models.generators import fitted_generator
+from care_eval.models.memory import Memory, footprint_of
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
 
@@ -46,9 +45,9 @@ def test_what_is_reserved_is_enough_and_under_twice_too_much(config, strategy, b
 
 def batch_on_80_gb(denoiser, config, strategies, length):
     footprint = footprint_of(config, "decoder", 1000 + length, torch.bfloat16)
-    generator = fitted_generator(denoiser, None, {}, footprint, length, "cuda", int(80e9 - 16.4e9))
+    memory = Memory.on("cuda", int(80e9 - 16.4e9), denoiser, footprint, length)
     cells = [(procedure_of(parse_strategy(text)), length) for text in strategies]
-    return generator.fitting_of(cells, length).batch_size
+    return memory.fitting_of(cells, length).batch_size
 
 
 def test_a_block_model_reserves_nothing_for_the_cache_of_passes():
