@@ -5,10 +5,9 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from care_eval.decoding.dials import search_dial
-from care_eval.study.declarations.strategy import Dial
+from care_eval.decoding.dials import Range, search_dial
 
-SHARE, WIDE = Dial("x", 0.0, 1.0), Dial("x", 0.0001, 10000.0)
+SHARE, WIDE = Range(0.0, 1.0), Range(0.0001, 10000.0)
 CURVES = {
     "rising": (SHARE, lambda x: 8 + 248 * x),
     "falling": (SHARE, lambda x: 256 / (1 + 31 * x)),
@@ -57,8 +56,8 @@ def test_samples_that_differ_by_a_third_seldom_mislead_it():
         (*CURVES["rising"], 4, (0, False, False)),
         (*CURVES["falling"], 4, (1, False, False)),
         (*CURVES["rising"], 300, (1, True, True)),
-        (Dial("x", 1, 32), lambda k: 32 / k, 14, (3, True, True)),
-        (Dial("x", 1, 32), lambda k: 32 / k, 8, (4, True, False)),
+        (Range(1, 32), lambda k: 32 / k, 14, (3, True, True)),
+        (Range(1, 32), lambda k: 32 / k, 8, (4, True, False)),
     ],
     ids=["too small", "too small, falling", "too large", "between whole numbers", "a whole number"],
 )

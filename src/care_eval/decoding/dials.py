@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from care_eval.study.declarations.strategy import Dial
-
 #: From a setting and a count to the costs of that many samples. A larger count begins with the same samples.
 Costs = Callable[[float, int], Sequence[float]]
 
@@ -23,6 +21,13 @@ _FIRST_SAMPLES, _FEWEST_TO_TAKE = 8, 16
 _MOST_GUESSES, _MOST_DIGITS, _FINEST = 14, 6, 0.005
 # A guess keeps this share of the interval from either end, so that each one narrows it.
 _MARGIN = 0.1
+
+
+class Range(NamedTuple):
+    """Ends that are an `int` allow only whole numbers."""
+
+    low: float
+    high: float
 
 
 class Tried(NamedTuple):
@@ -65,7 +70,7 @@ def tried(value: float, budget: int, costs: Costs, samples: int) -> Tried:
     return Tried(value, fmean(costs(value, samples)), budget)
 
 
-def search_dial(dial: Dial, budget: int, costs: Costs, samples: int) -> Tried:
+def search_dial(dial: Range, budget: int, costs: Costs, samples: int) -> Tried:
     """The first setting that comes near the budget. Failing that the dearest affordable one, or else the cheapest.
 
     Cost may rise or fall with the dial. The search keeps one setting on each side of the budget, so it finds a
@@ -83,7 +88,7 @@ def search_dial(dial: Dial, budget: int, costs: Costs, samples: int) -> Tried:
     return min(trials, key=lambda each: each.cost)
 
 
-def _next_setting(dial: Dial, trials: list[Tried]) -> float | None:
+def _next_setting(dial: Range, trials: list[Tried]) -> float | None:
     last = trials[-1]
     if len(trials) == 1:
         return dial.high
@@ -98,7 +103,7 @@ def _next_setting(dial: Dial, trials: list[Tried]) -> float | None:
     return _between(dial, last.value, other.value, near / (near + far / 2 ** max(stayed, 0)))
 
 
-def _towards_a_turn(dial: Dial, trials: list[Tried]) -> float | None:
+def _towards_a_turn(dial: Range, trials: list[Tried]) -> float | None:
     """Both ends lie on one side of the budget, but cost may turn between them. This looks beside the nearest so far."""
     best = min(trials, key=lambda each: each.miss)
     if len(trials) == 2:
@@ -110,7 +115,7 @@ def _towards_a_turn(dial: Dial, trials: list[Tried]) -> float | None:
     return _between(dial, best.value, beside, 0.5)
 
 
-def _between(dial: Dial, one: float, other: float, share: float) -> float | None:
+def _between(dial: Range, one: float, other: float, share: float) -> float | None:
     """A short number about that `share` of the way, so that names are short and budgets meet. None if there is none."""
     is_whole = isinstance(dial.low, int)
     # A range of several powers of ten is searched by ratios.

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from care_eval.decoding.budgets import PILOT_SAMPLES, Cost, affordable_steps, count_passes, fewest_steps
-from care_eval.decoding.dials import search_dial, tried
+from care_eval.decoding.dials import Range, search_dial, tried
 from care_eval.decoding.procedures import Procedure
 from care_eval.errors import UserError
 from care_eval.events import log
@@ -91,7 +91,7 @@ def _search_dial(cell: Cell, dial: Dial, prompts: Sequence[Prompt], store: Store
     def costs(of: Cell, value: float, count: int) -> list[float]:
         return [row[unit] for row in _counts(of.dialled(value), prompts[:count], unit, store, try_on)]
 
-    found = search_dial(dial, budget, partial(costs, _controlled(cell)), len(prompts))
+    found = search_dial(Range(dial.low, dial.high), budget, partial(costs, _controlled(cell)), len(prompts))
     if not found.is_affordable:
         _note_unmet(store, cell, found.cost)
         return
