@@ -34,8 +34,8 @@ _SECTIONS: dict[type[BaseModel], tuple[str, str, str]] = {
     exhibits.Paper: ("Paper", "studies.NAME.paper", "paper.md#choosing"),
     exhibits.Exhibit: ("A table or figure", "studies.NAME.paper.tables.FILE", "paper.md#choosing"),
     config.ModelEntry: ("A model", "models.NAME", "models.md#registry-entries"),
-    config.Resources: ("Resources", "resources", "cluster.md#time-and-memory"),
-    templates.Template: ("A template", "a file of its own", "recipes.md#templates"),
+    config.Resources: ("Resources", "resources", "cluster.md#long-jobs"),
+    templates.Template: ("A template", "a file of its own", "downstream.md#templates"),
 }
 
 
@@ -48,17 +48,20 @@ def _commands() -> Iterator[str]:
     yield "# Commands and flags"
     yield (
         "Look up a command or a flag here; `care-eval COMMAND --help` prints the same. [Your first study]"
-        "(first-study.md) shows them in use, and the [glossary](glossary.md) explains the terms.\n"
+        "(first-study.md) shows them in use.\n"
         "A flag may be spelt with `_` or `-`, and one with `...` takes several values."
     )
-    commands = [each for program in (care_eval, pb) for each in program.build_parser().commands.values()]
-    rows = [(f"[`{each.prog}`](#{each.prog.replace(' ', '-')})", str(each.description)) for each in commands]
-    yield _table(("Command", "Does"), rows)
-    for command in commands:
-        yield f"## {command.prog}"
-        yield _sentence(str(command.description))
-        if flags := [action for action in command._actions if action.dest != "help"]:
-            yield _table(("Argument", "Meaning"), map(_flag, flags))
+    explained: set[tuple[str, str]] = set()
+    for program in (care_eval, pb):
+        for command in program.build_parser().commands.values():
+            flags = [_flag(action) for action in command._actions if action.dest != "help"]
+            yield f"## {command.prog}"
+            yield _sentence(str(command.description))
+            if new := [flag for flag in flags if flag not in explained]:
+                yield _table(("Argument", "Meaning"), new)
+            if known := [usage for usage, meaning in flags if (usage, meaning) in explained]:
+                yield f"As above: {', '.join(known)}."
+            explained.update(flags)
 
 
 def _flag(action: argparse.Action) -> tuple[str, str]:
@@ -73,10 +76,7 @@ def _keys() -> Iterator[str]:
     yield "# Config keys"
     yield (
         "Look up a key of `config.yaml` here. [Your first study](first-study.md#keep-it-in-configyaml) has a whole "
-        "config, and the [glossary](glossary.md) explains the terms.\n"
-        "An unknown key, an impossible value or a missing file stops that study's targets, with a message that names "
-        "it. [Input files](input.md#configs) says how YAML is read, and [Limits](limits.md#sizes) how large a value "
-        "may be."
+        "config. An unknown key is an error."
     )
     for section, (title, place, example) in _SECTIONS.items():
         yield f"## {title}"
@@ -105,24 +105,21 @@ def _strategies() -> Iterator[str]:
     yield "# List of strategies"
     yield (
         "Look up a built-in strategy and its settings here. Write settings into the name, as in "
-        "`--strategy t2m:tau=0.3,block=32`.\n[The protocol](protocol.md#the-sampler) and "
-        "[Strategies](strategies.md) have the exact rules, and the [glossary](glossary.md) explains the terms."
+        "`--strategy t2m:tau=0.3,block=32`.\n[The protocol](protocol.md#the-loop) has the loop. Each published "
+        "method's exact rule is in its docstring, under [`strategies/`](../src/care_eval/strategies)."
     )
     yield "## Names"
     yield (
-        "A strategy that remasks also has a [twin](strategies.md#controls), `twin:NAME`. An adaptive one takes passes, "
-        "or shows tokens, as the model's predictions decide. A [budget](compute.md#budgets) searches the dial, or "
-        "the steps where there is none. A number under Source is an arXiv id."
+        "A [budget](compute.md#budgets) searches the dial, or the steps where there is none. A number under Source is "
+        "an arXiv id."
     )
-    rows = [
-        (f"`{name}`", each.summary, _yes(each.remasks), _yes(each.adaptive), _dial(each.dial), each.source)
-        for name, each in STRATEGIES.items()
-    ]
-    yield _table(("Strategy", "Does", "Remasks", "Adaptive", "Dial", "Source"), rows)
+    rows = [(f"`{name}`", each.summary, _dial(each.dial), each.source) for name, each in STRATEGIES.items()]
+    yield _table(("Strategy", "Does", "Dial", "Source"), rows)
 
-    header = "Setting", "Default", "Values", "Meaning"
+    # A value out of its range is an error that names the range.
+    header = "Setting", "Default", "Meaning"
     yield "## Settings of all strategies"
-    yield f"All but `{AUTOREGRESSIVE}` take these. [Strategies](strategies.md#settings) has their rules."
+    yield f"All but `{AUTOREGRESSIVE}` take these."
     yield _table(header, (_setting(key, setting) for key, setting in COMMON.items()))
 
     yield "## Settings of each strategy"
@@ -133,18 +130,13 @@ def _strategies() -> Iterator[str]:
     yield _table(("Strategy", *header), ((", ".join(names), *row) for row, names in takers.items()))
 
 
-def _yes(holds: bool) -> str:
-    return "yes" if holds else ""
-
-
 def _dial(dial: Dial | None) -> str:
     return f"`{dial.setting}`, {dial.low:g} to {dial.high:g}" if dial else ""
 
 
 def _setting(key: str, setting: Setting) -> tuple[str, ...]:
-    values = "true or false" if isinstance(setting.default, bool) else setting.bounds
     default = "" if setting.default == "" else f"`{_yaml(setting.default)}`"
-    return f"`{key}`", default, values, _described(key, setting.meaning)
+    return f"`{key}`", default, _described(key, setting.meaning)
 
 
 def _described(name: str, description: str | None) -> str:

@@ -74,10 +74,10 @@ def test_the_picture_says_what_it_needs(tmp_path):
         generate.write_picture(tmp_path)
 
 
-def test_the_architecture_names_every_rule():
+def test_the_developers_page_names_every_rule():
     source = "".join(file.read_text() for file in (ROOT / "workflow/rules").glob("*.smk"))
     rules = set(re.findall(r"^(?:rule|checkpoint) (\w+):", source, re.MULTILINE))
-    section = prose(ROOT / "docs/architecture.md").partition("## The workflow")[2]
+    section = prose(ROOT / "docs/development.md").partition("## The workflow")[2]
     assert "generate_shard" in rules and rules <= set(re.findall(r"`(\w+)`", section))
 
 

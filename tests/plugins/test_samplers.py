@@ -117,10 +117,10 @@ def test_another_class_called_sampler_is_no_strategy(tmp_path):
 
 
 def test_the_manuals_sampler_prints_the_trace_that_its_page_shows(tmp_path, command, monkeypatch):
-    """Its study takes minutes, and is not run."""
-    page = "docs/samplers.md"
+    page = "docs/plugins.md"
+    (sampler,) = [block for block in blocks(page, "python") if "class LookAhead" in block]
     monkeypatch.chdir(tmp_path)
-    save_strategies(tmp_path, blocks(page, "python")[0], "look_ahead.py")
+    save_strategies(tmp_path, sampler, "look_ahead.py")
     status, output, _ = command(*shlex.split(blocks(page, "sh")[0])[1:])
     assert status == 0
     assert_printed(blocks(page, "text")[0], output)

@@ -1,14 +1,9 @@
-"""What is declared of a strategy agrees with its code, and with the docs."""
-
-import re
-from pathlib import Path
+"""What is declared of a strategy agrees with its code."""
 
 import pytest
 
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import STRATEGIES, parse_strategy
-
-PAGE = (Path(__file__).parents[2] / "docs/strategies.md").read_text()
 
 
 @pytest.mark.parametrize("name", [name for name, each in STRATEGIES.items() if not each.sampler])
@@ -20,9 +15,3 @@ def test_a_strategy_is_built_as_it_is_declared(name):
         assert method.rule.reads_shadow == declared.reads_shadow
         assert method.order.reopens_blocks == declared.reopens_blocks
     assert parse_strategy(name).has_adaptive_order == method.order.adaptive
-
-
-def test_the_docs_define_each_published_method():
-    table = PAGE.partition("## Published methods")[2].partition("\n## ")[0]
-    defined = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
-    assert sorted(defined) == sorted(name for name, each in STRATEGIES.items() if each.source)
