@@ -8,8 +8,9 @@ from support.denoisers import random_chain, run
 
 from care_eval.decoding.canvas import Canvas
 from care_eval.decoding.denoiser import PassContext
+from care_eval.metrics.divergence import bigram_distance, squared_bigram_distance
 from care_eval.metrics.mauve_score import mauve_score
-from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer, bigram_distance, squared_bigram_distance
+from care_eval.metrics.readings import ChainEvaluator, NgramFeaturizer
 from care_eval.models.chain import Chain
 from care_eval.models.markov import MarkovDenoiser
 from care_eval.tasks.corpora import sotu_passages

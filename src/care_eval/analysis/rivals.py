@@ -122,15 +122,15 @@ class Rivals:
 
     def _affordable_votes(self, pair: Pair) -> Iterator[tuple[Arm, int, str]]:
         """Of each way to run the baseline: the most answers that the strategy's compute pays for, and their cost."""
-        unit, amount = (pair.a["unit"], pair.a["amount"]) if pair.a["budgeted"] else ("nfe", pair.a.nfe)
+        limit = pair.a.limit if pair.a["budgeted"] else Limit("nfe", 0)
         # A vote may pass its budget by as much as a strategy that is called matched.
-        allowed, seen = (1 + TOLERANCE) * amount, set()
+        allowed, seen = (1 + TOLERANCE) * (limit.amount or pair.a.nfe), set()
         for arm in self._arms_like(pair.b["setup"], pair.b.strategy):
             # This also passes over cells whose FLOPs were not counted.
-            if 2 * (cost := arm.mean(unit)) <= allowed and arm.samples not in seen and self._votes(arm).size:
+            if 2 * (cost := arm.mean(limit.unit)) <= allowed and arm.samples not in seen and self._votes(arm).size:
                 seen.add(arm.samples)
                 k = min(int(allowed / cost), self._votes(arm).shape[1])
-                yield arm, k, Limit(unit, 0).spent_text(k * cost)
+                yield arm, k, limit.spent_text(k * cost)
 
 
 def _free_gains(tests: Sequence[Test], against: Sequence[Test]) -> list[str]:

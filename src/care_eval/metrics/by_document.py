@@ -1,6 +1,6 @@
-"""How far a metric, or its gap between two strategies, would move with other documents.
+"""How far a metric would move with other documents: for one strategy, a gap of two, or all points of two curves.
 
-A side is a strategy's draws, one for each seed. Text i of a seed's draws continues the same document.
+A side is a strategy's draws at one level, one for each seed. Text i of a seed's draws continues the same document.
 """
 
 import math
@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from care_eval.metrics.diversity import SELF_BLEU_TEXTS, self_bleu_sums, unigram_entropy, unshared_ngrams
+from care_eval.metrics.diversity import SELF_BLEU_TEXTS
 from care_eval.metrics.mauve_score import joint_buckets, mauve_of, shares
-from care_eval.metrics.measure import Texts
+from care_eval.metrics.measure import Texts, perplexity_without_each, ratio_without_each
 from care_eval.models.chain import Chain
 from care_eval.study.bounds import MAUVE_MIN_TEXTS
 from care_eval.study.declarations.metric import Metric, metric_named
@@ -39,6 +39,7 @@ class Draw:
     #: For each metric of a plug-in, its values of the accepted texts.
     own: dict[str, np.ndarray] = field(default_factory=dict)
     _contributions: dict[tuple[str, bytes], np.ndarray | None] = field(default_factory=dict, init=False)
+    _labels: dict[str, list[np.ndarray]] = field(default_factory=dict, init=False)
 
     def counted(self, metric: Metric) -> np.ndarray:
         """Marks the texts that the metric is of."""
@@ -46,19 +47,47 @@ class Draw:
             return np.ones(len(self.texts), dtype=bool)
         return self.texts.filled if metric.column == "mauve_unfiltered" else self.texts.accepted
 
+    def value(self, metric: Metric, rows: np.ndarray) -> float:
+        """The metric of these texts alone, if it `moves_with_count`."""
+        if metric.column in MAUVES:
+            return float(self._mauve(metric, rows[:, None])[0])
+        return metric.compute(self.texts[rows]) if metric.compute else math.nan
+
+    def has_mauve(self, rows: np.ndarray) -> bool:
+        return bool((rows & self.references.filled).sum() >= max(MAUVE_MIN_TEXTS, self.buckets / 2))
+
+    def _mauve(self, metric: Metric, weights: np.ndarray) -> np.ndarray:
+        """It has a value for each column of the (texts, weighings) weights.
+
+        A cell keeps buckets of its own, as when it was scored: shared by many, few would be left for the human text.
+        """
+        marks = self.counted(metric), self.counted(metric) & self.references.filled
+        if metric.column not in self._labels:
+            features = (getattr(texts, MAUVES[metric.column]) for texts in (self.texts, self.references))
+            kept = [own[rows] for own, rows in zip(features, marks, strict=True)]
+            self._labels[metric.column] = joint_buckets(kept, self.buckets)
+        sides = zip(self._labels[metric.column], marks, strict=True)
+        return np.asarray(
+            mauve_of(*(shares(labels, weights[rows], self.buckets) for labels, rows in sides)).mean(axis=0)
+        )
+
     def contributions(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
         """What each of these texts adds to the metric's error: the jackknife."""
         if (key := (metric.column, rows.tobytes())) not in self._contributions:
             with np.errstate(all="ignore"):
                 values = self._without_each(metric, rows) if _FEWEST_TEXTS <= rows.sum() <= SELF_BLEU_TEXTS else None
-            self._contributions[key] = None if values is None or not np.isfinite(values).all() else jackknifed(values)
+            self._contributions[key] = None if values is None or not np.isfinite(values).all() else _jackknifed(values)
         return self._contributions[key]
 
     def _without_each(self, metric: Metric, rows: np.ndarray) -> np.ndarray | None:
+        if metric.column in MAUVES:
+            # This overstates the noise that is quadratic in the documents, so the error is on the safe side.
+            weights = rows[:, None] & (np.arange(len(rows))[:, None] != np.flatnonzero(rows))
+            return self._mauve(metric, weights) if self.has_mauve(rows) else None
         if metric.column == "acceptance":
-            return _ratio_without_each(self.texts.accepted, np.ones(len(rows)))
+            return ratio_without_each(self.texts.accepted, np.ones(len(rows)))
         if metric.column in self.own:
-            return _ratio_without_each(self.own[metric.column][rows[self.texts.accepted]], np.ones(rows.sum()))
+            return ratio_without_each(self.own[metric.column][rows[self.texts.accepted]], np.ones(rows.sum()))
         if metric.column == "ppl_distance":
             ours, theirs = (perplexity_without_each(side[rows]) for side in (self.texts, self.references))
             # The side is held, or the sign could flip from text to text and hide the noise.
@@ -77,115 +106,113 @@ class Draw:
         return np.array([metric.compute(*arguments(kept[kept != row])) for row in kept], dtype=float)
 
 
-def jackknifed(values: np.ndarray) -> np.ndarray:
+Sides = Sequence[Sequence[Draw]]
+#: For each seed, (sides, texts) marks on the texts that count.
+Counted = Sequence[np.ndarray]
+
+
+def _jackknifed(values: np.ndarray) -> np.ndarray:
     # Equal values must give zeros, and not the rounding of their mean.
     values = values - values[0]
     return np.asarray((values.mean() - values) * math.sqrt(1 - 1 / len(values)))
 
 
-def error_by_document(sides: Sequence[Sequence[Draw]], name: str) -> tuple[float, float, float] | None:
+def error_by_document(sides: Sides, name: str) -> tuple[float, float, float] | None:
     """The standard error of one side's mean over seeds, or of the first's minus the second's.
 
     With it come its degrees of freedom, and the joint gap if that is not the difference of the cells' values, else NaN.
     None means that the texts do not suffice.
     """
-    metric, seeds = metric_named(name), list(zip(*sides, strict=True))
-    documents = np.unique(np.concatenate([draw.documents for draw in sides[0]]))
-    counted = [[draw.counted(metric) for draw in draws] for draws in seeds]
-    thinned = metric.moves_with_count and any(len({rows.sum() for rows in each}) > 1 for each in counted)
-    if thinned:
-        counted = [_as_many(*each) for each in counted]
+    metric, places = metric_named(name), document_places(sides[0])
+    counted, is_uneven = _counted(sides, metric)
+    if is_uneven:
+        # Stored tables of errors leave out the first of the surplus texts.
+        counted = [_as_many(marks[:, ::-1])[:, ::-1] for marks in counted]
     if name in MAUVES:
-        return _of_mauve(seeds, counted, documents, MAUVES[name])
-    totals, present, gap = np.zeros(len(documents)), np.zeros((len(sides), len(documents)), dtype=bool), 0.0
-    for draws, marks in zip(seeds, counted, strict=True):
-        for side, (draw, rows) in enumerate(zip(draws, marks, strict=True)):
-            if (values := draw.contributions(metric, rows)) is None:
-                return None
-            places, weight = documents.searchsorted(draw.documents[rows]), (-1) ** side / len(seeds)
-            np.add.at(totals, places, weight * values)
-            present[side, places] = True
-            gap += weight * metric.compute(draw.texts[rows]) if thinned and metric.compute else math.nan
-    return float(np.linalg.norm(totals)), int(present.sum(axis=1).min()) - 1, gap
+        return _of_mauve(sides, counted, MAUVES[name])
+    if (noise := _noise(sides, metric, counted)) is None:
+        return None
+    df = min(len(set(np.concatenate(places)[marks])) for marks in np.hstack(counted)) - 1
+    gap = np.subtract(*_values(sides, metric, counted)) if is_uneven else math.nan
+    return float(np.linalg.norm(np.subtract.reduce(noise))), df, float(gap)
 
 
-def _as_many(one: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
-    """The side with more texts gives up the surplus, from the documents that the other lacks."""
-    kept = []
-    for own, rest in ((one, other), (other, one)):
-        unpaired, surplus = own & ~rest, own.sum() - rest.sum()
-        kept.append(own & ~(unpaired & (unpaired.cumsum() <= surplus)))
-    return kept
+def noise_by_document(sides: Sides, name: str) -> list[tuple[np.ndarray, np.ndarray]] | None:
+    """Gives a shift of each side's mean, and the (sides, documents) noise. None means that the texts do not suffice.
+
+    The first pair is of the cells as they were scored. If the metric moves with the number of texts and the sides
+    differ in that, a second is of as many texts each.
+    """
+    metric = metric_named(name)
+    counted, is_uneven = _counted(sides, metric)
+    found = []
+    for marks in [counted, list(map(_as_many, counted))] if is_uneven else [counted]:
+        if (noise := _noise(sides, metric, marks)) is None:
+            return None
+        found.append((_values(sides, metric, marks) if is_uneven else np.zeros(len(sides)), noise))
+    return [(values - found[0][0], noise) for values, noise in found]
 
 
-def _of_mauve(
-    seeds: Sequence[Sequence[Draw]], counted: list[list[np.ndarray]], documents: np.ndarray, features: str
-) -> tuple[float, float, float] | None:
+def document_places(draws: Sequence[Draw]) -> list[np.ndarray]:
+    """For each seed's draw, its texts' places among the documents of all seeds."""
+    documents = np.unique(np.concatenate([draw.documents for draw in draws]))
+    return [documents.searchsorted(draw.documents) for draw in draws]
+
+
+def _counted(sides: Sides, metric: Metric) -> tuple[Counted, bool]:
+    """With them comes whether the sides differ in their number, and the metric moves with that."""
+    counted = [np.array([draw.counted(metric) for draw in draws]) for draws in zip(*sides, strict=True)]
+    return counted, metric.moves_with_count and any(np.ptp(marks.sum(axis=1)) for marks in counted)
+
+
+def _as_many(marks: np.ndarray) -> np.ndarray:
+    """Each side keeps as many texts as the poorest has, of the documents that most sides have."""
+    order = np.argsort(-marks.sum(axis=0), kind="stable")
+    kept = marks[:, order] & (marks[:, order].cumsum(axis=1) <= marks.sum(axis=1).min())
+    return np.asarray(kept[:, order.argsort()])
+
+
+def _values(sides: Sides, metric: Metric, counted: Counted) -> np.ndarray:
+    """Each side's mean over seeds."""
+    values = [
+        [draw.value(metric, counted[seed][side]) for seed, draw in enumerate(own)] for side, own in enumerate(sides)
+    ]
+    return np.asarray(np.mean(values, axis=1))
+
+
+def _noise(sides: Sides, metric: Metric, counted: Counted) -> np.ndarray | None:
+    """(sides, documents): what each document adds to the error of each side's mean over seeds."""
+    places = document_places(sides[0])
+    noise = np.zeros((len(sides), max(map(max, places)) + 1))
+    for side, seed in np.ndindex(len(sides), len(places)):
+        rows = counted[seed][side]
+        if (contributions := sides[side][seed].contributions(metric, rows)) is None:
+            return None
+        np.add.at(noise[side], places[seed][rows], contributions / len(places))
+    return noise
+
+
+def _of_mauve(sides: Sides, counted: Counted, features: str) -> tuple[float, float, float] | None:
     """Each weighing raises a random half of the documents and lowers the rest, and is then mirrored.
 
     What changes sign with the mirror is linear in the documents, and what does not is quadratic. The quadratic noise,
     which is nearly all there is where MAUVE is high, shows twice in the linear part, so it is taken off once.
     """
-    signs = np.random.default_rng(0).choice([-_STEP, _STEP], (len(documents), _WEIGHINGS))
+    places = document_places(sides[0])
+    signs = np.random.default_rng(0).choice([-_STEP, _STEP], (max(map(max, places)) + 1, _WEIGHINGS))
     weights = 1 + np.hstack([np.zeros_like(signs[:, :1]), signs, -signs])
     values = np.zeros(weights.shape[1])
-    for draws, rows in zip(seeds, counted, strict=True):
-        first = draws[0]
-        own, filled = weights[documents.searchsorted(first.documents)], first.references.filled
-        if min((each & filled).sum() for each in rows) < max(MAUVE_MIN_TEXTS, first.buckets / 2):
+    for seed, rows in enumerate(counted):
+        draws = [side[seed] for side in sides]
+        first, own, filled = draws[0], weights[places[seed]], draws[0].references.filled
+        if not all(map(first.has_mauve, rows)):
             return None
         texts = [getattr(draw.texts, features)[each] for draw, each in zip(draws, rows, strict=True)]
         human, *generated = joint_buckets([getattr(first.references, features)[filled], *texts], first.buckets)
         for sign, labels, each in zip((1, -1), generated, rows, strict=False):
             theirs = shares(human[:, each[filled]], own[each & filled], first.buckets)
-            values += sign * mauve_of(shares(labels, own[each], first.buckets), theirs).mean(axis=0) / len(seeds)
+            values += sign * mauve_of(shares(labels, own[each], first.buckets), theirs).mean(axis=0) / len(counted)
     raised, lowered = np.split(values[1:], 2)
     linear, quadratic = np.mean(np.square(raised - lowered)) / (2 * _STEP) ** 2, np.var(raised + lowered) / 4 / _STEP**4
     variance = max(linear - quadratic, quadratic)
-    return math.sqrt(variance), min(len(documents) - 1, _WEIGHINGS), float(values[0])
-
-
-def _ratio_without_each(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
-    """This and the functions below give a metric with each text left out in turn, in about the metric's own time."""
-    return np.asarray((numerators.sum() - numerators) / (denominators.sum() - denominators))
-
-
-def perplexity_without_each(texts: Texts) -> np.ndarray:
-    return np.exp(_ratio_without_each(texts.nll, texts.tokens))
-
-
-def entropy_without_each(texts: Texts) -> np.ndarray:
-    own = np.array([unigram_entropy([ids]) or 0 for ids in texts.token_ids])
-    return _ratio_without_each(own, np.array([len(ids) > 0 for ids in texts.token_ids], dtype=int))
-
-
-def self_bleu_without_each(texts: Texts) -> np.ndarray:
-    sums, others = self_bleu_sums(texts.text.tolist()), len(texts) - 1
-    return np.asarray((sums.sum() / 2 - sums) / (others * (others - 1)))
-
-
-def distinct_without_each(texts: Texts) -> np.ndarray:
-    different, unshared, counts = unshared_ngrams(texts.text.tolist())
-    return np.asarray((different - unshared) / (counts.sum() - counts))
-
-
-def squared_bigram_distance_without_each(
-    chain: Chain, prefixes: Sequence[Sequence[int]], samples: Sequence[Sequence[int]]
-) -> np.ndarray:
-    """A text's error is its own shares of word pairs, minus its expected `firsts` times the transitions."""
-    steps, size = chain.transitions, len(chain.words)
-    firsts, own = np.zeros((len(samples), size)), {}
-    for row, (prefix, ids) in enumerate(zip(prefixes, samples, strict=True)):
-        if (pairs := len(path := np.array([*prefix[-1:], *ids], dtype=int)) - 1) > 0:
-            firsts[row] = chain.visits(pairs)[path[0]] / pairs if len(prefix) else chain.stationary
-            numbers, counts = np.unique(path[:-1] * size + path[1:], return_counts=True)
-            own[row] = np.divmod(numbers, size), counts / pairs
-    total = -firsts.sum(axis=0)[:, None] * steps
-    for places, values in own.values():
-        total[places] += values
-    with_all, with_itself = -firsts @ (steps * total).sum(axis=1), np.square(firsts) @ np.square(steps).sum(axis=1)
-    for row, (places, values) in own.items():
-        with_all[row] += values @ total[places]
-        with_itself[row] += values @ (values - 2 * firsts[row, places[0]] * steps[places])
-    with_others, left = with_all - with_itself, len(own) - firsts.any(axis=1)
-    return np.asarray((with_others.sum() - 2 * with_others) / (left * (left - 1)) / np.square(chain.bigrams).sum())
+    return math.sqrt(variance), min(len(signs) - 1, _WEIGHINGS), float(values[0])

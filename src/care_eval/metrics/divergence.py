@@ -1,10 +1,7 @@
-"""How far a sampler's texts lie from the chain, in nats a word: a lower bound on KL(sampler || chain).
-
-Most pairs of words are too rare to be counted alone, so pairs are pooled into classes. Pooling can only lower a KL.
-"""
+"""How far a sampler's texts lie from the chain, by their pairs of neighbouring words."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import special
@@ -18,6 +15,10 @@ _Ids = Sequence[Sequence[int]]
 
 
 def bigram_divergence(chain: Chain, prefixes: _Ids, samples: _Ids) -> float | None:
+    """A lower bound on KL(sampler || chain), in nats a word.
+
+    Most pairs are too rare to be counted alone, so they are pooled into classes. Pooling can only lower a KL.
+    """
     pairs, firsts = (counts.sum(axis=0) for counts in _counts(chain, prefixes, samples))
     return float(_divergence(chain, pairs, firsts)) if pairs.any() else None
 
@@ -65,3 +66,57 @@ def _divergence(chain: Chain, seen: np.ndarray, firsts: np.ndarray) -> float:
     # A word has just one successor, so a count's variance is less than Poisson's by `squares`.
     curvature = ever_seen / expected + 1 - ever_seen
     return np.sum(heights + squares * curvature / 2) / seen.sum()
+
+
+def bigram_distance(chain: Chain, samples: _Ids) -> float | None:
+    """Total variation between the samples' distribution of neighbouring pairs and the chain's.
+
+    Sampling noise adds to it, and less so for a sampler that favours common pairs: see `squared_bigram_distance`.
+    """
+    counts = np.zeros_like(chain.transitions)
+    for ids in samples:
+        np.add.at(counts, (list(ids[:-1]), list(ids[1:])), 1)
+    return float(np.abs(counts / counts.sum() - chain.bigrams).sum() / 2) if counts.any() else None
+
+
+def squared_bigram_distance(chain: Chain, prefixes: _Ids, samples: _Ids) -> float | None:
+    """An unbiased estimate of |q - p|² / |p|², where q and p are the sampler's and the chain's shares of word pairs.
+
+    A text's error is its own shares minus those that the chain expects after its prefix. The errors of different
+    texts are independent, unlike the pairs within one, so their mean product has no term for noise. It can be negative.
+    """
+    visits = cache(chain.visits)
+    total, own_products, texts = np.zeros_like(chain.transitions), 0.0, 0
+    for prefix, ids in zip(prefixes, samples, strict=True):
+        path = [*prefix[-1:], *ids]
+        if (pairs := len(path) - 1) < 1:
+            continue
+        firsts = visits(pairs)[path[0]] / pairs if len(prefix) else chain.stationary
+        error = -firsts[:, None] * chain.transitions
+        np.add.at(error, (path[:-1], path[1:]), 1 / pairs)
+        total += error
+        own_products += np.square(error).sum()
+        texts += 1
+    if texts < 2:
+        return None
+    return float((np.square(total).sum() - own_products) / (texts * (texts - 1)) / np.square(chain.bigrams).sum())
+
+
+def squared_bigram_distance_without_each(chain: Chain, prefixes: _Ids, samples: _Ids) -> np.ndarray:
+    """A text's error is its own shares of word pairs, minus its expected `firsts` times the transitions."""
+    steps, size = chain.transitions, len(chain.words)
+    firsts, own = np.zeros((len(samples), size)), {}
+    for row, (prefix, ids) in enumerate(zip(prefixes, samples, strict=True)):
+        if (pairs := len(path := np.array([*prefix[-1:], *ids], dtype=int)) - 1) > 0:
+            firsts[row] = chain.visits(pairs)[path[0]] / pairs if len(prefix) else chain.stationary
+            numbers, counts = np.unique(path[:-1] * size + path[1:], return_counts=True)
+            own[row] = np.divmod(numbers, size), counts / pairs
+    total = -firsts.sum(axis=0)[:, None] * steps
+    for places, values in own.values():
+        total[places] += values
+    with_all, with_itself = -firsts @ (steps * total).sum(axis=1), np.square(firsts) @ np.square(steps).sum(axis=1)
+    for row, (places, values) in own.items():
+        with_all[row] += values @ total[places]
+        with_itself[row] += values @ (values - 2 * firsts[row, places[0]] * steps[places])
+    with_others, left = with_all - with_itself, len(own) - firsts.any(axis=1)
+    return np.asarray((with_others.sum() - 2 * with_others) / (left * (left - 1)) / np.square(chain.bigrams).sum())

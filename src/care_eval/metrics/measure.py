@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from care_eval.metrics import diversity
-from care_eval.metrics.diversity import distinct, self_bleu, unigram_entropy
+from care_eval.metrics.diversity import distinct, self_bleu, self_bleu_sums, unigram_entropy, unshared_ngrams
 from care_eval.metrics.mauve_score import KMEANS_SEEDS, mauve_score
 from care_eval.metrics.readings import Evaluator, Featurizer, Likelihoods, is_empty, is_english
 from care_eval.notes import note
@@ -162,6 +162,30 @@ def distinct_of(texts: Texts) -> float | None:
 
 def entropy_of(texts: Texts) -> float | None:
     return unigram_entropy(texts.token_ids.tolist())
+
+
+def ratio_without_each(numerators: np.ndarray, denominators: np.ndarray) -> np.ndarray:
+    """This and the next four give a metric with each text left out in turn, in about the metric's own time."""
+    return np.asarray((numerators.sum() - numerators) / (denominators.sum() - denominators))
+
+
+def perplexity_without_each(texts: Texts) -> np.ndarray:
+    return np.exp(ratio_without_each(texts.nll, texts.tokens))
+
+
+def entropy_without_each(texts: Texts) -> np.ndarray:
+    own = np.array([unigram_entropy([ids]) or 0 for ids in texts.token_ids])
+    return ratio_without_each(own, np.array([len(ids) > 0 for ids in texts.token_ids], dtype=int))
+
+
+def self_bleu_without_each(texts: Texts) -> np.ndarray:
+    sums, others = self_bleu_sums(texts.text.tolist()), len(texts) - 1
+    return np.asarray((sums.sum() / 2 - sums) / (others * (others - 1)))
+
+
+def distinct_without_each(texts: Texts) -> np.ndarray:
+    different, unshared, counts = unshared_ngrams(texts.text.tolist())
+    return np.asarray((different - unshared) / (counts.sum() - counts))
 
 
 def _text_columns(texts: Texts, human: bool = False) -> dict[str, float | None]:

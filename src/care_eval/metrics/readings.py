@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -89,39 +88,3 @@ class NgramFeaturizer:
             hashes = [zlib.crc32(f"{first} {second}".encode()) for first, second in pairwise(text.split())]
             np.add.at(counts[row], np.array(hashes, dtype=np.int64) % NGRAM_FEATURES, 1)
         return Features(counts, counts)
-
-
-def bigram_distance(chain: Chain, samples: Sequence[Sequence[int]]) -> float | None:
-    """Total variation between the samples' distribution of neighbouring pairs and the chain's.
-
-    Sampling noise adds to it, and less so for a sampler that favours common pairs: see `squared_bigram_distance`.
-    """
-    counts = np.zeros_like(chain.transitions)
-    for ids in samples:
-        np.add.at(counts, (list(ids[:-1]), list(ids[1:])), 1)
-    return float(np.abs(counts / counts.sum() - chain.bigrams).sum() / 2) if counts.any() else None
-
-
-def squared_bigram_distance(
-    chain: Chain, prefixes: Sequence[Sequence[int]], samples: Sequence[Sequence[int]]
-) -> float | None:
-    """An unbiased estimate of |q - p|² / |p|², where q and p are the sampler's and the chain's shares of word pairs.
-
-    A text's error is its own shares minus those that the chain expects after its prefix. The errors of different
-    texts are independent, unlike the pairs within one, so their mean product has no term for noise. It can be negative.
-    """
-    visits = cache(chain.visits)
-    total, own_products, texts = np.zeros_like(chain.transitions), 0.0, 0
-    for prefix, ids in zip(prefixes, samples, strict=True):
-        path = [*prefix[-1:], *ids]
-        if (pairs := len(path) - 1) < 1:
-            continue
-        firsts = visits(pairs)[path[0]] / pairs if len(prefix) else chain.stationary
-        error = -firsts[:, None] * chain.transitions
-        np.add.at(error, (path[:-1], path[1:]), 1 / pairs)
-        total += error
-        own_products += np.square(error).sum()
-        texts += 1
-    if texts < 2:
-        return None
-    return float((np.square(total).sum() - own_products) / (texts * (texts - 1)) / np.square(chain.bigrams).sum())

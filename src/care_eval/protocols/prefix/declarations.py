@@ -11,16 +11,22 @@ from care_eval.study.declarations.metric import POSITIVE, SHARE, Metric
 from care_eval.study.declarations.task import ScorerCorrection, Task
 
 with deferred_imports():
-    from care_eval.metrics.by_document import (
-        distinct_without_each,
-        entropy_without_each,
-        perplexity_without_each,
-        self_bleu_without_each,
+    from care_eval.metrics.divergence import (
+        bigram_distance,
+        bigram_divergence,
+        bigram_divergence_without_each,
+        squared_bigram_distance,
         squared_bigram_distance_without_each,
     )
-    from care_eval.metrics.divergence import bigram_divergence, bigram_divergence_without_each
-    from care_eval.metrics.measure import distinct_of, entropy_of, self_bleu_of
-    from care_eval.metrics.readings import bigram_distance, squared_bigram_distance
+    from care_eval.metrics.measure import (
+        distinct_of,
+        distinct_without_each,
+        entropy_of,
+        entropy_without_each,
+        perplexity_without_each,
+        self_bleu_of,
+        self_bleu_without_each,
+    )
     from care_eval.planning.scoring import resolve_scorers
     from care_eval.protocols.prefix.prompts import check_prompts, cut_prefixes, whole_prompts
     from care_eval.protocols.prefix.scorer import TextScorer, context_notes, texts_by_sample

@@ -11,8 +11,7 @@ from care_eval.analysis.curve_readings import Points, Sample, Sampled, by_item_o
 from care_eval.analysis.groups import is_per_item, is_text
 from care_eval.analysis.paired import ErrorsByDocument, StandardError
 from care_eval.errors import UserError
-from care_eval.metrics.by_document import Draw, error_by_document
-from care_eval.metrics.many_cells import document_places, noise_by_document
+from care_eval.metrics.by_document import Draw, document_places, error_by_document, noise_by_document
 from care_eval.metrics.scorers import StoredReadings
 from care_eval.planning.record import StudyRecord
 from care_eval.records import print_note
