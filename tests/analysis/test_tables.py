@@ -221,9 +221,9 @@ def test_the_checklist_counts_each_twin_of_a_budget():
     assert checklist_table(joined(shared, *swept)).iloc[2]["status"] == "partly"
 
 
-def test_none_with_the_settings_that_all_share_is_the_baseline_of_the_leaderboard_and_the_checklist():
-    baseline, rule = made_up("none:block=8", 16, 16, mauve=0.75), made_up("random:block=8", 16, 30, mauve=0.5)
-    row = leaderboard_table(joined(baseline, rule), BY_SEED).iloc[0]
+def test_the_leaderboard_takes_a_baseline_with_shared_settings_where_it_has_no_plain_one():
+    blocks = made_up("none:block=8", 256, 16, mauve=0.75), made_up("random:block=8", 256, 30, mauve=0.5)
+    row = leaderboard_table(joined(*blocks), BY_SEED).iloc[0]
     assert row[["strategy", "none_nfe", "nfe", "gap"]].tolist() == ["random:block=8", 16, 30, 0.25]
-    for rival, status in ((rule, "met"), (made_up("random", 16, 30), "not met")):
-        assert checklist_table(joined(baseline, rival)).set_index("point")["status"][5] == status
+    both = joined(*blocks, made_up("none", 8, 8), made_up("random", 8, 15))
+    assert leaderboard_table(both, BY_SEED)["strategy"][0] == "random"

@@ -7,7 +7,7 @@ import pandas as pd
 from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import FACTORS, by_setting, is_tuned, methods_of, strategies_of
 from care_eval.study.bounds import MIN_SEEDS, UNMASK_TEMPS
-from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, baseline_among
+from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE
 
 #: For each thing judged, whether it meets the point; and the evidence in words.
 Judgement = tuple[pd.Series, str]
@@ -59,8 +59,9 @@ def _baseline(cells: pd.DataFrame) -> Judgement:
     levels = by_level(cells)
     if is_tuned(cells):
         levels = levels.assign(strategy=[each.name for each in strategies_of(levels)], unmask_temp=0)
-    rivals = levels.groupby(["level", "unmask_temp", "seed"])["strategy"]
-    levels["beside"] = rivals.transform(lambda strategies: baseline_among(strategies) is not None).astype(bool)
+    # Only the protocol's own baseline counts, and not one such as none:block=32. Stored badges are verified by this.
+    levels["is_baseline"] = levels["strategy"] == BASELINE
+    levels["beside"] = levels.groupby(["level", "unmask_temp", "seed"])["is_baseline"].transform("any")
     met = levels.groupby([*FACTORS, "seed"])["beside"].any()
     return met, f"{_of(met, 'cells')} have {BASELINE} at their steps or budget, unmask_temp and seed"
 

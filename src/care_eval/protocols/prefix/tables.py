@@ -34,6 +34,7 @@ NOISY_SE = 0.03
 COMPARABLE = tuple(column for column in SETTING if column not in ("model", "setup"))
 _PAPER_STEPS, _PAPER_TEMPERATURE = 256, 0.25
 _METRICS = ("mauve", "ppl")
+_MEETING = ["baseline", "strategy", "steps", "unmask_temp"]
 
 
 def deterministic_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
@@ -143,14 +144,14 @@ def leaderboard_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
         pairs = pd.DataFrame(_pairs(by_steps(group), errors))
         if pairs.empty:
             continue
-        chosen = max((same for _, same in pairs.groupby(["strategy", "steps", "unmask_temp"])), key=_merit)
+        chosen = max((same for _, same in pairs.groupby(_MEETING)), key=_merit)
         entries = chosen.sort_values("none_mauve", ascending=False).to_dict("records")
         entries = [entry | {"pass_at_1": _pass_at_1(cells, entry["model"])} for entry in entries]
         for setting, own in by_setting(group[~group["setup"].isin(chosen["setup"])]):
             entries += _outsider(setting["model"], own, errors)
         entries.append({"model": "human", **_as_none(human_means(group, _METRICS))})
         rows += [dict(zip(comparable, key, strict=True)) | {"notes": ""} | entry for entry in entries]
-    table = pd.DataFrame(rows).drop(columns="setup")
+    table = pd.DataFrame(rows).drop(columns=["setup", "baseline"])
     return table.assign(notes=table.pop("notes"))
 
 
@@ -163,7 +164,7 @@ def _pairs(cells: pd.DataFrame, errors: ErrorsByDocument) -> Iterator[dict[str, 
         for strategy, side in sides.items():
             row = {"setup": setup, "model": model, "strategy": strategy, "steps": steps, "unmask_temp": unmask_temp}
             row |= _as_none(mean_and_error(baseline, _METRICS, errors)) | mean_and_error(side, _METRICS, errors)
-            row |= {"none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
+            row |= {"baseline": name, "none_nfe": baseline["nfe"].mean(), "nfe": side["nfe"].mean()}
             test = paired(baseline, side, "mauve", errors)
             yield row | {"gap": test["gap"], "gap_se": test["se"], "unit": test["unit"]}
 
@@ -173,8 +174,10 @@ def _as_none(values: dict[str, float]) -> dict[str, float]:
 
 
 def _merit(same: pd.DataFrame) -> tuple[float, ...]:
-    strategy, steps, unmask_temp = same[["strategy", "steps", "unmask_temp"]].iloc[0]
-    return len(same), strategy == HEADLINE, -abs(steps - _PAPER_STEPS), -abs(unmask_temp - _PAPER_TEMPERATURE)
+    """A baseline with settings, such as none:block=32, is the last resort."""
+    baseline, strategy, steps, unmask_temp = same[_MEETING].iloc[0]
+    nearness = -abs(steps - _PAPER_STEPS), -abs(unmask_temp - _PAPER_TEMPERATURE)
+    return baseline == BASELINE, len(same), strategy == HEADLINE, *nearness
 
 
 def _outsider(model: str, cells: pd.DataFrame, errors: ErrorsByDocument) -> list[dict[str, Any]]:
