@@ -95,6 +95,8 @@ def meant_columns(rows: pd.DataFrame, columns: str) -> list[str]:
 
 def _subtable(title: str, columns: list[str], table: pd.DataFrame, shown: Shown) -> Subtable:
     def text(name: str, row: dict[Any, Any]) -> str:
+        if isinstance(row[name], str):
+            return str(row[name])
         if pd.notna(row.get(f"{name}_low")) and f"{name}_low" not in columns:
             return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
         # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
