@@ -79,7 +79,7 @@ def jobs_in_process(monkeypatch):
     from support.studies import Study
 
     from care_eval.api import running
-    from care_eval.cli import ending
+    from care_eval.cli import pb_commands
     from care_eval.planning.options import RescoreOptions
     from care_eval.runner.launch import run_workflow
 
@@ -90,7 +90,7 @@ def jobs_in_process(monkeypatch):
         study.score_samples()
         return run_workflow(config, options)
 
-    for module in (running, ending):
+    for module in (running, pb_commands):
         monkeypatch.setattr(module, "run_workflow", filling_first)
 
 

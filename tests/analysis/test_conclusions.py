@@ -13,7 +13,7 @@ from care_eval.analysis.main_table import leaders
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError
 from care_eval.analysis.unspent import with_unmet_column
 from care_eval.analysis.views import setting_views
-from care_eval.api.comparing import compare_cells
+from care_eval.api.comparing import Matchup
 from care_eval.notes import note, note_columns
 from care_eval.paper.numbers import numbers_text
 from care_eval.protocols.prefix.tables import deterministic_table, seeds_table, stochasticity_table
@@ -36,7 +36,7 @@ def cell(strategy, nfe=64, budgets=(64,), **columns):
 
 
 def concluded(*parts, metric=(), allow=(False, False), **sizes):
-    table = compare_cells(joined(*parts), ["random", "none"], metric, [], allow, {}, errors(**sizes))
+    table = Matchup(joined(*parts), ["random", "none"], metric, {}, dict, *allow).verdicts(errors(**sizes))
     assert table["sentence"].nunique() == table["pair"].nunique()
     return table.iloc[0]
 

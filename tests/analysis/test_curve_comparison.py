@@ -7,7 +7,7 @@ import pytest
 from support.cells import joined, made_up
 
 from care_eval.analysis.curve_readings import by_item_or_seed
-from care_eval.api.comparing import compare_curves
+from care_eval.api.comparing import Matchup
 from care_eval.errors import UserError
 
 LUCK = np.random.default_rng(0).random(400)
@@ -34,7 +34,7 @@ def written(strategy, mauve, ppl, **columns):
 
 
 def compare(*cells, names=("margin", "none"), cost=None, unequal_temp=False):
-    return compare_curves(joined(*cells), names, [], [], unequal_temp, {}, cost, by_item_or_seed)
+    return Matchup(joined(*cells), names, allow_unequal_temp=unequal_temp).curves(by_item_or_seed, cost)
 
 
 def test_a_method_against_itself_has_gap_0_and_ratio_1():

@@ -1,8 +1,8 @@
 import pandas as pd
 from support.cells import joined, made_up
 
-from care_eval.api.comparing import compare_samples
-from care_eval.cli.example_printout import examples_printout
+from care_eval.api.comparing import Matchup
+from care_eval.cli.compare_command import examples_printout
 
 
 def examples(written, count=2, nfe=16, **setting):
@@ -27,7 +27,7 @@ def examples(written, count=2, nfe=16, **setting):
             )
         return pd.concat(tables)
 
-    return compare_samples(cells, list(written), [], (False, False), {}, samples_of, count)
+    return Matchup(cells, list(written)).examples(samples_of, count)
 
 
 def test_both_directions_get_their_largest_ratios_among_the_accepted_texts():
@@ -70,7 +70,7 @@ def test_examples_name_their_data_and_what_else_sets_the_sides_apart():
     def samples_of(rows):
         return rows[["seed"]].assign(prompt_id=0, prefix="", text="", ppl=2.0)
 
-    table = compare_samples(cells, ["random_order", "none"], [], (False, True), {}, samples_of, 1)
+    table = Matchup(cells, ["random_order", "none"], allow_unequal_temp=True).examples(samples_of, 1)
     printed = " ".join(examples_printout(table).split())
     assert table["corpus"].tolist() == ["news.txt", "poems.txt"] and "news.txt" in printed and "poems.txt" in printed
     assert printed.count("(unequal unmask_temp: 0.5 against 0.1") == 2

@@ -13,7 +13,7 @@ import care_eval
 from care_eval.analysis.comparison import comparison_table
 from care_eval.analysis.paired import BY_SEED, ErrorsByDocument, StandardError
 from care_eval.analysis.selection import Side, find_pairs
-from care_eval.api.comparing import compare_cells
+from care_eval.api.comparing import Matchup
 from care_eval.site.boards import measured_boards
 from care_eval.site.sources import study_source
 from care_eval.stages.report.tabulate import derive_table
@@ -106,7 +106,7 @@ def test_a_methods_name_finds_all_of_its_settings_and_a_setting_is_never_replace
     cells = joined(*(made_up(name, 8, 8) for name in ("none", "mine:a=1", "mine:a=2", "random:fraction=0.5,on=margin")))
 
     def found(*names):
-        return compare_cells(cells, names, ["ppl"], [], (False, False), {}, BY_SEED)[["a", "b"]].to_numpy().tolist()
+        return Matchup(cells, names, ["ppl"]).verdicts(BY_SEED)[["a", "b"]].to_numpy().tolist()
 
     assert found("random", "none") == found("random:on=margin", "none") == [["random:fraction=0.5,on=margin", "none"]]
     assert found("mine", "none") == [["mine:a=1", "none"], ["mine:a=2", "none"]]

@@ -9,7 +9,7 @@ import care_eval
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import judge_trials
-from care_eval.api.comparing import compare_cells
+from care_eval.api.comparing import Matchup
 from care_eval.cli.main import build_parser
 from care_eval.errors import UserError
 from care_eval.planning.tuning import with_token_temps
@@ -113,7 +113,7 @@ def test_winners_are_tested_against_the_baselines_whatever_their_temperature_and
         made_up("none:block=4", 8, 8, [8], mauve=[0.5, 0.51, 0.53], unmask_temp=0.5, trials=4),
         made_up("random", 8, 8, [8], mauve=0.9, trials=2, token_temp=0.8),
     ).assign(tuned_axis="token_temp")
-    compared = compare_cells(cells, ("random", "none"), ["mauve"], [], (False, False), {}, BY_SEED)
+    compared = Matchup(cells, ("random", "none"), ["mauve"]).verdicts(BY_SEED)
     assert compared[["a_token_temp", "b_token_temp", "verdict"]].to_numpy().tolist() == [[0.8, 1, "win"]]
     for table in (contrasts_table(cells, BY_SEED, ["mauve"]), compute_matched_table(cells, BY_SEED)):
         assert table.dropna(subset="gap")[["strategy", "unmask_temp", "token_temp", "verdict"]].to_numpy().tolist() == [

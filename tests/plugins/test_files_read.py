@@ -169,7 +169,7 @@ def test_a_rerun_needs_the_same_file(tmp_path):
             study.score()
     (scored,) = scored_shards(study.store, study.plan.record)
     copy = shutil.copytree(file.parent, tmp_path / "copy") / file.name
-    sources = Sources(study.store, RerunOptions(0, plugins=(str(copy),)))
+    sources = Sources(study.store, RerunOptions(plugin=(str(copy),)))
     assert sources.own(scored).cells[0].strategy.plugin.fingerprint == scored.cells[0].strategy.plugin.fingerprint
     train(copy.with_name("head.txt"), 0.0)
     with pytest.raises(UserError, match=r"coin read another 'head\.txt'"):

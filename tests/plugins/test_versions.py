@@ -141,7 +141,7 @@ def test_cells_that_are_stored_under_the_bytes_stay_valid(tmp_path, source):
     old = study_of(out, file, by_bytes=True).score()
     assert old.plan.cells[0].strategy.plugin.fingerprint == hashlib.sha256(source.encode()).hexdigest()[:16]
     (scored,) = scored_shards(old.store, old.plan.record)
-    rerun = Sources(old.store, RerunOptions(0, plugins=(str(file),))).own(scored)
+    rerun = Sources(old.store, RerunOptions(plugin=(str(file),))).own(scored)
     assert rerun.cells[0].strategy.plugin.fingerprint == old.plan.cells[0].strategy.plugin.fingerprint
     assert computed(study_of(out, file)) == 0
     edit(file, *COMMENTED)

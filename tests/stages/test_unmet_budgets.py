@@ -12,7 +12,7 @@ from care_eval.analysis.contrasts import compute_matched_table
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.trials import tuning_table
 from care_eval.analysis.unspent import unmet_budgets, with_unmet_column
-from care_eval.api.comparing import compare_cells
+from care_eval.api.comparing import Matchup
 from care_eval.errors import UserError
 from care_eval.runner.run import stale_files
 from care_eval.site.boards import measured_boards
@@ -38,7 +38,7 @@ def unmet_rows(study):
 
 
 def compared(study, *names, **selected):
-    return compare_cells(study.cells(), names, ["ppl"], [], (False, False), selected, BY_SEED)
+    return Matchup(study.cells(), names, ["ppl"], selected).verdicts(BY_SEED)
 
 
 @pytest.fixture(scope="module")

@@ -97,7 +97,7 @@ def test_in_a_study_the_order_is_part_of_the_cell(tmp_path, plugins):
         *[(True, 2)] * 2,
     ]
     (scored,) = scored_shards(first.store, first.plan.record)
-    again = Sources(first.store, RerunOptions(0, plugins=(str(plugins),))).own(scored)
+    again = Sources(first.store, RerunOptions(plugin=(str(plugins),))).own(scored)
     assert [part.name for part in again.cells[2].strategy.plugin.parts] == ["Unlucky", "Lucky"]
     plugins.write_text(PLUGINS.replace("best(self", "best(-self"))
     assert study().generate().total("cells_computed") == 2

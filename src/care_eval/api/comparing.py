@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -18,7 +19,7 @@ from care_eval.analysis.curves import find_curve_pairs
 from care_eval.analysis.examples import examples_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
-from care_eval.analysis.selection import SELECTORS, AnyPair, Plugins, Side, find_pairs, named_by
+from care_eval.analysis.selection import SELECTORS, Plugins, Side, find_pairs, named_by
 from care_eval.analysis.unspent import unmet_budgets, unmet_text
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
@@ -32,113 +33,98 @@ _SCORES = ["mauve", "score"]
 _NAMED = ("model", "task", "template")
 
 
-def compare_cells(
-    cells: pd.DataFrame,
-    names: Sequence[str],
-    metric: Sequence[str],
-    gap: Sequence[str],
-    allow_unequal: tuple[bool, bool],
-    selected: Mapping[str, Sequence[Any]],
-    errors: ErrorsByDocument,
-    plugins: Plugins = dict,
-) -> pd.DataFrame:
-    """Tests the first name against each of the others. `allow_unequal` is for the passes, and for the temperature."""
-    cells, sides, metrics = _asked(cells, names, metric, selected, plugins)
-    pairs, left_out = _pairs(cells, sides, allow_unequal)
-    table = comparison_table(pairs, cells, errors, metrics, dict(_gaps(gap, metrics, cells)))
-    if left_out:
-        print(_left_out(left_out), file=sys.stderr)
-    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
+class Matchup:
+    """The first of `names` against each of the others, among the cells that have the values in `only`."""
+
+    def __init__(
+        self,
+        cells: pd.DataFrame,
+        names: Sequence[str],
+        metrics: Sequence[str] = (),
+        only: Mapping[str, Sequence[Any]] | None = None,
+        plugins: Plugins = dict,
+        allow_unequal_nfe: bool = False,
+        allow_unequal_temp: bool = False,
+    ) -> None:
+        self._cells, unmet = _selected(cells, only or {})
+        self._a, *self._baselines = sides = [_side(name, only or {}, plugins) for name in names]
+        self._metrics = [self._metric(name) for name in dict.fromkeys(metrics)] or None
+        self._unequal_nfe, self._unequal_temp = allow_unequal_nfe, allow_unequal_temp
+        if len(unmet):
+            _mention_unmet(unmet, by_level(self._cells), sides)
+
+    def verdicts(self, errors: ErrorsByDocument, gaps: Sequence[str] = ()) -> pd.DataFrame:
+        pairs, left_out = self._pairs()
+        table = comparison_table(pairs, self._cells, errors, self._metrics, dict(self._gaps(gaps)))
+        if left_out:
+            print(_left_out(left_out), file=sys.stderr)
+        return self._marked(table)
+
+    def examples(self, samples_of: Callable[[pd.DataFrame], pd.DataFrame], count: int) -> pd.DataFrame:
+        """They are of the pairs that `verdicts` tests, and have the same numbers in `pair`."""
+        return examples_table(self._pairs()[0], samples_of, self._metrics or (), count)
+
+    def curves(self, sample: Sample, cost: Cost | None, gaps: Sequence[str] = ()) -> pd.DataFrame:
+        cells, a = self._cells, self._a
+        found = (pair for b in self._baselines for pair in find_curve_pairs(cells, a, b, cost, self._unequal_temp))
+        # Two names may stand for the same rival.
+        once = {(p.a["setup"], p.a.axes, p.b.axes, *(curve.name for curve in p.curves)): p for p in found}
+        met = {pair.a["setup"] for pair in once.values()}
+        own = cells[~cells["setup"].isin(met) & named_by(a.strategy, cells, a.plugins)]
+        for model, task in own[["model", "task"]].drop_duplicates().to_numpy():
+            print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
+        return self._marked(curve_table(list(once.values()), sample, self._metrics, dict(self._gaps(gaps))))
+
+    def _pairs(self) -> list[list[Pair]]:
+        """Those to test, and those that are left out for unequal compute. Two names may stand for the same rival."""
+        found = [find_pairs(self._cells, self._a, b, self._unequal_nfe, self._unequal_temp) for b in self._baselines]
+        return [
+            list({(pair.a["setup"], pair.a.name, pair.b.name): pair for pair in chain(*of_a_kind)}.values())
+            for of_a_kind in zip(*found, strict=True)
+        ]
+
+    def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(partial=warning) if (warning := partial_of(self._cells)) else table
+
+    def _metric(self, name: str) -> str:
+        numbers = self._cells.select_dtypes("float").dropna(axis="columns", how="all").columns
+        known = [column for column in numbers if column not in (*SETTING, "unmask_temp")]
+        if field_name(name) not in known:
+            raise unknown_name("metric", name, known)
+        return field_name(name)
+
+    def _gaps(self, given: Sequence[str]) -> Iterator[tuple[str, float]]:
+        bare = self._metrics if self._metrics and len(self._metrics) == 1 else _SCORES
+        for name, _, value in (text.rpartition("=") for text in given):
+            if (gap := _number(value, "--gap")) <= 0:
+                raise UserError(f"--gap must be above 0, but it is {value}.")
+            yield from ((metric, gap) for metric in ([self._metric(name)] if name else bare))
 
 
-def compare_samples(
-    cells: pd.DataFrame,
-    names: Sequence[str],
-    metric: Sequence[str],
-    allow_unequal: tuple[bool, bool],
-    selected: Mapping[str, Sequence[Any]],
-    samples_of: Callable[[pd.DataFrame], pd.DataFrame],
-    count: int,
-    plugins: Plugins = dict,
-) -> pd.DataFrame:
-    """Examples of the pairs that `compare_cells` tests, which have the same numbers in `pair`."""
-    cells, sides, metrics = _asked(cells, names, metric, selected, plugins)
-    return examples_table(_pairs(cells, sides, allow_unequal)[0], samples_of, metrics or (), count)
-
-
-def compare_curves(
-    cells: pd.DataFrame,
-    names: Sequence[str],
-    metric: Sequence[str],
-    gap: Sequence[str],
-    allow_unequal_temp: bool,
-    selected: Mapping[str, Sequence[Any]],
-    cost: Cost | None,
-    sample: Sample,
-    plugins: Plugins = dict,
-) -> pd.DataFrame:
-    """As `compare_cells`, for whole curves."""
-    cells, (a, *baselines), metrics = _asked(cells, names, metric, selected, plugins)
-    pairs = _once_each([pair for b in baselines for pair in find_curve_pairs(cells, a, b, cost, allow_unequal_temp)])
-    met = {pair.a["setup"] for pair in pairs}
-    own = cells[~cells["setup"].isin(met) & named_by(a.strategy, cells, plugins)]
-    for model, task in own[["model", "task"]].drop_duplicates().to_numpy():
-        print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
-    table = curve_table(pairs, sample, metrics, dict(_gaps(gap, metrics, cells)))
-    return table.assign(partial=partial_of(cells)) if partial_of(cells) else table
-
-
-def _asked(
-    cells: pd.DataFrame,
-    names: Sequence[str],
-    metric: Sequence[str],
-    selected: Mapping[str, Sequence[Any]],
-    plugins: Plugins,
-) -> tuple[pd.DataFrame, list[Side], list[str] | None]:
-    """The cells of the selected models and tasks, the sides and the metrics, all checked."""
+def _selected(cells: pd.DataFrame, only: Mapping[str, Sequence[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The cells of the chosen models, tasks and templates, and their budgets that cannot be met."""
     adopt_metrics(cells := with_ppl_distance(cells))
-    for column in selected.keys() - {*_NAMED, *SELECTORS}:
+    for column in only.keys() - {*_NAMED, *SELECTORS}:
         raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
     unmet = unmet_budgets(cells)
-    for column in selected.keys() & {*_NAMED}:
+    for column in only.keys() & {*_NAMED}:
         known = {*cells.get(column, ()), *unmet.get(column, ())}
-        wanted = [OWN + value if OWN + str(value) in known else value for value in selected[column]]
+        wanted = [OWN + value if OWN + str(value) in known else value for value in only[column]]
         for value in (value for value in wanted if value not in known):
             raise unknown_name(column, value, sorted(known))
         cells, unmet = (rows[rows[column].isin(wanted)] for rows in (cells, unmet))
     if cells.empty and len(unmet):
         raise UserError(f"There is nothing to compare. {unmet_text(unmet)}")
-    a, *baselines = (_side(name, selected, plugins) for name in names)
-    metrics = [_metric(name, cells) for name in dict.fromkeys(metric)] or None
-    if len(unmet):
-        for side in (a, *baselines):
-            _require_met(unmet, by_level(cells), side)
-        if len(unmet := pd.concat(_rows_of(unmet, side) for side in (a, *baselines))):
-            print(f"Not compared: {unmet_text(unmet)}", file=sys.stderr)
-    return cells, [a, *baselines], metrics
+    return cells, unmet
 
 
-def _pairs(
-    cells: pd.DataFrame, sides: Sequence[Side], allow_unequal: tuple[bool, bool]
-) -> tuple[list[Pair], list[Pair]]:
-    """Those to test, and those that were left out for unequal compute."""
-    pairs, left_out = [], []
-    for b in sides[1:]:
-        equal, unequal = find_pairs(cells, sides[0], b, *allow_unequal)
-        pairs += equal
-        left_out += unequal
-    return _once_each(pairs), _once_each(left_out)
-
-
-def _once_each(pairs: Sequence[AnyPair]) -> list[AnyPair]:
-    """Two names may stand for the same rival."""
-    return list({(pair.a.identity, pair.b.identity): pair for pair in pairs}.values())
-
-
-def _require_met(unmet: pd.DataFrame, levels: pd.DataFrame, side: Side) -> None:
-    """A side that has no cell for this reason would be called unknown."""
-    if len(own := _rows_of(unmet, side)) and _rows_of(levels, side).empty:
-        raise UserError(f"There is nothing to compare. {unmet_text(own)}")
+def _mention_unmet(unmet: pd.DataFrame, levels: pd.DataFrame, sides: Sequence[Side]) -> None:
+    for side in sides:
+        # A side that has no cell for this reason would be called unknown.
+        if len(own := _rows_of(unmet, side)) and _rows_of(levels, side).empty:
+            raise UserError(f"There is nothing to compare. {unmet_text(own)}")
+    if len(asked := pd.concat(_rows_of(unmet, side) for side in sides)):
+        print(f"Not compared: {unmet_text(asked)}", file=sys.stderr)
 
 
 def _rows_of(table: pd.DataFrame, side: Side) -> pd.DataFrame:
@@ -157,23 +143,6 @@ def _side(text: str, selected: Mapping[str, Sequence[Any]], plugins: Plugins) ->
             raise unknown_name("selector", key, SELECTORS)
         only[key] = (value if CELL_COLUMNS.get(key) is str else _number(value, f"In {text!r}, {key}"),)
     return Side(name.strip(), only, plugins)
-
-
-def _metric(name: str, cells: pd.DataFrame) -> str:
-    numbers = cells.select_dtypes("float").dropna(axis="columns", how="all").columns
-    known = [column for column in numbers if column not in (*SETTING, "unmask_temp")]
-    if field_name(name) not in known:
-        raise unknown_name("metric", name, known)
-    return field_name(name)
-
-
-def _gaps(given: Sequence[str], metrics: Sequence[str] | None, cells: pd.DataFrame) -> Iterator[tuple[str, float]]:
-    for text in given:
-        name, _, value = text.rpartition("=")
-        if (gap := _number(value, "--gap")) <= 0:
-            raise UserError(f"--gap must be above 0, but it is {value}.")
-        bare = metrics if metrics and len(metrics) == 1 else _SCORES
-        yield from ((metric, gap) for metric in ([_metric(name, cells)] if name else bare))
 
 
 def _number(text: str, what: str) -> float:

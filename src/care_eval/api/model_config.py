@@ -1,5 +1,6 @@
-"""What `--config model_config.json` does to `run` and `metrics`."""
+"""What `--config model_config.json` does to `run`, `metrics` and `bundle`."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
-from care_eval.planning.options import RunOptions, SomeOptions
+from care_eval.planning.options import DEFAULT_OUTPUTS, RunOptions, SomeOptions
 from care_eval.planning.plan import plan_study
+from care_eval.planning.record import StudyRecord
 from care_eval.planning.registry import Registry
 from care_eval.runner.last_study import STUDY, last_study
 from care_eval.store.files import DamagedFile, is_stamped, json_bytes, read_json, write_json
@@ -22,6 +24,7 @@ from care_eval.verify.submissions.document import Contradiction, ModelConfig, St
 
 # This needs pandas, which a run without a config does not.
 with deferred_imports():
+    from care_eval.stages.listings import is_scored
     from care_eval.verify.bundle import claims_of
 
 _USUAL_CONFIG, _LAST_CONFIG = Path("model_config.json"), "last_config.json"
@@ -46,18 +49,18 @@ def apply_config(options: SomeOptions) -> tuple[SomeOptions, ModelConfig | None]
             raise UserError(f"--{flag} cannot be given with --config. Set {key} in {options.config}.")
     declared = read_model_config(options.config)
     if (metrics := _metrics_file(declared)) is not None:
-        require_replaceable(metrics, "metrics", "artifacts.metrics_path")
+        _require_replaceable(metrics, "metrics", "artifacts.metrics_path")
     own = declared.evaluation.model_dump(include={"evaluator", "featurizer"})
-    own["outputs"] = local_path(declared.artifacts.raw_outputs_path)
+    own["outputs"] = _local_path(declared.artifacts.raw_outputs_path)
     lacking = {name: value for name, value in own.items() if name not in options.model_fields_set}
     return options.model_copy(update=lacking), declared
 
 
-def local_path(text: str) -> Path:
+def _local_path(text: str) -> Path:
     return Path(absolute(text) if text.startswith("~") else text)
 
 
-def require_replaceable(file: Path, kind: str, setting: str) -> None:
+def _require_replaceable(file: Path, kind: str, setting: str) -> None:
     """A path from a config may only replace what the same command wrote."""
 
     def is_of_kind(old: Path) -> bool:
@@ -121,7 +124,35 @@ def mention_contradictions(contradictions: tuple[Contradiction, ...]) -> None:
         print(f"Contradiction: {contradiction}.", file=sys.stderr)
 
 
-def last_config(outputs: Path) -> Path:
+def places_of_bundle(config: Path | None, outputs: Path | None, into: Path | None) -> tuple[ModelConfig, Path, Path]:
+    """The config, the run's folder and the file to write. What is not given is the last run's, or the config's."""
+    declared = read_model_config(config or _last_config(outputs or DEFAULT_OUTPUTS))
+    if outputs is None:
+        outputs = _local_path(declared.artifacts.raw_outputs_path)
+        # The last run may have been given --outputs, in the place of the config's folder.
+        trails = [trail for folder in (outputs, DEFAULT_OUTPUTS) if (trail := folder / _LAST_CONFIG).is_file()]
+        if trails and config is None:
+            outputs = max(trails, key=os.path.getmtime).parent
+    file = into or _local_path(declared.artifacts.submission_bundle)
+    if file.is_dir() or not file.suffix:
+        file /= "submission.json"
+    if file.suffix != ".json":
+        raise UserError(f"A submission is JSON, and cannot be {file}. End artifacts.submission_bundle in .json.")
+    _require_replaceable(file, "submission", "artifacts.submission_bundle")
+    return declared, outputs, file
+
+
+def scored_study(outputs: Path) -> StudyRecord:
+    config = last_study(outputs)
+    if config.studies[STUDY].tuning is not None:
+        raise UserError(f"The last run in {outputs} was tuned. Name its winner in the config, and run that.")
+    study = plan_study(config, STUDY).record
+    if not is_scored(Layout(outputs).store, study):
+        raise UserError(f"The samples in {outputs} are not all scored. Run `care-eval metrics` first.")
+    return study
+
+
+def _last_config(outputs: Path) -> Path:
     """The config of the last run in that folder, if it is still there, or else the usual one."""
     with suppress(DamagedFile, KeyError, TypeError):
         if (path := Path(read_json(outputs / _LAST_CONFIG)["config"])).is_file():
@@ -131,14 +162,8 @@ def last_config(outputs: Path) -> Path:
     return _USUAL_CONFIG
 
 
-def config_run_time(outputs: Path) -> float:
-    """When a run from a config last ended in that folder; 0 if none has."""
-    trail = outputs / _LAST_CONFIG
-    return trail.stat().st_mtime if trail.is_file() else 0
-
-
 def _metrics_file(declared: ModelConfig) -> Path | None:
     if declared.artifacts.metrics_path is None:
         return None
-    path = local_path(declared.artifacts.metrics_path)
+    path = _local_path(declared.artifacts.metrics_path)
     return path if path.suffix == ".json" else path / "metrics.json"

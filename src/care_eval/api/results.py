@@ -13,7 +13,7 @@ from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.selection import require_named
 from care_eval.api.choices import Choices, chosen_paper
-from care_eval.api.comparing import compare_cells, compare_curves, compare_samples
+from care_eval.api.comparing import Matchup
 from care_eval.api.stored_samples import StoredSamples
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
@@ -166,17 +166,12 @@ class Results:
         metrics, gaps = ([] if given is None else list(map(str, listed(given))) for given in (metric, gap))
         selected = {column: listed(values) for column, values in only.items() if values is not None}
         names = a, b, *further
+        matchup = Matchup(self.cells, names, metrics, selected, self._plugins, allow_unequal_nfe, allow_unequal_temp)
         if curve:
-            sample = curve_noise(self.layout, self.name, unit == "document")
-            given = metrics, gaps, allow_unequal_temp, selected
-            return compare_curves(self.cells, names, *given, cost, sample, self._plugins)
-        allowed = allow_unequal_nfe, allow_unequal_temp
+            return matchup.curves(curve_noise(self.layout, self.name, unit == "document"), cost, gaps)
         if examples:
-            return compare_samples(
-                self.cells, names, metrics, allowed, selected, self._stored.of, examples, self._plugins
-            )
-        errors = errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED
-        return compare_cells(self.cells, names, metrics, gaps, allowed, selected, errors, self._plugins)
+            return matchup.examples(self._stored.of, examples)
+        return matchup.verdicts(errors_by_document(self.layout, self.name) if unit == "document" else BY_SEED, gaps)
 
     def _plugins(self) -> dict[str, StrategyPlugin]:
         is_recorded = self.layout.stored_record(self.name).exists()

@@ -1,16 +1,15 @@
-"""The commands that test results which are already there."""
+"""The commands that analyse results which may have been made anywhere: `anova` and `frontier`."""
 
-import io
 import math
 import sys
-from argparse import Namespace
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
-from textwrap import fill
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from care_eval.analysis.anova import anova_table, has_anova
 from care_eval.analysis.budgets import MISSED
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.contrasts import contrasts_table
@@ -18,15 +17,11 @@ from care_eval.analysis.crossed_parts import CrossedPart, crossed_parts, grids_o
 from care_eval.analysis.groups import FACTORS, SETTING, join_notes
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.score_tables import read_score_table
-from care_eval.api.results import load
-from care_eval.cli.curve_printout import curve_printout
-from care_eval.cli.example_printout import examples_printout
-from care_eval.cli.parsing import keywords_of
-from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
+from care_eval.protocols.frontiers.figure import page as frontier_page
 from care_eval.protocols.frontiers.points import imported_cells
 from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
@@ -35,21 +30,13 @@ from care_eval.protocols.frontiers.tables import (
     frontier_table,
 )
 from care_eval.records.record import field_name
-from care_eval.report.printed import printed_comparison
-from care_eval.report.products import MEANING, SIZE
-from care_eval.report.tables import Subtable, as_json, as_text, conclusions_text, readable_table
+from care_eval.report.names import in_prose
+from care_eval.report.pages import captioned, house_style, write_pdf
+from care_eval.report.tables import Subtable, as_json, as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
-from care_eval.study.strategies import parse_strategy
-
-# These import matplotlib or further analyses, which `compare` does not need.
-with deferred_imports():
-    from care_eval.analysis.anova import anova_table, has_anova
-    from care_eval.protocols.frontiers.figure import page as frontier_page
-    from care_eval.report.names import in_prose
-    from care_eval.report.pages import captioned, house_style, write_pdf
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
@@ -60,29 +47,19 @@ _CONTRASTS_LEGEND = (
     "gap is none minus the strategy, paired over seeds. The verdict is the strategy's, by p_holm.\n"
     "two_se is the paper's rule of two standard errors, which finds differences that are not there."
 )
-_COMPARE_LEGEND = (
-    "Each gap is paired over {unit}s, and has its 95% interval. A verdict is {a}'s in that metric alone, by p_holm: "
-    "Holm's correction over the metric's rows. {meaning}"
-)
-_BY_SEED = "Rows are by seed where the texts are too few or not stored here, or the metric has no test by document."
-_WIDTH = 120
-_OFTEN_EQUAL = (
-    *("a", "b", "budget", "a_steps", "b_steps", "a_nfe", "b_nfe", "a_unmask_temp", "b_unmask_temp", "a_token_temp"),
-    *("b_token_temp", "a_flops", "b_flops", "a_trials", "b_trials", "a_points", "b_points", "by"),
-)
 _FRONTIER_EVALUATOR = "gpt2-large"
 
 
-def anova_command(arguments: Namespace) -> None:
-    metric = field_name(arguments.metric)
-    cells = read_score_table(arguments.file, metric)
-    parts = list(crossed_parts(cells, grids_of(arguments.file)))
+def anova_command(file: Path, metric: str, json: bool) -> None:
+    metric = field_name(metric)
+    cells = read_score_table(file, metric)
+    parts = list(crossed_parts(cells, grids_of(file)))
     table = pd.concat([_anova_of(part, metric) for part in parts], ignore_index=True)
     if not any(has_anova(part.cells, metric) for part in parts):
         shared = cells.groupby("strategy")["steps"].agg(frozenset).nunique() < 2
         advice = "" if shared or parts[0].budgeted else " If these steps match budgets, add a column `budget`."
-        raise UserError(f"{arguments.file} gives {table['notes'].iloc[0]}.{advice}")
-    if arguments.json:
+        raise UserError(f"{file} gives {table['notes'].iloc[0]}.{advice}")
+    if json:
         print(as_json(table))
         return
     print(as_text(readable_table("anova", table)), _ANOVA_LEGEND, sep="\n\n")
@@ -110,90 +87,31 @@ def _contrasts(cells: pd.DataFrame, parts: list[CrossedPart], metric: str) -> li
     return sections
 
 
-def compare_command(arguments: Namespace) -> None:
-    flags = keywords_of(arguments)
-    study, prints_json, latex = load(flags.pop("outputs")), flags.pop("json"), flags.pop("latex", None)
-    names, count = (flags.pop("a"), flags.pop("b"), *flags.pop("further", ())), flags.pop("examples", None)
-    # The verdicts bring the same notes.
-    with redirect_stderr(io.StringIO()):
-        examples = None if count is None else study.compare(*names, examples=count, **flags)
-    table = study.compare(*names, **flags)
-    subtables, legend = curve_printout(table) if flags["curve"] else _printout(table)
-    sections = list(map(_narrowed, subtables))
-    if (table["unit"] == "seed").any() and flags.get("unit") != "seed":
-        legend += f" {_BY_SEED}"
-    if latex:
-        Ledger.beside(latex).write(latex, printed_comparison(table, study.cells))
-    if prints_json:
-        print(as_json(table if examples is None else examples))
-        return
-    print(conclusions_text(table.drop_duplicates("pair")), as_text(sections), fill(legend, _WIDTH), sep="\n\n")
-    if examples is not None:
-        print(f"\n{examples_printout(examples)}")
-
-
-def _printout(table: pd.DataFrame) -> tuple[list[Subtable], str]:
-    units = "s or ".join(table["unit"].unique())
-    legend = _COMPARE_LEGEND.format(
-        a=parse_strategy(table["a"].iloc[0]).method,
-        unit=units,
-        meaning=MEANING if table["joint_gap"].notna().any() else SIZE,
-    )
-    if "seed" in units:
-        legend += " two_se is the paper's rule, which finds differences that are not there."
-    return readable_table("compare", _for_people(table)), legend
-
-
-def _for_people(table: pd.DataFrame) -> pd.DataFrame:
-    """A verdict's caveats are long, and so stand among the notes."""
-    return table.assign(
-        by=[_counted(row.units, row.unit) for row in table.itertuples()],
-        verdict=[f"{row.outcome} (see note)" if row.caveats else row.outcome for row in table.itertuples()],
-        notes=list(map(join_notes, table["caveats"], table["notes"])),
-        two_se=table["two_se"].where(table["unit"] == "seed"),
-    )
-
-
-def _counted(count: Any, noun: Any) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def _narrowed(section: Subtable) -> Subtable:
-    """A column in which all rows agree is said once, above the table."""
-    columns = dict(zip(section.columns, zip(*section.rows, strict=True), strict=True))
-    equal = {name: columns.pop(name)[0] for name in _OFTEN_EQUAL if len(set(columns.get(name, ()))) == 1}
-    shared = "; ".join(f"{name} {text}" for name, text in equal.items())
-    title = ".\n".join(line for line in (section.title, shared) if line)
-    return replace(
-        section, title=title, columns=list(columns), rows=list(map(list, zip(*columns.values(), strict=True)))
-    )
-
-
-def frontier_command(arguments: Namespace) -> None:
-    numbers = [*(arguments.entropy or ()), *(arguments.ppl or ()), *(arguments.band or ())]
-    if not all(map(math.isfinite, numbers)) or (arguments.band and arguments.band[0] > arguments.band[1]):
+def frontier_command(outputs: Path, **flags: Any) -> None:
+    entropy, ppl, band = (flags.get(name, ()) for name in ("entropy", "ppl", "band"))
+    if not all(map(math.isfinite, [*entropy, *ppl, *band])) or (band and band[0] > band[1]):
         raise UserError("--entropy, --ppl and --band take finite numbers, and --band the lower one first.")
-    path, cells, evaluator = Layout(arguments.outputs).table("", "cells"), pd.DataFrame(), _FRONTIER_EVALUATOR
+    path, cells, evaluator = Layout(outputs).table("", "cells"), pd.DataFrame(), _FRONTIER_EVALUATOR
     if path.is_file():
         table, provenance = read_table(path)
         cells, evaluator = table.to_pandas(), provenance["settings"]["evaluator"]
     if warning := partial_of(cells):
         print(warning, file=sys.stderr)
     cells = cells[cells["canvas_entropy"].notna()] if "canvas_entropy" in cells else pd.DataFrame()
-    if arguments.imports:
+    if "imports" in flags:
         with redirect_stdout(sys.stderr):
-            cells = pd.concat([cells, _imported(arguments, cells, arguments.evaluator or evaluator)], ignore_index=True)
+            cells = pd.concat([cells, _imported({"evaluator": evaluator} | flags, cells)], ignore_index=True)
     if cells.empty:
         raise UserError(f"{path} has no sweep of token_temp. Run one with --token_temp 0.8 0.9 1, or give --imports.")
 
     tables = {
         "frontier": frontier_table(cells),
-        "frontier_matched": frontier_matched_table(cells, arguments.entropy or (), arguments.ppl or ()),
-        "frontier_dominance": frontier_dominance_table(cells, arguments.band and tuple(arguments.band)),
+        "frontier_matched": frontier_matched_table(cells, entropy, ppl),
+        "frontier_dominance": frontier_dominance_table(cells, tuple(band) or None),
     }
     # These files stand apart from the study's own, which the workflow keeps.
-    layout = Layout(arguments.outputs / "frontier")
-    settings = {key: str(value) for key, value in keywords_of(arguments).items()}
+    layout = Layout(outputs / "frontier")
+    settings = {key: str(value) for key, value in {"outputs": outputs, **flags}.items()}
     for name, table in tables.items():
         save_table(layout, "frontier", settings, name, table, cells, warning)
     with Ledger.of_study(layout, "frontier").replacing(layout.figure("", "frontier")) as temporary, house_style():
@@ -205,15 +123,15 @@ def frontier_command(arguments: Namespace) -> None:
     print(f"Tables and figure: {layout.outputs}")
 
 
-def _imported(arguments: Namespace, own: pd.DataFrame, evaluator: str) -> pd.DataFrame:
+def _imported(flags: dict[str, Any], own: pd.DataFrame) -> pd.DataFrame:
     """Texts without a prefix join the study's family of their length, tokenizer and evaluator."""
     registry = Registry()
-    scorer = resolve_scorers(evaluator, "ngram", registry)[0]
-    tokenizer = registry.resolve(arguments.tokenizer, "tokenizer") if arguments.tokenizer else scorer
+    scorer = resolve_scorers(flags["evaluator"], "ngram", registry)[0]
+    tokenizer = registry.resolve(flags["tokenizer"], "tokenizer") if "tokenizer" in flags else scorer
     hosts = own[own["prefix_tokens"] == 0].drop_duplicates(list(COMPARABLE)) if len(own) else own
-    length = arguments.generate_tokens or (int(hosts["generate_tokens"].iloc[0]) if len(hosts) == 1 else None)
+    length = flags.get("generate_tokens") or (int(hosts["generate_tokens"].iloc[0]) if len(hosts) == 1 else None)
     rows = []
-    for cell in imported_cells(arguments.imports, scorer, tokenizer, length):
+    for cell in imported_cells(flags["imports"], scorer, tokenizer, length):
         shared = [name for name in COMPARABLE if name in cell]
         host = next((row for row in hosts.to_dict("records") if all(row[n] == cell[n] for n in shared)), None)
         place = {"task": "imported texts", "corpus": "unknown", "prefix_tokens": 0} if host is None else host

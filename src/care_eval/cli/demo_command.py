@@ -2,7 +2,6 @@
 
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from textwrap import fill
@@ -26,10 +25,10 @@ _SHOWN = {"mauve": "MAUVE", "ppl": "perplexity", "bigram_kl": "distance from the
 _PROMPTS_SHOWN, _WIDTH = 2, 100
 
 
-def demo_command(arguments: Namespace) -> int:
+def demo_command(cores: str) -> int:
     print(f"Building the study {_STUDY} of config.yaml. The first run downloads about 1 GB.", file=sys.stderr)
     try:
-        run_target(_STUDY, arguments.cores)
+        run_target(_STUDY, cores)
     except WorkflowCrashed as error:
         print(error, file=sys.stderr)
         return 1
@@ -101,11 +100,8 @@ def _one_line(text: object) -> str:
     return " ".join(str(text).split())
 
 
-def _parse() -> Namespace:
+if __name__ == "__main__":
     parser = Parser(prog="make demo", description=__doc__)
     parser.flag("cores", "how many cores to use", "N", default="all")
-    return parser.parse_args(namespace=Namespace(execute=demo_command))
-
-
-if __name__ == "__main__":
-    raise SystemExit(dispatch(_parse))
+    parser.set_defaults(execute=demo_command)
+    raise SystemExit(dispatch(parser.parse_args))

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from argparse import Namespace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,8 +19,8 @@ from care_eval.store.hub import waiting_for_hub
 _CONSENT = "confirm_run_unsafe_code"
 
 
-def lm_eval_command(arguments: Namespace) -> None:
-    words = [part for word in arguments.rest for part in word.split("=", 1)]
+def lm_eval_command(rest: list[str]) -> None:
+    words = [part for word in rest for part in word.split("=", 1)]
     configs = [Path(file) for flag, file in pairwise(words) if flag in ("--config", "-C")]
     if any(word.startswith("--confir") for word in words) or any(read_yaml(f).get(_CONSENT) for f in configs):
         raise UserError(
@@ -30,7 +29,7 @@ def lm_eval_command(arguments: Namespace) -> None:
         )
     # Without this variable, lm-eval's HumanEval scorer runs nothing.
     os.environ.pop("HF_ALLOW_CODE_EVAL", None)
-    sys.argv = ["lm-eval", *arguments.rest]
+    sys.argv = ["lm-eval", *rest]
     flags = vars(HarnessCLI().parse_args())
     given = dict(read_yaml(Path(flags["config"]))) if flags.get("config") else {}
     given |= {name: value for name, value in flags.items() if value}

@@ -3,14 +3,14 @@
 import argparse
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from care_eval.errors import UserError, describe_os_error, did_you_mean, unknown_name
 from care_eval.planning.options import WorkflowOptions, leaves
 
-#: It may return an exit status.
-Command = Callable[[argparse.Namespace], int | None]
+#: It takes the flags that have a value as keywords, and may return an exit status.
+Command = Callable[..., int | None]
 
 
 class Parser(argparse.ArgumentParser):
@@ -70,10 +70,14 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
-def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The flags that have a value, as keywords for the Python API."""
-    given = {name: value for name, value in vars(arguments).items() if value is not None}
-    return {name: value for name, value in given.items() if name not in ("command", "execute")}
+def key_values(texts: Iterable[str], flag: str, split: Callable[[str, str], Any] = str.partition) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        if "=" not in text:
+            raise UserError(f"--{flag} takes KEY=VALUE, not {text!r}.")
+        key, _, value = split(text, "=")
+        pairs[key.strip()] = value.strip()
+    return pairs
 
 
 def printable(line: str) -> str:
@@ -87,8 +91,8 @@ def dispatch(parse: Callable[[], argparse.Namespace]) -> int:
         # A name with an accent must not cost the result on a terminal that knows only ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = parse()
-        return arguments.execute(arguments) or 0
+        given = {name: value for name, value in vars(parse()).items() if value is not None and name != "command"}
+        return given.pop("execute")(**given) or 0
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:

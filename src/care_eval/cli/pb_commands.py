@@ -4,8 +4,8 @@ import math
 import re
 import secrets
 import sys
-from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,8 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field, ValidationError
 
-from care_eval.cli.ending import launch
+from care_eval.cli.parsing import key_values
+from care_eval.cli.study_commands import show_run
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError, unknown_name
 from care_eval.planning.config_file import parse_config
@@ -27,6 +28,7 @@ from care_eval.protocols.parallelbench.result_files import PARAMETERS, UPSTREAM_
 from care_eval.protocols.parallelbench.tables import MEASURES, parallelbench_table, ranked
 from care_eval.report.tables import as_csv, as_text, readable_table
 from care_eval.runner.last_study import STUDY
+from care_eval.runner.launch import run_workflow
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.task import GENERATED
@@ -56,45 +58,48 @@ class Generation(Section):
     alg_factor: Annotated[float, Field(gt=0)] | None = None
 
 
-def eval_command(arguments: Namespace) -> int:
-    given, tasks, model = _generation(arguments.gen_kwargs or []), _tasks(arguments.tasks), _model(arguments)
-    run_name = arguments.run_name or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
+def eval_command(**flags: Any) -> int:
+    given, tasks = _generation(flags.get("gen_kwargs", [])), _tasks(flags["tasks"])
+    model = _model(flags["model"], flags["model_args"])
+    run_name = flags.get("run_name") or f"{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
     if not stays_inside(run_name) or "/" in run_name:
         raise UserError(f"--run_name must be the name of one folder, not {run_name!r}.")
-    if arguments.num_fewshot not in (None, 1, max(GROUPS[PB_TASKS[task][0]].shots for task in tasks)):
+    if flags.get("num_fewshot") not in (None, 1, max(GROUPS[PB_TASKS[task][0]].shots for task in tasks)):
         raise UserError(
             "The list and puzzle tasks have one worked example, and the text tasks none. Give --num_fewshot 1."
         )
-    grids = _grids(arguments, model, given, tasks)
-    study = {"grids": grids, "languagetool": arguments.languagetool, "products": ["parallelbench", "pbx"]}
-    batch_size = None if arguments.batch_size.startswith("auto") else arguments.batch_size
-    config = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": arguments.allow_cpu}}
-    models_folder = arguments.output_path.expanduser() / model.replace("/", "__").lstrip(".")
+    grids = _grids(flags, model, given, tasks)
+    study = {"grids": grids, "languagetool": flags.get("languagetool"), "products": ["parallelbench", "pbx"]}
+    batch_size = None if flags["batch_size"].startswith("auto") else flags["batch_size"]
+    config = {"studies": {STUDY: study}, "batch_size": batch_size, "resources": {"allow_cpu": flags["allow_cpu"]}}
+    models_folder = flags["output_path"].expanduser() / model.replace("/", "__").lstrip(".")
     folder = models_folder / given.unmasking / _setting(given, grids)
     # Each setting has outputs of its own, so that a sweep can run side by side.
     layout = Layout(folder / "care-eval")
-    options = WorkflowOptions.of({"outputs": layout.outputs, "cores": arguments.cores, "profile": arguments.profile})
-    if status := launch(parse_config(config, "pb eval"), options):
+    options = WorkflowOptions.of(
+        {"outputs": layout.outputs, "cores": flags.get("cores"), "profile": flags.get("profile")}
+    )
+    if status := show_run(lambda: run_workflow(parse_config(config, "pb eval"), options)):
         return status
 
     cells = read_table(layout.table(STUDY, "cells"))[0].to_pandas()
-    samples = {cell["task"]: _samples(layout, cell) for cell in cells.to_dict("records") if arguments.log_samples}
+    samples = {cell["task"]: _samples(layout, cell) for cell in cells.to_dict("records") if flags["log_samples"]}
     print(f"Results: {write_results(folder / run_name, model, parallelbench_table(cells), samples)}")
     return 0
 
 
-def _grids(arguments: Namespace, model: str, given: Generation, tasks: list[str]) -> list[dict[str, Any]]:
+def _grids(flags: dict[str, Any], model: str, given: Generation, tasks: list[str]) -> list[dict[str, Any]]:
     """One for each length that the tasks have."""
-    registry, data, dream_counts = Registry(), arguments.data, False
+    registry, data, dream_counts = Registry(), flags.get("data"), False
     if data and data != GENERATED:
         data = absolute(data)
         if edition_of(Path(data)) == "2025":
-            dream_counts = arguments.model == f"{PREFIX}dream" or registry.resolve(model).family == "dream"
-    limit = _ALL_ITEMS if arguments.limit is None else arguments.limit
+            dream_counts = flags["model"] == f"{PREFIX}dream" or registry.resolve(model).family == "dream"
+    limit = flags.get("limit", _ALL_ITEMS)
     shared = {
         "models": [registry.portable(model)],
         "data": data,
-        "seeds": [arguments.seed.partition(",")[0]],
+        "seeds": [flags["seed"].partition(",")[0]],
         "samples": math.ceil(round(limit * _USUAL_ITEMS, 6)) if 0 < limit < 1 else limit,
         "unmask_temp": given.alg_temp,
         "token_temp": given.temperature,
@@ -108,11 +113,8 @@ def _grids(arguments: Namespace, model: str, given: Generation, tasks: list[str]
     ]
 
 
-def _pairs(texts: list[str], flag: str) -> dict[str, str]:
-    items = [item.strip() for text in texts for item in text.split(",") if item.strip()]
-    for item in (item for item in items if "=" not in item):
-        raise UserError(f"{flag} takes KEY=VALUE, not {item!r}.")
-    return {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in items)}
+def _pairs(texts: Iterable[str], flag: str) -> dict[str, str]:
+    return key_values(filter(str.strip, ",".join(texts).split(",")), flag)
 
 
 def _generation(texts: list[str]) -> Generation:
@@ -120,7 +122,7 @@ def _generation(texts: list[str]) -> Generation:
         if len(texts) == 1 and texts[0].lstrip().startswith("{"):
             given = Generation.model_validate_json(texts[0])
         else:
-            given = Generation.model_validate(_pairs(texts, "--gen_kwargs"))
+            given = Generation.model_validate(_pairs(texts, "gen_kwargs"))
     except ValidationError as error:
         raise UserError(f"--gen_kwargs: {describe_mistake(error)}") from None
     if given.unmasking not in (*TOP_K, *ADAPTIVE):
@@ -137,15 +139,15 @@ def _tasks(texts: list[str]) -> list[str]:
     return list(dict.fromkeys(task for name in names for task in PB_BUNDLES.get(name, [name])))
 
 
-def _model(arguments: Namespace) -> str:
-    options = _pairs([arguments.model_args], "--model_args")
+def _model(model: str, model_args: str) -> str:
+    options = _pairs([model_args], "model_args")
     for key in options.keys() - {"model_path", "trust_remote_code", "dtype"}:
         raise unknown_name("key of --model_args", key, ["model_path"])
     if "dtype" in options:
         _warn("dtype is not used: a GPU runs in bfloat16, and a CPU in float32.")
-    if "model_path" not in options and arguments.model.startswith(PREFIX):
-        raise UserError(f"{arguments.model} needs --model_args model_path=HUB_ID_OR_FOLDER.")
-    return options.get("model_path") or str(arguments.model)
+    if "model_path" not in options and model.startswith(PREFIX):
+        raise UserError(f"{model} needs --model_args model_path=HUB_ID_OR_FOLDER.")
+    return options.get("model_path") or model
 
 
 def _decoding(given: Generation, length: int, longest: int, dream_counts: bool) -> dict[str, Any]:
@@ -194,35 +196,37 @@ def _samples(layout: Layout, cell: dict[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def analyze_command(arguments: Namespace) -> int:
-    if not arguments.folder.is_dir():
-        raise UserError(f"There is no folder {arguments.folder}. Give the --output_path of `pb eval`.")
-    order = [name.strip() for name in arguments.sort.split(",")]
+def analyze_command(
+    view: str, folder: Path, all_runs: bool, sort: str, export: Path | None = None, figure: Path | None = None
+) -> int:
+    if not folder.is_dir():
+        raise UserError(f"There is no folder {folder}. Give the --output_path of `pb eval`.")
+    order = [name.strip() for name in sort.split(",")]
     for name in (name for name in order if name not in _EXPORTED):
         raise unknown_name("column", name, _EXPORTED)
-    rows = read_results(arguments.folder, arguments.all_runs, _warn)
+    rows = read_results(folder, all_runs, _warn)
     if rows.empty:
-        print(f"error: {arguments.folder} holds no results_*.json with a result.", file=sys.stderr)
+        print(f"error: {folder} holds no results_*.json with a result.", file=sys.stderr)
         return 1
     rows = rows.assign(method=rows["unmasking"]).sort_values(order, kind="stable")
     counted, board = usable(rows), ranked(rows, ("model", "method"))
     if len(counted) < len(rows):
         _warn(f"PBx leaves out {len(rows) - len(counted)} of {len(rows)} rows: groups, unscored or of unknown methods.")
-    if arguments.view == "best":
+    if view == "best":
         board = board.drop_duplicates("model")
 
-    if arguments.figure is not None:
-        with Ledger.beside(arguments.figure).replacing(arguments.figure) as temporary:
+    if figure is not None:
+        with Ledger.beside(figure).replacing(figure) as temporary:
             speed_quality.save(temporary, rows, caption("figure", "speed_quality"))
-    if arguments.export is not None:
+    if export is not None:
         detail = rows.assign(block_length=rows["block_length"].fillna(rows["max_tokens"]))[list(_EXPORTED)]
-        Ledger.beside(arguments.export).write(arguments.export, as_csv(detail if arguments.view == "detail" else board))
+        Ledger.beside(export).write(export, as_csv(detail if view == "detail" else board))
         for notes in board.get("notes", []):
             _warn(notes)
-        print(f"Wrote {arguments.export}.")
+        print(f"Wrote {export}.")
         return 0
     sections = readable_table("pbx", board)
-    if arguments.view == "detail":
+    if view == "detail":
         means = [curve(own).assign(model=model) for model, own in counted.groupby("model")]
         details = readable_table("parallelbench", rows), *(readable_table("pb_means", table) for table in means)
         sections = [*(section for part in details for section in part), *sections]

@@ -1,10 +1,10 @@
 """The commands to try before a run: what it will cost, and whether the machine and the model are sound."""
 
+import math
 import shutil
 import subprocess
-from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,28 +39,29 @@ _GATED = ("llama-3-8b",)
 _SLURM_SECONDS = 15
 
 
-def plan_command(arguments: Namespace) -> None:
-    rate = arguments.tokens_per_second
-    if rate is not None and not 0 < rate < float("inf"):
-        raise UserError(f"--tokens_per_second must be above 0, but it is {rate}.")
-    if not all(1 <= budget <= MAX_BUDGET for budget in arguments.nfe or ()):
+def plan_command(
+    configfile: Path,
+    study: str = "",
+    nfe: Sequence[int] = (),
+    tokens_per_second: float | None = None,
+    outputs: Path | None = None,
+) -> None:
+    if not all(1 <= budget <= MAX_BUDGET for budget in nfe):
         raise UserError(f"--nfe takes budgets from 1 to {MAX_BUDGET}.")
-    if arguments.outputs is None:
-        config = read_config_file(arguments.configfile)
-    else:
-        config = last_study(arguments.outputs, wait=False).model_copy(update={"outputs": str(arguments.outputs)})
-    if rate is not None:
-        config = config.model_copy(
-            update={"resources": config.resources.model_copy(update={"tokens_per_second": rate})}
-        )
+    if tokens_per_second is not None and not 0 < tokens_per_second < math.inf:
+        raise UserError(f"--tokens_per_second must be above 0, but it is {tokens_per_second}.")
+    config = last_study(outputs, wait=False) if outputs else read_config_file(configfile)
+    rate = {"tokens_per_second": tokens_per_second} if tokens_per_second else {}
+    given = {"outputs": str(outputs)} if outputs else {}
+    config = config.model_copy(update={"resources": config.resources.model_copy(update=rate), **given})
     # Counting runs on tiny tensors, where more threads only wait for each other.
     torch.set_num_threads(1)
-    study = arguments.study or config.default_study or next(iter(config.studies))
+    study = study or config.default_study or next(iter(config.studies))
     if study in config.studies:
         config = config.model_copy(update={"studies": {study: config.studies[study]}})
     jobs = Jobs(config, faults={})
     plan = jobs.plan(study)
-    print(_costs(jobs, plan, use_measured=rate is None), *_budgets(plan, arguments.nfe), sep="\n\n")
+    print(_costs(jobs, plan, use_measured=not rate), *_budgets(plan, nfe), sep="\n\n")
 
 
 def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
@@ -94,7 +95,7 @@ def _costs(jobs: Jobs, plan: Plan, use_measured: bool) -> str:
     return "\n".join(lines + plan.remarks)
 
 
-def _budgets(plan: Plan, given: list[int] | None) -> list[str]:
+def _budgets(plan: Plan, given: Sequence[int]) -> list[str]:
     """The study's own budgets, each for the strategies that have it; or those given, for all."""
     cells = [cell for cell in plan.work if cell.strategy.name != AUTOREGRESSIVE]
     own = [cell for cell in cells if cell.limit.is_budget]
@@ -131,19 +132,14 @@ def _steps_text(cells: list[Cell]) -> str:
     return f"{found.steps} ({passes}{', saturated' if found.saturated else ''})"
 
 
-def doctor_command(arguments: Namespace) -> None:
-    registry = _registry(arguments)
-    findings = _machine(registry) if arguments.model is None else _model(registry.resolve(arguments.model))
-    for topic, finding in findings:
+def doctor_command(model: str | None = None, plugin: Sequence[str] = (), configfile: Path | None = None) -> None:
+    if configfile or (DEFAULT_CONFIG.is_file() and "studies" in read_yaml(DEFAULT_CONFIG)):
+        config = read_config_file(configfile or DEFAULT_CONFIG)
+        registry = Registry(config.models, plugins=[*config.plugins, *plugin])
+    else:
+        registry = Registry(plugins=plugin)
+    for topic, finding in _machine(registry) if model is None else _model(registry.resolve(model)):
         print(f"{topic + ':':11}{finding}", flush=True)
-
-
-def _registry(arguments: Namespace) -> Registry:
-    plugins = arguments.plugin or []
-    if arguments.configfile is None and not (DEFAULT_CONFIG.is_file() and "studies" in read_yaml(DEFAULT_CONFIG)):
-        return Registry(plugins=plugins)
-    config = read_config_file(arguments.configfile or DEFAULT_CONFIG)
-    return Registry(config.models, plugins=[*config.plugins, *plugins])
 
 
 def _machine(registry: Registry) -> Checkup:

@@ -1,38 +1,25 @@
 """The commands that hand results to others: a paper, a site, a submission, and the check of one."""
 
-import secrets
 import sys
 import tempfile
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import Progress
 
-from care_eval.api.model_config import (
-    config_run_time,
-    last_config,
-    local_path,
-    mention_contradictions,
-    require_replaceable,
-)
+from care_eval.api.model_config import mention_contradictions, places_of_bundle, scored_study
 from care_eval.api.results import load
-from care_eval.cli.parsing import printable
+from care_eval.cli.parsing import key_values, printable
 from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
 from care_eval.planning.options import DEFAULT_OUTPUTS
-from care_eval.planning.plan import plan_study
-from care_eval.runner.last_study import STUDY, last_study
 from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_site
 from care_eval.site.sources import study_source
-from care_eval.stages.listings import is_scored
 from care_eval.study.layout import Layout
 from care_eval.verify.bundle import write_submission
-from care_eval.verify.submissions.document import read_model_config
 from care_eval.verify.submissions.entries import Receipts
 
 if TYPE_CHECKING:
@@ -44,124 +31,72 @@ with deferred_imports():
     from care_eval.verify.rerun_sources import RerunOptions
 
 _MOST_LINES = 20
-_RERUN_FLAGS = ("rerun_samples", "rerun_seed", "local", "plugin", "allow_code_execution", "batch_size")
 _NEEDS_A_RERUN = "That the models wrote these samples and readings takes --rerun to show."
 
 
-def paper_command(arguments: Namespace) -> None:
-    where = {key: value.split("/") for key, value in _pairs(arguments.where, "where", first=True).items()}
-    flags = ("table", "figure", "into", "report", "strategy", "columns", "across", "cost", "width")
-    given = {flag: getattr(arguments, flag) for flag in flags}
-    names = _pairs(arguments.names, "names", first=False)
-    print(*load(arguments.outputs).paper(where=where or None, names=names, **given), sep="\n")
+def paper_command(outputs: Path, where: Sequence[str] = (), names: Sequence[str] = (), **flags: Any) -> None:
+    rows = {key: value.split("/") for key, value in key_values(where, "where").items()}
+    # A strategy's settings have equals signs of their own.
+    shown = key_values(names, "names", str.rpartition)
+    print(*load(outputs).paper(where=rows or None, names=shown, **flags), sep="\n")
 
 
-def _pairs(texts: list[str] | None, flag: str, first: bool) -> dict[str, str]:
-    """Split at the `first` equals sign, or at the last: a strategy's settings have their own."""
-    for text in (text for text in texts or () if "=" not in text):
-        raise UserError(f"--{flag} takes KEY=VALUE, not {text!r}.")
-    return dict((text.partition("=") if first else text.rpartition("="))[::2] for text in texts or ())
-
-
-def site_command(arguments: Namespace) -> None:
-    samples = SAMPLES_PER_CELL if arguments.samples is None else arguments.samples
+def site_command(into: Path, samples: int = SAMPLES_PER_CELL, **flags: Any) -> None:
     if samples < 0:
         raise UserError(f"--samples must be at least 0, but it is {samples}.")
-    folders = arguments.outputs or ([] if arguments.submissions else _studies_here())
+    folders, submissions = flags.get("outputs", []), flags.get("submissions")
+    if not (folders or submissions):
+        here = [DEFAULT_OUTPUTS, *sorted(Path("results").glob("*"))]
+        folders = [folder for folder in here if Layout(folder).table("", "cells").is_file()]
     sources = list(map(study_source, folders))
-    if arguments.submissions:
-        sources += submission_sources(arguments.submissions, arguments.receipts)
-    for source in write_site(arguments.into, list({source.id: source for source in sources}.values()), samples):
+    if submissions:
+        sources += submission_sources(submissions, flags.get("receipts"))
+    for source in write_site(into, list({source.id: source for source in sources}.values()), samples):
         print(f"{source.name}: {len(source.cells)} cells, {source.tier}.", *source.warnings)
     if not sources:
         note = "the site has only the paper's numbers. Add results with --outputs or --submissions"
         print(f"Note: {note}.", file=sys.stderr)
-    print(f"Site: {(arguments.into / 'index.html').resolve().as_uri()}")
+    print(f"Site: {(into / 'index.html').resolve().as_uri()}")
 
 
-def _studies_here() -> list[Path]:
-    folders = [Path("outputs"), *sorted(Path("results").glob("*"))]
-    return [folder for folder in folders if Layout(folder).table("", "cells").is_file()]
-
-
-def bundle_command(arguments: Namespace) -> int:
-    declared = read_model_config(arguments.config or last_config(arguments.outputs or DEFAULT_OUTPUTS))
-    outputs = arguments.outputs or local_path(declared.artifacts.raw_outputs_path)
-    if arguments.outputs is None and arguments.config is None:
-        # The last run may have been given --outputs, in the place of the config's folder.
-        outputs = max(outputs, DEFAULT_OUTPUTS, key=config_run_time)
-    file: Path = arguments.into or local_path(declared.artifacts.submission_bundle)
-    if file.is_dir() or not file.suffix:
-        file /= "submission.json"
-    if file.suffix != ".json":
-        raise UserError(f"A submission is JSON, and cannot be {file}. End artifacts.submission_bundle in .json.")
-    require_replaceable(file, "submission", "artifacts.submission_bundle")
-
-    config, layout = last_study(outputs), Layout(outputs)
-    if config.studies[STUDY].tuning is not None:
-        raise UserError(f"The last run in {outputs} was tuned. Name its winner in the config, and run that.")
-    study = plan_study(config, STUDY).record
-    if not is_scored(layout.store, study):
-        raise UserError(f"The samples in {outputs} are not all scored. Run `care-eval metrics` first.")
-    submission = write_submission(layout, study, declared, file)
-
+def bundle_command(config: Path | None = None, outputs: Path | None = None, into: Path | None = None) -> None:
+    declared, outputs, file = places_of_bundle(config, outputs, into)
+    submission = write_submission(Layout(outputs), scored_study(outputs), declared, file)
     evidence, results = submission.evidence, submission.results
     cells = sum(len(result.seeds) for result in results)
     print(f"Wrote {file}: {len(results)} results from {cells} cells in {outputs}.")
     print(f"Send it with {file.with_name(evidence.folder)}, which holds the raw samples.")
     for badge in submission.badges:
-        if badge.earned:
-            print(f"  [x] {badge.requirement}")
-        else:
-            print(f"  [ ] {badge.requirement}", *badge.evidence, sep="; ")
+        mark, reasons = ("x", ()) if badge.earned else (" ", badge.evidence)
+        print(f"  [{mark}] {badge.requirement}", *reasons, sep="; ")
     mention_contradictions(submission.contradictions)
-    return 0
 
 
-def verify_command(arguments: Namespace) -> int:
+def verify_command(
+    file: Path, rerun: bool, inexact: bool, outputs: Path | None = None, receipts: Path | None = None, **flags: Any
+) -> int:
     """Exit status 0 if all holds, 1 if something does not, and 2 if the file cannot be checked."""
-    file: Path = arguments.file / "submission.json" if arguments.file.is_dir() else arguments.file
+    file = file / "submission.json" if file.is_dir() else file
     if not file.is_file():
         raise UserError(f"{file} does not exist or is no file. Check the path.")
-    rerun = _rerun_options(arguments)
+    for flag in (flag for flag, value in flags.items() if value is not False and not rerun):
+        raise UserError(f"--{flag} is for a rerun. Add --rerun.")
+    options = RerunOptions(inexact=inexact, **flags) if rerun else None
     with file.open("rb") as opened:
         is_archive = opened.read(2) == b"PK" or file.suffix == ".zip"
     try:
         if is_archive:
-            return _check_archive(file, arguments.outputs, rerun)
-        return _check_submission(file, arguments, rerun)
+            return _check_archive(file, outputs, options)
+        if outputs is not None:
+            raise UserError("--outputs keeps an unpacked archive, and this is a submission. Remove it.")
+        return _check_submission(file, Receipts(receipts), options, inexact)
     except UserError as error:
         raise UserError(printable(str(error))) from None
 
 
-def _rerun_options(arguments: Namespace) -> "RerunOptions | None":
-    values = {flag: getattr(arguments, flag) for flag in _RERUN_FLAGS}
-    given = {flag: value for flag, value in values.items() if value is not None and value is not False}
-    if not arguments.rerun:
-        if given:
-            raise UserError(f"--{next(iter(given))} is for a rerun. Add --rerun.")
-        return None
-    for name in ("rerun_samples", "batch_size"):
-        if given.get(name, 1) < 1:
-            raise UserError(f"--{name} must be at least 1, but it is {given[name]}.")
-    options = RerunOptions(
-        # Whoever made the file must not be able to foresee which samples are taken.
-        seed=given.get("rerun_seed", secrets.randbits(32)),
-        inexact=arguments.inexact,
-        local=tuple(given.get("local", ())),
-        plugins=tuple(given.get("plugin", ())),
-        run_code=arguments.allow_code_execution,
-        batch_size=arguments.batch_size,
-    )
-    return replace(options, samples=given.get("rerun_samples", options.samples))
-
-
-def _check_submission(file: Path, arguments: Namespace, rerun: "RerunOptions | None") -> int:
-    if arguments.outputs is not None:
-        raise UserError("--outputs keeps an unpacked archive, and this is a submission. Remove it.")
-    receipts = Receipts(arguments.receipts)
+def _check_submission(file: Path, receipts: Receipts, rerun: "RerunOptions | None", inexact: bool) -> int:
     with _progress() as progress:
-        findings, tier = verify_submission(file, receipts, progress, rerun, arguments.inexact)
+        findings, tier = verify_submission(file, receipts, progress, rerun, inexact)
     _print(findings)
     if tier is None:
         print("Tier: none, since the evidence does not back the submission.")

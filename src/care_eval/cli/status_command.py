@@ -2,7 +2,6 @@
 
 import os
 import time
-from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import chdir
@@ -28,15 +27,15 @@ _STATES: tuple[State, ...] = ("running", "queued", "waiting", "failed")
 _MOST_JOBS = 10
 
 
-def status_command(arguments: Namespace) -> None:
-    studies, texts = _studies(arguments.outputs, arguments.study), []
-    for layout, study in studies:
+def status_command(study: str | None = None, outputs: Path | None = None) -> None:
+    studies, texts = _studies(outputs, study), []
+    for layout, name in studies:
         try:
-            lines = _lines(layout, study)
+            lines = _lines(layout, name)
         except UserError as error:
             if len(studies) == 1:
                 raise
-            lines = [f"{layout.results(study)}: unknown. {error}"]
+            lines = [f"{layout.results(name)}: unknown. {error}"]
         texts.append("\n".join(map(printable, "\n".join(lines).split("\n"))))
     print("\n\n\n".join(texts))
 

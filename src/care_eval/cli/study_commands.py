@@ -1,17 +1,20 @@
 """The commands that run a study, list what it can hold, and remove its cells."""
 
-from argparse import Namespace
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from care_eval.api.running import describe_study, merge_study, rescore_study, run_options, run_study
-from care_eval.cli.ending import show_run
-from care_eval.cli.parsing import keywords_of
 from care_eval.errors import UserError
 from care_eval.planning.options import RescoreOptions, WorkflowOptions
 from care_eval.planning.products import PRODUCTS
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.plugins.lm_eval_tasks import HARNESS, TEMPLATES, builtin_template
+from care_eval.runner.last_study import STUDY
+from care_eval.runner.launch import PartialStudy, WorkflowCrashed, from_here
+from care_eval.stages.record import closing_words
 from care_eval.store.samples import evict, matching_files
-from care_eval.study.declarations.axis import CELL_COLUMNS
 from care_eval.study.declarations.strategy import COMMON
 from care_eval.study.layout import Layout
 from care_eval.study.recipes import recipes
@@ -19,30 +22,46 @@ from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.study.tasks import OWN, TASKS
 
 
-def run_command(arguments: Namespace) -> int:
-    options = run_options(keywords_of(arguments))
+def run_command(**flags: Any) -> int:
+    options = run_options(flags)
     if options.dry_run:
         print(describe_study(options))
         return 0
     return show_run(lambda: run_study(options), options.archive)
 
 
-def metrics_command(arguments: Namespace) -> int:
-    options = RescoreOptions.of(keywords_of(arguments))
-    return show_run(lambda: rescore_study(options), options.archive)
+def metrics_command(**flags: Any) -> int:
+    return show_run(lambda: rescore_study(RescoreOptions.of(flags)), flags["archive"])
 
 
-def merge_command(arguments: Namespace) -> int:
-    keywords = keywords_of(arguments)
-    other, options = keywords.pop("other"), WorkflowOptions.of(keywords)
-    return show_run(lambda: merge_study(other, options), options.archive)
+def merge_command(other: Path, **flags: Any) -> int:
+    return show_run(lambda: merge_study(other, WorkflowOptions.of(flags)), flags["archive"])
 
 
-def evict_command(arguments: Namespace) -> None:
-    store = Layout(arguments.outputs).store
+def show_run(work: Callable[[], Layout], archived: bool = False) -> int:
+    """Runs a workflow, and prints its summary, also where some cells failed."""
+    try:
+        layout = work()
+    except PartialStudy as error:
+        _show_summary(error.layout)
+        raise
+    except WorkflowCrashed as error:
+        print(error, file=sys.stderr)
+        return 1
+    _show_summary(layout)
+    if archived:
+        print(f"Archive: {layout.archive(STUDY)}")
+    return 0
+
+
+def _show_summary(layout: Layout) -> None:
+    print(closing_words(layout, STUDY, from_here(layout.summary(STUDY).read_text(encoding="utf-8"), layout)))
+
+
+def evict_command(yes: bool, outputs: Path | None = None, **wanted: list[Any]) -> None:
+    store = Layout(outputs).store
     if not store.root.is_dir():
         raise UserError(f"There is no store at {store.root}. Run this in a clone, or give --outputs.")
-    wanted = {column: values for column in CELL_COLUMNS if (values := getattr(arguments, column))}
     if not wanted:
         raise UserError("Say which cells to evict, with --model, --strategy, --seed or another column.")
     if "strategy" in wanted:
@@ -52,9 +71,9 @@ def evict_command(arguments: Namespace) -> None:
         raise UserError(f"No cell in {store.root} matches. Give values as the cells table has them.")
     for path in paths:
         print(path)
-        if arguments.yes:
+        if yes:
             evict(store, path)
-    print(f"Evicted {len(paths)} cells." if arguments.yes else f"Add --yes to evict these {len(paths)} cells.")
+    print(f"Evicted {len(paths)} cells." if yes else f"Add --yes to evict these {len(paths)} cells.")
 
 
 def _as_stored(text: str) -> str:
@@ -63,10 +82,10 @@ def _as_stored(text: str) -> str:
     return strategy.canonical().stored.text if strategy.built_in else strategy.text
 
 
-def list_command(arguments: Namespace) -> None:
-    registry = Registry(plugins=arguments.plugin or ())
+def list_command(plugin: Sequence[str] = ()) -> None:
+    registry = Registry(plugins=plugin)
     registry.plugins.add_installed()
-    plugins = {name: plugin.info for name, plugin in registry.plugins.strategies.items()}
+    plugins = {name: each.info for name, each in registry.plugins.strategies.items()}
     own = {name.removeprefix(OWN): f"from {task.scorer.source}" for name, task in registry.plugins.tasks.items()}
     sections = {
         "Models (or any hub id or folder)": {

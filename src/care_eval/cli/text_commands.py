@@ -1,18 +1,17 @@
 """The commands that write or score a few texts, and store nothing."""
 
-import json
 import math
-import re
 import sys
-from argparse import Namespace
 from contextlib import redirect_stdout
 from itertools import groupby
+from json import dumps
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from care_eval.api.texts import MASK, Change, sample, score
-from care_eval.cli.parsing import keywords_of
+from care_eval.cli.parsing import printable
 from care_eval.report.tables import Subtable, as_text
 from care_eval.report.wording import cell_text
 from care_eval.study.declarations.metric import metrics_of
@@ -26,9 +25,8 @@ _SHOWN = ["n", "n_accepted", *(metric.column for metric in metrics_of("texts"))]
 _SHOWN.insert(_SHOWN.index("mauve") + 1, "mauve_sd")
 
 
-def trace_command(arguments: Namespace) -> None:
-    flags = keywords_of(arguments)
-    (traced,) = sample(flags.pop("model"), flags.pop("strategy"), [flags.pop("prompt")], **flags)
+def trace_command(prompt: str, **flags: Any) -> None:
+    (traced,) = sample(prompts=[prompt], **flags)
     console = Console(highlight=False, markup=False, emoji=False)
     console.print(_LEGEND, style="dim")
     canvas = [f" {MASK}"] * len(traced.token_ids)
@@ -37,12 +35,12 @@ def trace_command(arguments: Namespace) -> None:
         for change in changes:
             canvas[change.position] = f" {MASK}" if change.action == "remask" else change.token
             styles[change.position] = f"bold {_MARKS[change.action][1]}"
-        parts = [(_inert(token), styles.get(position, "")) for position, token in enumerate(canvas)]
+        parts = [(printable(token), styles.get(position, "")) for position, token in enumerate(canvas)]
         name = "fill" if changes[0].action == "fill" else f"step {step}"
-        console.print(Text.assemble(f"\n{name}: ", (_inert(traced.prompt), "dim"), *parts), soft_wrap=True)
+        console.print(Text.assemble(f"\n{name}: ", (printable(traced.prompt), "dim"), *parts), soft_wrap=True)
         for change in changes:
             console.print(_line(change), style=_MARKS[change.action][1], soft_wrap=True)
-    ending = f"\n{_inert(traced.prompt + traced.text)}\nPasses: {traced.nfe}. Remasks: {traced.remasks}."
+    ending = f"\n{printable(traced.prompt + traced.text)}\nPasses: {traced.nfe}. Remasks: {traced.remasks}."
     if edits := sum(change.action == "edit" for change in traced.changes):
         ending += f" Edits: {edits}."
     console.print(ending, soft_wrap=True)
@@ -55,17 +53,12 @@ def _line(change: Change) -> str:
     return f"  {_MARKS[change.action][0]} {change.position:3} {change.token!r:16} {numbers}"
 
 
-def _inert(text: str) -> str:
-    """A model's line break or escape must not act on the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
-def score_command(arguments: Namespace) -> None:
+def score_command(json: bool, **flags: Any) -> None:
     # Standard output is for the result, whatever a library prints.
     with redirect_stdout(sys.stderr):
-        scores = score(arguments.generations, arguments.references, arguments.evaluator, arguments.featurizer)
-    if arguments.json:
-        print(json.dumps(scores, indent=1, allow_nan=False))
+        scores = score(**flags)
+    if json:
+        print(dumps(scores, indent=1, allow_nan=False))
         return
     rows = [[name, cell_text(name, scores[name]), cell_text(name, scores.get(f"{name}_human"))] for name in _SHOWN]
     title = f"evaluator {scores['evaluator']}, featurizer {scores['featurizer']}"

@@ -60,7 +60,7 @@ def verify_archive(file: Path, folder: Path, progress: Progress, rerun: RerunOpt
             raise UserError(f"{file} has tables or figures that this care-eval does not know. Upgrade.")
         if contents["stage_versions"] == STAGE_VERSIONS:
             shards = scored_shards(layout.store, study)
-            lacking = lacking_for_rerun(layout.store, shards, rerun or RerunOptions(seed=0))
+            lacking = lacking_for_rerun(layout.store, shards, rerun or RerunOptions())
             if lacking and rerun:
                 raise Lacking(lacking)
             findings.remark(*(f"For --rerun: {each}" for each in lacking))

@@ -60,7 +60,7 @@ def rerun_part(
             rerun.add(scored, own)
     if rerun.pairs:
         findings.faults += disagreements(pd.DataFrame(rerun.pairs))
-    chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.seed}"
+    chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.rerun_seed}"
     if len(findings.faults) > faults:
         findings.remark(f"The rerun took {chosen}.")
         return None
@@ -77,7 +77,7 @@ def rerun_part(
         compared="metrics" if rerun.pairs else "tokens",
         regenerated=rerun.regenerated,
         samples=rerun.samples,
-        seed=options.seed,
+        seed=options.rerun_seed,
         device=", ".join(sorted(rerun.devices)),
         date=datetime.now(UTC).date().isoformat(),
     )
@@ -110,7 +110,7 @@ class _Rerun:
 
     def __init__(self, theirs: StorePaths, layout: Layout, options: RerunOptions, findings: Findings) -> None:
         self._theirs, self._layout, self._store = theirs, layout, layout.store
-        self._options, self._findings, self._random = options, findings, random.Random(options.seed)
+        self._options, self._findings, self._random = options, findings, random.Random(options.rerun_seed)
         self.regenerated = self.samples = self.texts_read = 0
         self.too_few = False
         self.devices: set[str] = set()
@@ -144,14 +144,16 @@ class _Rerun:
         runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
         exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
         self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
-        reader = Rereader(own.shard, store, scored.shard.scoring, self._theirs, exact, self._options.run_code)
+        reader = Rereader(
+            own.shard, store, scored.shard.scoring, self._theirs, exact, self._options.allow_code_execution
+        )
         # Plug-ins are loaded from the verifier's own files, which have the same fingerprints.
         trusted = scored.shard.scoring.model_copy(update={"scorer": scoring.scorer, "metrics": scoring.metrics})
         scorer = CellScorer(scored.shard.model_copy(update={"scoring": trusted}), self._theirs, reader)
         codec = chain or open_model(prompt_set.model, store).codec
         corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
         evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
-        can_mark = self._options.run_code or not corpus.info.runs_code
+        can_mark = self._options.allow_code_execution or not corpus.info.runs_code
         execute = partial(reader.executions, cpu_seconds=corpus.info.cpu_seconds) if can_mark else None
         if corpus.info.asks and not corpus.info.mark and not exact:
             self._findings.skip(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
@@ -203,7 +205,7 @@ class _Rerun:
     def _generate(self, own: ScoredShard, prompts: Prompts) -> list[int]:
         """Runs the ordinary job on a few prompts, and gives their places. Each gets the noise that it got before."""
         prompt_set, store, count = own.shard.prompts, self._store, len(prompts.prompts)
-        picked = sorted(self._random.sample(range(count), min(count, self._options.samples)))
+        picked = sorted(self._random.sample(range(count), min(count, self._options.rerun_samples)))
         file = store.prompts(prompt_set.stem)
         replace(prompts, prompts=[prompts.prompts[place] for place in picked]).save(file, {})
         write_manifest(store.manifest("prompts", prompt_set.stem), store, [file], {})

@@ -4,8 +4,9 @@ No module that the checked files name is ever opened, and no path outside the fo
 """
 
 import re
+import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -25,22 +26,27 @@ from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
 from care_eval.study.specs import AnyCode, Corpus, ModelSpec, PluginCode, PromptSet
 
-RERUN_SAMPLES = 8
-
 Code = TypeVar("Code", bound=PluginCode)
 
 
 @dataclass(frozen=True)
 class RerunOptions:
-    seed: int
-    #: So many of each cell's samples are generated again.
-    samples: int = RERUN_SAMPLES
+    """The flags of `verify --rerun`."""
+
+    #: Whoever made the file must not be able to foresee which samples are taken.
+    rerun_seed: int = field(default_factory=partial(secrets.randbits, 32))
+    rerun_samples: int = 8
     inexact: bool = False
-    local: tuple[str, ...] = ()
+    local: Sequence[str] = ()
     #: Giving one is the consent to run it.
-    plugins: tuple[str, ...] = ()
-    run_code: bool = False
+    plugin: Sequence[str] = ()
+    allow_code_execution: bool = False
     batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("rerun_samples", self.rerun_samples), ("batch_size", self.batch_size)):
+            if count is not None and count < 1:
+                raise UserError(f"--{name} must be at least 1, but it is {count}.")
 
 
 class Lacking(UserError):
@@ -53,7 +59,7 @@ class Lacking(UserError):
 
 class Sources:
     def __init__(self, theirs: StorePaths, options: RerunOptions) -> None:
-        self._theirs, self._registry = theirs, Registry(plugins=options.plugins)
+        self._theirs, self._registry = theirs, Registry(plugins=options.plugin)
         self._local = {self._registry.fingerprint(path): path for path in map(absolute, options.local)}
 
     def own(self, scored: ScoredShard) -> ScoredShard:
