@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -19,7 +19,7 @@ from care_eval.analysis.curves import find_curve_pairs
 from care_eval.analysis.examples import examples_table
 from care_eval.analysis.groups import SETTING
 from care_eval.analysis.paired import ErrorsByDocument
-from care_eval.analysis.selection import SELECTORS, Plugins, Side, find_pairs, named_by
+from care_eval.analysis.selection import SELECTORS, AnyPair, Plugins, Side, find_pairs, named_by
 from care_eval.analysis.unspent import unmet_budgets, unmet_text
 from care_eval.errors import UserError, unknown_name
 from care_eval.records.record import field_name
@@ -66,22 +66,17 @@ class Matchup:
 
     def curves(self, sample: Sample, cost: Cost | None, gaps: Sequence[str] = ()) -> pd.DataFrame:
         cells, a = self._cells, self._a
-        found = (pair for b in self._baselines for pair in find_curve_pairs(cells, a, b, cost, self._unequal_temp))
-        # Two names may stand for the same rival.
-        once = {(p.a["setup"], p.a.axes, p.b.axes, *(curve.name for curve in p.curves)): p for p in found}
-        met = {pair.a["setup"] for pair in once.values()}
+        pairs = _once_each(find_curve_pairs(cells, a, b, cost, self._unequal_temp) for b in self._baselines)
+        met = {pair.a["setup"] for pair in pairs}
         own = cells[~cells["setup"].isin(met) & named_by(a.strategy, cells, a.plugins)]
         for model, task in own[["model", "task"]].drop_duplicates().to_numpy():
             print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
-        return self._marked(curve_table(list(once.values()), sample, self._metrics, dict(self._gaps(gaps))))
+        return self._marked(curve_table(pairs, sample, self._metrics, dict(self._gaps(gaps))))
 
     def _pairs(self) -> list[list[Pair]]:
-        """Those to test, and those that are left out for unequal compute. Two names may stand for the same rival."""
+        """Those to test, and those that are left out for unequal compute."""
         found = [find_pairs(self._cells, self._a, b, self._unequal_nfe, self._unequal_temp) for b in self._baselines]
-        return [
-            list({(pair.a["setup"], pair.a.name, pair.b.name): pair for pair in chain(*of_a_kind)}.values())
-            for of_a_kind in zip(*found, strict=True)
-        ]
+        return list(map(_once_each, zip(*found, strict=True)))
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(partial=warning) if (warning := partial_of(self._cells)) else table
@@ -99,6 +94,11 @@ class Matchup:
             if (gap := _number(value, "--gap")) <= 0:
                 raise UserError(f"--gap must be above 0, but it is {value}.")
             yield from ((metric, gap) for metric in ([self._metric(name)] if name else bare))
+
+
+def _once_each(by_baseline: Iterable[Iterable[AnyPair]]) -> list[AnyPair]:
+    """Two names may stand for the same rival."""
+    return list({(pair.a.identity, pair.b.identity): pair for pair in chain(*by_baseline)}.values())
 
 
 def _selected(cells: pd.DataFrame, only: Mapping[str, Sequence[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:

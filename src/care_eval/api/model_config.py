@@ -85,7 +85,7 @@ def declared_grids(declared: ModelConfig, options: RunOptions, registry: Registr
     shared = options.keys_of(Grid) | {
         "models": [declared.model.checkpoint_id],
         "strategies": strategies,
-        **{unit: amounts for unit, amounts in evaluation.limits.items() if amounts},
+        **{str(unit): amounts for unit, amounts in evaluation.limits.items() if amounts},
         "unmask_temp": evaluation.unmask_temp_sweep,
         "seeds": evaluation.seeds,
     }

@@ -30,7 +30,7 @@ with deferred_imports():
 
 _STUDY_FOLDER = "a study's folder"
 _MODEL = "a name, hub id or folder"
-_RECEIPTS = "the folder of reruns' receipts"
+_RECEIPTS = "the receipts' folder"
 _JSON = "print only JSON"
 
 
@@ -57,24 +57,24 @@ def build_parser() -> Parser:
     run = command("run", run_command, "generate, score and analyse a study")
     run.options(RunOptions, seeds={"action": _Seeds}, flops={"type": float})
 
-    status = command("status", status_command, "say what is done, running and failed, and when it ends")
-    status.add_argument("study", nargs="?", metavar="STUDY", help="a study of this clone (default all)")
+    status = command("status", status_command, "show a study's progress")
+    status.add_argument("study", nargs="?", metavar="STUDY", help="a clone's study")
     status.flag("outputs", "a run's folder", "DIR", type=Path)
 
-    trace = command("trace", trace_command, "show each step of one continuation")
+    trace = command("trace", trace_command, "show one continuation's steps")
     trace.flag("model", _MODEL, "M", default="markov")
     trace.flag("strategy", "with any settings", "S", default="high_entropy")
     trace.flag("prompt", "the text to continue", "TEXT", default="")
     trace.flag("steps", "decoding steps", "N", type=int, default=16)
-    trace.flag("generate_tokens", "the length", "N", type=int, default=16)
+    trace.flag("generate_tokens", "length", "N", type=int, default=16)
     for axis in AXES:
         trace.flag(axis.name, axis.label, "VALUE", type=axis.kind)
-    trace.flag("seed", "the seed", "N", type=int, default=FIRST_SEED)
+    trace.flag("seed", "seed", "N", type=int, default=FIRST_SEED)
     trace.flag("plugin", "your models or strategies", "FILE.py...")
 
-    command("metrics", metrics_command, "score the last run's samples again").options(RescoreOptions)
+    command("metrics", metrics_command, "score stored samples again").options(RescoreOptions)
 
-    merge = command("merge", merge_command, "take another study in, without generating")
+    merge = command("merge", merge_command, "take another study in")
     merge.add_argument("other", type=Path, metavar="OTHER", help="its folder or archive")
     merge.options(WorkflowOptions, *MERGE_OPTIONS)
 
@@ -90,21 +90,21 @@ def build_parser() -> Parser:
     score.flag("featurizer", "gives MAUVE's features", "ID", default=DEFAULT_SCORER)
     score.flag("json", _JSON)
 
-    paper = command("paper", paper_command, "write a paper's numbers and methods, or one table or figure")
+    paper = command("paper", paper_command, "write parts of a paper")
     paper.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
     paper.flag("table", "a table, such as main", "NAME")
     paper.flag("figure", "a figure, such as curves", "NAME")
     paper.flag("into", "the file's name, without suffix", "NAME")
     paper.flag("strategy", "only these, in this order", "S...")
     paper.flag("columns", "the columns or metrics", "NAME...")
-    paper.flag("across", "group columns by task, model or budget", "NAME...")
+    paper.flag("across", "groups the columns", "NAME...")
     paper.flag("cost", "the axis of curves", "COST", choices=get_args(Cost))
     paper.flag("where", "only these rows, as steps=64/128", "KEY=VALUE...")
     paper.flag("width", "page (the default), column, or inches", "W")
     paper.flag("names", "printed names, as mine=Ours", "NAME=SHOWN...")
     paper.flag("report", "also typeset report.pdf, with pdflatex")
 
-    anova = command("anova", anova_command, "three-way ANOVA of a table of scores")
+    anova = command("anova", anova_command, "three-way ANOVA of any scores")
     anova.add_argument("file", type=Path, metavar="FILE", help="columns: strategy, steps, unmask_temp, seed, a metric")
     anova.flag("metric", "the column", "NAME", default="mauve")
     anova.flag("json", _JSON)
@@ -114,10 +114,10 @@ def build_parser() -> Parser:
     compare.add_argument("b", metavar="B", help="its baseline")
     compare.add_argument("further", nargs="*", metavar="MORE", help="further baselines")
     compare.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
-    compare.flag("curve", "test whole curves of quality against cost")
+    compare.flag("curve", "test whole curves")
     compare.flag("cost", "the axis of curves", "COST", choices=("nfe", "flops"))
     compare.flag("unit", "what is paired", "UNIT", choices=("document", "seed"), default="document")
-    compare.flag("metric", "columns of the table cells", "NAME...")
+    compare.flag("metric", "columns of `cells`", "NAME...")
     compare.flag("gap", "the least gaps that matter, as ppl=2", "GAP...")
     selectors = {"model": str, "task": str, "template": str, "steps": int, "nfe": int, "flops": float}
     for name, kind in (selectors | {axis.name: axis.kind for axis in AXES}).items():
@@ -128,9 +128,9 @@ def build_parser() -> Parser:
     compare.flag("latex", "also write the table", "FILE.tex", type=Path)
     compare.flag("json", _JSON)
 
-    frontier = command("frontier", frontier_command, "read a sweep of token_temp, also beside imported texts")
+    frontier = command("frontier", frontier_command, "read a sweep of token_temp")
     frontier.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
-    frontier.flag("imports", "rows: model, nfe, token_temp, and text or entropy and ppl", "FILE...", type=Path)
+    frontier.flag("imports", "texts or scores from elsewhere", "FILE...", type=Path)
     frontier.flag("entropy", "read perplexity here (default human)", "H...", type=float)
     frontier.flag("ppl", "read entropy here (default human)", "P...", type=float)
     frontier.flag("band", "entropies for dominance (default human quartiles)", "H", type=float, nargs=2)
@@ -138,45 +138,45 @@ def build_parser() -> Parser:
     frontier.flag("tokenizer", "counts their tokens", "ID")
     frontier.flag("generate_tokens", "their length", "N", type=int)
 
-    plan = command("plan", plan_command, "estimate a study's passes, GPU-hours and disk")
+    plan = command("plan", plan_command, "estimate a study's cost")
     plan.add_argument("study", nargs="?", metavar="STUDY", help="a study of the config")
-    plan.flag("nfe", "budgets to find the steps for", "N...", type=int)
+    plan.flag("nfe", "show these budgets' steps", "N...", type=int)
     plan.flag("tokens_per_second", "a 16 GB model's speed", "RATE", type=float)
     plan.flag("configfile", "the config", "FILE", type=Path, default=DEFAULT_CONFIG)
     plan.flag("outputs", "a run's folder instead", "DIR", type=Path)
 
-    evict = command("evict", evict_command, "remove stored cells, to compute them again")
+    evict = command("evict", evict_command, "remove stored cells")
     for name, kind in CELL_COLUMNS.items():
         evict.flag(name, "only these", "VALUE...", type=kind)
     evict.flag("outputs", "a run's folder (default this clone)", "DIR", type=Path)
-    evict.flag("yes", "remove them, and not only list")
+    evict.flag("yes", "really remove them")
 
-    verify = command("verify", verify_command, "check a submission or an archive")
+    verify = command("verify", verify_command, "check a submission or archive")
     verify.add_argument("file", type=Path, metavar="FILE", help="submission.json or archive.zip")
-    verify.flag("outputs", "keep the rebuilt archive here", "DIR", type=Path)
+    verify.flag("outputs", "keeps the rebuilt archive", "DIR", type=Path)
     verify.flag("rerun", "also run the models again")
     verify.flag("rerun_samples", "samples a cell (default 8)", "N", type=int)
     verify.flag("rerun_seed", "chooses them (default random)", "N", type=int)
     verify.flag("inexact", "allow for another processor")
-    verify.flag("local", "your copies of local weights and data", "PATH...")
+    verify.flag("local", "your copies of local files", "PATH...")
     verify.flag("plugin", "RUN these plug-ins; read them first", "FILE.py...")
-    verify.flag("allow_code_execution", "run generated code, in a sandbox")
+    verify.flag("allow_code_execution", "run generated code, sandboxed")
     verify.flag("batch_size", "prompts decoded together", "N", type=int)
     verify.flag("receipts", _RECEIPTS, "DIR", type=Path)
 
     site = command("site", site_command, "write a static leaderboard")
     site.flag("outputs", "runs' folders (default outputs and results/*)", "DIR...", type=Path)
-    site.flag("submissions", "a folder of submissions", "DIR", type=Path)
+    site.flag("submissions", "their folder", "DIR", type=Path)
     site.flag("receipts", _RECEIPTS, "DIR", type=Path)
     site.flag("samples", "samples shown a cell (default 25)", "N", type=int)
     site.flag("into", "the folder", "DIR", type=Path, default=Path("site"))
 
-    doctor = command("doctor", doctor_command, "check this machine, or a model")
+    doctor = command("doctor", doctor_command, "check a machine or model")
     doctor.flag("model", _MODEL, "M")
     doctor.flag("plugin", "your models", "FILE.py...")
-    doctor.flag("configfile", "a config with models", "FILE", type=Path)
+    doctor.flag("configfile", "your config", "FILE", type=Path)
 
-    command("lm-eval", lm_eval_command, "run lm-evaluation-harness with the model care_eval")
+    command("lm-eval", lm_eval_command, "run lm-evaluation-harness on care_eval")
     command("list", list_command, "list the built-in names").flag("plugin", "also list theirs", "FILE.py...")
     return parser
 

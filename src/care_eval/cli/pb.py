@@ -14,7 +14,7 @@ with deferred_imports():
 def build_parser() -> Parser:
     parser = Parser(prog="pb", description="ParallelBench on care-eval's engine.")
 
-    run = parser.command("eval", eval_command, "run one method and setting")
+    run = parser.command("eval", eval_command, "run one setting")
     run.flag("model", "parallelbench_llada, or any model", "NAME", required=True)
     run.flag("model_args", "model_path=HUB_ID_OR_FOLDER", "ARGS", default="")
     keys = "unmasking, k, steps, block_length, max_tokens, temperature, alg_temp, alg_threshold, alg_factor"
@@ -36,13 +36,13 @@ def build_parser() -> Parser:
         run.flag(name, "always on")
     run.flag("trust_remote_code", "ignored: none is run")
 
-    analyze = parser.command("analyze", analyze_command, "PBx, the most tokens per step at a score of x")
+    analyze = parser.command("analyze", analyze_command, "compute PBx from result files")
     analyze.add_argument("view", choices=("leaderboard", "best", "detail"), help="the table")
     analyze.add_argument("folder", type=Path, metavar="DIR", help="the result files")
-    analyze.flag("all_runs", "not only each setting's last run")
+    analyze.flag("all_runs", "also earlier runs")
     analyze.flag("sort", "orders `detail`", "A,B", default="task,tokens_per_step,alg_threshold")
     analyze.flag("export", "write CSV instead", "FILE", type=Path)
-    analyze.flag("figure", "also draw score against speed", "FILE.pdf", type=Path)
+    analyze.flag("figure", "also draw them", "FILE.pdf", type=Path)
     return parser
 
 

@@ -118,7 +118,7 @@ def closing_words(layout: Layout, study: str, summary: str) -> str:
     """What a run prints at its end: the text of its summary, and where its files are."""
     record = read_record(layout.stored_record(study))
     if len(record.lacking) > _MOST_REASONS:
-        not_built = record.omissions[-len(record.lacking) :]
-        shown = [line for line in summary.splitlines() if line not in not_built]
+        # The summary ends with a line for each thing that the grid lacks.
+        shown = summary.splitlines()[: -len(record.lacking)]
         summary = "\n".join([*shown, f"Not built: what needs another grid. {layout.summary(study)} has the list.\n"])
     return summary + layout.whereabouts(study)

@@ -32,6 +32,8 @@ def summarize(layout: Layout, record: Path) -> None:
     if warning:
         failed = read_table(layout.table(tables.study.name, "cells"))[1]["failed"]
         text = f"{warning}\n{describe_failures(failed, whole=True)}\n\n{text}"
+    # `closing_words` counts on these lines being the last.
+    text += "".join(f"{line}\n" for line in tables.study.omissions)
     tables.ledger.write(layout.summary(tables.study.name), text)
 
 
@@ -46,7 +48,6 @@ def _summary(tables: StudyTables) -> str:
     closing = [
         "Values are means over seeds, ± one standard error.",
         f"Built tables: {', '.join(study.tables)}. Built figures: {', '.join(study.figures) or 'none'}.",
-        *study.omissions,
     ]
     return "\n\n".join([*opening, means, "\n".join(closing)]) + "\n"
 
