@@ -193,7 +193,7 @@ def test_a_budget_that_fails_or_leads_to_a_failed_cell_shifts_no_other(tmp_path,
     def search_or_fail(cell, *rest):
         if levels_of(cell)[:2] == ("high_entropy", 1):
             raise KeyError("bug")
-        search(cell, *rest)
+        return search(cell, *rest)
 
     monkeypatch.setattr(find_steps, "_search_steps", search_or_fail)
     monkeypatch.setattr(CellScorer, "row", lambda self, cell, *rest: 1 / (cell.steps - 1) and row(self, cell, *rest))

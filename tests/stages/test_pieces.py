@@ -15,7 +15,7 @@ from care_eval.planning.config_file import parse_config
 from care_eval.planning.jobs import Jobs
 from care_eval.runner.canary import plan_canaries
 from care_eval.runner.run import stale_files
-from care_eval.stages import batches, find_steps, generate
+from care_eval.stages import batches, generate
 from care_eval.stages.batches import longest_first, of_similar_length
 from care_eval.stages.failures import CellsFailed
 from care_eval.store.locks import native_lock, shared, take
@@ -74,9 +74,8 @@ def test_another_split_loses_and_repeats_nothing_and_searches_once(tmp_path, cor
         decode(self, writer, batch, cache)
 
     monkeypatch.setattr(batches.ShardRun, "_decode", noting)
-    for name in ("save_steps", "save_dial"):
-        save = getattr(find_steps, name)
-        monkeypatch.setattr(find_steps, name, lambda *given, save=save: searches.append(given[1].key) or save(*given))
+    save = generate.save_search
+    monkeypatch.setattr(generate, "save_search", lambda *given: searches.append(given[1].key) or save(*given))
     first, second = (Study(tmp_path, slow(minutes), data=str(corpus), **GRID).prepare() for minutes in (40, 20))
     assert (names(first)[2], names(second)[2]) == ("piece1of2", "piece1of4")
     for job in first.generation[:3]:

@@ -200,7 +200,7 @@ def _give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, st
         list_samples(store, job, store.manifest("generate", stem), job.prompts.samples, Failures(otherwise=cause), {})
     for stem, cause in scoring.items():
         shard = jobs.score_shards[stem]
-        current = {cell.key: current_score(store, cell, shard.scoring) for cell in generated_for(shard, store)[0]}
+        current = {cell.key: current_score(store, cell, shard.scoring) for cell in generated_for(shard, store).cells}
         scored = {key: provenance for key, provenance in current.items() if provenance is not None}
         list_scores(store, shard, store.manifest("score", stem), scored, Failures(otherwise=cause), {})
 

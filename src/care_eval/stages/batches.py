@@ -1,7 +1,7 @@
 """Taking batches of prompts through a shard's cells, within the memory that there is."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from care_eval.decoding.cache import PassCache
@@ -18,7 +18,6 @@ from care_eval.stages.failures import Failures
 from care_eval.store.samples import CellWriter
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
-from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt
 
 # A batch may be padded by this share of its rows, or by so many rows as one more pass would cost a GPU anyway.
@@ -46,33 +45,27 @@ class ShardRun:
     def __init__(
         self,
         generator: Generator,
-        shard: Shard,
         writers: Sequence[CellWriter],
-        waiting: Sequence[Prompt],
-        traced: Sequence[Prompt],
+        traced: Collection[int],
         failures: Failures,
-        later_steps: float = 0,
+        progress: JobProgress,
     ) -> None:
-        """A cell that fails is noted in `failures`, and the others go on. `later_steps` are the job's after these."""
-        self._generator, self._writers, self._waiting = generator, writers, longest_first(waiting)
-        self._failures = failures
-        self._traced = {prompt.prompt_id for prompt in traced}
+        """`traced` has the ids of prompts. A cell that fails is noted in `failures`, and the others go on."""
+        self._generator, self._writers, self._traced, self._failures = generator, writers, traced, failures
+        self._progress, self._steps_done, self._counts = progress, 0, Counter[str]()
         self._procedures: dict[str, Procedure] = {}
         for cell in (writer.cell for writer in writers):
-            with self._failures.of(cell):
+            with failures.of(cell):
                 self._procedures[cell.key] = procedure_of(cell.strategy)
-        self._counts: Counter[str] = Counter()
-        steps = sum(w.cell.steps * w.lacks(prompt.prompt_id) for w in writers for prompt in waiting)
-        self._progress, self._steps_done = JobProgress("generate", shard.stem, steps + later_steps), 0
 
-    def fill(self, batch_size: int | None, cache_mb: int | None) -> Counter[str]:
+    def fill(self, prompts: Sequence[Prompt], batch_size: int | None, cache_mb: int | None) -> Counter[str]:
         """A batch of prompts goes through all cells before the next, since only then can they share passes."""
+        waiting = longest_first(each for each in prompts if any(w.lacks(each.prompt_id) for w in self._writers))
         cells = [writer.cell for writer in self._writers]
         runs = [(self._procedures[cell.key], cell.steps) for cell in cells if cell.key in self._procedures]
         cache_bytes = None if cache_mb is None else cache_mb * 2**20
         fitting = self._generator.memory.fitting_of(runs, cells[0].prompts.generate_tokens, cache_bytes)
-        full = batch_size or fitting.batch_size, fitting.cache_bytes
-        (size, cache_bytes), waiting = full, self._waiting
+        size, cache_bytes = full = batch_size or fitting.batch_size, fitting.cache_bytes
         while waiting:
             batch = self._batch_of(waiting[:size])
             too_large = self._first_too_large(batch, PassCache(cache_bytes))

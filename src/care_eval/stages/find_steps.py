@@ -1,4 +1,4 @@
-"""Meeting each of a shard's budgets, by its strategy's dial or by the steps, and recording what was found."""
+"""Meeting a budget, by its strategy's dial or by the steps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,41 +14,31 @@ from care_eval.decoding.procedures import Procedure
 from care_eval.errors import UserError
 from care_eval.events import log
 from care_eval.models.generators import block_size_of
-from care_eval.stages.failures import Failures
-from care_eval.store.locks import locked
-from care_eval.store.samples import least_if_unmet, save_dial, save_steps, save_unmet, stored_steps
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.strategy import Dial
 from care_eval.study.keys import item_rank
 from care_eval.study.layout import StorePaths
 from care_eval.study.limit import Unit
-from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt
 
 #: What a search reads of a sample.
 COUNTS = ("nfe", "flops", "steps_used")
 #: Gives the `COUNTS` of a cell's samples for some prompts, and generates those that a store lacks.
 TryOn = Callable[[Cell, Sequence[Prompt], StorePaths], list[dict[str, Any]]]
+_Counts = Callable[[Cell, Sequence[Prompt]], list[dict[str, Any]]]
 
 
-def find_steps(
-    shard: Shard,
-    prompts: Sequence[Prompt],
-    store: StorePaths,
-    try_on: TryOn,
-    before_waiting: Callable[[], None],
-    failures: Failures,
-) -> None:
-    """Stores a result for each of the job's budgets that has none, unless it is among the `failures`."""
-    for cell in (cell for cell in shard.searched if cell not in failures):
-        with locked(store.lock(cell.key), cell.stem, before_waiting), failures.of(cell):
-            if stored_steps(store, cell) is None and least_if_unmet(store, cell) is None:
-                if dial := cell.searched_dial:
-                    _search_dial(cell, dial, _as_drawn(cell, prompts), store, try_on)
-                else:
-                    pilot = _of_every_length(prompts) if cell.limit.unit == "flops" else prompts[:PILOT_SAMPLES]
-                    _search_steps(cell, pilot, store, try_on)
+def search_budget(cell: Cell, prompts: Sequence[Prompt], store: StorePaths, try_on: TryOn) -> dict[str, Any]:
+    """Gives what `stored_search` describes, with what the samples that were tried cost."""
+    counts = partial(_counts, cell.limit.unit, store, try_on)
+    if dial := cell.searched_dial:
+        found = _search_dial(cell, dial, _as_drawn(cell, prompts), counts)
+    else:
+        pilot = _of_every_length(prompts) if cell.limit.unit == "flops" else prompts[:PILOT_SAMPLES]
+        found = _search_steps(cell, pilot, counts, block_size_of(cell.prompts.model, store))
+    log.info("For %s within %s, the search has found %s.", cell.strategy, cell.limit, found)
+    return found
 
 
 def _of_every_length(prompts: Sequence[Prompt]) -> list[Prompt]:
@@ -69,7 +59,7 @@ def _controlled(cell: Cell) -> Cell:
     return replace(cell, strategy=replace(cell.strategy, is_twin=False), version=0)
 
 
-def _counts(cell: Cell, pilot: Sequence[Prompt], unit: Unit, store: StorePaths, try_on: TryOn) -> list[dict[str, Any]]:
+def _counts(unit: Unit, store: StorePaths, try_on: TryOn, cell: Cell, pilot: Sequence[Prompt]) -> list[dict[str, Any]]:
     rows = try_on(cell, pilot, store)
     if any(None in (row[unit], row["steps_used"]) for row in rows):
         # An earlier release may have stored the cell without these counts.
@@ -82,47 +72,34 @@ def _counts(cell: Cell, pilot: Sequence[Prompt], unit: Unit, store: StorePaths, 
     return rows
 
 
-def _search_dial(cell: Cell, dial: Dial, prompts: Sequence[Prompt], store: StorePaths, try_on: TryOn) -> None:
+def _search_dial(cell: Cell, dial: Dial, prompts: Sequence[Prompt], counts: _Counts) -> dict[str, Any]:
     unit, budget = cell.limit
     if cell.is_out_of_reach:
-        _note_unmet(store, cell, cell.fewest_passes)
-        return
+        return {"least": cell.fewest_passes}
 
     def costs(of: Cell, value: float, count: int) -> list[float]:
-        return [row[unit] for row in _counts(of.dialled(value), prompts[:count], unit, store, try_on)]
+        return [row[unit] for row in counts(of.dialled(value), prompts[:count])]
 
     found = search_dial(Range(dial.low, dial.high), budget, partial(costs, _controlled(cell)), len(prompts))
     if not found.is_affordable:
-        _note_unmet(store, cell, found.cost)
-        return
+        return {"least": found.cost}
     if cell.strategy.is_twin:
         found = tried(found.value, budget, partial(costs, cell), len(prompts))
-    log.info("%s meets %s at %s=%s.", cell.strategy, cell.limit, dial.setting, found.value)
-    save_dial(store, cell, found.value, found.cost, found.falls_short)
+    return {"dial": found.value, "counted": found.cost, "saturated": found.falls_short}
 
 
-def _search_steps(cell: Cell, pilot: Sequence[Prompt], store: StorePaths, try_on: TryOn) -> None:
-    unit, budget = cell.limit
-    length, procedure, by_flops = cell.prompts.generate_tokens, procedure_of(cell.strategy), unit == "flops"
+def _search_steps(cell: Cell, pilot: Sequence[Prompt], counts: _Counts, block: int) -> dict[str, Any]:
+    length, procedure, by_flops = cell.prompts.generate_tokens, procedure_of(cell.strategy), cell.limit.unit == "flops"
 
     def measure(each: Procedure, steps: int) -> Cost:
-        rows = _counts((cell if each is procedure else _controlled(cell)).at(steps), pilot, unit, store, try_on)
+        rows = counts((cell if each is procedure else _controlled(cell)).at(steps), pilot)
         passes, flops, used = ([row[name] for row in rows] for name in COUNTS)
         return Cost(fmean(passes), max(passes), max(used), fmean(flops) if by_flops else 0)
 
-    block = block_size_of(cell.prompts.model, store)
     on_model = measure if cell.needs_model or block else None
-    found = affordable_steps(procedure, length, budget, on_model, by_flops, block)
-    if found is None:
-        limiting = replace(procedure, is_twin=False) if procedure.is_twin else procedure
-        steps = fewest_steps(procedure, length, block)
-        least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
-        _note_unmet(store, cell, least.mean_flops if by_flops else least.mean_nfe)
-    else:
-        log.info("%s affords %d steps within %s.", cell.strategy, found.steps, cell.limit)
-        save_steps(store, cell, *found)
-
-
-def _note_unmet(store: StorePaths, cell: Cell, least: float) -> None:
-    log.info("%s cannot meet %s: it takes at least %s.", cell.strategy, cell.limit, cell.limit.spent_text(least))
-    save_unmet(store, cell, least)
+    if found := affordable_steps(procedure, length, cell.limit.amount, on_model, by_flops, block):
+        return {"steps": found.steps, "counted_nfe": found.nfe, "saturated": found.saturated}
+    limiting = replace(procedure, is_twin=False) if procedure.is_twin else procedure
+    steps = fewest_steps(procedure, length, block)
+    least = on_model(limiting, steps) if on_model else count_passes(limiting, length, steps)
+    return {"least": least.mean_flops if by_flops else least.mean_nfe}

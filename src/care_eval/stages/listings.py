@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 from care_eval.errors import UserError
 from care_eval.planning.jobs import Jobs
+from care_eval.planning.plan import TimingJob
 from care_eval.planning.record import StudyRecord
 from care_eval.stages.failures import Failure, Failures, failures_in
 from care_eval.store.files import DamagedFile, read_json, read_table
 from care_eval.store.format1 import read_shard, shard_json
 from care_eval.store.manifests import check_manifest, read_manifest, write_manifest
-from care_eval.store.samples import is_generated, known_cell, least_if_unmet, saved_files, stored_steps
+from care_eval.store.samples import is_generated, known_cell, least_if_unmet, saved_files, stored_search
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import without_defaults
 from care_eval.study.declarations.metric import added_metrics
 from care_eval.study.declarations.strategy import StrategyPlugin
 from care_eval.study.layout import StorePaths
-from care_eval.study.shards import Piece, ScoreShard, Shard
+from care_eval.study.shards import ScoreShard, Shard
 from care_eval.study.specs import ModelSpec
 from care_eval.study.strategies import STRATEGIES, parse_strategy
 from care_eval.tasks.prompts import Prompts
@@ -28,13 +29,11 @@ from care_eval.tasks.prompts import Prompts
 def has_work(jobs: Jobs, job: Shard | ScoreShard) -> bool:
     """A job whose cells are all stored only rewrites its manifest, and loads nothing."""
     store = jobs.layout.store
-    for cell in (known_cell(store, cell) for cell in jobs.cells_in(job) if least_if_unmet(store, cell) is None):
-        if (
-            not cell
-            or not (store.samples(cell) if isinstance(job, Shard) else store.scores(cell, job.scoring)).exists()
-        ):
-            return True
-    return isinstance(job, ScoreShard) and job.has_decoys and not store.decoys(job.prompts, job.scoring).exists()
+    known = (known_cell(store, cell) for cell in jobs.cells_in(job) if least_if_unmet(store, cell) is None)
+    if isinstance(job, Shard):
+        return not all(cell and store.samples(cell).exists() for cell in known)
+    lacks_decoys = job.has_decoys and not store.decoys(job.prompts, job.scoring).exists()
+    return lacks_decoys or not all(cell and store.scores(cell, job.scoring).exists() for cell in known)
 
 
 def list_samples(
@@ -43,23 +42,20 @@ def list_samples(
     """Writes the manifest from what the store holds, and gives the cells that it lacks."""
     whole = {cell.key: cell for cell in shard.work if is_generated(store, cell)}
     lost = [failures.entry(cell, known_cell(store, cell)) for cell in shard.work if cell.key not in whole]
-    budget_cells = [cell for cell in whole.values() if cell.limit.is_budget]
-    found = list(filter(None, (stored_steps(store, cell) for cell in budget_cells)))
-    cells = [*(cell for cell in whole.values() if not cell.limit.is_budget), *(each.cell for each in found)]
+    cells, searches, budgets, unmet = [cell for cell in shard.cells if cell.key in whole], [], [], []
+    for cell in (cell for cell in shard.budget_cells if cell.key in whole):
+        found, text, amount = stored_search(store, cell), cell.strategy.text, cell.limit.amount
+        searches.append(store.budget(cell))
+        if (known := known_cell(store, cell)) is None:
+            unmet.append({"strategy": text, "budget": amount, "least": found["least"]} | without_defaults(cell.axes))
+            continue
+        cells.append(known)
+        budget = {"cell": known.key, "strategy": text, "nfe": amount, "saturated": found["saturated"]}
+        dial = {"dial": "=".join(cell.strategy.with_dial(found["dial"]).written[-1])} if cell.searched_dial else {}
+        budgets.append(budget | {"by_steps": known.key in whole} | dial)
     resolved = Shard.of(shard.prompts, cells)
-    files = [*map(store.samples, resolved.cells), *map(store.budget, budget_cells)]
+    files = [*map(store.samples, resolved.cells), *searches]
     files += filter(Path.exists, store.choices(shard.prompts, shard.likelihood_draws, items))
-    budgets = [
-        {"cell": cell.key, "strategy": budgeted.strategy.text, "nfe": budgeted.limit.amount, "saturated": saturated}
-        | {"by_steps": cell.key in whole}
-        | ({"dial": dial} if dial else {})
-        for cell, budgeted, saturated, dial in found
-    ]
-    unmet = [
-        {"strategy": cell.strategy.text, "budget": cell.limit.amount, "least": least} | without_defaults(cell.axes)
-        for cell in budget_cells
-        if (least := least_if_unmet(store, cell)) is not None
-    ]
     listed = {"shard": shard_json(resolved), "budgets": budgets, **details, **_if_any(failed=lost, unmet=unmet)}
     write_manifest(manifest, store, files, listed)
     return lost
@@ -83,39 +79,39 @@ def list_piece(
 
 
 def is_piece_done(store: StorePaths, manifest: Path) -> bool:
-    try:
+    with suppress(DamagedFile):
         return not check_manifest(manifest, store, trust_times=True)[1].get("failed")
-    except DamagedFile:
-        return False
+    return False
 
 
-def failures_before(store: StorePaths, join: Piece) -> Failures:
-    """The causes that a split shard's other jobs have met. A search knows why a budget failed, and a piece does not."""
-    manifests = filter(Path.exists, (store.manifest("generate", stem) for stem in reversed(join.after)))
-    return Failures({failure["key"]: failure["cause"] for failure in failures_in(map(read_json, manifests))})
+class Generated(NamedTuple):
+    """What the manifests of some generation jobs say together."""
+
+    cells: list[Cell]
+    #: Each names the cell that serves it by its key.
+    budgets: list[dict[str, Any]]
+    unmet: list[dict[str, Any]]
+    failed: list[Failure]
+
+    def budgets_among(self, cells: Sequence[Cell]) -> list[dict[str, Any]]:
+        """Those that these cells serve, each with its cell's place among them."""
+        places = {cell.key: place for place, cell in enumerate(cells)}
+        return [budget | {"cell": places[budget["cell"]]} for budget in self.budgets if budget["cell"] in places]
 
 
-def unmet_for(shard: ScoreShard, store: StorePaths) -> list[dict[str, Any]]:
-    """The budgets that its generation jobs found no steps for."""
-    return [each for stem in shard.shards for each in read_json(store.manifest("generate", stem)).get("unmet", ())]
-
-
-def generated_for(shard: ScoreShard, store: StorePaths) -> tuple[list[Cell], list[dict[str, Any]]]:
-    """The cells, and the budgets that they serve, each with its cell's place among them."""
-    generated = [read_manifest(store.manifest("generate", stem), store)[1] for stem in shard.shards]
+def generated_for(job: ScoreShard | TimingJob, store: StorePaths) -> Generated:
+    manifests = [read_manifest(store.manifest("generate", stem), store)[1] for stem in job.shards]
     # Another shard's budget may have led to the same cell.
     cells: dict[str, Cell] = {}
-    budgets, by_steps = [], set()
-    for details in generated:
-        held = {cell.key: cell for cell in read_shard(details["shard"]).cells}
+    budgets, unmet, by_steps = [], [], set()
+    for details in manifests:
+        held, own = {cell.key: cell for cell in read_shard(details["shard"]).cells}, details.get("budgets", [])
         cells |= held
-        own = details.get("budgets", [])
-        found_only = {budget["cell"] for budget in own if not budget["by_steps"]}
-        by_steps |= held.keys() - found_only
+        by_steps |= held.keys() - {budget["cell"] for budget in own if not budget["by_steps"]}
         budgets += own
-    places = {key: place for place, key in enumerate(cells)}
-    budgets = [budget | {"cell": places[budget["cell"]], "by_steps": budget["cell"] in by_steps} for budget in budgets]
-    return list(cells.values()), budgets
+        unmet += details.get("unmet", [])
+    budgets = [budget | {"by_steps": budget["cell"] in by_steps} for budget in budgets]
+    return Generated(list(cells.values()), budgets, unmet, failures_in(manifests))
 
 
 def list_scores(
@@ -128,19 +124,16 @@ def list_scores(
     decoy_files: Sequence[Path] = (),
 ) -> list[Failure]:
     """Returns the cells that have no entry among the `provenances`. The manifest adds generation's failures."""
-    cells, budgets = generated_for(shard, store)
-    scored = [cell for cell in cells if cell.key in provenances]
-    places = {cell.key: place for place, cell in enumerate(scored)}
-    budgets = [b | {"cell": places[key]} for b in budgets if (key := cells[b["cell"]].key) in places]
-    lost = [failures.entry(cell) for cell in cells if cell.key not in provenances]
-    earlier = failures_in(read_json(store.manifest("generate", stem)) for stem in shard.shards)
+    generated = generated_for(shard, store)
+    scored = [cell for cell in generated.cells if cell.key in provenances]
+    lost = [failures.entry(cell) for cell in generated.cells if cell.key not in provenances]
     readings = sorted({file for provenance in provenances.values() for file in provenance["readings"]})
     files = [*(store.scores(cell, shard.scoring) for cell in scored), *map(store.inside, readings)]
     files += [file for file in decoy_files if file not in files]
-    listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": budgets}
+    listed = {"shard": shard.to_json(), "cells": len(scored), "budgets": generated.budgets_among(scored)}
     listed |= {"metrics": added} if (added := added_metrics()) else {}
     listed |= {"lacks_decoys": True} if shard.has_decoys and scored and not decoy_files else {}
-    listed |= {**details, **_if_any(failed=earlier + lost, unmet=unmet_for(shard, store))}
+    listed |= {**details, **_if_any(failed=generated.failed + lost, unmet=generated.unmet)}
     write_manifest(manifest, store, files, listed)
     return lost
 
@@ -229,10 +222,11 @@ def scored_shards(store: StorePaths, study: StudyRecord) -> list[ScoredShard]:
             raise DamagedFile(manifest, "its settings are not the ones that it is named by")
         if shard.prompts.key in found:
             raise DamagedFile(manifest, "its cells are in the study twice")
-        cells, budgets = generated_for(shard, store)
+        generated = generated_for(shard, store)
+        cells, budgets = generated.cells, generated.budgets_among(generated.cells)
         if (
             (len(cells), budgets) != (details["cells"], details.get("budgets", []))
-            or unmet_for(shard, store) != details.get("unmet", [])
+            or generated.unmet != details.get("unmet", [])
             or any(cell.prompts.key != shard.prompts.key or cell.prompts.stem != shard.prompts.stem for cell in cells)
             or files[: len(cells)] != [store.scores(cell, shard.scoring) for cell in cells]
             or not all(_leads_to(budget, cells[budget["cell"]]) for budget in budgets)
@@ -261,5 +255,5 @@ def stored_decoys(shard: ScoreShard, store: StorePaths) -> list[dict[str, Any]]:
     return read_table(file)[0].to_pylist() if store.relative(file) in listed else []
 
 
-def prompts_of(shard: ScoreShard, store: StorePaths) -> Prompts:
+def prompts_of(shard: Shard | ScoreShard | TimingJob, store: StorePaths) -> Prompts:
     return Prompts.load(read_manifest(store.manifest("prompts", shard.prompts.stem), store)[0][0])

@@ -47,9 +47,9 @@ class Lender:
     def __init__(self, store: StorePaths, shard: Shard, prompts: Prompts) -> None:
         own = shard.prompts
         self._store, self._prompts, self._others = store, prompts, other_sizes(store, own)
-        self._traced = {prompt.prompt_id for prompt in prompts.prompts[:TRACED_SAMPLES]}
+        self.traced = {prompt.prompt_id for prompt in prompts.prompts[:TRACED_SAMPLES]}
         # Figures draw the traces of texts. None draws an answer's, so that is not worth loading a model for.
-        self._needing_traces = set() if own.corpus.info.asks else self._traced
+        self._needing_traces = set() if own.corpus.info.asks else self.traced
         self._has_flops_budget = any(cell.limit.unit == "flops" for cell in shard.work)
 
     def lend(self, writer: CellWriter, wanted: Sequence[Prompt]) -> None:
@@ -70,7 +70,7 @@ class Lender:
         for row in samples.to_pylist():
             if any(row.get(count) is None for count in needed):
                 continue
-            if row["prompt_id"] not in self._traced:
+            if row["prompt_id"] not in self.traced:
                 yield row | {"trace": None, "events": None}
             elif row["trace"] is not None or row["prompt_id"] not in self._needing_traces:
                 yield row

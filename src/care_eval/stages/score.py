@@ -43,7 +43,7 @@ def score_shard(
     A cell that fails stops no other, and is raised at the end. `failed` has the causes, by key, of cells to leave out.
     """
     store, scoring, failures = layout.store, shard.scoring, Failures(failed)
-    cells = generated_for(shard, store)[0]
+    cells = generated_for(shard, store).cells
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
     caveats = shard.prompts.corpus.info.caveats

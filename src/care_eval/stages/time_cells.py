@@ -16,20 +16,18 @@ from care_eval.events import log
 from care_eval.models.generators import Generator, load_generator
 from care_eval.models.resources import gpu_turn
 from care_eval.planning.plan import TimingJob
-from care_eval.store.format1 import read_shard
-from care_eval.store.manifests import read_manifest, write_manifest
+from care_eval.stages.listings import generated_for, prompts_of
+from care_eval.store.manifests import write_manifest
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell
 from care_eval.study.layout import Layout
-from care_eval.tasks.prompts import Prompt, Prompts
+from care_eval.tasks.prompts import Prompt
 
 
 def time_cells(layout: Layout, job: TimingJob, manifest: Path) -> None:
     """The manifest holds every measurement. A job that was killed starts again: its device may be another."""
     store = layout.store
-    prompts = Prompts.load(read_manifest(store.manifest("prompts", job.prompts.stem), store)[0][0]).prompts
-    listed = (read_manifest(store.manifest("generate", stem), store)[1]["shard"] for stem in job.shards)
-    cells = list({cell.key: cell for text in listed for cell in read_shard(text).cells}.values())
+    prompts, cells = prompts_of(job, store).prompts, generated_for(job, store).cells
     with gpu_turn(job.prompts.model.source is not None):
         generator = load_generator(job.prompts, store, max(len(prompt.prefix_ids) for prompt in prompts))
         runs = [

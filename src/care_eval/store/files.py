@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -19,16 +20,7 @@ FORMAT_VERSION = 1
 _PROVENANCE_KEY, _CHECKSUM_KEY = b"care_eval", b"care_eval_checksum"
 _CHECKSUM_PREFIX = b"sha256:"
 _NO_CHECKSUM = _CHECKSUM_PREFIX + b"0" * 64
-_LIBRARIES = (
-    "torch",
-    "transformers",
-    "tokenizers",
-    "datasets",
-    "mauve-text",
-    "numpy",
-    "scipy",
-    "statsmodels",
-)
+_LIBRARIES = ("torch", "transformers", "tokenizers", "datasets", "mauve-text", "numpy", "scipy", "statsmodels")
 
 
 class DamagedFile(UserError):
@@ -48,11 +40,14 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
 
 def is_stamped(path: Path) -> bool:
     """Whether it is a JSON file of care-eval's."""
-    try:
-        read_json(path)
-    except DamagedFile:
-        return False
-    return True
+    return bool(json_if_whole(path))
+
+
+def json_if_whole(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    with suppress(DamagedFile):
+        return read_json(path)
+    return {}
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -86,12 +81,17 @@ def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
     return file.read(use_threads=False), provenance
 
 
+def read_if_whole(path: Path) -> tuple[pa.Table, dict[str, Any]] | None:
+    with suppress(DamagedFile):
+        return read_table(path)
+    return None
+
+
 def is_whole(path: Path) -> bool:
-    try:
+    with suppress(DamagedFile):
         _checked(path)
-    except DamagedFile:
-        return False
-    return True
+        return True
+    return False
 
 
 def _checked(path: Path) -> tuple[pq.ParquetFile, dict[str, Any]]:
@@ -116,13 +116,6 @@ def _sha256(content: bytes) -> bytes:
 
 def _replace_last(content: bytes, old: bytes, new: bytes) -> bytes:
     return new.join(content.rsplit(old, 1))
-
-
-def read_if_whole(path: Path) -> tuple[pa.Table, dict[str, Any]] | None:
-    try:
-        return read_table(path)
-    except DamagedFile:
-        return None
 
 
 def _stamped(content: Mapping[str, Any]) -> dict[str, Any]:

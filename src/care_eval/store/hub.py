@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from care_eval.errors import SetupError, UserError
-from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.store.files import json_if_whole, write_json
 from care_eval.store.locks import locked
 from care_eval.study.keys import digest
 from care_eval.study.layout import FOLLOWS_CONVENTIONS, StorePaths
@@ -25,17 +25,9 @@ def snapshot(
     from huggingface_hub import snapshot_download
 
     with _explained(source, revision, kind, offline):
-        return Path(
-            snapshot_download(
-                source,
-                repo_type=kind,
-                revision=revision,
-                allow_patterns=list(patterns),
-                # A model's subfolders hold exports for other runtimes.
-                ignore_patterns=["*/*"] if kind == "model" else None,
-                local_files_only=offline,
-            )
-        )
+        # A model's subfolders hold exports for other runtimes.
+        chosen: Any = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*"] if kind == "model" else None}
+        return Path(snapshot_download(source, repo_type=kind, revision=revision, local_files_only=offline, **chosen))
 
 
 def require_access(source: str, revision: str | None, kind: str = "model") -> None:
@@ -113,20 +105,14 @@ class Pin:
 
     @property
     def revision(self) -> str | None:
-        return self._recorded() or self.declared
-
-    def _recorded(self) -> str | None:
         # A lost record is made anew; stored cells carry their commit too, so none is mixed with another.
-        try:
-            return str(read_json(self.path)["commit"])
-        except (DamagedFile, KeyError):
-            return None
+        return json_if_whole(self.path).get("commit") or self.declared
 
     def download(self, fetch: Callable[[str | None], Path]) -> Path:
         """Call `fetch(revision)`, which gives a snapshot folder named by its commit, and record the commit."""
         with locked(self._lock, self.source):
             folder = fetch(self.revision)
-            if self._recorded() is None:
+            if "commit" not in json_if_whole(self.path):
                 record = {"source": self.source, "declared": self.declared, "commit": folder.name}
                 write_json(self.path, record | {FOLLOWS_CONVENTIONS: True})
             return folder

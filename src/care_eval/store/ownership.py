@@ -10,12 +10,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from care_eval.errors import UserError
 from care_eval.events import announce
@@ -75,8 +75,7 @@ def atomic(path: Path, is_ours: IsOurs) -> Iterator[Path]:
         put(temporary, path, is_ours)
 
 
-@dataclass
-class _Entries:
+class _Entries(NamedTuple):
     files: dict[str, str]
     outdated: set[str]
     #: False if there is no ledger, or something else in its place.
@@ -155,7 +154,7 @@ class Ledger:
         """They stay where they are, and count as outdated until they are written again."""
         if names := {self._name(path) for path in paths if path.exists()}:
             with self._changing() as entries:
-                entries.outdated |= names
+                entries.outdated.update(names)
 
     def _name(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.root)).as_posix()
@@ -175,22 +174,16 @@ class Ledger:
 
     @contextmanager
     def _changing(self) -> Iterator[_Entries]:
-        lock = self.lock and native_lock(self.lock)
-        if lock:
-            take(lock, -1)
-        try:
+        with ExitStack() as held:
+            if self.lock:
+                take(lock := native_lock(self.lock), -1)
+                held.callback(lock.release)
             yield (entries := self._read())
             # It is read again, because the block may have replaced the folder that holds it.
             if entries != self._read():
-                self._save(entries)
-        finally:
-            if lock:
-                lock.release()
-
-    def _save(self, entries: _Entries) -> None:
-        content = {"format_version": 1, "files": entries.files, "outdated": sorted(entries.outdated)}
-        with atomic(self.file, lambda _: self._read().is_stored) as temporary:
-            temporary.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+                content = {"format_version": 1, "files": entries.files, "outdated": sorted(entries.outdated)}
+                with atomic(self.file, lambda _: self._read().is_stored) as temporary:
+                    temporary.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
 
 def _checksum(path: Path) -> str:

@@ -3,12 +3,12 @@
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from care_eval.errors import UserError
-from care_eval.store.files import DamagedFile, is_whole, read_if_whole, read_json, read_table, write_json, write_table
+from care_eval.store.files import is_whole, json_if_whole, read_if_whole, read_table, write_json, write_table
 from care_eval.store.format1 import stored_runtimes, stored_settings
 from care_eval.store.hub import require_same_revisions
 from care_eval.store.locks import locked
@@ -54,12 +54,11 @@ class CellWriter:
         self._revisions = dict(revisions)
         self._saved: set[int] = set()
         for part in self._parts.glob("*.parquet"):
-            stored = read_if_whole(part)
-            if stored is None:
+            if stored := read_if_whole(part):
+                require_same_revisions(part, stored[1]["revisions"], revisions)
+                self._saved.update(stored[0]["prompt_id"].to_pylist())
+            else:
                 part.unlink(missing_ok=True)
-                continue
-            require_same_revisions(part, stored[1]["revisions"], revisions)
-            self._saved.update(stored[0]["prompt_id"].to_pylist())
 
     def lacks(self, prompt_id: int) -> bool:
         return prompt_id not in self._saved
@@ -131,57 +130,31 @@ def samples_hash(samples: pa.Table) -> str:
     return digest(samples["prompt_id"].to_pylist(), samples["token_ids"].to_pylist())
 
 
-class FoundSteps(NamedTuple):
-    cell: Cell
-    #: The cell with the budget that led to it.
-    budgeted: Cell
-    #: No other steps, or no other setting of its dial, would spend the rest of the budget.
-    saturated: bool
-    #: The setting that was found, as in `tau=0.6`. Empty where the steps were searched.
-    dial: str = ""
-
-
-def save_steps(store: StorePaths, cell: Cell, steps: int, counted_nfe: float, saturated: bool) -> None:
-    found = {"steps": steps, "counted_nfe": counted_nfe, "saturated": saturated}
+def save_search(store: StorePaths, cell: Cell, found: Mapping[str, Any]) -> None:
     write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
 
 
-def save_dial(store: StorePaths, cell: Cell, value: float, counted: float, saturated: bool) -> None:
-    """`counted` is what the samples that were tried cost, in the budget's unit."""
-    found = {"dial": value, "counted": counted, "saturated": saturated}
-    write_json(store.budget(cell), {"settings": stored_settings(cell), **found})
+def stored_search(store: StorePaths, cell: Cell) -> dict[str, Any]:
+    """What a job has found for the cell's budget, if any has.
 
-
-def save_unmet(store: StorePaths, cell: Cell, least: float) -> None:
-    """`least` is the cost of the strategy's fewest steps or its cheapest setting, in the budget's unit."""
-    write_json(store.budget(cell), {"settings": stored_settings(cell), "least": least})
+    That is the `steps` or the `dial`, and whether it is `saturated`: no other would spend the rest of the budget. For a
+    budget that cannot be met, it is the `least` that the strategy costs.
+    """
+    return json_if_whole(store.budget(cell)) if cell.limit.is_budget else {}
 
 
 def least_if_unmet(store: StorePaths, cell: Cell) -> float | None:
-    """None unless a job has found that the strategy cannot meet this budget."""
-    try:
-        return read_json(store.budget(cell)).get("least") if cell.limit.is_budget else None
-    except DamagedFile:
-        return None
-
-
-def stored_steps(store: StorePaths, cell: Cell) -> FoundSteps | None:
-    try:
-        found = read_json(store.budget(cell))
-        if cell.searched_dial:
-            setting = "=".join(cell.strategy.with_dial(found["dial"]).written[-1])
-            return FoundSteps(cell.dialled(found["dial"]), cell, found["saturated"], setting)
-        return FoundSteps(cell.at(found["steps"]), cell, found["saturated"])
-    except (DamagedFile, KeyError):
-        return None
+    return stored_search(store, cell).get("least")
 
 
 def known_cell(store: StorePaths, cell: Cell) -> Cell | None:
     """None for a budget whose steps have not been found yet, or that cannot be met."""
     if not cell.limit.is_budget:
         return cell
-    found = stored_steps(store, cell)
-    return None if found is None else found.cell
+    found = stored_search(store, cell)
+    if not {"dial" if cell.searched_dial else "steps", "saturated"} <= found.keys():
+        return None
+    return cell.dialled(found["dial"]) if cell.searched_dial else cell.at(found["steps"])
 
 
 def is_generated(store: StorePaths, cell: Cell) -> bool:

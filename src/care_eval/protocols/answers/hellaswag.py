@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -158,7 +157,7 @@ def estimate_likelihoods(
     prompts: Prompts,
     store: StorePaths,
     known: Mapping[int, dict[str, Any]],
-    model: Callable[[], AbstractContextManager["Generator"]],
+    model: Callable[[], "Generator"],
 ) -> None:
     """No strategy changes them, so they are stored apart from the cells, a few items to a file.
 
@@ -170,8 +169,7 @@ def estimate_likelihoods(
     def row(prompt: Prompt) -> dict[str, Any]:
         if prompt.prompt_id in known:
             return known[prompt.prompt_id]
-        with model() as generator:
-            return _likelihoods(generator, prompt, draws, shard.prompts.seed)
+        return _likelihoods(model(), prompt, draws, shard.prompts.seed)
 
     with locked(store.lock(f"choices-{shard.prompts.key}-{piece.name}"), f"the endings of {shard.prompts.stem}"):
         for number, file in enumerate(store.choices(shard.prompts, draws, len(prompts.prompts))):
