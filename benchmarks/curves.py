@@ -58,9 +58,9 @@ def _outcome(reading: Reading, gap: float, ratio: float) -> dict[str, Any]:
     """An end that nothing bounds leaves nothing out."""
     _, low, high = reading.ratio
     return {
-        "gap told": reading.gap.p <= ALPHA,
+        "gap told": reading.p <= ALPHA,
         "ratio told": low > 1 or high < 1,
-        "gap covered": reading.gap.ci_low <= gap <= reading.gap.ci_high,
+        "gap covered": reading.ci_low <= gap <= reading.ci_high,
         "ratio covered": not (low > ratio or high < ratio),
         "ratio bounded": not math.isnan(low + high),
         "cross": bool(reading.crossings),
@@ -113,10 +113,10 @@ def of_texts(rejected: float, careless: float, studies: int, size: Size, metrics
             readings[metric].append(read_curves(versions, sampled.units - 1, higher_is_better(metric)))
     rows = {}
     for metric, own in readings.items():
-        means = pd.DataFrame([(each.gap.gap, math.log(each.ratio[0])) for each in own]).mean()
+        means = pd.DataFrame([(each.gap, math.log(each.ratio[0])) for each in own]).mean()
         truth = (0.0, 1.0) if careless == 1 else (means[0], math.exp(means[1]))
         rows[metric] = pd.DataFrame(_outcome(each, *truth) for each in own).mean()
-    least = np.min([[each.gap.p for each in own] for own in readings.values()], axis=0)
+    least = np.min([[each.p for each in own] for own in readings.values()], axis=0)
     rows["any, after Holm's correction"] = pd.Series({"gap told": np.mean(least <= ALPHA / len(metrics))})
     return pd.DataFrame(rows).T[rows[metrics[0]].index]
 

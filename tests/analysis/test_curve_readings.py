@@ -28,14 +28,14 @@ def other(costs, scores, se=0.0):
 def test_straight_curves_have_the_gap_and_the_ratio_of_their_equations_and_nothing_is_extrapolated():
     """The scores are 0.1 log2(cost) + 0.2, and 0.1 log2(cost)."""
     found = read(points([2, 8, 32], [0.3, 0.5, 0.7]), points([4, 256], [0.2, 0.8]))
-    assert (found.start, found.end, found.gap.gap, found.ratio[0]) == pytest.approx((4, 32, 0.2, 0.25))
+    assert (found.start, found.end, found.gap, found.ratio[0]) == pytest.approx((4, 32, 0.2, 0.25))
     assert (found.a_mean, found.b_mean) == pytest.approx((0.55, 0.35))
 
 
 def test_a_dip_lowers_the_gap_but_does_no_harm_to_the_ratio():
     flat, dipped = (points([2, 4, 8, 16], [0.2, 0.6, middle, 0.8]) for middle in (0.6, 0.3))
     found = read(dipped, flat)
-    assert (found.gap.gap, found.ratio[0]) == pytest.approx((-0.1, 1))
+    assert (found.gap, found.ratio[0]) == pytest.approx((-0.1, 1))
 
 
 def test_where_less_is_better_the_ratio_is_of_reaching_as_little_and_without_a_direction_there_is_none():
@@ -46,9 +46,9 @@ def test_where_less_is_better_the_ratio_is_of_reaching_as_little_and_without_a_d
 
 def test_curves_without_a_shared_cost_have_only_a_ratio_and_without_a_shared_score_only_a_gap():
     cheap = read(points([2, 4], [0.2, 0.6], 0.01), other([8, 16], [0.2, 0.6], 0.01))
-    assert math.isnan(cheap.gap.gap) and cheap.ratio[1] < cheap.ratio[0] == pytest.approx(0.25)
+    assert math.isnan(cheap.gap) and cheap.ratio[1] < cheap.ratio[0] == pytest.approx(0.25)
     above = read(points([2, 4], [0.7, 0.8], 0.01), other([2, 4], [0.2, 0.6], 0.01))
-    assert above.gap.ci_low > 0 and np.isnan(above.ratio).all()
+    assert above.ci_low > 0 and np.isnan(above.ratio).all()
 
 
 def test_a_curve_that_may_start_above_its_rivals_best_saves_at_least_so_much():
@@ -70,7 +70,7 @@ def of_answers(right, passes):
 
 def test_at_the_same_exact_costs_it_is_the_paired_t_test_of_each_items_area():
     right, passes = answers()
-    found = read_curves([of_answers(right, np.array([[8.0, 16, 32] * 2]).T + 0 * passes)], 299, True).gap
+    found = read_curves([of_answers(right, np.array([[8.0, 16, 32] * 2]).T + 0 * passes)], 299, True)
     expected = stats.ttest_rel(*(np.array([0.25, 0.5, 0.25]) @ side for side in (right[:3], right[3:])))
     assert (found.p, found.ci_low, found.ci_high) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
 
@@ -83,15 +83,15 @@ def test_the_intervals_are_those_of_drawing_items_with_replacement_and_b_against
         costs, scores = passes[:, picks].mean(axis=1), right[:, picks].mean(axis=1)
         drawn.append(true_values(*(Method(costs[s], lambda _, y=scores[s]: y) for s in (slice(3), slice(3, 6)))))
     gaps, ratios = np.array(drawn).T
-    assert found.gap.se == pytest.approx(gaps.std(), rel=0.1)
+    assert found.se == pytest.approx(gaps.std(), rel=0.1)
     assert found.ratio[1:] == pytest.approx(np.quantile(ratios, [0.025, 0.975]), rel=0.04)
-    assert (mirrored.gap.ci_high, 1 / mirrored.ratio[2]) == pytest.approx((-found.gap.ci_low, found.ratio[1]))
+    assert (mirrored.ci_high, 1 / mirrored.ratio[2]) == pytest.approx((-found.ci_low, found.ratio[1]))
 
 
 def test_a_line_that_cuts_the_corner_of_the_same_curve_is_not_told_from_it():
     dense, sparse = points([2, 4, 8], [0.2, 0.7, 0.8], 0.001), other([2, 8], [0.2, 0.8], 0.001)
     found = read(dense, sparse)
-    assert found.gap.gap == pytest.approx(0.1) and found.gap.ci_low < 0 and found.ratio[2] > 1
+    assert found.gap == pytest.approx(0.1) and found.ci_low < 0 and found.ratio[2] > 1
 
 
 @pytest.mark.parametrize(("se", "crossings"), [(0.01, [4]), (0.1, [])])
@@ -102,7 +102,7 @@ def test_curves_cross_where_their_lines_meet_unless_that_may_be_noise(se, crossi
 
 def test_scores_that_never_vary_get_no_test():
     found = read(points([2, 4], [0, 0]), points([3, 6], [0, 0]))
-    assert found.gap.gap == 0 and np.isnan([found.gap.p, *found.ratio[1:]]).all()
+    assert found.gap == 0 and np.isnan([found.p, *found.ratio[1:]]).all()
 
 
 def test_in_a_short_simulation_equal_curves_are_seldom_told_apart_and_intervals_cover():

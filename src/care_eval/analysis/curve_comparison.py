@@ -23,7 +23,7 @@ from care_eval.analysis.conclusions import (
     sentence_for,
     word_for,
 )
-from care_eval.analysis.curve_readings import NO_READING, Sample, mean_between, read_curves
+from care_eval.analysis.curve_readings import Reading, Sample, mean_between, read_curves
 from care_eval.analysis.curves import COST_NAMES, Curve, CurvePair
 from care_eval.analysis.groups import at_shared_seeds, distance_of, higher_is_better, join_notes, judged_metrics
 from care_eval.analysis.paired import UNCLEAR, Test, sized
@@ -77,17 +77,17 @@ def _curve_test(a: Curve, b: Curve, cost: str, metric: str, sample: Sample, smal
     if lacking := len(a.points) + len(b.points) - len(points):
         notes.append(f"{lacking} of the points lack a value, and are left out")
     row: dict[str, Any] = {"metric": metric, "cost": cost, "a_points": len(sides[0]), "b_points": len(sides[1])}
-    reading, unit, units, samples = NO_READING, "seed", seeds, math.nan
+    reading, unit, units, samples = Reading(), "seed", seeds, math.nan
     if seeds and min(map(len, sides)) > 1:
         sampled, alpha = sample(points, cost, metric), ALPHA / len(deciding_metrics(a, b))
         unit, units, samples = sampled.unit, sampled.units, sampled.samples
         reading = read_curves(sampled.split(len(sides[0])), units - 1, higher_is_better(metric), alpha)
         notes.append(sampled.notes)
-    if math.isnan(reading.gap.p):
+    if math.isnan(reading.p):
         notes.append(f"no test: it needs a shared range of cost, and {unit}s that differ in their gap")
-    row |= {name: getattr(reading, name) for name in ("start", "end", "a_mean", "b_mean")} | reading.gap._asdict()
-    row |= dict(zip(("cost_ratio", "cost_ratio_low", "cost_ratio_high"), reading.ratio, strict=True))
-    row |= {"crossings": reading.crossings, "unit": unit, "units": units, "df": units - 1, "samples": samples}
+    row |= reading._asdict()
+    row |= dict(zip(("cost_ratio", "cost_ratio_low", "cost_ratio_high"), row.pop("ratio"), strict=True))
+    row |= {"unit": unit, "units": units, "df": units - 1, "samples": samples}
     return sized(row, a.mean(metric_named(metric).human_column), smallest) | {"notes": join_notes(*notes)}
 
 
@@ -97,10 +97,8 @@ def _conclusion(pair: CurvePair, tests: list[Test], rivals: _Rivals) -> tuple[st
     start, end = max(map(min, ranges)), min(map(max, ranges))
     if not start * (1 + TOLERANCE) < end:
         apart = " against ".join(_span(min(costs), max(costs), pair.cost) for costs in ranges)
-        clauses = [
-            f"The curves of {a.name} and {b.name} share no range of cost ({apart}), so run both at the same budgets"
-        ]
-        return (OPEN, f"{'; '.join([*clauses, *_savings(pair, tests if len(tests) == 1 else [])])}.")
+        claim = f"The curves of {a.name} and {b.name} share no range of cost ({apart}), so run both at the same budgets"
+        return OPEN, f"{'; '.join([claim, *_savings(pair, tests if len(tests) == 1 else [])])}."
     terms = terms_of(Pair(pair.setting, *(_mean_arm(curve, pair.cost, start, end) for curve in (a, b))))
     levels = a.levels.items() & b.levels.items()
     where = f"From {_span(start, end, pair.cost)}" + "".join(f" at {name} {level:g}" for name, level in levels)

@@ -60,31 +60,23 @@ class Crossing(NamedTuple):
     above: Lead
 
 
-class Gap(NamedTuple):
-    """The mean of A minus B. There are several ways to read it, and the interval and the test hold for all."""
-
+class Reading(NamedTuple):
+    #: The costs that both curves cover, and each curve's mean score over them. All are NaN if they share none.
+    start: float = math.nan
+    end: float = math.nan
+    a_mean: float = math.nan
+    b_mean: float = math.nan
+    #: The mean of A minus B. There are several ways to read it, and the interval and the test hold for all.
     gap: float = math.nan
     se: float = math.nan
     ci_low: float = math.nan
     ci_high: float = math.nan
     p: float = math.nan
-    #: The reading that lies furthest from `gap`.
+    #: The way that lies furthest from `gap`.
     joint_gap: float = math.nan
-
-
-class Reading(NamedTuple):
-    #: The costs that both curves cover, and each curve's mean score over them. All are NaN if they share none.
-    start: float
-    end: float
-    a_mean: float
-    b_mean: float
-    gap: Gap
     #: A's cost over B's at equal scores, and the ends of its interval. An end that nothing bounds is NaN.
-    ratio: tuple[float, float, float]
-    crossings: list[Crossing]
-
-
-NO_READING = Reading(math.nan, math.nan, math.nan, math.nan, Gap(), (math.nan, math.nan, math.nan), [])
+    ratio: tuple[float, float, float] = (math.nan, math.nan, math.nan)
+    crossings: Sequence[Crossing] = ()
 
 
 def read_curves(
@@ -95,23 +87,21 @@ def read_curves(
     widening = float(special.stdtrit(df, 1 - ALPHA / 2) / special.ndtri(1 - ALPHA / 2)) if df >= 1 else 1.0
     drawn = [_resampled(a, b, widening) for a, b in versions]
     a, b = drawn[0]
-    ratio = NO_READING.ratio if higher is None else _cost_ratio(drawn, 1 if higher else -1)
+    reading = Reading() if higher is None else Reading(ratio=_cost_ratio(drawn, 1 if higher else -1))
     start, end = (float(each[0, 0]) for each in _shared(a, b))
     if not start < end:
-        return NO_READING._replace(ratio=ratio)
+        return reading
     a_mean, b_mean = (float(_mean(each, _knots(a, b, a, b))[0]) for each in (a, b))
+    reading = Reading(math.exp(start), math.exp(end), a_mean, b_mean, a_mean - b_mean, ratio=reading.ratio)
     ways = np.vstack([_mean_differences(*pair) for pair in drawn])
     gaps, errors = ways[:, 0], ways[:, 1:].std(axis=1) / widening
-    gap, crossings = Gap(a_mean - b_mean), []
-    if df >= 1 and errors[0] > _ROUNDING * np.abs(a.y[0]).max():
-        gap, crossings = _tested(gaps, np.maximum(errors, _ROUNDING * errors[0]), df), _crossings(drawn, alpha)
-    return Reading(math.exp(start), math.exp(end), a_mean, b_mean, gap, ratio, crossings)
-
-
-def _tested(gaps: np.ndarray, errors: np.ndarray, df: float) -> Gap:
+    if not (df >= 1 and errors[0] > _ROUNDING * np.abs(a.y[0]).max()):
+        return reading
+    errors = np.maximum(errors, _ROUNDING * errors[0])
     reach, weakest = errors * special.stdtrit(df, 1 - ALPHA / 2), (np.sign(gaps[0]) * gaps / errors).min()
-    p, furthest = min(1, 2 * special.stdtr(df, -weakest)), gaps[np.abs(gaps - gaps[0]).argmax()]
-    return Gap(*map(float, (gaps[0], errors[0], (gaps - reach).min(), (gaps + reach).max(), p, furthest)))
+    reading = reading._replace(gap=gaps[0], se=errors[0], ci_low=(gaps - reach).min(), ci_high=(gaps + reach).max())
+    p, furthest = min(1.0, 2 * special.stdtr(df, -weakest)), gaps[np.abs(gaps - gaps[0]).argmax()]
+    return reading._replace(p=p, joint_gap=furthest, crossings=_crossings(drawn, alpha))
 
 
 def mean_between(costs: np.ndarray, values: np.ndarray, start: float, end: float) -> float:

@@ -82,8 +82,12 @@ def item_means(per_seed: pd.Series) -> np.ndarray:
 
 def distance_of(cells: pd.DataFrame) -> list[str]:
     """The distances from a known truth that are judged. A table of an earlier release has only worse ones."""
-    held = [metric for metric in metrics_of("chain") if metric.column in cells and cells[metric.column].notna().any()]
-    return [metric.column for metric in [metric for metric in held if metric.verdicts] or held[:1]]
+    held = _distances(cells)
+    return [column for column in held if metric_named(column).verdicts] or held[:1]
+
+
+def _distances(cells: pd.DataFrame) -> list[str]:
+    return [each.column for each in metrics_of("chain") if each.column in cells and cells[each.column].notna().any()]
 
 
 def missed_corrections(cells: pd.DataFrame) -> tuple[ScorerCorrection, ...]:
@@ -108,8 +112,7 @@ def judged_metrics(cells: pd.DataFrame) -> list[str]:
 
 def averaged_metrics(cells: pd.DataFrame) -> list[str]:
     """The judged metrics, and any other distance: those whose means a table gives."""
-    distances = (m.column for m in metrics_of("chain") if m.column in cells and cells[m.column].notna().any())
-    return list(dict.fromkeys([*judged_metrics(cells), *distances]))
+    return list(dict.fromkeys([*judged_metrics(cells), *_distances(cells)]))
 
 
 def explained_metrics(cells: pd.DataFrame) -> list[str]:

@@ -110,9 +110,9 @@ def all_paired(sides: Sequence[pd.DataFrame], metrics: Sequence[str], errors: Er
     """The `gap`, `p` and `unit` that `paired` gives, for each `pair`, in the order of `combinations`, and `metric`."""
     first, second = np.triu_indices(len(sides), 1)
     by_document, tables = np.array(errors.may_know(sides)), []
-    by_seed = pd.concat(sides, keys=range(len(sides)))[list(metrics)].astype(float).unstack()
+    seeds = pd.concat(sides, keys=range(len(sides)))[list(metrics)].astype(float).unstack()
     for metric in metrics:
-        values, unit, one_by_one = by_seed[metric].reindex(range(len(sides))).to_numpy(), "seed", by_document
+        values, unit, one_by_one = seeds[metric].reindex(range(len(sides))).to_numpy(), "seed", by_document
         if any(is_per_item(side, metric) for side in sides):
             # Items are averaged over the seeds that both have, so only sides with all seeds have one set of means.
             whole = ~np.isnan(values).any(axis=1) & [is_per_item(side, metric) for side in sides]

@@ -28,7 +28,7 @@ from care_eval.analysis.paired import BY_SEED, EQUIVALENT, ErrorsByDocument, Tes
 from care_eval.analysis.several_answers import RESULTS, TEXTS, votes_by_item, why_not_pooled
 from care_eval.analysis.verdicts import concluded_together
 from care_eval.study.declarations.axis import optional_in
-from care_eval.study.limit import Limit
+from care_eval.study.limit import Limit, Unit
 from care_eval.study.strategies import parse_strategy
 
 HOLDS = "that holds against the baseline's best temperature too"
@@ -122,15 +122,16 @@ class Rivals:
 
     def _affordable_votes(self, pair: Pair) -> Iterator[tuple[Arm, int, str]]:
         """Of each way to run the baseline: the most answers that the strategy's compute pays for, and their cost."""
-        limit = pair.a.limit if pair.a["budgeted"] else Limit("nfe", 0)
+        is_budget = pair.a["budgeted"]
+        unit: Unit = pair.a["unit"] if is_budget else "nfe"
         # A vote may pass its budget by as much as a strategy that is called matched.
-        allowed, seen = (1 + TOLERANCE) * (limit.amount or pair.a.nfe), set()
+        allowed, seen = (1 + TOLERANCE) * (pair.a["amount"] if is_budget else pair.a.nfe), set()
         for arm in self._arms_like(pair.b["setup"], pair.b.strategy):
             # This also passes over cells whose FLOPs were not counted.
-            if 2 * (cost := arm.mean(limit.unit)) <= allowed and arm.samples not in seen and self._votes(arm).size:
+            if 2 * (cost := arm.mean(unit)) <= allowed and arm.samples not in seen and self._votes(arm).size:
                 seen.add(arm.samples)
                 k = min(int(allowed / cost), self._votes(arm).shape[1])
-                yield arm, k, limit.spent_text(k * cost)
+                yield arm, k, Limit(unit, 0).spent_text(k * cost)
 
 
 def _free_gains(tests: Sequence[Test], against: Sequence[Test]) -> list[str]:

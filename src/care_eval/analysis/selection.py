@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -18,12 +18,9 @@ from care_eval.study.strategies import StrategySpec, parse_strategy, strategy_ra
 
 #: Gives a study's plug-ins by name. It reads the store, so it is called only where their defaults are needed.
 Plugins = Callable[[], Mapping[str, StrategyPlugin]]
-
-
-class _Meaning(NamedTuple):
-    #: It is the same whether or not defaults are spelt out.
-    settings: Hashable
-    has_open_dial: bool
+#: What can narrow a side, and its column.
+SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
+AnyPair = TypeVar("AnyPair", bound=Pair)
 
 
 def named_by(name: str, rows: pd.DataFrame, plugins: Plugins = dict) -> pd.Series:
@@ -65,23 +62,20 @@ def _matches(wanted: StrategySpec, strategies: pd.Series, rows: pd.DataFrame, pl
     # A dial that was searched is no longer at its default.
     is_searched = rows.reindex(columns=["dial"])["dial"].notna()
     for strategy in (each for each in set(strategies) if each.title == wanted.title):
-        own = _meaning(strategy, known)
-        if own == meant:
+        settings, is_open = _meaning(strategy, known)
+        if (settings, is_open) == meant:
             found |= strategies == strategy
-        elif own.settings == meant.settings and own.has_open_dial:
+        elif settings == meant[0] and is_open:
             found |= (strategies == strategy) & ~is_searched
     return found
 
 
-def _meaning(strategy: StrategySpec, plugins: Mapping[str, StrategyPlugin]) -> _Meaning:
+def _meaning(strategy: StrategySpec, plugins: Mapping[str, StrategyPlugin]) -> tuple[Hashable, bool]:
+    """Its settings, which are the same whether or not defaults are spelt out, and whether its dial is open."""
     with suppress(UserError):
-        return _Meaning(strategy.canonical(plugins).spelling, bool(strategy.with_plugin(plugins).open_dial))
+        return strategy.canonical(plugins).spelling, bool(strategy.with_plugin(plugins).open_dial)
     # Tables may have come without the store that describes their plug-ins.
-    return _Meaning(strategy.spelling, False)
-
-
-#: What can narrow a side, and its column.
-SELECTORS = {"steps": "steps", "nfe": "budget", "flops": "budget", **{axis.name: axis.name for axis in AXES}}
+    return strategy.spelling, False
 
 
 @dataclass(frozen=True)
@@ -91,9 +85,6 @@ class Side:
     strategy: str
     only: Mapping[str, tuple[float | str, ...]] = field(default_factory=dict)
     plugins: Plugins = field(default=dict, compare=False)
-
-
-AnyPair = TypeVar("AnyPair", bound=Pair)
 
 
 def find_pairs(
