@@ -95,6 +95,12 @@ def test_a_gain_that_the_baseline_has_at_another_temperature_is_named():
     assert "unequal unmask_temp: 0 against 0.5" in crossed["sentence"][0]
 
 
+def test_of_several_temperatures_that_are_not_beaten_the_best_is_named():
+    others = (written("none", mauve, 60, unmask_temp=t) for t, mauve in ((0.25, 0.42), (0.5, 0.48)))
+    sentence = compare(written("margin", 0.42, 60), written("none", 0.36, 60), *others)["sentence"][0]
+    assert "but against the baseline at unmask_temp 0.5 it is worse" in sentence
+
+
 def test_a_name_selects_the_dials_settings_and_each_curve_meets_its_rival_in_the_same_blocks():
     cells = [answered(f"none:block={block}", RISING) for block in (8, 32)]
     for block in (8, 32):

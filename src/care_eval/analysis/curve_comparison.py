@@ -174,14 +174,12 @@ def _crossings(pair: CurvePair, tests: Sequence[Test]) -> Iterator[str]:
 
 def _at_other_temperatures(pair: CurvePair, main: Test, rivals: _Rivals) -> str:
     """A temperature at which the baseline falls behind itself in the main metric is not its best."""
-    said = ""
-    for rival, tests in rivals:
-        if not math.isnan(tests[0]["gap"]):
-            word = word_for(_by_stretch(tests), Terms())
-            if word != BETTER and lead_of(main["metric"], tests[0]["gap"] - main["gap"]) < main["smallest_gap"]:
-                return unbeaten_temperature(rival, pair.b, word).clause
-            said = HOLDS
-    return said
+    met = [(rival, tests) for rival, tests in rivals if not math.isnan(tests[0]["gap"])]
+    for rival, tests in sorted(met, key=lambda each: lead_of(main["metric"], each[1][0]["gap"])):
+        word = word_for(_by_stretch(tests), Terms())
+        if word != BETTER and lead_of(main["metric"], tests[0]["gap"] - main["gap"]) < main["smallest_gap"]:
+            return unbeaten_temperature(rival, pair.b, word).clause
+    return HOLDS if met else ""
 
 
 def _span(start: float, end: float, cost: str) -> str:
