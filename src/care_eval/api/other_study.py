@@ -27,9 +27,7 @@ from care_eval.study.layout import Layout
 from care_eval.study.shards import ScoreShard
 from care_eval.study.specs import Corpus, ModelSpec, PluginCode, PromptSet, TaskPlugin
 from care_eval.study.templates import DEFAULT
-from care_eval.verify.archive import CHECKSUMS, CONTENTS
-from care_eval.verify.checks import check_sums
-from care_eval.verify.score_checks import Findings
+from care_eval.verify.archive import CHECKSUMS, CONTENTS, checksum_faults
 
 Code = TypeVar("Code", bound=PluginCode | StrategyPlugin)
 #: The keys of a study that name a model.
@@ -57,10 +55,8 @@ def opened(other: Path) -> Iterator["OtherStudy"]:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    findings = Findings()
-    check_sums(folder, unpack_zip(archive, folder, required=(CONTENTS, CHECKSUMS)), findings)
-    if findings.faults:
-        raise UserError(f"In {archive}, {findings.faults[0]}. Get it anew.")
+    for fault in checksum_faults(folder, unpack_zip(archive, folder, required=(CONTENTS, CHECKSUMS))):
+        raise UserError(f"In {archive}, {fault}. Get it anew.")
     if read_json(folder / CONTENTS).get("stage_versions") != STAGE_VERSIONS:
         raise UserError(f"{archive} was made by other methods than this release's, so its cells cannot be compared.")
 

@@ -2,17 +2,17 @@
 
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import pandas as pd
+from pydantic import ValidationError
 
 from care_eval.analysis.budgets import by_budget
 from care_eval.analysis.cells import partial_of
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.selection import require_named
-from care_eval.api.choices import Choices, chosen_paper
 from care_eval.api.comparing import Matchup
 from care_eval.api.stored_samples import StoredSamples
 from care_eval.deferred import deferred_imports
@@ -25,6 +25,8 @@ from care_eval.stages.report.stored_texts import curve_noise, errors_by_document
 from care_eval.store.files import read_table
 from care_eval.store.zips import unpack_zip
 from care_eval.study.declarations.strategy import StrategyPlugin
+from care_eval.study.exhibits import Cost, Paper
+from care_eval.study.fields import describe_mistake
 from care_eval.study.fingerprints import sha256
 from care_eval.study.layout import Layout
 
@@ -36,6 +38,37 @@ with deferred_imports():
     from care_eval.paper.parts import chosen_figure, write_chosen
     from care_eval.stages.report.draw import draw_page
     from care_eval.stages.report.inputs import StudyTables
+
+
+class Choices(TypedDict, total=False):
+    """The flags of `care-eval paper`."""
+
+    strategy: Many[str] | None
+    columns: Many[str] | None
+    across: Many[str] | None
+    cost: Cost | None
+    #: By column, the value or the values to keep.
+    where: Mapping[str, Any] | None
+    width: Literal["page", "column"] | float | None
+    names: Mapping[str, str] | None
+
+
+def _chosen_paper(table: str | None, figure: str | None, into: str | None, choices: Choices) -> Paper:
+    """The same as the config's section `paper` would give."""
+    for keyword in choices.keys() - Choices.__annotations__.keys():
+        raise unknown_name("choice", keyword, Choices.__annotations__)
+    choice: dict[str, Any] = {key: value for key, value in choices.items() if value is not None}
+    given: dict[str, Any] = {"names": choice.pop("names", {})}
+    if bool(table) == bool(figure) and (choice or into or table):
+        raise UserError("Give either --table or --figure, for the other flags to apply to.")
+    if "strategy" in choice:
+        choice["strategies"] = listed(choice.pop("strategy"))
+    for kind, of in (("tables", table), ("figures", figure)):
+        given[kind] = {into or of: {"of": of, **choice}} if of else {}
+    try:
+        return Paper.model_validate(given)
+    except ValidationError as error:
+        raise UserError(describe_mistake(error)) from None
 
 
 def load(path: str | Path) -> "Results":
@@ -90,7 +123,7 @@ class Results:
         if not choices:
             self._require("figure", name, self.record.figures)
             return draw_page(StudyTables(self.layout, self.record), name)
-        return chosen_figure(self.layout, self.record, chosen_paper(None, name, "chosen", choices))
+        return chosen_figure(self.layout, self.record, _chosen_paper(None, name, "chosen", choices))
 
     def paper(
         self,
@@ -107,7 +140,7 @@ class Results:
         """
         if self._keeping is not None:
             raise UserError(f"{self.name} is an archive, which is not written to. Unzip it, and give its folder.")
-        return write_chosen(self.layout, self.record.name, chosen_paper(table, figure, into, choices), report)
+        return write_chosen(self.layout, self.record.name, _chosen_paper(table, figure, into, choices), report)
 
     def samples(self, **where: Any) -> pd.DataFrame:
         """A row for each sample, with its scores, of the cells whose columns have these values: `strategy="none"`.

@@ -1,7 +1,6 @@
 """From options, or a submission's config, to a study that the Snakefile runs."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -24,7 +23,6 @@ from care_eval.runner.last_study import STUDY, growing, last_study, note_profile
 from care_eval.runner.launch import run_workflow
 from care_eval.stages.reuse import held_samples
 from care_eval.store.samples import is_generated
-from care_eval.study.cells import Cell
 from care_eval.study.config import Config, Grid, Resources, Study, Tuning
 from care_eval.study.fields import describe_mistake
 from care_eval.study.fingerprints import absolute
@@ -163,7 +161,10 @@ def _planned(options: RunOptions, declared: ModelConfig | None) -> tuple[Config,
 def _new_study(options: RunOptions, declared: ModelConfig | None) -> tuple[Config, Plan, Registry]:
     plugins = tuple(map(absolute, options.plugin))
     registry = Registry(plugins=plugins, layout=Layout(options.outputs))
-    given = [_grid(options)] if declared is None else declared_grids(declared, options, registry)
+    grid = options.keys_of(Grid, with_defaults=options.recipe is None)
+    if (options.nfe or options.flops) and "steps" not in options.model_fields_set:
+        grid.pop("steps", None)
+    given = [grid] if declared is None else declared_grids(declared, options, registry)
     keys = study_keys(options, registry)
     if options.tune:
         keys["tuning"] = {"metric": None if options.tune is True else options.tune, **options.keys_of(Tuning)}
@@ -172,13 +173,6 @@ def _new_study(options: RunOptions, declared: ModelConfig | None) -> tuple[Confi
     resources = Resources(**options.keys_of(Resources))
     config = Config(studies={STUDY: study}, plugins=plugins, resources=resources, batch_size=options.batch_size)
     return config, plan_study(config, STUDY, registry), registry
-
-
-def _grid(options: RunOptions) -> dict[str, Any]:
-    grid = options.keys_of(Grid, with_defaults=options.recipe is None)
-    if (options.nfe or options.flops) and "steps" not in options.model_fields_set:
-        grid.pop("steps", None)
-    return grid
 
 
 def merge_study(other: Path, options: WorkflowOptions) -> Layout:
@@ -194,7 +188,14 @@ def merge_study(other: Path, options: WorkflowOptions) -> Layout:
 def rescore_study(options: RescoreOptions) -> Layout:
     options, declared = apply_config(options)
     layout = Layout(options.outputs)
-    config = _with_scorers(last_study(options.outputs), list(map(absolute, options.plugin)), layout)
+    config, files = last_study(options.outputs), list(map(absolute, options.plugin))
+    # The files' tasks and metrics are taken as they are now. Their strategies stay as they were when they wrote.
+    fingerprints = dict(config.fingerprints)
+    for file in files:
+        if not read_scorers(file, fingerprints, layout.store):
+            raise UserError(f"{file} defines no subclass of SampleMetric or QuestionTask. Add one.")
+    plugins = tuple(dict.fromkeys([*config.plugins, *files]))
+    config = config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})
     registry = Registry.of(config, options.outputs)
     study = config.studies[STUDY].model_copy(update=study_keys(options, registry))
     # The generator is as it was when it wrote, but a scorer's folder may hold other weights by now.
@@ -205,23 +206,13 @@ def rescore_study(options: RescoreOptions) -> Layout:
     plan = plan_study(config, STUDY, registry)
     if plan.choosing:
         raise UserError("Other scorers may choose other settings for a tuned study. Give them to `care-eval run`.")
-    if missing := _missing_cells(plan, options.outputs):
+    if missing := [cell for cell in plan.work if not is_generated(layout.store, cell)]:
         raise UserError(
             f"{len(missing)} of {len(plan.work)} cells are missing or damaged in {layout.store.root}, among them "
             f"{missing[0].stem}. Repeat the `care-eval run` that made them."
         )
     _mention_ignored_scorers(options, plan)
     return _launch(config, plan, registry, options, declared)
-
-
-def _with_scorers(config: Config, files: list[str], layout: Layout) -> Config:
-    """The files' tasks and metrics are taken as they are now. Their strategies stay as they were when they wrote."""
-    fingerprints = dict(config.fingerprints)
-    for file in files:
-        if not read_scorers(file, fingerprints, layout.store):
-            raise UserError(f"{file} defines no subclass of SampleMetric or QuestionTask. Add one.")
-    plugins = tuple(dict.fromkeys([*config.plugins, *files]))
-    return config.model_copy(update={"plugins": plugins, "fingerprints": fingerprints})
 
 
 def _launch(
@@ -235,12 +226,7 @@ def _launch(
     return layout
 
 
-def _missing_cells(plan: Plan, outputs: Path) -> list[Cell]:
-    store = Layout(outputs).store
-    return [cell for cell in plan.work if not is_generated(store, cell)]
-
-
 def _mention_ignored_scorers(options: WorkflowOptions, plan: Plan) -> None:
     chosen = options.evaluator not in (None, "markov") or options.featurizer not in (None, "ngram")
     if chosen and any(shard.prompts.model.is_chain for shard in plan.shards):
-        print("Note: markov is always scored by its own chain and the ngram featurizer.", file=sys.stderr)
+        print_note("markov is always scored by its own chain and the ngram featurizer")

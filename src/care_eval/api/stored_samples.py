@@ -50,9 +50,8 @@ class StoredSamples:
         columns |= named
         if cell.get("packed") is True:
             # It was scored on its whole canvases.
-            whole: list[Any] = read_table(canvases_file(self._store, cell["setup"], cell["samples_hash"]))[0][
-                "text"
-            ].to_pylist()
+            file = canvases_file(self._store, cell["setup"], cell["samples_hash"])
+            whole: list[Any] = read_table(file)[0]["text"].to_pylist()
             columns |= {"text": list(map(spelt_out, whole)), "text_tokens": [cell["generate_tokens"]] * len(whole)}
         return pa.table({name: columns[name] for name in (*samples.column_names, *named, *scores)})
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.metadata import distributions
@@ -29,7 +30,7 @@ from care_eval.store.hub import Pin
 from care_eval.store.manifests import read_manifest
 from care_eval.store.ownership import Ledger, set_aside
 from care_eval.study.config import Config
-from care_eval.study.fingerprints import is_elsewhere, require_unchanged
+from care_eval.study.fingerprints import is_elsewhere, require_unchanged, sha256
 from care_eval.study.keys import STAGE_VERSIONS, slug
 from care_eval.study.layout import PACKAGE, Layout, StorePaths, caption_file, caption_files, pipeline_folder
 from care_eval.study.shards import ScoreShard
@@ -89,6 +90,19 @@ def write_archive(layout: Layout, record: Path, config: Config) -> None:
             set_aside(path, "showed the study as it was")
 
 
+def checksum_faults(folder: Path, names: list[str]) -> Iterator[str]:
+    """Of an archive whose members, of these names, are unpacked in the folder."""
+    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+    present = set(names) - {CHECKSUMS}
+    yield from (f"{name} is missing" for name in sorted(listed.keys() - present))
+    yield from (f"{name} has no checksum" for name in sorted(present - listed.keys()))
+    yield from (f"{name} is in the archive twice" for name, count in Counter(names).items() if count > 1)
+    for name in sorted(present & listed.keys()):
+        if sha256(folder / name) != listed[name]:
+            yield f"{name} does not match its checksum"
+
+
 def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> Iterator[tuple[str, bytes]]:
     """They come one at a time, to spare memory. The store comes first, and shows `hide` which folders to cut."""
     study = read_record(record)
@@ -114,8 +128,10 @@ def _members(layout: Layout, record: Path, config: Config, hide: Anonymiser) -> 
     }
     yield from ((name, text.encode()) for name, text in texts.items())
     yield inside, hide.file(record)
-    results = zip(_results(INSIDE, study), _results(layout, study), strict=True)
-    yield from ((name.as_posix(), hide.file(file)) for name, file in results if file.exists() or not _is_caption(file))
+    for member, file in zip(_results(INSIDE, study), _results(layout, study), strict=True):
+        # Tables that an earlier release built have no caption.
+        if file.exists() or file != caption_file(file.with_suffix("")):
+            yield member.as_posix(), hide.file(file)
     for name, file in sorted(dict(_code()).items()):
         is_lock_file = name == "code/care_eval/pipeline/envs/requirements.txt"
         yield name, texts["requirements.txt"].encode() if is_lock_file else file.read_bytes()
@@ -131,11 +147,6 @@ def _results(layout: Layout, study: StudyRecord) -> list[Path]:
     tables = [layout.table(study.name, name, suffix) for name in study.tables for suffix in TABLE_SUFFIXES]
     figures = [file for name in study.figures for file in figure_files(layout, study.name, name)]
     return [*tables, *figures, *caption_files(tables + figures), layout.summary(study.name)]
-
-
-def _is_caption(file: Path) -> bool:
-    """Tables that an earlier release built have none."""
-    return file == caption_file(file.with_suffix(""))
 
 
 def _page(layout: Layout, study: StudyRecord) -> str:

@@ -1,7 +1,6 @@
 """Generating a random part of someone else's samples again, and comparing."""
 
 import random
-import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +12,6 @@ import pandas as pd
 from care_eval.analysis.budgets import has_own_work
 from care_eval.metrics.readings import ChainEvaluator, Evaluator
 from care_eval.models.chain import Chain
-from care_eval.models.codec import Codec, packed_text
 from care_eval.models.downloads import download_model
 from care_eval.models.generators import open_model
 from care_eval.planning.model_corrections import uncorrected
@@ -33,7 +31,6 @@ from care_eval.tasks.prompts import Prompt, Prompts, spaced
 from care_eval.verify.rerun_comparisons import (
     FEWEST_PAIRS,
     Rereader,
-    Sample,
     disagreements,
     measured,
     misspelt,
@@ -46,94 +43,85 @@ from care_eval.verify.submissions.entries import Receipt
 from care_eval.verify.submissions.results import agree
 
 
-def rerun_part(
-    theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings, progress: Progress
-) -> Receipt | None:
-    """Gives a receipt if all was checked, and all agrees."""
-    faults, skipped = len(findings.faults), len(findings.skipped)
-    if not (work := _repeatable(theirs, shards, options, findings)):
-        return None
-    with tempfile.TemporaryDirectory() as scratch:
-        rerun = _Rerun(theirs, Layout(Path(scratch)), options, findings)
-        for number, (scored, own) in enumerate(work):
-            progress(number / len(work))
-            rerun.add(scored, own)
-    if rerun.pairs:
-        findings.faults += disagreements(pd.DataFrame(rerun.pairs))
-    chosen = f"{rerun.regenerated} of {rerun.samples} samples, chosen by --rerun_seed {options.rerun_seed}"
-    if len(findings.faults) > faults:
-        findings.remark(f"The rerun took {chosen}.")
-        return None
-    how = "They have the same tokens and NFE"
-    if rerun.pairs:
-        how = "They are too few to compare" if rerun.too_few else "NFE and metrics agree; tokens were not compared"
-    findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
-    if rerun.texts_read:
-        findings.passed.append(f"All {rerun.texts_read} stored readings were taken again, and agree.")
-    findings.passed.append(f"Generated again: {chosen}. {how}.")
-    if len(findings.skipped) > skipped:
-        return None
-    return Receipt(
-        compared="metrics" if rerun.pairs else "tokens",
-        regenerated=rerun.regenerated,
-        samples=rerun.samples,
-        seed=options.rerun_seed,
-        device=", ".join(sorted(rerun.devices)),
-        date=datetime.now(UTC).date().isoformat(),
-    )
-
-
-def _repeatable(
-    theirs: StorePaths, shards: list[ScoredShard], options: RerunOptions, findings: Findings
-) -> list[tuple[ScoredShard, ScoredShard]]:
-    """The shards whose samples this release would make too, each beside the same work on the verifier's own files."""
-    sources = Sources(theirs, options)
-    current = [ScoredShard(shard, [cell for cell in cells if not other_version(cell)]) for shard, cells in shards]
-    # What is missing here is reported before any model loads.
-    work = [(scored, sources.own(scored)) for scored in current if scored.cells]
-    if names := sorted({cell.strategy.text for scored in shards for cell in scored.cells if other_version(cell)}):
-        findings.skip(
-            f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
-            "Only the release that made them gives the same samples."
-        )
-    outdated = [each for each, own in work if uncorrected(each.shard.prompts, own.shard.prompts.model, theirs)]
-    if models := sorted({each.shard.prompts.model.name for each in outdated}):
-        findings.skip(
-            f"The rerun of the cells of {', '.join(models)} that an earlier release made, with another chat prompt or "
-            "other special tokens than the checkpoint has. This release gives other samples."
-        )
-    return [(each, own) for each, own in work if each not in outdated]
-
-
-class _Rerun:
+class Rerun:
     """In its methods `scored` is a shard of the checked store, and `own` is the same work in a scratch store."""
 
-    def __init__(self, theirs: StorePaths, layout: Layout, options: RerunOptions, findings: Findings) -> None:
-        self._theirs, self._layout, self._store = theirs, layout, layout.store
+    def __init__(self, theirs: StorePaths, scratch: Path, options: RerunOptions, findings: Findings) -> None:
+        self._theirs, self._layout, self._store = theirs, Layout(scratch), Layout(scratch).store
         self._options, self._findings, self._random = options, findings, random.Random(options.rerun_seed)
-        self.regenerated = self.samples = self.texts_read = 0
-        self.too_few = False
-        self.devices: set[str] = set()
-        #: The rows for `disagreements`, from the cells whose tokens cannot be compared.
-        self.pairs: list[dict[str, Any]] = []
+        self._regenerated = self._samples = self._texts_read = 0
+        self._too_few, self._devices = False, set[str]()
+        # The rows for `disagreements`, from the cells whose tokens cannot be compared.
+        self._pairs: list[dict[str, Any]] = []
 
-    def add(self, scored: ScoredShard, own: ScoredShard) -> None:
+    def of(self, shards: list[ScoredShard], progress: Progress) -> Receipt | None:
+        """Gives a receipt if all was checked, and all agrees. The checks before it must have found no fault."""
+        findings, skipped, seed = self._findings, len(self._findings.skipped), self._options.rerun_seed
+        if not (work := self._repeatable(shards)):
+            return None
+        for number, (scored, own) in enumerate(work):
+            progress(number / len(work))
+            self._add(scored, own)
+        how = "They have the same tokens and NFE"
+        if self._pairs:
+            findings.faults += disagreements(pd.DataFrame(self._pairs))
+            how = "They are too few to compare" if self._too_few else "NFE and metrics agree; tokens were not compared"
+        chosen = f"{self._regenerated} of {self._samples} samples, chosen by --rerun_seed {seed}"
+        if findings.faults:
+            findings.remark(f"The rerun took {chosen}.")
+            return None
+        findings.passed.append("The prompts are their corpus's, and every text is what its tokens spell.")
+        if self._texts_read:
+            findings.passed.append(f"All {self._texts_read} stored readings were taken again, and agree.")
+        findings.passed.append(f"Generated again: {chosen}. {how}.")
+        if len(findings.skipped) > skipped:
+            return None
+        return Receipt(
+            compared="metrics" if self._pairs else "tokens",
+            regenerated=self._regenerated,
+            samples=self._samples,
+            seed=seed,
+            device=", ".join(sorted(self._devices)),
+            date=datetime.now(UTC).date().isoformat(),
+        )
+
+    def _repeatable(self, shards: list[ScoredShard]) -> list[tuple[ScoredShard, ScoredShard]]:
+        """The shards whose samples this release would make too, each beside the same work on the verifier's files."""
+        sources, work = Sources(self._theirs, self._options), []
+        if names := sorted({cell.strategy.text for scored in shards for cell in scored.cells if other_version(cell)}):
+            self._findings.skip(
+                f"The rerun of the cells of {', '.join(names)} that another version of the strategy made. "
+                "Only the release that made them gives the same samples."
+            )
+        for shard, cells in shards:
+            if not (current := [cell for cell in cells if not other_version(cell)]):
+                continue
+            own = sources.own(scored := ScoredShard(shard, current))
+            if uncorrected(shard.prompts, own.shard.prompts.model, self._theirs):
+                self._findings.skip(
+                    f"The rerun of the cells of {shard.prompts.model.name} that an earlier release made, with another "
+                    "chat prompt or other special tokens than the checkpoint has. This release gives other samples."
+                )
+            else:
+                work.append((scored, own))
+        return work
+
+    def _add(self, scored: ScoredShard, own: ScoredShard) -> None:
         prompt_set, scoring, store = own.shard.prompts, own.shard.scoring, self._store
         for model in (prompt_set.model, scoring.evaluator, scoring.featurizer):
             if model.on_hub:
                 download_model(model, store)
+        stem = scored.shard.prompts.stem
         if fault_in_examples(prompt_set, prompts_of(scored.shard, self._theirs).prompts):
-            self._findings.skip(f"The rerun of {scored.shard.prompts.stem}, whose prompts have been corrected since.")
+            self._findings.skip(f"The rerun of {stem}, whose prompts have been corrected since.")
             return
         prepare_prompts(self._layout, prompt_set, store.manifest("prompts", prompt_set.stem))
         prompts = prompts_of(own.shard, store)
         chain = Chain.load(store.chain(prompt_set.corpus)) if prompt_set.model.is_chain else None
-        if not self._same_prompts(scored, own, prompts, chain is not None):
-            self._findings.faults.append(
-                f"{scored.shard.prompts.stem}: the prompts are not those that the corpus and seed give"
-            )
-            return
-        self._compare(scored, own, prompts, self._generate(own, prompts), chain)
+        if self._same_prompts(scored, own, prompts, chain is not None):
+            self._compare(scored, own, prompts, self._generate(own, prompts), chain)
+        else:
+            self._findings.faults.append(f"{stem}: the prompts are not those that the corpus and seed give")
 
     def _compare(
         self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, picked: list[int], chain: Chain | None
@@ -143,17 +131,16 @@ class _Rerun:
         fresh = [read_table(store.samples(cell)) for cell in own.cells]
         runtimes = [runtime for _, made in stored + fresh for runtime in made["runtimes"]]
         exact = not self._options.inexact and all(map(_is_reproducible, runtimes))
-        self.devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
-        reader = Rereader(
-            own.shard, store, scored.shard.scoring, self._theirs, exact, self._options.allow_code_execution
-        )
+        self._devices |= {runtime["device"] for _, made in fresh for runtime in made["runtimes"]}
+        run_code = self._options.allow_code_execution
+        reader = Rereader(own.shard, store, scored.shard.scoring, self._theirs, exact, run_code)
         # Plug-ins are loaded from the verifier's own files, which have the same fingerprints.
         trusted = scored.shard.scoring.model_copy(update={"scorer": scoring.scorer, "metrics": scoring.metrics})
         scorer = CellScorer(scored.shard.model_copy(update={"scoring": trusted}), self._theirs, reader)
         codec = chain or open_model(prompt_set.model, store).codec
         corpus, chosen = prompt_set.corpus, [prompts.prompts[place] for place in picked]
         evaluator: Evaluator = ChainEvaluator(chain) if chain else reader
-        can_mark = self._options.allow_code_execution or not corpus.info.runs_code
+        can_mark = run_code or not corpus.info.runs_code
         execute = partial(reader.executions, cpu_seconds=corpus.info.cpu_seconds) if can_mark else None
         if corpus.info.asks and not corpus.info.mark and not exact:
             self._findings.skip(f"The scores on {corpus.info.source}, which are compared only where tokens are.")
@@ -176,20 +163,18 @@ class _Rerun:
             if exact:
                 faults += unequal(before, after)
             else:
-                procedure = procedure_of(own_cell.strategy)
-                faults += unequal(before, after, () if procedure.adaptive else ("nfe",))
-                if scoring.packed and isinstance(codec, Codec):
-                    before, after = (_whole_canvases(codec, chosen, side) for side in (before, after))
+                faults += unequal(before, after, () if procedure_of(own_cell.strategy).adaptive else ("nfe",))
                 with reader.own_texts():
-                    sides = [measured(corpus, chosen, side, evaluator, execute, own.shard) for side in (before, after)]
-                self.pairs += paired(cell, chosen, *sides)
+                    sides = [measured(own.shard, chosen, side, codec, evaluator, execute) for side in (before, after)]
+                self._pairs += paired(cell, chosen, *sides)
             self._findings.faults += [f"{cell.stem}: {fault}" for fault in faults]
-            self.regenerated, self.samples = self.regenerated + len(after), self.samples + len(rows)
+            self._regenerated += len(after)
+            self._samples += len(rows)
         for what in sorted(reader.skipped):
             self._findings.skip(what)
-        self.texts_read += reader.texts_read
+        self._texts_read += reader.texts_read
         if len(picked) < (FEWEST_PAIRS if not exact else min(FEWEST_PAIRS, len(prompts.prompts))):
-            self.too_few = True
+            self._too_few = True
             self._findings.skip(f"Enough samples to count as verified, which takes {FEWEST_PAIRS} of each cell.")
 
     def _same_prompts(self, scored: ScoredShard, own: ScoredShard, prompts: Prompts, is_markov: bool) -> bool:
@@ -220,13 +205,6 @@ def _with_its_space(theirs: Prompt, ours: Prompt) -> Prompt:
     if mended != theirs.reference and (mended.startswith(ours.reference) or ours.reference.startswith(mended)):
         return replace(theirs, reference=ours.reference, reference_ids=ours.reference_ids)
     return theirs
-
-
-def _whole_canvases(codec: Codec, prompts: list[Prompt], samples: list[Sample]) -> list[Sample]:
-    return [
-        row | {"text": packed_text(codec, prompt.prefix_ids, row["token_ids"]), "text_tokens": len(row["token_ids"])}
-        for prompt, row in zip(prompts, samples, strict=True)
-    ]
 
 
 def _is_reproducible(runtime: dict[str, str]) -> bool:

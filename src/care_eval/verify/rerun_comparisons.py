@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,14 @@ from scipy import special
 from care_eval.metrics.diversity import distinct, unigram_entropy
 from care_eval.metrics.readings import Evaluator, is_english
 from care_eval.metrics.scorers import Scorers, StoredReadings
-from care_eval.models.codec import Detokenizer
+from care_eval.models.codec import Codec, Detokenizer, packed_text
 from care_eval.protocols.answers.marks import answers_of
 from care_eval.study.cells import Cell
 from care_eval.study.declarations.axis import in_words, without_defaults
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard, Scoring
-from care_eval.study.specs import Corpus, ModelSpec, PromptSet
+from care_eval.study.specs import ModelSpec, PromptSet
 from care_eval.tasks.prompts import Prompt
 
 Sample = dict[str, Any]
@@ -64,15 +65,23 @@ def _measures(prompt: Prompt, sample: Sample) -> dict[str, float | None]:
     }
 
 
+def _whole_canvas(codec: Codec, prompt: Prompt, sample: Sample) -> Sample:
+    tokens = sample["token_ids"]
+    return sample | {"text": packed_text(codec, prompt.prefix_ids, tokens), "text_tokens": len(tokens)}
+
+
 def measured(
-    corpus: Corpus,
+    shard: ScoreShard,
     prompts: list[Prompt],
     samples: list[Sample],
+    codec: Detokenizer,
     evaluator: Evaluator,
     execute: Executor | None,
-    shard: ScoreShard,
 ) -> pd.DataFrame:
     """A row per sample. An answer is marked only with an `execute`."""
+    corpus = shard.prompts.corpus
+    if shard.scoring.packed and isinstance(codec, Codec):
+        samples = list(map(partial(_whole_canvas, codec), prompts, samples))
     measures = pd.DataFrame(map(_measures, prompts, samples), dtype=float)
     texts = [sample["text"] for sample in samples]
     if not corpus.info.asks:

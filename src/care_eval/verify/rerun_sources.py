@@ -6,6 +6,7 @@ No module that the checked files name is ever opened, and no path outside the fo
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -49,30 +50,22 @@ class RerunOptions:
                 raise UserError(f"--{name} must be at least 1, but it is {count}.")
 
 
-class Lacking(UserError):
-    """A rerun needs files that it was not given."""
-
-    def __init__(self, faults: list[str]) -> None:
-        super().__init__(" ".join(dict.fromkeys(faults)))
-        self.faults = faults
-
-
 class Sources:
     def __init__(self, theirs: StorePaths, options: RerunOptions) -> None:
         self._theirs, self._registry = theirs, Registry(plugins=options.plugin)
         self._local = {self._registry.fingerprint(path): path for path in map(absolute, options.local)}
+        self._faults: list[str] = []
+
+    def lacking(self, shards: Sequence[ScoredShard]) -> list[str]:
+        """All that a rerun needs and does not have."""
+        for scored in shards:
+            with suppress(UserError):
+                self.own(scored)
+        return list(dict.fromkeys(self._faults))
 
     def own(self, scored: ScoredShard) -> ScoredShard:
-        """The same work, on what can be trusted here. Raises `Lacking` with all that is not here."""
-        prompts, scoring, faults = scored.shard.prompts, scored.shard.scoring, []
-
-        def here(find: Callable[[Any], Any], theirs: object) -> Any:
-            try:
-                return None if theirs is None else find(theirs)
-            except UserError as error:
-                faults.append(str(error))
-                return None
-
+        """The same work, on what can be trusted here."""
+        prompts, scoring, here = scored.shard.prompts, scored.shard.scoring, self._here
         model = here(self._model, prompts.model)
         scorers = {role: here(self._model, getattr(scoring, role)) for role in ("evaluator", "featurizer")}
         revision = prompts_of(scored.shard, self._theirs).revisions["corpus"]
@@ -80,8 +73,8 @@ class Sources:
         scorers["scorer"] = here(self._code, scoring.scorer)
         scorers["metrics"] = tuple(here(self._code, metric) for metric in scoring.metrics)
         plugins = [here(self._strategy, cell.strategy.plugin) for cell in scored.cells]
-        if faults:
-            raise Lacking(faults)
+        if self._faults:
+            raise UserError(" ".join(dict.fromkeys(self._faults)))
         prompts = PromptSet(model=model, corpus=corpus, **prompts.model_dump(exclude={"model", "corpus"}))
         scoring = Scoring(**scorers, **scoring.model_dump(exclude=set(scorers)))
         cells = [
@@ -89,6 +82,13 @@ class Sources:
             for cell, plugin in zip(scored.cells, plugins, strict=True)
         ]
         return ScoredShard(ScoreShard(prompts=prompts, scoring=scoring, shards=()), cells)
+
+    def _here(self, find: Callable[[Any], Any], theirs: object) -> Any:
+        try:
+            return None if theirs is None else find(theirs)
+        except UserError as error:
+            self._faults.append(str(error))
+            return None
 
     def _model(self, model: ModelSpec) -> ModelSpec:
         if model.family == "plugin":
@@ -154,17 +154,6 @@ class Sources:
         if fingerprint not in self._local:
             raise _needs_local(what, theirs, fingerprint)
         return self._local[fingerprint]
-
-
-def lacking_for_rerun(theirs: StorePaths, shards: Sequence[ScoredShard], options: RerunOptions) -> list[str]:
-    """All that a rerun needs and does not have, so that it is named at once, before any slow check."""
-    sources, faults = Sources(theirs, options), []
-    for scored in shards:
-        try:
-            sources.own(scored)
-        except Lacking as error:
-            faults += error.faults
-    return list(dict.fromkeys(faults))
 
 
 def _fingerprints(own: PluginCode, files: int) -> list[str]:

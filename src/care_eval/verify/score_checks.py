@@ -124,10 +124,8 @@ def check_scores(
             if decoys := stored_decoys(shard, store):
                 try:
                     for theirs, ours in zip(decoys, scorer.decoy_rows(), strict=True):
-                        where = f"{shard.stem}, decoy {ours['decoy']}"
-                        _compare_scores(
-                            where, theirs, {name: ours.get(name) for name in theirs}, findings, whose, exact
-                        )
+                        where, shared = f"{shard.stem}, decoy {ours['decoy']}", {key: ours.get(key) for key in theirs}
+                        _compare_scores(where, theirs, shared, findings, whose, exact)
                 except (LookupError, UserError) as error:
                     findings.faults.append(f"{shard.stem}, decoys: {error}")
 
@@ -241,11 +239,8 @@ def _is_countable(cell: Cell) -> bool:
 
 def _miscounts(cell: Cell, samples: pa.Table) -> Iterator[str]:
     strategy, steps, length, model = cell.strategy, cell.steps, cell.prompts.generate_tokens, cell.prompts.model
-    procedure, prompt_ids, recorded = (
-        procedure_of(strategy),
-        samples["prompt_id"].to_pylist(),
-        samples["nfe"].to_pylist(),
-    )
+    prompt_ids, recorded = samples["prompt_id"].to_pylist(), samples["nfe"].to_pylist()
+    procedure = procedure_of(strategy)
     cost = count_passes(procedure, length, steps)
     if set(recorded) == {cost.max_nfe} == {cost.mean_nfe}:
         return

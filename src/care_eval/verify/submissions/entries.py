@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,14 @@ class EvidenceFolder:
                 yield f"{shown} does not match its checksum"
             elif _is_parquet(path):
                 _require_small(path)
+
+    def copy_to(self, folder: Path) -> None:
+        paths = {name: self.path(name) for name in self._evidence.files}
+        if (size := sum(path.stat().st_size for path in paths.values())) > shutil.disk_usage(folder).free:
+            raise UserError(f"The evidence takes {size / 1e9:.1f} GB, more than {folder.parent} has free. Set TMPDIR.")
+        for name, path in paths.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
 
 
 def _is_parquet(path: Path) -> bool:
