@@ -131,7 +131,8 @@ def test_the_tables_the_site_and_compare_agree_with_and_without_the_store(folder
     source = study_source(tables)
     (board,) = measured_boards({"": source.cells}, {"": source.errors})
     entry = next(entry for entry in board.entries if entry.strategy == "random")
-    assert (entry.budgets[0]["se"], entry.budgets[0]["unit"]) == (matched["se"], "document")
+    (test,) = (each.tests["mauve"] for each in entry.standings.values() if each.limit.is_budget)
+    assert (test["se"], test["unit"]) == (matched["se"], "document")
     assert entry.metrics["ppl"].low < entry.metrics["ppl"].mean < entry.metrics["ppl"].high
     (tables / "tables/by_document.parquet").unlink()
     assert {*care_eval.load(tables).compare("none", "random")["unit"]} == {"seed"}

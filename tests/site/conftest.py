@@ -1,7 +1,8 @@
-"""A site in Chromium, opened from disk. Every test fails on a console error or a request beyond its folder."""
+"""A site in Chromium or Firefox, opened from disk. Every test fails on a console error or a request beyond its folder."""
 
 import os
 import shutil
+from functools import cache
 from types import SimpleNamespace
 
 import pandas as pd
@@ -13,17 +14,51 @@ from support.browser import DESKTOP, drawn
 from care_eval.cli.main import main
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# Playwright's own preferences turn off updates, telemetry and the like. Without names, nothing else finds a host.
+FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "ui.prefersReducedMotion": 1,
+}
+
+
+def installed(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None and "CI" not in os.environ:
+        pytest.skip(f"{names[0]} is not installed")
+    assert found, f"With CI set, {' or '.join(names)} must be on PATH."
+    return found
 
 
 # Not for the session: while Playwright runs, its thread can start no other event loop, and Snakemake needs one.
 @pytest.fixture(scope="module")
-def chromium():
-    found = shutil.which("chromium")
-    if found is None and "CI" not in os.environ:
-        pytest.skip("chromium is not installed")
-    assert found, "With CI set, chromium must be on PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=QUIET)
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="module")
+def chromium(playwright):
+    return playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright, downloads):
+    """The channel drives a stock Firefox, by WebDriver BiDi."""
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=installed("firefox-esr", "firefox"),
+        firefox_user_prefs=FIREFOX_PREFERENCES,
+        downloads_path=downloads,
+    )
 
 
 @pytest.fixture(scope="session")
@@ -47,15 +82,20 @@ def site(tmp_path_factory, masked_lm, gpt2):
 
 
 @pytest.fixture(scope="module")
-def watched(chromium, site):
-    """One page for many tests, since loading Plotly is slow."""
-    page, faults = chromium.new_page(reduced_motion="reduce", offline=True), []
-    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", lambda sent: sent.url.startswith((f"{site.uri}/", "blob:", "data:")) or faults.append(sent.url))
+def watched(site):
+    """Gives one page for all tests in a browser, since loading Plotly is slow."""
+
+    @cache
+    def page_in(browser):
+        page, faults, own = browser.new_page(reduced_motion="reduce", offline=True), [], f"{site.uri}/"
+        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(f"{error.message} {error.stack}"))
+        page.on("request", lambda sent: sent.url.startswith((own, "blob:", "data:")) or faults.append(sent.url))
+        page.goto(f"{site.uri}/index.html#protocol")
+        return page, faults
+
     expect.set_options(timeout=30_000)
-    page.goto(f"{site.uri}/index.html")
-    return page, faults
+    return page_in
 
 
 @pytest.fixture
@@ -64,9 +104,15 @@ def screen():
 
 
 @pytest.fixture
-def page(watched, site, screen):
-    page, faults = watched
+def browser_name():
+    return "chromium"
+
+
+@pytest.fixture
+def page(request, browser_name, watched, site, screen, downloads):
+    page, faults = watched(request.getfixturevalue(browser_name))
     page.set_viewport_size(screen)
+    page.downloads = downloads if browser_name == "firefox" else None
 
     def go(address):
         # By way of another page, so that the view is drawn anew even where its address is the last one's.

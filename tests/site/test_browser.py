@@ -6,7 +6,7 @@ from urllib.request import url2pathname
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import at_both_widths, drawn, open_tab, rows_of, saved, tab_to
+from support.browser import at_both_widths, drawn, go_by, in_both_browsers, open_tab, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 from care_eval.analysis.comparison import CONCLUSION_COLUMNS, with_conclusions
@@ -30,7 +30,7 @@ CUT_OFF = """() => [...document.querySelectorAll("button, select, input, .badge"
 }).map(each => each.outerHTML)"""
 
 
-@at_both_widths
+@in_both_browsers
 def test_the_keyboard_reaches_every_view_and_no_button_or_verdict_is_off_the_screen(page, screen):
     page.visit("figures")
     page.locator("#skip").focus()
@@ -39,7 +39,7 @@ def test_the_keyboard_reaches_every_view_and_no_button_or_verdict_is_off_the_scr
         page.keyboard.press("Enter")
         expect(page.locator("h1")).to_have_text(tab)
         drawn(page)
-        assert page.evaluate("document.documentElement.scrollWidth") == screen["width"], tab
+        assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"], tab
         assert (page.locator("main .tier").count() > 0, page.evaluate(CUT_OFF)) == (True, []), tab
 
 
@@ -69,7 +69,7 @@ def test_every_board_draws_at_every_compute_and_an_empty_part_says_why(page):
     expect(page.locator("main")).to_contain_text("No passes were counted")
 
 
-@at_both_widths
+@in_both_browsers
 def test_back_and_forward_go_through_choices_views_the_reader_and_its_samples(page):
     page.visit("leaderboard", "marked")
     page.locator("#metric").select_option("ppl")
@@ -83,21 +83,21 @@ def test_back_and_forward_go_through_choices_views_the_reader_and_its_samples(pa
     page.reload()
     expect(page.locator(".stage h3")).to_have_text(third)
     expect(page.locator(".player output")).to_contain_text("Step 1 of 8")
-    page.go_back()
+    go_by(page, -1)
     expect(page.locator(".stage h3")).not_to_have_text(third)
     expect(page.locator("[name=seed]:checked")).to_have_value("43")
-    page.go_back()
+    go_by(page, -1)
     expect(page.locator("[name=seed]:checked")).to_have_value("42")
-    page.go_back()
+    go_by(page, -1)
     expect(page.locator("#reader")).to_be_hidden()
     expect(page.locator("h1")).to_have_text("Compute audit")
-    page.go_forward()
+    go_by(page, 1)
     expect(page.locator("#reader .sample").first).to_be_attached()
-    page.go_back()
-    page.go_back()
+    go_by(page, -1)
+    go_by(page, -1)
     expect(page.locator("h1")).to_have_text("Leaderboard")
     expect(page.locator("#metric")).to_have_value("ppl")
-    page.go_back()
+    go_by(page, -1)
     expect(page.locator("#metric")).to_have_value("mauve")
 
 
@@ -117,6 +117,49 @@ def test_a_change_of_tab_keeps_the_budget_the_metric_and_what_was_typed(page):
     assert page.locator("[role=alert]").count() == 0
     open_tab(page, "Submit")
     expect(page.locator("#submitter")).to_have_value("A & B?")
+
+
+@pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
+def test_back_undoes_what_was_typed_or_dragged_and_a_name_can_be_typed_in_a_list(page):
+    def undone(field):
+        go_by(page, -1)
+        return page.locator(field).input_value()
+
+    page.visit("compute")
+    for budget in ("20", "25"):
+        page.locator("#budget-typed").fill(budget)
+        page.keyboard.press("Enter")
+    page.locator("#budget").press("Home")
+    assert [undone("#budget-typed") for _ in range(3)] == ["25", "20", "16"]
+    page.visit("leaderboard")
+    page.locator("#search").press_sequentially("rand")
+    assert undone("#search") == ""
+    # The second letter alone would lead to Remasks.
+    page.locator("#metric").press_sequentially("per")
+    expect(page.locator("th[aria-sort]")).to_contain_text("Perplexity")
+    assert undone("#metric") == "mauve"
+    page.evaluate("scrollTo(0, 300)")
+    page.locator("#view-models").evaluate("link => link.click()")
+    go_by(page, -1)
+    page.wait_for_function("() => scrollY === 300")
+
+
+def test_an_address_names_the_study_in_sight_and_nothing_of_another_view(page, site):
+    page.go("leaderboard")
+    first, link = page.locator(".finding").first.text_content(), urlparse(page.url).fragment
+    # The next build has another study in front.
+    page.evaluate("() => { SITE.boards.reverse(); }")
+    try:
+        page.go(link)
+        assert page.locator(".finding").first.text_content() == first
+    finally:
+        page.evaluate("() => { SITE.boards.reverse(); }")
+    page.locator("#search").fill("random")
+    open_tab(page, "Protocol")
+    page.reload()
+    assert urlparse(page.url).fragment == "protocol"
+    open_tab(page, "Leaderboard")
+    expect(page.locator("#search")).to_have_value("random")
 
 
 def test_what_the_address_names_in_vain_is_said(page):
@@ -147,12 +190,14 @@ def test_the_pareto_front_follows_the_temperature_and_a_point_opens_its_entry(pa
         drawn(page)
         assert page.locator(".chart").evaluate("chart => chart.data[0].x") == pytest.approx(front["ppl"].tolist())
         assert [bool(row["Front"]) for row in rows_of(page, "The points")].count(True) == len(front)
+        *names, _credit = page.locator(".annotation-text").all_text_contents()
+        assert {name.split()[0] for name in names} == set(front.index.get_level_values("strategy"))
         page.locator("[name=temp]:checked").press("ArrowRight")
     drawn(page)
     chart = saved(page, ".save")
     assert chart.suggested_filename == "roberta-sotu_prefix-MAUVE-against-perplexity.svg"
     assert "roberta, self-evaluated" in chart.path().read_text()
-    page.locator(".chart .trace .point").first.click(force=True)
+    page.locator(".chart .trace .point").last.click(force=True)
     expect(page.locator("#reader")).to_contain_text("built without these samples")
     assert page.get_by_role("button", name="Samples of").count() == 0, "no button promises them"
 
@@ -177,12 +222,12 @@ def test_the_log_axis_writes_whole_numbers_and_zoom_keeps_points_in_view(page):
 
 def test_the_stochasticity_lab_shows_the_studys_own_gaps_at_the_chosen_compute(page, site):
     def gaps():
-        column = "Baseline − strategy at unmask_temp 0.25"
-        return {row["Strategy"]: row[column].replace("−", "-") for row in rows_of(page, "Gaps to none")}
+        rows = rows_of(page, "Leads over the baseline")
+        return {row["Strategy"]: row["Lead at unmask_temp 0.25"].replace("−", "-") for row in rows}
 
-    def expected(table, label, decimals):
+    def expected(table, label, sign, digits):
         return {
-            row.strategy: f"{row.conclusion}{row.verdict} in {label}{row.gap:.{decimals}f} ± {row.se:.{decimals}f}"
+            row.strategy: f"{row.conclusion}{row.verdict} in {label}{sign * row.gap:.{digits}f} ± {row.se:.{digits}f}"
             for row in with_conclusions(
                 table.drop(columns=CONCLUSION_COLUMNS, errors="ignore"), source.cells, source.errors
             ).itertuples()
@@ -194,21 +239,22 @@ def test_the_stochasticity_lab_shows_the_studys_own_gaps_at_the_chosen_compute(p
     page.locator("#level").select_option("8 steps")
     open_tab(page, "Stochasticity lab")
     contrasts = site.table("contrasts").query("metric == 'ppl' and unmask_temp == 0.25 and steps == 8")
-    assert gaps() == expected(contrasts, "Perplexity", 1)
+    assert gaps() == expected(contrasts, "Perplexity", 1, 1)
     anova = site.table("anova").query("metric == 'ppl' and grid == 'sweep'").dropna(subset="eta2")
     shares = {row["Effect"]: row["Share of all variance (η²)"] for row in rows_of(page, "Effect sizes")}
     assert shares == {row.effect: f"{row.eta2:.1%}" for row in anova.itertuples()}
+    assert page.locator("#grid option:checked").text_content().startswith("The runs over strategy, unmask_temp and")
     page.locator("#level").select_option("NFE 16")
     page.locator("#metric").select_option("mauve")
     matched = site.table("compute_matched").query("unmask_temp == 0.25").dropna(subset="gap")
-    assert gaps() == expected(matched, "MAUVE", 3)
+    assert gaps() == expected(matched, "MAUVE", -1, 3)
     at_quarter = rows_of(page, "Standings at this temperature")
     page.locator("[name=temp]:checked").press("ArrowLeft")
     expect(page.get_by_role("heading", name="At unmask_temp 0", exact=True)).to_be_visible()
     assert rows_of(page, "Standings at this temperature") != at_quarter
 
 
-@at_both_widths
+@in_both_browsers
 def test_the_equalizer_shows_the_counted_runs_within_a_dragged_or_typed_budget(page):
     def afforded():
         rows = rows_of(page, "What each strategy affords")[:3]
@@ -247,6 +293,7 @@ def test_samples_and_their_replay_are_those_of_the_store(page, site):
     stored = site.marked.samples().query("strategy == 'high_entropy' and seed == 43")
     expect(page.locator(".sample mark")).to_have_text(stored["text"].tolist())
     assert page.locator(".sample details .passage").count() == len(stored)
+    expect(page.locator(".sample").last).to_contain_text("No replay: steps were stored for only 10 samples")
 
     first, tokens = stored.iloc[0], page.locator(".canvas .token")
     words = Chain.load(*site.marked.store.root.glob("chains/*")).words
@@ -309,7 +356,7 @@ def test_markup_stays_text_in_every_view(page):
         assert f"p {MARKUP}" in page.locator(".legendtext").all_text_contents()
         is_text()
     page.visit("pareto", "marked")
-    page.locator(".chart .trace .point").first.hover(force=True)
+    page.locator(".chart .trace .point").last.hover(force=True)
     expect(page.locator(".hovertext")).to_contain_text(MARKUP)
     page.visit("leaderboard", "marked")
     is_text()
@@ -318,7 +365,7 @@ def test_markup_stays_text_in_every_view(page):
     is_text()
 
 
-@at_both_widths
+@in_both_browsers
 def test_figures_and_tables_are_saved_from_disk_under_their_studys_name(page, site):
     page.visit("figures")
     page.wait_for_function("() => [...document.images].some(image => image.naturalWidth > 900)")

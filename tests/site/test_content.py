@@ -22,11 +22,12 @@ from care_eval.planning.products import find_product
 from care_eval.report.latex import as_caption
 from care_eval.report.printed import printed_table
 from care_eval.report.tables import as_csv, as_markdown, readable_table
-from care_eval.site.boards import equalize, measured_boards, reported_boards
+from care_eval.site.boards import measured_boards, reported_boards
 from care_eval.site.build import submission_sources, write_site
 from care_eval.site.commands import reproduction
 from care_eval.site.content import board_content
-from care_eval.site.entries import measured_entries
+from care_eval.site.entries import Results
+from care_eval.site.equalizer import equalize
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import study_source
 from care_eval.study.exhibits import Exhibit
@@ -38,6 +39,10 @@ pytestmark = pytest.mark.xdist_group("site")
 
 def committed(study):
     return pd.read_parquet(ROOT / f"results/{study}/tables/cells.parquet")
+
+
+def conclusions_on(board):
+    return [each for entry in board.entries for own in entry.standings.values() for each in own.conclusions]
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +79,11 @@ def test_every_reported_number_is_shown_once_and_none_has_an_nfe():
 
 def test_the_equalizer_follows_the_counts_and_its_estimates_are_near_the_protocols_formula():
     def afforded(cells):
-        ((_, _, made),) = measured_entries("a", cells)
+        made = Results("a", cells).entries
         entries, equalizer = {entry.id: entry for entry in made}, equalize(made)
         return {
             (entries[cheapest].strategy, budget): (entries[run.entry].steps, run.status, run.estimated_steps)
-            for cheapest, runs in equalizer.series
+            for cheapest, runs in equalizer.series.items()
             for budget, run in zip(equalizer.budgets, runs, strict=True)
             if run is not None
         }
@@ -97,12 +102,12 @@ def test_the_equalizer_follows_the_counts_and_its_estimates_are_near_the_protoco
 
 
 def test_any_budget_between_two_of_the_equalizers_has_the_lower_ones_runs_and_a_twin_is_saturated():
-    ((_, _, made),) = measured_entries("a", committed("calibration").query("unmask_temp == 0.25"))
+    made = Results("a", committed("calibration").query("unmask_temp == 0.25")).entries
     entries, equalizer = {entry.id: entry for entry in made}, equalize(made)
     statuses = {}
     for budget in range(1, 600):
         place = bisect_right(equalizer.budgets, budget) - 1
-        for cheapest, runs in equalizer.series:
+        for cheapest, runs in equalizer.series.items():
             name, run = entries[cheapest].strategy, runs[place] if place >= 0 else None
             within = [entry.nfe for entry in made if entry.strategy == name and entry.nfe <= budget]
             statuses[name, budget] = run and run.status
@@ -117,48 +122,50 @@ def test_any_budget_between_two_of_the_equalizers_has_the_lower_ones_runs_and_a_
     assert statuses["twin:high_entropy", 40] == "under budget"
 
 
-@pytest.mark.parametrize(
-    ("passes", "flops", "equal"),
-    [(16, None, True), (18, None, False), (17, 17e9, True), (16, 12e9, False), (64, 16.5e9, True)],
-)
-def test_a_verdict_is_at_equal_compute_by_what_both_sides_spent_also_within_a_budget(passes, flops, equal):
-    cells = committed("roberta").query("unmask_temp == 0 and nfe == 16")
-    is_random = cells["strategy"] == "random"
-    cells = cells.assign(nfe=np.where(is_random, passes, 16), flops=flops and np.where(is_random, flops, 16e9))
-    ((_, _, entries),) = measured_entries("a", cells)
-    (budget,) = next(entry for entry in entries if entry.strategy == "random").budgets
-    assert [test["equal"] for test in budget["tests"].values()] == [equal] * 4
-
-
 def test_a_conclusion_brings_the_temperature_at_which_the_baseline_gets_its_gain():
     cells = committed("calibration").query("strategy == 'none' or (strategy == 'high_entropy' and steps == 74)")
-    (run,) = board_content(measured_boards({"a": cells})[0])["runs"]
-    assert {(each["word"], each["free_at"]) for each in run["conclusions"]} == {("trade-off", "unmask_temp 0.5")}
+    concluded = conclusions_on(*measured_boards({"a": cells}))
+    assert {(each["conclusion"], each["free_at"]) for each in concluded} == {("trade-off", "unmask_temp 0.5")}
 
 
 def test_a_run_by_steps_stands_at_a_budget_that_it_spends_unless_its_strategy_was_run_for_it():
     cells = committed("calibration").query("unmask_temp == 0 and steps in (74, 127, 128)")
     (board,) = measured_boards({"a": cells.query("strategy in ('none', 'random', 'random_order', 'high_entropy')")})
-    shown = board_content(board)
-    at_budget = {entry["id"]: entry for entry in shown["entries"] if "NFE 128" in entry["levels"]}
-    steps = sorted((entry["strategy"], entry["steps"]) for entry in at_budget.values())
+    at_budget = [entry for entry in board.entries if "NFE 128" in entry.standings]
+    steps = sorted((entry.strategy, entry.steps) for entry in at_budget)
     assert steps == [("high_entropy", 74), ("none", 128), ("random", 127), ("random_order", 128)]
-    concluded = {(each["strategy"], each["level"]): each for each in shown["runs"][0]["conclusions"]}
-    counted = concluded["random_order", "NFE 128"]
-    assert counted == concluded["random_order", "128 steps"] | {"level": "NFE 128"}
-    assert at_budget[counted["entry"]]["budgets"][0]["tests"]["mauve"]["verdict"] == "win"
-    assert not [line for line in shown["runs"][0]["commands"] if "random_order" in line and "--nfe" in line]
+    standings = next(entry.standings for entry in at_budget if entry.strategy == "random_order")
+    assert standings["NFE 128"].conclusions == standings["128 steps"].conclusions != []
+    assert standings["NFE 128"].tests["mauve"]["verdict"] == "win"
+    commands = board_content(board)["runs"][0]["commands"]
+    assert not [line for line in commands if "random_order" in line and "--nfe" in line]
+
+
+def test_a_run_for_one_budget_counts_for_another_studys_budget_that_it_meets():
+    cells = committed("roberta").query("unmask_temp == 0 and strategy != 'high_entropy' and nfe == 16")
+    cells = cells.assign(by_steps=False)
+    (board,) = measured_boards({"a": cells, "b": cells.assign(budgets=[[17]] * len(cells))})
+    assert [sorted(entry.standings) for entry in board.entries] == [["NFE 16", "NFE 17"]] * 4
+    for entry in board.entries:
+        assert entry.standings["NFE 16"].conclusions == entry.standings["NFE 17"].conclusions
+
+
+def test_each_line_of_a_board_has_a_colour_of_its_own_and_each_run_a_command_or_a_reason(few):
+    names = [*(f"mine_{number}" for number in range(14)), "random", "random:fraction=0.3"]
+    (board,) = measured_boards({"a": pd.concat([few.assign(strategy=name) for name in names], ignore_index=True)})
+    assert len({entry["color"] for entry in board_content(board)["entries"]}) == len(names)
+    assert all(run["commands"] or run["caveats"] for each in reported_boards() for run in board_content(each)["runs"])
 
 
 def test_the_equalizer_gives_a_tuned_method_one_row_whatever_settings_won_each_budget():
     cells = committed("roberta").query("unmask_temp == 0 and strategy == 'random' and steps != 15").assign(trials=4)
     cells = cells.assign(strategy=np.where(cells["steps"] == 8, "random", "random:fraction=0.2"))
-    ((_, _, entries),) = measured_entries("a", cells)
+    entries = Results("a", cells).entries
     assert (len(entries), len(equalize(entries).series)) == (2, 1)
 
 
 def test_an_interval_stays_within_the_values_that_its_metric_can_have(few):
-    ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.99, 0.9, 0.96], self_bleu=[0.001, 0.01, 0.002]))
+    [entry] = Results("a", few.assign(mauve=[0.99, 0.9, 0.96], self_bleu=[0.001, 0.01, 0.002])).entries
     reach = 4.302653 * np.std([0.99, 0.9, 0.96], ddof=1) / np.sqrt(3)
     assert (entry.metrics["mauve"].low, entry.metrics["mauve"].high) == (pytest.approx(0.95 - reach), 1)
     assert entry.metrics["self_bleu"].low == 0
@@ -174,7 +181,7 @@ def test_a_submission_has_the_error_bars_and_conclusions_of_its_study_or_says_wh
     def shown(source):
         (board,) = measured_boards({"a": source.cells}, {"a": source.errors})
         errors = [(entry.metrics["ppl"].unit, entry.metrics["ppl"].se) for entry in board.entries]
-        return errors, [each.sentence for each in board.runs[0].conclusions]
+        return errors, [each["sentence"] for each in conclusions_on(board)]
 
     declared = ModelConfig.model_validate(config_for(GRID))
     write_submission(study.layout, study.plan.record, declared, tmp_path / "sent/submission.json")
@@ -286,7 +293,7 @@ def test_markup_stays_text_in_latex_and_markdown(few):
 
 
 def test_a_mean_over_fewer_seeds_says_so(few):
-    ((_, _, [entry]),) = measured_entries("a", few.assign(mauve=[0.5, None, 0.7]))
+    [entry] = Results("a", few.assign(mauve=[0.5, None, 0.7])).entries
     assert (entry.metrics["mauve"].mean, entry.metrics["mauve"].seeds, entry.metrics["ppl"].seeds) == (0.6, 2, 3)
 
 

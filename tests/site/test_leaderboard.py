@@ -5,7 +5,7 @@ import math
 import pytest
 from playwright.sync_api import expect
 from support import sites
-from support.browser import at_both_widths, exported, rows_of, saved, tab_to
+from support.browser import at_both_widths, exported, in_both_browsers, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 import care_eval
@@ -31,8 +31,8 @@ def concluded(site):
     return conclusions_table(source.cells, source.errors).query("unmask_temp == 0.25 and budget == 16")
 
 
-@at_both_widths
-def test_it_opens_on_the_conclusions_at_equal_compute_of_a_named_study(page, concluded):
+@in_both_browsers
+def test_it_opens_on_the_conclusions_at_equal_compute_of_a_named_study(page, site, concluded):
     page.visit("leaderboard")
     answer = page.locator(".finding")
     expect(answer).to_be_in_viewport(ratio=1)
@@ -44,6 +44,14 @@ def test_it_opens_on_the_conclusions_at_equal_compute_of_a_named_study(page, con
     assert page.locator("#board option:checked").text_content().startswith("roberta · roberta-base · sotu_prefix")
     assert [row["NFE"] for row in rows_of(page, "Leaderboard")[1:]] == ["15", "16", "16"]
     assert page.locator(".warning").count() == 0
+    curves = page.locator(".curves .chart").evaluate("chart => chart.data")
+    means = site.table("cells").query("unmask_temp == 0.25").groupby(["strategy", "steps"])[["nfe", "mauve", "ppl"]]
+    assert len(curves) == 2 * 5
+    for curve in curves:
+        own = means.mean().loc[curve["name"]]
+        assert curve["x"] + curve["y"] == pytest.approx(
+            [*own["nfe"], *own[{"y": "mauve", "y2": "ppl"}[curve["yaxis"]]]]
+        )
     for name, meaning in {"NFE": "forward passes", "unmask_temp": "randomness", "MAUVE": "human text"}.items():
         expect(page.locator(".asked")).to_contain_text(meaning)
         page.get_by_role("button", name=f"Explain {name}").first.click()
@@ -92,7 +100,7 @@ def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_an
     expect(group.locator(".sentence")).to_contain_text("random trades perplexity (")
     # In this study the other temperature costs the baseline its perplexity, so a free gain must be made up.
     expect(group.locator(".warning")).to_have_count(0)
-    name_it = "at => [...RUNS.values()].flatMap(run => run.conclusions).forEach(each => each.free_at = at)"
+    name_it = "at => ALL_CONCLUSIONS.forEach(({concluded}) => concluded.free_at = at)"
     page.evaluate(name_it, "unmask_temp 0.25")
     page.visit("leaderboard", further="temp=0")
     warnings = group.locator(".warning").all_text_contents()
@@ -177,6 +185,9 @@ def test_the_export_has_ranks_conclusions_verdicts_the_human_row_and_the_warning
     assert {(row["conclusion"], row["sentence"], row["mauve_gap_of"]) for row in rows if row["conclusion"]} == {
         (row.conclusion, row.sentence, f"none minus {row.strategy}") for row in concluded.itertuples()
     }
+    leads = {row["strategy"]: [float(row[f"{name}_lead"] or 0) for name in ("mauve", "ppl")] for row in rows}
+    means = matched.set_index("strategy")[["mauve", "ppl"]]
+    assert leads["random"] == pytest.approx(list((means.loc["random"] - means.loc["none"]) * [1, -1]))
     assert list(human).index("conclusion") < list(human).index("mauve_verdict")
     assert {row["ppl_verdict"] for row in rows} == {"", "inconclusive", "loss"}
     name = "roberta-sotu_prefix-leaderboard-NFE-16-temp-0.25-mauve.csv"

@@ -86,10 +86,8 @@ def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     (board,) = measured_boards({"mine": study.cells()})
     least = unmet_budgets(study.cells()).query("strategy == 'high_entropy'")["least"].min()
     assert f"{SAID}: it takes at least {round(least, 2):g} passes." in board.runs[0].warnings
-    said = {level: [line.split()[0] for line in lines] for level, lines in board.runs[0].unmet.items()}
-    assert (len(said["NFE 6"]), said["NFE 12"]) == (3, ["best_of:5"])
-    unrun = {(each.strategy, each.level, each.word) for each in board.runs[0].conclusions if each.entry is None}
-    assert unrun == {(name, level, "void") for level, names in said.items() for name in names}
+    said = [(each["level"], each["strategy"]) for each in board.runs[0].unmet if each["conclusion"] == "void"]
+    assert ([level for level, _ in said].count("NFE 6"), said.count(("NFE 12", "best_of:5")), len(said)) == (3, 1, 4)
     assert {entry.strategy for entry in board.entries if Limit("nfe", 6) in entry.limits} == {"none"}
 
 

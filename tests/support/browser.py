@@ -1,12 +1,19 @@
 """Reading a page of the site as its user does."""
 
 import csv
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 at_both_widths = pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+#: For the site's main jobs.
+in_both_browsers = pytest.mark.parametrize(
+    ("browser_name", "screen"),
+    [("chromium", DESKTOP), ("chromium", PHONE), ("firefox", DESKTOP)],
+    ids=["desktop", "phone", "firefox"],
+)
 
 
 def drawn(page):
@@ -34,10 +41,31 @@ def rows_of(page, table):
     return [dict(zip((name.rstrip("\xa0↑↓") for name in head), row, strict=True)) for row in body]
 
 
+def go_by(page, steps):
+    """Back or forward. Playwright's own would wait in vain for Firefox to load a page."""
+    page.evaluate("steps => new Promise(done => { onpopstate = () => done(); history.go(steps); })", steps)
+
+
 def saved(page, selector):
+    if page.downloads:
+        return _saved_by_firefox(page, selector)
     with page.expect_download() as download:
         page.locator(selector).first.press("Enter")
     return download.value
+
+
+def _saved_by_firefox(page, selector):
+    """It tells Playwright of no download. Its file is empty, or has a second one beside it, until it is whole."""
+    for file in page.downloads.iterdir():
+        file.unlink()
+    page.locator(selector).first.press("Enter")
+    for _ in range(600):
+        files = list(page.downloads.iterdir())
+        if len(files) == 1 and files[0].suffix != ".part" and files[0].stat().st_size:
+            break
+        page.wait_for_timeout(50)
+    (file,) = files
+    return SimpleNamespace(suggested_filename=file.name, path=lambda: file)
 
 
 def exported(page):

@@ -1,7 +1,5 @@
 """From studies and submissions to a static site."""
 
-import json
-import math
 import shutil
 import sys
 from base64 import b64encode
@@ -14,19 +12,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pypdfium2
+from pydantic_core import to_json
 
 from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.site.boards import measured_boards
 from care_eval.site.content import board_content, site_content
-from care_eval.site.entries import cell_id
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import Source, study_source, submission_source
 from care_eval.stages.record import read_record
 from care_eval.store.ownership import Ledger, refuse_unless
+from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS, Layout
 from care_eval.verify.submissions.entries import MALFORMED, Receipts, find_submissions, load_entry
 
@@ -77,7 +75,7 @@ def _add_samples(assets: Path, source: Source, limit: int) -> list[str]:
     reader, keys = SampleReader(source, limit), []
     for cell in source.cells.to_dict("records") if limit else ():
         if (samples := reader.read(cell)) is not None:
-            keys.append(cell_id(cell["samples_file"]))
+            keys.append(digest(cell["samples_file"]))
             _write_script(assets / "samples" / source.id / f"{keys[-1]}.js", "SAMPLES", samples)
     return keys
 
@@ -117,19 +115,13 @@ def _copy(file: Path, to: Path) -> None:
 def _write_script(path: Path, name: str, content: Any) -> None:
     """JSON as a script that sets `window.NAME`, because a page that is opened from disk cannot fetch a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = json.dumps(_plain(content), allow_nan=False, separators=(",", ":"))
+    text = to_json(content, ensure_ascii=True, inf_nan_mode="null", fallback=_plain).decode()
     path.write_text(f"window.{name} = {text};\n", encoding="ascii")
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, str | int):
-        return value
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if pd.isna(value) or (isinstance(value, float) and math.isinf(value)) else value
+    """The tables have numpy's numbers, and pandas' mark for a missing one."""
+    return None if value is pd.NA else value.item()
 
 
 def _add_gallery(assets: Path, source: Source) -> dict[str, list[dict[str, Any]]]:

@@ -36,11 +36,8 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
     """
     # A name from a submission must not pass for a flag.
     entries = [entry for entry in entries if re.match(r"\w", entry.strategy)]
-    if setting["task"] not in TASKS or not entries:
-        return {"commands": [], "files": {}, "caveats": ["No command is known for this task or these strategies."]}
-    if any(entry.trials for entry in entries):
-        tuned = "Its settings were tuned, and no command can be given without the settings that were tried."
-        return {"commands": [], "files": {}, "caveats": [tuned]}
+    if reason := _why_no_command(setting, entries):
+        return {"commands": [], "files": {}, "caveats": [reason]}
     reported = "table" in setting
     setting = paper_setting(setting["task"]) if reported else setting
     seeds = sorted({cell["seed"] for entry in entries for cell in entry.cells})
@@ -57,8 +54,17 @@ def reproduction(setting: Mapping[str, Any], entries: Sequence[Entry]) -> dict[s
         files |= {shlex.quote(word): word.removeprefix(_ELSEWHERE) for word in elsewhere}
         commands.append(" \\\n    ".join(shlex.join(map(str, line)) for line in lines if line))
     caveats = [_NOT_SHOWN] if reported else []
-    caveats += _caveats(setting, entries[0].model, seeds)
-    return {"commands": commands, "files": files, "caveats": caveats if commands else []}
+    return {"commands": commands, "files": files, "caveats": [*caveats, *_caveats(setting, entries[0].model, seeds)]}
+
+
+def _why_no_command(setting: Mapping[str, Any], entries: Sequence[Entry]) -> str:
+    if setting["task"] not in TASKS or not entries:
+        return "No command is known for this task or these strategies."
+    if any(entry.trials for entry in entries):
+        return "Its settings were tuned, and no command can be given without the settings that were tried."
+    if not any(entry.limits for entry in entries):
+        return "The paper does not say how many steps these took, so no command can be given."
+    return ""
 
 
 def _is_scored_by_a_plugin(setting: Mapping[str, Any], entries: Sequence[Entry]) -> bool:

@@ -1,8 +1,12 @@
 """All that the page shows, as plain values."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from itertools import product
 from typing import Any
+
+from matplotlib.colors import to_hex, to_rgb
 
 from care_eval import __version__
 from care_eval.analysis.groups import is_text
@@ -11,9 +15,10 @@ from care_eval.planning.abilities import require_able
 from care_eval.planning.registry import Registry, builtin_models
 from care_eval.protocols.prefix.reproduction import CREDIT
 from care_eval.report.look import Look, places_of
-from care_eval.site.boards import PAPER, Board, equalize, measured_boards, reported_boards
+from care_eval.site.boards import PAPER, Board, measured_boards, reported_boards
 from care_eval.site.commands import reproduction
-from care_eval.site.entries import METRICS, Entry, run_key
+from care_eval.site.entries import METRICS, run_key
+from care_eval.site.equalizer import equalize
 from care_eval.site.sources import PAPER_REPORTED, Source
 from care_eval.study.bounds import MAX_BUDGET, MAX_FLOPS, MAX_STEPS, MIN_FLOPS
 from care_eval.study.declarations.axis import optional_in
@@ -36,6 +41,8 @@ _SYMBOLS = {
     **{"^": "triangle-up", "v": "triangle-down", "<": "triangle-left", ">": "triangle-right"},
     **{"p": "pentagon", "h": "hexagon", "H": "hexagon2", "*": "star"},
 }
+# All of these can be seen on white.
+_SPARE_COLOURS = [*product((0, 0.3, 0.6, 0.9), (0, 0.2, 0.4, 0.6), (0, 0.3, 0.6, 0.9))]
 _EFFECT = ("grid", "metric", "effect", "eta2", "partial_eta2", "p_repeated")
 _PAPER = {
     "id": PAPER,
@@ -52,11 +59,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
     """`files` has each source's `figures`, `tables` and `sampled` cells, by its id."""
     measured = measured_boards({s.id: s.cells for s in sources}, {s.id: s.errors for s in sources})
     boards = sorted(measured, key=_prominence) + reported_boards()
-    strategies = sorted(
-        {name for board in boards for e in board.entries for name in (e.strategy, e.line)}, key=strategy_rank
-    )
-    # Measured methods take the first colours, which for one study are those of its PDFs.
-    look = Look(places=places_of(e.strategy for board in measured for e in board.entries) | places_of(strategies))
+    strategies = {name for board in boards for entry in board.entries for name in (entry.strategy, entry.line)}
     described = ("id", "name", "tier", "evidence", "about", "warnings", "is_own")
     models = dict.fromkeys(run.model for board in boards for run in board.runs)
     own = (name for source in sources for name in own_metrics(source.cells))
@@ -71,7 +74,7 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
         ],
         "models": [{"name": name, "summary": getattr(builtin_models().get(name), "summary", "")} for name in models],
         "metrics": [_metric(name) for name in dict.fromkeys([*METRICS, *own])],
-        "strategies": [_strategy(name, look) for name in strategies],
+        "strategies": [_strategy(name) for name in sorted(strategies, key=strategy_rank)],
         "protocol": [(name, STRATEGIES[name].summary) for name in (BASELINE, *PROTOCOL_RULES)],
         "offers": _offers(),
         "min_flops": MIN_FLOPS,
@@ -80,29 +83,33 @@ def site_content(sources: Sequence[Source], files: Mapping[str, Mapping[str, Any
 
 def _prominence(board: Board) -> tuple[int, ...]:
     """The first board is the front page: real networks' texts, within a budget, and of those the most."""
-    unbudgeted = not any(entry.budgets for entry in board.entries)
+    unbudgeted = not any(limit.is_budget for entry in board.entries for limit in entry.limits)
     runs, entries = len(board.runs), len(board.entries)
     return not is_text(board.setting["task"]), board.entries[0].of_a_chain, unbudgeted, -runs, -entries
 
 
 def board_content(board: Board) -> dict[str, Any]:
-    passes, flops = (found and asdict(found) for found in (equalize(board.entries, unit) for unit in ("nfe", "flops")))
-    runs = [
-        asdict(run) | reproduction(board.setting, [entry for entry in board.entries if entry.run == run.id])
-        for run in board.runs
-    ]
-    shown = {"entries": list(map(_entry, board.entries)), "runs": runs, "open": _is_open(board.setting)}
-    return asdict(replace(board, entries=[])) | shown | {"equalizer": passes, "flops_equalizer": flops}
+    looks = _looks([entry.line for entry in board.entries])
+    return vars(board) | {
+        "entries": [vars(entry) | looks[entry.line] for entry in board.entries],
+        "runs": [vars(run) | reproduction(board.setting, board.entries_of(run)) for run in board.runs],
+        "equalizers": {unit: equalize(board.entries, unit) for unit in ("nfe", "flops")},
+        "open": _is_open(board.setting),
+    }
 
 
-def _entry(entry: Entry) -> dict[str, Any]:
-    """The page knows a limit by its text, and takes a budget that the entry meets for one of its own."""
-    shown = asdict(entry)
-    for budget, spent in shown.pop("meets"):
-        shown["limits"].append(budget)
-        shown["budgets"].append(spent)
-    amounts = {str(limit): {"amount": limit.amount, "budgeted": limit.is_budget} for limit in shown.pop("limits")}
-    return shown | {"levels": list(amounts), "amounts": amounts, "line": entry.line}
+def _looks(lines: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Each line of a board has a colour of its own. A method's first has the one of its study's PDFs."""
+    look, looks = Look(places=places_of(lines)), dict[str, dict[str, str]]()
+    styles = {line: look.style(line) for line in sorted(set(lines), key=strategy_rank)}
+    taken = {to_rgb(style["color"]) for style in styles.values()}
+    for line, style in styles.items():
+        color = style["color"]
+        if any(other["color"] == color for other in looks.values()):
+            color = to_hex(max(_SPARE_COLOURS, key=lambda spare: min(math.dist(spare, other) for other in taken)))
+            taken.add(to_rgb(color))
+        looks[line] = {"color": color, "symbol": _SYMBOLS[style["marker"]]}
+    return looks
 
 
 def _effects_on_one_board(source: Source) -> list[dict[str, Any]]:
@@ -126,11 +133,9 @@ def _metric(name: str) -> dict[str, Any]:
     }
 
 
-def _strategy(name: str, look: Look) -> dict[str, str]:
-    style = look.style(name)
+def _strategy(name: str) -> dict[str, str]:
     strategy = parse_strategy(name)
-    described = {"name": name, "method": strategy.method, "summary": getattr(strategy.built_in, "summary", "")}
-    return described | {"color": style["color"], "symbol": _SYMBOLS[style["marker"]]}
+    return {"name": name, "method": strategy.method, "summary": getattr(strategy.built_in, "summary", "")}
 
 
 def _offers() -> dict[str, Any]:

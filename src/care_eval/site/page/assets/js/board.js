@@ -44,17 +44,20 @@ function cautions(lines) {
     h("ul", lines.map((line) => h("li", line))));
 }
 
-/** Gives the chosen board, and the panel that chooses it. */
 function pickBoard() {
-  const board = chosen("board", SITE.boards, { keyOf: ({ id }) => id, textOf: boardName });
+  return chosen("board", SITE.boards, { keyOf: ({ id }) => id, textOf: boardName });
+}
+
+/** The panel that chooses the board, with any `controls` that decide the whole view. */
+function boardPanel(board, ...controls) {
   const group = (label, boards) => boards.length > 0 &&
     h("optgroup", { label }, boards.map((own) => h("option", { value: own.id, selected: own === board }, boardName(own))));
-  const menu = h("select", { id: "board", onchange: ({ target }) => choose({ board: target.value }) },
+  const list = menu("board", (id) => choose({ board: id }),
     group("Measured", SITE.boards.filter((own) => !isReported(own))), group("Paper-reported", SITE.boards.filter(isReported)));
-  const panel = h("section.board",
-    h("div.choice", field("Study and board", menu, "board"), h("div.tiers", unique(board.runs.map((run) => sourceOf(run).tier)).map(tierBadge))),
+  return h("section.board",
+    h("div.choice", field("Study and board", list, "board"), controls),
     h("div.asides",
+      h("div.tiers", unique(board.runs.map((run) => sourceOf(run).tier)).map(tierBadge)),
       h("details", h("summary", "What these results share"), conditions(board)),
       cautions(board.runs.flatMap((run) => runWarnings(run).map((line) => `${run.model} (${sourceOf(run).name}): ${line}`)))));
-  return [board, panel];
 }

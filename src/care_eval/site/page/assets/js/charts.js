@@ -3,6 +3,8 @@
 
 const INK = "#16203a";
 const GREY = "#5b657c";
+// Plotly would write the 40 of a log axis as a small 4.
+const WHOLE_LOG_TICKS = { minorloglabels: "complete", exponentformat: "none" };
 let plotly;
 
 /** Plotly reads tags and links in any text that it is given. */
@@ -20,7 +22,8 @@ function axis(title, further = {}) {
  */
 function chart(label, origin, traces, layout, { height = 400, zoom = false } = {}) {
   // On a phone the legend takes a line for each trace.
-  const shown = innerWidth <= PHONE ? 340 + 20 * traces.length : height;
+  const legendLines = traces.filter(({ showlegend }) => showlegend !== false).length;
+  const shown = innerWidth <= PHONE ? height - 80 + 20 * legendLines : height;
   const canvas = h("div.chart", { role: "img", "aria-label": label, style: { height: `${shown}px` } });
   const names = unique(origin.sources.map(({ name }) => name));
   const credit = [...(names.length < 3 ? names : []), ...unique(origin.sources.map(({ tier }) => tier))];
@@ -32,11 +35,11 @@ function chart(label, origin, traces, layout, { height = 400, zoom = false } = {
     dragmode: zoom && restingDrag(),
     showlegend: true,
     legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
-    annotations: [{
+    ...layout,
+    annotations: [...(layout.annotations ?? []), {
       text: inert(credit.join(", ")), font: { color: GREY, size: 11 }, showarrow: false,
       xref: "paper", yref: "paper", x: 1, y: 1, xanchor: "right", yanchor: "bottom",
     }],
-    ...layout,
   };
   plotly ??= loadScript("assets/plotly.min.js", "Plotly");
   plotly.then(async (library) => {
@@ -80,25 +83,32 @@ function hoverText(entry) {
   return [entry.strategy, ...about, ...costs, ...numbers].map(inert).join("<br>");
 }
 
-/** One strategy's entries as points. */
-function points(strategy, entries) {
-  const { color, symbol } = STRATEGIES.get(strategy);
+/** One line's entries as points. */
+function points(name, entries) {
+  const { color, symbol } = entries[0];
   return {
-    name: inert(strategy), customdata: entries.map(({ id }) => id), hovertext: entries.map(hoverText), hoverinfo: "text",
+    name: inert(name), customdata: entries.map(({ id }) => id), hovertext: entries.map(hoverText), hoverinfo: "text",
     marker: { color, symbol, size: 9 }, line: { color, width: 2 }, mode: "lines+markers", cliponaxis: false,
   };
 }
 
-/** A line per strategy of `metric` over `x(entry)`, and the human reference across them. */
-function metricLines(board, entries, metric, x, bars) {
-  const having = entries.filter((entry) => metric.name in entry.metrics).sort((a, b) => x(a) - x(b));
-  const traces = byStrategy(having).map(([strategy, own]) => {
-    const error_y = errorBars(own, metric, bars, STRATEGIES.get(strategy).color);
-    return { ...points(strategy, own), x: own.map(x), y: own.map(({ metrics }) => metrics[metric.name].mean), error_y };
+/** A run's curves at one temperature, as its study has them: pairs of a name and entries. */
+function curvesAt(run, temp) {
+  const curves = run.curves.map(({ name, entries }) => [name, entries.map((id) => ENTRIES.get(id))]);
+  return curves.filter(([, entries]) => isAt(entries[0], temp));
+}
+
+/** Each of the `lines`, a name with its entries, as `metric` over `x(entry)`, and the human reference across them. */
+function metricLines(board, lines, metric, x, bars, yaxis = "y") {
+  const traces = lines.flatMap(([name, entries]) => {
+    const own = entries.filter((entry) => metric.name in entry.metrics && isShown(x(entry))).sort((a, b) => x(a) - x(b));
+    if (!own.length) return [];
+    const y = own.map(({ metrics }) => metrics[metric.name].mean);
+    return { ...points(name, own), x: own.map(x), y, yaxis, error_y: errorBars(own, metric, bars, own[0].color) };
   });
   const human = board.human[metric.name];
   if (!human) return { traces, shapes: [] };
-  const across = { xref: "paper", x0: 0, x1: 1, layer: "below" };
+  const across = { xref: "paper", x0: 0, x1: 1, yref: yaxis, layer: "below" };
   const [y0, y1] = barEnds(human, metric, bars);
   const shapes = [
     { ...across, type: "rect", y0, y1, fillcolor: GREY, opacity: 0.12, line: { width: 0 } },

@@ -1,11 +1,16 @@
 // Text to copy. A button holds one command, so that a flag added at its end belongs to all that was pasted.
 "use strict";
 
+/** How long a button says what it did. */
+const SAID_MS = 2000;
+
 function codeBlock(text, disabled = false) {
-  const code = h("code", text);
+  // A line would break at any hyphen, also within a flag.
+  const code = h("code", text.split(/(\s+)/).map((part) => (part.trim() ? h("span", part) : part)));
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(code);
     target.textContent = await navigator.clipboard?.writeText(text).then(() => "Copied", () => null) ?? "Selected";
+    setTimeout(() => (target.textContent = "Copy"), SAID_MS);
   };
   return h("div.code", h("pre", { tabindex: 0 }, code), h("button.small", { onclick: copy, disabled }, "Copy"));
 }

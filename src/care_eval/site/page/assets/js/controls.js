@@ -17,10 +17,38 @@ function toolbar(...controls) {
   return h("div.toolbar", controls);
 }
 
+/** A browser finds a name in a list by the letters that are typed within this time of each other. */
+const TYPING_MS = 1000;
+
+/** Drawing anew would end the typing of a name. So a typed choice waits for a pause, for Enter, or until the list is left. */
+function menu(id, apply, ...items) {
+  let timer = null;
+  let isChanged = false;
+  const settle = () => {
+    clearTimeout(timer);
+    timer = null;
+    if (!isChanged || !list.isConnected) return;
+    isChanged = false;
+    apply(list.value);
+  };
+  const onkeydown = ({ key }) => {
+    if (key === "Enter") settle();
+    if (key.length > 1 || (key === " " && timer === null)) return;
+    clearTimeout(timer);
+    timer = setTimeout(settle, TYPING_MS);
+  };
+  const onchange = () => {
+    isChanged = true;
+    if (timer === null) settle();
+  };
+  const list = h("select", { id, onkeydown, onchange, onblur: () => setTimeout(settle) }, items);
+  return list;
+}
+
 /** `options` are pairs of a value and its text. */
 function select(key, label, options, value, { terms = [], changes = (own) => ({ [key]: own || null }) } = {}) {
   const items = options.map(([own, text]) => h("option", { value: own, selected: String(own) === String(value) }, text));
-  return field(label, h("select", { id: key, onchange: ({ target }) => choose(changes(target.value)) }, items), ...terms);
+  return field(label, menu(key, (own) => choose(changes(own)), items), ...terms);
 }
 
 function segments(key, label, options, value, changes = (own) => ({ [key]: own })) {
@@ -36,7 +64,9 @@ function segments(key, label, options, value, changes = (own) => ({ [key]: own }
 /** "" stands for all. */
 function pickFilter(key, label, values, all = "All") {
   const value = chosen(key, values, { fallback: "" });
-  return [value, values.length > 1 && select(key, label, [["", all], ...values.map((own) => [own, own])], value)];
+  // A filter may leave out the run that was chosen.
+  const changes = (own) => ({ [key]: own || null, run: null });
+  return [value, values.length > 1 && select(key, label, [["", all], ...values.map((own) => [own, own])], value, { changes })];
 }
 
 /** At first the protocol's 0.25, unless the `likely` entries have many more at another. With `orAll`, null stands for all. */
@@ -65,13 +95,13 @@ function pickMetric(entries) {
 }
 
 /** At first that of the model which the leaderboard was narrowed to. */
-function pickRun(board) {
+function pickRun(board, runs = board.runs) {
   const size = (run) => entriesOf(board, run).length;
   const textOf = (run) => `${run.model} (${sourceOf(run).name}, ${sourceOf(run).tier})`;
   const hasLevel = (run) => entriesOf(board, run).some((entry) => entry.levels.includes(state.choices.get("level")));
-  const fallback = most(board.runs, (run) => run.model === state.choices.get("model"), hasLevel, size);
-  const run = chosen("run", board.runs, { fallback, keyOf: ({ id }) => id, textOf });
-  return [run, select("run", "Model", board.runs.map((own) => [own.id, textOf(own)]), run.id)];
+  const fallback = most(runs, (run) => run.model === state.choices.get("model"), hasLevel, size);
+  const run = chosen("run", runs, { fallback, keyOf: ({ id }) => id, textOf });
+  return [run, select("run", "Model", runs.map((own) => [own.id, textOf(own)]), run.id)];
 }
 
 function pickBars(board) {

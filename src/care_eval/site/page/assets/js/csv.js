@@ -14,8 +14,10 @@ function metricFields(board, row, level, metric) {
   if (!isReported(board) && (metric.judged || board.entries.some((entry) => testAt(entry, level, metric)))) {
     const test = (row.id && testAt(row, level, metric)) || {};
     const { verdict, p, p_holm, size, gap, more_samples, across_templates, notes } = test;
+    const { lead, low, high } = leadOf(test, metric);
     Object.assign(fields, {
-      verdict: isTested(test) ? verdict : null, p, p_holm, size, baseline: isTested(test) ? test.baseline : null, equal_compute: isTested(test) ? test.equal : null,
+      verdict: isTested(test) ? verdict : null, p, p_holm, size, baseline: isTested(test) ? test.baseline : null, equal_compute: isTested(test) ? conclusionAt(row, level)?.equal_compute : null,
+      lead, lead_ci_low: low, lead_ci_high: high,
       gap_of: isShown(gap) ? `${test.baseline} minus ${row.strategy}` : null, gap, gap_ci_low: test.ci_low, gap_ci_high: test.ci_high, more_samples, across_templates, notes,
     });
   }
@@ -25,10 +27,10 @@ function metricFields(board, row, level, metric) {
 function entryFields(row, level) {
   const { model, strategy = "human", steps, unmask_temp, nfe, flops } = row;
   const [source, judged] = row.id ? [sourceOf(row), judgedLevel(row, level)] : [];
-  const { word, sentence, free_at } = (row.id && conclusionAt(row, level)) ?? {};
+  const { conclusion, sentence, free_at } = (row.id && conclusionAt(row, level)) ?? {};
   return {
-    tier: source?.tier, source: source?.name, model, strategy, conclusion: word, sentence, free_at, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
-    seeds: row.cells?.length || null, judged_at: judged, status: (judged && budgetOf(row, judged)?.status) ?? (row.saturated ? "saturated" : null),
+    tier: source?.tier, source: source?.name, model, strategy, conclusion, sentence, free_at, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
+    seeds: row.cells?.length || null, judged_at: judged, status: (judged && statusAt(row, judged)) ?? (row.saturated ? "saturated" : null),
     cautions: row.id && runWarnings(RUNS.get(row.run)).join(" "),
   };
 }

@@ -60,10 +60,10 @@ function strategyMeaning(name) {
   return name.startsWith("twin:") ? meaningOf("twin") : STRATEGIES.get(name).summary;
 }
 
-function strategyLabel(name) {
+function strategyLabel({ color, strategy }, name = strategy) {
   const breakable = name.split(/(?<=[:,])/).map((part) => [part, h("wbr")]);
   const meaning = strategyMeaning(name);
-  return h("span.strategy", h("i", { style: { background: STRATEGIES.get(name).color } }), term(breakable, meaning && `${name}: ${meaning}`));
+  return h("span.strategy", h("i", { style: { background: color } }), term(breakable, meaning && `${name}: ${meaning}`));
 }
 
 function computeText(entry) {
@@ -79,7 +79,7 @@ function entryLabel(entry) {
   const source = sourceOf(entry);
   return h("div.named",
     h("div",
-      h("div", strategyLabel(entry.strategy), " ", h("span.muted.unbroken", computeText(entry))),
+      h("div", strategyLabel(entry), " ", h("span.muted.unbroken", computeText(entry))),
       Boolean(entry.trials) && h("div.muted", `best of ${entry.trials}, at unmask_temp ${entry.unmask_temp}`, isShown(entry.token_temp) && ` and token_temp ${entry.token_temp}`),
       h("div.origin", link("a", "models", { page: entry.model }, entry.model), " ", tierBadge(source.tier),
         entry.cells.length > 0 && [" ", h("span.muted", source.name)])),

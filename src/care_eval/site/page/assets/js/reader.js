@@ -72,15 +72,18 @@ function drawSamples(list, samples, cell) {
   const asked = chosen("sample", samples, { fallback: null, keyOf: ({ prompt_id }) => String(prompt_id) });
   const played = asked?.flips ? asked : samples.find((sample) => sample.flips);
   const stage = played && h("section.stage", h("h3", `Replay of prompt ${played.prompt_id}`), replay(played, cell.values.steps));
+  const replays = samples.filter((sample) => sample.flips).length;
   const item = (sample) => {
     const choice = { seed: cell.seed, sample: sample.prompt_id, step: null };
     const replaced = sample.flips && takenBackIn(sample) - sample.remasks;
     return h("li.sample", { "aria-current": sample === asked && "true", tabindex: -1 },
       h("p.about",
-        h("a", { href: address(state.view, choice) }, `Prompt ${sample.prompt_id}`), `NFE ${sample.nfe}, ${plural(sample.remasks, "remask")}${replaced > 0 ? `, ${replaced} replaced` : ""}`,
+        link("a", state.view, { entry: state.choices.get("entry"), page: state.choices.get("page") ?? null, ...choice }, `Prompt ${sample.prompt_id}`), `NFE ${sample.nfe}, ${plural(sample.remasks, "remask")}${replaced > 0 ? `, ${replaced} replaced` : ""}`,
         sample.rejected && h("span.badge.loss", "left out by the English filter"),
         isShown(sample.mark) && h("span.badge", `score ${Number(sample.mark.toFixed(3))}`),
-        sample.flips && h("button.small", { "aria-label": `Replay prompt ${sample.prompt_id}`, onclick: () => choose(choice) }, "Replay")),
+        sample.flips
+          ? h("button.small", { "aria-label": `Replay prompt ${sample.prompt_id}`, onclick: () => choose(choice) }, "Replay")
+          : h("span.muted", `No replay: steps were stored for only ${plural(replays, "sample")} here`)),
       h("p.passage", h("span.prefix", sample.prefix), h("mark", sample.text)),
       Boolean(sample.reference) && h("details", h("summary", "The reference"), h("p.passage", sample.reference)));
   };

@@ -94,7 +94,7 @@ function replay(sample, steps) {
   }
 
   function keep() {
-    remember({ sample: sample.prompt_id, step: slider.value });
+    amend({ sample: sample.prompt_id, step: slider.value });
   }
 
   function goTo(step) {

@@ -6,7 +6,12 @@ const SOURCES = indexBy("id", SITE.sources);
 const METRICS = indexBy("name", SITE.metrics);
 const STRATEGIES = indexBy("name", SITE.strategies);
 const ENTRIES = indexBy("id", SITE.boards.flatMap((board) => board.entries));
-const LEVELS = new Map([...ENTRIES.values()].flatMap((entry) => Object.entries(entry.amounts)));
+/** A level is a step count or a budget, by its text. */
+const LEVELS = new Map();
+for (const entry of ENTRIES.values()) {
+  entry.levels = Object.keys(entry.standings);
+  for (const [level, { limit: [unit, amount] }] of Object.entries(entry.standings)) LEVELS.set(level, { unit, amount, budgeted: unit !== "steps" });
+}
 const RUNS = indexBy("id", SITE.boards.flatMap((board) => board.runs));
 const TIERS = {
   verified: "Part of its samples were generated again by this site's publisher, and they matched.",
@@ -42,7 +47,7 @@ function levelsOf(entries) {
   return unique(entries.flatMap((entry) => entry.levels)).sort((a, b) => order(LEVELS.get(a), LEVELS.get(b)));
 }
 
-/** Pairs of a strategy and its entries, in the protocol's order. A tuned method's winners are one. */
+/** Pairs of a line's name and its entries, in the protocol's order. A tuned method's winners are one. */
 function byStrategy(entries) {
   const groups = SITE.strategies.map(({ name }) => [name, entries.filter((entry) => entry.line === name)]);
   return groups.filter(([, own]) => own.length);

@@ -39,7 +39,7 @@ const temperatureColumn = { head: "unmask_temp", terms: ["temp"], cell: (entry) 
 /** With the status within the level's budget, if it is one. */
 function nfeColumn(entries, level = ANY) {
   const cell = (entry) => {
-    const status = entry.id && (budgetOf(entry, level)?.status ?? (entry.saturated && "saturated"));
+    const status = entry.id && (statusAt(entry, level) ?? (entry.saturated && "saturated"));
     const said = Boolean(status) && status !== "matched" && h("span.error", term(status, meaningOf(status) ?? meaningOf("status")));
     return [number(entry, count(entry.nfe)), said];
   };
@@ -66,7 +66,7 @@ function intervalColumn(rows, metric, human) {
   const cell = (row) => {
     const own = row.metrics[metric.name];
     if (!own) return null;
-    const background = STRATEGIES.get(row.strategy)?.color;
+    const background = row.color;
     return [
       h("div.interval",
         human && h("i.human", { style: { left: `${share(human.mean)}%` } }),

@@ -11,63 +11,56 @@ const CONCLUSIONS = {
 };
 const CORRECTION = "Holm's correction runs over the whole study. care-eval compare corrects only over the pairs that it is given, so it can be surer.";
 
-const testsOf = (entry) => [entry.contrasts, ...entry.budgets.map(({ tests }) => tests)].flatMap(Object.values);
+const ALL_CONCLUSIONS = [...ENTRIES.values()].flatMap((entry) =>
+  Object.values(entry.standings).flatMap(({ conclusions }) => conclusions.map((concluded) => ({ entry, concluded }))));
 /** A baseline may have settings, such as the blocks that all others have too. */
-const BASELINES = new Set([...ENTRIES.values()].flatMap((entry) => testsOf(entry).map(({ baseline }) => `${entry.run} ${baseline}`)));
+const BASELINES = new Set(ALL_CONCLUSIONS.map(({ entry, concluded }) => `${entry.run} ${concluded.baseline}`));
 const isBaseline = (entry) => entry.strategy === "none" || BASELINES.has(`${entry.run} ${entry.strategy}`);
 const isTested = (test) => isShown(test?.p_holm);
 const isAtLevel = (entry, level) => level === ANY || entry.levels.includes(level);
-
-/** What an entry spent of a budget that it was run for. */
-function budgetOf(entry, level) {
-  const { amount, budgeted } = entry.amounts[level] ?? {};
-  return budgeted ? entry.budgets.find(({ budget }) => budget === amount) : undefined;
-}
+const isBudget = (level) => Boolean(LEVELS.get(level)?.budgeted);
 
 /** At ANY compute an entry is judged at one of its own levels, a budget if it has one. */
 function judgedLevel(entry, level) {
-  return level === ANY ? most(entry.levels, (own) => entry.amounts[own].budgeted) : level;
+  return level === ANY ? most(entry.levels, isBudget) : level;
 }
 
-/** By metric, the tests of the baseline minus this entry. */
-function testsAt(entry, level) {
-  const own = judgedLevel(entry, level);
-  if (!entry.amounts[own]) return {};
-  return (entry.amounts[own].budgeted ? budgetOf(entry, own)?.tests : entry.contrasts) ?? {};
-}
-
-const testAt = (entry, level, metric) => testsAt(entry, level)[metric.name];
-
+const standingAt = (entry, level) => entry.standings[judgedLevel(entry, level)];
+/** What an entry made of the level, if that is a budget. */
+const statusAt = (entry, level) => entry.standings[level]?.status;
+/** The test of the baseline minus this entry. */
+const testAt = (entry, level, metric) => standingAt(entry, level)?.tests[metric.name];
 /** Against the baseline at that level, and at another if only that one costs the same. */
-function conclusionsAt(entry, level) {
-  return RUNS.get(entry.run).conclusions.filter((each) => each.entry === entry.id && each.level === judgedLevel(entry, level));
-}
-
+const conclusionsAt = (entry, level) => standingAt(entry, level)?.conclusions ?? [];
 /** That of the pair which `testAt` tests. */
-function conclusionAt(entry, level) {
-  return most(conclusionsAt(entry, level), (each) => each.same_level);
+const conclusionAt = (entry, level) => most(conclusionsAt(entry, level), (each) => each.level === each.baseline_level);
+
+/** A test's gap and its interval, turned so that they are above zero where the strategy is the better. */
+function leadOf({ gap, ci_low, ci_high }, metric) {
+  if (!isShown(gap)) return {};
+  if (metric.higher === false) return { lead: gap, low: ci_low, high: ci_high };
+  return { lead: -gap, low: ci_high && -ci_high, high: ci_low && -ci_low };
 }
 
 /** The level at which the most strategies came to a conclusion at equal compute. */
 function fairestLevel(entries) {
   const at = (level) => entries.filter((entry) => entry.levels.includes(level));
   const strategies = (own) => unique(own.map((entry) => entry.strategy)).length;
-  const fair = (level) => strategies(at(level).filter((entry) => conclusionsAt(entry, level).some((each) => each.equal_compute && each.word !== "void")));
-  const spent = (level) => at(level).every((entry) => !entry.saturated && budgetOf(entry, level)?.status !== "saturated");
-  const isBudget = (level) => LEVELS.get(level).budgeted && strategies(at(level)) > 1;
-  return most(levelsOf(entries).toReversed(), isBudget, fair, spent, (level) => strategies(at(level))) ?? ANY;
+  const fair = (level) => strategies(at(level).filter((entry) => conclusionsAt(entry, level).some((each) => each.equal_compute && each.conclusion !== "void")));
+  const spent = (level) => at(level).every((entry) => !entry.saturated && statusAt(entry, level) !== "saturated");
+  const isContest = (level) => isBudget(level) && strategies(at(level)) > 1;
+  return most(levelsOf(entries).toReversed(), isContest, fair, spent, (level) => strategies(at(level))) ?? ANY;
 }
 
-function conclusionBadge({ word, sentence }) {
-  return explaining(`button.badge.${word}`, { title: sentence }, sentence, word);
+function conclusionBadge({ conclusion, sentence }) {
+  return explaining(`button.badge.${conclusion}`, { title: sentence }, sentence, conclusion);
 }
 
 function conclusionLabel(entry, level) {
   const found = conclusionAt(entry, level);
   if (!found) return h("span.error", isBaseline(entry) ? "the baseline" : NO_BASELINE);
-  const unequal = !found.equal_compute || Object.values(testsAt(entry, level)).some((test) => isTested(test) && !test.equal);
   return [
-    conclusionBadge(found), unequal && [" ", h("span.badge.caution", "unequal compute")],
+    conclusionBadge(found), !found.equal_compute && [" ", h("span.badge.caution", "unequal compute")],
     level === ANY && h("span.error", `at ${levelText(found.level)}`),
     Boolean(found.free_at) && h("span.error", `but see ${found.baseline} at ${found.free_at}`),
   ];
@@ -103,19 +96,19 @@ function verdictLabel(entry, level, metric) {
 }
 
 /** What keeps these entries from being at equal compute; "" if nothing does. */
-function unequalWarning(entries, level, metric) {
+function unequalWarning(entries, level) {
   const passes = entries.map((entry) => entry.nfe).filter(isShown);
   if (!passes.length) return entries.length ? "Nobody counted these rows' passes, so they may differ in compute." : "";
-  const { amount, budgeted } = LEVELS.get(level) ?? {};
   const [least, greatest] = [Math.min(...passes), Math.max(...passes)];
-  const tests = entries.filter((entry) => !isBaseline(entry)).map((entry) => testAt(entry, level, metric));
-  const even = entries.length < 2 || (level === ANY ? least === greatest : tests.every((test) => test?.equal));
-  const spread = least < greatest ? `They spend ${count(least)} to ${count(greatest)} passes a sample.` : "";
-  const unspent = entries.filter((entry) => budgeted && budgetOf(entry, level)?.status !== "matched");
-  return [
-    !budgeted && !even && spread && `These rows differ in compute, so their order is not fair. ${spread}`,
-    unspent.length > 0 && `Not all rows spend the budget: ${listed(unique(unspent.map((entry) => `${entry.strategy} is ${budgetOf(entry, level)?.status}`)))}.`,
-    !(budgeted && inFlops(amount)) && unique(entries.map((entry) => entry.model)).length > 1 && "A pass of one model may cost more than a pass of another.",
-    (budgeted ? !unspent.length : !spread) && tests.some((test) => isTested(test) && !test.equal) && "Some rows do not cost the same as their baseline: see their conclusions.",
-  ].filter(Boolean).join(" ");
+  const warnings = [];
+  if (isBudget(level)) {
+    const unspent = entries.filter((entry) => statusAt(entry, level) !== "matched").map((entry) => `${entry.strategy} is ${statusAt(entry, level)}`);
+    if (unspent.length) warnings.push(`Not all rows spend the budget: ${listed(unique(unspent))}.`);
+  } else if (level === ANY || entries.some((entry) => !isBaseline(entry) && !conclusionAt(entry, level)?.equal_compute)) {
+    if (least < greatest) warnings.push(`These rows differ in compute, so their order is not fair. They spend ${count(least)} to ${count(greatest)} passes a sample.`);
+  }
+  if (LEVELS.get(level)?.unit !== "flops" && unique(entries.map((entry) => entry.model)).length > 1) {
+    warnings.push("A pass of one model may cost more than a pass of another.");
+  }
+  return warnings.join(" ");
 }

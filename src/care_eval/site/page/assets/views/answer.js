@@ -35,21 +35,26 @@ function question(board, entries, levels, temp) {
 }
 
 function runAnswer(run, entries, level, temp) {
+  const ofEntry = (entry) => most(conclusionsAt(entry, level), (each) => each.equal_compute);
   // A strategy that costs more than the baseline at these steps may cost the same as the baseline at others.
-  const fairest = entries.map((entry) => most(conclusionsAt(entry, level), (each) => each.equal_compute)).filter(Boolean);
-  const unmet = run.conclusions.filter((each) => !each.entry && each.level === level && (isTuned(entries) || each.unmask_temp === temp));
+  const fairest = entries.map(ofEntry).filter(Boolean);
+  const unmet = unmetAt(run, level, temp, entries);
   const [fair, unfair] = [true, false].map((equal) => [...fairest, ...unmet].filter((each) => each.equal_compute === equal));
-  const alone = entries.filter((entry) => !isBaseline(entry) && !conclusionsAt(entry, level).length).map(({ strategy }) => strategy);
+  const alone = entries.filter((entry) => !isBaseline(entry) && !ofEntry(entry)).map(({ strategy }) => strategy);
   const source = sourceOf(run);
   return h("div.finding",
     h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), ", model ", h("b", run.model), `, at ${levelText(level)} `, tierBadge(source.tier)),
-    Object.keys(CONCLUSIONS).map((word) => conclusionGroup(word, fair.filter((each) => each.word === word))),
+    Object.keys(CONCLUSIONS).map((word) => conclusionGroup(word, fair.filter((each) => each.conclusion === word))),
     !fair.length && h("h2", unfair.length ? "No answer at equal compute" : "No conclusion"),
     entries.every(isBaseline) && !unmet.length && h("p", "Only the baseline was run here."),
-    alone.length > 0 && h("p.note", `No baseline was run beside ${listed(alone)}.`),
-    costWarning(entries.filter((entry) => fair.some((each) => each.entry === entry.id && each.same_level)), entries, level),
+    alone.length > 0 && h("p.note", `No baseline of the same cost was run beside ${listed(alone)}.`),
     unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, ${source.is_own ? "care-eval run --nfe" : "nfe_sweep in its config"}, would give the answer.`),
     unfair.map((each) => h("p.note", conclusionBadge(each), " ", each.sentence)));
+}
+
+/** The conclusions about a run's strategies that cannot meet the budget. */
+function unmetAt(run, level, temp, entries) {
+  return run.unmet.filter((each) => each.level === level && (isTuned(entries) || each.unmask_temp === temp));
 }
 
 /** The strategies that came to one conclusion, and then the sentence of each. */
@@ -63,13 +68,4 @@ function conclusionGroup(word, conclusions) {
     h("h2", h(`span.word.${word}`, CONCLUSIONS[word]), " ", names(conclusions), help("conclusion")),
     unique(conclusions.map((each) => each.free_at)).filter(Boolean).map(caution),
     conclusions.map(({ sentence }) => h("p.sentence", sentence)));
-}
-
-/** One budget, or equal passes, can still leave two sides with different costs. */
-function costWarning(concluded, entries, level) {
-  const testOf = (entry) => Object.values(testsAt(entry, level)).find(isTested);
-  const unequal = concluded.filter((entry) => testOf(entry)?.equal === false);
-  const baselines = entries.filter(({ strategy }) => unequal.some((entry) => testOf(entry).baseline === strategy));
-  const cost = (entry) => plural(Number(count(entry.nfe)), "pass", "passes") + (isShown(entry.flops) ? ` (${flopsText(entry.flops)} FLOPs)` : "");
-  return unequal.length > 0 && h("p.warning", `They do not spend the same: ${listed([...baselines, ...unequal].map((entry) => `${entry.strategy} spends ${cost(entry)}`))}.`);
 }

@@ -1,14 +1,15 @@
 "use strict";
 
 const UNITS = {
-  nfe: { name: "nfe", key: "equalizer", plural: "Passes", axis: "Counted passes per sample (NFE)", text: count },
-  flops: { name: "flops", key: "flops_equalizer", plural: "FLOPs", axis: "FLOPs per sample", text: flopsText },
+  nfe: { name: "nfe", plural: "Passes", axis: "Counted passes per sample (NFE)", text: count },
+  flops: { name: "flops", plural: "FLOPs", axis: "FLOPs per sample", text: flopsText },
 };
 
 function computeView() {
-  const [board, panel] = pickBoard();
-  if (!board.equalizer) {
-    const counted = SITE.boards.find((other) => other.equalizer);
+  const board = pickBoard();
+  const panel = boardPanel(board);
+  if (!board.equalizers.nfe) {
+    const counted = SITE.boards.find((other) => other.equalizers.nfe);
     return [panel, card(null, empty("No passes were counted for a paper's numbers, and none are looked up. ",
       counted && link("a", "compute", { board: counted.id }, "See a measured board.")))];
   }
@@ -26,7 +27,7 @@ function computeView() {
     ({ ...points(strategy, runs), x: runs.map(({ steps }) => steps), y: runs.map(({ nfe }) => nfe) }));
   const ends = [0, entries.at(-1).steps];
   const nominal = { x: ends, y: ends, name: "One pass a step", mode: "lines", hoverinfo: "skip", line: { color: GREY, width: 1, dash: "dash" } };
-  const { traces, shapes } = metricLines(board, entries.filter((entry) => isShown(entry[unit.name])), metric, (entry) => entry[unit.name], bars);
+  const { traces, shapes } = metricLines(board, curvesAt(run, temp), metric, (entry) => entry[unit.name], bars);
   const columns = [
     entryColumn, nfeColumn(entries), { head: "Least to most", cell: ({ nfe_range }) => nfe_range.join(" to ") },
     flopsColumn(entries), unique([metric, METRICS.get("remasks")]).map(metricColumn),

@@ -4,7 +4,7 @@
 const unitOf = (budget) => (inFlops(budget) ? UNITS.flops : UNITS.nfe);
 const unitsOf = (entries) => Object.values(UNITS).filter(({ name }) => entries.some((entry) => isShown(entry[name])));
 /** Pairs of a budget that was run for the purpose, and its level. */
-const searchedBudgets = (entries) => new Map(levelsOf(entries).filter((level) => LEVELS.get(level).budgeted).map((level) => [LEVELS.get(level).amount, level]));
+const searchedBudgets = (entries) => new Map(levelsOf(entries).filter(isBudget).map((level) => [LEVELS.get(level).amount, level]));
 
 /** Why a typed budget cannot be shown; "" if it can. */
 function budgetFault(text, entries) {
@@ -29,24 +29,24 @@ function pickBudget(board, entries) {
 }
 
 function affordedRows(board, entries, budget) {
-  const { budgets, series } = board[unitOf(budget).key];
+  const { budgets, series } = board.equalizers[unitOf(budget).name];
   const place = budgets.findLastIndex((own) => own <= budget);
-  const own = byStrategy(entries).map(([, runs]) => series.find(([id]) => runs.includes(ENTRIES.get(id)))).filter(Boolean);
-  return own.map(([cheapest, afforded]) => {
-    const [id, status, estimate] = afforded[place] ?? [];
-    return { cheapest: ENTRIES.get(cheapest), entry: ENTRIES.get(id), status, estimate, estimatedAt: budgets[place] };
+  const cheapestOfEach = byStrategy(entries).flatMap(([, runs]) => runs.filter(({ id }) => id in series));
+  return cheapestOfEach.map((cheapest) => {
+    const [id, status, estimate] = series[cheapest.id][place] ?? [];
+    return { cheapest, entry: ENTRIES.get(id), status, estimate, estimatedAt: budgets[place] };
   });
 }
 
 /** The budget that the most strategies match. */
 function fullestStop(board, entries, unit) {
   const searched = [...searchedBudgets(entries).keys()].filter((budget) => unitOf(budget) === unit);
-  return most(searched.length ? searched : board[unit.key].stops, (budget) => affordedRows(board, entries, budget).filter(({ status }) => status === "matched").length);
+  return most(searched.length ? searched : board.equalizers[unit.name].stops, (budget) => affordedRows(board, entries, budget).filter(({ status }) => status === "matched").length);
 }
 
 function equalizer(board, entries, metric, first) {
   const unit = unitOf(first);
-  const { stops } = board[unit.key];
+  const { stops } = board.equalizers[unit.name];
   const searched = searchedBudgets(entries);
   const changes = (budget) => ({ budget, ...(searched.has(budget) && { level: searched.get(budget) }) });
   const results = h("div");
@@ -94,12 +94,12 @@ function equalizerColumns(budget, level, metric) {
   const { name, plural: head, text } = unitOf(budget);
   const ifRun = (cell) => (row) => (row.entry ? cell(row.entry) : NONE);
   const spent = ({ entry, cheapest }) => (entry
-    ? meter(entry[name] / budget, text(entry[name]), STRATEGIES.get(entry.strategy).color)
+    ? meter(entry[name] / budget, text(entry[name]), entry.color)
     : h("span.muted", `cheapest run: ${text(cheapest[name])}`));
   const estimated = ({ estimate, estimatedAt }) => (isShown(estimate) ? `≈ ${estimate} steps${estimatedAt === budget ? "" : ` at ${text(estimatedAt)}`}` : NONE);
   const conclusion = (entry) => (entry.levels.includes(level) ? conclusionLabel(entry, level) : h("span.error", "not run for this budget"));
   return [
-    { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel((entry ?? cheapest).strategy), entry && readerButton(entry)) },
+    { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel(entry ?? cheapest), entry && readerButton(entry)) },
     { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },
     { head: `${head} spent`, kind: "plot", cell: spent },
     { head: "Status", terms: ["status"], cell: ({ status }) => h(status === "matched" ? "span.badge.matched" : "span.badge", status ?? "no run fits") },

@@ -1,7 +1,7 @@
 "use strict";
 
 function leaderboardView() {
-  const [board, panel] = pickBoard();
+  const board = pickBoard();
   const decoded = board.entries.filter((entry) => !isAutoregressive(entry));
   const rivals = decoded.length ? decoded : board.entries;
   const [metric, metricControl] = pickMetric(board.entries);
@@ -15,7 +15,7 @@ function leaderboardView() {
   const [temp, tempControl] = pickTemperature(rivals, { likely: narrowed.filter((entry) => isAtLevel(entry, level)) });
   const atTemp = decoded.filter((entry) => isAt(entry, temp));
   const ranked = atTemp.filter((entry) => isAtLevel(entry, level));
-  const view = { board, level, temp, metric, warning: unequalWarning(ranked, level, metric) };
+  const view = { board, level, temp, metric, warning: unequalWarning(ranked, level) };
 
   const results = h("div.form");
   const show = () => {
@@ -28,10 +28,14 @@ function leaderboardView() {
     type: "search", id: "search", placeholder: "Strategy, model or study", value: state.choices.get("search"),
     oninput: ({ target }) => { remember({ search: target.value || null }); show(); },
   });
+  const runs = board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id));
   return [
-    panel,
-    decoded.length > 0 && answerCard(board, board.runs.filter((run) => isKept(run) && decoded.some((entry) => entry.run === run.id)), atTemp, level, temp),
-    card(null, toolbar(levelControl, tempControl, metricControl, modelControl, tierControl, field("Search", search)), show()),
+    boardPanel(board, levelControl, tempControl),
+    decoded.length > 0 && h("div.opening",
+      answerCard(board, runs, atTemp, level, temp),
+      !isReported(board) && runs.length > 0 && curvesCard(board, runs, level, temp, metric)),
+    card(`The results at ${levelText(level)}${isTuned(rivals) ? "" : ` and unmask_temp ${temp}`}`,
+      toolbar(metricControl, modelControl, tierControl, field("Search", search)), show()),
   ];
 }
 
@@ -44,11 +48,11 @@ function noRanking({ level, temp }, entries, ranked) {
   return empty(`Nothing was run at ${levelText(level)} and unmask_temp ${temp}. That compute has results at unmask_temp ${listed(temps.map(String))}.`);
 }
 
-const isPlaced = (entry, level, metric) => metric.name in entry.metrics && budgetOf(entry, level)?.status !== "missed";
+const isPlaced = (entry, level, metric) => metric.name in entry.metrics && statusAt(entry, level) !== "missed";
 
 /** The rows are sorted, and have no places: by one metric, a collapse or a trade-off would come first. */
 function ranking(view, ranked, shown) {
-  const { board, level, metric, warning } = view;
+  const { board, level, temp, metric, warning } = view;
   const { compare, sortable } = sorting(metric, level);
   const human = Object.keys(board.human).length > 0 ? [{ metrics: board.human }] : [];
   const references = [...human, ...board.entries.filter(isAutoregressive)];
@@ -66,7 +70,8 @@ function ranking(view, ranked, shown) {
   return [
     Boolean(warning) && h("p.warning", warning),
     table("Leaderboard", columns, rows, (row) => references.includes(row) && "reference"),
-    unique(board.runs.flatMap((run) => run.unmet[level] ?? [])).map((line) => h("p.note", `Not listed: ${line}.`)),
+    unique(board.runs.flatMap((run) => unmetAt(run, level, temp, ranked)).map(({ strategy }) => strategy))
+      .map((strategy) => h("p.note", `Not listed: ${strategy}, where it cannot meet this budget.`)),
     h("div.foot",
       h("p.note", { role: "status" }, `${shown.length} of this board's ${plural(board.entries.length, "result")}. The order of one metric names no winner.${meaning}`),
       h("button", { id: "export", onclick: () => exportCsv(view, rows, ranked) }, "Export CSV")),

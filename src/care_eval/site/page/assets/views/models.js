@@ -34,7 +34,7 @@ function runCard(board, run) {
     !isReported(board) && facts([["Source", source.name], ["Evidence", source.evidence], ...source.about.map(([label, value]) => [label, linkIfWeb(value)])]),
     run.checklist.length > 0 && [h("h3", "Badges: the protocol's seven points"), h("ul.checklist", run.checklist.map(point))],
     h("details", { open: entries.length <= 12 }, h("summary", plural(entries.length, "result")), entriesTable(`Results of ${run.model}`, entries)),
-    h("h3", isReported(board) ? "Run this setting" : "Reproduce"),
+    run.commands.length > 0 && h("h3", isReported(board) ? "Run this setting" : "Reproduce"),
     run.caveats.map((caveat) => h("p.note", caveat)),
     run.commands.length > 1 && h("p.note", `It takes these ${run.commands.length} commands, in any order. Add --dry_run to one to see its cost and run nothing.`),
     commandList(run));

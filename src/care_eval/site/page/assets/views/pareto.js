@@ -1,7 +1,12 @@
 "use strict";
 
+// About how far the points of the chart reach from top to bottom, and the height of a label.
+const PLOT_PIXELS = 280;
+const LABEL_PIXELS = 16;
+
 function paretoView() {
-  const [board, panel] = pickBoard();
+  const board = pickBoard();
+  const panel = boardPanel(board);
   const placed = board.entries.filter(({ metrics }) => metrics.mauve && metrics.ppl);
   if (!placed.length) return [panel, card(null, empty(noParetoText(board)))];
   const [temp, tempControl] = pickTemperature(placed, { orAll: true });
@@ -19,9 +24,11 @@ function paretoView() {
   shown.sort((a, b) => onFront(b) - onFront(a) || a.metrics.ppl.mean - b.metrics.ppl.mean);
   const traces = paretoTraces(board, shown, shown.filter(onFront), lit, bars);
   const [across, up] = ["ppl", "mauve"].map((name) => METRICS.get(name)).map(({ label, higher }) => `${label} (${higher ? "higher" : "lower"} is better)`);
-  // Plotly would write the 40 of a log axis as a small 4.
-  const wholeTicks = { type: scale, minorloglabels: "complete", exponentformat: "none", nticks: innerWidth > PHONE ? 0 : 4 };
-  const layout = { xaxis: axis(across, { ...wholeTicks, fixedrange: false }), yaxis: axis(up, { fixedrange: false }) };
+  const layout = {
+    xaxis: axis(across, { ...WHOLE_LOG_TICKS, type: scale, nticks: innerWidth > PHONE ? 0 : 4, fixedrange: false }),
+    yaxis: axis(up, { fixedrange: false }),
+    annotations: frontNames(shown, shown.filter(onFront), scale),
+  };
   const origin = { sources: shown.map(sourceOf), words: [...boardWords(board), temp !== null && `temp ${temp}`, model] };
   const frontColumn = { head: "Front", terms: ["front"], cell: (entry) => onFront(entry) && "on the front" };
   const sized = isReported(board) ? "" : " A marker's area grows with its NFE, and a click on it opens its numbers. The points differ in compute.";
@@ -44,29 +51,55 @@ function noParetoText(board) {
 
 function paretoTraces(board, entries, front, lit, bars) {
   const greatestNfe = Math.max(...board.entries.map((entry) => entry.nfe));
-  const namesModels = innerWidth > PHONE && unique(entries.map(({ model }) => model)).length > 1;
   const place = (rows, color) => {
     const [ppl, mauve] = ["ppl", "mauve"].map((name) => METRICS.get(name));
     const errors = color ? { error_x: errorBars(rows, ppl, bars, color), error_y: errorBars(rows, mauve, bars, color) } : {};
     return { x: rows.map(({ metrics }) => metrics.ppl.mean), y: rows.map(({ metrics }) => metrics.mauve.mean), ...errors };
   };
   const line = { ...place(front), name: "Pareto front", mode: "lines", hoverinfo: "skip", line: { color: "#aab2c5", width: 2, shape: "hv" } };
-  const strategies = byStrategy(entries).map(([strategy, own]) => {
-    const { color, symbol } = STRATEGIES.get(strategy);
+  // What is drawn last lies on top.
+  const lines = byStrategy(entries).sort(([a], [b]) => (methodOf(a) === lit) - (methodOf(b) === lit));
+  const strategies = lines.map(([strategy, own]) => {
+    const { color, symbol } = own[0];
     const marker = {
       symbol, opacity: 1, line: { color, width: 2 },
       color: own.map((entry) => (entry.unmask_temp ? "white" : color)),
       size: own.map((entry) => (isShown(entry.nfe) ? Math.sqrt(36 + (260 * entry.nfe) / greatestNfe) : 11)),
     };
-    const text = own.map((entry) => (namesModels && front.includes(entry) ? inert(entry.model) : ""));
-    // Nothing lies above the front or to its left.
-    const textposition = own.map((entry) => (entry === front.at(-1) ? "top right" : "top left"));
-    const look = { cliponaxis: true, mode: "markers+text", marker, text, textposition, opacity: [methodOf(strategy), ""].includes(lit) ? 1 : 0.15 };
+    const look = { cliponaxis: true, mode: "markers", marker, opacity: [methodOf(strategy), ""].includes(lit) ? 1 : 0.15 };
     return { ...points(strategy, own), ...place(own, `${color}66`), ...look };
   });
   const human = board.human.mauve && board.human.ppl && {
     ...place([{ metrics: board.human }], GREY), name: humanName(board), mode: "markers", hoverinfo: "name+x+y",
-    marker: { symbol: "star", size: 17, color: "#ffd75e", line: { color: INK, width: 1 } },
+    marker: { symbol: "star", size: 26, color: "#ffd75e", line: { color: INK, width: 1 } },
   };
-  return [line, ...strategies, human].filter(Boolean);
+  return [line, human, ...strategies].filter(Boolean);
+}
+
+/** A label for each point of the front. Neighbours with one name share it, and each lies a line above the last at least. */
+function frontNames(entries, front, scale) {
+  const differs = (key) => unique(entries.map((entry) => entry[key])).length > 1;
+  const nameOf = (entry) => [differs("model") && entry.model, entry.strategy, differs("unmask_temp") && `at ${entry.unmask_temp}`].filter(Boolean).join(" ");
+  const share = (entry, name) => {
+    const means = entries.map(({ metrics }) => metrics[name].mean);
+    return (entry.metrics[name].mean - Math.min(...means)) / (Math.max(...means) - Math.min(...means) || 1);
+  };
+  const isNear = (one, other) => ["mauve", "ppl"].every((name) => Math.abs(share(one, name) - share(other, name)) < 0.04);
+  const named = [];
+  for (const entry of front) {
+    if (!named.some((other) => nameOf(other) === nameOf(entry) && isNear(entry, other))) named.push(entry);
+  }
+  let top = -Infinity;
+  return named.map((entry) => {
+    const height = share(entry, "mauve") * PLOT_PIXELS;
+    top = Math.max(top, height) + LABEL_PIXELS;
+    const { ppl, mauve } = entry.metrics;
+    // Nothing lies above the front or to its left, but a phone has no room on the left.
+    const isOnTheLeft = innerWidth > PHONE || share(entry, "ppl") > 0.5;
+    return {
+      x: scale === "log" ? Math.log10(ppl.mean) : ppl.mean, y: mauve.mean, text: inert(nameOf(entry)), font: { size: 11 },
+      ax: isOnTheLeft ? -20 : 20, ay: height - top, xanchor: isOnTheLeft ? "right" : "left",
+      arrowhead: 0, arrowwidth: 1, arrowcolor: entry.color, standoff: 5,
+    };
+  });
 }
