@@ -1,4 +1,4 @@
-"""A site in Chromium or Firefox, opened from disk. Every test fails on a console error or a request beyond its folder."""
+"""A site in Chromium or Firefox, opened from disk. A console error or a request beyond its folder fails any test."""
 
 import os
 import shutil
