@@ -16,7 +16,7 @@ from care_eval.planning.jobs import Jobs
 from care_eval.protocols.answers.items import Question
 from care_eval.protocols.answers.questions import AnswerTask
 from care_eval.protocols.answers.tables import downstream_table
-from care_eval.stages.preflight import preflight
+from care_eval.runner.preflight import preflight
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.tasks import TASKS
 from care_eval.tasks import corpora

@@ -30,7 +30,7 @@ from care_eval.store.ownership import Ledger, keep_unless
 
 with deferred_imports():
     from care_eval.paper.parts import rebuild_outdated
-    from care_eval.stages.preflight import preflight
+    from care_eval.runner.preflight import preflight
     from care_eval.stages.score import current_score
 
 _BEFORE_SCORING = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from care_eval.errors import UserError
 
-_SECONDS_TO_ANSWER = 120
+_SECONDS_TO_ANSWER, _SECONDS_FOR_A_CHECK = 120, 30
 _LONGEST_PAUSE = 60
 _GPU_GRES = re.compile(r"gpu(?::(?!\d+$)(?P<type>[^:]+))?(?::(?P<count>\d+))?")
 # The plugin refuses any other type, such as a100-80gb.
@@ -40,8 +40,6 @@ class SlurmJob(NamedTuple):
 
 def own_jobs(folder: Path, states: str | None = None, seconds: float = _SECONDS_TO_ANSWER) -> dict[str, SlurmJob]:
     """By id, the jobs that a workflow in `folder` has submitted; by default the unfinished ones."""
-    if shutil.which("squeue") is None:
-        return {}
     flags = "--me", "--all", "--format=%i|%T|%r|%S|%k|%Z", *([f"--states={states}"] if states else [])
     rows = (row for line in _ask("squeue", *flags, seconds=seconds) if len(row := line.split("|", 5)) == 6)
     jobs = (SlurmJob(*fields) for *fields, place in rows if Path(place).resolve() == folder.resolve())
@@ -75,8 +73,6 @@ def requeue_preempted(folder: Path, seconds_between: float) -> None:
 @cache
 def time_limit(partitions: str | None) -> int | None:
     """The minutes that these partitions allow, or the default one. A job that asked for more would never start."""
-    if shutil.which("sinfo") is None:
-        return None
     with suppress(UserError):
         limits = []
         for name, _, limit in (line.partition("|") for line in _ask("sinfo", "--all", "--format=%P|%l")):
@@ -89,7 +85,18 @@ def time_limit(partitions: str | None) -> int | None:
     return None
 
 
+def shows_no_gpu() -> bool:
+    """If Slurm does not answer, submitting will say so."""
+    with suppress(UserError):
+        resources = "".join(_ask("sinfo", "--all", "--format=%G", seconds=_SECONDS_FOR_A_CHECK))
+        return bool(resources) and "gpu" not in resources
+    return False
+
+
 def _ask(program: str, *arguments: str, seconds: float = _SECONDS_TO_ANSWER) -> list[str]:
+    """The lines of its answer. There are none on a machine without Slurm."""
+    if shutil.which(program) is None:
+        return []
     # With variables such as SQUEUE_PARTITION, a user's own defaults would hide jobs.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(f"{program.upper()}_")}
     try:

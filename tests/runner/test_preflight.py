@@ -11,7 +11,7 @@ from care_eval.errors import UserError
 from care_eval.models import devices
 from care_eval.models.resources import gpu_turn
 from care_eval.planning import demand
-from care_eval.stages import preflight as checks
+from care_eval.runner import preflight as checks
 from care_eval.stages.generate import generate_shard
 from care_eval.stages.score import score_shard
 
@@ -93,6 +93,14 @@ def test_a_cluster_without_gpus_is_named(tmp_path, monkeypatch):
     check(Study(tmp_path), on_cluster=True, wants_gpus=False)
     with pytest.raises(UserError, match="`sinfo` shows none"):
         check(Study(tmp_path), on_cluster=True, wants_gpus=True)
+
+
+def test_a_users_default_for_sinfo_hides_no_gpu(tmp_path, monkeypatch):
+    (tmp_path / "sinfo").write_text("""#!/bin/sh\necho '(null)'\n[ -n "$SINFO_PARTITION" ] || echo gpu:a100:4\n""")
+    (tmp_path / "sinfo").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("SINFO_PARTITION", "cpu")
+    check(Study(tmp_path), on_cluster=True, wants_gpus=True)
 
 
 def test_after_the_downloads_nothing_needs_the_network(tmp_path, monkeypatch):

@@ -1,15 +1,13 @@
 """Checks on the submitting host, before any download starts or any job is queued."""
 
-import shutil
-import subprocess
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 
 from care_eval.errors import SetupError, UserError
 from care_eval.metrics.sandbox import require_consent, require_sandbox
 from care_eval.models.downloads import download_model, is_downloaded, require_runnable
 from care_eval.planning.demand import LARGE_GB, Demand
 from care_eval.planning.jobs import Jobs
+from care_eval.runner.slurm import shows_no_gpu
 from care_eval.stages.listings import has_work
 from care_eval.store.hub import Pin, cache_space, require_access, snapshot
 from care_eval.store.samples import is_generated
@@ -18,7 +16,7 @@ from care_eval.tasks.corpora import open_corpus
 
 _WORKING_GB = 2
 _LAPTOP_HOURS = 24
-_SLURM_SECONDS = 30
+_NO_CLUSTER_GPU = "Jobs ask for a GPU, but `sinfo` shows none. Use another cluster, or set gpu: 0 in the profile."
 
 
 def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bool, wants_gpus: bool) -> None:
@@ -29,9 +27,9 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
     work = [jobs.demand(job) for job in generating if not all(is_generated(store, cell) for cell in job.work)]
     unscored = [job for job in scoring if has_work(jobs, job)]
     work += map(jobs.demand, unscored)
-    if on_cluster:
-        _require_cluster_gpus(wants_gpus)
-    elif not jobs.config.resources.allow_cpu:
+    if on_cluster and wants_gpus and shows_no_gpu():
+        raise UserError(_NO_CLUSTER_GPU)
+    if not on_cluster and not jobs.config.resources.allow_cpu:
         _require_local_gpu(jobs, work)
     if any(job.prompts.corpus.info.runs_code for job in unscored):
         require_consent(jobs.config.allow_code_execution)
@@ -52,7 +50,7 @@ def preflight(jobs: Jobs, pending: Mapping[str, Collection[str]], on_cluster: bo
         if job.prompts.corpus.data and job.prompts.stem in unprepared and job.prompts.corpus.info.check:
             job.prompts.corpus.info.check(job, store)
     corpora = {jobs.prompt_sets[stem].corpus for stem in unprepared}
-    if obstacles := [*_out_of_reach(jobs, absent, corpora), *_disk_obstacle(absent)]:
+    if obstacles := [*_out_of_reach(jobs, absent, corpora), *_lack_of_disk(absent)]:
         raise UserError("\n".join(obstacles))
     for model in absent:
         # Its rule has run, but the cache has been emptied since, and a compute node could not mend that.
@@ -91,19 +89,6 @@ def _stored_gb(models: list[ModelSpec]) -> float:
     return sum(model.memory_gb or 0 for model in models)
 
 
-def _require_cluster_gpus(wanted: bool) -> None:
-    if not wanted or shutil.which("sinfo") is None:
-        return
-    # If Slurm does not answer, submitting will say so.
-    with suppress(subprocess.SubprocessError):
-        command = ["sinfo", "--all", "--noheader", "--format", "%G"]
-        listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_SLURM_SECONDS).stdout
-        if "gpu" not in listing:
-            raise UserError(
-                "Jobs ask for a GPU, but `sinfo` shows none. Use another cluster, or set gpu: 0 in the profile."
-            )
-
-
 def _out_of_reach(jobs: Jobs, models: list[ModelSpec], corpora: set[Corpus]) -> Iterator[str]:
     wanted = {(str(model.source), model.revision, "model") for model in models}
     for corpus in (corpus for corpus in corpora if corpus.data is None and corpus.info.files):
@@ -124,7 +109,7 @@ def _out_of_reach(jobs: Jobs, models: list[ModelSpec], corpora: set[Corpus]) -> 
                 return
 
 
-def _disk_obstacle(models: list[ModelSpec]) -> Iterator[str]:
+def _lack_of_disk(models: list[ModelSpec]) -> Iterator[str]:
     if needed := _stored_gb(models):
         folder, free = cache_space()
         if needed > free:
