@@ -12,7 +12,7 @@ from support.simulated_cuda import NAME, simulated_cuda
 from support.studies import Study
 
 from care_eval.errors import UserError
-from care_eval.metrics import sandbox
+from care_eval.metrics import networks, sandbox
 from care_eval.models.network import NetworkDenoiser
 from care_eval.planning.demand import Measured
 from care_eval.runner import canary_job, slurm
@@ -82,6 +82,19 @@ def test_every_family_passes(tmp_path, family, family_folder, masked_lm, gpt2, c
         assert try_node(study)["faults"] == []
     assert not canary_of(study).due
     assert all(measured_speed(study.store, job, GPU).seconds_per_token > 0 for job in study.plan.jobs)
+
+
+def test_one_model_in_both_roles_is_loaded_once_and_tried_in_each(tmp_path, masked_lm, gpt2, corpus, monkeypatch):
+    scorers = {"evaluator": str(gpt2), "featurizer": str(gpt2)}
+    study = Study(tmp_path, None, scorers, models=[str(masked_lm)], data=str(corpus)).prepare()
+
+    def too_large(self, texts):
+        raise UserError("The features do not fit.")
+
+    monkeypatch.setattr(networks, "load_featurizer", None)
+    monkeypatch.setattr(networks.NetworkFeaturizer, "features", too_large)
+    with pytest.raises(UserError, match="The features do not fit"):
+        try_node(study)
 
 
 def test_what_is_stored_needs_no_probe(tmp_path):
@@ -163,7 +176,7 @@ def test_the_measured_rate_and_load_set_the_time_limit(tmp_path, masked_lm, corp
     assert study.jobs.demand(shard).minutes(1) == 11
 
 
-def test_a_slow_disk_gets_its_time_before_anything_is_measured_speed(tmp_path):
+def test_a_slow_disk_gets_its_time_before_anything_is_measured(tmp_path):
     def minutes(speed):
         study = Study(tmp_path, {"resources": {"disk_mb_per_second": speed}}, models=["llada-8b-base"])
         return study.jobs.demand(study.plan.shards[0]).minutes(1), canary_of(study).minutes(1)

@@ -13,12 +13,11 @@ import psutil
 from care_eval.decoding.generation import generate
 from care_eval.decoding.noise import Noise
 from care_eval.decoding.step import DecodeSettings
-from care_eval.deferred import deferred_imports
 from care_eval.errors import describe_error
 from care_eval.events import log
 from care_eval.metrics.sandbox import require_sandbox
+from care_eval.metrics.scorers import Scorers
 from care_eval.models.devices import accelerator, describe_device, release_memory, within_memory, working_device
-from care_eval.models.downloads import model_folder
 from care_eval.models.generators import load_generator
 from care_eval.planning.demand import tokens_per_pass
 from care_eval.runner.canary import Canary, Probe
@@ -29,9 +28,6 @@ from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Scoring
 from care_eval.study.strategies import AUTOREGRESSIVE, BASELINE, parse_strategy
 from care_eval.tasks.prompts import Prompt, Prompts
-
-with deferred_imports():
-    from care_eval.metrics.networks import load_evaluator, load_featurizer
 
 _STEPS, _WRITTEN_TOKENS, _TEXTS = 2, 16, 32
 # A job starts Snakemake twice before it starts itself.
@@ -132,20 +128,14 @@ def _scoring(probe: Probe, scoring: Scoring, prompts: Sequence[Prompt], store: S
     if check := probe.prompts.corpus.info.check_server:
         check(scoring)
     prefixes, texts = [prompt.prefix for prompt in prompts], [prompt.reference for prompt in prompts]
-    reads: list[Callable[[], object]] = []
-    # Both are loaded at once, as a job holds them.
-    if (model := scoring.evaluator).source is not None:
-        evaluator = load_evaluator(model_folder(model, store), model.name, model.dtype)
-        reads.append(lambda: evaluator.likelihoods(prefixes, texts))
-    if scoring.featurizer.key == scoring.evaluator.key:
-        reads *= 2
-    elif (model := scoring.featurizer).source is not None:
-        featurizer = load_featurizer(model_folder(model, store), model.dtype)
-        reads.append(lambda: featurizer.features(texts))
+    scorers = Scorers(scoring.evaluator, scoring.featurizer, store)
 
     def batch() -> float:
-        for read in reads:
-            read()
+        # The networks are asked themselves, since the store may hold these readings.
+        if scoring.evaluator.source is not None:
+            scorers.evaluator.likelihoods(prefixes, texts)
+        if scoring.featurizer.source is not None:
+            scorers.network_featurizer.features(texts)
         return len(texts) * (probe.prompts.prefix_tokens + probe.prompts.generate_tokens)
 
     return batch
