@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
@@ -24,33 +25,31 @@ from care_eval.stages.failures import Failures, describe_failures, failures_in, 
 from care_eval.stages.job import NO_CAUSE, cause_file, files_of_log, is_log, save_cause, saved_cause
 from care_eval.stages.listings import generated_for, has_work, list_samples, list_scores
 from care_eval.stages.record import closing_words, mention_outdated, outdated_among, retire_products
-from care_eval.store.files import is_stamped, read_json
+from care_eval.store.files import is_stamped, json_if_whole, read_json
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger, keep_unless
+from care_eval.study.shards import ScoreShard
 
 with deferred_imports():
     from care_eval.paper.parts import rebuild_outdated
     from care_eval.runner.preflight import preflight
-    from care_eval.stages.score import current_score
+    from care_eval.stages.score import current_scores
 
 _BEFORE_SCORING = ("fetch_model", "prompts", "canary_job", "canary_verdict", "generate_shard")
 _MOST_CAUSES = 10
 
 
-def _naming_mistakes(hook: Callable[[Run], None]) -> Callable[[Run], None]:
+@contextmanager
+def _naming_mistakes() -> Iterator[None]:
     """A mistake that ends the run reaches the user as its message, through Snakemake and through a command."""
-
-    def guarded(run: Run) -> None:
-        try:
-            hook(run)
-        except (UserError, OSError) as error:
-            tell(error=(message := describe_error(error)))
-            raise WorkflowError(message) from None
-
-    return guarded
+    try:
+        yield
+    except (UserError, OSError) as error:
+        tell(error=describe_error(error))
+        raise WorkflowError(describe_error(error)) from None
 
 
-@_naming_mistakes
+@_naming_mistakes()
 def before_first_job(run: Run) -> None:
     if run.obstacles:
         raise UserError("\n".join(run.obstacles))
@@ -99,7 +98,7 @@ def _warm_up(run: Run, stems: Mapping[str, Collection[str]]) -> None:
     os.environ.update(run.held.enter_context(warm_process(Path(run.workflow.basedir, "scripts"), topics)))
 
 
-@_naming_mistakes
+@_naming_mistakes()
 def after_success(run: Run) -> None:
     """All jobs have ended well, though cells within them may have failed."""
     layout, failed_cells = run.layout, _describe_failed_cells(run)
@@ -109,7 +108,6 @@ def after_success(run: Run) -> None:
         if outdated_among(layout, study, layout.paper(study).glob("*")):
             rebuild_outdated(layout, study, run.jobs.config.studies[study].paper)
         mention_outdated(layout, study)
-    for study in run.open_studies:
         summary = layout.summary(study)
         if summary.exists() and summary.stat().st_mtime >= run.started and not run.workflow.output_settings.quiet:
             print(f"\n{closing_words(layout, study, summary.read_text(encoding='utf-8'))}")
@@ -125,7 +123,7 @@ def _describe_failed_cells(run: Run) -> str:
     return f"{partial_note(failed)}\n{describe_failures(failed)}\n{advice}" if failed else ""
 
 
-@_naming_mistakes
+@_naming_mistakes()
 def after_failure(run: Run) -> None:
     scheduler = run.workflow.scheduler
     # Snakemake puts a failed job's earlier outputs back with a new time, by which they would pass for current.
@@ -173,14 +171,14 @@ def _salvage(run: Run, causes: Mapping[Job, str]) -> bool:
         return False
     if any(job.rule.name == "canary_verdict" for job in causes):
         return False
-    lost: dict[str, dict[str, str]] = {"generate_shard": {}, "score_shard": {}}
-    for job in (job for job in causes if job.rule.name in lost):
-        # A scoring job that waited only for generation can go on with the samples that there are.
-        waited_for = {each.rule.name for each in workflow.dag.job_dependencies(job) if each in causes}
-        if job in failed or waited_for - {"generate_shard"}:
-            lost[job.rule.name][job.wildcards.stem] = causes[job]
-    _give_up(run.jobs, lost["generate_shard"], lost["score_shard"])
-    if not any(_has_results(run.jobs, study) for study in run.open_studies):
+    # A scoring job's manifest is made from those of its generation.
+    for rule, give_up in (("generate_shard", _give_up_generating), ("score_shard", _give_up_scoring)):
+        for job in (job for job in causes if job.rule.name == rule):
+            # A job that waited only for generation can go on with the samples that there are.
+            waited_for = {each.rule.name for each in workflow.dag.job_dependencies(job) if each in causes}
+            if job in failed or waited_for - {"generate_shard"}:
+                give_up(run.jobs, job.wildcards.stem, Failures(otherwise=causes[job]))
+    if not any(_has_results(run.jobs, job) for study in run.open_studies for job in run.jobs.plan(study).score_shards):
         return False
     allowed = [rule.name for rule in workflow.rules if rule.name not in _BEFORE_SCORING]
     if all(Path(job.output.manifest).exists() for job in causes if job.rule.name == "score_shard"):
@@ -192,28 +190,21 @@ def _salvage(run: Run, causes: Mapping[Job, str]) -> bool:
     return True
 
 
-def _give_up(jobs: Jobs, generating: Mapping[str, str], scoring: Mapping[str, str]) -> None:
-    """Writes these jobs' manifests from what the store holds. Both map a stem to the cause for its other cells."""
-    store = jobs.layout.store
-    for stem, cause in generating.items():
-        job = jobs.shards[stem]
-        list_samples(store, job, store.manifest("generate", stem), job.prompts.samples, Failures(otherwise=cause), {})
-    for stem, cause in scoring.items():
-        shard = jobs.score_shards[stem]
-        current = {cell.key: current_score(store, cell, shard.scoring) for cell in generated_for(shard, store).cells}
-        scored = {key: provenance for key, provenance in current.items() if provenance is not None}
-        list_scores(store, shard, store.manifest("score", stem), scored, Failures(otherwise=cause), {})
+def _give_up_generating(jobs: Jobs, stem: str, failures: Failures) -> None:
+    """Writes the job's manifest from what the store holds."""
+    store, shard = jobs.layout.store, jobs.shards[stem]
+    list_samples(store, shard, store.manifest("generate", stem), shard.prompts.samples, failures, {})
 
 
-def _has_results(jobs: Jobs, study: str) -> bool:
-    """Whether any cell is scored, or is waiting to be."""
+def _give_up_scoring(jobs: Jobs, stem: str, failures: Failures) -> None:
+    store, shard = jobs.layout.store, jobs.score_shards[stem]
+    scored = current_scores(store, generated_for(shard, store).cells, shard.scoring)
+    list_scores(store, shard, store.manifest("score", stem), scored, failures, {})
+
+
+def _has_results(jobs: Jobs, job: ScoreShard) -> bool:
+    """Whether any of its cells is scored, or is waiting to be."""
     store = jobs.layout.store
-    for job in jobs.plan(study).score_shards:
-        if (manifest := store.manifest("score", job.stem)).exists():
-            if read_json(manifest)["cells"]:
-                return True
-        elif any(
-            path.exists() and read_json(path)["files"] for path in (store.manifest("generate", s) for s in job.shards)
-        ):
-            return True
-    return False
+    if (scored := store.manifest("score", job.stem)).exists():
+        return bool(read_json(scored)["cells"])
+    return any(json_if_whole(store.manifest("generate", stem)).get("files") for stem in job.shards)

@@ -8,7 +8,7 @@ from care_eval.errors import UserError
 from care_eval.planning.config_file import read_config_file
 from care_eval.planning.jobs import Jobs
 from care_eval.stages.record import has_cells_of
-from care_eval.store.files import DamagedFile, read_json, write_json
+from care_eval.store.files import json_if_whole, write_json
 from care_eval.store.format1 import before_dials
 from care_eval.store.locks import locked
 from care_eval.store.ownership import Ledger
@@ -52,9 +52,7 @@ def launched_study(outputs: Path) -> Config | None:
 
 def last_profile(outputs: Path) -> list[str]:
     """That of the run which last generated here."""
-    with suppress(DamagedFile):
-        return list(read_json(outputs / _PROFILE)["profile"])
-    return []
+    return list(json_if_whole(outputs / _PROFILE).get("profile", ()))
 
 
 def note_profile(outputs: Path, profile: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from care_eval.stages.job import NO_CAUSE, cause_file, journal_file, saved_cause
 from care_eval.stages.listings import is_piece_done
 from care_eval.stages.record import has_cells_of
 from care_eval.stages.reuse import Held, held_samples
-from care_eval.store.files import DamagedFile, read_json
+from care_eval.store.files import json_if_whole
 from care_eval.store.ownership import Ledger
 from care_eval.store.samples import is_generated, known_cell, least_if_unmet
 from care_eval.study.cells import Cell
@@ -119,8 +119,7 @@ class StudyStatus:
             # A run tries again the cells that failed before it, but takes up no job twice for one that fails in it.
             if _is_newer(manifest, self.run.started if self.run.is_alive else 0):
                 is_done |= self.run.is_alive
-                with suppress(DamagedFile):
-                    failures = read_json(manifest).get("failed", [])
+                failures = json_if_whole(manifest).get("failed", [])
             if isinstance(job, ScoreShard):
                 failures = [each for each in failures if each["key"] in self.generated or each["key"] not in keys]
         return self._status(stage, stem, self.layout.logs / stage / f"{stem}.log", is_done, failures, job)

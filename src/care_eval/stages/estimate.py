@@ -1,7 +1,6 @@
 """What a study will cost, and how much of it is stored."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 
 from care_eval.decoding.foresight import foreseen_cost, foreseen_steps
@@ -15,7 +14,7 @@ from care_eval.planning.demand import (
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
 from care_eval.stages.reuse import held_samples
-from care_eval.store.files import DamagedFile, read_json
+from care_eval.store.files import json_if_whole
 from care_eval.store.format1 import read_shard
 from care_eval.store.samples import known_cell, least_if_unmet
 from care_eval.strategies.building import procedure_of
@@ -94,13 +93,11 @@ def store_bytes(jobs: Jobs, plan: Plan) -> float:
 def _measured_rates(jobs: Jobs) -> dict[str, tuple[float, str]]:
     """Seconds per token by model key, from the jobs of any study on the device that did the most work."""
     work: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
-    for path in (jobs.layout.store.root / "manifests" / "generate").rglob("*.json"):
-        with suppress(DamagedFile):
-            manifest = read_json(path)
-            if manifest.get("seconds") and manifest["nfe"]:
-                prompts = read_shard(manifest["shard"]).prompts
-                totals = work[prompts.model.key][manifest["device"]]
-                totals[0] += manifest["nfe"] * tokens_per_pass(prompts)
-                totals[1] += manifest["seconds"]
+    for manifest in map(json_if_whole, (jobs.layout.store.root / "manifests" / "generate").rglob("*.json")):
+        if manifest.get("seconds") and manifest["nfe"]:
+            prompts = read_shard(manifest["shard"]).prompts
+            totals = work[prompts.model.key][manifest["device"]]
+            totals[0] += manifest["nfe"] * tokens_per_pass(prompts)
+            totals[1] += manifest["seconds"]
     busiest = {key: max(devices.items(), key=lambda item: item[1]) for key, devices in work.items()}
     return {key: (seconds / tokens, f"measured on {device}") for key, (device, (tokens, seconds)) in busiest.items()}

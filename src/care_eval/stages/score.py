@@ -1,6 +1,6 @@
 """Filtering and scoring the cells of one model, task and seed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,14 +47,8 @@ def score_shard(
     revisions = {role: resolved_revision(getattr(scoring, role), store) for role in ("evaluator", "featurizer")}
     scorers = Scorers(scoring.evaluator, scoring.featurizer, store, run_code)
     caveats = shard.prompts.corpus.info.caveats
-    provenances: dict[str, dict[str, Any]] = {}
     notes = caveats(shard, store) if caveats else []
     scorer, scored = CellScorer(shard, store, scorers, notes), 0
-
-    def score(cell: Cell) -> dict[str, Any]:
-        samples, provenance = read_table(store.samples(cell))
-        row = scorer.row(cell, samples, provenance["runtimes"])
-        return save(store.scores(cell, scoring), [row], provenance)
 
     def save(file: Path, rows: list[dict[str, Any]], source: dict[str, Any]) -> dict[str, Any]:
         provenance = {
@@ -75,18 +69,18 @@ def score_shard(
             return []
         return [file, *map(store.inside, provenance["readings"])]
 
-    networks = bool(scoring.networks)
-    with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(needed=networks):
-        for cell in cells:
-            if (stored := current_score(store, cell, scoring)) is not None:
-                require_same_revisions(store.scores(cell, scoring), stored["revisions"], revisions)
-                provenances[cell.key] = stored
+    with locked(store.lock(f"score-{shard.prompts.key}-{scoring.key}"), shard.stem), gpu_turn(bool(scoring.networks)):
+        provenances = current_scores(store, cells, scoring)
+        for cell in (cell for cell in cells if cell.key in provenances):
+            require_same_revisions(store.scores(cell, scoring), provenances[cell.key]["revisions"], revisions)
         # Stored scores take no time, and would make the others seem quick.
         due = [cell for cell in cells if cell.key not in provenances and cell not in failures]
         progress = JobProgress("score", shard.stem, len(due))
         for number, cell in enumerate(due, start=1):
             with failures.of(cell):
-                provenances[cell.key] = score(cell)
+                samples, source = read_table(store.samples(cell))
+                row = scorer.row(cell, samples, source["runtimes"])
+                provenances[cell.key] = save(store.scores(cell, scoring), [row], source)
                 scored += 1
             progress.update(number)
         decoys = score_decoys(store.decoys(shard.prompts, scoring)) if shard.has_decoys and provenances else []
@@ -98,14 +92,15 @@ def score_shard(
         raise CellsFailed(lost, among=len(cells))
 
 
-def current_score(store: StorePaths, cell: Cell, scoring: Scoring) -> dict[str, Any] | None:
-    """The provenance of the cell's stored score, unless its samples or readings have changed or it lacks a metric."""
-    if (stored := _if_current(store, store.scores(cell, scoring), cell.prompts)) is None:
-        return None
-    row, provenance = stored
-    # A cell that was computed anew on another device may hold other samples under the same name.
-    same_samples = row["samples_hash"][0].as_py() == samples_hash(read_table(store.samples(cell))[0])
-    return provenance if same_samples else None
+def current_scores(store: StorePaths, cells: Sequence[Cell], scoring: Scoring) -> dict[str, dict[str, Any]]:
+    """By key, the provenance of each stored score that has all metrics, and whose samples and readings stand."""
+    found = {}
+    for cell in cells:
+        stored = _if_current(store, store.scores(cell, scoring), cell.prompts)
+        # A cell that was computed anew on another device may hold other samples under the same name.
+        if stored and stored[0]["samples_hash"][0].as_py() == samples_hash(read_table(store.samples(cell))[0]):
+            found[cell.key] = stored[1]
+    return found
 
 
 def _if_current(store: StorePaths, scores: Path, prompts: PromptSet) -> tuple[pa.Table, dict[str, Any]] | None:
