@@ -81,7 +81,8 @@ def test_every_family_passes(tmp_path, family, family_folder, masked_lm, gpt2, c
     with simulated_cuda():
         assert try_node(study)["faults"] == []
     assert not canary_of(study).due
-    assert all(measured_speed(study.store, job, GPU).seconds_per_token > 0 for job in study.plan.jobs)
+    jobs = study.jobs.generation_and_scoring("test")
+    assert all(measured_speed(study.store, job, GPU).seconds_per_token > 0 for job in jobs)
 
 
 def test_one_model_in_both_roles_is_loaded_once_and_tried_in_each(tmp_path, masked_lm, gpt2, corpus, monkeypatch):

@@ -61,7 +61,7 @@ def test_it_is_a_status_with_the_least_cost_and_no_cell_passes_a_budget(study):
 
 def test_it_is_not_tried_again(study, monkeypatch):
     monkeypatch.setattr(find_steps, "affordable_steps", lambda *given: pytest.fail("searched again"))
-    assert not any(has_work(study.jobs, job) for job in study.plan.jobs)
+    assert not any(has_work(study.jobs, job) for job in study.jobs.generation_and_scoring("test"))
     assert not {stale.file for stale in stale_files(study.jobs, "test")} & set(study.jobs.manifests())
     assert study.generate().total("cells_computed") == 0
 

@@ -57,8 +57,7 @@ class Jobs:
             minutes = self.time_limits.get(shard.prompts.model.key, self.config.resources.max_runtime_minutes)
             self.shards |= {job.stem: job for job in split(shard, self.config.resources, minutes)}
         self.timings |= {job.stem: job for job in plan.timings}
-        stems = [job.stem for job in self.generation(study)] + [job.stem for job in plan.score_shards]
-        self._stems.setdefault(study, set()).update(stems)
+        self._stems.setdefault(study, set()).update(job.stem for job in self.generation_and_scoring(study))
         for job in plan.score_shards:
             self.score_shards[job.stem], self.prompt_sets[job.prompts.stem] = job, job.prompts
             self.models |= {
@@ -108,11 +107,14 @@ class Jobs:
 
     def generation(self, study: str) -> list[Shard]:
         """Its generation jobs: one for each shard, or several for one that is split."""
-        last = [self.shards[shard.stem] for shard in self.plan(study).shards]
-        return [job for each in last for job in (*self.waited_for(each), each)]
+        found = []
+        for last in (self.shards[shard.stem] for shard in self.plan(study).shards):
+            before = last.piece.after if last.piece else ()
+            found += [*(self.shards[stem] for stem in before), last]
+        return found
 
-    def waited_for(self, job: Shard) -> list[Shard]:
-        return [self.shards[stem] for stem in job.piece.after] if job.piece else []
+    def generation_and_scoring(self, study: str) -> list[Shard | ScoreShard]:
+        return [*self.generation(study), *self.plan(study).score_shards]
 
     def studies_with(self, stem: str) -> list[str]:
         return [name for name, stems in self._stems.items() if stem in stems]

@@ -80,10 +80,6 @@ class Plan:
         return list(dict.fromkeys(lines))
 
     @property
-    def jobs(self) -> list[Shard | ScoreShard]:
-        return [*self.shards, *self.score_shards]
-
-    @property
     def cells(self) -> list[Cell]:
         return [cell for shard in self.shards for cell in shard.cells]
 

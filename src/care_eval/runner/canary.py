@@ -104,8 +104,7 @@ def plan_canaries(
 ) -> dict[str, CanaryJob]:
     """A study has one for each placement, under the hash of that."""
     canaries: dict[str, CanaryJob] = {}
-    planned: list[Shard | ScoreShard] = [*jobs.generation(study), *jobs.plan(study).score_shards]
-    for job in sorted(planned, key=lambda job: -tokens_in(job.prompts)):
+    for job in sorted(jobs.generation_and_scoring(study), key=lambda job: -tokens_in(job.prompts)):
         placement, stem = placement_of(job), Probe.of(job).stem
         canary = canaries.setdefault(digest(placement), CanaryJob(study, placement))
         if stem not in canary.due and not measured_speed(jobs.layout.store, job, placement) and has_work(jobs, job):

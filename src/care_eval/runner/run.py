@@ -122,7 +122,7 @@ class Run:
             self.held.enter_context(workflow_journal(self.jobs, name, on_cluster, typed_in))
         if on_cluster:
             canaries = plan_canaries(self.jobs, study, self.nodes.placement).values()
-            stems = [job.stem for job in self.jobs.plan(study).jobs] + [job.stem for job in canaries]
+            stems = [job.stem for job in self.jobs.generation_and_scoring(study)] + [job.stem for job in canaries]
             wait_for_earlier_jobs(Path.cwd(), stems)
         self.workflow.iocache.clear()
 

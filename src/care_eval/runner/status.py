@@ -89,7 +89,7 @@ class StudyStatus:
     @cached_property
     def of_jobs(self) -> list[JobStatus]:
         """Those that have a manifest are all here. Any other is here once it has been queued or has begun."""
-        planned: list[Shard | ScoreShard] = [*self.jobs.generation(self.run.study), *self.plan.score_shards]
+        planned = self.jobs.generation_and_scoring(self.run.study)
         found = [self._of_job("generate" if isinstance(job, Shard) else "score", job.stem, job) for job in planned]
         for manifest in (*self.jobs.manifests_of(self.run.study), *map(Path, self.jobs.timed(self.run.study))):
             _, stage, stem = self._store.relative(manifest).removesuffix(".json").split("/", 2)
