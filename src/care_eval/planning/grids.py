@@ -1,6 +1,5 @@
 """From one grid to its cells, and to the parts of it that get an ANOVA."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -105,10 +104,10 @@ def _cell(prompts: PromptSet, strategy: StrategySpec, limit: Limit, axes: dict[s
     if limit.is_budget:
         # Rules share a twin at equal steps, but a budget affords each of them other steps.
         return Cell(prompts, strategy, limit, axes)
-    size = int(strategy.settings.get("block", prompts.model.block_size or prompts.generate_tokens))
-    if limit.amount < (blocks := math.ceil(prompts.generate_tokens / size)):
-        raise UserError(f"{strategy} has {blocks} blocks, so steps must be at least that, not {limit.amount}.")
-    return Cell(prompts, strategy.at_steps, limit, axes)
+    cell = Cell(prompts, strategy.at_steps, limit, axes)
+    if cell.steps < cell.blocks:
+        raise UserError(f"{strategy} has {cell.blocks} blocks, so steps must be at least that, not {cell.steps}.")
+    return cell
 
 
 def parts_of(grid: Grid, name: str) -> dict[str, tuple[str, tuple[int, ...]]]:

@@ -54,13 +54,16 @@ class Cell:
         return replace(self, strategy=self.strategy.with_dial(value), version=0).at(self.prompts.generate_tokens)
 
     @property
+    def blocks(self) -> int:
+        length = self.prompts.generate_tokens
+        return math.ceil(length / int(self.strategy.settings.get("block", self.prompts.model.block_size or length)))
+
+    @property
     def fewest_passes(self) -> int:
         """No setting and no steps take fewer, whatever the model predicts: each block needs a pass."""
-        settings, length = self.strategy.settings, self.prompts.generate_tokens
-        size = int(settings.get("block", self.prompts.model.block_size or length))
         stops = "stop_at_end" in self.strategy.common or self.prompts.model.is_maskless
         # A whole sampler need not keep to its blocks.
-        blocks = 1 if stops or self.strategy.info.sampler else math.ceil(length / size)
+        blocks = 1 if stops or self.strategy.info.sampler else self.blocks
         return 2 * blocks if "cfg" in self.strategy.common else blocks
 
     @property

@@ -179,11 +179,9 @@ class StrategySpec:
     def with_settings(self, settings: Mapping[str, object]) -> "StrategySpec":
         return replace(self, written=self.written + tuple((key, str(value)) for key, value in settings.items()))
 
-    def with_dial(self, value: Value | None = None) -> "StrategySpec":
-        """Sets its open dial, by default to that setting's own default."""
+    def with_dial(self, value: Value) -> "StrategySpec":
         assert self.open_dial is not None
-        setting = self.open_dial.setting
-        return self.with_settings({setting: _spelt(self.settings[setting] if value is None else value)})
+        return self.with_settings({self.open_dial.setting: _spelt(value)})
 
     def with_defaults(self, settings: Mapping[str, Value]) -> "StrategySpec":
         """Adds those of the settings that it does not set itself."""
