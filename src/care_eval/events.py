@@ -60,8 +60,10 @@ class JobProgress:
         seconds = now - self._started
         if share == 1 or now - self._sent >= max(_SECONDS_BETWEEN_EVENTS, _PAUSE_SHARE * seconds):
             self._sent = now
-            speed = {"done": done, "total": self._total, "seconds": seconds, "at": time.time()}
-            tell(stage=self._stage, job=self._job, share=share, **speed if done and math.isfinite(self._total) else {})
+            speed = {}
+            if done and math.isfinite(self._total):
+                speed = {"done": done, "total": self._total, "seconds": seconds, "at": time.time()}
+            tell(stage=self._stage, job=self._job, share=share, **speed)
         if 0 < share < 1 and now - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed = now
             left = timedelta(seconds=round(seconds * (1 - share) / share))

@@ -28,7 +28,7 @@ SHORTFALL = "shortfall"
 
 
 class Choosing(Spec):
-    """What the rule `choose` is given."""
+    """What the rule `choose_settings` is given."""
 
     metric: str | None
     #: The trials are recorded as if they were a study.
