@@ -87,7 +87,7 @@ def test_the_site_says_so_and_ranks_it_only_where_it_has_a_cell(study):
     least = unmet_budgets(study.cells()).query("strategy == 'high_entropy'")["least"].min()
     assert f"{SAID}: it takes at least {round(least, 2):g} passes." in board.runs[0].warnings
     said = [(each["level"], each["strategy"]) for each in board.runs[0].unmet if each["conclusion"] == "void"]
-    assert ([level for level, _ in said].count("NFE 6"), said.count(("NFE 12", "best_of:5")), len(said)) == (3, 1, 4)
+    assert sorted(said) == sorted((f"NFE {budget:g}", strategy) for _, strategy, budget in unmet_rows(study))
     assert {entry.strategy for entry in board.entries if Limit("nfe", 6) in entry.limits} == {"none"}
 
 
