@@ -9,7 +9,7 @@ from snakemake_executor_plugin_slurm.utils import set_gres_string
 from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
 from support.studies import Clone, Study, config_of
 
-from care_eval.runner import nodes
+from care_eval.runner import nodes, slurm
 from care_eval.runner.slurm import asks_for_gpu, slurm_request
 
 
@@ -72,6 +72,19 @@ def test_each_models_jobs_are_split_to_fit_its_own_partition(tmp_path, monkeypat
     *pieces, join, whole = study.generation
     assert (join.stem, whole) == (large.stem, small)
     assert all(2 * study.jobs.demand(job).seconds < 60 * cluster.minutes(job, attempt=1) <= 60 * 240 for job in pieces)
+
+
+def test_a_run_waits_for_each_kind_of_job_that_an_earlier_one_left_queued(tmp_path, monkeypatch, capsys):
+    study = Study(tmp_path, None, {"timing": True})
+    cluster = nodes_of(study, monkeypatch)
+    stems = [job.stem for job in (*study.plan.shards, *study.plan.score_shards, *study.plan.timings)]
+    stems += [*(job.stem for job in cluster.canaries("test").values()), "another/study/0a"]
+    comments = {str(number): f"rule_any_wildcards_{stem.replace('/', '_')}" for number, stem in enumerate(stems, 1)}
+    queues = [{id: slurm.SlurmJob(id, "PENDING", "", "", comment) for id, comment in comments.items()}, {}]
+    monkeypatch.setattr(slurm, "own_jobs", lambda folder: queues.pop(0))
+    monkeypatch.setattr(slurm.time, "sleep", lambda seconds: None)
+    slurm.wait_for_earlier_jobs(tmp_path, cluster.stems("test"))
+    assert capsys.readouterr().err.endswith("scancel 1 2 3 4\n")
 
 
 @pytest.mark.parametrize(

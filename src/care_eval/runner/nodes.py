@@ -110,6 +110,12 @@ class Nodes:
             "runtime": minutes,
         }
 
+    def stems(self, study: str) -> list[str]:
+        """Those of all of its jobs that go to a node. It does not settle the canaries, which may yet pass."""
+        stems = [job.stem for job in self._jobs.generation_and_scoring(study)]
+        stems += [job.stem for job in self._jobs.plan(study).timings]
+        return stems + [job.stem for job in plan_canaries(self._jobs, study, self.placement).values()]
+
     def canaries(self, study: str) -> dict[str, CanaryJob]:
         """They are planned once, since each shrinks as it passes. A tuned study plans again for its winners."""
         phase = study, self._jobs.plan(study).choosing is None

@@ -18,7 +18,6 @@ from care_eval.planning.config_file import merged_configs
 from care_eval.planning.demand import ALLOW_CPU_VARIABLE
 from care_eval.planning.jobs import Jobs
 from care_eval.planning.plan import Plan
-from care_eval.runner.canary import plan_canaries
 from care_eval.runner.last_run import workflow_journal
 from care_eval.runner.nodes import Nodes
 from care_eval.runner.slurm import wait_for_earlier_jobs
@@ -121,9 +120,7 @@ class Run:
         for name in self.open_studies:
             self.held.enter_context(workflow_journal(self.jobs, name, on_cluster, typed_in))
         if on_cluster:
-            canaries = plan_canaries(self.jobs, study, self.nodes.placement).values()
-            stems = [job.stem for job in self.jobs.generation_and_scoring(study)] + [job.stem for job in canaries]
-            wait_for_earlier_jobs(Path.cwd(), stems)
+            wait_for_earlier_jobs(Path.cwd(), self.nodes.stems(study))
         self.workflow.iocache.clear()
 
     def _force_stale_files(self, study: str) -> None:
