@@ -105,13 +105,14 @@ def _strategies() -> Iterator[str]:
     yield "# List of strategies"
     yield (
         "Look up a built-in strategy and its settings here. Write settings into the name, as in "
-        "`--strategy t2m:tau=0.3,block=32`.\n[The protocol](protocol.md#the-loop) has the loop. Each published "
-        "method's exact rule is in its docstring, under [`strategies/`](../src/care_eval/strategies)."
+        "`--strategy t2m:tau=0.3,block=32`.\n[The protocol](protocol.md#the-loop) has the loop. Each method's "
+        "class, under [`strategies/`](../src/care_eval/strategies), has its exact rule and says where it departs from "
+        "its authors' code."
     )
     yield "## Names"
     yield (
-        "A [budget](compute.md#budgets) searches the dial, or the steps where there is none. A number under Source is "
-        "an arXiv id."
+        "A method's *dial* is the setting that a [budget](compute.md#budgets) searches, within the range shown. "
+        "Without one, the steps are searched. A number under Source is an arXiv id."
     )
     rows = [(f"`{name}`", each.summary, _dial(each.dial), each.source) for name, each in STRATEGIES.items()]
     yield _table(("Strategy", "Does", "Dial", "Source"), rows)

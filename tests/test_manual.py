@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from contextlib import chdir
 
 import pandas as pd
@@ -81,6 +82,24 @@ def test_the_developers_page_names_every_rule():
     assert "generate_shard" in rules and rules <= set(re.findall(r"`(\w+)`", section))
 
 
+@pytest.mark.parametrize("name", ["protocol", "strategies", "statistics", "cluster", "downstream"])
+def test_a_pages_first_command_prints_what_it_shows(name, command, tmp_path):
+    page = f"docs/{name}.md"
+    shutil.copy(ROOT / "config.yaml", tmp_path)
+    shutil.copytree(ROOT / "results/calibration", tmp_path / "results/calibration")
+    with chdir(tmp_path):
+        status, output, _ = command(*shlex.split(blocks(page, "sh")[0])[1:])
+    assert status == 0
+    assert_printed(blocks(page, "text")[0], output)
+
+
+def test_the_pages_quote_the_results_that_a_clone_has(capsys):
+    assert_printed(blocks("docs/metrics.md", "text")[0], (ROOT / "results/calibration/summary.txt").read_text())
+    with chdir(ROOT):
+        exec(blocks("docs/outputs.md", "python")[0], {})
+    assert_printed(blocks("docs/outputs.md", "text")[0], capsys.readouterr().out)
+
+
 def test_the_first_study_prints_what_its_page_shows_from_flags_a_config_and_python(tmp_path, capsys):
     (config,) = blocks("docs/first-study.md", "yaml")
     Clone(tmp_path, yaml.safe_load(config))
@@ -89,6 +108,12 @@ def test_the_first_study_prints_what_its_page_shows_from_flags_a_config_and_pyth
     assert_printed("".join(blocks("docs/first-study.md", "text")), printed, varying=r"-?0\.\d{3,}")
     assert len(pd.read_parquet(tmp_path / "out/tables/cells.parquet")) == 6
     assert (tmp_path / "results/mine/tables/compute_matched.md").is_file()
+
+    follow("".join(blocks("docs/paper.md", "sh")), tmp_path)
+    (article,) = blocks("docs/paper.md", "latex")
+    assert all((tmp_path / f"{part}.tex").is_file() for part in re.findall(r"\\input{(.*?)}", article))
+    keys = re.findall(r"\\caredef{(.*?)}", (tmp_path / "out/paper/numbers.tex").read_text())
+    assert set(re.findall(r"\\care{(.*?)}", article)) <= set(keys)
 
     with chdir(tmp_path):
         exec("".join(blocks("docs/python.md", "python")), {"__name__": "notebook"})
