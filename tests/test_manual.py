@@ -82,6 +82,17 @@ def test_the_developers_page_names_every_rule():
     assert "generate_shard" in rules and rules <= set(re.findall(r"`(\w+)`", section))
 
 
+def test_the_developers_page_names_files_and_classes_that_exist():
+    page, package = (ROOT / "docs/development.md").read_text(), ROOT / "src/care_eval"
+    examples = {"protocols/answers/capitals_task.py"}
+    paths = set(re.findall(r"^[\w/]+\.\w+(?=  )|(?<=`)[\w.]+/[\w./]*(?=`)", page, re.MULTILINE)) - examples
+    assert "scripts/jobs.py" in paths and "decoding/loop.py" in paths
+    assert not [path for path in paths if not (ROOT / path).exists() and not (package / path).exists()]
+    source = "".join(file.read_text() for file in package.rglob("*.py"))
+    classes = set(re.findall(r"`((?:[A-Z][a-z]+)+)[`(]", page))
+    assert "Cell" in classes and classes <= set(re.findall(r"^class (\w+)", source, re.MULTILINE))
+
+
 @pytest.mark.parametrize("name", ["protocol", "strategies", "statistics", "cluster", "downstream"])
 def test_a_pages_first_command_prints_what_it_shows(name, command, tmp_path):
     page = f"docs/{name}.md"
