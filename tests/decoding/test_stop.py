@@ -13,7 +13,8 @@ from care_eval.decoding.step import DecodeSettings
 from care_eval.stages.listings import scored_shards
 from care_eval.strategies.building import procedure_of
 from care_eval.study.strategies import parse_strategy
-from care_eval.verify.score_checks import Findings, check_passes
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_passes
 
 
 def ending_at(place, length):

@@ -20,7 +20,8 @@ from care_eval.stages.listings import scored_shards
 from care_eval.store.files import read_table, write_table
 from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric
-from care_eval.verify.score_checks import Findings, check_scores
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_scores
 
 LETTERS = Metric("letters", "Letters", lambda texts: np.mean([len(t) for t in texts.text]), gap=2, anova=True)
 

@@ -21,7 +21,8 @@ from care_eval.planning.registry import builtin_models
 from care_eval.stages.listings import scored_shards
 from care_eval.study.declarations.family import FAMILIES
 from care_eval.study.specs import ModelSpec
-from care_eval.verify.score_checks import Findings, check_passes
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_passes
 
 PROMPTS = [list(range(40, 40 + length)) for length in (1, 4, 5, 11)]
 

@@ -17,7 +17,8 @@ from care_eval.stages.listings import has_work, prompts_of, scored_shards
 from care_eval.stages.report.tabulate import derive_table
 from care_eval.store.files import read_table, write_table
 from care_eval.store.manifests import read_manifest, write_manifest
-from care_eval.verify.score_checks import Findings, check_scores
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_scores
 
 
 def table_of(study):

@@ -35,7 +35,8 @@ from care_eval.site.sources import version_warnings
 from care_eval.stages.listings import prompts_of, scored_shards
 from care_eval.study.specs import ModelSpec
 from care_eval.tasks.selection import select_stretches
-from care_eval.verify.score_checks import Findings, check_scores
+from care_eval.verify.findings import Findings
+from care_eval.verify.score_checks import check_scores
 
 EOS, LENGTH = "<|endoftext|>", 24
 

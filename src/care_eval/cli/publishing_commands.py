@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
@@ -20,10 +20,8 @@ from care_eval.site.build import SAMPLES_PER_CELL, submission_sources, write_sit
 from care_eval.site.sources import study_source
 from care_eval.study.layout import Layout
 from care_eval.verify.bundle import write_submission
+from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.entries import Receipts
-
-if TYPE_CHECKING:
-    from care_eval.verify.score_checks import Findings
 
 # These import torch, which the other commands here do not need.
 with deferred_imports():
@@ -131,7 +129,7 @@ def _progress() -> Iterator[Callable[[float], None]]:
         yield lambda share: progress.update(bar, completed=share)
 
 
-def _print(findings: "Findings") -> None:
+def _print(findings: Findings) -> None:
     kinds = {"ok": findings.passed, "note": findings.remarks, "FAILED": findings.faults, "skipped": findings.skipped}
     for label, lines in kinds.items():
         more = [f"and {len(lines) - _MOST_LINES} more"] if len(lines) > _MOST_LINES else []

@@ -19,10 +19,11 @@ from care_eval.study.keys import STAGE_VERSIONS
 from care_eval.study.layout import Layout, StorePaths, stays_inside
 from care_eval.verify.archive import CHECKSUMS, CONTENTS, checksum_faults
 from care_eval.verify.bundle import Claims, claims_of
+from care_eval.verify.findings import Findings, Progress
 from care_eval.verify.rebuild import KMEANS_SHARE, check_products
 from care_eval.verify.rerun import Rerun
 from care_eval.verify.rerun_sources import RerunOptions, Sources
-from care_eval.verify.score_checks import Findings, Progress, check_passes, check_scores
+from care_eval.verify.score_checks import check_passes, check_scores
 from care_eval.verify.submissions.document import Estimate, Submission, read_submission
 from care_eval.verify.submissions.entries import CELLS, EvidenceFolder, Receipt, Receipts, Tier
 from care_eval.verify.submissions.results import differences, differing_columns, untrue_claims

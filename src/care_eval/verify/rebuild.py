@@ -20,7 +20,7 @@ from care_eval.store.ownership import Ledger
 from care_eval.study.declarations.product import BY_DOCUMENT
 from care_eval.study.layout import PACKAGE, Layout, caption_files
 from care_eval.verify.anonymity import Anonymiser
-from care_eval.verify.score_checks import Findings
+from care_eval.verify.findings import Findings
 from care_eval.verify.submissions.results import differing_columns
 
 #: How far other buckets may move MAUVE's standard error, as a share of it, and a joint gap, in standard errors.

@@ -28,6 +28,7 @@ from care_eval.study.cells import other_version
 from care_eval.study.layout import Layout, StorePaths
 from care_eval.study.shards import Shard
 from care_eval.tasks.prompts import Prompt, Prompts, spaced
+from care_eval.verify.findings import Findings, Progress
 from care_eval.verify.rerun_comparisons import (
     FEWEST_PAIRS,
     Rereader,
@@ -38,7 +39,6 @@ from care_eval.verify.rerun_comparisons import (
     unequal,
 )
 from care_eval.verify.rerun_sources import RerunOptions, Sources
-from care_eval.verify.score_checks import Findings, Progress
 from care_eval.verify.submissions.entries import Receipt
 from care_eval.verify.submissions.results import agree
 

@@ -1,9 +1,7 @@
 """Checking a store from someone else: its scores against its samples, and its counts of passes. Loads no model."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,62 +19,16 @@ from care_eval.notes import NOTE_COLUMNS, note
 from care_eval.planning.scoring import earlier_scorer, later_corrections
 from care_eval.stages.cell_scores import CellScorer
 from care_eval.stages.listings import ScoredShard, prompts_of, stored_decoys
-from care_eval.store.files import DamagedFile, read_table
+from care_eval.store.files import read_table
 from care_eval.strategies.building import procedure_of
 from care_eval.study.cells import Cell, version_notes
 from care_eval.study.declarations.metric import added_metrics, columns_of
 from care_eval.study.declarations.task import Executor
 from care_eval.study.layout import StorePaths
 from care_eval.study.shards import ScoreShard
-from care_eval.verify.submissions.entries import MALFORMED
+from care_eval.verify.findings import Findings, Progress
 from care_eval.verify.submissions.results import REPORTED, agree
 
-
-@dataclass
-class Findings:
-    """What a check of an archive or a submission found."""
-
-    passed: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    #: Each says what would have been checked, and why it was not.
-    skipped: list[str] = field(default_factory=list)
-
-    def remark(self, *remarks: str) -> None:
-        """Many shards can give one remark, which is kept once."""
-        self.remarks = list(dict.fromkeys([*self.remarks, *remarks]))
-
-    def skip(self, what: str) -> None:
-        if what not in self.skipped:
-            self.skipped.append(what)
-
-    @contextmanager
-    def checking(self, success: str) -> Iterator[None]:
-        """Says `success` if the block adds no fault."""
-        before = len(self.faults)
-        yield
-        if len(self.faults) == before:
-            self.passed.append(success)
-
-    @contextmanager
-    def reading(self, folder: Path) -> Iterator[None]:
-        """Files in `folder` that cannot be used are a fault, which ends the block."""
-        try:
-            yield
-            return
-        except DamagedFile as error:
-            if not error.path.is_relative_to(folder):
-                raise
-            self.faults.append(f"{error.path.relative_to(folder)} is missing or was changed: {error.cause}")
-        except UserError:
-            raise
-        except MALFORMED as error:
-            self.faults.append(f"The records are malformed: {type(error).__name__}: {str(error)[:200]}")
-        self.skip("All later checks, since they need those files.")
-
-
-#: It is told the share of the work that is done.
-Progress = Callable[[float], None]
 # On another processor k-means can settle elsewhere, which moves MAUVE about as much as another seed does.
 _MAUVE_TOLERANCE, _MAUVE_SPREADS = 0.02, 3
 _FROM_KMEANS = ("mauve", "mauve_sd", "mauve_pooled", "mauve_unfiltered", "mauve_human")
