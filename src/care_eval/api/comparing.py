@@ -47,7 +47,8 @@ class Matchup:
         allow_unequal_temp: bool = False,
     ) -> None:
         self._cells, unmet = _selected(cells, only or {})
-        self._a, *self._baselines = sides = [_side(name, only or {}, plugins) for name in names]
+        sides = [_side(name, only or {}, plugins) for name in names]
+        self._a, *self._baselines = sides
         self._metrics = [self._metric(name) for name in dict.fromkeys(metrics)] or None
         self._unequal_nfe, self._unequal_temp = allow_unequal_nfe, allow_unequal_temp
         if len(unmet):
@@ -73,10 +74,10 @@ class Matchup:
             print(f"Not compared: {model} on {task}, where a side has no curve.", file=sys.stderr)
         return self._marked(curve_table(pairs, sample, self._metrics, dict(self._gaps(gaps))))
 
-    def _pairs(self) -> list[list[Pair]]:
+    def _pairs(self) -> tuple[list[Pair], list[Pair]]:
         """Those to test, and those that are left out for unequal compute."""
         found = [find_pairs(self._cells, self._a, b, self._unequal_nfe, self._unequal_temp) for b in self._baselines]
-        return list(map(_once_each, zip(*found, strict=True)))
+        return _once_each(equal for equal, _ in found), _once_each(unequal for _, unequal in found)
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(partial=warning) if (warning := partial_of(self._cells)) else table
@@ -104,14 +105,14 @@ def _once_each(by_baseline: Iterable[Iterable[AnyPair]]) -> list[AnyPair]:
 def _selected(cells: pd.DataFrame, only: Mapping[str, Sequence[Any]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cells of the chosen models, tasks and templates, and their budgets that cannot be met."""
     adopt_metrics(cells := with_ppl_distance(cells))
-    for column in only.keys() - {*_NAMED, *SELECTORS}:
-        raise unknown_name("keyword", column, [*_NAMED, *SELECTORS])
+    if unknown := only.keys() - {*_NAMED, *SELECTORS}:
+        raise unknown_name("keyword", min(unknown), [*_NAMED, *SELECTORS])
     unmet = unmet_budgets(cells)
     for column in only.keys() & {*_NAMED}:
         known = {*cells.get(column, ()), *unmet.get(column, ())}
         wanted = [OWN + value if OWN + str(value) in known else value for value in only[column]]
-        for value in (value for value in wanted if value not in known):
-            raise unknown_name(column, value, sorted(known))
+        if lacking := [value for value in wanted if value not in known]:
+            raise unknown_name(column, lacking[0], sorted(known))
         cells, unmet = (rows[rows[column].isin(wanted)] for rows in (cells, unmet))
     if cells.empty and len(unmet):
         raise UserError(f"There is nothing to compare. {unmet_text(unmet)}")

@@ -55,7 +55,8 @@ def opened(other: Path) -> Iterator["OtherStudy"]:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    for fault in checksum_faults(folder, unpack_zip(archive, folder, required=(CONTENTS, CHECKSUMS))):
+    names = unpack_zip(archive, folder, required=(CONTENTS, CHECKSUMS))
+    if fault := next(checksum_faults(folder, names), None):
         raise UserError(f"In {archive}, {fault}. Get it anew.")
     if read_json(folder / CONTENTS).get("stage_versions") != STAGE_VERSIONS:
         raise UserError(f"{archive} was made by other methods than this release's, so its cells cannot be compared.")

@@ -55,8 +55,8 @@ class Choices(TypedDict, total=False):
 
 def _chosen_paper(table: str | None, figure: str | None, into: str | None, choices: Choices) -> Paper:
     """The same as the config's section `paper` would give."""
-    for keyword in choices.keys() - Choices.__annotations__.keys():
-        raise unknown_name("choice", keyword, Choices.__annotations__)
+    if unknown := choices.keys() - Choices.__annotations__.keys():
+        raise unknown_name("choice", min(unknown), Choices.__annotations__)
     choice: dict[str, Any] = {key: value for key, value in choices.items() if value is not None}
     given: dict[str, Any] = {"names": choice.pop("names", {})}
     if bool(table) == bool(figure) and (choice or into or table):
@@ -231,7 +231,8 @@ class Results:
             )
 
     def _require(self, kind: str, name: str, built: tuple[str, ...]) -> None:
-        for lack in (lack for *product, lack in self.record.skipped if product == [kind, name]):
-            raise UserError(f"In this study, the {kind} {name} needs {lack}.")
+        for *product, lack in self.record.skipped:
+            if product == [kind, name]:
+                raise UserError(f"In this study, the {kind} {name} needs {lack}.")
         if name not in built:
             raise unknown_name(kind, name, built)

@@ -134,15 +134,15 @@ def _generation(texts: list[str]) -> Generation:
 
 def _tasks(texts: list[str]) -> list[str]:
     names = [name for text in texts for name in re.split(r"[,\s]+", text) if name]
-    for name in (name for name in names or [""] if name not in (*PB_TASKS, *PB_BUNDLES)):
-        raise unknown_name("task", name, [*PB_BUNDLES, *PB_TASKS], "`care-eval list` has them all.")
+    if unknown := [name for name in names or [""] if name not in (*PB_TASKS, *PB_BUNDLES)]:
+        raise unknown_name("task", unknown[0], [*PB_BUNDLES, *PB_TASKS], "`care-eval list` has them all.")
     return list(dict.fromkeys(task for name in names for task in PB_BUNDLES.get(name, [name])))
 
 
 def _model(model: str, model_args: str) -> str:
     options = _pairs([model_args], "model_args")
-    for key in options.keys() - {"model_path", "trust_remote_code", "dtype"}:
-        raise unknown_name("key of --model_args", key, ["model_path"])
+    if unknown := options.keys() - {"model_path", "trust_remote_code", "dtype"}:
+        raise unknown_name("key of --model_args", min(unknown), ["model_path"])
     if "dtype" in options:
         _warn("dtype is not used: a GPU runs in bfloat16, and a CPU in float32.")
     if "model_path" not in options and model.startswith(PREFIX):
@@ -202,8 +202,8 @@ def analyze_command(
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the --output_path of `pb eval`.")
     order = [name.strip() for name in sort.split(",")]
-    for name in (name for name in order if name not in _EXPORTED):
-        raise unknown_name("column", name, _EXPORTED)
+    if unknown := [name for name in order if name not in _EXPORTED]:
+        raise unknown_name("column", unknown[0], _EXPORTED)
     rows = read_results(folder, all_runs, _warn)
     if rows.empty:
         print(f"error: {folder} holds no results_*.json with a result.", file=sys.stderr)

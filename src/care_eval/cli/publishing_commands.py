@@ -39,16 +39,21 @@ def paper_command(outputs: Path, where: Sequence[str] = (), names: Sequence[str]
     print(*load(outputs).paper(where=rows or None, names=shown, **flags), sep="\n")
 
 
-def site_command(into: Path, samples: int = SAMPLES_PER_CELL, **flags: Any) -> None:
+def site_command(
+    into: Path,
+    samples: int = SAMPLES_PER_CELL,
+    outputs: Sequence[Path] = (),
+    submissions: Path | None = None,
+    receipts: Path | None = None,
+) -> None:
     if samples < 0:
         raise UserError(f"--samples must be at least 0, but it is {samples}.")
-    folders, submissions = flags.get("outputs", []), flags.get("submissions")
-    if not (folders or submissions):
+    if not (outputs or submissions):
         here = [DEFAULT_OUTPUTS, *sorted(Path("results").glob("*"))]
-        folders = [folder for folder in here if Layout(folder).table("", "cells").is_file()]
-    sources = list(map(study_source, folders))
+        outputs = [folder for folder in here if Layout(folder).table("", "cells").is_file()]
+    sources = list(map(study_source, outputs))
     if submissions:
-        sources += submission_sources(submissions, flags.get("receipts"))
+        sources += submission_sources(submissions, receipts)
     for source in write_site(into, list({source.id: source for source in sources}.values()), samples):
         print(f"{source.name}: {len(source.cells)} cells, {source.tier}.", *source.warnings)
     if not sources:
@@ -77,8 +82,9 @@ def verify_command(
     file = file / "submission.json" if file.is_dir() else file
     if not file.is_file():
         raise UserError(f"{file} does not exist or is no file. Check the path.")
-    for flag in (flag for flag, value in flags.items() if value is not False and not rerun):
-        raise UserError(f"--{flag} is for a rerun. Add --rerun.")
+    given = [flag for flag, value in flags.items() if value is not False]
+    if given and not rerun:
+        raise UserError(f"--{given[0]} is for a rerun. Add --rerun.")
     options = RerunOptions(inexact=inexact, **flags) if rerun else None
     with file.open("rb") as opened:
         is_archive = opened.read(2) == b"PK" or file.suffix == ".zip"

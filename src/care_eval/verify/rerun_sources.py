@@ -117,10 +117,10 @@ class Sources:
 
     def _code(self, theirs: Code) -> Code:
         """The verifier's own copy of a task or a metric. A file that the run names is never loaded."""
-        scoring = self._registry.plugins
-        task = scoring.task(theirs.name) if theirs.name.startswith(HARNESS) and not theirs.source else None
-        tasks = [task] if task else scoring.tasks.values()
-        for own in (*scoring.metrics.values(), *(code for each in tasks for code in (each.prompts, each.scorer))):
+        plugins = self._registry.plugins
+        task = plugins.task(theirs.name) if theirs.name.startswith(HARNESS) and not theirs.source else None
+        tasks = [task] if task else plugins.tasks.values()
+        for own in (*plugins.metrics.values(), *(code for each in tasks for code in (each.prompts, each.scorer))):
             if own.name == theirs.name and (theirs.code or theirs.fingerprint) in _fingerprints(own, len(theirs.files)):
                 self._require_same_reads(own, theirs)
                 files = own.files[: len(theirs.files)] if own.class_name else own.files
@@ -129,8 +129,8 @@ class Sources:
 
     def _require_same_reads(self, own: AnyCode, theirs: AnyCode) -> None:
         reads = Reads(self._theirs, theirs.name, str(theirs.fingerprint), str(own.source))
-        for name, _ in reads.changed(only_beside=True):
-            raise UserError(f"In the run, {own.name} read another {name!r:.100}. Put an identical copy beside it.")
+        if names := [name for name, _ in reads.changed(only_beside=True)]:
+            raise UserError(f"In the run, {own.name} read another {names[0]!r:.100}. Put an identical copy beside it.")
 
     def _corpus(self, corpus: Corpus, revision: str) -> Corpus:
         fields = corpus.model_dump() | {"plugin": corpus.plugin and self._code(corpus.plugin)}
