@@ -166,6 +166,16 @@ def test_a_plugin_that_has_changed_since_its_run_is_not_archived(tmp_path):
         write_archive(study.layout, study.record, study.jobs.config)
 
 
+def test_an_adaptive_strategys_nfe_is_named_as_unchecked_until_a_rerun(tmp_path, command):
+    study = Study(tmp_path / "out", None, {"products": ["cells"]}, strategies=["threshold"]).score()
+    summarize(study.layout, study.record)
+    write_archive(study.layout, study.record, study.jobs.config)
+    status, output, _ = command("verify", study.layout.archive("test"))
+    assert (status, "skipped: The NFE of threshold, which only --rerun can count" in output) == (0, True)
+    status, output, _ = command("verify", study.layout.archive("test"), "--rerun")
+    assert (status, "skipped" in output, "They have the same tokens and NFE" in output) == (0, False, True)
+
+
 def test_a_reviewer_without_models_or_network_rebuilds_every_table_and_figure(archive, command, tmp_path, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *address: pytest.fail("the network was used"))
     status, output, _ = command("verify", archive, "--outputs", tmp_path / "rebuilt")
@@ -232,6 +242,14 @@ def test_a_member_cannot_leave_the_folder(archive, command, tmp_path, name):
     assert status == 2
     assert "lies outside" in errors
     assert not list(tmp_path.rglob("*outside"))
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_a_member_cannot_be_there_twice(archive, command, tmp_path):
+    with zipfile.ZipFile(shutil.copy(archive, tmp_path), "a") as opened:
+        opened.writestr("summary.txt", opened.read("summary.txt"))
+    status, output, _ = command("verify", tmp_path / "archive.zip")
+    assert (status, "summary.txt is in the archive twice" in output) == (1, True)
 
 
 def test_what_is_no_archive_is_refused(archive, command, tmp_path):

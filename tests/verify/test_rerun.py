@@ -9,6 +9,7 @@ import pytest
 from support.studies import Study
 from support.submissions import bundled, edit_table, forge_samples
 
+from care_eval.stages import batches
 from care_eval.tasks.prompts import Prompt
 from care_eval.verify import rerun
 from care_eval.verify.rerun_comparisons import disagreements, misspelt
@@ -59,8 +60,6 @@ def test_samples_of_another_strategy_fail_by_their_tokens_or_else_by_their_metri
 
 
 def test_on_other_hardware_an_honest_run_passes_though_no_token_agrees(tmp_path, verify, monkeypatch):
-    from care_eval.stages import batches
-
     file = bundled(tmp_path / "sent", seeds=[1, 2], samples=12)
     noise = batches.Noise
     monkeypatch.setattr(batches, "Noise", lambda seed, prompts: noise(seed + 1000, prompts))
@@ -69,6 +68,15 @@ def test_on_other_hardware_an_honest_run_passes_though_no_token_agrees(tmp_path,
     status, output, _ = verify(file, "--rerun_seed", 0)
     assert status == 0, output
     assert load_entry(file, Receipts(tmp_path / "receipts")).receipt.compared == "metrics"
+
+
+def test_a_rerun_that_fails_withdraws_the_receipt_of_an_earlier_one(tmp_path, verify, monkeypatch):
+    file = bundled(tmp_path / "sent")
+    assert "Tier: verified" in verify(file)[1]
+    noise = batches.Noise
+    monkeypatch.setattr(batches, "Noise", lambda seed, prompts: noise(seed + 1000, prompts))
+    assert verify(file)[0] == 1
+    assert load_entry(file, Receipts(tmp_path / "receipts")).tier == "self-evaluated"
 
 
 def test_the_intervals_rarely_accuse_an_equal_process_and_find_a_shift():
@@ -143,7 +151,8 @@ def test_a_plugin_runs_only_when_the_verifier_gives_it(tmp_path, verify, command
     plugin.write_text(PLUGIN.format(trace=str(trace)))
     file = bundled(tmp_path / "sent", top={"plugins": [str(plugin)]}, strategies=["doubt"])
     trace.unlink()
-    assert command("verify", file, "--receipts", tmp_path / "receipts")[0] == 0
+    status, output, _ = command("verify", file, "--receipts", tmp_path / "receipts")
+    assert (status, "For --rerun: 'doubt' is a plug-in" in output) == (0, True)
     status, _, errors = verify(file)
     assert (status, trace.exists()) == (2, False)
     assert "give that file with --plugin" in errors

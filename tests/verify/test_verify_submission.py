@@ -205,6 +205,22 @@ def test_an_adaptive_strategys_nfe_takes_a_rerun(tmp_path, verify):
     assert "NFE is" in failures(verify(file, "--rerun", "--inexact")[1])
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--rerun_seed", 0], "--rerun_seed is for a rerun"),
+        (["--allow_code_execution"], "--allow_code_execution is for a rerun"),
+        (["--rerun", "--rerun_samples", 0], "--rerun_samples must be at least 1"),
+        (["--rerun", "--batch_size", 0], "--batch_size must be at least 1"),
+        (["--outputs", "kept"], "this is a submission"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(honest, verify, flags, message):
+    status, _, errors = verify(honest, *flags)
+    assert status == 2
+    assert message in errors
+
+
 def test_no_honest_strategy_is_accused(tmp_path, verify):
     names = [name for name in STRATEGIES if name not in ("autoregressive", "dawn")]
     names += ["twin:high_entropy", "twin:remdm_cap", "none:block=4,cfg=1"]
