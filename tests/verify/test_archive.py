@@ -234,6 +234,16 @@ def test_a_changed_archive_fails_by_name(forge, command, edit, sums, message):
     assert ("skipped: " in output) == (not sums or "scores of all 4 cells follow" not in output)
 
 
+def test_files_that_other_code_wrote_otherwise_take_one_note(forge, command):
+    def by_other_code(folder):
+        for name in ("code/care_eval/__init__.py", "tables/anova.tex", "tables/anova.md"):
+            (folder / name).write_text("other")
+
+    status, output, _ = command("verify", forge(by_other_code))
+    [note] = [line for line in output.splitlines() if "so does the code" in line]
+    assert (status, note.split()[1], "anova.tex" in note, "anova.md" in note) == (0, "2", True, True)
+
+
 @pytest.mark.parametrize("name", ["../outside", "/outside", "store/../../outside", "..\\outside"])
 def test_a_member_cannot_leave_the_folder(archive, command, tmp_path, name):
     with zipfile.ZipFile(shutil.copy(archive, tmp_path), "a") as opened:

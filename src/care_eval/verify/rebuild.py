@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -65,13 +66,17 @@ def check_products(folder: Path, record: Path, findings: Findings, tables_versio
         for column in differing_columns(before, rebuilt if same_code else rebuilt.head(len(before))):
             findings.faults.append(f"The table {table} does not follow from the scores in {column}")
     changed = [path for path, content in archived.items() if path.read_bytes() != content]
+    excused = []
     for path in changed:
-        said = f"{path.relative_to(folder)} differs from the one rebuilt from the scores"
         # Another release may word a table otherwise, and another matplotlib draws other bytes.
         if same_code and _PRODUCER.findall(archived[path]) in ([], _PRODUCER.findall(path.read_bytes())):
-            findings.faults.append(said)
+            findings.faults.append(f"{path.relative_to(folder)} differs from the one rebuilt from the scores")
         else:
-            findings.remark(f"{said}, but so does the code that made it")
+            excused.append(path.name)
+    if excused:
+        # A line for each would crowd out the other remarks.
+        said = f"{len(excused)} of {len(archived)} files differ from those rebuilt, but so does the code that made them"
+        findings.remark(f"{said}: {shorten(', '.join(excused), 200)}")
     if not findings.faults:
         same = sum(path not in changed for path in figures)
         findings.passed.append(f"All {len(tables)} tables were rebuilt with the same values.")
