@@ -30,7 +30,7 @@ with deferred_imports():
 
 _STUDY_FOLDER = "a study's folder"
 _MODEL = "a name, hub id or folder"
-_RECEIPTS = "the receipts' folder"
+_RECEIPTS = "the receipts' folder (default in your user data)"
 _JSON = "print only JSON"
 
 
@@ -66,10 +66,11 @@ def build_parser() -> Parser:
     trace.flag("strategy", "with any settings", "S", default="high_entropy")
     trace.flag("prompt", "the text to continue", "TEXT", default="")
     trace.flag("steps", "decoding steps", "N", type=int, default=16)
-    trace.flag("generate_tokens", "length", "N", type=int, default=16)
+    trace.flag("generate_tokens", "tokens to generate", "N", type=int, default=16)
     for axis in AXES:
-        trace.flag(axis.name, axis.label, "VALUE", type=axis.kind)
-    trace.flag("seed", "seed", "N", type=int, default=FIRST_SEED)
+        default = 1 if axis.default is None else axis.default
+        trace.flag(axis.name, f"{axis.label} (default {default:g})", "VALUE", type=axis.kind)
+    trace.flag("seed", "decides the random numbers", "N", type=int, default=FIRST_SEED)
     trace.flag("plugin", "your models or strategies", "FILE.py...")
 
     command("metrics", metrics_command, "score stored samples again").options(RescoreOptions)
@@ -81,7 +82,7 @@ def build_parser() -> Parser:
     bundle = command("bundle", bundle_command, "write submission.json and its evidence")
     bundle.flag("config", "the config (default the last run's)", "FILE", type=Path)
     bundle.flag("outputs", "the run's folder", "DIR", type=Path)
-    bundle.flag("into", "the file to write", "FILE", type=Path)
+    bundle.flag("into", "the file to write (default the config's)", "FILE", type=Path)
 
     score = command("score", score_command, "score texts from anywhere")
     score.flag("generations", "rows with `text` and any `prefix`", "FILE", type=Path, required=True)
@@ -96,8 +97,8 @@ def build_parser() -> Parser:
     paper.flag("figure", "a figure, such as curves", "NAME")
     paper.flag("into", "the file's name, without suffix", "NAME")
     paper.flag("strategy", "only these, in this order", "S...")
-    paper.flag("columns", "the columns or metrics", "NAME...")
-    paper.flag("across", "groups the columns", "NAME...")
+    paper.flag("columns", "a table's columns, or a figure's metrics", "NAME...")
+    paper.flag("across", "group the columns by task, model or budget", "NAME...")
     paper.flag("cost", "the axis of curves", "COST", choices=get_args(Cost))
     paper.flag("where", "only these rows, as steps=64/128", "KEY=VALUE...")
     paper.flag("width", "page (the default), column, or inches", "W")
@@ -106,7 +107,7 @@ def build_parser() -> Parser:
 
     anova = command("anova", anova_command, "three-way ANOVA of any scores")
     anova.add_argument("file", type=Path, metavar="FILE", help="columns: strategy, steps, unmask_temp, seed, a metric")
-    anova.flag("metric", "the column", "NAME", default="mauve")
+    anova.flag("metric", "the column to analyse", "NAME", default="mauve")
     anova.flag("json", _JSON)
 
     compare = command("compare", compare_command, "does A beat B at equal compute?")
@@ -115,7 +116,7 @@ def build_parser() -> Parser:
     compare.add_argument("further", nargs="*", metavar="MORE", help="further baselines")
     compare.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
     compare.flag("curve", "test whole curves")
-    compare.flag("cost", "the axis of curves", "COST", choices=("nfe", "flops"))
+    compare.flag("cost", "the axis of curves (default nfe if passes cost alike)", "COST", choices=("nfe", "flops"))
     compare.flag("unit", "what is paired", "UNIT", choices=("document", "seed"), default="document")
     compare.flag("metric", "columns of `cells`", "NAME...")
     compare.flag("gap", "the least gaps that matter, as ppl=2", "GAP...")
@@ -130,12 +131,12 @@ def build_parser() -> Parser:
 
     frontier = command("frontier", frontier_command, "read a sweep of token_temp")
     frontier.flag("outputs", _STUDY_FOLDER, "DIR", type=Path, default=DEFAULT_OUTPUTS)
-    frontier.flag("imports", "texts or scores from elsewhere", "FILE...", type=Path)
+    frontier.flag("imports", "rows of model, nfe, token_temp, and text or entropy and ppl", "FILE...", type=Path)
     frontier.flag("entropy", "read perplexity here (default human)", "H...", type=float)
     frontier.flag("ppl", "read entropy here (default human)", "P...", type=float)
     frontier.flag("band", "entropies for dominance (default human quartiles)", "H", type=float, nargs=2)
     frontier.flag("evaluator", "scores imports (default the study's)", "ID")
-    frontier.flag("tokenizer", "counts their tokens", "ID")
+    frontier.flag("tokenizer", "counts their tokens (default the evaluator's)", "ID")
     frontier.flag("generate_tokens", "their length", "N", type=int)
 
     plan = command("plan", plan_command, "estimate a study's cost")
@@ -149,14 +150,14 @@ def build_parser() -> Parser:
     for name, kind in CELL_COLUMNS.items():
         evict.flag(name, "only these", "VALUE...", type=kind)
     evict.flag("outputs", "a run's folder (default this clone)", "DIR", type=Path)
-    evict.flag("yes", "really remove them")
+    evict.flag("yes", "remove them, and do not just list them")
 
     verify = command("verify", verify_command, "check a submission or archive")
     verify.add_argument("file", type=Path, metavar="FILE", help="submission.json or archive.zip")
-    verify.flag("outputs", "keeps the rebuilt archive", "DIR", type=Path)
+    verify.flag("outputs", "keep the rebuilt archive here", "DIR", type=Path)
     verify.flag("rerun", "also run the models again")
-    verify.flag("rerun_samples", "samples a cell (default 8)", "N", type=int)
-    verify.flag("rerun_seed", "chooses them (default random)", "N", type=int)
+    verify.flag("rerun_samples", "samples to generate again in each cell (default 8)", "N", type=int)
+    verify.flag("rerun_seed", "chooses those samples (default random)", "N", type=int)
     verify.flag("inexact", "allow for another processor")
     verify.flag("local", "your copies of local files", "PATH...")
     verify.flag("plugin", "RUN these plug-ins; read them first", "FILE.py...")
@@ -166,10 +167,10 @@ def build_parser() -> Parser:
 
     site = command("site", site_command, "write a static leaderboard")
     site.flag("outputs", "runs' folders (default outputs and results/*)", "DIR...", type=Path)
-    site.flag("submissions", "their folder", "DIR", type=Path)
+    site.flag("submissions", "a folder of submissions", "DIR", type=Path)
     site.flag("receipts", _RECEIPTS, "DIR", type=Path)
-    site.flag("samples", "samples shown a cell (default 25)", "N", type=int)
-    site.flag("into", "the folder", "DIR", type=Path, default=Path("site"))
+    site.flag("samples", "samples to show of each cell (default 25)", "N", type=int)
+    site.flag("into", "the folder to write", "DIR", type=Path, default=Path("site"))
 
     doctor = command("doctor", doctor_command, "check a machine or model")
     doctor.flag("model", _MODEL, "M")
@@ -177,7 +178,7 @@ def build_parser() -> Parser:
     doctor.flag("configfile", "your config", "FILE", type=Path)
 
     command("lm-eval", lm_eval_command, "run lm-evaluation-harness on care_eval")
-    command("list", list_command, "list the built-in names").flag("plugin", "also list theirs", "FILE.py...")
+    command("list", list_command, "list the built-in names").flag("plugin", "also list what these define", "FILE.py...")
     return parser
 
 

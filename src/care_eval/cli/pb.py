@@ -20,12 +20,12 @@ def build_parser() -> Parser:
     keys = "unmasking, k, steps, block_length, max_tokens, temperature, alg_temp, alg_threshold, alg_factor"
     run.flag("gen_kwargs", f"KEY=VALUE,... of {keys}", "ARGS...")
     run.flag("tasks", "such as parallelbench_all", "TASK...", required=True)
-    run.flag("limit", "a count or share of items", "N", type=float)
+    run.flag("limit", "each task's first items: a count, or a share below 1", "N", type=float)
     run.flag("batch_size", "items decoded together", "N", default="auto")
-    run.flag("output_path", "the folder", "DIR", type=Path, default=Path("results"))
+    run.flag("output_path", "the folder for result files", "DIR", type=Path, default=Path("results"))
     run.flag("run_name", "the run's folder within it", "NAME")
     run.flag("log_samples", "also write samples_TASK.jsonl")
-    run.flag("seed", "the first counts", "N", default="42")
+    run.flag("seed", "the seed; of lm-eval's four, the first counts", "N", default="42")
     run.flag("num_fewshot", "worked examples: only 1", "N", type=int)
     run.flag("data", "a folder of items, or `generated`", "DIR")
     run.options(RunOptions, "languagetool", "cores", "profile", "allow_cpu")
@@ -39,10 +39,10 @@ def build_parser() -> Parser:
     analyze = parser.command("analyze", analyze_command, "compute PBx from result files")
     analyze.add_argument("view", choices=("leaderboard", "best", "detail"), help="the table")
     analyze.add_argument("folder", type=Path, metavar="DIR", help="the result files")
-    analyze.flag("all_runs", "also earlier runs")
+    analyze.flag("all_runs", "use every run, not only each setting's last")
     analyze.flag("sort", "orders `detail`", "A,B", default="task,tokens_per_step,alg_threshold")
     analyze.flag("export", "write CSV instead", "FILE", type=Path)
-    analyze.flag("figure", "also draw them", "FILE.pdf", type=Path)
+    analyze.flag("figure", "also draw score against tokens per step", "FILE.pdf", type=Path)
     return parser
 
 
