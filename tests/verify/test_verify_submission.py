@@ -321,6 +321,8 @@ def test_a_mauve_that_is_raised_within_the_noise_of_k_means_fails_unless_the_ver
 
 def test_a_bare_bundle_takes_the_folder_of_the_last_run(tmp_path, command, monkeypatch, jobs_in_process):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "c.json").write_text(json.dumps(config_for(GRID, artifacts={"raw_outputs_path": "./raw/"})))
+    config = config_for(GRID | {"nfe": [8]}, artifacts={"raw_outputs_path": "./raw/"})
+    (tmp_path / "c.json").write_text(json.dumps(config))
     assert command("run", "--config", "c.json", "--outputs", "outputs", "--samples", 3, "--products", "cells")[0] == 0
-    assert "2 cells in outputs." in command("bundle")[1]
+    # One cell of `none` serves both its 8 steps and the budget of 8 passes.
+    assert "4 results from 3 cells in outputs." in command("bundle")[1]

@@ -66,7 +66,8 @@ def bundle_command(config: Path | None = None, outputs: Path | None = None, into
     declared, outputs, file = places_of_bundle(config, outputs, into)
     submission = write_submission(Layout(outputs), scored_study(outputs), declared, file)
     evidence, results = submission.evidence, submission.results
-    cells = sum(len(result.seeds) for result in results)
+    # A cell can serve several results, such as a budget and its own steps.
+    cells = len({samples for result in results for samples in result.samples})
     print(f"Wrote {file}: {len(results)} results from {cells} cells in {outputs}.")
     print(f"Send it with {file.with_name(evidence.folder)}, which holds the raw samples.")
     for badge in submission.badges:
