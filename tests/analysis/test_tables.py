@@ -158,10 +158,33 @@ def test_seeds_fractions_and_acceptance():
     assert remask_fraction_table(cells, BY_SEED)["fraction"].dropna().tolist() == [0.05, 0.15, 0.3]
     assert set(seeds_table(cells, BY_SEED).query("noisy")["strategy"]) == {"random:fraction=0.3"}
     (listed,) = readable_table("seeds", seeds_table(cells, BY_SEED))
-    noisy = [row[4:] for row in listed.rows if row[0] == "random:fraction=0.3"]
-    assert noisy == [["9", mauve, "0.600", "0.0577", "yes"] for mauve in ("0.500", "0.600", "0.700")]
+    assert listed.columns[4:] == ["42", "43", "44", "mean", "se", "noisy"]
+    assert listed.rows[2] == ["random:fraction=0.3", "8", "9", "0", "0.500", "0.600", "0.700", "0.600", "0.0577", "yes"]
     accepted = acceptance_table(cells).set_index("strategy").loc["random:fraction=0.3"]
     assert accepted[["acceptance", "lowest", "texts"]].tolist() == pytest.approx([0.9, 0.8, 750])
+
+
+def test_the_markdown_sets_temperatures_side_by_side():
+    cells = joined(
+        made_up("none", 8, 8, mauve=0.25),
+        made_up("threshold", 8, 5, mauve=0.375),
+        made_up("none", 8, 8, mauve=0.75, unmask_temp=0.25),
+        made_up("threshold", 8, 7, mauve=0.625, unmask_temp=0.25),
+        made_up("none", 8, 8, mauve=0.875, unmask_temp=0.5),
+    )
+    mauve, ppl = readable_table("stochasticity", stochasticity_table(cells, BY_SEED))
+    assert (mauve.title.partition(";")[0], ppl.title.partition(";")[0]) == (
+        "mauve by unmask_temp",
+        "ppl by unmask_temp",
+    )
+    assert mauve.columns == ["strategy", "steps", "nfe", "0", "0.25", "0.5"]
+    assert [[text.removesuffix(" ± 0.000") for text in row] for row in mauve.rows] == [
+        ["none", "8", "8", "0.250", "0.750", "0.875"],
+        ["threshold", "8", "5 to 7", "0.375", "0.625", "-"],
+        ["human", "-", "-", "0.500", "0.500", "0.500"],
+    ]
+    (accepted,) = readable_table("acceptance", acceptance_table(cells))
+    assert accepted.rows == [["none", "1.000", "1.000", "1.000"], ["threshold", "1.000", "1.000", "-"]]
 
 
 def test_states_and_replacement_rates():

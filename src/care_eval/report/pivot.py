@@ -1,7 +1,7 @@
 """A table's rows in a paper's shape: some columns name rows or sections, and others group the values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,14 +11,13 @@ from care_eval.analysis.budgets import MISSED, SATURATED
 from care_eval.analysis.conclusions import BETTER, OPEN, TRADE_OFF, VOID, WORSE
 from care_eval.analysis.paired import EQUIVALENT
 from care_eval.report.names import Names, capitalised, column_title, heading_of, in_prose, value_name
-from care_eval.report.tables import LEADS
+from care_eval.report.tables import LEADS, Row
 from care_eval.report.tabular import ABSENT, Column, Entry, Sheet
 from care_eval.report.wording import METRIC_VALUES, TEXT_COLUMNS, cell_text
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.metric import metric_named
 from care_eval.study.limit import UNMET
 
-Row = Mapping[str, Any]
 #: The columns that hold a row's model and the rest of its setting, as they are printed.
 MODEL, WHERE = "printed_model", "printed_setting"
 SYMBOLS = {BETTER: "△", WORSE: "▽", TRADE_OFF: "⇌", EQUIVALENT: "≈", OPEN: "?", VOID: "×"}

@@ -142,8 +142,7 @@ PRODUCTS = (
             "metric",
             beside="baseline_nfe nfe",
             listed=f"metric strategy steps unmask_temp {CONCLUDED} baseline_nfe? nfe? baseline_mean mean human gap "
-            "joint_gap? "
-            "se unit t df p p_holm verdict size? more_samples? two_se",
+            "joint_gap? se unit t df p p_holm verdict size? more_samples? two_se",
             signs=LESS_STRATEGY,
             where={"metric": FIRST},
         ),
@@ -181,7 +180,7 @@ PRODUCTS = (
             "a b",
             "a_leads b_leads",
             sections="between unmask_temp",
-            more="supported unit",
+            listed="between unmask_temp a b a_leads b_leads supported unit",
             where={"supported": True},
             legend="Each lead is a mean paired difference, and a star marks one that passes Holm's correction.",
         ),

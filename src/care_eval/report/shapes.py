@@ -7,8 +7,8 @@ import pandas as pd
 from care_eval.analysis.conclusions import in_a_list
 from care_eval.analysis.groups import is_temperature
 from care_eval.errors import UserError, unknown_name
-from care_eval.report.pivot import MODEL, WHERE, Row, Shape, Words, error_column, pivoted
-from care_eval.report.tables import meant_columns
+from care_eval.report.pivot import MODEL, WHERE, Shape, Words, error_column, pivoted
+from care_eval.report.tables import Row, meant_columns
 from care_eval.report.tabular import Sheet
 from care_eval.store.format1 import stored_budget
 from care_eval.study.declarations.product import Shown

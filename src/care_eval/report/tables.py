@@ -3,8 +3,9 @@
 import html
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from textwrap import TextWrapper
 from typing import Any
 
@@ -18,11 +19,13 @@ from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import EACH_OWN, metric_named, own_metrics
 from care_eval.study.declarations.product import Product, Shown
 
+Row = Mapping[Any, Any]
 EMPTY = "The table has no rows."
 #: A column of this name after a metric's marks the rows that lead in it.
 LEADS = "_leads_in"
 # A formula can also start after whatever a spreadsheet may split at, since quotes protect only against the comma.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@＝＋－＠])""")
+_ROW_KEYS = (*FACTORS, "token_temp")
 _SUMMARY_ROWS = 24
 _WORD_WIDTH = 12
 _WITH_ERRORS = ("mauve", "ppl", "bigram_kl", "bigram_sq")
@@ -59,27 +62,45 @@ def shown_of(product: Product, table: pd.DataFrame) -> Shown:
 
 
 def readable_table(name: str, table: pd.DataFrame, shown: Shown | None = None) -> list[Subtable]:
-    """`shown` takes the place of the table's own."""
+    """`shown` takes the place of the table's own.
+
+    A key that is listed with values, as in `seed=mauve,ppl`, has a column for each level and a subtable for each value.
+    """
     product = next(each for each in declared(Product) if each.name == name and each.kind != "figure")
-    shown = shown or shown_of(product, table)
-    columns, subtables = shown.listed.split(), []
-    if not columns:
+    shown, subtables = shown or shown_of(product, table), []
+    listed = _listed(shown, table)
+    for setting, rows in by_setting(table, ignoring=list(listed)) if len(table) else ():
+        title = one_line(": ".join(filter(None, [heading(setting), details(setting)])))
+        columns = _present(rows, listed)
+        if key := next((name for name in listed if listed[name]), None):
+            values = _present(rows, listed[key].split(","))
+            subtables += [_side_by_side(title, columns, rows, key, value, shown) for value in values]
+        else:
+            subtables.append(_subtable(title, columns, rows, shown))
+    return subtables
+
+
+def _listed(shown: Shown, table: pd.DataFrame) -> dict[str, str]:
+    """The columns as `Shown.listed` writes them, each with the values that follow its = sign."""
+    if not (columns := shown.listed.split()):
         more = shown.more.split()
         own = (each for each in (*shown.keys, *shown.beside.split(), *shown.values.split()) if each not in more)
         columns = [f"{each}?" for each in (*own, *more) if each != "notes"]
-    if TUNED_AXIS in table:
-        # Where tuning chose it, each token_temp follows its unmask_temp.
-        columns = [each for column in columns for each in (column, column.replace("unmask_temp", "token_temp"))]
-    for setting, rows in by_setting(table, ignoring=columns) if len(table) else ():
-        present = dict.fromkeys(
-            each
-            for column in columns
-            for each in meant_columns(rows, column.removesuffix("?"))
-            if not column.endswith("?") or rows[each].notna().any()
-        )
-        title = one_line(": ".join(filter(None, [heading(setting), details(setting)])))
-        subtables.append(_subtable(title, list(present), rows, shown))
-    return subtables
+    listed = {}
+    for name, _, values in (column.partition("=") for column in columns):
+        listed[name] = values
+        if TUNED_AXIS in table:
+            # Where tuning chose it, each token_temp follows its unmask_temp.
+            listed.setdefault(name.replace("unmask_temp", "token_temp"), "")
+    return listed
+
+
+def _present(rows: pd.DataFrame, listed: Iterable[str]) -> list[str]:
+    present = []
+    for column in listed:
+        meant = meant_columns(rows, column.removesuffix("?"))
+        present += [name for name in meant if not column.endswith("?") or rows[name].notna().any()]
+    return list(dict.fromkeys(present))
 
 
 def meant_columns(rows: pd.DataFrame, columns: str) -> list[str]:
@@ -93,26 +114,43 @@ def meant_columns(rows: pd.DataFrame, columns: str) -> list[str]:
     return [name for name in meant if name in rows]
 
 
-def _subtable(title: str, columns: list[str], table: pd.DataFrame, shown: Shown) -> Subtable:
-    def text(name: str, row: dict[Any, Any]) -> str:
-        if isinstance(row[name], str):
-            return str(row[name])
-        if pd.notna(row.get(f"{name}_low")) and f"{name}_low" not in columns:
-            return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
-        # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
-        places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
-        style = "percent" if shown.percent and name.startswith("score") else name
-        return with_error(style, row[name], row.get(f"{name}_se"), places)
+def _text(name: str, row: Row, columns: list[str], shown: Shown) -> str:
+    if isinstance(row[name], str):
+        return str(row[name])
+    if pd.notna(row.get(f"{name}_low")) and f"{name}_low" not in columns:
+        return "{} ({} to {})".format(*(cell_text(name, row[name + end]) for end in ("", "_low", "_high")))
+    # Perplexities share columns with scores from 0 to 1, and need fewer decimals.
+    places = metric_named(row.get("metric", "")).compared_decimals if name in METRIC_VALUES else None
+    style = "percent" if shown.percent and name.startswith("score") else name
+    return with_error(style, row[name], row.get(f"{name}_se"), places)
 
-    rows = [[text(name, row) for name in columns] for row in table.to_dict("records")]
+
+def _subtable(title: str, columns: list[str], table: pd.DataFrame, shown: Shown) -> Subtable:
+    rows = [[_text(name, row, columns, shown) for name in columns] for row in table.to_dict("records")]
     notes = [cell_text("notes", note) for note in table.get("notes", [])]
     numbers = {note: str(n) for n, note in enumerate(dict.fromkeys(filter(None, notes)), start=1)}
     if numbers:
-        columns, rows = (
-            [*columns, "notes"],
-            [[*row, numbers.get(note, "")] for row, note in zip(rows, notes, strict=True)],
-        )
+        columns = [*columns, "notes"]
+        rows = [[*row, numbers.get(note, "")] for row, note in zip(rows, notes, strict=True)]
     return Subtable(title, columns, rows, [f"({number}) {note}" for note, number in numbers.items()], shown.signs)
+
+
+def _side_by_side(title: str, columns: list[str], table: pd.DataFrame, key: str, value: str, shown: Shown) -> Subtable:
+    """A row without a level of the key, as the human reference is, has its value under each."""
+    levels, place, rows = sorted(table[key].dropna().unique()), columns.index(key), []
+    others = [name for name in columns if name != key]
+    for _, same in table.groupby([name for name in others if name in _ROW_KEYS], sort=False, dropna=False):
+        records = same.to_dict("records")
+        found = {row[key]: _text(value, row, columns, shown) for row in records}
+        lacking = _text(value, records[0], columns, shown) if pd.isna(records[0][key]) else "-"
+        texts = []
+        for name in others:
+            # An adaptive strategy's passes differ from level to level, and then their range is shown.
+            ends = (_text(name, pick(records, key=itemgetter(name)), columns, shown) for pick in (min, max))
+            texts.append(" to ".join(dict.fromkeys(ends)))
+        rows.append([*texts[:place], *(found.get(level, lacking) for level in levels), *texts[place:]])
+    headers = [*others[:place], *(cell_text(key, level) for level in levels), *others[place:]]
+    return Subtable(f"{value} by {key}; {title}", headers, rows, [])
 
 
 def as_json(table: pd.DataFrame) -> str:

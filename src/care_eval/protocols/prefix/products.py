@@ -24,7 +24,7 @@ _HUMAN = "The human reference is the prompts' own continuations; its MAUVE sets 
 _METRICS = " ".join(main_metrics())
 _ERRORS = " ".join(f"{name}_se?" for name in main_metrics())
 _FOUR = "ppl mauve self_bleu distinct_3"
-_ADDED = " ".join(added_metrics())
+_ADDED = "".join(f"{name}?," for name in added_metrics())
 _table = partial(Product, "table", inputs=("text_cells", "errors_by_document"))
 
 
@@ -71,7 +71,7 @@ PRODUCTS = (
             "mauve ppl",
             "unmask_temp",
             beside="nfe",
-            more=f"{_ADDED} bigram_sq bigram_tv",
+            listed=f"strategy steps nfe unmask_temp=mauve,ppl,{_ADDED}bigram_sq?,bigram_tv?",
             at_asked_steps=True,
         ),
     ),
@@ -110,9 +110,15 @@ PRODUCTS = (
         "seeds",
         "each seed's MAUVE",
         text,
-        "mean and se are those of all seeds together, which are noisy if that standard error is 0.03 or more.",
+        "A row is noisy if its standard error is 0.03 or more.",
         make=tables.seeds_table,
-        shown=Shown("strategy steps", "mauve", "unmask_temp seed", more="nfe mauve mean se noisy", at_asked_steps=True),
+        shown=Shown(
+            "strategy steps",
+            "mauve",
+            "unmask_temp seed",
+            listed="strategy steps nfe? unmask_temp seed=mauve mean se noisy",
+            at_asked_steps=True,
+        ),
     ),
     _table(
         "acceptance",
@@ -121,7 +127,13 @@ PRODUCTS = (
         "Over all steps and seeds.",
         make=tables.acceptance_table,
         inputs=("text_cells",),
-        shown=Shown("strategy", "acceptance", "unmask_temp", legend="Over all steps and seeds."),
+        shown=Shown(
+            "strategy",
+            "acceptance",
+            "unmask_temp",
+            listed="strategy unmask_temp=acceptance",
+            legend="Over all steps and seeds.",
+        ),
     ),
     _table(
         "leaderboard",
