@@ -20,6 +20,8 @@ from care_eval.study.tasks import TASKS
 
 #: The cells table's hashes of a cell's prompts, of its texts, and of the result that each answer votes for.
 PROMPTS, TEXTS, RESULTS = "prompts_hash", "texts_hash", "item_results"
+#: The subsets of more answers are too many for a float.
+MOST_ANSWERS = 1024
 
 
 def why_not_pooled(seeds: pd.DataFrame) -> str:
@@ -72,10 +74,6 @@ def _caveats(seeds: pd.DataFrame) -> Iterator[str]:
     task = TASKS[seeds["task"].iloc[0]]
     if not (task.runs_code or task.extract):
         yield "this task names no result within an answer, so only equal answers vote together"
-
-
-#: The subsets of more answers are too many for a float.
-MOST_ANSWERS = 1024
 
 
 def pass_at_k(marks: Sequence[float]) -> np.ndarray:

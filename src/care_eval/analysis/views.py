@@ -21,6 +21,7 @@ from care_eval.study.declarations import declared
 from care_eval.study.declarations.metric import Metric, own_metrics
 
 _METRICS = (*(metric.column for metric in declared(Metric)), "ppl_true", "bigram_tv_floor", "cut_off")
+_PAPER_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ class SettingView:
         """The column that says how far the samples lie from a known truth."""
         return next(iter(distance_of(self.means)), None)
 
-    def at_one_level(self, preferred: int = 256) -> pd.DataFrame:
+    def at_one_level(self) -> pd.DataFrame:
         """The rows of `levels` where the most strategies have the most temperatures."""
         sizes = self.levels.groupby("level")["unmask_temp"].transform("nunique")
-        return busiest(self.levels[sizes == sizes.max()], "level", preferred)
+        return busiest(self.levels[sizes == sizes.max()], "level", _PAPER_STEPS)
 
 
 def setting_views(cells: pd.DataFrame, errors: ErrorsByDocument) -> list[SettingView]:

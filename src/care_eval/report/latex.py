@@ -39,8 +39,11 @@ def escaped(text: str) -> str:
 
 def breakable(text: str) -> str:
     """As `escaped`. It breaks at spaces and hyphens, and within a word only where no column could hold that."""
-    joints = ((r"\allowbreak{}" if points(word) > LONGEST_WORD else "", word) for word in _pieces(text))
-    return "".join(joint.join(map(_character, word)) for joint, word in joints)
+    words = []
+    for word in _pieces(text):
+        joint = r"\allowbreak{}" if points(word) > LONGEST_WORD else ""
+        words.append(joint.join(map(_character, word)))
+    return "".join(words)
 
 
 def widest_word(text: str) -> float:

@@ -53,9 +53,7 @@ def ranked(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
         y_max = max(curves[other]["score"].max() for other in groups if items[other] == items[key])
         # For AUP, speed is all the canvases' tokens over all passes.
         points = zip(curves[key]["max_tokens"] / curves[key]["nfe"], curves[key]["score"], strict=True)
-        entry = (
-            dict(zip(keys, key, strict=True)) | {"tasks": own["task"].nunique()} | pb_scores(own) | pb_intervals(own)
-        )
+        entry = dict(zip(keys, key, strict=True), tasks=own["task"].nunique()) | pb_scores(own) | pb_intervals(own)
         entries.append(entry | {"AUP": aup(points, y_max), "y_max": y_max, "notes": join_notes(*defects(own))})
     table = pd.DataFrame(entries) if entries else pd.DataFrame(columns=[*keys, *(f"PB{level}" for level in LEVELS)])
     return table.sort_values("PB80", ascending=False, kind="stable", ignore_index=True)

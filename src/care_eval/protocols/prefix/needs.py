@@ -16,11 +16,8 @@ def text_factor(design: Design) -> str | None:
 
 
 def text_baseline(design: Design) -> str | None:
-    return (
-        common.text(design)
-        or common.untuned(design)
-        or unless(common.has_baseline(design.text_cells), common.BESIDE_BASELINE)
-    )
+    met = common.has_baseline(design.text_cells)
+    return common.text(design) or common.untuned(design) or unless(met, common.BESIDE_BASELINE)
 
 
 def two_temperatures(design: Design) -> str | None:
@@ -29,9 +26,8 @@ def two_temperatures(design: Design) -> str | None:
 
 
 def no_order_noise(design: Design) -> str | None:
-    return common.text(design) or unless(
-        any(c.axes["unmask_temp"] == 0 for c in design.text_work), "cells at unmask_temp 0"
-    )
+    met = any(cell.axes["unmask_temp"] == 0 for cell in design.text_work)
+    return common.text(design) or unless(met, "cells at unmask_temp 0")
 
 
 def two_fractions(design: Design) -> str | None:

@@ -10,6 +10,7 @@ from care_eval.analysis.budgets import by_steps, with_mean_steps
 from care_eval.analysis.groups import (
     FACTORS,
     SETTING,
+    at_shared_seeds,
     averaged_metrics,
     by_seed,
     by_setting,
@@ -63,7 +64,7 @@ def remask_fraction_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.D
 
 
 def seeds_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:
-    """A row per cell, with the mean and standard error of its row in the readable table."""
+    """A row per cell, with the mean and standard error over the cells that differ from it only in their seed."""
     parts = []
     for setting, group in by_setting(with_mean_steps(cells)):
         keys = [name for name in (*SETTING, *FACTORS) if name in group]
@@ -122,9 +123,8 @@ def twin_control_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.Data
 
 
 def _split(three: list[pd.DataFrame], metric: str, errors: ErrorsByDocument) -> dict[str, Any]:
-    seeds = pd.concat([side[metric] for side in three], axis=1).dropna().index
-    baseline, twin, own = (side.loc[seeds] for side in three)
-    row: dict[str, Any] = {"seeds": len(seeds), "twin_nfe": twin["nfe"].mean()}
+    baseline, twin, own = at_shared_seeds(three, metric)
+    row: dict[str, Any] = {"seeds": len(own), "twin_nfe": twin["nfe"].mean()}
     row |= {"baseline_nfe": baseline["nfe"].mean(), "nfe": own["nfe"].mean()}
     row |= {"baseline_mean": baseline[metric].mean(), "twin": twin[metric].mean(), "mean": own[metric].mean()}
     units = []
