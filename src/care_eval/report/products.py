@@ -96,8 +96,8 @@ PRODUCTS = (
             "strategy",
             "nfe flops",
             "steps",
-            more="nfe_min nfe_max nfe_per_step query_rows tokens_per_forward nfe_with_writes remasks restored edits "
-            "saturated",
+            more="nfe_min nfe_max nfe_per_step query_rows flops tokens_per_forward nfe_with_writes remasks restored "
+            "edits saturated",
             at_asked_steps=True,
             legend=COUNTED,
         ),

@@ -88,7 +88,7 @@ PRODUCTS = (
             "pass_at_k vote nfe notes",
             "k",
             "unmask_temp level",
-            more="flops",
+            listed="unmask_temp level strategy k nfe flops? pass_at_k vote?",
             legend="The vote is the accuracy of the commonest of the k results. NFE is that of all k.",
         ),
     ),
