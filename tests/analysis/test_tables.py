@@ -185,6 +185,8 @@ def test_the_markdown_sets_temperatures_side_by_side():
     ]
     (accepted,) = readable_table("acceptance", acceptance_table(cells))
     assert accepted.rows == [["none", "1.000", "1.000", "1.000"], ["threshold", "1.000", "1.000", "-"]]
+    (tuned,) = readable_table("acceptance", acceptance_table(cells.assign(tuned_axis="token_temp")))
+    assert tuned.columns == ["strategy", "unmask_temp", "token_temp", "acceptance"]
 
 
 def test_states_and_replacement_rates():

@@ -86,12 +86,13 @@ def _listed(shown: Shown, table: pd.DataFrame) -> dict[str, str]:
         more = shown.more.split()
         own = (each for each in (*shown.keys, *shown.beside.split(), *shown.values.split()) if each not in more)
         columns = [f"{each}?" for each in (*own, *more) if each != "notes"]
-    listed = {}
+    listed: dict[str, str] = {}
     for name, _, values in (column.partition("=") for column in columns):
-        listed[name] = values
-        if TUNED_AXIS in table:
-            # Where tuning chose it, each token_temp follows its unmask_temp.
-            listed.setdefault(name.replace("unmask_temp", "token_temp"), "")
+        if TUNED_AXIS in table and "unmask_temp" in name:
+            # Tuning gives each method two temperatures of its own, so these stand together in its row.
+            listed |= dict.fromkeys([name, name.replace("unmask_temp", "token_temp"), *values.split(",")], "")
+        else:
+            listed[name] = values
     return listed
 
 
