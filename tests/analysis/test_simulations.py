@@ -53,9 +53,7 @@ def per_item(rng):
 
 
 @pytest.mark.parametrize("simulate", [shared_noise, unequal_variances, seven_levels, per_item])
-def test_equal_strategies(simulate, monkeypatch):
-    # The fixed-effects fit takes most of the time, and is not what is judged here.
-    monkeypatch.setattr(anova, "_fixed_effects", lambda data, factors, effects: {effect: {} for effect in effects})
+def test_equal_strategies(simulate):
     rng, verdicts, effects = np.random.default_rng(0), [], []
     metric = "score" if simulate is per_item else "mauve"
     for _ in range(250):
