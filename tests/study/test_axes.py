@@ -95,7 +95,7 @@ assert [board.setting.get("axes") for board in measured_boards({{"run": cells}})
 
 assert not any(pair.unequal_axes for pair in find_pairs(cells, Side("none"), Side("high_entropy"))[0])
 pairs, _ = find_pairs(cells, Side("none", {{"nucleus": (1,)}}), Side("none", {{"nucleus": (0.5,)}}))
-assert all(pair.unequal_axes == ["unequal nucleus: 1 against 0.5"] for pair in pairs)
+assert all(pair.unequal_axes == {{"nucleus": "unequal nucleus: 1 against 0.5"}} for pair in pairs)
 for command in (["run"], ["compare", "a", "b"], ["evict"]):
     assert build_parser().parse_args([*command, "--nucleus", "0.5"]).nucleus == [0.5]
 """
