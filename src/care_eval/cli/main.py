@@ -69,7 +69,7 @@ def build_parser() -> Parser:
     trace.flag("generate_tokens", "tokens to generate", "N", type=int, default=16)
     for axis in AXES:
         default = 1 if axis.default is None else axis.default
-        trace.flag(axis.name, f"{axis.label} (default {default:g})", "VALUE", type=axis.kind)
+        trace.flag(axis.name, f"{axis.label} (default {default})", "VALUE", type=axis.kind)
     trace.flag("seed", "decides the random numbers", "N", type=int, default=FIRST_SEED)
     trace.flag("plugin", "your models or strategies", "FILE.py...")
 
