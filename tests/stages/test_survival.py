@@ -168,7 +168,7 @@ def test_one_figure_alone_then_damage_and_eviction(tmp_path, undisturbed, comman
     # No rule names this module, and only figures import it.
     with (tmp_path / "src/care_eval/report/style.py").open("a") as code:
         code.write("# edited\n")
-    assert changed_by() == ["figures/test/interaction.pdf", "figures/test/pareto.pdf"]
+    assert changed_by() == ["figures/test/mauve_vs_nfe.pdf", "figures/test/pareto.pdf"]
 
     monkeypatch.chdir(tmp_path)
     assert "Add --yes" in command("evict", "--strategy", "none", "--unmask_temp", "0.25")[1]
