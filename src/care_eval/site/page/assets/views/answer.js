@@ -49,7 +49,7 @@ function runAnswer(run, entries, level, temp) {
     entries.every(isBaseline) && !unmet.length && h("p", "Only the baseline was run here."),
     alone.length > 0 && h("p.note", `No baseline of the same cost was run beside ${listed(alone)}.`),
     unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, ${source.is_own ? "care-eval run --nfe" : "nfe_sweep in its config"}, would give the answer.`),
-    unfair.map((each) => h("p.note", conclusionBadge(each), " ", each.sentence)));
+    unfair.map((each) => h("p.note", conclusionBadge(each), " ", markedSentence(each))));
 }
 
 /** The conclusions about a run's strategies that cannot meet the budget. */
@@ -67,5 +67,15 @@ function conclusionGroup(word, conclusions) {
   return conclusions.length > 0 && h("div.concluded",
     h("h2", h(`span.word.${word}`, CONCLUSIONS[word]), " ", names(conclusions), help("conclusion")),
     unique(conclusions.map((each) => each.free_at)).filter(Boolean).map(caution),
-    conclusions.map(({ sentence }) => h("p.sentence", sentence)));
+    conclusions.map((each) => h("p.sentence", markedSentence(each))));
+}
+
+/** What got worse and what got better stand out, by a sign as well as by colour. */
+function markedSentence({ sentence, gains, losses }) {
+  const marks = [...(gains ?? []).map((words) => ["b.gain", words]), ...(losses ?? []).map((words) => ["b.loss", words])];
+  const mark = (parts, [selector, words]) => parts.flatMap((part) => {
+    const start = typeof part === "string" ? part.indexOf(words) : -1;
+    return start < 0 ? part : [part.slice(0, start), h(selector, words), part.slice(start + words.length)];
+  });
+  return marks.reduce(mark, [sentence]);
 }

@@ -97,7 +97,7 @@ function frontNames(entries, front, scale) {
     // Nothing lies above the front or to its left, but a phone has no room on the left.
     const isOnTheLeft = innerWidth > PHONE || share(entry, "ppl") > 0.5;
     return {
-      x: scale === "log" ? Math.log10(ppl.mean) : ppl.mean, y: mauve.mean, text: inert(nameOf(entry)), font: { size: 11 },
+      x: scale === "log" ? Math.log10(ppl.mean) : ppl.mean, y: mauve.mean, text: inert(nameOf(entry)), font: { size: 11 }, bgcolor: "#ffffffcc",
       ax: isOnTheLeft ? -20 : 20, ay: height - top, xanchor: isOnTheLeft ? "right" : "left",
       arrowhead: 0, arrowwidth: 1, arrowcolor: entry.color, standoff: 5,
     };
