@@ -40,6 +40,7 @@ def test_it_opens_on_the_conclusions_at_equal_compute_of_a_named_study(page, sit
     assert dict(concluded[["strategy", "conclusion"]].to_numpy()) == {"random": "worse", "high_entropy": "open"}
     expect(answer.locator("h2")).to_have_text(["Worse than the baseline: random", "Still open: high_entropy"])
     expect(answer.locator(".sentence")).to_have_text(list(concluded["sentence"]))
+    expect(answer.locator(".loss, .gain")).to_have_text(["perplexity (138 against 82)"])
     expect(page.locator(".asked")).to_contain_text("correction runs over the whole study")
     assert page.locator("#board option:checked").text_content().startswith("roberta · roberta-base · sotu_prefix")
     assert [row["NFE"] for row in rows_of(page, "Leaderboard")[1:]] == ["15", "16", "16"]
@@ -98,6 +99,8 @@ def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_an
     page.visit("leaderboard", further="temp=0")
     group = page.locator(".concluded", has_text="A trade-off, and no win: random")
     expect(group.locator(".sentence")).to_contain_text("random trades perplexity (")
+    marked = {kind: group.locator(kind).all_text_contents() for kind in (".loss", ".gain")}
+    assert marked[".loss"][0].startswith("perplexity (") and marked[".gain"][0].startswith("MAUVE (")
     # In this study the other temperature costs the baseline its perplexity, so a free gain must be made up.
     expect(group.locator(".warning")).to_have_count(0)
     name_it = "at => ALL_CONCLUSIONS.forEach(({concluded}) => concluded.free_at = at)"

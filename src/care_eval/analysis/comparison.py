@@ -8,7 +8,7 @@ import pandas as pd
 
 from care_eval.analysis.arms import TEMPERATURES, Pair, contests
 from care_eval.analysis.budgets import by_level
-from care_eval.analysis.conclusions import VOID, deciding_metrics, sentence_for, word_for
+from care_eval.analysis.conclusions import VOID, deciding_metrics, gains_and_losses, sentence_for, word_for
 from care_eval.analysis.groups import (
     by_setting,
     held_equal,
@@ -29,6 +29,8 @@ from care_eval.study.limit import Limit
 #: They take the place of the smallest gaps that the metrics declare.
 Gaps = Mapping[str, float]
 CONCLUSION_COLUMNS = ["conclusion", "sentence", "free_at", "rival_vote"]
+#: The site marks them within a sentence. No table has them.
+_PHRASES = ["gains", "losses"]
 
 
 def deciding_tests(pairs: Sequence[Pair], errors: ErrorsByDocument, gaps: Gaps | None = None) -> list[list[Test]]:
@@ -44,14 +46,15 @@ def _test(pair: Pair, metric: str, errors: ErrorsByDocument, gaps: Gaps | None) 
 def conclusions_of(
     pairs: Sequence[Pair], cells: pd.DataFrame, errors: ErrorsByDocument, gaps: Gaps | None = None
 ) -> list[dict[str, Any]]:
-    """The `CONCLUSION_COLUMNS` of each pair."""
+    """The `CONCLUSION_COLUMNS` of each pair, and the `gains` and `losses` that its sentence names."""
     rivals, found = Rivals(cells, errors), []
     for pair, tests in zip(pairs, deciding_tests(pairs, errors, gaps), strict=True):
         terms = terms_of(pair)
         word = word_for(tests, terms)
         free, vote = rivals.at_other_temperatures(pair, tests, word), rivals.by_vote(pair, tests, word)
         sentence = sentence_for(word, tests, terms, free.clause, vote.clause)
-        found.append(dict(zip(CONCLUSION_COLUMNS, (word, sentence, free.name, vote.name), strict=True)))
+        values = word, sentence, free.name, vote.name, *gains_and_losses(tests, terms)
+        found.append(dict(zip([*CONCLUSION_COLUMNS, *_PHRASES], values, strict=True)))
     return found
 
 
@@ -71,7 +74,7 @@ def comparison_table(
         for place, (pair, conclusion) in enumerate(zip(pairs, conclusions_of(pairs, cells, errors, gaps), strict=True))
         for metric in metrics or judged_metrics(pair.a.rows)
     )
-    by_metric = pd.DataFrame(rows).groupby("metric", sort=False)
+    by_metric = pd.DataFrame(rows).drop(columns=_PHRASES).groupby("metric", sort=False)
     table = pd.concat([concluded(same, of_first=True) for _, same in by_metric], ignore_index=True)
     table = table.assign(two_se=two_se_rule(table), outcome=table.pop("verdict"))
     outcomes = zip(table["outcome"], table["caveats"], strict=True)
@@ -136,7 +139,7 @@ def _unmet(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
         budget = Limit(row["unit"], row["amount"]).spent_text(row["amount"])
         sentence = f"At {budget}, nothing follows about {row['strategy']}, since {row['notes']}."
         named = {name: row[name] for name in (*setting_columns(cells), "strategy", "unmask_temp", "level", "budget")}
-        named |= dict.fromkeys(("steps", "nfe", "baseline", "samples", *CONCLUSION_COLUMNS))
+        named |= dict.fromkeys(("steps", "nfe", "baseline", "samples", *CONCLUSION_COLUMNS, *_PHRASES))
         yield named | {"baseline_level": row["level"], "equal_compute": True, "conclusion": VOID, "sentence": sentence}
 
 
@@ -153,7 +156,7 @@ def conclusions_table(cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataF
     table = pd.concat([rows.sort_values(order, kind="stable") for _, rows in by_setting(table)])
     # A saturated cell has the samples of a shorter one, and a budget can lead to the cells of a step count.
     is_repeated = table.duplicated([*setting_columns(table), "strategy", "samples"]) & table["by_steps"]
-    return table[~is_repeated].drop(columns=["by_steps", "unequal", "samples"]).reset_index(drop=True)
+    return table[~is_repeated].drop(columns=["by_steps", "unequal", "samples", *_PHRASES]).reset_index(drop=True)
 
 
 def with_conclusions(table: pd.DataFrame, cells: pd.DataFrame, errors: ErrorsByDocument) -> pd.DataFrame:

@@ -96,13 +96,19 @@ def sentence_for(word: str, tests: Sequence[Test], terms: Terms, *remarks: str) 
     return f"{terms.where}, {'; '.join([_claim(word, tests, terms), *clauses])}."
 
 
+def gains_and_losses(tests: Sequence[Test], terms: Terms) -> tuple[list[str], list[str]]:
+    """What A clearly gains and gives up, in the words of its sentence."""
+    wins, losses = (map(with_values, clear(tests, verdict)) for verdict in ("win", "loss"))
+    return [*wins, *terms.b_pays], [*losses, *terms.a_pays]
+
+
 def _claim(word: str, tests: Sequence[Test], terms: Terms) -> str:
     a, b = terms.a, terms.b
     wins, losses = (list(map(with_values, clear(tests, verdict))) for verdict in ("win", "loss"))
     if word == VOID:
         return f"nothing follows about {a} and {b}, since {terms.void}"
     if word == TRADE_OFF:
-        lost, gained = in_a_list([*losses, *terms.a_pays]), in_a_list([*wins, *terms.b_pays])
+        gained, lost = map(in_a_list, gains_and_losses(tests, terms))
         return f"{a} trades {lost} for {gained}, compared with {b}"
     if word in (BETTER, WORSE) and not (wins or losses):
         return f"{a} is {word} than {b} in {in_a_list(terms.a_pays or terms.b_pays)}, at an equivalent quality"
