@@ -2,14 +2,14 @@
 
 import os
 import shutil
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import sites
-from support.browser import DESKTOP, drawn
+from support.browser import DESKTOP, go_to
 
 from care_eval.cli.main import main
 
@@ -22,6 +22,9 @@ FIREFOX_PREFERENCES = {
     "network.connectivity-service.enabled": False,
     "dom.push.connection.enabled": False,
     "ui.prefersReducedMotion": 1,
+    # The list of downloads, or a tab with a saved PDF, would take the keyboard from the page.
+    "browser.download.alwaysOpenPanel": False,
+    "pdfjs.disabled": True,
 }
 
 
@@ -114,14 +117,8 @@ def page(request, browser_name, watched, site, screen, downloads):
     page.set_viewport_size(screen)
     page.downloads = downloads if browser_name == "firefox" else None
 
-    def go(address):
-        # By way of another page, so that the view is drawn anew even where its address is the last one's.
-        for each in ("models?page=nobody", address):
-            page.evaluate("to => new Promise(done => { onhashchange = done; location.hash = to; })", each)
-        drawn(page)
-
-    page.go = go
-    page.visit = lambda view, study="roberta", further="": go(f"{view}?board={site.boards[study]}&{further}")
+    page.go = partial(go_to, page)
+    page.visit = lambda view, study="roberta", further="": page.go(f"{view}?board={site.boards[study]}&{further}")
     yield page
     found = faults[:]
     faults.clear()

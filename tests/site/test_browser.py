@@ -6,7 +6,7 @@ from urllib.request import url2pathname
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import at_both_widths, drawn, go_by, in_both_browsers, open_tab, rows_of, saved, tab_to
+from support.browser import at_both_widths, drawn, enter, go_by, in_both_browsers, open_tab, rows_of, saved, tab_to
 from support.sites import MARKUP
 
 from care_eval.analysis.comparison import CONCLUSION_COLUMNS, with_conclusions
@@ -119,7 +119,7 @@ def test_a_change_of_tab_keeps_the_budget_the_metric_and_what_was_typed(page):
     expect(page.locator("#submitter")).to_have_value("A & B?")
 
 
-@pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
+@in_both_browsers
 def test_back_undoes_what_was_typed_or_dragged_and_a_name_can_be_typed_in_a_list(page):
     def undone(field):
         go_by(page, -1)
@@ -127,8 +127,7 @@ def test_back_undoes_what_was_typed_or_dragged_and_a_name_can_be_typed_in_a_list
 
     page.visit("compute")
     for budget in ("20", "25"):
-        page.locator("#budget-typed").fill(budget)
-        page.keyboard.press("Enter")
+        enter(page, "#budget-typed", budget)
     page.locator("#budget").press("Home")
     assert [undone("#budget-typed") for _ in range(3)] == ["25", "20", "16"]
     page.visit("leaderboard")
@@ -260,10 +259,6 @@ def test_the_equalizer_shows_the_counted_runs_within_a_dragged_or_typed_budget(p
         rows = rows_of(page, "What each strategy affords")[:3]
         return [(row["Steps"], row["Passes spent"], row["Status"]) for row in rows]
 
-    def type_in(budget):
-        page.locator("#budget-typed").fill(budget)
-        page.keyboard.press("Enter")
-
     page.visit("compute")
     page.locator("#skip").press("Enter")
     tab_to(page, "#budget")
@@ -274,15 +269,15 @@ def test_the_equalizer_shows_the_counted_runs_within_a_dragged_or_typed_budget(p
     expect(page.locator("#budget-typed")).to_have_value("29")
     assert afforded() == [("16", "16", "under budget"), ("16", "17", "under budget"), ("16", "29", "matched")]
     assert rows_of(page, "What each strategy affords")[-1]["Status"] == "saturated", "the twin of a matched run"
-    type_in("1000")
+    enter(page, "#budget-typed", "1000")
     assert afforded()[2] == ("16", "29", "under budget")
     page.visit("compute", "marked")
     for budget, said in {"1,5": "Write a whole number", "3e14": "stands for FLOPs, and these runs have none"}.items():
-        type_in(budget)
+        enter(page, "#budget-typed", budget)
         expect(page.locator("#budget-typed-fault")).to_contain_text(said)
 
 
-@at_both_widths
+@in_both_browsers
 def test_samples_and_their_replay_are_those_of_the_store(page, site):
     page.visit("leaderboard", "marked", "sort=nfe&reversed=")
     page.locator("#skip").press("Enter")

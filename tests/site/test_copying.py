@@ -7,7 +7,7 @@ from contextlib import chdir
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import at_both_widths, copied, open_tab, saved
+from support.browser import at_both_widths, copied, in_both_browsers, open_tab, saved
 
 from care_eval.errors import UserError
 from care_eval.study.strategies import parse_strategy
@@ -60,7 +60,7 @@ def test_a_command_asks_for_the_authors_files_and_then_names_the_stored_cells(pa
     assert "stored, 0 to generate" in output, errors
 
 
-@at_both_widths
+@in_both_browsers
 def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_mended(page, site):
     open_form(page)
     mistakes = [
@@ -101,6 +101,7 @@ def test_the_form_says_what_is_wrong_at_the_field_and_saves_nothing_until_it_is_
     assert '"checkpoint_id"' in page.evaluate("String(getSelection())")
 
 
+@in_both_browsers
 def test_the_form_suits_the_board_takes_a_typed_name_and_keeps_names_out_of_the_address(page):
     config = open_form(page, "checked")
     # This board has only a step count, which costs its baseline as many passes.

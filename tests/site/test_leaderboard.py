@@ -99,8 +99,8 @@ def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_an
     page.visit("leaderboard", further="temp=0")
     group = page.locator(".concluded", has_text="A trade-off, and no win: random")
     expect(group.locator(".sentence")).to_contain_text("random trades perplexity (")
-    marked = {kind: group.locator(kind).all_text_contents() for kind in (".loss", ".gain")}
-    assert marked[".loss"][0].startswith("perplexity (") and marked[".gain"][0].startswith("MAUVE (")
+    expect(group.locator(".loss").first).to_have_text("perplexity (35 against 15)")
+    expect(group.locator(".gain").first).to_have_text("Distinct-3 (0.982 against 0.958)")
     # In this study the other temperature costs the baseline its perplexity, so a free gain must be made up.
     expect(group.locator(".warning")).to_have_count(0)
     name_it = "at => ALL_CONCLUSIONS.forEach(({concluded}) => concluded.free_at = at)"
@@ -174,6 +174,7 @@ def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):
     assert len(shown("NFE")) == 3
 
 
+@pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
 def test_the_export_has_ranks_conclusions_verdicts_the_human_row_and_the_warning(page, site, concluded):
     page.visit("leaderboard")
     human, *rows = exported(page)

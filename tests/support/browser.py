@@ -28,6 +28,13 @@ def tab_to(page, selector, key="Tab"):
     pytest.fail(f"The keyboard does not reach {selector}.")
 
 
+def enter(page, selector, text):
+    """By keys, since Firefox reports no change of a field that a script has filled."""
+    page.locator(selector).select_text()
+    page.keyboard.type(text)
+    page.keyboard.press("Enter")
+
+
 def open_tab(page, name):
     page.get_by_role("navigation").get_by_role("link", name=name).click()
     expect(page.locator("h1")).to_have_text(name)
@@ -41,9 +48,20 @@ def rows_of(page, table):
     return [dict(zip((name.rstrip("\xa0↑↓") for name in head), row, strict=True)) for row in body]
 
 
+def _move(page, statement, to):
+    """Playwright's own moves would wait in vain for Firefox to load a page."""
+    page.evaluate(f"to => {{ window.moved = false; onpopstate = () => {{ moved = true; }}; {statement}; }}", to)
+    page.wait_for_function("() => moved")
+
+
 def go_by(page, steps):
-    """Back or forward. Playwright's own would wait in vain for Firefox to load a page."""
-    page.evaluate("steps => new Promise(done => { onpopstate = () => done(); history.go(steps); })", steps)
+    _move(page, "history.go(to)", steps)
+
+
+def go_to(page, address):
+    """By way of another page, so that the view is drawn anew even where its address is the last one's."""
+    _move(page, "history.pushState(null, '', '#models?page=nobody'); follow(); location.hash = to", address)
+    drawn(page)
 
 
 def saved(page, selector):

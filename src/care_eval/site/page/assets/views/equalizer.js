@@ -16,7 +16,7 @@ function budgetFault(text, entries) {
 /** The address's budget; else the compute that was chosen in another view, where steps stand for the baseline's passes. */
 function pickBudget(board, entries) {
   const asked = state.choices.get("budget");
-  if (asked !== null && !budgetFault(asked, entries)) return Number(asked);
+  if (isShown(asked) && !budgetFault(asked, entries)) return Number(asked);
   const level = chosen("level", [...levelsOf(board.entries), ANY], { fallback: null });
   const { amount, budgeted } = LEVELS.get(level) ?? {};
   const baseline = entries.find((entry) => isBaseline(entry) && entry.levels.includes(level));
@@ -24,7 +24,7 @@ function pickBudget(board, entries) {
   let budget = fairest.budgeted ? fairest.amount : fullestStop(board, entries, UNITS.nfe);
   if (budgeted && unitsOf(entries).includes(unitOf(amount))) budget = amount;
   else if (baseline) budget = Math.ceil(baseline.nfe);
-  if (asked !== null) notice("budget", asked, budgetText(budget));
+  if (isShown(asked)) notice("budget", asked, budgetText(budget));
   return budget;
 }
 
