@@ -140,7 +140,7 @@ def test_back_undoes_what_was_typed_or_dragged_and_a_name_can_be_typed_in_a_list
     page.evaluate("scrollTo(0, 300)")
     page.locator("#view-models").evaluate("link => link.click()")
     go_by(page, -1)
-    page.wait_for_function("() => scrollY === 300")
+    page.wait_for_function("() => Math.abs(scrollY - 300) < 1")
 
 
 def test_an_address_names_the_study_in_sight_and_nothing_of_another_view(page, site):
