@@ -122,7 +122,7 @@ def build_parser() -> Parser:
     compare.flag("gap", "the least gaps that matter, as ppl=2", "GAP...")
     selectors = {"model": str, "task": str, "template": str, "steps": int, "nfe": int, "flops": float}
     for name, kind in (selectors | {axis.name: axis.kind for axis in AXES}).items():
-        compare.flag(name, "only these", "VALUE...", type=kind)
+        compare.flag(name, "only cells with one of these values", "VALUE...", type=kind)
     compare.flag("allow_unequal_nfe", "also compare at equal steps")
     compare.flag("allow_unequal_temp", "also compare across temperatures")
     compare.flag("examples", "show the texts that differ most", "N", type=int)
@@ -148,7 +148,7 @@ def build_parser() -> Parser:
 
     evict = command("evict", evict_command, "remove stored cells")
     for name, kind in CELL_COLUMNS.items():
-        evict.flag(name, "only these", "VALUE...", type=kind)
+        evict.flag(name, "only cells with one of these values", "VALUE...", type=kind)
     evict.flag("outputs", "a run's folder (default this clone)", "DIR", type=Path)
     evict.flag("yes", "remove them, and do not just list them")
 

@@ -26,7 +26,8 @@ from care_eval.study.strategies import parse_strategy
 Row = Mapping[Any, Any]
 METRICS = (*main_metrics(), "acceptance", "remasks")
 _TEST = "baseline gap se ci_low ci_high p p_holm verdict notes unit size more_samples across_templates"
-_CONCLUSION = "strategy unmask_temp level baseline baseline_level equal_compute conclusion sentence gains losses free_at"
+_PAIR = "strategy unmask_temp level baseline baseline_level equal_compute"
+_CONCLUSION = f"{_PAIR} conclusion sentence gains losses free_at"
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class Shown(NamedTuple):
     #: The further values for which only Markdown has room. Any that is empty is left out.
     more: str = ""
     #: Or all of the Markdown's columns, where their order matters. One marked ? is left out where it is empty.
+    #: A key that is written as `seed=mauve,ppl` has those columns for each of its levels.
     listed: str = ""
     #: For each column that is a difference, what is subtracted from what.
     signs: Mapping[str, str] = MappingProxyType({})
