@@ -1,5 +1,7 @@
 """The stop at an end token."""
 
+from functools import cache
+
 import pytest
 import torch
 from support.decoders import decoder, prompts_of
@@ -56,6 +58,22 @@ def test_a_budget_counts_the_passes_that_the_stop_leaves():
     assert method.adaptive
     assert affordable_steps(method, 32, 8, measure) == (17, 8, False)
     assert affordable_steps(method, 32, 20, measure) == (32, 16, True)
+
+
+@pytest.mark.parametrize("budget", [32, 50, 64])
+def test_a_budget_never_gives_a_rule_so_many_steps_that_its_warm_up_fills_each_block(budget):
+    @cache
+    def decoded(steps):
+        return generate(ending_at(10, 32), [()], method, DecodeSettings(32, steps, 0, 0), Noise(0, [0]))
+
+    def measure(_, steps):
+        return Cost.of(decoded(steps).nfe, decoded(steps).steps_used)
+
+    method = procedure_of(parse_strategy("random:block=8,stop_at_end=true,fraction=0.3"))
+    found = affordable_steps(method, 32, budget, measure)
+    most = max(nfe for steps in range(4, 4 * budget + 1, 4) if (nfe := int(decoded(steps).nfe)) <= budget)
+    assert int(decoded(found.steps).remasks) > 0
+    assert found.nfe >= 0.9 * most
 
 
 def test_verify_does_not_take_the_passes_that_the_stop_saved_for_a_miscount(tmp_path, masked_lm, gpt2):

@@ -91,6 +91,10 @@ def affordable_steps(
     may_leave_steps = self_paced or is_sampler or procedure.stop_at_end or bool(model_block)
     limit = _MOST_STEPS_IN_FLOPS if in_flops else _MOST_STEPS_PER_PASS * max(budget, length)
     most = length if self_paced or (may_leave_steps and procedure.rule is None) else limit
+    if may_leave_steps and procedure.rule and procedure.rule.warm_up:
+        # With more steps than these the warm-up would fill each block, and the rule would never act.
+        size = procedure.block or model_block or length
+        most = min(most, max(length, int(length * (1 / procedure.rule.warm_up - 1 / size))))
 
     def used(steps: int) -> int:
         return steps if may_leave_steps else cost(steps).steps_used

@@ -41,6 +41,11 @@ class Rule(ABC):
     #: Whether it never delays its order: a block takes at most a step per token.
     keeps_pace: bool = False
 
+    @property
+    def warm_up(self) -> float:
+        """The share of a block's steps in which it remasks nothing."""
+        return 0
+
     @abstractmethod
     def select(self, step: Step) -> Tensor:
         """(batch, length) the tokens to remask. Called at every step, after the commit."""
@@ -54,6 +59,7 @@ class RemaskingRule(Rule):
     """After the warm-up, remasks the worst `fraction` of the visible tokens, this step's included."""
 
     fraction: float
+    warm_up = WARM_UP
 
     @abstractmethod
     def badness(self, step: Step) -> Tensor | tuple[Tensor, Tensor]:
@@ -64,7 +70,7 @@ class RemaskingRule(Rule):
 
     def select(self, step: Step) -> Tensor:
         self.observe(step)
-        if step.index < share_of(WARM_UP, step.block.steps):
+        if step.index < share_of(self.warm_up, step.block.steps):
             return torch.zeros_like(step.visible)
         badness = self.badness(step)
         score, ties = badness if isinstance(badness, tuple) else (badness, None)

@@ -161,10 +161,14 @@ class _PluginRule(Rule):
     caller: _Caller
     adaptive = True
 
+    @property
+    def warm_up(self) -> float:
+        return self.caller.kind.warmup
+
     def select(self, step: Step) -> Tensor:
         kind, visible = self.caller.kind, step.visible
         self.caller.memory(step).canvases.append(step.canvas)
-        if step.index < share_of(kind.warmup, step.block.steps):
+        if step.index < share_of(self.warm_up, step.block.steps):
             return torch.zeros_like(visible)
 
         counts = cache(partial(remask_counts, step=step))
