@@ -70,7 +70,10 @@ def site(tmp_path_factory, masked_lm, gpt2):
     roberta, marked = sites.clone_without_store(folder), sites.marked_up_study(folder / "marked")
     sites.three_submissions(folder / "submissions", folder / "receipts")
     nets = sites.three_networks(folder, masked_lm, gpt2)
-    flags = ["--outputs", roberta, folder / "marked", folder / "nets", "--submissions", folder / "submissions"]
+    dial = sites.study_with_a_dial(folder / "dial")
+    sites.tables_without_baseline(folder / "dial", folder / "baseless")
+    studies = [folder / name for name in ("marked", "nets", "dial", "baseless")]
+    flags = ["--outputs", roberta, *studies, "--submissions", folder / "submissions"]
     assert main(["site", *map(str, [*flags, "--receipts", folder / "receipts", "--into", folder / "site"])]) == 0
     data = sites.read_script(folder / "site/assets/data.js")
     names = {source["id"]: source["name"] for source in data["sources"]}
@@ -80,6 +83,7 @@ def site(tmp_path_factory, masked_lm, gpt2):
         boards={names[run["source"]]: board["id"] for board in data["boards"][::-1] for run in board["runs"]},
         marked=marked,
         nets=nets,
+        dial=dial,
         table=lambda name: pd.read_parquet(roberta / f"tables/{name}.parquet"),
     )
 

@@ -143,6 +143,20 @@ def test_back_undoes_what_was_typed_or_dragged_and_a_name_can_be_typed_in_a_list
     page.wait_for_function("() => Math.abs(scrollY - 300) < 1")
 
 
+def test_a_name_typed_in_a_list_holds_when_tab_or_a_click_leaves_it_and_back_undoes_it(page, site):
+    page.visit("leaderboard")
+    page.locator("#board").press_sequentially("dia")
+    page.keyboard.press("Tab")
+    expect(page.locator(".finding")).to_contain_text("Study dial")
+    expect(page.get_by_role("button", name="Explain Compute")).to_be_focused()
+    go_by(page, -1)
+    expect(page.locator(".finding")).to_contain_text("Study roberta")
+    page.locator("#board").press_sequentially("dia")
+    page.locator("#view-compute").click(delay=50)
+    expect(page.locator("h1")).to_have_text("Compute audit")
+    expect(page.locator("#board")).to_have_value(site.boards["dial"])
+
+
 def test_an_address_names_the_study_in_sight_and_nothing_of_another_view(page, site):
     page.go("leaderboard")
     first, link = page.locator(".finding").first.text_content(), urlparse(page.url).fragment

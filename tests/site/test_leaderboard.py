@@ -103,7 +103,8 @@ def test_a_gain_that_the_baseline_gets_at_another_temperature_is_named_in_the_an
     expect(group.locator(".gain").first).to_have_text("Distinct-3 (0.982 against 0.958)")
     # In this study the other temperature costs the baseline its perplexity, so a free gain must be made up.
     expect(group.locator(".warning")).to_have_count(0)
-    name_it = "at => ALL_CONCLUSIONS.forEach(({concluded}) => concluded.free_at = at)"
+    name_it = """at => [...ENTRIES.values()].flatMap(entry => Object.values(entry.standings))
+        .flatMap(({conclusions}) => conclusions).forEach(concluded => concluded.free_at = at)"""
     page.evaluate(name_it, "unmask_temp 0.25")
     page.visit("leaderboard", further="temp=0")
     warnings = group.locator(".warning").all_text_contents()
@@ -123,6 +124,65 @@ def test_equal_steps_give_no_answer_where_they_cost_more(page):
     expect(answer.locator(".sentence", has_text="high_entropy")).to_contain_text("At 15 against 16 passes")
     page.visit("leaderboard", "marked")
     expect(page.locator(".finding h2")).to_have_text("No answer at equal compute")
+
+
+def test_it_opens_on_a_budget_that_the_baseline_spends_and_each_budget_has_just_its_studys_conclusions(page, site):
+    source = study_source(site.folder / "dial")
+    table = conclusions_table(source.cells, source.errors)
+    assert table.query("budget == 2").set_index("strategy")["conclusion"]["high_entropy:block=12"] == "void"
+    page.visit("leaderboard", "dial")
+    expect(page.locator("#level")).to_have_value("NFE 6")
+    of_the_rest = "() => fairestLevel(pickBoard().entries.filter(entry => !entry.levels.includes('NFE 6')))"
+    assert page.evaluate(of_the_rest) == "NFE 2", "more strategies have a conclusion at 16, against a baseline at 12"
+    expect(page.locator(".asked b")).to_have_text("none:block=12")
+    for budget in (2, 6, 16):
+        page.locator("#level").select_option(f"NFE {budget}")
+        shown = page.locator(".sentence").all_text_contents()
+        assert sorted(shown) == sorted(table.query("budget == @budget")["sentence"])
+    expect(page.locator(".card .warning").last).to_contain_text("Cannot spend all of the budget: none:block=12")
+
+
+def test_a_result_of_a_searched_dial_shows_the_value_found_and_has_no_estimate_of_steps(page, site):
+    matched = compute_matched_table(site.dial.cells(), BY_SEED)
+    (found,) = matched.query("budget == 6")["dial"].dropna()
+    page.visit("leaderboard", "dial", "level=NFE 6")
+    assert [row["dial"] for row in exported(page) if row["dial"]] == [found]
+    page.visit("compute", "dial", "budget=8")
+    (counted,) = (row for row in rows_of(page, "Counted passes") if found in row["Strategy and model"])
+    assert "saturated" not in counted["NFE"]
+    afforded = rows_of(page, "What each strategy affords")[-1]
+    assert (afforded["Steps"], afforded["Estimate"]) == (f"12{found}", "\N{EN DASH}")
+
+
+def test_a_curve_with_capped_steps_is_dashed_and_perplexities_far_apart_get_a_log_axis(page):
+    def scale():
+        return page.locator(".curves .chart").evaluate("chart => chart.layout.yaxis2.type")
+
+    page.visit("leaderboard", "dial")
+    lines = {trace["name"]: trace["line"] for trace in page.locator(".curves .chart").evaluate("chart => chart.data")}
+    assert lines["threshold:block=12 with capped steps"] == lines["threshold:block=12"] | {"dash": "dash"}
+    assert (lines["threshold:block=12"].get("dash"), scale()) == (None, "log")
+    page.visit("leaderboard")
+    assert scale() == "linear"
+
+
+def test_an_answer_names_what_sets_its_board_apart_and_says_if_there_is_no_baseline(page):
+    page.visit("leaderboard", "baseless")
+    expect(page.locator(".finding > .note").first).to_contain_text("Study baseless, model markov, token_temp 0.5, at")
+    expect(page.locator(".finding")).to_contain_text("No baseline was run. The baseline is none")
+
+
+def test_the_export_of_a_tuned_result_has_the_token_temp_that_was_chosen(page, site):
+    tune = """([id, tuned]) => SITE.boards.find(board => board.id === id).entries.forEach(entry => {
+        Object.assign(entry, tuned);
+    })"""
+    page.evaluate(tune, [site.boards["dial"], {"trials": 4, "token_temp": 0.85}])
+    try:
+        page.visit("leaderboard", "dial")
+        assert {row["token_temp"] for row in exported(page)[1:]} == {"0.85"}
+        assert saved(page, "#export").suggested_filename.endswith("-tuned-mauve.csv")
+    finally:
+        page.evaluate(tune, [site.boards["dial"], {"trials": None, "token_temp": None}])
 
 
 def test_it_sorts_filters_and_changes_temperature_by_keyboard(page, site):

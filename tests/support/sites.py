@@ -35,6 +35,24 @@ def marked_up_study(folder):
     return study
 
 
+def study_with_a_dial(folder):
+    """Its baseline has a setting. `high_entropy` is a pass over the least budget, and `none` under the greatest."""
+    strategies = [f"{name}:block=12" for name in ("none", "high_entropy", "threshold")]
+    limits = {"steps": [1], "nfe": [2, 6, 16], "samples": 21, "seeds": [42]}
+    return Study(folder, strategies=strategies, **GRID | limits).score()
+
+
+def tables_without_baseline(study, folder):
+    """Two boards of one of that study's cells, which differ only in token_temp."""
+    shutil.copytree(study / "tables", folder / "tables")
+
+    def others(rows):
+        kept = [row for row in rows if row["by_steps"] and row["strategy"].startswith("threshold")]
+        return [row | {"token_temp": token_temp} for token_temp in (0.5, 0.7) for row in kept]
+
+    edit_table(folder / "tables/cells.parquet", others)
+
+
 def three_submissions(folder, receipts):
     """`checked` has a receipt, `claimed` has none and declares markup, and `forged` overstates a number."""
     checked = bundled(folder / "checked", **GRID)

@@ -23,6 +23,7 @@ from care_eval.study.declarations.axis import in_words, optional_levels, without
 from care_eval.study.declarations.metric import own_metrics
 from care_eval.study.keys import digest
 from care_eval.study.limit import Limit
+from care_eval.study.strategies import BASELINE, parse_strategy
 from care_eval.study.templates import DEFAULT
 
 PAPER = "paper"
@@ -41,7 +42,7 @@ class BoardRun:
     warnings: Sequence[str] = ()
     #: The conclusions about strategies that cannot meet a budget.
     unmet: Sequence[Row] = ()
-    #: As in the study's figure of curves: each one's `name` and `entries`, and the cost that they are drawn over.
+    #: As in the study's figure of curves: each one's `strategy`, `restriction` and `entries`, and their cost's unit.
     curves: Sequence[Row] = ()
     cost: str = "nfe"
 
@@ -85,13 +86,16 @@ def measured_boards(
         _mark_fronts(board.entries)
         budgets = {limit for entry in board.entries for limit in entry.limits if limit.is_budget}
         for run, budget in product(board.runs, sorted(budgets)):
-            _count_for(budget, board.entries_of(run))
+            _count_for(budget, board.entries_of(run), run.unmet)
     return list(boards.values())
 
 
-def _count_for(budget: Limit, entries: Sequence[Entry]) -> None:
-    """Where a run lacks a strategy at this budget, its entry that spends the budget stands there too."""
+def _count_for(budget: Limit, entries: Sequence[Entry], unmet: Sequence[Row]) -> None:
+    """Where a run did not try a strategy at this budget, its entry that spends the budget stands there too."""
     taken = {entry.rival for entry in entries if budget in entry.limits}
+    # A strategy that cannot meet the budget has that conclusion alone, even if its cheapest run is only a pass dearer.
+    for row in (row for row in unmet if row["level"] == str(budget)):
+        taken |= {(row["strategy"], row["unmask_temp"]), (parse_strategy(row["strategy"]).method, None)}
     meeting = [(cost, e) for e in entries if (cost := e.cost(budget.unit)) and equal_nfe(cost, budget.amount)]
     for _, entry in sorted(meeting, key=lambda pair: (abs(pair[0] - budget.amount), pair[1].steps)):
         if entry.rival not in taken:
@@ -143,7 +147,8 @@ def _run(source: str, setting: dict[str, Any], cells: pd.DataFrame, results: Res
     curves = []
     for curve in curves_of(by_level(cells)):
         rows = (point.iloc[0].to_dict() for point in curve.points)
-        curves.append({"name": curve.name, "entries": [results.entry_of(row, row["level"]).id for row in rows]})
+        entries = [results.entry_of(row, row["level"]).id for row in rows]
+        curves.append({"strategy": curve.strategy, "restriction": curve.restriction, "entries": entries})
     warnings = view.shortfalls + view.flags
     return BoardRun(key, source, setting["model"], points, warnings, results.unmet[key], curves, fair_cost(cells))
 
@@ -173,6 +178,7 @@ def _reported_entry(board: str, numbers: list[dict[str, Any]]) -> Entry:
     key = digest(board, model, strategy, unmask_temp, list(map(str, limits)))
     metrics = {n["metric"]: ShownValue(n["value"], up_to=n["up_to"], doubt=n["inconsistency"]) for n in numbers}
     entry = Entry(key, PAPER, model, digest(board, model), strategy, strategy, unmask_temp, steps, metrics)
+    entry.is_baseline = strategy == BASELINE
     for limit in limits:
         entry.add(limit)
     return entry

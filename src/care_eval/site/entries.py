@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from care_eval.analysis.arms import Arm
+from care_eval.analysis.arms import Arm, contests
 from care_eval.analysis.budgets import by_level, found_dial, has_budgets, has_own_work, limit_of
 from care_eval.analysis.comparison import all_conclusions
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
@@ -85,7 +85,12 @@ class Entry:
     nfe: float | None = None
     nfe_range: tuple[float, float] | None = None
     flops: float | None = None
+    #: Whether it left steps unused, so that more of them would change nothing.
     saturated: bool = False
+    #: The setting that a budget's search found, as in `tau=0.6`.
+    dial: str | None = None
+    #: A baseline may have settings, such as the blocks that all others have too.
+    is_baseline: bool = False
     #: Each seed's cell has its `id`, `seed`, `n`, `values` and `notes`.
     cells: list[dict[str, Any]] = field(default_factory=list)
     #: Where it is on the Pareto front, as `boards` names the scopes.
@@ -156,10 +161,13 @@ class Results:
             entries[key].add(limit, first["status"] if limit.is_budget else None)
             self._by_row[run, first["strategy"], first["unmask_temp"], str(limit)] = entries[key]
         self.entries += entries.values()
+        for arm, baseline in contests(levels):
+            if arm is baseline:
+                self._by_row[run, arm.strategy, arm["unmask_temp"], arm["level"]].is_baseline = True
 
 
 def _entry(key: str, source: str, run: str, seeds: pd.DataFrame, errors: ErrorsByDocument) -> Entry:
-    first, flops = seeds.iloc[0], Arm(seeds).flops
+    first, flops, dial = seeds.iloc[0], Arm(seeds).flops, found_dial(seeds).get("dial")
     return Entry(
         id=key,
         source=source,
@@ -173,7 +181,9 @@ def _entry(key: str, source: str, run: str, seeds: pd.DataFrame, errors: ErrorsB
         nfe=seeds["nfe"].mean(),
         nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
         flops=None if math.isnan(flops) else flops,
-        saturated=bool(seeds["saturated"].all()),
+        # A searched dial leaves steps unused by design, and would spend more at another value.
+        saturated=not dial and bool(seeds["saturated"].all()),
+        dial=dial,
         cells=[_cell(row, own_metrics(seeds)) for row in seeds.to_dict("records")],
         trials=int(first["trials"]) if is_tuned(seeds) else None,
         token_temp=first["token_temp"] if TUNED_AXIS in seeds else None,

@@ -96,7 +96,8 @@ def _costliest(within: list[_Counted], beyond: list[_Counted], budget: int) -> A
     if at_limit and not beyond and best.cost < budget:
         return Afforded(best.entry.id, SATURATED)
     steps = None
-    if beyond and best.cost < budget and not (best.entry.saturated or beyond[0].entry.saturated):
+    # Where a dial sets the cost, the steps do not.
+    if beyond and best.cost < budget and not any(run.entry.saturated or run.entry.dial for run in (best, beyond[0])):
         share = (budget - best.cost) / (beyond[0].cost - best.cost)
         steps = math.floor(best.steps + share * (beyond[0].steps - best.steps))
     return Afforded(best.entry.id, MATCHED if equal_nfe(best.cost, budget) else UNDER, steps)

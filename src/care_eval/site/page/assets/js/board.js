@@ -19,6 +19,13 @@ function boardName(board) {
   return `${first} · ${few(board.runs.map((run) => run.model), "model")} · ${conditionsText(board)}`;
 }
 
+/** Those of its conditions in which a source's other boards differ. On a phone, the list of boards cuts them off. */
+function ownConditions(board, source) {
+  const others = SITE.boards.filter(({ runs }) => runs.some((run) => run.source === source.id));
+  const differs = (key) => isShown(board.setting[key]) && others.some(({ setting }) => setting[key] !== board.setting[key]);
+  return ["task", "template", "token_temp", "axes"].filter(differs).map((key) => [key === "axes" ? "with" : key, String(board.setting[key])]);
+}
+
 /** For a file's name: its task, and its id where a study has several boards of that task. */
 function boardWords(board) {
   const isAlike = (other) => other !== board && other.setting.task === board.setting.task && other.runs[0].source === board.runs[0].source;

@@ -16,6 +16,15 @@ function axis(title, further = {}) {
   return { title: { text: title, standoff: 8 }, automargin: true, fixedrange: true, zeroline: false, gridcolor: "#e9ecf3", ...further };
 }
 
+/** As in a study's figures, perplexities that lie far apart get a logarithmic axis. One collapse would flatten the rest. */
+function metricAxis(title, metric, entries, further = {}) {
+  const means = entries.map(({ metrics }) => metrics[metric.name]?.mean).filter(isShown);
+  const spread = Math.max(...means) / Math.min(...means);
+  // "D2" puts ticks at 1, 2 and 5 of each decade.
+  if (metric.name === "ppl" && spread > 4) return axis(title, { ...WHOLE_LOG_TICKS, type: "log", dtick: spread > 50 ? 1 : "D2", ...further });
+  return axis(title, { rangemode: metric.within[0] === 0 ? "nonnegative" : "normal", ...further });
+}
+
 /**
  * The names and tiers of `origin.sources` stand on the chart itself, so that a saved one keeps them; `origin.words` go
  * into its file's name. A click on a point opens its samples.
@@ -84,27 +93,31 @@ function hoverText(entry) {
 }
 
 /** One line's entries as points. */
-function points(name, entries) {
-  const { color, symbol } = entries[0];
+function points(name, entries, { color, symbol, dash } = entries[0]) {
   return {
     name: inert(name), customdata: entries.map(({ id }) => id), hovertext: entries.map(hoverText), hoverinfo: "text",
-    marker: { color, symbol, size: 9 }, line: { color, width: 2 }, mode: "lines+markers", cliponaxis: false,
+    marker: { color, symbol, size: 9 }, line: { color, dash, width: 2 }, mode: "lines+markers", cliponaxis: false,
   };
 }
 
-/** A run's curves at one temperature, as its study has them: pairs of a name and entries. */
+/** A run's curves at one temperature, as its study has them: each a name, its entries and its look. */
 function curvesAt(run, temp) {
-  const curves = run.curves.map(({ name, entries }) => [name, entries.map((id) => ENTRIES.get(id))]);
+  const curves = run.curves.map(({ strategy, restriction, entries: ids }) => {
+    const entries = ids.map((id) => ENTRIES.get(id));
+    // The entries along a dial may each have a colour.
+    const { color, symbol } = entries.find(({ line }) => line === strategy) ?? entries[0];
+    return restriction ? [`${strategy} ${restriction}`, entries, { color, symbol: `${symbol}-open`, dash: "dash" }] : [strategy, entries, { color, symbol }];
+  });
   return curves.filter(([, entries]) => isAt(entries[0], temp));
 }
 
-/** Each of the `lines`, a name with its entries, as `metric` over `x(entry)`, and the human reference across them. */
+/** Each of the `lines`, a name with its entries and any look, as `metric` over `x(entry)`, and the human reference across them. */
 function metricLines(board, lines, metric, x, bars, yaxis = "y") {
-  const traces = lines.flatMap(([name, entries]) => {
+  const traces = lines.flatMap(([name, entries, look = entries[0]]) => {
     const own = entries.filter((entry) => metric.name in entry.metrics && isShown(x(entry))).sort((a, b) => x(a) - x(b));
     if (!own.length) return [];
     const y = own.map(({ metrics }) => metrics[metric.name].mean);
-    return { ...points(name, own), x: own.map(x), y, yaxis, error_y: errorBars(own, metric, bars, own[0].color) };
+    return { ...points(name, own, look), x: own.map(x), y, yaxis, error_y: errorBars(own, metric, bars, look.color) };
   });
   const human = board.human[metric.name];
   if (!human) return { traces, shapes: [] };

@@ -20,7 +20,7 @@ function toolbar(...controls) {
 /** A browser finds a name in a list by the letters that are typed within this time of each other. */
 const TYPING_MS = 1000;
 
-/** Drawing anew would end the typing of a name. So a typed choice waits for a pause, for Enter, or until the list is left. */
+/** Drawing anew would end the typing of a name. So a typed choice waits for a pause, for Enter or Tab, or for a click. */
 function menu(id, apply, ...items) {
   let timer = null;
   let isChanged = false;
@@ -33,6 +33,7 @@ function menu(id, apply, ...items) {
   };
   const onkeydown = ({ key }) => {
     if (key === "Enter") settle();
+    if (key === "Tab" && isChanged) setTimeout(keepingFocusBeside, 0, id, settle);
     if (key.length > 1 || (key === " " && timer === null)) return;
     clearTimeout(timer);
     timer = setTimeout(settle, TYPING_MS);
@@ -41,8 +42,19 @@ function menu(id, apply, ...items) {
     isChanged = true;
     if (timer === null) settle();
   };
-  const list = h("select", { id, onkeydown, onchange, onblur: () => setTimeout(settle) }, items);
+  // Drawing anew while the button is still down would swallow the click.
+  const onblur = () => isChanged && addEventListener("click", settle, { capture: true, once: true });
+  const list = h("select", { id, onkeydown, onchange, onblur }, items);
   return list;
+}
+
+/** What has the focus may have no id. So after the drawing, the focus goes as many stops from this control as it was. */
+function keepingFocusBeside(id, redraw) {
+  const stops = () => [...document.querySelectorAll("a, button, input, select, summary, [tabindex]")].filter(({ tabIndex }) => tabIndex >= 0);
+  const placeOf = (element) => stops().indexOf(element);
+  const distance = placeOf(document.activeElement) - placeOf(document.getElementById(id));
+  redraw();
+  if (document.activeElement === main) stops()[placeOf(document.getElementById(id)) + distance]?.focus();
 }
 
 /** `options` are pairs of a value and its text. */

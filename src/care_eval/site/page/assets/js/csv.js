@@ -25,11 +25,11 @@ function metricFields(board, row, level, metric) {
 }
 
 function entryFields(row, level) {
-  const { model, strategy = "human", steps, unmask_temp, nfe, flops } = row;
+  const { model, strategy = "human", steps, dial, unmask_temp, nfe, flops } = row;
   const [source, judged] = row.id ? [sourceOf(row), judgedLevel(row, level)] : [];
   const { conclusion, sentence, free_at } = (row.id && conclusionAt(row, level)) ?? {};
   return {
-    tier: source?.tier, source: source?.name, model, strategy, conclusion, sentence, free_at, steps, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
+    tier: source?.tier, source: source?.name, model, strategy, conclusion, sentence, free_at, steps, dial, levels: row.levels?.join(", "), unmask_temp, nfe, flops,
     seeds: row.cells?.length || null, judged_at: judged, status: (judged && statusAt(row, judged)) ?? (row.saturated ? "saturated" : null),
     cautions: row.id && runWarnings(RUNS.get(row.run)).join(" "),
   };
@@ -44,8 +44,9 @@ function exportCsv({ board, level, temp, metric, warning }, rows, ranked) {
   const records = rows.map((row) => ({
     rank: rankOf(row), ranked_by: first.name, warning, ...entryFields(row, level),
     ...Object.fromEntries(metrics.flatMap((own) => metricFields(board, row, level, own))), ...board.setting,
+    ...(isShown(row.token_temp) && { token_temp: row.token_temp }),
   }));
   const lines = [Object.keys(records[0]), ...records.map(Object.values)].map((row) => row.map(csvField).join(","));
-  const words = [...boardWords(board), "leaderboard", level === ANY ? "any compute" : level, `temp ${temp}`, metric.name];
+  const words = [...boardWords(board), "leaderboard", level === ANY ? "any compute" : level, tempWord(ranked, temp), metric.name];
   download(fileName(board.runs.map(sourceOf), words, "csv"), `${lines.join("\n")}\n`, "text/csv");
 }

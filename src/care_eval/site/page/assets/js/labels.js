@@ -66,7 +66,9 @@ function strategyLabel({ color, strategy }, name = strategy) {
   return h("span.strategy", h("i", { style: { background: color } }), term(breakable, meaning && `${name}: ${meaning}`));
 }
 
+/** What sets an entry's cost. */
 function computeText(entry) {
+  if (entry.dial) return entry.dial;
   if (isShown(entry.steps)) return plural(Number(count(entry.steps)), "step");
   return entry.levels.length ? `said to be ${entry.levels[0]}` : "";
 }

@@ -29,6 +29,8 @@ const isReported = (board) => "table" in board.setting;
 /** A tuned entry has the temperature that suits it, and competes at any. */
 const isAt = (entry, temp) => entry.unmask_temp === temp || Boolean(entry.trials);
 const isTuned = (entries) => entries.length > 0 && entries.every((entry) => entry.trials);
+/** For a file's name. */
+const tempWord = (entries, temp) => (isTuned(entries) ? "tuned" : `temp ${temp}`);
 const isAutoregressive = (entry) => /^autoregressive(:|$)/.test(entry.strategy);
 
 /** The metrics that any of the entries has, the main one first. */

@@ -11,11 +11,7 @@ const CONCLUSIONS = {
 };
 const CORRECTION = "Holm's correction runs over the whole study. care-eval compare corrects only over the pairs that it is given, so it can be surer.";
 
-const ALL_CONCLUSIONS = [...ENTRIES.values()].flatMap((entry) =>
-  Object.values(entry.standings).flatMap(({ conclusions }) => conclusions.map((concluded) => ({ entry, concluded }))));
-/** A baseline may have settings, such as the blocks that all others have too. */
-const BASELINES = new Set(ALL_CONCLUSIONS.map(({ entry, concluded }) => `${entry.run} ${concluded.baseline}`));
-const isBaseline = (entry) => entry.strategy === "none" || BASELINES.has(`${entry.run} ${entry.strategy}`);
+const isBaseline = (entry) => entry.is_baseline;
 const isTested = (test) => isShown(test?.p_holm);
 const isAtLevel = (entry, level) => level === ANY || entry.levels.includes(level);
 const isBudget = (level) => Boolean(LEVELS.get(level)?.budgeted);
@@ -42,14 +38,16 @@ function leadOf({ gap, ci_low, ci_high }, metric) {
   return { lead: -gap, low: ci_high && -ci_high, high: ci_low && -ci_low };
 }
 
-/** The level at which the most strategies came to a conclusion at equal compute. */
+/** The level at which the most strategies came to a conclusion at equal compute, if possible one that the baseline spends. */
 function fairestLevel(entries) {
   const at = (level) => entries.filter((entry) => entry.levels.includes(level));
   const strategies = (own) => unique(own.map((entry) => entry.strategy)).length;
   const fair = (level) => strategies(at(level).filter((entry) => conclusionsAt(entry, level).some((each) => each.equal_compute && each.conclusion !== "void")));
-  const spent = (level) => at(level).every((entry) => !entry.saturated && statusAt(entry, level) !== "saturated");
+  const isSpentBy = (level, own) => own.every((entry) => !entry.saturated && statusAt(entry, level) !== "saturated");
+  const spent = (level) => isSpentBy(level, at(level));
+  const isEven = (level) => fair(level) > 0 && isSpentBy(level, at(level).filter(isBaseline));
   const isContest = (level) => isBudget(level) && strategies(at(level)) > 1;
-  return most(levelsOf(entries).toReversed(), isContest, fair, spent, (level) => strategies(at(level))) ?? ANY;
+  return most(levelsOf(entries).toReversed(), isContest, isEven, fair, (level) => strategies(at(level)), spent) ?? ANY;
 }
 
 function conclusionBadge({ conclusion, sentence }) {
@@ -68,7 +66,7 @@ function conclusionLabel(entry, level) {
 
 /** A test's own notes are shown where they say why there is none. What they say of a tested pair, its conclusion says. */
 function verdictDetails(test) {
-  const more = isShown(test.more_samples) && `${test.more_samples.toLocaleString("en")} more samples would settle it`;
+  const more = isShown(test.more_samples) && `${test.more_samples.toLocaleString("en")} more ${test.more_samples === 1 ? "sample" : "samples"} would settle it`;
   const parts = isTested(test) ? [`Holm's p ${pValue(test.p_holm)} by ${test.unit}`, SIZES[test.size], more] : [test.notes];
   return [...parts, test.across_templates && `across prompt templates: ${test.across_templates}`].filter(Boolean).join("; ");
 }
@@ -102,8 +100,10 @@ function unequalWarning(entries, level) {
   const [least, greatest] = [Math.min(...passes), Math.max(...passes)];
   const warnings = [];
   if (isBudget(level)) {
-    const unspent = entries.filter((entry) => statusAt(entry, level) !== "matched").map((entry) => `${entry.strategy} is ${statusAt(entry, level)}`);
-    if (unspent.length) warnings.push(`Not all rows spend the budget: ${listed(unique(unspent))}.`);
+    for (const [status, words] of [["saturated", "Cannot spend all of the budget"], ["missed", "Missed the budget"]]) {
+      const names = unique(entries.filter((entry) => statusAt(entry, level) === status).map(({ strategy }) => strategy));
+      if (names.length) warnings.push(`${words}: ${listed(names)}.`);
+    }
   } else if (level === ANY || entries.some((entry) => !isBaseline(entry) && !conclusionAt(entry, level)?.equal_compute)) {
     if (least < greatest) warnings.push(`These rows differ in compute, so their order is not fair. They spend ${count(least)} to ${count(greatest)} passes a sample.`);
   }

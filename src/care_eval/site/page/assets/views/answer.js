@@ -14,7 +14,7 @@ function answerCard(board, runs, entries, level, temp) {
   const missing = listed(absent.map(({ run }) => `${run.model} (${sourceOf(run).name})`));
   const lacksMauve = board.setting.evaluator && !board.entries.some(({ metrics }) => metrics.mauve);
   return h("section.card.answer",
-    given.map(({ run, rivals, judged }) => runAnswer(run, rivals, judged, temp)),
+    given.map(({ run, rivals, judged }) => runAnswer(board, run, rivals, judged, temp)),
     absent.length > 0 && h("p.note", `Not run at ${levelText(level)} and unmask_temp ${temp}: ${missing}. `,
       level !== ANY && link("a", "leaderboard", { level: ANY }, "Show all results")),
     Boolean(lacksMauve) && h("p.warning", lackingText(board.entries, METRICS.get("mauve"))),
@@ -30,11 +30,12 @@ function question(board, entries, levels, temp) {
     ? "with the settings that were best for it on other documents"
     : `with the same randomness in the order of filling masks (unmask_temp ${temp})`;
   const metrics = "A conclusion weighs four metrics: likeness to human text (MAUVE), fluency (perplexity) and variety (Self-BLEU and Distinct-3).";
-  return [`Each strategy ${compute}, ${noise}. The baseline, `, h("b", "none"), ", never takes a token back. ",
+  const baselines = unique(entries.filter(isBaseline).map(({ strategy }) => strategy));
+  return [`Each strategy ${compute}, ${noise}. The baseline, `, h("b", baselines.length === 1 ? baselines[0] : "none"), ", never takes a token back. ",
     Boolean(board.setting.evaluator) && [metrics, help("mauve", "ppl", "self_bleu", "distinct_3"), " "], CORRECTION];
 }
 
-function runAnswer(run, entries, level, temp) {
+function runAnswer(board, run, entries, level, temp) {
   const ofEntry = (entry) => most(conclusionsAt(entry, level), (each) => each.equal_compute);
   // A strategy that costs more than the baseline at these steps may cost the same as the baseline at others.
   const fairest = entries.map(ofEntry).filter(Boolean);
@@ -42,12 +43,16 @@ function runAnswer(run, entries, level, temp) {
   const [fair, unfair] = [true, false].map((equal) => [...fairest, ...unmet].filter((each) => each.equal_compute === equal));
   const alone = entries.filter((entry) => !isBaseline(entry) && !ofEntry(entry)).map(({ strategy }) => strategy);
   const source = sourceOf(run);
+  const named = [["model", run.model], ...ownConditions(board, source)].map(([name, value]) => [`, ${name} `, h("b", value)]);
+  const lacking = entriesOf(board, run).some(isBaseline)
+    ? `No baseline of the same cost was run beside ${listed(alone)}.`
+    : "No baseline was run. The baseline is none, and may have only those settings, such as block, that all other strategies have too.";
   return h("div.finding",
-    h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), ", model ", h("b", run.model), `, at ${levelText(level)} `, tierBadge(source.tier)),
+    h("p.note", `${source.is_own ? "Study" : "Submission"} `, h("b", source.name), named, `, at ${levelText(level)} `, tierBadge(source.tier)),
     Object.keys(CONCLUSIONS).map((word) => conclusionGroup(word, fair.filter((each) => each.conclusion === word))),
     !fair.length && h("h2", unfair.length ? "No answer at equal compute" : "No conclusion"),
     entries.every(isBaseline) && !unmet.length && h("p", "Only the baseline was run here."),
-    alone.length > 0 && h("p.note", `No baseline of the same cost was run beside ${listed(alone)}.`),
+    alone.length > 0 && h("p.note", lacking),
     unfair.length > 0 && h("p.warning", `Not at equal compute: ${listed(unfair.map(({ strategy }) => strategy))}. A run with a budget, ${source.is_own ? "care-eval run --nfe" : "nfe_sweep in its config"}, would give the answer.`),
     unfair.map((each) => h("p.note", conclusionBadge(each), " ", markedSentence(each))));
 }

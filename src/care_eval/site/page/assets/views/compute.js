@@ -21,7 +21,7 @@ function computeView() {
   const entries = own.filter((entry) => isAt(entry, temp)).sort((a, b) => a.steps - b.steps);
   const budget = pickBudget(board, entries);
   const unit = unitOf(budget);
-  const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), `temp ${temp}`] };
+  const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), tempWord(entries, temp)] };
 
   const costs = byStrategy(entries).map(([strategy, runs]) =>
     ({ ...points(strategy, runs), x: runs.map(({ steps }) => steps), y: runs.map(({ nfe }) => nfe) }));
@@ -32,7 +32,7 @@ function computeView() {
     entryColumn, nfeColumn(entries), { head: "Least to most", cell: ({ nfe_range }) => nfe_range.join(" to ") },
     flopsColumn(entries), unique([metric, METRICS.get("remasks")]).map(metricColumn),
   ];
-  const bought = { xaxis: axis(unit.axis, { exponentformat: "e" }), yaxis: axis(metric.label), shapes };
+  const bought = { xaxis: axis(unit.axis, { exponentformat: "e" }), yaxis: metricAxis(metric.label, metric, entries), shapes };
   return [
     panel,
     card(["What a budget affords ", tierBadge(sourceOf(run).tier)], toolbar(runControl, tempControl, metricControl), equalizer(board, entries, metric, budget)),

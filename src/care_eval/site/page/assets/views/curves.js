@@ -31,11 +31,11 @@ function curvesCard(board, runs, level, temp, metric) {
   const budget = { type: "line", x0: amount, x1: amount, yref: "paper", y0: 0, y1: 1, layer: "below", line: { color: "#e3ebff", width: 14 } };
   const layout = {
     xaxis: { ...costAxis(entries, unit), anchor: lower ? "y2" : "y" },
-    yaxis: axis(metric.label + arrow(metric), { domain: lower ? [0.53, 1] : [0, 1] }),
-    ...(lower && { yaxis2: axis(metrics[1].label + arrow(metrics[1]), { domain: [0, 0.47] }) }),
+    yaxis: metricAxis(metric.label + arrow(metric), metric, entries, { domain: lower ? [0.53, 1] : [0, 1] }),
+    ...(lower && { yaxis2: metricAxis(metrics[1].label + arrow(metrics[1]), metrics[1], entries, { domain: [0, 0.47] }) }),
     shapes: [...(limited === unit.name ? [budget] : []), ...upper.shapes, ...unlisted(lower?.shapes)],
   };
-  const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), `temp ${temp}`] };
+  const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), tempWord(entries, temp)] };
   const label = `${listed(metrics.map((own) => own.label))} against ${unit.plural}`;
   return h("section.card.curves", head, chart(label, origin, [...upper.traces, ...unlisted(lower?.traces)], layout, { height: 400 + 10 * curves.length }));
 }

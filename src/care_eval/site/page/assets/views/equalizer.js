@@ -100,7 +100,7 @@ function equalizerColumns(budget, level, metric) {
   const conclusion = (entry) => (entry.levels.includes(level) ? conclusionLabel(entry, level) : h("span.error", "not run for this budget"));
   return [
     { head: "Strategy", kind: "entry", terms: ["strategy"], cell: ({ cheapest, entry }) => h("div.named", strategyLabel(entry ?? cheapest), entry && readerButton(entry)) },
-    { head: "Steps", cell: ifRun((entry) => h("b", count(entry.steps))) },
+    { head: "Steps", cell: ifRun((entry) => [h("b", count(entry.steps)), entry.dial && h("span.error", entry.dial)]) },
     { head: `${head} spent`, kind: "plot", cell: spent },
     { head: "Status", terms: ["status"], cell: ({ status }) => h(status === "matched" ? "span.badge.matched" : "span.badge", status ?? "no run fits") },
     { head: "Estimate", cell: estimated },

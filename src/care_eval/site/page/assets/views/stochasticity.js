@@ -25,7 +25,7 @@ function stochasticityView() {
 
   const { traces, shapes } = metricLines(board, byStrategy(entries), metric, (entry) => entry.unmask_temp, bars);
   const cursor = { type: "line", x0: temp, x1: temp, yref: "paper", y0: 0, y1: 1, layer: "below", line: { color: "#e3ebff", width: 18 } };
-  const layout = { xaxis: axis("unmask_temp", { tickvals: tempsAt(level) }), yaxis: axis(metric.label), shapes: [cursor, ...shapes] };
+  const layout = { xaxis: axis("unmask_temp", { tickvals: tempsAt(level) }), yaxis: metricAxis(metric.label, metric, entries), shapes: [cursor, ...shapes] };
   const origin = { sources: [sourceOf(run)], words: [run.model, ...boardWords(board), level] };
   const warning = unequalWarning(entries.filter((entry) => entry.unmask_temp === temp), level);
   const isFuller = whole(swept) > whole(level) || tempsAt(swept).length > tempsAt(level).length;
