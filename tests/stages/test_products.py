@@ -12,6 +12,8 @@ from care_eval.plugins.imports import code_behind
 from care_eval.report.names import in_prose
 from care_eval.stages.report.draw import draw_figure, draw_page
 from care_eval.stages.report.inputs import StudyTables
+from care_eval.stages.report.summarize import summarize
+from care_eval.stages.report.tabulate import derive_table
 from care_eval.study.requirements import Design, nothing
 
 
@@ -55,3 +57,12 @@ def test_a_figure_has_all_settings_on_the_one_page_of_its_pdf(tmp_path):
     assert faults(study.layout.figure("test", "nfe_audit")) == []
     with pytest.raises(UserError, match="pareto"):
         draw_page(StudyTables(study.layout, study.plan.record), "paretto")
+
+
+def test_a_summary_says_why_its_table_of_conclusions_is_empty(tmp_path):
+    strategies = ["none:block=4", "high_entropy:block=4", "random_order"]
+    study = Study(tmp_path, None, {"products": ["conclusions"]}, strategies=strategies).score()
+    for table in ("by_document", "conclusions"):
+        derive_table(study.layout, study.record, table)
+    summarize(study.layout, study.record)
+    assert study.layout.summary("test").read_text().startswith("No conclusion, since no strategy has a baseline")

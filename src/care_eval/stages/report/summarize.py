@@ -20,6 +20,10 @@ from care_eval.study.config import Config
 from care_eval.study.layout import Layout
 
 _MOST_CONCLUSIONS = 8
+_NO_PAIR = (
+    "No conclusion, since no strategy has a baseline: a `none` at its compute, with no setting, such as `block`, that\n"
+    "another strategy lacks. `care-eval compare A B` tests any two."
+)
 
 
 def summarize(layout: Layout, record: Path) -> None:
@@ -44,6 +48,8 @@ def _summary(tables: StudyTables) -> str:
             subtables, cells = product.summarize(cells)
             further += subtables
     opening = [conclusions_text(conclusions, _MOST_CONCLUSIONS)] if len(conclusions) else []
+    if not opening and "conclusions" in study.tables:
+        opening = [_NO_PAIR]
     means = as_text([*map(means_subtable, setting_views(cells, tables.errors)), *further])
     closing = [
         "Values are means over seeds, ± one standard error.",
