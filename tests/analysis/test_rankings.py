@@ -37,6 +37,16 @@ def test_all_pairs_have_the_tests_that_each_has_alone(by_document):
     assert set(found["unit"]) == ({"seed", "item", "document"} if by_document else {"seed", "item"})
 
 
+@pytest.mark.parametrize("shared", ["", ":block=4"])
+def test_errors_are_kept_for_a_baseline_and_whatever_costs_the_same_at_other_steps(shared):
+    baseline, rival = sides_of([(1, 2, 3)] * 2)
+    baseline = baseline.assign(strategy=f"none{shared}")
+    rival = rival.assign(strategy=f"high_entropy{shared}", steps=4)
+    cells = pd.concat([baseline, rival]).reset_index().assign(ppl_distance=0, self_bleu=0, distinct_3=0, acceptance=1)
+    errors = ErrorsByDocument(by_document_table(cells, lambda *_: StandardError(0.1, 20, np.nan, 21)))
+    assert paired(rival, baseline, "ppl", errors)["unit"] == "document"
+
+
 def test_the_tests_are_scipys():
     sides = sides_of([(1, 2, 3)] * 3, "gsm8k")
     by_seed, by_item = (all_paired(sides, [metric], BY_SEED)["p"].tolist() for metric in ("mauve", "score"))

@@ -244,6 +244,18 @@ def test_files_that_other_code_wrote_otherwise_take_one_note(forge, command):
     assert (status, note.split()[1], "anova.tex" in note, "anova.md" in note) == (0, "2", True, True)
 
 
+@pytest.mark.parametrize(("factor", "expected"), [(1, 0), (2, 1)])
+def test_other_code_may_have_kept_fewer_errors_in_another_order_but_no_wrong_ones(forge, command, factor, expected):
+    def by_other_code(folder):
+        (folder / "code/care_eval/__init__.py").write_text("other")
+        table, provenance = read_table(path := folder / "tables/by_document.parquet")
+        write_table(path, table.take([2, 1]), provenance)
+        changing("tables/by_document.parquet", "ppl_se", lambda se: se * factor)(folder)
+
+    status, output, _ = command("verify", forge(by_other_code))
+    assert (status, "by_document does not follow from the scores in ppl_se" in output) == (expected, bool(expected))
+
+
 @pytest.mark.parametrize("name", ["../outside", "/outside", "store/../../outside", "..\\outside"])
 def test_a_member_cannot_leave_the_folder(archive, command, tmp_path, name):
     with zipfile.ZipFile(shutil.copy(archive, tmp_path), "a") as opened:

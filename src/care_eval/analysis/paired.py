@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from care_eval.analysis.budgets import by_level, equal_nfe
+from care_eval.analysis.arms import Arm, Pair
+from care_eval.analysis.budgets import by_level
 from care_eval.analysis.groups import (
     at_shared_seeds,
     by_setting,
@@ -148,18 +149,17 @@ def by_document_table(cells: pd.DataFrame, measure: Measure) -> pd.DataFrame:
 def _tested_sides(cells: pd.DataFrame) -> Iterator[Sequence[pd.DataFrame]]:
     levels = by_level(cells).set_index("seed")
     for same in [levels] if is_tuned(cells) else (rows for _, rows in levels.groupby(held_equal(cells))):
-        arms = dict(list(same.groupby(["level", "strategy"], sort=False)))
-        sizes, nfe = same.groupby("level")["strategy"].nunique(), {key: arm["nfe"].mean() for key, arm in arms.items()}
-        yield from ([arm] for arm in arms.values())
+        arms = [Arm(rows) for _, rows in same.groupby(["level", "strategy"], sort=False)]
+        sizes = same.groupby("level")["strategy"].nunique()
+        yield from ([arm.rows] for arm in arms)
         for one, other in combinations(arms, 2):
-            (level, name), (other_level, other_name) = one, other
-            if level == other_level:
-                a, b = parse_strategy(name), parse_strategy(other_name)
-                wanted = sizes[level] <= ALL_PAIRS_UP_TO or _controls(a, b) or _controls(b, a)
+            a, b = parse_strategy(one.strategy), parse_strategy(other.strategy)
+            if one["level"] == other["level"]:
+                wanted = sizes[one["level"]] <= ALL_PAIRS_UP_TO or _controls(a, b) or _controls(b, a)
             else:
-                wanted = [name, other_name].count(BASELINE) == 1 and equal_nfe(nfe[one], nfe[other])
+                wanted = BASELINE in (a.name, b.name) and a.text != b.text and Pair({}, one, other).equal_cost
             if wanted:
-                yield arms[one], arms[other]
+                yield one.rows, other.rows
 
 
 def _controls(control: StrategySpec, strategy: StrategySpec) -> bool:

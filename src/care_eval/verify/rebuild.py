@@ -48,7 +48,7 @@ def check_products(folder: Path, record: Path, findings: Findings, tables_versio
     for table in (table for table in study.tables if table != "cells"):
         derive_table(layout, record, table)
         if table == BY_DOCUMENT:
-            _allow_for_kmeans(layout, study, tables[table], findings)
+            _allow_for_kmeans(layout, study, tables[table], same_code, findings)
     for figure in study.figures:
         draw_figure(layout, record, figure)
     for file in data:
@@ -60,10 +60,11 @@ def check_products(folder: Path, record: Path, findings: Findings, tables_versio
         if tables_version == 1 and (earlier := restated(table, before.columns)):
             before = before.drop(columns=earlier)
             findings.skip("The standard errors of means in its tables, which that release took over seeds.")
+        # A later release may reword its sentences.
         if not same_code:
             before = before.drop(columns="sentence", errors="ignore")
-        # A later release may reword its sentences, and add rows at the end.
-        for column in differing_columns(before, rebuilt if same_code else rebuilt.head(len(before))):
+            rebuilt = _rows_of_its_release(table, rebuilt, before)
+        for column in differing_columns(before, rebuilt):
             findings.faults.append(f"The table {table} does not follow from the scores in {column}")
     changed = [path for path, content in archived.items() if path.read_bytes() != content]
     excused = []
@@ -83,6 +84,15 @@ def check_products(folder: Path, record: Path, findings: Findings, tables_versio
         findings.passed.append(f"All {len(figures)} figures were drawn again, {same} of them to the byte.")
 
 
+def _rows_of_its_release(table: str, rebuilt: pd.DataFrame, archived: pd.DataFrame) -> pd.DataFrame:
+    """A later release may keep the errors of more pairs, and add rows at the end of any other table."""
+    if table != BY_DOCUMENT or archived.empty:
+        return rebuilt.head(len(archived))
+    # An error is looked up by its samples. Of several pairs with the same ones, any may have given the row its names.
+    names = archived.filter(regex="^[ab](_|$)")
+    return rebuilt.set_index("samples").reindex(archived["samples"]).reset_index().assign(**names)
+
+
 def _restore_paths_as_labels(record: Path, study: StudyRecord, cells: pd.DataFrame) -> None:
     """Earlier releases told things of one name apart by their paths, which they cut down in the record alone."""
     restored = {}
@@ -96,9 +106,13 @@ def _restore_paths_as_labels(record: Path, study: StudyRecord, cells: pd.DataFra
         write_json(record, {"study": study.model_dump(mode="json") | restored})
 
 
-def _allow_for_kmeans(layout: Layout, study: StudyRecord, archived: pd.DataFrame, findings: Findings) -> None:
+def _allow_for_kmeans(
+    layout: Layout, study: StudyRecord, archived: pd.DataFrame, same_code: bool, findings: Findings
+) -> None:
     """On another processor k-means can settle elsewhere. The other tables then take the archive's errors."""
     rebuilt = read_table(layout.table(study.name, BY_DOCUMENT))[0].to_pandas()
+    if not same_code:
+        rebuilt = _rows_of_its_release(BY_DOCUMENT, rebuilt, archived)
     differing = set(differing_columns(archived, rebuilt))
     if differing and differing <= {"mauve_se", "mauve_joint_gap"} and len(archived) == len(rebuilt):
         se = rebuilt["mauve_se"]
