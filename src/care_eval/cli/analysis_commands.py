@@ -17,11 +17,11 @@ from care_eval.analysis.crossed_parts import CrossedPart, crossed_parts, grids_o
 from care_eval.analysis.groups import FACTORS, SETTING, join_notes
 from care_eval.analysis.paired import BY_SEED
 from care_eval.analysis.score_tables import read_score_table
+from care_eval.deferred import deferred_imports
 from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.planning.registry import Registry
 from care_eval.planning.scoring import resolve_scorers
-from care_eval.protocols.frontiers.figure import page as frontier_page
 from care_eval.protocols.frontiers.points import imported_cells
 from care_eval.protocols.frontiers.tables import (
     COMPARABLE,
@@ -31,12 +31,16 @@ from care_eval.protocols.frontiers.tables import (
 )
 from care_eval.records.record import field_name
 from care_eval.report.names import in_prose
-from care_eval.report.pages import captioned, house_style, write_pdf
 from care_eval.report.tables import Subtable, as_json, as_text, readable_table
 from care_eval.stages.report.tabulate import save_table
 from care_eval.store.files import read_table
 from care_eval.store.ownership import Ledger
 from care_eval.study.layout import Layout
+
+# These import matplotlib, which `anova` does not need.
+with deferred_imports():
+    from care_eval.protocols.frontiers.figure import page as frontier_page
+    from care_eval.report.pages import captioned, house_style, write_pdf
 
 _ANOVA_LEGEND = (
     "partial_eta2 is an effect's share of itself plus the error, eta2 its share of all variance.\n"
