@@ -102,10 +102,14 @@ class Journal:
 
 def _take(file: IO[bytes]) -> bool:
     for _ in range(_TRIES):
-        with suppress(OSError):
+        try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+        except OSError:
+            return False
+        else:
             return True
-        time.sleep(_SECONDS_BETWEEN_TRIES)
     return False
 
 
