@@ -25,9 +25,16 @@ def snapshot(
     from huggingface_hub import snapshot_download
 
     with _explained(source, revision, kind, offline):
-        # A model's subfolders hold exports for other runtimes.
-        chosen: Any = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*"] if kind == "model" else None}
-        return Path(snapshot_download(source, repo_type=kind, revision=revision, local_files_only=offline, **chosen))
+        folder = snapshot_download(
+            source,
+            repo_type=kind,
+            revision=revision,
+            allow_patterns=list(patterns),
+            # A model's subfolders hold exports for other runtimes.
+            ignore_patterns=["*/*"] if kind == "model" else None,
+            local_files_only=offline,
+        )
+    return Path(folder)
 
 
 def require_access(source: str, revision: str | None, kind: str = "model") -> None:
