@@ -23,21 +23,24 @@ def scoring_of(shards: list[Shard], study: Study, registry: Registry) -> Scoring
         scorer=plugin.scorer if plugin else None,
         metrics=registry.plugins.metrics_for(task.name),
         likelihood_draws=likelihood_draws(prompts, study),
-        version=1 + len(_all_corrections(prompts)),
+        version=_latest_version(_scorer_of(prompts)),
     )
 
 
-def _all_corrections(prompts: PromptSet) -> tuple[ScorerCorrection, ...]:
-    """A scorer's version is one more than their number."""
-    return corrections_since("markov" if prompts.model.is_chain else prompts.corpus.task, 1)
+def _scorer_of(prompts: PromptSet) -> str:
+    return "markov" if prompts.model.is_chain else prompts.corpus.task
+
+
+def _latest_version(scorer: str) -> int:
+    return 1 + len(corrections_since(scorer, 1))
 
 
 def later_corrections(shard: ScoreShard) -> tuple[ScorerCorrection, ...]:
     """Gives the corrections that a stored shard's scores do not have."""
-    corrections, known = _all_corrections(shard.prompts), max(0, shard.scoring.version - 1)
-    if known > len(corrections):
+    scorer = _scorer_of(shard.prompts)
+    if shard.scoring.version > _latest_version(scorer):
         raise UserError(f"A later care-eval scored {shard.prompts.folder}. Upgrade.")
-    return corrections[known:]
+    return corrections_since(scorer, shard.scoring.version)
 
 
 def resolve_scorers(evaluator: str, featurizer: str, registry: Registry) -> tuple[ModelSpec, ModelSpec]:
