@@ -20,11 +20,11 @@ from care_eval.errors import UserError
 from care_eval.planning.products import caption
 from care_eval.site.boards import measured_boards
 from care_eval.site.content import board_content, site_content
+from care_eval.site.entries import cell_id
 from care_eval.site.samples import SampleReader
 from care_eval.site.sources import Source, study_source, submission_source
 from care_eval.stages.record import read_record
 from care_eval.store.ownership import Ledger, refuse_unless
-from care_eval.study.keys import digest
 from care_eval.study.layout import SUBMISSIONS, Layout
 from care_eval.verify.submissions.entries import MALFORMED, Receipts, find_submissions, load_entry
 
@@ -75,7 +75,7 @@ def _add_samples(assets: Path, source: Source, limit: int) -> list[str]:
     reader, keys = SampleReader(source, limit), []
     for cell in source.cells.to_dict("records") if limit else ():
         if (samples := reader.read(cell)) is not None:
-            keys.append(digest(cell["samples_file"]))
+            keys.append(cell_id(cell))
             _write_script(assets / "samples" / source.id / f"{keys[-1]}.js", "SAMPLES", samples)
     return keys
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from care_eval.analysis.arms import Arm, contests
-from care_eval.analysis.budgets import by_level, found_dial, has_budgets, has_own_work, limit_of
+from care_eval.analysis.budgets import by_level, found_dial, has_budgets, limit_of
 from care_eval.analysis.comparison import all_conclusions
 from care_eval.analysis.contrasts import compute_matched_table, contrasts_table
 from care_eval.analysis.groups import TUNED_AXIS, by_setting, distance_of, is_tuned, temperatures_in
@@ -167,34 +167,39 @@ class Results:
 
 
 def _entry(key: str, source: str, run: str, seeds: pd.DataFrame, errors: ErrorsByDocument) -> Entry:
-    first, flops, dial = seeds.iloc[0], Arm(seeds).flops, found_dial(seeds).get("dial")
+    arm, dial = Arm(seeds), found_dial(seeds).get("dial")
     return Entry(
         id=key,
         source=source,
-        model=first["model"],
+        model=arm["model"],
         run=run,
-        strategy=first["strategy"],
-        line=parse_strategy(first["strategy"]).method if is_tuned(seeds) else first["strategy"],
-        unmask_temp=first["unmask_temp"],
-        steps=seeds["steps"].mean(),
+        strategy=arm.strategy,
+        line=parse_strategy(arm.strategy).method if is_tuned(seeds) else arm.strategy,
+        unmask_temp=arm["unmask_temp"],
+        steps=arm.steps,
         metrics=estimates(seeds, errors),
-        nfe=seeds["nfe"].mean(),
+        nfe=arm.nfe,
         nfe_range=(seeds["nfe_min"].min(), seeds["nfe_max"].max()),
-        flops=None if math.isnan(flops) else flops,
+        flops=None if math.isnan(arm.flops) else arm.flops,
         # A searched dial leaves steps unused by design, and would spend more at another value.
         saturated=not dial and bool(seeds["saturated"].all()),
         dial=dial,
         cells=[_cell(row, own_metrics(seeds)) for row in seeds.to_dict("records")],
-        trials=int(first["trials"]) if is_tuned(seeds) else None,
-        token_temp=first["token_temp"] if TUNED_AXIS in seeds else None,
+        trials=int(arm["trials"]) if is_tuned(seeds) else None,
+        token_temp=arm["token_temp"] if TUNED_AXIS in seeds else None,
         of_a_chain=bool(distance_of(seeds)),
-        has_own_work=has_own_work(seeds),
+        has_own_work=arm.has_own_work,
     )
+
+
+def cell_id(cell: Row) -> str:
+    """The page finds a cell's file of samples by it."""
+    return digest(cell["samples_file"])
 
 
 def _cell(row: Row, own: list[str]) -> dict[str, Any]:
     values = {name: row[name] for name in (*METRICS, *own, "nfe", "steps") if pd.notna(row.get(name))}
-    return {"id": digest(row["samples_file"]), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}
+    return {"id": cell_id(row), "values": values, **{key: row[key] for key in ("seed", "n", "notes")}}
 
 
 def estimates(cells: pd.DataFrame, errors: ErrorsByDocument = BY_SEED) -> dict[str, ShownValue]:
