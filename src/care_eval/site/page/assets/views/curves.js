@@ -4,7 +4,7 @@
 /** No metric is safe alone, so the chosen one stands above a second that a collapse moves the other way. */
 function curveMetrics(entries, metric) {
   const second = METRICS.get(metric.name === "ppl" ? "mauve" : "ppl");
-  return metricsOf(entries).includes(second) && second !== metric ? [metric, second] : [metric];
+  return metricsOf(entries).includes(second) ? [metric, second] : [metric];
 }
 
 /** It is logarithmic. Passes are marked at their powers of two, if there are enough of these. */

@@ -35,10 +35,10 @@ function submitAnswers(boards, strategies) {
 /** A board's own limits. Where it has no budget, the passes that its steps cost the baseline are taken for one. */
 function limitsOf({ entries, setting }) {
   const levels = levelsOf(entries).map((name) => LEVELS.get(name));
-  const amounts = (test) => levels.filter(test).map(({ amount }) => amount);
-  const flops = amounts(({ budgeted, amount }) => budgeted && inFlops(amount));
-  const steps = levels.length ? amounts(({ budgeted }) => !budgeted) : [0.5, 1, 2].map((share) => Math.ceil(share * setting.generate_tokens));
-  let nfe = amounts(({ budgeted, amount }) => budgeted && !inFlops(amount));
+  const amounts = (unit) => levels.filter((level) => level.unit === unit).map(({ amount }) => amount);
+  const flops = amounts("flops");
+  const steps = levels.length ? amounts("steps") : [0.5, 1, 2].map((share) => Math.ceil(share * setting.generate_tokens));
+  let nfe = amounts("nfe");
   if (!nfe.length && !flops.length) nfe = ascending(steps.map((count) => Math.min(count, setting.generate_tokens)));
   return { nfe: nfe.join(", "), flops: flops.map((amount) => flopsText(amount, 12)).join(", "), steps: steps.join(", ") };
 }
