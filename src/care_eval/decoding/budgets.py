@@ -49,9 +49,13 @@ def count_passes(procedure: Procedure, length: int, steps: int) -> Cost:
     return Cost.of(decoded.nfe, decoded.steps_used)
 
 
+def _block_size(procedure: Procedure, length: int, model_block: int) -> int:
+    return procedure.block or model_block or length
+
+
 def fewest_steps(procedure: Procedure, length: int, model_block: int = 0) -> int:
     """Each block needs a step."""
-    return -(-length // (procedure.block or model_block or length))
+    return -(-length // _block_size(procedure, length, model_block))
 
 
 def affordable_steps(
@@ -93,7 +97,7 @@ def affordable_steps(
     most = length if self_paced or (may_leave_steps and procedure.rule is None) else limit
     if may_leave_steps and procedure.rule and procedure.rule.warm_up:
         # With more steps than these the warm-up would fill each block, and the rule would never act.
-        size = procedure.block or model_block or length
+        size = _block_size(procedure, length, model_block)
         most = min(most, max(length, int(length * (1 / procedure.rule.warm_up - 1 / size))))
 
     def used(steps: int) -> int:
